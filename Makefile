@@ -1,0 +1,51 @@
+# Each target installs what it needs. The package goes to build/lib, not to your R library.
+
+TO_BUILD = r-base-core r-base-dev libopenblas-dev pkg-config
+TO_TEST = r-cran-testthat r-cran-bit64 r-cran-digest r-cran-future r-cran-matrix r-cran-withr
+TO_DOCUMENT = r-cran-roxygen2
+TO_LINT = r-cran-lintr clang-format clang-tidy libomp-dev
+TO_CHECK = r-cran-knitr r-cran-rmarkdown r-cran-codetools r-cran-xml2 pandoc qpdf tidy
+
+PYTHON ?= build/python/bin/python
+NEED = tools/install-dependencies.sh
+export R_LIBS := $(CURDIR)/build/lib$(if $(R_LIBS),:$(R_LIBS))
+
+.PHONY: demo test bench install document lint check clean
+
+demo: install
+	@Rscript tools/demo.R
+
+test: install
+	@$(NEED) $(TO_TEST)
+	@Rscript tools/test.R
+
+bench: install $(PYTHON)
+	@Rscript bench/run.R $(PYTHON) '$(ROWS)'
+
+install:
+	@$(NEED) $(TO_BUILD)
+	@mkdir -p build/lib
+	@echo "Building ctensor (log: build/install.log)"
+	@MAKEFLAGS=-j$$(getconf _NPROCESSORS_ONLN) R CMD INSTALL -l build/lib . \
+		>build/install.log 2>&1 || { cat build/install.log; exit 1; }
+
+document:
+	@$(NEED) $(TO_BUILD) $(TO_DOCUMENT)
+	@Rscript tools/generate_ops.R
+	@Rscript -e 'roxygen2::roxygenise(load_code = "source")'
+
+lint: install
+	@$(NEED) $(TO_LINT) $(TO_TEST)
+	@tools/lint.sh
+
+check:
+	@$(NEED) $(TO_BUILD) $(TO_TEST) $(TO_CHECK)
+	@tools/check.sh
+
+# PyTorch and NumPy, for the benchmark and for recording reference values.
+build/python/bin/python:
+	@tools/install-peers.sh build/python
+
+clean:
+	./cleanup
+	rm -rf build

@@ -1,0 +1,108 @@
+#' Turn a tensor into an R value
+#'
+#' `as.array()` gives the values with their dimensions, and a plain vector below two dimensions.
+#' The other functions give what they give on that array, in R's column-major order.
+#'
+#' | dtype | in R |
+#' |---|---|
+#' | float16, float32, float64 | double |
+#' | uint8, int8, int16 | integer; logical for a logical tensor |
+#' | int32 | integer; -2^31 is R's `NA`, so it is an error, and `as.double()` gives it |
+#' | int64 | double; past 2^53 an error, and `bit64::as.integer64()` is exact |
+#'
+#' `as.character()` of an int8 tensor undoes [tensor()] of text: the last dimension holds each
+#' string's UTF-8 bytes.
+#'
+#' `all.equal()` compares a tensor with a tensor or an R value. R's doubles are first rounded to
+#' the tensor's float dtype. Computed float32 values need a `tolerance` of about 1e-6.
+#'
+#' @param x,target A tensor.
+#' @param current A tensor or an R value.
+#' @param mode As in [as.vector()].
+#' @param ... Passed on to the method for arrays.
+#' @return An R value.
+#' @examples
+#' x <- tensor(matrix(1:6, 2))
+#' as.array(x)
+#' as.numeric(x)
+#' as.character(tensor(c("one", "three")))
+#' all.equal(tensor(c(0.1, 0.2)), c(0.1, 0.2))
+#' @name ctensor-conversion
+NULL
+
+#' @rdname ctensor-conversion
+#' @export
+as.array.ctensor <- function(x, ...) .Call(C_to_array, x)
+
+#' @rdname ctensor-conversion
+#' @export
+as.matrix.ctensor <- function(x, ...) as.matrix(.Call(C_to_array, x), ...)
+
+#' @rdname ctensor-conversion
+#' @export
+as.vector.ctensor <- function(x, mode = "any") {
+  switch(mode,
+    any = .Call(C_to_vector, x, "any"),
+    character = as.vector(as.character(x)),
+    double = ,
+    numeric = as.double(x),
+    as.vector(.Call(C_to_vector, x, "any"), mode)
+  )
+}
+
+#' @rdname ctensor-conversion
+#' @export
+as.double.ctensor <- function(x, ...) .Call(C_to_vector, x, "double")
+
+#' @rdname ctensor-conversion
+#' @export
+as.integer.ctensor <- function(x, ...) as.integer(as.vector(x))
+
+#' @rdname ctensor-conversion
+#' @export
+as.logical.ctensor <- function(x, ...) as.logical(as.vector(if (is_float(x)) x else cast(x, "bool")))
+
+#' @rdname ctensor-conversion
+#' @export
+as.raw.ctensor <- function(x) as.raw(as.vector(x))
+
+#' @export
+as.complex.ctensor <- function(x, ...) as.complex(as.double(x))
+
+#' @rdname ctensor-conversion
+#' @export
+as.character.ctensor <- function(x, ...) {
+  if (is_float(x) || is_logical(x)) return(as.character(as.vector(x)))
+  if (dtype_of(x) != "int8") return(.Call(C_integer_text, x))
+  text <- .Call(C_decode_text, x)
+  if (!all(validUTF8(text))) {
+    abort(
+      "value", "String ", which(!validUTF8(text))[1], " of this int8 tensor is not UTF-8 text. ",
+      "For the numbers as text, use `format()`."
+    )
+  }
+  if (ndim_of(x) > 2) dim(text) <- shape_of(x)[-ndim_of(x)]
+  text
+}
+
+#' @exportS3Method bit64::as.integer64
+as.integer64.ctensor <- function(x, ...) { # nolint: object_name_linter.
+  if (is_float(x)) return(bit64::as.integer64(as.double(x)))
+  structure(.Call(C_to_vector, x, "integer64"), class = "integer64")
+}
+
+# The values as an R array, with the integers that as.array() refuses rounded to doubles.
+rounded_array <- function(x) {
+  tryCatch(as.array(x), ctensor_error_value = function(error) as.array(cast(x, "float64")))
+}
+
+#' @rdname ctensor-conversion
+#' @export
+all.equal.ctensor <- function(target, current, ...) {
+  if (is_tensor(current)) {
+    current <- rounded_array(current)
+  } else if (is_float(target) && is.double(current) && !is.object(current)) {
+    current <- as.array(tensor(current, dtype_of(target)))
+  }
+  all.equal(rounded_array(target), current, ...)
+}

@@ -1,0 +1,39 @@
+#' ctensor: fast tensors that behave like R arrays
+#'
+#' One rule decides what a function does. A base R verb on a tensor gives what base R gives on the
+#' same array. A `tch_*` function or a `$method()` gives what PyTorch gives, except that every
+#' dimension and position counts from 1.
+#'
+#' @section Where to look:
+#' * Making tensors: [tensor()], [tch_factories], [tch_sequences], [tch_random].
+#' * The object and its methods: [ctensor-object]. Back to R: [ctensor-conversion].
+#' * Printing: [print.ctensor()].
+#' * R's operators and mathematical functions: [ctensor-operators], [ctensor-summaries].
+#' * Elementwise: [tch_arithmetic], [tch_exponential], [tch_trigonometric], [tch_special],
+#'   [tch_activation], [tch_rounding], [tch_selection], [tch_comparison], [tch_logic], [tch_fill_()].
+#' * Reductions: [tch_sum()], [tch_max()], [tch_var()], [tch_softmax()].
+#' * Matrix products: [tch_matmul()].
+#' * Threads, memory and the default dtype: [tch_settings].
+#'
+#' @section Errors:
+#' Every error has the class `ctensor_error` and one of `ctensor_error_argument`, `_shape`,
+#' `_dtype`, `_value`, `_index`, `_device`, `_memory`, `_file` and `_unsupported`.
+#'
+#' @section Options:
+#' `ctensor.fuse`: by default, an elementwise operation on a large tensor is put off until its
+#' values are needed, so that a chain of them makes one pass over memory. `FALSE` computes each at
+#' once. The results are the same to the bit. [print.ctensor()] has the other options.
+#'
+#' @useDynLib ctensor, .registration = TRUE, .fixes = "C_"
+#' @importFrom methods setOldClass
+#' @keywords internal
+"_PACKAGE"
+
+# Without this, deparse() fails on a tensor in R 4.2. roxygen2 runs the code outside a namespace.
+if (isNamespace(topenv())) setOldClass("ctensor")
+
+.onLoad <- function(libname, pkgname) {
+  .Call(C_start, topenv())
+  wanted <- Sys.getenv("CTENSOR_INSTRUCTION_SET")
+  if (nzchar(wanted)) .Call(C_instruction_set, list(wanted))
+}

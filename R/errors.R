@@ -1,0 +1,72 @@
+# Signals a ctensor error. The C code calls this too.
+abort <- function(cause, ...) {
+  classes <- c(paste0("ctensor_error_", cause), "ctensor_error")
+  stop(errorCondition(paste0(...), class = classes, call = user_call()))
+}
+
+# The call by which the user's code entered the package.
+user_call <- function() {
+  parents <- sys.parents()
+  home <- vapply(seq_along(parents), function(i) environmentName(topenv(sys.frame(i))), "")
+  # A function that the C code calls is its own parent. The frame before it made the .Call().
+  parents <- pmin(parents, seq_along(parents) - 1)
+  frame <- sys.parent()
+  entry <- 0
+  while (frame > 0 && home[frame] %in% c("ctensor", "base")) {
+    if (home[frame] == "ctensor") entry <- frame
+    frame <- parents[frame]
+  }
+  if (entry > 0) as_typed(sys.call(entry), sys.frame(entry))
+}
+
+# A method's call as the user typed it: x + y for Ops.ctensor(x, y).
+as_typed <- function(call, frame) {
+  generic <- get0(".Generic", frame, inherits = FALSE)
+  if (!is.null(generic)) call[[1]] <- as.name(generic)
+  # Some primitives pass values, not expressions, and those do not print well.
+  for (i in seq_along(call)[-1]) {
+    if (is.object(call[[i]]) || (is.atomic(call[[i]]) && length(call[[i]]) > 5)) {
+      call[[i]] <- as.name(if (is_tensor(call[[i]])) "<tensor>" else "<values>")
+    }
+  }
+  call
+}
+
+describe <- function(x) .Call(C_describe, x)
+
+shape_text <- function(shape) {
+  paste0("{", paste(format(shape, scientific = FALSE, trim = TRUE), collapse = ","), "}")
+}
+
+check_flag <- function(x, arg) {
+  if (!isTRUE(x) && !isFALSE(x)) {
+    abort("argument", "`", arg, "` must be TRUE or FALSE, not ", describe(x), ".")
+  }
+  x
+}
+
+check_choice <- function(x, choices, arg) {
+  if (!is.character(x) || length(x) != 1 || !x %in% choices) {
+    listed <- paste0('"', choices, '"', collapse = ", ")
+    abort("argument", "`", arg, "` must be one of ", listed, ", not ", describe(x), ".")
+  }
+  x
+}
+
+check_number <- function(x, arg) .Call(C_number, x, arg)
+
+check_whole <- function(x, arg, min = -Inf, max = Inf) {
+  x <- check_number(x, arg)
+  if (!is.finite(x) || x != trunc(x) || x < min || x > max) {
+    range <- if (max < Inf) paste(" from", min, "to", max) else if (min > -Inf) paste(" from", min)
+    abort("argument", "`", arg, "` must be a whole number", range, ", not ", x, ".")
+  }
+  x
+}
+
+check_no_dots <- function(...) {
+  if (...length() > 0) {
+    name <- c(setdiff(...names(), c("", NA)), "...")[1]
+    abort("argument", "The argument `", name, "` does not work on tensors here.")
+  }
+}

@@ -1,0 +1,153 @@
+#' Tensors of one value, and the identity matrix
+#'
+#' The values of `tch_empty()` are arbitrary. The `*_like` forms take their shape and, by default,
+#' their dtype from `input`. The dtype of the others is the default float, but for `tch_full()`,
+#' where it is what [tensor()] gives `fill_value`.
+#'
+#' @param ... The size, as `c(2, 3)` or `2, 3`. `integer()` gives a 0-d tensor.
+#' @param size The size, as a vector.
+#' @param fill_value One number.
+#' @param n,m The numbers of rows and columns.
+#' @param input A tensor.
+#' @inheritParams tensor
+#' @return A tensor.
+#' @examples
+#' tch_zeros(2, 3)
+#' tch_full(c(2, 2), 7, dtype = "int16")
+#' tch_ones_like(tch_eye(2))
+#' @name tch_factories
+NULL
+
+# A size given as one vector or as several numbers.
+size_from <- function(..., size) {
+  if (!missing(size) && ...length() == 0) return(size)
+  sizes <- list(...)
+  if (!is.null(names(sizes))) {
+    abort("argument", "There is no argument `", setdiff(names(sizes), "")[1], "`.")
+  }
+  if (length(sizes) == 0 || !missing(size)) {
+    abort("argument", "Give the size once, as `c(2, 3)` or as `2, 3`.")
+  }
+  if (length(sizes) == 1) return(sizes[[1]])
+  if (any(vapply(sizes, is.character, NA))) {
+    abort("argument", "A size cannot be text. To choose a dtype, name it: `dtype = \"float64\"`.")
+  }
+  vapply(sizes, check_number, 0, "size")
+}
+
+filled <- function(size, value, dtype, layout, device, requires_grad, like = NULL) {
+  check_construction(layout, device, requires_grad)
+  .Call(C_full, size, value, dtype, like)
+}
+
+filled_like <- function(input, value, dtype, ...) {
+  input <- as_tensor(input)
+  filled(shape_of(input), value, dtype %||% dtype_of(input), ..., like = input)
+}
+
+`%||%` <- function(x, default) if (is.null(x)) default else x
+
+check_fill <- function(value) value %||% abort("argument", "`fill_value` cannot be NULL.")
+
+#' @rdname tch_factories
+#' @export
+tch_zeros <- function(..., size, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
+  filled(size_from(..., size = size), 0, dtype, layout, device, requires_grad)
+}
+
+#' @rdname tch_factories
+#' @export
+tch_ones <- function(..., size, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
+  filled(size_from(..., size = size), 1, dtype, layout, device, requires_grad)
+}
+
+#' @rdname tch_factories
+#' @export
+tch_empty <- function(..., size, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
+  filled(size_from(..., size = size), NULL, dtype, layout, device, requires_grad)
+}
+
+#' @rdname tch_factories
+#' @export
+tch_full <- function(size, fill_value, dtype = NULL, layout = NULL, device = NULL,
+                     requires_grad = FALSE) {
+  filled(size, check_fill(fill_value), dtype, layout, device, requires_grad)
+}
+
+#' @rdname tch_factories
+#' @export
+tch_eye <- function(n, m = n, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
+  check_construction(layout, device, requires_grad)
+  .Call(C_eye, n, m, dtype)
+}
+
+#' @rdname tch_factories
+#' @export
+tch_zeros_like <- function(input, dtype = NULL, layout = NULL, device = NULL,
+                           requires_grad = FALSE) {
+  filled_like(input, 0, dtype, layout, device, requires_grad)
+}
+
+#' @rdname tch_factories
+#' @export
+tch_ones_like <- function(input, dtype = NULL, layout = NULL, device = NULL,
+                          requires_grad = FALSE) {
+  filled_like(input, 1, dtype, layout, device, requires_grad)
+}
+
+#' @rdname tch_factories
+#' @export
+tch_empty_like <- function(input, dtype = NULL, layout = NULL, device = NULL,
+                           requires_grad = FALSE) {
+  filled_like(input, NULL, dtype, layout, device, requires_grad)
+}
+
+#' @rdname tch_factories
+#' @export
+tch_full_like <- function(input, fill_value, dtype = NULL, layout = NULL, device = NULL,
+                          requires_grad = FALSE) {
+  filled_like(input, check_fill(fill_value), dtype, layout, device, requires_grad)
+}
+
+#' Evenly spaced values
+#'
+#' `tch_arange()` leaves out `end`, and with one argument counts from 0: `tch_arange(5)` is 0 to 4.
+#' Its dtype is int64 when all three numbers are whole. `tch_linspace()` has both ends exactly, and
+#' `tch_logspace()` is `base` to those powers. Values are computed in float64 and then rounded.
+#'
+#' @param start,end,step Finite numbers.
+#' @param steps The number of values.
+#' @param base The base of the powers.
+#' @inheritParams tensor
+#' @return A tensor with one dimension.
+#' @examples
+#' tch_arange(0, 1, 0.25)
+#' tch_linspace(0, 1, 3)
+#' tch_logspace(0, 3, 4)
+#' @name tch_sequences
+NULL
+
+#' @rdname tch_sequences
+#' @export
+tch_arange <- function(start, end, step = 1, dtype = NULL, layout = NULL, device = NULL,
+                       requires_grad = FALSE) {
+  check_construction(layout, device, requires_grad)
+  if (missing(end)) return(.Call(C_arange, 0, start, step, dtype))
+  .Call(C_arange, if (missing(start)) 0 else start, end, step, dtype)
+}
+
+#' @rdname tch_sequences
+#' @export
+tch_linspace <- function(start, end, steps = 100, dtype = NULL, layout = NULL, device = NULL,
+                         requires_grad = FALSE) {
+  check_construction(layout, device, requires_grad)
+  .Call(C_linspace, start, end, steps, NULL, dtype)
+}
+
+#' @rdname tch_sequences
+#' @export
+tch_logspace <- function(start, end, steps = 100, base = 10, dtype = NULL, layout = NULL,
+                         device = NULL, requires_grad = FALSE) {
+  check_construction(layout, device, requires_grad)
+  .Call(C_linspace, start, end, steps, list(base), dtype)
+}

@@ -1,0 +1,96 @@
+#' Matrix products
+#'
+#' `tch_matmul()` multiplies the last two dimensions and broadcasts the others. A vector is a row
+#' on the left and a column on the right, and its dimension is dropped from the result. `tch_mm()`,
+#' `tch_bmm()`, `tch_mv()` and `tch_dot()` are the same product for exactly two matrices, two
+#' stacks of matrices, a matrix and a vector, and two vectors. `tch_outer()` multiplies every pair
+#' from two vectors, and `tch_addmm()` is `beta * input + alpha * tch_mm(mat1, mat2)`.
+#'
+#' `%*%` and `t()` follow base R: a vector is a row or a column as needed, and the result is a
+#' matrix. Before R 4.3, `%*%` cannot dispatch on tensors, so there ctensor masks it with a function
+#' that passes all other arguments on.
+#'
+#' Dtypes are promoted. Logicals count as int32, integers wrap, and float16 sums in float32.
+#'
+#' @param input,other,mat1,mat2,vec,tensor,vec2,x,y Tensors or R values.
+#' @param beta,alpha One number. With `beta = 0`, a `NaN` in `input` does not reach the result.
+#' @return A tensor.
+#' @examples
+#' x <- tensor(matrix(1:6, 2), dtype = "float32")
+#' x %*% t(x)
+#' tch_matmul(tch_ones(4, 2, 3), tch_ones(3))
+#' @aliases %*%
+#' @export
+tch_matmul <- function(input, other) .Call(C_matmul, input, other)
+
+check_ndim <- function(x, ndim, arg) {
+  shape <- if (is_tensor(x)) shape_of(x) else dim(x) %||% length(x)
+  if (length(shape) != ndim) {
+    abort(
+      "shape", "`", arg, "` must have ", ndim, " dimension", if (ndim != 1) "s", ", not shape ",
+      shape_text(shape), "."
+    )
+  }
+  x
+}
+
+#' @rdname tch_matmul
+#' @export
+tch_mm <- function(input, mat2) {
+  tch_matmul(check_ndim(input, 2, "input"), check_ndim(mat2, 2, "mat2"))
+}
+
+#' @rdname tch_matmul
+#' @export
+tch_bmm <- function(input, mat2) {
+  if (nrow(check_ndim(input, 3, "input")) != nrow(check_ndim(mat2, 3, "mat2"))) {
+    abort(
+      "shape", "`input` has ", nrow(input), " matrices and `mat2` has ", nrow(mat2),
+      ". Use `tch_matmul()` to broadcast."
+    )
+  }
+  tch_matmul(input, mat2)
+}
+
+#' @rdname tch_matmul
+#' @export
+tch_mv <- function(input, vec) tch_matmul(check_ndim(input, 2, "input"), check_ndim(vec, 1, "vec"))
+
+#' @rdname tch_matmul
+#' @export
+tch_dot <- function(input, tensor) {
+  tch_matmul(check_ndim(input, 1, "input"), check_ndim(tensor, 1, "tensor"))
+}
+
+#' @rdname tch_matmul
+#' @export
+tch_outer <- function(input, vec2) {
+  tch_mul(t(t(check_ndim(input, 1, "input"))), t(check_ndim(vec2, 1, "vec2")))
+}
+
+#' @rdname tch_matmul
+#' @export
+tch_addmm <- function(input, mat1, mat2, beta = 1, alpha = 1) {
+  product <- tch_matmul(check_ndim(mat1, 2, "mat1"), check_ndim(mat2, 2, "mat2"))
+  beta <- factor_of(beta, "beta")
+  if (beta == 0 && is_tensor(input)) input <- tch_zeros_like(input)
+  if (beta == 0 && is.numeric(input)) input[] <- 0L
+  if (!identical(alpha, 1)) product <- product * factor_of(alpha, "alpha")
+  result <- tch_add(product, input, alpha = if (beta == 1) 1 else beta)
+  if (!identical(shape_of(result), shape_of(product))) {
+    abort("shape", "`input` must broadcast to the product's shape, ", shape_text(dim(product)), ".")
+  }
+  result
+}
+
+#' @rdname tch_matmul
+#' @export
+t.ctensor <- function(x) .Call(C_base_transpose, x)
+
+#' @rawNamespace if (getRversion() >= "4.3.0") S3method("%*%", ctensor)
+`%*%.ctensor` <- function(x, y) .Call(C_matrix_product, x, y)
+
+#' @rawNamespace if (getRversion() < "4.3.0") export("%*%")
+`%*%` <- function(x, y) {
+  if (is_tensor(x) || is_tensor(y)) .Call(C_matrix_product, x, y) else base::`%*%`(x, y)
+}

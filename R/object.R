@@ -1,0 +1,182 @@
+#' The fields and methods of a tensor
+#'
+#' A tensor has the S3 class `"ctensor"`. Every `tch_f(x, ...)` is also the method `x$f(...)`.
+#' Only names that end in `_` change values in place, and the change shows through every variable
+#' that holds the tensor.
+#'
+#' @section Fields:
+#' `$dtype`, `$shape`, `$ndim`, `$device`, `$layout`, `$requires_grad`, `$grad`, `$grad_fn` and
+#' `$is_leaf`. A logical tensor reports the dtype `"uint8"`.
+#'
+#' @section Other methods:
+#' * `$item()`: the one element, as an R value.
+#' * `$size(dim = NULL)`, `$stride(dim = NULL)`: for all dimensions or one. Strides are those of
+#'   row-major order, whatever order the memory is in.
+#' * `$type()`: `"FloatTensor"` and so on. `$is_logical()`, `$is_floating_point()`.
+#' * `$to(dtype, device)`, `$float()`, `$double()`, `$half()`, `$int()`, `$long()`, `$cpu()`,
+#'   `$cuda()`: a copy. A float that an integer dtype cannot hold is an error, and an integer wraps.
+#' * `$contiguous()`: a copy in row-major memory. `$detach()`: the same tensor.
+#'
+#' @param x,input A tensor.
+#' @param name The name of a field or method.
+#' @param value A new value.
+#' @return `dim()` is `NULL` below two dimensions, as for an R vector. `length()` and `tch_numel()`
+#'   count the elements. `tch_clone()` gives a copy. `tch_eval()` finishes any work on `x` that was
+#'   put off, and returns `x` invisibly; nothing but timing needs it.
+#' @examples
+#' x <- tensor(matrix(1:6, 2))
+#' x$shape
+#' x$double()$mean()$item()
+#' @name ctensor-object
+NULL
+
+shape_of <- function(x) .Call(C_shape, x)
+
+ndim_of <- function(x) length(.Call(C_shape, x))
+
+# "bool" for a logical tensor.
+dtype_of <- function(x) .Call(C_dtype, x)
+
+is_float <- function(x) startsWith(.Call(C_dtype, x), "float")
+
+is_logical <- function(x) .Call(C_dtype, x) == "bool"
+
+along <- function(values, x, dim) if (is.null(dim)) values else values[.Call(C_dim_number, x, dim)]
+
+fields <- list(
+  dtype = function(x) if (is_logical(x)) "uint8" else dtype_of(x),
+  shape = shape_of,
+  ndim = ndim_of,
+  device = function(x) "cpu",
+  layout = function(x) "strided",
+  requires_grad = function(x) FALSE,
+  grad = function(x) NULL,
+  grad_fn = function(x) NULL,
+  is_leaf = function(x) TRUE
+)
+
+method_item <- function(x) {
+  if (length(x) != 1) {
+    abort("shape", "`$item()` needs one element, not ", describe(x), ". Use `as.array()`.")
+  }
+  as.vector(x)
+}
+
+method_to <- function(x, dtype = NULL, device = NULL) {
+  if (is_tensor(dtype)) dtype <- dtype_of(dtype)
+  if (is.null(device) && names_device(dtype)) return(tensor(x, device = dtype))
+  tensor(x, dtype, device = device)
+}
+
+method_size <- function(x, dim = NULL) along(shape_of(x), x, dim)
+method_stride <- function(x, dim = NULL) along(.Call(C_stride, x), x, dim)
+method_dim <- ndim_of
+method_type <- function(x) paste0(.Call(C_type_name, x), "Tensor")
+method_is_logical <- is_logical
+method_is_floating_point <- is_float
+method_float <- function(x) cast(x, "float32")
+method_double <- function(x) cast(x, "float64")
+method_half <- function(x) cast(x, "float16")
+method_int <- function(x) cast(x, "int32")
+method_long <- function(x) cast(x, "int64")
+method_cpu <- function(x) tensor(x, device = "cpu")
+method_cuda <- function(x) tensor(x, device = "cuda")
+method_contiguous <- function(x) .Call(C_contiguous, x)
+method_detach <- function(x) x
+
+# The function behind `$name()`, or NULL.
+find_method <- function(name, package = topenv()) {
+  method <- package[[paste0("tch_", name)]]
+  if (is.null(method)) return(package[[paste0("method_", name)]])
+  if (isTRUE(names(formals(method))[1] %in% c("input", "x", "condition"))) method
+}
+
+known_methods <- new.env(parent = emptyenv())
+
+# A closure that held the object would make R take it for shared, and copy it at the next `[<-`.
+# Only methods that return the object itself must do so.
+bind_pointer <- function(method, pointer) {
+  force(method)
+  force(pointer)
+  function(...) method(.Call(C_rewrap, pointer), ...)
+}
+
+bind_object <- function(method, x) {
+  force(method)
+  force(x)
+  function(...) method(x, ...)
+}
+
+#' @rdname ctensor-object
+#' @export
+`$.ctensor` <- function(x, name) {
+  field <- fields[[name]]
+  if (!is.null(field)) return(field(x))
+  method <- if (nzchar(name)) known_methods[[name]]
+  if (is.null(method)) {
+    method <- find_method(name)
+    if (is.null(method)) {
+      abort("argument", "A tensor has no field or method `", name, "`. See ?`ctensor-object`.")
+    }
+    known_methods[[name]] <- method
+  }
+  if (endsWith(name, "_") || name == "eval" || name == "detach") {
+    bind_object(method, x)
+  } else {
+    bind_pointer(method, .Call(C_pointer, x))
+  }
+}
+
+#' @rdname ctensor-object
+#' @export
+`$<-.ctensor` <- function(x, name, value) { # nolint: object_name_linter.
+  if (name == "requires_grad") {
+    check_construction(NULL, NULL, value)
+  } else if (name == "grad") {
+    check_construction(NULL, NULL, !is.null(value))
+  } else {
+    abort("argument", "`$", name, "` cannot be assigned. Only `$requires_grad` and `$grad` can.")
+  }
+  x
+}
+
+#' @importFrom utils .DollarNames
+#' @export
+.DollarNames.ctensor <- function(x, pattern = "") { # nolint: object_name_linter.
+  candidates <- sub("^(tch|method)_", "", ls(topenv(), pattern = "^(tch|method)_"))
+  methods <- Filter(function(name) !is.null(find_method(name)), candidates)
+  grep(pattern, sort(c(names(fields), methods)), value = TRUE)
+}
+
+#' @rdname ctensor-object
+#' @export
+dim.ctensor <- function(x) .Call(C_dim, x)
+
+#' @rdname ctensor-object
+#' @export
+length.ctensor <- function(x) .Call(C_numel, x)
+
+#' @rdname ctensor-object
+#' @export
+tch_numel <- function(input) .Call(C_numel, input)
+
+#' @rdname ctensor-object
+#' @export
+tch_clone <- function(input) .Call(C_as_tensor, input, "input")
+
+#' @rdname ctensor-object
+#' @export
+tch_eval <- function(x) invisible(.Call(C_eval, x))
+
+refuse_names <- function(x, value) {
+  if (!is.null(unlist(value))) {
+    abort("argument", "A tensor has no names or dimnames. Set them on `as.array(x)`.")
+  }
+  x
+}
+
+#' @export
+`names<-.ctensor` <- function(x, value) refuse_names(x, value)
+
+#' @export
+`dimnames<-.ctensor` <- function(x, value) refuse_names(x, value)

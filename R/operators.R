@@ -1,0 +1,110 @@
+#' R's operators and mathematical functions on tensors
+#'
+#' The operators of the `Ops` group and the functions of the `Math` group (see [groupGeneric]) give
+#' the values that they give on arrays, and so do `is.na()`, `is.nan()`, `is.finite()`,
+#' `is.infinite()` and `anyNA()`. The differences follow.
+#'
+#' @section Shapes:
+#' Shapes broadcast and values are never recycled. Last dimensions are aligned, so a vector runs
+#' along each row of a matrix. A vector of length n against an n by 1 matrix is an error, because
+#' base R would pair their elements and broadcasting would give an n by n matrix.
+#'
+#' @section Dtypes:
+#' Two tensors give the wider dtype, and floats are wider than integers, as in PyTorch. A 0-d tensor
+#' widens only from logical to integer to float. Logicals count as int32 in arithmetic. `/` and
+#' functions such as `exp()` turn integers into the default float.
+#'
+#' An R value of length 1 never widens a float tensor. An integer tensor keeps its dtype with `1L`.
+#' With a whole double, `+`, `-`, `*`, `%%` and `%/%` give int64; anything else gives the default
+#' float. A longer R value takes the dtype of a float tensor. Before R 4.3, a factor, data frame or
+#' integer64 operand needs [tensor()] around it.
+#'
+#' @section Values:
+#' Integers wrap on overflow. Dividing them by zero, or raising them to a negative integer, is an
+#' error. A comparison with `NA` or `NaN` is false, except for `!=`; in `&`, `|` and `!` they are an
+#' error. No warning comes with a `NaN` result.
+#'
+#' @param e1,e2 Tensors or R values.
+#' @param x A tensor.
+#' @param ... `digits` for `round()` and `signif()`, `base` for `log()`.
+#' @param recursive Not used.
+#' @return A tensor. Comparisons and tests of 0-d tensors, and `anyNA()`, give plain R values, so
+#'   that `if (loss < 0.01)` works.
+#' @examples
+#' x <- tensor(matrix(1:6, 2))
+#' x / c(1, 10, 100)
+#' sqrt(x) > 2
+#' sum(x) == 21
+#' @name ctensor-operators
+NULL
+
+utils::globalVariables(".Generic")
+
+#' @rdname ctensor-operators
+#' @export
+Ops.ctensor <- function(e1, e2) {
+  if (!missing(e2)) return(.Call(C_operator, .Generic, e1, e2))
+  switch(.Generic,
+    "-" = tch_neg(e1),
+    "+" = if (is_logical(e1)) cast(e1, "int32") else tch_clone(e1),
+    "!" = tch_logical_not(cast(e1, "bool")),
+    abort("argument", "`", .Generic, "` needs two operands.")
+  )
+}
+
+#' @rawNamespace if (getRversion() >= "4.3.0") S3method(chooseOpsMethod, ctensor)
+chooseOpsMethod.ctensor <- function(x, y, mx, my, cl, reverse) TRUE # nolint: object_name_linter.
+
+round_to <- function(row, x, digits) {
+  digits <- floor(check_number(digits, "digits") + 0.5)
+  .External(C_apply, row, x = x, as.integer(max(min(digits, 400), -400)))
+}
+
+math_round <- function(x, digits = 0, ...) {
+  if (identical(digits, 0)) tch_round(x) else round_to("r_round", x, digits)
+}
+
+math_signif <- function(x, digits = 6) round_to("signif", x, digits)
+
+math_log <- function(x, base) {
+  if (missing(base)) return(tch_log(x))
+  if (identical(base, 2) || identical(base, 10)) return(.External(C_apply, paste0("log", base), x))
+  if (!is_tensor(base) && !is.numeric(base)) check_number(base, "base")
+  tch_log(x) / log(base)
+}
+
+#' @rdname ctensor-operators
+#' @export
+Math.ctensor <- function(x, ...) {
+  switch(.Generic,
+    log = math_log(x, ...),
+    round = math_round(x, ...),
+    signif = math_signif(x, ...),
+    ceiling = tch_ceil(x),
+    sign = .External(C_apply, "r_sign", x),
+    digamma = .External(C_apply, "r_digamma", x),
+    .External(C_apply, .Generic, x)
+  )
+}
+
+plain_if_0d <- function(x) if (ndim_of(x) == 0) as.vector(x) else x
+
+#' @rdname ctensor-operators
+#' @export
+is.na.ctensor <- function(x) plain_if_0d(tch_isnan(x))
+
+#' @rdname ctensor-operators
+#' @export
+is.nan.ctensor <- function(x) plain_if_0d(.External(C_apply, "r_isnan", x))
+
+#' @rdname ctensor-operators
+#' @export
+is.finite.ctensor <- function(x) plain_if_0d(tch_isfinite(x))
+
+#' @rdname ctensor-operators
+#' @export
+is.infinite.ctensor <- function(x) plain_if_0d(tch_isinf(x))
+
+#' @rdname ctensor-operators
+#' @export
+anyNA.ctensor <- function(x, recursive = FALSE) is_float(x) && any(tch_isnan(x))

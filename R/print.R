@@ -1,0 +1,137 @@
+#' Print a tensor
+#'
+#' A header, the values, and a footer with the device, type and shape. A vector prints as a column,
+#' and each matrix of a larger tensor is formatted on its own. Wide matrices wrap at
+#' `getOption("width")`. Of a large tensor only the edges are shown, and only they are read.
+#'
+#' Whole numbers print without decimals. Other values get four, or scientific notation if their
+#' magnitudes are far apart. Values that are all very large or very small print as they are, with
+#' five significant digits, where libtorch would print a common factor above them.
+#'
+#' `format()` and `summary()` give what they give on the array.
+#'
+#' @param x,object A tensor.
+#' @param digits The number of decimals, or of significant digits for a 0-d tensor. `NULL` is 4, and
+#'   6 for a 0-d tensor.
+#' @param sci `TRUE` or `FALSE` to force or forbid scientific notation for floats.
+#' @param scale Whether to print a common factor, such as `0.0001 *`, as libtorch does.
+#' @param n A tensor with more elements than this shows only its edges. `Inf` shows all.
+#' @param ... Passed on by `format()` and `summary()`.
+#' @return `print()` returns `x` invisibly.
+#' @examples
+#' x <- tensor(matrix(c(1.5, 2, 3, 4) / 1e4, 2))
+#' x
+#' print(x, scale = TRUE)
+#' print(x, digits = 2, sci = TRUE)
+#' tch_arange(1e6)
+#' str(x)
+#' @export
+print.ctensor <- function(x, digits = getOption("ctensor.print_digits"),
+                          sci = getOption("ctensor.print_sci"),
+                          scale = getOption("ctensor.print_scale", FALSE),
+                          n = getOption("ctensor.print_n", 1000), ...) {
+  style <- list(
+    digits = if (!is.null(digits)) check_whole(digits, "digits", 0, 22),
+    sci = if (!is.null(sci)) check_flag(sci, "sci"),
+    scale = check_flag(scale, "scale")
+  )
+  shape <- shape_of(x)
+  body <- if (length(shape) == 0) {
+    single_value_text(x, style)
+  } else if (length(x) > 0) {
+    body_lines(x, style, edges_only = length(x) > check_number(n, "n"))
+  }
+  footer <- paste0("[ Variable[CPU", .Call(C_type_name, x), "Type]", shape_text(shape), " ]")
+  writeLines(c("tensor ", body, footer))
+  invisible(x)
+}
+
+# The positions to show of `size`, with NA for a gap.
+visible <- function(size, edge, edges_only, shown_whole = 10) {
+  if (!edges_only || size <= shown_whole) return(seq_len(size))
+  c(seq_len(edge), NA, size - edge + seq_len(edge))
+}
+
+body_lines <- function(x, style, edges_only) {
+  shape <- as.double(shape_of(x))
+  if (length(shape) == 1) shape <- c(shape, 1)
+  stack <- shape[seq_len(length(shape) - 2)]
+  size <- shape[length(stack) + 1:2]
+  matrices <- visible(prod(stack), 3, edges_only, shown_whole = 6)
+  rows <- visible(size[1], 5, edges_only)
+  columns <- visible(size[2], 3, edges_only)
+  within <- outer((rows - 1) * size[2], columns - 1, "+")
+  blocks <- lapply(matrices, function(number) {
+    if (is.na(number)) return("...")
+    lines <- matrix_lines(x, (number - 1) * prod(size) + within, columns, style, length(stack) > 0)
+    c(if (length(stack) > 0) matrix_heading(number, stack), lines)
+  })
+  c(
+    unlist(lapply(blocks, function(lines) c("", lines)))[-1],
+    if (anyNA(c(matrices, rows, columns))) {
+      count <- format(length(x), big.mark = ",", scientific = FALSE, decimal.mark = ".")
+      paste("... the edges of", count, "elements; print(x, n = Inf) shows all")
+    }
+  )
+}
+
+row_major_strides <- function(shape) rev(cumprod(c(1, rev(shape))))[-1]
+
+matrix_heading <- function(number, stack) {
+  subscripts <- (number - 1) %/% row_major_strides(stack) %% stack + 1
+  paste0("(", paste(sprintf("%.0f,", subscripts), collapse = ""), ".,.) = ")
+}
+
+# `positions` is a matrix of 0-based row-major positions, with NA in the gaps.
+matrix_lines <- function(x, positions, columns, style, indented) {
+  cells <- format_cells(.Call(C_peek, x, positions[!is.na(positions)]), style)
+  width <- nchar(cells$text[1])
+  text <- array(formatC("...", width = width), dim(positions))
+  text[!is.na(positions)] <- cells$text
+  text[, is.na(columns)] <- "..."
+  indent <- if (indented) " " else ""
+  per_line <- max((getOption("width") - indented) %/% (width + 1), 1)
+  # A gap is narrow and goes with the column before it.
+  groups <- split(seq_along(columns), (cumsum(!is.na(columns)) - 1) %/% per_line)
+  lines <- lapply(groups, function(group) {
+    ends <- range(columns[group], na.rm = TRUE)
+    c(
+      if (length(groups) > 1) c("", sprintf("Columns %.0f to %.0f", ends[1], ends[2])),
+      if (!is.null(cells$factor)) sprintf("%s%g *", indent, cells$factor),
+      paste0(indent, do.call(paste, lapply(group, function(j) text[, j])))
+    )
+  })
+  lines <- unlist(lines, use.names = FALSE)
+  if (length(groups) > 1) lines[-1] else lines
+}
+
+#' @rdname print.ctensor
+#' @export
+format.ctensor <- function(x, ...) {
+  if (dtype_of(x) != "int64") return(format(rounded_array(x), ...))
+  text <- .Call(C_integer_text, x)
+  dim(text) <- dim(x)
+  if (any(nchar(text) > 15)) return(formatC(text, width = max(nchar(text))))
+  do.call(format, utils::modifyList(list(as.array(x), scientific = FALSE), list(...)))
+}
+
+#' @rdname print.ctensor
+#' @importFrom utils str
+#' @export
+str.ctensor <- function(object, ...) {
+  shape <- as.double(shape_of(object))
+  count <- min(length(object), 8)
+  # R's first elements, as row-major positions.
+  subscripts <- outer(seq_len(count) - 1, seq_along(shape), function(at, d) {
+    at %/% cumprod(c(1, shape))[d] %% shape[d]
+  })
+  first <- .Call(C_peek, object, colSums(t(subscripts) * row_major_strides(shape)))
+  text <- if (is_float(first)) sprintf("%.3g", as.double(first)) else .Call(C_integer_text, first)
+  extent <- toString(ifelse(shape > 0, sprintf("1:%.0f", shape), "0"))
+  words <- c("", "ctensor", dtype_of(object), paste0("[", extent, "]"), text)
+  writeLines(paste(c(words, if (length(object) > count) "..."), collapse = " "))
+}
+
+#' @rdname print.ctensor
+#' @export
+summary.ctensor <- function(object, ...) summary(rounded_array(object), ...)

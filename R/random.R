@@ -1,0 +1,114 @@
+#' Random tensors
+#'
+#' [set.seed()] alone fixes every result, at any number of threads. Each call takes four numbers
+#' from R's stream as the key of a counter-based generator (Philox), so the values are not those of
+#' [runif()] or [rnorm()].
+#'
+#' * `tch_rand()` is uniform from 0 up to but without 1, and `tch_randn()` is standard normal.
+#' * `tch_randint()` gives integers from `low` up to but without `high`, as int64.
+#' * `tch_randperm()` shuffles 1 to `n`, as int64.
+#' * `tch_bernoulli()` gives 1 with the probabilities in `input`, else 0.
+#' * `tch_normal()` has the shape that `mean` and `std` broadcast to, or `size`.
+#' * `tch_multinomial()` draws categories, counted from 1, by the weights in a vector or in each
+#'   row of a matrix.
+#' * The `*_like` forms take their shape and, by default, their dtype from `input`.
+#'
+#' @inheritParams tch_factories
+#' @param low,high Whole numbers.
+#' @param n The number of values.
+#' @param mean,std Numbers or tensors.
+#' @param num_samples The number of draws from each row.
+#' @param replacement Whether a category can be drawn again.
+#' @return A tensor.
+#' @examples
+#' set.seed(1)
+#' tch_rand(2, 3)
+#' tch_randint(1, 7, 5)
+#' tch_multinomial(tensor(c(0.1, 0.1, 0.8)), 4, replacement = TRUE)
+#' @name tch_random
+NULL
+
+#' @rdname tch_random
+#' @export
+tch_rand <- function(..., size, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
+  check_construction(layout, device, requires_grad)
+  .Call(C_rand, size_from(..., size = size), dtype, FALSE)
+}
+
+#' @rdname tch_random
+#' @export
+tch_randn <- function(..., size, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
+  check_construction(layout, device, requires_grad)
+  .Call(C_rand, size_from(..., size = size), dtype, TRUE)
+}
+
+#' @rdname tch_random
+#' @export
+tch_randint <- function(low = 0, high, size, dtype = NULL, layout = NULL, device = NULL,
+                        requires_grad = FALSE) {
+  check_construction(layout, device, requires_grad)
+  if (missing(high) || missing(size)) {
+    abort("argument", "`high` and `size` are both needed, as in `tch_randint(0, 10, c(2, 3))`.")
+  }
+  .Call(C_randint, low, high, size, dtype)
+}
+
+#' @rdname tch_random
+#' @export
+tch_randperm <- function(n, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
+  check_construction(layout, device, requires_grad)
+  .Call(C_randperm, n, dtype)
+}
+
+#' @rdname tch_random
+#' @export
+tch_bernoulli <- function(input, dtype = NULL, layout = NULL, device = NULL,
+                          requires_grad = FALSE) {
+  check_construction(layout, device, requires_grad)
+  .Call(C_bernoulli, input, dtype)
+}
+
+#' @rdname tch_random
+#' @export
+tch_normal <- function(mean = 0, std = 1, size = NULL, dtype = NULL, layout = NULL, device = NULL,
+                       requires_grad = FALSE) {
+  check_construction(layout, device, requires_grad)
+  .Call(C_normal, mean, std, size, dtype)
+}
+
+#' @rdname tch_random
+#' @export
+tch_multinomial <- function(input, num_samples, replacement = FALSE, dtype = NULL, layout = NULL,
+                            device = NULL, requires_grad = FALSE) {
+  check_construction(layout, device, requires_grad)
+  .Call(C_multinomial, input, num_samples, replacement, dtype)
+}
+
+draw_like <- function(draw, input, dtype, layout, device, requires_grad, ...) {
+  input <- as_tensor(input)
+  draw(...,
+    size = shape_of(input), dtype = dtype %||% dtype_of(input), layout = layout, device = device,
+    requires_grad = requires_grad
+  )
+}
+
+#' @rdname tch_random
+#' @export
+tch_rand_like <- function(input, dtype = NULL, layout = NULL, device = NULL,
+                          requires_grad = FALSE) {
+  draw_like(tch_rand, input, dtype, layout, device, requires_grad)
+}
+
+#' @rdname tch_random
+#' @export
+tch_randn_like <- function(input, dtype = NULL, layout = NULL, device = NULL,
+                           requires_grad = FALSE) {
+  draw_like(tch_randn, input, dtype, layout, device, requires_grad)
+}
+
+#' @rdname tch_random
+#' @export
+tch_randint_like <- function(input, low = 0, high, dtype = NULL, layout = NULL, device = NULL,
+                             requires_grad = FALSE) {
+  draw_like(tch_randint, input, dtype, layout, device, requires_grad, low, high)
+}

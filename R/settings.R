@@ -1,0 +1,84 @@
+#' Threads, the default dtype, memory and build information
+#'
+#' ctensor starts with as many threads as OpenMP allows, so it honours `OMP_NUM_THREADS`,
+#' `OMP_THREAD_LIMIT` and the CPU affinity mask. No result depends on their number. A forked child
+#' uses one.
+#'
+#' The fastest instruction set of the processor is chosen when the package loads. The environment
+#' variable `CTENSOR_INSTRUCTION_SET` (`baseline`, `avx2` or `avx512`) overrides that.
+#'
+#' R frees a tensor at a garbage collection, and ctensor starts those as its own memory grows.
+#' Freed memory is cached for reuse, up to 1 GB or an eighth of the machine's memory.
+#' `tch_empty_cache()` collects garbage and gives the cache back to the system.
+#'
+#' @param n The number of threads, from 1 to 256.
+#' @param dtype `"float32"`, `"float64"` or `"float16"`: what R's doubles become, and what factories
+#'   give by default.
+#' @param collect Whether to collect garbage first, so that only reachable tensors count as live.
+#' @return The `tch_set_*` functions return the previous setting, invisibly. `tch_memory()` gives a
+#'   data frame with the columns `device`, `live` and `cached`, in bytes. `tch_info()` gives a list.
+#' @examples
+#' tch_info()
+#' old <- tch_set_default_dtype("float64")
+#' tensor(pi)$dtype
+#' tch_set_default_dtype(old)
+#' tch_memory()
+#' @name tch_settings
+NULL
+
+#' @rdname tch_settings
+#' @export
+tch_set_num_threads <- function(n) invisible(.Call(C_threads, list(n)))
+
+#' @rdname tch_settings
+#' @export
+tch_get_num_threads <- function() .Call(C_threads, list())
+
+#' @rdname tch_settings
+#' @export
+tch_set_default_dtype <- function(dtype) invisible(.Call(C_default_dtype, list(dtype)))
+
+#' @rdname tch_settings
+#' @export
+tch_get_default_dtype <- function() .Call(C_default_dtype, list())
+
+#' @rdname tch_settings
+#' @export
+tch_cuda_is_available <- function() FALSE
+
+collect_garbage <- function() {
+  .Call(C_release_small)
+  gc(verbose = FALSE)
+}
+
+#' @rdname tch_settings
+#' @export
+tch_memory <- function(collect = FALSE) {
+  if (check_flag(collect, "collect")) collect_garbage()
+  bytes <- .Call(C_memory)
+  list2DF(list(device = "cpu", live = bytes[1], cached = bytes[2]))
+}
+
+#' @rdname tch_settings
+#' @export
+tch_empty_cache <- function() {
+  collect_garbage()
+  invisible(.Call(C_empty_cache))
+}
+
+#' @rdname tch_settings
+#' @export
+tch_info <- function() {
+  info <- c(
+    list(instruction_set = .Call(C_instruction_set, list()), threads = tch_get_num_threads()),
+    .Call(C_info),
+    cuda = "none: this version has no CUDA support"
+  )
+  structure(info, class = "ctensor_info")
+}
+
+#' @export
+print.ctensor_info <- function(x, ...) {
+  writeLines(paste(format(names(x)), vapply(x, toString, "")))
+  invisible(x)
+}

@@ -1,0 +1,110 @@
+#' R's summaries of tensors
+#'
+#' `sum()`, `prod()`, `max()`, `min()`, `range()`, `all()`, `any()` and `mean()` give the values that
+#' they give on arrays. The first argument must be a tensor, since R looks at no other to choose a
+#' method. Sums and products of integers are int64 and wrap on overflow.
+#'
+#' @param ... Tensors or R values.
+#' @param x A tensor.
+#' @param na.rm Whether to leave out `NA` and `NaN`.
+#' @param trim The fraction of values to drop from each end.
+#' @return A 0-d tensor, or two elements from `range()`. `all()` and `any()` give a plain R value.
+#' @examples
+#' x <- tensor(c(1, NA, 3))
+#' mean(x, na.rm = TRUE)
+#' any(x > 2)
+#' @name ctensor-summaries
+NULL
+
+replace_na <- function(x, value) if (is_float(x)) tch_where(tch_isnan(x), value, x) else x
+
+# R values beside a float tensor take its dtype, as they do in an operator.
+as_tensors <- function(values) {
+  is_given <- vapply(values, is_tensor, NA)
+  floats <- sort(unlist(lapply(values[is_given], function(x) if (is_float(x)) dtype_of(x))))
+  dtype <- if (length(floats) > 0) floats[length(floats)]
+  values[!is_given] <- lapply(values[!is_given], function(x) {
+    if (!is.null(x)) tensor(x, if (is.character(x)) "float32" else dtype)
+  })
+  Filter(Negate(is.null), values)
+}
+
+summarise_truth <- function(generic, values, na_rm) {
+  truths <- lapply(values, function(x) {
+    if (!is_tensor(x)) return(x)
+    if (anyNA(x)) as.logical(x) else as.vector(.Call(C_reduce, generic, x, NULL, FALSE, NULL))
+  })
+  do.call(generic, c(truths, na.rm = na_rm))
+}
+
+summarise_extreme <- function(generic, values, na_rm) {
+  neutral <- if (generic == "max") -Inf else Inf
+  is_empty <- vapply(values, function(x) length(x) == 0 || (na_rm && all(tch_isnan(x))), NA)
+  if (all(is_empty)) {
+    warning("no non-missing arguments to ", generic, "; returning ", neutral, call. = FALSE)
+    return(tch_full(integer(), neutral, if (is_float(values[[1]])) dtype_of(values[[1]])))
+  }
+  parts <- lapply(values[!is_empty], function(x) {
+    if (is_logical(x)) x <- cast(x, "int32")
+    extreme(generic, if (na_rm) replace_na(x, neutral) else x, NULL, FALSE)
+  })
+  result <- Reduce(if (generic == "max") tch_maximum else tch_minimum, parts)
+  if (!is_float(result) || !is.na(result)) return(result)
+  # In base R, NA wins over NaN.
+  has_na <- vapply(values, function(x) any(.External(C_apply, "r_isna", x)), NA)
+  tch_full_like(result, if (any(has_na)) NA else NaN)
+}
+
+summarise_range <- function(values, na_rm, finite) {
+  if (check_flag(finite, "finite")) {
+    values <- lapply(values, function(x) if (is_float(x)) tch_where(tch_isfinite(x), x, NA) else x)
+  }
+  ends <- lapply(c("min", "max"), summarise_extreme, values, na_rm || finite)
+  tch_where(c(TRUE, FALSE), ends[[1]], ends[[2]])
+}
+
+summarise_total <- function(generic, values, na_rm) {
+  totals <- lapply(values, function(x) {
+    if (na_rm) x <- replace_na(x, if (generic == "sum") 0 else 1)
+    .Call(C_reduce, generic, x, NULL, FALSE, NULL)
+  })
+  Reduce(if (generic == "sum") tch_add else tch_mul, totals)
+}
+
+#' @rdname ctensor-summaries
+#' @export
+Summary.ctensor <- function(..., na.rm = FALSE) { # nolint: object_name_linter.
+  if (.Generic == "sum" && ...length() == 1 && isFALSE(na.rm)) return(tch_sum(..1))
+  check_flag(na.rm, "na.rm")
+  values <- list(...)
+  if (any(c("dim", "keepdim") %in% names(values))) {
+    abort("argument", "`", .Generic, "()` takes every element. For a `dim`, see ?tch_sum.")
+  }
+  switch(.Generic,
+    all = ,
+    any = summarise_truth(.Generic, values, na.rm),
+    max = ,
+    min = summarise_extreme(.Generic, as_tensors(values), na.rm),
+    range = {
+      finite <- values[["finite"]] %||% FALSE
+      values[["finite"]] <- NULL
+      summarise_range(as_tensors(values), na.rm, finite)
+    },
+    summarise_total(.Generic, as_tensors(values), na.rm)
+  )
+}
+
+#' @rdname ctensor-summaries
+#' @export
+mean.ctensor <- function(x, trim = 0, na.rm = FALSE, ...) { # nolint: object_name_linter.
+  if ("dim" %in% ...names()) {
+    abort("argument", "`mean()` takes every element. Use `tch_mean()` for a `dim`.")
+  }
+  if (!identical(trim, 0)) {
+    average <- mean(as.double(x), trim = check_number(trim, "trim"), na.rm = na.rm)
+    return(tch_full(integer(), average, if (is_float(x)) dtype_of(x)))
+  }
+  if (!check_flag(na.rm, "na.rm") || !is_float(x)) return(tch_mean(x))
+  total <- tch_sum(replace_na(x, 0), dtype = "float64")
+  cast(total / (length(x) - tch_sum(tch_isnan(x))), dtype_of(x))
+}

@@ -1,0 +1,110 @@
+#' Make a tensor from an R value
+#'
+#' The values are copied, and `x[i, j, k]` is the same element in the array and in the tensor.
+#' Names and dimnames are dropped. `tch_tensor()` is the same function under a name that no other
+#' package masks.
+#'
+#' | R input | dtype |
+#' |---|---|
+#' | logical | uint8, marked as logical |
+#' | integer, factor (its codes) | int32 |
+#' | double | float32, or what [tch_set_default_dtype()] chose |
+#' | character | int8: UTF-8 bytes in one more, last dimension, padded with zeros |
+#' | raw | uint8 |
+#' | integer64 | int64 |
+#' | data frame of numeric or logical columns | as the matrix of them |
+#'
+#' `NA` and `NaN` are kept apart in every float dtype. Into an integer or logical dtype, a fraction
+#' is cut as by [as.integer()], and an `NA`, `NaN`, infinity or value out of range is an error.
+#'
+#' @param x An R vector, matrix, array or data frame, or a tensor to copy. For `tch_is_tensor()`,
+#'   anything.
+#' @param dtype `"float32"` (or `"float"`), `"float64"` (`"double"`), `"float16"` (`"half"`),
+#'   `"uint8"`, `"int8"`, `"int16"` (`"short"`), `"int32"` (`"int"`), `"int64"` (`"long"`), or
+#'   `"bool"` for a logical tensor. `NULL` lets the function choose.
+#' @param layout `"strided"` or its synonym `"dense"`. `"sparse"` is an error in this version.
+#' @param device `"cpu"`. `"cuda"` and `"cuda:N"` are errors in this version.
+#' @param requires_grad `FALSE`. `TRUE` is an error in this version.
+#' @return A tensor; see [ctensor-object].
+#' @examples
+#' tensor(matrix(1:6, 2))
+#' tensor(c(0.1, NA), dtype = "float64")
+#' tensor(head(mtcars[1:4], 3))
+#' @export
+tensor <- function(x, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
+  check_construction(layout, device, requires_grad)
+  .Call(C_tensor, x, dtype)
+}
+
+#' @rdname tensor
+#' @export
+tch_tensor <- tensor
+
+#' @rdname tensor
+#' @export
+tch_is_tensor <- function(x) inherits(x, "ctensor")
+
+is_tensor <- tch_is_tensor
+
+as_tensor <- function(x, arg = "input") if (is_tensor(x)) x else .Call(C_as_tensor, x, arg)
+
+cast <- function(x, dtype) .Call(C_tensor, x, dtype)
+
+check_construction <- function(layout, device, requires_grad) {
+  if (!is.null(layout) && check_choice(layout, c("strided", "dense", "sparse"), "layout") == "sparse") {
+    abort("unsupported", "This version of ctensor has no sparse layout. Use \"strided\".")
+  }
+  if (!is.null(device)) check_device(device)
+  if (check_flag(requires_grad, "requires_grad")) {
+    abort("unsupported", "This version of ctensor has no gradients. Use `requires_grad = FALSE`.")
+  }
+}
+
+names_device <- function(x) is.character(x) && isTRUE(grepl("^(cpu|cuda(:[0-9]+)?)$", x))
+
+check_device <- function(device) {
+  if (!names_device(device)) {
+    abort("device", '`device` must be "cpu", "cuda" or "cuda:N", not ', describe(device), ".")
+  }
+  if (device != "cpu") {
+    abort("device", "This version of ctensor has no CUDA support. Use `device = \"cpu\"`.")
+  }
+}
+
+# The C code calls this for whatever is not a plain vector, a factor or an integer64.
+plain_values <- function(x, arg) {
+  if (is.data.frame(x)) return(data_frame_values(x, arg))
+  if (is.atomic(x) && (is.numeric(x) || is.logical(x) || is.character(x))) return(unclass(x))
+  if (is_tensor(x)) abort("argument", "`", arg, "` has the class of a tensor but is none.")
+  advice <- if (is.list(x)) {
+    " Use `unlist()` or `do.call(rbind, ...)` first."
+  } else if (is.object(x)) {
+    " Use `as.numeric()` or `as.matrix()` first."
+  }
+  abort(
+    if (is.null(x)) "argument" else "dtype",
+    "`", arg, "` must be a tensor or hold numbers, not ", describe(x), ".", advice
+  )
+}
+
+data_frame_values <- function(x, arg) {
+  columns <- unname(as.list(x))
+  for (i in seq_along(columns)) {
+    column <- columns[[i]]
+    if (!(is.numeric(column) || is.logical(column)) || length(column) != nrow(x)) {
+      abort(
+        "dtype", "Column `", names(x)[i], "` of `", arg, "` must be a numeric or logical vector, ",
+        "not of class \"", class(column)[1], "\". Drop or convert it."
+      )
+    }
+  }
+  values <- if (!any(vapply(columns, inherits, NA, "integer64"))) {
+    c(logical(), unlist(columns, use.names = FALSE))
+  } else if (any(vapply(columns, function(x) is.double(x) && !inherits(x, "integer64"), NA))) {
+    unlist(lapply(columns, as.double))
+  } else {
+    do.call(c, lapply(columns, bit64::as.integer64))
+  }
+  dim(values) <- dim(x)
+  values
+}

@@ -1,0 +1,61 @@
+# Costs with a limit of their own. `run` returns the measured figure and the limit, in `unit`.
+
+budget <- function(name, unit, run) list(name = name, unit = unit, run = run)
+
+# Seconds per run of two pieces of code that take turns.
+pair <- function(ours, reference, scope = parent.frame()) {
+  codes <- list(substitute(ours), substitute(reference))
+  race(lapply(codes, function(code) function() measure(code, scope, 0.4)))
+}
+
+# The number that `code` gives in a new R process.
+in_new_process <- function(code) {
+  script <- tempfile()
+  writeLines(c("cat({", deparse(substitute(code)), "})"), script)
+  as.double(system2(file.path(R.home("bin"), "Rscript"), script, stdout = TRUE))
+}
+
+# An S3 operator whose method is a .Call() that does nothing.
+bare_dispatch <- function() {
+  source_file <- tempfile(fileext = ".c")
+  writeLines("void *bare(void *generic, void *a, void *b) { return a; }", source_file)
+  system2(file.path(R.home("bin"), "R"), c("CMD SHLIB", source_file), stdout = FALSE)
+  routine <- dyn.load(sub("\\.c$", .Platform$dynlib.ext, source_file))$bare$address
+  method <- function(e1, e2) .Call(routine, .Generic, e1, e2) # nolint: object_usage_linter.
+  registerS3method("Ops", "bare", compiler::cmpfun(method))
+  structure(list(), class = "bare")
+}
+
+budgets <- list(
+  budget("`a + b` on 2 x 2, against twice a bare S3 dispatch and `.Call`", "us", function() {
+    scope <- list2env(list(a = tch_rand(2, 2), b = tch_rand(2, 2), bare = bare_dispatch()))
+    pair(a + b, bare + bare, scope) * c(1e6, 2e6)
+  }),
+  budget("`tensor()` of 1e7 doubles, against base R's `x + 0`", "ms", function() {
+    1000 * pair(tensor(x), x + 0, list2env(list(x = rnorm(1e7))))
+  }),
+  budget("`as.array()` of 1e7 floats, against base R's `x + 0`", "ms", function() {
+    1000 * pair(as.array(y), x + 0, list2env(list(x = rnorm(1e7), y = tch_randn(1e7))))
+  }),
+  budget("`library(ctensor)`", "ms", function() {
+    times <- replicate(10, in_new_process(
+      system.time(library(ctensor, warn.conflicts = FALSE))[["elapsed"]]
+    ))
+    c(1000 * mean(times), 50)
+  }),
+  budget("printing a pending result of 1e8 elements, the first time", "ms", function() {
+    c(1000 * in_new_process({
+      x <- ctensor::tch_rand(1e4, 1e4)
+      system.time(capture.output(print(exp(x) + 1)))[["elapsed"]]
+    }), 50)
+  }),
+  budget("peak process memory in 1,000 rounds of `z <- tch_eval(x + y)`, 1e7", "MB", function() {
+    c(in_new_process({
+      x <- ctensor::tch_rand(1e7)
+      y <- ctensor::tch_rand(1e7)
+      for (i in 1:1000) z <- ctensor::tch_eval(x + y)
+      peak <- grep("^VmHWM", readLines("/proc/self/status"), value = TRUE)
+      as.double(gsub("\\D", "", peak)) * 1024 / 1e6
+    }), 1000)
+  })
+)

@@ -1,0 +1,58 @@
+"""Times PyTorch and NumPy for bench/run.R, which sends one tab-separated request per line."""
+
+import sys
+import time
+
+import numpy as np
+import threadpoolctl
+import torch
+
+scopes: dict[str, dict] = {
+    "torch": {"torch": torch},
+    "numpy": {"np": np, "rng": np.random.default_rng(1)},
+}
+
+
+def threads(count: str) -> str:
+    torch.set_num_threads(int(count))
+    threadpoolctl.threadpool_limits(int(count))
+    libraries = [
+        f"{pool['internal_api']} {pool['version']} {pool.get('architecture', '')}".strip()
+        for pool in threadpoolctl.threadpool_info()
+        if pool["user_api"] == "blas"
+    ]
+    return f"PyTorch {torch.__version__}, NumPy {np.__version__}; BLAS: {', '.join(libraries)}"
+
+
+def load(name: str, path: str, dtype: str, *shape: str) -> str:
+    values = np.fromfile(path).reshape([int(size) for size in shape], order="F")
+    scopes["numpy"][name] = np.ascontiguousarray(values, dtype=dtype)
+    scopes["torch"][name] = torch.from_numpy(scopes["numpy"][name]).clone()
+    return "ok"
+
+
+def save(library: str, code: str, path: str) -> str:
+    np.asarray(eval(code, scopes[library]), dtype=np.float64).ravel(order="F").tofile(path)
+    return "ok"
+
+
+def measure(library: str, code: str, seconds: str) -> str:
+    work = eval(f"lambda: {code}", scopes[library])
+    result = work()
+    count, start = 0, time.perf_counter()
+    while (elapsed := time.perf_counter() - start) < float(seconds):
+        result = work()  # held until the next one exists, as an assignment in a loop would be
+        count += 1
+    del result
+    return f"{elapsed}\t{count}"
+
+
+def main() -> None:
+    commands = {command.__name__: command for command in (threads, load, save, measure)}
+    with open(sys.argv[1], "w", buffering=1) as replies:
+        for line in sys.stdin:
+            name, *arguments = line.rstrip("\n").split("\t")
+            print(commands[name](*arguments), file=replies)
+
+
+main()

@@ -1,0 +1,68 @@
+# The work that is compared. `inputs` gives R arrays, which each library receives in `dtype`;
+# ctensor gets them through tensor(), so its matrices are column-major unless a row says otherwise.
+# `target` is the wanted speed over the faster peer.
+
+row <- function(name, target, inputs, ctensor, torch, numpy, base = NULL, dtype = "float32",
+                compare = identity, row_major = FALSE) {
+  list(
+    name = name, target = target, inputs = substitute(inputs), ctensor = substitute(ctensor),
+    torch = torch, numpy = numpy, base = substitute(base), dtype = dtype, compare = compare,
+    row_major = row_major
+  )
+}
+
+vectors <- function(n) list(x = rnorm(n), y = rnorm(n))
+matrices <- function(n, m = n) list(x = matrix(rnorm(n * m), n), y = matrix(rnorm(n * m), n))
+
+fused_rows <- function(size, target) {
+  eval(bquote(list(
+    row(paste("1 / (1 + exp(-(x * y + 2))),", size), target, vectors(.(as.numeric(size))),
+      1 / (1 + exp(-(x * y + 2))), "1 / (1 + torch.exp(-(x * y + 2)))",
+      "1 / (1 + np.exp(-(x * y + 2)))", 1 / (1 + exp(-(x * y + 2)))
+    ),
+    row(paste("mean((x - y)^2),", size), target, vectors(.(as.numeric(size))),
+      mean((x - y)^2), "((x - y) ** 2).mean()", "((x - y) ** 2).mean()", mean((x - y)^2)
+    )
+  )))
+}
+
+softmax_row <- function(order) {
+  row(paste("softmax along rows, 3000 x 3000,", order), 3, matrices(3000),
+    tch_softmax(x, 2), "torch.softmax(x, 1)",
+    "(e := np.exp(x - x.max(1, keepdims=True))) / e.sum(1, keepdims=True)",
+    proportions(exp(x - x[cbind(seq_len(nrow(x)), max.col(x))]), 1),
+    row_major = order == "row-major"
+  )
+}
+
+product_row <- function(n, dtype) {
+  eval(bquote(row(
+    paste0("matrix product, ", n, ", ", dtype), 0.95, matrices(.(n)),
+    tch_matmul(x, y), "x @ y", "x @ y", base::`%*%`(x, y),
+    dtype = dtype
+  )))
+}
+
+rows <- c(
+  fused_rows("1e7", 4),
+  fused_rows("1e6", 1.5),
+  list(
+    row("x + y, 1e7", 1.5, vectors(1e7), x + y, "x + y", "x + y", x + y),
+    row("exp(x), 1e7", 1.5, vectors(1e7), exp(x), "torch.exp(x)", "np.exp(x)", exp(x)),
+    row("sum, 3000 x 3000", 0.9, matrices(3000), sum(x), "x.sum()", "x.sum()", sum(x)),
+    row("row sums, 3000 x 3000", 0.9, matrices(3000),
+      tch_sum(x, 2), "x.sum(1)", "x.sum(1)", rowSums(x)
+    ),
+    row("column sums, 3000 x 3000", 0.9, matrices(3000),
+      tch_sum(x, 1), "x.sum(0)", "x.sum(0)", colSums(x)
+    ),
+    softmax_row("row-major"),
+    softmax_row("column-major"),
+    row("standard normals, 1e7", 3, list(),
+      tch_randn(1e7), "torch.randn(10**7)", "rng.standard_normal(10**7, dtype=np.float32)",
+      rnorm(1e7),
+      compare = function(values) round(quantile(values, pnorm(-2:2)), 1)
+    )
+  ),
+  Map(product_row, rep(2^(7:11), 2), rep(c("float32", "float64"), each = 5))
+)

@@ -1,0 +1,87 @@
+# Usage: Rscript bench/run.R PYTHON [PATTERN]. Prints the tables of docs/benchmarks.md, for the rows
+# whose names match PATTERN.
+library(ctensor, warn.conflicts = FALSE)
+source("bench/timing.R")
+source("bench/rows.R")
+source("bench/budgets.R")
+
+arguments <- commandArgs(trailingOnly = TRUE)
+chosen <- function(rows) Filter(function(row) grepl(c(arguments[-1], "")[1], row$name), rows)
+seconds <- 0.4
+exchange <- tempfile()
+
+reply_path <- tempfile()
+close(fifo(reply_path, "w+"))
+requests <- pipe(paste(shQuote(arguments[1]), "bench/peers.py", reply_path), "w")
+replies <- fifo(reply_path, "r", blocking = TRUE)
+
+ask <- function(...) {
+  writeLines(paste(c(...), collapse = "\t"), requests)
+  flush(requests)
+  reply <- readLines(replies, 1)
+  if (length(reply) == 0) stop("The Python side has failed.")
+  strsplit(reply, "\t")[[1]]
+}
+
+# Hands a row's inputs to the peers. Returns the scopes for ctensor and base R.
+prepare <- function(row) {
+  set.seed(1)
+  arrays <- eval(row$inputs)
+  tensors <- Map(function(name, values) {
+    dtype <- if (is.integer(values)) "int64" else row$dtype
+    writeBin(as.double(values), exchange)
+    shape <- if (is.matrix(values)) dim(values) else length(values)
+    ask("load", name, exchange, dtype, format(shape, scientific = FALSE))
+    x <- tensor(values, dtype)
+    if (row$row_major) x$contiguous() else x
+  }, names(arrays), arrays)
+  list(ctensor = list2env(tensors), base = list2env(lapply(tensors, as.array)))
+}
+
+check_agreement <- function(row, scopes) {
+  ours <- row$compare(as.double(eval(row$ctensor, scopes$ctensor)))
+  others <- lapply(c(PyTorch = "torch", NumPy = "numpy"), function(library) {
+    ask("save", library, row[[library]], exchange)
+    readBin(exchange, "double", file.size(exchange) / 8)
+  })
+  if (!is.null(row$base)) others$`base R` <- as.double(eval(row$base, scopes$base))
+  tolerance <- if (row$dtype == "float32") 1e-4 else 1e-9
+  for (name in names(others)) {
+    verdict <- all.equal(ours, row$compare(others[[name]]), tolerance = tolerance)
+    if (!isTRUE(verdict)) stop(row$name, ": ctensor and ", name, " disagree. ", verdict)
+  }
+}
+
+run_row <- function(row) {
+  scopes <- prepare(row)
+  check_agreement(row, scopes)
+  base <- if (is.null(row$base)) c(NA, 1) else measure(row$base, scopes$base, seconds)
+  scopes$base <- NULL
+  tch_empty_cache()
+  peer <- function(library) function() as.double(ask("measure", library, row[[library]], seconds))
+  times <- race(list(
+    function() measure(call("tch_eval", row$ctensor), scopes$ctensor, seconds),
+    peer("torch"), peer("numpy")
+  ))
+  speed <- min(times[-1]) / times[1]
+  table_row(
+    row$name, three_digits(1000 * c(times, base[1] / base[2])), sprintf("%.2fx", speed),
+    paste0(row$target, "x", if (speed < row$target) ", missed")
+  )
+}
+
+print(tch_info())
+cat(R.version.string, "\n", ask("threads", tch_get_num_threads()), "\n", sep = "")
+table_header("Work", "ctensor, ms", "PyTorch", "NumPy", "base R", "Speed", "Target")
+for (row in chosen(rows)) run_row(row)
+invisible(close(requests))
+close(replies)
+
+table_header("Budget", "Measured", "Limit", "Ratio")
+for (budget in chosen(budgets)) {
+  figures <- budget$run()
+  table_row(
+    budget$name, paste(three_digits(figures), budget$unit),
+    sprintf("%.2f%s", figures[1] / figures[2], if (figures[1] > figures[2]) ", missed" else "")
+  )
+}

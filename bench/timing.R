@@ -1,0 +1,35 @@
+# Runs `code` for about `seconds`. Each result is held until the next one exists, and garbage
+# collection is part of the time. Returns the seconds spent and the number of runs.
+measure <- function(code, scope, seconds) {
+  repeated <- compiler::cmpfun(eval(bquote(function(times) {
+    for (i in seq_len(times)) result <- .(code)
+  }), scope))
+  run <- function(times) {
+    start <- Sys.time()
+    repeated(times)
+    c(as.double(Sys.time() - start, units = "secs"), times)
+  }
+  warm_up <- run(1)
+  while (warm_up[1] < seconds / 5) warm_up <- run(2 * warm_up[2])
+  run(ceiling(seconds / warm_up[1] * warm_up[2]))
+}
+
+# The mean seconds per run of each contestant, a function that returns what measure() does. They
+# take turns, so that a slow spell of the machine falls on all of them.
+race <- function(contestants, rounds = 5) {
+  totals <- replicate(rounds, vapply(contestants, function(contestant) {
+    Sys.sleep(0.15) # lets the last contestant's threads stop spinning
+    contestant()
+  }, c(0, 0)))
+  rowSums(totals[1, , , drop = FALSE], dims = 2)[1, ] / rowSums(totals[2, , , drop = FALSE], dims = 2)[1, ]
+}
+
+table_row <- function(...) cat("|", paste(c(...), collapse = " | "), "|\n")
+
+table_header <- function(...) {
+  cat("\n")
+  table_row(...)
+  table_row(rep("---", ...length()))
+}
+
+three_digits <- function(x) ifelse(is.na(x), "", formatC(signif(x, 3), format = "fg", digits = 3))

@@ -1,0 +1,126 @@
+// The bridge between R and the engine. Its functions start with ctr_ and fail by raising an R
+// error. They run inside ctr_guard(), which releases the engine's temporaries however it is left.
+#ifndef CTR_BRIDGE_H
+#define CTR_BRIDGE_H
+
+#define R_NO_REMAP
+#include <R.h>
+#include <R_ext/Rdynload.h>
+#include <Rinternals.h>
+
+#include "core/op.h"
+#include "core/tensor.h"
+
+#ifdef __GNUC__
+#define CTR_NORETURN __attribute__((noreturn))
+#else
+#define CTR_NORETURN
+#endif
+
+// guard.c
+
+extern SEXP ctr_namespace;
+void ctr_init_guard(SEXP namespace);
+SEXP ctr_guard(SEXP (*body)(void *), void *arguments);
+// Raises the error that the engine recorded last.
+CTR_NORETURN void ctr_raise(void);
+#define CTR_FAIL(...) (ct_set_error(__VA_ARGS__), ctr_raise())
+
+static inline void ctr_check(bool succeeded) {
+  if (!succeeded)
+    ctr_raise();
+}
+
+static inline ct_tensor *ctr_checked(ct_tensor *x) {
+  ctr_check(x != NULL);
+  return x;
+}
+
+// handle.c
+
+void ctr_register_handles(DllInfo *dll);
+void ctr_init_handles(void);
+bool ctr_is_tensor(SEXP x);
+// The tensor of an R object that must be one.
+ct_tensor *ctr_unwrap(SEXP x, const char *arg);
+// An R object for a result, which aliases no other tensor. Raises if `x` is NULL.
+SEXP ctr_wrap(ct_tensor *x);
+// A named list of results. `names` ends with "".
+SEXP ctr_wrap_list(const char **names, ct_tensor *const *tensors);
+// Lets small tensors that are no longer reachable be collected.
+void ctr_close_slab(void);
+void ctr_forget_stored(void);
+
+// arguments.c
+
+// What `x` is, for a message: "a character vector of length 2".
+ct_text ctr_describe(SEXP x);
+bool ctr_flag(SEXP x, const char *arg);
+const char *ctr_string(SEXP x, const char *arg);
+// Not NA or NaN.
+double ctr_number(SEXP x, const char *arg);
+double ctr_finite(SEXP x, const char *arg);
+int64_t ctr_whole(SEXP x, const char *arg);
+int64_t ctr_count(SEXP x, const char *arg);
+// A vector of whole numbers, in memory of the current scope.
+int64_t *ctr_wholes(SEXP x, const char *arg, int64_t *count);
+// NULL gives `fallback`.
+ct_dtype ctr_dtype(SEXP x, ct_dtype fallback);
+// Whole numbers of any sign, one per dimension; and sizes.
+ct_shape ctr_per_dim(SEXP x, const char *arg);
+ct_shape ctr_shape(SEXP x, const char *arg);
+// From 1-based or negative to 0-based. A 0-d tensor accepts 1 and -1.
+int ctr_dim_of(int64_t dim, int ndim, const char *arg);
+int ctr_dim(SEXP x, int ndim, const char *arg);
+// NULL is all of them.
+ct_dims ctr_dims(SEXP x, int ndim, const char *arg);
+
+// from_r.c
+
+// A tensor as it is, or an R value as tensor() converts it.
+ct_tensor *ctr_tensor(SEXP x, const char *arg);
+// The same, as `dtype`; a value that the dtype cannot hold is an error.
+ct_tensor *ctr_tensor_as(SEXP x, ct_dtype dtype, const char *arg);
+
+typedef enum {
+  CTR_EXACT,  // NA among integers is an error unless a tensor operand is a float
+  CTR_FLOAT,  // the result is a float anyway
+  CTR_COMPARE // R values keep their full precision beside integers
+} ctr_use;
+
+// The operands of one operation. R values of length 1 become scalars if `scalars` is set.
+void ctr_operands(int count, const SEXP *values, const char *const *args, ctr_use use, bool scalars,
+                  ct_tensor **operands);
+
+// to_r.c
+
+// The values as the R type of their dtype, with `dim` above one dimension.
+SEXP ctr_array(ct_tensor *x);
+// Integers if they all fit, else doubles.
+SEXP ctr_sizes(const int64_t *sizes, int count);
+
+// text.c
+
+ct_tensor *ctr_encode_text(SEXP x, ct_shape shape, const char *arg);
+
+// elementwise.c
+
+void ctr_init_elementwise(void);
+
+// The .Call entries.
+
+#define CTR_PARAMETERS_0 void
+#define CTR_PARAMETERS_1 SEXP a
+#define CTR_PARAMETERS_2 CTR_PARAMETERS_1, SEXP b
+#define CTR_PARAMETERS_3 CTR_PARAMETERS_2, SEXP c
+#define CTR_PARAMETERS_4 CTR_PARAMETERS_3, SEXP d
+#define CTR_PARAMETERS_5 CTR_PARAMETERS_4, SEXP e
+#define CTR_PARAMETERS_6 CTR_PARAMETERS_5, SEXP f
+
+#define ENTRY(name, arity) SEXP call_##name(CTR_PARAMETERS_##arity);
+#include "entries.h"
+
+// The .External entry, whose arguments carry their names.
+SEXP call_apply(SEXP arguments);
+
+#endif

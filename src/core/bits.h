@@ -1,0 +1,101 @@
+// Conversions between float formats, without branches so that loops over them vectorise.
+//
+// R's NA is a NaN whose payload is 1954. A hardware conversion keeps the high payload bits and
+// would drop it, so each format has its own NA, a quiet NaN that ends in 1954, and conversions
+// map one to the other. Arithmetic hands a NaN operand's payload on to its result.
+#ifndef CT_BITS_H
+#define CT_BITS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#if defined(__GNUC__)
+#define CT_INLINE static inline __attribute__((always_inline, unused))
+#else
+#define CT_INLINE static inline
+#endif
+
+#define CT_NA_PAYLOAD 1954u
+#define CT_NA_F16 0x7FA2u
+#define CT_NA_F32 0x7FC007A2u
+#define CT_NA_F64 0x7FF80000000007A2u
+
+typedef union {
+  float value;
+  uint32_t bits;
+} ct_pun_f32;
+
+typedef union {
+  double value;
+  uint64_t bits;
+} ct_pun_f64;
+
+CT_INLINE uint32_t ct_bits_f32(float value) {
+  return (ct_pun_f32){.value = value}.bits;
+}
+
+CT_INLINE uint64_t ct_bits_f64(double value) {
+  return (ct_pun_f64){.value = value}.bits;
+}
+
+CT_INLINE float ct_from_bits_f32(uint32_t bits) {
+  return (ct_pun_f32){.bits = bits}.value;
+}
+
+CT_INLINE double ct_from_bits_f64(uint64_t bits) {
+  return (ct_pun_f64){.bits = bits}.value;
+}
+
+CT_INLINE bool ct_is_na_f32(float x) {
+  return (ct_bits_f32(x) & 0x7FFFFFFFu) == CT_NA_F32;
+}
+
+CT_INLINE bool ct_is_na_f64(double x) {
+  return (x != x) & ((ct_bits_f64(x) & 0xFFFFFFFFu) == CT_NA_PAYLOAD);
+}
+
+CT_INLINE double ct_widen(float x) {
+  double wide = x;
+  return ct_is_na_f32(x) ? ct_from_bits_f64(CT_NA_F64) : wide;
+}
+
+CT_INLINE float ct_narrow(double x) {
+  float narrow = (float)x;
+  bool has_payload = (uint32_t)ct_bits_f64(x) == CT_NA_PAYLOAD;
+  return ((narrow != narrow) & has_payload) ? ct_from_bits_f32(CT_NA_F32) : narrow;
+}
+
+CT_INLINE float ct_half_to_float(uint16_t half) {
+  uint32_t magnitude = half & 0x7FFFu;
+  uint32_t normal = (magnitude << 13) + ((127u - 15u) << 23);
+  uint32_t subnormal = ct_bits_f32((float)(int32_t)magnitude * 0x1p-24f);
+  uint32_t bits = magnitude < 0x0400u ? subnormal : normal;
+  bits = magnitude >= 0x7C00u ? (magnitude << 13) | 0x7F800000u : bits;
+  bits = magnitude == CT_NA_F16 ? CT_NA_F32 : bits;
+  return ct_from_bits_f32(bits | (uint32_t)(half & 0x8000u) << 16);
+}
+
+// Rounds to nearest, ties to even.
+CT_INLINE uint16_t ct_float_to_half(float x) {
+  uint32_t magnitude = ct_bits_f32(x) & 0x7FFFFFFFu;
+  // The spacing of floats above 0.5 is that of subnormal halves, so the addition rounds.
+  uint32_t subnormal = ct_bits_f32(ct_from_bits_f32(magnitude) + 0.5f) - ct_bits_f32(0.5f);
+  uint32_t rounded = magnitude + 0xFFFu + ((magnitude >> 13) & 1u);
+  uint32_t normal = (rounded - ((127u - 15u) << 23)) >> 13;
+  uint32_t half = magnitude < ct_bits_f32(0x1p-14f) ? subnormal : normal;
+  half = magnitude >= ct_bits_f32(65520.0f) ? 0x7C00u : half;
+  half = magnitude > 0x7F800000u ? 0x7E00u : half;
+  half = magnitude == CT_NA_F32 ? CT_NA_F16 : half;
+  return (uint16_t)(half | ((ct_bits_f32(x) >> 16) & 0x8000u));
+}
+
+// C leaves an out-of-range conversion undefined. Here it gives the lowest integer.
+CT_INLINE int64_t ct_double_to_int64(double x) {
+  return (int64_t)(((x >= -0x1p63) & (x < 0x1p63)) ? x : -0x1p63);
+}
+
+CT_INLINE int32_t ct_double_to_int32(double x) {
+  return (int32_t)(((x >= -0x1p31) & (x < 0x1p31)) ? x : -0x1p31);
+}
+
+#endif

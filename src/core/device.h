@@ -1,0 +1,60 @@
+// The table of functions that a device supplies. Arguments arrive checked, promoted, broadcast
+// and evaluated; results are allocated by the caller and are not empty.
+#ifndef CT_DEVICE_H
+#define CT_DEVICE_H
+
+#include "core/program.h"
+#include "core/tensor.h"
+
+typedef enum {
+  CT_REDUCE_SUM,
+  CT_REDUCE_PROD,
+  CT_REDUCE_MAX,
+  CT_REDUCE_MIN,
+  CT_REDUCE_ARGMAX,
+  CT_REDUCE_ARGMIN,
+  CT_REDUCE_COUNT
+} ct_reduce_kind;
+
+// Floats accumulate in float64 and integers in int64. A NaN is both the largest and the smallest
+// value, and the first of equal values wins. The order of accumulation depends on these fields
+// and the shape alone: not on threads, nor on where the program reads from.
+typedef struct {
+  ct_reduce_kind kind;
+  ct_dims dims;   // over at least one element
+  ct_order order; // of the input; the outputs are dense in the same order
+  double divisor; // applied to a float result before it is rounded to its dtype
+} ct_reduction;
+
+typedef enum { CT_RANDOM_UNIFORM, CT_RANDOM_NORMAL, CT_RANDOM_INTEGER } ct_random_kind;
+
+// Element i of a draw depends on this and on i alone; core/philox.h has the layout.
+typedef struct {
+  ct_random_kind kind;
+  uint64_t key;
+  int64_t low; // integers are low + [0, range)
+  uint64_t range;
+} ct_draw;
+
+struct ct_device {
+  const char *name;
+  void *(*alloc)(int64_t bytes);
+  void (*free)(void *data);
+  // Writes the program's result, of out's dtype and shape, to `out`. The program may read `out`
+  // itself only element for element. A write `in_place` cannot be interrupted or fail halfway.
+  bool (*map)(const ct_program *program, ct_tensor *out, bool in_place);
+  // The program has a compute dtype. `positions` is int64, 0-based, and for the ARG kinds only.
+  bool (*reduce)(const ct_program *program, const ct_reduction *reduction, ct_tensor *values,
+                 ct_tensor *positions);
+  // Along runs of `length` consecutive elements of a dense float32 or float64 tensor.
+  bool (*softmax)(const ct_tensor *x, int64_t length, bool take_log, ct_tensor *out);
+  // One compute dtype and one batch shape. Each matrix of `out` has adjacent columns.
+  bool (*matmul)(const ct_tensor *a, const ct_tensor *b, ct_tensor *out);
+  // Fills a row-major tensor: float32 or float64, or int64 for integers.
+  bool (*random)(const ct_draw *draw, ct_tensor *out);
+};
+
+// Defined in src/cpu. Scalars and borrowed memory live on it.
+extern const ct_device ct_cpu;
+
+#endif

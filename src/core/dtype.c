@@ -1,0 +1,94 @@
+#include "core/dtype.h"
+
+#include <string.h>
+
+#include "core/bits.h"
+
+const ct_dtype_info ct_dtypes[CT_DTYPE_COUNT] = {
+    {"bool", "logical", "Byte", 1, CT_KIND_BOOL, CT_UINT8, 0, 1},
+    {"uint8", "uint8", "Byte", 1, CT_KIND_INTEGER, CT_UINT8, 0, UINT8_MAX},
+    {"int8", "int8", "Char", 1, CT_KIND_INTEGER, CT_INT32, INT8_MIN, INT8_MAX},
+    {"int16", "short", "Short", 2, CT_KIND_INTEGER, CT_INT32, INT16_MIN, INT16_MAX},
+    {"int32", "int", "Int", 4, CT_KIND_INTEGER, CT_INT32, INT32_MIN, INT32_MAX},
+    {"int64", "long", "Long", 8, CT_KIND_INTEGER, CT_INT64, INT64_MIN, INT64_MAX},
+    {"float16", "half", "Half", 2, CT_KIND_FLOAT, CT_FLOAT32, 0, 0},
+    {"float32", "float", "Float", 4, CT_KIND_FLOAT, CT_FLOAT32, 0, 0},
+    {"float64", "double", "Double", 8, CT_KIND_FLOAT, CT_FLOAT64, 0, 0},
+};
+
+static ct_dtype default_float = CT_FLOAT32;
+
+bool ct_dtype_parse(const char *name, ct_dtype *dtype) {
+  for (int i = 0; i < CT_DTYPE_COUNT; i++) {
+    if (strcmp(name, ct_dtypes[i].name) == 0 || strcmp(name, ct_dtypes[i].alias) == 0) {
+      *dtype = (ct_dtype)i;
+      return true;
+    }
+  }
+  return CT_FAIL(CT_ERROR_DTYPE,
+                 "`dtype` \"%.40s\" is unknown. Use \"float32\", \"float64\", \"float16\", "
+                 "\"uint8\", \"int8\", \"int16\", \"int32\", \"int64\" or \"bool\".",
+                 name);
+}
+
+// The enum is in promotion order, but for the one pair where neither type holds the other.
+ct_dtype ct_promote(ct_dtype a, ct_dtype b) {
+  if ((a == CT_UINT8 && b == CT_INT8) || (a == CT_INT8 && b == CT_UINT8))
+    return CT_INT16;
+  return a > b ? a : b;
+}
+
+ct_dtype ct_default_float(void) {
+  return default_float;
+}
+
+bool ct_set_default_float(ct_dtype dtype) {
+  if (!ct_is_float(dtype))
+    return CT_FAIL(CT_ERROR_DTYPE,
+                   "The default dtype must be \"float32\", \"float64\" or \"float16\", not \"%s\".",
+                   ct_dtype_name(dtype));
+  default_float = dtype;
+  return true;
+}
+
+double ct_load_double(const void *element, ct_dtype dtype) {
+  switch (dtype) {
+  case CT_FLOAT16: return ct_widen(ct_half_to_float(*(const uint16_t *)element));
+  case CT_FLOAT32: return ct_widen(*(const float *)element);
+  case CT_FLOAT64: return *(const double *)element;
+  default: return (double)ct_load_int(element, dtype);
+  }
+}
+
+int64_t ct_load_int(const void *element, ct_dtype dtype) {
+  switch (dtype) {
+  case CT_BOOL:
+  case CT_UINT8: return *(const uint8_t *)element;
+  case CT_INT8: return *(const int8_t *)element;
+  case CT_INT16: return *(const int16_t *)element;
+  case CT_INT32: return *(const int32_t *)element;
+  case CT_INT64: return *(const int64_t *)element;
+  default: return ct_double_to_int64(ct_load_double(element, dtype));
+  }
+}
+
+static float load_float(const void *element, ct_dtype dtype) {
+  return ct_is_float(dtype) ? ct_narrow(ct_load_double(element, dtype))
+                            : (float)ct_load_int(element, dtype);
+}
+
+ct_value ct_convert(const void *element, ct_dtype from, ct_dtype to) {
+  ct_value value = {.i64 = 0};
+  switch (to) {
+  case CT_BOOL: value.u8 = ct_load_double(element, from) != 0; break;
+  case CT_UINT8:
+  case CT_INT8: value.u8 = (uint8_t)ct_load_int(element, from); break;
+  case CT_INT16: value.i16 = (int16_t)ct_load_int(element, from); break;
+  case CT_INT32: value.i32 = (int32_t)ct_load_int(element, from); break;
+  case CT_INT64: value.i64 = ct_load_int(element, from); break;
+  case CT_FLOAT16: value.f16 = ct_float_to_half(load_float(element, from)); break;
+  case CT_FLOAT32: value.f32 = load_float(element, from); break;
+  default: value.f64 = ct_load_double(element, from); break;
+  }
+  return value;
+}

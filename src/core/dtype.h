@@ -1,0 +1,85 @@
+// Element types, their promotion, and single values.
+#ifndef CT_DTYPE_H
+#define CT_DTYPE_H
+
+#include "core/status.h"
+
+// CT_BOOL is what users see as a uint8 tensor marked as logical. Its bytes are 0 or 1.
+typedef enum {
+  CT_BOOL,
+  CT_UINT8,
+  CT_INT8,
+  CT_INT16,
+  CT_INT32,
+  CT_INT64,
+  CT_FLOAT16,
+  CT_FLOAT32,
+  CT_FLOAT64,
+  CT_AUTO // as an argument: the function chooses
+} ct_dtype;
+
+enum { CT_DTYPE_COUNT = CT_AUTO };
+
+typedef enum { CT_KIND_BOOL, CT_KIND_INTEGER, CT_KIND_FLOAT } ct_kind;
+
+typedef struct {
+  const char *name;
+  const char *alias;
+  const char *type_name; // "Float", as in FloatTensor
+  int size;
+  ct_kind kind;
+  ct_dtype compute; // the type whose loops do its arithmetic
+  int64_t min, max; // integers only
+} ct_dtype_info;
+
+extern const ct_dtype_info ct_dtypes[CT_DTYPE_COUNT];
+
+// One element of any dtype, at the start of the union.
+typedef union {
+  uint8_t u8;
+  int8_t i8;
+  int16_t i16;
+  int32_t i32;
+  int64_t i64;
+  uint16_t f16;
+  float f32;
+  double f64;
+} ct_value;
+
+static inline bool ct_is_float(ct_dtype dtype) {
+  return dtype >= CT_FLOAT16;
+}
+
+static inline int ct_dtype_size(ct_dtype dtype) {
+  return ct_dtypes[dtype].size;
+}
+
+static inline const char *ct_dtype_name(ct_dtype dtype) {
+  return ct_dtypes[dtype].name;
+}
+
+static inline bool ct_int_fits(int64_t value, ct_dtype dtype) {
+  return value >= ct_dtypes[dtype].min && value <= ct_dtypes[dtype].max;
+}
+
+// Whether `value` is a whole number that int64 holds.
+static inline bool ct_is_whole(double value) {
+  return value >= -0x1p63 && value < 0x1p63 && value == (double)(int64_t)value;
+}
+
+bool ct_dtype_parse(const char *name, ct_dtype *dtype);
+ct_dtype ct_promote(ct_dtype a, ct_dtype b);
+
+ct_dtype ct_default_float(void);
+bool ct_set_default_float(ct_dtype dtype);
+
+static inline ct_dtype ct_float_of(ct_dtype dtype) {
+  return ct_is_float(dtype) ? dtype : ct_default_float();
+}
+
+double ct_load_double(const void *element, ct_dtype dtype);
+int64_t ct_load_int(const void *element, ct_dtype dtype);
+// Converts as a cast in a program does.
+ct_value ct_convert(const void *element, ct_dtype from, ct_dtype to);
+
+#endif

@@ -1,0 +1,66 @@
+// Float formulas too long for their row of core/op_table.h. Included as core/math_template.h is.
+
+CT_INLINE T FN(minimum)(T a, T b) {
+  T smaller = a < b ? a : b;
+  return a != a ? a : smaller;
+}
+
+CT_INLINE T FN(maximum)(T a, T b) {
+  T larger = a > b ? a : b;
+  return a != a ? a : larger;
+}
+
+CT_INLINE T FN(remainder)(T a, T b) {
+  T rest = LIBM(fmod)(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+// Consistent with the remainder, which floor(a / b) is not: 1 / 0.1 rounds up to 10.
+CT_INLINE T FN(floor_divide)(T a, T b) {
+  if (b == 0)
+    return a / b;
+  T rest = LIBM(fmod)(a, b), quotient = LIBM(rint)((a - rest) / b);
+  if (rest != 0 && (rest < 0) != (b < 0))
+    quotient -= 1;
+  return quotient == 0 ? LIBM(copysign)(0, a / b) : quotient;
+}
+
+// R has no limit for a negative base and an exponent that is not a whole number.
+CT_INLINE T FN(r_pow)(T a, T b) {
+  if (a == 1 || b == 0)
+    return 1;
+  if (a < 0 && b == b && (isinf(b) || b != LIBM(floor)(b)))
+    return NAN;
+  return LIBM(pow)(a == 0 ? 0 : a, b);
+}
+
+CT_INLINE T FN(round_decimals)(T a, T decimals) {
+  T scale = LIBM(pow)(10, LIBM(fabs)(decimals));
+  if (decimals < 0)
+    return isinf(scale) ? a * 0 : LIBM(rint)(a / scale) * scale;
+  return isfinite(a * scale) ? LIBM(rint)(a * scale) / scale : a;
+}
+
+CT_INLINE T FN(clamped_logit)(T a, T eps) {
+  T p = a < eps ? eps : a > 1 - eps ? 1 - eps : a;
+  return FN(log)(p / (1 - p));
+}
+
+CT_INLINE T FN(softplus)(T a, T beta, T threshold) {
+  T smooth = FN(log1p)(FN(exp)(a * beta)) / beta;
+  return a * beta > threshold ? a : smooth;
+}
+
+CT_INLINE bool FN(isclose)(T a, T b, T rtol, T atol) {
+  T gap = LIBM(fabs)(a - b);
+  return (a == b) | ((gap < INFINITY) & (gap <= atol + LIBM(fabs)(rtol * b)));
+}
+
+// Two standard normals by Box and Muller, from a uniform in (0, 1) and one in [-1/2, 1/2) that
+// gives the angle within a quadrant. Nothing is fused, so every machine gets the same bits.
+CT_INLINE void FN(normal_pair)(T uniform, T turn, UT quarter, T *first, T *second) {
+  T radius = LIBM(sqrt)(-2 * FN(log_normal)(uniform, 0, false));
+  T angle = turn * (T)1.5707963267948966;
+  *first = radius * FN(sin_quadrant)(angle, quarter, false);
+  *second = radius * FN(sin_quadrant)(angle, quarter + 1, false);
+}

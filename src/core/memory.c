@@ -1,0 +1,196 @@
+#include "core/memory.h"
+
+#include <stdlib.h>
+
+#include "core/shape.h"
+#include "core/system.h"
+
+#define KIB ((int64_t)1 << 10)
+#define MIB ((int64_t)1 << 20)
+
+// Blocks up to UNPOOLED come from malloc() and go back to it. Larger ones are rounded up to one of
+// eight sizes per power of two and pooled. From PAGED on they are whole pages from the system.
+#define UNPOOLED KIB
+#define PAGED (256 * KIB)
+// Requests below this size are not worth a question to the system.
+#define UNCHECKED (64 * MIB)
+enum { ALIGNMENT = 64, CLASS_COUNT = 8 * 64 };
+
+// Stands just before a block's data.
+typedef struct header {
+  void *base;
+  struct header *next;
+  int64_t bytes;
+  int64_t size_class;
+} header;
+
+static struct {
+  header *first;
+  uint64_t last_used;
+} classes[CLASS_COUNT];
+
+static ct_memory_stats stats;
+static uint64_t clock_ticks;
+// The lowest live size since the last collection of any kind, and since the last full one.
+static int64_t floor_minor, floor_full;
+
+static int64_t round_to_class(int64_t bytes, int *size_class) {
+  int shift = 0;
+  while ((bytes - 1) >> shift >= 16)
+    shift++;
+  int64_t steps = ((bytes - 1) >> shift) + 1; // 9 to 16
+  *size_class = 8 * shift + (int)steps - 9;
+  return steps << shift;
+}
+
+static void give_back(header *block) {
+  if (block->bytes >= PAGED)
+    ct_pages_free(block->base, (size_t)block->bytes);
+  else
+    free(block->base);
+}
+
+static header *take_cached(int size_class) {
+  header *block = classes[size_class].first;
+  if (block) {
+    classes[size_class].first = block->next;
+    stats.cached_bytes -= block->bytes;
+  }
+  return block;
+}
+
+// Gives back blocks, from the sizes asked for longest ago, until at most `limit` bytes are cached.
+static void trim_cache(int64_t limit) {
+  while (stats.cached_bytes > limit) {
+    int oldest = -1;
+    for (int c = 0; c < CLASS_COUNT; c++) {
+      if (classes[c].first && (oldest < 0 || classes[c].last_used < classes[oldest].last_used))
+        oldest = c;
+    }
+    while (classes[oldest].first && stats.cached_bytes > limit)
+      give_back(take_cached(oldest));
+  }
+}
+
+static int64_t cache_limit(void) {
+  return ct_min(1024 * MIB, ct_system_memory() / 8);
+}
+
+static void collect(bool full) {
+  ct_host_collect(full);
+  floor_minor = stats.live_bytes;
+  if (full)
+    floor_full = stats.live_bytes;
+}
+
+// A minor collection takes about a millisecond and a full one fifty times that. Minor ones start
+// once the bytes allocated since the last would repay the cost. They promote the results that are
+// in use at that moment, which only a full collection frees, so those have a budget of their own.
+static void collect_if_due(int64_t request) {
+  int64_t scale = ct_min(32 * MIB, ct_system_memory() / 128);
+  int64_t minor_budget = ct_max(2 * scale, ct_min(24 * request, 8 * scale));
+  if (stats.live_bytes - floor_minor < ct_max(minor_budget, floor_minor / 8))
+    return;
+  collect(false);
+  if (stats.live_bytes - floor_full > ct_max(10 * scale, floor_full / 2))
+    collect(true);
+}
+
+static bool has_room(int64_t bytes) {
+  return stats.live_bytes + stats.cached_bytes + bytes <= ct_system_memory() &&
+         bytes + UNCHECKED <= ct_system_memory_available();
+}
+
+static void reclaim(void) {
+  collect(true);
+  ct_memory_empty_cache();
+}
+
+static bool fail_to_allocate(int64_t bytes) {
+  return CT_FAIL(CT_ERROR_MEMORY,
+                 "Cannot allocate %.1f GB: tensors hold %.1f GB and the system has %.1f GB to "
+                 "spare.\nRemove tensors you no longer need, or use a smaller size or dtype.",
+                 (double)bytes / 1e9, (double)stats.live_bytes / 1e9,
+                 (double)ct_system_memory_available() / 1e9);
+}
+
+bool ct_memory_check(int64_t bytes) {
+  if (bytes < UNCHECKED || has_room(bytes))
+    return true;
+  if (bytes <= ct_system_memory())
+    reclaim();
+  return has_room(bytes) || fail_to_allocate(bytes);
+}
+
+static header *new_block(int64_t bytes, int size_class) {
+  char *base = bytes >= PAGED ? ct_pages_alloc((size_t)bytes) : malloc((size_t)bytes);
+  if (!base)
+    return NULL;
+  char *data = base + sizeof(header);
+  if (size_class >= 0)
+    data += (ALIGNMENT - (uintptr_t)data % ALIGNMENT) % ALIGNMENT;
+  header *block = (header *)data - 1;
+  *block = (header){.base = base, .bytes = bytes, .size_class = size_class};
+  return block;
+}
+
+static header *pooled_block(int64_t request) {
+  int size_class;
+  int64_t bytes = round_to_class(request + (int64_t)sizeof(header) + ALIGNMENT, &size_class);
+  classes[size_class].last_used = ++clock_ticks;
+  collect_if_due(bytes);
+  header *block = take_cached(size_class);
+  if (block || !ct_memory_check(bytes))
+    return block;
+  trim_cache(ct_max(cache_limit() - bytes, 0));
+  block = new_block(bytes, size_class);
+  if (!block) {
+    reclaim();
+    block = new_block(bytes, size_class);
+  }
+  if (!block)
+    fail_to_allocate(bytes);
+  return block;
+}
+
+void *ct_memory_alloc(int64_t bytes) {
+  header *block;
+  if (bytes > UNPOOLED)
+    block = pooled_block(bytes);
+  else if (!(block = new_block(bytes + (int64_t)sizeof(header), -1)))
+    fail_to_allocate(bytes);
+  if (!block)
+    return NULL;
+  stats.live_bytes += block->bytes;
+  stats.live_blocks++;
+  return block + 1;
+}
+
+void ct_memory_free(void *data) {
+  header *block = (header *)data - 1;
+  stats.live_bytes -= block->bytes;
+  stats.live_blocks--;
+  floor_minor = ct_min(floor_minor, stats.live_bytes);
+  floor_full = ct_min(floor_full, stats.live_bytes);
+  if (block->size_class < 0 || block->bytes > cache_limit()) {
+    give_back(block);
+    return;
+  }
+  block->next = classes[block->size_class].first;
+  classes[block->size_class].first = block;
+  stats.cached_bytes += block->bytes;
+  trim_cache(cache_limit());
+}
+
+ct_memory_stats ct_memory_report(void) {
+  return stats;
+}
+
+void ct_memory_empty_cache(void) {
+  trim_cache(0);
+}
+
+void *ct_object_alloc(size_t bytes) {
+  void *object = malloc(bytes);
+  return object ? object : CT_FAIL_NULL(CT_ERROR_MEMORY, "Out of memory.");
+}

@@ -1,0 +1,26 @@
+// Host memory for elements: a pool of freed blocks, and the policy that starts the host's
+// garbage collector, which cannot see these bytes.
+#ifndef CT_MEMORY_H
+#define CT_MEMORY_H
+
+#include "core/status.h"
+
+typedef struct {
+  int64_t live_bytes, cached_bytes, live_blocks;
+} ct_memory_stats;
+
+// Aligned to 64 bytes above 1 KiB. May run the host's collector.
+void *ct_memory_alloc(int64_t bytes);
+void ct_memory_free(void *data);
+
+// Fails unless the system has `bytes` to spare, after a collection if need be. Linux grants more
+// memory than it has and kills the process that touches it, so an allocation alone proves nothing.
+bool ct_memory_check(int64_t bytes);
+
+ct_memory_stats ct_memory_report(void);
+void ct_memory_empty_cache(void);
+
+// A small object of the engine's own.
+void *ct_object_alloc(size_t bytes);
+
+#endif

@@ -1,0 +1,84 @@
+// Shapes, strides and memory orders. Dimensions are 0-based in the engine and 1-based in its
+// messages. Strides count elements.
+#ifndef CT_SHAPE_H
+#define CT_SHAPE_H
+
+#include "core/status.h"
+
+enum { CT_MAX_DIMS = 16 };
+
+// R's longest vector. With it, a size in bytes cannot overflow.
+#define CT_MAX_NUMEL ((int64_t)1 << 52)
+
+typedef struct {
+  int ndim;
+  int64_t size[CT_MAX_DIMS];
+} ct_shape;
+
+// A memory order: dimensions from the slowest-moving to the fastest.
+typedef struct {
+  uint8_t dim[CT_MAX_DIMS];
+} ct_order;
+
+// A set of dimensions, one bit each.
+typedef uint32_t ct_dims;
+
+// Text by value, for use as an argument: `ct_shape_text(&shape).text`.
+typedef struct {
+  char text[CT_MAX_DIMS * 18 + 4];
+} ct_text;
+
+static inline int64_t ct_min(int64_t a, int64_t b) {
+  return a < b ? a : b;
+}
+
+static inline int64_t ct_max(int64_t a, int64_t b) {
+  return a > b ? a : b;
+}
+
+static inline int64_t ct_ceil_div(int64_t a, int64_t b) {
+  return (a + b - 1) / b;
+}
+
+static inline ct_dims ct_dim_bit(int dim) {
+  return (ct_dims)1 << dim;
+}
+
+static inline ct_dims ct_all_dims(const ct_shape *shape) {
+  return ct_dim_bit(shape->ndim) - 1;
+}
+
+static inline bool ct_has_dim(ct_dims dims, int dim) {
+  return (dims & ct_dim_bit(dim)) != 0;
+}
+
+// For shapes that passed ct_shape_check(), as every tensor's has.
+static inline int64_t ct_shape_numel(const ct_shape *shape) {
+  int64_t numel = 1;
+  for (int d = 0; d < shape->ndim; d++)
+    numel *= shape->size[d];
+  return numel;
+}
+
+bool ct_shape_check(const ct_shape *shape);
+bool ct_rank_check(int64_t ndim);
+bool ct_shape_equal(const ct_shape *a, const ct_shape *b);
+// The product of the sizes of `dims`.
+int64_t ct_shape_count(const ct_shape *shape, ct_dims dims);
+// Grows `shape` to the broadcast of itself and `other`.
+bool ct_shape_broadcast(ct_shape *shape, const ct_shape *other);
+bool ct_shape_expands_to(const ct_shape *shape, const ct_shape *target);
+ct_text ct_shape_text(const ct_shape *shape);
+
+ct_order ct_row_major(void);
+ct_order ct_column_major(int ndim);
+// The order that `strides` follow. Where they are silent (size 1, stride 0) it is row-major.
+ct_order ct_order_of(const ct_shape *shape, const int64_t *strides);
+void ct_dense_strides(const ct_shape *shape, ct_order order, int64_t *strides);
+// Whether two sets of strides address the same elements.
+bool ct_strides_equal(const ct_shape *shape, const int64_t *a, const int64_t *b);
+// The strides that read a tensor of `shape` as one of the larger shape `target`.
+void ct_broadcast_strides(const ct_shape *shape, const int64_t *strides, const ct_shape *target,
+                          int64_t *result);
+
+#endif

@@ -1,0 +1,133 @@
+#include "core/special.h"
+
+#include <math.h>
+#include <stdbool.h>
+
+static const double pi = 3.14159265358979323846;
+
+// The reductions below are exact, so whole and half arguments give exactly 0 and 1.
+double ct_sinpi(double x) {
+  double r = remainder(x, 2);
+  return sin(pi * (fabs(r) > 0.5 ? copysign(1, r) - r : r));
+}
+
+double ct_cospi(double x) {
+  double r = fabs(remainder(x, 2));
+  return r < 0.25 ? cos(pi * r) : ct_sinpi(0.5 - r);
+}
+
+double ct_tanpi(double x) {
+  double r = remainder(x, 1);
+  if (fabs(r) == 0.5)
+    return NAN;
+  return fabs(r) == 0.25 ? 4 * r : ct_sinpi(r) / ct_cospi(r);
+}
+
+// The Bernoulli numbers B2 to B16, for the asymptotic series, which hold from ASYMPTOTIC up.
+static const double bernoulli[] = {1.0 / 6,  -1.0 / 30,     1.0 / 42, -1.0 / 30,
+                                   5.0 / 66, -691.0 / 2730, 7.0 / 6,  -3617.0 / 510};
+enum { BERNOULLI_COUNT = sizeof bernoulli / sizeof *bernoulli, ASYMPTOTIC = 12 };
+
+double ct_digamma(double x) {
+  if (x == 0)
+    return copysign(INFINITY, -x);
+  if (x < 0)
+    return x == floor(x) ? NAN : ct_digamma(1 - x) - pi * ct_cospi(x) / ct_sinpi(x);
+  double shift = 0, series = 0;
+  while (x < ASYMPTOTIC)
+    shift += 1 / x++;
+  for (int k = BERNOULLI_COUNT; k >= 1; k--)
+    series = (series + bernoulli[k - 1] / (2 * k)) / (x * x);
+  return log(x) - 0.5 / x - series - shift;
+}
+
+double ct_trigamma(double x) {
+  if (x <= 0)
+    return x == floor(x) ? INFINITY : pow(pi / ct_sinpi(x), 2) - ct_trigamma(1 - x);
+  double shift = 0, series = 0;
+  while (x < ASYMPTOTIC) {
+    shift += 1 / (x * x);
+    x += 1;
+  }
+  for (int k = BERNOULLI_COUNT; k >= 1; k--)
+    series = (series + bernoulli[k - 1]) / (x * x);
+  return shift + (1 + 0.5 / x + series) / x;
+}
+
+// Winitzki's closed form, good to 0.2%, then Halley's method, which triples the digits each step.
+// Near 1 the residual is taken from erfc(), where erf() has no digits left.
+double ct_erfinv(double y) {
+  double size = fabs(y);
+  if (!(size < 1))
+    return size == 1 ? y * INFINITY : size > 1 ? NAN : y;
+  if (size < 1e-9)
+    return y * sqrt(pi) / 2;
+  double w = log1p(-size) + log1p(size), centre = 2 / (pi * 0.147) + w / 2;
+  double x = size < 1e-3 ? size * sqrt(pi) / 2 : sqrt(sqrt(centre * centre - w / 0.147) - centre);
+  for (int step = 0; step < 3; step++) {
+    double residual = size < 0.5 ? erf(x) - size : (1 - size) - erfc(x);
+    double newton = residual * sqrt(pi) / 2 * exp(x * x);
+    x -= newton / (1 + x * newton);
+  }
+  return copysign(x, y);
+}
+
+// x * 10^exponent, through two factors where one would overflow.
+static double times_ten_to(double x, double exponent) {
+  if (fabs(exponent) > 300)
+    return times_ten_to(times_ten_to(x, copysign(300, exponent)),
+                        exponent - copysign(300, exponent));
+  return exponent < 0 ? x / pow(10, -exponent) : x * pow(10, exponent);
+}
+
+// Of the two candidates, the one whose double is nearer to x; the even one in a tie. That is how
+// round(0.15, 1) is 0.1. Digits beyond the fifteen that a double holds leave x as it is.
+double ct_round_digits(double x, double digits) {
+  if (!isfinite(x) || x == 0 || digits + (logb(x) + 0.5) * log10(2) > 15)
+    return x;
+  if (digits < -308)
+    return 0;
+  double size = fabs(x), scaled = times_ten_to(size, digits), whole = floor(scaled);
+  double down = times_ten_to(whole, -digits), up = times_ten_to(ceil(scaled), -digits);
+  bool goes_down = size - down < up - size || (size - down == up - size && fmod(whole, 2) == 0);
+  return copysign(goes_down ? down : up, x);
+}
+
+double ct_signif(double x, double digits) {
+  if (!isfinite(x) || x == 0 || digits > 22)
+    return x;
+  double exponent = fmax(digits, 1) - 1 - floor(log10(fabs(x)));
+  double rounded = times_ten_to(nearbyint(times_ten_to(x, exponent)), -exponent);
+  return isfinite(rounded) ? rounded : x;
+}
+
+static uint64_t magnitude(int64_t x) {
+  return x < 0 ? 0 - (uint64_t)x : (uint64_t)x;
+}
+
+int64_t ct_int_round(int64_t x, int64_t digits) {
+  if (digits >= 0 || digits < -19)
+    return digits >= 0 ? x : 0;
+  uint64_t unit = (uint64_t)ct_int_pow(10, -digits);
+  uint64_t units = magnitude(x) / unit, rest = magnitude(x) % unit;
+  units += rest > unit / 2 || (rest == unit / 2 && units % 2 == 1);
+  return (int64_t)(x < 0 ? 0 - units * unit : units * unit);
+}
+
+int64_t ct_int_signif(int64_t x, int64_t digits) {
+  int length = 0;
+  for (uint64_t rest = magnitude(x); rest > 0; rest /= 10)
+    length++;
+  return ct_int_round(x, (digits > 1 ? digits : 1) - length);
+}
+
+int64_t ct_int_pow(int64_t base, int64_t exponent) {
+  if (exponent < 0 && magnitude(base) != 1)
+    return 0;
+  uint64_t result = 1, factor = (uint64_t)base;
+  for (uint64_t rest = magnitude(exponent); rest > 0; rest >>= 1) {
+    result *= rest & 1 ? factor : 1;
+    factor *= factor;
+  }
+  return (int64_t)result;
+}

@@ -1,0 +1,18 @@
+// What the engine needs from the operating system.
+#ifndef CT_SYSTEM_H
+#define CT_SYSTEM_H
+
+#include "core/status.h"
+
+// Bytes this process may use at most, and bytes it could take now without being killed.
+int64_t ct_system_memory(void);
+int64_t ct_system_memory_available(void);
+int ct_system_cores(void);
+
+// Pages straight from the system, which takes them back when they are freed.
+void *ct_pages_alloc(size_t bytes);
+void ct_pages_free(void *pages, size_t bytes);
+// Asks for huge pages under memory that is about to be written for the first time.
+void ct_pages_prefer_huge(void *start, size_t bytes);
+
+#endif

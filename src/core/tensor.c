@@ -1,0 +1,156 @@
+#include "core/tensor.h"
+
+#include <stdlib.h>
+
+#include "core/device.h"
+#include "core/expr.h"
+#include "core/memory.h"
+#include "core/scope.h"
+
+ct_buffer *ct_buffer_retain(ct_buffer *buffer) {
+  buffer->refs++;
+  return buffer;
+}
+
+// Recurses through pending expressions, whose size is bounded.
+void ct_buffer_release(ct_buffer *buffer) {
+  if (--buffer->refs > 0)
+    return;
+  if (buffer->pending)
+    ct_expr_free(buffer->pending);
+  if (buffer->data && !buffer->borrowed)
+    buffer->device->free(buffer->data);
+  free(buffer);
+}
+
+bool ct_buffer_allocate(ct_buffer *buffer) {
+  buffer->data = buffer->device->alloc(buffer->bytes);
+  return buffer->data != NULL;
+}
+
+ct_tensor *ct_retain(ct_tensor *x) {
+  x->refs++;
+  return x;
+}
+
+void ct_release(ct_tensor *x) {
+  if (--x->refs > 0)
+    return;
+  if (--x->storage->refs == 0) {
+    ct_buffer_release(x->storage->buffer);
+    free(x->storage);
+  }
+  free(x);
+}
+
+void ct_adopt(ct_tensor *x, const ct_tensor *values) {
+  ct_buffer *old = ct_buffer_of(x);
+  x->storage->buffer = ct_buffer_retain(ct_buffer_of(values));
+  x->offset = values->offset;
+  for (int d = 0; d < x->shape.ndim; d++)
+    x->strides[d] = values->strides[d];
+  ct_buffer_release(old);
+}
+
+static void release_from_scope(void *x) {
+  ct_release(x);
+}
+
+// A 0-d tensor on a new storage, which takes over one reference to `buffer`.
+static ct_tensor *tensor_over(ct_buffer *buffer, ct_dtype dtype) {
+  ct_tensor *x = ct_object_alloc(sizeof *x);
+  ct_storage *storage = ct_object_alloc(sizeof *storage);
+  if (!x || !storage) {
+    free(x);
+    free(storage);
+    ct_buffer_release(buffer);
+    return NULL;
+  }
+  *storage = (ct_storage){.refs = 1, .buffer = buffer};
+  // Field by field: clearing unused sizes and strides would slow every small operation.
+  x->refs = 1;
+  x->storage = storage;
+  x->dtype = dtype;
+  x->is_scalar = false;
+  x->offset = 0;
+  x->shape.ndim = 0;
+  return ct_scope_own(x, release_from_scope);
+}
+
+static void set_shape(ct_tensor *x, const ct_shape *shape) {
+  x->shape.ndim = shape->ndim;
+  for (int d = 0; d < shape->ndim; d++)
+    x->shape.size[d] = shape->size[d];
+}
+
+ct_tensor *ct_unallocated(const ct_device *device, ct_dtype dtype, const ct_shape *shape,
+                          ct_order order) {
+  ct_buffer *buffer = ct_shape_check(shape) ? ct_object_alloc(sizeof *buffer) : NULL;
+  if (!buffer)
+    return NULL;
+  int64_t bytes = ct_shape_numel(shape) * ct_dtype_size(dtype);
+  *buffer = (ct_buffer){.refs = 1, .device = device, .bytes = bytes};
+  ct_tensor *x = tensor_over(buffer, dtype);
+  if (!x)
+    return NULL;
+  set_shape(x, shape);
+  ct_dense_strides(shape, order, x->strides);
+  return x;
+}
+
+ct_tensor *ct_empty(const ct_device *device, ct_dtype dtype, const ct_shape *shape,
+                    ct_order order) {
+  ct_tensor *x = ct_unallocated(device, dtype, shape, order);
+  return x && ct_buffer_allocate(ct_buffer_of(x)) ? x : NULL;
+}
+
+ct_tensor *ct_borrow(void *data, ct_dtype dtype, const ct_shape *shape, ct_order order) {
+  ct_tensor *x = ct_unallocated(&ct_cpu, dtype, shape, order);
+  if (x) {
+    ct_buffer_of(x)->data = data;
+    ct_buffer_of(x)->borrowed = true;
+  }
+  return x;
+}
+
+ct_tensor *ct_snapshot(const ct_tensor *x) {
+  ct_tensor *copy = x ? tensor_over(ct_buffer_retain(ct_buffer_of(x)), x->dtype) : NULL;
+  if (!copy)
+    return NULL;
+  copy->offset = x->offset;
+  set_shape(copy, &x->shape);
+  for (int d = 0; d < x->shape.ndim; d++)
+    copy->strides[d] = x->strides[d];
+  return copy;
+}
+
+static ct_tensor *scalar_of(ct_dtype dtype, ct_value value) {
+  static const ct_shape no_dims;
+  ct_tensor *x = ct_empty(&ct_cpu, dtype, &no_dims, ct_row_major());
+  if (!x)
+    return NULL;
+  x->is_scalar = true;
+  if (dtype == CT_BOOL)
+    *(uint8_t *)ct_data(x) = value.u8;
+  else
+    *(ct_value *)ct_data(x) = value;
+  return x;
+}
+
+ct_tensor *ct_scalar_bool(bool value) {
+  return scalar_of(CT_BOOL, (ct_value){.u8 = value});
+}
+
+ct_tensor *ct_scalar_int(int64_t value) {
+  return scalar_of(CT_INT64, (ct_value){.i64 = value});
+}
+
+ct_tensor *ct_scalar(double value) {
+  return scalar_of(CT_FLOAT64, (ct_value){.f64 = value});
+}
+
+bool ct_is_dense_in(const ct_tensor *x, ct_order order) {
+  int64_t dense[CT_MAX_DIMS];
+  ct_dense_strides(&x->shape, order, dense);
+  return ct_strides_equal(&x->shape, x->strides, dense);
+}

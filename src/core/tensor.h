@@ -1,0 +1,92 @@
+// Tensors, storages and buffers.
+//
+// A tensor is a shape and strides over a storage. Tensors on one storage see each other's writes.
+// A storage points to a buffer, and a buffer with several owners is never written: the writer
+// moves its storage to another. So a tensor on a new storage over the same buffer is a free copy.
+// A buffer can be pending: it holds the expression for its values instead of the values.
+#ifndef CT_TENSOR_H
+#define CT_TENSOR_H
+
+#include "core/dtype.h"
+#include "core/shape.h"
+
+typedef struct ct_device ct_device;
+typedef struct ct_expr ct_expr;
+
+typedef struct {
+  int64_t refs;
+  const ct_device *device;
+  void *data; // NULL while pending
+  int64_t bytes;
+  ct_expr *pending;
+  bool borrowed; // `data` is someone else's, and outlives the buffer
+} ct_buffer;
+
+typedef struct {
+  int64_t refs;
+  ct_buffer *buffer;
+} ct_storage;
+
+typedef struct {
+  int64_t refs;
+  ct_storage *storage;
+  ct_dtype dtype;
+  // Made from a single number of the host language, as bool, int64 or float64. It takes its
+  // precision from the other operands of an operation.
+  bool is_scalar;
+  int64_t offset;
+  ct_shape shape;
+  int64_t strides[CT_MAX_DIMS];
+} ct_tensor;
+
+static inline ct_buffer *ct_buffer_of(const ct_tensor *x) {
+  return x->storage->buffer;
+}
+
+static inline const ct_device *ct_device_of(const ct_tensor *x) {
+  return ct_buffer_of(x)->device;
+}
+
+static inline int64_t ct_numel(const ct_tensor *x) {
+  return ct_shape_numel(&x->shape);
+}
+
+static inline ct_order ct_order_like(const ct_tensor *x) {
+  return ct_order_of(&x->shape, x->strides);
+}
+
+// The first element of a tensor that is not pending.
+static inline void *ct_data(const ct_tensor *x) {
+  return (char *)ct_buffer_of(x)->data + x->offset * ct_dtype_size(x->dtype);
+}
+
+ct_buffer *ct_buffer_retain(ct_buffer *buffer);
+void ct_buffer_release(ct_buffer *buffer);
+bool ct_buffer_allocate(ct_buffer *buffer);
+
+ct_tensor *ct_retain(ct_tensor *x);
+void ct_release(ct_tensor *x);
+
+// Moves `x` to the buffer and strides of `values`, which has its shape and dtype.
+void ct_adopt(ct_tensor *x, const ct_tensor *values);
+
+// The functions below return tensors that belong to the current scope.
+
+// Dense, with a buffer that has neither data nor an expression yet.
+ct_tensor *ct_unallocated(const ct_device *device, ct_dtype dtype, const ct_shape *shape,
+                          ct_order order);
+// Dense and uninitialised.
+ct_tensor *ct_empty(const ct_device *device, ct_dtype dtype, const ct_shape *shape, ct_order order);
+// Dense, over host memory. Neither it nor a pending result made from it may outlive that memory.
+ct_tensor *ct_borrow(void *data, ct_dtype dtype, const ct_shape *shape, ct_order order);
+// A copy that shares the buffer. The caller may change its shape, strides and offset.
+ct_tensor *ct_snapshot(const ct_tensor *x);
+
+ct_tensor *ct_scalar_bool(bool value);
+ct_tensor *ct_scalar_int(int64_t value);
+ct_tensor *ct_scalar(double value);
+
+// Whether the elements fill a range of memory without gaps, in that order.
+bool ct_is_dense_in(const ct_tensor *x, ct_order order);
+
+#endif

@@ -1,0 +1,22 @@
+// Float matrix products through whichever BLAS the package was built with: OpenBLAS
+// (CT_HAVE_OPENBLAS), a double-precision Fortran BLAS such as R's (CT_HAVE_FORTRAN_BLAS), or none.
+#ifndef CT_BLAS_H
+#define CT_BLAS_H
+
+#include "cpu/kernels.h"
+
+// NULL if BLAS has no product for `dtype`. The operands must pass ct_blas_accepts().
+ct_product ct_blas_product(ct_dtype dtype);
+bool ct_blas_accepts(ct_matrix x, int64_t rows, int64_t columns);
+
+// Between these calls BLAS starts no threads, so that it does not compete with the pool.
+// `ct_blas_enter` returns what `ct_blas_leave` needs to restore the host's setting.
+int ct_blas_enter(void);
+void ct_blas_leave(int saved);
+// Whether several threads may call it at once.
+bool ct_blas_is_reentrant(void);
+
+const char *ct_blas_name(void);
+const char *ct_blas_kernel(void);
+
+#endif

@@ -1,0 +1,68 @@
+#include "cpu/cpu.h"
+
+#include <string.h>
+
+#include "core/memory.h"
+#include "core/philox.h"
+#include "cpu/kernels.h"
+#include "cpu/parallel.h"
+
+void ct_cpu_init(void) {
+  const ct_kernels *sets[CT_MAX_KERNEL_SETS];
+  ct_active_kernels = sets[ct_usable_kernels(sets) - 1];
+  ct_parallel_init();
+}
+
+typedef struct {
+  const ct_tensor *x, *out;
+  int64_t length;
+  bool take_log;
+} softmax_job;
+
+static void softmax_rows(const void *data, int64_t begin, int64_t end, int thread) {
+  (void)thread;
+  const softmax_job *job = data;
+  int64_t skipped = begin * job->length * ct_dtype_size(job->x->dtype);
+  ct_active_kernels->softmax[job->x->dtype]((char *)ct_data(job->out) + skipped,
+                                            (char *)ct_data(job->x) + skipped, end - begin,
+                                            job->length, job->take_log);
+}
+
+static bool softmax(const ct_tensor *x, int64_t length, bool take_log, ct_tensor *out) {
+  softmax_job job = {x, out, length, take_log};
+  return ct_parallel(ct_work_of(ct_numel(x) / length, 6 * length), softmax_rows, &job);
+}
+
+enum { GROUP_BYTES = CT_PHILOX_LANES * sizeof(ct_philox_block) };
+
+typedef struct {
+  const ct_draw *draw;
+  ct_generator generate;
+  char *out;
+} random_job;
+
+static void random_groups(const void *data, int64_t begin, int64_t end, int thread) {
+  (void)thread;
+  const random_job *job = data;
+  job->generate(job->out + begin * GROUP_BYTES, job->draw, (uint64_t)begin, end - begin);
+}
+
+static bool draw_random(const ct_draw *draw, ct_tensor *out) {
+  random_job job = {draw, ct_active_kernels->generators[draw->kind][out->dtype], ct_data(out)};
+  int64_t bytes = ct_numel(out) * ct_dtype_size(out->dtype), groups = bytes / GROUP_BYTES;
+  ct_value last[GROUP_BYTES / sizeof(ct_value)];
+  job.generate(last, draw, (uint64_t)groups, 1);
+  memcpy(job.out + groups * GROUP_BYTES, last, (size_t)(bytes % GROUP_BYTES));
+  return ct_parallel(ct_work_of(groups, GROUP_BYTES), random_groups, &job);
+}
+
+const ct_device ct_cpu = {
+    .name = "cpu",
+    .alloc = ct_memory_alloc,
+    .free = ct_memory_free,
+    .map = ct_cpu_map,
+    .reduce = ct_cpu_reduce,
+    .softmax = softmax,
+    .matmul = ct_cpu_matmul,
+    .random = draw_random,
+};

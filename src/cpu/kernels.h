@@ -1,0 +1,67 @@
+// The inner loops, compiled once per instruction set from cpu/kernels_template.h. None of them
+// fails, allocates or starts threads, and no output overlaps an input.
+#ifndef CT_KERNELS_H
+#define CT_KERNELS_H
+
+#include "core/device.h"
+
+// Programs run this many elements at a time, so that the values between steps stay in L1.
+enum { CT_BLOCK = 1024 };
+
+// A reduction's running value.
+typedef union {
+  double real;
+  int64_t whole;
+} ct_accumulator;
+
+typedef void (*ct_loop)(void *out, const void *const *in, int n);
+
+// Both take `rows` consecutive rows of `n` values. A fold reduces each row into its own
+// accumulator; a sweep reduces each column. The ARG kinds record in `where` the position of the
+// best value, counting from `first`; -1 there means that there is none yet.
+typedef void (*ct_reducer)(ct_accumulator *acc, int64_t *where, const void *x, int64_t rows,
+                           int64_t n, int64_t first);
+
+// A matrix inside a tensor.
+typedef struct {
+  void *data;
+  int64_t row_stride, column_stride;
+} ct_matrix;
+
+// c = a b for an m by k and a k by n matrix. The columns of c are adjacent.
+typedef void (*ct_product)(ct_matrix a, ct_matrix b, ct_matrix c, int64_t m, int64_t n, int64_t k);
+
+typedef void (*ct_softmax_rows)(void *out, const void *x, int64_t rows, int64_t n, bool take_log);
+
+// Fills whole groups of core/philox.h, starting with group `first`.
+typedef void (*ct_generator)(void *out, const ct_draw *draw, uint64_t first, int64_t groups);
+
+// Tables are indexed by compute dtype, but for `casts`, which is [from][to].
+typedef struct {
+  const char *name;
+  ct_loop ops[CT_OP_COUNT][CT_DTYPE_COUNT];
+  ct_loop casts[CT_DTYPE_COUNT][CT_DTYPE_COUNT];
+  ct_reducer folds[CT_REDUCE_COUNT][CT_DTYPE_COUNT];
+  ct_reducer sweeps[CT_REDUCE_COUNT][CT_DTYPE_COUNT];
+  ct_product products[CT_DTYPE_COUNT];
+  ct_softmax_rows softmax[CT_DTYPE_COUNT];
+  ct_generator generators[CT_RANDOM_INTEGER + 1][CT_DTYPE_COUNT];
+} ct_kernels;
+
+// MinGW does not align the stack for AVX, so Windows gets the baseline only.
+#if defined(__x86_64__) && defined(__GNUC__) && !defined(_WIN32)
+#define CT_HAVE_X86_KERNELS 1
+extern const ct_kernels ct_kernels_avx2, ct_kernels_avx512;
+#endif
+extern const ct_kernels ct_kernels_baseline;
+
+// The set in use.
+extern const ct_kernels *ct_active_kernels;
+
+enum { CT_MAX_KERNEL_SETS = 3 };
+
+// The sets this machine can run, slowest first. Returns their number.
+int ct_usable_kernels(const ct_kernels *sets[CT_MAX_KERNEL_SETS]);
+bool ct_choose_kernels(const char *name);
+
+#endif

@@ -1,0 +1,94 @@
+// Writes a program's values to a tensor, walking in the order of the tensor's memory.
+#include <string.h>
+
+#include "cpu/cpu.h"
+#include "cpu/parallel.h"
+#include "cpu/runner.h"
+
+// An input in another memory order has each element of a block in a cache line of its own. Tiles
+// go through neighbouring rows while those lines are still in cache.
+enum { TILE_WIDTH = 256, TILE_HEIGHT = 64 };
+
+typedef struct {
+  ct_plan plan;
+  char *out;
+  int size;
+  bool in_place;
+  int64_t numel;
+  // For tiles: the walk as [planes][height][between][width], with tiles over height and width.
+  int64_t height, between, width;
+} map_job;
+
+static void write_block(const map_job *job, ct_runner *runner, int64_t start, int n) {
+  const ct_walk *walk = &job->plan.walk;
+  ct_cursor cursor;
+  ct_walk_seek(walk, start, &cursor);
+  int64_t offset = ct_walk_span(walk, 0, &cursor, n);
+  void *direct = offset >= 0 && !job->in_place ? job->out + offset * job->size : NULL;
+  const void *values = ct_run_block(runner, start, n, direct);
+  if (offset < 0)
+    ct_scatter(walk, 0, &cursor, n, job->size, values, job->out);
+  else if (values != job->out + offset * job->size)
+    memcpy(job->out + offset * job->size, values, (size_t)n * (size_t)job->size);
+}
+
+static void map_blocks(const void *data, int64_t begin, int64_t end, int thread) {
+  const map_job *job = data;
+  ct_runner runner;
+  ct_runner_init(&runner, &job->plan, thread);
+  for (int64_t start = begin * CT_BLOCK; start < end * CT_BLOCK; start += CT_BLOCK)
+    write_block(job, &runner, start, (int)ct_min(CT_BLOCK, job->numel - start));
+}
+
+static void map_tiles(const void *data, int64_t begin, int64_t end, int thread) {
+  const map_job *job = data;
+  ct_runner runner;
+  ct_runner_init(&runner, &job->plan, thread);
+  int64_t across = ct_ceil_div(job->width, TILE_WIDTH);
+  int64_t down = ct_ceil_div(job->height, TILE_HEIGHT);
+  for (int64_t tile = begin; tile < end; tile++) {
+    int64_t column = tile % across * TILE_WIDTH, middle = tile / across % job->between;
+    int64_t band = tile / across / job->between, top = band % down * TILE_HEIGHT;
+    for (int64_t row = top; row < ct_min(top + TILE_HEIGHT, job->height); row++) {
+      int64_t line = (band / down * job->height + row) * job->between + middle;
+      write_block(job, &runner, line * job->width + column,
+                  (int)ct_min(TILE_WIDTH, job->width - column));
+    }
+  }
+}
+
+// The number of tiles, or 0 if no input runs across the walk.
+static int64_t plan_tiles(map_job *job) {
+  const ct_walk *walk = &job->plan.walk;
+  for (int array = 1; array < job->plan.arrays && walk->size[0] >= 32; array++) {
+    job->between = 1;
+    for (int d = 1; d < walk->ndim && walk->strides[array][0] > 1; d++) {
+      if (walk->strides[array][d] == 1) {
+        job->width = walk->size[0];
+        job->height = walk->size[d];
+        return job->numel / job->width / job->height * ct_ceil_div(job->width, TILE_WIDTH) *
+               ct_ceil_div(job->height, TILE_HEIGHT);
+      }
+      job->between *= walk->size[d];
+    }
+  }
+  return 0;
+}
+
+bool ct_cpu_map(const ct_program *program, ct_tensor *out, bool in_place) {
+  map_job job;
+  job.out = ct_data(out);
+  job.size = ct_dtype_size(out->dtype);
+  job.in_place = in_place;
+  job.numel = ct_numel(out);
+  ct_work work = ct_work_of(ct_ceil_div(job.numel, CT_BLOCK), CT_BLOCK * ct_program_cost(program));
+  work.interruptible = !in_place;
+  if (!ct_plan_init(&job.plan, program, ct_order_like(out), out->strides, work.threads))
+    return false;
+  int64_t tiles = work.units > 4 ? plan_tiles(&job) : 0;
+  if (tiles == 0)
+    return ct_parallel(work, map_blocks, &job);
+  work.unit_cost = ct_max(work.unit_cost * work.units / tiles, 1);
+  work.units = tiles;
+  return ct_parallel(work, map_tiles, &job);
+}

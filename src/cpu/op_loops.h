@@ -1,0 +1,53 @@
+// One loop per row of core/op_table.h, for the type T.
+
+// Whether sin and cos can take a block without the C library.
+CT_INLINE bool TYPED(is_tame)(const T *x, int n) {
+  int wild = 0;
+#if IS_FLOAT
+  for (int i = 0; i < n; i++)
+    wild |= !(LIBM(fabs)(x[i]) < CT_TAME_LIMIT);
+#endif
+  (void)x, (void)n;
+  return !wild;
+}
+
+// The conditions are constants, and the compiler drops whatever a formula does not use.
+#define EACH_ELEMENT(arity, rule, formula, tameness)                              \
+  for (int i = 0; i < n; i++) {                                                   \
+    const bool tame = tameness;                                                   \
+    bool condition = CT_RULE_TAKES_CONDITION(rule) && ((const uint8_t *)pa)[i];   \
+    T a = CT_RULE_TAKES_CONDITION(rule) ? 0 : pa[i], b = (arity) > 1 ? pb[i] : 0; \
+    T c = (arity) > 2 ? pc[i] : 0, d = (arity) > 3 ? pd[i] : 0;                   \
+    (void)tame, (void)condition, (void)a, (void)b, (void)c, (void)d;              \
+    T value = (T)(formula);                                                       \
+    if (CT_RULE_IS_PREDICATE(rule))                                               \
+      ((uint8_t *)out)[i] = value != 0;                                           \
+    else                                                                          \
+      ((T *)out)[i] = value;                                                      \
+  }
+
+#define LOOP(name, op, arity, rule, formula)                                   \
+  static void TYPED(name)(void *restrict out, const void *const *in, int n) {  \
+    const T *pa = in[0], *pb = in[(arity) > 1], *pc = in[(arity) > 2 ? 2 : 0]; \
+    const T *pd = in[(arity) > 3 ? 3 : 0];                                     \
+    if (((op) == CT_OP_sin || (op) == CT_OP_cos) && TYPED(is_tame)(pa, n)) {   \
+      EACH_ELEMENT(arity, rule, formula, true)                                 \
+    } else {                                                                   \
+      EACH_ELEMENT(arity, rule, formula, false)                                \
+    }                                                                          \
+  }
+
+#if IS_FLOAT
+#define REAL(name, arity, rule, real) LOOP(loop_##name, CT_OP_##name, arity, CT_RULE_##rule, real)
+#define WHOLE(...)
+#define BOTH(name, arity, rule, real, whole) REAL(name, arity, rule, real)
+#else
+#define REAL(...)
+#define WHOLE(name, arity, rule, whole) \
+  LOOP(loop_##name, CT_OP_##name, arity, CT_RULE_##rule, whole)
+#define BOTH(name, arity, rule, real, whole) WHOLE(name, arity, rule, whole)
+#endif
+#include "core/op_table.h"
+
+#undef EACH_ELEMENT
+#undef LOOP

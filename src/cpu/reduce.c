@@ -1,0 +1,195 @@
+// Reductions. The input is walked as [outer][length][inner], where `length` spans the reduced
+// dimensions and `inner` the kept ones that are faster in memory than all of them. With no inner
+// dimension each output folds a run of consecutive values; otherwise rows are swept into a strip of
+// accumulators. Where outputs are too few to share among threads, `length` is cut into parts whose
+// results are combined in order.
+#include <math.h>
+#include <string.h>
+
+#include "core/scope.h"
+#include "cpu/cpu.h"
+#include "cpu/parallel.h"
+#include "cpu/runner.h"
+
+enum { STRIP = 4 * CT_BLOCK, PART_ELEMENTS = 32 * CT_BLOCK, MAX_PARTIALS = 32 * CT_BLOCK };
+
+typedef struct {
+  ct_plan plan;
+  const ct_reduction *reduction;
+  ct_dtype dtype;
+  int64_t outer, length, inner;
+  int64_t parts, part_length;
+  int64_t group, groups;    // outputs per unit of work, and units per part
+  ct_accumulator *partials; // [parts][outputs], if there are several parts
+  int64_t *partial_positions;
+  ct_tensor *values, *positions;
+} reduce_job;
+
+typedef struct {
+  ct_accumulator acc[STRIP];
+  int64_t where[STRIP];
+} accumulators;
+
+static void reset(const reduce_job *job, accumulators *state, int64_t n) {
+  static const double reals[] = {0, 1, -INFINITY, INFINITY, 0, 0};
+  static const int64_t wholes[] = {0, 1, INT64_MIN, INT64_MAX, 0, 0};
+  ct_reduce_kind kind = job->reduction->kind;
+  ct_accumulator start = ct_is_float(job->dtype) ? (ct_accumulator){.real = reals[kind]}
+                                                 : (ct_accumulator){.whole = wholes[kind]};
+  ct_repeat(state->acc, &start, (int)n, sizeof start);
+  if (job->positions)
+    memset(state->where, 0xFF, (size_t)n * sizeof *state->where);
+}
+
+static ct_dtype accumulator_dtype(const reduce_job *job) {
+  return ct_is_float(job->dtype) ? CT_FLOAT64 : CT_INT64;
+}
+
+static void finish(const reduce_job *job, accumulators *state, int64_t first, int64_t n) {
+  ct_dtype dtype = job->values->dtype;
+  if (job->reduction->divisor != 1) {
+    for (int64_t i = 0; i < n; i++)
+      state->acc[i].real /= job->reduction->divisor;
+  }
+  ct_loop cast = ct_active_kernels->casts[accumulator_dtype(job)][dtype];
+  cast((char *)ct_data(job->values) + first * ct_dtype_size(dtype), (const void *[]){state->acc},
+       (int)n);
+  if (job->positions)
+    memcpy((int64_t *)ct_data(job->positions) + first, state->where, (size_t)n * sizeof(int64_t));
+}
+
+static void store(const reduce_job *job, accumulators *state, int64_t part, int64_t first,
+                  int64_t n) {
+  if (job->parts == 1) {
+    finish(job, state, first, n);
+    return;
+  }
+  first += part * job->outer * job->inner;
+  memcpy(job->partials + first, state->acc, (size_t)n * sizeof *state->acc);
+  if (job->positions)
+    memcpy(job->partial_positions + first, state->where, (size_t)n * sizeof *state->where);
+}
+
+// Several short rows at once, or one long row block by block.
+static void fold_unit(const reduce_job *job, ct_runner *runner, accumulators *state, int64_t group,
+                      int64_t part) {
+  ct_reducer fold = ct_active_kernels->folds[job->reduction->kind][job->dtype];
+  int64_t first = group * job->group, rows = ct_min(job->group, job->outer - first);
+  int64_t end = ct_min((part + 1) * job->part_length, job->length);
+  reset(job, state, rows);
+  for (int64_t at = part * job->part_length; at < end; at += CT_BLOCK) {
+    int64_t n = ct_min(CT_BLOCK, end - at);
+    const void *x = ct_run_block(runner, first * job->length + at, (int)(rows * n), NULL);
+    fold(state->acc, state->where, x, rows, n, at);
+  }
+  store(job, state, part, first, rows);
+}
+
+// Several narrow rows at once, or one strip of a wide row block by block.
+static void sweep_unit(const reduce_job *job, ct_runner *runner, accumulators *state, int64_t group,
+                       int64_t part) {
+  ct_reducer sweep = ct_active_kernels->sweeps[job->reduction->kind][job->dtype];
+  int64_t strips = job->groups / job->outer, outer = group / strips;
+  int64_t left = group % strips * STRIP, width = ct_min(STRIP, job->inner - left);
+  int64_t end = ct_min((part + 1) * job->part_length, job->length);
+  int64_t together = ct_max(CT_BLOCK / job->inner, 1);
+  reset(job, state, width);
+  for (int64_t at = part * job->part_length; at < end; at += together) {
+    int64_t rows = ct_min(together, end - at), row = (outer * job->length + at) * job->inner + left;
+    for (int64_t column = 0; column < width; column += CT_BLOCK) {
+      int64_t n = ct_min(CT_BLOCK, width - column);
+      const void *x = ct_run_block(runner, row + column, (int)(rows * n), NULL);
+      sweep(state->acc + column, state->where + column, x, rows, n, at);
+    }
+  }
+  store(job, state, part, outer * job->inner + left, width);
+}
+
+static void reduce_units(const void *data, int64_t begin, int64_t end, int thread) {
+  const reduce_job *job = data;
+  ct_runner runner;
+  accumulators state;
+  ct_runner_init(&runner, &job->plan, thread);
+  for (int64_t unit = begin; unit < end; unit++)
+    (job->inner == 1 ? fold_unit : sweep_unit)(job, &runner, &state, unit / job->parts,
+                                               unit % job->parts);
+}
+
+static void combine_parts(const reduce_job *job) {
+  ct_reducer sweep = ct_active_kernels->sweeps[job->reduction->kind][accumulator_dtype(job)];
+  int64_t outputs = job->outer * job->inner;
+  accumulators state;
+  for (int64_t first = 0; first < outputs; first += STRIP) {
+    int64_t n = ct_min(STRIP, outputs - first);
+    reset(job, &state, n);
+    for (int64_t part = 0; part < job->parts; part++)
+      sweep(state.acc, state.where, job->partials + part * outputs + first, 1, n, part);
+    for (int64_t i = 0; job->positions && i < n; i++)
+      state.where[i] = job->partial_positions[state.where[i] * outputs + first + i];
+    finish(job, &state, first, n);
+  }
+}
+
+// Sets the three sizes, and returns the order that walks them.
+static ct_order split_dims(reduce_job *job, const ct_shape *shape) {
+  const ct_reduction *reduction = job->reduction;
+  ct_dims inner = 0;
+  for (int i = shape->ndim - 1; i >= 0; i--) {
+    int d = reduction->order.dim[i];
+    if (ct_has_dim(reduction->dims, d) && shape->size[d] > 1)
+      break;
+    inner |= ct_dim_bit(d) & ~reduction->dims;
+  }
+  const ct_dims sets[] = {ct_all_dims(shape) & ~reduction->dims & ~inner, reduction->dims, inner};
+  job->outer = ct_shape_count(shape, sets[0]);
+  job->length = ct_shape_count(shape, sets[1]);
+  job->inner = ct_shape_count(shape, sets[2]);
+  ct_order order = ct_row_major();
+  for (int set = 0, placed = 0; set < 3; set++) {
+    for (int i = 0; i < shape->ndim; i++) {
+      if (ct_has_dim(sets[set], reduction->order.dim[i]))
+        order.dim[placed++] = reduction->order.dim[i];
+    }
+  }
+  return order;
+}
+
+static void split_work(reduce_job *job) {
+  bool folds = job->inner == 1;
+  job->group = folds ? ct_max(CT_BLOCK / job->length, 1) : ct_min(job->inner, STRIP);
+  job->groups =
+      folds ? ct_ceil_div(job->outer, job->group) : job->outer * ct_ceil_div(job->inner, STRIP);
+  int64_t parts = ct_min(job->length * ct_min(job->inner, STRIP) / PART_ELEMENTS,
+                         MAX_PARTIALS / (job->outer * job->inner));
+  parts = ct_max(parts - parts % 2, 1);
+  job->part_length = ct_ceil_div(job->length, parts);
+  if (folds)
+    job->part_length = ct_ceil_div(job->part_length, CT_BLOCK) * CT_BLOCK;
+  job->parts = ct_ceil_div(job->length, job->part_length);
+}
+
+bool ct_cpu_reduce(const ct_program *program, const ct_reduction *reduction, ct_tensor *values,
+                   ct_tensor *positions) {
+  reduce_job job;
+  job.reduction = reduction;
+  job.dtype = ct_program_dtype(program);
+  job.values = values;
+  job.positions = positions;
+  ct_order order = split_dims(&job, program->shape);
+  split_work(&job);
+  int64_t units = job.groups * job.parts, partials = job.parts * job.outer * job.inner;
+  if (job.parts > 1) {
+    job.partials = ct_workspace(2 * partials, sizeof *job.partials);
+    if (!job.partials)
+      return false;
+    job.partial_positions = &job.partials[partials].whole;
+  }
+  ct_work work =
+      ct_work_of(units, ct_shape_numel(program->shape) / units * ct_program_cost(program));
+  if (!ct_plan_init(&job.plan, program, order, NULL, work.threads) ||
+      !ct_parallel(work, reduce_units, &job))
+    return false;
+  if (job.parts > 1)
+    combine_parts(&job);
+  return true;
+}

@@ -1,0 +1,143 @@
+#include "cpu/walk.h"
+
+#include <string.h>
+
+#include "core/bits.h"
+
+void ct_walk_init(ct_walk *walk, const ct_shape *shape, ct_order order, int arrays,
+                  const int64_t *const *strides) {
+  int ndim = 0;
+  for (int i = shape->ndim - 1; i >= 0; i--) {
+    int d = order.dim[i];
+    if (shape->size[d] == 1)
+      continue;
+    bool merges = ndim > 0;
+    for (int a = 0; merges && a < arrays; a++)
+      merges = strides[a][d] == walk->strides[a][ndim - 1] * walk->size[ndim - 1];
+    if (merges) {
+      walk->size[ndim - 1] *= shape->size[d];
+      continue;
+    }
+    for (int a = 0; a < arrays; a++)
+      walk->strides[a][ndim] = strides[a][d];
+    walk->size[ndim++] = shape->size[d];
+  }
+  if (ndim == 0) {
+    for (int a = 0; a < arrays; a++)
+      walk->strides[a][0] = 1;
+    walk->size[ndim++] = 1;
+  }
+  walk->ndim = ndim;
+}
+
+void ct_walk_seek(const ct_walk *walk, int64_t position, ct_cursor *cursor) {
+  for (int d = 0; d < walk->ndim - 1; d++) {
+    cursor->index[d] = position % walk->size[d];
+    position /= walk->size[d];
+  }
+  cursor->index[walk->ndim - 1] = position;
+}
+
+bool ct_walk_is_constant(const ct_walk *walk, int array) {
+  for (int d = 0; d < walk->ndim; d++) {
+    if (walk->strides[array][d] != 0)
+      return false;
+  }
+  return true;
+}
+
+static int64_t offset_at(const ct_walk *walk, int array, const ct_cursor *cursor) {
+  int64_t offset = 0;
+  for (int d = 0; d < walk->ndim; d++)
+    offset += cursor->index[d] * walk->strides[array][d];
+  return offset;
+}
+
+int64_t ct_walk_span(const ct_walk *walk, int array, const ct_cursor *cursor, int n) {
+  int64_t extent = 1, within = 0;
+  for (int d = 0; d < walk->ndim && walk->strides[array][d] == extent; d++) {
+    within += cursor->index[d] * extent;
+    extent *= walk->size[d];
+    if (within + n <= extent)
+      return offset_at(walk, array, cursor);
+  }
+  return -1;
+}
+
+typedef enum { GATHER, SCATTER, OFFSETS } direction;
+
+// `way` and `size` are constants wherever this is inlined, so each copy is one move.
+CT_INLINE void transfer_run(direction way, size_t size, char *restrict block, char *restrict data,
+                            int64_t offset, int64_t stride, int64_t count) {
+  if (way == OFFSETS) {
+    for (int64_t i = 0; i < count; i++)
+      ((int64_t *)block)[i] = offset + i * stride;
+    return;
+  }
+  data += offset * (int64_t)size;
+  if (stride == 1 && count >= 16) {
+    memcpy(way == GATHER ? block : data, way == GATHER ? data : block, (size_t)count * size);
+  } else if (stride == 0 && way == GATHER) {
+    for (int64_t i = 0; i < count; i++)
+      memcpy(block + i * (int64_t)size, data, size);
+  } else {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; i++, block += size, data += stride * (int64_t)size)
+      memcpy(way == GATHER ? block : data, way == GATHER ? data : block, size);
+  }
+}
+
+CT_INLINE void transfer(direction way, size_t size, const ct_walk *walk, int array,
+                        const ct_cursor *start, int64_t n, char *block, char *data) {
+  const int64_t *strides = walk->strides[array], length = walk->size[0], stride = strides[0];
+  int64_t index[CT_MAX_DIMS], column = start->index[0];
+  int64_t row = offset_at(walk, array, start) - column * stride;
+  for (int d = 1; d < walk->ndim; d++)
+    index[d] = start->index[d];
+  for (;; column = 0) {
+    int64_t count = ct_min(n, length - column);
+    transfer_run(way, size, block, data, row + column * stride, stride, count);
+    block += count * (int64_t)size;
+    if ((n -= count) == 0)
+      return;
+    for (int d = 1; d < walk->ndim; d++) {
+      row += strides[d];
+      if (++index[d] < walk->size[d])
+        break;
+      row -= strides[d] * walk->size[d];
+      index[d] = 0;
+    }
+  }
+}
+
+CT_INLINE void transfer_sized(direction way, int size, const ct_walk *walk, int array,
+                              const ct_cursor *cursor, int n, char *block, char *data) {
+  switch (size) {
+  case 1: transfer(way, 1, walk, array, cursor, n, block, data); break;
+  case 2: transfer(way, 2, walk, array, cursor, n, block, data); break;
+  case 4: transfer(way, 4, walk, array, cursor, n, block, data); break;
+  default: transfer(way, 8, walk, array, cursor, n, block, data); break;
+  }
+}
+
+void ct_gather(const ct_walk *walk, int array, const ct_cursor *cursor, int n, int size,
+               const void *data, void *block) {
+  if (data)
+    transfer_sized(GATHER, size, walk, array, cursor, n, block, (char *)data);
+  else
+    transfer(OFFSETS, 8, walk, array, cursor, n, block, NULL);
+}
+
+void ct_scatter(const ct_walk *walk, int array, const ct_cursor *cursor, int n, int size,
+                const void *block, void *data) {
+  transfer_sized(SCATTER, size, walk, array, cursor, n, (char *)block, data);
+}
+
+void ct_repeat(void *block, const void *element, int n, int size) {
+  switch (size) {
+  case 1: transfer_run(GATHER, 1, block, (char *)element, 0, 0, n); break;
+  case 2: transfer_run(GATHER, 2, block, (char *)element, 0, 0, n); break;
+  case 4: transfer_run(GATHER, 4, block, (char *)element, 0, 0, n); break;
+  default: transfer_run(GATHER, 8, block, (char *)element, 0, 0, n); break;
+  }
+}

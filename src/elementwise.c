@@ -1,0 +1,127 @@
+// The entries for elementwise functions and R's operators.
+#include "bridge.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "ops/cast.h"
+#include "ops/copy.h"
+#include "ops/elementwise.h"
+#include "ops/layout.h"
+
+// For each operation its name, then the name of its in-place form. R keeps one copy of each
+// string, so an address identifies it.
+static SEXP op_names[2 * CT_OP_COUNT];
+
+void ctr_init_elementwise(void) {
+  for (int i = 0; i < 2 * CT_OP_COUNT; i++) {
+    char name[64];
+    snprintf(name, sizeof name, "%s%s", ct_ops[i % CT_OP_COUNT].name, i < CT_OP_COUNT ? "" : "_");
+    op_names[i] = PRINTNAME(Rf_install(name));
+  }
+}
+
+static int find_op(SEXP name) {
+  ctr_string(name, "op");
+  SEXP string = STRING_ELT(name, 0);
+  for (int i = 0; i < 2 * CT_OP_COUNT; i++) {
+    if (op_names[i] == string)
+      return i;
+  }
+  CTR_FAIL(CT_ERROR_UNSUPPORTED, "There is no operation \"%s\".", CHAR(string));
+}
+
+static void read_operands(ct_op op, const SEXP *values, const char *const *args,
+                          ct_tensor **operands) {
+  ct_rule rule = ct_ops[op].rule;
+  ctr_use use = rule == CT_RULE_FLOAT                             ? CTR_FLOAT
+                : rule == CT_RULE_COMPARE || rule == CT_RULE_TEST ? CTR_COMPARE
+                                                                  : CTR_EXACT;
+  int first = ct_op_takes_condition(op);
+  if (first)
+    operands[0] = ctr_tensor(values[0], args[0]);
+  if (first && !ctr_is_tensor(values[0]) && ct_numel(operands[0]) == 1)
+    operands[0] = ct_squeeze(operands[0], ct_all_dims(&operands[0]->shape));
+  ctr_operands(ct_ops[op].arity - first, values + first, args + first, use, true, operands + first);
+}
+
+// .External(C_apply, "name", input = x, other = y): the tags name the operands in messages.
+SEXP call_apply(SEXP arguments) {
+  int found = find_op(CADR(arguments));
+  ct_op op = (ct_op)(found % CT_OP_COUNT);
+  SEXP values[CT_MAX_ARITY], rest = CDDR(arguments);
+  const char *args[CT_MAX_ARITY];
+  for (int i = 0; i < CT_MAX_ARITY; i++, rest = CDR(rest)) {
+    values[i] = CAR(rest);
+    args[i] = TAG(rest) == R_NilValue ? "x" : CHAR(PRINTNAME(TAG(rest)));
+  }
+  ct_tensor *operands[CT_MAX_ARITY];
+  bool in_place = found >= CT_OP_COUNT;
+  if (in_place)
+    ctr_unwrap(values[0], args[0]);
+  read_operands(op, values, args, operands);
+  if (!in_place)
+    return ctr_wrap(ct_apply(op, operands));
+  ctr_check(ct_apply_in_place(op, operands));
+  return values[0];
+}
+
+static ct_op operator_op(const char *symbol) {
+  static const struct {
+    const char *symbol;
+    ct_op op;
+  } operators[] = {{"+", CT_OP_add},       {"-", CT_OP_sub},
+                   {"*", CT_OP_mul},       {"/", CT_OP_div},
+                   {"^", CT_OP_r_pow},     {"%%", CT_OP_remainder},
+                   {"==", CT_OP_eq},       {"%/%", CT_OP_r_floor_divide},
+                   {"!=", CT_OP_ne},       {"<", CT_OP_lt},
+                   {"<=", CT_OP_le},       {">", CT_OP_gt},
+                   {">=", CT_OP_ge},       {"&", CT_OP_logical_and},
+                   {"|", CT_OP_logical_or}};
+  for (size_t i = 0; i < sizeof operators / sizeof *operators; i++) {
+    if (strcmp(symbol, operators[i].symbol) == 0)
+      return operators[i].op;
+  }
+  CTR_FAIL(CT_ERROR_UNSUPPORTED, "`%s` does not work on tensors.", symbol);
+}
+
+// Base R pairs the elements, and broadcasting would give an n by n matrix.
+static void refuse_column(const ct_tensor *vector, const ct_tensor *column) {
+  int64_t n = ct_numel(vector);
+  if (vector->shape.ndim == 1 && n > 1 && ct_shape_equal(&column->shape, &(ct_shape){2, {n, 1}}))
+    CTR_FAIL(CT_ERROR_SHAPE,
+             "A vector of length %.0f and a %.0f x 1 matrix would broadcast to a square matrix.\n"
+             "Use `$squeeze()` on the matrix to pair their elements, or `tch_sub()` and its kin "
+             "to broadcast.",
+             (double)n, (double)n);
+}
+
+SEXP call_operator(SEXP symbol, SEXP left, SEXP right) {
+  static const char *const args[] = {"e1", "e2"};
+  const SEXP values[] = {left, right};
+  ct_op op = operator_op(ctr_string(symbol, ".Generic"));
+  ct_tensor *operands[CT_MAX_ARITY];
+  read_operands(op, values, args, operands);
+  refuse_column(operands[0], operands[1]);
+  refuse_column(operands[1], operands[0]);
+  bool is_plain = ct_ops[op].rule == CT_RULE_COMPARE;
+  for (int i = 0; i < 2; i++) {
+    is_plain = is_plain && (operands[i]->shape.ndim == 0 || !ctr_is_tensor(values[i]));
+    if (ct_ops[op].rule == CT_RULE_LOGIC)
+      operands[i] = ct_cast_checked(operands[i], CT_BOOL, i ? "The right side" : "The left side");
+  }
+  return is_plain ? ctr_array(ct_apply(op, operands)) : ctr_wrap(ct_apply(op, operands));
+}
+
+SEXP call_copy_into(SEXP input, SEXP value, SEXP is_fill) {
+  ct_tensor *target = ctr_unwrap(input, "input");
+  const char *arg = ctr_flag(is_fill, "is_fill") ? "value" : "src";
+  ct_tensor *source = ctr_tensor_as(value, target->dtype, arg);
+  if (ct_numel(source) == 1)
+    source = ct_squeeze(source, ct_all_dims(&source->shape));
+  else if (ctr_flag(is_fill, "is_fill"))
+    CTR_FAIL(CT_ERROR_SHAPE, "`value` must be one number, not %s. Use `$copy_()` for several.",
+             ctr_describe(value).text);
+  ctr_check(ct_assign(target, source, false));
+  return input;
+}

@@ -1,0 +1,83 @@
+// Errors and interrupts. R leaves a function by longjmp(), which the engine must never see: a jump
+// that starts in R code called by the engine is held until the engine has returned.
+#include "bridge.h"
+
+#include <setjmp.h>
+
+#include "core/scope.h"
+
+SEXP ctr_namespace;
+static SEXP held_jump;
+static bool is_holding;
+
+static void catch_jump(void *landing, Rboolean jumped) {
+  if (jumped)
+    longjmp(*(jmp_buf *)landing, 1);
+}
+
+static void run_shielded(SEXP (*action)(void *), void *data) {
+  jmp_buf landing;
+  if (is_holding)
+    return;
+  if (setjmp(landing))
+    is_holding = true;
+  else
+    R_UnwindProtect(action, data, catch_jump, &landing, held_jump);
+}
+
+static void resume_jump(void) {
+  if (is_holding) {
+    is_holding = false;
+    R_ContinueUnwind(held_jump);
+  }
+}
+
+static SEXP look_for_interrupt(void *unused) {
+  (void)unused;
+  R_CheckUserInterrupt();
+  return R_NilValue;
+}
+
+static bool interrupted(void) {
+  run_shielded(look_for_interrupt, NULL);
+  return is_holding;
+}
+
+// R's C interface has no minor collection.
+static SEXP run_collector(void *full) {
+  SEXP no = Rf_ScalarLogical(FALSE);
+  Rf_eval(PROTECT(Rf_lang4(Rf_install("gc"), no, no, Rf_ScalarLogical(*(bool *)full))), R_BaseEnv);
+  UNPROTECT(1);
+  return R_NilValue;
+}
+
+static void collect(bool full) {
+  run_shielded(run_collector, &full);
+}
+
+void ctr_init_guard(SEXP namespace) {
+  R_PreserveObject(ctr_namespace = namespace);
+  R_PreserveObject(held_jump = R_MakeUnwindCont());
+  ct_set_host((ct_host){collect, interrupted});
+}
+
+static void close_scope(void *scope) {
+  ct_scope_close(*(ct_scope *)scope);
+}
+
+SEXP ctr_guard(SEXP (*body)(void *), void *arguments) {
+  is_holding = false; // a later error may have overtaken a held jump
+  ctr_forget_stored();
+  ct_scope scope = ct_scope_open();
+  SEXP result = R_ExecWithCleanup(body, arguments, close_scope, &scope);
+  resume_jump();
+  return result;
+}
+
+void ctr_raise(void) {
+  resume_jump();
+  SEXP cause = PROTECT(Rf_mkString(ct_status_name(ct_last_status())));
+  SEXP message = PROTECT(Rf_mkString(ct_last_message()));
+  Rf_eval(PROTECT(Rf_lang3(Rf_install("abort"), cause, message)), ctr_namespace);
+  Rf_error("%s", ct_last_message());
+}

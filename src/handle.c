@@ -1,0 +1,210 @@
+// The R object of a tensor:
+//
+//   object (no vector, so that code which does not know it fails instead of misreading it)
+//     attribute "pointer": external pointer to the ct_tensor
+//       tag: the namespace, so that unserializing a tensor loads the package
+//       protected: ALTREP raw vector, whose bytes are the stored form, made on demand
+//         data1: the external pointer     data2: the slab that owns the ct_tensor
+//
+// Serialization drops the address and keeps the bytes, from which the first use revives the tensor.
+#include "bridge.h"
+
+#include <R_ext/Altrep.h>
+#include <stdlib.h>
+
+#include "core/expr.h"
+#include "core/memory.h"
+#include "core/scope.h"
+#include "io/stored.h"
+#include "ops/copy.h"
+
+// A finalizer costs more than a small operation, so small tensors share one.
+enum { SLAB_TENSORS = 32, SLAB_BYTES = 16384, SMALL_BYTES = 4096 };
+
+typedef struct {
+  int count;
+  int64_t bytes;
+  ct_tensor *tensors[SLAB_TENSORS];
+} slab;
+
+static R_altrep_class_t stored_class;
+static SEXP prototype, pointer_symbol, fuse_symbol;
+static SEXP open_slab; // a list of one
+
+// Slabs
+
+static void release_slab(SEXP owner) {
+  slab *tensors = R_ExternalPtrAddr(owner);
+  R_ClearExternalPtr(owner);
+  for (int i = 0; tensors && i < tensors->count; i++)
+    ct_release(tensors->tensors[i]);
+  free(tensors);
+}
+
+static SEXP new_slab(void) {
+  SEXP owner = PROTECT(R_MakeExternalPtr(NULL, R_NilValue, R_NilValue));
+  R_RegisterCFinalizer(owner, release_slab);
+  slab *tensors = ct_object_alloc(sizeof *tensors);
+  ctr_check(tensors != NULL);
+  tensors->count = 0;
+  tensors->bytes = 0;
+  R_SetExternalPtrAddr(owner, tensors);
+  UNPROTECT(1);
+  return owner;
+}
+
+void ctr_close_slab(void) {
+  SET_VECTOR_ELT(open_slab, 0, R_NilValue);
+}
+
+// The slab that has taken a reference to `x`.
+static SEXP keep(ct_tensor *x) {
+  const ct_buffer *buffer = ct_buffer_of(x);
+  bool is_small = !buffer->pending && buffer->bytes <= SMALL_BYTES;
+  SEXP owner = is_small ? VECTOR_ELT(open_slab, 0) : R_NilValue;
+  if (owner == R_NilValue)
+    owner = new_slab();
+  slab *tensors = R_ExternalPtrAddr(owner);
+  tensors->tensors[tensors->count++] = ct_retain(x);
+  tensors->bytes += buffer->bytes;
+  if (is_small) {
+    bool is_full = tensors->count == SLAB_TENSORS || tensors->bytes > SLAB_BYTES;
+    SET_VECTOR_ELT(open_slab, 0, is_full ? R_NilValue : owner);
+  }
+  return owner;
+}
+
+// Pointers
+
+static void attach(SEXP pointer, ct_tensor *x) {
+  R_SetExternalPtrProtected(pointer, R_new_altrep(stored_class, pointer, PROTECT(keep(x))));
+  R_SetExternalPtrAddr(pointer, x);
+  UNPROTECT(1);
+}
+
+static void release_from_scope(void *x) {
+  ct_release(x);
+}
+
+static ct_tensor *tensor_at(SEXP pointer) {
+  SEXP stored = R_ExternalPtrProtected(pointer);
+  if (ALTREP(stored) && R_altrep_inherits(stored, stored_class) &&
+      R_altrep_data1(stored) == pointer) {
+    if (!R_ExternalPtrAddr(R_altrep_data2(stored)))
+      CTR_FAIL(CT_ERROR_ARGUMENT, "This tensor was garbage collected before a finalizer used it.");
+    return ctr_checked(ct_scope_own(ct_retain(R_ExternalPtrAddr(pointer)), release_from_scope));
+  }
+  if (R_ExternalPtrAddr(pointer) || TYPEOF(stored) != RAWSXP)
+    CTR_FAIL(CT_ERROR_FILE, "This tensor is damaged: it holds no values.");
+  ct_tensor *x = ctr_checked(ct_stored_read(RAW(stored), XLENGTH(stored)));
+  attach(pointer, x);
+  return x;
+}
+
+// The stored form
+
+// Serialization asks for the bytes piece by piece, so the last ones are kept until the next call.
+static struct {
+  SEXP owner;
+  uint8_t *bytes;
+} last_stored;
+
+void ctr_forget_stored(void) {
+  if (last_stored.bytes)
+    ct_memory_free(last_stored.bytes);
+  last_stored.owner = NULL;
+  last_stored.bytes = NULL;
+}
+
+static R_xlen_t stored_length(SEXP stored) {
+  bool is_alive = R_ExternalPtrAddr(R_altrep_data2(stored)) != NULL;
+  return is_alive ? (R_xlen_t)ct_stored_size(R_ExternalPtrAddr(R_altrep_data1(stored))) : 0;
+}
+
+static SEXP write_stored(void *stored) {
+  ct_tensor *x = tensor_at(R_altrep_data1(stored));
+  uint8_t *bytes = ct_memory_alloc(ct_stored_size(x));
+  ctr_check(bytes != NULL);
+  bool written = ct_stored_write(x, bytes);
+  ctr_forget_stored();
+  last_stored.bytes = bytes;
+  ctr_check(written);
+  last_stored.owner = stored;
+  return R_NilValue;
+}
+
+static void *stored_bytes(SEXP stored, Rboolean writable) {
+  (void)writable;
+  if (last_stored.owner != stored)
+    ctr_guard(write_stored, stored);
+  return last_stored.bytes;
+}
+
+// Objects
+
+static SEXP object_for(SEXP pointer) {
+  SEXP object = PROTECT(Rf_shallow_duplicate(prototype));
+  Rf_setAttrib(object, pointer_symbol, pointer);
+  UNPROTECT(1);
+  return object;
+}
+
+bool ctr_is_tensor(SEXP x) {
+  return TYPEOF(x) == S4SXP && TYPEOF(Rf_getAttrib(x, pointer_symbol)) == EXTPTRSXP &&
+         Rf_inherits(x, "ctensor");
+}
+
+ct_tensor *ctr_unwrap(SEXP x, const char *arg) {
+  if (!ctr_is_tensor(x))
+    CTR_FAIL(CT_ERROR_ARGUMENT, "`%s` must be a tensor, not %s. Make one with `tensor()`.", arg,
+             ctr_describe(x).text);
+  return tensor_at(Rf_getAttrib(x, pointer_symbol));
+}
+
+static bool may_defer(void) {
+  SEXP option = Rf_GetOption1(fuse_symbol);
+  return option == R_NilValue || Rf_asLogical(option) != FALSE;
+}
+
+SEXP ctr_wrap(ct_tensor *x) {
+  x = ctr_checked(ct_independent(x));
+  if (ct_buffer_of(x)->pending && !may_defer())
+    ctr_checked(ct_eval(x));
+  SEXP pointer = PROTECT(R_MakeExternalPtr(NULL, ctr_namespace, R_NilValue));
+  attach(pointer, x);
+  SEXP object = object_for(pointer);
+  UNPROTECT(1);
+  return object;
+}
+
+SEXP ctr_wrap_list(const char **names, ct_tensor *const *tensors) {
+  SEXP list = PROTECT(Rf_mkNamed(VECSXP, names));
+  for (R_xlen_t i = 0; i < XLENGTH(list); i++)
+    SET_VECTOR_ELT(list, i, ctr_wrap(tensors[i]));
+  UNPROTECT(1);
+  return list;
+}
+
+SEXP call_pointer(SEXP x) {
+  ctr_unwrap(x, "x");
+  return Rf_getAttrib(x, pointer_symbol);
+}
+
+SEXP call_rewrap(SEXP pointer) {
+  return object_for(pointer);
+}
+
+void ctr_register_handles(DllInfo *dll) {
+  stored_class = R_make_altraw_class("stored", "ctensor", dll);
+  R_set_altrep_Length_method(stored_class, stored_length);
+  R_set_altvec_Dataptr_method(stored_class, stored_bytes);
+}
+
+void ctr_init_handles(void) {
+  pointer_symbol = Rf_install("pointer");
+  fuse_symbol = Rf_install("ctensor.fuse");
+  R_PreserveObject(open_slab = Rf_allocVector(VECSXP, 1));
+  R_PreserveObject(prototype = Rf_asS4(PROTECT(Rf_allocS4Object()), FALSE, 0));
+  Rf_setAttrib(prototype, R_ClassSymbol, PROTECT(Rf_mkString("ctensor")));
+  UNPROTECT(2);
+}

@@ -1,0 +1,61 @@
+// Registration. Each entry is wrapped so that it runs inside ctr_guard().
+#include "bridge.h"
+
+#include <R_ext/Visibility.h>
+
+#include "cpu/cpu.h"
+
+#define PACKED_0 R_NilValue
+#define PACKED_1 a
+#define PACKED_2 a, b
+#define PACKED_3 a, b, c
+#define PACKED_4 a, b, c, d
+#define PACKED_5 a, b, c, d, e
+#define PACKED_6 a, b, c, d, e, f
+
+#define UNPACKED_0
+#define UNPACKED_1 x[0]
+#define UNPACKED_2 UNPACKED_1, x[1]
+#define UNPACKED_3 UNPACKED_2, x[2]
+#define UNPACKED_4 UNPACKED_3, x[3]
+#define UNPACKED_5 UNPACKED_4, x[4]
+#define UNPACKED_6 UNPACKED_5, x[5]
+
+#define ENTRY(name, arity)                                   \
+  static SEXP body_##name(void *arguments) {                 \
+    const SEXP *x = arguments;                               \
+    (void)x;                                                 \
+    return call_##name(UNPACKED_##arity);                    \
+  }                                                          \
+  static SEXP guarded_##name(CTR_PARAMETERS_##arity) {       \
+    return ctr_guard(body_##name, (SEXP[]){PACKED_##arity}); \
+  }
+ENTRY(apply, 1)
+#include "entries.h"
+
+static SEXP start(SEXP namespace) {
+  ctr_init_guard(namespace);
+  ctr_init_handles();
+  ctr_init_elementwise();
+  return R_NilValue;
+}
+
+// The cast through a function without arguments says that the change of type is meant.
+#define ROUTINE(name, function, arity) \
+  { name, (DL_FUNC)(void (*)(void))(function), arity }
+
+static const R_CallMethodDef calls[] = {
+#define ENTRY(name, arity) ROUTINE(#name, guarded_##name, arity),
+#include "entries.h"
+    ROUTINE("start", start, 1), {NULL, NULL, 0}};
+
+static const R_ExternalMethodDef externals[] = {ROUTINE("apply", guarded_apply, -1),
+                                                {NULL, NULL, 0}};
+
+attribute_visible void R_init_ctensor(DllInfo *dll) {
+  R_registerRoutines(dll, NULL, calls, NULL, externals);
+  R_useDynamicSymbols(dll, FALSE);
+  R_forceSymbols(dll, TRUE);
+  ctr_register_handles(dll);
+  ct_cpu_init();
+}

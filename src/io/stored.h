@@ -1,0 +1,12 @@
+// The bytes that stand for a tensor in saveRDS() and its kin. docs/stored-format.md defines them.
+#ifndef CT_STORED_H
+#define CT_STORED_H
+
+#include "core/tensor.h"
+
+int64_t ct_stored_size(const ct_tensor *x);
+// `bytes` is aligned to 8 in both.
+bool ct_stored_write(ct_tensor *x, uint8_t *bytes);
+ct_tensor *ct_stored_read(const uint8_t *bytes, int64_t size);
+
+#endif

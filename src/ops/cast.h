@@ -1,0 +1,22 @@
+// Conversion between dtypes, and the checks that keep it from changing a value in silence.
+#ifndef CT_CAST_H
+#define CT_CAST_H
+
+#include "core/tensor.h"
+
+// `x` itself if it has that dtype. Floats are cut towards zero and integers wrap.
+ct_tensor *ct_cast(ct_tensor *x, ct_dtype dtype);
+// The same, but a float that the new dtype cannot hold is an error. `name` names `x` in it.
+ct_tensor *ct_cast_checked(ct_tensor *x, ct_dtype dtype, const char *name);
+
+// Fails if `dtype` is no float and a value is outside its range or not finite.
+bool ct_check_range(ct_tensor *x, ct_dtype dtype, const char *name);
+// Fails with "<name> has <value> at <position>, <problem>" for the first element of `x`, in R's
+// order, where the logical `bad` is true.
+bool ct_refuse(ct_tensor *x, ct_tensor *bad, ct_status status, const char *name,
+               const char *problem);
+
+// The value of a tensor with one element.
+bool ct_item(ct_tensor *x, ct_dtype dtype, void *value);
+
+#endif

@@ -1,0 +1,17 @@
+// New tensors of regular values, computed at once.
+#ifndef CT_FACTORY_H
+#define CT_FACTORY_H
+
+#include "core/tensor.h"
+
+// Each element's offset in memory, as int64. It may be pending.
+ct_tensor *ct_iota(const ct_shape *shape, ct_order order);
+
+ct_tensor *ct_full(const ct_shape *shape, ct_order order, ct_tensor *value, ct_dtype dtype);
+ct_tensor *ct_eye(int64_t rows, int64_t columns, ct_dtype dtype);
+// From `start` up to but without `end`. All three are finite.
+ct_tensor *ct_arange(double start, double end, double step, ct_dtype dtype);
+// With both ends exact. If `base` is not NULL, its powers.
+ct_tensor *ct_linspace(double start, double end, int64_t steps, const double *base, ct_dtype dtype);
+
+#endif

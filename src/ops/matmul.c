@@ -1,0 +1,113 @@
+#include "ops/matmul.h"
+
+#include <inttypes.h>
+
+#include "core/expr.h"
+#include "ops/cast.h"
+#include "ops/copy.h"
+#include "ops/elementwise.h"
+#include "ops/layout.h"
+#include "ops/reduce.h"
+
+static int64_t size_back(const ct_tensor *x, int back) {
+  return x->shape.size[x->shape.ndim - back];
+}
+
+static ct_shape with_matrix(ct_shape batch, int64_t rows, int64_t columns) {
+  batch.size[batch.ndim++] = rows;
+  batch.size[batch.ndim++] = columns;
+  return batch;
+}
+
+static ct_tensor *swap_last(ct_tensor *x) {
+  return x ? ct_transpose(x, x->shape.ndim - 2, x->shape.ndim - 1) : NULL;
+}
+
+// Evaluated and converted, with matrices whose rows or columns lie apart in consecutive memory.
+static ct_tensor *operand_for(ct_tensor *x, ct_dtype dtype, const ct_shape *batch) {
+  int64_t rows = size_back(x, 2), columns = size_back(x, 1);
+  int64_t down = x->strides[x->shape.ndim - 2], across = x->strides[x->shape.ndim - 1];
+  bool by_rows = (across == 1 || columns == 1) && (down >= columns || rows == 1);
+  bool by_columns = (down == 1 || rows == 1) && (across >= rows || columns == 1);
+  x = by_rows || by_columns ? ct_eval(ct_cast(x, dtype)) : ct_clone(x, dtype, ct_row_major());
+  ct_shape shape = with_matrix(*batch, rows, columns);
+  return batch->ndim > 0 ? ct_expand(x, &shape) : x;
+}
+
+static ct_tensor *multiply(ct_tensor *a, ct_tensor *b, const ct_shape *batch, ct_dtype dtype) {
+  if (!a || !b)
+    return NULL;
+  ct_shape shape = with_matrix(*batch, size_back(a, 2), size_back(b, 1));
+  ct_tensor *out = ct_empty(ct_device_of(a), dtype, &shape, ct_row_major());
+  if (!out || ct_numel(out) == 0 || size_back(a, 1) == 0)
+    return ct_store(out, ct_scalar_int(0)) ? out : NULL;
+  a = operand_for(a, dtype, batch);
+  b = operand_for(b, dtype, batch);
+  return a && b && ct_device_of(out)->matmul(a, b, out) ? out : NULL;
+}
+
+// Chooses the fastest way for operands of at least two dimensions.
+static ct_tensor *product(ct_tensor *a, ct_tensor *b, const ct_shape *batch, ct_dtype dtype) {
+  int64_t m = size_back(a, 2), k = size_back(a, 1), n = size_back(b, 1);
+  if (m == 1 && n == 1) {
+    ct_tensor *terms = ct_binary(CT_OP_mul, ct_cast(a, dtype), swap_last(ct_cast(b, dtype)));
+    return ct_sum(terms, ct_dim_bit(batch->ndim + 1), true, dtype);
+  }
+  if (batch->ndim > 0 && b->shape.ndim == 2) {
+    ct_shape stacked = {2, {ct_shape_numel(batch) * m, k}}, shape = with_matrix(*batch, m, n);
+    return ct_reshape(multiply(ct_reshape(a, &stacked), b, &(ct_shape){0}, dtype), &shape);
+  }
+  // The product of R's column-major matrices is column-major too.
+  if (batch->ndim == 0 && m > 1 && k > 1 && a->strides[0] < a->strides[1])
+    return swap_last(multiply(swap_last(b), swap_last(a), batch, dtype));
+  return multiply(a, b, batch, dtype);
+}
+
+ct_tensor *ct_matmul(ct_tensor *a, ct_tensor *b) {
+  if (!a || !b)
+    return NULL;
+  if (a->shape.ndim == 0 || b->shape.ndim == 0)
+    return CT_FAIL_NULL(CT_ERROR_SHAPE,
+                        "A matrix product needs operands with dimensions, not shapes %s and %s. "
+                        "Use `*` to scale.",
+                        ct_shape_text(&a->shape).text, ct_shape_text(&b->shape).text);
+  ct_tensor *left = a->shape.ndim == 1 ? ct_unsqueeze(a, 0) : a;
+  ct_tensor *right = b->shape.ndim == 1 ? ct_unsqueeze(b, 1) : b;
+  if (!left || !right)
+    return NULL;
+  if (size_back(left, 1) != size_back(right, 2))
+    return CT_FAIL_NULL(CT_ERROR_SHAPE,
+                        "Shapes %s and %s cannot be multiplied: the first has %" PRId64
+                        " columns and the second has %" PRId64 " rows.",
+                        ct_shape_text(&a->shape).text, ct_shape_text(&b->shape).text,
+                        size_back(left, 1), size_back(right, 2));
+  ct_shape batch = left->shape, other = right->shape;
+  batch.ndim -= 2;
+  other.ndim -= 2;
+  if (!ct_shape_broadcast(&batch, &other))
+    return NULL;
+  ct_dtype dtype = ct_promote(a->dtype, b->dtype);
+  dtype = dtype == CT_BOOL ? CT_INT32 : dtype;
+  ct_tensor *out = ct_cast(product(left, right, &batch, ct_dtypes[dtype].compute), dtype);
+  ct_dims added =
+      (left != a ? ct_dim_bit(batch.ndim) : 0) | (right != b ? ct_dim_bit(batch.ndim + 1) : 0);
+  return added ? ct_squeeze(out, added) : out;
+}
+
+static ct_tensor *as_matrix(ct_tensor *x, bool as_row) {
+  int64_t n = ct_numel(x);
+  return x->shape.ndim == 2 ? x : ct_reshape(x, &(ct_shape){2, {as_row ? 1 : n, as_row ? n : 1}});
+}
+
+ct_tensor *ct_matrix_product(ct_tensor *a, ct_tensor *b) {
+  if (!a || !b)
+    return NULL;
+  if (a->shape.ndim > 2 || b->shape.ndim > 2)
+    return CT_FAIL_NULL(CT_ERROR_SHAPE,
+                        "`%%*%%` multiplies matrices and vectors, not shapes %s and %s. Use "
+                        "`tch_matmul()` for batches.",
+                        ct_shape_text(&a->shape).text, ct_shape_text(&b->shape).text);
+  int64_t rows = b->shape.ndim == 2 ? b->shape.size[0] : ct_numel(b);
+  a = as_matrix(a, rows != 1);
+  return a ? ct_matmul(a, as_matrix(b, a->shape.size[1] == 1)) : NULL;
+}

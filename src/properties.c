@@ -1,0 +1,52 @@
+// What a tensor is, as R values.
+#include "bridge.h"
+
+#include "core/expr.h"
+#include "ops/copy.h"
+
+// "bool" for a logical tensor.
+SEXP call_dtype(SEXP x) {
+  return Rf_mkString(ct_dtype_name(ctr_unwrap(x, "input")->dtype));
+}
+
+SEXP call_type_name(SEXP x) {
+  return Rf_mkString(ct_dtypes[ctr_unwrap(x, "input")->dtype].type_name);
+}
+
+SEXP call_shape(SEXP x) {
+  const ct_tensor *tensor = ctr_unwrap(x, "input");
+  return ctr_sizes(tensor->shape.size, tensor->shape.ndim);
+}
+
+SEXP call_dim(SEXP x) {
+  return ctr_unwrap(x, "x")->shape.ndim < 2 ? R_NilValue : call_shape(x);
+}
+
+SEXP call_numel(SEXP x) {
+  return ctr_sizes(&(int64_t){ct_numel(ctr_unwrap(x, "input"))}, 1);
+}
+
+// The 1-based dimension that `dim` names.
+SEXP call_dim_number(SEXP x, SEXP dim) {
+  int ndim = ctr_unwrap(x, "input")->shape.ndim;
+  if (ndim == 0)
+    CTR_FAIL(CT_ERROR_INDEX, "`dim` cannot name a dimension of a 0-d tensor.");
+  return Rf_ScalarInteger(ctr_dim(dim, ndim, "dim") + 1);
+}
+
+SEXP call_stride(SEXP x) {
+  const ct_tensor *tensor = ctr_unwrap(x, "input");
+  int64_t strides[CT_MAX_DIMS];
+  ct_dense_strides(&tensor->shape, ct_row_major(), strides);
+  return ctr_sizes(strides, tensor->shape.ndim);
+}
+
+SEXP call_eval(SEXP x) {
+  ctr_checked(ct_eval(ctr_unwrap(x, "x")));
+  return x;
+}
+
+SEXP call_contiguous(SEXP x) {
+  ct_tensor *tensor = ctr_tensor(x, "input");
+  return ctr_wrap(ct_dense(tensor, tensor->dtype, ct_row_major()));
+}

@@ -1,0 +1,68 @@
+// The entries for settings. Those that take a list set its one element, if it has one, and return
+// the setting as it was.
+#include "bridge.h"
+
+#include "core/memory.h"
+#include "cpu/blas.h"
+#include "cpu/kernels.h"
+#include "cpu/parallel.h"
+
+SEXP call_threads(SEXP change) {
+  int before = ct_get_threads();
+  if (Rf_length(change) == 1) {
+    int64_t threads = ctr_whole(VECTOR_ELT(change, 0), "n");
+    if (threads < 1 || threads > CT_MAX_THREADS)
+      CTR_FAIL(CT_ERROR_ARGUMENT, "`n` must be from 1 to %d, not %.0f.", CT_MAX_THREADS,
+               (double)threads);
+    ct_set_threads((int)threads);
+  }
+  return Rf_ScalarInteger(before);
+}
+
+SEXP call_default_dtype(SEXP change) {
+  ct_dtype before = ct_default_float(), wanted;
+  if (Rf_length(change) == 1)
+    ctr_check(ct_dtype_parse(ctr_string(VECTOR_ELT(change, 0), "dtype"), &wanted) &&
+              ct_set_default_float(wanted));
+  return Rf_mkString(ct_dtype_name(before));
+}
+
+SEXP call_instruction_set(SEXP change) {
+  const char *before = ct_active_kernels->name;
+  if (Rf_length(change) == 1)
+    ctr_check(ct_choose_kernels(ctr_string(VECTOR_ELT(change, 0), "name")));
+  return Rf_mkString(before);
+}
+
+SEXP call_info(void) {
+  const char *names[] = {"instruction_sets", "openmp", "blas", "blas_kernel", ""};
+  const ct_kernels *sets[CT_MAX_KERNEL_SETS];
+  int count = ct_usable_kernels(sets);
+  SEXP info = PROTECT(Rf_mkNamed(VECSXP, names));
+  SEXP usable = SET_VECTOR_ELT(info, 0, Rf_allocVector(STRSXP, count));
+  for (int i = 0; i < count; i++)
+    SET_STRING_ELT(usable, i, Rf_mkChar(sets[i]->name));
+  SET_VECTOR_ELT(info, 1, Rf_ScalarLogical(ct_has_openmp()));
+  SET_VECTOR_ELT(info, 2, Rf_mkString(ct_blas_name()));
+  SET_VECTOR_ELT(info, 3, Rf_mkString(ct_blas_kernel()));
+  UNPROTECT(1);
+  return info;
+}
+
+SEXP call_release_small(void) {
+  ctr_close_slab();
+  return R_NilValue;
+}
+
+// Live bytes, then cached bytes.
+SEXP call_memory(void) {
+  SEXP bytes = Rf_allocVector(REALSXP, 2);
+  REAL(bytes)[0] = (double)ct_memory_report().live_bytes;
+  REAL(bytes)[1] = (double)ct_memory_report().cached_bytes;
+  return bytes;
+}
+
+SEXP call_empty_cache(void) {
+  ct_memory_empty_cache();
+  return R_NilValue;
+}
