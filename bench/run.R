@@ -58,11 +58,10 @@ run_row <- function(row) {
   base <- if (is.null(row$base)) c(NA, 1) else measure(row$base, scopes$base, seconds)
   scopes$base <- NULL
   tch_empty_cache()
+  ours <- function(seconds) measure(call("tch_eval", row$ctensor), scopes$ctensor, seconds)
+  ours(1) # until the memory pool is in its steady state
   peer <- function(library) function() as.double(ask("measure", library, row[[library]], seconds))
-  times <- race(list(
-    function() measure(call("tch_eval", row$ctensor), scopes$ctensor, seconds),
-    peer("torch"), peer("numpy")
-  ))
+  times <- race(list(function() ours(seconds), peer("torch"), peer("numpy")))
   speed <- min(times[-1]) / times[1]
   table_row(
     row$name, three_digits(1000 * c(times, base[1] / base[2])), sprintf("%.2fx", speed),

@@ -41,6 +41,8 @@ static inline ct_tensor *ctr_checked(ct_tensor *x) {
 void ctr_register_handles(DllInfo *dll);
 void ctr_init_handles(void);
 bool ctr_is_tensor(SEXP x);
+// NULL for anything but a tensor.
+ct_tensor *ctr_try_unwrap(SEXP x);
 // The tensor of an R object that must be one.
 ct_tensor *ctr_unwrap(SEXP x, const char *arg);
 // An R object for a result, which aliases no other tensor. Raises if `x` is NULL.

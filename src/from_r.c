@@ -104,8 +104,9 @@ static void refuse_text(SEXP x, const char *arg) {
 }
 
 ct_tensor *ctr_tensor(SEXP x, const char *arg) {
-  if (ctr_is_tensor(x))
-    return ctr_unwrap(x, arg);
+  ct_tensor *tensor = ctr_try_unwrap(x);
+  if (tensor)
+    return tensor;
   refuse_text(x, arg);
   return ctr_tensor_as(x, CT_AUTO, arg);
 }
@@ -138,7 +139,7 @@ void ctr_operands(int count, const SEXP *values, const char *const *args, ctr_us
                   ct_tensor **operands) {
   ct_dtype floats = CT_BOOL;
   for (int i = 0; i < count; i++) {
-    operands[i] = ctr_is_tensor(values[i]) ? ctr_unwrap(values[i], args[i]) : NULL;
+    operands[i] = ctr_try_unwrap(values[i]);
     if (operands[i] && ct_is_float(operands[i]->dtype))
       floats = ct_promote(floats, operands[i]->dtype);
   }

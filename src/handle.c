@@ -1,7 +1,7 @@
 // The R object of a tensor:
 //
 //   object (no vector, so that code which does not know it fails instead of misreading it)
-//     attribute "pointer": external pointer to the ct_tensor
+//     attribute "ctensor": external pointer to the ct_tensor
 //       tag: the namespace, so that unserializing a tensor loads the package
 //       protected: ALTREP raw vector, whose bytes are the stored form, made on demand
 //         data1: the external pointer     data2: the slab that owns the ct_tensor
@@ -14,7 +14,6 @@
 
 #include "core/expr.h"
 #include "core/memory.h"
-#include "core/scope.h"
 #include "io/stored.h"
 #include "ops/copy.h"
 
@@ -82,17 +81,13 @@ static void attach(SEXP pointer, ct_tensor *x) {
   UNPROTECT(1);
 }
 
-static void release_from_scope(void *x) {
-  ct_release(x);
-}
-
 static ct_tensor *tensor_at(SEXP pointer) {
   SEXP stored = R_ExternalPtrProtected(pointer);
   if (ALTREP(stored) && R_altrep_inherits(stored, stored_class) &&
       R_altrep_data1(stored) == pointer) {
     if (!R_ExternalPtrAddr(R_altrep_data2(stored)))
       CTR_FAIL(CT_ERROR_ARGUMENT, "This tensor was garbage collected before a finalizer used it.");
-    return ctr_checked(ct_scope_own(ct_retain(R_ExternalPtrAddr(pointer)), release_from_scope));
+    return ctr_checked(ct_hold(R_ExternalPtrAddr(pointer)));
   }
   if (R_ExternalPtrAddr(pointer) || TYPEOF(stored) != RAWSXP)
     CTR_FAIL(CT_ERROR_FILE, "This tensor is damaged: it holds no values.");
@@ -149,16 +144,25 @@ static SEXP object_for(SEXP pointer) {
   return object;
 }
 
+static SEXP pointer_of(SEXP x) {
+  return TYPEOF(x) == S4SXP ? Rf_getAttrib(x, pointer_symbol) : R_NilValue;
+}
+
 bool ctr_is_tensor(SEXP x) {
-  return TYPEOF(x) == S4SXP && TYPEOF(Rf_getAttrib(x, pointer_symbol)) == EXTPTRSXP &&
-         Rf_inherits(x, "ctensor");
+  return TYPEOF(pointer_of(x)) == EXTPTRSXP;
+}
+
+ct_tensor *ctr_try_unwrap(SEXP x) {
+  SEXP pointer = pointer_of(x);
+  return TYPEOF(pointer) == EXTPTRSXP ? tensor_at(pointer) : NULL;
 }
 
 ct_tensor *ctr_unwrap(SEXP x, const char *arg) {
-  if (!ctr_is_tensor(x))
+  ct_tensor *tensor = ctr_try_unwrap(x);
+  if (!tensor)
     CTR_FAIL(CT_ERROR_ARGUMENT, "`%s` must be a tensor, not %s. Make one with `tensor()`.", arg,
              ctr_describe(x).text);
-  return tensor_at(Rf_getAttrib(x, pointer_symbol));
+  return tensor;
 }
 
 static bool may_defer(void) {
@@ -201,7 +205,7 @@ void ctr_register_handles(DllInfo *dll) {
 }
 
 void ctr_init_handles(void) {
-  pointer_symbol = Rf_install("pointer");
+  pointer_symbol = Rf_install("ctensor");
   fuse_symbol = Rf_install("ctensor.fuse");
   R_PreserveObject(open_slab = Rf_allocVector(VECSXP, 1));
   R_PreserveObject(prototype = Rf_asS4(PROTECT(Rf_allocS4Object()), FALSE, 0));

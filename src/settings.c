@@ -2,6 +2,7 @@
 // the setting as it was.
 #include "bridge.h"
 
+#include "core/expr.h"
 #include "core/memory.h"
 #include "cpu/blas.h"
 #include "cpu/kernels.h"
@@ -32,6 +33,13 @@ SEXP call_instruction_set(SEXP change) {
   if (Rf_length(change) == 1)
     ctr_check(ct_choose_kernels(ctr_string(VECTOR_ELT(change, 0), "name")));
   return Rf_mkString(before);
+}
+
+SEXP call_defer_from(SEXP change) {
+  int64_t before = ct_defer_from;
+  if (Rf_length(change) == 1)
+    ct_defer_from = ct_max(ctr_count(VECTOR_ELT(change, 0), "count"), 1);
+  return ctr_sizes(&before, 1);
 }
 
 SEXP call_info(void) {

@@ -46,8 +46,9 @@ struct ct_device {
   // The program has a compute dtype. `positions` is int64, 0-based, and for the ARG kinds only.
   bool (*reduce)(const ct_program *program, const ct_reduction *reduction, ct_tensor *values,
                  ct_tensor *positions);
-  // Along runs of `length` consecutive elements of a dense float32 or float64 tensor.
-  bool (*softmax)(const ct_tensor *x, int64_t length, bool take_log, ct_tensor *out);
+  // Along a dimension of that length and stride, of a dense float32 or float64 tensor.
+  bool (*softmax)(const ct_tensor *x, int64_t length, int64_t stride, bool take_log,
+                  ct_tensor *out);
   // One compute dtype and one batch shape. Each matrix of `out` has adjacent columns.
   bool (*matmul)(const ct_tensor *a, const ct_tensor *b, ct_tensor *out);
   // Fills a row-major tensor: float32 or float64, or int64 for integers.

@@ -6,8 +6,8 @@
 #include "core/memory.h"
 #include "core/system.h"
 
-// Below this many elements, a result stays in cache anyway and deferring costs more than it saves.
-enum { DEFER_FROM = 8192 };
+int64_t ct_defer_from = 8192;
+
 // Leaves a reader room to cast the result.
 enum { STEP_BUDGET = CT_MAX_STEPS - 2 };
 
@@ -259,7 +259,7 @@ static bool settle_operands(const ct_call *call, const ct_shape *shape) {
 
 // Holding a large buffer for a small part of it would make the next write to it copy everything.
 static bool worth_deferring(const ct_call *call, const ct_tensor *out) {
-  if (ct_numel(out) < DEFER_FROM)
+  if (ct_numel(out) < ct_defer_from)
     return false;
   for (int i = 0; i < call->arity; i++) {
     const ct_tensor *x = call->operands[i];

@@ -20,6 +20,10 @@ typedef struct {
   ct_dtype through[CT_MAX_ARITY]; // what each operand is rounded to on its way to `compute`
 } ct_call;
 
+// Below this many elements, a result stays in cache anyway and deferring costs more than it saves.
+// The tests lower it, so that small cases are fused too.
+extern int64_t ct_defer_from;
+
 // The result of `call`, dense in `order`. It is pending unless it is better computed at once.
 ct_tensor *ct_defer(const ct_call *call, const ct_device *device, const ct_shape *shape,
                     ct_order order);

@@ -88,7 +88,7 @@ static void collect(bool full) {
 // in use at that moment, which only a full collection frees, so those have a budget of their own.
 static void collect_if_due(int64_t request) {
   int64_t scale = ct_min(32 * MIB, ct_system_memory() / 128);
-  int64_t minor_budget = ct_max(2 * scale, ct_min(24 * request, 8 * scale));
+  int64_t minor_budget = ct_max(2 * scale, ct_min(48 * request, 8 * scale));
   if (stats.live_bytes - floor_minor < ct_max(minor_budget, floor_minor / 8))
     return;
   collect(false);

@@ -36,16 +36,13 @@ ct_tensor *ct_retain(ct_tensor *x) {
 void ct_release(ct_tensor *x) {
   if (--x->refs > 0)
     return;
-  if (--x->storage->refs == 0) {
-    ct_buffer_release(x->storage->buffer);
-    free(x->storage);
-  }
+  ct_buffer_release(x->buffer);
   free(x);
 }
 
 void ct_adopt(ct_tensor *x, const ct_tensor *values) {
   ct_buffer *old = ct_buffer_of(x);
-  x->storage->buffer = ct_buffer_retain(ct_buffer_of(values));
+  x->buffer = ct_buffer_retain(ct_buffer_of(values));
   x->offset = values->offset;
   for (int d = 0; d < x->shape.ndim; d++)
     x->strides[d] = values->strides[d];
@@ -56,25 +53,25 @@ static void release_from_scope(void *x) {
   ct_release(x);
 }
 
-// A 0-d tensor on a new storage, which takes over one reference to `buffer`.
+// A 0-d tensor, which takes over one reference to `buffer`.
 static ct_tensor *tensor_over(ct_buffer *buffer, ct_dtype dtype) {
   ct_tensor *x = ct_object_alloc(sizeof *x);
-  ct_storage *storage = ct_object_alloc(sizeof *storage);
-  if (!x || !storage) {
-    free(x);
-    free(storage);
+  if (!x) {
     ct_buffer_release(buffer);
     return NULL;
   }
-  *storage = (ct_storage){.refs = 1, .buffer = buffer};
   // Field by field: clearing unused sizes and strides would slow every small operation.
   x->refs = 1;
-  x->storage = storage;
+  x->buffer = buffer;
   x->dtype = dtype;
   x->is_scalar = false;
   x->offset = 0;
   x->shape.ndim = 0;
   return ct_scope_own(x, release_from_scope);
+}
+
+ct_tensor *ct_hold(ct_tensor *x) {
+  return ct_scope_own(ct_retain(x), release_from_scope);
 }
 
 static void set_shape(ct_tensor *x, const ct_shape *shape) {

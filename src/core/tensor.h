@@ -1,8 +1,7 @@
-// Tensors, storages and buffers.
+// Tensors and buffers.
 //
-// A tensor is a shape and strides over a storage. Tensors on one storage see each other's writes.
-// A storage points to a buffer, and a buffer with several owners is never written: the writer
-// moves its storage to another. So a tensor on a new storage over the same buffer is a free copy.
+// A tensor is a shape and strides over a buffer. A buffer with several owners is never written:
+// the writer moves to another. So a new tensor over the same buffer is a free copy.
 // A buffer can be pending: it holds the expression for its values instead of the values.
 #ifndef CT_TENSOR_H
 #define CT_TENSOR_H
@@ -25,11 +24,6 @@ typedef struct {
 typedef struct {
   int64_t refs;
   ct_buffer *buffer;
-} ct_storage;
-
-typedef struct {
-  int64_t refs;
-  ct_storage *storage;
   ct_dtype dtype;
   // Made from a single number of the host language, as bool, int64 or float64. It takes its
   // precision from the other operands of an operation.
@@ -40,7 +34,7 @@ typedef struct {
 } ct_tensor;
 
 static inline ct_buffer *ct_buffer_of(const ct_tensor *x) {
-  return x->storage->buffer;
+  return x->buffer;
 }
 
 static inline const ct_device *ct_device_of(const ct_tensor *x) {
@@ -72,6 +66,8 @@ void ct_adopt(ct_tensor *x, const ct_tensor *values);
 
 // The functions below return tensors that belong to the current scope.
 
+// One more reference to `x`.
+ct_tensor *ct_hold(ct_tensor *x);
 // Dense, with a buffer that has neither data nor an expression yet.
 ct_tensor *ct_unallocated(const ct_device *device, ct_dtype dtype, const ct_shape *shape,
                           ct_order order);

@@ -14,23 +14,44 @@ void ct_cpu_init(void) {
 }
 
 typedef struct {
-  const ct_tensor *x, *out;
-  int64_t length;
+  const char *x;
+  char *out;
+  ct_dtype dtype;
+  int64_t length, stride, width;
   bool take_log;
 } softmax_job;
 
 static void softmax_rows(const void *data, int64_t begin, int64_t end, int thread) {
   (void)thread;
   const softmax_job *job = data;
-  int64_t skipped = begin * job->length * ct_dtype_size(job->x->dtype);
-  ct_active_kernels->softmax[job->x->dtype]((char *)ct_data(job->out) + skipped,
-                                            (char *)ct_data(job->x) + skipped, end - begin,
-                                            job->length, job->take_log);
+  int64_t skipped = begin * job->length * ct_dtype_size(job->dtype);
+  ct_active_kernels->softmax_rows[job->dtype](job->out + skipped, job->x + skipped, end - begin,
+                                              job->length, job->take_log);
 }
 
-static bool softmax(const ct_tensor *x, int64_t length, bool take_log, ct_tensor *out) {
-  softmax_job job = {x, out, length, take_log};
-  return ct_parallel(ct_work_of(ct_numel(x) / length, 6 * length), softmax_rows, &job);
+static void softmax_panels(const void *data, int64_t begin, int64_t end, int thread) {
+  (void)thread;
+  const softmax_job *job = data;
+  int64_t across = ct_ceil_div(job->stride, job->width);
+  for (int64_t panel = begin; panel < end; panel++) {
+    int64_t left = panel % across * job->width;
+    int64_t skipped =
+        (panel / across * job->length * job->stride + left) * ct_dtype_size(job->dtype);
+    ct_active_kernels->softmax_columns[job->dtype](
+        job->out + skipped, job->x + skipped, job->length, ct_min(job->width, job->stride - left),
+        job->stride, job->take_log);
+  }
+}
+
+static bool softmax(const ct_tensor *x, int64_t length, int64_t stride, bool take_log,
+                    ct_tensor *out) {
+  // A panel of this many columns is read three times, the last two from cache.
+  enum { PANEL = 128 };
+  softmax_job job = {ct_data(x), ct_data(out),          x->dtype, length,
+                     stride,     ct_min(stride, PANEL), take_log};
+  int64_t units = ct_numel(x) / length / stride * ct_ceil_div(stride, job.width);
+  return ct_parallel(ct_work_of(units, 6 * length * job.width),
+                     stride == 1 ? softmax_rows : softmax_panels, &job);
 }
 
 enum { GROUP_BYTES = CT_PHILOX_LANES * sizeof(ct_philox_block) };

@@ -16,11 +16,16 @@ typedef union {
 
 typedef void (*ct_loop)(void *out, const void *const *in, int n);
 
-// Both take `rows` consecutive rows of `n` values. A fold reduces each row into its own
-// accumulator; a sweep reduces each column. The ARG kinds record in `where` the position of the
-// best value, counting from `first`; -1 there means that there is none yet.
-typedef void (*ct_reducer)(ct_accumulator *acc, int64_t *where, const void *x, int64_t rows,
-                           int64_t n, int64_t first);
+// `rows` rows of `n` consecutive values, `stride` values apart.
+typedef struct {
+  const void *data;
+  int64_t rows, n, stride;
+} ct_rows;
+
+// A fold reduces each row, of at most CT_BLOCK values, into its own accumulator; a sweep reduces
+// each column. The ARG kinds record in `where` the position of the best value, counting from
+// `first`; -1 there means that there is none yet.
+typedef void (*ct_reducer)(ct_accumulator *acc, int64_t *where, ct_rows x, int64_t first);
 
 // A matrix inside a tensor.
 typedef struct {
@@ -31,7 +36,10 @@ typedef struct {
 // c = a b for an m by k and a k by n matrix. The columns of c are adjacent.
 typedef void (*ct_product)(ct_matrix a, ct_matrix b, ct_matrix c, int64_t m, int64_t n, int64_t k);
 
+// Along each of `rows` consecutive rows; and down each of n <= CT_BLOCK columns.
 typedef void (*ct_softmax_rows)(void *out, const void *x, int64_t rows, int64_t n, bool take_log);
+typedef void (*ct_softmax_columns)(void *out, const void *x, int64_t rows, int64_t n,
+                                   int64_t stride, bool take_log);
 
 // Fills whole groups of core/philox.h, starting with group `first`.
 typedef void (*ct_generator)(void *out, const ct_draw *draw, uint64_t first, int64_t groups);
@@ -44,7 +52,8 @@ typedef struct {
   ct_reducer folds[CT_REDUCE_COUNT][CT_DTYPE_COUNT];
   ct_reducer sweeps[CT_REDUCE_COUNT][CT_DTYPE_COUNT];
   ct_product products[CT_DTYPE_COUNT];
-  ct_softmax_rows softmax[CT_DTYPE_COUNT];
+  ct_softmax_rows softmax_rows[CT_DTYPE_COUNT];
+  ct_softmax_columns softmax_columns[CT_DTYPE_COUNT];
   ct_generator generators[CT_RANDOM_INTEGER + 1][CT_DTYPE_COUNT];
 } ct_kernels;
 

@@ -4,6 +4,7 @@
 
 #include "core/formulas.h"
 #include "core/philox.h"
+#include "cpu/cache.h"
 
 #define PASTE_(a, b) a##_##b
 #define PASTE(a, b) PASTE_(a, b)
@@ -69,7 +70,8 @@ const ct_kernels CT_KERNELS = {
   .folds = REDUCERS(fold),
   .sweeps = REDUCERS(sweep),
   .products = ALL_TYPES(product),
-  .softmax = {FLOATS(softmax)},
+  .softmax_rows = {FLOATS(softmax_rows)},
+  .softmax_columns = {FLOATS(softmax_columns)},
   .generators = {{FLOATS(uniform)}, {FLOATS(normal)}, {[CT_INT64] = integers}},
 };
 // clang-format on

@@ -1,6 +1,7 @@
 // Writes a program's values to a tensor, walking in the order of the tensor's memory.
 #include <string.h>
 
+#include "cpu/cache.h"
 #include "cpu/cpu.h"
 #include "cpu/parallel.h"
 #include "cpu/runner.h"
@@ -13,7 +14,7 @@ typedef struct {
   ct_plan plan;
   char *out;
   int size;
-  bool in_place;
+  bool in_place, streams;
   int64_t numel;
   // For tiles: the walk as [planes][height][between][width], with tiles over height and width.
   int64_t height, between, width;
@@ -24,10 +25,13 @@ static void write_block(const map_job *job, ct_runner *runner, int64_t start, in
   ct_cursor cursor;
   ct_walk_seek(walk, start, &cursor);
   int64_t offset = ct_walk_span(walk, 0, &cursor, n);
-  void *direct = offset >= 0 && !job->in_place ? job->out + offset * job->size : NULL;
+  void *direct =
+      offset >= 0 && !job->in_place && !job->streams ? job->out + offset * job->size : NULL;
   const void *values = ct_run_block(runner, start, n, direct);
   if (offset < 0)
     ct_scatter(walk, 0, &cursor, n, job->size, values, job->out);
+  else if (job->streams)
+    ct_stream(job->out + offset * job->size, values, (size_t)n * (size_t)job->size);
   else if (values != job->out + offset * job->size)
     memcpy(job->out + offset * job->size, values, (size_t)n * (size_t)job->size);
 }
@@ -38,6 +42,7 @@ static void map_blocks(const void *data, int64_t begin, int64_t end, int thread)
   ct_runner_init(&runner, &job->plan, thread);
   for (int64_t start = begin * CT_BLOCK; start < end * CT_BLOCK; start += CT_BLOCK)
     write_block(job, &runner, start, (int)ct_min(CT_BLOCK, job->numel - start));
+  ct_stream_end();
 }
 
 static void map_tiles(const void *data, int64_t begin, int64_t end, int thread) {
@@ -55,6 +60,7 @@ static void map_tiles(const void *data, int64_t begin, int64_t end, int thread) 
                   (int)ct_min(TILE_WIDTH, job->width - column));
     }
   }
+  ct_stream_end();
 }
 
 // The number of tiles, or 0 if no input runs across the walk.
@@ -81,6 +87,7 @@ bool ct_cpu_map(const ct_program *program, ct_tensor *out, bool in_place) {
   job.size = ct_dtype_size(out->dtype);
   job.in_place = in_place;
   job.numel = ct_numel(out);
+  job.streams = !in_place && job.numel * job.size >= CT_STREAM_FROM;
   ct_work work = ct_work_of(ct_ceil_div(job.numel, CT_BLOCK), CT_BLOCK * ct_program_cost(program));
   work.interruptible = !in_place;
   if (!ct_plan_init(&job.plan, program, ct_order_like(out), out->strides, work.threads))

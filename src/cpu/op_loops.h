@@ -26,12 +26,19 @@ CT_INLINE bool TYPED(is_tame)(const T *x, int n) {
       ((T *)out)[i] = value;                                                      \
   }
 
+// Where counting the elements would cost as much as the operation.
+#define IS_ONE_INSTRUCTION(op)                                                         \
+  ((op) == CT_OP_add || (op) == CT_OP_sub || (op) == CT_OP_mul || (op) == CT_OP_neg || \
+   (op) == CT_OP_square)
+
 #define LOOP(name, op, arity, rule, formula)                                   \
   static void TYPED(name)(void *restrict out, const void *const *in, int n) {  \
     const T *pa = in[0], *pb = in[(arity) > 1], *pc = in[(arity) > 2 ? 2 : 0]; \
     const T *pd = in[(arity) > 3 ? 3 : 0];                                     \
     if (((op) == CT_OP_sin || (op) == CT_OP_cos) && TYPED(is_tame)(pa, n)) {   \
       EACH_ELEMENT(arity, rule, formula, true)                                 \
+    } else if (IS_FLOAT && IS_ONE_INSTRUCTION(op)) {                           \
+      _Pragma("GCC unroll 4") EACH_ELEMENT(arity, rule, formula, false)        \
     } else {                                                                   \
       EACH_ELEMENT(arity, rule, formula, false)                                \
     }                                                                          \
@@ -50,4 +57,5 @@ CT_INLINE bool TYPED(is_tame)(const T *x, int n) {
 #include "core/op_table.h"
 
 #undef EACH_ELEMENT
+#undef IS_ONE_INSTRUCTION
 #undef LOOP

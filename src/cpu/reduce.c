@@ -80,7 +80,7 @@ static void fold_unit(const reduce_job *job, ct_runner *runner, accumulators *st
   for (int64_t at = part * job->part_length; at < end; at += CT_BLOCK) {
     int64_t n = ct_min(CT_BLOCK, end - at);
     const void *x = ct_run_block(runner, first * job->length + at, (int)(rows * n), NULL);
-    fold(state->acc, state->where, x, rows, n, at);
+    fold(state->acc, state->where, (ct_rows){x, rows, n, n}, at);
   }
   store(job, state, part, first, rows);
 }
@@ -94,12 +94,18 @@ static void sweep_unit(const reduce_job *job, ct_runner *runner, accumulators *s
   int64_t end = ct_min((part + 1) * job->part_length, job->length);
   int64_t together = ct_max(CT_BLOCK / job->inner, 1);
   reset(job, state, width);
-  for (int64_t at = part * job->part_length; at < end; at += together) {
+  int64_t at = part * job->part_length;
+  const char *stored = ct_stored_values(&job->plan);
+  if (stored) {
+    stored += ((outer * job->length + at) * job->inner + left) * ct_dtype_size(job->dtype);
+    sweep(state->acc, state->where, (ct_rows){stored, end - at, width, job->inner}, at);
+  }
+  for (; !stored && at < end; at += together) {
     int64_t rows = ct_min(together, end - at), row = (outer * job->length + at) * job->inner + left;
     for (int64_t column = 0; column < width; column += CT_BLOCK) {
       int64_t n = ct_min(CT_BLOCK, width - column);
       const void *x = ct_run_block(runner, row + column, (int)(rows * n), NULL);
-      sweep(state->acc + column, state->where + column, x, rows, n, at);
+      sweep(state->acc + column, state->where + column, (ct_rows){x, rows, n, n}, at);
     }
   }
   store(job, state, part, outer * job->inner + left, width);
@@ -122,8 +128,7 @@ static void combine_parts(const reduce_job *job) {
   for (int64_t first = 0; first < outputs; first += STRIP) {
     int64_t n = ct_min(STRIP, outputs - first);
     reset(job, &state, n);
-    for (int64_t part = 0; part < job->parts; part++)
-      sweep(state.acc, state.where, job->partials + part * outputs + first, 1, n, part);
+    sweep(state.acc, state.where, (ct_rows){job->partials + first, job->parts, n, outputs}, 0);
     for (int64_t i = 0; job->positions && i < n; i++)
       state.where[i] = job->partial_positions[state.where[i] * outputs + first + i];
     finish(job, &state, first, n);

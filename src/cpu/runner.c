@@ -1,7 +1,5 @@
 #include "cpu/runner.h"
 
-#include <stdlib.h>
-
 #include "core/memory.h"
 
 static bool reads_memory(const ct_step *step) {
@@ -136,6 +134,13 @@ const void *ct_run_block(ct_runner *runner, int64_t start, int n, void *destinat
     runner->values[i] = slot;
   }
   return runner->values[last];
+}
+
+const void *ct_stored_values(const ct_plan *plan) {
+  const ct_step *step = &plan->program->steps[0];
+  bool is_stored = plan->program->length == 1 && step->kind == CT_STEP_LOAD &&
+                   plan->walk.ndim == 1 && plan->walk.strides[plan->steps[0].array][0] == 1;
+  return is_stored ? step->data : NULL;
 }
 
 int64_t ct_program_cost(const ct_program *program) {

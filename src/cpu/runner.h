@@ -41,6 +41,9 @@ void ct_runner_init(ct_runner *runner, const ct_plan *plan, int thread);
 // be put in `destination`, if that is not NULL; it must overlap nothing that the program reads.
 const void *ct_run_block(ct_runner *runner, int64_t start, int n, void *destination);
 
+// The program's values, if it only reads them from consecutive memory; else NULL.
+const void *ct_stored_values(const ct_plan *plan);
+
 // Rough cost of one element, for ct_work_of().
 int64_t ct_program_cost(const ct_program *program);
 

@@ -10,7 +10,8 @@
 #include "ops/reduce.h"
 
 // A longer row leaves the cache between the kernel's passes, and could not be shared by threads.
-enum { LONGEST_SOFTMAX_ROW = 1 << 16 };
+// Fewer columns do not fill a vector.
+enum { LONGEST_SOFTMAX_ROW = 1 << 16, FEWEST_SOFTMAX_COLUMNS = 16 };
 
 // Two passes in float64, so that a large mean does not cancel the variance.
 ct_tensor *ct_variance(ct_tensor *x, ct_dims dims, bool keepdim, double correction, bool root) {
@@ -83,9 +84,11 @@ ct_tensor *ct_softmax(ct_tensor *x, int dim, bool take_log) {
   if (!values)
     return NULL;
   int64_t length = x->shape.ndim > 0 ? x->shape.size[dim] : 1;
-  if (length > 1 && (values->strides[dim] != 1 || length > LONGEST_SOFTMAX_ROW))
+  int64_t stride = length > 1 ? values->strides[dim] : 1;
+  if (length > LONGEST_SOFTMAX_ROW || (stride > 1 && stride < FEWEST_SOFTMAX_COLUMNS))
     return ct_cast(composed_softmax(values, dim, take_log), dtype);
   ct_tensor *out = ct_empty(ct_device_of(x), values->dtype, &x->shape, order);
-  return out && ct_device_of(x)->softmax(values, length, take_log, out) ? ct_cast(out, dtype)
-                                                                        : NULL;
+  return out && ct_device_of(x)->softmax(values, length, stride, take_log, out)
+             ? ct_cast(out, dtype)
+             : NULL;
 }
