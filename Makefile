@@ -10,14 +10,14 @@ PYTHON ?= build/python/bin/python
 NEED = tools/install-dependencies.sh
 export R_LIBS := $(CURDIR)/build/lib$(if $(R_LIBS),:$(R_LIBS))
 
-.PHONY: demo test bench install document lint check clean
+.PHONY: demo test bench install record document lint check clean
 
 demo: install
 	@Rscript tools/demo.R
 
 test: install
 	@$(NEED) $(TO_TEST)
-	@Rscript tools/test.R
+	@Rscript tools/test.R $(TESTS)
 
 bench: install $(PYTHON)
 	@Rscript bench/run.R $(PYTHON) '$(ROWS)'
@@ -28,6 +28,9 @@ install:
 	@echo "Building ctensor (log: build/install.log)"
 	@MAKEFLAGS=-j$$(getconf _NPROCESSORS_ONLN) R CMD INSTALL -l build/lib . \
 		>build/install.log 2>&1 || { cat build/install.log; exit 1; }
+
+record: install $(PYTHON)
+	@Rscript tools/record_pytorch.R $(PYTHON)
 
 document:
 	@$(NEED) $(TO_BUILD) $(TO_DOCUMENT)

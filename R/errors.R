@@ -7,13 +7,15 @@ abort <- function(cause, ...) {
 # The call by which the user's code entered the package.
 user_call <- function() {
   parents <- sys.parents()
-  home <- vapply(seq_along(parents), function(i) environmentName(topenv(sys.frame(i))), "")
+  homes <- lapply(seq_along(parents), function(i) topenv(environment(sys.function(i))))
+  is_ours <- vapply(homes, identical, NA, topenv())
+  is_passing <- is_ours | vapply(homes, identical, NA, .BaseNamespaceEnv)
   # A function that the C code calls is its own parent. The frame before it made the .Call().
   parents <- pmin(parents, seq_along(parents) - 1)
   frame <- sys.parent()
   entry <- 0
-  while (frame > 0 && home[frame] %in% c("ctensor", "base")) {
-    if (home[frame] == "ctensor") entry <- frame
+  while (frame > 0 && is_passing[frame]) {
+    if (is_ours[frame]) entry <- frame
     frame <- parents[frame]
   }
   if (entry > 0) as_typed(sys.call(entry), sys.frame(entry))

@@ -24,7 +24,7 @@
 tch_matmul <- function(input, other) .Call(C_matmul, input, other)
 
 check_ndim <- function(x, ndim, arg) {
-  shape <- if (is_tensor(x)) shape_of(x) else dim(x) %||% length(x)
+  shape <- if (is.numeric(x)) dim(x) %||% length(x) else shape_of(as_tensor(x, arg))
   if (length(shape) != ndim) {
     abort(
       "shape", "`", arg, "` must have ", ndim, " dimension", if (ndim != 1) "s", ", not shape ",

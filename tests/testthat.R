@@ -1,0 +1,4 @@
+library(testthat)
+library(ctensor)
+
+test_check("ctensor")

@@ -1,0 +1,86 @@
+# Each file in pytorch/ lists calls on the inputs below. tools/record_pytorch.R translates them to
+# Python and stores what PyTorch gives. A call `code ~ "python"` brings its own translation.
+
+pytorch_inputs <- function() {
+  set.seed(20)
+  input <- function(dtype, values, ...) {
+    list(values = if (...length() > 0) array(values, c(...)) else values, dtype = dtype)
+  }
+  spd <- function(n) crossprod(matrix(rnorm(n * n), n)) + diag(n)
+  edges <- scan(text = "0 -0 1 -1 .5 -.5 1.5 2.5 -2.5 3 20 -20 1e-20 80 Inf -Inf NaN", quiet = TRUE)
+  list(
+    x = input("float32", rnorm(12), 3, 4), y = input("float32", rnorm(12), 3, 4),
+    v = input("float32", rnorm(4)), w = input("float32", rnorm(3)),
+    p = input("float32", runif(12), 3, 4), cube = input("float32", rnorm(24), 2, 3, 4),
+    d = input("float64", rnorm(12), 3, 4), h = input("float16", rnorm(12), 3, 4),
+    edges = input("float32", edges), edges64 = input("float64", edges),
+    column = input("float32", edges, length(edges), 1),
+    i = input("int32", sample(-9:9, 12), 3, 4), j = input("int32", sample(c(-4:-1, 1:8)), 3, 4),
+    k = input("int64", sample(1:3, 12, TRUE), 3, 4), u = input("uint8", sample(1:255, 12), 3, 4),
+    s8 = input("int8", sample(-128:127, 12), 3, 4), s16 = input("int16", sample(999, 12), 3, 4),
+    b = input("bool", runif(12) < 0.5, 3, 4), b2 = input("bool", runif(12) < 0.5, 3, 4),
+    none = input("float32", numeric(), 0, 4), right = input("float32", rnorm(20), 4, 5),
+    stack = input("float32", rnorm(16), 2, 4, 2),
+    ties = input("float32", c(1, 3, 2, 3, 3, 2, 1, 0, 2, 3, 1, 0), 3, 4),
+    gaps = input("float32", c(1, NaN, 2, 3, 5, NaN, 1, 0, 2, 7, 1, NaN), 3, 4),
+    picks = input("int64", c(3, 1, 1, 2)), square = input("float64", rnorm(16), 4, 4),
+    squares = input("float64", rnorm(32), 2, 4, 4), sides = input("float64", rnorm(8), 4, 2),
+    spd = input("float64", spd(4), 4, 4),
+    spds = input("float64", aperm(array(c(spd(4), spd(4)), c(4, 4, 2))), 2, 4, 4)
+  )
+}
+
+# The calls of a file, named by their text. `each(f = c(a, b), call)` is that call for each `f`.
+pytorch_cases <- function(path) {
+  expand <- function(code) {
+    if (!identical(code[[1]], quote(each))) return(list(code))
+    variable <- names(code)[2]
+    unlist(lapply(as.list(code[[2]])[-1], function(value) {
+      expand(do.call(substitute, list(code[[3]], stats::setNames(list(value), variable))))
+    }))
+  }
+  cases <- unlist(lapply(parse(path, keep.source = FALSE), expand))
+  stats::setNames(cases, vapply(cases, function(code) gsub("\\s", "", deparse1(code)), ""))
+}
+
+own_code <- function(case) if (identical(case[[1]], quote(`~`))) case[[2]] else case
+
+memory_layouts <- list(
+  "column-major" = identity,
+  "row-major" = function(x) x$contiguous()
+)
+
+pytorch_tolerances <- c(float16 = 2e-3, float32 = 3e-6, float64 = 1e-11)
+
+# What differs between a result and PyTorch's, or NULL.
+pytorch_difference <- function(result, expected) {
+  if (is.null(expected$dtype)) {
+    if (!identical(names(result), names(expected))) return("the names")
+    if (length(result) != length(expected)) return("the number of results")
+    return(unlist(Map(pytorch_difference, result, expected)))
+  }
+  if (dtype_of(result) != expected$dtype) return(paste(dtype_of(result), "for", expected$dtype))
+  if (!identical(as.double(result$shape), expected$shape)) return(shape_text(result$shape))
+  ours <- as.double(result)
+  theirs <- as.double(expected$values)
+  tolerance <- if (is_float(result)) pytorch_tolerances[[expected$dtype]] else 0
+  near <- is.finite(theirs) & abs(ours - theirs) <= tolerance * pmax(abs(theirs), 0.2)
+  wrong <- which(!((ours == theirs | near) %in% TRUE | (is.na(ours) & is.na(theirs))))
+  if (length(wrong) > 0) paste(ours[wrong[1]], "for", theirs[wrong[1]], "at", wrong[1])
+}
+
+expect_pytorch <- function(topic) {
+  cases <- pytorch_cases(test_path("pytorch", paste0(topic, ".R")))
+  recorded <- readRDS(test_path("pytorch", paste0(topic, ".rds")))
+  expect_identical(names(recorded), names(cases))
+  inputs <- pytorch_inputs()
+  for (name in names(cases)) {
+    code <- own_code(cases[[name]])
+    used <- inputs[intersect(all.names(code), names(inputs))]
+    differences <- unlist(lapply(memory_layouts, function(layout) {
+      tensors <- lapply(used, function(input) layout(tensor(input$values, input$dtype)))
+      tryCatch(pytorch_difference(eval(code, tensors), recorded[[name]]), error = conditionMessage)
+    }))
+    expect(is.null(differences), paste0(name, ": ", names(differences)[1], ": ", differences[1]))
+  }
+}

@@ -1,0 +1,93 @@
+test_that("elementwise functions give what PyTorch gives", {
+  expect_pytorch("elementwise")
+})
+
+test_that("each in-place form writes what its function returns", {
+  exports <- getNamespaceExports("ctensor")
+  names <- exports[paste0(exports, "_") %in% exports]
+  names <- Filter(function(name) any(grepl("apply", body(get(name)))), names)
+  expect_gt(length(names), 60)
+  for (name in names) {
+    make <- function() if (grepl("bitwise", name)) tensor(1:3) else tensor(c(0.2, 0.5, 1.7))
+    operands <- if (name == "tch_clamp") 2 else sum(as.character(formals(name)) == "")
+    arguments <- replicate(operands, make())
+    expected <- do.call(name, arguments)
+    do.call(paste0(name, "_"), arguments)
+    expect_same_bits(arguments[[1]], expected, label = name)
+  }
+})
+
+test_that("an in-place result must fit its target", {
+  x <- tensor(1:3)
+  expect_values(x$add_(1), 2:4)
+  expect_fails(x$add_(0.5), "dtype")
+  expect_fails(x$div_(2), "dtype")
+  expect_fails(x$add_(tch_ones(2, 3, dtype = "int32")), "shape")
+  expect_fails(x$fill_(NA), "value")
+  expect_fails(x$remainder_(c(1L, 0L, 1L)), "value")
+  expect_fails(tch_add_(1:3, 1), "argument")
+  expect_values(x, 2:4)
+})
+
+test_that("whole tensors compare to a plain value", {
+  x <- tensor(c(1, 2))
+  expect_true(tch_equal(x, tensor(1:2)))
+  expect_false(tch_equal(x, t(x)))
+  expect_false(tch_equal(x / 0 * 0, x / 0 * 0))
+  expect_true(tch_allclose(x, x + 1e-6))
+  expect_false(tch_allclose(x, x + 1e-3))
+})
+
+# The error in units of the last place of `bits`-bit floats, whose smallest step is `tiniest`.
+ulps <- function(found, exact, bits, tiniest) {
+  unit <- pmax(2^(floor(log2(abs(exact))) - bits + 1), tiniest)
+  ifelse(found == exact, 0, abs(found - exact) / unit)
+}
+
+erf <- function(x) ifelse(abs(x) < 1e-8, x * 2 / sqrt(pi), sign(x) * pchisq(2 * x^2, 1))
+sigmoid <- function(x) ifelse(x < 0, exp(x) / (1 + exp(x)), 1 / (1 + exp(-x)))
+vectorised <- list(
+  exp = exp, log = log, tanh = tanh, sigmoid = sigmoid, sin = sin, cos = cos, erf = erf,
+  expm1 = expm1, log1p = log1p
+)
+
+test_that("vectorised functions are within 4 ULP, from subnormal to huge arguments", {
+  set.seed(8)
+  for (dtype in c("float32", "float64")) {
+    is_single <- dtype == "float32"
+    bits <- if (is_single) 24 else 53
+    range <- if (is_single) c(-149, 127.9) else c(-1074, 1023.9)
+    x <- tensor(dtype = dtype, c(
+      runif(2e4, -6, 6), runif(2e4, -1, 1) * if (is_single) 110 else 750, 1 + rnorm(5e3) / 100,
+      1:5000 * pi / 2, runif(5e3, -1e6, 1e6), c(-1, 1) * 2^runif(2e4, range[1], range[2])
+    ))
+    # R has no erf that is good to the last bit of a double; the next test has recorded values.
+    for (name in setdiff(names(vectorised), if (!is_single) "erf")) {
+      exact <- suppressWarnings(vectorised[[name]](as.array(x)))
+      rounded <- as.array(tensor(exact, dtype))
+      found <- as.array(get(paste0("tch_", name))(x))
+      usual <- is.finite(rounded)
+      expect_identical(found[!usual], rounded[!usual])
+      expect_lte(max(ulps(found, exact, bits, 2^range[1])[usual]), 4, label = paste(name, dtype))
+    }
+  }
+})
+
+test_that("float64 erf is within 4 ULP", {
+  recorded <- readRDS(test_path("pytorch", "accuracy.rds"))
+  found <- as.array(tch_erf(f64(recorded[[1]]$values)))
+  expect_lte(max(ulps(found, recorded[[2]]$values, 53, 2^-1074)), 4)
+})
+
+test_that("vectorised functions are right at NA, NaN, infinities and signed zero", {
+  values <- rep(c(NA, NaN, Inf, -Inf, 0, -0), 11)
+  for (dtype in float_dtypes) {
+    for (name in names(vectorised)) {
+      exact <- suppressWarnings(vectorised[[name]](values))
+      found <- as.array(get(paste0("tch_", name))(tensor(values, dtype)))
+      expect_identical(1 / found, 1 / exact, label = paste(name, dtype))
+      expect_false(is.nan(found[1]))
+      expect_true(is.nan(found[2]))
+    }
+  }
+})

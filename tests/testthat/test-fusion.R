@@ -1,0 +1,56 @@
+random_expression <- function(depth) {
+  if (depth == 0) return(sample(alist(a, b, row, whole, half, 2, 0.3), 1)[[1]])
+  operand <- function() random_expression(sample(depth, 1) - 1)
+  switch(sample(4, 1),
+    call(sample(c("tch_exp", "tch_tanh", "tch_abs", "tch_sin", "tch_square"), 1), operand()),
+    call(sample(c("tch_add", "tch_sub", "tch_mul", "tch_div"), 1), operand(), operand()),
+    call(sample(c("tch_add", "tch_mul", "tch_maximum"), 1), operand(), operand()),
+    call("tch_where", call("tch_gt", operand(), 0.5), operand(), operand())
+  )
+}
+
+test_that("fusion and threads change no bit of a result", {
+  set.seed(10)
+  inputs <- list(
+    a = tensor(random_array(c(300, 130))), b = f64(random_array(c(300, 130)))$contiguous(),
+    row = tch_randn(130), whole = tch_randint(-5, 5, c(300, 130), dtype = "int16"),
+    half = tch_randn(300, 130, dtype = "half")
+  )
+  for (i in 1:60) {
+    code <- call("tch_add", quote(a), random_expression(7))
+    if (i %% 2 == 0) code <- call("tch_sum", code, sample(list(1, 2, NULL), 1)[[1]])
+    run <- function(fuse, threads) {
+      withr::local_options(ctensor.fuse = fuse)
+      local_threads(threads)
+      as.array(eval(code, inputs))
+    }
+    expect_same_bits(run(TRUE, 2), run(FALSE, 1), label = deparse1(code))
+  }
+})
+
+test_that("a pending result does not see a later write", {
+  x <- tch_ones(1e5)
+  y <- x * 2
+  z <- y + x
+  x$add_(1)
+  y$mul_(x)
+  x$copy_(x * y)
+  expect_identical(lapply(list(x, y, z), function(x) unique(as.array(x))), list(8, 4, 3))
+})
+
+test_that("a long chain of operations stays bounded", {
+  x <- tch_zeros(1e4)
+  for (i in 1:5000) x <- x + 1
+  expect_values(x, rep(5000, 1e4))
+  for (i in 1:100) x <- (x + x) / 2
+  expect_values(x, rep(5000, 1e4))
+})
+
+test_that("a fused reduction stores no intermediate result", {
+  withr::local_options(ctensor.fuse = TRUE)
+  x <- tch_ones(1e6)
+  tch_empty_cache()
+  before <- sum(tch_memory()[-1])
+  expect_identical(mean((x - 3)^2)$item(), 4)
+  expect_lt(sum(tch_memory()[-1]) - before, 1e5)
+})

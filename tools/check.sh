@@ -1,0 +1,12 @@
+#!/bin/sh
+# R CMD check --as-cran on the built tarball, without the checks that need the network or LaTeX.
+# Any error, warning or note fails it.
+set -e
+top=$PWD
+rm -rf build/check
+mkdir -p build/check
+cd build/check
+R CMD build "$top"
+MAKEFLAGS=-j2 _R_CHECK_CRAN_INCOMING_REMOTE_=false _R_CHECK_SYSTEM_CLOCK_=false \
+  R CMD check --as-cran --no-manual ctensor_*.tar.gz
+grep -q '^Status: OK' ctensor.Rcheck/00check.log

@@ -1,0 +1,22 @@
+#!/bin/sh
+# Formatting and static checks. The package must be installed, for lintr to know its names.
+set -e
+flags="-std=c11 -Isrc $(R CMD config --cppflags | sed 's/-I/-isystem /g') -fopenmp"
+blas="-DCT_HAVE_OPENBLAS $(pkg-config --cflags openblas | sed 's/-I/-isystem /g')"
+warnings="-Wall -Wextra -Wpedantic -Wshadow -Werror"
+
+echo "clang-format"
+clang-format --dry-run -Werror src/*.[ch] src/*/*.[ch]
+
+echo "compiler warnings"
+cc $flags $blas $warnings -fsyntax-only src/*.c src/*/*.c
+cc $flags -DCT_HAVE_FORTRAN_BLAS -fno-openmp $warnings -fsyntax-only src/cpu/*.c
+
+echo "the engine includes no R header"
+if grep -lE '#include (<R|"bridge)' src/*/*.[ch]; then exit 1; fi
+
+echo "clang-tidy"
+ls src/*.c src/*/*.c | xargs -P 2 -I {} clang-tidy --quiet {} -- $flags $blas $warnings 2>/dev/null
+
+echo "lintr"
+Rscript -e 'library(testthat); lints <- lintr::lint_dir(); print(lints); quit(status = length(lints) > 0)'

@@ -1,0 +1,67 @@
+# Usage: Rscript tools/record_pytorch.R PYTHON. Records PyTorch's result for each call in
+# tests/testthat/pytorch/. Arguments go to Python by name, so their names are checked too.
+library(ctensor, warn.conflicts = FALSE)
+source("tests/testthat/helper-pytorch.R")
+
+# The arguments that count from 1 here and from 0 there.
+positions <- c(
+  "dim", "dims", "dim0", "dim1", "dim2", "dimension", "start_dim", "end_dim", "source",
+  "destination", "start", "index", "indices"
+)
+
+arguments_of <- function(name, arguments) {
+  ours <- get0(paste0("tch_", name)) %||% ctensor:::find_method(name)
+  arguments <- as.list(match.call(ours, as.call(c(quote(f), arguments))))[-1]
+  text <- vapply(arguments, python, "")
+  is_position <- names(text) %in% positions & !(name == "tile" & names(text) == "dims") &
+    !(name == "index_add" & names(text) == "source")
+  text[is_position] <- sprintf("from_one(%s)", text[is_position])
+  is_named <- nzchar(names(text)) & seq_along(text) > 1
+  text[is_named] <- paste0(names(text), "=", text)[is_named]
+  toString(text)
+}
+
+`%||%` <- function(x, default) if (is.null(x)) default else x
+
+python <- function(code) {
+  if (is.character(code)) return(sprintf('text("%s")', code))
+  if (is.logical(code)) return(if (code) "True" else "False")
+  if (!is.call(code)) return(deparse(code))
+  head <- code[[1]]
+  rest <- as.list(code)[-1]
+  if (is.call(head)) {
+    name <- as.character(head[[3]])
+    return(sprintf('method("%s", %s)', name, arguments_of(name, c(head[[2]], rest))))
+  }
+  name <- as.character(head)
+  if (name == "~") return(rest[[2]])
+  if (name == "$") return(paste0(python(rest[[1]]), '["', rest[[2]], '"]'))
+  if (name %in% c("(", "{")) return(python(rest[[1]]))
+  if (name %in% c("c", "list")) return(sprintf("[%s]", toString(vapply(rest, python, ""))))
+  if (startsWith(name, "tch_")) {
+    name <- sub("^tch_", "", name)
+    return(sprintf('function("%s", %s)', name, arguments_of(name, rest)))
+  }
+  operands <- c(if (length(rest) == 1) "", vapply(rest, python, ""))
+  sprintf("(%s)", paste(operands, collapse = switch(name, "^" = "**", "%%" = "%", name)))
+}
+
+python_input <- function(name, input) {
+  sprintf(
+    "%s\t%s\t%s\t%s", name, input$dtype, toString(dim(input$values) %||% length(input$values)),
+    toString(sprintf("%a", as.double(input$values)))
+  )
+}
+
+inputs <- pytorch_inputs()
+input_file <- tempfile()
+writeLines(unlist(Map(python_input, names(inputs), inputs)), input_file)
+for (path in Sys.glob("tests/testthat/pytorch/*.R")) {
+  cases <- pytorch_cases(path)
+  answers <- system2(commandArgs(TRUE)[1], c("tools/record_pytorch.py", input_file),
+    input = gsub("(\\d)L\\b", "\\1", vapply(cases, python, "")), stdout = TRUE
+  )
+  stopifnot(length(answers) == length(cases))
+  results <- lapply(answers, function(answer) eval(str2lang(answer)))
+  saveRDS(stats::setNames(results, names(cases)), sub("R$", "rds", path), compress = "xz")
+}

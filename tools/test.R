@@ -1,0 +1,39 @@
+# Runs the tests of the installed package once per instruction set with fusion on and off, and once
+# with even the smallest operations fused. An argument keeps to the test files that match it.
+
+pattern <- commandArgs(trailingOnly = TRUE)
+mode <- Sys.getenv("CTENSOR_TEST_FUSION")
+
+if (nzchar(mode)) {
+  results <- as.data.frame(testthat::test_dir(
+    "tests/testthat", if (length(pattern) > 0) pattern,
+    reporter = "check", package = "ctensor", load_package = "installed", stop_on_failure = FALSE
+  ))
+  cat(sum(results$passed), sum(results$failed, results$error, results$warning), "\n")
+  quit()
+}
+
+sets <- rev(ctensor::tch_info()$instruction_sets)
+runs <- rbind(
+  expand.grid(fusion = c("on", "off"), set = sets, stringsAsFactors = FALSE), c("always", sets[1])
+)
+
+run <- function(i) {
+  output <- system2(file.path(R.home("bin"), "Rscript"), c("tools/test.R", shQuote(pattern)),
+    stdout = TRUE, stderr = TRUE, env = c(
+      paste0("CTENSOR_TEST_FUSION=", runs$fusion[i]), paste0("CTENSOR_INSTRUCTION_SET=", runs$set[i]),
+      "NOT_CRAN=true", "OMP_WAIT_POLICY=passive", if (i == 1) "CTENSOR_TEST_LARGE=true"
+    )
+  )
+  crashed <- !is.null(attr(output, "status"))
+  counts <- if (crashed) c(0, 1) else scan(text = output[length(output)], quiet = TRUE)
+  if (counts[2] > 0) writeLines(output)
+  cat(sprintf("%s, fusion %s: %d good, %d bad\n", runs$set[i], runs$fusion[i], counts[1], counts[2]))
+  counts
+}
+
+totals <- rowSums(simplify2array(
+  parallel::mclapply(seq_len(nrow(runs)), run, mc.cores = 2, mc.preschedule = FALSE)
+))
+cat(sprintf("%d passed, %d failed\n", totals[1], totals[2]))
+quit(status = as.integer(totals[2] > 0))
