@@ -4,7 +4,7 @@ TO_BUILD = r-base-core r-base-dev libopenblas-dev pkg-config
 TO_TEST = r-cran-testthat r-cran-bit64 r-cran-digest r-cran-future r-cran-matrix r-cran-withr
 TO_DOCUMENT = r-cran-roxygen2
 TO_LINT = r-cran-lintr clang-format clang-tidy libomp-dev
-TO_CHECK = r-cran-knitr r-cran-rmarkdown r-cran-codetools r-cran-xml2 pandoc qpdf tidy
+TO_CHECK = r-cran-knitr r-cran-rmarkdown r-cran-codetools r-cran-xml2 pandoc qpdf tidy devscripts
 
 PYTHON ?= build/python/bin/python
 NEED = tools/install-dependencies.sh

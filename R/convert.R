@@ -60,7 +60,9 @@ as.integer.ctensor <- function(x, ...) as.integer(as.vector(x))
 
 #' @rdname ctensor-conversion
 #' @export
-as.logical.ctensor <- function(x, ...) as.logical(as.vector(if (is_float(x)) x else cast(x, "bool")))
+as.logical.ctensor <- function(x, ...) {
+  as.logical(as.vector(if (is_float(x)) x else cast(x, "bool")))
+}
 
 #' @rdname ctensor-conversion
 #' @export

@@ -10,7 +10,8 @@
 #' * Printing: [print.ctensor()].
 #' * R's operators and mathematical functions: [ctensor-operators], [ctensor-summaries].
 #' * Elementwise: [tch_arithmetic], [tch_exponential], [tch_trigonometric], [tch_special],
-#'   [tch_activation], [tch_rounding], [tch_selection], [tch_comparison], [tch_logic], [tch_fill_()].
+#'   [tch_activation], [tch_rounding], [tch_selection], [tch_comparison], [tch_logic],
+#'   [tch_fill_()].
 #' * Reductions: [tch_sum()], [tch_max()], [tch_var()], [tch_softmax()].
 #' * Matrix products: [tch_matmul()].
 #' * Threads, memory and the default dtype: [tch_settings].

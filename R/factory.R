@@ -51,7 +51,8 @@ check_fill <- function(value) value %||% abort("argument", "`fill_value` cannot 
 
 #' @rdname tch_factories
 #' @export
-tch_zeros <- function(..., size, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
+tch_zeros <- function(..., size, dtype = NULL, layout = NULL, device = NULL,
+                      requires_grad = FALSE) {
   filled(size_from(..., size = size), 0, dtype, layout, device, requires_grad)
 }
 
@@ -63,7 +64,8 @@ tch_ones <- function(..., size, dtype = NULL, layout = NULL, device = NULL, requ
 
 #' @rdname tch_factories
 #' @export
-tch_empty <- function(..., size, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
+tch_empty <- function(..., size, dtype = NULL, layout = NULL, device = NULL,
+                      requires_grad = FALSE) {
   filled(size_from(..., size = size), NULL, dtype, layout, device, requires_grad)
 }
 

@@ -12,7 +12,7 @@
 #'
 #' Dtypes are promoted. Logicals count as int32, integers wrap, and float16 sums in float32.
 #'
-#' @param input,other,mat1,mat2,vec,tensor,vec2,x,y Tensors or R values.
+#' @param input,other,mat1,mat2,vec,tensor,vec2,x Tensors or R values.
 #' @param beta,alpha One number. With `beta = 0`, a `NaN` in `input` does not reach the result.
 #' @return A tensor.
 #' @examples
@@ -88,7 +88,7 @@ tch_addmm <- function(input, mat1, mat2, beta = 1, alpha = 1) {
 t.ctensor <- function(x) .Call(C_base_transpose, x)
 
 #' @rawNamespace if (getRversion() >= "4.3.0") S3method("%*%", ctensor)
-`%*%.ctensor` <- function(x, y) .Call(C_matrix_product, x, y)
+`%*%.ctensor` <- function(x, y) .Call(C_matrix_product, x, y) # nolint: object_name_linter.
 
 #' @rawNamespace if (getRversion() < "4.3.0") export("%*%")
 `%*%` <- function(x, y) {

@@ -37,7 +37,8 @@ tch_rand <- function(..., size, dtype = NULL, layout = NULL, device = NULL, requ
 
 #' @rdname tch_random
 #' @export
-tch_randn <- function(..., size, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
+tch_randn <- function(..., size, dtype = NULL, layout = NULL, device = NULL,
+                      requires_grad = FALSE) {
   check_construction(layout, device, requires_grad)
   .Call(C_rand, size_from(..., size = size), dtype, TRUE)
 }

@@ -1,8 +1,8 @@
 #' R's summaries of tensors
 #'
-#' `sum()`, `prod()`, `max()`, `min()`, `range()`, `all()`, `any()` and `mean()` give the values that
-#' they give on arrays. The first argument must be a tensor, since R looks at no other to choose a
-#' method. Sums and products of integers are int64 and wrap on overflow.
+#' `sum()`, `prod()`, `max()`, `min()`, `range()`, `all()`, `any()` and `mean()` give the values
+#' that they give on arrays. The first argument must be a tensor, since R looks at no other to
+#' choose a method. Sums and products of integers are int64 and wrap on overflow.
 #'
 #' @param ... Tensors or R values.
 #' @param x A tensor.

@@ -51,7 +51,8 @@ as_tensor <- function(x, arg = "input") if (is_tensor(x)) x else .Call(C_as_tens
 cast <- function(x, dtype) .Call(C_tensor, x, dtype)
 
 check_construction <- function(layout, device, requires_grad) {
-  if (!is.null(layout) && check_choice(layout, c("strided", "dense", "sparse"), "layout") == "sparse") {
+  if (!is.null(layout)) check_choice(layout, c("strided", "dense", "sparse"), "layout")
+  if (identical(layout, "sparse")) {
     abort("unsupported", "This version of ctensor has no sparse layout. Use \"strided\".")
   }
   if (!is.null(device)) check_device(device)

@@ -21,7 +21,8 @@ race <- function(contestants, rounds = 5) {
     Sys.sleep(0.15) # lets the last contestant's threads stop spinning
     contestant()
   }, c(0, 0)))
-  rowSums(totals[1, , , drop = FALSE], dims = 2)[1, ] / rowSums(totals[2, , , drop = FALSE], dims = 2)[1, ]
+  totals <- rowSums(totals, dims = 2)
+  totals[1, ] / totals[2, ]
 }
 
 table_row <- function(...) cat("|", paste(c(...), collapse = " | "), "|\n")

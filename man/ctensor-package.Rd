@@ -18,7 +18,8 @@ dimension and position counts from 1.
 \item Printing: \code{\link[=print.ctensor]{print.ctensor()}}.
 \item R's operators and mathematical functions: \link{ctensor-operators}, \link{ctensor-summaries}.
 \item Elementwise: \link{tch_arithmetic}, \link{tch_exponential}, \link{tch_trigonometric}, \link{tch_special},
-\link{tch_activation}, \link{tch_rounding}, \link{tch_selection}, \link{tch_comparison}, \link{tch_logic}, \code{\link[=tch_fill_]{tch_fill_()}}.
+\link{tch_activation}, \link{tch_rounding}, \link{tch_selection}, \link{tch_comparison}, \link{tch_logic},
+\code{\link[=tch_fill_]{tch_fill_()}}.
 \item Reductions: \code{\link[=tch_sum]{tch_sum()}}, \code{\link[=tch_max]{tch_max()}}, \code{\link[=tch_var]{tch_var()}}, \code{\link[=tch_softmax]{tch_softmax()}}.
 \item Matrix products: \code{\link[=tch_matmul]{tch_matmul()}}.
 \item Threads, memory and the default dtype: \link{tch_settings}.

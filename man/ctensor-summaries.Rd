@@ -23,9 +23,9 @@
 A 0-d tensor, or two elements from \code{range()}. \code{all()} and \code{any()} give a plain R value.
 }
 \description{
-\code{sum()}, \code{prod()}, \code{max()}, \code{min()}, \code{range()}, \code{all()}, \code{any()} and \code{mean()} give the values that
-they give on arrays. The first argument must be a tensor, since R looks at no other to choose a
-method. Sums and products of integers are int64 and wrap on overflow.
+\code{sum()}, \code{prod()}, \code{max()}, \code{min()}, \code{range()}, \code{all()}, \code{any()} and \code{mean()} give the values
+that they give on arrays. The first argument must be a tensor, since R looks at no other to
+choose a method. Sums and products of integers are int64 and wrap on overflow.
 }
 \examples{
 x <- tensor(c(1, NA, 3))

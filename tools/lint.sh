@@ -19,4 +19,4 @@ echo "clang-tidy"
 ls src/*.c src/*/*.c | xargs -P 2 -I {} clang-tidy --quiet {} -- $flags $blas $warnings 2>/dev/null
 
 echo "lintr"
-Rscript -e 'library(testthat); lints <- lintr::lint_dir(); print(lints); quit(status = length(lints) > 0)'
+Rscript tools/lint.R

@@ -21,14 +21,15 @@ runs <- rbind(
 run <- function(i) {
   output <- system2(file.path(R.home("bin"), "Rscript"), c("tools/test.R", shQuote(pattern)),
     stdout = TRUE, stderr = TRUE, env = c(
-      paste0("CTENSOR_TEST_FUSION=", runs$fusion[i]), paste0("CTENSOR_INSTRUCTION_SET=", runs$set[i]),
+      paste0("CTENSOR_TEST_FUSION=", runs$fusion[i]),
+      paste0("CTENSOR_INSTRUCTION_SET=", runs$set[i]),
       "NOT_CRAN=true", "OMP_WAIT_POLICY=passive", if (i == 1) "CTENSOR_TEST_LARGE=true"
     )
   )
   crashed <- !is.null(attr(output, "status"))
   counts <- if (crashed) c(0, 1) else scan(text = output[length(output)], quiet = TRUE)
   if (counts[2] > 0) writeLines(output)
-  cat(sprintf("%s, fusion %s: %d good, %d bad\n", runs$set[i], runs$fusion[i], counts[1], counts[2]))
+  cat(runs$set[i], "with fusion", runs$fusion[i], "-", counts[1], "good,", counts[2], "bad\n")
   counts
 }
 

@@ -117,7 +117,7 @@ static int emit_expr(compiler *c, const ct_expr *expr) {
   for (int i = 0; i < expr->arity; i++)
     args[i] = emit_operand(c, &expr->operands[i]);
   int value = args[0];
-  if (expr->kind == CT_STEP_INDEX) {
+  if (expr->arity < 1) {
     add_step(c, CT_STEP_INDEX, CT_INT64)->strides = expr->strides;
     value = last_step(c);
   } else if (expr->kind == CT_STEP_APPLY) {

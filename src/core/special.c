@@ -108,7 +108,9 @@ static uint64_t magnitude(int64_t x) {
 int64_t ct_int_round(int64_t x, int64_t digits) {
   if (digits >= 0 || digits < -19)
     return digits >= 0 ? x : 0;
-  uint64_t unit = (uint64_t)ct_int_pow(10, -digits);
+  uint64_t unit = 1;
+  for (; digits < 0; digits++)
+    unit *= 10;
   uint64_t units = magnitude(x) / unit, rest = magnitude(x) % unit;
   units += rest > unit / 2 || (rest == unit / 2 && units % 2 == 1);
   return (int64_t)(x < 0 ? 0 - units * unit : units * unit);

@@ -1,3 +1,4 @@
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
 #define _DEFAULT_SOURCE // MAP_ANONYMOUS and madvise() under -std=c11
 #include "core/system.h"
 

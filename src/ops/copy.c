@@ -68,7 +68,7 @@ ct_tensor *ct_peek(ct_tensor *x, const int64_t *positions, int64_t count) {
   ct_tensor *out =
       x ? ct_empty(ct_device_of(x), x->dtype, &(ct_shape){1, {count}}, ct_row_major()) : NULL;
   ct_tensor *cell = ct_squeeze(out, 1);
-  if (!cell || (!ct_is_whole_expression(x) && !ct_eval(x)))
+  if (!x || !cell || (!ct_is_whole_expression(x) && !ct_eval(x)))
     return NULL;
   for (; cell->offset < count; cell->offset++) {
     ct_program program;

@@ -95,7 +95,7 @@ static bool prepare(ct_call *call, ct_op op, ct_tensor *const *operands, ct_shap
     return false;
   if (!ct_is_float(call->compute) && ct_shape_numel(shape) > 0 && !check_integer_operands(call))
     return false;
-  if ((op == CT_OP_pow || op == CT_OP_r_pow) && operands[1]->is_scalar)
+  if ((op == CT_OP_pow || op == CT_OP_r_pow) && call->operands[1]->is_scalar)
     simplify_power(call);
   return true;
 }

@@ -108,6 +108,6 @@ ct_tensor *ct_matrix_product(ct_tensor *a, ct_tensor *b) {
                         "`tch_matmul()` for batches.",
                         ct_shape_text(&a->shape).text, ct_shape_text(&b->shape).text);
   int64_t rows = b->shape.ndim == 2 ? b->shape.size[0] : ct_numel(b);
-  a = as_matrix(a, rows != 1);
+  a = as_matrix(a, rows != 1 || b->shape.ndim < 2);
   return a ? ct_matmul(a, as_matrix(b, a->shape.size[1] == 1)) : NULL;
 }

@@ -16,7 +16,8 @@ test_that("the like forms follow their input", {
   expect_values(tch_zeros_like(x), matrix(0, 2, 3), "float64")
   expect_values(tch_ones_like(x > 1), matrix(TRUE, 2, 3))
   expect_values(tch_full_like(x, 3, dtype = "int8"), matrix(3L, 2, 3), "int8")
-  for (y in list(tch_empty_like(x), tch_rand_like(x), tch_randn_like(x), tch_randint_like(x, 0, 5))) {
+  drawn <- list(tch_empty_like(x), tch_rand_like(x), tch_randn_like(x), tch_randint_like(x, 0, 5))
+  for (y in drawn) {
     expect_identical(list(y$shape, y$dtype), list(2:3, "float64"))
   }
 })
@@ -66,8 +67,8 @@ test_that("every factory takes the construction arguments", {
   )
   for (call in calls) {
     with_arguments <- function(...) eval(as.call(c(as.list(call), list(...))))
-    made <- with_arguments(dtype = "double", layout = "dense", device = "cpu", requires_grad = FALSE)
-    expect_identical(made$dtype, "float64")
+    y <- with_arguments(dtype = "double", layout = "dense", device = "cpu", requires_grad = FALSE)
+    expect_identical(y$dtype, "float64")
     expect_fails(with_arguments(device = "cuda:0"), "device", "CUDA")
     expect_fails(with_arguments(device = "gpu"), "device")
     expect_fails(with_arguments(layout = "sparse"), "unsupported", "sparse")

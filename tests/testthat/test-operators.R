@@ -95,7 +95,8 @@ test_that("shapes broadcast from the last dimension and are never recycled", {
   stretch <- function(values, shape) {
     own <- c(rep(1, length(shape)), dim(values) %||% length(values))
     own <- utils::tail(own, length(shape))
-    do.call(`[`, c(list(array(values, own)), Map(rep_len, lapply(own, seq_len), shape), drop = FALSE))
+    subscripts <- Map(rep_len, lapply(own, seq_len), shape)
+    do.call(`[`, c(list(array(values, own)), subscripts, drop = FALSE))
   }
   for (i in 1:100) {
     shape <- sample(c(1:4, 37), sample(2:4, 1), TRUE)

@@ -32,7 +32,7 @@ test_that("printed cells read back as the values, and stay aligned", {
     values[sample(6, 1)] <- sample(c(NA, NaN, Inf, -Inf), 1)
     lines <- printed(f64(values))[2:3]
     expect_identical(nchar(lines[1]), nchar(lines[2]))
-    expect_equal(matrix(scan(text = lines, quiet = TRUE), 2, byrow = TRUE), values, tolerance = 1e-4)
+    expect_equal(scan(text = lines, quiet = TRUE), c(t(values)), tolerance = 1e-4)
   }
 })
 
@@ -68,5 +68,5 @@ test_that("format, str and summary work", {
   values <- matrix(c(1.5, 2, 3, 40), 2)
   expect_identical(format(tensor(values)), format(values))
   expect_identical(summary(tensor(values)), summary(values))
-  expect_output(str(list(a = tensor(values))), "ctensor float32 [1:2, 1:2] 1.5 2 3 40", fixed = TRUE)
+  expect_output(str(list(tensor(values))), "ctensor float32 [1:2, 1:2] 1.5 2 3 40", fixed = TRUE)
 })

@@ -15,7 +15,8 @@ test_that("reductions over any dimensions agree with apply()", {
     dims <- sample(length(shape), sample(length(shape) - 1, 1))
     if (prod(shape[dims]) == 1 || prod(shape[-dims]) > 1e4) dims <- which.max(shape)
     for (name in names(references)) {
-      expect_near(get(name)(x, dim = dims), apply(values, seq_along(shape)[-dims], references[[name]]))
+      expected <- apply(values, seq_along(shape)[-dims], references[[name]])
+      expect_near(get(name)(x, dim = dims), expected)
     }
     others <- seq_along(shape)[-dims[1]]
     expect_near(x$argmax(dims[1]), apply(values, others, which.max))

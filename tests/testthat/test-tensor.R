@@ -91,7 +91,8 @@ test_that("integers that R cannot hold are errors that name the way out", {
 
 test_that("conversions give what they give on the array", {
   values <- matrix(c(0, 1.5, 2, 200), 2)
-  for (convert in c(as.matrix, as.vector, as.numeric, as.integer, as.logical, as.character, as.raw)) {
+  converters <- c(as.matrix, as.vector, as.numeric, as.integer, as.logical, as.character, as.raw)
+  for (convert in converters) {
     expect_identical(convert(tensor(values)), convert(values))
     expect_identical(convert(tensor(1:3)), convert(1:3))
   }
