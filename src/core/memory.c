@@ -14,7 +14,13 @@
 #define PAGED (256 * KIB)
 // Requests below this size are not worth a question to the system.
 #define UNCHECKED (64 * MIB)
-enum { ALIGNMENT = 64, CLASS_COUNT = 8 * 64 };
+enum { ALIGNMENT = 64, CLASS_COUNT = 8 * 64, TINY = 64 };
+// Reuse would hide a use after free from the sanitizer.
+#ifdef __SANITIZE_ADDRESS__
+enum { RECYCLED = 0 };
+#else
+enum { RECYCLED = 1 << 16 };
+#endif
 
 // Stands just before a block's data.
 typedef struct header {
@@ -29,6 +35,7 @@ static struct {
   uint64_t last_used;
 } classes[CLASS_COUNT];
 
+static ct_recycler tiny_blocks = {.bytes = sizeof(header) + TINY};
 static ct_memory_stats stats;
 static uint64_t clock_ticks;
 // The lowest live size since the last collection of any kind, and since the last full one.
@@ -46,6 +53,8 @@ static int64_t round_to_class(int64_t bytes, int *size_class) {
 static void give_back(header *block) {
   if (block->bytes >= PAGED)
     ct_pages_free(block->base, (size_t)block->bytes);
+  else if (block->bytes <= (int64_t)tiny_blocks.bytes)
+    ct_recycler_put(&tiny_blocks, block->base);
   else
     free(block->base);
 }
@@ -123,7 +132,9 @@ bool ct_memory_check(int64_t bytes) {
 }
 
 static header *new_block(int64_t bytes, int size_class) {
-  char *base = bytes >= PAGED ? ct_pages_alloc((size_t)bytes) : malloc((size_t)bytes);
+  char *base = bytes >= PAGED                        ? ct_pages_alloc((size_t)bytes)
+               : bytes <= (int64_t)tiny_blocks.bytes ? ct_recycler_take(&tiny_blocks)
+                                                     : malloc((size_t)bytes);
   if (!base)
     return NULL;
   char *data = base + sizeof(header);
@@ -193,4 +204,23 @@ void ct_memory_empty_cache(void) {
 void *ct_object_alloc(size_t bytes) {
   void *object = malloc(bytes);
   return object ? object : CT_FAIL_NULL(CT_ERROR_MEMORY, "Out of memory.");
+}
+
+void *ct_recycler_take(ct_recycler *recycler) {
+  void *object = recycler->first;
+  if (!object)
+    return ct_object_alloc(recycler->bytes);
+  recycler->first = *(void **)object;
+  recycler->count--;
+  return object;
+}
+
+void ct_recycler_put(ct_recycler *recycler, void *object) {
+  if (recycler->count == RECYCLED) {
+    free(object);
+    return;
+  }
+  *(void **)object = recycler->first;
+  recycler->first = object;
+  recycler->count++;
 }

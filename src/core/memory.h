@@ -23,4 +23,15 @@ void ct_memory_empty_cache(void);
 // A small object of the engine's own.
 void *ct_object_alloc(size_t bytes);
 
+// Freed objects of one size. The host's collector frees them by the thousand, which is more than
+// malloc() keeps at hand.
+typedef struct {
+  size_t bytes;
+  int count;
+  void *first;
+} ct_recycler;
+
+void *ct_recycler_take(ct_recycler *recycler);
+void ct_recycler_put(ct_recycler *recycler, void *object);
+
 #endif

@@ -1,11 +1,11 @@
 #include "core/tensor.h"
 
-#include <stdlib.h>
-
 #include "core/device.h"
 #include "core/expr.h"
 #include "core/memory.h"
 #include "core/scope.h"
+
+static ct_recycler buffers = {.bytes = sizeof(ct_buffer)}, tensors = {.bytes = sizeof(ct_tensor)};
 
 ct_buffer *ct_buffer_retain(ct_buffer *buffer) {
   buffer->refs++;
@@ -20,7 +20,7 @@ void ct_buffer_release(ct_buffer *buffer) {
     ct_expr_free(buffer->pending);
   if (buffer->data && !buffer->borrowed)
     buffer->device->free(buffer->data);
-  free(buffer);
+  ct_recycler_put(&buffers, buffer);
 }
 
 bool ct_buffer_allocate(ct_buffer *buffer) {
@@ -37,7 +37,7 @@ void ct_release(ct_tensor *x) {
   if (--x->refs > 0)
     return;
   ct_buffer_release(x->buffer);
-  free(x);
+  ct_recycler_put(&tensors, x);
 }
 
 void ct_adopt(ct_tensor *x, const ct_tensor *values) {
@@ -55,7 +55,7 @@ static void release_from_scope(void *x) {
 
 // A 0-d tensor, which takes over one reference to `buffer`.
 static ct_tensor *tensor_over(ct_buffer *buffer, ct_dtype dtype) {
-  ct_tensor *x = ct_object_alloc(sizeof *x);
+  ct_tensor *x = ct_recycler_take(&tensors);
   if (!x) {
     ct_buffer_release(buffer);
     return NULL;
@@ -82,7 +82,7 @@ static void set_shape(ct_tensor *x, const ct_shape *shape) {
 
 ct_tensor *ct_unallocated(const ct_device *device, ct_dtype dtype, const ct_shape *shape,
                           ct_order order) {
-  ct_buffer *buffer = ct_shape_check(shape) ? ct_object_alloc(sizeof *buffer) : NULL;
+  ct_buffer *buffer = ct_shape_check(shape) ? ct_recycler_take(&buffers) : NULL;
   if (!buffer)
     return NULL;
   int64_t bytes = ct_shape_numel(shape) * ct_dtype_size(dtype);

@@ -27,6 +27,9 @@ typedef struct {
 // `first`; -1 there means that there is none yet.
 typedef void (*ct_reducer)(ct_accumulator *acc, int64_t *where, ct_rows x, int64_t first);
 
+// The sum over `n` pairs of floats of x * y, or of (x - y)^2, with the same bits as a fold of them.
+typedef double (*ct_pair_sum)(const void *x, const void *y, int64_t n);
+
 // A matrix inside a tensor.
 typedef struct {
   void *data;
@@ -51,6 +54,7 @@ typedef struct {
   ct_loop casts[CT_DTYPE_COUNT][CT_DTYPE_COUNT];
   ct_reducer folds[CT_REDUCE_COUNT][CT_DTYPE_COUNT];
   ct_reducer sweeps[CT_REDUCE_COUNT][CT_DTYPE_COUNT];
+  ct_pair_sum sum_products[CT_DTYPE_COUNT], sum_squared_gaps[CT_DTYPE_COUNT];
   ct_product products[CT_DTYPE_COUNT];
   ct_softmax_rows softmax_rows[CT_DTYPE_COUNT];
   ct_softmax_columns softmax_columns[CT_DTYPE_COUNT];

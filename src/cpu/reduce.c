@@ -23,6 +23,8 @@ typedef struct {
   ct_accumulator *partials; // [parts][outputs], if there are several parts
   int64_t *partial_positions;
   ct_tensor *values, *positions;
+  ct_pair_sum pair_sum; // if not NULL, it takes the values of the steps in `pair`
+  int pair[2];
 } reduce_job;
 
 typedef struct {
@@ -80,7 +82,11 @@ static void fold_unit(const reduce_job *job, ct_runner *runner, accumulators *st
   for (int64_t at = part * job->part_length; at < end; at += CT_BLOCK) {
     int64_t n = ct_min(CT_BLOCK, end - at);
     const void *x = ct_run_block(runner, first * job->length + at, (int)(rows * n), NULL);
-    fold(state->acc, state->where, (ct_rows){x, rows, n, n}, at);
+    if (job->pair_sum)
+      state->acc[0].real +=
+          job->pair_sum(runner->values[job->pair[0]], runner->values[job->pair[1]], n);
+    else
+      fold(state->acc, state->where, (ct_rows){x, rows, n, n}, at);
   }
   store(job, state, part, first, rows);
 }
@@ -173,6 +179,29 @@ static void split_work(reduce_job *job) {
   job->parts = ct_ceil_div(job->length, job->part_length);
 }
 
+static bool applies(const ct_step *step, ct_op op) {
+  return step->kind == CT_STEP_APPLY && step->op == op;
+}
+
+// Dot products, norms, variances and squared errors do their last steps inside the fold.
+static void plan_pair_sum(reduce_job *job) {
+  const ct_step *step = &job->plan.program->steps[job->plan.last];
+  bool squares = applies(step, CT_OP_square);
+  job->pair_sum = NULL;
+  if (job->reduction->kind != CT_REDUCE_SUM || !ct_is_float(job->dtype) || job->inner > 1 ||
+      job->group > 1 || !(squares || applies(step, CT_OP_mul)))
+    return;
+  job->pair_sum = ct_active_kernels->sum_products[job->dtype];
+  job->plan.last--;
+  if (squares && step->args[0] == job->plan.last && applies(step - 1, CT_OP_sub)) {
+    job->pair_sum = ct_active_kernels->sum_squared_gaps[job->dtype];
+    job->plan.last--;
+    step--;
+  }
+  job->pair[0] = step->args[0];
+  job->pair[1] = step->args[step->arity - 1];
+}
+
 bool ct_cpu_reduce(const ct_program *program, const ct_reduction *reduction, ct_tensor *values,
                    ct_tensor *positions) {
   reduce_job job;
@@ -191,8 +220,10 @@ bool ct_cpu_reduce(const ct_program *program, const ct_reduction *reduction, ct_
   }
   ct_work work =
       ct_work_of(units, ct_shape_numel(program->shape) / units * ct_program_cost(program));
-  if (!ct_plan_init(&job.plan, program, order, NULL, work.threads) ||
-      !ct_parallel(work, reduce_units, &job))
+  if (!ct_plan_init(&job.plan, program, order, NULL, work.threads))
+    return false;
+  plan_pair_sum(&job);
+  if (!ct_parallel(work, reduce_units, &job))
     return false;
   if (job.parts > 1)
     combine_parts(&job);

@@ -15,6 +15,8 @@
 
 // How many bytes ahead of its reads a fold asks for memory.
 #define AHEAD 4096
+// How many columns a sweep does before it asks for the same ones of its next rows.
+#define PIECE 64
 
 #define PLUS(total, x) ((total) + (x))
 #define TIMES(total, x) ((total) * (x))
@@ -24,45 +26,64 @@
 #define LARGER(best, x) (((x) > (best)) | IS_NAN(x) ? (x) : (best))
 #define SMALLER(best, x) (((x) < (best)) | IS_NAN(x) ? (x) : (best))
 
-// Defines row_<name>(x, n), which reduces n > 0 values.
-#define ROW(name, Lane, lanes, combine)                                                           \
-  CT_INLINE Lane TYPED(row_##name)(const T *x, int64_t n) {                                       \
-    Lane result = (Lane)x[0];                                                                     \
-    int64_t i = 1;                                                                                \
-    if (n >= 2 * (lanes)) {                                                                       \
-      Lane lane[lanes];                                                                           \
-      for (int j = 0; j < (lanes); j++)                                                           \
-        lane[j] = (Lane)x[j];                                                                     \
-      for (i = (lanes); i + 4 * (lanes) <= n; i += 4 * (lanes)) {                                 \
-        const T *a = x + i, *b = a + (lanes), *c = b + (lanes), *d = c + (lanes);                 \
-        ct_prefetch(a, AHEAD, 4 * sizeof(T) * (lanes));                                           \
-        for (int j = 0; j < (lanes); j++) {                                                       \
-          Lane first = combine((Lane)a[j], (Lane)b[j]), second = combine((Lane)c[j], (Lane)d[j]); \
-          Lane both = combine(first, second);                                                     \
-          lane[j] = combine(lane[j], both);                                                       \
-        }                                                                                         \
-      }                                                                                           \
-      for (; i + (lanes) <= n; i += (lanes)) {                                                    \
-        for (int j = 0; j < (lanes); j++)                                                         \
-          lane[j] = combine(lane[j], (Lane)x[i + j]);                                             \
-      }                                                                                           \
-      for (int j = 0; j < (lanes) / 2; j++)                                                       \
-        lane[j] = combine(lane[j], lane[j + (lanes) / 2]);                                        \
-      for (int j = 0; j < (lanes) / 4; j++)                                                       \
-        lane[j] = combine(lane[j], lane[j + (lanes) / 4]);                                        \
-      result = lane[0];                                                                           \
-      for (int j = 1; j < (lanes) / 4; j++)                                                       \
-        result = combine(result, lane[j]);                                                        \
-    }                                                                                             \
-    for (; i < n; i++)                                                                            \
-      result = combine(result, (Lane)x[i]);                                                       \
-    return result;                                                                                \
+// What is reduced: stored values, or the last steps of a program, which then need no pass of their
+// own. Each is rounded to T, as it would be there.
+#define STORED(i) x[i]
+#define PRODUCT(i) (T)(x[i] * y[i])
+#define SQUARED_GAP(i) (T)((T)(x[i] - y[i]) * (T)(x[i] - y[i]))
+
+// Defines row_<name>(x, y, n), which reduces n > 0 terms.
+#define ROW(name, Lane, lanes, combine, term)                                                      \
+  CT_INLINE Lane TYPED(row_##name)(const T *x, const T *y, int64_t n) {                            \
+    Lane result = (Lane)term(0);                                                                   \
+    int64_t i = 1;                                                                                 \
+    if (n >= 2 * (lanes)) {                                                                        \
+      Lane lane[lanes];                                                                            \
+      for (int j = 0; j < (lanes); j++)                                                            \
+        lane[j] = (Lane)term(j);                                                                   \
+      for (i = (lanes); i + 4 * (lanes) <= n; i += 4 * (lanes)) {                                  \
+        ct_prefetch(x + i, AHEAD, 4 * sizeof(T) * (lanes));                                        \
+        if (y)                                                                                     \
+          ct_prefetch(y + i, AHEAD, 4 * sizeof(T) * (lanes));                                      \
+        for (int j = 0; j < (lanes); j++) {                                                        \
+          Lane first = combine((Lane)term(i + j), (Lane)term(i + j + (lanes)));                    \
+          Lane second = combine((Lane)term(i + j + 2 * (lanes)), (Lane)term(i + j + 3 * (lanes))); \
+          Lane both = combine(first, second);                                                      \
+          lane[j] = combine(lane[j], both);                                                        \
+        }                                                                                          \
+      }                                                                                            \
+      for (; i + (lanes) <= n; i += (lanes)) {                                                     \
+        for (int j = 0; j < (lanes); j++)                                                          \
+          lane[j] = combine(lane[j], (Lane)term(i + j));                                           \
+      }                                                                                            \
+      for (int j = 0; j < (lanes) / 2; j++)                                                        \
+        lane[j] = combine(lane[j], lane[j + (lanes) / 2]);                                         \
+      for (int j = 0; j < (lanes) / 4; j++)                                                        \
+        lane[j] = combine(lane[j], lane[j + (lanes) / 4]);                                         \
+      result = lane[0];                                                                            \
+      for (int j = 1; j < (lanes) / 4; j++)                                                        \
+        result = combine(result, lane[j]);                                                         \
+    }                                                                                              \
+    for (; i < n; i++)                                                                             \
+      result = combine(result, (Lane)term(i));                                                     \
+    return result;                                                                                 \
   }
 
-ROW(sum, ARITHMETIC, 32, PLUS)
-ROW(prod, ARITHMETIC, 16, TIMES)
-ROW(highest, T, 32, HIGHER)
-ROW(lowest, T, 32, LOWER)
+ROW(sum, ARITHMETIC, 32, PLUS, STORED)
+ROW(prod, ARITHMETIC, 16, TIMES, STORED)
+ROW(highest, T, 32, HIGHER, STORED)
+ROW(lowest, T, 32, LOWER, STORED)
+
+#if IS_FLOAT
+#define PAIR_SUM(name, term)                                                 \
+  ROW(name, double, 32, PLUS, term)                                          \
+  static double TYPED(sum_##name)(const void *x, const void *y, int64_t n) { \
+    return TYPED(row_##name)(x, y, n);                                       \
+  }
+PAIR_SUM(products, PRODUCT)
+PAIR_SUM(squared_gaps, SQUARED_GAP)
+#undef PAIR_SUM
+#endif
 
 // The first NaN of a row, if it has one.
 CT_INLINE T TYPED(nan_or)(T otherwise, const T *x, int64_t n) {
@@ -74,12 +95,12 @@ CT_INLINE T TYPED(nan_or)(T otherwise, const T *x, int64_t n) {
   return found ? *x : otherwise;
 }
 
-CT_INLINE T TYPED(row_max)(const T *x, int64_t n) {
-  return TYPED(nan_or)(TYPED(row_highest)(x, n), x, n);
+CT_INLINE T TYPED(row_max)(const T *x, const T *y, int64_t n) {
+  return TYPED(nan_or)(TYPED(row_highest)(x, y, n), x, n);
 }
 
-CT_INLINE T TYPED(row_min)(const T *x, int64_t n) {
-  return TYPED(nan_or)(TYPED(row_lowest)(x, n), x, n);
+CT_INLINE T TYPED(row_min)(const T *x, const T *y, int64_t n) {
+  return TYPED(nan_or)(TYPED(row_lowest)(x, y, n), x, n);
 }
 
 #define REDUCER(name, Total, combine)                                                       \
@@ -87,7 +108,7 @@ CT_INLINE T TYPED(row_min)(const T *x, int64_t n) {
                                  int64_t first) {                                           \
     (void)where, (void)first;                                                               \
     for (int64_t r = 0; r < x.rows; r++) {                                                  \
-      Total row = (Total)TYPED(row_##name)((const T *)x.data + r * x.stride, x.n);          \
+      Total row = (Total)TYPED(row_##name)((const T *)x.data + r * x.stride, NULL, x.n);    \
       acc[r].FIELD = (WIDE)combine((Total)acc[r].FIELD, row);                               \
     }                                                                                       \
   }                                                                                         \
@@ -98,11 +119,15 @@ CT_INLINE T TYPED(row_min)(const T *x, int64_t n) {
     for (; r + 4 <= x.rows; r += 4) {                                                       \
       const T *a = (const T *)x.data + r * x.stride, *b = a + x.stride, *c = b + x.stride,  \
               *d = c + x.stride;                                                            \
-      for (int64_t j = 0; j < x.n; j++) {                                                   \
-        Total total = combine((Total)acc[j].FIELD, (Total)a[j]);                            \
-        total = combine(total, (Total)b[j]);                                                \
-        total = combine(total, (Total)c[j]);                                                \
-        acc[j].FIELD = (WIDE)combine(total, (Total)d[j]);                                   \
+      for (int64_t left = 0; left < x.n; left += PIECE) {                                   \
+        for (int ahead = 4; ahead < 8 && x.n >= PIECE; ahead++)                             \
+          ct_prefetch(a + left, ahead * x.stride * (int64_t)sizeof(T), PIECE * sizeof(T));  \
+        for (int64_t j = left, end = ct_min(left + PIECE, x.n); j < end; j++) {             \
+          Total total = combine((Total)acc[j].FIELD, (Total)a[j]);                          \
+          total = combine(total, (Total)b[j]);                                              \
+          total = combine(total, (Total)c[j]);                                              \
+          acc[j].FIELD = (WIDE)combine(total, (Total)d[j]);                                 \
+        }                                                                                   \
       }                                                                                     \
     }                                                                                       \
     for (; r < x.rows; r++) {                                                               \
@@ -125,7 +150,7 @@ REDUCER(min, WIDE, SMALLER)
                                     ct_rows x, int64_t first) {                             \
     for (int64_t r = 0; r < x.rows; r++) {                                                  \
       const T *row = (const T *)x.data + r * x.stride;                                      \
-      T best = TYPED(row_##name)(row, x.n);                                                 \
+      T best = TYPED(row_##name)(row, NULL, x.n);                                           \
       if (!BEATS((WIDE)best, compare, acc[r].FIELD, where[r]))                              \
         continue;                                                                           \
       int at = CT_BLOCK;                                                                    \
@@ -159,10 +184,14 @@ FINDER(min, <)
 #undef ARITHMETIC
 #undef IS_NAN
 #undef AHEAD
+#undef PIECE
 #undef PLUS
 #undef TIMES
 #undef HIGHER
 #undef LOWER
+#undef STORED
+#undef PRODUCT
+#undef SQUARED_GAP
 #undef ROW
 #undef LARGER
 #undef SMALLER

@@ -74,6 +74,7 @@ static char *shared_scratch(int threads) {
 bool ct_plan_init(ct_plan *plan, const ct_program *program, ct_order order,
                   const int64_t *out_strides, int threads) {
   plan->program = program;
+  plan->last = program->length - 1;
   plan_walk(plan, order, out_strides);
   int widest = 1;
   for (int i = 0; i < program->length; i++)
@@ -113,7 +114,7 @@ static const void *read_block(ct_runner *runner, const ct_step *step, int array,
 
 const void *ct_run_block(ct_runner *runner, int64_t start, int n, void *destination) {
   const ct_plan *plan = runner->plan;
-  int last = plan->program->length - 1;
+  int last = plan->last;
   ct_walk_seek(&plan->walk, start, &runner->cursor);
   for (int i = 0; i <= last; i++) {
     const ct_step *step = &plan->program->steps[i];

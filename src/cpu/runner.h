@@ -18,6 +18,7 @@ typedef struct {
   const ct_program *program;
   ct_walk walk;
   int arrays;
+  int last; // the last step to run; a caller that does the rest itself may lower it
   int block_limit;
   int64_t slot_bytes, thread_bytes;
   char *scratch;

@@ -22,7 +22,7 @@ static void TYPED(softmax_rows)(void *restrict out, const void *x, int64_t rows,
     const T *from = (const T *)x + first * n;
     T *to = (T *)out + first * n;
     for (int64_t r = 0; r < count; r++) {
-      largest[r] = TYPED(row_highest)(from + r * n, n);
+      largest[r] = TYPED(row_highest)(from + r * n, NULL, n);
       totals[r] = 0;
     }
     for (int64_t start = 0; start < n; start += CT_BLOCK) {
@@ -34,7 +34,7 @@ static void TYPED(softmax_rows)(void *restrict out, const void *x, int64_t rows,
       T *kept = take_log ? powers : to + start;
       TYPED(exp_ahead)(kept, shifted, count * width, from + next + start, to + next + start);
       for (int64_t r = 0; r < count; r++)
-        totals[r] += TYPED(row_sum)(kept + r * n, width);
+        totals[r] += TYPED(row_sum)(kept + r * n, NULL, width);
     }
     for (int64_t r = 0; r < count; r++, from += n, to += n) {
       T top = largest[r], term = (T)(take_log ? log(totals[r]) : 1 / totals[r]);
@@ -51,6 +51,7 @@ static void TYPED(softmax_rows)(void *restrict out, const void *x, int64_t rows,
 
 static void TYPED(softmax_columns)(void *restrict out, const void *x, int64_t rows, int64_t n,
                                    int64_t stride, bool take_log) {
+  enum { ROWS_AHEAD = 8 };
   T shifted[CT_BLOCK], powers[CT_BLOCK], largest[CT_BLOCK], terms[CT_BLOCK];
   double totals[CT_BLOCK];
   for (int64_t j = 0; j < n; j++) {
@@ -59,14 +60,14 @@ static void TYPED(softmax_columns)(void *restrict out, const void *x, int64_t ro
   }
   for (int64_t r = 0; r < rows; r++) {
     const T *from = (const T *)x + r * stride;
-    ct_prefetch(from, 2 * stride * (int64_t)sizeof(T), n * (int64_t)sizeof(T));
+    ct_prefetch(from, ROWS_AHEAD * stride * (int64_t)sizeof(T), n * (int64_t)sizeof(T));
     for (int64_t j = 0; j < n; j++)
       largest[j] = from[j] > largest[j] ? from[j] : largest[j];
   }
   for (int64_t r = 0; r < rows; r++) {
     const T *from = (const T *)x + r * stride;
     T *to = (T *)out + r * stride, *kept = take_log ? powers : to;
-    int64_t next = r + 2 < rows ? 2 * stride : 0;
+    int64_t next = r + ROWS_AHEAD < rows ? ROWS_AHEAD * stride : 0;
     for (int64_t j = 0; j < n; j++)
       shifted[j] = from[j] - largest[j];
     TYPED(exp_ahead)(kept, shifted, n, from + next, to + next);
@@ -78,7 +79,8 @@ static void TYPED(softmax_columns)(void *restrict out, const void *x, int64_t ro
   for (int64_t r = rows - 1; r >= 0; r--) {
     const T *from = (const T *)x + r * stride;
     T *to = (T *)out + r * stride;
-    ct_prefetch(take_log ? from : to, -2 * stride * (int64_t)sizeof(T), n * (int64_t)sizeof(T));
+    ct_prefetch(take_log ? from : to, -ROWS_AHEAD * stride * (int64_t)sizeof(T),
+                n * (int64_t)sizeof(T));
     if (take_log) {
       for (int64_t j = 0; j < n; j++)
         to[j] = (from[j] - largest[j]) - terms[j];

@@ -28,6 +28,17 @@ test_that("fusion and threads change no bit of a result", {
   }
 })
 
+test_that("sums of products and squares have the same bits when done inside the fold", {
+  set.seed(15)
+  for (dtype in float_dtypes) {
+    a <- tch_randn(3, 40001, dtype = dtype)
+    b <- tch_randn(40001, dtype = dtype)
+    for (code in alist(a * b, a * 2, a^2, (a - b)^2, (1 - a)^2, (a - b) * a, exp(a) * exp(b))) {
+      expect_same_bits(eval(code)$sum(2), tch_eval(eval(code))$sum(2), label = deparse1(code))
+    }
+  }
+})
+
 test_that("a pending result does not see a later write", {
   x <- tch_ones(1e5)
   y <- x * 2
