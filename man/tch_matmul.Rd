@@ -29,7 +29,7 @@ tch_addmm(input, mat1, mat2, beta = 1, alpha = 1)
 \method{t}{ctensor}(x)
 }
 \arguments{
-\item{input, other, mat1, mat2, vec, tensor, vec2, x, y}{Tensors or R values.}
+\item{input, other, mat1, mat2, vec, tensor, vec2, x}{Tensors or R values.}
 
 \item{beta, alpha}{One number. With \code{beta = 0}, a \code{NaN} in \code{input} does not reach the result.}
 }
