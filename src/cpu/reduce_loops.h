@@ -23,8 +23,8 @@
 // Of numbers, which is one instruction; and of values that may be NaN.
 #define HIGHER(best, x) ((x) > (best) ? (x) : (best))
 #define LOWER(best, x) ((x) < (best) ? (x) : (best))
-#define LARGER(best, x) (((x) > (best)) | IS_NAN(x) ? (x) : (best))
-#define SMALLER(best, x) (((x) < (best)) | IS_NAN(x) ? (x) : (best))
+#define LARGER(best, x) ((((x) > (best)) | IS_NAN(x)) ? (x) : (best))
+#define SMALLER(best, x) ((((x) < (best)) | IS_NAN(x)) ? (x) : (best))
 
 // What is reduced: stored values, or the last steps of a program, which then need no pass of their
 // own. Each is rounded to T, as it would be there.
@@ -155,7 +155,7 @@ REDUCER(min, WIDE, SMALLER)
         continue;                                                                           \
       int at = CT_BLOCK;                                                                    \
       for (int j = 0; j < (int)x.n; j++) {                                                  \
-        int candidate = (row[j] == best) | IS_NAN(row[j]) ? j : CT_BLOCK;                   \
+        int candidate = ((row[j] == best) | IS_NAN(row[j])) ? j : CT_BLOCK;                 \
         at = candidate < at ? candidate : at;                                               \
       }                                                                                     \
       acc[r].FIELD = row[at];                                                               \

@@ -44,8 +44,11 @@ ulps <- function(found, exact, bits, tiniest) {
   ifelse(found == exact, 0, abs(found - exact) / unit)
 }
 
-erf <- function(x) ifelse(abs(x) < 1e-8, x * 2 / sqrt(pi), sign(x) * pchisq(2 * x^2, 1))
-sigmoid <- function(x) ifelse(x < 0, exp(x) / (1 + exp(x)), 1 / (1 + exp(-x)))
+erf <- function(x) {
+  tiny <- which(abs(x) < 1e-8)
+  replace(sign(x) * pchisq(2 * x^2, 1), tiny, x[tiny] * 2 / sqrt(pi))
+}
+sigmoid <- function(x) exp(pmin(x, 0)) / (1 + exp(-abs(x)))
 vectorised <- list(
   exp = exp, log = log, tanh = tanh, sigmoid = sigmoid, sin = sin, cos = cos, erf = erf,
   expm1 = expm1, log1p = log1p
