@@ -19,8 +19,9 @@ enum { CT_CACHE_LINE = 64 };
 // The range need not be valid memory.
 CT_INLINE void ct_prefetch(const void *start, int64_t skipped, int64_t bytes) {
 #ifdef __GNUC__
+#pragma GCC unroll 8
   for (int64_t at = skipped; at < skipped + bytes; at += CT_CACHE_LINE)
-    __builtin_prefetch((const void *)((uintptr_t)start + (uintptr_t)at), 0, 2); // NOLINT
+    __builtin_prefetch((const void *)((uintptr_t)start + (uintptr_t)at), 0, 3); // NOLINT
 #endif
   (void)start, (void)skipped, (void)bytes;
 }

@@ -45,7 +45,7 @@
         ct_prefetch(x + i, AHEAD, 4 * sizeof(T) * (lanes));                                        \
         if (y)                                                                                     \
           ct_prefetch(y + i, AHEAD, 4 * sizeof(T) * (lanes));                                      \
-        for (int j = 0; j < (lanes); j++) {                                                        \
+        _Pragma("GCC unroll 4") for (int j = 0; j < (lanes); j++) {                                \
           Lane first = combine((Lane)term(i + j), (Lane)term(i + j + (lanes)));                    \
           Lane second = combine((Lane)term(i + j + 2 * (lanes)), (Lane)term(i + j + 3 * (lanes))); \
           Lane both = combine(first, second);                                                      \
@@ -103,6 +103,7 @@ CT_INLINE T TYPED(row_min)(const T *x, const T *y, int64_t n) {
   return TYPED(nan_or)(TYPED(row_lowest)(x, y, n), x, n);
 }
 
+// A sweep reads its accumulators as a plain array, since GCC does not vectorise over unions.
 #define REDUCER(name, Total, combine)                                                       \
   static void TYPED(fold_##name)(ct_accumulator *restrict acc, int64_t * where, ct_rows x,  \
                                  int64_t first) {                                           \
@@ -115,6 +116,7 @@ CT_INLINE T TYPED(row_min)(const T *x, const T *y, int64_t n) {
   static void TYPED(sweep_##name)(ct_accumulator *restrict acc, int64_t * where, ct_rows x, \
                                   int64_t first) {                                          \
     (void)where, (void)first;                                                               \
+    WIDE *restrict totals = &acc->FIELD;                                                    \
     int64_t r = 0;                                                                          \
     for (; r + 4 <= x.rows; r += 4) {                                                       \
       const T *a = (const T *)x.data + r * x.stride, *b = a + x.stride, *c = b + x.stride,  \
@@ -123,17 +125,17 @@ CT_INLINE T TYPED(row_min)(const T *x, const T *y, int64_t n) {
         for (int ahead = 4; ahead < 8 && x.n >= PIECE; ahead++)                             \
           ct_prefetch(a + left, ahead * x.stride * (int64_t)sizeof(T), PIECE * sizeof(T));  \
         for (int64_t j = left, end = ct_min(left + PIECE, x.n); j < end; j++) {             \
-          Total total = combine((Total)acc[j].FIELD, (Total)a[j]);                          \
+          Total total = combine((Total)totals[j], (Total)a[j]);                             \
           total = combine(total, (Total)b[j]);                                              \
           total = combine(total, (Total)c[j]);                                              \
-          acc[j].FIELD = (WIDE)combine(total, (Total)d[j]);                                 \
+          totals[j] = (WIDE)combine(total, (Total)d[j]);                                    \
         }                                                                                   \
       }                                                                                     \
     }                                                                                       \
     for (; r < x.rows; r++) {                                                               \
       const T *row = (const T *)x.data + r * x.stride;                                      \
       for (int64_t j = 0; j < x.n; j++)                                                     \
-        acc[j].FIELD = (WIDE)combine((Total)acc[j].FIELD, (Total)row[j]);                   \
+        totals[j] = (WIDE)combine((Total)totals[j], (Total)row[j]);                         \
     }                                                                                       \
   }
 
@@ -164,13 +166,14 @@ REDUCER(min, WIDE, SMALLER)
   }                                                                                         \
   static void TYPED(sweep_arg##name)(ct_accumulator *restrict acc, int64_t *restrict where, \
                                      ct_rows x, int64_t first) {                            \
+    WIDE *restrict totals = &acc->FIELD;                                                    \
     for (int64_t r = 0; r < x.rows; r++, first++) {                                         \
       const T *row = (const T *)x.data + r * x.stride;                                      \
       for (int64_t j = 0; j < x.n; j++) {                                                   \
-        WIDE value = row[j], best = acc[j].FIELD;                                           \
+        WIDE value = row[j], best = totals[j];                                              \
         int64_t at = where[j];                                                              \
         bool beats = BEATS(value, compare, best, at);                                       \
-        acc[j].FIELD = beats ? value : best;                                                \
+        totals[j] = beats ? value : best;                                                   \
         where[j] = beats ? first : at;                                                      \
       }                                                                                     \
     }                                                                                       \
