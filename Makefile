@@ -1,7 +1,8 @@
 # Each target installs what it needs. The package goes to build/lib, not to your R library.
 
 TO_BUILD = r-base-core r-base-dev libopenblas-dev pkg-config
-TO_TEST = r-cran-testthat r-cran-bit64 r-cran-digest r-cran-future r-cran-matrix r-cran-withr
+TO_TEST = r-cran-testthat r-cran-bit64 r-cran-digest r-cran-future r-cran-matrix r-cran-withr \
+	r-cran-knitr
 TO_DOCUMENT = r-cran-roxygen2
 TO_LINT = r-cran-lintr clang-format clang-tidy libomp-dev
 TO_CHECK = r-cran-knitr r-cran-rmarkdown r-cran-codetools r-cran-xml2 pandoc qpdf tidy devscripts

@@ -18,7 +18,7 @@
 #'
 #' @param x,target A tensor.
 #' @param current A tensor or an R value.
-#' @param mode As in [as.vector()].
+#' @param mode,row.names,optional As for the function on arrays.
 #' @param ... Passed on to the method for arrays.
 #' @return An R value.
 #' @examples
@@ -52,7 +52,11 @@ as.vector.ctensor <- function(x, mode = "any") {
 
 #' @rdname ctensor-conversion
 #' @export
-as.double.ctensor <- function(x, ...) .Call(C_to_vector, x, "double")
+as.double.ctensor <- function(x, ...) {
+  # It would convert all elements and format the first.
+  if (length(x) != 1) refuse_callers("sprintf", "Give it `as.vector(x)`.")
+  .Call(C_to_vector, x, "double")
+}
 
 #' @rdname ctensor-conversion
 #' @export
@@ -61,12 +65,27 @@ as.integer.ctensor <- function(x, ...) as.integer(as.vector(x))
 #' @rdname ctensor-conversion
 #' @export
 as.logical.ctensor <- function(x, ...) {
-  as.logical(as.vector(if (is_float(x)) x else cast(x, "bool")))
+  truths <- as.logical(as.vector(if (is_float(x)) x else cast(x, "bool")))
+  # It gives its result the shape of what it gets here.
+  if (!is.null(base_caller("ifelse"))) dim(truths) <- dim(x)
+  truths
 }
 
 #' @rdname ctensor-conversion
 #' @export
 as.raw.ctensor <- function(x) as.raw(as.vector(x))
+
+#' @rdname ctensor-conversion
+#' @export
+as.list.ctensor <- function(x, ...) as.list(as.vector(x))
+
+#' @rdname ctensor-conversion
+#' @export
+as.data.frame.ctensor <- function(x, row.names = NULL, optional = FALSE, ...) { # nolint
+  values <- as.array(x)
+  if (ndim_of(x) > 1) return(as.data.frame(values, row.names, optional, ...))
+  as.data.frame(values, row.names, optional, ..., nm = deparse1(substitute(x)))
+}
 
 #' @export
 as.complex.ctensor <- function(x, ...) as.complex(as.double(x))
@@ -74,6 +93,7 @@ as.complex.ctensor <- function(x, ...) as.complex(as.double(x))
 #' @rdname ctensor-conversion
 #' @export
 as.character.ctensor <- function(x, ...) {
+  if (length(x) != 1) refuse_callers("sprintf", "Give it `as.vector(x)`.")
   if (is_float(x) || is_logical(x)) return(as.character(as.vector(x)))
   if (dtype_of(x) != "int8") return(.Call(C_integer_text, x))
   text <- .Call(C_decode_text, x)

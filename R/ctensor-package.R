@@ -13,7 +13,12 @@
 #'   [tch_activation], [tch_rounding], [tch_selection], [tch_comparison], [tch_logic],
 #'   [tch_fill_()].
 #' * Reductions: [tch_sum()], [tch_max()], [tch_var()], [tch_softmax()].
-#' * Matrix products: [tch_matmul()].
+#' * R's verbs: [ctensor-indexing], [ctensor-arranging], [ctensor-statistics], [ctensor-algebra],
+#'   [plot.ctensor()]. For the others, see `vignette("differences", "ctensor")`.
+#' * Shapes and elements: [tch_views], [tch_joining], [tch_indexing], [tch_tril()].
+#' * Order: [tch_sort()], [tch_unique()], [tch_cumsum()].
+#' * Linear algebra: [tch_matmul()], [tch_einsum()], [tch_solve()], [tch_decompositions],
+#'   [tch_cdist()].
 #' * Threads, memory and the default dtype: [tch_settings].
 #'
 #' @section Errors:

@@ -40,6 +40,8 @@ shape_text <- function(shape) {
   paste0("{", paste(format(shape, scientific = FALSE, trim = TRUE), collapse = ","), "}")
 }
 
+count_text <- function(n) format(n, big.mark = ",", scientific = FALSE, decimal.mark = ".")
+
 check_flag <- function(x, arg) {
   if (!isTRUE(x) && !isFALSE(x)) {
     abort("argument", "`", arg, "` must be TRUE or FALSE, not ", describe(x), ".")
@@ -64,6 +66,38 @@ check_whole <- function(x, arg, min = -Inf, max = Inf) {
     abort("argument", "`", arg, "` must be a whole number", range, ", not ", x, ".")
   }
   x
+}
+
+check_wholes <- function(x, arg) .Call(C_wholes, x, arg)
+
+# From 1-based or negative to 1-based.
+check_dim <- function(dim, ndim, arg = "dim") .Call(C_dim_among, dim, ndim, arg)
+
+check_dims <- function(dims, ndim, arg = "dim") {
+  dims <- vapply(check_wholes(dims, arg), check_dim, 0L, ndim, arg)
+  if (anyDuplicated(dims)) {
+    abort("index", "`", arg, "` names dimension ", dims[anyDuplicated(dims)], " twice.")
+  }
+  dims
+}
+
+check_list <- function(x, arg) {
+  if (!is.list(x)) abort("argument", "`", arg, "` must be a list, not ", describe(x), ".")
+  x
+}
+
+# Which of these base functions has called the method in `frame`, or NULL.
+base_caller <- function(names, frame = sys.parent()) {
+  caller <- sys.parents()[frame]
+  for (name in if (caller > 0) names) {
+    if (identical(sys.function(caller), baseenv()[[name]])) return(name)
+  }
+}
+
+# For a method that one of these calls on its way to a wrong answer.
+refuse_callers <- function(names, advice) {
+  name <- base_caller(names, sys.parent())
+  if (!is.null(name)) abort("unsupported", "`", name, "()` does not work on tensors. ", advice)
 }
 
 check_no_dots <- function(...) {

@@ -24,7 +24,8 @@
 tch_matmul <- function(input, other) .Call(C_matmul, input, other)
 
 check_ndim <- function(x, ndim, arg) {
-  shape <- if (is.numeric(x)) dim(x) %||% length(x) else shape_of(as_tensor(x, arg))
+  is_plain <- !is_tensor(x) && is.numeric(x)
+  shape <- if (is_plain) dim(x) %||% length(x) else shape_of(as_tensor(x, arg))
   if (length(shape) != ndim) {
     abort(
       "shape", "`", arg, "` must have ", ndim, " dimension", if (ndim != 1) "s", ", not shape ",
@@ -73,8 +74,7 @@ tch_outer <- function(input, vec2) {
 tch_addmm <- function(input, mat1, mat2, beta = 1, alpha = 1) {
   product <- tch_matmul(check_ndim(mat1, 2, "mat1"), check_ndim(mat2, 2, "mat2"))
   beta <- factor_of(beta, "beta")
-  if (beta == 0 && is_tensor(input)) input <- tch_zeros_like(input)
-  if (beta == 0 && is.numeric(input)) input[] <- 0L
+  if (beta == 0) input <- tch_zeros_like(as_operands(list(product, input), "input")[[2]])
   if (!identical(alpha, 1)) product <- product * factor_of(alpha, "alpha")
   result <- tch_add(product, input, alpha = if (beta == 1) 1 else beta)
   if (!identical(shape_of(result), shape_of(product))) {

@@ -10,12 +10,13 @@
 #'
 #' @section Other methods:
 #' * `$item()`: the one element, as an R value.
-#' * `$size(dim = NULL)`, `$stride(dim = NULL)`: for all dimensions or one. Strides are those of
-#'   row-major order, whatever order the memory is in.
+#' * `$size(dim = NULL)`, `$stride(dim = NULL)`: for all dimensions or one. These,
+#'   `$storage_offset()` and `$is_contiguous()` answer as if every tensor that is not a view were
+#'   row-major, whatever order the memory is in.
 #' * `$type()`: `"FloatTensor"` and so on. `$is_logical()`, `$is_floating_point()`.
 #' * `$to(dtype, device)`, `$float()`, `$double()`, `$half()`, `$int()`, `$long()`, `$cpu()`,
 #'   `$cuda()`: a copy. A float that an integer dtype cannot hold is an error, and an integer wraps.
-#' * `$contiguous()`: a copy in row-major memory. `$detach()`: the same tensor.
+#' * `$contiguous()`: a copy in row-major memory. `$detach()`: a view of all elements.
 #'
 #' @param x,input A tensor.
 #' @param name The name of a field or method.
@@ -41,7 +42,9 @@ is_float <- function(x) startsWith(.Call(C_dtype, x), "float")
 
 is_logical <- function(x) .Call(C_dtype, x) == "bool"
 
-along <- function(values, x, dim) if (is.null(dim)) values else values[.Call(C_dim_number, x, dim)]
+along <- function(values, x, dim) {
+  if (is.null(dim)) values else values[check_dim(dim, length(sized_shape(x)))]
+}
 
 fields <- list(
   dtype = function(x) if (is_logical(x)) "uint8" else dtype_of(x),
@@ -82,13 +85,20 @@ method_long <- function(x) cast(x, "int64")
 method_cpu <- function(x) tensor(x, device = "cpu")
 method_cuda <- function(x) tensor(x, device = "cuda")
 method_contiguous <- function(x) .Call(C_contiguous, x)
-method_detach <- function(x) x
+method_detach <- function(x) reshaped(x, shape_of(x), "view")
+method_storage_offset <- function(x) .Call(C_storage_offset, x)
+
+method_is_contiguous <- function(x) {
+  shape <- shape_of(x)
+  length(x) == 0 || all(shape == 1 | .Call(C_stride, x) == row_major_strides(shape))
+}
 
 # The function behind `$name()`, or NULL.
 find_method <- function(name, package = topenv()) {
   method <- package[[paste0("tch_", name)]]
   if (is.null(method)) return(package[[paste0("method_", name)]])
-  if (isTRUE(names(formals(method))[1] %in% c("input", "x", "condition"))) method
+  takes_tensor <- c("input", "x", "x1", "a", "A", "condition", "sorted_sequence")
+  if (isTRUE(names(formals(method))[1] %in% takes_tensor)) method
 }
 
 known_methods <- new.env(parent = emptyenv())
@@ -120,7 +130,7 @@ bind_object <- function(method, x) {
     }
     known_methods[[name]] <- method
   }
-  if (endsWith(name, "_") || name == "eval" || name == "detach") {
+  if (endsWith(name, "_") || name == "eval") {
     bind_object(method, x)
   } else {
     bind_pointer(method, .Call(C_pointer, x))
@@ -155,6 +165,15 @@ dim.ctensor <- function(x) .Call(C_dim, x)
 #' @rdname ctensor-object
 #' @export
 length.ctensor <- function(x) .Call(C_numel, x)
+
+#' @export
+is.numeric.ctensor <- function(x) !is_logical(x)
+
+#' @export
+is.matrix.ctensor <- function(x) ndim_of(x) == 2
+
+#' @export
+is.array.ctensor <- function(x) ndim_of(x) >= 2
 
 #' @rdname ctensor-object
 #' @export

@@ -80,6 +80,10 @@ Math.ctensor <- function(x, ...) {
     log = math_log(x, ...),
     round = math_round(x, ...),
     signif = math_signif(x, ...),
+    cumsum = ,
+    cumprod = ,
+    cummax = ,
+    cummin = cumulate(.Generic, x),
     ceiling = tch_ceil(x),
     sign = .External(C_apply, "r_sign", x),
     digamma = .External(C_apply, "r_digamma", x),
@@ -91,7 +95,11 @@ plain_if_0d <- function(x) if (ndim_of(x) == 0) as.vector(x) else x
 
 #' @rdname ctensor-operators
 #' @export
-is.na.ctensor <- function(x) plain_if_0d(tch_isnan(x))
+is.na.ctensor <- function(x) {
+  # They copy their first argument's attributes to the result, and with them its values.
+  refuse_callers(c("pmax", "pmin"), "Use `tch_maximum()` or `tch_minimum()`.")
+  plain_if_0d(tch_isnan(x))
+}
 
 #' @rdname ctensor-operators
 #' @export

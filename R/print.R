@@ -69,13 +69,11 @@ body_lines <- function(x, style, edges_only) {
   c(
     unlist(lapply(blocks, function(lines) c("", lines)))[-1],
     if (anyNA(c(matrices, rows, columns))) {
-      count <- format(length(x), big.mark = ",", scientific = FALSE, decimal.mark = ".")
+      count <- count_text(length(x))
       paste("... the edges of", count, "elements; print(x, n = Inf) shows all")
     }
   )
 }
-
-row_major_strides <- function(shape) rev(cumprod(c(1, rev(shape))))[-1]
 
 matrix_heading <- function(number, stack) {
   subscripts <- (number - 1) %/% row_major_strides(stack) %% stack + 1

@@ -60,7 +60,7 @@ summarise_range <- function(values, na_rm, finite) {
     values <- lapply(values, function(x) if (is_float(x)) tch_where(tch_isfinite(x), x, NA) else x)
   }
   ends <- lapply(c("min", "max"), summarise_extreme, values, na_rm || finite)
-  tch_where(c(TRUE, FALSE), ends[[1]], ends[[2]])
+  tch_stack(ends)
 }
 
 summarise_total <- function(generic, values, na_rm) {

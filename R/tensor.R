@@ -75,8 +75,8 @@ check_device <- function(device) {
 # The C code calls this for whatever is not a plain vector, a factor or an integer64.
 plain_values <- function(x, arg) {
   if (is.data.frame(x)) return(data_frame_values(x, arg))
-  if (is.atomic(x) && (is.numeric(x) || is.logical(x) || is.character(x))) return(unclass(x))
   if (is_tensor(x)) abort("argument", "`", arg, "` has the class of a tensor but is none.")
+  if (is.atomic(x) && (is.numeric(x) || is.logical(x) || is.character(x))) return(unclass(x))
   advice <- if (is.list(x)) {
     " Use `unlist()` or `do.call(rbind, ...)` first."
   } else if (is.object(x)) {
@@ -92,7 +92,8 @@ data_frame_values <- function(x, arg) {
   columns <- unname(as.list(x))
   for (i in seq_along(columns)) {
     column <- columns[[i]]
-    if (!(is.numeric(column) || is.logical(column)) || length(column) != nrow(x)) {
+    if (!is.atomic(column) || !(is.numeric(column) || is.logical(column)) ||
+      length(column) != nrow(x)) {
       abort(
         "dtype", "Column `", names(x)[i], "` of `", arg, "` must be a numeric or logical vector, ",
         "not of class \"", class(column)[1], "\". Drop or convert it."

@@ -26,7 +26,20 @@ bare_dispatch <- function() {
   structure(list(), class = "bare")
 }
 
+# Ours on a tensor against `reference` on the matrix, with 10% to spare.
+lapack_budget <- function(name, ours, reference) {
+  codes <- list(substitute(ours), substitute(reference))
+  budget(paste(name, "at 1000, float64, against 1.1 times base R"), "ms", function() {
+    a <- crossprod(matrix(rnorm(1e6), 1000)) + diag(1000)
+    scope <- list2env(list(a = a, b = rnorm(1000), x = tensor(a, "float64")))
+    do.call(pair, c(codes, scope)) * c(1000, 1100)
+  })
+}
+
 budgets <- list(
+  lapack_budget("solve", tch_solve(x, b), solve(a, b)),
+  lapack_budget("cholesky", chol(x), chol(a)),
+  lapack_budget("svd", tch_svd(x), svd(a)),
   budget("`a + b` on 2 x 2, against twice a bare S3 dispatch and `.Call`", "us", function() {
     scope <- list2env(list(a = tch_rand(2, 2), b = tch_rand(2, 2), bare = bare_dispatch()))
     pair(a + b, bare + bare, scope) * c(1e6, 2e6)

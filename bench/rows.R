@@ -35,6 +35,14 @@ softmax_row <- function(order) {
   )
 }
 
+gather_row <- function(order) {
+  row(paste("1e5 random rows of 1e6 x 64,", order), 1,
+    list(x = matrix(runif(64e6), 1e6), i = sample.int(1e6, 1e5)),
+    x[i, ], "x.index_select(0, i)", "x.take(i, 0)", x[i, ],
+    row_major = order == "row-major"
+  )
+}
+
 product_row <- function(n, dtype) {
   eval(bquote(row(
     paste0("matrix product, ", n, ", ", dtype), 0.95, matrices(.(n)),
@@ -64,5 +72,23 @@ rows <- c(
       compare = function(values) round(quantile(values, pnorm(-2:2)), 1)
     )
   ),
-  Map(product_row, rep(2^(7:11), 2), rep(c("float32", "float64"), each = 5))
+  Map(product_row, rep(2^(7:11), 2), rep(c("float32", "float64"), each = 5)),
+  list(
+    row("contiguous copy of a transposed 3000 x 3000", 2, matrices(3000),
+      x$t()$contiguous(), "x.T.contiguous()", "np.ascontiguousarray(x.T)", t(x),
+      row_major = TRUE
+    ),
+    row("sort with indices, 1e6", 1.5, vectors(1e6),
+      tch_sort(x)$values, "torch.sort(x).values", "x[np.argsort(x)]", x[order(x)]
+    ),
+    gather_row("row-major"),
+    gather_row("column-major"),
+    row("cat of two 3000 x 3000", 1, matrices(3000),
+      tch_cat(list(x, y)), "torch.cat([x, y])", "np.concatenate([x, y])", rbind(x, y)
+    ),
+    row("cdist, 2000 x 2000 x 64", 1, matrices(2000, 64),
+      tch_cdist(x, y), "torch.cdist(x, y)",
+      "np.sqrt(np.maximum((x * x).sum(1)[:, None] + (y * y).sum(1) - 2 * x @ y.T, 0))"
+    )
+  )
 )

@@ -29,7 +29,7 @@ prepare <- function(row) {
   arrays <- eval(row$inputs)
   tensors <- Map(function(name, values) {
     dtype <- if (is.integer(values)) "int64" else row$dtype
-    writeBin(as.double(values), exchange)
+    writeBin(as.double(values) - is.integer(values), exchange) # the peers count from 0
     shape <- if (is.matrix(values)) dim(values) else length(values)
     ask("load", name, exchange, dtype, format(shape, scientific = FALSE))
     x <- tensor(values, dtype)

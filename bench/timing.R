@@ -2,7 +2,7 @@
 # collection is part of the time. Returns the seconds spent and the number of runs.
 measure <- function(code, scope, seconds) {
   repeated <- compiler::cmpfun(eval(bquote(function(times) {
-    for (i in seq_len(times)) result <- .(code)
+    for (.round in seq_len(times)) .result <- .(code)
   }), scope))
   run <- function(times) {
     start <- Sys.time()

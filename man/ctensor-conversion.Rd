@@ -9,6 +9,8 @@
 \alias{as.integer.ctensor}
 \alias{as.logical.ctensor}
 \alias{as.raw.ctensor}
+\alias{as.list.ctensor}
+\alias{as.data.frame.ctensor}
 \alias{as.character.ctensor}
 \alias{all.equal.ctensor}
 \title{Turn a tensor into an R value}
@@ -27,6 +29,10 @@
 
 \method{as.raw}{ctensor}(x)
 
+\method{as.list}{ctensor}(x, ...)
+
+\method{as.data.frame}{ctensor}(x, row.names = NULL, optional = FALSE, ...)
+
 \method{as.character}{ctensor}(x, ...)
 
 \method{all}{equal.ctensor}(target, current, ...)
@@ -36,7 +42,7 @@
 
 \item{...}{Passed on to the method for arrays.}
 
-\item{mode}{As in \code{\link[=as.vector]{as.vector()}}.}
+\item{mode, row.names, optional}{As for the function on arrays.}
 
 \item{current}{A tensor or an R value.}
 }

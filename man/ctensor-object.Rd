@@ -52,12 +52,13 @@ that holds the tensor.
 
 \itemize{
 \item \verb{$item()}: the one element, as an R value.
-\item \verb{$size(dim = NULL)}, \verb{$stride(dim = NULL)}: for all dimensions or one. Strides are those of
-row-major order, whatever order the memory is in.
+\item \verb{$size(dim = NULL)}, \verb{$stride(dim = NULL)}: for all dimensions or one. These,
+\verb{$storage_offset()} and \verb{$is_contiguous()} answer as if every tensor that is not a view were
+row-major, whatever order the memory is in.
 \item \verb{$type()}: \code{"FloatTensor"} and so on. \verb{$is_logical()}, \verb{$is_floating_point()}.
 \item \verb{$to(dtype, device)}, \verb{$float()}, \verb{$double()}, \verb{$half()}, \verb{$int()}, \verb{$long()}, \verb{$cpu()},
 \verb{$cuda()}: a copy. A float that an integer dtype cannot hold is an error, and an integer wraps.
-\item \verb{$contiguous()}: a copy in row-major memory. \verb{$detach()}: the same tensor.
+\item \verb{$contiguous()}: a copy in row-major memory. \verb{$detach()}: a view of all elements.
 }
 }
 

@@ -21,7 +21,12 @@ dimension and position counts from 1.
 \link{tch_activation}, \link{tch_rounding}, \link{tch_selection}, \link{tch_comparison}, \link{tch_logic},
 \code{\link[=tch_fill_]{tch_fill_()}}.
 \item Reductions: \code{\link[=tch_sum]{tch_sum()}}, \code{\link[=tch_max]{tch_max()}}, \code{\link[=tch_var]{tch_var()}}, \code{\link[=tch_softmax]{tch_softmax()}}.
-\item Matrix products: \code{\link[=tch_matmul]{tch_matmul()}}.
+\item R's verbs: \link{ctensor-indexing}, \link{ctensor-arranging}, \link{ctensor-statistics}, \link{ctensor-algebra},
+\code{\link[=plot.ctensor]{plot.ctensor()}}. For the others, see \code{vignette("differences", "ctensor")}.
+\item Shapes and elements: \link{tch_views}, \link{tch_joining}, \link{tch_indexing}, \code{\link[=tch_tril]{tch_tril()}}.
+\item Order: \code{\link[=tch_sort]{tch_sort()}}, \code{\link[=tch_unique]{tch_unique()}}, \code{\link[=tch_cumsum]{tch_cumsum()}}.
+\item Linear algebra: \code{\link[=tch_matmul]{tch_matmul()}}, \code{\link[=tch_einsum]{tch_einsum()}}, \code{\link[=tch_solve]{tch_solve()}}, \link{tch_decompositions},
+\code{\link[=tch_cdist]{tch_cdist()}}.
 \item Threads, memory and the default dtype: \link{tch_settings}.
 }
 }

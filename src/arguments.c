@@ -183,3 +183,17 @@ SEXP call_describe(SEXP x) {
 SEXP call_number(SEXP x, SEXP arg) {
   return Rf_ScalarReal(ctr_number(x, ctr_string(arg, "arg")));
 }
+
+SEXP call_wholes(SEXP x, SEXP arg) {
+  int64_t count;
+  const int64_t *values = ctr_wholes(x, ctr_string(arg, "arg"), &count);
+  SEXP result = Rf_allocVector(REALSXP, (R_xlen_t)count);
+  for (int64_t i = 0; i < count; i++)
+    REAL(result)[i] = (double)values[i];
+  return result;
+}
+
+// The 1-based dimension that `dim` names among `ndim`.
+SEXP call_dim_among(SEXP dim, SEXP ndim, SEXP arg) {
+  return Rf_ScalarInteger(ctr_dim(dim, Rf_asInteger(ndim), ctr_string(arg, "arg")) + 1);
+}

@@ -47,6 +47,10 @@ ct_tensor *ctr_try_unwrap(SEXP x);
 ct_tensor *ctr_unwrap(SEXP x, const char *arg);
 // An R object for a result, which aliases no other tensor. Raises if `x` is NULL.
 SEXP ctr_wrap(ct_tensor *x);
+// The same for a new view, or for a tensor that nobody else holds.
+SEXP ctr_wrap_alias(ct_tensor *x);
+// Whether `x`, as the first argument of a replacement function, is the only handle of its tensor.
+bool ctr_is_sole_handle(SEXP x);
 // A named list of results. `names` ends with "".
 SEXP ctr_wrap_list(const char **names, ct_tensor *const *tensors);
 // Lets small tensors that are no longer reachable be collected.
@@ -93,6 +97,13 @@ typedef enum {
 // The operands of one operation. R values of length 1 become scalars if `scalars` is set.
 void ctr_operands(int count, const SEXP *values, const char *const *args, ctr_use use, bool scalars,
                   ct_tensor **operands);
+
+// The same for a list of any length, in memory of the current scope.
+ct_tensor **ctr_tensor_list(SEXP list, const char *arg);
+// A value to be written into a tensor of `dtype`, which must hold it exactly unless it is a float.
+ct_tensor *ctr_exact_tensor(SEXP x, ct_dtype dtype, const char *arg);
+// Positions or a mask, with doubles unrounded.
+ct_tensor *ctr_index(SEXP x, const char *arg);
 
 // to_r.c
 

@@ -7,10 +7,15 @@ ENTRY(rewrap, 1)
 // arguments.c
 ENTRY(describe, 1)
 ENTRY(number, 2)
+ENTRY(wholes, 2)
+ENTRY(dim_among, 3)
 
 // from_r.c, to_r.c, text.c
 ENTRY(tensor, 2)
 ENTRY(as_tensor, 2)
+ENTRY(exact, 3)
+ENTRY(index, 2)
+ENTRY(operands, 2)
 ENTRY(to_array, 1)
 ENTRY(to_vector, 2)
 ENTRY(peek, 2)
@@ -23,8 +28,8 @@ ENTRY(type_name, 1)
 ENTRY(shape, 1)
 ENTRY(dim, 1)
 ENTRY(numel, 1)
-ENTRY(dim_number, 2)
 ENTRY(stride, 1)
+ENTRY(storage_offset, 1)
 ENTRY(eval, 1)
 ENTRY(contiguous, 1)
 
@@ -44,9 +49,40 @@ ENTRY(matmul, 2)
 ENTRY(matrix_product, 2)
 ENTRY(base_transpose, 1)
 
+// view.c
+ENTRY(window, 5)
+ENTRY(reshape_columns, 2)
+ENTRY(cat, 2)
+
+// subscript.c
+ENTRY(subset, 3)
+ENTRY(subassign, 4)
+
+// index.c
+ENTRY(take, 3)
+ENTRY(put, 5)
+ENTRY(nonzero, 1)
+
+// sort.c
+ENTRY(sort, 4)
+ENTRY(search, 3)
+ENTRY(scan, 3)
+
+// linalg.c
+ENTRY(solve, 3)
+ENTRY(solve_triangular, 4)
+ENTRY(cholesky, 2)
+ENTRY(determinant, 1)
+ENTRY(qr, 2)
+ENTRY(svd, 2)
+ENTRY(eigh, 2)
+ENTRY(pinv, 3)
+ENTRY(distances, 2)
+
 // factory.c
 ENTRY(full, 4)
 ENTRY(eye, 3)
+ENTRY(triangle, 4)
 ENTRY(arange, 4)
 ENTRY(linspace, 5)
 

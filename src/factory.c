@@ -28,6 +28,11 @@ SEXP call_eye(SEXP n, SEXP m, SEXP dtype) {
   return ctr_wrap(ct_eye(rows, ctr_count(m, "m"), ctr_dtype(dtype, ct_default_float())));
 }
 
+SEXP call_triangle(SEXP rows, SEXP columns, SEXP upper, SEXP diagonal) {
+  return ctr_wrap(ct_triangle(ctr_count(rows, "rows"), ctr_count(columns, "columns"),
+                              ctr_flag(upper, "upper"), ctr_whole(diagonal, "diagonal")));
+}
+
 SEXP call_arange(SEXP start, SEXP end, SEXP step, SEXP dtype) {
   return ctr_wrap(ct_arange(ctr_finite(start, "start"), ctr_finite(end, "end"),
                             ctr_finite(step, "step"), ctr_dtype(dtype, CT_AUTO)));

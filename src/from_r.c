@@ -2,9 +2,11 @@
 // vector in place, and a tensor that borrowed it would change too.
 #include "bridge.h"
 
+#include <limits.h>
 #include <stdio.h>
 
 #include "core/memory.h"
+#include "core/scope.h"
 #include "ops/cast.h"
 #include "ops/copy.h"
 #include "ops/elementwise.h"
@@ -151,10 +153,85 @@ void ctr_operands(int count, const SEXP *values, const char *const *args, ctr_us
   }
 }
 
+ct_tensor **ctr_tensor_list(SEXP list, const char *arg) {
+  if (TYPEOF(list) != VECSXP || XLENGTH(list) == 0 || XLENGTH(list) > INT_MAX)
+    CTR_FAIL(CT_ERROR_ARGUMENT, "`%s` must be a list of one or more tensors, not %s.", arg,
+             ctr_describe(list).text);
+  int count = (int)XLENGTH(list);
+  SEXP *values = ct_workspace(count, sizeof(SEXP));
+  const char **args = ct_workspace(count, sizeof(char *));
+  ct_tensor **tensors = ct_workspace(count, sizeof(ct_tensor *));
+  ctr_check(values && args && tensors);
+  for (int i = 0; i < count; i++) {
+    values[i] = VECTOR_ELT(list, i);
+    args[i] = arg;
+  }
+  ctr_operands(count, values, args, CTR_EXACT, false, tensors);
+  return tensors;
+}
+
+// An R value in a dtype that holds all of it.
+static ct_tensor *unrounded(SEXP x, const char *arg) {
+  ct_tensor *tensor = ctr_try_unwrap(x);
+  if (tensor)
+    return tensor;
+  refuse_text(x = PROTECT(plain(x, arg)), arg);
+  tensor = convert(x, stored_dtype(x) == CT_FLOAT64 ? CT_FLOAT64 : CT_AUTO, arg);
+  UNPROTECT(1);
+  return tensor;
+}
+
+ct_tensor *ctr_exact_tensor(SEXP x, ct_dtype dtype, const char *arg) {
+  refuse_text(x, arg);
+  if (ct_is_float(dtype))
+    return ctr_tensor_as(x, dtype, arg);
+  ct_tensor *value = unrounded(x, arg), *exact = ctr_checked(ct_cast(value, dtype));
+  char name[64], problem[96];
+  snprintf(name, sizeof name, "`%s`", arg);
+  snprintf(problem, sizeof problem,
+           "which a tensor of %s cannot hold. Convert the tensor, or the value.",
+           ct_dtype_name(dtype));
+  ctr_check(exact == value ||
+            ct_refuse(value, ct_binary(CT_OP_ne, exact, value), CT_ERROR_VALUE, name, problem));
+  return exact;
+}
+
+ct_tensor *ctr_index(SEXP x, const char *arg) {
+  if (Rf_isString(x))
+    CTR_FAIL(CT_ERROR_INDEX, "A tensor has no names to index by. Use positions.");
+  if (TYPEOF(x) == INTSXP || TYPEOF(x) == LGLSXP) {
+    ct_tensor *values = borrow(x);
+    bool has_na;
+    ctr_check(ct_any_true(is_missing(values), &has_na));
+    if (has_na)
+      CTR_FAIL(CT_ERROR_INDEX, "`%s` has an NA. A tensor cannot be indexed by NA.", arg);
+  }
+  return unrounded(x, arg);
+}
+
 SEXP call_tensor(SEXP x, SEXP dtype) {
   return ctr_wrap(ctr_tensor_as(x, ctr_dtype(dtype, CT_AUTO), "x"));
 }
 
 SEXP call_as_tensor(SEXP x, SEXP arg) {
   return ctr_wrap(ctr_tensor(x, ctr_string(arg, "arg")));
+}
+
+SEXP call_exact(SEXP x, SEXP dtype, SEXP arg) {
+  return ctr_wrap(ctr_exact_tensor(x, ctr_dtype(dtype, CT_FLOAT64), ctr_string(arg, "arg")));
+}
+
+SEXP call_index(SEXP x, SEXP arg) {
+  return ctr_wrap(ctr_index(x, ctr_string(arg, "arg")));
+}
+
+SEXP call_operands(SEXP list, SEXP arg) {
+  ct_tensor **tensors = ctr_tensor_list(list, ctr_string(arg, "arg"));
+  SEXP result = PROTECT(Rf_allocVector(VECSXP, XLENGTH(list)));
+  for (R_xlen_t i = 0; i < XLENGTH(list); i++) {
+    SEXP given = VECTOR_ELT(list, i);
+    SET_VECTOR_ELT(result, i, ctr_is_tensor(given) ? given : ctr_wrap(tensors[i]));
+  }
+  UNPROTECT(1);
+  return result;
 }

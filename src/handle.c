@@ -6,6 +6,8 @@
 //       protected: ALTREP raw vector, whose bytes are the stored form, made on demand
 //         data1: the external pointer     data2: the slab that owns the ct_tensor
 //
+//     attribute "witness", on large tensors: see ctr_is_sole_handle()
+//
 // Serialization drops the address and keeps the bytes, from which the first use revives the tensor.
 #include "bridge.h"
 
@@ -23,11 +25,12 @@ enum { SLAB_TENSORS = 32, SLAB_BYTES = 16384, SMALL_BYTES = 4096 };
 typedef struct {
   int count;
   int64_t bytes;
+  SEXP original; // the first object of a large tensor; never followed, only compared
   ct_tensor *tensors[SLAB_TENSORS];
 } slab;
 
 static R_altrep_class_t stored_class;
-static SEXP prototype, pointer_symbol, fuse_symbol;
+static SEXP prototype, pointer_symbol, witness_symbol, fuse_symbol;
 static SEXP open_slab; // a list of one
 
 // Slabs
@@ -47,6 +50,7 @@ static SEXP new_slab(void) {
   ctr_check(tensors != NULL);
   tensors->count = 0;
   tensors->bytes = 0;
+  tensors->original = NULL;
   R_SetExternalPtrAddr(owner, tensors);
   UNPROTECT(1);
   return owner;
@@ -170,15 +174,45 @@ static bool may_defer(void) {
   return option == R_NilValue || Rf_asLogical(option) != FALSE;
 }
 
-SEXP ctr_wrap(ct_tensor *x) {
-  x = ctr_checked(ct_independent(x));
-  if (ct_buffer_of(x)->pending && !may_defer())
+static SEXP slab_of(SEXP pointer) {
+  return R_altrep_data2(R_ExternalPtrProtected(pointer));
+}
+
+// Before `[<-`, R duplicates an object that may be shared, and a duplicate shares its attributes.
+// So if the witness has ever had a second holder, there may be another handle. Reading an attribute
+// marks it as shared, which is why the slab has its own way to it.
+bool ctr_is_sole_handle(SEXP x) {
+  SEXP owner = slab_of(pointer_of(x)), witness = R_ExternalPtrProtected(owner);
+  if (((slab *)R_ExternalPtrAddr(owner))->original != x)
+    return false;
+  R_SetExternalPtrProtected(owner, R_NilValue);
+  bool is_sole = !MAYBE_SHARED(witness);
+  R_SetExternalPtrProtected(owner, witness);
+  return is_sole;
+}
+
+static void add_witness(SEXP object, SEXP owner) {
+  SEXP witness = PROTECT(R_MakeExternalPtr(NULL, R_NilValue, R_NilValue));
+  Rf_setAttrib(object, witness_symbol, witness);
+  R_SetExternalPtrProtected(owner, witness);
+  ((slab *)R_ExternalPtrAddr(owner))->original = object;
+  UNPROTECT(1);
+}
+
+SEXP ctr_wrap_alias(ct_tensor *x) {
+  if (ct_buffer_of(ctr_checked(x))->pending && !may_defer())
     ctr_checked(ct_eval(x));
   SEXP pointer = PROTECT(R_MakeExternalPtr(NULL, ctr_namespace, R_NilValue));
   attach(pointer, x);
-  SEXP object = object_for(pointer);
-  UNPROTECT(1);
+  SEXP object = PROTECT(object_for(pointer));
+  if (!x->view && ct_numel(x) * ct_dtype_size(x->dtype) > SMALL_BYTES)
+    add_witness(object, slab_of(pointer));
+  UNPROTECT(2);
   return object;
+}
+
+SEXP ctr_wrap(ct_tensor *x) {
+  return ctr_wrap_alias(ct_independent(x));
 }
 
 SEXP ctr_wrap_list(const char **names, ct_tensor *const *tensors) {
@@ -206,6 +240,7 @@ void ctr_register_handles(DllInfo *dll) {
 
 void ctr_init_handles(void) {
   pointer_symbol = Rf_install("ctensor");
+  witness_symbol = Rf_install("witness");
   fuse_symbol = Rf_install("ctensor.fuse");
   R_PreserveObject(open_slab = Rf_allocVector(VECSXP, 1));
   R_PreserveObject(prototype = Rf_asS4(PROTECT(Rf_allocS4Object()), FALSE, 0));

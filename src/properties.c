@@ -3,6 +3,7 @@
 
 #include "core/expr.h"
 #include "ops/copy.h"
+#include "ops/view.h"
 
 // "bool" for a logical tensor.
 SEXP call_dtype(SEXP x) {
@@ -26,19 +27,14 @@ SEXP call_numel(SEXP x) {
   return ctr_sizes(&(int64_t){ct_numel(ctr_unwrap(x, "input"))}, 1);
 }
 
-// The 1-based dimension that `dim` names.
-SEXP call_dim_number(SEXP x, SEXP dim) {
-  int ndim = ctr_unwrap(x, "input")->shape.ndim;
-  if (ndim == 0)
-    CTR_FAIL(CT_ERROR_INDEX, "`dim` cannot name a dimension of a 0-d tensor.");
-  return Rf_ScalarInteger(ctr_dim(dim, ndim, "dim") + 1);
+SEXP call_stride(SEXP x) {
+  ct_window window = ct_window_of(ctr_unwrap(x, "input"));
+  return ctr_sizes(window.strides, window.shape.ndim);
 }
 
-SEXP call_stride(SEXP x) {
-  const ct_tensor *tensor = ctr_unwrap(x, "input");
-  int64_t strides[CT_MAX_DIMS];
-  ct_dense_strides(&tensor->shape, ct_row_major(), strides);
-  return ctr_sizes(strides, tensor->shape.ndim);
+SEXP call_storage_offset(SEXP x) {
+  ct_window window = ct_window_of(ctr_unwrap(x, "input"));
+  return ctr_sizes(&window.offset, 1);
 }
 
 SEXP call_eval(SEXP x) {

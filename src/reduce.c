@@ -33,7 +33,7 @@ SEXP call_find_extreme(SEXP input, SEXP dim, SEXP keepdim, SEXP largest) {
   if (dim == R_NilValue && x->shape.ndim > 1)
     CTR_FAIL(CT_ERROR_ARGUMENT,
              "`dim` is needed for a tensor of shape %s, because a row-major position is no R "
-             "subscript.\nName a dimension, or use `which.max()` or `which.min()` on the values.",
+             "subscript.\nName a dimension, or use `c(x)` for a column-major position.",
              ct_shape_text(&x->shape).text);
   int along = dim == R_NilValue ? 0 : ctr_dim(dim, x->shape.ndim, "dim");
   ct_reduce_kind kind = ctr_flag(largest, "largest") ? CT_REDUCE_ARGMAX : CT_REDUCE_ARGMIN;

@@ -11,6 +11,7 @@ positions <- c(
 
 arguments_of <- function(name, arguments) {
   ours <- get0(paste0("tch_", name)) %||% ctensor:::find_method(name)
+  if (name == "permute") arguments[[2]] <- call("from_one", arguments[[2]])
   arguments <- as.list(match.call(ours, as.call(c(quote(f), arguments))))[-1]
   text <- vapply(arguments, python, "")
   is_position <- names(text) %in% positions & !(name == "tile" & names(text) == "dims") &
@@ -34,6 +35,7 @@ python <- function(code) {
     return(sprintf('method("%s", %s)', name, arguments_of(name, c(head[[2]], rest))))
   }
   name <- as.character(head)
+  if (name == "from_one") return(sprintf("from_one(%s)", python(rest[[1]])))
   if (name == "~") return(rest[[2]])
   if (name == "$") return(paste0(python(rest[[1]]), '["', rest[[2]], '"]'))
   if (name %in% c("(", "{")) return(python(rest[[1]]))
@@ -61,7 +63,10 @@ for (path in Sys.glob("tests/testthat/pytorch/*.R")) {
   answers <- system2(commandArgs(TRUE)[1], c("tools/record_pytorch.py", input_file),
     input = gsub("(\\d)L\\b", "\\1", vapply(cases, python, "")), stdout = TRUE
   )
-  stopifnot(length(answers) == length(cases))
+  if (length(answers) != length(cases)) {
+    warning("Not recorded, since PyTorch refused a call: ", path)
+    next
+  }
   results <- lapply(answers, function(answer) eval(str2lang(answer)))
   saveRDS(stats::setNames(results, names(cases)), sub("R$", "rds", path), compress = "xz")
 }

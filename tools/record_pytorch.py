@@ -10,7 +10,7 @@ import torch
 GIVE_POSITIONS = {"argmax", "argmin", "argsort", "nonzero", "searchsorted"}
 # Names that torch.linalg has taken over from older functions.
 LINALG = {"solve", "qr", "svd", "lstsq", "cholesky", "slogdet"}
-HOMES = (torch, torch.nn.functional, torch.special, torch.linalg)
+HOMES = (torch, torch.Tensor, torch.nn.functional, torch.special, torch.linalg)
 
 
 def from_one(value: Any) -> Any:
@@ -30,12 +30,14 @@ def to_one(name: str, result: Any) -> Any:
     if hasattr(result, "n_fields"):
         fields = {field: getattr(result, field) for field in type(result).__match_args__}
         return {key: value + 1 if key == "indices" else value for key, value in fields.items()}
-    return result + 1 if name in GIVE_POSITIONS else result
+    if name not in GIVE_POSITIONS:
+        return result
+    return [part + 1 for part in result] if isinstance(result, tuple) else result + 1
 
 
 def function(name: str, /, *values: Any, **named: Any) -> Any:
     homes = (torch.linalg,) if name in LINALG else HOMES
-    home = next((home for home in homes if hasattr(home, name)), torch.Tensor)
+    home = next(home for home in homes if hasattr(home, name))
     return to_one(name, getattr(home, name)(*values, **named))
 
 
@@ -73,7 +75,7 @@ def main() -> None:
         try:
             print(r_code(eval(code, scope)))
         except Exception as error:
-            sys.exit(f"{code}{error}")
+            print(f"{code}    {error}", file=sys.stderr)
 
 
 main()

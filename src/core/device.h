@@ -36,6 +36,14 @@ typedef struct {
   uint64_t range;
 } ct_draw;
 
+// Element p of an indexed access is the one that lies `step * offsets[p]` elements after element p
+// of `frame`. Both have the shape of the access, and `offsets` is int64.
+typedef struct {
+  const ct_tensor *frame, *offsets;
+  int64_t step;
+  ct_order order; // the best one to walk in
+} ct_access;
+
 struct ct_device {
   const char *name;
   void *(*alloc)(int64_t bytes);
@@ -53,6 +61,24 @@ struct ct_device {
   bool (*matmul)(const ct_tensor *a, const ct_tensor *b, ct_tensor *out);
   // Fills a row-major tensor: float32 or float64, or int64 for integers.
   bool (*random)(const ct_draw *draw, ct_tensor *out);
+  bool (*take)(const ct_access *access, ct_tensor *out);
+  // Of two writes to one element, the later along each dimension wins. Cannot be interrupted.
+  bool (*put)(const ct_access *access, const ct_tensor *values, bool accumulate);
+  // The positions of the true elements of a dense logical vector. `out` has room for just those.
+  bool (*nonzero)(const ct_tensor *mask, ct_tensor *out);
+  // The stable order of each row of a row-major tensor of a compute dtype. NaN is the largest.
+  bool (*argsort)(const ct_tensor *x, bool descending, ct_tensor *out);
+  // How many elements of its row of `sorted` lie below each value, or with `right` not above it.
+  // Row-major, and both float64 or both int64. A vector `sorted` serves every row.
+  bool (*search)(const ct_tensor *sorted, const ct_tensor *values, bool right, ct_tensor *out);
+  // A running SUM, PROD, MAX or MIN, laid out as for softmax, of float32, float64 or int64.
+  bool (*scan)(const ct_tensor *x, int64_t length, int64_t stride, ct_reduce_kind kind,
+               ct_tensor *out);
+  // Row-major float32 or float64 stacks of matrices. `out` arrives with the squared distances
+  // between the rows of `a` and `b` as a matrix product gave them, and leaves with the distances.
+  // One that is below the sum of its rows' `doubts` may have lost digits, and is computed again.
+  bool (*distances)(const ct_tensor *a, const ct_tensor *b, const ct_tensor *const doubts[2],
+                    ct_tensor *out);
 };
 
 // Defined in src/cpu. Scalars and borrowed memory live on it.

@@ -113,7 +113,7 @@ REAL(lgamma, 1, FLOAT, LIBM(lgamma)(a))
 REAL(digamma, 1, FLOAT, ct_digamma(a))
 REAL(r_digamma, 1, FLOAT, a == 0 ? NAN : ct_digamma(a))
 REAL(trigamma, 1, FLOAT, ct_trigamma(a))
-REAL(gamma, 1, FLOAT, a == 0 ? NAN : LIBM(tgamma)(a))
+REAL(gamma, 1, FLOAT, a == 0 ? NAN : tgamma(a))
 
 /// activation (input) `1 / (1 + exp(-input))`.
 REAL(sigmoid, 1, FLOAT, FN(sigmoid)(a))

@@ -133,3 +133,59 @@ void ct_broadcast_strides(const ct_shape *shape, const int64_t *strides, const c
   for (int d = 0; d < target->ndim; d++)
     result[d] = d < added || shape->size[d - added] == 1 ? 0 : strides[d - added];
 }
+
+ct_window ct_whole_window(const ct_shape *shape) {
+  ct_window window = {.shape = *shape};
+  ct_dense_strides(shape, ct_row_major(), window.strides);
+  return window;
+}
+
+// An array's dimensions from the fastest, merged where one stride serves two. A row-major position
+// is a number with one digit for each.
+typedef struct {
+  int count;
+  int64_t size[CT_MAX_DIMS], stride[CT_MAX_DIMS];
+  int64_t reach[CT_MAX_DIMS]; // the largest digit that a window comes to
+} radix;
+
+// What a step of `position` is in the array's strides. The window takes it `times` times.
+static int64_t translate(radix *runs, int64_t position, int64_t times) {
+  int64_t distance = 0;
+  for (int i = 0; i < runs->count && position > 0; i++) {
+    int64_t digit = i + 1 < runs->count ? position % runs->size[i] : position;
+    position /= runs->size[i];
+    runs->reach[i] += digit * times;
+    distance += digit * runs->stride[i];
+  }
+  return distance;
+}
+
+// Strides exist if no sum of the window's steps carries from one digit to the next.
+bool ct_compose(const ct_window *window, const ct_shape *shape, const int64_t *strides,
+                int64_t offset, ct_window *result) {
+  *result = *window;
+  result->offset = offset;
+  int64_t numel = ct_shape_numel(shape);
+  if (ct_shape_numel(&window->shape) == 0)
+    return true;
+  radix runs = {.count = 1, .size = {1}, .stride = {1}};
+  for (int d = shape->ndim - 1; d >= 0; d--) {
+    int last = runs.count - 1;
+    if (shape->size[d] > 1 && strides[d] != runs.size[last] * runs.stride[last]) {
+      last += runs.size[last] > 1;
+      runs.count = last + 1;
+      runs.size[last] = 1;
+      runs.stride[last] = strides[d];
+    }
+    runs.size[last] *= shape->size[d];
+  }
+  result->offset += translate(&runs, window->offset, 1);
+  for (int d = 0; d < window->shape.ndim; d++)
+    result->strides[d] =
+        translate(&runs, ct_min(window->strides[d], numel), window->shape.size[d] - 1);
+  for (int i = 0; i < runs.count; i++) {
+    if (runs.reach[i] >= runs.size[i])
+      return false;
+  }
+  return true;
+}

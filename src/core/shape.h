@@ -20,6 +20,14 @@ typedef struct {
   uint8_t dim[CT_MAX_DIMS];
 } ct_order;
 
+// Strided positions among the elements of an array, which are numbered in row-major order whatever
+// order their memory is in.
+typedef struct {
+  ct_shape shape;
+  int64_t strides[CT_MAX_DIMS];
+  int64_t offset;
+} ct_window;
+
 // A set of dimensions, one bit each.
 typedef uint32_t ct_dims;
 
@@ -80,5 +88,12 @@ bool ct_strides_equal(const ct_shape *shape, const int64_t *a, const int64_t *b)
 // The strides that read a tensor of `shape` as one of the larger shape `target`.
 void ct_broadcast_strides(const ct_shape *shape, const int64_t *strides, const ct_shape *target,
                           int64_t *result);
+
+// All elements of `shape`, in row-major order.
+ct_window ct_whole_window(const ct_shape *shape);
+// `window` lies over an array of `shape`, which itself has `strides` and `offset`. Gives the window
+// over what those address, or false if no strides can express it.
+bool ct_compose(const ct_window *window, const ct_shape *shape, const int64_t *strides,
+                int64_t offset, ct_window *result);
 
 #endif

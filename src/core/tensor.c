@@ -1,5 +1,7 @@
 #include "core/tensor.h"
 
+#include <stdlib.h>
+
 #include "core/device.h"
 #include "core/expr.h"
 #include "core/memory.h"
@@ -33,20 +35,22 @@ ct_tensor *ct_retain(ct_tensor *x) {
   return x;
 }
 
+static void release_view(ct_view *view) {
+  *(view->previous ? &view->previous->view->next : &view->base->first_view) = view->next;
+  if (view->next)
+    view->next->view->previous = view->previous;
+  ct_release(view->base);
+  free(view);
+}
+
 void ct_release(ct_tensor *x) {
   if (--x->refs > 0)
     return;
-  ct_buffer_release(x->buffer);
+  if (x->view)
+    release_view(x->view);
+  else
+    ct_buffer_release(x->buffer);
   ct_recycler_put(&tensors, x);
-}
-
-void ct_adopt(ct_tensor *x, const ct_tensor *values) {
-  ct_buffer *old = ct_buffer_of(x);
-  x->buffer = ct_buffer_retain(ct_buffer_of(values));
-  x->offset = values->offset;
-  for (int d = 0; d < x->shape.ndim; d++)
-    x->strides[d] = values->strides[d];
-  ct_buffer_release(old);
 }
 
 static void release_from_scope(void *x) {
@@ -63,6 +67,8 @@ static ct_tensor *tensor_over(ct_buffer *buffer, ct_dtype dtype) {
   // Field by field: clearing unused sizes and strides would slow every small operation.
   x->refs = 1;
   x->buffer = buffer;
+  x->view = NULL;
+  x->first_view = NULL;
   x->dtype = dtype;
   x->is_scalar = false;
   x->offset = 0;
@@ -119,6 +125,19 @@ ct_tensor *ct_snapshot(const ct_tensor *x) {
   for (int d = 0; d < x->shape.ndim; d++)
     copy->strides[d] = x->strides[d];
   return copy;
+}
+
+ct_tensor *ct_unplaced_view(ct_tensor *base, const ct_window *window) {
+  ct_tensor *x = ct_snapshot(base);
+  if (!x || !(x->view = ct_object_alloc(sizeof *x->view)))
+    return NULL;
+  ct_buffer_release(x->buffer);
+  set_shape(x, &window->shape);
+  *x->view = (ct_view){ct_retain(base), *window, NULL, base->first_view};
+  if (base->first_view)
+    base->first_view->view->previous = x;
+  base->first_view = x;
+  return x;
 }
 
 static ct_tensor *scalar_of(ct_dtype dtype, ct_value value) {

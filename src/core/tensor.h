@@ -3,6 +3,7 @@
 // A tensor is a shape and strides over a buffer. A buffer with several owners is never written:
 // the writer moves to another. So a new tensor over the same buffer is a free copy.
 // A buffer can be pending: it holds the expression for its values instead of the values.
+// A view is no owner: it holds its base, and follows that from buffer to buffer (ops/view.h).
 #ifndef CT_TENSOR_H
 #define CT_TENSOR_H
 
@@ -21,9 +22,19 @@ typedef struct {
   bool borrowed; // `data` is someone else's, and outlives the buffer
 } ct_buffer;
 
+typedef struct ct_tensor ct_tensor;
+
 typedef struct {
+  ct_tensor *base;  // never a view itself
+  ct_window window; // over the base
+  ct_tensor *previous, *next;
+} ct_view;
+
+struct ct_tensor {
   int64_t refs;
   ct_buffer *buffer;
+  ct_view *view;         // NULL unless it is one
+  ct_tensor *first_view; // of those that have this base
   ct_dtype dtype;
   // Made from a single number of the host language, as bool, int64 or float64. It takes its
   // precision from the other operands of an operation.
@@ -31,7 +42,7 @@ typedef struct {
   int64_t offset;
   ct_shape shape;
   int64_t strides[CT_MAX_DIMS];
-} ct_tensor;
+};
 
 static inline ct_buffer *ct_buffer_of(const ct_tensor *x) {
   return x->buffer;
@@ -61,8 +72,9 @@ bool ct_buffer_allocate(ct_buffer *buffer);
 ct_tensor *ct_retain(ct_tensor *x);
 void ct_release(ct_tensor *x);
 
-// Moves `x` to the buffer and strides of `values`, which has its shape and dtype.
-void ct_adopt(ct_tensor *x, const ct_tensor *values);
+static inline ct_tensor *ct_base_of(ct_tensor *x) {
+  return x->view ? x->view->base : x;
+}
 
 // The functions below return tensors that belong to the current scope.
 
@@ -77,6 +89,8 @@ ct_tensor *ct_empty(const ct_device *device, ct_dtype dtype, const ct_shape *sha
 ct_tensor *ct_borrow(void *data, ct_dtype dtype, const ct_shape *shape, ct_order order);
 // A copy that shares the buffer. The caller may change its shape, strides and offset.
 ct_tensor *ct_snapshot(const ct_tensor *x);
+// A view whose strides and offset in memory are for the caller to set.
+ct_tensor *ct_unplaced_view(ct_tensor *base, const ct_window *window);
 
 ct_tensor *ct_scalar_bool(bool value);
 ct_tensor *ct_scalar_int(int64_t value);

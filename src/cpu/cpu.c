@@ -86,4 +86,11 @@ const ct_device ct_cpu = {
     .softmax = softmax,
     .matmul = ct_cpu_matmul,
     .random = draw_random,
+    .take = ct_cpu_take,
+    .put = ct_cpu_put,
+    .nonzero = ct_cpu_nonzero,
+    .argsort = ct_cpu_argsort,
+    .search = ct_cpu_search,
+    .scan = ct_cpu_scan,
+    .distances = ct_cpu_distances,
 };

@@ -11,5 +11,14 @@ bool ct_cpu_map(const ct_program *program, ct_tensor *out, bool in_place);
 bool ct_cpu_reduce(const ct_program *program, const ct_reduction *reduction, ct_tensor *values,
                    ct_tensor *positions);
 bool ct_cpu_matmul(const ct_tensor *a, const ct_tensor *b, ct_tensor *out);
+bool ct_cpu_take(const ct_access *access, ct_tensor *out);
+bool ct_cpu_put(const ct_access *access, const ct_tensor *values, bool accumulate);
+bool ct_cpu_nonzero(const ct_tensor *mask, ct_tensor *out);
+bool ct_cpu_argsort(const ct_tensor *x, bool descending, ct_tensor *out);
+bool ct_cpu_search(const ct_tensor *sorted, const ct_tensor *values, bool right, ct_tensor *out);
+bool ct_cpu_scan(const ct_tensor *x, int64_t length, int64_t stride, ct_reduce_kind kind,
+                 ct_tensor *out);
+bool ct_cpu_distances(const ct_tensor *a, const ct_tensor *b, const ct_tensor *const doubts[2],
+                      ct_tensor *out);
 
 #endif

@@ -30,6 +30,10 @@ typedef void (*ct_reducer)(ct_accumulator *acc, int64_t *where, ct_rows x, int64
 // The sum over `n` pairs of floats of x * y, or of (x - y)^2, with the same bits as a fold of them.
 typedef double (*ct_pair_sum)(const void *x, const void *y, int64_t n);
 
+// One row of the device's `distances`: from the point `a` to the `n` points of `b`, of length `k`.
+typedef void (*ct_distance_row)(void *out, const void *a, const void *b, const void *a_doubt,
+                                const void *b_doubts, int64_t n, int64_t k);
+
 // A matrix inside a tensor.
 typedef struct {
   void *data;
@@ -55,6 +59,7 @@ typedef struct {
   ct_reducer folds[CT_REDUCE_COUNT][CT_DTYPE_COUNT];
   ct_reducer sweeps[CT_REDUCE_COUNT][CT_DTYPE_COUNT];
   ct_pair_sum sum_products[CT_DTYPE_COUNT], sum_squared_gaps[CT_DTYPE_COUNT];
+  ct_distance_row distance_rows[CT_DTYPE_COUNT];
   ct_product products[CT_DTYPE_COUNT];
   ct_softmax_rows softmax_rows[CT_DTYPE_COUNT];
   ct_softmax_columns softmax_columns[CT_DTYPE_COUNT];

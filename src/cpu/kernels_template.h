@@ -71,6 +71,7 @@ const ct_kernels CT_KERNELS = {
   .sweeps = REDUCERS(sweep),
   .sum_products = {FLOATS(sum_products)},
   .sum_squared_gaps = {FLOATS(sum_squared_gaps)},
+  .distance_rows = {FLOATS(distance_row)},
   .products = ALL_TYPES(product),
   .softmax_rows = {FLOATS(softmax_rows)},
   .softmax_columns = {FLOATS(softmax_columns)},

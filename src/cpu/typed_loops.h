@@ -7,6 +7,26 @@
 #include "cpu/reduce_loops.h"
 #if IS_FLOAT
 #include "cpu/softmax_loops.h"
+
+// Doubtful values are rare, so a piece is first tested as a whole, which vectorises.
+static void TYPED(distance_row)(void *restrict out, const void *a, const void *b,
+                                const void *a_doubt, const void *b_doubts, int64_t n, int64_t k) {
+  enum { PIECE = 256 };
+  T *row = out, own = *(const T *)a_doubt;
+  const T *others = b_doubts;
+  for (int64_t left = 0; left < n; left += PIECE) {
+    int64_t right = ct_min(left + PIECE, n);
+    int doubtful = 0;
+    for (int64_t j = left; j < right; j++)
+      doubtful |= !(row[j] > own + others[j]);
+    for (int64_t j = left; doubtful && j < right; j++) {
+      if (!(row[j] > own + others[j]))
+        row[j] = (T)TYPED(sum_squared_gaps)(a, (const T *)b + j * k, k);
+    }
+    for (int64_t j = left; j < right; j++)
+      row[j] = LIBM(sqrt)(row[j]);
+  }
+}
 #endif
 
 // For integers, for small matrices and for builds without BLAS.

@@ -46,20 +46,13 @@ bool ct_walk_is_constant(const ct_walk *walk, int array) {
   return true;
 }
 
-static int64_t offset_at(const ct_walk *walk, int array, const ct_cursor *cursor) {
-  int64_t offset = 0;
-  for (int d = 0; d < walk->ndim; d++)
-    offset += cursor->index[d] * walk->strides[array][d];
-  return offset;
-}
-
 int64_t ct_walk_span(const ct_walk *walk, int array, const ct_cursor *cursor, int n) {
   int64_t extent = 1, within = 0;
   for (int d = 0; d < walk->ndim && walk->strides[array][d] == extent; d++) {
     within += cursor->index[d] * extent;
     extent *= walk->size[d];
     if (within + n <= extent)
-      return offset_at(walk, array, cursor);
+      return ct_walk_offset(walk, array, cursor);
   }
   return -1;
 }
@@ -91,7 +84,7 @@ CT_INLINE void transfer(direction way, size_t size, const ct_walk *walk, int arr
                         const ct_cursor *start, int64_t n, char *block, char *data) {
   const int64_t *strides = walk->strides[array], length = walk->size[0], stride = strides[0];
   int64_t index[CT_MAX_DIMS], column = start->index[0];
-  int64_t row = offset_at(walk, array, start) - column * stride;
+  int64_t row = ct_walk_offset(walk, array, start) - column * stride;
   for (int d = 1; d < walk->ndim; d++)
     index[d] = start->index[d];
   for (;; column = 0) {

@@ -23,6 +23,13 @@ void ct_walk_init(ct_walk *walk, const ct_shape *shape, ct_order order, int arra
                   const int64_t *const *strides);
 void ct_walk_seek(const ct_walk *walk, int64_t position, ct_cursor *cursor);
 
+static inline int64_t ct_walk_offset(const ct_walk *walk, int array, const ct_cursor *cursor) {
+  int64_t offset = 0;
+  for (int d = 0; d < walk->ndim; d++)
+    offset += cursor->index[d] * walk->strides[array][d];
+  return offset;
+}
+
 // Whether all elements of the array are one element.
 bool ct_walk_is_constant(const ct_walk *walk, int array);
 // The offset of the `n` elements from `cursor` on if they are consecutive in the array, or -1.

@@ -3,6 +3,7 @@
 #include "core/device.h"
 #include "core/expr.h"
 #include "ops/layout.h"
+#include "ops/view.h"
 
 // A tensor of that shape which is ready to be compiled.
 static ct_tensor *source_for(ct_tensor *value, const ct_shape *shape) {
@@ -24,6 +25,11 @@ bool ct_store(ct_tensor *out, ct_tensor *value) {
   return source && write_values(out, source, false);
 }
 
+bool ct_overwrite(ct_tensor *out, ct_tensor *value) {
+  ct_tensor *source = source_for(value, &out->shape);
+  return source && write_values(out, source, true);
+}
+
 ct_tensor *ct_clone(ct_tensor *x, ct_dtype dtype, ct_order order) {
   ct_tensor *out = x ? ct_empty(ct_device_of(x), dtype, &x->shape, order) : NULL;
   return ct_store(out, x) ? out : NULL;
@@ -40,21 +46,25 @@ ct_tensor *ct_independent(ct_tensor *x) {
     return NULL;
   const ct_buffer *buffer = ct_buffer_of(x);
   if (buffer->borrowed || 2 * ct_numel(x) * ct_dtype_size(x->dtype) < buffer->bytes ||
-      ct_may_overlap(x))
+      ct_may_overlap(&x->shape, x->strides))
     return ct_clone(x, x->dtype, ct_order_like(x));
   return x->refs > 1 || x->is_scalar ? ct_snapshot(x) : x;
 }
 
 bool ct_assign(ct_tensor *target, ct_tensor *value, bool temporary) {
-  if (!target || !value)
+  if (!target || !value || !ct_check_writable(target))
     return false;
-  ct_tensor *source = source_for(value, &target->shape);
+  if (value == target)
+    return true;
+  ct_tensor *source = source_for(ct_apart_from(target, value), &target->shape);
   if (!source)
     return false;
   const ct_buffer *buffer = ct_buffer_of(target);
   int own = temporary ? ct_aligned_references(source, target) : 0;
   if (!buffer->pending && buffer->refs == 1 + own)
-    return source == target || write_values(target, source, true);
+    return write_values(target, source, true);
+  if (target->view)
+    return ct_unshare(target) && write_values(target, source, true);
   ct_tensor *fresh =
       ct_empty(ct_device_of(target), target->dtype, &target->shape, ct_order_like(target));
   if (!fresh || !write_values(fresh, source, false))

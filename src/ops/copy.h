@@ -6,6 +6,9 @@
 
 // Writes `value`, broadcast, to memory that the caller has just allocated, whoever shares it.
 bool ct_store(ct_tensor *out, ct_tensor *value);
+// The same for elements of a tensor that is being changed, so it cannot be interrupted. `value` may
+// read `out` element for element.
+bool ct_overwrite(ct_tensor *out, ct_tensor *value);
 
 // The values in a buffer of their own.
 ct_tensor *ct_clone(ct_tensor *x, ct_dtype dtype, ct_order order);

@@ -13,7 +13,7 @@ ct_tensor *ct_iota(const ct_shape *shape, ct_order order) {
   return ct_defer(&call, &ct_cpu, shape, order);
 }
 
-static ct_tensor *count_to(int64_t n) {
+ct_tensor *ct_count_to(int64_t n) {
   return ct_iota(&(ct_shape){1, {n}}, ct_row_major());
 }
 
@@ -30,6 +30,12 @@ ct_tensor *ct_eye(int64_t rows, int64_t columns, ct_dtype dtype) {
   diagonal->shape = (ct_shape){1, {ct_min(rows, columns)}};
   diagonal->strides[0] = columns + 1;
   return ct_store(diagonal, ct_scalar(1)) ? out : NULL;
+}
+
+ct_tensor *ct_triangle(int64_t rows, int64_t columns, bool upper, int64_t offset) {
+  ct_tensor *diagonal = ct_binary(CT_OP_add, ct_iota(&(ct_shape){2, {rows, 1}}, ct_row_major()),
+                                  ct_scalar_int(ct_max(ct_min(offset, columns), -rows)));
+  return ct_binary(upper ? CT_OP_ge : CT_OP_le, ct_count_to(columns), diagonal);
 }
 
 // A monotonic sequence fits a dtype if its ends do.
@@ -59,7 +65,7 @@ ct_tensor *ct_arange(double start, double end, double step, ct_dtype dtype) {
     dtype = is_whole ? CT_INT64 : ct_default_float();
   if (count > 0 && !ends_fit(start, last, dtype))
     return NULL;
-  ct_tensor *counts = count_to((int64_t)count);
+  ct_tensor *counts = ct_count_to((int64_t)count);
   if (!is_whole)
     counts = ct_cast(counts, CT_FLOAT64);
   return ct_dense(sequence(ct_scalar(start), counts, ct_scalar(step)), dtype, ct_row_major());
@@ -74,10 +80,10 @@ ct_tensor *ct_linspace(double start, double end, int64_t steps, const double *ba
   if (steps > 0 &&
       !(base ? ends_fit(pow(*base, start), pow(*base, end), dtype) : ends_fit(start, end, dtype)))
     return NULL;
-  ct_tensor *done = ct_cast(count_to(steps), CT_FLOAT64);
-  ct_tensor *left = ct_binary(CT_OP_sub, ct_cast(count_to(steps), CT_FLOAT64), ct_scalar(gaps));
+  ct_tensor *done = ct_cast(ct_count_to(steps), CT_FLOAT64);
+  ct_tensor *left = ct_binary(CT_OP_sub, ct_cast(ct_count_to(steps), CT_FLOAT64), ct_scalar(gaps));
   ct_tensor *values =
-      ct_where(ct_binary(CT_OP_lt, count_to(steps), ct_scalar_int(ct_max(steps / 2, 1))),
+      ct_where(ct_binary(CT_OP_lt, ct_count_to(steps), ct_scalar_int(ct_max(steps / 2, 1))),
                sequence(ct_scalar(start), done, ct_scalar(step)),
                sequence(ct_scalar(end), left, ct_scalar(step)));
   if (base)

@@ -6,9 +6,13 @@
 
 // Each element's offset in memory, as int64. It may be pending.
 ct_tensor *ct_iota(const ct_shape *shape, ct_order order);
+// 0 to n - 1.
+ct_tensor *ct_count_to(int64_t n);
 
 ct_tensor *ct_full(const ct_shape *shape, ct_order order, ct_tensor *value, ct_dtype dtype);
 ct_tensor *ct_eye(int64_t rows, int64_t columns, ct_dtype dtype);
+// A logical matrix that is true on and above, or on and below, the diagonal `offset` columns right.
+ct_tensor *ct_triangle(int64_t rows, int64_t columns, bool upper, int64_t offset);
 // From `start` up to but without `end`. All three are finite.
 ct_tensor *ct_arange(double start, double end, double step, ct_dtype dtype);
 // With both ends exact. If `base` is not NULL, its powers.

@@ -1,7 +1,5 @@
 #include "ops/layout.h"
 
-#include <string.h>
-
 #include "ops/copy.h"
 
 ct_tensor *ct_expand(ct_tensor *x, const ct_shape *shape) {
@@ -77,28 +75,24 @@ ct_tensor *ct_slice(ct_tensor *x, int dim, int64_t start, int64_t length, int64_
   return out;
 }
 
-// From the fastest dimension on, the elements form runs with one stride each. A new dimension
-// must lie within a run.
-bool ct_reshape_strides(const ct_tensor *x, const ct_shape *shape, int64_t *strides) {
-  if (ct_numel(x) == 0) {
-    ct_dense_strides(shape, ct_row_major(), strides);
-    return true;
-  }
-  int from = x->shape.ndim - 1;
-  int64_t run = 1, stride = 1;
-  for (int d = shape->ndim - 1; d >= 0; d--) {
-    for (; run % shape->size[d] != 0; from--) {
-      if (run == 1)
-        stride = x->strides[from];
-      else if (x->shape.size[from] > 1 && x->strides[from] != run * stride)
-        return false;
-      run *= x->shape.size[from];
-    }
-    strides[d] = stride;
-    stride *= shape->size[d];
-    run /= shape->size[d];
-  }
+bool ct_place(ct_tensor *x, const ct_window *window, const ct_tensor *over) {
+  ct_window placed;
+  if (!ct_compose(window, &over->shape, over->strides, over->offset, &placed))
+    return false;
+  x->shape = placed.shape;
+  x->offset = placed.offset;
+  for (int d = 0; d < placed.shape.ndim; d++)
+    x->strides[d] = placed.strides[d];
   return true;
+}
+
+ct_tensor *ct_strided(ct_tensor *x, const ct_window *window) {
+  if (!x)
+    return NULL;
+  ct_tensor placed;
+  ct_tensor *out =
+      ct_place(&placed, window, x) ? ct_snapshot(x) : ct_clone(x, x->dtype, ct_row_major());
+  return out && ct_place(out, window, out) ? out : NULL;
 }
 
 static bool check_count(const ct_tensor *x, const ct_shape *shape) {
@@ -114,19 +108,8 @@ static bool check_count(const ct_tensor *x, const ct_shape *shape) {
 ct_tensor *ct_reshape(ct_tensor *x, const ct_shape *shape) {
   if (!check_count(x, shape))
     return NULL;
-  int64_t strides[CT_MAX_DIMS];
-  ct_tensor *out;
-  if (ct_reshape_strides(x, shape, strides)) {
-    out = ct_snapshot(x);
-  } else {
-    out = ct_clone(x, x->dtype, ct_row_major());
-    ct_dense_strides(shape, ct_row_major(), strides);
-  }
-  if (out) {
-    out->shape = *shape;
-    memcpy(out->strides, strides, (size_t)shape->ndim * sizeof *strides);
-  }
-  return out;
+  ct_window window = ct_whole_window(shape);
+  return ct_strided(x, &window);
 }
 
 ct_tensor *ct_reshape_columns(ct_tensor *x, const ct_shape *shape) {
@@ -142,14 +125,51 @@ ct_tensor *ct_flatten_columns(ct_tensor *x) {
   return x ? ct_reshape_columns(x, &(ct_shape){1, {ct_numel(x)}}) : NULL;
 }
 
-bool ct_may_overlap(const ct_tensor *x) {
-  ct_order order = ct_order_like(x);
+ct_tensor *ct_recycle(ct_tensor *x, int64_t length) {
+  if (!x)
+    return NULL;
+  ct_shape rounds = {2, {ct_ceil_div(length, ct_numel(x)), ct_numel(x)}};
+  x = ct_expand(ct_flatten_columns(x), &rounds);
+  return ct_slice(ct_reshape(x, &(ct_shape){1, {ct_shape_numel(&rounds)}}), 0, 0, length, 1);
+}
+
+bool ct_may_overlap(const ct_shape *shape, const int64_t *strides) {
+  ct_order order = ct_order_of(shape, strides);
   int64_t extent = 1;
-  for (int i = x->shape.ndim - 1; i >= 0 && ct_numel(x) > 0; i--) {
+  for (int i = shape->ndim - 1; i >= 0 && ct_shape_numel(shape) > 0; i--) {
     int d = order.dim[i];
-    if (x->shape.size[d] > 1 && x->strides[d] < extent)
+    if (shape->size[d] > 1 && strides[d] < extent)
       return true;
-    extent += (x->shape.size[d] - 1) * x->strides[d];
+    extent += (shape->size[d] - 1) * strides[d];
   }
   return false;
+}
+
+ct_tensor *ct_cat(ct_tensor *const *parts, int64_t count, int dim) {
+  ct_shape shape = parts[0]->shape;
+  ct_tensor *largest = parts[0];
+  ct_dtype dtype = CT_BOOL;
+  shape.size[dim] = 0;
+  for (int64_t i = 0; i < count; i++) {
+    ct_shape own = parts[i]->shape;
+    own.size[dim] = shape.size[dim];
+    if (!ct_shape_equal(&own, &shape))
+      return CT_FAIL_NULL(CT_ERROR_SHAPE,
+                          "Tensor %.0f has shape %s and the first has %s. They may differ only "
+                          "along dimension %d.",
+                          (double)i + 1, ct_shape_text(&parts[i]->shape).text,
+                          ct_shape_text(&parts[0]->shape).text, dim + 1);
+    shape.size[dim] = ct_min(shape.size[dim] + parts[i]->shape.size[dim], CT_MAX_NUMEL + 1);
+    largest = ct_numel(parts[i]) > ct_numel(largest) ? parts[i] : largest;
+    dtype = ct_promote(dtype, parts[i]->dtype);
+  }
+  // Single columns have no order of their own, and are written fastest one after another.
+  bool are_columns = shape.ndim == 2 && dim == 1 && largest->shape.size[1] == 1;
+  ct_tensor *out = ct_empty(ct_device_of(largest), dtype, &shape,
+                            are_columns ? ct_column_major(2) : ct_order_like(largest));
+  for (int64_t i = 0, start = 0; out && i < count; start += parts[i++]->shape.size[dim]) {
+    if (!ct_store(ct_slice(out, dim, start, parts[i]->shape.size[dim], 1), parts[i]))
+      return NULL;
+  }
+  return out;
 }

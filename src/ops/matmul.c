@@ -9,37 +9,23 @@
 #include "ops/layout.h"
 #include "ops/reduce.h"
 
-static int64_t size_back(const ct_tensor *x, int back) {
-  return x->shape.size[x->shape.ndim - back];
-}
-
-static ct_shape with_matrix(ct_shape batch, int64_t rows, int64_t columns) {
-  batch.size[batch.ndim++] = rows;
-  batch.size[batch.ndim++] = columns;
-  return batch;
-}
-
-static ct_tensor *swap_last(ct_tensor *x) {
-  return x ? ct_transpose(x, x->shape.ndim - 2, x->shape.ndim - 1) : NULL;
-}
-
 // Evaluated and converted, with matrices whose rows or columns lie apart in consecutive memory.
 static ct_tensor *operand_for(ct_tensor *x, ct_dtype dtype, const ct_shape *batch) {
-  int64_t rows = size_back(x, 2), columns = size_back(x, 1);
+  int64_t rows = ct_rows_of(x), columns = ct_columns_of(x);
   int64_t down = x->strides[x->shape.ndim - 2], across = x->strides[x->shape.ndim - 1];
   bool by_rows = (across == 1 || columns == 1) && (down >= columns || rows == 1);
   bool by_columns = (down == 1 || rows == 1) && (across >= rows || columns == 1);
   x = by_rows || by_columns ? ct_eval(ct_cast(x, dtype)) : ct_clone(x, dtype, ct_row_major());
-  ct_shape shape = with_matrix(*batch, rows, columns);
+  ct_shape shape = ct_with_matrix(*batch, rows, columns);
   return batch->ndim > 0 ? ct_expand(x, &shape) : x;
 }
 
 static ct_tensor *multiply(ct_tensor *a, ct_tensor *b, const ct_shape *batch, ct_dtype dtype) {
   if (!a || !b)
     return NULL;
-  ct_shape shape = with_matrix(*batch, size_back(a, 2), size_back(b, 1));
+  ct_shape shape = ct_with_matrix(*batch, ct_rows_of(a), ct_columns_of(b));
   ct_tensor *out = ct_empty(ct_device_of(a), dtype, &shape, ct_row_major());
-  if (!out || ct_numel(out) == 0 || size_back(a, 1) == 0)
+  if (!out || ct_numel(out) == 0 || ct_columns_of(a) == 0)
     return ct_store(out, ct_scalar_int(0)) ? out : NULL;
   a = operand_for(a, dtype, batch);
   b = operand_for(b, dtype, batch);
@@ -48,18 +34,18 @@ static ct_tensor *multiply(ct_tensor *a, ct_tensor *b, const ct_shape *batch, ct
 
 // Chooses the fastest way for operands of at least two dimensions.
 static ct_tensor *product(ct_tensor *a, ct_tensor *b, const ct_shape *batch, ct_dtype dtype) {
-  int64_t m = size_back(a, 2), k = size_back(a, 1), n = size_back(b, 1);
+  int64_t m = ct_rows_of(a), k = ct_columns_of(a), n = ct_columns_of(b);
   if (m == 1 && n == 1) {
-    ct_tensor *terms = ct_binary(CT_OP_mul, ct_cast(a, dtype), swap_last(ct_cast(b, dtype)));
+    ct_tensor *terms = ct_binary(CT_OP_mul, ct_cast(a, dtype), ct_swap_last(ct_cast(b, dtype)));
     return ct_sum(terms, ct_dim_bit(batch->ndim + 1), true, dtype);
   }
   if (batch->ndim > 0 && b->shape.ndim == 2) {
-    ct_shape stacked = {2, {ct_shape_numel(batch) * m, k}}, shape = with_matrix(*batch, m, n);
+    ct_shape stacked = {2, {ct_shape_numel(batch) * m, k}}, shape = ct_with_matrix(*batch, m, n);
     return ct_reshape(multiply(ct_reshape(a, &stacked), b, &(ct_shape){0}, dtype), &shape);
   }
   // The product of R's column-major matrices is column-major too.
   if (batch->ndim == 0 && m > 1 && k > 1 && a->strides[0] < a->strides[1])
-    return swap_last(multiply(swap_last(b), swap_last(a), batch, dtype));
+    return ct_swap_last(multiply(ct_swap_last(b), ct_swap_last(a), batch, dtype));
   return multiply(a, b, batch, dtype);
 }
 
@@ -75,15 +61,13 @@ ct_tensor *ct_matmul(ct_tensor *a, ct_tensor *b) {
   ct_tensor *right = b->shape.ndim == 1 ? ct_unsqueeze(b, 1) : b;
   if (!left || !right)
     return NULL;
-  if (size_back(left, 1) != size_back(right, 2))
+  if (ct_columns_of(left) != ct_rows_of(right))
     return CT_FAIL_NULL(CT_ERROR_SHAPE,
                         "Shapes %s and %s cannot be multiplied: the first has %" PRId64
                         " columns and the second has %" PRId64 " rows.",
                         ct_shape_text(&a->shape).text, ct_shape_text(&b->shape).text,
-                        size_back(left, 1), size_back(right, 2));
-  ct_shape batch = left->shape, other = right->shape;
-  batch.ndim -= 2;
-  other.ndim -= 2;
+                        ct_columns_of(left), ct_rows_of(right));
+  ct_shape batch = ct_batch_of(left), other = ct_batch_of(right);
   if (!ct_shape_broadcast(&batch, &other))
     return NULL;
   ct_dtype dtype = ct_promote(a->dtype, b->dtype);

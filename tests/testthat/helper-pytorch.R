@@ -47,7 +47,11 @@ own_code <- function(case) if (identical(case[[1]], quote(`~`))) case[[2]] else 
 
 memory_layouts <- list(
   "column-major" = identity,
-  "row-major" = function(x) x$contiguous()
+  "row-major" = function(x) x$contiguous(),
+  "a sliced view" = function(x) {
+    tch_stack(list(x, x), 1)$movedim(1, -1)$contiguous()$select(-1, 2)
+  },
+  "a transposed view" = function(x) x$transpose(1, -1)$contiguous()$transpose(1, -1)
 )
 
 pytorch_tolerances <- c(float16 = 2e-3, float32 = 3e-6, float64 = 1e-11)
@@ -77,7 +81,9 @@ expect_pytorch <- function(topic) {
   for (name in names(cases)) {
     code <- own_code(cases[[name]])
     used <- inputs[intersect(all.names(code), names(inputs))]
-    differences <- unlist(lapply(memory_layouts, function(layout) {
+    # These depend on the strides of their input, here as in PyTorch.
+    layouts <- if (grepl("tch_view|as_strided", name)) memory_layouts[1:2] else memory_layouts
+    differences <- unlist(lapply(layouts, function(layout) {
       tensors <- lapply(used, function(input) layout(tensor(input$values, input$dtype)))
       tryCatch(pytorch_difference(eval(code, tensors), recorded[[name]]), error = conditionMessage)
     }))

@@ -1,0 +1,145 @@
+#' R's verbs that rearrange a tensor
+#'
+#' These give what they give on the array, in R's column-major order, as a tensor that does not
+#' alias its input. Dtypes are promoted as in [ctensor-operators], and names are dropped. R chooses
+#' the method of `c()` by its first argument, so that one must be a tensor.
+#'
+#' @param x,a,object A tensor.
+#' @param ... Tensors or R values to join; otherwise as for the function on arrays.
+#' @param value The new `dim`, or `NULL`.
+#' @param perm,resize,deparse.level,n,lag,differences As for the function on arrays.
+#' @return A tensor.
+#' @examples
+#' x <- tensor(1:6)
+#' dim(x) <- c(2, 3)
+#' cbind(x, 0L)
+#' diff(t(x))
+#' @name ctensor-arranging
+NULL
+
+reshaped_columns <- function(x, size) .Call(C_reshape_columns, x, size)
+
+as_vector <- function(x) reshaped_columns(x, length(x))
+
+as_vector_or_matrix <- function(x) if (ndim_of(x) == 2) tch_clone(x) else as_vector(x)
+
+#' @rdname ctensor-arranging
+#' @export
+`dim<-.ctensor` <- function(x, value) {
+  if (is.null(value)) return(as_vector(x))
+  if (length(value) == 0) abort("shape", "`dim` cannot be empty.")
+  reshaped_columns(x, value)
+}
+
+#' @rdname ctensor-arranging
+#' @export
+aperm.ctensor <- function(a, perm = NULL, resize = TRUE, ...) {
+  if (length(perm) == 0) perm <- rev(seq_len(ndim_of(a)))
+  if (any(check_wholes(perm, "perm") < 0)) abort("index", "`perm` cannot be negative.")
+  result <- permuted(a, perm, "copy", "perm")
+  if (check_flag(resize, "resize")) result else reshaped_columns(result, shape_of(a))
+}
+
+joinable <- function(values) as_operands(unname(values[!vapply(values, is.null, NA)]), "...")
+
+#' @rdname ctensor-arranging
+#' @export
+c.ctensor <- function(...) {
+  values <- list(...)
+  values[c("recursive", "use.names")] <- NULL
+  .Call(C_cat, lapply(joinable(values), as_vector), 1)
+}
+
+# Joins along `dim`, as cbind() and rbind() do.
+bind <- function(values, dim) {
+  values <- joinable(values)
+  is_matrix <- vapply(values, ndim_of, 0) == 2
+  counts <- vapply(values, length, 0)
+  across <- unique(vapply(values[is_matrix], function(x) input_shape(x)[3 - dim], 0))
+  side <- c("columns", "rows")[dim]
+  if (length(across) > 1) {
+    abort("shape", "The matrices must have one number of ", side, ", not ", toString(across), ".")
+  }
+  if (length(across) == 0) across <- max(counts)
+  uneven <- which(!is_matrix & counts > 0 & (counts > across | across %% counts != 0))
+  for (arg in utils::head(uneven, 1)) {
+    warning(
+      "number of ", side, " of result is not a multiple of vector length (arg ", arg, ")",
+      call. = FALSE
+    )
+  }
+  values[!is_matrix] <- lapply(values[!is_matrix], function(x) {
+    # An empty vector is left out, unless all the others are as empty.
+    size <- replace(c(across, across), dim, length(x) > 0 || across == 0)
+    reshaped(if (length(x) == prod(size)) as_vector(x) else rep(x, length.out = prod(size)), size)
+  })
+  .Call(C_cat, values, dim)
+}
+
+#' @rdname ctensor-arranging
+#' @export
+cbind.ctensor <- function(..., deparse.level = 1) bind(list(...), 2) # nolint: object_name_linter.
+
+#' @rdname ctensor-arranging
+#' @export
+rbind.ctensor <- function(..., deparse.level = 1) bind(list(...), 1) # nolint: object_name_linter.
+
+#' @rdname ctensor-arranging
+#' @export
+rev.ctensor <- function(x) if (length(x) > 0) tch_flip(as_vector(x), 1) else tch_clone(x)
+
+plain <- function(x) if (is_tensor(x)) as.array(x) else x
+
+#' @rdname ctensor-arranging
+#' @export
+rep.ctensor <- function(x, ...) {
+  positions <- do.call(rep, c(list(seq_along(x)), lapply(list(...), plain)))
+  if (length(x) + length(positions) == 0) tch_clone(x) else as_vector(x)[positions, drop = FALSE]
+}
+
+# `end` is head() or tail(), which chooses among the positions of each dimension.
+end_of <- function(x, n, end) {
+  shape <- if (ndim_of(x) == 0) 1 else shape_of(x)
+  n <- plain(n)
+  if (!is.numeric(n) || all(is.na(n)) || length(n) > length(shape)) {
+    abort("argument", "`n` must hold up to ", length(shape), " counts, not ", describe(n), ".")
+  }
+  subscripts <- Map(function(size, n) {
+    if (is.na(n)) quote(all) else end(seq_len(size), n)
+  }, shape, n[seq_along(shape)])
+  .Call(C_subset, if (ndim_of(x) == 0) as_vector(x) else x, subscripts, FALSE)
+}
+
+#' @rdname ctensor-arranging
+#' @importFrom utils head
+#' @export
+head.ctensor <- function(x, n = 6L, ...) end_of(x, n, utils::head)
+
+#' @rdname ctensor-arranging
+#' @importFrom utils tail
+#' @export
+tail.ctensor <- function(x, n = 6L, ...) end_of(x, n, utils::tail)
+
+#' @rdname ctensor-arranging
+#' @export
+diff.ctensor <- function(x, lag = 1L, differences = 1L, ...) {
+  lag <- check_whole(lag, "lag", 1)
+  differences <- check_whole(differences, "differences", 1)
+  x <- as_vector_or_matrix(x)
+  if (is_logical(x)) x <- cast(x, "int32")
+  if (lag * differences >= NROW(x)) return(x[0])
+  for (i in seq_len(differences)) {
+    x <- tch_narrow(x, 1, lag + 1, NROW(x) - lag) - tch_narrow(x, 1, 1, NROW(x) - lag)
+  }
+  x
+}
+
+#' @rdname ctensor-arranging
+#' @importFrom stats na.omit
+#' @export
+na.omit.ctensor <- function(object, ...) {
+  if (ndim_of(object) > 2 || !anyNA(object)) return(tch_clone(object))
+  omitted <- unique((which(as.vector(tch_isnan(object))) - 1L) %% NROW(object) + 1L)
+  kept <- tch_index_select(as_vector_or_matrix(object), 1, seq_len(NROW(object))[-omitted])
+  structure(kept, na.action = structure(omitted, class = "omit"))
+}

@@ -1,0 +1,83 @@
+#' R's linear algebra on tensors
+#'
+#' These give the values that they give on matrices; see [tch_solve()] for how they are computed.
+#' `det()` works too. R chooses the method of `solve()` by `a`. Before R 4.4, `crossprod()` and
+#' `tcrossprod()` cannot dispatch on tensors, so there ctensor masks them with functions that pass
+#' all other arguments on.
+#'
+#' @param a,x A tensor.
+#' @param b A tensor or R value.
+#' @param tol,logarithm As for the function on matrices.
+#' @param ... Not used. `chol()` has no `pivot`.
+#' @return A tensor. `determinant()` gives a list of the `modulus`, as a tensor, and the `sign`.
+#' @examples
+#' x <- tensor(cbind(1, cars$speed), "float64")
+#' solve(crossprod(x), crossprod(x, cars$dist))
+#' @aliases crossprod tcrossprod
+#' @name ctensor-algebra
+NULL
+
+as_matrix <- function(x, arg) {
+  if (ndim_of(x) < 2) reshaped(x, c(length(x), 1)) else check_ndim(x, 2, arg)
+}
+
+#' @rdname ctensor-algebra
+#' @export
+solve.ctensor <- function(a, b, tol = .Machine$double.eps, ...) {
+  a <- as_matrix(a, "a")
+  if (missing(b)) return(.Call(C_solve, a, identity_like(a), tol))
+  b <- as_operands(list(a, b), "b")[[2]]
+  solution <- .Call(C_solve, a, as_matrix(b, "b"), tol)
+  if (ndim_of(b) < 2) as_vector(solution) else solution
+}
+
+#' @rdname ctensor-algebra
+#' @export
+chol.ctensor <- function(x, ...) {
+  if (!identical(list(...), list(pivot = FALSE))) check_no_dots(...)
+  tch_cholesky(as_matrix(x, "x"), upper = TRUE)
+}
+
+#' @rdname ctensor-algebra
+#' @export
+determinant.ctensor <- function(x, logarithm = TRUE, ...) {
+  parts <- .Call(C_determinant, check_ndim(x, 2, "x"))
+  modulus <- if (check_flag(logarithm, "logarithm")) parts$logabsdet else abs(parts$det)
+  sign <- if (parts$sign < 0) -1L else 1L
+  structure(list(modulus = structure(modulus, logarithm = logarithm), sign = sign), class = "det")
+}
+
+# nolint start: object_name_linter.
+
+#' @rawNamespace if (getRversion() >= "4.4.0") S3method(crossprod, ctensor)
+crossprod.ctensor <- function(x, y = NULL, ...) {
+  operands <- as_operands(list(x, y %||% x), "x` and `y")
+  .Call(C_matrix_product, t(as_matrix(operands[[1]], "x")), operands[[2]])
+}
+
+#' @rawNamespace if (getRversion() >= "4.4.0") S3method(tcrossprod, ctensor)
+tcrossprod.ctensor <- function(x, y = NULL, ...) {
+  operands <- as_operands(list(x, y %||% x), "x` and `y")
+  x <- operands[[1]]
+  y <- operands[[2]]
+  if (ndim_of(y) < 2) y <- if (identical(nrow(x), 1L)) t(y) else as_matrix(y, "y")
+  .Call(C_matrix_product, x, t(y))
+}
+
+# nolint end
+
+# Where base R cannot dispatch, packages such as Matrix make an S4 generic, which ours would hide.
+masking <- function(name, method) {
+  if (getRversion() >= "4.4.0") return(baseenv()[[name]])
+  function(x, y = NULL, ...) {
+    if (is_tensor(x) || is_tensor(y)) return(method(x, y))
+    generic <- if (isS4(x) || isS4(y)) methods::getGeneric(name)
+    generic <- generic %||% baseenv()[[name]]
+    if (is.null(y)) generic(x, ...) else generic(x, y, ...)
+  }
+}
+
+#' @rawNamespace if (getRversion() < "4.4.0") export(crossprod, tcrossprod)
+crossprod <- masking("crossprod", crossprod.ctensor)
+
+tcrossprod <- masking("tcrossprod", tcrossprod.ctensor)

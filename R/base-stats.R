@@ -1,0 +1,128 @@
+#' R's verbs for order and statistics on tensors
+#'
+#' These give the values that they give on the array, as a tensor without names. So do `cumsum()`,
+#' `cumprod()`, `cummax()` and `cummin()`. Running sums of integers are int64, and their running
+#' products, medians and quantiles have the default float dtype. `scale()` leaves what it used in
+#' the attributes `"scaled:center"` and `"scaled:scale"`, as tensors.
+#'
+#' @param x A tensor.
+#' @param decreasing,na.last,na.rm,probs,names,type,center,scale,incomparables As for the function
+#'   on arrays.
+#' @param MARGIN The dimension whose slices are compared.
+#' @param ... Passed on by `duplicated()` and `unique()`.
+#' @return A tensor. `xtfrm()`, which serves `order()`, gives an R vector, and `anyDuplicated()` a
+#'   number.
+#' @examples
+#' x <- tensor(c(3, 1, NA, 1))
+#' sort(x)
+#' unique(x)
+#' quantile(x, c(0.1, 0.9), na.rm = TRUE)
+#' @name ctensor-statistics
+NULL
+
+# nolint start: object_name_linter.
+
+cumulate <- function(generic, x) {
+  if (generic == "cumprod") x <- as_float(x) else if (is_logical(x)) x <- cast(x, "int32")
+  .Call(C_scan, generic, as_vector(x), 1)
+}
+
+#' @rdname ctensor-statistics
+#' @export
+sort.ctensor <- function(x, decreasing = FALSE, na.last = NA, ...) {
+  if (any(c("partial", "index.return") %in% ...names())) {
+    abort("argument", "`partial` and `index.return` do not work on tensors. Use `tch_sort()`.")
+  }
+  x <- as_vector(x)
+  decreasing <- check_flag(decreasing, "decreasing")
+  if (!anyNA(x)) return(tch_sort(x, 1, decreasing)$values)
+  sorted <- tch_sort(x[!is.na(x), drop = FALSE], 1, decreasing)$values
+  if (identical(na.last, NA)) return(sorted)
+  if (check_flag(na.last, "na.last")) c(sorted, x[is.na(x)]) else c(x[is.na(x)], sorted)
+}
+
+#' @rdname ctensor-statistics
+#' @export
+xtfrm.ctensor <- function(x) as.vector(x)
+
+# An R array whose elements are equal where those of `x` are.
+comparable <- function(x) {
+  tryCatch(as.array(x), ctensor_error_value = function(error) {
+    structure(.Call(C_integer_text, x), dim = dim(x))
+  })
+}
+
+#' @rdname ctensor-statistics
+#' @export
+duplicated.ctensor <- function(x, incomparables = FALSE, ...) {
+  tensor(duplicated(comparable(x), plain(incomparables), ...))
+}
+
+#' @rdname ctensor-statistics
+#' @export
+anyDuplicated.ctensor <- function(x, incomparables = FALSE, ...) {
+  anyDuplicated(comparable(x), plain(incomparables), ...)
+}
+
+#' @rdname ctensor-statistics
+#' @export
+unique.ctensor <- function(x, incomparables = FALSE, MARGIN = 1, ...) {
+  if (ndim_of(x) < 2) return(x[!duplicated(x, incomparables, ...), drop = FALSE])
+  MARGIN <- check_whole(MARGIN, "MARGIN", 1, ndim_of(x))
+  is_repeat <- duplicated(comparable(x), incomparables, MARGIN = MARGIN, ...)
+  tch_index_select(x, MARGIN, which(!as.vector(is_repeat)))
+}
+
+#' @rdname ctensor-statistics
+#' @importFrom stats median
+#' @export
+median.ctensor <- function(x, na.rm = FALSE, ...) {
+  if (!check_flag(na.rm, "na.rm") && anyNA(x)) return(tch_full(integer(), NA, dtype_of(x)))
+  quantile(x, 0.5, na.rm = TRUE)[[1]]
+}
+
+#' @rdname ctensor-statistics
+#' @importFrom stats quantile
+#' @export
+quantile.ctensor <- function(x, probs = seq(0, 1, 0.25), na.rm = FALSE, names = TRUE, type = 7,
+                             ...) {
+  if (!check_flag(na.rm, "na.rm") && anyNA(x)) {
+    abort("value", "`x` has NA or NaN. Use `na.rm = TRUE` to leave them out.")
+  }
+  probs <- check_probabilities(probs, "probs")
+  dtype <- dtype_of(as_float(x[0]))
+  if (length(x <- sort(x)) == 0) return(tch_full(length(probs), NA, dtype))
+  # Every type is a weighted mean of neighbours, so the quantiles of the ranks say which.
+  ranks <- if (check_whole(type, "type", 1, 9) == 7) {
+    1 + (length(x) - 1) * probs
+  } else {
+    quantile(seq_along(x), probs, names = FALSE, type = type)
+  }
+  cast(at_ranks(if (is_float(x)) x else cast(x, "float64"), ranks), dtype)
+}
+
+# One value for each column: computed if `given` is TRUE, and NULL if it is FALSE.
+per_column <- function(given, x, arg, computed) {
+  if (is.logical(given)) return(if (check_flag(given, arg)) computed)
+  if (length(given) != ncol(x)) {
+    abort("shape", "`", arg, "` must have one value for each of the ", ncol(x), " columns.")
+  }
+  as_vector(cast(given, dtype_of(x)))
+}
+
+#' @rdname ctensor-statistics
+#' @export
+scale.ctensor <- function(x, center = TRUE, scale = TRUE) {
+  x <- as_float(if (ndim_of(x) == 2) tch_clone(x) else reshaped_columns(x, c(length(x), 1)))
+  averaged <- function(x, lost) {
+    counts <- tch_clamp(tch_sum(!tch_isnan(x), 1) - lost, min = lost)
+    cast(tch_sum(replace_na(x, 0), 1, dtype = "float64") / counts, dtype_of(x))
+  }
+  center <- per_column(center, x, "center", averaged(x, 0L))
+  if (!is.null(center)) x <- tch_sub(x, center)
+  scale <- per_column(scale, x, "scale", cast(sqrt(averaged(x$double()^2, 1L)), dtype_of(x)))
+  if (!is.null(scale)) x <- tch_div(x, scale)
+  structure(x, "scaled:center" = center, "scaled:scale" = scale)
+}
+
+# nolint end

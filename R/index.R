@@ -1,0 +1,238 @@
+#' Gather and scatter
+#'
+#' Positions count from 1, and one that is out of range is an error. They may be a tensor of any
+#' dtype but uint8, or R's numbers. Values are converted to the dtype of `input`, and one that an
+#' integer dtype cannot hold exactly is an error.
+#'
+#' * `tch_index_select()` takes whole slices along `dim`, and `tch_index_add()` adds to them.
+#' * `tch_gather()` takes, for each element of `index`, the element of `input` at the same place
+#'   but for `dim`, along which `index` says where. `tch_scatter()` writes to those places and
+#'   `tch_scatter_add()` adds to them.
+#' * `tch_index_put()` writes to the coordinates in `indices`.
+#' * `tch_masked_select()` takes the elements under a mask, in row-major order, and
+#'   `tch_masked_fill()` replaces them.
+#' * `tch_nonzero()` gives a row of coordinates for each element that is not 0, in row-major order.
+#' * `tch_one_hot()` turns labels from 1 to `num_classes` into rows of 0 and 1.
+#'
+#' @param input A tensor. For a name that ends in `_`, the one to change in place.
+#' @param dim A dimension, counted from 1, or from the end if negative.
+#' @param index Positions along `dim`.
+#' @param indices A list of positions for the first dimensions, which broadcast together. A logical
+#'   mask in it stands for as many dimensions as it has.
+#' @param src,source,values,value What to write.
+#' @param alpha A factor for `source`.
+#' @param accumulate Whether to add instead of overwrite.
+#' @param mask A logical tensor or R value that broadcasts with `input`.
+#' @param as_tuple Whether to give a list with one vector for each dimension.
+#' @param num_classes -1 takes the largest label, or the number of levels of a factor.
+#' @return A tensor. A name that ends in `_` returns `input` invisibly.
+#' @examples
+#' x <- tensor(rbind(1:3, 4:6))
+#' tch_gather(x, 2, rbind(3, 1))
+#' tch_zeros(3)$index_add(1, c(1, 1, 3), c(10, 20, 30))
+#' tch_nonzero(x > 4)
+#' @name tch_indexing
+NULL
+
+as_index <- function(index, arg = "index") {
+  if (is_tensor(index)) index else .Call(C_index, index, arg)
+}
+
+# One R number is 0-d.
+as_values_for <- function(input, values, arg) {
+  tensor <- .Call(C_exact, values, dtype_of(input), arg)
+  if (!is_tensor(values) && length(tensor) == 1) reshaped(tensor, numeric()) else tensor
+}
+
+at_dim <- function(index, dim) c(vector("list", dim - 1), list(index))
+
+# What index_select() and index_add() reach.
+slices_of <- function(input, dim, index) {
+  shape <- sized_shape(input)
+  dim <- check_dim(dim, length(shape))
+  index <- as_index(index)
+  if (ndim_of(index) > 1) abort("shape", "`index` must be a vector, not ", describe(index), ".")
+  list(
+    indices = at_dim(reshaped(index, c(length(index), rep(1, length(shape) - dim))), dim),
+    size = replace(shape, dim, length(index))
+  )
+}
+
+# What gather() and scatter() reach.
+elements_of <- function(input, dim, index) {
+  ndim <- length(sized_shape(input))
+  index <- check_ndim(as_index(index), ndim, "index")
+  list(indices = at_dim(index, check_dim(dim, ndim)), size = shape_of(index))
+}
+
+put <- function(input, where, values, accumulate) {
+  invisible(.Call(C_put, input, where$indices, where$size, values, accumulate))
+}
+
+#' @rdname tch_indexing
+#' @export
+tch_index_select <- function(input, dim, index) {
+  where <- slices_of(input, dim, index)
+  .Call(C_take, input, where$indices, where$size)
+}
+
+#' @rdname tch_indexing
+#' @export
+tch_gather <- function(input, dim, index) {
+  where <- elements_of(input, dim, index)
+  .Call(C_take, input, where$indices, where$size)
+}
+
+scatter <- function(input, dim, index, src, accumulate) {
+  where <- elements_of(input, dim, index)
+  src <- as_values_for(input, src, "src")
+  shape <- shape_of(src)
+  if (length(shape) > 0) {
+    if (length(shape) != length(where$size) || any(shape < where$size)) {
+      abort(
+        "shape", "`src` has shape ", shape_text(shape), " and must be at least as large as ",
+        "`index`, which has ", shape_text(where$size), "."
+      )
+    }
+    src <- window(src, where$size, row_major_strides(shape), 0, "copy")
+  }
+  put(input, where, src, accumulate)
+}
+
+#' @rdname tch_indexing
+#' @export
+tch_scatter_ <- function(input, dim, index, src) scatter(input, dim, index, src, FALSE)
+
+#' @rdname tch_indexing
+#' @export
+tch_scatter <- function(input, dim, index, src) (tch_scatter_(tch_clone(input), dim, index, src))
+
+#' @rdname tch_indexing
+#' @export
+tch_scatter_add_ <- function(input, dim, index, src) scatter(input, dim, index, src, TRUE)
+
+#' @rdname tch_indexing
+#' @export
+tch_scatter_add <- function(input, dim, index, src) {
+  (tch_scatter_add_(tch_clone(input), dim, index, src))
+}
+
+#' @rdname tch_indexing
+#' @export
+tch_index_add_ <- function(input, dim, index, source, alpha = 1) {
+  where <- slices_of(input, dim, index)
+  if (!identical(alpha, 1)) {
+    source <- as_values_for(input, source, "source") * factor_of(alpha, "alpha")
+  }
+  source <- as_values_for(input, source, "source")
+  if (ndim_of(source) > 0 && !identical(input_shape(source), where$size)) {
+    abort(
+      "shape", "`source` must have shape ", shape_text(where$size), ", not ",
+      shape_text(shape_of(source)), "."
+    )
+  }
+  put(input, where, source, TRUE)
+}
+
+#' @rdname tch_indexing
+#' @export
+tch_index_add <- function(input, dim, index, source, alpha = 1) {
+  (tch_index_add_(tch_clone(input), dim, index, source, alpha))
+}
+
+#' @rdname tch_indexing
+#' @export
+tch_index_put_ <- function(input, indices, values, accumulate = FALSE) {
+  shape <- input_shape(input)
+  positions <- list()
+  for (index in check_list(indices, "indices")) {
+    index <- as_index(index, "indices")
+    covered <- shape[length(positions) + seq_len(ndim_of(index))]
+    if (is_logical(index) && !identical(input_shape(index), covered)) {
+      abort("shape", "A mask of shape ", shape_text(shape_of(index)), " does not fit `input`.")
+    }
+    positions <- c(positions, if (is_logical(index)) tch_nonzero(index, TRUE) else list(index))
+  }
+  if (!length(positions) %in% seq_along(shape)) {
+    abort("index", "`indices` must index from 1 to ", length(shape), " dimensions.")
+  }
+  rest <- shape[-seq_along(positions)]
+  where <- list(
+    indices = lapply(positions, function(index) reshaped(index, c(shape_of(index), rest * 0 + 1))),
+    size = c(broadcast_shape(lapply(positions, shape_of)), rest)
+  )
+  put(input, where, as_values_for(input, values, "values"), accumulate)
+}
+
+#' @rdname tch_indexing
+#' @export
+tch_index_put <- function(input, indices, values, accumulate = FALSE) {
+  (tch_index_put_(tch_clone(input), indices, values, accumulate))
+}
+
+as_mask <- function(mask) {
+  mask <- as_index(mask, "mask")
+  if (!is_logical(mask)) {
+    abort(
+      "dtype", "`mask` must be logical, not ", dtype_of(mask), ". Use a comparison or ",
+      "`$to(\"bool\")`; for positions, use `$long()` and `tch_index_select()`."
+    )
+  }
+  mask
+}
+
+#' @rdname tch_indexing
+#' @export
+tch_masked_select <- function(input, mask) {
+  mask <- as_mask(mask)
+  size <- broadcast_shape(list(input_shape(input), shape_of(mask)))
+  positions <- .Call(C_nonzero, tch_expand(mask, size)) + 1L
+  tch_index_select(tch_flatten(tch_expand(tch_clone(input), size)), 1, positions)
+}
+
+#' @rdname tch_indexing
+#' @export
+tch_masked_fill <- function(input, mask, value) {
+  input <- as_tensor(input)
+  if (length(value) != 1) abort("shape", "`value` must be one number, not ", describe(value), ".")
+  tch_where(as_mask(mask), reshaped(as_values_for(input, value, "value"), numeric()), input)
+}
+
+#' @rdname tch_indexing
+#' @export
+tch_masked_fill_ <- function(input, mask, value) {
+  tch_copy_(input, tch_masked_fill(input, mask, value))
+}
+
+#' @rdname tch_indexing
+#' @export
+tch_nonzero <- function(input, as_tuple = FALSE) {
+  shape <- input_shape(input)
+  rest <- .Call(C_nonzero, input)
+  if (length(shape) == 0 && !check_flag(as_tuple, "as_tuple")) {
+    return(tch_zeros(length(rest), 0, dtype = "int64"))
+  }
+  coordinates <- list()
+  for (size in pmax(rev(shape[-1]), 1)) {
+    coordinates <- c(list(rest %% size + 1L), coordinates)
+    rest <- rest %/% size
+  }
+  coordinates <- c(list(rest + 1L), coordinates)
+  if (check_flag(as_tuple, "as_tuple")) coordinates else tch_stack(coordinates, 2)
+}
+
+# The largest label, which the scatter that follows checks with the others.
+largest_label <- function(labels) {
+  largest <- if (length(labels) > 0) as.double(tch_amax(labels)) else 0
+  if (is.finite(largest)) max(floor(largest), 0) else 0
+}
+
+#' @rdname tch_indexing
+#' @export
+tch_one_hot <- function(input, num_classes = -1) {
+  labels <- as_index(input, "input")
+  num_classes <- check_whole(num_classes, "num_classes", -1)
+  if (num_classes == -1) num_classes <- max(nlevels(input), largest_label(labels))
+  slots <- tch_zeros(c(shape_of(labels), num_classes), dtype = "int64")
+  (tch_scatter_(slots, -1, reshaped(labels, c(shape_of(labels), 1)), 1L))
+}

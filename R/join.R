@@ -1,0 +1,220 @@
+#' Join, repeat and rearrange
+#'
+#' * `tch_cat()` joins tensors along a dimension, and `tch_stack()` along a new one.
+#' * `tch_repeat_interleave()` repeats each element, and `tch_tile()` the whole tensor.
+#' * `tch_flip()` reverses dimensions, and `tch_roll()` shifts along them and wraps around.
+#' * `tch_pad()` extends or crops the last dimensions.
+#' * `tch_meshgrid()` gives a list of coordinate grids, as views.
+#'
+#' @param tensors A list of tensors or R values. Their dtypes are promoted.
+#' @param input A tensor or R value.
+#' @param dim,dims Dimensions, counted from 1, or from the end if negative. `NULL` flattens `input`
+#'   first. For `tch_tile()`, the number of copies along each of the last dimensions.
+#' @param repeats One count, or one for each element along `dim`.
+#' @param shifts How far to move along each of `dims`.
+#' @param pad How much to add before and after the last dimension, then before and after the one
+#'   before it, and so on.
+#' @param mode `"constant"`, `"reflect"`, `"replicate"` or `"circular"`.
+#' @param value The constant.
+#' @param ... Vectors, or one list of them.
+#' @param indexing `"ij"`, or `"xy"` to swap the first two dimensions.
+#' @return A tensor.
+#' @examples
+#' tch_stack(list(1:2, 3:4), dim = 2)
+#' tch_roll(tensor(1:4), 1)
+#' tch_pad(tch_ones(2, 2), c(1, 0))
+#' @name tch_joining
+NULL
+
+# Tensors as they are, and R values as they would be beside those in an operator.
+as_operands <- function(values, arg) .Call(C_operands, values, arg)
+
+#' @rdname tch_joining
+#' @export
+tch_cat <- function(tensors, dim = 1) {
+  # As in PyTorch, an empty vector joins with any shape.
+  is_void <- vapply(check_list(tensors, "tensors"), function(x) {
+    length(x) == 0 && is.null(dim(x)) && (is_tensor(x) || is.numeric(x))
+  }, NA)
+  if (all(is_void) || !any(is_void)) return(.Call(C_cat, tensors, dim))
+  cast(.Call(C_cat, tensors[!is_void], dim), promoted_dtype(as_operands(tensors, "tensors")))
+}
+
+promoted_dtype <- function(tensors) {
+  dtype_of(.Call(C_cat, lapply(tensors, function(x) tch_empty(0, dtype = dtype_of(x))), 1))
+}
+
+#' @rdname tch_joining
+#' @export
+tch_stack <- function(tensors, dim = 1) {
+  tensors <- as_operands(tensors, "tensors")
+  shapes <- unique(lapply(tensors, shape_of))
+  if (length(shapes) > 1) {
+    abort(
+      "shape", "`tensors` must have one shape, not both ", shape_text(shapes[[1]]), " and ",
+      shape_text(shapes[[2]]), "."
+    )
+  }
+  dim <- check_dim(dim, length(shapes[[1]]) + 1)
+  size <- append(shapes[[1]], 1, dim - 1)
+  .Call(C_cat, lapply(tensors, window, size, row_major_strides(size), 0, "copy"), dim)
+}
+
+#' @rdname tch_joining
+#' @export
+tch_repeat_interleave <- function(input, repeats, dim = NULL) {
+  if (is.null(dim)) return(tch_repeat_interleave(tch_flatten(input), repeats, 1))
+  shape <- sized_shape(input)
+  dim <- check_dim(dim, length(shape))
+  repeats <- check_wholes(repeats, "repeats")
+  if (any(repeats < 0) || !length(repeats) %in% c(1, shape[dim])) {
+    abort("argument", "`repeats` must be 1 or ", count_text(shape[dim]), " counts, none negative.")
+  }
+  if (length(repeats) == 1) {
+    stretched <- tch_expand(tch_unsqueeze(tch_clone(input), dim + 1), append(shape, repeats, dim))
+    return(reshaped(stretched, replace(shape, dim, shape[dim] * repeats)))
+  }
+  ends <- tensor(cumsum(repeats), "int64")
+  tch_index_select(input, dim, tch_searchsorted(ends, tch_arange(sum(repeats)), right = TRUE))
+}
+
+#' @rdname tch_joining
+#' @export
+tch_tile <- function(input, dims) {
+  shape <- input_shape(input)
+  copies <- check_wholes(dims, "dims")
+  copies <- c(rep(1, max(length(shape) - length(copies), 0)), copies)
+  shape <- c(rep(1, length(copies) - length(shape)), shape)
+  size <- c(rbind(copies, shape))
+  stride <- c(rbind(copies * 0, row_major_strides(shape)))
+  reshaped(window(tch_clone(input), size[size != 1], stride[size != 1]), copies * shape)
+}
+
+#' @rdname tch_joining
+#' @export
+tch_flip <- function(input, dims) {
+  shape <- input_shape(input <- tch_clone(input))
+  for (dim in intersect(check_dims(dims, length(shape), "dims"), which(shape > 1))) {
+    input <- tch_index_select(input, dim, tch_arange(shape[dim], 0, -1))
+  }
+  input
+}
+
+#' @rdname tch_joining
+#' @export
+tch_roll <- function(input, shifts, dims = NULL) {
+  shape <- input_shape(input <- tch_clone(input))
+  if (is.null(dims)) return(reshaped(tch_roll(tch_flatten(input), shifts, 1), shape))
+  shifts <- check_wholes(shifts, "shifts")
+  dims <- check_wholes(dims, "dims")
+  if (length(shifts) != length(dims)) abort("argument", "Give one of `shifts` for each of `dims`.")
+  for (k in seq_along(dims)) {
+    size <- sized_shape(input)[check_dim(dims[k], length(shape), "dims")]
+    wrapped <- shifts[k] %% max(size, 1)
+    input <- tch_cat(rev(tch_split(input, c(size - wrapped, wrapped), dims[k])), dims[k])
+  }
+  input
+}
+
+pad_along <- function(input, dim, amounts, mode, value) {
+  shape <- input_shape(input)
+  size <- shape[dim]
+  limit <- switch(mode,
+    constant = Inf,
+    reflect = size - 1,
+    circular = size,
+    replicate = if (size > 0) Inf else 0
+  )
+  if (any(amounts > max(limit, 0)) || size + sum(pmin(amounts, 0)) < 0) {
+    abort("shape", "`pad` is too large for dimension ", dim, ", of size ", count_text(size), ".")
+  }
+  if (mode == "constant") {
+    kept <- tch_narrow(input, dim, 1 - min(amounts[1], 0), size + sum(pmin(amounts, 0)))
+    margins <- lapply(pmax(amounts, 0), function(n) tch_expand(value, replace(shape, dim, n)))
+    return(.Call(C_cat, list(margins[[1]], kept, margins[[2]]), dim))
+  }
+  at <- tch_arange(-amounts[1], size + amounts[2])
+  at <- switch(mode,
+    reflect = size - 1 - abs(size - 1 - abs(at)),
+    circular = at %% size,
+    tch_clamp(at, 0L, tensor(size - 1, "int64"))
+  )
+  tch_index_select(input, dim, at + 1L)
+}
+
+#' @rdname tch_joining
+#' @export
+tch_pad <- function(input, pad, mode = "constant", value = 0) {
+  ndim <- ndim_of(input <- tch_clone(input))
+  pad <- check_wholes(pad, "pad")
+  check_choice(mode, c("constant", "reflect", "replicate", "circular"), "mode")
+  if (length(pad) %% 2 != 0 || length(pad) > 2 * ndim) {
+    abort("argument", "`pad` must hold two numbers for each of up to ", ndim, " dimensions.")
+  }
+  value <- tch_masked_fill(tch_empty(integer(), dtype = dtype_of(input)), TRUE, value)[[1]]
+  for (k in seq_len(length(pad) / 2)) {
+    input <- pad_along(input, ndim + 1 - k, pad[2 * k - 1:0], mode, value)
+  }
+  input
+}
+
+#' @rdname tch_joining
+#' @export
+tch_meshgrid <- function(..., indexing = "ij") {
+  vectors <- as_operands(if (...length() == 1 && is.list(..1)) ..1 else list(...), "...")
+  if (any(vapply(vectors, ndim_of, 0) > 1)) abort("shape", "`...` must be vectors.")
+  places <- seq_along(vectors)
+  if (check_choice(indexing, c("ij", "xy"), "indexing") == "xy" && length(places) > 1) {
+    places[1:2] <- 2:1
+  }
+  size <- vapply(vectors, length, 0)[places]
+  unname(Map(function(x, place) window(x, size, +(seq_along(size) == place)), vectors, places))
+}
+
+#' Triangles and diagonals
+#'
+#' `tch_tril()` and `tch_triu()` set what is above or below a diagonal to 0, in each matrix of a
+#' stack. `tch_diag()` makes a matrix from a vector, or takes a diagonal from a matrix.
+#' `tch_trace()` sums the main one.
+#'
+#' @param input A tensor or R value.
+#' @param diagonal How far above the main diagonal; below, if negative.
+#' @return A tensor.
+#' @examples
+#' tch_tril(tch_ones(3, 3))
+#' tch_diag(tensor(1:2), diagonal = 1)
+#' @export
+tch_tril <- function(input, diagonal = 0) triangle(input, FALSE, diagonal)
+
+#' @rdname tch_tril
+#' @export
+tch_triu <- function(input, diagonal = 0) triangle(input, TRUE, diagonal)
+
+# The numbers of rows and columns of a stack of matrices.
+matrix_size <- function(input, arg = "input") {
+  shape <- input_shape(input, arg)
+  if (length(shape) < 2) {
+    abort("shape", "`", arg, "` must be a matrix or a stack, not shape ", shape_text(shape), ".")
+  }
+  shape[length(shape) - 1:0]
+}
+
+triangle <- function(input, upper, diagonal) {
+  size <- matrix_size(input <- as_tensor(input))
+  tch_where(.Call(C_triangle, size[1], size[2], upper, diagonal), input, FALSE)
+}
+
+#' @rdname tch_tril
+#' @export
+tch_diag <- function(input, diagonal = 0) {
+  input <- tch_clone(input)
+  if (ndim_of(input) != 1) return(tch_clone(tch_diagonal(check_ndim(input, 2, "input"), diagonal)))
+  size <- length(input) + abs(check_whole(diagonal, "diagonal"))
+  square <- tch_zeros(size, size, dtype = dtype_of(input))
+  tch_copy_(tch_diagonal(square, diagonal), input)
+  tch_clone(square)
+}
+
+#' @rdname tch_tril
+#' @export
+tch_trace <- function(input) tch_sum(tch_diag(check_ndim(input, 2, "input")))

@@ -1,0 +1,166 @@
+# The arguments have PyTorch's names.
+# nolint start: object_name_linter.
+
+#' Solve linear systems
+#'
+#' Every function takes stacks of matrices, whose first dimensions broadcast. The work is done in
+#' float64 by R's LAPACK, with that library's own threads, and results have the promoted float
+#' dtype. A value that is not finite is an error.
+#'
+#' * `tch_solve()` and `tch_inverse()` refuse a matrix that is singular, or so nearly that
+#'   [solve()] would.
+#' * `tch_solve_triangular()` reads one triangle of `A`.
+#' * `tch_cholesky_solve()` solves with the matrix whose Cholesky factor is `input2`.
+#' * `tch_lstsq()` gives the least-squares solution of smallest norm, and `tch_pinv()` the
+#'   pseudoinverse. Both accept any rank.
+#'
+#' @param A,input,input2 Tensors or R values. In `tch_cholesky_solve()`, `input` is the right side.
+#' @param B The right side. `tch_solve()` and `tch_lstsq()` also take a vector, or one for each
+#'   matrix.
+#' @param left `FALSE` solves `X %*% A = B`.
+#' @param upper Whether the upper triangle is the one.
+#' @param unitriangular Whether to take the diagonal for ones.
+#' @param atol,rtol,rcond A singular value counts as 0 up to `atol`, or up to `rtol` or `rcond`
+#'   times the largest. The default is the dtype's precision times the larger size.
+#' @return A tensor. `tch_lstsq()` gives a list of `solution`, `residuals` (sums of squares; empty
+#'   unless `A` is tall and of full rank), `rank` and `singular_values`.
+#' @examples
+#' a <- tensor(rbind(c(2, 1), c(1, 3)), "float64")
+#' tch_solve(a, c(1, 2))
+#' tch_lstsq(tensor(cbind(1, cars$speed), "float64"), cars$dist)$solution
+#' @export
+tch_solve <- function(A, B, left = TRUE) {
+  solver <- function(A, B) .Call(C_solve, A, B, .Machine$double.eps)
+  if (check_flag(left, "left")) with_columns(A, B, solver) else from_right(A, B, solver)
+}
+
+# Calls `solver` with matrices on the right side, though `B` may hold vectors.
+with_columns <- function(A, B, solver) {
+  x <- as_operands(list(A, B), "A` and `B")
+  shape <- shape_of(x[[2]])
+  if (length(shape) != 1 && !identical(shape, utils::head(shape_of(x[[1]]), -1))) {
+    return(solver(x[[1]], x[[2]]))
+  }
+  tch_clone(tch_squeeze(solver(x[[1]], reshaped(x[[2]], c(shape, 1))), -1))
+}
+
+from_right <- function(A, B, solver) {
+  x <- lapply(as_operands(list(A, B), "A` and `B"), function(x) swap_last(tch_clone(x)))
+  tch_clone(swap_last(solver(x[[1]], x[[2]])))
+}
+
+identity_like <- function(input) tch_eye(matrix_size(input)[1], dtype = "bool")
+
+#' @rdname tch_solve
+#' @export
+tch_inverse <- function(input) {
+  .Call(C_solve, as_tensor(input), identity_like(input), .Machine$double.eps)
+}
+
+#' @rdname tch_solve
+#' @export
+tch_solve_triangular <- function(A, B, upper, left = TRUE, unitriangular = FALSE) {
+  upper <- check_flag(upper, "upper") == check_flag(left, "left")
+  solver <- function(A, B) .Call(C_solve_triangular, A, B, upper, unitriangular)
+  if (left) do.call(solver, as_operands(list(A, B), "A` and `B")) else from_right(A, B, solver)
+}
+
+#' @rdname tch_solve
+#' @export
+tch_cholesky_solve <- function(input, input2, upper = FALSE) {
+  x <- as_operands(list(input, input2), "input` and `input2")
+  lower <- if (check_flag(upper, "upper")) swap_last(tch_clone(x[[2]])) else tch_clone(x[[2]])
+  tch_solve_triangular(swap_last(lower), tch_solve_triangular(lower, x[[1]], FALSE), TRUE)
+}
+
+precisions <- c(float16 = 2^-10, float32 = 2^-23, float64 = 2^-52)
+
+default_rtol <- function(A) precisions[[dtype_of(as_float(A))]] * max(matrix_size(A, "A"))
+
+#' @rdname tch_solve
+#' @export
+tch_pinv <- function(A, atol = NULL, rtol = NULL) {
+  A <- as_tensor(A, "A")
+  atol <- check_tolerance(atol %||% 0, "atol")
+  rtol <- check_tolerance(rtol %||% if (atol > 0) 0 else default_rtol(A), "rtol")
+  .Call(C_pinv, A, atol, rtol)$inverse
+}
+
+#' @rdname tch_solve
+#' @export
+tch_lstsq <- function(A, B, rcond = NULL) {
+  results <- NULL
+  solution <- with_columns(A, B, function(A, B) {
+    dtype <- dtype_of(as_float(tch_empty(0, dtype = promoted_dtype(list(A, B)))))
+    rcond <- check_tolerance(rcond %||% default_rtol(cast(A, dtype)), "rcond")
+    if (!all(tch_isfinite(B))) abort("value", "`B` must be finite.")
+    A <- cast(A, "float64")
+    parts <- .Call(C_pinv, A, 0, rcond)
+    residuals_of <- function(x) tch_sub(B, tch_matmul(A, x))
+    x <- tch_matmul(parts$inverse, B)
+    # One step of refinement wins back what the product with an explicit inverse loses.
+    x <- x + tch_matmul(parts$inverse, residuals_of(x))
+    size <- matrix_size(A)
+    is_full <- size[1] > size[2] && all(parts$rank == size[2])
+    results <<- list(
+      residuals = cast(if (is_full) tch_sum(residuals_of(x)^2, -2) else numeric(), dtype),
+      rank = parts$rank, singular_values = cast(parts$singular_values, dtype)
+    )
+    cast(x, dtype)
+  })
+  c(list(solution = solution), results)
+}
+
+#' Decompositions and determinants
+#'
+#' These take stacks of matrices, and work as described in [tch_solve()].
+#'
+#' * `tch_det()` gives the determinant, and `tch_slogdet()` its `sign` and `logabsdet`.
+#' * `tch_cholesky()` gives the lower factor, where [chol()] gives the upper. It reads only the
+#'   triangle that it gives.
+#' * `tch_qr()` gives `Q` and `R`, without pivoting.
+#' * `tch_svd()` gives `U`, `S` and `Vh`, the transpose of V.
+#' * `tch_eigh()` gives the ascending `eigenvalues` and the `eigenvectors` of a symmetric matrix.
+#'
+#' @param A,input A tensor or R value.
+#' @param upper Whether to give the upper factor.
+#' @param mode `"reduced"`, `"complete"` for a square `Q`, or `"r"` for an empty one.
+#' @param full_matrices Whether `U` and `Vh` are square.
+#' @param UPLO `"L"` or `"U"`: which triangle to read.
+#' @return A tensor, or a list of them.
+#' @examples
+#' a <- tensor(cov(iris[1:2]), "float64")
+#' tch_cholesky(a)
+#' tch_eigh(a)$eigenvalues
+#' @name tch_decompositions
+NULL
+
+#' @rdname tch_decompositions
+#' @export
+tch_det <- function(input) .Call(C_determinant, input)$det
+
+#' @rdname tch_decompositions
+#' @export
+tch_slogdet <- function(input) .Call(C_determinant, input)[-1]
+
+#' @rdname tch_decompositions
+#' @export
+tch_cholesky <- function(input, upper = FALSE) .Call(C_cholesky, input, upper)
+
+#' @rdname tch_decompositions
+#' @export
+tch_qr <- function(A, mode = "reduced") {
+  factors <- .Call(C_qr, A, check_choice(mode, c("reduced", "complete", "r"), "mode") == "complete")
+  if (mode == "r") factors$Q <- tch_empty(0, dtype = dtype_of(factors$R))
+  factors
+}
+
+#' @rdname tch_decompositions
+#' @export
+tch_svd <- function(A, full_matrices = TRUE) .Call(C_svd, A, full_matrices)
+
+#' @rdname tch_decompositions
+#' @export
+tch_eigh <- function(A, UPLO = "L") .Call(C_eigh, A, check_choice(UPLO, c("L", "U"), "UPLO") == "U")
+
+# nolint end

@@ -1,0 +1,34 @@
+#' Plot a tensor
+#'
+#' Draws what the function draws for the array.
+#'
+#' @param x A tensor.
+#' @param y A tensor, an R value or `NULL`.
+#' @param ... Passed on, with tensors turned into arrays.
+#' @return What the function returns for the array.
+#' @examples
+#' x <- tch_linspace(0, 6)
+#' plot(x, sin(x), type = "l")
+#' image(tch_outer(sin(x), cos(x)))
+#' @export
+plot.ctensor <- function(x, y = NULL, ...) {
+  # The arrays go under the names that were typed, which become the labels.
+  names <- make.unique(c(deparse1(substitute(x)), deparse1(substitute(y))))
+  arrays <- stats::setNames(list(as.array(x), plain(y)), names)
+  given <- lapply(names[c(TRUE, !is.null(y))], as.name)
+  do.call(plot, c(given, lapply(list(...), enquoted)), envir = list2env(arrays))
+}
+
+enquoted <- function(x) if (is.language(x)) enquote(x) else plain(x)
+
+#' @rdname plot.ctensor
+#' @importFrom graphics image
+#' @export
+image.ctensor <- function(x, ...) {
+  arguments <- lapply(list(x, ...), enquoted)
+  if (ndim_of(x) < 2) {
+    labels <- setdiff(c("xlab", "ylab"), names(arguments))
+    arguments[labels] <- ""
+  }
+  do.call(image, arguments)
+}

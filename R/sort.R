@@ -1,0 +1,193 @@
+#' Order statistics
+#'
+#' Sorting is stable, and `NaN` and `NA` count as the largest values.
+#'
+#' * `tch_sort()` sorts, `tch_argsort()` gives the positions alone, `tch_topk()` gives the `k`
+#'   largest or smallest in order, and `tch_kthvalue()` the `k`th smallest.
+#' * `tch_median()` gives the lower of two middle values, where `median()` gives their mean.
+#' * `tch_quantile()` interpolates. Both give `NaN` if any value is.
+#' * `tch_searchsorted()` gives where each value would go, from 1 to n + 1.
+#'
+#' @param input A tensor or R value.
+#' @param dim A dimension, counted from 1, or from the end if negative. `NULL` takes all elements.
+#' @param descending,largest Whether the largest come first.
+#' @param stable,sorted Results are stable and sorted whatever these are.
+#' @param k A count.
+#' @param keepdim Whether `dim` stays, with size 1.
+#' @param q Probabilities. Unless this is one R number or 0-d, they become the first dimension.
+#' @param interpolation `"linear"`, `"lower"`, `"higher"`, `"nearest"` or `"midpoint"`.
+#' @param sorted_sequence Ascending along its last dimension.
+#' @param right Whether a value goes after those equal to it.
+#' @return A tensor, or a list of `values` and `indices`. Positions count from 1.
+#' @examples
+#' x <- tensor(c(3, 1, 4, 1, 5))
+#' tch_sort(x)
+#' tch_quantile(x, c(0.25, 0.5))
+#' tch_searchsorted(tensor(c(10, 20)), c(5, 15, 25))
+#' @export
+tch_sort <- function(input, dim = -1, descending = FALSE, stable = FALSE) {
+  check_flag(stable, "stable")
+  .Call(C_sort, input, dim, descending, NULL)
+}
+
+#' @rdname tch_sort
+#' @export
+tch_argsort <- function(input, dim = -1, descending = FALSE, stable = FALSE) {
+  tch_sort(input, dim, descending, stable)$indices
+}
+
+#' @rdname tch_sort
+#' @export
+tch_topk <- function(input, k, dim = -1, largest = TRUE, sorted = TRUE) {
+  check_flag(sorted, "sorted")
+  .Call(C_sort, input, dim, check_flag(largest, "largest"), c(0, check_whole(k, "k", 0)))
+}
+
+without_dim <- function(results, dim, keepdim) {
+  if (check_flag(keepdim, "keepdim")) return(results)
+  lapply(results, function(x) tch_clone(tch_squeeze(x, dim)))
+}
+
+#' @rdname tch_sort
+#' @export
+tch_kthvalue <- function(input, k, dim = -1, keepdim = FALSE) {
+  without_dim(.Call(C_sort, input, dim, FALSE, c(check_whole(k, "k", 1) - 1, 1)), dim, keepdim)
+}
+
+size_along <- function(input, dim) {
+  shape <- sized_shape(input)
+  size <- shape[check_dim(dim, length(shape))]
+  if (size == 0) abort("shape", "`input` has no values along `dim`.")
+  size
+}
+
+#' @rdname tch_sort
+#' @export
+tch_median <- function(input, dim = NULL, keepdim = FALSE) {
+  input <- as_tensor(input)
+  if (is.null(dim)) {
+    return(if (length(input) > 0) tch_median(tch_flatten(input), 1)$values else tch_mean(input))
+  }
+  indices <- tch_kthvalue(input, (size_along(input, dim) + 1) %/% 2, dim, TRUE)$indices
+  missing <- tch_max(tch_isnan(input), dim, TRUE)
+  indices <- tch_where(missing$values, missing$indices, indices)
+  without_dim(list(values = tch_gather(input, dim, indices), indices = indices), dim, keepdim)
+}
+
+# The values at fractional 1-based ranks, along the last dimension of a sorted float tensor.
+at_ranks <- function(sorted, ranks) {
+  below <- tch_index_select(sorted, -1, floor(ranks))
+  above <- tch_index_select(sorted, -1, ceiling(ranks))
+  weight <- ranks - floor(ranks)
+  # Equal values, infinite ones too, need no arithmetic.
+  tch_where(tch_eq(below, above) & weight == 0 | tch_isinf(below) & tch_eq(below, above), below, {
+    tch_add(tch_mul(below, 1 - weight), tch_mul(above, weight))
+  })
+}
+
+check_probabilities <- function(q, arg) {
+  values <- as.double(as_index(q, arg))
+  if (!isTRUE(all(values >= 0 & values <= 1))) abort("value", "`", arg, "` must be from 0 to 1.")
+  values
+}
+
+as_float <- function(x) if (is_float(x)) x else cast(x, tch_get_default_dtype())
+
+#' @rdname tch_sort
+#' @export
+tch_quantile <- function(input, q, dim = NULL, keepdim = FALSE, interpolation = "linear") {
+  shape <- input_shape(input <- as_float(as_tensor(input)))
+  reduced <- if (is.null(dim)) seq_along(shape) else check_dim(dim, length(shape))
+  rows <- if (is.null(dim)) tch_flatten(input) else tch_movedim(tch_clone(input), dim, -1)
+  ranks <- check_probabilities(q, "q") * (size_along(rows, -1) - 1)
+  ways <- list(
+    linear = identity, lower = floor, higher = ceiling, nearest = round,
+    midpoint = function(ranks) (floor(ranks) + ceiling(ranks)) / 2
+  )
+  ranks <- ways[[check_choice(interpolation, names(ways), "interpolation")]](ranks)
+  sorted <- tch_sort(rows)$values
+  last <- tch_narrow(sorted, -1, -1, 1)
+  result <- tch_movedim(tch_where(tch_isnan(last), last, at_ranks(sorted, ranks + 1)), -1, 1)
+  is_single <- if (is_tensor(q)) ndim_of(q) == 0 else length(q) == 1
+  size <- if (check_flag(keepdim, "keepdim")) replace(shape, reduced, 1) else shape[-reduced]
+  reshaped(result, c(if (!is_single) length(ranks), size))
+}
+
+#' @rdname tch_sort
+#' @export
+tch_searchsorted <- function(sorted_sequence, input, right = FALSE) {
+  .Call(C_search, sorted_sequence, input, right)
+}
+
+#' Distinct values, and counts of labels
+#'
+#' `tch_unique()` gives the distinct values, or slices along `dim`, in ascending order. Each `NaN`
+#' is distinct. `unique()` keeps the order of appearance instead. `tch_bincount()` counts the labels
+#' from 1 to the largest.
+#'
+#' @inheritParams tch_sort
+#' @param return_inverse Whether to give, for each element, its position among the distinct ones.
+#' @param return_counts Whether to give how often each occurs.
+#' @param weights What each label counts for.
+#' @param minlength The least number of slots.
+#' @return A tensor; or a list of `output` and whichever of `inverse_indices` and `counts` were
+#'   asked for.
+#' @examples
+#' tch_unique(tensor(c(3L, 1L, 3L)), return_counts = TRUE)
+#' tch_bincount(iris$Species)
+#' @export
+tch_unique <- function(input, sorted = TRUE, return_inverse = FALSE, return_counts = FALSE,
+                       dim = NULL) {
+  check_flag(sorted, "sorted")
+  slices <- if (is.null(dim)) tch_flatten(input) else tch_movedim(tch_clone(input), dim, 1)
+  shape <- sized_shape(slices)
+  rows <- reshaped(slices, c(shape[1], prod(shape[-1])))
+  order <- tch_arange(1, shape[1] + 1)
+  for (column in rev(tch_unbind(rows, 2))) {
+    order <- tch_gather(order, 1, tch_argsort(tch_gather(column, 1, order)))
+  }
+  rows <- tch_index_select(rows, 1, order)
+  is_new <- tch_any(tch_ne(rows, tch_roll(rows, 1, 1)), 2)
+  is_new[seq_len(min(shape[1], 1))] <- TRUE
+  groups <- tch_cumsum(is_new, 1)
+  results <- list(output = tch_index_select(
+    if (is.null(dim)) slices else input, dim %||% 1, tch_masked_select(order, is_new)
+  ))
+  if (check_flag(return_inverse, "return_inverse")) {
+    inverse <- tch_scatter(groups, 1, order, groups)
+    results$inverse_indices <- if (is.null(dim)) reshaped(inverse, input_shape(input)) else inverse
+  }
+  if (check_flag(return_counts, "return_counts")) results$counts <- tch_bincount(groups)
+  if (length(results) == 1) results$output else results
+}
+
+#' @rdname tch_unique
+#' @export
+tch_bincount <- function(input, weights = NULL, minlength = 0) {
+  labels <- check_ndim(as_index(input, "input"), 1, "input")
+  slots <- max(largest_label(labels), nlevels(input), check_whole(minlength, "minlength", 0))
+  if (is.null(weights)) return(tch_index_add(tch_zeros(slots, dtype = "int64"), 1, labels, 1L))
+  totals <- tch_index_add(tch_zeros(slots, dtype = "float64"), 1, labels, weights)
+  if (is_tensor(weights) && is_float(weights)) cast(totals, dtype_of(weights)) else totals
+}
+
+#' Running sums and products
+#'
+#' Floats accumulate in float64, and integers give int64.
+#'
+#' @inheritParams tch_softmax
+#' @param dtype If not `NULL`, `input` is converted to this, and so is the result.
+#' @return A tensor with the shape of `input`.
+#' @examples
+#' tch_cumsum(tensor(rbind(1:3, 4:6)), dim = 2)
+#' @export
+tch_cumsum <- function(input, dim, dtype = NULL) scanned("cumsum", input, dim, dtype)
+
+#' @rdname tch_cumsum
+#' @export
+tch_cumprod <- function(input, dim, dtype = NULL) scanned("cumprod", input, dim, dtype)
+
+scanned <- function(kind, input, dim, dtype) {
+  if (is.null(dtype)) return(.Call(C_scan, kind, input, dim))
+  cast(.Call(C_scan, kind, cast(input, dtype), dim), dtype)
+}

@@ -1,0 +1,77 @@
+#' Distances, covariances and correlations
+#'
+#' `tch_cdist()` gives the distance from each row of `x1` to each row of `x2`. Euclidean distances
+#' come from a matrix product, and those that it would give inaccurately are computed again, so that
+#' a point is at exactly 0 from itself.
+#'
+#' In `tch_cov()` and `tch_corrcoef()` each **row** is a variable, as in PyTorch. For R's layout,
+#' pass `t(x)`.
+#'
+#' @param x1,x2 Matrices, or stacks of them, with the same number of columns.
+#' @param p The order of the norm, from 0 to `Inf`.
+#' @param input A matrix or a vector.
+#' @param correction The sum of products is divided by the count minus this.
+#' @param fweights,aweights How often each observation occurs, and its importance.
+#' @return A tensor.
+#' @examples
+#' x <- tensor(iris[1:3, 1:4])
+#' tch_cdist(x, x)
+#' tch_corrcoef(t(tensor(iris[1:4])))
+#' @export
+tch_cdist <- function(x1, x2, p = 2) {
+  points <- lapply(as_operands(list(x1, x2), "x1` and `x2"), as_float)
+  sizes <- Map(matrix_size, points, c("x1", "x2"))
+  if (sizes[[1]][2] != sizes[[2]][2]) {
+    abort("shape", "`x1` has ", sizes[[1]][2], " columns and `x2` has ", sizes[[2]][2], ".")
+  }
+  batch <- broadcast_shape(lapply(points, function(x) utils::head(shape_of(x), -2)))
+  dtype <- promoted_dtype(points)
+  points <- Map(function(x, size) tch_expand(cast(x, dtype), c(batch, size)), points, sizes)
+  if (check_tolerance(p, "p") == 2 || sizes[[1]][2] == 0) {
+    return(.Call(C_distances, points[[1]], points[[2]]))
+  }
+  # A few million differences at a time.
+  rows <- max(2^22 %/% max(length(points[[2]]), 1), 1)
+  tch_cat(dim = -2, lapply(tch_split(points[[1]], rows, -2), function(part) {
+    tch_norm(tch_sub(tch_unsqueeze(part, -2), tch_unsqueeze(points[[2]], -3)), p, -1)
+  }))
+}
+
+check_weights <- function(weights, count, arg) {
+  if (is.null(weights)) return(tch_ones(count, dtype = "float64"))
+  weights <- check_ndim(cast(weights, "float64"), 1, arg)
+  if (length(weights) != count || !all(weights >= 0)) {
+    abort("value", "`", arg, "` must hold ", count_text(count), " weights, none negative.")
+  }
+  weights
+}
+
+# In float64, and with two dimensions.
+covariance <- function(input, correction = 1, fweights = NULL, aweights = NULL) {
+  x <- cast(input, "float64")
+  x <- if (ndim_of(x) < 2) reshaped(x, c(1, length(x))) else check_ndim(x, 2, "input")
+  importance <- check_weights(aweights, ncol(x), "aweights")
+  weights <- check_weights(fweights, ncol(x), "fweights") * importance
+  total <- tch_sum(weights)
+  centred <- x - tch_sum(tch_mul(x, weights), 2, keepdim = TRUE) / total
+  freedom <- total - check_number(correction, "correction") * tch_sum(weights * importance) / total
+  tch_matmul(tch_mul(centred, weights), t(centred)) / tch_clamp(freedom, min = 0)
+}
+
+like_input <- function(result, input) {
+  cast(tch_squeeze(result), dtype_of(as_float(as_tensor(input))))
+}
+
+#' @rdname tch_cdist
+#' @export
+tch_cov <- function(input, correction = 1, fweights = NULL, aweights = NULL) {
+  like_input(covariance(input, correction, fweights, aweights), input)
+}
+
+#' @rdname tch_cdist
+#' @export
+tch_corrcoef <- function(input) {
+  products <- covariance(input)
+  spread <- sqrt(tch_diag(products))
+  like_input(tch_clamp(products / tch_outer(spread, spread), -1, 1), input)
+}

@@ -1,0 +1,76 @@
+#' Index a tensor as an R array
+#'
+#' `[`, `[<-`, `[[` and `[[<-` take what they take on arrays: positive, negative, zero, empty and
+#' logical subscripts, one column-major subscript, or a matrix of coordinates. Any of them may be a
+#' tensor. A single selected element is a 0-d tensor, unless `drop = FALSE`.
+#'
+#' A result never aliases `x`. `x[i] <- value` changes the variable `x` alone: other variables, its
+#' views, and the tensor that it views keep their values. It costs only the elements written, unless
+#' one of those others exists, and then it copies `x` once.
+#'
+#' Where base R would give `NA`, grow the array or change its type, a tensor gives an error: for a
+#' subscript that is `NA`, out of range or a name, and for a value that the dtype cannot hold.
+#' Floats are rounded to the dtype.
+#'
+#' @param x A tensor.
+#' @param ... Subscripts.
+#' @param drop Whether dimensions of size 1 are dropped.
+#' @param value A tensor or R value, which is recycled.
+#' @return A tensor.
+#' @examples
+#' x <- tensor(matrix(1:6, 2))
+#' x[, -1]
+#' x[x > 4] <- 0
+#' x[cbind(1:2, 2:3)]
+#' @name ctensor-indexing
+NULL
+
+# An empty subscript becomes a symbol.
+subscripts_of <- function(...) {
+  subscripts <- vector("list", ...length())
+  for (k in seq_along(subscripts)) {
+    is_empty <- switch(min(k, 3), missing(..1), missing(..2), {
+      eval(call("missing", as.name(paste0("..", k))))
+    })
+    subscripts[k] <- list(if (is_empty) quote(empty) else ...elt(k))
+  }
+  subscripts
+}
+
+#' @rdname ctensor-indexing
+#' @export
+`[.ctensor` <- function(x, ..., drop = TRUE) .Call(C_subset, x, subscripts_of(...), drop)
+
+#' @rdname ctensor-indexing
+#' @export
+`[<-.ctensor` <- function(x, ..., value) {
+  .Call(C_subassign, x, subscripts_of(...), value, identical(substitute(x), quote(`*tmp*`)))
+}
+
+# As in base R, TRUE counts as 1, and a negative number can only choose the other of two elements.
+single_subscripts <- function(x, ...) {
+  subscripts <- subscripts_of(...)
+  sizes <- if (length(subscripts) == 1) length(x) else shape_of(x)
+  is_single <- length(subscripts) > 0
+  for (k in seq_along(subscripts)) {
+    subscript <- subscripts[[k]]
+    if (is.character(subscript)) abort("index", "A tensor has no names to index by. Use positions.")
+    is_single <- is_single && !is.symbol(subscript) && length(subscript) == 1
+    if (!is_single) break
+    position <- subscripts[[k]] <- trunc(as.double(.Call(C_index, subscript, "subscript")))
+    is_single <- !isTRUE(position == 0 || position < 0 && (sizes[k] != 2 || position < -2))
+  }
+  if (!is_single) abort("index", "`[[` needs subscripts that choose one element. Use `[`.")
+  subscripts
+}
+
+#' @rdname ctensor-indexing
+#' @export
+`[[.ctensor` <- function(x, ...) .Call(C_subset, x, single_subscripts(x, ...), TRUE)
+
+#' @rdname ctensor-indexing
+#' @export
+`[[<-.ctensor` <- function(x, ..., value) {
+  if (length(value) != 1) abort("shape", "`value` must be one number, not ", describe(value), ".")
+  .Call(C_subassign, x, single_subscripts(x, ...), value, identical(substitute(x), quote(`*tmp*`)))
+}

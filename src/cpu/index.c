@@ -1,0 +1,144 @@
+// Indexed reads and writes. An access is walked in runs along its fastest dimension.
+#include <string.h>
+
+#include "cpu/cache.h"
+#include "cpu/cpu.h"
+#include "cpu/kernels.h"
+#include "cpu/parallel.h"
+#include "cpu/walk.h"
+
+// The arrays of the walk. VALUES is what is read into, or written from.
+enum { VALUES, FRAME, OFFSETS, ARRAYS };
+// Indexed memory is asked for this many rows, or four times as many single elements, ahead.
+enum { AHEAD = 8 };
+
+typedef enum { TAKE, PUT, ADD } action;
+
+typedef struct {
+  ct_walk walk;
+  char *values, *frame;
+  const int64_t *offsets;
+  int64_t step, numel;
+  ct_dtype dtype;
+} index_job;
+
+// `size` and `way` are constants wherever this is inlined. `dtype` matters to ADD alone.
+CT_INLINE void move(action way, size_t size, ct_dtype dtype, char *element, char *value) {
+  if (way != ADD)
+    memcpy(way == TAKE ? value : element, way == TAKE ? element : value, size);
+  else if (size == 8 && dtype == CT_FLOAT64)
+    *(double *)element += *(double *)value;
+  else if (size == 8)
+    *(uint64_t *)element += *(uint64_t *)value;
+  else if (size == 4 && dtype == CT_FLOAT32)
+    *(float *)element += *(float *)value;
+  else if (size == 4)
+    *(uint32_t *)element += *(uint32_t *)value;
+  else if (size == 2 && dtype == CT_FLOAT16)
+    *(uint16_t *)element = ct_float_to_half(ct_half_to_float(*(uint16_t *)element) +
+                                            ct_half_to_float(*(uint16_t *)value));
+  else if (size == 2)
+    *(uint16_t *)element += *(uint16_t *)value;
+  else
+    *element = (char)(dtype == CT_BOOL ? *element | *value : *element + *value);
+}
+
+CT_INLINE void move_run(action way, int64_t size, const index_job *job, const int64_t *at,
+                        int64_t count) {
+  char *values = job->values + at[VALUES] * size, *frame = job->frame + at[FRAME] * size;
+  const int64_t *offsets = job->offsets + at[OFFSETS], step = job->step * size;
+  const int64_t by_value = job->walk.strides[VALUES][0] * size;
+  const int64_t by_frame = job->walk.strides[FRAME][0] * size;
+  const int64_t by_offset = job->walk.strides[OFFSETS][0];
+  const ct_dtype dtype = job->dtype;
+  if (way != ADD && by_offset == 0 && by_frame == size && by_value == size) {
+    if (way == TAKE && job->numel * size >= CT_STREAM_FROM)
+      ct_stream(values, frame + *offsets * step, (size_t)(count * size));
+    else
+      move(way, (size_t)(count * size), dtype, frame + *offsets * step, values);
+    return;
+  }
+  for (int64_t i = 0; i < count; i++) {
+    if (by_offset != 0 && i + 4 * AHEAD < count)
+      ct_prefetch(frame, i * by_frame + offsets[(i + 4 * AHEAD) * by_offset] * step, 1);
+    move(way, (size_t)size, dtype, frame + i * by_frame + offsets[i * by_offset] * step,
+         values + i * by_value);
+  }
+}
+
+CT_INLINE void move_range(action way, int64_t size, const index_job *job, int64_t begin,
+                          int64_t end) {
+  const ct_walk *walk = &job->walk;
+  bool has_rows = walk->ndim > 1 && walk->strides[OFFSETS][0] == 0 && walk->strides[FRAME][0] == 1;
+  ct_cursor cursor;
+  ct_walk_seek(walk, begin, &cursor);
+  while (begin < end) {
+    int64_t at[ARRAYS], count = ct_min(end - begin, walk->size[0] - cursor.index[0]);
+    for (int array = 0; array < ARRAYS; array++)
+      at[array] = ct_walk_offset(walk, array, &cursor);
+    if (has_rows && cursor.index[1] + AHEAD < walk->size[1]) {
+      int64_t later = job->offsets[at[OFFSETS] + AHEAD * walk->strides[OFFSETS][1]];
+      ct_prefetch(job->frame, (at[FRAME] + later * job->step) * size, ct_min(count * size, 512));
+    }
+    move_run(way, size, job, at, count);
+    begin += count;
+    cursor.index[0] = 0;
+    for (int d = 1; d < walk->ndim && ++cursor.index[d] == walk->size[d]; d++)
+      cursor.index[d] = 0;
+  }
+}
+
+CT_INLINE void move_sized(action way, const index_job *job, int64_t begin, int64_t end) {
+  switch (ct_dtype_size(job->dtype)) {
+  case 1: move_range(way, 1, job, begin, end); break;
+  case 2: move_range(way, 2, job, begin, end); break;
+  case 4: move_range(way, 4, job, begin, end); break;
+  default: move_range(way, 8, job, begin, end); break;
+  }
+}
+
+static void take_blocks(const void *data, int64_t begin, int64_t end, int thread) {
+  (void)thread;
+  const index_job *job = data;
+  move_sized(TAKE, job, begin * CT_BLOCK, ct_min(end * CT_BLOCK, job->numel));
+  ct_stream_end();
+}
+
+static void plan(index_job *job, const ct_access *access, const ct_tensor *values) {
+  const int64_t *strides[] = {values->strides, access->frame->strides, access->offsets->strides};
+  ct_walk_init(&job->walk, &values->shape, access->order, ARRAYS, strides);
+  job->values = ct_data(values);
+  job->frame = ct_data(access->frame);
+  job->offsets = ct_data(access->offsets);
+  job->step = access->step;
+  job->numel = ct_numel(values);
+  job->dtype = values->dtype;
+}
+
+bool ct_cpu_take(const ct_access *access, ct_tensor *out) {
+  index_job job;
+  plan(&job, access, out);
+  return ct_parallel(ct_work_of(ct_ceil_div(job.numel, CT_BLOCK), 2 * CT_BLOCK), take_blocks, &job);
+}
+
+// On one thread, since two positions may be one element.
+bool ct_cpu_put(const ct_access *access, const ct_tensor *values, bool accumulate) {
+  index_job job;
+  plan(&job, access, values);
+  if (accumulate)
+    move_sized(ADD, &job, 0, job.numel);
+  else
+    move_sized(PUT, &job, 0, job.numel);
+  return true;
+}
+
+// Every position is written and only a true one is kept, so nothing depends on a branch.
+bool ct_cpu_nonzero(const ct_tensor *mask, ct_tensor *out) {
+  const uint8_t *truths = ct_data(mask);
+  int64_t *positions = ct_data(out);
+  for (int64_t i = 0, found = 0, count = ct_numel(out); found < count; i++) {
+    positions[found] = i;
+    found += truths[i];
+  }
+  return true;
+}

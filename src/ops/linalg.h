@@ -1,0 +1,28 @@
+// Decompositions and solves of stacks of matrices, computed in float64. Results have the promoted
+// float dtype. A value that is not finite, among those that are read, is an error.
+#ifndef CT_LINALG_H
+#define CT_LINALG_H
+
+#include "core/tensor.h"
+
+// `b` is a stack of matrices, and batches broadcast. A reciprocal condition number below
+// `tolerance` counts as singular.
+ct_tensor *ct_solve(ct_tensor *a, ct_tensor *b, double tolerance);
+ct_tensor *ct_solve_triangular(ct_tensor *a, ct_tensor *b, bool upper, bool unit);
+// Reads that triangle of `a`.
+ct_tensor *ct_cholesky(ct_tensor *a, bool upper);
+
+// These give several results, in the order listed.
+
+// The determinant, its sign, and the logarithm of its absolute value.
+bool ct_determinant(ct_tensor *a, ct_tensor *results[3]);
+// Q and R.
+bool ct_qr(ct_tensor *a, bool complete, ct_tensor *results[2]);
+// U, the singular values, and the transpose of V.
+bool ct_svd(ct_tensor *a, bool full, ct_tensor *results[3]);
+// The eigenvalues, ascending, and the eigenvectors.
+bool ct_eigh(ct_tensor *a, bool upper, ct_tensor *results[2]);
+// The pseudoinverse, the singular values, and the rank: how many are above both tolerances.
+bool ct_pinv(ct_tensor *a, double absolute, double relative, ct_tensor *results[3]);
+
+#endif

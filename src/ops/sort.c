@@ -1,0 +1,54 @@
+#include "ops/sort.h"
+
+#include "ops/cast.h"
+#include "ops/copy.h"
+#include "ops/layout.h"
+
+ct_tensor *ct_argsort(ct_tensor *x, int dim, bool descending) {
+  if (!x)
+    return NULL;
+  int last = x->shape.ndim - 1;
+  ct_tensor *rows =
+      ct_dense(ct_transpose(x, dim, last), ct_dtypes[x->dtype].compute, ct_row_major());
+  ct_tensor *out = rows ? ct_empty(ct_device_of(x), CT_INT64, &rows->shape, ct_row_major()) : NULL;
+  if (!out || (ct_numel(out) > 0 && !ct_device_of(x)->argsort(rows, descending, out)))
+    return NULL;
+  return ct_transpose(out, dim, last);
+}
+
+ct_tensor *ct_search(ct_tensor *sorted, ct_tensor *values, bool right) {
+  if (!sorted || !values)
+    return NULL;
+  ct_shape rows = sorted->shape, wanted = values->shape;
+  rows.ndim--;
+  wanted.ndim--;
+  if (rows.ndim < 0 || (rows.ndim > 0 && !ct_shape_equal(&rows, &wanted)))
+    return CT_FAIL_NULL(CT_ERROR_SHAPE,
+                        "`sorted_sequence` must be a vector, or differ from `input` only in its "
+                        "last size. They have shapes %s and %s.",
+                        ct_shape_text(&sorted->shape).text, ct_shape_text(&values->shape).text);
+  ct_dtype dtype = ct_is_float(ct_promote(sorted->dtype, values->dtype)) ? CT_FLOAT64 : CT_INT64;
+  sorted = ct_dense(sorted, dtype, ct_row_major());
+  values = ct_dense(values, dtype, ct_row_major());
+  if (!sorted || !values)
+    return NULL;
+  const ct_device *device = ct_device_of(sorted);
+  ct_tensor *out = ct_empty(device, CT_INT64, &values->shape, ct_row_major());
+  return out && (ct_numel(out) == 0 || device->search(sorted, values, right, out)) ? out : NULL;
+}
+
+ct_tensor *ct_scan(ct_reduce_kind kind, ct_tensor *x, int dim) {
+  if (!x)
+    return NULL;
+  ct_dtype compute = ct_is_float(x->dtype) ? ct_dtypes[x->dtype].compute : CT_INT64;
+  ct_order order = ct_order_like(x);
+  ct_tensor *values = ct_dense(x, compute, order);
+  ct_tensor *out = values ? ct_empty(ct_device_of(x), compute, &x->shape, order) : NULL;
+  if (!out)
+    return NULL;
+  int64_t length = x->shape.ndim > 0 ? x->shape.size[dim] : 1;
+  if (ct_numel(out) > 0 &&
+      !ct_device_of(x)->scan(values, length, length > 1 ? out->strides[dim] : 1, kind, out))
+    return NULL;
+  return ct_is_float(x->dtype) || kind >= CT_REDUCE_MAX ? ct_cast(out, x->dtype) : out;
+}

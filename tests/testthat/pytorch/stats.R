@@ -1,0 +1,7 @@
+each(a = c(x, y, cube, none), each(order = c(2, 1, 0, 3, Inf), tch_cdist(a, y, p = order)))
+tch_cdist(d, squares)
+tch_cdist(x, none)
+each(f = c(tch_cov, tch_corrcoef), each(a = c(x, d, v, i, gaps, none), f(a)))
+tch_cov(x, correction = 0)
+tch_cov(x, fweights = picks)
+tch_cov(x, fweights = picks, aweights = tch_abs(v))

@@ -1,0 +1,28 @@
+test_that("much-used base functions are right on a tensor, or fail", {
+  withr::local_pdf(NULL)
+  local_default_dtype("float64")
+  arrays <- list(
+    x = c(3, 1.5, 4, 1.5, 5, 9), y = c(2, 7, 1, 8, 3, 8), m = matrix(c(1, 4, 2, 8, 5, 7), 3),
+    s = matrix(c(2, 1, 1, 3), 2), b = c(TRUE, FALSE, TRUE, TRUE, FALSE, FALSE),
+    k = c(2L, 1L, 2L, 3L, 3L, 1L)
+  )
+  g <- rep(1:2, 3)
+  arrays_in <- function(x) if (is.list(x)) lapply(x, arrays_in) else plain(x)
+  calls <- parse(test_path("fixtures", "base-calls.txt"))
+  expect_gt(length(calls), 200)
+  for (code in calls) {
+    run <- function(inputs) withr::with_seed(1, suppressWarnings(arrays_in(eval(code, inputs))))
+    expected <- run(arrays)
+    found <- tryCatch(run(lapply(arrays, tensor)), error = function(error) expected)
+    is_right <- isTRUE(all.equal(expected, found, check.attributes = FALSE)) &&
+      identical(dim(expected), dim(found))
+    expect(is_right, paste(deparse1(code), "gave", deparse1(found)))
+  }
+})
+
+test_that("base functions that would misread a tensor are refused by name", {
+  x <- tensor(c(3, 1))
+  expect_fails(pmin(x, rev(x)), "unsupported", "tch_minimum")
+  expect_fails(sprintf("%f", x), "unsupported", "as.vector")
+  expect_identical(sprintf("%.1f and %s", sum(x), as.character(x)), c("4.0 and 3", "4.0 and 1"))
+})

@@ -1,0 +1,34 @@
+test_that("gathers and scatters give what PyTorch gives", {
+  expect_pytorch("index")
+})
+
+test_that("large gathers agree with base R in either memory order", {
+  set.seed(18)
+  values <- random_array(c(3000, 40))
+  rows <- sample(3000, 5000, TRUE)
+  for (x in list(f64(values), f64(values)$contiguous())) {
+    expect_values(x$index_select(1, rows), values[rows, ])
+    sums <- tch_zeros(7, 40, dtype = "float64")$index_add(1, rows %% 7 + 1, x[rows, ])
+    expect_near(sums, unname(rowsum(values[rows, ], rows %% 7)))
+  }
+})
+
+test_that("a wrong position is an error that leaves the tensor as it was", {
+  x <- tensor(1:3)
+  for (position in list(0, 4, -1, 1.5, NA_real_, NA_integer_, 2^40)) {
+    expect_fails(x$index_select(1, c(1L, position)), "index")
+    expect_fails(x$scatter_(1, c(1L, position), 0L), "index")
+  }
+  expect_fails(x$index_put_(list(1), 0.5), "value")
+  expect_fails(x$gather(1, tensor(1, "uint8")), "dtype", "long")
+  expect_fails(x$masked_fill_(tensor(1, "uint8"), 0), "dtype", "bool")
+  expect_fails(tch_ones(2, 2)$gather(1, matrix(1, 1, 3)), "shape")
+  expect_fails(tch_one_hot(0:1), "index")
+  expect_values(x, 1:3)
+})
+
+test_that("labels may be a factor", {
+  labels <- factor(c("b", "a"), c("a", "b", "c"))
+  expect_values(tch_one_hot(labels), rbind(c(0, 1, 0), c(1, 0, 0)))
+  expect_values(tch_bincount(labels), c(1, 1, 0))
+})

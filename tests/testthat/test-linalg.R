@@ -1,0 +1,47 @@
+test_that("linear algebra gives what PyTorch gives", {
+  expect_pytorch("linalg")
+})
+
+test_that("factors multiply back to the matrix", {
+  set.seed(21)
+  for (shape in list(c(70, 40), c(40, 70), c(2, 1, 5, 5), c(1, 1), c(3, 0))) {
+    values <- random_array(shape)
+    a <- random_layout(values)
+    for (full in c(TRUE, FALSE)) {
+      qr <- tch_qr(a, if (full) "complete" else "reduced")
+      expect_near(tch_matmul(qr$Q, qr$R), values)
+      svd <- tch_svd(a, full)
+      rank <- svd$S$size(-1)
+      scaled <- tch_mul(svd$U$narrow(-1, 1, rank), svd$S$unsqueeze(-2))
+      expect_near(tch_matmul(scaled, svd$Vh$narrow(-2, 1, rank)), values)
+      expect_true(tch_allclose(tch_matmul(swap_last(svd$U), svd$U), tch_eye(svd$U$size(-1))))
+    }
+  }
+})
+
+test_that("least squares agrees with lm() on a badly conditioned design", {
+  fit <- lm(Employed ~ ., longley)
+  found <- tch_lstsq(f64(model.matrix(fit)), longley$Employed)
+  expect_near(found$solution, unname(coef(fit)), 1e-9)
+  expect_near(found$residuals, deviance(fit), 1e-9)
+})
+
+test_that("a singular or non-finite matrix is a clear error", {
+  singular <- tensor(matrix(1:9, 3))
+  expect_fails(tch_inverse(singular), "value", "singular")
+  expect_fails(tch_solve(tch_stack(list(tch_eye(3), singular)), 1:3), "value", "Matrix 2 of")
+  expect_fails(tch_cholesky(-tch_eye(2)), "value", "not positive definite")
+  expect_fails(tch_solve_triangular(tch_zeros(2, 2), tch_eye(2), TRUE), "value", "singular")
+  expect_identical(as.double(tch_slogdet(tch_zeros(2, 2))$logabsdet), -Inf)
+  for (value in c(NA, NaN, Inf)) {
+    bad <- tensor(rbind(c(1, 0), c(value, 1)))
+    for (f in c(tch_inverse, tch_det, tch_cholesky, tch_qr, tch_svd, tch_eigh, tch_pinv)) {
+      expect_fails(f(bad), "value", "\\[2, 1\\].*finite")
+    }
+    expect_fails(tch_solve(tch_eye(2), bad), "value", "finite")
+    expect_fails(tch_lstsq(tch_eye(2), bad), "value", "finite")
+    expect_values(tch_cholesky(bad, upper = TRUE), diag(2))
+  }
+  expect_fails(tch_det(tch_ones(2, 3)), "shape", "square")
+  expect_fails(tch_solve(tch_eye(2), tch_ones(3, 1)), "shape", "rows")
+})
