@@ -19,11 +19,14 @@
 #' * Order: [tch_sort()], [tch_unique()], [tch_cumsum()].
 #' * Linear algebra: [tch_matmul()], [tch_einsum()], [tch_solve()], [tch_decompositions],
 #'   [tch_cdist()].
+#' * Gradients: [tch_autograd], [tch_jacobian()], [tch_function()], [tch_gradcheck()],
+#'   [tch_objective()].
+#' * Training: [tch_layers], [tch_losses], [tch_optimizers].
 #' * Threads, memory and the default dtype: [tch_settings].
 #'
 #' @section Errors:
 #' Every error has the class `ctensor_error` and one of `ctensor_error_argument`, `_shape`,
-#' `_dtype`, `_value`, `_index`, `_device`, `_memory`, `_file` and `_unsupported`.
+#' `_dtype`, `_value`, `_index`, `_device`, `_memory`, `_file`, `_gradient` and `_unsupported`.
 #'
 #' @section Options:
 #' `ctensor.fuse`: by default, an elementwise operation on a large tensor is put off until its

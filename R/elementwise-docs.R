@@ -57,6 +57,7 @@ NULL
 #' @inheritParams tch_exponential
 #' @param eps If not `NULL`, `input` is first kept from `eps` to `1 - eps`.
 #' @param beta,threshold Where `beta * input` is above `threshold`, the result is `input`.
+#' @param negative_slope,alpha A number or a tensor.
 #' @param approximate `"none"`, or `"tanh"` for the usual approximation.
 #' @inherit tch_arithmetic return
 #' @examples

@@ -586,6 +586,32 @@ tch_relu_ <- function(input) {
 }
 
 #' @describeIn tch_activation
+#'   `input`, times the slope where it is negative.
+#' @export
+tch_leaky_relu <- function(input, negative_slope = 0.01) {
+  .External(C_apply, "leaky_relu", input = input, negative_slope = negative_slope)
+}
+
+#' @rdname tch_activation
+#' @export
+tch_leaky_relu_ <- function(input, negative_slope = 0.01) {
+  invisible(.External(C_apply, "leaky_relu_", input = input, negative_slope = negative_slope))
+}
+
+#' @describeIn tch_activation
+#'   `input` where it is positive, else `alpha * expm1(input)`.
+#' @export
+tch_elu <- function(input, alpha = 1) {
+  .External(C_apply, "elu", input = input, alpha = alpha)
+}
+
+#' @rdname tch_activation
+#' @export
+tch_elu_ <- function(input, alpha = 1) {
+  invisible(.External(C_apply, "elu_", input = input, alpha = alpha))
+}
+
+#' @describeIn tch_activation
 #'   `log(1 + exp(beta * input)) / beta`.
 #' @export
 tch_softplus <- function(input, beta = 1, threshold = 20) {

@@ -53,8 +53,8 @@ apply_round <- function(op, input, decimals) {
 
 apply_clamp <- function(op, input, min, max) {
   if (is.null(min) && is.null(max)) abort("argument", "Give `min`, `max` or both.")
-  if (is.null(max)) return(.External(C_apply, variant(op, "maximum"), input = input, min = min))
-  if (is.null(min)) return(.External(C_apply, variant(op, "minimum"), input = input, max = max))
+  if (is.null(max)) return(.External(C_apply, variant(op, "clamp_min"), input = input, min = min))
+  if (is.null(min)) return(.External(C_apply, variant(op, "clamp_max"), input = input, max = max))
   .External(C_apply, op, input = input, min = min, max = max)
 }
 

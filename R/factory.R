@@ -36,8 +36,7 @@ size_from <- function(..., size) {
 }
 
 filled <- function(size, value, dtype, layout, device, requires_grad, like = NULL) {
-  check_construction(layout, device, requires_grad)
-  .Call(C_full, size, value, dtype, like)
+  constructed(layout, device, requires_grad, .Call(C_full, size, value, dtype, like))
 }
 
 filled_like <- function(input, value, dtype, ...) {
@@ -79,8 +78,7 @@ tch_full <- function(size, fill_value, dtype = NULL, layout = NULL, device = NUL
 #' @rdname tch_factories
 #' @export
 tch_eye <- function(n, m = n, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
-  check_construction(layout, device, requires_grad)
-  .Call(C_eye, n, m, dtype)
+  constructed(layout, device, requires_grad, .Call(C_eye, n, m, dtype))
 }
 
 #' @rdname tch_factories
@@ -133,23 +131,23 @@ NULL
 #' @export
 tch_arange <- function(start, end, step = 1, dtype = NULL, layout = NULL, device = NULL,
                        requires_grad = FALSE) {
-  check_construction(layout, device, requires_grad)
-  if (missing(end)) return(.Call(C_arange, 0, start, step, dtype))
-  .Call(C_arange, if (missing(start)) 0 else start, end, step, dtype)
+  first <- if (missing(start) || missing(end)) 0 else start
+  last <- if (missing(end)) start else end
+  constructed(layout, device, requires_grad, .Call(C_arange, first, last, step, dtype))
 }
 
 #' @rdname tch_sequences
 #' @export
 tch_linspace <- function(start, end, steps = 100, dtype = NULL, layout = NULL, device = NULL,
                          requires_grad = FALSE) {
-  check_construction(layout, device, requires_grad)
-  .Call(C_linspace, start, end, steps, NULL, dtype)
+  constructed(layout, device, requires_grad, .Call(C_linspace, start, end, steps, NULL, dtype))
 }
 
 #' @rdname tch_sequences
 #' @export
 tch_logspace <- function(start, end, steps = 100, base = 10, dtype = NULL, layout = NULL,
                          device = NULL, requires_grad = FALSE) {
-  check_construction(layout, device, requires_grad)
-  .Call(C_linspace, start, end, steps, list(base), dtype)
+  constructed(layout, device, requires_grad, {
+    .Call(C_linspace, start, end, steps, list(base), dtype)
+  })
 }

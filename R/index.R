@@ -73,14 +73,14 @@ put <- function(input, where, values, accumulate) {
 #' @export
 tch_index_select <- function(input, dim, index) {
   where <- slices_of(input, dim, index)
-  .Call(C_take, input, where$indices, where$size)
+  .Call(C_take, input, where$indices, where$size, "`index`")
 }
 
 #' @rdname tch_indexing
 #' @export
 tch_gather <- function(input, dim, index) {
   where <- elements_of(input, dim, index)
-  .Call(C_take, input, where$indices, where$size)
+  .Call(C_take, input, where$indices, where$size, "`index`")
 }
 
 scatter <- function(input, dim, index, src, accumulate) {

@@ -74,7 +74,7 @@ tch_outer <- function(input, vec2) {
 tch_addmm <- function(input, mat1, mat2, beta = 1, alpha = 1) {
   product <- tch_matmul(check_ndim(mat1, 2, "mat1"), check_ndim(mat2, 2, "mat2"))
   beta <- factor_of(beta, "beta")
-  if (beta == 0) input <- tch_zeros_like(as_operands(list(product, input), "input")[[2]])
+  if (beta == 0) input <- tch_where(FALSE, as_operands(list(product, input), "input")[[2]], FALSE)
   if (!identical(alpha, 1)) product <- product * factor_of(alpha, "alpha")
   result <- tch_add(product, input, alpha = if (beta == 1) 1 else beta)
   if (!identical(shape_of(result), shape_of(product))) {

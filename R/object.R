@@ -6,7 +6,8 @@
 #'
 #' @section Fields:
 #' `$dtype`, `$shape`, `$ndim`, `$device`, `$layout`, `$requires_grad`, `$grad`, `$grad_fn` and
-#' `$is_leaf`. A logical tensor reports the dtype `"uint8"`.
+#' `$is_leaf`. A logical tensor reports the dtype `"uint8"`. `$grad_fn` is the name of the operation
+#' that made the tensor, or `NULL` for a leaf. Assigning `$requires_grad` or `$grad` acts in place.
 #'
 #' @section Other methods:
 #' * `$item()`: the one element, as an R value.
@@ -16,7 +17,7 @@
 #' * `$type()`: `"FloatTensor"` and so on. `$is_logical()`, `$is_floating_point()`.
 #' * `$to(dtype, device)`, `$float()`, `$double()`, `$half()`, `$int()`, `$long()`, `$cpu()`,
 #'   `$cuda()`: a copy. A float that an integer dtype cannot hold is an error, and an integer wraps.
-#' * `$contiguous()`: a copy in row-major memory. `$detach()`: a view of all elements.
+#' * `$contiguous()`: a copy in row-major memory.
 #'
 #' @param x,input A tensor.
 #' @param name The name of a field or method.
@@ -52,10 +53,10 @@ fields <- list(
   ndim = ndim_of,
   device = function(x) "cpu",
   layout = function(x) "strided",
-  requires_grad = function(x) FALSE,
-  grad = function(x) NULL,
-  grad_fn = function(x) NULL,
-  is_leaf = function(x) TRUE
+  requires_grad = function(x) .Call(C_requires_grad, x),
+  grad = function(x) .Call(C_get_grad, x),
+  grad_fn = function(x) .Call(C_grad_fn, x),
+  is_leaf = function(x) is.null(.Call(C_grad_fn, x))
 )
 
 method_item <- function(x) {
@@ -67,8 +68,8 @@ method_item <- function(x) {
 
 method_to <- function(x, dtype = NULL, device = NULL) {
   if (is_tensor(dtype)) dtype <- dtype_of(dtype)
-  if (is.null(device) && names_device(dtype)) return(tensor(x, device = dtype))
-  tensor(x, dtype, device = device)
+  if (is.null(device) && names_device(dtype)) return(method_to(x, device = dtype))
+  constructed(NULL, device, FALSE, cast(x, dtype))
 }
 
 method_size <- function(x, dim = NULL) along(shape_of(x), x, dim)
@@ -82,10 +83,9 @@ method_double <- function(x) cast(x, "float64")
 method_half <- function(x) cast(x, "float16")
 method_int <- function(x) cast(x, "int32")
 method_long <- function(x) cast(x, "int64")
-method_cpu <- function(x) tensor(x, device = "cpu")
-method_cuda <- function(x) tensor(x, device = "cuda")
+method_cpu <- function(x) method_to(x, device = "cpu")
+method_cuda <- function(x) method_to(x, device = "cuda")
 method_contiguous <- function(x) .Call(C_contiguous, x)
-method_detach <- function(x) reshaped(x, shape_of(x), "view")
 method_storage_offset <- function(x) .Call(C_storage_offset, x)
 
 method_is_contiguous <- function(x) {
@@ -97,7 +97,7 @@ method_is_contiguous <- function(x) {
 find_method <- function(name, package = topenv()) {
   method <- package[[paste0("tch_", name)]]
   if (is.null(method)) return(package[[paste0("method_", name)]])
-  takes_tensor <- c("input", "x", "x1", "a", "A", "condition", "sorted_sequence")
+  takes_tensor <- c("input", "x", "x1", "a", "A", "condition", "sorted_sequence", "query")
   if (isTRUE(names(formals(method))[1] %in% takes_tensor)) method
 }
 
@@ -140,14 +140,11 @@ bind_object <- function(method, x) {
 #' @rdname ctensor-object
 #' @export
 `$<-.ctensor` <- function(x, name, value) { # nolint: object_name_linter.
-  if (name == "requires_grad") {
-    check_construction(NULL, NULL, value)
-  } else if (name == "grad") {
-    check_construction(NULL, NULL, !is.null(value))
-  } else {
+  switch(name,
+    requires_grad = .Call(C_set_requires_grad, x, value),
+    grad = .Call(C_set_grad, x, value),
     abort("argument", "`$", name, "` cannot be assigned. Only `$requires_grad` and `$grad` can.")
-  }
-  x
+  )
 }
 
 #' @importFrom utils .DollarNames

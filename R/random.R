@@ -31,58 +31,57 @@ NULL
 #' @rdname tch_random
 #' @export
 tch_rand <- function(..., size, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
-  check_construction(layout, device, requires_grad)
-  .Call(C_rand, size_from(..., size = size), dtype, FALSE)
+  constructed(layout, device, requires_grad, {
+    .Call(C_rand, size_from(..., size = size), dtype, FALSE)
+  })
 }
 
 #' @rdname tch_random
 #' @export
 tch_randn <- function(..., size, dtype = NULL, layout = NULL, device = NULL,
                       requires_grad = FALSE) {
-  check_construction(layout, device, requires_grad)
-  .Call(C_rand, size_from(..., size = size), dtype, TRUE)
+  constructed(layout, device, requires_grad, {
+    .Call(C_rand, size_from(..., size = size), dtype, TRUE)
+  })
 }
 
 #' @rdname tch_random
 #' @export
 tch_randint <- function(low = 0, high, size, dtype = NULL, layout = NULL, device = NULL,
                         requires_grad = FALSE) {
-  check_construction(layout, device, requires_grad)
   if (missing(high) || missing(size)) {
     abort("argument", "`high` and `size` are both needed, as in `tch_randint(0, 10, c(2, 3))`.")
   }
-  .Call(C_randint, low, high, size, dtype)
+  constructed(layout, device, requires_grad, .Call(C_randint, low, high, size, dtype))
 }
 
 #' @rdname tch_random
 #' @export
 tch_randperm <- function(n, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
-  check_construction(layout, device, requires_grad)
-  .Call(C_randperm, n, dtype)
+  constructed(layout, device, requires_grad, .Call(C_randperm, n, dtype))
 }
 
 #' @rdname tch_random
 #' @export
 tch_bernoulli <- function(input, dtype = NULL, layout = NULL, device = NULL,
                           requires_grad = FALSE) {
-  check_construction(layout, device, requires_grad)
-  .Call(C_bernoulli, input, dtype)
+  constructed(layout, device, requires_grad, .Call(C_bernoulli, input, dtype))
 }
 
 #' @rdname tch_random
 #' @export
 tch_normal <- function(mean = 0, std = 1, size = NULL, dtype = NULL, layout = NULL, device = NULL,
                        requires_grad = FALSE) {
-  check_construction(layout, device, requires_grad)
-  .Call(C_normal, mean, std, size, dtype)
+  constructed(layout, device, requires_grad, .Call(C_normal, mean, std, size, dtype))
 }
 
 #' @rdname tch_random
 #' @export
 tch_multinomial <- function(input, num_samples, replacement = FALSE, dtype = NULL, layout = NULL,
                             device = NULL, requires_grad = FALSE) {
-  check_construction(layout, device, requires_grad)
-  .Call(C_multinomial, input, num_samples, replacement, dtype)
+  constructed(layout, device, requires_grad, {
+    .Call(C_multinomial, input, num_samples, replacement, dtype)
+  })
 }
 
 draw_like <- function(draw, input, dtype, layout, device, requires_grad, ...) {

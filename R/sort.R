@@ -79,14 +79,13 @@ at_ranks <- function(sorted, ranks) {
   below <- tch_index_select(sorted, -1, floor(ranks))
   above <- tch_index_select(sorted, -1, ceiling(ranks))
   weight <- ranks - floor(ranks)
-  # Equal values, infinite ones too, need no arithmetic.
-  tch_where(tch_eq(below, above) & weight == 0 | tch_isinf(below) & tch_eq(below, above), below, {
-    tch_add(tch_mul(below, 1 - weight), tch_mul(above, weight))
-  })
+  # Between an infinity and anything else lies their sum.
+  is_finite <- tch_isfinite(below) & tch_isfinite(above)
+  tch_where(is_finite, tch_lerp(below, above, weight), below + above)
 }
 
 check_probabilities <- function(q, arg) {
-  values <- as.double(as_index(q, arg))
+  values <- as.double(as_index(refuse_tracked(q, arg), arg))
   if (!isTRUE(all(values >= 0 & values <= 1))) abort("value", "`", arg, "` must be from 0 to 1.")
   values
 }
@@ -126,6 +125,7 @@ tch_searchsorted <- function(sorted_sequence, input, right = FALSE) {
 #' from 1 to the largest.
 #'
 #' @inheritParams tch_sort
+#' @param sorted The result is sorted whatever this is.
 #' @param return_inverse Whether to give, for each element, its position among the distinct ones.
 #' @param return_counts Whether to give how often each occurs.
 #' @param weights What each label counts for.

@@ -52,7 +52,7 @@ summarise_extreme <- function(generic, values, na_rm) {
   if (!is_float(result) || !is.na(result)) return(result)
   # In base R, NA wins over NaN.
   has_na <- vapply(values, function(x) any(.External(C_apply, "r_isna", x)), NA)
-  tch_full_like(result, if (any(has_na)) NA else NaN)
+  tch_where(FALSE, result, if (any(has_na)) NA_real_ else NaN)
 }
 
 summarise_range <- function(values, na_rm, finite) {
@@ -101,8 +101,11 @@ mean.ctensor <- function(x, trim = 0, na.rm = FALSE, ...) { # nolint: object_nam
     abort("argument", "`mean()` takes every element. Use `tch_mean()` for a `dim`.")
   }
   if (!identical(trim, 0)) {
-    average <- mean(as.double(x), trim = check_number(trim, "trim"), na.rm = na.rm)
-    return(tch_full(integer(), average, if (is_float(x)) dtype_of(x)))
+    if (!check_flag(na.rm, "na.rm") && anyNA(x)) return(median(x))
+    x <- sort(x)
+    dropped <- floor(length(x) * min(max(check_number(trim, "trim"), 0), 0.5))
+    if (trim >= 0.5) return(median(x))
+    return(tch_mean(tch_narrow(x, 1, dropped + 1, length(x) - 2 * dropped)))
   }
   if (!check_flag(na.rm, "na.rm") || !is_float(x)) return(tch_mean(x))
   total <- tch_sum(replace_na(x, 0), dtype = "float64")

@@ -17,14 +17,14 @@
 #' `NA` and `NaN` are kept apart in every float dtype. Into an integer or logical dtype, a fraction
 #' is cut as by [as.integer()], and an `NA`, `NaN`, infinity or value out of range is an error.
 #'
-#' @param x An R vector, matrix, array or data frame, or a tensor to copy. For `tch_is_tensor()`,
-#'   anything.
+#' @param x An R vector, matrix, array or data frame, or a tensor to copy without its history. For
+#'   `tch_is_tensor()`, anything.
 #' @param dtype `"float32"` (or `"float"`), `"float64"` (`"double"`), `"float16"` (`"half"`),
 #'   `"uint8"`, `"int8"`, `"int16"` (`"short"`), `"int32"` (`"int"`), `"int64"` (`"long"`), or
 #'   `"bool"` for a logical tensor. `NULL` lets the function choose.
 #' @param layout `"strided"` or its synonym `"dense"`. `"sparse"` is an error in this version.
 #' @param device `"cpu"`. `"cuda"` and `"cuda:N"` are errors in this version.
-#' @param requires_grad `FALSE`. `TRUE` is an error in this version.
+#' @param requires_grad Whether the tensor is a leaf whose gradient is wanted; see [tch_autograd].
 #' @return A tensor; see [ctensor-object].
 #' @examples
 #' tensor(matrix(1:6, 2))
@@ -32,8 +32,7 @@
 #' tensor(head(mtcars[1:4], 3))
 #' @export
 tensor <- function(x, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
-  check_construction(layout, device, requires_grad)
-  .Call(C_tensor, x, dtype)
+  constructed(layout, device, requires_grad, cast(if (is_tensor(x)) untracked(x) else x, dtype))
 }
 
 #' @rdname tensor
@@ -48,17 +47,18 @@ is_tensor <- tch_is_tensor
 
 as_tensor <- function(x, arg = "input") if (is_tensor(x)) x else .Call(C_as_tensor, x, arg)
 
+untracked <- function(x) if (requires_grad(x)) with_no_grad(tch_clone(x)) else x
+
 cast <- function(x, dtype) .Call(C_tensor, x, dtype)
 
-check_construction <- function(layout, device, requires_grad) {
+# Checks the construction arguments, and only then makes `x`.
+constructed <- function(layout, device, requires_grad, x) {
   if (!is.null(layout)) check_choice(layout, c("strided", "dense", "sparse"), "layout")
   if (identical(layout, "sparse")) {
     abort("unsupported", "This version of ctensor has no sparse layout. Use \"strided\".")
   }
   if (!is.null(device)) check_device(device)
-  if (check_flag(requires_grad, "requires_grad")) {
-    abort("unsupported", "This version of ctensor has no gradients. Use `requires_grad = FALSE`.")
-  }
+  if (isFALSE(requires_grad)) x else .Call(C_set_requires_grad, x, requires_grad)
 }
 
 names_device <- function(x) is.character(x) && isTRUE(grepl("^(cpu|cuda(:[0-9]+)?)$", x))

@@ -36,6 +36,35 @@ lapack_budget <- function(name, ours, reference) {
   })
 }
 
+# The share of time spent collecting in 20,000 steps, and the growth of the process after the first
+# 5,000. Measured once for both of its budgets.
+training <- function(sizes, batch) {
+  code <- bquote({
+    library(ctensor, warn.conflicts = FALSE)
+    source("bench/rows.R")
+    inputs <- lapply(network_inputs(.(sizes), .(batch)), tensor)
+    step <- do.call(network, inputs)
+    peak <- function() .(peak_megabytes)
+    gc.time(TRUE)
+    before <- c(gc.time()[3], proc.time()[3])
+    for (i in 1:5000) step()
+    early <- peak()
+    for (i in 1:15000) step()
+    spent <- c(gc.time()[3], proc.time()[3]) - before
+    paste0(100 * spent[1] / spent[2], "\n", 100 * (peak() / early - 1), "\n")
+  })
+  name <- paste0("20,000 steps of the ", paste(sizes, collapse = "-"), " network: ")
+  delayedAssign("figures", do.call(in_new_process, list(code)))
+  list(
+    budget(paste0(name, "time in garbage collection"), "%", function() c(figures[1], 15)),
+    budget(paste0(name, "growth of peak memory after step 5,000"), "%", function() c(figures[2], 5))
+  )
+}
+
+peak_megabytes <- quote(
+  as.double(gsub("\\D", "", grep("^VmHWM", readLines("/proc/self/status"), value = TRUE))) / 976.6
+)
+
 budgets <- list(
   lapack_budget("solve", tch_solve(x, b), solve(a, b)),
   lapack_budget("cholesky", chol(x), chol(a)),
@@ -63,12 +92,13 @@ budgets <- list(
     }), 50)
   }),
   budget("peak process memory in 1,000 rounds of `z <- tch_eval(x + y)`, 1e7", "MB", function() {
-    c(in_new_process({
+    c(do.call(in_new_process, list(bquote({
       x <- ctensor::tch_rand(1e7)
       y <- ctensor::tch_rand(1e7)
       for (i in 1:1000) z <- ctensor::tch_eval(x + y)
-      peak <- grep("^VmHWM", readLines("/proc/self/status"), value = TRUE)
-      as.double(gsub("\\D", "", peak)) * 1024 / 1e6
-    }), 1000)
+      .(peak_megabytes)
+    }))), 1000)
   })
 )
+
+budgets <- c(budgets, training(c(784, 256, 10), 128), training(c(20, 32, 1), 32))

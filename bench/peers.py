@@ -2,13 +2,42 @@
 
 import sys
 import time
+from collections.abc import Callable
 
 import numpy as np
 import threadpoolctl
 import torch
+import torch.nn.functional as F
+
+
+def network(x: torch.Tensor, y: torch.Tensor, *weights: torch.Tensor) -> Callable:
+    first, second = (weight.requires_grad_() for weight in weights)
+    biases = [torch.zeros(len(weight), requires_grad=True) for weight in weights]
+    optimizer = torch.optim.Adam([first, second, *biases])
+    loss_of = F.mse_loss if y.is_floating_point() else F.cross_entropy
+
+    def step() -> torch.Tensor:
+        optimizer.zero_grad()
+        loss = loss_of(F.linear(F.linear(x, first, biases[0]).relu(), second, biases[1]), y)
+        loss.backward()
+        optimizer.step()
+        return loss.detach()
+
+    return step
+
+
+def likelihood(x: torch.Tensor, y: torch.Tensor, b: torch.Tensor) -> Callable:
+    b.requires_grad_()
+
+    def step() -> torch.Tensor:
+        value = F.binary_cross_entropy_with_logits(x @ b, y, reduction="sum")
+        return torch.cat([value.detach()[None], *torch.autograd.grad(value, b)])
+
+    return step
+
 
 scopes: dict[str, dict] = {
-    "torch": {"torch": torch},
+    "torch": {"torch": torch, "network": network, "likelihood": likelihood},
     "numpy": {"np": np, "rng": np.random.default_rng(1)},
 }
 
@@ -31,6 +60,11 @@ def load(name: str, path: str, dtype: str, *shape: str) -> str:
     return "ok"
 
 
+def set_up(code: str) -> str:
+    scopes["torch"]["step"] = eval(code, scopes["torch"])
+    return "ok"
+
+
 def save(library: str, code: str, path: str) -> str:
     np.asarray(eval(code, scopes[library]), dtype=np.float64).ravel(order="F").tofile(path)
     return "ok"
@@ -48,7 +82,7 @@ def measure(library: str, code: str, seconds: str) -> str:
 
 
 def main() -> None:
-    commands = {command.__name__: command for command in (threads, load, save, measure)}
+    commands = {command.__name__: command for command in (threads, load, set_up, save, measure)}
     with open(sys.argv[1], "w", buffering=1) as replies:
         for line in sys.stdin:
             name, *arguments = line.rstrip("\n").split("\t")

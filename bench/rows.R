@@ -1,13 +1,14 @@
 # The work that is compared. `inputs` gives R arrays, which each library receives in `dtype`;
 # ctensor gets them through tensor(), so its matrices are column-major unless a row says otherwise.
-# `target` is the wanted speed over the faster peer.
+# `target` is the wanted speed over the faster peer. `set_up` is a call, valid in R and Python, that
+# makes a function `step`.
 
 row <- function(name, target, inputs, ctensor, torch, numpy, base = NULL, dtype = "float32",
-                compare = identity, row_major = FALSE) {
+                compare = identity, row_major = FALSE, set_up = NULL) {
   list(
     name = name, target = target, inputs = substitute(inputs), ctensor = substitute(ctensor),
     torch = torch, numpy = numpy, base = substitute(base), dtype = dtype, compare = compare,
-    row_major = row_major
+    row_major = row_major, set_up = set_up
   )
 }
 
@@ -41,6 +42,47 @@ gather_row <- function(order) {
     x[i, ], "x.index_select(0, i)", "x.take(i, 0)", x[i, ],
     row_major = order == "row-major"
   )
+}
+
+# These two have twins in bench/peers.py.
+network <- function(x, y, first, second) {
+  weights <- lapply(list(first, second), tch_requires_grad_)
+  biases <- lapply(weights, function(weight) tch_zeros(nrow(weight), requires_grad = TRUE))
+  optimizer <- tch_adam(c(weights, biases))
+  loss_of <- if (y$is_floating_point()) tch_mse_loss else tch_cross_entropy
+  function() {
+    optimizer$zero_grad()
+    hidden <- tch_linear(x, first, biases[[1]])$relu()
+    loss <- loss_of(tch_linear(hidden, second, biases[[2]]), y)
+    loss$backward()
+    optimizer$step()
+    loss
+  }
+}
+
+likelihood <- function(x, y, b) {
+  b$requires_grad_()
+  function() {
+    value <- tch_binary_cross_entropy_with_logits(x$mv(b), y, reduction = "sum")
+    c(value$detach(), tch_grad(value, b)[[1]])
+  }
+}
+
+network_inputs <- function(sizes, batch) {
+  normals <- function(n, m, sd = 1) matrix(rnorm(n * m, 0, sd), n)
+  list(
+    x = normals(batch, sizes[1]),
+    y = if (sizes[3] > 1) sample.int(sizes[3], batch, TRUE) else normals(batch, 1),
+    first = normals(sizes[2], sizes[1], 0.05), second = normals(sizes[3], sizes[2], 0.05)
+  )
+}
+
+network_row <- function(sizes, batch, target) {
+  eval(bquote(row(
+    paste0("Adam step, ", paste(sizes, collapse = "-"), " network, batch ", batch), target,
+    network_inputs(.(sizes), .(batch)), step(), "step()", NULL,
+    set_up = "network(x, y, first, second)"
+  )))
 }
 
 product_row <- function(n, dtype) {
@@ -89,6 +131,13 @@ rows <- c(
     row("cdist, 2000 x 2000 x 64", 1, matrices(2000, 64),
       tch_cdist(x, y), "torch.cdist(x, y)",
       "np.sqrt(np.maximum((x * x).sum(1)[:, None] + (y * y).sum(1) - 2 * x @ y.T, 0))"
+    ),
+    network_row(c(784, 256, 10), 128, 1.2),
+    network_row(c(20, 32, 1), 32, 2),
+    row("logistic likelihood and gradient, 1e6 x 20", 1.5,
+      list(x = matrix(rnorm(2e7), 1e6), y = round(runif(1e6)), b = rnorm(20) / 4),
+      step(), "step()", NULL,
+      set_up = "likelihood(x, y, b)"
     )
   )
 )

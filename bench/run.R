@@ -35,12 +35,16 @@ prepare <- function(row) {
     x <- tensor(values, dtype)
     if (row$row_major) x$contiguous() else x
   }, names(arrays), arrays)
-  list(ctensor = list2env(tensors), base = list2env(lapply(tensors, as.array)))
+  if (!is.null(row$set_up)) ask("set_up", row$set_up)
+  step <- if (!is.null(row$set_up)) eval(str2lang(row$set_up), tensors)
+  list(ctensor = list2env(c(tensors, step = step)), base = list2env(lapply(tensors, as.array)))
 }
+
+peers_of <- function(row) c(PyTorch = "torch", NumPy = if (!is.null(row$numpy)) "numpy")
 
 check_agreement <- function(row, scopes) {
   ours <- row$compare(as.double(eval(row$ctensor, scopes$ctensor)))
-  others <- lapply(c(PyTorch = "torch", NumPy = "numpy"), function(library) {
+  others <- lapply(peers_of(row), function(library) {
     ask("save", library, row[[library]], exchange)
     readBin(exchange, "double", file.size(exchange) / 8)
   })
@@ -61,10 +65,10 @@ run_row <- function(row) {
   ours <- function(seconds) measure(call("tch_eval", row$ctensor), scopes$ctensor, seconds)
   ours(1) # until the memory pool is in its steady state
   peer <- function(library) function() as.double(ask("measure", library, row[[library]], seconds))
-  times <- race(list(function() ours(seconds), peer("torch"), peer("numpy")))
+  times <- race(c(function() ours(seconds), lapply(peers_of(row), peer)))
   speed <- min(times[-1]) / times[1]
   table_row(
-    row$name, three_digits(1000 * c(times, base[1] / base[2])), sprintf("%.2fx", speed),
+    row$name, three_digits(1000 * c(times[1:3], base[1] / base[2])), sprintf("%.2fx", speed),
     paste0(row$target, "x", if (speed < row$target) ", missed")
   )
 }

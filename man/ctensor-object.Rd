@@ -45,7 +45,8 @@ that holds the tensor.
 \section{Fields}{
 
 \verb{$dtype}, \verb{$shape}, \verb{$ndim}, \verb{$device}, \verb{$layout}, \verb{$requires_grad}, \verb{$grad}, \verb{$grad_fn} and
-\verb{$is_leaf}. A logical tensor reports the dtype \code{"uint8"}.
+\verb{$is_leaf}. A logical tensor reports the dtype \code{"uint8"}. \verb{$grad_fn} is the name of the operation
+that made the tensor, or \code{NULL} for a leaf. Assigning \verb{$requires_grad} or \verb{$grad} acts in place.
 }
 
 \section{Other methods}{
@@ -58,7 +59,7 @@ row-major, whatever order the memory is in.
 \item \verb{$type()}: \code{"FloatTensor"} and so on. \verb{$is_logical()}, \verb{$is_floating_point()}.
 \item \verb{$to(dtype, device)}, \verb{$float()}, \verb{$double()}, \verb{$half()}, \verb{$int()}, \verb{$long()}, \verb{$cpu()},
 \verb{$cuda()}: a copy. A float that an integer dtype cannot hold is an error, and an integer wraps.
-\item \verb{$contiguous()}: a copy in row-major memory. \verb{$detach()}: a view of all elements.
+\item \verb{$contiguous()}: a copy in row-major memory.
 }
 }
 

@@ -27,6 +27,9 @@ dimension and position counts from 1.
 \item Order: \code{\link[=tch_sort]{tch_sort()}}, \code{\link[=tch_unique]{tch_unique()}}, \code{\link[=tch_cumsum]{tch_cumsum()}}.
 \item Linear algebra: \code{\link[=tch_matmul]{tch_matmul()}}, \code{\link[=tch_einsum]{tch_einsum()}}, \code{\link[=tch_solve]{tch_solve()}}, \link{tch_decompositions},
 \code{\link[=tch_cdist]{tch_cdist()}}.
+\item Gradients: \link{tch_autograd}, \code{\link[=tch_jacobian]{tch_jacobian()}}, \code{\link[=tch_function]{tch_function()}}, \code{\link[=tch_gradcheck]{tch_gradcheck()}},
+\code{\link[=tch_objective]{tch_objective()}}.
+\item Training: \link{tch_layers}, \link{tch_losses}, \link{tch_optimizers}.
 \item Threads, memory and the default dtype: \link{tch_settings}.
 }
 }
@@ -34,7 +37,7 @@ dimension and position counts from 1.
 \section{Errors}{
 
 Every error has the class \code{ctensor_error} and one of \code{ctensor_error_argument}, \verb{_shape},
-\verb{_dtype}, \verb{_value}, \verb{_index}, \verb{_device}, \verb{_memory}, \verb{_file} and \verb{_unsupported}.
+\verb{_dtype}, \verb{_value}, \verb{_index}, \verb{_device}, \verb{_memory}, \verb{_file}, \verb{_gradient} and \verb{_unsupported}.
 }
 
 \section{Options}{

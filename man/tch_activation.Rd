@@ -8,6 +8,10 @@
 \alias{tch_logit_}
 \alias{tch_relu}
 \alias{tch_relu_}
+\alias{tch_leaky_relu}
+\alias{tch_leaky_relu_}
+\alias{tch_elu}
+\alias{tch_elu_}
 \alias{tch_softplus}
 \alias{tch_softplus_}
 \alias{tch_gelu}
@@ -28,6 +32,14 @@ tch_relu(input)
 
 tch_relu_(input)
 
+tch_leaky_relu(input, negative_slope = 0.01)
+
+tch_leaky_relu_(input, negative_slope = 0.01)
+
+tch_elu(input, alpha = 1)
+
+tch_elu_(input, alpha = 1)
+
 tch_softplus(input, beta = 1, threshold = 20)
 
 tch_softplus_(input, beta = 1, threshold = 20)
@@ -44,6 +56,8 @@ tch_silu_(input)
 \item{input}{A tensor or R value. For a name that ends in \verb{_}, the tensor that takes the result.}
 
 \item{eps}{If not \code{NULL}, \code{input} is first kept from \code{eps} to \code{1 - eps}.}
+
+\item{negative_slope, alpha}{A number or a tensor.}
 
 \item{beta, threshold}{Where \code{beta * input} is above \code{threshold}, the result is \code{input}.}
 
@@ -62,6 +76,10 @@ Integers give the default float, except in \code{tch_relu()}.
 \item \code{tch_logit()}: \code{log(input / (1 - input))}.
 
 \item \code{tch_relu()}: \code{input} where it is positive, else 0.
+
+\item \code{tch_leaky_relu()}: \code{input}, times the slope where it is negative.
+
+\item \code{tch_elu()}: \code{input} where it is positive, else \code{alpha * expm1(input)}.
 
 \item \code{tch_softplus()}: \code{log(1 + exp(beta * input)) / beta}.
 

@@ -104,7 +104,7 @@ tch_full_like(
 
 \item{device}{\code{"cpu"}. \code{"cuda"} and \code{"cuda:N"} are errors in this version.}
 
-\item{requires_grad}{\code{FALSE}. \code{TRUE} is an error in this version.}
+\item{requires_grad}{Whether the tensor is a leaf whose gradient is wanted; see \link{tch_autograd}.}
 
 \item{fill_value}{One number.}
 

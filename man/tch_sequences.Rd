@@ -49,7 +49,7 @@ tch_logspace(
 
 \item{device}{\code{"cpu"}. \code{"cuda"} and \code{"cuda:N"} are errors in this version.}
 
-\item{requires_grad}{\code{FALSE}. \code{TRUE} is an error in this version.}
+\item{requires_grad}{Whether the tensor is a leaf whose gradient is wanted; see \link{tch_autograd}.}
 
 \item{steps}{The number of values.}
 

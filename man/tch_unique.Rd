@@ -18,6 +18,8 @@ tch_bincount(input, weights = NULL, minlength = 0)
 \arguments{
 \item{input}{A tensor or R value.}
 
+\item{sorted}{The result is sorted whatever this is.}
+
 \item{return_inverse}{Whether to give, for each element, its position among the distinct ones.}
 
 \item{return_counts}{Whether to give how often each occurs.}

@@ -19,8 +19,8 @@ tch_tensor(
 tch_is_tensor(x)
 }
 \arguments{
-\item{x}{An R vector, matrix, array or data frame, or a tensor to copy. For \code{tch_is_tensor()},
-anything.}
+\item{x}{An R vector, matrix, array or data frame, or a tensor to copy without its history. For
+\code{tch_is_tensor()}, anything.}
 
 \item{dtype}{\code{"float32"} (or \code{"float"}), \code{"float64"} (\code{"double"}), \code{"float16"} (\code{"half"}),
 \code{"uint8"}, \code{"int8"}, \code{"int16"} (\code{"short"}), \code{"int32"} (\code{"int"}), \code{"int64"} (\code{"long"}), or
@@ -30,7 +30,7 @@ anything.}
 
 \item{device}{\code{"cpu"}. \code{"cuda"} and \code{"cuda:N"} are errors in this version.}
 
-\item{requires_grad}{\code{FALSE}. \code{TRUE} is an error in this version.}
+\item{requires_grad}{Whether the tensor is a leaf whose gradient is wanted; see \link{tch_autograd}.}
 }
 \value{
 A tensor; see \link{ctensor-object}.

@@ -59,8 +59,17 @@ static bool is_tensor_like(SEXP x) {
   return ctr_is_tensor(x) || Rf_inherits(x, "integer64");
 }
 
+void ctr_refuse_tracked(SEXP x, const char *arg) {
+  ct_tensor *tensor = ctr_try_unwrap(x);
+  if (ag_tracks(&tensor, 1))
+    CTR_FAIL(CT_ERROR_GRADIENT,
+             "`%s` requires grad, but no gradient can flow through this argument. Use `$detach()`.",
+             arg);
+}
+
 // NaN for anything but one number.
-static double one_number(SEXP x) {
+static double one_number(SEXP x, const char *arg) {
+  ctr_refuse_tracked(x, arg);
   double value = NAN;
   if (is_plain_number(x) && XLENGTH(x) == 1)
     return Rf_asReal(x);
@@ -71,21 +80,21 @@ static double one_number(SEXP x) {
 }
 
 double ctr_number(SEXP x, const char *arg) {
-  double value = one_number(x);
+  double value = one_number(x, arg);
   if (isnan(value))
     refuse(x, arg, "one number");
   return value;
 }
 
 double ctr_finite(SEXP x, const char *arg) {
-  double value = one_number(x);
+  double value = one_number(x, arg);
   if (!isfinite(value))
     refuse(x, arg, "one finite number");
   return value;
 }
 
 int64_t ctr_whole(SEXP x, const char *arg) {
-  double value = one_number(x);
+  double value = one_number(x, arg);
   if (!ct_is_whole(value))
     refuse(x, arg, fabs(value) > 0x1p62 ? "one whole number below 2^63" : "one whole number");
   int64_t exact = (int64_t)value;

@@ -8,8 +8,7 @@
 #include <R_ext/Rdynload.h>
 #include <Rinternals.h>
 
-#include "core/op.h"
-#include "core/tensor.h"
+#include "autograd/ops.h"
 
 #ifdef __GNUC__
 #define CTR_NORETURN __attribute__((noreturn))
@@ -22,6 +21,8 @@
 extern SEXP ctr_namespace;
 void ctr_init_guard(SEXP namespace);
 SEXP ctr_guard(SEXP (*body)(void *), void *arguments);
+// For R code that the engine calls. False if it left by a jump, which ctr_raise() then resumes.
+bool ctr_run_shielded(SEXP (*action)(void *), void *data);
 // Raises the error that the engine recorded last.
 CTR_NORETURN void ctr_raise(void);
 #define CTR_FAIL(...) (ct_set_error(__VA_ARGS__), ctr_raise())
@@ -47,7 +48,7 @@ ct_tensor *ctr_try_unwrap(SEXP x);
 ct_tensor *ctr_unwrap(SEXP x, const char *arg);
 // An R object for a result, which aliases no other tensor. Raises if `x` is NULL.
 SEXP ctr_wrap(ct_tensor *x);
-// The same for a new view, or for a tensor that nobody else holds.
+// The same for `x` itself, such as a view or a gradient.
 SEXP ctr_wrap_alias(ct_tensor *x);
 // Whether `x`, as the first argument of a replacement function, is the only handle of its tensor.
 bool ctr_is_sole_handle(SEXP x);
@@ -63,6 +64,8 @@ void ctr_forget_stored(void);
 ct_text ctr_describe(SEXP x);
 bool ctr_flag(SEXP x, const char *arg);
 const char *ctr_string(SEXP x, const char *arg);
+// Fails for a tensor whose gradient would be lost by reading it as a constant.
+void ctr_refuse_tracked(SEXP x, const char *arg);
 // Not NA or NaN.
 double ctr_number(SEXP x, const char *arg);
 double ctr_finite(SEXP x, const char *arg);

@@ -5,8 +5,6 @@
 #include <string.h>
 
 #include "ops/cast.h"
-#include "ops/copy.h"
-#include "ops/elementwise.h"
 #include "ops/layout.h"
 
 // For each operation its name, then the name of its in-place form. R keeps one copy of each
@@ -61,8 +59,8 @@ SEXP call_apply(SEXP arguments) {
     ctr_unwrap(values[0], args[0]);
   read_operands(op, values, args, operands);
   if (!in_place)
-    return ctr_wrap(ct_apply(op, operands));
-  ctr_check(ct_apply_in_place(op, operands));
+    return ctr_wrap(ag_apply(op, operands));
+  ctr_check(ag_apply_in_place(op, operands));
   return values[0];
 }
 
@@ -110,7 +108,7 @@ SEXP call_operator(SEXP symbol, SEXP left, SEXP right) {
     if (ct_ops[op].rule == CT_RULE_LOGIC)
       operands[i] = ct_cast_checked(operands[i], CT_BOOL, i ? "The right side" : "The left side");
   }
-  return is_plain ? ctr_array(ct_apply(op, operands)) : ctr_wrap(ct_apply(op, operands));
+  return is_plain ? ctr_array(ag_apply(op, operands)) : ctr_wrap(ag_apply(op, operands));
 }
 
 SEXP call_copy_into(SEXP input, SEXP value, SEXP is_fill) {
@@ -118,10 +116,10 @@ SEXP call_copy_into(SEXP input, SEXP value, SEXP is_fill) {
   const char *arg = ctr_flag(is_fill, "is_fill") ? "value" : "src";
   ct_tensor *source = ctr_tensor_as(value, target->dtype, arg);
   if (ct_numel(source) == 1)
-    source = ct_squeeze(source, ct_all_dims(&source->shape));
+    source = ag_reshape(source, &(ct_shape){0});
   else if (ctr_flag(is_fill, "is_fill"))
     CTR_FAIL(CT_ERROR_SHAPE, "`value` must be one number, not %s. Use `$copy_()` for several.",
              ctr_describe(value).text);
-  ctr_check(ct_assign(target, source, false));
+  ctr_check(ag_assign(target, source, false));
   return input;
 }

@@ -47,6 +47,7 @@ ENTRY(softmax, 3)
 // matmul.c
 ENTRY(matmul, 2)
 ENTRY(matrix_product, 2)
+ENTRY(linear, 3)
 ENTRY(base_transpose, 1)
 
 // view.c
@@ -59,7 +60,7 @@ ENTRY(subset, 3)
 ENTRY(subassign, 4)
 
 // index.c
-ENTRY(take, 3)
+ENTRY(take, 4)
 ENTRY(put, 5)
 ENTRY(nonzero, 1)
 
@@ -78,6 +79,24 @@ ENTRY(svd, 2)
 ENTRY(eigh, 2)
 ENTRY(pinv, 3)
 ENTRY(distances, 2)
+
+// autograd.c
+ENTRY(recording, 1)
+ENTRY(requires_grad, 1)
+ENTRY(set_requires_grad, 2)
+ENTRY(grad_fn, 1)
+ENTRY(get_grad, 1)
+ENTRY(set_grad, 2)
+ENTRY(retain_grad, 1)
+ENTRY(detach, 1)
+ENTRY(backward, 5)
+ENTRY(no_rule, 3)
+ENTRY(custom, 3)
+
+// optim.c
+ENTRY(optimize, 5)
+ENTRY(clear_grads, 1)
+ENTRY(make_row_major, 1)
 
 // factory.c
 ENTRY(full, 4)

@@ -9,6 +9,7 @@
 // elements as they are.
 SEXP call_full(SEXP size, SEXP value, SEXP dtype, SEXP like) {
   ct_shape shape = ctr_shape(size, "size");
+  ctr_refuse_tracked(value, "fill_value");
   ct_order order = ct_row_major();
   if (like != R_NilValue && ctr_unwrap(like, "input")->shape.ndim == shape.ndim)
     order = ct_order_like(ctr_unwrap(like, "input"));

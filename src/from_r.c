@@ -93,7 +93,9 @@ ct_tensor *ctr_tensor_as(SEXP x, ct_dtype dtype, const char *arg) {
     ct_tensor *tensor = ctr_unwrap(x, arg);
     char name[64];
     snprintf(name, sizeof name, "`%s`", arg);
-    return dtype == CT_AUTO ? tensor : ctr_checked(ct_cast_checked(tensor, dtype, name));
+    return dtype == CT_AUTO
+               ? tensor
+               : ctr_checked(ag_record_copy(ct_cast_checked(tensor, dtype, name), tensor));
   }
   ct_tensor *tensor = convert(PROTECT(plain(x, arg)), dtype, arg);
   UNPROTECT(1);

@@ -15,14 +15,15 @@ static void catch_jump(void *landing, Rboolean jumped) {
     longjmp(*(jmp_buf *)landing, 1);
 }
 
-static void run_shielded(SEXP (*action)(void *), void *data) {
+bool ctr_run_shielded(SEXP (*action)(void *), void *data) {
   jmp_buf landing;
   if (is_holding)
-    return;
+    return false;
   if (setjmp(landing))
     is_holding = true;
   else
     R_UnwindProtect(action, data, catch_jump, &landing, held_jump);
+  return !is_holding;
 }
 
 static void resume_jump(void) {
@@ -39,8 +40,7 @@ static SEXP look_for_interrupt(void *unused) {
 }
 
 static bool interrupted(void) {
-  run_shielded(look_for_interrupt, NULL);
-  return is_holding;
+  return !ctr_run_shielded(look_for_interrupt, NULL);
 }
 
 // R's C interface has no minor collection.
@@ -52,7 +52,7 @@ static SEXP run_collector(void *full) {
 }
 
 static void collect(bool full) {
-  run_shielded(run_collector, &full);
+  ctr_run_shielded(run_collector, &full);
 }
 
 void ctr_init_guard(SEXP namespace) {

@@ -63,13 +63,14 @@ void ctr_close_slab(void) {
 // The slab that has taken a reference to `x`.
 static SEXP keep(ct_tensor *x) {
   const ct_buffer *buffer = ct_buffer_of(x);
-  bool is_small = !buffer->pending && buffer->bytes <= SMALL_BYTES;
+  int64_t bytes = buffer->bytes + (x->history.node ? x->history.node->weight : 0);
+  bool is_small = !buffer->pending && bytes <= SMALL_BYTES;
   SEXP owner = is_small ? VECTOR_ELT(open_slab, 0) : R_NilValue;
   if (owner == R_NilValue)
     owner = new_slab();
   slab *tensors = R_ExternalPtrAddr(owner);
   tensors->tensors[tensors->count++] = ct_retain(x);
-  tensors->bytes += buffer->bytes;
+  tensors->bytes += bytes;
   if (is_small) {
     bool is_full = tensors->count == SLAB_TENSORS || tensors->bytes > SLAB_BYTES;
     SET_VECTOR_ELT(open_slab, 0, is_full ? R_NilValue : owner);
@@ -202,17 +203,18 @@ static void add_witness(SEXP object, SEXP owner) {
 SEXP ctr_wrap_alias(ct_tensor *x) {
   if (ct_buffer_of(ctr_checked(x))->pending && !may_defer())
     ctr_checked(ct_eval(x));
+  bool is_new = x->refs == 1 && !x->view;
   SEXP pointer = PROTECT(R_MakeExternalPtr(NULL, ctr_namespace, R_NilValue));
   attach(pointer, x);
   SEXP object = PROTECT(object_for(pointer));
-  if (!x->view && ct_numel(x) * ct_dtype_size(x->dtype) > SMALL_BYTES)
+  if (is_new && ct_numel(x) * ct_dtype_size(x->dtype) > SMALL_BYTES)
     add_witness(object, slab_of(pointer));
   UNPROTECT(2);
   return object;
 }
 
 SEXP ctr_wrap(ct_tensor *x) {
-  return ctr_wrap_alias(ct_independent(x));
+  return ctr_wrap_alias(ag_independent(x));
 }
 
 SEXP ctr_wrap_list(const char **names, ct_tensor *const *tensors) {

@@ -44,5 +44,5 @@ SEXP call_eval(SEXP x) {
 
 SEXP call_contiguous(SEXP x) {
   ct_tensor *tensor = ctr_tensor(x, "input");
-  return ctr_wrap(ct_dense(tensor, tensor->dtype, ct_row_major()));
+  return ctr_wrap(ag_record_copy(ct_dense(tensor, tensor->dtype, ct_row_major()), tensor));
 }

@@ -54,7 +54,8 @@ SEXP call_normal(SEXP mean, SEXP std, SEXP size, SEXP dtype) {
   }
   ct_shape shape = size == R_NilValue ? x[0]->shape : ctr_shape(size, "size");
   ctr_check(size != R_NilValue || ct_shape_broadcast(&shape, &x[1]->shape));
-  return ctr_wrap(ct_normal(random_key(), x[0], x[1], &shape, wanted));
+  return ctr_wrap(ag_record_no_rule(ct_normal(random_key(), x[0], x[1], &shape, wanted),
+                                    "`tch_normal()`", x, 2));
 }
 
 SEXP call_multinomial(SEXP input, SEXP num_samples, SEXP replacement, SEXP dtype) {

@@ -16,7 +16,7 @@ static ct_tensor *from_one(ct_tensor *positions) {
 SEXP call_sort(SEXP input, SEXP dim, SEXP descending, SEXP keep) {
   ct_tensor *given = ctr_tensor(input, "input");
   int along = ctr_dim(dim, given->shape.ndim, "dim");
-  ct_tensor *x = given->shape.ndim > 0 ? given : ct_reshape(given, &(ct_shape){1, {1}});
+  ct_tensor *x = given->shape.ndim > 0 ? given : ag_reshape(given, &(ct_shape){1, {1}});
   ct_tensor *positions = ctr_checked(ct_argsort(x, along, ctr_flag(descending, "descending")));
   if (keep != R_NilValue) {
     ct_shape part = ctr_shape(keep, "k");
@@ -26,9 +26,9 @@ SEXP call_sort(SEXP input, SEXP dim, SEXP descending, SEXP keep) {
     positions = ctr_checked(ct_slice(positions, along, part.size[0], part.size[1], 1));
   }
   ct_selection selection = ct_selection_along(positions, along);
-  ct_tensor *results[] = {ct_take(x, &selection), from_one(positions)};
+  ct_tensor *results[] = {ag_take(x, &selection), from_one(positions)};
   for (int i = 0; i < 2 && x != given && ct_numel(positions) == 1; i++)
-    results[i] = ct_reshape(results[i], &given->shape);
+    results[i] = ag_reshape(results[i], &given->shape);
   return ctr_wrap_list((const char *[]){"values", "indices", ""}, results);
 }
 
@@ -45,5 +45,5 @@ SEXP call_scan(SEXP kind, SEXP input, SEXP dim) {
   while (wanted < CT_REDUCE_MIN && strcmp(names[wanted], ctr_string(kind, "kind")) != 0)
     wanted++;
   ct_tensor *x = ctr_tensor(input, "input");
-  return ctr_wrap(ct_scan(wanted, x, ctr_dim(dim, x->shape.ndim, "dim")));
+  return ctr_wrap(ag_scan(wanted, x, ctr_dim(dim, x->shape.ndim, "dim")));
 }

@@ -59,7 +59,7 @@ static choice choose_by_mask(ct_tensor *mask, extent from) {
              (double)length, (double)from.size);
   bool is_short = length > 0 && length < from.size;
   ct_tensor *found =
-      ctr_checked(ct_nonzero(is_short ? ct_recycle(mask, from.size) : ct_flatten_columns(mask)));
+      ctr_checked(ct_nonzero(is_short ? ag_recycle(mask, from.size) : ct_flatten_columns(mask)));
   int64_t last = ct_numel(found) > 0 ? ((int64_t *)ct_data(found))[ct_numel(found) - 1] : -1;
   if (last >= from.size)
     out_of_range((double)last + 1, from);
@@ -195,14 +195,14 @@ SEXP call_subset(SEXP input, SEXP subscripts, SEXP drop) {
   ct_tensor *x = ctr_unwrap(input, "x");
   ct_selection selection;
   select_by(&selection, &x->shape, subscripts, ctr_flag(drop, "drop"), false);
-  return ctr_wrap(ct_take(x, &selection));
+  return ctr_wrap(ag_take(x, &selection));
 }
 
 // R fills the selection in column-major order, and starts the value again as often as needed.
 static ct_tensor *fit_value(ct_tensor *value, const ct_shape *shape, bool is_strict) {
   int64_t length = ct_numel(value), count = ct_shape_numel(shape);
   if (length == 1)
-    return ct_reshape(value, &(ct_shape){0});
+    return ag_reshape(value, &(ct_shape){0});
   if (length == 0 || (count % length != 0 && is_strict))
     CTR_FAIL(CT_ERROR_SHAPE,
              "The %.0f elements to replace are not a multiple of the %.0f in `value`.",
@@ -210,21 +210,27 @@ static ct_tensor *fit_value(ct_tensor *value, const ct_shape *shape, bool is_str
   if (count % length != 0)
     Rf_warningcall(R_NilValue,
                    "number of items to replace is not a multiple of replacement length");
-  return ct_reshape_columns(length == count ? value : ct_recycle(value, count), shape);
+  return ag_reshape_columns(length == count ? value : ag_recycle(value, count), shape);
 }
 
 // `is_replacing` says that R is running `x[...] <- value`, and has duplicated a shared `x`.
 SEXP call_subassign(SEXP input, SEXP subscripts, SEXP value, SEXP is_replacing) {
   ct_tensor *x = ctr_unwrap(input, "x");
+  if (ag_requires_grad(x) && ag_is_leaf(x))
+    CTR_FAIL(
+        CT_ERROR_GRADIENT,
+        "`[<-` would make a new tensor of this leaf that requires grad, and an optimizer would "
+        "lose track of it.\nUse `$index_put_()` inside `with_no_grad()`, or assign to a "
+        "`$clone()`.");
   ct_selection selection;
   select_by(&selection, &x->shape, subscripts, true, true);
-  bool in_place =
-      ctr_flag(is_replacing, "is_replacing") && !x->first_view && ctr_is_sole_handle(input);
+  bool in_place = ctr_flag(is_replacing, "is_replacing") && !x->first_view && !x->history.grad &&
+                  (ag_is_recording() || !ag_requires_grad(x)) && ctr_is_sole_handle(input);
   if (ct_shape_numel(&selection.shape) == 0)
     return in_place ? input : ctr_wrap(x);
   ct_tensor *values = ctr_checked(fit_value(ctr_exact_tensor(value, x->dtype, "value"),
                                             &selection.shape, Rf_length(subscripts) > 1));
-  ct_tensor *target = in_place ? x : ct_clone(x, x->dtype, ct_order_like(x));
-  ctr_check(ct_put(target, &selection, values, false));
+  ct_tensor *target = in_place ? x : ag_clone(x);
+  ctr_check(ag_put(target, &selection, values, false));
   return in_place ? input : ctr_wrap(target);
 }

@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "ops/layout.h"
 #include "ops/view.h"
 
 // `kind` is "copy" or "view" for a window over `input`, or "base" for a view over its base.
@@ -18,22 +17,21 @@ SEXP call_window(SEXP input, SEXP size, SEXP stride, SEXP offset, SEXP kind) {
              "`size` has %d numbers and `stride` has %d. Give one for each dimension.",
              window.shape.ndim, strides.ndim);
   memcpy(window.strides, strides.size, sizeof window.strides);
-  if (strcmp(wanted, "base") == 0)
-    x = ct_base_of(x);
-  ctr_check(ct_check_window(&window, &x->shape));
+  bool is_over_base = strcmp(wanted, "base") == 0;
+  ctr_check(ct_check_window(&window, &(is_over_base ? ct_base_of(x) : x)->shape));
   if (strcmp(wanted, "copy") == 0)
-    return ctr_wrap(ct_strided(x, &window));
-  return ctr_wrap_alias(ct_view_of(x, &window));
+    return ctr_wrap(ag_strided(x, &window));
+  return ctr_wrap_alias((is_over_base ? ag_as_strided : ag_view_of)(x, &window));
 }
 
 SEXP call_reshape_columns(SEXP input, SEXP size) {
   ct_shape shape = ctr_shape(size, "dim");
-  return ctr_wrap(ct_reshape_columns(ctr_tensor(input, "x"), &shape));
+  return ctr_wrap(ag_reshape_columns(ctr_tensor(input, "x"), &shape));
 }
 
 SEXP call_cat(SEXP tensors, SEXP dim) {
   ct_tensor **parts = ctr_tensor_list(tensors, "tensors");
   if (parts[0]->shape.ndim == 0)
     CTR_FAIL(CT_ERROR_SHAPE, "0-d tensors have no dimension to join along. Use `tch_stack()`.");
-  return ctr_wrap(ct_cat(parts, XLENGTH(tensors), ctr_dim(dim, parts[0]->shape.ndim, "dim")));
+  return ctr_wrap(ag_cat(parts, XLENGTH(tensors), ctr_dim(dim, parts[0]->shape.ndim, "dim")));
 }

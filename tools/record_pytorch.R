@@ -36,6 +36,7 @@ python <- function(code) {
   }
   name <- as.character(head)
   if (name == "from_one") return(sprintf("from_one(%s)", python(rest[[1]])))
+  if (name == "grad") return(sprintf("grad(lambda: %s, %s)", python(rest[[1]]), python(rest[[2]])))
   if (name == "~") return(rest[[2]])
   if (name == "$") return(paste0(python(rest[[1]]), '["', rest[[2]], '"]'))
   if (name %in% c("(", "{")) return(python(rest[[1]]))

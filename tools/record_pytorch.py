@@ -8,9 +8,10 @@ import torch
 
 # Functions whose one result is a position.
 GIVE_POSITIONS = {"argmax", "argmin", "argsort", "nonzero", "searchsorted"}
-# Names that torch.linalg has taken over from older functions.
-LINALG = {"solve", "qr", "svd", "lstsq", "cholesky", "slogdet"}
 HOMES = (torch, torch.Tensor, torch.nn.functional, torch.special, torch.linalg)
+# Names that an older or internal function has too.
+CHOSEN_HOMES = dict.fromkeys(["solve", "qr", "svd", "lstsq", "cholesky", "slogdet"], torch.linalg)
+CHOSEN_HOMES["binary_cross_entropy_with_logits"] = torch.nn.functional
 
 
 def from_one(value: Any) -> Any:
@@ -36,13 +37,30 @@ def to_one(name: str, result: Any) -> Any:
 
 
 def function(name: str, /, *values: Any, **named: Any) -> Any:
-    homes = (torch.linalg,) if name in LINALG else HOMES
-    home = next(home for home in homes if hasattr(home, name))
+    home = CHOSEN_HOMES.get(name) or next(home for home in HOMES if hasattr(home, name))
     return to_one(name, getattr(home, name)(*values, **named))
 
 
 def method(name: str, tensor: torch.Tensor, /, *values: Any, **named: Any) -> Any:
     return to_one(name, getattr(tensor, name)(*values, **named))
+
+
+def grad(compute: Any, x: torch.Tensor) -> torch.Tensor:
+    x.requires_grad_()
+    y = compute()
+    seed = torch.arange(y.numel()).double().cos().reshape(y.shape).to(y.dtype)
+    return torch.autograd.grad(y, x, seed)[0]
+
+
+def train(make_optimizer: Any, x: torch.Tensor, labels: torch.Tensor, *starts: Any) -> Any:
+    parameters = first, bias, second = [start.double().requires_grad_() for start in starts]
+    optimizer = make_optimizer(parameters)
+    for _ in range(20):
+        optimizer.zero_grad()
+        hidden = torch.nn.functional.linear(x, first, bias).tanh()
+        torch.nn.functional.cross_entropy(hidden @ second, labels - 1).backward()
+        optimizer.step()
+    return parameters
 
 
 def r_code(result: Any) -> str:

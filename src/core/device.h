@@ -44,6 +44,15 @@ typedef struct {
   ct_order order; // the best one to walk in
 } ct_access;
 
+// An optimizer step. With g the gradient plus `penalty` times the parameter x, moment k becomes
+// keep[k] times itself plus gain[k] times g, or g squared for the second. Then Adam, which has
+// both, sets x to shrink x - rate first / (unbias sqrt(second) + epsilon). SGD subtracts `rate`
+// times the first moment; or times g if it has none; or, with `nesterov`, times g + keep[0] first.
+typedef struct {
+  double rate, penalty, keep[2], gain[2], shrink, unbias, epsilon;
+  bool nesterov;
+} ct_update;
+
 struct ct_device {
   const char *name;
   void *(*alloc)(int64_t bytes);
@@ -79,6 +88,8 @@ struct ct_device {
   // One that is below the sum of its rows' `doubts` may have lost digits, and is computed again.
   bool (*distances)(const ct_tensor *a, const ct_tensor *b, const ct_tensor *const doubts[2],
                     ct_tensor *out);
+  // The parameter and its moments, or NULL, all dense like `grad`. Cannot be interrupted.
+  bool (*update)(const ct_update *update, ct_tensor *const state[3], const ct_tensor *grad);
 };
 
 // Defined in src/cpu. Scalars and borrowed memory live on it.

@@ -51,6 +51,12 @@ CT_INLINE T FN(softplus)(T a, T beta, T threshold) {
   return a * beta > threshold ? a : smooth;
 }
 
+// The cross-entropy of a logit. A certain and right prediction costs 0, not 0 times infinity.
+CT_INLINE T FN(logistic_loss)(T logit, T target) {
+  T share = logit > 0 ? 1 - target : -target;
+  return (share == 0 ? 0 : share * logit) + FN(log1p)(FN(exp)(-LIBM(fabs)(logit)));
+}
+
 CT_INLINE bool FN(isclose)(T a, T b, T rtol, T atol) {
   T gap = LIBM(fabs)(a - b);
   return (a == b) | ((gap < INFINITY) & (gap <= atol + LIBM(fabs)(rtol * b)));

@@ -113,6 +113,7 @@ REAL(lgamma, 1, FLOAT, LIBM(lgamma)(a))
 REAL(digamma, 1, FLOAT, ct_digamma(a))
 REAL(r_digamma, 1, FLOAT, a == 0 ? NAN : ct_digamma(a))
 REAL(trigamma, 1, FLOAT, ct_trigamma(a))
+REAL(polygamma, 2, FLOAT, ct_polygamma(a, b))
 REAL(gamma, 1, FLOAT, a == 0 ? NAN : tgamma(a))
 
 /// activation (input) `1 / (1 + exp(-input))`.
@@ -122,6 +123,10 @@ REAL(logit, 1, FLOAT, FN(log)(a / (1 - a)))
 REAL(clamped_logit, 2, FLOAT, FN(clamped_logit)(a, b))
 /// activation (input) `input` where it is positive, else 0.
 BOTH(relu, 1, NUMBER, a < 0 ? (T)0 : a, a > 0 ? a : 0)
+/// activation (input, negative_slope = 0.01) `input`, times the slope where it is negative.
+REAL(leaky_relu, 2, FLOAT, a > 0 ? a : a * b)
+/// activation (input, alpha = 1) `input` where it is positive, else `alpha * expm1(input)`.
+REAL(elu, 2, FLOAT, a > 0 ? a : b * FN(expm1)(a))
 /// activation (input, beta = 1, threshold = 20) `log(1 + exp(beta * input)) / beta`.
 REAL(softplus, 3, FLOAT, FN(softplus)(a, b, c))
 //* activation (input, approximate = "none") `input * pnorm(input)`.
@@ -129,6 +134,8 @@ REAL(gelu, 1, FLOAT, a * (T)0.5 * (1 + FN(erf)(a * (T)0.70710678118654752)))
 REAL(gelu_tanh, 1, FLOAT, a * FN(sigmoid)((T)1.5957691216057308 * (a + (T)0.044715 * a * a * a)))
 /// activation (input) `input * sigmoid(input)`.
 REAL(silu, 1, FLOAT, a * FN(sigmoid)(a))
+REAL(huber, 2, FLOAT, LIBM(fabs)(a) < b ? a * a / 2 : b * (LIBM(fabs)(a) - b / 2))
+REAL(logistic_loss, 2, FLOAT, FN(logistic_loss)(a, b))
 
 /// rounding (input) Rounds down.
 BOTH(floor, 1, NUMBER, LIBM(floor)(a), a)
@@ -148,6 +155,8 @@ BOTH(signif, 2, NUMBER, ct_signif(a, b), ct_int_signif(a, b))
 BOTH(minimum, 2, SELECT, FN(minimum)(a, b), a < b ? a : b)
 /// selection (input, other) The larger value; `NaN` if either is.
 BOTH(maximum, 2, SELECT, FN(maximum)(a, b), a > b ? a : b)
+BOTH(clamp_min, 2, SELECT, FN(maximum)(a, b), a > b ? a : b)
+BOTH(clamp_max, 2, SELECT, FN(minimum)(a, b), a < b ? a : b)
 //* selection (input, min = NULL, max = NULL) `input`, kept from `min` to `max`.
 BOTH(clamp, 3, SELECT, FN(minimum)(FN(maximum)(a, b), c), (a > b ? a : b) < c ? (a > b ? a : b) : c)
 /// selection (condition, input, other) `input` where `condition` is true, else `other`.

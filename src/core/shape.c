@@ -95,6 +95,13 @@ ct_order ct_column_major(int ndim) {
   return order;
 }
 
+ct_order ct_swapped(int first, int second) {
+  ct_order order = ct_row_major();
+  order.dim[first] = (uint8_t)second;
+  order.dim[second] = (uint8_t)first;
+  return order;
+}
+
 // An insertion sort of the dimensions that move, among the places those dimensions hold.
 ct_order ct_order_of(const ct_shape *shape, const int64_t *strides) {
   ct_order order = ct_row_major();

@@ -80,6 +80,8 @@ ct_text ct_shape_text(const ct_shape *shape);
 
 ct_order ct_row_major(void);
 ct_order ct_column_major(int ndim);
+// Row-major but for two dimensions, which change places.
+ct_order ct_swapped(int first, int second);
 // The order that `strides` follow. Where they are silent (size 1, stride 0) it is row-major.
 ct_order ct_order_of(const ct_shape *shape, const int64_t *strides);
 void ct_dense_strides(const ct_shape *shape, ct_order order, int64_t *strides);

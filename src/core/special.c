@@ -133,3 +133,20 @@ int64_t ct_int_pow(int64_t base, int64_t exponent) {
   }
   return (int64_t)result;
 }
+
+// Up to sign and n!, the sum of (x + k)^-(n + 1) over k: term by term until x + k is large, then by
+// Euler and Maclaurin's formula.
+double ct_polygamma(double x, double n) {
+  if (!(x > -1e6))
+    return x + NAN;
+  double sum = 0;
+  while (x < 20 + n)
+    sum += pow(x++, -n - 1);
+  double term = pow(x, -n) / n;
+  sum += term + pow(x, -n - 1) / 2;
+  for (int k = 1; k <= 5; k++) {
+    term *= (n + 2 * k - 2) * (n + 2 * k - 1) / ((2 * k - 1) * 2 * k * x * x);
+    sum += bernoulli[k - 1] * term;
+  }
+  return (fmod(n, 2) == 0 ? -1 : 1) * tgamma(n + 1) * sum;
+}

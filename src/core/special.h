@@ -9,6 +9,8 @@ double ct_cospi(double x);
 double ct_tanpi(double x);
 double ct_digamma(double x);
 double ct_trigamma(double x);
+// The derivative of order n >= 2 of digamma. NaN below -1e6.
+double ct_polygamma(double x, double n);
 double ct_erfinv(double y);
 
 // R's round() and signif().

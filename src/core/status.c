@@ -25,8 +25,9 @@ const char *ct_last_message(void) {
 }
 
 const char *ct_status_name(ct_status status) {
-  static const char *const names[] = {"argument", "shape",  "dtype", "value",       "index",
-                                      "device",   "memory", "file",  "unsupported", "interrupted"};
+  static const char *const names[] = {"argument", "shape",       "dtype",      "value",
+                                      "index",    "device",      "memory",     "file",
+                                      "gradient", "unsupported", "interrupted"};
   return names[status];
 }
 

@@ -9,6 +9,8 @@
 
 static ct_recycler buffers = {.bytes = sizeof(ct_buffer)}, tensors = {.bytes = sizeof(ct_tensor)};
 
+void (*ct_release_history)(ct_tensor *x);
+
 ct_buffer *ct_buffer_retain(ct_buffer *buffer) {
   buffer->refs++;
   return buffer;
@@ -46,6 +48,8 @@ static void release_view(ct_view *view) {
 void ct_release(ct_tensor *x) {
   if (--x->refs > 0)
     return;
+  if (x->history.node || x->history.grad)
+    ct_release_history(x);
   if (x->view)
     release_view(x->view);
   else
@@ -68,6 +72,7 @@ static ct_tensor *tensor_over(ct_buffer *buffer, ct_dtype dtype) {
   x->refs = 1;
   x->buffer = buffer;
   x->view = NULL;
+  x->history = (ct_history){0};
   x->first_view = NULL;
   x->dtype = dtype;
   x->is_scalar = false;
@@ -77,7 +82,7 @@ static ct_tensor *tensor_over(ct_buffer *buffer, ct_dtype dtype) {
 }
 
 ct_tensor *ct_hold(ct_tensor *x) {
-  return ct_scope_own(ct_retain(x), release_from_scope);
+  return x ? ct_scope_own(ct_retain(x), release_from_scope) : NULL;
 }
 
 static void set_shape(ct_tensor *x, const ct_shape *shape) {

@@ -30,11 +30,23 @@ typedef struct {
   ct_tensor *previous, *next;
 } ct_view;
 
+// What src/autograd knows about a tensor. A new tensor has none, a snapshot included.
+typedef struct ct_node ct_node;
+typedef struct {
+  ct_node *node;
+  ct_tensor *grad;
+  int64_t version;  // how many nodes a base has had; for a view, the count that its node matches
+  bool is_detached; // a view that does not follow the history of its base
+} ct_history;
+
+extern void (*ct_release_history)(ct_tensor *x);
+
 struct ct_tensor {
   int64_t refs;
   ct_buffer *buffer;
   ct_view *view;         // NULL unless it is one
   ct_tensor *first_view; // of those that have this base
+  ct_history history;
   ct_dtype dtype;
   // Made from a single number of the host language, as bool, int64 or float64. It takes its
   // precision from the other operands of an operation.

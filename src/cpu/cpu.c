@@ -77,6 +77,30 @@ static bool draw_random(const ct_draw *draw, ct_tensor *out) {
   return ct_parallel(ct_work_of(groups, GROUP_BYTES), random_groups, &job);
 }
 
+typedef struct {
+  const ct_update *update;
+  ct_tensor *const *state;
+  const ct_tensor *grad;
+} update_job;
+
+static void update_range(const void *data, int64_t begin, int64_t end, int thread) {
+  (void)thread;
+  const update_job *job = data;
+  int64_t skipped = begin * ct_dtype_size(job->grad->dtype);
+  void *state[3];
+  for (int i = 0; i < 3; i++)
+    state[i] = job->state[i] ? (char *)ct_data(job->state[i]) + skipped : NULL;
+  ct_active_kernels->updates[job->grad->dtype](job->update, state,
+                                               (char *)ct_data(job->grad) + skipped, end - begin);
+}
+
+static bool apply_update(const ct_update *update, ct_tensor *const state[3],
+                         const ct_tensor *grad) {
+  ct_work work = ct_work_of(ct_numel(grad), 4);
+  work.interruptible = false;
+  return ct_parallel(work, update_range, &(update_job){update, state, grad});
+}
+
 const ct_device ct_cpu = {
     .name = "cpu",
     .alloc = ct_memory_alloc,
@@ -93,4 +117,5 @@ const ct_device ct_cpu = {
     .search = ct_cpu_search,
     .scan = ct_cpu_scan,
     .distances = ct_cpu_distances,
+    .update = apply_update,
 };

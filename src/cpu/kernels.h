@@ -34,6 +34,9 @@ typedef double (*ct_pair_sum)(const void *x, const void *y, int64_t n);
 typedef void (*ct_distance_row)(void *out, const void *a, const void *b, const void *a_doubt,
                                 const void *b_doubts, int64_t n, int64_t k);
 
+typedef void (*ct_updater)(const ct_update *update, void *const state[3], const void *grad,
+                           int64_t n);
+
 // A matrix inside a tensor.
 typedef struct {
   void *data;
@@ -60,6 +63,7 @@ typedef struct {
   ct_reducer sweeps[CT_REDUCE_COUNT][CT_DTYPE_COUNT];
   ct_pair_sum sum_products[CT_DTYPE_COUNT], sum_squared_gaps[CT_DTYPE_COUNT];
   ct_distance_row distance_rows[CT_DTYPE_COUNT];
+  ct_updater updates[CT_DTYPE_COUNT];
   ct_product products[CT_DTYPE_COUNT];
   ct_softmax_rows softmax_rows[CT_DTYPE_COUNT];
   ct_softmax_columns softmax_columns[CT_DTYPE_COUNT];

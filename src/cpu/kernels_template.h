@@ -72,6 +72,7 @@ const ct_kernels CT_KERNELS = {
   .sum_products = {FLOATS(sum_products)},
   .sum_squared_gaps = {FLOATS(sum_squared_gaps)},
   .distance_rows = {FLOATS(distance_row)},
+  .updates = {FLOATS(update)},
   .products = ALL_TYPES(product),
   .softmax_rows = {FLOATS(softmax_rows)},
   .softmax_columns = {FLOATS(softmax_columns)},

@@ -6,6 +6,7 @@
 #include "cpu/op_loops.h"
 #include "cpu/reduce_loops.h"
 #if IS_FLOAT
+#include "cpu/optim_loops.h"
 #include "cpu/softmax_loops.h"
 
 // Doubtful values are rare, so a piece is first tested as a whole, which vectorises.

@@ -2,9 +2,19 @@
 
 #include <string.h>
 
+#include "autograd/graph.h"
 #include "ops/copy.h"
 
-enum { VERSION = 1, WORD = 8, AT_VERSION = 8, AT_DTYPE, AT_NDIM, AT_RESERVED, HEADER = 16 };
+enum {
+  VERSION = 1,
+  WORD = 8,
+  AT_VERSION = 8,
+  AT_DTYPE,
+  AT_NDIM,
+  AT_REQUIRES_GRAD,
+  AT_RESERVED,
+  HEADER = 16
+};
 static const char magic[WORD] = "ctensor";
 
 // Stored codes are places in this list, which may only grow.
@@ -64,6 +74,7 @@ bool ct_stored_write(ct_tensor *x, uint8_t *bytes) {
   while (coded_dtypes[bytes[AT_DTYPE]] != x->dtype)
     bytes[AT_DTYPE]++;
   bytes[AT_NDIM] = (uint8_t)x->shape.ndim;
+  bytes[AT_REQUIRES_GRAD] = ag_requires_grad(x);
   uint8_t *at = bytes + HEADER;
   for (int d = 0; d < x->shape.ndim; d++, at += WORD)
     put_word(at, (uint64_t)x->shape.size[d]);
@@ -91,6 +102,7 @@ static bool read_header(const uint8_t *bytes, int64_t size, ct_shape *shape, ct_
     return damaged("its checksum is wrong");
   shape->ndim = bytes[AT_NDIM];
   if (bytes[AT_VERSION] == 0 || bytes[AT_DTYPE] >= CODES || shape->ndim > CT_MAX_DIMS ||
+      bytes[AT_REQUIRES_GRAD] > ct_is_float(coded_dtypes[bytes[AT_DTYPE]]) ||
       memcmp(bytes + AT_RESERVED, zeros, sizeof zeros) != 0 ||
       size < HEADER + (shape->ndim + 1) * WORD)
     return damaged("its header is not valid");
@@ -111,7 +123,8 @@ ct_tensor *ct_stored_read(const uint8_t *bytes, int64_t size) {
   ct_tensor *stored =
       ct_borrow(elements, dtype == CT_BOOL ? CT_UINT8 : dtype, &shape, ct_row_major());
   ct_tensor *x = ct_clone(stored, dtype, ct_row_major());
-  if (x)
-    order_bytes(ct_data(x), ct_numel(x), ct_dtype_size(dtype));
-  return x;
+  if (!x)
+    return NULL;
+  order_bytes(ct_data(x), ct_numel(x), ct_dtype_size(dtype));
+  return ag_set_requires_grad(x, bytes[AT_REQUIRES_GRAD]) ? x : NULL;
 }

@@ -1,7 +1,6 @@
 #include "ops/elementwise.h"
 
 #include "ops/cast.h"
-#include "ops/copy.h"
 #include "ops/promote.h"
 
 // The operand that is largest decides the result's memory order and device.
@@ -114,10 +113,10 @@ ct_tensor *ct_apply(ct_op op, ct_tensor *const *operands) {
   return inexact >= 0 ? compare_int64(&call, inexact) : defer(&call, &shape);
 }
 
-bool ct_apply_in_place(ct_op op, ct_tensor *const *operands) {
+ct_tensor *ct_in_place_result(ct_op op, ct_tensor *const *operands) {
   ct_tensor *target = operands[0], *adjusted[CT_MAX_ARITY] = {target};
   if (!target)
-    return false;
+    return NULL;
   for (int i = 1; i < ct_ops[op].arity; i++) {
     ct_tensor *x = operands[i];
     bool as_integer = x && !ct_is_float(target->dtype) && ct_is_whole_scalar(x);
@@ -126,16 +125,18 @@ bool ct_apply_in_place(ct_op op, ct_tensor *const *operands) {
   ct_call call;
   ct_shape shape;
   if (!prepare(&call, op, adjusted, &shape))
-    return false;
+    return NULL;
   if (!ct_shape_equal(&shape, &target->shape))
-    return CT_FAIL(CT_ERROR_SHAPE,
-                   "The result has shape %s and cannot be written in place to shape %s. Use the "
-                   "form without `_`.",
-                   ct_shape_text(&shape).text, ct_shape_text(&target->shape).text);
+    return CT_FAIL_NULL(
+        CT_ERROR_SHAPE,
+        "The result has shape %s and cannot be written in place to shape %s. Use the "
+        "form without `_`.",
+        ct_shape_text(&shape).text, ct_shape_text(&target->shape).text);
   if (ct_dtypes[call.result].kind > ct_dtypes[target->dtype].kind)
-    return CT_FAIL(CT_ERROR_DTYPE,
-                   "The result is %s and cannot be written in place to a tensor of %s. Use the "
-                   "form without `_`, or convert first.",
-                   ct_dtype_name(call.result), ct_dtype_name(target->dtype));
-  return ct_assign(target, defer(&call, &shape), true);
+    return CT_FAIL_NULL(
+        CT_ERROR_DTYPE,
+        "The result is %s and cannot be written in place to a tensor of %s. Use the "
+        "form without `_`, or convert first.",
+        ct_dtype_name(call.result), ct_dtype_name(target->dtype));
+  return defer(&call, &shape);
 }

@@ -7,8 +7,8 @@
 
 // `operands` has as many entries as the operation's arity.
 ct_tensor *ct_apply(ct_op op, ct_tensor *const *operands);
-// Writes the result to the first operand.
-bool ct_apply_in_place(ct_op op, ct_tensor *const *operands);
+// The result, checked to be fit for writing to the first operand.
+ct_tensor *ct_in_place_result(ct_op op, ct_tensor *const *operands);
 
 static inline ct_tensor *ct_unary(ct_op op, ct_tensor *x) {
   return ct_apply(op, (ct_tensor *[CT_MAX_ARITY]){x});

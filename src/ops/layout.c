@@ -28,10 +28,7 @@ ct_tensor *ct_permute(ct_tensor *x, ct_order order) {
 }
 
 ct_tensor *ct_transpose(ct_tensor *x, int first, int second) {
-  ct_order order = ct_row_major();
-  order.dim[first] = (uint8_t)second;
-  order.dim[second] = (uint8_t)first;
-  return ct_permute(x, order);
+  return ct_permute(x, ct_swapped(first, second));
 }
 
 ct_tensor *ct_reverse_dims(ct_tensor *x) {
@@ -95,7 +92,7 @@ ct_tensor *ct_strided(ct_tensor *x, const ct_window *window) {
   return out && ct_place(out, window, out) ? out : NULL;
 }
 
-static bool check_count(const ct_tensor *x, const ct_shape *shape) {
+bool ct_check_count(const ct_tensor *x, const ct_shape *shape) {
   if (!x || !ct_shape_check(shape))
     return false;
   if (ct_shape_numel(shape) != ct_numel(x))
@@ -106,31 +103,14 @@ static bool check_count(const ct_tensor *x, const ct_shape *shape) {
 }
 
 ct_tensor *ct_reshape(ct_tensor *x, const ct_shape *shape) {
-  if (!check_count(x, shape))
+  if (!ct_check_count(x, shape))
     return NULL;
   ct_window window = ct_whole_window(shape);
   return ct_strided(x, &window);
 }
 
-ct_tensor *ct_reshape_columns(ct_tensor *x, const ct_shape *shape) {
-  if (!check_count(x, shape))
-    return NULL;
-  ct_shape reversed = {.ndim = shape->ndim};
-  for (int d = 0; d < shape->ndim; d++)
-    reversed.size[d] = shape->size[shape->ndim - 1 - d];
-  return ct_reverse_dims(ct_reshape(ct_reverse_dims(x), &reversed));
-}
-
 ct_tensor *ct_flatten_columns(ct_tensor *x) {
-  return x ? ct_reshape_columns(x, &(ct_shape){1, {ct_numel(x)}}) : NULL;
-}
-
-ct_tensor *ct_recycle(ct_tensor *x, int64_t length) {
-  if (!x)
-    return NULL;
-  ct_shape rounds = {2, {ct_ceil_div(length, ct_numel(x)), ct_numel(x)}};
-  x = ct_expand(ct_flatten_columns(x), &rounds);
-  return ct_slice(ct_reshape(x, &(ct_shape){1, {ct_shape_numel(&rounds)}}), 0, 0, length, 1);
+  return x ? ct_reshape(ct_reverse_dims(x), &(ct_shape){1, {ct_numel(x)}}) : NULL;
 }
 
 bool ct_may_overlap(const ct_shape *shape, const int64_t *strides) {

@@ -19,12 +19,11 @@ ct_tensor *ct_slice(ct_tensor *x, int dim, int64_t start, int64_t length, int64_
 ct_tensor *ct_strided(ct_tensor *x, const ct_window *window);
 // Gives `x` the shape, strides and offset of a window over `over`, if there are any.
 bool ct_place(ct_tensor *x, const ct_window *window, const ct_tensor *over);
-// With the elements in row-major order, and in R's column-major order.
+// Fails unless `shape` is valid and has as many elements as `x`.
+bool ct_check_count(const ct_tensor *x, const ct_shape *shape);
+// With the elements in row-major order; and a vector of them in R's column-major order.
 ct_tensor *ct_reshape(ct_tensor *x, const ct_shape *shape);
-ct_tensor *ct_reshape_columns(ct_tensor *x, const ct_shape *shape);
 ct_tensor *ct_flatten_columns(ct_tensor *x);
-// A vector of the elements in that order, repeated as far as `length`. `x` is not empty.
-ct_tensor *ct_recycle(ct_tensor *x, int64_t length);
 
 // For stacks of matrices, which have at least two dimensions.
 

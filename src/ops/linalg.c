@@ -28,10 +28,7 @@ typedef struct {
 } problem;
 
 static ct_order matrix_order(int ndim) {
-  ct_order order = ct_row_major();
-  order.dim[ndim - 2] = (uint8_t)(ndim - 1);
-  order.dim[ndim - 1] = (uint8_t)(ndim - 2);
-  return order;
+  return ct_swapped(ndim - 2, ndim - 1);
 }
 
 static bool check_matrices(const ct_tensor *x, const char *name, bool square) {

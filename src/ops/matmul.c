@@ -32,8 +32,15 @@ static ct_tensor *multiply(ct_tensor *a, ct_tensor *b, const ct_shape *batch, ct
   return a && b && ct_device_of(out)->matmul(a, b, out) ? out : NULL;
 }
 
+ct_matrix_order ct_matrix_order_of(const ct_tensor *x) {
+  if (x->shape.ndim != 2 || ct_rows_of(x) < 2 || ct_columns_of(x) < 2)
+    return CT_ANY_ORDER;
+  return x->strides[0] < x->strides[1] ? CT_BY_COLUMNS : CT_BY_ROWS;
+}
+
 // Chooses the fastest way for operands of at least two dimensions.
-static ct_tensor *product(ct_tensor *a, ct_tensor *b, const ct_shape *batch, ct_dtype dtype) {
+static ct_tensor *product(ct_tensor *a, ct_tensor *b, const ct_shape *batch, ct_dtype dtype,
+                          ct_matrix_order order) {
   int64_t m = ct_rows_of(a), k = ct_columns_of(a), n = ct_columns_of(b);
   if (m == 1 && n == 1) {
     ct_tensor *terms = ct_binary(CT_OP_mul, ct_cast(a, dtype), ct_swap_last(ct_cast(b, dtype)));
@@ -44,12 +51,12 @@ static ct_tensor *product(ct_tensor *a, ct_tensor *b, const ct_shape *batch, ct_
     return ct_reshape(multiply(ct_reshape(a, &stacked), b, &(ct_shape){0}, dtype), &shape);
   }
   // The product of R's column-major matrices is column-major too.
-  if (batch->ndim == 0 && m > 1 && k > 1 && a->strides[0] < a->strides[1])
+  if (batch->ndim == 0 && (order == CT_ANY_ORDER ? ct_matrix_order_of(a) : order) == CT_BY_COLUMNS)
     return ct_swap_last(multiply(ct_swap_last(b), ct_swap_last(a), batch, dtype));
   return multiply(a, b, batch, dtype);
 }
 
-ct_tensor *ct_matmul(ct_tensor *a, ct_tensor *b) {
+ct_tensor *ct_matmul_in(ct_tensor *a, ct_tensor *b, ct_matrix_order order) {
   if (!a || !b)
     return NULL;
   if (a->shape.ndim == 0 || b->shape.ndim == 0)
@@ -72,26 +79,8 @@ ct_tensor *ct_matmul(ct_tensor *a, ct_tensor *b) {
     return NULL;
   ct_dtype dtype = ct_promote(a->dtype, b->dtype);
   dtype = dtype == CT_BOOL ? CT_INT32 : dtype;
-  ct_tensor *out = ct_cast(product(left, right, &batch, ct_dtypes[dtype].compute), dtype);
+  ct_tensor *out = ct_cast(product(left, right, &batch, ct_dtypes[dtype].compute, order), dtype);
   ct_dims added =
       (left != a ? ct_dim_bit(batch.ndim) : 0) | (right != b ? ct_dim_bit(batch.ndim + 1) : 0);
   return added ? ct_squeeze(out, added) : out;
-}
-
-static ct_tensor *as_matrix(ct_tensor *x, bool as_row) {
-  int64_t n = ct_numel(x);
-  return x->shape.ndim == 2 ? x : ct_reshape(x, &(ct_shape){2, {as_row ? 1 : n, as_row ? n : 1}});
-}
-
-ct_tensor *ct_matrix_product(ct_tensor *a, ct_tensor *b) {
-  if (!a || !b)
-    return NULL;
-  if (a->shape.ndim > 2 || b->shape.ndim > 2)
-    return CT_FAIL_NULL(CT_ERROR_SHAPE,
-                        "`%%*%%` multiplies matrices and vectors, not shapes %s and %s. Use "
-                        "`tch_matmul()` for batches.",
-                        ct_shape_text(&a->shape).text, ct_shape_text(&b->shape).text);
-  int64_t rows = b->shape.ndim == 2 ? b->shape.size[0] : ct_numel(b);
-  a = as_matrix(a, rows != 1 || b->shape.ndim < 2);
-  return a ? ct_matmul(a, as_matrix(b, a->shape.size[1] == 1)) : NULL;
 }

@@ -4,9 +4,16 @@
 
 #include "core/tensor.h"
 
-// PyTorch's matmul: vectors lose their dimension, and batches broadcast.
-ct_tensor *ct_matmul(ct_tensor *a, ct_tensor *b);
-// R's `%*%`: a vector is a row or a column, whichever fits, and the result is a matrix.
-ct_tensor *ct_matrix_product(ct_tensor *a, ct_tensor *b);
+typedef enum { CT_ANY_ORDER, CT_BY_ROWS, CT_BY_COLUMNS } ct_matrix_order;
+
+ct_matrix_order ct_matrix_order_of(const ct_tensor *x);
+
+// PyTorch's matmul: vectors lose their dimension, and batches broadcast. `order` is the memory
+// order that is wanted for a result that is one matrix.
+ct_tensor *ct_matmul_in(ct_tensor *a, ct_tensor *b, ct_matrix_order order);
+
+static inline ct_tensor *ct_matmul(ct_tensor *a, ct_tensor *b) {
+  return ct_matmul_in(a, b, CT_ANY_ORDER);
+}
 
 #endif

@@ -50,6 +50,11 @@ static bool move_to_clone(ct_tensor *base, ct_order order) {
   return values != NULL;
 }
 
+bool ct_make_row_major(ct_tensor *x) {
+  return ct_is_dense_in(ct_base_of(x), ct_row_major()) ||
+         move_to_clone(ct_base_of(x), ct_row_major());
+}
+
 ct_tensor *ct_view_of(ct_tensor *x, const ct_window *window) {
   if (!x)
     return NULL;
@@ -59,7 +64,7 @@ ct_tensor *ct_view_of(ct_tensor *x, const ct_window *window) {
                         "No strides give this view, of shape %s, the shape %s. Use `$reshape()`.",
                         ct_shape_text(&x->shape).text, ct_shape_text(&window->shape).text);
   ct_tensor *base = ct_base_of(x), placed;
-  if (!ct_place(&placed, &over_base, base) && !move_to_clone(base, ct_row_major()))
+  if (!ct_place(&placed, &over_base, base) && !ct_make_row_major(base))
     return NULL;
   ct_tensor *view = ct_unplaced_view(base, &over_base);
   return view && ct_place(view, &over_base, base) ? view : NULL;

@@ -18,6 +18,9 @@ ct_window ct_window_of(const ct_tensor *x);
 // in the base's order or row-major.
 void ct_adopt(ct_tensor *base, const ct_tensor *values);
 
+// Changes nothing that a user can see.
+bool ct_make_row_major(ct_tensor *x);
+
 // Fails if two positions of `x` may be one element.
 bool ct_check_writable(const ct_tensor *x);
 // Gives the base of `x` evaluated memory that no copy shares.

@@ -43,6 +43,25 @@ pytorch_cases <- function(path) {
   stats::setNames(cases, vapply(cases, function(code) gsub("\\s", "", deparse1(code)), ""))
 }
 
+# These two have twins in tools/record_pytorch.py.
+
+# The gradient for `x` of a weighted sum of `y`, which is evaluated only once `x` requires grad.
+grad <- function(y, x) {
+  x$requires_grad_()
+  tch_grad(y, x, tch_reshape(cos(tch_arange(length(y), dtype = "float64")), y$shape))[[1]]
+}
+
+train <- function(make_optimizer, x, labels, ...) {
+  p <- lapply(list(...), tensor, "float64", requires_grad = TRUE)
+  optimizer <- make_optimizer(p)
+  for (i in 1:20) {
+    optimizer$zero_grad()
+    tch_cross_entropy(tanh(tch_linear(x, p[[1]], p[[2]])) %*% p[[3]], labels)$backward()
+    optimizer$step()
+  }
+  p
+}
+
 own_code <- function(case) if (identical(case[[1]], quote(`~`))) case[[2]] else case
 
 memory_layouts <- list(

@@ -72,6 +72,7 @@ test_that("every factory takes the construction arguments", {
     expect_fails(with_arguments(device = "cuda:0"), "device", "CUDA")
     expect_fails(with_arguments(device = "gpu"), "device")
     expect_fails(with_arguments(layout = "sparse"), "unsupported", "sparse")
-    expect_fails(with_arguments(requires_grad = TRUE), "unsupported", "gradients")
+    leaf <- with_arguments(dtype = "float32", requires_grad = TRUE)
+    expect_true(leaf$requires_grad && leaf$is_leaf)
   }
 })

@@ -7,7 +7,8 @@ stored_samples <- function() {
     lapply(stats::setNames(nm = float_dtypes), tensor, x = c(0.1, NA, NaN, -Inf, -1 / Inf)),
     list(
       logical = tensor(matrix(c(TRUE, FALSE), 1)), single = sum(tensor(1:3)),
-      empty = tch_zeros(0, 3), large = tensor(2^62, "int64") + 1L
+      empty = tch_zeros(0, 3), large = tensor(2^62, "int64") + 1L,
+      leaf = tensor(1.5, requires_grad = TRUE)
     )
   )
 }

@@ -1,0 +1,188 @@
+#' Jacobians and Hessians
+#'
+#' Each takes one backward pass for each element of the result of `f`, or of its gradient.
+#'
+#' @param f A function of `x` that returns a tensor; with one element, for `tch_hessian()`.
+#' @param x A float tensor or R value; or a list of them, which are the arguments of `f`.
+#' @param create_graph Whether the result can be differentiated in turn.
+#' @return A tensor whose shape is that of `f(x)`, or for a Hessian of `x`, followed by that of `x`.
+#'   A list `x` gives a list of Jacobians, or a list of lists of Hessian blocks.
+#' @examples
+#' tch_jacobian(function(x) x * sum(x), c(1, 2))
+#' tch_hessian(function(x) x[1] * x[2]^2, c(1, 2))
+#' @export
+tch_jacobian <- function(f, x, create_graph = FALSE) {
+  differentiate(f, x, create_graph, function(y, inputs, unwrap) {
+    unwrap(jacobians(y, inputs, create_graph))
+  })
+}
+
+#' @rdname tch_jacobian
+#' @export
+tch_hessian <- function(f, x, create_graph = FALSE) {
+  differentiate(f, x, create_graph, function(y, inputs, unwrap) {
+    slopes <- gradients(check_single(y), inputs, NULL, TRUE)
+    unwrap(lapply(slopes, function(slope) unwrap(jacobians(slope, inputs, create_graph))))
+  })
+}
+
+check_function <- function(f, arg = "f") {
+  if (!is.function(f)) abort("argument", "`", arg, "` must be a function, not ", describe(f), ".")
+  f
+}
+
+check_result <- function(y, arg = "f") {
+  if (!is_tensor(y)) {
+    abort(
+      "argument", "`", arg, "` must return a tensor, not ", describe(y), ". R values have no ",
+      "gradient, so compute with tensors throughout."
+    )
+  }
+  y
+}
+
+check_single <- function(y) {
+  if (length(y) != 1) abort("shape", "`f` must return one number, not ", describe(y), ".")
+  y
+}
+
+differentiate <- function(f, x, create_graph, action) {
+  check_function(f)
+  check_flag(create_graph, "create_graph")
+  force(x)
+  with_recording(TRUE, {
+    inputs <- lapply(as_list(x), function(x) {
+      if (create_graph && requires_grad(x)) tch_clone(x) else tensor(x, requires_grad = TRUE)
+    })
+    y <- check_result(do.call(f, unname(inputs)))
+    action(y, inputs, if (is.list(x)) identity else function(results) results[[1]])
+  })
+}
+
+# With zeros for an input that `y` does not depend on. The graph is retained.
+gradients <- function(y, inputs, seed, create_graph) {
+  grads <- if (requires_grad(y)) tch_grad(y, inputs, list(seed), TRUE, create_graph, TRUE)
+  Map(function(x, k) grads[[k]] %||% tch_zeros_like(x), inputs, seq_along(inputs))
+}
+
+jacobians <- function(y, inputs, create_graph) {
+  places <- reshaped(tch_arange(length(y)), shape_of(y))
+  rows <- lapply(seq_along(y) - 1, function(at) {
+    gradients(y, inputs, tch_eq(places, at), create_graph)
+  })
+  Map(function(x, k) {
+    size <- c(shape_of(y), shape_of(x))
+    if (length(y) == 0) return(tch_zeros(size, dtype = dtype_of(x)))
+    reshaped(tch_stack(lapply(rows, `[[`, k)), size)
+  }, inputs, seq_along(inputs))
+}
+
+#' Check gradients against finite differences
+#'
+#' Compares the Jacobian of `f` with central differences, in float64.
+#'
+#' @param f A function that returns a tensor or a list of them.
+#' @param ... Its arguments. Those that require grad are checked; if none does, all float tensors.
+#' @param order 1, or 2 to check the gradient of the gradient too.
+#' @param eps The step.
+#' @param atol,rtol The tolerances, as in [tch_isclose()].
+#' @param raise_exception Whether a difference is an error that says where it is.
+#' @return `TRUE` or `FALSE`.
+#' @examples
+#' tch_gradcheck(function(x) x * tanh(x), tch_randn(3), order = 2)
+#' @export
+tch_gradcheck <- function(f, ..., order = 1, eps = 1e-6, atol = 1e-5, rtol = 1e-3,
+                          raise_exception = TRUE) {
+  check_function(f)
+  check_flag(raise_exception, "raise_exception")
+  arguments <- list(...)
+  checked <- which(vapply(arguments, requires_grad, NA))
+  if (length(checked) == 0) checked <- which(vapply(arguments, is_float_tensor, NA))
+  if (length(checked) == 0) abort("argument", "`...` must hold a float tensor.")
+  at <- lapply(arguments[checked], tensor, "float64")
+  values <- function(...) {
+    arguments[checked] <- list(...)
+    results <- lapply(as_list(do.call(f, arguments)), check_result)
+    flattened(Filter(is_float, results))
+  }
+  slopes <- function(...) {
+    y <- values(...)
+    # A seed that depends on the inputs puts the rules' use of their gradient to the test as well.
+    seed <- sin(y + tch_arange(length(y), dtype = "float64"))
+    flattened(gradients(y, list(...), seed, TRUE))
+  }
+  for (k in seq_len(check_whole(order, "order", 1, 2))) {
+    problem <- first_difference(c(values, slopes)[[k]], at, checked, eps, atol, rtol)
+    if (is.null(problem)) next
+    if (!raise_exception) return(FALSE)
+    abort("gradient", "The ", c("first", "second")[k], " derivative of ", problem)
+  }
+  TRUE
+}
+
+is_float_tensor <- function(x) is_tensor(x) && is_float(x)
+
+flattened <- function(tensors) {
+  tch_cat(c(lapply(unname(tensors), as_vector), tch_zeros(0, dtype = "float64")))
+}
+
+first_difference <- function(f, at, numbers, eps, atol, rtol) {
+  eps <- check_tolerance(eps, "eps")
+  found <- tch_jacobian(f, at)
+  moved <- function(k, i, step) {
+    at[[k]][i] <- at[[k]][i] + step
+    with_recording(TRUE, as.double(do.call(f, unname(lapply(at, tensor, requires_grad = TRUE)))))
+  }
+  for (k in seq_along(at)) {
+    columns <- matrix(as.double(found[[k]]), ncol = length(at[[k]]))
+    for (i in seq_along(at[[k]])) {
+      expected <- (moved(k, i, eps) - moved(k, i, -eps)) / (2 * eps)
+      wrong <- which(!as.vector(tch_isclose(tensor(columns[, i], "float64"), expected, rtol, atol)))
+      if (length(wrong) == 0) next
+      return(sprintf(
+        "result %d by element %d of argument %d is %g, but finite differences give %g.",
+        wrong[1], i, numbers[k], columns[wrong[1], i], expected[wrong[1]]
+      ))
+    }
+  }
+}
+
+#' An objective for `optim()` and `nlminb()`
+#'
+#' Turns a function of a tensor into functions of an R vector. The value and the gradient at one
+#' point share one evaluation of `f`, and the gradient is computed only if it is asked for.
+#'
+#' @param f A function of a vector of parameters, as a tensor, that returns a tensor with one
+#'   element. It also receives what the optimizer passes on in `...`.
+#' @param dtype The dtype of the parameters.
+#' @return A list of the functions `fn`, `gr` and `he`, for the value, the gradient and the Hessian.
+#' @examples
+#' x <- tensor(cbind(1, cars$speed), "float64")
+#' objective <- tch_objective(function(b) mean((x$mv(b) - cars$dist)^2))
+#' optim(c(0, 0), objective$fn, objective$gr, method = "BFGS")$par
+#' nlminb(c(0, 0), objective$fn, objective$gr, objective$he)$par
+#' @export
+tch_objective <- function(f, dtype = "float64") {
+  check_function(f)
+  force(dtype)
+  last <- NULL
+  evaluate <- function(par, ...) {
+    x <- tensor(par, dtype, requires_grad = TRUE)
+    y <- check_single(check_result(with_recording(TRUE, f(x, ...))))
+    # The optimizers change `par` in place, so the key is a copy.
+    last <<- list(key = list(par + 0, ...), x = x, y = y)
+  }
+  list(
+    fn = function(par, ...) as.double(evaluate(par, ...)$y),
+    gr = function(par, ...) {
+      if (!identical(last$key, list(par + 0, ...))) evaluate(par, ...)
+      point <- last
+      last <<- NULL
+      as.double(tch_grad(point$y, point$x)[[1]])
+    },
+    he = function(par, ...) {
+      hessian <- tch_hessian(function(x) f(x, ...), tensor(par, dtype))
+      matrix(as.double(hessian), length(par))
+    }
+  )
+}

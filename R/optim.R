@@ -1,0 +1,175 @@
+#' Optimizers
+#'
+#' `$step()` updates, in place and in one pass, each parameter that has a `$grad`. `$zero_grad()`
+#' sets every `$grad` to `NULL`. Settings such as `$lr` can be read and assigned, and `$params` is
+#' the list of parameters. The updates are PyTorch's.
+#'
+#' To resume training, save the parameters and the optimizer in one call, as in
+#' `saveRDS(list(params, optimizer), path)`. They come back connected, and give the results that
+#' they would have given.
+#'
+#' `tch_clip_grad_norm_()` scales gradients down, so that their joint norm is at most `max_norm`.
+#'
+#' @param params,parameters A leaf tensor that requires grad, or a list of them, nested or not.
+#' @param lr The learning rate.
+#' @param momentum,dampening,nesterov The velocity is `momentum` times the last one plus
+#'   `1 - dampening` times the gradient. `nesterov` looks one step ahead.
+#' @param weight_decay `tch_adamw()` shrinks parameters by `lr * weight_decay`. The others add
+#'   `weight_decay` times the parameter to its gradient.
+#' @param betas How much of the mean gradient and of the mean squared gradient each step keeps.
+#' @param eps What is added to the root of the latter.
+#' @param max_norm,norm_type The limit, and the order of the norm.
+#' @return An optimizer. `tch_clip_grad_norm_()` gives the norm before clipping, invisibly.
+#' @examples
+#' w <- tch_zeros(2, requires_grad = TRUE)
+#' optimizer <- tch_adam(w, lr = 0.1)
+#' for (i in 1:200) {
+#'   optimizer$zero_grad()
+#'   tch_mse_loss(w, c(1, 2))$backward()
+#'   optimizer$step()
+#' }
+#' w
+#' @name tch_optimizers
+NULL
+
+# An optimizer is an environment of data alone, so that a saved one runs the code of whichever
+# release loads it. docs/stored-format.md lists its variables.
+
+parameter_list <- function(params, arg) {
+  if (is_tensor(params)) return(list(params))
+  if (!is.list(params)) {
+    abort("argument", "`", arg, "` must hold tensors, not ", describe(params), ".")
+  }
+  c(list(), unlist(lapply(params, parameter_list, arg), recursive = FALSE))
+}
+
+check_settings <- function(settings) {
+  for (name in setdiff(names(settings), c("betas", "nesterov"))) {
+    settings[[name]] <- check_tolerance(settings[[name]], name)
+  }
+  betas <- settings$betas
+  is_valid <- is.numeric(betas) && length(betas) == 2 && isTRUE(all(betas >= 0 & betas < 1))
+  if ("betas" %in% names(settings) && !is_valid) {
+    abort("argument", "`betas` must be two numbers from 0 up to but without 1.")
+  }
+  if ("nesterov" %in% names(settings) && check_flag(settings$nesterov, "nesterov") &&
+    (settings$momentum == 0 || settings$dampening != 0)) {
+    abort("argument", "`nesterov` needs a `momentum` and no `dampening`.")
+  }
+  settings
+}
+
+new_optimizer <- function(kind, params, settings) {
+  params <- parameter_list(params, "params")
+  is_valid <- vapply(params, function(x) x$requires_grad && x$is_leaf, NA)
+  if (length(params) == 0 || !all(is_valid)) {
+    abort("gradient", "`params` must be leaves that require grad. Use `$requires_grad_()` last.")
+  }
+  if (anyDuplicated(lapply(params, function(x) .Call(C_pointer, x)))) {
+    abort("argument", "`params` holds one tensor twice, and would update it twice.")
+  }
+  for (x in params) .Call(C_make_row_major, x)
+  state <- list(
+    version = 1L, kind = kind, params = params, settings = check_settings(settings),
+    steps = numeric(length(params)), first = NULL, second = NULL
+  )
+  structure(list2env(state, parent = emptyenv()), class = "ctensor_optimizer")
+}
+
+#' @rdname tch_optimizers
+#' @export
+tch_sgd <- function(params, lr = 1e-3, momentum = 0, dampening = 0, weight_decay = 0,
+                    nesterov = FALSE) {
+  new_optimizer("sgd", params, list(
+    lr = lr, momentum = momentum, dampening = dampening, weight_decay = weight_decay,
+    nesterov = nesterov
+  ))
+}
+
+#' @rdname tch_optimizers
+#' @export
+tch_adam <- function(params, lr = 1e-3, betas = c(0.9, 0.999), eps = 1e-8, weight_decay = 0) {
+  settings <- list(lr = lr, betas = betas, eps = eps, weight_decay = weight_decay)
+  new_optimizer("adam", params, settings)
+}
+
+#' @rdname tch_optimizers
+#' @export
+tch_adamw <- function(params, lr = 1e-3, betas = c(0.9, 0.999), eps = 1e-8, weight_decay = 1e-2) {
+  settings <- list(lr = lr, betas = betas, eps = eps, weight_decay = weight_decay)
+  new_optimizer("adamw", params, settings)
+}
+
+take_step <- function(state) {
+  if (state[["version"]] > 1) abort("file", "This optimizer needs a later version of ctensor.")
+  s <- state[["settings"]]
+  is_sgd <- state[["kind"]] == "sgd"
+  has_first <- !is_sgd || s$momentum > 0
+  if (has_first && is.null(state[["first"]])) {
+    zeros <- function(x) tch_zeros_like(x, if (dtype_of(x) == "float16") "float32")
+    state[["first"]] <- lapply(state[["params"]], zeros)
+    state[["second"]] <- if (!is_sgd) lapply(state[["params"]], zeros)
+    state[["steps"]][] <- 0
+  }
+  decouples <- state[["kind"]] == "adamw"
+  own <- if (is_sgd) c(s$momentum, s$dampening, 0, s$nesterov) else c(s$betas, s$eps, decouples)
+  state[["steps"]] <- .Call(
+    C_optimize, state[["params"]], if (has_first) state[["first"]], state[["second"]],
+    state[["steps"]], c(s$lr, s$weight_decay, own)
+  )
+  invisible()
+}
+
+refuse_setting <- function(x, name) {
+  known <- toString(utils::.DollarNames(x, ""))
+  abort("argument", "An optimizer has no `$", name, "` to use that way. It has: ", known, ".")
+}
+
+#' @export
+`$.ctensor_optimizer` <- function(x, name) {
+  switch(name,
+    step = function() take_step(x),
+    zero_grad = function() invisible(.Call(C_clear_grads, x[["params"]])),
+    params = x[["params"]],
+    x[["settings"]][[name]] %||% refuse_setting(x, name)
+  )
+}
+
+#' @export
+`$<-.ctensor_optimizer` <- function(x, name, value) { # nolint: object_name_linter.
+  settings <- x[["settings"]]
+  if (!name %in% names(settings)) refuse_setting(x, name)
+  settings[name] <- list(value)
+  x[["settings"]] <- check_settings(settings)
+  x
+}
+
+#' @export
+.DollarNames.ctensor_optimizer <- function(x, pattern = "") { # nolint: object_name_linter.
+  grep(pattern, c("step", "zero_grad", "params", names(x[["settings"]])), value = TRUE)
+}
+
+#' @export
+print.ctensor_optimizer <- function(x, ...) {
+  count <- count_text(sum(vapply(x[["params"]], length, 0)))
+  writeLines(c(
+    paste0("<", x[["kind"]], " optimizer of ", count, " values>"),
+    paste0("  ", names(x[["settings"]]), ": ", vapply(x[["settings"]], toString, ""))
+  ))
+  invisible(x)
+}
+
+#' @rdname tch_optimizers
+#' @export
+tch_clip_grad_norm_ <- function(parameters, max_norm, norm_type = 2) {
+  max_norm <- check_tolerance(max_norm, "max_norm")
+  grads <- lapply(parameter_list(parameters, "parameters"), function(x) x$grad)
+  grads <- Filter(Negate(is.null), grads)
+  if (length(grads) == 0) return(invisible(tch_zeros(integer())))
+  with_no_grad({
+    total <- tch_norm(tch_stack(lapply(grads, tch_norm, norm_type)), norm_type)
+    factor <- tch_clamp(max_norm / (total + 1e-6), max = 1)
+    for (grad in grads) tch_mul_(grad, factor)
+  })
+  invisible(total)
+}

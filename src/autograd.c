@@ -1,0 +1,149 @@
+// The entries for gradients, and the rule that calls R.
+#include "bridge.h"
+
+#include "autograd/backward.h"
+#include "core/scope.h"
+#include "ops/copy.h"
+
+SEXP call_recording(SEXP on) {
+  return Rf_ScalarLogical(on == R_NilValue ? ag_is_recording()
+                                           : ag_set_recording(ctr_flag(on, "on")));
+}
+
+SEXP call_requires_grad(SEXP x) {
+  return Rf_ScalarLogical(ag_requires_grad(ctr_unwrap(x, "x")));
+}
+
+SEXP call_set_requires_grad(SEXP x, SEXP wanted) {
+  ctr_check(ag_set_requires_grad(ctr_unwrap(x, "input"), ctr_flag(wanted, "requires_grad")));
+  return x;
+}
+
+SEXP call_grad_fn(SEXP input) {
+  ct_tensor *x = ctr_unwrap(input, "x");
+  if (ag_is_leaf(x))
+    return R_NilValue;
+  const ct_node *node = ag_node_of(x);
+  ctr_check(node != NULL);
+  return Rf_mkString(node->name);
+}
+
+SEXP call_get_grad(SEXP x) {
+  ct_tensor *grad = ctr_unwrap(x, "x")->history.grad;
+  return grad ? ctr_wrap_alias(ct_hold(grad)) : R_NilValue;
+}
+
+SEXP call_set_grad(SEXP input, SEXP value) {
+  ct_tensor *x = ctr_unwrap(input, "x"), *grad = NULL;
+  if (value != R_NilValue) {
+    grad = ctr_tensor_as(value, x->dtype, "grad");
+    if (!ct_is_float(x->dtype) || !ct_shape_equal(&grad->shape, &x->shape))
+      CTR_FAIL(CT_ERROR_SHAPE, "`$grad` must be NULL, or have the shape %s of a float tensor.",
+               ct_shape_text(&x->shape).text);
+    grad = ctr_checked(ct_independent(ct_snapshot(grad)));
+  }
+  ag_set_grad(x, grad);
+  return input;
+}
+
+SEXP call_retain_grad(SEXP x) {
+  ctr_check(ag_retain_grad(ctr_unwrap(x, "input")));
+  return x;
+}
+
+SEXP call_detach(SEXP x) {
+  return ctr_wrap_alias(ag_detach(ctr_unwrap(x, "input")));
+}
+
+// With NULL for each element that is no tensor, unless `arg` says that all must be.
+static ct_tensor **tensors_in(SEXP list, const char *arg) {
+  ct_tensor **tensors = ct_workspace(Rf_length(list) + 1, sizeof(ct_tensor *));
+  ctr_check(tensors != NULL);
+  for (int i = 0; i < Rf_length(list); i++)
+    tensors[i] = arg ? ctr_unwrap(VECTOR_ELT(list, i), arg) : ctr_try_unwrap(VECTOR_ELT(list, i));
+  return tensors;
+}
+
+// `outputs` and `seeds` are lists of one length, and `inputs` is a list or NULL.
+SEXP call_backward(SEXP outputs, SEXP seeds, SEXP inputs, SEXP retain_graph, SEXP create_graph) {
+  ct_tensor **grads = tensors_in(seeds, NULL);
+  ag_request request = {Rf_length(outputs), tensors_in(outputs, "outputs"), grads,
+                        Rf_length(inputs), .create_graph = ctr_flag(create_graph, "create_graph")};
+  request.retain_graph =
+      retain_graph == R_NilValue ? request.create_graph : ctr_flag(retain_graph, "retain_graph");
+  for (int i = 0; i < request.count; i++) {
+    if (!grads[i] && VECTOR_ELT(seeds, i) != R_NilValue)
+      grads[i] = ctr_tensor_as(VECTOR_ELT(seeds, i), request.outputs[i]->dtype, "gradient");
+  }
+  if (inputs != R_NilValue) {
+    request.inputs = tensors_in(inputs, "inputs");
+    request.results = tensors_in(inputs, NULL);
+  }
+  ctr_check(ag_backward(&request));
+  SEXP results = PROTECT(Rf_allocVector(VECSXP, request.input_count));
+  for (int i = 0; i < request.input_count; i++) {
+    if (request.results[i])
+      SET_VECTOR_ELT(results, i, ctr_wrap_alias(request.results[i]));
+  }
+  UNPROTECT(1);
+  return results;
+}
+
+SEXP call_no_rule(SEXP x, SEXP name, SEXP inputs) {
+  ct_tensor *copy = ct_snapshot(ctr_unwrap(x, "x"));
+  return ctr_wrap(ag_record_no_rule(copy, ctr_string(name, "name"), tensors_in(inputs, NULL),
+                                    Rf_length(inputs)));
+}
+
+// Functions with a backward in R
+
+// The data of such a node. R gives all gradients at once, and the engine asks for one at a time.
+typedef struct {
+  SEXP state;     // a preserved list of the function and its last answer
+  uint64_t visit; // the run that the answer is for
+} r_function;
+
+typedef struct {
+  ct_node *node;
+  ct_tensor *grad;
+  int input;
+} question;
+
+static SEXP ask_r(void *data) {
+  question *asked = data;
+  r_function *function = asked->node->data;
+  SEXP state = PROTECT(function->state);
+  if (function->visit != asked->node->visit) {
+    SEXP grad = PROTECT(ctr_wrap(ct_hold(asked->grad)));
+    SEXP output = PROTECT(ctr_wrap(ct_hold(ag_output(asked->node))));
+    SET_VECTOR_ELT(state, 1,
+                   Rf_eval(PROTECT(Rf_lang3(VECTOR_ELT(state, 0), grad, output)), R_BaseEnv));
+    UNPROTECT(3);
+  }
+  function->visit = asked->node->visit;
+  asked->grad = ctr_unwrap(VECTOR_ELT(VECTOR_ELT(state, 1), asked->input), "backward");
+  UNPROTECT(1);
+  return R_NilValue;
+}
+
+static ct_tensor *r_rule(ct_node *node, ct_tensor *grad, int i) {
+  question asked = {node, grad, i};
+  return ctr_run_shielded(ask_r, &asked) ? asked.grad : NULL;
+}
+
+static void release_function(void *data) {
+  R_ReleaseObject(((r_function *)data)->state);
+}
+
+// `backward(grad, output)` returns a list with a tensor for each of `inputs`, which are tracked.
+SEXP call_custom(SEXP output, SEXP inputs, SEXP backward) {
+  r_function function = {PROTECT(Rf_allocVector(VECSXP, 2)), 0};
+  SET_VECTOR_ELT(function.state, 0, backward);
+  ct_tensor *out = ctr_checked(ct_independent(ct_snapshot(ctr_unwrap(output, "output"))));
+  ag_op op = {"tch_function", r_rule,    Rf_length(inputs), tensors_in(inputs, "inputs"),
+              AG_OUTPUT,      &function, sizeof function,   .release = release_function};
+  if (ag_requires_grad(ctr_checked(ag_record(out, op))))
+    R_PreserveObject(function.state);
+  UNPROTECT(1);
+  return ctr_wrap(out);
+}

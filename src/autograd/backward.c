@@ -1,0 +1,264 @@
+// The graph is first listed with every node after its inputs, and the list is then run from its
+// end. All state of a run is in that list, so a rule may start another run.
+#include "autograd/backward.h"
+
+#include <stdlib.h>
+
+#include "autograd/ops.h"
+#include "core/expr.h"
+#include "core/scope.h"
+#include "ops/copy.h"
+
+enum { NODES_BETWEEN_LOOKS = 1024 };
+
+typedef struct {
+  ct_node *node;
+  ct_tensor *grad;
+  int64_t links; // where the places of its inputs start; while listing, the next input to visit
+  bool is_wanted, passes_on;
+} entry;
+
+typedef struct {
+  void *items;
+  int64_t count, capacity;
+} array;
+
+typedef struct {
+  array entries, links, path;
+  uint64_t visit;
+} run;
+
+static void *push(array *list, size_t size) {
+  if (list->count == list->capacity) {
+    int64_t capacity = ct_max(2 * list->capacity, 32);
+    void *grown = realloc(list->items, (size_t)capacity * size);
+    if (!grown)
+      return CT_FAIL_NULL(CT_ERROR_MEMORY, "Out of memory.");
+    list->items = grown;
+    list->capacity = capacity;
+  }
+  return (char *)list->items + (size_t)list->count++ * size;
+}
+
+static entry *entry_at(const run *r, int64_t place) {
+  return (entry *)r->entries.items + place;
+}
+
+static void set_grad(entry *at, ct_tensor *grad) {
+  ct_tensor *old = at->grad;
+  at->grad = grad ? ct_retain(grad) : NULL;
+  if (old)
+    ct_release(old);
+}
+
+static void end_run(run *r) {
+  for (int64_t place = 0; place < r->entries.count; place++) {
+    set_grad(entry_at(r, place), NULL);
+    ag_release(entry_at(r, place)->node);
+  }
+  free(r->entries.items);
+  free(r->links.items);
+  free(r->path.items);
+}
+
+// Listing
+
+static bool enter(run *r, ct_node *node) {
+  if (!node || node->visit == r->visit)
+    return true;
+  entry *step = push(&r->path, sizeof *step);
+  if (step)
+    *step = (entry){.node = node};
+  node->visit = r->visit;
+  return step != NULL;
+}
+
+static bool list_node(run *r, ct_node *node) {
+  node->place = r->entries.count;
+  entry *listed = push(&r->entries, sizeof *listed);
+  if (!listed)
+    return false;
+  *listed = (entry){.node = ag_retain(node), .links = r->links.count};
+  for (int i = 0; i < node->count; i++) {
+    int64_t *link = push(&r->links, sizeof *link);
+    if (!link)
+      return false;
+    *link = node->edges[i] ? node->edges[i]->place : -1;
+  }
+  return true;
+}
+
+static bool list_from(run *r, ct_node *root) {
+  bool listed = root && enter(r, root);
+  while (listed && r->path.count > 0) {
+    entry *step = (entry *)r->path.items + r->path.count - 1;
+    if (step->links < step->node->count) {
+      listed = enter(r, step->node->edges[step->links++]);
+    } else {
+      r->path.count--;
+      listed = list_node(r, step->node);
+    }
+  }
+  return listed;
+}
+
+// The entry for input `i`, if a gradient is needed there.
+static entry *needed_input(const run *r, const entry *at, int i) {
+  int64_t place = ((const int64_t *)r->links.items)[at->links + i];
+  entry *input = place >= 0 ? entry_at(r, place) : NULL;
+  return input && (input->is_wanted || input->passes_on) ? input : NULL;
+}
+
+static void mark_needed(const run *r, bool wants_owners) {
+  for (int64_t place = 0; place < r->entries.count; place++) {
+    entry *at = entry_at(r, place);
+    at->is_wanted |= wants_owners && at->node->owner;
+    for (int i = 0; i < at->node->count; i++)
+      at->passes_on |= needed_input(r, at, i) != NULL;
+  }
+}
+
+static bool check_not_spent(const entry *at) {
+  if (at->passes_on && at->node->is_spent)
+    return CT_FAIL(CT_ERROR_GRADIENT,
+                   "The values that `%s` kept for its gradient were freed by an earlier backward "
+                   "pass.\nCompute the result again, or give that pass `retain_graph = TRUE`.",
+                   at->node->name);
+  return true;
+}
+
+// Running
+
+// Sums away what broadcasting added, and converts.
+static ct_tensor *fit(ct_tensor *grad, const ct_node *node) {
+  if (grad && !ct_shape_equal(&grad->shape, &node->shape)) {
+    ct_shape shape = grad->shape;
+    grad = ct_shape_broadcast(&shape, &node->shape) ? ag_expand(grad, &shape) : NULL;
+    ct_dims dims = 0;
+    for (int d = 0, added = shape.ndim - node->shape.ndim; d < shape.ndim; d++)
+      dims |= d < added || shape.size[d] != node->shape.size[d - added] ? ct_dim_bit(d) : 0;
+    if (dims)
+      grad = ag_reshape(ag_sum(grad, dims, true, CT_AUTO), &node->shape);
+  }
+  return ag_cast(grad, node->dtype);
+}
+
+static bool add_to(entry *at, ct_tensor *grad) {
+  grad = fit(grad, at->node);
+  if (grad && at->grad)
+    grad = ag_add(at->grad, grad);
+  if (grad)
+    set_grad(at, grad);
+  return grad != NULL;
+}
+
+static bool accumulate(ct_tensor *x, ct_tensor *grad) {
+  ct_tensor *total = x->history.grad;
+  if (total && !ag_is_recording() && !ag_requires_grad(total))
+    return ag_apply_in_place(CT_OP_add, (ct_tensor *[CT_MAX_ARITY]){total, grad});
+  total = ct_eval(total ? ag_add(total, grad) : ag_independent(ct_hold(grad)));
+  if (total)
+    ag_set_grad(x, total);
+  return total != NULL;
+}
+
+static bool run_entry(const run *r, entry *at, const ag_request *request) {
+  if (!at->grad)
+    return true;
+  if (!check_not_spent(at))
+    return false;
+  for (int i = 0; i < at->node->count; i++) {
+    entry *input = needed_input(r, at, i);
+    if (input && !add_to(input, at->node->rule(at->node, at->grad, i)))
+      return false;
+  }
+  if (at->passes_on && !request->retain_graph)
+    ag_spend(at->node);
+  if (!at->is_wanted)
+    set_grad(at, NULL);
+  return true;
+}
+
+static ct_tensor *seed_of(ct_tensor *output, ct_tensor *seed) {
+  if (!seed && ct_numel(output) != 1)
+    return CT_FAIL_NULL(CT_ERROR_SHAPE,
+                        "An output of shape %s needs a gradient of that shape. Give one, or reduce "
+                        "the output to one number with `sum()`.",
+                        ct_shape_text(&output->shape).text);
+  if (!seed)
+    return ag_cast(ct_scalar(1), output->dtype);
+  if (!ct_shape_equal(&seed->shape, &output->shape) && ct_numel(seed) * ct_numel(output) != 1)
+    return CT_FAIL_NULL(CT_ERROR_SHAPE, "The gradient has shape %s, but its output has %s.",
+                        ct_shape_text(&seed->shape).text, ct_shape_text(&output->shape).text);
+  return ag_reshape(seed, &output->shape);
+}
+
+// `places` has room for the outputs, then the inputs.
+static bool plan(run *r, const ag_request *request, int64_t *places) {
+  static uint64_t visits;
+  r->visit = ++visits;
+  for (int i = 0; i < request->count + request->input_count; i++) {
+    bool is_output = i < request->count;
+    ct_tensor *x = is_output ? request->outputs[i] : request->inputs[i - request->count];
+    if (!ag_requires_grad(x))
+      return CT_FAIL(CT_ERROR_GRADIENT,
+                     "%s does not require grad. Make the inputs with `requires_grad = TRUE`, and "
+                     "compute outside `with_no_grad()`.",
+                     is_output ? "The output" : "An input");
+    ct_node *node = ag_node_of(x);
+    if (!node || (is_output && !list_from(r, node)))
+      return false;
+    places[i] = node->visit == r->visit ? node->place : -1;
+    if (!is_output && places[i] >= 0)
+      entry_at(r, places[i])->is_wanted = true;
+  }
+  mark_needed(r, !request->inputs);
+  for (int64_t place = 0; place < r->entries.count; place++) {
+    if (!check_not_spent(entry_at(r, place)))
+      return false;
+  }
+  return true;
+}
+
+// Leaves change only once every rule has succeeded.
+static bool deliver(const run *r, const ag_request *request, const int64_t *places) {
+  for (int i = 0; i < request->input_count; i++) {
+    ct_tensor *grad = places[i] >= 0 ? entry_at(r, places[i])->grad : NULL;
+    request->results[i] = grad ? ag_independent(ct_hold(grad)) : NULL;
+    if (grad && !request->results[i])
+      return false;
+  }
+  for (int64_t place = 0; !request->inputs && place < r->entries.count; place++) {
+    const entry *at = entry_at(r, place);
+    if (at->grad && at->node->owner && !accumulate(ct_hold(at->node->owner), at->grad))
+      return false;
+  }
+  return true;
+}
+
+static bool execute(run *r, const ag_request *request) {
+  int64_t *places = ct_workspace(request->count + request->input_count, sizeof *places);
+  if (!places || !plan(r, request, places))
+    return false;
+  for (int i = 0; i < request->count; i++) {
+    if (!add_to(entry_at(r, places[i]), seed_of(request->outputs[i], request->seeds[i])))
+      return false;
+  }
+  for (int64_t place = r->entries.count - 1; place >= 0; place--) {
+    ct_scope scope = ct_scope_open();
+    bool ran = run_entry(r, entry_at(r, place), request);
+    ct_scope_close(scope);
+    if (!ran || (place % NODES_BETWEEN_LOOKS == NODES_BETWEEN_LOOKS - 1 && !ct_keep_going()))
+      return false;
+  }
+  return deliver(r, request, places + request->count);
+}
+
+bool ag_backward(const ag_request *request) {
+  run r = {0};
+  bool before = ag_set_recording(request->create_graph);
+  bool succeeded = execute(&r, request);
+  ag_set_recording(before);
+  end_run(&r);
+  return succeeded;
+}

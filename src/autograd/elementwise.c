@@ -1,0 +1,257 @@
+// The derivative of each row of core/op_table.h. Conventions at kinks and ties are PyTorch's.
+#include <math.h>
+
+#include "autograd/ops.h"
+#include "ops/elementwise.h"
+
+#define PI 3.14159265358979323846
+#define ROOT_PI 1.77245385090551602730
+
+// The operands and the result. An operand that was an R number stays a scalar, which has no dtype
+// of its own, so in a formula it must meet a tensor before it meets a function.
+#define A operand(node, 0)
+#define B operand(node, 1)
+#define C operand(node, 2)
+#define D operand(node, 3)
+#define Y ag_output(node)
+#define F(name, x) ag_unary(CT_OP_##name, x)
+#define IS(name, a, b) ct_binary(CT_OP_##name, a, b)
+#define N ct_scalar
+
+static ct_tensor *operand(ct_node *node, int i) {
+  ct_tensor *x = ag_input(node, i);
+  return x && x->is_scalar ? x : ag_cast(x, node->dtype);
+}
+
+static ct_tensor *one_minus(ct_tensor *x) {
+  return ag_sub(N(1), x);
+}
+
+static ct_tensor *one_plus(ct_tensor *x) {
+  return ag_add(x, N(1));
+}
+
+// exp(-factor x^2)
+static ct_tensor *bell(ct_tensor *x, double factor) {
+  return F(exp, ag_times(F(square, x), -factor));
+}
+
+// The derivative of the sigmoid that has the value `s`.
+static ct_tensor *sigmoid_slope(ct_tensor *s) {
+  return ag_mul(s, one_minus(s));
+}
+
+ct_tensor *ag_div_or_zero(ct_tensor *a, ct_tensor *b) {
+  ct_tensor *is_nonzero = IS(ne, b, N(0));
+  return ag_only(is_nonzero, ag_div(a, ag_where(is_nonzero, b, N(1))));
+}
+
+static ct_tensor *power_rule(ct_node *node, ct_tensor *g, int i) {
+  ct_tensor *a = ag_cast(A, node->dtype), *b = B;
+  if (!a || !b)
+    return NULL;
+  if (b->is_scalar) {
+    double power = ct_load_double(ct_data(b), b->dtype);
+    if (power == 0)
+      return ag_zeros(&node->shape, node->dtype);
+    return ag_mul(ag_times(g, power), power == 2 ? a : ag_binary(CT_OP_pow, a, N(power - 1)));
+  }
+  // At a base of 0 the limits are 0, for an exponent of 0 and from 0 up. The base is replaced
+  // there, so that no infinity reaches a higher derivative.
+  ct_tensor *at_limit = IS(logical_and, IS(eq, a, N(0)), i ? IS(ge, b, N(0)) : IS(eq, b, N(0)));
+  a = ag_where(at_limit, N(1), a);
+  if (i == 0)
+    return ag_mul(g, ag_mul(b, ag_binary(CT_OP_pow, a, ag_sub(b, N(1)))));
+  return ag_mul(g, ag_mul(ag_binary(CT_OP_pow, a, b), F(log, a)));
+}
+
+// `mine` and `other` share a tie.
+static ct_tensor *extreme_rule(ct_tensor *g, ct_tensor *mine, ct_tensor *other, ct_op loses) {
+  ct_tensor *shared = ag_where(IS(eq, mine, other), ag_times(g, 0.5), g);
+  return ag_where(ct_binary(loses, mine, other), N(0), shared);
+}
+
+static ct_tensor *clamp_rule(ct_node *node, ct_tensor *g, int i) {
+  ct_tensor *masks[] = {IS(logical_and, IS(ge, A, B), IS(le, A, C)),
+                        IS(logical_and, IS(lt, A, B), IS(le, B, C)),
+                        IS(logical_or, IS(gt, A, C), IS(gt, B, C))};
+  return ag_only(masks[i], g);
+}
+
+static ct_tensor *softplus_rule(ct_node *node, ct_tensor *g, int i) {
+  if (i == 2)
+    return ag_zeros(&node->shape, node->dtype);
+  ct_tensor *scaled = ag_mul(A, B), *slope = ag_where(IS(gt, scaled, C), N(1), F(sigmoid, scaled));
+  if (i == 0)
+    return ag_mul(g, slope);
+  ct_tensor *y = ag_apply(CT_OP_softplus, (ct_tensor *[CT_MAX_ARITY]){A, B, C});
+  return ag_div(ag_mul(g, ag_sub(ag_mul(A, slope), y)), B);
+}
+
+static ct_tensor *gelu_tanh_slope(ct_tensor *x) {
+  const double linear = 1.5957691216057308, cubic = linear * 0.044715;
+  ct_tensor *square = F(square, x);
+  ct_tensor *s = F(sigmoid, ag_mul(x, ag_add(ag_times(square, cubic), N(linear))));
+  ct_tensor *inner = ag_mul(x, ag_add(ag_times(square, 3 * cubic), N(linear)));
+  return ag_add(s, ag_mul(sigmoid_slope(s), inner));
+}
+
+static ct_tensor *nan_to_num_rule(ct_node *node, ct_tensor *g, int i) {
+  ct_tensor *masks[] = {F(isfinite, A), F(isnan, A), IS(eq, A, N(INFINITY)),
+                        IS(eq, A, N(-INFINITY))};
+  return ag_only(masks[i], g);
+}
+
+// g times the operands other than `i`, among those from `first` on.
+static ct_tensor *times_others(ct_node *node, ct_tensor *g, int i, int first) {
+  for (int k = first; i >= first && k < node->count; k++)
+    g = k == i ? g : ag_mul(g, operand(node, k));
+  return g;
+}
+
+static ct_tensor *negated_unless(bool keep, ct_tensor *g) {
+  return keep ? g : F(neg, g);
+}
+
+static ct_tensor *rule(ct_node *node, ct_tensor *g, int i) {
+  ct_op op = *(const ct_op *)node->data;
+  // clang-format off
+  switch (op) {
+  case CT_OP_add: case CT_OP_frac: return g;
+  case CT_OP_sub: return negated_unless(i == 0, g);
+  case CT_OP_neg: return F(neg, g);
+  case CT_OP_mul: return times_others(node, g, i, 0);
+  case CT_OP_add_scaled: case CT_OP_addcmul: return times_others(node, g, i, 1);
+  case CT_OP_sub_scaled: return negated_unless(i == 0, times_others(node, g, i, 1));
+  case CT_OP_div: return i == 0 ? ag_div(g, B) : F(neg, ag_mul(ag_div(g, B), ag_div(A, B)));
+  case CT_OP_addcdiv:
+    if (i == 2)
+      return F(neg, ag_mul(ag_div(ag_mul(g, D), C), ag_div(B, C)));
+    return i == 0 ? g : ag_div(ag_mul(g, i == 1 ? D : B), C);
+  case CT_OP_remainder: return i == 0 ? g : F(neg, ag_mul(g, ag_binary(CT_OP_floor_divide, A, B)));
+  case CT_OP_fmod: return i == 0 ? g : F(neg, ag_mul(g, ag_binary(CT_OP_trunc_divide, A, B)));
+  case CT_OP_pow: case CT_OP_r_pow: return power_rule(node, g, i);
+  case CT_OP_abs: return ag_mul(g, F(sign, A));
+  case CT_OP_reciprocal: return F(neg, ag_mul(g, F(square, Y)));
+  case CT_OP_square: return ag_mul(ag_times(g, 2), A);
+  case CT_OP_lerp:
+    return i == 0 ? ag_sub(g, ag_mul(g, C)) : i == 1 ? ag_mul(g, C) : ag_sub(ag_mul(g, B), ag_mul(g, A));
+
+  case CT_OP_sqrt: return ag_div(g, ag_times(Y, 2));
+  case CT_OP_rsqrt: return ag_mul(ag_times(g, -0.5), ag_binary(CT_OP_pow, Y, N(3)));
+  case CT_OP_exp: return ag_mul(g, Y);
+  case CT_OP_expm1: return ag_mul(g, F(exp, A));
+  case CT_OP_log: return ag_div(g, A);
+  case CT_OP_log1p: return ag_div(g, one_plus(A));
+  case CT_OP_log2: return ag_div(g, ag_times(A, log(2)));
+  case CT_OP_log10: return ag_div(g, ag_times(A, log(10)));
+
+  case CT_OP_sin: return ag_mul(g, F(cos, A));
+  case CT_OP_cos: return F(neg, ag_mul(g, F(sin, A)));
+  case CT_OP_tan: return ag_mul(g, one_plus(F(square, Y)));
+  case CT_OP_asin: case CT_OP_acos:
+    return negated_unless(op == CT_OP_asin, ag_mul(g, F(rsqrt, one_minus(F(square, A)))));
+  case CT_OP_atan: return ag_div(g, one_plus(F(square, A)));
+  case CT_OP_atan2:
+    return negated_unless(i == 0, ag_div_or_zero(ag_mul(g, operand(node, 1 - i)),
+      ag_add(F(square, ag_cast(A, node->dtype)), F(square, ag_cast(B, node->dtype)))));
+  case CT_OP_sinh: return ag_mul(g, F(cosh, A));
+  case CT_OP_cosh: return ag_mul(g, F(sinh, A));
+  case CT_OP_tanh: return ag_mul(g, one_minus(F(square, Y)));
+  case CT_OP_asinh: return ag_mul(g, F(rsqrt, one_plus(F(square, A))));
+  case CT_OP_acosh: return ag_mul(g, F(rsqrt, ag_sub(F(square, A), N(1))));
+  case CT_OP_atanh: return ag_div(g, one_minus(F(square, A)));
+  case CT_OP_sinpi: return ag_mul(ag_times(g, PI), F(cospi, A));
+  case CT_OP_cospi: return ag_mul(ag_times(g, -PI), F(sinpi, A));
+  case CT_OP_tanpi: return ag_mul(ag_times(g, PI), one_plus(F(square, Y)));
+
+  case CT_OP_erf: return ag_mul(ag_times(g, 2 / ROOT_PI), bell(A, 1));
+  case CT_OP_erfc: return ag_mul(ag_times(g, -2 / ROOT_PI), bell(A, 1));
+  case CT_OP_erfinv: return ag_mul(ag_times(g, ROOT_PI / 2), bell(Y, -1));
+  case CT_OP_gamma: return ag_mul(g, ag_mul(F(gamma, A), F(digamma, A)));
+  case CT_OP_lgamma: return ag_mul(g, F(digamma, A));
+  case CT_OP_digamma: case CT_OP_r_digamma: return ag_mul(g, F(trigamma, A));
+  case CT_OP_trigamma: return ag_mul(g, ag_binary(CT_OP_polygamma, A, N(2)));
+  case CT_OP_polygamma: return ag_mul(g, ag_binary(CT_OP_polygamma, A, one_plus(ag_cast(B, node->dtype))));
+
+  case CT_OP_sigmoid: return ag_mul(g, sigmoid_slope(Y));
+  case CT_OP_logit: return ag_div(g, sigmoid_slope(A));
+  case CT_OP_clamped_logit:
+    return ag_div_or_zero(g, ag_only(IS(logical_and, IS(ge, A, B), IS(ge, one_minus(A), B)), sigmoid_slope(A)));
+  case CT_OP_relu: return ag_where(IS(le, Y, N(0)), N(0), g);
+  case CT_OP_leaky_relu:
+    return i == 0 ? ag_where(IS(gt, A, N(0)), g, ag_mul(g, B)) : ag_only(IS(le, A, N(0)), ag_mul(g, A));
+  case CT_OP_elu: {
+    ct_tensor *below = ag_binary(CT_OP_clamp_max, A, N(0));
+    return i ? ag_mul(g, F(expm1, below)) : ag_where(IS(gt, A, N(0)), g, ag_mul(ag_mul(g, B), F(exp, below)));
+  }
+  case CT_OP_softplus: return softplus_rule(node, g, i);
+  case CT_OP_gelu:
+    return ag_mul(g, ag_add(ag_times(one_plus(F(erf, ag_times(A, sqrt(0.5)))), 0.5),
+                            ag_mul(ag_times(A, sqrt(0.5) / ROOT_PI), bell(A, 0.5))));
+  case CT_OP_gelu_tanh: return ag_mul(g, gelu_tanh_slope(A));
+  case CT_OP_silu: {
+    ct_tensor *s = F(sigmoid, A);
+    return ag_mul(g, ag_add(s, ag_mul(A, sigmoid_slope(s))));
+  }
+  case CT_OP_huber: return ag_mul(g, ag_apply(CT_OP_clamp, (ct_tensor *[CT_MAX_ARITY]){A, F(neg, ag_cast(B, node->dtype)), B}));
+  case CT_OP_logistic_loss: return i == 0 ? ag_mul(g, ag_sub(F(sigmoid, A), B)) : F(neg, ag_mul(g, A));
+
+  case CT_OP_minimum: return extreme_rule(g, operand(node, i), operand(node, 1 - i), CT_OP_gt);
+  case CT_OP_maximum: return extreme_rule(g, operand(node, i), operand(node, 1 - i), CT_OP_lt);
+  case CT_OP_clamp_min: return ag_only(i == 0 ? IS(ge, A, B) : IS(lt, A, B), g);
+  case CT_OP_clamp_max: return ag_only(i == 0 ? IS(le, A, B) : IS(gt, A, B), g);
+  case CT_OP_clamp: return clamp_rule(node, g, i);
+  case CT_OP_where: return ag_where(ag_input(node, 0), i == 1 ? g : N(0), i == 1 ? N(0) : g);
+  case CT_OP_nan_to_num: return nan_to_num_rule(node, g, i);
+
+  default: return CT_FAIL_NULL(CT_ERROR_GRADIENT, "`%s` has no gradient rule.", node->name);
+  }
+  // clang-format on
+}
+
+static ct_tensor *flat_rule(ct_node *node, ct_tensor *g, int i) {
+  (void)g;
+  return ag_zeros(&node->edges[i]->shape, node->dtype);
+}
+
+static bool is_step_function(ct_op op) {
+  return op == CT_OP_trunc_divide || op == CT_OP_floor_divide || op == CT_OP_r_floor_divide ||
+         op == CT_OP_sign || op == CT_OP_r_sign || op == CT_OP_floor || op == CT_OP_ceil ||
+         op == CT_OP_trunc || op == CT_OP_round || op == CT_OP_round_decimals ||
+         op == CT_OP_r_round || op == CT_OP_signif;
+}
+
+// What the rule reads. Keeping every input is always enough for one that does not read Y.
+static int needed_values(ct_op op, ct_tensor *const *operands) {
+  // clang-format off
+  switch (op) {
+  case CT_OP_add: case CT_OP_sub: case CT_OP_neg: case CT_OP_frac: return 0;
+  case CT_OP_reciprocal: case CT_OP_sqrt: case CT_OP_rsqrt: case CT_OP_exp: case CT_OP_tan:
+  case CT_OP_tanh: case CT_OP_tanpi: case CT_OP_erfinv: case CT_OP_sigmoid: case CT_OP_relu:
+    return AG_OUTPUT;
+  case CT_OP_mul: return ag_tracks(operands + 1, 1) | ag_tracks(operands, 1) << 1;
+  case CT_OP_div: return ag_tracks(operands + 1, 1) | 2;
+  case CT_OP_where: return 1;
+  default: return is_step_function(op) ? 0 : AG_INPUTS;
+  }
+  // clang-format on
+}
+
+static ct_tensor *record(ct_tensor *out, ct_op op, ct_tensor *const *operands) {
+  if (!ag_tracks(operands, ct_ops[op].arity))
+    return out;
+  return ag_record(out, (ag_op){ct_ops[op].name, is_step_function(op) ? flat_rule : rule,
+                                ct_ops[op].arity, operands, needed_values(op, operands),
+                                .data = &op, .bytes = sizeof op});
+}
+
+ct_tensor *ag_apply(ct_op op, ct_tensor *const *operands) {
+  return record(ct_apply(op, operands), op, operands);
+}
+
+bool ag_apply_in_place(ct_op op, ct_tensor *const *operands) {
+  bool is_recorded = ag_tracks(operands, ct_ops[op].arity);
+  return ag_assign(operands[0], record(ct_in_place_result(op, operands), op, operands),
+                   !is_recorded);
+}
