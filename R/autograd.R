@@ -10,8 +10,9 @@
 #' * `tch_retain_grad()` gives a `$grad` to a tensor that is no leaf.
 #' * `tch_detach()` gives a view with no history. [tensor()] and the conversions to R values also
 #'   leave the history behind.
-#' * As in PyTorch, [tch_cholesky()], [chol()] and [tch_eigh()] take their input to be symmetric,
-#'   and so is its gradient.
+#' * As in PyTorch, [tch_cholesky()] and [tch_eigh()] take their input to be symmetric, and so is
+#'   its gradient. Eigenvectors and singular vectors have no finite gradient where values repeat,
+#'   and neither have the second derivatives of those values.
 #'
 #' @param input A tensor.
 #' @param outputs,inputs A tensor or a list of them.

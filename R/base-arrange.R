@@ -7,7 +7,8 @@
 #' @param x,a,object A tensor.
 #' @param ... Tensors or R values to join; otherwise as for the function on arrays.
 #' @param value The new `dim`, or `NULL`.
-#' @param perm,resize,deparse.level,n,lag,differences As for the function on arrays.
+#' @param perm,resize,deparse.level,n,lag,differences,subset,select,drop As for the function on
+#'   arrays.
 #' @return A tensor.
 #' @examples
 #' x <- tensor(1:6)
@@ -123,6 +124,7 @@ tail.ctensor <- function(x, n = 6L, ...) end_of(x, n, utils::tail)
 #' @rdname ctensor-arranging
 #' @export
 diff.ctensor <- function(x, lag = 1L, differences = 1L, ...) {
+  check_no_dots(...)
   lag <- check_whole(lag, "lag", 1)
   differences <- check_whole(differences, "differences", 1)
   x <- as_vector_or_matrix(x)
@@ -142,4 +144,13 @@ na.omit.ctensor <- function(object, ...) {
   omitted <- unique((which(as.vector(tch_isnan(object))) - 1L) %% NROW(object) + 1L)
   kept <- tch_index_select(as_vector_or_matrix(object), 1, seq_len(NROW(object))[-omitted])
   structure(kept, na.action = structure(omitted, class = "omit"))
+}
+
+#' @rdname ctensor-arranging
+#' @export
+subset.ctensor <- function(x, subset = TRUE, select = TRUE, drop = FALSE, ...) {
+  subset <- plain(subset)
+  if (!is.logical(subset)) abort("argument", "`subset` must be logical.")
+  subset <- subset & !is.na(subset)
+  if (ndim_of(x) == 2) x[subset, select, drop = drop] else x[subset, drop = FALSE]
 }

@@ -35,7 +35,10 @@ solve.ctensor <- function(a, b, tol = .Machine$double.eps, ...) {
 #' @export
 chol.ctensor <- function(x, ...) {
   if (!identical(list(...), list(pivot = FALSE))) check_no_dots(...)
-  tch_cholesky(as_matrix(x, "x"), upper = TRUE)
+  x <- as_matrix(x, "x")
+  # The gradient then falls on the triangle that is read, not on both.
+  if (requires_grad(x) && nrow(x) == ncol(x)) x <- tch_triu(x) + t(tch_triu(x, 1))
+  tch_cholesky(x, upper = TRUE)
 }
 
 #' @rdname ctensor-algebra

@@ -33,6 +33,7 @@ sort.ctensor <- function(x, decreasing = FALSE, na.last = NA, ...) {
   if (any(c("partial", "index.return") %in% ...names())) {
     abort("argument", "`partial` and `index.return` do not work on tensors. Use `tch_sort()`.")
   }
+  refuse_dim(...names(), "sort")
   x <- as_vector(x)
   decreasing <- check_flag(decreasing, "decreasing")
   if (!anyNA(x)) return(tch_sort(x, 1, decreasing)$values)
@@ -67,6 +68,7 @@ anyDuplicated.ctensor <- function(x, incomparables = FALSE, ...) {
 #' @rdname ctensor-statistics
 #' @export
 unique.ctensor <- function(x, incomparables = FALSE, MARGIN = 1, ...) {
+  refuse_dim(...names(), "unique")
   if (ndim_of(x) < 2) return(x[!duplicated(x, incomparables, ...), drop = FALSE])
   MARGIN <- check_whole(MARGIN, "MARGIN", 1, ndim_of(x))
   is_repeat <- duplicated(comparable(x), incomparables, MARGIN = MARGIN, ...)
@@ -77,6 +79,7 @@ unique.ctensor <- function(x, incomparables = FALSE, MARGIN = 1, ...) {
 #' @importFrom stats median
 #' @export
 median.ctensor <- function(x, na.rm = FALSE, ...) {
+  refuse_dim(...names(), "median")
   if (!check_flag(na.rm, "na.rm") && anyNA(x)) return(tch_full(integer(), NA, dtype_of(x)))
   quantile(x, 0.5, na.rm = TRUE)[[1]]
 }
@@ -86,6 +89,7 @@ median.ctensor <- function(x, na.rm = FALSE, ...) {
 #' @export
 quantile.ctensor <- function(x, probs = seq(0, 1, 0.25), na.rm = FALSE, names = TRUE, type = 7,
                              ...) {
+  refuse_dim(...names(), "quantile")
   if (!check_flag(na.rm, "na.rm") && anyNA(x)) {
     abort("value", "`x` has NA or NaN. Use `na.rm = TRUE` to leave them out.")
   }
@@ -114,15 +118,18 @@ per_column <- function(given, x, arg, computed) {
 #' @export
 scale.ctensor <- function(x, center = TRUE, scale = TRUE) {
   x <- as_float(if (ndim_of(x) == 2) tch_clone(x) else reshaped_columns(x, c(length(x), 1)))
-  averaged <- function(x, lost) {
-    counts <- tch_clamp(tch_sum(!tch_isnan(x), 1) - lost, min = lost)
-    cast(tch_sum(replace_na(x, 0), 1, dtype = "float64") / counts, dtype_of(x))
+  # Missing values stay out of the arithmetic, where they would spoil their column's gradient.
+  is_missing <- tch_isnan(x)
+  averaged <- function(y, lost) {
+    counts <- tch_clamp(tch_sum(!is_missing, 1) - lost, min = lost)
+    tch_sum(tch_where(is_missing, 0, y), 1, dtype = "float64") / counts
   }
-  center <- per_column(center, x, "center", averaged(x, 0L))
-  if (!is.null(center)) x <- tch_sub(x, center)
-  scale <- per_column(scale, x, "scale", cast(sqrt(averaged(x$double()^2, 1L)), dtype_of(x)))
-  if (!is.null(scale)) x <- tch_div(x, scale)
-  structure(x, "scaled:center" = center, "scaled:scale" = scale)
+  y <- tch_where(is_missing, 0, x)
+  center <- per_column(center, x, "center", cast(averaged(y, 0L), dtype_of(x)))
+  if (!is.null(center)) y <- tch_sub(y, center)
+  scale <- per_column(scale, x, "scale", cast(sqrt(averaged(y$double()^2, 1L)), dtype_of(x)))
+  if (!is.null(scale)) y <- tch_div(y, scale)
+  structure(tch_where(is_missing, x, y), "scaled:center" = center, "scaled:scale" = scale)
 }
 
 # nolint end

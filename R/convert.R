@@ -13,6 +13,9 @@
 #' `as.character()` of an int8 tensor undoes [tensor()] of text: the last dimension holds each
 #' string's UTF-8 bytes.
 #'
+#' R values have no gradient. So if a function such as `sd()` or `ifelse()` converts a tensor that
+#' requires grad behind your back, outside [with_no_grad()], that is an error.
+#'
 #' `all.equal()` compares a tensor with a tensor or an R value. R's doubles are first rounded to
 #' the tensor's float dtype. Computed float32 values need a `tolerance` of about 1e-6.
 #'
@@ -32,15 +35,22 @@ NULL
 
 #' @rdname ctensor-conversion
 #' @export
-as.array.ctensor <- function(x, ...) .Call(C_to_array, x)
+as.array.ctensor <- function(x, ...) {
+  refuse_hidden_conversion(x)
+  .Call(C_to_array, x)
+}
 
 #' @rdname ctensor-conversion
 #' @export
-as.matrix.ctensor <- function(x, ...) as.matrix(.Call(C_to_array, x), ...)
+as.matrix.ctensor <- function(x, ...) {
+  refuse_hidden_conversion(x)
+  as.matrix(.Call(C_to_array, x), ...)
+}
 
 #' @rdname ctensor-conversion
 #' @export
 as.vector.ctensor <- function(x, mode = "any") {
+  refuse_hidden_conversion(x)
   switch(mode,
     any = .Call(C_to_vector, x, "any"),
     character = as.vector(as.character(x)),
@@ -55,6 +65,7 @@ as.vector.ctensor <- function(x, mode = "any") {
 as.double.ctensor <- function(x, ...) {
   # It would convert all elements and format the first.
   if (length(x) != 1) refuse_callers("sprintf", "Give it `as.vector(x)`.")
+  refuse_hidden_conversion(x)
   .Call(C_to_vector, x, "double")
 }
 
@@ -77,7 +88,10 @@ as.raw.ctensor <- function(x) as.raw(as.vector(x))
 
 #' @rdname ctensor-conversion
 #' @export
-as.list.ctensor <- function(x, ...) as.list(as.vector(x))
+as.list.ctensor <- function(x, ...) {
+  refuse_hidden_conversion(x, exempt = NULL)
+  as.list(as.vector(x))
+}
 
 #' @rdname ctensor-conversion
 #' @export

@@ -1,13 +1,16 @@
 # Signals a ctensor error. The C code calls this too.
-abort <- function(cause, ...) {
+abort <- function(cause, ..., call = user_call()) {
   classes <- c(paste0("ctensor_error_", cause), "ctensor_error")
-  stop(errorCondition(paste0(...), class = classes, call = user_call()))
+  stop(errorCondition(paste0(...), class = classes, call = call))
 }
+
+# The namespace of the code that runs in a frame. What eval() runs counts as the user's.
+home_of <- function(frame) topenv(environment(sys.function(frame)) %||% globalenv())
 
 # The call by which the user's code entered the package.
 user_call <- function() {
   parents <- sys.parents()
-  homes <- lapply(seq_along(parents), function(i) topenv(environment(sys.function(i))))
+  homes <- lapply(seq_along(parents), home_of)
   is_ours <- vapply(homes, identical, NA, topenv())
   is_passing <- is_ours | vapply(homes, identical, NA, .BaseNamespaceEnv)
   # A function that the C code calls is its own parent. The frame before it made the .Call().
@@ -86,18 +89,11 @@ check_list <- function(x, arg) {
   x
 }
 
-# Which of these base functions has called the method in `frame`, or NULL.
-base_caller <- function(names, frame = sys.parent()) {
-  caller <- sys.parents()[frame]
-  for (name in if (caller > 0) names) {
-    if (identical(sys.function(caller), baseenv()[[name]])) return(name)
+# Base verbs would ignore PyTorch's arguments.
+refuse_dim <- function(names, generic, instead = paste0("tch_", generic)) {
+  if (any(c("dim", "keepdim") %in% names)) {
+    abort("argument", "`", generic, "()` takes every element. For a `dim`, use `", instead, "()`.")
   }
-}
-
-# For a method that one of these calls on its way to a wrong answer.
-refuse_callers <- function(names, advice) {
-  name <- base_caller(names, sys.parent())
-  if (!is.null(name)) abort("unsupported", "`", name, "()` does not work on tensors. ", advice)
 }
 
 check_no_dots <- function(...) {

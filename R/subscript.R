@@ -37,6 +37,14 @@ subscripts_of <- function(...) {
   subscripts
 }
 
+# For a replacement function that is called directly, as by lapply().
+with_last_as_value <- function(replace, x, ...) {
+  if (...length() == 0) abort("argument", "`value` is missing.")
+  arguments <- lapply(paste0("..", seq_len(...length())), as.name)
+  names(arguments) <- c(character(...length() - 1), "value")
+  eval(as.call(c(replace, quote(x), arguments)))
+}
+
 #' @rdname ctensor-indexing
 #' @export
 `[.ctensor` <- function(x, ..., drop = TRUE) .Call(C_subset, x, subscripts_of(...), drop)
@@ -44,6 +52,7 @@ subscripts_of <- function(...) {
 #' @rdname ctensor-indexing
 #' @export
 `[<-.ctensor` <- function(x, ..., value) {
+  if (missing(value)) return(with_last_as_value(`[<-`, x, ...))
   .Call(C_subassign, x, subscripts_of(...), value, identical(substitute(x), quote(`*tmp*`)))
 }
 
@@ -71,6 +80,7 @@ single_subscripts <- function(x, ...) {
 #' @rdname ctensor-indexing
 #' @export
 `[[<-.ctensor` <- function(x, ..., value) {
+  if (missing(value)) return(with_last_as_value(`[[<-`, x, ...))
   if (length(value) != 1) abort("shape", "`value` must be one number, not ", describe(value), ".")
   .Call(C_subassign, x, single_subscripts(x, ...), value, identical(substitute(x), quote(`*tmp*`)))
 }

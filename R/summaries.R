@@ -2,7 +2,7 @@
 #'
 #' `sum()`, `prod()`, `max()`, `min()`, `range()`, `all()`, `any()` and `mean()` give the values
 #' that they give on arrays. The first argument must be a tensor, since R looks at no other to
-#' choose a method. Sums and products of integers are int64 and wrap on overflow.
+#' choose a method. Sums of integers are int64, and their products have the default float dtype.
 #'
 #' @param ... Tensors or R values.
 #' @param x A tensor.
@@ -66,7 +66,7 @@ summarise_range <- function(values, na_rm, finite) {
 summarise_total <- function(generic, values, na_rm) {
   totals <- lapply(values, function(x) {
     if (na_rm) x <- replace_na(x, if (generic == "sum") 0 else 1)
-    .Call(C_reduce, generic, x, NULL, FALSE, NULL)
+    if (generic == "sum") tch_sum(x) else tch_prod(x, dtype = dtype_of(as_float(x[0])))
   })
   Reduce(if (generic == "sum") tch_add else tch_mul, totals)
 }
@@ -77,9 +77,7 @@ Summary.ctensor <- function(..., na.rm = FALSE) { # nolint: object_name_linter.
   if (.Generic == "sum" && ...length() == 1 && isFALSE(na.rm)) return(tch_sum(..1))
   check_flag(na.rm, "na.rm")
   values <- list(...)
-  if (any(c("dim", "keepdim") %in% names(values))) {
-    abort("argument", "`", .Generic, "()` takes every element. For a `dim`, see ?tch_sum.")
-  }
+  refuse_dim(names(values), .Generic, paste0("tch_", sub("range", "amax", .Generic)))
   switch(.Generic,
     all = ,
     any = summarise_truth(.Generic, values, na.rm),
@@ -97,9 +95,7 @@ Summary.ctensor <- function(..., na.rm = FALSE) { # nolint: object_name_linter.
 #' @rdname ctensor-summaries
 #' @export
 mean.ctensor <- function(x, trim = 0, na.rm = FALSE, ...) { # nolint: object_name_linter.
-  if ("dim" %in% ...names()) {
-    abort("argument", "`mean()` takes every element. Use `tch_mean()` for a `dim`.")
-  }
+  refuse_dim(...names(), "mean")
   if (!identical(trim, 0)) {
     if (!check_flag(na.rm, "na.rm") && anyNA(x)) return(median(x))
     x <- sort(x)

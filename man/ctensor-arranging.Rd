@@ -13,6 +13,7 @@
 \alias{tail.ctensor}
 \alias{diff.ctensor}
 \alias{na.omit.ctensor}
+\alias{subset.ctensor}
 \title{R's verbs that rearrange a tensor}
 \usage{
 \method{dim}{ctensor}(x) <- value
@@ -36,13 +37,16 @@
 \method{diff}{ctensor}(x, lag = 1L, differences = 1L, ...)
 
 \method{na.omit}{ctensor}(object, ...)
+
+\method{subset}{ctensor}(x, subset = TRUE, select = TRUE, drop = FALSE, ...)
 }
 \arguments{
 \item{x, a, object}{A tensor.}
 
 \item{value}{The new \code{dim}, or \code{NULL}.}
 
-\item{perm, resize, deparse.level, n, lag, differences}{As for the function on arrays.}
+\item{perm, resize, deparse.level, n, lag, differences, subset, select, drop}{As for the function on
+arrays.}
 
 \item{...}{Tensors or R values to join; otherwise as for the function on arrays.}
 }

@@ -64,8 +64,9 @@ can be changed in place only inside \code{with_no_grad()}.
 \item \code{tch_retain_grad()} gives a \verb{$grad} to a tensor that is no leaf.
 \item \code{tch_detach()} gives a view with no history. \code{\link[=tensor]{tensor()}} and the conversions to R values also
 leave the history behind.
-\item As in PyTorch, \code{\link[=tch_cholesky]{tch_cholesky()}}, \code{\link[=chol]{chol()}} and \code{\link[=tch_eigh]{tch_eigh()}} take their input to be symmetric,
-and so is its gradient.
+\item As in PyTorch, \code{\link[=tch_cholesky]{tch_cholesky()}} and \code{\link[=tch_eigh]{tch_eigh()}} take their input to be symmetric, and so is
+its gradient. Eigenvectors and singular vectors have no finite gradient where values repeat,
+and neither have the second derivatives of those values.
 }
 }
 \examples{

@@ -75,10 +75,8 @@ SEXP call_backward(SEXP outputs, SEXP seeds, SEXP inputs, SEXP retain_graph, SEX
     if (!grads[i] && VECTOR_ELT(seeds, i) != R_NilValue)
       grads[i] = ctr_tensor_as(VECTOR_ELT(seeds, i), request.outputs[i]->dtype, "gradient");
   }
-  if (inputs != R_NilValue) {
-    request.inputs = tensors_in(inputs, "inputs");
-    request.results = tensors_in(inputs, NULL);
-  }
+  request.inputs = inputs == R_NilValue ? NULL : tensors_in(inputs, "inputs");
+  request.results = tensors_in(inputs, NULL);
   ctr_check(ag_backward(&request));
   SEXP results = PROTECT(Rf_allocVector(VECSXP, request.input_count));
   for (int i = 0; i < request.input_count; i++) {

@@ -66,7 +66,8 @@ static void close_scope(void *scope) {
 }
 
 SEXP ctr_guard(SEXP (*body)(void *), void *arguments) {
-  is_holding = false; // a later error may have overtaken a held jump
+  is_holding = false;            // a later error may have overtaken a held jump
+  SETCAR(held_jump, R_NilValue); // what the last jump carried, such as a condition with tensors
   ctr_forget_stored();
   ct_scope scope = ct_scope_open();
   SEXP result = R_ExecWithCleanup(body, arguments, close_scope, &scope);

@@ -35,17 +35,23 @@ python <- function(code) {
     return(sprintf('method("%s", %s)', name, arguments_of(name, c(head[[2]], rest))))
   }
   name <- as.character(head)
-  if (name == "from_one") return(sprintf("from_one(%s)", python(rest[[1]])))
-  if (name == "grad") return(sprintf("grad(lambda: %s, %s)", python(rest[[1]]), python(rest[[2]])))
-  if (name == "~") return(rest[[2]])
-  if (name == "$") return(paste0(python(rest[[1]]), '["', rest[[2]], '"]'))
-  if (name %in% c("(", "{")) return(python(rest[[1]]))
-  if (name %in% c("c", "list")) return(sprintf("[%s]", toString(vapply(rest, python, ""))))
+  parts <- vapply(rest[name != "~"], python, "")
+  special <- switch(name,
+    "~" = rest[[2]],
+    "$" = sprintf('%s["%s"]', parts[1], parts[2]),
+    "(" = ,
+    "{" = parts[1],
+    c = ,
+    list = sprintf("[%s]", toString(parts)),
+    from_one = sprintf("from_one(%s)", parts[1]),
+    grad = sprintf("grad(lambda: %s, %s)", parts[1], parts[2])
+  )
+  if (!is.null(special)) return(special)
   if (startsWith(name, "tch_")) {
     name <- sub("^tch_", "", name)
     return(sprintf('function("%s", %s)', name, arguments_of(name, rest)))
   }
-  operands <- c(if (length(rest) == 1) "", vapply(rest, python, ""))
+  operands <- c(if (length(rest) == 1) "", parts)
   sprintf("(%s)", paste(operands, collapse = switch(name, "^" = "**", "%%" = "%", name)))
 }
 

@@ -104,6 +104,7 @@ static bool list_from(run *r, ct_node *root) {
 
 // The entry for input `i`, if a gradient is needed there.
 static entry *needed_input(const run *r, const entry *at, int i) {
+  // NOLINTNEXTLINE(clang-analyzer-core.*): a listed node has its links
   int64_t place = ((const int64_t *)r->links.items)[at->links + i];
   entry *input = place >= 0 ? entry_at(r, place) : NULL;
   return input && (input->is_wanted || input->passes_on) ? input : NULL;

@@ -80,7 +80,9 @@ ct_tensor *ag_view_of(ct_tensor *x, const ct_window *window) {
   if (!view)
     return NULL;
   view->history.version = view->view->base->history.version;
-  view->history.is_detached = x->history.is_detached || (!ag_is_recording() && ag_requires_grad(x));
+  view->history.is_unrecorded =
+      x->history.is_unrecorded || (!ag_is_recording() && ag_requires_grad(x));
+  view->history.is_detached = x->history.is_detached || view->history.is_unrecorded;
   return ag_record_window(view, x, window);
 }
 

@@ -7,7 +7,6 @@
 #include <float.h>
 
 #include "autograd/ops.h"
-#include "ops/elementwise.h"
 #include "ops/factory.h"
 #include "ops/layout.h"
 #include "ops/matmul.h"
@@ -112,8 +111,12 @@ static ct_tensor *det_rule(ct_node *node, ct_tensor *grad, int i) {
 }
 
 static ct_tensor *logdet_rule(ct_node *node, ct_tensor *grad, int i) {
-  ct_tensor *a = ag_input(node, i);
-  return ag_mul(as_factor(grad), ag_solve(T(a), identity_for(a), 0));
+  ct_tensor *a = ag_input(node, i), *inverse = ag_solve(T(a), identity_for(a), 0);
+  if (!inverse && ct_last_status() == CT_ERROR_VALUE)
+    return CT_FAIL_NULL(CT_ERROR_GRADIENT,
+                        "The log determinant, which `det()` goes through too, has no gradient at a "
+                        "singular matrix. `tch_det()` has one.");
+  return ag_mul(as_factor(grad), inverse);
 }
 
 bool ag_determinant(ct_tensor *a, ct_tensor *results[3]) {
@@ -182,14 +185,11 @@ bool ag_qr(ct_tensor *a, bool complete, ct_tensor *results[2]) {
          record_all(results, 2, "qr", qr_rule, a, (options){.flag = complete});
 }
 
-// (B'G - G'B)[j, k] / (values[k] - values[j]): how the basis B turns. Where two values are equal it
-// is infinite, unless nothing depends on those vectors.
+// (B'G - G'B)[j, k] / (values[k] - values[j]): how the basis B turns. Where two values are equal,
+// 0 / 0 stays NaN: its limit is not 0 in a second derivative.
 static ct_tensor *turning(ct_tensor *basis, ct_tensor *grad, ct_tensor *values) {
-  ct_tensor *inner = MM(T(basis), grad), *skew = ag_sub(inner, T(inner));
-  ct_tensor *gaps = ag_sub(as_row(values), T(as_row(values)));
-  ct_tensor *is_idle = ct_binary(CT_OP_logical_and, ct_unary(CT_OP_logical_not, gaps),
-                                 ct_unary(CT_OP_logical_not, skew));
-  return ag_div(skew, ag_where(is_idle, ct_scalar(1), gaps));
+  ct_tensor *inner = MM(T(basis), grad), *gaps = ag_sub(as_row(values), T(as_row(values)));
+  return ag_div(ag_sub(inner, T(inner)), ag_add(gaps, identity_for(gaps)));
 }
 
 // The gradient for U, in U S V'. That for V is its mirror image.

@@ -8,8 +8,10 @@
 #include "ops/view.h"
 
 static bool is_recorded(ct_tensor *target, ct_tensor *value) {
-  return target && value && ct_is_float(target->dtype) &&
-         ag_tracks((ct_tensor *[]){target, value}, 2);
+  if (!target || !value || !ct_is_float(target->dtype))
+    return false;
+  return ag_tracks((ct_tensor *[]){target, value}, 2) ||
+         (target->history.is_unrecorded && ag_is_recording());
 }
 
 static bool check_recordable(ct_tensor *target) {
@@ -20,8 +22,8 @@ static bool check_recordable(ct_tensor *target) {
                    "update a parameter, do it inside `with_no_grad()`; otherwise use `$clone()`.");
   if (target->history.is_detached)
     return CT_FAIL(CT_ERROR_GRADIENT,
-                   "This view is detached from its original, so a change in place that involves "
-                   "gradients cannot be recorded. Use `$clone()` first.");
+                   "This view was detached or made inside `with_no_grad()`, so a change in place "
+                   "that involves gradients cannot be recorded. Use `$clone()` first.");
   return true;
 }
 

@@ -35,8 +35,9 @@ typedef struct ct_node ct_node;
 typedef struct {
   ct_node *node;
   ct_tensor *grad;
-  int64_t version;  // how many nodes a base has had; for a view, the count that its node matches
-  bool is_detached; // a view that does not follow the history of its base
+  int64_t version;    // how many nodes a base has had; for a view, the count that its node matches
+  bool is_detached;   // a view that does not follow the history of its base
+  bool is_unrecorded; // one that is so only because it was made while nothing was recorded
 } ct_history;
 
 extern void (*ct_release_history)(ct_tensor *x);

@@ -80,6 +80,7 @@ test_that("wrong uses are errors that say why", {
   expect_fails(x[1] <- 0, "gradient", "index_put_")
   expect_fails(with_no_grad(x[1] <- 0), "gradient", "index_put_")
   expect_fails((x * 1)$detach()$add_(x), "gradient", "detached")
+  expect_fails(with_no_grad(x$view(-1))$mul_(2), "gradient", "with_no_grad")
   expect_values(x, c(1, 2))
 })
 
@@ -139,7 +140,8 @@ test_that("Jacobians and Hessians have their textbook values", {
   blocks <- tch_hessian(function(a, b) sum(a * b^2), list(a = at, b = at))
   expect_values(blocks$a$b, diag(c(2, 4)))
   expect_identical(tch_jacobian(t, tch_ones(2, 3))$shape, c(3L, 2L, 2L, 3L))
-  expect_true(tch_gradcheck(function(x) tch_hessian(function(z) sum(lgamma(z)), x, TRUE), at, order = 2))
+  curvature <- function(x) tch_hessian(function(z) sum(lgamma(z)), x, create_graph = TRUE)
+  expect_true(tch_gradcheck(curvature, at, order = 2))
 })
 
 test_that("a logistic regression reproduces glm()", {

@@ -1,12 +1,13 @@
+arrays <- list(
+  x = c(3, 1.5, 4, 1.5, 5, 9), y = c(2, 7, 1, 8, 3, 8), m = matrix(c(1, 4, 2, 8, 5, 7), 3),
+  s = matrix(c(2, 1, 1, 3), 2), b = c(TRUE, FALSE, TRUE, TRUE, FALSE, FALSE),
+  k = c(2L, 1L, 2L, 3L, 3L, 1L)
+)
+g <- rep(1:2, 3)
+
 test_that("much-used base functions are right on a tensor, or fail", {
   withr::local_pdf(NULL)
   local_default_dtype("float64")
-  arrays <- list(
-    x = c(3, 1.5, 4, 1.5, 5, 9), y = c(2, 7, 1, 8, 3, 8), m = matrix(c(1, 4, 2, 8, 5, 7), 3),
-    s = matrix(c(2, 1, 1, 3), 2), b = c(TRUE, FALSE, TRUE, TRUE, FALSE, FALSE),
-    k = c(2L, 1L, 2L, 3L, 3L, 1L)
-  )
-  g <- rep(1:2, 3)
   arrays_in <- function(x) if (is.list(x)) lapply(x, arrays_in) else plain(x)
   calls <- parse(test_path("fixtures", "base-calls.txt"))
   expect_gt(length(calls), 200)
@@ -25,4 +26,23 @@ test_that("base functions that would misread a tensor are refused by name", {
   expect_fails(pmin(x, rev(x)), "unsupported", "tch_minimum")
   expect_fails(sprintf("%f", x), "unsupported", "as.vector")
   expect_identical(sprintf("%.1f and %s", sum(x), as.character(x)), c("4.0 and 3", "4.0 and 1"))
+})
+
+test_that("base functions do not drop a gradient in silence", {
+  leaves <- lapply(arrays[c("x", "s")], tensor, requires_grad = TRUE)
+  for (code in alist(
+    sd(x), ifelse(x > 2, x, 0), eigen(s), outer(x, x), backsolve(s, 1:2), apply(s, 1, sum),
+    sapply(x, sqrt), matrix(x, 2), svd(s), dist(s), prcomp(s), kronecker(s, s)
+  )) {
+    expect_fails(eval(code, leaves), "gradient", "detach")
+    expect_no_error(with_no_grad(eval(code, leaves)))
+  }
+  withr::local_pdf(NULL)
+  for (code in alist(
+    as.array(x), as.list(x), lapply(list(x), as.numeric), sapply(list(x), as.vector), order(x),
+    sprintf("%.2f", sum(x)), paste(x), data.frame(x), summary(x), format(x), plot(1:6, x),
+    all.equal(x, x), x[1]$item(), Map(function(x) as.matrix(x), list(x)), duplicated(x)
+  )) {
+    expect_no_error(eval(code, leaves))
+  }
 })

@@ -14,7 +14,8 @@ scaled_exp <- tch_function(
 test_that("a user's rule works to second order, with several inputs and outputs", {
   set.seed(27)
   expect_true(tch_gradcheck(scaled_exp, tch_randn(2, 3), tch_randn(3), order = 2))
-  expect_true(tch_gradcheck(function(a, b) scaled_exp(factor = b, x = a), tch_randn(2), tch_randn(2)))
+  by_name <- function(a, b) scaled_exp(factor = b, x = a)
+  expect_true(tch_gradcheck(by_name, tch_randn(2), tch_randn(2)))
   expect_true(tch_gradcheck(scaled_exp, tch_randn(2), 3, order = 2))
   expect_false(scaled_exp(tch_ones(1), 2)[[1]]$requires_grad)
 })

@@ -34,11 +34,13 @@ test_that("every exported function and method has a gradient case or is not diff
     # Results that are no floats
     "eq", "ne", "lt", "le", "gt", "ge", "isnan", "isinf", "isfinite", "isclose", "equal",
     "allclose", "all", "any", "count_nonzero", "argmax", "argmin", "argsort", "nonzero",
-    "searchsorted", "one_hot", "numel", "is_tensor", paste0("logical_", c("and", "or", "xor", "not")),
+    "searchsorted", "one_hot", "numel", "is_tensor",
+    paste0("logical_", c("and", "or", "xor", "not")),
     paste0("bitwise_", c("and", "or", "xor", "not", "left_shift", "right_shift")),
     # Factories
     "tensor", "arange", "eye", "linspace", "logspace", "randperm", "bernoulli", "normal",
-    "multinomial", outer(c("empty", "full", "ones", "zeros", "rand", "randn", "randint"), c("", "_like"), paste0),
+    "multinomial",
+    outer(c("empty", "full", "ones", "zeros", "rand", "randn", "randint"), c("", "_like"), paste0),
     # Settings, and the gradient machinery itself
     "info", "memory", "empty_cache", "cuda_is_available", "get_num_threads", "set_num_threads",
     "get_default_dtype", "set_default_dtype", "backward", "grad", "detach", "requires_grad_",
@@ -72,4 +74,10 @@ test_that("gradcheck finds a wrong gradient, and a lost one", {
   wrong <- tch_function(function(ctx, x) x * 2, function(ctx, grad) grad * 3)
   expect_fails(tch_gradcheck(wrong, tch_ones(2)), "gradient", "is 3, but finite differences give 2")
   expect_false(tch_gradcheck(function(x) x$detach(), tch_ones(2), raise_exception = FALSE))
+})
+
+test_that("second derivatives at repeated eigenvalues are not wrong in silence", {
+  squares <- function(p) sum(tch_eigh(tch_eye(2) + p * (1 - tch_eye(2)))$eigenvalues^2)
+  expect_near(tch_hessian(squares, f64(1e-3)), matrix(4), 1e-9)
+  expect_true(anyNA(tch_hessian(squares, f64(0))))
 })

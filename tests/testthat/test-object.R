@@ -43,6 +43,7 @@ test_that("an error shows the call as the user typed it", {
   expect_identical(call_of(x + y), quote(x + y))
   expect_identical(call_of(tch_sum(x, 0)), quote(tch_sum(x, 0)))
   expect_identical(call_of(x$add(y)), quote(x$add(y)))
+  expect_identical(call_of(eval(quote(x * y))), quote(x * y))
   expect_identical(call_of(tensor(iris)), quote(tensor(iris)))
 })
 

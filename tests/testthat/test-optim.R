@@ -50,7 +50,8 @@ test_that("a step reaches views and float16 parameters, and skips what has no gr
   copy <- params[[1]]$clone()
   (sum(params[[1]]) + sum(params[[2]]))$backward()
   optimizer$step()
-  expect_near(c(base, params[[2]], params[[3]], copy), c(0.5, 0.5, 1, 1, 0.5, 0.5, 1, 1, 1, 1), 1e-6)
+  expect_near(c(base, params[[2]]), c(0.5, 0.5, 1, 1, 0.5, 0.5), 1e-6)
+  expect_values(c(params[[3]], copy), rep(1, 4))
 })
 
 test_that("settings can be changed, and wrong ones are errors", {

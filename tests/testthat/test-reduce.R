@@ -50,10 +50,13 @@ test_that("a wrong dim is an error that says why", {
   expect_fails(x$sum(3), "index", "from 1 to 2")
   expect_fails(x$sum(c(2, -1)), "index", "twice")
   expect_fails(sum(x, dim = 1), "argument", "tch_sum")
-  expect_fails(mean(x, dim = 1), "argument", "tch_mean")
+  for (name in c("mean", "max", "median", "quantile", "sort", "unique")) {
+    expect_fails(get(name)(x, dim = 1), "argument", paste0("tch_", name))
+  }
 })
 
 test_that("the Summary group and mean give base R's values", {
+  expect_near(prod(tensor(1:25)), prod(1:25), 1e-7)
   cases <- list(c(3, -1.5, 2), c(1, NA, 3), c(NaN, 2, NA), c(1, NaN), c(NA, NaN), numeric(), 1:5)
   for (values in c(cases, list(c(TRUE, FALSE), c(0, NA), c(1, Inf)))) {
     x <- tensor(values, if (is.double(values)) "float64")

@@ -78,6 +78,7 @@ test_that("one selected element is 0-d, however it was spelled", {
 test_that("an argument that is missing further up is an empty subscript", {
   pick <- function(x, i, j = 2) x[i, j]
   expect_values(pick(tensor(matrix(1:6, 2))), 3:4)
+  expect_values(`[<-`(tensor(matrix(1:4, 2)), 1, , 0L), rbind(0L, c(2L, 4L)))
 })
 
 test_that("[[ chooses one element, as in base R", {

@@ -1,0 +1,46 @@
+# Base R reads objects that it does not know through a few generics. Where that would give a wrong
+# answer, the method looks at who called it.
+
+# Which of these base functions has called the method in `frame`, or NULL.
+base_caller <- function(names, frame = sys.parent()) {
+  caller <- sys.parents()[frame]
+  for (name in if (caller > 0) names) {
+    if (identical(sys.function(caller), baseenv()[[name]])) return(name)
+  }
+}
+
+refuse_callers <- function(names, advice) {
+  name <- base_caller(names, sys.parent())
+  if (!is.null(name)) abort("unsupported", "`", name, "()` does not work on tensors. ", advice)
+}
+
+# Functions that run the user's own code, and those whose result can have no gradient.
+passing_on <- c("do.call", "lapply", "vapply", "mapply", "Reduce")
+inspecting <- c(
+  "sprintf", "paste", "paste0", "toString.default", "data.frame", "factor", "as.factor", "table",
+  "order", "rank", "findInterval", "max.col"
+)
+
+# For a conversion method. If a function of base or stats, such as sd(), converts a tensor that
+# requires grad, its result would enter the user's loss as a constant.
+refuse_hidden_conversion <- function(x, exempt = passing_on) {
+  if (!requires_grad(x) || !is_recording()) return()
+  parents <- sys.parents()
+  frame <- sys.parent()
+  if (!is.null(base_caller(exempt, frame))) return()
+  entry <- NULL
+  while (parents[frame] %in% seq_len(frame - 1)) {
+    if (!is.null(base_caller(inspecting, frame))) return()
+    frame <- parents[frame]
+    home <- home_of(frame)
+    if (identical(home, topenv()) || environmentName(home) %in% c("graphics", "utils")) return()
+    if (!environmentName(home) %in% c("base", "stats")) break
+    entry <- sys.call(frame)
+  }
+  if (is.null(entry)) return()
+  abort(
+    "gradient", "This would turn a tensor that requires grad into R values, and lose its gradient.",
+    "\nUse the function that `vignette(\"differences\")` names instead, or `$detach()` the tensor.",
+    call = entry
+  )
+}
