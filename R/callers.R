@@ -27,6 +27,8 @@ refuse_hidden_conversion <- function(x, exempt = passing_on) {
   if (!requires_grad(x) || !is_recording()) return()
   parents <- sys.parents()
   frame <- sys.parent()
+  # This generic dispatches from inside a frame of its own.
+  if (!is.null(base_caller("as.vector", frame))) frame <- parents[frame]
   if (!is.null(base_caller(exempt, frame))) return()
   entry <- NULL
   while (parents[frame] %in% seq_len(frame - 1)) {

@@ -6,7 +6,8 @@
 #'
 #' A result never aliases `x`. `x[i] <- value` changes the variable `x` alone: other variables, its
 #' views, and the tensor that it views keep their values. It costs only the elements written, unless
-#' one of those others exists, and then it copies `x` once.
+#' one of those others exists, and then it copies `x` once. A view exists until it is garbage
+#' collected, so in a loop that assigns, read with `x[i, ]` and not with `$select()`.
 #'
 #' Where base R would give `NA`, grow the array or change its type, a tensor gives an error: for a
 #' subscript that is `NA`, out of range or a name, and for a value that the dtype cannot hold.
@@ -57,9 +58,8 @@ with_last_as_value <- function(replace, x, ...) {
 }
 
 # As in base R, TRUE counts as 1, and a negative number can only choose the other of two elements.
-single_subscripts <- function(x, ...) {
-  subscripts <- subscripts_of(...)
-  sizes <- if (length(subscripts) == 1) length(x) else shape_of(x)
+single_subscripts <- function(shape, subscripts) {
+  sizes <- if (length(subscripts) == 1) prod(shape) else shape
   is_single <- length(subscripts) > 0
   for (k in seq_along(subscripts)) {
     subscript <- subscripts[[k]]
@@ -75,12 +75,17 @@ single_subscripts <- function(x, ...) {
 
 #' @rdname ctensor-indexing
 #' @export
-`[[.ctensor` <- function(x, ...) .Call(C_subset, x, single_subscripts(x, ...), TRUE)
+`[[.ctensor` <- function(x, ...) {
+  # Inside the .Call(), this would leave `x` marked as shared on R 4.5, and `[<-` would copy it.
+  subscripts <- single_subscripts(shape_of(x), subscripts_of(...))
+  .Call(C_subset, x, subscripts, TRUE)
+}
 
 #' @rdname ctensor-indexing
 #' @export
 `[[<-.ctensor` <- function(x, ..., value) {
   if (missing(value)) return(with_last_as_value(`[[<-`, x, ...))
   if (length(value) != 1) abort("shape", "`value` must be one number, not ", describe(value), ".")
-  .Call(C_subassign, x, single_subscripts(x, ...), value, identical(substitute(x), quote(`*tmp*`)))
+  subscripts <- single_subscripts(shape_of(x), subscripts_of(...))
+  .Call(C_subassign, x, subscripts, value, identical(substitute(x), quote(`*tmp*`)))
 }

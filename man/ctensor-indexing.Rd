@@ -36,7 +36,8 @@ tensor. A single selected element is a 0-d tensor, unless \code{drop = FALSE}.
 \details{
 A result never aliases \code{x}. \code{x[i] <- value} changes the variable \code{x} alone: other variables, its
 views, and the tensor that it views keep their values. It costs only the elements written, unless
-one of those others exists, and then it copies \code{x} once.
+one of those others exists, and then it copies \code{x} once. A view exists until it is garbage
+collected, so in a loop that assigns, read with \code{x[i, ]} and not with \verb{$select()}.
 
 Where base R would give \code{NA}, grow the array or change its type, a tensor gives an error: for a
 subscript that is \code{NA}, out of range or a name, and for a value that the dtype cannot hold.

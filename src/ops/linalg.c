@@ -1,9 +1,9 @@
 #include "ops/linalg.h"
 
 #include <limits.h>
-#include <math.h>
 #include <stdio.h>
 
+#include "core/bits.h"
 #include "core/device.h"
 #include "core/expr.h"
 #include "core/scope.h"
@@ -42,11 +42,13 @@ static bool check_matrices(const ct_tensor *x, const char *name, bool square) {
   return true;
 }
 
+// An exponent of all ones carries into the sign bit. In integers, so that the loop vectorises.
 static bool all_finite(const double *values, int64_t count) {
-  int64_t others = 0;
+  const uint64_t lowest = (uint64_t)1 << 52;
+  uint64_t carries = 0;
   for (int64_t i = 0; i < count; i++)
-    others |= !(fabs(values[i]) < INFINITY);
-  return !others;
+    carries |= (ct_bits_f64(values[i]) & 0x7FF * lowest) + lowest;
+  return carries >> 63 == 0;
 }
 
 // On one thread: ours would still be spinning when LAPACK starts its own.

@@ -194,7 +194,7 @@ test_that("[<- in a loop copies the tensor at most once", {
     holder <- list(x = tch_ones(500, 2000))
     for (i in 2:20) {
       x[i, ] <- x[i - 1, ] * 2
-      x[[i, 1]] <- x$size(1)
+      x[[i, 1]] <- x$size(1) * x[[1, 1]]
       holder$x[i, c(9, 3)] <- x[i, 2]
     }
     expect_values(c(x[20, 1:2], holder$x[20, 3]), c(500, 2^19, 2^19))
