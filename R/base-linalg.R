@@ -71,7 +71,6 @@ tcrossprod.ctensor <- function(x, y = NULL, ...) {
 
 # Where base R cannot dispatch, packages such as Matrix make an S4 generic, which ours would hide.
 masking <- function(name, method) {
-  if (getRversion() >= "4.4.0") return(baseenv()[[name]])
   function(x, y = NULL, ...) {
     if (is_tensor(x) || is_tensor(y)) return(method(x, y))
     generic <- if (isS4(x) || isS4(y)) methods::getGeneric(name)
@@ -81,6 +80,7 @@ masking <- function(name, method) {
 }
 
 #' @rawNamespace if (getRversion() < "4.4.0") export(crossprod, tcrossprod)
-crossprod <- masking("crossprod", crossprod.ctensor)
-
-tcrossprod <- masking("tcrossprod", tcrossprod.ctensor)
+if (getRversion() < "4.4.0") {
+  crossprod <- masking("crossprod", crossprod.ctensor)
+  tcrossprod <- masking("tcrossprod", tcrossprod.ctensor)
+}

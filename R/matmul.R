@@ -90,7 +90,10 @@ t.ctensor <- function(x) .Call(C_base_transpose, x)
 #' @rawNamespace if (getRversion() >= "4.3.0") S3method("%*%", ctensor)
 `%*%.ctensor` <- function(x, y) .Call(C_matrix_product, x, y) # nolint: object_name_linter.
 
+# On a later R even an unexported one would do harm: the method would be registered for it.
 #' @rawNamespace if (getRversion() < "4.3.0") export("%*%")
-`%*%` <- function(x, y) {
-  if (is_tensor(x) || is_tensor(y)) .Call(C_matrix_product, x, y) else base::`%*%`(x, y)
+if (getRversion() < "4.3.0") {
+  `%*%` <- function(x, y) {
+    if (is_tensor(x) || is_tensor(y)) .Call(C_matrix_product, x, y) else base::`%*%`(x, y)
+  }
 }

@@ -52,6 +52,15 @@ test_that("the number of threads changes no bit of a product", {
   expect_same_bits(a %*% t(a), product)
 })
 
+test_that("products dispatch for code outside the package", {
+  code <- quote({
+    library(ctensor, warn.conflicts = FALSE)
+    x <- tensor(1:2)
+    cat(as.double(c(x %*% x, 1:2 %*% x, crossprod(x), tcrossprod(1, x))))
+  })
+  expect_identical(in_new_process(code), "5 5 5 1 2")
+})
+
 test_that("other arguments of %*% pass through", {
   expect_identical(diag(2) %*% 1:2, cbind(c(1, 2)))
   skip_if_not_installed("Matrix")
