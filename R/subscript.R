@@ -26,14 +26,15 @@
 #' @name ctensor-indexing
 NULL
 
-# An empty subscript becomes a symbol.
+# An empty subscript becomes a symbol. There is no `subscripts[k] <-` here: on R 4.5 that keeps this
+# frame alive, and through it the caller's `x`, which the next `[<-` would then copy.
 subscripts_of <- function(...) {
-  subscripts <- vector("list", ...length())
-  for (k in seq_along(subscripts)) {
+  subscripts <- list()
+  for (k in seq_len(...length())) {
     is_empty <- switch(min(k, 3), missing(..1), missing(..2), {
       eval(call("missing", as.name(paste0("..", k))))
     })
-    subscripts[k] <- list(if (is_empty) quote(empty) else ...elt(k))
+    subscripts <- c(subscripts, list(if (is_empty) quote(empty) else ...elt(k)))
   }
   subscripts
 }
@@ -58,27 +59,27 @@ with_last_as_value <- function(replace, x, ...) {
 }
 
 # As in base R, TRUE counts as 1, and a negative number can only choose the other of two elements.
-single_subscripts <- function(shape, subscripts) {
-  sizes <- if (length(subscripts) == 1) prod(shape) else shape
-  is_single <- length(subscripts) > 0
-  for (k in seq_along(subscripts)) {
-    subscript <- subscripts[[k]]
-    if (is.character(subscript)) abort("index", "A tensor has no names to index by. Use positions.")
-    is_single <- is_single && !is.symbol(subscript) && length(subscript) == 1
-    if (!is_single) break
-    position <- subscripts[[k]] <- trunc(as.double(.Call(C_index, subscript, "subscript")))
-    is_single <- !isTRUE(position == 0 || position < 0 && (sizes[k] != 2 || position < -2))
+single_subscript <- function(subscript, size) {
+  if (is.character(subscript) || (!is.symbol(subscript) && length(subscript) == 1)) {
+    position <- trunc(as.double(.Call(C_index, subscript, "subscript")))
+    if (!isTRUE(position == 0 || position < 0 && (size != 2 || position < -2))) return(position)
   }
-  if (!is_single) abort("index", "`[[` needs subscripts that choose one element. Use `[`.")
-  subscripts
+  abort("index", "`[[` needs subscripts that choose one element. Use `[`.")
+}
+
+single_subscripts <- function(shape, subscripts) {
+  sizes <- if (length(subscripts) <= 1) prod(shape) else shape
+  positions <- list()
+  for (k in seq_len(max(length(subscripts), 1))) {
+    positions <- c(positions, single_subscript(subscripts[k][[1]], sizes[k]))
+  }
+  positions
 }
 
 #' @rdname ctensor-indexing
 #' @export
 `[[.ctensor` <- function(x, ...) {
-  # Inside the .Call(), this would leave `x` marked as shared on R 4.5, and `[<-` would copy it.
-  subscripts <- single_subscripts(shape_of(x), subscripts_of(...))
-  .Call(C_subset, x, subscripts, TRUE)
+  .Call(C_subset, x, single_subscripts(shape_of(x), subscripts_of(...)), TRUE)
 }
 
 #' @rdname ctensor-indexing
