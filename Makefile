@@ -1,8 +1,9 @@
 # Each target installs what it needs. The package goes to build/lib, not to your R library.
 
 TO_BUILD = r-base-core r-base-dev libopenblas-dev pkg-config
+TO_READ = r-cran-data.table r-cran-jsonlite
 TO_TEST = r-cran-testthat r-cran-bit64 r-cran-digest r-cran-future r-cran-matrix r-cran-withr \
-	r-cran-knitr
+	r-cran-knitr $(TO_READ)
 TO_DOCUMENT = r-cran-roxygen2
 TO_LINT = r-cran-lintr clang-format clang-tidy libomp-dev
 TO_CHECK = r-cran-knitr r-cran-rmarkdown r-cran-codetools r-cran-xml2 pandoc qpdf tidy devscripts
@@ -11,7 +12,7 @@ PYTHON ?= build/python/bin/python
 NEED = tools/install-dependencies.sh
 export R_LIBS := $(CURDIR)/build/lib$(if $(R_LIBS),:$(R_LIBS))
 
-.PHONY: demo test bench install record document lint check clean
+.PHONY: demo test test-example bench install record document lint check clean
 
 demo: install
 	@Rscript tools/demo.R
@@ -20,7 +21,14 @@ test: install
 	@$(NEED) $(TO_TEST)
 	@Rscript tools/test.R $(TESTS)
 
+test-example: install
+	@$(NEED) $(TO_TEST) g++
+	@R CMD INSTALL --preclean --clean -l build/lib examples/ctensordemo >build/example.log 2>&1 || \
+		{ cat build/example.log; exit 1; }
+	@Rscript -e 'testthat::test_dir("examples/ctensordemo/tests", reporter = "check")'
+
 bench: install $(PYTHON)
+	@$(NEED) $(TO_READ) r-cran-matrix
 	@Rscript bench/run.R $(PYTHON) '$(ROWS)'
 
 install:
@@ -32,6 +40,7 @@ install:
 
 record: install $(PYTHON)
 	@Rscript tools/record_pytorch.R $(PYTHON)
+	@$(PYTHON) tools/record_files.py tests/testthat/fixtures/python
 
 document:
 	@$(NEED) $(TO_BUILD) $(TO_DOCUMENT)

@@ -22,6 +22,8 @@
 #' * Gradients: [tch_autograd], [tch_jacobian()], [tch_function()], [tch_gradcheck()],
 #'   [tch_objective()].
 #' * Training: [tch_layers], [tch_losses], [tch_optimizers].
+#' * Files: [tch_read_csv()], [tch_write_csv()], [tch_npy], [tch_safetensors], [tch_read_t7()].
+#'   From C and C++: `vignette("c-interface", "ctensor")`.
 #' * Threads, memory and the default dtype: [tch_settings].
 #'
 #' @section Errors:
@@ -31,7 +33,8 @@
 #' @section Options:
 #' `ctensor.fuse`: by default, an elementwise operation on a large tensor is put off until its
 #' values are needed, so that a chain of them makes one pass over memory. `FALSE` computes each at
-#' once. The results are the same to the bit. [print.ctensor()] has the other options.
+#' once. The results are the same to the bit. [print.ctensor()] and [tch_write_csv()] have the
+#' other options.
 #'
 #' @useDynLib ctensor, .registration = TRUE, .fixes = "C_"
 #' @importFrom methods setOldClass

@@ -60,6 +60,12 @@ def load(name: str, path: str, dtype: str, *shape: str) -> str:
     return "ok"
 
 
+def load_npy(source: str, path: str) -> str:
+    scopes["numpy"].update(x=np.load(source), path=path)
+    np.save(path, scopes["numpy"]["x"])
+    return "ok"
+
+
 def set_up(code: str) -> str:
     scopes["torch"]["step"] = eval(code, scopes["torch"])
     return "ok"
@@ -82,7 +88,7 @@ def measure(library: str, code: str, seconds: str) -> str:
 
 
 def main() -> None:
-    commands = {command.__name__: command for command in (threads, load, set_up, save, measure)}
+    commands = {f.__name__: f for f in (threads, load, load_npy, set_up, save, measure)}
     with open(sys.argv[1], "w", buffering=1) as replies:
         for line in sys.stdin:
             name, *arguments = line.rstrip("\n").split("\t")

@@ -4,6 +4,7 @@ library(ctensor, warn.conflicts = FALSE)
 source("bench/timing.R")
 source("bench/rows.R")
 source("bench/budgets.R")
+source("bench/files.R")
 
 arguments <- commandArgs(trailingOnly = TRUE)
 chosen <- function(rows) Filter(function(row) grepl(c(arguments[-1], "")[1], row$name), rows)
@@ -66,10 +67,9 @@ run_row <- function(row) {
   ours(1) # until the memory pool is in its steady state
   peer <- function(library) function() as.double(ask("measure", library, row[[library]], seconds))
   times <- race(c(function() ours(seconds), lapply(peers_of(row), peer)))
-  speed <- min(times[-1]) / times[1]
   table_row(
-    row$name, three_digits(1000 * c(times[1:3], base[1] / base[2])), sprintf("%.2fx", speed),
-    paste0(row$target, "x", if (speed < row$target) ", missed")
+    row$name, three_digits(1000 * c(times[1:3], base[1] / base[2])),
+    verdict(min(times[-1]) / times[1], row$target)
   )
 }
 
@@ -77,6 +77,15 @@ print(tch_info())
 cat(R.version.string, "\n", ask("threads", tch_get_num_threads()), "\n", sep = "")
 table_header("Work", "ctensor, ms", "PyTorch", "NumPy", "base R", "Speed", "Target")
 for (row in chosen(rows)) run_row(row)
+
+table_header("Files", "ctensor, ms", "Peer", "Its time", "Speed", "Target")
+for (row in chosen(file_rows)) {
+  times <- row$run()
+  table_row(
+    row$name, three_digits(1000 * times[1]), row$peer, three_digits(1000 * times[2]),
+    verdict(times[2] / times[1], row$target)
+  )
+}
 invisible(close(requests))
 close(replies)
 

@@ -34,3 +34,7 @@ table_header <- function(...) {
 }
 
 three_digits <- function(x) ifelse(is.na(x), "", formatC(signif(x, 3), format = "fg", digits = 3))
+
+verdict <- function(speed, target) {
+  c(sprintf("%.2fx", speed), paste0(target, "x", if (speed < target) ", missed"))
+}

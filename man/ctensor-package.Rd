@@ -30,6 +30,8 @@ dimension and position counts from 1.
 \item Gradients: \link{tch_autograd}, \code{\link[=tch_jacobian]{tch_jacobian()}}, \code{\link[=tch_function]{tch_function()}}, \code{\link[=tch_gradcheck]{tch_gradcheck()}},
 \code{\link[=tch_objective]{tch_objective()}}.
 \item Training: \link{tch_layers}, \link{tch_losses}, \link{tch_optimizers}.
+\item Files: \code{\link[=tch_read_csv]{tch_read_csv()}}, \code{\link[=tch_write_csv]{tch_write_csv()}}, \link{tch_npy}, \link{tch_safetensors}, \code{\link[=tch_read_t7]{tch_read_t7()}}.
+From C and C++: \code{vignette("c-interface", "ctensor")}.
 \item Threads, memory and the default dtype: \link{tch_settings}.
 }
 }
@@ -44,7 +46,8 @@ Every error has the class \code{ctensor_error} and one of \code{ctensor_error_ar
 
 \code{ctensor.fuse}: by default, an elementwise operation on a large tensor is put off until its
 values are needed, so that a chain of them makes one pass over memory. \code{FALSE} computes each at
-once. The results are the same to the bit. \code{\link[=print.ctensor]{print.ctensor()}} has the other options.
+once. The results are the same to the bit. \code{\link[=print.ctensor]{print.ctensor()}} and \code{\link[=tch_write_csv]{tch_write_csv()}} have the
+other options.
 }
 
 \author{

@@ -75,6 +75,7 @@ int64_t ctr_count(SEXP x, const char *arg);
 int64_t *ctr_wholes(SEXP x, const char *arg, int64_t *count);
 // NULL gives `fallback`.
 ct_dtype ctr_dtype(SEXP x, ct_dtype fallback);
+const ct_device *ctr_device_named(const char *name, const ct_device *fallback);
 // Whole numbers of any sign, one per dimension; and sizes.
 ct_shape ctr_per_dim(SEXP x, const char *arg);
 ct_shape ctr_shape(SEXP x, const char *arg);
@@ -118,6 +119,10 @@ SEXP ctr_sizes(const int64_t *sizes, int count);
 // text.c
 
 ct_tensor *ctr_encode_text(SEXP x, ct_shape shape, const char *arg);
+
+// c_interface.c
+
+void ctr_register_c_interface(void);
 
 // elementwise.c
 

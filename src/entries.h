@@ -113,6 +113,15 @@ ENTRY(bernoulli, 2)
 ENTRY(normal, 4)
 ENTRY(multinomial, 4)
 
+// files.c
+ENTRY(is_special_file, 1)
+ENTRY(has_excel_error, 2)
+ENTRY(read_payload, 6)
+ENTRY(write_payloads, 4)
+ENTRY(write_rows, 6)
+ENTRY(parse_numbers, 4)
+ENTRY(from_columns, 2)
+
 // settings.c
 ENTRY(threads, 1)
 ENTRY(default_dtype, 1)

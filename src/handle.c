@@ -64,7 +64,7 @@ void ctr_close_slab(void) {
 static SEXP keep(ct_tensor *x) {
   const ct_buffer *buffer = ct_buffer_of(x);
   int64_t bytes = buffer->bytes + (x->history.node ? x->history.node->weight : 0);
-  bool is_small = !buffer->pending && bytes <= SMALL_BYTES;
+  bool is_small = !buffer->pending && !buffer->is_pinned && bytes <= SMALL_BYTES;
   SEXP owner = is_small ? VECTOR_ELT(open_slab, 0) : R_NilValue;
   if (owner == R_NilValue)
     owner = new_slab();

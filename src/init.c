@@ -57,5 +57,6 @@ attribute_visible void R_init_ctensor(DllInfo *dll) {
   R_useDynamicSymbols(dll, FALSE);
   R_forceSymbols(dll, TRUE);
   ctr_register_handles(dll);
+  ctr_register_c_interface();
   ct_cpu_init();
 }

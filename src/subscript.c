@@ -225,7 +225,8 @@ SEXP call_subassign(SEXP input, SEXP subscripts, SEXP value, SEXP is_replacing) 
   ct_selection selection;
   select_by(&selection, &x->shape, subscripts, true, true);
   bool in_place = ctr_flag(is_replacing, "is_replacing") && !x->first_view && !x->history.grad &&
-                  (ag_is_recording() || !ag_requires_grad(x)) && ctr_is_sole_handle(input);
+                  !ct_buffer_of(x)->is_pinned && (ag_is_recording() || !ag_requires_grad(x)) &&
+                  ctr_is_sole_handle(input);
   if (ct_shape_numel(&selection.shape) == 0)
     return in_place ? input : ctr_wrap(x);
   ct_tensor *values = ctr_checked(fit_value(ctr_exact_tensor(value, x->dtype, "value"),

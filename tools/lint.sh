@@ -1,16 +1,20 @@
 #!/bin/sh
 # Formatting and static checks. The package must be installed, for lintr to know its names.
 set -e
-flags="-std=c11 -Isrc $(R CMD config --cppflags | sed 's/-I/-isystem /g') -fopenmp"
+flags="-std=c11 -Isrc -Iinst/include $(R CMD config --cppflags | sed 's/-I/-isystem /g') -fopenmp"
 blas="-DCT_HAVE_OPENBLAS $(pkg-config --cflags openblas | sed 's/-I/-isystem /g')"
 warnings="-Wall -Wextra -Wpedantic -Wshadow -Werror"
 
 echo "clang-format"
-clang-format --dry-run -Werror src/*.[ch] src/*/*.[ch]
+clang-format --dry-run -Werror src/*.[ch] src/*/*.[ch] inst/include/*.h examples/*/src/*.c \
+  examples/*/src/*.cpp
 
 echo "compiler warnings"
 cc $flags $blas $warnings -fsyntax-only src/*.c src/*/*.c
 cc $flags -DCT_HAVE_FORTRAN_BLAS -fno-openmp $warnings -fsyntax-only src/cpu/*.c
+
+cc $flags -std=c99 $warnings -fsyntax-only examples/*/src/*.c
+c++ ${flags#-std=c11} -std=c++11 $warnings -fsyntax-only examples/*/src/*.cpp
 
 echo "the engine includes no R header"
 if grep -lE '#include (<R|"bridge)' src/*/*.[ch]; then exit 1; fi

@@ -5,6 +5,7 @@
 
 #include "autograd/ops.h"
 #include "core/memory.h"
+#include "ops/copy.h"
 
 // Weights add up along every path, so they are capped.
 #define HEAVIEST ((int64_t)1 << 40)
@@ -135,6 +136,8 @@ static bool keep(ct_node *node, int place, ct_tensor *x) {
   if (!x)
     return true;
   ct_tensor *copy = x->is_scalar ? x : ct_snapshot(x);
+  if (ct_buffer_of(x)->is_pinned)
+    copy = ct_independent(copy);
   if (!copy)
     return false;
   node->kept[place] = ct_retain(copy);

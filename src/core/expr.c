@@ -263,7 +263,8 @@ static bool worth_deferring(const ct_call *call, const ct_tensor *out) {
     return false;
   for (int i = 0; i < call->arity; i++) {
     const ct_tensor *x = call->operands[i];
-    if (ct_buffer_of(x)->bytes > 4 * ct_numel(out) * ct_dtype_size(x->dtype))
+    if (ct_buffer_of(x)->is_pinned ||
+        ct_buffer_of(x)->bytes > 4 * ct_numel(out) * ct_dtype_size(x->dtype))
       return false;
   }
   return true;

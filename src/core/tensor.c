@@ -24,6 +24,8 @@ void ct_buffer_release(ct_buffer *buffer) {
     ct_expr_free(buffer->pending);
   if (buffer->data && !buffer->borrowed)
     buffer->device->free(buffer->data);
+  if (buffer->lender.release)
+    buffer->lender.release(buffer->lender.context);
   ct_recycler_put(&buffers, buffer);
 }
 

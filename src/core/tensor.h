@@ -13,6 +13,12 @@
 typedef struct ct_device ct_device;
 typedef struct ct_expr ct_expr;
 
+// Whom to tell when borrowed memory is no longer used. `release` may be NULL.
+typedef struct {
+  void (*release)(void *context);
+  void *context;
+} ct_lender;
+
 typedef struct {
   int64_t refs;
   const ct_device *device;
@@ -20,6 +26,10 @@ typedef struct {
   int64_t bytes;
   ct_expr *pending;
   bool borrowed; // `data` is someone else's, and outlives the buffer
+  // Code outside the engine holds `data`, and may write to it between any two calls. So the base
+  // never moves to another buffer, and no copy or expression that outlives a call shares this one.
+  bool is_pinned;
+  ct_lender lender;
 } ct_buffer;
 
 typedef struct ct_tensor ct_tensor;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "autograd/graph.h"
+#include "io/file.h"
 #include "ops/copy.h"
 
 enum {
@@ -24,16 +25,8 @@ enum { CODES = sizeof coded_dtypes / sizeof *coded_dtypes };
 
 // Turns items between the host's byte order and little-endian.
 static void order_bytes(void *items, int64_t count, int size) {
-#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
-  for (uint8_t *item = items; count > 0; count--, item += size) {
-    for (int i = 0; i < size / 2; i++) {
-      uint8_t byte = item[i];
-      item[i] = item[size - 1 - i];
-      item[size - 1 - i] = byte;
-    }
-  }
-#endif
-  (void)items, (void)count, (void)size;
+  if (ct_is_big_endian())
+    ct_swap_bytes(items, count, size);
 }
 
 static uint64_t get_word(const uint8_t *bytes) {

@@ -45,7 +45,8 @@ ct_tensor *ct_independent(ct_tensor *x) {
   if (!x)
     return NULL;
   const ct_buffer *buffer = ct_buffer_of(x);
-  if (buffer->borrowed || 2 * ct_numel(x) * ct_dtype_size(x->dtype) < buffer->bytes ||
+  if (buffer->borrowed || buffer->is_pinned ||
+      2 * ct_numel(x) * ct_dtype_size(x->dtype) < buffer->bytes ||
       ct_may_overlap(&x->shape, x->strides))
     return ct_clone(x, x->dtype, ct_order_like(x));
   return x->refs > 1 || x->is_scalar ? ct_snapshot(x) : x;
@@ -61,7 +62,7 @@ bool ct_assign(ct_tensor *target, ct_tensor *value, bool temporary) {
     return false;
   const ct_buffer *buffer = ct_buffer_of(target);
   int own = temporary ? ct_aligned_references(source, target) : 0;
-  if (!buffer->pending && buffer->refs == 1 + own)
+  if (buffer->is_pinned || (!buffer->pending && buffer->refs == 1 + own))
     return write_values(target, source, true);
   if (target->view)
     return ct_unshare(target) && write_values(target, source, true);

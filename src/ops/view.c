@@ -80,11 +80,20 @@ bool ct_check_writable(const ct_tensor *x) {
 
 bool ct_unshare(ct_tensor *x) {
   ct_tensor *base = ct_base_of(x);
-  return ct_buffer_of(base)->refs == 1 ? ct_eval(base) != NULL
-                                       : move_to_clone(base, ct_order_like(base));
+  bool stays = ct_buffer_of(base)->refs == 1 || ct_buffer_of(base)->is_pinned;
+  return stays ? ct_eval(base) != NULL : move_to_clone(base, ct_order_like(base));
+}
+
+bool ct_pin(ct_tensor *x) {
+  if (!ct_make_row_major(x) || !ct_unshare(x))
+    return false;
+  ct_buffer_of(x)->is_pinned = true;
+  return true;
 }
 
 ct_tensor *ct_apart_from(const ct_tensor *target, ct_tensor *value) {
-  bool shares = value && ct_buffer_of(value) == ct_buffer_of(target);
+  // Two pinned buffers may have been borrowed from one array.
+  bool shares = value && (ct_buffer_of(value) == ct_buffer_of(target) ||
+                          (ct_buffer_of(value)->is_pinned && ct_buffer_of(target)->is_pinned));
   return shares ? ct_clone(value, value->dtype, ct_order_like(value)) : value;
 }

@@ -25,6 +25,8 @@ bool ct_make_row_major(ct_tensor *x);
 bool ct_check_writable(const ct_tensor *x);
 // Gives the base of `x` evaluated memory that no copy shares.
 bool ct_unshare(ct_tensor *x);
+// The same, in row-major order, at an address that will never change.
+bool ct_pin(ct_tensor *x);
 // `value`, or a clone of it if it is in the memory of `target`.
 ct_tensor *ct_apart_from(const ct_tensor *target, ct_tensor *value);
 

@@ -41,6 +41,8 @@ test_that("every exported function and method has a gradient case or is not diff
     "tensor", "arange", "eye", "linspace", "logspace", "randperm", "bernoulli", "normal",
     "multinomial",
     outer(c("empty", "full", "ones", "zeros", "rand", "randn", "randint"), c("", "_like"), paste0),
+    # Files
+    "read_t7", outer(c("read_", "write_"), c("csv", "npy", "safetensors"), paste0),
     # Settings, and the gradient machinery itself
     "info", "memory", "empty_cache", "cuda_is_available", "get_num_threads", "set_num_threads",
     "get_default_dtype", "set_default_dtype", "backward", "grad", "detach", "requires_grad_",

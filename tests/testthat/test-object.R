@@ -62,6 +62,7 @@ test_that("a forged handle is an error", {
 
 test_that("a wrong argument in any place gives a result or a ctensor error", {
   wrong <- list(NULL, NA, NaN, -1, 0, 2.5, 1e18, "a", list(1), numeric(), 1:3, sum, tch_ones(0, 2))
+  withr::local_dir(withr::local_tempdir())
   names <- grep("^tch_", getNamespaceExports("ctensor"), value = TRUE)
   skipped <- grep("^tch_(set_|empty_cache|memory)", names, value = TRUE)
   for (name in setdiff(names, skipped)) {

@@ -1,0 +1,180 @@
+# The cells of a CSV file whose layout is known, from fread() to a tensor.
+
+# A data frame or an error, and whether there was a warning.
+try_fread <- function(csv, path, skip, columns, classes) {
+  warned <- FALSE
+  dec <- setdiff(c(csv$dec %||% if (csv$sep == ";") ",", ".", ","), csv$sep)[1]
+  table <- tryCatch(error = identity, withCallingHandlers(
+    data.table::fread(
+      file = path, sep = csv$sep, dec = dec, skip = skip, header = FALSE,
+      select = if (length(columns) < csv$width) columns, colClasses = classes,
+      na.strings = unique(c(csv$na, "")), blank.lines.skip = csv$width > 1, fill = FALSE,
+      integer64 = "integer64", logical01 = FALSE, keepLeadingZeros = FALSE, data.table = FALSE,
+      nThread = tch_get_num_threads(), showProgress = shows_progress(), verbose = FALSE
+    ),
+    warning = function(warning) {
+      warned <<- TRUE
+      invokeRestart("muffleWarning")
+    }
+  ))
+  list(table = table, warned = warned)
+}
+
+# A list of those columns. Wherever fread() may have left rows out, they are counted.
+fread_columns <- function(csv, columns, classes) {
+  wanted <- sort(unique(columns))
+  read <- try_fread(csv, csv$path, csv$first_line - 1, wanted, classes)
+  is_table <- function(x) is.data.frame(x) && length(x) == length(wanted)
+  # It looks through 100 rows for a better place to start, and a line of spaces can be one.
+  if (read$warned || !csv$has_even_start || !is_table(read$table)) {
+    check_widths(records <- data_records(csv), csv$sep)
+    is_whole <- function(x) is_table(x) && nrow(x) %in% last_filled(csv, records):length(records)
+    # A line of spaces stops it, too.
+    if (!is_whole(read$table)) {
+      copy <- tempfile()
+      on.exit(unlink(copy))
+      with_connection(file(copy, "wb"), function(to) writeLines(records, to, useBytes = TRUE))
+      read <- try_fread(csv, copy, 0, wanted, classes)
+    }
+    if (!is_whole(read$table)) {
+      cause <- if (is.data.frame(read$table)) "Check its quotes." else conditionMessage(read$table)
+      abort("file", "Not all ", count_text(length(records)), " rows could be read. ", cause)
+    }
+  }
+  unname(unclass(read$table)[match(columns, wanted)])
+}
+
+last_filled <- function(csv, records) max(which(!is_blank(records, csv$sep)), 0)
+
+refuse_cell <- function(csv, row, column, cell, problem) {
+  name <- c(csv$names, character(csv$width))[column]
+  abort(
+    "file", "Row ", count_text(row), " (line ", names(data_records(csv))[row], "), column ", column,
+    if (nzchar(name)) paste0(" (\"", shown(name), "\")"), " has ", cell, ", ", problem
+  )
+}
+
+# For columns that are read as text. Where doubles are not exact, the cells are an attribute.
+parse_cells <- function(csv, cells, column, dtype) {
+  cells <- replaced("^\\s+|\\s+$", "", cells)
+  cells[cells %in% c("", csv$na)] <- NA
+  if (all(cells %in% c(logical_cells, NA))) return(as.logical(cells))
+  dec <- csv$dec %||% guess_decimal_mark(cells, csv$sep) %||% "."
+  is_number <- matches(number_pattern, cells)
+  has_other_mark <- is_number & matches(if (dec == ".") "," else "\\.", cells)
+  for (row in utils::head(which(!is.na(cells) & !is_number | has_other_mark), 1)) {
+    refuse_cell(csv, row, column, paste0('"', shown(cells[row]), '"'), paste0(
+      "which is no number", if (has_other_mark[row]) paste0(" with the decimal mark \"", dec, "\""),
+      ".\nMend it, name it in `na.strings`, or leave the column out with `drop` or `select`."
+    ))
+  }
+  values <- as.double(chartr(",", ".", cells))
+  structure(values, cells = if (has_lost_digits(values, dtype)) cells)
+}
+
+# Whether doubles may have rounded what int64 holds. To fread(), the lowest int64 is no integer.
+has_lost_digits <- function(values, dtype) {
+  if (!is.double(values) || is.object(values)) return(FALSE)
+  if (is.null(dtype)) return(isTRUE(values[1] == trunc(values[1])) && min(values, Inf, na.rm = TRUE) == -2^63)
+  dtype == "int64" && any(abs(values) >= 2^53, na.rm = TRUE)
+}
+
+# An int64 tensor, or `values` if they are not all integers.
+exact_integers <- function(values, cells) {
+  digits <- replaced("[.,]0*$", "", cells)
+  digits <- ifelse(matches("^[-+]?\\d+$", digits), digits, sprintf("%.17g", values))
+  tryCatch(
+    .Call(C_parse_numbers, charToRaw(paste(digits, collapse = " ")), length(digits), "int64", NULL),
+    ctensor_error_file = function(error) values
+  )
+}
+
+# The chosen columns as numbers, named by their positions.
+read_columns <- function(csv, dtype) {
+  # As integers, -0 would lose its sign.
+  doubles <- intersect(which(csv$is_numeric), csv$columns)
+  wants_floats <- startsWith(dtype %||% "", "float") && length(doubles) > 0
+  columns <- fread_columns(csv, csv$columns, if (wants_floats) list(double = doubles))
+  # fread() takes Excel's errors, such as #DIV/0!, for missing values.
+  delayedAssign("may_hide_errors", .Call(C_has_excel_error, csv$path, file.size(csv$path)))
+  is_read <- vapply(columns, function(x) {
+    (is.logical(x) || is.numeric(x)) && !has_lost_digits(x, dtype) &&
+      !(is.double(x) && anyNA(unclass(x)) && may_hide_errors)
+  }, NA)
+  again <- csv$columns[!is_read]
+  if (length(again) > 0) {
+    cells <- fread_columns(csv, again, list(character = unique(again)))
+    columns[!is_read] <- Map(parse_cells, list(csv), cells, again, list(dtype))
+  }
+  stats::setNames(columns, csv$columns)
+}
+
+# Without bit64, which need not be installed.
+is_missing <- function(column) {
+  if (is.object(column)) as.vector(tch_isnan(tensor(column, "float32"))) else is.na(column)
+}
+
+# Spreadsheets add columns with neither a name nor a value.
+without_void_columns <- function(csv, columns) {
+  is_last <- csv$columns == csv$width & csv$ends_in_separator & length(columns[[1]]) > 1
+  is_void <- if (is.null(csv$names)) is_last else csv$names[csv$columns] == ""
+  is_void[is_void] <- vapply(columns[is_void], function(x) all(is_missing(x)), NA)
+  if (all(is_void)) return(columns)
+  if (is.null(csv$names) && any(is_void)) {
+    message("Column ", csv$width, " is empty, and is left out. `select` keeps it.")
+  }
+  columns[!is_void]
+}
+
+# The rows to leave out, among those that have only empty cells.
+empty_rows <- function(csv, columns, skips) {
+  rows <- seq_along(columns[[1]])
+  for (column in columns) {
+    if (!is.object(column) && !anyNA(column)) return(integer())
+    rows <- rows[is_missing(column)[rows]]
+  }
+  if (length(rows) == 0) return(rows)
+  records <- data_records(csv)
+  is_empty <- !matches(paste0("[^\\s\"\\Q", csv$sep, "\\E]"), records)
+  beyond <- rows[rows > last_filled(csv, records)]
+  rows <- setdiff(rows[is_empty[rows]], beyond)
+  # A spreadsheet ends with such rows; in between, they more likely come from a data frame.
+  is_dropped <- if (is.na(skips)) rows > max(which(!is_empty), 0) else rep(skips, length(rows))
+  for (i in which(!duplicated(is_dropped) & is.na(skips))) {
+    message(
+      "Row ", count_text(rows[i]), " (line ", names(records)[rows[i]], ") is empty, and is ",
+      if (is_dropped[i]) "left out with those after it" else "read as NA", ". `blank.lines.skip = ",
+      !is_dropped[i], "` ", if (is_dropped[i]) "keeps" else "leaves out", " such rows."
+    )
+  }
+  c(rows[is_dropped], beyond)
+}
+
+natural_dtype <- function(columns) {
+  is_real <- function(x) if (is.object(x)) any(is_missing(x)) else is.double(x) || anyNA(x)
+  if (!is.null(Find(is_real, columns))) return(tch_get_default_dtype())
+  if (any(vapply(columns, is.object, NA))) return("int64")
+  if (all(vapply(columns, is.logical, NA))) "bool" else "int32"
+}
+
+as_matrix_tensor <- function(csv, columns, dtype, skips) {
+  empty <- empty_rows(csv, columns, skips)
+  rows <- seq_along(columns[[1]])
+  if (length(empty) > 0) rows <- rows[-empty]
+  columns <- lapply(columns, function(x) {
+    if (!is.null(attr(x, "cells"))) return(exact_integers(x[rows], attr(x, "cells")[rows]))
+    if (length(empty) > 0) structure(unclass(x)[rows], class = oldClass(x)) else x
+  })
+  dtype <- dtype %||% natural_dtype(columns)
+  tryCatch(.Call(C_from_columns, columns, dtype), ctensor_error_value = function(error) {
+    for (i in seq_along(columns)) {
+      values <- tensor(columns[[i]], "float64")
+      kept <- tch_nan_to_num(values)$clamp(-2^63, 2^63 - 1024)$long()$to(dtype)
+      for (at in utils::head(which(as.vector(tch_ne(kept, values))), 1)) {
+        problem <- paste0("which ", dtype, " cannot hold. Mend it, or give another `dtype`.")
+        refuse_cell(csv, rows[at], as.integer(names(columns)[i]), values[at]$item(), problem)
+      }
+    }
+    stop(error)
+  })
+}

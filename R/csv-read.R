@@ -1,0 +1,109 @@
+#' Read a CSV file as a matrix tensor
+#'
+#' Reads what R, pandas and Excel write. The separator, the decimal mark, a header and title lines
+#' above it are found from the first 300 lines. A first column with no name in the header holds row
+#' names, and is left out. This function needs the data.table package.
+#'
+#' No row of data is passed over in silence. A cell of text, or a row with too few or too many
+#' cells, is an error that gives its row, line and column. So is a file that can be read in two
+#' ways, such as one whose first line mixes numbers and text; the message names the argument that
+#' decides.
+#'
+#' float16, float32 and integer tensors come back from [tch_write_csv()] exactly when read with
+#' their `dtype`. A float64 can differ in its last bit, so keep those in a binary format.
+#'
+#' @param file A path, whose file may be compressed, or a connection.
+#' @param dtype The dtype. `NULL` gives a logical tensor if all cells are `TRUE` or `FALSE`, int32
+#'   or int64 if all are integers, and otherwise the default float. A cell that an integer dtype
+#'   cannot hold is an error.
+#' @param ... Must be empty.
+#' @param select,drop The columns to keep, in that order, or to leave out: names from the header, or
+#'   positions in the file.
+#' @param header Whether there is a header. `NA` finds out.
+#' @param sep,dec The separator, one character, and the decimal mark. `NULL` finds them.
+#' @param skip The number of lines to pass over first.
+#' @param na.strings The cells that mean `NA`, besides empty ones.
+#' @param blank.lines.skip What to do with a row that has only empty cells, such as `,,`, or a blank
+#'   line inside a single column: `TRUE` leaves it out and `FALSE` reads it as `NA`. `NA` leaves out
+#'   those at the end and reads the others, with a message. Other blank lines are always left out.
+#' @return A matrix tensor on the CPU.
+#' @seealso `vignette("files", "ctensor")`
+#' @examplesIf requireNamespace("data.table", quietly = TRUE)
+#' file <- tempfile(fileext = ".csv")
+#' write.csv2(head(iris, 3), file)
+#' tch_read_csv(file, drop = "Species")
+#' @export
+# nolint start: object_name_linter.
+tch_read_csv <- function(file, dtype = NULL, ..., select = NULL, drop = NULL, header = NA,
+                         sep = NULL, dec = NULL, skip = 0, na.strings = c("NA", "#N/A"),
+                         blank.lines.skip = NA) {
+  # nolint end
+  need_package("data.table", "Reading CSV")
+  if (...length() > 0) {
+    abort("argument", "`tch_read_csv()` has no argument `", c(...names(), "...")[1], "`.")
+  }
+  if (!is.null(dtype)) dtype <- dtype_of(tch_empty(0, dtype = dtype))
+  if (!identical(header, NA)) check_flag(header, "header")
+  if (!identical(blank.lines.skip, NA)) check_flag(blank.lines.skip, "blank.lines.skip")
+  if (!is.null(dec)) check_choice(dec, c(".", ","), "dec")
+  if (!is.character(na.strings) || anyNA(na.strings)) {
+    abort("argument", "`na.strings` must be strings, not ", describe(na.strings), ".")
+  }
+  sep <- check_separator(sep)
+  skip <- check_whole(skip, "skip", 0, 1e9)
+
+  copy <- tempfile()
+  on.exit(unlink(copy))
+  csv <- list(path = plain_text_file(file, copy), na = na.strings)
+  head <- read_records(csv$path, skip, head_lines)
+  is_whole <- max(as.double(names(head)), skip) < skip + head_lines - 1
+  has_spaces <- any(is_blank(head) & nzchar(head))
+  head <- head[!is_blank(head)]
+  if (length(head) == 0) abort("file", "The file has no data in its first ", head_lines, " lines.")
+  csv <- c(csv, find_layout(head, sep, dec, header, na.strings))
+  csv$has_even_start <- csv$checked_rows > 100 && !has_spaces
+  csv$columns <- choose_columns(csv, select, drop)
+  if (csv$checked_rows == 0 && is_whole) return(tch_zeros(0, length(csv$columns), dtype = dtype))
+  if (csv$checked_rows == 0) abort("file", "The first ", head_lines, " lines hold no numbers.")
+  columns <- read_columns(csv, dtype)
+  if (is.null(select)) columns <- without_void_columns(csv, columns)
+  as_matrix_tensor(csv, columns, dtype, blank.lines.skip)
+}
+
+head_lines <- 300
+
+check_separator <- function(sep) {
+  if (is.null(sep)) return(NULL)
+  if (is_string(sep) && matches("\\S", sep)) sep <- trimws(sep)
+  if (!is_string(sep) || !matches("^[\t !#-*,/:-@\\[-`{-~]$", sep)) {
+    abort("argument", "`sep` must be a space, a tab or one sign, not ", describe(sep), ".")
+  }
+  sep
+}
+
+# One for each row that fread() gives. Only errors and rare files need them.
+data_records <- function(csv) {
+  records <- read_records(csv$path, csv$first_line - 1)
+  if (csv$width == 1) records else records[!is_blank(records, csv$sep)]
+}
+
+column_positions <- function(csv, columns, arg) {
+  positions <- if (is.character(columns)) match(columns, csv$names) else check_wholes(columns, arg)
+  for (i in utils::head(which(!positions %in% seq_len(csv$width)), 1)) {
+    known <- if (is.null(csv$names)) " and no header" else paste(":", toString(csv$names, 200))
+    abort(
+      "index", "`", arg, "` has ", describe(columns[i]), ", but the file has ", csv$width,
+      " columns", known, "."
+    )
+  }
+  positions
+}
+
+choose_columns <- function(csv, select, drop) {
+  has_row_names <- csv$width > 1 && identical(csv$names[1], "")
+  columns <- seq_len(csv$width)[c(!has_row_names, rep(TRUE, csv$width - 1))]
+  if (!is.null(select)) columns <- column_positions(csv, select, "select")
+  if (!is.null(drop)) columns <- columns[!columns %in% column_positions(csv, drop, "drop")]
+  if (length(columns) == 0) abort("argument", "`select` and `drop` leave no column.")
+  columns
+}

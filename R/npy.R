@@ -1,0 +1,110 @@
+#' Read and write NumPy's .npy files
+#'
+#' `x[i, j, k]` in R is `x[i - 1, j - 1, k - 1]` in NumPy. All eight dtypes and logical tensors
+#' keep their type, and `NA` is a NaN to NumPy. The reader takes format versions 1 to 3, in either
+#' memory order and byte order. Other element types, and `.npz` archives, are errors.
+#'
+#' @inheritSection tch_write_csv Safe writing
+#' @param x A tensor, or R values, whose doubles are written as float64.
+#' @param file A path.
+#' @param fortran_order Whether to write the elements in column-major order.
+#' @return `tch_read_npy()` gives a tensor on the CPU, and `tch_write_npy()` gives `file`,
+#'   invisibly.
+#' @seealso `vignette("files", "ctensor")`
+#' @examples
+#' file <- tempfile(fileext = ".npy")
+#' tch_write_npy(tensor(matrix(1:6, 2)), file)
+#' tch_read_npy(file)
+#' @name tch_npy
+NULL
+
+npy_magic <- c(as.raw(0x93), charToRaw("NUMPY"))
+
+npy_codes <- c(
+  bool = "b1", uint8 = "u1", int8 = "i1", int16 = "i2", int32 = "i4", int64 = "i8",
+  float16 = "f2", float32 = "f4", float64 = "f8"
+)
+
+#' @rdname tch_npy
+#' @export
+tch_write_npy <- function(x, file, fortran_order = FALSE) {
+  x <- tensor_to_write(x, "x")
+  text <- sprintf(
+    "{'descr': '%s%s', 'fortran_order': %s, 'shape': (%s%s), }",
+    if (dtype_sizes[[dtype_of(x)]] == 1) "|" else "<", npy_codes[[dtype_of(x)]],
+    if (check_flag(fortran_order, "fortran_order")) "True" else "False",
+    toString(sprintf("%.0f", as.double(shape_of(x)))), if (ndim_of(x) == 1) "," else ""
+  )
+  # The elements start at a multiple of 64 bytes.
+  text <- paste0(text, strrep(" ", -(nchar(text) + 11) %% 64), "\n")
+  header <- c(npy_magic, as.raw(1:0), to_little_endian(nchar(text), 2), charToRaw(text))
+  write_payloads(file, header, list(if (fortran_order) aperm(x) else x))
+}
+
+#' @rdname tch_npy
+#' @export
+tch_read_npy <- function(file) {
+  path <- existing_path(file)
+  refuse <- function(...) abort("file", "\"", file, "\" ", ...)
+  header <- read_npy_header(path, refuse)
+  dtype <- names(npy_codes)[match(sub("^[<>|=]", "", header$descr), npy_codes)]
+  if (is.na(dtype)) {
+    refuse(
+      "holds NumPy's type '", header$descr, "', which no tensor has. Convert it in Python, as ",
+      "with `x.astype(\"int64\")`."
+    )
+  }
+  needed <- prod(header$shape) * dtype_sizes[[dtype]]
+  if (file.size(path) - header$size != needed) {
+    refuse(
+      "is cut short or damaged: shape ", shape_text(header$shape), " of ", dtype, " takes ",
+      count_text(needed), " bytes, and it has ", count_text(file.size(path) - header$size), "."
+    )
+  }
+  is_big <- switch(substr(header$descr, 1, 1), ">" = TRUE, "<" = FALSE, .Platform$endian == "big")
+  with_progress(prod(header$shape), function(progress) {
+    form <- c(header$fortran_order, is_big, FALSE)
+    .Call(C_read_payload, path, header$size, dtype, header$shape, form, progress)
+  })
+}
+
+read_npy_header <- function(path, refuse) {
+  bytes <- read_bytes(path, 12)
+  if (identical(bytes[1:2], charToRaw("PK"))) {
+    refuse("is an archive, such as an .npz. Use `unzip()`, and read the .npy files in it.")
+  }
+  if (length(bytes) < 12 || !identical(bytes[1:6], npy_magic)) refuse("is no .npy file.")
+  version <- as.integer(bytes[7:8])
+  if (!version[1] %in% 1:3 || version[2] != 0) {
+    refuse("has .npy format version ", version[1], ".", version[2], ", and ctensor reads 1 to 3.")
+  }
+  start <- if (version[1] == 1) 10 else 12
+  count <- from_little_endian(bytes[9:start])
+  if (start + count > file.size(path) || count > 65535) {
+    refuse("is cut short or damaged: its header claims ", count_text(count), " bytes.")
+  }
+  c(parse_npy_header(read_bytes(path, count, start), refuse), size = start + count)
+}
+
+# The header is a Python dictionary with three keys, in any order.
+parse_npy_header <- function(bytes, refuse) {
+  text <- if (all(bytes > 0 & bytes < 128)) chartr("\"", "'", rawToChar(bytes)) else ""
+  if (length(grepRaw("descr['\"]: *\\[", bytes)) > 0) {
+    refuse("holds records with named fields. Save one field, or a plain array, in Python.")
+  }
+  values <- c(
+    descr = "'([^']{1,40})'", fortran_order = "(True|False)",
+    shape = "\\(((?:\\s*\\d+L?\\s*(?:,|(?=\\))))*+)\\s*\\)"
+  )
+  entries <- sprintf("'%s'\\s*:\\s*%s", names(values), values)
+  found <- vapply(entries, function(entry) {
+    regmatches(text, regexec(entry, text, perl = TRUE))[[1]][2]
+  }, "", USE.NAMES = FALSE)
+  rest <- Reduce(function(text, entry) sub(entry, "", text, perl = TRUE), entries, text)
+  shape <- as.double(regmatches(found[3], gregexpr("[0-9]+", found[3]))[[1]])
+  if (anyNA(found) || !grepl("^\\s*\\{[,\\s]*\\}\\s*$", rest, perl = TRUE)) {
+    refuse("is damaged: its header does not give just 'descr', 'fortran_order' and 'shape'.")
+  }
+  if (!is_valid_shape(shape)) refuse("has over 16 dimensions or over 2^52 elements.")
+  list(descr = found[1], fortran_order = found[2] == "True", shape = shape)
+}

@@ -1,0 +1,168 @@
+#' Read and write safetensors files
+#'
+#' A safetensors file holds named tensors and text metadata. All eight dtypes and logical tensors
+#' keep their type, and BF16 is read as float32, exactly. Any other type is an error if that tensor
+#' is asked for. A header may take up to 100 MB. These functions need the jsonlite package.
+#'
+#' @inheritSection tch_write_csv Safe writing
+#' @param tensors A list of tensors or R values, each with a name of its own.
+#' @param file A path.
+#' @param metadata A named character vector, or a named list of strings.
+#' @param names The tensors to read, or `NULL` for all. `character()` reads only the metadata.
+#' @return `tch_read_safetensors()` gives a named list of tensors on the CPU. Any metadata is its
+#'   attribute `"metadata"`, a named character vector. `tch_write_safetensors()` gives `file`,
+#'   invisibly.
+#' @seealso `vignette("files", "ctensor")`
+#' @examplesIf requireNamespace("jsonlite", quietly = TRUE)
+#' file <- tempfile(fileext = ".safetensors")
+#' tch_write_safetensors(list(weight = tch_eye(2), bias = tch_zeros(2)), file, c(epoch = "3"))
+#' tch_read_safetensors(file, names = "bias")
+#' @name tch_safetensors
+NULL
+
+safetensors_codes <- c(
+  BOOL = "bool", U8 = "uint8", I8 = "int8", I16 = "int16", I32 = "int32", I64 = "int64",
+  F16 = "float16", F32 = "float32", F64 = "float64", BF16 = "float32"
+)
+
+longest_safetensors_header <- 1e8
+
+is_string <- function(x) is.character(x) && length(x) == 1 && !is.na(x)
+
+has_distinct_names <- function(x) {
+  length(x) == 0 || (!is.null(names(x)) && !anyNA(names(x)) && !anyDuplicated(names(x)))
+}
+
+is_metadata <- function(x) has_distinct_names(x) && all(vapply(x, is_string, NA))
+
+json_strings <- function(x) {
+  x <- enc2utf8(as.character(x))
+  if (!all(validUTF8(x))) abort("value", "A name or a metadata string is not valid text.")
+  vapply(x, jsonlite::toJSON, "", auto_unbox = TRUE, USE.NAMES = FALSE)
+}
+
+json_object <- function(keys, values) {
+  paste0("{", paste(json_strings(keys), values, sep = ":", collapse = ","), "}")
+}
+
+#' @rdname tch_safetensors
+#' @export
+tch_write_safetensors <- function(tensors, file, metadata = attr(tensors, "metadata")) {
+  need_package("jsonlite", "Writing safetensors")
+  keys <- names(check_list(tensors, "tensors"))
+  if (!has_distinct_names(tensors) || any(keys %in% c("", "__metadata__"))) {
+    abort("argument", "Each of `tensors` must have a name of its own, other than `__metadata__`.")
+  }
+  if (!(is.character(metadata) || is.list(metadata %||% list())) || !is_metadata(metadata)) {
+    abort("argument", "`metadata` must hold strings, each with a name of its own.")
+  }
+  tensors <- Map(tensor_to_write, tensors, sprintf("tensors$%s", keys))
+  dtypes <- vapply(tensors, dtype_of, "")
+  bytes <- vapply(tensors, length, 0) * dtype_sizes[dtypes]
+  # With the widest elements first, each tensor is aligned for readers that map the file.
+  placed <- order(-dtype_sizes[dtypes])
+  ends <- cumsum(bytes[placed])[order(placed)]
+  entries <- sprintf(
+    '{"dtype":"%s","shape":[%s],"data_offsets":[%.0f,%.0f]}',
+    names(safetensors_codes)[match(dtypes, safetensors_codes)],
+    vapply(tensors, function(x) gsub("[{}]", "", shape_text(shape_of(x))), ""), ends - bytes, ends
+  )
+  if (length(metadata) > 0) {
+    entries <- c(json_object(names(metadata), json_strings(metadata)), entries)
+    keys <- c("__metadata__", keys)
+  }
+  header <- charToRaw(json_object(keys, entries))
+  header <- c(header, rep(charToRaw(" "), -length(header) %% 8))
+  if (length(header) > longest_safetensors_header) {
+    abort("file", "The names and metadata take over 100 MB, which no reader accepts.")
+  }
+  write_payloads(file, c(to_little_endian(length(header), 8), header), unname(tensors[placed]))
+}
+
+#' @rdname tch_safetensors
+#' @export
+tch_read_safetensors <- function(file, names = NULL) {
+  need_package("jsonlite", "Reading safetensors")
+  path <- existing_path(file)
+  refuse <- function(...) abort("file", "\"", file, "\" ", ...)
+  if (!is.null(names) && !is.character(names)) {
+    abort("argument", "`names` must be a character vector or NULL, not ", describe(names), ".")
+  }
+  header <- read_safetensors_header(path, refuse)
+  known <- base::names(header$entries)
+  for (name in utils::head(setdiff(names, known), 1)) {
+    refuse("has no tensor \"", name, "\". It has: ", toString(known, width = 200), ".")
+  }
+  entries <- header$entries[match(names %||% known, known)]
+  counts <- vapply(entries, function(entry) prod(entry$shape), 0)
+  for (i in which(!vapply(entries, `[[`, "", "code") %in% base::names(safetensors_codes))) {
+    refuse(
+      "has \"", base::names(entries)[i], "\" as ", entries[[i]]$code, ", which no tensor has. ",
+      "Choose the others with `names`, or convert it in Python."
+    )
+  }
+  tensors <- with_progress(sum(counts), function(progress) {
+    Map(entries, cumsum(counts) - counts, f = function(entry, before) {
+      .Call(
+        C_read_payload, path, header$size + entry$range[1], safetensors_codes[[entry$code]],
+        entry$shape, c(FALSE, FALSE, entry$code == "BF16"),
+        if (!is.null(progress)) function(done) progress(before + done)
+      )
+    })
+  })
+  structure(tensors, metadata = header$metadata)
+}
+
+read_safetensors_header <- function(path, refuse) {
+  count <- from_little_endian(read_bytes(path, 8))
+  available <- file.size(path) - 8 - count
+  if (available < 0 || count > longest_safetensors_header) {
+    refuse("is cut short, or is no safetensors file: its header does not fit in it, or in 100 MB.")
+  }
+  header <- parse_json_object(read_bytes(path, count, 8))
+  is_entry <- names(header) != "__metadata__"
+  metadata <- header[["__metadata__"]]
+  if (is.null(header) || !has_distinct_names(header) || !is_metadata(metadata)) {
+    refuse("is damaged, or is no safetensors file: its header is not the JSON of one.")
+  }
+  entries <- lapply(header[is_entry], safetensors_entry)
+  for (name in names(Filter(is.null, entries))) {
+    refuse("is damaged: the dtype, shape and offsets of \"", name, "\" do not agree.")
+  }
+  ranges <- vapply(entries, `[[`, c(0, 0), "range")
+  ranges <- ranges[, order(ranges[1, ], ranges[2, ]), drop = FALSE]
+  if (any(c(ranges[1, ], available) != c(0, ranges[2, ]))) {
+    refuse(
+      "is cut short or damaged: its tensors must fill its ", count_text(available), " bytes of ",
+      "data with no gap or overlap, and they end at ", count_text(max(ranges, 0)), "."
+    )
+  }
+  list(entries = entries, metadata = unlist(metadata), size = 8 + count)
+}
+
+# NULL unless the bytes are a JSON object. The parser recurses, so depth is limited first.
+parse_json_object <- function(bytes) {
+  if (any(bytes == 0) || !validUTF8(text <- rawToChar(bytes))) return(NULL)
+  Encoding(text) <- "UTF-8"
+  unescaped <- gsub("\\\\.", "", text, useBytes = TRUE, perl = TRUE)
+  marks <- charToRaw(gsub('"[^"]*"|[^][{}"/]+', "", unescaped, useBytes = TRUE, perl = TRUE))
+  depth <- max(cumsum(ifelse(marks %in% charToRaw("[{"), 1, -1)), 0)
+  has_comment <- any(marks == charToRaw("/")) # jsonlite allows them, and they could hide depth
+  if (depth > 8 || has_comment || !grepl("^\\s*\\{", text, perl = TRUE)) return(NULL)
+  tryCatch(jsonlite::parse_json(text), error = function(error) NULL)
+}
+
+# NULL unless it is valid.
+safetensors_entry <- function(entry) {
+  numbers <- function(x) {
+    if (is.list(x) && all(vapply(x, is.numeric, NA))) as.double(unlist(x)) else NA
+  }
+  if (!is.list(entry) || !is_string(code <- entry[["dtype"]])) return(NULL)
+  shape <- numbers(entry[["shape"]])
+  range <- numbers(entry[["data_offsets"]])
+  if (!is_valid_shape(shape) || length(range) != 2 || !is_valid_shape(diff(range))) return(NULL)
+  size <- if (code == "BF16") 2 else dtype_sizes[safetensors_codes[code]]
+  if (is.na(size) || diff(range) == size * prod(shape)) {
+    list(code = code, shape = shape, range = range)
+  }
+}

@@ -1,0 +1,73 @@
+# Reading and writing files, which stay in the system's cache. `run` returns the seconds of ctensor
+# and of the peer. Each write replaces a file.
+
+file_row <- function(name, peer, target, run) {
+  list(name = name, peer = peer, target = target, run = run)
+}
+
+csv_scope <- function() {
+  set.seed(1)
+  data.table::setDTthreads(tch_get_num_threads())
+  x <- tensor(matrix(rnorm(5e6), 1e5))
+  scope <- list(x = x, table = data.table::as.data.table(as.array(x)), other = tempfile())
+  scope$path <- tch_write_csv(x, tempfile())
+  stopifnot(tch_equal(tch_read_csv(scope$path), x))
+  list2env(scope)
+}
+
+# NumPy gets the values from the file that ctensor wrote, and ctensor checks those that NumPy wrote.
+binary_row <- function(name, ours, numpy, column_major = FALSE) {
+  ours <- substitute(ours)
+  file_row(paste(name, "5000 x 5000", if (column_major) "column-major"), "NumPy", 1, function() {
+    x <- if (column_major) t(tch_rand(5000, 5000)) else tch_rand(5000, 5000)
+    paths <- c(npy = tempfile(), safetensors = tempfile(), other = tempfile(fileext = ".npy"))
+    on.exit(unlink(paths))
+    tch_write_npy(x, paths[["npy"]])
+    tch_write_safetensors(list(x = x), paths[["safetensors"]])
+    ask("load_npy", paths[["npy"]], paths[["other"]])
+    stopifnot(tch_equal(tch_read_npy(paths[["other"]]), x))
+    scope <- list2env(c(as.list(paths), x = x))
+    race(list(
+      function() measure(ours, scope, 0.4),
+      function() as.double(ask("measure", "numpy", numpy, 0.4))
+    ))
+  })
+}
+
+file_rows <- list(
+  file_row("write CSV, 1e5 x 50", "`fwrite`", 1, function() {
+    pair(tch_write_csv(x, path), data.table::fwrite(table, other), csv_scope())
+  }),
+  file_row("read CSV, 1e5 x 50", "`fread`", 0.77, function() {
+    pair(tch_read_csv(path), data.table::fread(path), csv_scope())
+  }),
+  binary_row("write .npy,", tch_write_npy(x, npy), "np.save(path, x)"),
+  binary_row("write .npy,", tch_write_npy(x, npy), "np.save(path, x)", column_major = TRUE),
+  binary_row("read .npy,", tch_read_npy(npy), "np.load(path)"),
+  binary_row("write safetensors,", tch_write_safetensors(list(x = x), safetensors), "np.save(path, x)"),
+  binary_row("read safetensors,", tch_read_safetensors(safetensors), "np.load(path)")
+)
+
+# How far the peak memory of a new process grows while it runs `code`, beyond what that returns.
+file_memory_budget <- function(name, set_up, code) {
+  code <- bquote({
+    library(ctensor, warn.conflicts = FALSE)
+    invisible(loadNamespace("jsonlite"))
+    path <- .(file.path(tempdir(), "large"))
+    .(substitute(set_up))
+    before <- .(peak_megabytes)
+    result <- .(substitute(code))
+    .(peak_megabytes) - before - if (is.character(result)) 0 else 400
+  })
+  budget(paste("extra memory to", name, "of 400 MB, against a tenth of it"), "MB", function() {
+    c(max(do.call(in_new_process, list(code)), 0), 40)
+  })
+}
+
+budgets <- c(budgets, list(
+  file_memory_budget("write CSV from a column-major tensor", x <- t(tch_rand(1e4, 1e4)), tch_write_csv(x, path)),
+  file_memory_budget("write .npy from a column-major tensor", x <- t(tch_rand(1e4, 1e4)), tch_write_npy(x, path)),
+  file_memory_budget("read .npy", NULL, tch_read_npy(path)),
+  file_memory_budget("write safetensors", x <- list(x = tch_rand(1e8)), tch_write_safetensors(x, path)),
+  file_memory_budget("read safetensors", NULL, tch_read_safetensors(path))
+))

@@ -1,0 +1,142 @@
+// NOLINTBEGIN(bugprone-reserved-identifier)
+#define _GNU_SOURCE // fallocate() and pread() under -std=c11
+#define _FILE_OFFSET_BITS 64
+// NOLINTEND(bugprone-reserved-identifier)
+#include "io/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "core/memory.h"
+#include "core/scope.h"
+#include "core/shape.h"
+#include "cpu/parallel.h"
+
+#ifndef O_BINARY
+#define O_BINARY 0
+#endif
+
+// The most that one system call moves.
+enum { SLICE = 1 << 20, END_OF_FILE = -1 };
+
+struct ct_file {
+  int descriptor;
+};
+
+bool ct_progress_to(ct_progress progress, int64_t done) {
+  return ct_keep_going() && (!progress.report || progress.report(progress.context, done));
+}
+
+static bool fail(const char *action, int cause) {
+  return CT_FAIL(CT_ERROR_FILE, "Cannot %s the file: %s.", action,
+                 cause == END_OF_FILE ? "it ends too early" : strerror(cause));
+}
+
+static void release(void *object) {
+  ct_file *file = object;
+  if (file->descriptor >= 0)
+    close(file->descriptor);
+  free(file);
+}
+
+ct_file *ct_file_open(const char *path, bool append) {
+  ct_file *file = ct_object_alloc(sizeof *file);
+  if (!file)
+    return NULL;
+  file->descriptor = open(path, O_BINARY | (append ? O_WRONLY | O_APPEND : O_RDONLY));
+  bool is_open = file->descriptor >= 0 || fail("open", errno);
+  return ct_scope_own(file, release) && is_open ? file : NULL;
+}
+
+bool ct_file_close(ct_file *file) {
+  int status = close(file->descriptor);
+  file->descriptor = -1;
+  return status == 0 || fail("write", errno);
+}
+
+typedef struct {
+  int descriptor;
+  int64_t offset, count;
+  char *bytes;
+  int *causes; // of failure, for each thread
+} read_job;
+
+static int64_t read_at(int descriptor, char *bytes, int64_t count, int64_t offset) {
+#ifdef _WIN32
+  return _lseeki64(descriptor, offset, SEEK_SET) < 0 ? -1
+                                                     : read(descriptor, bytes, (unsigned)count);
+#else
+  return pread(descriptor, bytes, (size_t)count, (off_t)offset);
+#endif
+}
+
+static void read_slices(const void *data, int64_t begin, int64_t end, int thread) {
+  const read_job *job = data;
+  int64_t at = begin * SLICE, last = ct_min(end * SLICE, job->count);
+  while (at < last && !job->causes[thread]) {
+    int64_t got =
+        read_at(job->descriptor, job->bytes + at, ct_min(last - at, SLICE), job->offset + at);
+    if (got > 0)
+      at += got;
+    else if (got == 0 || errno != EINTR)
+      job->causes[thread] = got == 0 ? END_OF_FILE : errno;
+  }
+}
+
+bool ct_file_read(ct_file *file, int64_t offset, void *bytes, int64_t count) {
+  int causes[CT_MAX_THREADS] = {0};
+  ct_work work = ct_work_of(ct_ceil_div(count, SLICE), SLICE / 4);
+#ifdef _WIN32
+  work.threads = 1; // they would share one position
+#endif
+  if (!ct_parallel(work, read_slices, &(read_job){file->descriptor, offset, count, bytes, causes}))
+    return false;
+  for (int thread = 0; thread < work.threads; thread++) {
+    if (causes[thread])
+      return fail("read", causes[thread]);
+  }
+  return true;
+}
+
+// Without its blocks, ext4 writes a file out before it lets it replace another.
+void ct_file_expect(ct_file *file, int64_t count) {
+#ifdef FALLOC_FL_KEEP_SIZE
+  fallocate(file->descriptor, FALLOC_FL_KEEP_SIZE, lseek(file->descriptor, 0, SEEK_END), count);
+#endif
+  (void)file, (void)count;
+}
+
+static bool write_all(void *context, const void *bytes, int64_t count) {
+  const ct_file *file = context;
+  for (int64_t at = 0; at < count;) {
+    int64_t written =
+        write(file->descriptor, (const char *)bytes + at, (unsigned)ct_min(count - at, 64 * SLICE));
+    if (written < 0 && errno != EINTR)
+      return fail("write", errno);
+    at += ct_max(written, 0);
+  }
+  return true;
+}
+
+ct_sink ct_file_sink(ct_file *file) {
+  return (ct_sink){write_all, file};
+}
+
+bool ct_path_is_special(const char *path) {
+  struct stat status;
+  return stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
+}
+
+void ct_swap_bytes(void *items, int64_t count, int size) {
+  for (uint8_t *item = items; count > 0; count--, item += size) {
+    for (int i = 0; i < size / 2; i++) {
+      uint8_t byte = item[i];
+      item[i] = item[size - 1 - i];
+      item[size - 1 - i] = byte;
+    }
+  }
+}

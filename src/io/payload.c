@@ -1,0 +1,104 @@
+#include "io/payload.h"
+
+#include <string.h>
+
+#include "core/device.h"
+#include "core/expr.h"
+#include "core/scope.h"
+#include "ops/copy.h"
+#include "ops/layout.h"
+
+// Bytes between reports; and in a piece that is rearranged, which should stay in cache.
+enum { STRETCH = 64 << 20, PIECE = 4 << 20 };
+
+// In place, so from the end.
+static void widen_bfloat16(char *elements, int64_t count) {
+  for (int64_t i = count - 1; i >= 0; i--) {
+    uint16_t half;
+    memcpy(&half, elements + 2 * i, sizeof half);
+    memcpy(elements + 4 * i, &(uint32_t){(uint32_t)half << 16}, sizeof(uint32_t));
+  }
+}
+
+ct_tensor *ct_payload_read(ct_file *file, const ct_payload *payload, ct_progress progress) {
+  ct_order order = payload->is_column_major ? ct_column_major(payload->shape.ndim) : ct_row_major();
+  ct_tensor *x = file ? ct_empty(&ct_cpu, payload->dtype, &payload->shape, order) : NULL;
+  if (!x)
+    return NULL;
+  int size = ct_dtype_size(x->dtype), stored = payload->is_bfloat16 ? 2 : size;
+  for (int64_t done = 0, count; done < ct_numel(x); done += count) {
+    char *elements = (char *)ct_data(x) + done * size;
+    count = ct_min(STRETCH / size, ct_numel(x) - done);
+    if (!ct_file_read(file, payload->offset + done * stored, elements, count * stored) ||
+        !ct_progress_to(progress, done + count))
+      return NULL;
+    if (payload->is_big_endian != ct_is_big_endian())
+      ct_swap_bytes(elements, count, stored);
+    if (payload->is_bfloat16)
+      widen_bfloat16(elements, count);
+    for (int64_t i = 0; payload->dtype == CT_BOOL && i < count; i++)
+      elements[i] = elements[i] != 0;
+  }
+  return x;
+}
+
+// The largest block of at most `limit` elements that starts at row-major position `first`, which is
+// where such a block ended.
+static ct_tensor *block_at(ct_tensor *x, int64_t first, int64_t limit) {
+  int64_t inner = ct_numel(x);
+  for (int d = 0; x && inner > limit; d++) {
+    inner /= x->shape.size[d];
+    int64_t start = first / inner % x->shape.size[d];
+    x = ct_slice(x, d, start, ct_min(ct_max(limit / inner, 1), x->shape.size[d] - start), 1);
+  }
+  return x;
+}
+
+static bool is_ready(const ct_tensor *x) {
+  return ct_device_of(x) == &ct_cpu && ct_is_dense_in(x, ct_row_major());
+}
+
+bool ct_each_piece(ct_tensor *x, int64_t limit, ct_visitor visit, void *context,
+                   ct_progress progress) {
+  // A snapshot, since the visitor may run code that changes `x`.
+  x = ct_eval(ct_snapshot(x));
+  void *spare =
+      x ? ct_scratch(is_ready(x) ? 0 : ct_min(limit, ct_numel(x)), (size_t)ct_dtype_size(x->dtype))
+        : NULL;
+  bool going = spare != NULL;
+  for (int64_t first = 0; going && first < ct_numel(x);) {
+    ct_scope scope = ct_scope_open();
+    ct_tensor *block = block_at(x, first, limit);
+    int64_t count = block ? ct_numel(block) : 0;
+    going = block &&
+            (is_ready(x) ||
+             ct_store(ct_borrow(spare, x->dtype, &block->shape, ct_row_major()), block)) &&
+            visit(context, is_ready(x) ? ct_data(block) : spare, first, count) &&
+            ct_progress_to(progress, first += count);
+    ct_scope_close(scope);
+  }
+  return going;
+}
+
+typedef struct {
+  ct_sink sink;
+  int size;
+} writer;
+
+static bool write_piece(void *context, const void *elements, int64_t first, int64_t count) {
+  (void)first;
+  const writer *to = context;
+  if (ct_is_big_endian()) {
+    void *swapped = ct_scratch(count, (size_t)to->size);
+    if (!swapped)
+      return false;
+    ct_swap_bytes(memcpy(swapped, elements, (size_t)(count * to->size)), count, to->size);
+    elements = swapped;
+  }
+  return to->sink.write(to->sink.context, elements, count * to->size);
+}
+
+bool ct_payload_write(ct_tensor *x, ct_sink sink, ct_progress progress) {
+  writer to = {sink, ct_dtype_size(x->dtype)};
+  return ct_each_piece(x, (is_ready(x) ? STRETCH : PIECE) / to.size, write_piece, &to, progress);
+}

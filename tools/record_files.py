@@ -1,0 +1,71 @@
+"""Writes the sample files of the tests with NumPy, safetensors and pandas. Usage: FOLDER."""
+
+import pathlib
+import sys
+
+import numpy as np
+import pandas as pd
+import safetensors.numpy
+import safetensors.torch
+import torch
+
+DTYPES = "bool uint8 int8 int16 int32 int64 float16 float32 float64".split()
+
+
+def sample(dtype: str) -> np.ndarray:
+    """The twin of file_sample() in tests/testthat/helper-files.R."""
+    counts = np.arange(24).reshape(2, 3, 4)
+    if dtype == "bool":
+        return counts % 3 == 0
+    if dtype.startswith("float"):
+        return ((counts - 5) / 7).astype(dtype)
+    return ((counts - 12 * (dtype != "uint8")) * (np.iinfo(dtype).max // 24)).astype(dtype)
+
+
+def write_npy(folder: pathlib.Path) -> None:
+    for dtype in DTYPES:
+        x = sample(dtype)
+        np.save(folder / f"{dtype}.npy", x)
+        np.save(folder / f"{dtype}-fb.npy", np.asfortranarray(x.astype(x.dtype.newbyteorder(">"))))
+    for version in (2, 3):
+        with open(folder / f"version-{version}.npy", "wb") as file:
+            np.lib.format.write_array(file, sample("float32"), (version, 0))
+    others = {
+        "fortran": np.asfortranarray(sample("float32")),
+        "scalar": np.float64(2.5),
+        "vector": np.array([np.nan, -np.inf, -0.0]),
+        "empty": np.zeros((0, 3), "int16"),
+        "complex": np.array([1j]),
+        "object": np.array([None]),
+        "records": np.zeros(1, [("a", "i4")]),
+    }
+    for name, x in others.items():
+        np.save(folder / f"{name}.npy", x)
+    np.savez(folder / "archive.npz", x=np.zeros(1))
+
+
+def write_safetensors(folder: pathlib.Path) -> None:
+    tensors = {dtype: sample(dtype) for dtype in DTYPES}
+    safetensors.numpy.save_file(tensors, folder / "all.safetensors", {"note": 'é "quoted"\n'})
+    others = {
+        "brain": torch.tensor([[1.0, -2.5], [3e38, 2.0**-130]], dtype=torch.bfloat16),
+        "scalar": torch.tensor(7),
+        "empty": torch.zeros(0, 3),
+        "unsigned": torch.zeros(2, dtype=torch.uint16),
+    }
+    safetensors.torch.save_file(others, folder / "others.safetensors")
+
+
+def write_text(folder: pathlib.Path) -> None:
+    values = np.array([[1.5, np.nan, -3], [4, 5e-7, np.inf]])
+    pd.DataFrame(values).to_csv(folder / "pandas-numbered.csv")
+    pd.DataFrame(values, ["x", "y"], list("abc")).to_csv(folder / "pandas-named.csv")
+    np.savetxt(folder / "savetxt.csv", values, header="a b c")
+    halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16)[::13]
+    lines = (np.format_float_scientific(x, unique=True) for x in halves)
+    (folder / "float16-digits.txt").write_text("\n".join(lines) + "\n")
+
+
+for write in (write_npy, write_safetensors, write_text):
+    pathlib.Path(sys.argv[1]).mkdir(exist_ok=True)
+    write(pathlib.Path(sys.argv[1]))
