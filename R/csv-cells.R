@@ -75,7 +75,9 @@ parse_cells <- function(csv, cells, column, dtype) {
 # Whether doubles may have rounded what int64 holds. To fread(), the lowest int64 is no integer.
 has_lost_digits <- function(values, dtype) {
   if (!is.double(values) || is.object(values)) return(FALSE)
-  if (is.null(dtype)) return(isTRUE(values[1] == trunc(values[1])) && min(values, Inf, na.rm = TRUE) == -2^63)
+  if (is.null(dtype)) {
+    return(isTRUE(values[1] == trunc(values[1])) && min(values, Inf, na.rm = TRUE) == -2^63)
+  }
   dtype == "int64" && any(abs(values) >= 2^53, na.rm = TRUE)
 }
 

@@ -7,7 +7,8 @@
 #' @inheritSection tch_write_csv Safe writing
 #' @param x A tensor, or R values, whose doubles are written as float64.
 #' @param file A path.
-#' @param fortran_order Whether to write the elements in column-major order.
+#' @param fortran_order Whether to write the elements in column-major order. `NULL` takes the
+#'   faster way, as NumPy does. Give `FALSE` for a reader that knows only C order.
 #' @return `tch_read_npy()` gives a tensor on the CPU, and `tch_write_npy()` gives `file`,
 #'   invisibly.
 #' @seealso `vignette("files", "ctensor")`
@@ -27,8 +28,9 @@ npy_codes <- c(
 
 #' @rdname tch_npy
 #' @export
-tch_write_npy <- function(x, file, fortran_order = FALSE) {
+tch_write_npy <- function(x, file, fortran_order = NULL) {
   x <- tensor_to_write(x, "x")
+  fortran_order <- fortran_order %||% .Call(C_is_column_major, x)
   text <- sprintf(
     "{'descr': '%s%s', 'fortran_order': %s, 'shape': (%s%s), }",
     if (dtype_sizes[[dtype_of(x)]] == 1) "|" else "<", npy_codes[[dtype_of(x)]],

@@ -72,7 +72,9 @@ tch_write_safetensors <- function(tensors, file, metadata = attr(tensors, "metad
     keys <- c("__metadata__", keys)
   }
   header <- charToRaw(json_object(keys, entries))
-  header <- c(header, rep(charToRaw(" "), -length(header) %% 8))
+  # The system copies twice as fast where file and memory are aligned alike.
+  alignment <- if (sum(bytes) > 2^20) 64 else 8
+  header <- c(header, rep(charToRaw(" "), -(length(header) + 8) %% alignment))
   if (length(header) > longest_safetensors_header) {
     abort("file", "The names and metadata take over 100 MB, which no reader accepts.")
   }

@@ -18,7 +18,7 @@ csv_scope <- function() {
 # NumPy gets the values from the file that ctensor wrote, and ctensor checks those that NumPy wrote.
 binary_row <- function(name, ours, numpy, column_major = FALSE) {
   ours <- substitute(ours)
-  file_row(paste(name, "5000 x 5000", if (column_major) "column-major"), "NumPy", 1, function() {
+  file_row(paste0(name, " 5000 x 5000", if (column_major) ", column-major"), "NumPy", 1, function() {
     x <- if (column_major) t(tch_rand(5000, 5000)) else tch_rand(5000, 5000)
     paths <- c(npy = tempfile(), safetensors = tempfile(), other = tempfile(fileext = ".npy"))
     on.exit(unlink(paths))
@@ -44,7 +44,13 @@ file_rows <- list(
   binary_row("write .npy,", tch_write_npy(x, npy), "np.save(path, x)"),
   binary_row("write .npy,", tch_write_npy(x, npy), "np.save(path, x)", column_major = TRUE),
   binary_row("read .npy,", tch_read_npy(npy), "np.load(path)"),
-  binary_row("write safetensors,", tch_write_safetensors(list(x = x), safetensors), "np.save(path, x)"),
+  binary_row(
+    "write safetensors,", tch_write_safetensors(list(x = x), safetensors), "np.save(path, x)"
+  ),
+  binary_row(
+    "write safetensors,", tch_write_safetensors(list(x = x), safetensors), "np.save(path, x)",
+    column_major = TRUE
+  ),
   binary_row("read safetensors,", tch_read_safetensors(safetensors), "np.load(path)")
 )
 
@@ -65,9 +71,16 @@ file_memory_budget <- function(name, set_up, code) {
 }
 
 budgets <- c(budgets, list(
-  file_memory_budget("write CSV from a column-major tensor", x <- t(tch_rand(1e4, 1e4)), tch_write_csv(x, path)),
-  file_memory_budget("write .npy from a column-major tensor", x <- t(tch_rand(1e4, 1e4)), tch_write_npy(x, path)),
+  file_memory_budget(
+    "write CSV from a column-major tensor", x <- t(tch_rand(1e4, 1e4)), tch_write_csv(x, path)
+  ),
+  file_memory_budget(
+    "write .npy from a column-major tensor", x <- t(tch_rand(1e4, 1e4)),
+    tch_write_npy(x, path, FALSE)
+  ),
   file_memory_budget("read .npy", NULL, tch_read_npy(path)),
-  file_memory_budget("write safetensors", x <- list(x = tch_rand(1e8)), tch_write_safetensors(x, path)),
+  file_memory_budget(
+    "write safetensors", x <- list(x = tch_rand(1e8)), tch_write_safetensors(x, path)
+  ),
   file_memory_budget("read safetensors", NULL, tch_read_safetensors(path))
 ))

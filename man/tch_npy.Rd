@@ -6,7 +6,7 @@
 \alias{tch_read_npy}
 \title{Read and write NumPy's .npy files}
 \usage{
-tch_write_npy(x, file, fortran_order = FALSE)
+tch_write_npy(x, file, fortran_order = NULL)
 
 tch_read_npy(file)
 }
@@ -15,7 +15,8 @@ tch_read_npy(file)
 
 \item{file}{A path.}
 
-\item{fortran_order}{Whether to write the elements in column-major order.}
+\item{fortran_order}{Whether to write the elements in column-major order. \code{NULL} takes the
+faster way, as NumPy does. Give \code{FALSE} for a reader that knows only C order.}
 }
 \value{
 \code{tch_read_npy()} gives a tensor on the CPU, and \code{tch_write_npy()} gives \code{file},

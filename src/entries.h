@@ -30,6 +30,7 @@ ENTRY(dim, 1)
 ENTRY(numel, 1)
 ENTRY(stride, 1)
 ENTRY(storage_offset, 1)
+ENTRY(is_column_major, 1)
 ENTRY(eval, 1)
 ENTRY(contiguous, 1)
 

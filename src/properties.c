@@ -37,6 +37,13 @@ SEXP call_storage_offset(SEXP x) {
   return ctr_sizes(&window.offset, 1);
 }
 
+// In memory, and not row-major as well.
+SEXP call_is_column_major(SEXP input) {
+  const ct_tensor *x = ctr_unwrap(input, "x");
+  return Rf_ScalarLogical(ct_numel(x) > 0 && ct_is_dense_in(x, ct_column_major(x->shape.ndim)) &&
+                          !ct_is_dense_in(x, ct_row_major()));
+}
+
 SEXP call_eval(SEXP x) {
   ctr_checked(ct_eval(ctr_unwrap(x, "x")));
   return x;

@@ -49,7 +49,7 @@ typedef struct {
   int64_t (*numel)(SEXP);
   int (*shape)(SEXP, int64_t *, int64_t *);
   SEXP (*from_array)(const void *, ctensor_dtype, int, const int64_t *, const char *);
-  SEXP (*from_blob)
+  SEXP(*from_blob)
   (void *, ctensor_dtype, int, const int64_t *, const int64_t *, void (*)(void *), void *);
   SEXP (*zeros)(ctensor_dtype, int, const int64_t *, const char *);
   SEXP (*to)(SEXP, ctensor_dtype, const char *);

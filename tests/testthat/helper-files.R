@@ -28,7 +28,8 @@ file_with <- function(content, frame = parent.frame()) {
 mutated <- function(bytes, focus = length(bytes)) {
   for (i in seq_len(sample(3, 1))) {
     at <- sample(min(if (runif(1) < 0.8) focus else Inf, length(bytes)), 1)
-    new <- if (runif(1) < 0.7) sample(charToRaw("0123456789-,;.e \n\"'[]{}()"), 1) else as.raw(sample(0:255, 1))
+    likely <- charToRaw("0123456789-,;.e \n\"'[]{}()")
+    new <- sample(if (runif(1) < 0.7) likely else as.raw(0:255), 1)
     bytes <- switch(sample(3, 1),
       replace(bytes, at, new),
       bytes[-at],
@@ -46,7 +47,9 @@ expect_survives_mutation <- function(read, bytes, focus = length(bytes), rounds 
     writeBin(changed <- mutated(bytes, focus), path)
     outcome <- tryCatch(suppressMessages(read(path)), error = identity, warning = identity)
     if (inherits(outcome, "condition") && !inherits(outcome, "ctensor_error_file")) {
-      others <- c(others, paste(conditionMessage(outcome), deparse1(rawToChar(changed[changed > 0]))))
+      others <- c(
+        others, paste(conditionMessage(outcome), deparse1(rawToChar(changed[changed > 0])))
+      )
     }
   }
   expect_identical(utils::head(others), character())

@@ -46,7 +46,9 @@ test_that("the dtype follows the cells, unless it is given", {
   expect_values(read("1\n3000000000"), cbind(c(1, 3e9)), "int64")
   expect_values(read("a,b\nTRUE,False"), rbind(c(TRUE, FALSE)))
   expect_values(read("1,2.0", "int8"), rbind(1:2), "int8")
-  expect_identical(as.character(read("1e3\n9007199254740993", "long")), c("1000", "9007199254740993"))
+  expect_identical(
+    as.character(read("1e3\n9007199254740993", "long")), c("1000", "9007199254740993")
+  )
   expect_identical(read("a,b\n")$shape, c(0L, 2L))
   expect_fails(read("a,b\n1,2\n3,4.5", "int32"), "file", "Row 2 \\(line 3\\), column 2.*4.5")
   expect_fails(read("1,2\n300,4", "uint8"), "file", "Row 2.*column 1 has 300")
@@ -57,7 +59,9 @@ test_that("the dtype follows the cells, unless it is given", {
 test_that("float32 and integer tensors come back exactly", {
   set.seed(6)
   path <- withr::local_tempfile(fileext = ".csv.gz")
-  floats <- c(0x1.5c87fap-84, -0, NA, NaN, Inf, runif(19995, -2, 2) * 2^sample(-149:126, 19995, TRUE))
+  floats <- c(
+    0x1.5c87fap-84, -0, NA, NaN, Inf, runif(19995, -2, 2) * 2^sample(-149:126, 19995, TRUE)
+  )
   lowest <- tch_bitwise_left_shift(tensor(1L, "int64"), 63L)
   tensors <- c(
     lapply(c("float16", "float32"), tensor, x = matrix(floats, ncol = 4)),
@@ -90,7 +94,9 @@ test_that("text and ragged rows are errors with their place, wherever they are",
       for (cell in c("x", "2026-01-02", "1 000", "#DIV/0!")) {
         expect_fails(read(with_row(paste0("1,", cell, ",7"))), "file", paste0(place, ", column 2"))
       }
-      for (line in c("1,2", "1,2,3,4", "9", "Total")) expect_fails(read(with_row(line)), "file", place)
+      for (line in c("1,2", "1,2,3,4", "9", "Total")) {
+        expect_fails(read(with_row(line)), "file", place)
+      }
     }
   }
   for (at in c(1, 50, 19000)) {

@@ -1,4 +1,6 @@
-written <- function(x, ...) readLines(tch_write_csv(x, withr::local_tempfile(), ...), encoding = "UTF-8")
+written <- function(x, ...) {
+  readLines(tch_write_csv(x, withr::local_tempfile(), ...), encoding = "UTF-8")
+}
 
 test_that("a matrix is its rows and nothing else, and a vector is a column", {
   x <- tensor(rbind(1:3, 4:6))
@@ -50,7 +52,7 @@ test_that("random floats are identified by their digits, and by no fewer", {
 test_that("rows stay whole across pieces, at any thread count", {
   for (shape in list(c(90001, 7), c(2, 300001))) {
     values <- matrix(seq_len(prod(shape)), shape[1])
-    expected <- if (shape[1] > 2) do.call(paste, asplit(values, 2)) else apply(values, 1, paste, collapse = " ")
+    expected <- apply(values, 1, paste, collapse = " ")
     for (threads in 1:2) {
       local_threads(threads)
       expect_true(identical(written(tensor(values), sep = " "), expected))

@@ -7,7 +7,9 @@ if (!requireNamespace("jsonlite", quietly = TRUE)) writers$safetensors <- NULL
 test_that("a write that is stopped leaves the file as it was, and nothing beside it", {
   withr::local_options(ctensor.progress = TRUE, ctensor.progress_delay = 0)
   # The first report of progress comes after some elements have been written.
-  suppressMessages(trace("txtProgressBar", quote(stop("stopped")), print = FALSE, where = asNamespace("utils")))
+  suppressMessages(
+    trace("txtProgressBar", quote(stop("stopped")), print = FALSE, where = asNamespace("utils"))
+  )
   withr::defer(suppressMessages(untrace("txtProgressBar", where = asNamespace("utils"))))
   for (name in c("data", "data.gz")) {
     path <- file.path(withr::local_tempdir(), name)
@@ -45,7 +47,9 @@ test_that("a link and permissions survive a write, and a wrong path is named", {
 
 test_that("progress shows only when asked for", {
   path <- withr::local_tempfile()
-  shown <- function() capture.output(invisible(tch_read_npy(tch_write_npy(1:9, path))), type = "message")
+  shown <- function() {
+    capture.output(invisible(tch_read_npy(tch_write_npy(1:9, path))), type = "message")
+  }
   withr::local_options(ctensor.progress = FALSE, ctensor.progress_delay = 0)
   expect_identical(shown(), character())
   withr::local_options(ctensor.progress = TRUE)

@@ -18,9 +18,13 @@ test_that("what is written has the bytes that NumPy writes", {
     expect_identical(bytes_of(tch_write_npy(x, path, ...)), bytes_of(python_file(name)))
   }
   for (dtype in all_dtypes) {
-    for (layout in memory_layouts) expect_written(layout(file_sample(dtype)), paste0(dtype, ".npy"))
+    for (layout in memory_layouts) {
+      expect_written(layout(file_sample(dtype)), paste0(dtype, ".npy"), FALSE)
+    }
   }
-  expect_written(tensor(as.array(file_sample("float32"))), "float32.npy")
+  from_r <- tensor(as.array(file_sample("float32")))
+  expect_written(from_r, "fortran.npy")
+  expect_written(from_r, "float32.npy", fortran_order = FALSE)
   expect_written(file_sample("float32"), "fortran.npy", fortran_order = TRUE)
   expect_written(sum(f64(2.5)), "scalar.npy")
   expect_written(tch_zeros(0, 3, dtype = "int16"), "empty.npy")
@@ -50,6 +54,8 @@ test_that("a damaged file is an error, before anything is allocated", {
   expect_refuses_truncation(tch_read_npy, bytes)
   expect_survives_mutation(tch_read_npy, bytes, 80)
   expect_fails(tch_read_npy(file_with(c(bytes, as.raw(0)))), "file", "takes 48 bytes")
-  huge <- replace(bytes, grepRaw("(", bytes, fixed = TRUE) + 0:19, charToRaw("(1000000000000,), } "))
+  huge <- replace(
+    bytes, grepRaw("(", bytes, fixed = TRUE) + 0:19, charToRaw("(1000000000000,), } ")
+  )
   expect_fails(tch_read_npy(file_with(huge)), "file", "takes 2,000,000,000,000 bytes")
 })

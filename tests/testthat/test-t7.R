@@ -7,7 +7,10 @@ t7_text <- function(type = "Double", layout = "2|2 3|3 1|1", values = "6|1 2 3 4
 read_t7 <- function(...) tch_read_t7(file_with(t7_text(...)))
 
 test_that("a saved matrix reads, and converts to CSV", {
-  text <- "4|1|3|V 1|18|torch.DoubleTensor|2|2 3|3 1|1|4|2|3|V 1|19|torch.DoubleStorage|6|1 2 3 4 5 6"
+  text <- paste0(
+    "4|1|3|V 1|18|torch.DoubleTensor|2|2 3|3 1|1|",
+    "4|2|3|V 1|19|torch.DoubleStorage|6|1 2 3 4 5 6"
+  )
   for (ending in c("\n", "\r\n")) {
     x <- tch_read_t7(file_with(gsub("|", ending, text, fixed = TRUE)))
     expect_values(x, rbind(c(1, 2, 3), c(4, 5, 6)), "float64")

@@ -33,7 +33,9 @@ test_that("elements are row-major, whatever made the tensor", {
 
 test_that("what C cannot have is an error with the fix", {
   x <- tensor(matrix(1:6, 2))
-  expect_error(row_totals(x$long()), 'int32.*int64.*\\$to\\("int32"\\)', class = "ctensor_error_dtype")
+  expect_error(
+    row_totals(x$long()), 'int32.*int64.*\\$to\\("int32"\\)', class = "ctensor_error_dtype"
+  )
   expect_error(row_totals(x$t()), "contiguous", class = "ctensor_error_shape")
   expect_error(row_totals(matrix(1:6, 2)), "tensor\\(\\)", class = "ctensor_error_argument")
   expect_error(first_int16s(x, 5), "capacity", class = "ctensor_error_shape")
