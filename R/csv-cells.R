@@ -26,14 +26,15 @@ fread_columns <- function(csv, columns, classes) {
   read <- try_fread(csv, csv$path, csv$first_line - 1, wanted, classes)
   is_table <- function(x) is.data.frame(x) && length(x) == length(wanted)
   # It looks through 100 rows for a better place to start, and a line of spaces can be one.
-  if (read$warned || !csv$has_even_start || !is_table(read$table)) {
+  if (read$warned || !csv$has_even_start || csv$starts_blank || !is_table(read$table)) {
     check_widths(records <- data_records(csv), csv$sep)
     is_whole <- function(x) is_table(x) && nrow(x) %in% last_filled(csv, records):length(records)
-    # A line of spaces stops it, too.
-    if (!is_whole(read$table)) {
+    # Lines of spaces and line breaks in quotes can stop it too, and it skips blank lines at first.
+    if (csv$starts_blank || !is_whole(read$table)) {
+      lines <- replace(replaced("\n", " ", records), is_blank(records, csv$sep), '""')
       copy <- tempfile()
       on.exit(unlink(copy))
-      with_connection(file(copy, "wb"), function(to) writeLines(records, to, useBytes = TRUE))
+      with_connection(file(copy, "wb"), function(to) writeLines(lines, to, useBytes = TRUE))
       read <- try_fread(csv, copy, 0, wanted, classes)
     }
     if (!is_whole(read$table)) {
@@ -159,6 +160,20 @@ natural_dtype <- function(columns) {
   if (all(vapply(columns, is.logical, NA))) "bool" else "int32"
 }
 
+noting_loss <- function(dtype, columns) {
+  is_rounded <- function(x) {
+    is.object(x) || is.integer(x) && max(abs(x), 0, na.rm = TRUE) > 2 / precisions[[dtype]]
+  }
+  at <- if (dtype %in% c("float16", "float32")) Position(is_rounded, columns) else NA
+  if (!is.na(at)) {
+    message(
+      "Column ", names(columns)[at], " has integers too large for ", dtype, " to hold exactly. ",
+      "`dtype = \"float64\"` keeps 15 digits."
+    )
+  }
+  dtype
+}
+
 as_matrix_tensor <- function(csv, columns, dtype, skips) {
   empty <- empty_rows(csv, columns, skips)
   rows <- seq_along(columns[[1]])
@@ -167,7 +182,7 @@ as_matrix_tensor <- function(csv, columns, dtype, skips) {
     if (!is.null(attr(x, "cells"))) return(exact_integers(x[rows], attr(x, "cells")[rows]))
     if (length(empty) > 0) structure(unclass(x)[rows], class = oldClass(x)) else x
   })
-  dtype <- dtype %||% natural_dtype(columns)
+  dtype <- dtype %||% noting_loss(natural_dtype(columns), columns)
   tryCatch(.Call(C_from_columns, columns, dtype), ctensor_error_value = function(error) {
     for (i in seq_along(columns)) {
       values <- tensor(columns[[i]], "float64")

@@ -51,136 +51,197 @@ check_widths <- function(records, sep) {
     abort(
       "file", "Row ", count_text(row), " (line ", names(records)[row], ") ends at column ",
       widths[row], ", but row 1 (line ", names(records)[1], ") has ", widths[1], " columns.\n",
-      "Mend or remove that line. If row 1 is a title, give `skip`."
+      "Mend or remove that line.", if (row == 2) " If row 1 is a title, give `skip`."
     )
   }
 }
 
-# The place of the first record that has values wherever later records have them.
-first_data_row <- function(rows, na) {
+# `sample` holds the first records: as `raw` cells, as unquoted `rows`, and their `lines`.
+
+# Which cells of a row hold values, to judge by the later rows.
+value_columns <- function(rows, na) {
   later <- later_half(rows)
   widths <- lengths(later)
   width <- widths[which.max(tabulate(match(widths, widths)))]
-  holds_values <- rowMeans(matrix(is_value(unlist(later[widths == width]), na), width)) >= 0.5
-  if (!any(holds_values)) return(min(2, length(rows) + 1))
-  Position(nomatch = length(rows) + 1, x = rows, function(cells) {
-    if (length(cells) == width) cells <- cells[holds_values]
+  rowMeans(matrix(is_value(unlist(later[widths == width]), na), width)) >= 0.5
+}
+
+value_cells <- function(cells, sample) {
+  if (length(cells) == length(sample$holds_values)) cells[sample$holds_values] else cells
+}
+
+first_data_row <- function(sample, na) {
+  if (!any(sample$holds_values)) return(2)
+  Position(nomatch = length(sample$rows) + 1, x = sample$rows, function(cells) {
+    cells <- value_cells(cells, sample)
     any(nzchar(cells)) && all(is_value(cells, na))
   })
 }
 
-# Whether a row of values is a header all the same: it is quoted and the next is not, or it is the
-# 0, 1, 2 that pandas gives to unnamed columns, above an index.
-is_numbered_header <- function(raw, following) {
-  is_quoted <- function(cells) startsWith(cells[nzchar(cells)], '"')
-  is_pandas <- identical(raw, c("", seq_along(raw[-1]) - 1)) && identical(following[1], "0")
-  length(raw) == length(following) &&
-    (is_pandas || (all(is_quoted(raw)) && !all(is_quoted(following))))
+# Whether the first column of these rows names them.
+has_row_names <- function(raw, from) {
+  first <- vapply(raw, `[`, "", 1)
+  identical(first, as.character(seq_along(first) + from - 1)) ||
+    all(startsWith(first, '"') | !is_value(first))
 }
 
-# write.table() gives its column of row names no cell in the header.
-has_short_header <- function(header, raw) {
-  first <- vapply(raw, `[`, "", 1)
-  is_counted <- identical(first, as.character(seq_along(first))) && length(header) > 1
-  length(header) == length(raw[[1]]) - 1 &&
-    (is_counted || all(startsWith(first, '"') | !is_value(first)))
+# Whether a row of values is a header all the same: it is quoted and the next is not, or it has an
+# empty corner above row names, as pandas writes.
+is_numbered_header <- function(raw, below) {
+  is_quoted <- function(cells) startsWith(cells[nzchar(cells)], '"')
+  if (length(below) == 0 || length(raw) != length(below[[1]])) return(FALSE)
+  if (!all(is_quoted(below[[1]])) && all(is_quoted(raw))) return(TRUE)
+  is_counted <- identical(raw[-1], as.character(seq_along(raw[-1]) - 1))
+  raw[1] == "" && (length(below) > 1 || is_counted) && has_row_names(below, 0)
 }
 
 # The place of the header among the records before `start`, or 0; or minus that of a record with
-# numbers that is neither title nor header. `lines` are their line numbers.
-find_header <- function(rows, raw, start, lines, sep) {
-  above <- seq_len(start - 1)
-  filled <- vapply(rows[above], function(cells) sum(nzchar(cells)), 0)
-  if (start > length(rows)) return(max(which(filled > 0), 0))
-  width <- length(rows[[start]])
-  fits <- lengths(rows[above]) == width & filled >= max(min(width - 1, 2), width / 2)
+# numbers that is neither title nor header.
+find_header <- function(sample, start, sep) {
+  above <- sample$rows[seq_len(start - 1)]
+  filled <- vapply(above, function(cells) sum(nzchar(cells)), 0)
+  if (start > length(sample$rows)) return(max(which(filled > 0), 0))
+  width <- length(sample$rows[[start]])
+  filled[vapply(above, is_row_of_gaps, NA, sample)] <- 0
+  fits <- lengths(above) == width & filled >= max(min(width - 1, 2), width / 2)
   if (any(fits)) {
     # Of adjacent lines the first, so that text in the rows below it is reported.
-    place <- max(which(fits))
-    while (place > 1 && fits[place - 1] && lines[place] - lines[place - 1] == 1) place <- place - 1
-    return(place)
+    is_joined <- c(FALSE, fits[-length(fits)] & diff(sample$lines[seq_along(fits)]) == 1)
+    return(max(which(!is_joined[seq_len(max(which(fits)))])))
   }
   last <- max(which(filled > 0), 0)
-  if (last == 0 || has_short_header(rows[[last]], raw[start:length(raw)])) return(last)
-  if (any(is_value(rows[[last]]) & nzchar(rows[[last]]))) return(-last)
-  if (filled[last] > 1 && sep != " ") last else 0
+  if (last == 0) return(0)
+  cells <- above[[last]]
+  below <- sample$raw[-seq_along(above)]
+  if (length(cells) == width - 1 && startsWith(below[[1]][1], '"')) return(last)
+  if (any(is_value(cells) & nzchar(cells))) return(-last)
+  if (filled[last] > 1 && (sep != " " || length(cells) == width - 1 && has_row_names(below, 1))) {
+    return(last)
+  }
+  0
 }
 
-# The header and the first row of data, as places among the records. Either may lie outside them.
-find_table <- function(rows, raw, lines, sep, header, na) {
-  start <- first_data_row(rows, na)
-  place <- find_header(rows, raw, start, lines, sep)
-  if (place < 0) return(if (isTRUE(header)) c(-place, 1 - place) else c(0, -place))
-  if (isFALSE(header)) return(c(0, if (place > 0) place else start))
-  if (place > 0) return(c(place, place + 1))
-  is_header <- isTRUE(header) ||
-    (start < length(raw) && is_numbered_header(raw[[start]], raw[[start + 1]]))
-  if (is_header) c(start, start + 1) else c(0, start)
+is_row_of_gaps <- function(cells, sample) {
+  any(sample$holds_values) && length(cells) == length(sample$holds_values) &&
+    !any(nzchar(value_cells(cells, sample)))
 }
+
+# The header, or 0, and the first row of data, as places among the records.
+find_table <- function(sample, start, sep, header) {
+  place <- find_header(sample, start, sep)
+  if (place < 0) return(if (isTRUE(header)) c(-place, 1 - place) else c(0, -place))
+  if (place > 0) return(if (isFALSE(header)) c(0, place) else c(place, place + 1))
+  if (start > length(sample$raw)) return(c(0, start))
+  if (is.na(header)) header <- is_numbered_header(sample$raw[[start]], sample$raw[-seq_len(start)])
+  if (header) return(c(start, start + 1))
+  # Rows with missing values alone are data, unless they set off a title.
+  above <- sample$rows[seq_len(start - 1)]
+  c(0, if (all(vapply(above, is_row_of_gaps, NA, sample))) 1 else start)
+}
+
+# Such as "<0.1", "$5", a number with a Unicode minus, "n/a" or "#DIV/0!".
+near_number_pattern <- paste0(
+  "^([-+<>~$(]|\\xE2\\x88\\x92|\\xE2\\x82\\xAC|\\xC2\\xA3)? ?[.,]?\\d[\\d., ]*(d[-+]?\\d+)?[%)]?$",
+  "|^n/a$|^#[A-Z/0]+[!?]$"
+)
 
 # A row of data with a slip in it would pass for a header.
-check_header <- function(names, below, line, na) {
-  is_number <- is_value(names, na) & nzchar(names) & !startsWith(attr(names, "raw"), '"')
-  is_text <- !is_value(names, na) & is_value(below, na)
-  if (any(is_number) && any(!is_value(names, na))) {
-    column <- c(which(is_text), which(!is_value(names, na)))[1]
+check_header <- function(sample, place, na) {
+  names <- sample$rows[[place]]
+  is_bare <- nzchar(names) & !startsWith(sample$raw[[place]], '"')
+  is_text <- !is_value(names, na)
+  is_near <- is_bare & matches(near_number_pattern, names)
+  if (any(is_text) && (any(is_bare & !is_text) || all(value_cells(is_near, sample)))) {
+    column <- which(is_text)[which.max(c(sample$holds_values, logical(length(names)))[is_text])]
     abort(
-      "file", "Row 1 (line ", line, ") has numbers, but the text \"", shown(names[column]),
-      "\" in column ", column, ".\nIf it is the header, give `header = TRUE`."
+      "file", "Row 1 (line ", sample$lines[place], ") looks like data, but has the text \"",
+      shown(names[column]), "\" in column ", column, ".\nIf it is the header, give `header = TRUE`."
     )
   }
 }
 
 shown <- function(cell) strtrim(encodeString(iconv(cell, "UTF-8", "UTF-8", sub = "byte")), 40)
 
-# One column with decimal commas looks like two without.
-check_not_one_column <- function(records, start, sep, given) {
-  is_split <- all(matches("^[-+]?\\d+(,\\d+(e[-+]?\\d+)?)?$", records[-seq_len(start - 1)]))
-  if (!given && sep == "," && start > 1 && is_split && count_cells(records[start - 1], ",") == 1 &&
-    any(count_cells(records[-seq_len(start - 1)], ",") == 2)) {
+# One column with decimal commas, or with thousands set off, looks like several without.
+check_not_one_column <- function(above, below, sep) {
+  pattern <- "^[-+]?(\\d+|\\d{1,3}([ .,]\\d{3})+)([.,]\\d+(e[-+]?\\d+)?)?$"
+  if (count_cells(above, sep) == 1 && any(count_cells(below, sep) > 1) &&
+    all(matches(pattern, below))) {
     abort(
-      "file", "The lines under \"", shown(records[start - 1]), "\" could be two columns, or one ",
-      "with decimal commas.\nGive `sep = \",\"` for the first, or `dec = \",\"` for the second."
+      "file", "The lines under \"", shown(above), "\" could be several columns, or one with ",
+      "decimal commas or thousands.\nGive `sep = \"", sep, "\"` for the first, or `dec = \",\"` ",
+      "for decimal commas."
     )
   }
 }
 
-# `records` are the first ones of the file that are not blank.
-find_layout <- function(records, sep, dec, header, na) {
-  is_given <- !is.null(sep) || !is.null(dec)
-  sep <- sep %||% guess_separator(records, dec)
-  records <- records[!is_blank(records, sep)]
-  # Enough of them to get past the titles, however wide the table is.
-  sampled <- seq_len(min(sum(cumsum(nchar(records, "bytes")) < 16384) + 4, length(records)))
-  raw <- split_cells(records[sampled], sep)
-  rows <- unname(split(unquoted(unlist(raw)), rep(sampled, lengths(raw))))
-  lines <- as.double(names(records))
-  places <- find_table(rows, raw, lines, sep, header, na)
-  start <- places[2]
-  check_not_one_column(records, start, sep, is_given)
-  data <- rows[sampled >= start]
-  width <- length(c(data, rows[places[1]])[1][[1]])
-  names <- if (places[1] > 0) {
-    structure(rows[[places[1]]], raw = raw[[places[1]]])
+# A name for each of the columns of `raw`, the rows below the header.
+column_names <- function(names, raw, line) {
+  width <- if (length(raw) > 0) length(raw[[1]]) else length(names)
+  if (length(names) == width - 1) {
+    # A separator may end each row; and write.table() gives row names no cell in the header.
+    is_ended <- all(vapply(raw, function(cells) cells[length(cells)] == "", NA))
+    if (is_ended || has_row_names(raw, 1)) names <- append(names, "", is_ended * width)
   }
-  if (is.na(header) && length(names) == width && length(data) > 0 && start > 1 &&
-    !all(is_value(names, na))) {
-    check_header(names, data[[1]], lines[places[1]], na)
-  }
-  if (!length(names) %in% c(0, width) && !has_short_header(names, raw[sampled >= start])) {
+  if (length(names) != width) {
     abort(
-      "file", "Row 1 (line ", lines[start], ") ends at column ", width, ", but the header has ",
+      "file", "Row 1 (line ", line, ") ends at column ", width, ", but the header has ",
       length(names), " columns.\nMend that line. If the header is a title, give `skip`."
     )
   }
-  check_widths(records[seq_along(records) >= start], sep)
-  names <- as.vector(if (length(names) > 0) c(character(width - length(names)), names))
-  if (length(names) > 0) Encoding(names) <- ifelse(validUTF8(names), "UTF-8", "latin1")
-  cells <- matrix(as.character(unlist(data)), width)
+  Encoding(names) <- ifelse(validUTF8(names), "UTF-8", "latin1")
+  names
+}
+
+take_sample <- function(records, sep, na) {
+  # Enough of them to get past the titles, however wide the table is.
+  count <- min(sum(cumsum(nchar(records, "bytes")) < 16384) + 4, length(records))
+  raw <- unname(split_cells(records[seq_len(count)], sep))
+  rows <- unname(split(unquoted(unlist(raw)), rep(seq_len(count), lengths(raw))))
+  lines <- as.double(names(records))
+  list(raw = raw, rows = rows, lines = lines, holds_values = value_columns(rows, na))
+}
+
+# `records` are the first ones of the file that are not blank.
+find_layout <- function(records, sep, dec, header, na) {
+  # Excel can be told the separator this way.
+  if (length(records) > 1 && matches("^sep=[,;|\t]$", records[1])) {
+    return(find_layout(records[-1], sep %||% substring(records[[1]], 5), dec, header, na))
+  }
+  is_guess <- is.null(sep)
+  sep <- sep %||% guess_separator(records, dec)
+  records <- records[!is_blank(records, sep)]
+  sample <- take_sample(records, sep, na)
+  start <- first_data_row(sample, na)
+  if (is_guess && start > 1) {
+    check_not_one_column(records[start - 1], records[-seq_len(start - 1)], sep)
+  }
+  places <- find_table(sample, start, sep, header)
+  if (is.na(header) && places[1] %in% seq_len(start - 1) && start <= length(records)) {
+    check_header(sample, places[1], na)
+  }
+  describe_table(records, sample, places, sep, dec, na)
+}
+
+describe_table <- function(records, sample, places, sep, dec, na) {
+  is_data <- seq_along(sample$rows) >= places[2]
+  first_line <- sample$lines[places[2]]
+  names <- if (places[1] > 0) {
+    column_names(sample$rows[[places[1]]], sample$raw[is_data], first_line)
+  }
+  check_widths(records[seq_along(records) >= places[2]], sep)
+  width <- length(names %||% unlist(sample$rows[is_data][1]))
+  if (width == 0) abort("file", "The file has only empty cells.")
+  # Under the header of a single column, a blank line may be a missing value.
+  if (width == 1 && places[1] > 0) {
+    first_line <- sample$lines[places[1]] + nchar(replaced("[^\n]+", "", records[places[1]])) + 1
+  }
+  cells <- matrix(as.character(unlist(sample$rows[is_data])), width)
   is_na <- matrix(cells %in% c("", na), width)
   list(
     sep = sep, dec = dec %||% guess_decimal_mark(cells, sep), names = names, width = width,
-    first_line = lines[start], checked_rows = length(records) - start + 1,
+    first_line = first_line, checked_rows = length(records) - places[2] + 1,
+    starts_blank = isTRUE(first_line < sample$lines[places[2]]),
     is_numeric = rowSums(!matches(number_pattern, cells) & !is_na) == 0,
     ends_in_separator = all(cells[width, ] == "")
   )

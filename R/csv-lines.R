@@ -41,8 +41,8 @@ unpack_lines <- function(path, archive, copy) {
 is_plain_text <- function(bytes) {
   if (length(grepRaw(as.raw(0), bytes, fixed = TRUE)) > 0) {
     abort(
-      "file", "The file has zero bytes, so it is not plain text. Save a spreadsheet as CSV; for ",
-      "UTF-16, give `file(path, encoding = \"UTF-16\")`."
+      "file", "The file is not plain text. Save a spreadsheet as CSV; for a .zip, give `unz()`; ",
+      "and for UTF-16, `file(path, encoding = \"UTF-16\")`."
     )
   }
   !matches("\r[^\n]", rawToChar(bytes))

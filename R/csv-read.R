@@ -10,9 +10,13 @@
 #' decides.
 #'
 #' float16, float32 and integer tensors come back from [tch_write_csv()] exactly when read with
-#' their `dtype`. A float64 can differ in its last bit, so keep those in a binary format.
+#' their `dtype` and `dec`. A float64 can differ in its last bit, so keep those in a binary format.
 #'
-#' @param file A path, whose file may be compressed, or a connection.
+#' A first line of plain numbers is data. So give `header = TRUE` for the `0,1,2` that pandas writes
+#' over unnamed columns with `index=False`.
+#'
+#' @param file A path, whose file may be compressed by gzip, bzip2 or xz, or a connection. Only a
+#'   path is checked for an archive that is cut short.
 #' @param dtype The dtype. `NULL` gives a logical tensor if all cells are `TRUE` or `FALSE`, int32
 #'   or int64 if all are integers, and otherwise the default float. A cell that an integer dtype
 #'   cannot hold is an error.
@@ -59,7 +63,7 @@ tch_read_csv <- function(file, dtype = NULL, ..., select = NULL, drop = NULL, he
   is_whole <- max(as.double(names(head)), skip) < skip + head_lines - 1
   has_spaces <- any(is_blank(head) & nzchar(head))
   head <- head[!is_blank(head)]
-  if (length(head) == 0) abort("file", "The file has no data in its first ", head_lines, " lines.")
+  if (length(head) == 0) abort("file", "The file has no data", if (skip > 0) " after `skip`", ".")
   csv <- c(csv, find_layout(head, sep, dec, header, na.strings))
   csv$has_even_start <- csv$checked_rows > 100 && !has_spaces
   csv$columns <- choose_columns(csv, select, drop)
@@ -100,8 +104,8 @@ column_positions <- function(csv, columns, arg) {
 }
 
 choose_columns <- function(csv, select, drop) {
-  has_row_names <- csv$width > 1 && identical(csv$names[1], "")
-  columns <- seq_len(csv$width)[c(!has_row_names, rep(TRUE, csv$width - 1))]
+  has_corner <- csv$width > 1 && identical(csv$names[1], "")
+  columns <- seq_len(csv$width)[c(!has_corner, rep(TRUE, csv$width - 1))]
   if (!is.null(select)) columns <- column_positions(csv, select, "select")
   if (!is.null(drop)) columns <- columns[!columns %in% column_positions(csv, drop, "drop")]
   if (length(columns) == 0) abort("argument", "`select` and `drop` leave no column.")

@@ -16,7 +16,8 @@
 #' `ctensor.progress_delay`, in seconds, change that.
 #'
 #' @param x A tensor with at most two dimensions, or R values.
-#' @param file A path, which is compressed if it ends in `.gz`, or a connection.
+#' @param file A path, which is compressed if it ends in `.gz`, or a connection. R does not report
+#'   every failed write to a compressing connection, so prefer a path.
 #' @param sep The text between cells, of up to 8 bytes.
 #' @param dec The decimal mark, `"."` or `","`.
 #' @param col_names A name for each column, `TRUE` for `V1`, `V2` and so on, or `FALSE` for none.

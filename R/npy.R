@@ -59,7 +59,9 @@ tch_read_npy <- function(file) {
   needed <- prod(header$shape) * dtype_sizes[[dtype]]
   if (file.size(path) - header$size != needed) {
     refuse(
-      "is cut short or damaged: shape ", shape_text(header$shape), " of ", dtype, " takes ",
+      "is damaged, or is not one whole array: shape ", shape_text(
+        header$shape
+      ), " of ", dtype, " takes ",
       count_text(needed), " bytes, and it has ", count_text(file.size(path) - header$size), "."
     )
   }
@@ -73,7 +75,7 @@ tch_read_npy <- function(file) {
 read_npy_header <- function(path, refuse) {
   bytes <- read_bytes(path, 12)
   if (identical(bytes[1:2], charToRaw("PK"))) {
-    refuse("is an archive, such as an .npz. Use `unzip()`, and read the .npy files in it.")
+    refuse("is a zip archive. If it is an .npz, use `unzip()`, and read the .npy files in it.")
   }
   if (length(bytes) < 12 || !identical(bytes[1:6], npy_magic)) refuse("is no .npy file.")
   version <- as.integer(bytes[7:8])

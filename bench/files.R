@@ -18,7 +18,8 @@ csv_scope <- function() {
 # NumPy gets the values from the file that ctensor wrote, and ctensor checks those that NumPy wrote.
 binary_row <- function(name, ours, numpy, column_major = FALSE) {
   ours <- substitute(ours)
-  file_row(paste0(name, " 5000 x 5000", if (column_major) ", column-major"), "NumPy", 1, function() {
+  name <- paste0(name, " 5000 x 5000", if (column_major) ", column-major")
+  file_row(name, "NumPy", 1, function() {
     x <- if (column_major) t(tch_rand(5000, 5000)) else tch_rand(5000, 5000)
     paths <- c(npy = tempfile(), safetensors = tempfile(), other = tempfile(fileext = ".npy"))
     on.exit(unlink(paths))

@@ -19,7 +19,8 @@ tch_read_csv(
 )
 }
 \arguments{
-\item{file}{A path, whose file may be compressed, or a connection.}
+\item{file}{A path, whose file may be compressed by gzip, bzip2 or xz, or a connection. Only a
+path is checked for an archive that is cut short.}
 
 \item{dtype}{The dtype. \code{NULL} gives a logical tensor if all cells are \code{TRUE} or \code{FALSE}, int32
 or int64 if all are integers, and otherwise the default float. A cell that an integer dtype
@@ -57,7 +58,10 @@ ways, such as one whose first line mixes numbers and text; the message names the
 decides.
 
 float16, float32 and integer tensors come back from \code{\link[=tch_write_csv]{tch_write_csv()}} exactly when read with
-their \code{dtype}. A float64 can differ in its last bit, so keep those in a binary format.
+their \code{dtype} and \code{dec}. A float64 can differ in its last bit, so keep those in a binary format.
+
+A first line of plain numbers is data. So give \code{header = TRUE} for the \verb{0,1,2} that pandas writes
+over unnamed columns with \code{index=False}.
 }
 \examples{
 \dontshow{if (requireNamespace("data.table", quietly = TRUE)) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}

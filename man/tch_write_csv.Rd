@@ -9,7 +9,8 @@ tch_write_csv(x, file, sep = ",", dec = ".", col_names = FALSE, append = FALSE)
 \arguments{
 \item{x}{A tensor with at most two dimensions, or R values.}
 
-\item{file}{A path, which is compressed if it ends in \code{.gz}, or a connection.}
+\item{file}{A path, which is compressed if it ends in \code{.gz}, or a connection. R does not report
+every failed write to a compressing connection, so prefer a path.}
 
 \item{sep}{The text between cells, of up to 8 bytes.}
 

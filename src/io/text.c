@@ -81,8 +81,9 @@ static const char *next_word(const char *at, const char *end, char word[LONGEST_
   while (at < end && (*at == ' ' || (*at >= '\t' && *at <= '\r')))
     at++;
   for (; at < end && *at != ' ' && (*at < '\t' || *at > '\r'); at++) {
+    bool is_kept = *at > ' ' && *at < 127 && length < LONGEST_NUMBER - 1;
     if (length < LONGEST_NUMBER)
-      word[length++] = *at > ' ' && *at < 127 && length < LONGEST_NUMBER - 1 ? *at : '?';
+      word[length++] = is_kept ? *at : '?';
   }
   word[length] = 0;
   return at;

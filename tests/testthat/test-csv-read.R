@@ -120,6 +120,25 @@ test_that("a file that can be read in two ways says so", {
   expect_values(read("1,-\n?,2\n", na.strings = c("-", "?")), rbind(c(1, NA), c(NA, 2)))
 })
 
+test_that("no first row is lost to a guess", {
+  for (text in c("x\n1,5\n2,5\n", "x\n1 234,5\n2 500,25\n", "x\n1 000\n", "x\n1.234,5\n")) {
+    for (header in c(NA, TRUE)) expect_fails(read(text, header = header), "file", "several columns")
+  }
+  for (cell in c("\u22121.5", "<0.1", "$5", "#DIV/0!", "n/a", "1d3")) {
+    expect_fails(read(paste0(cell, "\n2\n3\n")), "file", "looks like data")
+  }
+  expect_message(expect_values(read(",\n1,2\n"), rbind(NA, c(1, 2))), "Row 1")
+  expect_values(read("x\n\n\n1\n2\n", blank.lines.skip = FALSE), cbind(c(NA, NA, 1, 2)))
+  expect_values(read("A,\nB,2\nC,3\n", select = 2), cbind(c(NA, 2, 3)))
+  for (text in c(
+    ",2019,2020\n0,1,2\n1,3,4\n", ",2019,2020\nA,1,2\nB,3,4\n", "sep=;\na;b\n1;2\n3;4\n",
+    "a,b\n1,2,\n3,4,\n", '"",a,b\n"x,\ny",1,2\nz,3,4\n'
+  )) {
+    expect_values(read(text), rbind(1:2, 3:4))
+  }
+  expect_message(read("20240101,NA\n"), "Column 1.*float64")
+})
+
 test_that("an empty row is never dropped in silence", {
   expect_message(expect_values(read("1\n\n3\n\n"), cbind(c(1, NA, 3))), "Row 2.*blank.lines.skip")
   expect_message(expect_values(read("1,2\n,\n,\n"), rbind(1:2)), "Row 2.*left out")
