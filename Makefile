@@ -12,7 +12,7 @@ PYTHON ?= build/python/bin/python
 NEED = tools/install-dependencies.sh
 export R_LIBS := $(CURDIR)/build/lib$(if $(R_LIBS),:$(R_LIBS))
 
-.PHONY: demo test test-example bench install record document lint check clean
+.PHONY: demo test test-example test-cuda gpu-check bench install record document lint check clean
 
 demo: install
 	@Rscript tools/demo.R
@@ -26,6 +26,13 @@ test-example: install
 	@R CMD INSTALL --preclean --clean -l build/lib examples/ctensordemo >build/example.log 2>&1 || \
 		{ cat build/example.log; exit 1; }
 	@Rscript -e 'testthat::test_dir("examples/ctensordemo/tests", reporter = "check")'
+
+test-cuda: install
+	@$(NEED) $(TO_TEST) g++
+	@home=$$(tools/cuda-toolkit.sh) && $(MAKE) -s -j2 -f tests/cuda/Makefile test CUDA_HOME=$$home
+
+gpu-check:
+	@$(MAKE) -s -j$$(getconf _NPROCESSORS_ONLN) -f tests/cuda/Makefile gpu-check
 
 bench: install $(PYTHON)
 	@$(NEED) $(TO_READ) r-cran-matrix

@@ -56,7 +56,7 @@ comparable <- function(x) {
 #' @rdname ctensor-statistics
 #' @export
 duplicated.ctensor <- function(x, incomparables = FALSE, ...) {
-  tensor(duplicated(comparable(x), plain(incomparables), ...))
+  tensor(duplicated(comparable(x), plain(incomparables), ...), device = device_of(x))
 }
 
 #' @rdname ctensor-statistics
@@ -80,7 +80,7 @@ unique.ctensor <- function(x, incomparables = FALSE, MARGIN = 1, ...) {
 #' @export
 median.ctensor <- function(x, na.rm = FALSE, ...) {
   refuse_dim(...names(), "median")
-  if (!check_flag(na.rm, "na.rm") && anyNA(x)) return(tch_full(integer(), NA, dtype_of(x)))
+  if (!check_flag(na.rm, "na.rm") && anyNA(x)) return(full_beside(x, integer(), NA))
   quantile(x, 0.5, na.rm = TRUE)[[1]]
 }
 
@@ -95,7 +95,7 @@ quantile.ctensor <- function(x, probs = seq(0, 1, 0.25), na.rm = FALSE, names = 
   }
   probs <- check_probabilities(probs, "probs")
   dtype <- dtype_of(as_float(x[0]))
-  if (length(x <- sort(x)) == 0) return(tch_full(length(probs), NA, dtype))
+  if (length(x <- sort(x)) == 0) return(full_beside(x, length(probs), NA, dtype))
   # Every type is a weighted mean of neighbours, so the quantiles of the ranks say which.
   ranks <- if (check_whole(type, "type", 1, 9) == 7) {
     1 + (length(x) - 1) * probs
@@ -111,7 +111,7 @@ per_column <- function(given, x, arg, computed) {
   if (length(given) != ncol(x)) {
     abort("shape", "`", arg, "` must have one value for each of the ", ncol(x), " columns.")
   }
-  as_vector(cast(given, dtype_of(x)))
+  as_vector(beside(x, cast(given, dtype_of(x)), given))
 }
 
 #' @rdname ctensor-statistics

@@ -24,6 +24,7 @@
 #' * Training: [tch_layers], [tch_losses], [tch_optimizers].
 #' * Files: [tch_read_csv()], [tch_write_csv()], [tch_npy], [tch_safetensors], [tch_read_t7()].
 #'   From C and C++: `vignette("c-interface", "ctensor")`.
+#' * GPUs: [ctensor-cuda].
 #' * Threads, memory and the default dtype: [tch_settings].
 #'
 #' @section Errors:

@@ -66,13 +66,13 @@ gradients <- function(y, inputs, seed, create_graph) {
 }
 
 jacobians <- function(y, inputs, create_graph) {
-  places <- reshaped(tch_arange(length(y)), shape_of(y))
+  places <- reshaped(tch_arange(length(y), device = device_of(y)), shape_of(y))
   rows <- lapply(seq_along(y) - 1, function(at) {
     gradients(y, inputs, tch_eq(places, at), create_graph)
   })
   Map(function(x, k) {
     size <- c(shape_of(y), shape_of(x))
-    if (length(y) == 0) return(tch_zeros(size, dtype = dtype_of(x)))
+    if (length(y) == 0) return(full_beside(x, size, 0))
     reshaped(tch_stack(lapply(rows, `[[`, k)), size)
   }, inputs, seq_along(inputs))
 }
@@ -108,7 +108,7 @@ tch_gradcheck <- function(f, ..., order = 1, eps = 1e-6, atol = 1e-5, rtol = 1e-
   slopes <- function(...) {
     y <- values(...)
     # A seed that depends on the inputs puts the rules' use of their gradient to the test as well.
-    seed <- sin(y + tch_arange(length(y), dtype = "float64"))
+    seed <- sin(y + tch_arange(length(y), dtype = "float64", device = device_of(y)))
     flattened(gradients(y, list(...), seed, TRUE))
   }
   for (k in seq_len(check_whole(order, "order", 1, 2))) {
@@ -123,7 +123,8 @@ tch_gradcheck <- function(f, ..., order = 1, eps = 1e-6, atol = 1e-5, rtol = 1e-
 is_float_tensor <- function(x) is_tensor(x) && is_float(x)
 
 flattened <- function(tensors) {
-  tch_cat(c(lapply(unname(tensors), as_vector), tch_zeros(0, dtype = "float64")))
+  nothing <- tch_zeros(0, dtype = "float64", device = device_of(Find(is_tensor, tensors)))
+  tch_cat(c(lapply(unname(tensors), as_vector), nothing))
 }
 
 first_difference <- function(f, at, numbers, eps, atol, rtol) {

@@ -36,7 +36,7 @@ size_from <- function(..., size) {
 }
 
 filled <- function(size, value, dtype, layout, device, requires_grad, like = NULL) {
-  constructed(layout, device, requires_grad, .Call(C_full, size, value, dtype, like))
+  constructed(layout, requires_grad, .Call(C_full, size, value, dtype, like, device))
 }
 
 filled_like <- function(input, value, dtype, ...) {
@@ -78,7 +78,7 @@ tch_full <- function(size, fill_value, dtype = NULL, layout = NULL, device = NUL
 #' @rdname tch_factories
 #' @export
 tch_eye <- function(n, m = n, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
-  constructed(layout, device, requires_grad, .Call(C_eye, n, m, dtype))
+  constructed(layout, requires_grad, .Call(C_eye, n, m, dtype, device))
 }
 
 #' @rdname tch_factories
@@ -133,21 +133,21 @@ tch_arange <- function(start, end, step = 1, dtype = NULL, layout = NULL, device
                        requires_grad = FALSE) {
   first <- if (missing(start) || missing(end)) 0 else start
   last <- if (missing(end)) start else end
-  constructed(layout, device, requires_grad, .Call(C_arange, first, last, step, dtype))
+  constructed(layout, requires_grad, .Call(C_arange, first, last, step, dtype, device))
 }
 
 #' @rdname tch_sequences
 #' @export
 tch_linspace <- function(start, end, steps = 100, dtype = NULL, layout = NULL, device = NULL,
                          requires_grad = FALSE) {
-  constructed(layout, device, requires_grad, .Call(C_linspace, start, end, steps, NULL, dtype))
+  constructed(layout, requires_grad, .Call(C_linspace, start, end, steps, NULL, dtype, device))
 }
 
 #' @rdname tch_sequences
 #' @export
 tch_logspace <- function(start, end, steps = 100, base = 10, dtype = NULL, layout = NULL,
                          device = NULL, requires_grad = FALSE) {
-  constructed(layout, device, requires_grad, {
-    .Call(C_linspace, start, end, steps, list(base), dtype)
+  constructed(layout, requires_grad, {
+    .Call(C_linspace, start, end, steps, list(base), dtype, device)
   })
 }

@@ -123,7 +123,10 @@ check_gradients <- function(grads, is_tracked, inputs) {
     grad <- if (place %in% places) grads[[match(place, places)]]
     if (is.null(grad)) return(tch_zeros_like(x))
     if (!is_tensor(grad)) {
-      grad <- .Call(C_no_rule, tensor(grad, dtype_of(x)), "A gradient made of R values", inputs)
+      grad <- .Call(
+        C_no_rule, tensor(grad, dtype_of(x), device = device_of(x)), "A gradient made of R values",
+        inputs
+      )
     }
     if (length(grad) == 1 && length(x) == 1) return(reshaped(grad, shape_of(x)))
     shapes <- list(input_shape(grad), input_shape(x))

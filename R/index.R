@@ -40,7 +40,7 @@ as_index <- function(index, arg = "index") {
 
 # One R number is 0-d.
 as_values_for <- function(input, values, arg) {
-  tensor <- .Call(C_exact, values, dtype_of(input), arg)
+  tensor <- .Call(C_exact, values, input, arg)
   if (!is_tensor(values) && length(tensor) == 1) reshaped(tensor, numeric()) else tensor
 }
 
@@ -195,7 +195,10 @@ tch_masked_select <- function(input, mask) {
 tch_masked_fill <- function(input, mask, value) {
   input <- as_tensor(input)
   if (length(value) != 1) abort("shape", "`value` must be one number, not ", describe(value), ".")
-  tch_where(as_mask(mask), reshaped(as_values_for(input, value, "value"), numeric()), input)
+  tch_where(
+    beside(input, as_mask(mask), mask), reshaped(as_values_for(input, value, "value"), numeric()),
+    input
+  )
 }
 
 #' @rdname tch_indexing
@@ -210,7 +213,7 @@ tch_nonzero <- function(input, as_tuple = FALSE) {
   shape <- input_shape(input)
   rest <- .Call(C_nonzero, input)
   if (length(shape) == 0 && !check_flag(as_tuple, "as_tuple")) {
-    return(tch_zeros(length(rest), 0, dtype = "int64"))
+    return(tch_zeros(length(rest), 0, dtype = "int64", device = device_of(rest)))
   }
   coordinates <- list()
   for (size in pmax(rev(shape[-1]), 1)) {
@@ -233,6 +236,6 @@ tch_one_hot <- function(input, num_classes = -1) {
   labels <- as_index(input, "input")
   num_classes <- check_whole(num_classes, "num_classes", -1)
   if (num_classes == -1) num_classes <- max(nlevels(input), largest_label(labels))
-  slots <- tch_zeros(c(shape_of(labels), num_classes), dtype = "int64")
+  slots <- tch_zeros(c(shape_of(labels), num_classes), dtype = "int64", device = device_of(labels))
   (tch_scatter_(slots, -1, reshaped(labels, c(shape_of(labels), 1)), 1L))
 }

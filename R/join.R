@@ -74,8 +74,9 @@ tch_repeat_interleave <- function(input, repeats, dim = NULL) {
     stretched <- tch_expand(tch_unsqueeze(tch_clone(input), dim + 1), append(shape, repeats, dim))
     return(reshaped(stretched, replace(shape, dim, shape[dim] * repeats)))
   }
-  ends <- tensor(cumsum(repeats), "int64")
-  tch_index_select(input, dim, tch_searchsorted(ends, tch_arange(sum(repeats)), right = TRUE))
+  ends <- tensor(cumsum(repeats), "int64", device = device_of(input))
+  counts <- tch_arange(sum(repeats), device = device_of(ends))
+  tch_index_select(input, dim, tch_searchsorted(ends, counts, right = TRUE))
 }
 
 #' @rdname tch_joining
@@ -95,7 +96,7 @@ tch_tile <- function(input, dims) {
 tch_flip <- function(input, dims) {
   shape <- input_shape(input <- tch_clone(input))
   for (dim in intersect(check_dims(dims, length(shape), "dims"), which(shape > 1))) {
-    input <- tch_index_select(input, dim, tch_arange(shape[dim], 0, -1))
+    input <- tch_index_select(input, dim, tch_arange(shape[dim], 0, -1, device = device_of(input)))
   }
   input
 }
@@ -151,7 +152,7 @@ tch_pad <- function(input, pad, mode = "constant", value = 0) {
   if (length(pad) %% 2 != 0 || length(pad) > 2 * ndim) {
     abort("argument", "`pad` must hold two numbers for each of up to ", ndim, " dimensions.")
   }
-  value <- tch_masked_fill(tch_empty(integer(), dtype = dtype_of(input)), TRUE, value)[[1]]
+  value <- tch_masked_fill(full_beside(input, integer(), FALSE), TRUE, value)[[1]]
   for (k in seq_len(length(pad) / 2)) {
     input <- pad_along(input, ndim + 1 - k, pad[2 * k - 1:0], mode, value)
   }
@@ -201,7 +202,7 @@ matrix_size <- function(input, arg = "input") {
 
 triangle <- function(input, upper, diagonal) {
   size <- matrix_size(input <- as_tensor(input))
-  tch_where(.Call(C_triangle, size[1], size[2], upper, diagonal), input, FALSE)
+  tch_where(.Call(C_triangle, size[1], size[2], upper, diagonal, device_of(input)), input, FALSE)
 }
 
 #' @rdname tch_tril
@@ -210,7 +211,7 @@ tch_diag <- function(input, diagonal = 0) {
   input <- tch_clone(input)
   if (ndim_of(input) != 1) return(tch_clone(tch_diagonal(check_ndim(input, 2, "input"), diagonal)))
   size <- length(input) + abs(check_whole(diagonal, "diagonal"))
-  square <- tch_zeros(size, size, dtype = dtype_of(input))
+  square <- full_beside(input, c(size, size), 0)
   tch_copy_(tch_diagonal(square, diagonal), input)
   tch_clone(square)
 }

@@ -49,7 +49,9 @@ from_right <- function(A, B, solver) {
   tch_clone(swap_last(solver(x[[1]], x[[2]])))
 }
 
-identity_like <- function(input) tch_eye(matrix_size(input)[1], dtype = "bool")
+identity_like <- function(input) {
+  tch_eye(matrix_size(input)[1], dtype = "bool", device = device_of(input))
+}
 
 #' @rdname tch_solve
 #' @export
@@ -103,7 +105,9 @@ tch_lstsq <- function(A, B, rcond = NULL) {
     size <- matrix_size(A)
     is_full <- size[1] > size[2] && all(parts$rank == size[2])
     results <<- list(
-      residuals = cast(if (is_full) tch_sum(residuals_of(x)^2, -2) else numeric(), dtype),
+      residuals = cast(
+        if (is_full) tch_sum(residuals_of(x)^2, -2) else numeric(), dtype, device_of(x)
+      ),
       rank = parts$rank, singular_values = cast(parts$singular_values, dtype)
     )
     cast(x, dtype)
@@ -151,7 +155,7 @@ tch_cholesky <- function(input, upper = FALSE) .Call(C_cholesky, input, upper)
 #' @export
 tch_qr <- function(A, mode = "reduced") {
   factors <- .Call(C_qr, A, check_choice(mode, c("reduced", "complete", "r"), "mode") == "complete")
-  if (mode == "r") factors$Q <- tch_empty(0, dtype = dtype_of(factors$R))
+  if (mode == "r") factors$Q <- full_beside(factors$R, 0, 0)
   factors
 }
 

@@ -88,7 +88,7 @@ class_weighted <- function(input, weight) {
 label_loss <- function(logs, target, weight, ignore_index, reduction, smoothing = 0) {
   shape <- shape_of(logs)
   dim <- class_dim(logs)
-  labels <- as_index(target, "target")
+  labels <- beside(logs, as_index(target, "target"), target)
   if (length(shape) == 1 && length(labels) == 1) labels <- reshaped(labels, numeric())
   check_shape(labels, shape[-dim], "target", "input")
   counts <- tch_ne(labels, check_whole(ignore_index, "ignore_index"))

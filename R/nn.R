@@ -38,6 +38,7 @@ tch_embedding <- function(input, weight, padding_idx = NULL) {
   weight <- check_ndim(as_tensor(weight, "weight"), 2, "weight")
   shape <- shape_of(index)
   index <- reshaped(index, c(shape, 1))
+  if (!is_cuda(index)) index <- cast(index, NULL, device_of(weight))
   rows <- .Call(C_take, weight, list(index), c(shape, ncol(weight)), "`input`")
   if (is.null(padding_idx)) return(rows)
   is_padding <- tch_eq(index, skipped_by(padding_idx, nrow(weight), "padding_idx") + 1)
@@ -51,7 +52,7 @@ check_share <- function(x, arg) check_probabilities(check_number(x, arg), arg)
 tch_dropout <- function(input, p = 0.5, training = TRUE) {
   p <- check_share(p, "p")
   if (!check_flag(training, "training") || p == 0) return(tch_clone(input))
-  is_kept <- tch_ge(tch_rand(input_shape(input), dtype = "float32"), p)
+  is_kept <- tch_ge(tch_rand(input_shape(input), dtype = "float32", device = device_of(input)), p)
   tch_where(is_kept, tch_mul(input, if (p < 1) 1 / (1 - p) else 0), FALSE)
 }
 
@@ -90,7 +91,8 @@ tch_scaled_dot_product_attention <- function(query, key, value, attn_mask = NULL
   scale <- check_number(scale %||% (1 / sqrt(sizes[[1]][2])), "scale")
   scores <- tch_matmul(x[[1]], swap_last(x[[2]])) * scale
   if (check_flag(is_causal, "is_causal")) {
-    scores <- tch_where(.Call(C_triangle, sizes[[1]][1], sizes[[2]][1], FALSE, 0), scores, -Inf)
+    is_seen <- .Call(C_triangle, sizes[[1]][1], sizes[[2]][1], FALSE, 0, device_of(scores))
+    scores <- tch_where(is_seen, scores, -Inf)
   }
   if (!is.null(attn_mask)) {
     is_mask <- is_logical(as_tensor(attn_mask, "attn_mask"))

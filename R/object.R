@@ -51,7 +51,7 @@ fields <- list(
   dtype = function(x) if (is_logical(x)) "uint8" else dtype_of(x),
   shape = shape_of,
   ndim = ndim_of,
-  device = function(x) "cpu",
+  device = function(x) .Call(C_device, x),
   layout = function(x) "strided",
   requires_grad = function(x) .Call(C_requires_grad, x),
   grad = function(x) .Call(C_get_grad, x),
@@ -67,15 +67,15 @@ method_item <- function(x) {
 }
 
 method_to <- function(x, dtype = NULL, device = NULL) {
-  if (is_tensor(dtype)) dtype <- dtype_of(dtype)
-  if (is.null(device) && names_device(dtype)) return(method_to(x, device = dtype))
-  constructed(NULL, device, FALSE, cast(x, dtype))
+  if (is_tensor(dtype)) return(cast(x, dtype_of(dtype), device %||% device_of(dtype)))
+  names_device <- is.character(dtype) && isTRUE(grepl("^(cpu|cuda)", dtype))
+  if (is.null(device) && names_device) cast(x, NULL, dtype) else cast(x, dtype, device)
 }
 
 method_size <- function(x, dim = NULL) along(shape_of(x), x, dim)
 method_stride <- function(x, dim = NULL) along(.Call(C_stride, x), x, dim)
 method_dim <- ndim_of
-method_type <- function(x) paste0(.Call(C_type_name, x), "Tensor")
+method_type <- function(x) paste0(if (is_cuda(x)) "CUDA", .Call(C_type_name, x), "Tensor")
 method_is_logical <- is_logical
 method_is_floating_point <- is_float
 method_float <- function(x) cast(x, "float32")
@@ -84,7 +84,7 @@ method_half <- function(x) cast(x, "float16")
 method_int <- function(x) cast(x, "int32")
 method_long <- function(x) cast(x, "int64")
 method_cpu <- function(x) method_to(x, device = "cpu")
-method_cuda <- function(x) method_to(x, device = "cuda")
+method_cuda <- function(x) method_to(x, device = if (!is_cuda(x)) "cuda")
 method_contiguous <- function(x) .Call(C_contiguous, x)
 method_storage_offset <- function(x) .Call(C_storage_offset, x)
 

@@ -41,7 +41,10 @@ print.ctensor <- function(x, digits = getOption("ctensor.print_digits"),
   } else if (length(x) > 0) {
     body_lines(x, style, edges_only = length(x) > check_number(n, "n"))
   }
-  footer <- paste0("[ Variable[CPU", .Call(C_type_name, x), "Type]", shape_text(shape), " ]")
+  footer <- paste0(
+    "[ Variable[", if (is_cuda(x)) "CUDA" else "CPU", .Call(C_type_name, x), "Type]",
+    shape_text(shape), " ]"
+  )
   writeLines(c("tensor ", body, footer))
   invisible(x)
 }

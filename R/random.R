@@ -31,8 +31,8 @@ NULL
 #' @rdname tch_random
 #' @export
 tch_rand <- function(..., size, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
-  constructed(layout, device, requires_grad, {
-    .Call(C_rand, size_from(..., size = size), dtype, FALSE)
+  constructed(layout, requires_grad, {
+    .Call(C_rand, size_from(..., size = size), dtype, FALSE, device)
   })
 }
 
@@ -40,8 +40,8 @@ tch_rand <- function(..., size, dtype = NULL, layout = NULL, device = NULL, requ
 #' @export
 tch_randn <- function(..., size, dtype = NULL, layout = NULL, device = NULL,
                       requires_grad = FALSE) {
-  constructed(layout, device, requires_grad, {
-    .Call(C_rand, size_from(..., size = size), dtype, TRUE)
+  constructed(layout, requires_grad, {
+    .Call(C_rand, size_from(..., size = size), dtype, TRUE, device)
   })
 }
 
@@ -52,43 +52,43 @@ tch_randint <- function(low = 0, high, size, dtype = NULL, layout = NULL, device
   if (missing(high) || missing(size)) {
     abort("argument", "`high` and `size` are both needed, as in `tch_randint(0, 10, c(2, 3))`.")
   }
-  constructed(layout, device, requires_grad, .Call(C_randint, low, high, size, dtype))
+  constructed(layout, requires_grad, .Call(C_randint, low, high, size, dtype, device))
 }
 
 #' @rdname tch_random
 #' @export
 tch_randperm <- function(n, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
-  constructed(layout, device, requires_grad, .Call(C_randperm, n, dtype))
+  constructed(layout, requires_grad, .Call(C_randperm, n, dtype, device))
 }
 
 #' @rdname tch_random
 #' @export
 tch_bernoulli <- function(input, dtype = NULL, layout = NULL, device = NULL,
                           requires_grad = FALSE) {
-  constructed(layout, device, requires_grad, .Call(C_bernoulli, input, dtype))
+  constructed(layout, requires_grad, .Call(C_bernoulli, input, dtype, device))
 }
 
 #' @rdname tch_random
 #' @export
 tch_normal <- function(mean = 0, std = 1, size = NULL, dtype = NULL, layout = NULL, device = NULL,
                        requires_grad = FALSE) {
-  constructed(layout, device, requires_grad, .Call(C_normal, mean, std, size, dtype))
+  constructed(layout, requires_grad, .Call(C_normal, mean, std, size, dtype, device))
 }
 
 #' @rdname tch_random
 #' @export
 tch_multinomial <- function(input, num_samples, replacement = FALSE, dtype = NULL, layout = NULL,
                             device = NULL, requires_grad = FALSE) {
-  constructed(layout, device, requires_grad, {
-    .Call(C_multinomial, input, num_samples, replacement, dtype)
+  constructed(layout, requires_grad, {
+    .Call(C_multinomial, input, num_samples, replacement, dtype, device)
   })
 }
 
 draw_like <- function(draw, input, dtype, layout, device, requires_grad, ...) {
   input <- as_tensor(input)
   draw(...,
-    size = shape_of(input), dtype = dtype %||% dtype_of(input), layout = layout, device = device,
-    requires_grad = requires_grad
+    size = shape_of(input), dtype = dtype %||% dtype_of(input), layout = layout,
+    device = device %||% device_of(input), requires_grad = requires_grad
   )
 }
 

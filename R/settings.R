@@ -16,7 +16,8 @@
 #'   give by default.
 #' @param collect Whether to collect garbage first, so that only reachable tensors count as live.
 #' @return The `tch_set_*` functions return the previous setting, invisibly. `tch_memory()` gives a
-#'   data frame with the columns `device`, `live` and `cached`, in bytes. `tch_info()` gives a list.
+#'   data frame with the columns `device`, `live` and `cached`, in bytes, and a row for each device
+#'   in use. `tch_info()` gives a list, whose `cuda` names the GPUs or says what is missing.
 #' @examples
 #' tch_info()
 #' old <- tch_set_default_dtype("float64")
@@ -44,7 +45,7 @@ tch_get_default_dtype <- function() .Call(C_default_dtype, list())
 
 #' @rdname tch_settings
 #' @export
-tch_cuda_is_available <- function() FALSE
+tch_cuda_is_available <- function() length(.Call(C_cuda_info)$models) > 0
 
 collect_garbage <- function() {
   .Call(C_release_small)
@@ -55,8 +56,7 @@ collect_garbage <- function() {
 #' @export
 tch_memory <- function(collect = FALSE) {
   if (check_flag(collect, "collect")) collect_garbage()
-  bytes <- .Call(C_memory)
-  list2DF(list(device = "cpu", live = bytes[1], cached = bytes[2]))
+  list2DF(.Call(C_memory))
 }
 
 #' @rdname tch_settings
@@ -72,7 +72,7 @@ tch_info <- function() {
   info <- c(
     list(instruction_set = .Call(C_instruction_set, list()), threads = tch_get_num_threads()),
     .Call(C_info),
-    cuda = "none: this version has no CUDA support"
+    list(cuda = cuda_status())
   )
   structure(info, class = "ctensor_info")
 }

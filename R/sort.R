@@ -142,7 +142,7 @@ tch_unique <- function(input, sorted = TRUE, return_inverse = FALSE, return_coun
   slices <- if (is.null(dim)) tch_flatten(input) else tch_movedim(tch_clone(input), dim, 1)
   shape <- sized_shape(slices)
   rows <- reshaped(slices, c(shape[1], prod(shape[-1])))
-  order <- tch_arange(1, shape[1] + 1)
+  order <- tch_arange(1, shape[1] + 1, device = device_of(rows))
   for (column in rev(tch_unbind(rows, 2))) {
     order <- tch_gather(order, 1, tch_argsort(tch_gather(column, 1, order)))
   }
@@ -166,8 +166,11 @@ tch_unique <- function(input, sorted = TRUE, return_inverse = FALSE, return_coun
 tch_bincount <- function(input, weights = NULL, minlength = 0) {
   labels <- check_ndim(as_index(input, "input"), 1, "input")
   slots <- max(largest_label(labels), nlevels(input), check_whole(minlength, "minlength", 0))
-  if (is.null(weights)) return(tch_index_add(tch_zeros(slots, dtype = "int64"), 1, labels, 1L))
-  totals <- tch_index_add(tch_zeros(slots, dtype = "float64"), 1, labels, weights)
+  if (is.null(weights)) return(tch_index_add(full_beside(labels, slots, 0, "int64"), 1, labels, 1L))
+  totals <- tch_index_add(
+    full_beside(if (is_tensor(weights)) weights else labels, slots, 0, "float64"), 1, labels,
+    weights
+  )
   if (is_tensor(weights) && is_float(weights)) cast(totals, dtype_of(weights)) else totals
 }
 

@@ -37,9 +37,10 @@ tch_cdist <- function(x1, x2, p = 2) {
   }))
 }
 
-check_weights <- function(weights, count, arg) {
-  if (is.null(weights)) return(tch_ones(count, dtype = "float64"))
-  weights <- check_ndim(cast(weights, "float64"), 1, arg)
+check_weights <- function(weights, x, arg) {
+  count <- ncol(x)
+  if (is.null(weights)) return(full_beside(x, count, 1))
+  weights <- check_ndim(beside(x, cast(weights, "float64"), weights), 1, arg)
   if (length(weights) != count || !all(weights >= 0)) {
     abort("value", "`", arg, "` must hold ", count_text(count), " weights, none negative.")
   }
@@ -50,8 +51,8 @@ check_weights <- function(weights, count, arg) {
 covariance <- function(input, correction = 1, fweights = NULL, aweights = NULL) {
   x <- cast(input, "float64")
   x <- if (ndim_of(x) < 2) reshaped(x, c(1, length(x))) else check_ndim(x, 2, "input")
-  importance <- check_weights(aweights, ncol(x), "aweights")
-  weights <- check_weights(fweights, ncol(x), "fweights") * importance
+  importance <- check_weights(aweights, x, "aweights")
+  weights <- check_weights(fweights, x, "fweights") * importance
   total <- tch_sum(weights)
   centred <- x - tch_sum(tch_mul(x, weights), 2, keepdim = TRUE) / total
   freedom <- total - check_number(correction, "correction") * tch_sum(weights * importance) / total

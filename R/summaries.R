@@ -23,8 +23,9 @@ as_tensors <- function(values) {
   is_given <- vapply(values, is_tensor, NA)
   floats <- sort(unlist(lapply(values[is_given], function(x) if (is_float(x)) dtype_of(x))))
   dtype <- if (length(floats) > 0) floats[length(floats)]
+  device <- device_of(Find(is_tensor, values))
   values[!is_given] <- lapply(values[!is_given], function(x) {
-    if (!is.null(x)) tensor(x, if (is.character(x)) "float32" else dtype)
+    if (!is.null(x)) tensor(x, if (is.character(x)) "float32" else dtype, device = device)
   })
   Filter(Negate(is.null), values)
 }
@@ -42,7 +43,7 @@ summarise_extreme <- function(generic, values, na_rm) {
   is_empty <- vapply(values, function(x) length(x) == 0 || (na_rm && all(tch_isnan(x))), NA)
   if (all(is_empty)) {
     warning("no non-missing arguments to ", generic, "; returning ", neutral, call. = FALSE)
-    return(tch_full(integer(), neutral, if (is_float(values[[1]])) dtype_of(values[[1]])))
+    return(full_beside(as_float(values[[1]]), integer(), neutral))
   }
   parts <- lapply(values[!is_empty], function(x) {
     if (is_logical(x)) x <- cast(x, "int32")

@@ -23,7 +23,8 @@
 #'   `"uint8"`, `"int8"`, `"int16"` (`"short"`), `"int32"` (`"int"`), `"int64"` (`"long"`), or
 #'   `"bool"` for a logical tensor. `NULL` lets the function choose.
 #' @param layout `"strided"` or its synonym `"dense"`. `"sparse"` is an error in this version.
-#' @param device `"cpu"`. `"cuda"` and `"cuda:N"` are errors in this version.
+#' @param device `"cpu"`, `"cuda"` or `"cuda:N"`; see [ctensor-cuda]. `NULL` is the device of a
+#'   tensor argument, and otherwise the CPU.
 #' @param requires_grad Whether the tensor is a leaf whose gradient is wanted; see [tch_autograd].
 #' @return A tensor; see [ctensor-object].
 #' @examples
@@ -32,7 +33,7 @@
 #' tensor(head(mtcars[1:4], 3))
 #' @export
 tensor <- function(x, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
-  constructed(layout, device, requires_grad, cast(if (is_tensor(x)) untracked(x) else x, dtype))
+  constructed(layout, requires_grad, cast(if (is_tensor(x)) untracked(x) else x, dtype, device))
 }
 
 #' @rdname tensor
@@ -49,27 +50,15 @@ as_tensor <- function(x, arg = "input") if (is_tensor(x)) x else .Call(C_as_tens
 
 untracked <- function(x) if (requires_grad(x)) with_no_grad(tch_clone(x)) else x
 
-cast <- function(x, dtype) .Call(C_tensor, x, dtype)
+cast <- function(x, dtype, device = NULL) .Call(C_tensor, x, dtype, device)
 
 # Checks the construction arguments, and only then makes `x`.
-constructed <- function(layout, device, requires_grad, x) {
+constructed <- function(layout, requires_grad, x) {
   if (!is.null(layout)) check_choice(layout, c("strided", "dense", "sparse"), "layout")
   if (identical(layout, "sparse")) {
     abort("unsupported", "This version of ctensor has no sparse layout. Use \"strided\".")
   }
-  if (!is.null(device)) check_device(device)
   if (isFALSE(requires_grad)) x else .Call(C_set_requires_grad, x, requires_grad)
-}
-
-names_device <- function(x) is.character(x) && isTRUE(grepl("^(cpu|cuda(:[0-9]+)?)$", x))
-
-check_device <- function(device) {
-  if (!names_device(device)) {
-    abort("device", '`device` must be "cpu", "cuda" or "cuda:N", not ', describe(device), ".")
-  }
-  if (device != "cpu") {
-    abort("device", "This version of ctensor has no CUDA support. Use `device = \"cpu\"`.")
-  }
 }
 
 # The C code calls this for whatever is not a plain vector, a factor or an integer64.

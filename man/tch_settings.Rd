@@ -38,7 +38,8 @@ give by default.}
 }
 \value{
 The \verb{tch_set_*} functions return the previous setting, invisibly. \code{tch_memory()} gives a
-data frame with the columns \code{device}, \code{live} and \code{cached}, in bytes. \code{tch_info()} gives a list.
+data frame with the columns \code{device}, \code{live} and \code{cached}, in bytes, and a row for each device
+in use. \code{tch_info()} gives a list, whose \code{cuda} names the GPUs or says what is missing.
 }
 \description{
 ctensor starts with as many threads as OpenMP allows, so it honours \code{OMP_NUM_THREADS},

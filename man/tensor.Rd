@@ -28,7 +28,8 @@ tch_is_tensor(x)
 
 \item{layout}{\code{"strided"} or its synonym \code{"dense"}. \code{"sparse"} is an error in this version.}
 
-\item{device}{\code{"cpu"}. \code{"cuda"} and \code{"cuda:N"} are errors in this version.}
+\item{device}{\code{"cpu"}, \code{"cuda"} or \code{"cuda:N"}; see \link{ctensor-cuda}. \code{NULL} is the device of a
+tensor argument, and otherwise the CPU.}
 
 \item{requires_grad}{Whether the tensor is a leaf whose gradient is wanted; see \link{tch_autograd}.}
 }

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "core/scope.h"
 #include "ops/cast.h"
@@ -134,12 +133,6 @@ int64_t *ctr_wholes(SEXP x, const char *arg, int64_t *count) {
 ct_dtype ctr_dtype(SEXP x, ct_dtype fallback) {
   ctr_check(x == R_NilValue || ct_dtype_parse(ctr_string(x, "dtype"), &fallback));
   return fallback;
-}
-
-const ct_device *ctr_device_named(const char *name, const ct_device *fallback) {
-  if (name && strcmp(name, ct_cpu.name) != 0)
-    CTR_FAIL(CT_ERROR_DEVICE, "There is no device \"%.40s\". Use \"cpu\".", name);
-  return name ? &ct_cpu : fallback;
 }
 
 ct_shape ctr_per_dim(SEXP x, const char *arg) {

@@ -4,6 +4,7 @@
 #include "autograd/backward.h"
 #include "core/scope.h"
 #include "ops/copy.h"
+#include "ops/transfer.h"
 
 SEXP call_recording(SEXP on) {
   return Rf_ScalarLogical(on == R_NilValue ? ag_is_recording()
@@ -36,7 +37,7 @@ SEXP call_get_grad(SEXP x) {
 SEXP call_set_grad(SEXP input, SEXP value) {
   ct_tensor *x = ctr_unwrap(input, "x"), *grad = NULL;
   if (value != R_NilValue) {
-    grad = ctr_tensor_as(value, x->dtype, "grad");
+    grad = ct_is_float(x->dtype) ? ctr_values_for(value, x, "grad") : x;
     if (!ct_is_float(x->dtype) || !ct_shape_equal(&grad->shape, &x->shape))
       CTR_FAIL(CT_ERROR_SHAPE, "`$grad` must be NULL, or have the shape %s of a float tensor.",
                ct_shape_text(&x->shape).text);
@@ -74,6 +75,8 @@ SEXP call_backward(SEXP outputs, SEXP seeds, SEXP inputs, SEXP retain_graph, SEX
   for (int i = 0; i < request.count; i++) {
     if (!grads[i] && VECTOR_ELT(seeds, i) != R_NilValue)
       grads[i] = ctr_tensor_as(VECTOR_ELT(seeds, i), request.outputs[i]->dtype, "gradient");
+    else if (grads[i])
+      ctr_check(ct_check_same_device(ct_device_of(request.outputs[i]), ct_device_of(grads[i])));
   }
   request.inputs = inputs == R_NilValue ? NULL : tensors_in(inputs, "inputs");
   request.results = tensors_in(inputs, NULL);

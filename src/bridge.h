@@ -75,7 +75,6 @@ int64_t ctr_count(SEXP x, const char *arg);
 int64_t *ctr_wholes(SEXP x, const char *arg, int64_t *count);
 // NULL gives `fallback`.
 ct_dtype ctr_dtype(SEXP x, ct_dtype fallback);
-const ct_device *ctr_device_named(const char *name, const ct_device *fallback);
 // Whole numbers of any sign, one per dimension; and sizes.
 ct_shape ctr_per_dim(SEXP x, const char *arg);
 ct_shape ctr_shape(SEXP x, const char *arg);
@@ -84,6 +83,12 @@ int ctr_dim_of(int64_t dim, int ndim, const char *arg);
 int ctr_dim(SEXP x, int ndim, const char *arg);
 // NULL is all of them.
 ct_dims ctr_dims(SEXP x, int ndim, const char *arg);
+
+// devices.c
+
+// NULL gives `fallback`.
+const ct_device *ctr_device_named(const char *name, const ct_device *fallback);
+const ct_device *ctr_device(SEXP x, const ct_device *fallback);
 
 // from_r.c
 
@@ -98,14 +103,17 @@ typedef enum {
   CTR_COMPARE // R values keep their full precision beside integers
 } ctr_use;
 
-// The operands of one operation. R values of length 1 become scalars if `scalars` is set.
+// The operands of one operation. R values of length 1 become scalars if `scalars` is set, and
+// others go to the device that all the tensors must be on.
 void ctr_operands(int count, const SEXP *values, const char *const *args, ctr_use use, bool scalars,
                   ct_tensor **operands);
 
 // The same for a list of any length, in memory of the current scope.
 ct_tensor **ctr_tensor_list(SEXP list, const char *arg);
-// A value to be written into a tensor of `dtype`, which must hold it exactly unless it is a float.
+// `x` as `dtype`, which must hold it exactly unless it is a float.
 ct_tensor *ctr_exact_tensor(SEXP x, ct_dtype dtype, const char *arg);
+// The same for the dtype of `target`. An R value goes to its device, and a tensor must be there.
+ct_tensor *ctr_values_for(SEXP x, const ct_tensor *target, const char *arg);
 // Positions or a mask, with doubles unrounded.
 ct_tensor *ctr_index(SEXP x, const char *arg);
 

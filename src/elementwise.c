@@ -6,6 +6,7 @@
 
 #include "ops/cast.h"
 #include "ops/layout.h"
+#include "ops/transfer.h"
 
 // For each operation its name, then the name of its in-place form. R keeps one copy of each
 // string, so an address identifies it.
@@ -41,6 +42,18 @@ static void read_operands(ct_op op, const SEXP *values, const char *const *args,
   if (first && !ctr_is_tensor(values[0]) && ct_numel(operands[0]) == 1)
     operands[0] = ct_squeeze(operands[0], ct_all_dims(&operands[0]->shape));
   ctr_operands(ct_ops[op].arity - first, values + first, args + first, use, true, operands + first);
+  if (!first)
+    return;
+  // A condition that is an R value follows the others, and they follow one that is a tensor.
+  for (int i = 1; i < 3; i++) {
+    bool leads = ctr_is_tensor(values[i]), follows = !ctr_is_tensor(values[0]);
+    if (leads && follows)
+      operands[0] = ctr_checked(ct_to_device(operands[0], ct_device_of(operands[i])));
+    else if (leads)
+      ctr_check(ct_check_same_device(ct_device_of(operands[0]), ct_device_of(operands[i])));
+    else if (!follows && !operands[i]->is_scalar)
+      operands[i] = ctr_checked(ct_to_device(operands[i], ct_device_of(operands[0])));
+  }
 }
 
 // .External(C_apply, "name", input = x, other = y): the tags name the operands in messages.

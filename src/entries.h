@@ -11,7 +11,7 @@ ENTRY(wholes, 2)
 ENTRY(dim_among, 3)
 
 // from_r.c, to_r.c, text.c
-ENTRY(tensor, 2)
+ENTRY(tensor, 3)
 ENTRY(as_tensor, 2)
 ENTRY(exact, 3)
 ENTRY(index, 2)
@@ -100,19 +100,19 @@ ENTRY(clear_grads, 1)
 ENTRY(make_row_major, 1)
 
 // factory.c
-ENTRY(full, 4)
-ENTRY(eye, 3)
-ENTRY(triangle, 4)
-ENTRY(arange, 4)
-ENTRY(linspace, 5)
+ENTRY(full, 5)
+ENTRY(eye, 4)
+ENTRY(triangle, 5)
+ENTRY(arange, 5)
+ENTRY(linspace, 6)
 
 // random.c
-ENTRY(rand, 3)
-ENTRY(randint, 4)
-ENTRY(randperm, 2)
-ENTRY(bernoulli, 2)
-ENTRY(normal, 4)
-ENTRY(multinomial, 4)
+ENTRY(rand, 4)
+ENTRY(randint, 5)
+ENTRY(randperm, 3)
+ENTRY(bernoulli, 3)
+ENTRY(normal, 5)
+ENTRY(multinomial, 5)
 
 // files.c
 ENTRY(is_special_file, 1)
@@ -130,6 +130,10 @@ ENTRY(instruction_set, 1)
 ENTRY(defer_from, 1)
 ENTRY(info, 0)
 ENTRY(release_small, 0)
+
+// devices.c
+ENTRY(device, 1)
+ENTRY(cuda_info, 0)
 ENTRY(memory, 0)
 ENTRY(empty_cache, 0)
 

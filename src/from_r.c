@@ -11,6 +11,7 @@
 #include "ops/copy.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
+#include "ops/transfer.h"
 
 static bool is_integer64(SEXP x) {
   return TYPEOF(x) == REALSXP && Rf_isObject(x) && Rf_inherits(x, "integer64");
@@ -142,15 +143,22 @@ static ct_tensor *operand_of(SEXP x, const char *arg, ctr_use use, bool scalars,
 void ctr_operands(int count, const SEXP *values, const char *const *args, ctr_use use, bool scalars,
                   ct_tensor **operands) {
   ct_dtype floats = CT_BOOL;
+  const ct_device *device = NULL;
   for (int i = 0; i < count; i++) {
     operands[i] = ctr_try_unwrap(values[i]);
     if (operands[i] && ct_is_float(operands[i]->dtype))
       floats = ct_promote(floats, operands[i]->dtype);
+    if (operands[i] && ct_device_of(operands[i]) != device) {
+      ctr_check(!device || ct_check_same_device(device, ct_device_of(operands[i])));
+      device = ct_device_of(operands[i]);
+    }
   }
   for (int i = 0; i < count; i++) {
     if (!operands[i]) {
       operands[i] = operand_of(PROTECT(plain(values[i], args[i])), args[i], use, scalars, floats);
       UNPROTECT(1);
+      if (device && !operands[i]->is_scalar)
+        operands[i] = ctr_checked(ct_to_device(operands[i], device));
     }
   }
 }
@@ -198,6 +206,12 @@ ct_tensor *ctr_exact_tensor(SEXP x, ct_dtype dtype, const char *arg) {
   return exact;
 }
 
+ct_tensor *ctr_values_for(SEXP x, const ct_tensor *target, const char *arg) {
+  ct_tensor *values = ctr_exact_tensor(x, target->dtype, arg);
+  ctr_check(!ctr_is_tensor(x) || ct_check_same_device(ct_device_of(target), ct_device_of(values)));
+  return ctr_checked(ct_to_device(values, ct_device_of(target)));
+}
+
 ct_tensor *ctr_index(SEXP x, const char *arg) {
   if (Rf_isString(x))
     CTR_FAIL(CT_ERROR_INDEX, "A tensor has no names to index by. Use positions.");
@@ -211,16 +225,18 @@ ct_tensor *ctr_index(SEXP x, const char *arg) {
   return unrounded(x, arg);
 }
 
-SEXP call_tensor(SEXP x, SEXP dtype) {
-  return ctr_wrap(ctr_tensor_as(x, ctr_dtype(dtype, CT_AUTO), "x"));
+SEXP call_tensor(SEXP x, SEXP dtype, SEXP device) {
+  const ct_device *wanted = ctr_device(device, NULL);
+  ct_tensor *tensor = ctr_tensor_as(x, ctr_dtype(dtype, CT_AUTO), "x");
+  return ctr_wrap(wanted ? ag_to_device(tensor, wanted) : tensor);
 }
 
 SEXP call_as_tensor(SEXP x, SEXP arg) {
   return ctr_wrap(ctr_tensor(x, ctr_string(arg, "arg")));
 }
 
-SEXP call_exact(SEXP x, SEXP dtype, SEXP arg) {
-  return ctr_wrap(ctr_exact_tensor(x, ctr_dtype(dtype, CT_FLOAT64), ctr_string(arg, "arg")));
+SEXP call_exact(SEXP x, SEXP input, SEXP arg) {
+  return ctr_wrap(ctr_values_for(x, ctr_unwrap(input, "input"), ctr_string(arg, "arg")));
 }
 
 SEXP call_index(SEXP x, SEXP arg) {

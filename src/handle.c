@@ -16,6 +16,7 @@
 
 #include "core/expr.h"
 #include "core/memory.h"
+#include "cuda/cuda.h"
 #include "io/stored.h"
 #include "ops/copy.h"
 
@@ -86,6 +87,19 @@ static void attach(SEXP pointer, ct_tensor *x) {
   UNPROTECT(1);
 }
 
+static SEXP report_move(void *index) {
+  SEXP cause = PROTECT(Rf_mkString(ct_last_message()));
+  SEXP number = PROTECT(Rf_ScalarInteger(*(int *)index));
+  Rf_eval(PROTECT(Rf_lang3(Rf_install("report_missing_gpu"), number, cause)), ctr_namespace);
+  UNPROTECT(3);
+  return R_NilValue;
+}
+
+static const ct_device *gpu_or_cpu(int index) {
+  const ct_device *gpu = ct_cuda_device(index);
+  return gpu ? gpu : ctr_run_shielded(report_move, &index) ? &ct_cpu : NULL;
+}
+
 static ct_tensor *tensor_at(SEXP pointer) {
   SEXP stored = R_ExternalPtrProtected(pointer);
   if (ALTREP(stored) && R_altrep_inherits(stored, stored_class) &&
@@ -96,7 +110,7 @@ static ct_tensor *tensor_at(SEXP pointer) {
   }
   if (R_ExternalPtrAddr(pointer) || TYPEOF(stored) != RAWSXP)
     CTR_FAIL(CT_ERROR_FILE, "This tensor is damaged: it holds no values.");
-  ct_tensor *x = ctr_checked(ct_stored_read(RAW(stored), XLENGTH(stored)));
+  ct_tensor *x = ctr_checked(ct_stored_read(RAW(stored), XLENGTH(stored), gpu_or_cpu));
   attach(pointer, x);
   return x;
 }

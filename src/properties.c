@@ -45,7 +45,8 @@ SEXP call_is_column_major(SEXP input) {
 }
 
 SEXP call_eval(SEXP x) {
-  ctr_checked(ct_eval(ctr_unwrap(x, "x")));
+  const ct_device *device = ct_device_of(ctr_checked(ct_eval(ctr_unwrap(x, "x"))));
+  ctr_check(!device->finish || device->finish(device));
   return x;
 }
 

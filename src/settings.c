@@ -3,7 +3,6 @@
 #include "bridge.h"
 
 #include "core/expr.h"
-#include "core/memory.h"
 #include "cpu/blas.h"
 #include "cpu/kernels.h"
 #include "cpu/parallel.h"
@@ -59,18 +58,5 @@ SEXP call_info(void) {
 
 SEXP call_release_small(void) {
   ctr_close_slab();
-  return R_NilValue;
-}
-
-// Live bytes, then cached bytes.
-SEXP call_memory(void) {
-  SEXP bytes = Rf_allocVector(REALSXP, 2);
-  REAL(bytes)[0] = (double)ct_memory_report().live_bytes;
-  REAL(bytes)[1] = (double)ct_memory_report().cached_bytes;
-  return bytes;
-}
-
-SEXP call_empty_cache(void) {
-  ct_memory_empty_cache();
   return R_NilValue;
 }

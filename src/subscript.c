@@ -12,6 +12,8 @@
 #include "ops/factory.h"
 #include "ops/index.h"
 #include "ops/layout.h"
+#include "ops/reduce.h"
+#include "ops/transfer.h"
 
 // What one subscript chooses, 0-based: `positions`, or if that is NULL a range.
 typedef struct {
@@ -24,6 +26,7 @@ typedef struct {
   int64_t size;
   int dim;
   bool assigning;
+  const ct_device *device;
 } extent;
 
 CTR_NORETURN static void out_of_range(double position, extent from) {
@@ -42,8 +45,12 @@ static ct_tensor *new_vector(int64_t length, ct_dtype dtype) {
   return ctr_checked(ct_empty(&ct_cpu, dtype, &(ct_shape){1, {length}}, ct_row_major()));
 }
 
+// Several positions on a GPU stay there, unseen.
 static choice choose_positions(ct_tensor *positions) {
-  const int64_t *at = ct_data(ctr_checked(positions)), count = ct_numel(positions);
+  if (ct_device_of(ctr_checked(positions)) != &ct_cpu && ct_numel(positions) > 1)
+    return (choice){.count = ct_numel(positions), .positions = positions};
+  positions = ctr_checked(ct_on_host(positions, CT_INT64, ct_row_major()));
+  const int64_t *at = ct_data(positions), count = ct_numel(positions);
   int64_t step = count > 1 ? at[1] - at[0] : 1;
   for (int64_t i = 1; i < count; i++) {
     if (step <= 0 || at[i] - at[i - 1] != step)
@@ -60,7 +67,9 @@ static choice choose_by_mask(ct_tensor *mask, extent from) {
   bool is_short = length > 0 && length < from.size;
   ct_tensor *found =
       ctr_checked(ct_nonzero(is_short ? ag_recycle(mask, from.size) : ct_flatten_columns(mask)));
-  int64_t last = ct_numel(found) > 0 ? ((int64_t *)ct_data(found))[ct_numel(found) - 1] : -1;
+  int64_t last = -1;
+  if (length > from.size && ct_numel(found) > 0)
+    ctr_check(ct_item(ct_slice(found, 0, ct_numel(found) - 1, 1, 1), CT_INT64, &last));
   if (last >= from.size)
     out_of_range((double)last + 1, from);
   return choose_positions(found);
@@ -77,8 +86,8 @@ static choice choose_by_numbers(const double *numbers, int64_t length, extent fr
   if (included > 0 && excluded > 0)
     CTR_FAIL(CT_ERROR_INDEX, "A subscript cannot mix positive and negative numbers.");
   if (excluded > 0) {
-    ct_tensor *mask = ctr_checked(
-        ct_full(&(ct_shape){1, {from.size}}, ct_row_major(), ct_scalar_bool(true), CT_BOOL));
+    ct_tensor *mask = ctr_checked(ct_full(&ct_cpu, &(ct_shape){1, {from.size}}, ct_row_major(),
+                                          ct_scalar_bool(true), CT_BOOL));
     for (int64_t i = 0; i < length; i++) {
       if (numbers[i] <= -1 && -numbers[i] < (double)from.size + 1)
         ((uint8_t *)ct_data(mask))[(int64_t)-numbers[i] - 1] = 0;
@@ -104,13 +113,23 @@ static choice choose_by_coordinates(const double *numbers, int64_t rows, const c
     for (; d < shape->ndim && trunc(numbers[d * rows + row]) != 0; stride *= shape->size[d++]) {
       double number = trunc(numbers[d * rows + row]);
       if (!(number >= 1 && number <= (double)shape->size[d]))
-        out_of_range(number, (extent){shape->size[d], d + 1, assigning});
+        out_of_range(number, (extent){shape->size[d], d + 1, assigning, NULL});
       position += ((int64_t)number - 1) * stride;
     }
     if (d == shape->ndim)
       ((int64_t *)ct_data(positions))[positions->shape.size[0]++] = position;
   }
   return choose_positions(positions);
+}
+
+// Whether all are integers from 1 to `size`, so that none of R's other rules applies.
+static bool are_plain_positions(ct_tensor *index, int64_t size) {
+  bool has_other = ct_is_float(index->dtype);
+  ctr_check(has_other ||
+            ct_any_true(ct_binary(CT_OP_logical_or, ct_binary(CT_OP_lt, index, ct_scalar_int(1)),
+                                  ct_binary(CT_OP_gt, index, ct_scalar_int(size))),
+                        &has_other));
+  return !has_other;
 }
 
 // A symbol stands for an empty subscript.
@@ -122,17 +141,23 @@ static choice choose_from(SEXP subscript, extent from, const ct_shape *shape) {
     return choose_by_numbers(&(double){Rf_asReal(subscript)}, 1, from);
   ct_tensor *index = ctr_index(subscript, "subscript");
   ctr_check(ct_check_not_bytes(index, "A subscript"));
+  bool is_on_host = ct_device_of(index) == &ct_cpu;
+  ctr_check(is_on_host || ct_check_same_device(from.device, ct_device_of(index)));
   if (index->dtype == CT_BOOL)
     return choose_by_mask(index, from);
-  index = ctr_checked(ct_dense(index, CT_FLOAT64, ct_column_major(index->shape.ndim)));
-  if (from.dim == 0 && shape->ndim > 1 && index->shape.ndim == 2 &&
-      index->shape.size[1] == shape->ndim)
+  bool has_coordinates = from.dim == 0 && shape->ndim > 1 && index->shape.ndim == 2 &&
+                         index->shape.size[1] == shape->ndim;
+  if (!is_on_host && !has_coordinates && are_plain_positions(index, from.size))
+    return choose_positions(
+        ct_binary(CT_OP_sub, ct_cast(ct_flatten_columns(index), CT_INT64), ct_scalar_int(1)));
+  index = ctr_checked(ct_on_host(index, CT_FLOAT64, ct_column_major(index->shape.ndim)));
+  if (has_coordinates)
     return choose_by_coordinates(ct_data(index), index->shape.size[0], shape, from.assigning);
   return choose_by_numbers(ct_data(index), ct_numel(index), from);
 }
 
-static void select_linear(ct_selection *selection, const ct_shape *shape, choice chosen,
-                          bool drop) {
+static void select_linear(ct_selection *selection, const ct_tensor *x, choice chosen, bool drop) {
+  const ct_shape *shape = &x->shape;
   selection->shape = (ct_shape){!drop || chosen.count != 1, {chosen.count}};
   selection->is_linear = chosen.count > 1 && shape->ndim > 1;
   for (int d = 0; d < shape->ndim && chosen.count == 1; d++) {
@@ -142,7 +167,8 @@ static void select_linear(ct_selection *selection, const ct_shape *shape, choice
   if (chosen.count < 2)
     return;
   if (selection->is_linear && !chosen.positions) {
-    ct_tensor *terms[CT_MAX_ARITY] = {ct_scalar_int(chosen.start), ct_count_to(chosen.count),
+    ct_tensor *terms[CT_MAX_ARITY] = {ct_scalar_int(chosen.start),
+                                      ct_count_to(ct_device_of(x), chosen.count),
                                       ct_scalar_int(chosen.step)};
     chosen.positions = ctr_checked(ct_apply(CT_OP_add_scaled, terms));
   }
@@ -165,8 +191,9 @@ static void select_block(ct_selection *selection, int ndim, const choice *choice
   }
 }
 
-static void select_by(ct_selection *selection, const ct_shape *shape, SEXP subscripts, bool drop,
+static void select_by(ct_selection *selection, const ct_tensor *x, SEXP subscripts, bool drop,
                       bool assigning) {
+  const ct_shape *shape = &x->shape;
   *selection = (ct_selection){0};
   int count = Rf_length(subscripts);
   choice choices[CT_MAX_DIMS];
@@ -175,12 +202,12 @@ static void select_by(ct_selection *selection, const ct_shape *shape, SEXP subsc
       choices[d] = (choice){shape->size[d], 0, 1, NULL};
     select_block(selection, shape->ndim, choices, false);
   } else if (count == 1) {
-    extent from = {ct_shape_numel(shape), 0, assigning};
-    select_linear(selection, shape, choose_from(VECTOR_ELT(subscripts, 0), from, shape), drop);
+    extent from = {ct_shape_numel(shape), 0, assigning, ct_device_of(x)};
+    select_linear(selection, x, choose_from(VECTOR_ELT(subscripts, 0), from, shape), drop);
   } else if (count == shape->ndim) {
     for (int d = 0; d < count; d++)
-      choices[d] =
-          choose_from(VECTOR_ELT(subscripts, d), (extent){shape->size[d], d + 1, assigning}, shape);
+      choices[d] = choose_from(VECTOR_ELT(subscripts, d),
+                               (extent){shape->size[d], d + 1, assigning, ct_device_of(x)}, shape);
     select_block(selection, count, choices, drop);
   } else {
     CTR_FAIL(CT_ERROR_INDEX,
@@ -194,7 +221,7 @@ static void select_by(ct_selection *selection, const ct_shape *shape, SEXP subsc
 SEXP call_subset(SEXP input, SEXP subscripts, SEXP drop) {
   ct_tensor *x = ctr_unwrap(input, "x");
   ct_selection selection;
-  select_by(&selection, &x->shape, subscripts, ctr_flag(drop, "drop"), false);
+  select_by(&selection, x, subscripts, ctr_flag(drop, "drop"), false);
   return ctr_wrap(ag_take(x, &selection));
 }
 
@@ -223,14 +250,14 @@ SEXP call_subassign(SEXP input, SEXP subscripts, SEXP value, SEXP is_replacing) 
         "lose track of it.\nUse `$index_put_()` inside `with_no_grad()`, or assign to a "
         "`$clone()`.");
   ct_selection selection;
-  select_by(&selection, &x->shape, subscripts, true, true);
+  select_by(&selection, x, subscripts, true, true);
   bool in_place = ctr_flag(is_replacing, "is_replacing") && !x->first_view && !x->history.grad &&
                   !ct_buffer_of(x)->is_pinned && (ag_is_recording() || !ag_requires_grad(x)) &&
                   ctr_is_sole_handle(input);
   if (ct_shape_numel(&selection.shape) == 0)
     return in_place ? input : ctr_wrap(x);
-  ct_tensor *values = ctr_checked(fit_value(ctr_exact_tensor(value, x->dtype, "value"),
-                                            &selection.shape, Rf_length(subscripts) > 1));
+  ct_tensor *values = ctr_checked(
+      fit_value(ctr_values_for(value, x, "value"), &selection.shape, Rf_length(subscripts) > 1));
   ct_tensor *target = in_place ? x : ag_clone(x);
   ctr_check(ag_put(target, &selection, values, false));
   return in_place ? input : ctr_wrap(target);

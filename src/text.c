@@ -11,6 +11,7 @@
 #include "core/memory.h"
 #include "ops/copy.h"
 #include "ops/layout.h"
+#include "ops/transfer.h"
 
 // Column-major for the dimensions of the R array, so that string i is the i-th run of bytes.
 static ct_order string_order(int ndim) {
@@ -56,7 +57,7 @@ SEXP call_decode_text(SEXP x) {
   if (bytes->shape.ndim == 0)
     bytes = ctr_checked(ct_unsqueeze(bytes, 0));
   ct_shape strings = bytes->shape;
-  bytes = ctr_checked(ct_dense(bytes, CT_INT8, string_order(strings.ndim)));
+  bytes = ctr_checked(ct_on_host(bytes, CT_INT8, string_order(strings.ndim)));
   int64_t width = strings.size[--strings.ndim];
   SEXP text = PROTECT(new_strings(ct_shape_numel(&strings)));
   for (R_xlen_t i = 0; i < XLENGTH(text); i++) {
@@ -78,7 +79,7 @@ SEXP call_decode_text(SEXP x) {
 SEXP call_integer_text(SEXP x) {
   ct_tensor *tensor = ctr_unwrap(x, "x");
   SEXP text = PROTECT(new_strings(ct_numel(tensor)));
-  tensor = ctr_checked(ct_dense(tensor, CT_INT64, ct_column_major(tensor->shape.ndim)));
+  tensor = ctr_checked(ct_on_host(tensor, CT_INT64, ct_column_major(tensor->shape.ndim)));
   for (R_xlen_t i = 0; i < XLENGTH(text); i++) {
     char digits[24];
     snprintf(digits, sizeof digits, "%" PRId64, ((const int64_t *)ct_data(tensor))[i]);

@@ -6,11 +6,11 @@ blas="-DCT_HAVE_OPENBLAS $(pkg-config --cflags openblas | sed 's/-I/-isystem /g'
 warnings="-Wall -Wextra -Wpedantic -Wshadow -Werror"
 
 echo "clang-format"
-clang-format --dry-run -Werror src/*.[ch] src/*/*.[ch] inst/include/*.h examples/*/src/*.c \
-  examples/*/src/*.cpp
+find src inst examples tests -name '*.[ch]' -o -name '*.cpp' -o -name '*.cuh' |
+  xargs clang-format --dry-run -Werror
 
 echo "compiler warnings"
-cc $flags $blas $warnings -fsyntax-only src/*.c src/*/*.c
+cc $flags $blas $warnings -fsyntax-only src/*.c src/*/*.c tests/cuda/check.c tests/cuda/bench.c
 cc $flags -DCT_HAVE_FORTRAN_BLAS -fno-openmp $warnings -fsyntax-only src/cpu/*.c
 
 cc $flags -std=c99 $warnings -fsyntax-only examples/*/src/*.c

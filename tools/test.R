@@ -17,19 +17,23 @@ sets <- rev(ctensor::tch_info()$instruction_sets)
 runs <- rbind(
   expand.grid(fusion = c("on", "off"), set = sets, stringsAsFactors = FALSE), c("always", sets[1])
 )
+device <- Sys.getenv("CTENSOR_TEST_DEVICE", "cpu")
+if (device != "cpu") runs <- runs[1, ]
 
 run <- function(i) {
   output <- system2(file.path(R.home("bin"), "Rscript"), c("tools/test.R", shQuote(pattern)),
     stdout = TRUE, stderr = TRUE, env = c(
       paste0("CTENSOR_TEST_FUSION=", runs$fusion[i]),
       paste0("CTENSOR_INSTRUCTION_SET=", runs$set[i]),
-      "NOT_CRAN=true", "OMP_WAIT_POLICY=passive", if (i == 1) "CTENSOR_TEST_LARGE=true"
+      "NOT_CRAN=true", "OMP_WAIT_POLICY=passive",
+      if (i == 1 && device == "cpu") "CTENSOR_TEST_LARGE=true"
     )
   )
   crashed <- !is.null(attr(output, "status"))
   counts <- if (crashed) c(0, 1) else scan(text = output[length(output)], quiet = TRUE)
   if (counts[2] > 0) writeLines(output)
-  cat(runs$set[i], "with fusion", runs$fusion[i], "-", counts[1], "good,", counts[2], "bad\n")
+  name <- if (device == "cpu") runs$set[i] else device
+  cat(name, "with fusion", runs$fusion[i], "-", counts[1], "good,", counts[2], "bad\n")
   counts
 }
 

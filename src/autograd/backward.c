@@ -141,7 +141,7 @@ static ct_tensor *fit(ct_tensor *grad, const ct_node *node) {
     if (dims)
       grad = ag_reshape(ag_sum(grad, dims, true, CT_AUTO), &node->shape);
   }
-  return ag_cast(grad, node->dtype);
+  return ag_to_device(ag_cast(grad, node->dtype), node->device);
 }
 
 static bool add_to(entry *at, ct_tensor *grad) {

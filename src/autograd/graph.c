@@ -93,6 +93,7 @@ static ct_node *new_node(const ct_tensor *out, const ag_op *op, int kept_count) 
   node->rule = op->rule;
   node->shape = out->shape;
   node->dtype = out->dtype;
+  node->device = ct_device_of(out);
   node->count = op->count;
   node->kept_count = kept_count;
   node->data = node + 1;

@@ -7,7 +7,8 @@
 #include "core/tensor.h"
 
 // The gradient of input `i`, from that of the output. It may have a shape that the input broadcasts
-// to, and any dtype. Rules use the ag_ operations, so that they can be differentiated in turn.
+// to, and any dtype and device. Rules use the ag_ operations, so that they can be differentiated in
+// turn.
 typedef ct_tensor *(*ag_rule)(ct_node *node, ct_tensor *grad, int i);
 
 // Bit i stands for input i.
@@ -33,6 +34,7 @@ struct ct_node {
   ct_tensor *owner; // whose `grad` receives the gradient; not counted
   ct_shape shape;
   ct_dtype dtype;
+  const ct_device *device;
   int count, kept_count;
   ct_node **edges;  // NULL for an input that is not tracked
   ct_tensor **kept; // the output, the first inputs, then the extras

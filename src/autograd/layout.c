@@ -6,6 +6,7 @@
 #include "ops/cast.h"
 #include "ops/copy.h"
 #include "ops/factory.h"
+#include "ops/transfer.h"
 #include "ops/view.h"
 
 static ct_tensor *copy_rule(ct_node *node, ct_tensor *grad, int i) {
@@ -19,6 +20,10 @@ ct_tensor *ag_record_copy(ct_tensor *copy, ct_tensor *x) {
 
 ct_tensor *ag_cast(ct_tensor *x, ct_dtype dtype) {
   return ag_record_copy(ct_cast(x, dtype), x);
+}
+
+ct_tensor *ag_to_device(ct_tensor *x, const ct_device *device) {
+  return ag_record_copy(ct_to_device(x, device), x);
 }
 
 ct_tensor *ag_clone(ct_tensor *x) {
@@ -37,8 +42,9 @@ ct_tensor *ag_zeros(const ct_shape *shape, ct_dtype dtype) {
 static ct_tensor *scatter_window(ct_tensor *grad, const ct_window *window, const ct_shape *shape) {
   ct_shape flat = {1, {ct_shape_numel(shape)}};
   ct_selection selection = {.shape = window->shape};
-  selection.subscripts[0].positions = ct_strided(ct_count_to(flat.size[0]), window);
-  ct_tensor *total = ct_full(&flat, ct_row_major(), ct_scalar(0), grad->dtype);
+  selection.subscripts[0].positions =
+      ct_strided(ct_count_to(ct_device_of(grad), flat.size[0]), window);
+  ct_tensor *total = ct_full(ct_device_of(grad), &flat, ct_row_major(), ct_scalar(0), grad->dtype);
   if (!selection.subscripts[0].positions || !ag_put(total, &selection, grad, true))
     return NULL;
   return ag_reshape(total, shape);
@@ -62,7 +68,7 @@ static ct_tensor *window_rule(ct_node *node, ct_tensor *grad, int i) {
     return scatter_window(grad, &window, shape);
   if (ct_numel(grad) == ct_shape_numel(shape))
     return ag_reshape(ag_permute(grad, ct_order_of(&window.shape, window.strides)), shape);
-  return ag_pasted(ag_zeros(shape, grad->dtype), &window, grad);
+  return ag_pasted(ct_to_device(ag_zeros(shape, grad->dtype), node->device), &window, grad);
 }
 
 ct_tensor *ag_record_window(ct_tensor *out, ct_tensor *x, const ct_window *window) {

@@ -31,7 +31,9 @@ static options options_of(const ct_node *node) {
 }
 
 static ct_tensor *triangle(ct_tensor *x, bool upper, int64_t offset) {
-  return x ? ag_only(ct_triangle(ct_rows_of(x), ct_columns_of(x), upper, offset), x) : NULL;
+  return x ? ag_only(ct_triangle(ct_device_of(x), ct_rows_of(x), ct_columns_of(x), upper, offset),
+                     x)
+           : NULL;
 }
 
 // A vector for each matrix, as a row that scales columns.
@@ -45,7 +47,7 @@ static ct_tensor *as_factor(ct_tensor *x) {
 }
 
 static ct_tensor *identity_for(const ct_tensor *a) {
-  return a ? ct_eye(ct_columns_of(a), ct_columns_of(a), CT_BOOL) : NULL;
+  return a ? ct_eye(ct_device_of(a), ct_columns_of(a), ct_columns_of(a), CT_BOOL) : NULL;
 }
 
 // Solves
@@ -159,6 +161,10 @@ static ct_tensor *defined_part(const ct_node *node, ct_tensor *grad, int dim, in
   return ag_narrow(grad, dim, 0, count);
 }
 
+static ct_tensor *zeros_like(const ct_tensor *x) {
+  return ag_to_device(ag_zeros(&x->shape, x->dtype), ct_device_of(x));
+}
+
 // With A = [X Y] and R = [U V], where X and U have k = min(m, n) columns.
 static ct_tensor *qr_rule(ct_node *node, ct_tensor *grad, int i) {
   ct_tensor *qr[2], *a = ag_input(node, i);
@@ -170,9 +176,8 @@ static ct_tensor *qr_rule(ct_node *node, ct_tensor *grad, int i) {
   if (!q || !r)
     return NULL;
   bool is_q = options_of(node).result == 0;
-  ct_tensor *for_q = is_q ? defined_part(node, grad, across, k) : ag_zeros(&q->shape, grad->dtype);
-  ct_tensor *for_r =
-      is_q ? ag_zeros(&r->shape, grad->dtype) : triangle(ag_narrow(grad, down, 0, k), true, 0);
+  ct_tensor *for_q = is_q ? defined_part(node, grad, across, k) : zeros_like(q);
+  ct_tensor *for_r = is_q ? zeros_like(r) : triangle(ag_narrow(grad, down, 0, k), true, 0);
   ct_tensor *u = ag_narrow(r, across, 0, k), *for_v = ag_narrow(for_r, across, k, rest);
   for_q = ag_add(for_q, MM(ag_narrow(a, across, k, rest), T(for_v)));
   ct_tensor *inner = mirrored(ag_sub(MM(u, T(ag_narrow(for_r, across, 0, k))), MM(T(for_q), q)));

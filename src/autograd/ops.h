@@ -57,6 +57,7 @@ ct_tensor *ag_div_or_zero(ct_tensor *a, ct_tensor *b);
 // Gives `copy`, which has the values of `x` in any dtype, their history.
 ct_tensor *ag_record_copy(ct_tensor *copy, ct_tensor *x);
 ct_tensor *ag_cast(ct_tensor *x, ct_dtype dtype);
+ct_tensor *ag_to_device(ct_tensor *x, const ct_device *device);
 ct_tensor *ag_clone(ct_tensor *x);
 ct_tensor *ag_independent(ct_tensor *x);
 
@@ -80,7 +81,7 @@ ct_tensor *ag_reshape_columns(ct_tensor *x, const ct_shape *shape);
 // A vector of the elements in that order, repeated as far as `length`. `x` is not empty.
 ct_tensor *ag_recycle(ct_tensor *x, int64_t length);
 ct_tensor *ag_cat(ct_tensor *const *parts, int64_t count, int dim);
-// Zeros of that shape and dtype, which take no memory.
+// Zeros of that shape and dtype, which take no memory and go with any device.
 ct_tensor *ag_zeros(const ct_shape *shape, ct_dtype dtype);
 
 // write.c

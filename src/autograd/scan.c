@@ -6,12 +6,12 @@
 #include "ops/layout.h"
 #include "ops/sort.h"
 
-// 0 to n - 1 along `dim`, broadcast to `shape`.
-static ct_tensor *counts_along(const ct_shape *shape, int dim) {
-  ct_shape own = {.ndim = shape->ndim};
-  for (int d = 0; d < shape->ndim; d++)
-    own.size[d] = d == dim ? shape->size[d] : 1;
-  return ct_iota(&own, ct_row_major());
+// 0 to n - 1 along `dim`, which broadcasts to the shape of `x`.
+static ct_tensor *counts_along(const ct_tensor *x, int dim) {
+  ct_shape own = {.ndim = x->shape.ndim};
+  for (int d = 0; d < own.ndim; d++)
+    own.size[d] = d == dim ? x->shape.size[d] : 1;
+  return ct_iota(ct_device_of(x), &own, ct_row_major());
 }
 
 static ct_tensor *gather(ct_tensor *x, int dim, ct_tensor *positions) {
@@ -25,9 +25,8 @@ static ct_tensor *gather(ct_tensor *x, int dim, ct_tensor *positions) {
 static ct_tensor *flipped(ct_tensor *x, int dim) {
   if (!x)
     return NULL;
-  return gather(
-      x, dim,
-      ct_binary(CT_OP_sub, ct_scalar_int(x->shape.size[dim] - 1), counts_along(&x->shape, dim)));
+  return gather(x, dim,
+                ct_binary(CT_OP_sub, ct_scalar_int(x->shape.size[dim] - 1), counts_along(x, dim)));
 }
 
 // Element i of the result is element i + `by` of `x`, or `fill` outside it.
@@ -39,7 +38,8 @@ static ct_tensor *shifted(ct_tensor *x, int dim, int64_t by, int fill) {
   ct_tensor *parts[2];
   parts[by < 0] =
       ag_narrow(x, dim, by < 0 ? 0 : margin.size[dim], x->shape.size[dim] - margin.size[dim]);
-  parts[by >= 0] = ct_expand(ct_cast(ct_scalar_int(fill), x->dtype), &margin);
+  parts[by >= 0] =
+      ct_expand(ag_to_device(ct_cast(ct_scalar_int(fill), x->dtype), ct_device_of(x)), &margin);
   return ag_cat(parts, 2, dim);
 }
 
@@ -79,8 +79,7 @@ ct_tensor *ag_scan(ct_reduce_kind kind, ct_tensor *x, int dim) {
     // Each result is the last element that equalled it.
     ct_tensor *is_best =
         ct_binary(CT_OP_logical_or, ct_binary(CT_OP_eq, x, out), ct_unary(CT_OP_isnan, x));
-    return gather(x, dim,
-                  ct_scan(CT_REDUCE_MAX, ag_only(is_best, counts_along(&x->shape, dim)), dim));
+    return gather(x, dim, ct_scan(CT_REDUCE_MAX, ag_only(is_best, counts_along(x, dim)), dim));
   }
   bool is_sum = kind == CT_REDUCE_SUM;
   return ag_record(out, (ag_op){is_sum ? "cumsum" : "cumprod", is_sum ? cumsum_rule : cumprod_rule,

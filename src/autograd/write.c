@@ -91,7 +91,8 @@ static ct_selection selection_of(const ct_node *node) {
 static ct_tensor *take_rule(ct_node *node, ct_tensor *grad, int i) {
   const indexing *data = node->data;
   ct_selection selection = selection_of(node);
-  ct_tensor *total = ct_full(&node->edges[i]->shape, data->order, ct_scalar(0), grad->dtype);
+  ct_tensor *total =
+      ct_full(node->device, &node->edges[i]->shape, data->order, ct_scalar(0), grad->dtype);
   return ag_put(total, &selection, grad, true) ? total : NULL;
 }
 
@@ -102,9 +103,9 @@ ct_tensor *ag_take(ct_tensor *x, const ct_selection *selection) {
 
 // Which values of a write were not overwritten by later ones.
 static ct_tensor *survivors(const ct_node *node, const ct_selection *selection) {
-  ct_tensor *numbers = ct_iota(&selection->shape, ct_row_major());
+  ct_tensor *numbers = ct_iota(node->device, &selection->shape, ct_row_major());
   ct_tensor *last =
-      ct_empty(&ct_cpu, CT_INT64, &node->shape, ((const indexing *)node->data)->order);
+      ct_empty(node->device, CT_INT64, &node->shape, ((const indexing *)node->data)->order);
   if (!ct_put(last, selection, numbers, false))
     return NULL;
   return ct_binary(CT_OP_eq, ct_take(last, selection), numbers);

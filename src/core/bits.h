@@ -9,7 +9,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#if defined(__GNUC__)
+#if defined(CT_INLINE)
+// CUDA kernels, which are C++, bring their own.
+#elif defined(__GNUC__)
 #define CT_INLINE static inline __attribute__((always_inline, unused))
 #else
 #define CT_INLINE static inline
@@ -31,19 +33,27 @@ typedef union {
 } ct_pun_f64;
 
 CT_INLINE uint32_t ct_bits_f32(float value) {
-  return (ct_pun_f32){.value = value}.bits;
+  ct_pun_f32 pun;
+  pun.value = value;
+  return pun.bits;
 }
 
 CT_INLINE uint64_t ct_bits_f64(double value) {
-  return (ct_pun_f64){.value = value}.bits;
+  ct_pun_f64 pun;
+  pun.value = value;
+  return pun.bits;
 }
 
 CT_INLINE float ct_from_bits_f32(uint32_t bits) {
-  return (ct_pun_f32){.bits = bits}.value;
+  ct_pun_f32 pun;
+  pun.bits = bits;
+  return pun.value;
 }
 
 CT_INLINE double ct_from_bits_f64(uint64_t bits) {
-  return (ct_pun_f64){.bits = bits}.value;
+  ct_pun_f64 pun;
+  pun.bits = bits;
+  return pun.value;
 }
 
 CT_INLINE bool ct_is_na_f32(float x) {
@@ -87,6 +97,21 @@ CT_INLINE uint16_t ct_float_to_half(float x) {
   half = magnitude > 0x7F800000u ? 0x7E00u : half;
   half = magnitude == CT_NA_F32 ? CT_NA_F16 : half;
   return (uint16_t)(half | ((ct_bits_f32(x) >> 16) & 0x8000u));
+}
+
+// Unsigned keys in the order of the values. -0 has the key of 0, and every NaN the highest.
+CT_INLINE uint32_t ct_key_f32(float x) {
+  uint32_t bits = ct_bits_f32(x + 0.0f);
+  return x != x ? 0xFFFFFFFFu : bits ^ ((0 - (bits >> 31)) | 0x80000000u);
+}
+
+CT_INLINE uint64_t ct_key_f64(double x) {
+  uint64_t bits = ct_bits_f64(x + 0.0);
+  return x != x ? ~(uint64_t)0 : bits ^ ((0 - (bits >> 63)) | (uint64_t)1 << 63);
+}
+
+CT_INLINE uint64_t ct_key_i64(int64_t x) {
+  return (uint64_t)x ^ (uint64_t)1 << 63;
 }
 
 // C leaves an out-of-range conversion undefined. Here it gives the lowest integer.

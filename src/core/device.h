@@ -3,18 +3,11 @@
 #ifndef CT_DEVICE_H
 #define CT_DEVICE_H
 
+#include "core/kinds.h"
+#include "core/memory.h"
 #include "core/program.h"
 #include "core/tensor.h"
-
-typedef enum {
-  CT_REDUCE_SUM,
-  CT_REDUCE_PROD,
-  CT_REDUCE_MAX,
-  CT_REDUCE_MIN,
-  CT_REDUCE_ARGMAX,
-  CT_REDUCE_ARGMIN,
-  CT_REDUCE_COUNT
-} ct_reduce_kind;
+#include "core/update.h"
 
 // Floats accumulate in float64 and integers in int64. A NaN is both the largest and the smallest
 // value, and the first of equal values wins. The order of accumulation depends on these fields
@@ -44,26 +37,26 @@ typedef struct {
   ct_order order; // the best one to walk in
 } ct_access;
 
-// An optimizer step. With g the gradient plus `penalty` times the parameter x, moment k becomes
-// keep[k] times itself plus gain[k] times g, or g squared for the second. Then Adam, which has
-// both, sets x to shrink x - rate first / (unbias sqrt(second) + epsilon). SGD subtracts `rate`
-// times the first moment; or times g if it has none; or, with `nesterov`, times g + keep[0] first.
-typedef struct {
-  double rate, penalty, keep[2], gain[2], shrink, unbias, epsilon;
-  bool nesterov;
-} ct_update;
-
 struct ct_device {
   const char *name;
-  void *(*alloc)(int64_t bytes);
-  void (*free)(void *data);
+  int number;             // 0 for the CPU, and N + 1 for "cuda:N"
+  bool multiplies_halves; // `matmul` also takes float16, and accumulates in float32
+  void *(*alloc)(const ct_device *device, int64_t bytes);
+  void (*free)(const ct_device *device, void *data, int64_t bytes);
+  ct_memory_stats (*report)(const ct_device *device);
+  bool (*empty_cache)(const ct_device *device);
+  // From and to host memory, and waiting for work that has been started. NULL for the CPU.
+  bool (*upload)(const ct_device *device, void *to, const void *from, int64_t bytes);
+  bool (*download)(const ct_device *device, void *to, const void *from, int64_t bytes);
+  bool (*finish)(const ct_device *device);
   // Writes the program's result, of out's dtype and shape, to `out`. The program may read `out`
   // itself only element for element. A write `in_place` cannot be interrupted or fail halfway.
   bool (*map)(const ct_program *program, ct_tensor *out, bool in_place);
   // The program has a compute dtype. `positions` is int64, 0-based, and for the ARG kinds only.
   bool (*reduce)(const ct_program *program, const ct_reduction *reduction, ct_tensor *values,
                  ct_tensor *positions);
-  // Along a dimension of that length and stride, of a dense float32 or float64 tensor.
+  // Along a dimension of that length and stride, of a dense float32 or float64 tensor. If this
+  // is NULL, softmax is made of reductions.
   bool (*softmax)(const ct_tensor *x, int64_t length, int64_t stride, bool take_log,
                   ct_tensor *out);
   // One compute dtype and one batch shape. Each matrix of `out` has adjacent columns.
@@ -94,5 +87,13 @@ struct ct_device {
 
 // Defined in src/cpu. Scalars and borrowed memory live on it.
 extern const ct_device ct_cpu;
+
+// Whether all elements of `x` are one value in host memory.
+static inline bool ct_is_host_value(const ct_tensor *x) {
+  bool is_single = ct_device_of(x) == &ct_cpu && !ct_buffer_of(x)->pending && ct_numel(x) > 0;
+  for (int d = 0; d < x->shape.ndim; d++)
+    is_single &= x->strides[d] == 0 || x->shape.size[d] == 1;
+  return is_single;
+}
 
 #endif

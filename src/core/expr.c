@@ -288,12 +288,16 @@ static void describe(ct_expr *expr, const ct_call *call, const ct_tensor *out) {
     to->dtype = x->dtype;
     to->through = call->through[i];
     to->compute = operand_compute(call, i);
-    to->buffer = x->is_scalar ? NULL : ct_buffer_of(x);
+    // An operand on another device is a single value in host memory.
+    bool is_constant = x->is_scalar || ct_device_of(x) != ct_device_of(out);
+    to->buffer = is_constant ? NULL : ct_buffer_of(x);
     to->offset = x->offset;
-    if (x->is_scalar)
-      to->constant = ct_convert(ct_data(x), x->dtype, to->compute);
-    else
+    if (is_constant) {
+      ct_value rounded = ct_convert(ct_data(x), x->dtype, to->through);
+      to->constant = ct_convert(&rounded, to->through, to->compute);
+    } else {
       ct_broadcast_strides(&x->shape, x->strides, &out->shape, to->strides);
+    }
   }
 }
 

@@ -14,7 +14,7 @@
 #define PAGED (256 * KIB)
 // Requests below this size are not worth a question to the system.
 #define UNCHECKED (64 * MIB)
-enum { ALIGNMENT = 64, CLASS_COUNT = 8 * 64, TINY = 64 };
+enum { ALIGNMENT = 64, TINY = 64 };
 // Reuse would hide a use after free from the sanitizer.
 #ifdef __SANITIZE_ADDRESS__
 enum { RECYCLED = 0 };
@@ -33,15 +33,14 @@ typedef struct header {
 static struct {
   header *first;
   uint64_t last_used;
-} classes[CLASS_COUNT];
+} classes[CT_SIZE_CLASSES];
 
 static ct_recycler tiny_blocks = {.bytes = sizeof(header) + TINY};
 static ct_memory_stats stats;
 static uint64_t clock_ticks;
-// The lowest live size since the last collection of any kind, and since the last full one.
-static int64_t floor_minor, floor_full;
+static ct_collection_state collection;
 
-static int64_t round_to_class(int64_t bytes, int *size_class) {
+int64_t ct_round_to_class(int64_t bytes, int *size_class) {
   int shift = 0;
   while ((bytes - 1) >> shift >= 16)
     shift++;
@@ -72,7 +71,7 @@ static header *take_cached(int size_class) {
 static void trim_cache(int64_t limit) {
   while (stats.cached_bytes > limit) {
     int oldest = -1;
-    for (int c = 0; c < CLASS_COUNT; c++) {
+    for (int c = 0; c < CT_SIZE_CLASSES; c++) {
       if (classes[c].first && (oldest < 0 || classes[c].last_used < classes[oldest].last_used))
         oldest = c;
     }
@@ -85,24 +84,29 @@ static int64_t cache_limit(void) {
   return ct_min(1024 * MIB, ct_system_memory() / 8);
 }
 
-static void collect(bool full) {
+void ct_collect(ct_collection_state *state, const ct_memory_stats *pool, bool full) {
   ct_host_collect(full);
-  floor_minor = stats.live_bytes;
+  state->floor_minor = pool->live_bytes;
   if (full)
-    floor_full = stats.live_bytes;
+    state->floor_full = pool->live_bytes;
+}
+
+void ct_note_free(ct_collection_state *state, const ct_memory_stats *pool) {
+  state->floor_minor = ct_min(state->floor_minor, pool->live_bytes);
+  state->floor_full = ct_min(state->floor_full, pool->live_bytes);
 }
 
 // A minor collection takes about a millisecond and a full one fifty times that. Minor ones start
 // once the bytes allocated since the last would repay the cost. They promote the results that are
 // in use at that moment, which only a full collection frees, so those have a budget of their own.
-static void collect_if_due(int64_t request) {
-  int64_t scale = ct_min(32 * MIB, ct_system_memory() / 128);
+void ct_collect_if_due(ct_collection_state *state, const ct_memory_stats *pool, int64_t request,
+                       int64_t scale) {
   int64_t minor_budget = ct_max(2 * scale, ct_min(48 * request, 8 * scale));
-  if (stats.live_bytes - floor_minor < ct_max(minor_budget, floor_minor / 8))
+  if (pool->live_bytes - state->floor_minor < ct_max(minor_budget, state->floor_minor / 8))
     return;
-  collect(false);
-  if (stats.live_bytes - floor_full > ct_max(10 * scale, floor_full / 2))
-    collect(true);
+  ct_collect(state, pool, false);
+  if (pool->live_bytes - state->floor_full > ct_max(10 * scale, state->floor_full / 2))
+    ct_collect(state, pool, true);
 }
 
 static bool has_room(int64_t bytes) {
@@ -111,7 +115,7 @@ static bool has_room(int64_t bytes) {
 }
 
 static void reclaim(void) {
-  collect(true);
+  ct_collect(&collection, &stats, true);
   ct_memory_empty_cache();
 }
 
@@ -147,9 +151,9 @@ static header *new_block(int64_t bytes, int size_class) {
 
 static header *pooled_block(int64_t request) {
   int size_class;
-  int64_t bytes = round_to_class(request + (int64_t)sizeof(header) + ALIGNMENT, &size_class);
+  int64_t bytes = ct_round_to_class(request + (int64_t)sizeof(header) + ALIGNMENT, &size_class);
   classes[size_class].last_used = ++clock_ticks;
-  collect_if_due(bytes);
+  ct_collect_if_due(&collection, &stats, bytes, ct_min(32 * MIB, ct_system_memory() / 128));
   header *block = take_cached(size_class);
   if (block || !ct_memory_check(bytes))
     return block;
@@ -181,8 +185,7 @@ void ct_memory_free(void *data) {
   header *block = (header *)data - 1;
   stats.live_bytes -= block->bytes;
   stats.live_blocks--;
-  floor_minor = ct_min(floor_minor, stats.live_bytes);
-  floor_full = ct_min(floor_full, stats.live_bytes);
+  ct_note_free(&collection, &stats);
   if (block->size_class < 0 || block->bytes > cache_limit()) {
     give_back(block);
     return;

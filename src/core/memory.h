@@ -20,6 +20,24 @@ bool ct_memory_check(int64_t bytes);
 ct_memory_stats ct_memory_report(void);
 void ct_memory_empty_cache(void);
 
+// What the pools of all devices share.
+
+enum { CT_SIZE_CLASSES = 8 * 64 };
+
+// Rounds over 16 bytes up to one of eight sizes per power of two.
+int64_t ct_round_to_class(int64_t bytes, int *size_class);
+
+// The lowest live size since the last collection of any kind, and since the last full one.
+typedef struct {
+  int64_t floor_minor, floor_full;
+} ct_collection_state;
+
+void ct_collect(ct_collection_state *state, const ct_memory_stats *pool, bool full);
+// Before an allocation. Up to about twenty times `scale` bytes of garbage may pile up.
+void ct_collect_if_due(ct_collection_state *state, const ct_memory_stats *pool, int64_t request,
+                       int64_t scale);
+void ct_note_free(ct_collection_state *state, const ct_memory_stats *pool);
+
 // A small object of the engine's own.
 void *ct_object_alloc(size_t bytes);
 

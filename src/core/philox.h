@@ -32,7 +32,8 @@ CT_INLINE ct_philox_block ct_philox(uint64_t key, uint64_t counter, uint32_t att
     b = (uint32_t)second;
     d = (uint32_t)first;
   }
-  return (ct_philox_block){{a, b, c, d}};
+  ct_philox_block block = {{a, b, c, d}};
+  return block;
 }
 
 // The bits of 64-bit element `index`.

@@ -6,17 +6,17 @@
 static const double pi = 3.14159265358979323846;
 
 // The reductions below are exact, so whole and half arguments give exactly 0 and 1.
-double ct_sinpi(double x) {
+CT_SPECIAL double ct_sinpi(double x) {
   double r = remainder(x, 2);
   return sin(pi * (fabs(r) > 0.5 ? copysign(1, r) - r : r));
 }
 
-double ct_cospi(double x) {
+CT_SPECIAL double ct_cospi(double x) {
   double r = fabs(remainder(x, 2));
   return r < 0.25 ? cos(pi * r) : ct_sinpi(0.5 - r);
 }
 
-double ct_tanpi(double x) {
+CT_SPECIAL double ct_tanpi(double x) {
   double r = remainder(x, 1);
   if (fabs(r) == 0.5)
     return NAN;
@@ -28,11 +28,7 @@ static const double bernoulli[] = {1.0 / 6,  -1.0 / 30,     1.0 / 42, -1.0 / 30,
                                    5.0 / 66, -691.0 / 2730, 7.0 / 6,  -3617.0 / 510};
 enum { BERNOULLI_COUNT = sizeof bernoulli / sizeof *bernoulli, ASYMPTOTIC = 12 };
 
-double ct_digamma(double x) {
-  if (x == 0)
-    return copysign(INFINITY, -x);
-  if (x < 0)
-    return x == floor(x) ? NAN : ct_digamma(1 - x) - pi * ct_cospi(x) / ct_sinpi(x);
+static double positive_digamma(double x) {
   double shift = 0, series = 0;
   while (x < ASYMPTOTIC)
     shift += 1 / x++;
@@ -41,9 +37,15 @@ double ct_digamma(double x) {
   return log(x) - 0.5 / x - series - shift;
 }
 
-double ct_trigamma(double x) {
-  if (x <= 0)
-    return x == floor(x) ? INFINITY : pow(pi / ct_sinpi(x), 2) - ct_trigamma(1 - x);
+CT_SPECIAL double ct_digamma(double x) {
+  if (x == 0)
+    return copysign(INFINITY, -x);
+  if (x < 0)
+    return x == floor(x) ? NAN : positive_digamma(1 - x) - pi * ct_cospi(x) / ct_sinpi(x);
+  return positive_digamma(x);
+}
+
+static double positive_trigamma(double x) {
   double shift = 0, series = 0;
   while (x < ASYMPTOTIC) {
     shift += 1 / (x * x);
@@ -54,9 +56,15 @@ double ct_trigamma(double x) {
   return shift + (1 + 0.5 / x + series) / x;
 }
 
+CT_SPECIAL double ct_trigamma(double x) {
+  if (x <= 0)
+    return x == floor(x) ? INFINITY : pow(pi / ct_sinpi(x), 2) - positive_trigamma(1 - x);
+  return positive_trigamma(x);
+}
+
 // Winitzki's closed form, good to 0.2%, then Halley's method, which triples the digits each step.
 // Near 1 the residual is taken from erfc(), where erf() has no digits left.
-double ct_erfinv(double y) {
+CT_SPECIAL double ct_erfinv(double y) {
   double size = fabs(y);
   if (!(size < 1))
     return size == 1 ? y * INFINITY : size > 1 ? NAN : y;
@@ -74,15 +82,16 @@ double ct_erfinv(double y) {
 
 // x * 10^exponent, through two factors where one would overflow.
 static double times_ten_to(double x, double exponent) {
-  if (fabs(exponent) > 300)
-    return times_ten_to(times_ten_to(x, copysign(300, exponent)),
-                        exponent - copysign(300, exponent));
+  while (fabs(exponent) > 300) {
+    x = exponent < 0 ? x / 1e300 : x * 1e300;
+    exponent -= copysign(300, exponent);
+  }
   return exponent < 0 ? x / pow(10, -exponent) : x * pow(10, exponent);
 }
 
 // Of the two candidates, the one whose double is nearer to x; the even one in a tie. That is how
 // round(0.15, 1) is 0.1. Digits beyond the fifteen that a double holds leave x as it is.
-double ct_round_digits(double x, double digits) {
+CT_SPECIAL double ct_round_digits(double x, double digits) {
   if (!isfinite(x) || x == 0 || digits + (logb(x) + 0.5) * log10(2) > 15)
     return x;
   if (digits < -308)
@@ -93,7 +102,7 @@ double ct_round_digits(double x, double digits) {
   return copysign(goes_down ? down : up, x);
 }
 
-double ct_signif(double x, double digits) {
+CT_SPECIAL double ct_signif(double x, double digits) {
   if (!isfinite(x) || x == 0 || digits > 22)
     return x;
   double exponent = fmax(digits, 1) - 1 - floor(log10(fabs(x)));
@@ -105,7 +114,7 @@ static uint64_t magnitude(int64_t x) {
   return x < 0 ? 0 - (uint64_t)x : (uint64_t)x;
 }
 
-int64_t ct_int_round(int64_t x, int64_t digits) {
+CT_SPECIAL int64_t ct_int_round(int64_t x, int64_t digits) {
   if (digits >= 0 || digits < -19)
     return digits >= 0 ? x : 0;
   uint64_t unit = 1;
@@ -116,14 +125,14 @@ int64_t ct_int_round(int64_t x, int64_t digits) {
   return (int64_t)(x < 0 ? 0 - units * unit : units * unit);
 }
 
-int64_t ct_int_signif(int64_t x, int64_t digits) {
+CT_SPECIAL int64_t ct_int_signif(int64_t x, int64_t digits) {
   int length = 0;
   for (uint64_t rest = magnitude(x); rest > 0; rest /= 10)
     length++;
   return ct_int_round(x, (digits > 1 ? digits : 1) - length);
 }
 
-int64_t ct_int_pow(int64_t base, int64_t exponent) {
+CT_SPECIAL int64_t ct_int_pow(int64_t base, int64_t exponent) {
   if (exponent < 0 && magnitude(base) != 1)
     return 0;
   uint64_t result = 1, factor = (uint64_t)base;
@@ -136,7 +145,7 @@ int64_t ct_int_pow(int64_t base, int64_t exponent) {
 
 // Up to sign and n!, the sum of (x + k)^-(n + 1) over k: term by term until x + k is large, then by
 // Euler and Maclaurin's formula.
-double ct_polygamma(double x, double n) {
+CT_SPECIAL double ct_polygamma(double x, double n) {
   if (!(x > -1e6))
     return x + NAN;
   double sum = 0;

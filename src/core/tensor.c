@@ -23,14 +23,14 @@ void ct_buffer_release(ct_buffer *buffer) {
   if (buffer->pending)
     ct_expr_free(buffer->pending);
   if (buffer->data && !buffer->borrowed)
-    buffer->device->free(buffer->data);
+    buffer->device->free(buffer->device, buffer->data, buffer->bytes);
   if (buffer->lender.release)
     buffer->lender.release(buffer->lender.context);
   ct_recycler_put(&buffers, buffer);
 }
 
 bool ct_buffer_allocate(ct_buffer *buffer) {
-  buffer->data = buffer->device->alloc(buffer->bytes);
+  buffer->data = buffer->device->alloc(buffer->device, buffer->bytes);
   return buffer->data != NULL;
 }
 

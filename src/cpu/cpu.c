@@ -101,10 +101,33 @@ static bool apply_update(const ct_update *update, ct_tensor *const state[3],
   return ct_parallel(work, update_range, &(update_job){update, state, grad});
 }
 
+static void *allocate(const ct_device *device, int64_t bytes) {
+  (void)device;
+  return ct_memory_alloc(bytes);
+}
+
+static void release(const ct_device *device, void *data, int64_t bytes) {
+  (void)device, (void)bytes;
+  ct_memory_free(data);
+}
+
+static ct_memory_stats report(const ct_device *device) {
+  (void)device;
+  return ct_memory_report();
+}
+
+static bool empty_cache(const ct_device *device) {
+  (void)device;
+  ct_memory_empty_cache();
+  return true;
+}
+
 const ct_device ct_cpu = {
     .name = "cpu",
-    .alloc = ct_memory_alloc,
-    .free = ct_memory_free,
+    .alloc = allocate,
+    .free = release,
+    .report = report,
+    .empty_cache = empty_cache,
     .map = ct_cpu_map,
     .reduce = ct_cpu_reduce,
     .softmax = softmax,

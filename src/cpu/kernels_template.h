@@ -2,8 +2,7 @@
 // loops are plain C for the compiler to vectorise.
 #include <string.h>
 
-#include "core/formulas.h"
-#include "core/philox.h"
+#include "core/draws.h"
 #include "cpu/cache.h"
 
 #define PASTE_(a, b) a##_##b

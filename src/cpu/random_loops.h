@@ -73,39 +73,12 @@ enum { BATCH = 16 };
     }                                                                                           \
   }
 
-// In [0, 1), from the top 24 or 53 bits.
-CT_INLINE float unit_f32(uint32_t word) {
-  return (float)(int32_t)(word >> 8) * 0x1p-24f;
-}
-
-CT_INLINE double unit_f64(uint32_t high, uint32_t low) {
-  return (double)(int32_t)(high >> 1) * 0x1p-31 + (double)(int32_t)(low >> 10) * 0x1p-53;
-}
-
-// The radius takes 31 bits, which reach 6.6 standard deviations.
-CT_INLINE void normals_f32(float *to, uint32_t radius, uint32_t angle) {
-  float uniform = ((float)(int32_t)(radius >> 1) + 0.5f) * 0x1p-31f;
-  ct_normal_pair_f32(uniform, unit_f32(angle) - 0.5f, angle, to, to + LANES);
-}
-
-CT_INLINE int64_t integer(const ct_draw *draw, uint32_t high, uint32_t low, uint64_t index) {
-  uint64_t bits = (uint64_t)high << 32 | low;
-  return (int64_t)((uint64_t)draw->low + ct_philox_below(bits, draw->range, draw->key, index));
-}
-
-#define UNIFORM_F32(to, w, draw, index)                                                           \
-  (to)[0] = unit_f32((w)[0]), (to)[LANES] = unit_f32((w)[1]), (to)[2 * LANES] = unit_f32((w)[2]), \
-  (to)[3 * LANES] = unit_f32((w)[3])
-#define UNIFORM_F64(to, w, draw, index) \
-  (to)[0] = unit_f64((w)[0], (w)[1]), (to)[LANES] = unit_f64((w)[2], (w)[3])
-#define NORMAL_F32(to, w, draw, index) \
-  normals_f32(to, (w)[0], (w)[1]), normals_f32((to) + 2 * LANES, (w)[2], (w)[3])
-#define NORMAL_F64(to, w, draw, index)                                                         \
-  ct_normal_pair_f64(1 - unit_f64((w)[0], (w)[1]), unit_f64((w)[2], (w)[3]) - 0.5, (w)[3], to, \
-                     (to) + LANES)
-#define INTEGER(to, w, draw, index)               \
-  (to)[0] = integer(draw, (w)[0], (w)[1], index), \
-  (to)[LANES] = integer(draw, (w)[2], (w)[3], (index) + LANES)
+#define UNIFORM_F32(to, w, draw, index) ct_uniforms_f32(to, LANES, w)
+#define UNIFORM_F64(to, w, draw, index) ct_uniforms_f64(to, LANES, w)
+#define NORMAL_F32(to, w, draw, index) ct_normals_f32(to, LANES, w)
+#define NORMAL_F64(to, w, draw, index) ct_normals_f64(to, LANES, w)
+#define INTEGER(to, w, draw, index) \
+  ct_integers(to, LANES, w, (draw)->key, (draw)->low, (draw)->range, index)
 
 GENERATOR(uniform_f32, float, UNIFORM_F32)
 GENERATOR(uniform_f64, double, UNIFORM_F64)

@@ -1,5 +1,4 @@
-// Reductions. The input is walked as [outer][length][inner], where `length` spans the reduced
-// dimensions and `inner` the kept ones that are faster in memory than all of them. With no inner
+// Reductions. The input is walked as [outer][length][inner] (core/walk.h). With no inner
 // dimension each output folds a run of consecutive values; otherwise rows are swept into a strip of
 // accumulators. Where outputs are too few to share among threads, `length` is cut into parts whose
 // results are combined in order.
@@ -141,30 +140,6 @@ static void combine_parts(const reduce_job *job) {
   }
 }
 
-// Sets the three sizes, and returns the order that walks them.
-static ct_order split_dims(reduce_job *job, const ct_shape *shape) {
-  const ct_reduction *reduction = job->reduction;
-  ct_dims inner = 0;
-  for (int i = shape->ndim - 1; i >= 0; i--) {
-    int d = reduction->order.dim[i];
-    if (ct_has_dim(reduction->dims, d) && shape->size[d] > 1)
-      break;
-    inner |= ct_dim_bit(d) & ~reduction->dims;
-  }
-  const ct_dims sets[] = {ct_all_dims(shape) & ~reduction->dims & ~inner, reduction->dims, inner};
-  job->outer = ct_shape_count(shape, sets[0]);
-  job->length = ct_shape_count(shape, sets[1]);
-  job->inner = ct_shape_count(shape, sets[2]);
-  ct_order order = ct_row_major();
-  for (int set = 0, placed = 0; set < 3; set++) {
-    for (int i = 0; i < shape->ndim; i++) {
-      if (ct_has_dim(sets[set], reduction->order.dim[i]))
-        order.dim[placed++] = reduction->order.dim[i];
-    }
-  }
-  return order;
-}
-
 static void split_work(reduce_job *job) {
   bool folds = job->inner == 1;
   job->group = folds ? ct_max(CT_BLOCK / job->length, 1) : ct_min(job->inner, STRIP);
@@ -209,7 +184,10 @@ bool ct_cpu_reduce(const ct_program *program, const ct_reduction *reduction, ct_
   job.dtype = ct_program_dtype(program);
   job.values = values;
   job.positions = positions;
-  ct_order order = split_dims(&job, program->shape);
+  ct_split split = ct_split_dims(program->shape, reduction->order, reduction->dims);
+  job.outer = split.outer;
+  job.length = split.length;
+  job.inner = split.inner;
   split_work(&job);
   int64_t units = job.groups * job.parts, partials = job.parts * job.outer * job.inner;
   if (job.parts > 1) {
@@ -220,7 +198,7 @@ bool ct_cpu_reduce(const ct_program *program, const ct_reduction *reduction, ct_
   }
   ct_work work =
       ct_work_of(units, ct_shape_numel(program->shape) / units * ct_program_cost(program));
-  if (!ct_plan_init(&job.plan, program, order, NULL, work.threads))
+  if (!ct_plan_init(&job.plan, program, split.order, NULL, work.threads))
     return false;
   plan_pair_sum(&job);
   if (!ct_parallel(work, reduce_units, &job))

@@ -3,8 +3,8 @@
 #ifndef CT_RUNNER_H
 #define CT_RUNNER_H
 
+#include "core/walk.h"
 #include "cpu/kernels.h"
-#include "cpu/walk.h"
 
 typedef struct {
   ct_loop loop; // for casts and operations

@@ -10,20 +10,11 @@
 // Short rows do not repay the tables of a radix sort, nor medium ones those of wide digits.
 enum { LONGEST_INSERTION = 64, WIDE_FROM = 4096, WIDE_BITS = 11, NARROW_BITS = 8 };
 
-// -0 has the key of 0, and every NaN the highest.
 CT_INLINE uint64_t key_of(const void *values, int64_t i, ct_dtype dtype) {
   switch (dtype) {
-  case CT_FLOAT32: {
-    float x = ((const float *)values)[i];
-    uint32_t bits = ct_bits_f32(x + 0.0f);
-    return x != x ? UINT32_MAX : bits ^ ((0 - (bits >> 31)) | 0x80000000u);
-  }
-  case CT_FLOAT64: {
-    double x = ((const double *)values)[i];
-    uint64_t bits = ct_bits_f64(x + 0.0);
-    return x != x ? UINT64_MAX : bits ^ ((0 - (bits >> 63)) | (uint64_t)1 << 63);
-  }
-  case CT_INT64: return ((const uint64_t *)values)[i] ^ (uint64_t)1 << 63;
+  case CT_FLOAT32: return ct_key_f32(((const float *)values)[i]);
+  case CT_FLOAT64: return ct_key_f64(((const double *)values)[i]);
+  case CT_INT64: return ct_key_i64(((const int64_t *)values)[i]);
   case CT_INT32: return ((const uint32_t *)values)[i] ^ 0x80000000u;
   default: return ((const uint8_t *)values)[i];
   }

@@ -5,14 +5,16 @@
 #include "autograd/graph.h"
 #include "io/file.h"
 #include "ops/copy.h"
+#include "ops/transfer.h"
 
 enum {
-  VERSION = 1,
+  VERSION = 2,
   WORD = 8,
   AT_VERSION = 8,
   AT_DTYPE,
   AT_NDIM,
   AT_REQUIRES_GRAD,
+  AT_DEVICE,
   AT_RESERVED,
   HEADER = 16
 };
@@ -63,7 +65,9 @@ bool ct_stored_write(ct_tensor *x, uint8_t *bytes) {
   memset(bytes + checked - WORD, 0, WORD);
   memset(bytes, 0, HEADER);
   memcpy(bytes, magic, WORD);
-  bytes[AT_VERSION] = VERSION;
+  // The oldest version that can hold it, so that more releases can read it.
+  bytes[AT_DEVICE] = (uint8_t)ct_device_of(x)->number;
+  bytes[AT_VERSION] = bytes[AT_DEVICE] ? 2 : 1;
   while (coded_dtypes[bytes[AT_DTYPE]] != x->dtype)
     bytes[AT_DTYPE]++;
   bytes[AT_NDIM] = (uint8_t)x->shape.ndim;
@@ -94,7 +98,8 @@ static bool read_header(const uint8_t *bytes, int64_t size, ct_shape *shape, ct_
   if (size % WORD != 0 || checksum(bytes, size - WORD) != get_word(bytes + size - WORD))
     return damaged("its checksum is wrong");
   shape->ndim = bytes[AT_NDIM];
-  if (bytes[AT_VERSION] == 0 || bytes[AT_DTYPE] >= CODES || shape->ndim > CT_MAX_DIMS ||
+  if (bytes[AT_VERSION] < (bytes[AT_DEVICE] ? 2 : 1) || bytes[AT_DTYPE] >= CODES ||
+      shape->ndim > CT_MAX_DIMS ||
       bytes[AT_REQUIRES_GRAD] > ct_is_float(coded_dtypes[bytes[AT_DTYPE]]) ||
       memcmp(bytes + AT_RESERVED, zeros, sizeof zeros) != 0 ||
       size < HEADER + (shape->ndim + 1) * WORD)
@@ -106,7 +111,8 @@ static bool read_header(const uint8_t *bytes, int64_t size, ct_shape *shape, ct_
          damaged("its length does not match its shape");
 }
 
-ct_tensor *ct_stored_read(const uint8_t *bytes, int64_t size) {
+ct_tensor *ct_stored_read(const uint8_t *bytes, int64_t size,
+                          const ct_device *(*find_gpu)(int index)) {
   ct_shape shape;
   ct_dtype dtype = CT_UINT8;
   if (!read_header(bytes, size, &shape, &dtype))
@@ -119,5 +125,7 @@ ct_tensor *ct_stored_read(const uint8_t *bytes, int64_t size) {
   if (!x)
     return NULL;
   order_bytes(ct_data(x), ct_numel(x), ct_dtype_size(dtype));
-  return ag_set_requires_grad(x, bytes[AT_REQUIRES_GRAD]) ? x : NULL;
+  if (bytes[AT_DEVICE])
+    x = ct_to_device(x, find_gpu(bytes[AT_DEVICE] - 1));
+  return x && ag_set_requires_grad(x, bytes[AT_REQUIRES_GRAD]) ? x : NULL;
 }

@@ -7,6 +7,8 @@
 int64_t ct_stored_size(const ct_tensor *x);
 // `bytes` is aligned to 8 in both.
 bool ct_stored_write(ct_tensor *x, uint8_t *bytes);
-ct_tensor *ct_stored_read(const uint8_t *bytes, int64_t size);
+// `find_gpu` says where a tensor that was on "cuda:<index>" goes.
+ct_tensor *ct_stored_read(const uint8_t *bytes, int64_t size,
+                          const ct_device *(*find_gpu)(int index));
 
 #endif

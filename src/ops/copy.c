@@ -2,31 +2,56 @@
 
 #include "core/device.h"
 #include "core/expr.h"
+#include "ops/cast.h"
 #include "ops/layout.h"
+#include "ops/transfer.h"
 #include "ops/view.h"
 
-// A tensor of that shape which is ready to be compiled.
-static ct_tensor *source_for(ct_tensor *value, const ct_shape *shape) {
-  if (value && !ct_shape_equal(&value->shape, shape))
-    value = ct_expand(value, shape);
-  return ct_consume(value) ? value : NULL;
+static bool are_alike(const ct_tensor *a, const ct_tensor *b) {
+  return a->dtype == b->dtype && ct_is_dense_in(a, ct_order_like(a)) &&
+         ct_strides_equal(&a->shape, a->strides, b->strides);
+}
+
+// A tensor of the shape of `out` that write_values() can take.
+static ct_tensor *source_for(ct_tensor *value, const ct_tensor *out) {
+  if (value && !ct_shape_equal(&value->shape, &out->shape))
+    value = ct_expand(value, &out->shape);
+  if (!value || ct_device_of(value) == ct_device_of(out) || ct_numel(out) == 0)
+    return ct_consume(value) ? value : NULL;
+  if (ct_is_host_value(value) || are_alike(value, out))
+    return ct_eval(value);
+  // The narrower dtype travels.
+  if (ct_dtype_size(out->dtype) < ct_dtype_size(value->dtype))
+    value = ct_cast(value, out->dtype);
+  return value && are_alike(value, out) ? ct_eval(value) : ct_to_device(value, ct_device_of(out));
 }
 
 static bool write_values(ct_tensor *out, const ct_tensor *source, bool in_place) {
   if (ct_numel(out) == 0)
     return true;
+  bool is_elsewhere = ct_device_of(source) != ct_device_of(out);
+  if (is_elsewhere && !ct_is_host_value(source))
+    return ct_transfer(out, source);
   ct_program program;
-  ct_compile(&program, source, out->dtype);
+  if (is_elsewhere) {
+    program.shape = &out->shape;
+    program.length = 1;
+    program.steps[0] =
+        (ct_step){CT_STEP_CONSTANT, out->dtype,
+                  .constant = ct_convert(ct_data(source), source->dtype, out->dtype)};
+  } else {
+    ct_compile(&program, source, out->dtype);
+  }
   return ct_device_of(out)->map(&program, out, in_place);
 }
 
 bool ct_store(ct_tensor *out, ct_tensor *value) {
-  ct_tensor *source = out ? source_for(value, &out->shape) : NULL;
+  ct_tensor *source = out ? source_for(value, out) : NULL;
   return source && write_values(out, source, false);
 }
 
 bool ct_overwrite(ct_tensor *out, ct_tensor *value) {
-  ct_tensor *source = source_for(value, &out->shape);
+  ct_tensor *source = source_for(value, out);
   return source && write_values(out, source, true);
 }
 
@@ -57,7 +82,7 @@ bool ct_assign(ct_tensor *target, ct_tensor *value, bool temporary) {
     return false;
   if (value == target)
     return true;
-  ct_tensor *source = source_for(ct_apart_from(target, value), &target->shape);
+  ct_tensor *source = source_for(ct_apart_from(target, value), target);
   if (!source)
     return false;
   const ct_buffer *buffer = ct_buffer_of(target);
@@ -96,5 +121,5 @@ ct_tensor *ct_peek(ct_tensor *x, const int64_t *positions, int64_t count) {
     if (!ct_device_of(x)->map(&program, cell, false))
       return NULL;
   }
-  return out;
+  return ct_to_device(out, &ct_cpu);
 }

@@ -1,4 +1,5 @@
-// Copies, and writes to existing tensors. Values are converted as by ct_cast(), without checks.
+// Copies, and writes to existing tensors. Values are converted as by ct_cast(), without checks. A
+// value that is written may come from any device.
 #ifndef CT_COPY_H
 #define CT_COPY_H
 
@@ -22,7 +23,8 @@ ct_tensor *ct_independent(ct_tensor *x);
 // A `temporary` value is one that will not be read again, so it may depend on the old values.
 bool ct_assign(ct_tensor *target, ct_tensor *value, bool temporary);
 
-// The elements at `count` row-major positions, without computing the rest of a pending tensor.
+// The elements at `count` row-major positions, on the CPU, without computing the rest of a pending
+// tensor.
 ct_tensor *ct_peek(ct_tensor *x, const int64_t *positions, int64_t count);
 
 #endif

@@ -11,12 +11,13 @@
 #include "ops/layout.h"
 #include "ops/matmul.h"
 #include "ops/reduce.h"
+#include "ops/transfer.h"
 
 // At most about 7 bits are lost.
 #define DOUBTFUL 0x1p-7
 
 ct_tensor *ct_distances(ct_tensor *a, ct_tensor *b) {
-  if (!a || !b)
+  if (!a || !b || !ct_check_same_device(ct_device_of(a), ct_device_of(b)))
     return NULL;
   int last = a->shape.ndim - 1;
   ct_dtype dtype = ct_dtypes[a->dtype].compute;
@@ -30,7 +31,7 @@ ct_tensor *ct_distances(ct_tensor *a, ct_tensor *b) {
       return NULL;
     ct_tensor *parts[] = {i ? centred : ct_binary(CT_OP_mul, centred, ct_scalar(-2)), lengths,
                           lengths};
-    parts[1 + i] = ct_full(&lengths->shape, ct_row_major(), ct_scalar(1), dtype);
+    parts[1 + i] = ct_full(ct_device_of(a), &lengths->shape, ct_row_major(), ct_scalar(1), dtype);
     doubts[i] = ct_dense(ct_binary(CT_OP_mul, lengths, ct_scalar(DOUBTFUL)), dtype, ct_row_major());
     if (!parts[0] || !parts[1 + i] || !doubts[i])
       return NULL;

@@ -2,8 +2,9 @@
 
 #include "ops/cast.h"
 #include "ops/promote.h"
+#include "ops/transfer.h"
 
-// The operand that is largest decides the result's memory order and device.
+// The operand that is largest decides the result's memory order.
 static const ct_tensor *leading_operand(const ct_call *call) {
   const ct_tensor *leader = call->operands[0];
   for (int i = 1; i < call->arity; i++) {
@@ -100,8 +101,9 @@ static bool prepare(ct_call *call, ct_op op, ct_tensor *const *operands, ct_shap
 }
 
 static ct_tensor *defer(const ct_call *call, const ct_shape *shape) {
-  const ct_tensor *leader = leading_operand(call);
-  return ct_defer(call, ct_device_of(leader), shape, order_following(leader, shape));
+  const ct_device *device = ct_common_device(call->operands, call->arity);
+  return device ? ct_defer(call, device, shape, order_following(leading_operand(call), shape))
+                : NULL;
 }
 
 ct_tensor *ct_apply(ct_op op, ct_tensor *const *operands) {

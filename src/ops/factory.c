@@ -8,22 +8,24 @@
 #include "ops/copy.h"
 #include "ops/elementwise.h"
 
-ct_tensor *ct_iota(const ct_shape *shape, ct_order order) {
+ct_tensor *ct_iota(const ct_device *device, const ct_shape *shape, ct_order order) {
   ct_call call = {.kind = CT_STEP_INDEX, .compute = CT_INT64, .result = CT_INT64};
-  return ct_defer(&call, &ct_cpu, shape, order);
+  return ct_defer(&call, device, shape, order);
 }
 
-ct_tensor *ct_count_to(int64_t n) {
-  return ct_iota(&(ct_shape){1, {n}}, ct_row_major());
+ct_tensor *ct_count_to(const ct_device *device, int64_t n) {
+  return ct_iota(device, &(ct_shape){1, {n}}, ct_row_major());
 }
 
-ct_tensor *ct_full(const ct_shape *shape, ct_order order, ct_tensor *value, ct_dtype dtype) {
-  ct_tensor *out = value ? ct_empty(&ct_cpu, dtype, shape, order) : NULL;
+ct_tensor *ct_full(const ct_device *device, const ct_shape *shape, ct_order order, ct_tensor *value,
+                   ct_dtype dtype) {
+  ct_tensor *out = value ? ct_empty(device, dtype, shape, order) : NULL;
   return ct_store(out, value) ? out : NULL;
 }
 
-ct_tensor *ct_eye(int64_t rows, int64_t columns, ct_dtype dtype) {
-  ct_tensor *out = ct_full(&(ct_shape){2, {rows, columns}}, ct_row_major(), ct_scalar(0), dtype);
+ct_tensor *ct_eye(const ct_device *device, int64_t rows, int64_t columns, ct_dtype dtype) {
+  ct_tensor *out =
+      ct_full(device, &(ct_shape){2, {rows, columns}}, ct_row_major(), ct_scalar(0), dtype);
   ct_tensor *diagonal = ct_snapshot(out);
   if (!diagonal)
     return NULL;
@@ -32,10 +34,12 @@ ct_tensor *ct_eye(int64_t rows, int64_t columns, ct_dtype dtype) {
   return ct_store(diagonal, ct_scalar(1)) ? out : NULL;
 }
 
-ct_tensor *ct_triangle(int64_t rows, int64_t columns, bool upper, int64_t offset) {
-  ct_tensor *diagonal = ct_binary(CT_OP_add, ct_iota(&(ct_shape){2, {rows, 1}}, ct_row_major()),
-                                  ct_scalar_int(ct_max(ct_min(offset, columns), -rows)));
-  return ct_binary(upper ? CT_OP_ge : CT_OP_le, ct_count_to(columns), diagonal);
+ct_tensor *ct_triangle(const ct_device *device, int64_t rows, int64_t columns, bool upper,
+                       int64_t offset) {
+  ct_tensor *diagonal =
+      ct_binary(CT_OP_add, ct_iota(device, &(ct_shape){2, {rows, 1}}, ct_row_major()),
+                ct_scalar_int(ct_max(ct_min(offset, columns), -rows)));
+  return ct_binary(upper ? CT_OP_ge : CT_OP_le, ct_count_to(device, columns), diagonal);
 }
 
 // A monotonic sequence fits a dtype if its ends do.
@@ -48,7 +52,8 @@ static ct_tensor *sequence(ct_tensor *start, ct_tensor *counts, ct_tensor *step)
   return ct_apply(CT_OP_add_scaled, (ct_tensor *[CT_MAX_ARITY]){start, counts, step});
 }
 
-ct_tensor *ct_arange(double start, double end, double step, ct_dtype dtype) {
+ct_tensor *ct_arange(const ct_device *device, double start, double end, double step,
+                     ct_dtype dtype) {
   if (step == 0 || (step > 0 ? end < start : end > start))
     return CT_FAIL_NULL(CT_ERROR_ARGUMENT, "A `step` of %g never leads from %g to %g.", step, start,
                         end);
@@ -65,25 +70,26 @@ ct_tensor *ct_arange(double start, double end, double step, ct_dtype dtype) {
     dtype = is_whole ? CT_INT64 : ct_default_float();
   if (count > 0 && !ends_fit(start, last, dtype))
     return NULL;
-  ct_tensor *counts = ct_count_to((int64_t)count);
+  ct_tensor *counts = ct_count_to(device, (int64_t)count);
   if (!is_whole)
     counts = ct_cast(counts, CT_FLOAT64);
   return ct_dense(sequence(ct_scalar(start), counts, ct_scalar(step)), dtype, ct_row_major());
 }
 
 // Each half counts from its own end.
-ct_tensor *ct_linspace(double start, double end, int64_t steps, const double *base,
-                       ct_dtype dtype) {
+ct_tensor *ct_linspace(const ct_device *device, double start, double end, int64_t steps,
+                       const double *base, ct_dtype dtype) {
   double gaps = (double)ct_max(steps - 1, 1), step = (end - start) / gaps;
   if (isinf(step))
     step = steps > 2 ? end / gaps - start / gaps : 0;
   if (steps > 0 &&
       !(base ? ends_fit(pow(*base, start), pow(*base, end), dtype) : ends_fit(start, end, dtype)))
     return NULL;
-  ct_tensor *done = ct_cast(ct_count_to(steps), CT_FLOAT64);
-  ct_tensor *left = ct_binary(CT_OP_sub, ct_cast(ct_count_to(steps), CT_FLOAT64), ct_scalar(gaps));
+  ct_tensor *done = ct_cast(ct_count_to(device, steps), CT_FLOAT64);
+  ct_tensor *left =
+      ct_binary(CT_OP_sub, ct_cast(ct_count_to(device, steps), CT_FLOAT64), ct_scalar(gaps));
   ct_tensor *values =
-      ct_where(ct_binary(CT_OP_lt, ct_count_to(steps), ct_scalar_int(ct_max(steps / 2, 1))),
+      ct_where(ct_binary(CT_OP_lt, ct_count_to(device, steps), ct_scalar_int(ct_max(steps / 2, 1))),
                sequence(ct_scalar(start), done, ct_scalar(step)),
                sequence(ct_scalar(end), left, ct_scalar(step)));
   if (base)

@@ -5,17 +5,21 @@
 #include "core/tensor.h"
 
 // Each element's offset in memory, as int64. It may be pending.
-ct_tensor *ct_iota(const ct_shape *shape, ct_order order);
+ct_tensor *ct_iota(const ct_device *device, const ct_shape *shape, ct_order order);
 // 0 to n - 1.
-ct_tensor *ct_count_to(int64_t n);
+ct_tensor *ct_count_to(const ct_device *device, int64_t n);
 
-ct_tensor *ct_full(const ct_shape *shape, ct_order order, ct_tensor *value, ct_dtype dtype);
-ct_tensor *ct_eye(int64_t rows, int64_t columns, ct_dtype dtype);
+ct_tensor *ct_full(const ct_device *device, const ct_shape *shape, ct_order order, ct_tensor *value,
+                   ct_dtype dtype);
+ct_tensor *ct_eye(const ct_device *device, int64_t rows, int64_t columns, ct_dtype dtype);
 // A logical matrix that is true on and above, or on and below, the diagonal `offset` columns right.
-ct_tensor *ct_triangle(int64_t rows, int64_t columns, bool upper, int64_t offset);
+ct_tensor *ct_triangle(const ct_device *device, int64_t rows, int64_t columns, bool upper,
+                       int64_t offset);
 // From `start` up to but without `end`. All three are finite.
-ct_tensor *ct_arange(double start, double end, double step, ct_dtype dtype);
+ct_tensor *ct_arange(const ct_device *device, double start, double end, double step,
+                     ct_dtype dtype);
 // With both ends exact. If `base` is not NULL, its powers.
-ct_tensor *ct_linspace(double start, double end, int64_t steps, const double *base, ct_dtype dtype);
+ct_tensor *ct_linspace(const ct_device *device, double start, double end, int64_t steps,
+                       const double *base, ct_dtype dtype);
 
 #endif

@@ -9,10 +9,17 @@
 #include "ops/elementwise.h"
 #include "ops/layout.h"
 #include "ops/reduce.h"
+#include "ops/transfer.h"
 #include "ops/view.h"
 
 // Adds `stride * positions` to the offsets of an access. One term needs no arithmetic.
 static bool add_term(ct_access *access, ct_tensor *positions, int64_t stride) {
+  // Positions may come from the CPU, as R's own do.
+  const ct_device *device = ct_device_of(access->frame);
+  if (!positions || (ct_device_of(positions) != &ct_cpu &&
+                     !ct_check_same_device(device, ct_device_of(positions))))
+    return false;
+  positions = ct_to_device(positions, device);
   ct_tensor *sum = (ct_tensor *)access->offsets;
   if (!sum) {
     access->offsets = positions;
@@ -102,7 +109,10 @@ ct_tensor *ct_take(ct_tensor *x, const ct_selection *selection) {
 bool ct_put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, bool accumulate) {
   if (!x || !values || !ct_check_writable(x))
     return false;
-  values = ct_expand(ct_eval(ct_cast(ct_apart_from(x, values), x->dtype)), &selection->shape);
+  if (!ct_is_host_value(values) && !ct_check_same_device(ct_device_of(x), ct_device_of(values)))
+    return false;
+  values = ct_to_device(ct_cast(ct_apart_from(x, values), x->dtype), ct_device_of(x));
+  values = ct_expand(ct_eval(values), &selection->shape);
   if (!values || ct_numel(values) == 0)
     return values != NULL;
   ct_access access;

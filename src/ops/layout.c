@@ -1,6 +1,7 @@
 #include "ops/layout.h"
 
 #include "ops/copy.h"
+#include "ops/transfer.h"
 
 ct_tensor *ct_expand(ct_tensor *x, const ct_shape *shape) {
   if (!x || !ct_shape_check(shape))
@@ -145,8 +146,11 @@ ct_tensor *ct_cat(ct_tensor *const *parts, int64_t count, int dim) {
   }
   // Single columns have no order of their own, and are written fastest one after another.
   bool are_columns = shape.ndim == 2 && dim == 1 && largest->shape.size[1] == 1;
-  ct_tensor *out = ct_empty(ct_device_of(largest), dtype, &shape,
-                            are_columns ? ct_column_major(2) : ct_order_like(largest));
+  const ct_device *device = ct_common_device(parts, count);
+  if (!device)
+    return NULL;
+  ct_tensor *out =
+      ct_empty(device, dtype, &shape, are_columns ? ct_column_major(2) : ct_order_like(largest));
   for (int64_t i = 0, start = 0; out && i < count; start += parts[i++]->shape.size[dim]) {
     if (!ct_store(ct_slice(out, dim, start, parts[i]->shape.size[dim], 1), parts[i]))
       return NULL;

@@ -16,12 +16,14 @@
 #include "ops/layout.h"
 #include "ops/matmul.h"
 #include "ops/reduce.h"
+#include "ops/transfer.h"
 
 // One call's work: `a` is a float64 copy of the input, with m by n column-major matrices.
 typedef struct {
   ct_shape batch;
   int m, n;
   ct_dtype dtype; // of the results
+  const ct_device *device;
   ct_tensor *a, *out[3];
   bool upper, flag;
   double tolerance;
@@ -54,7 +56,7 @@ static bool all_finite(const double *values, int64_t count) {
 // On one thread: ours would still be spinning when LAPACK starts its own.
 static ct_tensor *working_copy(ct_tensor *x, const ct_shape *batch, const char *name) {
   ct_shape shape = ct_with_matrix(*batch, ct_rows_of(x), ct_columns_of(x));
-  if (!ct_eval(x))
+  if (!(x = ct_eval(ct_to_device(x, &ct_cpu))))
     return NULL;
   int threads = ct_get_threads();
   ct_set_threads(1);
@@ -72,6 +74,8 @@ static ct_tensor *working_copy(ct_tensor *x, const ct_shape *batch, const char *
 static bool pose(problem *p, ct_tensor *a, ct_tensor *b, bool square) {
   if (!check_matrices(a, "The matrix", square) ||
       (b && !check_matrices(b, "The right side", false)))
+    return false;
+  if (!(p->device = ct_common_device((ct_tensor *[]){a, b}, b ? 2 : 1)))
     return false;
   p->batch = ct_batch_of(a);
   p->m = (int)ct_rows_of(a);
@@ -93,7 +97,7 @@ static bool pose(problem *p, ct_tensor *a, ct_tensor *b, bool square) {
 static ct_tensor *new_matrices(const problem *p, int64_t rows, int64_t columns) {
   ct_shape shape = ct_with_matrix(p->batch, rows, columns);
   ct_tensor *x = ct_empty(&ct_cpu, CT_FLOAT64, &shape, matrix_order(shape.ndim));
-  return ct_numel(p->a) > 0 || ct_store(x, ct_eye(rows, columns, CT_BOOL)) ? x : NULL;
+  return ct_numel(p->a) > 0 || ct_store(x, ct_eye(&ct_cpu, rows, columns, CT_BOOL)) ? x : NULL;
 }
 
 static ct_tensor *new_vectors(const problem *p, int64_t length) {
@@ -118,9 +122,13 @@ static bool each_matrix(const problem *p, bool (*solve)(const problem *p, int64_
   return true;
 }
 
+static ct_tensor *delivered(const problem *p, ct_tensor *x) {
+  return ct_to_device(ct_cast(x, p->dtype), p->device);
+}
+
 static bool deliver(const problem *p, int count, ct_tensor **results) {
   for (int i = 0; i < count; i++) {
-    if (!(results[i] = ct_cast(p->out[i], p->dtype)))
+    if (!(results[i] = delivered(p, p->out[i])))
       return false;
   }
   return true;
@@ -150,8 +158,7 @@ static bool solve_one(const problem *p, int64_t i) {
 
 ct_tensor *ct_solve(ct_tensor *a, ct_tensor *b, double tolerance) {
   problem p = {.tolerance = tolerance};
-  return b && pose(&p, a, b, true) && each_matrix(&p, solve_one) ? ct_cast(p.out[0], p.dtype)
-                                                                 : NULL;
+  return b && pose(&p, a, b, true) && each_matrix(&p, solve_one) ? delivered(&p, p.out[0]) : NULL;
 }
 
 static bool substitute_one(const problem *p, int64_t i) {
@@ -170,15 +177,15 @@ static bool substitute_one(const problem *p, int64_t i) {
 static ct_tensor *triangle(ct_tensor *a, bool upper, bool strictly) {
   if (!check_matrices(a, "The matrix", false))
     return NULL;
-  ct_tensor *mask =
-      ct_triangle(ct_rows_of(a), ct_columns_of(a), upper, upper ? strictly : -strictly);
+  ct_tensor *mask = ct_triangle(ct_device_of(a), ct_rows_of(a), ct_columns_of(a), upper,
+                                upper ? strictly : -strictly);
   return ct_where(mask, a, ct_scalar_bool(false));
 }
 
 ct_tensor *ct_solve_triangular(ct_tensor *a, ct_tensor *b, bool upper, bool unit) {
   problem p = {.upper = upper, .flag = unit};
   bool solved = b && pose(&p, triangle(a, upper, unit), b, true) && each_matrix(&p, substitute_one);
-  return solved ? ct_cast(p.out[0], p.dtype) : NULL;
+  return solved ? delivered(&p, p.out[0]) : NULL;
 }
 
 // The other triangle is cleared in the copy itself, which saves a pass over large matrices.
@@ -204,7 +211,7 @@ static bool pose_symmetric(problem *p, ct_tensor *a) {
 
 ct_tensor *ct_cholesky(ct_tensor *a, bool upper) {
   problem p = {.upper = upper};
-  return pose_symmetric(&p, a) && each_matrix(&p, cholesky_one) ? ct_cast(p.a, p.dtype) : NULL;
+  return pose_symmetric(&p, a) && each_matrix(&p, cholesky_one) ? delivered(&p, p.a) : NULL;
 }
 
 static bool determinant_one(const problem *p, int64_t i) {
@@ -221,7 +228,7 @@ bool ct_determinant(ct_tensor *a, ct_tensor *results[3]) {
   if (!pose(&p, a, NULL, true))
     return false;
   for (int k = 0; k < 3; k++) {
-    if (!(p.out[k] = ct_full(&p.batch, ct_row_major(), ct_scalar(k < 2), CT_FLOAT64)))
+    if (!(p.out[k] = ct_full(&ct_cpu, &p.batch, ct_row_major(), ct_scalar(k < 2), CT_FLOAT64)))
       return false;
   }
   return each_matrix(&p, determinant_one) && deliver(&p, 3, results);
@@ -286,6 +293,6 @@ bool ct_pinv(ct_tensor *a, double absolute, double relative, ct_tensor *results[
   ct_tensor *inverses = ct_where(counts, ct_unary(CT_OP_reciprocal, values), ct_scalar(0));
   p.out[0] = ct_matmul(ct_binary(CT_OP_mul, ct_swap_last(p.out[2]), ct_unsqueeze(inverses, last)),
                        ct_swap_last(p.out[0]));
-  results[2] = ct_sum(counts, ct_dim_bit(last), false, CT_AUTO);
+  results[2] = ct_to_device(ct_sum(counts, ct_dim_bit(last), false, CT_AUTO), p.device);
   return results[2] && deliver(&p, 2, results);
 }

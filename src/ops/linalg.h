@@ -1,5 +1,5 @@
-// Decompositions and solves of stacks of matrices, computed in float64. Results have the promoted
-// float dtype. A value that is not finite, among those that are read, is an error.
+// Decompositions and solves of stacks of matrices, computed in float64 on the CPU. Results have the
+// promoted float dtype. A value that is not finite, among those that are read, is an error.
 #ifndef CT_LINALG_H
 #define CT_LINALG_H
 

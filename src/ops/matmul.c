@@ -8,6 +8,7 @@
 #include "ops/elementwise.h"
 #include "ops/layout.h"
 #include "ops/reduce.h"
+#include "ops/transfer.h"
 
 // Evaluated and converted, with matrices whose rows or columns lie apart in consecutive memory.
 static ct_tensor *operand_for(ct_tensor *x, ct_dtype dtype, const ct_shape *batch) {
@@ -43,6 +44,7 @@ static ct_tensor *product(ct_tensor *a, ct_tensor *b, const ct_shape *batch, ct_
                           ct_matrix_order order) {
   int64_t m = ct_rows_of(a), k = ct_columns_of(a), n = ct_columns_of(b);
   if (m == 1 && n == 1) {
+    dtype = ct_dtypes[dtype].compute;
     ct_tensor *terms = ct_binary(CT_OP_mul, ct_cast(a, dtype), ct_swap_last(ct_cast(b, dtype)));
     return ct_sum(terms, ct_dim_bit(batch->ndim + 1), true, dtype);
   }
@@ -57,8 +59,12 @@ static ct_tensor *product(ct_tensor *a, ct_tensor *b, const ct_shape *batch, ct_
 }
 
 ct_tensor *ct_matmul_in(ct_tensor *a, ct_tensor *b, ct_matrix_order order) {
-  if (!a || !b)
+  ct_tensor *operands[] = {a, b};
+  const ct_device *device = ct_gather_on_device(operands, 2);
+  if (!device)
     return NULL;
+  a = operands[0];
+  b = operands[1];
   if (a->shape.ndim == 0 || b->shape.ndim == 0)
     return CT_FAIL_NULL(CT_ERROR_SHAPE,
                         "A matrix product needs operands with dimensions, not shapes %s and %s. "
@@ -79,7 +85,9 @@ ct_tensor *ct_matmul_in(ct_tensor *a, ct_tensor *b, ct_matrix_order order) {
     return NULL;
   ct_dtype dtype = ct_promote(a->dtype, b->dtype);
   dtype = dtype == CT_BOOL ? CT_INT32 : dtype;
-  ct_tensor *out = ct_cast(product(left, right, &batch, ct_dtypes[dtype].compute, order), dtype);
+  bool stays = dtype == CT_FLOAT16 && device->multiplies_halves;
+  ct_tensor *out =
+      ct_cast(product(left, right, &batch, stays ? dtype : ct_dtypes[dtype].compute, order), dtype);
   ct_dims added =
       (left != a ? ct_dim_bit(batch.ndim) : 0) | (right != b ? ct_dim_bit(batch.ndim + 1) : 0);
   return added ? ct_squeeze(out, added) : out;

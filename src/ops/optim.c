@@ -1,6 +1,7 @@
 #include "ops/optim.h"
 
 #include "ops/copy.h"
+#include "ops/transfer.h"
 #include "ops/view.h"
 
 bool ct_optimize(const ct_update *update, ct_tensor *parameter, ct_tensor *grad,
@@ -15,7 +16,8 @@ bool ct_optimize(const ct_update *update, ct_tensor *parameter, ct_tensor *grad,
       continue;
     if (!ct_shape_equal(&given[i]->shape, &grad->shape) || (i > 0 && given[i]->dtype != dtype))
       return CT_FAIL(CT_ERROR_SHAPE, "The optimizer's state does not fit its parameters.");
-    if (!ct_check_writable(given[i]) || !ct_unshare(given[i]) ||
+    if (!ct_check_same_device(ct_device_of(given[i]), ct_device_of(grad)) ||
+        !ct_check_writable(given[i]) || !ct_unshare(given[i]) ||
         !(dense[i] = ct_dense(given[i], dtype, order)))
       return false;
   }

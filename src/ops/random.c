@@ -13,34 +13,36 @@
 #include "ops/elementwise.h"
 #include "ops/layout.h"
 #include "ops/reduce.h"
+#include "ops/transfer.h"
 
 // Elements between two looks for an interrupt, in the loops that run on one thread.
 enum { STRETCH = 1 << 20 };
 
-static ct_tensor *draw(ct_draw what, const ct_shape *shape, ct_dtype dtype) {
-  ct_tensor *out = ct_empty(&ct_cpu, dtype, shape, ct_row_major());
-  return out && (ct_numel(out) == 0 || ct_cpu.random(&what, out)) ? out : NULL;
+static ct_tensor *draw(const ct_device *device, ct_draw what, const ct_shape *shape,
+                       ct_dtype dtype) {
+  ct_tensor *out = ct_empty(device, dtype, shape, ct_row_major());
+  return out && (ct_numel(out) == 0 || device->random(&what, out)) ? out : NULL;
 }
 
-static ct_tensor *draw_floats(ct_random_kind kind, uint64_t key, const ct_shape *shape,
-                              ct_dtype dtype) {
+static ct_tensor *draw_floats(const ct_device *device, ct_random_kind kind, uint64_t key,
+                              const ct_shape *shape, ct_dtype dtype) {
   if (!ct_is_float(dtype))
     return CT_FAIL_NULL(CT_ERROR_DTYPE,
                         "`dtype` must be a float dtype, not %s. `tch_randint()` draws integers.",
                         ct_dtype_name(dtype));
-  return draw((ct_draw){.kind = kind, .key = key}, shape, ct_dtypes[dtype].compute);
+  return draw(device, (ct_draw){.kind = kind, .key = key}, shape, ct_dtypes[dtype].compute);
 }
 
-ct_tensor *ct_rand(uint64_t key, const ct_shape *shape, ct_dtype dtype) {
-  ct_tensor *x = draw_floats(CT_RANDOM_UNIFORM, key, shape, dtype);
+ct_tensor *ct_rand(const ct_device *device, uint64_t key, const ct_shape *shape, ct_dtype dtype) {
+  ct_tensor *x = draw_floats(device, CT_RANDOM_UNIFORM, key, shape, dtype);
   if (dtype == CT_FLOAT16) // keep 11 bits, since rounding could give 1
     x = ct_binary(CT_OP_div, ct_unary(CT_OP_floor, ct_binary(CT_OP_mul, x, ct_scalar(2048))),
                   ct_scalar(2048));
   return ct_dense(x, dtype, ct_row_major());
 }
 
-ct_tensor *ct_randn(uint64_t key, const ct_shape *shape, ct_dtype dtype) {
-  return ct_dense(draw_floats(CT_RANDOM_NORMAL, key, shape, dtype), dtype, ct_row_major());
+ct_tensor *ct_randn(const ct_device *device, uint64_t key, const ct_shape *shape, ct_dtype dtype) {
+  return ct_dense(draw_floats(device, CT_RANDOM_NORMAL, key, shape, dtype), dtype, ct_row_major());
 }
 
 static bool holds_integers(ct_dtype dtype, int64_t lowest, int64_t highest) {
@@ -54,8 +56,8 @@ static bool holds_integers(ct_dtype dtype, int64_t lowest, int64_t highest) {
                  ct_dtype_name(dtype), lowest, highest);
 }
 
-ct_tensor *ct_randint(uint64_t key, int64_t low, int64_t high, const ct_shape *shape,
-                      ct_dtype dtype) {
+ct_tensor *ct_randint(const ct_device *device, uint64_t key, int64_t low, int64_t high,
+                      const ct_shape *shape, ct_dtype dtype) {
   if (low >= high)
     return CT_FAIL_NULL(CT_ERROR_ARGUMENT,
                         "`low` must be below `high`, which is excluded; found %" PRId64
@@ -64,7 +66,7 @@ ct_tensor *ct_randint(uint64_t key, int64_t low, int64_t high, const ct_shape *s
   if (!holds_integers(dtype, low, high - 1))
     return NULL;
   ct_draw what = {CT_RANDOM_INTEGER, key, low, (uint64_t)high - (uint64_t)low};
-  return ct_dense(draw(what, shape, CT_INT64), dtype, ct_row_major());
+  return ct_dense(draw(device, what, shape, CT_INT64), dtype, ct_row_major());
 }
 
 // Fisher and Yates's shuffle, from the inside out.
@@ -95,16 +97,18 @@ static bool check_between(ct_tensor *x, double high, const char *name, const cha
 ct_tensor *ct_bernoulli(uint64_t key, ct_tensor *probability, ct_dtype dtype) {
   if (!check_between(probability, 1, "`input`", "but a probability is from 0 to 1."))
     return NULL;
-  ct_tensor *uniform = ct_rand(key, &probability->shape, CT_FLOAT64);
+  ct_tensor *uniform = ct_rand(ct_device_of(probability), key, &probability->shape, CT_FLOAT64);
   return ct_dense(ct_binary(CT_OP_lt, uniform, probability), dtype, ct_row_major());
 }
 
-ct_tensor *ct_normal(uint64_t key, ct_tensor *mean, ct_tensor *std, const ct_shape *shape,
-                     ct_dtype dtype) {
+ct_tensor *ct_normal(const ct_device *device, uint64_t key, ct_tensor *mean, ct_tensor *std,
+                     const ct_shape *shape, ct_dtype dtype) {
   if (!check_between(std, INFINITY, "`std`", "but it must be finite and not negative.") ||
       !ct_expand(mean, shape) || !ct_expand(std, shape))
     return NULL;
-  ct_tensor *noise = draw_floats(CT_RANDOM_NORMAL, key, shape, dtype);
+  mean = mean->is_scalar ? mean : ct_to_device(mean, device);
+  std = std->is_scalar ? std : ct_to_device(std, device);
+  ct_tensor *noise = draw_floats(device, CT_RANDOM_NORMAL, key, shape, dtype);
   return ct_dense(ct_apply(CT_OP_add_scaled, (ct_tensor *[CT_MAX_ARITY]){mean, noise, std}), dtype,
                   ct_row_major());
 }
@@ -184,7 +188,7 @@ ct_tensor *ct_multinomial(uint64_t key, ct_tensor *weights, int64_t samples, boo
   ct_tensor *wide = ct_cast(weights, CT_FLOAT64);
   if (replace && rows > 0)
     wide = ct_binary(CT_OP_div, wide, ct_extreme(CT_REDUCE_MAX, wide, ct_dim_bit(last), true));
-  wide = ct_dense(wide, CT_FLOAT64, ct_row_major());
+  wide = ct_on_host(wide, CT_FLOAT64, ct_row_major());
   ct_tensor *out = ct_empty(&ct_cpu, CT_INT64, &shape, ct_row_major());
   ranked *work = ct_scratch(n, sizeof *work);
   if (!wide || !out || !work || !holds_integers(dtype, 0, n))
@@ -196,5 +200,5 @@ ct_tensor *ct_multinomial(uint64_t key, ct_tensor *weights, int64_t samples, boo
              : draw_without_replacement)(key, row, (double *)ct_data(wide) + row * n, n, work,
                                          (int64_t *)ct_data(out) + row * samples, samples);
   }
-  return ct_dense(out, dtype, ct_row_major());
+  return ct_to_device(ct_dense(out, dtype, ct_row_major()), ct_device_of(weights));
 }

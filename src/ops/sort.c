@@ -3,6 +3,7 @@
 #include "ops/cast.h"
 #include "ops/copy.h"
 #include "ops/layout.h"
+#include "ops/transfer.h"
 
 ct_tensor *ct_argsort(ct_tensor *x, int dim, bool descending) {
   if (!x)
@@ -17,7 +18,7 @@ ct_tensor *ct_argsort(ct_tensor *x, int dim, bool descending) {
 }
 
 ct_tensor *ct_search(ct_tensor *sorted, ct_tensor *values, bool right) {
-  if (!sorted || !values)
+  if (!sorted || !values || !ct_check_same_device(ct_device_of(sorted), ct_device_of(values)))
     return NULL;
   ct_shape rows = sorted->shape, wanted = values->shape;
   rows.ndim--;

@@ -85,7 +85,8 @@ ct_tensor *ct_softmax(ct_tensor *x, int dim, bool take_log) {
     return NULL;
   int64_t length = x->shape.ndim > 0 ? x->shape.size[dim] : 1;
   int64_t stride = length > 1 ? values->strides[dim] : 1;
-  if (length > LONGEST_SOFTMAX_ROW || (stride > 1 && stride < FEWEST_SOFTMAX_COLUMNS))
+  if (!ct_device_of(x)->softmax || length > LONGEST_SOFTMAX_ROW ||
+      (stride > 1 && stride < FEWEST_SOFTMAX_COLUMNS))
     return ct_cast(composed_softmax(values, dim, take_log), dtype);
   ct_tensor *out = ct_empty(ct_device_of(x), values->dtype, &x->shape, order);
   return out && ct_device_of(x)->softmax(values, length, stride, take_log, out)

@@ -82,6 +82,7 @@ pytorch_difference <- function(result, expected) {
     if (length(result) != length(expected)) return("the number of results")
     return(unlist(Map(pytorch_difference, result, expected)))
   }
+  if (result$device != test_device) return(paste("it is on", result$device))
   if (dtype_of(result) != expected$dtype) return(paste(dtype_of(result), "for", expected$dtype))
   if (!identical(as.double(result$shape), expected$shape)) return(shape_text(result$shape))
   ours <- as.double(result)

@@ -148,7 +148,7 @@ test_that("a logistic regression reproduces glm()", {
   reference <- glm(am ~ wt + hp, binomial, mtcars, control = list(epsilon = 1e-14))
   design <- f64(model.matrix(reference))
   objective <- tch_objective(function(b, y) {
-    tch_binary_cross_entropy_with_logits(design$mv(b), y, reduction = "sum")
+    tch_binary_cross_entropy_with_logits(design$mv(b$to(design)), y, reduction = "sum")
   })
   fit <- nlminb(numeric(3), objective$fn, objective$gr, objective$he, y = mtcars$am)
   errors <- sqrt(diag(solve(objective$he(fit$par, mtcars$am))))
@@ -158,7 +158,7 @@ test_that("a logistic regression reproduces glm()", {
 })
 
 test_that("graphs come back to no memory, with create_graph too", {
-  before <- tch_memory(collect = TRUE)$live
+  before <- live_bytes(collect = TRUE)
   local({
     x <- leaf(numeric(1e4))
     sum(exp(x)^2)$backward(create_graph = TRUE)
@@ -166,12 +166,12 @@ test_that("graphs come back to no memory, with create_graph too", {
     tanh(x)$mul_(x)
     NULL
   })
-  expect_lte(tch_memory(collect = TRUE)$live, before)
+  expect_lte(live_bytes(collect = TRUE), before)
 })
 
 test_that("a graph a million operations deep runs backward and is freed", {
   skip_unless_large()
-  before <- tch_memory(collect = TRUE)$live
+  before <- live_bytes(collect = TRUE)
   for (runs_backward in c(TRUE, FALSE)) {
     local({
       y <- x <- leaf(1)
@@ -179,5 +179,5 @@ test_that("a graph a million operations deep runs backward and is freed", {
       if (runs_backward) expect_values(tch_grad(y, x)[[1]], 500001)
     })
   }
-  expect_lte(tch_memory(collect = TRUE)$live, before)
+  expect_lte(live_bytes(collect = TRUE), before)
 })

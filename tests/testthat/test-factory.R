@@ -69,7 +69,7 @@ test_that("every factory takes the construction arguments", {
     with_arguments <- function(...) eval(as.call(c(as.list(call), list(...))))
     y <- with_arguments(dtype = "double", layout = "dense", device = "cpu", requires_grad = FALSE)
     expect_identical(y$dtype, "float64")
-    expect_fails(with_arguments(device = "cuda:0"), "device", "CUDA")
+    expect_fails(with_arguments(device = "cuda:99"), "device", "CUDA|GPU")
     expect_fails(with_arguments(device = "gpu"), "device")
     expect_fails(with_arguments(layout = "sparse"), "unsupported", "sparse")
     leaf <- with_arguments(dtype = "float32", requires_grad = TRUE)

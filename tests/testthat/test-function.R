@@ -50,7 +50,7 @@ test_that("an R error inside leaves nothing leaked or stuck", {
     function(ctx, grad) stop(errorCondition("backward failed", class = "mine"))
   )
   tch_memory(collect = TRUE)
-  before <- tch_memory(collect = TRUE)$live
+  before <- live_bytes(collect = TRUE)
   local({
     x <- tch_ones(1e4, requires_grad = TRUE)
     message_of <- function(code) tryCatch(code, error = conditionMessage)
@@ -62,7 +62,7 @@ test_that("an R error inside leaves nothing leaked or stuck", {
   })
   # The first collection frees the graph, which lets go of the R function and what that holds.
   tch_memory(collect = TRUE)
-  expect_lte(tch_memory(collect = TRUE)$live, before)
+  expect_lte(live_bytes(collect = TRUE), before)
 })
 
 test_that("backward can run a backward pass of its own", {

@@ -38,6 +38,7 @@ test_that("training resumes from saveRDS() to identical results", {
 })
 
 test_that("the committed optimizer resumes", {
+  skip_if_not(test_device == "cpu")
   resumed <- continue_training(readRDS(test_path("fixtures", "optimizer-1.rds")), 2)
   expect_near(resumed$params$w, as.array(continue_training(start_training(), 5)$params$w), 1e-5)
 })

@@ -58,9 +58,9 @@ test_that("printing a pending result reads only the visible cells", {
   withr::local_options(ctensor.fuse = TRUE)
   x <- tensor(matrix(1:1e6, 1000))
   y <- x * 2L
-  before <- tch_memory(collect = TRUE)$live
+  before <- live_bytes(collect = TRUE)
   lines <- printed(y)
-  expect_lt(tch_memory(collect = TRUE)$live - before, 1e5)
+  expect_lt(live_bytes(collect = TRUE) - before, 1e5)
   expect_identical(lines, printed(tch_eval(y)))
 })
 

@@ -18,31 +18,31 @@ test_that("threads can be set, and the environment limits them", {
 
 test_that("the build describes itself", {
   expect_output(print(tch_info()), "instruction_set .*blas .*cuda")
-  expect_false(tch_cuda_is_available())
+  expect_identical(tch_cuda_is_available(), !startsWith(tch_info()$cuda[1], "none"))
   wanted <- Sys.getenv("CTENSOR_INSTRUCTION_SET", utils::tail(tch_info()$instruction_sets, 1))
   expect_identical(tch_info()$instruction_set, wanted)
 })
 
 test_that("memory comes back, after errors too", {
-  before <- tch_memory(collect = TRUE)$live
+  before <- live_bytes(collect = TRUE)
   local({
     x <- tch_ones(1e6)
-    expect_gte(tch_memory()$live - before, 4e6)
+    expect_gte(live_bytes() - before, 4e6)
     expect_fails((x + 1)$long() %/% 0L, "value")
     expect_fails(tensor(c(1:1e5, NA)), "value")
   })
   tch_empty_cache()
-  expect_lte(tch_memory()$live, before)
+  expect_lte(live_bytes(), before)
   expect_identical(tch_memory()$cached, 0)
 })
 
 test_that("unreachable results are collected without gc()", {
   x <- tch_ones(2.5e6)
-  before <- tch_memory(collect = TRUE)$live
+  before <- live_bytes(collect = TRUE)
   peak <- 0
   for (i in 1:200) {
     y <- tch_eval(x + i)
-    peak <- max(peak, tch_memory()$live - before)
+    peak <- max(peak, live_bytes() - before)
   }
   expect_lt(peak, 1e9)
 })

@@ -185,7 +185,7 @@ test_that("[<- keeps value semantics in functions and lists", {
 test_that("[<- in a loop copies the tensor at most once", {
   allocations <- function(code) {
     tch_empty_cache()
-    before <- tch_memory()$live
+    before <- live_bytes()
     code
     sum(tch_memory()[-1]) - before
   }

@@ -25,9 +25,9 @@ test_that("every dtype and alias keeps elements in their places", {
 })
 
 test_that("float16 takes two bytes and rounds to the nearest, ties to even", {
-  before <- tch_memory(collect = TRUE)$live
+  before <- live_bytes(collect = TRUE)
   x <- tch_ones(1e6, dtype = "half")
-  expect_lt(tch_memory(collect = TRUE)$live - before, 2.3e6)
+  expect_lt(live_bytes(collect = TRUE) - before, 2.3e6)
   values <- c(2049, 2051, 65519, 65520, 2^-24, 2^-25, 1.5 * 2^-24, 0.1)
   expect_values(tensor(values, "half"), c(2048, 2052, 65504, Inf, 2^-24, 0, 2^-23, 1638 / 16384))
   every <- c(0:1023 * 2^-24, outer(1 + 0:1023 / 1024, 2^(-14:15)))

@@ -1,4 +1,4 @@
-#include "cpu/walk.h"
+#include "core/walk.h"
 
 #include <string.h>
 
@@ -28,6 +28,26 @@ void ct_walk_init(ct_walk *walk, const ct_shape *shape, ct_order order, int arra
     walk->size[ndim++] = 1;
   }
   walk->ndim = ndim;
+}
+
+ct_split ct_split_dims(const ct_shape *shape, ct_order order, ct_dims dims) {
+  ct_dims inner = 0;
+  for (int i = shape->ndim - 1; i >= 0; i--) {
+    int d = order.dim[i];
+    if (ct_has_dim(dims, d) && shape->size[d] > 1)
+      break;
+    inner |= ct_dim_bit(d) & ~dims;
+  }
+  const ct_dims sets[] = {ct_all_dims(shape) & ~dims & ~inner, dims, inner};
+  ct_split split = {ct_shape_count(shape, sets[0]), ct_shape_count(shape, sets[1]),
+                    ct_shape_count(shape, sets[2]), ct_row_major()};
+  for (int set = 0, placed = 0; set < 3; set++) {
+    for (int i = 0; i < shape->ndim; i++) {
+      if (ct_has_dim(sets[set], order.dim[i]))
+        split.order.dim[placed++] = order.dim[i];
+    }
+  }
+  return split;
 }
 
 void ct_walk_seek(const ct_walk *walk, int64_t position, ct_cursor *cursor) {

@@ -21,6 +21,16 @@ typedef struct {
 
 void ct_walk_init(ct_walk *walk, const ct_shape *shape, ct_order order, int arrays,
                   const int64_t *const *strides);
+
+// For a reduction over `dims` of a tensor in `order`: a walk as [outer][length][inner], where
+// `length` spans those dimensions and `inner` the kept ones that are faster than all of them.
+typedef struct {
+  int64_t outer, length, inner;
+  ct_order order;
+} ct_split;
+
+ct_split ct_split_dims(const ct_shape *shape, ct_order order, ct_dims dims);
+
 void ct_walk_seek(const ct_walk *walk, int64_t position, ct_cursor *cursor);
 
 static inline int64_t ct_walk_offset(const ct_walk *walk, int array, const ct_cursor *cursor) {

@@ -1,0 +1,66 @@
+#' Tensors on a GPU
+#'
+#' `device = "cuda"` puts a tensor of any dtype on the first NVIDIA GPU, and `"cuda:N"` on the one
+#' that CUDA numbers N, from 0. `x$to("cuda")`, `x$cuda()` and `x$cpu()` copy it, and gradients flow
+#' back through the copy. Every function works there, and gives its result there.
+#'
+#' **No real GPU has run this code yet.** NVIDIA's compiler accepts every kernel, and the tests
+#' pass with the kernels running on a CPU, under a stand-in for the driver. Check results against
+#' the CPU before you rely on them.
+#'
+#' @section What it needs:
+#' A GPU of compute capability 7.5 or later (7.0 with CUDA 12), its driver, and NVRTC and cuBLAS
+#' from the CUDA Toolkit 12 or 13. They are looked for when first needed: on the system's library
+#' path, then under `CUDA_HOME`, `CUDA_PATH` and `/usr/local/cuda`. [tch_info()] says which is
+#' missing.
+#'
+#' @section What differs from the CPU:
+#' * The tensors of one operation must be on one device. R values work beside any, and so do
+#'   subscripts and indices that are on the CPU. `$copy_()` crosses devices.
+#' * Work is queued, and R waits only when it needs a value, or in [tch_eval()]. Checking a
+#'   tensor of indices, or an integer divisor, needs one.
+#' * The first use of each expression in a session compiles a kernel for it.
+#' * Results can differ in their last bits, since sums go in another order and some functions are
+#'   NVIDIA's. They are the same on every run. Matrix products never use TF32, and those of float16
+#'   accumulate in float32. Random values are the same as on the CPU.
+#' * A saved tensor returns to its GPU or, with a message, to the CPU if that GPU is not there.
+#' * A forked process, as in [parallel::mclapply()], cannot use a GPU once its parent has used
+#'   or asked about one.
+#' * Freed memory is cached until memory runs short, or until [tch_empty_cache()].
+#'
+#' @section What goes through the CPU:
+#' Solves and decompositions ([tch_solve()], [tch_decompositions] and their base verbs);
+#' [tch_randperm()] and [tch_multinomial()]; `unique()` and `duplicated()`; a subscript tensor that
+#' holds floats, zeros, negative numbers or coordinates; and a copy from one GPU to another.
+#'
+#' @examples
+#' device <- if (tch_cuda_is_available()) "cuda" else "cpu"
+#' x <- tch_randn(1000, 100, device = device)
+#' mean(1 / (1 + exp(-x)))
+#' @name ctensor-cuda
+NULL
+
+# R values count as being on the CPU.
+device_of <- function(x) if (is_tensor(x)) .Call(C_device, x) else "cpu"
+
+is_cuda <- function(x) device_of(x) != "cpu"
+
+# `made` was made from the argument `given`. If that was an R value, it goes to the device of `x`.
+beside <- function(x, made, given) {
+  if (is_tensor(given) || !is_cuda(x)) made else cast(made, NULL, device_of(x))
+}
+
+full_beside <- function(x, size, value, dtype = dtype_of(x)) {
+  tch_full(size, value, dtype, device = device_of(x))
+}
+
+cuda_status <- function() {
+  info <- .Call(C_cuda_info)
+  if (length(info$models) == 0) return(paste("none:", info$detail))
+  sprintf("cuda:%d is %s, with CUDA %d", seq_along(info$models) - 1, info$models, info$detail)
+}
+
+# The C code calls this.
+report_missing_gpu <- function(index, cause) {
+  message("A tensor that was saved on cuda:", index, " is now on the CPU. ", cause)
+}

@@ -1,0 +1,111 @@
+// Our own declarations of what we call in NVIDIA's libraries, so that building needs no toolkit.
+// tests/cuda/declarations.c checks each against the toolkit's headers.
+#ifndef CT_CUDA_API_H
+#define CT_CUDA_API_H
+
+#include "core/status.h"
+
+// The libraries' enums are `unsigned` here, and each of their statuses is 0 for success.
+typedef unsigned long long ct_cu_address;
+typedef struct CUctx_st *ct_cu_context;
+typedef struct CUmod_st *ct_cu_module;
+typedef struct CUfunc_st *ct_cu_function;
+typedef struct CUstream_st *ct_cu_stream;
+typedef struct _nvrtcProgram *ct_nvrtc_program; // NOLINT(bugprone-reserved-identifier)
+typedef struct cublasContext *ct_cublas_handle;
+
+// X(name, version, result, parameters). The symbol is the name followed by the version.
+// clang-format off
+#define CT_DRIVER_ENTRIES(X) \
+  X(cuInit, , unsigned, (unsigned)) \
+  X(cuDriverGetVersion, , unsigned, (int *)) \
+  X(cuGetErrorString, , unsigned, (unsigned, const char **)) \
+  X(cuDeviceGetCount, , unsigned, (int *)) \
+  X(cuDeviceGet, , unsigned, (int *, int)) \
+  X(cuDeviceGetName, , unsigned, (char *, int, int)) \
+  X(cuDeviceGetAttribute, , unsigned, (int *, unsigned, int)) \
+  X(cuDeviceTotalMem, _v2, unsigned, (size_t *, int)) \
+  X(cuDevicePrimaryCtxRetain, , unsigned, (ct_cu_context *, int)) \
+  X(cuCtxSetCurrent, , unsigned, (ct_cu_context)) \
+  X(cuStreamSynchronize, , unsigned, (ct_cu_stream)) \
+  X(cuMemAlloc, _v2, unsigned, (ct_cu_address *, size_t)) \
+  X(cuMemFree, _v2, unsigned, (ct_cu_address)) \
+  X(cuMemcpyHtoD, _v2, unsigned, (ct_cu_address, const void *, size_t)) \
+  X(cuMemcpyDtoH, _v2, unsigned, (void *, ct_cu_address, size_t)) \
+  X(cuModuleLoadData, , unsigned, (ct_cu_module *, const void *)) \
+  X(cuModuleGetFunction, , unsigned, (ct_cu_function *, ct_cu_module, const char *)) \
+  X(cuLaunchKernel, , unsigned, (ct_cu_function, unsigned, unsigned, unsigned, unsigned, unsigned, \
+    unsigned, unsigned, ct_cu_stream, void **, void **))
+
+#define CT_NVRTC_ENTRIES(X) \
+  X(nvrtcGetErrorString, , const char *, (unsigned)) \
+  X(nvrtcGetNumSupportedArchs, , unsigned, (int *)) \
+  X(nvrtcGetSupportedArchs, , unsigned, (int *)) \
+  X(nvrtcCreateProgram, , unsigned, (ct_nvrtc_program *, const char *, const char *, int, \
+    const char *const *, const char *const *)) \
+  X(nvrtcDestroyProgram, , unsigned, (ct_nvrtc_program *)) \
+  X(nvrtcCompileProgram, , unsigned, (ct_nvrtc_program, int, const char *const *)) \
+  X(nvrtcGetProgramLogSize, , unsigned, (ct_nvrtc_program, size_t *)) \
+  X(nvrtcGetProgramLog, , unsigned, (ct_nvrtc_program, char *)) \
+  X(nvrtcGetCUBINSize, , unsigned, (ct_nvrtc_program, size_t *)) \
+  X(nvrtcGetCUBIN, , unsigned, (ct_nvrtc_program, char *)) \
+  X(nvrtcGetPTXSize, , unsigned, (ct_nvrtc_program, size_t *)) \
+  X(nvrtcGetPTX, , unsigned, (ct_nvrtc_program, char *))
+
+#define CT_CUBLAS_ENTRIES(X) \
+  X(cublasGetStatusString, , const char *, (unsigned)) \
+  X(cublasCreate, _v2, unsigned, (ct_cublas_handle *)) \
+  X(cublasSetMathMode, , unsigned, (ct_cublas_handle, unsigned)) \
+  X(cublasGemmEx_64, , unsigned, (ct_cublas_handle, unsigned, unsigned, int64_t, int64_t, int64_t, \
+    const void *, const void *, unsigned, int64_t, const void *, unsigned, int64_t, const void *, \
+    void *, unsigned, int64_t, unsigned, int)) \
+  X(cublasGemmStridedBatchedEx_64, , unsigned, (ct_cublas_handle, unsigned, unsigned, int64_t, \
+    int64_t, int64_t, const void *, const void *, unsigned, int64_t, long long, const void *, \
+    unsigned, int64_t, long long, const void *, void *, unsigned, int64_t, long long, int64_t, \
+    unsigned, int))
+
+#define CT_CUDA_CONSTANTS(X) \
+  X(CUDA_ERROR_OUT_OF_MEMORY, 2) \
+  X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16) \
+  X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
+  X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
+  X(CUBLAS_STATUS_ALLOC_FAILED, 3) \
+  X(CUBLAS_OP_N, 0) \
+  X(CUBLAS_OP_T, 1) \
+  X(CUDA_R_32F, 0) \
+  X(CUDA_R_64F, 1) \
+  X(CUDA_R_16F, 2) \
+  X(CUBLAS_COMPUTE_32F, 68) \
+  X(CUBLAS_COMPUTE_64F, 70) \
+  X(CUBLAS_GEMM_DEFAULT, -1) \
+  X(CUBLAS_DEFAULT_MATH, 0) \
+  X(CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION, 16)
+// clang-format on
+
+#define CT_CONSTANT(name, value) CT_##name = (value),
+enum { CT_CUDA_CONSTANTS(CT_CONSTANT) };
+
+// The compiler warns wherever a status is ignored.
+#ifdef __GNUC__
+#define CT_MUST_CHECK __attribute__((warn_unused_result))
+#else
+#define CT_MUST_CHECK
+#endif
+
+#define CT_MEMBER(name, version, result, parameters) CT_MUST_CHECK result(*name##_) parameters;
+typedef struct {
+  CT_DRIVER_ENTRIES(CT_MEMBER)
+  CT_NVRTC_ENTRIES(CT_MEMBER)
+  CT_CUBLAS_ENTRIES(CT_MEMBER)
+} ct_cuda_api;
+
+// `ct_cu.cuInit_(0)` calls cuInit(). The underscore keeps NVIDIA's macros from renaming members.
+extern ct_cuda_api ct_cu;
+
+// Fills in `ct_cu` and starts the driver. The error says which piece is missing.
+bool ct_cuda_load(int *device_count, int *toolkit_version);
+
+// False, with an error that names `action`, unless the driver's status is success.
+bool ct_cuda_check(unsigned status, const char *action);
+
+#endif

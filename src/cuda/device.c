@@ -1,0 +1,140 @@
+// Starting GPUs, and their table of functions.
+#include <stdio.h>
+#include <unistd.h>
+
+#include "cuda/gpu.h"
+
+static ct_gpu gpus[CT_MAX_GPUS];
+static int gpu_count, toolkit_version;
+// The process that loaded the driver, or 0.
+static long owner;
+
+// The driver's threads and locks do not survive a fork, and a call could wait for them forever.
+static bool check_process(void) {
+  return owner == (long)getpid() ||
+         CT_FAIL(CT_ERROR_DEVICE, "A forked process cannot use CUDA once its parent has. Use "
+                                  "`parallel::makeCluster()`, or call `$cpu()` before the fork.");
+}
+
+bool ct_gpu_enter(const ct_gpu *gpu) {
+  return check_process() && ct_cuda_check(ct_cu.cuCtxSetCurrent_(gpu->context), "choose the GPU");
+}
+
+static bool upload(const ct_device *device, void *to, const void *from, int64_t bytes) {
+  return ct_gpu_enter((const ct_gpu *)device) &&
+         ct_cuda_check(ct_cu.cuMemcpyHtoD_((uintptr_t)to, from, (size_t)bytes), "copy to the GPU");
+}
+
+static bool download(const ct_device *device, void *to, const void *from, int64_t bytes) {
+  return ct_gpu_enter((const ct_gpu *)device) &&
+         ct_cuda_check(ct_cu.cuMemcpyDtoH_(to, (uintptr_t)from, (size_t)bytes),
+                       "copy from the GPU");
+}
+
+static bool finish(const ct_device *device) {
+  return ct_gpu_enter((const ct_gpu *)device) &&
+         ct_cuda_check(ct_cu.cuStreamSynchronize_(NULL), "finish its work");
+}
+
+static ct_memory_stats report(const ct_device *device) {
+  return ((const ct_gpu *)device)->stats;
+}
+
+static const ct_device table = {
+    .multiplies_halves = true,
+    .alloc = ct_gpu_alloc,
+    .free = ct_gpu_free,
+    .report = report,
+    .empty_cache = ct_gpu_empty_cache,
+    .upload = upload,
+    .download = download,
+    .finish = finish,
+    .map = ct_gpu_map,
+    .reduce = ct_gpu_reduce,
+    .matmul = ct_gpu_matmul,
+    .random = ct_gpu_random,
+    .take = ct_gpu_take,
+    .put = ct_gpu_put,
+    .nonzero = ct_gpu_nonzero,
+    .argsort = ct_gpu_argsort,
+    .search = ct_gpu_search,
+    .scan = ct_gpu_scan,
+    .distances = ct_gpu_distances,
+    .update = ct_gpu_update,
+};
+
+static bool describe(ct_gpu *gpu, int index) {
+  const char *action = "describe the GPU";
+  const unsigned attributes[] = {CT_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                                 CT_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+                                 CT_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT};
+  int values[3];
+  size_t memory;
+  if (!ct_cuda_check(ct_cu.cuDeviceGet_(&gpu->handle, index), action) ||
+      !ct_cuda_check(ct_cu.cuDeviceGetName_(gpu->model, sizeof gpu->model, gpu->handle), action) ||
+      !ct_cuda_check(ct_cu.cuDeviceTotalMem_(&memory, gpu->handle), action))
+    return false;
+  for (int i = 0; i < 3; i++) {
+    if (!ct_cuda_check(ct_cu.cuDeviceGetAttribute_(values + i, attributes[i], gpu->handle), action))
+      return false;
+  }
+  gpu->capability = 10 * values[0] + values[1];
+  gpu->processors = values[2];
+  gpu->memory = (int64_t)memory;
+  snprintf(gpu->name, sizeof gpu->name, "cuda:%d", index);
+  gpu->device = table;
+  gpu->device.name = gpu->name;
+  gpu->device.number = index + 1;
+  return true;
+}
+
+// A failure is not remembered, so that a user who sets CUDA_HOME can try again.
+int ct_cuda_count(void) {
+  if (owner && !check_process())
+    return 0;
+  if (gpu_count > 0)
+    return gpu_count;
+  int count = 0;
+  bool is_loaded = ct_cuda_load(&count, &toolkit_version);
+  owner = ct_cu.cuInit_ ? (long)getpid() : 0;
+  count = (int)ct_min(count, CT_MAX_GPUS);
+  for (int i = 0; i < count; i++)
+    is_loaded = is_loaded && describe(&gpus[i], i);
+  return gpu_count = is_loaded ? count : 0;
+}
+
+int ct_cuda_version(void) {
+  return toolkit_version;
+}
+
+const char *ct_cuda_model(int index) {
+  return gpus[index].model;
+}
+
+const ct_device *ct_cuda_started(int index) {
+  return gpus[index].workspace ? &gpus[index].device : NULL;
+}
+
+const ct_device *ct_cuda_device(int64_t index) {
+  int count = ct_cuda_count();
+  if (count == 0) {
+    char cause[CT_MESSAGE_SIZE];
+    snprintf(cause, sizeof cause, "%s", ct_last_message());
+    return CT_FAIL_NULL(CT_ERROR_DEVICE, "CUDA is not available. %s", cause);
+  }
+  if (index >= count)
+    return CT_FAIL_NULL(CT_ERROR_DEVICE, "There is no \"cuda:%.0f\". The last GPU is \"cuda:%d\".",
+                        (double)index, count - 1);
+  ct_gpu *gpu = &gpus[index];
+  ct_cu_context context = gpu->context;
+  ct_cu_address workspace = 0;
+  // The primary context is the one that cuBLAS and other packages use.
+  if (!context &&
+      !ct_cuda_check(ct_cu.cuDevicePrimaryCtxRetain_(&context, gpu->handle), "start the GPU"))
+    return NULL;
+  gpu->context = context;
+  if (!gpu->workspace && ct_gpu_enter(gpu) &&
+      ct_cuda_check(ct_cu.cuMemAlloc_(&workspace, CT_WORKSPACE_BYTES), "start the GPU"))
+    gpu->workspace = (void *)(uintptr_t)workspace; // NOLINT(performance-no-int-to-ptr)
+  return ct_cuda_started((int)index);
+}

@@ -1,0 +1,14 @@
+// Writes the values of evaluate() to array 0, WIDTH at a time, and then the few that are left.
+
+template <int W> CT_INLINE void write_values(const ct_cuda_program &p, int64_t position) {
+  int64_t at[ARRAYS];
+  locate<ARRAYS, IS_FLAT>(p.walk, position, at);
+  *(pack<Result, W> *)((Result *)p.data[0] + at[0]) = evaluate<W>(p, at);
+}
+
+KERNEL(map, ct_cuda_program, p) {
+  const int64_t runs = p.count / WIDTH;
+  EACH(run, runs) write_values<WIDTH>(p, run * WIDTH);
+  if (WIDTH > 1)
+    EACH(i, p.count - runs * WIDTH) write_values<1>(p, runs * WIDTH + i);
+}

@@ -1,0 +1,123 @@
+// Reduces the values of evaluate(). Each thread takes runs of RUN values, which it reads at once if
+// WIDTH allows, and in the same order if not. The threads of a team then combine their states.
+
+typedef decltype(widened(Result())) Wide;
+
+constexpr bool FINDS = (int)KIND == CT_REDUCE_ARGMAX || (int)KIND == CT_REDUCE_ARGMIN;
+
+// For the ARG kinds, `where` is -1 until there is a value.
+struct state {
+  Wide value;
+  int64_t where;
+};
+
+CT_INLINE state merged(state a, state b) {
+  if (!FINDS)
+    return {accumulate(KIND, a.value, b.value), 0};
+  if (a.where < 0 || b.where < 0)
+    return a.where < 0 ? b : a;
+  bool a_is_nan = a.value != a.value, b_is_nan = b.value != b.value;
+  if (a.value == b.value || (a_is_nan && b_is_nan))
+    return a.where < b.where ? a : b;
+  return a_is_nan || ((int)KIND == CT_REDUCE_ARGMAX ? a.value > b.value : a.value < b.value) ? a
+                                                                                             : b;
+}
+
+CT_INLINE state blank() {
+  return {FINDS ? 0 : neutral<Wide>(KIND), -1};
+}
+
+// Within a warp by shuffles, and across warps through shared memory. The team's first thread gets
+// the result.
+CT_INLINE state merged_over_team(state own, int team) {
+  for (int gap = (int)smaller(team, CT_CUDA_WARP) / 2; gap > 0; gap /= 2) {
+    state other = {__shfl_xor_sync(ALL_LANES, own.value, gap),
+                   FINDS ? __shfl_xor_sync(ALL_LANES, own.where, gap) : 0};
+    own = merged(own, other);
+  }
+  if (team > CT_CUDA_WARP) {
+    __shared__ state warps[CT_CUDA_BLOCK / CT_CUDA_WARP];
+    if (threadIdx.x % CT_CUDA_WARP == 0)
+      warps[threadIdx.x / CT_CUDA_WARP] = own;
+    __syncthreads();
+    for (int warp = 1; threadIdx.x == 0 && warp < CT_CUDA_BLOCK / CT_CUDA_WARP; warp++)
+      own = merged(own, warps[warp]);
+    __syncthreads();
+  }
+  return own;
+}
+
+CT_INLINE void finish(const ct_cuda_reduce &r, int64_t output, state total) {
+  // Adding 0 makes a sum of -0 what it is on the CPU.
+  if (is_float<Wide> && (int)KIND == CT_REDUCE_SUM)
+    total.value = (total.value + 0) / r.divisor;
+  ((Stored *)r.values)[output] =
+      IS_LOGICAL ? (Stored)is_true(total.value) : narrowed<Stored>(total.value);
+  if (FINDS)
+    r.positions[output] = total.where;
+}
+
+template <int W> CT_INLINE pack<Result, W> values_at(const ct_cuda_program &p, int64_t position) {
+  int64_t at[ARRAYS];
+  locate<ARRAYS, IS_FLAT>(p.walk, position, at);
+  return evaluate<W>(p, at);
+}
+
+// The runs that start at i, i + step and so on, of the line that starts at position `first`.
+CT_INLINE state fold(const ct_cuda_reduce &r, int64_t first, int64_t i, int64_t step) {
+  enum { IN_FLIGHT = 4 };
+  state own = blank();
+  // Several loads are started before the first is needed.
+  for (; (int)WIDTH == RUN && i + (IN_FLIGHT - 1) * step + RUN <= r.length; i += IN_FLIGHT * step) {
+    pack<Result, WIDTH> runs[IN_FLIGHT];
+#pragma unroll
+    for (int k = 0; k < IN_FLIGHT; k++)
+      runs[k] = values_at<WIDTH>(r.program, first + (i + k * step) * r.inner);
+#pragma unroll
+    for (int j = 0; j < IN_FLIGHT * WIDTH; j++)
+      own = merged(own, {widened(runs[j / WIDTH].at[j % WIDTH]), i + j / WIDTH * step + j % WIDTH});
+  }
+  for (; WIDTH > 1 && i + RUN <= r.length; i += step) {
+    pack<Result, WIDTH> run = values_at<WIDTH>(r.program, first + i);
+#pragma unroll
+    for (int j = 0; j < WIDTH; j++)
+      own = merged(own, {widened(run.at[j]), i + j});
+  }
+  for (; i < r.length; i += step) {
+    for (int64_t j = i; j < smaller(i + RUN, r.length); j++)
+      own = merged(own, {widened(values_at<1>(r.program, first + j * r.inner).at[0]), j});
+  }
+  return own;
+}
+
+// Teams are numbered as [outer][parts][inner], and so are their partial states.
+KERNEL(reduce, ct_cuda_reduce, r) {
+  const int64_t teams = r.outer * r.parts * r.inner, lane = threadIdx.x % (int)r.team;
+  EACH_TOGETHER(thread, teams * r.team) {
+    int64_t team = thread / r.team, line = team / r.inner, outer = line / r.parts;
+    state own = blank();
+    if (team < teams)
+      own = fold(r, outer * r.length * r.inner + (team - line * r.inner),
+                 ((line - outer * r.parts) * r.team + lane) * RUN, r.parts * r.team * RUN);
+    own = merged_over_team(own, (int)r.team);
+    if (team < teams && lane == 0 && r.parts > 1)
+      ((state *)r.partials)[team] = own;
+    else if (team < teams && lane == 0)
+      finish(r, team, own);
+  }
+}
+
+// Reduces partial states, which are [outer][length][inner].
+KERNEL(combine, ct_cuda_reduce, r) {
+  const int64_t outputs = r.outer * r.inner, lane = threadIdx.x % (int)r.team;
+  EACH_TOGETHER(thread, outputs * r.team) {
+    int64_t output = thread / r.team,
+            first = output / r.inner * r.length * r.inner + output % r.inner;
+    state own = blank();
+    for (int64_t i = lane; output < outputs && i < r.length; i += r.team)
+      own = merged(own, ((const state *)r.partials)[first + i * r.inner]);
+    own = merged_over_team(own, (int)r.team);
+    if (output < outputs && lane == 0)
+      finish(r, output, own);
+  }
+}

@@ -1,0 +1,95 @@
+// A caching allocator. Freeing device memory waits for the GPU, so blocks are kept until memory is
+// short. A block can be handed out again at once: whatever uses it next runs later on the stream.
+#include <stdlib.h>
+
+#include "cuda/gpu.h"
+
+struct ct_cached_block {
+  void *data;
+  int64_t bytes;
+  ct_cached_block *next;
+};
+
+enum { SMALLEST = 512 };
+
+static int64_t rounded(int64_t bytes, int *size_class) {
+  return ct_round_to_class(ct_max(bytes, SMALLEST), size_class);
+}
+
+static void *take_cached(ct_gpu *gpu, int size_class) {
+  ct_cached_block *block = gpu->cached[size_class];
+  if (!block)
+    return NULL;
+  void *data = block->data;
+  gpu->cached[size_class] = block->next;
+  gpu->stats.cached_bytes -= block->bytes;
+  free(block);
+  return data;
+}
+
+bool ct_gpu_empty_cache(const ct_device *device) {
+  ct_gpu *gpu = (ct_gpu *)device;
+  bool going = ct_gpu_enter(gpu);
+  for (int size_class = 0; size_class < CT_SIZE_CLASSES; size_class++) {
+    while (going && gpu->cached[size_class])
+      going =
+          ct_cuda_check(ct_cu.cuMemFree_((uintptr_t)take_cached(gpu, size_class)), "free memory");
+  }
+  return going;
+}
+
+static void *cached_or_new(ct_gpu *gpu, int64_t bytes, int size_class) {
+  void *data = take_cached(gpu, size_class);
+  ct_cu_address address;
+  if (data || !ct_gpu_enter(gpu) ||
+      !ct_cuda_check(ct_cu.cuMemAlloc_(&address, (size_t)bytes), "allocate memory"))
+    return data;
+  return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
+}
+
+void *ct_gpu_alloc(const ct_device *device, int64_t request) {
+  ct_gpu *gpu = (ct_gpu *)device;
+  int size_class;
+  int64_t bytes = rounded(request, &size_class);
+  if (!gpu->cached[size_class])
+    ct_collect_if_due(&gpu->collection, &gpu->stats, bytes, gpu->memory / 64);
+  void *data = cached_or_new(gpu, bytes, size_class);
+  // A minor collection, a full one, and last the cache.
+  for (int step = 0; step < 3 && !data && ct_last_status() == CT_ERROR_MEMORY; step++) {
+    if (step < 2)
+      ct_collect(&gpu->collection, &gpu->stats, step == 1);
+    else if (!ct_gpu_empty_cache(device))
+      return NULL;
+    data = cached_or_new(gpu, bytes, size_class);
+  }
+  if (!data && ct_last_status() == CT_ERROR_MEMORY)
+    ct_set_error(CT_ERROR_MEMORY,
+                 "Cannot allocate %.2f GB on %s: tensors hold %.2f GB of its %.2f GB.\nRemove "
+                 "tensors you no longer need, or use a smaller size or dtype.",
+                 (double)bytes / 1e9, gpu->name, (double)gpu->stats.live_bytes / 1e9,
+                 (double)gpu->memory / 1e9);
+  gpu->stats.live_bytes += data ? bytes : 0;
+  gpu->stats.live_blocks += data != NULL;
+  return data;
+}
+
+// Calls nothing of CUDA's, so it cannot fail, and is safe in a forked child.
+void ct_gpu_free(const ct_device *device, void *data, int64_t request) {
+  ct_gpu *gpu = (ct_gpu *)device;
+  int size_class;
+  int64_t bytes = rounded(request, &size_class);
+  ct_cached_block *block = malloc(sizeof *block);
+  if (!block)
+    return; // it stays live
+  *block = (ct_cached_block){data, bytes, gpu->cached[size_class]};
+  gpu->cached[size_class] = block;
+  gpu->stats.cached_bytes += bytes;
+  gpu->stats.live_bytes -= bytes;
+  gpu->stats.live_blocks--;
+  ct_note_free(&gpu->collection, &gpu->stats);
+}
+
+void *ct_gpu_scratch(ct_gpu *gpu, int64_t count, ct_dtype dtype) {
+  ct_tensor *x = ct_empty(&gpu->device, dtype, &(ct_shape){1, {count}}, ct_row_major());
+  return x ? ct_data(x) : NULL;
+}

@@ -1,0 +1,28 @@
+// The operations whose kernel needs no more than its arguments.
+#include "core/philox.h"
+#include "cuda/gpu.h"
+
+bool ct_gpu_random(const ct_draw *draw, ct_tensor *out) {
+  ct_cuda_random r = {ct_data(out), ct_numel(out), draw->key,
+                      draw->low,    draw->range,   draw->kind == CT_RANDOM_NORMAL};
+  int64_t per_group = CT_PHILOX_LANES * 16 / ct_dtype_size(out->dtype);
+  return ct_gpu_run(ct_gpu_of(out), "random", out->dtype, "draw",
+                    ct_ceil_div(r.count, per_group) * CT_PHILOX_LANES, &r);
+}
+
+bool ct_gpu_distances(const ct_tensor *a, const ct_tensor *b, const ct_tensor *const doubts[2],
+                      ct_tensor *out) {
+  int last = out->shape.ndim - 1;
+  ct_cuda_distances d = {
+      ct_data(a),         ct_data(b),    ct_data(doubts[0]),        ct_data(doubts[1]),
+      ct_data(out),       ct_numel(out), out->shape.size[last - 1], out->shape.size[last],
+      a->shape.size[last]};
+  return ct_gpu_run(ct_gpu_of(out), "distance", out->dtype, "finish_distances", d.count, &d);
+}
+
+bool ct_gpu_update(const ct_update *update, ct_tensor *const state[3], const ct_tensor *grad) {
+  ct_cuda_update u = {.grad = ct_data(grad), .count = ct_numel(grad), .update = *update};
+  for (int i = 0; i < 3; i++)
+    u.state[i] = state[i] ? ct_data(state[i]) : NULL;
+  return ct_gpu_run(ct_gpu_of(grad), "optim", grad->dtype, "update", u.count, &u);
+}

@@ -1,0 +1,153 @@
+// A program as one kernel. Each step becomes a statement, with the formula that core/op_table.h has
+// for its operation.
+#include <string.h>
+
+#include "cuda/gpu.h"
+
+_Static_assert((int)CT_CUDA_DIMS == CT_MAX_DIMS && (int)CT_CUDA_ARRAYS == CT_MAX_ARRAYS &&
+                   (int)CT_CUDA_STEPS == CT_MAX_STEPS && sizeof(ct_cuda_reduce) <= 4096,
+               "A kernel's arguments hold any program, and fit in its parameter space.");
+
+// For integers, then for floats.
+static const char *const formulas[CT_OP_COUNT][2] = {
+#define REAL(name, arity, rule, real) {NULL, #real},
+#define WHOLE(name, arity, rule, whole) {#whole, NULL},
+#define BOTH(name, arity, rule, real, whole) {#whole, #real},
+#include "core/op_table.h"
+};
+
+// Below this many elements, launching takes longer than running, so one plain kernel serves all
+// layouts and fewer are compiled.
+enum { SPECIALISED_FROM = 2048 };
+
+// As cpu/cast_loops.h does.
+static const char *cast_function(ct_dtype from, ct_dtype to) {
+  if (to == CT_BOOL)
+    return "is_true";
+  if (from == CT_FLOAT16 || to == CT_FLOAT16)
+    return to == CT_FLOAT16 ? "ct_float_to_half" : "ct_half_to_float";
+  if (!ct_is_float(from))
+    return "";
+  if (ct_is_float(to))
+    return to == CT_FLOAT64 ? "ct_widen" : "ct_narrow";
+  return to == CT_INT64 ? "ct_double_to_int64" : "ct_double_to_int32";
+}
+
+static void add_operation(ct_source *source, const ct_program *program, int i) {
+  const ct_step *step = &program->steps[i];
+  ct_dtype dtype = program->steps[step->args[step->arity - 1]].dtype;
+  bool is_float = ct_is_float(dtype), has_condition = ct_op_takes_condition(step->op);
+  ct_source_add(source, "#define SUFFIX %s\n#define LIBM_SUFFIX %s\n%s v%d;\n{ OPERANDS(%s, %s);\n",
+                dtype == CT_FLOAT32 ? "_f32" : "_f64", dtype == CT_FLOAT32 ? "f" : "",
+                ct_c_type(step->dtype), i, ct_c_type(dtype),
+                dtype == CT_INT64 ? "uint64_t" : "uint32_t");
+  for (int k = 0; k < step->arity; k++) {
+    if (k == 0 && has_condition)
+      ct_source_add(source, "condition = v%d; ", step->args[k]);
+    else
+      ct_source_add(source, "%c = v%d; ", 'a' + k, step->args[k]);
+  }
+  ct_source_add(source, "v%d = %s((T)(%s)%s); }\n#undef SUFFIX\n#undef LIBM_SUFFIX\n", i,
+                ct_op_is_predicate(step->op) ? "is_true" : "keep_payload",
+                formulas[step->op][is_float], ct_op_is_predicate(step->op) ? "" : ", a, b, c, d");
+}
+
+static void add_step(ct_source *source, const ct_program *program, int i, int array) {
+  const ct_step *step = &program->steps[i];
+  const char *type = ct_c_type(step->dtype);
+  switch (step->kind) {
+  case CT_STEP_LOAD: ct_source_add(source, "%s v%d = in%d.at[i];\n", type, i, array); break;
+  case CT_STEP_INDEX:
+    ct_source_add(source, "%s v%d = at[%d] + i * p.walk.strides[%d][0];\n", type, i, array, array);
+    break;
+  case CT_STEP_CONSTANT:
+    ct_source_add(source, "%s v%d = constant<%s>(p.constants[%d]);\n", type, i, type, i);
+    break;
+  case CT_STEP_CAST:
+    ct_source_add(source, "%s v%d = (%s)%s(v%d);\n", type, i, type,
+                  cast_function(program->steps[step->args[0]].dtype, step->dtype), step->args[0]);
+    break;
+  default: add_operation(source, program, i); break;
+  }
+}
+
+void ct_gpu_copy_walk(const ct_walk *walk, int arrays, ct_cuda_walk *to) {
+  size_t bytes = (size_t)walk->ndim * sizeof(int64_t);
+  to->ndim = walk->ndim;
+  memcpy(to->size, walk->size, bytes);
+  for (int array = 0; array < arrays; array++)
+    memcpy(to->strides[array], walk->strides[array], bytes);
+}
+
+// Whether each run of an array is consecutive, and aligned for one access.
+static bool is_packed(const ct_walk *walk, int array, const void *data, ct_dtype dtype, int width) {
+  bool packed = walk->strides[array][0] == 1 &&
+                (uintptr_t)data % (uintptr_t)ct_min(width * ct_dtype_size(dtype), 16) == 0;
+  for (int d = 1; d < walk->ndim; d++)
+    packed &= walk->strides[array][d] % width == 0;
+  return packed;
+}
+
+bool ct_gpu_translate(const ct_program *program, ct_order order, const ct_tensor *out, int width,
+                      int64_t period, ct_source *source, ct_cuda_program *arguments) {
+  static const int64_t nowhere[CT_MAX_DIMS];
+  const int64_t *strides[CT_MAX_ARRAYS] = {out ? out->strides : nowhere};
+  const ct_step *reads[CT_MAX_ARRAYS] = {NULL};
+  int arrays = 1, array_of[CT_MAX_STEPS] = {0};
+  for (int i = 0; i < program->length; i++) {
+    const ct_step *step = &program->steps[i];
+    if (step->kind == CT_STEP_CONSTANT)
+      memcpy(&arguments->constants[i], &step->constant, (size_t)ct_dtype_size(step->dtype));
+    if (step->kind == CT_STEP_LOAD || step->kind == CT_STEP_INDEX) {
+      strides[array_of[i] = arrays] = step->strides;
+      arguments->data[arrays] = step->kind == CT_STEP_LOAD ? (void *)step->data : NULL;
+      reads[arrays++] = step;
+    }
+  }
+  ct_walk walk;
+  ct_walk_init(&walk, program->shape, order, arrays, strides);
+  ct_gpu_copy_walk(&walk, arrays, &arguments->walk);
+  arguments->data[0] = out ? ct_data(out) : NULL;
+  arguments->count = ct_shape_numel(program->shape);
+
+  bool is_large = arguments->count >= SPECIALISED_FROM, is_flat = is_large && walk.ndim == 1;
+  bool has_runs = is_large && (is_flat || walk.size[0] % width == 0) &&
+                  (period == arguments->count || period % width == 0) &&
+                  (!out || is_packed(&walk, 0, ct_data(out), out->dtype, width));
+  const char *result = ct_c_type(ct_program_dtype(program));
+  ct_source_add(source,
+                "typedef %s Result;\nenum { ARRAYS = %d, IS_FLAT = %d, WIDTH = %d };\n"
+                "template <int W> CT_INLINE pack<Result, W> evaluate(const ct_cuda_program &p, "
+                "const int64_t *at) {\n",
+                result, arrays, is_flat, has_runs ? width : 1);
+  for (int array = 1; array < arrays; array++) {
+    const ct_step *step = reads[array];
+    if (step->kind == CT_STEP_LOAD)
+      ct_source_add(source, "auto in%d = load<%s, W, %d>(p, %d, at);\n", array,
+                    ct_c_type(step->dtype),
+                    has_runs && is_packed(&walk, array, step->data, step->dtype, width), array);
+  }
+  ct_source_add(source, "pack<Result, W> out;\n#pragma unroll\nfor (int i = 0; i < W; i++) {\n");
+  for (int i = 0; i < program->length; i++)
+    add_step(source, program, i, array_of[i]);
+  ct_source_add(source, "out.at[i] = v%d;\n}\nreturn out;\n}\n", program->length - 1);
+  return has_runs;
+}
+
+bool ct_gpu_map(const ct_program *program, ct_tensor *out, bool in_place) {
+  (void)in_place;
+  // The widest array is accessed 16 bytes at a time.
+  int widest = ct_dtype_size(out->dtype);
+  for (int i = 0; i < program->length; i++) {
+    if (program->steps[i].kind == CT_STEP_LOAD)
+      widest = (int)ct_max(widest, ct_dtype_size(program->steps[i].dtype));
+  }
+  ct_source source;
+  ct_cuda_program arguments = {0};
+  ct_source_start(&source);
+  bool has_runs = ct_gpu_translate(program, ct_order_like(out), out, 16 / widest, ct_numel(out),
+                                   &source, &arguments);
+  ct_source_add(&source, "#include \"cuda/kernels/map.cuh\"\n");
+  return ct_gpu_launch(ct_gpu_of(out), &source, "map",
+                       ct_ceil_div(arguments.count, has_runs ? 16 / widest : 1), &arguments);
+}

@@ -1,0 +1,72 @@
+# Builds the engine without R, and what tests its CUDA backend. Run it from the top folder, through
+# `make test-cuda` or `make gpu-check`.
+
+OUT = build/cuda
+CUDA_HOME ?= /usr/local/cuda
+PYTHON ?= python3
+TOOLKIT = $(addprefix -isystem ,$(wildcard $(CUDA_HOME)/include $(CUDA_HOME)/targets/*/include))
+WARNINGS = -Wall -Wextra -Werror
+CFLAGS = -std=c11 -O2 -Isrc -fno-math-errno -ffp-contract=off -MMD -Wall -Wextra
+
+SOURCES = $(filter-out %/lapack.c %/linalg.c,$(wildcard $(addsuffix /*.c,src/core src/cpu src/ops src/cuda)))
+OBJECTS = $(SOURCES:%.c=$(OUT)/%.o)
+STANDIN = LD_LIBRARY_PATH=$(CURDIR)/$(OUT)/standin
+
+.PHONY: gpu-check test declarations tables kernels FORCE
+.SECONDARY:
+
+gpu-check: $(OUT)/check $(OUT)/bench
+ifdef SANITIZE
+	compute-sanitizer --error-exitcode 1 --tool $(SANITIZE) $(OUT)/check
+else
+	$(OUT)/check 8
+	$(PYTHON) tests/cuda/bench.py $(OUT)/bench
+endif
+
+test: declarations tables kernels $(OUT)/bench
+	$(STANDIN) $(OUT)/bench 10000 16 >/dev/null
+
+# The package's own tests, from the files that hold on any device.
+TOPICS = autograd|base-verbs|cuda|einsum|elementwise|function|index|join|linalg|matmul|nn
+MORE_TOPICS = operators|optim|random|reduce|sort|stats|subscript|view
+
+tables: $(OUT)/standin.so
+	$(STANDIN) CTENSOR_TEST_DEVICE=cuda:0 Rscript tools/test.R '^($(TOPICS)|$(MORE_TOPICS))$$'
+
+declarations:
+	$(CC) -std=gnu11 -Isrc $(TOOLKIT) $(WARNINGS) -fsyntax-only tests/cuda/declarations.c
+
+# The check meets every kernel family and dtype, and the stand-in lists them for the real NVRTC.
+$(OUT)/kernels.txt: $(OUT)/check $(OUT)/standin.so FORCE
+	rm -f $@
+	$(STANDIN) STANDIN_LIST=$@ $(OUT)/check
+
+kernels: kernels-sm_80 kernels-sm_90
+
+kernels-%: $(OUT)/compile $(OUT)/kernels.txt
+	@$(OUT)/compile $* $$(sort -u $(OUT)/kernels.txt)
+
+$(OUT)/compile: tests/cuda/compile.cpp
+	@mkdir -p $(@D)
+	$(CXX) -std=c++17 $(TOOLKIT) $(WARNINGS) $< -o $@ -lnvrtc \
+		$(foreach folder,$(wildcard $(CUDA_HOME)/lib64 $(CUDA_HOME)/lib),-L$(folder) -Wl,-rpath,$(folder))
+
+$(OUT)/standin.so: $(wildcard tests/cuda/standin/*)
+	@mkdir -p $(OUT)/standin
+	$(CXX) -std=c++17 -O2 -fPIC -shared $(TOOLKIT) $(WARNINGS) $(filter %.cpp,$^) -o $@ -ldl \
+		-DSTANDIN_FOLDER='"$(CURDIR)/$(OUT)"' -DSTANDIN_PRELUDE='"$(CURDIR)/tests/cuda/standin/prelude.h"'
+	for name in libcuda.so.1 libnvrtc.so.13 libcublas.so.13; do ln -sf ../standin.so $(OUT)/standin/$$name; done
+
+$(OUT)/check $(OUT)/bench: $(OUT)/%: $(OUT)/tests/cuda/%.o $(OBJECTS)
+	@$(CC) $^ -o $@ -lm -ldl
+
+$(OUT)/%.o: %.c
+	@mkdir -p $(@D)
+	@$(CC) $(CFLAGS) -c $< -o $@
+
+$(OUT)/src/cuda/launch.o: src/cuda/embedded.inc
+
+src/cuda/embedded.inc: FORCE
+	@sh src/cuda/embed.sh
+
+-include $(wildcard $(OUT)/*/*/*.d)

@@ -1,0 +1,254 @@
+// The driver: two devices, whose memory the host cannot touch.
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <vector>
+
+#include <cuda.h>
+#include <dlfcn.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "standin.h"
+
+struct CUctx_st {
+  size_t used;
+};
+
+namespace {
+
+const size_t PAGE = 4096, ALIGNMENT = 256;
+
+struct Allocation {
+  char *pages;
+  size_t page_bytes, bytes;
+  CUcontext context;
+};
+
+CUctx_st contexts[2];
+CUcontext current;
+pid_t owner;
+std::map<uintptr_t, Allocation> allocations;
+std::vector<const Allocation *> opened;
+
+size_t setting(const char *name, size_t otherwise) {
+  return getenv(name) ? (size_t)atof(getenv(name)) : otherwise;
+}
+
+size_t round_up(size_t bytes, size_t unit) {
+  return (bytes + unit - 1) / unit * unit;
+}
+
+const Allocation *find(uintptr_t start, size_t bytes) {
+  auto after = allocations.upper_bound(start);
+  if (after == allocations.begin())
+    return nullptr;
+  --after;
+  return start + bytes <= after->first + after->second.bytes ? &after->second : nullptr;
+}
+
+} // namespace
+
+void refuse(const std::string &what) {
+  fprintf(stderr, "The CUDA stand-in refuses %s.\n", what.c_str());
+  abort();
+}
+
+bool is_told_to_fail(const char *entry) {
+  if (owner && owner != getpid())
+    refuse("a call from a forked process");
+  const char *names = getenv("STANDIN_FAIL");
+  return names && strstr(names, entry);
+}
+
+void require_context() {
+  if (!current)
+    refuse("a call with no context");
+}
+
+void Access::open(const void *start, size_t bytes) {
+  const Allocation *allocation = find((uintptr_t)start, bytes);
+  if (!allocation || allocation->context != current)
+    refuse("memory that is not the current device's");
+  mprotect(allocation->pages, allocation->page_bytes, PROT_READ | PROT_WRITE);
+  opened.push_back(allocation);
+}
+
+void Access::open_all_in(const void *arguments, size_t bytes) {
+  for (size_t i = 0; i < bytes / sizeof(uintptr_t); i++) {
+    uintptr_t word = ((const uintptr_t *)arguments)[i];
+    unsigned char resident;
+    // Linux puts heaps and mappings far above any size or count.
+    if (word >> 40 && word >> 48 == 0 && mincore((void *)(word / PAGE * PAGE), 1, &resident) == 0)
+      open((void *)word, 0);
+  }
+}
+
+Access::~Access() {
+  for (const Allocation *allocation : opened)
+    mprotect(allocation->pages, allocation->page_bytes, PROT_NONE);
+  opened.clear();
+}
+
+#define ENTER                    \
+  if (is_told_to_fail(__func__)) \
+  return CUDA_ERROR_UNKNOWN
+
+CUresult cuInit(unsigned) {
+  ENTER;
+  owner = getpid();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDriverGetVersion(int *version) {
+  ENTER;
+  *version = (int)setting("STANDIN_VERSION", 13000);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorString(CUresult, const char **text) {
+  *text = "a failure of the stand-in";
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetCount(int *count) {
+  ENTER;
+  *count = 2;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGet(CUdevice *device, int index) {
+  ENTER;
+  *device = index;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetName(char *name, int size, CUdevice) {
+  ENTER;
+  snprintf(name, (size_t)size, "Stand-in");
+  return CUDA_SUCCESS;
+}
+
+// One processor makes small grids, so that kernels must loop. The second device is newer than
+// NVRTC.
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
+  ENTER;
+  *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR   ? 9 + device
+           : attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? 0
+                                                                       : 1;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceTotalMem(size_t *bytes, CUdevice) {
+  ENTER;
+  *bytes = setting("STANDIN_MEMORY", (size_t)4 << 30);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+  ENTER;
+  *context = &contexts[device];
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetCurrent(CUcontext context) {
+  ENTER;
+  current = context;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream) {
+  ENTER;
+  require_context();
+  return CUDA_SUCCESS;
+}
+
+// An allocation holds rubbish, and ends at a page that is never opened. Their number is limited,
+// since a process has only 65,000 mappings.
+CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
+  ENTER;
+  require_context();
+  if (bytes == 0)
+    return CUDA_ERROR_INVALID_VALUE;
+  if (current->used + bytes > setting("STANDIN_MEMORY", (size_t)4 << 30) ||
+      allocations.size() > 20000)
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  size_t page_bytes = round_up(bytes, PAGE);
+  char *pages =
+      (char *)mmap(nullptr, page_bytes + PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED)
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  *address = (uintptr_t)(pages + page_bytes - round_up(bytes, ALIGNMENT));
+  allocations[*address] = {pages, page_bytes, bytes, current};
+  current->used += bytes;
+  Access access;
+  access.open((void *)*address, bytes);
+  memset(pages, 0xCD, page_bytes);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+  ENTER;
+  auto found = allocations.find(address);
+  if (found == allocations.end() || found->second.context != current)
+    refuse("to free what it did not allocate");
+  munmap(found->second.pages, found->second.page_bytes + PAGE);
+  current->used -= found->second.bytes;
+  allocations.erase(found);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t bytes) {
+  ENTER;
+  Access access;
+  access.open((void *)to, bytes);
+  memcpy((void *)to, from, bytes);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) {
+  ENTER;
+  Access access;
+  access.open((void *)from, bytes);
+  memcpy(to, (void *)from, bytes);
+  return CUDA_SUCCESS;
+}
+
+struct CUmod_st {
+  void *library;
+  CUcontext context;
+};
+
+// An image is the path of a shared library.
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+  ENTER;
+  require_context();
+  *module = new CUmod_st{dlopen((const char *)image, RTLD_NOW), current};
+  if (!(*module)->library)
+    refuse(dlerror());
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
+  ENTER;
+  if (module->context != current)
+    refuse("a module of another device");
+  *function = (CUfunction)dlsym(module->library, name);
+  return *function ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, unsigned grid_z,
+                        unsigned threads, unsigned block_y, unsigned block_z, unsigned shared,
+                        CUstream, void **parameters, void **) {
+  ENTER;
+  const Kernel &kernel = *(const Kernel *)function;
+  if (blocks == 0 || threads == 0 || threads > 256 || threads % 32 != 0 || shared > 0 ||
+      grid_y * grid_z * block_y * block_z != 1 || kernel.argument_bytes > 4096)
+    return CUDA_ERROR_INVALID_VALUE;
+  Access access;
+  access.open_all_in(parameters[0], kernel.argument_bytes);
+  run_grid(kernel, blocks, threads, parameters[0]);
+  return CUDA_SUCCESS;
+}

@@ -1,0 +1,16 @@
+#!/bin/sh
+# Prints the folder of a CUDA Toolkit. Without one, it installs NVRTC and the headers into build/.
+set -e
+for home in "$CUDA_HOME" /usr/local/cuda; do
+  [ -f "$home/include/nvrtc.h" ] && echo "$home" && exit
+done
+home=$PWD/build/cuda/toolkit
+if [ ! -d "$home" ]; then
+  command -v micromamba >/dev/null || {
+    echo "Install the CUDA Toolkit or micromamba, or set CUDA_HOME." >&2
+    exit 1
+  }
+  micromamba create -y -q -p "$home" -c conda-forge cuda-version=12 cuda-nvrtc-dev cuda-cudart-dev \
+    cuda-crt libcublas-dev >&2
+fi
+echo "$home"
