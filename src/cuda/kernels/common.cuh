@@ -161,10 +161,16 @@ template <typename T> CT_INLINE uint8_t is_true(T x) {
   return x != 0;
 }
 
-// A GPU's float32 arithmetic answers every NaN with the same one, which would turn NA into NaN.
+// A GPU's float32 arithmetic, and its float64 functions, can answer every NaN with the same one,
+// which would turn NA into NaN.
 template <typename T> CT_INLINE T keep_payload(T result, T a, T b, T c, T d) {
-  if constexpr (is_same<T, float>) {
-    if (ct_bits_f32(result) == 0x7FFFFFFFu)
+  [[maybe_unused]] bool is_lost = false;
+  if constexpr (is_same<T, float>)
+    is_lost = ct_bits_f32(result) == 0x7FFFFFFFu;
+  else if constexpr (is_same<T, double>)
+    is_lost = ct_bits_f64(result) == 0xFFF8000000000000u;
+  if constexpr (is_float<T>) {
+    if (is_lost)
       return a != a ? a : b != b ? b : c != c ? c : d != d ? d : result;
   }
   return result;

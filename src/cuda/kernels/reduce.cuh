@@ -50,7 +50,7 @@ CT_INLINE state merged_over_team(state own, int team) {
 CT_INLINE void finish(const ct_cuda_reduce &r, int64_t output, state total) {
   // Adding 0 makes a sum of -0 what it is on the CPU.
   if (is_float<Wide> && (int)KIND == CT_REDUCE_SUM)
-    total.value = (total.value + 0) / r.divisor;
+    total.value = keep_payload<Wide>((total.value + 0) / r.divisor, total.value, 0, 0, 0);
   ((Stored *)r.values)[output] =
       IS_LOGICAL ? (Stored)is_true(total.value) : narrowed<Stored>(total.value);
   if (FINDS)
