@@ -74,12 +74,14 @@ tch_grad <- function(outputs, inputs, grad_outputs = NULL, retain_graph = NULL,
     abort("argument", "`grad_outputs` must have one element for each output.")
   }
   check_flag(allow_unused, "allow_unused")
-  grads <- .Call(C_backward, outputs, as.list(seeds), inputs, retain_graph, create_graph)
+  grads <- .Call(
+    C_backward, outputs, as.list(seeds), lapply(inputs, trainable), retain_graph, create_graph
+  )
   unused <- which(vapply(grads, is.null, NA))
   if (!allow_unused && length(unused) > 0) {
     abort("gradient", "No output depends on input ", unused[1], ". Use `allow_unused = TRUE`.")
   }
-  stats::setNames(grads, names(inputs))
+  stats::setNames(Map(as_gradient_of, inputs, grads), names(inputs))
 }
 
 #' @rdname tch_autograd

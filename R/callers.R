@@ -22,9 +22,10 @@ inspecting <- c(
 )
 
 # For a conversion method. If a function of base or stats, such as sd(), converts a tensor that
-# requires grad, its result would enter the user's loss as a constant.
+# requires grad, its result would enter the user's loss as a constant. Nor may it make a sparse
+# tensor dense.
 refuse_hidden_conversion <- function(x, exempt = passing_on) {
-  if (!requires_grad(x) || !is_recording()) return()
+  if (!is_sparse(x) && (!requires_grad(x) || !is_recording())) return()
   parents <- sys.parents()
   frame <- sys.parent()
   # This generic dispatches from inside a frame of its own.
@@ -40,6 +41,7 @@ refuse_hidden_conversion <- function(x, exempt = passing_on) {
     entry <- sys.call(frame)
   }
   if (is.null(entry)) return()
+  if (is_sparse(x)) refuse_sparse(why = "This function would make the sparse tensor dense.")
   abort(
     "gradient", "This would turn a tensor that requires grad into R values, and lose its gradient.",
     "\nUse the function that `vignette(\"differences\")` names instead, or `$detach()` the tensor.",

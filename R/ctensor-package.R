@@ -24,7 +24,7 @@
 #' * Training: [tch_layers], [tch_losses], [tch_optimizers].
 #' * Files: [tch_read_csv()], [tch_write_csv()], [tch_npy], [tch_safetensors], [tch_read_t7()].
 #'   From C and C++: `vignette("c-interface", "ctensor")`.
-#' * GPUs: [ctensor-cuda].
+#' * GPUs: [ctensor-cuda]. Sparse tensors: [tch_sparse].
 #' * Threads, memory and the default dtype: [tch_settings].
 #'
 #' @section Errors:
@@ -47,6 +47,8 @@ if (isNamespace(topenv())) setOldClass("ctensor")
 
 .onLoad <- function(libname, pkgname) {
   .Call(C_start, topenv())
+  setHook(packageEvent("Matrix", "onLoad"), register_coercions)
+  if (isNamespaceLoaded("Matrix")) register_coercions()
   wanted <- Sys.getenv("CTENSOR_INSTRUCTION_SET")
   if (nzchar(wanted)) .Call(C_instruction_set, list(wanted))
 }

@@ -36,12 +36,18 @@ size_from <- function(..., size) {
 }
 
 filled <- function(size, value, dtype, layout, device, requires_grad, like = NULL) {
+  if (!is.null(layout) && wants_sparse(layout) && (is.null(value) || identical(value, 0))) {
+    return(constructed(NULL, requires_grad, sparse_zeros(size, dtype, device %||% device_of(like))))
+  }
   constructed(layout, requires_grad, .Call(C_full, size, value, dtype, like, device))
 }
 
-filled_like <- function(input, value, dtype, ...) {
+filled_like <- function(input, value, dtype, layout, ...) {
   input <- as_tensor(input)
-  filled(shape_of(input), value, dtype %||% dtype_of(input), ..., like = input)
+  filled(
+    shape_of(input), value, dtype %||% dtype_of(input), layout %||% layout_of(input), ...,
+    like = if (!is_sparse(input)) input
+  )
 }
 
 `%||%` <- function(x, default) if (is.null(x)) default else x
@@ -78,6 +84,9 @@ tch_full <- function(size, fill_value, dtype = NULL, layout = NULL, device = NUL
 #' @rdname tch_factories
 #' @export
 tch_eye <- function(n, m = n, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
+  if (wants_sparse(layout)) {
+    return(constructed(NULL, requires_grad, sparse_eye(n, m, dtype, device)))
+  }
   constructed(layout, requires_grad, .Call(C_eye, n, m, dtype, device))
 }
 

@@ -73,6 +73,7 @@ put <- function(input, where, values, accumulate) {
 #' @export
 tch_index_select <- function(input, dim, index) {
   where <- slices_of(input, dim, index)
+  if (is_sparse(input)) return(sparse_index_select(input, dim, index))
   .Call(C_take, input, where$indices, where$size, "`index`")
 }
 

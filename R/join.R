@@ -27,7 +27,14 @@
 NULL
 
 # Tensors as they are, and R values as they would be beside those in an operator.
-as_operands <- function(values, arg) .Call(C_operands, values, arg)
+as_operands <- function(values, arg) {
+  are_sparse <- if (is.list(values)) vapply(values, is_sparse, NA)
+  if (!any(are_sparse)) return(.Call(C_operands, values, arg))
+  stand_ins <- lapply(values[are_sparse], function(x) state_of(x)$values)
+  replace(
+    .Call(C_operands, replace(values, are_sparse, stand_ins), arg), are_sparse, values[are_sparse]
+  )
+}
 
 #' @rdname tch_joining
 #' @export

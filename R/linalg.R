@@ -50,6 +50,7 @@ from_right <- function(A, B, solver) {
 }
 
 identity_like <- function(input) {
+  if (is_sparse(input)) refuse_sparse()
   tch_eye(matrix_size(input)[1], dtype = "bool", device = device_of(input))
 }
 

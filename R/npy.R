@@ -59,10 +59,9 @@ tch_read_npy <- function(file) {
   needed <- prod(header$shape) * dtype_sizes[[dtype]]
   if (file.size(path) - header$size != needed) {
     refuse(
-      "is damaged, or is not one whole array: shape ", shape_text(
-        header$shape
-      ), " of ", dtype, " takes ",
-      count_text(needed), " bytes, and it has ", count_text(file.size(path) - header$size), "."
+      "is damaged, or is not one whole array: shape ", shape_text(header$shape), " of ", dtype,
+      " takes ", count_text(needed), " bytes, and it has ",
+      count_text(file.size(path) - header$size), "."
     )
   }
   is_big <- switch(substr(header$descr, 1, 1), ">" = TRUE, "<" = FALSE, .Platform$endian == "big")

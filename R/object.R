@@ -43,6 +43,8 @@ is_float <- function(x) startsWith(.Call(C_dtype, x), "float")
 
 is_logical <- function(x) .Call(C_dtype, x) == "bool"
 
+layout_of <- function(x) if (is_sparse(x)) "sparse" else "strided"
+
 along <- function(values, x, dim) {
   if (is.null(dim)) values else values[check_dim(dim, length(sized_shape(x)))]
 }
@@ -52,7 +54,7 @@ fields <- list(
   shape = shape_of,
   ndim = ndim_of,
   device = function(x) .Call(C_device, x),
-  layout = function(x) "strided",
+  layout = layout_of,
   requires_grad = function(x) .Call(C_requires_grad, x),
   grad = function(x) .Call(C_get_grad, x),
   grad_fn = function(x) .Call(C_grad_fn, x),
@@ -75,7 +77,9 @@ method_to <- function(x, dtype = NULL, device = NULL) {
 method_size <- function(x, dim = NULL) along(shape_of(x), x, dim)
 method_stride <- function(x, dim = NULL) along(.Call(C_stride, x), x, dim)
 method_dim <- ndim_of
-method_type <- function(x) paste0(if (is_cuda(x)) "CUDA", .Call(C_type_name, x), "Tensor")
+method_type <- function(x) {
+  paste0(if (is_sparse(x)) "Sparse", if (is_cuda(x)) "CUDA", .Call(C_type_name, x), "Tensor")
+}
 method_is_logical <- is_logical
 method_is_floating_point <- is_float
 method_float <- function(x) cast(x, "float32")

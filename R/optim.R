@@ -36,7 +36,7 @@ NULL
 # release loads it. docs/stored-format.md lists its variables.
 
 parameter_list <- function(params, arg) {
-  if (is_tensor(params)) return(list(params))
+  if (is_tensor(params)) return(list(trainable(params)))
   if (!is.list(params)) {
     abort("argument", "`", arg, "` must hold tensors, not ", describe(params), ".")
   }

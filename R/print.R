@@ -35,17 +35,18 @@ print.ctensor <- function(x, digits = getOption("ctensor.print_digits"),
     sci = if (!is.null(sci)) check_flag(sci, "sci"),
     scale = check_flag(scale, "scale")
   )
-  shape <- shape_of(x)
-  body <- if (length(shape) == 0) {
-    single_value_text(x, style)
-  } else if (length(x) > 0) {
-    body_lines(x, style, edges_only = length(x) > check_number(n, "n"))
+  lines_of <- function(x) {
+    if (ndim_of(x) == 0) return(single_value_text(x, style))
+    if (length(x) > 0) body_lines(x, style, edges_only = length(x) > check_number(n, "n"))
   }
-  footer <- paste0(
-    "[ Variable[", if (is_cuda(x)) "CUDA" else "CPU", .Call(C_type_name, x), "Type]",
-    shape_text(shape), " ]"
-  )
-  writeLines(c("tensor ", body, footer))
+  body <- if (is_sparse(x)) {
+    c("indices:", lines_of(tch_indices(x)), "values:", lines_of(tch_values(x)))
+  } else {
+    lines_of(x)
+  }
+  place <- if (is_sparse(x)) "SparseCPU" else if (is_cuda(x)) "CUDA" else "CPU"
+  type <- paste0(place, .Call(C_type_name, x), "Type")
+  writeLines(c("tensor ", body, paste0("[ Variable[", type, "]", shape_text(shape_of(x)), " ]")))
   invisible(x)
 }
 
@@ -121,6 +122,11 @@ format.ctensor <- function(x, ...) {
 #' @export
 str.ctensor <- function(object, ...) {
   shape <- as.double(shape_of(object))
+  extent <- paste0("[", toString(ifelse(shape > 0, sprintf("1:%.0f", shape), "0")), "]")
+  if (is_sparse(object)) {
+    entries <- paste("with", count_text(tch_nnz(object)), "entries")
+    return(writeLines(paste(" ctensor sparse", dtype_of(object), extent, entries)))
+  }
   count <- min(length(object), 8)
   # R's first elements, as row-major positions.
   subscripts <- outer(seq_len(count) - 1, seq_along(shape), function(at, d) {
@@ -128,8 +134,7 @@ str.ctensor <- function(object, ...) {
   })
   first <- .Call(C_peek, object, colSums(t(subscripts) * row_major_strides(shape)))
   text <- if (is_float(first)) sprintf("%.3g", as.double(first)) else .Call(C_integer_text, first)
-  extent <- toString(ifelse(shape > 0, sprintf("1:%.0f", shape), "0"))
-  words <- c("", "ctensor", dtype_of(object), paste0("[", extent, "]"), text)
+  words <- c("", "ctensor", dtype_of(object), extent, text)
   writeLines(paste(c(words, if (length(object) > count) "..."), collapse = " "))
 }
 

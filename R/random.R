@@ -87,8 +87,9 @@ tch_multinomial <- function(input, num_samples, replacement = FALSE, dtype = NUL
 draw_like <- function(draw, input, dtype, layout, device, requires_grad, ...) {
   input <- as_tensor(input)
   draw(...,
-    size = shape_of(input), dtype = dtype %||% dtype_of(input), layout = layout,
-    device = device %||% device_of(input), requires_grad = requires_grad
+    size = shape_of(input), dtype = dtype %||% dtype_of(input),
+    layout = layout %||% layout_of(input), device = device %||% device_of(input),
+    requires_grad = requires_grad
   )
 }
 

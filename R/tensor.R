@@ -13,6 +13,7 @@
 #' | raw | uint8 |
 #' | integer64 | int64 |
 #' | data frame of numeric or logical columns | as the matrix of them |
+#' | sparse matrix or vector of the Matrix package | as its values, and sparse |
 #'
 #' `NA` and `NaN` are kept apart in every float dtype. Into an integer or logical dtype, a fraction
 #' is cut as by [as.integer()], and an `NA`, `NaN`, infinity or value out of range is an error.
@@ -22,7 +23,8 @@
 #' @param dtype `"float32"` (or `"float"`), `"float64"` (`"double"`), `"float16"` (`"half"`),
 #'   `"uint8"`, `"int8"`, `"int16"` (`"short"`), `"int32"` (`"int"`), `"int64"` (`"long"`), or
 #'   `"bool"` for a logical tensor. `NULL` lets the function choose.
-#' @param layout `"strided"` or its synonym `"dense"`. `"sparse"` is an error in this version.
+#' @param layout `"strided"` or its synonym `"dense"`, or `"sparse"`; see [tch_sparse]. `NULL` is
+#'   sparse for a sparse argument.
 #' @param device `"cpu"`, `"cuda"` or `"cuda:N"`; see [ctensor-cuda]. `NULL` is the device of a
 #'   tensor argument, and otherwise the CPU.
 #' @param requires_grad Whether the tensor is a leaf whose gradient is wanted; see [tch_autograd].
@@ -33,7 +35,25 @@
 #' tensor(head(mtcars[1:4], 3))
 #' @export
 tensor <- function(x, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
-  constructed(layout, requires_grad, cast(if (is_tensor(x)) untracked(x) else x, dtype, device))
+  if (is.null(layout) && !is.object(x)) {
+    return(constructed(NULL, requires_grad, cast(x, dtype, device)))
+  }
+  constructed(NULL, requires_grad, converted(x, dtype, layout, device))
+}
+
+converted <- function(x, dtype, layout, device) {
+  is_matrix <- is_sparse_matrix(x)
+  is_wanted <- wants_sparse(layout, is_matrix || is_sparse(x))
+  if (is_wanted) check_on_cpu(device)
+  x <- if (is_matrix) from_sparse_matrix(x, dtype) else if (is_tensor(x)) untracked(x) else x
+  if (is_sparse(x) && !is_wanted) x <- tch_to_dense(x)
+  x <- cast(x, dtype, device)
+  if (is_wanted) tch_to_sparse(x) else x
+}
+
+wants_sparse <- function(layout, default = FALSE) {
+  if (is.null(layout)) return(default)
+  check_choice(layout, c("strided", "dense", "sparse"), "layout") == "sparse"
 }
 
 #' @rdname tensor
@@ -54,9 +74,11 @@ cast <- function(x, dtype, device = NULL) .Call(C_tensor, x, dtype, device)
 
 # Checks the construction arguments, and only then makes `x`.
 constructed <- function(layout, requires_grad, x) {
-  if (!is.null(layout)) check_choice(layout, c("strided", "dense", "sparse"), "layout")
-  if (identical(layout, "sparse")) {
-    abort("unsupported", "This version of ctensor has no sparse layout. Use \"strided\".")
+  if (!is.null(layout) && wants_sparse(layout)) {
+    abort(
+      "unsupported", "This factory has no sparse form, because its values are not mostly zeros.\n",
+      "Use `layout = \"strided\"`, and then `$to_sparse()` if you need it."
+    )
   }
   if (isFALSE(requires_grad)) x else .Call(C_set_requires_grad, x, requires_grad)
 }
@@ -68,6 +90,8 @@ plain_values <- function(x, arg) {
   if (is.atomic(x) && (is.numeric(x) || is.logical(x) || is.character(x))) return(unclass(x))
   advice <- if (is.list(x)) {
     " Use `unlist()` or `do.call(rbind, ...)` first."
+  } else if (is_sparse_matrix(x)) {
+    " Use `tensor()` first."
   } else if (is.object(x)) {
     " Use `as.numeric()` or `as.matrix()` first."
   }

@@ -59,6 +59,7 @@ sized_shape <- function(input) {
 }
 
 reshaped <- function(input, size, kind = "copy") {
+  if (kind == "copy" && is_sparse(input)) return(sparse_reshaped(input, size))
   window(input, size, row_major_strides(size), 0, kind)
 }
 
@@ -120,6 +121,7 @@ permuted <- function(input, dims, kind = "view", arg = "dims") {
   if (length(dims) != length(shape)) {
     abort("index", "`", arg, "` must name all ", length(shape), " dimensions.")
   }
+  if (is_sparse(input)) return(sparse_permuted(input, dims))
   window(input, shape[dims], row_major_strides(shape)[dims], 0, kind)
 }
 
@@ -201,6 +203,7 @@ tch_narrow <- function(input, dim, start, length) {
   if (skipped + length > shape[dim]) {
     abort("index", "`start` and `length` reach past the size, ", count_text(shape[dim]), ".")
   }
+  if (is_sparse(input)) return(sparse_selected(input, dim, tch_arange(skipped, skipped + length)))
   strides <- row_major_strides(shape)
   window(input, replace(shape, dim, length), strides, skipped * strides[dim])
 }
@@ -210,8 +213,12 @@ tch_narrow <- function(input, dim, start, length) {
 tch_select <- function(input, dim, index) {
   shape <- sized_shape(input)
   dim <- check_dim(dim, length(shape))
+  skipped <- skipped_by(index, shape[dim], "index")
+  if (is_sparse(input)) {
+    return(without_dims(tch_narrow(input, dim, skipped + 1, 1), seq_along(shape) == dim))
+  }
   strides <- row_major_strides(shape)
-  window(input, shape[-dim], strides[-dim], skipped_by(index, shape[dim], "index") * strides[dim])
+  window(input, shape[-dim], strides[-dim], skipped * strides[dim])
 }
 
 #' @rdname tch_views

@@ -2,6 +2,9 @@
 
 budget <- function(name, unit, run) list(name = name, unit = unit, run = run)
 
+# Work with one peer. `run` returns the seconds of ctensor and of the peer.
+duel <- function(name, peer, target, run) list(name = name, peer = peer, target = target, run = run)
+
 # Seconds per run of two pieces of code that take turns.
 pair <- function(ours, reference, scope = parent.frame()) {
   codes <- list(substitute(ours), substitute(reference))

@@ -1,9 +1,4 @@
-# Reading and writing files, which stay in the system's cache. `run` returns the seconds of ctensor
-# and of the peer. Each write replaces a file.
-
-file_row <- function(name, peer, target, run) {
-  list(name = name, peer = peer, target = target, run = run)
-}
+# Reading and writing files, which stay in the system's cache. Each write replaces a file.
 
 csv_scope <- function() {
   set.seed(1)
@@ -19,7 +14,7 @@ csv_scope <- function() {
 binary_row <- function(name, ours, numpy, column_major = FALSE) {
   ours <- substitute(ours)
   name <- paste0(name, " 5000 x 5000", if (column_major) ", column-major")
-  file_row(name, "NumPy", 1, function() {
+  duel(name, "NumPy", 1, function() {
     x <- if (column_major) t(tch_rand(5000, 5000)) else tch_rand(5000, 5000)
     paths <- c(npy = tempfile(), safetensors = tempfile(), other = tempfile(fileext = ".npy"))
     on.exit(unlink(paths))
@@ -36,10 +31,10 @@ binary_row <- function(name, ours, numpy, column_major = FALSE) {
 }
 
 file_rows <- list(
-  file_row("write CSV, 1e5 x 50", "`fwrite`", 1, function() {
+  duel("write CSV, 1e5 x 50", "`fwrite`", 1, function() {
     pair(tch_write_csv(x, path), data.table::fwrite(table, other), csv_scope())
   }),
-  file_row("read CSV, 1e5 x 50", "`fread`", 0.77, function() {
+  duel("read CSV, 1e5 x 50", "`fread`", 0.77, function() {
     pair(tch_read_csv(path), data.table::fread(path), csv_scope())
   }),
   binary_row("write .npy,", tch_write_npy(x, npy), "np.save(path, x)"),

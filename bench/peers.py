@@ -2,9 +2,11 @@
 
 import sys
 import time
+import warnings
 from collections.abc import Callable
 
 import numpy as np
+import scipy.sparse
 import threadpoolctl
 import torch
 import torch.nn.functional as F
@@ -66,6 +68,16 @@ def load_npy(source: str, path: str) -> str:
     return "ok"
 
 
+def load_sparse(indices: str, values: str, dense: str) -> str:
+    x = np.ascontiguousarray(np.load(dense))
+    a = scipy.sparse.csr_matrix((np.load(values), tuple(np.load(indices) - 1)), (len(x), len(x)))
+    scopes["numpy"].update(a=a, x=x)
+    warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+    csr = torch.sparse_csr_tensor(a.indptr, a.indices, a.data, a.shape, check_invariants=True)
+    scopes["torch"].update(a=csr, x=torch.from_numpy(x).clone())
+    return "ok"
+
+
 def set_up(code: str) -> str:
     scopes["torch"]["step"] = eval(code, scopes["torch"])
     return "ok"
@@ -88,7 +100,8 @@ def measure(library: str, code: str, seconds: str) -> str:
 
 
 def main() -> None:
-    commands = {f.__name__: f for f in (threads, load, load_npy, set_up, save, measure)}
+    known = (threads, load, load_npy, load_sparse, set_up, save, measure)
+    commands = {command.__name__: command for command in known}
     with open(sys.argv[1], "w", buffering=1) as replies:
         for line in sys.stdin:
             name, *arguments = line.rstrip("\n").split("\t")

@@ -5,6 +5,7 @@ source("bench/timing.R")
 source("bench/rows.R")
 source("bench/budgets.R")
 source("bench/files.R")
+source("bench/sparse.R")
 
 arguments <- commandArgs(trailingOnly = TRUE)
 chosen <- function(rows) Filter(function(row) grepl(c(arguments[-1], "")[1], row$name), rows)
@@ -78,8 +79,8 @@ cat(R.version.string, "\n", ask("threads", tch_get_num_threads()), "\n", sep = "
 table_header("Work", "ctensor, ms", "PyTorch", "NumPy", "base R", "Speed", "Target")
 for (row in chosen(rows)) run_row(row)
 
-table_header("Files", "ctensor, ms", "Peer", "Its time", "Speed", "Target")
-for (row in chosen(file_rows)) {
+table_header("Work", "ctensor, ms", "Peer", "Its time", "Speed", "Target")
+for (row in chosen(c(file_rows, sparse_rows))) {
   times <- row$run()
   table_row(
     row$name, three_digits(1000 * times[1]), row$peer, three_digits(1000 * times[2]),

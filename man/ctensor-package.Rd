@@ -32,7 +32,7 @@ dimension and position counts from 1.
 \item Training: \link{tch_layers}, \link{tch_losses}, \link{tch_optimizers}.
 \item Files: \code{\link[=tch_read_csv]{tch_read_csv()}}, \code{\link[=tch_write_csv]{tch_write_csv()}}, \link{tch_npy}, \link{tch_safetensors}, \code{\link[=tch_read_t7]{tch_read_t7()}}.
 From C and C++: \code{vignette("c-interface", "ctensor")}.
-\item GPUs: \link{ctensor-cuda}.
+\item GPUs: \link{ctensor-cuda}. Sparse tensors: \link{tch_sparse}.
 \item Threads, memory and the default dtype: \link{tch_settings}.
 }
 }

@@ -100,7 +100,8 @@ tch_full_like(
 \code{"uint8"}, \code{"int8"}, \code{"int16"} (\code{"short"}), \code{"int32"} (\code{"int"}), \code{"int64"} (\code{"long"}), or
 \code{"bool"} for a logical tensor. \code{NULL} lets the function choose.}
 
-\item{layout}{\code{"strided"} or its synonym \code{"dense"}. \code{"sparse"} is an error in this version.}
+\item{layout}{\code{"strided"} or its synonym \code{"dense"}, or \code{"sparse"}; see \link{tch_sparse}. \code{NULL} is
+sparse for a sparse argument.}
 
 \item{device}{\code{"cpu"}, \code{"cuda"} or \code{"cuda:N"}; see \link{ctensor-cuda}. \code{NULL} is the device of a
 tensor argument, and otherwise the CPU.}

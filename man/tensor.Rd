@@ -26,7 +26,8 @@ tch_is_tensor(x)
 \code{"uint8"}, \code{"int8"}, \code{"int16"} (\code{"short"}), \code{"int32"} (\code{"int"}), \code{"int64"} (\code{"long"}), or
 \code{"bool"} for a logical tensor. \code{NULL} lets the function choose.}
 
-\item{layout}{\code{"strided"} or its synonym \code{"dense"}. \code{"sparse"} is an error in this version.}
+\item{layout}{\code{"strided"} or its synonym \code{"dense"}, or \code{"sparse"}; see \link{tch_sparse}. \code{NULL} is
+sparse for a sparse argument.}
 
 \item{device}{\code{"cpu"}, \code{"cuda"} or \code{"cuda:N"}; see \link{ctensor-cuda}. \code{NULL} is the device of a
 tensor argument, and otherwise the CPU.}
@@ -51,6 +52,7 @@ package masks.
    raw \tab uint8 \cr
    integer64 \tab int64 \cr
    data frame of numeric or logical columns \tab as the matrix of them \cr
+   sparse matrix or vector of the Matrix package \tab as its values, and sparse \cr
 }
 
 

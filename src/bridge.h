@@ -41,7 +41,9 @@ static inline ct_tensor *ctr_checked(ct_tensor *x) {
 
 void ctr_register_handles(DllInfo *dll);
 void ctr_init_handles(void);
+// A sparse tensor is none to the other functions here.
 bool ctr_is_tensor(SEXP x);
+bool ctr_is_sparse(SEXP x);
 // NULL for anything but a tensor.
 ct_tensor *ctr_try_unwrap(SEXP x);
 // The tensor of an R object that must be one.
@@ -114,6 +116,8 @@ ct_tensor **ctr_tensor_list(SEXP list, const char *arg);
 ct_tensor *ctr_exact_tensor(SEXP x, ct_dtype dtype, const char *arg);
 // The same for the dtype of `target`. An R value goes to its device, and a tensor must be there.
 ct_tensor *ctr_values_for(SEXP x, const ct_tensor *target, const char *arg);
+// Numbers as they are, without a copy: for use before the entry returns. Integer NA is not checked.
+ct_tensor *ctr_borrowed(SEXP x, const char *arg);
 // Positions or a mask, with doubles unrounded.
 ct_tensor *ctr_index(SEXP x, const char *arg);
 
@@ -127,6 +131,12 @@ SEXP ctr_sizes(const int64_t *sizes, int count);
 // text.c
 
 ct_tensor *ctr_encode_text(SEXP x, ct_shape shape, const char *arg);
+
+// sparse.c
+
+// Has R answer for an entry that was given a sparse tensor.
+SEXP ctr_divert_to_sparse(const char *entry, int count, const SEXP *arguments);
+void ctr_refuse_sparse(SEXP x);
 
 // c_interface.c
 

@@ -81,7 +81,7 @@ static const ct_tensor *found(SEXP x) {
 }
 
 static bool is_tensor(SEXP x) {
-  return x && ctr_is_tensor(x);
+  return x && (ctr_is_tensor(x) || ctr_is_sparse(x));
 }
 
 static ctensor_dtype dtype_of(SEXP x) {

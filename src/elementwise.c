@@ -66,6 +66,12 @@ SEXP call_apply(SEXP arguments) {
     values[i] = CAR(rest);
     args[i] = TAG(rest) == R_NilValue ? "x" : CHAR(PRINTNAME(TAG(rest)));
   }
+  for (int i = 0; i < ct_ops[op].arity; i++) {
+    if (ctr_is_sparse(values[i]))
+      return ctr_divert_to_sparse(
+          "apply", 1 + ct_ops[op].arity,
+          (SEXP[]){CADR(arguments), values[0], values[1], values[2], values[3]});
+  }
   ct_tensor *operands[CT_MAX_ARITY];
   bool in_place = found >= CT_OP_COUNT;
   if (in_place)

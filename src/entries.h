@@ -57,6 +57,7 @@ ENTRY(reshape_columns, 2)
 ENTRY(cat, 2)
 
 // subscript.c
+ENTRY(chosen, 3)
 ENTRY(subset, 3)
 ENTRY(subassign, 4)
 
@@ -64,6 +65,7 @@ ENTRY(subassign, 4)
 ENTRY(take, 4)
 ENTRY(put, 5)
 ENTRY(nonzero, 1)
+ENTRY(positions, 2)
 
 // sort.c
 ENTRY(sort, 4)
@@ -113,6 +115,11 @@ ENTRY(randperm, 3)
 ENTRY(bernoulli, 3)
 ENTRY(normal, 5)
 ENTRY(multinomial, 5)
+
+// sparse.c
+ENTRY(sparse_keys, 2)
+ENTRY(coalesce, 2)
+ENTRY(sparse_product, 5)
 
 // files.c
 ENTRY(is_special_file, 1)

@@ -22,6 +22,7 @@ static SEXP plain(SEXP x, const char *arg) {
   bool is_readable = Rf_isVectorAtomic(x) && TYPEOF(x) != CPLXSXP;
   if (is_readable && (!Rf_isObject(x) || Rf_isFactor(x) || is_integer64(x)))
     return x;
+  ctr_refuse_sparse(x);
   SEXP quoted = PROTECT(Rf_lang2(R_QuoteSymbol, x)), name = PROTECT(Rf_mkString(arg));
   SEXP values = Rf_eval(PROTECT(Rf_lang3(Rf_install("plain_values"), quoted, name)), ctr_namespace);
   UNPROTECT(3);
@@ -210,6 +211,14 @@ ct_tensor *ctr_values_for(SEXP x, const ct_tensor *target, const char *arg) {
   ct_tensor *values = ctr_exact_tensor(x, target->dtype, arg);
   ctr_check(!ctr_is_tensor(x) || ct_check_same_device(ct_device_of(target), ct_device_of(values)));
   return ctr_checked(ct_to_device(values, ct_device_of(target)));
+}
+
+ct_tensor *ctr_borrowed(SEXP x, const char *arg) {
+  bool is_plain = (TYPEOF(x) == INTSXP || TYPEOF(x) == REALSXP) && !Rf_isObject(x);
+  ct_tensor *tensor = is_plain ? borrow(x) : unrounded(x, arg);
+  if (tensor->dtype == CT_BOOL)
+    CTR_FAIL(CT_ERROR_DTYPE, "`%s` must hold numbers, not logicals.", arg);
+  return tensor;
 }
 
 ct_tensor *ctr_index(SEXP x, const char *arg) {

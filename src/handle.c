@@ -9,6 +9,8 @@
 //     attribute "witness", on large tensors: see ctr_is_sole_handle()
 //
 // Serialization drops the address and keeps the bytes, from which the first use revives the tensor.
+//
+// The attribute of a sparse tensor is an environment instead, which R/sparse.R manages.
 #include "bridge.h"
 
 #include <R_ext/Altrep.h>
@@ -171,6 +173,10 @@ bool ctr_is_tensor(SEXP x) {
   return TYPEOF(pointer_of(x)) == EXTPTRSXP;
 }
 
+bool ctr_is_sparse(SEXP x) {
+  return TYPEOF(pointer_of(x)) == ENVSXP;
+}
+
 ct_tensor *ctr_try_unwrap(SEXP x) {
   SEXP pointer = pointer_of(x);
   return TYPEOF(pointer) == EXTPTRSXP ? tensor_at(pointer) : NULL;
@@ -178,6 +184,8 @@ ct_tensor *ctr_try_unwrap(SEXP x) {
 
 ct_tensor *ctr_unwrap(SEXP x, const char *arg) {
   ct_tensor *tensor = ctr_try_unwrap(x);
+  if (!tensor)
+    ctr_refuse_sparse(x);
   if (!tensor)
     CTR_FAIL(CT_ERROR_ARGUMENT, "`%s` must be a tensor, not %s. Make one with `tensor()`.", arg,
              ctr_describe(x).text);

@@ -47,3 +47,8 @@ SEXP call_nonzero(SEXP input) {
   ct_tensor *x = ctr_tensor(input, "input");
   return ctr_wrap(ct_nonzero(ct_reshape(x, &(ct_shape){1, {ct_numel(x)}})));
 }
+
+// From 1-based to 0-based.
+SEXP call_positions(SEXP index, SEXP size) {
+  return ctr_wrap(ct_positions(ctr_index(index, "index"), ctr_count(size, "size"), "`index`"));
+}

@@ -1,4 +1,5 @@
-// Registration. Each entry is wrapped so that it runs inside ctr_guard().
+// Registration. Each entry is wrapped so that it runs inside ctr_guard(), or goes to R if one of
+// its arguments is a sparse tensor.
 #include "bridge.h"
 
 #include <R_ext/Visibility.h>
@@ -21,10 +22,17 @@
 #define UNPACKED_5 UNPACKED_4, x[4]
 #define UNPACKED_6 UNPACKED_5, x[5]
 
+static bool has_sparse(const SEXP *arguments, int count) {
+  while (count > 0 && !ctr_is_sparse(arguments[count - 1]))
+    count--;
+  return count > 0;
+}
+
 #define ENTRY(name, arity)                                   \
   static SEXP body_##name(void *arguments) {                 \
     const SEXP *x = arguments;                               \
-    (void)x;                                                 \
+    if (has_sparse(x, arity))                                \
+      return ctr_divert_to_sparse(#name, arity, x);          \
     return call_##name(UNPACKED_##arity);                    \
   }                                                          \
   static SEXP guarded_##name(CTR_PARAMETERS_##arity) {       \

@@ -156,6 +156,20 @@ static choice choose_from(SEXP subscript, extent from, const ct_shape *shape) {
   return choose_by_numbers(ct_data(index), ct_numel(index), from);
 }
 
+static ct_tensor *listed(choice chosen, const ct_device *device) {
+  if (chosen.positions)
+    return chosen.positions;
+  ct_tensor *terms[CT_MAX_ARITY] = {ct_scalar_int(chosen.start), ct_count_to(device, chosen.count),
+                                    ct_scalar_int(chosen.step)};
+  return ctr_checked(ct_apply(CT_OP_add_scaled, terms));
+}
+
+// The 0-based positions that a subscript chooses along dimension `dim`.
+SEXP call_chosen(SEXP subscript, SEXP size, SEXP dim) {
+  extent from = {ctr_count(size, "size"), (int)ctr_count(dim, "dim"), false, &ct_cpu};
+  return ctr_wrap(listed(choose_from(subscript, from, &(ct_shape){0}), &ct_cpu));
+}
+
 static void select_linear(ct_selection *selection, const ct_tensor *x, choice chosen, bool drop) {
   const ct_shape *shape = &x->shape;
   selection->shape = (ct_shape){!drop || chosen.count != 1, {chosen.count}};
@@ -166,12 +180,8 @@ static void select_linear(ct_selection *selection, const ct_tensor *x, choice ch
   }
   if (chosen.count < 2)
     return;
-  if (selection->is_linear && !chosen.positions) {
-    ct_tensor *terms[CT_MAX_ARITY] = {ct_scalar_int(chosen.start),
-                                      ct_count_to(ct_device_of(x), chosen.count),
-                                      ct_scalar_int(chosen.step)};
-    chosen.positions = ctr_checked(ct_apply(CT_OP_add_scaled, terms));
-  }
+  if (selection->is_linear)
+    chosen.positions = listed(chosen, ct_device_of(x));
   selection->subscripts[0] = chosen.positions ? (ct_subscript){.positions = chosen.positions}
                                               : (ct_subscript){NULL, chosen.start, chosen.step, 0};
 }

@@ -72,6 +72,7 @@ static inline const ctensor_table_ *ctensor_api_(void) {
 
 /* Queries */
 
+/* Also for a sparse tensor, which all other functions refuse with the way out. */
 static inline bool ctensor_is_tensor(SEXP x) {
   return ctensor_api_()->is_tensor(x);
 }

@@ -6,6 +6,7 @@
 #include "autograd/graph.h"
 #include "core/device.h"
 #include "ops/index.h"
+#include "sparse/sparse.h"
 
 // elementwise.c
 
@@ -117,6 +118,13 @@ ct_tensor *ag_matmul(ct_tensor *a, ct_tensor *b);
 // R's `%*%`: a vector is a row or a column, whichever fits, and the result is a matrix.
 ct_tensor *ag_matrix_product(ct_tensor *a, ct_tensor *b);
 ct_tensor *ag_distances(ct_tensor *a, ct_tensor *b);
+
+// sparse.c
+
+ct_tensor *ag_sparse_product(ct_pattern pattern, ct_tensor *values, bool transposed,
+                             ct_tensor *dense);
+// One value for each of the coalesced keys, from one for each of the given keys.
+ct_tensor *ag_coalesced_values(const ct_coalesced *c, ct_tensor *values);
 
 // linalg.c
 

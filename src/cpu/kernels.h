@@ -54,6 +54,21 @@ typedef void (*ct_softmax_columns)(void *out, const void *x, int64_t rows, int64
 // Fills whole groups of core/philox.h, starting with group `first`.
 typedef void (*ct_generator)(void *out, const ct_draw *draw, uint64_t first, int64_t groups);
 
+// The entries of a sparse matrix, as sparse/sparse.h has them, and dense row-major matrices with
+// `width` columns. A loop takes entries [begin, end). `out` starts as zeros.
+//   sparse_rows:    out = A dense, with A's values in `first`, for whole rows of entries.
+//   sparse_columns: out += A' dense, for the entries in `column_count` columns from `first_column`.
+//   sparse_samples: out[entry] = (first dense')[its row, its column].
+typedef struct {
+  const uint64_t *keys;
+  int64_t count, width;
+  uint64_t rows, columns, first_column, column_count;
+  const void *first, *dense;
+  void *out;
+} ct_entries;
+
+typedef void (*ct_sparse_loop)(const ct_entries *entries, int64_t begin, int64_t end);
+
 // Tables are indexed by compute dtype, but for `casts`, which is [from][to].
 typedef struct {
   const char *name;
@@ -67,6 +82,8 @@ typedef struct {
   ct_product products[CT_DTYPE_COUNT];
   ct_softmax_rows softmax_rows[CT_DTYPE_COUNT];
   ct_softmax_columns softmax_columns[CT_DTYPE_COUNT];
+  ct_sparse_loop sparse_rows[CT_DTYPE_COUNT], sparse_columns[CT_DTYPE_COUNT];
+  ct_sparse_loop sparse_samples[CT_DTYPE_COUNT];
   ct_generator generators[CT_RANDOM_INTEGER + 1][CT_DTYPE_COUNT];
 } ct_kernels;
 

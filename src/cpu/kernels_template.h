@@ -75,6 +75,9 @@ const ct_kernels CT_KERNELS = {
   .products = ALL_TYPES(product),
   .softmax_rows = {FLOATS(softmax_rows)},
   .softmax_columns = {FLOATS(softmax_columns)},
+  .sparse_rows = ALL_TYPES(sparse_rows),
+  .sparse_columns = ALL_TYPES(sparse_columns),
+  .sparse_samples = {FLOATS(sparse_samples)},
   .generators = {{FLOATS(uniform)}, {FLOATS(normal)}, {[CT_INT64] = integers}},
 };
 // clang-format on

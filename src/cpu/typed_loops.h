@@ -5,6 +5,7 @@
 
 #include "cpu/op_loops.h"
 #include "cpu/reduce_loops.h"
+#include "cpu/sparse_loops.h"
 #if IS_FLOAT
 #include "cpu/optim_loops.h"
 #include "cpu/softmax_loops.h"

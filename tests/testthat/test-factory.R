@@ -71,7 +71,11 @@ test_that("every factory takes the construction arguments", {
     expect_identical(y$dtype, "float64")
     expect_fails(with_arguments(device = "cuda:99"), "device", "CUDA|GPU")
     expect_fails(with_arguments(device = "gpu"), "device")
-    expect_fails(with_arguments(layout = "sparse"), "unsupported", "sparse")
+    if (grepl("tensor|zeros|empty|eye", deparse(call))) {
+      expect_identical(with_arguments(layout = "sparse")$layout, "sparse")
+    } else {
+      expect_fails(with_arguments(layout = "sparse"), "unsupported", "sparse")
+    }
     leaf <- with_arguments(dtype = "float32", requires_grad = TRUE)
     expect_true(leaf$requires_grad && leaf$is_leaf)
   }

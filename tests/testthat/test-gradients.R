@@ -23,6 +23,9 @@ test_that("every exported function and method has a gradient case or is not diff
     "tensor", "arange", "eye", "linspace", "logspace", "randperm", "bernoulli", "normal",
     "multinomial",
     outer(c("empty", "full", "ones", "zeros", "rand", "randn", "randint"), c("", "_like"), paste0),
+    # Sparse tensors, whose gradients test-sparse.R checks
+    "sparse_coo_tensor", "to_sparse", "to_dense", "to_dgcmatrix", "coalesce", "indices", "values",
+    "nnz",
     # Files
     "read_t7", outer(c("read_", "write_"), c("csv", "npy", "safetensors"), paste0),
     # Settings, and the gradient machinery itself

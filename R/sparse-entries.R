@@ -1,0 +1,93 @@
+# A .Call entry that is given a sparse tensor comes here instead, with its arguments. So the
+# functions that are built on these entries work, and all others fail alike.
+
+sparse_entry <- function(entry, arguments) {
+  do.call(sparse_entries[[entry]] %||% refuse_sparse, arguments, quote = TRUE)
+}
+
+refuse_sparse <- function(..., why = "This does not work on a sparse tensor.") {
+  abort(
+    "unsupported", why, "\nUse `$to_dense()` first, or work on `$values()`. ?tch_sparse lists ",
+    "what works."
+  )
+}
+
+sparse_shape <- function(x) {
+  state <- state_of(x)
+  size <- if (state$transposed) rev(state$size) else state$size
+  if (all(size <= .Machine$integer.max)) as.integer(size) else size
+}
+
+# Only for a user who asks for R values, not for a function that happens to need them.
+as_dense_for_r <- function(x) {
+  asked <- sub("^.*(::|\\$)|\\.ctensor$", "", deparse1(user_call()[[1]]))
+  if (!grepl("^as\\.|^item$|^all\\.equal$", asked)) refuse_sparse()
+  with_no_grad(tch_to_dense(x))
+}
+
+of_values <- function(f) function(x) f(state_of(x)$values)
+
+sparse_entries <- list(
+  pointer = function(x) state_of(x),
+  describe = function(x) paste("a sparse tensor of shape", shape_text(sparse_shape(x))),
+  shape = sparse_shape,
+  dim = function(x) if (length(sparse_shape(x)) >= 2) sparse_shape(x),
+  numel = function(x) {
+    count <- prod(state_of(x)$size)
+    if (count <= .Machine$integer.max) as.integer(count) else count
+  },
+  dtype = of_values(dtype_of),
+  device = of_values(device_of),
+  type_name = of_values(function(values) .Call(C_type_name, values)),
+  eval = function(x) {
+    lapply(mget(c("keys", "values"), entries_of(x)), tch_eval)
+    x
+  },
+  to_array = function(x) .Call(C_to_array, as_dense_for_r(x)),
+  to_vector = function(x, type) .Call(C_to_vector, as_dense_for_r(x), type),
+  as_tensor = function(x, arg) with_values(x, tch_clone(state_of(x)$values)),
+  tensor = function(x, dtype, device) {
+    if (!is_sparse(x)) refuse_sparse()
+    check_on_cpu(device)
+    with_values(x, cast(state_of(x)$values, dtype))
+  },
+  requires_grad = of_values(requires_grad),
+  grad_fn = of_values(function(values) values$grad_fn),
+  set_requires_grad = function(x, wanted) {
+    .Call(C_set_requires_grad, entries_of(x)$values, wanted)
+    x
+  },
+  retain_grad = function(x) tch_retain_grad(entries_of(x)$values),
+  get_grad = function(x) as_gradient_of(x, state_of(x)$values$grad),
+  set_grad = function(x, value) {
+    if (!is.null(value)) refuse_sparse(why = "Only NULL can be assigned to this `$grad`.")
+    .Call(C_set_grad, state_of(x)$values, NULL)
+    x
+  },
+  detach = function(x) {
+    values <- tch_detach(entries_of(x)$values)
+    with_values(x, values)
+  },
+  operator = function(...) sparse_operator(...),
+  apply = function(...) sparse_apply(...),
+  reduce = function(...) sparse_reduce(...),
+  matmul = function(x, y) sparse_product(x, y, FALSE),
+  matrix_product = function(x, y) sparse_product(x, y, TRUE),
+  linear = function(input, weight, bias) {
+    product <- tch_matmul(input, if (is.null(dim(weight))) weight else t(weight))
+    if (is.null(bias)) return(product)
+    product + tch_expand(as_operands(list(product, bias), "bias")[[2]], shape_of(product))
+  },
+  base_transpose = function(x) {
+    if (ndim_of(x) > 2) abort("shape", "`x` must be a matrix or a vector. Use `aperm()`.")
+    if (ndim_of(x) == 2) sparse_permuted(x, 2:1) else sparse_reshaped(x, c(1, length(x)))
+  },
+  subset = function(...) sparse_subset(...)
+)
+
+# What gradients and optimizers see of a tensor.
+trainable <- function(x) if (is_sparse(x)) entries_of(x)$values else x
+
+as_gradient_of <- function(x, grad) {
+  if (is_sparse(x) && !is.null(grad)) with_values(x, grad) else grad
+}

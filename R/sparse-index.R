@@ -1,0 +1,76 @@
+# Rearranging and selecting the entries of sparse tensors.
+
+rearranged <- function(entries, dims) {
+  keys <- keys_from(coordinates_of(entries)[dims], entries$size[dims], length(entries$keys))
+  coalesced(keys, entries$values, entries$size[dims])
+}
+
+# Products take a transposed matrix as it is, so its entries are sorted only if they are needed.
+sparse_permuted <- function(x, dims) {
+  if (!identical(as.integer(dims), 2:1)) return(rearranged(entries_of(x), dims))
+  state <- state_of(x)
+  new_sparse(state$keys, tch_clone(state$values), state$size, !state$transposed)
+}
+
+# Keys are row-major positions, which another shape does not change.
+sparse_reshaped <- function(x, size) {
+  entries <- entries_of(x)
+  new_sparse(entries$keys, tch_clone(entries$values), as.double(size))
+}
+
+# All positions from each of `from` up to but without `to`, and the number of the range of each.
+spread <- function(from, to) {
+  ends <- tch_cumsum(to - from, 1)
+  counts <- tch_arange(if (length(ends) > 0) ends[length(ends)]$item() else 0)
+  ranges <- tch_searchsorted(ends, counts, right = TRUE)
+  list(positions = counts + tch_index_select(to - ends, 1, ranges), ranges = ranges)
+}
+
+# `positions` are int64, 0-based and in range.
+sparse_selected <- function(x, dim, positions) {
+  entries <- entries_of(x)
+  size <- check_sparse_size(replace(entries$size, dim, length(positions)))
+  picked <- function(x, at) tch_index_select(x, 1, at)
+  if (dim == 1) {
+    # The entries of a slice are adjacent, so the others are not looked at.
+    first_key <- function(slices) Reduce(`*`, size[-1], slices)
+    start <- function(slices) tch_searchsorted(entries$keys, first_key(slices))
+    found <- spread(start(positions), start(positions + 1L))
+    moves <- first_key(found$ranges - 1L - picked(positions, found$ranges))
+    keys <- picked(entries$keys, found$positions) + moves
+    return(new_sparse(keys, picked(entries$values, found$positions), size))
+  }
+  sorted <- tch_sort(positions)
+  own <- coordinates_of(entries)[[dim]]
+  found <- spread(tch_searchsorted(sorted$values, own), tch_searchsorted(sorted$values, own, TRUE))
+  coordinates <- coordinates_of(
+    list(keys = picked(entries$keys, found$ranges), size = entries$size)
+  )
+  coordinates[[dim]] <- picked(sorted$indices, found$positions) - 1L
+  coalesced(keys_from(coordinates, size), picked(entries$values, found$ranges), size)
+}
+
+without_dims <- function(x, is_dropped) {
+  x <- sparse_reshaped(x, shape_of(x)[!is_dropped])
+  if (all(is_dropped)) tch_to_dense(x) else x
+}
+
+sparse_subset <- function(x, subscripts, drop) {
+  if (!is_sparse(x)) refuse_sparse()
+  shape <- input_shape(x)
+  is_given <- !vapply(subscripts, is.symbol, NA)
+  if (length(subscripts) <= 1 && !any(is_given)) return(tch_clone(x))
+  if (length(subscripts) != length(shape)) {
+    refuse_sparse(why = "A sparse tensor needs one subscript for each dimension.")
+  }
+  for (dim in which(is_given)) {
+    x <- sparse_selected(x, dim, .Call(C_chosen, subscripts[[dim]], shape[dim], dim))
+  }
+  without_dims(x, check_flag(drop, "drop") & shape_of(x) == 1)
+}
+
+sparse_index_select <- function(input, dim, index) {
+  shape <- sized_shape(input)
+  dim <- check_dim(dim, length(shape))
+  sparse_selected(input, dim, .Call(C_positions, tch_flatten(as_index(index)), shape[dim]))
+}

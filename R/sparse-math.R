@@ -1,0 +1,143 @@
+# Arithmetic, sums and products of sparse tensors, from the dense operations on their values.
+
+sparse_operator <- function(symbol, x, y) {
+  if (length(x) > 1 && is.null(dim(x)) && identical(dim(y), c(length(x), 1L))) {
+    abort("shape", "A vector and a one-column matrix would broadcast to a square matrix.")
+  }
+  kind <- switch(symbol, "*" = "mul", "/" = "div", "")
+  elementwise(function(x, y) .Call(C_operator, symbol, x, y), list(x, y), kind)
+}
+
+sparse_apply <- function(op, ...) {
+  if (endsWith(op, "_")) refuse_sparse(why = "A sparse tensor cannot be changed in place.")
+  elementwise(function(...) .External(C_apply, op, ...), list(...), op)
+}
+
+# `f` is the operation on dense tensors.
+elementwise <- function(f, operands, kind) {
+  are_sparse <- vapply(operands, is_sparse, NA)
+  others <- operands[!are_sparse]
+  is_scaling <- length(others) == 1 && (kind == "mul" || kind == "div" && are_sparse[1])
+  if (is_scaling && (length(others[[1]]) != 1 || is_tensor(others[[1]]))) {
+    return(scaled(f, operands, which(are_sparse), kind))
+  }
+  is_number <- function(x) length(x) == 1 && !requires_grad(x) && is.null(dim(x))
+  if (!all(vapply(others, is_number, NA))) {
+    refuse_sparse(why = "A dense tensor can only multiply or divide a sparse one.")
+  }
+  # A check of what becomes of the elements that are not stored.
+  zeros <- lapply(operands[are_sparse], function(x) tch_zeros(1, dtype = dtype_of(x)))
+  if (!isTRUE(all(do.call(f, replace(operands, are_sparse, zeros)) == 0))) {
+    refuse_sparse(why = "This would change the zeros of a sparse tensor, and so make it dense.")
+  }
+  aligned <- aligned_values(operands[are_sparse], kind == "mul")
+  with_values(aligned$pattern, do.call(f, replace(operands, are_sparse, aligned$values)))
+}
+
+# The entries that any of these has, or that `all` have, and the values of each there.
+aligned_values <- function(tensors, all) {
+  if (length(tensors) == 1) {
+    return(list(pattern = tensors[[1]], values = list(state_of(tensors[[1]])$values)))
+  }
+  entries <- lapply(tensors, entries_of)
+  sizes <- unique(lapply(entries, `[[`, "size"))
+  if (length(sizes) > 1) {
+    abort(
+      "shape", "Sparse tensors do not broadcast, and these have shapes ", shape_text(sizes[[1]]),
+      " and ", shape_text(sizes[[2]]), "."
+    )
+  }
+  keys <- unname(lapply(entries, `[[`, "keys"))
+  if (all(vapply(keys[-1], tch_equal, NA, keys[[1]]))) {
+    return(list(pattern = tensors[[1]], values = lapply(entries, `[[`, "values")))
+  }
+  keys <- tch_cat(keys)
+  counted <- .Call(C_coalesce, keys, tch_ones(length(keys), dtype = "uint8"))
+  keys <- if (all) counted$keys[counted$values == length(tensors), drop = FALSE] else counted$keys
+  values <- lapply(entries, function(own) {
+    if (all) return(tch_index_select(own$values, 1, tch_searchsorted(own$keys, keys)))
+    zeros <- full_beside(own$values, length(keys), 0)
+    tch_scatter(zeros, 1, tch_searchsorted(keys, own$keys), own$values)
+  })
+  list(pattern = new_sparse(keys, NULL, sizes[[1]]), values = values)
+}
+
+# Times or over a dense tensor, which is read only where the sparse one has entries.
+scaled <- function(f, operands, at, kind) {
+  entries <- entries_of(operands[[at]])
+  check_on_cpu(device_of(operands[[3 - at]]))
+  dense <- as_operands(list(entries$values, operands[[3 - at]]), "other")[[2]]
+  shape <- input_shape(dense)
+  if (!identical(broadcast_shape(list(entries$size, shape)), entries$size)) {
+    abort("shape", "Shape ", shape_text(shape), " does not broadcast to the sparse tensor's.")
+  }
+  if (kind == "div" && !all(tch_gt(tch_abs(cast(dense, "float64")), 0))) {
+    refuse_sparse(why = "The divisor has a zero or NaN, which would make the sparse tensor dense.")
+  }
+  if (length(shape) > 0) {
+    varies <- shape != 1
+    coordinates <- if (any(varies)) utils::tail(coordinates_of(entries), length(shape))[varies]
+    positions <- keys_from(coordinates, shape[varies], length(entries$keys))
+    dense <- tch_index_select(tch_flatten(dense), 1, positions + 1L)
+  }
+  operands[c(at, 3 - at)] <- list(entries$values, dense)
+  new_sparse(entries$keys, do.call(f, operands), entries$size)
+}
+
+sparse_reduce <- function(kind, input, dim, keepdim, dtype) {
+  if (!is_sparse(input) || !kind %in% c("sum", "mean", "any")) refuse_sparse()
+  entries <- entries_of(input)
+  size <- entries$size
+  is_kept <- !is.null(dim) & !seq_along(size) %in% if (!is.null(dim)) check_dims(dim, length(size))
+  if (!is.null(dim) && length(dim) == 0) abort("argument", "`dim` is empty. Use NULL for all.")
+  # The dense reduction says what the dtype is. Floats are summed in float64.
+  dtype <- dtype_of(.Call(C_reduce, kind, entries$values[0], NULL, keepdim, dtype))
+  wide <- if (startsWith(dtype, "float")) "float64" else if (dtype == "bool") "bool" else "int64"
+  values <- if (kind == "any") tch_ne(entries$values, 0L) else cast(entries$values, wide)
+  count <- if (kind == "mean") prod(size[!is_kept]) else 1
+  finish <- function(totals) cast(if (count != 1) totals / count else totals, dtype)
+  shape <- if (keepdim) replace(size, !is_kept, 1) else size[is_kept]
+  if (!any(is_kept)) return(reshaped(finish(tch_sum(values)), shape))
+  if (count == 0 && prod(shape) > 0) refuse_sparse(why = "The mean of no values is NaN, not 0.")
+  totals <- .Call(C_coalesce, keys_from(coordinates_of(entries)[is_kept], size[is_kept]), values)
+  new_sparse(totals$keys, finish(totals$values), shape)
+}
+
+# With `as_in_r`, the rules for vectors are those of `%*%`, and the result is a matrix.
+sparse_product <- function(x, y, as_in_r) {
+  if (is_sparse(x) && is_sparse(y)) refuse_sparse(why = "One side of a product must be dense.")
+  check_on_cpu(device_of(if (is_sparse(x)) y else x))
+  operands <- as_operands(list(x, y), "x` and `y")
+  shapes <- lapply(operands, input_shape)
+  ranks <- lengths(shapes)
+  if (any(ranks > 2) || any(ranks == 0) && !as_in_r) {
+    refuse_sparse(why = "A sparse product takes matrices and vectors only.")
+  }
+  sizes <- product_sizes(shapes, as_in_r)
+  matrices <- Map(function(x, size) if (ndim_of(x) == 2) x else reshaped(x, size), operands, sizes)
+  is_left <- is_sparse(x)
+  state <- state_of(matrices[[2 - is_left]])
+  # x y is the transpose of y' x'.
+  product <- .Call(
+    C_sparse_product, state$keys, state$values, state$size, state$transposed == is_left,
+    if (is_left) matrices[[2]] else t(matrices[[1]])
+  )
+  if (!is_left) product <- t(product)
+  if (as_in_r || all(ranks == 2)) product else reshaped(product, dim(product)[ranks == 2])
+}
+
+product_sizes <- function(shapes, as_in_r) {
+  a <- shapes[[1]]
+  b <- shapes[[2]]
+  is_outer <- as_in_r && length(b) == 2 && b[1] == 1
+  if (length(a) < 2) a <- if (is_outer) c(prod(a), 1) else c(1, prod(a))
+  if (length(b) < 2) b <- if (as_in_r && a[2] == 1) c(1, prod(b)) else c(prod(b), 1)
+  if (a[2] != b[1]) {
+    abort(
+      "shape", "Shapes ", shape_text(shapes[[1]]), " and ", shape_text(shapes[[2]]), " cannot be ",
+      "multiplied: the first has ", count_text(a[2]), " columns and the second has ",
+      count_text(b[1]), " rows."
+    )
+  }
+  list(a, b)
+}

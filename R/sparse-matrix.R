@@ -1,0 +1,47 @@
+# Sparse tensors from and to the Matrix package.
+
+is_sparse_matrix <- function(x) {
+  isS4(x) && identical(attr(class(x), "package"), "Matrix") && requireNamespace("Matrix") &&
+    inherits(x, c("sparseMatrix", "sparseVector"))
+}
+
+# A pattern has no values.
+slot_values <- function(x, dtype) {
+  cast(if (methods::.hasSlot(x, "x")) x@x else rep(TRUE, length(x@i)), dtype)
+}
+
+from_sparse_matrix <- function(x, dtype) {
+  if (inherits(x, "sparseVector")) {
+    return(tch_sparse_coo_tensor(matrix(x@i, 1), slot_values(x, dtype), x@length))
+  }
+  size <- as.double(dim(x))
+  # The columns of the transpose are our rows, in order.
+  x <- Matrix::t(methods::as(methods::as(x, "CsparseMatrix"), "generalMatrix"))
+  rows <- tensor(rep.int(seq_len(size[1]) - 1L, diff(x@p)))
+  coalesced(rows * size[2] + tensor(x@i), slot_values(x, dtype), size)
+}
+
+#' @rdname tch_sparse
+#' @export
+tch_to_dgcmatrix <- function(input) {
+  need_package("Matrix", "A dgCMatrix")
+  input <- check_ndim(if (is_sparse(input)) input else tch_to_sparse(input), 2, "input")
+  if (max(dim(input), tch_nnz(input)) > .Machine$integer.max) {
+    abort("shape", "A dgCMatrix has under 2^31 rows, columns and entries. Use `$indices()`.")
+  }
+  entries <- with_no_grad(entries_of(t(input)))
+  coordinates <- lapply(coordinates_of(entries), function(x) as.vector(cast(x, "int32")))
+  methods::new(methods::getClass("dgCMatrix", where = asNamespace("Matrix")),
+    i = coordinates[[2]], p = c(0L, cumsum(tabulate(coordinates[[1]] + 1L, ncol(input)))),
+    x = as.double(entries$values), Dim = dim(input)
+  )
+}
+
+# Runs once Matrix is loaded. Its own method for any object would make a dense matrix first.
+register_coercions <- function(...) {
+  home <- new.env(parent = asNamespace("Matrix"))
+  methods::setPackageName("ctensor", home)
+  for (class in c("dgCMatrix", "CsparseMatrix", "sparseMatrix")) {
+    methods::setAs("ctensor", class, function(from) tch_to_dgcmatrix(from), where = home)
+  }
+}
