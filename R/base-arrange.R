@@ -35,7 +35,7 @@ as_vector_or_matrix <- function(x) if (ndim_of(x) == 2) tch_clone(x) else as_vec
 #' @rdname ctensor-arranging
 #' @export
 aperm.ctensor <- function(a, perm = NULL, resize = TRUE, ...) {
-  if (length(perm) == 0) perm <- rev(seq_len(ndim_of(a)))
+  if (length(check_wholes(perm %||% numeric(), "perm")) == 0) perm <- rev(seq_len(ndim_of(a)))
   if (any(check_wholes(perm, "perm") < 0)) abort("index", "`perm` cannot be negative.")
   result <- permuted(a, perm, "copy", "perm")
   if (check_flag(resize, "resize")) result else reshaped_columns(result, shape_of(a))
@@ -94,7 +94,7 @@ plain <- function(x) if (is_tensor(x)) as.array(x) else x
 #' @rdname ctensor-arranging
 #' @export
 rep.ctensor <- function(x, ...) {
-  positions <- do.call(rep, c(list(seq_along(x)), lapply(list(...), plain)))
+  positions <- as_argument_errors(do.call(rep, c(list(seq_along(x)), lapply(list(...), plain))))
   if (length(x) + length(positions) == 0) tch_clone(x) else as_vector(x)[positions, drop = FALSE]
 }
 

@@ -36,10 +36,11 @@ sort.ctensor <- function(x, decreasing = FALSE, na.last = NA, ...) {
   refuse_dim(...names(), "sort")
   x <- as_vector(x)
   decreasing <- check_flag(decreasing, "decreasing")
+  if (!identical(na.last, NA)) check_flag(na.last, "na.last")
   if (!anyNA(x)) return(tch_sort(x, 1, decreasing)$values)
   sorted <- tch_sort(x[!is.na(x), drop = FALSE], 1, decreasing)$values
-  if (identical(na.last, NA)) return(sorted)
-  if (check_flag(na.last, "na.last")) c(sorted, x[is.na(x)]) else c(x[is.na(x)], sorted)
+  if (is.na(na.last)) return(sorted)
+  if (na.last) c(sorted, x[is.na(x)]) else c(x[is.na(x)], sorted)
 }
 
 #' @rdname ctensor-statistics
@@ -56,13 +57,14 @@ comparable <- function(x) {
 #' @rdname ctensor-statistics
 #' @export
 duplicated.ctensor <- function(x, incomparables = FALSE, ...) {
-  tensor(duplicated(comparable(x), plain(incomparables), ...), device = device_of(x))
+  is_repeat <- as_argument_errors(duplicated(comparable(x), plain(incomparables), ...))
+  tensor(is_repeat, device = device_of(x))
 }
 
 #' @rdname ctensor-statistics
 #' @export
 anyDuplicated.ctensor <- function(x, incomparables = FALSE, ...) {
-  anyDuplicated(comparable(x), plain(incomparables), ...)
+  as_argument_errors(anyDuplicated(comparable(x), plain(incomparables), ...))
 }
 
 #' @rdname ctensor-statistics
@@ -71,7 +73,7 @@ unique.ctensor <- function(x, incomparables = FALSE, MARGIN = 1, ...) {
   refuse_dim(...names(), "unique")
   if (ndim_of(x) < 2) return(x[!duplicated(x, incomparables, ...), drop = FALSE])
   MARGIN <- check_whole(MARGIN, "MARGIN", 1, ndim_of(x))
-  is_repeat <- duplicated(comparable(x), incomparables, MARGIN = MARGIN, ...)
+  is_repeat <- duplicated(x, incomparables, MARGIN = MARGIN, ...)
   tch_index_select(x, MARGIN, which(!as.vector(is_repeat)))
 }
 

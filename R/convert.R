@@ -44,19 +44,19 @@ as.array.ctensor <- function(x, ...) {
 #' @export
 as.matrix.ctensor <- function(x, ...) {
   refuse_hidden_conversion(x)
-  as.matrix(.Call(C_to_array, x), ...)
+  as_argument_errors(as.matrix(.Call(C_to_array, x), ...))
 }
 
 #' @rdname ctensor-conversion
 #' @export
 as.vector.ctensor <- function(x, mode = "any") {
   refuse_hidden_conversion(x)
-  switch(mode,
+  switch(if (is_string(mode)) mode else "",
     any = .Call(C_to_vector, x, "any"),
     character = as.vector(as.character(x)),
     double = ,
     numeric = as.double(x),
-    as.vector(.Call(C_to_vector, x, "any"), mode)
+    as_argument_errors(as.vector(.Call(C_to_vector, x, "any"), mode))
   )
 }
 
@@ -97,6 +97,10 @@ as.list.ctensor <- function(x, ...) {
 #' @export
 as.data.frame.ctensor <- function(x, row.names = NULL, optional = FALSE, ...) { # nolint
   values <- as.array(x)
+  if (!is.atomic(row.names <- plain(row.names)) && !is.null(row.names)) {
+    abort("argument", "`row.names` must be a vector or NULL, not ", describe(row.names), ".")
+  }
+  check_flag(optional, "optional")
   if (ndim_of(x) > 1) return(as.data.frame(values, row.names, optional, ...))
   as.data.frame(values, row.names, optional, ..., nm = deparse1(substitute(x)))
 }
@@ -135,10 +139,18 @@ rounded_array <- function(x) {
 #' @rdname ctensor-conversion
 #' @export
 all.equal.ctensor <- function(target, current, ...) {
+  if (is_sparse(target) && is_sparse(current)) {
+    if (!identical(shape_of(target), shape_of(current))) return("The shapes differ")
+    values <- comparable_values(target, current)
+    return(all.equal(values[[1]], values[[2]], ...))
+  }
+  if ((is_sparse(target) || is_sparse(current)) && length(target) != length(current)) {
+    return("The lengths differ")
+  }
   if (is_tensor(current)) {
     current <- rounded_array(current)
   } else if (is_float(target) && is.double(current) && !is.object(current)) {
     current <- as.array(tensor(current, dtype_of(target)))
   }
-  all.equal(rounded_array(target), current, ...)
+  as_argument_errors(all.equal(rounded_array(target), current, ...))
 }

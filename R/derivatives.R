@@ -26,11 +26,6 @@ tch_hessian <- function(f, x, create_graph = FALSE) {
   })
 }
 
-check_function <- function(f, arg = "f") {
-  if (!is.function(f)) abort("argument", "`", arg, "` must be a function, not ", describe(f), ".")
-  f
-}
-
 check_result <- function(y, arg = "f") {
   if (!is_tensor(y)) {
     abort(
@@ -165,7 +160,7 @@ first_difference <- function(f, at, numbers, eps, atol, rtol) {
 #' @export
 tch_objective <- function(f, dtype = "float64") {
   check_function(f)
-  force(dtype)
+  tch_empty(0, dtype = dtype, requires_grad = TRUE) # fails unless it is a float dtype
   last <- NULL
   evaluate <- function(par, ...) {
     x <- tensor(par, dtype, requires_grad = TRUE)

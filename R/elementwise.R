@@ -69,12 +69,6 @@ apply_nan_to_num <- function(op, input, nan, posinf, neginf) {
   )
 }
 
-check_tolerance <- function(x, arg) {
-  x <- check_number(x, arg)
-  if (x < 0) abort("argument", "`", arg, "` cannot be negative, as ", x, " is.")
-  x
-}
-
 apply_isclose <- function(op, input, other, rtol, atol, equal_nan) {
   close <- .External(C_apply, op,
     input = input, other = other, check_tolerance(rtol, "rtol"), check_tolerance(atol, "atol")
@@ -96,7 +90,11 @@ apply_isclose <- function(op, input, other, rtol, atol, equal_nan) {
 #' @export
 tch_equal <- function(input, other) {
   shape <- function(x, arg) shape_of(as_tensor(x, arg))
-  identical(shape(input, "input"), shape(other, "other")) && all(tch_eq(input, other))
+  if (!identical(shape(input, "input"), shape(other, "other"))) return(FALSE)
+  if (is_sparse(input) || is_sparse(other)) {
+    return(do.call(tch_equal, comparable_values(input, other)))
+  }
+  all(tch_eq(input, other))
 }
 
 #' @rdname tch_equal

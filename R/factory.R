@@ -50,8 +50,6 @@ filled_like <- function(input, value, dtype, layout, ...) {
   )
 }
 
-`%||%` <- function(x, default) if (is.null(x)) default else x
-
 check_fill <- function(value) value %||% abort("argument", "`fill_value` cannot be NULL.")
 
 #' @rdname tch_factories

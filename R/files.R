@@ -7,7 +7,7 @@ need_package <- function(name, purpose) {
 }
 
 check_path <- function(file) {
-  if (!is.character(file) || length(file) != 1 || is.na(file) || !nzchar(file)) {
+  if (!is_string(file) || !nzchar(file)) {
     abort("argument", "`file` must be one path, not ", describe(file), ".")
   }
   path.expand(file)

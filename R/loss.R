@@ -120,6 +120,7 @@ tch_cross_entropy <- function(input, target, weight = NULL, ignore_index = -100,
   dim <- class_dim(input)
   logs <- tch_log_softmax(input, dim)
   smoothing <- check_share(label_smoothing, "label_smoothing")
+  check_whole(ignore_index, "ignore_index")
   if (!identical(shape_of(as_index(target, "target")), shape_of(logs))) {
     return(label_loss(logs, target, weight, ignore_index, reduction, smoothing))
   }

@@ -23,18 +23,6 @@
 #' @export
 tch_matmul <- function(input, other) .Call(C_matmul, input, other)
 
-check_ndim <- function(x, ndim, arg) {
-  is_plain <- !is_tensor(x) && is.numeric(x)
-  shape <- if (is_plain) dim(x) %||% length(x) else shape_of(as_tensor(x, arg))
-  if (length(shape) != ndim) {
-    abort(
-      "shape", "`", arg, "` must have ", ndim, " dimension", if (ndim != 1) "s", ", not shape ",
-      shape_text(shape), "."
-    )
-  }
-  x
-}
-
 #' @rdname tch_matmul
 #' @export
 tch_mm <- function(input, mat2) {

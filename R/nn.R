@@ -45,8 +45,6 @@ tch_embedding <- function(input, weight, padding_idx = NULL) {
   tch_where(is_padding, tensor(rows), rows)
 }
 
-check_share <- function(x, arg) check_probabilities(check_number(x, arg), arg)
-
 #' @rdname tch_layers
 #' @export
 tch_dropout <- function(input, p = 0.5, training = TRUE) {
@@ -54,16 +52,6 @@ tch_dropout <- function(input, p = 0.5, training = TRUE) {
   if (!check_flag(training, "training") || p == 0) return(tch_clone(input))
   is_kept <- tch_ge(tch_rand(input_shape(input), dtype = "float32", device = device_of(input)), p)
   tch_where(is_kept, tch_mul(input, if (p < 1) 1 / (1 - p) else 0), FALSE)
-}
-
-check_shape <- function(x, shape, arg, other) {
-  if (!identical(input_shape(x, arg), as.double(shape))) {
-    abort(
-      "shape", "`", arg, "` has shape ", shape_text(input_shape(x)), " and must have ",
-      shape_text(shape), ", to go with `", other, "`."
-    )
-  }
-  x
 }
 
 #' @rdname tch_layers

@@ -189,9 +189,10 @@ tch_clone <- function(input) .Call(C_as_tensor, input, "input")
 tch_eval <- function(x) invisible(.Call(C_eval, x))
 
 refuse_names <- function(x, value) {
-  if (!is.null(unlist(value))) {
+  if (is_tensor(value) || !is.null(unlist(value))) {
     abort("argument", "A tensor has no names or dimnames. Set them on `as.array(x)`.")
   }
+  shape_of(x)
   x
 }
 

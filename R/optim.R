@@ -101,19 +101,22 @@ tch_adamw <- function(params, lr = 1e-3, betas = c(0.9, 0.999), eps = 1e-8, weig
 }
 
 take_step <- function(state) {
-  if (state[["version"]] > 1) abort("file", "This optimizer needs a later version of ctensor.")
   s <- state[["settings"]]
+  is_whole <- identical(state[["version"]], 1L) && is_string(state[["kind"]]) && is.list(s) &&
+    is.double(state[["steps"]])
+  if (!is_whole) abort("file", "This optimizer is damaged, or needs a later version of ctensor.")
   is_sgd <- state[["kind"]] == "sgd"
-  has_first <- !is_sgd || s$momentum > 0
+  has_first <- !is_sgd || isTRUE(s$momentum > 0)
   if (has_first && is.null(state[["first"]])) {
     zeros <- function(x) tch_zeros_like(x, if (dtype_of(x) == "float16") "float32")
-    state[["first"]] <- lapply(state[["params"]], zeros)
     state[["second"]] <- if (!is_sgd) lapply(state[["params"]], zeros)
+    state[["first"]] <- lapply(state[["params"]], zeros)
     state[["steps"]][] <- 0
   }
   decouples <- state[["kind"]] == "adamw"
   own <- if (is_sgd) c(s$momentum, s$dampening, 0, s$nesterov) else c(s$betas, s$eps, decouples)
-  state[["steps"]] <- .Call(
+  state[["steps"]] <- state[["steps"]] + 0 # a copy, for C to change
+  .Call(
     C_optimize, state[["params"]], if (has_first) state[["first"]], state[["second"]],
     state[["steps"]], c(s$lr, s$weight_decay, own)
   )
@@ -163,6 +166,7 @@ print.ctensor_optimizer <- function(x, ...) {
 #' @export
 tch_clip_grad_norm_ <- function(parameters, max_norm, norm_type = 2) {
   max_norm <- check_tolerance(max_norm, "max_norm")
+  norm_type <- check_number(norm_type, "norm_type")
   grads <- lapply(parameter_list(parameters, "parameters"), function(x) x$grad)
   grads <- Filter(Negate(is.null), grads)
   if (length(grads) == 0) return(invisible(tch_zeros(integer())))

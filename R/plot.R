@@ -16,7 +16,8 @@ plot.ctensor <- function(x, y = NULL, ...) {
   names <- make.unique(c(deparse1(substitute(x)), deparse1(substitute(y))))
   arrays <- stats::setNames(list(as.array(x), plain(y)), names)
   given <- lapply(names[c(TRUE, !is.null(y))], as.name)
-  do.call(plot, c(given, lapply(list(...), enquoted)), envir = list2env(arrays))
+  arguments <- c(given, lapply(list(...), enquoted))
+  as_argument_errors(do.call(plot, arguments, envir = list2env(arrays)))
 }
 
 enquoted <- function(x) if (is.language(x)) enquote(x) else plain(x)
@@ -30,5 +31,5 @@ image.ctensor <- function(x, ...) {
     labels <- setdiff(c("xlab", "ylab"), names(arguments))
     arguments[labels] <- ""
   }
-  do.call(image, arguments)
+  as_argument_errors(do.call(image, arguments))
 }

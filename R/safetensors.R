@@ -27,8 +27,6 @@ safetensors_codes <- c(
 
 longest_safetensors_header <- 1e8
 
-is_string <- function(x) is.character(x) && length(x) == 1 && !is.na(x)
-
 has_distinct_names <- function(x) {
   length(x) == 0 || (!is.null(names(x)) && !anyNA(names(x)) && !anyDuplicated(names(x)))
 }

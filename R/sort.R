@@ -65,6 +65,7 @@ size_along <- function(input, dim) {
 #' @export
 tch_median <- function(input, dim = NULL, keepdim = FALSE) {
   input <- as_tensor(input)
+  check_flag(keepdim, "keepdim")
   if (is.null(dim)) {
     return(if (length(input) > 0) tch_median(tch_flatten(input), 1)$values else tch_mean(input))
   }
@@ -83,14 +84,6 @@ at_ranks <- function(sorted, ranks) {
   is_finite <- tch_isfinite(below) & tch_isfinite(above)
   tch_where(is_finite, tch_lerp(below, above, weight), below + above)
 }
-
-check_probabilities <- function(q, arg) {
-  values <- as.double(as_index(refuse_tracked(q, arg), arg))
-  if (!isTRUE(all(values >= 0 & values <= 1))) abort("value", "`", arg, "` must be from 0 to 1.")
-  values
-}
-
-as_float <- function(x) if (is_float(x)) x else cast(x, tch_get_default_dtype())
 
 #' @rdname tch_sort
 #' @export

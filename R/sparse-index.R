@@ -15,7 +15,7 @@ sparse_permuted <- function(x, dims) {
 # Keys are row-major positions, which another shape does not change.
 sparse_reshaped <- function(x, size) {
   entries <- entries_of(x)
-  new_sparse(entries$keys, tch_clone(entries$values), as.double(size))
+  new_sparse(entries$keys, tch_clone(entries$values), size)
 }
 
 # All positions from each of `from` up to but without `to`, and the number of the range of each.
@@ -61,7 +61,7 @@ sparse_subset <- function(x, subscripts, drop) {
   is_given <- !vapply(subscripts, is.symbol, NA)
   if (length(subscripts) <= 1 && !any(is_given)) return(tch_clone(x))
   if (length(subscripts) != length(shape)) {
-    refuse_sparse(why = "A sparse tensor needs one subscript for each dimension.")
+    refuse_sparse(why = "This reads a sparse tensor as a vector, with a single subscript.")
   }
   for (dim in which(is_given)) {
     x <- sparse_selected(x, dim, .Call(C_chosen, subscripts[[dim]], shape[dim], dim))

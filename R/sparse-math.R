@@ -44,7 +44,7 @@ aligned_values <- function(tensors, all) {
   if (length(sizes) > 1) {
     abort(
       "shape", "Sparse tensors do not broadcast, and these have shapes ", shape_text(sizes[[1]]),
-      " and ", shape_text(sizes[[2]]), "."
+      " and ", shape_text(sizes[[2]]), ". Use `$to_dense()` first."
     )
   }
   keys <- unname(lapply(entries, `[[`, "keys"))
@@ -59,7 +59,13 @@ aligned_values <- function(tensors, all) {
     zeros <- full_beside(own$values, length(keys), 0)
     tch_scatter(zeros, 1, tch_searchsorted(keys, own$keys), own$values)
   })
-  list(pattern = new_sparse(keys, NULL, sizes[[1]]), values = values)
+  list(pattern = new_sparse(keys, values[[1]], sizes[[1]]), values = values)
+}
+
+# Dense vectors that are equal where two tensors of one shape are.
+comparable_values <- function(x, y) {
+  operands <- as_operands(list(x, y), "other")
+  with_no_grad(aligned_values(lapply(operands, tch_to_sparse), FALSE)$values)
 }
 
 # Times or over a dense tensor, which is read only where the sparse one has entries.
@@ -73,6 +79,9 @@ scaled <- function(f, operands, at, kind) {
   }
   if (kind == "div" && !all(tch_gt(tch_abs(cast(dense, "float64")), 0))) {
     refuse_sparse(why = "The divisor has a zero or NaN, which would make the sparse tensor dense.")
+  }
+  if (kind == "mul" && !all(tch_isfinite(dense))) {
+    refuse_sparse(why = "The factor has Inf, NaN or NA, which would make the sparse tensor dense.")
   }
   if (length(shape) > 0) {
     varies <- shape != 1

@@ -19,14 +19,17 @@
 #' | `sum()`, `mean()`, [tch_sum()], [tch_mean()] | sparse; dense over all dimensions |
 #' | `t()`, `aperm()`, `$t()`, `$transpose()`, `$permute()` | sparse, and no view |
 #' | `x[i, j]`, `$index_select()`, `$select()`, `$narrow()` | the same; one element is dense |
+#' | [tch_equal()], `all.equal()` | an R value |
 #' | `$to(dtype)`, `$clone()`, `$detach()`, `print()`, `saveRDS()` | sparse |
 #'
 #' Anything else is an error, so nothing becomes dense unless you call `$to_dense()`, `as.matrix()`
-#' or their kin. In a product, an element that is not stored gives 0 even beside `Inf` or `NaN`.
+#' or their kin. In a matrix product, and in `*` of two sparse tensors, an element that is not
+#' stored gives 0 even beside `Inf` or `NaN`.
 #'
 #' @section Gradients:
 #' Gradients reach dense operands and the stored values. The `$grad` of a sparse leaf is sparse,
-#' with the same indices, and the optimizers update such a leaf.
+#' with the same indices, and the optimizers update such a leaf. `$backward()` starts from a dense
+#' result, such as a sum.
 #'
 #' @param indices A matrix with a row for each dimension and a column for each value.
 #' @param values A vector. Values with the same index are summed.
@@ -34,7 +37,8 @@
 #' @inheritParams tensor
 #' @param input A tensor. For `tch_indices()`, `tch_values()` and `tch_nnz()`, a sparse one.
 #' @return `tch_indices()` gives an int64 matrix; `tch_values()` a vector that is a view, through
-#'   which the values can be changed in place; and `tch_nnz()` the number of entries.
+#'   which the values can be changed in place, as by `x$values()$mul_(2)`; and `tch_nnz()` the
+#'   number of entries.
 #'   `tch_to_dgcmatrix()` gives the Matrix package's `dgCMatrix`, as does `as(x, "dgCMatrix")` once
 #'   that package is loaded.
 #' @seealso `vignette("sparse", "ctensor")`
@@ -48,7 +52,9 @@ NULL
 
 # The state of a sparse tensor is an environment; docs/stored-format.md lists its variables.
 new_sparse <- function(keys, values, size, transposed = FALSE) {
-  state <- list(version = 1L, keys = keys, values = values, size = size, transposed = transposed)
+  state <- list(
+    version = 1L, keys = keys, values = values, size = as.double(size), transposed = transposed
+  )
   .Call(C_rewrap, list2env(state, parent = emptyenv()))
 }
 
@@ -57,7 +63,9 @@ is_sparse <- function(x) is.environment(attr(x, "ctensor", TRUE))
 # With `transposed`, its keys, values and size are still those of the transpose.
 state_of <- function(x) {
   state <- attr(x, "ctensor", TRUE)
-  if (!identical(state$version, 1L)) {
+  is_whole <- identical(state$version, 1L) && is.double(state$size) && is_tensor(state$keys) &&
+    is_tensor(state$values) && (isFALSE(state$transposed) || isTRUE(state$transposed))
+  if (!is_whole) {
     abort("file", "This sparse tensor is damaged, or needs a later version of ctensor.")
   }
   state
@@ -138,7 +146,7 @@ tch_sparse_coo_tensor <- function(indices, values, size = NULL, dtype = NULL, de
       count_text(length(values)), " `values`."
     )
   }
-  constructed(NULL, requires_grad, coalesced(found$keys, values, as.double(found$size)))
+  constructed(NULL, requires_grad, coalesced(found$keys, values, found$size))
 }
 
 sparse_zeros <- function(size, dtype, device) {

@@ -32,7 +32,8 @@ as_tensors <- function(values) {
 
 summarise_truth <- function(generic, values, na_rm) {
   truths <- lapply(values, function(x) {
-    if (!is_tensor(x)) return(x)
+    if (is.null(x) || is.numeric(x) && !is_tensor(x) || is.logical(x)) return(x)
+    x <- as_tensor(x, "...")
     if (anyNA(x)) as.logical(x) else as.vector(.Call(C_reduce, generic, x, NULL, FALSE, NULL))
   })
   do.call(generic, c(truths, na.rm = na_rm))

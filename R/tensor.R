@@ -72,6 +72,8 @@ untracked <- function(x) if (requires_grad(x)) with_no_grad(tch_clone(x)) else x
 
 cast <- function(x, dtype, device = NULL) .Call(C_tensor, x, dtype, device)
 
+as_float <- function(x) if (is_float(x)) x else cast(x, tch_get_default_dtype())
+
 # Checks the construction arguments, and only then makes `x`.
 constructed <- function(layout, requires_grad, x) {
   if (!is.null(layout) && wants_sparse(layout)) {

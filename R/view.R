@@ -51,6 +51,28 @@ window <- function(input, size, stride, offset = 0, kind = "view") {
 
 input_shape <- function(input, arg = "input") as.double(shape_of(as_tensor(input, arg)))
 
+check_ndim <- function(x, ndim, arg) {
+  is_plain <- !is_tensor(x) && is.numeric(x)
+  shape <- if (is_plain) dim(x) %||% length(x) else shape_of(as_tensor(x, arg))
+  if (length(shape) != ndim) {
+    abort(
+      "shape", "`", arg, "` must have ", ndim, " dimension", if (ndim != 1) "s", ", not shape ",
+      shape_text(shape), "."
+    )
+  }
+  x
+}
+
+check_shape <- function(x, shape, arg, other) {
+  if (!identical(input_shape(x, arg), as.double(shape))) {
+    abort(
+      "shape", "`", arg, "` has shape ", shape_text(input_shape(x)), " and must have ",
+      shape_text(shape), ", to go with `", other, "`."
+    )
+  }
+  x
+}
+
 # For functions that need a dimension to work along.
 sized_shape <- function(input) {
   shape <- input_shape(input)

@@ -30,18 +30,22 @@ static int find_op(SEXP name) {
   CTR_FAIL(CT_ERROR_UNSUPPORTED, "There is no operation \"%s\".", CHAR(string));
 }
 
+static ctr_use use_of(ct_op op) {
+  ct_rule rule = ct_ops[op].rule;
+  return rule == CT_RULE_FLOAT                             ? CTR_FLOAT
+         : rule == CT_RULE_COMPARE || rule == CT_RULE_TEST ? CTR_COMPARE
+                                                           : CTR_EXACT;
+}
+
 static void read_operands(ct_op op, const SEXP *values, const char *const *args,
                           ct_tensor **operands) {
-  ct_rule rule = ct_ops[op].rule;
-  ctr_use use = rule == CT_RULE_FLOAT                             ? CTR_FLOAT
-                : rule == CT_RULE_COMPARE || rule == CT_RULE_TEST ? CTR_COMPARE
-                                                                  : CTR_EXACT;
   int first = ct_op_takes_condition(op);
   if (first)
     operands[0] = ctr_tensor(values[0], args[0]);
   if (first && !ctr_is_tensor(values[0]) && ct_numel(operands[0]) == 1)
     operands[0] = ct_squeeze(operands[0], ct_all_dims(&operands[0]->shape));
-  ctr_operands(ct_ops[op].arity - first, values + first, args + first, use, true, operands + first);
+  ctr_operands(ct_ops[op].arity - first, values + first, args + first, use_of(op), true,
+               operands + first);
   if (!first)
     return;
   // A condition that is an R value follows the others, and they follow one that is a tensor.
@@ -118,7 +122,7 @@ SEXP call_operator(SEXP symbol, SEXP left, SEXP right) {
   const SEXP values[] = {left, right};
   ct_op op = operator_op(ctr_string(symbol, ".Generic"));
   ct_tensor *operands[CT_MAX_ARITY];
-  read_operands(op, values, args, operands);
+  ctr_operands(2, values, args, use_of(op), true, operands);
   refuse_column(operands[0], operands[1]);
   refuse_column(operands[1], operands[0]);
   bool is_plain = ct_ops[op].rule == CT_RULE_COMPARE;

@@ -135,6 +135,7 @@ ENTRY(threads, 1)
 ENTRY(default_dtype, 1)
 ENTRY(instruction_set, 1)
 ENTRY(defer_from, 1)
+ENTRY(inject_fault, 2)
 ENTRY(info, 0)
 ENTRY(release_small, 0)
 

@@ -3,7 +3,9 @@
 #include "bridge.h"
 
 #include <setjmp.h>
+#include <signal.h>
 
+#include "core/faults.h"
 #include "core/scope.h"
 
 SEXP ctr_namespace;
@@ -35,6 +37,8 @@ static void resume_jump(void) {
 
 static SEXP look_for_interrupt(void *unused) {
   (void)unused;
+  if (ct_fault_is_due(CT_FAULT_INTERRUPT))
+    raise(SIGINT);
   R_CheckUserInterrupt();
   return R_NilValue;
 }

@@ -35,23 +35,23 @@ static ct_tensor *element_of(SEXP list, R_xlen_t i) {
   return ctr_unwrap(VECTOR_ELT(list, i), "params");
 }
 
-// `firsts` and `seconds` are lists of moments, or NULL. Returns the new counts of steps.
+// `firsts` and `seconds` are lists of moments, or NULL. The counts of `steps` change in place, so
+// that they stay true if the work stops halfway.
 SEXP call_optimize(SEXP params, SEXP firsts, SEXP seconds, SEXP steps, SEXP settings) {
   if (!Rf_isReal(steps) || !Rf_isReal(settings) || XLENGTH(settings) != SETTINGS ||
       (firsts == R_NilValue && seconds != R_NilValue))
     CTR_FAIL(CT_ERROR_ARGUMENT, "This optimizer is damaged: its settings are not valid.");
-  steps = PROTECT(Rf_duplicate(steps));
   for (R_xlen_t i = 0; i < XLENGTH(steps); i++) {
     ct_tensor *x = element_of(params, i),
               *moments[] = {firsts == R_NilValue ? NULL : element_of(firsts, i),
                             seconds == R_NilValue ? NULL : element_of(seconds, i)};
     if (!x->history.grad)
       continue;
-    ct_update update = (moments[1] ? adam : sgd)(REAL(settings), ++REAL(steps)[i]);
+    ct_update update = (moments[1] ? adam : sgd)(REAL(settings), REAL(steps)[i] + 1);
     ctr_check(ct_optimize(&update, x, ct_hold(x->history.grad), moments));
+    REAL(steps)[i]++;
   }
-  UNPROTECT(1);
-  return steps;
+  return R_NilValue;
 }
 
 SEXP call_clear_grads(SEXP params) {

@@ -3,6 +3,7 @@
 #include "bridge.h"
 
 #include "core/expr.h"
+#include "core/faults.h"
 #include "cpu/blas.h"
 #include "cpu/kernels.h"
 #include "cpu/parallel.h"
@@ -38,6 +39,14 @@ SEXP call_defer_from(SEXP change) {
   int64_t before = ct_defer_from;
   if (Rf_length(change) == 1)
     ct_defer_from = ct_max(ctr_count(VECTOR_ELT(change, 0), "count"), 1);
+  return ctr_sizes(&before, 1);
+}
+
+// For the tests. Returns what was left of the last countdown.
+SEXP call_inject_fault(SEXP is_interrupt, SEXP countdown) {
+  ct_fault kind = ctr_flag(is_interrupt, "is_interrupt") ? CT_FAULT_INTERRUPT : CT_FAULT_MEMORY;
+  int64_t before = ct_fault_countdowns[kind];
+  ct_fault_countdowns[kind] = ctr_count(countdown, "countdown");
   return ctr_sizes(&before, 1);
 }
 

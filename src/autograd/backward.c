@@ -6,6 +6,7 @@
 
 #include "autograd/ops.h"
 #include "core/expr.h"
+#include "core/memory.h"
 #include "core/scope.h"
 #include "ops/copy.h"
 
@@ -31,9 +32,9 @@ typedef struct {
 static void *push(array *list, size_t size) {
   if (list->count == list->capacity) {
     int64_t capacity = ct_max(2 * list->capacity, 32);
-    void *grown = realloc(list->items, (size_t)capacity * size);
+    void *grown = ct_object_resize(list->items, (size_t)capacity * size);
     if (!grown)
-      return CT_FAIL_NULL(CT_ERROR_MEMORY, "Out of memory.");
+      return NULL;
     list->items = grown;
     list->capacity = capacity;
   }

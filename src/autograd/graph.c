@@ -176,6 +176,12 @@ ct_tensor *ag_record(ct_tensor *out, ag_op op) {
   return out;
 }
 
+bool ag_take_history(ct_tensor *x, const ct_tensor *from) {
+  if (from->history.node)
+    set_node(x, ag_retain(from->history.node));
+  return true;
+}
+
 static ct_tensor *no_rule(ct_node *node, ct_tensor *grad, int i) {
   (void)grad, (void)i;
   return CT_FAIL_NULL(CT_ERROR_GRADIENT,

@@ -57,11 +57,14 @@ bool ag_tracks(ct_tensor *const *inputs, int count);
 // For a tensor that requires grad. NULL only on failure.
 ct_node *ag_node_of(ct_tensor *x);
 
-// Gives `out` a node, if it is a float and the inputs are tracked. `out` may be an input that has
-// just been changed in place. Returns `out`, or NULL on failure.
+// Gives `out` a node, if it is a float and the inputs are tracked. Returns `out`, or NULL on
+// failure.
 ct_tensor *ag_record(ct_tensor *out, ag_op op);
 // The same for an operation with no rule, which fails by `name` if a gradient reaches it.
 ct_tensor *ag_record_no_rule(ct_tensor *out, const char *name, ct_tensor *const *inputs, int count);
+
+// Gives `x` the node of `from`, if that has one. Cannot fail.
+bool ag_take_history(ct_tensor *x, const ct_tensor *from);
 
 // For rules: kept values, with their history.
 ct_tensor *ag_input(ct_node *node, int i);

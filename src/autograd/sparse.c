@@ -1,7 +1,10 @@
 // Sparse tensors are differentiated through their values. The rules of the two products are each
 // other.
 #include "autograd/ops.h"
+#include "core/expr.h"
+#include "core/scope.h"
 #include "ops/factory.h"
+#include "ops/layout.h"
 
 typedef struct {
   int64_t rows, columns;
@@ -53,8 +56,19 @@ ct_tensor *ag_coalesced_values(const ct_coalesced *c, ct_tensor *values) {
   }
   if (!values || !c->slots)
     return values;
-  ct_selection slots = ct_selection_along(c->slots, 0);
-  ct_tensor *totals =
-      ct_full(&ct_cpu, &c->keys->shape, ct_row_major(), ct_scalar_int(0), values->dtype);
-  return ag_put(totals, &slots, values, true) ? totals : NULL;
+  ct_dtype wide = ct_is_float(values->dtype) ? CT_FLOAT64 : values->dtype;
+  ct_tensor *totals = ct_full(&ct_cpu, &c->keys->shape, ct_row_major(), ct_scalar_int(0), wide);
+  // Piece by piece, so that the widened values take little memory.
+  enum { PIECE = 1 << 20 };
+  int64_t count = ct_numel(values), piece = ag_tracks(&values, 1) ? count : PIECE;
+  bool added = true;
+  for (int64_t start = 0; added && start < count; start += piece) {
+    ct_scope scope = ct_scope_open();
+    ct_window part = {{1, {ct_min(piece, count - start)}}, {1}, start};
+    ct_tensor *places = ct_strided(c->slots, &part);
+    ct_selection slots = ct_selection_along(places ? places : c->slots, 0);
+    added = places && ag_put(totals, &slots, ag_strided(values, &part), true);
+    ct_scope_close(scope);
+  }
+  return added ? ct_eval(ag_cast(totals, values->dtype)) : NULL;
 }

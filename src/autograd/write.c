@@ -27,6 +27,12 @@ static bool check_recordable(ct_tensor *target) {
   return true;
 }
 
+// Holds the node of a write until that is done, so that a failure changes neither values nor
+// history.
+static ct_tensor *stand_in(const ct_tensor *x) {
+  return ct_unallocated(ct_device_of(x), x->dtype, &x->shape, ct_row_major());
+}
+
 static ct_tensor *paste_rule(ct_node *node, ct_tensor *grad, int i) {
   const ct_window *window = node->data;
   if (i == 1)
@@ -51,8 +57,10 @@ bool ag_assign(ct_tensor *target, ct_tensor *value, bool temporary) {
   if (!is_recorded(target, value))
     return ct_assign(target, value, temporary);
   ct_window window = ct_window_of(target);
-  return check_recordable(target) && ct_assign(target, value, false) &&
-         record_paste(ct_base_of(target), ct_base_of(target), &window, value);
+  ct_tensor *base = ct_base_of(target);
+  ct_tensor *future =
+      check_recordable(target) ? record_paste(stand_in(base), base, &window, value) : NULL;
+  return future && ct_assign(target, value, false) && ag_take_history(base, future);
 }
 
 // A selection whose positions are a node's extras.
@@ -135,5 +143,6 @@ bool ag_put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, bool
     return ag_put(changed, selection, values, accumulate) && ag_assign(x, changed, false);
   }
   ag_op op = {"index_put", put_rule, 2, .inputs = (ct_tensor *[]){x, values}};
-  return ct_put(x, selection, values, accumulate) && record_indexing(x, op, selection, accumulate);
+  ct_tensor *future = record_indexing(stand_in(x), op, selection, accumulate);
+  return future && ct_put(x, selection, values, accumulate) && ag_take_history(x, future);
 }

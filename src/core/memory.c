@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "core/faults.h"
 #include "core/shape.h"
 #include "core/system.h"
 
@@ -15,10 +16,16 @@
 // Requests below this size are not worth a question to the system.
 #define UNCHECKED (64 * MIB)
 enum { ALIGNMENT = 64, TINY = 64 };
-// Reuse would hide a use after free from the sanitizer.
+
+// AddressSanitizer is told which bytes of the pool are in use, and small objects are not reused.
 #ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#define FORBID(start, bytes) __asan_poison_memory_region(start, (size_t)(bytes))
+#define ALLOW(start, bytes) __asan_unpoison_memory_region(start, (size_t)(bytes))
 enum { RECYCLED = 0 };
 #else
+#define FORBID(start, bytes) ((void)(start), (void)(bytes))
+#define ALLOW FORBID
 enum { RECYCLED = 1 << 16 };
 #endif
 
@@ -49,7 +56,12 @@ int64_t ct_round_to_class(int64_t bytes, int *size_class) {
   return steps << shift;
 }
 
+static int64_t capacity_of(const header *block) {
+  return (const char *)block->base + block->bytes - (const char *)(block + 1);
+}
+
 static void give_back(header *block) {
+  ALLOW(block + 1, capacity_of(block));
   if (block->bytes >= PAGED)
     ct_pages_free(block->base, (size_t)block->bytes);
   else if (block->bytes <= (int64_t)tiny_blocks.bytes)
@@ -169,22 +181,25 @@ static header *pooled_block(int64_t request) {
 }
 
 void *ct_memory_alloc(int64_t bytes) {
-  header *block;
-  if (bytes > UNPOOLED)
+  header *block = NULL;
+  if (ct_fault_is_due(CT_FAULT_MEMORY))
+    fail_to_allocate(bytes);
+  else if (bytes > UNPOOLED)
     block = pooled_block(bytes);
   else if (!(block = new_block(bytes + (int64_t)sizeof(header), -1)))
     fail_to_allocate(bytes);
   if (!block)
     return NULL;
   stats.live_bytes += block->bytes;
-  stats.live_blocks++;
+  FORBID(block + 1, capacity_of(block));
+  ALLOW(block + 1, bytes);
   return block + 1;
 }
 
 void ct_memory_free(void *data) {
   header *block = (header *)data - 1;
   stats.live_bytes -= block->bytes;
-  stats.live_blocks--;
+  FORBID(data, capacity_of(block));
   ct_note_free(&collection, &stats);
   if (block->size_class < 0 || block->bytes > cache_limit()) {
     give_back(block);
@@ -204,14 +219,14 @@ void ct_memory_empty_cache(void) {
   trim_cache(0);
 }
 
-void *ct_object_alloc(size_t bytes) {
-  void *object = malloc(bytes);
+void *ct_object_resize(void *object, size_t bytes) {
+  object = ct_fault_is_due(CT_FAULT_MEMORY) ? NULL : realloc(object, bytes);
   return object ? object : CT_FAIL_NULL(CT_ERROR_MEMORY, "Out of memory.");
 }
 
 void *ct_recycler_take(ct_recycler *recycler) {
   void *object = recycler->first;
-  if (!object)
+  if (!object || ct_fault_countdowns[CT_FAULT_MEMORY] > 0)
     return ct_object_alloc(recycler->bytes);
   recycler->first = *(void **)object;
   recycler->count--;

@@ -6,7 +6,7 @@
 #include "core/status.h"
 
 typedef struct {
-  int64_t live_bytes, cached_bytes, live_blocks;
+  int64_t live_bytes, cached_bytes;
 } ct_memory_stats;
 
 // Aligned to 64 bytes above 1 KiB. May run the host's collector.
@@ -38,8 +38,12 @@ void ct_collect_if_due(ct_collection_state *state, const ct_memory_stats *pool, 
                        int64_t scale);
 void ct_note_free(ct_collection_state *state, const ct_memory_stats *pool);
 
-// A small object of the engine's own.
-void *ct_object_alloc(size_t bytes);
+// A small object of the engine's own, for free(). If resizing fails, the object is as it was.
+void *ct_object_resize(void *object, size_t bytes);
+
+static inline void *ct_object_alloc(size_t bytes) {
+  return ct_object_resize(NULL, bytes);
+}
 
 // Freed objects of one size. The host's collector frees them by the thousand, which is more than
 // malloc() keeps at hand.

@@ -28,10 +28,10 @@ void *ct_scope_own(void *object, void (*release)(void *object)) {
     return NULL;
   if (used == capacity) {
     size_t wanted = capacity ? 2 * capacity : 256;
-    entry *grown = realloc(entries, wanted * sizeof *grown);
+    entry *grown = ct_object_resize(entries, wanted * sizeof *grown);
     if (!grown) {
       release(object);
-      return CT_FAIL_NULL(CT_ERROR_MEMORY, "Out of memory.");
+      return NULL;
     }
     entries = grown;
     capacity = wanted;

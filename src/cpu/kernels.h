@@ -58,6 +58,7 @@ typedef void (*ct_generator)(void *out, const ct_draw *draw, uint64_t first, int
 // `width` columns. A loop takes entries [begin, end). `out` starts as zeros.
 //   sparse_rows:    out = A dense, with A's values in `first`, for whole rows of entries.
 //   sparse_columns: out += A' dense, for the entries in `column_count` columns from `first_column`.
+//                   For any float, its `out` is float64.
 //   sparse_samples: out[entry] = (first dense')[its row, its column].
 typedef struct {
   const uint64_t *keys;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/faults.h"
 #include "core/shape.h"
 
 #ifdef _OPENMP
@@ -81,6 +82,8 @@ bool ct_parallel(ct_work work, ct_task task, const void *job) {
   int64_t wave = work.units;
   if (work.interruptible && wave > 1)
     wave = ct_max(WAVE / work.unit_cost, 1) * work.threads;
+  if (work.interruptible && ct_fault_countdowns[CT_FAULT_INTERRUPT] > 0)
+    wave = ct_ceil_div(work.units, 2);
   for (int64_t begin = 0; begin < work.units; begin += wave) {
     if (begin > 0 && !ct_keep_going())
       return false;

@@ -25,9 +25,17 @@ CT_INLINE void TYPED(fetch_ahead)(const ct_entries *e, const T *matrix, int64_t 
               bytes);
 }
 
-// `n` is a constant wherever this is inlined, so that the totals stay in registers.
-CT_INLINE void TYPED(sum_strip)(const ct_entries *e, int64_t at, int64_t end, uint64_t start,
-                                const T *dense, T *out, int n) {
+#if IS_FLOAT
+#define TOTAL double
+#define SUM double
+#else
+#define TOTAL T
+#define SUM U
+#endif
+
+// `n` is a constant wherever these are inlined, so that the totals stay in registers.
+CT_INLINE void TYPED(sum_run)(const ct_entries *e, int64_t at, int64_t end, uint64_t start,
+                              const T *dense, T *out, int n) {
   const T *values = e->first;
   const int64_t width = e->width;
   U totals[256 / sizeof(U)];
@@ -43,6 +51,18 @@ CT_INLINE void TYPED(sum_strip)(const ct_entries *e, int64_t at, int64_t end, ui
   }
   for (int j = 0; j < n; j++)
     out[j] = (T)totals[j];
+}
+
+// A long sum of floats would drift, so its runs are added in float64.
+CT_INLINE void TYPED(sum_strip)(const ct_entries *e, int64_t at, int64_t end, uint64_t start,
+                                const T *dense, T *out, int n) {
+  enum { RUN = 128 };
+  SUM totals[256 / sizeof(U)];
+  for (int64_t from = at; from < end; from += RUN) {
+    TYPED(sum_run)(e, from, ct_min(from + RUN, end), start, dense, out, n);
+    for (int j = 0; j < n && end - at > RUN; j++)
+      out[j] = (T)(totals[j] = (SUM)out[j] + (from > at ? totals[j] : 0));
+  }
 }
 
 static void TYPED(sparse_rows)(const ct_entries *e, int64_t at, int64_t end) {
@@ -72,14 +92,14 @@ static void TYPED(sparse_columns)(const ct_entries *given, int64_t at, int64_t e
       uint64_t column = e->keys[at] - start;
       if (column - e->first_column >= e->column_count)
         continue;
-      T *restrict out = (T *)e->out + (int64_t)column * e->width;
-      U value = (U)((const T *)e->first)[at];
+      TOTAL *restrict out = (TOTAL *)e->out + (int64_t)column * e->width;
+      SUM value = (SUM)((const T *)e->first)[at];
       if (e->width == 1) {
-        *out = (T)((U)*out + value * (U)*from);
+        *out = (TOTAL)((SUM)*out + value * (SUM)*from);
         continue;
       }
       for (int64_t j = 0; j < e->width; j++)
-        out[j] = (T)((U)out[j] + value * (U)from[j]);
+        out[j] = (TOTAL)((SUM)out[j] + value * (SUM)from[j]);
     }
   }
 }
@@ -98,3 +118,5 @@ static void TYPED(sparse_samples)(const ct_entries *e, int64_t at, int64_t end) 
 #endif
 
 #undef EACH_ROW
+#undef TOTAL
+#undef SUM

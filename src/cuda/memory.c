@@ -69,7 +69,6 @@ void *ct_gpu_alloc(const ct_device *device, int64_t request) {
                  (double)bytes / 1e9, gpu->name, (double)gpu->stats.live_bytes / 1e9,
                  (double)gpu->memory / 1e9);
   gpu->stats.live_bytes += data ? bytes : 0;
-  gpu->stats.live_blocks += data != NULL;
   return data;
 }
 
@@ -85,7 +84,6 @@ void ct_gpu_free(const ct_device *device, void *data, int64_t request) {
   gpu->cached[size_class] = block;
   gpu->stats.cached_bytes += bytes;
   gpu->stats.live_bytes -= bytes;
-  gpu->stats.live_blocks--;
   ct_note_free(&gpu->collection, &gpu->stats);
 }
 

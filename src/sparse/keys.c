@@ -50,7 +50,7 @@ ct_tensor *ct_sparse_keys(ct_tensor *indices, ct_shape *shape) {
   ct_tensor *keys = ct_eval(indices) ? new_vector(indices, indices->shape.size[1]) : NULL;
   double count = 1;
   int64_t largest;
-  if (!ct_store(keys, ct_scalar_int(0)))
+  if (!keys || !ct_store(keys, ct_scalar_int(0)))
     return NULL;
   for (int d = 0; d < shape->ndim; d++) {
     if (shape->size[d] < 0 && !read_row(indices, d, CT_MAX_NUMEL, NULL, &shape->size[d]))

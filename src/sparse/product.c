@@ -1,5 +1,6 @@
 // Products with dense matrices. The entries of a row are adjacent, so keys need no row pointers.
 // Work is cut by its size alone, or so that each output is summed by one thread in one order.
+#include "core/expr.h"
 #include "cpu/kernels.h"
 #include "cpu/parallel.h"
 #include "ops/cast.h"
@@ -66,10 +67,10 @@ static bool multiply_transposed(product_job *job) {
 }
 
 static bool describe(product_job *job, ct_pattern pattern, ct_tensor *first, ct_tensor *dense,
-                     ct_tensor *out) {
+                     ct_dtype dtype, ct_tensor *out) {
   ct_tensor *keys = ct_dense(pattern.keys, CT_INT64, ct_row_major());
-  if (!keys || !out || !(first = ct_dense(first, out->dtype, ct_row_major())) ||
-      !(dense = ct_dense(dense, out->dtype, ct_row_major())))
+  if (!keys || !out || !(first = ct_dense(first, dtype, ct_row_major())) ||
+      !(dense = ct_dense(dense, dtype, ct_row_major())))
     return false;
   job->entries = (ct_entries){.keys = ct_data(keys),
                               .count = pattern.columns > 0 ? ct_numel(keys) : 0,
@@ -95,6 +96,7 @@ ct_tensor *ct_sparse_product(ct_pattern pattern, ct_tensor *values, bool transpo
   ct_dtype dtype = ct_promote(values->dtype, dense->dtype);
   dtype = dtype == CT_BOOL ? CT_INT32 : dtype;
   ct_dtype compute = ct_dtypes[dtype].compute;
+  ct_dtype totals = transposed && ct_is_float(dtype) ? CT_FLOAT64 : compute;
   ct_shape shape = {3, {1, transposed ? pattern.columns : pattern.rows, dense->shape.size[1]}};
   if (!ct_shape_check(&shape))
     return NULL;
@@ -106,12 +108,13 @@ ct_tensor *ct_sparse_product(ct_pattern pattern, ct_tensor *values, bool transpo
   product_job job = {.loop = (transposed ? ct_active_kernels->sparse_columns
                                          : ct_active_kernels->sparse_rows)[compute],
                      .parts = shape.size[0],
-                     .part_bytes = numel * ct_dtype_size(compute)};
-  ct_tensor *out = ct_full(&ct_cpu, &shape, ct_row_major(), ct_scalar_int(0), compute);
-  if (!describe(&job, pattern, values, dense, out) ||
+                     .part_bytes = numel * ct_dtype_size(totals)};
+  ct_tensor *out = ct_full(&ct_cpu, &shape, ct_row_major(), ct_scalar_int(0), totals);
+  if (!describe(&job, pattern, values, dense, compute, out) ||
       !(transposed ? multiply_transposed(&job) : run_by_rows(&job)))
     return NULL;
-  return ct_cast(job.parts > 1 ? ct_sum(out, 1, false, compute) : ct_squeeze(out, 1), dtype);
+  out = job.parts > 1 ? ct_sum(out, 1, false, totals) : ct_squeeze(out, 1);
+  return ct_eval(ct_cast(out, dtype));
 }
 
 ct_tensor *ct_sampled_product(ct_pattern pattern, ct_tensor *left, ct_tensor *right) {
@@ -121,6 +124,7 @@ ct_tensor *ct_sampled_product(ct_pattern pattern, ct_tensor *left, ct_tensor *ri
   product_job job = {.loop = ct_active_kernels->sparse_samples[compute]};
   ct_tensor *out =
       ct_full(&ct_cpu, &pattern.keys->shape, ct_row_major(), ct_scalar_int(0), compute);
-  return describe(&job, pattern, left, right, out) && run_by_rows(&job) ? ct_cast(out, dtype)
-                                                                        : NULL;
+  return describe(&job, pattern, left, right, compute, out) && run_by_rows(&job)
+             ? ct_cast(out, dtype)
+             : NULL;
 }

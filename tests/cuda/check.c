@@ -325,8 +325,8 @@ int main(int count, char **arguments) {
   COMPARE("integers", 0, ct_randint(device, key, -3, INT64_MAX / 3 * 2, SHAPE(5003), CT_INT64));
   if (scale > 1)
     COMPARE("64-bit positions", 0, far_elements());
-  failed += gpu->report(gpu).live_blocks != 0;
-  printf("%s against the CPU: %d cases good, %d bad, %.0f blocks left\n", ct_cuda_model(0), passed,
-         failed, (double)gpu->report(gpu).live_blocks);
+  failed += gpu->report(gpu).live_bytes != 0;
+  printf("%s against the CPU: %d cases good, %d bad, %.0f bytes left\n", ct_cuda_model(0), passed,
+         failed, (double)gpu->report(gpu).live_bytes);
   return failed > 0;
 }

@@ -43,7 +43,7 @@ mutated <- function(bytes, focus = length(bytes)) {
 expect_survives_mutation <- function(read, bytes, focus = length(bytes), rounds = 300) {
   path <- withr::local_tempfile()
   others <- character()
-  for (round in seq_len(rounds * as.double(Sys.getenv("CTENSOR_TEST_EFFORT", "1")))) {
+  for (round in seq_len(rounds * test_effort)) {
     writeBin(changed <- mutated(bytes, focus), path)
     outcome <- tryCatch(suppressMessages(read(path)), error = identity, warning = identity)
     if (inherits(outcome, "condition") && !inherits(outcome, "ctensor_error_file")) {

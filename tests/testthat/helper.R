@@ -51,5 +51,16 @@ in_new_process <- function(code, env = character()) {
   system2(file.path(R.home("bin"), "Rscript"), shQuote(script), stdout = TRUE, stderr = TRUE)
 }
 
-# Tests that need gigabytes run once, from tools/test.R.
+# Tests that need gigabytes or many seconds run once, from tools/test.R.
 skip_unless_large <- function() skip_if_not(nzchar(Sys.getenv("CTENSOR_TEST_LARGE")))
+
+# Multiplies the rounds of the tests that draw their cases.
+test_effort <- as.double(Sys.getenv("CTENSOR_TEST_EFFORT", "1"))
+
+# NULL, or a line about an error of another class than ctensor's that `code` has raised.
+foreign_error <- function(code, ...) {
+  outcome <- tryCatch(code, error = identity)
+  if (inherits(outcome, "error") && !inherits(outcome, "ctensor_error")) {
+    paste(..., "->", conditionMessage(outcome))
+  }
+}

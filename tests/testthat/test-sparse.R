@@ -142,6 +142,27 @@ test_that("large products are right, and the same at any thread count", {
   }
 })
 
+test_that("long float32 sums do not drift", {
+  n <- 2e6
+  row <- sparse(matrix(0.1, 1, n), "float32")
+  column <- t(row)$coalesce()
+  expect_near(row$mv(tch_ones(n)), n / 10, 2e-6)
+  expect_near(t(column)$mv(tch_ones(n)), n / 10, 2e-6)
+  expect_near(tch_sparse_coo_tensor(rep(1, n), rep(0.1, n))$values(), n / 10, 2e-6)
+})
+
+test_that("sparse tensors are compared by their entries", {
+  x <- tch_sparse_coo_tensor(rbind(c(1, 1e6), c(2, 1e6)), c(1, 2), c(1e6, 1e6))
+  stored_zero <- 0 * tch_eye(1e6, layout = "sparse")
+  expect_true(tch_equal(x, x + stored_zero))
+  expect_true(all.equal(x, x + stored_zero))
+  expect_false(tch_equal(x, t(x)))
+  expect_match(all.equal(x, 2 * x), "difference: 1")
+  expect_match(all.equal(x, 1), "lengths")
+  expect_true(tch_equal(sparse(diag(2) / 3), diag(2) / 3))
+  expect_fails(sparse(diag(2)) * c(1, Inf), "unsupported", "dense")
+})
+
 test_that("arithmetic, sums and selections agree with dense ones", {
   set.seed(33)
   stay_sparse <- alist(

@@ -74,6 +74,76 @@ test_that("damage to any byte of the stored form is an error", {
   }
 })
 
+# The checksum of docs/stored-format.md, in base 256.
+checksum <- function(bytes) {
+  factor <- rev(c(0x9E, 0x37, 0x79, 0xB9, 0x7F, 0x4A, 0x7C, 0x15))
+  sum <- raw(8)
+  for (word in split(bytes, (seq_along(bytes) - 1) %/% 8)) {
+    digits <- as.double(xor(packBits(rawToBits(sum)[c(36:64, 1:35)]), word))
+    carry <- 0
+    for (k in 1:8) {
+      carry <- carry %/% 256 + sum(digits[1:k] * factor[k:1])
+      sum[k] <- as.raw(carry %% 256)
+    }
+  }
+  sum
+}
+
+# The stored form of `x`, and a function that makes a tensor of any bytes in its place.
+stored_form <- function(x) {
+  whole <- serialize(x, NULL)
+  start <- grepRaw(c(charToRaw("ctensor"), as.raw(0:1)), whole, fixed = TRUE)
+  place <- start - 1 + seq_len(readBin(whole[start - 4:1], "integer", endian = "big"))
+  list(bytes = whole[place], revive = function(bytes) {
+    count <- writeBin(length(bytes), raw(), endian = "big")
+    unserialize(c(whole[seq_len(start - 5)], count, bytes, whole[-seq_len(max(place))]))
+  })
+}
+
+test_that("a stored form that is damaged under a right checksum gives a tensor or a file error", {
+  set.seed(31)
+  for (x in stored_samples()[c("int16", "float64", "logical", "single", "empty", "leaf")]) {
+    form <- stored_form(x)
+    content <- utils::head(form$bytes, -8)
+    expect_identical(c(content, checksum(content)), form$bytes)
+    expect_survives_mutation(rounds = 100, bytes = content, focus = 40, function(path) {
+      bytes <- bytes_of(path)
+      bytes <- c(bytes, raw(-length(bytes) %% 8))
+      utils::capture.output(print(form$revive(c(bytes, checksum(bytes)))))
+    })
+  }
+})
+
+test_that("a damaged sparse tensor or optimizer gives a result or a ctensor error", {
+  junk <- list(
+    NULL, NA, -1, 1e18, "a", c(2, 2, 2), list(), list(1), tensor(-5:2, "int64"), tch_ones(3),
+    tensor(c(7, 1e15, 0), "int64"), tch_ones(2, 2), list(tch_ones(5))
+  )
+  expect_survives_damage <- function(make, state_in, uses) {
+    others <- character()
+    for (name in ls(state_in(make()))) {
+      for (value in junk) {
+        for (use in uses) {
+          x <- round_trip(make())
+          assign(name, value, state_in(x))
+          others <- c(others, foreign_error(eval(use), name, deparse(use)))
+        }
+      }
+    }
+    expect_identical(others, character())
+  }
+  expect_survives_damage(function() tch_eye(3, layout = "sparse"), state_of, alist(
+    x$to_dense(), x %*% (1:3), t(x) %*% diag(3), x + t(x), x[2, ], x[, 2], x$sum(1), x$indices()
+  ))
+  expect_survives_damage(uses = alist(x$step(), x$zero_grad()), state_in = identity, function() {
+    w <- tch_ones(3, requires_grad = TRUE)
+    sum(w)$backward()
+    optimizer <- tch_adam(w)
+    optimizer$step()
+    optimizer
+  })
+})
+
 test_that("knitr's cache keeps tensors", {
   skip_if_not_installed("knitr")
   withr::local_dir(withr::local_tempdir())

@@ -1,0 +1,87 @@
+# A tour of the bridge: calls that between them reach every entry. It needs no testthat, so that
+# tools/torture.R can take it too.
+
+# New tensors for one call. `v` is a view of `x`, `copy` shares its buffer, `e` is pending if it is
+# large, and `h`, `hv` and `loss` have histories that lead to the leaf `p`.
+tour_inputs <- quote({
+  set.seed(1)
+  r <- matrix(stats::runif(n * n), n)
+  x <- tensor(r, "float64")
+  y <- tch_rand(n, n)
+  v <- x$narrow(2, 2, 2)
+  copy <- x$clone()
+  e <- y * 2 + x
+  i <- tch_randint(1, n + 1, n)
+  spd <- tensor(base::crossprod(r) + diag(n), "float64")
+  p <- tensor(r, "float64", requires_grad = TRUE)
+  h <- p + 1
+  hv <- h$select(1, 2)
+  loss <- sum(tch_softmax(h$mm(p) / n, 2)[i, 2]$log()) + h$var()
+  s <- tch_sparse_coo_tensor(rbind(c(n:1, 1), c(1:n, n)), 0:n / 2, c(n, n))
+  w <- tensor(r, "float16", requires_grad = TRUE)
+  w$grad <- r
+  optimizer <- tch_adam(w, lr = 0.1)
+  optimizer$step()
+  path <- tempfile()
+})
+
+tour <- alist(
+  # Making and converting
+  tensor(r), tensor(c(1L, NA), "float32"), tensor(data.frame(a = 1:2, b = 0.5)), tch_clone(v),
+  as.character(tensor(c("one", "three"))), as.character(i), as.array(e), as.double(v), x$half(),
+  tch_zeros_like(x), tch_eye(n), tch_tril(x), tch_arange(n * n), tch_linspace(0, 1, n * n),
+  tch_randn(n, n), tch_randint(0, 9, c(n, n)), tch_randperm(n), tch_bernoulli(y), tch_normal(x, y),
+  tch_multinomial(y, 2), utils::capture.output(print(e)), unserialize(serialize(e, NULL)) + 1,
+  list(v$stride(), v$storage_offset(), v$type(), v$device, dim(v), h$grad_fn, p$requires_grad),
+  # Computing
+  tch_eval(exp(e) - y), x > 0.5 & y < 0.5, i %/% 2L, tch_where(x > y, e, 0), e$contiguous(),
+  e$sum(1), e$max(2), e$std(1), e$norm(3), e$logsumexp(2), e$softmax(1), e$cumsum(2), e$sort(1),
+  e$topk(2), tch_searchsorted(1:9 / 10, x), x %*% y, tch_matmul(t(e), v), tch_linear(x, y, y[1, ]),
+  tch_cdist(x, y), solve(spd, x), tch_solve_triangular(spd, x, TRUE), chol(spd), tch_slogdet(spd),
+  tch_qr(v), tch_svd(v, FALSE)$S, tch_eigh(spd)$eigenvalues, tch_pinv(v),
+  # Rearranging
+  x$view(-1), c(x, e), cbind(x, e), x[i, -1], e[x > 0.5], x$gather(2, i$unsqueeze(1)), v$nonzero(),
+  # Writing
+  x$add_(e), v$mul_(2), copy$copy_(y), e$zero_(), x$add_(x$t()), copy[i, 1] <- 0, y[2, ] <- e[, 1],
+  x$index_add_(1, i, y), v$index_put_(list(i), 0), with_no_grad(p$sub_(x)),
+  # Gradients
+  h$mul_(x), hv$sin_(), h$index_put_(list(i), p), hv$index_put_(list(1), 5), h$detach(),
+  h$retain_grad(), loss$backward(), tch_grad(loss, p, create_graph = TRUE), x$requires_grad_(),
+  sum(tch_function(function(ctx, a) a * 2, function(ctx, grad) grad * 2)(h))$backward(),
+  sum(tch_function(function(ctx, a) a, function(ctx, grad) r)(h))$backward(), p$grad <- y,
+  optimizer$step(), optimizer$zero_grad(), tch_sgd(p)$params, w$grad,
+  # Sparse tensors
+  x$to_sparse()$values(), s %*% x, x %*% s, (s + t(s))$to_dense(), s[2:1, ]$indices(),
+  s$index_select(2, 2)$values(), tch_grad(sum(s %*% p), p),
+  tch_sparse_coo_tensor(i, x[, 1])$values(),
+  # Files
+  tch_read_npy(tch_write_npy(e, path)), readLines(tch_write_csv(v, path)),
+  .Call(C_from_columns, list(1:2, c(0.5, NA)), "float32"),
+  .Call(C_has_excel_error, tch_write_csv(v, path), 2),
+  .Call(C_parse_numbers, charToRaw("1 2.5"), 2, "float32", NULL),
+  # Settings and errors
+  list(tch_info(), tch_get_default_dtype(), names(tch_memory()), tch_empty_cache()),
+  tryCatch(x + 1:2 * 1i, ctensor_error_dtype = conditionMessage),
+  tryCatch(tch_sum(x, keepdim = 1:2), ctensor_error_argument = conditionMessage),
+  tryCatch(tch_sort(x, stable = y), ctensor_error_argument = conditionMessage)
+)
+
+tour_scope <- function(n, parent) {
+  scope <- list2env(list(n = n), parent = parent)
+  eval(tour_inputs, scope)
+  scope
+}
+
+as_r_values <- function(x) {
+  if (tch_is_tensor(x)) as.array(x) else if (is.list(x)) lapply(x, as_r_values) else x
+}
+
+# All that a user could see of the inputs.
+tour_state <- function(scope) {
+  tensors <- Filter(tch_is_tensor, as.list(scope, sorted = TRUE))
+  c(as_r_values(tensors), as_r_values(list(
+    p_grad = scope$p$grad, w_grad = scope$w$grad, steps = scope$optimizer[["steps"]],
+    moment = scope$optimizer[["first"]],
+    h_slope = tch_grad(sum(scope$h), scope$p, retain_graph = TRUE)
+  )))
+}

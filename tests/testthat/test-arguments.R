@@ -1,0 +1,139 @@
+# Every exported function and method is called in a way that works, and then with each argument
+# replaced by each of many wrong values.
+
+forged_handles <- function() {
+  with_pointer <- function(pointer) `attr<-`(tch_ones(2, 2), "ctensor", pointer)
+  list(
+    structure(list(), class = "ctensor"), with_pointer(C_shape$address),
+    with_pointer(methods::new("externalptr")), with_pointer(new.env())
+  )
+}
+
+# No argument takes these.
+never_right <- function() c(forged_handles(), emptyenv())
+
+# Some arguments take some of these.
+rarely_right <- function() {
+  list(
+    NULL, NA, NaN, Inf, -1, 0, 2.5, 1e18, "a", NA_character_, list(1), list(), numeric(), 1:3, 1i,
+    sum, tch_ones(0, 2), tch_eye(2, layout = "sparse")
+  )
+}
+
+# For arguments without a default: by their name, or else a matrix.
+usual_arguments <- alist(
+  ... = 1, dim = 1, dims = 1, dim0 = 1, dim1 = 2, dimension = 1, n = 2, k = 1, q = 0.5, start = 1,
+  end = 3, length = 1, step = 1, high = 3, size = c(2, 2), fill_value = 1, num_samples = 1,
+  chunks = 1, repeats = 1, shifts = 1, pad = c(1, 1), split_size_or_sections = 1, stride = 2:1,
+  normalized_shape = 2, upper = TRUE, max_norm = 1, index = matrix(1, 2, 2), indices = list(1),
+  mask = TRUE, condition = TRUE, file = "file", tensors = list(a = x), vec = 1:2, dtype = "float32",
+  f = sum, forward = identity, backward = identity, params = leaf, parameters = leaf,
+  outputs = sum(leaf), inputs = leaf, code = 1
+)
+
+special_calls <- alist(
+  tch_argmax(x, 1), tch_argmin(x, 1),
+  tch_backward(sum(leaf)), tch_retain_grad(leaf), tch_gradcheck(sum, x), tch_einsum("ij", x),
+  tch_view(x, 4), tch_reshape(x, 4), tch_permute(x, 2:1), tch_expand(x, c(2, 2)),
+  tch_movedim(x, 1, 2), tch_select(x, 1, 1), tch_unfold(x, 1, 1, 1), tch_index_select(x, 1, 1),
+  tch_index_add(x, 1, 1:2, x), tch_index_add_(x, 1, 1:2, x), tch_masked_fill(x, TRUE, 0),
+  tch_masked_fill_(x, TRUE, 0), tch_fill_(x, 0), tch_index_put(x, list(1), 0),
+  tch_index_put_(x, list(1), 0), tch_clamp(x, 0), tch_clamp_(x, 0), tch_dot(1:2, 1:2),
+  tch_outer(1:2, 1:2), tch_bmm(x$unsqueeze(1), x$unsqueeze(1)), tch_bincount(1:2), tch_one_hot(1:2),
+  tch_embedding(1, x), tch_nll_loss(x, 1:2), tch_bernoulli(0.5), tch_read_csv("x.csv"),
+  tch_read_npy("x.npy"), tch_read_safetensors("x.st"), tch_read_t7("x.t7"),
+  tch_sparse_coo_tensor(1:2, 1:2), tch_coalesce(s), tch_indices(s), tch_values(s), tch_nnz(s),
+  method_is_coalesced(s), method_item(sum(x)), `dim<-.ctensor`(x, 4),
+  `names<-.ctensor`(x, NULL), `dimnames<-.ctensor`(x, NULL),
+  `[<-.ctensor`(x, 1, value = 0), `[[<-.ctensor`(x, 1, value = 0), `[.ctensor`(x, 1),
+  `[[.ctensor`(x, 1), c.ctensor(x, 1), cbind.ctensor(x, 1), rbind.ctensor(x, 1), rep.ctensor(x, 2),
+  solve.ctensor(x, x), as.character.ctensor(x$long())
+)
+
+# These need a GPU, get their arguments from R's parser and dispatch, or are in the second test.
+unswept <- "^(method_cuda|\\$|chooseOpsMethod|\\.DollarNames|Ops|Math|Summary|%|t?crossprod)"
+
+working_call <- function(name) {
+  f <- get(name)
+  call <- Find(function(call) identical(call[[1]], as.name(name)), special_calls)
+  if (!is.null(call)) return(match.call(f, call))
+  defaults <- formals(f)
+  needed <- names(Filter(function(default) identical(as.character(default), ""), defaults))
+  is_method <- endsWith(name, ".ctensor")
+  needed <- setdiff(needed, if ("..." %in% needed) c("size", if (is_method) "..."))
+  fallback <- if (grepl("bitwise", name)) quote(x$long()) else quote(x)
+  values <- lapply(stats::setNames(nm = needed), function(arg) usual_arguments[[arg]] %||% fallback)
+  as.call(c(as.name(name), stats::setNames(values, sub("...", "", needed, fixed = TRUE))))
+}
+
+# The error of `call`, or NULL.
+error_of <- function(call, wrong = NULL) {
+  x <- tensor(diag(2) / 2)
+  delayedAssign("leaf", tensor(x, requires_grad = TRUE))
+  delayedAssign("s", x$to_sparse())
+  tryCatch(error = identity, {
+    utils::capture.output(invisible(suppressWarnings(eval(call))))
+    NULL
+  })
+}
+
+# Lines about the wrong values in that place that gave no ctensor error. `must_fail` and `may_fail`
+# are lists of them.
+sweep_place <- function(call, place, must_fail, may_fail) {
+  call[[place]] <- quote(wrong)
+  unlist(Map(function(wrong, is_optional) {
+    error <- error_of(call, wrong)
+    if (inherits(error, "ctensor_error") || is.null(error) && is_optional) return(NULL)
+    value <- if (is.object(wrong)) "a tensor" else substr(deparse1(wrong), 1, 20)
+    paste(deparse1(call), value, "->", if (is.null(error)) "no error" else conditionMessage(error))
+  }, c(must_fail, may_fail), rep(c(FALSE, TRUE), c(length(must_fail), length(may_fail)))))
+}
+
+# They take anything, or ignore it as base R does.
+takes_anything <- c(
+  "tch_is_tensor x", "with_no_grad code", "anyNA.ctensor recursive", "quantile.ctensor names",
+  "cbind.ctensor deparse.level", "rbind.ctensor deparse.level", "all.equal.ctensor current"
+)
+
+test_that("a wrong argument in any place is a ctensor error", {
+  skip_unless_large()
+  withr::local_dir(withr::local_tempdir())
+  withr::local_pdf(NULL)
+  local_threads(2)
+  local_default_dtype("float32")
+  tch_write_csv(diag(2), "x.csv")
+  tch_write_npy(diag(2), "x.npy")
+  tch_write_safetensors(list(x = 1), "x.st")
+  writeLines("4 1 3 V 1 18 torch.DoubleTensor 0 1", "x.t7")
+  methods <- getNamespaceInfo("ctensor", "S3methods")
+  names <- c(
+    getNamespaceExports("ctensor"), ls(asNamespace("ctensor"), pattern = "^method_"),
+    paste0(methods[methods[, 2] == "ctensor", 1], ".ctensor")
+  )
+  never <- never_right()
+  rarely <- rarely_right()
+  for (name in grep(unswept, sort(names), value = TRUE, invert = TRUE)) {
+    call <- working_call(name)
+    expect_null(error_of(call), label = deparse1(call))
+    is_method <- grepl("^method_|\\.ctensor$", name)
+    unnamed <- which((names(call) %||% character(length(call))) == "")[-1]
+    places <- c(as.list(setdiff(names(formals(name)), "...")), unnamed)
+    problems <- Map(place = places, is_first = seq_along(places) == 1, function(place, is_first) {
+      if (paste(name, place) %in% takes_anything) return(sweep_place(call, place, NULL, rarely))
+      # Dispatch gives a method nothing but tensors in the first place.
+      if (is_method && is_first) return(sweep_place(call, place, forged_handles(), NULL))
+      sweep_place(call, place, never, rarely)
+    })
+    expect_identical(as.character(unlist(problems)), character())
+  }
+})
+
+test_that("a wrong operand of an operator or a summary is a ctensor error", {
+  operators <- c("+", "-", "*", "/", "^", "%%", "%/%", "%*%", "==", "<", "&")
+  others <- c("sum", "max", "range", "all", "log", "round", "signif", "crossprod", "tcrossprod")
+  for (name in c(operators, others)) {
+    call <- call(name, quote(x), 2)
+    expect_null(sweep_place(call, 2, forged_handles(), NULL))
+    expect_null(sweep_place(call, 3, never_right(), rarely_right()))
+  }
+})

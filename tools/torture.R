@@ -1,0 +1,56 @@
+# Takes the tour of tests/testthat/helper-tour.R twice. The second time, R collects garbage at every
+# allocation inside the bridge, which frees whatever the C code has failed to protect.
+library(ctensor, warn.conflicts = FALSE)
+namespace <- asNamespace("ctensor")
+tests <- new.env()
+sys.source("tests/testthat/helper-tour.R", tests)
+
+# A copy of the package's R code whose calls of C go through `tortured`.
+watched <- new.env(parent = namespace)
+reached <- character()
+
+tortured <- function(interface) {
+  function(entry, ...) {
+    reached <<- union(reached, entry$name)
+    list(...)
+    before <- gctorture(TRUE)
+    on.exit(gctorture(before))
+    interface(entry, ...)
+  }
+}
+
+rehomed <- function(x) {
+  if (is.list(x) && !is.object(x)) return(lapply(x, rehomed))
+  is_ours <- is.function(x) && identical(environment(x), namespace)
+  if (is_ours) as.function(as.list(x), watched) else x
+}
+
+invisible(compiler::enableJIT(0))
+copies <- rehomed(as.list(namespace))
+copies$known_methods <- new.env()
+formals(copies$find_method)$package <- watched
+calls <- list(.Call = tortured(.Call), .External = tortured(.External))
+invisible(list2env(c(copies, calls), watched))
+
+# The C code turns to this table for a sparse tensor.
+assignInNamespace("sparse_entries", copies$sparse_entries, namespace)
+
+outcome <- function(call, n, home) {
+  scope <- tests$tour_scope(n, namespace)
+  parent.env(scope) <- home
+  list(tests$as_r_values(eval(call, scope)), tests$tour_state(scope))
+}
+
+# Small tensors are handled apart from large ones.
+for (n in c(3, 100)) {
+  for (call in tests$tour) {
+    if (!identical(outcome(call, n, namespace), outcome(call, n, watched))) {
+      stop("Under gctorture, ", deparse1(call), " gives another result.")
+    }
+  }
+}
+
+for_tests <- c("start", "defer_from", "inject_fault")
+missed <- setdiff(sub("^C_", "", ls(namespace, pattern = "^C_")), c(reached, for_tests))
+if (length(missed) > 0) stop("The tour does not reach: ", toString(missed))
+cat(length(reached), "entries survive gctorture\n")
