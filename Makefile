@@ -12,7 +12,8 @@ PYTHON ?= build/python/bin/python
 NEED = tools/install-dependencies.sh
 export R_LIBS := $(CURDIR)/build/lib$(if $(R_LIBS),:$(R_LIBS))
 
-.PHONY: demo test test-example test-cuda gpu-check bench install record document lint check clean
+.PHONY: demo test test-example test-cuda test-memory test-builds gpu-check bench install record \
+	document lint check check-latest clean
 
 demo: install
 	@Rscript tools/demo.R
@@ -30,6 +31,15 @@ test-example: install
 test-cuda: install
 	@$(NEED) $(TO_TEST) g++
 	@home=$$(tools/cuda-toolkit.sh) && $(MAKE) -s -j2 -f tests/cuda/Makefile test CUDA_HOME=$$home
+
+test-memory: install
+	@$(NEED) $(TO_TEST)
+	@Rscript tools/torture.R
+	@tools/sanitize.sh $(TESTS)
+
+test-builds: check
+	@$(NEED) clang libomp-dev git r-cran-remotes
+	@tools/test-builds.sh
 
 gpu-check:
 	@$(MAKE) -s -j$$(getconf _NPROCESSORS_ONLN) -f tests/cuda/Makefile gpu-check
@@ -61,6 +71,9 @@ lint: install
 check:
 	@$(NEED) $(TO_BUILD) $(TO_TEST) $(TO_CHECK)
 	@tools/check.sh
+
+check-latest: check
+	@tools/check-latest.sh
 
 # PyTorch and NumPy, for the benchmark and for recording reference values.
 build/python/bin/python:

@@ -47,22 +47,17 @@ tch_get_default_dtype <- function() .Call(C_default_dtype, list())
 #' @export
 tch_cuda_is_available <- function() length(.Call(C_cuda_info)$models) > 0
 
-collect_garbage <- function() {
-  .Call(C_release_small)
-  gc(verbose = FALSE)
-}
-
 #' @rdname tch_settings
 #' @export
 tch_memory <- function(collect = FALSE) {
-  if (check_flag(collect, "collect")) collect_garbage()
+  if (check_flag(collect, "collect")) .Call(C_collect)
   list2DF(.Call(C_memory))
 }
 
 #' @rdname tch_settings
 #' @export
 tch_empty_cache <- function() {
-  collect_garbage()
+  .Call(C_collect)
   invisible(.Call(C_empty_cache))
 }
 

@@ -1,4 +1,4 @@
-// The entries for gradients, and the rule that calls R.
+// The entries for gradients.
 #include "bridge.h"
 
 #include "autograd/backward.h"
@@ -56,8 +56,7 @@ SEXP call_detach(SEXP x) {
   return ctr_wrap_alias(ag_detach(ctr_unwrap(x, "input")));
 }
 
-// With NULL for each element that is no tensor, unless `arg` says that all must be.
-static ct_tensor **tensors_in(SEXP list, const char *arg) {
+ct_tensor **ctr_tensors_in(SEXP list, const char *arg) {
   ct_tensor **tensors = ct_workspace(Rf_length(list) + 1, sizeof(ct_tensor *));
   ctr_check(tensors != NULL);
   for (int i = 0; i < Rf_length(list); i++)
@@ -67,8 +66,8 @@ static ct_tensor **tensors_in(SEXP list, const char *arg) {
 
 // `outputs` and `seeds` are lists of one length, and `inputs` is a list or NULL.
 SEXP call_backward(SEXP outputs, SEXP seeds, SEXP inputs, SEXP retain_graph, SEXP create_graph) {
-  ct_tensor **grads = tensors_in(seeds, NULL);
-  ag_request request = {Rf_length(outputs), tensors_in(outputs, "outputs"), grads,
+  ct_tensor **grads = ctr_tensors_in(seeds, NULL);
+  ag_request request = {Rf_length(outputs), ctr_tensors_in(outputs, "outputs"), grads,
                         Rf_length(inputs), .create_graph = ctr_flag(create_graph, "create_graph")};
   request.retain_graph =
       retain_graph == R_NilValue ? request.create_graph : ctr_flag(retain_graph, "retain_graph");
@@ -78,8 +77,8 @@ SEXP call_backward(SEXP outputs, SEXP seeds, SEXP inputs, SEXP retain_graph, SEX
     else if (grads[i])
       ctr_check(ct_check_same_device(ct_device_of(request.outputs[i]), ct_device_of(grads[i])));
   }
-  request.inputs = inputs == R_NilValue ? NULL : tensors_in(inputs, "inputs");
-  request.results = tensors_in(inputs, NULL);
+  request.inputs = inputs == R_NilValue ? NULL : ctr_tensors_in(inputs, "inputs");
+  request.results = ctr_tensors_in(inputs, NULL);
   ctr_check(ag_backward(&request));
   SEXP results = PROTECT(Rf_allocVector(VECSXP, request.input_count));
   for (int i = 0; i < request.input_count; i++) {
@@ -92,59 +91,6 @@ SEXP call_backward(SEXP outputs, SEXP seeds, SEXP inputs, SEXP retain_graph, SEX
 
 SEXP call_no_rule(SEXP x, SEXP name, SEXP inputs) {
   ct_tensor *copy = ct_snapshot(ctr_unwrap(x, "x"));
-  return ctr_wrap(ag_record_no_rule(copy, ctr_string(name, "name"), tensors_in(inputs, NULL),
+  return ctr_wrap(ag_record_no_rule(copy, ctr_string(name, "name"), ctr_tensors_in(inputs, NULL),
                                     Rf_length(inputs)));
-}
-
-// Functions with a backward in R
-
-// The data of such a node. R gives all gradients at once, and the engine asks for one at a time.
-typedef struct {
-  SEXP state;     // a preserved list of the function and its last answer
-  uint64_t visit; // the run that the answer is for
-} r_function;
-
-typedef struct {
-  ct_node *node;
-  ct_tensor *grad;
-  int input;
-} question;
-
-static SEXP ask_r(void *data) {
-  question *asked = data;
-  r_function *function = asked->node->data;
-  SEXP state = PROTECT(function->state);
-  if (function->visit != asked->node->visit) {
-    SEXP grad = PROTECT(ctr_wrap(ct_hold(asked->grad)));
-    SEXP output = PROTECT(ctr_wrap(ct_hold(ag_output(asked->node))));
-    SET_VECTOR_ELT(state, 1,
-                   Rf_eval(PROTECT(Rf_lang3(VECTOR_ELT(state, 0), grad, output)), R_BaseEnv));
-    UNPROTECT(3);
-  }
-  function->visit = asked->node->visit;
-  asked->grad = ctr_unwrap(VECTOR_ELT(VECTOR_ELT(state, 1), asked->input), "backward");
-  UNPROTECT(1);
-  return R_NilValue;
-}
-
-static ct_tensor *r_rule(ct_node *node, ct_tensor *grad, int i) {
-  question asked = {node, grad, i};
-  return ctr_run_shielded(ask_r, &asked) ? asked.grad : NULL;
-}
-
-static void release_function(void *data) {
-  R_ReleaseObject(((r_function *)data)->state);
-}
-
-// `backward(grad, output)` returns a list with a tensor for each of `inputs`, which are tracked.
-SEXP call_custom(SEXP output, SEXP inputs, SEXP backward) {
-  r_function function = {PROTECT(Rf_allocVector(VECSXP, 2)), 0};
-  SET_VECTOR_ELT(function.state, 0, backward);
-  ct_tensor *out = ctr_checked(ct_independent(ct_snapshot(ctr_unwrap(output, "output"))));
-  ag_op op = {"tch_function", r_rule,    Rf_length(inputs), tensors_in(inputs, "inputs"),
-              AG_OUTPUT,      &function, sizeof function,   .release = release_function};
-  if (ag_requires_grad(ctr_checked(ag_record(out, op))))
-    R_PreserveObject(function.state);
-  UNPROTECT(1);
-  return ctr_wrap(out);
 }

@@ -58,6 +58,9 @@ bool ctr_is_sole_handle(SEXP x);
 SEXP ctr_wrap_list(const char **names, ct_tensor *const *tensors);
 // Lets small tensors that are no longer reachable be collected.
 void ctr_close_slab(void);
+// Makes the R objects of each tensor keep what `add` puts in front of a pairlist, in place of what
+// they kept. With NULL, they keep nothing.
+void ctr_hang_on_handles(SEXP (*add)(const ct_tensor *x, SEXP list, void *data), void *data);
 void ctr_forget_stored(void);
 
 // arguments.c
@@ -131,6 +134,13 @@ SEXP ctr_sizes(const int64_t *sizes, int count);
 // text.c
 
 ct_tensor *ctr_encode_text(SEXP x, ct_shape shape, const char *arg);
+
+// autograd.c, function.c
+
+// With NULL for each element that is no tensor, unless `arg` says that all must be.
+ct_tensor **ctr_tensors_in(SEXP list, const char *arg);
+// A full collection, which also frees cycles that run through gradient graphs.
+void ctr_collect_fully(void);
 
 // sparse.c
 

@@ -94,6 +94,8 @@ ENTRY(retain_grad, 1)
 ENTRY(detach, 1)
 ENTRY(backward, 5)
 ENTRY(no_rule, 3)
+
+// function.c
 ENTRY(custom, 3)
 
 // optim.c
@@ -137,7 +139,7 @@ ENTRY(instruction_set, 1)
 ENTRY(defer_from, 1)
 ENTRY(inject_fault, 2)
 ENTRY(info, 0)
-ENTRY(release_small, 0)
+ENTRY(collect, 0)
 
 // devices.c
 ENTRY(device, 1)

@@ -48,15 +48,22 @@ static bool interrupted(void) {
 }
 
 // R's C interface has no minor collection.
-static SEXP run_collector(void *full) {
+static SEXP collect_young(void *unused) {
+  (void)unused;
   SEXP no = Rf_ScalarLogical(FALSE);
-  Rf_eval(PROTECT(Rf_lang4(Rf_install("gc"), no, no, Rf_ScalarLogical(*(bool *)full))), R_BaseEnv);
+  Rf_eval(PROTECT(Rf_lang4(Rf_install("gc"), no, no, no)), R_BaseEnv);
   UNPROTECT(1);
   return R_NilValue;
 }
 
+static SEXP collect_all(void *unused) {
+  (void)unused;
+  ctr_collect_fully();
+  return R_NilValue;
+}
+
 static void collect(bool full) {
-  ctr_run_shielded(run_collector, &full);
+  ctr_run_shielded(full ? collect_all : collect_young, NULL);
 }
 
 void ctr_init_guard(SEXP namespace) {

@@ -25,7 +25,9 @@
 // A finalizer costs more than a small operation, so small tensors share one.
 enum { SLAB_TENSORS = 32, SLAB_BYTES = 16384, SMALL_BYTES = 4096 };
 
-typedef struct {
+typedef struct slab {
+  struct slab *next, **link; // in the list of all
+  SEXP owner;
   int count;
   int64_t bytes;
   SEXP original; // the first object of a large tensor; never followed, only compared
@@ -35,13 +37,18 @@ typedef struct {
 static R_altrep_class_t stored_class;
 static SEXP prototype, pointer_symbol, witness_symbol, fuse_symbol;
 static SEXP open_slab; // a list of one
+static slab *all_slabs;
 
 // Slabs
 
 static void release_slab(SEXP owner) {
   slab *tensors = R_ExternalPtrAddr(owner);
   R_ClearExternalPtr(owner);
-  for (int i = 0; tensors && i < tensors->count; i++)
+  if (!tensors)
+    return;
+  if ((*tensors->link = tensors->next))
+    tensors->next->link = tensors->link;
+  for (int i = 0; i < tensors->count; i++)
     ct_release(tensors->tensors[i]);
   free(tensors);
 }
@@ -51,6 +58,11 @@ static SEXP new_slab(void) {
   R_RegisterCFinalizer(owner, release_slab);
   slab *tensors = ct_object_alloc(sizeof *tensors);
   ctr_check(tensors != NULL);
+  tensors->link = &all_slabs;
+  if ((tensors->next = all_slabs))
+    all_slabs->link = &tensors->next;
+  all_slabs = tensors;
+  tensors->owner = owner;
   tensors->count = 0;
   tensors->bytes = 0;
   tensors->original = NULL;
@@ -61,6 +73,15 @@ static SEXP new_slab(void) {
 
 void ctr_close_slab(void) {
   SET_VECTOR_ELT(open_slab, 0, R_NilValue);
+}
+
+void ctr_hang_on_handles(SEXP (*add)(const ct_tensor *x, SEXP list, void *data), void *data) {
+  for (const slab *tensors = all_slabs; tensors; tensors = tensors->next) {
+    SEXP list = R_NilValue;
+    for (int i = 0; add && i < tensors->count; i++)
+      list = add(tensors->tensors[i], list, data);
+    R_SetExternalPtrTag(tensors->owner, list);
+  }
 }
 
 // The slab that has taken a reference to `x`.

@@ -65,7 +65,8 @@ SEXP call_info(void) {
   return info;
 }
 
-SEXP call_release_small(void) {
+SEXP call_collect(void) {
   ctr_close_slab();
+  ctr_collect_fully();
   return R_NilValue;
 }

@@ -1,4 +1,3 @@
-library(testthat)
 library(ctensor)
 
-test_check("ctensor")
+if (requireNamespace("testthat", quietly = TRUE)) testthat::test_check("ctensor")

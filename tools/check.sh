@@ -1,12 +1,8 @@
 #!/bin/sh
-# R CMD check --as-cran on the built tarball, without the checks that need the network or LaTeX.
-# Any error, warning or note fails it.
+# R CMD check --as-cran on the built tarball, in build/check, without the checks that need the
+# network or LaTeX. Any error, warning or note fails it.
 set -e
-rm -rf build/check
-mkdir -p build/check/ctensor
-# R CMD build would copy all of build/ before leaving it out.
-git ls-files -co --exclude-standard | tar -cf - -T - --ignore-failed-read |
-  tar -xf - -C build/check/ctensor
+tools/copy-source.sh build/check
 cd build/check
 R CMD build ctensor
 MAKEFLAGS=-j2 _R_CHECK_CRAN_INCOMING_REMOTE_=false _R_CHECK_SYSTEM_CLOCK_=false \

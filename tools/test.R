@@ -1,15 +1,21 @@
 # Runs the tests of the installed package once per instruction set with fusion on and off, and once
 # with even the smallest operations fused. An argument keeps to the test files that match it.
+# CTENSOR_TEST_MODES=one keeps to the first of those runs, and =few adds the last.
 
 pattern <- commandArgs(trailingOnly = TRUE)
 mode <- Sys.getenv("CTENSOR_TEST_FUSION")
 
 if (nzchar(mode)) {
-  results <- as.data.frame(testthat::test_dir(
-    "tests/testthat", if (length(pattern) > 0) pattern,
-    reporter = "check", package = "ctensor", load_package = "installed", stop_on_failure = FALSE
-  ))
-  cat(sum(results$passed), sum(results$failed, results$error, results$warning), "\n")
+  counts <- local({
+    results <- as.data.frame(testthat::test_dir(
+      "tests/testthat", if (length(pattern) > 0) pattern,
+      reporter = "check", package = "ctensor", load_package = "installed", stop_on_failure = FALSE
+    ))
+    c(sum(results$passed), sum(results$failed, results$error, results$warning))
+  })
+  live <- sum(ctensor::tch_memory(collect = TRUE)$live)
+  if (live > 0) cat("Tensors still hold", live, "bytes after the tests.\n")
+  cat(counts + c(live == 0, live > 0), "\n")
   quit()
 }
 
@@ -18,7 +24,8 @@ runs <- rbind(
   expand.grid(fusion = c("on", "off"), set = sets, stringsAsFactors = FALSE), c("always", sets[1])
 )
 device <- Sys.getenv("CTENSOR_TEST_DEVICE", "cpu")
-if (device != "cpu") runs <- runs[1, ]
+modes <- Sys.getenv("CTENSOR_TEST_MODES", if (device == "cpu") "all" else "one")
+runs <- switch(modes, all = runs, few = runs[c(1, nrow(runs)), ], one = runs[1, ])
 
 run <- function(i) {
   output <- system2(file.path(R.home("bin"), "Rscript"), c("tools/test.R", shQuote(pattern)),
@@ -26,7 +33,7 @@ run <- function(i) {
       paste0("CTENSOR_TEST_FUSION=", runs$fusion[i]),
       paste0("CTENSOR_INSTRUCTION_SET=", runs$set[i]),
       "NOT_CRAN=true", "OMP_WAIT_POLICY=passive",
-      if (i == 1 && device == "cpu") "CTENSOR_TEST_LARGE=true"
+      if (i == 1 && device == "cpu" && modes != "one") "CTENSOR_TEST_LARGE=true"
     )
   )
   crashed <- !is.null(attr(output, "status"))

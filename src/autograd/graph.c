@@ -46,12 +46,12 @@ void ag_spend(ct_node *node) {
 void ag_release(ct_node *node) {
   if (!node || --node->refs > 0)
     return;
-  for (node->next_doomed = NULL; node;) {
-    ct_node *next = node->next_doomed;
+  for (node->next_in_line = NULL; node;) {
+    ct_node *next = node->next_in_line;
     for (int i = 0; i < node->count; i++) {
       ct_node *edge = node->edges[i];
       if (edge && --edge->refs == 0) {
-        edge->next_doomed = next;
+        edge->next_in_line = next;
         next = edge;
       }
     }

@@ -44,7 +44,9 @@ struct ct_node {
   int64_t weight; // an upper bound on the bytes that it keeps alive
   uint64_t visit; // which walk last came here, and this node's place in it
   int64_t place;
-  ct_node *next_doomed;
+  uint64_t mirror_round; // for the host: when it last made a mirror of this node, and that mirror
+  void *mirror;
+  ct_node *next_in_line; // to be freed, or mirrored
 };
 
 // Whether operations are recorded. Returns the setting as it was.

@@ -49,7 +49,6 @@ test_that("an R error inside leaves nothing leaked or stuck", {
     },
     function(ctx, grad) stop(errorCondition("backward failed", class = "mine"))
   )
-  tch_memory(collect = TRUE)
   before <- live_bytes(collect = TRUE)
   local({
     x <- tch_ones(1e4, requires_grad = TRUE)
@@ -60,9 +59,32 @@ test_that("an R error inside leaves nothing leaked or stuck", {
     sum(x * 3)$backward()
     expect_values(x$grad[1], 3)
   })
-  # The first collection frees the graph, which lets go of the R function and what that holds.
-  tch_memory(collect = TRUE)
   expect_lte(live_bytes(collect = TRUE), before)
+})
+
+# The environment of its backward holds its result.
+doubled <- function(x) {
+  twice <- tch_function(function(ctx, x) x * 2, function(ctx, grad) grad * factor)
+  factor <- tch_full_like(x, 2)
+  y <- twice(x)
+  y + 0
+}
+
+test_that("a backward that holds its own result is freed, and no sooner than it may be", {
+  x <- tch_ones(1e4, requires_grad = TRUE)
+  kept <- doubled(x)
+  view <- tch_zeros(1e4)$narrow(1, 1, 10)
+  view$copy_(doubled(x)[1:10])
+  sum(doubled(x)^2)$backward(create_graph = TRUE)
+  before <- live_bytes(collect = TRUE)
+  for (i in 1:5) doubled(x)
+  expect_lte(live_bytes(collect = TRUE), before)
+  slope <- function(y) tch_grad(sum(y), x)[[1]][1]
+  expect_values(c(slope(kept), slope(view), slope(x$grad)), c(2, 2, 8))
+  x$grad <- NULL
+  small <- tch_ones(200, requires_grad = TRUE)
+  for (i in 1:3000) doubled(small)
+  expect_lt(live_bytes() - before, 3000 * 2 * 800)
 })
 
 test_that("backward can run a backward pass of its own", {

@@ -1,0 +1,28 @@
+#!/bin/sh
+# Installs the package outside the checkout in two other ways, and runs the tests on each: from the
+# tarball of tools/check.sh with clang, and from a git URL with neither OpenMP nor OpenBLAS.
+set -e
+checkout=$PWD
+cd "$(mktemp -d)"
+trap 'rm -rf "$outside"' EXIT
+outside=$PWD
+export MAKEFLAGS=-j2 CTENSOR_TEST_MODES=one
+
+# tested LIBRARY CONDITION: the condition is about tch_info().
+tested() {
+  export R_LIBS="$outside/$1"
+  Rscript -e "stopifnot(with(ctensor::tch_info(), $2))"
+  (cd "$checkout" && Rscript tools/test.R)
+}
+
+mkdir clang plain
+echo "CC = clang" >Makevars
+R_MAKEVARS_USER="$outside/Makevars" R CMD INSTALL -l clang "$checkout"/build/check/ctensor_*.tar.gz \
+  >log 2>&1 || { cat log; exit 1; }
+echo "clang, from the tarball"
+tested clang "openmp && grepl('OpenBLAS', blas)"
+
+CTENSOR_OPENMP=no CTENSOR_OPENBLAS=no Rscript -e "remotes::install_git('file://$checkout',
+  git = 'external', dependencies = FALSE, lib = 'plain', force = TRUE)" >log 2>&1 || { cat log; exit 1; }
+echo "no OpenMP or OpenBLAS, from a git URL"
+tested plain "!openmp && !grepl('OpenBLAS', blas)"
