@@ -3,44 +3,16 @@
 import sys
 import time
 import warnings
-from collections.abc import Callable
 
+import jobs
 import numpy as np
 import scipy.sparse
 import threadpoolctl
 import torch
-import torch.nn.functional as F
-
-
-def network(x: torch.Tensor, y: torch.Tensor, *weights: torch.Tensor) -> Callable:
-    first, second = (weight.requires_grad_() for weight in weights)
-    biases = [torch.zeros(len(weight), requires_grad=True) for weight in weights]
-    optimizer = torch.optim.Adam([first, second, *biases])
-    loss_of = F.mse_loss if y.is_floating_point() else F.cross_entropy
-
-    def step() -> torch.Tensor:
-        optimizer.zero_grad()
-        loss = loss_of(F.linear(F.linear(x, first, biases[0]).relu(), second, biases[1]), y)
-        loss.backward()
-        optimizer.step()
-        return loss.detach()
-
-    return step
-
-
-def likelihood(x: torch.Tensor, y: torch.Tensor, b: torch.Tensor) -> Callable:
-    b.requires_grad_()
-
-    def step() -> torch.Tensor:
-        value = F.binary_cross_entropy_with_logits(x @ b, y, reduction="sum")
-        return torch.cat([value.detach()[None], *torch.autograd.grad(value, b)])
-
-    return step
-
 
 scopes: dict[str, dict] = {
-    "torch": {"torch": torch, "network": network, "likelihood": likelihood},
-    "numpy": {"np": np, "rng": np.random.default_rng(1)},
+    "torch": {"torch": torch, "jobs": jobs},
+    "numpy": {"np": np, "jobs": jobs, "rng": np.random.default_rng(1)},
 }
 
 
@@ -79,7 +51,7 @@ def load_sparse(indices: str, values: str, dense: str) -> str:
 
 
 def set_up(code: str) -> str:
-    scopes["torch"]["step"] = eval(code, scopes["torch"])
+    scopes["torch"]["step"] = eval(f"jobs.{code}", scopes["torch"])
     return "ok"
 
 

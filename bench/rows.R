@@ -27,10 +27,11 @@ fused_rows <- function(size, target) {
   )))
 }
 
+numpy_softmax <- "(e := np.exp(x - x.max(1, keepdims=True))) / e.sum(1, keepdims=True)"
+
 softmax_row <- function(order) {
   row(paste("softmax along rows, 3000 x 3000,", order), 3, matrices(3000),
-    tch_softmax(x, 2), "torch.softmax(x, 1)",
-    "(e := np.exp(x - x.max(1, keepdims=True))) / e.sum(1, keepdims=True)",
+    tch_softmax(x, 2), "torch.softmax(x, 1)", numpy_softmax,
     proportions(exp(x - x[cbind(seq_len(nrow(x)), max.col(x))]), 1),
     row_major = order == "row-major"
   )
@@ -44,7 +45,7 @@ gather_row <- function(order) {
   )
 }
 
-# These two have twins in bench/peers.py.
+# These two have twins in bench/jobs.py.
 network <- function(x, y, first, second) {
   weights <- lapply(list(first, second), tch_requires_grad_)
   biases <- lapply(weights, function(weight) tch_zeros(nrow(weight), requires_grad = TRUE))

@@ -3,6 +3,8 @@
 library(ctensor, warn.conflicts = FALSE)
 source("bench/timing.R")
 source("bench/rows.R")
+source("bench/jobs.R")
+source("bench/awkward.R")
 source("bench/budgets.R")
 source("bench/files.R")
 source("bench/sparse.R")
@@ -32,7 +34,7 @@ prepare <- function(row) {
   tensors <- Map(function(name, values) {
     dtype <- if (is.integer(values)) "int64" else row$dtype
     writeBin(as.double(values) - is.integer(values), exchange) # the peers count from 0
-    shape <- if (is.matrix(values)) dim(values) else length(values)
+    shape <- if (is.array(values)) dim(values) else length(values)
     ask("load", name, exchange, dtype, format(shape, scientific = FALSE))
     x <- tensor(values, dtype)
     if (row$row_major) x$contiguous() else x
@@ -77,7 +79,9 @@ run_row <- function(row) {
 print(tch_info())
 cat(R.version.string, "\n", ask("threads", tch_get_num_threads()), "\n", sep = "")
 table_header("Work", "ctensor, ms", "PyTorch", "NumPy", "base R", "Speed", "Target")
-for (row in chosen(rows)) run_row(row)
+for (row in chosen(c(rows, job_rows))) run_row(row)
+table_header("Awkward work", "ctensor, ms", "PyTorch", "NumPy", "base R", "Speed", "Target")
+for (row in chosen(awkward_rows)) run_row(row)
 
 table_header("Work", "ctensor, ms", "Peer", "Its time", "Speed", "Target")
 for (row in chosen(c(file_rows, sparse_rows))) {

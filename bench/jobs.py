@@ -1,0 +1,55 @@
+"""The twins, for PyTorch and NumPy, of the functions in bench/rows.R and bench/jobs.R."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+
+def network(x: torch.Tensor, y: torch.Tensor, *weights: torch.Tensor) -> Callable:
+    first, second = (weight.requires_grad_() for weight in weights)
+    biases = [torch.zeros(len(weight), requires_grad=True) for weight in weights]
+    optimizer = torch.optim.Adam([first, second, *biases])
+    loss_of = F.mse_loss if y.is_floating_point() else F.cross_entropy
+
+    def step() -> torch.Tensor:
+        optimizer.zero_grad()
+        loss = loss_of(F.linear(F.linear(x, first, biases[0]).relu(), second, biases[1]), y)
+        loss.backward()
+        optimizer.step()
+        return loss.detach()
+
+    return step
+
+
+def likelihood(x: torch.Tensor, y: torch.Tensor, b: torch.Tensor) -> Callable:
+    b.requires_grad_()
+
+    def step() -> torch.Tensor:
+        value = F.binary_cross_entropy_with_logits(x @ b, y, reduction="sum")
+        return torch.cat([value.detach()[None], *torch.autograd.grad(value, b)])
+
+    return step
+
+
+def k_means_torch(x: torch.Tensor, centres: torch.Tensor) -> torch.Tensor:
+    for _ in range(10):
+        labels = torch.cdist(x, centres).argmin(1)
+        totals = torch.zeros_like(centres).index_add_(0, labels, x)
+        centres = totals / torch.bincount(labels, minlength=len(centres))[:, None]
+    return centres
+
+
+def k_means_numpy(x: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    for _ in range(10):
+        labels = ((centres**2).sum(1) - 2 * (x @ centres.T)).argmin(1)
+        centres = np.stack([x[labels == k].mean(0) for k in range(len(centres))])
+    return centres
+
+
+def heat[Array: (torch.Tensor, np.ndarray)](u: Array) -> Array:
+    for _ in range(50):
+        around = u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:]
+        u[1:-1, 1:-1] += 0.2 * (around - 4 * u[1:-1, 1:-1])
+    return u
