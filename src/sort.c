@@ -17,14 +17,12 @@ SEXP call_sort(SEXP input, SEXP dim, SEXP descending, SEXP keep) {
   ct_tensor *given = ctr_tensor(input, "input");
   int along = ctr_dim(dim, given->shape.ndim, "dim");
   ct_tensor *x = given->shape.ndim > 0 ? given : ag_reshape(given, &(ct_shape){1, {1}});
-  ct_tensor *positions = ctr_checked(ct_argsort(x, along, ctr_flag(descending, "descending")));
-  if (keep != R_NilValue) {
-    ct_shape part = ctr_shape(keep, "k");
-    if (part.ndim != 2 || part.size[0] + part.size[1] > positions->shape.size[along])
-      CTR_FAIL(CT_ERROR_INDEX, "`k` is more than the %.0f elements along `dim`.",
-               (double)positions->shape.size[along]);
-    positions = ctr_checked(ct_slice(positions, along, part.size[0], part.size[1], 1));
-  }
+  int64_t size = x->shape.size[along];
+  ct_shape part = keep == R_NilValue ? (ct_shape){2, {0, size}} : ctr_shape(keep, "k");
+  if (part.ndim != 2 || part.size[0] + part.size[1] > size)
+    CTR_FAIL(CT_ERROR_INDEX, "`k` is more than the %.0f elements along `dim`.", (double)size);
+  ct_tensor *positions = ctr_checked(
+      ct_argselect(x, along, ctr_flag(descending, "descending"), part.size[0], part.size[1]));
   ct_selection selection = ct_selection_along(positions, along);
   ct_tensor *results[] = {ag_take(x, &selection), from_one(positions)};
   for (int i = 0; i < 2 && x != given && ct_numel(positions) == 1; i++)

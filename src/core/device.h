@@ -70,6 +70,9 @@ struct ct_device {
   bool (*nonzero)(const ct_tensor *mask, ct_tensor *out);
   // The stable order of each row of a row-major tensor of a compute dtype. NaN is the largest.
   bool (*argsort)(const ct_tensor *x, bool descending, ct_tensor *out);
+  // The part of that order that starts at place `first` and is as long as the rows of `out`. If
+  // this is NULL, whole rows are sorted.
+  bool (*argselect)(const ct_tensor *x, bool descending, int64_t first, ct_tensor *out);
   // How many elements of its row of `sorted` lie below each value, or with `right` not above it.
   // Row-major, and both float64 or both int64. A vector `sorted` serves every row.
   bool (*search)(const ct_tensor *sorted, const ct_tensor *values, bool right, ct_tensor *out);

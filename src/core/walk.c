@@ -78,6 +78,7 @@ int64_t ct_walk_span(const ct_walk *walk, int array, const ct_cursor *cursor, in
 }
 
 typedef enum { GATHER, SCATTER, OFFSETS } direction;
+enum { SHORT_RUN = 16 };
 
 // `way` and `size` are constants wherever this is inlined, so each copy is one move.
 CT_INLINE void transfer_run(direction way, size_t size, char *restrict block, char *restrict data,
@@ -91,13 +92,33 @@ CT_INLINE void transfer_run(direction way, size_t size, char *restrict block, ch
   if (stride == 1 && count >= 16) {
     memcpy(way == GATHER ? block : data, way == GATHER ? data : block, (size_t)count * size);
   } else if (stride == 0 && way == GATHER) {
-    for (int64_t i = 0; i < count; i++)
+    int64_t filled = ct_min(count, 64);
+    for (int64_t i = 0; i < filled; i++)
       memcpy(block + i * (int64_t)size, data, size);
+    for (; filled < count; filled *= 2)
+      memcpy(block + filled * (int64_t)size, block, (size_t)ct_min(filled, count - filled) * size);
   } else {
 #pragma GCC unroll 4
     for (int64_t i = 0; i < count; i++, block += size, data += stride * (int64_t)size)
       memcpy(way == GATHER ? block : data, way == GATHER ? data : block, size);
   }
+}
+
+// `rows` whole runs that are too short to repay a loop each go column by column.
+CT_INLINE void transfer_columns(direction way, size_t size, char *restrict block,
+                                char *restrict data, const int64_t *strides, int64_t length,
+                                int64_t rows) {
+  const int64_t by_block = length * (int64_t)size, by_data = strides[1] * (int64_t)size;
+  int64_t distinct = way == GATHER && by_data == 0 ? 1 : rows;
+  for (int64_t j = 0; j < length; j++) {
+    char *near = block + j * (int64_t)size, *far = data + j * strides[0] * (int64_t)size;
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < distinct; i++, near += by_block, far += by_data)
+      memcpy(way == GATHER ? near : far, way == GATHER ? far : near, size);
+  }
+  for (; distinct < rows; distinct *= 2)
+    memcpy(block + distinct * by_block, block,
+           (size_t)(ct_min(distinct, rows - distinct) * by_block));
 }
 
 CT_INLINE void transfer(direction way, size_t size, const ct_walk *walk, int array,
@@ -109,7 +130,18 @@ CT_INLINE void transfer(direction way, size_t size, const ct_walk *walk, int arr
     index[d] = start->index[d];
   for (;; column = 0) {
     int64_t count = ct_min(n, length - column);
-    transfer_run(way, size, block, data, row + column * stride, stride, count);
+    int64_t rows =
+        way != OFFSETS && count == length && length < SHORT_RUN && walk->ndim > 1 && n >= 4 * length
+            ? ct_min(n / length, walk->size[1] - index[1])
+            : 1;
+    if (rows > 1) {
+      transfer_columns(way, size, block, data + row * (int64_t)size, strides, length, rows);
+      count *= rows;
+      index[1] += rows - 1;
+      row += (rows - 1) * strides[1];
+    } else {
+      transfer_run(way, size, block, data, row + column * stride, stride, count);
+    }
     block += count * (int64_t)size;
     if ((n -= count) == 0)
       return;

@@ -137,6 +137,7 @@ const ct_device ct_cpu = {
     .put = ct_cpu_put,
     .nonzero = ct_cpu_nonzero,
     .argsort = ct_cpu_argsort,
+    .argselect = ct_cpu_argselect,
     .search = ct_cpu_search,
     .scan = ct_cpu_scan,
     .distances = ct_cpu_distances,

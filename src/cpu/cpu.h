@@ -15,6 +15,7 @@ bool ct_cpu_take(const ct_access *access, ct_tensor *out);
 bool ct_cpu_put(const ct_access *access, const ct_tensor *values, bool accumulate);
 bool ct_cpu_nonzero(const ct_tensor *mask, ct_tensor *out);
 bool ct_cpu_argsort(const ct_tensor *x, bool descending, ct_tensor *out);
+bool ct_cpu_argselect(const ct_tensor *x, bool descending, int64_t first, ct_tensor *out);
 bool ct_cpu_search(const ct_tensor *sorted, const ct_tensor *values, bool right, ct_tensor *out);
 bool ct_cpu_scan(const ct_tensor *x, int64_t length, int64_t stride, ct_reduce_kind kind,
                  ct_tensor *out);

@@ -20,6 +20,8 @@ typedef struct {
   const int64_t *offsets;
   int64_t step, numel;
   ct_dtype dtype;
+  bool accumulate;
+  bool is_far; // the indexed memory is too large for the cache
 } index_job;
 
 // `size` and `way` are constants wherever this is inlined. `dtype` matters to ADD alone.
@@ -43,14 +45,13 @@ CT_INLINE void move(action way, size_t size, ct_dtype dtype, char *element, char
     *element = (char)(dtype == CT_BOOL ? *element | *value : *element + *value);
 }
 
-CT_INLINE void move_run(action way, int64_t size, const index_job *job, const int64_t *at,
-                        int64_t count) {
+CT_INLINE void move_run(action way, int64_t size, ct_dtype dtype, const index_job *job,
+                        const int64_t *at, int64_t count) {
   char *values = job->values + at[VALUES] * size, *frame = job->frame + at[FRAME] * size;
   const int64_t *offsets = job->offsets + at[OFFSETS], step = job->step * size;
   const int64_t by_value = job->walk.strides[VALUES][0] * size;
   const int64_t by_frame = job->walk.strides[FRAME][0] * size;
   const int64_t by_offset = job->walk.strides[OFFSETS][0];
-  const ct_dtype dtype = job->dtype;
   if (way != ADD && by_offset == 0 && by_frame == size && by_value == size) {
     if (way == TAKE && job->numel * size >= CT_STREAM_FROM)
       ct_stream(values, frame + *offsets * step, (size_t)(count * size));
@@ -58,11 +59,18 @@ CT_INLINE void move_run(action way, int64_t size, const index_job *job, const in
       move(way, (size_t)(count * size), dtype, frame + *offsets * step, values);
     return;
   }
-  for (int64_t i = 0; i < count; i++) {
-    if (by_offset != 0 && i + 4 * AHEAD < count)
-      ct_prefetch(frame, i * by_frame + offsets[(i + 4 * AHEAD) * by_offset] * step, 1);
-    move(way, (size_t)size, dtype, frame + i * by_frame + offsets[i * by_offset] * step,
-         values + i * by_value);
+  if (way == ADD && size == 4 && dtype == CT_FLOAT32 && by_offset == 0 && by_frame == size &&
+      by_value == size) {
+    float *restrict totals = (float *)(frame + *offsets * step);
+    for (int64_t i = 0; i < count; i++)
+      totals[i] += ((const float *)values)[i];
+    return;
+  }
+  const int64_t fetched = job->is_far && by_offset != 0 ? count - 4 * AHEAD : 0;
+  for (int64_t i = 0; i < count; i++, frame += by_frame, offsets += by_offset, values += by_value) {
+    if (i < fetched)
+      ct_prefetch(frame, offsets[4 * AHEAD * by_offset] * step, 1);
+    move(way, (size_t)size, dtype, frame + *offsets * step, values);
   }
 }
 
@@ -80,7 +88,10 @@ CT_INLINE void move_range(action way, int64_t size, const index_job *job, int64_
       int64_t later = job->offsets[at[OFFSETS] + AHEAD * walk->strides[OFFSETS][1]];
       ct_prefetch(job->frame, (at[FRAME] + later * job->step) * size, ct_min(count * size, 512));
     }
-    move_run(way, size, job, at, count);
+    if (way == ADD && size == 4 && job->dtype == CT_FLOAT32)
+      move_run(way, size, CT_FLOAT32, job, at, count);
+    else
+      move_run(way, size, job->dtype, job, at, count);
     begin += count;
     cursor.index[0] = 0;
     for (int d = 1; d < walk->ndim && ++cursor.index[d] == walk->size[d]; d++)
@@ -113,6 +124,7 @@ static void plan(index_job *job, const ct_access *access, const ct_tensor *value
   job->step = access->step;
   job->numel = ct_numel(values);
   job->dtype = values->dtype;
+  job->is_far = ct_buffer_of(access->frame)->bytes > 1 << 18;
 }
 
 bool ct_cpu_take(const ct_access *access, ct_tensor *out) {
@@ -121,15 +133,28 @@ bool ct_cpu_take(const ct_access *access, ct_tensor *out) {
   return ct_parallel(ct_work_of(ct_ceil_div(job.numel, CT_BLOCK), 2 * CT_BLOCK), take_blocks, &job);
 }
 
-// On one thread, since two positions may be one element.
+static void put_slices(const void *data, int64_t begin, int64_t end, int thread) {
+  (void)thread;
+  const index_job *job = data;
+  int64_t slice = job->numel / job->walk.size[job->walk.ndim - 1];
+  if (job->accumulate)
+    move_sized(ADD, job, begin * slice, end * slice);
+  else
+    move_sized(PUT, job, begin * slice, end * slice);
+}
+
+// Two positions may be one element, unless they differ along a dimension that the frame runs along.
+// So only such slices go to different threads.
 bool ct_cpu_put(const ct_access *access, const ct_tensor *values, bool accumulate) {
   index_job job;
   plan(&job, access, values);
-  if (accumulate)
-    move_sized(ADD, &job, 0, job.numel);
-  else
-    move_sized(PUT, &job, 0, job.numel);
-  return true;
+  job.accumulate = accumulate;
+  int slowest = job.walk.ndim - 1;
+  int64_t slices = job.walk.size[slowest];
+  ct_work work = ct_work_of(slices, 2 * job.numel / slices);
+  work.interruptible = false;
+  work.threads = job.walk.strides[FRAME][slowest] == 0 ? 1 : work.threads;
+  return ct_parallel(work, put_slices, &job);
 }
 
 // Every position is written and only a true one is kept, so nothing depends on a branch.

@@ -5,10 +5,11 @@
 #include "cpu/cpu.h"
 #include "cpu/parallel.h"
 #include "cpu/runner.h"
+#include "cpu/transpose.h"
 
 // An input in another memory order has each element of a block in a cache line of its own. Tiles
 // go through neighbouring rows while those lines are still in cache.
-enum { TILE_WIDTH = 256, TILE_HEIGHT = 64 };
+enum { TILE_WIDTH = 1024, TILE_HEIGHT = 64 };
 
 typedef struct {
   ct_plan plan;
@@ -18,6 +19,7 @@ typedef struct {
   int64_t numel;
   // For tiles: the walk as [planes][height][between][width], with tiles over height and width.
   int64_t height, between, width;
+  int crossing; // the step that reads across the walk
 } map_job;
 
 static void write_block(const map_job *job, ct_runner *runner, int64_t start, int n) {
@@ -36,13 +38,49 @@ static void write_block(const map_job *job, ct_runner *runner, int64_t start, in
     memcpy(job->out + offset * job->size, values, (size_t)n * (size_t)job->size);
 }
 
+// A block that crossed from one run to the next would have to be gathered, so blocks end where
+// long runs do.
 static void map_blocks(const void *data, int64_t begin, int64_t end, int thread) {
   const map_job *job = data;
   ct_runner runner;
   ct_runner_init(&runner, &job->plan, thread);
-  for (int64_t start = begin * CT_BLOCK; start < end * CT_BLOCK; start += CT_BLOCK)
-    write_block(job, &runner, start, (int)ct_min(CT_BLOCK, job->numel - start));
+  int64_t run = job->plan.walk.size[0] >= CT_BLOCK / 4 ? job->plan.walk.size[0] : job->numel;
+  int64_t start = begin * CT_BLOCK, stop = ct_min(end * CT_BLOCK, job->numel);
+  for (int64_t left = run - start % run; start < stop; left = run) {
+    for (left = ct_min(left, stop - start); left > 0;) {
+      int64_t n = ct_min(left, CT_BLOCK);
+      write_block(job, &runner, start, (int)n);
+      start += n;
+      left -= n;
+    }
+  }
   ct_stream_end();
+}
+
+// The input that runs across the walk is turned into rows, a cache line of them at a time. Other
+// such inputs, and the edges, are gathered element by element.
+static void map_tile(const map_job *job, ct_runner *runner, int64_t start, int64_t rows, int n) {
+  _Alignas(CT_CACHE_LINE) char turned[(TILE_WIDTH + 16) * CT_CACHE_LINE];
+  const ct_walk *walk = &job->plan.walk;
+  const ct_step *load = &job->plan.program->steps[job->crossing];
+  int array = job->plan.steps[job->crossing].array, size = ct_dtype_size(load->dtype);
+  int64_t band = CT_CACHE_LINE / size, pitch = walk->strides[array][0] * size;
+  for (int64_t row = 0; row < rows; row++, start += job->between * job->width) {
+    bool is_turned = size >= 4 && n % 4 == 0 && row < rows - rows % band;
+    if (is_turned && row % band == 0) {
+      ct_cursor cursor;
+      ct_walk_seek(walk, start, &cursor);
+      const char *from = (const char *)load->data + ct_walk_offset(walk, array, &cursor) * size;
+      if (size == 4)
+        ct_transpose_lines(turned, (TILE_WIDTH + 16) * size, from, pitch, n, 4);
+      else
+        ct_transpose_lines(turned, (TILE_WIDTH + 16) * size, from, pitch, n, 8);
+    }
+    runner->supplied = is_turned ? job->crossing : -1;
+    runner->values[job->crossing] =
+        is_turned ? turned + row % band * (TILE_WIDTH + 16) * size : NULL;
+    write_block(job, runner, start, n);
+  }
 }
 
 static void map_tiles(const void *data, int64_t begin, int64_t end, int thread) {
@@ -54,11 +92,9 @@ static void map_tiles(const void *data, int64_t begin, int64_t end, int thread) 
   for (int64_t tile = begin; tile < end; tile++) {
     int64_t column = tile % across * TILE_WIDTH, middle = tile / across % job->between;
     int64_t band = tile / across / job->between, top = band % down * TILE_HEIGHT;
-    for (int64_t row = top; row < ct_min(top + TILE_HEIGHT, job->height); row++) {
-      int64_t line = (band / down * job->height + row) * job->between + middle;
-      write_block(job, &runner, line * job->width + column,
-                  (int)ct_min(TILE_WIDTH, job->width - column));
-    }
+    int64_t line = (band / down * job->height + top) * job->between + middle;
+    map_tile(job, &runner, line * job->width + column, ct_min(TILE_HEIGHT, job->height - top),
+             (int)ct_min(TILE_WIDTH, job->width - column));
   }
   ct_stream_end();
 }
@@ -66,7 +102,10 @@ static void map_tiles(const void *data, int64_t begin, int64_t end, int thread) 
 // The number of tiles, or 0 if no input runs across the walk.
 static int64_t plan_tiles(map_job *job) {
   const ct_walk *walk = &job->plan.walk;
-  for (int array = 1; array < job->plan.arrays && walk->size[0] >= 32; array++) {
+  for (job->crossing = 0; job->crossing <= job->plan.last && walk->size[0] >= 32; job->crossing++) {
+    if (job->plan.program->steps[job->crossing].kind != CT_STEP_LOAD)
+      continue;
+    int array = job->plan.steps[job->crossing].array;
     job->between = 1;
     for (int d = 1; d < walk->ndim && walk->strides[array][0] > 1; d++) {
       if (walk->strides[array][d] == 1) {

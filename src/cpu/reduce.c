@@ -17,7 +17,7 @@ typedef struct {
   const ct_reduction *reduction;
   ct_dtype dtype;
   int64_t outer, length, inner;
-  int64_t parts, part_length;
+  int64_t parts, part_length, side_by_side;
   int64_t group, groups;    // outputs per unit of work, and units per part
   ct_accumulator *partials; // [parts][outputs], if there are several parts
   int64_t *partial_positions;
@@ -116,14 +116,38 @@ static void sweep_unit(const reduce_job *job, ct_runner *runner, accumulators *s
   store(job, state, part, outer * job->inner + left, width);
 }
 
+// Rows that would not fill a vector are laid side by side, and those columns are combined last.
+static void narrow_unit(const reduce_job *job, ct_runner *runner, accumulators *state,
+                        int64_t outer, int64_t part) {
+  const ct_reducer *sweeps = ct_active_kernels->sweeps[job->reduction->kind];
+  int64_t width = job->side_by_side * job->inner, most = CT_BLOCK / width * width;
+  int64_t at = (outer * job->length + part * job->part_length) * job->inner;
+  int64_t end =
+      (outer * job->length + ct_min((part + 1) * job->part_length, job->length)) * job->inner;
+  ct_accumulator *wide = state->acc + job->inner;
+  reset(job, state, job->inner + width);
+  for (; at < end; at += most) {
+    int64_t n = ct_min(most, end - at), rows = n / width;
+    const char *x = ct_run_block(runner, at, (int)n, NULL);
+    sweeps[job->dtype](wide, NULL, (ct_rows){x, rows, width, width}, 0);
+    x += rows * width * ct_dtype_size(job->dtype);
+    sweeps[job->dtype](wide, NULL, (ct_rows){x, 1, n - rows * width, width}, 0);
+  }
+  sweeps[accumulator_dtype(job)](state->acc, NULL,
+                                 (ct_rows){wide, job->side_by_side, job->inner, job->inner}, 0);
+  store(job, state, part, outer * job->inner, job->inner);
+}
+
 static void reduce_units(const void *data, int64_t begin, int64_t end, int thread) {
   const reduce_job *job = data;
   ct_runner runner;
   accumulators state;
   ct_runner_init(&runner, &job->plan, thread);
   for (int64_t unit = begin; unit < end; unit++)
-    (job->inner == 1 ? fold_unit : sweep_unit)(job, &runner, &state, unit / job->parts,
-                                               unit % job->parts);
+    (job->inner == 1 ? fold_unit
+     : job->side_by_side > 1
+         ? narrow_unit
+         : sweep_unit)(job, &runner, &state, unit / job->parts, unit % job->parts);
 }
 
 static void combine_parts(const reduce_job *job) {
@@ -152,6 +176,9 @@ static void split_work(reduce_job *job) {
   if (folds)
     job->part_length = ct_ceil_div(job->part_length, CT_BLOCK) * CT_BLOCK;
   job->parts = ct_ceil_div(job->length, job->part_length);
+  job->side_by_side = 1;
+  if (job->inner < 16 && job->length >= 64 && !job->positions)
+    job->side_by_side = job->length >= 1024 && job->inner < 8 ? 16 : 8;
 }
 
 static bool applies(const ct_step *step, ct_op op) {

@@ -6,11 +6,13 @@
 #define WIDE double
 #define ARITHMETIC double
 #define IS_NAN(x) ((x) != (x))
+#define ZERO (-0.0)
 #else
 #define FIELD whole
 #define WIDE int64_t
 #define ARITHMETIC uint64_t
 #define IS_NAN(x) false
+#define ZERO 0
 #endif
 
 // How many bytes ahead of its reads a fold asks for memory.
@@ -32,16 +34,16 @@
 #define PRODUCT(i) (T)(x[i] * y[i])
 #define SQUARED_GAP(i) (T)((T)(x[i] - y[i]) * (T)(x[i] - y[i]))
 
-// Defines row_<name>(x, y, n), which reduces n > 0 terms.
-#define ROW(name, Lane, lanes, combine, term)                                                      \
+// Defines row_<name>(x, y, n), which reduces n > 0 terms. `neutral` changes no result.
+#define ROW(name, Lane, lanes, combine, term, neutral)                                             \
   CT_INLINE Lane TYPED(row_##name)(const T *x, const T *y, int64_t n) {                            \
     Lane result = (Lane)term(0);                                                                   \
     int64_t i = 1;                                                                                 \
     if (n >= 2 * (lanes)) {                                                                        \
       Lane lane[lanes];                                                                            \
       for (int j = 0; j < (lanes); j++)                                                            \
-        lane[j] = (Lane)term(j);                                                                   \
-      for (i = (lanes); i + 4 * (lanes) <= n; i += 4 * (lanes)) {                                  \
+        lane[j] = (Lane)(neutral);                                                                 \
+      for (i = 0; i + 4 * (lanes) <= n; i += 4 * (lanes)) {                                        \
         ct_prefetch(x + i, AHEAD, 4 * sizeof(T) * (lanes));                                        \
         if (y)                                                                                     \
           ct_prefetch(y + i, AHEAD, 4 * sizeof(T) * (lanes));                                      \
@@ -69,14 +71,14 @@
     return result;                                                                                 \
   }
 
-ROW(sum, ARITHMETIC, 32, PLUS, STORED)
-ROW(prod, ARITHMETIC, 16, TIMES, STORED)
-ROW(highest, T, 32, HIGHER, STORED)
-ROW(lowest, T, 32, LOWER, STORED)
+ROW(sum, ARITHMETIC, 32, PLUS, STORED, ZERO)
+ROW(prod, ARITHMETIC, 16, TIMES, STORED, 1)
+ROW(highest, T, 32, HIGHER, STORED, x[0])
+ROW(lowest, T, 32, LOWER, STORED, x[0])
 
 #if IS_FLOAT
 #define PAIR_SUM(name, term)                                                 \
-  ROW(name, double, 32, PLUS, term)                                          \
+  ROW(name, double, 32, PLUS, term, ZERO)                                    \
   static double TYPED(sum_##name)(const void *x, const void *y, int64_t n) { \
     return TYPED(row_##name)(x, y, n);                                       \
   }
@@ -103,6 +105,32 @@ CT_INLINE T TYPED(row_min)(const T *x, const T *y, int64_t n) {
   return TYPED(nan_or)(TYPED(row_lowest)(x, y, n), x, n);
 }
 
+// A short cut for columns [left, end) of four rows: without a NaN, an extreme needs neither a wider
+// type nor a fixed order. False if it does not apply.
+#define SHORT_CUT(name, applies, of_numbers)                                            \
+  CT_INLINE bool TYPED(swept_##name)(WIDE *restrict totals, const T *a, int64_t stride, \
+                                     int64_t left, int64_t end) {                       \
+    const T *b = a + stride, *c = b + stride, *d = c + stride;                          \
+    T four[PIECE];                                                                      \
+    int has_nan = 0;                                                                    \
+    for (int64_t j = left; (applies) && j < end; j++) {                                 \
+      T va = a[j], vb = b[j], vc = c[j], vd = d[j];                                     \
+      T upper = of_numbers(va, vb), lower = of_numbers(vc, vd);                         \
+      has_nan |= IS_NAN(va + vb + (vc + vd));                                           \
+      four[j - left] = of_numbers(upper, lower);                                        \
+    }                                                                                   \
+    for (int64_t j = left; (applies) && !has_nan && j < end; j++) {                     \
+      WIDE total = totals[j], value = four[j - left];                                   \
+      totals[j] = of_numbers(total, value);                                             \
+    }                                                                                   \
+    return (applies) && !has_nan;                                                       \
+  }
+
+SHORT_CUT(sum, false, HIGHER)
+SHORT_CUT(prod, false, HIGHER)
+SHORT_CUT(max, true, HIGHER)
+SHORT_CUT(min, true, LOWER)
+
 // A sweep reads its accumulators as a plain array, since GCC does not vectorise over unions.
 #define REDUCER(name, Total, combine)                                                       \
   static void TYPED(fold_##name)(ct_accumulator *restrict acc, int64_t * where, ct_rows x,  \
@@ -124,7 +152,10 @@ CT_INLINE T TYPED(row_min)(const T *x, const T *y, int64_t n) {
       for (int64_t left = 0; left < x.n; left += PIECE) {                                   \
         for (int ahead = 4; ahead < 8 && x.n >= PIECE; ahead++)                             \
           ct_prefetch(a + left, ahead * x.stride * (int64_t)sizeof(T), PIECE * sizeof(T));  \
-        for (int64_t j = left, end = ct_min(left + PIECE, x.n); j < end; j++) {             \
+        int64_t end = ct_min(left + PIECE, x.n);                                            \
+        if (TYPED(swept_##name)(totals, a, x.stride, left, end))                            \
+          continue;                                                                         \
+        for (int64_t j = left; j < end; j++) {                                              \
           Total total = combine((Total)totals[j], (Total)a[j]);                             \
           total = combine(total, (Total)b[j]);                                              \
           total = combine(total, (Total)c[j]);                                              \
@@ -147,9 +178,45 @@ REDUCER(min, WIDE, SMALLER)
 #define BEATS(x, compare, best, where) \
   (((x)compare(best)) | (IS_NAN(x) & !IS_NAN(best)) | ((where) < 0))
 
+// Short rows are taken side by side, a vector of them at a time. They have no earlier part.
+#define SHORT_FINDER(name, compare)                                                               \
+  CT_INLINE void TYPED(short_arg##name)(ct_accumulator *restrict acc, int64_t *restrict where,    \
+                                        ct_rows x) {                                              \
+    enum { SIDE = 64 };                                                                           \
+    for (int64_t top = 0; top < x.rows; top += SIDE) {                                            \
+      const T *rows = (const T *)x.data + top * x.stride;                                         \
+      int count = (int)ct_min(SIDE, x.rows - top);                                                \
+      T best[SIDE], next[SIDE];                                                                   \
+      int at[SIDE];                                                                               \
+      for (int r = 0; r < count; r++) {                                                           \
+        best[r] = rows[r * x.stride];                                                             \
+        at[r] = 0;                                                                                \
+      }                                                                                           \
+      for (int j = 1; j < (int)x.n; j++) {                                                        \
+        _Pragma("GCC unroll 4") for (int r = 0; r < count; r++) next[r] = rows[r * x.stride + j]; \
+        for (int r = 0; r < count; r++) {                                                         \
+          T value = next[r], held = best[r];                                                      \
+          int place = at[r];                                                                      \
+          bool beats = BEATS(value, compare, held, 0);                                            \
+          best[r] = beats ? value : held;                                                         \
+          at[r] = beats ? j : place;                                                              \
+        }                                                                                         \
+      }                                                                                           \
+      for (int r = 0; r < count; r++) {                                                           \
+        acc[top + r].FIELD = best[r];                                                             \
+        where[top + r] = at[r];                                                                   \
+      }                                                                                           \
+    }                                                                                             \
+  }
+
 #define FINDER(name, compare)                                                               \
+  SHORT_FINDER(name, compare)                                                               \
   static void TYPED(fold_arg##name)(ct_accumulator *restrict acc, int64_t *restrict where,  \
                                     ct_rows x, int64_t first) {                             \
+    if (x.n <= 32 && x.rows > 1) {                                                          \
+      TYPED(short_arg##name)(acc, where, x);                                                \
+      return;                                                                               \
+    }                                                                                       \
     for (int64_t r = 0; r < x.rows; r++) {                                                  \
       const T *row = (const T *)x.data + r * x.stride;                                      \
       T best = TYPED(row_##name)(row, NULL, x.n);                                           \
@@ -186,6 +253,7 @@ FINDER(min, <)
 #undef WIDE
 #undef ARITHMETIC
 #undef IS_NAN
+#undef ZERO
 #undef AHEAD
 #undef PIECE
 #undef PLUS
@@ -198,6 +266,8 @@ FINDER(min, <)
 #undef ROW
 #undef LARGER
 #undef SMALLER
+#undef SHORT_CUT
 #undef REDUCER
 #undef BEATS
+#undef SHORT_FINDER
 #undef FINDER

@@ -88,6 +88,7 @@ bool ct_plan_init(ct_plan *plan, const ct_program *program, ct_order order,
 
 void ct_runner_init(ct_runner *runner, const ct_plan *plan, int thread) {
   runner->plan = plan;
+  runner->supplied = -1;
   runner->slots = plan->scratch + thread * plan->thread_bytes;
   for (int i = 0; i < plan->program->length; i++) {
     const ct_step *step = &plan->program->steps[i];
@@ -119,7 +120,7 @@ const void *ct_run_block(ct_runner *runner, int64_t start, int n, void *destinat
   for (int i = 0; i <= last; i++) {
     const ct_step *step = &plan->program->steps[i];
     const ct_planned_step *planned = &plan->steps[i];
-    if (planned->is_fixed)
+    if (planned->is_fixed || i == runner->supplied)
       continue;
     void *slot = runner->slots + planned->slot * plan->slot_bytes;
     if (i == last && destination)

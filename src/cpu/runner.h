@@ -30,6 +30,7 @@ typedef struct {
   const ct_plan *plan;
   char *slots;
   ct_cursor cursor; // of the last block
+  int supplied;     // a step whose values the caller sets for each block, or -1
   const void *values[CT_MAX_STEPS];
 } ct_runner;
 

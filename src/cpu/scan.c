@@ -31,26 +31,33 @@ CT_INLINE int64_t whole_step(ct_reduce_kind kind, int64_t total, int64_t x) {
   }
 }
 
-#define SCAN(name, T, Total, step)                                                    \
-  static void name(const void *data, int64_t begin, int64_t end, int thread) {        \
-    (void)thread;                                                                     \
-    const scan_job job = *(const scan_job *)data;                                     \
-    int64_t strips = ct_ceil_div(job.stride, STRIP);                                  \
-    for (int64_t unit = begin; unit < end; unit++) {                                  \
-      int64_t left = unit % strips * STRIP, width = ct_min(STRIP, job.stride - left); \
-      int64_t first = unit / strips * job.length * job.stride + left;                 \
-      const T *x = (const T *)job.x + first;                                          \
-      T *out = (T *)job.out + first;                                                  \
-      Total totals[STRIP], total = x[0];                                              \
-      for (int64_t j = 0; j < width; j++)                                             \
-        totals[j] = out[j] = x[j];                                                    \
-      for (int64_t i = 1; job.stride == 1 && i < job.length; i++)                     \
-        out[i] = (T)(total = step(job.kind, total, x[i]));                            \
-      for (int64_t i = 1; job.stride > 1 && i < job.length; i++) {                    \
-        for (int64_t j = 0, at = i * job.stride; j < width; j++, at++)                \
-          out[at] = (T)(totals[j] = step(job.kind, totals[j], x[at]));                \
-      }                                                                               \
-    }                                                                                 \
+// Sums get a loop of their own, with no choice inside.
+#define SCAN(name, T, Total, step)                                                              \
+  CT_INLINE void name##_strip(ct_reduce_kind kind, const T *x, T *restrict out, int64_t length, \
+                              int64_t stride, int64_t width) {                                  \
+    Total totals[STRIP], total = x[0];                                                          \
+    for (int64_t j = 0; j < width; j++)                                                         \
+      totals[j] = out[j] = x[j];                                                                \
+    for (int64_t i = 1; stride == 1 && i < length; i++)                                         \
+      out[i] = (T)(total = step(kind, total, x[i]));                                            \
+    for (int64_t i = 1; stride > 1 && i < length; i++) {                                        \
+      for (int64_t j = 0, at = i * stride; j < width; j++, at++)                                \
+        out[at] = (T)(totals[j] = step(kind, totals[j], x[at]));                                \
+    }                                                                                           \
+  }                                                                                             \
+  static void name(const void *data, int64_t begin, int64_t end, int thread) {                  \
+    (void)thread;                                                                               \
+    const scan_job job = *(const scan_job *)data;                                               \
+    int64_t strips = ct_ceil_div(job.stride, STRIP);                                            \
+    for (int64_t unit = begin; unit < end; unit++) {                                            \
+      int64_t left = unit % strips * STRIP, width = ct_min(STRIP, job.stride - left);           \
+      int64_t first = unit / strips * job.length * job.stride + left;                           \
+      const T *x = (const T *)job.x + first;                                                    \
+      if (job.kind == CT_REDUCE_SUM)                                                            \
+        name##_strip(CT_REDUCE_SUM, x, (T *)job.out + first, job.length, job.stride, width);    \
+      else                                                                                      \
+        name##_strip(job.kind, x, (T *)job.out + first, job.length, job.stride, width);         \
+    }                                                                                           \
   }
 
 SCAN(scan_f32, float, double, real_step)

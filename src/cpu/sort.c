@@ -1,5 +1,6 @@
 // Sorting and searching. Values become unsigned keys in the same order, which a radix sort orders
 // from the lowest digit up. That is stable, and takes linear time on any input.
+#include <math.h>
 #include <string.h>
 
 #include "core/scope.h"
@@ -9,6 +10,8 @@
 
 // Short rows do not repay the tables of a radix sort, nor medium ones those of wide digits.
 enum { LONGEST_INSERTION = 64, WIDE_FROM = 4096, WIDE_BITS = 11, NARROW_BITS = 8 };
+// From this length on, a part of the order is found without sorting the rest.
+enum { SELECT_FROM = 512 };
 
 CT_INLINE uint64_t key_of(const void *values, int64_t i, ct_dtype dtype) {
   switch (dtype) {
@@ -71,27 +74,78 @@ CT_INLINE uint64_t *radix_sort(uint64_t *items, uint64_t *spare, int64_t n, uint
 typedef struct {
   const void *values;
   ct_dtype dtype;
-  int64_t n, *out;
+  int64_t n, first, count, *out; // of each row's order, `count` places from `first` are wanted
   uint64_t flip;
   int words;
   uint64_t *work; // 2 n items for each thread
 } sort_job;
 
-CT_INLINE void sort_row(const sort_job *job, int64_t first, uint64_t *items, int words) {
-  const int64_t n = job->n;
+CT_INLINE uint64_t flipped_key(const sort_job *job, int64_t at, ct_dtype dtype, int words) {
+  return (key_of(job->values, at, dtype) ^ job->flip) << (words == 1 ? 32 : 0);
+}
+
+CT_INLINE void set_item(uint64_t *item, uint64_t key, int64_t position, int words) {
+  item[words - 1] = (uint64_t)position;
+  item[0] = words == 1 ? key | (uint64_t)position : key;
+}
+
+CT_INLINE uint64_t *sort_items(uint64_t *items, int64_t n, int words) {
   uint64_t varying = 0;
-  for (int64_t i = 0; i < n; i++) {
-    uint64_t key = key_of(job->values, first + i, job->dtype) ^ job->flip;
-    items[i * words + words - 1] = (uint64_t)i;
-    items[i * words] = words == 1 ? key << 32 | (uint64_t)i : key;
-    varying |= items[i * words] ^ items[0];
-  }
-  if (n <= LONGEST_INSERTION)
-    insertion_sort(items, n, words);
-  else
-    items = radix_sort(items, items + n * words, n, varying, words);
   for (int64_t i = 0; i < n; i++)
-    job->out[first + i] = (int64_t)(words == 1 ? items[i] & UINT32_MAX : items[2 * i + 1]);
+    varying |= items[i * words] ^ items[0];
+  if (n > LONGEST_INSERTION)
+    return radix_sort(items, items + n * words, n, varying, words);
+  insertion_sort(items, n, words);
+  return items;
+}
+
+// Makes items of the keys between two bounds, and counts the keys below them.
+CT_INLINE int64_t collect(const sort_job *job, int64_t start, const uint64_t bounds[2],
+                          uint64_t *items, int64_t *below, ct_dtype dtype, int words) {
+  const uint64_t low = bounds[0], span = bounds[1] - low;
+  int64_t count = 0, lower = 0;
+  for (int64_t i = 0; i < job->n; i++) {
+    uint64_t key = flipped_key(job, start + i, dtype, words);
+    set_item(items + count * words, key, i, words);
+    count += key - low <= span;
+    lower += key < low;
+  }
+  *below = lower;
+  return count;
+}
+
+// Keys that very likely enclose the wanted places, from the order of a sample.
+CT_INLINE void guess_bounds(const sort_job *job, int64_t start, uint64_t *items, uint64_t bounds[2],
+                            int words) {
+  int64_t sampled = ct_min(job->n / 16, 4096), step = job->n / sampled;
+  for (int64_t i = 0; i < sampled; i++) // off the beat, since data can have a period
+    set_item(items + i * words,
+             flipped_key(job, start + i * step + i * 37 % step, job->dtype, words), 0, words);
+  items = sort_items(items, sampled, words);
+  for (int side = 0; side < 2; side++) {
+    double share = (double)(job->first + side * job->count) / (double)job->n;
+    double margin = 4 + 4 * sqrt(share * (1 - share) * (double)sampled);
+    int64_t place = (int64_t)floor(share * (double)sampled + (side ? margin : -margin));
+    if (place >= 0 && place < sampled)
+      bounds[side] = items[place * words];
+  }
+}
+
+CT_INLINE void sort_row(const sort_job *job, int64_t row, uint64_t *items, int words) {
+  uint64_t bounds[2] = {0, UINT64_MAX};
+  int64_t start = row * job->n, count, below;
+  if (job->n >= SELECT_FROM && job->count < job->n / 2)
+    guess_bounds(job, start, items, bounds, words);
+  for (;; bounds[0] = 0, bounds[1] = UINT64_MAX) {
+    const ct_dtype usual = words == 1 ? CT_FLOAT32 : CT_FLOAT64;
+    count = job->dtype == usual ? collect(job, start, bounds, items, &below, usual, words)
+                                : collect(job, start, bounds, items, &below, job->dtype, words);
+    if (below <= job->first && job->first + job->count <= below + count)
+      break;
+  }
+  items = sort_items(items, count, words) + (job->first - below) * words;
+  for (int64_t i = 0, *out = job->out + row * job->count; i < job->count; i++)
+    out[i] = (int64_t)(words == 1 ? items[i] & UINT32_MAX : items[2 * i + 1]);
 }
 
 static void sort_rows(const void *data, int64_t begin, int64_t end, int thread) {
@@ -99,9 +153,9 @@ static void sort_rows(const void *data, int64_t begin, int64_t end, int thread) 
   uint64_t *items = job.work + 2 * job.n * job.words * thread;
   for (int64_t row = begin; row < end; row++) {
     if (job.words == 1)
-      sort_row(&job, row * job.n, items, 1);
+      sort_row(&job, row, items, 1);
     else
-      sort_row(&job, row * job.n, items, 2);
+      sort_row(&job, row, items, 2);
   }
 }
 
@@ -109,13 +163,19 @@ static int64_t row_length(const ct_tensor *x) {
   return x->shape.size[x->shape.ndim - 1];
 }
 
-bool ct_cpu_argsort(const ct_tensor *x, bool descending, ct_tensor *out) {
+bool ct_cpu_argselect(const ct_tensor *x, bool descending, int64_t first, ct_tensor *out) {
   int64_t n = row_length(x);
   ct_work work = ct_work_of(ct_numel(x) / n, 32 * n);
   int words = ct_dtype_size(x->dtype) <= 4 && n <= UINT32_MAX ? 1 : 2;
   uint64_t *items = ct_scratch(2 * n * words * work.threads, sizeof *items);
-  sort_job job = {ct_data(x), x->dtype, n, ct_data(out), descending ? UINT64_MAX : 0, words, items};
+  sort_job job = {
+      ct_data(x), x->dtype, n, first, row_length(out), ct_data(out), descending ? UINT64_MAX : 0,
+      words,      items};
   return items && ct_parallel(work, sort_rows, &job);
+}
+
+bool ct_cpu_argsort(const ct_tensor *x, bool descending, ct_tensor *out) {
+  return ct_cpu_argselect(x, descending, 0, out);
 }
 
 typedef struct {

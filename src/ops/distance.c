@@ -4,6 +4,8 @@
 #include "ops/distance.h"
 
 #include "core/device.h"
+#include "core/expr.h"
+#include "core/scope.h"
 #include "ops/cast.h"
 #include "ops/copy.h"
 #include "ops/elementwise.h"
@@ -16,30 +18,68 @@
 // At most about 7 bits are lost.
 #define DOUBTFUL 0x1p-7
 
+// A band of points takes about this many elements, and stays in cache from one step to the next.
+enum { BAND = 1 << 17 };
+
+// The points of one side. `widened` has two more columns, so that the product adds the lengths.
+typedef struct {
+  ct_tensor *points, *widened, *doubts;
+} side;
+
+static bool prepare(side *s, ct_tensor *x, ct_tensor *centre, bool is_first) {
+  if (!x || !centre)
+    return false;
+  int last = x->shape.ndim - 1;
+  ct_dtype dtype = centre->dtype;
+  ct_shape shape = x->shape;
+  int64_t k = shape.size[last];
+  shape.size[last] += 2;
+  s->points = ct_dense(x, dtype, ct_row_major());
+  s->widened =
+      ct_empty(ct_device_of(x), dtype, &shape, last == 1 ? ct_order_like(x) : ct_row_major());
+  ct_tensor *centred = ct_slice(s->widened, last, 0, k, 1);
+  ct_tensor *gaps = ct_binary(CT_OP_sub, ct_cast(x, dtype), centre);
+  if (!s->points || !ct_store(centred, is_first ? gaps : ct_binary(CT_OP_mul, gaps, ct_scalar(-2))))
+    return false;
+  ct_tensor *lengths = ct_sum(ct_unary(CT_OP_square, centred), ct_dim_bit(last), true, CT_AUTO);
+  lengths = is_first ? lengths : ct_binary(CT_OP_mul, lengths, ct_scalar(0.25));
+  s->doubts = ct_dense(ct_binary(CT_OP_mul, lengths, ct_scalar(DOUBTFUL)), dtype, ct_row_major());
+  return s->doubts && ct_store(ct_slice(s->widened, last, k + !is_first, 1, 1), lengths) &&
+         ct_store(ct_slice(s->widened, last, k + is_first, 1, 1), ct_scalar(1));
+}
+
+static bool fill(ct_tensor *out, ct_tensor *a, const side *second, ct_tensor *centre) {
+  side first;
+  ct_tensor *columns = ct_swap_last(second->widened);
+  if (!out || !columns || !prepare(&first, a, centre, true))
+    return false;
+  const ct_device *device = ct_device_of(out);
+  const ct_tensor *doubts[] = {first.doubts, second->doubts};
+  return device->matmul(first.widened, columns, out) &&
+         device->distances(first.points, second->points, doubts, out);
+}
+
 ct_tensor *ct_distances(ct_tensor *a, ct_tensor *b) {
-  if (!a || !b || !ct_check_same_device(ct_device_of(a), ct_device_of(b)))
+  if (!ct_eval(a) || !b || !ct_check_same_device(ct_device_of(a), ct_device_of(b)))
     return NULL;
-  int last = a->shape.ndim - 1;
+  int down = a->shape.ndim - 2;
+  int64_t m = ct_rows_of(a), n = ct_rows_of(b), k = ct_columns_of(a);
   ct_dtype dtype = ct_dtypes[a->dtype].compute;
-  ct_tensor *points[] = {ct_dense(a, dtype, ct_row_major()), ct_dense(b, dtype, ct_row_major())};
-  ct_tensor *centre = ct_mean(points[1], ct_dim_bit(last - 1), true, CT_AUTO), *sides[2];
-  const ct_tensor *doubts[2];
-  for (int i = 0; i < 2; i++) {
-    ct_tensor *centred = ct_binary(CT_OP_sub, points[i], centre);
-    ct_tensor *lengths = ct_sum(ct_unary(CT_OP_square, centred), ct_dim_bit(last), true, CT_AUTO);
-    if (!lengths)
-      return NULL;
-    ct_tensor *parts[] = {i ? centred : ct_binary(CT_OP_mul, centred, ct_scalar(-2)), lengths,
-                          lengths};
-    parts[1 + i] = ct_full(ct_device_of(a), &lengths->shape, ct_row_major(), ct_scalar(1), dtype);
-    doubts[i] = ct_dense(ct_binary(CT_OP_mul, lengths, ct_scalar(DOUBTFUL)), dtype, ct_row_major());
-    if (!parts[0] || !parts[1 + i] || !doubts[i])
-      return NULL;
-    sides[i] = ct_dense(ct_cat(parts, 3, last), dtype, ct_row_major());
+  ct_shape shape = ct_with_matrix(ct_batch_of(a), m, n);
+  if (k == 0 || !ct_shape_check(&shape) || ct_shape_numel(&shape) == 0)
+    return ct_full(ct_device_of(a), &shape, ct_row_major(), ct_scalar(0), a->dtype);
+  ct_tensor *out = ct_empty(ct_device_of(a), dtype, &shape, ct_row_major());
+  ct_tensor *centre = ct_mean(b, ct_dim_bit(down), true, dtype);
+  side second;
+  bool filled = out && prepare(&second, b, centre, false);
+  int64_t band = down == 0 && ct_device_of(a) == &ct_cpu ? ct_max(BAND / (k + n), 256) : m;
+  for (int64_t top = 0; filled && top < m; top += band) {
+    ct_scope scope = ct_scope_open();
+    int64_t rows = ct_min(band, m - top);
+    filled =
+        fill(ct_slice(out, down, top, rows, 1), ct_slice(a, down, top, rows, 1), &second, centre) &&
+        ct_keep_going();
+    ct_scope_close(scope);
   }
-  ct_tensor *out = ct_dense(ct_matmul(sides[0], ct_swap_last(sides[1])), dtype, ct_row_major());
-  if (!out || (ct_numel(out) > 0 && a->shape.size[last] > 0 &&
-               !ct_device_of(a)->distances(points[0], points[1], doubts, out)))
-    return NULL;
-  return ct_cast(out, a->dtype);
+  return filled ? ct_cast(out, a->dtype) : NULL;
 }

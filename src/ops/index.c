@@ -112,7 +112,13 @@ bool ct_put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, bool
   if (!ct_is_host_value(values) && !ct_check_same_device(ct_device_of(x), ct_device_of(values)))
     return false;
   values = ct_to_device(ct_cast(ct_apart_from(x, values), x->dtype), ct_device_of(x));
-  values = ct_expand(ct_eval(values), &selection->shape);
+  // A pending value that fills a range is computed as it is written. It holds what it reads, so
+  // `x` moves away from that first.
+  bool is_range = true;
+  for (int d = 0; d < x->shape.ndim; d++)
+    is_range &= !selection->subscripts[d].positions;
+  bool fuses = values && is_range && ct_shape_equal(&values->shape, &selection->shape);
+  values = fuses ? values : ct_expand(ct_eval(values), &selection->shape);
   if (!values || ct_numel(values) == 0)
     return values != NULL;
   ct_access access;
@@ -123,6 +129,9 @@ bool ct_put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, bool
     ct_op add = x->dtype == CT_BOOL ? CT_OP_logical_or : CT_OP_add;
     return ct_overwrite(frame, accumulate ? ct_binary(add, frame, values) : values);
   }
+  // Sums do not depend on which write comes last, so they can follow the larger memory.
+  if (accumulate && ct_buffer_of(values)->bytes > ct_buffer_of(x)->bytes)
+    access.order = ct_order_like(values);
   return ct_device_of(x)->put(&access, values, accumulate);
 }
 

@@ -5,16 +5,27 @@
 #include "ops/layout.h"
 #include "ops/transfer.h"
 
-ct_tensor *ct_argsort(ct_tensor *x, int dim, bool descending) {
+ct_tensor *ct_argselect(ct_tensor *x, int dim, bool descending, int64_t first, int64_t count) {
   if (!x)
     return NULL;
   int last = x->shape.ndim - 1;
+  const ct_device *device = ct_device_of(x);
   ct_tensor *rows =
       ct_dense(ct_transpose(x, dim, last), ct_dtypes[x->dtype].compute, ct_row_major());
-  ct_tensor *out = rows ? ct_empty(ct_device_of(x), CT_INT64, &rows->shape, ct_row_major()) : NULL;
-  if (!out || (ct_numel(out) > 0 && !ct_device_of(x)->argsort(rows, descending, out)))
+  if (!rows)
     return NULL;
-  return ct_transpose(out, dim, last);
+  ct_shape shape = rows->shape;
+  shape.size[last] = device->argselect ? count : shape.size[last];
+  ct_tensor *out = ct_empty(device, CT_INT64, &shape, ct_row_major());
+  if (!out ||
+      (ct_numel(out) > 0 && !(device->argselect ? device->argselect(rows, descending, first, out)
+                                                : device->argsort(rows, descending, out))))
+    return NULL;
+  return ct_transpose(device->argselect ? out : ct_slice(out, last, first, count, 1), dim, last);
+}
+
+ct_tensor *ct_argsort(ct_tensor *x, int dim, bool descending) {
+  return x ? ct_argselect(x, dim, descending, 0, x->shape.size[dim]) : NULL;
 }
 
 ct_tensor *ct_search(ct_tensor *sorted, ct_tensor *values, bool right) {

@@ -94,3 +94,28 @@ test_that("vectorised functions are right at NA, NaN, infinities and signed zero
     }
   }
 })
+
+test_that("operands in any memory order and broadcast meet element by element", {
+  set.seed(33)
+  shapes <- list(c(1100, 70), c(67, 1028), c(300, 301), c(5000, 3), c(3, 2, 900), c(40, 5, 132))
+  for (shape in shapes) {
+    for (dtype in c("float32", "float64", "int16")) {
+      whole <- function(shape) array(sample(99, prod(shape), TRUE), shape)
+      a <- whole(shape)
+      b <- whole(shape)
+      x <- tensor(a, dtype)
+      y <- tensor(b, dtype)$contiguous()
+      expect_near(x - y, a - b, 0)
+      expect_near(y * x - x$double(), b * a - a, 0)
+      expect_near(x$clone()$sub_(y), a - b, 0)
+      for (dim in seq_along(shape)) {
+        v <- whole(replace(shape * 0 + 1, dim, shape[dim]))
+        expect_near(x - tensor(v, dtype), sweep(a, dim, c(v)), 0)
+        expect_near(y$clone()$sub_(tensor(v, dtype)), sweep(b, dim, c(v)), 0)
+        part <- y$clone()
+        part$narrow(dim, 2, shape[dim] - 1)$copy_(x$narrow(dim, 2, shape[dim] - 1))
+        expect_near(part, ifelse(slice.index(a, dim) > 1, a, b), 0)
+      }
+    }
+  }
+})

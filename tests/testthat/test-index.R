@@ -32,3 +32,20 @@ test_that("labels may be a factor", {
   expect_values(tch_one_hot(labels), rbind(c(0, 1, 0), c(1, 0, 0)))
   expect_values(tch_bincount(labels), c(1, 1, 0))
 })
+
+test_that("large writes to repeated positions lose nothing on two threads", {
+  set.seed(34)
+  local_threads(2)
+  values <- matrix(sample(9, 64e4, TRUE), ncol = 32)
+  labels <- sample(16, nrow(values), TRUE)
+  last <- nrow(values) + 1 - match(1:16, rev(labels))
+  for (dtype in c("float32", "float64", "int32")) {
+    for (x in list(tensor(values, dtype), tensor(values, dtype)$contiguous())) {
+      for (out in list(tch_zeros(16, 32, dtype = dtype), t(tch_zeros(32, 16, dtype = dtype)))) {
+        expect_near(out$clone()$index_add_(1, labels, x), unname(rowsum(values, labels)), 0)
+        out[labels, ] <- x
+        expect_near(out, values[last, ], 0)
+      }
+    }
+  }
+})

@@ -76,3 +76,26 @@ test_that("the Summary group and mean give base R's values", {
   expect_values(range(f64(c(1, Inf, NA, 2)), finite = TRUE), c(1, 2))
   expect_warning(max(tensor(numeric())), "no non-missing")
 })
+
+test_that("short and narrow rows reduce as in base R, with NaN and infinities", {
+  set.seed(32)
+  first <- function(which) function(v) if (anyNA(v)) match(NaN, v) else which(v)
+  for (shape in list(c(3001, 3), c(70, 7), c(1500, 15), c(9, 130), c(3, 1100, 5), c(70, 9, 3))) {
+    values <- array(sample(-9:9, prod(shape), TRUE) + 0, shape)
+    wild <- replace(values, sample(length(values), 9), c(NaN, Inf, -Inf))
+    for (dtype in c("float32", "float64", "int32")) {
+      a <- if (dtype == "int32") values else wild
+      for (x in list(tensor(a, dtype), tensor(a, dtype)$contiguous())) {
+        for (dim in seq_along(shape)) {
+          along <- function(f) apply(a, seq_along(shape)[-dim], f)
+          expect_near(x$sum(dim), along(sum), 0)
+          expect_near((x + 1L)$sum(dim), along(sum) + shape[dim], 0)
+          expect_near(x$amax(dim), along(max), 0)
+          expect_near(x$amin(dim), along(min), 0)
+          expect_near(x$argmax(dim), along(first(which.max)), 0)
+          expect_near(x$argmin(dim), along(first(which.min)), 0)
+        }
+      }
+    }
+  }
+})

@@ -32,3 +32,31 @@ test_that("a count out of range is an error", {
   expect_fails(tch_quantile(1:3, 1.5), "value", "`q`")
   expect_fails(tch_bincount(0:2), "index")
 })
+
+test_that("a part of a long row's order is that part of the whole order", {
+  set.seed(31)
+  rows <- function(n) {
+    sampled <- seq(0, by = 16, length.out = n %/% 16) + (37 * (seq_len(n %/% 16) - 1)) %% 16 + 1
+    list(
+      rnorm(n) * 30, sample(3, n, TRUE), seq_len(n) %% 16, sort(runif(n) * 100), rep(7, n),
+      replace(runif(n) * 50, sampled, 100), # a sample that misleads
+      replace(rnorm(n), sample(n, n %/% 3), c(NaN, Inf, -Inf))[seq_len(n)]
+    )
+  }
+  for (values in c(rows(513), rows(20007))) {
+    whole <- all(is.finite(values))
+    for (dtype in c("float32", "float64", if (whole) c("int8", "int64"))) {
+      x <- tensor(if (dtype %in% float_dtypes) values else round(values) %% 128, dtype)
+      up <- order(as.double(x))
+      down <- order(-as.double(x), na.last = FALSE)
+      for (k in c(1, 10, length(up) %/% 2 - 1)) {
+        expect_near(x$topk(k)$indices, down[1:k], 0)
+        expect_near(x$topk(k, largest = FALSE)$indices, up[1:k], 0)
+        expect_near(x$kthvalue(k)$indices, up[k], 0)
+      }
+      if (whole) expect_near(x$median(), median(as.double(x)), 0)
+    }
+  }
+  values <- random_array(c(900, 40))
+  expect_near(f64(values)$topk(3, 1)$indices, apply(-values, 2, order)[1:3, ], 0)
+})

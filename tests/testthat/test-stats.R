@@ -21,3 +21,14 @@ test_that("covariances and correlations agree with base R", {
   expect_near(tch_cov(x), unname(cov(mtcars)))
   expect_near(tch_corrcoef(x), unname(cor(mtcars)))
 })
+
+test_that("distances from many points agree with direct sums, near zero too", {
+  set.seed(36)
+  b <- random_array(c(9, 30)) + 100
+  a <- rbind(random_array(c(7000, 30)) + 100, b, b + 1e-3)
+  direct <- apply(b, 1, function(point) sqrt(colSums((t(a) - point)^2)))
+  for (x in list(f64(a), f64(a)$contiguous())) {
+    found <- as.array(tch_cdist(x, f64(b)))
+    expect_lt(max(abs(found - direct) / pmax(direct, 1e-300)), 1e-12)
+  }
+})

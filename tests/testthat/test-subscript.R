@@ -201,3 +201,18 @@ test_that("[<- in a loop copies the tensor at most once", {
   }
   for (f in list(fill, compiler::cmpfun(fill))) expect_lt(allocations(f()), 4 * 4.3e6)
 })
+
+test_that("a range that is written from its own neighbours reads their old values", {
+  set.seed(35)
+  smooth <- function(u) {
+    i <- 2:199
+    for (step in 1:3) u[i, i] <- u[i - 1, i] + u[i, i + 1] - u[i, i]
+    u[-1, ] <- u[-200, ] * 2
+    u
+  }
+  values <- random_array(c(200, 200))
+  expect_values(smooth(f64(values)), smooth(values))
+  x <- f64(values)
+  x$narrow(1, 2, 199)$copy_(x$narrow(1, 1, 199) + 1)
+  expect_values(x, rbind(values[1, ], values[-200, ] + 1))
+})
