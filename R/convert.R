@@ -97,12 +97,13 @@ as.list.ctensor <- function(x, ...) {
 #' @export
 as.data.frame.ctensor <- function(x, row.names = NULL, optional = FALSE, ...) { # nolint
   values <- as.array(x)
-  if (!is.atomic(row.names <- plain(row.names)) && !is.null(row.names)) {
-    abort("argument", "`row.names` must be a vector or NULL, not ", describe(row.names), ".")
+  labels <- plain(row.names)
+  if (!is.atomic(labels) && !is.null(labels)) {
+    abort("argument", "`row.names` must be a vector or NULL, not ", describe(labels), ".")
   }
   check_flag(optional, "optional")
-  if (ndim_of(x) > 1) return(as.data.frame(values, row.names, optional, ...))
-  as.data.frame(values, row.names, optional, ..., nm = deparse1(substitute(x)))
+  if (ndim_of(x) > 1) return(as.data.frame(values, labels, optional, ...))
+  as.data.frame(values, labels, optional, ..., nm = deparse1(substitute(x)))
 }
 
 #' @export

@@ -57,7 +57,8 @@ static SEXP new_slab(void) {
   SEXP owner = PROTECT(R_MakeExternalPtr(NULL, R_NilValue, R_NilValue));
   R_RegisterCFinalizer(owner, release_slab);
   slab *tensors = ct_object_alloc(sizeof *tensors);
-  ctr_check(tensors != NULL);
+  if (!tensors)
+    ctr_raise();
   tensors->link = &all_slabs;
   if ((tensors->next = all_slabs))
     all_slabs->link = &tensors->next;

@@ -2,6 +2,7 @@
 # usage linter cannot follow.
 scripts <- Sys.glob(c("bench/*.R", "tests/testthat/*.R", "examples/*/*/*.R"))
 exclusions <- sapply(scripts, function(path) list(object_usage_linter = Inf), simplify = FALSE)
-lints <- lintr::lint_dir(exclusions = exclusions)
-print(lints)
-quit(status = as.integer(length(lints) > 0))
+files <- system2("git", c("ls-files -co --exclude-standard", shQuote(c("*.R", "*.Rmd"))), TRUE)
+lints <- parallel::mclapply(files, lintr::lint, exclusions = exclusions, mc.cores = 2)
+invisible(lapply(lints, print))
+quit(status = as.integer(sum(lengths(lints)) > 0))

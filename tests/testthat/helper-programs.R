@@ -183,7 +183,8 @@ random_program <- function(seed, steps = 30) {
     bquote(x1 <- tensor(noise(2, .(shape)), .(dtypes[2])))
   )
   direction <- noise(3, shape)
-  models <- lapply(list(p = noise(1, shape) + direction * tiny * 1i, x1 = noise(2, shape)), modelled)
+  starts <- list(p = noise(1, shape) + direction * tiny * 1i, x1 = noise(2, shape))
+  models <- lapply(starts, modelled)
   slopes <- 0
   for (i in seq_len(steps)) {
     step <- random_step(models)
@@ -193,7 +194,9 @@ random_program <- function(seed, steps = 30) {
       models[[name]] <- step$new
     }
     m <- models[[step$name]]
-    if (!is.null(step$writes)) assign("values", replace(m$store$values, c(m$at), step$writes), m$store)
+    if (!is.null(step$writes)) {
+      assign("values", replace(m$store$values, c(m$at), step$writes), m$store)
+    }
     models[[step$name]] <- step$rebound %||% m
     slopes <- c(slopes, step$slopes)
     code <- c(code, step$code)

@@ -12,9 +12,10 @@ program_fault <- function(program) {
   runs <- Map(run_program, list(program), c(TRUE, FALSE, TRUE, FALSE), c(2, 2, 1, 1))
   if (!all(vapply(runs, identical, NA, runs[[1]], num.eq = FALSE))) return("The runs differ.")
   is_near <- mapply(function(found, expected) {
-    identical(dim(found), dim(expected)) && max(abs(found - expected)) < 1e-3 * max(abs(expected), 1)
+    allowed <- 1e-3 * max(abs(expected), 1)
+    identical(dim(found), dim(expected)) && max(abs(found - expected)) < allowed
   }, runs[[1]]$values, program$values)
-  if (!all(is_near)) return(paste("The model has other values in", toString(names(which(!is_near)))))
+  if (!all(is_near)) return(paste("The model differs in", toString(names(which(!is_near)))))
   gap <- sum(runs[[1]]$grad * program$direction) - sum(program$slopes)
   if (abs(gap) > 1e-3 * (1 + sqrt(sum(program$slopes^2)))) "The model has another gradient."
 }
