@@ -5,7 +5,7 @@ TO_READ = r-cran-data.table r-cran-jsonlite
 TO_TEST = r-cran-testthat r-cran-bit64 r-cran-digest r-cran-future r-cran-matrix r-cran-withr \
 	r-cran-knitr $(TO_READ)
 TO_DOCUMENT = r-cran-roxygen2
-TO_LINT = r-cran-lintr clang-format clang-tidy libomp-dev
+TO_LINT = r-cran-lintr r-cran-yaml clang-format clang-tidy libomp-dev
 TO_CHECK = r-cran-knitr r-cran-rmarkdown r-cran-codetools r-cran-xml2 pandoc qpdf tidy devscripts
 
 PYTHON ?= build/python/bin/python
@@ -13,7 +13,7 @@ NEED = tools/install-dependencies.sh
 export R_LIBS := $(CURDIR)/build/lib$(if $(R_LIBS),:$(R_LIBS))
 
 .PHONY: demo test test-example test-cuda test-memory test-builds gpu-check bench install record \
-	document lint check check-latest clean
+	chart document lint check check-latest clean
 
 demo: install
 	@Rscript tools/demo.R
@@ -47,6 +47,10 @@ gpu-check:
 bench: install $(PYTHON)
 	@$(NEED) $(TO_READ) r-cran-matrix
 	@Rscript bench/run.R $(PYTHON) '$(ROWS)'
+
+chart:
+	@$(NEED) $(TO_BUILD)
+	@Rscript bench/chart.R
 
 install:
 	@$(NEED) $(TO_BUILD)

@@ -11,7 +11,7 @@
 #' * R's operators and mathematical functions: [ctensor-operators], [ctensor-summaries].
 #' * Elementwise: [tch_arithmetic], [tch_exponential], [tch_trigonometric], [tch_special],
 #'   [tch_activation], [tch_rounding], [tch_selection], [tch_comparison], [tch_logic],
-#'   [tch_fill_()].
+#'   [tch_equal()], [tch_fill_()].
 #' * Reductions: [tch_sum()], [tch_max()], [tch_var()], [tch_softmax()].
 #' * R's verbs: [ctensor-indexing], [ctensor-arranging], [ctensor-statistics], [ctensor-algebra],
 #'   [plot.ctensor()]. For the others, see `vignette("differences", "ctensor")`.
@@ -26,6 +26,7 @@
 #'   From C and C++: `vignette("c-interface", "ctensor")`.
 #' * GPUs: [ctensor-cuda]. Sparse tensors: [tch_sparse].
 #' * Threads, memory and the default dtype: [tch_settings].
+#' * Sizes, costs, failures and interrupts: [ctensor-limits].
 #'
 #' @section Errors:
 #' Every error has the class `ctensor_error` and one of `ctensor_error_argument`, `_shape`,

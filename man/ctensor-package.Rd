@@ -19,7 +19,7 @@ dimension and position counts from 1.
 \item R's operators and mathematical functions: \link{ctensor-operators}, \link{ctensor-summaries}.
 \item Elementwise: \link{tch_arithmetic}, \link{tch_exponential}, \link{tch_trigonometric}, \link{tch_special},
 \link{tch_activation}, \link{tch_rounding}, \link{tch_selection}, \link{tch_comparison}, \link{tch_logic},
-\code{\link[=tch_fill_]{tch_fill_()}}.
+\code{\link[=tch_equal]{tch_equal()}}, \code{\link[=tch_fill_]{tch_fill_()}}.
 \item Reductions: \code{\link[=tch_sum]{tch_sum()}}, \code{\link[=tch_max]{tch_max()}}, \code{\link[=tch_var]{tch_var()}}, \code{\link[=tch_softmax]{tch_softmax()}}.
 \item R's verbs: \link{ctensor-indexing}, \link{ctensor-arranging}, \link{ctensor-statistics}, \link{ctensor-algebra},
 \code{\link[=plot.ctensor]{plot.ctensor()}}. For the others, see \code{vignette("differences", "ctensor")}.
@@ -34,6 +34,7 @@ dimension and position counts from 1.
 From C and C++: \code{vignette("c-interface", "ctensor")}.
 \item GPUs: \link{ctensor-cuda}. Sparse tensors: \link{tch_sparse}.
 \item Threads, memory and the default dtype: \link{tch_settings}.
+\item Sizes, costs, failures and interrupts: \link{ctensor-limits}.
 }
 }
 

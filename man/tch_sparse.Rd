@@ -55,7 +55,8 @@ tensor argument, and otherwise the CPU.}
 }
 \value{
 \code{tch_indices()} gives an int64 matrix; \code{tch_values()} a vector that is a view, through
-which the values can be changed in place; and \code{tch_nnz()} the number of entries.
+which the values can be changed in place, as by \code{x$values()$mul_(2)}; and \code{tch_nnz()} the
+number of entries.
 \code{tch_to_dgcmatrix()} gives the Matrix package's \code{dgCMatrix}, as does \code{as(x, "dgCMatrix")} once
 that package is loaded.
 }
@@ -80,18 +81,21 @@ Make one with \code{tch_sparse_coo_tensor()}; with \code{\link[=tensor]{tensor()
    \code{sum()}, \code{mean()}, \code{\link[=tch_sum]{tch_sum()}}, \code{\link[=tch_mean]{tch_mean()}} \tab sparse; dense over all dimensions \cr
    \code{t()}, \code{aperm()}, \verb{$t()}, \verb{$transpose()}, \verb{$permute()} \tab sparse, and no view \cr
    \code{x[i, j]}, \verb{$index_select()}, \verb{$select()}, \verb{$narrow()} \tab the same; one element is dense \cr
+   \code{\link[=tch_equal]{tch_equal()}}, \code{all.equal()} \tab an R value \cr
    \verb{$to(dtype)}, \verb{$clone()}, \verb{$detach()}, \code{print()}, \code{saveRDS()} \tab sparse \cr
 }
 
 
 Anything else is an error, so nothing becomes dense unless you call \verb{$to_dense()}, \code{as.matrix()}
-or their kin. In a product, an element that is not stored gives 0 even beside \code{Inf} or \code{NaN}.
+or their kin. In a matrix product, and in \code{*} of two sparse tensors, an element that is not
+stored gives 0 even beside \code{Inf} or \code{NaN}.
 }
 
 \section{Gradients}{
 
 Gradients reach dense operands and the stored values. The \verb{$grad} of a sparse leaf is sparse,
-with the same indices, and the optimizers update such a leaf.
+with the same indices, and the optimizers update such a leaf. \verb{$backward()} starts from a dense
+result, such as a sum.
 }
 
 \examples{

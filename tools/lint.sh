@@ -22,5 +22,8 @@ if grep -lE '#include (<R|"bridge)' src/*/*.[ch]; then exit 1; fi
 echo "clang-tidy"
 ls src/*.c src/*/*.c | xargs -P 2 -I {} clang-tidy --quiet {} -- $flags $blas $warnings 2>/dev/null
 
+echo "the reference indexes"
+Rscript tools/check_index.R
+
 echo "lintr"
 Rscript tools/lint.R

@@ -1,0 +1,37 @@
+#' Limits, costs and what happens on failure
+#'
+#' @section Sizes:
+#' A request past one of these limits is an error, before any work is done.
+#'
+#' | What | At most |
+#' |---|---|
+#' | Dimensions | 16 |
+#' | Elements | 2^52, or 2^62 in a sparse tensor |
+#' | Memory | what the system has available when it is asked for |
+#' | A size of a matrix in a solve or decomposition | 2^31 - 1, which is LAPACK's limit |
+#' | Threads | 256 |
+#'
+#' A tensor has no names, and there are no complex dtypes.
+#'
+#' @section Time and memory:
+#' Both grow in proportion to the number of elements, sorting included, except that products,
+#' solves, decompositions and [tch_cdist()] cost what their arithmetic does. A sparse tensor costs
+#' in proportion to its entries. Each element costs more once the data outgrow the processor's
+#' cache.
+#'
+#' A call takes some microseconds whatever its size, so base R is faster on a few thousand elements.
+#'
+#' Beyond the result, a sort needs 16 bytes for each element of a row, or 32 in the 64-bit dtypes.
+#' `saveRDS()` needs a second copy of the tensor. Results that R has not yet collected, and the
+#' cache of [tch_settings], can hold about 1 GB more than your tensors do.
+#'
+#' @section Failures and interrupts:
+#' When an operation runs out of memory or is interrupted, every tensor has either its old values or
+#' its new ones. A backward pass or an optimizer's step is many operations, so it may have reached
+#' only some of the parameters: zero the gradients and do it again.
+#'
+#' These finish before R sees an interrupt: one matrix in a solve or decomposition, the sort or the
+#' running sum of one row, an in-place write, and work that is queued on a GPU.
+#'
+#' @name ctensor-limits
+NULL

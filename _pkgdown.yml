@@ -1,0 +1,51 @@
+destination: build/site
+
+template:
+  bootstrap: 5
+
+articles:
+  - title: Guides
+    navbar: ~
+    contents: [tensors, indexing, autograd, sparse, files, c-interface, differences]
+
+reference:
+  - title: Start here
+    contents: [ctensor-package, ctensor-object, ctensor-limits]
+  - title: Making, printing and converting
+    contents: [tensor, tch_factories, tch_sequences, tch_random, print.ctensor, ctensor-conversion]
+  - title: R's verbs
+    contents:
+      - ctensor-operators
+      - ctensor-summaries
+      - ctensor-indexing
+      - ctensor-arranging
+      - ctensor-statistics
+      - ctensor-algebra
+      - plot.ctensor
+  - title: Elementwise
+    contents:
+      - tch_arithmetic
+      - tch_exponential
+      - tch_trigonometric
+      - tch_special
+      - tch_activation
+      - tch_rounding
+      - tch_selection
+      - tch_comparison
+      - tch_equal
+      - tch_logic
+      - tch_fill_
+  - title: Reductions and order
+    contents: [tch_sum, tch_max, tch_var, tch_softmax, tch_cumsum, tch_sort, tch_unique]
+  - title: Shapes and elements
+    contents: [tch_views, tch_joining, tch_indexing, tch_tril]
+  - title: Linear algebra
+    contents: [tch_matmul, tch_einsum, tch_solve, tch_decompositions, tch_cdist]
+  - title: Gradients
+    contents: [tch_autograd, tch_jacobian, tch_function, tch_gradcheck, tch_objective]
+  - title: Training
+    contents: [tch_layers, tch_losses, tch_optimizers]
+  - title: Files
+    contents: [tch_read_csv, tch_write_csv, tch_npy, tch_safetensors, tch_read_t7]
+  - title: Devices, layouts and settings
+    contents: [ctensor-cuda, tch_sparse, tch_settings]
