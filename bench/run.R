@@ -8,6 +8,7 @@ source("bench/awkward.R")
 source("bench/budgets.R")
 source("bench/files.R")
 source("bench/sparse.R")
+source("bench/growth.R")
 
 arguments <- commandArgs(trailingOnly = TRUE)
 chosen <- function(rows) Filter(function(row) grepl(c(arguments[-1], "")[1], row$name), rows)
@@ -101,4 +102,10 @@ for (budget in chosen(budgets)) {
     budget$name, paste(three_digits(figures), budget$unit),
     sprintf("%.2f%s", figures[1] / figures[2], if (figures[1] > figures[2]) ", missed" else "")
   )
+}
+
+table_header("Growth", "Time, ms", "At ten times", "Ratio", "Memory, MB", "At ten times", "Ratio")
+for (row in chosen(growth_rows)) {
+  figures <- row$run() * c(1000, 1)
+  table_row(row$name, apply(figures, 1, function(pair) three_digits(c(pair, pair[2] / pair[1]))))
 }
