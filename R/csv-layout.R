@@ -95,6 +95,26 @@ is_numbered_header <- function(raw, below) {
   raw[1] == "" && (length(below) > 1 || is_counted) && has_row_names(below, 0)
 }
 
+# A header of years or of column numbers passes for data. Beside a column of labels, or under an
+# empty corner, it is the likelier reading, unless other rows look the same.
+check_not_numbered <- function(sample, start) {
+  rows <- sample$rows[seq_along(sample$rows) >= start]
+  has_corner <- rows[[1]][1] == "" && all(nzchar(vapply(rows[-1], `[`, "", 1)))
+  sample$holds_values[1] <- sample$holds_values[1] && !has_corner
+  if (all(sample$holds_values) || length(rows) == 1) return()
+  cells <- lapply(rows, value_cells, sample)
+  are_years <- vapply(cells, function(x) all(matches("^(1[89]|20)\\d\\d$", x)), NA)
+  from <- match(cells[[1]][1], 0:1) - 1
+  is_counted <- identical(cells[[1]], as.character(seq_along(cells[[1]]) - 1 + from))
+  has_fractions <- length(cells[[1]]) > 1 && any(matches("[.,]", unlist(cells)))
+  if (identical(which(are_years), 1L) || is_counted && (has_corner || has_fractions)) {
+    abort(
+      "file", "Line ", sample$lines[start], " could be a header of years or numbers, or a row of ",
+      "data.\nGive `header = TRUE` or `header = FALSE`."
+    )
+  }
+}
+
 # The place of the header among the records before `start`, or 0; or minus that of a record with
 # numbers that is neither title nor header.
 find_header <- function(sample, start, sep) {
@@ -132,7 +152,10 @@ find_table <- function(sample, start, sep, header) {
   if (place < 0) return(if (isTRUE(header)) c(-place, 1 - place) else c(0, -place))
   if (place > 0) return(if (isFALSE(header)) c(0, place) else c(place, place + 1))
   if (start > length(sample$raw)) return(c(0, start))
-  if (is.na(header)) header <- is_numbered_header(sample$raw[[start]], sample$raw[-seq_len(start)])
+  if (is.na(header)) {
+    header <- is_numbered_header(sample$raw[[start]], sample$raw[-seq_len(start)])
+    if (!header) check_not_numbered(sample, start)
+  }
   if (header) return(c(start, start + 1))
   # Rows with missing values alone are data, unless they set off a title.
   above <- sample$rows[seq_len(start - 1)]
@@ -168,9 +191,9 @@ check_not_one_column <- function(above, below, sep) {
   if (count_cells(above, sep) == 1 && any(count_cells(below, sep) > 1) &&
     all(matches(pattern, below))) {
     abort(
-      "file", "The lines under \"", shown(above), "\" could be several columns, or one with ",
-      "decimal commas or thousands.\nGive `sep = \"", sep, "\"` for the first, or `dec = \",\"` ",
-      "for decimal commas."
+      "file", "The lines under \"", shown(unquoted(above)), "\" could be several columns, or one ",
+      "with decimal commas or thousands.\nGive `sep = \"", sep, "\"` for the first, or ",
+      "`dec = \",\"` for decimal commas."
     )
   }
 }

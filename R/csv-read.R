@@ -6,8 +6,8 @@
 #'
 #' No row of data is passed over in silence. A cell of text, or a row with too few or too many
 #' cells, is an error that gives its row, line and column. So is a file that can be read in two
-#' ways, such as one whose first line mixes numbers and text; the message names the argument that
-#' decides.
+#' ways, such as one whose first line mixes numbers and text, or has years above a table with row
+#' labels; the message names the argument that decides.
 #'
 #' float16, float32 and integer tensors come back from [tch_write_csv()] exactly when read with
 #' their `dtype` and `dec`. A float64 can differ in its last bit, so keep those in a binary format.
@@ -22,7 +22,7 @@
 #'   cannot hold is an error.
 #' @param ... Must be empty.
 #' @param select,drop The columns to keep, in that order, or to leave out: names from the header, or
-#'   positions in the file.
+#'   positions in the file, where a column of row names counts too.
 #' @param header Whether there is a header. `NA` finds out.
 #' @param sep,dec The separator, one character, and the decimal mark. `NULL` finds them.
 #' @param skip The number of lines to pass over first.

@@ -39,6 +39,9 @@ tch_write_csv <- function(x, file, sep = ",", dec = ".", col_names = FALSE, appe
     )
   }
   check_choice(dec, c(".", ","), "dec")
+  if (identical(sep, dec)) {
+    abort("argument", "`sep` and `dec` are both \"", dec, "\". Give another `sep`, such as \";\".")
+  }
   if (!is_string(sep) || !nchar(sep <- enc2utf8(sep), "bytes") %in% 1:8 ||
     grepl(paste0("[-+\"\r\nA-Za-z0-9.", dec, "]"), sep, useBytes = TRUE)) {
     abort(

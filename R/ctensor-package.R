@@ -31,6 +31,7 @@
 #' @section Errors:
 #' Every error has the class `ctensor_error` and one of `ctensor_error_argument`, `_shape`,
 #' `_dtype`, `_value`, `_index`, `_device`, `_memory`, `_file`, `_gradient` and `_unsupported`.
+#' The exceptions are R's own errors for a missing or unknown argument.
 #'
 #' @section Options:
 #' `ctensor.fuse`: by default, an elementwise operation on a large tensor is put off until its

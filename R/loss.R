@@ -31,6 +31,7 @@ reduced <- function(losses, reduction) {
 # `op` of two operands that have one shape.
 paired <- function(op, input, target) {
   if (!is_tensor(input) || !is_tensor(target) || !identical(shape_of(input), shape_of(target))) {
+    if (is.factor(target)) abort("argument", "`target` must be numbers, not a factor.")
     check_shape(target, input_shape(input), "target", "input")
   }
   .External(C_apply, op, input = input, target = target)

@@ -42,6 +42,7 @@ From C and C++: \code{vignette("c-interface", "ctensor")}.
 
 Every error has the class \code{ctensor_error} and one of \code{ctensor_error_argument}, \verb{_shape},
 \verb{_dtype}, \verb{_value}, \verb{_index}, \verb{_device}, \verb{_memory}, \verb{_file}, \verb{_gradient} and \verb{_unsupported}.
+The exceptions are R's own errors for a missing or unknown argument.
 }
 
 \section{Options}{

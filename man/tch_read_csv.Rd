@@ -29,7 +29,7 @@ cannot hold is an error.}
 \item{...}{Must be empty.}
 
 \item{select, drop}{The columns to keep, in that order, or to leave out: names from the header, or
-positions in the file.}
+positions in the file, where a column of row names counts too.}
 
 \item{header}{Whether there is a header. \code{NA} finds out.}
 
@@ -54,8 +54,8 @@ names, and is left out. This function needs the data.table package.
 \details{
 No row of data is passed over in silence. A cell of text, or a row with too few or too many
 cells, is an error that gives its row, line and column. So is a file that can be read in two
-ways, such as one whose first line mixes numbers and text; the message names the argument that
-decides.
+ways, such as one whose first line mixes numbers and text, or has years above a table with row
+labels; the message names the argument that decides.
 
 float16, float32 and integer tensors come back from \code{\link[=tch_write_csv]{tch_write_csv()}} exactly when read with
 their \code{dtype} and \code{dec}. A float64 can differ in its last bit, so keep those in a binary format.

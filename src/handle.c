@@ -208,6 +208,11 @@ ct_tensor *ctr_unwrap(SEXP x, const char *arg) {
   ct_tensor *tensor = ctr_try_unwrap(x);
   if (!tensor)
     ctr_refuse_sparse(x);
+  if (!tensor && Rf_inherits(x, "ctensor"))
+    CTR_FAIL(CT_ERROR_ARGUMENT,
+             "`%s` has the class of a tensor but no values, as when a function that does not know "
+             "tensors has taken one apart.\nGive that function `as.array()` of the tensor.",
+             arg);
   if (!tensor)
     CTR_FAIL(CT_ERROR_ARGUMENT, "`%s` must be a tensor, not %s. Make one with `tensor()`.", arg,
              ctr_describe(x).text);

@@ -46,3 +46,7 @@ test_that("base functions do not drop a gradient in silence", {
     expect_no_error(eval(code, leaves))
   }
 })
+
+test_that("a function that takes a tensor apart is named as the cause", {
+  expect_fails(prop.table(tch_ones(2, 2), 1), "argument", "has taken one apart")
+})

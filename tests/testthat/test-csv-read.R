@@ -158,3 +158,18 @@ test_that("other encodings, cut archives and damaged files are errors", {
   expect_survives_mutation(tch_read_csv, charToRaw('Title\n"",a,b\n"x",1.5,2\n"y",3,\n"z",5,6\n'))
   expect_survives_mutation(tch_read_csv, charToRaw("1,5;2\r\n3;4\r\n"))
 })
+
+test_that("a header of years or numbers beside row labels is not taken for data in silence", {
+  texts <- c(
+    "country,2019,2020\nUK,1.5,2\nFR,3,4\n", "Sales\n\nid;1;2\nUK;1,5;2\nFR;3;4\n",
+    ",0,1\n7,1.5,2\n3,3,4\n", ",2019,2020\n101,1.5,2\n205,3,4\n"
+  )
+  for (text in texts) {
+    expect_fails(read(text, drop = 1), "file", "could be a header")
+    expect_identical(as.array(read(text, drop = 1, header = TRUE)), rbind(c(1.5, 2), 3:4))
+    expect_identical(nrow(read(text, drop = 1, header = FALSE)), 3L)
+  }
+  expect_identical(as.array(read("a,1990,2020\nb,1985,2001\n", drop = 1))[, 1], c(1990L, 1985L))
+  expect_identical(as.array(read("a,1,2\nb,3,4\n", drop = 1)), rbind(1:2, 3:4))
+  expect_identical(as.array(read("2019,2020\n1,2\n")), rbind(2019:2020, 1:2))
+})

@@ -82,3 +82,7 @@ test_that("compressed files, connections and appending give the same lines", {
   expect_identical(textConnectionValue(open), c("0.5,2", "0.5,2"))
   expect_identical(readLines(tch_write_csv(x, file_with("1,2"), append = TRUE)), c("1,2", "0.5,2"))
 })
+
+test_that("a decimal comma asks for another separator", {
+  expect_fails(written(1.5, dec = ","), "argument", "Give another `sep`")
+})

@@ -16,6 +16,9 @@ test_that("labels count from 1 and may be a factor", {
   logits <- f64(rbind(c(0, 1), c(2, 0)))
   expected <- mean(-plogis(c(1, 2), log.p = TRUE))
   expect_near(tch_cross_entropy(logits, factor(c("b", "a"))), expected)
+  for (loss in list(tch_mse_loss, tch_l1_loss, tch_huber_loss)) {
+    expect_fails(loss(f64(c(10, 20)), factor(c(10, 20))), "argument", "not a factor")
+  }
   expect_near(tch_binary_cross_entropy_with_logits(f64(c(1, -2)), factor(c("b", "a"))), expected)
   expect_fails(tch_cross_entropy(logits, 0:1), "index", "`target` has 0.*from 1 to 2")
   expect_fails(tch_nll_loss(logits, c(1, 1.5)), "index")
