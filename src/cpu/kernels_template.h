@@ -11,6 +11,7 @@
 
 #include "cpu/cast_loops.h"
 #include "cpu/random_loops.h"
+#include "cpu/widen.h"
 
 // cpu/typed_loops.h, once per compute dtype.
 

@@ -34,8 +34,9 @@
 #define PRODUCT(i) (T)(x[i] * y[i])
 #define SQUARED_GAP(i) (T)((T)(x[i] - y[i]) * (T)(x[i] - y[i]))
 
-// Defines row_<name>(x, y, n), which reduces n > 0 terms. `neutral` changes no result.
-#define ROW(name, Lane, lanes, combine, term, neutral)                                             \
+// Defines row_<name>(x, y, n), which reduces n > 0 terms. `neutral` changes no result, and `widens`
+// says that it is a sum of stored float32 values.
+#define ROW(name, Lane, lanes, combine, term, neutral, widens)                                     \
   CT_INLINE Lane TYPED(row_##name)(const T *x, const T *y, int64_t n) {                            \
     Lane result = (Lane)term(0);                                                                   \
     int64_t i = 1;                                                                                 \
@@ -47,6 +48,8 @@
         ct_prefetch(x + i, AHEAD, 4 * sizeof(T) * (lanes));                                        \
         if (y)                                                                                     \
           ct_prefetch(y + i, AHEAD, 4 * sizeof(T) * (lanes));                                      \
+        if ((widens) && add_widened((void *)lane, (const void *)(x + i)))                          \
+          continue;                                                                                \
         _Pragma("GCC unroll 4") for (int j = 0; j < (lanes); j++) {                                \
           Lane first = combine((Lane)term(i + j), (Lane)term(i + j + (lanes)));                    \
           Lane second = combine((Lane)term(i + j + 2 * (lanes)), (Lane)term(i + j + 3 * (lanes))); \
@@ -71,14 +74,14 @@
     return result;                                                                                 \
   }
 
-ROW(sum, ARITHMETIC, 32, PLUS, STORED, ZERO)
-ROW(prod, ARITHMETIC, 16, TIMES, STORED, 1)
-ROW(highest, T, 32, HIGHER, STORED, x[0])
-ROW(lowest, T, 32, LOWER, STORED, x[0])
+ROW(sum, ARITHMETIC, 32, PLUS, STORED, ZERO, IS_FLOAT && sizeof(T) == 4)
+ROW(prod, ARITHMETIC, 16, TIMES, STORED, 1, false)
+ROW(highest, T, 32, HIGHER, STORED, x[0], false)
+ROW(lowest, T, 32, LOWER, STORED, x[0], false)
 
 #if IS_FLOAT
 #define PAIR_SUM(name, term)                                                 \
-  ROW(name, double, 32, PLUS, term, ZERO)                                    \
+  ROW(name, double, 32, PLUS, term, ZERO, false)                             \
   static double TYPED(sum_##name)(const void *x, const void *y, int64_t n) { \
     return TYPED(row_##name)(x, y, n);                                       \
   }

@@ -1,0 +1,27 @@
+// The inner step of a float32 sum. Compilers load whole vectors and shuffle them apart to widen
+// them, which takes longer than the additions; half vectors widen as they are loaded.
+
+#if CT_X86_VECTOR_BITS == 512
+#define WIDENED(x) _mm512_cvtps_pd(_mm256_loadu_ps(x))
+#define ADD_TO(lanes, v) _mm512_storeu_pd(lanes, _mm512_loadu_pd(lanes) + (v))
+#elif CT_X86_VECTOR_BITS == 256
+#define WIDENED(x) _mm256_cvtps_pd(_mm_loadu_ps(x))
+#define ADD_TO(lanes, v) _mm256_storeu_pd(lanes, _mm256_loadu_pd(lanes) + (v))
+#endif
+
+// Adds four rows of 32 values to 32 lanes, in the order of ROW in cpu/reduce_loops.h. False if this
+// instruction set leaves that to ROW.
+CT_INLINE bool add_widened(double *lanes, const float *x) {
+#if CT_X86_VECTOR_BITS
+#pragma GCC unroll 8
+  for (int j = 0; j < 32; j += CT_X86_VECTOR_BITS / 64) {
+    const float *a = x + j, *b = a + 32, *c = b + 32, *d = c + 32;
+    ADD_TO(lanes + j, (WIDENED(a) + WIDENED(b)) + (WIDENED(c) + WIDENED(d)));
+  }
+#endif
+  (void)lanes, (void)x;
+  return CT_X86_VECTOR_BITS > 0;
+}
+
+#undef WIDENED
+#undef ADD_TO
