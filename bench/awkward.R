@@ -55,6 +55,9 @@ short_rows <- function(order) {
 awkward_rows <- c(
   unlist(lapply(c("1e3", "1e4", "1e5", "1e6"), size_rows), recursive = FALSE),
   list(
+    awkward("x + y in place, 1e6", vectors(1e6), x$add_(y), "x.add_(y)", "np.add(x, y, out=x)",
+      base = x + y
+    ),
     awkward("x + y, 1e7, float64", vectors(1e7), x + y, "x + y", dtype = "float64"),
     awkward("exp(x), 1e6, float64", vectors(1e6), exp(x), "torch.exp(x)", "np.exp(x)",
       dtype = "float64"
