@@ -20,7 +20,7 @@ demo: install
 
 test: install
 	@$(NEED) $(TO_TEST)
-	@Rscript tools/test.R $(TESTS)
+	@Rscript tools/test.R $(if $(TESTS),'$(TESTS)')
 
 test-example: install
 	@$(NEED) $(TO_TEST) g++
@@ -35,7 +35,7 @@ test-cuda: install
 test-memory: install
 	@$(NEED) $(TO_TEST)
 	@Rscript tools/torture.R
-	@tools/sanitize.sh $(TESTS)
+	@tools/sanitize.sh $(if $(TESTS),'$(TESTS)')
 
 test-builds: check
 	@$(NEED) clang libomp-dev git r-cran-remotes

@@ -41,14 +41,24 @@ outcome <- function(call, n, home) {
   list(tests$as_r_values(eval(call, scope)), tests$tour_state(scope))
 }
 
-# Small tensors are handled apart from large ones.
-for (n in c(3, 100)) {
-  for (call in tests$tour) {
+# The entries that a call reaches. Small tensors are handled apart from large ones.
+visit <- function(call) {
+  for (n in c(3, 100)) {
     if (!identical(outcome(call, n, namespace), outcome(call, n, watched))) {
       stop("Under gctorture, ", deparse1(call), " gives another result.")
     }
   }
+  reached
 }
+
+# A child that fails or crashes gives no names.
+visits <- parallel::mclapply(tests$tour, visit, mc.cores = 2, mc.preschedule = FALSE)
+for (i in seq_along(visits)) {
+  if (is.null(visits[[i]]) || is.object(visits[[i]])) {
+    stop(deparse1(tests$tour[[i]]), " has failed. ", visits[[i]])
+  }
+}
+reached <- unique(unlist(visits))
 
 for_tests <- c("start", "defer_from", "inject_fault")
 missed <- setdiff(sub("^C_", "", ls(namespace, pattern = "^C_")), c(reached, for_tests))

@@ -58,10 +58,12 @@ CT_INLINE void TYPED(sum_strip)(const ct_entries *e, int64_t at, int64_t end, ui
                                 const T *dense, T *out, int n) {
   enum { RUN = 128 };
   SUM totals[256 / sizeof(U)];
+  for (int j = 0; j < n; j++)
+    totals[j] = 0;
   for (int64_t from = at; from < end; from += RUN) {
     TYPED(sum_run)(e, from, ct_min(from + RUN, end), start, dense, out, n);
     for (int j = 0; j < n && end - at > RUN; j++)
-      out[j] = (T)(totals[j] = (SUM)out[j] + (from > at ? totals[j] : 0));
+      out[j] = (T)(totals[j] += (SUM)out[j]);
   }
 }
 
