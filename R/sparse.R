@@ -146,6 +146,8 @@ tch_sparse_coo_tensor <- function(indices, values, size = NULL, dtype = NULL, de
       count_text(length(values)), " `values`."
     )
   }
+  # Sorting takes several times the memory of its result, in sizes that little else would reuse.
+  if (length(values) > 2^22) on.exit(tch_empty_cache())
   constructed(NULL, requires_grad, coalesced(found$keys, values, found$size))
 }
 
