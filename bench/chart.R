@@ -10,7 +10,7 @@ rows[2:3] <- lapply(rows[2:3], as.double)
 panels <- split(rows, rows$section == "Awkward cases")
 
 png("docs/benchmarks.png", 1700, 1150, res = 120)
-par(mfrow = c(1, 2), mar = c(4, 19, 2, 1), cex = 0.7, las = 1)
+par(mfrow = c(1, 2), mar = c(4, 21, 2, 1), cex = 0.7, las = 1)
 for (i in seq_along(panels)) {
   with(panels[[i]], {
     y <- rev(seq_along(name))
