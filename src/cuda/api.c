@@ -51,13 +51,13 @@ static void *open_library(const char *name) {
   return library;
 }
 
-static bool bind(void *library, const char *title, const char *symbol, void *member) {
+static bool find_entry(void *library, const char *title, const char *symbol, void *member) {
   void *address = find_symbol(library, symbol);
   memcpy(member, &address, sizeof address);
   return address || CT_FAIL(CT_ERROR_DEVICE, "%s is too old: it has no %s().", title, symbol);
 }
 
-#define BIND(name, version, ...) &&bind(library, title, #name #version, &ct_cu.name##_)
+#define BIND(name, version, ...) &&find_entry(library, title, #name #version, &ct_cu.name##_)
 
 static bool load_driver(int *device_count, int *version) {
   const char *title = "The NVIDIA driver";

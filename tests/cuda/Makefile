@@ -8,7 +8,8 @@ TOOLKIT = $(addprefix -isystem ,$(wildcard $(CUDA_HOME)/include $(CUDA_HOME)/tar
 WARNINGS = -Wall -Wextra -Werror
 CFLAGS = -std=c11 -O2 -Isrc -fno-math-errno -ffp-contract=off -MMD -Wall -Wextra
 
-SOURCES = $(filter-out %/lapack.c %/linalg.c,$(wildcard $(addsuffix /*.c,src/core src/cpu src/ops src/cuda)))
+SOURCES = $(filter-out %/lapack.c %/factor.c %/linalg.c, \
+	$(wildcard $(addsuffix /*.c,src/core src/cpu src/ops src/cuda)))
 OBJECTS = $(SOURCES:%.c=$(OUT)/%.o)
 STANDIN = LD_LIBRARY_PATH=$(CURDIR)/$(OUT)/standin
 
@@ -59,6 +60,8 @@ $(OUT)/standin.so: $(wildcard tests/cuda/standin/*)
 
 $(OUT)/check $(OUT)/bench: $(OUT)/%: $(OUT)/tests/cuda/%.o $(OBJECTS)
 	@$(CC) $^ -o $@ -lm -ldl
+
+$(OUT)/check: $(OUT)/tests/engine/cases.o
 
 $(OUT)/%.o: %.c
 	@mkdir -p $(@D)
