@@ -130,10 +130,12 @@ diff.ctensor <- function(x, lag = 1L, differences = 1L, ...) {
   x <- as_vector_or_matrix(x)
   if (is_logical(x)) x <- cast(x, "int32")
   if (lag * differences >= NROW(x)) return(x[0])
+  dtype <- dtype_of(x)
+  x <- widened(x)
   for (i in seq_len(differences)) {
     x <- tch_narrow(x, 1, lag + 1, NROW(x) - lag) - tch_narrow(x, 1, 1, NROW(x) - lag)
   }
-  x
+  cast(x, dtype)
 }
 
 #' @rdname ctensor-arranging

@@ -119,19 +119,23 @@ per_column <- function(given, x, arg, computed) {
 #' @rdname ctensor-statistics
 #' @export
 scale.ctensor <- function(x, center = TRUE, scale = TRUE) {
-  x <- as_float(if (ndim_of(x) == 2) tch_clone(x) else reshaped_columns(x, c(length(x), 1)))
+  rounded <- local({
+    dtype <- float_dtype_of(x)
+    function(x) if (!is.null(x)) cast(x, dtype)
+  })
+  x <- cast(if (ndim_of(x) == 2) x else reshaped_columns(x, c(length(x), 1)), "float64")
   # Missing values stay out of the arithmetic, where they would spoil their column's gradient.
   is_missing <- tch_isnan(x)
-  averaged <- function(y, lost) {
-    counts <- tch_clamp(tch_sum(!is_missing, 1) - lost, min = lost)
-    tch_sum(tch_where(is_missing, 0, y), 1, dtype = "float64") / counts
-  }
+  counts <- tch_sum(!is_missing, 1, dtype = "float64")
   y <- tch_where(is_missing, 0, x)
-  center <- per_column(center, x, "center", cast(averaged(y, 0L), dtype_of(x)))
-  if (!is.null(center)) y <- tch_sub(y, center)
-  scale <- per_column(scale, x, "scale", cast(sqrt(averaged(y$double()^2, 1L)), dtype_of(x)))
+  center <- per_column(center, x, "center", tch_mean(y, 1) * (nrow(x) / counts))
+  if (!is.null(center)) y <- tch_where(is_missing, 0, tch_sub(y, center))
+  scale <- per_column(scale, x, "scale", tch_norm(y, 2, 1) / sqrt(tch_clamp(counts - 1, min = 1)))
   if (!is.null(scale)) y <- tch_div(y, scale)
-  structure(tch_where(is_missing, x, y), "scaled:center" = center, "scaled:scale" = scale)
+  structure(
+    rounded(tch_where(is_missing, x, y)),
+    "scaled:center" = rounded(center), "scaled:scale" = rounded(scale)
+  )
 }
 
 # nolint end

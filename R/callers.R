@@ -21,13 +21,18 @@ inspecting <- c(
   "order", "rank", "findInterval", "max.col"
 )
 
-# For a conversion method. If a function of base or stats, such as sd(), converts a tensor that
-# requires grad, its result would enter the user's loss as a constant. Nor may it make a sparse
-# tensor dense.
-refuse_hidden_conversion <- function(x, exempt = passing_on) {
+# For a conversion method.
+check_conversion <- function(x, exempt = passing_on) {
   if (!is_sparse(x) && (!requires_grad(x) || !is_recording())) return()
+  refuse_hidden_conversion(x, exempt, sys.parent())
+  warn_if_watched(x)
+}
+
+# If a function of base or stats, such as sd(), converts a tensor that requires grad, its result
+# would enter the user's loss as a constant. Nor may it make a sparse tensor dense.
+refuse_hidden_conversion <- function(x, exempt, frame) {
+  force(frame)
   parents <- sys.parents()
-  frame <- sys.parent()
   # This generic dispatches from inside a frame of its own.
   if (!is.null(base_caller("as.vector", frame))) frame <- parents[frame]
   if (!is.null(base_caller(exempt, frame))) return()

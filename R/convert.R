@@ -36,21 +36,21 @@ NULL
 #' @rdname ctensor-conversion
 #' @export
 as.array.ctensor <- function(x, ...) {
-  refuse_hidden_conversion(x)
+  check_conversion(x)
   .Call(C_to_array, x)
 }
 
 #' @rdname ctensor-conversion
 #' @export
 as.matrix.ctensor <- function(x, ...) {
-  refuse_hidden_conversion(x)
+  check_conversion(x)
   as_argument_errors(as.matrix(.Call(C_to_array, x), ...))
 }
 
 #' @rdname ctensor-conversion
 #' @export
 as.vector.ctensor <- function(x, mode = "any") {
-  refuse_hidden_conversion(x)
+  check_conversion(x)
   switch(if (is_string(mode)) mode else "",
     any = .Call(C_to_vector, x, "any"),
     character = as.vector(as.character(x)),
@@ -65,7 +65,7 @@ as.vector.ctensor <- function(x, mode = "any") {
 as.double.ctensor <- function(x, ...) {
   # It would convert all elements and format the first.
   if (length(x) != 1) refuse_callers("sprintf", "Give it `as.vector(x)`.")
-  refuse_hidden_conversion(x)
+  check_conversion(x)
   .Call(C_to_vector, x, "double")
 }
 
@@ -89,7 +89,7 @@ as.raw.ctensor <- function(x) as.raw(as.vector(x))
 #' @rdname ctensor-conversion
 #' @export
 as.list.ctensor <- function(x, ...) {
-  refuse_hidden_conversion(x, exempt = NULL)
+  check_conversion(x, exempt = NULL)
   as.list(as.vector(x))
 }
 

@@ -49,7 +49,7 @@ differentiate <- function(f, x, create_graph, action) {
     inputs <- lapply(as_list(x), function(x) {
       if (create_graph && requires_grad(x)) tch_clone(x) else tensor(x, requires_grad = TRUE)
     })
-    y <- check_result(do.call(f, unname(inputs)))
+    y <- check_result(with_watch(inputs, do.call(f, unname(inputs))))
     action(y, inputs, if (is.list(x)) identity else function(results) results[[1]])
   })
 }
@@ -98,7 +98,7 @@ tch_gradcheck <- function(f, ..., order = 1, eps = 1e-6, atol = 1e-5, rtol = 1e-
   values <- function(...) {
     arguments[checked] <- list(...)
     results <- lapply(as_list(do.call(f, arguments)), check_result)
-    flattened(Filter(is_float, results))
+    warn_if_narrowed(flattened(Filter(is_float, results)), "float64")
   }
   slopes <- function(...) {
     y <- values(...)
@@ -161,10 +161,11 @@ first_difference <- function(f, at, numbers, eps, atol, rtol) {
 tch_objective <- function(f, dtype = "float64") {
   check_function(f)
   tch_empty(0, dtype = dtype, requires_grad = TRUE) # fails unless it is a float dtype
+  objective <- function(x, ...) warn_if_narrowed(check_single(check_result(f(x, ...))), dtype_of(x))
   last <- NULL
   evaluate <- function(par, ...) {
     x <- tensor(par, dtype, requires_grad = TRUE)
-    y <- check_single(check_result(with_recording(TRUE, f(x, ...))))
+    y <- with_recording(TRUE, with_watch(list(x), objective(x, ...)))
     # The optimizers change `par` in place, so the key is a copy.
     last <<- list(key = list(par + 0, ...), x = x, y = y)
   }
@@ -177,7 +178,7 @@ tch_objective <- function(f, dtype = "float64") {
       as.double(tch_grad(point$y, point$x)[[1]])
     },
     he = function(par, ...) {
-      hessian <- tch_hessian(function(x) f(x, ...), tensor(par, dtype))
+      hessian <- tch_hessian(function(x) objective(x, ...), tensor(par, dtype))
       matrix(as.double(hessian), length(par))
     }
   )

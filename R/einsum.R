@@ -93,7 +93,8 @@ contract <- function(operands, inputs, output) {
     }
     c(sizes, 1)[1]
   }, 0)
-  terms <- Map(new_term, operands, inputs, list(sizes))
+  dtype <- promoted_dtype(operands)
+  terms <- Map(new_term, lapply(operands, widened), inputs, list(sizes))
   labels_of <- function(terms) unlist(lapply(terms, `[[`, "labels"))
   while (length(terms) > 1) {
     pairs <- utils::combn(length(terms), 2, simplify = FALSE)
@@ -106,8 +107,8 @@ contract <- function(operands, inputs, output) {
     terms <- c(list(product), terms[-pair])
   }
   result <- arrange(terms[[1]], as.list(output), sizes)
-  dtype <- promoted_dtype(operands)
-  if (dtype == "bool") result else cast(result, dtype)
+  # As in PyTorch, a plain sum of integers is int64.
+  if (startsWith(dtype, "float")) cast(result, dtype) else result
 }
 
 #' @rdname tch_einsum

@@ -16,7 +16,14 @@ check_path <- function(file) {
 # A full path, which file() cannot take for a URL, the clipboard or standard input.
 existing_path <- function(file) {
   path <- check_path(file)
-  if (!file.exists(path) || dir.exists(path)) abort("file", "There is no file \"", file, "\".")
+  if (dir.exists(path)) {
+    inside <- list.files(path, "\\.(csv|tsv|npy|safetensors|t7)$", ignore.case = TRUE)
+    abort(
+      "file", "\"", file, "\" is a folder. Give the path of a file",
+      if (length(inside) > 0) paste(" in it:", toString(inside, width = 200)), "."
+    )
+  }
+  if (!file.exists(path)) abort("file", "There is no file \"", file, "\".")
   normalizePath(path, mustWork = FALSE)
 }
 

@@ -48,7 +48,7 @@ at_dim <- function(index, dim) c(vector("list", dim - 1), list(index))
 
 # What index_select() and index_add() reach.
 slices_of <- function(input, dim, index) {
-  shape <- sized_shape(input)
+  shape <- shape_or_one(input)
   dim <- check_dim(dim, length(shape))
   index <- as_index(index)
   if (ndim_of(index) > 1) abort("shape", "`index` must be a vector, not ", describe(index), ".")
@@ -60,13 +60,21 @@ slices_of <- function(input, dim, index) {
 
 # What gather() and scatter() reach.
 elements_of <- function(input, dim, index) {
-  ndim <- length(sized_shape(input))
-  index <- check_ndim(as_index(index), ndim, "index")
+  ndim <- length(shape_or_one(input))
+  index <- as_index(index)
+  if (ndim > 1 || ndim_of(index) > 0) check_ndim(index, ndim, "index")
   list(indices = at_dim(index, check_dim(dim, ndim)), size = shape_of(index))
 }
 
+at_least_1d <- function(x) if (is_tensor(x) && ndim_of(x) == 0) tch_unsqueeze(x, 1) else x
+
+take <- function(input, where) {
+  .Call(C_take, at_least_1d(input), where$indices, where$size, "`index`")
+}
+
 put <- function(input, where, values, accumulate) {
-  invisible(.Call(C_put, input, where$indices, where$size, values, accumulate))
+  .Call(C_put, at_least_1d(input), where$indices, where$size, values, accumulate)
+  invisible(input)
 }
 
 #' @rdname tch_indexing
@@ -74,19 +82,20 @@ put <- function(input, where, values, accumulate) {
 tch_index_select <- function(input, dim, index) {
   where <- slices_of(input, dim, index)
   if (is_sparse(input)) return(sparse_index_select(input, dim, index))
-  .Call(C_take, input, where$indices, where$size, "`index`")
+  slices <- take(input, where)
+  if (is_tensor(input) && ndim_of(input) == 0 && length(slices) == 1) slices[[1]] else slices
 }
 
 #' @rdname tch_indexing
 #' @export
 tch_gather <- function(input, dim, index) {
-  where <- elements_of(input, dim, index)
-  .Call(C_take, input, where$indices, where$size, "`index`")
+  take(input, elements_of(input, dim, index))
 }
 
 scatter <- function(input, dim, index, src, accumulate) {
   where <- elements_of(input, dim, index)
   src <- as_values_for(input, src, "src")
+  if (length(where$size) == 0 && ndim_of(src) == 1) src <- src[[1]]
   shape <- shape_of(src)
   if (length(shape) > 0) {
     if (length(shape) != length(where$size) || any(shape < where$size)) {
@@ -122,10 +131,11 @@ tch_scatter_add <- function(input, dim, index, src) {
 #' @export
 tch_index_add_ <- function(input, dim, index, source, alpha = 1) {
   where <- slices_of(input, dim, index)
-  if (!identical(alpha, 1)) {
-    source <- as_values_for(input, source, "source") * factor_of(alpha, "alpha")
-  }
   source <- as_values_for(input, source, "source")
+  if (!identical(alpha, 1)) {
+    source <- widened(source) * factor_of(alpha, "alpha")
+    if (!is_float(input)) source <- as_values_for(input, source, "source")
+  }
   if (ndim_of(source) > 0 && !identical(input_shape(source), where$size)) {
     abort(
       "shape", "`source` must have shape ", shape_text(where$size), ", not ",

@@ -47,9 +47,11 @@ tch_cat <- function(tensors, dim = 1) {
   cast(.Call(C_cat, tensors[!is_void], dim), promoted_dtype(as_operands(tensors, "tensors")))
 }
 
-promoted_dtype <- function(tensors) {
-  dtype_of(.Call(C_cat, lapply(tensors, function(x) tch_empty(0, dtype = dtype_of(x))), 1))
+promoted <- function(dtypes) {
+  dtype_of(.Call(C_cat, lapply(dtypes, function(dtype) tch_empty(0, dtype = dtype)), 1))
 }
+
+promoted_dtype <- function(tensors) promoted(lapply(tensors, dtype_of))
 
 #' @rdname tch_joining
 #' @export
@@ -127,6 +129,11 @@ tch_roll <- function(input, shifts, dims = NULL) {
 pad_along <- function(input, dim, amounts, mode, value) {
   shape <- input_shape(input)
   size <- shape[dim]
+  # What wraps around is what is left after cutting.
+  if (mode == "circular" && any(amounts < 0) && size + sum(pmin(amounts, 0)) >= 0) {
+    kept <- tch_narrow(input, dim, 1 - min(amounts[1], 0), size + sum(pmin(amounts, 0)))
+    return(pad_along(kept, dim, pmax(amounts, 0), mode, value))
+  }
   limit <- switch(mode,
     constant = Inf,
     reflect = size - 1,

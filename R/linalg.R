@@ -65,15 +65,21 @@ tch_inverse <- function(input) {
 tch_solve_triangular <- function(A, B, upper, left = TRUE, unitriangular = FALSE) {
   upper <- check_flag(upper, "upper") == check_flag(left, "left")
   solver <- function(A, B) .Call(C_solve_triangular, A, B, upper, unitriangular)
-  if (left) do.call(solver, as_operands(list(A, B), "A` and `B")) else from_right(A, B, solver)
+  x <- as_operands(list(A, B), "A` and `B")
+  if (ndim_of(x[[2]]) == 1) return(with_columns(if (left) x[[1]] else swap_last(x[[1]]), B, solver))
+  if (left) do.call(solver, x) else from_right(A, B, solver)
 }
 
 #' @rdname tch_solve
 #' @export
 tch_cholesky_solve <- function(input, input2, upper = FALSE) {
   x <- as_operands(list(input, input2), "input` and `input2")
-  lower <- if (check_flag(upper, "upper")) swap_last(tch_clone(x[[2]])) else tch_clone(x[[2]])
-  tch_solve_triangular(swap_last(lower), tch_solve_triangular(lower, x[[1]], FALSE), TRUE)
+  lower <- cast(if (check_flag(upper, "upper")) swap_last(x[[2]]) else x[[2]], "float64")
+  is_vector <- ndim_of(x[[1]]) == 1
+  halfway <- tch_solve_triangular(lower, if (is_vector) tch_unsqueeze(x[[1]], 2) else x[[1]], FALSE)
+  solution <- tch_solve_triangular(swap_last(lower), halfway, TRUE)
+  dtype <- float_dtype_of(tch_empty(0, dtype = promoted_dtype(x)))
+  cast(if (is_vector) tch_squeeze(solution, -1) else solution, dtype)
 }
 
 precisions <- c(float16 = 2^-10, float32 = 2^-23, float64 = 2^-52)

@@ -28,32 +28,45 @@ reduced <- function(losses, reduction) {
   if (reduction == "sum") tch_sum(losses) else losses
 }
 
-# `op` of two operands that have one shape.
-paired <- function(op, input, target) {
+# The operands of a loss, which have one shape, in a dtype that leaves room for their differences;
+# and the dtype of those.
+loss_operands <- function(input, target) {
   if (!is_tensor(input) || !is_tensor(target) || !identical(shape_of(input), shape_of(target))) {
     if (is.factor(target)) abort("argument", "`target` must be numbers, not a factor.")
     check_shape(target, input_shape(input), "target", "input")
   }
-  .External(C_apply, op, input = input, target = target)
+  differences <- .External(C_apply, "sub", input = input, target = target)
+  wide <- if (is_float(differences)) dtype_of(widened(differences)) else "int64"
+  list(
+    input = if (is_tensor(input)) cast(input, wide) else input,
+    target = if (is_tensor(target)) cast(target, wide) else target, like = differences
+  )
+}
+
+difference_loss <- function(input, target, reduction, loss) {
+  x <- loss_operands(input, target)
+  cast(reduced(loss(tch_sub(x$input, x$target)), reduction), float_dtype_of(x$like))
 }
 
 #' @rdname tch_losses
 #' @export
 tch_mse_loss <- function(input, target, reduction = "mean") {
-  reduced(tch_square(as_float(paired("sub", input, target))), reduction)
+  difference_loss(input, target, reduction, function(gaps) tch_square(wide_float(gaps)))
 }
 
 #' @rdname tch_losses
 #' @export
 tch_l1_loss <- function(input, target, reduction = "mean") {
-  reduced(tch_abs(paired("sub", input, target)), reduction)
+  x <- loss_operands(input, target)
+  loss <- reduced(tch_abs(tch_sub(x$input, x$target)), reduction)
+  if (is_float(x$like) || reduction == "none") cast(loss, dtype_of(x$like)) else loss
 }
 
 #' @rdname tch_losses
 #' @export
 tch_huber_loss <- function(input, target, reduction = "mean", delta = 1) {
   delta <- check_tolerance(delta, "delta")
-  reduced(.External(C_apply, "huber", paired("sub", input, target), delta), reduction)
+  difference_loss(input, target, reduction, function(x) .External(C_apply, "huber", x, delta))
 }
 
 #' @rdname tch_losses
@@ -64,7 +77,10 @@ tch_binary_cross_entropy_with_logits <- function(input, target, weight = NULL, #
     if (nlevels(target) != 2) abort("value", "A factor `target` must have two levels.")
     target <- unclass(target) == 2
   }
-  losses <- paired("logistic_loss", input, target)
+  x <- loss_operands(input, target)
+  dtypes <- lapply(Filter(is_tensor, list(weight, pos_weight)), dtype_of)
+  input <- x$input
+  losses <- .External(C_apply, "logistic_loss", input, x$target)
   shape <- shape_of(losses)
   if (!is.null(pos_weight)) {
     if_positive <- .External(C_apply, "logistic_loss", input, 1)
@@ -72,7 +88,7 @@ tch_binary_cross_entropy_with_logits <- function(input, target, weight = NULL, #
   }
   if (!is.null(weight)) losses <- tch_mul(losses, weight)
   if (!identical(shape_of(losses), shape)) abort("shape", "Weights must broadcast to `input`.")
-  reduced(losses, reduction)
+  cast(reduced(losses, reduction), promoted(c(float_dtype_of(x$like), dtypes)))
 }
 
 class_dim <- function(input) min(length(sized_shape(input)), 2)
@@ -111,7 +127,8 @@ label_loss <- function(logs, target, weight, ignore_index, reduction, smoothing 
 #' @rdname tch_losses
 #' @export
 tch_nll_loss <- function(input, target, weight = NULL, ignore_index = -100, reduction = "mean") {
-  label_loss(as_float(as_tensor(input)), target, weight, ignore_index, reduction)
+  input <- as_tensor(input)
+  cast(label_loss(wide_float(input), target, weight, ignore_index, reduction), float_dtype_of(input))
 }
 
 #' @rdname tch_losses
@@ -119,11 +136,12 @@ tch_nll_loss <- function(input, target, weight = NULL, ignore_index = -100, redu
 tch_cross_entropy <- function(input, target, weight = NULL, ignore_index = -100,
                               reduction = "mean", label_smoothing = 0) {
   dim <- class_dim(input)
-  logs <- tch_log_softmax(input, dim)
+  dtype <- float_dtype_of(input <- as_tensor(input))
+  logs <- tch_log_softmax(wide_float(input), dim)
   smoothing <- check_share(label_smoothing, "label_smoothing")
   check_whole(ignore_index, "ignore_index")
   if (!identical(shape_of(as_index(target, "target")), shape_of(logs))) {
-    return(label_loss(logs, target, weight, ignore_index, reduction, smoothing))
+    return(cast(label_loss(logs, target, weight, ignore_index, reduction, smoothing), dtype))
   }
   shares <- as_values_for(logs, target, "target")
   if (!is_tensor(target) && is.integer(target) || is_tensor(target) && !is_float(target)) {
@@ -132,5 +150,5 @@ tch_cross_entropy <- function(input, target, weight = NULL, ignore_index = -100,
   shares <- shares * (1 - smoothing) + smoothing / shape_of(logs)[dim]
   # A class that cannot occur costs nothing, even at a logit of -Inf.
   logs <- tch_where(tch_eq(shares, 0) & tch_isinf(logs), 0, logs)
-  reduced(-tch_sum(class_weighted(logs, weight) * shares, dim), reduction)
+  cast(reduced(-tch_sum(class_weighted(logs, weight) * shares, dim), reduction), dtype)
 }

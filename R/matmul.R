@@ -60,7 +60,9 @@ tch_outer <- function(input, vec2) {
 #' @rdname tch_matmul
 #' @export
 tch_addmm <- function(input, mat1, mat2, beta = 1, alpha = 1) {
-  product <- tch_matmul(check_ndim(mat1, 2, "mat1"), check_ndim(mat2, 2, "mat2"))
+  factors <- as_operands(list(check_ndim(mat1, 2, "mat1"), check_ndim(mat2, 2, "mat2")), "mat1` and `mat2")
+  is_half <- promoted_dtype(c(factors, Filter(is_tensor, list(input)))) == "float16"
+  product <- tch_matmul(if (is_half) cast(factors[[1]], "float32") else factors[[1]], factors[[2]])
   beta <- factor_of(beta, "beta")
   if (beta == 0) input <- tch_where(FALSE, as_operands(list(product, input), "input")[[2]], FALSE)
   if (!identical(alpha, 1)) product <- product * factor_of(alpha, "alpha")
@@ -68,7 +70,7 @@ tch_addmm <- function(input, mat1, mat2, beta = 1, alpha = 1) {
   if (!identical(shape_of(result), shape_of(product))) {
     abort("shape", "`input` must broadcast to the product's shape, ", shape_text(dim(product)), ".")
   }
-  result
+  if (is_half) cast(result, "float16") else result
 }
 
 #' @rdname tch_matmul

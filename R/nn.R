@@ -42,7 +42,7 @@ tch_embedding <- function(input, weight, padding_idx = NULL) {
   rows <- .Call(C_take, weight, list(index), c(shape, ncol(weight)), "`input`")
   if (is.null(padding_idx)) return(rows)
   is_padding <- tch_eq(index, skipped_by(padding_idx, nrow(weight), "padding_idx") + 1)
-  tch_where(is_padding, tensor(rows), rows)
+  tch_where(is_padding, untracked(rows), rows)
 }
 
 #' @rdname tch_layers
@@ -57,7 +57,9 @@ tch_dropout <- function(input, p = 0.5, training = TRUE) {
 #' @rdname tch_layers
 #' @export
 tch_layer_norm <- function(input, normalized_shape, weight = NULL, bias = NULL, eps = 1e-5) {
-  input <- as_float(as_tensor(input))
+  dtypes <- lapply(Filter(is_tensor, list(weight, bias)), dtype_of)
+  dtype <- promoted(c(float_dtype_of(input <- as_tensor(input)), dtypes))
+  input <- wide_float(input)
   shape <- check_wholes(normalized_shape, "normalized_shape")
   if (length(shape) == 0 || !identical(utils::tail(input_shape(input), length(shape)), shape)) {
     abort("shape", "`normalized_shape` must be the end of ", shape_text(shape_of(input)), ".")
@@ -67,7 +69,7 @@ tch_layer_norm <- function(input, normalized_shape, weight = NULL, bias = NULL, 
   y <- (input - tch_mean(input, dims, TRUE)) * tch_rsqrt(variance + check_tolerance(eps, "eps"))
   if (!is.null(weight)) y <- tch_mul(y, check_shape(weight, shape, "weight", "normalized_shape"))
   if (!is.null(bias)) y <- tch_add(y, check_shape(bias, shape, "bias", "normalized_shape"))
-  y
+  cast(y, dtype)
 }
 
 #' @rdname tch_layers
@@ -76,6 +78,9 @@ tch_scaled_dot_product_attention <- function(query, key, value, attn_mask = NULL
                                              dropout_p = 0, is_causal = FALSE, scale = NULL) {
   x <- as_operands(list(query, key, value), "query`, `key` and `value")
   sizes <- Map(matrix_size, x, c("query", "key", "value"))
+  check_attention_shapes(lapply(x, input_shape))
+  dtype <- promoted(lapply(x, float_dtype_of))
+  x <- lapply(x, wide_float)
   scale <- check_number(scale %||% (1 / sqrt(sizes[[1]][2])), "scale")
   scores <- tch_matmul(x[[1]], swap_last(x[[2]])) * scale
   if (check_flag(is_causal, "is_causal")) {
@@ -83,10 +88,32 @@ tch_scaled_dot_product_attention <- function(query, key, value, attn_mask = NULL
     scores <- tch_where(is_seen, scores, -Inf)
   }
   if (!is.null(attn_mask)) {
-    is_mask <- is_logical(as_tensor(attn_mask, "attn_mask"))
+    is_mask <- is_logical(mask <- as_tensor(attn_mask, "attn_mask"))
+    if (!is_mask && !is_float(mask)) {
+      abort(
+        "dtype", "`attn_mask` is ", dtype_of(mask), ", which could mark positions or be added to ",
+        "the scores.\nFor a mask of ones and zeros, use `$to(\"bool\")`; to add it, use `$float()`."
+      )
+    }
+    if (!is_mask && is_tensor(attn_mask)) dtype <- promoted(list(dtype, dtype_of(mask)))
     scores <- if (is_mask) tch_where(attn_mask, scores, -Inf) else tch_add(scores, attn_mask)
   }
   is_blind <- tch_all(tch_eq(scores, -Inf), -1, TRUE)
   weights <- tch_where(is_blind, 0, tch_softmax(tch_where(is_blind, 0, scores), -1))
-  tch_matmul(tch_dropout(weights, dropout_p), x[[3]])
+  cast(tch_matmul(tch_dropout(weights, dropout_p), x[[3]]), dtype)
+}
+
+check_attention_shapes <- function(shapes) {
+  from_end <- function(k, place) rev(shapes[[k]])[place]
+  fits <- from_end(1, 1) == from_end(2, 1) && from_end(2, 2) == from_end(3, 2)
+  batch <- tryCatch(broadcast_shape(lapply(shapes, utils::head, -2)), ctensor_error = identity)
+  if (fits && is.numeric(batch)) return()
+  abort(
+    "shape", "`query`, `key` and `value` have shapes ", toString(vapply(shapes, shape_text, "")),
+    ".\n", if (fits) {
+      "All but their last two sizes must broadcast. To share heads, use `tch_repeat_interleave()`."
+    } else {
+      "`key` must have the last size of `query`, and as many rows as `value`."
+    }
+  )
 }

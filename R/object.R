@@ -107,20 +107,6 @@ find_method <- function(name, package = topenv()) {
 
 known_methods <- new.env(parent = emptyenv())
 
-# A closure that held the object would make R take it for shared, and copy it at the next `[<-`.
-# Only methods that return the object itself must do so.
-bind_pointer <- function(method, pointer) {
-  force(method)
-  force(pointer)
-  function(...) method(.Call(C_rewrap, pointer), ...)
-}
-
-bind_object <- function(method, x) {
-  force(method)
-  force(x)
-  function(...) method(x, ...)
-}
-
 #' @rdname ctensor-object
 #' @export
 `$.ctensor` <- function(x, name) {
@@ -134,11 +120,7 @@ bind_object <- function(method, x) {
     }
     known_methods[[name]] <- method
   }
-  if (endsWith(name, "_") || name == "eval") {
-    bind_object(method, x)
-  } else {
-    bind_pointer(method, .Call(C_pointer, x))
-  }
+  function(...) method(x, ...)
 }
 
 #' @rdname ctensor-object
@@ -192,9 +174,13 @@ refuse_names <- function(x, value) {
   if (is_tensor(value) || !is.null(unlist(value))) {
     abort("argument", "A tensor has no names or dimnames. Set them on `as.array(x)`.")
   }
-  shape_of(x)
-  x
+  # An optimizer would lose track of a parameter that is replaced by its copy.
+  if (requires_grad(x) && x$is_leaf) x else tch_clone(x)
 }
+
+# unname() returns its very argument unless that has names.
+#' @export
+names.ctensor <- function(x) if (!is.null(base_caller("unname"))) character()
 
 #' @export
 `names<-.ctensor` <- function(x, value) refuse_names(x, value)

@@ -59,14 +59,25 @@ check_settings <- function(settings) {
   settings
 }
 
+parameter_name <- function(params, k) {
+  name <- c(names(params), character(k))[k]
+  paste("Parameter", if (isTRUE(nzchar(name, keepNA = TRUE))) paste0("`", name, "`") else k)
+}
+
 new_optimizer <- function(kind, params, settings) {
   params <- parameter_list(params, "params")
   is_valid <- vapply(params, function(x) x$requires_grad && x$is_leaf, NA)
-  if (length(params) == 0 || !all(is_valid)) {
-    abort("gradient", "`params` must be leaves that require grad. Use `$requires_grad_()` last.")
+  if (length(params) == 0) abort("gradient", "`params` must hold leaves that require grad.")
+  for (k in utils::head(which(!is_valid), 1)) {
+    abort(
+      "gradient", parameter_name(params, k),
+      if (params[[k]]$requires_grad) " is computed from others" else " does not require grad",
+      ", but `params` must be leaves that require grad.\nUse `$detach()$requires_grad_()` last."
+    )
   }
-  if (anyDuplicated(lapply(params, function(x) .Call(C_pointer, x)))) {
-    abort("argument", "`params` holds one tensor twice, and would update it twice.")
+  k <- anyDuplicated(lapply(params, function(x) .Call(C_pointer, x)))
+  if (k > 0) {
+    abort("argument", parameter_name(params, k), " is in `params` twice, and would be updated twice.")
   }
   for (x in params) .Call(C_make_row_major, x)
   state <- list(
@@ -171,9 +182,9 @@ tch_clip_grad_norm_ <- function(parameters, max_norm, norm_type = 2) {
   grads <- Filter(Negate(is.null), grads)
   if (length(grads) == 0) return(invisible(tch_zeros(integer())))
   with_no_grad({
-    total <- tch_norm(tch_stack(lapply(grads, tch_norm, norm_type)), norm_type)
+    total <- tch_norm(tch_stack(lapply(lapply(grads, widened), tch_norm, norm_type)), norm_type)
     factor <- tch_clamp(max_norm / (total + 1e-6), max = 1)
     for (grad in grads) tch_mul_(grad, factor)
   })
-  invisible(total)
+  invisible(cast(total, promoted_dtype(grads)))
 }

@@ -49,8 +49,23 @@ tch_randn <- function(..., size, dtype = NULL, layout = NULL, device = NULL,
 #' @export
 tch_randint <- function(low = 0, high, size, dtype = NULL, layout = NULL, device = NULL,
                         requires_grad = FALSE) {
+  # PyTorch's short forms leave out `low`. Two rising numbers are more likely a forgotten size.
+  given <- names(match.call(function(...) NULL))
+  is_short <- !missing(low) && !"low" %in% given
+  if (is_short && missing(size) && !missing(high)) {
+    is_named <- "high" %in% given
+    if (is_named || length(high) != 1 || isTRUE(plain(high) <= plain(low))) {
+      bound <- if (is_named) high else low
+      return(tch_randint(0, bound, if (is_named) low else high, dtype, layout, device, requires_grad))
+    }
+  } else if (is_short && missing(high) && !missing(size)) {
+    return(tch_randint(0, low, size, dtype, layout, device, requires_grad))
+  }
   if (missing(high) || missing(size)) {
-    abort("argument", "`high` and `size` are both needed, as in `tch_randint(0, 10, c(2, 3))`.")
+    abort(
+      "argument", "`high` and `size` are both needed, as in `tch_randint(0, 10, c(2, 3))` or ",
+      "`tch_randint(10, size = 20)`."
+    )
   }
   constructed(layout, requires_grad, .Call(C_randint, low, high, size, dtype, device))
 }
@@ -111,5 +126,8 @@ tch_randn_like <- function(input, dtype = NULL, layout = NULL, device = NULL,
 #' @export
 tch_randint_like <- function(input, low = 0, high, dtype = NULL, layout = NULL, device = NULL,
                              requires_grad = FALSE) {
-  draw_like(tch_randint, input, dtype, layout, device, requires_grad, low, high)
+  if (missing(high) && !missing(low) && !"low" %in% names(match.call(function(...) NULL))) {
+    return(tch_randint_like(input, 0, low, dtype, layout, device, requires_grad))
+  }
+  draw_like(tch_randint, input, dtype, layout, device, requires_grad, low = low, high)
 }

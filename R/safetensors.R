@@ -113,10 +113,21 @@ tch_read_safetensors <- function(file, names = NULL) {
   structure(tensors, metadata = header$metadata)
 }
 
+# For the files that lie beside a model's weights, or in their place.
+refuse_other_format <- function(start, refuse) {
+  has <- function(text) length(grepRaw(text, start)) > 0
+  if (has('^[ \r\n]*[{].*"weight_map"')) {
+    refuse("is the index of a model in several files. Read each file that its `weight_map` names.")
+  }
+  if (has("^version [^\n]*git-lfs")) refuse("is a Git LFS pointer. `git lfs pull` fetches the file.")
+  if (has('^[ \r\n]*[{][ \r\n]*"')) refuse("is JSON, not a safetensors file.")
+}
+
 read_safetensors_header <- function(path, refuse) {
   count <- from_little_endian(read_bytes(path, 8))
   available <- file.size(path) - 8 - count
   if (available < 0 || count > longest_safetensors_header) {
+    refuse_other_format(read_bytes(path, 65536), refuse)
     refuse("is cut short, or is no safetensors file: its header does not fit in it, or in 100 MB.")
   }
   header <- parse_json_object(read_bytes(path, count, 8))

@@ -55,7 +55,7 @@ tch_kthvalue <- function(input, k, dim = -1, keepdim = FALSE) {
 }
 
 size_along <- function(input, dim) {
-  shape <- sized_shape(input)
+  shape <- shape_or_one(input)
   size <- shape[check_dim(dim, length(shape))]
   if (size == 0) abort("shape", "`input` has no values along `dim`.")
   size
@@ -77,19 +77,21 @@ tch_median <- function(input, dim = NULL, keepdim = FALSE) {
 
 # The values at fractional 1-based ranks, along the last dimension of a sorted float tensor.
 at_ranks <- function(sorted, ranks) {
-  below <- tch_index_select(sorted, -1, floor(ranks))
-  above <- tch_index_select(sorted, -1, ceiling(ranks))
+  below <- widened(tch_index_select(sorted, -1, floor(ranks)))
+  above <- widened(tch_index_select(sorted, -1, ceiling(ranks)))
   weight <- ranks - floor(ranks)
   # Between an infinity and anything else lies their sum.
   is_finite <- tch_isfinite(below) & tch_isfinite(above)
-  tch_where(is_finite, tch_lerp(below, above, weight), below + above)
+  cast(tch_where(is_finite, tch_lerp(below, above, weight), below + above), dtype_of(sorted))
 }
 
 #' @rdname tch_sort
 #' @export
 tch_quantile <- function(input, q, dim = NULL, keepdim = FALSE, interpolation = "linear") {
-  shape <- input_shape(input <- as_float(as_tensor(input)))
-  reduced <- if (is.null(dim)) seq_along(shape) else check_dim(dim, length(shape))
+  dtype <- float_dtype_of(input <- as_tensor(input))
+  shape <- input_shape(input <- wide_float(input))
+  is_reduced <- is.null(dim) | seq_along(shape) == check_dim(dim %||% 1, length(shape))
+  if (length(shape) == 0) dim <- NULL
   rows <- if (is.null(dim)) tch_flatten(input) else tch_movedim(tch_clone(input), dim, -1)
   ranks <- check_probabilities(q, "q") * (size_along(rows, -1) - 1)
   ways <- list(
@@ -101,8 +103,8 @@ tch_quantile <- function(input, q, dim = NULL, keepdim = FALSE, interpolation = 
   last <- tch_narrow(sorted, -1, -1, 1)
   result <- tch_movedim(tch_where(tch_isnan(last), last, at_ranks(sorted, ranks + 1)), -1, 1)
   is_single <- if (is_tensor(q)) ndim_of(q) == 0 else length(q) == 1
-  size <- if (check_flag(keepdim, "keepdim")) replace(shape, reduced, 1) else shape[-reduced]
-  reshaped(result, c(if (!is_single) length(ranks), size))
+  size <- if (check_flag(keepdim, "keepdim")) shape^!is_reduced else shape[!is_reduced]
+  cast(reshaped(result, c(if (!is_single) length(ranks), size)), dtype)
 }
 
 #' @rdname tch_sort
@@ -135,10 +137,7 @@ tch_unique <- function(input, sorted = TRUE, return_inverse = FALSE, return_coun
   slices <- if (is.null(dim)) tch_flatten(input) else tch_movedim(tch_clone(input), dim, 1)
   shape <- sized_shape(slices)
   rows <- reshaped(slices, c(shape[1], prod(shape[-1])))
-  order <- tch_arange(1, shape[1] + 1, device = device_of(rows))
-  for (column in rev(tch_unbind(rows, 2))) {
-    order <- tch_gather(order, 1, tch_argsort(tch_gather(column, 1, order)))
-  }
+  order <- tch_argsort(column_keys(with_no_grad(t(rows))))
   rows <- tch_index_select(rows, 1, order)
   is_new <- tch_any(tch_ne(rows, tch_roll(rows, 1, 1)), 2)
   is_new[seq_len(min(shape[1], 1))] <- TRUE
@@ -186,4 +185,18 @@ tch_cumprod <- function(input, dim, dtype = NULL) scanned("cumprod", input, dim,
 scanned <- function(kind, input, dim, dtype) {
   if (is.null(dtype)) return(.Call(C_scan, kind, input, dim))
   cast(.Call(C_scan, kind, cast(input, dtype), dim), dtype)
+}
+
+# One number for each column of a matrix, which sorts as the columns do, element by element. Each
+# round ranks within every row, and packs as many rows of ranks into one as int64 holds.
+column_keys <- function(x) {
+  if (length(x) == 0) return(full_beside(x, ncol(x), 0, "int64"))
+  bits <- ceiling(log2(ncol(x) + 1))
+  while (nrow(x) > 1) {
+    group <- min(max(62 %/% bits, 2), nrow(x))
+    ranks <- tch_pad(tch_searchsorted(tch_sort(x)$values, x), c(0, 0, 0, -nrow(x) %% group))
+    shifts <- matrix(as.integer(bits * (group - seq_len(group))))
+    x <- tch_sum(tch_bitwise_left_shift(reshaped(ranks, c(nrow(ranks) / group, group, ncol(x))), shifts), 2)
+  }
+  as_vector(x)
 }

@@ -19,21 +19,22 @@
 #' tch_corrcoef(t(tensor(iris[1:4])))
 #' @export
 tch_cdist <- function(x1, x2, p = 2) {
-  points <- lapply(as_operands(list(x1, x2), "x1` and `x2"), as_float)
+  points <- as_operands(list(x1, x2), "x1` and `x2")
   sizes <- Map(matrix_size, points, c("x1", "x2"))
   if (sizes[[1]][2] != sizes[[2]][2]) {
     abort("shape", "`x1` has ", sizes[[1]][2], " columns and `x2` has ", sizes[[2]][2], ".")
   }
   batch <- broadcast_shape(lapply(points, function(x) utils::head(shape_of(x), -2)))
-  dtype <- promoted_dtype(points)
-  points <- Map(function(x, size) tch_expand(cast(x, dtype), c(batch, size)), points, sizes)
+  dtype <- promoted(lapply(points, float_dtype_of))
+  points <- lapply(points, wide_float)
+  points <- lapply(points, cast, promoted_dtype(points))
   if (check_tolerance(p, "p") == 2 || sizes[[1]][2] == 0) {
-    return(.Call(C_distances, points[[1]], points[[2]]))
+    return(cast(.Call(C_distances, points[[1]], points[[2]]), dtype))
   }
   # A few million differences at a time.
-  rows <- max(2^22 %/% max(length(points[[2]]), 1), 1)
+  rows <- max(2^22 %/% max(prod(batch, sizes[[2]]), 1), 1)
   tch_cat(dim = -2, lapply(tch_split(points[[1]], rows, -2), function(part) {
-    tch_norm(tch_sub(tch_unsqueeze(part, -2), tch_unsqueeze(points[[2]], -3)), p, -1)
+    cast(tch_norm(tch_sub(tch_unsqueeze(part, -2), tch_unsqueeze(points[[2]], -3)), p, -1), dtype)
   }))
 }
 
@@ -72,7 +73,12 @@ tch_cov <- function(input, correction = 1, fweights = NULL, aweights = NULL) {
 #' @rdname tch_cdist
 #' @export
 tch_corrcoef <- function(input) {
-  products <- covariance(input)
+  x <- cast(input, "float64")
+  # Correlations do not depend on scale, but the products on the way to them could overflow.
+  if (length(x) > 0) x <- tch_div(x, power_of_two_below(tch_norm(tch_detach(x), Inf, -1, TRUE)))
+  products <- covariance(x)
   spread <- sqrt(tch_diag(products))
   like_input(tch_clamp(products / tch_outer(spread, spread), -1, 1), input)
 }
+
+power_of_two_below <- function(x) 2^tch_clamp(floor(log2(x)), -1000, 1000)

@@ -26,8 +26,7 @@
 #' @name ctensor-indexing
 NULL
 
-# An empty subscript becomes a symbol. There is no `subscripts[k] <-` here: on R 4.5 that keeps this
-# frame alive, and through it the caller's `x`, which the next `[<-` would then copy.
+# An empty subscript becomes a symbol.
 subscripts_of <- function(...) {
   subscripts <- list()
   for (k in seq_len(...length())) {
@@ -55,7 +54,7 @@ with_last_as_value <- function(replace, x, ...) {
 #' @export
 `[<-.ctensor` <- function(x, ..., value) {
   if (missing(value)) return(with_last_as_value(`[<-`, x, ...))
-  .Call(C_subassign, x, subscripts_of(...), value, identical(substitute(x), quote(`*tmp*`)))
+  .Call(C_subassign, x, subscripts_of(...), value)
 }
 
 # As in base R, TRUE counts as 1, and a negative number can only choose the other of two elements.
@@ -88,5 +87,5 @@ single_subscripts <- function(shape, subscripts) {
   if (missing(value)) return(with_last_as_value(`[[<-`, x, ...))
   if (length(value) != 1) abort("shape", "`value` must be one number, not ", describe(value), ".")
   subscripts <- single_subscripts(shape_of(x), subscripts_of(...))
-  .Call(C_subassign, x, subscripts, value, identical(substitute(x), quote(`*tmp*`)))
+  .Call(C_subassign, x, subscripts, value)
 }

@@ -68,9 +68,12 @@ summarise_range <- function(values, na_rm, finite) {
 summarise_total <- function(generic, values, na_rm) {
   totals <- lapply(values, function(x) {
     if (na_rm) x <- replace_na(x, if (generic == "sum") 0 else 1)
-    if (generic == "sum") tch_sum(x) else tch_prod(x, dtype = dtype_of(as_float(x[0])))
+    if (generic == "prod") return(tch_prod(x, dtype = "float64"))
+    tch_sum(x, dtype = if (is_float(x)) "float64")
   })
-  Reduce(if (generic == "sum") tch_add else tch_mul, totals)
+  total <- Reduce(if (generic == "sum") tch_add else tch_mul, totals)
+  dtype <- promoted(lapply(values, if (generic == "sum") dtype_of else float_dtype_of))
+  if (is_float(total)) cast(total, dtype) else total
 }
 
 #' @rdname ctensor-summaries
@@ -106,6 +109,9 @@ mean.ctensor <- function(x, trim = 0, na.rm = FALSE, ...) { # nolint: object_nam
     return(tch_mean(tch_narrow(x, 1, dropped + 1, length(x) - 2 * dropped)))
   }
   if (!check_flag(na.rm, "na.rm") || !is_float(x)) return(tch_mean(x))
+  count <- length(x) - tch_sum(tch_isnan(x), dtype = "float64")
   total <- tch_sum(replace_na(x, 0), dtype = "float64")
-  cast(total / (length(x) - tch_sum(tch_isnan(x))), dtype_of(x))
+  # The sum can overflow where the mean does not.
+  share <- tch_mean(replace_na(x, 0), dtype = "float64") * (length(x) / count)
+  cast(tch_where(tch_isinf(total), share, total / count), dtype_of(x))
 }

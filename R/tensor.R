@@ -45,7 +45,11 @@ converted <- function(x, dtype, layout, device) {
   is_matrix <- is_sparse_matrix(x)
   is_wanted <- wants_sparse(layout, is_matrix || is_sparse(x))
   if (is_wanted) check_on_cpu(device)
-  x <- if (is_matrix) from_sparse_matrix(x, dtype) else if (is_tensor(x)) untracked(x) else x
+  x <- if (is_matrix) from_sparse_matrix(x, dtype) else x
+  if (is_tensor(x)) {
+    warn_if_watched(x, "copied by `tensor()` without its gradient")
+    x <- untracked(x)
+  }
   if (is_sparse(x) && !is_wanted) x <- tch_to_dense(x)
   x <- cast(x, dtype, device)
   if (is_wanted) tch_to_sparse(x) else x
@@ -74,6 +78,14 @@ cast <- function(x, dtype, device = NULL) .Call(C_tensor, x, dtype, device)
 
 as_float <- function(x) if (is_float(x)) x else cast(x, tch_get_default_dtype())
 
+float_dtype_of <- function(x) if (is_float(x)) dtype_of(x) else tch_get_default_dtype()
+
+# For a function of several steps, whose result is then rounded once.
+widened <- function(x) if (is_tensor(x) && dtype_of(x) == "float16") cast(x, "float32") else x
+
+# The same where integers give floats. The default float would round large ones.
+wide_float <- function(x) if (is_float(x)) widened(x) else cast(x, "float64")
+
 # Checks the construction arguments, and only then makes `x`.
 constructed <- function(layout, requires_grad, x) {
   if (!is.null(layout) && wants_sparse(layout)) {
@@ -89,6 +101,7 @@ constructed <- function(layout, requires_grad, x) {
 plain_values <- function(x, arg) {
   if (is.data.frame(x)) return(data_frame_values(x, arg))
   if (is_tensor(x)) abort("argument", "`", arg, "` has the class of a tensor but is none.")
+  if (isS4(x) && methods::is(x, "denseMatrix")) return(as.matrix(x))
   if (is.atomic(x) && (is.numeric(x) || is.logical(x) || is.character(x))) return(unclass(x))
   advice <- if (is.list(x)) {
     " Use `unlist()` or `do.call(rbind, ...)` first."

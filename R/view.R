@@ -80,6 +80,9 @@ sized_shape <- function(input) {
   shape
 }
 
+# For those that take a 0-d tensor for a vector of one element.
+shape_or_one <- function(input) c(input_shape(input), if (ndim_of(as_tensor(input)) == 0) 1)
+
 reshaped <- function(input, size, kind = "copy") {
   if (kind == "copy" && is_sparse(input)) return(sparse_reshaped(input, size))
   window(input, size, row_major_strides(size), 0, kind)
@@ -260,10 +263,11 @@ tch_diagonal <- function(input, offset = 0, dim1 = 1, dim2 = 2) {
 #' @rdname tch_views
 #' @export
 tch_unfold <- function(input, dimension, size, step) {
-  shape <- sized_shape(input)
+  shape <- shape_or_one(input)
   dim <- check_dim(dimension, length(shape), "dimension")
   size <- check_whole(size, "size", 0, shape[dim])
   step <- min(check_whole(step, "step", 1), shape[dim] + 1)
+  if (ndim_of(as_tensor(input)) == 0) return(window(input, size, 1))
   strides <- row_major_strides(shape)
   window(
     input, c(replace(shape, dim, (shape[dim] - size) %/% step + 1), size),

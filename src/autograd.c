@@ -94,3 +94,26 @@ SEXP call_no_rule(SEXP x, SEXP name, SEXP inputs) {
   return ctr_wrap(ag_record_no_rule(copy, ctr_string(name, "name"), ctr_tensors_in(inputs, NULL),
                                     Rf_length(inputs)));
 }
+
+// Makes `input` require grad and marks it, so that call_watched() knows whatever is computed from
+// it. Returns the mark, which is larger than all before.
+SEXP call_watch(SEXP input) {
+  static int64_t marks;
+  ct_tensor *x = ctr_unwrap(input, "x");
+  ct_node *node = ag_set_requires_grad(x, true) ? ag_node_of(x) : NULL;
+  ctr_check(node != NULL);
+  node->narrowest = node->dtype;
+  return Rf_ScalarReal((double)(node->watch = ++marks));
+}
+
+// The latest mark that `input` depends on, or 0, and the narrowest dtype on the way from there.
+SEXP call_watched(SEXP input) {
+  ct_tensor *x = ctr_unwrap(input, "x");
+  const ct_node *node = ag_requires_grad(x) ? ag_node_of(x) : &(ct_node){.narrowest = x->dtype};
+  ctr_check(node != NULL);
+  SEXP result = PROTECT(Rf_mkNamed(VECSXP, (const char *[]){"mark", "narrowest", ""}));
+  SET_VECTOR_ELT(result, 0, Rf_ScalarReal((double)node->watch));
+  SET_VECTOR_ELT(result, 1, Rf_mkString(ct_dtype_name(node->narrowest)));
+  UNPROTECT(1);
+  return result;
+}

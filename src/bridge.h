@@ -52,8 +52,8 @@ ct_tensor *ctr_unwrap(SEXP x, const char *arg);
 SEXP ctr_wrap(ct_tensor *x);
 // The same for `x` itself, such as a view or a gradient.
 SEXP ctr_wrap_alias(ct_tensor *x);
-// Whether `x`, as the first argument of a replacement function, is the only handle of its tensor.
-bool ctr_is_sole_handle(SEXP x);
+// An R object for a copy of `x`, the tensor of `object`, with `values` at the selection.
+SEXP ctr_wrap_revised(SEXP object, ct_tensor *x, const ct_selection *selection, ct_tensor *values);
 // A named list of results. `names` ends with "".
 SEXP ctr_wrap_list(const char **names, ct_tensor *const *tensors);
 // Lets small tensors that are no longer reachable be collected.

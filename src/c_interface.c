@@ -204,9 +204,20 @@ static SEXP converted(SEXP x, ctensor_dtype dtype, const char *device) {
   return run(convert, &(request){.x = x, .dtype = dtype, .device = device});
 }
 
+// For the functions that hand values to C, whose results have no gradient.
+static ct_tensor *values_of(const request *r) {
+  ct_tensor *x = tensor_of(r);
+  if (ag_tracks(&x, 1)) {
+    SEXP action = PROTECT(Rf_mkString("read by C code"));
+    Rf_eval(PROTECT(Rf_lang3(Rf_install("warn_if_watched"), r->x, action)), ctr_namespace);
+    UNPROTECT(2);
+  }
+  return x;
+}
+
 static SEXP fill_array(void *data) {
   const request *r = data;
-  ct_tensor *x = tensor_of(r);
+  ct_tensor *x = values_of(r);
   if (r->capacity < ct_numel(x))
     CTR_FAIL(CT_ERROR_SHAPE, "The tensor has %.0f elements, but `capacity` is %.0f.",
              (double)ct_numel(x), (double)r->capacity);
@@ -225,7 +236,7 @@ static void copy_to(SEXP x, void *out, ctensor_dtype dtype, int64_t capacity) {
 
 static SEXP pin(void *data) {
   request *r = data;
-  ct_tensor *x = tensor_of(r);
+  ct_tensor *x = values_of(r);
   ct_dtype wanted = checked_dtype(r);
   if (x->dtype != wanted && !(x->dtype == CT_BOOL && wanted == CT_UINT8 && !r->writable))
     CTR_FAIL(CT_ERROR_DTYPE,

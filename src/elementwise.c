@@ -60,6 +60,19 @@ static void read_operands(ct_op op, const SEXP *values, const char *const *args,
   }
 }
 
+// One number in an R array counts as a scalar, but its dimensions broadcast.
+static ct_tensor *with_dims_of(ct_tensor *out, const SEXP *values, int count) {
+  ct_shape shape = ctr_checked(out)->shape;
+  for (int i = 0; i < count; i++) {
+    SEXP dim = Rf_isArray(values[i]) ? Rf_getAttrib(values[i], R_DimSymbol) : R_NilValue;
+    if (Rf_length(dim) > shape.ndim) {
+      ct_shape own = ctr_shape(dim, "dim");
+      ctr_check(ct_shape_broadcast(&shape, &own));
+    }
+  }
+  return shape.ndim > out->shape.ndim ? ag_reshape(out, &shape) : out;
+}
+
 // .External(C_apply, "name", input = x, other = y): the tags name the operands in messages.
 SEXP call_apply(SEXP arguments) {
   int found = find_op(CADR(arguments));
@@ -82,7 +95,7 @@ SEXP call_apply(SEXP arguments) {
     ctr_unwrap(values[0], args[0]);
   read_operands(op, values, args, operands);
   if (!in_place)
-    return ctr_wrap(ag_apply(op, operands));
+    return ctr_wrap(with_dims_of(ag_apply(op, operands), values, ct_ops[op].arity));
   ctr_check(ag_apply_in_place(op, operands));
   return values[0];
 }
@@ -131,7 +144,11 @@ SEXP call_operator(SEXP symbol, SEXP left, SEXP right) {
     if (ct_ops[op].rule == CT_RULE_LOGIC)
       operands[i] = ct_cast_checked(operands[i], CT_BOOL, i ? "The right side" : "The left side");
   }
-  return is_plain ? ctr_array(ag_apply(op, operands)) : ctr_wrap(ag_apply(op, operands));
+  ct_tensor *out = ctr_checked(ag_apply(op, operands));
+  // Beside a longer vector, base R drops the dimensions of a 1 x 1 matrix too.
+  if (ct_numel(out) == 1)
+    out = with_dims_of(out, values, 2);
+  return is_plain ? ctr_array(out) : ctr_wrap(out);
 }
 
 SEXP call_copy_into(SEXP input, SEXP value, SEXP is_fill) {

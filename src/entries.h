@@ -59,7 +59,7 @@ ENTRY(cat, 2)
 // subscript.c
 ENTRY(chosen, 3)
 ENTRY(subset, 3)
-ENTRY(subassign, 4)
+ENTRY(subassign, 3)
 
 // index.c
 ENTRY(take, 4)
@@ -94,6 +94,8 @@ ENTRY(retain_grad, 1)
 ENTRY(detach, 1)
 ENTRY(backward, 5)
 ENTRY(no_rule, 3)
+ENTRY(watch, 1)
+ENTRY(watched, 1)
 
 // function.c
 ENTRY(custom, 3)
@@ -138,6 +140,8 @@ ENTRY(default_dtype, 1)
 ENTRY(instruction_set, 1)
 ENTRY(defer_from, 1)
 ENTRY(inject_fault, 2)
+ENTRY(allocated, 0)
+ENTRY(cgroup_limits, 1)
 ENTRY(info, 0)
 ENTRY(collect, 0)
 

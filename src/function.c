@@ -31,8 +31,9 @@ static SEXP ask_r(void *data) {
     CTR_FAIL(CT_ERROR_GRADIENT,
              "This `backward` was garbage collected before a finalizer used it.");
   if (function->visit != asked->node->visit) {
-    SEXP grad = PROTECT(ctr_wrap(ct_hold(asked->grad)));
-    SEXP output = PROTECT(ctr_wrap(ct_hold(ag_output(asked->node))));
+    ct_dtype dtype = asked->node->dtype;
+    SEXP grad = PROTECT(ctr_wrap(ag_cast(ct_hold(asked->grad), dtype)));
+    SEXP output = PROTECT(ctr_wrap(ag_cast(ct_hold(ag_output(asked->node)), dtype)));
     SEXP call = PROTECT(Rf_lang3(R_ExternalPtrTag(state), grad, output));
     R_SetExternalPtrProtected(state, Rf_eval(call, R_BaseEnv));
     UNPROTECT(3);

@@ -6,8 +6,6 @@
 //       protected: ALTREP raw vector, whose bytes are the stored form, made on demand
 //         data1: the external pointer     data2: the slab that owns the ct_tensor
 //
-//     attribute "witness", on large tensors: see ctr_is_sole_handle()
-//
 // Serialization drops the address and keeps the bytes, from which the first use revives the tensor.
 //
 // The attribute of a sparse tensor is an environment instead, which R/sparse.R manages.
@@ -21,6 +19,7 @@
 #include "cuda/cuda.h"
 #include "io/stored.h"
 #include "ops/copy.h"
+#include "ops/revision.h"
 
 // A finalizer costs more than a small operation, so small tensors share one.
 enum { SLAB_TENSORS = 32, SLAB_BYTES = 16384, SMALL_BYTES = 4096 };
@@ -30,12 +29,12 @@ typedef struct slab {
   SEXP owner;
   int count;
   int64_t bytes;
-  SEXP original; // the first object of a large tensor; never followed, only compared
+  ct_revision *revision; // of a large tensor, which has the slab to itself
   ct_tensor *tensors[SLAB_TENSORS];
 } slab;
 
 static R_altrep_class_t stored_class;
-static SEXP prototype, pointer_symbol, witness_symbol, fuse_symbol;
+static SEXP prototype, pointer_symbol, fuse_symbol;
 static SEXP open_slab; // a list of one
 static slab *all_slabs;
 
@@ -50,6 +49,7 @@ static void release_slab(SEXP owner) {
     tensors->next->link = tensors->link;
   for (int i = 0; i < tensors->count; i++)
     ct_release(tensors->tensors[i]);
+  ct_revision_drop(tensors->revision);
   free(tensors);
 }
 
@@ -66,7 +66,7 @@ static SEXP new_slab(void) {
   tensors->owner = owner;
   tensors->count = 0;
   tensors->bytes = 0;
-  tensors->original = NULL;
+  tensors->revision = NULL;
   R_SetExternalPtrAddr(owner, tensors);
   UNPROTECT(1);
   return owner;
@@ -128,9 +128,12 @@ static ct_tensor *tensor_at(SEXP pointer) {
   SEXP stored = R_ExternalPtrProtected(pointer);
   if (ALTREP(stored) && R_altrep_inherits(stored, stored_class) &&
       R_altrep_data1(stored) == pointer) {
-    if (!R_ExternalPtrAddr(R_altrep_data2(stored)))
+    slab *owner = R_ExternalPtrAddr(R_altrep_data2(stored));
+    if (!owner)
       CTR_FAIL(CT_ERROR_ARGUMENT, "This tensor was garbage collected before a finalizer used it.");
-    return ctr_checked(ct_hold(R_ExternalPtrAddr(pointer)));
+    ct_tensor *x = ctr_checked(ct_hold(R_ExternalPtrAddr(pointer)));
+    ctr_check(ct_restore(x, &owner->revision));
+    return x;
   }
   if (R_ExternalPtrAddr(pointer) || TYPEOF(stored) != RAWSXP)
     CTR_FAIL(CT_ERROR_FILE, "This tensor is damaged: it holds no values.");
@@ -224,46 +227,35 @@ static bool may_defer(void) {
   return option == R_NilValue || Rf_asLogical(option) != FALSE;
 }
 
-static SEXP slab_of(SEXP pointer) {
-  return R_altrep_data2(R_ExternalPtrProtected(pointer));
-}
-
-// Before `[<-`, R duplicates an object that may be shared, and a duplicate shares its attributes.
-// So if the witness has ever had a second holder, there may be another handle. Reading an attribute
-// marks it as shared, which is why the slab has its own way to it.
-bool ctr_is_sole_handle(SEXP x) {
-  SEXP owner = slab_of(pointer_of(x)), witness = R_ExternalPtrProtected(owner);
-  if (((slab *)R_ExternalPtrAddr(owner))->original != x)
-    return false;
-  R_SetExternalPtrProtected(owner, R_NilValue);
-  bool is_sole = !MAYBE_SHARED(witness);
-  R_SetExternalPtrProtected(owner, witness);
-  return is_sole;
-}
-
-static void add_witness(SEXP object, SEXP owner) {
-  SEXP witness = PROTECT(R_MakeExternalPtr(NULL, R_NilValue, R_NilValue));
-  Rf_setAttrib(object, witness_symbol, witness);
-  R_SetExternalPtrProtected(owner, witness);
-  ((slab *)R_ExternalPtrAddr(owner))->original = object;
-  UNPROTECT(1);
-}
-
 SEXP ctr_wrap_alias(ct_tensor *x) {
   if (ct_buffer_of(ctr_checked(x))->pending && !may_defer())
     ctr_checked(ct_eval(x));
-  bool is_new = x->refs == 1 && !x->view;
   SEXP pointer = PROTECT(R_MakeExternalPtr(NULL, ctr_namespace, R_NilValue));
   attach(pointer, x);
-  SEXP object = PROTECT(object_for(pointer));
-  if (is_new && ct_numel(x) * ct_dtype_size(x->dtype) > SMALL_BYTES)
-    add_witness(object, slab_of(pointer));
-  UNPROTECT(2);
+  SEXP object = object_for(pointer);
+  UNPROTECT(1);
   return object;
 }
 
 SEXP ctr_wrap(ct_tensor *x) {
   return ctr_wrap_alias(ag_independent(x));
+}
+
+static slab *slab_of(SEXP object) {
+  return R_ExternalPtrAddr(R_altrep_data2(R_ExternalPtrProtected(pointer_of(object))));
+}
+
+SEXP ctr_wrap_revised(SEXP object, ct_tensor *x, const ct_selection *selection, ct_tensor *values) {
+  // Small tensors, which share their slab, are copied.
+  if (ct_buffer_of(x)->bytes <= SMALL_BYTES) {
+    ct_tensor *copy = ag_clone(x);
+    return ctr_wrap(ag_put(copy, selection, values, false) ? copy : NULL);
+  }
+  ct_revision *revision;
+  ct_tensor *out = ct_revise(x, &slab_of(object)->revision, selection, values, &revision);
+  SEXP result = ctr_wrap_alias(ag_record_put(out, x, selection, values, false));
+  slab_of(result)->revision = ct_revision_retain(revision);
+  return result;
 }
 
 SEXP ctr_wrap_list(const char **names, ct_tensor *const *tensors) {
@@ -291,7 +283,6 @@ void ctr_register_handles(DllInfo *dll) {
 
 void ctr_init_handles(void) {
   pointer_symbol = Rf_install("ctensor");
-  witness_symbol = Rf_install("witness");
   fuse_symbol = Rf_install("ctensor.fuse");
   R_PreserveObject(open_slab = Rf_allocVector(VECSXP, 1));
   R_PreserveObject(prototype = Rf_asS4(PROTECT(Rf_allocS4Object()), FALSE, 0));

@@ -25,10 +25,15 @@ SEXP call_linear(SEXP input, SEXP weight, SEXP bias) {
              "`weight` must have a row for each output and a column for each feature of `input`. "
              "Their shapes are %s and %s.",
              ct_shape_text(weights).text, ct_shape_text(in).text);
-  ct_tensor *out = ctr_checked(ag_matmul(x[0], weights->ndim == 2 ? ag_swap_last(x[1]) : x[1]));
+  // The product may overflow a half float though the sum does not.
+  ct_dtype dtype = ct_promote(x[0]->dtype, x[1]->dtype);
+  bool widens = count == 3 && dtype == CT_FLOAT16 && ct_dtype_size(x[2]->dtype) <= 2;
+  ct_tensor *out = ctr_checked(ag_matmul(widens ? ag_cast(x[0], CT_FLOAT32) : x[0],
+                                         weights->ndim == 2 ? ag_swap_last(x[1]) : x[1]));
   if (count == 3 && ct_numel(x[2]) > 1)
     ctr_checked(ag_expand(x[2], &out->shape));
-  return ctr_wrap(count == 3 ? ag_add(out, x[2]) : out);
+  out = count == 3 ? ag_add(out, x[2]) : out;
+  return ctr_wrap(widens ? ag_cast(out, dtype) : out);
 }
 
 SEXP call_base_transpose(SEXP input) {

@@ -2,6 +2,7 @@
 // the setting as it was.
 #include "bridge.h"
 
+#include "core/cgroup.h"
 #include "core/expr.h"
 #include "core/faults.h"
 #include "cpu/blas.h"
@@ -48,6 +49,16 @@ SEXP call_inject_fault(SEXP is_interrupt, SEXP countdown) {
   int64_t before = ct_fault_countdowns[kind];
   ct_fault_countdowns[kind] = ctr_count(countdown, "countdown");
   return ctr_sizes(&before, 1);
+}
+
+SEXP call_allocated(void) {
+  return Rf_ScalarReal((double)ct_memory_requested());
+}
+
+// For the tests: the limits that the files under `root` state.
+SEXP call_cgroup_limits(SEXP root) {
+  ct_limits limits = ct_cgroup_limits(ctr_string(root, "root"));
+  return ctr_sizes((int64_t[]){limits.bytes, limits.spare_bytes, limits.cores}, 3);
 }
 
 SEXP call_info(void) {

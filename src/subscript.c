@@ -250,8 +250,7 @@ static ct_tensor *fit_value(ct_tensor *value, const ct_shape *shape, bool is_str
   return ag_reshape_columns(length == count ? value : ag_recycle(value, count), shape);
 }
 
-// `is_replacing` says that R is running `x[...] <- value`, and has duplicated a shared `x`.
-SEXP call_subassign(SEXP input, SEXP subscripts, SEXP value, SEXP is_replacing) {
+SEXP call_subassign(SEXP input, SEXP subscripts, SEXP value) {
   ct_tensor *x = ctr_unwrap(input, "x");
   if (ag_requires_grad(x) && ag_is_leaf(x))
     CTR_FAIL(
@@ -261,14 +260,9 @@ SEXP call_subassign(SEXP input, SEXP subscripts, SEXP value, SEXP is_replacing) 
         "`$clone()`.");
   ct_selection selection;
   select_by(&selection, x, subscripts, true, true);
-  bool in_place = ctr_flag(is_replacing, "is_replacing") && !x->first_view && !x->history.grad &&
-                  !ct_buffer_of(x)->is_pinned && (ag_is_recording() || !ag_requires_grad(x)) &&
-                  ctr_is_sole_handle(input);
   if (ct_shape_numel(&selection.shape) == 0)
-    return in_place ? input : ctr_wrap(x);
+    return ctr_wrap(x);
   ct_tensor *values = ctr_checked(
       fit_value(ctr_values_for(value, x, "value"), &selection.shape, Rf_length(subscripts) > 1));
-  ct_tensor *target = in_place ? x : ag_clone(x);
-  ctr_check(ag_put(target, &selection, values, false));
-  return in_place ? input : ctr_wrap(target);
+  return ctr_wrap_revised(input, x, &selection, values);
 }

@@ -60,7 +60,7 @@ for (i in seq_along(visits)) {
 }
 reached <- unique(unlist(visits))
 
-for_tests <- c("start", "defer_from", "inject_fault")
+for_tests <- c("start", "defer_from", "inject_fault", "allocated", "cgroup_limits")
 missed <- setdiff(sub("^C_", "", ls(namespace, pattern = "^C_")), c(reached, for_tests))
 if (length(missed) > 0) stop("The tour does not reach: ", toString(missed))
 cat(length(reached), "entries survive gctorture\n")

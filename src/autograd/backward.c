@@ -142,7 +142,7 @@ static ct_tensor *fit(ct_tensor *grad, const ct_node *node) {
     if (dims)
       grad = ag_reshape(ag_sum(grad, dims, true, CT_AUTO), &node->shape);
   }
-  return ag_to_device(ag_cast(grad, node->dtype), node->device);
+  return ag_to_device(ag_cast(grad, ag_gradient_dtype(node)), node->device);
 }
 
 static bool add_to(entry *at, ct_tensor *grad) {
@@ -158,10 +158,24 @@ static bool accumulate(ct_tensor *x, ct_tensor *grad) {
   ct_tensor *total = x->history.grad;
   if (total && !ag_is_recording() && !ag_requires_grad(total))
     return ag_apply_in_place(CT_OP_add, (ct_tensor *[CT_MAX_ARITY]){total, grad});
-  total = ct_eval(total ? ag_add(total, grad) : ag_independent(ct_hold(grad)));
+  total = ct_eval(ag_independent(ag_cast(total ? ag_add(total, grad) : ct_hold(grad), x->dtype)));
   if (total)
     ag_set_grad(x, total);
   return total != NULL;
+}
+
+// The gradient of an entry, which then only the scope holds.
+static ct_tensor *claim(entry *at) {
+  ct_tensor *grad = ct_hold(at->grad);
+  if (grad)
+    set_grad(at, NULL);
+  return grad;
+}
+
+static entry *served; // by the rule that is running
+
+ct_tensor *ag_claim_total(void) {
+  return claim(served);
 }
 
 static bool run_entry(const run *r, entry *at, const ag_request *request) {
@@ -169,9 +183,16 @@ static bool run_entry(const run *r, entry *at, const ag_request *request) {
     return true;
   if (!check_not_spent(at))
     return false;
-  for (int i = 0; i < at->node->count; i++) {
-    entry *input = needed_input(r, at, i);
-    if (input && !add_to(input, at->node->rule(at->node, at->grad, i)))
+  for (int i = at->node->count - 1; i >= 0; i--) {
+    entry *input = served = needed_input(r, at, i);
+    if (!input)
+      continue;
+    // The last rule to read the gradient may write to it, if nothing else holds it.
+    ct_scope scope = ct_scope_open();
+    ct_tensor *grad = i == 0 && !at->is_wanted ? claim(at) : ct_hold(at->grad);
+    bool added = grad && add_to(input, at->node->rule(at->node, grad, i));
+    ct_scope_close(scope);
+    if (!added)
       return false;
   }
   if (at->passes_on && !request->retain_graph)
@@ -226,7 +247,8 @@ static bool plan(run *r, const ag_request *request, int64_t *places) {
 static bool deliver(const run *r, const ag_request *request, const int64_t *places) {
   for (int i = 0; i < request->input_count; i++) {
     ct_tensor *grad = places[i] >= 0 ? entry_at(r, places[i])->grad : NULL;
-    request->results[i] = grad ? ag_independent(ct_hold(grad)) : NULL;
+    request->results[i] =
+        grad ? ag_independent(ag_cast(ct_hold(grad), request->inputs[i]->dtype)) : NULL;
     if (grad && !request->results[i])
       return false;
   }
@@ -247,9 +269,7 @@ static bool execute(run *r, const ag_request *request) {
       return false;
   }
   for (int64_t place = r->entries.count - 1; place >= 0; place--) {
-    ct_scope scope = ct_scope_open();
     bool ran = run_entry(r, entry_at(r, place), request);
-    ct_scope_close(scope);
     if (!ran || (place % NODES_BETWEEN_LOOKS == NODES_BETWEEN_LOOKS - 1 && !ct_keep_going()))
       return false;
   }

@@ -18,4 +18,8 @@ typedef struct {
 
 bool ag_backward(const ag_request *request);
 
+// For a rule whose gradient is zero in most places, before it allocates: what its input has
+// gathered so far, or NULL. The rule must return the sum of that and its own gradient.
+ct_tensor *ag_claim_total(void);
+
 #endif

@@ -13,6 +13,7 @@
 #define B operand(node, 1)
 #define C operand(node, 2)
 #define D operand(node, 3)
+#define WIDE(x) ag_cast(x, ag_gradient_dtype(node))
 #define Y ag_output(node)
 #define F(name, x) ag_unary(CT_OP_##name, x)
 #define IS(name, a, b) ct_binary(CT_OP_##name, a, b)
@@ -20,7 +21,7 @@
 
 static ct_tensor *operand(ct_node *node, int i) {
   ct_tensor *x = ag_input(node, i);
-  return x && x->is_scalar ? x : ag_cast(x, node->dtype);
+  return x && x->is_scalar ? x : WIDE(x);
 }
 
 static ct_tensor *one_minus(ct_tensor *x) {
@@ -36,6 +37,10 @@ static ct_tensor *bell(ct_tensor *x, double factor) {
   return F(exp, ag_times(F(square, x), -factor));
 }
 
+static ct_tensor *normal_density(ct_tensor *x) {
+  return ag_times(bell(x, 0.5), sqrt(0.5) / ROOT_PI);
+}
+
 // The derivative of the sigmoid that has the value `s`.
 static ct_tensor *sigmoid_slope(ct_tensor *s) {
   return ag_mul(s, one_minus(s));
@@ -47,7 +52,7 @@ ct_tensor *ag_div_or_zero(ct_tensor *a, ct_tensor *b) {
 }
 
 static ct_tensor *power_rule(ct_node *node, ct_tensor *g, int i) {
-  ct_tensor *a = ag_cast(A, node->dtype), *b = B;
+  ct_tensor *a = WIDE(A), *b = B;
   if (!a || !b)
     return NULL;
   if (b->is_scalar) {
@@ -120,10 +125,11 @@ static ct_tensor *rule(ct_node *node, ct_tensor *g, int i) {
   case CT_OP_add: case CT_OP_frac: return g;
   case CT_OP_sub: return negated_unless(i == 0, g);
   case CT_OP_neg: return F(neg, g);
-  case CT_OP_mul: return times_others(node, g, i, 0);
+  case CT_OP_mul: case CT_OP_chain_mul: return times_others(node, g, i, 0);
   case CT_OP_add_scaled: case CT_OP_addcmul: return times_others(node, g, i, 1);
   case CT_OP_sub_scaled: return negated_unless(i == 0, times_others(node, g, i, 1));
-  case CT_OP_div: return i == 0 ? ag_div(g, B) : F(neg, ag_mul(ag_div(g, B), ag_div(A, B)));
+  case CT_OP_div: case CT_OP_chain_div:
+    return i == 0 ? ag_div(g, B) : F(neg, ag_mul(ag_div(g, B), ag_div(A, B)));
   case CT_OP_addcdiv:
     if (i == 2)
       return F(neg, ag_mul(ag_div(ag_mul(g, D), C), ag_div(B, C)));
@@ -135,7 +141,7 @@ static ct_tensor *rule(ct_node *node, ct_tensor *g, int i) {
   case CT_OP_reciprocal: return F(neg, ag_mul(g, F(square, Y)));
   case CT_OP_square: return ag_mul(ag_times(g, 2), A);
   case CT_OP_lerp:
-    return i == 0 ? ag_sub(g, ag_mul(g, C)) : i == 1 ? ag_mul(g, C) : ag_sub(ag_mul(g, B), ag_mul(g, A));
+    return ag_mul(g, i == 0 ? one_minus(WIDE(C)) : i == 1 ? C : ag_sub(WIDE(B), A));
 
   case CT_OP_sqrt: return ag_div(g, ag_times(Y, 2));
   case CT_OP_rsqrt: return ag_mul(ag_times(g, -0.5), ag_binary(CT_OP_pow, Y, N(3)));
@@ -154,7 +160,7 @@ static ct_tensor *rule(ct_node *node, ct_tensor *g, int i) {
   case CT_OP_atan: return ag_div(g, one_plus(F(square, A)));
   case CT_OP_atan2:
     return negated_unless(i == 0, ag_div_or_zero(ag_mul(g, operand(node, 1 - i)),
-      ag_add(F(square, ag_cast(A, node->dtype)), F(square, ag_cast(B, node->dtype)))));
+      ag_add(F(square, WIDE(A)), F(square, WIDE(B)))));
   case CT_OP_sinh: return ag_mul(g, F(cosh, A));
   case CT_OP_cosh: return ag_mul(g, F(sinh, A));
   case CT_OP_tanh: return ag_mul(g, one_minus(F(square, Y)));
@@ -168,11 +174,12 @@ static ct_tensor *rule(ct_node *node, ct_tensor *g, int i) {
   case CT_OP_erf: return ag_mul(ag_times(g, 2 / ROOT_PI), bell(A, 1));
   case CT_OP_erfc: return ag_mul(ag_times(g, -2 / ROOT_PI), bell(A, 1));
   case CT_OP_erfinv: return ag_mul(ag_times(g, ROOT_PI / 2), bell(Y, -1));
+  case CT_OP_normal_cdf: return ag_mul(g, normal_density(A));
   case CT_OP_gamma: return ag_mul(g, ag_mul(F(gamma, A), F(digamma, A)));
   case CT_OP_lgamma: return ag_mul(g, F(digamma, A));
   case CT_OP_digamma: case CT_OP_r_digamma: return ag_mul(g, F(trigamma, A));
   case CT_OP_trigamma: return ag_mul(g, ag_binary(CT_OP_polygamma, A, N(2)));
-  case CT_OP_polygamma: return ag_mul(g, ag_binary(CT_OP_polygamma, A, one_plus(ag_cast(B, node->dtype))));
+  case CT_OP_polygamma: return ag_mul(g, ag_binary(CT_OP_polygamma, A, one_plus(WIDE(B))));
 
   case CT_OP_sigmoid: return ag_mul(g, sigmoid_slope(Y));
   case CT_OP_logit: return ag_div(g, sigmoid_slope(A));
@@ -186,15 +193,13 @@ static ct_tensor *rule(ct_node *node, ct_tensor *g, int i) {
     return i ? ag_mul(g, F(expm1, below)) : ag_where(IS(gt, A, N(0)), g, ag_mul(ag_mul(g, B), F(exp, below)));
   }
   case CT_OP_softplus: return softplus_rule(node, g, i);
-  case CT_OP_gelu:
-    return ag_mul(g, ag_add(ag_times(one_plus(F(erf, ag_times(A, sqrt(0.5)))), 0.5),
-                            ag_mul(ag_times(A, sqrt(0.5) / ROOT_PI), bell(A, 0.5))));
+  case CT_OP_gelu: return ag_mul(g, ag_add(F(normal_cdf, A), ag_mul(A, normal_density(A))));
   case CT_OP_gelu_tanh: return ag_mul(g, gelu_tanh_slope(A));
   case CT_OP_silu: {
     ct_tensor *s = F(sigmoid, A);
     return ag_mul(g, ag_add(s, ag_mul(A, sigmoid_slope(s))));
   }
-  case CT_OP_huber: return ag_mul(g, ag_apply(CT_OP_clamp, (ct_tensor *[CT_MAX_ARITY]){A, F(neg, ag_cast(B, node->dtype)), B}));
+  case CT_OP_huber: return ag_mul(g, ag_apply(CT_OP_clamp, (ct_tensor *[CT_MAX_ARITY]){A, F(neg, WIDE(B)), B}));
   case CT_OP_logistic_loss: return i == 0 ? ag_mul(g, ag_sub(F(sigmoid, A), B)) : F(neg, ag_mul(g, A));
 
   case CT_OP_minimum: return extreme_rule(g, operand(node, i), operand(node, 1 - i), CT_OP_gt);
@@ -230,8 +235,9 @@ static int needed_values(ct_op op, ct_tensor *const *operands) {
   case CT_OP_reciprocal: case CT_OP_sqrt: case CT_OP_rsqrt: case CT_OP_exp: case CT_OP_tan:
   case CT_OP_tanh: case CT_OP_tanpi: case CT_OP_erfinv: case CT_OP_sigmoid: case CT_OP_relu:
     return AG_OUTPUT;
-  case CT_OP_mul: return ag_tracks(operands + 1, 1) | ag_tracks(operands, 1) << 1;
-  case CT_OP_div: return ag_tracks(operands + 1, 1) | 2;
+  case CT_OP_mul: case CT_OP_chain_mul:
+    return ag_tracks(operands + 1, 1) | ag_tracks(operands, 1) << 1;
+  case CT_OP_div: case CT_OP_chain_div: return ag_tracks(operands + 1, 1) | 2;
   case CT_OP_where: return 1;
   default: return is_step_function(op) ? 0 : AG_INPUTS;
   }

@@ -92,7 +92,7 @@ static ct_node *new_node(const ct_tensor *out, const ag_op *op, int kept_count) 
   node->name = op->name;
   node->rule = op->rule;
   node->shape = out->shape;
-  node->dtype = out->dtype;
+  node->dtype = node->narrowest = out->dtype;
   node->device = ct_device_of(out);
   node->count = op->count;
   node->kept_count = kept_count;
@@ -137,12 +137,14 @@ static bool keep(ct_node *node, int place, ct_tensor *x) {
   if (!x)
     return true;
   ct_tensor *copy = x->is_scalar ? x : ct_snapshot(x);
-  if (ct_buffer_of(x)->is_pinned)
+  // Holding a large buffer for a small part of it would make each later write to it copy it all.
+  bool is_sliver = 16 * ct_numel(x) * ct_dtype_size(x->dtype) < ct_buffer_of(x)->bytes;
+  if (ct_buffer_of(x)->is_pinned || is_sliver)
     copy = ct_independent(copy);
   if (!copy)
     return false;
   node->kept[place] = ct_retain(copy);
-  node->weight += ct_buffer_of(x)->pending ? HEAVIEST : ct_buffer_of(x)->bytes;
+  node->weight += ct_buffer_of(copy)->pending ? HEAVIEST : ct_buffer_of(copy)->bytes;
   return true;
 }
 
@@ -152,7 +154,11 @@ static bool fill_node(ct_node *node, ct_tensor *out, const ag_op *op) {
       continue;
     if (!(node->edges[i] = ag_retain(ag_node_of(op->inputs[i]))))
       return false;
-    node->weight = ct_min(node->weight + node->edges[i]->weight, HEAVIEST);
+    const ct_node *edge = node->edges[i];
+    node->weight = ct_min(node->weight + edge->weight, HEAVIEST);
+    node->watch = ct_max(node->watch, edge->watch);
+    if (edge->watch > 0 && ct_dtype_size(edge->narrowest) < ct_dtype_size(node->narrowest))
+      node->narrowest = edge->narrowest;
   }
   bool kept = !(op->keep & AG_OUTPUT) || keep(node, 0, out);
   for (int i = 0; i < ct_min(op->count, AG_KEEPABLE_INPUTS); i++)
@@ -204,12 +210,16 @@ static ct_tensor *with_history(ct_tensor *kept, ct_node *node) {
   return x;
 }
 
+static ct_tensor *widened(ct_tensor *x) {
+  return x && ct_is_float(x->dtype) ? ag_cast(x, ct_dtypes[x->dtype].compute) : x;
+}
+
 ct_tensor *ag_input(ct_node *node, int i) {
-  return with_history(node->kept[1 + i], node->edges[i]);
+  return widened(with_history(node->kept[1 + i], node->edges[i]));
 }
 
 ct_tensor *ag_output(ct_node *node) {
-  return with_history(node->kept[0], node);
+  return widened(with_history(node->kept[0], node));
 }
 
 // Leaves

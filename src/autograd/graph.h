@@ -8,7 +8,7 @@
 
 // The gradient of input `i`, from that of the output. It may have a shape that the input broadcasts
 // to, and any dtype and device. Rules use the ag_ operations, so that they can be differentiated in
-// turn.
+// turn. Inputs are served from the last to the first.
 typedef ct_tensor *(*ag_rule)(ct_node *node, ct_tensor *grad, int i);
 
 // Bit i stands for input i.
@@ -40,6 +40,9 @@ struct ct_node {
   ct_tensor **kept; // the output, the first inputs, then the extras
   void *data;
   void (*release)(void *data);
+  // The latest of the watched tensors that it depends on, or 0, and the narrowest dtype on the way.
+  int64_t watch;
+  ct_dtype narrowest;
   bool is_spent;  // its kept values are gone
   int64_t weight; // an upper bound on the bytes that it keeps alive
   uint64_t visit; // which walk last came here, and this node's place in it
@@ -68,7 +71,12 @@ ct_tensor *ag_record_no_rule(ct_tensor *out, const char *name, ct_tensor *const 
 // Gives `x` the node of `from`, if that has one. Cannot fail.
 bool ag_take_history(ct_tensor *x, const ct_tensor *from);
 
-// For rules: kept values, with their history.
+// Half floats would overflow inside a rule, so their gradients are rounded only when delivered.
+static inline ct_dtype ag_gradient_dtype(const ct_node *node) {
+  return ct_dtypes[node->dtype].compute;
+}
+
+// For rules: kept values, with their history. Half floats are widened.
 ct_tensor *ag_input(ct_node *node, int i);
 ct_tensor *ag_output(ct_node *node);
 static inline ct_tensor *ag_extra(const ct_node *node, int i) {

@@ -1,6 +1,7 @@
 // Copies and rearrangements. Every rearrangement is a window, so they share one rule.
 #include "ops/layout.h"
 
+#include "autograd/backward.h"
 #include "autograd/ops.h"
 #include "core/scope.h"
 #include "ops/cast.h"
@@ -55,6 +56,7 @@ static ct_tensor *window_rule(ct_node *node, ct_tensor *grad, int i) {
   ct_window window = *(const ct_window *)node->data;
   if (ct_numel(grad) == 0)
     return ag_zeros(shape, grad->dtype);
+  ct_tensor *total = ag_claim_total();
   ct_dims repeated = 0;
   for (int d = 0; d < window.shape.ndim; d++) {
     if (window.strides[d] == 0 && window.shape.size[d] > 1) {
@@ -64,11 +66,13 @@ static ct_tensor *window_rule(ct_node *node, ct_tensor *grad, int i) {
   }
   if (repeated && !(grad = ag_sum(grad, repeated, true, CT_AUTO)))
     return NULL;
-  if (ct_may_overlap(&window.shape, window.strides))
-    return scatter_window(grad, &window, shape);
-  if (ct_numel(grad) == ct_shape_numel(shape))
-    return ag_reshape(ag_permute(grad, ct_order_of(&window.shape, window.strides)), shape);
-  return ag_pasted(ct_to_device(ag_zeros(shape, grad->dtype), node->device), &window, grad);
+  bool overlaps = ct_may_overlap(&window.shape, window.strides);
+  if (!overlaps && ct_numel(grad) < ct_shape_numel(shape))
+    return ag_pasted(total ? total : ct_to_device(ag_zeros(shape, grad->dtype), node->device),
+                     &window, grad, total != NULL);
+  grad = overlaps ? scatter_window(grad, &window, shape)
+                  : ag_reshape(ag_permute(grad, ct_order_of(&window.shape, window.strides)), shape);
+  return total ? ag_add(total, grad) : grad;
 }
 
 ct_tensor *ag_record_window(ct_tensor *out, ct_tensor *x, const ct_window *window) {

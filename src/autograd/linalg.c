@@ -1,12 +1,14 @@
 // Rules for solves and decompositions. A' is the transpose, and G the gradient of the result.
 //
 // Each result of a decomposition has a node of its own, which keeps all of them. Those have no
-// history, so for a higher derivative the rule decomposes again.
+// history, so for a higher derivative the rule decomposes again, as it does for half floats.
 #include "ops/linalg.h"
 
 #include <float.h>
 
+#include "autograd/batch.h"
 #include "autograd/ops.h"
+#include "ops/elementwise.h"
 #include "ops/factory.h"
 #include "ops/layout.h"
 #include "ops/matmul.h"
@@ -52,13 +54,32 @@ static ct_tensor *identity_for(const ct_tensor *a) {
 
 // Solves
 
+// Right sides that share a matrix become columns of one, so that it is factored once. What is
+// going to be refused stays as it is, so that the message is about the user's tensor.
+static bool find_folding(const ct_tensor *a, ct_tensor *b, ag_folding *folding) {
+  folding->dims = 0;
+  if (!a || !b || a->shape.ndim < 2 || b->shape.ndim <= 2)
+    return a && b;
+  ct_shape batch = ct_batch_of(a), other = ct_batch_of(b);
+  bool is_refused = false;
+  if (!ct_shape_broadcast(&batch, &other) ||
+      !ct_any_true(ct_unary(CT_OP_logical_not, ct_unary(CT_OP_isfinite, b)), &is_refused))
+    return false;
+  if (!is_refused)
+    *folding = ag_folding_for(&a->shape, batch);
+  return true;
+}
+
 static ct_tensor *solve_rule(ct_node *node, ct_tensor *grad, int i) {
   ct_tensor *for_b = ag_solve(T(ag_input(node, 0)), grad, 0);
   return i == 1 ? for_b : ag_unary(CT_OP_neg, MM(for_b, T(ag_output(node))));
 }
 
 ct_tensor *ag_solve(ct_tensor *a, ct_tensor *b, double tolerance) {
-  return record(ct_solve(a, b, tolerance), "solve", solve_rule, a, b, (options){0});
+  ag_folding folding;
+  ct_tensor *sides = find_folding(a, b, &folding) ? ag_fold(b, &folding, false) : NULL;
+  ct_tensor *x = record(ct_solve(a, sides, tolerance), "solve", solve_rule, a, sides, (options){0});
+  return x ? ag_unfold(x, &folding, false, ct_columns_of(b)) : NULL;
 }
 
 static ct_tensor *triangular_rule(ct_node *node, ct_tensor *grad, int i) {
@@ -71,8 +92,11 @@ static ct_tensor *triangular_rule(ct_node *node, ct_tensor *grad, int i) {
 }
 
 ct_tensor *ag_solve_triangular(ct_tensor *a, ct_tensor *b, bool upper, bool unit) {
-  return record(ct_solve_triangular(a, b, upper, unit), "solve_triangular", triangular_rule, a, b,
-                (options){upper, unit, 0});
+  ag_folding folding;
+  ct_tensor *sides = find_folding(a, b, &folding) ? ag_fold(b, &folding, false) : NULL;
+  ct_tensor *x = record(ct_solve_triangular(a, sides, upper, unit), "solve_triangular",
+                        triangular_rule, a, sides, (options){upper, unit, 0});
+  return x ? ag_unfold(x, &folding, false, ct_columns_of(b)) : NULL;
 }
 
 // The symmetric matrix that has the lower triangle of `x`.
@@ -143,7 +167,8 @@ static bool recall(ct_node *node, bool (*decompose)(ct_tensor *, bool, ct_tensor
                    ct_tensor **results) {
   for (int k = 0; k < count; k++)
     results[k] = ag_extra(node, k);
-  return !ag_is_recording() || decompose(ag_input(node, 0), options_of(node).flag, results);
+  bool will_do = !ag_is_recording() && node->dtype == ag_gradient_dtype(node);
+  return will_do || decompose(ag_input(node, 0), options_of(node).flag, results);
 }
 
 // The first `count` rows or columns. The others of a complete basis are arbitrary, so a gradient
@@ -194,7 +219,7 @@ bool ag_qr(ct_tensor *a, bool complete, ct_tensor *results[2]) {
 // 0 / 0 stays NaN: its limit is not 0 in a second derivative.
 static ct_tensor *turning(ct_tensor *basis, ct_tensor *grad, ct_tensor *values) {
   ct_tensor *inner = MM(T(basis), grad), *gaps = ag_sub(as_row(values), T(as_row(values)));
-  return ag_div(ag_sub(inner, T(inner)), ag_add(gaps, identity_for(gaps)));
+  return ag_binary(CT_OP_div, ag_sub(inner, T(inner)), ag_add(gaps, identity_for(gaps)));
 }
 
 // The gradient for U, in U S V'. That for V is its mirror image.

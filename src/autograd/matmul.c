@@ -1,7 +1,9 @@
 #include "ops/matmul.h"
 
+#include "autograd/batch.h"
 #include "autograd/ops.h"
 #include "ops/distance.h"
+#include "ops/elementwise.h"
 #include "ops/layout.h"
 
 static ct_tensor *matmul_rule(ct_node *node, ct_tensor *grad, int i);
@@ -17,13 +19,10 @@ static ct_tensor *product(ct_tensor *a, ct_tensor *b, ct_matrix_order order) {
                                 .bytes = sizeof orders});
 }
 
-// A stack of matrices as one tall matrix.
-static ct_tensor *stacked(ct_tensor *x) {
-  if (!x)
-    return NULL;
-  ct_shape rows = x->shape;
-  rows.ndim--;
-  return ag_reshape(x, &(ct_shape){2, {ct_shape_numel(&rows), ct_columns_of(x)}});
+// Of a stack that holds just one.
+static ct_tensor *only_matrix(ct_tensor *x) {
+  return x && x->shape.ndim > 2 ? ag_reshape(x, &(ct_shape){2, {ct_rows_of(x), ct_columns_of(x)}})
+                                : x;
 }
 
 static ct_tensor *matmul_rule(ct_node *node, ct_tensor *grad, int i) {
@@ -40,16 +39,19 @@ static ct_tensor *matmul_rule(ct_node *node, ct_tensor *grad, int i) {
     grad = ag_unsqueeze(grad, grad->shape.ndim - 1);
   if (is_vector[1 - i])
     other = ag_unsqueeze(other, 1 - i);
-  ct_matrix_order order = ((const ct_matrix_order *)node->data)[i];
-  if (i == 0)
-    return product(grad, ag_swap_last(other), order);
+  if (!grad)
+    return NULL;
   // One product sums over the batch too, without a gradient for each of its matrices.
+  ag_folding folding =
+      ag_folding_for(is_vector[i] ? &(ct_shape){2, {1, 1}} : own, ct_batch_of(grad));
+  ct_tensor *left = ag_fold(i == 0 ? grad : ag_swap_last(other), &folding, false);
+  ct_tensor *right = ag_fold(i == 0 ? ag_swap_last(other) : grad, &folding, true);
   if (own->ndim <= 2) {
-    other = stacked(other);
-    grad = stacked(grad);
+    left = only_matrix(left);
+    right = only_matrix(right);
   }
-  grad = product(ag_swap_last(other), grad, order);
-  return is_vector[1] ? ag_reshape(grad, own) : grad;
+  grad = product(left, right, ((const ct_matrix_order *)node->data)[i]);
+  return is_vector[i] ? ag_reshape(grad, own) : grad;
 }
 
 ct_tensor *ag_matmul(ct_tensor *a, ct_tensor *b) {
@@ -79,10 +81,32 @@ static ct_tensor *distances_rule(ct_node *node, ct_tensor *grad, int i) {
   if (i == 1)
     weights = ag_swap_last(weights);
   ct_tensor *totals = ag_sum(weights, ct_dim_bit(node->shape.ndim - 1), true, CT_AUTO);
-  return ag_sub(ag_mul(ag_input(node, i), totals), ag_matmul(weights, ag_input(node, 1 - i)));
+  // The distances to a point that is not finite have a weight of 0 or NaN, which decides.
+  ct_tensor *others = ag_input(node, 1 - i);
+  others = ag_only(ct_unary(CT_OP_isfinite, others), others);
+  return ag_sub(ag_mul(ag_input(node, i), totals), ag_matmul(weights, others));
 }
 
 ct_tensor *ag_distances(ct_tensor *a, ct_tensor *b) {
-  return ag_record(ct_distances(a, b), (ag_op){"cdist", distances_rule, 2, (ct_tensor *[]){a, b},
-                                               .keep = AG_INPUTS | AG_OUTPUT});
+  if (!a || !b)
+    return NULL;
+  if (a->shape.ndim < 2 || b->shape.ndim < 2)
+    return CT_FAIL_NULL(CT_ERROR_SHAPE, "Points must be the rows of a matrix.");
+  ct_shape batch = ct_batch_of(a), other = ct_batch_of(b);
+  if (!ct_shape_broadcast(&batch, &other))
+    return NULL;
+  ag_folding foldings[] = {ag_folding_for(&b->shape, batch), ag_folding_for(&a->shape, batch)};
+  for (int d = 0; d < batch.ndim; d++)
+    batch.size[d] = ct_has_dim(foldings[0].dims | foldings[1].dims, d) ? 1 : batch.size[d];
+  ct_tensor *points[] = {a, b};
+  for (int i = 0; i < 2; i++) {
+    ct_tensor *x = ag_fold(points[i], &foldings[i], true);
+    ct_shape shape = x ? ct_with_matrix(batch, ct_rows_of(x), ct_columns_of(x)) : batch;
+    points[i] = ag_expand(x, &shape);
+  }
+  ct_tensor *out =
+      ag_record(ct_distances(points[0], points[1]),
+                (ag_op){"cdist", distances_rule, 2, points, .keep = AG_INPUTS | AG_OUTPUT});
+  out = ag_unfold(out, &foldings[0], true, ct_rows_of(a));
+  return ag_unfold(out, &foldings[1], false, ct_rows_of(b));
 }

@@ -33,16 +33,18 @@ static inline ct_tensor *ag_sub(ct_tensor *a, ct_tensor *b) {
   return ag_binary(CT_OP_sub, a, b);
 }
 
+// The product and the quotient of the chain rule. A factor of zero gives zero even beside NaN or
+// infinity, so that a value which is not used cannot spoil a gradient.
 static inline ct_tensor *ag_mul(ct_tensor *a, ct_tensor *b) {
-  return ag_binary(CT_OP_mul, a, b);
+  return ag_binary(CT_OP_chain_mul, a, b);
 }
 
 static inline ct_tensor *ag_div(ct_tensor *a, ct_tensor *b) {
-  return ag_binary(CT_OP_div, a, b);
+  return ag_binary(CT_OP_chain_div, a, b);
 }
 
 static inline ct_tensor *ag_times(ct_tensor *x, double factor) {
-  return ag_mul(x, ct_scalar(factor));
+  return ag_binary(CT_OP_mul, x, ct_scalar(factor));
 }
 
 // `x` where the mask is true, else 0.
@@ -88,8 +90,12 @@ ct_tensor *ag_zeros(const ct_shape *shape, ct_dtype dtype);
 // write.c
 
 bool ag_assign(ct_tensor *target, ct_tensor *value, bool temporary);
-// A copy of `x` with `value` under a window that does not overlap itself.
-ct_tensor *ag_pasted(ct_tensor *x, const ct_window *window, ct_tensor *value);
+// For rules: `x` with `value` written or added under a window that does not overlap itself. It
+// writes to `x` itself if nothing but the scope holds it.
+ct_tensor *ag_pasted(ct_tensor *x, const ct_window *window, ct_tensor *value, bool accumulate);
+// Gives `out`, which is `x` with `values` at the selection, their history.
+ct_tensor *ag_record_put(ct_tensor *out, ct_tensor *x, const ct_selection *selection,
+                         ct_tensor *values, bool accumulate);
 bool ag_put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, bool accumulate);
 ct_tensor *ag_take(ct_tensor *x, const ct_selection *selection);
 
@@ -109,6 +115,8 @@ ct_tensor *ag_softmax(ct_tensor *x, int dim, bool take_log);
 // scan.c
 
 ct_tensor *ag_scan(ct_reduce_kind kind, ct_tensor *x, int dim);
+// Whether some have overflowed or underflowed, so that a factor cannot be divided out again.
+bool ag_has_lost_factors(ct_tensor *products, bool *has_lost);
 // For each element, the product of the others along `dim`, without dividing.
 ct_tensor *ag_product_of_others(ct_tensor *x, int dim);
 

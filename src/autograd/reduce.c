@@ -28,6 +28,11 @@ static ct_tensor *kept(const ct_node *node, ct_tensor *reduced) {
   return ag_reshape(reduced, &shape);
 }
 
+// Whether the output has too few digits for a rule to work from.
+static bool is_rounded(const ct_node *node) {
+  return node->dtype != ag_gradient_dtype(node);
+}
+
 static ct_tensor *sum_rule(ct_node *node, ct_tensor *grad, int i) {
   (void)i;
   double divisor = data_of(node)->parameter;
@@ -42,18 +47,18 @@ ct_tensor *ag_mean(ct_tensor *x, ct_dims dims, bool keepdim, ct_dtype dtype) {
   if (!x)
     return NULL;
   reduction data = {dims, (double)ct_shape_count(&x->shape, dims)};
-  return record(ct_mean(x, dims, keepdim, dtype), "mean", sum_rule, x, 0, data);
+  return record(ct_average(x, dims, keepdim, dtype), "mean", sum_rule, x, 0, data);
 }
 
 // One dimension at a time: the product of the others along it, then the same of those products.
 static ct_tensor *prod_rule(ct_node *node, ct_tensor *grad, int i) {
-  ct_tensor *x = ag_input(node, i), *y = ag_output(node);
-  bool lost_digits;
-  if (!ct_any_true(
-          ct_unary(CT_OP_logical_not, ct_unary(CT_OP_isfinite, ct_binary(CT_OP_div, y, y))),
-          &lost_digits))
+  ct_tensor *x = ag_input(node, i);
+  ct_tensor *y =
+      is_rounded(node) ? ag_prod(x, data_of(node)->dims, true, CT_AUTO) : ag_output(node);
+  bool has_lost;
+  if (!ag_has_lost_factors(y, &has_lost))
     return NULL;
-  if (!lost_digits)
+  if (!has_lost)
     return ag_mul(kept(node, grad), ag_div(kept(node, y), x));
   grad = kept(node, grad);
   for (int d = 0; d < node->edges[i]->shape.ndim; d++) {
@@ -134,9 +139,11 @@ static ct_tensor *norm_rule(ct_node *node, ct_tensor *grad, int i) {
     return ag_mul(kept(node, grad), sign);
   if (isinf(p))
     return ag_mul(share_among_ties(node, grad, ct_unary(CT_OP_abs, x)), sign);
+  ct_tensor *y =
+      is_rounded(node) ? ag_norm(x, p, data_of(node)->dims, true) : kept(node, ag_output(node));
   if (p == 2)
-    return ag_mul(kept(node, ag_div_or_zero(grad, ag_output(node))), x);
-  ct_tensor *ratio = ag_div_or_zero(ag_unary(CT_OP_abs, x), kept(node, ag_output(node)));
+    return ag_mul(ag_div_or_zero(kept(node, grad), y), x);
+  ct_tensor *ratio = ag_div_or_zero(ag_unary(CT_OP_abs, x), y);
   ct_tensor *is_nonzero = ct_binary(CT_OP_ne, ratio, ct_scalar(0));
   ratio = ag_binary(CT_OP_pow, ag_where(is_nonzero, ratio, ct_scalar(1)), ct_scalar(p - 1));
   return ag_only(is_nonzero, ag_mul(kept(node, grad), ag_mul(sign, ratio)));
@@ -148,8 +155,10 @@ ct_tensor *ag_norm(ct_tensor *x, double p, ct_dims dims, bool keepdim) {
 }
 
 static ct_tensor *logsumexp_rule(ct_node *node, ct_tensor *grad, int i) {
-  return ag_mul(kept(node, grad),
-                ag_unary(CT_OP_exp, ag_sub(ag_input(node, i), kept(node, ag_output(node)))));
+  ct_tensor *x = ag_input(node, i);
+  ct_tensor *y =
+      is_rounded(node) ? ag_logsumexp(x, data_of(node)->dims, true) : kept(node, ag_output(node));
+  return ag_mul(kept(node, grad), ag_unary(CT_OP_exp, ag_sub(x, y)));
 }
 
 ct_tensor *ag_logsumexp(ct_tensor *x, ct_dims dims, bool keepdim) {

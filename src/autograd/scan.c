@@ -1,9 +1,14 @@
-// Running totals. The rules for products never divide, so they hold at zeros, in every derivative.
+// Running totals. The rules for products hold at zeros, in every derivative.
+#include <float.h>
+#include <math.h>
+
 #include "autograd/ops.h"
+#include "core/expr.h"
 #include "ops/cast.h"
 #include "ops/elementwise.h"
 #include "ops/factory.h"
 #include "ops/layout.h"
+#include "ops/reduce.h"
 #include "ops/sort.h"
 
 // 0 to n - 1 along `dim`, which broadcasts to the shape of `x`.
@@ -57,16 +62,35 @@ static ct_tensor *cumsum_rule(ct_node *node, ct_tensor *grad, int i) {
   return flipped(ag_scan(CT_REDUCE_SUM, flipped(grad, dim), dim), dim);
 }
 
-// The gradient is product_before() times s, where s[i] = grad[i] + x[i + 1] s[i + 1]. Each round
-// doubles the number of terms of that recurrence that `grad` holds.
+bool ag_has_lost_factors(ct_tensor *products, bool *has_lost) {
+  ct_tensor *size = ct_unary(CT_OP_abs, products);
+  ct_tensor *is_normal =
+      ct_binary(CT_OP_logical_and, ct_binary(CT_OP_lt, size, ct_scalar(INFINITY)),
+                ct_binary(CT_OP_ge, ct_unary(CT_OP_abs, products),
+                          ct_scalar(size && size->dtype == CT_FLOAT64 ? DBL_MIN : FLT_MIN)));
+  return ct_any_true(ct_unary(CT_OP_logical_not, is_normal), has_lost);
+}
+
+// Without dividing, the gradient is product_before() times s, where s[i] = grad[i] + x[i + 1]
+// s[i + 1]. Each round doubles the number of terms of that recurrence that `grad` holds.
 static ct_tensor *cumprod_rule(ct_node *node, ct_tensor *grad, int i) {
   int dim = *(const int *)node->data;
-  ct_tensor *x = ag_input(node, i), *factors = shifted(x, dim, 1, 0);
-  for (int64_t span = 1; span < node->shape.size[dim]; span *= 2) {
-    grad = ag_add(grad, ag_mul(factors, shifted(grad, dim, span, 0)));
-    factors = ag_mul(factors, shifted(factors, dim, span, 0));
+  ct_tensor *x = ag_input(node, i), *products = ag_scan(CT_REDUCE_PROD, x, dim);
+  bool has_lost, has_factors = true;
+  if (!ag_has_lost_factors(products, &has_lost))
+    return NULL;
+  if (!has_lost)
+    return ag_div(cumsum_rule(node, ag_mul(grad, products), i), x);
+  ct_tensor *factors = shifted(x, dim, 1, 0);
+  for (int64_t span = 1; span < node->shape.size[dim] && has_factors; span *= 2) {
+    ct_scope scope = ct_scope_open();
+    grad = ct_eval(ag_add(grad, ag_mul(factors, shifted(grad, dim, span, 0))));
+    factors = ct_eval(ag_mul(factors, shifted(factors, dim, span, 0)));
+    if (!ct_close_keeping(scope, (ct_tensor *[]){grad, factors}, 2) ||
+        (!ag_is_recording() && !ct_any_true(factors, &has_factors)))
+      return NULL;
   }
-  return ag_mul(product_before(x, dim), grad);
+  return ag_mul(shifted(products, dim, -1, 1), grad);
 }
 
 ct_tensor *ag_scan(ct_reduce_kind kind, ct_tensor *x, int dim) {

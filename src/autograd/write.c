@@ -1,5 +1,6 @@
 // Writes, and the indexed reads that mirror them. A write gives the base of its target a new node,
 // from which the base's views take theirs when next asked.
+#include "autograd/backward.h"
 #include "autograd/ops.h"
 #include "ops/copy.h"
 #include "ops/elementwise.h"
@@ -33,33 +34,47 @@ static ct_tensor *stand_in(const ct_tensor *x) {
   return ct_unallocated(ct_device_of(x), x->dtype, &x->shape, ct_row_major());
 }
 
+typedef struct {
+  ct_window window;
+  bool accumulate;
+} pasting;
+
+// The part for the value is copied, so that the rest can then be changed in place.
 static ct_tensor *paste_rule(ct_node *node, ct_tensor *grad, int i) {
-  const ct_window *window = node->data;
+  const pasting *data = node->data;
   if (i == 1)
-    return ag_strided(grad, window);
-  if (ct_shape_numel(&window->shape) == ct_numel(grad))
+    return ag_independent(ag_strided(grad, &data->window));
+  if (data->accumulate)
+    return grad;
+  if (ct_shape_numel(&data->window.shape) == ct_numel(grad))
     return ag_zeros(&grad->shape, grad->dtype);
-  return ag_pasted(grad, window, ct_scalar(0));
+  return ag_pasted(grad, &data->window, ct_scalar(0), false);
 }
 
-static ct_tensor *record_paste(ct_tensor *out, ct_tensor *x, const ct_window *window,
-                               ct_tensor *value) {
-  return ag_record(out, (ag_op){"write", paste_rule, 2, (ct_tensor *[]){x, value}, .data = window,
-                                .bytes = sizeof *window});
+static ct_tensor *record_paste(ct_tensor *out, ct_tensor *x, pasting data, ct_tensor *value) {
+  return ag_record(out, (ag_op){"write", paste_rule, 2, (ct_tensor *[]){x, value}, .data = &data,
+                                .bytes = sizeof data});
 }
 
-ct_tensor *ag_pasted(ct_tensor *x, const ct_window *window, ct_tensor *value) {
-  ct_tensor *out = x ? ct_clone(x, x->dtype, ct_row_major()) : NULL;
-  return ct_store(ct_strided(out, window), value) ? record_paste(out, x, window, value) : NULL;
+ct_tensor *ag_pasted(ct_tensor *x, const ct_window *window, ct_tensor *value, bool accumulate) {
+  if (x && !ct_is_dense_in(x, ct_row_major()))
+    x = ag_record_copy(ct_clone(x, x->dtype, ct_row_major()), x);
+  if (!(x = ag_independent(x)) || !value || !ct_unshare(x))
+    return NULL;
+  ct_tensor *future = record_paste(stand_in(x), x, (pasting){*window, accumulate}, value);
+  ct_tensor *part = future ? ct_strided(x, window) : NULL;
+  bool is_written =
+      part && ct_overwrite(part, accumulate ? ct_binary(CT_OP_add, part, value) : value);
+  return is_written && ag_take_history(x, future) ? x : NULL;
 }
 
 bool ag_assign(ct_tensor *target, ct_tensor *value, bool temporary) {
   if (!is_recorded(target, value))
     return ct_assign(target, value, temporary);
-  ct_window window = ct_window_of(target);
+  pasting data = {ct_window_of(target), false};
   ct_tensor *base = ct_base_of(target);
   ct_tensor *future =
-      check_recordable(target) ? record_paste(stand_in(base), base, &window, value) : NULL;
+      check_recordable(target) ? record_paste(stand_in(base), base, data, value) : NULL;
   return future && ct_assign(target, value, false) && ag_take_history(base, future);
 }
 
@@ -96,12 +111,22 @@ static ct_selection selection_of(const ct_node *node) {
   return selection;
 }
 
+// As ag_pasted(), for a selection.
+static ct_tensor *with_put(ct_tensor *x, const ct_selection *selection, ct_tensor *values,
+                           bool accumulate) {
+  x = ag_independent(x);
+  ct_tensor *future = x ? ag_record_put(stand_in(x), x, selection, values, accumulate) : NULL;
+  return future && ct_put(x, selection, values, accumulate) && ag_take_history(x, future) ? x
+                                                                                          : NULL;
+}
+
 static ct_tensor *take_rule(ct_node *node, ct_tensor *grad, int i) {
   const indexing *data = node->data;
   ct_selection selection = selection_of(node);
-  ct_tensor *total =
-      ct_full(node->device, &node->edges[i]->shape, data->order, ct_scalar(0), grad->dtype);
-  return ag_put(total, &selection, grad, true) ? total : NULL;
+  ct_tensor *total = ag_claim_total();
+  if (!total)
+    total = ct_full(node->device, &node->edges[i]->shape, data->order, ct_scalar(0), grad->dtype);
+  return with_put(total, &selection, grad, true);
 }
 
 ct_tensor *ag_take(ct_tensor *x, const ct_selection *selection) {
@@ -123,14 +148,17 @@ static ct_tensor *put_rule(ct_node *node, ct_tensor *grad, int i) {
   const indexing *data = node->data;
   ct_selection selection = selection_of(node);
   if (i == 1) {
-    ct_tensor *taken = ag_take(grad, &selection);
+    ct_tensor *taken = ag_independent(ag_take(grad, &selection));
     return data->accumulate || data->subscripts == 0 ? taken
                                                      : ag_only(survivors(node, &selection), taken);
   }
-  if (data->accumulate)
-    return grad;
-  ct_tensor *rest = ag_clone(grad);
-  return ag_put(rest, &selection, ct_scalar(0), false) ? rest : NULL;
+  return data->accumulate ? grad : with_put(grad, &selection, ct_scalar(0), false);
+}
+
+ct_tensor *ag_record_put(ct_tensor *out, ct_tensor *x, const ct_selection *selection,
+                         ct_tensor *values, bool accumulate) {
+  ag_op op = {"index_put", put_rule, 2, .inputs = (ct_tensor *[]){x, values}};
+  return record_indexing(out, op, selection, accumulate);
 }
 
 bool ag_put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, bool accumulate) {
@@ -142,7 +170,6 @@ bool ag_put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, bool
     ct_tensor *changed = ag_clone(x);
     return ag_put(changed, selection, values, accumulate) && ag_assign(x, changed, false);
   }
-  ag_op op = {"index_put", put_rule, 2, .inputs = (ct_tensor *[]){x, values}};
-  ct_tensor *future = record_indexing(stand_in(x), op, selection, accumulate);
+  ct_tensor *future = ag_record_put(stand_in(x), x, selection, values, accumulate);
   return future && ct_put(x, selection, values, accumulate) && ag_take_history(x, future);
 }

@@ -10,6 +10,8 @@ int64_t ct_defer_from = 8192;
 
 // Leaves a reader room to cast the result.
 enum { STEP_BUDGET = CT_MAX_STEPS - 2 };
+// How many bytes all pending results together may hold beyond the size of their values.
+enum { MOST_HOARDED = 64 << 20 };
 
 typedef struct {
   ct_buffer *buffer; // NULL for a constant
@@ -26,6 +28,8 @@ typedef struct {
 } weight;
 
 struct ct_expr {
+  ct_expr *next, **link; // in the list of all that are pending
+  ct_buffer *owner;
   ct_step_kind kind;
   ct_op op;
   int arity;
@@ -36,6 +40,8 @@ struct ct_expr {
   int64_t strides[CT_MAX_DIMS];
   operand operands[CT_MAX_ARITY];
 };
+
+static ct_expr *all_pending;
 
 // Compiling
 
@@ -325,8 +331,13 @@ ct_tensor *ct_defer(const ct_call *call, const ct_device *device, const ct_shape
   expr->weight = weigh(call);
   for (int i = 0; i < expr->arity; i++) {
     if (expr->operands[i].buffer)
-      ct_buffer_retain(expr->operands[i].buffer);
+      ct_buffer_retain(expr->operands[i].buffer)->readers++;
   }
+  expr->link = &all_pending;
+  if ((expr->next = all_pending))
+    all_pending->link = &expr->next;
+  all_pending = expr;
+  expr->owner = buffer;
   buffer->pending = expr;
   return out;
 }
@@ -343,9 +354,58 @@ int ct_aligned_references(const ct_tensor *x, const ct_tensor *target) {
 }
 
 void ct_expr_free(ct_expr *expr) {
+  if ((*expr->link = expr->next))
+    expr->next->link = expr->link;
   for (int i = 0; i < expr->arity; i++) {
-    if (expr->operands[i].buffer)
-      ct_buffer_release(expr->operands[i].buffer);
+    ct_buffer *buffer = expr->operands[i].buffer;
+    if (buffer) {
+      buffer->readers--;
+      ct_buffer_release(buffer);
+    }
   }
   free(expr);
+}
+
+// Memory that only expressions hold
+
+// The expression's share of the bytes that would be freed if all its readers were computed.
+static int64_t hoarded_by(const ct_expr *expr) {
+  int64_t bytes = 0;
+  for (int i = 0; i < expr->arity; i++) {
+    const ct_buffer *buffer = expr->operands[i].buffer;
+    if (buffer && buffer->refs == buffer->readers)
+      bytes += (buffer->pending ? hoarded_by(buffer->pending) : buffer->bytes) / buffer->readers;
+  }
+  return bytes;
+}
+
+static int64_t saved_by_computing(const ct_expr *expr) {
+  bool is_inner = expr->owner->refs == expr->owner->readers;
+  return is_inner ? 0 : ct_max(hoarded_by(expr) - expr->owner->bytes, 0);
+}
+
+static void release_buffer(void *buffer) {
+  ct_buffer_release(buffer);
+}
+
+// A failure is left for whoever needs the values.
+void ct_settle_hoarding(void) {
+  static bool is_settling;
+  int64_t saved = 0, count = 0;
+  for (const ct_expr *expr = all_pending; expr && !is_settling; expr = expr->next, count++)
+    saved += saved_by_computing(expr);
+  if (saved < MOST_HOARDED)
+    return;
+  is_settling = true;
+  ct_scope scope = ct_scope_open();
+  ct_buffer **hoarders = ct_workspace(count, sizeof(ct_buffer *));
+  count = 0;
+  for (const ct_expr *expr = all_pending; expr && hoarders; expr = expr->next) {
+    if (saved_by_computing(expr) > 0 && ct_scope_own(ct_buffer_retain(expr->owner), release_buffer))
+      hoarders[count++] = expr->owner;
+  }
+  while (count > 0 && force(hoarders[count - 1]))
+    count--;
+  ct_scope_close(scope);
+  is_settling = false;
 }

@@ -45,6 +45,10 @@ void ct_compile(ct_program *program, const ct_tensor *x, ct_dtype dtype);
 // of `target` only for the element of `x` at the same position.
 int ct_aligned_references(const ct_tensor *x, const ct_tensor *target);
 
+// For after a collection. Computes the pending results that keep more memory alive than their
+// values would take, once that has added up.
+void ct_settle_hoarding(void);
+
 void ct_expr_free(ct_expr *expr);
 
 #endif

@@ -41,14 +41,23 @@ CT_INLINE T FN(round_decimals)(T a, T decimals) {
   return isfinite(a * scale) ? LIBM(rint)(a * scale) / scale : a;
 }
 
+// Exact at both ends. The gap between two finite values can overflow, but not half of it.
+CT_INLINE T FN(lerp)(T a, T b, T weight) {
+  T gap = b - a, half = b * (T)0.5 - a * (T)0.5;
+  bool is_near_a = LIBM(fabs)(weight) < (T)0.5;
+  T end = is_near_a ? a : b, share = is_near_a ? weight : weight - 1;
+  return end + (LIBM(fabs)(gap) == INFINITY ? 2 * share * half : share * gap);
+}
+
 CT_INLINE T FN(clamped_logit)(T a, T eps) {
   T p = a < eps ? eps : a > 1 - eps ? 1 - eps : a;
   return FN(log)(p / (1 - p));
 }
 
 CT_INLINE T FN(softplus)(T a, T beta, T threshold) {
-  T smooth = FN(log1p)(FN(exp)(a * beta)) / beta;
-  return a * beta > threshold ? a : smooth;
+  T scaled = a * beta;
+  T smooth = ((scaled > 0 ? scaled : (T)0) + FN(log1p)(FN(exp)(-LIBM(fabs)(scaled)))) / beta;
+  return scaled > threshold ? a : smooth;
 }
 
 // The cross-entropy of a logit. A certain and right prediction costs 0, not 0 times infinity.

@@ -143,6 +143,17 @@ CT_INLINE T FN(erf)(T x) {
   return x != x ? x : result;
 }
 
+// From the smaller tail, which 1 + erf() would cancel. Its error grows with x^2, as does the effect
+// of an error in x.
+CT_INLINE T FN(normal_cdf)(T x) {
+  T size = LIBM(fabs)(x);
+  size = size < 40 ? size : (T)40;
+  T t = 3 / (3 + size), centred = t - (T)0.5;
+  T tail = t * POLYNOMIAL(TAIL, FUSED, centred) * FN(exp)(size * size * (T)-0.5);
+  T result = x > 0 ? 1 - tail : tail;
+  return x != x ? x : result;
+}
+
 #undef MANTISSA_BITS
 #undef EXPONENT_BIAS
 #undef ROUNDER

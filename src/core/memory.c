@@ -1,7 +1,9 @@
 #include "core/memory.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
+#include "core/expr.h"
 #include "core/faults.h"
 #include "core/shape.h"
 #include "core/system.h"
@@ -44,7 +46,7 @@ static struct {
 
 static ct_recycler tiny_blocks = {.bytes = sizeof(header) + TINY};
 static ct_memory_stats stats;
-static uint64_t clock_ticks;
+static uint64_t clock_ticks, requested;
 static ct_collection_state collection;
 
 int64_t ct_round_to_class(int64_t bytes, int *size_class) {
@@ -98,6 +100,7 @@ static int64_t cache_limit(void) {
 
 void ct_collect(ct_collection_state *state, const ct_memory_stats *pool, bool full) {
   ct_host_collect(full);
+  ct_settle_hoarding();
   state->floor_minor = pool->live_bytes;
   if (full)
     state->floor_full = pool->live_bytes;
@@ -131,12 +134,23 @@ static void reclaim(void) {
   ct_memory_empty_cache();
 }
 
+ct_text ct_bytes_text(int64_t bytes) {
+  static const char *const units[] = {"bytes", "kB", "MB", "GB"};
+  ct_text result;
+  double size = (double)bytes;
+  int unit = 0;
+  for (; unit < 3 && size >= 1000; unit++)
+    size /= 1000;
+  snprintf(result.text, sizeof result.text, "%.*f %s", unit > 0, size, units[unit]);
+  return result;
+}
+
 static bool fail_to_allocate(int64_t bytes) {
   return CT_FAIL(CT_ERROR_MEMORY,
-                 "Cannot allocate %.1f GB: tensors hold %.1f GB and the system has %.1f GB to "
-                 "spare.\nRemove tensors you no longer need, or use a smaller size or dtype.",
-                 (double)bytes / 1e9, (double)stats.live_bytes / 1e9,
-                 (double)ct_system_memory_available() / 1e9);
+                 "Cannot allocate %s: tensors hold %s and the system has %s to spare.\nRemove "
+                 "tensors you no longer need, or use a smaller size or dtype.",
+                 ct_bytes_text(bytes).text, ct_bytes_text(stats.live_bytes).text,
+                 ct_bytes_text(ct_system_memory_available()).text);
 }
 
 bool ct_memory_check(int64_t bytes) {
@@ -190,6 +204,7 @@ void *ct_memory_alloc(int64_t bytes) {
     fail_to_allocate(bytes);
   if (!block)
     return NULL;
+  requested += (uint64_t)bytes;
   stats.live_bytes += block->bytes;
   FORBID(block + 1, capacity_of(block));
   ALLOW(block + 1, bytes);
@@ -213,6 +228,10 @@ void ct_memory_free(void *data) {
 
 ct_memory_stats ct_memory_report(void) {
   return stats;
+}
+
+int64_t ct_memory_requested(void) {
+  return (int64_t)(requested & INT64_MAX);
 }
 
 void ct_memory_empty_cache(void) {

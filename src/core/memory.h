@@ -3,7 +3,7 @@
 #ifndef CT_MEMORY_H
 #define CT_MEMORY_H
 
-#include "core/status.h"
+#include "core/shape.h"
 
 typedef struct {
   int64_t live_bytes, cached_bytes;
@@ -18,9 +18,14 @@ void ct_memory_free(void *data);
 bool ct_memory_check(int64_t bytes);
 
 ct_memory_stats ct_memory_report(void);
+// The bytes of all requests so far, by which the tests see how work grows.
+int64_t ct_memory_requested(void);
 void ct_memory_empty_cache(void);
 
 // What the pools of all devices share.
+
+// For messages: "1.5 MB".
+ct_text ct_bytes_text(int64_t bytes);
 
 enum { CT_SIZE_CLASSES = 8 * 64 };
 

@@ -24,6 +24,8 @@ BOTH(sub_scaled, 3, EXACT, a - b * c, (U)a - (U)b * (U)c)
 BOTH(mul, 2, EXACT, a * b, (U)a * (U)b)
 //* arithmetic (input, other, rounding_mode = NULL) `input / other`.
 REAL(div, 2, FLOAT, a / b)
+REAL(chain_mul, 2, FLOAT, (a == 0) | (b == 0) ? (T)0 : a * b)
+REAL(chain_div, 2, FLOAT, (a == 0) | (LIBM(fabs)(b) == INFINITY) ? (T)0 : a / b)
 BOTH(trunc_divide, 2, EXACT, LIBM(trunc)(a / b), ct_int_trunc_divide(a, b))
 /// arithmetic (input, other) The quotient, rounded down.
 BOTH(floor_divide, 2, EXACT, FN(floor_divide)(a, b), ct_int_floor_divide(a, b))
@@ -48,7 +50,7 @@ REAL(reciprocal, 1, FLOAT, 1 / a)
 BOTH(square, 1, NUMBER, a * a, (U)a * (U)a)
 BOTH(cube, 1, NUMBER, a * a * a, (U)a * (U)a * (U)a)
 /// arithmetic (input, end, weight) `input + weight * (end - input)`, exact at both ends.
-REAL(lerp, 3, FLOAT, LIBM(fabs)(c) < (T)0.5 ? a + c * (b - a) : b - (b - a) * (1 - c))
+REAL(lerp, 3, FLOAT, FN(lerp)(a, b, c))
 //* arithmetic (input, tensor1, tensor2, value = 1) `input + value * tensor1 * tensor2`.
 BOTH(addcmul, 4, EXACT, a + d * b * c, (U)a + (U)d * (U)b * (U)c)
 //* arithmetic (input, tensor1, tensor2, value = 1) `input + value * tensor1 / tensor2`.
@@ -111,6 +113,7 @@ REAL(erfinv, 1, FLOAT, ct_erfinv(a))
 REAL(lgamma, 1, FLOAT, LIBM(lgamma)(a))
 /// special (input) The derivative of `lgamma`; `-Inf` at 0, where `digamma()` gives `NaN`.
 REAL(digamma, 1, FLOAT, ct_digamma(a))
+REAL(normal_cdf, 1, FLOAT, FN(normal_cdf)(a))
 REAL(r_digamma, 1, FLOAT, a == 0 ? NAN : ct_digamma(a))
 REAL(trigamma, 1, FLOAT, ct_trigamma(a))
 REAL(polygamma, 2, FLOAT, ct_polygamma(a, b))
@@ -130,7 +133,7 @@ REAL(elu, 2, FLOAT, a > 0 ? a : b * FN(expm1)(a))
 /// activation (input, beta = 1, threshold = 20) `log(1 + exp(beta * input)) / beta`.
 REAL(softplus, 3, FLOAT, FN(softplus)(a, b, c))
 //* activation (input, approximate = "none") `input * pnorm(input)`.
-REAL(gelu, 1, FLOAT, a * (T)0.5 * (1 + FN(erf)(a * (T)0.70710678118654752)))
+REAL(gelu, 1, FLOAT, a * FN(normal_cdf)(a))
 REAL(gelu_tanh, 1, FLOAT, a * FN(sigmoid)((T)1.5957691216057308 * (a + (T)0.044715 * a * a * a)))
 /// activation (input) `input * sigmoid(input)`.
 REAL(silu, 1, FLOAT, a * FN(sigmoid)(a))

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/cgroup.h"
 #include "core/shape.h"
 
 #ifdef _WIN32
@@ -29,6 +30,10 @@ int ct_system_cores(void) {
   return (int)GetActiveProcessorCount(ALL_PROCESSOR_GROUPS);
 }
 
+bool ct_system_is_forked(void) {
+  return false;
+}
+
 void *ct_pages_alloc(size_t bytes) {
   return VirtualAlloc(NULL, bytes, MEM_COMMIT | MEM_RESERVE, PAGE_READWRITE);
 }
@@ -40,48 +45,51 @@ void ct_pages_free(void *pages, size_t bytes) {
 
 #else
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
-// The number after `label` on the first line of a file that starts with it.
-static int64_t read_figure(const char *path, const char *label, int64_t otherwise) {
-  FILE *file = fopen(path, "r");
-  if (!file)
-    return otherwise;
-  char line[256];
-  int64_t figure = otherwise;
-  while (fgets(line, sizeof line, file)) {
-    if (strncmp(line, label, strlen(label)) == 0) {
-      char *start = line + strlen(label), *end;
-      long long value = strtoll(start, &end, 10);
-      figure = end > start ? value : otherwise;
-      break;
-    }
-  }
-  fclose(file);
-  return figure;
+// As `ulimit -v` sets it.
+static int64_t address_space(void) {
+  struct rlimit limit;
+  bool is_limited = getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur < INT64_MAX;
+  return is_limited ? (int64_t)limit.rlim_cur : INT64_MAX;
 }
 
 int64_t ct_system_memory(void) {
   static int64_t total;
   if (!total) {
     total = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    total += 1024 * read_figure("/proc/meminfo", "SwapTotal:", 0);
-    total = ct_min(total, read_figure("/sys/fs/cgroup/memory.max", "", total));
-    total = ct_min(total, read_figure("/sys/fs/cgroup/memory/memory.limit_in_bytes", "", total));
+    total += 1024 * ct_read_figure("/proc/meminfo", "SwapTotal:", 0);
+    total = ct_min(ct_min(total, ct_cgroup_limits("").bytes), address_space());
   }
   return total;
 }
 
 int64_t ct_system_memory_available(void) {
-  return 1024 * (read_figure("/proc/meminfo", "MemAvailable:", ct_system_memory() / 1024) +
-                 read_figure("/proc/meminfo", "SwapFree:", 0));
+  int64_t spare =
+      1024 * (ct_read_figure("/proc/meminfo", "MemAvailable:", ct_system_memory() / 1024) +
+              ct_read_figure("/proc/meminfo", "SwapFree:", 0));
+  spare = ct_min(spare, ct_cgroup_limits("").spare_bytes);
+  return ct_max(
+      ct_min(spare, address_space() - 1024 * ct_read_figure("/proc/self/status", "VmSize:", 0)), 0);
 }
 
 int ct_system_cores(void) {
   static int cores;
   if (!cores)
-    cores = (int)ct_max(sysconf(_SC_NPROCESSORS_ONLN), 1);
+    cores = (int)ct_max(ct_min(sysconf(_SC_NPROCESSORS_ONLN), ct_cgroup_limits("").cores), 1);
   return cores;
+}
+
+// The kernel's flags are the seventh field after the program's name, which is in parentheses.
+bool ct_system_is_forked(void) {
+  enum { PF_FORKNOEXEC = 0x40 };
+  char line[512];
+  const char *field =
+      ct_read_line("/proc/self/stat", "", line, sizeof line) ? strrchr(line, ')') : NULL;
+  for (int i = 0; field && i < 7; i++)
+    field = strchr(field + 1, ' ');
+  return field && (strtoul(field, NULL, 10) & PF_FORKNOEXEC) != 0;
 }
 
 void *ct_pages_alloc(size_t bytes) {

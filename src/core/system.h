@@ -7,7 +7,10 @@
 // Bytes this process may use at most, and bytes it could take now without being killed.
 int64_t ct_system_memory(void);
 int64_t ct_system_memory_available(void);
+// The machine's cores, or as many as its CPU quota pays for.
 int ct_system_cores(void);
+// Whether this process was made by fork() and has not run a new program since. Linux only.
+bool ct_system_is_forked(void);
 
 // Pages straight from the system, which takes them back when they are freed.
 void *ct_pages_alloc(size_t bytes);

@@ -5,7 +5,6 @@
 #include "core/device.h"
 #include "core/expr.h"
 #include "core/memory.h"
-#include "core/scope.h"
 
 static ct_recycler buffers = {.bytes = sizeof(ct_buffer)}, tensors = {.bytes = sizeof(ct_tensor)};
 
@@ -85,6 +84,18 @@ static ct_tensor *tensor_over(ct_buffer *buffer, ct_dtype dtype) {
 
 ct_tensor *ct_hold(ct_tensor *x) {
   return x ? ct_scope_own(ct_retain(x), release_from_scope) : NULL;
+}
+
+bool ct_close_keeping(ct_scope scope, ct_tensor *const *kept, int count) {
+  for (int i = 0; i < count; i++) {
+    if (kept[i])
+      ct_retain(kept[i]);
+  }
+  ct_scope_close(scope);
+  bool are_kept = true;
+  for (int i = 0; i < count; i++)
+    are_kept &= ct_scope_own(kept[i], release_from_scope) != NULL;
+  return are_kept;
 }
 
 static void set_shape(ct_tensor *x, const ct_shape *shape) {

@@ -8,6 +8,7 @@
 #define CT_TENSOR_H
 
 #include "core/dtype.h"
+#include "core/scope.h"
 #include "core/shape.h"
 
 typedef struct ct_device ct_device;
@@ -21,6 +22,7 @@ typedef struct {
 
 typedef struct {
   int64_t refs;
+  int64_t readers; // how many of those references are pending expressions'
   const ct_device *device;
   void *data; // NULL while pending
   int64_t bytes;
@@ -103,6 +105,8 @@ static inline ct_tensor *ct_base_of(ct_tensor *x) {
 
 // One more reference to `x`.
 ct_tensor *ct_hold(ct_tensor *x);
+// Closes an inner scope, but for these tensors. False if one of them is NULL.
+bool ct_close_keeping(ct_scope scope, ct_tensor *const *kept, int count);
 // Dense, with a buffer that has neither data nor an expression yet.
 ct_tensor *ct_unallocated(const ct_device *device, ct_dtype dtype, const ct_shape *shape,
                           ct_order order);

@@ -1,6 +1,9 @@
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+#define _GNU_SOURCE // RTLD_DEFAULT under -std=c11
 #include "cpu/blas.h"
 
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
 // A matrix as BLAS wants it: row-major with a leading dimension, or the transpose of such a one.
@@ -21,6 +24,18 @@ bool ct_blas_accepts(ct_matrix x, int64_t rows, int64_t columns) {
   int64_t leading = layout_of(x, rows, columns).leading;
   return leading > 0 && ct_max(leading, ct_max(rows, columns)) <= INT_MAX;
 }
+
+// NULL unless the BLAS in use is OpenBLAS.
+static struct {
+  int (*get_num_threads)(void), (*get_parallel)(void);
+  void (*set_num_threads)(int);
+  char *(*get_config)(void);
+} openblas;
+
+// For a build that does not state its limit.
+enum { FEWEST_BUFFERS = 16 };
+
+static int callers = 1;
 
 #if defined(CT_HAVE_OPENBLAS)
 #include <cblas.h>
@@ -57,21 +72,11 @@ ct_product ct_blas_product(ct_dtype dtype) {
   return dtype == CT_FLOAT32 ? product_f32 : dtype == CT_FLOAT64 ? product_f64 : NULL;
 }
 
-int ct_blas_enter(void) {
-  int saved = openblas_get_num_threads();
-  if (saved > 1)
-    openblas_set_num_threads(1);
-  return saved;
-}
-
-void ct_blas_leave(int saved) {
-  if (saved > 1)
-    openblas_set_num_threads(saved);
-}
-
-// A build without threads of its own may lack the locks.
-bool ct_blas_is_reentrant(void) {
-  return openblas_get_parallel() != 0;
+static void find_openblas(void) {
+  openblas.get_num_threads = openblas_get_num_threads;
+  openblas.get_parallel = openblas_get_parallel;
+  openblas.set_num_threads = openblas_set_num_threads;
+  openblas.get_config = openblas_get_config;
 }
 
 const char *ct_blas_name(void) {
@@ -84,8 +89,6 @@ const char *ct_blas_kernel(void) {
 
 #else
 #if defined(CT_HAVE_FORTRAN_BLAS)
-#include <stdlib.h>
-
 extern void dgemm_(const char *, const char *, const int *, const int *, const int *,
                    const double *, const double *, const int *, const double *, const int *,
                    const double *, double *, const int *, size_t, size_t);
@@ -143,20 +146,50 @@ const char *ct_blas_name(void) {
 }
 #endif
 
-int ct_blas_enter(void) {
-  return 0;
-}
+#if defined(CT_HAVE_FORTRAN_BLAS) && !defined(_WIN32)
+#include <dlfcn.h>
 
-void ct_blas_leave(int saved) {
-  (void)saved;
-}
+#define FIND(name) \
+  memcpy(&openblas.name, &(void *){dlsym(RTLD_DEFAULT, "openblas_" #name)}, sizeof(void *))
 
-// An unknown BLAS may have threads of its own, or none and no locks.
-bool ct_blas_is_reentrant(void) {
-  return false;
+// R often runs on OpenBLAS where its headers are not installed.
+static void find_openblas(void) {
+  FIND(get_num_threads);
+  FIND(get_parallel);
+  FIND(set_num_threads);
+  FIND(get_config);
 }
+#else
+static void find_openblas(void) {}
+#endif
 
 const char *ct_blas_kernel(void) {
   return "unknown";
 }
 #endif
+
+// An unknown BLAS may have threads of its own, or none and no locks, as may an OpenBLAS without
+// threads. One with them has buffers for MAX_THREADS callers, and may end the process beyond that.
+void ct_blas_init(void) {
+  find_openblas();
+  if (!openblas.get_parallel || !openblas.get_config || openblas.get_parallel() == 0)
+    return;
+  const char *label = "MAX_THREADS=", *limit = strstr(openblas.get_config(), label);
+  callers = limit ? (int)ct_max(strtol(limit + strlen(label), NULL, 10), 1) : FEWEST_BUFFERS;
+}
+
+int ct_blas_callers(void) {
+  return callers;
+}
+
+int ct_blas_enter(void) {
+  int saved = openblas.get_num_threads && openblas.set_num_threads ? openblas.get_num_threads() : 1;
+  if (saved > 1)
+    openblas.set_num_threads(1);
+  return saved;
+}
+
+void ct_blas_leave(int saved) {
+  if (saved > 1)
+    openblas.set_num_threads(saved);
+}

@@ -5,6 +5,8 @@
 
 #include "cpu/kernels.h"
 
+void ct_blas_init(void);
+
 // NULL if BLAS has no product for `dtype`. The operands must pass ct_blas_accepts().
 ct_product ct_blas_product(ct_dtype dtype);
 bool ct_blas_accepts(ct_matrix x, int64_t rows, int64_t columns);
@@ -13,8 +15,8 @@ bool ct_blas_accepts(ct_matrix x, int64_t rows, int64_t columns);
 // `ct_blas_enter` returns what `ct_blas_leave` needs to restore the host's setting.
 int ct_blas_enter(void);
 void ct_blas_leave(int saved);
-// Whether several threads may call it at once.
-bool ct_blas_is_reentrant(void);
+// How many threads may call it at once.
+int ct_blas_callers(void);
 
 const char *ct_blas_name(void);
 const char *ct_blas_kernel(void);

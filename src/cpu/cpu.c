@@ -4,6 +4,7 @@
 
 #include "core/memory.h"
 #include "core/philox.h"
+#include "cpu/blas.h"
 #include "cpu/kernels.h"
 #include "cpu/parallel.h"
 
@@ -11,6 +12,7 @@ void ct_cpu_init(void) {
   const ct_kernels *sets[CT_MAX_KERNEL_SETS];
   ct_active_kernels = sets[ct_usable_kernels(sets) - 1];
   ct_parallel_init();
+  ct_blas_init();
 }
 
 typedef struct {

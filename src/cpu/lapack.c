@@ -6,18 +6,14 @@
 
 #include "core/scope.h"
 #include "core/shape.h"
+#include "cpu/factor.h"
 
 // Fortran takes everything by address, and the length of each string at the end.
 typedef const int *in;
 typedef const char *letter;
 extern double dlange_(letter, in, in, const double *, in, double *, size_t);
-extern void dgetrf_(in, in, double *, in, int *, int *);
-extern void dgesv_(in, in, double *, in, int *, double *, in, int *);
 extern void dgecon_(letter, in, const double *, in, const double *, double *, double *, int *,
                     int *, size_t);
-extern void dpotrf_(letter, in, double *, in, int *, size_t);
-extern void dtrsm_(letter, letter, letter, letter, in, in, const double *, const double *, in,
-                   double *, in, size_t, size_t, size_t, size_t);
 extern void dgeqrf_(in, in, double *, in, double *, double *, in, int *);
 extern void dorgqr_(in, in, in, double *, in, const double *, double *, in, int *);
 extern void dgesdd_(letter, in, in, double *, in, double *, double *, in, double *, in, double *,
@@ -45,19 +41,20 @@ bool ct_lapack_solve(double *a, double *b, int n, int columns, double *rcond) {
   if (!pivots || !work)
     return false;
   double norm = dlange_("1", &n, &n, a, &n, work, 1);
-  dgesv_(&n, &columns, a, &n, pivots, b, &n, &info);
   *rcond = 0;
-  if (info == 0 && isfinite(norm))
-    dgecon_("1", &n, a, &n, &norm, rcond, work, pivots, &info, 1);
+  if (!ct_factor_lu(a, n, pivots) || !isfinite(norm))
+    return true;
+  ct_solve_factored(a, pivots, b, n, columns);
+  dgecon_("1", &n, a, &n, &norm, rcond, work, pivots, &info, 1);
   return true;
 }
 
 // The product keeps its exponent apart, so that it overflows only if the result does.
 bool ct_lapack_determinant(double *a, int n, double results[3]) {
-  int *pivots = ct_scratch(n, sizeof *pivots), info, exponent = 0;
+  int *pivots = ct_scratch(n, sizeof *pivots), exponent = 0;
   if (!pivots)
     return false;
-  dgetrf_(&n, &n, a, &n, pivots, &info);
+  ct_factor_lu(a, n, pivots);
   double fraction = 1, logarithm = 0;
   for (int64_t i = 0; i < n; i++) {
     double pivot = a[i * n + i];
@@ -70,19 +67,6 @@ bool ct_lapack_determinant(double *a, int n, double results[3]) {
   results[1] = (fraction > 0) - (fraction < 0);
   results[2] = logarithm;
   return true;
-}
-
-int ct_lapack_cholesky(double *a, int n, bool upper) {
-  int info;
-  dpotrf_(upper ? "U" : "L", &n, a, &n, &info, 1);
-  return info;
-}
-
-void ct_lapack_solve_triangular(const double *a, double *b, int n, int columns, bool upper,
-                                bool unit) {
-  const double one = 1;
-  dtrsm_("L", upper ? "U" : "L", "N", unit ? "U" : "N", &n, &columns, &one, a, &n, b, &n, 1, 1, 1,
-         1);
 }
 
 bool ct_lapack_qr(double *a, int m, int n, double *q, int columns) {

@@ -9,10 +9,6 @@
 bool ct_lapack_solve(double *a, double *b, int n, int columns, double *rcond);
 // The determinant, its sign and the logarithm of its absolute value, in that order.
 bool ct_lapack_determinant(double *a, int n, double results[3]);
-// Reads and writes one triangle. Returns 0, or the order of a minor that is not positive.
-int ct_lapack_cholesky(double *a, int n, bool upper);
-void ct_lapack_solve_triangular(const double *a, double *b, int n, int columns, bool upper,
-                                bool unit);
 // Leaves R in the upper triangle of `a`. `q` gets `columns` columns.
 bool ct_lapack_qr(double *a, int m, int n, double *q, int columns);
 bool ct_lapack_svd(double *a, int m, int n, bool full, double *u, double *values, double *vh);

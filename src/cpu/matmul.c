@@ -94,8 +94,7 @@ bool ct_cpu_matmul(const ct_tensor *a, const ct_tensor *b, ct_tensor *out) {
       ct_work_of(batches * job.down * job.across, (int64_t)(cost < 1e15 ? cost : 1e15) + 16);
   if (!job.uses_blas)
     return ct_parallel(work, multiply_tiles, &job);
-  if (!ct_blas_is_reentrant())
-    work.threads = 1;
+  work.threads = (int)ct_min(work.threads, ct_blas_callers());
   int saved = ct_blas_enter();
   bool finished = ct_parallel(work, multiply_tiles, &job);
   ct_blas_leave(saved);

@@ -5,6 +5,7 @@
 
 #include "core/faults.h"
 #include "core/shape.h"
+#include "core/system.h"
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -29,12 +30,16 @@ void ct_parallel_init(void) {
 #ifdef _OPENMP
   // The runtime has read OMP_NUM_THREADS, OMP_THREAD_LIMIT and the affinity mask.
   wanted_threads = omp_get_max_threads();
+  if (!getenv("OMP_NUM_THREADS"))
+    wanted_threads = (int)ct_min(wanted_threads, ct_system_cores());
   thread_limit = (int)ct_min(omp_get_thread_limit(), CT_MAX_THREADS);
   const char *checking = getenv("_R_CHECK_LIMIT_CORES_");
   if (checking && *checking && strcmp(checking, "false") != 0 && strcmp(checking, "FALSE") != 0)
     thread_limit = (int)ct_min(thread_limit, 2);
 #ifndef _WIN32
   pthread_atfork(NULL, NULL, go_serial);
+  if (ct_system_is_forked())
+    go_serial(); // another package may have started the pool in the parent
 #endif
 #endif
 }

@@ -64,10 +64,10 @@ void *ct_gpu_alloc(const ct_device *device, int64_t request) {
   }
   if (!data && ct_last_status() == CT_ERROR_MEMORY)
     ct_set_error(CT_ERROR_MEMORY,
-                 "Cannot allocate %.2f GB on %s: tensors hold %.2f GB of its %.2f GB.\nRemove "
+                 "Cannot allocate %s on %s: tensors hold %s of its %s.\nRemove "
                  "tensors you no longer need, or use a smaller size or dtype.",
-                 (double)bytes / 1e9, gpu->name, (double)gpu->stats.live_bytes / 1e9,
-                 (double)gpu->memory / 1e9);
+                 ct_bytes_text(bytes).text, gpu->name, ct_bytes_text(gpu->stats.live_bytes).text,
+                 ct_bytes_text(gpu->memory).text);
   gpu->stats.live_bytes += data ? bytes : 0;
   return data;
 }

@@ -106,11 +106,17 @@ ct_tensor *ct_take(ct_tensor *x, const ct_selection *selection) {
   return out && ct_eval(frame) && ct_device_of(x)->take(&access, out) ? out : NULL;
 }
 
-bool ct_put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, bool accumulate) {
+static bool put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, bool accumulate,
+                bool unshares) {
   if (!x || !values || !ct_check_writable(x))
     return false;
   if (!ct_is_host_value(values) && !ct_check_same_device(ct_device_of(x), ct_device_of(values)))
     return false;
+  // A half float would stop growing at 2,048 ones.
+  if (accumulate && ct_is_float(x->dtype) && ct_dtypes[x->dtype].compute != x->dtype) {
+    ct_tensor *sums = ct_clone(x, ct_dtypes[x->dtype].compute, ct_order_like(x));
+    return ct_put(sums, selection, values, true) && ct_assign(x, sums, false);
+  }
   values = ct_to_device(ct_cast(ct_apart_from(x, values), x->dtype), ct_device_of(x));
   // A pending value that fills a range is computed as it is written. It holds what it reads, so
   // `x` moves away from that first.
@@ -122,7 +128,7 @@ bool ct_put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, bool
   if (!values || ct_numel(values) == 0)
     return values != NULL;
   ct_access access;
-  ct_tensor *frame = ct_unshare(x) ? locate(x, selection, &access) : NULL;
+  ct_tensor *frame = !unshares || ct_unshare(x) ? locate(x, selection, &access) : NULL;
   if (!frame)
     return false;
   if (!access.offsets) {
@@ -133,6 +139,14 @@ bool ct_put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, bool
   if (accumulate && ct_buffer_of(values)->bytes > ct_buffer_of(x)->bytes)
     access.order = ct_order_like(values);
   return ct_device_of(x)->put(&access, values, accumulate);
+}
+
+bool ct_put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, bool accumulate) {
+  return put(x, selection, values, accumulate, true);
+}
+
+bool ct_put_in_shared(ct_tensor *x, const ct_selection *selection, ct_tensor *values) {
+  return put(x, selection, values, false, false);
 }
 
 ct_selection ct_selection_along(ct_tensor *positions, int dim) {
@@ -165,10 +179,19 @@ ct_tensor *ct_positions(ct_tensor *index, int64_t size, const char *name) {
                       ct_binary(CT_OP_eq, index, ct_unary(CT_OP_trunc, index)));
   }
   valid = ct_binary(CT_OP_logical_and, valid, ct_binary(CT_OP_le, index, ct_scalar_int(size)));
-  char problem[96];
-  snprintf(problem, sizeof problem, "but must hold whole numbers from 1 to %" PRId64 ".", size);
-  if (!ct_refuse(index, ct_unary(CT_OP_logical_not, valid), CT_ERROR_INDEX, name, problem))
+  ct_tensor *is_bad = ct_unary(CT_OP_logical_not, valid);
+  bool has_bad, has_zero;
+  if (!ct_any_true(is_bad, &has_bad))
     return NULL;
+  if (has_bad) {
+    char problem[160];
+    if (!ct_any_true(ct_unary(CT_OP_logical_not, index), &has_zero))
+      return NULL;
+    snprintf(problem, sizeof problem, "but must hold whole numbers from 1 to %" PRId64 ".%s", size,
+             has_zero ? " If they count from 0, as in Python, add 1 to all." : "");
+    ct_refuse(index, is_bad, CT_ERROR_INDEX, name, problem);
+    return NULL;
+  }
   return ct_eval(ct_binary(CT_OP_sub, ct_cast(index, CT_INT64), ct_scalar_int(1)));
 }
 

@@ -23,6 +23,8 @@ typedef struct {
 ct_tensor *ct_take(ct_tensor *x, const ct_selection *selection);
 // In place. `values` broadcasts to the selection, and is converted as by ct_cast().
 bool ct_put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, bool accumulate);
+// The same without first moving `x` away from others who hold its buffer, for ops/revision.h.
+bool ct_put_in_shared(ct_tensor *x, const ct_selection *selection, ct_tensor *values);
 
 // What gather and scatter select in a tensor of the rank of `positions`.
 ct_selection ct_selection_along(ct_tensor *positions, int dim);

@@ -7,8 +7,9 @@
 #include "core/device.h"
 #include "core/expr.h"
 #include "core/scope.h"
+#include "cpu/blas.h"
+#include "cpu/factor.h"
 #include "cpu/lapack.h"
-#include "cpu/parallel.h"
 #include "ops/cast.h"
 #include "ops/copy.h"
 #include "ops/elementwise.h"
@@ -53,15 +54,11 @@ static bool all_finite(const double *values, int64_t count) {
   return carries >> 63 == 0;
 }
 
-// On one thread: ours would still be spinning when LAPACK starts its own.
 static ct_tensor *working_copy(ct_tensor *x, const ct_shape *batch, const char *name) {
   ct_shape shape = ct_with_matrix(*batch, ct_rows_of(x), ct_columns_of(x));
   if (!(x = ct_eval(ct_to_device(x, &ct_cpu))))
     return NULL;
-  int threads = ct_get_threads();
-  ct_set_threads(1);
   ct_tensor *copy = ct_clone(ct_expand(x, &shape), CT_FLOAT64, matrix_order(shape.ndim));
-  ct_set_threads(threads);
   if (copy && !all_finite(ct_data(copy), ct_numel(copy))) {
     ct_refuse(x, ct_unary(CT_OP_logical_not, ct_unary(CT_OP_isfinite, x)), CT_ERROR_VALUE, name,
               "but must be finite.");
@@ -114,7 +111,9 @@ static bool each_matrix(const problem *p, bool (*solve)(const problem *p, int64_
   int64_t between_looks = 1 + (1 << 20) / ct_max((int64_t)p->m * p->n, 256);
   for (int64_t i = 0; ct_numel(p->a) > 0 && i < ct_shape_numel(&p->batch); i++) {
     ct_scope scope = ct_scope_open();
+    int saved = ct_blas_enter();
     bool solved = solve(p, i);
+    ct_blas_leave(saved);
     ct_scope_close(scope);
     if (!solved || ((i + 1) % between_looks == 0 && !ct_keep_going()))
       return false;
@@ -136,7 +135,7 @@ static bool deliver(const problem *p, int count, ct_tensor **results) {
 
 static ct_text matrix_name(const problem *p, int64_t i) {
   ct_text name = {"The matrix"};
-  if (p->batch.ndim > 0)
+  if (ct_shape_numel(&p->batch) > 1)
     snprintf(name.text, sizeof name.text, "Matrix %.0f of the stack", (double)i + 1);
   return name;
 }
@@ -168,8 +167,7 @@ static bool substitute_one(const problem *p, int64_t i) {
       return CT_FAIL(CT_ERROR_VALUE, "%s is singular: element %.0f of its diagonal is 0.",
                      matrix_name(p, i).text, (double)j + 1);
   }
-  ct_lapack_solve_triangular(a, part(p, p->out[0], i), p->n, (int)ct_columns_of(p->out[0]),
-                             p->upper, p->flag);
+  ct_substitute(a, part(p, p->out[0], i), p->n, (int)ct_columns_of(p->out[0]), p->upper, p->flag);
   return true;
 }
 
@@ -191,7 +189,7 @@ ct_tensor *ct_solve_triangular(ct_tensor *a, ct_tensor *b, bool upper, bool unit
 // The other triangle is cleared in the copy itself, which saves a pass over large matrices.
 static bool cholesky_one(const problem *p, int64_t i) {
   double *a = part(p, p->a, i);
-  int minor = ct_lapack_cholesky(a, p->n, p->upper);
+  int minor = ct_factor_cholesky(a, p->n, p->upper);
   if (minor != 0)
     return CT_FAIL(CT_ERROR_VALUE,
                    "%s is not positive definite: its leading minor of order %d is not positive.",

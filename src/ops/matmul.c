@@ -52,6 +52,11 @@ static ct_tensor *product(ct_tensor *a, ct_tensor *b, const ct_shape *batch, ct_
     ct_shape stacked = {2, {ct_shape_numel(batch) * m, k}}, shape = ct_with_matrix(*batch, m, n);
     return ct_reshape(multiply(ct_reshape(a, &stacked), b, &(ct_shape){0}, dtype), &shape);
   }
+  // One matrix times a stack of narrow ones would be packed again for each.
+  if (batch->ndim > 0 && a->shape.ndim == 2 && 4 * n <= m) {
+    ct_tensor *left = ct_swap_last(b), *right = ct_swap_last(a);
+    return left && right ? ct_swap_last(product(left, right, batch, dtype, order)) : NULL;
+  }
   // The product of R's column-major matrices is column-major too.
   if (batch->ndim == 0 && (order == CT_ANY_ORDER ? ct_matrix_order_of(a) : order) == CT_BY_COLUMNS)
     return ct_swap_last(multiply(ct_swap_last(b), ct_swap_last(a), batch, dtype));

@@ -50,6 +50,7 @@ tour <- alist(
   sum(tch_function(function(ctx, a) a * 2, function(ctx, grad) grad * 2)(h))$backward(),
   sum(tch_function(function(ctx, a) a, function(ctx, grad) r)(h))$backward(), p$grad <- y,
   list(tch_function(function(ctx, a) a, function(ctx, grad) grad)(hv), tch_empty_cache()),
+  tch_objective(function(a) sum(a * r))$gr(r),
   optimizer$step(), optimizer$zero_grad(), tch_sgd(p)$params, w$grad,
   # Sparse tensors
   x$to_sparse()$values(), s %*% x, x %*% s, (s + t(s))$to_dense(), s[2:1, ]$indices(),
