@@ -7,13 +7,15 @@ TO_TEST = r-cran-testthat r-cran-bit64 r-cran-digest r-cran-future r-cran-matrix
 TO_DOCUMENT = r-cran-roxygen2
 TO_LINT = r-cran-lintr r-cran-yaml clang-format clang-tidy libomp-dev
 TO_CHECK = r-cran-knitr r-cran-rmarkdown r-cran-codetools r-cran-xml2 pandoc qpdf tidy devscripts
+TO_CROSS_COMPILE = gcc-mingw-w64-x86-64 gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 
 PYTHON ?= build/python/bin/python
 NEED = tools/install-dependencies.sh
 export R_LIBS := $(CURDIR)/build/lib$(if $(R_LIBS),:$(R_LIBS))
 
-.PHONY: demo test test-example test-cuda test-memory test-builds gpu-check bench install record \
-	chart document lint check check-latest clean
+.PHONY: demo test test-example test-cuda test-memory test-newer-r test-builds \
+	test-platforms cross-compile gpu-check bench install record chart document lint check \
+	check-latest check-all clean
 
 demo: install
 	@Rscript tools/demo.R
@@ -24,9 +26,7 @@ test: install
 
 test-example: install
 	@$(NEED) $(TO_TEST) g++
-	@R CMD INSTALL --preclean --clean -l build/lib examples/ctensordemo >build/example.log 2>&1 || \
-		{ cat build/example.log; exit 1; }
-	@Rscript -e 'testthat::test_dir("examples/ctensordemo/tests", reporter = "check")'
+	@tools/test-example.sh
 
 test-cuda: install
 	@$(NEED) $(TO_TEST) g++
@@ -36,6 +36,17 @@ test-memory: install
 	@$(NEED) $(TO_TEST)
 	@Rscript tools/torture.R
 	@tools/sanitize.sh $(if $(TESTS),'$(TESTS)')
+
+test-newer-r:
+	@tools/test-newer-r.sh
+
+cross-compile:
+	@$(NEED) $(TO_BUILD) $(TO_CROSS_COMPILE)
+	@$(MAKE) -s -j2 -f tests/engine/Makefile compile
+
+test-platforms:
+	@$(NEED) $(TO_BUILD) $(TO_CROSS_COMPILE) wine wine64 qemu-user
+	@$(MAKE) -s -j2 -f tests/engine/Makefile test
 
 test-builds: check
 	@$(NEED) clang libomp-dev git r-cran-remotes
@@ -74,10 +85,15 @@ lint: install
 
 check:
 	@$(NEED) $(TO_BUILD) $(TO_TEST) $(TO_CHECK)
-	@tools/check.sh
+	@tools/check.sh $(CHECK_FLAGS)
 
 check-latest: check
 	@tools/check-latest.sh
+
+# What .ci/run leaves out for its time.
+check-all: check-latest test-builds test-platforms
+	@CTENSOR_TEST_MODES=all $(MAKE) test
+	@CTENSOR_TEST_MODES=fused $(MAKE) test-memory
 
 # PyTorch and NumPy, for the benchmark and for recording reference values.
 build/python/bin/python:

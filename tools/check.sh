@@ -1,10 +1,13 @@
 #!/bin/sh
 # R CMD check --as-cran on the built tarball, in build/check, without the checks that need the
-# network or LaTeX. Any error, warning or note fails it.
+# network or LaTeX. Any error, warning or note fails it. Arguments go to R CMD check.
 set -e
 tools/copy-source.sh build/check
 cd build/check
+# Both commands compile the package, which takes a quarter of the time without optimisation.
+echo "CFLAGS = -O0" >Makevars
+export R_MAKEVARS_USER="$PWD/Makevars" MAKEFLAGS=-j2
 R CMD build ctensor
-MAKEFLAGS=-j2 _R_CHECK_CRAN_INCOMING_REMOTE_=false _R_CHECK_SYSTEM_CLOCK_=false \
-  R CMD check --as-cran --no-manual ctensor_*.tar.gz
+_R_CHECK_CRAN_INCOMING_REMOTE_=false _R_CHECK_SYSTEM_CLOCK_=false \
+  R CMD check --as-cran --no-manual "$@" ctensor_*.tar.gz
 grep -q '^Status: OK' ctensor.Rcheck/00check.log

@@ -10,7 +10,8 @@ find src inst examples tests -name '*.[ch]' -o -name '*.cpp' -o -name '*.cuh' |
   xargs clang-format --dry-run -Werror
 
 echo "compiler warnings"
-cc $flags $blas $warnings -fsyntax-only src/*.c src/*/*.c tests/cuda/check.c tests/cuda/bench.c
+cc $flags $blas $warnings -fsyntax-only src/*.c src/*/*.c tests/cuda/check.c tests/cuda/bench.c \
+  tests/engine/*.c
 cc $flags -DCT_HAVE_FORTRAN_BLAS -fno-openmp $warnings -fsyntax-only src/cpu/*.c
 
 cc $flags -std=c99 $warnings -fsyntax-only examples/*/src/*.c

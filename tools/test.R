@@ -1,14 +1,19 @@
-# Runs the tests of the installed package once per instruction set with fusion on and off, and once
-# with even the smallest operations fused. An argument keeps to the test files that match it.
-# CTENSOR_TEST_MODES=one keeps to the first of those runs, and =few adds the last.
+# Runs the tests of the installed package, two processes at a time. An argument keeps to the test
+# files that match it. CTENSOR_TEST_MODES says which runs are made:
+#
+#   affected  the whole suite, then under each other setting the files that it can affect (default)
+#   all       the whole suite under every instruction set and fusion setting
+#   fused     the whole suite, then the affected files with even the smallest operations fused
+#   one       the whole suite, once
+#
+# Only the first two include the tests that need gigabytes.
 
-pattern <- commandArgs(trailingOnly = TRUE)
-mode <- Sys.getenv("CTENSOR_TEST_FUSION")
+arguments <- commandArgs(trailingOnly = TRUE)
 
-if (nzchar(mode)) {
+if (nzchar(Sys.getenv("CTENSOR_TEST_FUSION"))) {
   counts <- local({
     results <- as.data.frame(testthat::test_dir(
-      "tests/testthat", if (length(pattern) > 0) pattern,
+      "tests/testthat", paste0("^(", paste(arguments, collapse = "|"), ")$"),
       reporter = "check", package = "ctensor", load_package = "installed", stop_on_failure = FALSE
     ))
     c(sum(results$passed), sum(results$failed, results$error, results$warning))
@@ -19,33 +24,62 @@ if (nzchar(mode)) {
   quit()
 }
 
-sets <- rev(ctensor::tch_info()$instruction_sets)
-runs <- rbind(
-  expand.grid(fusion = c("on", "off"), set = sets, stringsAsFactors = FALSE), c("always", sets[1])
-)
-device <- Sys.getenv("CTENSOR_TEST_DEVICE", "cpu")
-modes <- Sys.getenv("CTENSOR_TEST_MODES", if (device == "cpu") "all" else "one")
-runs <- switch(modes, all = runs, few = runs[c(1, nrow(runs)), ], one = runs[1, ])
+topics <- sub("^test-(.*)\\.R$", "\\1", list.files("tests/testthat", "^test-"))
+if (length(arguments) > 0) topics <- grep(arguments[1], topics, value = TRUE)
 
-run <- function(i) {
-  output <- system2(file.path(R.home("bin"), "Rscript"), c("tools/test.R", shQuote(pattern)),
+# The files that reach each loop of src/cpu/kernels_template.h, and each reader of a pending result.
+affected <- list(
+  kernels = c(
+    "elementwise", "fusion", "matmul", "optim", "precision", "random", "reduce", "sparse", "stats",
+    "tensor"
+  ),
+  off = c("elementwise", "fusion", "programs", "reduce", "values"),
+  always = c(
+    "autograd", "elementwise", "function", "fusion", "gradients", "index", "join", "linalg",
+    "matmul", "nn", "operators", "optim", "print", "programs", "reduce", "sort", "subscript",
+    "values", "view"
+  )
+)
+
+sets <- rev(ctensor::tch_info()$instruction_sets)
+device <- Sys.getenv("CTENSOR_TEST_DEVICE", "cpu")
+modes <- Sys.getenv("CTENSOR_TEST_MODES", if (device == "cpu") "affected" else "one")
+
+# A run is cut into several processes, so that both cores stay busy to the end.
+jobs_of <- function(set, fusion, files = topics, is_large = FALSE) {
+  files <- if (modes == "all") topics else intersect(files, topics)
+  lapply(unname(split(files, seq_along(files) %% ceiling(length(files) / 4))), function(files) {
+    list(set = set, fusion = fusion, files = files, is_large = is_large)
+  })
+}
+
+jobs <- jobs_of(sets[1], "on", is_large = modes %in% c("affected", "all"))
+if (modes != "one") jobs <- c(jobs, jobs_of(sets[1], "always", affected$always))
+if (modes %in% c("affected", "all")) {
+  for (set in sets[-1]) jobs <- c(jobs, jobs_of(set, "on", affected$kernels))
+  for (set in if (modes == "all") sets else sets[1]) {
+    jobs <- c(jobs, jobs_of(set, "off", affected$off))
+  }
+}
+
+run <- function(job) {
+  output <- system2(file.path(R.home("bin"), "Rscript"), c("tools/test.R", job$files),
     stdout = TRUE, stderr = TRUE, env = c(
-      paste0("CTENSOR_TEST_FUSION=", runs$fusion[i]),
-      paste0("CTENSOR_INSTRUCTION_SET=", runs$set[i]),
-      "NOT_CRAN=true", "OMP_WAIT_POLICY=passive",
-      if (i == 1 && device == "cpu" && modes != "one") "CTENSOR_TEST_LARGE=true"
+      paste0("CTENSOR_TEST_FUSION=", job$fusion), paste0("CTENSOR_INSTRUCTION_SET=", job$set),
+      "NOT_CRAN=true", "OMP_WAIT_POLICY=passive", if (job$is_large) "CTENSOR_TEST_LARGE=true"
     )
   )
   crashed <- !is.null(attr(output, "status"))
   counts <- if (crashed) c(0, 1) else scan(text = output[length(output)], quiet = TRUE)
-  if (counts[2] > 0) writeLines(output)
-  name <- if (device == "cpu") runs$set[i] else device
-  cat(name, "with fusion", runs$fusion[i], "-", counts[1], "good,", counts[2], "bad\n")
+  if (counts[2] > 0) writeLines(c(paste(job$set, "with fusion", job$fusion), output))
   counts
 }
 
-totals <- rowSums(simplify2array(
-  parallel::mclapply(seq_len(nrow(runs)), run, mc.cores = 2, mc.preschedule = FALSE)
-))
-cat(sprintf("%d passed, %d failed\n", totals[1], totals[2]))
-quit(status = as.integer(totals[2] > 0))
+counts <- simplify2array(parallel::mclapply(jobs, run, mc.cores = 2, mc.preschedule = FALSE))
+runs <- vapply(jobs, function(job) {
+  paste(if (device == "cpu") job$set else device, "with fusion", job$fusion)
+}, "")
+totals <- rowsum(t(counts), runs, reorder = FALSE)
+cat(sprintf("%s - %d good, %d bad\n", rownames(totals), totals[, 1], totals[, 2]), sep = "")
+cat(sprintf("%d passed, %d failed\n", sum(totals[, 1]), sum(totals[, 2])))
+quit(status = as.integer(sum(totals[, 2]) > 0))
