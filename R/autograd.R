@@ -7,6 +7,9 @@
 #' * A backward pass frees the values that the graph kept, unless `retain_graph` is set.
 #' * The graph keeps values as they were, so a later change in place cannot spoil a gradient. A leaf
 #'   can be changed in place only inside `with_no_grad()`.
+#' * A factor of exactly zero in the chain rule gives zero, even beside `NaN` or `Inf`. So values
+#'   that `na.rm` or [tch_where()] leave out do not spoil a gradient. Matrix products are exempt:
+#'   remove the rows that have an `NA` before multiplying.
 #' * `tch_retain_grad()` gives a `$grad` to a tensor that is no leaf.
 #' * `tch_detach()` gives a view with no history. [tensor()] and the conversions to R values also
 #'   leave the history behind.

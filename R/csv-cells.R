@@ -66,7 +66,8 @@ parse_cells <- function(csv, cells, column, dtype) {
   for (row in utils::head(which(!is.na(cells) & !is_number | has_other_mark), 1)) {
     refuse_cell(csv, row, column, paste0('"', shown(cells[row]), '"'), paste0(
       "which is no number", if (has_other_mark[row]) paste0(" with the decimal mark \"", dec, "\""),
-      ".\nMend it, name it in `na.strings`, or leave the column out with `drop` or `select`."
+      ".\nMend it, name it in `na.strings`, or leave the column out with `drop` or `select`.",
+      if (row <= 3) " If the table starts further down, give `skip`."
     ))
   }
   values <- as.double(chartr(",", ".", cells))

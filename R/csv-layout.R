@@ -1,5 +1,6 @@
 # Finds the table in a CSV file from its first lines. data.table::fread() can guess all this, but it
-# passes over lines that do not fit its guess, and may take a row of data for a header.
+# passes over lines that do not fit its guess, and may take a row of data for a header. Here every
+# line is data, the header or a title, and a line that could be two of those is an error.
 
 # The spellings that fread() reads as values.
 logical_cells <- c("TRUE", "FALSE", "True", "False", "true", "false")
@@ -58,24 +59,26 @@ check_widths <- function(records, sep) {
 
 # `sample` holds the first records: as `raw` cells, as unquoted `rows`, and their `lines`.
 
-# Which cells of a row hold values, to judge by the later rows.
-value_columns <- function(rows, na) {
-  later <- later_half(rows)
-  widths <- lengths(later)
-  width <- widths[which.max(tabulate(match(widths, widths)))]
-  rowMeans(matrix(is_value(unlist(later[widths == width]), na), width)) >= 0.5
+# The first record that can only be data or a header of numbers, and the columns that hold values
+# from there on. It has the usual width, a value, and no text above a value of a later record.
+find_values <- function(rows, na) {
+  widths <- lengths(rows)
+  is_filled <- lapply(rows, function(cells) nzchar(cells) & is_value(cells, na))
+  counted <- rev(widths[vapply(is_filled, any, NA)])
+  if (length(counted) == 0) return(list(start = length(rows) + 1, holds_values = logical(widths[1])))
+  width <- counted[which.max(tabulate(match(counted, counted)))]
+  usual <- which(widths == width)
+  has_value <- matrix(unlist(is_filled[usual]), width)
+  has_text <- matrix(nzchar(unlist(rows[usual])), width) & !has_value
+  # A column with more text than values holds labels, some of which look like numbers.
+  from_here <- function(has) matrix(apply(has, 1, function(row) rev(cumsum(rev(row)))), width, byrow = TRUE)
+  holds_values <- from_here(has_value) >= pmax(from_here(has_text), 1)
+  first <- which(colSums(has_value) > 0 & colSums(has_text & holds_values) == 0)[1]
+  list(start = usual[first], holds_values = holds_values[, first])
 }
 
 value_cells <- function(cells, sample) {
   if (length(cells) == length(sample$holds_values)) cells[sample$holds_values] else cells
-}
-
-first_data_row <- function(sample, na) {
-  if (!any(sample$holds_values)) return(2)
-  Position(nomatch = length(sample$rows) + 1, x = sample$rows, function(cells) {
-    cells <- value_cells(cells, sample)
-    any(nzchar(cells)) && all(is_value(cells, na))
-  })
 }
 
 # Whether the first column of these rows names them.
@@ -85,81 +88,96 @@ has_row_names <- function(raw, from) {
     all(startsWith(first, '"') | !is_value(first))
 }
 
-# Whether a row of values is a header all the same: it is quoted and the next is not, or it has an
-# empty corner above row names, as pandas writes.
+# Whether a row of values is a header all the same: it alone is quoted, or it has an empty corner
+# above row names, as pandas writes.
 is_numbered_header <- function(raw, below) {
-  is_quoted <- function(cells) startsWith(cells[nzchar(cells)], '"')
   if (length(below) == 0 || length(raw) != length(below[[1]])) return(FALSE)
-  if (!all(is_quoted(below[[1]])) && all(is_quoted(raw))) return(TRUE)
+  is_bare <- function(cells) nzchar(cells) & !startsWith(cells, '"')
+  if (all(startsWith(raw, '"')) && any(is_bare(below[[1]]) & is_value(below[[1]]))) return(TRUE)
+  names <- vapply(below, `[`, "", 1)
   is_counted <- identical(raw[-1], as.character(seq_along(raw[-1]) - 1))
-  raw[1] == "" && (length(below) > 1 || is_counted) && has_row_names(below, 0)
+  numbers <- if (all(matches("^\\d+$", raw[-1]))) as.double(raw[-1])
+  raw[1] == "" && (length(below) > 1 || is_counted) && (
+    identical(names, as.character(seq_along(names) - 1)) ||
+      all(!is_value(names)) && length(numbers) > 1 && all(diff(numbers) > 0)
+  )
+}
+
+ask_for_header <- function(sample, place, could_be) {
+  abort(
+    "file", "Line ", sample$lines[place], " could be ", could_be, ", or a row of data.\n",
+    "Give `header = TRUE` or `header = FALSE`, or `skip` to leave it out."
+  )
 }
 
 # A header of years or of column numbers passes for data. Beside a column of labels, or under an
 # empty corner, it is the likelier reading, unless other rows look the same.
 check_not_numbered <- function(sample, start) {
   rows <- sample$rows[seq_along(sample$rows) >= start]
-  has_corner <- rows[[1]][1] == "" && all(nzchar(vapply(rows[-1], `[`, "", 1)))
-  sample$holds_values[1] <- sample$holds_values[1] && !has_corner
-  if (all(sample$holds_values) || length(rows) == 1) return()
+  rows <- Filter(function(cells) any(nzchar(cells)), rows)
+  if (length(rows) == 1) return()
+  has_corner <- rows[[1]][1] == "" && all(nzchar(c(rows[[1]][-1], vapply(rows[-1], `[`, "", 1))))
   cells <- lapply(rows, value_cells, sample)
   are_years <- vapply(cells, function(x) all(matches("^(1[89]|20)\\d\\d$", x)), NA)
   from <- match(cells[[1]][1], 0:1) - 1
-  is_counted <- identical(cells[[1]], as.character(seq_along(cells[[1]]) - 1 + from))
-  has_fractions <- length(cells[[1]]) > 1 && any(matches("[.,]", unlist(cells)))
-  if (identical(which(are_years), 1L) || is_counted && (has_corner || has_fractions)) {
-    abort(
-      "file", "Line ", sample$lines[start], " could be a header of years or numbers, or a row of ",
-      "data.\nGive `header = TRUE` or `header = FALSE`."
-    )
+  is_counted <- identical(cells[[1]], as.character(seq_along(cells[[1]]) - 1 + from)) &&
+    length(cells[[1]]) > 1 && any(matches("[.,]", unlist(cells)))
+  has_labels <- !all(is_value(unlist(rows)) | !rep_len(!sample$holds_values, length(unlist(rows))))
+  if (has_corner || has_labels && (identical(which(are_years), 1L) || is_counted)) {
+    ask_for_header(sample, start, "a header of years or numbers")
   }
 }
 
-# The place of the header among the records before `start`, or 0; or minus that of a record with
-# numbers that is neither title nor header.
-find_header <- function(sample, start, sep) {
-  above <- sample$rows[seq_len(start - 1)]
-  filled <- vapply(above, function(cells) sum(nzchar(cells)), 0)
-  if (start > length(sample$rows)) return(max(which(filled > 0), 0))
-  width <- length(sample$rows[[start]])
-  filled[vapply(above, is_row_of_gaps, NA, sample)] <- 0
-  fits <- lengths(above) == width & filled >= max(min(width - 1, 2), width / 2)
-  if (any(fits)) {
-    # Of adjacent lines the first, so that text in the rows below it is reported.
-    is_joined <- c(FALSE, fits[-length(fits)] & diff(sample$lines[seq_along(fits)]) == 1)
-    return(max(which(!is_joined[seq_len(max(which(fits)))])))
-  }
-  last <- max(which(filled > 0), 0)
-  if (last == 0) return(0)
-  cells <- above[[last]]
-  below <- sample$raw[-seq_along(above)]
-  if (length(cells) == width - 1 && startsWith(below[[1]][1], '"')) return(last)
-  if (any(is_value(cells) & nzchar(cells))) return(-last)
-  if (filled[last] > 1 && (sep != " " || length(cells) == width - 1 && has_row_names(below, 1))) {
-    return(last)
-  }
-  0
-}
-
+# Whether a record has the table's width and no cell in the columns of values.
 is_row_of_gaps <- function(cells, sample) {
   any(sample$holds_values) && length(cells) == length(sample$holds_values) &&
     !any(nzchar(value_cells(cells, sample)))
 }
 
+# The place of the header among the records before `start`, or 0. It is the first of those that name
+# the most columns, so that no later line is passed over.
+find_header <- function(sample, start, sep) {
+  above <- sample$rows[seq_len(start - 1)]
+  filled <- vapply(above, function(cells) sum(nzchar(cells)), 0)
+  if (start > length(sample$rows)) return(if (any(filled > 0)) which.max(filled) else 0)
+  width <- length(sample$rows[[start]])
+  below <- sample$raw[seq_along(sample$raw) >= start]
+  filled[vapply(above, is_row_of_gaps, NA, sample)] <- 0
+  fits <- lengths(above) == width & filled >= max(min(width - 1, 2), width / 2) |
+    lengths(above) == width - 1 & filled == width - 1 & startsWith(below[[1]][1], '"')
+  named <- vapply(above, function(cells) sum(nzchar(utils::tail(cells, max(width - 1, 1)))), 0)
+  if (any(fits)) return(which.max(ifelse(fits, named, -1)))
+  # One of another width is refused later, unless a separator ends each row or row names begin it.
+  last <- max(which(filled > 0), 0)
+  is_header <- last > 0 && filled[last] > 1 && !any(has_values(above[last])) &&
+    (sep != " " || length(above[[last]]) == width - 1 && has_row_names(below, 1))
+  if (is_header) last else 0
+}
+
+has_values <- function(rows) {
+  vapply(rows, function(cells) {
+    any(nzchar(cells) & (is_value(cells) | matches(near_number_pattern, cells)))
+  }, NA)
+}
+
 # The header, or 0, and the first row of data, as places among the records.
 find_table <- function(sample, start, sep, header) {
   place <- find_header(sample, start, sep)
-  if (place < 0) return(if (isTRUE(header)) c(-place, 1 - place) else c(0, -place))
-  if (place > 0) return(if (isFALSE(header)) c(0, place) else c(place, place + 1))
-  if (start > length(sample$raw)) return(c(0, start))
+  above <- sample$rows[seq_len(if (place > 0) place - 1 else start - 1)]
+  # Above a header of text stand only titles. Elsewhere, a line with a number is no title.
+  is_titled <- place > 0 && !isFALSE(header) && !has_values(sample$rows[place])
+  first <- c(if (!is_titled) which(has_values(above)), place[place > 0], start)[1]
+  if (first > length(sample$rows)) return(c(0, first))
   if (is.na(header)) {
-    header <- is_numbered_header(sample$raw[[start]], sample$raw[-seq_len(start)])
-    if (!header) check_not_numbered(sample, start)
+    header <- first == place ||
+      first == start && is_numbered_header(sample$raw[[start]], sample$raw[-seq_len(start)])
+    if (!header && first == start) check_not_numbered(sample, start)
   }
-  if (header) return(c(start, start + 1))
-  # Rows with missing values alone are data, unless they set off a title.
-  above <- sample$rows[seq_len(start - 1)]
-  c(0, if (all(vapply(above, is_row_of_gaps, NA, sample))) 1 else start)
+  if (header) return(c(first, first + 1))
+  # Rows without values are data too, unless they set off a title.
+  titles <- which(!vapply(sample$rows[seq_len(first - 1)], is_row_of_gaps, NA, sample))
+  is_empty <- vapply(sample$rows, function(cells) !any(nzchar(cells)), NA)
+  c(0, if (length(titles) == 0) 1 else which(!is_empty & seq_along(is_empty) > max(titles))[1])
 }
 
 # Such as "<0.1", "$5", a number with a Unicode minus, "n/a" or "#DIV/0!".
@@ -222,7 +240,7 @@ take_sample <- function(records, sep, na) {
   raw <- unname(split_cells(records[seq_len(count)], sep))
   rows <- unname(split(unquoted(unlist(raw)), rep(seq_len(count), lengths(raw))))
   lines <- as.double(names(records))
-  list(raw = raw, rows = rows, lines = lines, holds_values = value_columns(rows, na))
+  c(list(raw = raw, rows = rows, lines = lines), find_values(rows, na))
 }
 
 # `records` are the first ones of the file that are not blank.
@@ -235,8 +253,8 @@ find_layout <- function(records, sep, dec, header, na) {
   sep <- sep %||% guess_separator(records, dec)
   records <- records[!is_blank(records, sep)]
   sample <- take_sample(records, sep, na)
-  start <- first_data_row(sample, na)
-  if (is_guess && start > 1) {
+  start <- sample$start
+  if (is_guess && start > 1 && start <= length(sample$rows)) {
     check_not_one_column(records[start - 1], records[-seq_len(start - 1)], sep)
   }
   places <- find_table(sample, start, sep, header)

@@ -148,6 +148,11 @@ first_difference <- function(f, at, numbers, eps, atol, rtol) {
 #' Turns a function of a tensor into functions of an R vector. The value and the gradient at one
 #' point share one evaluation of `f`, and the gradient is computed only if it is asked for.
 #'
+#' R values have no gradient. So if `f` turns a tensor that depends on the parameters into R values,
+#' there is a warning of class `ctensor_warning_gradient`, unless the tensor was detached, printed,
+#' compared or read with `$item()`. [tch_jacobian()], [tch_hessian()] and [tch_gradcheck()] warn
+#' alike. So does an objective that is partly computed in a dtype narrower than `dtype`.
+#'
 #' @param f A function of a vector of parameters, as a tensor, that returns a tensor with one
 #'   element. It also receives what the optimizer passes on in `...`.
 #' @param dtype The dtype of the parameters.

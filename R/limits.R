@@ -7,7 +7,7 @@
 #' |---|---|
 #' | Dimensions | 16 |
 #' | Elements | 2^52, or 2^62 in a sparse tensor |
-#' | Memory | what the system has available when it is asked for |
+#' | Memory | what the system, the process's cgroup and `ulimit -v` leave when it is asked for |
 #' | A size of a matrix in a solve or decomposition | 2^31 - 1, which is LAPACK's limit |
 #' | Threads | 256 |
 #'

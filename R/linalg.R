@@ -4,8 +4,7 @@
 #' Solve linear systems
 #'
 #' Every function takes stacks of matrices, whose first dimensions broadcast. The work is done in
-#' float64 by R's LAPACK, with that library's own threads, and results have the promoted float
-#' dtype. A value that is not finite is an error.
+#' float64, and results have the promoted float dtype. A value that is not finite is an error.
 #'
 #' * `tch_solve()` and `tch_inverse()` refuse a matrix that is singular, or so nearly that
 #'   [solve()] would.
@@ -15,7 +14,7 @@
 #'   pseudoinverse. Both accept any rank.
 #'
 #' @param A,input,input2 Tensors or R values. In `tch_cholesky_solve()`, `input` is the right side.
-#' @param B The right side. `tch_solve()` and `tch_lstsq()` also take a vector, or one for each
+#' @param B The right side. A vector will do, and in `tch_solve()` and `tch_lstsq()` one for each
 #'   matrix.
 #' @param left `FALSE` solves `X %*% A = B`.
 #' @param upper Whether the upper triangle is the one.

@@ -182,6 +182,12 @@ refuse_names <- function(x, value) {
 #' @export
 names.ctensor <- function(x) if (!is.null(base_caller("unname"))) character()
 
+# So do these, unless it has dimnames.
+#' @export
+dimnames.ctensor <- function(x) {
+  if (!is.null(base_caller(c("rownames<-", "colnames<-")))) vector("list", ndim_of(x))
+}
+
 #' @export
 `names<-.ctensor` <- function(x, value) refuse_names(x, value)
 

@@ -6,6 +6,7 @@
 #'
 #' * `tch_rand()` is uniform from 0 up to but without 1, and `tch_randn()` is standard normal.
 #' * `tch_randint()` gives integers from `low` up to but without `high`, as int64.
+#'   `tch_randint(high, size)` starts at 0.
 #' * `tch_randperm()` shuffles 1 to `n`, as int64.
 #' * `tch_bernoulli()` gives 1 with the probabilities in `input`, else 0.
 #' * `tch_normal()` has the shape that `mean` and `std` broadcast to, or `size`.

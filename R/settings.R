@@ -1,8 +1,9 @@
 #' Threads, the default dtype, memory and build information
 #'
 #' ctensor starts with as many threads as OpenMP allows, so it honours `OMP_NUM_THREADS`,
-#' `OMP_THREAD_LIMIT` and the CPU affinity mask. No result depends on their number. A forked child
-#' uses one.
+#' `OMP_THREAD_LIMIT` and the CPU affinity mask, and at most as many as a container's or a
+#' scheduler's CPU quota. The setting holds for products and decompositions too, and no result
+#' depends on it. A forked child uses one.
 #'
 #' The fastest instruction set of the processor is chosen when the package loads. The environment
 #' variable `CTENSOR_INSTRUCTION_SET` (`baseline`, `avx2` or `avx512`) overrides that.

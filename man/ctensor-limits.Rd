@@ -12,7 +12,7 @@ A request past one of these limits is an error, before any work is done.\tabular
    What \tab At most \cr
    Dimensions \tab 16 \cr
    Elements \tab 2^52, or 2^62 in a sparse tensor \cr
-   Memory \tab what the system has available when it is asked for \cr
+   Memory \tab what the system, the process's cgroup and \code{ulimit -v} leave when it is asked for \cr
    A size of a matrix in a solve or decomposition \tab 2^31 - 1, which is LAPACK's limit \cr
    Threads \tab 256 \cr
 }

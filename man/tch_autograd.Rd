@@ -61,6 +61,9 @@ given \verb{$requires_grad_()}. \code{tch_grad()} returns gradients instead, and
 \item A backward pass frees the values that the graph kept, unless \code{retain_graph} is set.
 \item The graph keeps values as they were, so a later change in place cannot spoil a gradient. A leaf
 can be changed in place only inside \code{with_no_grad()}.
+\item A factor of exactly zero in the chain rule gives zero, even beside \code{NaN} or \code{Inf}. So values
+that \code{na.rm} or \code{\link[=tch_where]{tch_where()}} leave out do not spoil a gradient. Matrix products are exempt:
+remove the rows that have an \code{NA} before multiplying.
 \item \code{tch_retain_grad()} gives a \verb{$grad} to a tensor that is no leaf.
 \item \code{tch_detach()} gives a view with no history. \code{\link[=tensor]{tensor()}} and the conversions to R values also
 leave the history behind.

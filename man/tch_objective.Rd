@@ -19,6 +19,12 @@ A list of the functions \code{fn}, \code{gr} and \code{he}, for the value, the g
 Turns a function of a tensor into functions of an R vector. The value and the gradient at one
 point share one evaluation of \code{f}, and the gradient is computed only if it is asked for.
 }
+\details{
+R values have no gradient. So if \code{f} turns a tensor that depends on the parameters into R values,
+there is a warning of class \code{ctensor_warning_gradient}, unless the tensor was detached, printed,
+compared or read with \verb{$item()}. \code{\link[=tch_jacobian]{tch_jacobian()}}, \code{\link[=tch_hessian]{tch_hessian()}} and \code{\link[=tch_gradcheck]{tch_gradcheck()}} warn
+alike. So does an objective that is partly computed in a dtype narrower than \code{dtype}.
+}
 \examples{
 x <- tensor(cbind(1, cars$speed), "float64")
 objective <- tch_objective(function(b) mean((x$mv(b) - cars$dist)^2))

@@ -145,6 +145,7 @@ from R's stream as the key of a counter-based generator (Philox), so the values 
 \itemize{
 \item \code{tch_rand()} is uniform from 0 up to but without 1, and \code{tch_randn()} is standard normal.
 \item \code{tch_randint()} gives integers from \code{low} up to but without \code{high}, as int64.
+\code{tch_randint(high, size)} starts at 0.
 \item \code{tch_randperm()} shuffles 1 to \code{n}, as int64.
 \item \code{tch_bernoulli()} gives 1 with the probabilities in \code{input}, else 0.
 \item \code{tch_normal()} has the shape that \code{mean} and \code{std} broadcast to, or \code{size}.

@@ -43,8 +43,9 @@ in use. \code{tch_info()} gives a list, whose \code{cuda} names the GPUs or says
 }
 \description{
 ctensor starts with as many threads as OpenMP allows, so it honours \code{OMP_NUM_THREADS},
-\code{OMP_THREAD_LIMIT} and the CPU affinity mask. No result depends on their number. A forked child
-uses one.
+\code{OMP_THREAD_LIMIT} and the CPU affinity mask, and at most as many as a container's or a
+scheduler's CPU quota. The setting holds for products and decompositions too, and no result
+depends on it. A forked child uses one.
 }
 \details{
 The fastest instruction set of the processor is chosen when the package loads. The environment

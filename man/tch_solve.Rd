@@ -24,7 +24,7 @@ tch_lstsq(A, B, rcond = NULL)
 \arguments{
 \item{A, input, input2}{Tensors or R values. In \code{tch_cholesky_solve()}, \code{input} is the right side.}
 
-\item{B}{The right side. \code{tch_solve()} and \code{tch_lstsq()} also take a vector, or one for each
+\item{B}{The right side. A vector will do, and in \code{tch_solve()} and \code{tch_lstsq()} one for each
 matrix.}
 
 \item{left}{\code{FALSE} solves \code{X \%*\% A = B}.}
@@ -42,8 +42,7 @@ unless \code{A} is tall and of full rank), \code{rank} and \code{singular_values
 }
 \description{
 Every function takes stacks of matrices, whose first dimensions broadcast. The work is done in
-float64 by R's LAPACK, with that library's own threads, and results have the promoted float
-dtype. A value that is not finite is an error.
+float64, and results have the promoted float dtype. A value that is not finite is an error.
 }
 \details{
 \itemize{

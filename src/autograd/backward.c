@@ -1,5 +1,6 @@
-// The graph is first listed with every node after its inputs, and the list is then run from its
-// end. All state of a run is in that list, so a rule may start another run.
+// The graph is first listed in the order in which its nodes were made, and the list is then run
+// from its end. A write is so undone before the reads that preceded it, whose gradients can then be
+// added in place. All state of a run is in that list, so a rule may start another run.
 #include "autograd/backward.h"
 
 #include <stdlib.h>
@@ -15,7 +16,7 @@ enum { NODES_BETWEEN_LOOKS = 1024 };
 typedef struct {
   ct_node *node;
   ct_tensor *grad;
-  int64_t links; // where the places of its inputs start; while listing, the next input to visit
+  int64_t links; // where the places of its inputs start
   bool is_wanted, passes_on;
 } entry;
 
@@ -25,7 +26,7 @@ typedef struct {
 } array;
 
 typedef struct {
-  array entries, links, path;
+  array entries, links;
   uint64_t visit;
 } run;
 
@@ -59,48 +60,48 @@ static void end_run(run *r) {
   }
   free(r->entries.items);
   free(r->links.items);
-  free(r->path.items);
 }
 
 // Listing
 
 static bool enter(run *r, ct_node *node) {
-  if (!node || node->visit == r->visit)
+  if (node->visit == r->visit)
     return true;
-  entry *step = push(&r->path, sizeof *step);
-  if (step)
-    *step = (entry){.node = node};
-  node->visit = r->visit;
-  return step != NULL;
-}
-
-static bool list_node(run *r, ct_node *node) {
-  node->place = r->entries.count;
   entry *listed = push(&r->entries, sizeof *listed);
-  if (!listed)
-    return false;
-  *listed = (entry){.node = ag_retain(node), .links = r->links.count};
-  for (int i = 0; i < node->count; i++) {
-    int64_t *link = push(&r->links, sizeof *link);
-    if (!link)
-      return false;
-    *link = node->edges[i] ? node->edges[i]->place : -1;
-  }
-  return true;
+  if (listed)
+    *listed = (entry){.node = ag_retain(node)};
+  node->visit = r->visit;
+  return listed != NULL;
 }
 
-static bool list_from(run *r, ct_node *root) {
-  bool listed = root && enter(r, root);
-  while (listed && r->path.count > 0) {
-    entry *step = (entry *)r->path.items + r->path.count - 1;
-    if (step->links < step->node->count) {
-      listed = enter(r, step->node->edges[step->links++]);
-    } else {
-      r->path.count--;
-      listed = list_node(r, step->node);
+static int by_age(const void *first, const void *second) {
+  int64_t a = ((const entry *)first)->node->serial, b = ((const entry *)second)->node->serial;
+  return (a > b) - (a < b);
+}
+
+// Adds all that the listed nodes depend on, sorts them and links them.
+static bool complete_list(run *r) {
+  for (int64_t place = 0; place < r->entries.count; place++) {
+    const ct_node *node = entry_at(r, place)->node;
+    for (int i = 0; i < node->count; i++) {
+      if (node->edges[i] && !enter(r, node->edges[i]))
+        return false;
     }
   }
-  return listed;
+  if (r->entries.count > 0)
+    qsort(r->entries.items, (size_t)r->entries.count, sizeof(entry), by_age);
+  for (int64_t place = 0; place < r->entries.count; place++) {
+    entry *at = entry_at(r, place);
+    at->node->place = place;
+    at->links = r->links.count;
+    for (int i = 0; i < at->node->count; i++) {
+      int64_t *link = push(&r->links, sizeof *link);
+      if (!link)
+        return false;
+      *link = at->node->edges[i] ? at->node->edges[i]->place : -1;
+    }
+  }
+  return true;
 }
 
 // The entry for input `i`, if a gradient is needed there.
@@ -229,8 +230,15 @@ static bool plan(run *r, const ag_request *request, int64_t *places) {
                      "compute outside `with_no_grad()`.",
                      is_output ? "The output" : "An input");
     ct_node *node = ag_node_of(x);
-    if (!node || (is_output && !list_from(r, node)))
+    if (!node || (is_output && !enter(r, node)))
       return false;
+  }
+  if (!complete_list(r))
+    return false;
+  for (int i = 0; i < request->count + request->input_count; i++) {
+    bool is_output = i < request->count;
+    const ct_node *node =
+        (is_output ? request->outputs[i] : request->inputs[i - request->count])->history.node;
     places[i] = node->visit == r->visit ? node->place : -1;
     if (!is_output && places[i] >= 0)
       entry_at(r, places[i])->is_wanted = true;

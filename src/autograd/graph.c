@@ -11,6 +11,7 @@
 #define HEAVIEST ((int64_t)1 << 40)
 
 static bool recording = true;
+static int64_t node_count;
 
 bool ag_set_recording(bool on) {
   bool before = recording;
@@ -89,6 +90,7 @@ static ct_node *new_node(const ct_tensor *out, const ag_op *op, int kept_count) 
     return NULL;
   memset(node, 0, bytes);
   node->refs = 1;
+  node->serial = ++node_count;
   node->name = op->name;
   node->rule = op->rule;
   node->shape = out->shape;
@@ -136,11 +138,12 @@ ct_node *ag_node_of(ct_tensor *x) {
 static bool keep(ct_node *node, int place, ct_tensor *x) {
   if (!x)
     return true;
-  ct_tensor *copy = x->is_scalar ? x : ct_snapshot(x);
   // Holding a large buffer for a small part of it would make each later write to it copy it all.
   bool is_sliver = 16 * ct_numel(x) * ct_dtype_size(x->dtype) < ct_buffer_of(x)->bytes;
-  if (ct_buffer_of(x)->is_pinned || is_sliver)
-    copy = ct_independent(copy);
+  ct_tensor *copy = x->is_scalar ? x
+                    : ct_buffer_of(x)->is_pinned || is_sliver
+                        ? ct_clone(x, x->dtype, ct_order_like(x))
+                        : ct_snapshot(x);
   if (!copy)
     return false;
   node->kept[place] = ct_retain(copy);
@@ -177,6 +180,7 @@ ct_tensor *ag_record(ct_tensor *out, ag_op op) {
     ag_release(node);
     return NULL;
   }
+  node->serial = ++node_count; // an input that is a view may have had its node renewed meanwhile
   node->release = op.release;
   set_node(out, node);
   return out;

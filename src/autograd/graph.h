@@ -29,6 +29,7 @@ typedef struct {
 
 struct ct_node {
   int64_t refs;
+  int64_t serial; // larger than those of its inputs
   const char *name;
   ag_rule rule;     // NULL for a leaf
   ct_tensor *owner; // whose `grad` receives the gradient; not counted

@@ -181,6 +181,9 @@ static ct_tensor *log_softmax_rule(ct_node *node, ct_tensor *grad, int i) {
 ct_tensor *ag_softmax(ct_tensor *x, int dim, bool take_log) {
   if (!x)
     return NULL;
+  ct_dtype wide = ct_dtypes[x->dtype].compute;
+  if (wide != x->dtype && ag_tracks(&x, 1))
+    return ag_cast(ag_softmax(ag_cast(x, wide), dim, take_log), x->dtype);
   return record(ct_softmax(x, dim, take_log), take_log ? "log_softmax" : "softmax",
                 take_log ? log_softmax_rule : softmax_rule, x, AG_OUTPUT,
                 (reduction){ct_dim_bit(dim) & ct_all_dims(&x->shape), 0});

@@ -79,3 +79,18 @@ CT_INLINE void FN(normal_pair)(T uniform, T turn, UT quarter, T *first, T *secon
   *first = radius * FN(sin_quadrant)(angle, quarter, false);
   *second = radius * FN(sin_quadrant)(angle, quarter + 1, false);
 }
+
+// The distance between two points, where `square` is its square as a plain sum gave it. That may
+// have overflowed or underflowed.
+CT_INLINE T FN(distance)(const T *a, const T *b, int64_t k, double square) {
+  if (square != square || (square > (sizeof(T) == 4 ? 1e-30 : 1e-290) && square < INFINITY))
+    return (T)sqrt(square);
+  double top = 0, total = 0;
+  for (int64_t i = 0; i < k; i++)
+    top = fmax(top, fabs((double)a[i] - b[i]));
+  for (int64_t i = 0; i < k && top > 0 && top < INFINITY; i++) {
+    double share = ((double)a[i] - b[i]) / top;
+    total += share * share;
+  }
+  return (T)(total > 0 ? top * sqrt(total) : top);
+}

@@ -20,12 +20,14 @@ static void TYPED(distance_row)(void *restrict out, const void *a, const void *b
     int64_t right = ct_min(left + PIECE, n);
     int doubtful = 0;
     for (int64_t j = left; j < right; j++)
-      doubtful |= !(row[j] > own + others[j]);
+      doubtful |= !(row[j] > own + others[j]) | (row[j] == INFINITY);
     for (int64_t j = left; doubtful && j < right; j++) {
-      if (!(row[j] > own + others[j]))
-        row[j] = (T)TYPED(sum_squared_gaps)(a, (const T *)b + j * k, k);
+      const T *point = (const T *)b + j * k;
+      row[j] = row[j] > own + others[j] && row[j] < INFINITY
+                   ? LIBM(sqrt)(row[j])
+                   : FN(distance)(a, point, k, TYPED(sum_squared_gaps)(a, point, k));
     }
-    for (int64_t j = left; j < right; j++)
+    for (int64_t j = left; !doubtful && j < right; j++)
       row[j] = LIBM(sqrt)(row[j]);
   }
 }

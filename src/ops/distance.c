@@ -1,6 +1,6 @@
 // |a - b|^2 is |a|^2 + |b|^2 - 2 a.b, which one matrix product gives for all pairs. That cancels
 // for points that are close beside their lengths, so points are centred first, and what is still
-// below a fraction of those lengths is computed again from differences.
+// below a fraction of those lengths, or near underflow, is computed again from differences.
 #include "ops/distance.h"
 
 #include "core/device.h"
@@ -43,7 +43,9 @@ static bool prepare(side *s, ct_tensor *x, ct_tensor *centre, bool is_first) {
     return false;
   ct_tensor *lengths = ct_sum(ct_unary(CT_OP_square, centred), ct_dim_bit(last), true, CT_AUTO);
   lengths = is_first ? lengths : ct_binary(CT_OP_mul, lengths, ct_scalar(0.25));
-  s->doubts = ct_dense(ct_binary(CT_OP_mul, lengths, ct_scalar(DOUBTFUL)), dtype, ct_row_major());
+  ct_tensor *terms[CT_MAX_ARITY] = {ct_scalar(dtype == CT_FLOAT32 ? 1e-30 : 1e-290), lengths,
+                                    ct_scalar(DOUBTFUL)};
+  s->doubts = ct_dense(ct_apply(CT_OP_add_scaled, terms), dtype, ct_row_major());
   return s->doubts && ct_store(ct_slice(s->widened, last, k + !is_first, 1, 1), lengths) &&
          ct_store(ct_slice(s->widened, last, k + is_first, 1, 1), ct_scalar(1));
 }

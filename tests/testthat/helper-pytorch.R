@@ -75,12 +75,16 @@ memory_layouts <- list(
 
 pytorch_tolerances <- c(float16 = 2e-3, float32 = 3e-6, float64 = 1e-11)
 
+# Each element must have its own digits right, except in these. Terms cancel in them, so a small
+# element carries the rounding of a typical one. test-precision.R has gelu's tail.
+pytorch_cancelling <- "attention|quantile|pinv|gelu"
+
 # What differs between a result and PyTorch's, or NULL.
-pytorch_difference <- function(result, expected) {
+pytorch_difference <- function(result, expected, cancels) {
   if (is.null(expected$dtype)) {
     if (!identical(names(result), names(expected))) return("the names")
     if (length(result) != length(expected)) return("the number of results")
-    return(unlist(Map(pytorch_difference, result, expected)))
+    return(unlist(Map(pytorch_difference, result, expected, cancels)))
   }
   if (result$device != test_device) return(paste("it is on", result$device))
   if (dtype_of(result) != expected$dtype) return(paste(dtype_of(result), "for", expected$dtype))
@@ -88,7 +92,8 @@ pytorch_difference <- function(result, expected) {
   ours <- as.double(result)
   theirs <- as.double(expected$values)
   tolerance <- if (is_float(result)) pytorch_tolerances[[expected$dtype]] else 0
-  near <- is.finite(theirs) & abs(ours - theirs) <= tolerance * pmax(abs(theirs), 0.2)
+  size <- pmax(abs(theirs), if (cancels) mean(abs(theirs[is.finite(theirs)])) else 0)
+  near <- is.finite(theirs) & abs(ours - theirs) <= tolerance * size
   wrong <- which(!((ours == theirs | near) %in% TRUE | (is.na(ours) & is.na(theirs))))
   if (length(wrong) > 0) paste(ours[wrong[1]], "for", theirs[wrong[1]], "at", wrong[1])
 }
@@ -105,7 +110,10 @@ expect_pytorch <- function(topic) {
     layouts <- if (grepl("tch_view|as_strided", name)) memory_layouts[1:2] else memory_layouts
     differences <- unlist(lapply(layouts, function(layout) {
       tensors <- lapply(used, function(input) layout(tensor(input$values, input$dtype)))
-      tryCatch(pytorch_difference(eval(code, tensors), recorded[[name]]), error = conditionMessage)
+      tryCatch(
+        pytorch_difference(eval(code, tensors), recorded[[name]], grepl(pytorch_cancelling, name)),
+        error = conditionMessage
+      )
     }))
     expect(is.null(differences), paste0(name, ": ", names(differences)[1], ": ", differences[1]))
   }

@@ -5,20 +5,27 @@ arrays <- list(
 )
 g <- rep(1:2, 3)
 
-test_that("much-used base functions are right on a tensor, or fail", {
+test_that("much-used base functions are right on a tensor, or are among those known to fail", {
   withr::local_pdf(NULL)
   local_default_dtype("float64")
   arrays_in <- function(x) if (is.list(x)) lapply(x, arrays_in) else plain(x)
   calls <- parse(test_path("fixtures", "base-calls.txt"))
   expect_gt(length(calls), 200)
+  refused <- character()
   for (code in calls) {
     run <- function(inputs) withr::with_seed(1, suppressWarnings(arrays_in(eval(code, inputs))))
     expected <- run(arrays)
-    found <- tryCatch(run(lapply(arrays, tensor)), error = function(error) expected)
+    found <- tryCatch(run(lapply(arrays, tensor)), error = identity)
+    if (inherits(found, "error")) {
+      refused <- c(refused, deparse1(code))
+      next
+    }
     is_right <- isTRUE(all.equal(expected, found, check.attributes = FALSE)) &&
       identical(dim(expected), dim(found))
     expect(is_right, paste(deparse1(code), "gave", deparse1(found)))
   }
+  may_fail <- vapply(parse(test_path("fixtures", "base-refusals.txt")), deparse1, "")
+  expect_identical(setdiff(refused, may_fail), character())
 })
 
 test_that("base functions that would misread a tensor are refused by name", {

@@ -173,3 +173,46 @@ test_that("a header of years or numbers beside row labels is not taken for data 
   expect_identical(as.array(read("a,1,2\nb,3,4\n", drop = 1)), rbind(1:2, 3:4))
   expect_identical(as.array(read("2019,2020\n1,2\n")), rbind(2019:2020, 1:2))
 })
+
+test_that("no row is lost where later rows are empty, or hold less text", {
+  path <- withr::local_tempfile()
+  write.csv(iris, path, row.names = FALSE)
+  cat(rep(",,,,\n", 60), file = path, sep = "", append = TRUE)
+  expect_message(x <- tch_read_csv(path, "float64", drop = 5), "left out")
+  expect_near(x, unname(as.matrix(iris[1:4])))
+  notes <- "x,y,note\n1,2,first\n,,\n3,4,second\n5,6,\n7,8,\n9,10,\n11,12,\n"
+  for (header in c(NA, TRUE)) {
+    x <- read(notes, select = 1:2, header = header, blank.lines.skip = TRUE)
+    expect_values(x, matrix(1:12, ncol = 2, byrow = TRUE))
+  }
+  filtered <- ",400.5,401.0\n0,0.12,0.5\n3,0.90,0.1\n7,0.33,0.2\n"
+  expect_fails(read(filtered), "file", "header = TRUE")
+  expect_identical(dim(read(filtered, header = TRUE)), 3:2)
+})
+
+test_that("any table gives all its rows, or an error", {
+  set.seed(47)
+  outcomes <- vapply(seq_len(300 * test_effort), function(round) {
+    n <- sample(c(2:9, 60), 1)
+    numbers <- matrix(sample(-99:99, 2 * n, TRUE) + 0.5, n)
+    numbers[runif(2 * n) < sample(c(0, 0.3, 0.6), 1)] <- NA
+    numbers[n, ] <- 1:2 + 0.5
+    is_noted <- switch(sample(3, 1), runif(n) < 0.5, seq_len(n) <= n / 3, TRUE)
+    cells <- cbind(ifelse(is.na(numbers), "", numbers), ifelse(is_noted, "some text", ""))
+    columns <- sample(3)
+    has_header <- runif(1) < 0.7
+    lines <- c(
+      if (has_header && runif(1) < 0.4) sample(c("Results", "Results,,", "Date:,2026,", ",,"), 2),
+      apply(rbind(if (has_header) c("x", "y", "note"), cells)[, columns], 1, paste, collapse = ","),
+      rep(",,", sample(c(0, 2, 70), 1))
+    )
+    found <- tryCatch(ctensor_error_file = function(error) NULL, suppressMessages(read(
+      paste(lines, collapse = "\n"),
+      select = match(1:2, columns), header = if (runif(1) < 0.5) has_header else NA
+    )))
+    if (is.null(found)) return("refused")
+    if (identical(as.array(found), numbers)) "right" else paste(head(lines, 12), collapse = " / ")
+  }, "")
+  expect_identical(setdiff(outcomes, c("right", "refused")), character())
+  expect_gt(mean(outcomes == "right"), 0.9)
+})

@@ -4,12 +4,28 @@ test_that("every rule agrees with finite differences, to first and second order"
   for (name in names(cases)) {
     used <- intersect(all.names(cases[[name]]), names(arrays))
     f <- function(...) eval(cases[[name]], list(...))
-    problem <- tryCatch(error = conditionMessage, do.call(tch_gradcheck, c(
+    problem <- tryCatch(error = conditionMessage, warning = conditionMessage, do.call(tch_gradcheck, c(
       list(f = f, order = 2, atol = 1e-6, rtol = 1e-5), lapply(arrays[used], random_layout)
     )))
     expect(isTRUE(problem), paste(name, problem))
   }
 })
+
+# The functions and methods that give a result with a history when the case runs.
+differentiated_in <- function(case) {
+  names <- character()
+  noted <- function(name, value) {
+    if (any(vapply(as_list(value), requires_grad, NA))) names <<- c(names, name)
+    value
+  }
+  rewritten <- function(code) {
+    if (!is.call(code)) return(code)
+    for (k in which(vapply(as.list(code), is.call, NA))) code[[k]] <- rewritten(code[[k]])
+    as.call(list(noted, deparse1(code[[1]]), code))
+  }
+  eval(rewritten(case), lapply(gradient_inputs(), tensor, "float64", requires_grad = TRUE))
+  names
+}
 
 test_that("every exported function and method has a gradient case or is not differentiable", {
   no_gradient <- paste0("tch_", c(
@@ -36,12 +52,12 @@ test_that("every exported function and method has a gradient case or is not diff
   ))
   r_values <- c(
     "tensor", "with_no_grad", "dim", "length", "print", "format", "str", "summary", "plot", "image",
-    "xtfrm", "duplicated", "anyDuplicated", "anyNA", "all.equal", "$", "$<-", "names<-",
-    "dimnames<-", ".DollarNames", "chooseOpsMethod", "Ops", "Math", "Summary"
+    "xtfrm", "duplicated", "anyDuplicated", "anyNA", "all.equal", "$", "$<-", "names",
+    "names<-", "dimnames<-", ".DollarNames", "chooseOpsMethod", "Ops", "Math", "Summary"
   )
   methods <- getNamespaceInfo("ctensor", "S3methods")
   offered <- c(getNamespaceExports("ctensor"), methods[methods[, 2] == "ctensor", 1])
-  covered <- c(unlist(lapply(gradient_cases(), all.names)), no_gradient, r_values)
+  covered <- c(unlist(lapply(gradient_cases(), differentiated_in)), no_gradient, r_values)
   # An in-place form records what its function does, and then the write.
   left <- setdiff(offered, c(covered, paste0(covered, "_")))
   expect_identical(grep("^(as|is)\\.", unlist(left), value = TRUE, invert = TRUE), character())
@@ -67,4 +83,35 @@ test_that("second derivatives at repeated eigenvalues are not wrong in silence",
   squares <- function(p) sum(tch_eigh(tch_eye(2) + p * (1 - tch_eye(2)))$eigenvalues^2)
   expect_near(tch_hessian(squares, f64(1e-3)), matrix(4), 1e-9)
   expect_true(anyNA(tch_hessian(squares, f64(0))))
+})
+
+test_that("a value that is not used does not spoil a gradient", {
+  slope <- function(f, at) tch_objective(f)$gr(at)
+  expect_identical(slope(function(p) sum((c(1, NA, 3) - p)^2, na.rm = TRUE), 0.5), -6)
+  curve <- function(p) sum(1 / (1 + (c(0, 1, 2) / p[2])^p[1]))
+  expect_equal(slope(curve, c(0.7, 2)), c(0.163, 0.170), tolerance = 0.01)
+  logits <- tensor(rbind(1:2, -Inf), requires_grad = TRUE)
+  tch_cross_entropy(logits, c(1, -100))$backward()
+  expect_near(logits$grad, rbind(c(-1, 1) * stats::plogis(1), 0), 1e-6)
+  # The second row is left out of the result, whatever it holds.
+  rows <- alist(
+    sqrt(x), log(x), 1 / x, x^x, x * x, exp(x), asin(x), gamma(x), tch_gelu(x), tch_atan2(x, x),
+    tch_lerp(x, x^2, x), tch_softplus(x, x), tch_logit(x), tch_silu(x), x %% x, tch_elu(x, x),
+    tch_addcdiv(x, x, x), tch_softmax(x, 2), tch_log_softmax(x, 2), tch_cumprod(x, 2),
+    tch_layer_norm(x, 3), tch_cdist(x, x)[, 1, drop = FALSE], tch_cdist(x, x^2, 3)[, 1, drop = FALSE],
+    cbind(tch_std(x, 2), tch_prod(x, 2), tch_logsumexp(x, 2), tch_norm(x, 3, 2), tch_amax(x, 2))
+  )
+  for (code in rows) {
+    slopes <- lapply(c(0.5, NA, Inf, -Inf, 0), function(unused) {
+      x <- tensor(rbind(c(0.2, 0.7, 0.4), unused), "float64", requires_grad = TRUE)
+      as.array(tch_grad(sum(eval(code)[1, ]^2), x)[[1]])
+    })
+    for (found in slopes[-1]) expect_equal(found, slopes[[1]], label = deparse1(code))
+  }
+})
+
+test_that("second derivatives are right where a first one is zero", {
+  expect_values(tch_hessian(function(p) p[1] * p[2] + p[1]^2, f64(c(0, 0))), rbind(c(2, 1), 1:0))
+  expect_values(tch_hessian(function(p) (p[1] / p[2])^2, f64(c(0, 2))), rbind(c(0.5, 0), 0))
+  expect_values(tch_hessian(function(p) cos(p * p) + cos(p), f64(0)), matrix(-1))
 })

@@ -45,3 +45,27 @@ test_that("a singular or non-finite matrix is a clear error", {
   expect_fails(tch_det(tch_ones(2, 3)), "shape", "square")
   expect_fails(tch_solve(tch_eye(2), tch_ones(3, 1)), "shape", "rows")
 })
+
+test_that("matrices of several blocks agree with base R", {
+  set.seed(46)
+  for (n in c(128, 129, 300)) {
+    a <- random_array(c(n, n))
+    b <- random_array(c(n, 260))
+    spd <- base::crossprod(a) + diag(n)
+    expect_near(tch_solve(f64(a), b), solve(a, b), 1e-9)
+    expect_near(determinant(f64(a))$modulus, c(determinant(a)$modulus))
+    expect_identical(determinant(f64(a))$sign, determinant(a)$sign)
+    expect_near(tch_cholesky(f64(spd), TRUE), chol(spd))
+    expect_near(tch_cholesky(f64(spd)), t(chol(spd)))
+    expect_near(tch_solve_triangular(f64(chol(spd)), b, TRUE), backsolve(chol(spd), b))
+    expect_fails(tch_cholesky(f64(`[<-`(spd, n, n, 0))), "value", paste("order", n))
+    expect_fails(tch_inverse(f64(`[<-`(a, , n, 0))), "value", "singular")
+  }
+})
+
+test_that("a vector is a right side", {
+  r <- chol(rbind(c(4, 1), c(1, 3)))
+  expect_near(tch_solve_triangular(f64(r), 1:2, TRUE), backsolve(r, 1:2))
+  expect_near(tch_solve_triangular(f64(r), 1:2, TRUE, left = FALSE), forwardsolve(t(r), 1:2))
+  expect_near(tch_cholesky_solve(f64(1:2), r, upper = TRUE), c(chol2inv(r) %*% 1:2))
+})

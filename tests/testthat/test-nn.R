@@ -30,3 +30,15 @@ test_that("losses need equal shapes", {
   }
   expect_fails(tch_cross_entropy(tch_ones(3, 2), 1:2), "shape")
 })
+
+test_that("attention and embedding say what is wrong with the user's own arguments", {
+  x <- tch_ones(3, 4)
+  attend <- tch_scaled_dot_product_attention
+  for (mask in list(c(1L, 1L, 0L), tensor(c(1, 1, 0), "int64"), tensor(c(1, 1, 0), "uint8"))) {
+    expect_fails(attend(x, x, x, mask), "dtype", "\\$to\\(\"bool\"\\)")
+  }
+  few <- tch_ones(1, 3, 5, 4)
+  expect_fails(attend(tch_ones(1, 9, 5, 4), few, few), "shape", "\\{1,9,5,4\\}, \\{1,3,5,4\\}")
+  expect_fails(attend(x, t(x), x), "shape", "`key` must have the last size")
+  expect_fails(tch_embedding(0:1, x), "index", "add 1")
+})

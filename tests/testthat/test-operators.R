@@ -131,3 +131,11 @@ test_that("from R 4.3, operands with methods of their own work", {
   expect_values(tensor(1:2) + factor(c("b", "a")), c(3L, 3L))
   expect_values(data.frame(a = 1:2, b = 3:4) * tensor(1:2), cbind(1:2, c(6L, 8L)))
 })
+
+test_that("a 1 x 1 R matrix keeps its dimensions", {
+  expect_values(matrix(2) + tensor(3)[1], matrix(5))
+  expect_values(tensor(3) * array(2, c(1, 1, 1)), array(6, c(1, 1, 1)))
+  expect_identical(matrix(2) < tensor(3)[1], matrix(TRUE))
+  expect_values(tensor(1:2) + matrix(1L), 2:3)
+  expect_values(tch_add(tensor(1:2), matrix(1L)), rbind(2:3))
+})

@@ -77,3 +77,10 @@ test_that("clipping scales gradients to a joint norm", {
   expect_values(tch_clip_grad_norm_(params, 1), 5)
   expect_near(c(params[[1]]$grad, params[[2]]$grad), c(0.6, 0.8), 1e-6)
 })
+
+test_that("an optimizer names the parameter that it refuses", {
+  w <- tch_ones(2, requires_grad = TRUE)
+  expect_fails(tch_sgd(list(w = w, layer = list(b = w * 2))), "gradient", "`layer.b` is computed")
+  expect_fails(tch_adam(list(w, tch_ones(1))), "gradient", "Parameter 2 does not require")
+  expect_fails(tch_adam(list(a = w, b = w)), "argument", "`b` is in `params` twice")
+})

@@ -71,3 +71,16 @@ test_that("multinomial counts from 1 and follows its weights", {
   expect_fails(tch_multinomial(weights, 4), "value", "replacement")
   expect_fails(tch_multinomial(c(1, -1), 1), "value")
 })
+
+test_that("tch_randint() takes PyTorch's short forms", {
+  draw <- function(code) withr::with_seed(1, as.array(code))
+  expected <- draw(tch_randint(0, 10, c(2, 2)))
+  for (code in alist(
+    tch_randint(10, c(2, 2)), tch_randint(10, size = c(2, 2)), tch_randint(high = 10, c(2, 2)),
+    tch_randint_like(tch_zeros(2, 2), 10)
+  )) {
+    expect_identical(draw(eval(code)), expected)
+  }
+  expect_fails(tch_randint(0, 10), "argument", "size")
+  expect_fails(tch_randint(low = 10, size = 2), "argument", "high")
+})

@@ -58,3 +58,14 @@ test_that("a damaged or inconsistent file is an error", {
     expect_fails(tch_read_safetensors(path), "file", "damaged")
   }
 })
+
+test_that("a model's folder and its index are named for what they are", {
+  folder <- withr::local_tempdir()
+  tch_write_safetensors(list(a = 1), file.path(folder, "model.safetensors"))
+  expect_fails(tch_read_safetensors(folder), "file", "is a folder.*model.safetensors")
+  index <- '{\n "metadata": {"total_size": 8},\n "weight_map": {"a": "model-1.safetensors"}\n}'
+  expect_fails(tch_read_safetensors(file_with(index)), "file", "index of a model")
+  expect_fails(tch_read_safetensors(file_with('{"vocab_size": 3}')), "file", "is JSON")
+  pointer <- "version https://git-lfs.github.com/spec/v1\nsize 90868376\n"
+  expect_fails(tch_read_safetensors(file_with(pointer)), "file", "Git LFS")
+})

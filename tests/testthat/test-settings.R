@@ -54,3 +54,60 @@ test_that("a request for more memory than exists is an error that leaves R usabl
   expect_fails(tensor(1:1e14), "memory")
   expect_values(sum(tch_ones(1e6)), 1e6)
 })
+
+test_that("a forked child that is the first to load ctensor does not wait for its parent's threads", {
+  skip_on_cran()
+  skip_on_os(c("windows", "mac"))
+  skip_if_not_installed("data.table")
+  expect_identical(in_new_process(quote({
+    data.table::setDTthreads(2)
+    data.table::setorderv(data.table::data.table(a = runif(1e6)), "a")
+    job <- parallel::mcparallel(ctensor::tch_sum(ctensor::tch_ones(2e6))$item())
+    total <- parallel::mccollect(job, wait = FALSE, timeout = 60)
+    if (is.null(total)) tools::pskill(job$pid, tools::SIGKILL)
+    cat(unlist(total), fill = TRUE)
+  })), "2e+06")
+})
+
+test_that("decompositions do not depend on ctensor's threads, nor on OpenBLAS's", {
+  skip_on_cran()
+  code <- quote({
+    library(ctensor, warn.conflicts = FALSE)
+    set.seed(45)
+    x <- tch_randn(300, 300, dtype = "float64")
+    results <- c(
+      tch_inverse(x), tch_cholesky(x %*% t(x)), tch_slogdet(x)$logabsdet, tch_qr(x)$Q,
+      tch_svd(x)$U, tch_eigh(x)$eigenvectors, tch_solve_triangular(x + 30 * tch_eye(300), x, TRUE)
+    )
+    cat(sprintf("%a", sum(sin(results * 1e9))$item()), fill = TRUE)
+  })
+  run <- function(n) in_new_process(code, c(OMP_NUM_THREADS = n, OPENBLAS_NUM_THREADS = n))
+  expect_match(one <- run("1"), "^-?0x")
+  expect_identical(run("3"), one)
+})
+
+test_that("limits on memory and cores are found in any group above the process", {
+  limits_with <- function(...) {
+    root <- withr::local_tempfile()
+    files <- list(...)
+    for (name in names(files)) {
+      path <- file.path(root, if (name == "self") "proc/self/cgroup" else paste0("sys/fs/cgroup/", name))
+      dir.create(dirname(path), showWarnings = FALSE, recursive = TRUE)
+      writeLines(files[[name]], path)
+    }
+    as.double(.Call(C_cgroup_limits, root))
+  }
+  expect_identical(c(4e9, 3.5e9, 3), limits_with(
+    self = "0::/slurm/job_7/step_0", "slurm/job_7/step_0/memory.max" = "max",
+    "slurm/job_7/memory.max" = "4000000000", "slurm/job_7/memory.current" = "900000000",
+    "slurm/job_7/memory.stat" = c("inactive_file 100000000", "active_file 300000000"),
+    "slurm/cpu.max" = "250000 100000", "slurm/job_7/cpu.max" = "max 100000"
+  ))
+  expect_identical(c(1e9, 1e9, 2), limits_with(
+    self = c("5:cpu,cpuacct:/docker/a", "4:memory:/slurm/job", "1:name=systemd:/"),
+    "memory/slurm/job/memory.limit_in_bytes" = "1000000000",
+    "memory/memory.limit_in_bytes" = "9223372036854771712",
+    "cpu,cpuacct/cpu.cfs_quota_us" = "200000", "cpu,cpuacct/cpu.cfs_period_us" = "100000"
+  ))
+  expect_identical(limits_with(self = "3:cpu:/", "cpu/cpu.cfs_quota_us" = "-1"), rep(2^63, 3))
+})

@@ -140,3 +140,19 @@ test_that("a tensor can have over 2^31 elements", {
   rm(x)
   tch_empty_cache()
 })
+
+test_that("a dense Matrix becomes a dense tensor", {
+  skip_if_not_installed("Matrix")
+  for (values in list(matrix(1:4 + 0, 2), rbind(2:1, 1:2) + 0, matrix(c(TRUE, TRUE, FALSE), 1))) {
+    expect_values(tensor(Matrix::Matrix(values, sparse = FALSE)), values)
+  }
+})
+
+test_that("a small allocation that fails gives its size in bytes", {
+  messages <- vapply(1:8, function(countdown) {
+    .Call(C_inject_fault, FALSE, countdown)
+    on.exit(.Call(C_inject_fault, FALSE, 0))
+    tryCatch(class(tch_empty(100)), ctensor_error_memory = conditionMessage)
+  }, "")
+  expect_match(messages, "Cannot allocate 400 bytes", all = FALSE)
+})

@@ -26,3 +26,10 @@ tch_nonzero(b, as_tuple = TRUE)
 tch_one_hot(picks) ~ "F.one_hot(picks - 1)"
 tch_one_hot(k, 5) ~ "F.one_hot(k - 1, 5)"
 tch_one_hot(none$long(), 2)
+each(a = c(tch_sum(x), tch_narrow(v, 1, 1, 1)), each(
+  at = c(tch_amin(picks), tch_narrow(picks, 1, 2, 1)),
+  list(tch_gather(a, 1, at), tch_index_select(a, 1, at), tch_scatter(a, 1, at, tch_neg(a)))
+))
+tch_index_add(tch_sum(x), 1, tch_amin(picks), tch_sum(y))
+tch_scatter_add(tch_sum(x), -1, tch_amin(picks), tch_sum(y))
+tch_gather(v, 1, tch_amax(picks))

@@ -18,3 +18,6 @@ each(f = c(tch_tril, tch_triu), each(a = c(x, cube, b, none), each(n = c(0, 1, -
 each(a = c(x, v, picks, none), each(n = c(0, 2, -1), tch_diag(a, n)))
 each(a = c(x, i, none), tch_trace(a))
 each(way = c("ij", "xy"), tch_meshgrid(v, w, v, indexing = way))
+each(ends = c(c(-1, 1), c(2, -1), c(-1, -1), c(-2, 2)), tch_pad(cube, ends, "circular"))
+each(way = c("reflect", "replicate"), each(ends = c(c(-1, 2), c(3, -2)), tch_pad(cube, ends, way)))
+tch_flip(tch_sum(x), c(1))

@@ -34,3 +34,8 @@ each(f = c(tch_cumsum, tch_cumprod), each(
   each(along = c(1, 2), f(a, dim = along))
 ))
 tch_cumsum(i, dim = 1, dtype = "float64")
+each(f = c(tch_median, tch_sort), f(tch_sum(x), dim = 1))
+tch_median(tch_sum(x), -1, TRUE)
+each(keep = c(TRUE, FALSE), tch_quantile(tch_sum(x), 0.3, 1, keep))
+tch_kthvalue(tch_sum(x), 1, 1)
+tch_topk(tch_sum(x), 1, 1)
