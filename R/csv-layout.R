@@ -65,13 +65,17 @@ find_values <- function(rows, na) {
   widths <- lengths(rows)
   is_filled <- lapply(rows, function(cells) nzchar(cells) & is_value(cells, na))
   counted <- rev(widths[vapply(is_filled, any, NA)])
-  if (length(counted) == 0) return(list(start = length(rows) + 1, holds_values = logical(widths[1])))
+  if (length(counted) == 0) {
+    return(list(start = length(rows) + 1, holds_values = logical(widths[1])))
+  }
   width <- counted[which.max(tabulate(match(counted, counted)))]
   usual <- which(widths == width)
   has_value <- matrix(unlist(is_filled[usual]), width)
   has_text <- matrix(nzchar(unlist(rows[usual])), width) & !has_value
   # A column with more text than values holds labels, some of which look like numbers.
-  from_here <- function(has) matrix(apply(has, 1, function(row) rev(cumsum(rev(row)))), width, byrow = TRUE)
+  from_here <- function(has) {
+    matrix(apply(has, 1, function(row) rev(cumsum(rev(row)))), width, byrow = TRUE)
+  }
   holds_values <- from_here(has_value) >= pmax(from_here(has_text), 1)
   first <- which(colSums(has_value) > 0 & colSums(has_text & holds_values) == 0)[1]
   list(start = usual[first], holds_values = holds_values[, first])

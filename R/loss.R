@@ -128,7 +128,8 @@ label_loss <- function(logs, target, weight, ignore_index, reduction, smoothing 
 #' @export
 tch_nll_loss <- function(input, target, weight = NULL, ignore_index = -100, reduction = "mean") {
   input <- as_tensor(input)
-  cast(label_loss(wide_float(input), target, weight, ignore_index, reduction), float_dtype_of(input))
+  loss <- label_loss(wide_float(input), target, weight, ignore_index, reduction)
+  cast(loss, float_dtype_of(input))
 }
 
 #' @rdname tch_losses

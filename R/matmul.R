@@ -60,7 +60,8 @@ tch_outer <- function(input, vec2) {
 #' @rdname tch_matmul
 #' @export
 tch_addmm <- function(input, mat1, mat2, beta = 1, alpha = 1) {
-  factors <- as_operands(list(check_ndim(mat1, 2, "mat1"), check_ndim(mat2, 2, "mat2")), "mat1` and `mat2")
+  factors <- list(check_ndim(mat1, 2, "mat1"), check_ndim(mat2, 2, "mat2"))
+  factors <- as_operands(factors, "mat1` and `mat2")
   is_half <- promoted_dtype(c(factors, Filter(is_tensor, list(input)))) == "float16"
   product <- tch_matmul(if (is_half) cast(factors[[1]], "float32") else factors[[1]], factors[[2]])
   beta <- factor_of(beta, "beta")

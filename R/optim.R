@@ -77,7 +77,7 @@ new_optimizer <- function(kind, params, settings) {
   }
   k <- anyDuplicated(lapply(params, function(x) .Call(C_pointer, x)))
   if (k > 0) {
-    abort("argument", parameter_name(params, k), " is in `params` twice, and would be updated twice.")
+    abort("argument", parameter_name(params, k), " is in `params` twice, and would move twice.")
   }
   for (x in params) .Call(C_make_row_major, x)
   state <- list(

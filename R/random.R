@@ -57,7 +57,8 @@ tch_randint <- function(low = 0, high, size, dtype = NULL, layout = NULL, device
     is_named <- "high" %in% given
     if (is_named || length(high) != 1 || isTRUE(plain(high) <= plain(low))) {
       bound <- if (is_named) high else low
-      return(tch_randint(0, bound, if (is_named) low else high, dtype, layout, device, requires_grad))
+      size <- if (is_named) low else high
+      return(tch_randint(0, bound, size, dtype, layout, device, requires_grad))
     }
   } else if (is_short && missing(high) && !missing(size)) {
     return(tch_randint(0, low, size, dtype, layout, device, requires_grad))

@@ -119,7 +119,7 @@ refuse_other_format <- function(start, refuse) {
   if (has('^[ \r\n]*[{].*"weight_map"')) {
     refuse("is the index of a model in several files. Read each file that its `weight_map` names.")
   }
-  if (has("^version [^\n]*git-lfs")) refuse("is a Git LFS pointer. `git lfs pull` fetches the file.")
+  if (has("^version [^\n]*git-lfs")) refuse("is a Git LFS pointer. Run `git lfs pull`.")
   if (has('^[ \r\n]*[{][ \r\n]*"')) refuse("is JSON, not a safetensors file.")
 }
 

@@ -196,7 +196,8 @@ column_keys <- function(x) {
     group <- min(max(62 %/% bits, 2), nrow(x))
     ranks <- tch_pad(tch_searchsorted(tch_sort(x)$values, x), c(0, 0, 0, -nrow(x) %% group))
     shifts <- matrix(as.integer(bits * (group - seq_len(group))))
-    x <- tch_sum(tch_bitwise_left_shift(reshaped(ranks, c(nrow(ranks) / group, group, ncol(x))), shifts), 2)
+    ranks <- reshaped(ranks, c(nrow(ranks) / group, group, ncol(x)))
+    x <- tch_sum(tch_bitwise_left_shift(ranks, shifts), 2)
   }
   as_vector(x)
 }

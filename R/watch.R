@@ -9,7 +9,8 @@ with_watch <- function(inputs, code) {
   outer <- watch$current
   on.exit(watch$current <- outer)
   # An inner watch leaves the parameters of the outer one watched.
-  watch$current <- list(from = min(marks, outer$from, Inf), frame = sys.nframe(), has_warned = FALSE)
+  from <- min(marks, outer$from, Inf)
+  watch$current <- list(from = from, frame = sys.nframe(), has_warned = FALSE)
   code
 }
 
@@ -36,10 +37,11 @@ is_inspecting <- function(frame) {
 # For whatever reads the values of `x` without its gradient. The C code calls this too.
 warn_if_watched <- function(x, action = "turned into R values") {
   if (!isFALSE(watch$current$has_warned) || !is_recording()) return()
-  if (.Call(C_watched, trainable(x))$mark < watch$current$from || is_inspecting(sys.nframe())) return()
+  if (.Call(C_watched, trainable(x))$mark < watch$current$from) return()
+  if (is_inspecting(sys.nframe())) return()
   watch$current$has_warned <- TRUE
   warn_gradient(
-    "A tensor that depends on the parameters was ", action, ", so the derivatives miss that part.\n",
+    "A tensor that depends on the parameters was ", action, ", so derivatives miss that part.\n",
     "Compute with tensors throughout, or use `$detach()` or `$item()` where a constant is meant."
   )
 }

@@ -1,10 +1,12 @@
+said <- conditionMessage
+
 test_that("every rule agrees with finite differences, to first and second order", {
   arrays <- gradient_inputs()
   cases <- gradient_cases()
   for (name in names(cases)) {
     used <- intersect(all.names(cases[[name]]), names(arrays))
     f <- function(...) eval(cases[[name]], list(...))
-    problem <- tryCatch(error = conditionMessage, warning = conditionMessage, do.call(tch_gradcheck, c(
+    problem <- tryCatch(error = said, warning = said, do.call(tch_gradcheck, c(
       list(f = f, order = 2, atol = 1e-6, rtol = 1e-5), lapply(arrays[used], random_layout)
     )))
     expect(isTRUE(problem), paste(name, problem))
@@ -98,7 +100,8 @@ test_that("a value that is not used does not spoil a gradient", {
     sqrt(x), log(x), 1 / x, x^x, x * x, exp(x), asin(x), gamma(x), tch_gelu(x), tch_atan2(x, x),
     tch_lerp(x, x^2, x), tch_softplus(x, x), tch_logit(x), tch_silu(x), x %% x, tch_elu(x, x),
     tch_addcdiv(x, x, x), tch_softmax(x, 2), tch_log_softmax(x, 2), tch_cumprod(x, 2),
-    tch_layer_norm(x, 3), tch_cdist(x, x)[, 1, drop = FALSE], tch_cdist(x, x^2, 3)[, 1, drop = FALSE],
+    tch_layer_norm(x, 3), tch_cdist(x, x)[, 1, drop = FALSE],
+    tch_cdist(x, x^2, 3)[, 1, drop = FALSE],
     cbind(tch_std(x, 2), tch_prod(x, 2), tch_logsumexp(x, 2), tch_norm(x, 3, 2), tch_amax(x, 2))
   )
   for (code in rows) {

@@ -37,7 +37,8 @@ test_that("a matrix that a whole batch shares is not repeated", {
   b <- tch_rand(200, 100, 1, requires_grad = TRUE)
   for (code in alist(
     tch_matmul(a, b), tch_matmul(swap_last(b), a), tch_matmul(a$unsqueeze(1), b), tch_solve(a, b),
-    tch_matmul(a$expand(2, 1, 100, 100), b), tch_solve_triangular(a, b, TRUE), tch_lstsq(a, b)$solution,
+    tch_matmul(a$expand(2, 1, 100, 100), b), tch_solve_triangular(a, b, TRUE),
+    tch_lstsq(a, b)$solution,
     tch_cholesky_solve(b, a), tch_solve(a, swap_last(b), left = FALSE), tch_cdist(swap_last(b), a),
     tch_cdist(a, swap_last(b)), tch_einsum("ij,bjk->bik", a, b)
   )) {

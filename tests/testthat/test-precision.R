@@ -19,7 +19,8 @@ half_cases <- alist(
   tch_nll_loss(-abs(logits), rep(2L, 1e5), 1:3), tch_mse_loss(c(v, long), c(v * 0, long)),
   tch_l1_loss(top, rev(top)), tch_huber_loss(c(v, long), c(-v, long), delta = 1000),
   tch_binary_cross_entropy_with_logits(c(top, long), c(top, long) * 0 + 1, pos_weight = 3),
-  tch_addmm(top[3], x[1, 1, drop = FALSE]^0 * 300, v[3]$view(1, 1) * 3), tch_addmm(v, t(x), y, 1, 0.01),
+  tch_addmm(top[3], x[1, 1, drop = FALSE]^0 * 300, v[3]$view(1, 1) * 3),
+  tch_addmm(v, t(x), y, 1, 0.01),
   tch_linear(top[1:2], v[1:2]^0, top[3]), tch_einsum("ij,ij,j->i", x, y, tiny),
   tch_einsum("i,j->j", long, tiny), tch_tensordot(x, t(p), 1), tch_dot(top, top^0), x %*% t(p),
   tch_mean(top), tch_sum(top), sum(top[1:2], top[3]), prod(v[3], top[1], tiny[1:2]), tch_var(long),
@@ -34,8 +35,10 @@ half_cases <- alist(
   tch_index_add(top, 1, 3, top[1], 2), tch_scatter_add(v, 1, rep(2, 1e4), long),
   tch_index_put(v, list(rep(2, 1e4)), long[1:1e4], TRUE), tch_bincount(rep(1, 1e4), long[1:1e4]),
   tch_index_select(tiny, 1, rep(1, 1e4)), tiny[1] * long, tch_solve(a, v), tch_slogdet(a)$logabsdet,
-  tch_cholesky_solve(v, tch_tril(a) / 100), tch_lstsq(t(x), v)$solution, tch_svd(x)$S, tch_eigh(a)$eigenvalues,
-  tch_addcmul(v, v, v, 0.001), tch_addcdiv(v, v, tiny$detach(), 1e-4) + tiny, tch_add(top[3], top[1], 2),
+  tch_cholesky_solve(v, tch_tril(a) / 100), tch_lstsq(t(x), v)$solution, tch_svd(x)$S,
+  tch_eigh(a)$eigenvalues,
+  tch_addcmul(v, v, v, 0.001), tch_addcdiv(v, v, tiny$detach(), 1e-4) + tiny,
+  tch_add(top[3], top[1], 2),
   tch_softplus(v, threshold = 1000), tch_gelu(v / 100), tch_silu(v), tch_atan2(x, y), atan(x),
   asinh(x), acosh(near), tch_rsqrt(tiny) * tiny, log(tiny), tiny / rev(tiny), x / y, tch_trace(a)
 )
@@ -129,6 +132,7 @@ test_that("gelu and its gradient keep their digits in the tail", {
     ulps <- function(y, exact) max(abs(as.array(y) / exact - 1) / (4 + at^2)) / precisions[[dtype]]
     expect_lt(ulps(tch_gelu(x)$detach(), at * pnorm(at)), 1)
     slope <- as.array(tch_grad(sum(tch_gelu(x)), x)[[1]])
-    expect_lt(max(abs(slope / (pnorm(at) + at * dnorm(at)) - 1)[at < -2]), 1e3 * precisions[[dtype]])
+    errors <- abs(slope / (pnorm(at) + at * dnorm(at)) - 1)
+    expect_lt(max(errors[at < -2]), 1e3 * precisions[[dtype]])
   }
 })

@@ -55,7 +55,7 @@ test_that("a request for more memory than exists is an error that leaves R usabl
   expect_values(sum(tch_ones(1e6)), 1e6)
 })
 
-test_that("a forked child that is the first to load ctensor does not wait for its parent's threads", {
+test_that("a forked child that is the first to load ctensor does not hang", {
   skip_on_cran()
   skip_on_os(c("windows", "mac"))
   skip_if_not_installed("data.table")
@@ -91,7 +91,8 @@ test_that("limits on memory and cores are found in any group above the process",
     root <- withr::local_tempfile()
     files <- list(...)
     for (name in names(files)) {
-      path <- file.path(root, if (name == "self") "proc/self/cgroup" else paste0("sys/fs/cgroup/", name))
+      folder <- if (name == "self") "proc/self" else "sys/fs/cgroup"
+      path <- file.path(root, folder, if (name == "self") "cgroup" else name)
       dir.create(dirname(path), showWarnings = FALSE, recursive = TRUE)
       writeLines(files[[name]], path)
     }
