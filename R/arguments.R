@@ -2,24 +2,13 @@
 
 `%||%` <- function(x, default) if (is.null(x)) default else x
 
-check_flag <- function(x, arg) {
-  if (!isTRUE(x) && !isFALSE(x)) {
-    abort("argument", "`", arg, "` must be TRUE or FALSE, not ", describe(x), ".")
-  }
-  x
-}
+check_flag <- function(x, arg) .Call(C_flag, x, arg)
 
 is_string <- function(x) is.character(x) && length(x) == 1 && !is.na(x)
 
-check_choice <- function(x, choices, arg) {
-  if (!is.character(x) || length(x) != 1 || !x %in% choices) {
-    listed <- paste0('"', choices, '"', collapse = ", ")
-    abort("argument", "`", arg, "` must be one of ", listed, ", not ", describe(x), ".")
-  }
-  x
-}
+check_choice <- function(x, choices, arg) .Call(C_choice, x, choices, arg)
 
-check_number <- function(x, arg) .Call(C_number, x, arg)
+check_number <- function(x, arg) .Call(C_number, x, arg, FALSE)
 
 check_whole <- function(x, arg, min = -Inf, max = Inf) {
   x <- check_number(x, arg)
@@ -35,32 +24,20 @@ check_wholes <- function(x, arg) .Call(C_wholes, x, arg)
 # From 1-based or negative to 1-based.
 check_dim <- function(dim, ndim, arg = "dim") .Call(C_dim_among, dim, ndim, arg)
 
-check_dims <- function(dims, ndim, arg = "dim") {
-  dims <- vapply(check_wholes(dims, arg), check_dim, 0L, ndim, arg)
-  if (anyDuplicated(dims)) {
-    abort("index", "`", arg, "` names dimension ", dims[anyDuplicated(dims)], " twice.")
-  }
-  dims
-}
+check_dims <- function(dims, ndim, arg = "dim") .Call(C_dims_among, dims, ndim, arg)
 
 check_list <- function(x, arg) {
   if (!is.list(x)) abort("argument", "`", arg, "` must be a list, not ", describe(x), ".")
   x
 }
 
-check_tolerance <- function(x, arg) {
-  x <- check_number(x, arg)
-  if (x < 0) abort("argument", "`", arg, "` cannot be negative, as ", x, " is.")
-  x
-}
+check_tolerance <- function(x, arg) .Call(C_number, x, arg, TRUE)
 
 check_probabilities <- function(q, arg) {
   values <- as.double(as_index(refuse_tracked(q, arg), arg))
   if (!isTRUE(all(values >= 0 & values <= 1))) abort("value", "`", arg, "` must be from 0 to 1.")
   values
 }
-
-check_share <- function(x, arg) check_probabilities(check_number(x, arg), arg)
 
 check_function <- function(f, arg = "f") {
   if (!is.function(f)) abort("argument", "`", arg, "` must be a function, not ", describe(f), ".")

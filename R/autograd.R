@@ -106,4 +106,4 @@ tch_retain_grad <- function(input) {
 
 #' @rdname tch_autograd
 #' @export
-tch_detach <- function(input) .Call(C_detach, input)
+tch_detach <- function(input) .External(C_operate, "detach", input)

@@ -18,7 +18,7 @@
 #' @name ctensor-arranging
 NULL
 
-reshaped_columns <- function(x, size) .Call(C_reshape_columns, x, size)
+reshaped_columns <- function(x, size) .External(C_operate, "reshape_columns", x, size)
 
 as_vector <- function(x) reshaped_columns(x, length(x))
 
@@ -37,7 +37,7 @@ as_vector_or_matrix <- function(x) if (ndim_of(x) == 2) tch_clone(x) else as_vec
 aperm.ctensor <- function(a, perm = NULL, resize = TRUE, ...) {
   if (length(check_wholes(perm %||% numeric(), "perm")) == 0) perm <- rev(seq_len(ndim_of(a)))
   if (any(check_wholes(perm, "perm") < 0)) abort("index", "`perm` cannot be negative.")
-  result <- permuted(a, perm, "copy", "perm")
+  result <- .External(C_operate, "aperm", a, perm)
   if (check_flag(resize, "resize")) result else reshaped_columns(result, shape_of(a))
 }
 
@@ -48,7 +48,7 @@ joinable <- function(values) as_operands(unname(values[!vapply(values, is.null, 
 c.ctensor <- function(...) {
   values <- list(...)
   values[c("recursive", "use.names")] <- NULL
-  .Call(C_cat, lapply(joinable(values), as_vector), 1)
+  tch_cat(lapply(joinable(values), as_vector), 1)
 }
 
 # Joins along `dim`, as cbind() and rbind() do.
@@ -74,7 +74,7 @@ bind <- function(values, dim) {
     size <- replace(c(across, across), dim, length(x) > 0 || across == 0)
     reshaped(if (length(x) == prod(size)) as_vector(x) else rep(x, length.out = prod(size)), size)
   })
-  .Call(C_cat, values, dim)
+  tch_cat(values, dim)
 }
 
 #' @rdname ctensor-arranging
@@ -108,7 +108,7 @@ end_of <- function(x, n, end) {
   subscripts <- Map(function(size, n) {
     if (is.na(n)) quote(all) else end(seq_len(size), n)
   }, shape, n[seq_along(shape)])
-  .Call(C_subset, if (ndim_of(x) == 0) as_vector(x) else x, subscripts, FALSE)
+  .External(C_operate, "subset", if (ndim_of(x) == 0) as_vector(x) else x, subscripts, FALSE)
 }
 
 #' @rdname ctensor-arranging

@@ -25,9 +25,9 @@ as_matrix <- function(x, arg) {
 #' @export
 solve.ctensor <- function(a, b, tol = .Machine$double.eps, ...) {
   a <- as_matrix(a, "a")
-  if (missing(b)) return(.Call(C_solve, a, identity_like(a), tol))
+  if (missing(b)) return(.External(C_operate, "solve", a, identity_like(a), tol))
   b <- as_operands(list(a, b), "b")[[2]]
-  solution <- .Call(C_solve, a, as_matrix(b, "b"), tol)
+  solution <- .External(C_operate, "solve", a, as_matrix(b, "b"), tol)
   if (ndim_of(b) < 2) as_vector(solution) else solution
 }
 
@@ -44,8 +44,8 @@ chol.ctensor <- function(x, ...) {
 #' @rdname ctensor-algebra
 #' @export
 determinant.ctensor <- function(x, logarithm = TRUE, ...) {
-  parts <- .Call(C_determinant, check_ndim(x, 2, "x"))
-  modulus <- if (check_flag(logarithm, "logarithm")) parts$logabsdet else abs(parts$det)
+  parts <- tch_slogdet(check_ndim(x, 2, "x"))
+  modulus <- if (check_flag(logarithm, "logarithm")) parts$logabsdet else abs(tch_det(x))
   sign <- if (parts$sign < 0) -1L else 1L
   structure(list(modulus = structure(modulus, logarithm = logarithm), sign = sign), class = "det")
 }
@@ -55,7 +55,7 @@ determinant.ctensor <- function(x, logarithm = TRUE, ...) {
 #' @rawNamespace if (getRversion() >= "4.4.0") S3method(crossprod, ctensor)
 crossprod.ctensor <- function(x, y = NULL, ...) {
   operands <- as_operands(list(x, y %||% x), "x` and `y")
-  .Call(C_matrix_product, t(as_matrix(operands[[1]], "x")), operands[[2]])
+  .External(C_operate, "matrix_product", t(as_matrix(operands[[1]], "x")), operands[[2]])
 }
 
 #' @rawNamespace if (getRversion() >= "4.4.0") S3method(tcrossprod, ctensor)
@@ -64,7 +64,7 @@ tcrossprod.ctensor <- function(x, y = NULL, ...) {
   x <- operands[[1]]
   y <- operands[[2]]
   if (ndim_of(y) < 2) y <- if (identical(nrow(x), 1L)) t(y) else as_matrix(y, "y")
-  .Call(C_matrix_product, x, t(y))
+  .External(C_operate, "matrix_product", x, t(y))
 }
 
 # nolint end

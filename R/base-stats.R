@@ -24,7 +24,7 @@ NULL
 
 cumulate <- function(generic, x) {
   if (generic == "cumprod") x <- as_float(x) else if (is_logical(x)) x <- cast(x, "int32")
-  .Call(C_scan, generic, as_vector(x), 1)
+  .External(C_operate, generic, as_vector(x), 1)
 }
 
 #' @rdname ctensor-statistics

@@ -97,7 +97,7 @@ exact_integers <- function(values, cells) {
 read_columns <- function(csv, dtype) {
   # As integers, -0 would lose its sign.
   doubles <- intersect(which(csv$is_numeric), csv$columns)
-  wants_floats <- startsWith(dtype %||% "", "float") && length(doubles) > 0
+  wants_floats <- is_float_dtype(dtype %||% "bool") && length(doubles) > 0
   columns <- fread_columns(csv, csv$columns, if (wants_floats) list(double = doubles))
   # fread() takes Excel's errors, such as #DIV/0!, for missing values.
   delayedAssign("may_hide_errors", .Call(C_has_excel_error, csv$path, file.size(csv$path)))
@@ -163,9 +163,9 @@ natural_dtype <- function(columns) {
 
 noting_loss <- function(dtype, columns) {
   is_rounded <- function(x) {
-    is.object(x) || is.integer(x) && max(abs(x), 0, na.rm = TRUE) > 2 / precisions[[dtype]]
+    is.object(x) || is.integer(x) && max(abs(x), 0, na.rm = TRUE) > 2 / dtype_info$precision[[dtype]]
   }
-  at <- if (dtype %in% c("float16", "float32")) Position(is_rounded, columns) else NA
+  at <- if (is_float_dtype(dtype) && dtype != "float64") Position(is_rounded, columns) else NA
   if (!is.na(at)) {
     message(
       "Column ", names(columns)[at], " has integers too large for ", dtype, " to hold exactly. ",

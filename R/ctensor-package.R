@@ -49,6 +49,7 @@ if (isNamespace(topenv())) setOldClass("ctensor")
 
 .onLoad <- function(libname, pkgname) {
   .Call(C_start, topenv())
+  load_dtype_info()
   setHook(packageEvent("Matrix", "onLoad"), register_coercions)
   if (isNamespaceLoaded("Matrix")) register_coercions()
   wanted <- Sys.getenv("CTENSOR_INSTRUCTION_SET")

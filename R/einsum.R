@@ -59,16 +59,17 @@ parse_equation <- function(equation, ranks) {
 new_term <- function(x, labels, sizes) {
   shape <- shape_of(x)
   kept <- unique(labels[shape == sizes[labels]])
-  strides <- row_major_strides(shape) * (shape != 1)
+  x <- tch_clone(x)
+  strides <- x$stride() * (shape != 1)
   stride <- vapply(kept, function(label) sum(strides[labels == label]), 0)
-  list(x = window(tch_clone(x), sizes[kept], stride), labels = kept)
+  list(x = tch_as_strided(x, sizes[kept], stride), labels = kept)
 }
 
 # The values of a term with one dimension for each group of labels, summed over all others.
 arrange <- function(term, groups, sizes) {
   is_kept <- term$labels %in% unlist(groups)
   x <- if (all(is_kept)) term$x else tch_sum(term$x, which(!is_kept))
-  x <- permuted(x, match(unlist(groups), term$labels[is_kept]))
+  x <- tch_permute(x, match(unlist(groups), term$labels[is_kept]))
   reshaped(x, vapply(groups, function(group) prod(sizes[group]), 0))
 }
 
@@ -108,7 +109,7 @@ contract <- function(operands, inputs, output) {
   }
   result <- arrange(terms[[1]], as.list(output), sizes)
   # As in PyTorch, a plain sum of integers is int64.
-  if (startsWith(dtype, "float")) cast(result, dtype) else result
+  if (is_float_dtype(dtype)) cast(result, dtype) else result
 }
 
 #' @rdname tch_einsum

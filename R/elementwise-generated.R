@@ -949,3 +949,22 @@ tch_bitwise_right_shift <- function(input, other) {
 tch_bitwise_right_shift_ <- function(input, other) {
   invisible(.External(C_apply, "bitwise_right_shift_", input = input, other = other))
 }
+
+elementwise_methods <- c(
+  "add", "add_", "sub", "sub_", "mul", "mul_", "div", "div_", "floor_divide", "floor_divide_",
+  "remainder", "remainder_", "fmod", "fmod_", "pow", "pow_", "neg", "neg_", "abs", "abs_", "sign",
+  "sign_", "reciprocal", "reciprocal_", "square", "square_", "lerp", "lerp_", "addcmul",
+  "addcmul_", "addcdiv", "addcdiv_", "sqrt", "sqrt_", "rsqrt", "rsqrt_", "exp", "exp_", "expm1",
+  "expm1_", "log", "log_", "log1p", "log1p_", "log2", "log2_", "log10", "log10_", "sin", "sin_",
+  "cos", "cos_", "tan", "tan_", "asin", "asin_", "acos", "acos_", "atan", "atan_", "atan2",
+  "atan2_", "sinh", "sinh_", "cosh", "cosh_", "tanh", "tanh_", "asinh", "asinh_", "acosh",
+  "acosh_", "atanh", "atanh_", "erf", "erf_", "erfc", "erfc_", "erfinv", "erfinv_", "lgamma",
+  "lgamma_", "digamma", "digamma_", "sigmoid", "sigmoid_", "logit", "logit_", "relu", "relu_",
+  "leaky_relu", "leaky_relu_", "elu", "elu_", "softplus", "softplus_", "gelu", "gelu_", "silu",
+  "silu_", "floor", "floor_", "ceil", "ceil_", "trunc", "trunc_", "frac", "frac_", "round",
+  "round_", "minimum", "minimum_", "maximum", "maximum_", "clamp", "clamp_", "where", "nan_to_num",
+  "nan_to_num_", "eq", "ne", "lt", "le", "gt", "ge", "isnan", "isinf", "isfinite", "isclose",
+  "logical_and", "logical_or", "logical_xor", "logical_not", "bitwise_and", "bitwise_and_",
+  "bitwise_or", "bitwise_or_", "bitwise_xor", "bitwise_xor_", "bitwise_not", "bitwise_not_",
+  "bitwise_left_shift", "bitwise_left_shift_", "bitwise_right_shift", "bitwise_right_shift_"
+)

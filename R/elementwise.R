@@ -58,12 +58,10 @@ apply_clamp <- function(op, input, min, max) {
   .External(C_apply, op, input = input, min = min, max = max)
 }
 
-largest_floats <- c(float16 = 65504, float32 = 0x1.fffffep127, float64 = .Machine$double.xmax)
-
 apply_nan_to_num <- function(op, input, nan, posinf, neginf) {
   if (op == "nan_to_num") input <- as_tensor(input)
   if (!is_float(input)) return(if (op == "nan_to_num") tch_clone(input) else input)
-  largest <- largest_floats[[dtype_of(input)]]
+  largest <- dtype_info$largest[[dtype_of(input)]]
   .External(C_apply, op,
     input = input, nan = nan, posinf = posinf %||% largest, neginf = neginf %||% -largest
   )
@@ -117,7 +115,7 @@ tch_allclose <- function(input, other, rtol = 1e-5, atol = 1e-8, equal_nan = FAL
 #' x$copy_(1:3)
 #' x
 #' @export
-tch_fill_ <- function(input, value) invisible(.Call(C_copy_into, input, value, TRUE))
+tch_fill_ <- function(input, value) invisible(.External(C_operate, "fill_", input, value))
 
 #' @rdname tch_fill_
 #' @export
@@ -125,4 +123,4 @@ tch_zero_ <- function(input) tch_fill_(input, 0L)
 
 #' @rdname tch_fill_
 #' @export
-tch_copy_ <- function(input, src) invisible(.Call(C_copy_into, input, src, FALSE))
+tch_copy_ <- function(input, src) invisible(.External(C_operate, "copy_", input, src))

@@ -18,28 +18,16 @@
 #' @name tch_factories
 NULL
 
-# A size given as one vector or as several numbers.
-size_from <- function(..., size) {
-  if (!missing(size) && ...length() == 0) return(size)
-  sizes <- list(...)
-  if (!is.null(names(sizes))) {
-    abort("argument", "There is no argument `", setdiff(names(sizes), "")[1], "`.")
-  }
-  if (length(sizes) == 0 || !missing(size)) {
-    abort("argument", "Give the size once, as `c(2, 3)` or as `2, 3`.")
-  }
-  if (length(sizes) == 1) return(sizes[[1]])
-  if (any(vapply(sizes, is.character, NA))) {
-    abort("argument", "A size cannot be text. To choose a dtype, name it: `dtype = \"float64\"`.")
-  }
-  vapply(sizes, check_number, 0, "size")
-}
-
 filled <- function(size, value, dtype, layout, device, requires_grad, like = NULL) {
   if (!is.null(layout) && wants_sparse(layout) && (is.null(value) || identical(value, 0))) {
     return(constructed(NULL, requires_grad, sparse_zeros(size, dtype, device %||% device_of(like))))
   }
-  constructed(layout, requires_grad, .Call(C_full, size, value, dtype, like, device))
+  constructed(layout, requires_grad, if (is.null(value)) {
+    .External(C_operate, "empty", device, size, dtype, like)
+  } else {
+    if (is.character(value)) check_number(value, "fill_value")
+    .External(C_operate, "full", device, size, dtype, value, like)
+  })
 }
 
 filled_like <- function(input, value, dtype, layout, ...) {
@@ -85,7 +73,7 @@ tch_eye <- function(n, m = n, dtype = NULL, layout = NULL, device = NULL, requir
   if (wants_sparse(layout)) {
     return(constructed(NULL, requires_grad, sparse_eye(n, m, dtype, device)))
   }
-  constructed(layout, requires_grad, .Call(C_eye, n, m, dtype, device))
+  constructed(layout, requires_grad, .External(C_operate, "eye", device, n, m, dtype))
 }
 
 #' @rdname tch_factories
@@ -140,14 +128,18 @@ tch_arange <- function(start, end, step = 1, dtype = NULL, layout = NULL, device
                        requires_grad = FALSE) {
   first <- if (missing(start) || missing(end)) 0 else start
   last <- if (missing(end)) start else end
-  constructed(layout, requires_grad, .Call(C_arange, first, last, step, dtype, device))
+  constructed(
+    layout, requires_grad, .External(C_operate, "arange", device, first, last, step, dtype)
+  )
 }
 
 #' @rdname tch_sequences
 #' @export
 tch_linspace <- function(start, end, steps = 100, dtype = NULL, layout = NULL, device = NULL,
                          requires_grad = FALSE) {
-  constructed(layout, requires_grad, .Call(C_linspace, start, end, steps, NULL, dtype, device))
+  constructed(
+    layout, requires_grad, .External(C_operate, "linspace", device, start, end, steps, dtype)
+  )
 }
 
 #' @rdname tch_sequences
@@ -155,6 +147,6 @@ tch_linspace <- function(start, end, steps = 100, dtype = NULL, layout = NULL, d
 tch_logspace <- function(start, end, steps = 100, base = 10, dtype = NULL, layout = NULL,
                          device = NULL, requires_grad = FALSE) {
   constructed(layout, requires_grad, {
-    .Call(C_linspace, start, end, steps, list(base), dtype, device)
+    .External(C_operate, "logspace", device, start, end, steps, base, dtype)
   })
 }

@@ -144,11 +144,6 @@ tensor_to_write <- function(x, arg) {
   if (is_real) tensor(x, "float64") else as_tensor(x, arg)
 }
 
-dtype_sizes <- c(
-  bool = 1, uint8 = 1, int8 = 1, int16 = 2, int32 = 4, int64 = 8, float16 = 2, float32 = 4,
-  float64 = 8
-)
-
 # Whether a header's numbers are sizes that a tensor can have.
 is_valid_shape <- function(shape) {
   is.numeric(shape) && length(shape) <= 16 && !anyNA(shape) &&

@@ -46,7 +46,7 @@ as_values_for <- function(input, values, arg) {
 
 at_dim <- function(index, dim) c(vector("list", dim - 1), list(index))
 
-# What index_select() and index_add() reach.
+# What index_add() reaches.
 slices_of <- function(input, dim, index) {
   shape <- shape_or_one(input)
   dim <- check_dim(dim, length(shape))
@@ -69,21 +69,18 @@ elements_of <- function(input, dim, index) {
 at_least_1d <- function(x) if (is_tensor(x) && ndim_of(x) == 0) tch_unsqueeze(x, 1) else x
 
 take <- function(input, where) {
-  .Call(C_take, at_least_1d(input), where$indices, where$size, "`index`")
+  .External(C_operate, "take", at_least_1d(input), where$indices, where$size)
 }
 
 put <- function(input, where, values, accumulate) {
-  .Call(C_put, at_least_1d(input), where$indices, where$size, values, accumulate)
+  .External(C_operate, "put", at_least_1d(input), values, where$indices, where$size, accumulate)
   invisible(input)
 }
 
 #' @rdname tch_indexing
 #' @export
 tch_index_select <- function(input, dim, index) {
-  where <- slices_of(input, dim, index)
-  if (is_sparse(input)) return(sparse_index_select(input, dim, index))
-  slices <- take(input, where)
-  if (is_tensor(input) && ndim_of(input) == 0 && length(slices) == 1) slices[[1]] else slices
+  .External(C_operate, "index_select", input, dim, index)
 }
 
 #' @rdname tch_indexing
@@ -104,7 +101,7 @@ scatter <- function(input, dim, index, src, accumulate) {
         "`index`, which has ", shape_text(where$size), "."
       )
     }
-    src <- window(src, where$size, row_major_strides(shape), 0, "copy")
+    src <- tch_as_strided(src <- tch_clone(src), where$size, src$stride())
   }
   put(input, where, src, accumulate)
 }
@@ -197,7 +194,7 @@ as_mask <- function(mask) {
 tch_masked_select <- function(input, mask) {
   mask <- as_mask(mask)
   size <- broadcast_shape(list(input_shape(input), shape_of(mask)))
-  positions <- .Call(C_nonzero, tch_expand(mask, size)) + 1L
+  positions <- .External(C_operate, "nonzero", tch_expand(mask, size)) + 1L
   tch_index_select(tch_flatten(tch_expand(tch_clone(input), size)), 1, positions)
 }
 
@@ -222,7 +219,7 @@ tch_masked_fill_ <- function(input, mask, value) {
 #' @export
 tch_nonzero <- function(input, as_tuple = FALSE) {
   shape <- input_shape(input)
-  rest <- .Call(C_nonzero, input)
+  rest <- .External(C_operate, "nonzero", input)
   if (length(shape) == 0 && !check_flag(as_tuple, "as_tuple")) {
     return(tch_zeros(length(rest), 0, dtype = "int64", device = device_of(rest)))
   }

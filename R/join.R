@@ -38,54 +38,16 @@ as_operands <- function(values, arg) {
 
 #' @rdname tch_joining
 #' @export
-tch_cat <- function(tensors, dim = 1) {
-  # As in PyTorch, an empty vector joins with any shape.
-  is_void <- vapply(check_list(tensors, "tensors"), function(x) {
-    length(x) == 0 && is.null(dim(x)) && (is_tensor(x) || is.numeric(x))
-  }, NA)
-  if (all(is_void) || !any(is_void)) return(.Call(C_cat, tensors, dim))
-  cast(.Call(C_cat, tensors[!is_void], dim), promoted_dtype(as_operands(tensors, "tensors")))
-}
-
-promoted <- function(dtypes) {
-  dtype_of(.Call(C_cat, lapply(dtypes, function(dtype) tch_empty(0, dtype = dtype)), 1))
-}
-
-promoted_dtype <- function(tensors) promoted(lapply(tensors, dtype_of))
+tch_cat <- function(tensors, dim = 1) .External(C_operate, "cat", tensors, dim)
 
 #' @rdname tch_joining
 #' @export
-tch_stack <- function(tensors, dim = 1) {
-  tensors <- as_operands(tensors, "tensors")
-  shapes <- unique(lapply(tensors, shape_of))
-  if (length(shapes) > 1) {
-    abort(
-      "shape", "`tensors` must have one shape, not both ", shape_text(shapes[[1]]), " and ",
-      shape_text(shapes[[2]]), "."
-    )
-  }
-  dim <- check_dim(dim, length(shapes[[1]]) + 1)
-  size <- append(shapes[[1]], 1, dim - 1)
-  .Call(C_cat, lapply(tensors, window, size, row_major_strides(size), 0, "copy"), dim)
-}
+tch_stack <- function(tensors, dim = 1) .External(C_operate, "stack", tensors, dim)
 
 #' @rdname tch_joining
 #' @export
 tch_repeat_interleave <- function(input, repeats, dim = NULL) {
-  if (is.null(dim)) return(tch_repeat_interleave(tch_flatten(input), repeats, 1))
-  shape <- sized_shape(input)
-  dim <- check_dim(dim, length(shape))
-  repeats <- check_wholes(repeats, "repeats")
-  if (any(repeats < 0) || !length(repeats) %in% c(1, shape[dim])) {
-    abort("argument", "`repeats` must be 1 or ", count_text(shape[dim]), " counts, none negative.")
-  }
-  if (length(repeats) == 1) {
-    stretched <- tch_expand(tch_unsqueeze(tch_clone(input), dim + 1), append(shape, repeats, dim))
-    return(reshaped(stretched, replace(shape, dim, shape[dim] * repeats)))
-  }
-  ends <- tensor(cumsum(repeats), "int64", device = device_of(input))
-  counts <- tch_arange(sum(repeats), device = device_of(ends))
-  tch_index_select(input, dim, tch_searchsorted(ends, counts, right = TRUE))
+  .External(C_operate, "repeat_interleave", input, repeats, dim)
 }
 
 #' @rdname tch_joining
@@ -96,8 +58,8 @@ tch_tile <- function(input, dims) {
   copies <- c(rep(1, max(length(shape) - length(copies), 0)), copies)
   shape <- c(rep(1, length(copies) - length(shape)), shape)
   size <- c(rbind(copies, shape))
-  stride <- c(rbind(copies * 0, row_major_strides(shape)))
-  reshaped(window(tch_clone(input), size[size != 1], stride[size != 1]), copies * shape)
+  own <- reshaped(input, c(rbind(copies * 0 + 1, shape))[size != 1])
+  reshaped(tch_expand(own, size[size != 1]), copies * shape)
 }
 
 #' @rdname tch_joining
@@ -146,7 +108,7 @@ pad_along <- function(input, dim, amounts, mode, value) {
   if (mode == "constant") {
     kept <- tch_narrow(input, dim, 1 - min(amounts[1], 0), size + sum(pmin(amounts, 0)))
     margins <- lapply(pmax(amounts, 0), function(n) tch_expand(value, replace(shape, dim, n)))
-    return(.Call(C_cat, list(margins[[1]], kept, margins[[2]]), dim))
+    return(tch_cat(list(margins[[1]], kept, margins[[2]]), dim))
   }
   at <- tch_arange(-amounts[1], size + amounts[2])
   at <- switch(mode,
@@ -183,7 +145,9 @@ tch_meshgrid <- function(..., indexing = "ij") {
     places[1:2] <- 2:1
   }
   size <- vapply(vectors, length, 0)[places]
-  unname(Map(function(x, place) window(x, size, +(seq_along(size) == place)), vectors, places))
+  unname(Map(vectors, places, f = function(x, place) {
+    tch_expand(tch_view(x, replace(size * 0 + 1, place, length(x))), size)
+  }))
 }
 
 #' Triangles and diagonals
@@ -199,25 +163,11 @@ tch_meshgrid <- function(..., indexing = "ij") {
 #' tch_tril(tch_ones(3, 3))
 #' tch_diag(tensor(1:2), diagonal = 1)
 #' @export
-tch_tril <- function(input, diagonal = 0) triangle(input, FALSE, diagonal)
+tch_tril <- function(input, diagonal = 0) .External(C_operate, "triangle", input, FALSE, diagonal)
 
 #' @rdname tch_tril
 #' @export
-tch_triu <- function(input, diagonal = 0) triangle(input, TRUE, diagonal)
-
-# The numbers of rows and columns of a stack of matrices.
-matrix_size <- function(input, arg = "input") {
-  shape <- input_shape(input, arg)
-  if (length(shape) < 2) {
-    abort("shape", "`", arg, "` must be a matrix or a stack, not shape ", shape_text(shape), ".")
-  }
-  shape[length(shape) - 1:0]
-}
-
-triangle <- function(input, upper, diagonal) {
-  size <- matrix_size(input <- as_tensor(input))
-  tch_where(.Call(C_triangle, size[1], size[2], upper, diagonal, device_of(input)), input, FALSE)
-}
+tch_triu <- function(input, diagonal = 0) .External(C_operate, "triangle", input, TRUE, diagonal)
 
 #' @rdname tch_tril
 #' @export

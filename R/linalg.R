@@ -29,7 +29,7 @@
 #' tch_lstsq(tensor(cbind(1, cars$speed), "float64"), cars$dist)$solution
 #' @export
 tch_solve <- function(A, B, left = TRUE) {
-  solver <- function(A, B) .Call(C_solve, A, B, .Machine$double.eps)
+  solver <- function(A, B) .External(C_operate, "solve", A, B, .Machine$double.eps)
   if (check_flag(left, "left")) with_columns(A, B, solver) else from_right(A, B, solver)
 }
 
@@ -56,14 +56,14 @@ identity_like <- function(input) {
 #' @rdname tch_solve
 #' @export
 tch_inverse <- function(input) {
-  .Call(C_solve, as_tensor(input), identity_like(input), .Machine$double.eps)
+  .External(C_operate, "solve", as_tensor(input), identity_like(input), .Machine$double.eps)
 }
 
 #' @rdname tch_solve
 #' @export
 tch_solve_triangular <- function(A, B, upper, left = TRUE, unitriangular = FALSE) {
   upper <- check_flag(upper, "upper") == check_flag(left, "left")
-  solver <- function(A, B) .Call(C_solve_triangular, A, B, upper, unitriangular)
+  solver <- function(A, B) .External(C_operate, "solve_triangular", A, B, upper, unitriangular)
   x <- as_operands(list(A, B), "A` and `B")
   if (ndim_of(x[[2]]) == 1) return(with_columns(if (left) x[[1]] else swap_last(x[[1]]), B, solver))
   if (left) do.call(solver, x) else from_right(A, B, solver)
@@ -81,9 +81,7 @@ tch_cholesky_solve <- function(input, input2, upper = FALSE) {
   cast(if (is_vector) tch_squeeze(solution, -1) else solution, dtype)
 }
 
-precisions <- c(float16 = 2^-10, float32 = 2^-23, float64 = 2^-52)
-
-default_rtol <- function(A) precisions[[dtype_of(as_float(A))]] * max(matrix_size(A, "A"))
+default_rtol <- function(A) dtype_info$precision[[dtype_of(as_float(A))]] * max(matrix_size(A, "A"))
 
 #' @rdname tch_solve
 #' @export
@@ -91,7 +89,7 @@ tch_pinv <- function(A, atol = NULL, rtol = NULL) {
   A <- as_tensor(A, "A")
   atol <- check_tolerance(atol %||% 0, "atol")
   rtol <- check_tolerance(rtol %||% if (atol > 0) 0 else default_rtol(A), "rtol")
-  .Call(C_pinv, A, atol, rtol)$inverse
+  .External(C_operate, "pinv", A, atol, rtol)$inverse
 }
 
 #' @rdname tch_solve
@@ -103,7 +101,7 @@ tch_lstsq <- function(A, B, rcond = NULL) {
     rcond <- check_tolerance(rcond %||% default_rtol(cast(A, dtype)), "rcond")
     if (!all(tch_isfinite(B))) abort("value", "`B` must be finite.")
     A <- cast(A, "float64")
-    parts <- .Call(C_pinv, A, 0, rcond)
+    parts <- .External(C_operate, "pinv", A, 0, rcond)
     residuals_of <- function(x) tch_sub(B, tch_matmul(A, x))
     x <- tch_matmul(parts$inverse, B)
     # One step of refinement wins back what the product with an explicit inverse loses.
@@ -147,30 +145,30 @@ NULL
 
 #' @rdname tch_decompositions
 #' @export
-tch_det <- function(input) .Call(C_determinant, input)$det
+tch_det <- function(input) .External(C_operate, "det", input)
 
 #' @rdname tch_decompositions
 #' @export
-tch_slogdet <- function(input) .Call(C_determinant, input)[-1]
+tch_slogdet <- function(input) .External(C_operate, "slogdet", input)
 
 #' @rdname tch_decompositions
 #' @export
-tch_cholesky <- function(input, upper = FALSE) .Call(C_cholesky, input, upper)
+tch_cholesky <- function(input, upper = FALSE) .External(C_operate, "cholesky", input, upper)
 
 #' @rdname tch_decompositions
 #' @export
 tch_qr <- function(A, mode = "reduced") {
-  factors <- .Call(C_qr, A, check_choice(mode, c("reduced", "complete", "r"), "mode") == "complete")
+  factors <- .External(C_operate, "qr", A, check_choice(mode, c("reduced", "complete", "r"), "mode") == "complete")
   if (mode == "r") factors$Q <- full_beside(factors$R, 0, 0)
   factors
 }
 
 #' @rdname tch_decompositions
 #' @export
-tch_svd <- function(A, full_matrices = TRUE) .Call(C_svd, A, full_matrices)
+tch_svd <- function(A, full_matrices = TRUE) .External(C_operate, "svd", A, full_matrices)
 
 #' @rdname tch_decompositions
 #' @export
-tch_eigh <- function(A, UPLO = "L") .Call(C_eigh, A, check_choice(UPLO, c("L", "U"), "UPLO") == "U")
+tch_eigh <- function(A, UPLO = "L") .External(C_operate, "eigh", A, check_choice(UPLO, c("L", "U"), "UPLO") == "U")
 
 # nolint end

@@ -21,7 +21,7 @@
 #' tch_matmul(tch_ones(4, 2, 3), tch_ones(3))
 #' @aliases %*%
 #' @export
-tch_matmul <- function(input, other) .Call(C_matmul, input, other)
+tch_matmul <- function(input, other) .External(C_operate, "matmul", input, other)
 
 #' @rdname tch_matmul
 #' @export
@@ -62,8 +62,9 @@ tch_outer <- function(input, vec2) {
 tch_addmm <- function(input, mat1, mat2, beta = 1, alpha = 1) {
   factors <- list(check_ndim(mat1, 2, "mat1"), check_ndim(mat2, 2, "mat2"))
   factors <- as_operands(factors, "mat1` and `mat2")
-  is_half <- promoted_dtype(c(factors, Filter(is_tensor, list(input)))) == "float16"
-  product <- tch_matmul(if (is_half) cast(factors[[1]], "float32") else factors[[1]], factors[[2]])
+  dtype <- promoted_dtype(c(factors, Filter(is_tensor, list(input))))
+  if (is_half(dtype)) factors[[1]] <- cast(factors[[1]], dtype_info$compute[[dtype]])
+  product <- tch_matmul(factors[[1]], factors[[2]])
   beta <- factor_of(beta, "beta")
   if (beta == 0) input <- tch_where(FALSE, as_operands(list(product, input), "input")[[2]], FALSE)
   if (!identical(alpha, 1)) product <- product * factor_of(alpha, "alpha")
@@ -71,20 +72,24 @@ tch_addmm <- function(input, mat1, mat2, beta = 1, alpha = 1) {
   if (!identical(shape_of(result), shape_of(product))) {
     abort("shape", "`input` must broadcast to the product's shape, ", shape_text(dim(product)), ".")
   }
-  if (is_half) cast(result, "float16") else result
+  if (is_half(dtype)) cast(result, dtype) else result
 }
 
 #' @rdname tch_matmul
 #' @export
-t.ctensor <- function(x) .Call(C_base_transpose, x)
+t.ctensor <- function(x) .External(C_operate, "base_transpose", x)
 
 #' @rawNamespace if (getRversion() >= "4.3.0") S3method("%*%", ctensor)
-`%*%.ctensor` <- function(x, y) .Call(C_matrix_product, x, y) # nolint: object_name_linter.
+`%*%.ctensor` <- function(x, y) .External(C_operate, "matrix_product", x, y) # nolint: object_name_linter.
 
 # On a later R even an unexported one would do harm: the method would be registered for it.
 #' @rawNamespace if (getRversion() < "4.3.0") export("%*%")
 if (getRversion() < "4.3.0") {
   `%*%` <- function(x, y) {
-    if (is_tensor(x) || is_tensor(y)) .Call(C_matrix_product, x, y) else base::`%*%`(x, y)
+    if ((is.object(x) || is.object(y)) && (is_tensor(x) || is_tensor(y))) {
+      return(.External(C_operate, "matrix_product", x, y))
+    }
+    base_product(x, y)
   }
+  base_product <- base::`%*%`
 }

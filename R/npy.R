@@ -21,11 +21,6 @@ NULL
 
 npy_magic <- c(as.raw(0x93), charToRaw("NUMPY"))
 
-npy_codes <- c(
-  bool = "b1", uint8 = "u1", int8 = "i1", int16 = "i2", int32 = "i4", int64 = "i8",
-  float16 = "f2", float32 = "f4", float64 = "f8"
-)
-
 #' @rdname tch_npy
 #' @export
 tch_write_npy <- function(x, file, fortran_order = NULL) {
@@ -33,7 +28,7 @@ tch_write_npy <- function(x, file, fortran_order = NULL) {
   fortran_order <- fortran_order %||% .Call(C_is_column_major, x)
   text <- sprintf(
     "{'descr': '%s%s', 'fortran_order': %s, 'shape': (%s%s), }",
-    if (dtype_sizes[[dtype_of(x)]] == 1) "|" else "<", npy_codes[[dtype_of(x)]],
+    if (dtype_info$size[[dtype_of(x)]] == 1) "|" else "<", dtype_info$npy[[dtype_of(x)]],
     if (check_flag(fortran_order, "fortran_order")) "True" else "False",
     toString(sprintf("%.0f", as.double(shape_of(x)))), if (ndim_of(x) == 1) "," else ""
   )
@@ -49,14 +44,14 @@ tch_read_npy <- function(file) {
   path <- existing_path(file)
   refuse <- function(...) abort("file", "\"", file, "\" ", ...)
   header <- read_npy_header(path, refuse)
-  dtype <- names(npy_codes)[match(sub("^[<>|=]", "", header$descr), npy_codes)]
+  dtype <- names(dtype_info$npy)[match(sub("^[<>|=]", "", header$descr), dtype_info$npy)]
   if (is.na(dtype)) {
     refuse(
       "holds NumPy's type '", header$descr, "', which no tensor has. Convert it in Python, as ",
       "with `x.astype(\"int64\")`."
     )
   }
-  needed <- prod(header$shape) * dtype_sizes[[dtype]]
+  needed <- prod(header$shape) * dtype_info$size[[dtype]]
   if (file.size(path) - header$size != needed) {
     refuse(
       "is damaged, or is not one whole array: shape ", shape_text(header$shape), " of ", dtype,

@@ -32,17 +32,6 @@
 #' @name ctensor-object
 NULL
 
-shape_of <- function(x) .Call(C_shape, x)
-
-ndim_of <- function(x) length(.Call(C_shape, x))
-
-# "bool" for a logical tensor.
-dtype_of <- function(x) .Call(C_dtype, x)
-
-is_float <- function(x) startsWith(.Call(C_dtype, x), "float")
-
-is_logical <- function(x) .Call(C_dtype, x) == "bool"
-
 layout_of <- function(x) if (is_sparse(x)) "sparse" else "strided"
 
 along <- function(values, x, dim) {
@@ -51,8 +40,8 @@ along <- function(values, x, dim) {
 
 fields <- list(
   dtype = function(x) if (is_logical(x)) "uint8" else dtype_of(x),
-  shape = shape_of,
-  ndim = ndim_of,
+  shape = function(x) .Call(C_shape, x),
+  ndim = function(x) length(.Call(C_shape, x)),
   device = function(x) .Call(C_device, x),
   layout = layout_of,
   requires_grad = function(x) .Call(C_requires_grad, x),
@@ -76,9 +65,10 @@ method_to <- function(x, dtype = NULL, device = NULL) {
 
 method_size <- function(x, dim = NULL) along(shape_of(x), x, dim)
 method_stride <- function(x, dim = NULL) along(.Call(C_stride, x), x, dim)
-method_dim <- ndim_of
+method_dim <- function(x) ndim_of(x)
 method_type <- function(x) {
-  paste0(if (is_sparse(x)) "Sparse", if (is_cuda(x)) "CUDA", .Call(C_type_name, x), "Tensor")
+  type <- dtype_info$type[[dtype_of(x)]]
+  paste0(if (is_sparse(x)) "Sparse", if (is_cuda(x)) "CUDA", type, "Tensor")
 }
 method_is_logical <- is_logical
 method_is_floating_point <- is_float
@@ -89,36 +79,19 @@ method_int <- function(x) cast(x, "int32")
 method_long <- function(x) cast(x, "int64")
 method_cpu <- function(x) method_to(x, device = "cpu")
 method_cuda <- function(x) method_to(x, device = if (!is_cuda(x)) "cuda")
-method_contiguous <- function(x) .Call(C_contiguous, x)
+method_contiguous <- function(x) .External(C_operate, "contiguous", x)
 method_storage_offset <- function(x) .Call(C_storage_offset, x)
 
-method_is_contiguous <- function(x) {
-  shape <- shape_of(x)
-  length(x) == 0 || all(shape == 1 | .Call(C_stride, x) == row_major_strides(shape))
-}
-
-# The function behind `$name()`, or NULL.
-find_method <- function(name, package = topenv()) {
-  method <- package[[paste0("tch_", name)]]
-  if (is.null(method)) return(package[[paste0("method_", name)]])
-  takes_tensor <- c("input", "x", "x1", "a", "A", "condition", "sorted_sequence", "query")
-  if (isTRUE(names(formals(method))[1] %in% takes_tensor)) method
-}
-
-known_methods <- new.env(parent = emptyenv())
+method_is_contiguous <- function(x) .Call(C_is_contiguous, x)
 
 #' @rdname ctensor-object
 #' @export
 `$.ctensor` <- function(x, name) {
-  field <- fields[[name]]
-  if (!is.null(field)) return(field(x))
   method <- if (nzchar(name)) known_methods[[name]]
   if (is.null(method)) {
+    field <- fields[[name]]
+    if (!is.null(field)) return(field(x))
     method <- find_method(name)
-    if (is.null(method)) {
-      abort("argument", "A tensor has no field or method `", name, "`. See ?`ctensor-object`.")
-    }
-    known_methods[[name]] <- method
   }
   function(...) method(x, ...)
 }
@@ -136,9 +109,7 @@ known_methods <- new.env(parent = emptyenv())
 #' @importFrom utils .DollarNames
 #' @export
 .DollarNames.ctensor <- function(x, pattern = "") { # nolint: object_name_linter.
-  candidates <- sub("^(tch|method)_", "", ls(topenv(), pattern = "^(tch|method)_"))
-  methods <- Filter(function(name) !is.null(find_method(name)), candidates)
-  grep(pattern, sort(c(names(fields), methods)), value = TRUE)
+  grep(pattern, sort(c(names(fields), method_names())), value = TRUE)
 }
 
 #' @rdname ctensor-object
@@ -164,11 +135,11 @@ tch_numel <- function(input) .Call(C_numel, input)
 
 #' @rdname ctensor-object
 #' @export
-tch_clone <- function(input) .Call(C_as_tensor, input, "input")
+tch_clone <- function(input) .External(C_operate, "clone", input)
 
 #' @rdname ctensor-object
 #' @export
-tch_eval <- function(x) invisible(.Call(C_eval, x))
+tch_eval <- function(x) invisible(.External(C_operate, "eval", x))
 
 refuse_names <- function(x, value) {
   if (is_tensor(value) || !is.null(unlist(value))) {

@@ -79,7 +79,7 @@ new_optimizer <- function(kind, params, settings) {
   if (k > 0) {
     abort("argument", parameter_name(params, k), " is in `params` twice, and would move twice.")
   }
-  for (x in params) .Call(C_make_row_major, x)
+  for (x in params) .External(C_operate, "make_row_major", x)
   state <- list(
     version = 1L, kind = kind, params = params, settings = check_settings(settings),
     steps = numeric(length(params)), first = NULL, second = NULL
@@ -119,7 +119,7 @@ take_step <- function(state) {
   is_sgd <- state[["kind"]] == "sgd"
   has_first <- !is_sgd || isTRUE(s$momentum > 0)
   if (has_first && is.null(state[["first"]])) {
-    zeros <- function(x) tch_zeros_like(x, if (dtype_of(x) == "float16") "float32")
+    zeros <- function(x) tch_zeros_like(x, compute_dtype(x))
     state[["second"]] <- if (!is_sgd) lapply(state[["params"]], zeros)
     state[["first"]] <- lapply(state[["params"]], zeros)
     state[["steps"]][] <- 0

@@ -45,7 +45,7 @@ print.ctensor <- function(x, digits = getOption("ctensor.print_digits"),
     lines_of(x)
   }
   place <- if (is_sparse(x)) "SparseCPU" else if (is_cuda(x)) "CUDA" else "CPU"
-  type <- paste0(place, .Call(C_type_name, x), "Type")
+  type <- paste0(place, dtype_info$type[[dtype_of(x)]], "Type")
   writeLines(c("tensor ", body, paste0("[ Variable[", type, "]", shape_text(shape_of(x)), " ]")))
   invisible(x)
 }
@@ -80,7 +80,7 @@ body_lines <- function(x, style, edges_only) {
 }
 
 matrix_heading <- function(number, stack) {
-  subscripts <- (number - 1) %/% row_major_strides(stack) %% stack + 1
+  subscripts <- (number - 1) %/% place_values(stack) %% stack + 1
   paste0("(", paste(sprintf("%.0f,", subscripts), collapse = ""), ".,.) = ")
 }
 
@@ -132,7 +132,7 @@ str.ctensor <- function(object, ...) {
   subscripts <- outer(seq_len(count) - 1, seq_along(shape), function(at, d) {
     at %/% cumprod(c(1, shape))[d] %% shape[d]
   })
-  first <- .Call(C_peek, object, colSums(t(subscripts) * row_major_strides(shape)))
+  first <- .Call(C_peek, object, colSums(t(subscripts) * place_values(shape)))
   text <- if (is_float(first)) sprintf("%.3g", as.double(first)) else .Call(C_integer_text, first)
   words <- c("", "ctensor", dtype_of(object), extent, text)
   writeLines(paste(c(words, if (length(object) > count) "..."), collapse = " "))
@@ -141,3 +141,6 @@ str.ctensor <- function(object, ...) {
 #' @rdname print.ctensor
 #' @export
 summary.ctensor <- function(object, ...) summary(rounded_array(object), ...)
+
+# What each subscript counts for in a row-major position.
+place_values <- function(shape) rev(cumprod(c(1, rev(shape[-1]))))[seq_along(shape)]

@@ -33,7 +33,7 @@ NULL
 #' @export
 tch_rand <- function(..., size, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
   constructed(layout, requires_grad, {
-    .Call(C_rand, size_from(..., size = size), dtype, FALSE, device)
+    .External(C_operate, "rand", size_from(..., size = size), dtype, device)
   })
 }
 
@@ -42,7 +42,7 @@ tch_rand <- function(..., size, dtype = NULL, layout = NULL, device = NULL, requ
 tch_randn <- function(..., size, dtype = NULL, layout = NULL, device = NULL,
                       requires_grad = FALSE) {
   constructed(layout, requires_grad, {
-    .Call(C_rand, size_from(..., size = size), dtype, TRUE, device)
+    .External(C_operate, "randn", size_from(..., size = size), dtype, device)
   })
 }
 
@@ -69,27 +69,27 @@ tch_randint <- function(low = 0, high, size, dtype = NULL, layout = NULL, device
       "`tch_randint(10, size = 20)`."
     )
   }
-  constructed(layout, requires_grad, .Call(C_randint, low, high, size, dtype, device))
+  constructed(layout, requires_grad, .External(C_operate, "randint", low, high, size, dtype, device))
 }
 
 #' @rdname tch_random
 #' @export
 tch_randperm <- function(n, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
-  constructed(layout, requires_grad, .Call(C_randperm, n, dtype, device))
+  constructed(layout, requires_grad, .External(C_operate, "randperm", n, dtype, device))
 }
 
 #' @rdname tch_random
 #' @export
 tch_bernoulli <- function(input, dtype = NULL, layout = NULL, device = NULL,
                           requires_grad = FALSE) {
-  constructed(layout, requires_grad, .Call(C_bernoulli, input, dtype, device))
+  constructed(layout, requires_grad, .External(C_operate, "bernoulli", input, dtype, device))
 }
 
 #' @rdname tch_random
 #' @export
 tch_normal <- function(mean = 0, std = 1, size = NULL, dtype = NULL, layout = NULL, device = NULL,
                        requires_grad = FALSE) {
-  constructed(layout, requires_grad, .Call(C_normal, mean, std, size, dtype, device))
+  constructed(layout, requires_grad, .External(C_operate, "normal", mean, std, size, dtype, device))
 }
 
 #' @rdname tch_random
@@ -97,7 +97,7 @@ tch_normal <- function(mean = 0, std = 1, size = NULL, dtype = NULL, layout = NU
 tch_multinomial <- function(input, num_samples, replacement = FALSE, dtype = NULL, layout = NULL,
                             device = NULL, requires_grad = FALSE) {
   constructed(layout, requires_grad, {
-    .Call(C_multinomial, input, num_samples, replacement, dtype, device)
+    .External(C_operate, "multinomial", input, num_samples, replacement, dtype, device)
   })
 }
 

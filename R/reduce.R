@@ -15,31 +15,31 @@
 #' x$mean(dim = 2, keepdim = TRUE)
 #' @export
 tch_sum <- function(input, dim = NULL, keepdim = FALSE, dtype = NULL) {
-  .Call(C_reduce, "sum", input, dim, keepdim, dtype)
+  .External(C_operate, "sum", input, dim, keepdim, dtype)
 }
 
 #' @rdname tch_sum
 #' @export
 tch_mean <- function(input, dim = NULL, keepdim = FALSE, dtype = NULL) {
-  .Call(C_reduce, "mean", input, dim, keepdim, dtype)
+  .External(C_operate, "mean", input, dim, keepdim, dtype)
 }
 
 #' @rdname tch_sum
 #' @export
 tch_prod <- function(input, dim = NULL, keepdim = FALSE, dtype = NULL) {
-  .Call(C_reduce, "prod", input, dim, keepdim, dtype)
+  .External(C_operate, "prod", input, dim, keepdim, dtype)
 }
 
 #' @rdname tch_sum
 #' @export
 tch_all <- function(input, dim = NULL, keepdim = FALSE) {
-  .Call(C_reduce, "all", input, dim, keepdim, NULL)
+  .External(C_operate, "all", input, dim, keepdim)
 }
 
 #' @rdname tch_sum
 #' @export
 tch_any <- function(input, dim = NULL, keepdim = FALSE) {
-  .Call(C_reduce, "any", input, dim, keepdim, NULL)
+  .External(C_operate, "any", input, dim, keepdim)
 }
 
 #' @rdname tch_sum
@@ -49,9 +49,9 @@ tch_count_nonzero <- function(input, dim = NULL, keepdim = FALSE) {
 }
 
 extreme <- function(kind, input, dim, keepdim) {
-  if (is.null(dim)) return(.Call(C_reduce, kind, input, NULL, keepdim, NULL))
+  if (is.null(dim)) return(.External(C_operate, kind, input, NULL, keepdim))
   if (is_tensor(dim)) return(.External(C_apply, paste0(kind, "imum"), input = input, other = dim))
-  .Call(C_find_extreme, input, dim, keepdim, kind == "max")
+  .External(C_operate, "find_extreme", input, dim, keepdim, kind == "max")
 }
 
 #' Largest and smallest values
@@ -78,25 +78,25 @@ tch_min <- function(input, dim = NULL, keepdim = FALSE) extreme("min", input, di
 #' @rdname tch_max
 #' @export
 tch_amax <- function(input, dim = NULL, keepdim = FALSE) {
-  .Call(C_reduce, "max", input, dim, keepdim, NULL)
+  .External(C_operate, "max", input, dim, keepdim)
 }
 
 #' @rdname tch_max
 #' @export
 tch_amin <- function(input, dim = NULL, keepdim = FALSE) {
-  .Call(C_reduce, "min", input, dim, keepdim, NULL)
+  .External(C_operate, "min", input, dim, keepdim)
 }
 
 #' @rdname tch_max
 #' @export
 tch_argmax <- function(input, dim = NULL, keepdim = FALSE) {
-  .Call(C_find_extreme, input, dim, keepdim, TRUE)$indices
+  .External(C_operate, "find_extreme", input, dim, keepdim, TRUE)$indices
 }
 
 #' @rdname tch_max
 #' @export
 tch_argmin <- function(input, dim = NULL, keepdim = FALSE) {
-  .Call(C_find_extreme, input, dim, keepdim, FALSE)$indices
+  .External(C_operate, "find_extreme", input, dim, keepdim, FALSE)$indices
 }
 
 #' Variances, norms and the logarithm of a sum of exponentials
@@ -116,25 +116,27 @@ tch_argmin <- function(input, dim = NULL, keepdim = FALSE) {
 #' tch_norm(tensor(c(3, 4)))
 #' @export
 tch_var <- function(input, dim = NULL, unbiased = TRUE, keepdim = FALSE, correction = NULL) {
-  .Call(C_variance, input, dim, correction %||% +check_flag(unbiased, "unbiased"), keepdim, FALSE)
+  correction <- correction %||% +check_flag(unbiased, "unbiased")
+  .External(C_operate, "var", input, dim, correction, keepdim)
 }
 
 #' @rdname tch_var
 #' @export
 tch_std <- function(input, dim = NULL, unbiased = TRUE, keepdim = FALSE, correction = NULL) {
-  .Call(C_variance, input, dim, correction %||% +check_flag(unbiased, "unbiased"), keepdim, TRUE)
+  correction <- correction %||% +check_flag(unbiased, "unbiased")
+  .External(C_operate, "std", input, dim, correction, keepdim)
 }
 
 #' @rdname tch_var
 #' @export
 tch_norm <- function(input, p = 2, dim = NULL, keepdim = FALSE) {
-  .Call(C_norm, input, if (identical(p, "fro")) 2 else p, dim, keepdim)
+  .External(C_operate, "norm", input, if (identical(p, "fro")) 2 else p, dim, keepdim)
 }
 
 #' @rdname tch_var
 #' @export
 tch_logsumexp <- function(input, dim = NULL, keepdim = FALSE) {
-  .Call(C_reduce, "logsumexp", input, dim, keepdim, NULL)
+  .External(C_operate, "logsumexp", input, dim, keepdim)
 }
 
 #' Softmax
@@ -148,8 +150,8 @@ tch_logsumexp <- function(input, dim = NULL, keepdim = FALSE) {
 #' @examples
 #' tch_softmax(tensor(rbind(1:3, 1001:1003)), dim = 2)
 #' @export
-tch_softmax <- function(input, dim) .Call(C_softmax, input, dim, FALSE)
+tch_softmax <- function(input, dim) .External(C_operate, "softmax", input, dim)
 
 #' @rdname tch_softmax
 #' @export
-tch_log_softmax <- function(input, dim) .Call(C_softmax, input, dim, TRUE)
+tch_log_softmax <- function(input, dim) .External(C_operate, "log_softmax", input, dim)

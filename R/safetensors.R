@@ -20,10 +20,9 @@
 #' @name tch_safetensors
 NULL
 
-safetensors_codes <- c(
-  BOOL = "bool", U8 = "uint8", I8 = "int8", I16 = "int16", I32 = "int32", I64 = "int64",
-  F16 = "float16", F32 = "float32", F64 = "float64", BF16 = "float32"
-)
+safetensors_codes <- function() {
+  c(stats::setNames(dtype_info$name, dtype_info$safetensors), BF16 = "float32")
+}
 
 longest_safetensors_header <- 1e8
 
@@ -56,13 +55,13 @@ tch_write_safetensors <- function(tensors, file, metadata = attr(tensors, "metad
   }
   tensors <- Map(tensor_to_write, tensors, sprintf("tensors$%s", keys))
   dtypes <- vapply(tensors, dtype_of, "")
-  bytes <- vapply(tensors, length, 0) * dtype_sizes[dtypes]
+  bytes <- vapply(tensors, length, 0) * dtype_info$size[dtypes]
   # With the widest elements first, each tensor is aligned for readers that map the file.
-  placed <- order(-dtype_sizes[dtypes])
+  placed <- order(-dtype_info$size[dtypes])
   ends <- cumsum(bytes[placed])[order(placed)]
   entries <- sprintf(
     '{"dtype":"%s","shape":[%s],"data_offsets":[%.0f,%.0f]}',
-    names(safetensors_codes)[match(dtypes, safetensors_codes)],
+    dtype_info$safetensors[dtypes],
     vapply(tensors, function(x) gsub("[{}]", "", shape_text(shape_of(x))), ""), ends - bytes, ends
   )
   if (length(metadata) > 0) {
@@ -95,7 +94,7 @@ tch_read_safetensors <- function(file, names = NULL) {
   }
   entries <- header$entries[match(names %||% known, known)]
   counts <- vapply(entries, function(entry) prod(entry$shape), 0)
-  for (i in which(!vapply(entries, `[[`, "", "code") %in% base::names(safetensors_codes))) {
+  for (i in which(!vapply(entries, `[[`, "", "code") %in% base::names(safetensors_codes()))) {
     refuse(
       "has \"", base::names(entries)[i], "\" as ", entries[[i]]$code, ", which no tensor has. ",
       "Choose the others with `names`, or convert it in Python."
@@ -104,7 +103,7 @@ tch_read_safetensors <- function(file, names = NULL) {
   tensors <- with_progress(sum(counts), function(progress) {
     Map(entries, cumsum(counts) - counts, f = function(entry, before) {
       .Call(
-        C_read_payload, path, header$size + entry$range[1], safetensors_codes[[entry$code]],
+        C_read_payload, path, header$size + entry$range[1], safetensors_codes()[[entry$code]],
         entry$shape, c(FALSE, FALSE, entry$code == "BF16"),
         if (!is.null(progress)) function(done) progress(before + done)
       )
@@ -172,7 +171,7 @@ safetensors_entry <- function(entry) {
   shape <- numbers(entry[["shape"]])
   range <- numbers(entry[["data_offsets"]])
   if (!is_valid_shape(shape) || length(range) != 2 || !is_valid_shape(diff(range))) return(NULL)
-  size <- if (code == "BF16") 2 else dtype_sizes[safetensors_codes[code]]
+  size <- if (code == "BF16") 2 else dtype_info$size[safetensors_codes()[code]]
   if (is.na(size) || diff(range) == size * prod(shape)) {
     list(code = code, shape = shape, range = range)
   }

@@ -27,7 +27,7 @@
 #' @export
 tch_sort <- function(input, dim = -1, descending = FALSE, stable = FALSE) {
   check_flag(stable, "stable")
-  .Call(C_sort, input, dim, descending, NULL)
+  .External(C_operate, "sort", input, dim, descending, NULL)
 }
 
 #' @rdname tch_sort
@@ -40,7 +40,7 @@ tch_argsort <- function(input, dim = -1, descending = FALSE, stable = FALSE) {
 #' @export
 tch_topk <- function(input, k, dim = -1, largest = TRUE, sorted = TRUE) {
   check_flag(sorted, "sorted")
-  .Call(C_sort, input, dim, check_flag(largest, "largest"), c(0, check_whole(k, "k", 0)))
+  .External(C_operate, "sort", input, dim, check_flag(largest, "largest"), c(0, check_whole(k, "k", 0)))
 }
 
 without_dim <- function(results, dim, keepdim) {
@@ -51,7 +51,7 @@ without_dim <- function(results, dim, keepdim) {
 #' @rdname tch_sort
 #' @export
 tch_kthvalue <- function(input, k, dim = -1, keepdim = FALSE) {
-  without_dim(.Call(C_sort, input, dim, FALSE, c(check_whole(k, "k", 1) - 1, 1)), dim, keepdim)
+  without_dim(.External(C_operate, "sort", input, dim, FALSE, c(check_whole(k, "k", 1) - 1, 1)), dim, keepdim)
 }
 
 size_along <- function(input, dim) {
@@ -110,7 +110,7 @@ tch_quantile <- function(input, q, dim = NULL, keepdim = FALSE, interpolation = 
 #' @rdname tch_sort
 #' @export
 tch_searchsorted <- function(sorted_sequence, input, right = FALSE) {
-  .Call(C_search, sorted_sequence, input, right)
+  .External(C_operate, "search", sorted_sequence, input, right)
 }
 
 #' Distinct values, and counts of labels
@@ -183,8 +183,8 @@ tch_cumsum <- function(input, dim, dtype = NULL) scanned("cumsum", input, dim, d
 tch_cumprod <- function(input, dim, dtype = NULL) scanned("cumprod", input, dim, dtype)
 
 scanned <- function(kind, input, dim, dtype) {
-  if (is.null(dtype)) return(.Call(C_scan, kind, input, dim))
-  cast(.Call(C_scan, kind, cast(input, dtype), dim), dtype)
+  if (is.null(dtype)) return(.External(C_operate, kind, input, dim))
+  cast(.External(C_operate, kind, cast(input, dtype), dim), dtype)
 }
 
 # One number for each column of a matrix, which sorts as the columns do, element by element. Each

@@ -1,8 +1,10 @@
-# A .Call entry that is given a sparse tensor comes here instead, with its arguments. So the
-# functions that are built on these entries work, and all others fail alike.
+# An entry or operation that is given a sparse tensor comes here instead, with its arguments. So the
+# functions that are built on those of the two tables below work, and all others fail alike.
 
-sparse_entry <- function(entry, arguments) {
-  do.call(sparse_entries[[entry]] %||% refuse_sparse, arguments, quote = TRUE)
+sparse_entry <- function(name, arguments) {
+  answer <- sparse_entries[[name]]
+  if (is.null(answer) && is_sparse(arguments[1][[1]])) answer <- sparse_methods[[name]]
+  do.call(answer %||% refuse_sparse, arguments, quote = TRUE)
 }
 
 refuse_sparse <- function(..., why = "This does not work on a sparse tensor.") {
@@ -27,6 +29,7 @@ as_dense_for_r <- function(x) {
 
 of_values <- function(f) function(x) f(state_of(x)$values)
 
+# Any of their arguments may be the sparse one.
 sparse_entries <- list(
   pointer = function(x) state_of(x),
   describe = function(x) paste("a sparse tensor of shape", shape_text(sparse_shape(x))),
@@ -38,15 +41,14 @@ sparse_entries <- list(
   },
   dtype = of_values(dtype_of),
   device = of_values(device_of),
-  type_name = of_values(function(values) .Call(C_type_name, values)),
   eval = function(x) {
     lapply(mget(c("keys", "values"), entries_of(x)), tch_eval)
     x
   },
   to_array = function(x) .Call(C_to_array, as_dense_for_r(x)),
   to_vector = function(x, type) .Call(C_to_vector, as_dense_for_r(x), type),
-  as_tensor = function(x, arg) with_values(x, tch_clone(state_of(x)$values)),
-  tensor = function(x, dtype, device) {
+  clone = function(x) with_values(x, tch_clone(state_of(x)$values)),
+  tensor = function(device, dtype, x) {
     if (!is_sparse(x)) refuse_sparse()
     check_on_cpu(device)
     with_values(x, cast(state_of(x)$values, dtype))
@@ -70,7 +72,6 @@ sparse_entries <- list(
   },
   operator = function(...) sparse_operator(...),
   apply = function(...) sparse_apply(...),
-  reduce = function(...) sparse_reduce(...),
   matmul = function(x, y) sparse_product(x, y, FALSE),
   matrix_product = function(x, y) sparse_product(x, y, TRUE),
   linear = function(input, weight, bias) {
@@ -78,11 +79,44 @@ sparse_entries <- list(
     if (is.null(bias)) return(product)
     product + tch_expand(as_operands(list(product, bias), "bias")[[2]], shape_of(product))
   },
+  mse_loss = function(...) sparse_loss(function(x) tch_square(as_float(x)), ...),
+  l1_loss = function(...) sparse_loss(tch_abs, ...),
+  huber_loss = function(input, target, reduction, delta) {
+    delta <- check_tolerance(delta, "delta")
+    sparse_loss(function(x) .External(C_apply, "huber", x, delta), input, target, reduction)
+  }
+)
+
+# Their first argument is the sparse one.
+sparse_methods <- list(
+  sum = function(...) sparse_reduce("sum", ...),
+  mean = function(...) sparse_reduce("mean", ...),
+  any = function(...) sparse_reduce("any", ...),
+  subset = function(...) sparse_subset(...),
+  index_select = function(...) sparse_index_select(...),
+  repeat_interleave = function(...) sparse_repeat(...),
+  reshape = function(x, size) sparse_reshaped(x, .Call(C_complete_sizes, size, shape_of(x))),
+  flatten = function(...) sparse_flatten(...),
   base_transpose = function(x) {
     if (ndim_of(x) > 2) abort("shape", "`x` must be a matrix or a vector. Use `aperm()`.")
     if (ndim_of(x) == 2) sparse_permuted(x, 2:1) else sparse_reshaped(x, c(1, length(x)))
   },
-  subset = function(...) sparse_subset(...)
+  t = function(...) sparse_reordered("t")(...),
+  transpose = function(...) sparse_reordered("transpose")(...),
+  permute = function(...) sparse_reordered("permute")(...),
+  aperm = function(...) sparse_reordered("aperm")(...),
+  movedim = function(...) sparse_reordered("movedim")(...),
+  narrow = function(...) sparse_narrow(...),
+  select = function(...) sparse_select(...),
+  split = function(...) sparse_parts("split")(...),
+  chunk = function(...) sparse_parts("chunk")(...),
+  unbind = function(x, dim) lapply(seq_along(slices_like(x, dim)), tch_select, input = x, dim = dim),
+  dropout = function(x, p, training) {
+    if (check_probabilities(check_number(p, "p"), "p") > 0 && check_flag(training, "training")) {
+      refuse_sparse()
+    }
+    tch_clone(x)
+  }
 )
 
 # What gradients and optimizers see of a tensor.

@@ -56,7 +56,6 @@ without_dims <- function(x, is_dropped) {
 }
 
 sparse_subset <- function(x, subscripts, drop) {
-  if (!is_sparse(x)) refuse_sparse()
   shape <- input_shape(x)
   is_given <- !vapply(subscripts, is.symbol, NA)
   if (length(subscripts) <= 1 && !any(is_given)) return(tch_clone(x))
@@ -64,7 +63,8 @@ sparse_subset <- function(x, subscripts, drop) {
     refuse_sparse(why = "This reads a sparse tensor as a vector, with a single subscript.")
   }
   for (dim in which(is_given)) {
-    x <- sparse_selected(x, dim, .Call(C_chosen, subscripts[[dim]], shape[dim], dim))
+    positions <- .External(C_operate, "chosen", subscripts[dim], shape[dim], dim)
+    x <- sparse_selected(x, dim, positions)
   }
   without_dims(x, check_flag(drop, "drop") & shape_of(x) == 1)
 }
@@ -72,5 +72,57 @@ sparse_subset <- function(x, subscripts, drop) {
 sparse_index_select <- function(input, dim, index) {
   shape <- sized_shape(input)
   dim <- check_dim(dim, length(shape))
-  sparse_selected(input, dim, .Call(C_positions, tch_flatten(as_index(index)), shape[dim]))
+  tch_index_select(slices_like(input, dim), dim, index) # for its checks
+  positions <- .External(C_operate, "positions", tch_flatten(as_index(index)), shape[dim])
+  sparse_selected(input, dim, positions)
+}
+
+# The functions below try a view on a dense tensor that takes no memory, so that the rules for its
+# arguments are the engine's.
+
+# It has the size of `x` along `dim`, and 1 along the others.
+slices_like <- function(x, dim) {
+  shape <- sized_shape(x)
+  dim <- check_dim(dim, length(shape))
+  tch_expand(tch_zeros(1), replace(shape * 0 + 1, dim, shape[dim]))
+}
+
+# The sizes of the dense tensor are the numbers of its dimensions, and so show their new order.
+sparse_reordered <- function(operation) {
+  function(x, ...) {
+    numbered <- tch_expand(tch_zeros(integer()), seq_len(ndim_of(x)))
+    sparse_permuted(x, shape_of(.External(C_operate, operation, numbered, ...)))
+  }
+}
+
+sparse_narrow <- function(x, dim, start, length) {
+  length <- length(tch_narrow(slices_like(x, dim), dim, start, length))
+  dim <- check_dim(dim, ndim_of(x))
+  start <- check_number(start, "start")
+  skipped <- if (start > 0) start - 1 else start + shape_of(x)[dim]
+  sparse_selected(x, dim, tch_arange(skipped, skipped + length))
+}
+
+sparse_select <- function(x, dim, index) {
+  tch_select(slices_like(x, dim), dim, index) # for its checks
+  without_dims(tch_narrow(x, dim, index, 1), seq_len(ndim_of(x)) == check_dim(dim, ndim_of(x)))
+}
+
+sparse_parts <- function(operation) {
+  function(x, how, dim) {
+    sizes <- vapply(.External(C_operate, operation, slices_like(x, dim), how, dim), length, 0)
+    Map(function(end, size) tch_narrow(x, dim, end - size + 1, size), cumsum(sizes), sizes)
+  }
+}
+
+sparse_flatten <- function(x, start_dim, end_dim) {
+  shape <- shape_or_one(x)
+  count <- ndim_of(tch_flatten(tch_zeros(shape * 0 + 1), start_dim, end_dim))
+  joined <- check_dim(start_dim, length(shape)) + 0:(length(shape) - count)
+  sparse_reshaped(x, append(shape[-joined], prod(shape[joined]), joined[1] - 1))
+}
+
+sparse_repeat <- function(x, repeats, dim) {
+  if (is.null(dim)) return(tch_repeat_interleave(tch_flatten(x), repeats, 1))
+  tch_index_select(x, dim, tch_repeat_interleave(seq_along(slices_like(x, dim)), repeats))
 }

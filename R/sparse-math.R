@@ -52,7 +52,7 @@ aligned_values <- function(tensors, all) {
     return(list(pattern = tensors[[1]], values = lapply(entries, `[[`, "values")))
   }
   keys <- tch_cat(keys)
-  counted <- .Call(C_coalesce, keys, tch_ones(length(keys), dtype = "uint8"))
+  counted <- .External(C_operate, "coalesce", keys, tch_ones(length(keys), dtype = "uint8"))
   keys <- if (all) counted$keys[counted$values == length(tensors), drop = FALSE] else counted$keys
   values <- lapply(entries, function(own) {
     if (all) return(tch_index_select(own$values, 1, tch_searchsorted(own$keys, keys)))
@@ -93,22 +93,21 @@ scaled <- function(f, operands, at, kind) {
   new_sparse(entries$keys, do.call(f, operands), entries$size)
 }
 
-sparse_reduce <- function(kind, input, dim, keepdim, dtype) {
-  if (!is_sparse(input) || !kind %in% c("sum", "mean", "any")) refuse_sparse()
+sparse_reduce <- function(kind, input, dim, keepdim, ...) {
   entries <- entries_of(input)
   size <- entries$size
   is_kept <- !is.null(dim) & !seq_along(size) %in% if (!is.null(dim)) check_dims(dim, length(size))
   if (!is.null(dim) && length(dim) == 0) abort("argument", "`dim` is empty. Use NULL for all.")
   # The dense reduction says what the dtype is. Floats are summed in float64.
-  dtype <- dtype_of(.Call(C_reduce, kind, entries$values[0], NULL, keepdim, dtype))
-  wide <- if (startsWith(dtype, "float")) "float64" else if (dtype == "bool") "bool" else "int64"
+  dtype <- dtype_of(.External(C_operate, kind, entries$values[0], NULL, keepdim, ...))
+  wide <- if (is_float_dtype(dtype)) "float64" else if (dtype == "bool") "bool" else "int64"
   values <- if (kind == "any") tch_ne(entries$values, 0L) else cast(entries$values, wide)
   count <- if (kind == "mean") prod(size[!is_kept]) else 1
   finish <- function(totals) cast(if (count != 1) totals / count else totals, dtype)
   shape <- if (keepdim) replace(size, !is_kept, 1) else size[is_kept]
   if (!any(is_kept)) return(reshaped(finish(tch_sum(values)), shape))
   if (count == 0 && prod(shape) > 0) refuse_sparse(why = "The mean of no values is NaN, not 0.")
-  totals <- .Call(C_coalesce, keys_from(coordinates_of(entries)[is_kept], size[is_kept]), values)
+  totals <- .External(C_operate, "coalesce", keys_from(coordinates_of(entries)[is_kept], size[is_kept]), values)
   new_sparse(totals$keys, finish(totals$values), shape)
 }
 
@@ -122,31 +121,25 @@ sparse_product <- function(x, y, as_in_r) {
   if (any(ranks > 2) || any(ranks == 0) && !as_in_r) {
     refuse_sparse(why = "A sparse product takes matrices and vectors only.")
   }
-  sizes <- product_sizes(shapes, as_in_r)
+  sizes <- .Call(C_product_shapes, shapes[[1]], shapes[[2]], as_in_r)
   matrices <- Map(function(x, size) if (ndim_of(x) == 2) x else reshaped(x, size), operands, sizes)
   is_left <- is_sparse(x)
   state <- state_of(matrices[[2 - is_left]])
   # x y is the transpose of y' x'.
-  product <- .Call(
-    C_sparse_product, state$keys, state$values, state$size, state$transposed == is_left,
-    if (is_left) matrices[[2]] else t(matrices[[1]])
+  product <- .External(
+    C_operate, "sparse_product", state$values, if (is_left) matrices[[2]] else t(matrices[[1]]),
+    state$keys, state$size, state$transposed == is_left
   )
   if (!is_left) product <- t(product)
   if (as_in_r || all(ranks == 2)) product else reshaped(product, dim(product)[ranks == 2])
 }
 
-product_sizes <- function(shapes, as_in_r) {
-  a <- shapes[[1]]
-  b <- shapes[[2]]
-  is_outer <- as_in_r && length(b) == 2 && b[1] == 1
-  if (length(a) < 2) a <- if (is_outer) c(prod(a), 1) else c(1, prod(a))
-  if (length(b) < 2) b <- if (as_in_r && a[2] == 1) c(1, prod(b)) else c(prod(b), 1)
-  if (a[2] != b[1]) {
-    abort(
-      "shape", "Shapes ", shape_text(shapes[[1]]), " and ", shape_text(shapes[[2]]), " cannot be ",
-      "multiplied: the first has ", count_text(a[2]), " columns and the second has ",
-      count_text(b[1]), " rows."
-    )
-  }
-  list(a, b)
+# The losses of two sparse tensors, whose differences are sparse too.
+sparse_loss <- function(loss, input, target, reduction) {
+  if (!is_sparse(input) || !is_sparse(target)) refuse_sparse()
+  gaps <- tch_sub(input, target)
+  losses <- loss(widened(gaps))
+  reduction <- check_choice(reduction, c("mean", "sum", "none"), "reduction")
+  result <- switch(reduction, mean = tch_mean(losses), sum = tch_sum(losses), losses)
+  if (is_float(gaps)) cast(result, dtype_of(gaps)) else result
 }

@@ -87,7 +87,7 @@ entries_of <- function(x) {
 
 # From keys in any order.
 coalesced <- function(keys, values, size) {
-  merged <- .Call(C_coalesce, keys, values)
+  merged <- .External(C_operate, "coalesce", keys, values)
   new_sparse(merged$keys, merged$values, size)
 }
 
@@ -139,7 +139,7 @@ tch_sparse_coo_tensor <- function(indices, values, size = NULL, dtype = NULL, de
     if (is.null(dim(indices)) && length(size) <= 1 && length(indices) > 0) indices <- t(indices)
   }
   size <- if (is.null(size)) rep(-1, min(NROW(indices), 17)) else check_sparse_size(size)
-  found <- .Call(C_sparse_keys, indices, size)
+  found <- .External(C_operate, "sparse_keys", indices, size)
   if (length(found$keys) != length(values)) {
     abort(
       "shape", "`indices` has ", count_text(length(found$keys)), " columns, but there are ",
@@ -148,7 +148,7 @@ tch_sparse_coo_tensor <- function(indices, values, size = NULL, dtype = NULL, de
   }
   # Sorting takes several times the memory of its result, in sizes that little else would reuse.
   if (length(values) > 2^22) on.exit(tch_empty_cache())
-  constructed(NULL, requires_grad, coalesced(found$keys, values, found$size))
+  constructed(NULL, requires_grad, coalesced(found$keys, values, as.vector(found$size)))
 }
 
 sparse_zeros <- function(size, dtype, device) {
@@ -171,7 +171,7 @@ tch_to_sparse <- function(input) {
   if (ndim_of(input) > 1 && .Call(C_is_column_major, input)) {
     return(rearranged(entries_of(tch_to_sparse(aperm(input))), rev(seq_len(ndim_of(input)))))
   }
-  keys <- .Call(C_nonzero, input)
+  keys <- .External(C_operate, "nonzero", input)
   new_sparse(keys, tch_index_select(tch_flatten(input), 1, keys + 1L), input_shape(input))
 }
 
@@ -203,7 +203,7 @@ tch_indices <- function(input) {
 #' @export
 tch_values <- function(input) {
   values <- entries_of(input)$values
-  reshaped(values, length(values), "view")
+  tch_view(values, -1)
 }
 
 #' @rdname tch_sparse

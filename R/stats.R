@@ -29,7 +29,7 @@ tch_cdist <- function(x1, x2, p = 2) {
   points <- lapply(points, wide_float)
   points <- lapply(points, cast, promoted_dtype(points))
   if (check_tolerance(p, "p") == 2 || sizes[[1]][2] == 0) {
-    return(cast(.Call(C_distances, points[[1]], points[[2]]), dtype))
+    return(cast(.External(C_operate, "distances", points[[1]], points[[2]]), dtype))
   }
   # A few million differences at a time.
   rows <- max(2^22 %/% max(prod(batch, sizes[[2]]), 1), 1)

@@ -48,13 +48,22 @@ with_last_as_value <- function(replace, x, ...) {
 
 #' @rdname ctensor-indexing
 #' @export
-`[.ctensor` <- function(x, ..., drop = TRUE) .Call(C_subset, x, subscripts_of(...), drop)
+`[.ctensor` <- function(x, ..., drop = TRUE) {
+  # The usual cases are spelled out, since a call would cost more than the subscript does.
+  subscripts <- switch(...length(),
+    if (!missing(..1)) list(..1),
+    list(if (missing(..1)) quote(empty) else ..1, if (missing(..2)) quote(empty) else ..2)
+  )
+  if (is.null(subscripts)) subscripts <- subscripts_of(...)
+  .External(C_operate, "subset", x, subscripts, drop)
+}
 
 #' @rdname ctensor-indexing
 #' @export
 `[<-.ctensor` <- function(x, ..., value) {
   if (missing(value)) return(with_last_as_value(`[<-`, x, ...))
-  .Call(C_subassign, x, subscripts_of(...), value)
+  subscripts <- subscripts_of(...)
+  .External(C_operate, "subassign", x, value, subscripts)
 }
 
 # As in base R, TRUE counts as 1, and a negative number can only choose the other of two elements.
@@ -78,7 +87,7 @@ single_subscripts <- function(shape, subscripts) {
 #' @rdname ctensor-indexing
 #' @export
 `[[.ctensor` <- function(x, ...) {
-  .Call(C_subset, x, single_subscripts(shape_of(x), subscripts_of(...)), TRUE)
+  .External(C_operate, "subset", x, single_subscripts(shape_of(x), subscripts_of(...)), TRUE)
 }
 
 #' @rdname ctensor-indexing
@@ -87,5 +96,5 @@ single_subscripts <- function(shape, subscripts) {
   if (missing(value)) return(with_last_as_value(`[[<-`, x, ...))
   if (length(value) != 1) abort("shape", "`value` must be one number, not ", describe(value), ".")
   subscripts <- single_subscripts(shape_of(x), subscripts_of(...))
-  .Call(C_subassign, x, subscripts, value)
+  .External(C_operate, "subassign", x, value, subscripts)
 }

@@ -21,8 +21,8 @@ replace_na <- function(x, value) if (is_float(x)) tch_where(tch_isnan(x), value,
 # R values beside a float tensor take its dtype, as they do in an operator.
 as_tensors <- function(values) {
   is_given <- vapply(values, is_tensor, NA)
-  floats <- sort(unlist(lapply(values[is_given], function(x) if (is_float(x)) dtype_of(x))))
-  dtype <- if (length(floats) > 0) floats[length(floats)]
+  floats <- Filter(is_float, values[is_given])
+  dtype <- if (length(floats) > 0) promoted_dtype(floats)
   device <- device_of(Find(is_tensor, values))
   values[!is_given] <- lapply(values[!is_given], function(x) {
     if (!is.null(x)) tensor(x, if (is.character(x)) "float32" else dtype, device = device)
@@ -34,7 +34,7 @@ summarise_truth <- function(generic, values, na_rm) {
   truths <- lapply(values, function(x) {
     if (is.null(x) || is.numeric(x) && !is_tensor(x) || is.logical(x)) return(x)
     x <- as_tensor(x, "...")
-    if (anyNA(x)) as.logical(x) else as.vector(.Call(C_reduce, generic, x, NULL, FALSE, NULL))
+    if (anyNA(x)) as.logical(x) else as.vector(.External(C_operate, generic, x, NULL, FALSE))
   })
   do.call(generic, c(truths, na.rm = na_rm))
 }

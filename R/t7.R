@@ -25,7 +25,7 @@ tch_read_t7 <- function(file) {
   strides <- words$numbers(ndim)
   offset <- words$numbers(1) - 1
   # To Torch, a tensor with no dimensions is empty.
-  if (ndim == 0) return(tch_empty(0, dtype = t7_dtypes[[type]]))
+  if (ndim == 0) return(tch_empty(0, dtype = t7_dtypes()[[type]]))
   if (t7_object(words, "Storage", refuse) != type) refuse("is damaged: its two types differ.")
   count <- words$numbers(1)
   reach <- if (all(shape > 0)) offset + sum((shape - 1) * strides) + 1 else 0
@@ -35,14 +35,14 @@ tch_read_t7 <- function(file) {
       " and offset ", count_text(offset + 1), " does not fit in ", count_text(count), " values."
     )
   }
-  storage <- t7_values(path, words$position(), count, t7_dtypes[[type]], refuse)
-  window(storage, shape, strides, offset, if (prod(shape) > count) "view" else "copy")
+  storage <- t7_values(path, words$position(), count, t7_dtypes()[[type]], refuse)
+  x <- tch_as_strided(storage, shape, strides, offset)
+  if (prod(shape) > count) x else tch_clone(x)
 }
 
-t7_dtypes <- c(
-  Byte = "uint8", Char = "int8", Short = "int16", Int = "int32", Long = "int64", Half = "float16",
-  Float = "float32", Double = "float64"
-)
+t7_dtypes <- function() {
+  stats::setNames(dtype_info$name, dtype_info$type)[dtype_info$kind != "bool"]
+}
 
 # The words of the header, to be taken in turn.
 t7_words <- function(bytes, refuse) {
@@ -85,7 +85,7 @@ t7_object <- function(words, kind, refuse) {
   }
   type <- sub(paste0("^torch\\.(Cuda)?(.*)", kind, "$"), "\\2", class)
   if (class == paste0("torch.Cuda", kind)) type <- "Float"
-  if (type == class || !type %in% names(t7_dtypes) || nchar(class) != declared) {
+  if (type == class || !type %in% names(t7_dtypes()) || nchar(class) != declared) {
     refuse("holds a \"", strtrim(class, 40), "\" where a ", tolower(kind), " should be.")
   }
   type
@@ -94,7 +94,7 @@ t7_object <- function(words, kind, refuse) {
 # `skipped` bytes lead to the end of the count.
 t7_values <- function(path, skipped, count, dtype, refuse) {
   with_progress(count, function(progress) {
-    if (dtype_sizes[[dtype]] > 1) {
+    if (dtype_info$size[[dtype]] > 1) {
       bytes <- read_bytes(path, Inf, skipped)
       return(.Call(C_parse_numbers, bytes, count, dtype, progress))
     }

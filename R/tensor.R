@@ -74,17 +74,7 @@ as_tensor <- function(x, arg = "input") if (is_tensor(x)) x else .Call(C_as_tens
 
 untracked <- function(x) if (requires_grad(x)) with_no_grad(tch_clone(x)) else x
 
-cast <- function(x, dtype, device = NULL) .Call(C_tensor, x, dtype, device)
-
-as_float <- function(x) if (is_float(x)) x else cast(x, tch_get_default_dtype())
-
-float_dtype_of <- function(x) if (is_float(x)) dtype_of(x) else tch_get_default_dtype()
-
-# For a function of several steps, whose result is then rounded once.
-widened <- function(x) if (is_tensor(x) && dtype_of(x) == "float16") cast(x, "float32") else x
-
-# The same where integers give floats. The default float would round large ones.
-wide_float <- function(x) if (is_float(x)) widened(x) else cast(x, "float64")
+cast <- function(x, dtype, device = NULL) .External(C_operate, "tensor", device, dtype, x)
 
 # Checks the construction arguments, and only then makes `x`.
 constructed <- function(layout, requires_grad, x) {

@@ -49,7 +49,7 @@ warn_if_watched <- function(x, action = "turned into R values") {
 # `y` was computed from watched parameters of `dtype`.
 warn_if_narrowed <- function(y, dtype) {
   path <- .Call(C_watched, trainable(y))
-  if (path$mark > 0 && precisions[[path$narrowest]] > precisions[[dtype]]) {
+  if (path$mark > 0 && dtype_info$precision[[path$narrowest]] > dtype_info$precision[[dtype]]) {
     warn_gradient(
       "The parameters are ", dtype, ", but part of the function is computed in ", path$narrowest,
       ", which is too coarse for them.\nMake its data with `tensor(x, \"", dtype, "\")`."

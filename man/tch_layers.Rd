@@ -6,6 +6,7 @@
 \alias{tch_embedding}
 \alias{tch_dropout}
 \alias{tch_layer_norm}
+\alias{tch_rms_norm}
 \alias{tch_scaled_dot_product_attention}
 \title{The parts of a neural network}
 \usage{
@@ -22,6 +23,8 @@ tch_layer_norm(
   bias = NULL,
   eps = 1e-05
 )
+
+tch_rms_norm(input, normalized_shape, weight = NULL, eps = NULL)
 
 tch_scaled_dot_product_attention(
   query,
@@ -46,7 +49,8 @@ tch_scaled_dot_product_attention(
 
 \item{normalized_shape}{The last sizes of \code{input}.}
 
-\item{eps}{What is added to the variance.}
+\item{eps}{What is added to the variance or the mean square. \code{NULL} is the precision of float32,
+or of float64 for that dtype.}
 
 \item{attn_mask}{A logical mask that is true where attention is allowed, or floats that are added
 to the scores.}
@@ -64,7 +68,8 @@ A tensor.
 \item \code{tch_embedding()} looks up rows of \code{weight}, counted from 1.
 \item \code{tch_dropout()} sets elements to 0 with probability \code{p}, and scales the others up to keep the
 mean. It follows \code{\link[=set.seed]{set.seed()}}.
-\item \code{tch_layer_norm()} standardises over the last dimensions.
+\item \code{tch_layer_norm()} standardises over the last dimensions, and \code{tch_rms_norm()} divides by the
+root mean square over them.
 \item \code{tch_scaled_dot_product_attention()} is the softmax of the scaled products of \code{query} and
 \code{key}, times \code{value}. A query that may attend to nothing gives zeros.
 }

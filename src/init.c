@@ -1,10 +1,10 @@
 // Registration. Each entry is wrapped so that it runs inside ctr_guard(), or goes to R if one of
 // its arguments is a sparse tensor.
-#include "bridge.h"
+#include "bridge/operate.h"
+#include "cpu/cpu.h"
+#include "entries/entries.h"
 
 #include <R_ext/Visibility.h>
-
-#include "cpu/cpu.h"
 
 #define PACKED_0 R_NilValue
 #define PACKED_1 a
@@ -28,21 +28,28 @@ static bool has_sparse(const SEXP *arguments, int count) {
   return count > 0;
 }
 
-#define ENTRY(name, arity)                                   \
-  static SEXP body_##name(void *arguments) {                 \
-    const SEXP *x = arguments;                               \
-    if (has_sparse(x, arity))                                \
-      return ctr_divert_to_sparse(#name, arity, x);          \
-    return call_##name(UNPACKED_##arity);                    \
-  }                                                          \
-  static SEXP guarded_##name(CTR_PARAMETERS_##arity) {       \
-    return ctr_guard(body_##name, (SEXP[]){PACKED_##arity}); \
+#define WRAPPERS(name, arity, answer)                                               \
+  static SEXP body_##name(void *arguments) {                                        \
+    const SEXP *x = arguments;                                                      \
+    (void)x;                                                                        \
+    return call_##name(UNPACKED_##arity);                                           \
+  }                                                                                 \
+  static SEXP checked_##name(void *x) {                                             \
+    return has_sparse(x, arity) ? ctr_divert_to_sparse(#name, arity, x) : (answer); \
+  }                                                                                 \
+  static SEXP guarded_##name(CTR_PARAMETERS_##arity) {                              \
+    return ctr_guard(checked_##name, (SEXP[]){PACKED_##arity});                     \
   }
+#define ENTRY(name, arity) WRAPPERS(name, arity, body_##name(x))
+#define HOST_ENTRY(name, arity) WRAPPERS(name, arity, ctr_on_host(body_##name, x))
+#define call_operate ctr_operate
 ENTRY(apply, 1)
-#include "entries.h"
+ENTRY(operate, 1)
+#include "entries/list.h"
 
 static SEXP start(SEXP namespace) {
-  ctr_init_guard(namespace);
+  ctr_init_guard(namespace, ctr_collect_fully);
+  ctr_init_operations();
   ctr_init_handles();
   ctr_init_elementwise();
   return R_NilValue;
@@ -54,11 +61,12 @@ static SEXP start(SEXP namespace) {
 
 static const R_CallMethodDef calls[] = {
 #define ENTRY(name, arity) ROUTINE(#name, guarded_##name, arity),
-#include "entries.h"
+#define HOST_ENTRY ENTRY
+#include "entries/list.h"
     ROUTINE("start", start, 1), {NULL, NULL, 0}};
 
-static const R_ExternalMethodDef externals[] = {ROUTINE("apply", guarded_apply, -1),
-                                                {NULL, NULL, 0}};
+static const R_ExternalMethodDef externals[] = {
+    ROUTINE("apply", guarded_apply, -1), ROUTINE("operate", guarded_operate, -1), {NULL, NULL, 0}};
 
 attribute_visible void R_init_ctensor(DllInfo *dll) {
   R_registerRoutines(dll, NULL, calls, NULL, externals);

@@ -18,7 +18,15 @@ cc $flags -std=c99 $warnings -fsyntax-only examples/*/src/*.c
 c++ ${flags#-std=c11} -std=c++11 $warnings -fsyntax-only examples/*/src/*.cpp
 
 echo "the engine includes no R header"
-if grep -lE '#include (<R|"bridge)' src/*/*.[ch]; then exit 1; fi
+if grep -lE '#include (<R|"bridge|"entries)' src/*/*.[ch] | grep -vE '^src/(bridge|entries)/'; then
+  exit 1
+fi
+
+echo "the bridge's files depend on each other one way"
+grep -oE '#include "(bridge|entries)/[a-z_]+' src/bridge/*.[ch] |
+  sed -E 's|src/bridge/([a-z_]+)\.[ch]:#include "(bridge/)?|\1 |' >build/bridge-order
+if grep entries/ build/bridge-order; then exit 1; fi
+tsort build/bridge-order >/dev/null
 
 echo "clang-tidy"
 ls src/*.c src/*/*.c | xargs -P 2 -I {} clang-tidy --quiet {} -- $flags $blas $warnings 2>/dev/null

@@ -20,7 +20,9 @@ if (nzchar(Sys.getenv("CTENSOR_TEST_FUSION"))) {
   })
   live <- sum(ctensor::tch_memory(collect = TRUE)$live)
   if (live > 0) cat("Tensors still hold", live, "bytes after the tests.\n")
-  cat(counts + c(live == 0, live > 0), "\n")
+  strays <- .Call(ctensor:::C_dispatch_report)$strays
+  if (strays > 0) cat("Kernels were reached", strays, "times past the dispatcher.\n")
+  cat(counts + c(sum(c(live, strays) == 0), sum(c(live, strays) > 0)), "\n")
   quit()
 }
 

@@ -11,7 +11,7 @@ reached <- character()
 
 tortured <- function(interface) {
   function(entry, ...) {
-    reached <<- union(reached, entry$name)
+    reached <<- union(reached, if (entry$name == "operate") ..1 else entry$name)
     list(...)
     before <- gctorture(TRUE)
     on.exit(gctorture(before))
@@ -27,13 +27,16 @@ rehomed <- function(x) {
 
 invisible(compiler::enableJIT(0))
 copies <- rehomed(as.list(namespace))
+copies$dtype_info <- namespace$dtype_info
 copies$known_methods <- new.env()
 formals(copies$find_method)$package <- watched
 calls <- list(.Call = tortured(.Call), .External = tortured(.External))
 invisible(list2env(c(copies, calls), watched))
 
 # The C code turns to this table for a sparse tensor.
-assignInNamespace("sparse_entries", copies$sparse_entries, namespace)
+for (name in c("sparse_entries", "sparse_methods")) {
+  assignInNamespace(name, copies[[name]], namespace)
+}
 
 outcome <- function(call, n, home) {
   scope <- tests$tour_scope(n, namespace)
@@ -60,7 +63,9 @@ for (i in seq_along(visits)) {
 }
 reached <- unique(unlist(visits))
 
-for_tests <- c("start", "defer_from", "inject_fault", "allocated", "cgroup_limits")
+for_tests <- c(
+  "start", "dispatch_report", "defer_from", "inject_fault", "allocated", "cgroup_limits", "operate"
+)
 missed <- setdiff(sub("^C_", "", ls(namespace, pattern = "^C_")), c(reached, for_tests))
 if (length(missed) > 0) stop("The tour does not reach: ", toString(missed))
 cat(length(reached), "entries survive gctorture\n")

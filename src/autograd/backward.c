@@ -4,16 +4,18 @@
 #include "autograd/backward.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-#include "autograd/ops.h"
+#include "compute/copy.h"
 #include "core/expr.h"
 #include "core/memory.h"
 #include "core/scope.h"
-#include "ops/copy.h"
+#include "ops/ops.h"
 
 enum { NODES_BETWEEN_LOOKS = 1024 };
 
-typedef struct {
+typedef struct ag_entry {
+  struct ag_entry *ports, *next_port; // those of its ports that have a gradient
   ct_node *node;
   ct_tensor *grad;
   int64_t links; // where the places of its inputs start
@@ -126,7 +128,7 @@ static bool check_not_spent(const entry *at) {
     return CT_FAIL(CT_ERROR_GRADIENT,
                    "The values that `%s` kept for its gradient were freed by an earlier backward "
                    "pass.\nCompute the result again, or give that pass `retain_graph = TRUE`.",
-                   at->node->name);
+                   at->node->operation->name);
   return true;
 }
 
@@ -173,34 +175,70 @@ static ct_tensor *claim(entry *at) {
   return grad;
 }
 
-static entry *served; // by the rule that is running
+ct_tensor *ag_claim_total(ag_pass *pass, int i) {
+  return claim(pass->inputs[i]);
+}
 
-ct_tensor *ag_claim_total(void) {
-  return claim(served);
+// Each in a scope of its own, so that nothing that it made on the way still shares the gradient.
+void ag_each_input(ag_pass *pass, ct_tensor *(*rule)(ag_pass *pass, int i)) {
+  for (int i = pass->node->count - 1; i >= 0; i--) {
+    if (!ag_wants(pass, i))
+      continue;
+    ct_scope scope = ct_scope_open();
+    ct_tensor *gradient = rule(pass, i);
+    if (!ct_close_keeping(scope, &gradient, 1))
+      return;
+    pass->gradients[i] = gradient;
+  }
+}
+
+static ct_tensor *take_grad(entry *at) {
+  return at->is_wanted ? ct_hold(at->grad) : claim(at);
+}
+
+static bool apply_backward(const run *r, entry *at) {
+  enum { FEW = 8 };
+  ct_node *node = at->node;
+  size_t slots = 2 * (size_t)node->count + (size_t)node->result_count;
+  void *few[FEW], **work = slots <= FEW ? few : ct_workspace((int64_t)slots, sizeof *work);
+  if (!work)
+    return false;
+  memset(work, 0, slots * sizeof *work);
+  ct_tensor **grads = (ct_tensor **)work + 2 * (size_t)node->count;
+  if (!at->ports && !(grads[0] = take_grad(at)))
+    return false;
+  for (entry *port = at->ports; port; port = port->next_port) {
+    ct_tensor **grad = &grads[port->node->port];
+    if (!(*grad = *grad ? ag_add(*grad, take_grad(port)) : take_grad(port)))
+      return false;
+  }
+  ag_pass pass = {node,  node->arguments,    grads[0],
+                  grads, (ct_tensor **)work, (entry **)work + node->count};
+  for (int i = 0; i < node->count; i++)
+    pass.inputs[i] = needed_input(r, at, i);
+  node->operation->backward(&pass);
+  for (int i = node->count - 1; i >= 0; i--) {
+    if (pass.inputs[i] && !(pass.gradients[i] && add_to(pass.inputs[i], pass.gradients[i])))
+      return false;
+  }
+  return true;
 }
 
 static bool run_entry(const run *r, entry *at, const ag_request *request) {
-  if (!at->grad)
+  if ((!at->grad && !at->ports) || !at->passes_on)
     return true;
-  if (!check_not_spent(at))
-    return false;
-  for (int i = at->node->count - 1; i >= 0; i--) {
-    entry *input = served = needed_input(r, at, i);
-    if (!input)
-      continue;
-    // The last rule to read the gradient may write to it, if nothing else holds it.
-    ct_scope scope = ct_scope_open();
-    ct_tensor *grad = i == 0 && !at->is_wanted ? claim(at) : ct_hold(at->grad);
-    bool added = grad && add_to(input, at->node->rule(at->node, grad, i));
-    ct_scope_close(scope);
-    if (!added)
-      return false;
+  if (at->node->port >= 0) {
+    entry *whole = needed_input(r, at, 0);
+    at->next_port = whole->ports;
+    whole->ports = at;
+    return true;
   }
-  if (at->passes_on && !request->retain_graph)
+  ct_scope scope = ct_scope_open();
+  bool succeeded = check_not_spent(at) && apply_backward(r, at);
+  ct_scope_close(scope);
+  if (succeeded && !request->retain_graph)
     ag_spend(at->node);
-  if (!at->is_wanted)
-    set_grad(at, NULL);
-  return true;
+  return succeeded;
 }
 
 static ct_tensor *seed_of(ct_tensor *output, ct_tensor *seed) {
@@ -284,11 +322,17 @@ static bool execute(run *r, const ag_request *request) {
   return deliver(r, request, places + request->count);
 }
 
-bool ag_backward(const ag_request *request) {
+static ct_tensor *run_request(ct_invocation *call) {
+  const ag_request *request = call->arguments;
   run r = {0};
   bool before = ag_set_recording(request->create_graph);
   bool succeeded = execute(&r, request);
   ag_set_recording(before);
   end_run(&r);
-  return succeeded;
+  return succeeded ? ct_scalar_bool(true) : NULL;
+}
+
+bool ag_backward(const ag_request *request) {
+  static const ct_operation operation = {"backward", .forward = run_request};
+  return ct_run(&operation, request, 0, NULL) != NULL;
 }

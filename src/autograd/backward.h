@@ -2,7 +2,7 @@
 #ifndef AG_BACKWARD_H
 #define AG_BACKWARD_H
 
-#include "core/tensor.h"
+#include "autograd/graph.h"
 
 typedef struct {
   int count;
@@ -18,8 +18,28 @@ typedef struct {
 
 bool ag_backward(const ag_request *request);
 
-// For a rule whose gradient is zero in most places, before it allocates: what its input has
-// gathered so far, or NULL. The rule must return the sum of that and its own gradient.
-ct_tensor *ag_claim_total(void);
+// What a descriptor's backward function is given. For each input that ag_wants(), it sets one of
+// `gradients`, or leaves it NULL on failure. A gradient may have a shape that its input broadcasts
+// to, and any dtype and device. It is made with ag_ functions, so that it can be differentiated in
+// turn.
+struct ag_pass {
+  ct_node *node;
+  const void *arguments;
+  ct_tensor *grad;         // of the first result; it may be written to if only the scope holds it
+  ct_tensor *const *grads; // of each result, or NULL for one that has none
+  ct_tensor **gradients;
+  struct ag_entry **inputs; // for the functions below
+};
+
+static inline bool ag_wants(const ag_pass *pass, int i) {
+  return pass->inputs[i] != NULL;
+}
+
+// Sets each wanted gradient by `rule`, from the last input to the first.
+void ag_each_input(ag_pass *pass, ct_tensor *(*rule)(ag_pass *pass, int i));
+
+// For a gradient that is zero in most places, before it is allocated: what input `i` has gathered
+// so far, or NULL. The gradient that is set must then include that.
+ct_tensor *ag_claim_total(ag_pass *pass, int i);
 
 #endif

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "autograd/ops.h"
+#include "compute/copy.h"
 #include "core/memory.h"
-#include "ops/copy.h"
+#include "ops/ops.h"
 
 // Weights add up along every path, so they are capped.
 #define HEAVIEST ((int64_t)1 << 40)
@@ -36,11 +36,11 @@ void ag_spend(ct_node *node) {
     if (node->kept[i])
       ct_release(node->kept[i]);
   }
-  if (node->release)
-    node->release(node->data);
+  if (node->must_release)
+    node->operation->release(node->arguments);
   node->is_spent |= node->kept_count > 0;
   node->kept_count = 0;
-  node->release = NULL;
+  node->must_release = false;
 }
 
 // With a list instead of recursion, since a graph can be deeper than the stack.
@@ -67,7 +67,7 @@ static void set_node(ct_tensor *x, ct_node *node) {
   ct_node *old = x->history.node;
   if (old && old->owner == x) {
     old->owner = NULL;
-    if (node && old->rule)
+    if (node && old->operation)
       node->owner = x;
   }
   x->history.node = node;
@@ -80,31 +80,51 @@ static void release_history(ct_tensor *x) {
   ag_set_grad(x, NULL);
 }
 
-// One block holds the node, its data and its two arrays.
-static ct_node *new_node(const ct_tensor *out, const ag_op *op, int kept_count) {
-  size_t data_bytes = (size_t)ct_ceil_div((int64_t)op->bytes, 8) * 8;
-  size_t bytes =
-      sizeof(ct_node) + data_bytes + ((size_t)op->count + (size_t)kept_count) * sizeof(void *);
+// One block holds the node, its arguments and its two arrays.
+static ct_node *new_node(const ct_tensor *out, const ct_operation *operation, size_t argument_bytes,
+                         int count, int kept_count) {
+  size_t padded = (size_t)ct_ceil_div((int64_t)argument_bytes, 8) * 8;
+  size_t bytes = sizeof(ct_node) + padded + ((size_t)count + (size_t)kept_count) * sizeof(void *);
   ct_node *node = ct_object_alloc(bytes);
   if (!node)
     return NULL;
   memset(node, 0, bytes);
   node->refs = 1;
   node->serial = ++node_count;
-  node->name = op->name;
-  node->rule = op->rule;
+  node->operation = operation;
+  node->port = -1;
   node->shape = out->shape;
   node->dtype = node->narrowest = out->dtype;
   node->device = ct_device_of(out);
-  node->count = op->count;
+  node->count = count;
+  node->result_count = 1;
   node->kept_count = kept_count;
-  node->data = node + 1;
-  node->edges = (ct_node **)((char *)node->data + data_bytes);
-  node->kept = (ct_tensor **)(node->edges + op->count);
-  if (op->bytes > 0)
-    memcpy(node->data, op->data, op->bytes);
+  node->arguments = node + 1;
+  node->edges = (ct_node **)((char *)node->arguments + padded);
+  node->kept = (ct_tensor **)(node->edges + count);
   ct_release_history = release_history;
   return node;
+}
+
+static void add_edge(ct_node *node, int i, ct_node *edge) {
+  node->edges[i] = ag_retain(edge);
+  node->weight = ct_min(node->weight + edge->weight, HEAVIEST);
+  node->watch = ct_max(node->watch, edge->watch);
+  if (edge->watch > 0 && ct_dtype_size(edge->narrowest) < ct_dtype_size(node->narrowest))
+    node->narrowest = edge->narrowest;
+}
+
+// Makes `x` result `k` of `node`.
+static bool give_node(ct_tensor *x, ct_node *node, int k) {
+  ct_node *own = node->result_count > 1 ? new_node(x, node->operation, 0, 1, 0) : ag_retain(node);
+  if (!own)
+    return false;
+  if (own != node) {
+    own->port = k;
+    add_edge(own, 0, node);
+  }
+  set_node(x, own);
+  return true;
 }
 
 // Recording
@@ -130,7 +150,8 @@ ct_node *ag_node_of(ct_tensor *x) {
   if (!is_stale(x))
     return x->history.node;
   bool before = ag_set_recording(true);
-  ct_tensor *renewed = ag_record_window(x, x->view->base, &x->view->window);
+  bool renewed = ag_record(&(ct_invocation){&ag_view_operation, &x->view->window, 1, &x->view->base,
+                                            .result_count = 1, .results = &x});
   ag_set_recording(before);
   return renewed ? x->history.node : NULL;
 }
@@ -151,85 +172,102 @@ static bool keep(ct_node *node, int place, ct_tensor *x) {
   return true;
 }
 
-static bool fill_node(ct_node *node, ct_tensor *out, const ag_op *op) {
-  for (int i = 0; i < op->count; i++) {
-    if (!ag_tracks(op->inputs + i, 1))
+static bool fill_node(ct_node *node, const ct_invocation *call) {
+  for (int i = 0; i < call->count; i++) {
+    if (!ag_tracks(call->inputs + i, 1))
       continue;
-    if (!(node->edges[i] = ag_retain(ag_node_of(op->inputs[i]))))
+    ct_node *edge = ag_node_of(call->inputs[i]);
+    if (!edge)
       return false;
-    const ct_node *edge = node->edges[i];
-    node->weight = ct_min(node->weight + edge->weight, HEAVIEST);
-    node->watch = ct_max(node->watch, edge->watch);
-    if (edge->watch > 0 && ct_dtype_size(edge->narrowest) < ct_dtype_size(node->narrowest))
-      node->narrowest = edge->narrowest;
+    add_edge(node, i, edge);
   }
-  bool kept = !(op->keep & AG_OUTPUT) || keep(node, 0, out);
-  for (int i = 0; i < ct_min(op->count, AG_KEEPABLE_INPUTS); i++)
-    kept = kept && (!(op->keep & 1 << i) || keep(node, 1 + i, op->inputs[i]));
-  for (int i = 0; i < op->extra_count; i++)
-    kept = kept && keep(node, 1 + AG_KEEPABLE_INPUTS + i, op->extras[i]);
-  return kept;
-}
-
-ct_tensor *ag_record(ct_tensor *out, ag_op op) {
-  if (!out || !ct_is_float(out->dtype) || !ag_tracks(op.inputs, op.count))
-    return out;
-  bool keeps = op.keep || op.extra_count > 0;
-  ct_node *node = new_node(out, &op, keeps ? 1 + AG_KEEPABLE_INPUTS + op.extra_count : 0);
-  if (!node || !fill_node(node, out, &op)) {
-    ag_release(node);
-    return NULL;
+  for (int place = 0; place < node->kept_count; place++) {
+    bool is_input = place < call->count;
+    if (call->operation->keeps(call, is_input ? place : CT_RESULTS) &&
+        !keep(node, place, is_input ? call->inputs[place] : call->results[place - call->count]))
+      return false;
   }
-  node->serial = ++node_count; // an input that is a view may have had its node renewed meanwhile
-  node->release = op.release;
-  set_node(out, node);
-  return out;
-}
-
-bool ag_take_history(ct_tensor *x, const ct_tensor *from) {
-  if (from->history.node)
-    set_node(x, ag_retain(from->history.node));
   return true;
 }
 
-static ct_tensor *no_rule(ct_node *node, ct_tensor *grad, int i) {
-  (void)grad, (void)i;
-  return CT_FAIL_NULL(CT_ERROR_GRADIENT,
-                      "%s has no gradient rule. Use `$detach()` to treat its result as a constant.",
-                      (const char *)node->data);
+static bool keeps_any(const ct_invocation *call) {
+  for (int i = CT_RESULTS; call->operation->keeps && i < call->count; i++) {
+    if (call->operation->keeps(call, i))
+      return true;
+  }
+  return false;
 }
 
-ct_tensor *ag_record_no_rule(ct_tensor *out, const char *name, ct_tensor *const *inputs,
-                             int count) {
-  return ag_record(
-      out, (ag_op){"no rule", no_rule, count, inputs, .data = name, .bytes = strlen(name) + 1});
+bool ag_record(const ct_invocation *call) {
+  const ct_operation *operation = call->operation;
+  if (call->result_count == 1 && !ct_is_float(call->results[0]->dtype))
+    return true;
+  size_t bytes = operation->argument_bytes + call->extra_bytes;
+  ct_node *node = new_node(call->results[0], operation, bytes, call->count,
+                           keeps_any(call) ? call->count + call->result_count : 0);
+  bool is_recorded = node && fill_node(node, call);
+  if (is_recorded) {
+    if (bytes > 0)
+      memcpy(node->arguments, call->arguments, bytes);
+    node->serial = ++node_count; // an input that is a view may have had its node renewed meanwhile
+    node->result_count = call->result_count;
+    node->must_release = operation->release != NULL;
+  }
+  for (int k = 0; is_recorded && k < call->result_count; k++) {
+    if (ct_is_float(call->results[k]->dtype) && !(operation->constant_results >> k & 1))
+      is_recorded = give_node(call->results[k], node, k);
+  }
+  ag_release(node);
+  return is_recorded;
 }
 
-static ct_tensor *with_history(ct_tensor *kept, ct_node *node) {
-  if (!node || !recording)
-    return kept;
-  ct_tensor *x = ct_snapshot(kept);
-  if (x)
-    set_node(x, ag_retain(node));
-  return x;
+void ag_take_history(ct_tensor *x, const ct_tensor *from) {
+  if (from->history.node)
+    set_node(x, ag_retain(from->history.node));
+}
+
+bool ag_keep_inputs(const ct_invocation *call, int i) {
+  (void)call;
+  return i != CT_RESULTS;
+}
+
+bool ag_keep_results(const ct_invocation *call, int i) {
+  return !ag_keep_inputs(call, i);
+}
+
+bool ag_keep_all(const ct_invocation *call, int i) {
+  (void)call, (void)i;
+  return true;
+}
+
+bool ag_keep_factors(const ct_invocation *call, int i) {
+  return i > 1 || (i >= 0 && ag_tracks(call->inputs + 1 - i, 1));
 }
 
 static ct_tensor *widened(ct_tensor *x) {
-  return x && ct_is_float(x->dtype) ? ag_cast(x, ct_dtypes[x->dtype].compute) : x;
+  return x && ct_is_half(x->dtype) ? ag_cast(x, ct_dtypes[x->dtype].compute) : x;
 }
 
 ct_tensor *ag_input(ct_node *node, int i) {
-  return widened(with_history(node->kept[1 + i], node->edges[i]));
+  if (!node->edges[i] || !recording)
+    return widened(node->kept[i]);
+  ct_tensor *x = ct_snapshot(node->kept[i]);
+  if (x)
+    set_node(x, ag_retain(node->edges[i]));
+  return widened(x);
 }
 
-ct_tensor *ag_output(ct_node *node) {
-  return widened(with_history(node->kept[0], node));
+ct_tensor *ag_result(ct_node *node, int k) {
+  ct_tensor *x = node->kept[node->count + k];
+  if (recording && (!(x = ct_snapshot(x)) || !give_node(x, node, k)))
+    return NULL;
+  return widened(x);
 }
 
 // Leaves
 
 bool ag_is_leaf(const ct_tensor *x) {
-  return !ag_requires_grad(x) || (!is_stale(x) && !x->history.node->rule);
+  return !ag_requires_grad(x) || (!is_stale(x) && !x->history.node->operation);
 }
 
 bool ag_set_requires_grad(ct_tensor *x, bool wanted) {
@@ -240,7 +278,7 @@ bool ag_set_requires_grad(ct_tensor *x, bool wanted) {
   if (!ct_is_float(x->dtype))
     return CT_FAIL(CT_ERROR_DTYPE, "Only floats can require grad, not %s. Convert with `$float()`.",
                    ct_dtype_name(x->dtype));
-  ct_node *node = wanted ? new_node(x, &(ag_op){.name = "leaf"}, 0) : NULL;
+  ct_node *node = wanted ? new_node(x, NULL, 0, 0, 0) : NULL;
   if (wanted && !node)
     return false;
   set_node(x, NULL);

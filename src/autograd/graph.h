@@ -4,43 +4,24 @@
 #ifndef AG_GRAPH_H
 #define AG_GRAPH_H
 
-#include "core/tensor.h"
+#include "core/operation.h"
 
-// The gradient of input `i`, from that of the output. It may have a shape that the input broadcasts
-// to, and any dtype and device. Rules use the ag_ operations, so that they can be differentiated in
-// turn. Inputs are served from the last to the first.
-typedef ct_tensor *(*ag_rule)(ct_node *node, ct_tensor *grad, int i);
-
-// Bit i stands for input i.
-enum { AG_OUTPUT = 1 << 8, AG_INPUTS = AG_OUTPUT - 1, AG_KEEPABLE_INPUTS = 4 };
-
-typedef struct {
-  const char *name;
-  ag_rule rule;
-  int count; // of inputs
-  ct_tensor *const *inputs;
-  int keep; // the values to keep
-  const void *data;
-  size_t bytes; // of `data`, which is copied
-  int extra_count;
-  ct_tensor *const *extras;    // more values to keep, with no history; they may be NULL
-  void (*release)(void *data); // called when the kept values are let go
-} ag_op;
-
+// An operation with several results has one node that does the work, and a small node for each
+// result, called its port, whose only input is the former.
 struct ct_node {
   int64_t refs;
-  int64_t serial; // larger than those of its inputs
-  const char *name;
-  ag_rule rule;     // NULL for a leaf
-  ct_tensor *owner; // whose `grad` receives the gradient; not counted
+  int64_t serial;                // larger than those of its inputs
+  const ct_operation *operation; // NULL for a leaf
+  int port;                      // which result a port stands for, or -1
+  ct_tensor *owner;              // whose `grad` receives the gradient; not counted
   ct_shape shape;
   ct_dtype dtype;
   const ct_device *device;
-  int count, kept_count;
+  int count, result_count, kept_count;
   ct_node **edges;  // NULL for an input that is not tracked
-  ct_tensor **kept; // the output, the first inputs, then the extras
-  void *data;
-  void (*release)(void *data);
+  ct_tensor **kept; // the inputs, then the results; NULL for those that are not needed
+  void *arguments;
+  bool must_release; // them
   // The latest of the watched tensors that it depends on, or 0, and the narrowest dtype on the way.
   int64_t watch;
   ct_dtype narrowest;
@@ -63,14 +44,17 @@ bool ag_tracks(ct_tensor *const *inputs, int count);
 // For a tensor that requires grad. NULL only on failure.
 ct_node *ag_node_of(ct_tensor *x);
 
-// Gives `out` a node, if it is a float and the inputs are tracked. Returns `out`, or NULL on
-// failure.
-ct_tensor *ag_record(ct_tensor *out, ag_op op);
-// The same for an operation with no rule, which fails by `name` if a gradient reaches it.
-ct_tensor *ag_record_no_rule(ct_tensor *out, const char *name, ct_tensor *const *inputs, int count);
+// Gives the float results of a finished call their history. An input must be tracked.
+bool ag_record(const ct_invocation *call);
 
-// Gives `x` the node of `from`, if that has one. Cannot fail.
-bool ag_take_history(ct_tensor *x, const ct_tensor *from);
+// Gives `x` the node of `from`, if that has one.
+void ag_take_history(ct_tensor *x, const ct_tensor *from);
+
+// For a descriptor's `keeps`. A factor is kept if the other of the first two inputs is tracked.
+bool ag_keep_inputs(const ct_invocation *call, int i);
+bool ag_keep_results(const ct_invocation *call, int i);
+bool ag_keep_all(const ct_invocation *call, int i);
+bool ag_keep_factors(const ct_invocation *call, int i);
 
 // Half floats would overflow inside a rule, so their gradients are rounded only when delivered.
 static inline ct_dtype ag_gradient_dtype(const ct_node *node) {
@@ -79,9 +63,10 @@ static inline ct_dtype ag_gradient_dtype(const ct_node *node) {
 
 // For rules: kept values, with their history. Half floats are widened.
 ct_tensor *ag_input(ct_node *node, int i);
-ct_tensor *ag_output(ct_node *node);
-static inline ct_tensor *ag_extra(const ct_node *node, int i) {
-  return node->kept[1 + AG_KEEPABLE_INPUTS + i];
+ct_tensor *ag_result(ct_node *node, int k);
+
+static inline ct_tensor *ag_output(ct_node *node) {
+  return ag_result(node, 0);
 }
 
 ct_node *ag_retain(ct_node *node);

@@ -37,6 +37,9 @@ typedef struct {
   ct_order order; // the best one to walk in
 } ct_access;
 
+// The most multiply-adds in one product of `attend`, and the most logits for `cross_entropy`.
+enum { CT_SMALL_ATTENTION = 2048, CT_SMALL_LOGITS = 2048 };
+
 struct ct_device {
   const char *name;
   int number;             // 0 for the CPU, and N + 1 for "cuda:N"
@@ -81,11 +84,23 @@ struct ct_device {
                ct_tensor *out);
   // Row-major float32 or float64 stacks of matrices. `out` arrives with the squared distances
   // between the rows of `a` and `b` as a matrix product gave them, and leaves with the distances.
-  // One that is below the sum of its rows' `doubts` may have lost digits, and is computed again.
-  bool (*distances)(const ct_tensor *a, const ct_tensor *b, const ct_tensor *const doubts[2],
+  // One that is below the sum of its rows' `thresholds` may have lost digits, and is computed
+  // again.
+  bool (*distances)(const ct_tensor *a, const ct_tensor *b, const ct_tensor *const thresholds[2],
                     ct_tensor *out);
   // The parameter and its moments, or NULL, all dense like `grad`. Cannot be interrupted.
   bool (*update)(const ct_update *update, ct_tensor *const state[3], const ct_tensor *grad);
+
+  // Whole layers in float32 or float64. Where one is NULL, the layer is made of other operations.
+
+  // Layer normalization of rows of that length. `x` has the input, and the weight and the bias or
+  // NULL, all row-major.
+  bool (*normalize)(ct_tensor *const x[3], int64_t length, double eps, ct_tensor *out);
+  // Attention for the small query, key and value in `x`, which have one batch shape.
+  bool (*attend)(ct_tensor *const x[3], double scale, bool is_causal, ct_tensor *out);
+  // The total or mean loss of a small matrix. False, with no error, if a label is not valid.
+  bool (*cross_entropy)(const ct_tensor *x, const ct_tensor *labels, int64_t ignored,
+                        bool takes_mean, ct_tensor *out);
 };
 
 // Defined in src/cpu. Scalars and borrowed memory live on it.

@@ -1,20 +1,30 @@
 #include "core/dtype.h"
 
+#include <float.h>
 #include <string.h>
 
 #include "core/bits.h"
 
-const ct_dtype_info ct_dtypes[CT_DTYPE_COUNT] = {
-    {"bool", "logical", "Byte", 1, CT_KIND_BOOL, CT_UINT8, 0, 1},
-    {"uint8", "uint8", "Byte", 1, CT_KIND_INTEGER, CT_UINT8, 0, UINT8_MAX},
-    {"int8", "int8", "Char", 1, CT_KIND_INTEGER, CT_INT32, INT8_MIN, INT8_MAX},
-    {"int16", "short", "Short", 2, CT_KIND_INTEGER, CT_INT32, INT16_MIN, INT16_MAX},
-    {"int32", "int", "Int", 4, CT_KIND_INTEGER, CT_INT32, INT32_MIN, INT32_MAX},
-    {"int64", "long", "Long", 8, CT_KIND_INTEGER, CT_INT64, INT64_MIN, INT64_MAX},
-    {"float16", "half", "Half", 2, CT_KIND_FLOAT, CT_FLOAT32, 0, 0},
-    {"float32", "float", "Float", 4, CT_KIND_FLOAT, CT_FLOAT32, 0, 0},
-    {"float64", "double", "Double", 8, CT_KIND_FLOAT, CT_FLOAT64, 0, 0},
+const ct_dtype_info ct_dtypes[CT_DTYPE_COUNT + 1] = {
+#define DTYPE(constant, name, alias, type_name, size, kind, compute, ...) \
+  {name, alias, type_name, size, CT_KIND_##kind, CT_##compute, __VA_ARGS__},
+#include "core/dtype_table.h"
 };
+
+// Rows and columns are in the order of the table.
+// clang-format off
+const uint8_t ct_promotions[CT_DTYPE_COUNT][CT_DTYPE_COUNT] = {
+  {CT_BOOL,    CT_UINT8,   CT_INT8,    CT_INT16,   CT_INT32,   CT_INT64,   CT_FLOAT16, CT_FLOAT32, CT_FLOAT64},
+  {CT_UINT8,   CT_UINT8,   CT_INT16,   CT_INT16,   CT_INT32,   CT_INT64,   CT_FLOAT16, CT_FLOAT32, CT_FLOAT64},
+  {CT_INT8,    CT_INT16,   CT_INT8,    CT_INT16,   CT_INT32,   CT_INT64,   CT_FLOAT16, CT_FLOAT32, CT_FLOAT64},
+  {CT_INT16,   CT_INT16,   CT_INT16,   CT_INT16,   CT_INT32,   CT_INT64,   CT_FLOAT16, CT_FLOAT32, CT_FLOAT64},
+  {CT_INT32,   CT_INT32,   CT_INT32,   CT_INT32,   CT_INT32,   CT_INT64,   CT_FLOAT16, CT_FLOAT32, CT_FLOAT64},
+  {CT_INT64,   CT_INT64,   CT_INT64,   CT_INT64,   CT_INT64,   CT_INT64,   CT_FLOAT16, CT_FLOAT32, CT_FLOAT64},
+  {CT_FLOAT16, CT_FLOAT16, CT_FLOAT16, CT_FLOAT16, CT_FLOAT16, CT_FLOAT16, CT_FLOAT16, CT_FLOAT32, CT_FLOAT64},
+  {CT_FLOAT32, CT_FLOAT32, CT_FLOAT32, CT_FLOAT32, CT_FLOAT32, CT_FLOAT32, CT_FLOAT32, CT_FLOAT32, CT_FLOAT64},
+  {CT_FLOAT64, CT_FLOAT64, CT_FLOAT64, CT_FLOAT64, CT_FLOAT64, CT_FLOAT64, CT_FLOAT64, CT_FLOAT64, CT_FLOAT64},
+};
+// clang-format on
 
 static ct_dtype default_float = CT_FLOAT32;
 
@@ -31,11 +41,11 @@ bool ct_dtype_parse(const char *name, ct_dtype *dtype) {
                  name);
 }
 
-// The enum is in promotion order, but for the one pair where neither type holds the other.
-ct_dtype ct_promote(ct_dtype a, ct_dtype b) {
-  if ((a == CT_UINT8 && b == CT_INT8) || (a == CT_INT8 && b == CT_UINT8))
-    return CT_INT16;
-  return a > b ? a : b;
+ct_dtype ct_dtype_with_code(int code) {
+  int i = 0;
+  while (i < CT_DTYPE_COUNT && ct_dtypes[i].code != code)
+    i++;
+  return (ct_dtype)i;
 }
 
 ct_dtype ct_default_float(void) {

@@ -6,15 +6,8 @@
 
 // CT_BOOL is what users see as a uint8 tensor marked as logical. Its bytes are 0 or 1.
 typedef enum {
-  CT_BOOL,
-  CT_UINT8,
-  CT_INT8,
-  CT_INT16,
-  CT_INT32,
-  CT_INT64,
-  CT_FLOAT16,
-  CT_FLOAT32,
-  CT_FLOAT64,
+#define DTYPE(constant, ...) CT_##constant,
+#include "core/dtype_table.h"
   CT_AUTO // as an argument: the function chooses
 } ct_dtype;
 
@@ -30,9 +23,14 @@ typedef struct {
   ct_kind kind;
   ct_dtype compute; // the type whose loops do its arithmetic
   int64_t min, max; // integers only
+  int digits;       // the bits of precision
+  double largest;
+  int code; // in the stored format and in ctensor.h, so it can never change
+  const char *npy_code, *safetensors_code;
 } ct_dtype_info;
 
-extern const ct_dtype_info ct_dtypes[CT_DTYPE_COUNT];
+extern const ct_dtype_info ct_dtypes[CT_DTYPE_COUNT + 1]; // the row for CT_AUTO is empty
+extern const uint8_t ct_promotions[CT_DTYPE_COUNT][CT_DTYPE_COUNT];
 
 // One element of any dtype, at the start of the union.
 typedef union {
@@ -47,7 +45,12 @@ typedef union {
 } ct_value;
 
 static inline bool ct_is_float(ct_dtype dtype) {
-  return dtype >= CT_FLOAT16;
+  return ct_dtypes[dtype].kind == CT_KIND_FLOAT;
+}
+
+// Whether it is a float that is computed in a wider one.
+static inline bool ct_is_half(ct_dtype dtype) {
+  return ct_is_float(dtype) && ct_dtypes[dtype].compute != dtype;
 }
 
 static inline int ct_dtype_size(ct_dtype dtype) {
@@ -68,7 +71,12 @@ static inline bool ct_is_whole(double value) {
 }
 
 bool ct_dtype_parse(const char *name, ct_dtype *dtype);
-ct_dtype ct_promote(ct_dtype a, ct_dtype b);
+// CT_AUTO if there is none.
+ct_dtype ct_dtype_with_code(int code);
+
+static inline ct_dtype ct_promote(ct_dtype a, ct_dtype b) {
+  return (ct_dtype)ct_promotions[a][b];
+}
 
 ct_dtype ct_default_float(void);
 bool ct_set_default_float(ct_dtype dtype);

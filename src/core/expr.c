@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "core/device.h"
+#include "core/launch.h"
 #include "core/memory.h"
 #include "core/system.h"
 
@@ -174,7 +174,7 @@ static bool run(const ct_expr *expr, ct_tensor *out) {
   compiler c;
   start(&c, &program, &expr->shape);
   emit_expr(&c, expr);
-  return ct_device_of(out)->map(&program, out, false);
+  return ct_launcher(ct_device_of(out))->map(&program, out, false);
 }
 
 // The values go to a tensor of their own first, so a failure leaves the buffer pending.
@@ -185,7 +185,10 @@ static bool force(ct_buffer *buffer) {
   ct_tensor *values = ct_empty(buffer->device, buffer->pending->result, &shape,
                                ct_order_of(&shape, buffer->pending->strides));
   // Allocation can run the host's finalizers, and they can compute anything.
-  if (!values || (buffer->pending && !run(buffer->pending, values)))
+  ct_running++; // this finishes the operation that deferred it
+  bool is_computed = values && (!buffer->pending || run(buffer->pending, values));
+  ct_running--;
+  if (!is_computed)
     return false;
   if (buffer->pending) {
     buffer->data = ct_buffer_of(values)->data;

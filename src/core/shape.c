@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 bool ct_rank_check(int64_t ndim) {
   if (ndim > CT_MAX_DIMS)
@@ -49,6 +50,10 @@ static int64_t size_from_end(const ct_shape *shape, int back) {
 bool ct_shape_broadcast(ct_shape *shape, const ct_shape *other) {
   if (other->ndim == 0 || ct_shape_equal(shape, other))
     return true;
+  return ct_sizes_broadcast(shape, other) && ct_shape_check(shape);
+}
+
+bool ct_sizes_broadcast(ct_shape *shape, const ct_shape *other) {
   ct_shape result = {.ndim = (int)ct_max(shape->ndim, other->ndim)};
   for (int back = 1; back <= result.ndim; back++) {
     int64_t a = size_from_end(shape, back), b = size_from_end(other, back);
@@ -61,7 +66,7 @@ bool ct_shape_broadcast(ct_shape *shape, const ct_shape *other) {
     result.size[result.ndim - back] = a == 1 ? b : a;
   }
   *shape = result;
-  return ct_shape_check(shape);
+  return true;
 }
 
 bool ct_shape_expands_to(const ct_shape *shape, const ct_shape *target) {
@@ -82,6 +87,65 @@ ct_text ct_shape_text(const ct_shape *shape) {
     used += (size_t)snprintf(result.text + used, 22, d ? ",%" PRId64 : "%" PRId64, shape->size[d]);
   result.text[used] = '}';
   return result;
+}
+
+ct_text ct_quoted(const char *name) {
+  ct_text result;
+  size_t length = (size_t)ct_min((int64_t)strlen(name), sizeof result.text - 3);
+  result.text[0] = '`';
+  memcpy(result.text + 1, name, length);
+  memcpy(result.text + 1 + length, "`", 2);
+  return result;
+}
+
+bool ct_find_dim(int64_t given, int ndim, const char *name, int *dim) {
+  int limit = ndim > 0 ? ndim : 1;
+  if (given == 0)
+    return CT_FAIL(CT_ERROR_INDEX,
+                   "`%s` is 0, but dimensions count from 1, as in R. Use 1 for the first and -1 "
+                   "for the last.",
+                   name);
+  if (given > limit || given < -limit)
+    return CT_FAIL(CT_ERROR_INDEX,
+                   "`%s` is %" PRId64 ", but must be from 1 to %d or from -%d to -1.", name, given,
+                   limit, limit);
+  *dim = (int)(given > 0 ? given - 1 : given + limit);
+  return true;
+}
+
+bool ct_find_position(int64_t given, int64_t size, int64_t last, const char *name,
+                      int64_t *position) {
+  if (given == 0 || given > last || given < -size)
+    return CT_FAIL(CT_ERROR_INDEX,
+                   "`%s` is %" PRId64 ", but positions count from 1 to %" PRId64
+                   ", or back from -1.",
+                   name, given, size);
+  *position = given > 0 ? given - 1 : given + size;
+  return true;
+}
+
+bool ct_complete_sizes(ct_shape *sizes, const ct_shape *shape) {
+  int open = -1;
+  double bound = 1; // against overflow
+  uint64_t known = 1, numel = 1;
+  bool is_valid = true;
+  for (int d = 0; d < shape->ndim; d++)
+    numel *= (uint64_t)shape->size[d];
+  for (int d = 0; d < sizes->ndim; d++) {
+    if (sizes->size[d] == -1 && open < 0) {
+      open = d;
+      continue;
+    }
+    is_valid &= sizes->size[d] >= 0;
+    bound *= (double)sizes->size[d];
+    known *= (uint64_t)sizes->size[d];
+  }
+  if (!is_valid || bound > 0x1p63 || (open < 0 ? known != numel : !known || numel % known != 0))
+    return CT_FAIL(CT_ERROR_SHAPE, "The %" PRIu64 " elements of shape %s cannot take the shape %s.",
+                   numel, ct_shape_text(shape).text, ct_shape_text(sizes).text);
+  if (open >= 0)
+    sizes->size[open] = (int64_t)(numel / known);
+  return true;
 }
 
 ct_order ct_row_major(void) {

@@ -75,8 +75,33 @@ bool ct_shape_equal(const ct_shape *a, const ct_shape *b);
 int64_t ct_shape_count(const ct_shape *shape, ct_dims dims);
 // Grows `shape` to the broadcast of itself and `other`.
 bool ct_shape_broadcast(ct_shape *shape, const ct_shape *other);
+// The same for shapes of any number of elements.
+bool ct_sizes_broadcast(ct_shape *shape, const ct_shape *other);
 bool ct_shape_expands_to(const ct_shape *shape, const ct_shape *target);
 ct_text ct_shape_text(const ct_shape *shape);
+// An argument's name as messages have it, in backticks.
+ct_text ct_quoted(const char *name);
+
+// A user's 1-based or negative number as a 0-based one. `name` is the argument's. A tensor without
+// dimensions accepts 1 and -1, and a position may be as large as `last`.
+bool ct_find_dim(int64_t given, int ndim, const char *name, int *dim);
+bool ct_find_position(int64_t given, int64_t size, int64_t last, const char *name,
+                      int64_t *position);
+// Gives `sizes` as many elements as `shape`, by choosing the one of them that may be -1.
+bool ct_complete_sizes(ct_shape *sizes, const ct_shape *shape);
+
+static inline ct_shape ct_shape_with(ct_shape shape, int dim, int64_t size) {
+  for (int d = shape.ndim++; d > dim; d--)
+    shape.size[d] = shape.size[d - 1];
+  shape.size[dim] = size;
+  return shape;
+}
+
+static inline ct_shape ct_shape_without(ct_shape shape, int dim) {
+  for (shape.ndim--; dim < shape.ndim; dim++)
+    shape.size[dim] = shape.size[dim + 1];
+  return shape;
+}
 
 ct_order ct_row_major(void);
 ct_order ct_column_major(int ndim);

@@ -45,3 +45,11 @@ bool ct_keep_going(void) {
     return CT_FAIL(CT_INTERRUPTED, "The computation was interrupted.");
   return true;
 }
+
+bool ct_draw_key(uint64_t *key) {
+  return the_host.draw_key(key);
+}
+
+bool ct_warn(const char *message) {
+  return the_host.warn(message);
+}

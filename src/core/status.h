@@ -44,11 +44,16 @@ const char *ct_status_name(ct_status status);
 typedef struct {
   void (*collect)(bool full); // release tensors that are no longer reachable
   bool (*interrupted)(void);
+  // These are false if the host wants the work to stop.
+  bool (*draw_key)(uint64_t *key); // from its random number generator
+  bool (*warn)(const char *message);
 } ct_host;
 
 void ct_set_host(ct_host host);
 void ct_host_collect(bool full);
 // False, with CT_INTERRUPTED recorded, when the user wants the work to stop.
 bool ct_keep_going(void);
+bool ct_draw_key(uint64_t *key);
+bool ct_warn(const char *message);
 
 #endif

@@ -9,6 +9,7 @@
 static ct_recycler buffers = {.bytes = sizeof(ct_buffer)}, tensors = {.bytes = sizeof(ct_tensor)};
 
 void (*ct_release_history)(ct_tensor *x);
+void (*ct_release_revision)(ct_revision *revision);
 
 ct_buffer *ct_buffer_retain(ct_buffer *buffer) {
   buffer->refs++;
@@ -51,6 +52,8 @@ void ct_release(ct_tensor *x) {
     return;
   if (x->history.node || x->history.grad)
     ct_release_history(x);
+  if (x->revision)
+    ct_release_revision(x->revision);
   if (x->view)
     release_view(x->view);
   else
@@ -74,6 +77,7 @@ static ct_tensor *tensor_over(ct_buffer *buffer, ct_dtype dtype) {
   x->buffer = buffer;
   x->view = NULL;
   x->history = (ct_history){0};
+  x->revision = NULL;
   x->first_view = NULL;
   x->dtype = dtype;
   x->is_scalar = false;

@@ -3,7 +3,7 @@
 // A tensor is a shape and strides over a buffer. A buffer with several owners is never written:
 // the writer moves to another. So a new tensor over the same buffer is a free copy.
 // A buffer can be pending: it holds the expression for its values instead of the values.
-// A view is no owner: it holds its base, and follows that from buffer to buffer (ops/view.h).
+// A view does not own the buffer. It holds its base, and moves with it (compute/view.h).
 #ifndef CT_TENSOR_H
 #define CT_TENSOR_H
 
@@ -52,7 +52,11 @@ typedef struct {
   bool is_unrecorded; // one that is so only because it was made while nothing was recorded
 } ct_history;
 
+typedef struct ct_revision ct_revision;
+
+// Set by the layers that know these parts of a tensor.
 extern void (*ct_release_history)(ct_tensor *x);
+extern void (*ct_release_revision)(ct_revision *revision);
 
 struct ct_tensor {
   int64_t refs;
@@ -60,6 +64,7 @@ struct ct_tensor {
   ct_view *view;         // NULL unless it is one
   ct_tensor *first_view; // of those that have this base
   ct_history history;
+  ct_revision *revision; // see compute/revision.h
   ct_dtype dtype;
   // Made from a single number of the host language, as bool, int64 or float64. It takes its
   // precision from the other operands of an operation.

@@ -1,3 +1,4 @@
+// The settings of an optimizer step, for the engine and for CUDA kernels.
 #ifndef CT_UPDATE_H
 #define CT_UPDATE_H
 
@@ -11,5 +12,20 @@ typedef struct {
   double rate, penalty, keep[2], gain[2], shrink, unbias, epsilon;
   bool nesterov;
 } ct_update;
+
+// The step for element `i`, in the float type T. `first` and `second` may be NULL.
+#define CT_UPDATE_ELEMENT(T, root, u, x, grad, first, second, i)                            \
+  do {                                                                                      \
+    T g = (grad)[i] + (T)(u).penalty * (x)[i], mean = g;                                    \
+    if (first)                                                                              \
+      mean = (first)[i] = (T)(u).keep[0] * (first)[i] + (T)(u).gain[0] * g;                 \
+    if (second) {                                                                           \
+      T square = (second)[i] = (T)(u).keep[1] * (second)[i] + (T)(u).gain[1] * g * g;       \
+      (x)[i] = (T)(u).shrink * (x)[i] -                                                     \
+               (T)(u).rate * mean / ((T)(u).unbias * root(square) + (T)(u).epsilon);        \
+    } else {                                                                                \
+      (x)[i] -= (T)(u).rate * ((first) && (u).nesterov ? g + (T)(u).keep[0] * mean : mean); \
+    }                                                                                       \
+  } while (0)
 
 #endif

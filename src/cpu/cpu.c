@@ -144,4 +144,7 @@ const ct_device ct_cpu = {
     .scan = ct_cpu_scan,
     .distances = ct_cpu_distances,
     .update = apply_update,
+    .normalize = ct_cpu_normalize,
+    .attend = ct_cpu_attend,
+    .cross_entropy = ct_cpu_cross_entropy,
 };

@@ -19,7 +19,11 @@ bool ct_cpu_argselect(const ct_tensor *x, bool descending, int64_t first, ct_ten
 bool ct_cpu_search(const ct_tensor *sorted, const ct_tensor *values, bool right, ct_tensor *out);
 bool ct_cpu_scan(const ct_tensor *x, int64_t length, int64_t stride, ct_reduce_kind kind,
                  ct_tensor *out);
-bool ct_cpu_distances(const ct_tensor *a, const ct_tensor *b, const ct_tensor *const doubts[2],
+bool ct_cpu_distances(const ct_tensor *a, const ct_tensor *b, const ct_tensor *const thresholds[2],
                       ct_tensor *out);
+bool ct_cpu_normalize(ct_tensor *const x[3], int64_t length, double eps, ct_tensor *out);
+bool ct_cpu_attend(ct_tensor *const x[3], double scale, bool is_causal, ct_tensor *out);
+bool ct_cpu_cross_entropy(const ct_tensor *x, const ct_tensor *labels, int64_t ignored,
+                          bool takes_mean, ct_tensor *out);
 
 #endif

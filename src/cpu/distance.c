@@ -4,7 +4,7 @@
 #include "cpu/parallel.h"
 
 typedef struct {
-  const ct_tensor *a, *b, *const *doubts;
+  const ct_tensor *a, *b, *const *thresholds;
   ct_tensor *out;
   int64_t m, n, k;
 } distance_job;
@@ -20,15 +20,15 @@ static void finish_rows(const void *data, int64_t begin, int64_t end, int thread
     int64_t first = row / job->m * job->n;
     ct_active_kernels->distance_rows[job->out->dtype](
         element(job->out, row * job->n), element(job->a, row * job->k),
-        element(job->b, first * job->k), element(job->doubts[0], row),
-        element(job->doubts[1], first), job->n, job->k);
+        element(job->b, first * job->k), element(job->thresholds[0], row),
+        element(job->thresholds[1], first), job->n, job->k);
   }
 }
 
-bool ct_cpu_distances(const ct_tensor *a, const ct_tensor *b, const ct_tensor *const doubts[2],
+bool ct_cpu_distances(const ct_tensor *a, const ct_tensor *b, const ct_tensor *const thresholds[2],
                       ct_tensor *out) {
   int last = out->shape.ndim - 1;
   distance_job job = {
-      a, b, doubts, out, out->shape.size[last - 1], out->shape.size[last], a->shape.size[last]};
+      a, b, thresholds, out, out->shape.size[last - 1], out->shape.size[last], a->shape.size[last]};
   return ct_parallel(ct_work_of(ct_numel(out) / job.n, 4 * job.n), finish_rows, &job);
 }

@@ -31,8 +31,8 @@ typedef void (*ct_reducer)(ct_accumulator *acc, int64_t *where, ct_rows x, int64
 typedef double (*ct_pair_sum)(const void *x, const void *y, int64_t n);
 
 // One row of the device's `distances`: from the point `a` to the `n` points of `b`, of length `k`.
-typedef void (*ct_distance_row)(void *out, const void *a, const void *b, const void *a_doubt,
-                                const void *b_doubts, int64_t n, int64_t k);
+typedef void (*ct_distance_row)(void *out, const void *a, const void *b, const void *a_threshold,
+                                const void *b_thresholds, int64_t n, int64_t k);
 
 typedef void (*ct_updater)(const ct_update *update, void *const state[3], const void *grad,
                            int64_t n);
@@ -43,6 +43,19 @@ typedef struct {
   int64_t row_stride, column_stride;
 } ct_matrix;
 
+// The part of matrix number `batch` that starts at `row` and `column`.
+static inline ct_matrix ct_matrix_of(const ct_tensor *x, int64_t batch, int64_t row,
+                                     int64_t column) {
+  int last = x->shape.ndim - 1;
+  int64_t offset = row * x->strides[last - 1] + column * x->strides[last];
+  for (int d = last - 2; d >= 0; d--) {
+    offset += batch % x->shape.size[d] * x->strides[d];
+    batch /= x->shape.size[d];
+  }
+  return (ct_matrix){(char *)ct_data(x) + offset * ct_dtype_size(x->dtype), x->strides[last - 1],
+                     x->strides[last]};
+}
+
 // c = a b for an m by k and a k by n matrix. The columns of c are adjacent.
 typedef void (*ct_product)(ct_matrix a, ct_matrix b, ct_matrix c, int64_t m, int64_t n, int64_t k);
 
@@ -50,6 +63,13 @@ typedef void (*ct_product)(ct_matrix a, ct_matrix b, ct_matrix c, int64_t m, int
 typedef void (*ct_softmax_rows)(void *out, const void *x, int64_t rows, int64_t n, bool take_log);
 typedef void (*ct_softmax_columns)(void *out, const void *x, int64_t rows, int64_t n,
                                    int64_t stride, bool take_log);
+
+// One row of the device's `normalize`, and one batch of its `attend`. There `x` also has the
+// result, and `sizes` are the numbers of queries and of keys, and the widths of keys and of values.
+typedef void (*ct_normalizer)(void *out, const void *x, const void *weight, const void *bias,
+                              int64_t n, double eps);
+typedef void (*ct_attender)(const ct_matrix x[4], const int64_t sizes[4], double scale,
+                            bool is_causal);
 
 // Fills whole groups of core/philox.h, starting with group `first`.
 typedef void (*ct_generator)(void *out, const ct_draw *draw, uint64_t first, int64_t groups);
@@ -80,6 +100,8 @@ typedef struct {
   ct_pair_sum sum_products[CT_DTYPE_COUNT], sum_squared_gaps[CT_DTYPE_COUNT];
   ct_distance_row distance_rows[CT_DTYPE_COUNT];
   ct_updater updates[CT_DTYPE_COUNT];
+  ct_normalizer normalize_row[CT_DTYPE_COUNT];
+  ct_attender attend[CT_DTYPE_COUNT];
   ct_product products[CT_DTYPE_COUNT];
   ct_softmax_rows softmax_rows[CT_DTYPE_COUNT];
   ct_softmax_columns softmax_columns[CT_DTYPE_COUNT];

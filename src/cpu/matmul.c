@@ -22,18 +22,6 @@ typedef struct {
   int64_t tile_rows, tile_columns, down, across;
 } matmul_job;
 
-// The part of matrix number `batch` that starts at `row` and `column`.
-static ct_matrix matrix_of(const ct_tensor *x, int64_t batch, int64_t row, int64_t column) {
-  int last = x->shape.ndim - 1;
-  int64_t offset = row * x->strides[last - 1] + column * x->strides[last];
-  for (int d = last - 2; d >= 0; d--) {
-    offset += batch % x->shape.size[d] * x->strides[d];
-    batch /= x->shape.size[d];
-  }
-  return (ct_matrix){(char *)ct_data(x) + offset * ct_dtype_size(x->dtype), x->strides[last - 1],
-                     x->strides[last]};
-}
-
 static void multiply_tiles(const void *data, int64_t begin, int64_t end, int thread) {
   (void)thread;
   const matmul_job *job = data;
@@ -41,8 +29,8 @@ static void multiply_tiles(const void *data, int64_t begin, int64_t end, int thr
     int64_t batch = tile / (job->down * job->across);
     int64_t row = tile / job->across % job->down * job->tile_rows;
     int64_t column = tile % job->across * job->tile_columns;
-    job->product(matrix_of(job->a, batch, row, 0), matrix_of(job->b, batch, 0, column),
-                 matrix_of(job->out, batch, row, column), ct_min(job->tile_rows, job->m - row),
+    job->product(ct_matrix_of(job->a, batch, row, 0), ct_matrix_of(job->b, batch, 0, column),
+                 ct_matrix_of(job->out, batch, row, column), ct_min(job->tile_rows, job->m - row),
                  ct_min(job->tile_columns, job->n - column), job->k);
   }
 }
@@ -71,9 +59,9 @@ static void cut_tiles(matmul_job *job, int64_t batches) {
 static bool suits_blas(const matmul_job *job) {
   return ct_blas_product(job->out->dtype) &&
          (double)job->m * (double)job->n * (double)job->k > BLAS_FROM &&
-         ct_blas_accepts(matrix_of(job->a, 0, 0, 0), job->m, job->k) &&
-         ct_blas_accepts(matrix_of(job->b, 0, 0, 0), job->k, job->n) &&
-         ct_blas_accepts(matrix_of(job->out, 0, 0, 0), job->m, job->n);
+         ct_blas_accepts(ct_matrix_of(job->a, 0, 0, 0), job->m, job->k) &&
+         ct_blas_accepts(ct_matrix_of(job->b, 0, 0, 0), job->k, job->n) &&
+         ct_blas_accepts(ct_matrix_of(job->out, 0, 0, 0), job->m, job->n);
 }
 
 bool ct_cpu_matmul(const ct_tensor *a, const ct_tensor *b, ct_tensor *out) {

@@ -95,7 +95,7 @@ bool ct_gpu_argsort(const ct_tensor *x, bool descending, ct_tensor *out);
 bool ct_gpu_search(const ct_tensor *sorted, const ct_tensor *values, bool right, ct_tensor *out);
 bool ct_gpu_scan(const ct_tensor *x, int64_t length, int64_t stride, ct_reduce_kind kind,
                  ct_tensor *out);
-bool ct_gpu_distances(const ct_tensor *a, const ct_tensor *b, const ct_tensor *const doubts[2],
+bool ct_gpu_distances(const ct_tensor *a, const ct_tensor *b, const ct_tensor *const thresholds[2],
                       ct_tensor *out);
 bool ct_gpu_update(const ct_update *update, ct_tensor *const state[3], const ct_tensor *grad);
 

@@ -10,11 +10,11 @@ bool ct_gpu_random(const ct_draw *draw, ct_tensor *out) {
                     ct_ceil_div(r.count, per_group) * CT_PHILOX_LANES, &r);
 }
 
-bool ct_gpu_distances(const ct_tensor *a, const ct_tensor *b, const ct_tensor *const doubts[2],
+bool ct_gpu_distances(const ct_tensor *a, const ct_tensor *b, const ct_tensor *const thresholds[2],
                       ct_tensor *out) {
   int last = out->shape.ndim - 1;
   ct_cuda_distances d = {
-      ct_data(a),         ct_data(b),    ct_data(doubts[0]),        ct_data(doubts[1]),
+      ct_data(a),         ct_data(b),    ct_data(thresholds[0]),    ct_data(thresholds[1]),
       ct_data(out),       ct_numel(out), out->shape.size[last - 1], out->shape.size[last],
       a->shape.size[last]};
   return ct_gpu_run(ct_gpu_of(out), "distance", out->dtype, "finish_distances", d.count, &d);

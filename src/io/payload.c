@@ -2,11 +2,11 @@
 
 #include <string.h>
 
+#include "compute/copy.h"
+#include "compute/layout.h"
 #include "core/device.h"
 #include "core/expr.h"
 #include "core/scope.h"
-#include "ops/copy.h"
-#include "ops/layout.h"
 
 // Bytes between reports; and in a piece that is rearranged, which should stay in cache.
 enum { STRETCH = 64 << 20, PIECE = 4 << 20 };

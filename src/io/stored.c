@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "autograd/graph.h"
+#include "compute/copy.h"
+#include "compute/transfer.h"
 #include "io/file.h"
-#include "ops/copy.h"
-#include "ops/transfer.h"
 
 enum {
   VERSION = 2,
@@ -19,11 +19,6 @@ enum {
   HEADER = 16
 };
 static const char magic[WORD] = "ctensor";
-
-// Stored codes are places in this list, which may only grow.
-static const ct_dtype coded_dtypes[] = {CT_BOOL,  CT_UINT8,   CT_INT8,    CT_INT16,  CT_INT32,
-                                        CT_INT64, CT_FLOAT16, CT_FLOAT32, CT_FLOAT64};
-enum { CODES = sizeof coded_dtypes / sizeof *coded_dtypes };
 
 // Turns items between the host's byte order and little-endian.
 static void order_bytes(void *items, int64_t count, int size) {
@@ -68,8 +63,7 @@ bool ct_stored_write(ct_tensor *x, uint8_t *bytes) {
   // The oldest version that can hold it, so that more releases can read it.
   bytes[AT_DEVICE] = (uint8_t)ct_device_of(x)->number;
   bytes[AT_VERSION] = bytes[AT_DEVICE] ? 2 : 1;
-  while (coded_dtypes[bytes[AT_DTYPE]] != x->dtype)
-    bytes[AT_DTYPE]++;
+  bytes[AT_DTYPE] = (uint8_t)ct_dtypes[x->dtype].code;
   bytes[AT_NDIM] = (uint8_t)x->shape.ndim;
   bytes[AT_REQUIRES_GRAD] = ag_requires_grad(x);
   uint8_t *at = bytes + HEADER;
@@ -98,13 +92,13 @@ static bool read_header(const uint8_t *bytes, int64_t size, ct_shape *shape, ct_
   if (size % WORD != 0 || checksum(bytes, size - WORD) != get_word(bytes + size - WORD))
     return damaged("its checksum is wrong");
   shape->ndim = bytes[AT_NDIM];
-  if (bytes[AT_VERSION] < (bytes[AT_DEVICE] ? 2 : 1) || bytes[AT_DTYPE] >= CODES ||
-      shape->ndim > CT_MAX_DIMS ||
-      bytes[AT_REQUIRES_GRAD] > ct_is_float(coded_dtypes[bytes[AT_DTYPE]]) ||
+  if (bytes[AT_VERSION] < (bytes[AT_DEVICE] ? 2 : 1) ||
+      ct_dtype_with_code(bytes[AT_DTYPE]) == CT_AUTO || shape->ndim > CT_MAX_DIMS ||
+      bytes[AT_REQUIRES_GRAD] > ct_is_float(ct_dtype_with_code(bytes[AT_DTYPE])) ||
       memcmp(bytes + AT_RESERVED, zeros, sizeof zeros) != 0 ||
       size < HEADER + (shape->ndim + 1) * WORD)
     return damaged("its header is not valid");
-  *dtype = coded_dtypes[bytes[AT_DTYPE]];
+  *dtype = ct_dtype_with_code(bytes[AT_DTYPE]);
   for (int64_t d = 0; d < shape->ndim; d++)
     shape->size[d] = (int64_t)get_word(bytes + HEADER + d * WORD);
   return (ct_shape_check(shape) && size_of(shape, *dtype) == size) ||

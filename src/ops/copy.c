@@ -1,125 +1,186 @@
-#include "ops/copy.h"
+// The same values in another dtype, on another device or in other memory. All share one rule, since
+// the backward pass gives each gradient the shape, dtype and device of its input.
+#include "compute/copy.h"
 
-#include "core/device.h"
+#include <stdio.h>
+
+#include "compute/cast.h"
+#include "compute/elementwise.h"
+#include "compute/layout.h"
+#include "compute/transfer.h"
 #include "core/expr.h"
-#include "ops/cast.h"
-#include "ops/layout.h"
-#include "ops/transfer.h"
-#include "ops/view.h"
+#include "ops/ops.h"
 
-static bool are_alike(const ct_tensor *a, const ct_tensor *b) {
-  return a->dtype == b->dtype && ct_is_dense_in(a, ct_order_like(a)) &&
-         ct_strides_equal(&a->shape, a->strides, b->strides);
+typedef struct {
+  ct_dtype dtype;
+  const ct_device *device;
+  const char *name;
+} conversion;
+
+static void pass_on(ag_pass *pass) {
+  pass->gradients[0] = pass->grad;
 }
 
-// A tensor of the shape of `out` that write_values() can take.
-static ct_tensor *source_for(ct_tensor *value, const ct_tensor *out) {
-  if (value && !ct_shape_equal(&value->shape, &out->shape))
-    value = ct_expand(value, &out->shape);
-  if (!value || ct_device_of(value) == ct_device_of(out) || ct_numel(out) == 0)
-    return ct_consume(value) ? value : NULL;
-  if (ct_is_host_value(value) || are_alike(value, out))
-    return ct_eval(value);
-  // The narrower dtype travels.
-  if (ct_dtype_size(out->dtype) < ct_dtype_size(value->dtype))
-    value = ct_cast(value, out->dtype);
-  return value && are_alike(value, out) ? ct_eval(value) : ct_to_device(value, ct_device_of(out));
+static ct_tensor *copy_by(const ct_operation *operation, ct_tensor *x, const void *arguments) {
+  return ct_run(operation, arguments, 1, &x);
 }
 
-static bool write_values(ct_tensor *out, const ct_tensor *source, bool in_place) {
-  if (ct_numel(out) == 0)
-    return true;
-  bool is_elsewhere = ct_device_of(source) != ct_device_of(out);
-  if (is_elsewhere && !ct_is_host_value(source))
-    return ct_transfer(out, source);
-  ct_program program;
-  if (is_elsewhere) {
-    program.shape = &out->shape;
-    program.length = 1;
-    program.steps[0] =
-        (ct_step){CT_STEP_CONSTANT, out->dtype,
-                  .constant = ct_convert(ct_data(source), source->dtype, out->dtype)};
-  } else {
-    ct_compile(&program, source, out->dtype);
-  }
-  return ct_device_of(out)->map(&program, out, in_place);
+// clang-format off
+#define COPY_BY(function) {"copy", .forward = (function), .backward = pass_on}
+// clang-format on
+
+static ct_tensor *cast(ct_invocation *call) {
+  return ct_cast(call->inputs[0], *(const ct_dtype *)call->arguments);
 }
 
-bool ct_store(ct_tensor *out, ct_tensor *value) {
-  ct_tensor *source = out ? source_for(value, out) : NULL;
-  return source && write_values(out, source, false);
+ct_tensor *ag_cast(ct_tensor *x, ct_dtype dtype) {
+  static const ct_operation operation = COPY_BY(cast);
+  return x && x->dtype == dtype ? x : copy_by(&operation, x, &dtype);
 }
 
-bool ct_overwrite(ct_tensor *out, ct_tensor *value) {
-  ct_tensor *source = source_for(value, out);
-  return source && write_values(out, source, true);
+static ct_tensor *cast_checked(ct_invocation *call) {
+  const conversion *to = call->arguments;
+  return ct_cast_checked(call->inputs[0], to->dtype, to->name);
 }
 
-ct_tensor *ct_clone(ct_tensor *x, ct_dtype dtype, ct_order order) {
-  ct_tensor *out = x ? ct_empty(ct_device_of(x), dtype, &x->shape, order) : NULL;
-  return ct_store(out, x) ? out : NULL;
+ct_tensor *ag_cast_checked(ct_tensor *x, ct_dtype dtype, const char *name) {
+  static const ct_operation operation = COPY_BY(cast_checked);
+  return copy_by(&operation, x, &(conversion){dtype, NULL, name});
 }
 
-ct_tensor *ct_dense(ct_tensor *x, ct_dtype dtype, ct_order order) {
-  if (x && x->dtype == dtype && ct_is_dense_in(x, order))
-    return ct_eval(x);
-  return ct_clone(x, dtype, order);
+static ct_tensor *cast_exactly(ct_invocation *call) {
+  const conversion *to = call->arguments;
+  ct_tensor *x = call->inputs[0], *exact = ct_cast(x, to->dtype);
+  char problem[96];
+  snprintf(problem, sizeof problem,
+           "which a tensor of %s cannot hold. Convert the tensor, or the value.",
+           ct_dtype_name(to->dtype));
+  return ct_refuse(x, ct_binary(CT_OP_ne, exact, x), CT_ERROR_VALUE, to->name, problem) ? exact
+                                                                                        : NULL;
 }
 
-ct_tensor *ct_independent(ct_tensor *x) {
-  if (!x)
-    return NULL;
-  const ct_buffer *buffer = ct_buffer_of(x);
-  if (buffer->borrowed || buffer->is_pinned ||
-      2 * ct_numel(x) * ct_dtype_size(x->dtype) < buffer->bytes ||
-      ct_may_overlap(&x->shape, x->strides))
-    return ct_clone(x, x->dtype, ct_order_like(x));
-  return x->refs > 1 || x->is_scalar ? ct_snapshot(x) : x;
+ct_tensor *ag_exact(ct_tensor *x, ct_dtype dtype, const char *name) {
+  static const ct_operation operation = COPY_BY(cast_exactly);
+  if (ct_is_float(dtype) || (x && x->dtype == dtype))
+    return ag_cast(x, dtype);
+  return copy_by(&operation, x, &(conversion){dtype, NULL, name});
 }
 
-bool ct_assign(ct_tensor *target, ct_tensor *value, bool temporary) {
-  if (!target || !value || !ct_check_writable(target))
-    return false;
-  if (value == target)
-    return true;
-  ct_tensor *source = source_for(ct_apart_from(target, value), target);
-  if (!source)
-    return false;
-  const ct_buffer *buffer = ct_buffer_of(target);
-  int own = temporary ? ct_aligned_references(source, target) : 0;
-  if (buffer->is_pinned || (!buffer->pending && buffer->refs == 1 + own))
-    return write_values(target, source, true);
-  if (target->view)
-    return ct_unshare(target) && write_values(target, source, true);
-  ct_tensor *fresh =
-      ct_empty(ct_device_of(target), target->dtype, &target->shape, ct_order_like(target));
-  if (!fresh || !write_values(fresh, source, false))
-    return false;
-  ct_adopt(target, fresh);
-  return true;
+static ct_tensor *move(ct_invocation *call) {
+  return ct_to_device(call->inputs[0], call->arguments);
 }
 
-ct_tensor *ct_peek(ct_tensor *x, const int64_t *positions, int64_t count) {
-  static const ct_shape no_dims;
-  ct_tensor *out =
-      x ? ct_empty(ct_device_of(x), x->dtype, &(ct_shape){1, {count}}, ct_row_major()) : NULL;
-  ct_tensor *cell = ct_squeeze(out, 1);
-  if (!x || !cell || (!ct_is_whole_expression(x) && !ct_eval(x)))
-    return NULL;
-  for (; cell->offset < count; cell->offset++) {
-    ct_program program;
-    ct_compile(&program, x, x->dtype);
-    program.shape = &no_dims;
-    for (ct_step *step = program.steps; step < program.steps + program.length; step++) {
-      int64_t rest = positions[cell->offset];
-      for (int d = x->shape.ndim - 1; d >= 0 && step->kind == CT_STEP_LOAD; d--) {
-        int64_t skipped = rest % x->shape.size[d] * step->strides[d];
-        step->data = (const char *)step->data + skipped * ct_dtype_size(step->dtype);
-        rest /= x->shape.size[d];
-      }
-    }
-    if (!ct_device_of(x)->map(&program, cell, false))
-      return NULL;
-  }
-  return ct_to_device(out, &ct_cpu);
+ct_tensor *ag_to_device(ct_tensor *x, const ct_device *device) {
+  static const ct_operation operation = COPY_BY(move);
+  return x && ct_device_of(x) == device ? x : copy_by(&operation, x, device);
 }
+
+static ct_tensor *clone(ct_invocation *call) {
+  ct_tensor *x = call->inputs[0];
+  return ct_clone(x, x->dtype, ct_order_like(x));
+}
+
+ct_tensor *ag_clone(ct_tensor *x) {
+  static const ct_operation operation = COPY_BY(clone);
+  return copy_by(&operation, x, NULL);
+}
+
+static ct_tensor *convert(ct_invocation *call) {
+  const conversion *to = call->arguments;
+  ct_tensor *x = call->inputs[0], *out = ct_empty(to->device, to->dtype, &x->shape, ct_row_major());
+  return out && ct_check_range(x, to->dtype, to->name) && ct_store(out, x) ? out : NULL;
+}
+
+ct_tensor *ag_converted(ct_tensor *x, ct_dtype dtype, const ct_device *device) {
+  static const ct_operation operation = COPY_BY(convert);
+  return copy_by(&operation, x, &(conversion){dtype, device, "The tensor"});
+}
+
+static ct_tensor *in_row_major(ct_invocation *call) {
+  return ct_dense(call->inputs[0], call->inputs[0]->dtype, ct_row_major());
+}
+
+ct_tensor *ag_row_major(ct_tensor *x) {
+  static const ct_operation operation = COPY_BY(in_row_major);
+  return copy_by(&operation, x, NULL);
+}
+
+static ct_tensor *independent(ct_invocation *call) {
+  return ct_independent(call->inputs[0]);
+}
+
+ct_tensor *ag_independent(ct_tensor *x) {
+  static const ct_operation operation = COPY_BY(independent);
+  return copy_by(&operation, x, NULL);
+}
+
+static ct_tensor *broadcast(ct_invocation *call) {
+  return ct_expand(call->inputs[0], call->arguments);
+}
+
+ct_tensor *ag_expand(ct_tensor *x, const ct_shape *shape) {
+  static const ct_operation operation = COPY_BY(broadcast);
+  return copy_by(&operation, x, shape);
+}
+
+// Results without a rule
+
+typedef struct {
+  char name[96];
+  ct_tensor *x; // for the forward function only
+} ruleless;
+
+static ct_tensor *snapshot(ct_invocation *call) {
+  return ct_snapshot(((const ruleless *)call->arguments)->x);
+}
+
+static void refuse_gradient(ag_pass *pass) {
+  ct_set_error(CT_ERROR_GRADIENT,
+               "%s has no gradient rule. Use `$detach()` to treat its result as a constant.",
+               ((const ruleless *)pass->arguments)->name);
+}
+
+ct_tensor *ag_without_rule(ct_tensor *x, const char *name, ct_tensor *const *inputs, int count) {
+  static const ct_operation operation = {"no rule", .argument_bytes = sizeof(ruleless),
+                                         .forward = snapshot, .backward = refuse_gradient};
+  if (!ag_tracks(inputs, count))
+    return x;
+  ruleless arguments = {.x = x};
+  snprintf(arguments.name, sizeof arguments.name, "%s", name);
+  return ct_run(&operation, &arguments, count, inputs);
+}
+
+// For users. The bridge converts the input, and makes every result independent.
+
+static ct_tensor *same(ct_invocation *call) {
+  return call->inputs[0];
+}
+
+CT_OPERATION(clone, .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, input)), .forward = same);
+
+static ct_tensor *to_tensor(ct_invocation *call) {
+  const conversion *to = call->arguments;
+  return to->device ? ag_to_device(call->inputs[0], to->device) : call->inputs[0];
+}
+
+CT_OPERATION(tensor,
+             .parameters = CT_PARAMETERS(CT_FIELD(DEVICE, conversion, device),
+                                         CT_FIELD(DTYPE, conversion, dtype),
+                                         CT_INPUT(CONVERTED, x)),
+             .argument_bytes = sizeof(conversion), .forward = to_tensor);
+
+static ct_tensor *contiguous(ct_invocation *call) {
+  return ag_row_major(call->inputs[0]);
+}
+
+CT_OPERATION(contiguous, .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, input)),
+             .forward = contiguous);
+
+static ct_tensor *evaluate(ct_invocation *call) {
+  const ct_device *device = ct_device_of(call->inputs[0]);
+  ct_tensor *x = ct_eval(call->inputs[0]);
+  return x && (!device->finish || device->finish(device)) ? x : NULL;
+}
+
+CT_OPERATION(eval, .parameters = CT_PARAMETERS(CT_INPUT(TARGET, x)), .flags = CT_WRITES,
+             .forward = evaluate);

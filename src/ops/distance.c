@@ -1,87 +1,55 @@
-// |a - b|^2 is |a|^2 + |b|^2 - 2 a.b, which one matrix product gives for all pairs. That cancels
-// for points that are close beside their lengths, so points are centred first, and what is still
-// below a fraction of those lengths, or near underflow, is computed again from differences.
-#include "ops/distance.h"
+// Euclidean distances between the rows of two stacks of matrices.
+#include "compute/distance.h"
 
-#include "core/device.h"
-#include "core/expr.h"
-#include "core/scope.h"
-#include "ops/cast.h"
-#include "ops/copy.h"
-#include "ops/elementwise.h"
-#include "ops/factory.h"
-#include "ops/layout.h"
-#include "ops/matmul.h"
-#include "ops/reduce.h"
-#include "ops/transfer.h"
+#include "compute/elementwise.h"
+#include "compute/layout.h"
+#include "ops/batch.h"
+#include "ops/ops.h"
 
-// At most about 7 bits are lost.
-#define DOUBTFUL 0x1p-7
-
-// A band of points takes about this many elements, and stays in cache from one step to the next.
-enum { BAND = 1 << 17 };
-
-// The points of one side. `widened` has two more columns, so that the product adds the lengths.
-typedef struct {
-  ct_tensor *points, *widened, *doubts;
-} side;
-
-static bool prepare(side *s, ct_tensor *x, ct_tensor *centre, bool is_first) {
-  if (!x || !centre)
-    return false;
-  int last = x->shape.ndim - 1;
-  ct_dtype dtype = centre->dtype;
-  ct_shape shape = x->shape;
-  int64_t k = shape.size[last];
-  shape.size[last] += 2;
-  s->points = ct_dense(x, dtype, ct_row_major());
-  s->widened =
-      ct_empty(ct_device_of(x), dtype, &shape, last == 1 ? ct_order_like(x) : ct_row_major());
-  ct_tensor *centred = ct_slice(s->widened, last, 0, k, 1);
-  ct_tensor *gaps = ct_binary(CT_OP_sub, ct_cast(x, dtype), centre);
-  if (!s->points || !ct_store(centred, is_first ? gaps : ct_binary(CT_OP_mul, gaps, ct_scalar(-2))))
-    return false;
-  ct_tensor *lengths = ct_sum(ct_unary(CT_OP_square, centred), ct_dim_bit(last), true, CT_AUTO);
-  lengths = is_first ? lengths : ct_binary(CT_OP_mul, lengths, ct_scalar(0.25));
-  ct_tensor *terms[CT_MAX_ARITY] = {ct_scalar(dtype == CT_FLOAT32 ? 1e-30 : 1e-290), lengths,
-                                    ct_scalar(DOUBTFUL)};
-  s->doubts = ct_dense(ct_apply(CT_OP_add_scaled, terms), dtype, ct_row_major());
-  return s->doubts && ct_store(ct_slice(s->widened, last, k + !is_first, 1, 1), lengths) &&
-         ct_store(ct_slice(s->widened, last, k + is_first, 1, 1), ct_scalar(1));
+// In float64, since the two terms cancel for points that are close.
+static ct_tensor *distances_rule(ag_pass *pass, int i) {
+  ct_node *node = pass->node;
+  ct_tensor *weights = ag_cast(ag_div_or_zero(pass->grad, ag_output(node)), CT_FLOAT64);
+  if (i == 1)
+    weights = ag_swap_last(weights);
+  ct_tensor *totals = ag_sum(weights, ct_dim_bit(node->shape.ndim - 1), true, CT_AUTO);
+  // The distances to a point that is not finite have a weight of 0 or NaN, which decides.
+  ct_tensor *others = ag_input(node, 1 - i);
+  others = ag_only(ct_unary(CT_OP_isfinite, others), others);
+  return ag_sub(ag_chain(ag_input(node, i), totals), ag_matmul(weights, others));
 }
 
-static bool fill(ct_tensor *out, ct_tensor *a, const side *second, ct_tensor *centre) {
-  side first;
-  ct_tensor *columns = ct_swap_last(second->widened);
-  if (!out || !columns || !prepare(&first, a, centre, true))
-    return false;
-  const ct_device *device = ct_device_of(out);
-  const ct_tensor *doubts[] = {first.doubts, second->doubts};
-  return device->matmul(first.widened, columns, out) &&
-         device->distances(first.points, second->points, doubts, out);
+static void distances_backward(ag_pass *pass) {
+  ag_each_input(pass, distances_rule);
 }
 
-ct_tensor *ct_distances(ct_tensor *a, ct_tensor *b) {
-  if (!ct_eval(a) || !b || !ct_check_same_device(ct_device_of(a), ct_device_of(b)))
+static ct_tensor *distances_between(ct_invocation *call) {
+  return ct_distances(call->inputs[0], call->inputs[1]);
+}
+
+// Points that a whole batch shares are prepared once.
+static ct_tensor *distances(ct_invocation *call) {
+  static const ct_operation operation = {"cdist", .forward = distances_between,
+                                         .backward = distances_backward, .keeps = ag_keep_all};
+  ct_tensor *a = call->inputs[0], *b = call->inputs[1];
+  if (a->shape.ndim < 2 || b->shape.ndim < 2)
+    return CT_FAIL_NULL(CT_ERROR_SHAPE, "Points must be the rows of a matrix.");
+  ct_shape batch = ct_batch_of(a), other = ct_batch_of(b);
+  if (!ct_shape_broadcast(&batch, &other))
     return NULL;
-  int down = a->shape.ndim - 2;
-  int64_t m = ct_rows_of(a), n = ct_rows_of(b), k = ct_columns_of(a);
-  ct_dtype dtype = ct_dtypes[a->dtype].compute;
-  ct_shape shape = ct_with_matrix(ct_batch_of(a), m, n);
-  if (k == 0 || !ct_shape_check(&shape) || ct_shape_numel(&shape) == 0)
-    return ct_full(ct_device_of(a), &shape, ct_row_major(), ct_scalar(0), a->dtype);
-  ct_tensor *out = ct_empty(ct_device_of(a), dtype, &shape, ct_row_major());
-  ct_tensor *centre = ct_mean(b, ct_dim_bit(down), true, dtype);
-  side second;
-  bool filled = out && prepare(&second, b, centre, false);
-  int64_t band = down == 0 && ct_device_of(a) == &ct_cpu ? ct_max(BAND / (k + n), 256) : m;
-  for (int64_t top = 0; filled && top < m; top += band) {
-    ct_scope scope = ct_scope_open();
-    int64_t rows = ct_min(band, m - top);
-    filled =
-        fill(ct_slice(out, down, top, rows, 1), ct_slice(a, down, top, rows, 1), &second, centre) &&
-        ct_keep_going();
-    ct_scope_close(scope);
+  ag_folding foldings[] = {ag_folding_for(&b->shape, batch), ag_folding_for(&a->shape, batch)};
+  for (int d = 0; d < batch.ndim; d++)
+    batch.size[d] = ct_has_dim(foldings[0].dims | foldings[1].dims, d) ? 1 : batch.size[d];
+  ct_tensor *points[] = {a, b};
+  for (int i = 0; i < 2; i++) {
+    ct_tensor *x = ag_fold(points[i], &foldings[i], true);
+    ct_shape shape = x ? ct_with_matrix(batch, ct_rows_of(x), ct_columns_of(x)) : batch;
+    points[i] = ag_expand(x, &shape);
   }
-  return filled ? ct_cast(out, a->dtype) : NULL;
+  ct_tensor *out = ct_run(&operation, NULL, 2, points);
+  out = ag_unfold(out, &foldings[0], true, ct_rows_of(a));
+  return ag_unfold(out, &foldings[1], false, ct_rows_of(b));
 }
+
+CT_OPERATION(distances, .parameters = CT_PARAMETERS(CT_INPUT(TARGET, x1), CT_INPUT(TARGET, x2)),
+             .forward = distances);

@@ -1,144 +1,280 @@
-#include "ops/elementwise.h"
+// A descriptor and a derivative for each row of core/op_table.h. Conventions at kinks and ties are
+// PyTorch's.
+#include <math.h>
 
-#include "ops/cast.h"
-#include "ops/promote.h"
-#include "ops/transfer.h"
+#include "compute/elementwise.h"
+#include "ops/ops.h"
 
-// The operand that is largest decides the result's memory order.
-static const ct_tensor *leading_operand(const ct_call *call) {
-  const ct_tensor *leader = call->operands[0];
-  for (int i = 1; i < call->arity; i++) {
-    if (leader->is_scalar || ct_numel(call->operands[i]) > ct_numel(leader))
-      leader = call->operands[i];
-  }
-  return leader;
+#define PI 3.14159265358979323846
+#define ROOT_PI 1.77245385090551602730
+
+// The operands and the result. An operand that was an R number stays a scalar, which has no dtype
+// of its own, so in a formula it must meet a tensor before it meets a function.
+#define A operand(node, 0)
+#define B operand(node, 1)
+#define C operand(node, 2)
+#define D operand(node, 3)
+#define WIDE(x) ag_cast(x, ag_gradient_dtype(node))
+#define Y ag_output(node)
+#define F(name, x) ag_unary(CT_OP_##name, x)
+#define IS(name, a, b) ct_binary(CT_OP_##name, a, b)
+#define N ct_scalar
+
+static const ct_operation operations[CT_OP_COUNT];
+
+static ct_tensor *operand(ct_node *node, int i) {
+  ct_tensor *x = ag_input(node, i);
+  return x && x->is_scalar ? x : WIDE(x);
 }
 
-static ct_order order_following(const ct_tensor *leader, const ct_shape *shape) {
-  if (leader->shape.ndim < 2)
-    return ct_row_major();
-  int64_t strides[CT_MAX_DIMS];
-  ct_broadcast_strides(&leader->shape, leader->strides, shape, strides);
-  return ct_order_of(shape, strides);
+static ct_tensor *one_minus(ct_tensor *x) {
+  return ag_sub(N(1), x);
 }
 
-// The values that have no integer result.
-static bool check_integer_operands(const ct_call *call) {
-  ct_tensor *b = call->operands[1];
-  switch (call->op) {
-  case CT_OP_trunc_divide:
-  case CT_OP_floor_divide:
-  case CT_OP_r_floor_divide:
-  case CT_OP_remainder:
-  case CT_OP_fmod:
-    return ct_refuse(b, ct_unary(CT_OP_logical_not, b), CT_ERROR_VALUE, "The divisor",
-                     "and integer division by zero has no result. Convert with `$double()`.");
-  case CT_OP_pow:
-  case CT_OP_r_pow:
-    return ct_refuse(b, ct_binary(CT_OP_lt, b, ct_scalar_int(0)), CT_ERROR_VALUE, "The exponent",
-                     "and a negative power is no integer. Convert with `$double()`.");
-  default: return true;
-  }
+static ct_tensor *one_plus(ct_tensor *x) {
+  return ag_add(x, N(1));
 }
 
-// Common powers have loops of their own, many times faster than pow().
-static void simplify_power(ct_call *call) {
-  const ct_tensor *b = call->operands[1];
-  double exponent = ct_load_double(ct_data(b), b->dtype);
-  ct_op op = exponent == 2 ? CT_OP_square : exponent == 3 ? CT_OP_cube : call->op;
-  if (ct_is_float(call->compute) && exponent == 0.5)
-    op = CT_OP_sqrt;
-  if (call->op == CT_OP_pow && (exponent == -1 || exponent == -0.5))
-    op = exponent == -1 ? CT_OP_reciprocal : CT_OP_rsqrt;
-  call->op = op;
-  call->arity = ct_ops[op].arity;
+// exp(-factor x^2)
+static ct_tensor *bell(ct_tensor *x, double factor) {
+  return F(exp, ag_times(F(square, x), -factor));
 }
 
-// Rounding an int64 to float64 keeps its order against any float that it does not then equal.
-// Such a tie is decided by what the rounding lost. `at` is the place of the int64 operand.
-static ct_tensor *compare_int64(const ct_call *call, int at) {
-  ct_tensor *whole = call->operands[at], *rounded = ct_cast(whole, CT_FLOAT64);
-  ct_tensor *gap = ct_binary(CT_OP_sub, rounded, ct_cast(call->operands[1 - at], CT_FLOAT64));
-  ct_tensor *lost = ct_cast(ct_binary(CT_OP_sub, whole, ct_cast(rounded, CT_INT64)), CT_FLOAT64);
-  ct_tensor *sides[CT_MAX_ARITY] = {NULL};
-  sides[at] = ct_where(ct_unary(CT_OP_logical_not, gap), lost, gap);
-  sides[1 - at] = ct_scalar(0);
-  return ct_apply(call->op, sides);
+static ct_tensor *normal_density(ct_tensor *x) {
+  return ag_times(bell(x, 0.5), sqrt(0.5) / ROOT_PI);
 }
 
-// The place of an int64 tensor that is compared with a float which could tie with it, or -1.
-static int inexact_operand(const ct_call *call) {
-  for (int i = 0; i < 2 && ct_ops[call->op].rule == CT_RULE_COMPARE; i++) {
-    const ct_tensor *x = call->operands[i], *other = call->operands[1 - i];
-    if (x->dtype == CT_INT64 && !x->is_scalar && ct_is_float(call->compute) &&
-        (!other->is_scalar || ct_load_double(ct_data(other), other->dtype) == 0x1p63))
-      return i;
-  }
-  return -1;
+// The derivative of the sigmoid that has the value `s`.
+static ct_tensor *sigmoid_slope(ct_tensor *s) {
+  return ag_chain(s, one_minus(s));
 }
 
-static bool prepare(ct_call *call, ct_op op, ct_tensor *const *operands, ct_shape *shape) {
-  if (op == CT_OP_bitwise_not && operands[0] && operands[0]->dtype == CT_BOOL)
-    op = CT_OP_logical_not;
-  *call = (ct_call){.kind = CT_STEP_APPLY, .op = op, .arity = ct_ops[op].arity};
-  for (int i = 0; i < call->arity; i++) {
-    call->operands[i] = operands[i];
-    if (!operands[i])
-      return false;
-  }
-  *shape = operands[0]->shape;
-  for (int i = 1; i < call->arity; i++) {
-    if (!ct_shape_broadcast(shape, &operands[i]->shape))
-      return false;
-  }
-  if (!ct_choose_dtypes(call))
-    return false;
-  if (!ct_is_float(call->compute) && ct_shape_numel(shape) > 0 && !check_integer_operands(call))
-    return false;
-  if ((op == CT_OP_pow || op == CT_OP_r_pow) && call->operands[1]->is_scalar)
-    simplify_power(call);
-  return true;
+ct_tensor *ag_div_or_zero(ct_tensor *a, ct_tensor *b) {
+  ct_tensor *is_nonzero = IS(ne, b, N(0));
+  return ag_only(is_nonzero, ag_over(a, ag_where(is_nonzero, b, N(1))));
 }
 
-static ct_tensor *defer(const ct_call *call, const ct_shape *shape) {
-  const ct_device *device = ct_common_device(call->operands, call->arity);
-  return device ? ct_defer(call, device, shape, order_following(leading_operand(call), shape))
-                : NULL;
-}
-
-ct_tensor *ct_apply(ct_op op, ct_tensor *const *operands) {
-  ct_call call;
-  ct_shape shape;
-  if (!prepare(&call, op, operands, &shape))
+static ct_tensor *power_rule(ct_node *node, ct_tensor *g, int i) {
+  ct_tensor *a = WIDE(A), *b = B;
+  if (!a || !b)
     return NULL;
-  int inexact = inexact_operand(&call);
-  return inexact >= 0 ? compare_int64(&call, inexact) : defer(&call, &shape);
+  if (b->is_scalar) {
+    double power = ct_load_double(ct_data(b), b->dtype);
+    if (power == 0)
+      return ag_zeros(&node->shape, node->dtype);
+    return ag_chain(ag_times(g, power), power == 2 ? a : ag_binary(CT_OP_pow, a, N(power - 1)));
+  }
+  // At a base of 0 the limits are 0, for an exponent of 0 and from 0 up. The base is replaced
+  // there, so that no infinity reaches a higher derivative.
+  ct_tensor *at_limit = IS(logical_and, IS(eq, a, N(0)), i ? IS(ge, b, N(0)) : IS(eq, b, N(0)));
+  a = ag_where(at_limit, N(1), a);
+  if (i == 0)
+    return ag_chain(g, ag_chain(b, ag_binary(CT_OP_pow, a, ag_sub(b, N(1)))));
+  return ag_chain(g, ag_chain(ag_binary(CT_OP_pow, a, b), F(log, a)));
 }
 
-ct_tensor *ct_in_place_result(ct_op op, ct_tensor *const *operands) {
-  ct_tensor *target = operands[0], *adjusted[CT_MAX_ARITY] = {target};
-  if (!target)
-    return NULL;
-  for (int i = 1; i < ct_ops[op].arity; i++) {
-    ct_tensor *x = operands[i];
-    bool as_integer = x && !ct_is_float(target->dtype) && ct_is_whole_scalar(x);
-    adjusted[i] = as_integer ? ct_scalar_int(ct_load_int(ct_data(x), x->dtype)) : x;
+// `mine` and `other` share a tie.
+static ct_tensor *extreme_rule(ct_tensor *g, ct_tensor *mine, ct_tensor *other, ct_op loses) {
+  ct_tensor *shared = ag_where(IS(eq, mine, other), ag_times(g, 0.5), g);
+  return ag_where(ct_binary(loses, mine, other), N(0), shared);
+}
+
+static ct_tensor *clamp_rule(ct_node *node, ct_tensor *g, int i) {
+  ct_tensor *masks[] = {IS(logical_and, IS(ge, A, B), IS(le, A, C)),
+                        IS(logical_and, IS(lt, A, B), IS(le, B, C)),
+                        IS(logical_or, IS(gt, A, C), IS(gt, B, C))};
+  return ag_only(masks[i], g);
+}
+
+static ct_tensor *softplus_rule(ct_node *node, ct_tensor *g, int i) {
+  if (i == 2)
+    return ag_zeros(&node->shape, node->dtype);
+  ct_tensor *scaled = ag_chain(A, B),
+            *slope = ag_where(IS(gt, scaled, C), N(1), F(sigmoid, scaled));
+  if (i == 0)
+    return ag_chain(g, slope);
+  ct_tensor *y = ag_apply(CT_OP_softplus, (ct_tensor *[CT_MAX_ARITY]){A, B, C});
+  return ag_over(ag_chain(g, ag_sub(ag_chain(A, slope), y)), B);
+}
+
+static ct_tensor *gelu_tanh_slope(ct_tensor *x) {
+  const double linear = 1.5957691216057308, cubic = linear * 0.044715;
+  ct_tensor *square = F(square, x);
+  ct_tensor *s = F(sigmoid, ag_chain(x, ag_add(ag_times(square, cubic), N(linear))));
+  ct_tensor *inner = ag_chain(x, ag_add(ag_times(square, 3 * cubic), N(linear)));
+  return ag_add(s, ag_chain(sigmoid_slope(s), inner));
+}
+
+static ct_tensor *nan_to_num_rule(ct_node *node, ct_tensor *g, int i) {
+  ct_tensor *masks[] = {F(isfinite, A), F(isnan, A), IS(eq, A, N(INFINITY)),
+                        IS(eq, A, N(-INFINITY))};
+  return ag_only(masks[i], g);
+}
+
+// g times the operands other than `i`, among those from `first` on.
+static ct_tensor *times_others(ct_node *node, ct_tensor *g, int i, int first) {
+  for (int k = first; i >= first && k < node->count; k++)
+    g = k == i ? g : ag_chain(g, operand(node, k));
+  return g;
+}
+
+static ct_tensor *negated_unless(bool keep, ct_tensor *g) {
+  return keep ? g : F(neg, g);
+}
+
+static ct_tensor *rule(ct_node *node, ct_tensor *g, int i) {
+  ct_op op = (ct_op)(node->operation - operations);
+  // clang-format off
+  switch (op) {
+  case CT_OP_add: case CT_OP_frac: return g;
+  case CT_OP_sub: return negated_unless(i == 0, g);
+  case CT_OP_neg: return F(neg, g);
+  case CT_OP_mul: case CT_OP_chain_mul: return times_others(node, g, i, 0);
+  case CT_OP_add_scaled: case CT_OP_addcmul: return times_others(node, g, i, 1);
+  case CT_OP_sub_scaled: return negated_unless(i == 0, times_others(node, g, i, 1));
+  case CT_OP_div: case CT_OP_chain_div:
+    return i == 0 ? ag_over(g, B) : F(neg, ag_chain(ag_over(g, B), ag_over(A, B)));
+  case CT_OP_addcdiv:
+    if (i == 2)
+      return F(neg, ag_chain(ag_over(ag_chain(g, D), C), ag_over(B, C)));
+    return i == 0 ? g : ag_over(ag_chain(g, i == 1 ? D : B), C);
+  case CT_OP_remainder: return i == 0 ? g : F(neg, ag_chain(g, ag_binary(CT_OP_floor_divide, A, B)));
+  case CT_OP_fmod: return i == 0 ? g : F(neg, ag_chain(g, ag_binary(CT_OP_trunc_divide, A, B)));
+  case CT_OP_pow: case CT_OP_r_pow: return power_rule(node, g, i);
+  case CT_OP_abs: return ag_chain(g, F(sign, A));
+  case CT_OP_reciprocal: return F(neg, ag_chain(g, F(square, Y)));
+  case CT_OP_square: return ag_chain(ag_times(g, 2), A);
+  case CT_OP_lerp:
+    return ag_chain(g, i == 0 ? one_minus(WIDE(C)) : i == 1 ? C : ag_sub(WIDE(B), A));
+
+  case CT_OP_sqrt: return ag_over(g, ag_times(Y, 2));
+  case CT_OP_rsqrt: return ag_chain(ag_times(g, -0.5), ag_binary(CT_OP_pow, Y, N(3)));
+  case CT_OP_exp: return ag_chain(g, Y);
+  case CT_OP_expm1: return ag_chain(g, F(exp, A));
+  case CT_OP_log: return ag_over(g, A);
+  case CT_OP_log1p: return ag_over(g, one_plus(A));
+  case CT_OP_log2: return ag_over(g, ag_times(A, log(2)));
+  case CT_OP_log10: return ag_over(g, ag_times(A, log(10)));
+
+  case CT_OP_sin: return ag_chain(g, F(cos, A));
+  case CT_OP_cos: return F(neg, ag_chain(g, F(sin, A)));
+  case CT_OP_tan: return ag_chain(g, one_plus(F(square, Y)));
+  case CT_OP_asin: case CT_OP_acos:
+    return negated_unless(op == CT_OP_asin, ag_chain(g, F(rsqrt, one_minus(F(square, A)))));
+  case CT_OP_atan: return ag_over(g, one_plus(F(square, A)));
+  case CT_OP_atan2:
+    return negated_unless(i == 0, ag_div_or_zero(ag_chain(g, operand(node, 1 - i)),
+      ag_add(F(square, WIDE(A)), F(square, WIDE(B)))));
+  case CT_OP_sinh: return ag_chain(g, F(cosh, A));
+  case CT_OP_cosh: return ag_chain(g, F(sinh, A));
+  case CT_OP_tanh: return ag_chain(g, one_minus(F(square, Y)));
+  case CT_OP_asinh: return ag_chain(g, F(rsqrt, one_plus(F(square, A))));
+  case CT_OP_acosh: return ag_chain(g, F(rsqrt, ag_sub(F(square, A), N(1))));
+  case CT_OP_atanh: return ag_over(g, one_minus(F(square, A)));
+  case CT_OP_sinpi: return ag_chain(ag_times(g, PI), F(cospi, A));
+  case CT_OP_cospi: return ag_chain(ag_times(g, -PI), F(sinpi, A));
+  case CT_OP_tanpi: return ag_chain(ag_times(g, PI), one_plus(F(square, Y)));
+
+  case CT_OP_erf: return ag_chain(ag_times(g, 2 / ROOT_PI), bell(A, 1));
+  case CT_OP_erfc: return ag_chain(ag_times(g, -2 / ROOT_PI), bell(A, 1));
+  case CT_OP_erfinv: return ag_chain(ag_times(g, ROOT_PI / 2), bell(Y, -1));
+  case CT_OP_normal_cdf: return ag_chain(g, normal_density(A));
+  case CT_OP_gamma: return ag_chain(g, ag_chain(F(gamma, A), F(digamma, A)));
+  case CT_OP_lgamma: return ag_chain(g, F(digamma, A));
+  case CT_OP_digamma: case CT_OP_r_digamma: return ag_chain(g, F(trigamma, A));
+  case CT_OP_trigamma: return ag_chain(g, ag_binary(CT_OP_polygamma, A, N(2)));
+  case CT_OP_polygamma: return ag_chain(g, ag_binary(CT_OP_polygamma, A, one_plus(WIDE(B))));
+
+  case CT_OP_sigmoid: return ag_chain(g, sigmoid_slope(Y));
+  case CT_OP_logit: return ag_over(g, sigmoid_slope(A));
+  case CT_OP_clamped_logit:
+    return ag_div_or_zero(g, ag_only(IS(logical_and, IS(ge, A, B), IS(ge, one_minus(A), B)), sigmoid_slope(A)));
+  case CT_OP_relu: return ag_where(IS(le, Y, N(0)), N(0), g);
+  case CT_OP_leaky_relu:
+    return i == 0 ? ag_where(IS(gt, A, N(0)), g, ag_chain(g, B)) : ag_only(IS(le, A, N(0)), ag_chain(g, A));
+  case CT_OP_elu: {
+    ct_tensor *below = ag_binary(CT_OP_clamp_max, A, N(0));
+    return i ? ag_chain(g, F(expm1, below)) : ag_where(IS(gt, A, N(0)), g, ag_chain(ag_chain(g, B), F(exp, below)));
   }
-  ct_call call;
-  ct_shape shape;
-  if (!prepare(&call, op, adjusted, &shape))
-    return NULL;
-  if (!ct_shape_equal(&shape, &target->shape))
-    return CT_FAIL_NULL(
-        CT_ERROR_SHAPE,
-        "The result has shape %s and cannot be written in place to shape %s. Use the "
-        "form without `_`.",
-        ct_shape_text(&shape).text, ct_shape_text(&target->shape).text);
-  if (ct_dtypes[call.result].kind > ct_dtypes[target->dtype].kind)
-    return CT_FAIL_NULL(
-        CT_ERROR_DTYPE,
-        "The result is %s and cannot be written in place to a tensor of %s. Use the "
-        "form without `_`, or convert first.",
-        ct_dtype_name(call.result), ct_dtype_name(target->dtype));
-  return defer(&call, &shape);
+  case CT_OP_softplus: return softplus_rule(node, g, i);
+  case CT_OP_gelu: return ag_chain(g, ag_add(F(normal_cdf, A), ag_chain(A, normal_density(A))));
+  case CT_OP_gelu_tanh: return ag_chain(g, gelu_tanh_slope(A));
+  case CT_OP_silu: {
+    ct_tensor *s = F(sigmoid, A);
+    return ag_chain(g, ag_add(s, ag_chain(A, sigmoid_slope(s))));
+  }
+  case CT_OP_huber: return ag_chain(g, ag_apply(CT_OP_clamp, (ct_tensor *[CT_MAX_ARITY]){A, F(neg, WIDE(B)), B}));
+  case CT_OP_logistic_loss: return i == 0 ? ag_chain(g, ag_sub(F(sigmoid, A), B)) : F(neg, ag_chain(g, A));
+
+  case CT_OP_minimum: return extreme_rule(g, operand(node, i), operand(node, 1 - i), CT_OP_gt);
+  case CT_OP_maximum: return extreme_rule(g, operand(node, i), operand(node, 1 - i), CT_OP_lt);
+  case CT_OP_clamp_min: return ag_only(i == 0 ? IS(ge, A, B) : IS(lt, A, B), g);
+  case CT_OP_clamp_max: return ag_only(i == 0 ? IS(le, A, B) : IS(gt, A, B), g);
+  case CT_OP_clamp: return clamp_rule(node, g, i);
+  case CT_OP_where: return ag_where(ag_input(node, 0), i == 1 ? g : N(0), i == 1 ? N(0) : g);
+  case CT_OP_nan_to_num: return nan_to_num_rule(node, g, i);
+
+  default: return CT_FAIL_NULL(CT_ERROR_GRADIENT, "`%s` has no gradient rule.", node->operation->name);
+  }
+  // clang-format on
+}
+
+static bool is_step_function(ct_op op) {
+  return op == CT_OP_trunc_divide || op == CT_OP_floor_divide || op == CT_OP_r_floor_divide ||
+         op == CT_OP_sign || op == CT_OP_r_sign || op == CT_OP_floor || op == CT_OP_ceil ||
+         op == CT_OP_trunc || op == CT_OP_round || op == CT_OP_round_decimals ||
+         op == CT_OP_r_round || op == CT_OP_signif;
+}
+
+static void backward(ag_pass *pass) {
+  ct_node *node = pass->node;
+  bool is_flat = is_step_function((ct_op)(node->operation - operations));
+  for (int i = node->count - 1; i >= 0; i--) {
+    if (!ag_wants(pass, i))
+      continue;
+    pass->gradients[i] =
+        is_flat ? ag_zeros(&node->edges[i]->shape, node->dtype) : rule(node, pass->grad, i);
+    if (!pass->gradients[i])
+      return;
+  }
+}
+
+// What the rule reads. Keeping every input is always enough for one that does not read Y.
+static bool keeps(const ct_invocation *call, int i) {
+  ct_op op = (ct_op)(call->operation - operations);
+  // clang-format off
+  switch (op) {
+  case CT_OP_add: case CT_OP_sub: case CT_OP_neg: case CT_OP_frac: return false;
+  case CT_OP_reciprocal: case CT_OP_sqrt: case CT_OP_rsqrt: case CT_OP_exp: case CT_OP_tan:
+  case CT_OP_tanh: case CT_OP_tanpi: case CT_OP_erfinv: case CT_OP_sigmoid: case CT_OP_relu:
+    return i == CT_RESULTS;
+  case CT_OP_mul: case CT_OP_chain_mul: return ag_keep_factors(call, i);
+  case CT_OP_div: case CT_OP_chain_div: return i == 1 || ag_keep_factors(call, i);
+  case CT_OP_where: return i == 0;
+  default: return i != CT_RESULTS && !is_step_function(op);
+  }
+  // clang-format on
+}
+
+// Any arguments at all say that the result is going to be written to the first operand.
+static ct_tensor *forward(ct_invocation *call) {
+  ct_op op = (ct_op)(call->operation - operations);
+  return call->arguments ? ct_in_place_result(op, call->inputs) : ct_apply(op, call->inputs);
+}
+
+static const ct_operation operations[CT_OP_COUNT] = {
+#define REAL(row, ...) {#row, .forward = forward, .backward = backward, .keeps = keeps},
+#define WHOLE REAL
+#define BOTH REAL
+#include "core/op_table.h"
+};
+
+ct_tensor *ag_apply(ct_op op, ct_tensor *const *operands) {
+  return ct_run(&operations[op], NULL, ct_ops[op].arity, operands);
+}
+
+bool ag_apply_in_place(ct_op op, ct_tensor *const *operands) {
+  bool is_temporary = !ag_tracks(operands, ct_ops[op].arity);
+  ct_tensor *result = ct_run(&operations[op], operands, ct_ops[op].arity, operands);
+  return ag_assign(operands[0], result, is_temporary);
 }

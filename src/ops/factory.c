@@ -1,98 +1,106 @@
-#include "ops/factory.h"
+// New tensors of regular values.
+#include "compute/factory.h"
 
-#include <math.h>
+#include "compute/cast.h"
+#include "compute/layout.h"
+#include "ops/ops.h"
 
-#include "core/device.h"
-#include "core/expr.h"
-#include "ops/cast.h"
-#include "ops/copy.h"
-#include "ops/elementwise.h"
-
-ct_tensor *ct_iota(const ct_device *device, const ct_shape *shape, ct_order order) {
-  ct_call call = {.kind = CT_STEP_INDEX, .compute = CT_INT64, .result = CT_INT64};
-  return ct_defer(&call, device, shape, order);
+ct_tensor *ag_zeros(const ct_shape *shape, ct_dtype dtype) {
+  return ag_expand(ag_cast(ct_scalar_int(0), dtype), shape);
 }
 
-ct_tensor *ct_count_to(const ct_device *device, int64_t n) {
-  return ct_iota(device, &(ct_shape){1, {n}}, ct_row_major());
+typedef struct {
+  ct_dtype dtype;
+  const ct_device *device;
+  ct_shape size;
+  int64_t n, m, diagonal, steps;
+  double start, end, step, base;
+  bool upper;
+} making;
+
+#define FACTORY(id, ...)                                                                       \
+  CT_OPERATION(id, .parameters = CT_PARAMETERS(CT_FIELD(DEVICE, making, device), __VA_ARGS__), \
+               .argument_bytes = sizeof(making), .forward = (id))
+
+static const ct_device *device_of(const making *a) {
+  return a->device ? a->device : &ct_cpu;
 }
 
-ct_tensor *ct_full(const ct_device *device, const ct_shape *shape, ct_order order, ct_tensor *value,
-                   ct_dtype dtype) {
-  ct_tensor *out = value ? ct_empty(device, dtype, shape, order) : NULL;
-  return ct_store(out, value) ? out : NULL;
+static ct_dtype dtype_of(const making *a) {
+  return a->dtype == CT_AUTO ? ct_default_float() : a->dtype;
 }
 
-ct_tensor *ct_eye(const ct_device *device, int64_t rows, int64_t columns, ct_dtype dtype) {
-  ct_tensor *out =
-      ct_full(device, &(ct_shape){2, {rows, columns}}, ct_row_major(), ct_scalar(0), dtype);
-  ct_tensor *diagonal = ct_snapshot(out);
-  if (!diagonal)
-    return NULL;
-  diagonal->shape = (ct_shape){1, {ct_min(rows, columns)}};
-  diagonal->strides[0] = columns + 1;
-  return ct_store(diagonal, ct_scalar(1)) ? out : NULL;
+// `like` is NULL, or a tensor whose memory order and device the result takes. Without a `value`
+// the elements are left as they are.
+static ct_tensor *filled(const making *a, const ct_tensor *like, ct_tensor *value) {
+  const ct_device *device = like && !a->device ? ct_device_of(like) : device_of(a);
+  ct_order order = like && like->shape.ndim == a->size.ndim ? ct_order_like(like) : ct_row_major();
+  if (!value)
+    return ct_empty(device, dtype_of(a), &a->size, order);
+  return ct_full(device, &a->size, order, ct_squeeze(value, ct_all_dims(&value->shape)),
+                 value->dtype);
 }
 
-ct_tensor *ct_triangle(const ct_device *device, int64_t rows, int64_t columns, bool upper,
-                       int64_t offset) {
-  ct_tensor *diagonal =
-      ct_binary(CT_OP_add, ct_iota(device, &(ct_shape){2, {rows, 1}}, ct_row_major()),
-                ct_scalar_int(ct_max(ct_min(offset, columns), -rows)));
-  return ct_binary(upper ? CT_OP_ge : CT_OP_le, ct_count_to(device, columns), diagonal);
+static ct_tensor *empty(ct_invocation *call) {
+  const making *a = call->arguments;
+  // The bytes of a logical tensor must be 0 or 1.
+  ct_tensor *value = a->dtype == CT_BOOL ? ct_scalar_bool(false) : NULL;
+  return value || a->dtype != CT_BOOL ? filled(a, call->inputs[0], value) : NULL;
 }
 
-// A monotonic sequence fits a dtype if its ends do.
-static bool ends_fit(double first, double last, ct_dtype dtype) {
-  return ct_check_range(ct_scalar(first), dtype, "The sequence") &&
-         ct_check_range(ct_scalar(last), dtype, "The sequence");
+CT_OPERATION(empty,
+             .parameters = CT_PARAMETERS(CT_FIELD(DEVICE, making, device),
+                                         CT_FIELD(SHAPE, making, size),
+                                         CT_FIELD(DTYPE, making, dtype), CT_INPUT(TARGET, input)),
+             .argument_bytes = sizeof(making), .optional_from = CT_ALL_OPTIONAL, .forward = empty);
+
+static ct_tensor *full(ct_invocation *call) {
+  ct_tensor *value = call->inputs[0];
+  if (ag_tracks(&value, 1))
+    return CT_FAIL_NULL(CT_ERROR_GRADIENT, "`fill_value` requires grad, but no gradient can flow "
+                                           "through this argument. Use `$detach()`.");
+  if (ct_numel(value) != 1)
+    return CT_FAIL_NULL(CT_ERROR_ARGUMENT, "`fill_value` must be one number, not shape %s.",
+                        ct_shape_text(&value->shape).text);
+  return filled(call->arguments, call->inputs[1], value);
 }
 
-static ct_tensor *sequence(ct_tensor *start, ct_tensor *counts, ct_tensor *step) {
-  return ct_apply(CT_OP_add_scaled, (ct_tensor *[CT_MAX_ARITY]){start, counts, step});
+CT_OPERATION(full,
+             .parameters = CT_PARAMETERS(CT_FIELD(DEVICE, making, device),
+                                         CT_FIELD(SHAPE, making, size),
+                                         CT_FIELD(DTYPE, making, dtype),
+                                         CT_INPUT(CONVERTED, fill_value), CT_INPUT(TARGET, input)),
+             .argument_bytes = sizeof(making), .optional_from = 1, .forward = full);
+
+static ct_tensor *eye(ct_invocation *call) {
+  const making *a = call->arguments;
+  return ct_eye(device_of(a), a->n, a->m, dtype_of(a));
 }
 
-ct_tensor *ct_arange(const ct_device *device, double start, double end, double step,
-                     ct_dtype dtype) {
-  if (step == 0 || (step > 0 ? end < start : end > start))
-    return CT_FAIL_NULL(CT_ERROR_ARGUMENT, "A `step` of %g never leads from %g to %g.", step, start,
-                        end);
-  double count = ceil((end - start) / step);
-  if (!(count <= (double)CT_MAX_NUMEL))
-    return CT_FAIL_NULL(CT_ERROR_SHAPE,
-                        "The sequence has %g values, and a tensor has at most 2^52.", count);
-  bool is_whole = ct_is_whole(start) && ct_is_whole(end) && ct_is_whole(step);
-  // The quotient can round up, as that of 1.3 - 1 and 0.1 does, and `end` is never included.
-  double last = start + (count - 1) * step;
-  if (!is_whole && count > 0 && (step > 0 ? last >= end : last <= end))
-    last = start + (--count - 1) * step;
-  if (dtype == CT_AUTO)
-    dtype = is_whole ? CT_INT64 : ct_default_float();
-  if (count > 0 && !ends_fit(start, last, dtype))
-    return NULL;
-  ct_tensor *counts = ct_count_to(device, (int64_t)count);
-  if (!is_whole)
-    counts = ct_cast(counts, CT_FLOAT64);
-  return ct_dense(sequence(ct_scalar(start), counts, ct_scalar(step)), dtype, ct_row_major());
+FACTORY(eye, CT_FIELD(COUNT, making, n), CT_FIELD(COUNT, making, m),
+        CT_FIELD(DTYPE, making, dtype));
+
+static ct_tensor *arange(ct_invocation *call) {
+  const making *a = call->arguments;
+  return ct_arange(device_of(a), a->start, a->end, a->step, a->dtype);
 }
 
-// Each half counts from its own end.
-ct_tensor *ct_linspace(const ct_device *device, double start, double end, int64_t steps,
-                       const double *base, ct_dtype dtype) {
-  double gaps = (double)ct_max(steps - 1, 1), step = (end - start) / gaps;
-  if (isinf(step))
-    step = steps > 2 ? end / gaps - start / gaps : 0;
-  if (steps > 0 &&
-      !(base ? ends_fit(pow(*base, start), pow(*base, end), dtype) : ends_fit(start, end, dtype)))
-    return NULL;
-  ct_tensor *done = ct_cast(ct_count_to(device, steps), CT_FLOAT64);
-  ct_tensor *left =
-      ct_binary(CT_OP_sub, ct_cast(ct_count_to(device, steps), CT_FLOAT64), ct_scalar(gaps));
-  ct_tensor *values =
-      ct_where(ct_binary(CT_OP_lt, ct_count_to(device, steps), ct_scalar_int(ct_max(steps / 2, 1))),
-               sequence(ct_scalar(start), done, ct_scalar(step)),
-               sequence(ct_scalar(end), left, ct_scalar(step)));
-  if (base)
-    values = ct_binary(CT_OP_pow, ct_scalar(*base), values);
-  return ct_dense(values, dtype, ct_row_major());
+FACTORY(arange, CT_FIELD(FINITE, making, start), CT_FIELD(FINITE, making, end),
+        CT_FIELD(FINITE, making, step), CT_FIELD(DTYPE, making, dtype));
+
+static ct_tensor *linspace(ct_invocation *call) {
+  const making *a = call->arguments;
+  return ct_linspace(device_of(a), a->start, a->end, a->steps, NULL, dtype_of(a));
 }
+
+FACTORY(linspace, CT_FIELD(FINITE, making, start), CT_FIELD(FINITE, making, end),
+        CT_FIELD(COUNT, making, steps), CT_FIELD(DTYPE, making, dtype));
+
+static ct_tensor *logspace(ct_invocation *call) {
+  const making *a = call->arguments;
+  return ct_linspace(device_of(a), a->start, a->end, a->steps, &a->base, dtype_of(a));
+}
+
+FACTORY(logspace, CT_FIELD(FINITE, making, start), CT_FIELD(FINITE, making, end),
+        CT_FIELD(COUNT, making, steps), CT_FIELD(FINITE, making, base),
+        CT_FIELD(DTYPE, making, dtype));

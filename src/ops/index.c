@@ -1,205 +1,124 @@
-#include "ops/index.h"
+// PyTorch's gathers and scatters, by tensors of 1-based positions.
+#include "compute/checks.h"
+#include "compute/layout.h"
+#include "ops/ops.h"
 
-#include <inttypes.h>
-#include <stdio.h>
+typedef struct {
+  int64_t size;
+  const char *name;
+} bounds;
 
-#include "core/expr.h"
-#include "ops/cast.h"
-#include "ops/copy.h"
-#include "ops/elementwise.h"
-#include "ops/layout.h"
-#include "ops/reduce.h"
-#include "ops/transfer.h"
-#include "ops/view.h"
-
-// Adds `stride * positions` to the offsets of an access. One term needs no arithmetic.
-static bool add_term(ct_access *access, ct_tensor *positions, int64_t stride) {
-  // Positions may come from the CPU, as R's own do.
-  const ct_device *device = ct_device_of(access->frame);
-  if (!positions || (ct_device_of(positions) != &ct_cpu &&
-                     !ct_check_same_device(device, ct_device_of(positions))))
-    return false;
-  positions = ct_to_device(positions, device);
-  ct_tensor *sum = (ct_tensor *)access->offsets;
-  if (!sum) {
-    access->offsets = positions;
-    access->step = stride;
-    return positions != NULL;
-  }
-  if (access->step != 1)
-    sum = ct_binary(CT_OP_mul, sum, ct_scalar_int(access->step));
-  access->offsets = ct_apply(CT_OP_add_scaled,
-                             (ct_tensor *[CT_MAX_ARITY]){sum, positions, ct_scalar_int(stride)});
-  access->step = 1;
-  return access->offsets != NULL;
+static ct_tensor *check_positions(ct_invocation *call) {
+  const bounds *a = call->arguments;
+  return ct_positions(call->inputs[0], a->size, a->name ? a->name : "`index`");
 }
 
-static bool add_linear(ct_access *access, const ct_tensor *x, ct_tensor *positions) {
-  if (ct_is_dense_in(x, ct_column_major(x->shape.ndim)))
-    return add_term(access, positions, 1);
-  for (int d = 0; d < x->shape.ndim - 1; d++) {
-    ct_tensor *size = ct_scalar_int(x->shape.size[d]);
-    ct_tensor *rest = ct_binary(CT_OP_trunc_divide, positions, size);
-    ct_tensor *digit =
-        ct_apply(CT_OP_sub_scaled, (ct_tensor *[CT_MAX_ARITY]){positions, rest, size});
-    if (!add_term(access, digit, x->strides[d]))
-      return false;
-    positions = rest;
-  }
-  return add_term(access, positions, x->strides[x->shape.ndim - 1]);
+CT_OPERATION(positions,
+             .parameters = CT_PARAMETERS(CT_INPUT(INDEX, index), CT_FIELD(COUNT, bounds, size)),
+             .argument_bytes = sizeof(bounds), .flags = CT_ON_HOST, .forward = check_positions);
+
+ct_tensor *ag_positions(ct_tensor *index, int64_t size, const char *name) {
+  return ct_run(&positions_operation, &(bounds){size, name}, 1, &index);
 }
 
-// The order of the memory that is reached: a dimension that only positions run along counts with
-// the stride that those multiply.
-static ct_order walking_order(const ct_tensor *x, const ct_selection *selection,
-                              const ct_tensor *frame) {
-  int64_t strides[CT_MAX_DIMS];
-  for (int d = 0; d < frame->shape.ndim; d++)
-    strides[d] = frame->strides[d];
-  for (int k = 0; k < x->shape.ndim && !selection->is_linear; k++) {
-    const ct_tensor *positions = selection->subscripts[k].positions;
-    for (int i = 0; positions && i < positions->shape.ndim; i++) {
-      int d = frame->shape.ndim - positions->shape.ndim + i;
-      if (positions->shape.size[i] > 1 && strides[d] == 0)
-        strides[d] = x->strides[k];
+// 0-based, in row-major order.
+static ct_tensor *nonzero(ct_invocation *call) {
+  ct_tensor *x = call->inputs[0];
+  return ct_nonzero(ct_reshape(x, &(ct_shape){1, {ct_numel(x)}}));
+}
+
+CT_OPERATION(nonzero, .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, input)),
+             .flags = CT_SHAPED_BY_VALUES, .forward = nonzero);
+
+ct_tensor *ag_nonzero(ct_tensor *x) {
+  return ct_run(&nonzero_operation, NULL, 1, &x);
+}
+
+ct_tensor *ag_slices(ct_tensor *x, int dim, ct_tensor *positions) {
+  if (!x || !positions)
+    return NULL;
+  ct_selection selection = {.shape = x->shape};
+  selection.shape.size[dim] = ct_numel(positions);
+  for (int d = 0; d < x->shape.ndim; d++) {
+    selection.subscripts[d] = (ct_subscript){.step = d != dim, .along = d};
+    if (d > dim)
+      positions = ct_unsqueeze(positions, positions ? positions->shape.ndim : 0);
+  }
+  selection.subscripts[dim].positions = positions;
+  return positions ? ag_take(x, &selection) : NULL;
+}
+
+typedef struct {
+  int dim;
+} slicing;
+
+static ct_tensor *index_select(ct_invocation *call) {
+  int dim = ((const slicing *)call->arguments)->dim;
+  ct_tensor *given = call->inputs[0], *index = call->inputs[1];
+  ct_tensor *x = given->shape.ndim > 0 ? given : ag_unsqueeze(given, 0);
+  if (index->shape.ndim > 1)
+    return CT_FAIL_NULL(CT_ERROR_SHAPE, "`index` must be a vector, not a tensor of shape %s.",
+                        ct_shape_text(&index->shape).text);
+  ct_tensor *slices = x ? ag_slices(x, dim, ag_positions(index, x->shape.size[dim], "`index`")) : x;
+  return x != given && ct_numel(index) == 1 ? ag_reshape(slices, &given->shape) : slices;
+}
+
+CT_OPERATION(index_select,
+             .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, input), CT_FIELD(DIM, slicing, dim),
+                                         CT_INPUT(INDEX, index)),
+             .argument_bytes = sizeof(slicing), .forward = index_select);
+
+typedef struct {
+  ct_shape size;
+  bool accumulate;
+} scattering;
+
+// From input `first` on there is NULL or 1-based positions for each dimension. A dimension with
+// NULL runs along the dimension of `size` that is as far from the end.
+static bool select_by(ct_selection *selection, const ct_invocation *call, int first) {
+  const ct_shape *shape = &call->inputs[0]->shape;
+  *selection = (ct_selection){.shape = ((const scattering *)call->arguments)->size};
+  for (int d = 0; d < shape->ndim; d++) {
+    ct_tensor *index = first + d < call->count ? call->inputs[first + d] : NULL;
+    int along = d + selection->shape.ndim - shape->ndim;
+    if (index) {
+      selection->subscripts[d].positions = ag_positions(index, shape->size[d], "`index`");
+      if (!ct_expand(selection->subscripts[d].positions, &selection->shape))
+        return false;
+    } else if (along >= 0 && selection->shape.size[along] <= shape->size[d]) {
+      selection->subscripts[d] = (ct_subscript){.step = 1, .along = along};
+    } else {
+      return CT_FAIL(CT_ERROR_SHAPE,
+                     "`index`, of shape %s, reaches past dimension %d of `input`, of shape %s.",
+                     ct_shape_text(&selection->shape).text, d + 1, ct_shape_text(shape).text);
     }
   }
-  return ct_order_of(&frame->shape, strides);
-}
-
-// The frame of a selection that is not empty. `access->offsets` is NULL if the frame is all of it.
-static ct_tensor *locate(ct_tensor *x, const ct_selection *selection, ct_access *access) {
-  ct_tensor *frame = ct_snapshot(x);
-  if (!frame)
-    return NULL;
-  *access = (ct_access){.frame = frame};
-  frame->shape = selection->shape;
-  for (int d = 0; d < frame->shape.ndim; d++)
-    frame->strides[d] = 0;
-  if (selection->is_linear && !add_linear(access, x, selection->subscripts[0].positions))
-    return NULL;
-  for (int d = 0; d < x->shape.ndim && !selection->is_linear; d++) {
-    const ct_subscript *subscript = &selection->subscripts[d];
-    if (subscript->positions && !add_term(access, subscript->positions, x->strides[d]))
-      return NULL;
-    frame->offset += subscript->start * x->strides[d];
-    if (subscript->step != 0)
-      frame->strides[subscript->along] += subscript->step * x->strides[d];
-  }
-  if (!access->offsets)
-    return frame;
-  access->order = walking_order(x, selection, frame);
-  access->offsets = ct_expand(ct_eval((ct_tensor *)access->offsets), &frame->shape);
-  return access->offsets ? frame : NULL;
-}
-
-ct_tensor *ct_take(ct_tensor *x, const ct_selection *selection) {
-  if (!x || !ct_shape_check(&selection->shape))
-    return NULL;
-  if (ct_shape_numel(&selection->shape) == 0)
-    return ct_empty(ct_device_of(x), x->dtype, &selection->shape, ct_row_major());
-  ct_access access;
-  ct_tensor *frame = locate(x, selection, &access);
-  if (!frame || !access.offsets)
-    return frame;
-  ct_tensor *out = ct_empty(ct_device_of(x), x->dtype, &frame->shape, access.order);
-  return out && ct_eval(frame) && ct_device_of(x)->take(&access, out) ? out : NULL;
-}
-
-static bool put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, bool accumulate,
-                bool unshares) {
-  if (!x || !values || !ct_check_writable(x))
-    return false;
-  if (!ct_is_host_value(values) && !ct_check_same_device(ct_device_of(x), ct_device_of(values)))
-    return false;
-  // A half float would stop growing at 2,048 ones.
-  if (accumulate && ct_is_float(x->dtype) && ct_dtypes[x->dtype].compute != x->dtype) {
-    ct_tensor *sums = ct_clone(x, ct_dtypes[x->dtype].compute, ct_order_like(x));
-    return ct_put(sums, selection, values, true) && ct_assign(x, sums, false);
-  }
-  values = ct_to_device(ct_cast(ct_apart_from(x, values), x->dtype), ct_device_of(x));
-  // A pending value that fills a range is computed as it is written. It holds what it reads, so
-  // `x` moves away from that first.
-  bool is_range = true;
-  for (int d = 0; d < x->shape.ndim; d++)
-    is_range &= !selection->subscripts[d].positions;
-  bool fuses = values && is_range && ct_shape_equal(&values->shape, &selection->shape);
-  values = fuses ? values : ct_expand(ct_eval(values), &selection->shape);
-  if (!values || ct_numel(values) == 0)
-    return values != NULL;
-  ct_access access;
-  ct_tensor *frame = !unshares || ct_unshare(x) ? locate(x, selection, &access) : NULL;
-  if (!frame)
-    return false;
-  if (!access.offsets) {
-    ct_op add = x->dtype == CT_BOOL ? CT_OP_logical_or : CT_OP_add;
-    return ct_overwrite(frame, accumulate ? ct_binary(add, frame, values) : values);
-  }
-  // Sums do not depend on which write comes last, so they can follow the larger memory.
-  if (accumulate && ct_buffer_of(values)->bytes > ct_buffer_of(x)->bytes)
-    access.order = ct_order_like(values);
-  return ct_device_of(x)->put(&access, values, accumulate);
-}
-
-bool ct_put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, bool accumulate) {
-  return put(x, selection, values, accumulate, true);
-}
-
-bool ct_put_in_shared(ct_tensor *x, const ct_selection *selection, ct_tensor *values) {
-  return put(x, selection, values, false, false);
-}
-
-ct_selection ct_selection_along(ct_tensor *positions, int dim) {
-  ct_selection selection = {.shape = positions->shape};
-  for (int d = 0; d < positions->shape.ndim; d++)
-    selection.subscripts[d] =
-        d == dim ? (ct_subscript){.positions = positions} : (ct_subscript){.step = 1, .along = d};
-  return selection;
-}
-
-bool ct_check_not_bytes(const ct_tensor *index, const char *name) {
-  if (index->dtype == CT_UINT8)
-    return CT_FAIL(CT_ERROR_DTYPE,
-                   "%s is uint8, which could mean a mask or positions. Say which, with "
-                   "`$to(\"bool\")` or `$long()`.",
-                   name);
   return true;
 }
 
-ct_tensor *ct_positions(ct_tensor *index, int64_t size, const char *name) {
-  if (!index || !ct_check_not_bytes(index, name))
-    return NULL;
-  if (index->dtype == CT_BOOL)
-    return CT_FAIL_NULL(CT_ERROR_DTYPE,
-                        "%s must hold positions, not logicals. `tch_nonzero()` gives those.", name);
-  ct_tensor *valid = ct_binary(CT_OP_ge, index, ct_scalar_int(1));
-  if (ct_is_float(index->dtype)) {
-    index = ct_cast(index, CT_FLOAT64);
-    valid = ct_binary(CT_OP_logical_and, valid,
-                      ct_binary(CT_OP_eq, index, ct_unary(CT_OP_trunc, index)));
-  }
-  valid = ct_binary(CT_OP_logical_and, valid, ct_binary(CT_OP_le, index, ct_scalar_int(size)));
-  ct_tensor *is_bad = ct_unary(CT_OP_logical_not, valid);
-  bool has_bad, has_zero;
-  if (!ct_any_true(is_bad, &has_bad))
-    return NULL;
-  if (has_bad) {
-    char problem[160];
-    if (!ct_any_true(ct_unary(CT_OP_logical_not, index), &has_zero))
-      return NULL;
-    snprintf(problem, sizeof problem, "but must hold whole numbers from 1 to %" PRId64 ".%s", size,
-             has_zero ? " If they count from 0, as in Python, add 1 to all." : "");
-    ct_refuse(index, is_bad, CT_ERROR_INDEX, name, problem);
-    return NULL;
-  }
-  return ct_eval(ct_binary(CT_OP_sub, ct_cast(index, CT_INT64), ct_scalar_int(1)));
+static ct_tensor *take(ct_invocation *call) {
+  ct_selection selection;
+  return select_by(&selection, call, 1) ? ag_take(call->inputs[0], &selection) : NULL;
 }
 
-ct_tensor *ct_nonzero(ct_tensor *x) {
-  ct_tensor *mask = ct_dense(x, CT_BOOL, ct_row_major());
-  ct_shape shape = {.ndim = 1};
-  if (!mask || !ct_item(ct_sum(mask, 1, false, CT_INT64), CT_INT64, shape.size))
-    return NULL;
-  ct_tensor *out = ct_empty(ct_device_of(mask), CT_INT64, &shape, ct_row_major());
-  return out && (shape.size[0] == 0 || ct_device_of(mask)->nonzero(mask, out)) ? out : NULL;
+CT_OPERATION(take,
+             .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, input), CT_INPUT(INDICES, index),
+                                         CT_FIELD(SHAPE, scattering, size)),
+             .argument_bytes = sizeof(scattering), .optional_from = 1, .forward = take);
+
+static ct_tensor *put(ct_invocation *call) {
+  ct_selection selection;
+  bool accumulate = ((const scattering *)call->arguments)->accumulate;
+  return select_by(&selection, call, 2) &&
+                 ag_put(call->inputs[0], &selection, call->inputs[1], accumulate)
+             ? call->inputs[0]
+             : NULL;
 }
+
+CT_OPERATION(put,
+             .parameters = CT_PARAMETERS(CT_INPUT(TARGET, input), CT_INPUT(TARGET, values),
+                                         CT_INPUT(INDICES, index),
+                                         CT_FIELD(SHAPE, scattering, size),
+                                         CT_FIELD(FLAG, scattering, accumulate)),
+             .argument_bytes = sizeof(scattering), .optional_from = 2, .flags = CT_WRITES,
+             .forward = put);

@@ -1,99 +1,130 @@
-#include "ops/matmul.h"
+// Matrix products.
+#include "compute/matmul.h"
 
-#include <inttypes.h>
+#include "compute/checks.h"
+#include "compute/layout.h"
+#include "ops/batch.h"
+#include "ops/ops.h"
 
-#include "core/expr.h"
-#include "ops/cast.h"
-#include "ops/copy.h"
-#include "ops/elementwise.h"
-#include "ops/layout.h"
-#include "ops/reduce.h"
-#include "ops/transfer.h"
+typedef struct {
+  ct_matrix_order wanted;
+  ct_matrix_order orders[2]; // of the operands, in which their gradients are best had
+} multiplying;
 
-// Evaluated and converted, with matrices whose rows or columns lie apart in consecutive memory.
-static ct_tensor *operand_for(ct_tensor *x, ct_dtype dtype, const ct_shape *batch) {
-  int64_t rows = ct_rows_of(x), columns = ct_columns_of(x);
-  int64_t down = x->strides[x->shape.ndim - 2], across = x->strides[x->shape.ndim - 1];
-  bool by_rows = (across == 1 || columns == 1) && (down >= columns || rows == 1);
-  bool by_columns = (down == 1 || rows == 1) && (across >= rows || columns == 1);
-  x = by_rows || by_columns ? ct_eval(ct_cast(x, dtype)) : ct_clone(x, dtype, ct_row_major());
-  ct_shape shape = ct_with_matrix(*batch, rows, columns);
-  return batch->ndim > 0 ? ct_expand(x, &shape) : x;
-}
+static const ct_operation product_operation;
 
-static ct_tensor *multiply(ct_tensor *a, ct_tensor *b, const ct_shape *batch, ct_dtype dtype) {
+static ct_tensor *product(ct_tensor *a, ct_tensor *b, ct_matrix_order order) {
   if (!a || !b)
     return NULL;
-  ct_shape shape = ct_with_matrix(*batch, ct_rows_of(a), ct_columns_of(b));
-  ct_tensor *out = ct_empty(ct_device_of(a), dtype, &shape, ct_row_major());
-  if (!out || ct_numel(out) == 0 || ct_columns_of(a) == 0)
-    return ct_store(out, ct_scalar_int(0)) ? out : NULL;
-  a = operand_for(a, dtype, batch);
-  b = operand_for(b, dtype, batch);
-  return a && b && ct_device_of(out)->matmul(a, b, out) ? out : NULL;
+  multiplying arguments = {order, {ct_matrix_order_of(a), ct_matrix_order_of(b)}};
+  return ct_run(&product_operation, &arguments, 2, (ct_tensor *[]){a, b});
 }
 
-ct_matrix_order ct_matrix_order_of(const ct_tensor *x) {
-  if (x->shape.ndim != 2 || ct_rows_of(x) < 2 || ct_columns_of(x) < 2)
-    return CT_ANY_ORDER;
-  return x->strides[0] < x->strides[1] ? CT_BY_COLUMNS : CT_BY_ROWS;
+// Of a stack that holds just one.
+static ct_tensor *only_matrix(ct_tensor *x) {
+  return x && x->shape.ndim > 2 ? ag_reshape(x, &(ct_shape){2, {ct_rows_of(x), ct_columns_of(x)}})
+                                : x;
 }
 
-// Chooses the fastest way for operands of at least two dimensions.
-static ct_tensor *product(ct_tensor *a, ct_tensor *b, const ct_shape *batch, ct_dtype dtype,
-                          ct_matrix_order order) {
-  int64_t m = ct_rows_of(a), k = ct_columns_of(a), n = ct_columns_of(b);
-  if (m == 1 && n == 1) {
-    dtype = ct_dtypes[dtype].compute;
-    ct_tensor *terms = ct_binary(CT_OP_mul, ct_cast(a, dtype), ct_swap_last(ct_cast(b, dtype)));
-    return ct_sum(terms, ct_dim_bit(batch->ndim + 1), true, dtype);
-  }
-  if (batch->ndim > 0 && b->shape.ndim == 2) {
-    ct_shape stacked = {2, {ct_shape_numel(batch) * m, k}}, shape = ct_with_matrix(*batch, m, n);
-    return ct_reshape(multiply(ct_reshape(a, &stacked), b, &(ct_shape){0}, dtype), &shape);
-  }
-  // One matrix times a stack of narrow ones would be packed again for each.
-  if (batch->ndim > 0 && a->shape.ndim == 2 && 4 * n <= m) {
-    ct_tensor *left = ct_swap_last(b), *right = ct_swap_last(a);
-    return left && right ? ct_swap_last(product(left, right, batch, dtype, order)) : NULL;
-  }
-  // The product of R's column-major matrices is column-major too.
-  if (batch->ndim == 0 && (order == CT_ANY_ORDER ? ct_matrix_order_of(a) : order) == CT_BY_COLUMNS)
-    return ct_swap_last(multiply(ct_swap_last(b), ct_swap_last(a), batch, dtype));
-  return multiply(a, b, batch, dtype);
-}
-
-ct_tensor *ct_matmul_in(ct_tensor *a, ct_tensor *b, ct_matrix_order order) {
-  ct_tensor *operands[] = {a, b};
-  const ct_device *device = ct_gather_on_device(operands, 2);
-  if (!device)
+static ct_tensor *matmul_rule(ag_pass *pass, int i) {
+  ct_node *node = pass->node;
+  ct_tensor *grad = pass->grad;
+  const ct_shape *own = &node->edges[i]->shape;
+  ct_tensor *other = ag_input(node, 1 - i);
+  if (!other)
     return NULL;
-  a = operands[0];
-  b = operands[1];
-  if (a->shape.ndim == 0 || b->shape.ndim == 0)
+  bool is_vector[2];
+  is_vector[i] = own->ndim == 1;
+  is_vector[1 - i] = other->shape.ndim == 1;
+  if (is_vector[1])
+    grad = ag_unsqueeze(grad, grad->shape.ndim);
+  if (is_vector[0] && grad)
+    grad = ag_unsqueeze(grad, grad->shape.ndim - 1);
+  if (is_vector[1 - i])
+    other = ag_unsqueeze(other, 1 - i);
+  if (!grad)
+    return NULL;
+  // One product sums over the batch too, without a gradient for each of its matrices.
+  ag_folding folding =
+      ag_folding_for(is_vector[i] ? &(ct_shape){2, {1, 1}} : own, ct_batch_of(grad));
+  ct_tensor *left = ag_fold(i == 0 ? grad : ag_swap_last(other), &folding, false);
+  ct_tensor *right = ag_fold(i == 0 ? ag_swap_last(other) : grad, &folding, true);
+  if (own->ndim <= 2) {
+    left = only_matrix(left);
+    right = only_matrix(right);
+  }
+  grad = product(left, right, ((const multiplying *)pass->arguments)->orders[i]);
+  return is_vector[i] ? ag_reshape(grad, own) : grad;
+}
+
+static ct_tensor *multiply(ct_invocation *call) {
+  return ct_matmul_in(call->inputs[0], call->inputs[1],
+                      ((const multiplying *)call->arguments)->wanted);
+}
+
+static void product_backward(ag_pass *pass) {
+  ag_each_input(pass, matmul_rule);
+}
+
+static const ct_operation product_operation = {"matmul", .argument_bytes = sizeof(multiplying),
+                                               .forward = multiply, .backward = product_backward,
+                                               .keeps = ag_keep_factors};
+
+ct_tensor *ag_matmul(ct_tensor *a, ct_tensor *b) {
+  return product(a, b, CT_ANY_ORDER);
+}
+
+// For users
+
+static ct_tensor *matmul(ct_invocation *call) {
+  return ag_matmul(call->inputs[0], call->inputs[1]);
+}
+
+CT_OPERATION(matmul,
+             .parameters = CT_PARAMETERS(CT_INPUT(OPERAND, input), CT_INPUT(OPERAND, other)),
+             .forward = matmul);
+
+// R's `%*%`, whose result is a matrix.
+static ct_tensor *matrix_product(ct_invocation *call) {
+  ct_tensor *a = call->inputs[0], *b = call->inputs[1];
+  if (a->shape.ndim > 2 || b->shape.ndim > 2)
     return CT_FAIL_NULL(CT_ERROR_SHAPE,
-                        "A matrix product needs operands with dimensions, not shapes %s and %s. "
-                        "Use `*` to scale.",
+                        "`%%*%%` multiplies matrices and vectors, not shapes %s and %s. Use "
+                        "`tch_matmul()` for batches.",
                         ct_shape_text(&a->shape).text, ct_shape_text(&b->shape).text);
-  ct_tensor *left = a->shape.ndim == 1 ? ct_unsqueeze(a, 0) : a;
-  ct_tensor *right = b->shape.ndim == 1 ? ct_unsqueeze(b, 1) : b;
-  if (!left || !right)
+  ct_shape left = a->shape, right = b->shape;
+  if (!ct_product_shapes(&left, &right, true))
     return NULL;
-  if (ct_columns_of(left) != ct_rows_of(right))
-    return CT_FAIL_NULL(CT_ERROR_SHAPE,
-                        "Shapes %s and %s cannot be multiplied: the first has %" PRId64
-                        " columns and the second has %" PRId64 " rows.",
-                        ct_shape_text(&a->shape).text, ct_shape_text(&b->shape).text,
-                        ct_columns_of(left), ct_rows_of(right));
-  ct_shape batch = ct_batch_of(left), other = ct_batch_of(right);
-  if (!ct_shape_broadcast(&batch, &other))
-    return NULL;
-  ct_dtype dtype = ct_promote(a->dtype, b->dtype);
-  dtype = dtype == CT_BOOL ? CT_INT32 : dtype;
-  bool stays = dtype == CT_FLOAT16 && device->multiplies_halves;
-  ct_tensor *out =
-      ct_cast(product(left, right, &batch, stays ? dtype : ct_dtypes[dtype].compute, order), dtype);
-  ct_dims added =
-      (left != a ? ct_dim_bit(batch.ndim) : 0) | (right != b ? ct_dim_bit(batch.ndim + 1) : 0);
-  return added ? ct_squeeze(out, added) : out;
+  return ag_matmul(a->shape.ndim == 2 ? a : ag_reshape(a, &left),
+                   b->shape.ndim == 2 ? b : ag_reshape(b, &right));
 }
+
+CT_OPERATION(matrix_product,
+             .parameters = CT_PARAMETERS(CT_INPUT(OPERAND, x), CT_INPUT(OPERAND, y)),
+             .forward = matrix_product);
+
+static ct_tensor *linear(ct_invocation *call) {
+  ct_tensor *x = call->inputs[0], *weight = call->inputs[1], *bias = call->inputs[2];
+  const ct_shape *in = &x->shape, *weights = &weight->shape;
+  if (in->ndim == 0 || weights->ndim == 0 || weights->ndim > 2 ||
+      in->size[in->ndim - 1] != weights->size[weights->ndim - 1])
+    return CT_FAIL_NULL(CT_ERROR_SHAPE,
+                        "`weight` must have a row for each output and a column for each feature of "
+                        "`input`. Their shapes are %s and %s.",
+                        ct_shape_text(weights).text, ct_shape_text(in).text);
+  // The product may overflow a half float though the sum does not.
+  ct_dtype dtype = ct_promote(x->dtype, weight->dtype);
+  bool widens = bias && ct_is_half(dtype) && ct_promote(dtype, bias->dtype) == dtype;
+  ct_tensor *out = ag_matmul(widens ? ag_cast(x, ct_dtypes[dtype].compute) : x,
+                             weights->ndim == 2 ? ag_swap_last(weight) : weight);
+  if (!out || !bias)
+    return out;
+  if (ct_numel(bias) > 1 && !ct_check_expands(&bias->shape, &out->shape))
+    return NULL;
+  return widens ? ag_cast(ag_add(out, bias), dtype) : ag_add(out, bias);
+}
+
+CT_OPERATION(linear,
+             .parameters = CT_PARAMETERS(CT_INPUT(OPERAND, input), CT_INPUT(OPERAND, weight),
+                                         CT_INPUT(OPERAND, bias)),
+             .optional_from = 2, .forward = linear);

@@ -1,31 +1,27 @@
-#include "ops/optim.h"
+// An optimizer's step for one parameter.
+#include "compute/optim.h"
 
-#include "ops/copy.h"
-#include "ops/transfer.h"
-#include "ops/view.h"
+#include "compute/view.h"
+#include "ops/ops.h"
 
-bool ct_optimize(const ct_update *update, ct_tensor *parameter, ct_tensor *grad,
-                 ct_tensor *const moments[2]) {
-  ct_dtype dtype = ct_dtypes[parameter->dtype].compute;
-  ct_order order = ct_order_like(parameter);
-  ct_tensor *given[] = {parameter, moments[0], moments[1]}, *dense[3] = {NULL};
-  if (!(grad = ct_dense(grad, dtype, order)))
-    return false;
-  for (int i = 0; i < 3; i++) {
-    if (!given[i])
-      continue;
-    if (!ct_shape_equal(&given[i]->shape, &grad->shape) || (i > 0 && given[i]->dtype != dtype))
-      return CT_FAIL(CT_ERROR_SHAPE, "The optimizer's state does not fit its parameters.");
-    if (!ct_check_same_device(ct_device_of(given[i]), ct_device_of(grad)) ||
-        !ct_check_writable(given[i]) || !ct_unshare(given[i]) ||
-        !(dense[i] = ct_dense(given[i], dtype, order)))
-      return false;
-  }
-  if (ct_numel(grad) > 0 && !ct_device_of(parameter)->update(update, dense, grad))
-    return false;
-  for (int i = 0; i < 3; i++) {
-    if (given[i] && !ct_assign(given[i], dense[i], false))
-      return false;
-  }
-  return true;
+static ct_tensor *optimize(ct_invocation *call) {
+  ct_tensor *const *x = call->inputs;
+  return ct_optimize(call->arguments, x[0], x[1], x + 2) ? x[0] : NULL;
 }
+
+bool ag_optimize(const ct_update *update, ct_tensor *parameter, ct_tensor *grad,
+                 ct_tensor *const moments[2]) {
+  static const ct_operation operation = {"optimize", .argument_bytes = sizeof *update,
+                                         .optional_from = 2, .flags = CT_WRITES,
+                                         .forward = optimize};
+  return ct_run(&operation, update, 4, (ct_tensor *[]){parameter, grad, moments[0], moments[1]});
+}
+
+// A saved tensor comes back row-major. If parameters are so from the start, sums over them keep
+// their order, and training resumes to the same bits.
+static ct_tensor *make_row_major(ct_invocation *call) {
+  return ct_make_row_major(call->inputs[0]) ? call->inputs[0] : NULL;
+}
+
+CT_OPERATION(make_row_major, .parameters = CT_PARAMETERS(CT_INPUT(TARGET, params)),
+             .flags = CT_WRITES, .forward = make_row_major);

@@ -1,117 +1,177 @@
-#include "ops/reduce.h"
+// Sums, means, products, extremes and truths over dimensions.
+#include "compute/reduce.h"
 
-#include <math.h>
-
-#include "core/expr.h"
-#include "ops/cast.h"
-#include "ops/copy.h"
-#include "ops/layout.h"
+#include "compute/elementwise.h"
+#include "compute/stats.h"
+#include "ops/ops.h"
 
 typedef struct {
-  ct_reduce_kind kind;
-  ct_dims dims;
+  ct_dims dim;
   bool keepdim;
-  ct_dtype input, result; // what the values are read as, and rounded to
-  double divisor;
-  double if_empty;
-} request;
+  ct_dtype dtype;
+} reduction;
 
-static ct_tensor *finish(const request *r, ct_tensor *kept) {
-  return r->keepdim ? kept : ct_squeeze(kept, r->dims);
+static const ct_parameter over_dims[] = {CT_INPUT(TENSOR, input),
+                                         CT_FIELD(DIMS, reduction, dim),
+                                         CT_FIELD(FLAG, reduction, keepdim),
+                                         {0}};
+static const ct_parameter with_dtype[] = {CT_INPUT(TENSOR, input),
+                                          CT_FIELD(DIMS, reduction, dim),
+                                          CT_FIELD(FLAG, reduction, keepdim),
+                                          CT_FIELD(DTYPE, reduction, dtype),
+                                          {0}};
+
+#define REDUCTION(id, list, ...)                                                                  \
+  CT_OPERATION(id, .parameters = (list), .argument_bytes = sizeof(reduction), .forward = id##_of, \
+               __VA_ARGS__)
+
+static ct_dims dims_of(const ag_pass *pass) {
+  return ((const reduction *)pass->arguments)->dim;
 }
 
-static ct_tensor *reduce(const request *r, ct_tensor *x, ct_tensor **positions) {
-  ct_shape shape = x->shape;
+ct_tensor *ag_kept(const ct_node *node, ct_dims dims, ct_tensor *reduced) {
+  ct_shape shape = node->edges[0]->shape;
   for (int d = 0; d < shape.ndim; d++)
-    shape.size[d] = ct_has_dim(r->dims, d) ? 1 : shape.size[d];
-  const ct_device *device = ct_device_of(x);
-  ct_reduction reduction = {r->kind, r->dims, ct_order_like(x), r->divisor};
-  ct_dtype stored = r->result == CT_FLOAT16 ? CT_FLOAT32 : r->result;
-  ct_tensor *values = ct_empty(device, stored, &shape, reduction.order);
-  ct_tensor *found = positions ? ct_empty(device, CT_INT64, &shape, reduction.order) : NULL;
-  if (!values || (positions && !found) || !ct_consume(x))
-    return NULL;
-  if (ct_numel(x) > 0) {
-    ct_program program;
-    ct_compile(&program, x, ct_dtypes[r->input].compute);
-    if (!device->reduce(&program, &reduction, values, found))
-      return NULL;
-  } else if (!ct_store(values, ct_scalar(r->if_empty))) {
-    return NULL;
+    shape.size[d] = ct_has_dim(dims, d) ? 1 : shape.size[d];
+  return ag_reshape(reduced, &shape);
+}
+
+static ct_tensor *sum_of(ct_invocation *call) {
+  const reduction *a = call->arguments;
+  return ct_sum(call->inputs[0], a->dim, a->keepdim, a->dtype);
+}
+
+static void sum_backward(ag_pass *pass) {
+  pass->gradients[0] = ag_kept(pass->node, dims_of(pass), pass->grad);
+}
+
+REDUCTION(sum, with_dtype, .backward = sum_backward);
+
+ct_tensor *ag_sum(ct_tensor *x, ct_dims dims, bool keepdim, ct_dtype dtype) {
+  return ct_run(&sum_operation, &(reduction){dims, keepdim, dtype}, 1, &x);
+}
+
+static ct_tensor *mean_of(ct_invocation *call) {
+  const reduction *a = call->arguments;
+  return ct_average(call->inputs[0], a->dim, a->keepdim, a->dtype);
+}
+
+static void mean_backward(ag_pass *pass) {
+  double count = (double)ct_shape_count(&pass->node->edges[0]->shape, dims_of(pass));
+  pass->gradients[0] = ag_kept(pass->node, dims_of(pass), ag_over(pass->grad, ct_scalar(count)));
+}
+
+REDUCTION(mean, with_dtype, .backward = mean_backward);
+
+ct_tensor *ag_mean(ct_tensor *x, ct_dims dims, bool keepdim, ct_dtype dtype) {
+  return ct_run(&mean_operation, &(reduction){dims, keepdim, dtype}, 1, &x);
+}
+
+static ct_tensor *prod_of(ct_invocation *call) {
+  const reduction *a = call->arguments;
+  return ct_prod(call->inputs[0], a->dim, a->keepdim, a->dtype);
+}
+
+// Where dividing will not do, one dimension at a time: the product of the others along it, then the
+// same of those products.
+static void prod_backward(ag_pass *pass) {
+  ct_node *node = pass->node;
+  ct_dims dims = dims_of(pass);
+  ct_tensor *x = ag_input(node, 0), *grad = ag_kept(node, dims, pass->grad);
+  ct_tensor *y = ct_is_half(node->dtype) ? ag_prod(x, dims, true, CT_AUTO) : ag_output(node);
+  bool has_lost;
+  if (!ag_has_lost_factors(y, &has_lost))
+    return;
+  for (int d = 0; has_lost && d < node->edges[0]->shape.ndim; d++) {
+    if (ct_has_dim(dims, d)) {
+      grad = ag_chain(grad, ag_product_of_others(x, d));
+      x = ag_prod(x, ct_dim_bit(d), true, CT_AUTO);
+    }
   }
-  if (positions && !(*positions = finish(r, found)))
-    return NULL;
-  return ct_cast(finish(r, values), r->result);
+  pass->gradients[0] = has_lost ? grad : ag_chain(grad, ag_over(ag_kept(node, dims, y), x));
 }
 
-static ct_tensor *accumulate(request r, ct_tensor *x) {
-  if (!x)
-    return NULL;
-  if (r.result == CT_AUTO)
-    r.result = ct_is_float(x->dtype) ? x->dtype : CT_INT64;
-  if (!ct_is_float(r.result) && ct_is_float(x->dtype) &&
-      !(x = ct_cast_checked(x, r.result, "`input`")))
-    return NULL;
-  r.input = ct_is_float(r.result) && !ct_is_float(x->dtype) ? CT_FLOAT64 : x->dtype;
-  return reduce(&r, x, NULL);
+REDUCTION(prod, with_dtype, .backward = prod_backward, .keeps = ag_keep_all);
+
+ct_tensor *ag_prod(ct_tensor *x, ct_dims dims, bool keepdim, ct_dtype dtype) {
+  return ct_run(&prod_operation, &(reduction){dims, keepdim, dtype}, 1, &x);
 }
 
-ct_tensor *ct_sum(ct_tensor *x, ct_dims dims, bool keepdim, ct_dtype dtype) {
-  return accumulate((request){CT_REDUCE_SUM, dims, keepdim, CT_AUTO, dtype, 1, 0}, x);
+static ct_tensor *all_of(ct_invocation *call) {
+  const reduction *a = call->arguments;
+  return ct_all(call->inputs[0], a->dim, a->keepdim);
 }
 
-ct_tensor *ct_prod(ct_tensor *x, ct_dims dims, bool keepdim, ct_dtype dtype) {
-  return accumulate((request){CT_REDUCE_PROD, dims, keepdim, CT_AUTO, dtype, 1, 1}, x);
+REDUCTION(all, over_dims, .backward = NULL);
+
+static ct_tensor *any_of(ct_invocation *call) {
+  const reduction *a = call->arguments;
+  return ct_any(call->inputs[0], a->dim, a->keepdim);
 }
 
-ct_tensor *ct_mean(ct_tensor *x, ct_dims dims, bool keepdim, ct_dtype dtype) {
-  if (!x)
-    return NULL;
-  if (dtype == CT_AUTO)
-    dtype = ct_float_of(x->dtype);
-  if (!ct_is_float(dtype))
-    return CT_FAIL_NULL(CT_ERROR_DTYPE, "`dtype` must be a float dtype for a mean, not %s.",
-                        ct_dtype_name(dtype));
-  double count = (double)ct_shape_count(&x->shape, dims);
-  return accumulate((request){CT_REDUCE_SUM, dims, keepdim, CT_AUTO, dtype, count, NAN}, x);
+REDUCTION(any, over_dims, .backward = NULL);
+
+// Extremes
+
+ct_tensor *ag_share_among_ties(const ag_pass *pass, ct_dims dims, ct_tensor *x) {
+  ct_tensor *best = ag_kept(pass->node, dims, ag_output(pass->node));
+  ct_tensor *ties =
+      ct_binary(CT_OP_logical_or, ct_binary(CT_OP_eq, x, best), ct_unary(CT_OP_isnan, x));
+  return ag_only(ties,
+                 ag_over(ag_kept(pass->node, dims, pass->grad), ct_sum(ties, dims, true, CT_AUTO)));
 }
 
-static ct_tensor *extreme(ct_reduce_kind kind, ct_tensor *x, ct_dims dims, bool keepdim,
-                          ct_tensor **positions) {
-  if (!x)
-    return NULL;
-  if (ct_shape_count(&x->shape, dims) == 0)
-    return CT_FAIL_NULL(CT_ERROR_SHAPE,
-                        "There is no largest or smallest of no values: the tensor has shape %s.",
+static void extreme_backward(ag_pass *pass) {
+  pass->gradients[0] = ag_share_among_ties(pass, dims_of(pass), ag_input(pass->node, 0));
+}
+
+static ct_tensor *max_of(ct_invocation *call) {
+  const reduction *a = call->arguments;
+  return ct_extreme(CT_REDUCE_MAX, call->inputs[0], a->dim, a->keepdim);
+}
+
+REDUCTION(max, over_dims, .backward = extreme_backward, .keeps = ag_keep_all);
+
+static ct_tensor *min_of(ct_invocation *call) {
+  const reduction *a = call->arguments;
+  return ct_extreme(CT_REDUCE_MIN, call->inputs[0], a->dim, a->keepdim);
+}
+
+REDUCTION(min, over_dims, .backward = extreme_backward, .keeps = ag_keep_all);
+
+typedef struct {
+  int dim;
+  bool keepdim, largest;
+} search;
+
+// If a gradient is wanted, the values are taken from their positions.
+static ct_tensor *find_extreme(ct_invocation *call) {
+  const search *a = call->arguments;
+  ct_tensor *x = call->inputs[0], *positions = NULL;
+  if (a->dim < 0 && x->shape.ndim > 1)
+    return CT_FAIL_NULL(CT_ERROR_ARGUMENT,
+                        "`dim` is needed for a tensor of shape %s, because a row-major position is "
+                        "no R subscript.\nName a dimension, or use `c(x)` for a column-major "
+                        "position.",
                         ct_shape_text(&x->shape).text);
-  return reduce(&(request){kind, dims, keepdim, x->dtype, x->dtype, 1, 0}, x, positions);
+  int dim = (int)ct_max(a->dim, 0);
+  ct_tensor *values = ct_find_extreme(a->largest ? CT_REDUCE_ARGMAX : CT_REDUCE_ARGMIN, x, dim,
+                                      a->keepdim, &positions);
+  if (!values)
+    return NULL;
+  call->results[1] = ct_binary(CT_OP_add, positions, ct_scalar_int(1));
+  if (!ag_tracks(&x, 1) || x->shape.ndim == 0)
+    return x->shape.ndim == 0 ? x : values;
+  ct_tensor *index = a->keepdim ? positions : ag_unsqueeze(positions, dim);
+  if (!index)
+    return NULL;
+  ct_selection selection = ct_selection_along(index, dim);
+  return ag_reshape(ag_take(x, &selection), &values->shape);
 }
 
-ct_tensor *ct_extreme(ct_reduce_kind kind, ct_tensor *x, ct_dims dims, bool keepdim) {
-  return extreme(kind, x, dims, keepdim, NULL);
-}
-
-ct_tensor *ct_find_extreme(ct_reduce_kind kind, ct_tensor *x, int dim, bool keepdim,
-                           ct_tensor **positions) {
-  return extreme(kind, x, ct_dim_bit(dim), keepdim, positions);
-}
-
-static ct_tensor *truth(ct_reduce_kind kind, ct_tensor *x, ct_dims dims, bool keepdim) {
-  request r = {kind, dims, keepdim, CT_BOOL, CT_BOOL, 1, kind == CT_REDUCE_MIN};
-  x = ct_cast(x, CT_BOOL);
-  return x ? reduce(&r, x, NULL) : NULL;
-}
-
-ct_tensor *ct_all(ct_tensor *x, ct_dims dims, bool keepdim) {
-  return truth(CT_REDUCE_MIN, x, dims, keepdim);
-}
-
-ct_tensor *ct_any(ct_tensor *x, ct_dims dims, bool keepdim) {
-  return truth(CT_REDUCE_MAX, x, dims, keepdim);
-}
-
-bool ct_any_true(ct_tensor *x, bool *found) {
-  if (x && x->shape.ndim > 0)
-    x = ct_any(x, ct_all_dims(&x->shape), false);
-  return ct_item(x, CT_BOOL, found);
-}
+CT_OPERATION(find_extreme,
+             .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, input), CT_OPTIONAL(DIM, search, dim),
+                                         CT_FIELD(FLAG, search, keepdim),
+                                         CT_FIELD(FLAG, search, largest)),
+             .argument_bytes = sizeof(search), .result_names = CT_NAMES("values", "indices"),
+             .forward = find_extreme);

@@ -1,66 +1,59 @@
-#include "ops/sort.h"
+// Order along a dimension, and searches in it.
+#include "compute/sort.h"
 
-#include "ops/cast.h"
-#include "ops/copy.h"
-#include "ops/layout.h"
-#include "ops/transfer.h"
+#include "compute/elementwise.h"
+#include "ops/ops.h"
 
-ct_tensor *ct_argselect(ct_tensor *x, int dim, bool descending, int64_t first, int64_t count) {
+static ct_tensor *from_one(ct_tensor *positions) {
+  return ct_binary(CT_OP_add, positions, ct_scalar_int(1));
+}
+
+typedef struct {
+  int dim;
+  bool descending;
+  ct_shape k; // the 0-based start and the length of the part of the order that is wanted
+} sorting;
+
+static ct_tensor *sort(ct_invocation *call) {
+  const sorting *a = call->arguments;
+  ct_tensor *given = call->inputs[0], *x = given->shape.ndim > 0 ? given : ag_unsqueeze(given, 0);
   if (!x)
     return NULL;
-  int last = x->shape.ndim - 1;
-  const ct_device *device = ct_device_of(x);
-  ct_tensor *rows =
-      ct_dense(ct_transpose(x, dim, last), ct_dtypes[x->dtype].compute, ct_row_major());
-  if (!rows)
+  int64_t size = x->shape.size[a->dim];
+  ct_shape part = a->k.ndim < 0 ? (ct_shape){2, {0, size}} : a->k;
+  if (part.ndim != 2 || part.size[0] + part.size[1] > size)
+    return CT_FAIL_NULL(CT_ERROR_INDEX, "`k` is more than the %.0f elements along `dim`.",
+                        (double)size);
+  ct_tensor *positions = ct_argselect(x, a->dim, a->descending, part.size[0], part.size[1]);
+  if (!positions)
     return NULL;
-  ct_shape shape = rows->shape;
-  shape.size[last] = device->argselect ? count : shape.size[last];
-  ct_tensor *out = ct_empty(device, CT_INT64, &shape, ct_row_major());
-  if (!out ||
-      (ct_numel(out) > 0 && !(device->argselect ? device->argselect(rows, descending, first, out)
-                                                : device->argsort(rows, descending, out))))
-    return NULL;
-  return ct_transpose(device->argselect ? out : ct_slice(out, last, first, count, 1), dim, last);
+  ct_selection selection = ct_selection_along(positions, a->dim);
+  ct_tensor *values = ag_take(x, &selection);
+  call->results[1] = from_one(positions);
+  if (x == given || ct_numel(positions) != 1)
+    return values;
+  call->results[1] = ag_reshape(call->results[1], &given->shape);
+  return ag_reshape(values, &given->shape);
 }
 
-ct_tensor *ct_argsort(ct_tensor *x, int dim, bool descending) {
-  return x ? ct_argselect(x, dim, descending, 0, x->shape.size[dim]) : NULL;
+CT_OPERATION(sort,
+             .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, input), CT_FIELD(DIM, sorting, dim),
+                                         CT_FIELD(FLAG, sorting, descending),
+                                         CT_OPTIONAL(SHAPE, sorting, k)),
+             .argument_bytes = sizeof(sorting), .result_names = CT_NAMES("values", "indices"),
+             .forward = sort);
+
+typedef struct {
+  bool right;
+} searching;
+
+static ct_tensor *search(ct_invocation *call) {
+  bool right = ((const searching *)call->arguments)->right;
+  return from_one(ct_search(call->inputs[0], call->inputs[1], right));
 }
 
-ct_tensor *ct_search(ct_tensor *sorted, ct_tensor *values, bool right) {
-  if (!sorted || !values || !ct_check_same_device(ct_device_of(sorted), ct_device_of(values)))
-    return NULL;
-  ct_shape rows = sorted->shape, wanted = values->shape;
-  rows.ndim--;
-  wanted.ndim--;
-  if (rows.ndim < 0 || (rows.ndim > 0 && !ct_shape_equal(&rows, &wanted)))
-    return CT_FAIL_NULL(CT_ERROR_SHAPE,
-                        "`sorted_sequence` must be a vector, or differ from `input` only in its "
-                        "last size. They have shapes %s and %s.",
-                        ct_shape_text(&sorted->shape).text, ct_shape_text(&values->shape).text);
-  ct_dtype dtype = ct_is_float(ct_promote(sorted->dtype, values->dtype)) ? CT_FLOAT64 : CT_INT64;
-  sorted = ct_dense(sorted, dtype, ct_row_major());
-  values = ct_dense(values, dtype, ct_row_major());
-  if (!sorted || !values)
-    return NULL;
-  const ct_device *device = ct_device_of(sorted);
-  ct_tensor *out = ct_empty(device, CT_INT64, &values->shape, ct_row_major());
-  return out && (ct_numel(out) == 0 || device->search(sorted, values, right, out)) ? out : NULL;
-}
-
-ct_tensor *ct_scan(ct_reduce_kind kind, ct_tensor *x, int dim) {
-  if (!x)
-    return NULL;
-  ct_dtype compute = ct_is_float(x->dtype) ? ct_dtypes[x->dtype].compute : CT_INT64;
-  ct_order order = ct_order_like(x);
-  ct_tensor *values = ct_dense(x, compute, order);
-  ct_tensor *out = values ? ct_empty(ct_device_of(x), compute, &x->shape, order) : NULL;
-  if (!out)
-    return NULL;
-  int64_t length = x->shape.ndim > 0 ? x->shape.size[dim] : 1;
-  if (ct_numel(out) > 0 &&
-      !ct_device_of(x)->scan(values, length, length > 1 ? out->strides[dim] : 1, kind, out))
-    return NULL;
-  return ct_is_float(x->dtype) || kind >= CT_REDUCE_MAX ? ct_cast(out, x->dtype) : out;
-}
+CT_OPERATION(search,
+             .parameters = CT_PARAMETERS(CT_INPUT(COMPARAND, sorted_sequence),
+                                         CT_INPUT(COMPARAND, input),
+                                         CT_FIELD(FLAG, searching, right)),
+             .argument_bytes = sizeof(searching), .forward = search);

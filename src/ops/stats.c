@@ -1,169 +1,95 @@
-#include "ops/stats.h"
+// Variances and norms.
+#include "compute/stats.h"
 
-#include <float.h>
 #include <math.h>
 
-#include "core/expr.h"
-#include "ops/cast.h"
-#include "ops/copy.h"
-#include "ops/elementwise.h"
-#include "ops/layout.h"
-#include "ops/reduce.h"
+#include "compute/elementwise.h"
+#include "ops/ops.h"
 
-// A longer row leaves the cache between the kernel's passes, and could not be shared by threads.
-// Fewer columns do not fill a vector.
-enum { LONGEST_SOFTMAX_ROW = 1 << 16, FEWEST_SOFTMAX_COLUMNS = 16 };
-
-// A float64 result of which scaling the input by s scales the output by s^degree.
-typedef struct statistic {
-  ct_tensor *(*compute)(const struct statistic *s, ct_tensor *x); // keeps the dimensions
-  ct_dims dims;
-  double parameter;
-  int degree;
-  double smallest;        // below this, a result may have lost digits to underflow
-  ct_reduce_kind leading; // whether the largest or the smallest element weighs most
+typedef struct {
+  ct_dims dim;
+  bool keepdim;
+  double correction, p;
 } statistic;
 
-static ct_tensor *mean_of(const statistic *s, ct_tensor *x) {
-  return ct_mean(x, s->dims, true, CT_FLOAT64);
+static const ct_parameter spread[] = {CT_INPUT(TENSOR, input),
+                                      CT_FIELD(DIMS, statistic, dim),
+                                      CT_FIELD(FINITE, statistic, correction),
+                                      CT_FIELD(FLAG, statistic, keepdim),
+                                      {0}};
+
+// `factor` times the deviations from the mean, over the degrees of freedom.
+static ct_tensor *times_deviations(const ag_pass *pass, ct_tensor *factor) {
+  const statistic *a = pass->arguments;
+  double count = (double)ct_shape_count(&pass->node->edges[0]->shape, a->dim);
+  ct_tensor *x = ag_cast(ag_input(pass->node, 0), CT_FLOAT64);
+  return ag_chain(ag_kept(pass->node, a->dim, factor),
+                  ag_over(ag_sub(x, ag_mean(x, a->dim, true, CT_AUTO)),
+                          ct_scalar(fmax(count - a->correction, 0))));
 }
 
-// Two passes, so that a large mean does not cancel the variance.
-static ct_tensor *variance_of(const statistic *s, ct_tensor *x) {
-  ct_tensor *mean = mean_of(s, x);
-  ct_tensor *squares = ct_unary(CT_OP_square, ct_binary(CT_OP_sub, ct_cast(x, CT_FLOAT64), mean));
-  ct_tensor *variance =
-      ct_binary(CT_OP_div, ct_sum(squares, s->dims, true, CT_FLOAT64), ct_scalar(s->parameter));
-  return s->degree == 1 ? ct_unary(CT_OP_sqrt, variance) : variance;
+static ct_tensor *variance(ct_invocation *call) {
+  const statistic *a = call->arguments;
+  return ct_variance(call->inputs[0], a->dim, a->keepdim, a->correction, false);
 }
 
-static ct_tensor *sizes_of(ct_tensor *x) {
-  return ct_unary(CT_OP_abs, ct_cast(x, CT_FLOAT64));
+static void variance_backward(ag_pass *pass) {
+  pass->gradients[0] = times_deviations(pass, ag_times(pass->grad, 2));
 }
 
-static ct_tensor *norm_of(const statistic *s, ct_tensor *x) {
-  double p = s->parameter;
-  ct_tensor *powers =
-      ct_binary(CT_OP_pow, p == 2 ? ct_cast(x, CT_FLOAT64) : sizes_of(x), ct_scalar(p));
-  return ct_binary(CT_OP_pow, ct_sum(powers, s->dims, true, CT_FLOAT64), ct_scalar(1 / p));
+CT_OPERATION(var, .parameters = spread, .argument_bytes = sizeof(statistic), .forward = variance,
+             .backward = variance_backward, .keeps = ag_keep_inputs);
+
+ct_tensor *ag_variance(ct_tensor *x, ct_dims dims, bool keepdim, double correction) {
+  return ct_run(&var_operation, &(statistic){dims, keepdim, correction, 0}, 1, &x);
 }
 
-static bool is_in_range(const ct_tensor *results, double smallest) {
-  const double *values = ct_data(results);
-  bool is_within = true;
-  for (int64_t i = 0, count = ct_numel(results); i < count; i++)
-    is_within &= fabs(values[i]) >= smallest && fabs(values[i]) < INFINITY;
-  return is_within;
+static ct_tensor *deviation(ct_invocation *call) {
+  const statistic *a = call->arguments;
+  return ct_variance(call->inputs[0], a->dim, a->keepdim, a->correction, true);
 }
 
-// Sums and powers can leave the range of float64 though the result is within it. Such results are
-// computed again from scaled values. A GPU does that in any case, rather than wait to be asked.
-static ct_tensor *without_overflow(const statistic *s, ct_tensor *x) {
-  ct_tensor *plain = ct_eval(s->compute(s, x));
-  if (!plain || ct_numel(x) == 0 || (ct_device_of(x) == &ct_cpu && is_in_range(plain, s->smallest)))
-    return plain;
-  x = ct_cast(x, CT_FLOAT64);
-  ct_tensor *scale = ct_extreme(s->leading, ct_unary(CT_OP_abs, x), s->dims, true);
-  ct_tensor *exponent = ct_unary(CT_OP_trunc, ct_unary(CT_OP_log2, scale));
-  // A power of two keeps every digit, but a high power of a value near 2 could overflow again.
-  if (s->compute != norm_of)
-    scale = ct_binary(CT_OP_pow, ct_scalar(2), ct_binary(CT_OP_minimum, exponent, ct_scalar(1023)));
-  ct_tensor *scaled = s->compute(s, ct_binary(CT_OP_div, x, scale));
-  for (int i = 0; i < s->degree; i++)
-    scaled = ct_binary(CT_OP_mul, scaled, scale);
-  ct_tensor *is_good =
-      ct_binary(CT_OP_logical_and, ct_unary(CT_OP_isfinite, plain),
-                ct_binary(CT_OP_ge, ct_unary(CT_OP_abs, plain), ct_scalar(s->smallest)));
-  ct_tensor *has_scale = ct_unary(CT_OP_isfinite, exponent);
-  return ct_where(is_good, plain, ct_where(has_scale, scaled, plain));
+static void deviation_backward(ag_pass *pass) {
+  pass->gradients[0] = times_deviations(pass, ag_div_or_zero(pass->grad, ag_output(pass->node)));
 }
 
-static ct_tensor *evaluate(const statistic *s, ct_tensor *x, bool may_overflow, bool keepdim,
-                           ct_dtype dtype) {
-  ct_tensor *kept = ct_cast(may_overflow ? without_overflow(s, x) : s->compute(s, x), dtype);
-  return keepdim ? kept : ct_squeeze(kept, s->dims);
+CT_OPERATION(std, .parameters = spread, .argument_bytes = sizeof(statistic), .forward = deviation,
+             .backward = deviation_backward, .keeps = ag_keep_all);
+
+static ct_tensor *norm(ct_invocation *call) {
+  const statistic *a = call->arguments;
+  return ct_norm(call->inputs[0], a->p, a->dim, a->keepdim);
 }
 
-ct_tensor *ct_average(ct_tensor *x, ct_dims dims, bool keepdim, ct_dtype dtype) {
-  if (!x || x->dtype != CT_FLOAT64 || (dtype != CT_AUTO && dtype != CT_FLOAT64))
-    return ct_mean(x, dims, keepdim, dtype);
-  return evaluate(&(statistic){mean_of, dims, 0, 1, 0, CT_REDUCE_MAX}, x, true, keepdim,
-                  CT_FLOAT64);
+static ct_tensor *norm_rule(ag_pass *pass, int i) {
+  const statistic *a = pass->arguments;
+  ct_node *node = pass->node;
+  if (a->p == 0)
+    return ag_zeros(&node->edges[i]->shape, node->dtype);
+  ct_tensor *x = ag_input(node, i), *grad = ag_kept(node, a->dim, pass->grad);
+  if (a->p == 1)
+    return ag_chain(grad, ct_unary(CT_OP_sign, x));
+  if (isinf(a->p))
+    return ag_chain(ag_share_among_ties(pass, a->dim, ct_unary(CT_OP_abs, x)),
+                    ct_unary(CT_OP_sign, x));
+  // A half float has too few digits to work from.
+  ct_tensor *y = ag_kept(
+      node, a->dim, ct_is_half(node->dtype) ? ct_run(node->operation, a, 1, &x) : ag_output(node));
+  if (a->p == 2)
+    return ag_chain(ag_div_or_zero(grad, y), x);
+  ct_tensor *ratio = ag_div_or_zero(ag_unary(CT_OP_abs, x), y);
+  ct_tensor *is_nonzero = ct_binary(CT_OP_ne, ratio, ct_scalar(0));
+  ratio = ag_binary(CT_OP_pow, ag_where(is_nonzero, ratio, ct_scalar(1)), ct_scalar(a->p - 1));
+  return ag_only(is_nonzero, ag_chain(grad, ag_chain(ct_unary(CT_OP_sign, x), ratio)));
 }
 
-ct_tensor *ct_variance(ct_tensor *x, ct_dims dims, bool keepdim, double correction, bool root) {
-  if (!x)
-    return NULL;
-  double freedom = fmax((double)ct_shape_count(&x->shape, dims) - correction, 0);
-  statistic s = {variance_of, dims, freedom, root ? 1 : 2, root ? 0x1p-480 : 0, CT_REDUCE_MAX};
-  return evaluate(&s, x, x->dtype == CT_FLOAT64, keepdim, ct_float_of(x->dtype));
+static void norm_backward(ag_pass *pass) {
+  pass->gradients[0] = norm_rule(pass, 0);
 }
 
-ct_tensor *ct_norm(ct_tensor *x, double p, ct_dims dims, bool keepdim) {
-  if (!x)
-    return NULL;
-  ct_dtype dtype = ct_float_of(x->dtype);
-  if (p == 0)
-    return ct_sum(ct_cast(x, CT_BOOL), dims, keepdim, dtype);
-  if (p == 1)
-    return ct_sum(sizes_of(x), dims, keepdim, dtype);
-  ct_reduce_kind leading = p > 0 ? CT_REDUCE_MAX : CT_REDUCE_MIN;
-  if (isinf(p))
-    return ct_cast(ct_extreme(leading, sizes_of(x), dims, keepdim), dtype);
-  statistic s = {norm_of, dims, p, 1, fmax(pow(0x1p-960, 1 / fabs(p)), DBL_MIN), leading};
-  // float64 holds the sixth power of any narrower value.
-  return evaluate(&s, x, x->dtype == CT_FLOAT64 || fabs(p) > 6, keepdim, dtype);
-}
-
-// float32 would round large integers before their differences are taken.
-static ct_dtype compute_float(const ct_tensor *x) {
-  return ct_is_float(x->dtype) ? ct_dtypes[x->dtype].compute : CT_FLOAT64;
-}
-
-static ct_tensor *shifted_exp(ct_tensor *x, ct_tensor *top) {
-  return ct_unary(CT_OP_exp, ct_binary(CT_OP_sub, x, top));
-}
-
-ct_tensor *ct_logsumexp(ct_tensor *x, ct_dims dims, bool keepdim) {
-  if (!x)
-    return NULL;
-  ct_dtype dtype = ct_float_of(x->dtype);
-  if (ct_numel(x) == 0)
-    return ct_unary(CT_OP_log, ct_sum(x, dims, keepdim, dtype));
-  ct_tensor *values = ct_cast(x, compute_float(x));
-  ct_tensor *top = ct_extreme(CT_REDUCE_MAX, values, dims, true);
-  top = ct_where(ct_unary(CT_OP_isfinite, top), top, ct_scalar(0));
-  ct_tensor *total = ct_sum(shifted_exp(values, top), dims, true, CT_AUTO);
-  ct_tensor *kept = ct_cast(ct_binary(CT_OP_add, ct_unary(CT_OP_log, total), top), dtype);
-  return keepdim ? kept : ct_squeeze(kept, dims);
-}
-
-// The exponentials are computed twice, which is cheaper than storing them.
-static ct_tensor *composed_softmax(ct_tensor *x, int dim, bool take_log) {
-  ct_tensor *top = ct_extreme(CT_REDUCE_MAX, x, ct_dim_bit(dim), true);
-  ct_tensor *total = ct_sum(shifted_exp(x, top), ct_dim_bit(dim), true, CT_AUTO);
-  if (take_log)
-    return ct_binary(CT_OP_sub, ct_binary(CT_OP_sub, x, top), ct_unary(CT_OP_log, total));
-  return ct_binary(CT_OP_mul, shifted_exp(x, top), ct_unary(CT_OP_reciprocal, total));
-}
-
-ct_tensor *ct_softmax(ct_tensor *x, int dim, bool take_log) {
-  if (!x)
-    return NULL;
-  ct_dtype dtype = ct_float_of(x->dtype);
-  ct_order order = ct_order_like(x);
-  if (ct_numel(x) == 0)
-    return ct_clone(x, dtype, order);
-  ct_tensor *values = ct_dense(x, compute_float(x), order);
-  if (!values)
-    return NULL;
-  int64_t length = x->shape.ndim > 0 ? x->shape.size[dim] : 1;
-  int64_t stride = length > 1 ? values->strides[dim] : 1;
-  if (!ct_device_of(x)->softmax || length > LONGEST_SOFTMAX_ROW ||
-      (stride > 1 && stride < FEWEST_SOFTMAX_COLUMNS))
-    return ct_cast(composed_softmax(values, dim, take_log), dtype);
-  ct_tensor *out = ct_empty(ct_device_of(x), values->dtype, &x->shape, order);
-  return out && ct_device_of(x)->softmax(values, length, stride, take_log, out)
-             ? ct_cast(out, dtype)
-             : NULL;
-}
+CT_OPERATION(norm,
+             .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, input), CT_FIELD(NUMBER, statistic, p),
+                                         CT_FIELD(DIMS, statistic, dim),
+                                         CT_FIELD(FLAG, statistic, keepdim)),
+             .argument_bytes = sizeof(statistic), .forward = norm, .backward = norm_backward,
+             .keeps = ag_keep_all);

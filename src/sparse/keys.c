@@ -2,11 +2,11 @@
 #include <math.h>
 #include <string.h>
 
+#include "compute/copy.h"
+#include "compute/layout.h"
+#include "compute/sort.h"
 #include "core/expr.h"
 #include "core/scope.h"
-#include "ops/copy.h"
-#include "ops/layout.h"
-#include "ops/sort.h"
 #include "sparse/sparse.h"
 
 // Entries between two looks for an interrupt; and in a bucket that is sorted in cache.

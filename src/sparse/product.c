@@ -1,13 +1,13 @@
 // Products with dense matrices. The entries of a row are adjacent, so keys need no row pointers.
 // Work is cut by its size alone, or so that each output is summed by one thread in one order.
+#include "compute/cast.h"
+#include "compute/copy.h"
+#include "compute/factory.h"
+#include "compute/layout.h"
+#include "compute/reduce.h"
 #include "core/expr.h"
 #include "cpu/kernels.h"
 #include "cpu/parallel.h"
-#include "ops/cast.h"
-#include "ops/copy.h"
-#include "ops/factory.h"
-#include "ops/layout.h"
-#include "ops/reduce.h"
 #include "sparse/sparse.h"
 
 // Entries in a unit of work; the most private copies of a result, and their elements together.

@@ -9,7 +9,7 @@ WARNINGS = -Wall -Wextra -Werror
 CFLAGS = -std=c11 -O2 -Isrc -fno-math-errno -ffp-contract=off -MMD -Wall -Wextra
 
 SOURCES = $(filter-out %/lapack.c %/factor.c %/linalg.c, \
-	$(wildcard $(addsuffix /*.c,src/core src/cpu src/ops src/cuda)))
+	$(wildcard $(addsuffix /*.c,src/core src/cpu src/compute src/cuda)))
 OBJECTS = $(SOURCES:%.c=$(OUT)/%.o)
 STANDIN = LD_LIBRARY_PATH=$(CURDIR)/$(OUT)/standin
 

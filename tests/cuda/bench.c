@@ -4,14 +4,14 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "compute/elementwise.h"
+#include "compute/matmul.h"
+#include "compute/random.h"
+#include "compute/reduce.h"
 #include "core/expr.h"
 #include "core/scope.h"
 #include "cpu/cpu.h"
 #include "cuda/cuda.h"
-#include "ops/elementwise.h"
-#include "ops/matmul.h"
-#include "ops/random.h"
-#include "ops/reduce.h"
 
 static const ct_device *gpu;
 

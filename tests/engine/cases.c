@@ -4,23 +4,25 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "compute/cast.h"
+#include "compute/copy.h"
+#include "compute/distance.h"
+#include "compute/elementwise.h"
+#include "compute/factory.h"
+#include "compute/index.h"
+#include "compute/layout.h"
+#include "compute/matmul.h"
+#include "compute/optim.h"
+#include "compute/random.h"
+#include "compute/reduce.h"
+#include "compute/scan.h"
+#include "compute/softmax.h"
+#include "compute/sort.h"
+#include "compute/stats.h"
+#include "compute/transfer.h"
 #include "core/bits.h"
 #include "core/expr.h"
 #include "core/scope.h"
-#include "ops/cast.h"
-#include "ops/copy.h"
-#include "ops/distance.h"
-#include "ops/elementwise.h"
-#include "ops/factory.h"
-#include "ops/index.h"
-#include "ops/layout.h"
-#include "ops/matmul.h"
-#include "ops/optim.h"
-#include "ops/random.h"
-#include "ops/reduce.h"
-#include "ops/sort.h"
-#include "ops/stats.h"
-#include "ops/transfer.h"
 
 #define SHAPE(...) (&(ct_shape){sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), {__VA_ARGS__}})
 
@@ -35,14 +37,22 @@ static ct_tensor *on_device(ct_tensor *x) {
   return ct_to_device(ct_eval(x), device);
 }
 
-static ct_tensor *integers(int64_t low, int64_t high, const ct_shape *shape, ct_dtype dtype) {
-  return on_device(ct_cast(ct_randint(&ct_cpu, key++, low, high, shape, CT_INT64), dtype));
+// The values depend on the place of the call in this file, not on the order in which a compiler
+// evaluates arguments.
+#define integers(...) integers_at(__COUNTER__, __VA_ARGS__)
+#define values(...) values_at(__COUNTER__, __VA_ARGS__)
+
+static ct_tensor *integers_at(int place, int64_t low, int64_t high, const ct_shape *shape,
+                              ct_dtype dtype) {
+  return on_device(
+      ct_cast(ct_randint(&ct_cpu, key + (uint64_t)place, low, high, shape, CT_INT64), dtype));
 }
 
-static ct_tensor *values(const ct_shape *shape, ct_dtype dtype) {
+static ct_tensor *values_at(int place, const ct_shape *shape, ct_dtype dtype) {
   if (!ct_is_float(dtype))
-    return integers(dtype == CT_BOOL ? 0 : -120, dtype == CT_BOOL ? 2 : 120, shape, dtype);
-  return on_device(ct_randn(&ct_cpu, key++, shape, dtype));
+    return integers_at(place, dtype == CT_BOOL ? 0 : -120, dtype == CT_BOOL ? 2 : 120, shape,
+                       dtype);
+  return on_device(ct_randn(&ct_cpu, key + (uint64_t)place, shape, dtype));
 }
 
 // With every pair of edge values among the first 144 elements of operands 0 and 1. Operands with NA
@@ -51,8 +61,8 @@ static ct_tensor *with_edges(int64_t count, ct_dtype dtype, int operand) {
   double missing = operand == 0 ? ct_from_bits_f64(CT_NA_F64) : 7;
   const double edges[] = {0, -0.0, 1, -1, 0.5, 2, -3, 1e-30, 60, INFINITY, -INFINITY, missing};
   if (!ct_is_float(dtype))
-    return integers(operand > 0, operand > 0 ? 9 : 200, SHAPE(count), dtype);
-  ct_tensor *x = ct_randn(&ct_cpu, key++, SHAPE(count), CT_FLOAT64);
+    return integers_at(operand, operand > 0, operand > 0 ? 9 : 200, SHAPE(count), dtype);
+  ct_tensor *x = ct_randn(&ct_cpu, key + (uint64_t)operand, SHAPE(count), CT_FLOAT64);
   for (int i = 0; x && operand < 2 && i < 144; i++)
     ((double *)ct_data(x))[i] = edges[operand ? i / 12 : i % 12];
   return on_device(ct_cast(x, dtype));
@@ -191,7 +201,7 @@ static ct_tensor *position_of(ct_reduce_kind kind, ct_tensor *x, int dim) {
 static ct_tensor *near_one(const ct_shape *shape, ct_dtype dtype) {
   if (!ct_is_float(dtype))
     return ct_binary(CT_OP_bitwise_or, values(shape, dtype), ct_scalar_bool(true));
-  ct_tensor *noise = ct_binary(CT_OP_mul, ct_randn(&ct_cpu, key++, shape, dtype), ct_scalar(1e-3));
+  ct_tensor *noise = ct_binary(CT_OP_mul, ct_randn(&ct_cpu, key, shape, dtype), ct_scalar(1e-3));
   return on_device(ct_binary(CT_OP_add, noise, ct_scalar(1)));
 }
 

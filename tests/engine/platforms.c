@@ -9,13 +9,13 @@
 #include <string.h>
 
 #include "cases.h"
+#include "compute/layout.h"
 #include "core/scope.h"
 #include "cpu/cpu.h"
 #include "cpu/parallel.h"
 #include "io/payload.h"
 #include "io/stored.h"
 #include "io/text.h"
-#include "ops/layout.h"
 
 enum { TEXT_ELEMENTS = 300, TEXT_BYTES = 32 * TEXT_ELEMENTS };
 

@@ -6,7 +6,7 @@ file_sample <- function(dtype) {
   counts <- tch_arange(24)$reshape(2, 3, 4)
   if (dtype == "bool") return(counts %% 3L == 0L)
   if (dtype %in% float_dtypes) return(((counts$double() - 5) / 7)$to(dtype))
-  bits <- 8 * dtype_sizes[[dtype]] - (dtype != "uint8")
+  bits <- 8 * dtype_info$size[[dtype]] - (dtype != "uint8")
   largest <- tch_bitwise_left_shift(tensor(1L, "int64"), as.integer(bits)) - 1L
   ((counts - 12L * (dtype != "uint8")) * (largest %/% 24L))$to(dtype)
 }

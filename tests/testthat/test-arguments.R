@@ -92,7 +92,8 @@ sweep_place <- function(call, place, must_fail, may_fail) {
 # They take anything, or ignore it as base R does.
 takes_anything <- c(
   "tch_is_tensor x", "with_no_grad code", "anyNA.ctensor recursive", "quantile.ctensor names",
-  "cbind.ctensor deparse.level", "rbind.ctensor deparse.level", "all.equal.ctensor current"
+  "cbind.ctensor deparse.level", "rbind.ctensor deparse.level", "all.equal.ctensor current",
+  "names.ctensor x", "dimnames.ctensor x"
 )
 
 test_that("a wrong argument in any place is a ctensor error", {

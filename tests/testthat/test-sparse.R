@@ -15,7 +15,7 @@ expect_as_dense <- function(code, layout, x, y = x, ...) {
     list(layout, dtype_of(expected), expected$shape),
     label = label
   )
-  tolerance <- if (is_float(expected)) 4 * precisions[[dtype_of(expected)]] else 0
+  tolerance <- if (is_float(expected)) 4 * dtype_info$precision[[dtype_of(expected)]] else 0
   expect_equal(
     as.array(result$to_dense()), as.array(expected), tolerance = tolerance, label = label
   )
@@ -218,7 +218,7 @@ test_that("every function gives on a sparse tensor what it gives on a dense one,
       result, as_r
     ) else result
   }
-  names <- Filter(function(name) !is.null(find_method(name)), utils::.DollarNames(f64(1)))
+  names <- method_names()
   for (name in setdiff(names, c("type", "empty_like", "nnz"))) {
     for (others in list(list(), list(1), list(f64(values)), list(2, 1), list(sparse(values)))) {
       run <- function(x, others) withr::with_seed(1, as_r(do.call(find_method(name), c(x, others))))

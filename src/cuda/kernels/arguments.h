@@ -85,7 +85,7 @@ typedef struct {
 } ct_cuda_random;
 
 typedef struct {
-  const void *a, *b, *a_doubts, *b_doubts;
+  const void *a, *b, *a_thresholds, *b_thresholds;
   void *out;
   int64_t count, m, n, k;
 } ct_cuda_distances;

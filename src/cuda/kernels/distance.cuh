@@ -4,8 +4,8 @@ KERNEL(finish_distances, ct_cuda_distances, d) {
   EACH(i, d.count) {
     int64_t row = i / d.n, column = row / d.m * d.n + i % d.n;
     T square = ((T *)d.out)[i];
-    T doubt = ((const T *)d.a_doubts)[row] + ((const T *)d.b_doubts)[column];
-    if (square > doubt && square < INFINITY) {
+    T threshold = ((const T *)d.a_thresholds)[row] + ((const T *)d.b_thresholds)[column];
+    if (square > threshold && square < INFINITY) {
       ((T *)d.out)[i] = sqrt(square);
       continue;
     }
@@ -15,6 +15,9 @@ KERNEL(finish_distances, ct_cuda_distances, d) {
       T gap = a[k] - b[k];
       total += gap * gap;
     }
-    ((T *)d.out)[i] = FN(distance)(a, b, d.k, total);
+    if constexpr (is_same<T, float>)
+      ((T *)d.out)[i] = ct_distance_f32((const float *)a, (const float *)b, d.k, total);
+    else
+      ((T *)d.out)[i] = ct_distance_f64((const double *)a, (const double *)b, d.k, total);
   }
 }

@@ -3,6 +3,8 @@ tch_linear(x, v)
 tch_embedding(k, x) ~ "F.embedding(k - 1, x)"
 grad(tch_embedding(k, x, padding_idx = 2), x) ~ "grad(lambda: F.embedding(k - 1, x, 1), x)"
 tch_layer_norm(cube, c(3, 4), x, y)
+tch_rms_norm(cube, c(3, 4), x, eps = 0.5)
+each(a = c(x, d, h, none), tch_rms_norm(a, c(4)))
 each(a = c(x, d, none), tch_layer_norm(a, c(4)))
 each(a = c(x, d, h, edges), each(f = c(tch_leaky_relu, tch_elu), f(a)))
 tch_leaky_relu(x, negative_slope = 0.3)

@@ -1,0 +1,295 @@
+#include "compute/linalg.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+#include "compute/cast.h"
+#include "compute/copy.h"
+#include "compute/elementwise.h"
+#include "compute/factory.h"
+#include "compute/layout.h"
+#include "compute/matmul.h"
+#include "compute/reduce.h"
+#include "compute/transfer.h"
+#include "core/bits.h"
+#include "core/device.h"
+#include "core/expr.h"
+#include "core/scope.h"
+#include "cpu/blas.h"
+#include "cpu/factor.h"
+#include "cpu/lapack.h"
+
+// One call's work: `a` is a float64 copy of the input, with m by n column-major matrices.
+typedef struct {
+  ct_shape batch;
+  int m, n;
+  ct_dtype dtype; // of the results
+  const ct_device *device;
+  ct_tensor *a, *out[3];
+  bool upper, flag;
+  double tolerance;
+} problem;
+
+static ct_order matrix_order(int ndim) {
+  return ct_swapped(ndim - 2, ndim - 1);
+}
+
+static bool check_operand(const ct_tensor *x, const char *name, bool square) {
+  if (!x)
+    return false;
+  if (x->shape.ndim < 2 || (square && ct_rows_of(x) != ct_columns_of(x)))
+    return CT_FAIL(CT_ERROR_SHAPE, "%s must be a %smatrix or a stack of them, not shape %s.", name,
+                   square ? "square " : "", ct_shape_text(&x->shape).text);
+  if (ct_max(ct_rows_of(x), ct_columns_of(x)) > INT_MAX)
+    return CT_FAIL(CT_ERROR_SHAPE, "%s is too large for LAPACK's 32-bit sizes.", name);
+  return true;
+}
+
+// An exponent of all ones carries into the sign bit. In integers, so that the loop vectorises.
+static bool all_finite(const double *values, int64_t count) {
+  const uint64_t lowest = (uint64_t)1 << 52;
+  uint64_t carries = 0;
+  for (int64_t i = 0; i < count; i++)
+    carries |= (ct_bits_f64(values[i]) & 0x7FF * lowest) + lowest;
+  return carries >> 63 == 0;
+}
+
+static ct_tensor *working_copy(ct_tensor *x, const ct_shape *batch, const char *name) {
+  ct_shape shape = ct_with_matrix(*batch, ct_rows_of(x), ct_columns_of(x));
+  if (!(x = ct_eval(ct_to_device(x, &ct_cpu))))
+    return NULL;
+  ct_tensor *copy = ct_clone(ct_expand(x, &shape), CT_FLOAT64, matrix_order(shape.ndim));
+  if (copy && !all_finite(ct_data(copy), ct_numel(copy))) {
+    ct_refuse(x, ct_unary(CT_OP_logical_not, ct_unary(CT_OP_isfinite, x)), CT_ERROR_VALUE, name,
+              "but must be finite.");
+    return NULL;
+  }
+  return copy;
+}
+
+// `b` may be NULL. If not, its copy is the first result.
+static bool pose(problem *p, ct_tensor *a, ct_tensor *b, bool square) {
+  if (!check_operand(a, "The matrix", square) || (b && !check_operand(b, "The right side", false)))
+    return false;
+  if (!(p->device = ct_common_device((ct_tensor *[]){a, b}, b ? 2 : 1)))
+    return false;
+  p->batch = ct_batch_of(a);
+  p->m = (int)ct_rows_of(a);
+  p->n = (int)ct_columns_of(a);
+  p->dtype = ct_float_of(b ? ct_promote(a->dtype, b->dtype) : a->dtype);
+  if (b) {
+    ct_shape other = ct_batch_of(b);
+    if (ct_rows_of(b) != p->m)
+      return CT_FAIL(CT_ERROR_SHAPE, "The matrix has %d rows, but the right side has %.0f.", p->m,
+                     (double)ct_rows_of(b));
+    if (!ct_shape_broadcast(&p->batch, &other) ||
+        !(p->out[0] = working_copy(b, &p->batch, "The right side")))
+      return false;
+  }
+  return (p->a = working_copy(a, &p->batch, "The matrix")) != NULL;
+}
+
+// The identity is the answer for a factor of an empty matrix, which LAPACK is never given.
+static ct_tensor *new_matrices(const problem *p, int64_t rows, int64_t columns) {
+  ct_shape shape = ct_with_matrix(p->batch, rows, columns);
+  ct_tensor *x = ct_empty(&ct_cpu, CT_FLOAT64, &shape, matrix_order(shape.ndim));
+  return ct_numel(p->a) > 0 || ct_store(x, ct_eye(&ct_cpu, rows, columns, CT_BOOL)) ? x : NULL;
+}
+
+static ct_tensor *new_vectors(const problem *p, int64_t length) {
+  ct_shape shape = p->batch;
+  shape.size[shape.ndim++] = length;
+  return ct_empty(&ct_cpu, CT_FLOAT64, &shape, ct_row_major());
+}
+
+static double *part(const problem *p, const ct_tensor *x, int64_t i) {
+  return (double *)ct_data(x) + i * (ct_numel(x) / ct_shape_numel(&p->batch));
+}
+
+static bool each_matrix(const problem *p, bool (*solve)(const problem *p, int64_t i)) {
+  int64_t between_looks = 1 + (1 << 20) / ct_max((int64_t)p->m * p->n, 256);
+  for (int64_t i = 0; ct_numel(p->a) > 0 && i < ct_shape_numel(&p->batch); i++) {
+    ct_scope scope = ct_scope_open();
+    int saved = ct_blas_enter();
+    bool solved = solve(p, i);
+    ct_blas_leave(saved);
+    ct_scope_close(scope);
+    if (!solved || ((i + 1) % between_looks == 0 && !ct_keep_going()))
+      return false;
+  }
+  return true;
+}
+
+static ct_tensor *delivered(const problem *p, ct_tensor *x) {
+  return ct_to_device(ct_cast(x, p->dtype), p->device);
+}
+
+static bool deliver(const problem *p, int count, ct_tensor **results) {
+  for (int i = 0; i < count; i++) {
+    if (!(results[i] = delivered(p, p->out[i])))
+      return false;
+  }
+  return true;
+}
+
+static ct_text matrix_name(const problem *p, int64_t i) {
+  ct_text name = {"The matrix"};
+  if (ct_shape_numel(&p->batch) > 1)
+    snprintf(name.text, sizeof name.text, "Matrix %.0f of the stack", (double)i + 1);
+  return name;
+}
+
+static bool solve_one(const problem *p, int64_t i) {
+  double rcond;
+  if (ct_numel(p->out[0]) == 0)
+    return true;
+  if (!ct_lapack_solve(part(p, p->a, i), part(p, p->out[0], i), p->n, (int)ct_columns_of(p->out[0]),
+                       &rcond))
+    return false;
+  if (rcond > 0 && rcond >= p->tolerance)
+    return true;
+  return CT_FAIL(CT_ERROR_VALUE,
+                 "%s is singular: its reciprocal condition number is %.3g. `tch_lstsq()` and "
+                 "`tch_pinv()` accept that.",
+                 matrix_name(p, i).text, rcond);
+}
+
+ct_tensor *ct_solve(ct_tensor *a, ct_tensor *b, double tolerance) {
+  problem p = {.tolerance = tolerance};
+  return b && pose(&p, a, b, true) && each_matrix(&p, solve_one) ? delivered(&p, p.out[0]) : NULL;
+}
+
+static bool substitute_one(const problem *p, int64_t i) {
+  const double *a = part(p, p->a, i);
+  for (int64_t j = 0; j < p->n && !p->flag; j++) {
+    if (a[j * p->n + j] == 0)
+      return CT_FAIL(CT_ERROR_VALUE, "%s is singular: element %.0f of its diagonal is 0.",
+                     matrix_name(p, i).text, (double)j + 1);
+  }
+  ct_substitute(a, part(p, p->out[0], i), p->n, (int)ct_columns_of(p->out[0]), p->upper, p->flag);
+  return true;
+}
+
+// What is not read may hold anything.
+static ct_tensor *triangle(ct_tensor *a, bool upper, bool strictly) {
+  if (!check_operand(a, "The matrix", false))
+    return NULL;
+  ct_tensor *mask = ct_triangle(ct_device_of(a), ct_rows_of(a), ct_columns_of(a), upper,
+                                upper ? strictly : -strictly);
+  return ct_where(mask, a, ct_scalar_bool(false));
+}
+
+ct_tensor *ct_solve_triangular(ct_tensor *a, ct_tensor *b, bool upper, bool unit) {
+  problem p = {.upper = upper, .flag = unit};
+  bool solved = b && pose(&p, triangle(a, upper, unit), b, true) && each_matrix(&p, substitute_one);
+  return solved ? delivered(&p, p.out[0]) : NULL;
+}
+
+// The other triangle is cleared in the copy itself, which saves a pass over large matrices.
+static bool cholesky_one(const problem *p, int64_t i) {
+  double *a = part(p, p->a, i);
+  int minor = ct_factor_cholesky(a, p->n, p->upper);
+  if (minor != 0)
+    return CT_FAIL(CT_ERROR_VALUE,
+                   "%s is not positive definite: its leading minor of order %d is not positive.",
+                   matrix_name(p, i).text, minor);
+  for (int64_t j = 0; j < p->n; j++) {
+    for (int64_t k = p->upper ? j + 1 : 0; k < (p->upper ? p->n : j); k++)
+      a[j * p->n + k] = 0;
+  }
+  return true;
+}
+
+// Masking costs a pass, so it is left until a value that is not finite has been met.
+static bool pose_symmetric(problem *p, ct_tensor *a) {
+  return pose(p, a, NULL, true) || (a && ct_last_status() == CT_ERROR_VALUE &&
+                                    pose(p, triangle(a, p->upper, false), NULL, true));
+}
+
+ct_tensor *ct_cholesky(ct_tensor *a, bool upper) {
+  problem p = {.upper = upper};
+  return pose_symmetric(&p, a) && each_matrix(&p, cholesky_one) ? delivered(&p, p.a) : NULL;
+}
+
+static bool determinant_one(const problem *p, int64_t i) {
+  double results[3];
+  if (!ct_lapack_determinant(part(p, p->a, i), p->n, results))
+    return false;
+  for (int k = 0; k < 3; k++)
+    *part(p, p->out[k], i) = results[k];
+  return true;
+}
+
+bool ct_determinant(ct_tensor *a, ct_tensor *results[3]) {
+  problem p = {0};
+  if (!pose(&p, a, NULL, true))
+    return false;
+  for (int k = 0; k < 3; k++) {
+    if (!(p.out[k] = ct_full(&ct_cpu, &p.batch, ct_row_major(), ct_scalar(k < 2), CT_FLOAT64)))
+      return false;
+  }
+  return each_matrix(&p, determinant_one) && deliver(&p, 3, results);
+}
+
+static bool qr_one(const problem *p, int64_t i) {
+  return ct_lapack_qr(part(p, p->a, i), p->m, p->n, part(p, p->out[0], i),
+                      (int)ct_columns_of(p->out[0]));
+}
+
+bool ct_qr(ct_tensor *a, bool complete, ct_tensor *results[2]) {
+  problem p = {0};
+  if (!pose(&p, a, NULL, false))
+    return false;
+  int64_t inner = complete ? p.m : ct_min(p.m, p.n);
+  if (!(p.out[0] = new_matrices(&p, p.m, inner)) || !each_matrix(&p, qr_one))
+    return false;
+  p.out[1] = triangle(ct_slice(p.a, p.batch.ndim, 0, inner, 1), true, false);
+  return deliver(&p, 2, results);
+}
+
+static bool svd_one(const problem *p, int64_t i) {
+  return ct_lapack_svd(part(p, p->a, i), p->m, p->n, p->flag, part(p, p->out[0], i),
+                       part(p, p->out[1], i), part(p, p->out[2], i));
+}
+
+static bool decompose(problem *p, ct_tensor *a) {
+  if (!pose(p, a, NULL, false))
+    return false;
+  int64_t rank = ct_min(p->m, p->n);
+  return (p->out[0] = new_matrices(p, p->m, p->flag ? p->m : rank)) &&
+         (p->out[1] = new_vectors(p, rank)) &&
+         (p->out[2] = new_matrices(p, p->flag ? p->n : rank, p->n)) && each_matrix(p, svd_one);
+}
+
+bool ct_svd(ct_tensor *a, bool full, ct_tensor *results[3]) {
+  problem p = {.flag = full};
+  return decompose(&p, a) && deliver(&p, 3, results);
+}
+
+static bool eigh_one(const problem *p, int64_t i) {
+  return ct_lapack_eigh(part(p, p->a, i), p->n, p->upper, part(p, p->out[0], i));
+}
+
+bool ct_eigh(ct_tensor *a, bool upper, ct_tensor *results[2]) {
+  problem p = {.upper = upper};
+  if (!pose_symmetric(&p, a))
+    return false;
+  p.out[1] = p.a;
+  return (p.out[0] = new_vectors(&p, p.n)) && each_matrix(&p, eigh_one) && deliver(&p, 2, results);
+}
+
+bool ct_pinv(ct_tensor *a, double absolute, double relative, ct_tensor *results[3]) {
+  problem p = {0};
+  if (!decompose(&p, a))
+    return false;
+  int last = p.batch.ndim;
+  ct_tensor *values = p.out[1], *largest = ct_slice(values, last, 0, ct_min(p.m, p.n) > 0, 1);
+  ct_tensor *limit = ct_binary(CT_OP_maximum, ct_binary(CT_OP_mul, largest, ct_scalar(relative)),
+                               ct_scalar(absolute));
+  ct_tensor *counts = ct_binary(CT_OP_gt, values, limit);
+  ct_tensor *inverses = ct_where(counts, ct_unary(CT_OP_reciprocal, values), ct_scalar(0));
+  p.out[0] = ct_matmul(ct_binary(CT_OP_mul, ct_swap_last(p.out[2]), ct_unsqueeze(inverses, last)),
+                       ct_swap_last(p.out[0]));
+  results[2] = ct_to_device(ct_sum(counts, ct_dim_bit(last), false, CT_AUTO), p.device);
+  return results[2] && deliver(&p, 2, results);
+}

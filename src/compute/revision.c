@@ -1,0 +1,173 @@
+#include "compute/revision.h"
+
+#include <stdlib.h>
+
+#include "compute/copy.h"
+#include "compute/view.h"
+#include "core/expr.h"
+#include "core/memory.h"
+#include "core/scope.h"
+
+// What the revisions of one buffer share.
+typedef struct {
+  int64_t refs;
+  const ct_buffer *buffer; // only compared
+  int64_t outdated;        // how many old tensors still hold it
+  int64_t bytes;           // that their revisions take
+} series;
+
+// Older revisions hold newer ones, so whatever no tensor needs is freed.
+struct ct_revision {
+  int64_t refs, bytes;
+  series *series;
+  ct_revision *next;      // NULL for the newest, which has none of the fields below
+  ct_selection selection; // of the write that led to the next
+  ct_tensor *overwritten;
+};
+
+static ct_revision *retain(ct_revision *revision) {
+  revision->refs++;
+  return revision;
+}
+
+static void release(void *object) {
+  for (ct_revision *revision = object, *next; revision && --revision->refs == 0; revision = next) {
+    if ((next = revision->next)) {
+      ct_release(revision->overwritten);
+      for (int d = 0; d < CT_MAX_DIMS; d++) {
+        if (revision->selection.subscripts[d].positions)
+          ct_release(revision->selection.subscripts[d].positions);
+      }
+    }
+    revision->series->bytes -= revision->bytes;
+    if (--revision->series->refs == 0)
+      free(revision->series);
+    free(revision);
+  }
+}
+
+// For a tensor that lets go of its revision.
+static void drop(ct_revision *revision) {
+  if (revision && revision->next)
+    revision->series->outdated--;
+  release(revision);
+}
+
+// In the current scope. Without `shared`, it starts a series for `buffer`.
+static ct_revision *new_revision(series *shared, const ct_buffer *buffer) {
+  ct_revision *revision = ct_object_alloc(sizeof *revision);
+  if (revision && !shared && (shared = ct_object_alloc(sizeof *shared)))
+    *shared = (series){.buffer = buffer};
+  if (!revision || !shared) {
+    free(revision);
+    return NULL;
+  }
+  shared->refs++;
+  *revision = (ct_revision){.refs = 1, .series = shared};
+  return ct_scope_own(revision, release);
+}
+
+static series *series_of(const ct_tensor *x, const ct_revision *revision) {
+  bool continues =
+      revision && revision->series->outdated > 0 && revision->series->buffer == ct_buffer_of(x);
+  return continues ? revision->series : NULL;
+}
+
+static int64_t bytes_to_undo(const ct_tensor *x, const ct_selection *selection) {
+  int64_t bytes = (int64_t)(sizeof(ct_revision) + sizeof(ct_tensor)) +
+                  ct_shape_numel(&selection->shape) * ct_dtype_size(x->dtype);
+  for (int d = 0; d < x->shape.ndim; d++) {
+    if (selection->subscripts[d].positions)
+      bytes += ct_buffer_of(selection->subscripts[d].positions)->bytes;
+  }
+  return bytes;
+}
+
+// Besides its holder, only the caller's scope may hold `x`. A copy is cheaper for a write to much
+// of it, and bounds the memory that a series takes.
+static bool may_take_over(const ct_tensor *x, const ct_revision *revision, int64_t bytes) {
+  const series *own = series_of(x, revision);
+  const ct_buffer *buffer = ct_buffer_of(x);
+  return x->refs == 2 && !x->view && !buffer->is_pinned && !buffer->borrowed &&
+         !(revision && revision->next) && buffer->refs == 1 + (own ? own->outdated : 0) &&
+         4 * bytes < buffer->bytes && bytes + (own ? own->bytes : 0) < buffer->bytes;
+}
+
+// The selected values in a buffer of their own. Nothing else that it makes outlasts it.
+static ct_tensor *copy_of_selected(ct_tensor *x, const ct_selection *selection) {
+  ct_scope scope = ct_scope_open();
+  ct_tensor *copy = ct_independent(ct_take(ct_eval(x), selection));
+  return ct_close_keeping(scope, &copy, 1) ? copy : NULL;
+}
+
+static void outdate(ct_revision *revision, ct_revision *next, const ct_selection *selection,
+                    ct_tensor *overwritten, int64_t bytes) {
+  revision->next = retain(next);
+  revision->selection = *selection;
+  for (int d = 0; d < CT_MAX_DIMS; d++) {
+    if (selection->subscripts[d].positions)
+      ct_retain(selection->subscripts[d].positions);
+  }
+  revision->overwritten = ct_retain(overwritten);
+  revision->series->bytes += revision->bytes = bytes;
+  revision->series->outdated++;
+}
+
+ct_tensor *ct_revise(ct_tensor *x, const ct_selection *selection, ct_tensor *values) {
+  ct_release_revision = drop;
+  int64_t bytes = bytes_to_undo(x, selection);
+  ct_tensor *overwritten = NULL;
+  if (may_take_over(x, x->revision, bytes) && !(overwritten = copy_of_selected(x, selection)))
+    return NULL;
+  // Asked again, since allocation can run finalizers.
+  if (!overwritten || !may_take_over(x, x->revision, bytes)) {
+    ct_tensor *copy = ct_clone(x, x->dtype, ct_order_like(x));
+    return ct_put(copy, selection, values, false) ? copy : NULL;
+  }
+  if (!series_of(x, x->revision)) {
+    ct_revision *first = new_revision(NULL, ct_buffer_of(x));
+    if (!first)
+      return NULL;
+    drop(x->revision);
+    x->revision = retain(first);
+  }
+  ct_tensor *out = ct_snapshot(x);
+  ct_revision *next = out ? new_revision(x->revision->series, NULL) : NULL;
+  if (!next)
+    return NULL;
+  out->revision = retain(next);
+  outdate(x->revision, next, selection, overwritten, bytes);
+  return ct_put_in_shared(out, selection, values) ? out : NULL;
+}
+
+bool ct_is_outdated(const ct_tensor *x) {
+  return x->revision && x->revision->next;
+}
+
+bool ct_restore(ct_tensor *x) {
+  ct_revision *own = ct_scope_own(retain(x->revision), release);
+  ct_tensor *values = own ? ct_clone(x, x->dtype, ct_order_like(x)) : NULL;
+  int64_t count = 0;
+  for (const ct_revision *at = own; at && at->next; at = at->next)
+    count++;
+  const ct_revision **writes = values ? ct_workspace(count + 1, sizeof(ct_revision *)) : NULL;
+  if (!writes)
+    return false;
+  writes[0] = own;
+  for (int64_t i = 1; i < count; i++)
+    writes[i] = writes[i - 1]->next;
+  while (count-- > 0) {
+    ct_scope scope = ct_scope_open();
+    bool undone = ct_put(values, &writes[count]->selection, writes[count]->overwritten, false);
+    ct_scope_close(scope);
+    if (!undone)
+      return false;
+  }
+  // A finalizer may have restored it meanwhile.
+  if (x->revision == own) {
+    ct_adopt(x, values);
+    drop(own);
+    x->revision = NULL;
+  }
+  return true;
+}

@@ -1,0 +1,106 @@
+// The entries for gradients.
+#include "entries/entries.h"
+
+#include "autograd/backward.h"
+#include "compute/transfer.h"
+#include "core/scope.h"
+
+SEXP call_recording(SEXP on) {
+  return Rf_ScalarLogical(on == R_NilValue ? ag_is_recording()
+                                           : ag_set_recording(ctr_flag(on, "on")));
+}
+
+SEXP call_requires_grad(SEXP x) {
+  return Rf_ScalarLogical(ag_requires_grad(ctr_unwrap(x, "x")));
+}
+
+SEXP call_set_requires_grad(SEXP x, SEXP wanted) {
+  ctr_check(ag_set_requires_grad(ctr_unwrap(x, "input"), ctr_flag(wanted, "requires_grad")));
+  return x;
+}
+
+SEXP call_grad_fn(SEXP input) {
+  ct_tensor *x = ctr_unwrap(input, "x");
+  if (ag_is_leaf(x))
+    return R_NilValue;
+  const ct_node *node = ag_node_of(x);
+  ctr_check(node != NULL);
+  return Rf_mkString(node->operation->name);
+}
+
+SEXP call_get_grad(SEXP x) {
+  ct_tensor *grad = ctr_unwrap(x, "x")->history.grad;
+  return grad ? ctr_wrap_alias(ct_hold(grad)) : R_NilValue;
+}
+
+SEXP call_set_grad(SEXP input, SEXP value) {
+  ct_tensor *x = ctr_unwrap(input, "x"), *grad = NULL;
+  if (value != R_NilValue) {
+    grad = ct_is_float(x->dtype) ? ctr_values_for(value, x, "grad") : x;
+    if (!ct_is_float(x->dtype) || !ct_shape_equal(&grad->shape, &x->shape))
+      CTR_FAIL(CT_ERROR_SHAPE, "`$grad` must be NULL, or have the shape %s of a float tensor.",
+               ct_shape_text(&x->shape).text);
+    grad = ctr_checked(ag_independent(ct_snapshot(grad)));
+  }
+  ag_set_grad(x, grad);
+  return input;
+}
+
+SEXP call_retain_grad(SEXP x) {
+  ctr_check(ag_retain_grad(ctr_unwrap(x, "input")));
+  return x;
+}
+
+// `outputs` and `seeds` are lists of one length, and `inputs` is a list or NULL.
+SEXP call_backward(SEXP outputs, SEXP seeds, SEXP inputs, SEXP retain_graph, SEXP create_graph) {
+  ct_tensor **grads = ctr_tensors_in(seeds, NULL);
+  ag_request request = {Rf_length(outputs), ctr_tensors_in(outputs, "outputs"), grads,
+                        Rf_length(inputs), .create_graph = ctr_flag(create_graph, "create_graph")};
+  request.retain_graph =
+      retain_graph == R_NilValue ? request.create_graph : ctr_flag(retain_graph, "retain_graph");
+  for (int i = 0; i < request.count; i++) {
+    if (!grads[i] && VECTOR_ELT(seeds, i) != R_NilValue)
+      grads[i] = ctr_tensor_as(VECTOR_ELT(seeds, i), request.outputs[i]->dtype, "gradient");
+    else if (grads[i])
+      ctr_check(ct_check_same_device(ct_device_of(request.outputs[i]), ct_device_of(grads[i])));
+  }
+  request.inputs = inputs == R_NilValue ? NULL : ctr_tensors_in(inputs, "inputs");
+  request.results = ctr_tensors_in(inputs, NULL);
+  ctr_check(ag_backward(&request));
+  SEXP results = PROTECT(Rf_allocVector(VECSXP, request.input_count));
+  for (int i = 0; i < request.input_count; i++) {
+    if (request.results[i])
+      SET_VECTOR_ELT(results, i, ctr_wrap_alias(request.results[i]));
+  }
+  UNPROTECT(1);
+  return results;
+}
+
+SEXP call_no_rule(SEXP x, SEXP name, SEXP inputs) {
+  ct_tensor *copy = ct_snapshot(ctr_unwrap(x, "x"));
+  return ctr_wrap(ag_without_rule(ctr_checked(copy), ctr_string(name, "name"),
+                                  ctr_tensors_in(inputs, NULL), Rf_length(inputs)));
+}
+
+// Makes `input` require grad and marks it, so that call_watched() knows whatever is computed from
+// it. Returns the mark, which is larger than all before.
+SEXP call_watch(SEXP input) {
+  static int64_t marks;
+  ct_tensor *x = ctr_unwrap(input, "x");
+  ct_node *node = ag_set_requires_grad(x, true) ? ag_node_of(x) : NULL;
+  ctr_check(node != NULL);
+  node->narrowest = node->dtype;
+  return Rf_ScalarReal((double)(node->watch = ++marks));
+}
+
+// The latest mark that `input` depends on, or 0, and the narrowest dtype on the way from there.
+SEXP call_watched(SEXP input) {
+  ct_tensor *x = ctr_unwrap(input, "x");
+  const ct_node *node = ag_requires_grad(x) ? ag_node_of(x) : &(ct_node){.narrowest = x->dtype};
+  ctr_check(node != NULL);
+  SEXP result = PROTECT(Rf_mkNamed(VECSXP, (const char *[]){"mark", "narrowest", ""}));
+  SET_VECTOR_ELT(result, 0, Rf_ScalarReal((double)node->watch));
+  SET_VECTOR_ELT(result, 1, Rf_mkString(ct_dtype_name(node->narrowest)));
+  UNPROTECT(1);
+  return result;
+}

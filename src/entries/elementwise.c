@@ -1,0 +1,146 @@
+// The entries for elementwise functions and R's operators.
+#include "entries/entries.h"
+
+#include <stdio.h>
+
+#include "compute/layout.h"
+#include "compute/transfer.h"
+
+static const struct {
+  const char *symbol;
+  ct_op op;
+} operators[] = {{"+", CT_OP_add},       {"-", CT_OP_sub},
+                 {"*", CT_OP_mul},       {"/", CT_OP_div},
+                 {"^", CT_OP_r_pow},     {"%%", CT_OP_remainder},
+                 {"==", CT_OP_eq},       {"%/%", CT_OP_r_floor_divide},
+                 {"!=", CT_OP_ne},       {"<", CT_OP_lt},
+                 {"<=", CT_OP_le},       {">", CT_OP_gt},
+                 {">=", CT_OP_ge},       {"&", CT_OP_logical_and},
+                 {"|", CT_OP_logical_or}};
+
+enum { OPERATORS = sizeof operators / sizeof *operators };
+
+// The names of the operations, then those of their in-place forms; and the operators. R keeps one
+// copy of each string, so an address identifies it.
+static SEXP op_names[2 * CT_OP_COUNT], operator_names[OPERATORS];
+
+void ctr_init_elementwise(void) {
+  for (int i = 0; i < 2 * CT_OP_COUNT; i++) {
+    char name[64];
+    snprintf(name, sizeof name, "%s%s", ct_ops[i % CT_OP_COUNT].name, i < CT_OP_COUNT ? "" : "_");
+    op_names[i] = PRINTNAME(Rf_install(name));
+  }
+  for (int i = 0; i < OPERATORS; i++)
+    operator_names[i] = PRINTNAME(Rf_install(operators[i].symbol));
+}
+
+static int find_name(SEXP name, const SEXP *names, int count) {
+  SEXP string = STRING_ELT(name, 0);
+  for (int i = 0; i < count; i++) {
+    if (names[i] == string)
+      return i;
+  }
+  CTR_FAIL(CT_ERROR_UNSUPPORTED, "`%s` does not work on tensors.", CHAR(string));
+}
+
+static ctr_use use_of(ct_op op) {
+  ct_rule rule = ct_ops[op].rule;
+  return rule == CT_RULE_FLOAT                             ? CTR_FLOAT
+         : rule == CT_RULE_COMPARE || rule == CT_RULE_TEST ? CTR_COMPARE
+                                                           : CTR_EXACT;
+}
+
+static void read_operands(ct_op op, const SEXP *values, const char *const *args,
+                          ct_tensor **operands) {
+  int first = ct_op_takes_condition(op);
+  if (first)
+    operands[0] = ctr_tensor(values[0], args[0]);
+  if (first && !ctr_is_tensor(values[0]) && ct_numel(operands[0]) == 1)
+    operands[0] = ct_squeeze(operands[0], ct_all_dims(&operands[0]->shape));
+  ctr_operands(ct_ops[op].arity - first, values + first, args + first, use_of(op), true,
+               operands + first);
+  if (!first)
+    return;
+  // A condition that is an R value follows the others, and they follow one that is a tensor.
+  for (int i = 1; i < 3; i++) {
+    bool leads = ctr_is_tensor(values[i]), follows = !ctr_is_tensor(values[0]);
+    if (leads && follows)
+      operands[0] = ctr_checked(ag_to_device(operands[0], ct_device_of(operands[i])));
+    else if (leads)
+      ctr_check(ct_check_same_device(ct_device_of(operands[0]), ct_device_of(operands[i])));
+    else if (!follows && !operands[i]->is_scalar)
+      operands[i] = ctr_checked(ag_to_device(operands[i], ct_device_of(operands[0])));
+  }
+}
+
+// One number in an R array counts as a scalar, but its dimensions broadcast.
+static ct_tensor *with_dims_of(ct_tensor *out, const SEXP *values, int count) {
+  ct_shape shape = ctr_checked(out)->shape;
+  for (int i = 0; i < count; i++) {
+    SEXP dim = Rf_isArray(values[i]) ? Rf_getAttrib(values[i], R_DimSymbol) : R_NilValue;
+    if (Rf_length(dim) > shape.ndim) {
+      ct_shape own = ctr_shape(dim, "dim");
+      ctr_check(ct_shape_broadcast(&shape, &own));
+    }
+  }
+  return shape.ndim > out->shape.ndim ? ag_reshape(out, &shape) : out;
+}
+
+// .External(C_apply, "name", input = x, other = y): the tags name the operands in messages.
+SEXP call_apply(SEXP arguments) {
+  int found = find_name(CADR(arguments), op_names, 2 * CT_OP_COUNT);
+  ct_op op = (ct_op)(found % CT_OP_COUNT);
+  SEXP values[CT_MAX_ARITY], rest = CDDR(arguments);
+  const char *args[CT_MAX_ARITY];
+  for (int i = 0; i < CT_MAX_ARITY; i++, rest = CDR(rest)) {
+    values[i] = CAR(rest);
+    args[i] = TAG(rest) == R_NilValue ? "x" : CHAR(PRINTNAME(TAG(rest)));
+  }
+  for (int i = 0; i < ct_ops[op].arity; i++) {
+    if (ctr_is_sparse(values[i]))
+      return ctr_divert_to_sparse(
+          "apply", 1 + ct_ops[op].arity,
+          (SEXP[]){CADR(arguments), values[0], values[1], values[2], values[3]});
+  }
+  ct_tensor *operands[CT_MAX_ARITY];
+  bool in_place = found >= CT_OP_COUNT;
+  if (in_place)
+    ctr_unwrap(values[0], args[0]);
+  read_operands(op, values, args, operands);
+  if (!in_place)
+    return ctr_wrap(with_dims_of(ag_apply(op, operands), values, ct_ops[op].arity));
+  ctr_check(ag_apply_in_place(op, operands));
+  return values[0];
+}
+
+// Base R pairs the elements, and broadcasting would give an n by n matrix.
+static void refuse_column(const ct_tensor *vector, const ct_tensor *column) {
+  int64_t n = ct_numel(vector);
+  if (vector->shape.ndim == 1 && n > 1 && ct_shape_equal(&column->shape, &(ct_shape){2, {n, 1}}))
+    CTR_FAIL(CT_ERROR_SHAPE,
+             "A vector of length %.0f and a %.0f x 1 matrix would broadcast to a square matrix.\n"
+             "Use `$squeeze()` on the matrix to pair their elements, or `tch_sub()` and its kin "
+             "to broadcast.",
+             (double)n, (double)n);
+}
+
+SEXP call_operator(SEXP symbol, SEXP left, SEXP right) {
+  static const char *const args[] = {"e1", "e2"};
+  const SEXP values[] = {left, right};
+  ct_op op = operators[find_name(symbol, operator_names, OPERATORS)].op;
+  ct_tensor *operands[CT_MAX_ARITY];
+  ctr_operands(2, values, args, use_of(op), true, operands);
+  refuse_column(operands[0], operands[1]);
+  refuse_column(operands[1], operands[0]);
+  bool is_plain = ct_ops[op].rule == CT_RULE_COMPARE;
+  for (int i = 0; i < 2; i++) {
+    is_plain = is_plain && (operands[i]->shape.ndim == 0 || !ctr_is_tensor(values[i]));
+    if (ct_ops[op].rule == CT_RULE_LOGIC)
+      operands[i] = ag_cast_checked(operands[i], CT_BOOL, i ? "The right side" : "The left side");
+  }
+  ct_tensor *out = ctr_checked(ag_apply(op, operands));
+  // Beside a longer vector, base R drops the dimensions of a 1 x 1 matrix too.
+  if (ct_numel(out) == 1)
+    out = with_dims_of(out, values, 2);
+  return is_plain ? ctr_array(out) : ctr_wrap(out);
+}

@@ -1,0 +1,30 @@
+// What R calls, other than operations. entries/list.h lists the .Call entries.
+#ifndef CTR_ENTRIES_H
+#define CTR_ENTRIES_H
+
+#include "bridge/arguments.h"
+#include "bridge/to_r.h"
+
+#define CTR_PARAMETERS_0 void
+#define CTR_PARAMETERS_1 SEXP a
+#define CTR_PARAMETERS_2 CTR_PARAMETERS_1, SEXP b
+#define CTR_PARAMETERS_3 CTR_PARAMETERS_2, SEXP c
+#define CTR_PARAMETERS_4 CTR_PARAMETERS_3, SEXP d
+#define CTR_PARAMETERS_5 CTR_PARAMETERS_4, SEXP e
+#define CTR_PARAMETERS_6 CTR_PARAMETERS_5, SEXP f
+
+#define ENTRY(name, arity) SEXP call_##name(CTR_PARAMETERS_##arity);
+#define HOST_ENTRY ENTRY
+#include "entries/list.h"
+
+// elementwise.c. The entry is for .External, and its arguments carry their names.
+SEXP call_apply(SEXP arguments);
+void ctr_init_elementwise(void);
+
+// function.c. A full collection, which also frees cycles that run through gradient graphs.
+void ctr_collect_fully(void);
+
+// c_interface.c
+void ctr_register_c_interface(void);
+
+#endif

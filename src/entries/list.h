@@ -1,0 +1,93 @@
+// Every .Call entry: ENTRY(name, number of arguments). R calls C_name, and call_name() answers. A
+// HOST_ENTRY reads or writes elements itself, and runs as the operation that is there for that.
+
+// arguments.c
+ENTRY(describe, 1)
+ENTRY(flag, 2)
+ENTRY(choice, 3)
+ENTRY(number, 3)
+ENTRY(wholes, 2)
+ENTRY(sizes, 1)
+ENTRY(dim_among, 3)
+ENTRY(dims_among, 3)
+ENTRY(broadcast_shape, 1)
+ENTRY(complete_sizes, 2)
+ENTRY(product_shapes, 3)
+ENTRY(check_shape, 4)
+
+// convert.c, text.c
+ENTRY(as_tensor, 2)
+ENTRY(exact, 3)
+ENTRY(index, 2)
+ENTRY(operands, 2)
+ENTRY(to_array, 1)
+ENTRY(to_vector, 2)
+HOST_ENTRY(peek, 2)
+HOST_ENTRY(decode_text, 1)
+HOST_ENTRY(integer_text, 1)
+
+// properties.c
+ENTRY(pointer, 1)
+ENTRY(rewrap, 1)
+ENTRY(dtype, 1)
+ENTRY(shape, 1)
+ENTRY(dim, 1)
+ENTRY(numel, 1)
+ENTRY(stride, 1)
+ENTRY(storage_offset, 1)
+ENTRY(is_contiguous, 1)
+ENTRY(is_column_major, 1)
+
+// elementwise.c
+ENTRY(operator, 3)
+
+// autograd.c
+ENTRY(recording, 1)
+ENTRY(requires_grad, 1)
+ENTRY(set_requires_grad, 2)
+ENTRY(grad_fn, 1)
+ENTRY(get_grad, 1)
+ENTRY(set_grad, 2)
+ENTRY(retain_grad, 1)
+ENTRY(backward, 5)
+ENTRY(no_rule, 3)
+ENTRY(watch, 1)
+ENTRY(watched, 1)
+
+// function.c
+ENTRY(custom, 3)
+
+// optim.c
+ENTRY(optimize, 5)
+ENTRY(clear_grads, 1)
+
+// files.c
+ENTRY(is_special_file, 1)
+ENTRY(has_excel_error, 2)
+HOST_ENTRY(read_payload, 6)
+HOST_ENTRY(write_payloads, 4)
+HOST_ENTRY(write_rows, 6)
+HOST_ENTRY(parse_numbers, 4)
+HOST_ENTRY(from_columns, 2)
+
+// settings.c
+ENTRY(dtype_table, 0)
+ENTRY(threads, 1)
+ENTRY(default_dtype, 1)
+ENTRY(instruction_set, 1)
+ENTRY(defer_from, 1)
+ENTRY(inject_fault, 2)
+ENTRY(allocated, 0)
+ENTRY(dispatch_report, 0)
+ENTRY(cgroup_limits, 1)
+ENTRY(info, 0)
+ENTRY(collect, 0)
+
+// devices.c
+ENTRY(device, 1)
+ENTRY(cuda_info, 0)
+ENTRY(memory, 0)
+ENTRY(empty_cache, 0)
+
+#undef ENTRY
+#undef HOST_ENTRY

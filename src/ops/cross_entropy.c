@@ -1,0 +1,127 @@
+// Losses over classes, which run along the second dimension, or the only one.
+#include "compute/checks.h"
+#include "compute/elementwise.h"
+#include "compute/layout.h"
+#include "compute/reduce.h"
+#include "compute/transfer.h"
+#include "core/expr.h"
+#include "core/launch.h"
+#include "ops/ops.h"
+
+enum { INPUT, TARGET, WEIGHT };
+
+typedef struct {
+  int64_t ignore_index;
+  int reduction;
+  double label_smoothing;
+} classifying;
+
+static int class_dim(const ct_tensor *x) {
+  return x->shape.ndim > 1;
+}
+
+// The weight of each class, in a shape that broadcasts to that of `logs`.
+static ct_tensor *class_weights(ct_tensor *weight, const ct_tensor *logs) {
+  ct_shape shape = {1, {logs->shape.size[class_dim(logs)]}};
+  if (!ct_check_shape(&weight->shape, &shape, "weight", "input"))
+    return NULL;
+  while (shape.ndim < logs->shape.ndim - class_dim(logs))
+    shape.size[shape.ndim++] = 1;
+  return ag_reshape(ag_cast(weight, logs->dtype), &shape);
+}
+
+// The element of `x` for each label, or 0 for one that does not count.
+static ct_tensor *at_labels(ct_tensor *x, const ct_selection *labels, ct_tensor *counts) {
+  return ag_only(counts, ag_reshape(ag_take(x, labels), &counts->shape));
+}
+
+static ct_tensor *label_loss(const ct_invocation *call, ct_tensor *logs) {
+  const classifying *a = call->arguments;
+  int dim = class_dim(logs);
+  ct_shape shape = ct_shape_without(logs->shape, dim), full = logs->shape;
+  ct_tensor *labels = call->inputs[TARGET], *weight = call->inputs[WEIGHT];
+  if (shape.ndim == 0 && ct_numel(labels) == 1)
+    labels = ct_reshape(labels, &shape);
+  if (!labels || !ct_check_shape(&labels->shape, &shape, "target", "input") ||
+      (weight && !(weight = class_weights(weight, logs))))
+    return NULL;
+  ct_tensor *counts = ct_binary(CT_OP_ne, labels, ct_scalar_int(a->ignore_index));
+  ct_tensor *positions = ct_unsqueeze(
+      ag_positions(ct_where(counts, labels, ct_scalar_bool(true)), full.size[dim], "`target`"),
+      dim);
+  if (!positions)
+    return NULL;
+  ct_selection selection = ct_selection_along(positions, dim);
+  logs = weight ? ag_mul(logs, weight) : logs;
+  ct_tensor *losses = ag_unary(CT_OP_neg, at_labels(logs, &selection, counts));
+  if (a->label_smoothing > 0) {
+    ct_tensor *means = ag_only(counts, ag_mean(logs, ct_dim_bit(dim), false, CT_AUTO));
+    losses = ag_sub(ag_times(losses, 1 - a->label_smoothing), ag_times(means, a->label_smoothing));
+  }
+  if (a->reduction != AG_MEAN)
+    return ag_reduced(losses, a->reduction);
+  ct_tensor *shares = weight ? at_labels(ag_expand(weight, &full), &selection, counts) : counts;
+  return ag_binary(CT_OP_div, ag_reduced(losses, AG_SUM), ag_reduced(shares, AG_SUM));
+}
+
+static ct_tensor *probability_loss(const ct_invocation *call, ct_tensor *logs) {
+  const classifying *a = call->arguments;
+  ct_tensor *target = call->inputs[TARGET], *weight = call->inputs[WEIGHT];
+  if (!ct_is_float(target->dtype) && !(target->dtype == CT_BOOL && ct_is_weak(call, TARGET)))
+    return CT_FAIL_NULL(CT_ERROR_SHAPE, "`target` has the shape of `input`, so it must hold "
+                                        "probabilities, as floats.");
+  int dim = class_dim(logs);
+  ct_tensor *shares = ag_add(ag_times(ag_cast(target, logs->dtype), 1 - a->label_smoothing),
+                             ct_scalar(a->label_smoothing / (double)logs->shape.size[dim]));
+  ct_tensor *weights = weight ? class_weights(weight, logs) : NULL;
+  // A class that cannot occur costs nothing, even at a logit of -Inf.
+  ct_tensor *is_absent = ct_binary(CT_OP_logical_and, ct_binary(CT_OP_eq, shares, ct_scalar(0)),
+                                   ct_unary(CT_OP_isinf, logs));
+  logs = ag_where(is_absent, ct_scalar(0), logs);
+  ct_tensor *terms = ag_mul(weight ? ag_mul(logs, weights) : logs, shares);
+  return ag_reduced(ag_unary(CT_OP_neg, ag_sum(terms, ct_dim_bit(dim), false, CT_AUTO)),
+                    a->reduction);
+}
+
+static ct_tensor *nll_loss(ct_invocation *call) {
+  ct_tensor *logs = call->inputs[INPUT];
+  return ct_check_has_dims(&logs->shape, "input") ? label_loss(call, logs) : NULL;
+}
+
+static ct_tensor *cross_entropy(ct_invocation *call) {
+  ct_tensor *x = call->inputs[INPUT];
+  ct_tensor *logs =
+      ct_check_has_dims(&x->shape, "input") ? ag_softmax(x, class_dim(x), true) : NULL;
+  if (!logs)
+    return NULL;
+  return ct_shape_equal(&call->inputs[TARGET]->shape, &x->shape) ? probability_loss(call, logs)
+                                                                 : label_loss(call, logs);
+}
+
+// For a matrix of logits and a vector of labels, with no options.
+static bool fused(ct_invocation *call) {
+  const classifying *a = call->arguments;
+  ct_tensor *x = call->inputs[INPUT], *labels = call->inputs[TARGET];
+  const ct_device *device = ct_device_of(x);
+  if (!device->cross_entropy || call->inputs[WEIGHT] || a->label_smoothing > 0 ||
+      a->reduction == AG_NONE || x->shape.ndim != 2 || ct_numel(x) == 0 ||
+      ct_numel(x) > CT_SMALL_LOGITS || labels->dtype == CT_BOOL || labels->dtype == CT_UINT8 ||
+      !ct_shape_equal(&labels->shape, &(ct_shape){1, {x->shape.size[0]}}))
+    return false;
+  ct_tensor *out = ct_empty(device, x->dtype, &(ct_shape){0}, ct_row_major());
+  call->results[0] = out && ct_eval(x) && ct_eval(labels) ? out : NULL;
+  return !call->results[0] || ct_launcher(device)->cross_entropy(x, labels, a->ignore_index,
+                                                                 a->reduction == AG_MEAN, out);
+}
+
+#define CLASSES                                                                      \
+  CT_INPUT(TENSOR, input), CT_INPUT(UNROUNDED, target), CT_INPUT(UNROUNDED, weight), \
+      CT_FIELD(WHOLE, classifying, ignore_index), CT_ONE_OF(ag_reductions, classifying, reduction)
+
+CT_OPERATION(nll_loss, .parameters = CT_PARAMETERS(CLASSES), .argument_bytes = sizeof(classifying),
+             .optional_from = WEIGHT, .wide = 1, .forward = nll_loss);
+
+CT_OPERATION(cross_entropy,
+             .parameters = CT_PARAMETERS(CLASSES, CT_FIELD(SHARE, classifying, label_smoothing)),
+             .argument_bytes = sizeof(classifying), .optional_from = WEIGHT, .wide = 1,
+             .forward = cross_entropy, .kernel = fused);

@@ -1,0 +1,275 @@
+// Decompositions and determinants. In the rules, A' is the transpose of A, and G the gradient of
+// the result.
+#include <float.h>
+
+#include "compute/elementwise.h"
+#include "compute/factory.h"
+#include "compute/layout.h"
+#include "compute/linalg.h"
+#include "compute/reduce.h"
+#include "ops/ops.h"
+
+#define T ag_swap_last
+#define MM ag_matmul
+
+typedef struct {
+  bool upper, complete, full_matrices;
+  double atol, rtol;
+} options;
+
+#define DECOMPOSITION(id, list, ...)                                                             \
+  CT_OPERATION(id, .parameters = (list), .argument_bytes = sizeof(options), .flags = CT_ON_HOST, \
+               .forward = id##_of, .backward = id##_backward, .keeps = ag_keep_all, __VA_ARGS__)
+
+static const options *options_of(const ct_invocation *call) {
+  return call->arguments;
+}
+
+// A vector for each matrix, as a row that scales columns.
+static ct_tensor *as_row(ct_tensor *x) {
+  return x ? ag_unsqueeze(x, x->shape.ndim - 1) : NULL;
+}
+
+// A number for each matrix.
+static ct_tensor *as_factor(ct_tensor *x) {
+  return x ? as_row(ag_unsqueeze(x, x->shape.ndim)) : NULL;
+}
+
+static ct_tensor *identity_for(const ct_tensor *a) {
+  return a ? ct_eye(ct_device_of(a), ct_columns_of(a), ct_columns_of(a), CT_BOOL) : NULL;
+}
+
+// The symmetric matrix that has the lower triangle of `x`.
+static ct_tensor *mirrored(ct_tensor *x) {
+  return ag_add(ag_triangle(x, false, 0), T(ag_triangle(x, false, -1)));
+}
+
+// The results that a node has kept. Half floats have too few digits, and are decomposed again.
+static bool recall(const ag_pass *pass, ct_tensor **results) {
+  ct_node *node = pass->node;
+  if (ct_is_half(node->dtype))
+    return ct_run_all(node->operation, pass->arguments, ag_input(node, 0), results);
+  for (int k = 0; k < node->result_count; k++) {
+    if (!(results[k] = ag_result(node, k)))
+      return false;
+  }
+  return true;
+}
+
+// The first `count` rows or columns. The others of a complete basis are arbitrary, so a gradient
+// that reaches them is an error.
+static ct_tensor *defined_part(const ct_node *node, ct_tensor *grad, int dim, int64_t count) {
+  bool is_reached;
+  if (!grad ||
+      !ct_any_true(ag_narrow(grad, dim, count, grad->shape.size[dim] - count), &is_reached))
+    return NULL;
+  if (is_reached)
+    return CT_FAIL_NULL(CT_ERROR_GRADIENT,
+                        "`%s` has no gradient for the vectors that only complete a basis. Ask for "
+                        "the reduced factors.",
+                        node->operation->name);
+  return ag_narrow(grad, dim, 0, count);
+}
+
+static ct_tensor *zeros_like(const ct_tensor *x) {
+  return ag_to_device(ag_zeros(&x->shape, x->dtype), ct_device_of(x));
+}
+
+// `term`, added to what the other results have given so far.
+static bool add_term(ag_pass *pass, ct_tensor *term) {
+  ct_tensor *total = pass->gradients[0];
+  return (pass->gradients[0] = total ? ag_add(total, term) : term) != NULL;
+}
+
+// Cholesky
+
+static ct_tensor *cholesky_of(ct_invocation *call) {
+  return ct_cholesky(call->inputs[0], options_of(call)->upper);
+}
+
+// inv(L') mirrored(L' G) inv(L) / 2, which is symmetric, as the input is taken to be.
+static void cholesky_backward(ag_pass *pass) {
+  bool upper = ((const options *)pass->arguments)->upper;
+  ct_tensor *u = upper ? ag_output(pass->node) : T(ag_output(pass->node));
+  ct_tensor *lower = ag_triangle(upper ? T(pass->grad) : pass->grad, false, 0);
+  ct_tensor *inner = ag_times(mirrored(MM(u, lower)), 0.5);
+  pass->gradients[0] =
+      ag_solve_triangular(u, T(ag_solve_triangular(u, inner, true, false)), true, false);
+}
+
+DECOMPOSITION(cholesky, CT_PARAMETERS(CT_INPUT(TENSOR, input), CT_FIELD(FLAG, options, upper)),
+              .result_names = NULL);
+
+// QR
+
+static ct_tensor *qr_of(ct_invocation *call) {
+  return ct_qr(call->inputs[0], options_of(call)->complete, call->results) ? call->results[0]
+                                                                           : NULL;
+}
+
+// With A = [X Y] and R = [U V], where X and U have k = min(m, n) columns.
+static void qr_backward(ag_pass *pass) {
+  ct_tensor *qr[2] = {NULL}, *a = ag_input(pass->node, 0), *const *grads = pass->grads;
+  if (!a || !recall(pass, qr))
+    return;
+  int down = a->shape.ndim - 2, across = down + 1;
+  int64_t k = ct_min(ct_rows_of(a), ct_columns_of(a)), rest = ct_columns_of(a) - k;
+  ct_tensor *q = ag_narrow(qr[0], across, 0, k), *r = ag_narrow(qr[1], down, 0, k);
+  if (!q || !r)
+    return;
+  ct_tensor *for_q = grads[0] ? defined_part(pass->node, grads[0], across, k) : zeros_like(q);
+  ct_tensor *for_r =
+      grads[1] ? ag_triangle(ag_narrow(grads[1], down, 0, k), true, 0) : zeros_like(r);
+  ct_tensor *u = ag_narrow(r, across, 0, k), *for_v = ag_narrow(for_r, across, k, rest);
+  for_q = ag_add(for_q, MM(ag_narrow(a, across, k, rest), T(for_v)));
+  ct_tensor *inner = mirrored(ag_sub(MM(u, T(ag_narrow(for_r, across, 0, k))), MM(T(for_q), q)));
+  ct_tensor *for_x = T(ag_solve_triangular(u, T(ag_add(for_q, MM(q, inner))), true, false));
+  pass->gradients[0] = ag_cat((ct_tensor *[]){for_x, MM(q, for_v)}, 2, across);
+}
+
+DECOMPOSITION(qr, CT_PARAMETERS(CT_INPUT(TENSOR, A), CT_FIELD(FLAG, options, complete)),
+              .result_names = CT_NAMES("Q", "R"));
+
+// Singular values and eigenvalues
+
+// (B'G - G'B)[j, k] / (values[k] - values[j]): how the basis B turns. Where two values are equal,
+// 0 / 0 stays NaN: its limit is not 0 in a second derivative.
+static ct_tensor *turning(ct_tensor *basis, ct_tensor *grad, ct_tensor *values) {
+  ct_tensor *inner = MM(T(basis), grad), *gaps = ag_sub(as_row(values), T(as_row(values)));
+  return ag_binary(CT_OP_div, ag_sub(inner, T(inner)), ag_add(gaps, identity_for(gaps)));
+}
+
+// The gradient for U, in U S V'. That for V is its mirror image.
+static ct_tensor *left_vectors_rule(ct_tensor *u, ct_tensor *s, ct_tensor *vh, ct_tensor *grad) {
+  if (!u)
+    return NULL;
+  ct_tensor *total = MM(u, ag_chain(turning(u, grad, ag_unary(CT_OP_square, s)), as_row(s)));
+  if (ct_rows_of(u) > ct_columns_of(u))
+    total = ag_add(total, ag_over(ag_sub(grad, MM(u, MM(T(u), grad))), as_row(s)));
+  return MM(total, vh);
+}
+
+static ct_tensor *svd_of(ct_invocation *call) {
+  return ct_svd(call->inputs[0], options_of(call)->full_matrices, call->results) ? call->results[0]
+                                                                                 : NULL;
+}
+
+static void svd_backward(ag_pass *pass) {
+  ct_tensor *usv[3] = {NULL}, *const *grads = pass->grads;
+  const ct_node *node = pass->node;
+  if (!recall(pass, usv) || !usv[1])
+    return;
+  int down = node->edges[0]->shape.ndim - 2, across = down + 1;
+  int64_t k = usv[1]->shape.size[down];
+  ct_tensor *u = ag_narrow(usv[0], across, 0, k), *s = usv[1], *vh = ag_narrow(usv[2], down, 0, k);
+  if (grads[0] &&
+      !add_term(pass, left_vectors_rule(u, s, vh, defined_part(node, grads[0], across, k))))
+    return;
+  if (grads[1] && !add_term(pass, MM(ag_chain(u, as_row(grads[1])), vh)))
+    return;
+  if (grads[2])
+    add_term(pass, T(left_vectors_rule(T(vh), s, T(u), T(defined_part(node, grads[2], down, k)))));
+}
+
+DECOMPOSITION(svd, CT_PARAMETERS(CT_INPUT(TENSOR, A), CT_FIELD(FLAG, options, full_matrices)),
+              .result_names = CT_NAMES("U", "S", "Vh"));
+
+static ct_tensor *eigh_of(ct_invocation *call) {
+  return ct_eigh(call->inputs[0], options_of(call)->upper, call->results) ? call->results[0] : NULL;
+}
+
+static void eigh_backward(ag_pass *pass) {
+  ct_tensor *pair[2] = {NULL}, *const *grads = pass->grads;
+  if (!recall(pass, pair))
+    return;
+  ct_tensor *v = pair[1];
+  if (grads[0] && !add_term(pass, MM(ag_chain(v, as_row(grads[0])), T(v))))
+    return;
+  if (grads[1])
+    add_term(pass, MM(MM(v, ag_times(turning(v, grads[1], pair[0]), 0.5)), T(v)));
+}
+
+DECOMPOSITION(eigh, CT_PARAMETERS(CT_INPUT(TENSOR, A), CT_FIELD(FLAG, options, upper)),
+              .result_names = CT_NAMES("eigenvalues", "eigenvectors"));
+
+// The pseudoinverse
+
+static ct_tensor *pinv_of(ct_invocation *call) {
+  const options *o = call->arguments;
+  return ct_pinv(call->inputs[0], o->atol, o->rtol, call->results) ? call->results[0] : NULL;
+}
+
+// At constant rank, with P the result: -P'GP' + (I - AP) G'PP' + P'PG' (I - PA).
+static void pinv_backward(ag_pass *pass) {
+  ct_tensor *a = ag_input(pass->node, 0), *p = ag_output(pass->node), *grad = pass->grad;
+  if (pass->grads[1])
+    ct_set_error(CT_ERROR_GRADIENT, "`singular_values` of `tch_lstsq()` has no gradient rule. Use "
+                                    "`$detach()` to treat its result as a constant.");
+  if (!a || pass->grads[1])
+    return;
+  // The formula holds for the transposes too, and a tall A keeps every product small.
+  bool is_wide = ct_rows_of(a) < ct_columns_of(a);
+  if (is_wide) {
+    a = T(a);
+    p = T(p);
+    grad = T(grad);
+  }
+  ct_tensor *left = MM(T(grad), MM(p, T(p))), *right = MM(T(p), MM(p, T(grad)));
+  ct_tensor *total = ag_add(ag_sub(left, MM(a, MM(p, left))), ag_sub(right, MM(right, MM(p, a))));
+  total = ag_sub(total, MM(T(p), MM(grad, T(p))));
+  pass->gradients[0] = is_wide ? T(total) : total;
+}
+
+DECOMPOSITION(pinv,
+              CT_PARAMETERS(CT_INPUT(TENSOR, A), CT_FIELD(NUMBER, options, atol),
+                            CT_FIELD(NUMBER, options, rtol)),
+              .result_names = CT_NAMES("inverse", "singular_values", "rank"));
+
+// Determinants
+
+static const ct_parameter one_input[] = {CT_INPUT(TENSOR, input), {0}};
+
+static ct_tensor *slogdet_of(ct_invocation *call) {
+  ct_tensor *parts[3];
+  if (!ct_determinant(call->inputs[0], parts))
+    return NULL;
+  call->results[1] = parts[2];
+  return parts[1];
+}
+
+static void slogdet_backward(ag_pass *pass) {
+  ct_tensor *a = ag_input(pass->node, 0), *inverse = ag_solve(T(a), identity_for(a), 0);
+  if (!inverse && ct_last_status() == CT_ERROR_VALUE)
+    ct_set_error(CT_ERROR_GRADIENT,
+                 "The log determinant, which `det()` goes through too, has no gradient at a "
+                 "singular matrix. `tch_det()` has one.");
+  pass->gradients[0] = ag_chain(as_factor(pass->grads[1]), inverse);
+}
+
+DECOMPOSITION(slogdet, one_input, .result_names = CT_NAMES("sign", "logabsdet"),
+              .constant_results = 1);
+
+static ct_tensor *det_of(ct_invocation *call) {
+  ct_tensor *parts[3];
+  return ct_determinant(call->inputs[0], parts) ? parts[0] : NULL;
+}
+
+// det(A) inv(A)', from the singular values, so that it exists for a singular matrix.
+static ct_tensor *cofactors(ct_tensor *a) {
+  ct_tensor *usv[3], *orientation[2];
+  if (!ct_run_all(&svd_operation, &(options){0}, a, usv) ||
+      !ct_run_all(&slogdet_operation, &(options){0}, MM(usv[0], usv[2]), orientation))
+    return NULL;
+  ct_tensor *others = ag_product_of_others(usv[1], usv[1]->shape.ndim - 1);
+  return ag_chain(as_factor(orientation[0]), MM(ag_chain(usv[0], as_row(others)), usv[2]));
+}
+
+static void det_backward(ag_pass *pass) {
+  ct_tensor *a = ag_input(pass->node, 0), *inverse = ag_solve(T(a), identity_for(a), DBL_EPSILON);
+  if (!inverse && ct_last_status() == CT_ERROR_VALUE)
+    pass->gradients[0] = ag_chain(as_factor(pass->grad), cofactors(a));
+  else
+    pass->gradients[0] = ag_chain(as_factor(ag_chain(pass->grad, ag_output(pass->node))), inverse);
+}
+
+DECOMPOSITION(det, one_input, .result_names = NULL);

@@ -1,0 +1,121 @@
+#include "ops/dispatch.h"
+
+#include "core/launch.h"
+#include "ops/ops.h"
+
+enum { MOST_WIDE_INPUTS = 8 };
+
+const ct_registration *ct_registrations;
+
+bool ct_records_write(ct_tensor *target, ct_tensor *value) {
+  if (!target || !value || !ct_is_float(target->dtype))
+    return false;
+  return ag_tracks((ct_tensor *[]){target, value}, 2) ||
+         (target->history.is_unrecorded && ag_is_recording());
+}
+
+bool ct_check_recordable(ct_tensor *target) {
+  ct_tensor *root = target->history.is_detached ? target : ct_base_of(target);
+  if (ag_requires_grad(root) && ag_is_leaf(root))
+    return CT_FAIL(CT_ERROR_GRADIENT,
+                   "A leaf that requires grad cannot be changed in place, nor through a view.\nTo "
+                   "update a parameter, do it inside `with_no_grad()`; otherwise use `$clone()`.");
+  if (target->history.is_detached)
+    return CT_FAIL(CT_ERROR_GRADIENT,
+                   "This view was detached or made inside `with_no_grad()`, so a change in place "
+                   "that involves gradients cannot be recorded. Use `$clone()` first.");
+  return true;
+}
+
+// A write gives the base of its target a new node, from which the base's views take theirs when
+// next asked. Until the write is done, an empty tensor holds that node, so that a failure changes
+// neither values nor history.
+static ct_tensor *run_write(ct_invocation *call) {
+  ct_tensor *base = ct_base_of(call->inputs[0]), *inputs[2 + CT_MAX_DIMS] = {base};
+  for (int i = 1; i < call->count; i++)
+    inputs[i] = call->inputs[i];
+  ct_tensor *holder = ct_unallocated(ct_device_of(base), base->dtype, &base->shape, ct_row_major());
+  ct_invocation on_base = {call->operation, call->arguments,   call->count,
+                           inputs,          .result_count = 1, .results = &holder};
+  if (!holder || !ct_check_recordable(call->inputs[0]) || !ag_record(&on_base) ||
+      !(call->results[0] = call->operation->forward(call)))
+    return NULL;
+  ag_take_history(base, holder);
+  return call->results[0];
+}
+
+static ct_tensor *run(ct_invocation *call) {
+  const ct_operation *operation = call->operation;
+  if ((operation->flags & CT_WRITES) && operation->backward &&
+      ct_records_write(call->inputs[0], call->inputs[1]))
+    return run_write(call);
+  bool is_tracked = ag_tracks(call->inputs, call->count);
+  if (operation->kernel && !is_tracked && operation->kernel(call))
+    return call->results[0];
+  ct_tensor *first = operation->forward(call);
+  if (!first || (operation->flags & CT_GIVES_LIST))
+    return first;
+  call->results[0] = first;
+  for (int k = 1; k < call->result_count; k++) {
+    if (!call->results[k])
+      return NULL;
+  }
+  bool is_new = is_tracked && operation->backward && first != call->inputs[0];
+  return !is_new || ag_record(call) ? first : NULL;
+}
+
+static bool is_wide(const ct_invocation *call, int i) {
+  return (call->operation->wide >> i & 1) && call->inputs[i];
+}
+
+static ct_tensor *run_wide(ct_invocation *call) {
+  ct_tensor *const *given = call->inputs, *inputs[MOST_WIDE_INPUTS];
+  ct_dtype dtype = CT_BOOL;
+  for (int i = 0; i < call->count; i++) {
+    if (is_wide(call, i) && !ct_is_weak(call, i))
+      dtype = ct_promote(dtype, given[i]->dtype);
+  }
+  dtype = ct_float_of(dtype);
+  // The default float would round large integers.
+  ct_dtype wide = ct_is_float(given[0]->dtype) ? ct_dtypes[dtype].compute : CT_FLOAT64;
+  int optional_from = call->operation->optional_from;
+  for (int i = 0; i < call->count; i++) {
+    // An optional input that is no float may be a mask.
+    bool widens = is_wide(call, i) &&
+                  (ct_is_float(given[i]->dtype) || optional_from == 0 || i < optional_from);
+    if (!(inputs[i] = widens ? ag_cast(given[i], wide) : given[i]) && widens)
+      return NULL;
+  }
+  call->inputs = inputs;
+  ct_tensor *result = run(call);
+  call->inputs = given;
+  return call->results[0] = ag_cast(result, dtype);
+}
+
+ct_tensor *ct_dispatch(ct_invocation *call) {
+  const ct_operation *operation = call->operation;
+  int required = operation->optional_from != 0 ? operation->optional_from : call->count;
+  for (int i = 0; i < required && i < call->count; i++) {
+    if (!call->inputs[i])
+      return NULL;
+  }
+  call->extra_bytes = 0;
+  call->results = call->own_results;
+  call->result_count = 1;
+  while (operation->result_names && operation->result_names[call->result_count])
+    call->results[call->result_count++] = NULL;
+  ct_running++;
+  ct_tensor *first = operation->wide ? run_wide(call) : run(call);
+  ct_running--;
+  return first;
+}
+
+bool ct_run_all(const ct_operation *operation, const void *arguments, ct_tensor *input,
+                ct_tensor **results) {
+  ct_invocation call = {operation, arguments, 1, .inputs = &input};
+  if (!ct_dispatch(&call))
+    return false;
+  for (int k = 0; k < call.result_count; k++)
+    results[k] = call.results[k];
+  return true;
+}

@@ -1,0 +1,125 @@
+// Reads and writes of a selection (compute/index.h), whose rules are each other. Its tensors of
+// positions are inputs, after the tensor and any values.
+#include "compute/elementwise.h"
+#include "compute/factory.h"
+#include "compute/revision.h"
+#include "ops/ops.h"
+
+typedef struct {
+  ct_selection selection; // a node's copy says only which subscripts have positions
+  ct_order order;         // of the tensor, which decides the winner of two writes to one element
+  int first;              // the place of the first positions among the inputs
+  bool accumulate;
+} indexing;
+
+static ct_tensor *run(const ct_operation *operation, ct_tensor *x, const ct_selection *selection,
+                      ct_tensor *values, int first, bool accumulate) {
+  if (!x)
+    return NULL;
+  ct_tensor *inputs[2 + CT_MAX_DIMS];
+  inputs[0] = x;
+  inputs[1] = values;
+  int count = first;
+  for (int d = 0; d < x->shape.ndim; d++) {
+    if (selection->subscripts[d].positions)
+      inputs[count++] = selection->subscripts[d].positions;
+  }
+  return ct_run(operation, &(indexing){*selection, ct_order_like(x), first, accumulate}, count,
+                inputs);
+}
+
+static bool keep_positions(const ct_invocation *call, int i) {
+  return i >= ((const indexing *)call->arguments)->first;
+}
+
+static ct_selection selection_of(const ag_pass *pass) {
+  const indexing *a = pass->arguments;
+  ct_selection selection = a->selection;
+  for (int d = 0, i = a->first; i < pass->node->count; d++) {
+    if (selection.subscripts[d].positions)
+      selection.subscripts[d].positions = pass->node->kept[i++];
+  }
+  return selection;
+}
+
+// As ag_pasted(), for a selection.
+static ct_tensor *with_put(ct_tensor *x, const ct_selection *selection, ct_tensor *values,
+                           bool accumulate) {
+  x = ag_independent(x);
+  return ag_put(x, selection, values, accumulate) ? x : NULL;
+}
+
+static ct_tensor *take(ct_invocation *call) {
+  return ct_take(call->inputs[0], &((const indexing *)call->arguments)->selection);
+}
+
+static void take_backward(ag_pass *pass) {
+  const indexing *a = pass->arguments;
+  ct_selection selection = selection_of(pass);
+  ct_tensor *total = ag_claim_total(pass, 0);
+  if (!total)
+    total = ct_full(pass->node->device, &pass->node->edges[0]->shape, a->order, ct_scalar(0),
+                    pass->grad->dtype);
+  pass->gradients[0] = with_put(total, &selection, pass->grad, true);
+}
+
+ct_tensor *ag_take(ct_tensor *x, const ct_selection *selection) {
+  static const ct_operation operation = {"index", .argument_bytes = sizeof(indexing),
+                                         .forward = take, .backward = take_backward,
+                                         .keeps = keep_positions};
+  return run(&operation, x, selection, NULL, 1, false);
+}
+
+// Which values of a write were not overwritten by later ones.
+static ct_tensor *survivors(const ag_pass *pass, const ct_selection *selection) {
+  const ct_node *node = pass->node;
+  ct_tensor *numbers = ct_iota(node->device, &selection->shape, ct_row_major());
+  ct_tensor *last =
+      ct_empty(node->device, CT_INT64, &node->shape, ((const indexing *)pass->arguments)->order);
+  if (!ct_put(last, selection, numbers, false))
+    return NULL;
+  return ct_binary(CT_OP_eq, ct_take(last, selection), numbers);
+}
+
+static ct_tensor *put_rule(ag_pass *pass, int i) {
+  const indexing *a = pass->arguments;
+  ct_selection selection = selection_of(pass);
+  if (i == 0)
+    return a->accumulate ? pass->grad : with_put(pass->grad, &selection, ct_scalar(0), false);
+  ct_tensor *taken = ag_independent(ag_take(pass->grad, &selection));
+  bool may_repeat = pass->node->count > a->first;
+  return a->accumulate || !may_repeat ? taken : ag_only(survivors(pass, &selection), taken);
+}
+
+static void put_backward(ag_pass *pass) {
+  ag_each_input(pass, put_rule);
+}
+
+static ct_tensor *put(ct_invocation *call) {
+  const indexing *a = call->arguments;
+  return ct_put(call->inputs[0], &a->selection, call->inputs[1], a->accumulate) ? call->inputs[0]
+                                                                                : NULL;
+}
+
+bool ag_put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, bool accumulate) {
+  static const ct_operation operation = {
+      "index_put",    .argument_bytes = sizeof(indexing), .flags = CT_WRITES,
+      .forward = put, .backward = put_backward,           .keeps = keep_positions};
+  if (!x || !x->view || !ct_records_write(x, values))
+    return run(&operation, x, selection, values, 2, accumulate) != NULL;
+  // The selection is not one of the base, which gets the history.
+  ct_tensor *changed = ct_check_recordable(x) ? ag_clone(x) : NULL;
+  return ag_put(changed, selection, values, accumulate) && ag_assign(x, changed, false);
+}
+
+static ct_tensor *revise(ct_invocation *call) {
+  return ct_revise(call->inputs[0], &((const indexing *)call->arguments)->selection,
+                   call->inputs[1]);
+}
+
+ct_tensor *ag_revise(ct_tensor *x, const ct_selection *selection, ct_tensor *values) {
+  static const ct_operation operation = {"index_put", .argument_bytes = sizeof(indexing),
+                                         .forward = revise, .backward = put_backward,
+                                         .keeps = keep_positions};
+  return run(&operation, x, selection, values, 2, false);
+}

@@ -1,0 +1,158 @@
+// What R/sparse*.R builds on. Keys, values and sizes are kept in R, so nothing about them is taken
+// on trust. Sparse tensors are differentiated through their values, and the rules of the two
+// products are each other.
+#include "sparse/sparse.h"
+
+#include "compute/factory.h"
+#include "compute/layout.h"
+#include "core/expr.h"
+#include "ops/ops.h"
+
+static bool check_on_cpu(const ct_tensor *x) {
+  return ct_device_of(x) == &ct_cpu ||
+         CT_FAIL(CT_ERROR_DEVICE,
+                 "Sparse tensors work on the cpu only, not on %s. Move the others with `$cpu()`, "
+                 "or use `$to_dense()`.",
+                 ct_device_of(x)->name);
+}
+
+static bool check_entries(const ct_tensor *keys, const ct_tensor *values) {
+  if (!check_on_cpu(keys) || !check_on_cpu(values))
+    return false;
+  return (keys->shape.ndim == 1 && ct_shape_equal(&keys->shape, &values->shape)) ||
+         CT_FAIL(CT_ERROR_FILE,
+                 "This sparse tensor is damaged: its indices and values do not match.");
+}
+
+// Keys
+
+typedef struct {
+  ct_shape size;
+  bool transposed;
+} layout;
+
+// A size of -1 is to be found.
+static ct_tensor *sparse_keys(ct_invocation *call) {
+  ct_shape shape = ((const layout *)call->arguments)->size;
+  ct_tensor *indices = call->inputs[0];
+  if (!check_on_cpu(indices))
+    return NULL;
+  if (indices->shape.ndim != 2 || indices->shape.size[0] != shape.ndim)
+    return CT_FAIL_NULL(CT_ERROR_SHAPE,
+                        "`indices` must have a row for each of the %d dimensions and a column for "
+                        "each value, not shape %s. For a row for each value, use `t()`.",
+                        shape.ndim, ct_shape_text(&indices->shape).text);
+  ct_tensor *keys = ct_sparse_keys(indices, &shape);
+  ct_tensor *size = ct_empty(&ct_cpu, CT_FLOAT64, &(ct_shape){1, {shape.ndim}}, ct_row_major());
+  for (int d = 0; size && d < shape.ndim; d++)
+    ((double *)ct_data(size))[d] = (double)shape.size[d];
+  call->results[1] = size;
+  return keys;
+}
+
+CT_OPERATION(sparse_keys,
+             .parameters = CT_PARAMETERS(CT_INPUT(BORROWED, indices),
+                                         CT_FIELD(SIZES, layout, size)),
+             .argument_bytes = sizeof(layout), .flags = CT_SHAPED_BY_VALUES,
+             .result_names = CT_NAMES("keys", "size"), .forward = sparse_keys);
+
+// One value for each of the coalesced keys, from one for each of the given keys.
+static ct_tensor *coalesced_values(const ct_coalesced *c, ct_tensor *values) {
+  if (c->order) {
+    ct_selection in_order = ct_selection_along(c->order, 0);
+    values = ag_take(values, &in_order);
+  }
+  if (!values || !c->slots)
+    return values;
+  ct_dtype wide = ct_is_float(values->dtype) ? CT_FLOAT64 : values->dtype;
+  ct_tensor *totals = ct_full(&ct_cpu, &c->keys->shape, ct_row_major(), ct_scalar_int(0), wide);
+  // Piece by piece, so that the widened values take little memory.
+  enum { PIECE = 1 << 20 };
+  int64_t count = ct_numel(values), piece = ag_tracks(&values, 1) ? count : PIECE;
+  bool added = true;
+  for (int64_t start = 0; added && start < count; start += piece) {
+    ct_scope scope = ct_scope_open();
+    ct_window part = {{1, {ct_min(piece, count - start)}}, {1}, start};
+    ct_tensor *places = ct_strided(c->slots, &part);
+    ct_selection slots = ct_selection_along(places ? places : c->slots, 0);
+    added = places && ag_put(totals, &slots, ag_strided(values, &part), true);
+    ct_scope_close(scope);
+  }
+  return added ? ct_eval(ag_cast(totals, values->dtype)) : NULL;
+}
+
+static ct_tensor *coalesce(ct_invocation *call) {
+  ct_coalesced c;
+  if (!check_entries(call->inputs[0], call->inputs[1]) || !ct_coalesce(call->inputs[0], &c))
+    return NULL;
+  call->results[1] = coalesced_values(&c, call->inputs[1]);
+  return c.keys;
+}
+
+CT_OPERATION(coalesce,
+             .parameters = CT_PARAMETERS(CT_INPUT(TARGET, keys), CT_INPUT(TARGET, values)),
+             .flags = CT_SHAPED_BY_VALUES, .result_names = CT_NAMES("keys", "values"),
+             .forward = coalesce);
+
+// Products. Their inputs are the two factors, then the keys.
+
+static const ct_operation sparse_product_operation, sampled_operation;
+
+static ct_pattern pattern_of(const ct_invocation *call) {
+  const ct_shape *size = &((const layout *)call->arguments)->size;
+  return (ct_pattern){call->inputs[2], size->size[0], size->size[1]};
+}
+
+// A product with the pattern of the one that is being differentiated.
+static ct_tensor *product(const ct_operation *operation, const ag_pass *pass, bool transposed,
+                          ct_tensor *a, ct_tensor *b) {
+  layout arguments = {((const layout *)pass->arguments)->size, transposed};
+  return ct_run(operation, &arguments, 3, (ct_tensor *[]){a, b, pass->node->kept[2]});
+}
+
+static ct_tensor *sparse_product(ct_invocation *call) {
+  const layout *a = call->arguments;
+  ct_tensor *values = call->inputs[0], *dense = call->inputs[1];
+  if (!check_on_cpu(dense) || !check_entries(call->inputs[2], values))
+    return NULL;
+  if (a->size.ndim != 2 || ct_min(a->size.size[0], a->size.size[1]) < 0 || dense->shape.ndim != 2 ||
+      dense->shape.size[0] != a->size.size[!a->transposed])
+    return CT_FAIL_NULL(CT_ERROR_FILE, "This sparse tensor is damaged: its size is not valid.");
+  return ct_sparse_product(pattern_of(call), values, a->transposed, dense);
+}
+
+static ct_tensor *product_rule(ag_pass *pass, int i) {
+  bool transposed = ((const layout *)pass->arguments)->transposed;
+  ct_tensor *other = ag_input(pass->node, 1 - i), *grad = pass->grad;
+  if (i == 1)
+    return product(&sparse_product_operation, pass, !transposed, other, grad);
+  return product(&sampled_operation, pass, false, transposed ? other : grad,
+                 transposed ? grad : other);
+}
+
+static void product_backward(ag_pass *pass) {
+  ag_each_input(pass, product_rule);
+}
+
+CT_OPERATION(sparse_product,
+             .parameters = CT_PARAMETERS(CT_INPUT(TARGET, values), CT_INPUT(TARGET, dense),
+                                         CT_INPUT(TARGET, keys), CT_FIELD(SIZES, layout, size),
+                                         CT_FIELD(FLAG, layout, transposed)),
+             .argument_bytes = sizeof(layout), .flags = CT_ON_HOST, .forward = sparse_product,
+             .backward = product_backward, .keeps = ag_keep_factors);
+
+static ct_tensor *sampled_product(ct_invocation *call) {
+  return ct_sampled_product(pattern_of(call), call->inputs[0], call->inputs[1]);
+}
+
+static ct_tensor *sampled_rule(ag_pass *pass, int i) {
+  return product(&sparse_product_operation, pass, i == 1, pass->grad, ag_input(pass->node, 1 - i));
+}
+
+static void sampled_backward(ag_pass *pass) {
+  ag_each_input(pass, sampled_rule);
+}
+
+static const ct_operation sampled_operation = {
+    "sampled_product",          .argument_bytes = sizeof(layout), .flags = CT_ON_HOST,
+    .forward = sampled_product, .backward = sampled_backward,     .keeps = ag_keep_factors};
