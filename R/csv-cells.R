@@ -163,7 +163,7 @@ natural_dtype <- function(columns) {
 
 noting_loss <- function(dtype, columns) {
   is_rounded <- function(x) {
-    is.object(x) || is.integer(x) && max(abs(x), 0, na.rm = TRUE) > 2 / dtype_info$precision[[dtype]]
+    is.object(x) || is.integer(x) && max(abs(x), 0, na.rm = TRUE) > 2^dtype_info$digits[[dtype]]
   }
   at <- if (is_float_dtype(dtype) && dtype != "float64") Position(is_rounded, columns) else NA
   if (!is.na(at)) {

@@ -55,6 +55,7 @@ tch_repeat_interleave <- function(input, repeats, dim = NULL) {
 tch_tile <- function(input, dims) {
   shape <- input_shape(input)
   copies <- check_wholes(dims, "dims")
+  if (any(copies < 0)) abort("shape", "`dims` cannot be negative, as in ", shape_text(copies), ".")
   copies <- c(rep(1, max(length(shape) - length(copies), 0)), copies)
   shape <- c(rep(1, length(copies) - length(shape)), shape)
   size <- c(rbind(copies, shape))

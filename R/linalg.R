@@ -158,7 +158,8 @@ tch_cholesky <- function(input, upper = FALSE) .External(C_operate, "cholesky", 
 #' @rdname tch_decompositions
 #' @export
 tch_qr <- function(A, mode = "reduced") {
-  factors <- .External(C_operate, "qr", A, check_choice(mode, c("reduced", "complete", "r"), "mode") == "complete")
+  check_choice(mode, c("reduced", "complete", "r"), "mode")
+  factors <- .External(C_operate, "qr", A, mode == "complete")
   if (mode == "r") factors$Q <- full_beside(factors$R, 0, 0)
   factors
 }
@@ -169,6 +170,8 @@ tch_svd <- function(A, full_matrices = TRUE) .External(C_operate, "svd", A, full
 
 #' @rdname tch_decompositions
 #' @export
-tch_eigh <- function(A, UPLO = "L") .External(C_operate, "eigh", A, check_choice(UPLO, c("L", "U"), "UPLO") == "U")
+tch_eigh <- function(A, UPLO = "L") {
+  .External(C_operate, "eigh", A, check_choice(UPLO, c("L", "U"), "UPLO") == "U")
+}
 
 # nolint end

@@ -85,11 +85,15 @@ t.ctensor <- function(x) .External(C_operate, "base_transpose", x)
 # On a later R even an unexported one would do harm: the method would be registered for it.
 #' @rawNamespace if (getRversion() < "4.3.0") export("%*%")
 if (getRversion() < "4.3.0") {
-  `%*%` <- function(x, y) {
-    if ((is.object(x) || is.object(y)) && (is_tensor(x) || is_tensor(y))) {
-      return(.External(C_operate, "matrix_product", x, y))
-    }
-    base_product(x, y)
-  }
-  base_product <- base::`%*%`
+  # It is compiled while `%*%` still means base R's, so that plain matrices go straight there.
+  `%*%` <- local({
+    masking <- compiler::cmpfun(function(x, y) {
+      if ((is.object(x) || is.object(y)) && (is_tensor(x) || is_tensor(y))) {
+        return(.External(C_operate, "matrix_product", x, y))
+      }
+      x %*% y
+    }, list(optimize = 3, suppressAll = TRUE))
+    `%*%` <- base::`%*%`
+    masking
+  })
 }

@@ -52,6 +52,22 @@ Ops.ctensor <- function(e1, e2) {
   )
 }
 
+# R looks for these along the whole search path before it looks for the group's method.
+#' @export
+`+.ctensor` <- Ops.ctensor
+
+#' @export
+`-.ctensor` <- Ops.ctensor
+
+#' @export
+`*.ctensor` <- Ops.ctensor
+
+#' @export
+`/.ctensor` <- Ops.ctensor
+
+#' @export
+`^.ctensor` <- Ops.ctensor
+
 #' @rawNamespace if (getRversion() >= "4.3.0") S3method(chooseOpsMethod, ctensor)
 chooseOpsMethod.ctensor <- function(x, y, mx, my, cl, reverse) TRUE # nolint: object_name_linter.
 

@@ -69,7 +69,9 @@ tch_randint <- function(low = 0, high, size, dtype = NULL, layout = NULL, device
       "`tch_randint(10, size = 20)`."
     )
   }
-  constructed(layout, requires_grad, .External(C_operate, "randint", low, high, size, dtype, device))
+  constructed(
+    layout, requires_grad, .External(C_operate, "randint", low, high, size, dtype, device)
+  )
 }
 
 #' @rdname tch_random

@@ -11,7 +11,8 @@ shape_or_one <- function(input) c(input_shape(input), if (ndim_of(as_tensor(inpu
 
 check_ndim <- function(x, ndim, arg) {
   is_plain <- !is_tensor(x) && is.numeric(x)
-  .Call(C_check_shape, if (is_plain) dim(x) %||% length(x) else input_shape(x, arg), "ndim", ndim, arg)
+  shape <- if (is_plain) dim(x) %||% length(x) else input_shape(x, arg)
+  .Call(C_check_shape, shape, "ndim", ndim, arg)
   x
 }
 

@@ -40,7 +40,8 @@ tch_argsort <- function(input, dim = -1, descending = FALSE, stable = FALSE) {
 #' @export
 tch_topk <- function(input, k, dim = -1, largest = TRUE, sorted = TRUE) {
   check_flag(sorted, "sorted")
-  .External(C_operate, "sort", input, dim, check_flag(largest, "largest"), c(0, check_whole(k, "k", 0)))
+  part <- c(0, check_whole(k, "k", 0))
+  .External(C_operate, "sort", input, dim, check_flag(largest, "largest"), part)
 }
 
 without_dim <- function(results, dim, keepdim) {
@@ -51,7 +52,8 @@ without_dim <- function(results, dim, keepdim) {
 #' @rdname tch_sort
 #' @export
 tch_kthvalue <- function(input, k, dim = -1, keepdim = FALSE) {
-  without_dim(.External(C_operate, "sort", input, dim, FALSE, c(check_whole(k, "k", 1) - 1, 1)), dim, keepdim)
+  part <- c(check_whole(k, "k", 1) - 1, 1)
+  without_dim(.External(C_operate, "sort", input, dim, FALSE, part), dim, keepdim)
 }
 
 size_along <- function(input, dim) {

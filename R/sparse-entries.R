@@ -79,6 +79,12 @@ sparse_entries <- list(
     if (is.null(bias)) return(product)
     product + tch_expand(as_operands(list(product, bias), "bias")[[2]], shape_of(product))
   },
+  attention = function(query, key, value, attn_mask, ...) {
+    if (is_sparse(attn_mask) || is_sparse(query) && is_sparse(key)) refuse_sparse()
+    x <- lapply(list(query, key, value), function(x) if (is_sparse(x)) tch_to_dense(x) else x)
+    if (any(vapply(list(...), is_sparse, NA))) refuse_sparse()
+    tch_scaled_dot_product_attention(x[[1]], x[[2]], x[[3]], attn_mask, ...)
+  },
   mse_loss = function(...) sparse_loss(function(x) tch_square(as_float(x)), ...),
   l1_loss = function(...) sparse_loss(tch_abs, ...),
   huber_loss = function(input, target, reduction, delta) {
@@ -110,11 +116,12 @@ sparse_methods <- list(
   select = function(...) sparse_select(...),
   split = function(...) sparse_parts("split")(...),
   chunk = function(...) sparse_parts("chunk")(...),
-  unbind = function(x, dim) lapply(seq_along(slices_like(x, dim)), tch_select, input = x, dim = dim),
+  unbind = function(x, dim) {
+    lapply(seq_along(slices_like(x, dim)), tch_select, input = x, dim = dim)
+  },
   dropout = function(x, p, training) {
-    if (check_probabilities(check_number(p, "p"), "p") > 0 && check_flag(training, "training")) {
-      refuse_sparse()
-    }
+    p <- check_probabilities(check_number(p, "p"), "p")
+    if (check_flag(training, "training") && p > 0) refuse_sparse()
     tch_clone(x)
   }
 )

@@ -107,7 +107,8 @@ sparse_reduce <- function(kind, input, dim, keepdim, ...) {
   shape <- if (keepdim) replace(size, !is_kept, 1) else size[is_kept]
   if (!any(is_kept)) return(reshaped(finish(tch_sum(values)), shape))
   if (count == 0 && prod(shape) > 0) refuse_sparse(why = "The mean of no values is NaN, not 0.")
-  totals <- .External(C_operate, "coalesce", keys_from(coordinates_of(entries)[is_kept], size[is_kept]), values)
+  keys <- keys_from(coordinates_of(entries)[is_kept], size[is_kept])
+  totals <- .External(C_operate, "coalesce", keys, values)
   new_sparse(totals$keys, finish(totals$values), shape)
 }
 

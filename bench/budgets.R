@@ -18,17 +18,6 @@ in_new_process <- function(code) {
   as.double(system2(file.path(R.home("bin"), "Rscript"), script, stdout = TRUE))
 }
 
-# An S3 operator whose method is a .Call() that does nothing.
-bare_dispatch <- function() {
-  source_file <- tempfile(fileext = ".c")
-  writeLines("void *bare(void *generic, void *a, void *b) { return a; }", source_file)
-  system2(file.path(R.home("bin"), "R"), c("CMD SHLIB", source_file), stdout = FALSE)
-  routine <- dyn.load(sub("\\.c$", .Platform$dynlib.ext, source_file))$bare$address
-  method <- function(e1, e2) .Call(routine, .Generic, e1, e2) # nolint: object_usage_linter.
-  registerS3method("Ops", "bare", compiler::cmpfun(method))
-  structure(list(), class = "bare")
-}
-
 # Ours on a tensor against `reference` on the matrix, with 10% to spare.
 lapack_budget <- function(name, ours, reference) {
   codes <- list(substitute(ours), substitute(reference))
@@ -85,10 +74,6 @@ budgets <- list(
   lapack_budget("solve", tch_solve(x, b), solve(a, b)),
   lapack_budget("cholesky", chol(x), chol(a)),
   lapack_budget("svd", tch_svd(x), svd(a)),
-  budget("`a + b` on 2 x 2, against twice a bare S3 dispatch and `.Call`", "us", function() {
-    scope <- list2env(list(a = tch_rand(2, 2), b = tch_rand(2, 2), bare = bare_dispatch()))
-    pair(a + b, bare + bare, scope) * c(1e6, 2e6)
-  }),
   budget("`tensor()` of 1e7 doubles, against base R's `x + 0`", "ms", function() {
     1000 * pair(tensor(x), x + 0, list2env(list(x = rnorm(1e7))))
   }),

@@ -6,6 +6,7 @@ source("bench/rows.R")
 source("bench/jobs.R")
 source("bench/awkward.R")
 source("bench/budgets.R")
+source("bench/calls.R")
 source("bench/files.R")
 source("bench/sparse.R")
 source("bench/growth.R")
@@ -96,7 +97,7 @@ invisible(close(requests))
 close(replies)
 
 table_header("Budget", "Measured", "Limit", "Ratio")
-for (budget in chosen(budgets)) {
+for (budget in chosen(c(call_budgets, budgets))) {
   figures <- budget$run()
   table_row(
     budget$name, paste(three_digits(figures), budget$unit),

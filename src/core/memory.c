@@ -249,6 +249,9 @@ void *ct_recycler_take(ct_recycler *recycler) {
     return ct_object_alloc(recycler->bytes);
   recycler->first = *(void **)object;
   recycler->count--;
+  // The next one was freed long ago, and has left the cache.
+  for (size_t at = 0; recycler->first && at < recycler->bytes; at += 64)
+    __builtin_prefetch((char *)recycler->first + at, 1);
   return object;
 }
 

@@ -41,6 +41,10 @@ tour <- alist(
   tch_qr(v), tch_svd(v, FALSE)$S, tch_eigh(spd)$eigenvalues, tch_pinv(v),
   # Rearranging
   x$view(-1), c(x, e), cbind(x, e), x[i, -1], e[x > 0.5], x$gather(2, i$unsqueeze(1)), v$nonzero(),
+  x$split(2), tch_stack(list(x, e)), x$repeat_interleave(1:n, 1), v$is_contiguous(), x$tile(2),
+  tch_layer_norm(x, n, r[1, ]), tch_cross_entropy(x, i), tch_scaled_dot_product_attention(x, y, r),
+  tch_roll(x, 1, 1), tch_flip(x, 1:2), x$masked_select(y > 0.5), tch_pad(x, 1:2),
+  s$reshape(-1)$shape,
   # Writing
   x$add_(e), v$mul_(2), copy$copy_(y), e$zero_(), x$add_(x$t()), copy[i, 1] <- 0, y[2, ] <- e[, 1],
   x$index_add_(1, i, y), v$index_put_(list(i), 0), with_no_grad(p$sub_(x)),

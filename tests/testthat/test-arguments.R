@@ -51,7 +51,8 @@ special_calls <- alist(
 )
 
 # These need a GPU, get their arguments from R's parser and dispatch, or are in the second test.
-unswept <- "^(method_cuda|\\$|chooseOpsMethod|\\.DollarNames|Ops|Math|Summary|%|t?crossprod)"
+unswept <-
+  "^(method_cuda|\\$|chooseOpsMethod|\\.DollarNames|Ops|Math|Summary|[-+*/^%]|t?crossprod)"
 
 working_call <- function(name) {
   f <- get(name)

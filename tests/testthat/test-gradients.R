@@ -55,7 +55,8 @@ test_that("every exported function and method has a gradient case or is not diff
   r_values <- c(
     "tensor", "with_no_grad", "dim", "length", "print", "format", "str", "summary", "plot", "image",
     "xtfrm", "duplicated", "anyDuplicated", "anyNA", "all.equal", "$", "$<-", "names",
-    "dimnames", "names<-", "dimnames<-", ".DollarNames", "chooseOpsMethod", "Ops", "Math", "Summary"
+    "dimnames", "names<-", "dimnames<-", ".DollarNames", "chooseOpsMethod", "Ops", "Math",
+    "Summary"
   )
   methods <- getNamespaceInfo("ctensor", "S3methods")
   offered <- c(getNamespaceExports("ctensor"), methods[methods[, 2] == "ctensor", 1])

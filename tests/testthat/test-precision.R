@@ -129,10 +129,11 @@ test_that("gelu and its gradient keep their digits in the tail", {
     at <- as.array(tensor(seq(if (dtype == "float32") -12 else -37, 9, 0.01), dtype))
     at <- at[at != 0]
     x <- tensor(at, dtype, requires_grad = TRUE)
-    ulps <- function(y, exact) max(abs(as.array(y) / exact - 1) / (4 + at^2)) / dtype_info$precision[[dtype]]
+    ulp <- dtype_info$precision[[dtype]]
+    ulps <- function(y, exact) max(abs(as.array(y) / exact - 1) / (4 + at^2)) / ulp
     expect_lt(ulps(tch_gelu(x)$detach(), at * pnorm(at)), 1)
     slope <- as.array(tch_grad(sum(tch_gelu(x)), x)[[1]])
     errors <- abs(slope / (pnorm(at) + at * dnorm(at)) - 1)
-    expect_lt(max(errors[at < -2]), 1e3 * dtype_info$precision[[dtype]])
+    expect_lt(max(errors[at < -2]), 1e3 * ulp)
   }
 })

@@ -1,0 +1,77 @@
+# tools/test.R makes the first check after every other test file too.
+test_that("no kernel is reached past the dispatcher", {
+  withr::local_dir(withr::local_tempdir())
+  for (n in c(3, 100)) {
+    for (call in tour) as_r_values(eval(call, tour_scope(n, environment())))
+  }
+  expect_identical(.Call(C_dispatch_report)$strays, 0)
+})
+
+test_that("every registered operation has one descriptor, and R applies no other", {
+  registered <- .Call(C_dispatch_report)$operations
+  expect_identical(anyDuplicated(registered), 0L)
+  code <- unlist(lapply(Filter(is.function, as.list(asNamespace("ctensor"))), deparse, 500))
+  applied <- regmatches(code, regexpr('(?<=C_operate, ")\\w+', code, perl = TRUE))
+  expect_gt(length(unique(applied)), 80)
+  expect_identical(setdiff(applied, registered), character())
+  expect_fails(.External(C_operate, "sum", 1), "unsupported")
+})
+
+test_that("a fused kernel gives what its composed form gives", {
+  set.seed(50)
+  layers <- alist(
+    tch_layer_norm(x, n), tch_layer_norm(x, c(m, n), x, x^2, 0.1), tch_layer_norm(x, n, bias = w),
+    tch_cross_entropy(x, labels), tch_cross_entropy(x, labels, ignore_index = 1, reduction = "sum"),
+    tch_scaled_dot_product_attention(x, x, x^2, is_causal = TRUE),
+    tch_scaled_dot_product_attention(x[1, , drop = FALSE], x, x, scale = 2),
+    tch_scaled_dot_product_attention(x * 0 - Inf, abs(x), x)
+  )
+  for (round in 1:30) {
+    dtype <- sample(float_dtypes, 1)
+    inputs <- list(m = sample(c(1:9, 70), 1), n = sample(c(1:9, 16, 37, 1100), 1))
+    inputs$x <- random_layout(random_array(c(inputs$m, inputs$n)), dtype)
+    inputs$w <- tensor(rnorm(inputs$n), dtype)
+    inputs$labels <- sample(inputs$n, inputs$m, TRUE)
+    tracked <- replace(inputs, "x", list(inputs$x$clone()$requires_grad_()))
+    for (code in layers) {
+      expect_near(
+        eval(code, inputs), as.array(eval(code, tracked)), 8 * dtype_info$precision[[dtype]],
+        label = deparse1(code)
+      )
+    }
+  }
+})
+
+test_that("the results of a decomposition share one backward call, to second order", {
+  set.seed(51)
+  a <- f64(random_array(c(4, 3)))
+  uses <- list(
+    function(a) with(tch_qr(a), sum(Q^3) + sum(R^2 * R)),
+    function(a) with(tch_svd(a, FALSE), sum(U^4) * sum(S) + sum(Vh^4)),
+    function(a) with(tch_eigh(t(a) %*% a), sum(eigenvalues * eigenvectors^2))
+  )
+  for (f in uses) expect_true(tch_gradcheck(f, a, order = 2))
+  parts <- tch_qr(a$requires_grad_())
+  parts$R$retain_grad()
+  (sum(parts$R) + sum(parts$Q))$backward()
+  expect_values(parts$R$grad, matrix(1, 3, 3))
+})
+
+test_that("the promotion matrix is symmetric, associative and holds both dtypes", {
+  table <- dtype_info$promotion
+  expect_identical(table, t(table))
+  for (a in all_dtypes) {
+    for (b in all_dtypes) {
+      expect_identical(table[table[a, b], ], stats::setNames(table[a, table[b, ]], all_dtypes))
+      expect_identical(dtype_of(c(tensor(1, a), tensor(1, b))), table[a, b])
+    }
+  }
+  expect_identical(table["uint8", "int8"], "int16")
+})
+
+test_that("every listed method exists, and no other function is one", {
+  x <- tch_ones(2)
+  for (name in method_names()) expect_type(do.call(`$`, list(x, name)), "closure")
+  expect_identical(anyDuplicated(c(method_names(), names(fields))), 0L)
+  expect_fails(x$stack, "argument")
+})
