@@ -84,10 +84,11 @@ t.ctensor <- function(x) .External(C_operate, "base_transpose", x)
 
 # On a later R even an unexported one would do harm: the method would be registered for it.
 #' @rawNamespace if (getRversion() < "4.3.0") export("%*%")
+#' @importFrom compiler cmpfun
 if (getRversion() < "4.3.0") {
   # It is compiled while `%*%` still means base R's, so that plain matrices go straight there.
   `%*%` <- local({
-    masking <- compiler::cmpfun(function(x, y) {
+    masking <- cmpfun(function(x, y) {
       if ((is.object(x) || is.object(y)) && (is_tensor(x) || is_tensor(y))) {
         return(.External(C_operate, "matrix_product", x, y))
       }

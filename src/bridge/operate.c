@@ -87,6 +87,11 @@ static int add_operands(parsing *p, const ct_parameter *parameters, const SEXP *
   return count;
 }
 
+// Other inputs can follow the dtype of the first, which is a tensor.
+static ct_dtype first_dtype(const parsing *p) {
+  return p->call.count > 0 && p->inputs[0] ? p->inputs[0]->dtype : CT_AUTO;
+}
+
 static ct_tensor *input_of(parsing *p, const ct_parameter *parameter, SEXP x) {
   const char *arg = parameter->name;
   if (x == R_NilValue && is_optional_input(p))
@@ -94,7 +99,7 @@ static ct_tensor *input_of(parsing *p, const ct_parameter *parameter, SEXP x) {
   switch (parameter->kind) {
   case CT_TENSOR: return ctr_tensor(x, arg);
   case CT_TARGET: return ctr_unwrap(x, arg);
-  case CT_LIKE: return ctr_tensor_as(x, p->inputs[0]->dtype, arg);
+  case CT_LIKE: return ctr_tensor_as(x, first_dtype(p), arg);
   case CT_CONVERTED: return ctr_tensor_as(x, p->dtype, arg);
   case CT_BORROWED: return ctr_borrowed(x, arg);
   case CT_INDEX: return ctr_index(x, arg);
@@ -106,8 +111,8 @@ static ct_tensor *input_of(parsing *p, const ct_parameter *parameter, SEXP x) {
   if (tensor)
     return tensor;
   bool is_number = TYPEOF(x) == REALSXP && XLENGTH(x) == 1 && !Rf_isObject(x);
-  if (parameter->kind == CT_VALUES && ct_is_float(p->inputs[0]->dtype) && !is_number)
-    return ctr_exact_tensor(x, p->inputs[0]->dtype, arg);
+  if (parameter->kind == CT_VALUES && ct_is_float(first_dtype(p)) && !is_number)
+    return ctr_exact_tensor(x, first_dtype(p), arg);
   return ctr_unrounded(x, arg, parameter->kind != CT_UNROUNDED);
 }
 

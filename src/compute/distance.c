@@ -64,7 +64,7 @@ static bool fill(ct_tensor *out, ct_tensor *a, const side *second, ct_tensor *ce
 ct_tensor *ct_distances(ct_tensor *a, ct_tensor *b) {
   if (!ct_eval(a) || !b || !ct_check_same_device(ct_device_of(a), ct_device_of(b)))
     return NULL;
-  int down = a->shape.ndim - 2;
+  int down = (int)ct_max(a->shape.ndim - 2, 0);
   int64_t m = ct_rows_of(a), n = ct_rows_of(b), k = ct_columns_of(a);
   ct_dtype dtype = ct_dtypes[a->dtype].compute;
   ct_shape shape = ct_with_matrix(ct_batch_of(a), m, n);

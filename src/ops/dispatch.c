@@ -69,7 +69,7 @@ static bool is_wide(const ct_invocation *call, int i) {
 }
 
 static ct_tensor *run_wide(ct_invocation *call) {
-  ct_tensor *const *given = call->inputs, *inputs[MOST_WIDE_INPUTS];
+  ct_tensor *const *given = call->inputs, *inputs[MOST_WIDE_INPUTS] = {NULL};
   ct_dtype dtype = CT_BOOL;
   for (int i = 0; i < call->count; i++) {
     if (is_wide(call, i) && !ct_is_weak(call, i))
@@ -77,7 +77,7 @@ static ct_tensor *run_wide(ct_invocation *call) {
   }
   dtype = ct_float_of(dtype);
   // The default float would round large integers.
-  ct_dtype wide = ct_is_float(given[0]->dtype) ? ct_dtypes[dtype].compute : CT_FLOAT64;
+  ct_dtype wide = given[0] && ct_is_float(given[0]->dtype) ? ct_dtypes[dtype].compute : CT_FLOAT64;
   int optional_from = call->operation->optional_from;
   for (int i = 0; i < call->count; i++) {
     // An optional input that is no float may be a mask.

@@ -6,7 +6,7 @@ CUDA_HOME ?= /usr/local/cuda
 PYTHON ?= python3
 TOOLKIT = $(addprefix -isystem ,$(wildcard $(CUDA_HOME)/include $(CUDA_HOME)/targets/*/include))
 WARNINGS = -Wall -Wextra -Werror
-CFLAGS = -std=c11 -O2 -Isrc -fno-math-errno -ffp-contract=off -MMD -Wall -Wextra
+CFLAGS = -std=c11 -O2 -Isrc -fno-math-errno -ffp-contract=off -MMD -MP -Wall -Wextra
 
 SOURCES = $(filter-out %/lapack.c %/factor.c %/linalg.c, \
 	$(wildcard $(addsuffix /*.c,src/core src/cpu src/compute src/cuda)))

@@ -37,11 +37,11 @@ $(OUT)/native.results: $(OUT)/native.exe
 define rules
 $(OUT)/$(1)-all/%.o: %.c | src/cuda/embedded.inc
 	@mkdir -p $$(@D)
-	@$(CC_$(1)) $(FLAGS) $(R_FLAGS) -O0 -MMD -c $$< -o $$@
+	@$(CC_$(1)) $(FLAGS) $(R_FLAGS) -O0 -MMD -MP -c $$< -o $$@
 
 $(OUT)/$(1)/%.o: %.c
 	@mkdir -p $$(@D)
-	@$(CC_$(1)) $(FLAGS) -O2 -MMD -c $$< -o $$@
+	@$(CC_$(1)) $(FLAGS) -O2 -MMD -MP -c $$< -o $$@
 
 $(OUT)/$(1).exe: $(ENGINE:%.c=$(OUT)/$(1)/%.o)
 	@$(CC_$(1)) -fopenmp $$^ -o $$@ -lm $(LINK_$(1))

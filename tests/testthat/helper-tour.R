@@ -29,7 +29,7 @@ tour <- alist(
   # Making and converting
   tensor(r), tensor(c(1L, NA), "float32"), tensor(data.frame(a = 1:2, b = 0.5)), tch_clone(v),
   as.character(tensor(c("one", "three"))), as.character(i), as.array(e), as.double(v), x$half(),
-  tch_zeros_like(x), tch_eye(n), tch_tril(x), tch_arange(n * n), tch_linspace(0, 1, n * n),
+  tch_zeros_like(r), tch_eye(n), tch_tril(x), tch_arange(n * n), tch_linspace(0, 1, n * n),
   tch_randn(n, n), tch_randint(0, 9, c(n, n)), tch_randperm(n), tch_bernoulli(y), tch_normal(x, y),
   tch_multinomial(y, 2), utils::capture.output(print(e)), unserialize(serialize(e, NULL)) + 1,
   list(v$stride(), v$storage_offset(), v$type(), v$device, dim(v), h$grad_fn, p$requires_grad),
@@ -67,6 +67,7 @@ tour <- alist(
   .Call(C_parse_numbers, charToRaw("1 2.5"), 2, "float32", NULL),
   # Settings and errors
   list(tch_info(), tch_get_default_dtype(), names(tch_memory()), tch_empty_cache()),
+  .Call(C_dtype_table), tryCatch(tch_objective(x), ctensor_error_argument = conditionMessage),
   tryCatch(x + 1:2 * 1i, ctensor_error_dtype = conditionMessage),
   tryCatch(tch_sum(x, keepdim = 1:2), ctensor_error_argument = conditionMessage),
   tryCatch(tch_sort(x, stable = y), ctensor_error_argument = conditionMessage)
