@@ -1,6 +1,7 @@
 #' Jacobians and Hessians
 #'
-#' Each takes one backward pass for each element of the result of `f`, or of its gradient.
+#' Each takes one backward pass for each element of the result of `f`, or of its gradient. In a
+#' plan of [tch_compile()], one pass serves up to 4,096 elements.
 #'
 #' @param f A function of `x` that returns a tensor; with one element, for `tch_hessian()`.
 #' @param x A float tensor or R value; or a list of them, which are the arguments of `f`.
@@ -61,15 +62,36 @@ gradients <- function(y, inputs, seed, create_graph) {
 }
 
 jacobians <- function(y, inputs, create_graph) {
-  places <- reshaped(tch_arange(length(y), device = device_of(y)), shape_of(y))
-  rows <- lapply(seq_along(y) - 1, function(at) {
-    gradients(y, inputs, tch_eq(places, at), create_graph)
+  sizes <- lapply(inputs, function(x) c(shape_of(y), shape_of(x)))
+  if (length(y) == 0) return(Map(full_beside, inputs, sizes, 0))
+  all_rows <- function() {
+    places <- reshaped(tch_arange(length(y), device = device_of(y)), shape_of(y))
+    rows <- lapply(seq_along(y) - 1, function(at) {
+      gradients(y, inputs, tch_eq(places, at), create_graph)
+    })
+    Map(function(x, k) tch_stack(lapply(rows, `[[`, k)), inputs, seq_along(inputs))
+  }
+  can_widen <- is_taping() && !create_graph && length(y) %in% 2:4096 && requires_grad(y)
+  first_rows <- if (can_widen) record_widened_row(y, inputs)
+  if (is.null(first_rows)) return(Map(reshaped, all_rows(), sizes))
+  stacks <- unrecorded(lapply(all_rows(), evaluated_copy))
+  Map(function(all, first, size) {
+    reshaped(.Call(C_note_widened, all, first), size)
+  }, stacks, first_rows, sizes)
+}
+
+evaluated_copy <- function(x) tch_eval(method_contiguous(x))
+
+# Records the backward pass for the first element of `y`, and has the tape do it for all elements at
+# once (see src/plan/directions.h). Returns its gradients, or NULL if the tape cannot.
+record_widened_row <- function(y, inputs) {
+  unrecorded({
+    eye <- tch_eye(length(y), dtype = dtype_of(y), device = device_of(y))
+    seeds <- evaluated_copy(reshaped(eye, c(length(y), shape_of(y))))
+    seed <- evaluated_copy(tch_select(seeds, 1, 1) + 0)
   })
-  Map(function(x, k) {
-    size <- c(shape_of(y), shape_of(x))
-    if (length(y) == 0) return(full_beside(x, size, 0))
-    reshaped(tch_stack(lapply(rows, `[[`, k)), size)
-  }, inputs, seq_along(inputs))
+  first_rows <- gradients(y, inputs, .Call(C_note_seed, seed), FALSE)
+  if (.Call(C_widen_tape, seeds)) first_rows
 }
 
 #' Check gradients against finite differences
@@ -141,50 +163,4 @@ first_difference <- function(f, at, numbers, eps, atol, rtol) {
       ))
     }
   }
-}
-
-#' An objective for `optim()` and `nlminb()`
-#'
-#' Turns a function of a tensor into functions of an R vector. The value and the gradient at one
-#' point share one evaluation of `f`, and the gradient is computed only if it is asked for.
-#'
-#' R values have no gradient. So if `f` turns a tensor that depends on the parameters into R values,
-#' there is a warning of class `ctensor_warning_gradient`, unless the tensor was detached, printed,
-#' compared or read with `$item()`. [tch_jacobian()], [tch_hessian()] and [tch_gradcheck()] warn
-#' alike. So does an objective that is partly computed in a dtype narrower than `dtype`.
-#'
-#' @param f A function of a vector of parameters, as a tensor, that returns a tensor with one
-#'   element. It also receives what the optimizer passes on in `...`.
-#' @param dtype The dtype of the parameters.
-#' @return A list of the functions `fn`, `gr` and `he`, for the value, the gradient and the Hessian.
-#' @examples
-#' x <- tensor(cbind(1, cars$speed), "float64")
-#' objective <- tch_objective(function(b) mean((x$mv(b) - cars$dist)^2))
-#' optim(c(0, 0), objective$fn, objective$gr, method = "BFGS")$par
-#' nlminb(c(0, 0), objective$fn, objective$gr, objective$he)$par
-#' @export
-tch_objective <- function(f, dtype = "float64") {
-  check_function(f)
-  tch_empty(0, dtype = dtype, requires_grad = TRUE) # fails unless it is a float dtype
-  objective <- function(x, ...) warn_if_narrowed(check_single(check_result(f(x, ...))), dtype_of(x))
-  last <- NULL
-  evaluate <- function(par, ...) {
-    x <- tensor(par, dtype, requires_grad = TRUE)
-    y <- with_recording(TRUE, with_watch(list(x), objective(x, ...)))
-    # The optimizers change `par` in place, so the key is a copy.
-    last <<- list(key = list(par + 0, ...), x = x, y = y)
-  }
-  list(
-    fn = function(par, ...) as.double(evaluate(par, ...)$y),
-    gr = function(par, ...) {
-      if (!identical(last$key, list(par + 0, ...))) evaluate(par, ...)
-      point <- last
-      last <<- NULL
-      as.double(tch_grad(point$y, point$x)[[1]])
-    },
-    he = function(par, ...) {
-      hessian <- tch_hessian(function(x) objective(x, ...), tensor(par, dtype))
-      matrix(as.double(hessian), length(par))
-    }
-  )
 }

@@ -111,6 +111,18 @@ tch_adamw <- function(params, lr = 1e-3, betas = c(0.9, 0.999), eps = 1e-8, weig
   new_optimizer("adamw", params, settings)
 }
 
+# The optimizer, its settings as the C code takes them, and a copy of its step counts for that to
+# change. The C code calls this too.
+prepared_step <- function(state) {
+  s <- .subset2(state, "settings")
+  own <- switch(.subset2(state, "kind"),
+    sgd = c(s$momentum, s$dampening, 0, s$nesterov),
+    adamw = c(s$betas, s$eps, 1),
+    c(s$betas, s$eps, 0)
+  )
+  list(state, c(s$lr, s$weight_decay, own), .subset2(state, "steps") + 0)
+}
+
 take_step <- function(state) {
   s <- state[["settings"]]
   is_whole <- identical(state[["version"]], 1L) && is_string(state[["kind"]]) && is.list(s) &&
@@ -124,12 +136,11 @@ take_step <- function(state) {
     state[["first"]] <- lapply(state[["params"]], zeros)
     state[["steps"]][] <- 0
   }
-  decouples <- state[["kind"]] == "adamw"
-  own <- if (is_sgd) c(s$momentum, s$dampening, 0, s$nesterov) else c(s$betas, s$eps, decouples)
-  state[["steps"]] <- state[["steps"]] + 0 # a copy, for C to change
+  prepared <- prepared_step(state)
+  state[["steps"]] <- prepared[[3]]
   .Call(
-    C_optimize, state[["params"]], if (has_first) state[["first"]], state[["second"]],
-    state[["steps"]], c(s$lr, s$weight_decay, own)
+    C_optimize, state, state[["params"]], if (has_first) state[["first"]], state[["second"]],
+    prepared[[3]], prepared[[2]]
   )
   invisible()
 }
@@ -145,13 +156,13 @@ refuse_setting <- function(x, name) {
     step = function() take_step(x),
     zero_grad = function() invisible(.Call(C_clear_grads, x[["params"]])),
     params = x[["params"]],
-    x[["settings"]][[name]] %||% refuse_setting(x, name)
+    .Call(C_use_settings, x)[["settings"]][[name]] %||% refuse_setting(x, name)
   )
 }
 
 #' @export
 `$<-.ctensor_optimizer` <- function(x, name, value) { # nolint: object_name_linter.
-  settings <- x[["settings"]]
+  settings <- .Call(C_use_settings, x)[["settings"]]
   if (!name %in% names(settings)) refuse_setting(x, name)
   settings[name] <- list(value)
   x[["settings"]] <- check_settings(settings)

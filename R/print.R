@@ -42,7 +42,7 @@ print.ctensor <- function(x, digits = getOption("ctensor.print_digits"),
   body <- if (is_sparse(x)) {
     c("indices:", lines_of(tch_indices(x)), "values:", lines_of(tch_values(x)))
   } else {
-    lines_of(x)
+    unrecorded(lines_of(x))
   }
   place <- if (is_sparse(x)) "SparseCPU" else if (is_cuda(x)) "CUDA" else "CPU"
   type <- paste0(place, dtype_info$type[[dtype_of(x)]], "Type")
@@ -132,8 +132,10 @@ str.ctensor <- function(object, ...) {
   subscripts <- outer(seq_len(count) - 1, seq_along(shape), function(at, d) {
     at %/% cumprod(c(1, shape))[d] %% shape[d]
   })
-  first <- .Call(C_peek, object, colSums(t(subscripts) * place_values(shape)))
-  text <- if (is_float(first)) sprintf("%.3g", as.double(first)) else .Call(C_integer_text, first)
+  text <- unrecorded({
+    first <- .Call(C_peek, object, colSums(t(subscripts) * place_values(shape)))
+    if (is_float(first)) sprintf("%.3g", as.double(first)) else .Call(C_integer_text, first)
+  })
   words <- c("", "ctensor", dtype_of(object), extent, text)
   writeLines(paste(c(words, if (length(object) > count) "..."), collapse = " "))
 }

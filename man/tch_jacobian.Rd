@@ -21,7 +21,8 @@ A tensor whose shape is that of \code{f(x)}, or for a Hessian of \code{x}, follo
 A list \code{x} gives a list of Jacobians, or a list of lists of Hessian blocks.
 }
 \description{
-Each takes one backward pass for each element of the result of \code{f}, or of its gradient.
+Each takes one backward pass for each element of the result of \code{f}, or of its gradient. In a
+plan of \code{\link[=tch_compile]{tch_compile()}}, one pass serves up to 4,096 elements.
 }
 \examples{
 tch_jacobian(function(x) x * sum(x), c(1, 2))

@@ -1,6 +1,7 @@
 // Registration. Each entry is wrapped so that it runs inside ctr_guard(), or goes to R if one of
 // its arguments is a sparse tensor.
 #include "bridge/operate.h"
+#include "bridge/survey.h"
 #include "cpu/cpu.h"
 #include "entries/entries.h"
 
@@ -41,7 +42,7 @@ static bool has_sparse(const SEXP *arguments, int count) {
     return ctr_guard(checked_##name, (SEXP[]){PACKED_##arity});                     \
   }
 #define ENTRY(name, arity) WRAPPERS(name, arity, body_##name(x))
-#define HOST_ENTRY(name, arity) WRAPPERS(name, arity, ctr_on_host(body_##name, x))
+#define HOST_ENTRY(name, arity) WRAPPERS(name, arity, ctr_on_host(body_##name, x, NULL))
 #define call_operate ctr_operate
 ENTRY(apply, 1)
 ENTRY(operate, 1)
@@ -50,6 +51,7 @@ ENTRY(operate, 1)
 static SEXP start(SEXP namespace) {
   ctr_init_guard(namespace, ctr_collect_fully);
   ctr_init_operations();
+  ctr_init_surveys();
   ctr_init_handles();
   ctr_init_elementwise();
   return R_NilValue;

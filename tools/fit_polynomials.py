@@ -1,4 +1,4 @@
-"""Fit the polynomials of src/core/math_template.h. Needs mpmath.
+"""Fit the polynomials of src/core/math_template.h and formulas.h. Needs mpmath.
 
 Usage: python3 tools/fit_polynomials.py > src/core/math_coefficients.h
 """
@@ -31,9 +31,9 @@ def fit(target: Function, weight: Function, low: float, high: float, terms: int)
 
 
 def emit(name: str, meaning: str, target: Function, weight: Function, *cases: tuple) -> None:
-    """Print one polynomial for float and for double, each in Horner form."""
+    """Print one polynomial in Horner form: for float and for double, or with one case for double."""
     print(f"\n// {meaning}")
-    for (low, high, terms), (kind, suffix) in zip(cases, [("f32", "f"), ("f64", "")]):
+    for (low, high, terms), (kind, suffix) in zip(cases, [("f32", "f"), ("f64", "")][-len(cases):]):
         coefficients, error = fit(target, weight, low, high, terms)
         digits = 9 if suffix else 17
         text = [f"{float(c):.{digits - 1}e}{suffix}" for c in reversed(coefficients)]
@@ -46,6 +46,10 @@ def scaled_tail(x: mp.mpf) -> mp.mpf:
     t = x + mp.mpf(0.5)
     r = 3 / t - 3
     return mp.ncdf(-r) * mp.exp(r**2 / 2) / t
+
+
+def stirling_rest(y: mp.mpf) -> mp.mpf:
+    return y * (mp.loggamma(y) - (y - 0.5) * mp.log(y) + y - mp.log(2 * mp.pi) / 2)
 
 
 def main() -> None:
@@ -67,6 +71,12 @@ def main() -> None:
          lambda x: mp.erfc(x + ERF_CENTRE), (-1, 2, 7), (-1, 4, 18))
     emit("TAIL", "pnorm(-r) exp(r^2 / 2) / t with t = 3 / (3 + r) = x + 1/2, until pnorm(-r) is 0",
          scaled_tail, lambda x: 1 / scaled_tail(x), (-0.34, 0.5, 9), (-0.431, 0.5, 23))
+    emit("LGAMMA", "lgamma(2 + x) / x for |x| <= 1/2",
+         lambda x: mp.loggamma(2 + x) / x, lambda x: 1, (-0.5, 0.5, 19))
+    emit("STIRLING", "y (lgamma(y) - (y - 1/2) log(y) + y - log(2 pi) / 2) with x = 1 / y^2, for y >= 8.5",
+         lambda x: stirling_rest(1 / root(x)), lambda x: 1, (0, 0.01385, 6))
+    emit("DIGAMMA", "y^2 (log(y) - 1 / (2 y) - digamma(y)) with x = 1 / y^2, for y >= 10",
+         lambda x: (-mp.log(x) / 2 - root(x) / 2 - mp.digamma(1 / root(x))) / x, lambda x: 1, (0, 0.01, 6))
     print("\n// clang-format on\n#endif")
 
 

@@ -8,6 +8,7 @@
 
 #include "compute/copy.h"
 #include "core/expr.h"
+#include "core/launch.h"
 #include "core/memory.h"
 #include "core/scope.h"
 #include "ops/ops.h"
@@ -227,6 +228,8 @@ static bool apply_backward(const run *r, entry *at) {
 static bool run_entry(const run *r, entry *at, const ag_request *request) {
   if ((!at->grad && !at->ports) || !at->passes_on)
     return true;
+  if (ct_recorder_now() && at->node->serial < ct_active_recorder->first_node)
+    ct_refuse_replay(CT_USES_OLD_GRAPH);
   if (at->node->port >= 0) {
     entry *whole = needed_input(r, at, 0);
     at->next_port = whole->ports;

@@ -264,6 +264,45 @@ ct_tensor *ag_result(ct_node *node, int k) {
   return widened(x);
 }
 
+// For tapes
+
+int64_t ag_next_serial(void) {
+  return node_count + 1;
+}
+
+// Its walks count down from the top, and those of backward.c count up.
+bool ag_has_spent_node(ct_node *node, int64_t first_serial) {
+  static uint64_t visit;
+  node->visit = --visit;
+  for (node->next_in_line = NULL; node && !node->is_spent;) {
+    ct_node *next = node->next_in_line;
+    for (int i = 0; i < node->count; i++) {
+      ct_node *edge = node->edges[i];
+      if (edge && edge->visit != visit && edge->serial >= first_serial) {
+        edge->visit = visit;
+        edge->next_in_line = next;
+        next = edge;
+      }
+    }
+    node = next;
+  }
+  return node != NULL;
+}
+
+bool ag_give_spent_node(ct_tensor *x, const ct_operation *operation, ct_tensor *const *inputs,
+                        int count) {
+  ct_node *node = new_node(x, operation, 0, count, 0);
+  for (int i = 0; node && i < count; i++) {
+    if (inputs[i]->history.node)
+      add_edge(node, i, inputs[i]->history.node);
+  }
+  if (node) {
+    node->is_spent = true;
+    set_node(x, node);
+  }
+  return node != NULL;
+}
+
 // Leaves
 
 bool ag_is_leaf(const ct_tensor *x) {

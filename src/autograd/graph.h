@@ -74,6 +74,14 @@ void ag_release(ct_node *node);
 // Lets go of the kept values.
 void ag_spend(ct_node *node);
 
+// The serial number that the next node will at least have.
+int64_t ag_next_serial(void);
+// Whether a backward pass has spent one of the nodes, from that serial number on, that lead to it.
+bool ag_has_spent_node(ct_node *node, int64_t first_serial);
+// Gives `x` a node of that operation, which is spent, and depends on the inputs that require grad.
+bool ag_give_spent_node(ct_tensor *x, const ct_operation *operation, ct_tensor *const *inputs,
+                        int count);
+
 bool ag_is_leaf(const ct_tensor *x);
 bool ag_set_requires_grad(ct_tensor *x, bool wanted);
 bool ag_retain_grad(ct_tensor *x);

@@ -6,12 +6,11 @@
 #include <signal.h>
 
 #include "core/faults.h"
-#include "core/launch.h"
 
 SEXP ctr_namespace;
 void (*ctr_before_next_call)(void);
 static void (*full_collection)(void);
-static SEXP held_jump;
+static SEXP held_jump, last_seed; // the latter in a cell
 static bool is_holding;
 
 static void catch_jump(void *landing, Rboolean jumped) {
@@ -30,7 +29,7 @@ bool ctr_run_shielded(SEXP (*action)(void *), void *data) {
   return !is_holding;
 }
 
-static void resume_jump(void) {
+void ctr_resume_jump(void) {
   if (is_holding) {
     is_holding = false;
     R_ContinueUnwind(held_jump);
@@ -65,17 +64,41 @@ static SEXP collect_all(void *unused) {
 }
 
 static void collect(bool full) {
+  ct_unrecorded++; // what finalizers do is no part of a tape
   ctr_run_shielded(full ? collect_all : collect_young, NULL);
+  ct_unrecorded--;
+}
+
+SEXP ctr_current_seed(void) {
+  return R_existsVarInFrame(R_GlobalEnv, R_SeedsSymbol) ? Rf_eval(R_SeedsSymbol, R_GlobalEnv)
+                                                        : R_NilValue;
+}
+
+void ctr_restore_seed(SEXP seed) {
+  if (seed != R_NilValue)
+    Rf_defineVar(R_SeedsSymbol, seed, R_GlobalEnv);
+}
+
+void ctr_remember_seed(void) {
+  SETCAR(last_seed, ctr_current_seed());
+}
+
+void ctr_check_seed(void) {
+  if (ct_active_recorder && CAR(last_seed) != ctr_current_seed())
+    ct_active_recorder->refuse(CT_DRAWS_ON_HOST);
 }
 
 // 16 bits at a time, which every generator of R's gives.
 static SEXP draw_bits(void *data) {
   uint64_t *key = data;
+  ctr_check_seed();
   GetRNGstate();
   *key = 0;
   for (int i = 0; i < 4; i++)
     *key = *key << 16 | (uint64_t)(unif_rand() * 65536);
   PutRNGstate();
+  if (ct_active_recorder)
+    ctr_remember_seed();
   return R_NilValue;
 }
 
@@ -95,6 +118,7 @@ static bool warn(const char *message) {
 void ctr_init_guard(SEXP namespace, void (*collect_fully)(void)) {
   R_PreserveObject(ctr_namespace = namespace);
   R_PreserveObject(held_jump = R_MakeUnwindCont());
+  R_PreserveObject(last_seed = Rf_list1(R_NilValue));
   full_collection = collect_fully;
   ct_set_host((ct_host){collect, interrupted, draw_key, warn});
 }
@@ -102,13 +126,14 @@ void ctr_init_guard(SEXP namespace, void (*collect_fully)(void)) {
 // What a call must leave as it found it.
 typedef struct {
   ct_scope scope;
-  int running;
+  int running, unrecorded;
 } engine_state;
 
 static void restore(void *data) {
   const engine_state *before = data;
   ct_scope_close(before->scope);
   ct_running = before->running;
+  ct_unrecorded = before->unrecorded;
 }
 
 SEXP ctr_guard(SEXP (*body)(void *), void *arguments) {
@@ -116,10 +141,10 @@ SEXP ctr_guard(SEXP (*body)(void *), void *arguments) {
   SETCAR(held_jump, R_NilValue); // what the last jump carried, such as a condition with tensors
   if (ctr_before_next_call)
     ctr_before_next_call();
-  engine_state before = {ct_scope_open(), ct_running};
+  engine_state before = {ct_scope_open(), ct_running, ct_unrecorded};
   ct_running = 0;
   SEXP result = R_ExecWithCleanup(body, arguments, restore, &before);
-  resume_jump();
+  ctr_resume_jump();
   return result;
 }
 
@@ -135,14 +160,15 @@ static bool run_body(void *data) {
   return true;
 }
 
-SEXP ctr_on_host(SEXP (*body)(void *), void *arguments) {
+SEXP ctr_on_host(SEXP (*body)(void *), void *arguments, ct_tensor *read) {
   host_call call = {body, arguments, R_NilValue};
-  ctr_check(ag_on_host(run_body, &call));
+  ctr_check(ag_on_host(run_body, &call, read));
   return call.result;
 }
 
 void ctr_raise(void) {
-  resume_jump();
+  ct_refuse_replay(CT_CATCHES_ERROR);
+  ctr_resume_jump();
   SEXP cause = PROTECT(Rf_mkString(ct_status_name(ct_last_status())));
   SEXP message = PROTECT(Rf_mkString(ct_last_message()));
   Rf_eval(PROTECT(Rf_lang3(Rf_install("abort"), cause, message)), ctr_namespace);

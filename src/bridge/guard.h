@@ -8,6 +8,7 @@
 #include <R_ext/Rdynload.h>
 #include <Rinternals.h>
 
+#include "core/launch.h"
 #include "ops/ops.h"
 
 #define CTR_NORETURN __attribute__((noreturn))
@@ -20,12 +21,20 @@ extern void (*ctr_before_next_call)(void);
 void ctr_init_guard(SEXP namespace, void (*collect_fully)(void));
 SEXP ctr_guard(SEXP (*body)(void *), void *arguments);
 // Runs `body` as the operation that lets the host read and write elements.
-SEXP ctr_on_host(SEXP (*body)(void *), void *arguments);
+SEXP ctr_on_host(SEXP (*body)(void *), void *arguments, ct_tensor *read);
 // For R code that the engine calls. False if it left by a jump, which ctr_raise() then resumes.
 bool ctr_run_shielded(SEXP (*action)(void *), void *data);
+void ctr_resume_jump(void);
 // Raises the error that the engine recorded last.
 CTR_NORETURN void ctr_raise(void);
 #define CTR_FAIL(...) (ct_set_error(__VA_ARGS__), ctr_raise())
+
+// R's random state, which R replaces with each draw. While a tape is recorded, it may change only
+// by the engine's own draws, and checking ends the recording if it has changed otherwise.
+SEXP ctr_current_seed(void);
+void ctr_restore_seed(SEXP seed);
+void ctr_remember_seed(void);
+void ctr_check_seed(void);
 
 static inline void ctr_check(bool succeeded) {
   if (!succeeded)

@@ -19,6 +19,7 @@
 #include "core/memory.h"
 #include "cuda/cuda.h"
 #include "io/stored.h"
+#include "plan/record.h"
 
 // A finalizer costs more than a small operation, so small tensors share one.
 enum { SLAB_TENSORS = 32, SLAB_BYTES = 16384, SMALL_BYTES = 4096 };
@@ -120,10 +121,6 @@ static const ct_device *gpu_or_cpu(int index) {
   return gpu ? gpu : ctr_run_shielded(report_move, &index) ? &ct_cpu : NULL;
 }
 
-static bool restore(void *x) {
-  return ct_restore(x);
-}
-
 static SEXP revive(void *pointer) {
   SEXP stored = R_ExternalPtrProtected(pointer);
   attach(pointer, ctr_checked(ct_stored_read(RAW(stored), XLENGTH(stored), gpu_or_cpu)));
@@ -137,12 +134,14 @@ static ct_tensor *tensor_at(SEXP pointer) {
     if (!R_ExternalPtrAddr(R_altrep_data2(stored)))
       CTR_FAIL(CT_ERROR_ARGUMENT, "This tensor was garbage collected before a finalizer used it.");
     ct_tensor *x = ctr_checked(ct_hold(R_ExternalPtrAddr(pointer)));
-    ctr_check(!ct_is_outdated(x) || ag_on_host(restore, x));
+    if (ct_recorder_now())
+      ct_note_used(x);
+    ctr_check(!ct_is_outdated(x) || ag_restore(x));
     return x;
   }
   if (R_ExternalPtrAddr(pointer) || TYPEOF(stored) != RAWSXP)
     CTR_FAIL(CT_ERROR_FILE, "This tensor is damaged: it holds no values.");
-  ctr_on_host(revive, pointer);
+  ctr_on_host(revive, pointer, NULL);
   return R_ExternalPtrAddr(pointer);
 }
 
@@ -181,7 +180,7 @@ static SEXP write_stored(void *stored) {
 }
 
 static SEXP write_on_host(void *stored) {
-  return ctr_on_host(write_stored, stored);
+  return ctr_on_host(write_stored, stored, NULL);
 }
 
 static void *stored_bytes(SEXP stored, Rboolean writable) {
@@ -217,6 +216,8 @@ static bool may_defer(void) {
 SEXP ctr_wrap_alias(ct_tensor *x) {
   if (ct_buffer_of(ctr_checked(x))->pending && !may_defer())
     ctr_checked(ct_eval(x));
+  if (ct_the_recording)
+    ct_note_made(x);
   SEXP pointer = PROTECT(R_MakeExternalPtr(NULL, ctr_namespace, R_NilValue));
   attach(pointer, x);
   SEXP object = ctr_object_for(pointer);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "bridge/arguments.h"
+#include "bridge/trace.h"
 #include "compute/transfer.h"
 
 enum { SLOTS = 512, MOST_PARAMETERS = 16, FEW_INPUTS = 2 + CT_MAX_DIMS };
@@ -211,6 +212,8 @@ SEXP ctr_operate(SEXP arguments) {
   }
   if (!operation || operation->parameters[count].name || rest != R_NilValue)
     CTR_FAIL(CT_ERROR_UNSUPPORTED, "There is no operation \"%.60s\" with these arguments.", name);
+  ctr_trace(values, count);
+  ctr_trace(&(SEXP){CADR(arguments)}, 1);
   if (has_sparse)
     return ctr_divert_to_sparse(name, count, values);
   _Alignas(16) char fields[CT_MAX_ARGUMENT_BYTES];

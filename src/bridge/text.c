@@ -25,5 +25,6 @@ ct_tensor *ctr_encode_text(SEXP x, ct_shape shape, const char *arg) {
     for (int64_t j = 0; j < width; j++)
       row[j] = *string ? *string++ : (char)0;
   }
-  return out;
+  // A tape knows of values that a kernel has written.
+  return ct_recorder_now() ? ctr_checked(ag_clone(out)) : out;
 }

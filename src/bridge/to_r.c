@@ -51,7 +51,7 @@ static SEXP read_vector(void *request) {
 }
 
 SEXP ctr_vector_of(ct_tensor *x, SEXPTYPE type, ct_dtype stored) {
-  return ctr_on_host(read_vector, &(reading){x, type, stored});
+  return ctr_on_host(read_vector, &(reading){x, type, stored}, x);
 }
 
 SEXP ctr_vector(ct_tensor *x) {

@@ -10,6 +10,7 @@
 #include "compute/reduce.h"
 #include "core/bits.h"
 #include "core/expr.h"
+#include "core/launch.h"
 
 ct_tensor *ct_cast(ct_tensor *x, ct_dtype dtype) {
   if (!x || x->dtype == dtype)
@@ -89,6 +90,7 @@ bool ct_refuse(ct_tensor *x, ct_tensor *bad, ct_status status, const char *name,
     return false;
   if (!found)
     return true;
+  ct_refuse_replay(CT_CATCHES_ERROR);
   ct_tensor *first = NULL;
   int64_t position;
   ct_value value;
@@ -101,5 +103,11 @@ bool ct_refuse(ct_tensor *x, ct_tensor *bad, ct_status status, const char *name,
 }
 
 bool ct_item(ct_tensor *x, ct_dtype dtype, void *value) {
-  return x && ct_store(ct_borrow(value, dtype, &x->shape, ct_row_major()), x);
+  if (!x || (dtype == CT_BOOL && ct_varies(x) && !(x = ct_cast(x, CT_BOOL))))
+    return false;
+  ct_note_read(x);
+  ct_unrecorded++;
+  bool is_read = ct_store(ct_borrow(value, dtype, &x->shape, ct_row_major()), x);
+  ct_unrecorded--;
+  return is_read;
 }

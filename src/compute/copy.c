@@ -34,6 +34,8 @@ static bool write_values(ct_tensor *out, const ct_tensor *source, bool in_place)
     return ct_transfer(out, source);
   ct_program program;
   if (is_elsewhere) {
+    if (ct_varies(source))
+      ct_refuse_replay(CT_READS_VALUES);
     program.shape = &out->shape;
     program.length = 1;
     program.steps[0] =

@@ -7,8 +7,8 @@
 #include "compute/elementwise.h"
 #include "compute/layout.h"
 #include "compute/reduce.h"
-#include "core/device.h"
 #include "core/expr.h"
+#include "core/launch.h"
 
 // A float64 result of which scaling the input by s scales the output by s^degree.
 typedef struct statistic {
@@ -44,7 +44,20 @@ static ct_tensor *norm_of(const statistic *s, ct_tensor *x) {
   return ct_binary(CT_OP_pow, ct_sum(powers, s->dims, true, CT_FLOAT64), ct_scalar(1 / p));
 }
 
-static bool is_in_range(const ct_tensor *results, double smallest) {
+static ct_tensor *are_in_range(ct_tensor *results, double smallest) {
+  ct_tensor *is_finite = ct_unary(CT_OP_isfinite, results);
+  if (smallest == 0)
+    return is_finite;
+  return ct_binary(CT_OP_logical_and, is_finite,
+                   ct_binary(CT_OP_ge, ct_unary(CT_OP_abs, results), ct_scalar(smallest)));
+}
+
+// A tape must see the question, so that its plan can ask it again.
+static bool is_in_range(ct_tensor *results, double smallest) {
+  bool has_other = true;
+  if (ct_varies(results))
+    return ct_any_true(ct_unary(CT_OP_logical_not, are_in_range(results, smallest)), &has_other) &&
+           !has_other;
   const double *values = ct_data(results);
   bool is_within = true;
   for (int64_t i = 0, count = ct_numel(results); i < count; i++)
@@ -67,9 +80,7 @@ static ct_tensor *without_overflow(const statistic *s, ct_tensor *x) {
   ct_tensor *scaled = s->compute(s, ct_binary(CT_OP_div, x, scale));
   for (int i = 0; i < s->degree; i++)
     scaled = ct_binary(CT_OP_mul, scaled, scale);
-  ct_tensor *is_good =
-      ct_binary(CT_OP_logical_and, ct_unary(CT_OP_isfinite, plain),
-                ct_binary(CT_OP_ge, ct_unary(CT_OP_abs, plain), ct_scalar(s->smallest)));
+  ct_tensor *is_good = are_in_range(plain, s->smallest);
   ct_tensor *has_scale = ct_unary(CT_OP_isfinite, exponent);
   return ct_where(is_good, plain, ct_where(has_scale, scaled, plain));
 }

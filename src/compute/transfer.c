@@ -5,7 +5,7 @@
 #include "core/expr.h"
 #include "core/launch.h"
 
-bool ct_transfer(ct_tensor *out, const ct_tensor *x) {
+static bool transfer(ct_tensor *out, const ct_tensor *x) {
   const ct_device *to = ct_device_of(out), *from = ct_device_of(x);
   int64_t bytes = ct_numel(x) * ct_dtype_size(x->dtype);
   if (to == &ct_cpu)
@@ -13,7 +13,16 @@ bool ct_transfer(ct_tensor *out, const ct_tensor *x) {
   if (from == &ct_cpu)
     return ct_launcher(to)->upload(to, ct_data(out), ct_data(x), bytes);
   ct_tensor *stop = ct_empty(&ct_cpu, x->dtype, &x->shape, ct_order_like(x));
-  return stop && ct_transfer(stop, x) && ct_transfer(out, stop);
+  return stop && transfer(stop, x) && transfer(out, stop);
+}
+
+bool ct_transfer(ct_tensor *out, const ct_tensor *x) {
+  if (ct_recorder_now())
+    ct_active_recorder->note_transfer(out, x);
+  ct_unrecorded++;
+  bool succeeded = transfer(out, x);
+  ct_unrecorded--;
+  return succeeded;
 }
 
 // What broadcasting repeats travels once.

@@ -123,4 +123,8 @@ CT_INLINE int32_t ct_double_to_int32(double x) {
   return (int32_t)(((x >= -0x1p31) & (x < 0x1p31)) ? x : -0x1p31);
 }
 
+// The product and the quotient of the chain rule, in which a factor of zero decides.
+#define CT_CHAIN_MUL(a, b) (((a) == 0) | ((b) == 0) ? 0 : (a) * (b))
+#define CT_CHAIN_DIV(a, b) (((a) == 0) | ((b) == INFINITY) | ((b) == -INFINITY) ? 0 : (a) / (b))
+
 #endif

@@ -93,6 +93,7 @@ static int emit_load(compiler *c, const ct_buffer *buffer, ct_dtype dtype, int64
   ct_step *step = add_step(c, CT_STEP_LOAD, dtype);
   step->data = (const char *)buffer->data + offset * ct_dtype_size(dtype);
   step->strides = strides;
+  step->buffer = buffer;
   return last_step(c);
 }
 
@@ -185,8 +186,10 @@ static bool force(ct_buffer *buffer) {
   ct_tensor *values = ct_empty(buffer->device, buffer->pending->result, &shape,
                                ct_order_of(&shape, buffer->pending->strides));
   // Allocation can run the host's finalizers, and they can compute anything.
-  ct_running++; // this finishes the operation that deferred it
+  ct_running++;    // this finishes the operation that deferred it
+  ct_unrecorded++; // and that was before any recording
   bool is_computed = values && (!buffer->pending || run(buffer->pending, values));
+  ct_unrecorded--;
   ct_running--;
   if (!is_computed)
     return false;
@@ -207,7 +210,7 @@ static bool consume_as(ct_tensor *x, const ct_shape *shape) {
   ct_expr *expr = ct_buffer_of(x)->pending;
   if (!expr)
     return true;
-  if (expr->consumed || !lines_up(x, expr, shape))
+  if (expr->consumed || ct_active_recorder || !lines_up(x, expr, shape))
     return force(ct_buffer_of(x));
   expr->consumed = true;
   return true;
@@ -268,7 +271,8 @@ static bool settle_operands(const ct_call *call, const ct_shape *shape) {
 
 // Holding a large buffer for a small part of it would make the next write to it copy everything.
 static bool worth_deferring(const ct_call *call, const ct_tensor *out) {
-  if (ct_numel(out) < ct_defer_from)
+  // A tape must see each launch when it is asked for, and fuses them itself.
+  if (ct_numel(out) < ct_defer_from || ct_active_recorder)
     return false;
   for (int i = 0; i < call->arity; i++) {
     const ct_tensor *x = call->operands[i];
@@ -302,6 +306,8 @@ static void describe(ct_expr *expr, const ct_call *call, const ct_tensor *out) {
     to->buffer = is_constant ? NULL : ct_buffer_of(x);
     to->offset = x->offset;
     if (is_constant) {
+      if (ct_varies(x))
+        ct_refuse_replay(CT_READS_VALUES);
       ct_value rounded = ct_convert(ct_data(x), x->dtype, to->through);
       to->constant = ct_convert(&rounded, to->through, to->compute);
     } else {

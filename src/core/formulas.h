@@ -39,6 +39,35 @@
 #undef LIBM
 #undef PER_TYPE
 
+// The gamma functions have no branches for these arguments, so that they vectorise.
+#define CT_IS_ORDINARY(x) (((x) > 1e-30) & ((x) < 1e30))
+#define CT_FUSED(a, b, c) ct_mul_add_f64(a, b, c, true)
+
+// Stirling's series from 8.5 on. Below that, x is the whole number n plus t, a polynomial gives
+// lgamma(2 + t), and a product of at most six factors leads from 2 to n.
+CT_INLINE double ct_positive_lgamma(double x) {
+  double n = (x + 0x1.8p52) - 0x1.8p52, t = x - n, product = n < 1 ? x * (x + 1) : n < 2 ? x : 1;
+  product *= (n > 2 ? t + 2 : 1) * (n > 3 ? t + 3 : 1) * (n > 4 ? t + 4 : 1);
+  product *= (n > 5 ? t + 5 : 1) * (n > 6 ? t + 6 : 1) * (n > 7 ? t + 7 : 1);
+  double logarithm = ct_log_normal_f64(x < 8.5 ? product : x, 0, true), r = 1 / x;
+  double small = t * CT_LGAMMA_f64(CT_FUSED, t) + (n < 2 ? -logarithm : logarithm);
+  double large =
+      (x - 0.5) * (logarithm - 1) + (0.41893853320467274 + r * CT_STIRLING_f64(CT_FUSED, r * r));
+  return x < 8.5 ? small : large;
+}
+
+// The asymptotic series, below 10 after ten steps up, whose terms are summed as one fraction.
+CT_INLINE double ct_positive_digamma(double x) {
+  double s = x < 10 ? x : 1, p = s * (s + 9), above = 0, below = 1;
+  for (int k = 0; k < 5; k++) {
+    double pair = p + k * (9 - k);
+    above = above * pair + below;
+    below *= pair;
+  }
+  double y = x < 10 ? x + 10 : x, r = 1 / y, steps = x < 10 ? (2 * s + 9) * above / below : 0;
+  return ct_log_normal_f64(y, 0, true) - r * (0.5 + r * CT_DIGAMMA_f64(CT_FUSED, r * r)) - steps;
+}
+
 // Zero divisors are refused before a loop runs. These guard against them all the same, and
 // against INT64_MIN / -1, because either would end the process.
 

@@ -2,3 +2,5 @@
 
 int ct_running;
 int64_t ct_stray_launches;
+ct_recorder *ct_active_recorder;
+int ct_unrecorded;

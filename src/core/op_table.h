@@ -6,7 +6,8 @@
 //
 // core/op.h lists the rules. In a formula the operands are a, b, c and d, of type T. U is the
 // unsigned type in which integers wrap, FN(f) is f from core/math_template.h or
-// core/formula_template.h, and LIBM(f) is C's, both for T. `tame` is explained with sin.
+// core/formula_template.h, and LIBM(f) is C's, both for T. `tame` says that no element
+// of the block needs the slow path of sin, cos, lgamma or digamma.
 //
 // A line `/// page (arguments) Text.` above a row makes tools/generate_ops.R write tch_name() and,
 // unless the result is logical, tch_name_(), with that help. After `//*` they call apply_name() in
@@ -24,8 +25,8 @@ BOTH(sub_scaled, 3, EXACT, a - b * c, (U)a - (U)b * (U)c)
 BOTH(mul, 2, EXACT, a * b, (U)a * (U)b)
 //* arithmetic (input, other, rounding_mode = NULL) `input / other`.
 REAL(div, 2, FLOAT, a / b)
-REAL(chain_mul, 2, FLOAT, (a == 0) | (b == 0) ? (T)0 : a * b)
-REAL(chain_div, 2, FLOAT, (a == 0) | (LIBM(fabs)(b) == INFINITY) ? (T)0 : a / b)
+REAL(chain_mul, 2, FLOAT, CT_CHAIN_MUL(a, b))
+REAL(chain_div, 2, FLOAT, CT_CHAIN_DIV(a, b))
 BOTH(trunc_divide, 2, EXACT, LIBM(trunc)(a / b), ct_int_trunc_divide(a, b))
 /// arithmetic (input, other) The quotient, rounded down.
 BOTH(floor_divide, 2, EXACT, FN(floor_divide)(a, b), ct_int_floor_divide(a, b))
@@ -110,11 +111,11 @@ REAL(erfc, 1, FLOAT, LIBM(erfc)(a))
 /// special (input) The inverse of the error function.
 REAL(erfinv, 1, FLOAT, ct_erfinv(a))
 /// special (input) The logarithm of the gamma function's absolute value.
-REAL(lgamma, 1, FLOAT, LIBM(lgamma)(a))
+REAL(lgamma, 1, FLOAT, tame || CT_IS_ORDINARY(a) ? (T)ct_positive_lgamma(a) : LIBM(lgamma)(a))
 /// special (input) The derivative of `lgamma`; `-Inf` at 0, where `digamma()` gives `NaN`.
-REAL(digamma, 1, FLOAT, ct_digamma(a))
+REAL(digamma, 1, FLOAT, tame || CT_IS_ORDINARY(a) ? ct_positive_digamma(a) : ct_digamma(a))
 REAL(normal_cdf, 1, FLOAT, FN(normal_cdf)(a))
-REAL(r_digamma, 1, FLOAT, a == 0 ? NAN : ct_digamma(a))
+REAL(r_digamma, 1, FLOAT, tame || CT_IS_ORDINARY(a) ? ct_positive_digamma(a) : a == 0 ? NAN : ct_digamma(a))
 REAL(trigamma, 1, FLOAT, ct_trigamma(a))
 REAL(polygamma, 2, FLOAT, ct_polygamma(a, b))
 REAL(gamma, 1, FLOAT, a == 0 ? NAN : tgamma(a))

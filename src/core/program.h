@@ -5,7 +5,7 @@
 #define CT_PROGRAM_H
 
 #include "core/op.h"
-#include "core/shape.h"
+#include "core/tensor.h"
 
 enum { CT_MAX_STEPS = 64, CT_MAX_LOADS = 12 };
 
@@ -26,6 +26,7 @@ typedef struct {
   ct_value constant;
   const void *data;
   const int64_t *strides;
+  const ct_buffer *buffer; // that `data` lies in, for a tape
 } ct_step;
 
 // Points into the tensors and expressions it was made from, so it is run at once.

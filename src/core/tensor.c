@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "core/device.h"
 #include "core/expr.h"
+#include "core/launch.h"
 #include "core/memory.h"
 
 static ct_recycler buffers = {.bytes = sizeof(ct_buffer)}, tensors = {.bytes = sizeof(ct_tensor)};
@@ -78,6 +78,7 @@ static ct_tensor *tensor_over(ct_buffer *buffer, ct_dtype dtype) {
   x->view = NULL;
   x->history = (ct_history){0};
   x->revision = NULL;
+  x->mark = 0;
   x->first_view = NULL;
   x->dtype = dtype;
   x->is_scalar = false;
@@ -115,6 +116,8 @@ ct_tensor *ct_unallocated(const ct_device *device, ct_dtype dtype, const ct_shap
     return NULL;
   int64_t bytes = ct_shape_numel(shape) * ct_dtype_size(dtype);
   *buffer = (ct_buffer){.refs = 1, .device = device, .bytes = bytes};
+  if (ct_recorder_now())
+    buffer->mark = ct_active_recorder->newborn;
   ct_tensor *x = tensor_over(buffer, dtype);
   if (!x)
     return NULL;

@@ -32,6 +32,7 @@ typedef struct {
   // never moves to another buffer, and no copy or expression that outlives a call shares this one.
   bool is_pinned;
   ct_lender lender;
+  int64_t mark; // see plan/inputs.h
 } ct_buffer;
 
 typedef struct ct_tensor ct_tensor;
@@ -65,6 +66,7 @@ struct ct_tensor {
   ct_tensor *first_view; // of those that have this base
   ct_history history;
   ct_revision *revision; // see compute/revision.h
+  int64_t mark;          // see plan/inputs.h
   ct_dtype dtype;
   // Made from a single number of the host language, as bool, int64 or float64. It takes its
   // precision from the other operands of an operation.

@@ -1,13 +1,14 @@
 // One loop per row of core/op_table.h, for the type T.
 
-// Whether sin and cos can take a block without the C library.
-CT_INLINE bool TYPED(is_tame)(const T *x, int n) {
+// Whether the operation can take a block without its slow path.
+CT_INLINE bool TYPED(is_tame)(ct_op op, const T *x, int n) {
   int wild = 0;
 #if IS_FLOAT
   for (int i = 0; i < n; i++)
-    wild |= !(LIBM(fabs)(x[i]) < CT_TAME_LIMIT);
+    wild |= op == CT_OP_sin || op == CT_OP_cos ? !(LIBM(fabs)(x[i]) < CT_TAME_LIMIT)
+                                               : !CT_IS_ORDINARY(x[i]);
 #endif
-  (void)x, (void)n;
+  (void)op, (void)x, (void)n;
   return !wild;
 }
 
@@ -31,11 +32,15 @@ CT_INLINE bool TYPED(is_tame)(const T *x, int n) {
   ((op) == CT_OP_add || (op) == CT_OP_sub || (op) == CT_OP_mul || (op) == CT_OP_neg || \
    (op) == CT_OP_square)
 
+#define HAS_SLOW_PATH(op)                                                                     \
+  ((op) == CT_OP_sin || (op) == CT_OP_cos || (op) == CT_OP_lgamma || (op) == CT_OP_digamma || \
+   (op) == CT_OP_r_digamma)
+
 #define LOOP(name, op, arity, rule, formula)                                   \
   static void TYPED(name)(void *restrict out, const void *const *in, int n) {  \
     const T *pa = in[0], *pb = in[(arity) > 1], *pc = in[(arity) > 2 ? 2 : 0]; \
     const T *pd = in[(arity) > 3 ? 3 : 0];                                     \
-    if (((op) == CT_OP_sin || (op) == CT_OP_cos) && TYPED(is_tame)(pa, n)) {   \
+    if (HAS_SLOW_PATH(op) && TYPED(is_tame)(op, pa, n)) {                      \
       EACH_ELEMENT(arity, rule, formula, true)                                 \
     } else if (IS_FLOAT && IS_ONE_INSTRUCTION(op)) {                           \
       _Pragma("GCC unroll 4") EACH_ELEMENT(arity, rule, formula, false)        \
@@ -58,4 +63,5 @@ CT_INLINE bool TYPED(is_tame)(const T *x, int n) {
 
 #undef EACH_ELEMENT
 #undef IS_ONE_INSTRUCTION
+#undef HAS_SLOW_PATH
 #undef LOOP

@@ -28,7 +28,7 @@ typedef struct {
 } request;
 
 static SEXP on_host(void *r) {
-  return ctr_on_host(((request *)r)->body, r);
+  return ctr_on_host(((request *)r)->body, r, NULL);
 }
 
 static SEXP run(SEXP (*body)(void *), request *r) {

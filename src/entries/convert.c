@@ -1,22 +1,27 @@
 // The entries that turn R values into tensors, and back.
 #include <string.h>
 
+#include "bridge/trace.h"
 #include "compute/copy.h"
 #include "entries/entries.h"
 
 SEXP call_as_tensor(SEXP x, SEXP arg) {
+  ctr_trace(&x, 1);
   return ctr_wrap(ctr_tensor(x, ctr_string(arg, "arg")));
 }
 
 SEXP call_exact(SEXP x, SEXP input, SEXP arg) {
+  ctr_trace(&x, 1);
   return ctr_wrap(ctr_values_for(x, ctr_unwrap(input, "input"), ctr_string(arg, "arg")));
 }
 
 SEXP call_index(SEXP x, SEXP arg) {
+  ctr_trace(&x, 1);
   return ctr_wrap(ctr_index(x, ctr_string(arg, "arg")));
 }
 
 SEXP call_operands(SEXP list, SEXP arg) {
+  ctr_trace(&list, 1);
   ct_tensor **tensors = ctr_tensor_list(list, ctr_string(arg, "arg"));
   SEXP result = PROTECT(Rf_allocVector(VECSXP, XLENGTH(list)));
   for (R_xlen_t i = 0; i < XLENGTH(list); i++) {

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "bridge/trace.h"
 #include "compute/layout.h"
 #include "compute/transfer.h"
 
@@ -102,6 +103,7 @@ SEXP call_apply(SEXP arguments) {
           "apply", 1 + ct_ops[op].arity,
           (SEXP[]){CADR(arguments), values[0], values[1], values[2], values[3]});
   }
+  ctr_trace((SEXP[]){CADR(arguments), values[0], values[1], values[2], values[3]}, 5);
   ct_tensor *operands[CT_MAX_ARITY];
   bool in_place = found >= CT_OP_COUNT;
   if (in_place)
@@ -128,6 +130,7 @@ SEXP call_operator(SEXP symbol, SEXP left, SEXP right) {
   static const char *const args[] = {"e1", "e2"};
   const SEXP values[] = {left, right};
   ct_op op = operators[find_name(symbol, operator_names, OPERATORS)].op;
+  ctr_trace((SEXP[]){symbol, left, right}, 3);
   ct_tensor *operands[CT_MAX_ARITY];
   ctr_operands(2, values, args, use_of(op), true, operands);
   refuse_column(operands[0], operands[1]);

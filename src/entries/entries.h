@@ -24,6 +24,15 @@ void ctr_init_elementwise(void);
 // function.c. A full collection, which also frees cycles that run through gradient graphs.
 void ctr_collect_fully(void);
 
+// optim.c. The steps of the optimizers in the pairlist `states` get their settings anew for each
+// run of the plan that is being recorded.
+void ctr_watch_optimizers(SEXP states);
+SEXP ctr_recorded_updates(void);
+// Fills in the settings of those steps. Returns the step counts after them, which are to be
+// committed; or NULL if an optimizer no longer works as it did.
+SEXP ctr_prepare_updates(SEXP recorded, ct_update *updates);
+void ctr_commit_updates(SEXP steps);
+
 // c_interface.c
 void ctr_register_c_interface(void);
 

@@ -58,8 +58,25 @@ ENTRY(watched, 1)
 ENTRY(custom, 3)
 
 // optim.c
-ENTRY(optimize, 5)
+ENTRY(optimize, 6)
+ENTRY(use_settings, 1)
 ENTRY(clear_grads, 1)
+
+// compile.c
+ENTRY(survey, 2)
+ENTRY(changed_variable, 2)
+ENTRY(start_recording, 2)
+ENTRY(end_recording, 0)
+ENTRY(suspend_recording, 1)
+ENTRY(review_recording, 4)
+ENTRY(make_plan, 2)
+ENTRY(plan_figures, 1)
+ENTRY(note_seed, 1)
+ENTRY(widen_tape, 1)
+ENTRY(note_widened, 2)
+ENTRY(replay, 3)
+ENTRY(weak_reference, 2)
+ENTRY(referred, 1)
 
 // files.c
 ENTRY(is_special_file, 1)

@@ -44,23 +44,57 @@ static ct_tensor *run_write(ct_invocation *call) {
   return call->results[0];
 }
 
-static ct_tensor *run(ct_invocation *call) {
-  const ct_operation *operation = call->operation;
-  if ((operation->flags & CT_WRITES) && operation->backward &&
-      ct_records_write(call->inputs[0], call->inputs[1]))
-    return run_write(call);
-  bool is_tracked = ag_tracks(call->inputs, call->count);
-  if (operation->kernel && !is_tracked && operation->kernel(call))
-    return call->results[0];
-  ct_tensor *first = operation->forward(call);
-  if (!first || (operation->flags & CT_GIVES_LIST))
+static ct_tensor *run_forward(ct_invocation *call) {
+  ct_tensor *first = call->operation->forward(call);
+  if (!first || (call->operation->flags & CT_GIVES_LIST))
     return first;
   call->results[0] = first;
   for (int k = 1; k < call->result_count; k++) {
     if (!call->results[k])
       return NULL;
   }
-  bool is_new = is_tracked && operation->backward && first != call->inputs[0];
+  return first;
+}
+
+static bool has_varying_input(const ct_invocation *call) {
+  for (int i = 0; i < call->count; i++) {
+    if (call->inputs[i] && ct_varies(call->inputs[i]))
+      return true;
+  }
+  return false;
+}
+
+// A tape sees kernels. What works on the host, draws random numbers or has a fused kernel is
+// recorded as a whole instead.
+static ct_tensor *compute(ct_invocation *call, bool is_tracked) {
+  const ct_operation *operation = call->operation;
+  bool may_fuse = operation->kernel && !is_tracked;
+  if (!ct_recorder_now())
+    return may_fuse && operation->kernel(call) ? call->results[0] : run_forward(call);
+  if ((operation->flags & CT_SHAPED_BY_VALUES) && has_varying_input(call))
+    ct_refuse_replay(CT_SHAPE_FROM_VALUES);
+  ct_unrecorded++;
+  bool is_whole = may_fuse && operation->kernel(call);
+  if (!is_whole && (is_whole = operation->flags & (CT_ON_HOST | CT_RANDOM)))
+    call->results[0] = run_forward(call);
+  ct_unrecorded--;
+  if (!is_whole)
+    return run_forward(call);
+  if (!call->results[0])
+    ct_refuse_replay(CT_CATCHES_ERROR);
+  else if (ct_recorder_now())
+    ct_active_recorder->note_whole(call);
+  return call->results[0];
+}
+
+static ct_tensor *run(ct_invocation *call) {
+  const ct_operation *operation = call->operation;
+  if ((operation->flags & CT_WRITES) && operation->backward &&
+      ct_records_write(call->inputs[0], call->inputs[1]))
+    return run_write(call);
+  bool is_tracked = ag_tracks(call->inputs, call->count);
+  ct_tensor *first = compute(call, is_tracked);
+  bool is_new = first && is_tracked && operation->backward && first != call->inputs[0];
   return !is_new || ag_record(call) ? first : NULL;
 }
 

@@ -2,6 +2,8 @@
 #include "compute/cast.h"
 #include "compute/copy.h"
 #include "compute/elementwise.h"
+#include "compute/revision.h"
+#include "core/launch.h"
 #include "ops/ops.h"
 
 typedef struct {
@@ -27,17 +29,34 @@ ct_tensor *ag_import(ct_tensor *values, ct_tensor *missing, ct_dtype dtype, cons
 typedef struct {
   bool (*action)(void *data);
   void *data;
+  ct_tensor *read;
 } host_work;
 
 static ct_tensor *work_on_host(ct_invocation *call) {
   static ct_tensor done;
   const host_work *work = call->arguments;
-  return work->action(work->data) ? &done : NULL;
+  if (work->read)
+    ct_note_read(work->read);
+  else
+    ct_refuse_replay(CT_READS_VALUES);
+  ct_unrecorded++;
+  bool succeeded = work->action(work->data);
+  ct_unrecorded--;
+  return succeeded ? &done : NULL;
 }
 
-bool ag_on_host(bool (*action)(void *data), void *data) {
-  static const ct_operation operation = {"host", .flags = CT_ON_HOST, .forward = work_on_host};
-  return ct_run(&operation, &(host_work){action, data}, 0, NULL) != NULL;
+bool ag_on_host(bool (*action)(void *data), void *data, ct_tensor *read) {
+  static const ct_operation operation = {"host", .forward = work_on_host};
+  return ct_run(&operation, &(host_work){action, data, read}, 0, NULL) != NULL;
+}
+
+static ct_tensor *restore(ct_invocation *call) {
+  return ct_restore(call->inputs[0]) ? call->inputs[0] : NULL;
+}
+
+bool ag_restore(ct_tensor *x) {
+  static const ct_operation operation = {"restore", .flags = CT_WRITES, .forward = restore};
+  return ct_run(&operation, NULL, 1, &x) != NULL;
 }
 
 typedef struct {
@@ -52,5 +71,5 @@ static bool read_item(void *data) {
 }
 
 bool ag_item(ct_tensor *x, ct_dtype dtype, void *value) {
-  return ag_on_host(read_item, &(item){x, dtype, value});
+  return ag_on_host(read_item, &(item){x, dtype, value}, x);
 }

@@ -79,8 +79,10 @@ ct_tensor *ag_without_rule(ct_tensor *x, const char *name, ct_tensor *const *inp
 
 // A copy of the host's `values`. If `missing` is not NULL, it replaces the lowest integer.
 ct_tensor *ag_import(ct_tensor *values, ct_tensor *missing, ct_dtype dtype, const char *name);
-// Runs a function of the host's that reads or writes elements itself.
-bool ag_on_host(bool (*action)(void *data), void *data);
+// Runs a function of the host's that reads or writes elements itself. If it only reads one tensor,
+// that is `read`; otherwise that is NULL.
+bool ag_on_host(bool (*action)(void *data), void *data, ct_tensor *read);
+bool ag_restore(ct_tensor *x);
 // The value of a tensor with one element.
 bool ag_item(ct_tensor *x, ct_dtype dtype, void *value);
 

@@ -10,6 +10,7 @@
 #include "compute/layout.h"
 #include "compute/reduce.h"
 #include "compute/transfer.h"
+#include "core/launch.h"
 #include "ops/ops.h"
 
 // What one subscript chooses, 0-based: `positions`, or if that is NULL a range. A `count` of -1
@@ -46,9 +47,10 @@ static ct_tensor *new_positions(int64_t length) {
   return ct_empty(&ct_cpu, CT_INT64, &(ct_shape){1, {length}}, ct_row_major());
 }
 
-// Several positions on a GPU stay there, unseen.
+// Positions are not looked at if they are on a GPU, or may be others when a tape is replayed.
 static choice choose_positions(ct_tensor *positions) {
-  if (positions && ct_device_of(positions) != &ct_cpu && ct_numel(positions) > 1)
+  if (positions && ct_numel(positions) > 0 &&
+      (ct_varies(positions) || (ct_device_of(positions) != &ct_cpu && ct_numel(positions) > 1)))
     return (choice){.count = ct_numel(positions), .positions = positions};
   if (!(positions = ct_on_host(positions, CT_INT64, ct_row_major())))
     return failure;
@@ -144,13 +146,12 @@ static choice choose_by_coordinates(const double *numbers, int64_t rows, const c
   return choose_positions(positions);
 }
 
-// Whether any is not an integer from 1 to `size`, so that R's other rules apply.
+// Whether any is not a position from 1 to `size`, so that R's other rules apply.
 static bool has_special(ct_tensor *index, int64_t size, bool *found) {
-  *found = ct_is_float(index->dtype);
-  return *found ||
-         ct_any_true(ct_binary(CT_OP_logical_or, ct_binary(CT_OP_lt, index, ct_scalar_int(1)),
-                               ct_binary(CT_OP_gt, index, ct_scalar_int(size))),
-                     found);
+  index = ct_is_float(index->dtype) ? ct_cast(index, CT_FLOAT64) : index;
+  ct_tensor *is_plain = ct_binary(CT_OP_logical_and, ct_binary(CT_OP_ge, index, ct_scalar_int(1)),
+                                  ct_binary(CT_OP_lt, index, ct_scalar_int(size + 1)));
+  return ct_any_true(ct_unary(CT_OP_logical_not, is_plain), found);
 }
 
 static choice choose_from(ct_tensor *index, extent from, const ct_shape *shape) {
@@ -166,11 +167,14 @@ static choice choose_from(ct_tensor *index, extent from, const ct_shape *shape) 
     return choose_by_mask(index, from);
   bool has_coordinates = from.dim == 0 && shape->ndim > 1 && index->shape.ndim == 2 &&
                          index->shape.size[1] == shape->ndim;
-  if (!is_on_host && !has_coordinates && !has_special(index, from.size, &is_special))
+  if ((!is_on_host || ct_varies(index)) && !has_coordinates &&
+      !has_special(index, from.size, &is_special))
     return failure;
   if (!is_special)
     return choose_positions(
         ct_binary(CT_OP_sub, ct_cast(ct_flatten_columns(index), CT_INT64), ct_scalar_int(1)));
+  if (ct_varies(index))
+    ct_refuse_replay(CT_SHAPE_FROM_VALUES);
   if (!(index = ct_on_host(index, CT_FLOAT64, ct_column_major(index->shape.ndim))))
     return failure;
   if (has_coordinates)
@@ -203,7 +207,9 @@ CT_OPERATION(chosen,
 static bool select_linear(ct_selection *selection, const ct_tensor *x, choice chosen, bool drop) {
   const ct_shape *shape = &x->shape;
   selection->shape = (ct_shape){!drop || chosen.count != 1, {chosen.count}};
-  selection->is_linear = chosen.count > 1 && shape->ndim > 1;
+  selection->is_linear = (chosen.count > 1 || chosen.positions) && shape->ndim > 1;
+  if (chosen.count == 1 && chosen.positions)
+    return (selection->subscripts[0].positions = ct_squeeze(chosen.positions, 1)) != NULL;
   for (int d = 0; d < shape->ndim && chosen.count == 1; d++) {
     selection->subscripts[d].start = chosen.start % shape->size[d];
     chosen.start /= shape->size[d];
@@ -223,11 +229,15 @@ static bool select_block(ct_selection *selection, int ndim, const choice *choice
     bool stays = !drop || choices[d].count != 1;
     selection->subscripts[d] = (ct_subscript){choices[d].positions, choices[d].start,
                                               stays ? choices[d].step : 0, shape->ndim};
+    if (choices[d].count == 1 && choices[d].positions &&
+        !(selection->subscripts[d].positions = ct_squeeze(choices[d].positions, 1)))
+      return false;
     if (stays)
       shape->size[shape->ndim++] = choices[d].count;
   }
   for (ct_subscript *subscript = selection->subscripts; ndim-- > 0; subscript++) {
-    for (int d = subscript->along + 1; subscript->positions && d < shape->ndim; d++) {
+    for (int d = subscript->along + 1;
+         subscript->positions && subscript->positions->shape.ndim > 0 && d < shape->ndim; d++) {
       if (!(subscript->positions = ct_unsqueeze(subscript->positions, 1)))
         return false;
     }

@@ -3,6 +3,7 @@
 #include "compute/layout.h"
 #include "compute/transfer.h"
 #include "compute/view.h"
+#include "core/launch.h"
 #include "ops/ops.h"
 
 // Where a window overlaps itself, gradients add up.
@@ -106,6 +107,8 @@ typedef struct {
 static ct_tensor *as_strided(ct_invocation *call) {
   const striding *a = call->arguments;
   ct_tensor *x = call->inputs[0], *base = ct_base_of(x);
+  if (x->view && ct_recorder_now())
+    ct_active_recorder->sees_offsets = true;
   if (a->stride.ndim != a->size.ndim)
     return CT_FAIL_NULL(CT_ERROR_SHAPE,
                         "`size` has %d numbers and `stride` has %d. Give one for each dimension.",

@@ -1,0 +1,123 @@
+#' Compile a function of tensors
+#'
+#' Gives a function that does what `f` does, faster: the same results, the same changes to tensors,
+#' gradients and optimizers, the same draws after `set.seed()`, and the same errors. The first calls
+#' run `f` and record its work. Once two calls have done the same, that work becomes a *plan*, which
+#' later calls replay in C. No compiler is needed.
+#'
+#' * Each combination of shapes, dtypes, devices, memory orders and R values gets its own plan. The
+#'   16 newest are kept. All arguments are evaluated at the start of a call.
+#' * Tensors that `f` sees outside itself are read at each call. If any other variable that `f` or
+#'   your helpers use has changed, the old plan is not used. Packages are taken not to change.
+#' * `if` and `while` on a tensor work: a plan checks that it would take the same branches.
+#' * Printing and messages inside `f` happen only while it is recorded.
+#' * A result can be differentiated. Such a call runs `f` as it is, since a plan keeps no graph. For
+#'   speed, call `$backward()` or [tch_grad()] inside `f`.
+#' * A compiled function can call another. It can be saved and sent to workers, and then records
+#'   again.
+#'
+#' @section What cannot be replayed:
+#' In these cases `f` runs as it is, and one message of class `ctensor_message_compile` names the
+#' cause and the cure:
+#' * values read into R, as by `$item()`, and shapes that depend on values, as of `x[x > 0]`
+#' * R's own random numbers, `<<-`, other changes to environments, and warnings
+#' * functions that reach variables or the world unseen, such as `get()` and `Sys.time()`
+#' * R values that change at every call; pass those as tensors
+#' * sparse tensors, and [tch_function()] with R values inside
+#' * more than 4 million steps, or 1 GB of constants
+#'
+#' @param f A function. Its arguments are tensors, R values or nested lists of them, and its result
+#'   is a tensor or a nested list of tensors and constants.
+#' @param strict Whether it is an error if `f` cannot be replayed.
+#' @param x A compiled function.
+#' @param ... Not used.
+#' @return A function with the arguments of `f`. `print()` shows its plans, how often each has run,
+#'   their steps and their memory; or why there is none.
+#' @seealso `vignette("compile", "ctensor")`, and [tch_objective()] for optimizers of R's.
+#' @examples
+#' x <- tch_randn(64, 3)
+#' y <- x$mv(c(1, -2, 0.5))
+#' w <- tch_zeros(3, requires_grad = TRUE)
+#' optimizer <- tch_adam(list(w), lr = 0.1)
+#' step <- tch_compile(function(x, y) {
+#'   optimizer$zero_grad()
+#'   loss <- mean((x$mv(w) - y)^2)
+#'   loss$backward()
+#'   optimizer$step()
+#'   loss
+#' })
+#' for (i in 1:200) step(x, y)
+#' w
+#' step
+#' @export
+tch_compile <- function(f, strict = FALSE) {
+  check_function(f)
+  check_flag(strict, "strict")
+  if (inherits(f, "ctensor_compiled")) f <- environment(f)$.compiled$f
+  parameters <- if (is.primitive(f)) alist(... = ) else as.list(formals(f)) # nolint
+  given <- lapply(lapply(names(parameters), as.name), function(name) {
+    if (name == "...") return(name)
+    bquote(if (missing(.(name))) missing_argument(.(as.character(name))) else .(name))
+  })
+  body <- bquote(call_compiled(.compiled, list(..(given))), splice = TRUE)
+  home <- list2env(list(.compiled = new_compiled(f, strict)), parent = topenv())
+  structure(as.function(c(parameters, body), home), class = c("ctensor_compiled", "function"))
+}
+
+# Saved functions call the next two by name; see docs/stored-format.md.
+
+# An argument also counts as missing if it is the caller's missing one, and then has that's default.
+missing_argument <- function(name) {
+  frame <- parent.frame()
+  code <- list(eval(call("substitute", as.name(name)), frame))
+  if (!is.name(code[[1]]) || !nzchar(code[[1]])) return(absent)
+  number <- sys.parent()
+  call <- match.call(sys.function(number), sys.call(number), envir = parent.frame(2))
+  if (!name %in% names(call)) return(absent)
+  list(absent, tryCatch(get(name, frame), error = function(error) absent))
+}
+
+absent <- as.name("<absent>")
+
+call_compiled <- function(state, arguments) {
+  result <- .Call(C_replay, state$reference, arguments, NULL)
+  if (!is.list(result)) {
+    frame <- parent.frame()
+    run <- function() withVisible(eval(plain_call(state$f, arguments), frame))
+    result <- if (is.null(result)) run_recorded(state, arguments, run) else run()
+  }
+  if (result$visible) result$value else invisible(result$value)
+}
+
+# The call that passes the arguments of a compiled function on to `f`.
+plain_call <- function(f, arguments) {
+  names <- if (is.primitive(f)) "..." else as.character(names(formals(f)))
+  dots <- match("...", names, length(names) + 1)
+  is_named <- seq_along(names) > dots
+  places <- seq_along(names) + is_named * (length(arguments) - length(names))
+  is_absent <- vapply(arguments[places], identical, NA, absent) & names != "..."
+  passed <- stats::setNames(lapply(names, as.name), ifelse(is_named, names, ""))
+  passed[is_absent] <- alist(, )[1] # nolint
+  as.call(c(quote(.compiled$f), passed[!(is_absent & is_named)]))
+}
+
+#' @rdname tch_compile
+#' @export
+print.ctensor_compiled <- function(x, ...) {
+  cache <- cache_of(environment(x)$.compiled)
+  figures <- lapply(rev(cache$plans), function(plan) .Call(C_plan_figures, plan))
+  lines <- vapply(figures, function(own) {
+    if (is.null(own)) return("runs as it is, because its result is to be differentiated")
+    size <- format(structure(own[3], class = "object_size"), units = "auto", standard = "SI")
+    paste0(counted(own[1], "run"), ", ", counted(own[2], "step"), ", ", size)
+  }, "")
+  writeLines(c(
+    paste0("<compiled function(", toString(names(formals(x))), ")>"),
+    sprintf("Plan %d: %s", seq_along(lines), lines),
+    if (!is.null(cache$reason)) paste("Not replayed:", cache$reason),
+    if (is.null(cache$reason) && length(lines) == 0) "No plan yet: two calls must do the same first."
+  ))
+  invisible(x)
+}
+
+counted <- function(n, noun) paste0(count_text(n), " ", noun, if (n != 1) "s")

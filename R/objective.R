@@ -1,0 +1,133 @@
+#' An objective for `optim()` and `nlminb()`
+#'
+#' Turns a function of a tensor into functions of an R vector. The value and the gradient at one
+#' point share one evaluation of `f`, and the gradient is computed only if it is asked for.
+#'
+#' R values have no gradient. So if `f` turns a tensor that depends on the parameters into R values,
+#' there is a warning of class `ctensor_warning_gradient`, unless the tensor was detached, printed,
+#' compared or read with `$item()`. [tch_jacobian()], [tch_hessian()] and [tch_gradcheck()] warn
+#' alike. So does an objective that is partly computed in a dtype narrower than `dtype`.
+#'
+#' @param f A function of a vector of parameters, as a tensor, that returns a tensor with one
+#'   element. It also receives what the optimizer passes on in `...`.
+#' @param dtype The dtype of the parameters.
+#' @param compile Whether to replay the three functions in C, as [tch_compile()] does. Once a
+#'   gradient has been asked for, the plan of `fn` computes that too.
+#' @return A list of the functions `fn`, `gr` and `he`, for the value, the gradient and the Hessian.
+#' @examples
+#' x <- tensor(cbind(1, cars$speed), "float64")
+#' objective <- tch_objective(function(b) mean((x$mv(b) - cars$dist)^2))
+#' optim(c(0, 0), objective$fn, objective$gr, method = "BFGS")$par
+#'
+#' compiled <- tch_objective(function(b) mean((x$mv(b) - cars$dist)^2), compile = TRUE)
+#' nlminb(c(0, 0), compiled$fn, compiled$gr, compiled$he)$par
+#' @export
+tch_objective <- function(f, dtype = "float64", compile = FALSE) {
+  check_function(f)
+  tch_empty(0, dtype = dtype, requires_grad = TRUE) # fails unless it is a float dtype
+  if (check_flag(compile, "compile")) compiled_objective(f, dtype) else plain_objective(f, dtype)
+}
+
+objective_value <- function(f, x, ...) {
+  warn_if_narrowed(check_single(check_result(f(x, ...))), dtype_of(x))
+}
+
+plain_objective <- function(f, dtype) {
+  last <- NULL
+  list(
+    fn = function(par, ...) {
+      # The optimizers change `par` in place, so the key is a copy.
+      last <<- c(evaluate_point(function(x) f(x, ...), par, dtype), key = list(list(par + 0, ...)))
+      as.double(last$y)
+    },
+    gr = function(par, ...) {
+      is_known <- identical(last$key, list(par + 0, ...))
+      point <- if (is_known) last else evaluate_point(function(x) f(x, ...), par, dtype)
+      last <<- NULL
+      as.double(slope_at(point))
+    },
+    he = function(par, ...) {
+      matrix(as.double(hessian_at(function(x) f(x, ...), tensor(par, dtype))), length(par))
+    }
+  )
+}
+
+evaluate_point <- function(f, par, dtype) {
+  x <- tensor(par, dtype, requires_grad = TRUE)
+  list(x = x, y = with_recording(TRUE, with_watch(list(x), objective_value(f, x))))
+}
+
+slope_at <- function(point) tch_grad(point$y, point$x)[[1]]
+
+hessian_at <- function(f, x) tch_hessian(function(x) objective_value(f, x), x)
+
+compiled_objective <- function(f, dtype) {
+  notices <- new.env(parent = emptyenv())
+  for_value <- new_compiled(f, notices = notices)
+  for_slope <- new_compiled(f, notices = notices)
+  for_hessian <- new_compiled(f, notices = notices)
+  wants_slope <- FALSE
+  # The last arguments of `fn`, and either their gradient or the graph for it.
+  key <- slope <- point <- NULL
+
+  # `compute(f, x)` returns a list of tensors.
+  record <- function(state, may_record, compute, arguments) {
+    arguments[[1]] <- tensor(arguments[[1]], dtype)
+    bound <- function(x) do.call(f, c(list(x), arguments[-1]), quote = TRUE)
+    run <- function() lapply(compute(bound, arguments[[1]]), tensor)
+    lapply(if (may_record) run_recorded(state, arguments, run) else run(), as.double)
+  }
+  value_and_slope <- function(f, x) {
+    point <- evaluate_point(f, x, dtype)
+    list(point$y, slope_at(point))
+  }
+  # A gradient after a replay evaluates `f` again, which must not draw or change anything.
+  value_alone <- function(arguments) {
+    result <- if (is_pure(for_value)) .Call(C_replay, for_value$reference, arguments, dtype)
+    if (is.list(result)) return(result[[1]])
+    record(for_value, is.null(result) && is_pure(for_value), function(f, x) {
+      point <<- evaluate_point(f, x, dtype)
+      point["y"]
+    }, arguments)[[1]]
+  }
+
+  list(
+    fn = function(par, ...) {
+      key <<- slope <<- point <<- NULL
+      arguments <- list(par + 0, ...)
+      if (wants_slope) {
+        result <- .Call(C_replay, for_slope$reference, arguments, dtype)
+        if (!is.list(result)) result <- record(for_slope, is.null(result), value_and_slope, arguments)
+        slope <<- result[[2]]
+      } else {
+        result <- value_alone(arguments)
+      }
+      key <<- arguments
+      result[[1]]
+    },
+    gr = function(par, ...) {
+      arguments <- list(par + 0, ...)
+      is_known <- !is.null(key) && identical(key, arguments)
+      key <<- NULL
+      if (is_known && !is.null(slope)) return(slope)
+      result <- if (is_known && !is.null(point)) {
+        list(NULL, as.double(slope_at(point)))
+      } else {
+        .Call(C_replay, for_slope$reference, arguments, dtype)
+      }
+      if (!is.list(result)) result <- record(for_slope, is.null(result), value_and_slope, arguments)
+      wants_slope <<- TRUE
+      result[[2]]
+    },
+    he = function(par, ...) {
+      arguments <- list(par, ...)
+      result <- .Call(C_replay, for_hessian$reference, arguments, dtype)
+      if (!is.list(result)) {
+        result <- record(for_hessian, is.null(result), function(f, x) list(hessian_at(f, x)), arguments)
+      }
+      matrix(result[[1]], length(par))
+    }
+  )
+}
+
+is_pure <- function(state) !isTRUE(cache_of(state)$has_effects)

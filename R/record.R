@@ -1,0 +1,170 @@
+# When a compiled function is recorded, and which plans are kept. src/plan does the rest.
+
+most_plans <- 16
+most_traces <- 32
+# How many calls in a row may find no plan.
+most_misses <- 20
+longest_pause <- 1024
+
+# Functions that share `notices` give one message between them.
+new_compiled <- function(f, strict = FALSE, notices = new.env(parent = emptyenv())) {
+  list2env(list(f = f, strict = strict, notices = notices, reference = NULL), parent = emptyenv())
+}
+
+# All that a function has learnt from its calls. It is not saved with the function.
+cache_of <- function(state) {
+  cache <- .Call(C_referred, state$reference)
+  if (is.null(cache)) {
+    cache <- list2env(list(plans = list(), misses = 0, pause = 0, skips = 0), parent = emptyenv())
+    state$reference <- .Call(C_weak_reference, state, cache)
+  }
+  cache
+}
+
+is_taping <- function() !.Call(C_suspend_recording, NULL)
+
+# For work that has no effect on what a function returns, such as printing.
+unrecorded <- function(code) {
+  before <- .Call(C_suspend_recording, TRUE)
+  on.exit(.Call(C_suspend_recording, before))
+  code
+}
+
+# `run()` calls the function with `arguments`, for which no plan has fitted, and returns a list.
+run_recorded <- function(state, arguments, run) {
+  cache <- cache_of(state)
+  if (cache$skips > 0) {
+    cache$skips <- cache$skips - 1
+    return(run())
+  }
+  survey <- .Call(C_survey, state$f, arguments)
+  if (!is.null(survey[[4]])) {
+    give_up(state, survey[[4]][1], survey[[4]][2])
+    return(run())
+  }
+  tensors <- .Call(C_start_recording, survey, arguments)
+  if (is.null(tensors)) return(run())
+  on.exit(.Call(C_end_recording))
+  has_signalled <- FALSE
+  result <- withCallingHandlers(run(), condition = function(condition) {
+    has_signalled <<- has_signalled || !inherits(condition, "message")
+  })
+  review <- .Call(C_review_recording, survey, arguments, tensors, result)
+  obstacle <- review$obstacle %||%
+    if (has_signalled) "condition" else if (!is.null(review$changed)) "changed"
+  obstacle <- obstacle %||% if (!is_replayable_value(result)) "result"
+  obstacle <- obstacle %||% try_plan(cache, survey, result, review$trace)
+  .Call(C_end_recording)
+  learn(state, obstacle, review$changed, survey, arguments)
+  result
+}
+
+is_replayable_value <- function(x) {
+  if (is_tensor(x)) return(!is_sparse(x) && identical(lengths(attributes(x), FALSE), c(1L, 1L)))
+  (is.null(x) || is.atomic(x) || is.list(x)) &&
+    all(vapply(c(if (is.list(x)) unclass(x), list()), is_replayable_value, NA)) &&
+    all(vapply(attributes(x), function(x) is.atomic(x) || all(rapply(list(x), is.atomic)), NA))
+}
+
+count_replays <- function(cache) {
+  sum(vapply(cache$plans, function(plan) c(.Call(C_plan_figures, plan), 0)[1], 0))
+}
+
+# Makes a plan if an earlier run has done the same. Returns NULL, or an obstacle.
+try_plan <- function(cache, survey, result, trace) {
+  runs <- count_replays(cache)
+  if (runs > (cache$runs %||% 0)) cache$misses <- cache$pause <- 0
+  cache$runs <- runs
+  is_repeat <- trace %in% cache$traces
+  cache$misses <- cache$misses + if (is_repeat) 0.25 else 1
+  if (!is_repeat) cache$traces <- c(trace, cache$traces)[seq_len(most_traces)]
+  if (cache$misses > most_misses) return("varies")
+  if (!is_repeat) return()
+  plan <- .Call(C_make_plan, survey, result)
+  if (is.character(plan)) return(plan)
+  cache$plans <- c(list(plan), utils::head(cache$plans, most_plans - 1))
+  cache$has_effects <- isTRUE(cache$has_effects) || isTRUE(.Call(C_plan_figures, plan)[4] > 0)
+  cache$reason <- NULL
+}
+
+# These can happen once, as when a function makes on its first call what it then keeps.
+passing_obstacles <- c("condition", "changed", "unknown", "error")
+
+learn <- function(state, obstacle, name, survey, arguments) {
+  cache <- cache_of(state)
+  if (identical(obstacle, "varies")) {
+    name <- if (!is.null(cache$survey)) .Call(C_changed_variable, cache$survey, arguments)
+    obstacle <- if (is.null(name)) "branches" else "varies"
+    # It then takes a few calls to find that the values have settled.
+    cache$misses <- most_misses - 3
+  }
+  # A survey holds on to large variables, so it is kept only when it is about to be needed.
+  cache$survey <- if (cache$misses >= most_misses - 3) survey
+  is_first <- is.null(cache$obstacle)
+  cache$obstacle <- obstacle
+  if (!is.null(obstacle) && !(is_first && obstacle %in% passing_obstacles)) {
+    give_up(state, obstacle, name)
+  }
+}
+
+# The function is recorded again after a pause, which doubles each time.
+give_up <- function(state, obstacle, name) {
+  cache <- cache_of(state)
+  what <- if (identical(name, "...")) "an argument" else paste0("`", name, "`")
+  cache$reason <- sub("NAME", what, obstacle_texts[[obstacle]], fixed = TRUE)
+  if (state$strict) abort("unsupported", "This function cannot be compiled: ", cache$reason)
+  cache$skips <- cache$pause <- min(2 * cache$pause + 4, longest_pause)
+  if (isTRUE(state$notices$has_told)) return()
+  state$notices$has_told <- TRUE
+  text <- paste0("This compiled function runs as it is: ", cache$reason, "\n")
+  message(structure(
+    class = c("ctensor_message_compile", "message", "condition"), list(message = text, call = NULL)
+  ))
+}
+
+obstacle_texts <- c(
+  "<<-" = "it assigns NAME with `<<-`.\nReturn the value, or change a tensor in place.",
+  "function" = paste0(
+    "it calls NAME, whose effect a plan cannot repeat.\n",
+    "Call that outside, and pass the result as an argument."
+  ),
+  global = "it uses the global environment as a value.\nPass what it needs as arguments.",
+  many = "it can see more than 10,000 variables.\nPass what it needs as arguments.",
+  values = paste0(
+    "it reads the values of a tensor into R, as `$item()` and `as.numeric()` do.\n",
+    "Compute with tensors throughout, and read the result outside."
+  ),
+  shape = paste0(
+    "a shape in it depends on values, as that of `x[x > 0]` does.\n",
+    "Keep all elements and use `tch_where()`, or select outside."
+  ),
+  sparse = "it uses a sparse tensor.\nUse `$to_dense()`, or compile only the dense part.",
+  pinned = "it writes to memory that C code has borrowed.\nWrite to a `$clone()`.",
+  unknown = paste0(
+    "it uses a tensor that has attributes, or that its code does not name.\n",
+    "Pass the plain tensor as an argument."
+  ),
+  "old graph" = paste0(
+    "it differentiates through work that was done before the call.\n",
+    "Move that work inside, or `$detach()` its result."
+  ),
+  graph = "it leaves a graph behind.\nCall `$backward()` inside, or use `with_no_grad()`.",
+  error = "it catches an error.\nTest for the case with `if` instead.",
+  condition = "it gives a warning or signals a condition.\nRemove the cause of that.",
+  random = paste0(
+    "it uses R's own random numbers or `set.seed()`.\n",
+    "Draw with `tch_randn()` and its kin, or draw outside and pass a tensor."
+  ),
+  settings = paste0(
+    "it uses a setting such as an optimizer's `$lr`, or sets the default dtype.\n",
+    "Do that between calls."
+  ),
+  long = "it takes more than 4 million steps or 1 GB of constants.\nCompile a part, such as one step.",
+  changed = "it changes NAME outside itself.\nReturn the value, or change a tensor in place.",
+  result = "it returns more than tensors, lists and vectors.\nReturn only those.",
+  varies = "NAME has another shape or R value at every call.\nPass a changing number as a tensor.",
+  branches = paste0(
+    "it does something else at every call, as when its branches keep changing.\n",
+    "Use `tch_where()` in place of `if`."
+  )
+)

@@ -1,0 +1,104 @@
+// Patterns, and their comparison with values; see bridge/survey.h.
+#include <Rversion.h>
+#include <string.h>
+
+#include "bridge/survey.h"
+
+// C code can change a vector in place, as optim() and data.table do. So patterns hold copies of
+// short ones, and of data tables.
+enum { SHORT_VECTOR = 256 };
+
+SEXP ctr_placeholder;
+
+SEXP ctr_variable(SEXP symbol, SEXP env, bool inherits) {
+#if R_VERSION >= R_Version(4, 5, 0)
+  SEXP value = R_getVarEx(symbol, env, inherits, ctr_placeholder);
+  return value == ctr_placeholder ? NULL : value;
+#else
+  SEXP value = inherits ? Rf_findVar(symbol, env) : Rf_findVarInFrame(env, symbol);
+  if (value == R_UnboundValue || value == R_MissingArg)
+    return NULL;
+  return TYPEOF(value) == PROMSXP ? Rf_eval(value, env) : value;
+#endif
+}
+
+#if R_VERSION < R_Version(4, 6, 0)
+#define R_getAttribCount(x) Rf_length(ATTRIB(x))
+#endif
+
+static bool is_plain_tensor(SEXP x) {
+  return ctr_is_tensor(x) && R_getAttribCount(x) == 2 && Rf_length(Rf_getAttrib(x, R_ClassSymbol)) == 1;
+}
+
+SEXP ctr_pattern_of(SEXP value) {
+  R_CheckStack();
+  if (is_plain_tensor(value))
+    return ctr_placeholder;
+  if (Rf_inherits(value, "data.table") ||
+      (Rf_isVectorAtomic(value) && XLENGTH(value) <= SHORT_VECTOR))
+    return Rf_duplicate(value);
+  if (TYPEOF(value) != VECSXP)
+    return value;
+  SEXP pattern = PROTECT(Rf_shallow_duplicate(value));
+  bool has_tensors = false;
+  for (R_xlen_t i = 0; i < XLENGTH(value); i++) {
+    SEXP element = VECTOR_ELT(value, i);
+    if (TYPEOF(element) == VECSXP || is_plain_tensor(element))
+      has_tensors |= SET_VECTOR_ELT(pattern, i, ctr_pattern_of(element)) != element;
+  }
+  UNPROTECT(1);
+  return has_tensors ? pattern : value;
+}
+
+static void add_object(ctr_objects *found, SEXP object) {
+  if (found->count == found->capacity) {
+    found->capacity = 2 * found->capacity + 32;
+    SEXP *grown = ct_workspace(found->capacity, sizeof(SEXP));
+    ctr_check(grown != NULL);
+    if (found->count > 0)
+      memcpy(grown, found->at, (size_t)found->count * sizeof(SEXP));
+    found->at = grown;
+  }
+  found->at[found->count++] = object;
+}
+
+// Numbers are compared by their bits, and functions by their environments too.
+static bool is_identical(SEXP a, SEXP b) {
+  return a == b || R_compute_identical(a, b, 1 | 2 | 16);
+}
+
+bool ctr_matches(SEXP pattern, SEXP value, ctr_objects *found) {
+  if (pattern == ctr_placeholder) {
+    add_object(found, value);
+    return found->count <= found->skipped || is_plain_tensor(value);
+  }
+  if (pattern == value || TYPEOF(pattern) != VECSXP || TYPEOF(value) != VECSXP)
+    return is_identical(pattern, value);
+  R_CheckStack();
+  R_xlen_t length = XLENGTH(pattern);
+  if (length != XLENGTH(value))
+    return false;
+  for (R_xlen_t i = 0; i < length; i++) {
+    if (!ctr_matches(VECTOR_ELT(pattern, i), VECTOR_ELT(value, i), found))
+      return false;
+  }
+  // What is left to compare is the attributes.
+  SEXP shell = PROTECT(Rf_shallow_duplicate(value));
+  for (R_xlen_t i = 0; i < length; i++)
+    SET_VECTOR_ELT(shell, i, VECTOR_ELT(pattern, i));
+  bool is_same = is_identical(pattern, shell);
+  UNPROTECT(1);
+  return is_same;
+}
+
+SEXP ctr_fill_pattern(SEXP pattern, SEXP (*next)(void *), void *data) {
+  if (pattern == ctr_placeholder)
+    return next(data);
+  if (TYPEOF(pattern) != VECSXP)
+    return pattern;
+  SEXP value = PROTECT(Rf_shallow_duplicate(pattern));
+  for (R_xlen_t i = 0; i < XLENGTH(pattern); i++)
+    SET_VECTOR_ELT(value, i, ctr_fill_pattern(VECTOR_ELT(pattern, i), next, data));
+  UNPROTECT(1);
+  return value;
+}

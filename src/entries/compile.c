@@ -1,0 +1,234 @@
+// The entries for compiled functions. R/compile.R decides when to record and which plans to keep.
+#include "bridge/survey.h"
+#include "bridge/trace.h"
+#include "entries/entries.h"
+#include "plan/directions.h"
+#include "plan/plan.h"
+
+// The elements of a plan in R, which is a list.
+enum { POINTER, SURVEY, RESULT, UPDATES, PLAN_LENGTH };
+
+static const char *const obstacles[] = {[CT_READS_VALUES] = "values",
+                                        [CT_SHAPE_FROM_VALUES] = "shape",
+                                        [CT_USES_SPARSE] = "sparse",
+                                        [CT_USES_PINNED] = "pinned",
+                                        [CT_USES_UNKNOWN_TENSOR] = "unknown",
+                                        [CT_USES_OLD_GRAPH] = "old graph",
+                                        [CT_LEAVES_GRAPH] = "graph",
+                                        [CT_CATCHES_ERROR] = "error",
+                                        [CT_DRAWS_ON_HOST] = "random",
+                                        [CT_USES_SETTINGS] = "settings",
+                                        [CT_TOO_LONG] = "long"};
+
+static ct_tensor **tensors_of(const ctr_objects *objects) {
+  ct_tensor **tensors = ct_workspace(objects->count + 1, sizeof(ct_tensor *));
+  ctr_check(tensors != NULL);
+  for (int i = 0; i < objects->count; i++)
+    tensors[i] = ctr_unwrap(objects->at[i], "x");
+  return tensors;
+}
+
+// Recording
+
+SEXP call_survey(SEXP f, SEXP arguments) {
+  return ctr_survey(f, arguments);
+}
+
+// The name of the first variable that has changed, or NULL.
+SEXP call_changed_variable(SEXP survey, SEXP arguments) {
+  SEXP symbol = ctr_compare_survey(survey, arguments, &(ctr_objects){0});
+  return symbol ? Rf_ScalarString(PRINTNAME(symbol)) : R_NilValue;
+}
+
+// Returns the objects of the tensors that the function can see, or NULL if the survey is already
+// out of date.
+SEXP call_start_recording(SEXP survey, SEXP arguments) {
+  ctr_objects objects = {0};
+  if (ct_the_recording || ctr_compare_survey(survey, arguments, &objects))
+    return R_NilValue;
+  SEXP list = PROTECT(Rf_allocVector(VECSXP, objects.count));
+  for (int i = 0; i < objects.count; i++)
+    SET_VECTOR_ELT(list, i, objects.at[i]);
+  ct_inputs inputs;
+  ctr_watch_optimizers(VECTOR_ELT(survey, CTR_OPTIMIZERS));
+  ctr_remember_seed();
+  ctr_check(ct_gather_inputs(tensors_of(&objects), objects.count, &inputs) &&
+            ct_start_recording(&inputs));
+  UNPROTECT(1);
+  return list;
+}
+
+SEXP call_end_recording(void) {
+  ct_end_recording();
+  ctr_watch_optimizers(R_NilValue);
+  return R_NilValue;
+}
+
+// With NULL, it only says whether nothing is being recorded.
+SEXP call_suspend_recording(SEXP is_suspended) {
+  return Rf_ScalarLogical(is_suspended == R_NilValue
+                              ? !ct_recorder_now()
+                              : ct_suspend_recording(Rf_asLogical(is_suspended)));
+}
+
+static SEXP obstacle_name(void) {
+  ct_obstacle obstacle = ct_the_recording->obstacle;
+  return obstacle ? Rf_mkString(obstacles[obstacle]) : R_NilValue;
+}
+
+// After the function has returned: the obstacle, the variable that it has changed, and its trace.
+// `before` is what call_start_recording() gave.
+SEXP call_review_recording(SEXP survey, SEXP arguments, SEXP before, SEXP result) {
+  ctr_check_seed();
+  ctr_trace(&result, 1);
+  ct_suspend_recording(true);
+  ctr_objects now = {0};
+  SEXP changed = ctr_compare_survey(survey, arguments, &now);
+  for (int i = 0; !changed && i < now.count; i++) {
+    if (ctr_pointer_of(now.at[i]) != ctr_pointer_of(VECTOR_ELT(before, i)))
+      changed = R_DotsSymbol;
+  }
+  SEXP review = PROTECT(Rf_mkNamed(VECSXP, (const char *[]){"obstacle", "changed", "trace", ""}));
+  SET_VECTOR_ELT(review, 0, obstacle_name());
+  SET_VECTOR_ELT(review, 1, changed ? Rf_ScalarString(PRINTNAME(changed)) : R_NilValue);
+  SET_VECTOR_ELT(review, 2, Rf_ScalarReal((double)(ct_the_recording->trace >> 11)));
+  UNPROTECT(1);
+  return review;
+}
+
+static void free_plan(SEXP pointer) {
+  if (R_ExternalPtrAddr(pointer))
+    ct_plan_free(R_ExternalPtrAddr(pointer));
+  R_ClearExternalPtr(pointer);
+}
+
+// A plan, or the name of an obstacle. `result` is what withVisible() gave.
+SEXP call_make_plan(SEXP survey, SEXP result) {
+  SEXP plan = PROTECT(Rf_allocVector(VECSXP, PLAN_LENGTH));
+  SEXP pointer = SET_VECTOR_ELT(plan, POINTER, R_MakeExternalPtr(NULL, R_NilValue, R_NilValue));
+  R_RegisterCFinalizer(pointer, free_plan);
+  SET_VECTOR_ELT(plan, SURVEY, survey);
+  SET_VECTOR_ELT(plan, UPDATES, ctr_recorded_updates());
+  ctr_objects objects = {0};
+  ctr_matches(SET_VECTOR_ELT(plan, RESULT, ctr_pattern_of(result)), result, &objects);
+  ct_tensor **results = tensors_of(&objects);
+  for (int i = 0; i < objects.count; i++)
+    ct_note_used(results[i]);
+  R_SetExternalPtrAddr(pointer, ct_make_plan(results, objects.count));
+  UNPROTECT(1);
+  return R_ExternalPtrAddr(pointer) ? plan : obstacle_name();
+}
+
+// How often it has run, its steps, its bytes and whether it draws or changes anything; or NULL if
+// it only says to run plainly.
+SEXP call_plan_figures(SEXP plan) {
+  const ct_replay_plan *own = R_ExternalPtrAddr(VECTOR_ELT(plan, POINTER));
+  if (own->leaves_graph)
+    return R_NilValue;
+  bool has_effects = own->is_random;
+  for (int i = 0; i < own->input_count; i++)
+    has_effects |= own->outcomes.at[i].values.slot >= 0 || own->outcomes.at[i].grad >= 0;
+  return ctr_sizes((int64_t[]){own->runs, own->steps, own->bytes, has_effects}, 4);
+}
+
+// The three functions of plan/directions.h.
+
+SEXP call_note_seed(SEXP seed) {
+  if (ct_recorder_now())
+    ct_note_seed(ctr_unwrap(seed, "seed"));
+  return seed;
+}
+
+SEXP call_widen_tape(SEXP seeds) {
+  const ct_tensor *x = ctr_unwrap(seeds, "seeds");
+  return Rf_ScalarLogical(ct_recorder_now() && ct_widen_tape(x));
+}
+
+SEXP call_note_widened(SEXP all, SEXP first) {
+  const ct_tensor *x[] = {ctr_unwrap(all, "all"), ctr_unwrap(first, "first")};
+  if (ct_recorder_now())
+    ct_note_widened(x[0], x[1]);
+  return all;
+}
+
+// Replaying
+
+typedef struct {
+  ct_tensor **next;
+  bool as_numbers;
+} results;
+
+static SEXP next_result(void *data) {
+  results *r = data;
+  ct_tensor *x = *r->next++;
+  return r->as_numbers ? ctr_vector_of(x, REALSXP, CT_FLOAT64) : ctr_wrap_alias(x);
+}
+
+// The result, or NULL if a check or a launch has failed.
+static SEXP replay(SEXP plan, const ct_inputs *inputs, bool as_numbers) {
+  ct_replay_plan *own = R_ExternalPtrAddr(VECTOR_ELT(plan, POINTER));
+  ct_update *updates = own->updates ? ct_workspace(own->updates, sizeof *updates) : NULL;
+  ct_tensor **tensors = ct_workspace(own->results.count + 1, sizeof(ct_tensor *));
+  ctr_check(tensors && (updates || !own->updates));
+  SEXP steps = ctr_prepare_updates(VECTOR_ELT(plan, UPDATES), updates), result = NULL;
+  if (!steps)
+    return NULL;
+  PROTECT(steps);
+  SEXP seed = PROTECT(own->is_random ? ctr_current_seed() : R_NilValue);
+  if (ct_replay(own, inputs, updates, tensors)) {
+    ctr_commit_updates(steps);
+    result =
+        ctr_fill_pattern(VECTOR_ELT(plan, RESULT), next_result, &(results){tensors, as_numbers});
+  } else if (own->is_random) {
+    ctr_restore_seed(seed);
+  }
+  UNPROTECT(2);
+  if (!result)
+    ctr_resume_jump();
+  return result;
+}
+
+// Tries each plan of a function whose plans `reference` holds. Returns the result as
+// withVisible() gives it; FALSE if the function must run as it is; or NULL if no plan has fitted.
+// With a `dtype`, the first argument and the results are R's numbers.
+SEXP call_replay(SEXP reference, SEXP arguments, SEXP dtype) {
+  static SEXP symbol;
+  if (ct_the_recording)
+    return Rf_ScalarLogical(FALSE);
+  symbol = symbol ? symbol : Rf_install("plans");
+  SEXP cache = TYPEOF(reference) == WEAKREFSXP ? R_WeakRefValue(reference) : R_NilValue;
+  SEXP plans = TYPEOF(cache) == ENVSXP ? ctr_variable(symbol, cache, false) : R_NilValue;
+  if (!plans || Rf_length(plans) == 0)
+    return R_NilValue;
+  PROTECT(plans);
+  ct_tensor *first = NULL;
+  if (dtype != R_NilValue)
+    first = ctr_tensor_as(VECTOR_ELT(arguments, 0), ctr_dtype(dtype, CT_AUTO), "par");
+  SEXP result = NULL;
+  for (int i = 0; !result && i < Rf_length(plans); i++) {
+    SEXP plan = VECTOR_ELT(plans, i);
+    const ct_replay_plan *own = R_ExternalPtrAddr(VECTOR_ELT(plan, POINTER));
+    ctr_objects objects = {.skipped = first != NULL};
+    ct_inputs inputs;
+    if (ctr_compare_survey(VECTOR_ELT(plan, SURVEY), arguments, &objects))
+      continue;
+    ct_tensor **given = ct_workspace(objects.count + 1, sizeof(ct_tensor *));
+    ctr_check(given != NULL);
+    for (int k = 0; k < objects.count; k++)
+      given[k] = k == 0 && first ? first : ctr_unwrap(objects.at[k], "x");
+    ctr_check(ct_gather_inputs(given, objects.count, &inputs));
+    if (ct_plan_fits(own, &inputs))
+      result = own->leaves_graph ? Rf_ScalarLogical(FALSE) : replay(plan, &inputs, first != NULL);
+  }
+  UNPROTECT(1);
+  return result ? result : R_NilValue;
+}
+
+// A reference to `cache` that lasts as long as `state`, and is not saved with it.
+SEXP call_weak_reference(SEXP state, SEXP cache) {
+  return R_MakeWeakRef(state, cache, R_NilValue, FALSE);
+}
+
+SEXP call_referred(SEXP reference) {
+  return TYPEOF(reference) == WEAKREFSXP ? R_WeakRefValue(reference) : R_NilValue;
+}

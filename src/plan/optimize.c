@@ -1,0 +1,205 @@
+#include "plan/optimize.h"
+
+#include <string.h>
+
+bool ct_is_sole_writer(const ct_tape *tape, const ct_launch *launch) {
+  const ct_spot *spots = ct_spots_of(tape, launch);
+  if (launch->kind > CT_LAUNCH_TRANSFER || (launch->writes > 1 && spots[1].slot >= 0))
+    return false;
+  const ct_slot *slot = &tape->slots.at[spots[0].slot];
+  return slot->kind == CT_SLOT_TEMPORARY && slot->writes == 1 && ct_spot_fills_slot(tape, spots);
+}
+
+static void drop(ct_launch *launch) {
+  *launch = (ct_launch){CT_LAUNCH_DROPPED, .options = -1};
+}
+
+static void resolve_aliases(const ct_tape *tape, const ct_launch *launch) {
+  for (ct_spot *spot = ct_spots_of(tape, launch), *end = spot + launch->count; spot < end; spot++)
+    spot->slot = ct_true_slot(tape, spot->slot);
+}
+
+static void merge(const ct_tape *tape, int32_t slot, int32_t into) {
+  ct_slot *own = &tape->slots.at[slot], *other = &tape->slots.at[into];
+  own->alias = into;
+  other->is_kept |= own->is_kept;
+  other->last_use = (int32_t)ct_max(other->last_use, own->last_use);
+  own->is_kept = false;
+}
+
+// An operation may draw random numbers or fail, so it stays.
+static bool drop_dead(ct_tape *tape) {
+  bool *is_needed = ct_workspace(tape->slots.count + 1, sizeof *is_needed);
+  if (!is_needed)
+    return false;
+  for (int64_t i = 0; i < tape->slots.count; i++)
+    is_needed[i] = tape->slots.at[i].is_kept;
+  for (int64_t at = tape->launches.count - 1; at >= 0; at--) {
+    ct_launch *launch = &tape->launches.at[at];
+    const ct_spot *spots = ct_spots_of(tape, launch);
+    bool is_live = launch->kind == CT_LAUNCH_WHOLE || launch->kind == CT_LAUNCH_CHECK;
+    for (int i = 0; i < launch->writes; i++)
+      is_live |= spots[i].slot >= 0 && is_needed[spots[i].slot];
+    for (int i = 0; is_live && i < launch->count; i++) {
+      if (spots[i].slot >= 0)
+        is_needed[spots[i].slot] = true;
+    }
+    if (!is_live)
+      drop(launch);
+  }
+  int64_t count = 0;
+  for (int64_t at = 0; at < tape->launches.count; at++) {
+    if (tape->launches.at[at].kind != CT_LAUNCH_DROPPED)
+      tape->launches.at[count++] = tape->launches.at[at];
+  }
+  tape->launches.count = count;
+  ct_count_uses(tape);
+  return true;
+}
+
+// Repeats
+
+static uint64_t hash_of(const ct_tape *tape, const ct_launch *launch) {
+  uint64_t hash = launch->kind;
+  for (int i = launch->writes; i < launch->count; i++) {
+    const ct_spot *spot = ct_spots_of(tape, launch) + i;
+    hash = ct_mix(ct_mix(hash, (uint64_t)spot->slot), (uint64_t)spot->offset);
+  }
+  for (int i = 0; i < launch->term_count; i++) {
+    const ct_term *term = &tape->terms.at[launch->terms + i];
+    hash = ct_mix(ct_mix(hash, term->op), (uint64_t)term->constant.i64);
+  }
+  return hash;
+}
+
+// Whether `later` would give what `earlier`, at place `at`, has given.
+static bool repeats(const ct_tape *tape, const ct_launch *later, int32_t at) {
+  const ct_launch *earlier = &tape->launches.at[at];
+  const ct_spot *a = ct_spots_of(tape, earlier), *b = ct_spots_of(tape, later);
+  if (earlier->kind != later->kind || earlier->count != later->count ||
+      earlier->term_count != later->term_count ||
+      tape->slots.at[a->slot].device != tape->slots.at[b->slot].device ||
+      (later->term_count > 0 &&
+       memcmp(tape->terms.at + earlier->terms, tape->terms.at + later->terms,
+              later->term_count * sizeof(ct_term)) != 0) ||
+      (later->options >= 0 && memcmp(tape->numbers.at + earlier->options,
+                                     tape->numbers.at + later->options, sizeof(ct_options)) != 0))
+    return false;
+  for (int i = 0; i < later->count; i++) {
+    bool is_read = i >= later->writes;
+    if (!ct_spots_equal(tape, a + i, b + i) || (is_read && a[i].slot != b[i].slot) ||
+        (is_read && a[i].slot >= 0 && tape->slots.at[a[i].slot].writer >= at))
+      return false;
+  }
+  return true;
+}
+
+// The table remembers one launch for each hash, which misses a few repeats and takes linear time.
+static bool share_repeats(ct_tape *tape) {
+  int64_t size = 2 * tape->launches.count + 1;
+  int32_t *table = ct_workspace(size, sizeof *table);
+  if (!table)
+    return false;
+  memset(table, 0xFF, (size_t)size * sizeof *table);
+  for (int32_t at = 0; at < tape->launches.count; at++) {
+    ct_launch *launch = &tape->launches.at[at];
+    resolve_aliases(tape, launch);
+    int32_t own = ct_spots_of(tape, launch)->slot;
+    if (!ct_is_sole_writer(tape, launch) || tape->slots.at[own].is_kept)
+      continue;
+    int32_t *found = &table[hash_of(tape, launch) % (uint64_t)size];
+    if (*found >= 0 && repeats(tape, launch, *found)) {
+      merge(tape, own, ct_spots_of(tape, &tape->launches.at[*found])->slot);
+      drop(launch);
+    } else {
+      *found = at;
+    }
+  }
+  return true;
+}
+
+// Copies
+
+static bool is_slot_copy(const ct_tape *tape, const ct_launch *launch) {
+  const ct_spot *spots = ct_spots_of(tape, launch);
+  return launch->kind == CT_LAUNCH_MAP && launch->term_count == 1 &&
+         tape->terms.at[launch->terms].kind == CT_STEP_LOAD && spots[0].slot != spots[1].slot &&
+         ct_spots_equal(tape, spots, spots + 1) && ct_spot_fills_slot(tape, spots) &&
+         ct_spot_fills_slot(tape, spots + 1);
+}
+
+// Where the optimizer steps that end the tape start, perhaps with the copies between them.
+static int32_t start_of_tail(const ct_tape *tape, bool with_copies) {
+  int32_t at = (int32_t)tape->launches.count;
+  while (at > 0 && (tape->launches.at[at - 1].kind == CT_LAUNCH_UPDATE ||
+                    (with_copies && is_slot_copy(tape, &tape->launches.at[at - 1]))))
+    at--;
+  return at;
+}
+
+// A new copy of what is never used again can be that very memory. This makes a loop of `x[i] <- v`
+// linear, and lets an optimizer step change a parameter that was shared when it was recorded.
+static bool drop_copies(ct_tape *tape) {
+  bool *is_used = ct_workspace(tape->slots.count + 1, sizeof *is_used);
+  if (!is_used)
+    return false;
+  memset(is_used, 0, (size_t)tape->slots.count * sizeof *is_used);
+  int32_t tail = start_of_tail(tape, true);
+  for (int32_t at = 0; at < tape->launches.count; at++) {
+    ct_launch *launch = &tape->launches.at[at];
+    resolve_aliases(tape, launch);
+    const ct_spot *spots = ct_spots_of(tape, launch);
+    if (is_slot_copy(tape, launch) && !is_used[spots[0].slot]) {
+      const ct_slot *to = &tape->slots.at[spots[0].slot], *from = &tape->slots.at[spots[1].slot];
+      bool is_own = from->kind == CT_SLOT_INPUT && to->input == from->input && at >= tail;
+      if (to->kind == CT_SLOT_TEMPORARY && (from->kind == CT_SLOT_TEMPORARY || is_own) &&
+          from->last_use == at && !from->is_kept) {
+        if (!is_own)
+          tape->slots.at[spots[1].slot].input = to->input;
+        merge(tape, spots[0].slot, spots[1].slot);
+        drop(launch);
+      }
+    }
+    for (int i = 0; i < launch->count; i++) {
+      if (spots[i].slot >= 0)
+        is_used[spots[i].slot] = true;
+    }
+  }
+  return true;
+}
+
+// A run can fail until its last optimizer steps, and must then have changed nothing. So an input
+// that is written before those is first copied, and takes the copy when the run has succeeded.
+static bool spare_inputs(ct_tape *tape) {
+  int32_t tail = start_of_tail(tape, false);
+  int64_t recorded = tape->launches.count;
+  for (int32_t at = 0; at < tail; at++) {
+    for (int i = 0; i < tape->launches.at[at].writes; i++) {
+      ct_spot spot = ct_spots_of(tape, &tape->launches.at[at])[i];
+      if (spot.slot < 0 || tape->slots.at[spot.slot].kind != CT_SLOT_INPUT)
+        continue;
+      ct_slot was = tape->slots.at[spot.slot];
+      int32_t source = ct_add_slot(tape, CT_SLOT_INPUT, was.device, was.bytes);
+      if (source < 0 || !ct_add_slot_copy(tape, spot.slot, source, spot.dtype))
+        return false;
+      tape->slots.at[source].input = was.input;
+      tape->slots.at[spot.slot].kind = CT_SLOT_TEMPORARY;
+    }
+  }
+  int64_t added = tape->launches.count - recorded;
+  if (added == 0)
+    return true;
+  ct_launch *all = tape->launches.at, *copies = ct_workspace(added, sizeof *copies);
+  if (!copies)
+    return false;
+  memcpy(copies, all + recorded, (size_t)added * sizeof *all);
+  memmove(all + added, all, (size_t)recorded * sizeof *all);
+  memcpy(all, copies, (size_t)added * sizeof *all);
+  return true;
+}
+
+bool ct_optimize_tape(ct_tape *tape) {
+  return drop_dead(tape) && share_repeats(tape) && drop_dead(tape) && ct_fuse_tape(tape) &&
+         drop_dead(tape) && drop_copies(tape) && drop_dead(tape) && spare_inputs(tape) &&
+         drop_dead(tape);
+}

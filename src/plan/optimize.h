@@ -1,0 +1,23 @@
+// Rewrites a tape so that it does less. No value changes, not in its last bit.
+#ifndef CT_OPTIMIZE_H
+#define CT_OPTIMIZE_H
+
+#include "plan/tape.h"
+
+// The slots that outlast a run are marked as kept. One of them may become the alias of another.
+// Afterwards no input is written, but by the optimizer steps that end the tape.
+bool ct_optimize_tape(ct_tape *tape);
+
+// Puts maps into the programs that read them (plan/fuse.c). Uses must have been counted.
+bool ct_fuse_tape(ct_tape *tape);
+
+static inline int32_t ct_true_slot(const ct_tape *tape, int32_t slot) {
+  while (slot >= 0 && tape->slots.at[slot].alias != slot)
+    slot = tape->slots.at[slot].alias;
+  return slot;
+}
+
+// Whether `launch` gives its first slot all the values that this ever has.
+bool ct_is_sole_writer(const ct_tape *tape, const ct_launch *launch);
+
+#endif

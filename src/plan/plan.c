@@ -1,0 +1,170 @@
+// From a recording to a plan: the tape is optimized, and its temporaries get their places.
+#include "plan/plan.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "plan/optimize.h"
+
+// Slots of one size class take over each other's memory, the last that was freed first, so that it
+// is still in the cache.
+typedef struct {
+  int32_t freed[CT_SIZE_CLASSES]; // lists through the slots' `alias`
+  int64_t bytes;
+} arena;
+
+static int64_t class_of(const ct_slot *slot, int *size_class) {
+  *size_class = 0;
+  return slot->bytes <= 16 ? 16 : ct_round_to_class(ct_ceil_div(slot->bytes, 64) * 64, size_class);
+}
+
+// Arena 0 is the resident one. -1 if the tape uses too many devices.
+static int arena_of(ct_replay_plan *plan, const ct_slot *slot) {
+  if (slot->device == &ct_cpu && slot->bytes <= CT_RESIDENT_BYTES)
+    return 0;
+  for (int i = 0; i < CT_MOST_DEVICES; i++) {
+    if (!plan->arenas[i].device)
+      plan->arenas[i].device = slot->device;
+    if (plan->arenas[i].device == slot->device)
+      return i + 1;
+  }
+  return -1;
+}
+
+static void place(ct_slot *slots, ct_slot *slot, arena *in) {
+  int size_class;
+  int64_t bytes = class_of(slot, &size_class);
+  int32_t before = in->freed[size_class];
+  if (before >= 0) {
+    slot->arena_offset = slots[before].arena_offset;
+    in->freed[size_class] = slots[before].alias;
+    return;
+  }
+  // GPUs read in wider pieces than cache lines.
+  int64_t alignment = slot->device != &ct_cpu ? 256 : ct_min(bytes, 64);
+  slot->arena_offset = ct_ceil_div(in->bytes, alignment) * alignment;
+  in->bytes = slot->arena_offset + bytes;
+}
+
+static bool is_in_arena(const ct_slot *slot) {
+  return slot->kind == CT_SLOT_TEMPORARY && !slot->is_kept && slot->last_use >= 0;
+}
+
+static bool lay_out(ct_replay_plan *plan, int64_t *resident_bytes) {
+  ct_tape *tape = &plan->tape;
+  arena arenas[1 + CT_MOST_DEVICES];
+  memset(arenas, 0xFF, sizeof arenas);
+  for (int i = 0; i <= CT_MOST_DEVICES; i++)
+    arenas[i].bytes = 0;
+  for (int64_t i = 0; i < tape->slots.count; i++)
+    tape->slots.at[i].arena_offset = -1;
+  for (int32_t at = 0; at < tape->launches.count; at++) {
+    const ct_launch *launch = &tape->launches.at[at];
+    // All of a launch's slots are placed before any is freed.
+    for (int i = 0; i < 2 * launch->count; i++) {
+      int32_t number = ct_spots_of(tape, launch)[i % launch->count].slot;
+      ct_slot *slot = number >= 0 ? &tape->slots.at[number] : NULL;
+      if (!slot || !is_in_arena(slot))
+        continue;
+      int which = arena_of(plan, slot), size_class;
+      if (which < 0)
+        return false;
+      if (slot->arena_offset < 0)
+        place(tape->slots.at, slot, &arenas[which]);
+      if (i >= launch->count && slot->last_use == at) {
+        class_of(slot, &size_class);
+        slot->alias = arenas[which].freed[size_class];
+        arenas[which].freed[size_class] = number;
+        slot->last_use = INT32_MAX;
+      }
+    }
+  }
+  *resident_bytes = arenas[0].bytes;
+  for (int i = 0; i < CT_MOST_DEVICES; i++)
+    plan->bytes += plan->arenas[i].bytes = arenas[i + 1].bytes;
+  return true;
+}
+
+static bool give_addresses(ct_replay_plan *plan) {
+  int64_t resident_bytes;
+  if (!lay_out(plan, &resident_bytes) ||
+      !(plan->resident = ct_object_alloc((size_t)resident_bytes + 64)))
+    return false;
+  char *resident = (char *)plan->resident + 64 - (uintptr_t)plan->resident % 64;
+  plan->bytes += resident_bytes;
+  for (int32_t i = 0; i < plan->tape.slots.count; i++) {
+    ct_slot *slot = &plan->tape.slots.at[i];
+    bool is_used = slot->is_kept || slot->last_use >= 0;
+    if (slot->kind == CT_SLOT_CONSTANT && is_used) {
+      slot->data = slot->buffer->data;
+      plan->bytes += slot->bytes;
+    } else if (slot->kind == CT_SLOT_CONSTANT) {
+      ct_buffer_release(slot->buffer);
+      slot->buffer = NULL;
+    } else if (is_in_arena(slot) && arena_of(plan, slot) == 0) {
+      slot->data = resident + slot->arena_offset;
+    } else if (is_used) {
+      if (!CT_RESERVE(plan->bound, 1))
+        return false;
+      slot->is_bound = true;
+      plan->bound.at[plan->bound.count++] = i;
+    }
+  }
+  return true;
+}
+
+static bool lower(ct_replay_plan *plan) {
+  ct_tape *tape = &plan->tape;
+  if (!ct_optimize_tape(tape))
+    return false;
+  for (int64_t i = 0; i < plan->outcomes.count; i++)
+    plan->outcomes.at[i].values.slot = ct_true_slot(tape, plan->outcomes.at[i].values.slot);
+  plan->steps = tape->launches.count;
+  for (int64_t at = 0; at < tape->launches.count; at++) {
+    const ct_launch *launch = &tape->launches.at[at];
+    plan->is_random |= launch->kind == CT_LAUNCH_WHOLE &&
+                       (ct_options_of(tape, launch)->whole.operation->flags & CT_RANDOM);
+  }
+  if (!give_addresses(plan) || !ct_compile_scalars(tape, &plan->scalars))
+    return false;
+  plan->bytes += plan->scalars.instructions.count * (int64_t)sizeof(ct_instruction);
+  return true;
+}
+
+ct_replay_plan *ct_make_plan(ct_tensor *const *results, int count) {
+  ct_recording *r = ct_the_recording;
+  ct_replay_plan *plan = ct_object_alloc(sizeof *plan);
+  if (!plan) {
+    r->recorder.refuse(CT_TOO_LONG);
+    return NULL;
+  }
+  *plan = (ct_replay_plan){.input_count = (int)r->starts.count, .updates = r->updates};
+  ct_active_recorder = NULL;
+  bool is_made = !r->obstacle && ct_find_outcomes(plan, results, count);
+  memcpy(&plan->key, &r->key, sizeof plan->key);
+  r->key.at = NULL;
+  if ((plan->leaves_graph = r->obstacle == CT_LEAVES_GRAPH))
+    return plan;
+  plan->tape = r->tape;
+  r->tape = (ct_tape){0};
+  ct_scope scope = ct_scope_open();
+  is_made = is_made && lower(plan);
+  ct_scope_close(scope);
+  if (is_made)
+    return plan;
+  r->recorder.refuse(CT_TOO_LONG);
+  ct_plan_free(plan);
+  return NULL;
+}
+
+void ct_plan_free(ct_replay_plan *plan) {
+  ct_tape_free(&plan->tape);
+  ct_scalars_free(&plan->scalars);
+  free(plan->key.at);
+  free(plan->outcomes.at);
+  free(plan->windows.at);
+  free(plan->results.at);
+  free(plan->bound.at);
+  free(plan->resident);
+  free(plan);
+}

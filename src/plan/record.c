@@ -1,0 +1,474 @@
+// A buffer's mark says what the recording knows about it: its slot, or that it is new. A launch
+// that reads only fixed values into a new buffer is not recorded. That buffer becomes a constant
+// if a recorded launch reads it.
+#include "plan/record.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "autograd/graph.h"
+#include "compute/copy.h"
+#include "compute/transfer.h"
+
+// In place of a slot. A new buffer is BLANK until a kernel has FILLED it.
+enum { BLANK = -1, FILLED = -2, UNKNOWN = -3 };
+// A fixed result is stored if it is this small, or not much larger than what it is made from.
+enum { SMALL_CONSTANT = 4096 };
+
+ct_recording *ct_the_recording;
+
+#define R ct_the_recording
+
+static int32_t state_of(const ct_buffer *buffer) {
+  return ct_stamp_of(buffer->mark) == R->stamp ? ct_number_of(buffer->mark) : UNKNOWN;
+}
+
+static void set_state(const ct_buffer *buffer, int32_t state) {
+  ((ct_buffer *)buffer)->mark = ct_mark(R->stamp, state);
+}
+
+static void refuse(ct_obstacle obstacle) {
+  if (R->obstacle == CT_REPLAYABLE)
+    R->obstacle = obstacle;
+  ct_active_recorder = NULL;
+}
+
+// A recording that runs out of memory only ends. The function goes on.
+static bool or_refuse(bool succeeded) {
+  if (!succeeded)
+    refuse(CT_TOO_LONG);
+  return succeeded;
+}
+
+static bool is_fixed_buffer(const ct_buffer *buffer) {
+  int32_t state = state_of(buffer);
+  return state >= 0 ? R->tape.slots.at[state].is_fixed : state != UNKNOWN;
+}
+
+static bool is_fixed(const ct_tensor *x) {
+  return is_fixed_buffer(ct_buffer_of(x));
+}
+
+// The tape shares the buffer, so any later write moves to another.
+static int32_t add_constant(ct_buffer *buffer) {
+  R->constant_bytes += buffer->bytes;
+  int32_t slot = R->constant_bytes <= CT_MOST_CONSTANT_BYTES
+                     ? ct_add_slot(&R->tape, CT_SLOT_CONSTANT, buffer->device, buffer->bytes)
+                     : -1;
+  if (or_refuse(slot >= 0))
+    R->tape.slots.at[slot].buffer = ct_buffer_retain(buffer);
+  return slot;
+}
+
+static int32_t slot_to_read(const ct_buffer *buffer) {
+  int32_t slot = state_of(buffer);
+  if (slot == UNKNOWN || (slot < 0 && buffer->borrowed))
+    refuse(CT_USES_UNKNOWN_TENSOR);
+  else if (slot < 0 && (slot = add_constant((ct_buffer *)buffer)) >= 0)
+    set_state(buffer, slot);
+  return slot;
+}
+
+static int32_t new_slot_for(const ct_buffer *buffer) {
+  int32_t slot = ct_add_slot(&R->tape, CT_SLOT_TEMPORARY, buffer->device, buffer->bytes);
+  if (or_refuse(slot >= 0))
+    set_state(buffer, slot);
+  return slot;
+}
+
+// What a filled buffer holds so far is copied to its slot from a constant.
+static int32_t slot_to_write(const ct_tensor *x) {
+  const ct_buffer *buffer = ct_buffer_of(x);
+  int32_t state = state_of(buffer);
+  if (state == UNKNOWN || buffer->is_pinned) {
+    refuse(buffer->is_pinned ? CT_USES_PINNED : CT_USES_UNKNOWN_TENSOR);
+    return -1;
+  }
+  if (state != FILLED)
+    return state >= 0 ? state : new_slot_for(buffer);
+  ct_scope scope = ct_scope_open();
+  ct_unrecorded++;
+  ct_tensor *all = ct_snapshot(x);
+  if (all) {
+    all->shape = (ct_shape){1, {buffer->bytes / ct_dtype_size(x->dtype)}};
+    all->offset = 0;
+    all->strides[0] = 1;
+  }
+  all = ct_clone(all, x->dtype, ct_row_major());
+  ct_unrecorded--;
+  int32_t before = or_refuse(all != NULL) ? add_constant(ct_buffer_of(all)) : -1;
+  ct_scope_close(scope);
+  int32_t slot = before >= 0 ? new_slot_for(buffer) : -1;
+  return slot >= 0 && or_refuse(ct_add_slot_copy(&R->tape, slot, before, x->dtype)) ? slot : -1;
+}
+
+static bool make_spot(const ct_tensor *x, int32_t slot, ct_spot *spot) {
+  if (slot < 0 ||
+      !or_refuse(ct_make_spot(&R->tape, slot, x->dtype, &x->shape, x->strides, x->offset, spot)))
+    return false;
+  spot->is_scalar = x->is_scalar;
+  return true;
+}
+
+bool ct_find_spot(const ct_tensor *x, ct_spot *spot) {
+  return make_spot(x, slot_to_read(ct_buffer_of(x)), spot);
+}
+
+int32_t ct_give_slot(const ct_tensor *x) {
+  int32_t slot = new_slot_for(ct_buffer_of(x));
+  if (slot >= 0)
+    R->tape.slots.at[slot].is_fixed = false;
+  return slot;
+}
+
+// A launch before it is on the tape. Tensors may be NULL.
+typedef struct {
+  ct_launch_kind kind;
+  int writes, count;
+  const ct_tensor *tensors[CT_MOST_SPOTS];
+  const ct_program *program;
+  const ct_options *options;
+  const void *extra;
+  size_t extra_bytes;
+  bool varies; // whatever it reads
+} request;
+
+// Whether all that it reads is fixed; and how many bytes that is.
+static bool reads_fixed(const request *r, int64_t *bytes) {
+  bool are_fixed = !r->varies;
+  for (int i = r->writes; i < r->count; i++) {
+    are_fixed &= !r->tensors[i] || is_fixed(r->tensors[i]);
+    *bytes += r->tensors[i] ? ct_buffer_of(r->tensors[i])->bytes : 0;
+  }
+  for (int i = 0; r->program && i < r->program->length; i++) {
+    const ct_step *step = &r->program->steps[i];
+    if (step->kind == CT_STEP_LOAD) {
+      are_fixed &= is_fixed_buffer(step->buffer);
+      *bytes += step->buffer->bytes;
+    }
+  }
+  return are_fixed;
+}
+
+static bool fills_constants(const request *r, int64_t bytes_read) {
+  for (int i = 0; i < r->writes; i++) {
+    const ct_buffer *buffer = r->tensors[i] ? ct_buffer_of(r->tensors[i]) : NULL;
+    int32_t state = buffer ? state_of(buffer) : BLANK;
+    if ((state != BLANK && state != FILLED) ||
+        (state == BLANK && buffer && buffer->bytes > ct_max(SMALL_CONSTANT, 8 * bytes_read)))
+      return false;
+  }
+  for (int i = 0; i < r->writes; i++) {
+    if (r->tensors[i])
+      set_state(ct_buffer_of(r->tensors[i]), FILLED);
+  }
+  return true;
+}
+
+static bool add_terms(const ct_program *program, ct_launch *launch, ct_spot *spots,
+                      ct_term *terms) {
+  for (const ct_step *step = program->steps; step < program->steps + program->length; step++) {
+    ct_term *term = &terms[launch->term_count++];
+    memset(term, 0, sizeof *term); // terms are compared as bytes
+    term->kind = (uint8_t)step->kind;
+    term->dtype = (uint8_t)step->dtype;
+    term->arity = (uint8_t)step->arity;
+    memcpy(term->args, step->args, (size_t)step->arity);
+    if (step->kind == CT_STEP_APPLY)
+      term->op = step->op;
+    if (step->kind == CT_STEP_CONSTANT)
+      memcpy(&term->constant, &step->constant, (size_t)ct_dtype_size(step->dtype));
+    if (step->kind != CT_STEP_LOAD && step->kind != CT_STEP_INDEX)
+      continue;
+    bool is_load = step->kind == CT_STEP_LOAD;
+    int32_t slot = is_load ? slot_to_read(step->buffer) : -1;
+    int64_t skipped = is_load ? (const char *)step->data - (const char *)step->buffer->data : 0;
+    term->spot = launch->count++;
+    if ((is_load && slot < 0) ||
+        !or_refuse(ct_make_spot(&R->tape, slot, step->dtype, program->shape, step->strides,
+                                skipped / ct_dtype_size(step->dtype), &spots[term->spot])))
+      return false;
+  }
+  return true;
+}
+
+static bool add_options(const request *r, ct_launch *launch) {
+  ct_tape *tape = &R->tape;
+  int64_t words = CT_OPTION_WORDS + ct_ceil_div((int64_t)r->extra_bytes, 8);
+  if (!or_refuse(CT_RESERVE(tape->numbers, words)))
+    return false;
+  launch->options = tape->numbers.count;
+  int64_t *at = memset(tape->numbers.at + launch->options, 0, (size_t)words * sizeof *at);
+  memcpy(at, r->options, sizeof *r->options);
+  if (r->extra_bytes > 0)
+    memcpy(at + CT_OPTION_WORDS, r->extra, r->extra_bytes);
+  tape->numbers.count += words;
+  return true;
+}
+
+static void note(const request *r) {
+  int64_t bytes_read = 0;
+  bool are_fixed = reads_fixed(r, &bytes_read);
+  if ((are_fixed && fills_constants(r, bytes_read)) ||
+      !or_refuse(R->tape.launches.count < CT_LONGEST_TAPE))
+    return;
+  ct_spot spots[CT_MOST_SPOTS];
+  ct_term terms[CT_MAX_STEPS];
+  ct_launch launch = {(uint8_t)r->kind, (uint8_t)r->writes, (uint8_t)r->count, .options = -1};
+  for (int i = 0; i < r->count; i++) {
+    const ct_tensor *x = r->tensors[i];
+    spots[i] = (ct_spot){.slot = -1};
+    if (x &&
+        !(i < r->writes ? make_spot(x, slot_to_write(x), &spots[i]) : ct_find_spot(x, &spots[i])))
+      return;
+    if (x && i < r->writes)
+      R->tape.slots.at[spots[i].slot].is_fixed &= are_fixed;
+  }
+  if (r->kind == CT_LAUNCH_REDUCE &&
+      !or_refuse(ct_make_spot(&R->tape, -1, CT_BOOL, r->program->shape, NULL, 0, &spots[2])))
+    return;
+  if ((!r->program || add_terms(r->program, &launch, spots, terms)) &&
+      (!r->options || add_options(r, &launch)))
+    or_refuse(ct_add_launch(&R->tape, launch, spots, terms));
+}
+
+// Options are compared as bytes too.
+static ct_options blank_options(void) {
+  ct_options options;
+  memset(&options, 0, sizeof options);
+  return options;
+}
+
+static void note_along(ct_launch_kind kind, ct_tensor *out, const ct_tensor *x, const ct_tensor *y,
+                       int64_t length, int64_t stride, int64_t option) {
+  ct_options options = blank_options();
+  options.along.length = length;
+  options.along.stride = stride;
+  options.along.option = option;
+  note(&(request){kind, 1, 3, {out, x, y}, .options = &options});
+}
+
+static void note_access(ct_launch_kind kind, const ct_access *access, const ct_tensor *written,
+                        const ct_tensor *read, bool accumulate) {
+  ct_options options = blank_options();
+  options.access.step = access->step;
+  options.access.order = access->order;
+  options.access.accumulate = accumulate;
+  note(&(request){kind, 1, 3, {written, read, access->offsets}, .options = &options});
+}
+
+// The kernels
+
+static bool map(const ct_program *program, ct_tensor *out, bool in_place) {
+  note(&(request){CT_LAUNCH_MAP, 1, 1, {out}, .program = program});
+  return ct_device_of(out)->map(program, out, in_place);
+}
+
+static bool reduce(const ct_program *program, const ct_reduction *reduction, ct_tensor *values,
+                   ct_tensor *positions) {
+  ct_options options = blank_options();
+  options.reduction = *reduction;
+  note(&(request){CT_LAUNCH_REDUCE, 2, 3, {values, positions}, program, .options = &options});
+  return ct_device_of(values)->reduce(program, reduction, values, positions);
+}
+
+static bool softmax(const ct_tensor *x, int64_t length, int64_t stride, bool take_log,
+                    ct_tensor *out) {
+  note_along(CT_LAUNCH_SOFTMAX, out, x, NULL, length, stride, take_log);
+  return ct_device_of(out)->softmax(x, length, stride, take_log, out);
+}
+
+static bool matmul(const ct_tensor *a, const ct_tensor *b, ct_tensor *out) {
+  note(&(request){CT_LAUNCH_MATMUL, 1, 3, .tensors = {out, a, b}});
+  return ct_device_of(out)->matmul(a, b, out);
+}
+
+static bool take(const ct_access *access, ct_tensor *out) {
+  note_access(CT_LAUNCH_TAKE, access, out, access->frame, false);
+  return ct_device_of(out)->take(access, out);
+}
+
+static bool put(const ct_access *access, const ct_tensor *values, bool accumulate) {
+  note_access(CT_LAUNCH_PUT, access, access->frame, values, accumulate);
+  return ct_device_of(values)->put(access, values, accumulate);
+}
+
+// The mask is fixed, or the count of its truths would have ended the recording.
+static bool nonzero(const ct_tensor *mask, ct_tensor *out) {
+  set_state(ct_buffer_of(out), FILLED);
+  return ct_device_of(out)->nonzero(mask, out);
+}
+
+static bool argsort(const ct_tensor *x, bool descending, ct_tensor *out) {
+  note_along(CT_LAUNCH_ARGSORT, out, x, NULL, 0, 0, descending);
+  return ct_device_of(out)->argsort(x, descending, out);
+}
+
+static bool argselect(const ct_tensor *x, bool descending, int64_t first, ct_tensor *out) {
+  note_along(CT_LAUNCH_ARGSELECT, out, x, NULL, first, 0, descending);
+  return ct_device_of(out)->argselect(x, descending, first, out);
+}
+
+static bool search(const ct_tensor *sorted, const ct_tensor *values, bool right, ct_tensor *out) {
+  note_along(CT_LAUNCH_SEARCH, out, sorted, values, 0, 0, right);
+  return ct_device_of(out)->search(sorted, values, right, out);
+}
+
+static bool scan(const ct_tensor *x, int64_t length, int64_t stride, ct_reduce_kind kind,
+                 ct_tensor *out) {
+  note_along(CT_LAUNCH_SCAN, out, x, NULL, length, stride, kind);
+  return ct_device_of(out)->scan(x, length, stride, kind, out);
+}
+
+static bool distances(const ct_tensor *a, const ct_tensor *b, const ct_tensor *const thresholds[2],
+                      ct_tensor *out) {
+  note(&(request){CT_LAUNCH_DISTANCES, 1, 5, .tensors = {out, a, b, thresholds[0], thresholds[1]}});
+  return ct_device_of(out)->distances(a, b, thresholds, out);
+}
+
+static bool update(const ct_update *settings, ct_tensor *const state[3], const ct_tensor *grad) {
+  ct_options options = {.update = {*settings, R->update}};
+  note(&(request){CT_LAUNCH_UPDATE,
+                  3,
+                  4,
+                  {state[0], state[1], state[2], grad},
+                  .options = &options,
+                  .varies = true});
+  return ct_device_of(grad)->update(settings, state, grad);
+}
+
+static void note_transfer(const ct_tensor *out, const ct_tensor *x) {
+  note(&(request){CT_LAUNCH_TRANSFER, 1, 2, .tensors = {out, x}});
+}
+
+static void note_whole(const ct_invocation *call) {
+  const ct_operation *operation = call->operation;
+  ct_options options = {.whole = {operation, call->weak}};
+  request r = {CT_LAUNCH_WHOLE,
+               call->result_count,
+               call->result_count + call->count,
+               .options = &options,
+               call->arguments,
+               operation->argument_bytes,
+               (operation->flags & CT_RANDOM) != 0};
+  for (int i = 0; i < r.count; i++)
+    r.tensors[i] = i < r.writes ? call->results[i] : call->inputs[i - r.writes];
+  int64_t bytes_read = 0;
+  bool is_constant = reads_fixed(&r, &bytes_read);
+  for (int i = 0; i < r.writes; i++)
+    set_state(ct_buffer_of(r.tensors[i]), is_constant ? FILLED : BLANK);
+  if (!is_constant)
+    note(&r);
+}
+
+static void note_read(ct_tensor *x) {
+  if (x->dtype != CT_BOOL) {
+    refuse(CT_READS_VALUES);
+    return;
+  }
+  ct_scope scope = ct_scope_open();
+  ct_unrecorded++;
+  const ct_tensor *truths = ct_on_host(x, CT_BOOL, ct_row_major());
+  ct_unrecorded--;
+  if (or_refuse(truths != NULL) && ct_numel(x) > 0) {
+    ct_options options = blank_options();
+    note(&(request){
+        CT_LAUNCH_CHECK, 0, 1, {x}, NULL, &options, ct_data(truths), (size_t)ct_numel(x), true});
+    for (int64_t i = 0; i < ct_numel(x); i++)
+      R->trace = ct_mix(R->trace, ((const uint8_t *)ct_data(truths))[i]);
+  }
+  ct_scope_close(scope);
+}
+
+// Starting and ending
+
+static bool add_input(ct_tensor *x, int number) {
+  ct_buffer *buffer = ct_buffer_of(x);
+  int32_t slot = state_of(buffer);
+  if (slot < 0) {
+    if ((slot = ct_add_slot(&R->tape, CT_SLOT_INPUT, buffer->device, buffer->bytes)) < 0)
+      return false;
+    R->tape.slots.at[slot].input = number;
+    set_state(buffer, slot);
+  }
+  ct_start *start = &R->starts.at[R->starts.count++];
+  *start = (ct_start){ct_retain(x), slot, x->offset, x->view ? x->view->window.offset : 0,
+                      .node = x->history.node ? x->history.node->serial : 0};
+  memcpy(start->strides, x->strides, (size_t)x->shape.ndim * sizeof *x->strides);
+  ct_note_made(x);
+  return true;
+}
+
+bool ct_start_recording(const ct_inputs *inputs) {
+  ct_recording *recording = ct_object_alloc(sizeof *recording);
+  if (!recording)
+    return false;
+  int64_t stamp = ct_new_stamp();
+  *recording = (ct_recording){{{.map = map,
+                                .reduce = reduce,
+                                .softmax = softmax,
+                                .matmul = matmul,
+                                .take = take,
+                                .put = put,
+                                .nonzero = nonzero,
+                                .argsort = argsort,
+                                .argselect = argselect,
+                                .search = search,
+                                .scan = scan,
+                                .distances = distances,
+                                .update = update},
+                               note_transfer,
+                               note_whole,
+                               is_fixed,
+                               note_read,
+                               refuse,
+                               ct_mark(stamp, BLANK),
+                               ag_next_serial(),
+                               false},
+                              .given = inputs->given,
+                              .stamp = stamp,
+                              .update = -1};
+  ct_the_recording = recording;
+  bool is_ready = CT_RESERVE(R->starts, inputs->count) && CT_RESERVE(R->key, inputs->key_length);
+  for (int i = 0; is_ready && i < inputs->count; i++)
+    is_ready = add_input(inputs->tensors[i], i);
+  for (int64_t i = 0; is_ready && i < inputs->key_length; i++)
+    R->trace = ct_mix(R->trace, (uint64_t)(R->key.at[R->key.count++] = inputs->key[i]));
+  if (is_ready)
+    ct_active_recorder = &recording->recorder;
+  else
+    ct_end_recording();
+  return is_ready;
+}
+
+void ct_end_recording(void) {
+  ct_recording *recording = ct_the_recording;
+  ct_the_recording = NULL;
+  ct_active_recorder = NULL;
+  if (!recording)
+    return;
+  for (int64_t i = 0; i < recording->starts.count; i++)
+    ct_release(recording->starts.at[i].tensor);
+  ct_tape_free(&recording->tape);
+  free(recording->starts.at);
+  free(recording->key.at);
+  free(recording);
+}
+
+bool ct_suspend_recording(bool is_suspended) {
+  bool before = !ct_active_recorder;
+  if (R && R->obstacle == CT_REPLAYABLE)
+    ct_active_recorder = is_suspended ? NULL : &R->recorder;
+  return before;
+}
+
+void ct_note_made(ct_tensor *x) {
+  if (ct_stamp_of(x->mark) != R->stamp)
+    x->mark = ct_mark(R->stamp, (int32_t)(R->tensors_seen += ct_recorder_now() != NULL));
+}
+
+void ct_note_used(const ct_tensor *x) {
+  if (ct_stamp_of(x->mark) != R->stamp)
+    refuse(CT_USES_UNKNOWN_TENSOR);
+  R->trace = ct_mix(R->trace, (uint64_t)ct_number_of(x->mark));
+}

@@ -1,0 +1,47 @@
+// Recording a tape. There is at most one recording at a time.
+#ifndef CT_RECORD_H
+#define CT_RECORD_H
+
+#include "plan/inputs.h"
+#include "plan/tape.h"
+
+// An input as it was at the start.
+typedef struct {
+  ct_tensor *tensor; // held
+  int32_t slot;
+  int64_t offset, window_offset, node; // the serial number of that, or 0
+  int64_t strides[CT_MAX_DIMS];
+} ct_start;
+
+typedef struct {
+  ct_recorder recorder;
+  ct_tape tape;
+  ct_obstacle obstacle;
+  CT_LIST(ct_start) starts;
+  CT_LIST(int64_t) key;
+  int given; // how many of the inputs the host has named
+  int64_t stamp, tensors_seen, constant_bytes;
+  int64_t update,
+      updates; // the number of the optimizer step that is running, or -1; and their count
+  // Of what the host has asked for. Two runs that did the same have the same trace.
+  uint64_t trace;
+} ct_recording;
+
+// NULL outside a recording, which lasts past an obstacle and a suspension.
+extern ct_recording *ct_the_recording;
+
+bool ct_start_recording(const ct_inputs *inputs);
+void ct_end_recording(void);
+// While it is suspended, nothing is recorded. Returns the setting as it was.
+bool ct_suspend_recording(bool is_suspended);
+
+// The host has made an object for `x`; and it is using one.
+void ct_note_made(ct_tensor *x);
+void ct_note_used(const ct_tensor *x);
+
+// The spot of a tensor that is read, or outlasts the run. False after an obstacle.
+bool ct_find_spot(const ct_tensor *x, ct_spot *spot);
+// Gives the buffer of `x` a new slot, whose values are not fixed. Returns its number, or -1.
+int32_t ct_give_slot(const ct_tensor *x);
+
+#endif

@@ -1,0 +1,146 @@
+// One launch of a plan, through the device's table.
+#include <string.h>
+
+#include "compute/copy.h"
+#include "compute/transfer.h"
+#include "ops/dispatch.h"
+#include "plan/plan.h"
+
+// The tensors of a launch, over the plan's memory. Nothing may hold them past the launch.
+typedef struct {
+  ct_tensor *x[CT_MOST_SPOTS];
+  ct_tensor tensors[CT_MOST_SPOTS];
+  ct_buffer buffers[CT_MOST_SPOTS];
+} frame;
+
+static void set_shape(const ct_tape *tape, const ct_spot *spot, ct_shape *shape) {
+  shape->ndim = spot->ndim;
+  for (int d = 0; d < spot->ndim; d++)
+    shape->size[d] = ct_sizes_of(tape, spot)[d];
+}
+
+static void fill_frame(frame *f, const ct_tape *tape, const ct_spot *spots, int count) {
+  enum { NEVER_FREED = 1 << 30 };
+  for (int i = 0; i < count; i++) {
+    ct_tensor *x = f->x[i] = spots[i].slot >= 0 ? &f->tensors[i] : NULL;
+    if (!x)
+      continue;
+    const ct_slot *slot = &tape->slots.at[spots[i].slot];
+    f->buffers[i] = (ct_buffer){.refs = NEVER_FREED,
+                                .device = slot->device,
+                                .data = slot->data,
+                                .bytes = slot->bytes,
+                                .borrowed = true};
+    memset(x, 0, offsetof(ct_tensor, shape));
+    x->refs = NEVER_FREED;
+    x->buffer = &f->buffers[i];
+    x->dtype = (ct_dtype)spots[i].dtype;
+    x->is_scalar = spots[i].is_scalar;
+    x->offset = spots[i].offset;
+    set_shape(tape, &spots[i], &x->shape);
+    for (int d = 0; d < spots[i].ndim; d++)
+      x->strides[d] = ct_strides_of(tape, &spots[i])[d];
+  }
+}
+
+// Returns whether the program reads the slot that the launch writes.
+static bool fill_program(ct_program *program, const ct_tape *tape, const ct_launch *launch) {
+  const ct_spot *spots = ct_spots_of(tape, launch);
+  bool in_place = false;
+  program->length = launch->term_count;
+  for (int i = 0; i < launch->term_count; i++) {
+    const ct_term *term = &tape->terms.at[launch->terms + i];
+    const ct_spot *spot = &spots[term->spot];
+    ct_step *step = &program->steps[i];
+    *step = (ct_step){(ct_step_kind)term->kind,
+                      (ct_dtype)term->dtype,
+                      term->op,
+                      term->arity,
+                      .constant = term->constant,
+                      .strides = ct_strides_of(tape, spot)};
+    memcpy(step->args, term->args, sizeof step->args);
+    if (term->kind == CT_STEP_LOAD) {
+      step->data = tape->slots.at[spot->slot].data + spot->offset * ct_dtype_size(step->dtype);
+      in_place |= spot->slot == spots->slot;
+    }
+  }
+  return in_place;
+}
+
+static bool run_program(const ct_tape *tape, const ct_launch *launch, frame *f) {
+  const ct_device *device = ct_device_of(f->x[0]);
+  ct_program program;
+  ct_shape shape;
+  bool in_place = fill_program(&program, tape, launch), is_map = launch->kind == CT_LAUNCH_MAP;
+  set_shape(tape, ct_spots_of(tape, launch) + (is_map ? 0 : 2), &shape);
+  program.shape = &shape;
+  return is_map
+             ? device->map(&program, f->x[0], in_place)
+             : device->reduce(&program, &ct_options_of(tape, launch)->reduction, f->x[0], f->x[1]);
+}
+
+static bool run_whole(const ct_launch *launch, const ct_options *options, frame *f) {
+  ct_invocation call = {options->whole.operation, (const int64_t *)options + CT_OPTION_WORDS,
+                        launch->count - launch->writes, f->x + launch->writes,
+                        .weak = options->whole.weak};
+  bool succeeded = ct_dispatch(&call) != NULL;
+  for (int k = 0; succeeded && k < launch->writes; k++)
+    succeeded = ct_store(f->x[k], call.results[k]);
+  return succeeded;
+}
+
+static bool run_check(const ct_options *options, ct_tensor *x) {
+  const ct_tensor *truths = ct_on_host(x, CT_BOOL, ct_row_major());
+  return truths && memcmp(ct_data(truths), (const int64_t *)options + CT_OPTION_WORDS,
+                          (size_t)ct_numel(x)) == 0;
+}
+
+static bool run_kernel(const ct_launch *launch, const ct_options *o, frame *f,
+                       const ct_update *updates) {
+  ct_tensor **x = f->x;
+  const ct_device *device = ct_device_of(x[0]);
+  switch ((ct_launch_kind)launch->kind) {
+  case CT_LAUNCH_SOFTMAX:
+    return device->softmax(x[1], o->along.length, o->along.stride, o->along.option, x[0]);
+  case CT_LAUNCH_MATMUL: return device->matmul(x[1], x[2], x[0]);
+  case CT_LAUNCH_TAKE:
+    return device->take(&(ct_access){x[1], x[2], o->access.step, o->access.order}, x[0]);
+  case CT_LAUNCH_PUT:
+    return device->put(&(ct_access){x[0], x[2], o->access.step, o->access.order}, x[1],
+                       o->access.accumulate);
+  case CT_LAUNCH_ARGSORT: return device->argsort(x[1], o->along.option, x[0]);
+  case CT_LAUNCH_ARGSELECT: return device->argselect(x[1], o->along.option, o->along.length, x[0]);
+  case CT_LAUNCH_SEARCH: return device->search(x[1], x[2], o->along.option, x[0]);
+  case CT_LAUNCH_SCAN:
+    return device->scan(x[1], o->along.length, o->along.stride, (ct_reduce_kind)o->along.option,
+                        x[0]);
+  case CT_LAUNCH_TRANSFER: return ct_transfer(x[0], x[1]);
+  case CT_LAUNCH_DISTANCES:
+    return device->distances(x[1], x[2], (const ct_tensor *[]){x[3], x[4]}, x[0]);
+  case CT_LAUNCH_UPDATE:
+    return device->update(o->update.number >= 0 ? &updates[o->update.number] : &o->update.recorded,
+                          x, x[3]);
+  case CT_LAUNCH_WHOLE: return run_whole(launch, o, f);
+  default: return run_check(o, x[0]);
+  }
+}
+
+bool ct_run_launch(const ct_replay_plan *plan, const ct_launch *launch, const ct_update *updates) {
+  static const ct_options no_options;
+  const ct_tape *tape = &plan->tape;
+  if (launch->kind == CT_LAUNCH_SCALARS) {
+    const ct_instruction *code = plan->scalars.instructions.at;
+    return ct_run_scalars(code + launch->spots, code + launch->terms);
+  }
+  frame f;
+  ct_scope scope = ct_scope_open();
+  fill_frame(&f, tape, ct_spots_of(tape, launch),
+             launch->term_count ? launch->writes : launch->count);
+  bool succeeded =
+      launch->term_count > 0
+          ? run_program(tape, launch, &f)
+          : run_kernel(launch, launch->options >= 0 ? ct_options_of(tape, launch) : &no_options, &f,
+                       updates);
+  ct_scope_close(scope);
+  return succeeded;
+}

@@ -1,0 +1,289 @@
+#include "plan/scalars.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/bits.h"
+#include "cpu/kernels.h"
+
+enum { BLOCK_BYTES = 16384, LONGEST_RUN = 1 << 20 };
+
+// The rows of core/op_table.h that cost less than a call of their loop.
+// clang-format off
+#define INLINE_ROWS(ROW) \
+  ROW(add, a + b) ROW(sub, a - b) ROW(mul, a * b) ROW(div, a / b) ROW(neg, -a) ROW(square, a * a) \
+  ROW(chain_mul, CT_CHAIN_MUL(a, b)) ROW(chain_div, CT_CHAIN_DIV(a, b))
+
+typedef enum {
+#define ROW(name, formula) name##_f32, name##_f64,
+  INLINE_ROWS(ROW)
+#undef ROW
+  COPY_1, COPY_2, COPY_4, COPY_8,
+  CHECK, // that `a` is `count`
+  // The loop in `b` on `count` consecutive values. Its first operand is `a`. The next instruction is
+  // not run: it holds the others.
+  LOOP
+} instruction_code;
+
+bool ct_run_scalars(const ct_instruction *first, const ct_instruction *end) {
+  for (const ct_instruction *at = first; at < end; at++) {
+    switch ((instruction_code)at->code) {
+#define CASE(code, T, formula) \
+    case code: { T a = *(const T *)at->a, b = *(const T *)at->b; (void)b; *(T *)at->out = (formula); break; }
+#define ROW(name, formula) CASE(name##_f32, float, formula) CASE(name##_f64, double, formula)
+    INLINE_ROWS(ROW)
+#undef ROW
+    case COPY_1: memcpy(at->out, at->a, 1); break;
+    case COPY_2: memcpy(at->out, at->a, 2); break;
+    case COPY_4: memcpy(at->out, at->a, 4); break;
+    case COPY_8: memcpy(at->out, at->a, 8); break;
+    case CHECK: if (*(const uint8_t *)at->a != at->count) return false; break;
+    case LOOP:
+      (*(const ct_loop *)at->b)(at->out, (const void *[]){at->a, at[1].out, at[1].a, at[1].b}, at->count);
+      at++;
+      break;
+    }
+  }
+  return true;
+}
+
+// -1 if it has none.
+static int inline_code(const ct_term *term) {
+  if (term->kind != CT_STEP_APPLY || !ct_is_float(term->dtype))
+    return -1;
+  switch (term->op) {
+#define ROW(name, formula) case CT_OP_##name: return name##_f32 + (term->dtype == CT_FLOAT64);
+  INLINE_ROWS(ROW)
+#undef ROW
+  default: return -1;
+  }
+}
+// clang-format on
+
+// Bytes into a slot or, if that is -1, the address `data`.
+typedef struct {
+  int32_t slot;
+  int64_t offset;
+  char *data;
+} address;
+
+typedef struct {
+  ct_tape *tape;
+  ct_scalars *code;
+  char *work; // room for every value of one map
+  int work_used;
+  bool has_failed;
+} compiler;
+
+static char *allocate(compiler *c, int64_t bytes) {
+  static ct_value nowhere[BLOCK_BYTES / sizeof(ct_value)];
+  ct_scalars *code = c->code;
+  bytes = ct_ceil_div(bytes, 8) * 8;
+  if (code->blocks.count == 0 || code->block_used + bytes > BLOCK_BYTES) {
+    void *block = CT_RESERVE(code->blocks, 1) ? ct_object_alloc(BLOCK_BYTES) : NULL;
+    if ((c->has_failed |= !block))
+      return free(block), (char *)nowhere;
+    code->blocks.at[code->blocks.count++] = block;
+    code->block_used = 0;
+  }
+  code->block_used += bytes;
+  return (char *)code->blocks.at[code->blocks.count - 1] + code->block_used - bytes;
+}
+
+static address at_data(const void *data) {
+  return (address){-1, 0, (char *)data};
+}
+
+static address moved(address start, int64_t bytes) {
+  start.offset += bytes;
+  return start;
+}
+
+static void *resolve(compiler *c, address a, int field) {
+  if (a.slot < 0)
+    return a.data ? a.data + a.offset : NULL;
+  const ct_slot *slot = &c->tape->slots.at[a.slot];
+  if (!slot->is_bound)
+    return slot->data + a.offset;
+  if (!(c->has_failed |= !CT_RESERVE(c->code->patches, 1)))
+    c->code->patches.at[c->code->patches.count++] =
+        (ct_patch){(int32_t)c->code->instructions.count, field, a.slot, a.offset};
+  return NULL;
+}
+
+static void emit(compiler *c, int code, int count, address out, address a, address b) {
+  ct_instruction instruction = {code, count, resolve(c, out, 0), resolve(c, a, 1),
+                                resolve(c, b, 2)};
+  if (!(c->has_failed |= !CT_RESERVE(c->code->instructions, 1)))
+    c->code->instructions.at[c->code->instructions.count++] = instruction;
+}
+
+static void emit_copy(compiler *c, address out, address a, int size) {
+  emit(c, COPY_1 + (size > 1) + (size > 2) + (size > 4), 0, out, a, at_data(NULL));
+}
+
+// The offset of each element of `spot`, with the elements in `order`.
+static void list_offsets(const ct_tape *tape, const ct_spot *spot, ct_order order,
+                         int64_t *offsets) {
+  int count = 1;
+  offsets[0] = spot->offset;
+  for (int i = spot->ndim - 1; i >= 0; i--) {
+    int64_t size = ct_sizes_of(tape, spot)[order.dim[i]];
+    for (int k = count; k < count * size; k++)
+      offsets[k] = offsets[k - count] + ct_strides_of(tape, spot)[order.dim[i]];
+    count *= (int)size;
+  }
+}
+
+static void list_addresses(const ct_tape *tape, const ct_spot *spot, ct_order order, int n,
+                           address *addresses) {
+  int64_t offsets[CT_TINY] = {0};
+  list_offsets(tape, spot, order, offsets);
+  for (int k = 0; k < n; k++)
+    addresses[k] = (address){spot->slot, offsets[k] * ct_dtype_size(spot->dtype), NULL};
+}
+
+static void list_work(compiler *c, int n, int size, address *addresses) {
+  for (int k = 0; k < n; k++)
+    addresses[k] = moved(at_data(c->work), c->work_used + k * size);
+  c->work_used += CT_TINY * (int)sizeof(ct_value);
+}
+
+static bool are_consecutive(const address *addresses, int n, int size) {
+  for (int k = 1; k < n; k++) {
+    if (addresses[k].offset != addresses[0].offset + (int64_t)k * size)
+      return false;
+  }
+  return true;
+}
+
+// Copies values to consecutive memory, unless they are there.
+static void line_up(compiler *c, address *values, int n, int size) {
+  if (are_consecutive(values, n, size))
+    return;
+  address copies[CT_TINY];
+  list_work(c, n, size, copies);
+  for (int k = 0; k < n; k++) {
+    emit_copy(c, copies[k], values[k], size);
+    values[k] = copies[k];
+  }
+}
+
+static void list_constants(compiler *c, const ct_term *term, const ct_spot *spot, ct_order order,
+                           int n, address *values) {
+  int64_t size = ct_dtype_size(term->dtype), offsets[CT_TINY] = {0};
+  char *data = allocate(c, n * size);
+  if (term->kind == CT_STEP_INDEX)
+    list_offsets(c->tape, spot, order, offsets);
+  for (int k = 0; k < n; k++) {
+    memcpy(data + k * size, term->kind == CT_STEP_INDEX ? (void *)&offsets[k] : &term->constant,
+           (size_t)size);
+    values[k] = moved(at_data(data), k * size);
+  }
+}
+
+static void emit_loop(compiler *c, const ct_term *terms, int i, address values[][CT_TINY], int n) {
+  const ct_term *term = &terms[i];
+  address operands[CT_MAX_ARITY];
+  for (int a = 0; a < CT_MAX_ARITY; a++) {
+    if (a < term->arity)
+      line_up(c, values[term->args[a]], n, ct_dtype_size(terms[term->args[a]].dtype));
+    operands[a] = a < term->arity ? values[term->args[a]][0] : at_data(NULL);
+  }
+  int from = terms[term->args[term->arity - 1]].dtype;
+  const ct_loop *loop = term->kind == CT_STEP_CAST ? &ct_active_kernels->casts[from][term->dtype]
+                                                   : &ct_active_kernels->ops[term->op][from];
+  emit(c, LOOP, n, values[i][0], operands[0], at_data(loop));
+  emit(c, LOOP, 0, operands[1], operands[2], operands[3]);
+}
+
+static void compile_map(compiler *c, const ct_launch *launch) {
+  const ct_tape *tape = c->tape;
+  const ct_spot *spots = ct_spots_of(tape, launch);
+  const ct_term *terms = tape->terms.at + launch->terms;
+  ct_shape shape = {.ndim = spots->ndim};
+  memcpy(shape.size, ct_sizes_of(tape, spots), spots->ndim * sizeof *shape.size);
+  ct_order order = ct_order_of(&shape, ct_strides_of(tape, spots));
+  int n = (int)ct_shape_numel(&shape), last = launch->term_count - 1;
+  int size = ct_dtype_size(spots->dtype);
+  address values[CT_MAX_STEPS][CT_TINY], out[CT_TINY];
+  list_addresses(tape, spots, order, n, out);
+  bool is_direct =
+      terms[last].arity > 0 && (inline_code(&terms[last]) >= 0 || are_consecutive(out, n, size));
+  for (int i = 1; inline_code(&terms[last]) < 0 && i < launch->count; i++)
+    is_direct &= spots[i].slot != spots->slot; // a loop's output overlaps no input
+  c->work_used = 0;
+  for (int i = 0; i <= last; i++) {
+    const ct_term *term = &terms[i];
+    if (term->kind == CT_STEP_LOAD)
+      list_addresses(tape, &spots[term->spot], order, n, values[i]);
+    else if (term->arity == 0)
+      list_constants(c, term, &spots[term->spot], order, n, values[i]);
+    else if (i == last && is_direct)
+      memcpy(values[i], out, (size_t)n * sizeof *out);
+    else
+      list_work(c, n, ct_dtype_size(term->dtype), values[i]);
+    int code = inline_code(term);
+    for (int k = 0; code >= 0 && k < n; k++)
+      emit(c, code, 0, values[i][k], values[term->args[0]][k],
+           values[term->args[term->arity - 1]][k]);
+    if (code < 0 && term->arity > 0)
+      emit_loop(c, terms, i, values, n);
+  }
+  for (int k = 0; !is_direct && k < n; k++)
+    emit_copy(c, out[k], values[last][k], size);
+}
+
+static void compile_check(compiler *c, const ct_launch *launch) {
+  const ct_spot *spot = ct_spots_of(c->tape, launch);
+  const uint8_t *expected = (uint8_t *)(c->tape->numbers.at + launch->options + CT_OPTION_WORDS);
+  int n = (int)ct_spot_numel(c->tape, spot);
+  address truths[CT_TINY];
+  list_addresses(c->tape, spot, ct_row_major(), n, truths);
+  for (int k = 0; k < n; k++)
+    emit(c, CHECK, expected[k], at_data(NULL), truths[k], at_data(NULL));
+}
+
+bool ct_compile_scalars(ct_tape *tape, ct_scalars *code) {
+  compiler c = {tape, code, NULL, 0, false};
+  int64_t count = 0;
+  for (int64_t at = 0; at < tape->launches.count && !c.has_failed; at++) {
+    ct_launch launch = tape->launches.at[at],
+              *run = count > 0 ? &tape->launches.at[count - 1] : NULL;
+    if (!ct_is_tiny(tape, &launch)) {
+      tape->launches.at[count++] = launch;
+      continue;
+    }
+    if (!c.work)
+      c.work = allocate(&c, BLOCK_BYTES);
+    if (!run || run->kind != CT_LAUNCH_SCALARS || run->terms - run->spots > LONGEST_RUN) {
+      run = &tape->launches.at[count++];
+      *run = (ct_launch){CT_LAUNCH_SCALARS, .spots = (int32_t)code->instructions.count};
+    }
+    (launch.kind == CT_LAUNCH_MAP ? compile_map : compile_check)(&c, &launch);
+    run->terms = (int32_t)code->instructions.count;
+  }
+  tape->launches.count = count;
+  return !c.has_failed;
+}
+
+void ct_patch_scalars(const ct_tape *tape, ct_scalars *code) {
+  for (int64_t i = 0; i < code->patches.count; i++) {
+    const ct_patch *patch = &code->patches.at[i];
+    ct_instruction *instruction = &code->instructions.at[patch->instruction];
+    char *data = tape->slots.at[patch->slot].data + patch->offset;
+    if (patch->field == 0)
+      instruction->out = data;
+    else
+      *(patch->field == 1 ? &instruction->a : &instruction->b) = data;
+  }
+}
+
+void ct_scalars_free(ct_scalars *code) {
+  for (int64_t i = 0; i < code->blocks.count; i++)
+    free(code->blocks.at[i]);
+  free(code->blocks.at);
+  free(code->patches.at);
+  free(code->instructions.at);
+}

@@ -1,0 +1,165 @@
+// A tape: the kernels that one run of a function has launched, over numbered buffers.
+//
+// Recording below the operations means that views are already strides, that gradients are ordinary
+// launches, and that a replay runs the very kernels of the plain run. plan/record.c writes a tape,
+// plan/optimize.c rewrites it, and plan/replay.c runs it.
+#ifndef CT_TAPE_H
+#define CT_TAPE_H
+
+#include "core/launch.h"
+
+// A growing array.
+#define CT_LIST(type)        \
+  struct {                   \
+    type *at;                \
+    int64_t count, capacity; \
+  }
+
+// Makes room for `more` items.
+#define CT_RESERVE(list, more)                 \
+  ((list).count + (more) <= (list).capacity || \
+   ct_grow(&(list).at, &(list).capacity, (list).count + (more), sizeof *(list).at))
+bool ct_grow(void *items, int64_t *capacity, int64_t count, size_t size);
+
+// The most launches on a tape, and the most bytes in its constants.
+enum { CT_LONGEST_TAPE = 4000000, CT_MOST_CONSTANT_BYTES = 1 << 30 };
+// Maps of at most this many elements on the CPU become scalar code.
+enum { CT_TINY = 16 };
+
+typedef enum { CT_SLOT_TEMPORARY, CT_SLOT_CONSTANT, CT_SLOT_INPUT } ct_slot_kind;
+
+// A buffer of the recorded run.
+typedef struct {
+  ct_slot_kind kind;
+  bool is_fixed;
+  bool is_kept;  // it outlasts a run
+  bool is_wide;  // see plan/directions.h
+  bool is_bound; // its address is set anew for each run
+  int32_t input; // the first one that has it; for a temporary, the one that ends up with it, or -1
+  int32_t writes, readers, writer, last_use; // as ct_count_uses() found them
+  int32_t alias;
+  const ct_device *device;
+  int64_t bytes, arena_offset;
+  ct_buffer *buffer; // a constant's own; during a run, that of an input or a kept slot
+  char *data;
+} ct_slot;
+
+// Strided elements of a slot. If `slot` is -1, it stands for no tensor, or for strides alone.
+typedef struct {
+  int32_t slot;
+  uint8_t dtype, ndim;
+  bool is_scalar;
+  int64_t dims; // the place of its sizes, then its strides, in the tape's `numbers`
+  int64_t offset;
+} ct_spot;
+
+// A step of core/program.h, with a spot of its launch in place of a pointer.
+typedef struct {
+  uint8_t kind, dtype, arity, spot;
+  uint8_t args[CT_MAX_ARITY];
+  ct_op op;
+  ct_value constant;
+} ct_term;
+
+// The kernels of core/device.h, and a few more. Those up to TRANSFER only write their results.
+typedef enum {
+  CT_LAUNCH_MAP,
+  CT_LAUNCH_REDUCE, // its first read is the program's shape
+  CT_LAUNCH_SOFTMAX,
+  CT_LAUNCH_MATMUL,
+  CT_LAUNCH_TAKE,
+  CT_LAUNCH_ARGSORT,
+  CT_LAUNCH_ARGSELECT,
+  CT_LAUNCH_SEARCH,
+  CT_LAUNCH_SCAN,
+  CT_LAUNCH_TRANSFER,
+  CT_LAUNCH_PUT,
+  CT_LAUNCH_DISTANCES,
+  CT_LAUNCH_UPDATE,
+  CT_LAUNCH_WHOLE,   // an operation, through the dispatcher
+  CT_LAUNCH_CHECK,   // fails unless logical values are as they were
+  CT_LAUNCH_SCALARS, // a run of scalar code
+  CT_LAUNCH_DROPPED
+} ct_launch_kind;
+
+// What a launch needs besides tensors. An operation's arguments, or the expected values of a check,
+// follow it in the tape's `numbers`.
+typedef union {
+  ct_reduction reduction;
+  struct {
+    int64_t length, stride, option;
+  } along;
+  struct {
+    int64_t step;
+    ct_order order;
+    bool accumulate;
+  } access;
+  struct {
+    ct_update recorded;
+    int64_t number; // among those that the host supplies for each run, or -1
+  } update;
+  struct {
+    const ct_operation *operation;
+    unsigned weak;
+  } whole;
+} ct_options;
+
+typedef struct {
+  uint8_t kind, writes, count; // its first spots are those that it writes
+  uint8_t term_count;
+  int32_t spots, terms; // where they start; for scalar code, its first and last instruction
+  int64_t options;      // their place in the tape's `numbers`, or -1
+} ct_launch;
+
+typedef struct {
+  CT_LIST(ct_slot) slots;
+  CT_LIST(ct_launch) launches;
+  CT_LIST(ct_spot) spots;
+  CT_LIST(ct_term) terms;
+  CT_LIST(int64_t) numbers;
+} ct_tape;
+
+enum { CT_MOST_SPOTS = CT_MAX_LOADS + 3, CT_OPTION_WORDS = (sizeof(ct_options) + 7) / 8 };
+
+static inline ct_spot *ct_spots_of(const ct_tape *tape, const ct_launch *launch) {
+  return tape->spots.at + launch->spots;
+}
+
+static inline ct_options *ct_options_of(const ct_tape *tape, const ct_launch *launch) {
+  return (ct_options *)(tape->numbers.at + launch->options);
+}
+
+static inline int64_t *ct_sizes_of(const ct_tape *tape, const ct_spot *spot) {
+  return tape->numbers.at + spot->dims;
+}
+
+static inline int64_t *ct_strides_of(const ct_tape *tape, const ct_spot *spot) {
+  return ct_sizes_of(tape, spot) + spot->ndim;
+}
+
+int64_t ct_spot_numel(const ct_tape *tape, const ct_spot *spot);
+// Whether they have the same elements at the same positions; and whether one has all of its slot.
+bool ct_spots_equal(const ct_tape *tape, const ct_spot *a, const ct_spot *b);
+bool ct_spot_fills_slot(const ct_tape *tape, const ct_spot *spot);
+// Whether it is a map or a check that becomes scalar code.
+bool ct_is_tiny(const ct_tape *tape, const ct_launch *launch);
+
+// These fail only for lack of memory. A new slot's number is -1 then.
+int32_t ct_add_slot(ct_tape *tape, ct_slot_kind kind, const ct_device *device, int64_t bytes);
+bool ct_make_spot(ct_tape *tape, int32_t slot, ct_dtype dtype, const ct_shape *shape,
+                  const int64_t *strides, int64_t offset, ct_spot *spot);
+// Sets the places of the launch's spots and terms, and appends all three.
+bool ct_add_launch(ct_tape *tape, ct_launch launch, const ct_spot *spots, const ct_term *terms);
+// A map that copies elements; and one that copies a whole slot.
+bool ct_add_copy(ct_tape *tape, ct_spot to, ct_spot from);
+bool ct_add_slot_copy(ct_tape *tape, int32_t to, int32_t from, ct_dtype dtype);
+
+void ct_count_uses(ct_tape *tape);
+void ct_tape_free(ct_tape *tape);
+
+static inline uint64_t ct_mix(uint64_t hash, uint64_t word) {
+  hash = (hash ^ word) * 0x9E3779B97F4A7C15u;
+  return hash ^ hash >> 29;
+}
+
+#endif
