@@ -107,7 +107,7 @@ compiled_objective <- function(f, dtype) {
     },
     gr = function(par, ...) {
       arguments <- list(par + 0, ...)
-      is_known <- !is.null(key) && identical(key, arguments)
+      is_known <- .Call(C_are_identical, key, arguments)
       key <<- NULL
       if (is_known && !is.null(slope)) return(slope)
       result <- if (is_known && !is.null(point)) {

@@ -83,6 +83,7 @@ try_plan <- function(cache, survey, result, trace) {
   plan <- .Call(C_make_plan, survey, result)
   if (is.character(plan)) return(plan)
   cache$plans <- c(list(plan), utils::head(cache$plans, most_plans - 1))
+  cache$runs <- count_replays(cache)
   cache$has_effects <- isTRUE(cache$has_effects) || isTRUE(.Call(C_plan_figures, plan)[4] > 0)
   cache$reason <- NULL
 }
@@ -159,7 +160,10 @@ obstacle_texts <- c(
     "it uses a setting such as an optimizer's `$lr`, or sets the default dtype.\n",
     "Do that between calls."
   ),
-  long = "it takes more than 4 million steps or 1 GB of constants.\nCompile a part, such as one step.",
+  long = paste0(
+    "it takes more than 4 million steps, 1 GB of constants, or the memory that is left.\n",
+    "Compile a part, such as one step."
+  ),
   changed = "it changes NAME outside itself.\nReturn the value, or change a tensor in place.",
   result = "it returns more than tensors, lists and vectors.\nReturn only those.",
   varies = "NAME has another shape or R value at every call.\nPass a changing number as a tensor.",

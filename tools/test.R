@@ -37,7 +37,7 @@ affected <- list(
   ),
   off = c("elementwise", "fusion", "programs", "reduce", "values"),
   always = c(
-    "autograd", "elementwise", "function", "fusion", "gradients", "index", "join", "linalg",
+    "autograd", "compile", "elementwise", "function", "fusion", "gradients", "index", "join", "linalg",
     "matmul", "nn", "operators", "optim", "print", "programs", "reduce", "sort", "subscript",
     "values", "view"
   )

@@ -301,6 +301,15 @@ static ct_tensor *fit_value(ct_tensor *value, const ct_shape *shape, bool is_str
   return ag_reshape_columns(length == count ? value : ag_recycle(value, count), shape);
 }
 
+// One value under a whole mask needs no count of its truths, so it can be replayed.
+static bool fills_by_mask(const ct_invocation *call) {
+  const ct_tensor *x = call->inputs[0], *value = call->inputs[1];
+  const ct_tensor *mask = call->count == 3 ? call->inputs[2] : NULL;
+  return mask && value && mask->dtype == CT_BOOL && ct_numel(value) == 1 && ct_numel(x) > 0 &&
+         ct_shape_equal(&mask->shape, &x->shape) && ct_device_of(mask) == ct_device_of(x) &&
+         (ct_is_float(x->dtype) || value->dtype == x->dtype);
+}
+
 static ct_tensor *subassign(ct_invocation *call) {
   ct_tensor *x = call->inputs[0], *value = call->inputs[1];
   if (ag_requires_grad(x) && ag_is_leaf(x))
@@ -309,6 +318,8 @@ static ct_tensor *subassign(ct_invocation *call) {
         "`[<-` would make a new tensor of this leaf that requires grad, and an optimizer would "
         "lose track of it.\nUse `$index_put_()` inside `with_no_grad()`, or assign to a "
         "`$clone()`.");
+  if (fills_by_mask(call))
+    return ag_where(call->inputs[2], ag_cast(fit_value(value, &x->shape, true), x->dtype), x);
   ct_selection selection;
   if (!select_by(&selection, call, 2, true))
     return NULL;

@@ -49,7 +49,7 @@ static bool is_fixed(const ct_tensor *x) {
   return is_fixed_buffer(ct_buffer_of(x));
 }
 
-// The tape shares the buffer, so any later write moves to another.
+// The tape shares the buffer, so a later operation that writes moves to another.
 static int32_t add_constant(ct_buffer *buffer) {
   R->constant_bytes += buffer->bytes;
   int32_t slot = R->constant_bytes <= CT_MOST_CONSTANT_BYTES
@@ -76,7 +76,25 @@ static int32_t new_slot_for(const ct_buffer *buffer) {
   return slot;
 }
 
-// What a filled buffer holds so far is copied to its slot from a constant.
+// A new constant with all that the buffer of `x` holds now.
+static int32_t copy_to_constant(const ct_tensor *x) {
+  ct_scope scope = ct_scope_open();
+  ct_unrecorded++;
+  ct_tensor *all = ct_snapshot(x);
+  if (all) {
+    all->shape = (ct_shape){1, {ct_buffer_of(x)->bytes / ct_dtype_size(x->dtype)}};
+    all->offset = 0;
+    all->strides[0] = 1;
+  }
+  all = ct_clone(all, x->dtype, ct_row_major());
+  ct_unrecorded--;
+  int32_t slot = or_refuse(all != NULL) ? add_constant(ct_buffer_of(all)) : -1;
+  ct_scope_close(scope);
+  return slot;
+}
+
+// What a filled buffer holds so far is copied to its slot from a constant. The buffer may be a
+// constant itself, if an operation has found it unshared and then read it before writing.
 static int32_t slot_to_write(const ct_tensor *x) {
   const ct_buffer *buffer = ct_buffer_of(x);
   int32_t state = state_of(buffer);
@@ -84,20 +102,15 @@ static int32_t slot_to_write(const ct_tensor *x) {
     refuse(buffer->is_pinned ? CT_USES_PINNED : CT_USES_UNKNOWN_TENSOR);
     return -1;
   }
-  if (state != FILLED)
+  bool is_constant = state >= 0 && R->tape.slots.at[state].kind == CT_SLOT_CONSTANT;
+  if (state != FILLED && !is_constant)
     return state >= 0 ? state : new_slot_for(buffer);
-  ct_scope scope = ct_scope_open();
-  ct_unrecorded++;
-  ct_tensor *all = ct_snapshot(x);
-  if (all) {
-    all->shape = (ct_shape){1, {buffer->bytes / ct_dtype_size(x->dtype)}};
-    all->offset = 0;
-    all->strides[0] = 1;
+  int32_t before = copy_to_constant(x);
+  if (before >= 0 && is_constant) {
+    ct_slot *old = &R->tape.slots.at[state];
+    ct_buffer_release(old->buffer);
+    old->buffer = ct_buffer_retain(R->tape.slots.at[before].buffer);
   }
-  all = ct_clone(all, x->dtype, ct_row_major());
-  ct_unrecorded--;
-  int32_t before = or_refuse(all != NULL) ? add_constant(ct_buffer_of(all)) : -1;
-  ct_scope_close(scope);
   int32_t slot = before >= 0 ? new_slot_for(buffer) : -1;
   return slot >= 0 && or_refuse(ct_add_slot_copy(&R->tape, slot, before, x->dtype)) ? slot : -1;
 }

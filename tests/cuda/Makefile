@@ -29,7 +29,7 @@ test: declarations tables kernels $(OUT)/bench
 
 # The package's own tests, from the files that hold on any device.
 TOPICS = autograd|base-verbs|cuda|einsum|elementwise|function|index|join|linalg|matmul|nn
-MORE_TOPICS = operators|optim|random|reduce|sort|stats|subscript|view
+MORE_TOPICS = operators|optim|random|reduce|compile|sort|stats|subscript|view
 
 tables: $(OUT)/standin.so
 	$(STANDIN) CTENSOR_TEST_DEVICE=cuda:0 Rscript tools/test.R '^($(TOPICS)|$(MORE_TOPICS))$$'

@@ -56,6 +56,13 @@ tour <- alist(
   list(tch_function(function(ctx, a) a, function(ctx, grad) grad)(hv), tch_empty_cache()),
   tch_objective(function(a) sum(a * r))$gr(r),
   optimizer$step(), optimizer$zero_grad(), tch_sgd(p)$params, w$grad,
+  # Compiled functions
+  suppressMessages({
+    f <- tch_compile(function(a) tch_hessian(function(b) sum(sin(b)), a[1:2] + tch_rand(2)))
+    list(f(x), f(x), f(x), utils::capture.output(print(f))[1])
+  }),
+  suppressMessages(with(tch_objective(sum, compile = TRUE), list(fn(1), gr(1), gr(2), gr(3)))),
+  .Call(C_changed_variable, .Call(C_survey, exp, list(1)), list(2)), optimizer$lr,
   # Sparse tensors
   x$to_sparse()$values(), s %*% x, x %*% s, (s + t(s))$to_dense(), s[2:1, ]$indices(),
   s$index_select(2, 2)$values(), tch_grad(sum(s %*% p), p),

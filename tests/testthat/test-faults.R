@@ -19,8 +19,12 @@ try_faults <- function(call, n, is_interrupt) {
     failed <- run(countdown)
     if (failed$chances < countdown) return(NULL) # small tensors do not always allocate
     is_as <- function(state) mapply(identical, failed$state, state)
+    has_failed <- inherits(failed$result, if (is_interrupt) "interrupt" else "ctensor_error_memory")
+    # A compiled function that has no memory for its plan runs as it is.
+    has_recovered <- !is_interrupt && grepl("compile", deparse1(call)) &&
+      identical(as_r_values(failed$result), as_r_values(clean$result))
     wrong <- c(
-      if (!inherits(failed$result, if (is_interrupt) "interrupt" else "ctensor_error_memory")) {
+      if (!has_failed && !has_recovered) {
         paste("gave", toString(failed$result, 100))
       },
       if (!all(is_as(before)) && !all(is_as(clean$state))) {

@@ -50,7 +50,7 @@ test_that("every exported function and method has a gradient case or is not diff
     "info", "memory", "empty_cache", "cuda_is_available", "get_num_threads", "set_num_threads",
     "get_default_dtype", "set_default_dtype", "backward", "grad", "detach", "requires_grad_",
     "retain_grad", "jacobian", "hessian", "function", "gradcheck", "objective", "sgd", "adam",
-    "adamw", "clip_grad_norm_"
+    "adamw", "clip_grad_norm_", "compile"
   ))
   r_values <- c(
     "tensor", "with_no_grad", "dim", "length", "print", "format", "str", "summary", "plot", "image",

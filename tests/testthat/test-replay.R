@@ -1,0 +1,74 @@
+# Plans against plain runs, over the tables and generators of the other test files.
+
+# These have shapes that depend on values, or read values into R.
+unreplayable <- paste0(
+  "masked_select|nonzero|unique|bincount|one_hot\\(picks\\)|interleave\\(\\w+,picks|^x\\[x>0\\]|",
+  "quantile\\(x,tch_select|na.rm=TRUE|with_seed"
+)
+
+expect_replayed <- function(cases, wrap, arguments) {
+  found <- lapply(cases, function(code) {
+    used <- intersect(all.names(code), names(arguments(1)))
+    compare_compiled(function_of(used, wrap(code, used)), function(round) arguments(round, used))
+  })
+  differing <- Filter(function(f) length(attr(f, "differs")) > 0, found)
+  expect_identical(as.character(names(differing)), character())
+  plain <- as.character(names(Filter(function(f) replays_of(f) == 0, found)))
+  expect_identical(grep(unreplayable, plain, value = TRUE, invert = TRUE), character())
+}
+
+test_that("every operation is replayed to the bit, on other values", {
+  inputs <- pytorch_inputs()
+  arguments <- function(round, used = names(inputs)) {
+    lapply(inputs[used], function(input) {
+      values <- input$values
+      if (round > 2 && startsWith(input$dtype, "float")) values <- values * (1 - round / 50)
+      if (round > 2 && !startsWith(input$dtype, "float")) values[] <- rev(values)
+      tensor(values, input$dtype)
+    })
+  }
+  for (path in list.files(test_path("pytorch"), "\\.R$", full.names = TRUE)) {
+    cases <- Filter(is.call, lapply(pytorch_cases(path), own_code))
+    expect_replayed(cases, function(code, used) code, arguments)
+  }
+})
+
+test_that("every gradient and Hessian is replayed to the bit, on other values", {
+  arrays <- gradient_inputs()
+  arguments <- function(round, used = names(arrays)) {
+    lapply(arrays[used], function(values) f64(values * (1 - round / 500)))
+  }
+  weighted <- function(results) {
+    y <- flattened(Filter(is_float, as_list(results)))
+    sum(sin(y + seq_along(y)))
+  }
+  with_slopes <- function(code, used) {
+    inputs <- as.call(c(quote(list), lapply(used, as.name)))
+    loss <- call("function", as.pairlist(formals(function_of(used, 0))), as.call(c(weighted, code)))
+    bquote(list(tch_jacobian(.(loss), .(inputs)), tch_hessian(.(loss), .(inputs))))
+  }
+  expect_replayed(gradient_cases(), with_slopes, arguments)
+})
+
+test_that("random programs are replayed to the bit", {
+  count <- if (nzchar(Sys.getenv("CTENSOR_TEST_LARGE"))) 60 else 10
+  for (seed in seq_len(count * test_effort)) {
+    program <- random_program(seed)
+    lines <- lapply(program$code, function(line) {
+      if (!grepl("serialize", deparse1(line))) return(line)
+      call("<-", line[[2]], call("tensor", line[[3]][[1]][[2]][[2]][[2]]))
+    })
+    results <- lapply(names(program$values), function(name) call("tensor", as.name(name)))
+    # An input that gets a history makes the function run as it is.
+    spares_input <- seed %% 2 == 0
+    body <- c(if (spares_input) quote(x1 <- x1$clone()), lines[-(1:2)])
+    body <- as.call(c(quote(`{`), body, as.call(c(quote(list), results))))
+    compiled <- compare_compiled(function_of(c("p", "x1"), body), function(round) {
+      starts <- lapply(lines[1:2], function(line) eval(line[[3]]))
+      with_no_grad(lapply(starts, tch_mul_, 1 - round / 10))
+      starts
+    }, 4)
+    is_good <- length(attr(compiled, "differs")) == 0 && (!spares_input || replays_of(compiled) == 2)
+    expect(is_good, paste(c(seed, reason_of(compiled), deparse(body)), collapse = "\n"))
+  }
+})
