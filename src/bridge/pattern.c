@@ -27,7 +27,8 @@ SEXP ctr_variable(SEXP symbol, SEXP env, bool inherits) {
 #endif
 
 static bool is_plain_tensor(SEXP x) {
-  return ctr_is_tensor(x) && R_getAttribCount(x) == 2 && Rf_length(Rf_getAttrib(x, R_ClassSymbol)) == 1;
+  return ctr_is_tensor(x) && R_getAttribCount(x) == 2 &&
+         Rf_length(Rf_getAttrib(x, R_ClassSymbol)) == 1;
 }
 
 SEXP ctr_pattern_of(SEXP value) {
@@ -83,6 +84,8 @@ bool ctr_matches(SEXP pattern, SEXP value, ctr_objects *found) {
       return false;
   }
   // What is left to compare is the attributes.
+  if (R_getAttribCount(pattern) + R_getAttribCount(value) == 0)
+    return true;
   SEXP shell = PROTECT(Rf_shallow_duplicate(value));
   for (R_xlen_t i = 0; i < length; i++)
     SET_VECTOR_ELT(shell, i, VECTOR_ELT(pattern, i));

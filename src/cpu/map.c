@@ -10,6 +10,7 @@
 // An input in another memory order has each element of a block in a cache line of its own. Tiles
 // go through neighbouring rows while those lines are still in cache.
 enum { TILE_WIDTH = 1024, TILE_HEIGHT = 64 };
+enum { LONG_RUN = 96 };
 
 typedef struct {
   ct_plan plan;
@@ -44,7 +45,7 @@ static void map_blocks(const void *data, int64_t begin, int64_t end, int thread)
   const map_job *job = data;
   ct_runner runner;
   ct_runner_init(&runner, &job->plan, thread);
-  int64_t run = job->plan.walk.size[0] >= CT_BLOCK / 4 ? job->plan.walk.size[0] : job->numel;
+  int64_t run = job->plan.walk.size[0] >= LONG_RUN ? job->plan.walk.size[0] : job->numel;
   int64_t start = begin * CT_BLOCK, stop = ct_min(end * CT_BLOCK, job->numel);
   for (int64_t left = run - start % run; start < stop; left = run) {
     for (left = ct_min(left, stop - start); left > 0;) {

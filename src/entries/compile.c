@@ -224,6 +224,11 @@ SEXP call_replay(SEXP reference, SEXP arguments, SEXP dtype) {
   return result ? result : R_NilValue;
 }
 
+// A cheaper identical(), for the arguments of an objective.
+SEXP call_are_identical(SEXP a, SEXP b) {
+  return Rf_ScalarLogical(ctr_matches(a, b, NULL));
+}
+
 // A reference to `cache` that lasts as long as `state`, and is not saved with it.
 SEXP call_weak_reference(SEXP state, SEXP cache) {
   return R_MakeWeakRef(state, cache, R_NilValue, FALSE);

@@ -75,6 +75,7 @@ ENTRY(note_seed, 1)
 ENTRY(widen_tape, 1)
 ENTRY(note_widened, 2)
 ENTRY(replay, 3)
+ENTRY(are_identical, 2)
 ENTRY(weak_reference, 2)
 ENTRY(referred, 1)
 

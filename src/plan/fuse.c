@@ -125,6 +125,33 @@ static int first_like(const ct_tape *tape, const ct_launch *launch, int i) {
   return i;
 }
 
+// A product that is only added or subtracted joins that step. Both still round.
+static void join_products(draft *d) {
+  uint8_t readers[CT_MAX_STEPS] = {0}, places[CT_MAX_STEPS] = {0}, count = 0;
+  ct_term *terms = d->terms, *end = terms + d->launch.term_count;
+  for (const ct_term *term = terms; term < end; term++) {
+    for (int a = 0; a < term->arity; a++)
+      readers[term->args[a]]++;
+  }
+  for (ct_term *term = terms; term < end; term++) {
+    const ct_term *product = &terms[term->args[1]];
+    if (term->kind != CT_STEP_APPLY || (term->op != CT_OP_add && term->op != CT_OP_sub) ||
+        product->kind != CT_STEP_APPLY || product->op != CT_OP_mul || readers[term->args[1]] > 1)
+      continue;
+    readers[term->args[1]] = 0;
+    term->op = term->op == CT_OP_add ? CT_OP_add_scaled : CT_OP_sub_scaled;
+    term->arity = 3;
+    memcpy(term->args + 1, product->args, 2);
+  }
+  for (int i = 0; i < d->launch.term_count; i++) {
+    for (int a = 0; a < terms[i].arity; a++)
+      terms[i].args[a] = places[terms[i].args[a]];
+    if (readers[i] > 0 || terms[i].arity == 0 || terms + i == end - 1)
+      terms[places[i] = count++] = terms[i];
+  }
+  d->launch.term_count = count;
+}
+
 static bool fuse_into(ct_tape *tape, int32_t at, const int32_t *written_at) {
   ct_launch old = tape->launches.at[at];
   draft d = {.launch = old};
@@ -158,6 +185,7 @@ static bool fuse_into(ct_tape *tape, int32_t at, const int32_t *written_at) {
   }
   if (!has_changed)
     return true;
+  join_products(&d);
   if (!ct_add_launch(tape, d.launch, d.spots, d.terms))
     return false;
   tape->launches.at[at] = tape->launches.at[--tape->launches.count];

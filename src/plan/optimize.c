@@ -120,7 +120,7 @@ static bool share_repeats(ct_tape *tape) {
 
 // Copies
 
-static bool is_slot_copy(const ct_tape *tape, const ct_launch *launch) {
+bool ct_is_slot_copy(const ct_tape *tape, const ct_launch *launch) {
   const ct_spot *spots = ct_spots_of(tape, launch);
   return launch->kind == CT_LAUNCH_MAP && launch->term_count == 1 &&
          tape->terms.at[launch->terms].kind == CT_STEP_LOAD && spots[0].slot != spots[1].slot &&
@@ -132,7 +132,7 @@ static bool is_slot_copy(const ct_tape *tape, const ct_launch *launch) {
 static int32_t start_of_tail(const ct_tape *tape, bool with_copies) {
   int32_t at = (int32_t)tape->launches.count;
   while (at > 0 && (tape->launches.at[at - 1].kind == CT_LAUNCH_UPDATE ||
-                    (with_copies && is_slot_copy(tape, &tape->launches.at[at - 1]))))
+                    (with_copies && ct_is_slot_copy(tape, &tape->launches.at[at - 1]))))
     at--;
   return at;
 }
@@ -149,7 +149,7 @@ static bool drop_copies(ct_tape *tape) {
     ct_launch *launch = &tape->launches.at[at];
     resolve_aliases(tape, launch);
     const ct_spot *spots = ct_spots_of(tape, launch);
-    if (is_slot_copy(tape, launch) && !is_used[spots[0].slot]) {
+    if (ct_is_slot_copy(tape, launch) && !is_used[spots[0].slot]) {
       const ct_slot *to = &tape->slots.at[spots[0].slot], *from = &tape->slots.at[spots[1].slot];
       bool is_own = from->kind == CT_SLOT_INPUT && to->input == from->input && at >= tail;
       if (to->kind == CT_SLOT_TEMPORARY && (from->kind == CT_SLOT_TEMPORARY || is_own) &&
@@ -201,5 +201,5 @@ static bool spare_inputs(ct_tape *tape) {
 bool ct_optimize_tape(ct_tape *tape) {
   return drop_dead(tape) && share_repeats(tape) && drop_dead(tape) && ct_fuse_tape(tape) &&
          drop_dead(tape) && drop_copies(tape) && drop_dead(tape) && spare_inputs(tape) &&
-         drop_dead(tape);
+         ct_shrink_copies(tape) && drop_dead(tape);
 }

@@ -10,6 +10,8 @@ bool ct_optimize_tape(ct_tape *tape);
 
 // Puts maps into the programs that read them (plan/fuse.c). Uses must have been counted.
 bool ct_fuse_tape(ct_tape *tape);
+// See plan/margins.c.
+bool ct_shrink_copies(ct_tape *tape);
 
 static inline int32_t ct_true_slot(const ct_tape *tape, int32_t slot) {
   while (slot >= 0 && tape->slots.at[slot].alias != slot)
@@ -19,5 +21,6 @@ static inline int32_t ct_true_slot(const ct_tape *tape, int32_t slot) {
 
 // Whether `launch` gives its first slot all the values that this ever has.
 bool ct_is_sole_writer(const ct_tape *tape, const ct_launch *launch);
+bool ct_is_slot_copy(const ct_tape *tape, const ct_launch *launch);
 
 #endif

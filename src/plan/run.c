@@ -128,10 +128,8 @@ static bool run_kernel(const ct_launch *launch, const ct_options *o, frame *f,
 bool ct_run_launch(const ct_replay_plan *plan, const ct_launch *launch, const ct_update *updates) {
   static const ct_options no_options;
   const ct_tape *tape = &plan->tape;
-  if (launch->kind == CT_LAUNCH_SCALARS) {
-    const ct_instruction *code = plan->scalars.instructions.at;
-    return ct_run_scalars(code + launch->spots, code + launch->terms);
-  }
+  if (launch->kind == CT_LAUNCH_SCALARS)
+    return ct_run_scalars(plan->scalars.instructions.at + launch->spots);
   frame f;
   ct_scope scope = ct_scope_open();
   fill_frame(&f, tape, ct_spots_of(tape, launch),

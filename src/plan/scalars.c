@@ -5,15 +5,18 @@
 #include <string.h>
 
 #include "core/bits.h"
+#include "core/walk.h"
 #include "cpu/kernels.h"
 
 enum { BLOCK_BYTES = 16384, LONGEST_RUN = 1 << 20 };
 
-// The rows of core/op_table.h that cost less than a call of their loop.
+// The rows of core/op_table.h that cost less than a call of their loop. The chain rule's guard
+// matters only if the plain result `r` is zero or NaN.
 // clang-format off
+#define GUARDED(plain, guarded) (r = (plain), __builtin_expect(islessgreater(r, 0), 1) ? r : (guarded))
 #define INLINE_ROWS(ROW) \
   ROW(add, a + b) ROW(sub, a - b) ROW(mul, a * b) ROW(div, a / b) ROW(neg, -a) ROW(square, a * a) \
-  ROW(chain_mul, CT_CHAIN_MUL(a, b)) ROW(chain_div, CT_CHAIN_DIV(a, b))
+  ROW(chain_mul, GUARDED(a * b, CT_CHAIN_MUL(a, b))) ROW(chain_div, GUARDED(a / b, CT_CHAIN_DIV(a, b)))
 
 typedef enum {
 #define ROW(name, formula) name##_f32, name##_f64,
@@ -23,29 +26,38 @@ typedef enum {
   CHECK, // that `a` is `count`
   // The loop in `b` on `count` consecutive values. Its first operand is `a`. The next instruction is
   // not run: it holds the others.
-  LOOP
+  LOOP,
+  TOTAL, // of `count` consecutive doubles
+  END
 } instruction_code;
 
-bool ct_run_scalars(const ct_instruction *first, const ct_instruction *end) {
-  for (const ct_instruction *at = first; at < end; at++) {
-    switch ((instruction_code)at->code) {
-#define CASE(code, T, formula) \
-    case code: { T a = *(const T *)at->a, b = *(const T *)at->b; (void)b; *(T *)at->out = (formula); break; }
-#define ROW(name, formula) CASE(name##_f32, float, formula) CASE(name##_f64, double, formula)
-    INLINE_ROWS(ROW)
+// Each instruction jumps straight to the next, which is a third faster than a `switch` in a loop.
+#define NEXT(step) __extension__({ goto *labels[(at += (step))->code]; })
+
+bool ct_run_scalars(const ct_instruction *at) {
+#define ROW(name, formula) &&do_##name##_f32, &&do_##name##_f64,
+  __extension__ static const void *const labels[] = {
+    INLINE_ROWS(ROW) &&copy_1, &&copy_2, &&copy_4, &&copy_8, &&check, &&loop, &&total, &&end};
 #undef ROW
-    case COPY_1: memcpy(at->out, at->a, 1); break;
-    case COPY_2: memcpy(at->out, at->a, 2); break;
-    case COPY_4: memcpy(at->out, at->a, 4); break;
-    case COPY_8: memcpy(at->out, at->a, 8); break;
-    case CHECK: if (*(const uint8_t *)at->a != at->count) return false; break;
-    case LOOP:
-      (*(const ct_loop *)at->b)(at->out, (const void *[]){at->a, at[1].out, at[1].a, at[1].b}, at->count);
-      at++;
-      break;
-    }
-  }
-  return true;
+  NEXT(0);
+#define CASE(label, T, formula) \
+  label: { T a = *(const T *)at->a, b = *(const T *)at->b, r; (void)b; r = (formula); *(T *)at->out = r; NEXT(1); }
+#define ROW(name, formula) CASE(do_##name##_f32, float, formula) CASE(do_##name##_f64, double, formula)
+  INLINE_ROWS(ROW)
+#undef ROW
+  copy_1: memcpy(at->out, at->a, 1); NEXT(1);
+  copy_2: memcpy(at->out, at->a, 2); NEXT(1);
+  copy_4: memcpy(at->out, at->a, 4); NEXT(1);
+  copy_8: memcpy(at->out, at->a, 8); NEXT(1);
+  check: if (*(const uint8_t *)at->a != at->count) return false; NEXT(1);
+  loop:
+    (*(const ct_loop *)at->b)(at->out, (const void *[]){at->a, at[1].out, at[1].a, at[1].b}, at->count);
+    NEXT(2);
+  total:
+    *(double *)at->out = 0;
+    ct_active_kernels->folds[CT_REDUCE_SUM][CT_FLOAT64](at->out, NULL, (ct_rows){at->a, 1, at->count, at->count}, 0);
+    NEXT(1);
+  end: return true;
 }
 
 // -1 if it has none.
@@ -198,29 +210,19 @@ static void emit_loop(compiler *c, const ct_term *terms, int i, address values[]
   emit(c, LOOP, 0, operands[1], operands[2], operands[3]);
 }
 
-static void compile_map(compiler *c, const ct_launch *launch) {
-  const ct_tape *tape = c->tape;
-  const ct_spot *spots = ct_spots_of(tape, launch);
-  const ct_term *terms = tape->terms.at + launch->terms;
-  ct_shape shape = {.ndim = spots->ndim};
-  memcpy(shape.size, ct_sizes_of(tape, spots), spots->ndim * sizeof *shape.size);
-  ct_order order = ct_order_of(&shape, ct_strides_of(tape, spots));
-  int n = (int)ct_shape_numel(&shape), last = launch->term_count - 1;
-  int size = ct_dtype_size(spots->dtype);
-  address values[CT_MAX_STEPS][CT_TINY], out[CT_TINY];
-  list_addresses(tape, spots, order, n, out);
-  bool is_direct =
-      terms[last].arity > 0 && (inline_code(&terms[last]) >= 0 || are_consecutive(out, n, size));
-  for (int i = 1; inline_code(&terms[last]) < 0 && i < launch->count; i++)
-    is_direct &= spots[i].slot != spots->slot; // a loop's output overlaps no input
+// Computes each term for the `n` elements in `order`. The last one goes to `out`, if that is given.
+static void compile_terms(compiler *c, const ct_launch *launch, ct_order order, int n,
+                          address values[][CT_TINY], const address *out) {
+  const ct_spot *spots = ct_spots_of(c->tape, launch);
+  const ct_term *terms = c->tape->terms.at + launch->terms;
   c->work_used = 0;
-  for (int i = 0; i <= last; i++) {
+  for (int i = 0; i < launch->term_count; i++) {
     const ct_term *term = &terms[i];
     if (term->kind == CT_STEP_LOAD)
-      list_addresses(tape, &spots[term->spot], order, n, values[i]);
+      list_addresses(c->tape, &spots[term->spot], order, n, values[i]);
     else if (term->arity == 0)
       list_constants(c, term, &spots[term->spot], order, n, values[i]);
-    else if (i == last && is_direct)
+    else if (i == launch->term_count - 1 && out)
       memcpy(values[i], out, (size_t)n * sizeof *out);
     else
       list_work(c, n, ct_dtype_size(term->dtype), values[i]);
@@ -231,8 +233,35 @@ static void compile_map(compiler *c, const ct_launch *launch) {
     if (code < 0 && term->arity > 0)
       emit_loop(c, terms, i, values, n);
   }
+}
+
+static void compile_map(compiler *c, const ct_launch *launch) {
+  const ct_spot *spots = ct_spots_of(c->tape, launch);
+  const ct_term *last = c->tape->terms.at + launch->terms + launch->term_count - 1;
+  ct_order order = ct_spot_order(c->tape, spots);
+  int n = (int)ct_spot_numel(c->tape, spots), size = ct_dtype_size(spots->dtype);
+  address values[CT_MAX_STEPS][CT_TINY], out[CT_TINY];
+  list_addresses(c->tape, spots, order, n, out);
+  bool is_direct = last->arity > 0 && (inline_code(last) >= 0 || are_consecutive(out, n, size));
+  for (int i = 1; inline_code(last) < 0 && i < launch->count; i++)
+    is_direct &= spots[i].slot != spots->slot; // a loop's output overlaps no input
+  compile_terms(c, launch, order, n, values, is_direct ? out : NULL);
   for (int k = 0; !is_direct && k < n; k++)
-    emit_copy(c, out[k], values[last][k], size);
+    emit_copy(c, out[k], values[launch->term_count - 1][k], size);
+}
+
+// The terms are added in the order, and by the fold, of the kernel.
+static void compile_total(compiler *c, const ct_launch *launch) {
+  const ct_spot *spots = ct_spots_of(c->tape, launch);
+  const ct_reduction *reduction = &ct_options_of(c->tape, launch)->reduction;
+  ct_shape shape = ct_spot_shape(c->tape, spots + 2);
+  int n = (int)ct_shape_numel(&shape);
+  address values[CT_MAX_STEPS][CT_TINY], out, *terms = values[launch->term_count - 1];
+  list_addresses(c->tape, spots, ct_row_major(), 1, &out);
+  compile_terms(c, launch, ct_split_dims(&shape, reduction->order, reduction->dims).order, n,
+                values, NULL);
+  line_up(c, terms, n, sizeof(double));
+  emit(c, TOTAL, n, out, terms[0], at_data(NULL));
 }
 
 static void compile_check(compiler *c, const ct_launch *launch) {
@@ -260,8 +289,13 @@ bool ct_compile_scalars(ct_tape *tape, ct_scalars *code) {
     if (!run || run->kind != CT_LAUNCH_SCALARS || run->terms - run->spots > LONGEST_RUN) {
       run = &tape->launches.at[count++];
       *run = (ct_launch){CT_LAUNCH_SCALARS, .spots = (int32_t)code->instructions.count};
+    } else {
+      code->instructions.count--; // its END
     }
-    (launch.kind == CT_LAUNCH_MAP ? compile_map : compile_check)(&c, &launch);
+    (launch.kind == CT_LAUNCH_MAP     ? compile_map
+     : launch.kind == CT_LAUNCH_CHECK ? compile_check
+                                      : compile_total)(&c, &launch);
+    emit(&c, END, 0, at_data(NULL), at_data(NULL), at_data(NULL));
     run->terms = (int32_t)code->instructions.count;
   }
   tape->launches.count = count;

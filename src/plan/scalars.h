@@ -27,7 +27,7 @@ typedef struct {
 bool ct_compile_scalars(ct_tape *tape, ct_scalars *code);
 void ct_patch_scalars(const ct_tape *tape, ct_scalars *code);
 // False if a check fails.
-bool ct_run_scalars(const ct_instruction *first, const ct_instruction *end);
+bool ct_run_scalars(const ct_instruction *at);
 void ct_scalars_free(ct_scalars *code);
 
 #endif

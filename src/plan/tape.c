@@ -16,6 +16,11 @@ bool ct_grow(void *items, int64_t *capacity, int64_t count, size_t size) {
   return true;
 }
 
+ct_order ct_spot_order(const ct_tape *tape, const ct_spot *spot) {
+  ct_shape shape = ct_spot_shape(tape, spot);
+  return ct_order_of(&shape, ct_strides_of(tape, spot));
+}
+
 int64_t ct_spot_numel(const ct_tape *tape, const ct_spot *spot) {
   int64_t numel = 1;
   for (int d = 0; d < spot->ndim; d++)
@@ -34,17 +39,21 @@ bool ct_spots_equal(const ct_tape *tape, const ct_spot *a, const ct_spot *b) {
 }
 
 bool ct_spot_fills_slot(const ct_tape *tape, const ct_spot *spot) {
-  ct_shape shape = {.ndim = spot->ndim};
-  for (int d = 0; d < spot->ndim; d++)
-    shape.size[d] = ct_sizes_of(tape, spot)[d];
+  ct_shape shape = ct_spot_shape(tape, spot);
   return ct_shape_numel(&shape) * ct_dtype_size(spot->dtype) == tape->slots.at[spot->slot].bytes &&
          !ct_may_overlap(&shape, ct_strides_of(tape, spot));
 }
 
 bool ct_is_tiny(const ct_tape *tape, const ct_launch *launch) {
   const ct_spot *first = ct_spots_of(tape, launch);
-  return (launch->kind == CT_LAUNCH_MAP || launch->kind == CT_LAUNCH_CHECK) &&
-         tape->slots.at[first->slot].device == &ct_cpu && ct_spot_numel(tape, first) <= CT_TINY;
+  bool is_total = launch->kind == CT_LAUNCH_REDUCE && first->dtype == CT_FLOAT64 &&
+                  tape->terms.at[launch->terms + launch->term_count - 1].dtype == CT_FLOAT64 &&
+                  ct_options_of(tape, launch)->reduction.kind == CT_REDUCE_SUM &&
+                  ct_options_of(tape, launch)->reduction.divisor == 1 &&
+                  ct_spot_numel(tape, first) == 1;
+  return (launch->kind == CT_LAUNCH_MAP || launch->kind == CT_LAUNCH_CHECK || is_total) &&
+         tape->slots.at[first->slot].device == &ct_cpu &&
+         ct_spot_numel(tape, is_total ? first + 2 : first) <= CT_TINY;
 }
 
 int32_t ct_add_slot(ct_tape *tape, ct_slot_kind kind, const ct_device *device, int64_t bytes) {

@@ -137,11 +137,19 @@ static inline int64_t *ct_strides_of(const ct_tape *tape, const ct_spot *spot) {
   return ct_sizes_of(tape, spot) + spot->ndim;
 }
 
+static inline ct_shape ct_spot_shape(const ct_tape *tape, const ct_spot *spot) {
+  ct_shape shape = {.ndim = spot->ndim};
+  for (int d = 0; d < spot->ndim; d++)
+    shape.size[d] = ct_sizes_of(tape, spot)[d];
+  return shape;
+}
+
+ct_order ct_spot_order(const ct_tape *tape, const ct_spot *spot);
 int64_t ct_spot_numel(const ct_tape *tape, const ct_spot *spot);
 // Whether they have the same elements at the same positions; and whether one has all of its slot.
 bool ct_spots_equal(const ct_tape *tape, const ct_spot *a, const ct_spot *b);
 bool ct_spot_fills_slot(const ct_tape *tape, const ct_spot *spot);
-// Whether it is a map or a check that becomes scalar code.
+// Whether it is a map, a check or a total in float64 that becomes scalar code.
 bool ct_is_tiny(const ct_tape *tape, const ct_launch *launch);
 
 // These fail only for lack of memory. A new slot's number is -1 then.
