@@ -56,7 +56,7 @@ gpu-check:
 	@$(MAKE) -s -j$$(getconf _NPROCESSORS_ONLN) -f tests/cuda/Makefile gpu-check
 
 bench: install $(PYTHON)
-	@$(NEED) $(TO_READ) r-cran-matrix
+	@$(NEED) $(TO_READ) r-cran-matrix r-cran-tmb g++
 	@Rscript bench/run.R $(PYTHON) '$(ROWS)'
 
 chart:
@@ -95,7 +95,7 @@ check-all: check-latest test-builds test-platforms
 	@CTENSOR_TEST_MODES=all $(MAKE) test
 	@CTENSOR_TEST_MODES=fused $(MAKE) test-memory
 
-# PyTorch and NumPy, for the benchmark and for recording reference values.
+# PyTorch, NumPy and jax, for the benchmark and for recording reference values.
 build/python/bin/python:
 	@tools/install-peers.sh build/python
 

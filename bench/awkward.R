@@ -13,7 +13,8 @@ size_rows <- function(size) {
   eval(bquote(list(
     awkward(paste("x + y,", size), vectors(.(as.numeric(size))), x + y, "x + y"),
     awkward(paste("exp(x * y),", size), vectors(.(as.numeric(size))),
-      exp(x * y), "torch.exp(x * y)", "np.exp(x * y)"
+      exp(x * y), "torch.exp(x * y)", "np.exp(x * y)",
+      jax = "jnp.exp(x * y)"
     ),
     awkward(paste("sum,", size), vectors(.(as.numeric(size))), sum(x), "x.sum()")
   )))
@@ -64,7 +65,7 @@ awkward_rows <- c(
     ),
     awkward("log(x^2) + tanh(y), 1e6, float64", vectors(1e6), log(x^2) + tanh(y),
       "torch.log(x**2) + torch.tanh(y)", "np.log(x**2) + np.tanh(y)",
-      dtype = "float64"
+      dtype = "float64", jax = "jnp.log(x**2) + jnp.tanh(y)"
     ),
     awkward("sum, 1e7, float64", vectors(1e7), sum(x), "x.sum()", dtype = "float64"),
     awkward("x + row, 2000 x 2000", with_vector(2000, 2000, 2), x + v, "x + v",
@@ -75,7 +76,9 @@ awkward_rows <- c(
       base = x + v
     ),
     awkward("x + t(y), 2000 x 2000", matrices(2000), x + t(y), "x + y.T"),
-    awkward("sum(x * t(y)), 2000 x 2000", matrices(2000), sum(x * t(y)), "(x * y.T).sum()")
+    awkward("sum(x * t(y)), 2000 x 2000", matrices(2000), sum(x * t(y)), "(x * y.T).sum()",
+      jax = "(x * y.T).sum()"
+    )
   ),
   short_rows("column-major"),
   short_rows("row-major"),

@@ -9,9 +9,9 @@ k_means <- function(x, centres) {
   centres
 }
 
-heat <- function(u) {
+heat <- function(u, steps = 50) {
   i <- 2:(nrow(u) - 1)
-  for (step in 1:50) {
+  for (step in 1:steps) {
     around <- u[i - 1, i] + u[i + 1, i] + u[i, i - 1] + u[i, i + 1]
     u[i, i] <- u[i, i] + 0.2 * (around - 4 * u[i, i])
   }
@@ -28,6 +28,7 @@ job_rows <- list(
     k_means(x, centres), "jobs.k_means_torch(x, centres)", "jobs.k_means_numpy(x, centres)"
   ),
   row("heat equation, 2000 x 2000, 50 steps", 1.5, list(x = matrix(runif(4e6), 2000)),
-    heat(x), "jobs.heat(x.clone())", "jobs.heat(x.copy())", heat(x)
+    heat(x), "jobs.heat(x.clone())", "jobs.heat(x.copy())", heat(x),
+    jax = "models.heat(x, 50)"
   )
 )

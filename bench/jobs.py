@@ -48,8 +48,16 @@ def k_means_numpy(x: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return centres
 
 
-def heat[Array: (torch.Tensor, np.ndarray)](u: Array) -> Array:
-    for _ in range(50):
+def heat[Array: (torch.Tensor, np.ndarray)](u: Array, steps: int = 50) -> Array:
+    for _ in range(steps):
         around = u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:]
         u[1:-1, 1:-1] += 0.2 * (around - 4 * u[1:-1, 1:-1])
     return u
+
+
+# PyTorch runs these as they are.
+compiled_network = network
+
+
+def compiled_heat(x: torch.Tensor, steps: int) -> Callable:
+    return lambda: heat(x.clone(), steps)

@@ -1,10 +1,12 @@
-"""Times PyTorch and NumPy for bench/run.R, which sends one tab-separated request per line."""
+"""Times PyTorch, NumPy and jax for bench/run.R, which sends one tab-separated request per line."""
 
 import sys
 import time
 import warnings
 
+import jax
 import jobs
+import models
 import numpy as np
 import scipy.sparse
 import threadpoolctl
@@ -13,7 +15,9 @@ import torch
 scopes: dict[str, dict] = {
     "torch": {"torch": torch, "jobs": jobs},
     "numpy": {"np": np, "jobs": jobs, "rng": np.random.default_rng(1)},
+    "jax": {"jnp": jax.numpy, "models": models},
 }
+jax.config.update("jax_enable_x64", True)
 
 
 def threads(count: str) -> str:
@@ -24,13 +28,15 @@ def threads(count: str) -> str:
         for pool in threadpoolctl.threadpool_info()
         if pool["user_api"] == "blas"
     ]
-    return f"PyTorch {torch.__version__}, NumPy {np.__version__}; BLAS: {', '.join(libraries)}"
+    versions = [f"{module.__name__} {module.__version__}" for module in (torch, np, jax)]
+    return f"{', '.join(versions)}; BLAS: {', '.join(libraries)}"
 
 
 def load(name: str, path: str, dtype: str, *shape: str) -> str:
     values = np.fromfile(path).reshape([int(size) for size in shape], order="F")
     scopes["numpy"][name] = np.ascontiguousarray(values, dtype=dtype)
     scopes["torch"][name] = torch.from_numpy(scopes["numpy"][name]).clone()
+    scopes["jax"][name] = jax.numpy.array(scopes["numpy"][name])
     return "ok"
 
 
@@ -50,8 +56,17 @@ def load_sparse(indices: str, values: str, dense: str) -> str:
     return "ok"
 
 
-def set_up(code: str) -> str:
-    scopes["torch"]["step"] = eval(f"jobs.{code}", scopes["torch"])
+def set_up(library: str, code: str) -> str:
+    twins = models if library == "jax" else jobs
+    scopes[library]["step"] = eval(code, vars(twins) | scopes[library])
+    return "ok"
+
+
+def jit(code: str, *names: str) -> str:
+    scope = scopes["jax"]
+    compiled = jax.jit(eval(f"lambda {', '.join(names)}: {code}", scope))
+    inputs = [scope[name] for name in names]
+    scope["step"] = lambda: compiled(*inputs).block_until_ready()
     return "ok"
 
 
@@ -72,7 +87,7 @@ def measure(library: str, code: str, seconds: str) -> str:
 
 
 def main() -> None:
-    known = (threads, load, load_npy, load_sparse, set_up, save, measure)
+    known = (threads, load, load_npy, load_sparse, set_up, jit, save, measure)
     commands = {command.__name__: command for command in known}
     with open(sys.argv[1], "w", buffering=1) as replies:
         for line in sys.stdin:

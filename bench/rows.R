@@ -1,14 +1,15 @@
 # The work that is compared. `inputs` gives R arrays, which each library receives in `dtype`;
 # ctensor gets them through tensor(), so its matrices are column-major unless a row says otherwise.
-# `target` is the wanted speed over the faster peer. `set_up` is a call, valid in R and Python, that
-# makes a function `step`.
+# `target` is the wanted speed over the fastest peer. `set_up` is a call, valid in R and Python, that
+# makes a function `step`; `tmb` is one that makes TMB's. Without those, `jax` is put under jax.jit.
 
-row <- function(name, target, inputs, ctensor, torch, numpy, base = NULL, dtype = "float32",
-                compare = identity, row_major = FALSE, set_up = NULL) {
+row <- function(name, target, inputs, ctensor, torch = NULL, numpy = NULL, base = NULL,
+                dtype = "float32", compare = identity, row_major = FALSE, set_up = NULL,
+                jax = NULL, tmb = NULL) {
   list(
     name = name, target = target, inputs = substitute(inputs), ctensor = substitute(ctensor),
     torch = torch, numpy = numpy, base = substitute(base), dtype = dtype, compare = compare,
-    row_major = row_major, set_up = set_up
+    row_major = row_major, set_up = set_up, jax = jax, tmb = substitute(tmb)
   )
 }
 
@@ -19,10 +20,12 @@ fused_rows <- function(size, target) {
   eval(bquote(list(
     row(paste("1 / (1 + exp(-(x * y + 2))),", size), target, vectors(.(as.numeric(size))),
       1 / (1 + exp(-(x * y + 2))), "1 / (1 + torch.exp(-(x * y + 2)))",
-      "1 / (1 + np.exp(-(x * y + 2)))", 1 / (1 + exp(-(x * y + 2)))
+      "1 / (1 + np.exp(-(x * y + 2)))", 1 / (1 + exp(-(x * y + 2))),
+      jax = "1 / (1 + jnp.exp(-(x * y + 2)))"
     ),
     row(paste("mean((x - y)^2),", size), target, vectors(.(as.numeric(size))),
-      mean((x - y)^2), "((x - y) ** 2).mean()", "((x - y) ** 2).mean()", mean((x - y)^2)
+      mean((x - y)^2), "((x - y) ** 2).mean()", "((x - y) ** 2).mean()", mean((x - y)^2),
+      jax = "((x - y) ** 2).mean()"
     )
   )))
 }

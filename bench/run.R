@@ -7,6 +7,7 @@ source("bench/jobs.R")
 source("bench/awkward.R")
 source("bench/budgets.R")
 source("bench/calls.R")
+source("bench/models.R")
 source("bench/files.R")
 source("bench/sparse.R")
 source("bench/growth.R")
@@ -41,20 +42,30 @@ prepare <- function(row) {
     x <- tensor(values, dtype)
     if (row$row_major) x$contiguous() else x
   }, names(arrays), arrays)
-  if (!is.null(row$set_up)) ask("set_up", row$set_up)
+  if (!is.null(row$set_up)) {
+    for (library in peers_of(row)) ask("set_up", library, row$set_up)
+  } else if (!is.null(row$jax)) {
+    ask("jit", row$jax, names(arrays))
+  }
   step <- if (!is.null(row$set_up)) eval(str2lang(row$set_up), tensors)
-  list(ctensor = list2env(c(tensors, step = step)), base = list2env(lapply(tensors, as.array)))
+  list(
+    ctensor = list2env(c(tensors, step = step)), base = list2env(lapply(tensors, as.array)),
+    tmb = list2env(list(step = eval(row$tmb, arrays)))
+  )
 }
 
-peers_of <- function(row) c(PyTorch = "torch", NumPy = if (!is.null(row$numpy)) "numpy")
+libraries <- c(PyTorch = "torch", NumPy = "numpy", `jax.jit` = "jax")
+peers_of <- function(row) libraries[lengths(row[libraries]) > 0]
+code_of <- function(row, library) if (library == "jax") "step()" else row[[library]]
 
 check_agreement <- function(row, scopes) {
   ours <- row$compare(as.double(eval(row$ctensor, scopes$ctensor)))
   others <- lapply(peers_of(row), function(library) {
-    ask("save", library, row[[library]], exchange)
+    ask("save", library, code_of(row, library), exchange)
     readBin(exchange, "double", file.size(exchange) / 8)
   })
   if (!is.null(row$base)) others$`base R` <- as.double(eval(row$base, scopes$base))
+  if (!is.null(row$tmb)) others$TMB <- scopes$tmb$step()
   tolerance <- if (row$dtype == "float32") 1e-4 else 1e-9
   for (name in names(others)) {
     verdict <- all.equal(ours, row$compare(others[[name]]), tolerance = tolerance)
@@ -62,31 +73,37 @@ check_agreement <- function(row, scopes) {
   }
 }
 
-run_row <- function(row) {
+run_row <- function(row, columns, scale) {
   scopes <- prepare(row)
   check_agreement(row, scopes)
   base <- if (is.null(row$base)) c(NA, 1) else measure(row$base, scopes$base, seconds)
   scopes$base <- NULL
   tch_empty_cache()
-  ours <- function(seconds) measure(call("tch_eval", row$ctensor), scopes$ctensor, seconds)
+  code <- if (is.null(row$tmb)) call("tch_eval", row$ctensor) else row$ctensor
+  ours <- function(seconds) measure(code, scopes$ctensor, seconds)
   ours(1) # until the memory pool is in its steady state
-  peer <- function(library) function() as.double(ask("measure", library, row[[library]], seconds))
-  times <- race(c(function() ours(seconds), lapply(peers_of(row), peer)))
-  table_row(
-    row$name, three_digits(1000 * c(times[1:3], base[1] / base[2])),
-    verdict(min(times[-1]) / times[1], row$target)
-  )
+  peers <- lapply(peers_of(row), function(library) {
+    function() as.double(ask("measure", library, code_of(row, library), seconds))
+  })
+  if (!is.null(row$tmb)) peers$TMB <- function() measure(quote(step()), scopes$tmb, seconds)
+  times <- race(c(function() ours(seconds), peers))
+  shown <- c(times[1], c(times, `base R` = base[1] / base[2])[columns])
+  table_row(row$name, three_digits(scale * shown), verdict(min(times[-1]) / times[1], row$target))
+}
+
+run_table <- function(title, rows, columns = c(names(libraries), "base R"), unit = "ms") {
+  table_header(title, paste("ctensor,", unit), columns, "Speed", "Target")
+  for (row in chosen(rows)) run_row(row, columns, c(ms = 1e3, us = 1e6)[[unit]])
 }
 
 print(tch_info())
 cat(R.version.string, "\n", ask("threads", tch_get_num_threads()), "\n", sep = "")
-table_header("Work", "ctensor, ms", "PyTorch", "NumPy", "base R", "Speed", "Target")
-for (row in chosen(c(rows, job_rows))) run_row(row)
-table_header("Awkward work", "ctensor, ms", "PyTorch", "NumPy", "base R", "Speed", "Target")
-for (row in chosen(awkward_rows)) run_row(row)
+run_table("Compiled work", model_rows, c("jax.jit", "TMB", "PyTorch"), "us")
+run_table("Work", c(rows, job_rows))
+run_table("Awkward work", awkward_rows)
 
 table_header("Work", "ctensor, ms", "Peer", "Its time", "Speed", "Target")
-for (row in chosen(c(file_rows, sparse_rows))) {
+for (row in chosen(c(list(hessian_row), file_rows, sparse_rows))) {
   times <- row$run()
   table_row(
     row$name, three_digits(1000 * times[1]), row$peer, three_digits(1000 * times[2]),
@@ -97,7 +114,7 @@ invisible(close(requests))
 close(replies)
 
 table_header("Budget", "Measured", "Limit", "Ratio")
-for (budget in chosen(c(call_budgets, budgets))) {
+for (budget in chosen(c(call_budgets, model_budgets, budgets))) {
   figures <- budget$run()
   table_row(
     budget$name, paste(three_digits(figures), budget$unit),
