@@ -6,7 +6,7 @@ template:
 articles:
   - title: Guides
     navbar: ~
-    contents: [tensors, indexing, autograd, sparse, files, c-interface, differences]
+    contents: [tensors, indexing, autograd, compile, sparse, files, c-interface, differences]
 
 reference:
   - title: Start here
@@ -43,6 +43,8 @@ reference:
     contents: [tch_matmul, tch_einsum, tch_solve, tch_decompositions, tch_cdist]
   - title: Gradients
     contents: [tch_autograd, tch_jacobian, tch_function, tch_gradcheck, tch_objective]
+  - title: Compiling
+    contents: [tch_compile]
   - title: Training
     contents: [tch_layers, tch_losses, tch_optimizers]
   - title: Files

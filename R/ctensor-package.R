@@ -21,6 +21,7 @@
 #'   [tch_cdist()].
 #' * Gradients: [tch_autograd], [tch_jacobian()], [tch_function()], [tch_gradcheck()],
 #'   [tch_objective()].
+#' * Speed for small tensors and whole steps: [tch_compile()].
 #' * Training: [tch_layers], [tch_losses], [tch_optimizers].
 #' * Files: [tch_read_csv()], [tch_write_csv()], [tch_npy], [tch_safetensors], [tch_read_t7()].
 #'   From C and C++: `vignette("c-interface", "ctensor")`.

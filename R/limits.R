@@ -20,6 +20,7 @@
 #' cache.
 #'
 #' A call takes some microseconds whatever its size, so base R is faster on a few thousand elements.
+#' [tch_compile()] removes that cost, and has limits of its own.
 #'
 #' Beyond the result, a sort needs 16 bytes for each element of a row, or 32 in the 64-bit dtypes.
 #' `saveRDS()` needs a second copy of the tensor. Results that R has not yet collected, and the

@@ -29,6 +29,7 @@ dimension and position counts from 1.
 \code{\link[=tch_cdist]{tch_cdist()}}.
 \item Gradients: \link{tch_autograd}, \code{\link[=tch_jacobian]{tch_jacobian()}}, \code{\link[=tch_function]{tch_function()}}, \code{\link[=tch_gradcheck]{tch_gradcheck()}},
 \code{\link[=tch_objective]{tch_objective()}}.
+\item Speed for small tensors and whole steps: \code{\link[=tch_compile]{tch_compile()}}.
 \item Training: \link{tch_layers}, \link{tch_losses}, \link{tch_optimizers}.
 \item Files: \code{\link[=tch_read_csv]{tch_read_csv()}}, \code{\link[=tch_write_csv]{tch_write_csv()}}, \link{tch_npy}, \link{tch_safetensors}, \code{\link[=tch_read_t7]{tch_read_t7()}}.
 From C and C++: \code{vignette("c-interface", "ctensor")}.

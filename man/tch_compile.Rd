@@ -32,7 +32,8 @@ later calls replay in C. No compiler is needed.
 \details{
 \itemize{
 \item Each combination of shapes, dtypes, devices, memory orders and R values gets its own plan. The
-16 newest are kept. All arguments are evaluated at the start of a call.
+16 newest are kept.
+\item Arguments are evaluated in order at the start of a call, and not when \code{f} first uses them.
 \item Tensors that \code{f} sees outside itself are read at each call. If any other variable that \code{f} or
 your helpers use has changed, the old plan is not used. Packages are taken not to change.
 \item \code{if} and \code{while} on a tensor work: a plan checks that it would take the same branches.
