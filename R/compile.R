@@ -116,7 +116,7 @@ print.ctensor_compiled <- function(x, ...) {
     paste0("<compiled function(", toString(names(formals(x))), ")>"),
     sprintf("Plan %d: %s", seq_along(lines), lines),
     if (!is.null(cache$reason)) paste("Not replayed:", cache$reason),
-    if (is.null(cache$reason) && length(lines) == 0) "No plan yet: two calls must do the same first."
+    if (is.null(cache$reason) && length(lines) == 0) "No plan yet: two calls must do the same."
   ))
   invisible(x)
 }

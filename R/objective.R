@@ -81,6 +81,7 @@ compiled_objective <- function(f, dtype) {
     point <- evaluate_point(f, x, dtype)
     list(point$y, slope_at(point))
   }
+  curvature <- function(f, x) list(hessian_at(f, x))
   # A gradient after a replay evaluates `f` again, which must not draw or change anything.
   value_alone <- function(arguments) {
     result <- if (is_pure(for_value)) .Call(C_replay, for_value$reference, arguments, dtype)
@@ -97,7 +98,9 @@ compiled_objective <- function(f, dtype) {
       arguments <- list(par + 0, ...)
       if (wants_slope) {
         result <- .Call(C_replay, for_slope$reference, arguments, dtype)
-        if (!is.list(result)) result <- record(for_slope, is.null(result), value_and_slope, arguments)
+        if (!is.list(result)) {
+          result <- record(for_slope, is.null(result), value_and_slope, arguments)
+        }
         slope <<- result[[2]]
       } else {
         result <- value_alone(arguments)
@@ -122,9 +125,7 @@ compiled_objective <- function(f, dtype) {
     he = function(par, ...) {
       arguments <- list(par, ...)
       result <- .Call(C_replay, for_hessian$reference, arguments, dtype)
-      if (!is.list(result)) {
-        result <- record(for_hessian, is.null(result), function(f, x) list(hessian_at(f, x)), arguments)
-      }
+      if (!is.list(result)) result <- record(for_hessian, is.null(result), curvature, arguments)
       matrix(result[[1]], length(par))
     }
   )

@@ -1,7 +1,7 @@
 # The work that is compared. `inputs` gives R arrays, which each library receives in `dtype`;
 # ctensor gets them through tensor(), so its matrices are column-major unless a row says otherwise.
-# `target` is the wanted speed over the fastest peer. `set_up` is a call, valid in R and Python, that
-# makes a function `step`; `tmb` is one that makes TMB's. Without those, `jax` is put under jax.jit.
+# `target` is the wanted speed over the fastest peer. `set_up` is a call, valid in R and Python,
+# that makes a function `step`; `tmb` makes TMB's. Without those, `jax` is put under jax.jit.
 
 row <- function(name, target, inputs, ctensor, torch = NULL, numpy = NULL, base = NULL,
                 dtype = "float32", compare = identity, row_major = FALSE, set_up = NULL,

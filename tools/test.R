@@ -37,9 +37,9 @@ affected <- list(
   ),
   off = c("elementwise", "fusion", "programs", "reduce", "values"),
   always = c(
-    "autograd", "compile", "elementwise", "function", "fusion", "gradients", "index", "join", "linalg",
-    "matmul", "nn", "operators", "optim", "print", "programs", "reduce", "sort", "subscript",
-    "values", "view"
+    "autograd", "compile", "elementwise", "function", "fusion", "gradients", "index", "join",
+    "linalg", "matmul", "nn", "operators", "optim", "print", "programs", "reduce", "sort",
+    "subscript", "values", "view"
   )
 )
 

@@ -124,7 +124,7 @@ CT_INLINE int32_t ct_double_to_int32(double x) {
 }
 
 // The product and the quotient of the chain rule, in which a factor of zero decides.
-#define CT_CHAIN_MUL(a, b) (((a) == 0) | ((b) == 0) ? 0 : (a) * (b))
-#define CT_CHAIN_DIV(a, b) (((a) == 0) | ((b) == INFINITY) | ((b) == -INFINITY) ? 0 : (a) / (b))
+#define CT_CHAIN_MUL(a, b) ((((a) == 0) | ((b) == 0)) ? 0 : (a) * (b))
+#define CT_CHAIN_DIV(a, b) ((((a) == 0) | ((b) == INFINITY) | ((b) == -INFINITY)) ? 0 : (a) / (b))
 
 #endif

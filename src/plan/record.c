@@ -368,8 +368,8 @@ static void note_whole(const ct_invocation *call) {
     r.tensors[i] = i < r.writes ? call->results[i] : call->inputs[i - r.writes];
   int64_t bytes_read = 0;
   bool is_constant = reads_fixed(&r, &bytes_read);
-  for (int i = 0; i < r.writes; i++)
-    set_state(ct_buffer_of(r.tensors[i]), is_constant ? FILLED : BLANK);
+  for (int i = 0; i < call->result_count; i++)
+    set_state(ct_buffer_of(call->results[i]), is_constant ? FILLED : BLANK);
   if (!is_constant)
     note(&r);
 }

@@ -260,7 +260,8 @@ test_that("a bad index or a singular matrix is the same error, and changes the s
     )
     times(24, {
       case <- cases[[(i - 1) %% 8 + 1]]
-      list(tryCatch(suppressMessages(f(f64(case[[1]]), tensor(case[[2]]))), error = conditionMessage), count)
+      run <- function() suppressMessages(f(f64(case[[1]]), tensor(case[[2]])))
+      list(tryCatch(run(), error = conditionMessage), count)
     })
   })
 })
@@ -412,7 +413,10 @@ test_that("past the limit of constants, the function runs as it is", {
     for (k in 1:9) x <- x + f64(block)[k:(2^24)]$dot(x$expand(2^24 + 1 - k))
     x
   })
-  expect_message(expect_values(f(f64(1)), 1), "1 GB of constants", class = "ctensor_message_compile")
+  expect_message(
+    expect_values(f(f64(1)), 1), "1 GB of constants",
+    class = "ctensor_message_compile"
+  )
 })
 
 # Objectives

@@ -119,3 +119,15 @@ test_that("operands in any memory order and broadcast meet element by element", 
     }
   }
 })
+
+test_that("the gamma functions are right over their whole range, beside any neighbours", {
+  set.seed(7)
+  ordinary <- c(10^runif(2000, -29, 29), runif(2000, 0, 12), 1:40 / 2, c(1, 2) + 1e-9)
+  for (x in list(ordinary, c(ordinary, 1e-200, 1e200, -2.5, -0.1))) {
+    y <- f64(x)
+    # R's own lgamma() is only absolutely accurate beside its roots at 1 and 2.
+    expect_lt(max(abs(as.array(lgamma(y)) - lgamma(x)) / (abs(lgamma(x)) + 0.1)), 2e-14)
+    expect_lt(max(abs(as.array(digamma(y)) - digamma(x)) / (abs(digamma(x)) + 1)), 2e-14)
+  }
+  expect_values(lgamma(f64(c(1, 2))), c(0, 0))
+})

@@ -68,7 +68,8 @@ test_that("random programs are replayed to the bit", {
       with_no_grad(lapply(starts, tch_mul_, 1 - round / 10))
       starts
     }, 4)
-    is_good <- length(attr(compiled, "differs")) == 0 && (!spares_input || replays_of(compiled) == 2)
+    is_good <- length(attr(compiled, "differs")) == 0 &&
+      (!spares_input || replays_of(compiled) == 2)
     expect(is_good, paste(c(seed, reason_of(compiled), deparse(body)), collapse = "\n"))
   }
 })
