@@ -55,7 +55,8 @@ static void add_object(ctr_objects *found, SEXP object) {
   if (found->count == found->capacity) {
     found->capacity = 2 * found->capacity + 32;
     SEXP *grown = ct_workspace(found->capacity, sizeof(SEXP));
-    ctr_check(grown != NULL);
+    if (!grown)
+      ctr_raise();
     if (found->count > 0)
       memcpy(grown, found->at, (size_t)found->count * sizeof(SEXP));
     found->at = grown;

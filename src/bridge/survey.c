@@ -266,7 +266,6 @@ static void watch_methods(walk *w, SEXP env, const char *part, bool is_start) {
 // False for a call that has no syntax of its own.
 static bool scan_syntax(scan *s, SEXP code) {
   SEXP rest = CDR(code);
-  int count = s->count;
   if (is_call_of(code, "<-") || is_call_of(code, "=") || is_call_of(code, "<<-")) {
     scan_assignment(s, CAR(rest), CADR(rest), is_call_of(code, "<<-"));
   } else if (is_call_of(code, "{") || is_call_of(code, "(") || is_call_of(code, "with_no_grad")) {
@@ -279,7 +278,7 @@ static bool scan_syntax(scan *s, SEXP code) {
     scan_branches(s, CADR(rest), CADDR(rest));
   } else if (is_call_of(code, "for")) {
     scan_code(s, CADR(rest));
-    count = s->count;
+    int count = s->count;
     add_local(s, CAR(rest), false);
     scan_code(s, CADDR(rest));
     s->count = count;
@@ -334,7 +333,8 @@ static bool is_new(walk *w, SEXP value) {
 
 static void scan_closure(walk *w, SEXP f) {
   scan *s = ct_workspace(1, sizeof *s);
-  ctr_check(s != NULL);
+  if (!s)
+    ctr_raise();
   s->w = w;
   s->env = R_ClosureEnv(f);
   s->count = s->own = 0;

@@ -151,6 +151,8 @@ static bool commit(const run *r) {
   for (int64_t i = 0; i < plan->outcomes.count; i++) {
     const ct_outcome *outcome = &plan->outcomes.at[i];
     ct_tensor *x = r->tensors[i], *grad = outcome->grad >= 0 ? r->tensors[outcome->grad] : NULL;
+    if (!x)
+      return false;
     if (i < plan->input_count && r->values[i])
       ct_adopt(x, r->values[i]);
     if (i < plan->input_count && outcome->history == CT_HISTORY_LEAF)

@@ -21,6 +21,7 @@ static void set_shape(const ct_tape *tape, const ct_spot *spot, ct_shape *shape)
 
 static void fill_frame(frame *f, const ct_tape *tape, const ct_spot *spots, int count) {
   enum { NEVER_FREED = 1 << 30 };
+  memset(f->x, 0, sizeof f->x);
   for (int i = 0; i < count; i++) {
     ct_tensor *x = f->x[i] = spots[i].slot >= 0 ? &f->tensors[i] : NULL;
     if (!x)
@@ -134,11 +135,9 @@ bool ct_run_launch(const ct_replay_plan *plan, const ct_launch *launch, const ct
   ct_scope scope = ct_scope_open();
   fill_frame(&f, tape, ct_spots_of(tape, launch),
              launch->term_count ? launch->writes : launch->count);
-  bool succeeded =
-      launch->term_count > 0
-          ? run_program(tape, launch, &f)
-          : run_kernel(launch, launch->options >= 0 ? ct_options_of(tape, launch) : &no_options, &f,
-                       updates);
+  const ct_options *options = launch->options >= 0 ? ct_options_of(tape, launch) : &no_options;
+  bool succeeded = f.x[0] && (launch->term_count > 0 ? run_program(tape, launch, &f)
+                                                     : run_kernel(launch, options, &f, updates));
   ct_scope_close(scope);
   return succeeded;
 }

@@ -18,7 +18,7 @@
 // Makes room for `more` items.
 #define CT_RESERVE(list, more)                 \
   ((list).count + (more) <= (list).capacity || \
-   ct_grow(&(list).at, &(list).capacity, (list).count + (more), sizeof *(list).at))
+   ct_grow(&(list).at, &(list).capacity, (list).count + (more), sizeof(__typeof__(*(list).at))))
 bool ct_grow(void *items, int64_t *capacity, int64_t count, size_t size);
 
 // The most launches on a tape, and the most bytes in its constants.
