@@ -1,7 +1,7 @@
 #' R's verbs that rearrange a tensor
 #'
 #' These give what they give on the array, in R's column-major order, as a tensor that does not
-#' alias its input. Dtypes are promoted as in [ctensor-operators], and names are dropped. R chooses
+#' alias its input. Dtypes are promoted as in [ctensor-operators]; see also [ctensor-names]. R chooses
 #' the method of `c()` by its first argument, so that one must be a tensor.
 #'
 #' @param x,a,object A tensor.
@@ -35,10 +35,12 @@ as_vector_or_matrix <- function(x) if (ndim_of(x) == 2) tch_clone(x) else as_vec
 #' @rdname ctensor-arranging
 #' @export
 aperm.ctensor <- function(a, perm = NULL, resize = TRUE, ...) {
+  if (is.character(perm) && has_names(a)) perm <- match(perm, names(dimnames(a)))
   if (length(check_wholes(perm %||% numeric(), "perm")) == 0) perm <- rev(seq_len(ndim_of(a)))
   if (any(check_wholes(perm, "perm") < 0)) abort("index", "`perm` cannot be negative.")
   result <- .External(C_operate, "aperm", a, perm)
-  if (check_flag(resize, "resize")) result else reshaped_columns(result, shape_of(a))
+  if (!check_flag(resize, "resize")) return(reshaped_columns(result, shape_of(a)))
+  if (ndim_of(a) < 2) named_like(result, a) else named_by(result, aperm, a, perm)
 }
 
 joinable <- function(values) as_operands(unname(values[!vapply(values, is.null, NA)]), "...")
@@ -48,7 +50,7 @@ joinable <- function(values) as_operands(unname(values[!vapply(values, is.null, 
 c.ctensor <- function(...) {
   values <- list(...)
   values[c("recursive", "use.names")] <- NULL
-  tch_cat(lapply(joinable(values), as_vector), 1)
+  named_by_all(tch_cat(lapply(joinable(values), as_vector), 1), c, list(...))
 }
 
 # Joins along `dim`, as cbind() and rbind() do.
@@ -79,23 +81,31 @@ bind <- function(values, dim) {
 
 #' @rdname ctensor-arranging
 #' @export
-cbind.ctensor <- function(..., deparse.level = 1) bind(list(...), 2) # nolint: object_name_linter.
+cbind.ctensor <- function(..., deparse.level = 1) { # nolint: object_name_linter.
+  named_binding(bind(list(...), 2), cbind, list(...), deparse.level, substitute(list(...)))
+}
 
 #' @rdname ctensor-arranging
 #' @export
-rbind.ctensor <- function(..., deparse.level = 1) bind(list(...), 1) # nolint: object_name_linter.
+rbind.ctensor <- function(..., deparse.level = 1) { # nolint: object_name_linter.
+  named_binding(bind(list(...), 1), rbind, list(...), deparse.level, substitute(list(...)))
+}
 
 #' @rdname ctensor-arranging
 #' @export
-rev.ctensor <- function(x) if (length(x) > 0) tch_flip(as_vector(x), 1) else tch_clone(x)
+rev.ctensor <- function(x) {
+  named_by(if (length(x) > 0) tch_flip(as_vector(x), 1) else tch_clone(x), rev, x)
+}
 
 plain <- function(x) if (is_tensor(x)) as.array(x) else x
 
 #' @rdname ctensor-arranging
 #' @export
 rep.ctensor <- function(x, ...) {
-  positions <- as_argument_errors(do.call(rep, c(list(seq_along(x)), lapply(list(...), plain))))
-  if (length(x) + length(positions) == 0) tch_clone(x) else as_vector(x)[positions, drop = FALSE]
+  positions <- as_argument_errors(do.call(rep, c(list(stand_in(x)), lapply(list(...), plain))))
+  if (length(x) + length(positions) == 0) return(tch_clone(x))
+  result <- as_vector(x)[as.vector(positions), drop = FALSE]
+  if (has_names(x)) named_as(result, positions) else result
 }
 
 # `end` is head() or tail(), which chooses among the positions of each dimension.
@@ -108,7 +118,8 @@ end_of <- function(x, n, end) {
   subscripts <- Map(function(size, n) {
     if (is.na(n)) quote(all) else end(seq_len(size), n)
   }, shape, n[seq_along(shape)])
-  .External(C_operate, "subset", if (ndim_of(x) == 0) as_vector(x) else x, subscripts, FALSE)
+  whole <- if (ndim_of(x) == 0) as_vector(x) else x
+  named_by(.External(C_operate, "subset", whole, subscripts, FALSE), end, x, n)
 }
 
 #' @rdname ctensor-arranging
@@ -127,6 +138,7 @@ diff.ctensor <- function(x, lag = 1L, differences = 1L, ...) {
   check_no_dots(...)
   lag <- check_whole(lag, "lag", 1)
   differences <- check_whole(differences, "differences", 1)
+  if (has_names(x)) return(named_by(diff(bare(x), lag, differences), diff, x, lag, differences))
   x <- as_vector_or_matrix(x)
   if (is_logical(x)) x <- cast(x, "int32")
   if (lag * differences >= NROW(x)) return(x[0])
@@ -142,9 +154,13 @@ diff.ctensor <- function(x, lag = 1L, differences = 1L, ...) {
 #' @importFrom stats na.omit
 #' @export
 na.omit.ctensor <- function(object, ...) {
-  if (ndim_of(object) > 2 || !anyNA(object)) return(tch_clone(object))
+  if (ndim_of(object) > 2 || !anyNA(object)) return(named_like(tch_clone(object), object))
   omitted <- unique((which(as.vector(tch_isnan(object))) - 1L) %% NROW(object) + 1L)
   kept <- tch_index_select(as_vector_or_matrix(object), 1, seq_len(NROW(object))[-omitted])
+  if (has_names(object)) {
+    model <- stats::na.omit(replace(stand_in(object), as.vector(tch_isnan(object)), NA))
+    return(structure(named_as(kept, model), na.action = attr(model, "na.action")))
+  }
   structure(kept, na.action = structure(omitted, class = "omit"))
 }
 

@@ -24,6 +24,7 @@ as_matrix <- function(x, arg) {
 #' @rdname ctensor-algebra
 #' @export
 solve.ctensor <- function(a, b, tol = .Machine$double.eps, ...) {
+  if (has_names(a) || !missing(b) && has_names(b)) return(named_solution(a, b, tol))
   a <- as_matrix(a, "a")
   if (missing(b)) return(.External(C_operate, "solve", a, identity_like(a), tol))
   b <- as_operands(list(a, b), "b")[[2]]
@@ -31,10 +32,18 @@ solve.ctensor <- function(a, b, tol = .Machine$double.eps, ...) {
   if (ndim_of(b) < 2) as_vector(solution) else solution
 }
 
+named_solution <- function(a, b, tol) {
+  if (missing(b)) return(named_by_sides(solve.ctensor(bare(a), tol = tol), a, a, 2:1, FALSE))
+  solution <- solve.ctensor(bare(a), bare(b), tol)
+  if (ndim_of(solution) == 2) return(named_by_sides(solution, a, b, c(2, 2), FALSE))
+  `names<-`(solution, colnames(a))
+}
+
 #' @rdname ctensor-algebra
 #' @export
 chol.ctensor <- function(x, ...) {
   if (!identical(list(...), list(pivot = FALSE))) check_no_dots(...)
+  if (has_names(x)) return(named_as(chol(bare(x)), x))
   x <- as_matrix(x, "x")
   # The gradient then falls on the triangle that is read, not on both.
   if (requires_grad(x) && nrow(x) == ncol(x)) x <- tch_triu(x) + t(tch_triu(x, 1))
@@ -55,16 +64,17 @@ determinant.ctensor <- function(x, logarithm = TRUE, ...) {
 #' @rawNamespace if (getRversion() >= "4.4.0") S3method(crossprod, ctensor)
 crossprod.ctensor <- function(x, y = NULL, ...) {
   operands <- as_operands(list(x, y %||% x), "x` and `y")
-  .External(C_operate, "matrix_product", t(as_matrix(operands[[1]], "x")), operands[[2]])
+  left <- t(as_matrix(bare(operands[[1]]), "x"))
+  named_product(.External(C_operate, "matrix_product", left, operands[[2]]), x, y %||% x, c(2, 2))
 }
 
 #' @rawNamespace if (getRversion() >= "4.4.0") S3method(tcrossprod, ctensor)
 tcrossprod.ctensor <- function(x, y = NULL, ...) {
   operands <- as_operands(list(x, y %||% x), "x` and `y")
-  x <- operands[[1]]
-  y <- operands[[2]]
-  if (ndim_of(y) < 2) y <- if (identical(nrow(x), 1L)) t(y) else as_matrix(y, "y")
-  .External(C_operate, "matrix_product", x, t(y))
+  right <- bare(operands[[2]])
+  if (ndim_of(right) < 2) right <- if (identical(nrow(x), 1L)) t(right) else as_matrix(right, "y")
+  product <- .External(C_operate, "matrix_product", operands[[1]], t(right))
+  named_product(product, x, y %||% x, c(1, 1))
 }
 
 # nolint end

@@ -1,6 +1,6 @@
 #' R's verbs for order and statistics on tensors
 #'
-#' These give the values that they give on the array, as a tensor without names. So do `cumsum()`,
+#' These give the values that they give on the array, as a tensor. So do `cumsum()`,
 #' `cumprod()`, `cummax()` and `cummin()`. Running sums of integers are int64, and their running
 #' products, medians and quantiles have the default float dtype. `scale()` leaves what it used in
 #' the attributes `"scaled:center"` and `"scaled:scale"`, as tensors.
@@ -34,9 +34,10 @@ sort.ctensor <- function(x, decreasing = FALSE, na.last = NA, ...) {
     abort("argument", "`partial` and `index.return` do not work on tensors. Use `tch_sort()`.")
   }
   refuse_dim(...names(), "sort")
-  x <- as_vector(x)
   decreasing <- check_flag(decreasing, "decreasing")
   if (!identical(na.last, NA)) check_flag(na.last, "na.last")
+  if (!is.null(names(x))) return(x[order(x, na.last = na.last, decreasing = decreasing), drop = FALSE])
+  x <- as_vector(x)
   if (!anyNA(x)) return(tch_sort(x, 1, decreasing)$values)
   sorted <- tch_sort(x[!is.na(x), drop = FALSE], 1, decreasing)$values
   if (is.na(na.last)) return(sorted)
@@ -58,7 +59,7 @@ comparable <- function(x) {
 #' @export
 duplicated.ctensor <- function(x, incomparables = FALSE, ...) {
   is_repeat <- as_argument_errors(duplicated(comparable(x), plain(incomparables), ...))
-  tensor(is_repeat, device = device_of(x))
+  tensor(is_repeat, device = device_of(x), keep_names = TRUE)
 }
 
 #' @rdname ctensor-statistics
@@ -71,10 +72,12 @@ anyDuplicated.ctensor <- function(x, incomparables = FALSE, ...) {
 #' @export
 unique.ctensor <- function(x, incomparables = FALSE, MARGIN = 1, ...) {
   refuse_dim(...names(), "unique")
-  if (ndim_of(x) < 2) return(x[!duplicated(x, incomparables, ...), drop = FALSE])
+  if (ndim_of(x) < 2) return(bare(x)[!duplicated(x, incomparables, ...), drop = FALSE])
   MARGIN <- check_whole(MARGIN, "MARGIN", 1, ndim_of(x))
   is_repeat <- duplicated(x, incomparables, MARGIN = MARGIN, ...)
-  tch_index_select(x, MARGIN, which(!as.vector(is_repeat)))
+  subscripts <- replace(rep(list(quote(all)), ndim_of(x)), MARGIN, list(!as.vector(is_repeat)))
+  if (has_names(x)) return(named_subset(x, subscripts, FALSE))
+  tch_index_select(x, MARGIN, which(subscripts[[MARGIN]]))
 }
 
 #' @rdname ctensor-statistics
@@ -97,7 +100,7 @@ quantile.ctensor <- function(x, probs = seq(0, 1, 0.25), na.rm = FALSE, names = 
   }
   probs <- check_probabilities(probs, "probs")
   dtype <- dtype_of(as_float(x[0]))
-  if (length(x <- sort(x)) == 0) return(full_beside(x, length(probs), NA, dtype))
+  if (length(x <- sort(bare(x))) == 0) return(full_beside(x, length(probs), NA, dtype))
   # Every type is a weighted mean of neighbours, so the quantiles of the ranks say which.
   ranks <- if (check_whole(type, "type", 1, 9) == 7) {
     1 + (length(x) - 1) * probs
@@ -121,8 +124,14 @@ per_column <- function(given, x, arg, computed) {
 scale.ctensor <- function(x, center = TRUE, scale = TRUE) {
   rounded <- local({
     dtype <- float_dtype_of(x)
-    function(x) if (!is.null(x)) cast(x, dtype)
+    function(x) cast(x, dtype)
   })
+  model <- if (has_names(x)) as.matrix(stand_in(x))
+  columns <- function(values, given) {
+    labels <- if (is.logical(given)) colnames(model) else if (!is.null(model)) names(given)
+    if (!is.null(values)) with_attributes(rounded(values), list(names = labels)[!is.null(labels)])
+  }
+  given <- list(center, scale)
   x <- cast(if (ndim_of(x) == 2) x else reshaped_columns(x, c(length(x), 1)), "float64")
   # Missing values stay out of the arithmetic, where they would spoil their column's gradient.
   is_missing <- tch_isnan(x)
@@ -133,8 +142,8 @@ scale.ctensor <- function(x, center = TRUE, scale = TRUE) {
   scale <- per_column(scale, x, "scale", tch_norm(y, 2, 1) / sqrt(tch_clamp(counts - 1, min = 1)))
   if (!is.null(scale)) y <- tch_div(y, scale)
   structure(
-    rounded(tch_where(is_missing, x, y)),
-    "scaled:center" = rounded(center), "scaled:scale" = rounded(scale)
+    named_as(rounded(tch_where(is_missing, x, y)), model),
+    "scaled:center" = columns(center, given[[1]]), "scaled:scale" = columns(scale, given[[2]])
   )
 }
 

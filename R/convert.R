@@ -37,14 +37,20 @@ NULL
 #' @export
 as.array.ctensor <- function(x, ...) {
   check_conversion(x)
-  .Call(C_to_array, x)
+  to_array(x)
+}
+
+to_array <- function(x) {
+  values <- .Call(C_to_array, x)
+  if (has_names(x)) attributes(values) <- attributes_of(x)
+  values
 }
 
 #' @rdname ctensor-conversion
 #' @export
 as.matrix.ctensor <- function(x, ...) {
   check_conversion(x)
-  as_argument_errors(as.matrix(.Call(C_to_array, x), ...))
+  as_argument_errors(as.matrix(to_array(x), ...))
 }
 
 #' @rdname ctensor-conversion
@@ -90,7 +96,7 @@ as.raw.ctensor <- function(x) as.raw(as.vector(x))
 #' @export
 as.list.ctensor <- function(x, ...) {
   check_conversion(x, exempt = NULL)
-  as.list(as.vector(x))
+  stats::setNames(as.list(as.vector(x)), names(x))
 }
 
 #' @rdname ctensor-conversion

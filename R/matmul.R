@@ -77,10 +77,14 @@ tch_addmm <- function(input, mat1, mat2, beta = 1, alpha = 1) {
 
 #' @rdname tch_matmul
 #' @export
-t.ctensor <- function(x) .External(C_operate, "base_transpose", x)
+t.ctensor <- function(x) named_by(.External(C_operate, "base_transpose", x), t, x)
 
 #' @rawNamespace if (getRversion() >= "4.3.0") S3method("%*%", ctensor)
-`%*%.ctensor` <- function(x, y) .External(C_operate, "matrix_product", x, y) # nolint: object_name_linter.
+`%*%.ctensor` <- function(x, y) { # nolint: object_name_linter.
+  product <- .External(C_operate, "matrix_product", x, y)
+  is_bare <- is.null(attr(x, "ctensor_names", TRUE)) && is.null(attr(y, "ctensor_names", TRUE))
+  if (is_bare) product else named_by_sides(product, x, y, 1:2)
+}
 
 # On a later R even an unexported one would do harm: the method would be registered for it.
 #' @rawNamespace if (getRversion() < "4.3.0") export("%*%")
@@ -90,7 +94,7 @@ if (getRversion() < "4.3.0") {
   `%*%` <- local({
     masking <- cmpfun(function(x, y) {
       if ((is.object(x) || is.object(y)) && (is_tensor(x) || is_tensor(y))) {
-        return(.External(C_operate, "matrix_product", x, y))
+        return(`%*%.ctensor`(x, y))
       }
       x %*% y
     }, list(optimize = 3, suppressAll = TRUE))

@@ -140,27 +140,3 @@ tch_clone <- function(input) .External(C_operate, "clone", input)
 #' @rdname ctensor-object
 #' @export
 tch_eval <- function(x) invisible(.External(C_operate, "eval", x))
-
-refuse_names <- function(x, value) {
-  if (is_tensor(value) || !is.null(unlist(value))) {
-    abort("argument", "A tensor has no names or dimnames. Set them on `as.array(x)`.")
-  }
-  # An optimizer would lose track of a parameter that is replaced by its copy.
-  if (requires_grad(x) && x$is_leaf) x else tch_clone(x)
-}
-
-# unname() returns its very argument unless that has names.
-#' @export
-names.ctensor <- function(x) if (!is.null(base_caller("unname"))) character()
-
-# So do these, unless it has dimnames.
-#' @export
-dimnames.ctensor <- function(x) {
-  if (!is.null(base_caller(c("rownames<-", "colnames<-")))) vector("list", ndim_of(x))
-}
-
-#' @export
-`names<-.ctensor` <- function(x, value) refuse_names(x, value)
-
-#' @export
-`dimnames<-.ctensor` <- function(x, value) refuse_names(x, value)

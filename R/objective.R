@@ -9,7 +9,8 @@
 #' alike. So does an objective that is partly computed in a dtype narrower than `dtype`.
 #'
 #' @param f A function of a vector of parameters, as a tensor, that returns a tensor with one
-#'   element. It also receives what the optimizer passes on in `...`.
+#'   element. It also receives what the optimizer passes on in `...`. One that
+#'   [tch_lift()] has made gets the names of the parameters too.
 #' @param dtype The dtype of the parameters.
 #' @param compile Whether to replay the three functions in C, as [tch_compile()] does. Once a
 #'   gradient has been asked for, the plan of `fn` computes that too.
@@ -25,28 +26,41 @@
 tch_objective <- function(f, dtype = "float64", compile = FALSE) {
   check_function(f)
   tch_empty(0, dtype = dtype, requires_grad = TRUE) # fails unless it is a float dtype
-  if (check_flag(compile, "compile")) compiled_objective(f, dtype) else plain_objective(f, dtype)
+  make <- if (check_flag(compile, "compile")) compiled_objective else plain_objective
+  if (!is_lifted(f)) return(make(f, dtype))
+  # It holds the attributes of `par`, where a plan checks them as it does any variable.
+  given <- new.env(parent = emptyenv())
+  make(function(x, ...) depending_on(x, f(with_attributes(x, given$attributes), ...)), dtype, given)
+}
+
+# Ordinary code may return a constant, such as Inf outside the support.
+depending_on <- function(x, y) {
+  if (is.logical(y)) y <- cast(y, "float64")
+  if (is_tensor(y) && !requires_grad(y)) as_dtype(y) + tch_sum(x[0]) else y
 }
 
 objective_value <- function(f, x, ...) {
   warn_if_narrowed(check_single(check_result(f(x, ...))), dtype_of(x))
 }
 
-plain_objective <- function(f, dtype) {
+plain_objective <- function(f, dtype, given = NULL) {
   last <- NULL
   list(
     fn = function(par, ...) {
+      if (!is.null(given)) given$attributes <- attributes(par)
       # The optimizers change `par` in place, so the key is a copy.
       last <<- c(evaluate_point(function(x) f(x, ...), par, dtype), key = list(list(par + 0, ...)))
       as.double(last$y)
     },
     gr = function(par, ...) {
+      if (!is.null(given)) given$attributes <- attributes(par)
       is_known <- identical(last$key, list(par + 0, ...))
       point <- if (is_known) last else evaluate_point(function(x) f(x, ...), par, dtype)
       last <<- NULL
       as.double(slope_at(point))
     },
     he = function(par, ...) {
+      if (!is.null(given)) given$attributes <- attributes(par)
       matrix(as.double(hessian_at(function(x) f(x, ...), tensor(par, dtype))), length(par))
     }
   )
@@ -61,7 +75,7 @@ slope_at <- function(point) tch_grad(point$y, point$x)[[1]]
 
 hessian_at <- function(f, x) tch_hessian(function(x) objective_value(f, x), x)
 
-compiled_objective <- function(f, dtype) {
+compiled_objective <- function(f, dtype, given = NULL) {
   notices <- new.env(parent = emptyenv())
   for_value <- new_compiled(f, notices = notices)
   for_slope <- new_compiled(f, notices = notices)
@@ -94,6 +108,7 @@ compiled_objective <- function(f, dtype) {
 
   list(
     fn = function(par, ...) {
+      if (!is.null(given)) given$attributes <- attributes(par)
       key <<- slope <<- point <<- NULL
       arguments <- list(par + 0, ...)
       if (wants_slope) {
@@ -109,6 +124,7 @@ compiled_objective <- function(f, dtype) {
       result[[1]]
     },
     gr = function(par, ...) {
+      if (!is.null(given)) given$attributes <- attributes(par)
       arguments <- list(par + 0, ...)
       is_known <- .Call(C_are_identical, key, arguments)
       key <<- NULL
@@ -123,6 +139,7 @@ compiled_objective <- function(f, dtype) {
       result[[2]]
     },
     he = function(par, ...) {
+      if (!is.null(given)) given$attributes <- attributes(par)
       arguments <- list(par, ...)
       result <- .Call(C_replay, for_hessian$reference, arguments, dtype)
       if (!is.list(result)) result <- record(for_hessian, is.null(result), curvature, arguments)

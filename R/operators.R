@@ -44,12 +44,13 @@ utils::globalVariables(".Generic")
 #' @export
 Ops.ctensor <- function(e1, e2) {
   if (!missing(e2)) return(.Call(C_operator, .Generic, e1, e2))
-  switch(.Generic,
+  result <- switch(.Generic,
     "-" = tch_neg(e1),
     "+" = if (is_logical(e1)) cast(e1, "int32") else tch_clone(e1),
     "!" = tch_logical_not(cast(e1, "bool")),
     abort("argument", "`", .Generic, "` needs two operands.")
   )
+  named_like(result, e1)
 }
 
 # R looks for these along the whole search path before it looks for the group's method.
@@ -66,7 +67,7 @@ Ops.ctensor <- function(e1, e2) {
 `/.ctensor` <- Ops.ctensor
 
 #' @export
-`^.ctensor` <- Ops.ctensor
+`^.ctensor` <- Ops.ctensor # nolint: object_name_linter.
 
 #' @rawNamespace if (getRversion() >= "4.3.0") S3method(chooseOpsMethod, ctensor)
 chooseOpsMethod.ctensor <- function(x, y, mx, my, cl, reverse) TRUE # nolint: object_name_linter.
@@ -92,7 +93,7 @@ math_log <- function(x, base) {
 #' @rdname ctensor-operators
 #' @export
 Math.ctensor <- function(x, ...) {
-  switch(.Generic,
+  result <- switch(.Generic,
     log = math_log(x, ...),
     round = math_round(x, ...),
     signif = math_signif(x, ...),
@@ -105,29 +106,31 @@ Math.ctensor <- function(x, ...) {
     digamma = .External(C_apply, "r_digamma", x),
     .External(C_apply, .Generic, x)
   )
+  if (is.null(attr(x, "ctensor_names", TRUE))) result else named_as(result, x)
 }
 
-plain_if_0d <- function(x) if (ndim_of(x) == 0) as.vector(x) else x
+# `truths` has one value for each element of `x`.
+answer_about <- function(truths, x) named_like(if (ndim_of(x) == 0) as.vector(truths) else truths, x)
 
 #' @rdname ctensor-operators
 #' @export
 is.na.ctensor <- function(x) {
   # They copy their first argument's attributes to the result, and with them its values.
   refuse_callers(c("pmax", "pmin"), "Use `tch_maximum()` or `tch_minimum()`.")
-  plain_if_0d(tch_isnan(x))
+  answer_about(tch_isnan(x), x)
 }
 
 #' @rdname ctensor-operators
 #' @export
-is.nan.ctensor <- function(x) plain_if_0d(.External(C_apply, "r_isnan", x))
+is.nan.ctensor <- function(x) answer_about(.External(C_apply, "r_isnan", x), x)
 
 #' @rdname ctensor-operators
 #' @export
-is.finite.ctensor <- function(x) plain_if_0d(tch_isfinite(x))
+is.finite.ctensor <- function(x) answer_about(tch_isfinite(x), x)
 
 #' @rdname ctensor-operators
 #' @export
-is.infinite.ctensor <- function(x) plain_if_0d(tch_isinf(x))
+is.infinite.ctensor <- function(x) answer_about(tch_isinf(x), x)
 
 #' @rdname ctensor-operators
 #' @export

@@ -36,6 +36,7 @@ print.ctensor <- function(x, digits = getOption("ctensor.print_digits"),
     scale = check_flag(scale, "scale")
   )
   lines_of <- function(x) {
+    if (has_names(x)) return(named_lines(x, style, check_number(n, "n")))
     if (ndim_of(x) == 0) return(single_value_text(x, style))
     if (length(x) > 0) body_lines(x, style, edges_only = length(x) > check_number(n, "n"))
   }
@@ -48,6 +49,16 @@ print.ctensor <- function(x, digits = getOption("ctensor.print_digits"),
   type <- paste0(place, dtype_info$type[[dtype_of(x)]], "Type")
   writeLines(c("tensor ", body, paste0("[ Variable[", type, "]", shape_text(shape_of(x)), " ]")))
   invisible(x)
+}
+
+# Base R lays out what has names.
+named_lines <- function(x, style, most) {
+  values <- rounded_array(x)
+  old <- options(scipen = if (is.null(style$sci)) getOption("scipen") else c(99, -9)[style$sci + 1])
+  on.exit(options(old))
+  if (!is.null(style$digits) && is_float(x)) values <- round(values, style$digits)
+  most <- max(min(most, .Machine$integer.max - 1), 1)
+  utils::capture.output(print(values, digits = if (dtype_of(x) == "float32") 6, max = most))
 }
 
 # The positions to show of `size`, with NA for a gap.
@@ -112,7 +123,7 @@ matrix_lines <- function(x, positions, columns, style, indented) {
 format.ctensor <- function(x, ...) {
   if (dtype_of(x) != "int64") return(format(rounded_array(x), ...))
   text <- .Call(C_integer_text, x)
-  dim(text) <- dim(x)
+  attributes(text) <- attributes_of(x)
   if (any(nchar(text) > 15)) return(formatC(text, width = max(nchar(text))))
   do.call(format, utils::modifyList(list(as.array(x), scientific = FALSE), list(...)))
 }

@@ -53,14 +53,14 @@ tch_randint <- function(low = 0, high, size, dtype = NULL, layout = NULL, device
   # PyTorch's short forms leave out `low`. Two rising numbers are more likely a forgotten size.
   given <- names(match.call(function(...) NULL))
   is_short <- !missing(low) && !"low" %in% given
-  if (is_short && missing(size) && !missing(high)) {
+  if (all(is_short, missing(size), !missing(high))) {
     is_named <- "high" %in% given
     if (is_named || length(high) != 1 || isTRUE(plain(high) <= plain(low))) {
       bound <- if (is_named) high else low
       size <- if (is_named) low else high
       return(tch_randint(0, bound, size, dtype, layout, device, requires_grad))
     }
-  } else if (is_short && missing(high) && !missing(size)) {
+  } else if (all(is_short, missing(high), !missing(size))) {
     return(tch_randint(0, low, size, dtype, layout, device, requires_grad))
   }
   if (missing(high) || missing(size)) {

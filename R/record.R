@@ -60,7 +60,10 @@ run_recorded <- function(state, arguments, run) {
 }
 
 is_replayable_value <- function(x) {
-  if (is_tensor(x)) return(!is_sparse(x) && identical(lengths(attributes(x), FALSE), c(1L, 1L)))
+  if (is_tensor(x)) {
+    is_plain <- !is_sparse(x) && identical(lengths(attributes(bare(x)), FALSE), c(1L, 1L))
+    return(is_plain && !holds_tensor(attributes_of(x)))
+  }
   (is.null(x) || is.atomic(x) || is.list(x)) &&
     all(vapply(c(if (is.list(x)) unclass(x), list()), is_replayable_value, NA)) &&
     all(vapply(attributes(x), function(x) is.atomic(x) || all(rapply(list(x), is.atomic)), NA))

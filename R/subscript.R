@@ -10,7 +10,7 @@
 #' collected, so in a loop that assigns, read with `x[i, ]` and not with `$select()`.
 #'
 #' Where base R would give `NA`, grow the array or change its type, a tensor gives an error: for a
-#' subscript that is `NA`, out of range or a name, and for a value that the dtype cannot hold.
+#' subscript that is `NA`, out of range or unknown, and for a value that the dtype cannot hold.
 #' Floats are rounded to the dtype.
 #'
 #' @param x A tensor.
@@ -55,6 +55,7 @@ with_last_as_value <- function(replace, x, ...) {
     list(if (missing(..1)) quote(empty) else ..1, if (missing(..2)) quote(empty) else ..2)
   )
   if (is.null(subscripts)) subscripts <- subscripts_of(...)
+  if (!is.null(attr(x, "ctensor_names", TRUE))) return(named_subset(x, subscripts, drop))
   .External(C_operate, "subset", x, subscripts, drop)
 }
 
@@ -63,7 +64,8 @@ with_last_as_value <- function(replace, x, ...) {
 `[<-.ctensor` <- function(x, ..., value) {
   if (missing(value)) return(with_last_as_value(`[<-`, x, ...))
   subscripts <- subscripts_of(...)
-  .External(C_operate, "subassign", x, value, subscripts)
+  if (!has_names(x)) return(.External(C_operate, "subassign", x, value, subscripts))
+  named_as(.External(C_operate, "subassign", x, value, positional(x, subscripts)), x)
 }
 
 # As in base R, TRUE counts as 1, and a negative number can only choose the other of two elements.
@@ -75,7 +77,9 @@ single_subscript <- function(subscript, size) {
   abort("index", "`[[` needs subscripts that choose one element. Use `[`.")
 }
 
-single_subscripts <- function(shape, subscripts) {
+single_subscripts <- function(x, subscripts) {
+  shape <- shape_of(x)
+  if (has_names(x)) subscripts <- positional(x, subscripts)
   sizes <- if (length(subscripts) <= 1) prod(shape) else shape
   positions <- list()
   for (k in seq_len(max(length(subscripts), 1))) {
@@ -87,7 +91,7 @@ single_subscripts <- function(shape, subscripts) {
 #' @rdname ctensor-indexing
 #' @export
 `[[.ctensor` <- function(x, ...) {
-  .External(C_operate, "subset", x, single_subscripts(shape_of(x), subscripts_of(...)), TRUE)
+  .External(C_operate, "subset", x, single_subscripts(x, subscripts_of(...)), TRUE)
 }
 
 #' @rdname ctensor-indexing
@@ -95,6 +99,6 @@ single_subscripts <- function(shape, subscripts) {
 `[[<-.ctensor` <- function(x, ..., value) {
   if (missing(value)) return(with_last_as_value(`[[<-`, x, ...))
   if (length(value) != 1) abort("shape", "`value` must be one number, not ", describe(value), ".")
-  subscripts <- single_subscripts(shape_of(x), subscripts_of(...))
-  .External(C_operate, "subassign", x, value, subscripts)
+  subscripts <- single_subscripts(x, subscripts_of(...))
+  named_like(.External(C_operate, "subassign", x, value, subscripts), x)
 }

@@ -1,7 +1,7 @@
 #' Make a tensor from an R value
 #'
 #' The values are copied, and `x[i, j, k]` is the same element in the array and in the tensor.
-#' Names and dimnames are dropped. `tch_tensor()` is the same function under a name that no other
+#' `tch_tensor()` is the same function under a name that no other
 #' package masks.
 #'
 #' | R input | dtype |
@@ -28,13 +28,18 @@
 #' @param device `"cpu"`, `"cuda"` or `"cuda:N"`; see [ctensor-cuda]. `NULL` is the device of a
 #'   tensor argument, and otherwise the CPU.
 #' @param requires_grad Whether the tensor is a leaf whose gradient is wanted; see [tch_autograd].
+#' @param keep_names Whether to keep names and dimnames; see [ctensor-names].
 #' @return A tensor; see [ctensor-object].
 #' @examples
 #' tensor(matrix(1:6, 2))
 #' tensor(c(0.1, NA), dtype = "float64")
 #' tensor(head(mtcars[1:4], 3))
 #' @export
-tensor <- function(x, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
+tensor <- function(x, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE,
+                   keep_names = FALSE) {
+  if (!isFALSE(keep_names) && check_flag(keep_names, "keep_names")) {
+    return(with_names_of(tensor(x, dtype, layout, device, requires_grad), x))
+  }
   if (is.null(layout) && !is.object(x)) {
     return(constructed(NULL, requires_grad, cast(x, dtype, device)))
   }
@@ -69,6 +74,8 @@ tch_tensor <- tensor
 tch_is_tensor <- function(x) inherits(x, "ctensor")
 
 is_tensor <- tch_is_tensor
+
+holds_tensor <- function(x) .Call(C_holds_tensor, x)
 
 as_tensor <- function(x, arg = "input") if (is_tensor(x)) x else .Call(C_as_tensor, x, arg)
 

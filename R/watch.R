@@ -19,14 +19,14 @@ warn_gradient <- function(...) {
 }
 
 # Whether the function in `frame`, or one that called it, only shows or compares its values.
-is_inspecting <- function(frame) {
+is_inspecting <- function(frame, outermost = watch$current$frame) {
   harmless <- c(mget(setdiff(inspecting, "data.frame"), baseenv()), list(
     method_item, print.ctensor, format.ctensor, str.ctensor, summary.ctensor, plot.ctensor,
     image.ctensor, as.character.ctensor, xtfrm.ctensor, comparable, all.equal.ctensor,
     summarise_truth
   ))
   parents <- sys.parents()
-  while (frame > watch$current$frame) {
+  while (frame > outermost) {
     is_harmless <- any(vapply(harmless, identical, NA, sys.function(frame)))
     if (is_harmless || environmentName(home_of(frame)) == "graphics") return(TRUE)
     frame <- min(parents[frame], frame - 1)

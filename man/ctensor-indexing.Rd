@@ -40,7 +40,7 @@ one of those others exists, and then it copies \code{x} once. A view exists unti
 collected, so in a loop that assigns, read with \code{x[i, ]} and not with \verb{$select()}.
 
 Where base R would give \code{NA}, grow the array or change its type, a tensor gives an error: for a
-subscript that is \code{NA}, out of range or a name, and for a value that the dtype cannot hold.
+subscript that is \code{NA}, out of range or unknown, and for a value that the dtype cannot hold.
 Floats are rounded to the dtype.
 }
 \examples{

@@ -50,7 +50,7 @@ A tensor. \code{xtfrm()}, which serves \code{order()}, gives an R vector, and \c
 number.
 }
 \description{
-These give the values that they give on the array, as a tensor without names. So do \code{cumsum()},
+These give the values that they give on the array, as a tensor. So do \code{cumsum()},
 \code{cumprod()}, \code{cummax()} and \code{cummin()}. Running sums of integers are int64, and their running
 products, medians and quantiles have the default float dtype. \code{scale()} leaves what it used in
 the attributes \code{"scaled:center"} and \code{"scaled:scale"}, as tensors.

@@ -8,7 +8,8 @@ tch_objective(f, dtype = "float64", compile = FALSE)
 }
 \arguments{
 \item{f}{A function of a vector of parameters, as a tensor, that returns a tensor with one
-element. It also receives what the optimizer passes on in \code{...}.}
+element. It also receives what the optimizer passes on in \code{...}. One that
+\code{\link[=tch_lift]{tch_lift()}} has made gets the names of the parameters too.}
 
 \item{dtype}{The dtype of the parameters.}
 

@@ -6,14 +6,22 @@
 \alias{tch_is_tensor}
 \title{Make a tensor from an R value}
 \usage{
-tensor(x, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE)
+tensor(
+  x,
+  dtype = NULL,
+  layout = NULL,
+  device = NULL,
+  requires_grad = FALSE,
+  keep_names = FALSE
+)
 
 tch_tensor(
   x,
   dtype = NULL,
   layout = NULL,
   device = NULL,
-  requires_grad = FALSE
+  requires_grad = FALSE,
+  keep_names = FALSE
 )
 
 tch_is_tensor(x)
@@ -33,13 +41,15 @@ sparse for a sparse argument.}
 tensor argument, and otherwise the CPU.}
 
 \item{requires_grad}{Whether the tensor is a leaf whose gradient is wanted; see \link{tch_autograd}.}
+
+\item{keep_names}{Whether to keep names and dimnames; see \link{ctensor-names}.}
 }
 \value{
 A tensor; see \link{ctensor-object}.
 }
 \description{
 The values are copied, and \code{x[i, j, k]} is the same element in the array and in the tensor.
-Names and dimnames are dropped. \code{tch_tensor()} is the same function under a name that no other
+\code{tch_tensor()} is the same function under a name that no other
 package masks.
 }
 \details{

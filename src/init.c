@@ -43,6 +43,7 @@ static bool has_sparse(const SEXP *arguments, int count) {
   }
 #define ENTRY(name, arity) WRAPPERS(name, arity, body_##name(x))
 #define HOST_ENTRY(name, arity) WRAPPERS(name, arity, ctr_on_host(body_##name, x, NULL))
+#define BARE_ENTRY(name, arity)
 #define call_operate ctr_operate
 ENTRY(apply, 1)
 ENTRY(operate, 1)
@@ -64,6 +65,7 @@ static SEXP start(SEXP namespace) {
 static const R_CallMethodDef calls[] = {
 #define ENTRY(name, arity) ROUTINE(#name, guarded_##name, arity),
 #define HOST_ENTRY ENTRY
+#define BARE_ENTRY(name, arity) ROUTINE(#name, call_##name, arity),
 #include "entries/list.h"
     ROUTINE("start", start, 1), {NULL, NULL, 0}};
 

@@ -33,8 +33,9 @@ formals(copies$find_method)$package <- watched
 calls <- list(.Call = tortured(.Call), .External = tortured(.External))
 invisible(list2env(c(copies, calls), watched))
 
-# The C code turns to this table for a sparse tensor.
-for (name in c("sparse_entries", "sparse_methods")) {
+# The C code turns to these tables for a sparse tensor. A function that names the copies is not
+# compiled, so the tour reaches the last one through the namespace.
+for (name in c("sparse_entries", "sparse_methods", "jacobians")) {
   assignInNamespace(name, copies[[name]], namespace)
 }
 

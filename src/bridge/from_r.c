@@ -212,7 +212,8 @@ ct_tensor *ctr_borrowed(SEXP x, const char *arg) {
 
 ct_tensor *ctr_index(SEXP x, const char *arg) {
   if (Rf_isString(x))
-    CTR_FAIL(CT_ERROR_INDEX, "A tensor has no names to index by. Use positions.");
+    CTR_FAIL(CT_ERROR_INDEX,
+             "This tensor has no names to index by. Use positions, or `keep_names = TRUE`.");
   if ((TYPEOF(x) == INTSXP || TYPEOF(x) == LGLSXP) && has_integer_na(borrow(x)))
     CTR_FAIL(CT_ERROR_INDEX, "`%s` has an NA. A tensor cannot be indexed by NA.", arg);
   return ctr_unrounded(x, arg, false);

@@ -32,6 +32,7 @@ typedef struct slab {
   ct_tensor *tensors[SLAB_TENSORS];
 } slab;
 
+SEXP ctr_names_symbol;
 static R_altrep_class_t stored_class;
 static SEXP prototype, pointer_symbol, fuse_symbol;
 static SEXP open_slab; // a list of one
@@ -237,6 +238,7 @@ void ctr_register_handles(DllInfo *dll) {
 
 void ctr_init_handles(void) {
   pointer_symbol = Rf_install("ctensor");
+  ctr_names_symbol = Rf_install("ctensor_names");
   fuse_symbol = Rf_install("ctensor.fuse");
   R_PreserveObject(open_slab = Rf_allocVector(VECSXP, 1));
   R_PreserveObject(prototype = Rf_asS4(PROTECT(Rf_allocS4Object()), FALSE, 0));

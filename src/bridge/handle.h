@@ -2,7 +2,13 @@
 #ifndef CTR_HANDLE_H
 #define CTR_HANDLE_H
 
+#include <Rversion.h>
+
 #include "bridge/guard.h"
+
+#if R_VERSION < R_Version(4, 6, 0)
+#define R_getAttribCount(x) Rf_length(ATTRIB(x))
+#endif
 
 void ctr_register_handles(DllInfo *dll);
 void ctr_init_handles(void);
@@ -17,6 +23,13 @@ static inline bool ctr_is_tensor(SEXP x) {
 
 static inline bool ctr_is_sparse(SEXP x) {
   return TYPEOF(ctr_pointer_of(x)) == ENVSXP;
+}
+
+// The attribute that holds names; see R/names.R.
+extern SEXP ctr_names_symbol;
+
+static inline bool ctr_has_names(SEXP x) {
+  return TYPEOF(x) == S4SXP && Rf_getAttrib(x, ctr_names_symbol) != R_NilValue;
 }
 
 // NULL for anything but a tensor.

@@ -22,19 +22,32 @@ SEXP ctr_variable(SEXP symbol, SEXP env, bool inherits) {
 #endif
 }
 
-#if R_VERSION < R_Version(4, 6, 0)
-#define R_getAttribCount(x) Rf_length(ATTRIB(x))
-#endif
-
 static bool is_plain_tensor(SEXP x) {
   return ctr_is_tensor(x) && R_getAttribCount(x) == 2 &&
          Rf_length(Rf_getAttrib(x, R_ClassSymbol)) == 1;
+}
+
+// The pattern of a tensor with names is a tensor object that has those, and points to nothing.
+static bool is_named_tensor(SEXP x) {
+  return ctr_is_tensor(x) && R_getAttribCount(x) == 3 && ctr_has_names(x);
+}
+
+static bool is_placeholder(SEXP pattern) {
+  return pattern == ctr_placeholder || ctr_pointer_of(pattern) == ctr_placeholder;
+}
+
+static SEXP named_like(SEXP x, SEXP model) {
+  Rf_setAttrib(PROTECT(x), ctr_names_symbol, Rf_getAttrib(model, ctr_names_symbol));
+  UNPROTECT(1);
+  return x;
 }
 
 SEXP ctr_pattern_of(SEXP value) {
   R_CheckStack();
   if (is_plain_tensor(value))
     return ctr_placeholder;
+  if (is_named_tensor(value))
+    return named_like(ctr_object_for(ctr_placeholder), value);
   if (Rf_inherits(value, "data.table") ||
       (Rf_isVectorAtomic(value) && XLENGTH(value) <= SHORT_VECTOR))
     return Rf_duplicate(value);
@@ -44,7 +57,7 @@ SEXP ctr_pattern_of(SEXP value) {
   bool has_tensors = false;
   for (R_xlen_t i = 0; i < XLENGTH(value); i++) {
     SEXP element = VECTOR_ELT(value, i);
-    if (TYPEOF(element) == VECSXP || is_plain_tensor(element))
+    if (TYPEOF(element) == VECSXP || ctr_is_tensor(element))
       has_tensors |= SET_VECTOR_ELT(pattern, i, ctr_pattern_of(element)) != element;
   }
   UNPROTECT(1);
@@ -70,9 +83,14 @@ static bool is_identical(SEXP a, SEXP b) {
 }
 
 bool ctr_matches(SEXP pattern, SEXP value, ctr_objects *found) {
-  if (pattern == ctr_placeholder) {
+  if (is_placeholder(pattern)) {
     add_object(found, value);
-    return found->count <= found->skipped || is_plain_tensor(value);
+    if (found->count <= found->skipped)
+      return true;
+    return pattern == ctr_placeholder
+               ? is_plain_tensor(value)
+               : is_named_tensor(value) && is_identical(Rf_getAttrib(pattern, ctr_names_symbol),
+                                                        Rf_getAttrib(value, ctr_names_symbol));
   }
   if (pattern == value || TYPEOF(pattern) != VECSXP || TYPEOF(value) != VECSXP)
     return is_identical(pattern, value);
@@ -96,8 +114,8 @@ bool ctr_matches(SEXP pattern, SEXP value, ctr_objects *found) {
 }
 
 SEXP ctr_fill_pattern(SEXP pattern, SEXP (*next)(void *), void *data) {
-  if (pattern == ctr_placeholder)
-    return next(data);
+  if (is_placeholder(pattern))
+    return pattern == ctr_placeholder ? next(data) : named_like(next(data), pattern);
   if (TYPEOF(pattern) != VECSXP)
     return pattern;
   SEXP value = PROTECT(Rf_shallow_duplicate(pattern));

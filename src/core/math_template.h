@@ -154,6 +154,15 @@ CT_INLINE T FN(normal_cdf)(T x) {
   return x != x ? x : result;
 }
 
+// With R's limits for a standard deviation of 0 or infinity.
+CT_INLINE T FN(normal_log_density)(T x, T mean, T sd) {
+  T gap = x - mean, z = gap / sd;
+  T result = (T)-0.5 * z * z - (FN(log)(sd) + (T)0.91893853320467274178);
+  T point = gap == 0 ? (T)INFINITY : -(T)INFINITY;
+  result = (sd == 0) & (gap == gap) ? point : result;
+  return (sd == (T)INFINITY) & (x == x) & (mean == mean) ? -(T)INFINITY : result;
+}
+
 #undef MANTISSA_BITS
 #undef EXPONENT_BIAS
 #undef ROUNDER

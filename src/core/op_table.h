@@ -115,6 +115,7 @@ REAL(lgamma, 1, FLOAT, tame || CT_IS_ORDINARY(a) ? (T)ct_positive_lgamma(a) : LI
 /// special (input) The derivative of `lgamma`; `-Inf` at 0, where `digamma()` gives `NaN`.
 REAL(digamma, 1, FLOAT, tame || CT_IS_ORDINARY(a) ? ct_positive_digamma(a) : ct_digamma(a))
 REAL(normal_cdf, 1, FLOAT, FN(normal_cdf)(a))
+REAL(normal_log_density, 3, FLOAT, FN(normal_log_density)(a, b, c))
 REAL(r_digamma, 1, FLOAT, tame || CT_IS_ORDINARY(a) ? ct_positive_digamma(a) : a == 0 ? NAN : ct_digamma(a))
 REAL(trigamma, 1, FLOAT, ct_trigamma(a))
 REAL(polygamma, 2, FLOAT, ct_polygamma(a, b))

@@ -145,5 +145,11 @@ SEXP call_operator(SEXP symbol, SEXP left, SEXP right) {
   // Beside a longer vector, base R drops the dimensions of a 1 x 1 matrix too.
   if (ct_numel(out) == 1)
     out = with_dims_of(out, values, 2);
-  return is_plain ? ctr_array(out) : ctr_wrap(out);
+  SEXP result = is_plain ? ctr_array(out) : ctr_wrap(out);
+  if (!ctr_has_names(left) && !ctr_has_names(right))
+    return result;
+  SEXP call = PROTECT(Rf_lang4(Rf_install("with_operand_names"), PROTECT(result), left, right));
+  result = Rf_eval(call, ctr_namespace);
+  UNPROTECT(2);
+  return result;
 }

@@ -15,6 +15,7 @@
 
 #define ENTRY(name, arity) SEXP call_##name(CTR_PARAMETERS_##arity);
 #define HOST_ENTRY ENTRY
+#define BARE_ENTRY ENTRY
 #include "entries/list.h"
 
 // elementwise.c. The entry is for .External, and its arguments carry their names.

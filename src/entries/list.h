@@ -1,5 +1,6 @@
 // Every .Call entry: ENTRY(name, number of arguments). R calls C_name, and call_name() answers. A
-// HOST_ENTRY reads or writes elements itself, and runs as the operation that is there for that.
+// HOST_ENTRY reads or writes elements itself, and runs as the operation that is there for that. A
+// BARE_ENTRY does not touch the engine.
 
 // arguments.c
 ENTRY(describe, 1)
@@ -79,6 +80,11 @@ ENTRY(are_identical, 2)
 ENTRY(weak_reference, 2)
 ENTRY(referred, 1)
 
+// lift.c
+ENTRY(are_simple, 1)
+BARE_ENTRY(has_tensor, 1)
+BARE_ENTRY(holds_tensor, 1)
+
 // files.c
 ENTRY(is_special_file, 1)
 ENTRY(has_excel_error, 2)
@@ -109,3 +115,4 @@ ENTRY(empty_cache, 0)
 
 #undef ENTRY
 #undef HOST_ENTRY
+#undef BARE_ENTRY

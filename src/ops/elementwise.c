@@ -122,6 +122,11 @@ static ct_tensor *negated_unless(bool keep, ct_tensor *g) {
   return keep ? g : F(neg, g);
 }
 
+static ct_tensor *normal_rule(ct_node *node, ct_tensor *g, int i) {
+  ct_tensor *z = ag_binary(CT_OP_div, ag_sub(A, B), C), *scaled = ag_over(g, C), *by_mean = ag_chain(scaled, z);
+  return i == 2 ? ag_sub(ag_chain(by_mean, z), scaled) : negated_unless(i == 1, by_mean);
+}
+
 static ct_tensor *rule(ct_node *node, ct_tensor *g, int i) {
   ct_op op = (ct_op)(node->operation - operations);
   // clang-format off
@@ -179,6 +184,7 @@ static ct_tensor *rule(ct_node *node, ct_tensor *g, int i) {
   case CT_OP_erfc: return ag_chain(ag_times(g, -2 / ROOT_PI), bell(A, 1));
   case CT_OP_erfinv: return ag_chain(ag_times(g, ROOT_PI / 2), bell(Y, -1));
   case CT_OP_normal_cdf: return ag_chain(g, normal_density(A));
+  case CT_OP_normal_log_density: return normal_rule(node, g, i);
   case CT_OP_gamma: return ag_chain(g, ag_chain(F(gamma, A), F(digamma, A)));
   case CT_OP_lgamma: return ag_chain(g, F(digamma, A));
   case CT_OP_digamma: case CT_OP_r_digamma: return ag_chain(g, F(trigamma, A));

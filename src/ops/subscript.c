@@ -270,6 +270,12 @@ static bool select_by(ct_selection *selection, const ct_invocation *call, int fi
   return select_block(selection, x->shape.ndim, choices, drop && !is_all);
 }
 
+// Positions belong to a dimension, so a tensor without any gets one.
+static ct_tensor *fit_tensor(ct_tensor *x, const ct_selection *selection) {
+  bool needs_one = x->shape.ndim == 0 && selection->subscripts[0].positions;
+  return needs_one ? ag_reshape(x, &(ct_shape){1, {1}}) : x;
+}
+
 typedef struct {
   bool drop;
 } subsetting;
@@ -277,7 +283,7 @@ typedef struct {
 static ct_tensor *subset(ct_invocation *call) {
   ct_selection selection;
   return select_by(&selection, call, 1, ((const subsetting *)call->arguments)->drop)
-             ? ag_take(call->inputs[0], &selection)
+             ? ag_take(fit_tensor(call->inputs[0], &selection), &selection)
              : NULL;
 }
 
@@ -328,8 +334,10 @@ static ct_tensor *subassign(ct_invocation *call) {
   if (!value)
     return CT_FAIL_NULL(CT_ERROR_ARGUMENT, "`value` must be a tensor or hold numbers, not NULL.");
   value = ag_exact(value, x->dtype, "`value`");
-  return value ? ag_revise(x, &selection, fit_value(value, &selection.shape, call->count > 3))
-               : NULL;
+  if (!value || !(value = fit_value(value, &selection.shape, call->count > 3)))
+    return NULL;
+  ct_tensor *revised = ag_revise(fit_tensor(x, &selection), &selection, value);
+  return revised && revised->shape.ndim > x->shape.ndim ? ag_reshape(revised, &x->shape) : revised;
 }
 
 CT_OPERATION(subassign,

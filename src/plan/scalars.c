@@ -16,6 +16,7 @@ enum { BLOCK_BYTES = 16384, LONGEST_RUN = 1 << 20 };
 #define GUARDED(plain, guarded) (r = (plain), __builtin_expect(islessgreater(r, 0), 1) ? r : (guarded))
 #define INLINE_ROWS(ROW) \
   ROW(add, a + b) ROW(sub, a - b) ROW(mul, a * b) ROW(div, a / b) ROW(neg, -a) ROW(square, a * a) \
+  ROW(sqrt, _Generic(a, float: sqrtf, double: sqrt)(a)) \
   ROW(chain_mul, GUARDED(a * b, CT_CHAIN_MUL(a, b))) ROW(chain_div, GUARDED(a / b, CT_CHAIN_DIV(a, b)))
 
 typedef enum {

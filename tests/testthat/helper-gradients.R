@@ -19,3 +19,12 @@ gradient_inputs <- function() {
     a3 = random_array(c(3, 3)) + 2 * diag(3), stack = random_array(c(2, 3, 3))
   )
 }
+
+# The Jacobian of `f` at `x` by central differences of order 4.
+differences <- function(f, x, step = 1e-4) {
+  columns <- lapply(seq_along(x), function(k) {
+    at <- function(steps) as.vector(f(replace(x, k, x[k] + steps * step)))
+    (8 * (at(1) - at(-1)) - (at(2) - at(-2))) / (12 * step)
+  })
+  matrix(unlist(columns), ncol = length(x))
+}

@@ -58,11 +58,17 @@ tour <- alist(
   optimizer$step(), optimizer$zero_grad(), tch_sgd(p)$params, w$grad,
   # Compiled functions
   suppressMessages({
-    f <- tch_compile(function(a) tch_hessian(function(b) sum(sin(b)), a[1:2] + tch_rand(2)))
+    f <- tch_compile(function(a) {
+      ctensor::tch_hessian(function(b) sum(sin(b)), a[1:2] + ctensor::tch_rand(2))
+    })
     list(f(x), f(x), f(x), utils::capture.output(print(f))[1])
   }),
   suppressMessages(with(tch_objective(sum, compile = TRUE), list(fn(1), gr(1), gr(2), gr(3)))),
   .Call(C_changed_variable, .Call(C_survey, exp, list(1)), list(2)), optimizer$lr,
+  # Distributions, names and lifted functions
+  tch_pgamma(x, 2), tch_grad(sum(tch_dpois(0:1, p[1:2] * 0:1)), p),
+  tensor(c(a = 1), keep_names = TRUE) + 1, tch_lift(function(a) unlist(list(c(0, a[1] * 2))))(x),
+  combined("+", x, 1), has_tensor(1, , x),
   # Sparse tensors
   x$to_sparse()$values(), s %*% x, x %*% s, (s + t(s))$to_dense(), s[2:1, ]$indices(),
   s$index_select(2, 2)$values(), tch_grad(sum(s %*% p), p),

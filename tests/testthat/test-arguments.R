@@ -32,7 +32,7 @@ usual_arguments <- alist(
 )
 
 special_calls <- alist(
-  tch_argmax(x, 1), tch_argmin(x, 1),
+  tch_argmax(x, 1), tch_argmin(x, 1), tch_mle(function(p) sum(p^2), 1),
   tch_backward(sum(leaf)), tch_retain_grad(leaf), tch_gradcheck(sum, x), tch_einsum("ij", x),
   tch_view(x, 4), tch_reshape(x, 4), tch_permute(x, 2:1), tch_expand(x, c(2, 2)),
   tch_movedim(x, 1, 2), tch_select(x, 1, 1), tch_unfold(x, 1, 1, 1), tch_index_select(x, 1, 1),
@@ -47,6 +47,7 @@ special_calls <- alist(
   `names<-.ctensor`(x, NULL), `dimnames<-.ctensor`(x, NULL),
   `[<-.ctensor`(x, 1, value = 0), `[[<-.ctensor`(x, 1, value = 0), `[.ctensor`(x, 1),
   `[[.ctensor`(x, 1), c.ctensor(x, 1), cbind.ctensor(x, 1), rbind.ctensor(x, 1), rep.ctensor(x, 2),
+  tch_dt(x, 2), tch_pt(x, 2), tch_dnbinom(x, 2, 0.5), tch_dmultinom(x, prob = 1:2),
   solve.ctensor(x, x), as.character.ctensor(x$long())
 )
 
@@ -127,6 +128,24 @@ test_that("a wrong argument in any place is a ctensor error", {
       sweep_place(call, place, never, rarely)
     })
     expect_identical(as.character(unlist(problems)), character())
+  }
+})
+
+test_that("`tch_*` functions and methods drop names, and give what they give without", {
+  names <- c(getNamespaceExports("ctensor"), ls(asNamespace("ctensor"), pattern = "^method_"))
+  # These return their argument, or no tensor.
+  skipped <- "_$|^tch_(eval|read|write|set|retain|empty|memory|lift|compile|objective|function)"
+  names <- grep(skipped, grep("^(tch|method)_", names, value = TRUE), value = TRUE, invert = TRUE)
+  outcome <- function(call, is_named) {
+    x <- tensor(matrix(c(2, 1, 1, 3) / 4, 2, dimnames = list(1:2, 3:4)), keep_names = is_named)
+    leaf <- tensor(x, requires_grad = TRUE, keep_names = is_named)
+    s <- x$to_sparse()
+    set.seed(1)
+    as_r_values(suppressWarnings(eval(call)))
+  }
+  for (name in setdiff(names, c("method_cuda", "tch_sgd", "tch_adam", "tch_adamw", "tch_mle"))) {
+    call <- working_call(name)
+    expect_identical(outcome(call, TRUE), outcome(call, FALSE), label = name)
   }
 })
 

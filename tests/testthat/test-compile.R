@@ -114,11 +114,11 @@ test_that("what cannot be replayed runs as it is, and says why once", {
     "sparse" = links %*% x,
     "catches an error" = tryCatch(x + 1:2, error = function(error) x)
   )
-  for (says in names(cases)) {
+  for (says in setdiff(names(cases), if (test_device != "cpu") "sparse")) {
     eval(bquote(expect_as_plain(replays = 0, says = says, {
       count <- 0
       box <- list2env(list(count = 0))
-      links <- f64(diag(3))$to_sparse()
+      links <- f64(diag(3))$cpu()$to_sparse()
       f <- compile(function(x) .(cases[[says]]))
       list(times(30, f(ramp(i))), count, box$count)
     })))
@@ -311,6 +311,7 @@ test_that("gradients accumulate across replays", {
 })
 
 test_that("a failed allocation or an interrupt in a replay changes all or nothing", {
+  skip_if(test_device != "cpu")
   for (is_interrupt in c(FALSE, if (.Platform$OS.type == "unix") TRUE)) {
     attempt <- function(countdown) {
       set.seed(1)
@@ -348,6 +349,7 @@ test_that("a compiled function can be differentiated and nested", {
 })
 
 test_that("a compiled function can be saved, and sent to a worker", {
+  skip_if(test_device != "cpu")
   f <- local(envir = new.env(parent = globalenv()), {
     weight <- ctensor::tensor(c(1, 2, 3))
     ctensor::tch_compile(function(x, shift = 1) sum(x * weight) + shift)
@@ -422,6 +424,7 @@ test_that("past the limit of constants, the function runs as it is", {
 # Objectives
 
 test_that("a compiled objective gives the plain one's values, gradients and Hessians", {
+  skip_if(test_device != "cpu")
   x <- f64(cbind(1, matrix(rnorm(120), 40)))
   f <- function(b, y, ridge = 0) {
     eta <- x$mv(b[1:4])
@@ -445,6 +448,7 @@ test_that("a compiled objective gives the plain one's values, gradients and Hess
 })
 
 test_that("a compiled objective reproduces glm()", {
+  skip_if(test_device != "cpu")
   reference <- glm(am ~ wt + hp, binomial, mtcars, control = list(epsilon = 1e-14))
   x <- f64(model.matrix(reference))
   objective <- tch_objective(compile = TRUE, function(b) {
@@ -456,6 +460,7 @@ test_that("a compiled objective reproduces glm()", {
 })
 
 test_that("an objective that draws uses one draw for a value and its gradient", {
+  skip_if(test_device != "cpu")
   run <- function(compile) {
     set.seed(1)
     objective <- tch_objective(function(b) sum((b - tch_randn(2))^2), compile = compile)

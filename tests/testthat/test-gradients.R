@@ -50,7 +50,7 @@ test_that("every exported function and method has a gradient case or is not diff
     "info", "memory", "empty_cache", "cuda_is_available", "get_num_threads", "set_num_threads",
     "get_default_dtype", "set_default_dtype", "backward", "grad", "detach", "requires_grad_",
     "retain_grad", "jacobian", "hessian", "function", "gradcheck", "objective", "sgd", "adam",
-    "adamw", "clip_grad_norm_", "compile"
+    "adamw", "clip_grad_norm_", "compile", "lift", "mle"
   ))
   r_values <- c(
     "tensor", "with_no_grad", "dim", "length", "print", "format", "str", "summary", "plot", "image",
@@ -61,6 +61,7 @@ test_that("every exported function and method has a gradient case or is not diff
   methods <- getNamespaceInfo("ctensor", "S3methods")
   offered <- c(getNamespaceExports("ctensor"), methods[methods[, 2] == "ctensor", 1])
   covered <- c(unlist(lapply(gradient_cases(), differentiated_in)), no_gradient, r_values)
+  covered <- c(covered, paste0("tch_", c(names(distribution_cases), "dmultinom", "dmvnorm")))
   # An in-place form records what its function does, and then the write.
   left <- setdiff(offered, c(covered, paste0(covered, "_")))
   expect_identical(grep("^(as|is)\\.", unlist(left), value = TRUE, invert = TRUE), character())

@@ -20,7 +20,7 @@ test_that("names complete, and an unknown one is an error", {
   expect_false("zeros" %in% utils::.DollarNames(x))
   expect_fails(x$shap, "argument", "shap")
   expect_fails(x$dtype <- "int32", "argument")
-  expect_fails(names(x) <- c("a", "b"), "argument")
+  expect_fails(names(x) <- c("a", "b", "c"), "argument")
 })
 
 test_that("a change in place shows through every variable, and through no copy", {

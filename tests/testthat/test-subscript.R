@@ -216,3 +216,14 @@ test_that("a range that is written from its own neighbours reads their old value
   x$narrow(1, 2, 199)$copy_(x$narrow(1, 1, 199) + 1)
   expect_values(x, rbind(values[1, ], values[-200, ] + 1))
 })
+
+test_that("a single value that is taken or written several times has the gradient of each", {
+  x <- tensor(c(1, 2), "float64", requires_grad = TRUE)
+  slope <- function(y) tch_grad(sum(y), x)[[1]]
+  expect_values(slope(x[2][c(1, 1, 1)] * 1:3), c(0, 6))
+  expect_values(slope(x[2][tensor(c(1L, 1L))]), c(0, 2))
+  expect_values(slope(x[2][tensor(1L)]), c(0, 1))
+  expect_values(slope(x[2][tensor(TRUE)]), c(0, 1))
+  expect_values(slope(`[<-`(x[1] * 5, c(1, 1), value = x * 3)), c(0, 3))
+  expect_values(`[<-`(x[1] * 5, c(1, 1), value = x * 3), 6)
+})

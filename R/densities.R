@@ -1,0 +1,272 @@
+#' Densities
+#'
+#' These have the names and arguments of R's own, and give their values to a relative 1e-10 in
+#' float64, far tails and the edges of the support included. Arguments are broadcast. Inside
+#' [tch_lift()], `dnorm()` and its kin are these functions, and recycle.
+#'
+#' Each can be differentiated to any order, in the variate and in every continuous parameter. Outside
+#' the support, the gradient is 0.
+#'
+#' They are computed in float64, on the device of their arguments. Elements at the edges, and those
+#' whose counts, shapes or degrees of freedom exceed 5,000, are computed by R on the CPU, at R's
+#' speed.
+#'
+#' @param x Tensor or R value. For `tch_dmultinom()` and `tch_dmvnorm()`, the last dimension holds
+#'   one observation.
+#' @param mean,sd,meanlog,sdlog,rate,shape,scale,shape1,shape2,df,location,min,max,size,prob,lambda,mu
+#'   Tensors or R values, as for R's function. `tch_dmultinom()` scales `prob` to sum to 1.
+#' @param sigma The covariance matrix, or a stack of them. Its symmetric part is used.
+#' @param ncp Not supported.
+#' @param log Whether to give the logarithm.
+#' @return A tensor with the float dtype of the arguments.
+#' @seealso [tch_probabilities]
+#' @examples
+#' mu <- tensor(0.5, "float64", requires_grad = TRUE)
+#' sum(tch_dnorm(c(1, 2, 3), mu, 2, log = TRUE))$backward()
+#' mu$grad
+#' tch_dmvnorm(rbind(c(0, 0), c(1, 2)), c(0, 1), diag(2))
+#' @name tch_densities
+NULL
+
+log_root_two_pi <- 0.5 * log(2 * pi)
+
+log_beta <- function(a, b) log_gamma(a) + log_gamma(b) - log_gamma(a + b)
+
+log_choose <- function(n, k) log_gamma(n + 1) - log_gamma(n - k + 1) - log_gamma(k + 1)
+
+# An infinite parameter stands for a limit, which a formula reaches long before.
+short_of_infinite <- function(x) if (is_tensor(x)) tch_clamp(x, max = 1e100) else min(x, 1e100)
+
+# Each gives the parts for settled().
+log_densities <- list(
+  dlnorm = function(x, mean, sd) list(log_density("dnorm", log(x), mean, sd) - log(x)),
+  dexp = function(x, rate) list(log(rate) - rate * x, x >= 0),
+  dgamma = function(x, shape, scale) {
+    z <- x / scale
+    list(
+      times_or_zero(shape - 1, log(z)) - z - (log_gamma(shape) + log(scale)),
+      x >= 0, shape > 0 & shape <= largest_ordinary
+    )
+  },
+  dbeta = function(x, a, b) {
+    list(
+      times_or_zero(a - 1, log(x)) + times_or_zero(b - 1, log1p(-x)) - log_beta(a, b),
+      x >= 0 & x <= 1, a > 0, b > 0, a + b <= largest_ordinary
+    )
+  },
+  dt = function(x, df) {
+    df <- short_of_infinite(df)
+    constant <- log_gamma((df + 1) / 2) - log_gamma(df / 2) - 0.5 * log(df * pi)
+    list(constant - (df + 1) / 2 * log1p(x^2 / df), df <= largest_ordinary)
+  },
+  dcauchy = function(x, location, scale) list(-log1p(((x - location) / scale)^2) - log(pi * scale)),
+  dlogis = function(x, location, scale) {
+    z <- folded((x - location) / scale)
+    list(-z - 2 * log1p(exp(-z)) - log(scale))
+  },
+  dweibull = function(x, shape, scale) {
+    z <- x / scale
+    list(times_or_zero(shape - 1, log(z)) - z^shape + (log(shape) - log(scale)), x >= 0)
+  },
+  dunif = function(x, min, max) list(0 * x - log(max - min), x >= min, x <= max),
+  dbinom = function(x, size, prob) {
+    list(
+      log_choose(size, x) + times_or_zero(x, log(prob)) + times_or_zero(size - x, log1p(-prob)),
+      is_count(x), is_count(size), size <= largest_ordinary, prob >= 0 & prob <= 1
+    )
+  },
+  dpois = function(x, lambda) {
+    list(
+      times_or_zero(x, log(lambda)) - lambda - log_gamma(x + 1),
+      is_count(x) & x <= largest_ordinary, lambda >= 0
+    )
+  },
+  dnbinom = function(x, size, prob) {
+    ways <- negative_binomial_ways(x, size)
+    c(list(ways[[1]] + size * log(prob) + times_or_zero(x, log1p(-prob)), prob <= 1), ways[-1])
+  },
+  dnbinom_mu = function(x, size, mu) {
+    size <- short_of_infinite(size)
+    ways <- negative_binomial_ways(x, size)
+    odds <- mu / size
+    c(list(ways[[1]] + times_or_zero(x, log(odds)) - (x + size) * log1p(odds), mu >= 0), ways[-1])
+  },
+  dgeom = function(x, prob) list(log(prob) + times_or_zero(x, log1p(-prob)), is_count(x), prob <= 1)
+)
+
+negative_binomial_ways <- function(x, size) {
+  list(
+    log_gamma(x + size) - log_gamma(size) - log_gamma(x + 1),
+    is_count(x) & x <= largest_ordinary, size > 0 & size <= largest_ordinary
+  )
+}
+
+log_density <- function(name, ...) {
+  if (name == "dnorm") return(.External(C_apply, "normal_log_density", ...))
+  settled(log_densities[[name]](...), in_r(name, ...))
+}
+
+# `convert` turns the user's parameters into those of the formula.
+density_of <- function(name, arguments, log, convert = list) {
+  check_flag(log, "log")
+  in_float64(arguments, function(...) {
+    value <- do.call(log_density, c(name, convert(...)))
+    if (log) value else exp(value)
+  })
+}
+
+# The arguments of a gamma distribution, and the function that turns the last into a scale.
+gamma_scale <- function(has_rate, has_scale, rate, scale) {
+  if (has_rate && has_scale) abort("argument", "Give `rate` or `scale`, not both.")
+  if (has_scale) return(list(given = list(scale = scale), convert = list))
+  list(given = list(rate = rate), convert = function(x, shape, rate) list(x, shape, 1 / rate))
+}
+
+from_chi_squared <- function(x, df) list(x, df / 2, 2)
+
+#' @rdname tch_densities
+#' @export
+tch_dnorm <- function(x, mean = 0, sd = 1, log = FALSE) {
+  density_of("dnorm", list(x = x, mean = mean, sd = sd), log)
+}
+
+#' @rdname tch_densities
+#' @export
+tch_dlnorm <- function(x, meanlog = 0, sdlog = 1, log = FALSE) {
+  density_of("dlnorm", list(x = x, meanlog = meanlog, sdlog = sdlog), log)
+}
+
+#' @rdname tch_densities
+#' @export
+tch_dexp <- function(x, rate = 1, log = FALSE) density_of("dexp", list(x = x, rate = rate), log)
+
+#' @rdname tch_densities
+#' @export
+tch_dgamma <- function(x, shape, rate = 1, scale = 1 / rate, log = FALSE) {
+  last <- gamma_scale(!missing(rate), !missing(scale), rate, scale)
+  density_of("dgamma", c(list(x = x, shape = shape), last$given), log, last$convert)
+}
+
+#' @rdname tch_densities
+#' @export
+tch_dbeta <- function(x, shape1, shape2, ncp = 0, log = FALSE) {
+  refuse_ncp(identical(ncp, 0))
+  density_of("dbeta", list(x = x, shape1 = shape1, shape2 = shape2), log)
+}
+
+#' @rdname tch_densities
+#' @export
+tch_dt <- function(x, df, ncp, log = FALSE) {
+  refuse_ncp(missing(ncp) || identical(ncp, 0))
+  density_of("dt", list(x = x, df = df), log)
+}
+
+#' @rdname tch_densities
+#' @export
+tch_dchisq <- function(x, df, ncp = 0, log = FALSE) {
+  refuse_ncp(identical(ncp, 0))
+  density_of("dgamma", list(x = x, df = df), log, from_chi_squared)
+}
+
+#' @rdname tch_densities
+#' @export
+tch_dcauchy <- function(x, location = 0, scale = 1, log = FALSE) {
+  density_of("dcauchy", list(x = x, location = location, scale = scale), log)
+}
+
+#' @rdname tch_densities
+#' @export
+tch_dlogis <- function(x, location = 0, scale = 1, log = FALSE) {
+  density_of("dlogis", list(x = x, location = location, scale = scale), log)
+}
+
+#' @rdname tch_densities
+#' @export
+tch_dweibull <- function(x, shape, scale = 1, log = FALSE) {
+  density_of("dweibull", list(x = x, shape = shape, scale = scale), log)
+}
+
+#' @rdname tch_densities
+#' @export
+tch_dunif <- function(x, min = 0, max = 1, log = FALSE) {
+  density_of("dunif", list(x = x, min = min, max = max), log)
+}
+
+#' @rdname tch_densities
+#' @export
+tch_dbinom <- function(x, size, prob, log = FALSE) {
+  density_of("dbinom", list(x = x, size = size, prob = prob), log)
+}
+
+#' @rdname tch_densities
+#' @export
+tch_dpois <- function(x, lambda, log = FALSE) density_of("dpois", list(x = x, lambda = lambda), log)
+
+#' @rdname tch_densities
+#' @export
+tch_dnbinom <- function(x, size, prob, mu, log = FALSE) {
+  if (missing(prob) == missing(mu)) abort("argument", "Give either `prob` or `mu`.")
+  if (missing(mu)) return(density_of("dnbinom", list(x = x, size = size, prob = prob), log))
+  density_of("dnbinom_mu", list(x = x, size = size, mu = mu), log)
+}
+
+#' @rdname tch_densities
+#' @export
+tch_dgeom <- function(x, prob, log = FALSE) density_of("dgeom", list(x = x, prob = prob), log)
+
+as_rows <- function(x) if (ndim_of(x <- as_double(x)) == 0) as_vector(x) else x
+
+check_same_length <- function(x, other, arg) {
+  sizes <- lapply(list(x, other), function(x) utils::tail(shape_or_one(x), 1))
+  if (sizes[[1]] != sizes[[2]]) {
+    abort("shape", "`x` has ", sizes[[1]], " values in a row, and `", arg, "` ", sizes[[2]], ".")
+  }
+}
+
+#' @rdname tch_densities
+#' @export
+tch_dmultinom <- function(x, size = NULL, prob, log = FALSE) {
+  check_flag(log, "log")
+  given <- widened_arguments(list(x = x, prob = prob), as_rows)
+  check_same_length(given$x, given$prob, "prob")
+  totals <- tch_sum(given$prob, -1, keepdim = TRUE)
+  if (!all(tch_isfinite(totals) & tch_gt(totals, 0)) || !all(given$prob >= 0)) {
+    abort("value", "`prob` must be finite, not negative and not all 0.")
+  }
+  x <- floor(given$x + 0.5)
+  if (!all(x >= 0)) abort("value", "`x` must hold counts.")
+  counts <- tch_sum(x, -1)
+  if (!is.null(size) && !all(tch_eq(counts, as_tensor(size, "size")))) {
+    abort("value", "`size` must be the sum of `x`.")
+  }
+  terms <- tch_sub(times_or_zero(x, log(given$prob / totals)), lgamma(x + 1))
+  value <- tch_add(lgamma(counts + 1), tch_sum(terms, -1))
+  cast(if (log) value else exp(value), given$dtype)
+}
+
+#' @rdname tch_densities
+#' @export
+tch_dmvnorm <- function(x, mean = NULL, sigma = NULL, log = FALSE) {
+  check_flag(log, "log")
+  k <- utils::tail(shape_or_one(x), 1)
+  given <- list(x = x, mean = mean %||% numeric(k), sigma = sigma %||% diag(k))
+  given <- widened_arguments(given, as_rows)
+  sigma <- if (length(given$sigma) == 1) reshaped(given$sigma, c(1, 1)) else given$sigma
+  if (length(given$mean) != 1) check_same_length(given$x, given$mean, "mean")
+  check_same_length(given$x, sigma, "sigma")
+  if (matrix_size(sigma, "sigma")[1] != k) abort("shape", "`sigma` must be square.")
+  root <- tch_cholesky((sigma + swap_last(sigma)) / 2)
+  gaps <- tch_sub(given$x, given$mean)
+  squares <- if (ndim_of(root) == 2) {
+    # One solve serves all observations.
+    rows <- reshaped(gaps, c(prod(utils::head(shape_of(gaps), -1)), k))
+    solved <- .External(C_operate, "solve_triangular", root, t(rows), FALSE, FALSE)
+    reshaped(tch_sum(solved^2, 1), utils::head(shape_of(gaps), -1))
+  } else {
+    columns <- tch_unsqueeze(gaps, -1)
+    tch_sum(.External(C_operate, "solve_triangular", root, columns, FALSE, FALSE)^2, c(-2, -1))
+  }
+  half_log_determinant <- tch_sum(log(tch_diagonal(root, 0, -2, -1)), -1)
+  value <- tch_sub(-0.5 * squares, half_log_determinant + k * log_root_two_pi)
+  cast(if (log) value else exp(value), given$dtype)
+}

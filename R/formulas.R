@@ -1,0 +1,81 @@
+# What the distributions and special functions share. Each has a formula made of tensor operations,
+# which gives its derivatives and, for ordinary arguments, its value. Elements at the edges, or so
+# large that the formula would lose digits, take their value from R.
+
+# Up to here, differences of lgamma() and of x * log(x) are right to about 1e-11.
+largest_ordinary <- 5000
+
+as_double <- function(x) if (is_tensor(x) && dtype_of(x) == "float64") x else cast(x, "float64")
+
+# `x * y`, but 0 where either is.
+times_or_zero <- function(x, y) .External(C_apply, "chain_mul", x, y)
+
+# Unlike lgamma() of an R number, it has the same bits as that of a tensor.
+log_gamma <- function(x) lgamma(as_double(x))
+
+is_count <- function(x) x >= 0 & x == floor(x)
+
+# The absolute value, with a second derivative at 0 that suits a smooth, even function of it.
+folded <- function(x) tch_where(tch_ge(x, 0), x, -x)
+
+is_number <- function(x) !is.object(x) && is.numeric(x) && length(x) == 1 && is.null(dim(x))
+
+# The arguments after `finish()`, and the `dtype` of the result. Before it, they are float64 tensors,
+# or single numbers in any place but the first.
+widened_arguments <- function(arguments, finish = identity) {
+  tensors <- arguments[vapply(arguments, is_tensor, NA)]
+  dtype <- promoted_dtype(tensors)
+  device <- if (length(tensors) > 0) device_of(tensors[[1]])
+  for (k in seq_along(arguments)) {
+    x <- arguments[[k]]
+    if (is_sparse(x)) refuse_sparse()
+    if (!is_tensor(x) && !is.numeric(x)) as_tensor(x, names(arguments)[k])
+    is_kept <- k > 1 && is_number(x)
+    x <- if (is_kept) as.double(x) else cast(x, "float64", if (!is_tensor(x)) device)
+    arguments[[k]] <- finish(x)
+  }
+  c(arguments, dtype = if (is_float_dtype(dtype)) dtype else tch_get_default_dtype())
+}
+
+# Calls `f` on a named list of arguments, in a form that R's operators will broadcast.
+in_float64 <- function(arguments, f) {
+  given <- widened_arguments(arguments)
+  arguments <- unname(given[seq_along(arguments)])
+  ranks <- vapply(arguments, function(x) if (is_tensor(x)) ndim_of(x) else 0, 0)
+  for (k in which(ranks == 1 & max(ranks) == 2)) arguments[[k]] <- t(arguments[[k]])
+  cast(do.call(f, arguments), given$dtype)
+}
+
+# `parts` is a list of a formula's value and of the conditions under which that is right, provided
+# that it is finite. `exact` is evaluated only if some element needs it.
+settled <- function(parts, exact) {
+  parts <- suppressWarnings(parts)
+  value <- parts[[1]]
+  is_met <- function(condition) isTRUE(all(condition))
+  total <- function() if (ndim_of(value) == 0) value else tch_sum(tch_eval(value))
+  if (all(vapply(parts[-1], is_met, NA)) && is.finite(total())) return(value)
+  conditions <- lapply(parts[-1], function(x) if (is_tensor(x)) x else isTRUE(x))
+  is_finite <- tch_isfinite(value)
+  slope <- tch_where(is_finite & tch_isfinite(exact), value - tch_clone(tch_detach(value)), 0)
+  tch_where(Reduce(tch_logical_and, conditions, is_finite), value, exact + slope)
+}
+
+# A function whose value `in_r()` computes. `slope(k, y, ...)` gives the derivative of its value `y`
+# by argument `k`.
+with_slopes <- function(name, slope, ...) {
+  forward <- function(ctx, ...) {
+    y <- in_r(name, ...)
+    ctx$save_for_backward(y, ...)
+    y
+  }
+  backward <- function(ctx, grad) {
+    lapply(seq_along(ctx$needs_input_grad), function(k) {
+      if (ctx$needs_input_grad[k]) times_or_zero(grad, do.call(slope, c(k, ctx$saved_tensors)))
+    })
+  }
+  call_function(forward, backward, list(...))
+}
+
+refuse_ncp <- function(is_missing) {
+  if (!is_missing) abort("unsupported", "`ncp` has no tensor form. Leave it out.")
+}

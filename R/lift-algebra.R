@@ -1,0 +1,153 @@
+# Tensor forms of linear algebra.
+
+algebra_forms <- function() {
+  c(
+    multiplying(c("%*%", "crossprod", "tcrossprod")),
+    forms_of(c("backsolve", "forwardsolve"), substituting),
+    forms_from(list(
+      solve.default = lifted_solve, chol.default = lifted_chol, chol2inv = lifted_chol2inv,
+      determinant.matrix = lifted_determinant, norm = lifted_norm, eigen = lifted_eigen,
+      svd = lifted_svd, isSymmetric.matrix = is_symmetric
+    ))
+  )
+}
+
+# A float64 tensor with the names of `x`, and no other attribute.
+as_algebraic <- function(x, device = NULL) {
+  x <- as_operand(x)
+  named_as(as_dtype(x, "float64", device), x)
+}
+
+as_column_matrix <- function(x, device = NULL) {
+  x <- as_algebraic(x, device)
+  if (ndim_of(x) == 2) x else shaped_as(x, as.matrix(stand_in(x)))
+}
+
+multiplying <- function(names) {
+  lapply(stats::setNames(nm = names), function(name) {
+    plain <- get(name, topenv())
+    compute <- get(paste0(name, ".ctensor"))
+    function(x, y = NULL, ...) {
+      if (!is_tensor(x) && !is_tensor(y)) return(if (is.null(y)) plain(x, ...) else plain(x, y, ...))
+      if (is_scattered(x) || is_scattered(y)) return(scattered_product(name, x, y %||% x))
+      device <- device_among(list(x, y))
+      x <- as_algebraic(x, device)
+      compute(x, if (is.null(y)) x else as_algebraic(y, device))
+    }
+  })
+}
+
+is_scattered <- function(x) is_sparse(x) || is_sparse_matrix(x)
+
+# The entries become a gather and a sum, which a plan can repeat.
+scattered_product <- function(name, x, y) {
+  if (is_sparse(x) || is_sparse(y)) return(get(paste0(name, ".ctensor"))(x, y))
+  is_left <- is_sparse_matrix(x)
+  is_turned <- c(name == "crossprod", name == "tcrossprod")
+  sparse <- if (is_left) x else y
+  sparse <- methods::as(methods::as(sparse, "TsparseMatrix"), "generalMatrix")
+  # The work is that of `sparse %*% dense`; the other order is its transpose.
+  if (is_turned[2 - is_left] == is_left) sparse <- Matrix::t(sparse)
+  dense <- as_algebraic(if (is_left) y else x)
+  if (ndim_of(dense) == 2 && is_turned[1 + is_left] == is_left) dense <- t(dense)
+  dense <- if (ndim_of(dense) < 2 && length(dense) != ncol(sparse)) t(dense) else as_column_matrix(dense)
+  if (nrow(dense) != ncol(sparse)) abort("shape", "The matrices of a product do not conform.")
+  values <- if (methods::.hasSlot(sparse, "x")) as.double(sparse@x) else rep(1, length(sparse@i))
+  terms <- tch_mul(tch_index_select(dense, 1, sparse@j + 1L), matrix(values))
+  zeros <- full_beside(dense, c(nrow(sparse), ncol(dense)), 0)
+  product <- named_by_sides(tch_index_add(zeros, 1, sparse@i + 1L, terms), sparse, dense, 1:2)
+  if (is_left) product else t(product)
+}
+
+lifted_solve <- function(a, b, tol = .Machine$double.eps, ...) {
+  if (missing(b)) return(solve.ctensor(as_column_matrix(a), tol = tol))
+  device <- device_among(list(a, b))
+  solution <- solve.ctensor(as_column_matrix(a, device), as_algebraic(b, device), tol)
+  shaped_as(solution, stand_in(solution))
+}
+
+lifted_chol <- function(x, pivot = FALSE, ...) {
+  if (!isFALSE(pivot)) refuse_form("chol", " with `pivot`")
+  chol.ctensor(as_column_matrix(x))
+}
+
+leading <- function(x, rows, columns = rows) bare(x)[seq_len(rows), seq_len(columns), drop = FALSE]
+
+lifted_chol2inv <- function(x, size = NCOL(x), ...) {
+  root <- leading(as_column_matrix(x), read_whole(size))
+  tcrossprod.ctensor(tch_solve_triangular(root, identity_like(root), TRUE))
+}
+
+substituting <- function(f, name) {
+  # nolint start: object_name_linter.
+  solver <- function(r, x, k = NCOL(r), upper.tri = name == "backsolve", transpose = FALSE) {
+    device <- device_among(list(r, x))
+    triangle <- leading(as_column_matrix(r, device), k <- read_whole(k))
+    sides <- leading(as_column_matrix(x, device), k, NCOL(x))
+    if (transpose) triangle <- t(triangle)
+    solution <- tch_solve_triangular(triangle, sides, upper.tri != transpose)
+    if (length(dim(x)) == 2) solution else shaped_as(solution, seq_len(k))
+  }
+  # nolint end
+  function(l, ..., r = l) solver(r, ...)
+}
+
+lifted_determinant <- function(x, logarithm = TRUE, ...) {
+  parts <- determinant.ctensor(as_dtype(x), logarithm)
+  parts$modulus <- with_attributes(tch_clone(parts$modulus), list(logarithm = logarithm))
+  parts
+}
+
+lifted_norm <- function(x, type = "O") {
+  x <- as_dtype(if (identical(type, "2")) as_column_matrix(x) else check_ndim(x, 2, "x"))
+  switch(toupper(substr(type[1], 1, 1)),
+    O = ,
+    "1" = max(tch_sum(abs(x), 1)),
+    I = max(tch_sum(abs(x), 2)),
+    F = ,
+    E = tch_norm(x),
+    M = max(abs(x)),
+    "2" = tch_svd(x, FALSE)$S[[1]],
+    abort("argument", "`type` must be one of \"O\", \"I\", \"F\", \"M\" and \"2\".")
+  )
+}
+
+is_symmetric <- function(object, tol = 100 * .Machine$double.eps, ...) {
+  if (nrow(object) != ncol(object)) return(FALSE)
+  x <- as_dtype(object)
+  has_same_names <- isFALSE(list(...)$check.attributes) || isSymmetric(0 * stand_in(object))
+  has_same_names && all(sum(abs(x - t(x))) <= tol * sum(abs(x)))
+}
+
+# 1 or -1 for each column of `vectors`, so that they point as those of R's function do.
+signs_like <- function(vectors, model) {
+  tch_where(tch_lt(tch_sum(tch_detach(vectors) * model, 1), 0), full_beside(vectors, 1, -1), 1)
+}
+
+lifted_eigen <- function(x, symmetric, only.values = FALSE, ...) { # nolint: object_name_linter.
+  x <- bare(as_column_matrix(x))
+  if (!if (missing(symmetric)) is_symmetric(x) else symmetric) {
+    refuse_form("eigen", " for a matrix that is not symmetric")
+  }
+  if (!all(tch_isfinite(x))) abort("value", "`x` has infinite or missing values.")
+  # The gradient then falls on the triangle that is read.
+  parts <- tch_eigh(tch_tril(x) + t(tch_tril(x, -1)))
+  values <- shaped_as(rev(parts$eigenvalues), seq_len(nrow(x)))
+  if (only.values) return(list(values = values, vectors = NULL))
+  vectors <- tch_flip(parts$eigenvectors, 2)
+  vectors <- tch_mul(vectors, signs_like(vectors, in_r("eigenvectors", x)))
+  structure(list(values = values, vectors = vectors), class = "eigen")
+}
+
+lifted_svd <- function(x, nu = min(dim(x)), nv = min(dim(x)), ...) {
+  x <- bare(as_column_matrix(x))
+  rank <- min(dim(x))
+  if (max(nu, nv) > rank) refuse_form("svd", " with more vectors than values")
+  parts <- tch_svd(x, FALSE)
+  result <- list(d = shaped_as(parts$S, seq_len(rank)))
+  if (max(nu, nv) == 0) return(result)
+  signs <- signs_like(parts$U, leading(in_r("singular_vectors", x, nrow(x)), nrow(x), rank))
+  if (nu > 0) result$u <- leading(tch_mul(parts$U, signs), nrow(x), nu)
+  if (nv > 0) result$v <- leading(tch_mul(t(parts$Vh), signs), ncol(x), nv)
+  result
+}

@@ -1,0 +1,147 @@
+# What lifting changes in code. A function that is called by its name is left to the environment
+# of the copy, which holds it lifted. Other calls, loops and entries into C are rewritten.
+
+syntax_names <- c(
+  "{", "(", "<-", "=", "<<-", "if", "for", "while", "repeat", "break", "next", "function", "&&",
+  "||", "$", "@", "return", "switch", "missing", "on.exit", "UseMethod", ".Internal", "::", ":::"
+)
+quoting_names <- c("quote", "bquote", "substitute", "expression", "alist", "~")
+assigning_names <- c("<-", "=", "<<-")
+
+# These internals evaluate their arguments in their own way, or only pass them on.
+passive_internals <- c(
+  "lapply", "vapply", "mapply", "eapply", "rapply", "cbind", "rbind", "eval", "do.call",
+  "NextMethod", "Recall", "withVisible", "assign", "get", "get0", "mget", "exists"
+)
+
+head_name <- function(code) if (is.call(code) && is.symbol(code[[1]])) as.character(code[[1]]) else ""
+
+own_call <- function(name, ...) as.call(list(call(":::", quote(ctensor), as.name(name)), ...))
+
+is_own_call <- function(code) {
+  is.call(code) && head_name(code[[1]]) == ":::" && identical(code[[1]][[2]], quote(ctensor))
+}
+
+# The names that `code` calls, those that it calls in the target of an assignment, and those that it
+# also uses as variables. A local function that is only called does not count as one.
+names_in <- function(code) {
+  heads <- targets <- variables <- character()
+  walk_all <- function(parts) for (k in seq_along(parts)) walk(parts[[k]])
+  walk_target <- function(target) {
+    while (is.call(target) && length(target) > 1) {
+      targets <<- c(targets, paste0(head_name(target), c("", "<-")))
+      walk_all(as.list(target)[-(1:2)])
+      target <- target[[2]]
+    }
+    walk(target)
+  }
+  walk <- function(code) {
+    if (missing(code)) return()
+    if (is.symbol(code)) variables <<- c(variables, as.character(code))
+    if (is.pairlist(code)) {
+      variables <<- c(variables, names(code))
+      walk_all(code)
+    }
+    if (!is.call(code)) return()
+    name <- head_name(code)
+    if (name %in% assigning_names && length(code) == 3) {
+      if (name == "<<-" || head_name(code[[3]]) != "function" || is.call(code[[2]])) {
+        walk_target(code[[2]])
+      }
+      return(walk(code[[3]]))
+    }
+    if (name == "") walk(code[[1]]) else heads <<- c(heads, name)
+    if (name %in% c("$", "@")) walk(code[[2]]) else walk_all(as.list(code)[-1])
+  }
+  walk(code)
+  ordinary <- function(names) setdiff(names, c(syntax_names, quoting_names, "", "<-"))
+  list(heads = ordinary(heads), targets = ordinary(targets), variables = ordinary(variables))
+}
+
+# Calls of the names in `unbound` find their function as they run.
+rewritten <- function(code, unbound) {
+  if (!is.call(code) || head_name(code) %in% c(quoting_names, "::", ":::")) return(code)
+  name <- head_name(code)
+  if (name == "function") return(rewritten_function(code, unbound))
+  if (name == ".Internal") return(rewritten_internal(code, unbound))
+  if (name %in% assigning_names && length(code) == 3) return(rewritten_assignment(code, unbound))
+  code <- rewritten_parts(code, unbound, -1)
+  if (name == "for") code[[3]] <- own_call("singles_of", code[[3]])
+  if (name %in% c("if", "while") && !head_name(code[[2]]) %in% truthful_names) {
+    code[[2]] <- own_call("read", code[[2]])
+  }
+  if (name %in% unbound) code[[1]] <- own_call("callee", name)
+  if (name == "" && !is_own_call(code) && !is_own_call(code[[1]])) {
+    code[[1]] <- own_call("lifted", rewritten(code[[1]], unbound))
+  }
+  code
+}
+
+# Their results are R values where `if` can take them.
+truthful_names <- c("!", "&&", "||", "==", "!=", "<", ">", "<=", ">=", "is.null", "missing", "any")
+
+rewritten_parts <- function(code, unbound, places) {
+  for (k in seq_along(code)[places]) {
+    if (is.call(code[[k]])) code[[k]] <- rewritten(code[[k]], unbound)
+  }
+  code
+}
+
+# The mark on its body says that a function that is made from this code needs no copy.
+rewritten_function <- function(code, unbound) {
+  if (!is.null(code[[2]])) code[[2]] <- rewritten_parts(code[[2]], unbound, TRUE)
+  code[3] <- list(structure(call("{", rewritten(code[[3]], unbound)), ctensor_lifted = TRUE))
+  code
+}
+
+rewritten_target <- function(target, unbound) {
+  if (!is.call(target) || length(target) < 2) return(target)
+  target[[2]] <- rewritten_target(target[[2]], unbound)
+  rewritten_parts(target, unbound, -(1:2))
+}
+
+rewritten_assignment <- function(code, unbound) {
+  code[[2]] <- rewritten_target(code[[2]], unbound)
+  rewritten_parts(code, unbound, 3)
+}
+
+rewritten_internal <- function(code, unbound) {
+  inner <- rewritten_parts(code[[2]], unbound, -1)
+  name <- head_name(inner)
+  for (k in if (!name %in% passive_internals) seq_along(inner)[-1]) {
+    is_variable <- is.symbol(inner[[k]]) && !as.character(inner[[k]]) %in% c("", "...")
+    if (is_variable || is.call(inner[[k]])) inner[[k]] <- own_call("guarded", inner[[k]], name)
+  }
+  code[[2]] <- inner
+  code
+}
+
+# `code` is in the body of a function whose first argument is `first`.
+with_lifted_dispatch <- function(code, first) {
+  if (head_name(code) == "UseMethod" && is_string(code[[2]])) {
+    object <- if (length(code) > 2) {
+      code[[3]]
+    } else if (first == "...") {
+      quote(if (!missing(..1)) ..1)
+    } else {
+      substitute(if (nargs() > 0) first, list(first = as.name(first)))
+    }
+    return(call("UseMethod", code[[2]], own_call("dispatcher", code[[2]], object)))
+  }
+  for (k in if (head_name(code) != "function") seq_along(code)) {
+    if (is.call(code[[k]])) code[[k]] <- with_lifted_dispatch(code[[k]], first)
+  }
+  code
+}
+
+# For eval(), whose code may come from anywhere.
+evaluable <- function(code, envir, enclos) {
+  if (is.expression(code)) return(as.expression(lapply(code, evaluable, envir, enclos)))
+  if (!is.call(code)) return(code)
+  scope <- if (is.environment(envir)) envir else if (is.list(envir)) enclos
+  is_unbound <- function(name) {
+    f <- if (is.environment(scope)) get0(name, scope, mode = "function")
+    is.null(f) || is.list(envir) && name %in% names(envir) || !identical(lifted(f), f)
+  }
+  rewritten(code, Filter(is_unbound, names_in(code)$heads))
+}

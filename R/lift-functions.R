@@ -1,0 +1,179 @@
+# What lifted code calls in place of a function: its tensor form, itself, or a copy. The copy has
+# rewritten code, and an environment in which the functions that it calls are lifted in turn.
+
+# What does not change between calls: the `forms` by the address of their function, and the
+# `analyses` by the address of a function's body.
+lifting_tables <- new.env(parent = emptyenv())
+
+most_analyses <- 2000
+
+# These compute nothing, or must see the frames as they are.
+unlifted_names <- c(
+  "stop", "warning", "message", "tryCatch", "try", "withCallingHandlers", "suppressWarnings",
+  "suppressMessages", "match.arg", "match.call", "sys.call", "sys.function", "parent.frame",
+  "sys.parent", "environment", "deparse", "deparse1", "library", "require", "requireNamespace",
+  "loadNamespace", "options", "getOption", "assign", "delayedAssign", "get", "get0", "mget",
+  "exists", "new.env", "list2env", "NextMethod", "Recall", "withVisible", "force", "identity",
+  "formals", "body", "set.seed", "make.names", "make.unique", "gettext", "gettextf", "rm",
+  "remove", "ls"
+)
+
+form_table <- function() {
+  if (is.null(lifting_tables$forms)) {
+    table <- utils::hashtab("address")
+    for (name in unlifted_names) utils::sethash(table, baseenv()[[name]], baseenv()[[name]])
+    forms <- c(structure_forms(), math_forms(), algebra_forms(), statistics_forms())
+    for (name in names(forms)) {
+      for (home in list(asNamespace("stats"), topenv())) {
+        original <- get0(name, home, mode = "function", inherits = !identical(home, topenv()))
+        if (!is.null(original)) utils::sethash(table, original, forms[[name]])
+      }
+    }
+    lifting_tables$forms <- table
+    lifting_tables$analyses <- utils::hashtab("address")
+  }
+  lifting_tables$forms
+}
+
+lifted <- function(f) {
+  if (!is.function(f)) return(f)
+  known <- utils::gethash(form_table(), f)
+  if (!is.null(known) || is.primitive(f)) return(known %||% f)
+  if (inherits(f, c("ctensor_lifted", "ctensor_compiled"))) return(lifted(unwrapped(f)))
+  if (needs_no_copy(f)) return(f)
+  # A function that lifted code has returned can be called later.
+  copies <- lifting$copies %||% utils::hashtab("address")
+  copy <- utils::gethash(copies, f)
+  if (is.null(copy)) {
+    copy <- if (isS4(f)) lifted_s4(f) else lifted_copy(f)
+    utils::sethash(copies, f, copy)
+  }
+  copy
+}
+
+needs_no_copy <- function(f) {
+  env <- environment(f)
+  if (identical(topenv(env), topenv()) || !is.null(env[[".original"]])) return(TRUE)
+  # Families set the environment of their functions, which takes the lifted ones away.
+  isTRUE(attr(body(f), "ctensor_lifted")) && !identical(env, topenv(env))
+}
+
+callee <- function(name) lifted(get(name, parent.frame(), mode = "function"))
+
+# A package such as Matrix hides base functions behind generics of its own.
+lifted_s4 <- function(f) {
+  if (!methods::is(f, "genericFunction")) return(lifted_copy(f))
+  home <- if (isNamespaceLoaded(f@package)) asNamespace(f@package)
+  default <- if (!is.null(home)) get0(f@generic, home, inherits = FALSE)
+  if (is.null(default) || isS4(default)) return(f)
+  function(...) if (has_tensor(...)) lifted(default)(...) else f(...)
+}
+
+analysis_of <- function(f) {
+  analyses <- lifting_tables$analyses
+  code <- call("function", formals(f), body(f))
+  known <- utils::gethash(analyses, body(f))
+  if (identical(known$code, code)) return(known)
+  found <- names_in(code)
+  unbound <- intersect(found$heads, found$variables)
+  copy <- rewritten(code, unbound)
+  is_generic <- "UseMethod" %in% all.names(code) && length(code[[2]]) > 0
+  if (is_generic) copy[[3]] <- with_lifted_dispatch(copy[[3]], names(code[[2]])[1])
+  for (name in names(preludes)) {
+    if (identical(f, baseenv()[[name]])) copy[[3]] <- preludes[[name]](copy[[3]])
+  }
+  bound <- union(setdiff(found$heads, unbound), found$targets)
+  known <- list(code = code, copy = copy, bound = bound, variables = found$variables)
+  if (utils::numhash(analyses) >= most_analyses) utils::clrhash(analyses)
+  utils::sethash(analyses, body(f), c(known, is_generic = is_generic))
+}
+
+lifted_copy <- function(f) {
+  analysis <- analysis_of(f)
+  env <- environment(f)
+  overloads <- list2env(list(.original = f), parent = env)
+  bind <- function(name, mode) delayedAssign(name, lifted(get(name, env, mode = mode)), , overloads)
+  for (name in analysis$bound) {
+    if (exists(name, env)) force(bind)(name, if (name %in% analysis$variables) "any" else "function")
+  }
+  if (analysis$is_generic) {
+    # UseMethod() takes this for the generic's package, and looks for methods in its table.
+    overloads$.packageName <- "lifted"
+    overloads$.__S3MethodsTable__. <- new.env(parent = emptyenv())
+  }
+  eval(as.call(c(`function`, as.list(analysis$copy)[2:3])), overloads)
+}
+
+# What a lifted generic dispatches on: an object whose classes stand for lifted methods.
+dispatcher <- function(generic, object) {
+  copy <- sys.function(sys.parent())
+  overloads <- environment(copy)
+  if (is_tensor(object)) object <- model_of(object)
+  if (is.null(overloads$.original) || isS4(object)) return(object)
+  registered <- topenv(environment(overloads$.original))$.__S3MethodsTable__.
+  caller <- parent.frame(2)
+  classes <- character()
+  for (class in c(.class2(object), "default")) {
+    name <- paste0(generic, ".", class)
+    method <- get0(name, caller, mode = "function") %||% registered[[name]]
+    if (is.null(method)) next
+    classes <- c(classes, paste0(class, ".lifted"))
+    assign(paste0(name, ".lifted"), lifted(method), overloads$.__S3MethodsTable__.)
+  }
+  if (!exists(generic, overloads, inherits = FALSE)) assign(generic, copy, overloads)
+  if (length(classes) > 0) structure(list(), class = classes) else object
+}
+
+# Code that runs before the body of a base function that hands functions or code to C.
+preceded_by <- function(code) {
+  code <- substitute(code)
+  for (name in intersect(all.names(code), prelude_helpers)) {
+    helper <- stats::setNames(list(own_call(name)[[1]]), name)
+    code <- do.call(substitute, list(code, helper))
+  }
+  function(body) call("{", code, body)
+}
+
+prelude_helpers <- c(
+  "evaluable", "lifted", "singles_of", "checked_values", "margin_summary", "is_tensor"
+)
+
+preludes <- list(
+  eval = preceded_by(expr <- evaluable(expr, envir, enclos)),
+  do.call = preceded_by({
+    what <- lifted(if (is.character(what)) get(what, envir, mode = "function") else what)
+  }),
+  match.fun = function(body) {
+    preceded_by(if (is.function(FUN)) return(lifted(FUN)))(own_call("lifted", body))
+  },
+  lapply = preceded_by(X <- singles_of(X)),
+  mapply = function(body) {
+    # Its internal reads the variable `dots`.
+    listed <- quote(dots <- list(...))
+    mapped <- own_call("map_singles", quote(list(...)))
+    replace_code(body, listed, call("<-", quote(dots), mapped))
+  },
+  vapply = preceded_by({
+    FUN <- match.fun(FUN)
+    return(checked_values(sapply(singles_of(X), FUN, ..., simplify = FALSE), FUN.VALUE, USE.NAMES))
+  }),
+  apply = preceded_by(if (is_tensor(X) && ...length() == 0) {
+    .summary <- margin_summary(X, MARGIN, match.fun(FUN))
+    if (!is.null(.summary)) return(.summary)
+  })
+)
+
+replace_code <- function(code, old, new) {
+  if (identical(code, old)) return(new)
+  for (k in seq_along(code)) if (is.call(code[[k]])) code[[k]] <- replace_code(code[[k]], old, new)
+  code
+}
+
+map_singles <- function(values) lapply(values, singles_of)
+
+# What vapply() makes of the results of its function.
+checked_values <- function(values, template, has_names) {
+  simplified <- function(values) vapply(values, identity, template, USE.NAMES = has_names)
+  if (is.list(template) || !holds_tensor(values)) return(simplified(values))
+  if (is.double(template)) traced(simplified, values) else simplified(read(values))
+}

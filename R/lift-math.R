@@ -1,0 +1,212 @@
+# Tensor forms of the functions that compute element by element, and of the totals.
+
+math_forms <- function() {
+  distributions <- c(
+    grep("^tch_[dpq]", ls(topenv()), value = TRUE), "tch_lbeta", "tch_lchoose", "tch_besselI",
+    "tch_besselK", "lifted_pchisq", "lifted_pcauchy", "lifted_qcauchy", "lifted_beta",
+    "lifted_choose", "lifted_atan2"
+  )
+  names(distributions) <- sub("^[a-z]+_", "", distributions)
+  distributions <- distributions[names(distributions) %in% recycling_names]
+  c(
+    operators(c("+", "-", "*", "/", "^", "%%", "%/%"), combined),
+    operators(c("==", "!=", "<", ">", "<=", ">="), compared), operators(c("&", "|"), connected),
+    forms_of(mapping_names, mapping), forms_of(testing_names, testing),
+    forms_of(c("cumsum", "cumprod", "cummax", "cummin"), cumulating),
+    forms_of(c("sum", "prod", "max", "min", "range", "all", "any"), summarising),
+    forms_of(c("pmax", "pmin", "pmax.int", "pmin.int"), bounding),
+    forms_of(names(distributions), function(f, name) recycling(topenv()[[distributions[[name]]]])),
+    forms_from(list(
+      `!` = negated, log = lifted_log, Re = identity, Conj = identity, Mod = mapping(abs),
+      mean.default = lifted_mean, dmultinom = lifted_dmultinom, rnorm = lifted_rnorm
+    )),
+    list(ifelse = lifted_ifelse)
+  )
+}
+
+mapping_names <- c(
+  "abs", "sign", "sqrt", "floor", "ceiling", "trunc", "round", "signif", "exp", "expm1", "log1p",
+  "log2", "log10", "cos", "sin", "tan", "cospi", "sinpi", "tanpi", "acos", "asin", "atan", "cosh",
+  "sinh", "tanh", "acosh", "asinh", "atanh", "lgamma", "gamma", "digamma", "trigamma"
+)
+
+testing_names <- c("is.na", "is.nan", "is.finite", "is.infinite")
+
+recycling_names <- c(
+  outer(c("d", "p"), c(
+    "norm", "lnorm", "exp", "gamma", "beta", "t", "chisq", "cauchy", "logis", "weibull", "binom",
+    "pois"
+  ), paste0),
+  "dunif", "dnbinom", "dgeom", "qnorm", "qlogis", "qcauchy", "lbeta", "beta", "lchoose", "choose",
+  "besselI", "besselK", "atan2"
+)
+
+operators <- function(names, compute) {
+  lapply(stats::setNames(nm = names), function(name) {
+    f <- original(name)
+    function(e1, e2) {
+      if (missing(e2)) return(if (is_tensor(e1)) mapping(f)(e1) else f(e1))
+      has_object <- is.object(e1) || is.object(e2)
+      if (has_object && (is_tensor(e1) || is_tensor(e2))) compute(name, e1, e2) else f(e1, e2)
+    }
+  })
+}
+
+# The operands of `f`, ready for the engine, and a `model` of its result.
+paired <- function(f, e1, e2, dtype = "float64") {
+  operands <- list(as_operand(e1), as_operand(e2))
+  models <- lapply(operands, stand_in)
+  model <- f(models[[1]], models[[2]])
+  if (is.object(models[[1]]) && is.object(models[[2]])) {
+    # Time series meet on the times that they share.
+    places <- list(models[[1]] + 0 * models[[2]], 0 * models[[1]] + models[[2]])
+    operands <- Map(function(x, at) as_vector(as_dtype(x))[as.vector(at)], operands, places)
+  }
+  c(recycled(operands, model, dtype), model = list(model))
+}
+
+combined <- function(name, e1, e2) {
+  if (!is_tensor(e1) && !is_tensor(e2)) return(original(name)(e1, e2))
+  if (.Call(C_are_simple, list(e1, e2))) return(.Call(C_operator, name, e1, e2))
+  pair <- paired(`+`, e1, e2)
+  shaped_as(as_dtype(.Call(C_operator, name, pair[[1]], pair[[2]])), pair$model)
+}
+
+# A logical tensor has no NA, so a result that has one is an R value.
+compared <- function(name, e1, e2) {
+  is_plain <- is.character(e1) || is.character(e2) || is.factor(e1) || is.factor(e2)
+  if (is_plain || !is_tensor(e1) && !is_tensor(e2)) return(original(name)(read(e1), read(e2)))
+  pair <- paired(`==`, e1, e2)
+  result <- as_dtype(.Call(C_operator, name, pair[[1]], pair[[2]]), "bool")
+  if (!anyNA(pair[[1]]) && !anyNA(pair[[2]])) return(shaped_as(result, pair$model))
+  is_missing <- tch_logical_or(is.na(pair[[1]]), is.na(pair[[2]]))
+  replace(read(shaped_as(result, pair$model)), as.vector(read(is_missing)), NA)
+}
+
+as_truths <- function(x) if (is_tensor(x) && !is_logical(x)) compared("!=", x, 0) else x
+
+connected <- function(name, e1, e2) {
+  e1 <- as_truths(e1)
+  e2 <- as_truths(e2)
+  if (anyNA(e1) || anyNA(e2) || !is_tensor(e1) && !is_tensor(e2)) {
+    return(original(name)(read(e1), read(e2)))
+  }
+  pair <- paired(`==`, if (is_tensor(e1)) e1 else e1 != 0, if (is_tensor(e2)) e2 else e2 != 0, "bool")
+  shaped_as(.Call(C_operator, name, pair[[1]], pair[[2]]), pair$model)
+}
+
+negated <- function(x) {
+  x <- as_truths(x)
+  if (is_tensor(x)) shaped_as(!bare(x), stand_in(x)) else !x
+}
+
+mapping <- function(f, name) {
+  function(x, ...) {
+    others <- read(list(...))
+    if (!is_tensor(x)) return(do.call(f, c(list(x), others)))
+    result <- if (length(others) > 0) do.call(f, c(list(as_dtype(x)), others)) else f(as_dtype(x))
+    if (has_names(x)) with_attributes(result, attributes_of(x)) else result
+  }
+}
+
+lifted_log <- function(x, base) {
+  if (missing(base)) return(mapping(log)(x))
+  if (is_number(base)) mapping(log)(x, base) else combined("/", mapping(log)(x), mapping(log)(base))
+}
+
+testing <- function(f, name) {
+  function(x) shaped_as(f(as_vector(x)), is.na(unclass(model_of(x)))) 
+}
+
+cumulating <- function(f, name) {
+  function(x) shaped_as(f(as_dtype(x)), stats::setNames(seq_len(length(x)), names(x)))
+}
+
+summarising <- function(f, name) {
+  function(..., na.rm = FALSE) { # nolint: object_name_linter.
+    values <- list(...)
+    flags <- c(if (name == "range") values[names(values) %in% "finite"], na.rm = na.rm)
+    if (name == "range") values[["finite"]] <- NULL
+    values <- lapply(unname(values), as_operand)
+    convert <- if (name %in% c("all", "any")) as_truths else as_dtype
+    values <- lapply(values, function(x) if (is_tensor(x)) bare(convert(x)) else c(unclass(x)))
+    # R looks for a method by the first argument alone.
+    do.call(f, c(values[order(!vapply(values, is_tensor, NA))], flags))
+  }
+}
+
+lifted_mean <- function(x, trim = 0, na.rm = FALSE, ...) { # nolint: object_name_linter.
+  if (is_tensor(x)) mean.ctensor(as_dtype(x), read(trim), na.rm) else mean(x, read(trim), na.rm)
+}
+
+bounding <- function(f, name) {
+  pick <- if (startsWith(name, "pmax")) tch_maximum else tch_minimum
+  function(..., na.rm = FALSE) { # nolint: object_name_linter.
+    operands <- lapply(unname(list(...)), as_operand)
+    model <- do.call(f, lapply(operands, stand_in))
+    operands <- lapply(recycled(operands, model), as_dtype, "float64", device_among(operands))
+    unless_missing <- function(a, b) if (na.rm) tch_where(tch_isnan(a), b, a) else a
+    shaped_as(Reduce(function(a, b) pick(unless_missing(a, b), unless_missing(b, a)), operands), model)
+  }
+}
+
+# `test` has no NA.
+chosen <- function(test, yes, no, model) {
+  is_truth <- function(x) is_truths(x) && !anyNA(x)
+  dtype <- if (is_truth(yes) && is_truth(no)) "bool" else "float64"
+  device <- device_among(list(test, yes, no))
+  sides <- lapply(recycled(list(yes, no), model, dtype), as_dtype, dtype, device)
+  test <- resized(as_dtype(test, "bool", device), size_of(model))
+  shaped_as(tch_where(test, sides[[1]], sides[[2]]), model)
+}
+
+# As in R, a side that an R value does not choose is not evaluated.
+lifted_ifelse <- function(test, yes, no) {
+  test <- as_truths(test)
+  if (!is_tensor(test)) storage.mode(test) <- "logical"
+  yes <- if (is_tensor(test) || any(test, na.rm = TRUE)) yes else FALSE
+  no <- if (is_tensor(test) || !all(test, na.rm = TRUE)) no else FALSE
+  if (!is_numbers(yes) || !is_numbers(no)) {
+    convert <- if (is.list(yes) || is.list(no)) singles_of else read
+    return(ifelse(read(test), convert(yes), convert(no)))
+  }
+  if (!has_tensor(test, yes, no)) return(ifelse(test, yes, no))
+  if (!anyNA(test)) return(chosen(test, yes, no, stand_in(test)))
+  traced(function(sides) ifelse(test, sides[[1]], sides[[2]]), list(yes, no))
+}
+
+# For a function of R's that recycles its arguments and keeps the attributes of the longest.
+recycling <- function(f) {
+  function(...) {
+    arguments <- as.list(match.call(f, as.call(c(f, list(...)))))[-1]
+    is_flag <- names(arguments) %in% c("log", "lower.tail", "log.p", "expon.scaled", "ncp")
+    operands <- lapply(arguments[!is_flag], as_operand)
+    sizes <- lengths(operands)
+    model <- if (min(sizes) > 0) stand_in(operands[[which.max(sizes)]]) else numeric()
+    if (length(model) == 0) return(model)
+    shaped_as(do.call(f, c(recycled(operands, model), read(arguments[is_flag]))), model)
+  }
+}
+
+lifted_atan2 <- function(y, x) tch_atan2(y, x)
+
+lifted_beta <- function(a, b) exp(tch_lbeta(a, b))
+
+# The product has the right sign for any `n`.
+lifted_choose <- function(n, k) {
+  k <- round(read(k))
+  product <- 0 * n + as_dtype(k >= 0)
+  for (j in seq_len(max(k, 0))) product <- product * tch_where(k >= j, (n - j + 1) / j, 1)
+  product
+}
+
+lifted_dmultinom <- function(x, size = NULL, prob, log = FALSE) {
+  tch_dmultinom(as_vector(as_dtype(x)), read(size), as_vector(as_dtype(prob)), log)
+}
+
+# The same draws as R's.
+lifted_rnorm <- function(n, mean = 0, sd = 1) {
+  draws <- stats::rnorm(if (length(n) == 1) read_whole(n) else length(n))
+  parts <- recycled(list(draws, as_operand(mean), as_operand(sd)), draws)
+  combined("+", parts[[2]], combined("*", parts[[3]], parts[[1]]))
+}

@@ -1,0 +1,189 @@
+# Tensor forms of summaries by row and by group, and of the compiled routines of the stats package.
+
+statistics_forms <- function() {
+  c(
+    forms_of(c("rowSums", "colSums", "rowMeans", "colMeans"), totalling),
+    forms_of(c(".rowSums", ".colSums", ".rowMeans", ".colMeans"), bare_totalling),
+    forms_from(list(rowsum.default = lifted_rowsum)),
+    lapply(stats::setNames(nm = c(".Call", ".External", ".External2", ".C", ".Fortran")), entering)
+  )
+}
+
+# nolint start: object_name_linter.
+
+totalling <- function(f, name) {
+  function(x, na.rm = FALSE, dims = 1L) {
+    model <- f(stand_in(x), FALSE, dims)
+    rows <- prod(dim(x)[seq_len(dims)])
+    x <- resized(as_dtype(x), c(rows, prod(dim(x)[-seq_len(dims)])))
+    across <- if (startsWith(name, "row")) 2 else 1
+    totals <- tch_sum(if (na.rm) replace_na(x, 0) else x, across)
+    if (endsWith(name, "Sums")) return(shaped_as(totals, model))
+    counts <- if (na.rm) tch_sum(!tch_isnan(x), across, dtype = "float64") else dim(x)[across]
+    shaped_as(totals / counts, model)
+  }
+}
+
+bare_totalling <- function(f, name) {
+  total <- totalling(original(substring(name, 2)), substring(name, 2))
+  function(x, m, n, na.rm = FALSE) total(reshaped_columns(x, c(m, n)), na.rm)
+}
+
+lifted_rowsum <- function(x, group, reorder = TRUE, na.rm = FALSE, ...) {
+  group <- read(group)
+  if (!is_tensor(x)) return(rowsum(x, group, reorder, na.rm))
+  model <- rowsum(stand_in(x), group, reorder)
+  groups <- if (reorder) sort(unique(group), na.last = TRUE) else unique(group)
+  x <- resized(as_dtype(x), c(length(group), ncol(model)))
+  zeros <- full_beside(x, dim(model), 0)
+  shaped_as(tch_index_add(zeros, 1, match(group, groups), if (na.rm) replace_na(x, 0) else x), model)
+}
+
+# nolint end
+
+# What apply() gives for a summary that the engine has for all rows at once, or NULL.
+margin_summary <- function(x, margin, f) {
+  summaries <- list(sum = tch_sum, mean = tch_mean, prod = tch_prod, max = tch_amax, min = tch_amin)
+  name <- Find(function(name) identical(f, lifted(original(name))), names(summaries))
+  is_plain <- ndim_of(x) == 2 && length(x) > 0 && is_number(margin) && margin %in% 1:2
+  if (is.null(name) || !is_plain) return()
+  model <- stats::setNames(seq_len(dim(x)[margin]), dimnames(x)[[margin]])
+  shaped_as(summaries[[name]](as_dtype(x), 3 - margin), model)
+}
+
+# For .Call() and its kin. A function among the arguments is one that the routine calls back.
+entering <- function(name) {
+  f <- original(name)
+  function(...) {
+    arguments <- list(...)
+    routine <- if (is.list(..1)) ..1$name else if (is.character(..1)) ..1 else name
+    if (holds_tensor(arguments)) {
+      is_known <- is.list(..1) && identical(..1$dll[["name"]], "stats")
+      if (is_known && routine %in% names(routines)) return(do.call(routines[[routine]], arguments[-1]))
+      arguments <- map_numbers(arguments, function(x) guarded(x, routine))
+    }
+    for (k in which(vapply(arguments, is.function, NA))) {
+      arguments[[k]] <- calling_back(arguments[[k]], package_names(sys.nframe(), routine))
+    }
+    do.call(f, arguments, quote = TRUE, envir = parent.frame())
+  }
+}
+
+calling_back <- function(f, names) {
+  f <- lifted(f)
+  force(names)
+  function(...) map_numbers(f(...), function(x) guarded(x, names = names))
+}
+
+# R's logit link stays this far from 0 and 1 once the predictor is past 30.
+beyond_threshold <- function(eta, inside, low, high) {
+  x <- as_dtype(eta)
+  outside <- tch_where(tch_lt(x, 0), full_beside(x, integer(), low), high)
+  shaped_as(tch_where(tch_gt(abs(x), 30), outside, inside(x)), stand_in(eta))
+}
+
+binomial_deviances <- function(y, mu, weights) {
+  model <- stand_in(y)
+  parts <- recycled(list(y, mu, weights), model)
+  parts <- lapply(parts, as_dtype, "float64", device_among(parts))
+  term <- function(y, mu) times_or_zero(y, log(y / mu))
+  shaped_as(2 * parts[[3]] * (term(parts[[1]], parts[[2]]) + term(1 - parts[[1]], 1 - parts[[2]])), model)
+}
+
+# `use` counts through the choices of cov(), from "all.obs".
+covariances <- function(x, y, use, is_kendall, is_scaled) {
+  name <- if (is_scaled) "cor" else "cov"
+  if (is_kendall) refuse_form(name, " for Kendall's method")
+  device <- device_among(list(x, y))
+  sides <- lapply(list(x, y %||% x), function(x) bare(as_column_matrix(x, device)))
+  model <- stats::cov(stand_in(as_operand(x)), stand_in(as_operand(y %||% x)))
+  if (use != 4 && (anyNA(sides[[1]]) || anyNA(sides[[2]]))) {
+    if (use == 1) abort("value", "There are missing observations.")
+    if (use == 3 && length(model) > 1) refuse_form(name, " for pairwise observations")
+    is_kept <- !read(tch_any(tch_isnan(tch_cat(sides, 2)), 2))
+    sides <- lapply(sides, function(x) x[is_kept, , drop = FALSE])
+  }
+  if (nrow(sides[[1]]) < 2) return(model * NA)
+  sides <- lapply(sides, function(x) {
+    x <- tch_sub(x, tch_mean(x, 1))
+    tch_div(x, if (is_scaled) tch_norm(x, 2, 1) else sqrt(nrow(x) - 1))
+  })
+  shaped_as(crossprod.ctensor(sides[[1]], sides[[2]]), model)
+}
+
+# `method` counts through the choices of dist().
+distances <- function(x, method, attributes, p) {
+  if (method %in% 4:5 || anyNA(x)) refuse_form("dist", " for this method, or with missing values")
+  pairs <- which(lower.tri(diag(nrow(x))), arr.ind = TRUE)
+  x <- as_dtype(x)
+  gaps <- tch_index_select(x, 1, pairs[, 1]) - tch_index_select(x, 1, pairs[, 2])
+  values <- tch_norm(gaps, c(2, Inf, 1, NA, NA, guarded(p, "dist"))[method], 2)
+  shaped_as(values, `attributes<-`(seq_len(nrow(pairs)), attributes))
+}
+
+convolved <- function(x, filter, sides, is_circular) {
+  n <- length(x)
+  shift <- if (sides == 2) length(filter) %/% 2 else 0
+  places <- outer(seq_len(n) + shift, seq_len(length(filter)) - 1, "-")
+  if (is_circular) places <- (places - 1) %% n + 1
+  is_inside <- rowSums(places < 1 | places > n) == 0
+  device <- device_among(list(x, filter))
+  windows <- gathered(list(as_dtype(x, "float64", device)), places[is_inside, , drop = FALSE])
+  sums <- tch_mv(windows, as_vector(as_dtype(filter, "float64", device)))
+  gathered(list(sums), ifelse(is_inside, cumsum(is_inside), NA))
+}
+
+# `out` starts with the values before the series. Each pass doubles how far back the states reach,
+# so there are few operations however long the series is.
+recursed <- function(x, filter, out) {
+  device <- device_among(list(x, filter, out))
+  parts <- lapply(list(x, filter, out), function(x) as_vector(as_dtype(x, "float64", device)))
+  n <- length(x)
+  order <- length(filter)
+  step <- tch_cat(list(t(parts[[2]]), as_dtype(diag(1, order - 1, order), "float64", device)))
+  before <- parts[[3]][seq_len(order), drop = FALSE]
+  states <- tch_cat(list(t(rev(before)), tch_pad(t(t(parts[[1]])), c(0, order - 1))))
+  for (reach in 2^(0:floor(log2(n)))) {
+    earlier <- tcrossprod.ctensor(tch_narrow(states, 1, 1, n + 1 - reach), step)
+    states <- states + tch_pad(earlier, c(0, 0, reach, 0))
+    step <- tch_mm(step, step)
+  }
+  c(before, states[-1, 1])
+}
+
+# `method` is 1 for lines and 2 for steps.
+interpolated <- function(x, y, at, method, left, right, share, ...) {
+  values <- list(x = x, y = y, at = at, left = left, right = right)
+  device <- device_among(values)
+  v <- lapply(values, function(x) as_vector(as_dtype(x, "float64", device)))
+  n <- length(x)
+  lower <- tch_clamp(tch_searchsorted(v$x, v$at, right = TRUE) - 1L, 1L, max(n - 1L, 1L))
+  ends <- function(x) lapply(list(lower, tch_clamp(lower + 1L, max = n)), tch_index_select, input = x, dim = 1)
+  xs <- ends(v$x)
+  ys <- ends(v$y)
+  weight <- if (method == 1) (v$at - xs[[1]]) / (xs[[2]] - xs[[1]]) else share
+  if (method != 1) {
+    weight <- tch_where(tch_eq(v$at, xs[[1]]), 0, tch_where(tch_eq(v$at, xs[[2]]), 1, 0 * v$at + weight))
+  }
+  inside <- ys[[1]] + (ys[[2]] - ys[[1]]) * weight
+  result <- tch_where(tch_lt(v$at, v$x[[1]]), v$left, tch_where(tch_gt(v$at, v$x[[n]]), v$right, inside))
+  shaped_as(result, seq_len(length(at)))
+}
+
+# By the names under which stats registers them.
+routines <- list(
+  logit_link = function(mu) mapping(tch_logit)(mu),
+  logit_linkinv = function(eta) {
+    eps <- .Machine$double.eps
+    beyond_threshold(eta, tch_sigmoid, eps / (1 + eps), 1 / (1 + eps))
+  },
+  logit_mu_eta = function(eta) {
+    slope <- function(x) tch_sigmoid(x) * tch_sigmoid(-x)
+    beyond_threshold(eta, slope, .Machine$double.eps, .Machine$double.eps)
+  },
+  binomial_dev_resids = binomial_deviances,
+  cov = function(x, y, use, is_kendall) covariances(x, y, use, is_kendall, FALSE),
+  cor = function(x, y, use, is_kendall) covariances(x, y, use, is_kendall, TRUE),
+  Cdist = distances, cfilter = convolved, rfilter = recursed, Approx = interpolated,
+  ApproxTest = function(x, y, ...) if (anyNA(x)) abort("value", "`x` has missing values.")
+)

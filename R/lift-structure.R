@@ -1,0 +1,263 @@
+# Tensor forms of the functions that move elements, or that ask about them.
+
+structure_forms <- function() {
+  c(
+    forms_of(arranging_names, arranging), forms_of(asking_names, asking),
+    forms_of(counting_names, function(f, name) reading(f, read_whole)),
+    forms_of(comparing_names, function(f, name) reading(f, read_ranks)),
+    forms_of(c("which.max", "which.min"), placing_extreme),
+    forms_of(c("cbind", "rbind"), binding), forms_of(c("[", "[["), taking),
+    forms_of(c("[<-", "[[<-"), putting), forms_of(c("attr<-", "attributes<-"), labelling),
+    lapply(stats::setNames(nm = showing_names), showing),
+    forms_from(list(
+      c = lifted_c, diag = lifted_diag, t.default = lifted_t, split.default = lifted_split,
+      sort.int = lifted_sort, unique.default = lifted_unique, xtfrm = identity, `:` = lifted_colon,
+      as.list.default = function(x, ...) singles_of(x), seq.int = lifted_seq, seq.default = lifted_seq, `storage.mode<-` = lifted_storage_mode,
+      as.complex = function(x, ...) as.complex(guarded(x, "as.complex")),
+      as.logical = function(x, ...) compared("!=", as_vector(x), 0)
+    )),
+    list(unlist = lifted_unlist, as.vector = lifted_as_vector, as.double = lifted_as_double)
+  )
+}
+
+# Their first argument holds the elements.
+arranging_names <- c(
+  "matrix", "array", "rep", "rep.int", "rep_len", "drop", "aperm.default", "unclass", "dim<-",
+  "names<-", "dimnames<-", "class<-", "oldClass<-", "length<-", ".subset", ".subset2"
+)
+
+# These look at the type and the attributes alone.
+asking_names <- c(
+  "is.numeric", "is.double", "is.integer", "is.logical", "is.atomic", "is.vector", "is.matrix",
+  "is.array", "is.object", "is.recursive", "typeof", "mode", "storage.mode", "class", "oldClass",
+  ".class2", "inherits", "attributes", "attr", "dim", "names", "dimnames", "lengths"
+)
+
+counting_names <- c(
+  "as.integer", "as.raw", "seq_len", "vector", "numeric", "double", "integer", "logical", "which",
+  "tabulate"
+)
+
+# These depend on the order of the values alone.
+comparing_names <- c(
+  "order", "sort.list", "rank", "is.unsorted", "duplicated.default", "anyDuplicated.default"
+)
+
+# Their results have no gradient.
+showing_names <- c(
+  "print", "cat", "format", "formatC", "paste", "paste0", "sprintf", "toString", "as.character",
+  "nchar", "match", "findInterval", ".bincode", "max.col", "identical", "all.equal", "factor",
+  "as.factor", "table", "cut"
+)
+
+arranging <- function(f, name) {
+  first <- names(formals(args(f)))[1]
+  function(...) {
+    arguments <- arguments_of(...)
+    tags <- names(arguments) %||% ""
+    at <- c(which(tags == first), which(tags == ""), 1)[1]
+    x <- arguments[[at]]
+    if (is_tensor(x)) arguments[[at]] <- stand_in(x)
+    model <- do.call(f, read_arguments(arguments))
+    if (is_tensor(x)) gathered(list(x), model) else model
+  }
+}
+
+labelling <- function(f, name) {
+  function(x, ...) if (is_tensor(x)) shaped_as(x, f(stand_in(x), ...)) else f(x, ...)
+}
+
+asking <- function(f, name) function(x, ...) f(if (is_tensor(x)) model_of(x) else x, ...)
+
+reading <- function(f, reader) function(...) do.call(f, read_arguments(arguments_of(...), reader))
+
+showing <- function(name) {
+  f <- original(name)
+  function(...) {
+    if (!holds_tensor(list(...))) return(f(...))
+    do.call(f, read(list(...)), quote = TRUE, envir = parent.frame())
+  }
+}
+
+# Ranks change less often than values do, so a plan lasts longer.
+read_ranks <- function(x) {
+  if (!is_float(x) || anyNA(x)) return(read(x))
+  values <- as_vector(tch_clone(tch_detach(x)))
+  read(shaped_as(tch_searchsorted(tch_sort(values)$values, values), stand_in(x)))
+}
+
+placing_extreme <- function(f, name) {
+  extreme <- if (name == "which.max") max else min
+  function(x) if (length(x) < 2 || anyNA(x)) f(read(x)) else which.max(read(x == extreme(x)))
+}
+
+lifted_c <- function(..., recursive = FALSE, use.names = TRUE) { # nolint: object_name_linter.
+  values <- list(...)
+  join <- function(values) do.call(c, c(values, list(recursive = recursive, use.names = use.names)))
+  if (!recursive && any(vapply(values, is.list, NA))) join(map_singles(values)) else traced(join, values)
+}
+
+lifted_unlist <- function(x, recursive = TRUE, use.names = TRUE) { # nolint: object_name_linter.
+  if (is_tensor(x)) return(x)
+  if (!holds_tensor(x)) return(unlist(x, recursive, use.names))
+  join <- function(x) unlist(x, recursive, use.names)
+  if (!recursive && any(vapply(x, is.list, NA))) join(map_singles(x)) else traced(join, x)
+}
+
+lifted_as_double <- function(x = numeric(), ...) {
+  if (!holds_tensor(x)) return(as.double(x, ...))
+  if (is.list(x)) x <- traced(as.double, x)
+  if (is_tensor(x)) shaped_as(as_dtype(x), seq_len(length(x))) else as.double(x)
+}
+
+lifted_as_vector <- function(x, mode = "any") {
+  if (!holds_tensor(x)) return(as.vector(x, mode))
+  if (mode %in% c("numeric", "double")) return(lifted_as_double(x))
+  if (mode == "list" || is.list(x) && mode == "any") return(as.vector(singles_of(x), mode))
+  if (mode == "any") return(shaped_as(x, seq_len(length(x))))
+  as.vector(if (mode == "complex") guarded(x, "as.vector") else read(x), mode)
+}
+
+lifted_storage_mode <- function(x, value) {
+  if (value %in% c("double", "numeric")) return(shaped_as(as_dtype(x), stand_in(x)))
+  `storage.mode<-`(if (value == "complex") guarded(x, "storage.mode<-") else read(x), value)
+}
+
+binding <- function(f, name) {
+  function(..., deparse.level = 1) { # nolint: object_name_linter.
+    values <- tagged(list(...), deparse.level, substitute(list(...)))
+    if (any(vapply(values, is.data.frame, NA))) {
+      return(lifted(original(paste0(name, ".data.frame")))(...))
+    }
+    if (any(vapply(values, is.list, NA))) return(do.call(f, map_singles(values)))
+    traced(function(values) do.call(f, values), values)
+  }
+}
+
+lifted_diag <- function(x = 1, ...) {
+  # By itself, one number is a size.
+  is_size <- length(x) == 1 && ...length() == 0 && is.null(dim(x))
+  if (is_size) diag(read_whole(x)) else arranging(diag)(x, ...)
+}
+
+lifted_t <- function(x) if (ndim_of(x) == 2) shaped_as(t(bare(x)), t(stand_in(x))) else arranging(t)(x)
+
+lifted_split <- function(x, f, ...) {
+  if (!is_tensor(x)) return(split.default(x, read(f), ...))
+  lapply(split.default(stand_in(x), read(f), ...), gathered, pieces = list(x))
+}
+
+# nolint start: object_name_linter.
+lifted_sort <- function(x, partial = NULL, na.last = NA, decreasing = FALSE, method = NULL,
+                        index.return = FALSE) {
+  if (is.null(names(x)) && !index.return && is_float(x)) {
+    sorted <- sort.ctensor(bare(x), decreasing, na.last)
+    return(shaped_as(sorted, seq_len(length(sorted))))
+  }
+  order <- order(read_ranks(x), na.last = na.last, decreasing = decreasing)
+  sorted <- gathered(list(x), stand_in(x)[order])
+  if (index.return) list(x = sorted, ix = order) else sorted
+}
+# nolint end
+
+lifted_unique <- function(x, ...) gathered(list(x), which(!duplicated(c(read_ranks(x)), ...)))
+
+# `count` steps of `by`, where `count` is as R rounds it.
+stepped <- function(from, by, count) {
+  combined("+", from, combined("*", 0:read_whole(combined("+", count, 1e-10)), by))
+}
+
+lifted_colon <- function(from, to) {
+  if (!is_tensor(from) || !requires_grad(from)) return(read(from):read_whole_beyond(to, read(from)))
+  by <- if (compared("<=", from, to)) 1 else -1
+  stepped(as_vector(from)[[1]], by, combined("*", combined("-", to, from), by))
+}
+
+# The last of the values that are whole steps from `from`, and not beyond `to`.
+read_whole_beyond <- function(to, from) {
+  if (is_tensor(to)) from + read_whole((as_dtype(to) - from) * (1 + 1e-12)) else to
+}
+
+# nolint start: object_name_linter.
+lifted_seq <- function(from = 1, to = 1, by = 1, length.out = NULL, along.with = NULL, ...) {
+  count <- if (!missing(along.with)) length(along.with) else if (!is.null(length.out)) ceiling(read(length.out))
+  if (nargs() == 1 && !missing(from)) {
+    return(if (length(from) == 1) lifted_colon(1L, from) else seq_len(length(from)))
+  }
+  if (any(lengths(list(from, to, by)) != 1)) abort("shape", "`from`, `to` and `by` must be single.")
+  from <- lifted_as_vector(from)
+  by <- lifted_as_vector(by)
+  to <- lifted_as_vector(to)
+  if (is.null(count)) return(seq_to_end(from, to, if (!"by" %in% names(match.call())) NULL else by))
+  seq_of_count(from, to, by, count, c("from", "to") %in% names(match.call()))
+}
+# nolint end
+
+seq_to_end <- function(from, to, by) {
+  if (is.null(by)) return(lifted_colon(from, to))
+  count <- combined("/", combined("-", to, from), by)
+  if (!isTRUE(compared(">=", count, 0))) abort("value", "`by` must lead from `from` to `to`.")
+  stepped(from, by, count)
+}
+
+seq_of_count <- function(from, to, by, count, has_ends) {
+  steps <- seq_len(count) - 1L
+  if (all(has_ends)) by <- combined("/", combined("-", to, from), max(count - 1, 1))
+  if (identical(has_ends, c(FALSE, TRUE))) return(combined("-", to, combined("*", rev(steps), by)))
+  combined("+", from, combined("*", steps, by))
+}
+
+taking <- function(f, name) {
+  function(x, ...) {
+    arguments <- read_arguments(arguments_of(...))
+    if (!is_tensor(x)) return(do.call(f, c(list(x), arguments)))
+    model <- do.call(f, c(list(stand_in(x)), arguments))
+    subscripts <- arguments[!seq_along(arguments) %in% which(names(arguments) %in% c("drop", "exact"))]
+    if (length(subscripts) < 2 || anyNA(model) || is.object(model)) return(gathered(list(x), model))
+    # The engine takes rows and columns without looking at each element.
+    labels <- dimnames(x)
+    for (k in seq_along(subscripts)) {
+      all <- stats::setNames(seq_len(shape_of(x)[k]), labels[[k]])
+      subscripts[[k]] <- unname(do.call(`[`, c(list(all), subscripts[k])))
+    }
+    shaped_as(.External(C_operate, "subset", x, unname(subscripts), FALSE), model)
+  }
+}
+
+putting <- function(f, name) {
+  function(x, ..., value) {
+    if (missing(value)) return(with_last_as_value(sys.function(), x, ...))
+    is_numeric <- (is_numbers(x) || is.null(x) && name == "[<-") && is_numbers(value)
+    if (is_numeric && name == "[<-" && is_masking(x, value, ...)) {
+      return(chosen(..1, value, x, stand_in(x)))
+    }
+    subscripts <- read_arguments(arguments_of(...))
+    put <- function(values) do.call(f, c(values[1], subscripts, value = values[2]), quote = FALSE)
+    if (is_numeric && (is_tensor(x) || is_tensor(value))) {
+      return(written(x, subscripts, value, name) %||% traced(put, list(x, value)))
+    }
+    if (name == "[<-" && is.data.frame(x) && is_tensor(value)) refuse_form("[<-.data.frame")
+    if (is.character(x) || is.character(value) && is_tensor(x)) return(put(read(list(x, value))))
+    if (is.complex(x) || is.complex(value) || isS4(x) && is_tensor(value)) refuse_form(name)
+    put(list(singles_of(x), if (name == "[<-") singles_of(value) else value))
+  }
+}
+
+# For `x[mask] <- one value`, which a plan can repeat for any mask.
+is_masking <- function(x, value, ...) {
+  ...length() == 1 && !missing(..1) && is_tensor(..1) && is_logical(..1) &&
+    length(..1) == length(x) && length(value) == 1
+}
+
+# `x[...] <- value` for elements that exist, at a cost that R's side does not add to. Or NULL.
+written <- function(x, subscripts, value, name) {
+  if (name != "[<-" && length(value) != 1 || is_truths(x) && is_truths(value)) return()
+  model <- stand_in(x)
+  positions <- tryCatch(do.call(sub("<-", "", name), c(list(model), subscripts)), error = function(error) NA)
+  if (is.object(model) || anyNA(positions) || !length(value) %in% c(1, length(positions))) return()
+  device <- device_among(list(x, value))
+  x <- as_dtype(x %||% numeric(), "float64", device)
+  if (requires_grad(x) && x$is_leaf) x <- tch_clone(x)
+  value <- as_vector(as_dtype(value, "float64", device))
+  shaped_as(.External(C_operate, "subassign", x, value, list(as.vector(positions))), model)
+}

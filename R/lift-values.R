@@ -1,0 +1,166 @@
+# How tensor forms are made. Most have R's own function decide shapes, attributes and errors on
+# stand-ins (see R/names.R), and compute only the values.
+
+has_tensor <- function(...) .Call(C_has_tensor, environment())
+
+# R's own function, in base or stats.
+original <- function(name) get(name, asNamespace("stats"), mode = "function")
+
+# For each name, a function that is `make(f, name)` if given a tensor, and else R's own `f`.
+forms_of <- function(names, make) {
+  lapply(stats::setNames(nm = names), function(name) {
+    f <- original(name)
+    on_tensors <- make(f, name)
+    function(...) if (.Call(C_has_tensor, environment())) on_tensors(...) else f(...)
+  })
+}
+
+# The same, from a named list of what to call if given a tensor.
+forms_from <- function(functions) forms_of(names(functions), function(f, name) functions[[name]])
+
+# The R values of a tensor, or of those in a list. A plan holds only while they stay the same.
+read <- function(x) {
+  if (!is.object(x) && !is.list(x)) return(x)
+  if (!is_tensor(x)) return(if (holds_tensor(x)) map_numbers(x, read) else x)
+  values <- unrecorded(with_no_grad(to_array(x)))
+  if (is_taping()) {
+    seen <- reshaped(cast(c(unclass(values)), dtype_of(x), device_of(x)), rev(shape_of(x)))
+    if (ndim_of(x) > 1) seen <- aperm(seen)
+    all(tch_logical_or(tch_eq(x, seen), tch_logical_and(tch_isnan(x), tch_isnan(seen))))
+  }
+  values
+}
+
+# For counts and positions, of which R takes the whole part.
+read_whole <- function(x) {
+  if (is_tensor(x) && is_float(x)) x <- with_attributes(tch_trunc(x), attributes_of(x))
+  read(x)
+}
+
+# For code that has no tensor form. It may have what is known to have no gradient.
+guarded <- function(x, ...) {
+  if (!is_tensor(x)) return(x)
+  if (is_float(x) && (requires_grad(x) || !isTRUE(lifting$is_tracked))) refuse_form(...)
+  read(x)
+}
+
+# An R array with the type and the attributes of a tensor.
+model_of <- function(x) {
+  if (is_float(x)) return(stand_in(x))
+  `attributes<-`(if (is_logical(x)) logical(length(x)) else seq_len(length(x)), attributes_of(x))
+}
+
+size_of <- function(model) {
+  size <- attr(model, "dim", TRUE)
+  if (length(size) > 1) return(size)
+  count <- length(unclass(model))
+  if (count != 1) count else integer()
+}
+
+resized <- function(x, size) {
+  shape <- shape_of(x)
+  if (length(shape) == length(size) && all(shape == size)) x else reshaped_columns(x, size)
+}
+
+# `x` has the elements of the result in R's order. `if` and `&&` need a single truth as an R value.
+shaped_as <- function(x, model) {
+  x <- with_attributes(resized(x, size_of(model)), attributes(model))
+  if (length(x) == 1 && is_logical(x)) read(x) else x
+}
+
+is_numbers <- function(x) is_tensor(x) || typeof(x) %in% c("double", "integer", "logical")
+
+is_truths <- function(x) if (is_tensor(x)) is_logical(x) else is.logical(x)
+
+# An operand as lifted code computes with it. The classes of Matrix count as matrices.
+as_operand <- function(x) {
+  if (is_tensor(x)) return(if (is_sparse(x)) tch_to_dense(x) else x)
+  if (isS4(x) || is.data.frame(x)) x <- as.matrix(x)
+  if (is.complex(x)) abort("unsupported", "Complex numbers have no tensor form.")
+  if (!is_numbers(x) && !is.null(x)) abort("dtype", "Numbers are needed, not ", describe(x), ".")
+  x %||% logical()
+}
+
+device_among <- function(values) device_of(Find(is_tensor, values))
+
+# A tensor of `dtype` with the shape of `x`, and no names.
+as_dtype <- function(x, dtype = "float64", device = NULL) {
+  if (is_tensor(x)) return(bare(if (dtype_of(x) == dtype) x else cast(x, dtype)))
+  cast(unclass(x), dtype, device)
+}
+
+# The elements of `pieces` at the positions in `model`, which count through all of them. The
+# position 0 gives 0.
+gathered <- function(pieces, model) {
+  positions <- as.vector(unclass(model))
+  is_whole <- !anyNA(positions) && (length(positions) == 0 || min(positions) > 0)
+  count <- sum(lengths(pieces))
+  if (!is_whole) {
+    pieces <- c(pieces, list(c(FALSE, if (anyNA(positions)) NA)))
+    positions[positions == 0] <- count + 1
+    positions[is.na(positions)] <- count + 2
+  }
+  is_truth <- vapply(pieces, function(x) is_truths(x) && (is_tensor(x) || !anyNA(x)), NA)
+  if (!all(is_truth) && all(vapply(pieces, is_truths, NA))) {
+    return(`attributes<-`(unlist(lapply(pieces, read), use.names = FALSE)[positions], attributes(model)))
+  }
+  pieces <- lapply(pieces, as_dtype, if (all(is_truth)) "bool" else "float64", device_among(pieces))
+  all <- if (length(pieces) == 1) pieces[[1]] else tch_cat(lapply(pieces, as_vector))
+  if (!is_whole || length(positions) != count || is.unsorted(positions, strictly = TRUE)) {
+    all <- .External(C_operate, "subset", all, list(positions), TRUE)
+  }
+  shaped_as(all, model)
+}
+
+# `f(values)`, where `f` only moves the elements of that list. Beside text they become text.
+traced <- function(f, values) {
+  pieces <- list()
+  count <- 0
+  has_others <- FALSE
+  swap <- function(x) {
+    if (typeof(x) == "list") return(`attributes<-`(lapply(unclass(x), swap), attributes(x)))
+    if (is.complex(x) || isS4(x)) x <- as_operand(x)
+    has_others <<- has_others || !is_numbers(x) && !is.null(x)
+    if (!is_numbers(x)) return(x)
+    pieces[[length(pieces) + 1]] <<- x
+    count <<- count + length(x)
+    stand_in(x, count - length(x))
+  }
+  models <- swap(values)
+  if (has_others) f(read(values)) else gathered(pieces, f(models))
+}
+
+# A list of single values for a tensor, and anything else as it is.
+singles_of <- function(x) {
+  if (!is_tensor(x)) return(x)
+  if (is_logical(x)) return(as.list(read(x)))
+  stats::setNames(tch_unbind(as_vector(x)), names(x))
+}
+
+# The operands as tensors or single numbers that the engine combines as R recycles them.
+recycled <- function(operands, model, dtype = "float64") {
+  size <- size_of(model)
+  count <- prod(size)
+  device <- device_among(operands)
+  lapply(operands, function(x) {
+    if (length(x) == 1 && !is_tensor(x)) {
+      return(if (dtype == "bool") as.logical(x) else as.double(unclass(x)))
+    }
+    x <- as_dtype(x, dtype, device)
+    if (length(x) == 1) return(resized(x, integer()))
+    if (length(x) != count) x <- x[rep_len(seq_len(length(x)), count)]
+    resized(x, size)
+  })
+}
+
+# The arguments of a call, some of which may be empty, in the form that do.call() takes.
+arguments_of <- function(...) {
+  stats::setNames(as_arguments(subscripts_of(...), identity), ...names())
+}
+
+read_arguments <- function(arguments, reader = read_whole) {
+  for (k in seq_along(arguments)) {
+    if (is_tensor(arguments[[k]])) arguments[[k]] <- reader(arguments[[k]])
+  }
+  arguments
+}

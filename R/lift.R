@@ -1,0 +1,157 @@
+#' Run ordinary R code on tensors
+#'
+#' `tch_lift()` takes a function that was written for R's numbers. The function that it returns
+#' takes tensors, and gives what `f` gives on their values, as tensors with gradients. What has no
+#' tensor form is an error that names it.
+#'
+#' Inside it, and in whatever it calls, R's rules hold: recycling, `drop`, names, and float64. Your
+#' own helpers and the functions of other packages that are written in R are followed. A call that
+#' involves no tensor is R's own. Nothing is attached or masked.
+#'
+#' @section What is covered:
+#' * Arithmetic, comparisons, mathematical functions, and subscripts, with assignment into plain
+#'   vectors and matrices.
+#' * Building: `c()`, `matrix()`, `array()`, `diag()`, `cbind()`, `rep()`, `unlist()`, `seq()`,
+#'   `as.numeric()`, `toeplitz()` and their kin.
+#' * Choosing and looping: `ifelse()`, `pmax()`, `which()`, `if`, `for`, the `apply()` family,
+#'   `split()`, `Reduce()`, `with()`, `order()` and `sort()`.
+#' * Summaries: `sum()`, `mean()`, `rowSums()`, `rowsum()`, `sweep()`, `outer()`, `var()`, `cor()`,
+#'   `quantile()`, `dist()`, `filter()` and `approx()`.
+#' * Algebra: `%*%` (with a sparse Matrix too), `solve()`, `chol()`, `chol2inv()`, `backsolve()`,
+#'   `det()`, `kronecker()`, `norm()`, `svd()`, and `eigen()` of a symmetric matrix.
+#' * The functions of [tch_densities], [tch_probabilities] and [tch_lbeta()] under R's names,
+#'   `pchisq()`, `pcauchy()`, `qcauchy()`, `beta()`, `choose()`, `rnorm()`, and the families of
+#'   `glm()`.
+#'
+#' Not covered are complex numbers and other code written in C or Fortran, such as `integrate()`,
+#' `uniroot()`, `qr()` and `fft()`, if a tensor with a gradient reaches it.
+#'
+#' @section Speed:
+#' Each operation costs tens of microseconds, so compile a function that is called often:
+#' `tch_compile(tch_lift(f))`, `tch_objective(tch_lift(f), compile = TRUE)` or [tch_mle()]. A plan
+#' holds while `if`, `which()`, `order()` and logical subscripts keep their outcomes. `ifelse()`,
+#' `pmax()` and `x[x < 0] <- 0` on vectors may change theirs freely.
+#'
+#' @param f A function.
+#' @return A function with the arguments of `f`, which it evaluates at once. If one holds a tensor,
+#'   the numbers in its result are tensors. A single `TRUE` or `FALSE` is an R value.
+#' @seealso `vignette("likelihoods", "ctensor")`
+#' @examples
+#' nll <- function(p) -sum(dnorm(cars$dist, p["a"] + p["b"] * cars$speed, p["sd"], log = TRUE))
+#' p <- tensor(c(a = -17, b = 4, sd = 15), "float64", requires_grad = TRUE, keep_names = TRUE)
+#' tch_lift(nll)(p)$backward()
+#' p$grad
+#' @export
+tch_lift <- function(f) {
+  f <- unwrapped(check_function(f))
+  parameters <- if (is.primitive(f)) alist(... = ) else as.list(formals(f)) # nolint
+  body <- quote(call_lifted(.lifted, match.call(expand.dots = FALSE)))
+  home <- list2env(list(.lifted = f), parent = topenv())
+  structure(as.function(c(parameters, body), home), class = c("ctensor_lifted", "function"))
+}
+
+is_lifted <- function(f) inherits(unwrapped(f, "ctensor_compiled"), "ctensor_lifted")
+
+# The function that was given to tch_lift() or tch_compile().
+unwrapped <- function(f, classes = c("ctensor_lifted", "ctensor_compiled")) {
+  while (inherits(f, classes)) f <- environment(f)$.lifted %||% environment(f)$.compiled$f
+  f
+}
+
+# While a lifted function runs: its `frame`, the `copies` that it has made of other functions, and
+# whether it `is_tracked`, as when an argument requires grad.
+lifting <- new.env(parent = emptyenv())
+
+is_lifting <- function() !is.null(lifting$copies)
+
+# Saved functions call this by name; see docs/stored-format.md.
+call_lifted <- function(f, call) {
+  given <- given_arguments(names(call)[-1], parent.frame())
+  outer <- mget(c("frame", "copies", "is_tracked"), lifting, ifnotfound = list(NULL))
+  # To compile the copies would take longer than to run them.
+  level <- compiler::enableJIT(0)
+  on.exit({
+    list2env(outer, lifting)
+    compiler::enableJIT(level)
+  })
+  lifting$frame <- sys.nframe()
+  lifting$copies <- outer$copies %||% utils::hashtab("address")
+  lifting$is_tracked <- isTRUE(outer$is_tracked)
+  given <- map_numbers(given, admitted)
+  # Values in the call itself would be printed with every error.
+  symbols <- sprintf("argument%d", seq_along(given))
+  scope <- list2env(stats::setNames(c(given, lifted(f)), c(symbols, "f")), parent = parent.frame(2))
+  call <- as.call(c(quote(f), stats::setNames(lapply(symbols, as.name), names(given))))
+  result <- withVisible(eval(call, scope))
+  value <- if (holds_tensor(given)) map_numbers(result$value, as_result) else result$value
+  if (result$visible) value else invisible(value)
+}
+
+# The caller may have passed on an argument that it was not given itself.
+given_arguments <- function(names, frame) {
+  values <- lapply(names, function(name) {
+    if (name == "...") return(eval(quote(list(...)), frame))
+    if (!eval(call("missing", as.name(name)), frame)) return(mget(name, frame))
+    tryCatch(stats::setNames(list(get(name, frame)), name), error = function(error) NULL)
+  })
+  do.call(c, c(list(list()), values))
+}
+
+# Applies `f` to the tensors and the numbers in `x`, at any depth.
+map_numbers <- function(x, f) {
+  if (is_tensor(x) || is.numeric(x) && is.atomic(x)) return(f(x))
+  if (typeof(x) != "list" || is.object(x) && !holds_tensor(x)) return(x)
+  `attributes<-`(lapply(unclass(x), map_numbers, f), attributes(x))
+}
+
+admitted <- function(x) {
+  if (!is_tensor(x) || is_sparse(x)) return(x)
+  lifting$is_tracked <- lifting$is_tracked || requires_grad(x)
+  if (is_float(x)) with_attributes(as_double(x), attributes_of(x)) else x
+}
+
+as_result <- function(x) {
+  if (is_tensor(x)) x else shaped_as(cast(c(unclass(x)), if (is.double(x)) "float64"), x)
+}
+
+# `routine` is the name of the code that a tensor was about to reach.
+refuse_form <- function(routine = NULL, detail = NULL, names = package_names(frame, routine)) {
+  frame <- sys.parent()
+  abort(
+    "unsupported", if (length(names) > 0) paste0("`", names[1], "()`") else "This function",
+    " has no tensor form", detail, ", so it cannot be differentiated.",
+    if (length(names) > 1) paste0("\nIt was called by `", names[length(names)], "()`."),
+    "\nSee `?tch_lift` for what is covered.",
+    call = NULL
+  )
+}
+
+package_names <- function(frame, routine) {
+  heads <- lapply(package_frames(frame), function(k) name_of_call(sys.call(k), home_of(k)))
+  unique(c(heads[1][[1]] %||% routine, unlist(heads)))
+}
+
+# The frames of other packages between `frame` and the user's code, from the innermost on.
+package_frames <- function(frame) {
+  force(frame)
+  parents <- sys.parents()
+  frames <- integer()
+  while (frame > (lifting$frame %||% 0)) {
+    home <- home_of(frame)
+    parent <- min(parents[frame], frame - 1)
+    is_copy <- !is.null(environment(sys.function(frame))$.original)
+    is_ours <- identical(home, topenv()) || !is_copy && identical(home_of(parent), topenv())
+    if (!is_ours && !isNamespace(home) && length(frames) > 0) break
+    if (!is_ours && isNamespace(home)) frames <- c(frames, frame)
+    frame <- parent
+  }
+  frames
+}
+
+# NULL if the call does not show which function of the namespace `home` it is for.
+name_of_call <- function(call, home) {
+  head <- call[[1]]
+  while (is.call(head)) head <- head[[length(head)]]
+  name <- if (is.symbol(head) || is_string(head)) as.character(head)
+  if (!is.null(name) && name != "eval" && exists(name, home, inherits = FALSE)) name
+}

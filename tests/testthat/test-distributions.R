@@ -1,0 +1,102 @@
+# Every setting of the logical arguments.
+flags_of <- function(name) {
+  flags <- names(Filter(is.logical, formals(name)))
+  settings <- expand.grid(stats::setNames(rep(list(c(FALSE, TRUE)), length(flags)), flags))
+  lapply(seq_len(max(nrow(settings), 1)), function(k) as.list(settings[k, , drop = FALSE]))
+}
+
+# R 4.2 takes the logarithm of a power that has underflowed.
+with_tiny_weibull <- function(expected, grid) {
+  z <- grid[[1]] / grid$scale
+  exact <- suppressWarnings(log(grid$shape / grid$scale) + (grid$shape - 1) * log(z))
+  ifelse(is.finite(exact) & z < 1 & exact < -700 & grid$scale > 0, exact, expected)
+}
+
+test_that("values are R's, far tails and edges included", {
+  for (k in seq_along(distribution_cases)) {
+    name <- names(distribution_cases)[k]
+    grid <- stats::setNames(as.list(expand.grid(distribution_cases[[k]])), NULL)
+    names(grid) <- names(distribution_cases[[k]])
+    for (flags in flags_of(name)) {
+      if (startsWith(name, "q") && flags$log.p) grid[[1]] <- -abs(grid[[1]])^4 * 1e3
+      suppressWarnings({
+        expected <- do.call(name, c(grid, flags))
+        found <- as.array(do.call(paste0("tch_", name), c(lapply(grid, f64), flags)))
+      })
+      if (name == "dweibull" && flags$log) expected <- with_tiny_weibull(expected, grid)
+      # A logarithm near 0 comes from terms that cancel, in R too.
+      floor <- if (isTRUE(flags[["log"]]) || startsWith(name, "l")) 1 else 1e-300
+      is_close <- found == expected | abs(found - expected) <= 1e-10 * pmax(abs(expected), floor)
+      is_close <- ifelse(is.infinite(expected), found == expected, is_close)
+      is_wrong <- is.na(found) != is.na(expected) | is_close %in% FALSE
+      wrong <- utils::head(cbind(do.call(cbind, grid), found, expected)[is_wrong, , drop = FALSE])
+      expect(!any(is_wrong), c(name, deparse1(flags), utils::capture.output(print(wrong, 15))))
+    }
+  }
+  expect_near(tch_pnorm(f64(-40), log.p = TRUE), -804.6084420137538)
+})
+
+test_that("first and second derivatives match differences of R's functions", {
+  for (k in seq_along(distribution_cases)) {
+    name <- names(distribution_cases)[k]
+    for (flags in flags_of(name)) for (point in 1:2) {
+      given <- lapply(distribution_cases[[k]], `[`, point)
+      if (startsWith(name, "q") && flags$log.p) given[[1]] <- log(given[[1]])
+      is_whole <- vapply(distribution_cases[[k]], function(x) x[1] == round(x[1]), NA)
+      free <- which(!is_whole | name == "dunif")
+      at <- function(f) {
+        function(p) do.call(f, c(replace(given, free, lapply(seq_along(p), \(i) p[[i]])), flags))
+      }
+      p <- unlist(given[free], use.names = FALSE)
+      ours <- at(paste0("tch_", name))
+      label <- paste(name, deparse1(flags), point)
+      objective <- tch_objective(ours)
+      expect_equal(objective$gr(p), c(differences(at(name), p)), tolerance = 1e-7, label = label)
+      expect_equal(objective$he(p), differences(objective$gr, p), tolerance = 1e-6, label = label)
+    }
+  }
+})
+
+test_that("derivatives hold in far tails, at large counts and at the edges", {
+  slope <- function(f, x) tch_objective(f)$gr(x)
+  expect_equal(
+    slope(function(x) tch_pnorm(x, log.p = TRUE), -40),
+    exp(dnorm(-40, log = TRUE) - pnorm(-40, log.p = TRUE))
+  )
+  expect_equal(slope(function(m) tch_dpois(1e7, m, log = TRUE), 2e7), -0.5)
+  expect_equal(slope(function(m) tch_dpois(0, m, log = TRUE), 0), -1)
+  expect_equal(slope(function(p) tch_dbinom(4, 4, p, log = TRUE), 1), 4)
+  expect_equal(slope(function(r) sum(tch_dexp(c(-1, 1), r)), 2), -exp(-2))
+  expect_equal(slope(function(s) sum(tch_pweibull(c(0, Inf), s)), 2), 0)
+  expect_equal(
+    slope(function(a) tch_pgamma(900, a, lower.tail = FALSE, log.p = TRUE), 3),
+    c(differences(function(a) pgamma(900, a, lower.tail = FALSE, log.p = TRUE), 3))
+  )
+})
+
+test_that("the multinomial and the multivariate normal match their formulas", {
+  rows <- rbind(c(1, 0, 4), c(2, 2, 1))
+  expect_near(tch_dmultinom(rows, prob = f64(1:3)), apply(rows, 1, dmultinom, prob = 1:3))
+  expect_near(tch_dmultinom(c(0, 2), 2, f64(0:1), log = TRUE), 0)
+  expect_fails(tch_dmultinom(1:2, 4, f64(1:2)), "value")
+  sigma <- crossprod(rows) + diag(3)
+  expected <- -0.5 * (mahalanobis(rows, 3:1, sigma) + log(det(2 * pi * sigma)))
+  expect_near(tch_dmvnorm(rows, 3:1, f64(sigma), log = TRUE), expected)
+  expect_near(tch_dmvnorm(rows, 3:1, tch_stack(list(f64(sigma), f64(sigma)))), exp(expected))
+  expect_true(tch_gradcheck(tch_dmvnorm, f64(rows), f64(3:1), f64(sigma)))
+  expect_fails(tch_dmvnorm(1:2, sigma = sigma), "shape")
+})
+
+test_that("arguments broadcast, and the result has their dtype", {
+  expect_near(tch_dnorm(f64(matrix(1:6, 3)), 1:2), dnorm(matrix(1:6, 3), rep(1:2, each = 3)))
+  expect_near(tch_dnorm(f64(matrix(1:2)), 1:2), outer(1:2, 1:2, dnorm))
+  expect_identical(tch_dpois(0:2, tensor(2, "float32"))$dtype, "float32")
+  expect_fails(tch_dt(1, 2, ncp = 1), "unsupported")
+})
+
+test_that("a compiled density follows its arguments to the edges and back", {
+  expect_as_plain(replays = 4, {
+    f <- compile(function(m) tch_dpois(0:2, m, log = TRUE) + tch_pgamma(m, 2))
+    times(12, f(f64(c(1:4, 0, 0, 0, 0, -1, 2:4)[i])))
+  })
+})
