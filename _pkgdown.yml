@@ -6,7 +6,8 @@ template:
 articles:
   - title: Guides
     navbar: ~
-    contents: [tensors, indexing, autograd, compile, sparse, files, c-interface, differences]
+    contents:
+      [tensors, indexing, likelihoods, autograd, compile, sparse, files, c-interface, differences]
 
 reference:
   - title: Start here
@@ -18,6 +19,7 @@ reference:
       - ctensor-operators
       - ctensor-summaries
       - ctensor-indexing
+      - ctensor-names
       - ctensor-arranging
       - ctensor-statistics
       - ctensor-algebra
@@ -43,6 +45,8 @@ reference:
     contents: [tch_matmul, tch_einsum, tch_solve, tch_decompositions, tch_cdist]
   - title: Gradients
     contents: [tch_autograd, tch_jacobian, tch_function, tch_gradcheck, tch_objective]
+  - title: Plain R and statistics
+    contents: [tch_lift, tch_mle, tch_densities, tch_probabilities, tch_lbeta]
   - title: Compiling
     contents: [tch_compile]
   - title: Training

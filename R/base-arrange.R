@@ -1,8 +1,8 @@
 #' R's verbs that rearrange a tensor
 #'
 #' These give what they give on the array, in R's column-major order, as a tensor that does not
-#' alias its input. Dtypes are promoted as in [ctensor-operators]; see also [ctensor-names]. R chooses
-#' the method of `c()` by its first argument, so that one must be a tensor.
+#' alias its input. Dtypes are promoted as in [ctensor-operators]; see also [ctensor-names]. R
+#' chooses the method of `c()` by its first argument, so that one must be a tensor.
 #'
 #' @param x,a,object A tensor.
 #' @param ... Tensors or R values to join; otherwise as for the function on arrays.

@@ -36,7 +36,9 @@ sort.ctensor <- function(x, decreasing = FALSE, na.last = NA, ...) {
   refuse_dim(...names(), "sort")
   decreasing <- check_flag(decreasing, "decreasing")
   if (!identical(na.last, NA)) check_flag(na.last, "na.last")
-  if (!is.null(names(x))) return(x[order(x, na.last = na.last, decreasing = decreasing), drop = FALSE])
+  if (!is.null(names(x))) {
+    return(x[order(x, na.last = na.last, decreasing = decreasing), drop = FALSE])
+  }
   x <- as_vector(x)
   if (!anyNA(x)) return(tch_sort(x, 1, decreasing)$values)
   sorted <- tch_sort(x[!is.na(x), drop = FALSE], 1, decreasing)$values

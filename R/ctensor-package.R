@@ -7,7 +7,7 @@
 #' @section Where to look:
 #' * Making tensors: [tensor()], [tch_factories], [tch_sequences], [tch_random].
 #' * The object and its methods: [ctensor-object]. Back to R: [ctensor-conversion].
-#' * Printing: [print.ctensor()].
+#' * Printing: [print.ctensor()]. Names: [ctensor-names].
 #' * R's operators and mathematical functions: [ctensor-operators], [ctensor-summaries].
 #' * Elementwise: [tch_arithmetic], [tch_exponential], [tch_trigonometric], [tch_special],
 #'   [tch_activation], [tch_rounding], [tch_selection], [tch_comparison], [tch_logic],
@@ -21,6 +21,8 @@
 #'   [tch_cdist()].
 #' * Gradients: [tch_autograd], [tch_jacobian()], [tch_function()], [tch_gradcheck()],
 #'   [tch_objective()].
+#' * Functions written in plain R: [tch_lift()], [tch_mle()].
+#' * Distributions: [tch_densities], [tch_probabilities], [tch_lbeta()].
 #' * Speed for small tensors and whole steps: [tch_compile()].
 #' * Training: [tch_layers], [tch_losses], [tch_optimizers].
 #' * Files: [tch_read_csv()], [tch_write_csv()], [tch_npy], [tch_safetensors], [tch_read_t7()].

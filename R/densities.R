@@ -4,8 +4,8 @@
 #' float64, far tails and the edges of the support included. Arguments are broadcast. Inside
 #' [tch_lift()], `dnorm()` and its kin are these functions, and recycle.
 #'
-#' Each can be differentiated to any order, in the variate and in every continuous parameter. Outside
-#' the support, the gradient is 0.
+#' Each can be differentiated to any order, in the variate and in every continuous parameter.
+#' Outside the support, the gradient is 0.
 #'
 #' They are computed in float64, on the device of their arguments. Elements at the edges, and those
 #' whose counts, shapes or degrees of freedom exceed 5,000, are computed by R on the CPU, at R's
@@ -13,8 +13,9 @@
 #'
 #' @param x Tensor or R value. For `tch_dmultinom()` and `tch_dmvnorm()`, the last dimension holds
 #'   one observation.
-#' @param mean,sd,meanlog,sdlog,rate,shape,scale,shape1,shape2,df,location,min,max,size,prob,lambda,mu
-#'   Tensors or R values, as for R's function. `tch_dmultinom()` scales `prob` to sum to 1.
+#' @param mean,sd,meanlog,sdlog,rate,shape,scale,shape1,shape2,df,location,min,max,lambda,mu
+#'   Tensors or R values, as for R's function.
+#' @param size,prob The same. `tch_dmultinom()` scales `prob` to sum to 1.
 #' @param sigma The covariance matrix, or a stack of them. Its symmetric part is used.
 #' @param ncp Not supported.
 #' @param log Whether to give the logarithm.

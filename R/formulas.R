@@ -20,8 +20,8 @@ folded <- function(x) tch_where(tch_ge(x, 0), x, -x)
 
 is_number <- function(x) !is.object(x) && is.numeric(x) && length(x) == 1 && is.null(dim(x))
 
-# The arguments after `finish()`, and the `dtype` of the result. Before it, they are float64 tensors,
-# or single numbers in any place but the first.
+# The arguments after `finish()`, and the `dtype` of the result. Before it, they are float64
+# tensors, or single numbers in any place but the first.
 widened_arguments <- function(arguments, finish = identity) {
   tensors <- arguments[vapply(arguments, is_tensor, NA)]
   dtype <- promoted_dtype(tensors)

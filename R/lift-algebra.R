@@ -28,7 +28,7 @@ multiplying <- function(names) {
     plain <- get(name, topenv())
     compute <- get(paste0(name, ".ctensor"))
     function(x, y = NULL, ...) {
-      if (!is_tensor(x) && !is_tensor(y)) return(if (is.null(y)) plain(x, ...) else plain(x, y, ...))
+      if (!has_tensor(x, y)) return(if (is.null(y)) plain(x, ...) else plain(x, y, ...))
       if (is_scattered(x) || is_scattered(y)) return(scattered_product(name, x, y %||% x))
       device <- device_among(list(x, y))
       x <- as_algebraic(x, device)
@@ -50,7 +50,8 @@ scattered_product <- function(name, x, y) {
   if (is_turned[2 - is_left] == is_left) sparse <- Matrix::t(sparse)
   dense <- as_algebraic(if (is_left) y else x)
   if (ndim_of(dense) == 2 && is_turned[1 + is_left] == is_left) dense <- t(dense)
-  dense <- if (ndim_of(dense) < 2 && length(dense) != ncol(sparse)) t(dense) else as_column_matrix(dense)
+  is_row <- ndim_of(dense) < 2 && length(dense) != ncol(sparse)
+  dense <- if (is_row) t(dense) else as_column_matrix(dense)
   if (nrow(dense) != ncol(sparse)) abort("shape", "The matrices of a product do not conform.")
   values <- if (methods::.hasSlot(sparse, "x")) as.double(sparse@x) else rep(1, length(sparse@i))
   terms <- tch_mul(tch_index_select(dense, 1, sparse@j + 1L), matrix(values))

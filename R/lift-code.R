@@ -14,7 +14,9 @@ passive_internals <- c(
   "NextMethod", "Recall", "withVisible", "assign", "get", "get0", "mget", "exists"
 )
 
-head_name <- function(code) if (is.call(code) && is.symbol(code[[1]])) as.character(code[[1]]) else ""
+head_name <- function(code) {
+  if (is.call(code) && is.symbol(code[[1]])) as.character(code[[1]]) else ""
+}
 
 own_call <- function(name, ...) as.call(list(call(":::", quote(ctensor), as.name(name)), ...))
 

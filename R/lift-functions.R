@@ -92,9 +92,13 @@ lifted_copy <- function(f) {
   analysis <- analysis_of(f)
   env <- environment(f)
   overloads <- list2env(list(.original = f), parent = env)
-  bind <- function(name, mode) delayedAssign(name, lifted(get(name, env, mode = mode)), , overloads)
+  bind <- function(name, mode) {
+    force(mode)
+    delayedAssign(name, lifted(get(name, env, mode = mode)), assign.env = overloads)
+  }
   for (name in analysis$bound) {
-    if (exists(name, env)) force(bind)(name, if (name %in% analysis$variables) "any" else "function")
+    mode <- if (name %in% analysis$variables) "any" else "function"
+    if (exists(name, env)) bind(name, mode)
   }
   if (analysis$is_generic) {
     # UseMethod() takes this for the generic's package, and looks for methods in its table.
@@ -146,7 +150,7 @@ preludes <- list(
   match.fun = function(body) {
     preceded_by(if (is.function(FUN)) return(lifted(FUN)))(own_call("lifted", body))
   },
-  lapply = preceded_by(X <- singles_of(X)),
+  lapply = preceded_by(X <- singles_of(X)), # nolint: object_name_linter.
   mapply = function(body) {
     # Its internal reads the variable `dots`.
     listed <- quote(dots <- list(...))
@@ -154,7 +158,7 @@ preludes <- list(
     replace_code(body, listed, call("<-", quote(dots), mapped))
   },
   vapply = preceded_by({
-    FUN <- match.fun(FUN)
+    FUN <- match.fun(FUN) # nolint: object_name_linter.
     return(checked_values(sapply(singles_of(X), FUN, ..., simplify = FALSE), FUN.VALUE, USE.NAMES))
   }),
   apply = preceded_by(if (is_tensor(X) && ...length() == 0) {

@@ -91,7 +91,8 @@ connected <- function(name, e1, e2) {
   if (anyNA(e1) || anyNA(e2) || !is_tensor(e1) && !is_tensor(e2)) {
     return(original(name)(read(e1), read(e2)))
   }
-  pair <- paired(`==`, if (is_tensor(e1)) e1 else e1 != 0, if (is_tensor(e2)) e2 else e2 != 0, "bool")
+  truths <- function(x) if (is_tensor(x)) x else x != 0
+  pair <- paired(`==`, truths(e1), truths(e2), "bool")
   shaped_as(.Call(C_operator, name, pair[[1]], pair[[2]]), pair$model)
 }
 
@@ -115,7 +116,7 @@ lifted_log <- function(x, base) {
 }
 
 testing <- function(f, name) {
-  function(x) shaped_as(f(as_vector(x)), is.na(unclass(model_of(x)))) 
+  function(x) shaped_as(f(as_vector(x)), is.na(unclass(model_of(x))))
 }
 
 cumulating <- function(f, name) {
@@ -146,7 +147,8 @@ bounding <- function(f, name) {
     model <- do.call(f, lapply(operands, stand_in))
     operands <- lapply(recycled(operands, model), as_dtype, "float64", device_among(operands))
     unless_missing <- function(a, b) if (na.rm) tch_where(tch_isnan(a), b, a) else a
-    shaped_as(Reduce(function(a, b) pick(unless_missing(a, b), unless_missing(b, a)), operands), model)
+    of_pair <- function(a, b) pick(unless_missing(a, b), unless_missing(b, a))
+    shaped_as(Reduce(of_pair, operands), model)
   }
 }
 

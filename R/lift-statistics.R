@@ -36,7 +36,8 @@ lifted_rowsum <- function(x, group, reorder = TRUE, na.rm = FALSE, ...) {
   groups <- if (reorder) sort(unique(group), na.last = TRUE) else unique(group)
   x <- resized(as_dtype(x), c(length(group), ncol(model)))
   zeros <- full_beside(x, dim(model), 0)
-  shaped_as(tch_index_add(zeros, 1, match(group, groups), if (na.rm) replace_na(x, 0) else x), model)
+  if (na.rm) x <- replace_na(x, 0)
+  shaped_as(tch_index_add(zeros, 1, match(group, groups), x), model)
 }
 
 # nolint end
@@ -59,7 +60,9 @@ entering <- function(name) {
     routine <- if (is.list(..1)) ..1$name else if (is.character(..1)) ..1 else name
     if (holds_tensor(arguments)) {
       is_known <- is.list(..1) && identical(..1$dll[["name"]], "stats")
-      if (is_known && routine %in% names(routines)) return(do.call(routines[[routine]], arguments[-1]))
+      if (is_known && routine %in% names(routines)) {
+        return(do.call(routines[[routine]], arguments[-1]))
+      }
       arguments <- map_numbers(arguments, function(x) guarded(x, routine))
     }
     for (k in which(vapply(arguments, is.function, NA))) {
@@ -87,7 +90,8 @@ binomial_deviances <- function(y, mu, weights) {
   parts <- recycled(list(y, mu, weights), model)
   parts <- lapply(parts, as_dtype, "float64", device_among(parts))
   term <- function(y, mu) times_or_zero(y, log(y / mu))
-  shaped_as(2 * parts[[3]] * (term(parts[[1]], parts[[2]]) + term(1 - parts[[1]], 1 - parts[[2]])), model)
+  terms <- term(parts[[1]], parts[[2]]) + term(1 - parts[[1]], 1 - parts[[2]])
+  shaped_as(2 * parts[[3]] * terms, model)
 }
 
 # `use` counts through the choices of cov(), from "all.obs".
@@ -158,15 +162,18 @@ interpolated <- function(x, y, at, method, left, right, share, ...) {
   v <- lapply(values, function(x) as_vector(as_dtype(x, "float64", device)))
   n <- length(x)
   lower <- tch_clamp(tch_searchsorted(v$x, v$at, right = TRUE) - 1L, 1L, max(n - 1L, 1L))
-  ends <- function(x) lapply(list(lower, tch_clamp(lower + 1L, max = n)), tch_index_select, input = x, dim = 1)
+  upper <- tch_clamp(lower + 1L, max = n)
+  ends <- function(x) list(tch_index_select(x, 1, lower), tch_index_select(x, 1, upper))
   xs <- ends(v$x)
   ys <- ends(v$y)
   weight <- if (method == 1) (v$at - xs[[1]]) / (xs[[2]] - xs[[1]]) else share
   if (method != 1) {
-    weight <- tch_where(tch_eq(v$at, xs[[1]]), 0, tch_where(tch_eq(v$at, xs[[2]]), 1, 0 * v$at + weight))
+    weight <- tch_where(tch_eq(v$at, xs[[2]]), 1, 0 * v$at + weight)
+    weight <- tch_where(tch_eq(v$at, xs[[1]]), 0, weight)
   }
   inside <- ys[[1]] + (ys[[2]] - ys[[1]]) * weight
-  result <- tch_where(tch_lt(v$at, v$x[[1]]), v$left, tch_where(tch_gt(v$at, v$x[[n]]), v$right, inside))
+  result <- tch_where(tch_gt(v$at, v$x[[n]]), v$right, inside)
+  result <- tch_where(tch_lt(v$at, v$x[[1]]), v$left, result)
   shaped_as(result, seq_len(length(at)))
 }
 

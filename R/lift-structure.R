@@ -12,7 +12,8 @@ structure_forms <- function() {
     forms_from(list(
       c = lifted_c, diag = lifted_diag, t.default = lifted_t, split.default = lifted_split,
       sort.int = lifted_sort, unique.default = lifted_unique, xtfrm = identity, `:` = lifted_colon,
-      as.list.default = function(x, ...) singles_of(x), seq.int = lifted_seq, seq.default = lifted_seq, `storage.mode<-` = lifted_storage_mode,
+      as.list.default = function(x, ...) singles_of(x), seq.int = lifted_seq,
+      seq.default = lifted_seq, `storage.mode<-` = lifted_storage_mode,
       as.complex = function(x, ...) as.complex(guarded(x, "as.complex")),
       as.logical = function(x, ...) compared("!=", as_vector(x), 0)
     )),
@@ -94,7 +95,8 @@ placing_extreme <- function(f, name) {
 lifted_c <- function(..., recursive = FALSE, use.names = TRUE) { # nolint: object_name_linter.
   values <- list(...)
   join <- function(values) do.call(c, c(values, list(recursive = recursive, use.names = use.names)))
-  if (!recursive && any(vapply(values, is.list, NA))) join(map_singles(values)) else traced(join, values)
+  is_list <- !recursive && any(vapply(values, is.list, NA))
+  if (is_list) join(map_singles(values)) else traced(join, values)
 }
 
 lifted_unlist <- function(x, recursive = TRUE, use.names = TRUE) { # nolint: object_name_linter.
@@ -140,7 +142,9 @@ lifted_diag <- function(x = 1, ...) {
   if (is_size) diag(read_whole(x)) else arranging(diag)(x, ...)
 }
 
-lifted_t <- function(x) if (ndim_of(x) == 2) shaped_as(t(bare(x)), t(stand_in(x))) else arranging(t)(x)
+lifted_t <- function(x) {
+  if (ndim_of(x) == 2) shaped_as(t(bare(x)), t(stand_in(x))) else arranging(t)(x)
+}
 
 lifted_split <- function(x, f, ...) {
   if (!is_tensor(x)) return(split.default(x, read(f), ...))
@@ -180,7 +184,8 @@ read_whole_beyond <- function(to, from) {
 
 # nolint start: object_name_linter.
 lifted_seq <- function(from = 1, to = 1, by = 1, length.out = NULL, along.with = NULL, ...) {
-  count <- if (!missing(along.with)) length(along.with) else if (!is.null(length.out)) ceiling(read(length.out))
+  count <- if (!is.null(length.out)) ceiling(read(length.out))
+  if (!missing(along.with)) count <- length(along.with)
   if (nargs() == 1 && !missing(from)) {
     return(if (length(from) == 1) lifted_colon(1L, from) else seq_len(length(from)))
   }
@@ -212,7 +217,8 @@ taking <- function(f, name) {
     arguments <- read_arguments(arguments_of(...))
     if (!is_tensor(x)) return(do.call(f, c(list(x), arguments)))
     model <- do.call(f, c(list(stand_in(x)), arguments))
-    subscripts <- arguments[!seq_along(arguments) %in% which(names(arguments) %in% c("drop", "exact"))]
+    options <- which(names(arguments) %in% c("drop", "exact"))
+    subscripts <- arguments[!seq_along(arguments) %in% options]
     if (length(subscripts) < 2 || anyNA(model) || is.object(model)) return(gathered(list(x), model))
     # The engine takes rows and columns without looking at each element.
     labels <- dimnames(x)
@@ -233,14 +239,19 @@ putting <- function(f, name) {
     }
     subscripts <- read_arguments(arguments_of(...))
     put <- function(values) do.call(f, c(values[1], subscripts, value = values[2]), quote = FALSE)
-    if (is_numeric && (is_tensor(x) || is_tensor(value))) {
+    if (is_numeric && has_tensor(x, value)) {
       return(written(x, subscripts, value, name) %||% traced(put, list(x, value)))
     }
-    if (name == "[<-" && is.data.frame(x) && is_tensor(value)) refuse_form("[<-.data.frame")
-    if (is.character(x) || is.character(value) && is_tensor(x)) return(put(read(list(x, value))))
-    if (is.complex(x) || is.complex(value) || isS4(x) && is_tensor(value)) refuse_form(name)
-    put(list(singles_of(x), if (name == "[<-") singles_of(value) else value))
+    put(as_plain_assignment(x, value, name))
   }
+}
+
+# The target and the value for R's own assignment, where they are not both numbers.
+as_plain_assignment <- function(x, value, name) {
+  if (name == "[<-" && is.data.frame(x) && is_tensor(value)) refuse_form("[<-.data.frame")
+  if (is.character(x) || is.character(value) && is_tensor(x)) return(read(list(x, value)))
+  if (is.complex(x) || is.complex(value) || isS4(x) && is_tensor(value)) refuse_form(name)
+  list(singles_of(x), if (name == "[<-") singles_of(value) else value)
 }
 
 # For `x[mask] <- one value`, which a plan can repeat for any mask.
@@ -253,7 +264,8 @@ is_masking <- function(x, value, ...) {
 written <- function(x, subscripts, value, name) {
   if (name != "[<-" && length(value) != 1 || is_truths(x) && is_truths(value)) return()
   model <- stand_in(x)
-  positions <- tryCatch(do.call(sub("<-", "", name), c(list(model), subscripts)), error = function(error) NA)
+  getter <- sub("<-", "", name)
+  positions <- tryCatch(do.call(getter, c(list(model), subscripts)), error = function(error) NA)
   if (is.object(model) || anyNA(positions) || !length(value) %in% c(1, length(positions))) return()
   device <- device_among(list(x, value))
   x <- as_dtype(x %||% numeric(), "float64", device)

@@ -102,7 +102,8 @@ gathered <- function(pieces, model) {
   }
   is_truth <- vapply(pieces, function(x) is_truths(x) && (is_tensor(x) || !anyNA(x)), NA)
   if (!all(is_truth) && all(vapply(pieces, is_truths, NA))) {
-    return(`attributes<-`(unlist(lapply(pieces, read), use.names = FALSE)[positions], attributes(model)))
+    values <- unlist(lapply(pieces, read), use.names = FALSE)
+    return(`attributes<-`(values[positions], attributes(model)))
   }
   pieces <- lapply(pieces, as_dtype, if (all(is_truth)) "bool" else "float64", device_among(pieces))
   all <- if (length(pieces) == 1) pieces[[1]] else tch_cat(lapply(pieces, as_vector))

@@ -11,7 +11,7 @@
 #' | A size of a matrix in a solve or decomposition | 2^31 - 1, which is LAPACK's limit |
 #' | Threads | 256 |
 #'
-#' A tensor has no names, and there are no complex dtypes.
+#' There are no complex dtypes.
 #'
 #' @section Time and memory:
 #' Both grow in proportion to the number of elements, sorting included, except that products,

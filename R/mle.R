@@ -58,7 +58,8 @@ bounds_of <- function(given, start, default, arg) {
   given <- read(given)
   sizes <- lengths(start)
   if (!is.null(names(given)) && all(names(given) %in% setdiff(names(start), ""))) {
-    given <- lapply(names(start), function(name) if (name %in% names(given)) given[[name]] else default)
+    bound_for <- function(name) if (name %in% names(given)) given[[name]] else default
+    given <- lapply(names(start), bound_for)
     if (all(lengths(given) == 1 | lengths(given) == sizes)) given <- Map(rep_len, given, sizes)
   } else if (!is.null(names(given)) && length(given) < sum(sizes)) {
     abort("argument", "`", arg, "` has a name that `start` does not have.")
@@ -94,7 +95,10 @@ minimised <- function(objective, par, lower, upper) {
   limits <- list(iter.max = 1000, eval.max = 2000)
   for (curvature in list(NULL, function(par) finite(hessian(par)))) {
     slope <- function(par) finite(objective$gr(par))
-    fit <- stats::nlminb(par, value, slope, curvature, lower = lower, upper = upper, control = limits)
+    fit <- stats::nlminb(
+      par, value, slope, curvature,
+      lower = lower, upper = upper, control = limits
+    )
     if (all(is.finite(fit$par))) par <- fit$par
     limits$iter.max <- 200
   }

@@ -110,7 +110,9 @@ Math.ctensor <- function(x, ...) {
 }
 
 # `truths` has one value for each element of `x`.
-answer_about <- function(truths, x) named_like(if (ndim_of(x) == 0) as.vector(truths) else truths, x)
+answer_about <- function(truths, x) {
+  named_like(if (ndim_of(x) == 0) as.vector(truths) else truths, x)
+}
 
 #' @rdname ctensor-operators
 #' @export

@@ -33,7 +33,8 @@ NULL
 log_tail <- function(family, x, a, b, lower) {
   slope <- function(k, y, x, a, b, lower) {
     slope <- if (k == 1) {
-      density <- do.call(log_density, c(paste0("d", family), list(x, a), if (family != "t") list(b)))
+      operands <- c(list(x, a), if (family != "t") list(b))
+      density <- do.call(log_density, c(paste0("d", family), operands))
       (2 * lower - 1) * exp(density - y)
     } else {
       shape_slope(family, list(x, a, b), k, y, lower)
@@ -110,7 +111,9 @@ tails <- list(
     list(unless_log(log_tail("gamma", x / scale, shape, 1, lower + 0), log), scale > 0)
   },
   pbeta = function(x, a, b, lower, log) list(unless_log(log_tail("beta", x, a, b, lower + 0), log)),
-  pt = function(x, df, unused, lower, log) list(unless_log(log_tail("t", x, df, 0, lower + 0), log)),
+  pt = function(x, df, unused, lower, log) {
+    list(unless_log(log_tail("t", x, df, 0, lower + 0), log))
+  },
   ppois = function(x, lambda, unused, lower, log) {
     k <- count_below(x)
     tail <- log_tail("gamma", 0 * k + lambda, k + 1, 1, 1 - lower)

@@ -1,8 +1,8 @@
 #' R's special functions
 #'
 #' These have the names and arguments of R's own, and give their values. Arguments are broadcast.
-#' They can be differentiated to any order, but not by `k` or `nu`. The Bessel functions are computed
-#' by R on the CPU.
+#' They can be differentiated to any order, but not by `k` or `nu`. The Bessel functions are
+#' computed by R on the CPU.
 #'
 #' @param a,b,n,k,x,nu Tensors or R values.
 #' @param expon.scaled Whether to scale by `exp(-x)` for I, and by `exp(x)` for K.

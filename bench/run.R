@@ -8,6 +8,7 @@ source("bench/awkward.R")
 source("bench/budgets.R")
 source("bench/calls.R")
 source("bench/models.R")
+source("bench/lifted.R")
 source("bench/files.R")
 source("bench/sparse.R")
 source("bench/growth.R")
@@ -103,7 +104,7 @@ run_table("Work", c(rows, job_rows))
 run_table("Awkward work", awkward_rows)
 
 table_header("Work", "ctensor, ms", "Peer", "Its time", "Speed", "Target")
-for (row in chosen(c(list(hessian_row), file_rows, sparse_rows))) {
+for (row in chosen(c(list(hessian_row), lifted_rows, file_rows, sparse_rows))) {
   times <- row$run()
   table_row(
     row$name, three_digits(1000 * times[1]), row$peer, three_digits(1000 * times[2]),
@@ -114,7 +115,7 @@ invisible(close(requests))
 close(replies)
 
 table_header("Budget", "Measured", "Limit", "Ratio")
-for (budget in chosen(c(call_budgets, model_budgets, budgets))) {
+for (budget in chosen(c(call_budgets, model_budgets, lifted_budgets, budgets))) {
   figures <- budget$run()
   table_row(
     budget$name, paste(three_digits(figures), budget$unit),

@@ -55,8 +55,8 @@ A tensor.
 }
 \description{
 These give what they give on the array, in R's column-major order, as a tensor that does not
-alias its input. Dtypes are promoted as in \link{ctensor-operators}; see also \link{ctensor-names}. R chooses
-the method of \code{c()} by its first argument, so that one must be a tensor.
+alias its input. Dtypes are promoted as in \link{ctensor-operators}; see also \link{ctensor-names}. R
+chooses the method of \code{c()} by its first argument, so that one must be a tensor.
 }
 \examples{
 x <- tensor(1:6)

@@ -18,7 +18,7 @@ A request past one of these limits is an error, before any work is done.\tabular
 }
 
 
-A tensor has no names, and there are no complex dtypes.
+There are no complex dtypes.
 }
 
 \section{Time and memory}{

@@ -15,7 +15,7 @@ dimension and position counts from 1.
 \itemize{
 \item Making tensors: \code{\link[=tensor]{tensor()}}, \link{tch_factories}, \link{tch_sequences}, \link{tch_random}.
 \item The object and its methods: \link{ctensor-object}. Back to R: \link{ctensor-conversion}.
-\item Printing: \code{\link[=print.ctensor]{print.ctensor()}}.
+\item Printing: \code{\link[=print.ctensor]{print.ctensor()}}. Names: \link{ctensor-names}.
 \item R's operators and mathematical functions: \link{ctensor-operators}, \link{ctensor-summaries}.
 \item Elementwise: \link{tch_arithmetic}, \link{tch_exponential}, \link{tch_trigonometric}, \link{tch_special},
 \link{tch_activation}, \link{tch_rounding}, \link{tch_selection}, \link{tch_comparison}, \link{tch_logic},
@@ -29,6 +29,8 @@ dimension and position counts from 1.
 \code{\link[=tch_cdist]{tch_cdist()}}.
 \item Gradients: \link{tch_autograd}, \code{\link[=tch_jacobian]{tch_jacobian()}}, \code{\link[=tch_function]{tch_function()}}, \code{\link[=tch_gradcheck]{tch_gradcheck()}},
 \code{\link[=tch_objective]{tch_objective()}}.
+\item Functions written in plain R: \code{\link[=tch_lift]{tch_lift()}}, \code{\link[=tch_mle]{tch_mle()}}.
+\item Distributions: \link{tch_densities}, \link{tch_probabilities}, \code{\link[=tch_lbeta]{tch_lbeta()}}.
 \item Speed for small tensors and whole steps: \code{\link[=tch_compile]{tch_compile()}}.
 \item Training: \link{tch_layers}, \link{tch_losses}, \link{tch_optimizers}.
 \item Files: \code{\link[=tch_read_csv]{tch_read_csv()}}, \code{\link[=tch_write_csv]{tch_write_csv()}}, \link{tch_npy}, \link{tch_safetensors}, \code{\link[=tch_read_t7]{tch_read_t7()}}.

@@ -59,11 +59,13 @@ tch_dmvnorm(x, mean = NULL, sigma = NULL, log = FALSE)
 \item{x}{Tensor or R value. For \code{tch_dmultinom()} and \code{tch_dmvnorm()}, the last dimension holds
 one observation.}
 
-\item{mean, sd, meanlog, sdlog, rate, shape, scale, shape1, shape2, df, location, min, max, size, prob, lambda, mu}{Tensors or R values, as for R's function. \code{tch_dmultinom()} scales \code{prob} to sum to 1.}
+\item{mean, sd, meanlog, sdlog, rate, shape, scale, shape1, shape2, df, location, min, max, lambda, mu}{Tensors or R values, as for R's function.}
 
 \item{log}{Whether to give the logarithm.}
 
 \item{ncp}{Not supported.}
+
+\item{size, prob}{The same. \code{tch_dmultinom()} scales \code{prob} to sum to 1.}
 
 \item{sigma}{The covariance matrix, or a stack of them. Its symmetric part is used.}
 }
@@ -76,8 +78,8 @@ float64, far tails and the edges of the support included. Arguments are broadcas
 \code{\link[=tch_lift]{tch_lift()}}, \code{dnorm()} and its kin are these functions, and recycle.
 }
 \details{
-Each can be differentiated to any order, in the variate and in every continuous parameter. Where
-a density is 0, its gradient is 0.
+Each can be differentiated to any order, in the variate and in every continuous parameter.
+Outside the support, the gradient is 0.
 
 They are computed in float64, on the device of their arguments. Elements at the edges, and those
 whose counts, shapes or degrees of freedom exceed 5,000, are computed by R on the CPU, at R's

@@ -123,7 +123,8 @@ static ct_tensor *negated_unless(bool keep, ct_tensor *g) {
 }
 
 static ct_tensor *normal_rule(ct_node *node, ct_tensor *g, int i) {
-  ct_tensor *z = ag_binary(CT_OP_div, ag_sub(A, B), C), *scaled = ag_over(g, C), *by_mean = ag_chain(scaled, z);
+  ct_tensor *z = ag_binary(CT_OP_div, ag_sub(A, B), C), *scaled = ag_over(g, C),
+            *by_mean = ag_chain(scaled, z);
   return i == 2 ? ag_sub(ag_chain(by_mean, z), scaled) : negated_unless(i == 1, by_mean);
 }
 

@@ -26,7 +26,9 @@ lift_scope <- function() {
   })
 }
 
-lift_cases <- function() as.list(parse(test_path("fixtures", "lift-cases.txt"), keep.source = FALSE))
+lift_cases <- function() {
+  as.list(parse(test_path("fixtures", "lift-cases.txt"), keep.source = FALSE))
+}
 
 as_lift_input <- function(x, ...) tensor(x, "float64", keep_names = TRUE, ...)
 
@@ -38,8 +40,8 @@ weighted_total <- function(x, model = x) {
   sum((if (is_tensor(x)) as_vector(x) else as.vector(x))[places] * cos(places))
 }
 
-# Lines about how lifted `f` differs from `f` on the list `inputs`: in its value or its gradient, plain
-# or compiled.
+# Lines about how lifted `f` differs from `f` on the list `inputs`: in its value or its gradient,
+# plain or compiled.
 lifting_problems <- function(f, inputs) {
   lifted <- tch_lift(f)
   both <- function(...) {
@@ -69,7 +71,9 @@ differences_from <- function(f, inputs, found, model) {
   })
   setdiff(as.character(c(
     all.equal(as_r_values(plain(inputs)), found[[1]], tolerance = 1e-10),
-    all.equal(unlist(slopes), unname(unlist(found[[2]])), tolerance = 1e-6, scale = 1 + max(abs(unlist(slopes))))
+    all.equal(unlist(slopes), unname(unlist(found[[2]])),
+      tolerance = 1e-6, scale = 1 + max(abs(unlist(slopes)))
+    )
   )), "TRUE")
 }
 

@@ -23,7 +23,8 @@ test_that("whole functions give R's values and exact derivatives, plain and comp
     expect_identical(c(name, problems), name)
     expect_gt(attr(problems, "replays"), 0, label = name)
     objective <- tch_objective(tch_lift(f), compile = TRUE)
-    expect_equal(objective$he(p), differences(objective$gr, p, 1e-5), tolerance = 1e-5, label = name)
+    curvature <- differences(objective$gr, p, 1e-5)
+    expect_equal(objective$he(p), curvature, tolerance = 1e-5, label = name)
   }
 })
 
@@ -55,12 +56,14 @@ test_that("a call without tensors is R's own", {
   scope <- lift_scope()
   for (code in alist(
     coef(lm(mpg ~ wt + factor(cyl), mtcars)), coef(glm(am ~ wt, binomial, mtcars)),
-    aggregate(mpg ~ cyl, mtcars, mean), optimize(function(x) (x - 1)^2, c(0, 3)), t.test(1:9)$p.value,
+    aggregate(mpg ~ cyl, mtcars, mean), optimize(function(x) (x - 1)^2, c(0, 3)),
+    t.test(1:9)$p.value,
     optim(1:2, function(p) sum((p - 3)^2))$par, merge(BOD, BOD, "Time"), xtabs(~ cyl + am, mtcars),
     format(as.Date("2020-03-01") - 1:2), strsplit(toupper(paste("a", 1:2)), " "), summary(cars),
     integrate(dnorm, -1, 1)$value, splinefun(1:4, c(1, 4, 9, 16))(2.5), poly(1:5, 2)[, 2],
     transform(BOD, k = Time^2), within(BOD, k <- Time), match.arg("me", c("mean", "sum")),
-    utils::capture.output(str(cars)), nls(demand ~ a * Time^k, BOD, list(a = 8, k = 0.5))$m$getPars()
+    utils::capture.output(str(cars)),
+    nls(demand ~ a * Time^k, BOD, list(a = 8, k = 0.5))$m$getPars()
   )) {
     f <- function_of("x", code, scope)
     expect_equal(tch_lift(f)(), f(), label = deparse1(code))
@@ -151,6 +154,7 @@ test_that("an objective passes on names, and a constant has no slope", {
 test_that("a lifted function can be saved", {
   f <- unserialize(serialize(tch_lift(function_of("x", quote(dnorm(x)), globalenv())), NULL))
   expect_near(f(f64(1)), dnorm(1))
+  expect_near(readRDS(test_path("fixtures", "lifted-1.rds"))(f64(1), sd = 2), dnorm(1, sd = 2))
 })
 
 test_that("the generics of Matrix do not hide base functions", {

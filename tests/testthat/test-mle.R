@@ -30,12 +30,14 @@ test_that("it reproduces glm.nb() and polr()", {
   fit <- tch_mle(nll, list(b = 0 * coef(model), theta = 1), lower = c(theta = 0))
   expect_equal(fit$par, list(b = coef(model), theta = model$theta), tolerance = 1e-6)
   # glm.nb() takes the expected information for `b`, and holds `b` fixed for `theta`.
-  expect_equal(unname(errors_of(fit)), unname(c(errors_of(model), model$SE.theta)), tolerance = 0.05)
+  errors <- c(errors_of(model), model$SE.theta)
+  expect_equal(unname(errors_of(fit)), unname(errors), tolerance = 0.05)
   expect_equal(1 / sqrt(fit$hessian["theta", "theta"]), model$SE.theta, tolerance = 1e-4)
   expect_equal(AIC(fit), AIC(model))
 
   housing <- MASS::housing
-  model <- MASS::polr(Sat ~ Infl + Type + Cont, housing, Freq, Hess = TRUE, control = list(reltol = 1e-14))
+  exact <- list(reltol = 1e-14)
+  model <- MASS::polr(Sat ~ Infl + Type + Cont, housing, Freq, Hess = TRUE, control = exact)
   design <- model.matrix(model)[, -1]
   nll <- function(p) {
     below <- function(k) plogis(c(-Inf, p$cuts, Inf)[k] - design %*% p$b)
@@ -80,9 +82,10 @@ test_that("arrays keep their form, and a parameter on a bound has no standard er
 })
 
 test_that("it warns of a fit that cannot be trusted", {
-  warnings_of <- function(code) paste(testthat::capture_warnings(suppressMessages(code)), collapse = " ")
-  expect_match(warnings_of(tch_mle(function(p) sum((1:3 - p[1] - p[2])^2), 1:2)), "positive definite")
-  expect_match(warnings_of(tch_mle(function(p) sum((1:3 - p[1] * p[2])^2), 2:3)), "positive definite")
+  warnings_of <- function(code) toString(testthat::capture_warnings(suppressMessages(code)))
+  singular <- "not positive definite"
+  expect_match(warnings_of(tch_mle(function(p) sum((1:3 - p[1] - p[2])^2), 1:2)), singular)
+  expect_match(warnings_of(tch_mle(function(p) sum((1:3 - p[1] * p[2])^2), 2:3)), singular)
   expect_match(warnings_of(tch_mle(function(p) -sum(p), 1:2)), "not converged")
   expect_match(warnings_of(tch_mle(function(p) p[1]^2 - p[2]^2, c(1, 0))), "positive definite")
   expect_no_warning(tch_mle(function(p) p - log(p), 20))

@@ -1,0 +1,84 @@
+# Likelihoods in plain R. The first three are those of bench/models.R, up to a constant.
+
+plain_models <- list(
+  eight_schools = function(y, sigma) {
+    function(p) {
+      tau <- exp(p[2])
+      eta <- p[3:10]
+      -(sum(dnorm(y, p[1] + tau * eta, sigma, log = TRUE)) + sum(dnorm(eta, log = TRUE)) +
+        dnorm(p[1], 0, 5, log = TRUE) + dcauchy(tau, 0, 5, log = TRUE) + p[2])
+    }
+  },
+  negative_binomial = function(x, y) {
+    k <- ncol(x)
+    function(p) -sum(dnbinom(y, size = exp(p[k + 1]), mu = exp(x %*% p[1:k]), log = TRUE))
+  },
+  kalman = function(y) {
+    function(p) {
+      noise <- exp(p[1])
+      drift <- exp(p[2])
+      level <- 0
+      variance <- 10
+      total <- 0
+      for (value in y) {
+        spread <- variance + noise
+        gain <- variance / spread
+        total <- total - dnorm(value, level, sqrt(spread), log = TRUE)
+        level <- level + gain * (value - level)
+        variance <- variance * (1 - gain) + drift
+      }
+      total
+    }
+  }
+)
+
+lifted_budget <- function(title, name) {
+  budget(paste0(title, ", lifted, against 1.2 times the tensor code"), "us", function() {
+    set.seed(1)
+    inputs <- eval(model_inputs[[name]])
+    data <- inputs[names(inputs) != "p"]
+    lifted <- compiled_model(tch_lift, inputs$p, do.call(plain_models[[name]], data))
+    written <- compiled_model(do.call, inputs$p, name, lapply(data, tensor, "float64"))
+    for (i in 1:3) stopifnot(all.equal(lifted()[-1], written()[-1]))
+    pair(lifted(), written()) * c(1e6, 1.2e6)
+  })
+}
+
+lifted_budgets <- Map(
+  lifted_budget, c("eight schools", "negative binomial regression", "the Kalman filter"),
+  names(plain_models)
+)
+
+fit_row <- duel("negative binomial fit, standard errors, 1e5 x 10", "`optim()`", 10, function() {
+  set.seed(1)
+  x <- cbind(1, matrix(rnorm(9e5), 1e5))
+  y <- rnbinom(1e5, size = 2, mu = exp(base::`%*%`(x, c(1, rnorm(9) / 4))))
+  nll <- plain_models$negative_binomial(x, y)
+  start <- numeric(11)
+  seconds <- function(code) c(system.time(code)[["elapsed"]], 1)
+  by_optim <- function() optim(start, nll, method = "BFGS", hessian = TRUE)
+  ours <- theirs <- NULL
+  times <- race(rounds = 3, list(
+    function() seconds(ours <<- tch_mle(nll, start)),
+    function() seconds(theirs <<- suppressWarnings(by_optim()))
+  ))
+  stopifnot(all.equal(coef(ours), theirs$par, 1e-3), all.equal(ours$hessian, theirs$hessian, 1e-3))
+  times
+})
+
+density_row <- function(name, draw, ...) {
+  duel(paste0("`", name, "(log = TRUE)`, 1e6, float64"), "base R", 5, function() {
+    set.seed(1)
+    values <- as.double(draw(1e6, ...))
+    x <- tensor(values, "float64")
+    ours <- function() tch_eval(match.fun(paste0("tch_", name))(x, ..., log = TRUE))
+    theirs <- function() match.fun(name)(values, ..., log = TRUE)
+    stopifnot(all.equal(as.vector(ours()), theirs(), 1e-10))
+    pair(ours(), theirs())
+  })
+}
+
+lifted_rows <- list(
+  fit_row, density_row("dnorm", rnorm, 1, 2), density_row("dgamma", rgamma, 2.5, 3),
+  density_row("dpois", rpois, 7.5)
+)
