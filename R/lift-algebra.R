@@ -101,7 +101,7 @@ lifted_determinant <- function(x, logarithm = TRUE, ...) {
 
 lifted_norm <- function(x, type = "O") {
   x <- as_dtype(if (identical(type, "2")) as_column_matrix(x) else check_ndim(x, 2, "x"))
-  switch(toupper(substr(type[1], 1, 1)),
+  switch(EXPR = toupper(substr(type[1], 1, 1)),
     O = ,
     "1" = max(tch_sum(abs(x), 1)),
     I = max(tch_sum(abs(x), 2)),

@@ -9,7 +9,7 @@ most_analyses <- 2000
 
 # These compute nothing, or must see the frames as they are.
 unlifted_names <- c(
-  "stop", "warning", "message", "tryCatch", "try", "withCallingHandlers", "suppressWarnings",
+  "stop", "warning", "message", "withCallingHandlers", "suppressWarnings",
   "suppressMessages", "match.arg", "match.call", "sys.call", "sys.function", "parent.frame",
   "sys.parent", "environment", "deparse", "deparse1", "library", "require", "requireNamespace",
   "loadNamespace", "options", "getOption", "assign", "delayedAssign", "get", "get0", "mget",
@@ -23,6 +23,7 @@ form_table <- function() {
     table <- utils::hashtab("address")
     for (name in unlifted_names) utils::sethash(table, baseenv()[[name]], baseenv()[[name]])
     forms <- c(structure_forms(), math_forms(), algebra_forms(), statistics_forms())
+    forms <- c(forms, tryCatch = lifted_try_catch, try = lifted_try)
     for (name in names(forms)) {
       for (home in list(asNamespace("stats"), topenv())) {
         original <- get0(name, home, mode = "function", inherits = !identical(home, topenv()))

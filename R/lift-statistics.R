@@ -2,7 +2,9 @@
 
 statistics_forms <- function() {
   c(
-    forms_of(c("rowSums", "colSums", "rowMeans", "colMeans"), totalling),
+    lapply(forms_of(c("rowSums", "colSums", "rowMeans", "colMeans"), totalling), function(total) {
+      function(x, ...) total(if (has_tensor_columns(x)) as_operand(x) else x, ...)
+    }),
     forms_of(c(".rowSums", ".colSums", ".rowMeans", ".colMeans"), bare_totalling),
     forms_from(list(rowsum.default = lifted_rowsum)),
     lapply(stats::setNames(nm = c(".Call", ".External", ".External2", ".C", ".Fortran")), entering)
@@ -65,7 +67,7 @@ entering <- function(name) {
       }
       arguments <- map_numbers(arguments, function(x) guarded(x, routine))
     }
-    for (k in which(vapply(arguments, is.function, NA))) {
+    for (k in which(vapply(arguments, is.function, NA) & routine != "deriv")) {
       arguments[[k]] <- calling_back(arguments[[k]], package_names(sys.nframe(), routine))
     }
     do.call(f, arguments, quote = TRUE, envir = parent.frame())

@@ -6,7 +6,8 @@ structure_forms <- function() {
     forms_of(counting_names, function(f, name) reading(f, read_whole)),
     forms_of(comparing_names, function(f, name) reading(f, read_ranks)),
     forms_of(c("which.max", "which.min"), placing_extreme),
-    forms_of(c("cbind", "rbind"), binding), forms_of(c("[", "[["), taking),
+    forms_of("cbind", binding), rbind = stacking(forms_of("rbind", binding)$rbind),
+    forms_of(c("[", "[["), taking),
     forms_of(c("[<-", "[[<-"), putting), forms_of(c("attr<-", "attributes<-"), labelling),
     lapply(stats::setNames(nm = showing_names), showing),
     forms_from(list(
@@ -233,7 +234,7 @@ taking <- function(f, name) {
 putting <- function(f, name) {
   function(x, ..., value) {
     if (missing(value)) return(with_last_as_value(sys.function(), x, ...))
-    is_numeric <- (is_numbers(x) || is.null(x) && name == "[<-") && is_numbers(value)
+    is_numeric <- are_numbers_assigned(x, value, name)
     if (is_numeric && name == "[<-" && is_masking(x, value, ...)) {
       return(chosen(..1, value, x, stand_in(x)))
     }
@@ -242,13 +243,19 @@ putting <- function(f, name) {
     if (is_numeric && has_tensor(x, value)) {
       return(written(x, subscripts, value, name) %||% traced(put, list(x, value)))
     }
+    if (name == "[<-" && is.data.frame(x) && is_tensor(value)) {
+      return(with_cells(x, subscripts, value))
+    }
     put(as_plain_assignment(x, value, name))
   }
 }
 
+are_numbers_assigned <- function(x, value, name) {
+  (is_numbers(x) || is.null(x) && name == "[<-") && is_numbers(value)
+}
+
 # The target and the value for R's own assignment, where they are not both numbers.
 as_plain_assignment <- function(x, value, name) {
-  if (name == "[<-" && is.data.frame(x) && is_tensor(value)) refuse_form("[<-.data.frame")
   if (is.character(x) || is.character(value) && is_tensor(x)) return(read(list(x, value)))
   if (is.complex(x) || is.complex(value) || isS4(x) && is_tensor(value)) refuse_form(name)
   list(singles_of(x), if (name == "[<-") singles_of(value) else value)

@@ -75,6 +75,7 @@ is_truths <- function(x) if (is_tensor(x)) is_logical(x) else is.logical(x)
 # An operand as lifted code computes with it. The classes of Matrix count as matrices.
 as_operand <- function(x) {
   if (is_tensor(x)) return(if (is_sparse(x)) tch_to_dense(x) else x)
+  if (has_tensor_columns(x)) return(lifted(as.matrix)(x))
   if (isS4(x) || is.data.frame(x)) x <- as.matrix(x)
   if (is.complex(x)) abort("unsupported", "Complex numbers have no tensor form.")
   if (!is_numbers(x) && !is.null(x)) abort("dtype", "Numbers are needed, not ", describe(x), ".")

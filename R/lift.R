@@ -24,7 +24,12 @@
 #'   `glm()`.
 #'
 #' Not covered are complex numbers and other code written in C or Fortran, such as `integrate()`,
-#' `uniroot()`, `qr()` and `fft()`, if a tensor with a gradient reaches it.
+#' `uniroot()`, `qr()` and `fft()`, if a tensor with a gradient reaches it. `try()` and
+#' `tryCatch()` do not catch that error.
+#'
+#' Text has no gradient, so a number that goes through `paste()` and back is a constant. A value
+#' that the function stores outside itself stays a tensor. Eigenvectors and singular vectors have no
+#' gradient where two values are equal, as for the identity; it is then `NaN`.
 #'
 #' @section Speed:
 #' Each operation costs tens of microseconds, so compile a function that is called often:
@@ -82,7 +87,7 @@ call_lifted <- function(f, call) {
   symbols <- sprintf("argument%d", seq_along(given))
   scope <- list2env(stats::setNames(c(given, lifted(f)), c(symbols, "f")), parent = parent.frame(2))
   call <- as.call(c(quote(f), stats::setNames(lapply(symbols, as.name), names(given))))
-  result <- withVisible(eval(call, scope))
+  result <- withRestarts(withVisible(eval(call, scope)), ctensor_refuse = stop)
   value <- if (holds_tensor(given)) map_numbers(result$value, as_result) else result$value
   if (result$visible) value else invisible(value)
 }
@@ -112,6 +117,29 @@ admitted <- function(x) {
 
 as_result <- function(x) {
   if (is_tensor(x)) x else shaped_as(cast(c(unclass(x)), if (is.double(x)) "float64"), x)
+}
+
+# An error that only a tensor causes must pass the function's own handlers, which would otherwise
+# give a value that R does not. Base R's errors about one name its type or its class.
+past_handlers <- function(code) {
+  withCallingHandlers(code, error = function(error) {
+    is_refusal <- inherits(error, "ctensor_error_unsupported") ||
+      !inherits(error, "ctensor_error") && grepl("S4|ctensor|'object'", conditionMessage(error))
+    if (is_refusal) tryInvokeRestart("ctensor_refuse", error)
+  })
+}
+
+lifted_try <- function(expr, ...) try(past_handlers(expr), ...)
+
+# Tensors give no warning for a NaN, so a handler for warnings gets one if the value has any.
+lifted_try_catch <- function(expr, ...) {
+  if (missing(expr)) return(tryCatch(...))
+  if (!any(c("warning", "condition") %in% ...names())) return(tryCatch(past_handlers(expr), ...))
+  tryCatch(..., expr = {
+    value <- past_handlers(expr)
+    if (is_tensor(value) && any(is.nan(value))) warning("NaNs produced", call. = FALSE)
+    value
+  })
 }
 
 # `routine` is the name of the code that a tensor was about to reach.

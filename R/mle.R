@@ -26,13 +26,15 @@
 #' confint(fit)
 #' @export
 tch_mle <- function(nll, start, ..., lower = -Inf, upper = Inf) {
+  spelled <- with_full_names(match.call(function(...) NULL, envir = parent.frame()))
+  if (!is.null(spelled)) return(eval(spelled, parent.frame()))
   nll <- tch_lift(check_function(nll, "nll"))
   start <- check_start(start)
   par <- stats::setNames(as.double(unlist(start)), names(unlist(start)))
   lower <- bounds_of(lower, start, -Inf, "lower")
   upper <- bounds_of(upper, start, Inf, "upper")
   if (any(par < lower | par > upper)) abort("value", "`start` must be from `lower` to `upper`.")
-  objective <- compiled_objective(flat_likelihood(nll, start, ...), "float64")
+  objective <- compiled_objective(flat_likelihood(.nll = nll, .start = start, ...), "float64")
   fit <- minimised(objective, unname(par), lower, upper)
   fit <- c(fit, assessed(fit, fit$par > lower & fit$par < upper))
   names(fit$par) <- names(fit$gradient) <- names(par)
@@ -40,6 +42,16 @@ tch_mle <- function(nll, start, ..., lower = -Inf, upper = Inf) {
   fit$coefficients <- fit$par
   fit$par <- in_form_of(start, fit$par, function(x, model) `attributes<-`(x, attributes(model)))
   structure(c(fit, call = match.call()), class = "ctensor_mle")
+}
+
+# R would take data that are called `n` or `s` for `nll` or `start`. NULL if there are none such.
+with_full_names <- function(call) {
+  tags <- names(call)
+  open <- setdiff(c("nll", "start"), tags)
+  places <- which(tags == "")[-1][seq_along(open)]
+  if (anyNA(places) || all(is.na(pmatch(tags, open)))) return()
+  names(call)[places] <- open
+  call
 }
 
 check_start <- function(start) {
@@ -78,8 +90,8 @@ in_form_of <- function(start, values, shape) {
   Map(function(model, before) shape(values[before + seq_along(model)], model), start, before)
 }
 
-flat_likelihood <- function(nll, start, ...) {
-  function(x) depending_on(x, nll(in_form_of(start, x, shaped_as), ...))
+flat_likelihood <- function(..., .nll, .start) {
+  function(x) depending_on(x, .nll(in_form_of(.start, x, shaped_as), ...))
 }
 
 # Quasi-Newton steps are cheap, and Newton's do not mind how the parameters are scaled.
@@ -124,7 +136,8 @@ assessed <- function(fit, is_free) {
   is_near <- if (is.null(inverse)) fit$code == 0 else sum(slope * inverse %*% slope) < 1e-4
   converged <- isTRUE(is_near) && all(is.finite(c(fit$value, slope)))
   warn <- function(...) warning(warningCondition(paste0(...), class = "ctensor_warning_fit"))
-  if (!converged) warn("The fit has not converged: ", fit$message, ".\nTry another `start`.")
+  cause <- if (all(is.finite(slope))) fit$message else "the gradient is not finite"
+  if (!converged) warn("The fit has not converged: ", cause, ".\nTry another `start`.")
   if (is.null(inverse)) {
     warn(
       "The Hessian is not positive definite, so there are no standard errors.\n",

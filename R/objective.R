@@ -30,7 +30,8 @@ tch_objective <- function(f, dtype = "float64", compile = FALSE) {
   if (!is_lifted(f)) return(make(f, dtype))
   # It holds the attributes of `par`, where a plan checks them as it does any variable.
   given <- new.env(parent = emptyenv())
-  make(function(x, ...) depending_on(x, f(with_attributes(x, given$attributes), ...)), dtype, given)
+  named <- function(.x, ...) depending_on(.x, f(with_attributes(.x, given$attributes), ...))
+  make(named, dtype, given)
 }
 
 # Ordinary code may return a constant, such as Inf outside the support.
@@ -39,9 +40,7 @@ depending_on <- function(x, y) {
   if (is_tensor(y) && !requires_grad(y)) as_dtype(y) + tch_sum(x[0]) else y
 }
 
-objective_value <- function(f, x, ...) {
-  warn_if_narrowed(check_single(check_result(f(x, ...))), dtype_of(x))
-}
+objective_value <- function(f, x) warn_if_narrowed(check_single(check_result(f(x))), dtype_of(x))
 
 plain_objective <- function(f, dtype, given = NULL) {
   last <- NULL

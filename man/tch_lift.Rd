@@ -42,7 +42,12 @@ vectors and matrices.
 }
 
 Not covered are complex numbers and other code written in C or Fortran, such as \code{integrate()},
-\code{uniroot()}, \code{qr()} and \code{fft()}, if a tensor with a gradient reaches it.
+\code{uniroot()}, \code{qr()} and \code{fft()}, if a tensor with a gradient reaches it. \code{try()} and
+\code{tryCatch()} do not catch that error.
+
+Text has no gradient, so a number that goes through \code{paste()} and back is a constant. A value
+that the function stores outside itself stays a tensor. Eigenvectors and singular vectors have no
+gradient where two values are equal, as for the identity; it is then \code{NaN}.
 }
 
 \section{Speed}{

@@ -37,7 +37,9 @@ test_that("what has no tensor form is an error that names it", {
     optimize = optimize(function(t) (t - x[1])^2, 0:1), qgamma = stats::qgamma(0.5, x),
     spline = spline(x), besselJ = besselJ(x, 1), lm.fit = lm.fit(diag(2), x), runif = runif(1, x),
     eigen = eigen(cbind(x, 1:2)), polyroot = polyroot(x), as.complex = as.complex(x),
-    ncp = dt(x, 2, ncp = 1), Complex = x * 1i, psigamma = psigamma(x, 2)
+    ncp = dt(x, 2, ncp = 1), Complex = x * 1i, psigamma = psigamma(x, 2),
+    qt = tryCatch(qt(0.9, x), error = function(error) 1e10), qr = try(qr.solve(diag(x)), TRUE),
+    qt = tryCatch(try(qt(0.9, x), TRUE), warning = identity, error = identity)
   )
   for (k in seq_along(cases)) {
     f <- tch_lift(function_of("x", cases[[k]], globalenv()))

@@ -83,6 +83,7 @@ test_that("arrays keep their form, and a parameter on a bound has no standard er
 
 test_that("it warns of a fit that cannot be trusted", {
   warnings_of <- function(code) toString(testthat::capture_warnings(suppressMessages(code)))
+  expect_match(warnings_of(tch_mle(function(p) sum(MASS::ginv(diag(p))), c(1, 1))), "not finite")
   singular <- "not positive definite"
   expect_match(warnings_of(tch_mle(function(p) sum((1:3 - p[1] - p[2])^2), 1:2)), singular)
   expect_match(warnings_of(tch_mle(function(p) sum((1:3 - p[1] * p[2])^2), 2:3)), singular)
@@ -99,4 +100,16 @@ test_that("wrong arguments are errors", {
   expect_fails(tch_mle(sum, 1:3, lower = 1:2), "argument", "lower")
   expect_fails(tch_mle(sum, c(a = 1, b = 2), upper = c(c = 1)), "argument", "name")
   expect_fails(tch_mle(sum, 1, lower = 2), "value", "start")
+})
+
+test_that("data may have names that abbreviate those of the arguments", {
+  nll <- function(p, n = 0, s = 0) sum((p - n - s)^2)
+  passing <- function(...) tch_mle(nll, ...)
+  expect_equal(coef(tch_mle(nll, 1, s = 2)), 2)
+  expect_equal(coef(tch_mle(nll, n = 3, s = 2, start = 1)), 5)
+  expect_equal(coef(passing(1, n = 3)), 3)
+  expect_equal(coef(tch_mle(nll, st = 1)), 0)
+  squares <- function(p, x, f) sum((p - x * f)^2)
+  expect_equal(coef(tch_mle(squares, 1, x = 2, f = 3)), 6)
+  expect_equal(tch_objective(tch_lift(squares))$gr(1, x = 2, f = 3), -10)
 })
