@@ -2,7 +2,7 @@
 
 has_tensor_columns <- function(x) is.data.frame(x) && holds_tensor(x)
 
-with_columns <- function(frame, columns) {
+frame_like <- function(frame, columns) {
   `attributes<-`(replace(unclass(frame), seq_along(columns), columns), attributes(frame))
 }
 
@@ -17,7 +17,7 @@ stacked_frames <- function(frames) {
   frames <- Filter(length, frames)
   if (!all(vapply(frames, is.data.frame, NA))) refuse_form("rbind", " for mixed arguments")
   model <- do.call(rbind, map_numbers(frames, function(x) if (is_tensor(x)) model_of(x) else x))
-  with_columns(model, lapply(names(model), function(name) {
+  frame_like(model, lapply(names(model), function(name) {
     pieces <- lapply(unname(frames), `[[`, name)
     if (holds_tensor(pieces)) traced(unlist, pieces) else model[[name]]
   }))
@@ -32,5 +32,5 @@ with_cells <- function(x, subscripts, value) {
   if (anyNA(rows)) refuse_form("[<-.data.frame", " for a new row")
   columns <- unclass(x)
   columns[[names(column)]] <- lifted(`[<-`)(column[[1]], unname(rows), value = value)
-  with_columns(x, columns)
+  frame_like(x, columns)
 }

@@ -31,6 +31,9 @@ tsort build/bridge-order >/dev/null
 echo "clang-tidy"
 ls src/*.c src/*/*.c | xargs -P 2 -I {} clang-tidy --quiet {} -- $flags $blas $warnings 2>/dev/null
 
+echo "no name is defined twice in R"
+if grep -hoE '^[^ #]+ <- ' R/*.R | sort | uniq -d | grep .; then exit 1; fi
+
 echo "the reference indexes"
 Rscript tools/check_index.R
 
