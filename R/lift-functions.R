@@ -23,7 +23,7 @@ form_table <- function() {
     table <- utils::hashtab("address")
     for (name in unlifted_names) utils::sethash(table, baseenv()[[name]], baseenv()[[name]])
     forms <- c(structure_forms(), math_forms(), algebra_forms(), statistics_forms())
-    forms <- c(forms, tryCatch = lifted_try_catch, try = lifted_try)
+    forms <- c(forms, tryCatch = lifted_try_catch, try = lifted_try, .Deprecated = deprecated)
     for (name in names(forms)) {
       for (home in list(asNamespace("stats"), topenv())) {
         original <- get0(name, home, mode = "function", inherits = !identical(home, topenv()))
@@ -50,6 +50,11 @@ lifted <- function(f) {
     utils::sethash(copies, f, copy)
   }
   copy
+}
+
+# From R 4.3 on, some methods of as.data.frame() take a copy of their generic for a direct call.
+deprecated <- function(...) {
+  if (!any(grepl("as.data.frame", list(...)[["msg"]], fixed = TRUE))) .Deprecated(...)
 }
 
 needs_no_copy <- function(f) {

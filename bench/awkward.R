@@ -20,6 +20,19 @@ size_rows <- function(size) {
   )))
 }
 
+# Its twins are in bench/jobs.py and bench/models.py.
+ten_operations <- function(x, y) {
+  compiled <- tch_compile(function(x, y) (tanh(x * y + 1) - exp(-abs(x))) / (y * y + 2))
+  function() compiled(x, y)
+}
+
+compiled_row <- function(size) {
+  eval(bquote(row(paste("ten operations, compiled,", size), 1, vectors(.(as.numeric(size))),
+    step(), "step()", "step()", (tanh(x * y + 1) - exp(-abs(x))) / (y * y + 2),
+    jax = "step()", set_up = "ten_operations(x, y)"
+  )))
+}
+
 cube <- function(...) list(x = array(rnorm(prod(...)), c(...)))
 
 with_vector <- function(n, m, along) list(x = matrix(rnorm(n * m), n), v = rnorm(c(n, m)[along]))
@@ -45,15 +58,12 @@ short_rows <- function(order) {
     ),
     awkward(name("softmax along rows"), cube(1e6, 3), x$softmax(2), "x.softmax(1)", numpy_softmax,
       base = proportions(exp(x), 1), row_major = by_rows
-    ),
-    awkward(name("product with 3 x 3"), c(cube(1e6, 3), list(y = matrix(rnorm(9), 3))),
-      x$mm(y), "x @ y",
-      base = base::`%*%`(x, y), row_major = by_rows
     )
   )
 }
 
 awkward_rows <- c(
+  lapply(c("1e2", "1e3", "1e4"), compiled_row),
   unlist(lapply(c("1e3", "1e4", "1e5", "1e6"), size_rows), recursive = FALSE),
   list(
     awkward("x + y in place, 1e6", vectors(1e6), x$add_(y), "x.add_(y)", "np.add(x, y, out=x)",

@@ -61,3 +61,8 @@ compiled_network = network
 
 def compiled_heat(x: torch.Tensor, steps: int) -> Callable:
     return lambda: heat(x.clone(), steps)
+
+
+def ten_operations[Array: (torch.Tensor, np.ndarray)](x: Array, y: Array) -> Callable:
+    own = torch if isinstance(x, torch.Tensor) else np
+    return lambda: (own.tanh(x * y + 1) - own.exp(-abs(x))) / (y * y + 2)

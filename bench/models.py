@@ -86,3 +86,8 @@ def heat(x: Array, steps: int) -> Array:
 def compiled_heat(x: Array, steps: int) -> Callable:
     solver = jax.jit(lambda x: heat(x, steps))
     return lambda: solver(x).block_until_ready()
+
+
+def ten_operations(x: jax.Array, y: jax.Array) -> Callable:
+    compiled = jax.jit(lambda x, y: (jnp.tanh(x * y + 1) - jnp.exp(-abs(x))) / (y * y + 2))
+    return lambda: compiled(x, y).block_until_ready()

@@ -48,6 +48,14 @@ gather_row <- function(order) {
   )
 }
 
+minibatch_row <- function(n, width, batch) {
+  eval(bquote(row(
+    sprintf("minibatch of %d rows from %g x %d, column-major", batch, n, width), 1,
+    list(x = matrix(runif(.(n * width)), .(n)), i = sample.int(.(n), .(batch))),
+    x[i, ], "x.index_select(0, i)", "x.take(i, 0)", x[i, ]
+  )))
+}
+
 # These two have twins in bench/jobs.py.
 network <- function(x, y, first, second) {
   weights <- lapply(list(first, second), tch_requires_grad_)
@@ -89,17 +97,10 @@ network_row <- function(sizes, batch, target) {
   )))
 }
 
-product_row <- function(n, dtype) {
-  eval(bquote(row(
-    paste0("matrix product, ", n, ", ", dtype), 0.95, matrices(.(n)),
-    tch_matmul(x, y), "x @ y", "x @ y", base::`%*%`(x, y),
-    dtype = dtype
-  )))
-}
-
 rows <- c(
-  fused_rows("1e7", 4),
-  fused_rows("1e6", 1.5),
+  fused_rows("1e7", 2),
+  fused_rows("1e6", 1),
+  fused_rows("1e5", 1),
   list(
     row("x + y, 1e7", 1.5, vectors(1e7), x + y, "x + y", "x + y", x + y),
     row("exp(x), 1e7", 1.5, vectors(1e7), exp(x), "torch.exp(x)", "np.exp(x)", exp(x)),
@@ -116,10 +117,7 @@ rows <- c(
       tch_randn(1e7), "torch.randn(10**7)", "rng.standard_normal(10**7, dtype=np.float32)",
       rnorm(1e7),
       compare = function(values) round(quantile(values, pnorm(-2:2)), 1)
-    )
-  ),
-  Map(product_row, rep(2^(7:11), 2), rep(c("float32", "float64"), each = 5)),
-  list(
+    ),
     row("contiguous copy of a transposed 3000 x 3000", 2, matrices(3000),
       x$t()$contiguous(), "x.T.contiguous()", "np.ascontiguousarray(x.T)", t(x),
       row_major = TRUE
@@ -129,16 +127,18 @@ rows <- c(
     ),
     gather_row("row-major"),
     gather_row("column-major"),
+    minibatch_row(60000, 784, 128),
+    minibatch_row(1e6, 20, 4096),
     row("cat of two 3000 x 3000", 1, matrices(3000),
       tch_cat(list(x, y)), "torch.cat([x, y])", "np.concatenate([x, y])", rbind(x, y)
     ),
-    row("cdist, 2000 x 2000 x 64", 1, matrices(2000, 64),
+    row("cdist, 2000 x 2000 x 64", 1.2, matrices(2000, 64),
       tch_cdist(x, y), "torch.cdist(x, y)",
       "np.sqrt(np.maximum((x * x).sum(1)[:, None] + (y * y).sum(1) - 2 * x @ y.T, 0))"
     ),
     network_row(c(784, 256, 10), 128, 1.2),
     network_row(c(20, 32, 1), 32, 2),
-    row("logistic likelihood and gradient, 1e6 x 20", 1.5,
+    row("logistic likelihood and gradient, 1e6 x 20", 2,
       list(x = matrix(rnorm(2e7), 1e6), y = round(runif(1e6)), b = rnorm(20) / 4),
       step(), "step()", NULL,
       set_up = "likelihood(x, y, b)"

@@ -3,6 +3,7 @@
 library(ctensor, warn.conflicts = FALSE)
 source("bench/timing.R")
 source("bench/rows.R")
+source("bench/products.R")
 source("bench/jobs.R")
 source("bench/awkward.R")
 source("bench/budgets.R")
@@ -15,7 +16,6 @@ source("bench/growth.R")
 
 arguments <- commandArgs(trailingOnly = TRUE)
 chosen <- function(rows) Filter(function(row) grepl(c(arguments[-1], "")[1], row$name), rows)
-seconds <- 0.4
 exchange <- tempfile()
 
 reply_path <- tempfile()
@@ -82,7 +82,7 @@ run_row <- function(row, columns, scale) {
   tch_empty_cache()
   code <- if (is.null(row$tmb)) call("tch_eval", row$ctensor) else row$ctensor
   ours <- function(seconds) measure(code, scopes$ctensor, seconds)
-  ours(1) # until the memory pool is in its steady state
+  ours(2.5 * seconds) # until the memory pool is in its steady state
   peers <- lapply(peers_of(row), function(library) {
     function() as.double(ask("measure", library, code_of(row, library), seconds))
   })
@@ -101,6 +101,7 @@ print(tch_info())
 cat(R.version.string, "\n", ask("threads", tch_get_num_threads()), "\n", sep = "")
 run_table("Compiled work", model_rows, c("jax.jit", "TMB", "PyTorch"), "us")
 run_table("Work", c(rows, job_rows))
+run_table("Products", product_rows)
 run_table("Awkward work", awkward_rows)
 
 table_header("Work", "ctensor, ms", "Peer", "Its time", "Speed", "Target")

@@ -1,3 +1,6 @@
+# The length of one turn. A shorter one gives a quick look.
+seconds <- as.double(Sys.getenv("CTENSOR_BENCH_SECONDS", "0.4"))
+
 # Runs `code` for about `seconds`. Each result is held until the next one exists, and garbage
 # collection is part of the time. Returns the seconds spent and the number of runs.
 measure <- function(code, scope, seconds) {
@@ -18,7 +21,7 @@ measure <- function(code, scope, seconds) {
 # take turns, so that a slow spell of the machine falls on all of them.
 race <- function(contestants, rounds = 5) {
   totals <- replicate(rounds, vapply(contestants, function(contestant) {
-    Sys.sleep(0.15) # lets the last contestant's threads stop spinning
+    Sys.sleep(min(0.15, seconds)) # lets the last contestant's threads stop spinning
     contestant()
   }, c(0, 0)))
   totals <- rowSums(totals, dims = 2)

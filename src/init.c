@@ -3,6 +3,7 @@
 #include "bridge/operate.h"
 #include "bridge/survey.h"
 #include "cpu/cpu.h"
+#include "cpu/pool.h"
 #include "entries/entries.h"
 
 #include <R_ext/Visibility.h>
@@ -58,6 +59,11 @@ static SEXP start(SEXP namespace) {
   return R_NilValue;
 }
 
+static void R_unload_ctensor(DllInfo *dll) {
+  (void)dll;
+  ct_pool_stop();
+}
+
 // The cast through a function without arguments says that the change of type is meant.
 #define ROUTINE(name, function, arity) \
   { name, (DL_FUNC)(void (*)(void))(function), arity }
@@ -67,7 +73,9 @@ static const R_CallMethodDef calls[] = {
 #define HOST_ENTRY ENTRY
 #define BARE_ENTRY(name, arity) ROUTINE(#name, call_##name, arity),
 #include "entries/list.h"
-    ROUTINE("start", start, 1), {NULL, NULL, 0}};
+    ROUTINE("start", start, 1),
+    ROUTINE("R_unload_ctensor", R_unload_ctensor, 1), // R finds only what is registered
+    {NULL, NULL, 0}};
 
 static const R_ExternalMethodDef externals[] = {
     ROUTINE("apply", guarded_apply, -1), ROUTINE("operate", guarded_operate, -1), {NULL, NULL, 0}};

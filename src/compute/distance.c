@@ -57,7 +57,7 @@ static bool fill(ct_tensor *out, ct_tensor *a, const side *second, ct_tensor *ce
     return false;
   const ct_device *device = ct_device_of(out);
   const ct_tensor *thresholds[] = {first.thresholds, second->thresholds};
-  return ct_launcher(device)->matmul(first.widened, columns, out) &&
+  return ct_launcher(device)->matmul(first.widened, columns, NULL, out) &&
          ct_launcher(device)->distances(first.points, second->points, thresholds, out);
 }
 

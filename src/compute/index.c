@@ -12,6 +12,7 @@
 #include "compute/view.h"
 #include "core/expr.h"
 #include "core/launch.h"
+#include "core/system.h"
 
 // Adds `stride * positions` to the offsets of an access. One term needs no arithmetic.
 static bool add_term(ct_access *access, ct_tensor *positions, int64_t stride) {
@@ -92,6 +93,28 @@ static ct_tensor *locate(ct_tensor *x, const ct_selection *selection, ct_access 
   access->order = walking_order(x, selection, frame);
   access->offsets = ct_expand(ct_eval((ct_tensor *)access->offsets), &frame->shape);
   return access->offsets ? frame : NULL;
+}
+
+// A tape does not count what its replays will take, so there the second time is enough.
+bool ct_prepare_for_rows(ct_tensor *x, const ct_selection *selection) {
+  enum { CACHED_BYTES = 1 << 17, LINE = 64 };
+  ct_buffer *buffer = ct_buffer_of(x);
+  const ct_tensor *base = ct_base_of(x);
+  bool takes_rows =
+      x->shape.ndim > 1 && !selection->is_linear && selection->subscripts[0].positions;
+  for (int d = 1; takes_rows && d < x->shape.ndim; d++)
+    takes_rows = !selection->subscripts[d].positions;
+  if (!takes_rows || buffer->bytes < CACHED_BYTES || buffer->borrowed || buffer->pending ||
+      x->strides[0] != 1 || base->strides[0] != 1 || ct_numel(base) == base->shape.size[0] ||
+      ct_shape_numel(&selection->shape) < 2 * ct_numel(selection->subscripts[0].positions))
+    return true;
+  int64_t before = buffer->sampled;
+  buffer->sampled += ct_shape_numel(&selection->shape);
+  if (before == 0 || (before * LINE < 2 * buffer->bytes && !ct_recorder_now()))
+    return true;
+  buffer->sampled = 1;
+  return 2 * buffer->bytes > ct_system_memory_available() || buffer->device != &ct_cpu ||
+         ct_make_row_major(x);
 }
 
 ct_tensor *ct_take(ct_tensor *x, const ct_selection *selection) {

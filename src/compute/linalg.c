@@ -1,6 +1,7 @@
 #include "compute/linalg.h"
 
 #include <limits.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "compute/cast.h"
@@ -18,12 +19,14 @@
 #include "cpu/blas.h"
 #include "cpu/factor.h"
 #include "cpu/lapack.h"
+#include "cpu/small.h"
 
 // One call's work: `a` is a float64 copy of the input, with m by n column-major matrices.
 typedef struct {
   ct_shape batch;
   int m, n;
-  ct_dtype dtype; // of the results
+  int64_t columns; // of the right side
+  ct_dtype dtype;  // of the results
   const ct_device *device;
   ct_tensor *a, *out[3];
   bool upper, flag;
@@ -79,6 +82,7 @@ static bool pose(problem *p, ct_tensor *a, ct_tensor *b, bool square) {
   p->dtype = ct_float_of(b ? ct_promote(a->dtype, b->dtype) : a->dtype);
   if (b) {
     ct_shape other = ct_batch_of(b);
+    p->columns = ct_columns_of(b);
     if (ct_rows_of(b) != p->m)
       return CT_FAIL(CT_ERROR_SHAPE, "The matrix has %d rows, but the right side has %.0f.", p->m,
                      (double)ct_rows_of(b));
@@ -103,12 +107,39 @@ static ct_tensor *new_vectors(const problem *p, int64_t length) {
 }
 
 static double *part(const problem *p, const ct_tensor *x, int64_t i) {
-  return (double *)ct_data(x) + i * (ct_numel(x) / ct_shape_numel(&p->batch));
+  for (int d = p->batch.ndim; d < x->shape.ndim; d++)
+    i *= x->shape.size[d];
+  return (double *)ct_data(x) + i;
 }
 
-static bool each_matrix(const problem *p, bool (*solve)(const problem *p, int64_t i)) {
+typedef bool (*solver)(const problem *p, int64_t i);
+
+typedef struct {
+  const problem *p;
+  solver solve;
+  bool *is_done;
+} small_job;
+
+static void solve_small(const void *data, int64_t begin, int64_t end, int thread) {
+  (void)thread;
+  const small_job *job = data;
+  for (int64_t i = begin; i < end; i++)
+    job->is_done[i] = job->solve(job->p, i);
+}
+
+// A stack of small matrices goes to `if_small` first, on all threads, if that is not NULL.
+static bool each_matrix(const problem *p, solver solve, solver if_small) {
+  int64_t count = ct_numel(p->a) > 0 ? ct_shape_numel(&p->batch) : 0;
   int64_t between_looks = 1 + (1 << 20) / ct_max((int64_t)p->m * p->n, 256);
-  for (int64_t i = 0; ct_numel(p->a) > 0 && i < ct_shape_numel(&p->batch); i++) {
+  small_job job = {p, if_small, NULL};
+  if (if_small && count > 1 && p->n <= CT_SMALL_ORDER) {
+    ct_work work = ct_work_of(count, 100 + 2 * (p->n + p->columns) * p->n * p->n);
+    if (!(job.is_done = ct_scratch(count, sizeof(bool))) || !ct_parallel(work, solve_small, &job))
+      return false;
+  }
+  for (int64_t i = 0; i < count; i++) {
+    if (job.is_done && job.is_done[i])
+      continue;
     ct_scope scope = ct_scope_open();
     int saved = ct_blas_enter();
     bool solved = solve(p, i);
@@ -143,8 +174,7 @@ static bool solve_one(const problem *p, int64_t i) {
   double rcond;
   if (ct_numel(p->out[0]) == 0)
     return true;
-  if (!ct_lapack_solve(part(p, p->a, i), part(p, p->out[0], i), p->n, (int)ct_columns_of(p->out[0]),
-                       &rcond))
+  if (!ct_lapack_solve(part(p, p->a, i), part(p, p->out[0], i), p->n, (int)p->columns, &rcond))
     return false;
   if (rcond > 0 && rcond >= p->tolerance)
     return true;
@@ -154,9 +184,16 @@ static bool solve_one(const problem *p, int64_t i) {
                  matrix_name(p, i).text, rcond);
 }
 
+static bool solve_small_one(const problem *p, int64_t i) {
+  return ct_small_solve(part(p, p->a, i), part(p, p->out[0], i), p->n, (int)p->columns,
+                        p->tolerance);
+}
+
 ct_tensor *ct_solve(ct_tensor *a, ct_tensor *b, double tolerance) {
   problem p = {.tolerance = tolerance};
-  return b && pose(&p, a, b, true) && each_matrix(&p, solve_one) ? delivered(&p, p.out[0]) : NULL;
+  return b && pose(&p, a, b, true) && each_matrix(&p, solve_one, solve_small_one)
+             ? delivered(&p, p.out[0])
+             : NULL;
 }
 
 static bool substitute_one(const problem *p, int64_t i) {
@@ -166,8 +203,13 @@ static bool substitute_one(const problem *p, int64_t i) {
       return CT_FAIL(CT_ERROR_VALUE, "%s is singular: element %.0f of its diagonal is 0.",
                      matrix_name(p, i).text, (double)j + 1);
   }
-  ct_substitute(a, part(p, p->out[0], i), p->n, (int)ct_columns_of(p->out[0]), p->upper, p->flag);
+  ct_substitute(a, part(p, p->out[0], i), p->n, (int)p->columns, p->upper, p->flag);
   return true;
+}
+
+static bool substitute_small_one(const problem *p, int64_t i) {
+  return ct_small_substitute(part(p, p->a, i), part(p, p->out[0], i), p->n, (int)p->columns,
+                             p->upper, p->flag);
 }
 
 // What is not read may hold anything.
@@ -181,7 +223,8 @@ static ct_tensor *triangle(ct_tensor *a, bool upper, bool strictly) {
 
 ct_tensor *ct_solve_triangular(ct_tensor *a, ct_tensor *b, bool upper, bool unit) {
   problem p = {.upper = upper, .flag = unit};
-  bool solved = b && pose(&p, triangle(a, upper, unit), b, true) && each_matrix(&p, substitute_one);
+  bool solved = b && pose(&p, triangle(a, upper, unit), b, true) &&
+                each_matrix(&p, substitute_one, substitute_small_one);
   return solved ? delivered(&p, p.out[0]) : NULL;
 }
 
@@ -200,6 +243,10 @@ static bool cholesky_one(const problem *p, int64_t i) {
   return true;
 }
 
+static bool cholesky_small_one(const problem *p, int64_t i) {
+  return ct_small_cholesky(part(p, p->a, i), p->n, p->upper);
+}
+
 // Masking costs a pass, so it is left until a value that is not finite has been met.
 static bool pose_symmetric(problem *p, ct_tensor *a) {
   return pose(p, a, NULL, true) || (a && ct_last_status() == CT_ERROR_VALUE &&
@@ -208,15 +255,42 @@ static bool pose_symmetric(problem *p, ct_tensor *a) {
 
 ct_tensor *ct_cholesky(ct_tensor *a, bool upper) {
   problem p = {.upper = upper};
-  return pose_symmetric(&p, a) && each_matrix(&p, cholesky_one) ? delivered(&p, p.a) : NULL;
+  return pose_symmetric(&p, a) && each_matrix(&p, cholesky_one, cholesky_small_one)
+             ? delivered(&p, p.a)
+             : NULL;
+}
+
+// From the factors. The product keeps its exponent apart, so that it overflows only if the result
+// does.
+static void store_determinant(const problem *p, int64_t i, const int *pivots) {
+  const double *lu = part(p, p->a, i);
+  double fraction = 1, logarithm = 0;
+  int exponent = 0;
+  for (int64_t k = 0; k < p->n; k++) {
+    double pivot = lu[k * p->n + k];
+    int gained;
+    fraction = frexp(fraction * (pivots[k] == k + 1 ? pivot : -pivot), &gained);
+    exponent += gained;
+    logarithm += log(fabs(pivot));
+  }
+  *part(p, p->out[0], i) = ldexp(fraction, exponent) + 0.0;
+  *part(p, p->out[1], i) = (fraction > 0) - (fraction < 0);
+  *part(p, p->out[2], i) = logarithm;
 }
 
 static bool determinant_one(const problem *p, int64_t i) {
-  double results[3];
-  if (!ct_lapack_determinant(part(p, p->a, i), p->n, results))
+  int *pivots = ct_scratch(p->n, sizeof *pivots);
+  if (!pivots)
     return false;
-  for (int k = 0; k < 3; k++)
-    *part(p, p->out[k], i) = results[k];
+  ct_factor_lu(part(p, p->a, i), p->n, pivots);
+  store_determinant(p, i, pivots);
+  return true;
+}
+
+static bool determinant_small_one(const problem *p, int64_t i) {
+  int pivots[CT_SMALL_ORDER];
+  ct_small_lu(part(p, p->a, i), p->n, pivots);
+  store_determinant(p, i, pivots);
   return true;
 }
 
@@ -228,7 +302,7 @@ bool ct_determinant(ct_tensor *a, ct_tensor *results[3]) {
     if (!(p.out[k] = ct_full(&ct_cpu, &p.batch, ct_row_major(), ct_scalar(k < 2), CT_FLOAT64)))
       return false;
   }
-  return each_matrix(&p, determinant_one) && deliver(&p, 3, results);
+  return each_matrix(&p, determinant_one, determinant_small_one) && deliver(&p, 3, results);
 }
 
 static bool qr_one(const problem *p, int64_t i) {
@@ -241,7 +315,7 @@ bool ct_qr(ct_tensor *a, bool complete, ct_tensor *results[2]) {
   if (!pose(&p, a, NULL, false))
     return false;
   int64_t inner = complete ? p.m : ct_min(p.m, p.n);
-  if (!(p.out[0] = new_matrices(&p, p.m, inner)) || !each_matrix(&p, qr_one))
+  if (!(p.out[0] = new_matrices(&p, p.m, inner)) || !each_matrix(&p, qr_one, NULL))
     return false;
   p.out[1] = triangle(ct_slice(p.a, p.batch.ndim, 0, inner, 1), true, false);
   return deliver(&p, 2, results);
@@ -258,7 +332,8 @@ static bool decompose(problem *p, ct_tensor *a) {
   int64_t rank = ct_min(p->m, p->n);
   return (p->out[0] = new_matrices(p, p->m, p->flag ? p->m : rank)) &&
          (p->out[1] = new_vectors(p, rank)) &&
-         (p->out[2] = new_matrices(p, p->flag ? p->n : rank, p->n)) && each_matrix(p, svd_one);
+         (p->out[2] = new_matrices(p, p->flag ? p->n : rank, p->n)) &&
+         each_matrix(p, svd_one, NULL);
 }
 
 bool ct_svd(ct_tensor *a, bool full, ct_tensor *results[3]) {
@@ -275,7 +350,8 @@ bool ct_eigh(ct_tensor *a, bool upper, ct_tensor *results[2]) {
   if (!pose_symmetric(&p, a))
     return false;
   p.out[1] = p.a;
-  return (p.out[0] = new_vectors(&p, p.n)) && each_matrix(&p, eigh_one) && deliver(&p, 2, results);
+  return (p.out[0] = new_vectors(&p, p.n)) && each_matrix(&p, eigh_one, NULL) &&
+         deliver(&p, 2, results);
 }
 
 bool ct_pinv(ct_tensor *a, double absolute, double relative, ct_tensor *results[3]) {

@@ -11,27 +11,41 @@
 #include "core/expr.h"
 #include "core/launch.h"
 
-// Evaluated and converted, with matrices whose rows or columns lie apart in consecutive memory.
-static ct_tensor *operand_for(ct_tensor *x, ct_dtype dtype, const ct_shape *batch) {
+// Evaluated, and converted or copied as far as the device needs. Matrices that are interleaved in a
+// stack have each element in a cache line of its own, which suits only the tiny ones.
+static ct_tensor *operand_for(ct_tensor *x, ct_dtype dtype, const ct_shape *batch, bool is_tiny) {
   int64_t rows = ct_rows_of(x), columns = ct_columns_of(x);
   int64_t down = x->strides[x->shape.ndim - 2], across = x->strides[x->shape.ndim - 1];
   bool by_rows = (across == 1 || columns == 1) && (down >= columns || rows == 1);
   bool by_columns = (down == 1 || rows == 1) && (across >= rows || columns == 1);
-  x = by_rows || by_columns ? ct_eval(ct_cast(x, dtype)) : ct_clone(x, dtype, ct_row_major());
+  bool is_free = ct_device_of(x)->multiplies_freely && ct_is_float(x->dtype);
+  bool is_widened = (by_rows || by_columns) && 2 * ct_dtype_size(x->dtype) == ct_dtype_size(dtype);
+  if (is_free && (x->dtype == dtype ? is_tiny || x->shape.ndim == 2 : is_widened && !is_tiny))
+    x = ct_eval(x);
+  else
+    x = by_rows || by_columns ? ct_eval(ct_cast(x, dtype)) : ct_clone(x, dtype, ct_row_major());
   ct_shape shape = ct_with_matrix(*batch, rows, columns);
   return batch->ndim > 0 ? ct_expand(x, &shape) : x;
 }
 
-static ct_tensor *multiply(ct_tensor *a, ct_tensor *b, const ct_shape *batch, ct_dtype dtype) {
+// `addend` is NULL, or a dense row or column for a device that takes an epilogue.
+static ct_tensor *multiply(ct_tensor *a, ct_tensor *b, ct_tensor *addend, const ct_shape *batch,
+                           ct_dtype dtype) {
   if (!a || !b)
     return NULL;
-  ct_shape shape = ct_with_matrix(*batch, ct_rows_of(a), ct_columns_of(b));
+  int64_t m = ct_rows_of(a), k = ct_columns_of(a), n = ct_columns_of(b);
+  ct_shape shape = ct_with_matrix(*batch, m, n);
   ct_tensor *out = ct_empty(ct_device_of(a), dtype, &shape, ct_row_major());
-  if (!out || ct_numel(out) == 0 || ct_columns_of(a) == 0)
-    return ct_store(out, ct_scalar_int(0)) ? out : NULL;
-  a = operand_for(a, dtype, batch);
-  b = operand_for(b, dtype, batch);
-  return a && b && ct_launcher(ct_device_of(out))->matmul(a, b, out) ? out : NULL;
+  if (!out || ct_numel(out) == 0 || k == 0)
+    return ct_store(out, addend ? addend : ct_scalar_int(0)) ? out : NULL;
+  bool is_tiny = ct_max(ct_max(m, n), k) <= CT_TINY_MATRIX;
+  a = operand_for(a, dtype, batch, is_tiny);
+  b = operand_for(b, dtype, batch, is_tiny);
+  ct_epilogue epilogue = {ct_expand(addend, &shape), CT_OP_COUNT};
+  return a && b && (!addend || epilogue.addend) &&
+                 ct_launcher(ct_device_of(out))->matmul(a, b, addend ? &epilogue : NULL, out)
+             ? out
+             : NULL;
 }
 
 ct_matrix_order ct_matrix_order_of(const ct_tensor *x) {
@@ -40,28 +54,32 @@ ct_matrix_order ct_matrix_order_of(const ct_tensor *x) {
   return x->strides[0] < x->strides[1] ? CT_BY_COLUMNS : CT_BY_ROWS;
 }
 
-// Chooses the fastest way for operands of at least two dimensions.
-static ct_tensor *product(ct_tensor *a, ct_tensor *b, const ct_shape *batch, ct_dtype dtype,
-                          ct_matrix_order order) {
+// Chooses the fastest way for operands of at least two dimensions. `row` is NULL, or is added to
+// the product with one matrix `b`.
+static ct_tensor *product(ct_tensor *a, ct_tensor *b, ct_tensor *row, const ct_shape *batch,
+                          ct_dtype dtype, ct_matrix_order order) {
   int64_t m = ct_rows_of(a), k = ct_columns_of(a), n = ct_columns_of(b);
-  if (m == 1 && n == 1) {
+  if (m == 1 && n == 1 && !row) {
     dtype = ct_dtypes[dtype].compute;
     ct_tensor *terms = ct_binary(CT_OP_mul, ct_cast(a, dtype), ct_swap_last(ct_cast(b, dtype)));
     return ct_sum(terms, ct_dim_bit(batch->ndim + 1), true, dtype);
   }
   if (batch->ndim > 0 && b->shape.ndim == 2) {
     ct_shape stacked = {2, {ct_shape_numel(batch) * m, k}}, shape = ct_with_matrix(*batch, m, n);
-    return ct_reshape(multiply(ct_reshape(a, &stacked), b, &(ct_shape){0}, dtype), &shape);
+    return ct_reshape(multiply(ct_reshape(a, &stacked), b, row, &(ct_shape){0}, dtype), &shape);
   }
   // One matrix times a stack of narrow ones would be packed again for each.
   if (batch->ndim > 0 && a->shape.ndim == 2 && 4 * n <= m) {
     ct_tensor *left = ct_swap_last(b), *right = ct_swap_last(a);
-    return left && right ? ct_swap_last(product(left, right, batch, dtype, order)) : NULL;
+    return left && right ? ct_swap_last(product(left, right, NULL, batch, dtype, order)) : NULL;
   }
   // The product of R's column-major matrices is column-major too.
-  if (batch->ndim == 0 && (order == CT_ANY_ORDER ? ct_matrix_order_of(a) : order) == CT_BY_COLUMNS)
-    return ct_swap_last(multiply(ct_swap_last(b), ct_swap_last(a), batch, dtype));
-  return multiply(a, b, batch, dtype);
+  if (batch->ndim > 0 || (order == CT_ANY_ORDER ? ct_matrix_order_of(a) : order) != CT_BY_COLUMNS)
+    return multiply(a, b, row, batch, dtype);
+  ct_tensor *column = ct_swap_last(row);
+  return column || !row
+             ? ct_swap_last(multiply(ct_swap_last(b), ct_swap_last(a), column, batch, dtype))
+             : NULL;
 }
 
 static ct_shape as_matrix(const ct_shape *shape, bool as_row) {
@@ -84,7 +102,15 @@ bool ct_product_shapes(ct_shape *a, ct_shape *b, bool as_in_r) {
   return true;
 }
 
-ct_tensor *ct_matmul_in(ct_tensor *a, ct_tensor *b, ct_matrix_order order) {
+bool ct_takes_bias(const ct_tensor *a, const ct_tensor *b, const ct_tensor *bias) {
+  ct_dtype dtype = ct_promote(a->dtype, b->dtype);
+  return ct_device_of(a)->multiplies_freely && ct_device_of(b) == ct_device_of(a) &&
+         ct_device_of(bias) == ct_device_of(a) && ct_is_float(dtype) &&
+         ct_promote(dtype, bias->dtype) == dtype && b->shape.ndim == 2 && bias->shape.ndim == 1 &&
+         bias->shape.size[0] == ct_columns_of(b);
+}
+
+ct_tensor *ct_matmul_in(ct_tensor *a, ct_tensor *b, ct_tensor *bias, ct_matrix_order order) {
   ct_tensor *operands[] = {a, b};
   const ct_device *device = ct_gather_on_device(operands, 2);
   if (!device)
@@ -109,8 +135,11 @@ ct_tensor *ct_matmul_in(ct_tensor *a, ct_tensor *b, ct_matrix_order order) {
   ct_dtype dtype = ct_promote(a->dtype, b->dtype);
   dtype = dtype == CT_BOOL ? CT_INT32 : dtype;
   bool stays = dtype == CT_FLOAT16 && device->multiplies_halves;
-  ct_tensor *out =
-      ct_cast(product(left, right, &batch, stays ? dtype : ct_dtypes[dtype].compute, order), dtype);
+  ct_dtype compute = stays ? dtype : ct_dtypes[dtype].compute;
+  ct_tensor *row = bias ? ct_dense(ct_unsqueeze(bias, 0), compute, ct_row_major()) : NULL;
+  if (bias && !row)
+    return NULL;
+  ct_tensor *out = ct_cast(product(left, right, row, &batch, compute, order), dtype);
   ct_dims added =
       (left != a ? ct_dim_bit(batch.ndim) : 0) | (right != b ? ct_dim_bit(batch.ndim + 1) : 0);
   return added ? ct_squeeze(out, added) : out;

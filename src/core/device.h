@@ -37,6 +37,15 @@ typedef struct {
   ct_order order; // the best one to walk in
 } ct_access;
 
+// What follows a product: `addend`, which has the result's shape and dtype and strides of 0 or 1
+// along each matrix, and then a unary operation. They may be NULL and CT_OP_COUNT.
+typedef struct {
+  const ct_tensor *addend;
+  ct_op activation;
+} ct_epilogue;
+
+// The largest size of the matrices in a stack that is multiplied side by side.
+enum { CT_TINY_MATRIX = 8 };
 // The most multiply-adds in one product of `attend`, and the most logits for `cross_entropy`.
 enum { CT_SMALL_ATTENTION = 2048, CT_SMALL_LOGITS = 2048 };
 
@@ -44,6 +53,9 @@ struct ct_device {
   const char *name;
   int number;             // 0 for the CPU, and N + 1 for "cuda:N"
   bool multiplies_halves; // `matmul` also takes float16, and accumulates in float32
+  // `matmul` of floats takes an epilogue, and operands with any strides. One that runs along memory
+  // may also be of the next narrower float.
+  bool multiplies_freely;
   void *(*alloc)(const ct_device *device, int64_t bytes);
   void (*free)(const ct_device *device, void *data, int64_t bytes);
   ct_memory_stats (*report)(const ct_device *device);
@@ -62,8 +74,10 @@ struct ct_device {
   // is NULL, softmax is made of reductions.
   bool (*softmax)(const ct_tensor *x, int64_t length, int64_t stride, bool take_log,
                   ct_tensor *out);
-  // One compute dtype and one batch shape. Each matrix of `out` has adjacent columns.
-  bool (*matmul)(const ct_tensor *a, const ct_tensor *b, ct_tensor *out);
+  // One compute dtype and one batch shape. Each matrix of `out` has adjacent columns. `epilogue`
+  // may be NULL.
+  bool (*matmul)(const ct_tensor *a, const ct_tensor *b, const ct_epilogue *epilogue,
+                 ct_tensor *out);
   // Fills a row-major tensor: float32 or float64, or int64 for integers.
   bool (*random)(const ct_draw *draw, ct_tensor *out);
   bool (*take)(const ct_access *access, ct_tensor *out);

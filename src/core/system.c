@@ -1,5 +1,5 @@
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
-#define _DEFAULT_SOURCE // MAP_ANONYMOUS and madvise() under -std=c11
+#define _GNU_SOURCE // MAP_ANONYMOUS, madvise() and sched_getaffinity() under -std=c11
 #include "core/system.h"
 
 #include <stdio.h>
@@ -44,6 +44,7 @@ void ct_pages_free(void *pages, size_t bytes) {
 }
 
 #else
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -104,6 +105,15 @@ void ct_pages_free(void *pages, size_t bytes) {
   munmap(pages, bytes);
 }
 #endif
+
+int ct_system_usable_cores(void) {
+#ifdef CPU_COUNT
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+    return (int)ct_min(CPU_COUNT(&allowed), ct_system_cores());
+#endif
+  return ct_system_cores();
+}
 
 void ct_pages_prefer_huge(void *start, size_t bytes) {
 #ifdef MADV_HUGEPAGE

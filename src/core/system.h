@@ -9,6 +9,8 @@ int64_t ct_system_memory(void);
 int64_t ct_system_memory_available(void);
 // The machine's cores, or as many as its CPU quota pays for.
 int ct_system_cores(void);
+// Those of them that this process may run on.
+int ct_system_usable_cores(void);
 // Whether this process was made by fork() and has not run a new program since. Linux only.
 bool ct_system_is_forked(void);
 

@@ -32,7 +32,8 @@ typedef struct {
   // never moves to another buffer, and no copy or expression that outlives a call shares this one.
   bool is_pinned;
   ct_lender lender;
-  int64_t mark; // see plan/inputs.h
+  int64_t mark;    // see plan/inputs.h
+  int64_t sampled; // how many elements have been taken by rows that do not run along memory
 } ct_buffer;
 
 typedef struct ct_tensor ct_tensor;

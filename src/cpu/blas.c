@@ -44,29 +44,15 @@ static enum CBLAS_TRANSPOSE flag(bool transposed) {
   return transposed ? CblasTrans : CblasNoTrans;
 }
 
-// gemv scales its output before adding to it, and 0 * NaN is NaN, so the output is cleared.
-#define PRODUCT(name, T, gemm, gemv)                                                               \
-  static void name##_vector(ct_matrix a, const T *x, int64_t step, T *out, int64_t m, int64_t k) { \
-    blas_layout la = layout_of(a, m, k);                                                           \
-    memset(out, 0, (size_t)m * sizeof(T));                                                         \
-    gemv(CblasRowMajor, flag(la.transposed), (int)(la.transposed ? k : m),                         \
-         (int)(la.transposed ? m : k), 1, a.data, (int)la.leading, x, k == 1 ? 1 : (int)step, 1,   \
-         out, 1);                                                                                  \
-  }                                                                                                \
-  static void name(ct_matrix a, ct_matrix b, ct_matrix c, int64_t m, int64_t n, int64_t k) {       \
-    blas_layout la = layout_of(a, m, k), lb = layout_of(b, k, n);                                  \
-    if (m == 1)                                                                                    \
-      name##_vector((ct_matrix){b.data, b.column_stride, b.row_stride}, a.data, a.column_stride,   \
-                    c.data, n, k);                                                                 \
-    else if (n == 1 && c.row_stride == 1)                                                          \
-      name##_vector(a, b.data, b.row_stride, c.data, m, k);                                        \
-    else                                                                                           \
-      gemm(CblasRowMajor, flag(la.transposed), flag(lb.transposed), (int)m, (int)n, (int)k, 1,     \
-           a.data, (int)la.leading, b.data, (int)lb.leading, 0, c.data, (int)c.row_stride);        \
+#define PRODUCT(name, gemm)                                                                        \
+  static void name(ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes s) {                            \
+    blas_layout la = layout_of(a, s.m, s.k), lb = layout_of(b, s.k, s.n);                          \
+    gemm(CblasRowMajor, flag(la.transposed), flag(lb.transposed), (int)s.m, (int)s.n, (int)s.k, 1, \
+         a.data, (int)la.leading, b.data, (int)lb.leading, 0, c.data, (int)c.row_stride);          \
   }
 
-PRODUCT(product_f32, float, cblas_sgemm, cblas_sgemv)
-PRODUCT(product_f64, double, cblas_dgemm, cblas_dgemv)
+PRODUCT(product_f32, cblas_sgemm)
+PRODUCT(product_f64, cblas_dgemm)
 
 ct_product ct_blas_product(ct_dtype dtype) {
   return dtype == CT_FLOAT32 ? product_f32 : dtype == CT_FLOAT64 ? product_f64 : NULL;
@@ -88,63 +74,14 @@ const char *ct_blas_kernel(void) {
 }
 
 #else
-#if defined(CT_HAVE_FORTRAN_BLAS)
-extern void dgemm_(const char *, const char *, const int *, const int *, const int *,
-                   const double *, const double *, const int *, const double *, const int *,
-                   const double *, double *, const int *, size_t, size_t);
-
-// Fortran's column-major c' = b' a' is the row-major c = a b.
-static void product_f64(ct_matrix a, ct_matrix b, ct_matrix c, int64_t m, int64_t n, int64_t k) {
-  blas_layout la = layout_of(a, m, k), lb = layout_of(b, k, n);
-  const int sizes[] = {(int)n, (int)m, (int)k};
-  const int leading[] = {(int)lb.leading, (int)la.leading, (int)ct_max(c.row_stride, n)};
-  const double one = 1, zero = 0;
-  dgemm_(lb.transposed ? "T" : "N", la.transposed ? "T" : "N", &sizes[0], &sizes[1], &sizes[2],
-         &one, b.data, &leading[0], a.data, &leading[1], &zero, c.data, &leading[2], 1, 1);
-}
-
-static ct_matrix widen(ct_matrix x, int64_t rows, int64_t columns, double *to) {
-  for (int64_t i = 0; i < rows; i++) {
-    for (int64_t j = 0; j < columns; j++)
-      to[i * columns + j] = ((const float *)x.data)[i * x.row_stride + j * x.column_stride];
-  }
-  return (ct_matrix){to, columns, 1};
-}
-
-// R's own BLAS has no single precision.
-static void product_f32(ct_matrix a, ct_matrix b, ct_matrix c, int64_t m, int64_t n, int64_t k) {
-  double *wide = malloc((size_t)(m * n + m * k + k * n) * sizeof *wide);
-  if (!wide) {
-    ct_active_kernels->products[CT_FLOAT32](a, b, c, m, n, k);
-    return;
-  }
-  product_f64(widen(a, m, k, wide + m * n), widen(b, k, n, wide + m * n + m * k),
-              (ct_matrix){wide, n, 1}, m, n, k);
-  for (int64_t i = 0; i < m; i++) {
-    for (int64_t j = 0; j < n; j++)
-      ((float *)c.data)[i * c.row_stride + j] = (float)wide[i * n + j];
-  }
-  free(wide);
-}
-
-ct_product ct_blas_product(ct_dtype dtype) {
-  return dtype == CT_FLOAT32 ? product_f32 : dtype == CT_FLOAT64 ? product_f64 : NULL;
-}
-
-const char *ct_blas_name(void) {
-  return "R's BLAS";
-}
-
-#else
 ct_product ct_blas_product(ct_dtype dtype) {
   (void)dtype;
   return NULL;
 }
 
 const char *ct_blas_name(void) {
-  return "none";
+  return "R's BLAS";
 }
-#endif
 
 #if defined(CT_HAVE_FORTRAN_BLAS) && !defined(_WIN32)
 #include <dlfcn.h>
@@ -172,14 +109,11 @@ const char *ct_blas_kernel(void) {
 // threads. One with them has buffers for MAX_THREADS callers, and may end the process beyond that.
 void ct_blas_init(void) {
   find_openblas();
-  if (!openblas.get_parallel || !openblas.get_config || openblas.get_parallel() == 0)
+  if (!openblas.get_parallel || !openblas.get_config || !openblas.set_num_threads ||
+      openblas.get_parallel() == 0)
     return;
   const char *label = "MAX_THREADS=", *limit = strstr(openblas.get_config(), label);
   callers = limit ? (int)ct_max(strtol(limit + strlen(label), NULL, 10), 1) : FEWEST_BUFFERS;
-}
-
-int ct_blas_callers(void) {
-  return callers;
 }
 
 int ct_blas_enter(void) {
@@ -192,4 +126,26 @@ int ct_blas_enter(void) {
 void ct_blas_leave(int saved) {
   if (saved > 1)
     openblas.set_num_threads(saved);
+}
+
+typedef struct {
+  ct_task task;
+  const void *job;
+} blas_task;
+
+// An OpenBLAS that is built on OpenMP has a setting for each thread.
+static void run_alone(const void *data, int64_t begin, int64_t end, int thread) {
+  enum { ON_OPENMP = 2 };
+  const blas_task *own = data;
+  if (thread > 0 && openblas.get_parallel() == ON_OPENMP)
+    openblas.set_num_threads(1);
+  own->task(own->job, begin, end, thread);
+}
+
+bool ct_parallel_in_blas(ct_work work, ct_task task, const void *job) {
+  work.threads = (int)ct_min(work.threads, callers);
+  int saved = ct_blas_enter();
+  bool finished = ct_parallel(work, run_alone, &(blas_task){task, job});
+  ct_blas_leave(saved);
+  return finished;
 }

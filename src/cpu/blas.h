@@ -1,9 +1,10 @@
-// Float matrix products through whichever BLAS the package was built with: OpenBLAS
-// (CT_HAVE_OPENBLAS), a double-precision Fortran BLAS such as R's (CT_HAVE_FORTRAN_BLAS), or none.
+// The BLAS that the package was built with: OpenBLAS (CT_HAVE_OPENBLAS), or R's
+// (CT_HAVE_FORTRAN_BLAS), which serves only LAPACK.
 #ifndef CT_BLAS_H
 #define CT_BLAS_H
 
 #include "cpu/kernels.h"
+#include "cpu/parallel.h"
 
 void ct_blas_init(void);
 
@@ -15,8 +16,8 @@ bool ct_blas_accepts(ct_matrix x, int64_t rows, int64_t columns);
 // `ct_blas_enter` returns what `ct_blas_leave` needs to restore the host's setting.
 int ct_blas_enter(void);
 void ct_blas_leave(int saved);
-// How many threads may call it at once.
-int ct_blas_callers(void);
+// ct_parallel() for a task that calls it, on no more threads than it allows.
+bool ct_parallel_in_blas(ct_work work, ct_task task, const void *job);
 
 const char *ct_blas_name(void);
 const char *ct_blas_kernel(void);

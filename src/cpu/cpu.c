@@ -126,6 +126,7 @@ static bool empty_cache(const ct_device *device) {
 
 const ct_device ct_cpu = {
     .name = "cpu",
+    .multiplies_freely = true,
     .alloc = allocate,
     .free = release,
     .report = report,

@@ -10,7 +10,10 @@ void ct_cpu_init(void);
 bool ct_cpu_map(const ct_program *program, ct_tensor *out, bool in_place);
 bool ct_cpu_reduce(const ct_program *program, const ct_reduction *reduction, ct_tensor *values,
                    ct_tensor *positions);
-bool ct_cpu_matmul(const ct_tensor *a, const ct_tensor *b, ct_tensor *out);
+bool ct_cpu_matmul(const ct_tensor *a, const ct_tensor *b, const ct_epilogue *epilogue,
+                   ct_tensor *out);
+bool ct_suits_abreast(const ct_tensor *a, const ct_tensor *b, const ct_tensor *out);
+bool ct_multiply_abreast(const ct_tensor *a, const ct_tensor *b, ct_tensor *out);
 bool ct_cpu_take(const ct_access *access, ct_tensor *out);
 bool ct_cpu_put(const ct_access *access, const ct_tensor *values, bool accumulate);
 bool ct_cpu_nonzero(const ct_tensor *mask, ct_tensor *out);

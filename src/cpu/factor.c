@@ -58,9 +58,8 @@ static void each_block(step s, void (*run)(const step *, int, int), int begin, i
   s.taken = &taken;
   ct_work work =
       ct_work_of(ct_ceil_div(end - begin, BLOCK), (int64_t)s.n * ct_min(s.n, BLOCK) * 16);
-  work.threads = (int)ct_min(work.threads, ct_blas_callers());
   work.interruptible = false;
-  ct_parallel(work, take_blocks, &s);
+  ct_parallel_in_blas(work, take_blocks, &s);
 }
 
 // LU

@@ -1,9 +1,11 @@
 // The inner loops, compiled once per instruction set from cpu/kernels_template.h. None of them
-// fails, allocates or starts threads, and no output overlaps an input.
+// fails, allocates or starts threads, and no output overlaps an input, except that the result of an
+// elementwise operation may be one of its operands.
 #ifndef CT_KERNELS_H
 #define CT_KERNELS_H
 
 #include "core/device.h"
+#include "cpu/panels.h"
 
 // Programs run this many elements at a time, so that the values between steps stay in L1.
 enum { CT_BLOCK = 1024 };
@@ -37,27 +39,8 @@ typedef void (*ct_distance_row)(void *out, const void *a, const void *b, const v
 typedef void (*ct_updater)(const ct_update *update, void *const state[3], const void *grad,
                            int64_t n);
 
-// A matrix inside a tensor.
-typedef struct {
-  void *data;
-  int64_t row_stride, column_stride;
-} ct_matrix;
-
-// The part of matrix number `batch` that starts at `row` and `column`.
-static inline ct_matrix ct_matrix_of(const ct_tensor *x, int64_t batch, int64_t row,
-                                     int64_t column) {
-  int last = x->shape.ndim - 1;
-  int64_t offset = row * x->strides[last - 1] + column * x->strides[last];
-  for (int d = last - 2; d >= 0; d--) {
-    offset += batch % x->shape.size[d] * x->strides[d];
-    batch /= x->shape.size[d];
-  }
-  return (ct_matrix){(char *)ct_data(x) + offset * ct_dtype_size(x->dtype), x->strides[last - 1],
-                     x->strides[last]};
-}
-
-// c = a b for an m by k and a k by n matrix. The columns of c are adjacent.
-typedef void (*ct_product)(ct_matrix a, ct_matrix b, ct_matrix c, int64_t m, int64_t n, int64_t k);
+// c = a b. The columns of c are adjacent.
+typedef void (*ct_product)(ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes sizes);
 
 // Along each of `rows` consecutive rows; and down each of n <= CT_BLOCK columns.
 typedef void (*ct_softmax_rows)(void *out, const void *x, int64_t rows, int64_t n, bool take_log);
@@ -103,6 +86,7 @@ typedef struct {
   ct_normalizer normalize_row[CT_DTYPE_COUNT];
   ct_attender attend[CT_DTYPE_COUNT];
   ct_product products[CT_DTYPE_COUNT];
+  const ct_panel_kernels *const *panels;
   ct_softmax_rows softmax_rows[CT_DTYPE_COUNT];
   ct_softmax_columns softmax_columns[CT_DTYPE_COUNT];
   ct_sparse_loop sparse_rows[CT_DTYPE_COUNT], sparse_columns[CT_DTYPE_COUNT];
@@ -110,9 +94,7 @@ typedef struct {
   ct_generator generators[CT_RANDOM_INTEGER + 1][CT_DTYPE_COUNT];
 } ct_kernels;
 
-// MinGW does not align the stack for AVX, so Windows gets the baseline only.
-#if defined(__x86_64__) && defined(__GNUC__) && !defined(_WIN32)
-#define CT_HAVE_X86_KERNELS 1
+#ifdef CT_HAVE_X86_KERNELS
 extern const ct_kernels ct_kernels_avx2, ct_kernels_avx512;
 #endif
 extern const ct_kernels ct_kernels_baseline;

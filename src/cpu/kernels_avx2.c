@@ -1,4 +1,4 @@
-// The kernels for AVX2 with FMA. R CMD check rejects -m flags, so the target is set here.
+// The kernels for AVX2 with FMA.
 #include "cpu/kernels.h"
 
 #ifdef CT_HAVE_X86_KERNELS
@@ -6,19 +6,12 @@
 #include <math.h>
 #include <string.h>
 
-#ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)
-#else
-#pragma GCC target("avx2,fma")
-#endif
-
+CT_BEGIN_AVX2
 #define CT_KERNELS ct_kernels_avx2
 #define CT_KERNELS_NAME "avx2"
+#define CT_PANEL_KERNELS ct_panel_kernels_avx2
 #define CT_HAS_FMA 1
 #define CT_X86_VECTOR_BITS 256
 #include "cpu/kernels_template.h"
-
-#ifdef __clang__
-#pragma clang attribute pop
-#endif
+CT_END_TARGET
 #endif

@@ -1,4 +1,4 @@
-// The kernels for AVX-512. R CMD check rejects -m flags, so the target is set here.
+// The kernels for AVX-512.
 #include "cpu/kernels.h"
 
 #ifdef CT_HAVE_X86_KERNELS
@@ -6,20 +6,12 @@
 #include <math.h>
 #include <string.h>
 
-#ifdef __clang__
-#pragma clang attribute push( \
-    __attribute__((target("avx2,fma,avx512f,avx512dq,avx512bw,avx512vl"))), apply_to = function)
-#else
-#pragma GCC target("avx2,fma,avx512f,avx512dq,avx512bw,avx512vl,prefer-vector-width=512")
-#endif
-
+CT_BEGIN_AVX512
 #define CT_KERNELS ct_kernels_avx512
 #define CT_KERNELS_NAME "avx512"
+#define CT_PANEL_KERNELS ct_panel_kernels_avx512
 #define CT_HAS_FMA 1
 #define CT_X86_VECTOR_BITS 512
 #include "cpu/kernels_template.h"
-
-#ifdef __clang__
-#pragma clang attribute pop
-#endif
+CT_END_TARGET
 #endif

@@ -3,6 +3,7 @@
 
 #define CT_KERNELS ct_kernels_baseline
 #define CT_KERNELS_NAME "baseline"
+#define CT_PANEL_KERNELS ct_panel_kernels_baseline
 #ifdef __aarch64__
 #define CT_HAS_FMA 1
 #else

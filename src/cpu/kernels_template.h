@@ -5,6 +5,13 @@
 #include "core/draws.h"
 #include "cpu/cache.h"
 
+// For a loop whose output may be one of its inputs, element for element.
+#ifdef __clang__
+#define CT_INDEPENDENT
+#else
+#define CT_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
 #define PASTE_(a, b) a##_##b
 #define PASTE(a, b) PASTE_(a, b)
 #define TYPED(name) PASTE(name, SUFFIX)
@@ -76,6 +83,7 @@ const ct_kernels CT_KERNELS = {
   .normalize_row = {FLOATS(normalize_row)},
   .attend = {FLOATS(attend)},
   .products = ALL_TYPES(product),
+  .panels = CT_PANEL_KERNELS,
   .softmax_rows = {FLOATS(softmax_rows)},
   .softmax_columns = {FLOATS(softmax_columns)},
   .sparse_rows = ALL_TYPES(sparse_rows),

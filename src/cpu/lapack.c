@@ -49,26 +49,6 @@ bool ct_lapack_solve(double *a, double *b, int n, int columns, double *rcond) {
   return true;
 }
 
-// The product keeps its exponent apart, so that it overflows only if the result does.
-bool ct_lapack_determinant(double *a, int n, double results[3]) {
-  int *pivots = ct_scratch(n, sizeof *pivots), exponent = 0;
-  if (!pivots)
-    return false;
-  ct_factor_lu(a, n, pivots);
-  double fraction = 1, logarithm = 0;
-  for (int64_t i = 0; i < n; i++) {
-    double pivot = a[i * n + i];
-    int gained;
-    fraction = frexp(fraction * (pivots[i] == i + 1 ? pivot : -pivot), &gained);
-    exponent += gained;
-    logarithm += log(fabs(pivot));
-  }
-  results[0] = ldexp(fraction, exponent) + 0.0;
-  results[1] = (fraction > 0) - (fraction < 0);
-  results[2] = logarithm;
-  return true;
-}
-
 bool ct_lapack_qr(double *a, int m, int n, double *q, int columns) {
   int rank = (int)ct_min(m, n), size, info;
   double *scales = ct_scratch(rank, sizeof *scales), wanted[2];

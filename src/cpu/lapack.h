@@ -7,8 +7,6 @@
 
 // Leaves the solution in `b`, and the reciprocal condition number, 0 if singular, in `rcond`.
 bool ct_lapack_solve(double *a, double *b, int n, int columns, double *rcond);
-// The determinant, its sign and the logarithm of its absolute value, in that order.
-bool ct_lapack_determinant(double *a, int n, double results[3]);
 // Leaves R in the upper triangle of `a`. `q` gets `columns` columns.
 bool ct_lapack_qr(double *a, int m, int n, double *q, int columns);
 bool ct_lapack_svd(double *a, int m, int n, bool full, double *u, double *values, double *vh);

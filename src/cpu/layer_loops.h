@@ -31,14 +31,14 @@ static void TYPED(normalize_row)(void *restrict out, const void *row, const void
     y[i] += terms[i];
 }
 
-static void TYPED(product)(ct_matrix a, ct_matrix b, ct_matrix c, int64_t m, int64_t n, int64_t k);
+static void TYPED(product)(ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes sizes);
 
 static void TYPED(attend)(const ct_matrix x[4], const int64_t sizes[4], double scale,
                           bool is_causal) {
   T scores[CT_SMALL_ATTENTION], weights[CT_SMALL_ATTENTION];
   int64_t m = sizes[0], n = sizes[1];
-  ct_matrix columns = {x[1].data, x[1].column_stride, x[1].row_stride};
-  TYPED(product)(x[0], columns, (ct_matrix){scores, n, 1}, m, n, sizes[2]);
+  TYPED(product)
+  (x[0], ct_transposed(x[1]), (ct_matrix){scores, n, 1, x->dtype}, (ct_sizes){m, n, sizes[2]});
   for (int64_t i = 0; i < m; i++) {
     for (int64_t j = 0; j < n; j++)
       scores[i * n + j] = is_causal && j > i ? -INFINITY : scores[i * n + j] * (T)scale;
@@ -51,5 +51,5 @@ static void TYPED(attend)(const ct_matrix x[4], const int64_t sizes[4], double s
     if (unseen == n)
       memset(weights + i * n, 0, (size_t)n * sizeof(T));
   }
-  TYPED(product)((ct_matrix){weights, n, 1}, x[2], x[3], m, sizes[3], n);
+  TYPED(product)((ct_matrix){weights, n, 1, x->dtype}, x[2], x[3], (ct_sizes){m, sizes[3], n});
 }

@@ -37,7 +37,7 @@ static void attend_batches(const void *data, int64_t begin, int64_t end, int thr
   for (int64_t batch = begin; batch < end; batch++) {
     ct_matrix x[4];
     for (int i = 0; i < 4; i++)
-      x[i] = ct_matrix_of(i < 3 ? job->x[i] : job->out, batch, 0, 0);
+      x[i] = ct_matrix_of(i < 3 ? job->x[i] : job->out, batch);
     ct_active_kernels->attend[job->out->dtype](x, sizes, job->number, job->is_causal);
   }
 }

@@ -14,7 +14,7 @@ CT_INLINE bool TYPED(is_tame)(ct_op op, const T *x, int n) {
 
 // The conditions are constants, and the compiler drops whatever a formula does not use.
 #define EACH_ELEMENT(first, count, arity, rule, formula, tameness)                \
-  for (ptrdiff_t k = 0, i = (first); k < (count); k++, i++) {                     \
+  CT_INDEPENDENT for (ptrdiff_t k = 0, i = (first); k < (count); k++, i++) {      \
     const bool tame = tameness;                                                   \
     bool condition = CT_RULE_TAKES_CONDITION(rule) && ((const uint8_t *)pa)[i];   \
     T a = CT_RULE_TAKES_CONDITION(rule) ? 0 : pa[i], b = (arity) > 1 ? pb[i] : 0; \
@@ -27,9 +27,10 @@ CT_INLINE bool TYPED(is_tame)(ct_op op, const T *x, int n) {
       ((T *)out)[i] = value;                                                      \
   }
 
-// Where counting the elements would cost as much as the operation. These go a cache line at a time,
-// and the last line overlaps the one before it.
+// Where counting the elements would cost as much as the operation. These go two cache lines at a
+// time.
 #define LINE (ptrdiff_t)(64 / sizeof(T))
+#define LINES (2 * LINE)
 #define IS_ONE_INSTRUCTION(op)                                                         \
   ((op) == CT_OP_add || (op) == CT_OP_sub || (op) == CT_OP_mul || (op) == CT_OP_neg || \
    (op) == CT_OP_square || (op) == CT_OP_add_scaled || (op) == CT_OP_sub_scaled)
@@ -38,19 +39,20 @@ CT_INLINE bool TYPED(is_tame)(ct_op op, const T *x, int n) {
   ((op) == CT_OP_sin || (op) == CT_OP_cos || (op) == CT_OP_lgamma || (op) == CT_OP_digamma || \
    (op) == CT_OP_r_digamma)
 
-#define LOOP(name, op, arity, rule, formula)                                                       \
-  static void TYPED(name)(void *restrict out, const void *const *in, int n) {                      \
-    const T *pa = in[0], *pb = in[(arity) > 1], *pc = in[(arity) > 2 ? 2 : 0];                     \
-    const T *pd = in[(arity) > 3 ? 3 : 0];                                                         \
-    if (HAS_SLOW_PATH(op) && TYPED(is_tame)(op, pa, n)) {                                          \
-      EACH_ELEMENT(0, n, arity, rule, formula, true)                                               \
-    } else if (IS_FLOAT && IS_ONE_INSTRUCTION(op) && n >= LINE) {                                  \
-      _Pragma("GCC unroll 2") for (ptrdiff_t at = 0; at < n - LINE; at += LINE){                   \
-          EACH_ELEMENT(at, LINE, arity, rule, formula, false)} EACH_ELEMENT(n - LINE, LINE, arity, \
-                                                                            rule, formula, false)  \
-    } else {                                                                                       \
-      EACH_ELEMENT(0, n, arity, rule, formula, false)                                              \
-    }                                                                                              \
+#define LOOP(name, op, arity, rule, formula)                                     \
+  static void TYPED(name)(void *out, const void *const *in, int n) {             \
+    const T *pa = in[0], *pb = in[(arity) > 1], *pc = in[(arity) > 2 ? 2 : 0];   \
+    const T *pd = in[(arity) > 3 ? 3 : 0];                                       \
+    if (HAS_SLOW_PATH(op) && TYPED(is_tame)(op, pa, n)) {                        \
+      EACH_ELEMENT(0, n, arity, rule, formula, true)                             \
+      return;                                                                    \
+    }                                                                            \
+    ptrdiff_t at = 0;                                                            \
+    for (; IS_FLOAT && IS_ONE_INSTRUCTION(op) && at + LINES <= n; at += LINES) { \
+      EACH_ELEMENT(at, LINE, arity, rule, formula, false)                        \
+      EACH_ELEMENT(at + LINE, LINE, arity, rule, formula, false)                 \
+    }                                                                            \
+    EACH_ELEMENT(at, n - at, arity, rule, formula, false)                        \
   }
 
 #if IS_FLOAT
@@ -69,4 +71,5 @@ CT_INLINE bool TYPED(is_tame)(ct_op op, const T *x, int n) {
 #undef IS_ONE_INSTRUCTION
 #undef HAS_SLOW_PATH
 #undef LINE
+#undef LINES
 #undef LOOP

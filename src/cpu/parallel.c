@@ -1,47 +1,42 @@
 #include "cpu/parallel.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/faults.h"
-#include "core/shape.h"
+#include "core/memory.h"
 #include "core/system.h"
-
-#ifdef _OPENMP
-#include <omp.h>
-#ifndef _WIN32
-#include <pthread.h>
-#endif
-#endif
 
 // The cost that repays one more thread, and the cost per thread between looks for an interrupt.
 enum { GRAIN = 1 << 15, WAVE = 1 << 25 };
 
 static int wanted_threads = 1, thread_limit = 1;
 
-#if defined(_OPENMP) && !defined(_WIN32)
-// The pool's threads do not survive a fork, and a child that waited for them would hang.
+// Forked children usually come one for each core.
 static void go_serial(void) {
+  ct_pool_forget();
   thread_limit = 1;
 }
-#endif
+
+static int threads_in(const char *variable, int otherwise) {
+  const char *text = getenv(variable);
+  long threads = text ? strtol(text, NULL, 10) : 0;
+  return (int)ct_min(threads > 0 ? threads : otherwise, CT_MAX_THREADS);
+}
 
 void ct_parallel_init(void) {
-#ifdef _OPENMP
-  // The runtime has read OMP_NUM_THREADS, OMP_THREAD_LIMIT and the affinity mask.
-  wanted_threads = omp_get_max_threads();
-  if (!getenv("OMP_NUM_THREADS"))
-    wanted_threads = (int)ct_min(wanted_threads, ct_system_cores());
-  thread_limit = (int)ct_min(omp_get_thread_limit(), CT_MAX_THREADS);
+  wanted_threads = threads_in("OMP_NUM_THREADS", ct_system_usable_cores());
+  thread_limit = threads_in("OMP_THREAD_LIMIT", CT_MAX_THREADS);
   const char *checking = getenv("_R_CHECK_LIMIT_CORES_");
   if (checking && *checking && strcmp(checking, "false") != 0 && strcmp(checking, "FALSE") != 0)
     thread_limit = (int)ct_min(thread_limit, 2);
 #ifndef _WIN32
   pthread_atfork(NULL, NULL, go_serial);
+#endif
   if (ct_system_is_forked())
-    go_serial(); // another package may have started the pool in the parent
-#endif
-#endif
+    go_serial();
 }
 
 int ct_get_threads(void) {
@@ -52,12 +47,19 @@ void ct_set_threads(int threads) {
   wanted_threads = threads;
 }
 
-bool ct_has_openmp(void) {
-#ifdef _OPENMP
-  return true;
-#else
-  return false;
-#endif
+// It never shrinks or moves, since an interrupt handler may compute something while a job points
+// to it.
+char *ct_thread_scratch(int threads) {
+  enum { ALIGNMENT = 4096 };
+  static char *by_threads[32];
+  int log_threads = 0;
+  while (1 << log_threads < threads)
+    log_threads++;
+  char **base = &by_threads[log_threads];
+  size_t bytes = ((size_t)CT_THREAD_SCRATCH << log_threads) + ALIGNMENT;
+  if (!*base)
+    *base = ct_object_alloc(bytes);
+  return *base ? *base + ALIGNMENT - (uintptr_t)*base % ALIGNMENT : NULL;
 }
 
 ct_work ct_work_of(int64_t units, int64_t unit_cost) {
@@ -66,33 +68,58 @@ ct_work ct_work_of(int64_t units, int64_t unit_cost) {
   return (ct_work){units, unit_cost, (int)ct_max(ct_min(repaid, ct_get_threads()), 1), true};
 }
 
-static void run_wave(int threads, int64_t begin, int64_t count, ct_task task, const void *job) {
-#ifdef _OPENMP
-  if (threads > 1 && count > 1) {
-#pragma omp parallel num_threads(threads)
-    {
-      int thread = omp_get_thread_num(), team = omp_get_num_threads();
-      int64_t first = count * thread / team, last = count * (thread + 1) / team;
-      if (first < last)
-        task(job, begin + first, begin + last, thread);
-    }
+// Each thread starts on a share of its own, which it is likely to have in cache, and then takes
+// pieces of the others'.
+typedef struct {
+  ct_task task;
+  const void *job;
+  int threads;
+  int64_t piece;
+  struct {
+    _Alignas(128) _Atomic int64_t next;
+    int64_t end;
+  } shares[CT_MAX_THREADS];
+} wave;
+
+static void help(void *data, int thread) {
+  wave *w = data;
+  for (int k = 0; k < w->threads; k++) {
+    int owner = (thread + k) % w->threads;
+    for (int64_t first, end = w->shares[owner].end;
+         (first = atomic_fetch_add(&w->shares[owner].next, w->piece)) < end;)
+      w->task(w->job, first, ct_min(first + w->piece, end), thread);
+  }
+}
+
+static void run_wave(ct_work work, int64_t begin, int64_t count, ct_task task, const void *job) {
+  enum { MOST_PIECES = 16 };
+  static wave w;
+  int threads = (int)ct_min(work.threads, count);
+  if (threads < 2) {
+    task(job, begin, begin + count, 0);
     return;
   }
-#endif
-  (void)threads;
-  task(job, begin, begin + count, 0);
+  w.task = task;
+  w.job = job;
+  w.threads = threads;
+  w.piece = ct_max(ct_ceil_div(2 * GRAIN, work.unit_cost), count / threads / MOST_PIECES);
+  for (int t = 0; t < threads; t++) {
+    atomic_init(&w.shares[t].next, begin + count * t / threads);
+    w.shares[t].end = begin + count * (t + 1) / threads;
+  }
+  ct_pool_run(threads, help, &w);
 }
 
 bool ct_parallel(ct_work work, ct_task task, const void *job) {
-  int64_t wave = work.units;
-  if (work.interruptible && wave > 1)
-    wave = ct_max(WAVE / work.unit_cost, 1) * work.threads;
+  int64_t length = work.units;
+  if (work.interruptible && length > 1)
+    length = ct_max(WAVE / work.unit_cost, 1) * work.threads;
   if (work.interruptible && ct_fault_countdowns[CT_FAULT_INTERRUPT] > 0)
-    wave = ct_ceil_div(work.units, 2);
-  for (int64_t begin = 0; begin < work.units; begin += wave) {
+    length = ct_ceil_div(work.units, 2);
+  for (int64_t begin = 0; begin < work.units; begin += length) {
     if (begin > 0 && !ct_keep_going())
       return false;
-    run_wave(work.threads, begin, ct_min(wave, work.units - begin), task, job);
+    run_wave(work, begin, ct_min(length, work.units - begin), task, job);
   }
   return true;
 }

@@ -1,11 +1,9 @@
-// The one thread pool. Callers cut work into units that depend on the problem alone, so that no
-// result depends on the number of threads.
+// Sharing work among threads. Callers cut it into units whose results do not depend on which thread
+// has them, nor on how many threads there are.
 #ifndef CT_PARALLEL_H
 #define CT_PARALLEL_H
 
-#include "core/status.h"
-
-enum { CT_MAX_THREADS = 256 };
+#include "cpu/pool.h"
 
 // Runs units [begin, end). `thread` is below the work's thread count.
 typedef void (*ct_task)(const void *job, int64_t begin, int64_t end, int thread);
@@ -19,12 +17,17 @@ typedef struct {
 
 // Interruptible work, on as many threads as its size repays.
 ct_work ct_work_of(int64_t units, int64_t unit_cost);
-// False only when interrupted.
+// False only when interrupted. A task cannot call this.
 bool ct_parallel(ct_work work, ct_task task, const void *job);
+
+enum { CT_THREAD_SCRATCH = 2 << 20 };
+
+// That many aligned bytes for each thread, whose contents last for one call of a task. It never
+// starts the host's collector.
+char *ct_thread_scratch(int threads);
 
 void ct_parallel_init(void);
 int ct_get_threads(void);
 void ct_set_threads(int threads);
-bool ct_has_openmp(void);
 
 #endif

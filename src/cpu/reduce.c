@@ -22,7 +22,7 @@ typedef struct {
   ct_accumulator *partials; // [parts][outputs], if there are several parts
   int64_t *partial_positions;
   ct_tensor *values, *positions;
-  ct_pair_sum pair_sum; // if not NULL, it takes the values of the steps in `pair`
+  ct_pair_sum pair_sum; // if not NULL, it takes the values of both steps in `pair`
   int pair[2];
 } reduce_job;
 
@@ -142,7 +142,8 @@ static void reduce_units(const void *data, int64_t begin, int64_t end, int threa
   const reduce_job *job = data;
   ct_runner runner;
   accumulators state;
-  ct_runner_init(&runner, &job->plan, thread);
+  int64_t per_unit = ct_ceil_div(job->outer * job->length * job->inner, job->groups * job->parts);
+  ct_runner_init(&runner, &job->plan, thread, (end + 1) * per_unit);
   for (int64_t unit = begin; unit < end; unit++)
     (job->inner == 1 ? fold_unit
      : job->side_by_side > 1
@@ -186,19 +187,18 @@ static bool applies(const ct_step *step, ct_op op) {
 }
 
 // Dot products, norms, variances and squared errors do their last steps inside the fold.
-static void plan_pair_sum(reduce_job *job) {
-  const ct_step *step = &job->plan.program->steps[job->plan.last];
+static void plan_pair_sum(reduce_job *job, const ct_program *program) {
+  const ct_step *step = &program->steps[program->length - 1];
   bool squares = applies(step, CT_OP_square);
   job->pair_sum = NULL;
+  job->pair[0] = job->pair[1] = program->length - 1;
   if (job->reduction->kind != CT_REDUCE_SUM || !ct_is_float(job->dtype) || job->inner > 1 ||
       job->group > 1 || !(squares || applies(step, CT_OP_mul)))
     return;
   job->pair_sum = ct_active_kernels->sum_products[job->dtype];
-  job->plan.last--;
-  if (squares && step->args[0] == job->plan.last && applies(step - 1, CT_OP_sub)) {
+  if (squares && applies(&program->steps[step->args[0]], CT_OP_sub)) {
     job->pair_sum = ct_active_kernels->sum_squared_gaps[job->dtype];
-    job->plan.last--;
-    step--;
+    step = &program->steps[step->args[0]];
   }
   job->pair[0] = step->args[0];
   job->pair[1] = step->args[step->arity - 1];
@@ -225,10 +225,9 @@ bool ct_cpu_reduce(const ct_program *program, const ct_reduction *reduction, ct_
   }
   ct_work work =
       ct_work_of(units, ct_shape_numel(program->shape) / units * ct_program_cost(program));
-  if (!ct_plan_init(&job.plan, program, split.order, NULL, work.threads))
-    return false;
-  plan_pair_sum(&job);
-  if (!ct_parallel(work, reduce_units, &job))
+  plan_pair_sum(&job, program);
+  if (!ct_plan_init(&job.plan, program, job.pair, split.order, NULL, work.threads) ||
+      !ct_parallel(work, reduce_units, &job))
     return false;
   if (job.parts > 1)
     combine_parts(&job);

@@ -1,26 +1,29 @@
 // Runs a program over blocks of consecutive positions of a walk. A step reads memory where it
 // lies if the block is consecutive there; every other value lives in a slot of scratch memory.
+// The steps take turns on short pieces of a block, and the memory that comes next is asked for in
+// between, so that waiting for it and computing overlap.
 #ifndef CT_RUNNER_H
 #define CT_RUNNER_H
 
-#include "core/walk.h"
+#include "cpu/band.h"
 #include "cpu/kernels.h"
 
 typedef struct {
   ct_loop loop; // for casts and operations
   int array;    // for loads and indices: which array of the walk
-  int slot;
-  bool is_fixed; // the same in every block
+  int slot, band;
+  bool is_fixed;  // the same in every block
+  bool is_result; // the caller reads the whole block of it
 } ct_planned_step;
 
 // What all threads share. Array 0 of the walk is the output, if there is one.
 typedef struct {
   const ct_program *program;
   ct_walk walk;
-  int arrays;
-  int last; // the last step to run; a caller that does the rest itself may lower it
-  int block_limit;
-  int64_t slot_bytes, thread_bytes;
+  ct_crossing crossing;
+  int last; // the last step to run
+  int block_limit, piece, loops;
+  int64_t slot_bytes;
   char *scratch;
   ct_planned_step steps[CT_MAX_STEPS];
 } ct_plan;
@@ -30,17 +33,21 @@ typedef struct {
   const ct_plan *plan;
   char *slots;
   ct_cursor cursor; // of the last block
-  int supplied;     // a step whose values the caller sets for each block, or -1
+  ct_band bands[CT_MOST_BANDS];
   const void *values[CT_MAX_STEPS];
+  const void *repeated[CT_MAX_STEPS]; // the element that fills a load's slot, or NULL
+  int advance[CT_MAX_STEPS];          // the bytes that `values` moves on for each element
 } ct_runner;
 
-// `out_strides` may be NULL.
-bool ct_plan_init(ct_plan *plan, const ct_program *program, ct_order order,
+// The `results` are two steps, which may be one. `out_strides` is NULL unless the caller writes the
+// result, and can then go through the walk in tiles.
+bool ct_plan_init(ct_plan *plan, const ct_program *program, const int results[2], ct_order order,
                   const int64_t *out_strides, int threads);
-void ct_runner_init(ct_runner *runner, const ct_plan *plan, int thread);
+// The thread expects to go no further than position `stop`.
+void ct_runner_init(ct_runner *runner, const ct_plan *plan, int thread, int64_t stop);
 
-// The values at positions [start, start + n), n <= CT_BLOCK, valid until the next call. They may
-// be put in `destination`, if that is not NULL; it must overlap nothing that the program reads.
+// The values at positions [start, start + n), n <= CT_BLOCK, valid until the next call. They may be
+// put in `destination`, if that is not NULL; the program may read it only element for element.
 const void *ct_run_block(ct_runner *runner, int64_t start, int n, void *destination);
 
 // The program's values, if it only reads them from consecutive memory; else NULL.

@@ -36,8 +36,9 @@ static void TYPED(distance_row)(void *restrict out, const void *a, const void *b
 }
 #endif
 
-// For integers, for small matrices and for builds without BLAS.
-static void TYPED(product)(ct_matrix a, ct_matrix b, ct_matrix c, int64_t m, int64_t n, int64_t k) {
+// For integers, and for tiny matrices.
+static void TYPED(product)(ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes sizes) {
+  const int64_t m = sizes.m, n = sizes.n, k = sizes.k;
   for (int64_t i = 0; i < m; i++) {
     const T *row = (const T *)a.data + i * a.row_stride;
     T *restrict out = (T *)c.data + i * c.row_stride;

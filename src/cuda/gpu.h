@@ -86,7 +86,8 @@ bool ct_gpu_sort_memory(ct_gpu *gpu, ct_dtype dtype, ct_cuda_sort sort);
 bool ct_gpu_map(const ct_program *program, ct_tensor *out, bool in_place);
 bool ct_gpu_reduce(const ct_program *program, const ct_reduction *reduction, ct_tensor *values,
                    ct_tensor *positions);
-bool ct_gpu_matmul(const ct_tensor *a, const ct_tensor *b, ct_tensor *out);
+bool ct_gpu_matmul(const ct_tensor *a, const ct_tensor *b, const ct_epilogue *epilogue,
+                   ct_tensor *out);
 bool ct_gpu_random(const ct_draw *draw, ct_tensor *out);
 bool ct_gpu_take(const ct_access *access, ct_tensor *out);
 bool ct_gpu_put(const ct_access *access, const ct_tensor *values, bool accumulate);

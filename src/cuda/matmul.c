@@ -50,7 +50,9 @@ static bool call_cublas(const ct_gpu *gpu, ct_dtype dtype, const ct_cuda_product
 }
 
 // One call takes as many batch dimensions as have one stride.
-bool ct_gpu_matmul(const ct_tensor *a, const ct_tensor *b, ct_tensor *out) {
+bool ct_gpu_matmul(const ct_tensor *a, const ct_tensor *b, const ct_epilogue *epilogue,
+                   ct_tensor *out) {
+  (void)epilogue;
   ct_gpu *gpu = ct_gpu_of(out);
   ct_shape batch = out->shape;
   int down = batch.ndim -= 2, across = down + 1, size = ct_dtype_size(out->dtype);

@@ -113,7 +113,7 @@ SEXP call_info(void) {
   SEXP usable = SET_VECTOR_ELT(info, 0, Rf_allocVector(STRSXP, count));
   for (int i = 0; i < count; i++)
     SET_STRING_ELT(usable, i, Rf_mkChar(sets[i]->name));
-  SET_VECTOR_ELT(info, 1, Rf_ScalarLogical(ct_has_openmp()));
+  SET_VECTOR_ELT(info, 1, Rf_ScalarLogical(TRUE));
   SET_VECTOR_ELT(info, 2, Rf_mkString(ct_blas_name()));
   SET_VECTOR_ELT(info, 3, Rf_mkString(ct_blas_kernel()));
   UNPROTECT(1);

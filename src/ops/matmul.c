@@ -13,11 +13,11 @@ typedef struct {
 
 static const ct_operation product_operation;
 
-static ct_tensor *product(ct_tensor *a, ct_tensor *b, ct_matrix_order order) {
+static ct_tensor *product(ct_tensor *a, ct_tensor *b, ct_tensor *bias, ct_matrix_order order) {
   if (!a || !b)
     return NULL;
   multiplying arguments = {order, {ct_matrix_order_of(a), ct_matrix_order_of(b)}};
-  return ct_run(&product_operation, &arguments, 2, (ct_tensor *[]){a, b});
+  return ct_run(&product_operation, &arguments, bias ? 3 : 2, (ct_tensor *[]){a, b, bias});
 }
 
 // Of a stack that holds just one.
@@ -29,6 +29,8 @@ static ct_tensor *only_matrix(ct_tensor *x) {
 static ct_tensor *matmul_rule(ag_pass *pass, int i) {
   ct_node *node = pass->node;
   ct_tensor *grad = pass->grad;
+  if (i == 2)
+    return grad;
   const ct_shape *own = &node->edges[i]->shape;
   ct_tensor *other = ag_input(node, 1 - i);
   if (!other)
@@ -53,12 +55,12 @@ static ct_tensor *matmul_rule(ag_pass *pass, int i) {
     left = only_matrix(left);
     right = only_matrix(right);
   }
-  grad = product(left, right, ((const multiplying *)pass->arguments)->orders[i]);
+  grad = product(left, right, NULL, ((const multiplying *)pass->arguments)->orders[i]);
   return is_vector[i] ? ag_reshape(grad, own) : grad;
 }
 
 static ct_tensor *multiply(ct_invocation *call) {
-  return ct_matmul_in(call->inputs[0], call->inputs[1],
+  return ct_matmul_in(call->inputs[0], call->inputs[1], call->count > 2 ? call->inputs[2] : NULL,
                       ((const multiplying *)call->arguments)->wanted);
 }
 
@@ -66,12 +68,16 @@ static void product_backward(ag_pass *pass) {
   ag_each_input(pass, matmul_rule);
 }
 
+static bool keep_factors(const ct_invocation *call, int i) {
+  return i < 2 && ag_keep_factors(call, i);
+}
+
 static const ct_operation product_operation = {"matmul", .argument_bytes = sizeof(multiplying),
                                                .forward = multiply, .backward = product_backward,
-                                               .keeps = ag_keep_factors};
+                                               .keeps = keep_factors};
 
 ct_tensor *ag_matmul(ct_tensor *a, ct_tensor *b) {
-  return product(a, b, CT_ANY_ORDER);
+  return product(a, b, NULL, CT_ANY_ORDER);
 }
 
 // For users
@@ -112,11 +118,13 @@ static ct_tensor *linear(ct_invocation *call) {
                         "`weight` must have a row for each output and a column for each feature of "
                         "`input`. Their shapes are %s and %s.",
                         ct_shape_text(weights).text, ct_shape_text(in).text);
+  ct_tensor *columns = weights->ndim == 2 ? ag_swap_last(weight) : weight;
+  if (columns && bias && ct_takes_bias(x, columns, bias))
+    return product(x, columns, bias, CT_ANY_ORDER);
   // The product may overflow a half float though the sum does not.
   ct_dtype dtype = ct_promote(x->dtype, weight->dtype);
   bool widens = bias && ct_is_half(dtype) && ct_promote(dtype, bias->dtype) == dtype;
-  ct_tensor *out = ag_matmul(widens ? ag_cast(x, ct_dtypes[dtype].compute) : x,
-                             weights->ndim == 2 ? ag_swap_last(weight) : weight);
+  ct_tensor *out = ag_matmul(widens ? ag_cast(x, ct_dtypes[dtype].compute) : x, columns);
   if (!out || !bias)
     return out;
   if (ct_numel(bias) > 1 && !ct_check_expands(&bias->shape, &out->shape))

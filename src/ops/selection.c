@@ -50,7 +50,9 @@ static ct_tensor *with_put(ct_tensor *x, const ct_selection *selection, ct_tenso
 }
 
 static ct_tensor *take(ct_invocation *call) {
-  return ct_take(call->inputs[0], &((const indexing *)call->arguments)->selection);
+  const ct_selection *selection = &((const indexing *)call->arguments)->selection;
+  return ct_prepare_for_rows(call->inputs[0], selection) ? ct_take(call->inputs[0], selection)
+                                                         : NULL;
 }
 
 static void take_backward(ag_pass *pass) {

@@ -117,7 +117,7 @@ static bool widen(ct_tape *tape, ct_launch launch) {
   for (int i = 0; i < launch.term_count; i++)
     terms[i] = tape->terms.at[launch.terms + i];
   bool is_done = true, is_access = launch.kind == CT_LAUNCH_TAKE || launch.kind == CT_LAUNCH_PUT;
-  int vector = launch.kind == CT_LAUNCH_MATMUL ? wide_vector(tape, spots) : 0;
+  int vector = launch.kind == CT_LAUNCH_MATMUL && launch.count == 3 ? wide_vector(tape, spots) : 0;
   if (vector > 0)
     return stack_vectors(tape, spots, vector) && ct_add_launch(tape, launch, spots, terms);
   if (launch.term_count == 0 && !is_access && launch.kind != CT_LAUNCH_MATMUL) {

@@ -198,8 +198,42 @@ static bool spare_inputs(ct_tape *tape) {
   return true;
 }
 
+// Activations
+
+// The product whose whole result only this map of one operation reads, or NULL.
+static ct_launch *product_before(const ct_tape *tape, const ct_launch *map) {
+  if (map->kind != CT_LAUNCH_MAP || map->term_count != 2 || !ct_is_sole_writer(tape, map))
+    return NULL;
+  const ct_spot *spots = ct_spots_of(tape, map);
+  const ct_term *terms = tape->terms.at + map->terms;
+  if (terms[0].kind != CT_STEP_LOAD || terms[1].kind != CT_STEP_APPLY || terms[1].arity != 1 ||
+      !ct_is_float((ct_dtype)spots->dtype) || !ct_spots_equal(tape, spots, spots + 1) ||
+      !ct_spot_fills_slot(tape, spots + 1))
+    return NULL;
+  const ct_slot *slot = &tape->slots.at[spots[1].slot];
+  ct_launch *product = slot->writer >= 0 ? &tape->launches.at[slot->writer] : NULL;
+  return product && product->kind == CT_LAUNCH_MATMUL && slot->device->multiplies_freely &&
+                 slot->readers == 1 && !slot->is_kept && ct_is_sole_writer(tape, product) &&
+                 ct_options_of(tape, product)->activation == CT_OP_COUNT
+             ? product
+             : NULL;
+}
+
+// Such a map becomes the product's epilogue.
+static bool fold_activations(ct_tape *tape) {
+  for (ct_launch *map = tape->launches.at; map < tape->launches.at + tape->launches.count; map++) {
+    ct_launch *product = product_before(tape, map);
+    if (product) {
+      ct_spots_of(tape, product)->slot = ct_spots_of(tape, map)->slot;
+      ct_options_of(tape, product)->activation = tape->terms.at[map->terms + 1].op;
+      drop(map);
+    }
+  }
+  return drop_dead(tape);
+}
+
 bool ct_optimize_tape(ct_tape *tape) {
   return drop_dead(tape) && share_repeats(tape) && drop_dead(tape) && ct_fuse_tape(tape) &&
-         drop_dead(tape) && drop_copies(tape) && drop_dead(tape) && spare_inputs(tape) &&
-         ct_shrink_copies(tape) && drop_dead(tape);
+         drop_dead(tape) && fold_activations(tape) && drop_copies(tape) && drop_dead(tape) &&
+         spare_inputs(tape) && ct_shrink_copies(tape) && drop_dead(tape);
 }

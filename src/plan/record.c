@@ -291,9 +291,13 @@ static bool softmax(const ct_tensor *x, int64_t length, int64_t stride, bool tak
   return ct_device_of(out)->softmax(x, length, stride, take_log, out);
 }
 
-static bool matmul(const ct_tensor *a, const ct_tensor *b, ct_tensor *out) {
-  note(&(request){CT_LAUNCH_MATMUL, 1, 3, .tensors = {out, a, b}});
-  return ct_device_of(out)->matmul(a, b, out);
+static bool matmul(const ct_tensor *a, const ct_tensor *b, const ct_epilogue *epilogue,
+                   ct_tensor *out) {
+  ct_options options = blank_options();
+  options.activation = epilogue ? epilogue->activation : CT_OP_COUNT;
+  const ct_tensor *addend = epilogue ? epilogue->addend : NULL;
+  note(&(request){CT_LAUNCH_MATMUL, 1, addend ? 4 : 3, {out, a, b, addend}, .options = &options});
+  return ct_device_of(out)->matmul(a, b, epilogue, out);
 }
 
 static bool take(const ct_access *access, ct_tensor *out) {

@@ -103,7 +103,10 @@ static bool run_kernel(const ct_launch *launch, const ct_options *o, frame *f,
   switch ((ct_launch_kind)launch->kind) {
   case CT_LAUNCH_SOFTMAX:
     return device->softmax(x[1], o->along.length, o->along.stride, o->along.option, x[0]);
-  case CT_LAUNCH_MATMUL: return device->matmul(x[1], x[2], x[0]);
+  case CT_LAUNCH_MATMUL:
+    return device->matmul(
+        x[1], x[2],
+        x[3] || o->activation != CT_OP_COUNT ? &(ct_epilogue){x[3], o->activation} : NULL, x[0]);
   case CT_LAUNCH_TAKE:
     return device->take(&(ct_access){x[1], x[2], o->access.step, o->access.order}, x[0]);
   case CT_LAUNCH_PUT:

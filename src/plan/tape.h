@@ -86,6 +86,7 @@ typedef enum {
 // follow it in the tape's `numbers`.
 typedef union {
   ct_reduction reduction;
+  ct_op activation;
   struct {
     int64_t length, stride, option;
   } along;

@@ -1,0 +1,284 @@
+// The kernels of cpu/panels.h for the vectors of cpu/vector.h. Undefines SIZE.
+#include "cpu/vector.h"
+
+// With 32 registers, a tile has 24 sums; with 16, it has 12.
+#if BITS == 512 || defined(__aarch64__)
+#define VECTORS 4
+#define DOT_ROWS 4
+#else
+#define VECTORS 2
+#define DOT_ROWS 2
+#endif
+#define WIDTH (VECTORS * LANES)
+#define DOT_COLUMNS (LANES < 4 ? LANES : 4)
+
+// Tiles
+
+typedef struct {
+  const T *a, *b;
+  T *c;
+  int64_t down, along; // the strides of `a`
+  int64_t b_pitch, b_step, c_pitch, k;
+  int64_t ahead; // from a row of `b` to the one that is asked for beside it
+  bool adds;
+} OWN(tiling);
+
+// `rows` and `vectors` are constants. The last vector has `last` lanes, if that is not 0.
+CT_INLINE void OWN(tile)(const OWN(tiling) * t, const T *b, T *c, int rows, int vectors, int last) {
+  const int64_t down = t->down, along = t->along, pitch = t->b_pitch, c_pitch = t->c_pitch;
+  const int64_t ahead = t->ahead * SIZE;
+  const T *a = t->a;
+  vec sums[CT_TILE_ROWS][VECTORS];
+  UNROLLED for (int i = 0; i < rows; i++) {
+    ct_prefetch(c + i * c_pitch, 0, vectors * (int64_t)sizeof(vec));
+    UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = (vec){0};
+  }
+  for (int64_t p = t->k; p > 0; p--, a += along, b += pitch) {
+    vec row[VECTORS];
+    ct_prefetch(b, ahead, vectors * (int64_t)sizeof(vec));
+    UNROLLED for (int j = 0; j < vectors; j++) {
+      row[j] =
+          last && j == vectors - 1 ? OWN(load_part)(b + j * LANES, last) : OWN(load)(b + j * LANES);
+    }
+    UNROLLED for (int i = 0; i < rows; i++) {
+      vec factor = OWN(repeated)(a[i * down]);
+      UNROLLED for (int j = 0; j < vectors; j++) {
+        sums[i][j] = OWN(mul_add)(factor, row[j], sums[i][j]);
+      }
+    }
+  }
+  const bool adds = t->adds;
+  UNROLLED for (int i = 0; i < rows; i++, c += c_pitch) {
+    UNROLLED for (int j = 0; j < vectors; j++) {
+      T *to = c + j * LANES;
+      if (last && j == vectors - 1)
+        OWN(store_part)(to, adds ? OWN(load_part)(to, last) + sums[i][j] : sums[i][j], last);
+      else
+        OWN(store)(to, adds ? OWN(load)(to) + sums[i][j] : sums[i][j]);
+    }
+  }
+}
+
+// `count` bands of `rows` rows each.
+CT_INLINE void OWN(bands)(OWN(tiling) * t, int64_t count, int rows, int64_t n) {
+  const int vectors = (int)(n % WIDTH + LANES - 1) / LANES, last = (int)((n - 1) % LANES) + 1;
+  if (last < 1)
+    __builtin_unreachable();
+  for (; count > 0; count--, t->a += rows * t->down, t->c += rows * t->c_pitch) {
+    const T *b = t->b;
+    T *c = t->c;
+    for (int64_t left = n; left >= WIDTH; left -= WIDTH, b += t->b_step, c += WIDTH)
+      OWN(tile)(t, b, c, rows, VECTORS, 0);
+    UNROLLED for (int v = 1; v <= VECTORS; v++) {
+      if (v == vectors)
+        OWN(tile)(t, b, c, rows, v, last);
+    }
+  }
+}
+
+static void OWN(multiply)(ct_matrix a, ct_panels b, ct_matrix c, ct_sizes sizes, bool adds) {
+  int64_t ahead = b.step == WIDTH && sizes.n > WIDTH ? 512 / SIZE : 16 * b.pitch;
+  OWN(tiling)
+  t = {a.data,       b.data,  c.data, a.row_stride, a.column_stride, b.pitch, b.step,
+       c.row_stride, sizes.k, ahead,  adds};
+  int64_t whole = sizes.m / CT_TILE_ROWS, rest = sizes.m % CT_TILE_ROWS;
+  // Two bands of 4 keep more sums going than one of 6 and one of 2.
+  bool has_fours = whole > 0 && rest == 2;
+  OWN(bands)(&t, whole - has_fours, CT_TILE_ROWS, sizes.n);
+  switch (has_fours ? 4 : rest) {
+  case 1: OWN(bands)(&t, 1, 1, sizes.n); break;
+  case 2: OWN(bands)(&t, 1, 2, sizes.n); break;
+  case 3: OWN(bands)(&t, 1, 3, sizes.n); break;
+  case 4: OWN(bands)(&t, 1 + has_fours, 4, sizes.n); break;
+  case 5: OWN(bands)(&t, 1, 5, sizes.n); break;
+  default: break;
+  }
+}
+
+// Dot products
+
+// Elements [p, p + count) of a column.
+CT_INLINE vec OWN(load_column)(const char *column, int64_t p, int count, ct_dtype dtype) {
+  const uint16_t *halves = (const uint16_t *)column + p;
+  if (dtype != CT_FLOAT16)
+    return count == LANES ? OWN(load)((const T *)column + p)
+                          : OWN(load_part)((const T *)column + p, count);
+  if (count == LANES)
+    return OWN(load_halves)(halves);
+  uint16_t padded[LANES] = {0};
+  for (int i = 0; i < count; i++)
+    padded[i] = halves[i];
+  return OWN(load_halves)(padded);
+}
+
+CT_INLINE void OWN(dot_step)(vec sums[DOT_ROWS][DOT_COLUMNS], const T *a, int64_t down,
+                             const char *const *columns, int64_t p, int count, int rows,
+                             ct_dtype dtype) {
+  vec others[DOT_COLUMNS];
+  UNROLLED for (int j = 0; j < DOT_COLUMNS; j++) {
+    others[j] = OWN(load_column)(columns[j], p, count, dtype);
+  }
+  UNROLLED for (int i = 0; i < rows; i++) {
+    vec own = OWN(load_column)((const char *)(a + i * down), p, count, CT_AUTO);
+    UNROLLED for (int j = 0; j < DOT_COLUMNS; j++) {
+      sums[i][j] = OWN(mul_add)(own, others[j], sums[i][j]);
+    }
+  }
+}
+
+// The total of each vector's lanes.
+CT_INLINE void OWN(totals)(vec sums[DOT_COLUMNS], T totals[LANES]) {
+  UNROLLED for (int half = DOT_COLUMNS / 2; half > 0; half /= 2) {
+    UNROLLED for (int j = 0; j < half; j++) {
+      sums[j] = ZIPPED_LOW(sums[j], sums[j + half]) + ZIPPED_HIGH(sums[j], sums[j + half]);
+    }
+  }
+  OWN(store)(totals, sums[0]);
+  UNROLLED for (int half = LANES / 2; half >= DOT_COLUMNS; half /= 2) {
+    UNROLLED for (int j = 0; j < half; j++) totals[j] += totals[j + half];
+  }
+}
+
+// `rows` and `dtype` are constants. Of the columns, the first `wanted` are stored.
+CT_INLINE void OWN(dot_tile)(const T *a, int64_t down, const char *const *columns, int64_t ahead,
+                             ct_matrix c, int wanted, int64_t k, bool adds, int rows,
+                             ct_dtype dtype) {
+  vec sums[DOT_ROWS][DOT_COLUMNS];
+  UNROLLED for (int i = 0; i < rows; i++) {
+    UNROLLED for (int j = 0; j < DOT_COLUMNS; j++) sums[i][j] = (vec){0};
+  }
+  int64_t p = 0;
+  for (; p + LANES <= k; p += LANES) {
+    UNROLLED for (int j = 0; j < DOT_COLUMNS; j++) {
+      ct_prefetch(columns[j], ahead + p * (dtype == CT_FLOAT16 ? 2 : SIZE), 1);
+    }
+    OWN(dot_step)(sums, a, down, columns, p, LANES, rows, dtype);
+  }
+  if (p < k)
+    OWN(dot_step)(sums, a, down, columns, p, (int)(k % LANES), rows, dtype);
+  UNROLLED for (int i = 0; i < rows; i++) {
+    T totals[LANES], *to = (T *)c.data + i * c.row_stride;
+    OWN(totals)(sums[i], totals);
+    for (int j = 0; j < wanted; j++, to += c.column_stride)
+      *to = adds ? *to + totals[j] : totals[j];
+  }
+}
+
+CT_INLINE void OWN(dots_of)(ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes sizes, bool adds,
+                            ct_dtype dtype) {
+  const int64_t apart = b.column_stride * (dtype == CT_FLOAT16 ? 2 : SIZE);
+  // Short columns are asked for a page or so ahead, and long ones further along themselves.
+  const int64_t ahead = apart > 8192 ? 1024 : ct_ceil_div(1024, apart + 1) * DOT_COLUMNS * apart;
+  for (int64_t left = 0; left < sizes.n; left += DOT_COLUMNS) {
+    const int wanted = (int)ct_min(DOT_COLUMNS, sizes.n - left);
+    const char *columns[DOT_COLUMNS];
+    UNROLLED for (int j = 0; j < DOT_COLUMNS; j++) {
+      columns[j] = (const char *)b.data + (left + ct_min(j, wanted - 1)) * apart;
+    }
+    for (int64_t top = 0, rows; top < sizes.m; top += rows) {
+      const T *own = (const T *)a.data + top * a.row_stride;
+      ct_matrix to = {(T *)c.data + top * c.row_stride + left * c.column_stride, c.row_stride,
+                      c.column_stride, c.dtype};
+      rows = sizes.m - top >= DOT_ROWS ? DOT_ROWS : ct_min(sizes.m - top, 2);
+      UNROLLED for (int r = 1; r <= DOT_ROWS; r *= 2) {
+        if (r == rows)
+          OWN(dot_tile)(own, a.row_stride, columns, ahead, to, wanted, sizes.k, adds, r, dtype);
+      }
+    }
+  }
+}
+
+static void OWN(dots)(ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes sizes, bool adds) {
+  if (SIZE == 4 && b.dtype == CT_FLOAT16)
+    OWN(dots_of)(a, b, c, sizes, adds, CT_FLOAT16);
+  else
+    OWN(dots_of)(a, b, c, sizes, adds, CT_AUTO);
+}
+
+// Small products side by side
+
+static void OWN(multiply_abreast)(ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes sizes) {
+  for (int64_t i = 0; i < sizes.m; i++) {
+    for (int64_t j = 0; j < sizes.n; j++) {
+      const T *x = (const T *)a.data + i * a.row_stride,
+              *y = (const T *)b.data + j * b.column_stride;
+      T *to = (T *)c.data + i * c.row_stride + j * c.column_stride;
+      vec sums[VECTORS] = {{0}};
+      for (int64_t p = 0; p < sizes.k; p++, x += a.column_stride, y += b.row_stride) {
+        UNROLLED for (int v = 0; v < VECTORS; v++) {
+          sums[v] = OWN(mul_add)(OWN(load)(x + v * LANES), OWN(load)(y + v * LANES), sums[v]);
+        }
+      }
+      UNROLLED for (int v = 0; v < VECTORS; v++) OWN(store)(to + v * LANES, sums[v]);
+    }
+  }
+}
+
+// Copies
+
+// Up to a square, whose columns are `apart` elements from each other in `from`.
+CT_INLINE void OWN(turn_square)(T *to, int64_t pitch, const T *from, int64_t apart, int rows,
+                                int columns) {
+  vec x[LANES], y[LANES];
+  UNROLLED for (int j = 0; j < LANES; j++) {
+    const T *column = from + ct_min(j, columns - 1) * apart;
+    ct_prefetch(column, LANES * apart * SIZE, 1);
+    x[j] = rows == LANES ? OWN(load)(column) : OWN(load_part)(column, rows);
+  }
+  UNROLLED for (int round = 1; round < LANES; round *= 2) {
+    UNROLLED for (int j = 0; j < LANES / 2; j++) {
+      y[2 * j] = ZIPPED_LOW(x[j], x[j + LANES / 2]);
+      y[2 * j + 1] = ZIPPED_HIGH(x[j], x[j + LANES / 2]);
+    }
+    UNROLLED for (int j = 0; j < LANES; j++) x[j] = y[j];
+  }
+  UNROLLED for (int i = 0; i < LANES; i++, to += pitch) {
+    if (i < rows && columns == LANES)
+      OWN(store)(to, x[i]);
+    else if (i < rows)
+      OWN(store_part)(to, x[i], columns);
+  }
+}
+
+static void OWN(turn)(T *to, int64_t pitch, const T *from, int64_t apart, int64_t rows,
+                      int64_t columns) {
+  for (int64_t left = 0; left < columns; left += LANES, to += LANES, from += LANES * apart) {
+    int64_t top = 0;
+    for (; top + LANES <= rows && left + LANES <= columns; top += LANES)
+      OWN(turn_square)(to + top * pitch, pitch, from + top, apart, LANES, LANES);
+    for (; top < rows; top += LANES)
+      OWN(turn_square)
+    (to + top * pitch, pitch, from + top, apart, (int)ct_min(LANES, rows - top),
+     (int)ct_min(LANES, columns - left));
+  }
+}
+
+static void OWN(copy)(void *out, int64_t pitch, ct_matrix x, int64_t rows, int64_t columns) {
+  T *to = out;
+  const T *from = x.data;
+  if (x.column_stride != 1 && x.row_stride == 1 && rows > 1) {
+    OWN(turn)(to, pitch, from, x.column_stride, rows, columns);
+    return;
+  }
+  for (int64_t i = 0; i < rows; i++, to += pitch, from += x.row_stride) {
+    int64_t j = 0;
+    for (; x.column_stride == 1 && j + LANES <= columns; j += LANES)
+      OWN(store)(to + j, OWN(load)(from + j));
+    if (x.column_stride == 1 && j < columns)
+      OWN(store_part)(to + j, OWN(load_part)(from + j, (int)(columns - j)), (int)(columns - j));
+    for (; x.column_stride != 1 && j < columns; j++)
+      memcpy(to + j, from + j * x.column_stride, SIZE);
+  }
+}
+
+static const ct_panel_kernels OWN(kernels) = {SIZE == 4 ? CT_FLOAT32 : CT_FLOAT64,
+                                              LANES,
+                                              WIDTH,
+                                              OWN(multiply),
+                                              OWN(dots),
+                                              OWN(multiply_abreast),
+                                              OWN(copy)};
+
+#undef VECTORS
+#undef DOT_ROWS
+#undef SIZE

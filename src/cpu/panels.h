@@ -1,0 +1,38 @@
+// The inner loops of float products. They are written in vectors (cpu/panel_loops.h), and compiled
+// once per instruction set and float. No element's sum depends on where it lies in a tile.
+#ifndef CT_PANELS_H
+#define CT_PANELS_H
+
+#include "cpu/matrix.h"
+#include "cpu/targets.h"
+
+// The rows of a register tile.
+enum { CT_TILE_ROWS = 6 };
+
+// A matrix as panels of `width` adjacent columns. Panels start `step` elements apart, and the rows
+// of each `pitch` elements.
+typedef struct {
+  const void *data;
+  int64_t pitch, step;
+} ct_panels;
+
+typedef struct {
+  ct_dtype dtype;
+  int lanes, width; // the elements in a vector, and in a row of a tile
+  // c = a b, or with `adds` c += a b. The columns of `c` are adjacent.
+  void (*multiply)(ct_matrix a, ct_panels b, ct_matrix c, ct_sizes sizes, bool adds);
+  // The same for operands that both run along k in memory, and any `c`. `b` may be a half float.
+  void (*dots)(ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes sizes, bool adds);
+  // c = a b for `width` products side by side: each element is that many adjacent values.
+  void (*multiply_abreast)(ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes sizes);
+  // Copies any elements of the dtype's size to rows that start `pitch` elements apart.
+  void (*copy)(void *to, int64_t pitch, ct_matrix x, int64_t rows, int64_t columns);
+} ct_panel_kernels;
+
+// For float32 and for float64.
+extern const ct_panel_kernels *const ct_panel_kernels_baseline[2];
+#ifdef CT_HAVE_X86_KERNELS
+extern const ct_panel_kernels *const ct_panel_kernels_avx2[2], *const ct_panel_kernels_avx512[2];
+#endif
+
+#endif

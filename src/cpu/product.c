@@ -1,0 +1,165 @@
+// A block of `b` stays in L2 while bands of `a` pass over it, and a tile's rows of `a` stay in L1.
+// So `a` is read where it lies, unless its rows do not run along memory.
+#include "cpu/product.h"
+
+#include "core/walk.h"
+#include "cpu/cache.h"
+
+// In bytes: a row of a block of `a`, and a block of `b` for the widest vectors and for the others.
+enum { DEEPEST = 1536, LARGE_BLOCK = 384 << 10, SMALL_BLOCK = 192 << 10 };
+// The rows of `a` that are packed at once, and the longest dot product.
+enum { BAND = 48, LONGEST_DOT = 4096 };
+// Up to this many rows, a `b` that runs along k is not worth turning, nor another worth packing.
+enum { FEW_ROWS = 16 };
+// A large `b` that is not packed is read this many rows at a time, as so many streams.
+enum { STREAMS = 16 };
+
+// The widening loop reads along memory, so a matrix in the other order is turned afterwards.
+static void widen_rows(const ct_panel_kernels *kernels, char *to, int64_t pitch, ct_matrix x,
+                       int64_t rows, int64_t columns) {
+  enum { SIDE = 16, LENGTH = 128 };
+  ct_loop cast = ct_active_kernels->casts[x.dtype][kernels->dtype];
+  int64_t size = ct_dtype_size(kernels->dtype);
+  for (int64_t i = 0; x.column_stride == 1 && i < rows; i++)
+    cast(to + i * pitch * size, (const void *[]){ct_matrix_from(x, i, 0).data}, (int)columns);
+  _Alignas(CT_CACHE_LINE) char wide[SIDE * LENGTH * sizeof(double)];
+  for (int64_t left = 0; x.column_stride != 1 && left < columns; left += SIDE) {
+    for (int64_t top = 0; top < rows; top += LENGTH) {
+      int64_t width = ct_min(SIDE, columns - left), height = ct_min(LENGTH, rows - top);
+      for (int64_t j = 0; j < width; j++)
+        cast(wide + j * LENGTH * size, (const void *[]){ct_matrix_from(x, top, left + j).data},
+             (int)height);
+      kernels->copy(to + (top * pitch + left) * size, pitch,
+                    (ct_matrix){wide, 1, LENGTH, kernels->dtype}, height, width);
+    }
+  }
+}
+
+void ct_copy_rows(const ct_panel_kernels *kernels, void *to, int64_t pitch, ct_matrix x,
+                  int64_t rows, int64_t columns) {
+  if (x.dtype == kernels->dtype)
+    kernels->copy(to, pitch, x, rows, columns);
+  else
+    widen_rows(kernels, to, pitch, x, rows, columns);
+}
+
+ct_panels ct_pack(const ct_panel_kernels *kernels, void *to, ct_matrix b, int64_t k, int64_t n) {
+  int64_t width = kernels->width, size = ct_dtype_size(kernels->dtype);
+  int64_t together = b.column_stride == 1 ? STREAMS : k;
+  for (int64_t top = 0; top < k; top += together) {
+    for (int64_t left = 0; left < n; left += width)
+      ct_copy_rows(kernels, (char *)to + (left * k + top * width) * size, width,
+                   ct_matrix_from(b, top, left), ct_min(together, k - top),
+                   ct_min(width, n - left));
+  }
+  return (ct_panels){to, width, k * width};
+}
+
+// Equal parts of at most `most`.
+static int64_t even_part(int64_t whole, int64_t most) {
+  return whole <= most ? whole : ct_ceil_div(ct_ceil_div(whole, ct_ceil_div(whole, most)), 16) * 16;
+}
+
+static bool suits_dots(ct_matrix x, int64_t along, ct_dtype dtype) {
+  return along == 1 && (x.dtype == dtype || ct_is_half(x.dtype));
+}
+
+ct_method ct_method_for(ct_matrix a, ct_matrix b, ct_sizes s, ct_dtype dtype) {
+  const ct_panel_kernels *kernels = ct_panels_for(dtype);
+  int64_t size = ct_dtype_size(dtype), lanes = kernels->lanes;
+  ct_method method = {kernels, CT_PACKING, even_part(s.k, DEEPEST / size), CT_BLOCK};
+  bool has_dots = s.k >= lanes;
+  if (has_dots && s.m <= ct_min(FEW_ROWS, s.k / 8 + 1) && suits_dots(b, b.row_stride, dtype) &&
+      (s.n > 1 || s.m == 1))
+    return (ct_method){kernels, CT_FEW_ROWS, even_part(s.k, LONGEST_DOT), CT_BLOCK};
+  if (has_dots && s.n <= ct_min(lanes / 2, s.k / 16 + 1) && suits_dots(a, a.column_stride, dtype))
+    return (ct_method){kernels, CT_FEW_COLUMNS, even_part(s.k, LONGEST_DOT), CT_BLOCK};
+  bool is_close = b.row_stride <= kernels->width || s.k * b.row_stride * size <= 16384;
+  if (b.column_stride == 1 && b.dtype == dtype && (is_close || s.m <= FEW_ROWS)) {
+    method.way = CT_IN_PLACE;
+    if (!is_close && b.row_stride * size >= 1024)
+      method.depth = ct_ceil_div(s.k, ct_ceil_div(s.k, STREAMS));
+  }
+  int64_t fitting = (lanes * size == 64 ? LARGE_BLOCK : SMALL_BLOCK) / size / method.depth;
+  method.breadth = ct_min(CT_BLOCK, fitting / kernels->width * kernels->width);
+  return method;
+}
+
+void ct_apply_finish(ct_finish finish, ct_matrix c, int64_t m, int64_t n) {
+  if (!finish.addend.data && !finish.activation)
+    return;
+  ct_value repeated[CT_BLOCK];
+  for (int64_t i = 0; i < m; i++) {
+    for (int64_t left = 0; left < n; left += CT_BLOCK) {
+      int count = (int)ct_min(CT_BLOCK, n - left);
+      void *sums = ct_matrix_from(c, i, left).data;
+      const void *in[] = {sums, ct_finish_from(finish, i, left).addend.data};
+      if (in[1] && finish.addend.column_stride == 0) {
+        ct_repeat(repeated, in[1], count, ct_dtype_size(c.dtype));
+        in[1] = repeated;
+      }
+      if (in[1])
+        ct_active_kernels->ops[CT_OP_add][c.dtype](sums, in, count);
+      if (finish.activation)
+        finish.activation(sums, in, count);
+    }
+  }
+}
+
+// Rows of `a` that run along memory, in the dtype of the kernels.
+static ct_matrix packed_rows(const ct_panel_kernels *kernels, ct_matrix a, int64_t m, int64_t k,
+                             char *scratch) {
+  int64_t pitch = (ct_ceil_div(k, kernels->lanes) | 1) * kernels->lanes;
+  ct_copy_rows(kernels, scratch, pitch, a, m, k);
+  return (ct_matrix){scratch, pitch, 1, kernels->dtype};
+}
+
+static void multiply_by_dots(const ct_method *method, ct_matrix few, ct_matrix many, ct_matrix c,
+                             ct_sizes s, char *scratch) {
+  for (int64_t p = 0; p < s.k; p += method->depth) {
+    int64_t depth = ct_min(method->depth, s.k - p);
+    ct_matrix rows = ct_matrix_from(few, 0, p);
+    if (few.column_stride != 1 || few.dtype != c.dtype)
+      rows = packed_rows(method->kernels, rows, s.m, depth, scratch);
+    method->kernels->dots(rows, ct_matrix_from(many, p, 0), c, (ct_sizes){s.m, s.n, depth}, p > 0);
+  }
+}
+
+static void multiply_by_tiles(const ct_method *method, ct_matrix a, ct_matrix b, ct_matrix c,
+                              ct_sizes s, ct_finish finish, char *scratch) {
+  const ct_panel_kernels *kernels = method->kernels;
+  bool packs_rows = a.dtype != c.dtype || (a.column_stride > 64 && method->depth > STREAMS);
+  for (int64_t p = 0; p < s.k; p += method->depth) {
+    int64_t depth = ct_min(method->depth, s.k - p);
+    ct_matrix block = ct_matrix_from(b, p, 0);
+    ct_panels panels = method->way == CT_PACKING
+                           ? ct_pack(kernels, scratch, block, depth, s.n)
+                           : (ct_panels){block.data, b.row_stride, kernels->width};
+    for (int64_t top = 0; top < s.m; top += BAND) {
+      int64_t height = ct_min(BAND, s.m - top);
+      ct_matrix rows = ct_matrix_from(a, top, p), sums = ct_matrix_from(c, top, 0);
+      if (packs_rows)
+        rows = packed_rows(kernels, rows, height, depth, scratch + LARGE_BLOCK);
+      kernels->multiply(rows, panels, sums, (ct_sizes){height, s.n, depth}, p > 0);
+      if (p + depth == s.k)
+        ct_apply_finish(ct_finish_from(finish, top, 0), sums, height, s.n);
+    }
+  }
+}
+
+void ct_multiply(const ct_method *method, ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes s,
+                 ct_finish finish, char *scratch) {
+  if (method->way == CT_FEW_ROWS)
+    multiply_by_dots(method, a, b, c, s, scratch);
+  if (method->way == CT_FEW_COLUMNS)
+    multiply_by_dots(method, ct_transposed(b), ct_transposed(a), ct_transposed(c),
+                     (ct_sizes){s.n, s.m, s.k}, scratch);
+  if (method->way >= CT_FEW_ROWS) {
+    ct_apply_finish(finish, c, s.m, s.n);
+    return;
+  }
+  for (int64_t left = 0; left < s.n; left += method->breadth)
+    multiply_by_tiles(method, a, ct_matrix_from(b, 0, left), ct_matrix_from(c, 0, left),
+                      (ct_sizes){s.m, ct_min(method->breadth, s.n - left), s.k},
+                      ct_finish_from(finish, 0, left), scratch);
+}

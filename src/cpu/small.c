@@ -1,0 +1,118 @@
+#include "cpu/small.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "core/bits.h"
+
+#define AT(x, i, j) (x)[(j)*n + (i)]
+#define UNROLLED _Pragma("GCC unroll 4")
+
+// The commonest orders get code of their own, without loops.
+#define FOR_ORDER(call) (n == 2 ? call(2) : n == 3 ? call(3) : n == 4 ? call(4) : call(n))
+
+CT_INLINE void factor(double *a, int n, int *pivots) {
+  UNROLLED for (int k = 0; k < n; k++) {
+    int best = k;
+    double largest = fabs(AT(a, k, k));
+    UNROLLED for (int i = k + 1; i < n; i++) {
+      double size = fabs(AT(a, i, k));
+      best += (i - best) & -(size > largest);
+      largest = size > largest ? size : largest;
+    }
+    pivots[k] = best + 1;
+    UNROLLED for (int j = 0; j < n; j++) {
+      double held = AT(a, best, j);
+      AT(a, best, j) = AT(a, k, j);
+      AT(a, k, j) = held;
+    }
+    UNROLLED for (int i = k + 1; i < n; i++) {
+      double factor = AT(a, i, k) = AT(a, i, k) / (largest > 0 ? AT(a, k, k) : 1);
+      UNROLLED for (int j = k + 1; j < n; j++) AT(a, i, j) -= factor * AT(a, k, j);
+    }
+  }
+}
+
+CT_INLINE void substitute(const double *a, double *restrict x, int n, bool upper, bool unit) {
+  UNROLLED for (int step = 0; step < n; step++) {
+    int i = upper ? n - 1 - step : step;
+    double rest = x[i];
+    UNROLLED for (int done = 0; done < step; done++) {
+      int j = upper ? n - 1 - done : done;
+      rest -= AT(a, i, j) * x[j];
+    }
+    x[i] = unit ? rest : rest / AT(a, i, i);
+  }
+}
+
+// The 1-norm of the inverse is at most that of U's inverse with all terms of one sign, times
+// 2^(n - 1) for L, whose elements are at most 1.
+CT_INLINE bool solve(const double *a, double *b, int n, int columns, double tolerance) {
+  double lu[CT_SMALL_ORDER * CT_SMALL_ORDER], x[CT_SMALL_ORDER], norm = 0, inverse_norm = 0;
+  int pivots[CT_SMALL_ORDER], order[CT_SMALL_ORDER];
+  UNROLLED for (int j = 0; j < n; j++) {
+    double total = 0;
+    UNROLLED for (int i = 0; i < n; i++) total += fabs(AT(lu, i, j) = AT(a, i, j));
+    norm = total > norm ? total : norm;
+    order[j] = j;
+  }
+  factor(lu, n, pivots);
+  UNROLLED for (int j = 0; j < n; j++) {
+    double total = 1;
+    UNROLLED for (int i = 0; i < j; i++) total += fabs(AT(lu, i, j)) * x[i];
+    inverse_norm += x[j] = total / fabs(AT(lu, j, j));
+    int held = order[pivots[j] - 1];
+    order[pivots[j] - 1] = order[j];
+    order[j] = held;
+  }
+  double condition = norm * inverse_norm * (1 << (n - 1));
+  if (!(condition < 1e300 && condition * tolerance < 1))
+    return false;
+  for (int column = 0; column < columns; column++, b += n) {
+    UNROLLED for (int i = 0; i < n; i++) x[i] = b[order[i]];
+    substitute(lu, x, n, false, true);
+    substitute(lu, x, n, true, false);
+    UNROLLED for (int i = 0; i < n; i++) b[i] = x[i];
+  }
+  return true;
+}
+
+bool ct_small_solve(const double *a, double *b, int n, int columns, double tolerance) {
+#define SOLVE(order) solve(a, b, order, columns, tolerance)
+  return FOR_ORDER(SOLVE);
+}
+
+void ct_small_lu(double *a, int n, int *pivots) {
+#define FACTOR(order) factor(a, order, pivots)
+  FOR_ORDER(FACTOR);
+}
+
+bool ct_small_substitute(const double *a, double *b, int n, int columns, bool upper, bool unit) {
+  for (int i = 0; i < n && !unit; i++) {
+    if (AT(a, i, i) == 0)
+      return false;
+  }
+  for (int column = 0; column < columns; column++, b += n)
+    substitute(a, b, n, upper, unit);
+  return true;
+}
+
+bool ct_small_cholesky(double *a, int n, bool upper) {
+  double root[CT_SMALL_ORDER * CT_SMALL_ORDER];
+  for (int j = 0; j < n; j++) {
+    for (int i = j; i < n; i++) {
+      double rest = upper ? AT(a, j, i) : AT(a, i, j);
+      for (int k = 0; k < j; k++)
+        rest -= AT(root, i, k) * AT(root, j, k);
+      if (i == j && !(rest > 0))
+        return false;
+      AT(root, j, i) = 0;
+      AT(root, i, j) = i == j ? sqrt(rest) : rest / AT(root, j, j);
+    }
+  }
+  for (int j = 0; j < n; j++) {
+    for (int i = 0; i < n; i++)
+      AT(a, i, j) = upper ? AT(root, j, i) : AT(root, i, j);
+  }
+  return true;
+}

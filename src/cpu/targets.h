@@ -1,0 +1,25 @@
+// Code between CT_BEGIN_AVX2 or CT_BEGIN_AVX512 and CT_END_TARGET is compiled for that instruction
+// set. R CMD check rejects -m flags.
+#ifndef CT_TARGETS_H
+#define CT_TARGETS_H
+
+// MinGW does not align the stack for AVX, so it needs an assembler that emits no aligned moves.
+#if defined(__x86_64__) && defined(__GNUC__) && (!defined(_WIN32) || defined(CT_UNALIGNED_MOVES))
+#define CT_HAVE_X86_KERNELS 1
+
+#define CT_PRAGMA(...) _Pragma(#__VA_ARGS__)
+#ifdef __clang__
+#define CT_BEGIN_TARGET(features, ...) \
+  CT_PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
+#define CT_END_TARGET CT_PRAGMA(clang attribute pop)
+#else
+#define CT_BEGIN_TARGET(...) CT_PRAGMA(GCC push_options) CT_PRAGMA(GCC target(__VA_ARGS__))
+#define CT_END_TARGET CT_PRAGMA(GCC pop_options)
+#endif
+
+#define CT_BEGIN_AVX2 CT_BEGIN_TARGET("avx2,fma,f16c", "prefer-vector-width=256")
+#define CT_BEGIN_AVX512 \
+  CT_BEGIN_TARGET("avx2,fma,avx512f,avx512dq,avx512bw,avx512vl", "prefer-vector-width=512")
+#endif
+
+#endif

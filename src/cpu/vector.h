@@ -1,0 +1,129 @@
+// Vectors of BITS bits with floats of SIZE bytes, and all that differs between instruction sets.
+// The includer defines those two, and OWN(), which makes a name of this pair's own.
+
+#undef T
+#undef X86
+#undef INTEGER
+#undef LOW_LANES
+#undef HIGH_LANES
+
+#define LANES (BITS / 8 / SIZE)
+#define vec OWN(vec)
+#define UNROLLED _Pragma("GCC unroll 16")
+
+// clang-format off
+#if SIZE == 4
+#define T float
+#define INTEGER int32_t
+#define X86(name) name##_ps
+#else
+#define T double
+#define INTEGER int64_t
+#define X86(name) name##_pd
+#endif
+
+#if LANES == 2
+#define LOW_LANES 0, 2
+#define HIGH_LANES 1, 3
+#elif LANES == 4
+#define LOW_LANES 0, 4, 1, 5
+#define HIGH_LANES 2, 6, 3, 7
+#elif LANES == 8
+#define LOW_LANES 0, 8, 1, 9, 2, 10, 3, 11
+#define HIGH_LANES 4, 12, 5, 13, 6, 14, 7, 15
+#else
+#define LOW_LANES 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23
+#define HIGH_LANES 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31
+#endif
+// clang-format on
+
+typedef T vec __attribute__((vector_size(BITS / 8)));
+typedef INTEGER OWN(integers) __attribute__((vector_size(BITS / 8)));
+
+#ifdef __clang__
+#define SHUFFLED(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLED(a, b, ...) __builtin_shuffle(a, b, (OWN(integers)){__VA_ARGS__})
+#endif
+
+// The first halves of two vectors, lane by lane in turn; and their second halves.
+#define ZIPPED_LOW(a, b) SHUFFLED(a, b, LOW_LANES)
+#define ZIPPED_HIGH(a, b) SHUFFLED(a, b, HIGH_LANES)
+
+CT_INLINE vec OWN(load)(const T *from) {
+  vec x;
+  memcpy(&x, from, sizeof x);
+  return x;
+}
+
+CT_INLINE void OWN(store)(T *to, vec x) {
+  memcpy(to, &x, sizeof x);
+}
+
+CT_INLINE vec OWN(repeated)(T x) {
+  return x - (vec){0};
+}
+
+CT_INLINE vec OWN(mul_add)(vec a, vec b, vec c) {
+#if BITS == 512
+  return X86(_mm512_fmadd)(a, b, c);
+#elif BITS == 256
+  return X86(_mm256_fmadd)(a, b, c);
+#elif defined(__aarch64__) && SIZE == 4
+  return vfmaq_f32(c, a, b);
+#elif defined(__aarch64__)
+  return vfmaq_f64(c, a, b);
+#else
+  return a * b + c;
+#endif
+}
+
+// The first `count` lanes, from 1 to all. The others are zeros, and their memory is not touched.
+CT_INLINE vec OWN(load_part)(const T *from, int count) {
+#if BITS == 512
+  return X86(_mm512_maskz_loadu)((1u << count) - 1, from);
+#elif BITS == 256
+  OWN(integers) places;
+  UNROLLED for (int i = 0; i < LANES; i++) places[i] = i;
+  return X86(_mm256_maskload)(from, (__m256i)(places < count));
+#else
+  vec x = {from[0]};
+  UNROLLED for (int i = 1; i < LANES; i++) x[i] = i < count ? from[i] : 0;
+  return x;
+#endif
+}
+
+CT_INLINE void OWN(store_part)(T *to, vec x, int count) {
+#if BITS == 512
+  X86(_mm512_mask_storeu)(to, (1u << count) - 1, x);
+#else
+  // AVX2's masked store takes some processors forty cycles.
+  const char *from = (const char *)&x;
+  UNROLLED for (int part = LANES; part > 0; part /= 2) {
+    if (count & part) {
+      memcpy(to, from, (size_t)part * SIZE);
+      to += part;
+      from += part * SIZE;
+    }
+  }
+#endif
+}
+
+// Half floats, as the cast gives them.
+CT_INLINE vec OWN(load_halves)(const uint16_t *from) {
+#if SIZE == 4 && BITS == 512
+  __m256i bits = _mm256_loadu_si256((const __m256i *)from);
+  __mmask16 is_na = _mm256_cmpeq_epi16_mask(bits, _mm256_set1_epi16(CT_NA_F16));
+  return _mm512_mask_cvtph_ps(_mm512_set1_ps(ct_from_bits_f32(CT_NA_F32)), ~is_na, bits);
+#elif SIZE == 4 && BITS == 256
+  __m128i bits = _mm_loadu_si128((const __m128i *)from);
+  __m256i is_na = _mm256_cvtepi16_epi32(_mm_cmpeq_epi16(bits, _mm_set1_epi16(CT_NA_F16)));
+  return _mm256_blendv_ps(_mm256_cvtph_ps(bits), _mm256_set1_ps(ct_from_bits_f32(CT_NA_F32)),
+                          (__m256)is_na);
+#else
+  T values[LANES];
+  for (int i = 0; i < LANES; i++)
+    values[i] = ct_half_to_float(from[i]);
+  return OWN(load)(values);
+#endif
+}
