@@ -7,6 +7,17 @@ import torch
 import torch.nn.functional as F
 
 
+def minibatches[Array: (torch.Tensor, np.ndarray)](x: Array, i: Array) -> Callable:
+    batches = list(i)
+
+    def step() -> Array:
+        for rows in batches:
+            batch = x.index_select(0, rows) if isinstance(x, torch.Tensor) else x.take(rows, 0)
+        return batch
+
+    return step
+
+
 def network(x: torch.Tensor, y: torch.Tensor, *weights: torch.Tensor) -> Callable:
     first, second = (weight.requires_grad_() for weight in weights)
     biases = [torch.zeros(len(weight), requires_grad=True) for weight in weights]

@@ -48,15 +48,24 @@ gather_row <- function(order) {
   )
 }
 
+# These three have twins in bench/jobs.py.
+minibatches <- function(x, i) {
+  batches <- tch_unbind(i, 1)
+  function() {
+    for (rows in batches) batch <- x[rows, ]
+    batch
+  }
+}
+
 minibatch_row <- function(n, width, batch) {
   eval(bquote(row(
-    sprintf("minibatch of %d rows from %g x %d, column-major", batch, n, width), 1,
-    list(x = matrix(runif(.(n * width)), .(n)), i = sample.int(.(n), .(batch))),
-    x[i, ], "x.index_select(0, i)", "x.take(i, 0)", x[i, ]
+    sprintf("an epoch of %d rows at a time from %g x %d, column-major", batch, n, width), 1,
+    list(x = matrix(runif(.(n * width)), .(n)), i = matrix(sample.int(.(n)), ncol = .(batch))),
+    step(), "step()", "step()",
+    set_up = "minibatches(x, i)"
   )))
 }
 
-# These two have twins in bench/jobs.py.
 network <- function(x, y, first, second) {
   weights <- lapply(list(first, second), tch_requires_grad_)
   biases <- lapply(weights, function(weight) tch_zeros(nrow(weight), requires_grad = TRUE))
@@ -127,8 +136,8 @@ rows <- c(
     ),
     gather_row("row-major"),
     gather_row("column-major"),
-    minibatch_row(60000, 784, 128),
-    minibatch_row(1e6, 20, 4096),
+    minibatch_row(64000, 784, 128),
+    minibatch_row(1e6, 20, 4000),
     row("cat of two 3000 x 3000", 1, matrices(3000),
       tch_cat(list(x, y)), "torch.cat([x, y])", "np.concatenate([x, y])", rbind(x, y)
     ),

@@ -7,10 +7,14 @@
 #define MANTISSA_BITS PER_TYPE(23, 52)
 #define EXPONENT_BIAS PER_TYPE(127, 1023)
 // Adding this rounds a small number to an integer and leaves that integer in the low bits.
-#define ROUNDER PER_TYPE(0x1.8p23f, 0x1.8p52)
+#define CT_ROUNDER PER_TYPE(0x1.8p23f, 0x1.8p52)
 // log(2) in two parts; the first is short enough for its product with an exponent to be exact.
-#define LN2_HIGH PER_TYPE(0x1.62e4p-1f, 0x1.62e42fefa2p-1)
-#define LN2_LOW PER_TYPE(0x1.7f7d1cp-20f, 0x1.9ef35793c7673p-41)
+#define CT_LN2_HIGH PER_TYPE(0x1.62e4p-1f, 0x1.62e42fefa2p-1)
+#define CT_LN2_LOW PER_TYPE(0x1.7f7d1cp-20f, 0x1.9ef35793c7673p-41)
+#define CT_LOG2_E 1.4426950408889634
+// Beyond these, exp() is 0 or infinite.
+#define CT_EXP_LOW PER_TYPE(-104.0f, -746.0)
+#define CT_EXP_HIGH PER_TYPE(89.0f, 710.0)
 #define POLYNOMIAL(name, step, x) PER_TYPE(CT_##name##_f32(step, x), CT_##name##_f64(step, x))
 
 // a * b + c, with one rounding if `fuse` allows and the instruction set has that.
@@ -20,33 +24,33 @@ CT_INLINE T FN(mul_add)(T a, T b, T c, bool fuse) {
 #define FUSED(a, b, c) FN(mul_add)(a, b, c, true)
 #define MAYBE_FUSED(a, b, c) FN(mul_add)(a, b, c, fuse)
 
-// 2^n, from n + ROUNDER.
+// 2^n, from n + CT_ROUNDER.
 CT_INLINE T FN(power_of_two)(T rounded) {
   return FN(from_bits)((FN(bits)(rounded) + EXPONENT_BIAS) << MANTISSA_BITS);
 }
 
-// Splits x as n log(2) + r. Returns expm1(r) and stores n + ROUNDER.
+// Splits x as n log(2) + r. Returns expm1(r) and stores n + CT_ROUNDER.
 CT_INLINE T FN(exp_split)(T x, T *rounded) {
-  *rounded = FUSED(x, (T)1.4426950408889634, ROUNDER);
-  T n = *rounded - ROUNDER;
-  T r = FUSED(n, -LN2_LOW, FUSED(n, -LN2_HIGH, x));
+  *rounded = FUSED(x, (T)CT_LOG2_E, CT_ROUNDER);
+  T n = *rounded - CT_ROUNDER;
+  T r = FUSED(n, -CT_LN2_LOW, FUSED(n, -CT_LN2_HIGH, x));
   return FUSED(POLYNOMIAL(EXP, FUSED, r), r * r, r);
 }
 
 CT_INLINE T FN(exp)(T x) {
-  T low = PER_TYPE(-104.0f, -746.0), high = PER_TYPE(89.0f, 710.0), rounded;
+  T low = CT_EXP_LOW, high = CT_EXP_HIGH, rounded;
   T bounded = x > low ? x : low;
   bounded = bounded < high ? bounded : high;
   T fraction = FN(exp_split)(bounded, &rounded);
   // 2^n is applied in two halves, since alone it can be out of range when the result is not.
-  UT biased = FN(bits)(rounded) - FN(bits)(ROUNDER) + 2 * EXPONENT_BIAS, half = biased >> 1;
+  UT biased = FN(bits)(rounded) - FN(bits)(CT_ROUNDER) + 2 * EXPONENT_BIAS, half = biased >> 1;
   T first = FN(from_bits)(half << MANTISSA_BITS);
   T result = FUSED(fraction, first, first) * FN(from_bits)((biased - half) << MANTISSA_BITS);
   return x != x ? x : result;
 }
 
 CT_INLINE T FN(expm1)(T x) {
-  T high = PER_TYPE(89.0f, 710.0), rounded;
+  T high = CT_EXP_HIGH, rounded;
   T bounded = x > -40 ? x : (T)-40;
   bounded = bounded < high ? bounded : high;
   T fraction = FN(exp_split)(bounded, &rounded);
@@ -60,13 +64,13 @@ CT_INLINE T FN(log_normal)(T x, T shift, bool fuse) {
   // The offset carries mantissas above sqrt(2) into the exponent.
   UT root_half = FN(bits)((T)0.70710678118654752);
   UT moved = FN(bits)(x) + (FN(bits)(1) - root_half);
-  T exponent = FN(from_bits)(FN(bits)(ROUNDER) + (moved >> MANTISSA_BITS));
-  exponent = (exponent - (ROUNDER + EXPONENT_BIAS)) + shift;
+  T exponent = FN(from_bits)(FN(bits)(CT_ROUNDER) + (moved >> MANTISSA_BITS));
+  exponent = (exponent - (CT_ROUNDER + EXPONENT_BIAS)) + shift;
   T f = FN(from_bits)((moved & (((UT)1 << MANTISSA_BITS) - 1)) + root_half) - 1;
   // log(1 + f) = 2 atanh(s) = f - s (f - tail), in which the exact f dominates.
   T s = f / (2 + f), square = s * s;
   T tail = square * POLYNOMIAL(LOG, MAYBE_FUSED, square);
-  return MAYBE_FUSED(exponent, LN2_HIGH, MAYBE_FUSED(s, tail - f, exponent * LN2_LOW) + f);
+  return MAYBE_FUSED(exponent, CT_LN2_HIGH, MAYBE_FUSED(s, tail - f, exponent * CT_LN2_LOW) + f);
 }
 
 CT_INLINE T FN(log)(T x) {
@@ -110,9 +114,10 @@ CT_INLINE T FN(sin_quadrant)(T r, UT quarter, bool fuse) {
 // Subtracts multiples of pi / 2, held in three doubles. The first two have 33 bits, so their
 // products are exact up to CT_TAME_LIMIT.
 CT_INLINE T FN(sin_shifted)(T x, UT quarters) {
-  T rounded = PER_TYPE((float)(((double)x * 0.63661977236758134 + 0x1.8p52) - 0x1.8p52) + ROUNDER,
-                       x * 0.63661977236758134 + ROUNDER);
-  double n = rounded - ROUNDER;
+  T rounded =
+      PER_TYPE((float)(((double)x * 0.63661977236758134 + 0x1.8p52) - 0x1.8p52) + CT_ROUNDER,
+               x * 0.63661977236758134 + CT_ROUNDER);
+  double n = rounded - CT_ROUNDER;
   double r = ((x - n * 0x1.921fb544p+0) - n * 0x1.0b4611a6p-34) - n * 0x1.3198a2e037073p-69;
   return FN(sin_quadrant)((T)r, FN(bits)(rounded) + quarters, true);
 }
@@ -165,9 +170,6 @@ CT_INLINE T FN(normal_log_density)(T x, T mean, T sd) {
 
 #undef MANTISSA_BITS
 #undef EXPONENT_BIAS
-#undef ROUNDER
-#undef LN2_HIGH
-#undef LN2_LOW
 #undef POLYNOMIAL
 #undef FUSED
 #undef MAYBE_FUSED

@@ -17,6 +17,8 @@
 #define PAGED (256 * KIB)
 // Requests below this size are not worth a question to the system.
 #define UNCHECKED (64 * MIB)
+// After this many bytes of other requests, a block has left the processor's cache.
+#define CACHE ((uint64_t)(16 * MIB))
 enum { ALIGNMENT = 64, TINY = 64 };
 
 // AddressSanitizer is told which bytes of the pool are in use, and small objects are not reused.
@@ -33,10 +35,12 @@ enum { RECYCLED = 1 << 16 };
 
 // Stands just before a block's data.
 typedef struct header {
-  void *base;
+  _Alignas(16) void *base;
   struct header *next;
   int64_t bytes;
-  int64_t size_class;
+  int size_class;
+  bool is_cold;
+  uint64_t taken_at; // by the count of requested bytes
 } header;
 
 static struct {
@@ -204,7 +208,8 @@ void *ct_memory_alloc(int64_t bytes) {
     fail_to_allocate(bytes);
   if (!block)
     return NULL;
-  requested += (uint64_t)bytes;
+  block->is_cold = block->taken_at > 0 && requested - block->taken_at > CACHE;
+  block->taken_at = requested += (uint64_t)bytes;
   stats.live_bytes += block->bytes;
   FORBID(block + 1, capacity_of(block));
   ALLOW(block + 1, bytes);
@@ -224,6 +229,10 @@ void ct_memory_free(void *data) {
   classes[block->size_class].first = block;
   stats.cached_bytes += block->bytes;
   trim_cache(cache_limit());
+}
+
+bool ct_memory_is_cold(const void *data) {
+  return ((const header *)data - 1)->is_cold;
 }
 
 ct_memory_stats ct_memory_report(void) {

@@ -12,6 +12,8 @@ typedef struct {
 // Aligned to 64 bytes above 1 KiB. May run the host's collector.
 void *ct_memory_alloc(int64_t bytes);
 void ct_memory_free(void *data);
+// Whether the block had probably left the cache when it was given out.
+bool ct_memory_is_cold(const void *data);
 
 // Fails unless the system has `bytes` to spare, after a collection if need be. Linux grants more
 // memory than it has and kills the process that touches it, so an allocation alone proves nothing.

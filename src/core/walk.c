@@ -66,17 +66,6 @@ bool ct_walk_is_constant(const ct_walk *walk, int array) {
   return true;
 }
 
-int64_t ct_walk_span(const ct_walk *walk, int array, const ct_cursor *cursor, int n) {
-  int64_t extent = 1, within = 0;
-  for (int d = 0; d < walk->ndim && walk->strides[array][d] == extent; d++) {
-    within += cursor->index[d] * extent;
-    extent *= walk->size[d];
-    if (within + n <= extent)
-      return ct_walk_offset(walk, array, cursor);
-  }
-  return -1;
-}
-
 typedef enum { GATHER, SCATTER, OFFSETS } direction;
 enum { SHORT_RUN = 16 };
 

@@ -43,7 +43,16 @@ static inline int64_t ct_walk_offset(const ct_walk *walk, int array, const ct_cu
 // Whether all elements of the array are one element.
 bool ct_walk_is_constant(const ct_walk *walk, int array);
 // The offset of the `n` elements from `cursor` on if they are consecutive in the array, or -1.
-int64_t ct_walk_span(const ct_walk *walk, int array, const ct_cursor *cursor, int n);
+static inline int64_t ct_walk_span(const ct_walk *walk, int array, const ct_cursor *cursor, int n) {
+  int64_t extent = 1, within = 0;
+  for (int d = 0; d < walk->ndim && walk->strides[array][d] == extent; d++) {
+    within += cursor->index[d] * extent;
+    extent *= walk->size[d];
+    if (within + n <= extent)
+      return ct_walk_offset(walk, array, cursor);
+  }
+  return -1;
+}
 
 // Copy `n` elements of `size` bytes. Gathering from NULL gives the offsets, as int64.
 void ct_gather(const ct_walk *walk, int array, const ct_cursor *cursor, int n, int size,

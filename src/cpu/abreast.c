@@ -1,17 +1,22 @@
-// Stacks of tiny products. A matrix would not fill a vector, so each lane takes one of the stack.
+// Stacks of tiny products. A row would not fill a vector, so either a whole matrix is multiplied
+// inside one, or each lane takes one of the stack.
 #include "core/walk.h"
+#include "cpu/cache.h"
 #include "cpu/cpu.h"
 #include "cpu/parallel.h"
 #include "cpu/product.h"
 
 enum { A, B, C, OPERANDS };
+// The bytes of scratch for the lanes of each, which are at most four vectors wide.
+enum { ROOM = (CT_TINY_MATRIX * CT_TINY_MATRIX + 1) * 256 };
 
 typedef struct {
   const ct_panel_kernels *kernels;
   const ct_tensor *x[OPERANDS];
   ct_walk walk; // over the stack
   ct_sizes sizes;
-  int64_t groups; // along the walk's first dimension
+  int64_t group, groups; // along the walk's first dimension
+  bool is_within, streams;
   char *scratch;
 } abreast_job;
 
@@ -37,32 +42,58 @@ static void move(const ct_panel_kernels *kernels, ct_matrix lanes, ct_matrix x, 
   }
 }
 
-static void multiply_groups(const void *data, int64_t begin, int64_t end, int thread) {
-  const abreast_job *job = data;
+static void multiply_in_lanes(const abreast_job *job, const ct_matrix x[OPERANDS], int64_t count,
+                              char *scratch) {
   const ct_sizes s = job->sizes;
   const int64_t width = job->kernels->width, rows[] = {s.m, s.k, s.m}, columns[] = {s.k, s.n, s.n};
+  ct_matrix lanes[OPERANDS];
+  for (int i = A; i <= C; i++) {
+    bool by_columns =
+        i != C && rows[i] > 1 && (columns[i] == 1 || x[i].row_stride < x[i].column_stride);
+    int64_t height = by_columns ? columns[i] : rows[i], length = by_columns ? rows[i] : columns[i];
+    ct_matrix own = {scratch + (int64_t)i * ROOM, length * width, width, x[i].dtype};
+    lanes[i] = by_columns ? ct_transposed(own) : own;
+    if (i == C)
+      job->kernels->multiply_abreast(lanes[A], lanes[B], own, s);
+    move(job->kernels, own, by_columns ? ct_transposed(x[i]) : x[i], height, length,
+         job->walk.strides[i][0], count, i == C);
+  }
+}
+
+static bool fit_vectors(const abreast_job *job) {
+  const ct_sizes s = job->sizes;
+  return job->kernels->multiply_within &&
+         ct_max(ct_max(s.m, s.n) * s.k, s.m * s.n) <= job->kernels->lanes &&
+         ct_is_packed(ct_matrix_of(job->x[A], 0), s.m, s.k) &&
+         ct_is_packed(ct_matrix_of(job->x[B], 0), s.k, s.n) &&
+         job->walk.strides[A][0] == s.m * s.k && job->walk.strides[C][0] == s.m * s.n;
+}
+
+static void multiply_groups(const void *data, int64_t begin, int64_t end, int thread) {
+  const abreast_job *job = data;
+  char *scratch = job->scratch + (int64_t)thread * CT_THREAD_SCRATCH;
+  const int64_t size = ct_dtype_size(job->kernels->dtype), elements = job->sizes.m * job->sizes.n;
   for (int64_t unit = begin; unit < end; unit++) {
-    int64_t first = unit % job->groups * width, count = ct_min(width, job->walk.size[0] - first);
+    int64_t first = unit % job->groups * job->group,
+            count = ct_min(job->group, job->walk.size[0] - first);
     ct_cursor cursor;
     ct_walk_seek(&job->walk, unit / job->groups * job->walk.size[0] + first, &cursor);
-    ct_matrix lanes[OPERANDS];
+    ct_matrix x[OPERANDS];
     for (int i = A; i <= C; i++) {
-      ct_matrix x = ct_matrix_of(job->x[i], 0);
-      x.data = (char *)x.data + ct_walk_offset(&job->walk, i, &cursor) * ct_dtype_size(x.dtype);
-      bool by_columns =
-          i != C && rows[i] > 1 && (columns[i] == 1 || x.row_stride < x.column_stride);
-      int64_t height = by_columns ? columns[i] : rows[i],
-              length = by_columns ? rows[i] : columns[i];
-      ct_matrix own = {job->scratch + (int64_t)thread * CT_THREAD_SCRATCH, length * width, width,
-                       x.dtype};
-      own = ct_matrix_from(own, 0, (int64_t)i * (CT_TINY_MATRIX * CT_TINY_MATRIX + 1));
-      lanes[i] = by_columns ? ct_transposed(own) : own;
-      if (i == C)
-        job->kernels->multiply_abreast(lanes[A], lanes[B], own, s);
-      move(job->kernels, own, by_columns ? ct_transposed(x) : x, height, length,
-           job->walk.strides[i][0], count, i == C);
+      x[i] = ct_matrix_of(job->x[i], 0);
+      x[i].data = (char *)x[i].data + ct_walk_offset(&job->walk, i, &cursor) * size;
     }
+    void *results = x[C].data;
+    x[C].data = job->streams ? scratch + (int64_t)OPERANDS * ROOM : results;
+    if (job->is_within)
+      job->kernels->multiply_within(x[A], x[B], job->walk.strides[B][0], x[C].data, job->sizes,
+                                    count);
+    else
+      multiply_in_lanes(job, x, count, scratch);
+    if (job->streams)
+      ct_stream(results, x[C].data, (size_t)(count * elements * size));
   }
+  ct_stream_end();
 }
 
 bool ct_multiply_abreast(const ct_tensor *a, const ct_tensor *b, ct_tensor *out) {
@@ -74,9 +105,12 @@ bool ct_multiply_abreast(const ct_tensor *a, const ct_tensor *b, ct_tensor *out)
                                a->shape.size[stack.ndim + 1]}};
   ct_walk_init(&job.walk, &stack, ct_order_of(&stack, a->strides), OPERANDS,
                (const int64_t *[]){a->strides, b->strides, out->strides});
-  job.groups = ct_ceil_div(job.walk.size[0], job.kernels->width);
+  job.is_within = fit_vectors(&job);
+  job.streams = job.walk.strides[C][0] == job.sizes.m * job.sizes.n && ct_is_streamed(out, true);
+  job.group = job.is_within ? 256 : job.kernels->width;
+  job.groups = ct_ceil_div(job.walk.size[0], job.group);
   ct_work work = ct_work_of(ct_shape_numel(&stack) / job.walk.size[0] * job.groups,
-                            job.kernels->width * job.sizes.m * job.sizes.n * (4 + job.sizes.k));
+                            job.group * job.sizes.m * job.sizes.n * (4 + job.sizes.k));
   job.scratch = ct_thread_scratch(work.threads);
   return job.scratch && ct_parallel(work, multiply_groups, &job);
 }

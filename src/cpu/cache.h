@@ -13,9 +13,6 @@
 
 enum { CT_CACHE_LINE = 64 };
 
-// Results of this many bytes would leave the cache before anything reads them.
-#define CT_STREAM_FROM ((int64_t)16 << 20)
-
 // The range need not be valid memory.
 CT_INLINE void ct_prefetch(const void *start, int64_t skipped, int64_t bytes) {
 #ifdef __GNUC__
@@ -32,17 +29,22 @@ CT_INLINE void ct_stream(void *destination, const void *source, size_t bytes) {
   char *to = destination;
   const char *from = source;
 #ifdef __SSE2__
-  size_t head = -(uintptr_t)to % CT_CACHE_LINE;
-  if (bytes >= head + CT_CACHE_LINE) {
-    memcpy(to, from, head);
-    for (to += head, from += head, bytes -= head; bytes >= CT_CACHE_LINE; bytes -= CT_CACHE_LINE) {
+  // A line must not get writes of both kinds. Neighbouring calls that are all in whole vectors
+  // complete each other's.
+  size_t unit = ((uintptr_t)to | bytes) % 16 == 0 ? 16 : CT_CACHE_LINE,
+         head = -(uintptr_t)to & (unit - 1);
+  if (bytes >= head + unit) {
+    if (head > 0)
+      memcpy(to, from, head);
+    const char *end = to + head + ((bytes - head) & -unit);
+    bytes -= (size_t)(end - to);
 #pragma GCC unroll 4
-      for (int i = 0; i < 4; i++, to += 16, from += 16)
-        _mm_stream_si128((__m128i *)to, _mm_loadu_si128((const __m128i *)from));
-    }
+    for (to += head, from += head; to < end; to += 16, from += 16)
+      _mm_stream_si128((__m128i *)to, _mm_loadu_si128((const __m128i *)from));
   }
 #endif
-  memcpy(to, from, bytes);
+  if (bytes > 0)
+    memcpy(to, from, bytes);
 }
 
 CT_INLINE void ct_stream_end(void) {

@@ -7,6 +7,9 @@
 // Chooses the instruction set and the number of threads.
 void ct_cpu_init(void);
 
+// Whether a new result is best written past the cache. Work that `is_light` is bound by memory.
+bool ct_is_streamed(const ct_tensor *out, bool is_light);
+
 bool ct_cpu_map(const ct_program *program, ct_tensor *out, bool in_place);
 bool ct_cpu_reduce(const ct_program *program, const ct_reduction *reduction, ct_tensor *values,
                    ct_tensor *positions);

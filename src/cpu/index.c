@@ -9,8 +9,8 @@
 
 // The arrays of the walk. VALUES is what is read into, or written from.
 enum { VALUES, FRAME, OFFSETS, ARRAYS };
-// Indexed memory is asked for this many rows, or four times as many single elements, ahead.
-enum { AHEAD = 8 };
+// Indexed memory is asked for this many rows or single elements ahead, or else this many bytes.
+enum { AHEAD = 32, AHEAD_BYTES = 4096 };
 
 typedef enum { TAKE, PUT, ADD } action;
 
@@ -20,7 +20,7 @@ typedef struct {
   const int64_t *offsets;
   int64_t step, numel;
   ct_dtype dtype;
-  bool accumulate;
+  bool accumulate, streams;
   bool is_far; // the indexed memory is too large for the cache
 } index_job;
 
@@ -53,7 +53,8 @@ CT_INLINE void move_run(action way, int64_t size, ct_dtype dtype, const index_jo
   const int64_t by_frame = job->walk.strides[FRAME][0] * size;
   const int64_t by_offset = job->walk.strides[OFFSETS][0];
   if (way != ADD && by_offset == 0 && by_frame == size && by_value == size) {
-    if (way == TAKE && job->numel * size >= CT_STREAM_FROM)
+    if (way == TAKE && job->streams && count * size >= 64 &&
+        (count * size >= 256 || count * size % 16 == 0))
       ct_stream(values, frame + *offsets * step, (size_t)(count * size));
     else
       move(way, (size_t)(count * size), dtype, frame + *offsets * step, values);
@@ -66,10 +67,10 @@ CT_INLINE void move_run(action way, int64_t size, ct_dtype dtype, const index_jo
       totals[i] += ((const float *)values)[i];
     return;
   }
-  const int64_t fetched = job->is_far && by_offset != 0 ? count - 4 * AHEAD : 0;
+  const int64_t fetched = job->is_far && by_offset != 0 ? count - AHEAD : 0;
   for (int64_t i = 0; i < count; i++, frame += by_frame, offsets += by_offset, values += by_value) {
     if (i < fetched)
-      ct_prefetch(frame, offsets[4 * AHEAD * by_offset] * step, 1);
+      ct_prefetch(frame, offsets[AHEAD * by_offset] * step, 1);
     move(way, (size_t)size, dtype, frame + *offsets * step, values);
   }
 }
@@ -78,15 +79,17 @@ CT_INLINE void move_range(action way, int64_t size, const index_job *job, int64_
                           int64_t end) {
   const ct_walk *walk = &job->walk;
   bool has_rows = walk->ndim > 1 && walk->strides[OFFSETS][0] == 0 && walk->strides[FRAME][0] == 1;
+  const int64_t ahead = ct_min(AHEAD_BYTES / (walk->size[0] * size) + 1, AHEAD);
   ct_cursor cursor;
   ct_walk_seek(walk, begin, &cursor);
   while (begin < end) {
     int64_t at[ARRAYS], count = ct_min(end - begin, walk->size[0] - cursor.index[0]);
     for (int array = 0; array < ARRAYS; array++)
       at[array] = ct_walk_offset(walk, array, &cursor);
-    if (has_rows && cursor.index[1] + AHEAD < walk->size[1]) {
-      int64_t later = job->offsets[at[OFFSETS] + AHEAD * walk->strides[OFFSETS][1]];
-      ct_prefetch(job->frame, (at[FRAME] + later * job->step) * size, ct_min(count * size, 512));
+    if (has_rows && cursor.index[1] + ahead < walk->size[1]) {
+      int64_t later = job->offsets[at[OFFSETS] + ahead * walk->strides[OFFSETS][1]];
+      ct_prefetch(job->frame, (at[FRAME] + later * job->step) * size,
+                  ct_min(count * size + CT_CACHE_LINE / 2, AHEAD_BYTES));
     }
     if (way == ADD && size == 4 && job->dtype == CT_FLOAT32)
       move_run(way, size, CT_FLOAT32, job, at, count);
@@ -130,6 +133,7 @@ static void plan(index_job *job, const ct_access *access, const ct_tensor *value
 bool ct_cpu_take(const ct_access *access, ct_tensor *out) {
   index_job job;
   plan(&job, access, out);
+  job.streams = ct_is_streamed(out, true);
   return ct_parallel(ct_work_of(ct_ceil_div(job.numel, CT_BLOCK), 2 * CT_BLOCK), take_blocks, &job);
 }
 

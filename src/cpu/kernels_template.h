@@ -17,6 +17,7 @@
 #define TYPED(name) PASTE(name, SUFFIX)
 
 #include "cpu/cast_loops.h"
+#include "cpu/exp_loops.h"
 #include "cpu/random_loops.h"
 #include "cpu/widen.h"
 

@@ -19,13 +19,12 @@ typedef struct {
 
 static void write_block(const map_job *job, ct_runner *runner, int64_t start, int n) {
   const ct_walk *walk = &job->plan.walk;
-  ct_cursor cursor;
-  ct_walk_seek(walk, start, &cursor);
-  int64_t offset = ct_walk_span(walk, 0, &cursor, n);
+  ct_seek_block(runner, start);
+  int64_t offset = ct_walk_span(walk, 0, &runner->cursor, n);
   void *direct = offset >= 0 && !job->streams ? job->out + offset * job->size : NULL;
   const void *values = ct_run_block(runner, start, n, direct);
   if (offset < 0)
-    ct_scatter(walk, 0, &cursor, n, job->size, values, job->out);
+    ct_scatter(walk, 0, &runner->cursor, n, job->size, values, job->out);
   else if (job->streams)
     ct_stream(job->out + offset * job->size, values, (size_t)n * (size_t)job->size);
   else if (values != job->out + offset * job->size)
@@ -73,7 +72,7 @@ bool ct_cpu_map(const ct_program *program, ct_tensor *out, bool in_place) {
   job.out = ct_data(out);
   job.size = ct_dtype_size(out->dtype);
   job.numel = ct_numel(out);
-  job.streams = !in_place && job.numel * job.size >= CT_STREAM_FROM;
+  job.streams = !in_place && ct_is_streamed(out, ct_program_cost(program) < 4);
   ct_work work = ct_work_of(ct_ceil_div(job.numel, CT_BLOCK), CT_BLOCK * ct_program_cost(program));
   work.interruptible = !in_place;
   const int results[] = {program->length - 1, program->length - 1};

@@ -3,6 +3,7 @@
 #include "core/scope.h"
 #include "core/system.h"
 #include "cpu/blas.h"
+#include "cpu/cache.h"
 #include "cpu/cpu.h"
 #include "cpu/parallel.h"
 #include "cpu/product.h"
@@ -13,11 +14,14 @@
 #define SMALLEST_TILE 3e5
 #define LARGEST_TILE 1e10
 enum { TALLEST_TILE = 2040, MOST_PARTS = 32, LARGEST_PARTED = 1 << 14, SHORTEST_PART = 2048 };
+// Up to this k a product is bound by memory, and tiles up to these bytes may be streamed.
+enum { SHALLOW = 16, LARGEST_STREAMED = 128 << 10 };
 
 typedef struct {
   const ct_tensor *a, *b, *addend, *out;
   ct_loop activation;
   bool is_transposed; // the work is b' a'
+  bool streams;
   ct_sizes sizes, tile;
   int64_t down, across, parts;
   ct_product whole; // for a tile, if the method is not ours
@@ -40,6 +44,17 @@ static ct_matrix partial(const matmul_job *job, int64_t part) {
   return ct_matrix_from(all, part * job->sizes.m, 0);
 }
 
+static void multiply_tile(const matmul_job *job, ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes s,
+                          ct_finish finish, char *scratch) {
+  int64_t size = ct_dtype_size(c.dtype), rows = c.row_stride == s.n ? 1 : s.m;
+  bool streams = job->streams && s.m * s.n * size <= LARGEST_STREAMED;
+  ct_matrix near = {scratch + CT_PRODUCT_SCRATCH, s.n, 1, c.dtype};
+  ct_multiply(&job->method, a, b, streams ? near : c, s, finish, scratch);
+  for (int64_t i = 0; streams && i < rows; i++)
+    ct_stream(ct_matrix_from(c, i, 0).data, ct_matrix_from(near, i, 0).data,
+              (size_t)(s.m / rows * s.n * size));
+}
+
 static void multiply_tiles(const void *data, int64_t begin, int64_t end, int thread) {
   const matmul_job *job = data;
   for (int64_t unit = begin; unit < end; unit++) {
@@ -59,10 +74,11 @@ static void multiply_tiles(const void *data, int64_t begin, int64_t end, int thr
       job->whole(a, b, c, sizes);
       ct_apply_finish(finish, c, sizes.m, sizes.n);
     } else {
-      ct_multiply(&job->method, a, b, c, sizes, finish,
-                  job->scratch + (int64_t)thread * CT_THREAD_SCRATCH);
+      multiply_tile(job, a, b, c, sizes, finish,
+                    job->scratch + (int64_t)thread * CT_THREAD_SCRATCH);
     }
   }
+  ct_stream_end();
 }
 
 static void add_parts(const matmul_job *job) {
@@ -143,6 +159,7 @@ bool ct_cpu_matmul(const ct_tensor *a, const ct_tensor *b, const ct_epilogue *ep
     job.activation = ct_active_kernels->ops[epilogue->activation][out->dtype];
   if (s.n == 1 && out->strides[last - 1] == 1)
     job = (matmul_job){b, a, job.addend, out, job.activation, true, .sizes = {1, s.m, s.k}};
+  job.streams = s.k <= SHALLOW && ct_is_streamed(out, true);
   bool uses_blas = suits_blas(&job);
   job.whole = uses_blas ? ct_blas_product(out->dtype) : NULL;
   bool is_tiny = ct_max(ct_max(s.m, s.n), s.k) <= CT_TINY_MATRIX && a->dtype == out->dtype &&

@@ -34,6 +34,12 @@ static inline ct_matrix ct_matrix_of(const ct_tensor *x, int64_t batch) {
                      x->shape.size[last] > 1 ? x->strides[last] : 1, x->dtype};
 }
 
+// Whether the elements fill a range of memory, by rows or by columns.
+static inline bool ct_is_packed(ct_matrix x, int64_t rows, int64_t columns) {
+  return (x.column_stride == 1 && (x.row_stride == columns || rows == 1)) ||
+         (x.row_stride == 1 && (x.column_stride == rows || columns == 1));
+}
+
 // For c = a b: `a` is m by k, and `b` is k by n.
 typedef struct {
   int64_t m, n, k;

@@ -43,6 +43,8 @@ CT_INLINE bool TYPED(is_tame)(ct_op op, const T *x, int n) {
   static void TYPED(name)(void *out, const void *const *in, int n) {             \
     const T *pa = in[0], *pb = in[(arity) > 1], *pc = in[(arity) > 2 ? 2 : 0];   \
     const T *pd = in[(arity) > 3 ? 3 : 0];                                       \
+    if ((op) == CT_OP_exp && OWN_EXP(out, pa, n))                                \
+      return;                                                                    \
     if (HAS_SLOW_PATH(op) && TYPED(is_tame)(op, pa, n)) {                        \
       EACH_ELEMENT(0, n, arity, rule, formula, true)                             \
       return;                                                                    \
@@ -56,10 +58,12 @@ CT_INLINE bool TYPED(is_tame)(ct_op op, const T *x, int n) {
   }
 
 #if IS_FLOAT
+#define OWN_EXP TYPED(scaled_exp)
 #define REAL(name, arity, rule, real) LOOP(loop_##name, CT_OP_##name, arity, CT_RULE_##rule, real)
 #define WHOLE(...)
 #define BOTH(name, arity, rule, real, whole) REAL(name, arity, rule, real)
 #else
+#define OWN_EXP(...) false
 #define REAL(...)
 #define WHOLE(name, arity, rule, whole) \
   LOOP(loop_##name, CT_OP_##name, arity, CT_RULE_##rule, whole)
@@ -72,4 +76,5 @@ CT_INLINE bool TYPED(is_tame)(ct_op op, const T *x, int n) {
 #undef HAS_SLOW_PATH
 #undef LINE
 #undef LINES
+#undef OWN_EXP
 #undef LOOP

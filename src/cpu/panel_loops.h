@@ -214,6 +214,31 @@ static void OWN(multiply_abreast)(ct_matrix a, ct_matrix b, ct_matrix c, ct_size
   }
 }
 
+// Products inside one vector
+
+static void OWN(multiply_within)(ct_matrix a, ct_matrix b, int64_t b_step, void *c, ct_sizes s,
+                                 int64_t count) {
+  const int in_a = (int)(s.m * s.k), in_b = (int)(s.k * s.n), in_c = (int)(s.m * s.n);
+  OWN(integers) from_a[LANES], from_b[LANES];
+  for (int p = 0; p < s.k; p++) {
+    for (int lane = 0, i = 0, j = 0; lane < LANES;
+         lane++, j = j + 1 < s.n ? j + 1 : 0, i += j == 0) {
+      from_a[p][lane] = lane < in_c ? (INTEGER)(i * a.row_stride + p * a.column_stride) : 0;
+      from_b[p][lane] = (INTEGER)(p * b.row_stride + j * b.column_stride);
+    }
+  }
+  const T *x = a.data, *y = b.data;
+  for (T *to = c; count > 0; count--, x += in_a, y += b_step, to += in_c) {
+    vec left = OWN(load_part)(x, in_a), right = OWN(load_part)(y, in_b), sums = {0};
+    for (int p = 0; p < s.k; p++)
+      sums = OWN(mul_add)(OWN(picked)(left, from_a[p]), OWN(picked)(right, from_b[p]), sums);
+    if (count * in_c >= LANES)
+      OWN(store)(to, sums);
+    else
+      OWN(store_part)(to, sums, in_c);
+  }
+}
+
 // Copies
 
 // Up to a square, whose columns are `apart` elements from each other in `from`.
@@ -262,6 +287,8 @@ static void OWN(copy)(void *out, int64_t pitch, ct_matrix x, int64_t rows, int64
   }
   for (int64_t i = 0; i < rows; i++, to += pitch, from += x.row_stride) {
     int64_t j = 0;
+    if (x.column_stride == 1 && columns <= WIDTH)
+      ct_prefetch(from, 2 * WIDTH * SIZE, WIDTH * SIZE);
     for (; x.column_stride == 1 && j + LANES <= columns; j += LANES)
       OWN(store)(to + j, OWN(load)(from + j));
     if (x.column_stride == 1 && j < columns)
@@ -277,6 +304,7 @@ static const ct_panel_kernels OWN(kernels) = {SIZE == 4 ? CT_FLOAT32 : CT_FLOAT6
                                               OWN(multiply),
                                               OWN(dots),
                                               OWN(multiply_abreast),
+                                              PICKS_LANES ? OWN(multiply_within) : NULL,
                                               OWN(copy)};
 
 #undef VECTORS

@@ -25,6 +25,10 @@ typedef struct {
   void (*dots)(ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes sizes, bool adds);
   // c = a b for `width` products side by side: each element is that many adjacent values.
   void (*multiply_abreast)(ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes sizes);
+  // `count` products of dense matrices that each fit a vector. Those of `a` and of `c` follow each
+  // other, and those of `b` start `b_step` elements apart. NULL where lanes are slow to rearrange.
+  void (*multiply_within)(ct_matrix a, ct_matrix b, int64_t b_step, void *c, ct_sizes sizes,
+                          int64_t count);
   // Copies any elements of the dtype's size to rows that start `pitch` elements apart.
   void (*copy)(void *to, int64_t pitch, ct_matrix x, int64_t rows, int64_t columns);
 } ct_panel_kernels;

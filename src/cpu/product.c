@@ -147,6 +147,18 @@ static void multiply_by_tiles(const ct_method *method, ct_matrix a, ct_matrix b,
   }
 }
 
+// Several narrow rows fit one vector. Their sums are those of a tile. Returns how many it has done.
+static int64_t multiply_narrow(const ct_panel_kernels *kernels, ct_matrix a, ct_matrix b,
+                               ct_matrix c, ct_sizes s) {
+  if (!kernels->multiply_within || s.m < 64 || s.k * s.n > kernels->lanes || a.dtype != c.dtype ||
+      b.dtype != c.dtype || a.column_stride != 1 || a.row_stride != s.k || c.row_stride != s.n ||
+      !ct_is_packed(b, s.k, s.n))
+    return 0;
+  int64_t rows = kernels->lanes / ct_max(s.k, s.n);
+  kernels->multiply_within(a, b, 0, c.data, (ct_sizes){rows, s.n, s.k}, s.m / rows);
+  return s.m - s.m % rows;
+}
+
 void ct_multiply(const ct_method *method, ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes s,
                  ct_finish finish, char *scratch) {
   if (method->way == CT_FEW_ROWS)
@@ -158,7 +170,13 @@ void ct_multiply(const ct_method *method, ct_matrix a, ct_matrix b, ct_matrix c,
     ct_apply_finish(finish, c, s.m, s.n);
     return;
   }
-  for (int64_t left = 0; left < s.n; left += method->breadth)
+  int64_t done = multiply_narrow(method->kernels, a, b, c, s);
+  ct_apply_finish(finish, c, done, s.n);
+  a = ct_matrix_from(a, done, 0);
+  c = ct_matrix_from(c, done, 0);
+  finish = ct_finish_from(finish, done, 0);
+  s.m -= done;
+  for (int64_t left = 0; s.m > 0 && left < s.n; left += method->breadth)
     multiply_by_tiles(method, a, ct_matrix_from(b, 0, left), ct_matrix_from(c, 0, left),
                       (ct_sizes){s.m, ct_min(method->breadth, s.n - left), s.k},
                       ct_finish_from(finish, 0, left), scratch);

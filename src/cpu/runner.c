@@ -5,8 +5,8 @@
 
 // In bytes of the widest dtype: a piece, and how far ahead of it memory is asked for.
 enum { PIECE_BYTES = 1024, AHEAD = 2048 };
-// Fewer elements than this are not worth pieces or bands.
-enum { SMALL = 4 * CT_BLOCK };
+// Up to so many elements, bands are not worth their cost, and inputs are likely to be in cache.
+enum { SMALL = 4 * CT_BLOCK, CACHED = 32 * CT_BLOCK };
 
 static bool reads_memory(const ct_step *step) {
   return step->kind == CT_STEP_LOAD || step->kind == CT_STEP_INDEX;
@@ -44,7 +44,7 @@ static void plan_slots(ct_plan *plan, const int results[2]) {
     for (int a = 0; a < program->steps[i].arity; a++)
       last_reader[program->steps[i].args[a]] = i;
   }
-  plan->loops = 0;
+  plan->loop_count = plan->load_count = 0;
   for (int i = 0; i <= plan->last; i++) {
     const ct_step *step = &program->steps[i];
     ct_planned_step *planned = &plan->steps[i];
@@ -55,7 +55,10 @@ static void plan_slots(ct_plan *plan, const int results[2]) {
         step->kind == CT_STEP_CONSTANT ||
         (step->kind == CT_STEP_LOAD && ct_walk_is_constant(&plan->walk, planned->array));
     planned->slot = spares > 0 && planned->loop && !planned->is_result ? spare[--spares] : slots++;
-    plan->loops += planned->loop != NULL;
+    if (planned->loop)
+      plan->loops[plan->loop_count++] = (uint8_t)i;
+    else if (!planned->is_fixed)
+      plan->loads[plan->load_count++] = (uint8_t)i;
     for (int a = 0; a < step->arity; a++) {
       const ct_planned_step *read = &plan->steps[step->args[a]];
       if (last_reader[step->args[a]] == i && read->loop && !read->is_result) {
@@ -86,10 +89,11 @@ bool ct_plan_init(ct_plan *plan, const ct_program *program, const int results[2]
     widest = (int)ct_max(widest, ct_dtype_size(program->steps[i].dtype));
   int64_t numel = ct_shape_numel(program->shape);
   plan->block_limit = (int)ct_min(CT_BLOCK, numel);
-  plan->piece = numel <= SMALL ? plan->block_limit : PIECE_BYTES / widest;
+  bool has_pieces = numel > CACHED && plan->loop_count > 1 && plan->walk.size[0] > PIECE_BYTES / 2;
+  plan->piece = has_pieces ? PIECE_BYTES / widest : plan->block_limit;
   // The extra piece keeps the pieces of different slots in different sets of the cache.
   plan->slot_bytes =
-      ct_ceil_div((int64_t)plan->block_limit * widest, 64) * 64 + (numel > SMALL ? PIECE_BYTES : 0);
+      ct_ceil_div((int64_t)plan->block_limit * widest, 64) * 64 + (has_pieces ? PIECE_BYTES : 0);
   plan->crossing = (ct_crossing){0};
   if (numel > SMALL)
     plan_bands(plan, out_strides != NULL);
@@ -115,6 +119,7 @@ static void repeat(ct_runner *runner, int i, const void *element) {
 
 void ct_runner_init(ct_runner *runner, const ct_plan *plan, int thread, int64_t stop) {
   runner->plan = plan;
+  runner->position = -1;
   runner->slots = plan->scratch + (int64_t)thread * CT_THREAD_SCRATCH;
   for (int64_t k = 0; k < CT_MOST_BANDS && plan->crossing.dim > 0; k++)
     runner->bands[k] =
@@ -129,21 +134,34 @@ void ct_runner_init(ct_runner *runner, const ct_plan *plan, int thread, int64_t 
   }
 }
 
-// Returns whether the values are read where they lie.
-static bool read_block(ct_runner *runner, int i, int64_t start, int n, void *destination) {
+// The next block is usually near, and a division costs as much as a short loop.
+void ct_seek_block(ct_runner *runner, int64_t start) {
+  const ct_walk *walk = &runner->plan->walk;
+  int64_t *index = runner->cursor.index, ahead = start - runner->position;
+  bool is_near = runner->position >= 0 && ahead >= 0;
+  runner->position = start;
+  if (is_near && index[0] + ahead < walk->size[0]) {
+    index[0] += ahead;
+  } else if (is_near && index[0] + ahead == walk->size[0] && walk->ndim > 1 &&
+             index[1] + 1 < walk->size[1]) {
+    index[0] = 0;
+    index[1]++;
+  } else {
+    ct_walk_seek(walk, start, &runner->cursor);
+  }
+}
+
+// For values that are not consecutive in memory.
+static void gather_block(ct_runner *runner, int i, int n, void *destination) {
   const ct_plan *plan = runner->plan;
   const ct_step *step = &plan->program->steps[i];
   const ct_walk *walk = &plan->walk;
   const char *data = step->kind == CT_STEP_LOAD ? step->data : NULL;
   int size = ct_dtype_size(step->dtype), array = plan->steps[i].array, band = plan->steps[i].band;
-  int64_t offset = data ? ct_walk_span(walk, array, &runner->cursor, n) : -1;
-  runner->advance[i] = size;
-  runner->values[i] = offset >= 0 ? data + offset * size
-                      : band >= 0 ? ct_read_band(&runner->bands[band], &plan->crossing, walk, array,
-                                                 step, &runner->cursor, start, n)
-                                  : NULL;
-  if (runner->values[i])
-    return offset >= 0;
+  if (band >= 0 &&
+      (runner->values[i] = ct_read_band(&runner->bands[band], &plan->crossing, walk, array, step,
+                                        &runner->cursor, runner->position, n)))
+    return;
   if (data && walk->strides[array][0] == 0 && runner->cursor.index[0] + n <= walk->size[0] &&
       !plan->steps[i].is_result) {
     repeat(runner, i, data + ct_walk_offset(walk, array, &runner->cursor) * size);
@@ -153,31 +171,17 @@ static bool read_block(ct_runner *runner, int i, int64_t start, int n, void *des
     runner->repeated[i] = NULL;
     runner->values[i] = slot;
   }
-  return false;
 }
 
-const void *ct_run_block(ct_runner *runner, int64_t start, int n, void *destination) {
+// `streams` are the steps whose values lie in memory outside the slots.
+static void run_pieces(ct_runner *runner, int n, const int *streams, int stream_count) {
   const ct_plan *plan = runner->plan;
-  const int last = plan->last, loops = plan->loops;
-  int streams[CT_MAX_ARRAYS], stream_count = 0, order[CT_MAX_STEPS];
-  ct_walk_seek(&plan->walk, start, &runner->cursor);
-  for (int i = 0, k = 0; i <= last; i++) {
-    if (plan->steps[i].loop)
-      order[k++] = i;
-    else if (!plan->steps[i].is_fixed &&
-             read_block(runner, i, start, n, i == last ? destination : NULL))
-      streams[stream_count++] = i;
-  }
-  if (plan->steps[last].loop) {
-    runner->values[last] = destination ? destination : slot_of(runner, last);
-    streams[stream_count] = last;
-    stream_count += destination != NULL;
-  }
-  stream_count = plan->piece < plan->block_limit ? stream_count : 0;
-  for (int64_t at = 0; at < n && loops > 0; at += plan->piece) {
+  const int loops = plan->loop_count;
+  for (int64_t at = 0; at < n; at += plan->piece) {
     int count = (int)ct_min(plan->piece, n - at);
     for (int k = 0, stream = 0; k < loops; k++) {
-      const ct_step *step = &plan->program->steps[order[k]];
+      const int i = plan->loops[k];
+      const ct_step *step = &plan->program->steps[i];
       for (; stream * loops < stream_count * (k + 1); stream++) {
         int64_t size = runner->advance[streams[stream]];
         ct_prefetch(runner->values[streams[stream]], at * size + AHEAD, count * size);
@@ -185,9 +189,42 @@ const void *ct_run_block(ct_runner *runner, int64_t start, int n, void *destinat
       const void *in[CT_MAX_ARITY];
       for (int a = 0; a < step->arity; a++)
         in[a] = (const char *)runner->values[step->args[a]] + at * runner->advance[step->args[a]];
-      plan->steps[order[k]].loop((char *)runner->values[order[k]] + at * runner->advance[order[k]],
-                                 in, count);
+      plan->steps[i].loop((char *)runner->values[i] + at * runner->advance[i], in, count);
     }
+  }
+}
+
+const void *ct_run_block(ct_runner *runner, int64_t start, int n, void *destination) {
+  const ct_plan *plan = runner->plan;
+  const ct_step *steps = plan->program->steps;
+  const int last = plan->last;
+  int streams[CT_MAX_ARRAYS], stream_count = 0;
+  ct_seek_block(runner, start);
+  for (int k = 0; k < plan->load_count; k++) {
+    const int i = plan->loads[k], size = runner->advance[i] = ct_dtype_size(steps[i].dtype);
+    int64_t offset = steps[i].kind == CT_STEP_LOAD
+                         ? ct_walk_span(&plan->walk, plan->steps[i].array, &runner->cursor, n)
+                         : -1;
+    if (offset >= 0)
+      runner->values[streams[stream_count++] = i] = (const char *)steps[i].data + offset * size;
+    else
+      gather_block(runner, i, n, i == last ? destination : NULL);
+  }
+  if (plan->steps[last].loop) {
+    runner->values[last] = destination ? destination : slot_of(runner, last);
+    streams[stream_count] = last;
+    stream_count += destination != NULL;
+  }
+  if (plan->piece < plan->block_limit) {
+    run_pieces(runner, n, streams, stream_count);
+    return runner->values[last];
+  }
+  for (int k = 0; k < plan->loop_count; k++) {
+    const int i = plan->loops[k];
+    const void *in[CT_MAX_ARITY];
+    for (int a = 0; a < steps[i].arity; a++)
+      in[a] = runner->values[steps[i].args[a]];
+    plan->steps[i].loop((void *)runner->values[i], in, n);
   }
   return runner->values[last];
 }

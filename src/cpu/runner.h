@@ -1,7 +1,7 @@
 // Runs a program over blocks of consecutive positions of a walk. A step reads memory where it
 // lies if the block is consecutive there; every other value lives in a slot of scratch memory.
-// The steps take turns on short pieces of a block, and the memory that comes next is asked for in
-// between, so that waiting for it and computing overlap.
+// On large inputs the steps take turns on short pieces of a block, and the memory that comes next
+// is asked for in between, so that waiting for it and computing overlap.
 #ifndef CT_RUNNER_H
 #define CT_RUNNER_H
 
@@ -22,7 +22,9 @@ typedef struct {
   ct_walk walk;
   ct_crossing crossing;
   int last; // the last step to run
-  int block_limit, piece, loops;
+  int block_limit, piece;
+  int load_count, loop_count; // the steps that are not fixed, by kind
+  uint8_t loads[CT_MAX_STEPS], loops[CT_MAX_STEPS];
   int64_t slot_bytes;
   char *scratch;
   ct_planned_step steps[CT_MAX_STEPS];
@@ -32,7 +34,8 @@ typedef struct {
 typedef struct {
   const ct_plan *plan;
   char *slots;
-  ct_cursor cursor; // of the last block
+  int64_t position; // of the last block
+  ct_cursor cursor; // there
   ct_band bands[CT_MOST_BANDS];
   const void *values[CT_MAX_STEPS];
   const void *repeated[CT_MAX_STEPS]; // the element that fills a load's slot, or NULL
@@ -46,6 +49,8 @@ bool ct_plan_init(ct_plan *plan, const ct_program *program, const int results[2]
 // The thread expects to go no further than position `stop`.
 void ct_runner_init(ct_runner *runner, const ct_plan *plan, int thread, int64_t stop);
 
+// Moves the cursor.
+void ct_seek_block(ct_runner *runner, int64_t start);
 // The values at positions [start, start + n), n <= CT_BLOCK, valid until the next call. They may be
 // put in `destination`, if that is not NULL; the program may read it only element for element.
 const void *ct_run_block(ct_runner *runner, int64_t start, int n, void *destination);

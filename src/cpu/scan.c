@@ -4,7 +4,7 @@
 #include "cpu/cpu.h"
 #include "cpu/parallel.h"
 
-enum { STRIP = 256 };
+enum { STRIP = 256, LONG_ROW = 4096 };
 
 typedef struct {
   const void *x;
@@ -31,6 +31,22 @@ CT_INLINE int64_t whole_step(ct_reduce_kind kind, int64_t total, int64_t x) {
   }
 }
 
+// An addition waits for the one before it, so a long float32 row adds four values to its total at
+// once. Sums of positive values still never fall. Returns the total of the first `*done`.
+static double sum_in_fours(const float *x, float *restrict out, int64_t length, int64_t *done) {
+  double total = x[0];
+  int64_t i = 1;
+  for (; i + 4 <= length; i += 4) {
+    double one = x[i], two = one + x[i + 1], three = two + x[i + 2], four = three + x[i + 3];
+    out[i] = (float)(total + one);
+    out[i + 1] = (float)(total + two);
+    out[i + 2] = (float)(total + three);
+    out[i + 3] = (float)(total += four);
+  }
+  *done = i;
+  return total;
+}
+
 // Sums get a loop of their own, with no choice inside.
 #define SCAN(name, T, Total, step)                                                              \
   CT_INLINE void name##_strip(ct_reduce_kind kind, const T *x, T *restrict out, int64_t length, \
@@ -38,7 +54,10 @@ CT_INLINE int64_t whole_step(ct_reduce_kind kind, int64_t total, int64_t x) {
     Total totals[STRIP], total = x[0];                                                          \
     for (int64_t j = 0; j < width; j++)                                                         \
       totals[j] = out[j] = x[j];                                                                \
-    for (int64_t i = 1; stride == 1 && i < length; i++)                                         \
+    int64_t done = 1;                                                                           \
+    if (sizeof(T) == 4 && kind == CT_REDUCE_SUM && stride == 1 && length >= LONG_ROW)           \
+      total = (Total)sum_in_fours((const float *)x, (float *)out, length, &done);               \
+    for (int64_t i = done; stride == 1 && i < length; i++)                                      \
       out[i] = (T)(total = step(kind, total, x[i]));                                            \
     for (int64_t i = 1; stride > 1 && i < length; i++) {                                        \
       for (int64_t j = 0, at = i * stride; j < width; j++, at++)                                \

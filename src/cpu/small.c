@@ -33,7 +33,9 @@ CT_INLINE void factor(double *a, int n, int *pivots) {
   }
 }
 
-CT_INLINE void substitute(const double *a, double *restrict x, int n, bool upper, bool unit) {
+// `factors` are the reciprocals of the diagonal, or NULL for a diagonal of ones.
+CT_INLINE void substitute(const double *a, double *restrict x, int n, bool upper,
+                          const double *factors) {
   UNROLLED for (int step = 0; step < n; step++) {
     int i = upper ? n - 1 - step : step;
     double rest = x[i];
@@ -41,14 +43,15 @@ CT_INLINE void substitute(const double *a, double *restrict x, int n, bool upper
       int j = upper ? n - 1 - done : done;
       rest -= AT(a, i, j) * x[j];
     }
-    x[i] = unit ? rest : rest / AT(a, i, i);
+    x[i] = factors ? rest * factors[i] : rest;
   }
 }
 
 // The 1-norm of the inverse is at most that of U's inverse with all terms of one sign, times
 // 2^(n - 1) for L, whose elements are at most 1.
 CT_INLINE bool solve(const double *a, double *b, int n, int columns, double tolerance) {
-  double lu[CT_SMALL_ORDER * CT_SMALL_ORDER], x[CT_SMALL_ORDER], norm = 0, inverse_norm = 0;
+  double lu[CT_SMALL_ORDER * CT_SMALL_ORDER], x[CT_SMALL_ORDER], factors[CT_SMALL_ORDER];
+  double norm = 0, inverse_norm = 0;
   int pivots[CT_SMALL_ORDER], order[CT_SMALL_ORDER];
   UNROLLED for (int j = 0; j < n; j++) {
     double total = 0;
@@ -60,7 +63,7 @@ CT_INLINE bool solve(const double *a, double *b, int n, int columns, double tole
   UNROLLED for (int j = 0; j < n; j++) {
     double total = 1;
     UNROLLED for (int i = 0; i < j; i++) total += fabs(AT(lu, i, j)) * x[i];
-    inverse_norm += x[j] = total / fabs(AT(lu, j, j));
+    inverse_norm += x[j] = total * fabs(factors[j] = 1 / AT(lu, j, j));
     int held = order[pivots[j] - 1];
     order[pivots[j] - 1] = order[j];
     order[j] = held;
@@ -70,8 +73,8 @@ CT_INLINE bool solve(const double *a, double *b, int n, int columns, double tole
     return false;
   for (int column = 0; column < columns; column++, b += n) {
     UNROLLED for (int i = 0; i < n; i++) x[i] = b[order[i]];
-    substitute(lu, x, n, false, true);
-    substitute(lu, x, n, true, false);
+    substitute(lu, x, n, false, NULL);
+    substitute(lu, x, n, true, factors);
     UNROLLED for (int i = 0; i < n; i++) b[i] = x[i];
   }
   return true;
@@ -88,12 +91,13 @@ void ct_small_lu(double *a, int n, int *pivots) {
 }
 
 bool ct_small_substitute(const double *a, double *b, int n, int columns, bool upper, bool unit) {
+  double factors[CT_SMALL_ORDER];
   for (int i = 0; i < n && !unit; i++) {
-    if (AT(a, i, i) == 0)
+    if (!isnormal(factors[i] = 1 / AT(a, i, i)))
       return false;
   }
   for (int column = 0; column < columns; column++, b += n)
-    substitute(a, b, n, upper, unit);
+    substitute(a, b, n, upper, unit ? NULL : factors);
   return true;
 }
 

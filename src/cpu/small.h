@@ -9,7 +9,7 @@ enum { CT_SMALL_ORDER = 16 };
 
 // False unless the reciprocal condition number is sure to reach `tolerance`.
 bool ct_small_solve(const double *a, double *b, int n, int columns, double tolerance);
-// False if the diagonal has a zero.
+// False if the diagonal has an element without an ordinary reciprocal.
 bool ct_small_substitute(const double *a, double *b, int n, int columns, bool upper, bool unit);
 // Reads one triangle, and clears the other.
 bool ct_small_cholesky(double *a, int n, bool upper);

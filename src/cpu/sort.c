@@ -11,7 +11,7 @@
 // Short rows do not repay the tables of a radix sort, nor medium ones those of wide digits.
 enum { LONGEST_INSERTION = 64, WIDE_FROM = 4096, WIDE_BITS = 11, NARROW_BITS = 8 };
 // From this length on, a part of the order is found without sorting the rest.
-enum { SELECT_FROM = 512 };
+enum { SELECT_FROM = 512, PIECE = 64 };
 
 CT_INLINE uint64_t key_of(const void *values, int64_t i, ct_dtype dtype) {
   switch (dtype) {
@@ -99,16 +99,32 @@ CT_INLINE uint64_t *sort_items(uint64_t *items, int64_t n, int words) {
   return items;
 }
 
+// For one-word items. Where few are wanted most pieces have none, and this loop vectorises.
+CT_INLINE bool has_key_to(const sort_job *job, int64_t start, int64_t n, uint64_t highest,
+                          ct_dtype dtype) {
+  uint32_t found = 0;
+  for (int64_t i = start; i < start + n; i++)
+    found |= ((uint32_t)key_of(job->values, i, dtype) ^ (uint32_t)job->flip) <=
+             (uint32_t)(highest >> 32);
+  return found != 0;
+}
+
 // Makes items of the keys between two bounds, and counts the keys below them.
 CT_INLINE int64_t collect(const sort_job *job, int64_t start, const uint64_t bounds[2],
                           uint64_t *items, int64_t *below, ct_dtype dtype, int words) {
   const uint64_t low = bounds[0], span = bounds[1] - low;
   int64_t count = 0, lower = 0;
-  for (int64_t i = 0; i < job->n; i++) {
-    uint64_t key = flipped_key(job, start + i, dtype, words);
-    set_item(items + count * words, key, i, words);
-    count += key - low <= span;
-    lower += key < low;
+  for (int64_t left = 0; left < job->n; left += PIECE) {
+    int64_t right = ct_min(left + PIECE, job->n);
+    if (words == 1 && low == 0 && span < UINT64_MAX &&
+        !has_key_to(job, start + left, right - left, span, dtype))
+      continue;
+    for (int64_t i = left; i < right; i++) {
+      uint64_t key = flipped_key(job, start + i, dtype, words);
+      set_item(items + count * words, key, i, words);
+      count += key - low <= span;
+      lower += key < low;
+    }
   }
   *below = lower;
   return count;

@@ -3,6 +3,7 @@
 
 #undef T
 #undef X86
+#undef PICKS_LANES
 #undef INTEGER
 #undef LOW_LANES
 #undef HIGH_LANES
@@ -106,6 +107,26 @@ CT_INLINE void OWN(store_part)(T *to, vec x, int count) {
       from += part * SIZE;
     }
   }
+#endif
+}
+
+#if BITS == 512 || (BITS == 256 && SIZE == 4)
+#define PICKS_LANES 1
+#else
+#define PICKS_LANES 0
+#endif
+
+// Lane i of the result is lane `places[i]` of `x`. It is one instruction if PICKS_LANES.
+CT_INLINE vec OWN(picked)(vec x, OWN(integers) places) {
+#if BITS == 512
+  return X86(_mm512_permutexvar)((__m512i)places, x);
+#elif PICKS_LANES
+  return _mm256_permutevar8x32_ps(x, (__m256i)places);
+#else
+  vec y;
+  for (int i = 0; i < LANES; i++)
+    y[i] = x[places[i]];
+  return y;
 #endif
 }
 

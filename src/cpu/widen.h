@@ -1,12 +1,15 @@
 // The inner step of a float32 sum. Compilers load whole vectors and shuffle them apart to widen
-// them, which takes longer than the additions; half vectors widen as they are loaded.
+// them, which takes longer than the additions; half vectors widen as they are loaded. Sums are
+// written as products with 1, since on some processors the adders also do the widening.
 
 #if CT_X86_VECTOR_BITS == 512
 #define WIDENED(x) _mm512_cvtps_pd(_mm256_loadu_ps(x))
-#define ADD_TO(lanes, v) _mm512_storeu_pd(lanes, _mm512_loadu_pd(lanes) + (v))
+#define SUM(a, b) _mm512_fmadd_pd(a, _mm512_set1_pd(1), b)
+#define ADD_TO(lanes, v) _mm512_storeu_pd(lanes, SUM(_mm512_loadu_pd(lanes), v))
 #elif CT_X86_VECTOR_BITS == 256
 #define WIDENED(x) _mm256_cvtps_pd(_mm_loadu_ps(x))
-#define ADD_TO(lanes, v) _mm256_storeu_pd(lanes, _mm256_loadu_pd(lanes) + (v))
+#define SUM(a, b) _mm256_fmadd_pd(a, _mm256_set1_pd(1), b)
+#define ADD_TO(lanes, v) _mm256_storeu_pd(lanes, SUM(_mm256_loadu_pd(lanes), v))
 #endif
 
 // Adds four rows of 32 values to 32 lanes, in the order of ROW in cpu/reduce_loops.h. False if this
@@ -16,7 +19,7 @@ CT_INLINE bool add_widened(double *lanes, const float *x) {
 #pragma GCC unroll 8
   for (int j = 0; j < 32; j += CT_X86_VECTOR_BITS / 64) {
     const float *a = x + j, *b = a + 32, *c = b + 32, *d = c + 32;
-    ADD_TO(lanes + j, (WIDENED(a) + WIDENED(b)) + (WIDENED(c) + WIDENED(d)));
+    ADD_TO(lanes + j, SUM(SUM(WIDENED(a), WIDENED(b)), SUM(WIDENED(c), WIDENED(d))));
   }
 #endif
   (void)lanes, (void)x;
@@ -24,4 +27,5 @@ CT_INLINE bool add_widened(double *lanes, const float *x) {
 }
 
 #undef WIDENED
+#undef SUM
 #undef ADD_TO
