@@ -5,7 +5,7 @@ TO_READ = r-cran-data.table r-cran-jsonlite
 TO_TEST = r-cran-testthat r-cran-bit64 r-cran-digest r-cran-future r-cran-matrix r-cran-withr \
 	r-cran-knitr r-cran-mass r-cran-survival $(TO_READ)
 TO_DOCUMENT = r-cran-roxygen2
-TO_LINT = r-cran-lintr r-cran-yaml clang-format clang-tidy libomp-dev
+TO_LINT = r-cran-lintr r-cran-yaml clang-format clang-tidy
 TO_CHECK = r-cran-knitr r-cran-rmarkdown r-cran-codetools r-cran-xml2 pandoc qpdf tidy devscripts
 TO_CROSS_COMPILE = gcc-mingw-w64-x86-64 gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 
@@ -49,7 +49,7 @@ test-platforms:
 	@$(MAKE) -s -j2 -f tests/engine/Makefile test
 
 test-builds: check
-	@$(NEED) clang libomp-dev git r-cran-remotes
+	@$(NEED) clang git r-cran-remotes
 	@tools/test-builds.sh
 
 gpu-check:

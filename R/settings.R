@@ -1,8 +1,8 @@
 #' Threads, the default dtype, memory and build information
 #'
-#' ctensor starts with as many threads as OpenMP allows, so it honours `OMP_NUM_THREADS`,
-#' `OMP_THREAD_LIMIT` and the CPU affinity mask, and at most as many as a container's or a
-#' scheduler's CPU quota. The setting holds for products and decompositions too, and no result
+#' ctensor starts with a thread for each core that the CPU affinity mask and a container's or a
+#' scheduler's CPU quota allow. It honours `OMP_NUM_THREADS` and `OMP_THREAD_LIMIT`, though its
+#' threads are its own. The setting holds for products and decompositions too, and no result
 #' depends on it. A forked child uses one.
 #'
 #' The fastest instruction set of the processor is chosen when the package loads. The environment
@@ -18,7 +18,8 @@
 #' @param collect Whether to collect garbage first, so that only reachable tensors count as live.
 #' @return The `tch_set_*` functions return the previous setting, invisibly. `tch_memory()` gives a
 #'   data frame with the columns `device`, `live` and `cached`, in bytes, and a row for each device
-#'   in use. `tch_info()` gives a list, whose `cuda` names the GPUs or says what is missing.
+#'   in use. `tch_info()` gives a list, whose `cuda` names the GPUs or says what is missing. Its
+#'   `openmp` says that the build has threads, which every build has.
 #' @examples
 #' tch_info()
 #' old <- tch_set_default_dtype("float64")

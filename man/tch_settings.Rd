@@ -39,12 +39,13 @@ give by default.}
 \value{
 The \verb{tch_set_*} functions return the previous setting, invisibly. \code{tch_memory()} gives a
 data frame with the columns \code{device}, \code{live} and \code{cached}, in bytes, and a row for each device
-in use. \code{tch_info()} gives a list, whose \code{cuda} names the GPUs or says what is missing.
+in use. \code{tch_info()} gives a list, whose \code{cuda} names the GPUs or says what is missing. Its
+\code{openmp} says that the build has threads, which every build has.
 }
 \description{
-ctensor starts with as many threads as OpenMP allows, so it honours \code{OMP_NUM_THREADS},
-\code{OMP_THREAD_LIMIT} and the CPU affinity mask, and at most as many as a container's or a
-scheduler's CPU quota. The setting holds for products and decompositions too, and no result
+ctensor starts with a thread for each core that the CPU affinity mask and a container's or a
+scheduler's CPU quota allow. It honours \code{OMP_NUM_THREADS} and \code{OMP_THREAD_LIMIT}, though its
+threads are its own. The setting holds for products and decompositions too, and no result
 depends on it. A forked child uses one.
 }
 \details{

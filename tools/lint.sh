@@ -1,7 +1,7 @@
 #!/bin/sh
 # Formatting and static checks. The package must be installed, for lintr to know its names.
 set -e
-flags="-std=c11 -Isrc -Iinst/include $(R CMD config --cppflags | sed 's/-I/-isystem /g') -fopenmp"
+flags="-std=c11 -Isrc -Iinst/include $(R CMD config --cppflags | sed 's/-I/-isystem /g')"
 blas="-DCT_HAVE_OPENBLAS $(pkg-config --cflags openblas | sed 's/-I/-isystem /g')"
 warnings="-Wall -Wextra -Wpedantic -Wshadow -Werror"
 
@@ -12,7 +12,7 @@ find src inst examples tests -name '*.[ch]' -o -name '*.cpp' -o -name '*.cuh' |
 echo "compiler warnings"
 cc $flags $blas $warnings -fsyntax-only src/*.c src/*/*.c tests/cuda/check.c tests/cuda/bench.c \
   tests/engine/*.c
-cc $flags -DCT_HAVE_FORTRAN_BLAS -fno-openmp $warnings -fsyntax-only src/cpu/*.c
+cc $flags -DCT_HAVE_FORTRAN_BLAS $warnings -fsyntax-only src/cpu/*.c
 
 cc $flags -std=c99 $warnings -fsyntax-only examples/*/src/*.c
 c++ ${flags#-std=c11} -std=c++11 $warnings -fsyntax-only examples/*/src/*.cpp

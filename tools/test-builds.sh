@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the package outside the checkout in two other ways, and runs the tests on each: from the
-# tarball of tools/check.sh with clang, and from a git URL with neither OpenMP nor OpenBLAS.
+# tarball of tools/check.sh with clang, and from a git URL without OpenBLAS.
 set -e
 checkout=$PWD
 cd "$(mktemp -d)"
@@ -20,9 +20,9 @@ echo "CC = clang" >Makevars
 R_MAKEVARS_USER="$outside/Makevars" R CMD INSTALL -l clang "$checkout"/build/check/ctensor_*.tar.gz \
   >log 2>&1 || { cat log; exit 1; }
 echo "clang, from the tarball"
-tested clang "openmp && grepl('OpenBLAS', blas)"
+tested clang "grepl('OpenBLAS', blas)"
 
-CTENSOR_OPENMP=no CTENSOR_OPENBLAS=no Rscript -e "remotes::install_git('file://$checkout',
+CTENSOR_OPENBLAS=no Rscript -e "remotes::install_git('file://$checkout',
   git = 'external', dependencies = FALSE, lib = 'plain', force = TRUE)" >log 2>&1 || { cat log; exit 1; }
-echo "no OpenMP or OpenBLAS, from a git URL"
-tested plain "!openmp && !grepl('OpenBLAS', blas)"
+echo "no OpenBLAS, from a git URL"
+tested plain "!grepl('OpenBLAS', blas)"

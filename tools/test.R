@@ -68,7 +68,7 @@ run <- function(job) {
   output <- system2(file.path(R.home("bin"), "Rscript"), c("tools/test.R", job$files),
     stdout = TRUE, stderr = TRUE, env = c(
       paste0("CTENSOR_TEST_FUSION=", job$fusion), paste0("CTENSOR_INSTRUCTION_SET=", job$set),
-      "NOT_CRAN=true", "OMP_WAIT_POLICY=passive", if (job$is_large) "CTENSOR_TEST_LARGE=true"
+      "NOT_CRAN=true", if (job$is_large) "CTENSOR_TEST_LARGE=true"
     )
   )
   crashed <- !is.null(attr(output, "status"))

@@ -18,7 +18,7 @@ void ct_cpu_init(void) {
 // A huge one would leave the cache before anything reads it. For a large one in memory that is not
 // in cache, an ordinary write would first wait to read that.
 bool ct_is_streamed(const ct_tensor *out, bool is_light) {
-  enum { LARGE = 256 << 10, ENORMOUS = 16 << 20 };
+  enum { LARGE = 2 << 20, ENORMOUS = 16 << 20 };
   const ct_buffer *buffer = ct_buffer_of(out);
   int64_t bytes = buffer->bytes < LARGE ? 0 : ct_numel(out) * ct_dtype_size(out->dtype);
   return bytes >= ENORMOUS ||

@@ -10,7 +10,7 @@
 // The arrays of the walk. VALUES is what is read into, or written from.
 enum { VALUES, FRAME, OFFSETS, ARRAYS };
 // Indexed memory is asked for this many rows or single elements ahead, or else this many bytes.
-enum { AHEAD = 32, AHEAD_BYTES = 4096 };
+enum { AHEAD = 24, AHEAD_BYTES = 2048 };
 
 typedef enum { TAKE, PUT, ADD } action;
 
@@ -53,8 +53,7 @@ CT_INLINE void move_run(action way, int64_t size, ct_dtype dtype, const index_jo
   const int64_t by_frame = job->walk.strides[FRAME][0] * size;
   const int64_t by_offset = job->walk.strides[OFFSETS][0];
   if (way != ADD && by_offset == 0 && by_frame == size && by_value == size) {
-    if (way == TAKE && job->streams && count * size >= 64 &&
-        (count * size >= 256 || count * size % 16 == 0))
+    if (way == TAKE && job->streams && count * size >= 1024)
       ct_stream(values, frame + *offsets * step, (size_t)(count * size));
     else
       move(way, (size_t)(count * size), dtype, frame + *offsets * step, values);

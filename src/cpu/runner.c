@@ -4,7 +4,7 @@
 #include "cpu/parallel.h"
 
 // In bytes of the widest dtype: a piece, and how far ahead of it memory is asked for.
-enum { PIECE_BYTES = 1024, AHEAD = 2048 };
+enum { PIECE_BYTES = 1024, AHEAD = 1024 };
 // Up to so many elements, bands are not worth their cost, and inputs are likely to be in cache.
 enum { SMALL = 4 * CT_BLOCK, CACHED = 32 * CT_BLOCK };
 

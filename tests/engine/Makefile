@@ -2,11 +2,11 @@
 # `make test-platforms`.
 
 OUT = build/platforms
-FLAGS = -std=c11 -Isrc -Iinst/include -fopenmp -fno-math-errno -ffp-contract=off -Wall -Wextra -Werror
+FLAGS = -std=c11 -Isrc -Iinst/include -pthread -fno-math-errno -ffp-contract=off -Wall -Wextra -Werror
 TARGETS = windows arm
 
 CC_native = $(CC)
-CC_windows = x86_64-w64-mingw32-gcc
+CC_windows = x86_64-w64-mingw32-gcc -DCT_UNALIGNED_MOVES -Wa,-muse-unaligned-vector-move
 CC_arm = aarch64-linux-gnu-gcc
 RUN_windows = WINEDEBUG=-all WINEPREFIX=$(CURDIR)/$(OUT)/wine wine
 RUN_arm = qemu-aarch64 -L /usr/aarch64-linux-gnu
@@ -24,7 +24,11 @@ R_FLAGS := $(patsubst -I%,-isystem %,$(shell R CMD config --cppflags)) -DCT_HAVE
 compile: $(foreach target,$(TARGETS),$(EVERY_FILE:%.c=$(OUT)/$(target)-all/%.o))
 	@echo "$(words $(EVERY_FILE)) C files compile for: $(TARGETS)"
 
+# Windows aligns the stack to 16 bytes, so no aligned move of a wider vector may touch memory.
 test: $(TARGETS:%=test-%)
+	@x86_64-w64-mingw32-objdump -d $(OUT)/windows.exe | grep -E '%[yz]mm' >$(OUT)/windows.vectors
+	@! grep -E 'vmov(ap[sd]|dqa(32|64)?) .*\(' $(OUT)/windows.vectors
+	@echo "windows, $$(wc -l <$(OUT)/windows.vectors) wide instructions and no aligned move"
 
 test-%: $(OUT)/%.exe $(OUT)/native.results
 	@: >$(OUT)/$*.results
@@ -44,7 +48,7 @@ $(OUT)/$(1)/%.o: %.c
 	@$(CC_$(1)) $(FLAGS) -O2 -MMD -MP -c $$< -o $$@
 
 $(OUT)/$(1).exe: $(ENGINE:%.c=$(OUT)/$(1)/%.o)
-	@$(CC_$(1)) -fopenmp $$^ -o $$@ -lm $(LINK_$(1))
+	@$(CC_$(1)) -pthread $$^ -o $$@ -lm $(LINK_$(1))
 endef
 $(foreach target,native $(TARGETS),$(eval $(call rules,$(target))))
 

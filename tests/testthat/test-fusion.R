@@ -65,3 +65,23 @@ test_that("a fused reduction stores no intermediate result", {
   expect_identical(mean((x - 3)^2)$item(), 4)
   expect_lt(sum(tch_memory()[-1]) - before, 1e5)
 })
+
+test_that("operands in other memory orders are read right, in maps and in sums", {
+  set.seed(47)
+  shapes <- list(c(300, 131), c(9, 5000), c(4200, 37), c(40, 5, 70), c(20, 4100, 2), c(70, 66, 9))
+  for (shape in shapes) {
+    for (dtype in c("float32", "float64", "int64")) {
+      values <- replicate(4, array(sample(-9:9, prod(shape), TRUE) + 0, shape), FALSE)
+      x <- lapply(values, tensor, dtype)
+      x[2:4] <- lapply(x[2:4], function(x) x$contiguous())
+      formula <- function(a, b, c, d) a * b - c * d
+      expected <- do.call(formula, values)
+      expect_equal(as.array(do.call(formula, x)$double()), expected, tolerance = 0)
+      expect_equal(as.array((x[[2]] + x[[1]])$double()), values[[1]] + values[[2]], tolerance = 0)
+      expect_identical(as.double(sum(x[[1]] * x[[2]])), sum(values[[1]] * values[[2]]))
+      expect_identical(as.double(do.call(formula, x)$sum(1)), c(colSums(expected)))
+      x[[1]]$mul_(x[[2]])
+      expect_identical(as.double(x[[1]]), c(values[[1]] * values[[2]]))
+    }
+  }
+})

@@ -49,3 +49,28 @@ test_that("large writes to repeated positions lose nothing on two threads", {
     }
   }
 })
+
+test_that("sampling rows changes nothing that can be seen, in plans too", {
+  set.seed(48)
+  values <- matrix(rnorm(6e4), 3000)
+  for (wrap in c(identity, tch_compile)) {
+    x <- f64(values)
+    copy <- x$clone()
+    column <- x$select(2, 3)
+    batch <- wrap(function(rows) tch_index_select(x, 1, rows))
+    for (i in 1:30) {
+      rows <- sample(3000, 500)
+      expect_values(batch(tensor(rows)), values[rows, ])
+    }
+    column$zero_()
+    expect_values(x, replace(values, col(values) == 3, 0))
+    expect_values(copy, values)
+  }
+})
+
+test_that("a long running sum of positive values never falls", {
+  set.seed(49)
+  x <- tensor(rexp(10001)^8)
+  expect_false(is.unsorted(as.array(cumsum(x))))
+  expect_near(cumsum(x), cumsum(as.array(x)), 1e-7)
+})

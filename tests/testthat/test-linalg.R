@@ -69,3 +69,23 @@ test_that("a vector is a right side", {
   expect_near(tch_solve_triangular(f64(r), 1:2, TRUE, left = FALSE), forwardsolve(t(r), 1:2))
   expect_near(tch_cholesky_solve(f64(1:2), r, upper = TRUE), c(chol2inv(r) %*% 1:2))
 })
+
+test_that("stacks of small matrices agree with base R, and fail at the first bad one", {
+  set.seed(46)
+  each <- function(stack, f) unname(t(apply(stack, 1, function(x) c(f(x)))))
+  for (n in c(2:5, 16)) {
+    a <- random_array(c(30, n, n))
+    squares <- array(each(a, function(x) crossprod(x) + diag(n)), dim(a))
+    x <- random_layout(a)
+    expect_near(tch_inverse(x), array(each(a, solve), dim(a)), 1e-9)
+    expect_near(tch_det(x), apply(a, 1, det), 1e-10)
+    roots <- tch_cholesky(random_layout(squares), upper = TRUE)
+    expect_near(roots, array(each(squares, chol), dim(a)), 1e-10)
+    expect_near(tch_cholesky(f64(squares)), as.array(roots$transpose(2, 3)), 1e-10)
+    expect_near(tch_matmul(roots, tch_solve_triangular(roots, x, TRUE)), a, 1e-9)
+    a[c(7, 9), , n] <- a[c(7, 9), , 1]
+    squares[c(8, 9), n, n] <- -1
+    expect_fails(tch_inverse(f64(a)), "value", "Matrix 7 of the stack is singular")
+    expect_fails(tch_cholesky(f64(squares)), "value", "Matrix 8 of the stack")
+  }
+})

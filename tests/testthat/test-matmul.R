@@ -43,13 +43,101 @@ test_that("dtypes are promoted, and NaN is not lost beside a zero", {
   expect_identical(is.na(as.array(tch_mv(tensor(a), tch_zeros(40)))), 1:40 == 1)
 })
 
+# The sizes m, k and n, for each way of multiplying and for the edges of its blocks.
+product_shapes <- list(
+  c(400, 300, 400), c(1, 700, 1100), c(8, 400, 1030), c(17, 9000, 5), c(1, 20000, 20),
+  c(5000, 3, 3), c(4099, 4, 2), c(3000, 20, 1), c(600, 130, 3), c(2100, 5, 70), c(13, 4200, 67)
+)
+
+whole_numbers <- function(...) array(sample(-3:3, prod(...), TRUE), c(...))
+
+# In either order, or as every other element of a larger matrix.
+any_layout <- function(values, dtype) {
+  if (runif(1) < 0.8) return(random_layout(values, dtype))
+  spaced <- random_layout(kronecker(values, diag(2)), dtype)
+  spaced$as_strided(dim(values), c(4 * ncol(values), 2))
+}
+
+test_that("every way of multiplying is exact, with a bias and with narrower operands", {
+  set.seed(16)
+  pairs <- list(c(32, 32), c(64, 64), c(32, 16), c(16, 32), c(16, 16), c(64, 32), c(32, 64))
+  for (size in product_shapes) {
+    a <- whole_numbers(size[1], size[2])
+    b <- whole_numbers(size[3], size[2])
+    bias <- as.double(sample(9, size[3], TRUE))
+    for (bits in pairs) {
+      dtypes <- paste0("float", c(bits, max(bits)))
+      x <- any_layout(a, dtypes[1])
+      y <- any_layout(b, dtypes[2])
+      expect_same_bits(x %*% t(y), tensor(tcrossprod(a, b), dtypes[3]))
+      expected <- tensor(sweep(tcrossprod(a, b), 2, bias, "+"), dtypes[3])
+      expect_same_bits(tch_linear(x, y, tensor(bias, dtypes[2])), expected)
+    }
+  }
+})
+
+test_that("half-precision weights are not copied, and keep their NA", {
+  skip_if(test_device != "cpu")
+  weight <- tch_ones(500, 1000, dtype = "float16")
+  weight[7, 9] <- NA
+  for (rows in c(1, 40)) {
+    x <- tch_ones(rows, 1000)
+    before <- .Call(C_allocated)
+    y <- tch_eval(tch_linear(x, weight))
+    expect_lt(.Call(C_allocated) - before, 1e5)
+    expect_identical(as.array(y)[1, 6:8], c(1000, NA, 1000))
+  }
+})
+
+test_that("stacks of tiny matrices are multiplied exactly, in any order and broadcast", {
+  set.seed(17)
+  for (i in 1:40) {
+    size <- sample(c(1, 2, 3, 4, 4, 8), 3, TRUE)
+    count <- sample(c(16, 70, 300), 1)
+    a <- whole_numbers(2, count, size[1], size[2])
+    b <- whole_numbers(sample(2, 1), sample(c(1, count, count), 1), size[3], size[2])
+    expected <- array(0, c(2, count, size[1], size[3]))
+    for (p in seq_len(size[2])) {
+      left <- a[, , , rep(p, size[3]), drop = FALSE]
+      right <- b[rep_len(seq_len(nrow(b)), 2), rep_len(seq_len(ncol(b)), count), , , drop = FALSE]
+      expected <- expected + left * aperm(right[, , , rep(p, size[1]), drop = FALSE], c(1, 2, 4, 3))
+    }
+    dtype <- sample(c("float32", "float64"), 1)
+    other <- random_layout(b, dtype)$transpose(3, 4)
+    if (i %% 2 == 0) other <- other$contiguous()
+    expect_near(tch_matmul(random_layout(a, dtype), other), expected, 0)
+  }
+})
+
+test_that("a NaN in one narrow row stays there", {
+  x <- tensor(replace(matrix(1, 200, 3), cbind(50, 2), NaN))$contiguous()
+  expect_identical(is.na(as.array(x %*% tch_eye(3))), row(matrix(0, 200, 3)) == 50)
+})
+
 test_that("the number of threads changes no bit of a product", {
   set.seed(14)
-  a <- tch_randn(400, 300)
-  local_threads(2)
-  product <- a %*% t(a)
-  local_threads(1)
-  expect_same_bits(a %*% t(a), product)
+  for (size in product_shapes) {
+    a <- random_layout(random_array(size[1:2]), "float32")
+    b <- random_layout(random_array(size[2:3]), "float32")
+    local_threads(1)
+    product <- a %*% b
+    for (threads in c(2, 5)) {
+      local_threads(threads)
+      expect_same_bits(a %*% b, product)
+    }
+  }
+})
+
+test_that("an activation joins its product in a plan", {
+  skip_if(test_device != "cpu")
+  set.seed(18)
+  layer <- function(x, w, b) tch_gelu(tch_linear(x, w, b))
+  compiled <- tch_compile(layer)
+  for (i in 1:4) {
+    inputs <- list(tch_randn(3, 50, 40), tch_randn(70, 40), tch_randn(70))
+    expect_same_bits(do.call(compiled, inputs), do.call(layer, inputs))
+  }
+  expect_output(print(compiled), " 1 step")
 })
 
 test_that("products dispatch for code outside the package", {

@@ -112,3 +112,15 @@ test_that("limits on memory and cores are found in any group above the process",
   ))
   expect_identical(limits_with(self = "3:cpu:/", "cpu/cpu.cfs_quota_us" = "-1"), rep(2^63, 3))
 })
+
+test_that("the library can be unloaded while its threads look for work", {
+  skip_on_cran()
+  expect_identical(in_new_process(quote({
+    total <- ctensor::tch_sum(ctensor::tch_ones(2e6))$item()
+    invisible(gc())
+    invisible(ctensor::tch_sum(ctensor::tch_ones(2e6))$item())
+    before <- length(dir("/proc/self/task"))
+    dyn.unload(getLoadedDLLs()$ctensor[["path"]])
+    cat(total, before == 0 || length(dir("/proc/self/task")) < before, fill = TRUE)
+  }), c(OMP_NUM_THREADS = "2")), "2e+06 TRUE")
+})
