@@ -49,6 +49,8 @@ reference:
     contents: [tch_lift, tch_mle, tch_densities, tch_probabilities, tch_lbeta]
   - title: Compiling
     contents: [tch_compile]
+  - title: Images
+    contents: [tch_convolution, tch_pooling]
   - title: Training
     contents: [tch_layers, tch_losses, tch_optimizers]
   - title: Files

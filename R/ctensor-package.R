@@ -24,6 +24,7 @@
 #' * Functions written in plain R: [tch_lift()], [tch_mle()].
 #' * Distributions: [tch_densities], [tch_probabilities], [tch_lbeta()].
 #' * Speed for small tensors and whole steps: [tch_compile()].
+#' * Images: [tch_convolution], [tch_pooling].
 #' * Training: [tch_layers], [tch_losses], [tch_optimizers].
 #' * Files: [tch_read_csv()], [tch_write_csv()], [tch_npy], [tch_safetensors], [tch_read_t7()].
 #'   From C and C++: `vignette("c-interface", "ctensor")`.

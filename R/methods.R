@@ -18,12 +18,14 @@ function_methods <- c(
   "scatter_add_", "searchsorted", "select", "slogdet", "softmax", "solve", "solve_triangular",
   "sort", "split", "squeeze", "std", "sum", "svd", "t", "tensor", "tensordot", "tile", "to_dense",
   "to_dgcmatrix", "to_sparse", "topk", "trace", "transpose", "tril", "triu", "unbind", "unfold",
-  "unique", "unsqueeze", "values", "var", "view", "write_csv", "write_npy", "zero_", "zeros_like"
+  "unique", "unsqueeze", "values", "var", "view", "write_csv", "write_npy", "zero_", "zeros_like",
+  "batch_norm", "group_norm", paste0("conv", 1:3, "d"), paste0("conv_transpose", 1:2, "d"),
+  outer(c("max", "avg", "adaptive_max", "adaptive_avg"), paste0("_pool", 1:3, "d"), paste0)
 )
 
 # `x$name()` calls `method_name(x)`, which is not exported.
 own_methods <- c(
-  "contiguous", "cpu", "cuda", "dim", "double", "float", "half", "int", "is_coalesced",
+  "bfloat16", "contiguous", "cpu", "cuda", "dim", "double", "float", "half", "int", "is_coalesced",
   "is_contiguous", "is_floating_point", "is_logical", "item", "long", "size", "storage_offset",
   "stride", "to", "type"
 )

@@ -6,14 +6,23 @@
 #'   mean. It follows [set.seed()].
 #' * `tch_layer_norm()` standardises over the last dimensions, and `tch_rms_norm()` divides by the
 #'   root mean square over them.
+#' * `tch_batch_norm()` standardises each channel, which is the second dimension: in training by its
+#'   own mean and variance, and otherwise by the running ones. `tch_group_norm()` standardises each
+#'   group of channels of each case.
 #' * `tch_scaled_dot_product_attention()` is the softmax of the scaled products of `query` and
-#'   `key`, times `value`. A query that may attend to nothing gives zeros.
+#'   `key`, times `value`. A query that may attend to nothing gives zeros. On the CPU its memory
+#'   grows with the length alone, unless there is dropout or a mask that requires grad.
 #'
 #' @param input,query,key,value Tensors or R values.
 #' @param weight,bias Parameters.
 #' @param padding_idx A row that gets no gradient.
 #' @param p,dropout_p The probability of dropping an element.
-#' @param training `FALSE` turns dropout off.
+#' @param training `FALSE` turns dropout off, and makes batch normalization use its running figures.
+#' @param running_mean,running_var One number for each channel, or `NULL`. Training moves them in
+#'   place, by the share `momentum`, towards those of the batch.
+#' @param momentum A number from 0 to 1.
+#' @param num_groups A divisor of the number of channels.
+#' @param enable_gqa Whether each head of `key` and `value` serves several heads of `query`.
 #' @param normalized_shape The last sizes of `input`.
 #' @param eps What is added to the variance or the mean square. `NULL` is the precision of float32,
 #'   or of float64 for that dtype.
@@ -22,7 +31,7 @@
 #' @param is_causal Whether a query attends only to the keys up to its own position.
 #' @param scale `NULL` is one over the square root of the last size of `query`.
 #' @return A tensor.
-#' @seealso [tch_activation], [tch_losses], [tch_optimizers].
+#' @seealso [tch_convolution], [tch_pooling], [tch_activation], [tch_losses], [tch_optimizers].
 #' @examples
 #' weight <- tch_randn(2, 4, requires_grad = TRUE)
 #' tch_linear(tch_layer_norm(tensor(iris[1:3, 1:4]), 4), weight)
@@ -61,7 +70,25 @@ tch_rms_norm <- function(input, normalized_shape, weight = NULL, eps = NULL) {
 
 #' @rdname tch_layers
 #' @export
+tch_batch_norm <- function(input, running_mean, running_var, weight = NULL, bias = NULL,
+                           training = FALSE, momentum = 0.1, eps = 1e-5) {
+  .External(
+    C_operate, "batch_norm", input, weight, bias, eps, running_mean, running_var, training, momentum
+  )
+}
+
+#' @rdname tch_layers
+#' @export
+tch_group_norm <- function(input, num_groups, weight = NULL, bias = NULL, eps = 1e-5) {
+  .External(C_operate, "group_norm", input, weight, bias, eps, num_groups)
+}
+
+#' @rdname tch_layers
+#' @export
 tch_scaled_dot_product_attention <- function(query, key, value, attn_mask = NULL, # nolint
-                                             dropout_p = 0, is_causal = FALSE, scale = NULL) {
-  .External(C_operate, "attention", query, key, value, attn_mask, dropout_p, is_causal, scale)
+                                             dropout_p = 0, is_causal = FALSE, scale = NULL,
+                                             enable_gqa = FALSE) {
+  .External(
+    C_operate, "attention", query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa
+  )
 }

@@ -25,6 +25,9 @@ npy_magic <- c(as.raw(0x93), charToRaw("NUMPY"))
 #' @export
 tch_write_npy <- function(x, file, fortran_order = NULL) {
   x <- tensor_to_write(x, "x")
+  if (!nzchar(dtype_info$npy[[dtype_of(x)]])) {
+    abort("dtype", "NumPy has no ", dtype_of(x), ". Use `$float()`, or `tch_write_safetensors()`.")
+  }
   fortran_order <- fortran_order %||% .Call(C_is_column_major, x)
   text <- sprintf(
     "{'descr': '%s%s', 'fortran_order': %s, 'shape': (%s%s), }",
@@ -44,7 +47,7 @@ tch_read_npy <- function(file) {
   path <- existing_path(file)
   refuse <- function(...) abort("file", "\"", file, "\" ", ...)
   header <- read_npy_header(path, refuse)
-  dtype <- names(dtype_info$npy)[match(sub("^[<>|=]", "", header$descr), dtype_info$npy)]
+  dtype <- names(dtype_info$npy)[match(sub("^[<>|=]", "", header$descr), dtype_info$npy, NA, "")]
   if (is.na(dtype)) {
     refuse(
       "holds NumPy's type '", header$descr, "', which no tensor has. Convert it in Python, as ",

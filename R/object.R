@@ -15,8 +15,9 @@
 #'   `$storage_offset()` and `$is_contiguous()` answer as if every tensor that is not a view were
 #'   row-major, whatever order the memory is in.
 #' * `$type()`: `"FloatTensor"` and so on. `$is_logical()`, `$is_floating_point()`.
-#' * `$to(dtype, device)`, `$float()`, `$double()`, `$half()`, `$int()`, `$long()`, `$cpu()`,
-#'   `$cuda()`: a copy. A float that an integer dtype cannot hold is an error, and an integer wraps.
+#' * `$to(dtype, device)`, `$float()`, `$double()`, `$half()`, `$bfloat16()`, `$int()`, `$long()`,
+#'   `$cpu()`, `$cuda()`: a copy. A float that an integer dtype cannot hold is an error, and an
+#'   integer wraps.
 #' * `$contiguous()`: a copy in row-major memory.
 #'
 #' @param x,input A tensor.
@@ -75,6 +76,7 @@ method_is_floating_point <- is_float
 method_float <- function(x) cast(x, "float32")
 method_double <- function(x) cast(x, "float64")
 method_half <- function(x) cast(x, "float16")
+method_bfloat16 <- function(x) cast(x, "bfloat16")
 method_int <- function(x) cast(x, "int32")
 method_long <- function(x) cast(x, "int64")
 method_cpu <- function(x) method_to(x, device = "cpu")

@@ -1,7 +1,7 @@
 #' Read and write safetensors files
 #'
-#' A safetensors file holds named tensors and text metadata. All eight dtypes and logical tensors
-#' keep their type, and BF16 is read as float32, exactly. Any other type is an error if that tensor
+#' A safetensors file holds named tensors and text metadata. Every dtype keeps its type, but BF16
+#' is read as float32, exactly, unless `widen = FALSE`. Any other type is an error if that tensor
 #' is asked for. A header may take up to 100 MB. These functions need the jsonlite package.
 #'
 #' @inheritSection tch_write_csv Safe writing
@@ -9,6 +9,11 @@
 #' @param file A path.
 #' @param metadata A named character vector, or a named list of strings.
 #' @param names The tensors to read, or `NULL` for all. `character()` reads only the metadata.
+#' @param widen Whether BF16 becomes float32, and not bfloat16.
+#' @param mmap Whether large tensors are mapped from the file instead of copied, so that they load at
+#'   once and processes share their memory. Changing such a tensor leaves the file alone. The file may
+#'   be deleted, or replaced by ctensor, but **R crashes if another program shortens it** while they
+#'   are in use. Windows, and tensors that are widened, always copy.
 #' @return `tch_read_safetensors()` gives a named list of tensors on the CPU. Any metadata is its
 #'   attribute `"metadata"`, a named character vector. `tch_write_safetensors()` gives `file`,
 #'   invisibly.
@@ -20,9 +25,7 @@
 #' @name tch_safetensors
 NULL
 
-safetensors_codes <- function() {
-  c(stats::setNames(dtype_info$name, dtype_info$safetensors), BF16 = "float32")
-}
+safetensors_codes <- function() stats::setNames(dtype_info$name, dtype_info$safetensors)
 
 longest_safetensors_header <- 1e8
 
@@ -80,7 +83,9 @@ tch_write_safetensors <- function(tensors, file, metadata = attr(tensors, "metad
 
 #' @rdname tch_safetensors
 #' @export
-tch_read_safetensors <- function(file, names = NULL) {
+tch_read_safetensors <- function(file, names = NULL, widen = TRUE, mmap = FALSE) {
+  check_flag(widen, "widen")
+  check_flag(mmap, "mmap")
   need_package("jsonlite", "Reading safetensors")
   path <- existing_path(file)
   refuse <- function(...) abort("file", "\"", file, "\" ", ...)
@@ -102,9 +107,11 @@ tch_read_safetensors <- function(file, names = NULL) {
   }
   tensors <- with_progress(sum(counts), function(progress) {
     Map(entries, cumsum(counts) - counts, f = function(entry, before) {
+      widens <- widen && entry$code == "BF16"
       .Call(
-        C_read_payload, path, header$size + entry$range[1], safetensors_codes()[[entry$code]],
-        entry$shape, c(FALSE, FALSE, entry$code == "BF16"),
+        C_read_payload, path, header$size + entry$range[1],
+        if (widens) "float32" else safetensors_codes()[[entry$code]], entry$shape,
+        c(FALSE, FALSE, widens, mmap),
         if (!is.null(progress)) function(done) progress(before + done)
       )
     })
@@ -171,7 +178,7 @@ safetensors_entry <- function(entry) {
   shape <- numbers(entry[["shape"]])
   range <- numbers(entry[["data_offsets"]])
   if (!is_valid_shape(shape) || length(range) != 2 || !is_valid_shape(diff(range))) return(NULL)
-  size <- if (code == "BF16") 2 else dtype_info$size[safetensors_codes()[code]]
+  size <- dtype_info$size[safetensors_codes()[code]]
   if (is.na(size) || diff(range) == size * prod(shape)) {
     list(code = code, shape = shape, range = range)
   }

@@ -57,8 +57,9 @@ that made the tensor, or \code{NULL} for a leaf. Assigning \verb{$requires_grad}
 \verb{$storage_offset()} and \verb{$is_contiguous()} answer as if every tensor that is not a view were
 row-major, whatever order the memory is in.
 \item \verb{$type()}: \code{"FloatTensor"} and so on. \verb{$is_logical()}, \verb{$is_floating_point()}.
-\item \verb{$to(dtype, device)}, \verb{$float()}, \verb{$double()}, \verb{$half()}, \verb{$int()}, \verb{$long()}, \verb{$cpu()},
-\verb{$cuda()}: a copy. A float that an integer dtype cannot hold is an error, and an integer wraps.
+\item \verb{$to(dtype, device)}, \verb{$float()}, \verb{$double()}, \verb{$half()}, \verb{$bfloat16()}, \verb{$int()}, \verb{$long()},
+\verb{$cpu()}, \verb{$cuda()}: a copy. A float that an integer dtype cannot hold is an error, and an
+integer wraps.
 \item \verb{$contiguous()}: a copy in row-major memory.
 }
 }

@@ -7,6 +7,8 @@
 \alias{tch_dropout}
 \alias{tch_layer_norm}
 \alias{tch_rms_norm}
+\alias{tch_batch_norm}
+\alias{tch_group_norm}
 \alias{tch_scaled_dot_product_attention}
 \title{The parts of a neural network}
 \usage{
@@ -26,6 +28,19 @@ tch_layer_norm(
 
 tch_rms_norm(input, normalized_shape, weight = NULL, eps = NULL)
 
+tch_batch_norm(
+  input,
+  running_mean,
+  running_var,
+  weight = NULL,
+  bias = NULL,
+  training = FALSE,
+  momentum = 0.1,
+  eps = 1e-05
+)
+
+tch_group_norm(input, num_groups, weight = NULL, bias = NULL, eps = 1e-05)
+
 tch_scaled_dot_product_attention(
   query,
   key,
@@ -33,7 +48,8 @@ tch_scaled_dot_product_attention(
   attn_mask = NULL,
   dropout_p = 0,
   is_causal = FALSE,
-  scale = NULL
+  scale = NULL,
+  enable_gqa = FALSE
 )
 }
 \arguments{
@@ -45,12 +61,19 @@ tch_scaled_dot_product_attention(
 
 \item{p, dropout_p}{The probability of dropping an element.}
 
-\item{training}{\code{FALSE} turns dropout off.}
+\item{training}{\code{FALSE} turns dropout off, and makes batch normalization use its running figures.}
 
 \item{normalized_shape}{The last sizes of \code{input}.}
 
 \item{eps}{What is added to the variance or the mean square. \code{NULL} is the precision of float32,
 or of float64 for that dtype.}
+
+\item{running_mean, running_var}{One number for each channel, or \code{NULL}. Training moves them in
+place, by the share \code{momentum}, towards those of the batch.}
+
+\item{momentum}{A number from 0 to 1.}
+
+\item{num_groups}{A divisor of the number of channels.}
 
 \item{attn_mask}{A logical mask that is true where attention is allowed, or floats that are added
 to the scores.}
@@ -58,6 +81,8 @@ to the scores.}
 \item{is_causal}{Whether a query attends only to the keys up to its own position.}
 
 \item{scale}{\code{NULL} is one over the square root of the last size of \code{query}.}
+
+\item{enable_gqa}{Whether each head of \code{key} and \code{value} serves several heads of \code{query}.}
 }
 \value{
 A tensor.
@@ -70,8 +95,12 @@ A tensor.
 mean. It follows \code{\link[=set.seed]{set.seed()}}.
 \item \code{tch_layer_norm()} standardises over the last dimensions, and \code{tch_rms_norm()} divides by the
 root mean square over them.
+\item \code{tch_batch_norm()} standardises each channel, which is the second dimension: in training by its
+own mean and variance, and otherwise by the running ones. \code{tch_group_norm()} standardises each
+group of channels of each case.
 \item \code{tch_scaled_dot_product_attention()} is the softmax of the scaled products of \code{query} and
-\code{key}, times \code{value}. A query that may attend to nothing gives zeros.
+\code{key}, times \code{value}. A query that may attend to nothing gives zeros. On the CPU its memory
+grows with the length alone, unless there is dropout or a mask that requires grad.
 }
 }
 \examples{
@@ -79,5 +108,5 @@ weight <- tch_randn(2, 4, requires_grad = TRUE)
 tch_linear(tch_layer_norm(tensor(iris[1:3, 1:4]), 4), weight)
 }
 \seealso{
-\link{tch_activation}, \link{tch_losses}, \link{tch_optimizers}.
+\link{tch_convolution}, \link{tch_pooling}, \link{tch_activation}, \link{tch_losses}, \link{tch_optimizers}.
 }

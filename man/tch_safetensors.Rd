@@ -8,7 +8,7 @@
 \usage{
 tch_write_safetensors(tensors, file, metadata = attr(tensors, "metadata"))
 
-tch_read_safetensors(file, names = NULL)
+tch_read_safetensors(file, names = NULL, widen = TRUE, mmap = FALSE)
 }
 \arguments{
 \item{tensors}{A list of tensors or R values, each with a name of its own.}
@@ -18,6 +18,13 @@ tch_read_safetensors(file, names = NULL)
 \item{metadata}{A named character vector, or a named list of strings.}
 
 \item{names}{The tensors to read, or \code{NULL} for all. \code{character()} reads only the metadata.}
+
+\item{widen}{Whether BF16 becomes float32, and not bfloat16.}
+
+\item{mmap}{Whether large tensors are mapped from the file instead of copied, so that they load at
+once and processes share their memory. Changing such a tensor leaves the file alone. The file may
+be deleted, or replaced by ctensor, but \strong{R crashes if another program shortens it} while they
+are in use. Windows, and tensors that are widened, always copy.}
 }
 \value{
 \code{tch_read_safetensors()} gives a named list of tensors on the CPU. Any metadata is its
@@ -25,8 +32,8 @@ attribute \code{"metadata"}, a named character vector. \code{tch_write_safetenso
 invisibly.
 }
 \description{
-A safetensors file holds named tensors and text metadata. All eight dtypes and logical tensors
-keep their type, and BF16 is read as float32, exactly. Any other type is an error if that tensor
+A safetensors file holds named tensors and text metadata. Every dtype keeps its type, but BF16
+is read as float32, exactly, unless \code{widen = FALSE}. Any other type is an error if that tensor
 is asked for. A header may take up to 100 MB. These functions need the jsonlite package.
 }
 \section{Safe writing}{

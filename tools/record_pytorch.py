@@ -12,6 +12,11 @@ HOMES = (torch, torch.Tensor, torch.nn.functional, torch.special, torch.linalg)
 # Names that an older or internal function has too.
 CHOSEN_HOMES = dict.fromkeys(["solve", "qr", "svd", "lstsq", "cholesky", "slogdet"], torch.linalg)
 CHOSEN_HOMES["binary_cross_entropy_with_logits"] = torch.nn.functional
+CHOSEN_HOMES |= {
+    name: torch.nn.functional
+    for name in dir(torch.nn.functional)
+    if "pool" in name or name in ("batch_norm", "group_norm")
+}
 
 
 def from_one(value: Any) -> Any:

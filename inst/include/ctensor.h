@@ -21,7 +21,7 @@
 #include <R_ext/Rdynload.h>
 
 /* Later versions only add. A package built against one runs with every later ctensor. */
-#define CTENSOR_API_VERSION 1
+#define CTENSOR_API_VERSION 2
 
 #define CTENSOR_MAX_DIMS 16
 
@@ -38,7 +38,8 @@ typedef enum {
   CTENSOR_INT64 = 5,
   CTENSOR_FLOAT16 = 6, /* the bits of an IEEE binary16, in a uint16_t */
   CTENSOR_FLOAT32 = 7,
-  CTENSOR_FLOAT64 = 8
+  CTENSOR_FLOAT64 = 8,
+  CTENSOR_BFLOAT16 = 9 /* the upper half of the bits of a float, in a uint16_t */
 } ctensor_dtype;
 
 /* What the functions below go through. Not for direct use. */
@@ -178,6 +179,7 @@ CTENSOR_ACCESSORS_(int16, int16_t, CTENSOR_INT16)
 CTENSOR_ACCESSORS_(int32, int32_t, CTENSOR_INT32)
 CTENSOR_ACCESSORS_(int64, int64_t, CTENSOR_INT64)
 CTENSOR_ACCESSORS_(float16, uint16_t, CTENSOR_FLOAT16)
+CTENSOR_ACCESSORS_(bfloat16, uint16_t, CTENSOR_BFLOAT16)
 CTENSOR_ACCESSORS_(float32, float, CTENSOR_FLOAT32)
 CTENSOR_ACCESSORS_(float64, double, CTENSOR_FLOAT64)
 

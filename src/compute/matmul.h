@@ -1,4 +1,4 @@
-// Matrix products. Logicals count as int32, and float16 accumulates in float32.
+// Matrix products. Logicals count as int32, and half floats accumulate in float32.
 #ifndef CT_MATMUL_H
 #define CT_MATMUL_H
 

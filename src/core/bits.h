@@ -18,7 +18,7 @@
 #endif
 
 #define CT_NA_PAYLOAD 1954u
-#define CT_NA_F16 0x7FA2u
+#define CT_NA_F16 0x7FA2u // of bfloat16 too
 #define CT_NA_F32 0x7FC007A2u
 #define CT_NA_F64 0x7FF80000000007A2u
 
@@ -97,6 +97,18 @@ CT_INLINE uint16_t ct_float_to_half(float x) {
   half = magnitude > 0x7F800000u ? 0x7E00u : half;
   half = magnitude == CT_NA_F32 ? CT_NA_F16 : half;
   return (uint16_t)(half | ((ct_bits_f32(x) >> 16) & 0x8000u));
+}
+
+CT_INLINE float ct_bfloat_to_float(uint16_t half) {
+  uint32_t bits = (uint32_t)half << 16;
+  return ct_from_bits_f32((half & 0x7FFFu) == CT_NA_F16 ? CT_NA_F32 : bits);
+}
+
+// Rounds to nearest, ties to even.
+CT_INLINE uint16_t ct_float_to_bfloat(float x) {
+  uint32_t bits = ct_bits_f32(x), half = (bits + 0x7FFFu + ((bits >> 16) & 1u)) >> 16;
+  half = (bits & 0x7FFFFFFFu) > 0x7F800000u ? 0x7FC0u : half;
+  return (uint16_t)(ct_is_na_f32(x) ? CT_NA_F16 : half);
 }
 
 // Unsigned keys in the order of the values. -0 has the key of 0, and every NaN the highest.

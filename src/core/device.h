@@ -4,6 +4,7 @@
 #define CT_DEVICE_H
 
 #include "core/kinds.h"
+#include "core/layer.h"
 #include "core/memory.h"
 #include "core/program.h"
 #include "core/tensor.h"
@@ -105,11 +106,11 @@ struct ct_device {
   // The parameter and its moments, or NULL, all dense like `grad`. Cannot be interrupted.
   bool (*update)(const ct_update *update, ct_tensor *const state[3], const ct_tensor *grad);
 
-  // Whole layers in float32 or float64. Where one is NULL, the layer is made of other operations.
+  // Whole layers in float32 or float64. Where one is NULL, the layer is made of other operations,
+  // or else computed by the host.
 
-  // Layer normalization of rows of that length. `x` has the input, and the weight and the bias or
-  // NULL, all row-major.
-  bool (*normalize)(ct_tensor *const x[3], int64_t length, double eps, ct_tensor *out);
+  // See core/layer.h.
+  bool (*layer)(const ct_layer *layer, ct_tensor *const *x);
   // Attention for the small query, key and value in `x`, which have one batch shape.
   bool (*attend)(ct_tensor *const x[3], double scale, bool is_causal, ct_tensor *out);
   // The total or mean loss of a small matrix. False, with no error, if a label is not valid.

@@ -14,15 +14,16 @@ const ct_dtype_info ct_dtypes[CT_DTYPE_COUNT + 1] = {
 // Rows and columns are in the order of the table.
 // clang-format off
 const uint8_t ct_promotions[CT_DTYPE_COUNT][CT_DTYPE_COUNT] = {
-  {CT_BOOL,    CT_UINT8,   CT_INT8,    CT_INT16,   CT_INT32,   CT_INT64,   CT_FLOAT16, CT_FLOAT32, CT_FLOAT64},
-  {CT_UINT8,   CT_UINT8,   CT_INT16,   CT_INT16,   CT_INT32,   CT_INT64,   CT_FLOAT16, CT_FLOAT32, CT_FLOAT64},
-  {CT_INT8,    CT_INT16,   CT_INT8,    CT_INT16,   CT_INT32,   CT_INT64,   CT_FLOAT16, CT_FLOAT32, CT_FLOAT64},
-  {CT_INT16,   CT_INT16,   CT_INT16,   CT_INT16,   CT_INT32,   CT_INT64,   CT_FLOAT16, CT_FLOAT32, CT_FLOAT64},
-  {CT_INT32,   CT_INT32,   CT_INT32,   CT_INT32,   CT_INT32,   CT_INT64,   CT_FLOAT16, CT_FLOAT32, CT_FLOAT64},
-  {CT_INT64,   CT_INT64,   CT_INT64,   CT_INT64,   CT_INT64,   CT_INT64,   CT_FLOAT16, CT_FLOAT32, CT_FLOAT64},
-  {CT_FLOAT16, CT_FLOAT16, CT_FLOAT16, CT_FLOAT16, CT_FLOAT16, CT_FLOAT16, CT_FLOAT16, CT_FLOAT32, CT_FLOAT64},
-  {CT_FLOAT32, CT_FLOAT32, CT_FLOAT32, CT_FLOAT32, CT_FLOAT32, CT_FLOAT32, CT_FLOAT32, CT_FLOAT32, CT_FLOAT64},
-  {CT_FLOAT64, CT_FLOAT64, CT_FLOAT64, CT_FLOAT64, CT_FLOAT64, CT_FLOAT64, CT_FLOAT64, CT_FLOAT64, CT_FLOAT64},
+  {CT_BOOL,    CT_UINT8,   CT_INT8,    CT_INT16,   CT_INT32,   CT_INT64,   CT_FLOAT16, CT_FLOAT32, CT_FLOAT64, CT_BFLOAT16},
+  {CT_UINT8,   CT_UINT8,   CT_INT16,   CT_INT16,   CT_INT32,   CT_INT64,   CT_FLOAT16, CT_FLOAT32, CT_FLOAT64, CT_BFLOAT16},
+  {CT_INT8,    CT_INT16,   CT_INT8,    CT_INT16,   CT_INT32,   CT_INT64,   CT_FLOAT16, CT_FLOAT32, CT_FLOAT64, CT_BFLOAT16},
+  {CT_INT16,   CT_INT16,   CT_INT16,   CT_INT16,   CT_INT32,   CT_INT64,   CT_FLOAT16, CT_FLOAT32, CT_FLOAT64, CT_BFLOAT16},
+  {CT_INT32,   CT_INT32,   CT_INT32,   CT_INT32,   CT_INT32,   CT_INT64,   CT_FLOAT16, CT_FLOAT32, CT_FLOAT64, CT_BFLOAT16},
+  {CT_INT64,   CT_INT64,   CT_INT64,   CT_INT64,   CT_INT64,   CT_INT64,   CT_FLOAT16, CT_FLOAT32, CT_FLOAT64, CT_BFLOAT16},
+  {CT_FLOAT16, CT_FLOAT16, CT_FLOAT16, CT_FLOAT16, CT_FLOAT16, CT_FLOAT16, CT_FLOAT16, CT_FLOAT32, CT_FLOAT64, CT_FLOAT32},
+  {CT_FLOAT32, CT_FLOAT32, CT_FLOAT32, CT_FLOAT32, CT_FLOAT32, CT_FLOAT32, CT_FLOAT32, CT_FLOAT32, CT_FLOAT64, CT_FLOAT32},
+  {CT_FLOAT64, CT_FLOAT64, CT_FLOAT64, CT_FLOAT64, CT_FLOAT64, CT_FLOAT64, CT_FLOAT64, CT_FLOAT64, CT_FLOAT64, CT_FLOAT64},
+  {CT_BFLOAT16, CT_BFLOAT16, CT_BFLOAT16, CT_BFLOAT16, CT_BFLOAT16, CT_BFLOAT16, CT_FLOAT32, CT_FLOAT32, CT_FLOAT64, CT_BFLOAT16},
 };
 // clang-format on
 
@@ -37,7 +38,7 @@ bool ct_dtype_parse(const char *name, ct_dtype *dtype) {
   }
   return CT_FAIL(CT_ERROR_DTYPE,
                  "`dtype` \"%.40s\" is unknown. Use \"float32\", \"float64\", \"float16\", "
-                 "\"uint8\", \"int8\", \"int16\", \"int32\", \"int64\" or \"bool\".",
+                 "\"bfloat16\", \"uint8\", \"int8\", \"int16\", \"int32\", \"int64\" or \"bool\".",
                  name);
 }
 
@@ -54,9 +55,10 @@ ct_dtype ct_default_float(void) {
 
 bool ct_set_default_float(ct_dtype dtype) {
   if (!ct_is_float(dtype))
-    return CT_FAIL(CT_ERROR_DTYPE,
-                   "The default dtype must be \"float32\", \"float64\" or \"float16\", not \"%s\".",
-                   ct_dtype_name(dtype));
+    return CT_FAIL(
+        CT_ERROR_DTYPE,
+        "The default dtype must be a float such as \"float32\" or \"float64\", not \"%s\".",
+        ct_dtype_name(dtype));
   default_float = dtype;
   return true;
 }
@@ -64,6 +66,7 @@ bool ct_set_default_float(ct_dtype dtype) {
 double ct_load_double(const void *element, ct_dtype dtype) {
   switch (dtype) {
   case CT_FLOAT16: return ct_widen(ct_half_to_float(*(const uint16_t *)element));
+  case CT_BFLOAT16: return ct_widen(ct_bfloat_to_float(*(const uint16_t *)element));
   case CT_FLOAT32: return ct_widen(*(const float *)element);
   case CT_FLOAT64: return *(const double *)element;
   default: return (double)ct_load_int(element, dtype);
@@ -97,6 +100,7 @@ ct_value ct_convert(const void *element, ct_dtype from, ct_dtype to) {
   case CT_INT32: value.i32 = (int32_t)ct_load_int(element, from); break;
   case CT_INT64: value.i64 = ct_load_int(element, from); break;
   case CT_FLOAT16: value.f16 = ct_float_to_half(load_float(element, from)); break;
+  case CT_BFLOAT16: value.f16 = ct_float_to_bfloat(load_float(element, from)); break;
   case CT_FLOAT32: value.f32 = load_float(element, from); break;
   default: value.f64 = ct_load_double(element, from); break;
   }

@@ -11,6 +11,7 @@ DTYPE(INT64,   "int64",   "long",    "Long",   8, INTEGER, INT64,   INT64_MIN, I
 DTYPE(FLOAT16, "float16", "half",    "Half",   2, FLOAT,   FLOAT32, 0,         0,         11, 65504,     6, "f2", "F16")
 DTYPE(FLOAT32, "float32", "float",   "Float",  4, FLOAT,   FLOAT32, 0,         0,         24, FLT_MAX,   7, "f4", "F32")
 DTYPE(FLOAT64, "float64", "double",  "Double", 8, FLOAT,   FLOAT64, 0,         0,         53, DBL_MAX,   8, "f8", "F64")
+DTYPE(BFLOAT16, "bfloat16", "bfloat16", "BFloat16", 2, FLOAT, FLOAT32, 0,       0,         8,  0x1.FEp127, 9, "",  "BF16")
 // clang-format on
 
 #undef DTYPE

@@ -65,7 +65,7 @@ static int last_step(const compiler *c) {
 }
 
 static bool needs_float32_between(ct_dtype from, ct_dtype to) {
-  return (from == CT_FLOAT16 || to == CT_FLOAT16) && from != CT_FLOAT32 && to != CT_FLOAT32;
+  return (ct_is_half(from) || ct_is_half(to)) && from != CT_FLOAT32 && to != CT_FLOAT32;
 }
 
 static bool needs_cast(ct_dtype from, ct_dtype to) {

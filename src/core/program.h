@@ -13,7 +13,7 @@ typedef enum {
   CT_STEP_LOAD,     // data[offset], the offset coming from `strides`
   CT_STEP_INDEX,    // that offset itself, as int64
   CT_STEP_CONSTANT, // `constant`
-  CT_STEP_CAST,     // args[0]; to or from float16, the other side is float32
+  CT_STEP_CAST,     // args[0]; to or from a half float, the other side is float32
   CT_STEP_APPLY     // `op` on args, which have one compute dtype (see ct_op_takes_condition)
 } ct_step_kind;
 

@@ -22,7 +22,7 @@ void ct_buffer_release(ct_buffer *buffer) {
     return;
   if (buffer->pending)
     ct_expr_free(buffer->pending);
-  if (buffer->data && !buffer->borrowed)
+  if (ct_is_pooled(buffer))
     buffer->device->free(buffer->device, buffer->data, buffer->bytes);
   if (buffer->lender.release)
     buffer->lender.release(buffer->lender.context);

@@ -98,6 +98,11 @@ static inline void *ct_data(const ct_tensor *x) {
   return (char *)ct_buffer_of(x)->data + x->offset * ct_dtype_size(x->dtype);
 }
 
+// Whether the data are from the device's pool, and neither borrowed nor mapped from a file.
+static inline bool ct_is_pooled(const ct_buffer *buffer) {
+  return buffer->data && !buffer->borrowed && !buffer->lender.release;
+}
+
 ct_buffer *ct_buffer_retain(ct_buffer *buffer);
 void ct_buffer_release(ct_buffer *buffer);
 bool ct_buffer_allocate(ct_buffer *buffer);

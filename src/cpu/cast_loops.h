@@ -29,12 +29,15 @@ CASTS_FROM(f32, float, ct_double_to_int32(x), ct_double_to_int64(x), x, ct_widen
 CASTS_FROM(f64, double, ct_double_to_int32(x), ct_double_to_int64(x), ct_narrow(x), x)
 CAST(f16, uint16_t, f32, float, ct_half_to_float(x))
 CAST(f32, float, f16, uint16_t, ct_float_to_half(x))
+CAST(b16, uint16_t, f32, float, ct_bfloat_to_float(x))
+CAST(f32, float, b16, uint16_t, ct_float_to_bfloat(x))
 
 // clang-format off
-#define CAST_ROW(from, to_half) {cast_##from##_bool, cast_##from##_8, cast_##from##_8, \
+#define CAST_ROW(from, to_half, to_bfloat) {cast_##from##_bool, cast_##from##_8, cast_##from##_8, \
   cast_##from##_i16, cast_##from##_i32, cast_##from##_i64, to_half, cast_##from##_f32, \
-  cast_##from##_f64}
-#define CAST_TABLE {CAST_ROW(u8, NULL), CAST_ROW(u8, NULL), CAST_ROW(i8, NULL), \
-  CAST_ROW(i16, NULL), CAST_ROW(i32, NULL), CAST_ROW(i64, NULL), {[CT_FLOAT32] = cast_f16_f32}, \
-  CAST_ROW(f32, cast_f32_f16), CAST_ROW(f64, NULL)}
+  cast_##from##_f64, to_bfloat}
+#define WIDE_ROW(from) CAST_ROW(from, NULL, NULL)
+#define CAST_TABLE {WIDE_ROW(u8), WIDE_ROW(u8), WIDE_ROW(i8), WIDE_ROW(i16), WIDE_ROW(i32), \
+  WIDE_ROW(i64), {[CT_FLOAT32] = cast_f16_f32}, CAST_ROW(f32, cast_f32_f16, cast_f32_b16), \
+  WIDE_ROW(f64), {[CT_FLOAT32] = cast_b16_f32}}
 // clang-format on

@@ -22,7 +22,7 @@ bool ct_is_streamed(const ct_tensor *out, bool is_light) {
   const ct_buffer *buffer = ct_buffer_of(out);
   int64_t bytes = buffer->bytes < LARGE ? 0 : ct_numel(out) * ct_dtype_size(out->dtype);
   return bytes >= ENORMOUS ||
-         (is_light && bytes >= LARGE && !buffer->borrowed && ct_memory_is_cold(buffer->data));
+         (is_light && bytes >= LARGE && ct_is_pooled(buffer) && ct_memory_is_cold(buffer->data));
 }
 
 typedef struct {
@@ -155,7 +155,7 @@ const ct_device ct_cpu = {
     .scan = ct_cpu_scan,
     .distances = ct_cpu_distances,
     .update = apply_update,
-    .normalize = ct_cpu_normalize,
+    .layer = ct_cpu_layer,
     .attend = ct_cpu_attend,
     .cross_entropy = ct_cpu_cross_entropy,
 };

@@ -27,7 +27,10 @@ bool ct_cpu_scan(const ct_tensor *x, int64_t length, int64_t stride, ct_reduce_k
                  ct_tensor *out);
 bool ct_cpu_distances(const ct_tensor *a, const ct_tensor *b, const ct_tensor *const thresholds[2],
                       ct_tensor *out);
-bool ct_cpu_normalize(ct_tensor *const x[3], int64_t length, double eps, ct_tensor *out);
+bool ct_cpu_layer(const ct_layer *layer, ct_tensor *const *x);
+bool ct_cpu_convolve(const ct_layer *layer, ct_tensor *const *x);
+bool ct_cpu_convolve_weight(const ct_layer *layer, ct_tensor *const *x);
+bool ct_cpu_attend_in_tiles(const ct_layer *layer, ct_tensor *const *x);
 bool ct_cpu_attend(ct_tensor *const x[3], double scale, bool is_causal, ct_tensor *out);
 bool ct_cpu_cross_entropy(const ct_tensor *x, const ct_tensor *labels, int64_t ignored,
                           bool takes_mean, ct_tensor *out);

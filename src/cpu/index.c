@@ -36,9 +36,6 @@ CT_INLINE void move(action way, size_t size, ct_dtype dtype, char *element, char
     *(float *)element += *(float *)value;
   else if (size == 4)
     *(uint32_t *)element += *(uint32_t *)value;
-  else if (size == 2 && dtype == CT_FLOAT16)
-    *(uint16_t *)element = ct_float_to_half(ct_half_to_float(*(uint16_t *)element) +
-                                            ct_half_to_float(*(uint16_t *)value));
   else if (size == 2)
     *(uint16_t *)element += *(uint16_t *)value;
   else

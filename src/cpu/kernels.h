@@ -47,10 +47,14 @@ typedef void (*ct_softmax_rows)(void *out, const void *x, int64_t rows, int64_t 
 typedef void (*ct_softmax_columns)(void *out, const void *x, int64_t rows, int64_t n,
                                    int64_t stride, bool take_log);
 
-// One row of the device's `normalize`, and one batch of its `attend`. There `x` also has the
-// result, and `sizes` are the numbers of queries and of keys, and the widths of keys and of values.
-typedef void (*ct_normalizer)(void *out, const void *x, const void *weight, const void *bias,
-                              int64_t n, double eps);
+// One row of CT_NORMALIZE or, adding to the sums of its part, of CT_NORMALIZE_BACK. `x` has that
+// row of each tensor.
+typedef void (*ct_normalizer)(void *const *x, int64_t n, double eps, bool centres);
+// Replaces each of `best` that its element of `x` beats. `where` gets `position`, or is NULL.
+typedef void (*ct_maximizer)(void *best, int64_t *where, const void *x, int64_t n,
+                             int64_t position);
+// One batch of the device's `attend`. `x` also has the result, and `sizes` are the numbers of
+// queries and of keys, and the widths of keys and of values.
 typedef void (*ct_attender)(const ct_matrix x[4], const int64_t sizes[4], double scale,
                             bool is_causal);
 
@@ -83,7 +87,8 @@ typedef struct {
   ct_pair_sum sum_products[CT_DTYPE_COUNT], sum_squared_gaps[CT_DTYPE_COUNT];
   ct_distance_row distance_rows[CT_DTYPE_COUNT];
   ct_updater updates[CT_DTYPE_COUNT];
-  ct_normalizer normalize_row[CT_DTYPE_COUNT];
+  ct_normalizer normalize_row[CT_DTYPE_COUNT], normalize_back[CT_DTYPE_COUNT];
+  ct_maximizer keep_larger[CT_DTYPE_COUNT];
   ct_attender attend[CT_DTYPE_COUNT];
   ct_product products[CT_DTYPE_COUNT];
   const ct_panel_kernels *const *panels;

@@ -1,34 +1,89 @@
-// Whole layers, for the float type T. core/device.h says what each computes.
+// Whole layers, for the float type T. cpu/kernels.h says what each computes.
 
-// As in the composed form, sums are float64.
-static void TYPED(normalize_row)(void *restrict out, const void *row, const void *weight,
-                                 const void *bias, int64_t n, double eps) {
-  enum { WIDTH = 16 };
-  const T *x = row, *factors = weight, *terms = bias;
-  T *y = out;
-  ct_accumulator total = {0};
-  for (int64_t at = 0; at < n; at += CT_BLOCK)
-    TYPED(fold_sum)(&total, NULL, (ct_rows){x + at, 1, ct_min(CT_BLOCK, n - at), 0}, 0);
-  double mean = total.real / (double)n, squares = 0;
-  int64_t whole = n - n % WIDTH;
-  if (whole > 0) {
-    double lanes[WIDTH] = {0};
-    for (int64_t i = 0; i < whole; i += WIDTH) {
-      for (int k = 0; k < WIDTH; k++)
-        lanes[k] += (x[i + k] - mean) * (x[i + k] - mean);
-    }
-    for (int k = 0; k < WIDTH; k++)
-      squares += lanes[k];
+// Defines name(), the float64 sum over i < n of `term`, which may use x, y, w and centre.
+#define ROW_SUM(name, term)                                                                        \
+  CT_INLINE double TYPED(name)(const T *x, const T *y, const T *w, double centre, int64_t n) {     \
+    enum { WIDTH = 16 };                                                                           \
+    double lanes[WIDTH] = {0}, total = 0;                                                          \
+    int64_t at = 0;                                                                                \
+    for (; at + WIDTH <= n; at += WIDTH) {                                                         \
+      _Pragma("GCC unroll 2") for (int64_t k = 0, i = at; k < WIDTH; k++, i++) lanes[k] += (term); \
+    }                                                                                              \
+    for (int k = 0; k < WIDTH / 2; k++)                                                            \
+      lanes[k] += lanes[k + WIDTH / 2];                                                            \
+    for (int64_t i = at; i < n; i++)                                                               \
+      total += (term);                                                                             \
+    (void)y, (void)w, (void)centre;                                                                \
+    return total + (((lanes[0] + lanes[4]) + (lanes[2] + lanes[6])) +                              \
+                    ((lanes[1] + lanes[5]) + (lanes[3] + lanes[7])));                              \
   }
-  for (int64_t i = whole; i < n; i++)
-    squares += (x[i] - mean) * (x[i] - mean);
-  T centre = (T)mean, scale = 1 / LIBM(sqrt)((T)(squares / (double)n) + (T)eps);
+
+ROW_SUM(plain_sum, x[i])
+ROW_SUM(spread_sum, (x[i] - centre) * (x[i] - centre))
+ROW_SUM(product_sum, x[i] * y[i])
+#undef ROW_SUM
+
+// Writes the standardised row, and returns what it was multiplied by.
+CT_INLINE T TYPED(standardize)(T *restrict y, const T *x, int64_t n, double eps, bool centres) {
+  double mean = centres ? TYPED(plain_sum)(x, NULL, NULL, 0, n) / (double)n : 0;
+  T centre = (T)mean,
+    scale = (T)(1 / sqrt(TYPED(spread_sum)(x, NULL, NULL, mean, n) / (double)n + eps));
   for (int64_t i = 0; i < n; i++)
     y[i] = (x[i] - centre) * scale;
+  return scale;
+}
+
+static void TYPED(normalize_row)(void *const *x, int64_t n, double eps, bool centres) {
+  T *restrict y = x[0];
+  const T *factors = x[2], *terms = x[3];
+  TYPED(standardize)(y, x[1], n, eps, centres);
   for (int64_t i = 0; factors && i < n; i++)
     y[i] *= factors[i];
   for (int64_t i = 0; terms && i < n; i++)
     y[i] += terms[i];
+}
+
+// A row whose gradient is all zeros gives zeros, whatever its values.
+static void TYPED(normalize_back)(void *const *x, int64_t n, double eps, bool centres) {
+  T *restrict y = x[0], *restrict for_weight = x[1], *restrict for_bias = x[2], weighted[CT_BLOCK];
+  const T *factors = x[4], *grad = x[5];
+  int is_used = 0;
+  for (int64_t i = 0; i < n; i++)
+    is_used |= grad[i] != 0;
+  if (!is_used) {
+    memset(y, 0, (size_t)n * sizeof(T));
+    return;
+  }
+  const T scale = TYPED(standardize)(y, x[3], n, eps, centres);
+  double totals[2] = {0};
+  for (int64_t at = 0; at < n; at += CT_BLOCK) {
+    const int64_t count = ct_min(CT_BLOCK, n - at);
+    for (int64_t k = 0, i = at; k < count; k++, i++) {
+      weighted[k] = factors ? grad[i] * factors[i] : grad[i];
+      for_weight[i] += grad[i] * y[i];
+      for_bias[i] += grad[i];
+    }
+    totals[0] += centres ? TYPED(plain_sum)(weighted, NULL, NULL, 0, count) : 0;
+    totals[1] += TYPED(product_sum)(weighted, y + at, NULL, 0, count);
+  }
+  const T mean = (T)(totals[0] / (double)n), slope = (T)(totals[1] / (double)n);
+  for (int64_t i = 0; i < n; i++)
+    y[i] = (((factors ? grad[i] * factors[i] : grad[i]) - mean) - y[i] * slope) * scale;
+}
+
+// The last NaN wins, and otherwise the first of equal values.
+static void TYPED(keep_larger)(void *best, int64_t *restrict where, const void *values, int64_t n,
+                               int64_t position) {
+  T *restrict held = best;
+  const T *x = values;
+  for (int64_t i = 0; where && i < n; i++) {
+    int64_t before = where[i];
+    where[i] = ((x[i] > held[i]) | (x[i] != x[i])) ? position : before;
+  }
+  for (int64_t i = 0; i < n; i++) {
+    T value = x[i], before = held[i];
+    held[i] = ((value > before) | (value != value)) ? value : before;
+  }
 }
 
 static void TYPED(product)(ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes sizes);

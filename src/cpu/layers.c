@@ -1,32 +1,166 @@
-// Whole layers in one pass. core/device.h says what each computes.
+// The layers that work row by row. core/layer.h and core/device.h say what each computes.
+#include "core/walk.h"
 #include "cpu/cpu.h"
 #include "cpu/kernels.h"
 #include "cpu/parallel.h"
 
 typedef struct {
+  const ct_layer *layer;
   ct_tensor *const *x;
-  ct_tensor *out;
-  int64_t length;
-  double number;
-  bool is_causal;
-} layer_job;
+  int64_t rows, length;
+  char *scratch;
+} row_job;
+
+static char *row_of(const row_job *job, int i, int64_t row) {
+  return job->x[i]
+             ? (char *)ct_data(job->x[i]) + row * job->length * ct_dtype_size(job->x[i]->dtype)
+             : NULL;
+}
 
 static void normalize_rows(const void *data, int64_t begin, int64_t end, int thread) {
   (void)thread;
-  const layer_job *job = data;
-  int64_t bytes = job->length * ct_dtype_size(job->out->dtype);
-  const void *weight = job->x[1] ? ct_data(job->x[1]) : NULL;
-  const void *bias = job->x[2] ? ct_data(job->x[2]) : NULL;
+  const row_job *job = data;
   for (int64_t row = begin; row < end; row++)
-    ct_active_kernels->normalize_row[job->out->dtype]((char *)ct_data(job->out) + row * bytes,
-                                                      (char *)ct_data(job->x[0]) + row * bytes,
-                                                      weight, bias, job->length, job->number);
+    ct_active_kernels->normalize_row[job->x[0]->dtype](
+        (void *[]){row_of(job, 0, row), row_of(job, 1, row), row_of(job, 2, 0), row_of(job, 3, 0)},
+        job->length, job->layer->number, job->layer->flag);
 }
 
-bool ct_cpu_normalize(ct_tensor *const x[3], int64_t length, double eps, ct_tensor *out) {
-  return ct_parallel(ct_work_of(ct_numel(out) / length, 4 * length), normalize_rows,
-                     &(layer_job){x, out, length, eps, false});
+static void normalize_parts_back(const void *data, int64_t begin, int64_t end, int thread) {
+  (void)thread;
+  const row_job *job = data;
+  for (int64_t row = begin * CT_ROWS_PER_PART; row < ct_min(end * CT_ROWS_PER_PART, job->rows);
+       row++) {
+    void *x[] = {row_of(job, 0, row),
+                 row_of(job, 1, row / CT_ROWS_PER_PART),
+                 row_of(job, 2, row / CT_ROWS_PER_PART),
+                 row_of(job, 3, row),
+                 row_of(job, 4, 0),
+                 row_of(job, 5, row)};
+    for (int i = 1; i <= 2 && row % CT_ROWS_PER_PART == 0; i++)
+      memset(x[i], 0, (size_t)(job->length * ct_dtype_size(job->x[0]->dtype)));
+    ct_active_kernels->normalize_back[job->x[0]->dtype](x, job->length, job->layer->number,
+                                                        job->layer->flag);
+  }
 }
+
+static void store(void *element, double value, ct_dtype dtype) {
+  ct_value converted = ct_convert(&value, CT_FLOAT64, dtype);
+  memcpy(element, &converted, (size_t)ct_dtype_size(dtype));
+}
+
+// From a row of probabilities to the gradient of its logits.
+static void finish_class_gradient(char *row, int64_t n, int64_t class, const void *grad,
+                                  ct_dtype dtype) {
+  const int64_t size = ct_dtype_size(dtype);
+  ct_value repeated[CT_BLOCK];
+  store(row + class * size, ct_load_double(row + class * size, dtype) - 1, dtype);
+  ct_repeat(repeated, grad, (int)ct_min(n, CT_BLOCK), (int)size);
+  for (int64_t at = 0; at < n; at += CT_BLOCK)
+    ct_active_kernels->ops[CT_OP_chain_mul][dtype](row + at * size,
+                                                   (const void *[]){row + at * size, repeated},
+                                                   (int)ct_min(CT_BLOCK, n - at));
+}
+
+static void classify_rows(const void *data, int64_t begin, int64_t end, int thread) {
+  const row_job *job = data;
+  const ct_dtype dtype = job->x[0]->dtype;
+  const int64_t n = job->length, size = ct_dtype_size(dtype), *classes = ct_data(job->x[2]);
+  const bool is_back = job->layer->kind == CT_CLASS_LOSS_BACK;
+  for (int64_t first = begin, count; first < end; first += count) {
+    count = ct_min(CT_BLOCK / n + 1, end - first);
+    char *values =
+        is_back ? row_of(job, 0, first) : job->scratch + (int64_t)thread * CT_THREAD_SCRATCH;
+    ct_active_kernels->softmax_rows[dtype](values, row_of(job, 1, first), count, n, !is_back);
+    for (int64_t row = first; row < first + count; row++, values += n * size) {
+      if (is_back)
+        finish_class_gradient(values, n, classes[row], (char *)ct_data(job->x[3]) + row * size,
+                              dtype);
+      else
+        store((char *)ct_data(job->x[0]) + row * size,
+              -ct_load_double(values + classes[row] * size, dtype), dtype);
+    }
+  }
+}
+
+// The part of a window that lies inside the image.
+typedef struct {
+  int64_t first, end, step;
+} span;
+
+static span window_at(const ct_sweep *s, int64_t at, int64_t from, int64_t to) {
+  if (s->size == 0)
+    return (span){at * from / to, ct_ceil_div((at + 1) * from, to), 1};
+  int64_t first = at * s->stride - s->padding,
+          end = ct_min(first + (s->size - 1) * s->dilation + 1, from);
+  return (span){first < 0 ? first + ct_ceil_div(-first, s->dilation) * s->dilation : first, end,
+                s->dilation};
+}
+
+// A unit is a row of pixels.
+static void pool_rows(const void *data, int64_t begin, int64_t end, int thread) {
+  (void)thread;
+  const row_job *job = data;
+  const int64_t *from = job->x[2]->shape.size + 2, *to = job->x[0]->shape.size + 2;
+  const ct_dtype dtype = job->x[0]->dtype;
+  const ct_sweep *sweeps = job->layer->sweeps;
+  for (int64_t row = begin; row < end; row++) {
+    const span deep = window_at(sweeps, row / to[1] % to[0], from[0], to[0]);
+    const span down = window_at(sweeps + 1, row % to[1], from[1], to[1]);
+    const int64_t image = row / to[1] / to[0] * from[0] * from[1] * from[2];
+    for (int64_t column = 0; column < to[2]; column++) {
+      const span across = window_at(sweeps + 2, column, from[2], to[2]);
+      char *best = row_of(job, 0, row * to[2] + column);
+      int64_t *where = (int64_t *)row_of(job, 1, row * to[2] + column);
+      const int64_t corner = (deep.first * from[1] + down.first) * from[2] + across.first;
+      memcpy(best, row_of(job, 2, image + corner), (size_t)(job->length * ct_dtype_size(dtype)));
+      for (int64_t i = 0; where && i < job->length; i++)
+        where[i] = corner;
+      for (int64_t d = deep.first; d < deep.end; d += deep.step) {
+        for (int64_t h = down.first; h < down.end; h += down.step) {
+          for (int64_t w = across.first, line = (d * from[1] + h) * from[2]; w < across.end;
+               w += across.step) {
+            if (line + w != corner)
+              ct_active_kernels->keep_larger[dtype](best, where, row_of(job, 2, image + line + w),
+                                                    job->length, line + w);
+          }
+        }
+      }
+    }
+  }
+}
+
+bool ct_cpu_layer(const ct_layer *layer, ct_tensor *const *x) {
+  const ct_tensor *input = x[ct_layer_results(layer)];
+  row_job job = {layer, x, input->shape.size[0], input->shape.size[1], NULL};
+  ct_work work = ct_work_of(job.rows, 6 * job.length + 32);
+  switch ((ct_layer_kind)layer->kind) {
+  case CT_CONVOLVE:
+  case CT_CONVOLVE_BACK: return ct_cpu_convolve(layer, x);
+  case CT_CONVOLVE_WEIGHT: return ct_cpu_convolve_weight(layer, x);
+  case CT_MAX_POOL:
+    job.rows = ct_numel(x[0]) / job.length / x[0]->shape.size[4];
+    return ct_parallel(ct_work_of(job.rows, 4 * ct_numel(input) / job.rows), pool_rows, &job);
+  case CT_NORMALIZE: return ct_parallel(work, normalize_rows, &job);
+  case CT_NORMALIZE_BACK:
+    return ct_parallel(ct_work_of(x[1]->shape.size[0], work.unit_cost * 2 * CT_ROWS_PER_PART),
+                       normalize_parts_back, &job);
+  case CT_CLASS_LOSS:
+  case CT_CLASS_LOSS_BACK:
+    return (job.scratch = ct_thread_scratch(work.threads)) &&
+           ct_parallel(work, classify_rows, &job);
+  default: return ct_cpu_attend_in_tiles(layer, x);
+  }
+}
+
+// Small layers, for which a call must cost little
+
+typedef struct {
+  ct_tensor *const *x;
+  ct_tensor *out;
+  double number;
+  bool is_causal;
+} layer_job;
 
 static void attend_batches(const void *data, int64_t begin, int64_t end, int thread) {
   (void)thread;
@@ -45,12 +179,13 @@ static void attend_batches(const void *data, int64_t begin, int64_t end, int thr
 bool ct_cpu_attend(ct_tensor *const x[3], double scale, bool is_causal, ct_tensor *out) {
   const int64_t *matrix = out->shape.size + out->shape.ndim - 2;
   return ct_parallel(ct_work_of(ct_numel(out) / (matrix[0] * matrix[1]), CT_SMALL_ATTENTION),
-                     attend_batches, &(layer_job){x, out, 0, scale, is_causal});
+                     attend_batches, &(layer_job){x, out, scale, is_causal});
 }
 
 bool ct_cpu_cross_entropy(const ct_tensor *x, const ct_tensor *labels, int64_t ignored,
                           bool takes_mean, ct_tensor *out) {
   ct_value logits[CT_SMALL_LOGITS], logs[CT_SMALL_LOGITS];
+  logits[0].f64 = 0; // compilers cannot see that there is a row
   int64_t rows = x->shape.size[0], classes = x->shape.size[1], size = ct_dtype_size(x->dtype);
   for (int64_t i = 0; i < rows; i++) {
     for (int64_t j = 0; j < classes; j++) {

@@ -169,8 +169,9 @@ bool ct_cpu_matmul(const ct_tensor *a, const ct_tensor *b, const ct_epilogue *ep
   if (!cut_parts(&job, batches))
     return false;
   if (!job.whole)
-    job.method = ct_method_for(matrix_of(&job, job.a, 0), matrix_of(&job, job.b, 0),
-                               (ct_sizes){job.sizes.m, job.sizes.n, job.tile.k}, out->dtype);
+    job.method =
+        ct_method_for(matrix_of(&job, job.a, 0), matrix_of(&job, job.b, 0), matrix_of(&job, out, 0),
+                      (ct_sizes){job.sizes.m, job.sizes.n, job.tile.k});
   // The sums of OpenBLAS depend on the tiles, so those must not follow the thread setting.
   cut_tiles(&job, batches * job.parts, uses_blas ? ct_system_cores() : ct_get_threads());
   double cost = work_of(&job, job.tile) / 8;

@@ -2,6 +2,8 @@
 #ifndef CT_MATRIX_H
 #define CT_MATRIX_H
 
+#include <string.h>
+
 #include "core/tensor.h"
 
 typedef struct {
@@ -32,6 +34,12 @@ static inline ct_matrix ct_matrix_of(const ct_tensor *x, int64_t batch) {
   return (ct_matrix){(char *)ct_data(x) + offset * ct_dtype_size(x->dtype),
                      x->shape.size[last - 1] > 1 ? x->strides[last - 1] : 1,
                      x->shape.size[last] > 1 ? x->strides[last] : 1, x->dtype};
+}
+
+// For adjacent columns.
+static inline void ct_clear_rows(ct_matrix x, int64_t rows, int64_t columns) {
+  for (int64_t i = 0; i < rows; i++)
+    memset(ct_matrix_from(x, i, 0).data, 0, (size_t)(columns * ct_dtype_size(x.dtype)));
 }
 
 // Whether the elements fill a range of memory, by rows or by columns.

@@ -1,6 +1,8 @@
 // The kernels of cpu/panels.h for the vectors of cpu/vector.h. Undefines SIZE.
 #include "cpu/vector.h"
 
+#include "cpu/lane_loops.h"
+
 // With 32 registers, a tile has 24 sums; with 16, it has 12.
 #if BITS == 512 || defined(__aarch64__)
 #define VECTORS 4
@@ -97,18 +99,18 @@ static void OWN(multiply)(ct_matrix a, ct_panels b, ct_matrix c, ct_sizes sizes,
 
 // Dot products
 
-// Elements [p, p + count) of a column.
+// Elements [p, p + count) of a column. `dtype` is a half float, or CT_AUTO for T.
 CT_INLINE vec OWN(load_column)(const char *column, int64_t p, int count, ct_dtype dtype) {
   const uint16_t *halves = (const uint16_t *)column + p;
-  if (dtype != CT_FLOAT16)
+  if (dtype == CT_AUTO)
     return count == LANES ? OWN(load)((const T *)column + p)
                           : OWN(load_part)((const T *)column + p, count);
   if (count == LANES)
-    return OWN(load_halves)(halves);
+    return OWN(load_halves)(halves, dtype);
   uint16_t padded[LANES] = {0};
   for (int i = 0; i < count; i++)
     padded[i] = halves[i];
-  return OWN(load_halves)(padded);
+  return OWN(load_halves)(padded, dtype);
 }
 
 CT_INLINE void OWN(dot_step)(vec sums[DOT_ROWS][DOT_COLUMNS], const T *a, int64_t down,
@@ -150,7 +152,7 @@ CT_INLINE void OWN(dot_tile)(const T *a, int64_t down, const char *const *column
   int64_t p = 0;
   for (; p + LANES <= k; p += LANES) {
     UNROLLED for (int j = 0; j < DOT_COLUMNS; j++) {
-      ct_prefetch(columns[j], ahead + p * (dtype == CT_FLOAT16 ? 2 : SIZE), 1);
+      ct_prefetch(columns[j], ahead + p * (dtype == CT_AUTO ? SIZE : 2), 1);
     }
     OWN(dot_step)(sums, a, down, columns, p, LANES, rows, dtype);
   }
@@ -166,7 +168,7 @@ CT_INLINE void OWN(dot_tile)(const T *a, int64_t down, const char *const *column
 
 CT_INLINE void OWN(dots_of)(ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes sizes, bool adds,
                             ct_dtype dtype) {
-  const int64_t apart = b.column_stride * (dtype == CT_FLOAT16 ? 2 : SIZE);
+  const int64_t apart = b.column_stride * (dtype == CT_AUTO ? SIZE : 2);
   // Short columns are asked for a page or so ahead, and long ones further along themselves.
   const int64_t ahead = apart > 8192 ? 1024 : ct_ceil_div(1024, apart + 1) * DOT_COLUMNS * apart;
   for (int64_t left = 0; left < sizes.n; left += DOT_COLUMNS) {
@@ -191,11 +193,13 @@ CT_INLINE void OWN(dots_of)(ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes size
 static void OWN(dots)(ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes sizes, bool adds) {
   if (SIZE == 4 && b.dtype == CT_FLOAT16)
     OWN(dots_of)(a, b, c, sizes, adds, CT_FLOAT16);
+  else if (SIZE == 4 && b.dtype == CT_BFLOAT16)
+    OWN(dots_of)(a, b, c, sizes, adds, CT_BFLOAT16);
   else
     OWN(dots_of)(a, b, c, sizes, adds, CT_AUTO);
 }
 
-// Small products side by side
+// Tiny products round each term, as the plain loop does, so a stack gives what its matrices do.
 
 static void OWN(multiply_abreast)(ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes sizes) {
   for (int64_t i = 0; i < sizes.m; i++) {
@@ -206,7 +210,7 @@ static void OWN(multiply_abreast)(ct_matrix a, ct_matrix b, ct_matrix c, ct_size
       vec sums[VECTORS] = {{0}};
       for (int64_t p = 0; p < sizes.k; p++, x += a.column_stride, y += b.row_stride) {
         UNROLLED for (int v = 0; v < VECTORS; v++) {
-          sums[v] = OWN(mul_add)(OWN(load)(x + v * LANES), OWN(load)(y + v * LANES), sums[v]);
+          sums[v] += OWN(load)(x + v * LANES) * OWN(load)(y + v * LANES);
         }
       }
       UNROLLED for (int v = 0; v < VECTORS; v++) OWN(store)(to + v * LANES, sums[v]);
@@ -231,7 +235,7 @@ static void OWN(multiply_within)(ct_matrix a, ct_matrix b, int64_t b_step, void 
   for (T *to = c; count > 0; count--, x += in_a, y += b_step, to += in_c) {
     vec left = OWN(load_part)(x, in_a), right = OWN(load_part)(y, in_b), sums = {0};
     for (int p = 0; p < s.k; p++)
-      sums = OWN(mul_add)(OWN(picked)(left, from_a[p]), OWN(picked)(right, from_b[p]), sums);
+      sums += OWN(picked)(left, from_a[p]) * OWN(picked)(right, from_b[p]);
     if (count * in_c >= LANES)
       OWN(store)(to, sums);
     else
@@ -305,7 +309,12 @@ static const ct_panel_kernels OWN(kernels) = {SIZE == 4 ? CT_FLOAT32 : CT_FLOAT6
                                               OWN(dots),
                                               OWN(multiply_abreast),
                                               PICKS_LANES ? OWN(multiply_within) : NULL,
-                                              OWN(copy)};
+                                              OWN(copy),
+                                              OWN(shift_scores),
+                                              OWN(scale_lanes),
+                                              OWN(total_lanes),
+                                              OWN(score_slopes),
+                                              OWN(add_products)};
 
 #undef VECTORS
 #undef DOT_ROWS

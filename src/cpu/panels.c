@@ -1,5 +1,6 @@
 #include "cpu/panels.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "cpu/cache.h"

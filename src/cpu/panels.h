@@ -1,5 +1,6 @@
-// The inner loops of float products. They are written in vectors (cpu/panel_loops.h), and compiled
-// once per instruction set and float. No element's sum depends on where it lies in a tile.
+// The inner loops of float products and attention. They are written in vectors (cpu/panel_loops.h),
+// and compiled once per instruction set and float. No element's sum depends on where it lies in a
+// tile.
 #ifndef CT_PANELS_H
 #define CT_PANELS_H
 
@@ -16,6 +17,15 @@ typedef struct {
   int64_t pitch, step;
 } ct_panels;
 
+// The products of `keys` keys, a row each, with a query in each lane. Its rows are whole vectors.
+typedef struct {
+  ct_matrix tile;
+  int64_t keys;
+  double scale;
+  ct_matrix mask; // is added, unless it has no data; its column stride is 0 or 1
+  int64_t hidden; // row j is hidden from the lanes below this plus j
+} ct_scores;
+
 typedef struct {
   ct_dtype dtype;
   int lanes, width; // the elements in a vector, and in a row of a tile
@@ -31,6 +41,19 @@ typedef struct {
                           int64_t count);
   // Copies any elements of the dtype's size to rows that start `pitch` elements apart.
   void (*copy)(void *to, int64_t pitch, ct_matrix x, int64_t rows, int64_t columns);
+
+  // Makes the scores, and subtracts each lane's number in `tops`, unless that is -Inf. With
+  // `falls`, that number first rises to the largest score, and `falls` gets the old one less the
+  // new.
+  void (*shift_scores)(const ct_scores *scores, void *tops, void *falls);
+  void (*scale_lanes)(ct_matrix tile, int64_t rows, const void *factors);
+  // Adds to `totals`. With `inverts`, those that are not 0 then become their reciprocals.
+  void (*total_lanes)(ct_matrix tile, int64_t rows, void *totals, bool inverts);
+  // From the gradient of the weights of attention to that of the products.
+  void (*score_slopes)(ct_matrix tile, int64_t rows, const void *weights, const void *means,
+                       double scale);
+  // sums += a * b, element by element and row after row. Columns are adjacent.
+  void (*add_products)(ct_matrix sums, ct_matrix a, ct_matrix b, int64_t rows, int64_t columns);
 } ct_panel_kernels;
 
 // For float32 and for float64.

@@ -64,10 +64,15 @@ static bool suits_dots(ct_matrix x, int64_t along, ct_dtype dtype) {
   return along == 1 && (x.dtype == dtype || ct_is_half(x.dtype));
 }
 
-ct_method ct_method_for(ct_matrix a, ct_matrix b, ct_sizes s, ct_dtype dtype) {
+ct_method ct_method_for(ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes s) {
+  const ct_dtype dtype = c.dtype;
   const ct_panel_kernels *kernels = ct_panels_for(dtype);
   int64_t size = ct_dtype_size(dtype), lanes = kernels->lanes;
   ct_method method = {kernels, CT_PACKING, even_part(s.k, DEEPEST / size), CT_BLOCK};
+  if (kernels->multiply_within && s.m >= 64 && s.k * s.n <= lanes && a.dtype == dtype &&
+      b.dtype == dtype && a.column_stride == 1 && a.row_stride == s.k && c.row_stride == s.n &&
+      ct_is_packed(b, s.k, s.n))
+    return (ct_method){kernels, CT_NARROW, s.k, CT_BLOCK};
   bool has_dots = s.k >= lanes;
   if (has_dots && s.m <= ct_min(FEW_ROWS, s.k / 8 + 1) && suits_dots(b, b.row_stride, dtype) &&
       (s.n > 1 || s.m == 1))
@@ -147,16 +152,12 @@ static void multiply_by_tiles(const ct_method *method, ct_matrix a, ct_matrix b,
   }
 }
 
-// Several narrow rows fit one vector. Their sums are those of a tile. Returns how many it has done.
-static int64_t multiply_narrow(const ct_panel_kernels *kernels, ct_matrix a, ct_matrix b,
-                               ct_matrix c, ct_sizes s) {
-  if (!kernels->multiply_within || s.m < 64 || s.k * s.n > kernels->lanes || a.dtype != c.dtype ||
-      b.dtype != c.dtype || a.column_stride != 1 || a.row_stride != s.k || c.row_stride != s.n ||
-      !ct_is_packed(b, s.k, s.n))
-    return 0;
-  int64_t rows = kernels->lanes / ct_max(s.k, s.n);
+static void multiply_narrow(const ct_panel_kernels *kernels, ct_matrix a, ct_matrix b, ct_matrix c,
+                            ct_sizes s) {
+  int64_t rows = kernels->lanes / ct_max(s.k, s.n), done = s.m - s.m % rows;
   kernels->multiply_within(a, b, 0, c.data, (ct_sizes){rows, s.n, s.k}, s.m / rows);
-  return s.m - s.m % rows;
+  kernels->multiply_within(ct_matrix_from(a, done, 0), b, 0, ct_matrix_from(c, done, 0).data,
+                           (ct_sizes){1, s.n, s.k}, s.m - done);
 }
 
 void ct_multiply(const ct_method *method, ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes s,
@@ -166,17 +167,13 @@ void ct_multiply(const ct_method *method, ct_matrix a, ct_matrix b, ct_matrix c,
   if (method->way == CT_FEW_COLUMNS)
     multiply_by_dots(method, ct_transposed(b), ct_transposed(a), ct_transposed(c),
                      (ct_sizes){s.n, s.m, s.k}, scratch);
+  if (method->way == CT_NARROW)
+    multiply_narrow(method->kernels, a, b, c, s);
   if (method->way >= CT_FEW_ROWS) {
     ct_apply_finish(finish, c, s.m, s.n);
     return;
   }
-  int64_t done = multiply_narrow(method->kernels, a, b, c, s);
-  ct_apply_finish(finish, c, done, s.n);
-  a = ct_matrix_from(a, done, 0);
-  c = ct_matrix_from(c, done, 0);
-  finish = ct_finish_from(finish, done, 0);
-  s.m -= done;
-  for (int64_t left = 0; s.m > 0 && left < s.n; left += method->breadth)
+  for (int64_t left = 0; left < s.n; left += method->breadth)
     multiply_by_tiles(method, a, ct_matrix_from(b, 0, left), ct_matrix_from(c, 0, left),
                       (ct_sizes){s.m, ct_min(method->breadth, s.n - left), s.k},
                       ct_finish_from(finish, 0, left), scratch);

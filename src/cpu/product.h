@@ -17,10 +17,11 @@ void ct_copy_rows(const ct_panel_kernels *kernels, void *to, int64_t pitch, ct_m
 ct_panels ct_pack(const ct_panel_kernels *kernels, void *to, ct_matrix b, int64_t k, int64_t n);
 
 typedef enum {
-  CT_PACKING,    // `b` is copied to panels
-  CT_IN_PLACE,   // `b` is read where it lies
-  CT_FEW_ROWS,   // dot products with the columns of `b`
-  CT_FEW_COLUMNS // and with the rows of `a`
+  CT_PACKING,     // `b` is copied to panels
+  CT_IN_PLACE,    // `b` is read where it lies
+  CT_FEW_ROWS,    // dot products with the columns of `b`
+  CT_FEW_COLUMNS, // and with the rows of `a`
+  CT_NARROW       // several rows inside one vector
 } ct_way;
 
 typedef struct {
@@ -29,8 +30,7 @@ typedef struct {
   int64_t depth, breadth; // of a block of `b`
 } ct_method;
 
-// For a result of `dtype`.
-ct_method ct_method_for(ct_matrix a, ct_matrix b, ct_sizes sizes, ct_dtype dtype);
+ct_method ct_method_for(ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes sizes);
 
 // What follows the sums, while they are in cache. Either may be NULL.
 typedef struct {

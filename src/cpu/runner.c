@@ -166,9 +166,15 @@ static void gather_block(ct_runner *runner, int i, int n, void *destination) {
       !plan->steps[i].is_result) {
     repeat(runner, i, data + ct_walk_offset(walk, array, &runner->cursor) * size);
   } else {
+    // A row that is broadcast down the walk gives the same whole block from each start in it.
+    const void *row =
+        data && !destination && n == CT_BLOCK && walk->ndim == 2 && walk->strides[array][1] == 0
+            ? data + ct_walk_offset(walk, array, &runner->cursor) * size
+            : NULL;
     void *slot = destination ? destination : slot_of(runner, i);
-    ct_gather(walk, array, &runner->cursor, n, size, data, slot);
-    runner->repeated[i] = NULL;
+    if (!row || row != runner->repeated[i])
+      ct_gather(walk, array, &runner->cursor, n, size, data, slot);
+    runner->repeated[i] = row;
     runner->values[i] = slot;
   }
 }

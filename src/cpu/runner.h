@@ -38,7 +38,7 @@ typedef struct {
   ct_cursor cursor; // there
   ct_band bands[CT_MOST_BANDS];
   const void *values[CT_MAX_STEPS];
-  const void *repeated[CT_MAX_STEPS]; // the element that fills a load's slot, or NULL
+  const void *repeated[CT_MAX_STEPS]; // the element that starts a load's repeating slot, or NULL
   int advance[CT_MAX_STEPS];          // the bytes that `values` moves on for each element
 } ct_runner;
 

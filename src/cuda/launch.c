@@ -41,7 +41,7 @@ void ct_source_add(ct_source *source, const char *format, ...) {
 
 const char *ct_c_type(ct_dtype dtype) {
   static const char *const types[] = {"uint8_t", "uint8_t",  "int8_t", "int16_t", "int32_t",
-                                      "int64_t", "uint16_t", "float",  "double"};
+                                      "int64_t", "uint16_t", "float",  "double",  "uint16_t"};
   return types[dtype];
 }
 

@@ -26,6 +26,8 @@ static const char *cast_function(ct_dtype from, ct_dtype to) {
     return "is_true";
   if (from == CT_FLOAT16 || to == CT_FLOAT16)
     return to == CT_FLOAT16 ? "ct_float_to_half" : "ct_half_to_float";
+  if (from == CT_BFLOAT16 || to == CT_BFLOAT16)
+    return to == CT_BFLOAT16 ? "ct_float_to_bfloat" : "ct_bfloat_to_float";
   if (!ct_is_float(from))
     return "";
   if (ct_is_float(to))

@@ -65,11 +65,16 @@ SEXP call_has_excel_error(SEXP path, SEXP size) {
   return Rf_ScalarLogical(FALSE);
 }
 
-// `form` says whether the elements are column-major, big-endian and bfloat16.
+// `form` says whether the elements are column-major, big-endian and to be widened from bfloat16,
+// and whether they may be mapped.
 SEXP call_read_payload(SEXP path, SEXP offset, SEXP dtype, SEXP shape, SEXP form, SEXP progress) {
-  ct_payload payload = {ctr_count(offset, "offset"), ctr_dtype(dtype, CT_UINT8),
-                        ctr_shape(shape, "shape"),   LOGICAL_ELT(form, 0),
-                        LOGICAL_ELT(form, 1),        LOGICAL_ELT(form, 2)};
+  ct_payload payload = {ctr_count(offset, "offset"),
+                        ctr_dtype(dtype, CT_UINT8),
+                        ctr_shape(shape, "shape"),
+                        LOGICAL_ELT(form, 0),
+                        LOGICAL_ELT(form, 1),
+                        LOGICAL_ELT(form, 2),
+                        XLENGTH(form) > 3 && LOGICAL_ELT(form, 3)};
   return ctr_wrap(ct_payload_read(open_file(path, false), &payload, progress_of(progress)));
 }
 

@@ -195,9 +195,12 @@ CT_INLINE char *write_float(char *to, uint64_t bits, int fraction_bits, int expo
 char *ct_format(char *to, const void *element, ct_dtype dtype, char decimal_mark) {
   switch (dtype) {
   case CT_BOOL: return write_word(to, *(const uint8_t *)element ? "TRUE" : "FALSE");
+  case CT_BFLOAT16:
   case CT_FLOAT16: {
     uint16_t x = *(const uint16_t *)element;
-    return write_float(to, x, 10, 5, (x & 0x7FFF) == CT_NA_F16, decimal_mark);
+    int fraction_bits = ct_dtypes[dtype].digits - 1;
+    return write_float(to, x, fraction_bits, 15 - fraction_bits, (x & 0x7FFF) == CT_NA_F16,
+                       decimal_mark);
   }
   case CT_FLOAT32: {
     float x = *(const float *)element;

@@ -10,6 +10,9 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#ifndef _WIN32
+#include <sys/mman.h>
+#endif
 
 #include "core/memory.h"
 #include "core/scope.h"
@@ -101,6 +104,31 @@ bool ct_file_read(ct_file *file, int64_t offset, void *bytes, int64_t count) {
   }
   return true;
 }
+
+#ifdef _WIN32
+// A mapped file could not be replaced there.
+bool ct_file_map(ct_file *file, int64_t offset, ct_buffer *buffer) {
+  (void)file, (void)offset, (void)buffer;
+  return false;
+}
+#else
+static void unmap(void *context) {
+  const ct_buffer *buffer = context;
+  size_t skipped = (uintptr_t)buffer->data % (size_t)sysconf(_SC_PAGESIZE);
+  munmap((char *)buffer->data - skipped, (size_t)buffer->bytes + skipped);
+}
+
+bool ct_file_map(ct_file *file, int64_t offset, ct_buffer *buffer) {
+  int64_t skipped = offset % sysconf(_SC_PAGESIZE);
+  char *pages = mmap(NULL, (size_t)(buffer->bytes + skipped), PROT_READ | PROT_WRITE, MAP_PRIVATE,
+                     file->descriptor, (off_t)(offset - skipped));
+  if (pages == MAP_FAILED)
+    return false;
+  buffer->data = pages + skipped;
+  buffer->lender = (ct_lender){unmap, buffer};
+  return true;
+}
+#endif
 
 // Without its blocks, ext4 writes a file out before it lets it replace another.
 void ct_file_expect(ct_file *file, int64_t count) {

@@ -2,7 +2,7 @@
 #ifndef CT_FILE_H
 #define CT_FILE_H
 
-#include "core/status.h"
+#include "core/tensor.h"
 
 // Told now and then how many elements are done. It may be NULL. False stops the work.
 typedef struct {
@@ -24,6 +24,9 @@ typedef struct ct_file ct_file;
 ct_file *ct_file_open(const char *path, bool append);
 // Reads on all threads. It is an error if the file ends first.
 bool ct_file_read(ct_file *file, int64_t offset, void *bytes, int64_t count);
+// Gives a buffer without data a private mapping of the file, which the system copies page by page
+// as it is written. False, with no error, where that cannot be done.
+bool ct_file_map(ct_file *file, int64_t offset, ct_buffer *buffer);
 // A hint that this many bytes will be written.
 void ct_file_expect(ct_file *file, int64_t count);
 ct_sink ct_file_sink(ct_file *file);

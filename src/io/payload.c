@@ -4,6 +4,7 @@
 
 #include "compute/copy.h"
 #include "compute/layout.h"
+#include "core/bits.h"
 #include "core/device.h"
 #include "core/expr.h"
 #include "core/scope.h"
@@ -16,14 +17,23 @@ static void widen_bfloat16(char *elements, int64_t count) {
   for (int64_t i = count - 1; i >= 0; i--) {
     uint16_t half;
     memcpy(&half, elements + 2 * i, sizeof half);
-    memcpy(elements + 4 * i, &(uint32_t){(uint32_t)half << 16}, sizeof(uint32_t));
+    memcpy(elements + 4 * i, &(float){ct_bfloat_to_float(half)}, sizeof(float));
   }
+}
+
+static bool can_be_mapped(const ct_payload *payload, const ct_tensor *x) {
+  enum { SMALLEST = 1 << 16 };
+  return payload->may_map && !payload->is_bfloat16 &&
+         payload->is_big_endian == ct_is_big_endian() && x->dtype != CT_BOOL &&
+         payload->offset % ct_dtype_size(x->dtype) == 0 && ct_buffer_of(x)->bytes >= SMALLEST;
 }
 
 ct_tensor *ct_payload_read(ct_file *file, const ct_payload *payload, ct_progress progress) {
   ct_order order = payload->is_column_major ? ct_column_major(payload->shape.ndim) : ct_row_major();
-  ct_tensor *x = file ? ct_empty(&ct_cpu, payload->dtype, &payload->shape, order) : NULL;
-  if (!x)
+  ct_tensor *x = file ? ct_unallocated(&ct_cpu, payload->dtype, &payload->shape, order) : NULL;
+  if (x && can_be_mapped(payload, x) && ct_file_map(file, payload->offset, ct_buffer_of(x)))
+    return x;
+  if (!x || !ct_buffer_allocate(ct_buffer_of(x)))
     return NULL;
   int size = ct_dtype_size(x->dtype), stored = payload->is_bfloat16 ? 2 : size;
   for (int64_t done = 0, count; done < ct_numel(x); done += count) {

@@ -11,6 +11,7 @@ typedef struct {
   ct_shape shape;
   bool is_column_major, is_big_endian;
   bool is_bfloat16; // each element is the upper half of a float32
+  bool may_map;
 } ct_payload;
 
 // The caller has checked that the file is long enough.

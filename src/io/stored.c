@@ -8,7 +8,7 @@
 #include "io/file.h"
 
 enum {
-  VERSION = 2,
+  VERSION = 3,
   WORD = 8,
   AT_VERSION = 8,
   AT_DTYPE,
@@ -55,15 +55,19 @@ int64_t ct_stored_size(const ct_tensor *x) {
   return size_of(&x->shape, x->dtype);
 }
 
+// The first that can hold the tensor. It is written, so that more releases can read it.
+static uint8_t oldest_version(const uint8_t *header) {
+  return header[AT_DTYPE] > ct_dtypes[CT_FLOAT64].code ? 3 : header[AT_DEVICE] ? 2 : 1;
+}
+
 bool ct_stored_write(ct_tensor *x, uint8_t *bytes) {
   int64_t checked = ct_stored_size(x) - WORD;
   memset(bytes + checked - WORD, 0, WORD);
   memset(bytes, 0, HEADER);
   memcpy(bytes, magic, WORD);
-  // The oldest version that can hold it, so that more releases can read it.
   bytes[AT_DEVICE] = (uint8_t)ct_device_of(x)->number;
-  bytes[AT_VERSION] = bytes[AT_DEVICE] ? 2 : 1;
   bytes[AT_DTYPE] = (uint8_t)ct_dtypes[x->dtype].code;
+  bytes[AT_VERSION] = oldest_version(bytes);
   bytes[AT_NDIM] = (uint8_t)x->shape.ndim;
   bytes[AT_REQUIRES_GRAD] = ag_requires_grad(x);
   uint8_t *at = bytes + HEADER;
@@ -92,8 +96,8 @@ static bool read_header(const uint8_t *bytes, int64_t size, ct_shape *shape, ct_
   if (size % WORD != 0 || checksum(bytes, size - WORD) != get_word(bytes + size - WORD))
     return damaged("its checksum is wrong");
   shape->ndim = bytes[AT_NDIM];
-  if (bytes[AT_VERSION] < (bytes[AT_DEVICE] ? 2 : 1) ||
-      ct_dtype_with_code(bytes[AT_DTYPE]) == CT_AUTO || shape->ndim > CT_MAX_DIMS ||
+  if (bytes[AT_VERSION] < oldest_version(bytes) || ct_dtype_with_code(bytes[AT_DTYPE]) == CT_AUTO ||
+      shape->ndim > CT_MAX_DIMS ||
       bytes[AT_REQUIRES_GRAD] > ct_is_float(ct_dtype_with_code(bytes[AT_DTYPE])) ||
       memcmp(bytes + AT_RESERVED, zeros, sizeof zeros) != 0 ||
       size < HEADER + (shape->ndim + 1) * WORD)

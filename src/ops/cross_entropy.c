@@ -1,6 +1,8 @@
 // Losses over classes, which run along the second dimension, or the only one.
 #include "compute/checks.h"
+#include "compute/copy.h"
 #include "compute/elementwise.h"
+#include "compute/layer.h"
 #include "compute/layout.h"
 #include "compute/reduce.h"
 #include "compute/transfer.h"
@@ -35,7 +37,46 @@ static ct_tensor *at_labels(ct_tensor *x, const ct_selection *labels, ct_tensor 
   return ag_only(counts, ag_reshape(ag_take(x, labels), &counts->shape));
 }
 
-static ct_tensor *label_loss(const ct_invocation *call, ct_tensor *logs) {
+// The loss of each row of a matrix of logits, for a column of classes, in one pass
+
+static ct_tensor *composed_losses(ct_invocation *call) {
+  ct_tensor *logs = ag_softmax(call->inputs[INPUT], 1, true);
+  ct_selection selection = ct_selection_along(call->inputs[TARGET], 1);
+  return ag_unary(CT_OP_neg,
+                  ag_reshape(ag_take(logs, &selection), &(ct_shape){1, {selection.shape.size[0]}}));
+}
+
+static ct_tensor *by_class_kernel(ct_tensor *const *given, ct_tensor *grad) {
+  const ct_tensor *logits = given[INPUT];
+  const ct_shape shape = {grad ? 2 : 1, {ct_rows_of(logits), ct_columns_of(logits)}};
+  ct_tensor *x[CT_MOST_LAYER_TENSORS] = {
+      ct_empty(ct_device_of(logits), logits->dtype, &shape, ct_row_major()),
+      ct_dense(given[INPUT], logits->dtype, ct_row_major()),
+      ct_dense(given[TARGET], CT_INT64, ct_row_major()),
+      grad ? ct_dense(grad, logits->dtype, ct_row_major()) : NULL};
+  return x[0] && x[1] && x[2] && (x[3] || !grad) &&
+                 ct_run_layer(&(ct_layer){.kind = grad ? CT_CLASS_LOSS_BACK : CT_CLASS_LOSS}, x)
+             ? x[0]
+             : NULL;
+}
+
+static ct_tensor *row_losses(ct_invocation *call) {
+  return by_class_kernel(call->inputs, NULL);
+}
+
+static void row_losses_backward(ag_pass *pass) {
+  if (ag_is_recording())
+    ag_differentiate_composed(pass, composed_losses);
+  else
+    pass->gradients[INPUT] = by_class_kernel(pass->node->kept, pass->grad);
+}
+
+static const ct_operation row_losses_operation = {"cross_entropy", .forward = row_losses,
+                                                  .backward = row_losses_backward,
+                                                  .keeps = ag_keep_inputs};
+
+// `logs` are logits if `in_one_pass`.
+static ct_tensor *label_loss(const ct_invocation *call, ct_tensor *logs, bool in_one_pass) {
   const classifying *a = call->arguments;
   int dim = class_dim(logs);
   ct_shape shape = ct_shape_without(logs->shape, dim), full = logs->shape;
@@ -53,7 +94,9 @@ static ct_tensor *label_loss(const ct_invocation *call, ct_tensor *logs) {
     return NULL;
   ct_selection selection = ct_selection_along(positions, dim);
   logs = weight ? ag_mul(logs, weight) : logs;
-  ct_tensor *losses = ag_unary(CT_OP_neg, at_labels(logs, &selection, counts));
+  ct_tensor *losses = in_one_pass ? ag_only(counts, ct_run(&row_losses_operation, NULL, 2,
+                                                           (ct_tensor *[]){logs, positions}))
+                                  : ag_unary(CT_OP_neg, at_labels(logs, &selection, counts));
   if (a->label_smoothing > 0) {
     ct_tensor *means = ag_only(counts, ag_mean(logs, ct_dim_bit(dim), false, CT_AUTO));
     losses = ag_sub(ag_times(losses, 1 - a->label_smoothing), ag_times(means, a->label_smoothing));
@@ -85,17 +128,21 @@ static ct_tensor *probability_loss(const ct_invocation *call, ct_tensor *logs) {
 
 static ct_tensor *nll_loss(ct_invocation *call) {
   ct_tensor *logs = call->inputs[INPUT];
-  return ct_check_has_dims(&logs->shape, "input") ? label_loss(call, logs) : NULL;
+  return ct_check_has_dims(&logs->shape, "input") ? label_loss(call, logs, false) : NULL;
 }
 
 static ct_tensor *cross_entropy(ct_invocation *call) {
   ct_tensor *x = call->inputs[INPUT];
+  if (ct_device_of(x)->layer && x->shape.ndim == 2 && ct_numel(x) > 0 &&
+      ct_columns_of(x) <= CT_MOST_CLASSES && call->inputs[TARGET]->shape.ndim == 1 &&
+      !call->inputs[WEIGHT] && ((const classifying *)call->arguments)->label_smoothing == 0)
+    return label_loss(call, x, true);
   ct_tensor *logs =
       ct_check_has_dims(&x->shape, "input") ? ag_softmax(x, class_dim(x), true) : NULL;
   if (!logs)
     return NULL;
   return ct_shape_equal(&call->inputs[TARGET]->shape, &x->shape) ? probability_loss(call, logs)
-                                                                 : label_loss(call, logs);
+                                                                 : label_loss(call, logs, false);
 }
 
 // For a matrix of logits and a vector of labels, with no options.

@@ -75,6 +75,12 @@ ct_tensor *ag_expand(ct_tensor *x, const ct_shape *shape);
 // A copy of `x` that depends on `inputs`, and fails by `name` if a gradient reaches it.
 ct_tensor *ag_without_rule(ct_tensor *x, const char *name, ct_tensor *const *inputs, int count);
 
+// composed.c
+
+// For a rule that is to be differentiated in turn, of an operation that keeps its inputs: the
+// gradients of `composed`, which gives its first result with ag_ functions.
+void ag_differentiate_composed(ag_pass *pass, ct_tensor *(*composed)(ct_invocation *call));
+
 // host.c
 
 // A copy of the host's `values`. If `missing` is not NULL, it replaces the lowest integer.

@@ -343,6 +343,20 @@ static bool distances(const ct_tensor *a, const ct_tensor *b, const ct_tensor *c
   return ct_device_of(out)->distances(a, b, thresholds, out);
 }
 
+static bool layer(const ct_layer *settings, ct_tensor *const *x) {
+  ct_options options = blank_options();
+  request r = {CT_LAUNCH_LAYER,
+               ct_layer_results(settings),
+               CT_MOST_LAYER_TENSORS,
+               .options = &options,
+               settings,
+               sizeof *settings};
+  for (int i = 0; i < r.count; i++)
+    r.tensors[i] = x[i];
+  note(&r);
+  return ct_device_of(x[0])->layer(settings, x);
+}
+
 static bool update(const ct_update *settings, ct_tensor *const state[3], const ct_tensor *grad) {
   ct_options options = {.update = {*settings, R->update}};
   note(&(request){CT_LAUNCH_UPDATE,
@@ -433,7 +447,8 @@ bool ct_start_recording(const ct_inputs *inputs) {
                                 .search = search,
                                 .scan = scan,
                                 .distances = distances,
-                                .update = update},
+                                .update = update,
+                                .layer = layer},
                                note_transfer,
                                note_whole,
                                is_fixed,

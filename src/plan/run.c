@@ -121,6 +121,8 @@ static bool run_kernel(const ct_launch *launch, const ct_options *o, frame *f,
   case CT_LAUNCH_TRANSFER: return ct_transfer(x[0], x[1]);
   case CT_LAUNCH_DISTANCES:
     return device->distances(x[1], x[2], (const ct_tensor *[]){x[3], x[4]}, x[0]);
+  case CT_LAUNCH_LAYER:
+    return device->layer((const ct_layer *)((const int64_t *)o + CT_OPTION_WORDS), x);
   case CT_LAUNCH_UPDATE:
     return device->update(o->update.number >= 0 ? &updates[o->update.number] : &o->update.recorded,
                           x, x[3]);

@@ -75,6 +75,7 @@ typedef enum {
   CT_LAUNCH_TRANSFER,
   CT_LAUNCH_PUT,
   CT_LAUNCH_DISTANCES,
+  CT_LAUNCH_LAYER,
   CT_LAUNCH_UPDATE,
   CT_LAUNCH_WHOLE,   // an operation, through the dispatcher
   CT_LAUNCH_CHECK,   // fails unless logical values are as they were
@@ -82,8 +83,8 @@ typedef enum {
   CT_LAUNCH_DROPPED
 } ct_launch_kind;
 
-// What a launch needs besides tensors. An operation's arguments, or the expected values of a check,
-// follow it in the tape's `numbers`.
+// What a launch needs besides tensors. An operation's arguments, a layer, or the expected values of
+// a check follow it in the tape's `numbers`.
 typedef union {
   ct_reduction reduction;
   ct_op activation;

@@ -26,7 +26,11 @@ pytorch_inputs <- function() {
     picks = input("int64", c(3, 1, 1, 2)), square = input("float64", rnorm(16), 4, 4),
     squares = input("float64", rnorm(32), 2, 4, 4), sides = input("float64", rnorm(8), 4, 2),
     spd = input("float64", spd(4), 4, 4),
-    spds = input("float64", aperm(array(c(spd(4), spd(4)), c(4, 4, 2))), 2, 4, 4)
+    spds = input("float64", aperm(array(c(spd(4), spd(4)), c(4, 4, 2))), 2, 4, 4),
+    signal = input("float64", rnorm(72), 2, 4, 9), image = input("float64", rnorm(336), 2, 4, 7, 6),
+    volume = input("float64", rnorm(240), 1, 4, 4, 3, 5), taps = input("float64", rnorm(24), 4, 2, 3),
+    filters = input("float64", rnorm(48), 4, 2, 3, 2), shifts = input("float64", rnorm(4)),
+    blocks = input("float64", rnorm(64), 4, 2, 2, 2, 2)
   )
 }
 
@@ -73,11 +77,11 @@ memory_layouts <- list(
   "a transposed view" = function(x) x$transpose(1, -1)$contiguous()$transpose(1, -1)
 )
 
-pytorch_tolerances <- c(float16 = 2e-3, float32 = 3e-6, float64 = 1e-11)
+pytorch_tolerances <- c(bfloat16 = 2e-2, float16 = 2e-3, float32 = 3e-6, float64 = 1e-11)
 
 # Each element must have its own digits right, except in these. Terms cancel in them, so a small
 # element carries the rounding of a typical one. test-precision.R has gelu's tail.
-pytorch_cancelling <- "attention|quantile|pinv|gelu"
+pytorch_cancelling <- "attention|quantile|pinv|gelu|conv|batch_norm|group_norm"
 
 # What differs between a result and PyTorch's, or NULL.
 pytorch_difference <- function(result, expected, cancels) {

@@ -45,6 +45,11 @@ tour <- alist(
   tch_layer_norm(x, n, r[1, ]), tch_cross_entropy(x, i), tch_scaled_dot_product_attention(x, y, r),
   tch_roll(x, 1, 1), tch_flip(x, 1:2), x$masked_select(y > 0.5), tch_pad(x, 1:2),
   s$reshape(-1)$shape,
+  # Images and attention
+  tch_grad(sum(tch_max_pool1d(tch_conv1d(p, p$unsqueeze(3), x[1, ]), 2)), p),
+  tch_conv_transpose1d(x, y$unsqueeze(3), stride = 2), tch_avg_pool1d(e, 2),
+  tch_grad(sum(tch_scaled_dot_product_attention(p, tch_rms_norm(p, n), x, x > 0.2)^2), p),
+  tch_grad(tch_cross_entropy(tch_batch_norm(p, NULL, NULL, training = TRUE), i), p),
   # Writing
   x$add_(e), v$mul_(2), copy$copy_(y), e$zero_(), x$add_(x$t()), copy[i, 1] <- 0, y[2, ] <- e[, 1],
   x$index_add_(1, i, y), v$index_put_(list(i), 0), with_no_grad(p$sub_(x)),

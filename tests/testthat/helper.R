@@ -1,4 +1,4 @@
-float_dtypes <- c("float16", "float32", "float64")
+float_dtypes <- c("float16", "float32", "float64", "bfloat16")
 integer_dtypes <- c("uint8", "int8", "int16", "int32", "int64")
 all_dtypes <- c("bool", integer_dtypes, float_dtypes)
 

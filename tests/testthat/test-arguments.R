@@ -28,6 +28,7 @@ usual_arguments <- alist(
   normalized_shape = 2, upper = TRUE, max_norm = 1, index = matrix(1, 2, 2), indices = list(1),
   mask = TRUE, condition = TRUE, file = "file", tensors = list(a = x), vec = 1:2, dtype = "float32",
   f = sum, forward = identity, backward = identity, params = leaf, parameters = leaf,
+  kernel_size = 1, output_size = 1,
   outputs = sum(leaf), inputs = leaf, code = 1
 )
 
@@ -48,6 +49,10 @@ special_calls <- alist(
   `[<-.ctensor`(x, 1, value = 0), `[[<-.ctensor`(x, 1, value = 0), `[.ctensor`(x, 1),
   `[[.ctensor`(x, 1), c.ctensor(x, 1), cbind.ctensor(x, 1), rbind.ctensor(x, 1), rep.ctensor(x, 2),
   tch_dt(x, 2), tch_pt(x, 2), tch_dnbinom(x, 2, 0.5), tch_dmultinom(x, prob = 1:2),
+  tch_conv1d(x, x$unsqueeze(1)), tch_conv2d(tch_ones(1, 2, 2), tch_ones(1, 1, 2, 2)),
+  tch_conv3d(tch_ones(1, 1, 2, 2), tch_ones(1, 1, 1, 2, 2)), tch_group_norm(x, 1),
+  tch_conv_transpose1d(x, x$unsqueeze(2)), tch_batch_norm(x, x[1, ], x[1, ]),
+  tch_conv_transpose2d(tch_ones(1, 2, 2), tch_ones(1, 1, 2, 2)),
   solve.ctensor(x, x), as.character.ctensor(x$long())
 )
 
@@ -64,6 +69,7 @@ working_call <- function(name) {
   is_method <- endsWith(name, ".ctensor")
   needed <- setdiff(needed, if ("..." %in% needed) c("size", if (is_method) "..."))
   fallback <- if (grepl("bitwise", name)) quote(x$long()) else quote(x)
+  if (grepl("^tch_.*pool[23]d", name)) fallback <- quote(x$view(1, 1, 2, 2))
   values <- lapply(stats::setNames(nm = needed), function(arg) usual_arguments[[arg]] %||% fallback)
   as.call(c(as.name(name), stats::setNames(values, sub("...", "", needed, fixed = TRUE))))
 }

@@ -69,3 +69,21 @@ test_that("a model's folder and its index are named for what they are", {
   pointer <- "version https://git-lfs.github.com/spec/v1\nsize 90868376\n"
   expect_fails(tch_read_safetensors(file_with(pointer)), "file", "Git LFS")
 })
+
+test_that("bfloat16 can be kept, and a mapped tensor is a private copy", {
+  set.seed(65)
+  path <- withr::local_tempfile()
+  x <- list(half = tensor(c(NA, NaN, 1e38, rnorm(1e5)), "bfloat16"), wide = f64(rnorm(1e4)))
+  tch_write_safetensors(x, path)
+  expect_identical(tch_read_safetensors(path)$half$dtype, "float32")
+  expect_same_bits(tch_read_safetensors(path)$half, x$half)
+  before <- live_bytes(collect = TRUE)
+  mapped <- tch_read_safetensors(path, widen = FALSE, mmap = TRUE)
+  if (.Platform$OS.type == "unix") expect_lt(live_bytes() - before, 1e4)
+  expect_identical(mapped$half$dtype, "bfloat16")
+  mapped$wide$mul_(2)
+  expect_same_bits(tch_read_safetensors(path)$wide, x$wide)
+  tch_write_safetensors(list(other = 1), path)
+  expect_same_bits(mapped$half, x$half)
+  expect_same_bits(mapped$wide, x$wide * 2)
+})

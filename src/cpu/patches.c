@@ -1,0 +1,88 @@
+#include "cpu/patches.h"
+
+#include <string.h>
+
+ct_stretch ct_stretch_at(const ct_patches *p, int64_t first, int64_t end) {
+  ct_stretch s = {.image = first};
+  for (int d = 2; d >= 0; d--) {
+    s.at[d] = s.image % p->axes[d].grid;
+    s.image /= p->axes[d].grid;
+  }
+  s.count = ct_min(end - first, p->axes[2].grid - s.at[2]);
+  return s;
+}
+
+// How many steps lead from `from` to `to` or beyond, at most `most`.
+static int64_t steps_to(int64_t from, int64_t to, int64_t step, int64_t most) {
+  return from >= to ? 0 : ct_min(step == 1 ? to - from : ct_ceil_div(to - from, step), most);
+}
+
+int64_t ct_find_tap(const ct_patches *p, const ct_stretch *s, const int64_t tap[3], int64_t more,
+                    int64_t *begin, int64_t *end) {
+  int64_t pixel = s->image, place = 0;
+  *begin = *end = 0;
+  for (int d = 0; d < 3; d++) {
+    const ct_axis *axis = &p->axes[d];
+    place = axis->origin + s->at[d] * axis->stride + tap[d] * axis->dilation;
+    if (d < 2 && (place < 0 || place >= axis->size))
+      return 0;
+    pixel = pixel * axis->size + place;
+  }
+  const ct_axis *last = &p->axes[2];
+  *begin = steps_to(place, 0, last->stride, s->count);
+  *end = ct_max(steps_to(place + more, last->size, last->stride, s->count), *begin);
+  return (pixel + *begin * last->stride) * p->pitch * ct_dtype_size(p->kernels->dtype);
+}
+
+// `count` columns from `channel` of `tap` on, which go on into the next `more` taps in memory.
+static void gather_run(const ct_patches *p, ct_stretch s, const int64_t tap[3], int64_t channel,
+                       int64_t count, int64_t more, ct_matrix to) {
+  int64_t begin, end, size = ct_dtype_size(to.dtype);
+  int64_t offset = ct_find_tap(p, &s, tap, more, &begin, &end);
+  if (begin < end)
+    p->kernels->copy(ct_matrix_from(to, begin, 0).data, to.row_stride,
+                     (ct_matrix){(char *)p->image + offset + channel * size,
+                                 p->axes[2].stride * p->pitch, 1, to.dtype},
+                     end - begin, count);
+  for (int side = 0; side < 2; side++) {
+    int64_t first = side ? end : 0, last = side ? s.count : begin;
+    ct_stretch edge = {s.image, {s.at[0], s.at[1], s.at[2] + first}, last - first};
+    for (int64_t i = first; more == 0 && i < last; i++)
+      memset(ct_matrix_from(to, i, 0).data, 0, (size_t)(count * size));
+    for (int64_t t = 0, done = 0; more > 0 && first < last && done < count; t++) {
+      int64_t from = t > 0 ? 0 : channel, part = ct_min(p->channels - from, count - done);
+      gather_run(p, edge, (int64_t[]){tap[0], tap[1], tap[2] + t}, from, part, 0,
+                 ct_matrix_from(to, first, done));
+      done += part;
+    }
+  }
+}
+
+static bool is_pointwise(const ct_patches *p) {
+  bool is_same = true;
+  for (const ct_axis *a = p->axes; a < p->axes + 3; a++)
+    is_same &= a->taps == 1 && a->origin == 0 && a->stride == 1 && a->grid == a->size;
+  return is_same;
+}
+
+ct_matrix ct_gather_patches(const ct_patches *p, int64_t top, int64_t rows, int64_t left,
+                            int64_t columns, char *scratch) {
+  const ct_dtype dtype = p->kernels->dtype;
+  if (is_pointwise(p))
+    return ct_matrix_from((ct_matrix){(char *)p->image, p->pitch, 1, dtype}, top, left);
+  const int64_t lanes = p->kernels->lanes, across = p->axes[2].taps, down = p->axes[1].taps;
+  const bool taps_touch = p->channels == p->pitch && p->axes[2].dilation == 1;
+  const ct_matrix band = {scratch, (ct_ceil_div(columns, lanes) | 1) * lanes, 1, dtype};
+  for (int64_t row = 0; row < rows;) {
+    ct_stretch s = ct_stretch_at(p, top + row, top + rows);
+    for (int64_t done = 0, count; done < columns; done += count) {
+      int64_t t = (left + done) / p->channels, channel = (left + done) % p->channels;
+      const int64_t tap[] = {t / across / down, t / across % down, t % across};
+      count = ct_min((taps_touch ? across - tap[2] : 1) * p->channels - channel, columns - done);
+      gather_run(p, s, tap, channel, count, (channel + count - 1) / p->channels,
+                 ct_matrix_from(band, row, done));
+    }
+    row += s.count;
+  }
+  return band;
+}

@@ -1,0 +1,22 @@
+// Higher derivatives of an operation whose own rule is a kernel.
+#include "ops/ops.h"
+
+void ag_differentiate_composed(ag_pass *pass, ct_tensor *(*composed)(ct_invocation *call)) {
+  enum { MOST = 4 };
+  ct_node *node = pass->node;
+  ct_tensor *inputs[MOST] = {NULL}, *wanted[MOST], *found[MOST];
+  int count = 0;
+  for (int i = 0; i < node->count; i++) {
+    // One tensor may be several inputs, so each gets a node of its own.
+    if (node->kept[i] && !(inputs[i] = ag_reshape(ag_input(node, i), &node->kept[i]->shape)))
+      return;
+    if (ag_wants(pass, i))
+      wanted[count++] = inputs[i];
+  }
+  ct_tensor *out =
+      composed(&(ct_invocation){node->operation, pass->arguments, node->count, .inputs = inputs});
+  if (!out || !ag_backward(&(ag_request){1, &out, &pass->grad, count, wanted, found, true, true}))
+    return;
+  for (int i = node->count - 1; i >= 0; i--)
+    pass->gradients[i] = ag_wants(pass, i) ? found[--count] : NULL;
+}

@@ -1,0 +1,26 @@
+// What convolution and pooling share. Inside them an image has a batch, channels and three sizes.
+#ifndef AG_IMAGES_H
+#define AG_IMAGES_H
+
+#include "core/layer.h"
+#include "ops/ops.h"
+
+// A user's tensor with `rank` sizes, and perhaps no batch, as such an image; and the way back.
+ct_tensor *ag_as_image(ct_tensor *x, int rank);
+ct_tensor *ag_from_image(ct_tensor *image, int rank, const ct_tensor *given);
+
+// One number, or one for each of the last `rank` sizes, of at least `least`. The others get that.
+bool ag_per_size(const ct_shape *given, int rank, int64_t least, const char *name,
+                 int64_t numbers[3]);
+
+// The window for each size, and how many places it has in `image`. With `rounds_up`, the last may
+// reach past the padding.
+bool ag_find_sweeps(const ct_shape *const given[4], int rank, ct_layer *layer);
+bool ag_count_places(const ct_tensor *image, const ct_layer *layer, bool rounds_up,
+                     ct_shape *shape);
+
+// The result has that shape, and `bias` may be NULL.
+ct_tensor *ag_convolve(const ct_layer *layer, const ct_shape *shape, ct_tensor *image,
+                       ct_tensor *weight, ct_tensor *bias);
+
+#endif
