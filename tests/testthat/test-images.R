@@ -52,7 +52,7 @@ test_that("no layer depends on the number of threads", {
     y <- tch_conv2d(tch_conv2d(x, w, padding = 1), w[, 1, , , drop = FALSE], stride = 2, groups = 8)
     y <- tch_layer_norm(tch_max_pool2d(y, 2, 1), 13)
     y <- tch_scaled_dot_product_attention(y, y, y)
-    do.call(c, c(y, tch_grad(sum(sin(y)), list(x, w))))
+    do.call(c, c(list(y), tch_grad(sum(sin(y)), list(x, w))))
   }
   expect_same_bits(results(5), results(1))
 })

@@ -61,7 +61,7 @@ test_that("attention in tiles gives its formula and that one's gradients, at any
     seed <- tch_randn(2, 3, n[1], width[2], dtype = dtype)
     outcome <- function(f) {
       y <- f(x[[1]], x[[2]], x[[3]], mask, is_causal = i %% 3 == 0)
-      as.array(do.call(c, c(y, tch_grad(y, x, seed))))
+      as.array(do.call(c, c(list(y), tch_grad(y, x, seed))))
     }
     tolerance <- 30 * dtype_info$precision[[dtype]]
     expect_equal(outcome(tch_scaled_dot_product_attention), outcome(formula), tolerance = tolerance)

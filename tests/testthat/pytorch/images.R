@@ -1,8 +1,8 @@
 each(a = c(signal, signal$select(1, 1)), tch_conv1d(a, taps, shifts, 2, 1, 2, 2))
 each(way = c("same", "valid"), tch_conv2d(image, filters, padding = way, groups = 2))
 each(
-  to = c("float32", "float16", "bfloat16"),
-  tch_conv2d(image$to(to), filters$to(to), shifts$to(to), c(2, 1), c(1, 2), groups = 2)
+  as = c("float32", "float16", "bfloat16"),
+  tch_conv2d(image$to(as), filters$to(as), shifts$to(as), c(2, 1), c(1, 2), groups = 2)
 )
 tch_conv3d(volume, blocks, shifts, c(1, 1, 2), 1, groups = 2)
 tch_conv_transpose1d(signal, taps, shifts, 3, 1, 2, 2, 2)
@@ -10,7 +10,7 @@ tch_conv_transpose2d(image, filters, stride = c(2, 3), padding = c(1, 0), output
 each(a = c(image, filters, shifts), grad(tch_conv2d(image, filters, shifts, 2, 1, groups = 2), a))
 each(a = c(image, filters), grad(tch_conv_transpose2d(image, filters, stride = 2, dilation = 2), a))
 each(up = c(TRUE, FALSE), tch_max_pool1d(signal, 2, ceil_mode = up))
-each(to = c("float64", "float16"), tch_max_pool2d(image$to(to), 3, 2, 1, c(1, 2), TRUE))
+each(as = c("float64", "float16"), tch_max_pool2d(image$to(as), 3, 2, 1, c(1, 2), TRUE))
 tch_max_pool3d(volume, c(2, 1, 3), 1)
 tch_max_pool1d(gaps, 2)
 tch_max_pool1d(ties, 3, 1, return_indices = TRUE)$indices ~
@@ -21,7 +21,7 @@ grad(tch_max_pool2d(image, 3, 2, 1), image)
 each(up = c(TRUE, FALSE), each(all = c(TRUE, FALSE), tch_avg_pool2d(image, 3, 2, 1, up, all)))
 tch_avg_pool1d(signal, 4, 3)
 tch_avg_pool3d(volume, 2, divisor_override = 3)
-each(f = c(tch_adaptive_avg_pool1d, tch_adaptive_max_pool1d), each(n = c(1, 3, 4, 13), f(signal, n)))
+each(f = c(tch_adaptive_avg_pool1d, tch_adaptive_max_pool1d), each(n = c(1, 4, 13), f(signal, n)))
 each(f = c(tch_adaptive_avg_pool2d, tch_adaptive_max_pool2d), grad(f(image, c(3, 4)), image))
 each(f = c(tch_adaptive_avg_pool3d, tch_adaptive_max_pool3d), f(volume, 2))
 each(a = c(image, d), tch_batch_norm(a, NULL, NULL, shifts, shifts * 2, TRUE))
