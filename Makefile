@@ -2,6 +2,7 @@
 
 TO_BUILD = r-base-core r-base-dev libopenblas-dev pkg-config
 TO_READ = r-cran-data.table r-cran-jsonlite
+TO_RUN_MODELS = r-cran-jsonlite r-cran-stringi r-cran-jpeg r-cran-png
 TO_TEST = r-cran-testthat r-cran-bit64 r-cran-digest r-cran-future r-cran-matrix r-cran-withr \
 	r-cran-knitr r-cran-mass r-cran-survival $(TO_READ)
 TO_DOCUMENT = r-cran-roxygen2
@@ -11,11 +12,12 @@ TO_CROSS_COMPILE = gcc-mingw-w64-x86-64 gcc-aarch64-linux-gnu libc6-dev-arm64-cr
 
 PYTHON ?= build/python/bin/python
 NEED = tools/install-dependencies.sh
+export HF_HUB_DISABLE_PROGRESS_BARS = 1
 export R_LIBS := $(CURDIR)/build/lib$(if $(R_LIBS),:$(R_LIBS))
 
 .PHONY: demo test test-example test-cuda test-memory test-newer-r test-builds \
-	test-platforms cross-compile gpu-check bench install record chart document lint check \
-	check-latest check-all clean
+	test-platforms cross-compile gpu-check bench models install record chart document lint \
+	check check-latest check-all clean
 
 demo: install
 	@Rscript tools/demo.R
@@ -56,8 +58,12 @@ gpu-check:
 	@$(MAKE) -s -j$$(getconf _NPROCESSORS_ONLN) -f tests/cuda/Makefile gpu-check
 
 bench: install $(PYTHON)
-	@$(NEED) $(TO_READ) r-cran-matrix r-cran-tmb g++
+	@$(NEED) $(TO_READ) $(TO_RUN_MODELS) r-cran-matrix r-cran-tmb g++
 	@Rscript bench/run.R $(PYTHON) '$(ROWS)'
+
+models: install $(PYTHON)
+	@$(NEED) $(TO_RUN_MODELS) r-cran-testthat
+	@Rscript tools/check_models.R $(PYTHON)
 
 chart:
 	@$(NEED) $(TO_BUILD)
@@ -95,7 +101,7 @@ check-all: check-latest test-builds test-platforms
 	@CTENSOR_TEST_MODES=all $(MAKE) test
 	@CTENSOR_TEST_MODES=fused $(MAKE) test-memory
 
-# PyTorch, NumPy and jax, for the benchmark and for recording reference values.
+# PyTorch and its kin, for the benchmark and for reference values.
 build/python/bin/python:
 	@tools/install-peers.sh build/python
 

@@ -7,6 +7,7 @@ import warnings
 import jax
 import jobs
 import models
+import networks
 import numpy as np
 import scipy.sparse
 import threadpoolctl
@@ -57,8 +58,9 @@ def load_sparse(indices: str, values: str, dense: str) -> str:
 
 
 def set_up(library: str, code: str) -> str:
-    twins = models if library == "jax" else jobs
-    scopes[library]["step"] = eval(code, vars(twins) | scopes[library])
+    twins = vars(models) if library == "jax" else vars(networks) | vars(jobs)
+    inputs = scopes[library if library in ("numpy", "jax") else "torch"]
+    scopes.setdefault(library, {})["step"] = eval(code, twins | inputs)
     return "ok"
 
 

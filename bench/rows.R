@@ -2,14 +2,15 @@
 # ctensor gets them through tensor(), so its matrices are column-major unless a row says otherwise.
 # `target` is the wanted speed over the fastest peer. `set_up` is a call, valid in R and Python,
 # that makes a function `step`; `tmb` makes TMB's. Without those, `jax` is put under jax.jit.
+# `others` names further peers, each a Python call that makes its `step`.
 
 row <- function(name, target, inputs, ctensor, torch = NULL, numpy = NULL, base = NULL,
                 dtype = "float32", compare = identity, row_major = FALSE, set_up = NULL,
-                jax = NULL, tmb = NULL) {
+                jax = NULL, tmb = NULL, others = NULL) {
   list(
     name = name, target = target, inputs = substitute(inputs), ctensor = substitute(ctensor),
     torch = torch, numpy = numpy, base = substitute(base), dtype = dtype, compare = compare,
-    row_major = row_major, set_up = set_up, jax = jax, tmb = substitute(tmb)
+    row_major = row_major, set_up = set_up, jax = jax, tmb = substitute(tmb), others = others
   )
 }
 

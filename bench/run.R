@@ -9,6 +9,7 @@ source("bench/awkward.R")
 source("bench/budgets.R")
 source("bench/calls.R")
 source("bench/models.R")
+source("bench/networks.R")
 source("bench/lifted.R")
 source("bench/files.R")
 source("bench/sparse.R")
@@ -44,7 +45,7 @@ prepare <- function(row) {
     if (row$row_major) x$contiguous() else x
   }, names(arrays), arrays)
   if (!is.null(row$set_up)) {
-    for (library in peers_of(row)) ask("set_up", library, row$set_up)
+    for (library in peers_of(row)) ask("set_up", library, set_up_of(row, library))
   } else if (!is.null(row$jax)) {
     ask("jit", row$jax, names(arrays))
   }
@@ -56,8 +57,11 @@ prepare <- function(row) {
 }
 
 libraries <- c(PyTorch = "torch", NumPy = "numpy", `jax.jit` = "jax")
-peers_of <- function(row) libraries[lengths(row[libraries]) > 0]
-code_of <- function(row, library) if (library == "jax") "step()" else row[[library]]
+peers_of <- function(row) {
+  c(libraries[lengths(row[libraries]) > 0], setNames(nm = as.character(names(row$others))))
+}
+set_up_of <- function(row, library) if (library %in% libraries) row$set_up else row$others[library]
+code_of <- function(row, library) if (library %in% c("torch", "numpy")) row[[library]] else "step()"
 
 check_agreement <- function(row, scopes) {
   ours <- row$compare(as.double(eval(row$ctensor, scopes$ctensor)))
@@ -103,6 +107,7 @@ run_table("Compiled work", model_rows, c("jax.jit", "TMB", "PyTorch"), "us")
 run_table("Work", c(rows, job_rows))
 run_table("Products", product_rows)
 run_table("Awkward work", awkward_rows)
+run_table("Networks", network_rows, c("PyTorch", "PyTorch, bfloat16", "ONNX Runtime"))
 
 table_header("Work", "ctensor, ms", "Peer", "Its time", "Speed", "Target")
 for (row in chosen(c(list(hessian_row), lifted_rows, file_rows, sparse_rows))) {
@@ -115,13 +120,16 @@ for (row in chosen(c(list(hessian_row), lifted_rows, file_rows, sparse_rows))) {
 invisible(close(requests))
 close(replies)
 
+table_header("Peak memory", "ctensor, MB", "PyTorch", "Ratio")
+for (row in Filter(function(row) !is.null(row$torch), chosen(network_rows))) {
+  figures <- peak_growths(row, arguments[1])
+  table_row(row$name, three_digits(figures), within_limit(figures))
+}
+
 table_header("Budget", "Measured", "Limit", "Ratio")
 for (budget in chosen(c(call_budgets, model_budgets, lifted_budgets, budgets))) {
   figures <- budget$run()
-  table_row(
-    budget$name, paste(three_digits(figures), budget$unit),
-    sprintf("%.2f%s", figures[1] / figures[2], if (figures[1] > figures[2]) ", missed" else "")
-  )
+  table_row(budget$name, paste(three_digits(figures), budget$unit), within_limit(figures))
 }
 
 table_header("Growth", "Time, ms", "At ten times", "Ratio", "Memory, MB", "At ten times", "Ratio")

@@ -41,3 +41,7 @@ three_digits <- function(x) ifelse(is.na(x), "", formatC(signif(x, 3), format = 
 verdict <- function(speed, target) {
   c(sprintf("%.2fx", speed), paste0(target, "x", if (speed < target) ", missed"))
 }
+
+within_limit <- function(figures) {
+  sprintf("%.2f%s", figures[1] / figures[2], if (figures[1] > figures[2]) ", missed" else "")
+}

@@ -3,9 +3,10 @@
 # wheel, on OpenBLAS, and not conda-forge's, which would share PyTorch's MKL.
 set -e
 command -v micromamba >/dev/null || {
-  echo "Install micromamba, or set PYTHON to a Python with torch, numpy, jax and threadpoolctl." >&2
+  echo "Install micromamba, or set PYTHON to a Python with the packages that $0 names." >&2
   exit 1
 }
 micromamba create -y -q -p "$PWD/$1" -c conda-forge python=3.12 pytorch-cpu pip
 "$1/bin/pip" install -q --root-user-action ignore --force-reinstall --no-deps numpy threadpoolctl
-"$1/bin/pip" install -q --root-user-action ignore pandas safetensors scipy jax
+"$1/bin/pip" install -q --root-user-action ignore pandas safetensors scipy jax transformers \
+  onnxruntime pillow

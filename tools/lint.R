@@ -1,6 +1,8 @@
 # Scripts and tests use names from files that they source and in code that they quote, which the
 # usage linter cannot follow.
-scripts <- Sys.glob(c("bench/*.R", "tests/testthat/*.R", "examples/*/*/*.R", "vignettes/*.Rmd"))
+scripts <- Sys.glob(c(
+  "bench/*.R", "tests/testthat/*.R", "examples/*/*/*.R", "vignettes/*.Rmd", "tools/check_models.R"
+))
 exclusions <- sapply(scripts, function(path) list(object_usage_linter = Inf), simplify = FALSE)
 files <- system2("git", c("ls-files -co --exclude-standard", shQuote(c("*.R", "*.Rmd"))), TRUE)
 lints <- parallel::mclapply(files, lintr::lint, exclusions = exclusions, mc.cores = 2)

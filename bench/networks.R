@@ -1,0 +1,159 @@
+# Neural networks, against what a PyTorch user would run. Their twins are in bench/networks.py.
+# Each function returns a step. A model is loaded only when its row runs.
+source("examples/models/load.R", chdir = TRUE)
+
+# Both sides take three steps first, so that the step whose result is compared is a replay.
+warmed <- function(step) {
+  for (i in 1:3) step()
+  step
+}
+
+compiled <- function(step) tch_compile(step, strict = TRUE)
+
+minilm <- function(ids, mask) {
+  bert <- load_bert()
+  mask <- mask$to("bool")
+  function() bert_embed(bert, ids, mask)
+}
+
+smollm <- function(prompt, weights, mode) {
+  generate <- llama_generator(load_llama(bfloat16 = weights == "bfloat16"), mode == "compiled")
+  prompt <- as.integer(prompt)
+  step <- function() tensor(generate(prompt, 16) - 1L)
+  if (mode == "compiled") warmed(step) else step
+}
+
+resnet <- function(x) {
+  model <- load_resnet()
+  function() resnet_logits(model, x)
+}
+
+attention <- function(q, k, v) {
+  function() tch_scaled_dot_product_attention(q, k, v, is_causal = TRUE)
+}
+
+# A GPT of 4 layers, width 128, 4 heads and 256 tokens. Its matrices are cut from `noise` in turn.
+gpt_training <- function(ids, targets, noise) {
+  parameters <- list()
+  keep <- function(x) parameters[[length(parameters) + 1]] <<- x$requires_grad_()
+  used <- 0
+  draw <- function(rows, columns) {
+    used <<- used + rows * columns
+    keep(noise$narrow(1, used - rows * columns + 1, rows * columns)$reshape(c(rows, columns)))
+  }
+  linear <- function(from, to) {
+    weight <- draw(to, from)
+    bias <- keep(tch_zeros(to))
+    function(x) tch_linear(x, weight, bias)
+  }
+  norm <- function() {
+    weight <- keep(tch_ones(128))
+    bias <- keep(tch_zeros(128))
+    function(x) tch_layer_norm(x, 128, weight, bias)
+  }
+  tokens <- draw(256, 128)
+  positions <- draw(ncol(ids), 128)
+  layers <- lapply(1:4, function(i) {
+    list(
+      first = norm(), qkv = linear(128, 384), out = linear(128, 128),
+      second = norm(), up = linear(128, 512), down = linear(512, 128)
+    )
+  })
+  last <- norm()
+  optimizer <- tch_adamw(parameters, lr = 1e-3)
+  function() {
+    optimizer$zero_grad()
+    x <- tch_embedding(ids, tokens) + positions
+    for (layer in layers) {
+      qkv <- layer$qkv(layer$first(x))$view(c(dim(ids), 3, 4, 32))$transpose(2, 4)$unbind(3)
+      y <- tch_scaled_dot_product_attention(qkv[[1]], qkv[[2]], qkv[[3]], is_causal = TRUE)
+      x <- x + layer$out(y$transpose(2, 3)$flatten(3))
+      x <- x + layer$down(tch_gelu(layer$up(layer$second(x))))
+    }
+    loss <- tch_cross_entropy(tch_linear(last(x), tokens)$view(c(-1, 256)), targets)
+    loss$backward()
+    optimizer$step()
+    loss
+  }
+}
+
+random_ids <- function(n, m, count) matrix(sample.int(count, n * m, TRUE), n)
+normal_array <- function(...) array(rnorm(prod(...)), c(...))
+
+# A row for `set_up` as it is, and one for it compiled if there is a second target.
+step_rows <- function(name, targets, inputs, set_up) {
+  plain <- do.call(row, list(
+    name, targets[1], substitute(inputs), quote(step()), "step()",
+    row_major = TRUE, set_up = sprintf("warmed(%s)", set_up)
+  ))
+  if (length(targets) == 1) return(list(plain))
+  list(plain, modifyList(plain, list(
+    name = paste("compiled", name), target = targets[2],
+    set_up = sprintf("warmed(compiled(%s))", set_up)
+  )))
+}
+
+# The model is so sure of how this prompt goes on that rounding to bfloat16 changes no token.
+generating_row <- function(weights, mode, target) {
+  row(
+    paste0(if (mode == "compiled") "compiled ", "SmolLM2 generating 16 tokens, ", weights), target,
+    list(prompt = bpe_tokenizer(formals(load_llama)$model)$encode("A B C D E F G H")),
+    step(), "step()",
+    set_up = sprintf("smollm(prompt, '%s', '%s')", weights, mode),
+    others = if (weights == "bfloat16") c(`PyTorch, bfloat16` = "generating(prompt, 'bfloat16')")
+  )
+}
+
+minilm_rows <- step_rows(
+  "MiniLM, 32 x 64 tokens", c(1, 1.25),
+  list(ids = random_ids(32, 64, 30522), mask = matrix(1, 32, 64)), "minilm(ids, mask)"
+)
+
+network_rows <- c(
+  minilm_rows,
+  list(
+    modifyList(minilm_rows[[2]], list(
+      name = paste(minilm_rows[[2]]$name, "against ONNX Runtime"), target = 1, torch = NULL,
+      others = c(`ONNX Runtime` = "onnx_minilm(ids, mask)")
+    )),
+    generating_row("float32", "plain", 1.2), generating_row("float32", "compiled", 1.2),
+    generating_row("bfloat16", "plain", 2), generating_row("bfloat16", "compiled", 2)
+  ),
+  step_rows("ResNet-18, batch 4", c(1, 1.2), list(x = normal_array(4, 3, 224, 224)), "resnet(x)"),
+  step_rows(
+    "causal attention, 8 x 2048 x 64", 1,
+    lapply(c(q = 1, k = 1, v = 1), normal_array, 8, 2048, 64), "attention(q, k, v)"
+  ),
+  step_rows(
+    "AdamW step of a 4-layer GPT, width 128, batch 16 x 128", c(1, 1.3),
+    list(
+      ids = random_ids(16, 128, 256), targets = sample.int(256, 2048, TRUE),
+      noise = rnorm(2^20, 0, 0.02)
+    ),
+    "gpt_training(ids, targets, noise)"
+  )
+)
+
+# The megabytes by which a row's set-up and one more step raise the peak of a new process that holds
+# the libraries and the inputs: ctensor's, and the least of PyTorch's.
+peak_growths <- function(row, python) {
+  file <- tempfile()
+  on.exit(unlink(file))
+  set.seed(1)
+  inputs <- lapply(eval(row$inputs), function(x) tensor(x, if (is.integer(x)) "int64"))
+  tch_write_safetensors(inputs, file)
+  ours <- do.call(in_new_process, list(bquote({
+    source("bench/rows.R")
+    source("bench/networks.R")
+    inputs <- tch_read_safetensors(.(file))
+    writeLines("5", "/proc/self/clear_refs") # lowers the peak to the present size
+    before <- .(peak_megabytes)
+    tch_eval(eval(str2lang(.(row$set_up)), inputs)())
+    .(peak_megabytes) - before
+  })))
+  theirs <- vapply(c(row$set_up, row$others), function(set_up) {
+    command <- c("bench/networks.py", file, set_up, tch_get_num_threads())
+    as.double(system2(python, shQuote(command), stdout = TRUE))
+  }, 0)
+  c(ours, min(theirs))
+}
