@@ -1,0 +1,84 @@
+# A batch that is shared across a cluster. Workers run the model forward, the caller takes the loss of
+# all their outputs, and they run backward from its gradient. A mean of their own losses would be
+# wrong for any loss that weighs its cases.
+
+# In a worker: its copy of the `model`, and the `outputs` that await their gradient.
+worker <- new.env(parent = emptyenv())
+
+prepare_workers <- function(cluster, model) {
+  need_package("parallel", "`cluster`")
+  parallel::clusterCall(cluster, "library", "ctensor", character.only = TRUE)
+  parallel::clusterCall(cluster, worker_keep, model)
+}
+
+# The workers may be gone, and then the error that says so is already on its way.
+release_workers <- function(cluster) {
+  try(parallel::clusterCall(cluster, worker_keep, NULL), silent = TRUE)
+}
+
+worker_keep <- function(model) {
+  worker$model <- model
+  worker$outputs <- NULL
+  NULL
+}
+
+model_tensors <- function(model) {
+  c(module_fields$parameters(environment(model)), module_fields$buffers(environment(model)))
+}
+
+worker_forward <- function(share, values) {
+  model <- worker$model
+  with_no_grad(Map(tch_copy_, model_tensors(model), values))
+  model$train()$zero_grad()
+  before <- random_seed()
+  on.exit(set_random_seed(before))
+  set.seed(share$seed)
+  output <- run_model(model, share$inputs)
+  worker$outputs <- as_list(output)
+  counts <- vapply(worker$outputs, function(x) if (is_tensor(x)) as.double(shape_of(x)[1]) else 0, 0)
+  if (!isTRUE(all(counts == shape_of(share$inputs[[1]])[1]))) {
+    abort("shape", "On a cluster, the model must give tensors with a row for each case.")
+  }
+  list(output = output, buffers = module_fields$buffers(environment(model)))
+}
+
+worker_backward <- function(gradients) {
+  is_used <- vapply(worker$outputs, requires_grad, NA) & !vapply(gradients, is.null, NA)
+  if (any(is_used)) .Call(C_backward, worker$outputs[is_used], gradients[is_used], NULL, NULL, FALSE)
+  lapply(module_fields$parameters(environment(worker$model)), function(x) x$grad)
+}
+
+# One list for each share, with its rows of each tensor.
+shares_of <- function(tensors, sizes) {
+  parts <- lapply(tensors, function(x) if (!is.null(x)) tch_split(x, sizes))
+  lapply(seq_along(sizes), function(k) lapply(parts, `[[`, k))
+}
+
+gradients_on_cluster <- function(cluster, model, inputs, loss_of) {
+  count <- shape_of(inputs[[1]])[1]
+  # Batch normalisation needs two cases.
+  cluster <- cluster[seq_len(max(1, min(length(cluster), count %/% 2)))]
+  sizes <- tabulate(rep_len(seq_along(cluster), count))
+  seeds <- sample.int(.Machine$integer.max, length(sizes))
+  shares <- Map(list, inputs = shares_of(inputs, sizes), seed = seeds)
+  results <- parallel::clusterApply(cluster, shares, worker_forward, model_tensors(model))
+  gathered <- function(parts, k) lapply(parts, `[[`, k)
+  output <- with_no_grad(joined_outputs(gathered(results, "output")))
+  for (x in as_list(output)) tch_requires_grad_(x, is_float(x))
+  loss <- loss_of(output)
+  tch_backward(loss)
+  slopes <- shares_of(lapply(as_list(output), function(x) x$grad), sizes)
+  gradients <- parallel::clusterApply(cluster, slopes, worker_backward)
+  parameters <- module_fields$parameters(environment(model))
+  for (k in seq_along(parameters)) {
+    x <- parameters[[k]]
+    x$grad <- Reduce(tch_add, Filter(Negate(is.null), c(list(x$grad), gathered(gradients, k))))
+  }
+  buffers <- module_fields$buffers(environment(model))
+  with_no_grad(for (k in seq_along(buffers)) {
+    own <- gathered(gathered(results, "buffers"), k)
+    is_same <- !is_float(own[[1]]) || all(vapply(own, tch_equal, NA, own[[1]]))
+    tch_copy_(buffers[[k]], if (is_same) own[[1]] else Reduce(tch_add, Map(tch_mul, own, sizes / count)))
+  })
+  loss
+}

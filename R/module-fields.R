@@ -1,0 +1,215 @@
+#' The fields and methods of a module
+#'
+#' `module$name` is a field or a method, or `NULL` if there is none.
+#'
+#' @section Fields:
+#' * `$parameters`, `$buffers`, `$modules`: lists of those of the module and of all within it, each
+#'   once, named by their *keys*. Keys are PyTorch's, so they count from 0: `features.0.weight`.
+#' * `$children`: the modules directly within it.
+#' * `$training`: whether dropout is on, and batch normalisation uses the batch.
+#'
+#' @section Methods:
+#' * `$train(mode = TRUE)`, `$eval()` set `$training` throughout.
+#' * `$zero_grad()` sets each parameter's `$grad` to `NULL`. `$requires_grad_(FALSE)` freezes them.
+#' * `$state_dict()` lists the parameters and buffers by key, as detached views that follow later
+#'   training. `lapply(model$state_dict(), tch_clone)` keeps today's values.
+#' * `$load_state_dict(state_dict, strict = TRUE)` copies values in, keeping the module's dtypes and
+#'   devices. If keys are missing, extra or misshapen, the error names them all and nothing changes.
+#'   `strict = FALSE` allows the first two, and gives `missing_keys` and `unexpected_keys`.
+#' * `$to(dtype, device)`, `$float()`, `$double()`, `$half()`, `$cpu()`, `$cuda()` convert the
+#'   parameters and buffers; a dtype applies to floats only. They are then new tensors, so make the
+#'   optimizer afterwards.
+#' * `$apply(fn)` calls `fn` on each module, children first. `$clone()` gives a separate copy.
+#' * `$reset_parameters()` initialises a layer anew.
+#' * `$register_parameter(name, param)`, `$register_buffer(name, tensor, persistent = TRUE)` and
+#'   `$add_module(name, module)` assign a field. `$named_parameters()` and `$named_buffers()` are
+#'   the fields above.
+#'
+#' @param x A module.
+#' @param name The name of a field or method.
+#' @param value A new value. A parameter can be replaced only by an [nn_parameter()] or `NULL`.
+#' @param ... Not used.
+#' @return The methods that change a module return it invisibly.
+#' @examples
+#' model <- nn_sequential(nn_linear(4, 8), nn_relu(), nn_linear(8, 1))
+#' names(model$parameters)
+#' other <- model$clone()$double()
+#' other$load_state_dict(model$state_dict())
+#' @name ctensor-module
+NULL
+
+#' @rdname ctensor-module
+#' @export
+`$.ctensor_module` <- function(x, name) {
+  value <- environment(x)[[name]]
+  if (is.null(value)) computed_field(environment(x), name) else value
+}
+
+computed_field <- function(state, name) {
+  field <- state$.active[[name]]
+  if (!is.null(field)) return(field())
+  field <- module_fields[[name]]
+  if (!is.null(field)) return(field(state))
+  if (name == "forward" || !is.null(module_methods[[name]])) {
+    function(...) call_inherited(state$.self, name, ...)
+  }
+}
+
+#' @rdname ctensor-module
+#' @export
+`$<-.ctensor_module` <- function(x, name, value) set_field(x, name, value) # nolint
+
+set_field <- function(module, name, value) {
+  state <- environment(module)
+  if (!is_string(name) || !nzchar(name)) abort("argument", "The name of a field must be a string.")
+  if (!is.null(state$.active[[name]])) {
+    if (length(formals(state$.active[[name]])) > 0) state$.active[[name]](value)
+    else if (!identical(state$.active[[name]](), value)) refuse_field(name)
+    return(module)
+  }
+  if (name %in% c(names(module_fields), ".self", ".kind", ".roles", ".version", ".active")) {
+    # `model$parameters[[1]]$requires_grad <- FALSE` assigns the list that it has read.
+    if (!identical(computed_field(state, name), value)) refuse_field(name)
+    return(module)
+  }
+  role <- new_role(state, name, value)
+  if (is.null(role)) state$.roles <- state$.roles[names(state$.roles) != name]
+  else state$.roles[[name]] <- role
+  state[[name]] <- value
+  module
+}
+
+refuse_field <- function(name) {
+  abort("argument", "`$", name, "` of a module cannot be assigned. Choose another name.")
+}
+
+new_role <- function(state, name, value) {
+  role <- role_of(value)
+  before <- unname(state$.roles[name])
+  if (is_module(value)) {
+    within <- lapply(module_fields$modules(environment(value)), environment)
+    if (any(vapply(within, identical, NA, state))) {
+      abort("argument", "`$", name, "` would make this module a part of itself.")
+    }
+  } else if (is.list(value) && any(vapply(value, is_module, NA))) {
+    warning(
+      "The modules in the list `$", name, "` will not be trained or saved in the state.\n",
+      "Use `nn_module_list()`.",
+      call. = FALSE
+    )
+  }
+  if (is.null(value) || is.na(before) || identical(role, before)) return(role)
+  if (endsWith(before, "buffer") && is_tensor(value)) return(role %||% before)
+  abort(
+    "argument", "`$", name, "` is a ", before, ", and cannot become ", describe(value), ".\n",
+    if (before == "parameter") "Use `nn_parameter()`, or `$copy_()` within `with_no_grad()`."
+    else "Assign `NULL` first."
+  )
+}
+
+#' @export
+.DollarNames.ctensor_module <- function(x, pattern = "") { # nolint: object_name_linter.
+  grep(pattern, union(names(x), c(names(module_fields), names(module_methods))), value = TRUE)
+}
+
+#' @export
+names.ctensor_module <- function(x) {
+  state <- environment(x)
+  if (is_container(x)) return(names(children_of(state)))
+  unique(c(names(state$.roles), ls(state), names(state$.active)))
+}
+
+own_parts <- function(state, roles) {
+  mget(as.character(names(state$.roles)[state$.roles %in% roles]), state)
+}
+
+children_of <- function(state) own_parts(state, "module")
+
+# The parts with these roles, of a module and all within it, by key. Shared ones are repeated.
+parts_of <- function(state, roles) {
+  parts <- do.call(c, unname(lapply(roles, own_parts, state = state)))
+  children <- children_of(state)
+  for (name in names(children)) {
+    inner <- parts_of(environment(children[[name]]), roles)
+    parts <- c(parts, stats::setNames(inner, sprintf("%s.%s", name, names(inner))))
+  }
+  parts
+}
+
+pointers_of <- function(tensors) lapply(tensors, function(x) .Call(C_pointer, x))
+
+distinct_tensors <- function(tensors) tensors[!duplicated(pointers_of(tensors))]
+
+all_modules <- function(state) {
+  children <- children_of(state)
+  c(stats::setNames(list(state$.self), ""), do.call(c, lapply(names(children), function(name) {
+    inner <- all_modules(environment(children[[name]]))
+    stats::setNames(inner, c(name, sprintf("%s.%s", name, names(inner)[-1])))
+  })))
+}
+
+buffer_roles <- c("buffer", "unsaved buffer")
+
+module_fields <- list(
+  parameters = function(state) distinct_tensors(parts_of(state, "parameter")),
+  buffers = function(state) distinct_tensors(parts_of(state, buffer_roles)),
+  children = children_of,
+  modules = function(state) {
+    modules <- all_modules(state)
+    modules[!duplicated(lapply(modules, environment))]
+  }
+)
+
+#' @rdname ctensor-module
+#' @export
+print.ctensor_module <- function(x, ...) {
+  lines <- module_lines(x, "", "")
+  counts <- ifelse(lines$count > 0, count_text(lines$count), "")
+  parameters <- module_fields$parameters(environment(x))
+  sizes <- vapply(parameters, length, 0)
+  frozen <- sum(sizes[!vapply(parameters, requires_grad, NA)])
+  writeLines(c(
+    paste0(
+      "<module of ", counted(sum(sizes), "parameter"),
+      if (frozen > 0) paste0(", ", count_text(frozen), " frozen"),
+      if (!isTRUE(environment(x)$training)) ", in eval mode", ">"
+    ),
+    trimws(paste(format(lines$text), counts, sep = "  "), "right")
+  ))
+  invisible(x)
+}
+
+# A row for a module, and for each part that its settings do not imply.
+module_lines <- function(module, label, indent) {
+  state <- environment(module)
+  name <- setdiff(class(module), "ctensor_module")[1]
+  is_layer <- identical(name, state$.kind) && !is_container(module)
+  count <- sum(vapply(module_fields$parameters(state), length, 0))
+  text <- paste0(indent, label, name, if (is_layer) settings_text(state))
+  parts <- if (!is_layer) own_parts(state, c("parameter", buffer_roles, "module"))
+  rows <- Map(parts, names(parts), f = function(part, key) {
+    if (is_module(part)) return(module_lines(part, paste0(key, ": "), paste0(indent, "  ")))
+    role <- state$.roles[[key]]
+    data.frame(
+      text = paste0(indent, "  ", key, ": ", role, " ", shape_text(shape_of(part))),
+      count = if (role == "parameter") length(part) else 0
+    )
+  })
+  do.call(rbind, c(list(data.frame(text, count)), unname(rows)))
+}
+
+# The arguments of a layer that are not its defaults.
+settings_text <- function(state) {
+  defaults <- formals(get(state$.kind, topenv()))
+  texts <- Map(names(defaults), as.character(defaults), f = function(name, default) {
+    value <- state[[name]]
+    if (name == "bias" && !is.logical(value)) value <- !is.null(value %||% state$in_proj_bias)
+    if (is.null(value) || !is.atomic(value)) return(NULL)
+    text <- deparse1(value, control = NULL)
+    if (!nzchar(default)) return(text)
+    if (!isTRUE(all(value == eval(defaults[[name]])[1]) && default != "NULL")) {
+      paste(name, "=", text)
+    }
+  })
+  paste0("(", toString(unlist(texts)), ")")
+}

@@ -1,0 +1,120 @@
+# The methods that every module has. Each takes the module's state first; see R/module.R.
+
+module_train <- function(state, mode = TRUE) {
+  state$training <- check_flag(mode, "mode")
+  for (child in children_of(state)) child$train(mode)
+  invisible(state$.self)
+}
+
+module_to <- function(state, dtype = NULL, device = NULL) {
+  target <- method_to(tch_zeros(1), dtype, device)
+  names_device <- is_string(dtype) && grepl("^(cpu|cuda)", dtype)
+  device <- if (!is.null(device) || names_device || is_tensor(dtype)) device_of(target)
+  dtype <- if (!is.null(dtype) && !names_device) dtype_of(target)
+  if (!is_float(target)) abort("dtype", "`dtype` of a module must be a float, not ", dtype, ".")
+  roles <- c("parameter", buffer_roles)
+  old <- distinct_tensors(parts_of(state, roles))
+  # All are converted before any is replaced, since memory can run out.
+  new <- lapply(old, function(x) {
+    own <- if (is_float(x)) dtype
+    if (all(own == dtype_of(x), device == device_of(x))) return(x)
+    moved <- tensor(x, own, device = device, requires_grad = requires_grad(x))
+    if (!is.null(x$grad)) moved$grad <- tensor(x$grad, own, device = device)
+    with_role(moved, role_of(x))
+  })
+  pointers <- pointers_of(old)
+  for (inner in lapply(module_fields$modules(state), environment)) {
+    list2env(envir = inner, lapply(pointers_of(own_parts(inner, roles)), function(pointer) {
+      new[[Position(function(other) identical(other, pointer), pointers)]]
+    }))
+  }
+  invisible(state$.self)
+}
+
+saved_parts <- function(state) parts_of(state, c("parameter", "buffer"))
+
+module_load_state_dict <- function(state, state_dict, strict = TRUE) {
+  check_flag(strict, "strict")
+  given <- check_members(check_list(state_dict, "state_dict"), "state_dict")
+  own <- saved_parts(state)
+  keys <- intersect(names(own), names(given))
+  values <- Map(given[keys], own[keys], keys, f = function(value, part, key) {
+    if (!is_tensor(value) && is.double(value)) value <- tensor(value, "float64")
+    value <- as_tensor(value, paste0("state_dict$", key))
+    tensor(value, dtype_of(part), "strided", device_of(part))
+  })
+  found <- vapply(values, function(x) shape_text(shape_of(x)), "")
+  wanted <- vapply(own[keys], function(x) shape_text(shape_of(x)), "")
+  # R has no 0-d arrays.
+  is_wrong <- found != wanted & !(found == "{1}" & wanted == "{}")
+  # Older files do not count the batches, and PyTorch loads them all the same.
+  missing <- grep("(^|\\.)num_batches_tracked$", setdiff(names(own), keys), invert = TRUE,
+    value = TRUE
+  )
+  unexpected <- setdiff(as.character(names(given)), keys)
+  problems <- c(
+    if (strict && length(missing) > 0) paste("Missing:", toString(missing)),
+    if (strict && length(unexpected) > 0) paste("Not in the module:", toString(unexpected)),
+    sprintf("`%s` has shape %s, not %s", keys, found, wanted)[is_wrong]
+  )
+  if (length(problems) > 0) {
+    abort(
+      if (any(is_wrong)) "shape" else "argument",
+      "`state_dict` does not fit the module, which is unchanged.", paste0("\n", problems, ".", collapse = "")
+    )
+  }
+  suspendInterrupts(with_no_grad(for (key in keys) {
+    tch_copy_(own[[key]], reshaped(values[[key]], shape_of(own[[key]])))
+  }))
+  invisible(list(missing_keys = missing, unexpected_keys = unexpected))
+}
+
+# A method that assigns a field with a certain role.
+register <- function(state, name, value, role) {
+  if (!is.null(value) && !identical(role_of(value), role)) {
+    abort("argument", "`", name, "` must be a ", role, ", not ", describe(value), ".")
+  }
+  invisible(set_field(state$.self, name, value))
+}
+
+module_methods <- list(
+  train = module_train,
+  eval = function(state) invisible(state$.self$train(FALSE)),
+  zero_grad = function(state) invisible(.Call(C_clear_grads, parts_of(state, "parameter"))),
+  requires_grad_ = function(state, requires_grad = TRUE) {
+    for (x in parts_of(state, "parameter")) tch_requires_grad_(x, requires_grad)
+    invisible(state$.self)
+  },
+  state_dict = function(state) lapply(saved_parts(state), tch_detach),
+  load_state_dict = module_load_state_dict,
+  to = module_to,
+  float = function(state) module_to(state, "float32"),
+  double = function(state) module_to(state, "float64"),
+  half = function(state) module_to(state, "float16"),
+  cpu = function(state) module_to(state, device = "cpu"),
+  cuda = function(state, device = "cuda") module_to(state, device = device),
+  apply = function(state, fn) {
+    check_function(fn, "fn")
+    for (child in children_of(state)) module_methods$apply(environment(child), fn)
+    fn(state$.self)
+    invisible(state$.self)
+  },
+  clone = function(state, deep = TRUE) unserialize(serialize(state$.self, NULL, xdr = FALSE)),
+  reset_parameters = function(state) {
+    reset <- if (!is.null(state$.kind)) layer_resets[[state$.kind]]
+    if (!is.null(reset)) reset(state)
+    else for (child in children_of(state)) child$reset_parameters()
+    invisible(state$.self)
+  },
+  named_parameters = function(state) module_fields$parameters(state),
+  named_buffers = function(state) module_fields$buffers(state),
+  register_parameter = function(state, name, param) register(state, name, param, "parameter"),
+  register_buffer = function(state, name, tensor, persistent = TRUE) {
+    invisible(set_field(state$.self, name, if (!is.null(tensor)) nn_buffer(tensor, persistent)))
+  },
+  add_module = function(state, name, module) register(state, name, module, "module"),
+  register_module = function(state, name, module) register(state, name, module, "module"),
+  append = function(state, module) insert_modules(state, list(module)),
+  extend = function(state, modules) insert_modules(state, modules),
+  insert = function(state, index, module) insert_modules(state, list(module), index)
+)

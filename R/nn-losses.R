@@ -1,0 +1,97 @@
+#' Losses as modules
+#'
+#' Each is called with `input` and `target`, and applies its function of [tch_losses].
+#' `nn_bce_loss()` is the binary cross entropy. Weights are buffers, so `$to()` moves them.
+#'
+#' @param reduction,weight,pos_weight,ignore_index,label_smoothing,delta,beta,log_target As for the
+#'   function.
+#' @return A module.
+#' @examples
+#' loss <- nn_cross_entropy_loss(weight = c(1, 1, 2))
+#' loss(tch_zeros(150, 3), iris$Species)
+#' @name nn_losses
+NULL
+
+#' @rdname nn_losses
+#' @export
+nn_mse_loss <- function(reduction = "mean") new_layer("nn_mse_loss")
+
+layer_forwards$nn_mse_loss <- function(self, input, target) {
+  tch_mse_loss(input, target, self$reduction)
+}
+
+#' @rdname nn_losses
+#' @export
+nn_l1_loss <- function(reduction = "mean") new_layer("nn_l1_loss")
+
+layer_forwards$nn_l1_loss <- function(self, input, target) {
+  tch_l1_loss(input, target, self$reduction)
+}
+
+#' @rdname nn_losses
+#' @export
+nn_huber_loss <- function(reduction = "mean", delta = 1) new_layer("nn_huber_loss")
+
+layer_forwards$nn_huber_loss <- function(self, input, target) {
+  tch_huber_loss(input, target, self$reduction, self$delta)
+}
+
+#' @rdname nn_losses
+#' @export
+nn_smooth_l1_loss <- function(reduction = "mean", beta = 1) new_layer("nn_smooth_l1_loss")
+
+layer_forwards$nn_smooth_l1_loss <- function(self, input, target) {
+  tch_smooth_l1_loss(input, target, reduction = self$reduction, beta = self$beta)
+}
+
+#' @rdname nn_losses
+#' @export
+nn_nll_loss <- function(weight = NULL, ignore_index = -100, reduction = "mean") {
+  new_layer("nn_nll_loss")
+}
+
+layer_forwards$nn_nll_loss <- function(self, input, target) {
+  tch_nll_loss(input, target, self$weight, self$ignore_index, self$reduction)
+}
+
+#' @rdname nn_losses
+#' @export
+nn_cross_entropy_loss <- function(weight = NULL, ignore_index = -100, reduction = "mean",
+                                  label_smoothing = 0) {
+  new_layer("nn_cross_entropy_loss")
+}
+
+layer_forwards$nn_cross_entropy_loss <- function(self, input, target) {
+  tch_cross_entropy(
+    input, target, self$weight, self$ignore_index, self$reduction, self$label_smoothing
+  )
+}
+
+#' @rdname nn_losses
+#' @export
+nn_bce_loss <- function(weight = NULL, reduction = "mean") new_layer("nn_bce_loss")
+
+layer_forwards$nn_bce_loss <- function(self, input, target) {
+  tch_binary_cross_entropy(input, target, self$weight, reduction = self$reduction)
+}
+
+#' @rdname nn_losses
+#' @export
+nn_bce_with_logits_loss <- function(weight = NULL, reduction = "mean", pos_weight = NULL) {
+  new_layer("nn_bce_with_logits_loss")
+}
+
+layer_forwards$nn_bce_with_logits_loss <- function(self, input, target) {
+  tch_binary_cross_entropy_with_logits(input, target, self$weight, self$reduction, self$pos_weight)
+}
+
+#' @rdname nn_losses
+#' @export
+nn_kl_div_loss <- function(reduction = "mean", log_target = FALSE) {
+  check_choice(reduction, c("mean", "batchmean", "sum", "none"), "reduction")
+  new_layer("nn_kl_div_loss", checked = "reduction")
+}
+
+layer_forwards$nn_kl_div_loss <- function(self, input, target) {
+  tch_kl_div(input, target, reduction = self$reduction, log_target = self$log_target)
+}
