@@ -72,6 +72,8 @@ install:
 
 record: install $(PYTHON)
 	@Rscript tools/record_pytorch.R $(PYTHON)
+	@$(PYTHON) tools/record_modules.py | Rscript -e \
+		'saveRDS(eval(parse("stdin")), "tests/testthat/pytorch/modules.rds", compress = "xz")'
 	@$(PYTHON) tools/record_files.py tests/testthat/fixtures/python
 
 document:

@@ -63,7 +63,7 @@ static void note_obstacle(walk *w, const char *what, SEXP symbol) {
 
 static SEXP look_up(SEXP symbol, SEXP env, lookup way) {
   if (way == NAMES)
-    return R_lsInternal3(env, TRUE, TRUE);
+    return R_lsInternal3(env, TRUE, FALSE);
   SEXP value = ctr_variable(symbol, env, way != MEMBER);
   for (; way == FUNCTION && value && !Rf_isFunction(value); env = R_ParentEnv(env))
     value = ctr_variable(symbol, R_ParentEnv(env), true);
@@ -374,6 +374,9 @@ static void visit(walk *w, SEXP value, SEXP symbol) {
     note_obstacle(w, "global", symbol);
   } else if (TYPEOF(value) == ENVSXP && !is_package(value) && is_new(w, value)) {
     visit_environment(w, value, symbol);
+  } else if (Rf_inherits(value, "ctensor_module") && TYPEOF(value) == CLOSXP) {
+    // Its environment holds its fields, and the user's methods.
+    visit(w, R_ClosureEnv(value), symbol);
   } else if (Rf_inherits(value, "ctensor_compiled") && TYPEOF(value) == CLOSXP) {
     SEXP state = ctr_variable(Rf_install(".compiled"), R_ClosureEnv(value), false);
     if (state && TYPEOF(state) == ENVSXP && is_new(w, state))
