@@ -51,6 +51,8 @@ reference:
     contents: [tch_compile]
   - title: Training
     contents: [tch_layers, tch_losses, tch_optimizers]
+  - title: More for training
+    contents: [tch_lbfgs, lr_schedules, tch_register_hook, tch_normalize, tch_interpolate]
   - title: Files
     contents: [tch_read_csv, tch_write_csv, tch_npy, tch_safetensors, tch_read_t7]
   - title: Devices, layouts and settings

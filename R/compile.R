@@ -24,7 +24,7 @@
 #' * R's own random numbers, `<<-`, other changes to environments, and warnings
 #' * functions that reach variables or the world unseen, such as `get()` and `Sys.time()`
 #' * R values that change at every call; pass those as tensors
-#' * sparse tensors, and [tch_function()] with R values inside
+#' * hooks, sparse tensors, and [tch_function()] with R values inside
 #' * more than 4 million steps, or 1 GB of constants
 #'
 #' @param f A function. Its arguments are tensors, R values or nested lists of them, and its result

@@ -24,7 +24,8 @@
 #' * Functions written in plain R: [tch_lift()], [tch_mle()].
 #' * Distributions: [tch_densities], [tch_probabilities], [tch_lbeta()].
 #' * Speed for small tensors and whole steps: [tch_compile()].
-#' * Training: [tch_layers], [tch_losses], [tch_optimizers].
+#' * Training: [tch_layers], [tch_losses], [tch_optimizers],
+#'   [tch_lbfgs()], [lr_schedules], [tch_register_hook()], [tch_normalize()], [tch_interpolate()].
 #' * Files: [tch_read_csv()], [tch_write_csv()], [tch_npy], [tch_safetensors], [tch_read_t7()].
 #'   From C and C++: `vignette("c-interface", "ctensor")`.
 #' * GPUs: [ctensor-cuda]. Sparse tensors: [tch_sparse].

@@ -37,3 +37,10 @@ widened <- function(x) if (is_tensor(x) && is_half(dtype_of(x))) cast(x, compute
 
 # The same where integers give floats. The default float would round large ones.
 wide_float <- function(x) if (is_float(x)) widened(x) else cast(x, "float64")
+
+# The result of such a function, in the float dtype that its `inputs` promote to.
+rounded_like <- function(result, inputs) {
+  dtype <- promoted_dtype(inputs)
+  if (!is_float_dtype(dtype)) dtype <- tch_get_default_dtype()
+  if (dtype == dtype_of(result)) result else cast(result, dtype)
+}

@@ -124,3 +124,8 @@ tch_zero_ <- function(input) tch_fill_(input, 0L)
 #' @rdname tch_fill_
 #' @export
 tch_copy_ <- function(input, src) invisible(.External(C_operate, "copy_", input, src))
+
+#' @rdname tch_activation
+#' @details `tch_logsigmoid()` is `log(sigmoid(input))`, and is accurate in both tails.
+#' @export
+tch_logsigmoid <- function(input) tch_softplus(input, beta = -1, threshold = Inf)

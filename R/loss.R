@@ -5,13 +5,19 @@
 #' dimension, which holds the classes. They count from 1, and may be a factor.
 #'
 #' `tch_cross_entropy()` and `tch_binary_cross_entropy_with_logits()` take logits, and are accurate
-#' for large ones. `tch_nll_loss()` takes log probabilities.
+#' for large ones. `tch_nll_loss()` takes log probabilities, and
+#' `tch_binary_cross_entropy()` takes probabilities, whose logarithms it stops at -100.
+#'
+#' `tch_kl_div()` takes log probabilities as `input`, and a target of 0 costs nothing. Only its
+#' `reduction = "batchmean"`, the sum over the size of the first dimension, is the divergence.
 #'
 #' @param input The predictions.
 #' @param target What they should be. For `tch_cross_entropy()`, labels or class probabilities.
 #' @param reduction `"mean"`, `"sum"` or `"none"`.
-#' @param delta Where the Huber loss turns from square to linear.
-#' @param weight A weight for each class; for the binary loss, for each element.
+#' @param delta,beta Where the loss turns from square to linear. The smooth L1 loss is the Huber
+#'   loss divided by that.
+#' @param log_target Whether `target` holds log probabilities too.
+#' @param weight A weight for each class; for the binary losses, for each element.
 #' @param pos_weight A further weight for the positive part of each target.
 #' @param ignore_index A label that counts for nothing.
 #' @param label_smoothing The share of each target that is spread over all classes.
@@ -25,6 +31,12 @@ NULL
 not_factor <- function(target) {
   if (is.factor(target)) abort("argument", "`target` must be numbers, not a factor.")
   target
+}
+
+binary_target <- function(target) {
+  if (!is.factor(target)) return(target)
+  if (nlevels(target) != 2) abort("value", "A factor `target` must have two levels.")
+  unclass(target) == 2
 }
 
 #' @rdname tch_losses
@@ -49,11 +61,25 @@ tch_huber_loss <- function(input, target, reduction = "mean", delta = 1) {
 #' @export
 tch_binary_cross_entropy_with_logits <- function(input, target, weight = NULL, # nolint
                                                  reduction = "mean", pos_weight = NULL) {
-  if (is.factor(target)) {
-    if (nlevels(target) != 2) abort("value", "A factor `target` must have two levels.")
-    target <- unclass(target) == 2
-  }
-  .External(C_operate, "logistic_loss", input, target, weight, reduction, pos_weight)
+  .External(C_operate, "logistic_loss", input, binary_target(target), weight, reduction, pos_weight)
+}
+
+#' @rdname tch_losses
+#' @export
+tch_binary_cross_entropy <- function(input, target, weight = NULL, reduction = "mean") {
+  .External(C_operate, "binary_cross_entropy", input, binary_target(target), weight, reduction)
+}
+
+#' @rdname tch_losses
+#' @export
+tch_kl_div <- function(input, target, reduction = "mean", log_target = FALSE) {
+  .External(C_operate, "kl_div", input, not_factor(target), reduction, log_target)
+}
+
+#' @rdname tch_losses
+#' @export
+tch_smooth_l1_loss <- function(input, target, reduction = "mean", beta = 1) {
+  .External(C_operate, "smooth_l1_loss", input, not_factor(target), reduction, beta)
 }
 
 #' @rdname tch_losses

@@ -18,7 +18,9 @@ function_methods <- c(
   "scatter_add_", "searchsorted", "select", "slogdet", "softmax", "solve", "solve_triangular",
   "sort", "split", "squeeze", "std", "sum", "svd", "t", "tensor", "tensordot", "tile", "to_dense",
   "to_dgcmatrix", "to_sparse", "topk", "trace", "transpose", "tril", "triu", "unbind", "unfold",
-  "unique", "unsqueeze", "values", "var", "view", "write_csv", "write_npy", "zero_", "zeros_like"
+  "unique", "unsqueeze", "values", "var", "view", "write_csv", "write_npy", "zero_", "zeros_like",
+  "binary_cross_entropy", "cosine_similarity", "interpolate", "kl_div", "logsigmoid", "normal_",
+  "normalize", "register_hook", "smooth_l1_loss", "uniform_"
 )
 
 # `x$name()` calls `method_name(x)`, which is not exported.

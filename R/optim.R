@@ -2,7 +2,8 @@
 #'
 #' `$step()` updates, in place and in one pass, each parameter that has a `$grad`. `$zero_grad()`
 #' sets every `$grad` to `NULL`. Settings such as `$lr` can be read and assigned, and `$params` is
-#' the list of parameters. The updates are PyTorch's.
+#' the list of parameters. The updates are PyTorch's. `$step(closure)` first calls `closure()`, and
+#' gives its result invisibly.
 #'
 #' To resume training, save the parameters and the optimizer in one call, as in
 #' `saveRDS(list(params, optimizer), path)`. They come back connected, and give the results that
@@ -10,16 +11,29 @@
 #'
 #' `tch_clip_grad_norm_()` scales gradients down, so that their joint norm is at most `max_norm`.
 #'
-#' @param params,parameters A leaf tensor that requires grad, or a list of them, nested or not.
+#' @section Parameter groups:
+#' `params` can be a list of groups, as in `list(list(params = body, lr = 1e-4), list(params =
+#' head))`. A setting that a group leaves out is the argument's. `$param_groups` is such a list, and
+#' `optimizer$param_groups[[2]]$lr <- 0.01` changes one group. A setting such as `$lr` gives a value
+#' for each group if they differ, and takes one for all or one for each.
+#'
+#' @param params,parameters A leaf tensor that requires grad, or a list of them, nested or not. Some
+#'   may be frozen. Those get no gradient and stay as they are, until they require grad again.
 #' @param lr The learning rate.
 #' @param momentum,dampening,nesterov The velocity is `momentum` times the last one plus
-#'   `1 - dampening` times the gradient. `nesterov` looks one step ahead.
+#'   `1 - dampening` times the gradient. `nesterov` looks one step ahead. In `tch_rmsprop()`
+#'   it gathers the scaled gradients.
 #' @param weight_decay `tch_adamw()` shrinks parameters by `lr * weight_decay`. The others add
 #'   `weight_decay` times the parameter to its gradient.
 #' @param betas How much of the mean gradient and of the mean squared gradient each step keeps.
-#' @param eps What is added to the root of the latter.
+#' @param alpha How much of the mean squared gradient each step keeps.
+#' @param eps What is added to the root of the mean, or in `tch_adagrad()` the sum, of the squares.
+#' @param centered Whether to divide by the standard deviation of the gradient instead.
+#' @param lr_decay After `n` steps, the rate is `lr / (1 + n * lr_decay)`.
+#' @param initial_accumulator_value Where the sum of squares starts.
 #' @param max_norm,norm_type The limit, and the order of the norm.
 #' @return An optimizer. `tch_clip_grad_norm_()` gives the norm before clipping, invisibly.
+#' @seealso [tch_lbfgs()], [lr_schedules].
 #' @examples
 #' w <- tch_zeros(2, requires_grad = TRUE)
 #' optimizer <- tch_adam(w, lr = 0.1)
@@ -44,16 +58,25 @@ parameter_list <- function(params, arg) {
 }
 
 check_settings <- function(settings) {
-  for (name in setdiff(names(settings), c("betas", "nesterov"))) {
-    settings[[name]] <- check_tolerance(settings[[name]], name)
+  for (name in setdiff(names(settings), "betas")) {
+    value <- settings[[name]]
+    settings[name] <- list(switch(name,
+      nesterov = ,
+      centered = check_flag(value, name),
+      max_iter = ,
+      max_eval = ,
+      history_size = check_whole(value, name, 1, .Machine$integer.max),
+      line_search_fn = if (!is.null(value)) check_choice(value, "strong_wolfe", name),
+      check_tolerance(value, name)
+    ))
   }
+  if (isTRUE(settings$alpha > 1)) abort("argument", "`alpha` must be from 0 to 1.")
   betas <- settings$betas
   is_valid <- is.numeric(betas) && length(betas) == 2 && isTRUE(all(betas >= 0 & betas < 1))
   if ("betas" %in% names(settings) && !is_valid) {
     abort("argument", "`betas` must be two numbers from 0 up to but without 1.")
   }
-  if ("nesterov" %in% names(settings) && check_flag(settings$nesterov, "nesterov") &&
-    (settings$momentum == 0 || settings$dampening != 0)) {
+  if (isTRUE(settings$nesterov) && (settings$momentum == 0 || settings$dampening != 0)) {
     abort("argument", "`nesterov` needs a `momentum` and no `dampening`.")
   }
   settings
@@ -64,26 +87,42 @@ parameter_name <- function(params, k) {
   paste("Parameter", if (isTRUE(nzchar(name, keepNA = TRUE))) paste0("`", name, "`") else k)
 }
 
-new_optimizer <- function(kind, params, settings) {
-  params <- parameter_list(params, "params")
-  is_valid <- vapply(params, function(x) x$requires_grad && x$is_leaf, NA)
-  if (length(params) == 0) abort("gradient", "`params` must hold leaves that require grad.")
-  for (k in utils::head(which(!is_valid), 1)) {
+check_parameters <- function(params) {
+  for (k in utils::head(which(!vapply(params, function(x) x$is_leaf, NA)), 1)) {
     abort(
-      "gradient", parameter_name(params, k),
-      if (params[[k]]$requires_grad) " is computed from others" else " does not require grad",
-      ", but `params` must be leaves that require grad.\nUse `$detach()$requires_grad_()` last."
+      "gradient", parameter_name(params, k), " is computed from others, but `params` must be ",
+      "leaves that require grad.\nUse `$detach()$requires_grad_()` last."
     )
   }
-  k <- anyDuplicated(lapply(params, function(x) .Call(C_pointer, x)))
+  if (!any(vapply(params, requires_grad, NA))) {
+    found <- if (length(params) > 0) paste(parameter_name(params, 1), "does not require grad. ")
+    abort("gradient", found, "`params` must hold leaves that require grad.")
+  }
+  k <- anyDuplicated(pointers_of(params))
   if (k > 0) {
     abort("argument", parameter_name(params, k), " is in `params` twice, and would move twice.")
   }
+}
+
+pointers_of <- function(params) lapply(unname(params), function(x) .Call(C_pointer, x))
+
+new_optimizer <- function(kind, params, settings) {
+  groups <- if (are_groups(params)) params else list(list(params = params))
+  members <- lapply(groups, function(group) parameter_list(group[["params"]], "params"))
+  params <- parameter_list(members, "params")
+  check_parameters(params)
+  settings <- lapply(groups, settings_in, settings)
   for (x in params) .External(C_operate, "make_row_major", x)
   state <- list(
-    version = 1L, kind = kind, params = params, settings = check_settings(settings),
+    version = 1L, kind = kind, params = params, settings = settings[[1]],
     steps = numeric(length(params)), first = NULL, second = NULL
   )
+  fits_version_1 <- kind %in% c("sgd", "adam", "adamw") && length(groups) == 1 &&
+    all(vapply(params, requires_grad, NA))
+  if (!fits_version_1) {
+    group <- rep(seq_along(members), lengths(members))
+    state[c("version", "settings", "group", "third")] <- list(2L, settings, group, NULL)
+  }
   structure(list2env(state, parent = emptyenv()), class = "ctensor_optimizer")
 }
 
@@ -111,75 +150,146 @@ tch_adamw <- function(params, lr = 1e-3, betas = c(0.9, 0.999), eps = 1e-8, weig
   new_optimizer("adamw", params, settings)
 }
 
-# The optimizer, its settings as the C code takes them, and a copy of its step counts for that to
-# change. The C code calls this too.
-prepared_step <- function(state) {
-  s <- .subset2(state, "settings")
-  own <- switch(.subset2(state, "kind"),
-    sgd = c(s$momentum, s$dampening, 0, s$nesterov),
-    adamw = c(s$betas, s$eps, 1),
-    c(s$betas, s$eps, 0)
-  )
-  list(state, c(s$lr, s$weight_decay, own), .subset2(state, "steps") + 0)
+#' @rdname tch_optimizers
+#' @export
+tch_rmsprop <- function(params, lr = 1e-2, alpha = 0.99, eps = 1e-8, weight_decay = 0, momentum = 0,
+                        centered = FALSE) {
+  new_optimizer("rmsprop", params, list(
+    lr = lr, alpha = alpha, eps = eps, weight_decay = weight_decay, momentum = momentum,
+    centered = centered
+  ))
 }
 
-take_step <- function(state) {
-  s <- state[["settings"]]
-  is_whole <- identical(state[["version"]], 1L) && is_string(state[["kind"]]) && is.list(s) &&
-    is.double(state[["steps"]])
-  if (!is_whole) abort("file", "This optimizer is damaged, or needs a later version of ctensor.")
-  is_sgd <- state[["kind"]] == "sgd"
-  has_first <- !is_sgd || isTRUE(s$momentum > 0)
-  if (has_first && is.null(state[["first"]])) {
-    zeros <- function(x) tch_zeros_like(x, compute_dtype(x))
-    state[["second"]] <- if (!is_sgd) lapply(state[["params"]], zeros)
-    state[["first"]] <- lapply(state[["params"]], zeros)
-    state[["steps"]][] <- 0
+#' @rdname tch_optimizers
+#' @export
+tch_adagrad <- function(params, lr = 1e-2, lr_decay = 0, weight_decay = 0,
+                        initial_accumulator_value = 0, eps = 1e-10) {
+  new_optimizer("adagrad", params, list(
+    lr = lr, lr_decay = lr_decay, weight_decay = weight_decay,
+    initial_accumulator_value = initial_accumulator_value, eps = eps
+  ))
+}
+
+# A group's settings as src/entries/optim.c takes them: the rule, a bit for each moment in use, and
+# the rule's numbers.
+engine_settings <- function(s, kind) {
+  switch(kind,
+    sgd = c(0, s$momentum > 0, s$lr, s$weight_decay, s$momentum, s$dampening, 0, s$nesterov),
+    adam = ,
+    adamw = c(1, 3, s$lr, s$weight_decay, s$betas, s$eps, kind == "adamw"),
+    rmsprop = c(
+      2, (s$momentum > 0) + 2 + 4 * s$centered, s$lr, s$weight_decay, s$momentum, s$alpha, s$eps, 0
+    ),
+    adagrad = c(3, 2, s$lr, s$weight_decay, s$lr_decay, 0, s$eps, 0)
+  )
+}
+
+# The optimizer, those settings, a copy of its step counts for the C code to change, and the group
+# of each parameter. The C code calls this too.
+prepared_step <- function(state) {
+  settings <- NULL
+  kind <- .subset2(state, "kind")
+  for (s in group_settings(state)) settings <- c(settings, engine_settings(s, kind))
+  list(state, settings, .subset2(state, "steps") + 0, .subset2(state, "group"))
+}
+
+moment_names <- c("first", "second", "third")
+
+# Makes the moments that are in use and missing. Frozen parameters get none, to save memory.
+add_moments <- function(state) {
+  params <- state[["params"]]
+  settings <- group_settings(state)[group_numbers(state)]
+  for (i in seq_along(params)) {
+    x <- params[[i]]
+    if (!is_version_1(state) && !requires_grad(x) && is.null(x$grad)) next
+    bits <- engine_settings(settings[[i]], state[["kind"]])[2]
+    for (name in moment_names[bitwAnd(bits, c(1, 2, 4)) > 0]) {
+      moments <- state[[name]] %||% lapply(params, function(x) NULL)
+      if (!is.list(moments) || length(moments) != length(params)) refuse_damaged()
+      if (!is.null(moments[[i]])) next
+      start <- settings[[i]]$initial_accumulator_value %||% 0
+      moments[[i]] <- tch_full_like(x, start, compute_dtype(x))
+      state[[name]] <- moments
+      state[["steps"]][i] <- 0
+    }
   }
+}
+
+refuse_damaged <- function() {
+  abort("file", "This optimizer is damaged, or needs a later version of ctensor.")
+}
+
+# FALSE, with nothing done, if a moment is missing.
+try_step <- function(state) {
   prepared <- prepared_step(state)
   state[["steps"]] <- prepared[[3]]
-  .Call(
-    C_optimize, state, state[["params"]], if (has_first) state[["first"]], state[["second"]],
-    prepared[[3]], prepared[[2]]
-  )
-  invisible()
+  moments <- list(state[["first"]], state[["second"]], state[["third"]])
+  .Call(C_optimize, prepared, state[["params"]], moments)
 }
 
-refuse_setting <- function(x, name) {
+take_step <- function(state, closure) {
+  groups <- group_settings(state)
+  is_whole <- (is_version_1(state) || identical(state[["version"]], 2L)) &&
+    is_string(state[["kind"]]) && is.double(state[["steps"]]) && is.list(groups)
+  if (!is_whole) refuse_damaged()
+  for (s in groups) if (!is.list(s)) refuse_damaged()
+  if (state[["kind"]] == "lbfgs") return(lbfgs_step(state, closure))
+  loss <- if (!is.null(closure)) with_recording(TRUE, check_function(closure, "closure")())
+  if (!try_step(state)) {
+    add_moments(state)
+    if (!try_step(state)) refuse_damaged()
+  }
+  invisible(loss)
+}
+
+refuse_setting <- function(x, name, what = "An optimizer") {
   known <- toString(utils::.DollarNames(x, ""))
-  abort("argument", "An optimizer has no `$", name, "` to use that way. It has: ", known, ".")
+  abort("argument", what, " has no `$", name, "` to use that way. It has: ", known, ".")
 }
 
 #' @export
 `$.ctensor_optimizer` <- function(x, name) {
   switch(name,
-    step = function() take_step(x),
+    step = function(closure = NULL) take_step(x, closure),
     zero_grad = function() invisible(.Call(C_clear_grads, x[["params"]])),
     params = x[["params"]],
-    .Call(C_use_settings, x)[["settings"]][[name]] %||% refuse_setting(x, name)
+    param_groups = parameter_groups(x),
+    setting_of(groups_with(x, name), name)
   )
 }
 
 #' @export
 `$<-.ctensor_optimizer` <- function(x, name, value) { # nolint: object_name_linter.
-  settings <- .Call(C_use_settings, x)[["settings"]]
-  if (!name %in% names(settings)) refuse_setting(x, name)
-  settings[name] <- list(value)
-  x[["settings"]] <- check_settings(settings)
+  if (name == "param_groups") {
+    groups <- changed_groups(x, value)
+  } else {
+    groups <- groups_with(x, name)
+    groups <- Map(groups, for_each_group(value, length(groups), name), f = function(s, own) {
+      check_settings(replace(s, name, list(own)))
+    })
+  }
+  x[["settings"]] <- if (is_version_1(x)) groups[[1]] else groups
   x
 }
 
 #' @export
 .DollarNames.ctensor_optimizer <- function(x, pattern = "") { # nolint: object_name_linter.
-  grep(pattern, c("step", "zero_grad", "params", names(x[["settings"]])), value = TRUE)
+  known <- c("step", "zero_grad", "params", "param_groups", names(group_settings(x)[[1]]))
+  grep(pattern, known, value = TRUE)
 }
+
+setting_lines <- function(values) paste0("  ", names(values), ": ", vapply(values, toString, ""))
 
 #' @export
 print.ctensor_optimizer <- function(x, ...) {
   count <- count_text(sum(vapply(x[["params"]], length, 0)))
+  groups <- group_settings(x)
   writeLines(c(
-    paste0("<", x[["kind"]], " optimizer of ", count, " values>"),
-    paste0("  ", names(x[["settings"]]), ": ", vapply(x[["settings"]], toString, ""))
+    paste0(
+      "<", x[["kind"]], " optimizer of ", count, " values",
+      if (length(groups) > 1) paste(" in", length(groups), "groups"), ">"
+    ),
+    setting_lines(Map(function(name) setting_of(groups, name) %||% "none", names(groups[[1]])))
   ))
   invisible(x)
 }

@@ -12,12 +12,14 @@
 #' * `tch_normal()` has the shape that `mean` and `std` broadcast to, or `size`.
 #' * `tch_multinomial()` draws categories, counted from 1, by the weights in a vector or in each
 #'   row of a matrix.
+#' * `tch_uniform_()` and `tch_normal_()` fill a float tensor in place, and return it invisibly.
 #' * The `*_like` forms take their shape and, by default, their dtype from `input`.
 #'
 #' @inheritParams tch_factories
 #' @param low,high Whole numbers.
 #' @param n The number of values.
-#' @param mean,std Numbers or tensors.
+#' @param mean,std Numbers or, for `tch_normal()`, tensors.
+#' @param from,to The ends of the range, of which `to` is left out.
 #' @param num_samples The number of draws from each row.
 #' @param replacement Whether a category can be drawn again.
 #' @return A tensor.
@@ -134,4 +136,43 @@ tch_randint_like <- function(input, low = 0, high, dtype = NULL, layout = NULL, 
     return(tch_randint_like(input, 0, low, dtype, layout, device, requires_grad))
   }
   draw_like(tch_randint, input, dtype, layout, device, requires_grad, low = low, high)
+}
+
+# Checks the target before anything is drawn. `draw(size, dtype, device)` gives the new values.
+fill_with_draws <- function(input, draw) {
+  .Call(C_requires_grad, input)
+  if (!is_float(input)) {
+    abort("dtype", "`input` must hold floats, not ", dtype_of(input), ". See `tch_randint_like()`.")
+  }
+  tch_copy_(input, draw(shape_of(input), compute_dtype(input), device_of(input)))
+}
+
+#' @rdname tch_random
+#' @export
+tch_uniform_ <- function(input, from = 0, to = 1) {
+  from <- check_number(from, "from")
+  to <- check_number(to, "to")
+  fill_with_draws(input, function(size, dtype, device) {
+    bounds <- cast(tensor(c(from, to, to - from), "float64"), dtype_of(input))
+    if (from > to || !all(tch_isfinite(bounds))) {
+      abort(
+        "value", "`from` must not exceed `to`, and they and their distance must be finite in ",
+        dtype_of(input), "."
+      )
+    }
+    units <- tch_rand(size = size, dtype = dtype, device = device)
+    values <- cast(tch_add(tch_mul(units, to - from), from), dtype_of(input))
+    # Rounding can reach the end.
+    tch_where(tch_ge(values, to), from, values)
+  })
+}
+
+#' @rdname tch_random
+#' @export
+tch_normal_ <- function(input, mean = 0, std = 1) {
+  mean <- check_number(mean, "mean")
+  std <- check_number(std, "std")
+  fill_with_draws(input, function(size, dtype, device) {
+    tch_normal(mean, std, size, dtype, device = device)
+  })
 }

@@ -163,6 +163,7 @@ obstacle_texts <- c(
     "it uses a setting such as an optimizer's `$lr`, or sets the default dtype.\n",
     "Do that between calls."
   ),
+  hook = "it adds or runs a hook.\n`$remove()` the hook, and change `$grad` after `$backward()`.",
   long = paste0(
     "it takes more than 4 million steps, 1 GB of constants, or the memory that is left.\n",
     "Compile a part, such as one step."

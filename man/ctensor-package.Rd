@@ -32,7 +32,8 @@ dimension and position counts from 1.
 \item Functions written in plain R: \code{\link[=tch_lift]{tch_lift()}}, \code{\link[=tch_mle]{tch_mle()}}.
 \item Distributions: \link{tch_densities}, \link{tch_probabilities}, \code{\link[=tch_lbeta]{tch_lbeta()}}.
 \item Speed for small tensors and whole steps: \code{\link[=tch_compile]{tch_compile()}}.
-\item Training: \link{tch_layers}, \link{tch_losses}, \link{tch_optimizers}.
+\item Training: \link{tch_layers}, \link{tch_losses}, \link{tch_optimizers},
+\code{\link[=tch_lbfgs]{tch_lbfgs()}}, \link{lr_schedules}, \code{\link[=tch_register_hook]{tch_register_hook()}}, \code{\link[=tch_normalize]{tch_normalize()}}, \code{\link[=tch_interpolate]{tch_interpolate()}}.
 \item Files: \code{\link[=tch_read_csv]{tch_read_csv()}}, \code{\link[=tch_write_csv]{tch_write_csv()}}, \link{tch_npy}, \link{tch_safetensors}, \code{\link[=tch_read_t7]{tch_read_t7()}}.
 From C and C++: \code{vignette("c-interface", "ctensor")}.
 \item GPUs: \link{ctensor-cuda}. Sparse tensors: \link{tch_sparse}.

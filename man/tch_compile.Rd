@@ -53,7 +53,7 @@ cause and the cure:
 \item R's own random numbers, \verb{<<-}, other changes to environments, and warnings
 \item functions that reach variables or the world unseen, such as \code{get()} and \code{Sys.time()}
 \item R values that change at every call; pass those as tensors
-\item sparse tensors, and \code{\link[=tch_function]{tch_function()}} with R values inside
+\item hooks, sparse tensors, and \code{\link[=tch_function]{tch_function()}} with R values inside
 \item more than 4 million steps, or 1 GB of constants
 }
 }

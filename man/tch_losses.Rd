@@ -6,6 +6,9 @@
 \alias{tch_l1_loss}
 \alias{tch_huber_loss}
 \alias{tch_binary_cross_entropy_with_logits}
+\alias{tch_binary_cross_entropy}
+\alias{tch_kl_div}
+\alias{tch_smooth_l1_loss}
 \alias{tch_nll_loss}
 \alias{tch_cross_entropy}
 \title{Losses}
@@ -23,6 +26,12 @@ tch_binary_cross_entropy_with_logits(
   reduction = "mean",
   pos_weight = NULL
 )
+
+tch_binary_cross_entropy(input, target, weight = NULL, reduction = "mean")
+
+tch_kl_div(input, target, reduction = "mean", log_target = FALSE)
+
+tch_smooth_l1_loss(input, target, reduction = "mean", beta = 1)
 
 tch_nll_loss(
   input,
@@ -48,11 +57,14 @@ tch_cross_entropy(
 
 \item{reduction}{\code{"mean"}, \code{"sum"} or \code{"none"}.}
 
-\item{delta}{Where the Huber loss turns from square to linear.}
+\item{delta, beta}{Where the loss turns from square to linear. The smooth L1 loss is the Huber
+loss divided by that.}
 
-\item{weight}{A weight for each class; for the binary loss, for each element.}
+\item{weight}{A weight for each class; for the binary losses, for each element.}
 
 \item{pos_weight}{A further weight for the positive part of each target.}
+
+\item{log_target}{Whether \code{target} holds log probabilities too.}
 
 \item{ignore_index}{A label that counts for nothing.}
 
@@ -68,7 +80,11 @@ dimension, which holds the classes. They count from 1, and may be a factor.
 }
 \details{
 \code{tch_cross_entropy()} and \code{tch_binary_cross_entropy_with_logits()} take logits, and are accurate
-for large ones. \code{tch_nll_loss()} takes log probabilities.
+for large ones. \code{tch_nll_loss()} takes log probabilities, and
+\code{tch_binary_cross_entropy()} takes probabilities, whose logarithms it stops at -100.
+
+\code{tch_kl_div()} takes log probabilities as \code{input}, and a target of 0 costs nothing. Only its
+\code{reduction = "batchmean"}, the sum over the size of the first dimension, is the divergence.
 }
 \examples{
 tch_cross_entropy(tch_zeros(150, 3), iris$Species)

@@ -5,6 +5,8 @@
 \alias{tch_sgd}
 \alias{tch_adam}
 \alias{tch_adamw}
+\alias{tch_rmsprop}
+\alias{tch_adagrad}
 \alias{tch_clip_grad_norm_}
 \title{Optimizers}
 \usage{
@@ -33,22 +35,51 @@ tch_adamw(
   weight_decay = 0.01
 )
 
+tch_rmsprop(
+  params,
+  lr = 0.01,
+  alpha = 0.99,
+  eps = 1e-08,
+  weight_decay = 0,
+  momentum = 0,
+  centered = FALSE
+)
+
+tch_adagrad(
+  params,
+  lr = 0.01,
+  lr_decay = 0,
+  weight_decay = 0,
+  initial_accumulator_value = 0,
+  eps = 1e-10
+)
+
 tch_clip_grad_norm_(parameters, max_norm, norm_type = 2)
 }
 \arguments{
-\item{params, parameters}{A leaf tensor that requires grad, or a list of them, nested or not.}
+\item{params, parameters}{A leaf tensor that requires grad, or a list of them, nested or not. Some
+may be frozen. Those get no gradient and stay as they are, until they require grad again.}
 
 \item{lr}{The learning rate.}
 
 \item{momentum, dampening, nesterov}{The velocity is \code{momentum} times the last one plus
-\code{1 - dampening} times the gradient. \code{nesterov} looks one step ahead.}
+\code{1 - dampening} times the gradient. \code{nesterov} looks one step ahead. In \code{tch_rmsprop()}
+it gathers the scaled gradients.}
 
 \item{weight_decay}{\code{tch_adamw()} shrinks parameters by \code{lr * weight_decay}. The others add
 \code{weight_decay} times the parameter to its gradient.}
 
 \item{betas}{How much of the mean gradient and of the mean squared gradient each step keeps.}
 
-\item{eps}{What is added to the root of the latter.}
+\item{eps}{What is added to the root of the mean, or in \code{tch_adagrad()} the sum, of the squares.}
+
+\item{alpha}{How much of the mean squared gradient each step keeps.}
+
+\item{centered}{Whether to divide by the standard deviation of the gradient instead.}
+
+\item{lr_decay}{After \code{n} steps, the rate is \code{lr / (1 + n * lr_decay)}.}
+
+\item{initial_accumulator_value}{Where the sum of squares starts.}
 
 \item{max_norm, norm_type}{The limit, and the order of the norm.}
 }
@@ -58,7 +89,8 @@ An optimizer. \code{tch_clip_grad_norm_()} gives the norm before clipping, invis
 \description{
 \verb{$step()} updates, in place and in one pass, each parameter that has a \verb{$grad}. \verb{$zero_grad()}
 sets every \verb{$grad} to \code{NULL}. Settings such as \verb{$lr} can be read and assigned, and \verb{$params} is
-the list of parameters. The updates are PyTorch's.
+the list of parameters. The updates are PyTorch's. \verb{$step(closure)} first calls \code{closure()}, and
+gives its result invisibly.
 }
 \details{
 To resume training, save the parameters and the optimizer in one call, as in
@@ -67,6 +99,13 @@ they would have given.
 
 \code{tch_clip_grad_norm_()} scales gradients down, so that their joint norm is at most \code{max_norm}.
 }
+\section{Parameter groups}{
+
+\code{params} can be a list of groups, as in \code{list(list(params = body, lr = 1e-4), list(params = head))}. A setting that a group leaves out is the argument's. \verb{$param_groups} is such a list, and
+\code{optimizer$param_groups[[2]]$lr <- 0.01} changes one group. A setting such as \verb{$lr} gives a value
+for each group if they differ, and takes one for all or one for each.
+}
+
 \examples{
 w <- tch_zeros(2, requires_grad = TRUE)
 optimizer <- tch_adam(w, lr = 0.1)
@@ -76,4 +115,7 @@ for (i in 1:200) {
   optimizer$step()
 }
 w
+}
+\seealso{
+\code{\link[=tch_lbfgs]{tch_lbfgs()}}, \link{lr_schedules}.
 }

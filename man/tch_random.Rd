@@ -12,6 +12,8 @@
 \alias{tch_rand_like}
 \alias{tch_randn_like}
 \alias{tch_randint_like}
+\alias{tch_uniform_}
+\alias{tch_normal_}
 \title{Random tensors}
 \usage{
 tch_rand(
@@ -103,6 +105,10 @@ tch_randint_like(
   device = NULL,
   requires_grad = FALSE
 )
+
+tch_uniform_(input, from = 0, to = 1)
+
+tch_normal_(input, mean = 0, std = 1)
 }
 \arguments{
 \item{...}{The size, as \code{c(2, 3)} or \verb{2, 3}. \code{integer()} gives a 0-d tensor.}
@@ -127,11 +133,13 @@ tensor argument, and otherwise the CPU.}
 
 \item{input}{A tensor.}
 
-\item{mean, std}{Numbers or tensors.}
+\item{mean, std}{Numbers or, for \code{tch_normal()}, tensors.}
 
 \item{num_samples}{The number of draws from each row.}
 
 \item{replacement}{Whether a category can be drawn again.}
+
+\item{from, to}{The ends of the range, of which \code{to} is left out.}
 }
 \value{
 A tensor.
@@ -151,6 +159,7 @@ from R's stream as the key of a counter-based generator (Philox), so the values 
 \item \code{tch_normal()} has the shape that \code{mean} and \code{std} broadcast to, or \code{size}.
 \item \code{tch_multinomial()} draws categories, counted from 1, by the weights in a vector or in each
 row of a matrix.
+\item \code{tch_uniform_()} and \code{tch_normal_()} fill a float tensor in place, and return it invisibly.
 \item The \verb{*_like} forms take their shape and, by default, their dtype from \code{input}.
 }
 }

@@ -12,6 +12,7 @@ HOMES = (torch, torch.Tensor, torch.nn.functional, torch.special, torch.linalg)
 # Names that an older or internal function has too.
 CHOSEN_HOMES = dict.fromkeys(["solve", "qr", "svd", "lstsq", "cholesky", "slogdet"], torch.linalg)
 CHOSEN_HOMES["binary_cross_entropy_with_logits"] = torch.nn.functional
+CHOSEN_HOMES["kl_div"] = torch.nn.functional
 
 
 def from_one(value: Any) -> Any:
@@ -61,6 +62,35 @@ def train(make_optimizer: Any, x: torch.Tensor, labels: torch.Tensor, *starts: A
         torch.nn.functional.cross_entropy(hidden @ second, labels - 1).backward()
         optimizer.step()
     return parameters
+
+
+def minimise(start: torch.Tensor, steps: int, **settings: Any) -> Any:
+    p = start.clone().requires_grad_()
+    optimizer = torch.optim.LBFGS([p], **settings)
+    losses = []
+
+    def closure() -> torch.Tensor:
+        optimizer.zero_grad()
+        loss = (10 * (p[1:] - p[:-1] ** 2) ** 2 + (1 - p[:-1]) ** 2).sum().log1p()
+        loss.backward()
+        losses.append(loss.detach())
+        return loss
+
+    for _ in range(steps):
+        optimizer.step(closure)
+    return [p.float(), torch.stack(losses).float()]
+
+
+def scheduled(make_schedules: Any, metrics: Any = (None,) * 14) -> torch.Tensor:
+    groups = [{"params": torch.ones(1), "lr": lr} for lr in (0.5, 0.02)]
+    optimizer = torch.optim.SGD(groups)
+    schedules = make_schedules(optimizer, torch.optim.lr_scheduler)
+    rates = []
+    for metric in metrics:
+        rates += [group["lr"] for group in optimizer.param_groups]
+        for schedule in schedules:
+            schedule.step(metric)
+    return torch.tensor(rates, dtype=torch.float64)
 
 
 def r_code(result: Any) -> str:

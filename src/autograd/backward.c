@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "autograd/hooks.h"
 #include "compute/copy.h"
 #include "core/expr.h"
 #include "core/launch.h"
@@ -225,7 +226,20 @@ static bool apply_backward(const run *r, entry *at) {
   return true;
 }
 
+static bool run_hooks(entry *at) {
+  if (!at->grad || !(at->is_wanted || at->passes_on) || !ag_are_hooks_set(at->node->hooks))
+    return true;
+  ct_refuse_replay(CT_USES_HOOK);
+  ct_scope scope = ct_scope_open();
+  ct_tensor *grad = ag_cast(claim(at), at->node->dtype);
+  bool succeeded = grad && add_to(at, ag_hook_host->run(at->node->hooks, grad));
+  ct_scope_close(scope);
+  return succeeded;
+}
+
 static bool run_entry(const run *r, entry *at, const ag_request *request) {
+  if (!run_hooks(at))
+    return false;
   if ((!at->grad && !at->ports) || !at->passes_on)
     return true;
   if (ct_recorder_now() && at->node->serial < ct_active_recorder->first_node)

@@ -3,12 +3,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "autograd/hooks.h"
 #include "compute/copy.h"
 #include "core/memory.h"
 #include "ops/ops.h"
 
 // Weights add up along every path, so they are capped.
 #define HEAVIEST ((int64_t)1 << 40)
+
+const ag_hook_functions *ag_hook_host;
 
 static bool recording = true;
 static int64_t node_count;
@@ -57,6 +60,7 @@ void ag_release(ct_node *node) {
       }
     }
     ag_spend(node);
+    ag_release_hooks(node->hooks);
     free(node);
     node = next;
   }
@@ -78,6 +82,7 @@ static void set_node(ct_tensor *x, ct_node *node) {
 static void release_history(ct_tensor *x) {
   set_node(x, NULL);
   ag_set_grad(x, NULL);
+  ag_release_hooks(x->history.frozen_hooks);
 }
 
 // One block holds the node, its arguments and its two arrays.
@@ -320,6 +325,10 @@ bool ag_set_requires_grad(ct_tensor *x, bool wanted) {
   ct_node *node = wanted ? new_node(x, NULL, 0, 0, 0) : NULL;
   if (wanted && !node)
     return false;
+  // The hooks move between the node and the tensor.
+  void **from = wanted ? &x->history.frozen_hooks : &x->history.node->hooks;
+  *(wanted ? &node->hooks : &x->history.frozen_hooks) = *from;
+  *from = NULL;
   set_node(x, NULL);
   set_node(x, node);
   x->history.is_detached = x->view != NULL;

@@ -22,6 +22,7 @@ struct ct_node {
   ct_tensor **kept; // the inputs, then the results; NULL for those that are not needed
   void *arguments;
   bool must_release; // them
+  void *hooks;       // see autograd/hooks.h
   // The latest of the watched tensors that it depends on, or 0, and the narrowest dtype on the way.
   int64_t watch;
   ct_dtype narrowest;

@@ -6,13 +6,14 @@
 #include "core/launch.h"
 
 bool ct_optimize(const ct_update *update, ct_tensor *parameter, ct_tensor *grad,
-                 ct_tensor *const moments[2]) {
+                 ct_tensor *const moments[CT_MOMENTS]) {
   ct_dtype dtype = ct_dtypes[parameter->dtype].compute;
   ct_order order = ct_order_like(parameter);
-  ct_tensor *given[] = {parameter, moments[0], moments[1]}, *dense[3] = {NULL};
+  ct_tensor *given[] = {parameter, moments[0], moments[1], moments[2]},
+            *dense[1 + CT_MOMENTS] = {NULL};
   if (!(grad = ct_dense(grad, dtype, order)))
     return false;
-  for (int i = 0; i < 3; i++) {
+  for (int i = 0; i <= CT_MOMENTS; i++) {
     if (!given[i])
       continue;
     if (!ct_shape_equal(&given[i]->shape, &grad->shape) || (i > 0 && given[i]->dtype != dtype))
@@ -24,7 +25,7 @@ bool ct_optimize(const ct_update *update, ct_tensor *parameter, ct_tensor *grad,
   }
   if (ct_numel(grad) > 0 && !ct_launcher(ct_device_of(parameter))->update(update, dense, grad))
     return false;
-  for (int i = 0; i < 3; i++) {
+  for (int i = 0; i <= CT_MOMENTS; i++) {
     if (given[i] && !ct_assign(given[i], dense[i], false))
       return false;
   }

@@ -103,7 +103,8 @@ struct ct_device {
   bool (*distances)(const ct_tensor *a, const ct_tensor *b, const ct_tensor *const thresholds[2],
                     ct_tensor *out);
   // The parameter and its moments, or NULL, all dense like `grad`. Cannot be interrupted.
-  bool (*update)(const ct_update *update, ct_tensor *const state[3], const ct_tensor *grad);
+  bool (*update)(const ct_update *update, ct_tensor *const state[1 + CT_MOMENTS],
+                 const ct_tensor *grad);
 
   // Whole layers in float32 or float64. Where one is NULL, the layer is made of other operations.
 

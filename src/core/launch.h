@@ -23,6 +23,7 @@ typedef enum {
   CT_CATCHES_ERROR,
   CT_DRAWS_ON_HOST,
   CT_USES_SETTINGS,
+  CT_USES_HOOK,
   CT_TOO_LONG
 } ct_obstacle;
 

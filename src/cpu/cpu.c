@@ -99,14 +99,14 @@ static void update_range(const void *data, int64_t begin, int64_t end, int threa
   (void)thread;
   const update_job *job = data;
   int64_t skipped = begin * ct_dtype_size(job->grad->dtype);
-  void *state[3];
-  for (int i = 0; i < 3; i++)
+  void *state[1 + CT_MOMENTS];
+  for (int i = 0; i <= CT_MOMENTS; i++)
     state[i] = job->state[i] ? (char *)ct_data(job->state[i]) + skipped : NULL;
   ct_active_kernels->updates[job->grad->dtype](job->update, state,
                                                (char *)ct_data(job->grad) + skipped, end - begin);
 }
 
-static bool apply_update(const ct_update *update, ct_tensor *const state[3],
+static bool apply_update(const ct_update *update, ct_tensor *const state[1 + CT_MOMENTS],
                          const ct_tensor *grad) {
   ct_work work = ct_work_of(ct_numel(grad), 4);
   work.interruptible = false;

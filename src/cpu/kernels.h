@@ -36,8 +36,8 @@ typedef double (*ct_pair_sum)(const void *x, const void *y, int64_t n);
 typedef void (*ct_distance_row)(void *out, const void *a, const void *b, const void *a_threshold,
                                 const void *b_thresholds, int64_t n, int64_t k);
 
-typedef void (*ct_updater)(const ct_update *update, void *const state[3], const void *grad,
-                           int64_t n);
+typedef void (*ct_updater)(const ct_update *update, void *const state[1 + CT_MOMENTS],
+                           const void *grad, int64_t n);
 
 // c = a b. The columns of c are adjacent.
 typedef void (*ct_product)(ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes sizes);

@@ -98,6 +98,7 @@ bool ct_gpu_scan(const ct_tensor *x, int64_t length, int64_t stride, ct_reduce_k
                  ct_tensor *out);
 bool ct_gpu_distances(const ct_tensor *a, const ct_tensor *b, const ct_tensor *const thresholds[2],
                       ct_tensor *out);
-bool ct_gpu_update(const ct_update *update, ct_tensor *const state[3], const ct_tensor *grad);
+bool ct_gpu_update(const ct_update *update, ct_tensor *const state[1 + CT_MOMENTS],
+                   const ct_tensor *grad);
 
 #endif

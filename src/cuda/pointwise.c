@@ -20,9 +20,10 @@ bool ct_gpu_distances(const ct_tensor *a, const ct_tensor *b, const ct_tensor *c
   return ct_gpu_run(ct_gpu_of(out), "distance", out->dtype, "finish_distances", d.count, &d);
 }
 
-bool ct_gpu_update(const ct_update *update, ct_tensor *const state[3], const ct_tensor *grad) {
+bool ct_gpu_update(const ct_update *update, ct_tensor *const state[1 + CT_MOMENTS],
+                   const ct_tensor *grad) {
   ct_cuda_update u = {.grad = ct_data(grad), .count = ct_numel(grad), .update = *update};
-  for (int i = 0; i < 3; i++)
+  for (int i = 0; i <= CT_MOMENTS; i++)
     u.state[i] = state[i] ? ct_data(state[i]) : NULL;
   return ct_gpu_run(ct_gpu_of(grad), "optim", grad->dtype, "update", u.count, &u);
 }

@@ -1,8 +1,10 @@
-// Functions with a backward in R. Their nodes hold R closures, which R's collector has to be shown.
+// Hooks, and functions with a backward in R. Their nodes hold R closures, which R's collector has
+// to be shown.
 #include "entries/entries.h"
 
 #include <string.h>
 
+#include "autograd/hooks.h"
 #include "compute/copy.h"
 
 // The arguments of such a node.
@@ -45,9 +47,23 @@ static ct_tensor *take_output(ct_invocation *call) {
   return ct_independent(ct_snapshot(((const r_function *)call->arguments)->output));
 }
 
-static void release_function(void *data) {
-  R_ReleaseObject(((r_function *)data)->cell);
+static void collect_if_many(void) {
+  if (function_count > 2 * count_after_collection + 1000)
+    ctr_collect_fully();
+}
+
+static void preserve_cell(SEXP cell) {
+  R_PreserveObject(cell);
+  function_count++;
+}
+
+static void release_cell(void *cell) {
+  R_ReleaseObject(cell);
   count_after_collection = ct_min(count_after_collection, --function_count);
+}
+
+static void release_function(void *data) {
+  release_cell(((r_function *)data)->cell);
 }
 
 static const ct_operation function_operation = {
@@ -57,18 +73,66 @@ static const ct_operation function_operation = {
 
 // `backward(grad, output)` returns a list with a tensor for each of `inputs`, which are tracked.
 SEXP call_custom(SEXP output, SEXP inputs, SEXP backward) {
-  if (function_count > 2 * count_after_collection + 1000)
-    ctr_collect_fully();
+  collect_if_many();
   r_function function = {PROTECT(Rf_list1(R_MakeExternalPtr(NULL, backward, R_NilValue))),
                          ctr_unwrap(output, "output")};
   ct_tensor *out =
       ct_run(&function_operation, &function, Rf_length(inputs), ctr_tensors_in(inputs, "inputs"));
-  if (ag_requires_grad(ctr_checked(out))) {
-    R_PreserveObject(function.cell);
-    function_count++;
-  }
+  if (ag_requires_grad(ctr_checked(out)))
+    preserve_cell(function.cell);
   UNPROTECT(1);
   return ctr_wrap(out);
+}
+
+// Hooks
+//
+// A node's hooks are such a cell too. The tag is an environment with one variable for each hook.
+
+static SEXP hooks_in(SEXP cell) {
+  return state_in(cell) == R_NilValue ? R_NilValue : R_ExternalPtrTag(state_in(cell));
+}
+
+static bool are_hooks_set(void *cell) {
+  return Rf_length(hooks_in(cell)) > 0;
+}
+
+typedef struct {
+  SEXP cell;
+  ct_tensor *grad;
+} hook_call;
+
+static SEXP ask_hooks(void *data) {
+  hook_call *own = data;
+  SEXP hooks = PROTECT(hooks_in(own->cell)), grad = PROTECT(ctr_wrap(own->grad));
+  SEXP call = PROTECT(Rf_lang3(Rf_install("run_hooks"), hooks, grad));
+  own->grad = ctr_unwrap(PROTECT(Rf_eval(call, ctr_namespace)), "hook");
+  UNPROTECT(4);
+  return R_NilValue;
+}
+
+static ct_tensor *run_hooks(void *cell, ct_tensor *grad) {
+  hook_call call = {cell, grad};
+  return ctr_run_shielded(ask_hooks, &call) ? call.grad : NULL;
+}
+
+// The environment with the hooks of `input`. If it has none, `empty` becomes that.
+SEXP call_hooks(SEXP input, SEXP empty) {
+  static const ag_hook_functions in_r = {are_hooks_set, run_hooks, release_cell};
+  ag_hook_host = &in_r;
+  collect_if_many();
+  SEXP cell = PROTECT(Rf_list1(R_MakeExternalPtr(NULL, empty, R_NilValue)));
+  ct_tensor *x = ctr_unwrap(input, "input");
+  if (!ag_requires_grad(x))
+    CTR_FAIL(CT_ERROR_GRADIENT, "This tensor does not require grad, so a hook would never run.");
+  ct_node *node = ag_node_of(x);
+  ctr_check(node != NULL);
+  ct_refuse_replay(CT_USES_HOOK);
+  if (!node->hooks) {
+    preserve_cell(cell);
+    node->hooks = cell;
+  }
+  UNPROTECT(1);
+  return hooks_in(node->hooks);
 }
 
 // Cycles
@@ -82,10 +146,11 @@ typedef struct {
   ct_node *unfilled; // linked through `next_in_line`
 } mirroring;
 
-// A list with the mirror of each input, then the state. The caller must attach it to something.
+// A list with the mirror of each input, then the states of a function and of hooks. The caller
+// must attach it to something.
 static SEXP mirror_of(ct_node *node, mirroring *m) {
   if (node && node->mirror_round != m->round) {
-    node->mirror = Rf_allocVector(VECSXP, node->count + 1);
+    node->mirror = Rf_allocVector(VECSXP, node->count + 2);
     node->mirror_round = m->round;
     node->next_in_line = m->unfilled;
     m->unfilled = node;
@@ -111,10 +176,13 @@ static SEXP fill_mirrors(mirroring *m) {
     m->unfilled = node->next_in_line;
     for (int i = 0; i < node->count; i++)
       SET_VECTOR_ELT(node->mirror, i, mirror_of(node->edges[i], m));
-    if (node->must_release && node->operation == &function_operation) {
-      SEXP cell = ((r_function *)node->arguments)->cell;
-      SET_VECTOR_ELT(node->mirror, node->count, state_in(cell));
-      SETCDR(cells, Rf_cons(cell, CDR(cells)));
+    bool is_function = node->must_release && node->operation == &function_operation;
+    SEXP own[] = {is_function ? ((r_function *)node->arguments)->cell : NULL, node->hooks};
+    for (int k = 0; k < 2; k++) {
+      if (!own[k])
+        continue;
+      SET_VECTOR_ELT(node->mirror, node->count + k, state_in(own[k]));
+      SETCDR(cells, Rf_cons(own[k], CDR(cells)));
     }
   }
   UNPROTECT(1);

@@ -57,9 +57,10 @@ ENTRY(watched, 1)
 
 // function.c
 ENTRY(custom, 3)
+ENTRY(hooks, 2)
 
 // optim.c
-ENTRY(optimize, 6)
+ENTRY(optimize, 3)
 ENTRY(use_settings, 1)
 ENTRY(clear_grads, 1)
 

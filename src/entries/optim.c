@@ -5,7 +5,10 @@
 
 #include "plan/record.h"
 
-enum { RATE, WEIGHT_DECAY, FIRST, SECOND, EPSILON, FLAG, SETTINGS };
+// The settings of one group of parameters. MOMENTS has a bit for each moment that is in use.
+enum { RULE, MOMENTS, RATE, WEIGHT_DECAY, FIRST, SECOND, EPSILON, FLAG, SETTINGS };
+// The elements of what prepared_step() gives.
+enum { STATE, GROUP_SETTINGS, COUNTS, GROUPS };
 
 // For SGD, FIRST is the momentum, SECOND the dampening, and FLAG asks for Nesterov's variant.
 static ct_update sgd(const double *s, double step) {
@@ -27,17 +30,55 @@ static ct_update adam(const double *s, double step) {
                      .epsilon = s[EPSILON]};
 }
 
-static ct_tensor *element_of(SEXP list, R_xlen_t i) {
+// For RMSprop, FIRST is the momentum and SECOND is alpha.
+static ct_update rmsprop(const double *s, double step) {
+  (void)step;
+  return (ct_update){.rate = s[RATE],
+                     .penalty = s[WEIGHT_DECAY],
+                     .keep = {s[FIRST], s[SECOND]},
+                     .gain = {1, 1 - s[SECOND]},
+                     .epsilon = s[EPSILON],
+                     .divides_first = true};
+}
+
+// For Adagrad, FIRST is the decay of the rate.
+static ct_update adagrad(const double *s, double step) {
+  return (ct_update){.rate = s[RATE] / (1 + (step - 1) * s[FIRST]),
+                     .penalty = s[WEIGHT_DECAY],
+                     .keep = {0, 1},
+                     .gain = {0, 1},
+                     .epsilon = s[EPSILON],
+                     .divides_first = true};
+}
+
+static ct_update update_for(const double *s, double step) {
+  return (s[RULE] == 0 ? sgd : s[RULE] == 1 ? adam : s[RULE] == 2 ? rmsprop : adagrad)(s, step);
+}
+
+// The settings of parameter `i`, or NULL if the optimizer is damaged.
+static const double *settings_of(SEXP prepared, R_xlen_t i) {
+  SEXP all = VECTOR_ELT(prepared, GROUP_SETTINGS), groups = VECTOR_ELT(prepared, GROUPS);
+  SEXP counts = VECTOR_ELT(prepared, COUNTS);
+  int group =
+      TYPEOF(groups) == INTSXP && i < XLENGTH(groups) ? INTEGER(groups)[i] : groups == R_NilValue;
+  if (!Rf_isReal(all) || XLENGTH(all) % SETTINGS != 0 || group < 1 ||
+      group > XLENGTH(all) / SETTINGS || !Rf_isReal(counts) || i >= XLENGTH(counts))
+    return NULL;
+  const double *s = REAL(all) + (R_xlen_t)(group - 1) * SETTINGS;
+  return s[MOMENTS] >= 0 && s[MOMENTS] < 1 << CT_MOMENTS ? s : NULL;
+}
+
+static SEXP element_of(SEXP list, R_xlen_t i) {
   if (TYPEOF(list) != VECSXP || i >= XLENGTH(list))
     CTR_FAIL(CT_ERROR_ARGUMENT,
              "This optimizer is damaged: its state does not fit its parameters.");
-  return ctr_unwrap(VECTOR_ELT(list, i), "params");
+  return VECTOR_ELT(list, i);
 }
 
 // For plans
 
 // The optimizers from outside, then a cell for each of their steps on the tape, the last one first.
-// A step is a list of the optimizer, and the number of the parameter and of its moments.
+// A step is a list of the optimizer, and the number of the parameter with its MOMENTS.
 static SEXP recorded;
 
 void ctr_watch_optimizers(SEXP states) {
@@ -73,11 +114,10 @@ SEXP ctr_recorded_updates(void) {
   return steps;
 }
 
-// A list of the optimizer, its settings and a copy of its step counts, which is added to the
-// pairlist after `head` if it is not there.
+// What prepared_step() gives, which is added to the pairlist after `head` if it is not there.
 static SEXP prepared_for(SEXP state, SEXP head) {
   for (SEXP rest = CDR(head); rest != R_NilValue; rest = CDR(rest)) {
-    if (VECTOR_ELT(CAR(rest), 0) == state)
+    if (VECTOR_ELT(CAR(rest), STATE) == state)
       return CAR(rest);
   }
   SEXP call = PROTECT(Rf_lang2(Rf_install("prepared_step"), state));
@@ -93,12 +133,10 @@ SEXP ctr_prepare_updates(SEXP steps, ct_update *updates) {
   bool fits = true;
   for (R_xlen_t k = 0; fits && k < XLENGTH(steps); k++) {
     SEXP prepared = prepared_for(VECTOR_ELT(VECTOR_ELT(steps, k), 0), head);
-    SEXP settings = VECTOR_ELT(prepared, 1), counts = VECTOR_ELT(prepared, 2);
-    const int *step = INTEGER(VECTOR_ELT(VECTOR_ELT(steps, k), 1)), moments = step[1];
-    fits = Rf_isReal(settings) && XLENGTH(settings) == SETTINGS && Rf_isReal(counts) &&
-           step[0] < XLENGTH(counts) && (moments == 2 || moments == (REAL(settings)[FIRST] > 0));
-    if (fits)
-      updates[k] = (moments == 2 ? adam : sgd)(REAL(settings), ++REAL(counts)[step[0]]);
+    const int *step = INTEGER(VECTOR_ELT(VECTOR_ELT(steps, k), 1));
+    const double *s = settings_of(prepared, step[0]);
+    if ((fits = s && s[MOMENTS] == step[1]))
+      updates[k] = update_for(s, ++REAL(VECTOR_ELT(prepared, COUNTS))[step[0]]);
   }
   UNPROTECT(1);
   return fits ? CDR(head) : NULL;
@@ -106,7 +144,8 @@ SEXP ctr_prepare_updates(SEXP steps, ct_update *updates) {
 
 void ctr_commit_updates(SEXP steps) {
   for (; steps != R_NilValue; steps = CDR(steps))
-    Rf_defineVar(Rf_install("steps"), VECTOR_ELT(CAR(steps), 2), VECTOR_ELT(CAR(steps), 0));
+    Rf_defineVar(Rf_install("steps"), VECTOR_ELT(CAR(steps), COUNTS),
+                 VECTOR_ELT(CAR(steps), STATE));
 }
 
 // A plan would not see that the function reads or changes a setting.
@@ -118,29 +157,45 @@ SEXP call_use_settings(SEXP state) {
 
 // Steps
 
-// `firsts` and `seconds` are lists of moments, or NULL. The counts of `steps` change in place, so
-// that they stay true if the work stops halfway.
-SEXP call_optimize(SEXP state, SEXP params, SEXP firsts, SEXP seconds, SEXP steps, SEXP settings) {
-  if (!Rf_isReal(steps) || !Rf_isReal(settings) || XLENGTH(settings) != SETTINGS ||
-      (firsts == R_NilValue && seconds != R_NilValue))
+// Finds the moments that `s` uses for parameter `i`. False if one has not been made yet.
+static bool find_moments(SEXP lists, R_xlen_t i, const double *s, ct_tensor **moments) {
+  if (!s)
     CTR_FAIL(CT_ERROR_ARGUMENT, "This optimizer is damaged: its settings are not valid.");
-  for (R_xlen_t i = 0; i < XLENGTH(steps); i++) {
-    ct_tensor *x = element_of(params, i),
-              *moments[] = {firsts == R_NilValue ? NULL : element_of(firsts, i),
-                            seconds == R_NilValue ? NULL : element_of(seconds, i)};
-    if (!x->history.grad)
-      continue;
-    ct_update update = (moments[1] ? adam : sgd)(REAL(settings), REAL(steps)[i] + 1);
-    if (ct_recorder_now())
-      note_update(state, i, (moments[0] != NULL) + (moments[1] != NULL));
-    ctr_check(ag_optimize(&update, x, ct_hold(x->history.grad), moments));
-    REAL(steps)[i]++;
+  for (int k = 0; k < CT_MOMENTS; k++) {
+    SEXP list = element_of(lists, k);
+    bool is_used = (int)s[MOMENTS] >> k & 1;
+    if (is_used && (list == R_NilValue || element_of(list, i) == R_NilValue))
+      return false;
+    moments[k] = is_used ? ctr_unwrap(element_of(list, i), "params") : NULL;
   }
-  return R_NilValue;
+  return true;
+}
+
+// `lists` has a list or NULL for each moment. If one that is needed is missing, nothing is done,
+// and the result is FALSE. The step counts change in place, so that they stay true if the work
+// stops halfway.
+SEXP call_optimize(SEXP prepared, SEXP params, SEXP lists) {
+  for (int is_ready = 0; is_ready < 2; is_ready++) {
+    for (R_xlen_t i = 0; i < Rf_xlength(params); i++) {
+      ct_tensor *x = ctr_unwrap(element_of(params, i), "params"), *moments[CT_MOMENTS];
+      const double *s = settings_of(prepared, i);
+      if (x->history.grad && !find_moments(lists, i, s, moments))
+        return Rf_ScalarLogical(FALSE);
+      if (!x->history.grad || !is_ready)
+        continue;
+      double *count = REAL(VECTOR_ELT(prepared, COUNTS)) + i;
+      ct_update update = update_for(s, *count + 1);
+      if (ct_recorder_now())
+        note_update(VECTOR_ELT(prepared, STATE), i, (int)s[MOMENTS]);
+      ctr_check(ag_optimize(&update, x, ct_hold(x->history.grad), moments));
+      ++*count;
+    }
+  }
+  return Rf_ScalarLogical(TRUE);
 }
 
 SEXP call_clear_grads(SEXP params) {
   for (R_xlen_t i = 0; i < Rf_xlength(params); i++)
-    ag_set_grad(element_of(params, i), NULL);
+    ag_set_grad(ctr_unwrap(element_of(params, i), "params"), NULL);
   return R_NilValue;
 }

@@ -1,5 +1,6 @@
 // Losses that compare each element of the input with one of the target.
 #include "compute/checks.h"
+#include "compute/elementwise.h"
 #include "ops/ops.h"
 
 const char *const ag_reductions[] = {"mean", "sum", "none", NULL};
@@ -13,7 +14,8 @@ ct_tensor *ag_reduced(ct_tensor *losses, int reduction) {
 
 typedef struct {
   int reduction;
-  double delta;
+  double delta, beta;
+  bool log_target;
 } comparison;
 
 #define PAIR CT_INPUT(UNROUNDED, input), CT_INPUT(UNROUNDED, target)
@@ -51,6 +53,18 @@ static ct_tensor *absolute_loss(ct_invocation *call) {
   return reduced(call, ag_unary(CT_OP_abs, gaps_of(call)));
 }
 
+static ct_tensor *smooth_l1_loss(ct_invocation *call) {
+  double beta = ((const comparison *)call->arguments)->beta;
+  if (beta == 0)
+    return absolute_loss(call);
+  ct_tensor *losses = ag_binary(CT_OP_huber, gaps_of(call), ct_scalar(beta));
+  return reduced(call, ag_binary(CT_OP_div, losses, ct_scalar(beta)));
+}
+
+CT_OPERATION(smooth_l1_loss,
+             .parameters = CT_PARAMETERS(PAIR, REDUCTION, CT_FIELD(TOLERANCE, comparison, beta)),
+             .argument_bytes = sizeof(comparison), .wide = 3, .forward = smooth_l1_loss);
+
 // Integers give integers, except for their mean.
 static ct_tensor *l1_loss(ct_invocation *call) {
   static const ct_operation of_floats = {"l1_loss", .wide = 3, .forward = absolute_loss};
@@ -70,18 +84,23 @@ static ct_tensor *l1_loss(ct_invocation *call) {
 CT_OPERATION(l1_loss, .parameters = CT_PARAMETERS(PAIR, REDUCTION),
              .argument_bytes = sizeof(comparison), .forward = l1_loss);
 
+// The weight is the third input.
+static ct_tensor *weighted(const ct_invocation *call, ct_tensor *losses) {
+  losses = call->inputs[2] ? ag_mul(losses, call->inputs[2]) : losses;
+  if (losses && !ct_shape_equal(&losses->shape, &call->inputs[0]->shape))
+    return CT_FAIL_NULL(CT_ERROR_SHAPE, "Weights must broadcast to `input`.");
+  return reduced(call, losses);
+}
+
 static ct_tensor *logistic_loss(ct_invocation *call) {
   ct_tensor *x = call->inputs[0], *target = call->inputs[1];
-  ct_tensor *weight = call->inputs[2], *pos_weight = call->inputs[3];
+  ct_tensor *pos_weight = call->inputs[3];
   ct_tensor *losses = check_pair(call) ? ag_binary(CT_OP_logistic_loss, x, target) : NULL;
   if (losses && pos_weight) {
     ct_tensor *if_positive = ag_binary(CT_OP_logistic_loss, x, ct_scalar(1));
     losses = ag_add(losses, ag_mul(ag_mul(if_positive, target), ag_sub(pos_weight, ct_scalar(1))));
   }
-  losses = weight ? ag_mul(losses, weight) : losses;
-  if (losses && !ct_shape_equal(&losses->shape, &x->shape))
-    return CT_FAIL_NULL(CT_ERROR_SHAPE, "Weights must broadcast to `input`.");
-  return reduced(call, losses);
+  return weighted(call, losses);
 }
 
 CT_OPERATION(logistic_loss,
@@ -89,3 +108,85 @@ CT_OPERATION(logistic_loss,
                                          CT_INPUT(NUMBERS, pos_weight)),
              .argument_bytes = sizeof(comparison), .optional_from = 2, .wide = 15,
              .forward = logistic_loss);
+
+// As in PyTorch, logarithms stop at -100, so that a certain and wrong prediction has a finite loss
+// and a finite gradient.
+static ct_tensor *bounded(ct_tensor *logarithm) {
+  return ag_binary(CT_OP_clamp_min, logarithm, ct_scalar(-100));
+}
+
+static ct_tensor *log_of_rest(ct_tensor *p) {
+  return bounded(ag_unary(CT_OP_log1p, ag_unary(CT_OP_neg, p)));
+}
+
+static ct_tensor *binary_losses(ct_invocation *call) {
+  bool before = ag_set_recording(false);
+  ct_tensor *p = call->inputs[0], *target = call->inputs[1];
+  ct_tensor *losses = ag_sub(ag_mul(ag_sub(target, ct_scalar(1)), log_of_rest(p)),
+                             ag_mul(target, bounded(ag_unary(CT_OP_log, p))));
+  ag_set_recording(before);
+  return losses;
+}
+
+static ct_tensor *binary_rule(ag_pass *pass, int i) {
+  ct_tensor *p = ag_input(pass->node, 0);
+  if (i == 1)
+    return ag_chain(pass->grad, ag_sub(log_of_rest(p), bounded(ag_unary(CT_OP_log, p))));
+  ct_tensor *variance = ag_mul(p, ag_sub(ct_scalar(1), p));
+  return ag_over(ag_chain(pass->grad, ag_sub(p, ag_input(pass->node, 1))),
+                 ag_binary(CT_OP_clamp_min, variance, ct_scalar(1e-12)));
+}
+
+static void binary_backward(ag_pass *pass) {
+  ag_each_input(pass, binary_rule);
+}
+
+static bool check_probabilities(ct_tensor *x, const char *name, const char *advice) {
+  ct_tensor *is_wrong =
+      ct_binary(CT_OP_ne, ct_binary(CT_OP_clamp_max, ct_unary(CT_OP_abs, x), ct_scalar(1)), x);
+  ct_tensor *count = ag_sum(is_wrong, ct_all_dims(&x->shape), false, CT_AUTO);
+  uint8_t has_wrong = 0;
+  if (!count || !ag_item(ct_binary(CT_OP_gt, count, ct_scalar_int(0)), CT_BOOL, &has_wrong))
+    return false;
+  return !has_wrong ||
+         CT_FAIL(CT_ERROR_VALUE, "`%s` must be probabilities from 0 to 1, with no NA.%s", name,
+                 advice);
+}
+
+static ct_tensor *binary_cross_entropy(ct_invocation *call) {
+  static const ct_operation each = {"binary_cross_entropy", .forward = binary_losses,
+                                    .backward = binary_backward, .keeps = ag_keep_inputs};
+  if (!check_pair(call) ||
+      !check_probabilities(call->inputs[0], "input",
+                           "\nFor logits, use `tch_binary_cross_entropy_with_logits()`.") ||
+      !check_probabilities(call->inputs[1], "target", ""))
+    return NULL;
+  return weighted(call, ct_run(&each, NULL, 2, call->inputs));
+}
+
+CT_OPERATION(binary_cross_entropy,
+             .parameters = CT_PARAMETERS(PAIR, CT_INPUT(NUMBERS, weight), REDUCTION),
+             .argument_bytes = sizeof(comparison), .optional_from = 2, .wide = 7,
+             .forward = binary_cross_entropy);
+
+enum { BATCH_MEAN = AG_NONE + 1 };
+static const char *const kl_reductions[] = {"mean", "sum", "none", "batchmean", NULL};
+
+// A target of probability 0 costs nothing, whatever the input.
+static ct_tensor *kl_div(ct_invocation *call) {
+  const comparison *a = call->arguments;
+  ct_tensor *x = call->inputs[0], *target = call->inputs[1];
+  if (!check_pair(call))
+    return NULL;
+  ct_tensor *p = a->log_target ? ag_unary(CT_OP_exp, target) : target;
+  ct_tensor *losses = ag_chain(p, ag_sub(a->log_target ? target : ag_unary(CT_OP_log, p), x));
+  if (a->reduction != BATCH_MEAN)
+    return reduced(call, losses);
+  double batch = x->shape.ndim > 0 ? (double)x->shape.size[0] : 1;
+  return ag_binary(CT_OP_div, ag_reduced(losses, AG_SUM), ct_scalar(batch));
+}
+
+CT_OPERATION(kl_div,
+             .parameters = CT_PARAMETERS(PAIR, CT_ONE_OF(kl_reductions, comparison, reduction),
+                                         CT_FIELD(FLAG, comparison, log_target)),
+             .argument_bytes = sizeof(comparison), .wide = 3, .forward = kl_div);

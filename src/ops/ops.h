@@ -182,6 +182,6 @@ ct_tensor *ag_reduced(ct_tensor *losses, int reduction);
 
 // As ct_optimize().
 bool ag_optimize(const ct_update *update, ct_tensor *parameter, ct_tensor *grad,
-                 ct_tensor *const moments[2]);
+                 ct_tensor *const moments[CT_MOMENTS]);
 
 #endif

@@ -10,11 +10,12 @@ static ct_tensor *optimize(ct_invocation *call) {
 }
 
 bool ag_optimize(const ct_update *update, ct_tensor *parameter, ct_tensor *grad,
-                 ct_tensor *const moments[2]) {
+                 ct_tensor *const moments[CT_MOMENTS]) {
   static const ct_operation operation = {"optimize", .argument_bytes = sizeof *update,
                                          .optional_from = 2, .flags = CT_WRITES,
                                          .forward = optimize};
-  return ct_run(&operation, update, 4, (ct_tensor *[]){parameter, grad, moments[0], moments[1]});
+  return ct_run(&operation, update, 2 + CT_MOMENTS,
+                (ct_tensor *[]){parameter, grad, moments[0], moments[1], moments[2]});
 }
 
 // A saved tensor comes back row-major. If parameters are so from the start, sums over them keep

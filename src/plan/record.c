@@ -343,12 +343,13 @@ static bool distances(const ct_tensor *a, const ct_tensor *b, const ct_tensor *c
   return ct_device_of(out)->distances(a, b, thresholds, out);
 }
 
-static bool update(const ct_update *settings, ct_tensor *const state[3], const ct_tensor *grad) {
+static bool update(const ct_update *settings, ct_tensor *const state[1 + CT_MOMENTS],
+                   const ct_tensor *grad) {
   ct_options options = {.update = {*settings, R->update}};
   note(&(request){CT_LAUNCH_UPDATE,
-                  3,
-                  4,
-                  {state[0], state[1], state[2], grad},
+                  1 + CT_MOMENTS,
+                  2 + CT_MOMENTS,
+                  {state[0], state[1], state[2], state[3], grad},
                   .options = &options,
                   .varies = true});
   return ct_device_of(grad)->update(settings, state, grad);

@@ -123,7 +123,7 @@ static bool run_kernel(const ct_launch *launch, const ct_options *o, frame *f,
     return device->distances(x[1], x[2], (const ct_tensor *[]){x[3], x[4]}, x[0]);
   case CT_LAUNCH_UPDATE:
     return device->update(o->update.number >= 0 ? &updates[o->update.number] : &o->update.recorded,
-                          x, x[3]);
+                          x, x[1 + CT_MOMENTS]);
   case CT_LAUNCH_WHOLE: return run_whole(launch, o, f);
   default: return run_check(o, x[0]);
   }

@@ -279,10 +279,11 @@ static void check_products(ct_dtype dtype, const char *name) {
 }
 
 static ct_tensor *optimized(ct_dtype dtype, int moments, bool nesterov) {
-  ct_update update = {0.1, 0.01, {0.9, 0.99}, {0.1, 0.01}, 0.999, 1.5, 1e-8, nesterov};
-  ct_tensor *x = values(SHAPE(1001), dtype), *state[2] = {NULL, NULL};
-  for (int i = 0; i < moments; i++)
-    state[i] = integers(1, 3, SHAPE(1001), ct_dtypes[dtype].compute);
+  ct_update update = {0.1, 0.01, {0.9, 0.99}, {0.1, 0.01},          0.999,
+                      1.5, 1e-8, nesterov,    moments == CT_MOMENTS};
+  ct_tensor *x = values(SHAPE(1001), dtype), *state[CT_MOMENTS] = {NULL};
+  for (int i = 0; i < moments; i++) // the second must exceed the square of the third
+    state[i] = integers(i == 1 ? 9 : 1, i == 1 ? 12 : 3, SHAPE(1001), ct_dtypes[dtype].compute);
   return x && ct_optimize(&update, x, values(SHAPE(1001), dtype), state) ? x : NULL;
 }
 
@@ -297,7 +298,7 @@ static void check_floats(ct_dtype dtype, const char *name) {
     COMPARE(name, 16, ct_softmax(values(SHAPE(30, 50), dtype), dim, dim));
   COMPARE(name, 16, ct_variance(values(SHAPE(30, 50), dtype), 1, false, 1, true));
   COMPARE(name, 512, distances_within(values(SHAPE(2, 30, 5), dtype)));
-  for (int moments = 0; moments < 3; moments++)
+  for (int moments = 0; moments <= CT_MOMENTS; moments++)
     COMPARE(name, 0, optimized(dtype, moments, dtype == CT_FLOAT64));
   check_missing(dtype, name);
 }

@@ -43,7 +43,7 @@ pytorch_cases <- function(path) {
   stats::setNames(cases, vapply(cases, function(code) gsub("\\s", "", deparse1(code)), ""))
 }
 
-# These two have twins in tools/record_pytorch.py.
+# These have twins in tools/record_pytorch.py.
 
 # The gradient for `x` of a weighted sum of `y`, which is evaluated only once `x` requires grad.
 grad <- function(y, x) {
@@ -62,6 +62,34 @@ train <- function(make_optimizer, x, labels, ...) {
   p
 }
 
+# The end, and the loss at each point that L-BFGS has tried. Each iteration magnifies rounding, so
+# the work is in float64 and the results are compared in float32.
+minimise <- function(start, steps, ...) {
+  p <- tensor(start, requires_grad = TRUE)
+  optimizer <- tch_lbfgs(p, ...)
+  losses <- list()
+  closure <- function() {
+    optimizer$zero_grad()
+    loss <- log1p(sum(10 * (p[-1, ] - p[-nrow(p), ]^2)^2 + (1 - p[-nrow(p), ])^2))
+    loss$backward()
+    losses[[length(losses) + 1]] <<- loss$detach()
+  }
+  for (i in seq_len(steps)) optimizer$step(closure)
+  list(p$float(), tch_stack(losses)$float())
+}
+
+scheduled <- function(make_schedules, metrics = vector("list", 14)) {
+  optimizer <- tch_sgd(lapply(c(0.5, 0.02), function(lr) {
+    list(params = tch_ones(1, requires_grad = TRUE), lr = lr)
+  }))
+  schedules <- make_schedules(optimizer)
+  tensor(dtype = "float64", unlist(lapply(metrics, function(metric) {
+    rates <- schedules[[1]]$get_last_lr()
+    for (schedule in schedules) schedule$step(metric)
+    rates
+  })))
+}
+
 own_code <- function(case) if (identical(case[[1]], quote(`~`))) case[[2]] else case
 
 memory_layouts <- list(
@@ -77,7 +105,7 @@ pytorch_tolerances <- c(float16 = 2e-3, float32 = 3e-6, float64 = 1e-11)
 
 # Each element must have its own digits right, except in these. Terms cancel in them, so a small
 # element carries the rounding of a typical one. test-precision.R has gelu's tail.
-pytorch_cancelling <- "attention|quantile|pinv|gelu"
+pytorch_cancelling <- "interpolate|kl_div|cosine_sim|attention|quantile|pinv|gelu"
 
 # What differs between a result and PyTorch's, or NULL.
 pytorch_difference <- function(result, expected, cancels) {

@@ -56,6 +56,7 @@ tour <- alist(
   list(tch_function(function(ctx, a) a, function(ctx, grad) grad)(hv), tch_empty_cache()),
   tch_objective(function(a) sum(a * r))$gr(r),
   optimizer$step(), optimizer$zero_grad(), tch_sgd(p)$params, w$grad,
+  list(h$register_hook(function(grad) grad * 2), tch_empty_cache(), tch_grad(loss, p))[[3]],
   # Compiled functions
   suppressMessages({
     f <- tch_compile(function(a) {

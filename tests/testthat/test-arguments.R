@@ -47,6 +47,9 @@ special_calls <- alist(
   `names<-.ctensor`(x, NULL), `dimnames<-.ctensor`(x, NULL),
   `[<-.ctensor`(x, 1, value = 0), `[[<-.ctensor`(x, 1, value = 0), `[.ctensor`(x, 1),
   `[[.ctensor`(x, 1), c.ctensor(x, 1), cbind.ctensor(x, 1), rbind.ctensor(x, 1), rep.ctensor(x, 2),
+  tch_interpolate(x$unsqueeze(1), 3), tch_register_hook(leaf, identity), lr_step(tch_sgd(leaf), 2),
+  lr_cosine_annealing(tch_sgd(leaf), 2), lr_warmup(tch_sgd(leaf)),
+  lr_reduce_on_plateau(tch_sgd(leaf)),
   tch_dt(x, 2), tch_pt(x, 2), tch_dnbinom(x, 2, 0.5), tch_dmultinom(x, prob = 1:2),
   solve.ctensor(x, x), as.character.ctensor(x$long())
 )
@@ -136,6 +139,7 @@ test_that("`tch_*` functions and methods drop names, and give what they give wit
   # These return their argument, or no tensor.
   skipped <- "_$|^tch_(eval|read|write|set|retain|empty|memory|lift|compile|objective|function)"
   names <- grep(skipped, grep("^(tch|method)_", names, value = TRUE), value = TRUE, invert = TRUE)
+  names <- setdiff(names, c("tch_rmsprop", "tch_adagrad", "tch_lbfgs", "tch_register_hook"))
   outcome <- function(call, is_named) {
     x <- tensor(matrix(c(2, 1, 1, 3) / 4, 2, dimnames = list(1:2, 3:4)), keep_names = is_named)
     leaf <- tensor(x, requires_grad = TRUE, keep_names = is_named)

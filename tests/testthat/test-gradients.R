@@ -44,6 +44,8 @@ test_that("every exported function and method has a gradient case or is not diff
     # Sparse tensors, whose gradients test-sparse.R checks
     "sparse_coo_tensor", "to_sparse", "to_dense", "to_dgcmatrix", "coalesce", "indices", "values",
     "nnz",
+    # Training
+    "uniform_", "register_hook", "rmsprop", "adagrad", "lbfgs",
     # Files
     "read_t7", outer(c("read_", "write_"), c("csv", "npy", "safetensors"), paste0),
     # Settings, and the gradient machinery itself
@@ -62,6 +64,7 @@ test_that("every exported function and method has a gradient case or is not diff
   offered <- c(getNamespaceExports("ctensor"), methods[methods[, 2] == "ctensor", 1])
   covered <- c(unlist(lapply(gradient_cases(), differentiated_in)), no_gradient, r_values)
   covered <- c(covered, paste0("tch_", c(names(distribution_cases), "dmultinom", "dmvnorm")))
+  covered <- c(covered, paste0("lr_", c("step", "cosine_annealing", "warmup", "reduce_on_plateau")))
   # An in-place form records what its function does, and then the write.
   left <- setdiff(offered, c(covered, paste0(covered, "_")))
   expect_identical(grep("^(as|is)\\.", unlist(left), value = TRUE, invert = TRUE), character())

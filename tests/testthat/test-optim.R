@@ -81,6 +81,101 @@ test_that("clipping scales gradients to a joint norm", {
 test_that("an optimizer names the parameter that it refuses", {
   w <- tch_ones(2, requires_grad = TRUE)
   expect_fails(tch_sgd(list(w = w, layer = list(b = w * 2))), "gradient", "`layer.b` is computed")
-  expect_fails(tch_adam(list(w, tch_ones(1))), "gradient", "Parameter 2 does not require")
+  expect_fails(tch_adam(list(tch_ones(1))), "gradient", "Parameter 1 does not require")
   expect_fails(tch_adam(list(a = w, b = w)), "argument", "`b` is in `params` twice")
+})
+
+test_that("groups have settings of their own", {
+  p <- replicate(3, tch_ones(1, requires_grad = TRUE))
+  optimizer <- tch_adam(list(list(params = p[1:2], lr = 0.5), list(params = p[[3]])), lr = 0.25)
+  expect_identical(list(optimizer$lr, optimizer$betas), list(c(0.5, 0.25), c(0.9, 0.999)))
+  optimizer$lr <- optimizer$lr / 2
+  optimizer$param_groups[[2]]$betas <- c(0.5, 0.5)
+  expect_identical(optimizer$betas, list(c(0.9, 0.999), c(0.5, 0.5)))
+  optimizer$step(function() (p[[1]] + p[[2]] + p[[3]])$backward())
+  expect_near(do.call(c, p), c(0.75, 0.75, 0.875), 1e-6)
+  expect_output(print(optimizer), "in 2 groups.*lr: 0.25, 0.125")
+  expect_fails(optimizer$lr <- c(1, -1), "argument")
+  expect_fails(optimizer$lr <- 1:3, "argument", "2 groups")
+  expect_fails(optimizer$param_groups[[1]]$params <- p, "argument", "not the parameters")
+  expect_identical(optimizer$lr, c(0.25, 0.125))
+  expect_fails(tch_sgd(list(list(params = p, rate = 1))), "argument", "rate")
+  expect_fails(tch_sgd(list(list(params = p), list(params = p[1]))), "argument", "twice")
+  expect_named(tch_sgd(list(a = list(params = p[[1]])))$params, "a.params")
+  expect_length(tch_sgd(list(list(params = p[[1]], b = p[[2]])))$params, 2)
+})
+
+test_that("a frozen parameter takes no memory, and trains once it is thawed", {
+  p <- list(tch_ones(1, requires_grad = TRUE), tch_ones(1))
+  optimizer <- tch_adam(p, 0.25)
+  closure <- function() list(optimizer$zero_grad(), (p[[1]] + p[[2]])$backward())
+  optimizer$step(closure)
+  expect_null(optimizer[["first"]][[2]])
+  p[[2]]$requires_grad_()
+  optimizer$step(closure)
+  expect_near(do.call(c, p), c(0.5, 0.75), 1e-6)
+})
+
+test_that("groups replay while their settings change", {
+  makers <- c(tch_adagrad, tch_sgd, tch_rmsprop, function(p) tch_rmsprop(p, centered = TRUE))
+  for (make in makers) {
+    expect_as_plain(replays = 5, {
+      w <- tch_randn(3, requires_grad = TRUE)
+      h <- tch_randn(3, dtype = "half", requires_grad = TRUE)
+      frozen <- tch_randn(3)
+      optimizer <- make(list(list(params = list(w, frozen), lr = 0.1), list(params = h)))
+      step <- compile(function(x) {
+        optimizer$zero_grad()
+        sum(sin(w * x + h + frozen))$backward()
+        optimizer$step()
+      })
+      times(12, {
+        optimizer$param_groups[[2]]$lr <- 0.1 / i
+        if (i == 7 && !identical(make, tch_adagrad)) optimizer$momentum <- c(0.5, 0)
+        list(step(tch_randn(3)), w, h)
+      })
+    })
+  }
+})
+
+# The training of fixtures/optimizer-2.rds, which is `scheduled_runs(3)`.
+continue_scheduled <- function(run, steps) {
+  x <- tensor(matrix(cos(1:12), 4), "float64")
+  for (i in seq_len(steps)) {
+    loss <- run$optimizer$step(function() {
+      run$optimizer$zero_grad()
+      loss <- mean((tanh(tch_linear(x, run$w, run$b) + run$frozen) - 0.5)^2)
+      loss$backward()
+      loss
+    })
+    run$schedule$step(if (run$is_plateau) loss)
+  }
+  run
+}
+
+scheduled_runs <- function(steps) {
+  makers <- alist(
+    lr_step(tch_rmsprop(groups, momentum = 0.5, centered = TRUE), 2),
+    lr_cosine_annealing(tch_adagrad(groups, lr_decay = 0.1), 4),
+    lr_reduce_on_plateau(tch_adam(groups), "max", patience = 2),
+    lr_warmup(tch_lbfgs(list(w, b, frozen), max_iter = 2, line_search_fn = "strong_wolfe"))
+  )
+  Map(makers, 1:4 == 3, f = function(make, is_plateau) {
+    run <- list(
+      w = tensor(matrix(sin(1:6), 2), "float64", requires_grad = TRUE),
+      b = tensor(c(0, 0), "float64", requires_grad = TRUE), frozen = f64(1), is_plateau = is_plateau
+    )
+    groups <- list(list(params = run$w, lr = 0.02), list(params = list(run$b, run$frozen)))
+    run$schedule <- eval(make, c(run, list(groups = groups)))
+    continue_scheduled(c(run, optimizer = run$schedule$optimizer), steps)
+  })
+}
+
+test_that("groups, L-BFGS and schedules resume, from this release and from the committed file", {
+  ends <- function(runs) lapply(runs, function(run) list(as.array(run$w), run$optimizer$lr))
+  resumed <- function(runs) ends(lapply(runs, continue_scheduled, 3))
+  whole <- ends(scheduled_runs(6))
+  expect_identical(resumed(unserialize(serialize(scheduled_runs(3), NULL))), whole)
+  skip_if_not(test_device == "cpu")
+  expect_equal(resumed(readRDS(test_path("fixtures", "optimizer-2.rds"))), whole)
 })

@@ -84,3 +84,34 @@ test_that("tch_randint() takes PyTorch's short forms", {
   expect_fails(tch_randint(0, 10), "argument", "size")
   expect_fails(tch_randint(low = 10, size = 2), "argument", "high")
 })
+
+test_that("fills in place follow their distribution and the seed, in every float dtype", {
+  for (dtype in float_dtypes) {
+    x <- tch_zeros(2, 4000, dtype = dtype)
+    set.seed(1)
+    x$select(1, 1)$uniform_(-1, 3)
+    x$select(1, 2)$normal_(5, 2)
+    expect_identical(x$dtype, dtype)
+    p_value <- function(...) suppressWarnings(stats::ks.test(...)$p.value)
+    expect_gt(p_value(as.vector(x[1, ]), "punif", -1, 3), 0.01)
+    expect_gt(p_value(as.vector(x[2, ]), "pnorm", 5, 2), 0.01)
+    set.seed(1)
+    expect_same_bits(tch_zeros(4000, dtype = dtype)$uniform_(-1, 3), x[1, ])
+  }
+  expect_lt(max(as.vector(tch_zeros(100, dtype = "half")$uniform_(1024, 1026))), 1026)
+  expect_values(tch_zeros(2)$uniform_(2, 2), c(2, 2))
+  expect_as_plain(replays = 2, {
+    f <- compile(function(x, y) list(x$uniform_(1, 2), y$normal_()))
+    times(4, f(tch_zeros(3), tch_zeros(2, dtype = "half")))
+  })
+})
+
+test_that("a fill that cannot be done changes nothing", {
+  x <- tch_ones(2, dtype = "half")
+  expect_fails(x$uniform_(1, 0), "value")
+  expect_fails(x$uniform_(0, 1e6), "value", "float16")
+  expect_fails(x$normal_(std = -1), "value")
+  expect_fails(x$long()$uniform_(), "dtype")
+  expect_fails(x$requires_grad_()$normal_(), "gradient", "with_no_grad")
+  expect_values(x, c(1, 1))
+})

@@ -91,7 +91,7 @@ typedef struct {
 } ct_cuda_distances;
 
 typedef struct {
-  void *state[3];
+  void *state[1 + CT_MOMENTS];
   const void *grad;
   int64_t count;
   ct_update update;

@@ -1,0 +1,8 @@
+each(a = c(x, d, h, cube, x * 0), tch_normalize(a))
+each(order = c(1, 3, Inf), tch_normalize(cube, p = order, dim = -1))
+tch_normalize(x, eps = 2)
+each(a = c(y, v, x * 0, tch_unsqueeze(w, 2)), tch_cosine_similarity(x, a))
+tch_cosine_similarity(h, tch_abs(h))
+each(along = c(1, 3), tch_cosine_similarity(cube, x, dim = along))
+tch_cosine_similarity(x, y, eps = 2)
+grad(tch_cosine_similarity(d, y$double()), d)

@@ -1,0 +1,25 @@
+test_that("losses match PyTorch", {
+  expect_pytorch("loss")
+})
+
+test_that("the binary cross entropy takes only probabilities, compiled or not", {
+  for (wrong in c(-0.1, 1.1, NA)) {
+    expect_fails(tch_binary_cross_entropy(tensor(c(0.5, wrong)), 0:1), "value", "with_logits")
+    expect_fails(tch_binary_cross_entropy(tensor(c(0.5, 0.5)), c(1, wrong)), "value", "`target`")
+  }
+  expect_near(tch_binary_cross_entropy(f64(c(0.2, 0.6)), factor(c("a", "b"))), -log(0.48) / 2)
+  f <- tch_compile(function(p) tch_binary_cross_entropy(p, c(0, 1)), strict = TRUE)
+  for (i in 1:4) f(tensor(c(0.1, 0.2) * i))
+  expect_gt(replays_of(f), 0)
+  expect_fails(f(tensor(c(0.5, 2))), "value")
+})
+
+test_that("losses need equal shapes, and replay with their gradients", {
+  for (f in c(tch_binary_cross_entropy, tch_kl_div, tch_smooth_l1_loss)) {
+    expect_fails(f(tch_rand(3, 1), tch_rand(3)), "shape")
+    expect_as_plain(replays = 2, {
+      g <- compile(function(x, y) tch_grad(f(exp(tch_logsigmoid(x)), y), x))
+      times(4, g(tch_randn(5, requires_grad = TRUE), tch_rand(5)))
+    })
+  }
+})
