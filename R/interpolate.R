@@ -40,7 +40,8 @@ tch_interpolate <- function(input, size = NULL, scale_factor = NULL, mode = "nea
   recomputes <- check_flag(recompute_scale_factor %||% FALSE, "recompute_scale_factor")
   # How far apart the new elements are, in old ones.
   steps <- if (is.null(scale_factor) || recomputes) from / to else 1 / scale_factor
-  steps <- if (align_corners) (from - 1) / pmax(to - 1, 1) else rep_len(steps, length(to))
+  steps <- rep_len(steps, length(to))
+  if (align_corners) steps <- ifelse(to > 1, (from - 1) / (to - 1), 0)
   is_nearest <- startsWith(mode, "nearest")
   x <- if (is_nearest) input else wide_float(input)
   for (d in order(to / from)) {
