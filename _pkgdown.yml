@@ -7,7 +7,8 @@ articles:
   - title: Guides
     navbar: ~
     contents:
-      [tensors, indexing, likelihoods, autograd, compile, sparse, files, c-interface, differences]
+      [tensors, indexing, likelihoods, autograd, networks, compile, sparse, files, c-interface,
+       differences]
 
 reference:
   - title: Start here
@@ -51,6 +52,21 @@ reference:
     contents: [tch_compile]
   - title: Training
     contents: [tch_layers, tch_losses, tch_optimizers]
+  - title: More for training
+    contents: [tch_lbfgs, lr_schedules, tch_register_hook, tch_normalize, tch_interpolate]
+  - title: Networks
+    contents: [nn_fit, predict.ctensor_fit, nn_module, ctensor-module, nn_sequential, nn_init]
+  - title: Layers as modules
+    contents:
+      - nn_layers
+      - nn_convolution
+      - nn_pooling
+      - nn_normalization
+      - nn_activation
+      - nn_recurrent
+      - tch_lstm
+      - nn_attention
+      - nn_losses
   - title: Files
     contents: [tch_read_csv, tch_write_csv, tch_npy, tch_safetensors, tch_read_t7]
   - title: Devices, layouts and settings

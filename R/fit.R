@@ -42,7 +42,8 @@
 #'   Their means over the cases are kept.
 #' @param patience Training stops when so many epochs have not lowered the validation loss, or
 #'   without one the loss. The model then goes back to its best epoch.
-#' @param schedule A function of the optimizer that makes a schedule, which steps after each epoch.
+#' @param schedule A function of the optimizer that makes a schedule such as [lr_step()]. It steps
+#'   after each epoch, and on a plateau follows the same loss as `patience`.
 #' @param shuffle Whether each epoch takes the cases in a new order.
 #' @param compile `FALSE` runs each step as it is.
 #' @param cluster A cluster from `parallel::makeCluster()`.
@@ -163,7 +164,7 @@ check_optimizer <- function(optimizer, model) {
 
 new_fit_schedule <- function(schedule, optimizer) {
   schedule <- check_function(schedule, "schedule")(optimizer)
-  if (is.atomic(schedule) || is.function(schedule) || !is.function(schedule$step)) {
+  if (!inherits(schedule, "ctensor_schedule")) {
     abort("argument", "`schedule` must make a schedule, as `function(o) lr_step(o, 10)` does.")
   }
   schedule
@@ -200,7 +201,7 @@ run_epochs <- function(fit, sources, epochs, compile, cluster, verbose) {
     if (!is.null(fit$stopped)) break
   }
   if (identical(fit$stopped, "diverged")) {
-    warning("The loss is not finite, so training has stopped. Scale `x`, or lower `lr`.", call. = FALSE)
+    warning("Training has stopped: the loss is not finite. Scale `x` or lower `lr`.", call. = FALSE)
   }
 }
 
@@ -243,7 +244,7 @@ end_epoch <- function(fit, row) {
   if (!is.finite(row[["loss"]])) {
     fit$stopped <- "diverged"
   } else if (!is.null(fit$schedule)) {
-    if (wants_loss(fit$schedule)) fit$schedule$step(loss) else fit$schedule$step()
+    fit$schedule$step(if (fit$schedule[["kind"]] == "reduce_on_plateau") loss)
   }
   if (fit$patience == Inf) return()
   fit$waited <- fit$waited + 1
@@ -258,5 +259,3 @@ end_epoch <- function(fit, row) {
     fit$waited <- 0
   }
 }
-
-wants_loss <- function(schedule) length(formals(schedule$step)) > 0

@@ -136,8 +136,6 @@ parts_of <- function(state, roles) {
   parts
 }
 
-pointers_of <- function(tensors) lapply(tensors, function(x) .Call(C_pointer, x))
-
 distinct_tensors <- function(tensors) tensors[!duplicated(pointers_of(tensors))]
 
 all_modules <- function(state) {

@@ -24,8 +24,8 @@ module_to <- function(state, dtype = NULL, device = NULL) {
   })
   pointers <- pointers_of(old)
   for (inner in lapply(module_fields$modules(state), environment)) {
-    list2env(envir = inner, lapply(pointers_of(own_parts(inner, roles)), function(pointer) {
-      new[[Position(function(other) identical(other, pointer), pointers)]]
+    list2env(envir = inner, lapply(own_parts(inner, roles), function(x) {
+      new[[Position(function(pointer) identical(pointer, .Call(C_pointer, x)), pointers)]]
     }))
   }
   invisible(state$.self)
@@ -60,7 +60,8 @@ module_load_state_dict <- function(state, state_dict, strict = TRUE) {
   if (length(problems) > 0) {
     abort(
       if (any(is_wrong)) "shape" else "argument",
-      "`state_dict` does not fit the module, which is unchanged.", paste0("\n", problems, ".", collapse = "")
+      "`state_dict` does not fit the module, which is unchanged.",
+      paste0("\n", problems, ".", collapse = "")
     )
   }
   suspendInterrupts(with_no_grad(for (key in keys) {

@@ -31,13 +31,9 @@ check_tensor <- function(x, arg) {
   x
 }
 
-# Fills `x` with what `values` makes of random ones from `draw`.
-fill_random <- function(x, draw, values) {
-  if (!is_float(check_tensor(x, "tensor"))) {
-    abort("dtype", "`tensor` must hold floats, not ", dtype_of(x), ".")
-  }
-  drawn <- draw(size = shape_of(x), dtype = compute_dtype(x), device = device_of(x))
-  invisible(with_no_grad(tch_copy_(x, values(drawn))))
+fill_floats <- function(x, values) {
+  if (!is_float(x)) abort("dtype", "`tensor` must hold floats, not ", dtype_of(x), ".")
+  invisible(with_no_grad(tch_copy_(x, values)))
 }
 
 fans_of <- function(x) {
@@ -80,15 +76,13 @@ nn_init_eye_ <- function(tensor) {
 #' @export
 nn_init_uniform_ <- function(tensor, a = 0, b = 1) {
   check_bounds(a, b)
-  fill_random(tensor, tch_rand, function(u) u * (b - a) + a)
+  invisible(with_no_grad(tch_uniform_(check_tensor(tensor, "tensor"), a, b)))
 }
 
 #' @rdname nn_init
 #' @export
 nn_init_normal_ <- function(tensor, mean = 0, std = 1) {
-  fill_random(tensor, tch_randn, function(z) {
-    z * check_tolerance(std, "std") + check_number(mean, "mean")
-  })
+  invisible(with_no_grad(tch_normal_(check_tensor(tensor, "tensor"), mean, std)))
 }
 
 #' @rdname nn_init
@@ -99,10 +93,9 @@ nn_init_trunc_normal_ <- function(tensor, mean = 0, std = 1, a = -2, b = 2) {
   # Probabilities keep their digits only in the lower tail.
   side <- if (isTRUE(ends[1] > 0)) -1 else 1
   p <- stats::pnorm(side * ends)
-  fill_random(tensor, tch_rand, function(u) {
-    z <- tch_qnorm((u$double() + 2^-54) * (p[2] - p[1]) + p[1])
-    tch_clamp(z * (side * std) + mean, a, b)
-  })
+  if (!isTRUE(p[1] != p[2])) abort("value", "This normal has no values between `a` and `b`.")
+  u <- nn_init_uniform_(tch_empty_like(check_tensor(tensor, "tensor"), "float64"), min(p), max(p))
+  fill_floats(tensor, tch_clamp(tch_qnorm(u) * (side * std) + mean, a, b))
 }
 
 xavier_std <- function(x, gain) check_tolerance(gain, "gain") * sqrt(2 / sum(fans_of(x)))
@@ -143,12 +136,10 @@ nn_init_kaiming_normal_ <- function(tensor, a = 0, mode = "fan_in", nonlinearity
 nn_init_orthogonal_ <- function(tensor, gain = 1) {
   is_wide <- fans_of(tensor)[["fan_in"]] > shape_of(tensor)[1]
   gain <- check_number(gain, "gain")
-  fill_random(tensor, tch_randn, function(z) {
-    z <- tch_flatten(z, 2)
-    factors <- tch_qr(if (is_wide) t(z) else z)
-    q <- factors$Q * tch_sign(tch_diagonal(factors$R)) * gain
-    reshaped(if (is_wide) t(q) else q, shape_of(tensor))
-  })
+  z <- tch_flatten(tch_randn_like(tensor, "float64"), 2)
+  factors <- tch_qr(if (is_wide) t(z) else z)
+  q <- factors$Q * tch_sign(tch_diagonal(factors$R)) * gain
+  fill_floats(tensor, reshaped(if (is_wide) t(q) else q, shape_of(tensor)))
 }
 
 #' @rdname nn_init

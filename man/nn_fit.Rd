@@ -48,7 +48,8 @@ Their means over the cases are kept.}
 \item{patience}{Training stops when so many epochs have not lowered the validation loss, or
 without one the loss. The model then goes back to its best epoch.}
 
-\item{schedule}{A function of the optimizer that makes a schedule, which steps after each epoch.}
+\item{schedule}{A function of the optimizer that makes a schedule such as \code{\link[=lr_step]{lr_step()}}. It steps
+after each epoch, and on a plateau follows the same loss as \code{patience}.}
 
 \item{shuffle}{Whether each epoch takes the cases in a new order.}
 

@@ -31,8 +31,19 @@ usual_arguments <- alist(
   outputs = sum(leaf), inputs = leaf, code = 1
 )
 
+usual_arguments[c(
+  "in_features", "out_features", "in_channels", "out_channels", "kernel_size", "output_size",
+  "num_features", "num_groups", "num_channels", "num_embeddings", "embedding_dim", "input_size",
+  "hidden_size", "embed_dim", "num_heads", "d_model", "nhead", "val"
+)] <- 2
+
 special_calls <- alist(
   tch_argmax(x, 1), tch_argmin(x, 1), tch_mle(function(p) sum(p^2), 1),
+  nn_module(), nn_sequential(nn_relu()), nn_identity(), nn_upsample(2),
+  nn_init_calculate_gain("relu"), nn_transformer_encoder_layer(2, 2, 2),
+  nn_fit(nn_linear(2, 2), x, x, tch_mse_loss, epochs = 1, verbose = FALSE),
+  tch_lstm(x, NULL, list(tch_ones(4, 2), tch_ones(4, 1)), FALSE),
+  tch_gru(x, NULL, list(tch_ones(3, 2), tch_ones(3, 1)), FALSE),
   tch_backward(sum(leaf)), tch_retain_grad(leaf), tch_gradcheck(sum, x), tch_einsum("ij", x),
   tch_view(x, 4), tch_reshape(x, 4), tch_permute(x, 2:1), tch_expand(x, c(2, 2)),
   tch_movedim(x, 1, 2), tch_select(x, 1, 1), tch_unfold(x, 1, 1, 1), tch_index_select(x, 1, 1),
@@ -47,6 +58,9 @@ special_calls <- alist(
   `names<-.ctensor`(x, NULL), `dimnames<-.ctensor`(x, NULL),
   `[<-.ctensor`(x, 1, value = 0), `[[<-.ctensor`(x, 1, value = 0), `[.ctensor`(x, 1),
   `[[.ctensor`(x, 1), c.ctensor(x, 1), cbind.ctensor(x, 1), rbind.ctensor(x, 1), rep.ctensor(x, 2),
+  tch_interpolate(x$unsqueeze(1), 3), tch_register_hook(leaf, identity), lr_step(tch_sgd(leaf), 2),
+  lr_cosine_annealing(tch_sgd(leaf), 2), lr_warmup(tch_sgd(leaf)),
+  lr_reduce_on_plateau(tch_sgd(leaf)),
   tch_dt(x, 2), tch_pt(x, 2), tch_dnbinom(x, 2, 0.5), tch_dmultinom(x, prob = 1:2),
   solve.ctensor(x, x), as.character.ctensor(x$long())
 )
@@ -136,6 +150,7 @@ test_that("`tch_*` functions and methods drop names, and give what they give wit
   # These return their argument, or no tensor.
   skipped <- "_$|^tch_(eval|read|write|set|retain|empty|memory|lift|compile|objective|function)"
   names <- grep(skipped, grep("^(tch|method)_", names, value = TRUE), value = TRUE, invert = TRUE)
+  names <- setdiff(names, c("tch_rmsprop", "tch_adagrad", "tch_lbfgs", "tch_register_hook"))
   outcome <- function(call, is_named) {
     x <- tensor(matrix(c(2, 1, 1, 3) / 4, 2, dimnames = list(1:2, 3:4)), keep_names = is_named)
     leaf <- tensor(x, requires_grad = TRUE, keep_names = is_named)

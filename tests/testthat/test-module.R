@@ -223,7 +223,7 @@ test_that("a compiled step trains recurrent and attention layers as the plain on
 test_that("a saved module opens in a new process, and the package's layers bring no code", {
   skip_if(test_device != "cpu")
   model <- nn_sequential(nn_linear(2, 2), nn_gru(2, 1))
-  expect_length(grepRaw("tch_|C_operate", serialize(model, NULL)), 0)
+  expect_length(grepRaw("[^a]tch_|C_operate", serialize(model, NULL)), 0)
   file <- withr::local_tempfile()
   saveRDS(model, file)
   printed <- in_new_process(bquote(cat(as.double(readRDS(.(file))(diag(2))$output))))

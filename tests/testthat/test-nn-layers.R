@@ -43,8 +43,9 @@ test_that("every layer starts from values with PyTorch's means and deviations", 
     errors <- vapply(names(expected), function(key) {
       values <- unlist(lapply(states, function(state) as.double(state[[key]])))
       theirs <- expected[[key]]$values
-      # In units of the standard error of the mean, which is larger than that of the deviation.
-      max(abs(c(mean(values), sd(values)) - theirs)) / max(theirs[2], 1e-9) * sqrt(length(values))
+      # The standard errors of the differences, since PyTorch's figures come from 500 layers.
+      error <- max(theirs[2], 1e-9) * sqrt((1 + 30 / 500) / length(values) / 1:2)
+      max(abs(c(mean(values), sd(values)) - theirs) / error)
     }, 0)
     expect_lt(max(errors), 4.5, label = paste(code, names(which.max(errors))))
   }
