@@ -1,5 +1,5 @@
-# A batch that is shared across a cluster. Workers run the model forward, the caller takes the loss of
-# all their outputs, and they run backward from its gradient. A mean of their own losses would be
+# A batch that is shared across a cluster. Workers run the model forward, the caller takes the loss
+# of all outputs, and they run backward from its gradient. A mean of their own losses would be
 # wrong for any loss that weighs its cases.
 
 # In a worker: its copy of the `model`, and the `outputs` that await their gradient.
@@ -35,8 +35,8 @@ worker_forward <- function(share, values) {
   set.seed(share$seed)
   output <- run_model(model, share$inputs)
   worker$outputs <- as_list(output)
-  counts <- vapply(worker$outputs, function(x) if (is_tensor(x)) as.double(shape_of(x)[1]) else 0, 0)
-  if (!isTRUE(all(counts == shape_of(share$inputs[[1]])[1]))) {
+  has_rows <- function(x) is_tensor(x) && isTRUE(shape_of(x)[1] == shape_of(share$inputs[[1]])[1])
+  if (!all(vapply(worker$outputs, has_rows, NA))) {
     abort("shape", "On a cluster, the model must give tensors with a row for each case.")
   }
   list(output = output, buffers = module_fields$buffers(environment(model)))
@@ -44,7 +44,9 @@ worker_forward <- function(share, values) {
 
 worker_backward <- function(gradients) {
   is_used <- vapply(worker$outputs, requires_grad, NA) & !vapply(gradients, is.null, NA)
-  if (any(is_used)) .Call(C_backward, worker$outputs[is_used], gradients[is_used], NULL, NULL, FALSE)
+  if (any(is_used)) {
+    .Call(C_backward, worker$outputs[is_used], gradients[is_used], NULL, NULL, FALSE)
+  }
   lapply(module_fields$parameters(environment(worker$model)), function(x) x$grad)
 }
 
@@ -78,7 +80,8 @@ gradients_on_cluster <- function(cluster, model, inputs, loss_of) {
   with_no_grad(for (k in seq_along(buffers)) {
     own <- gathered(gathered(results, "buffers"), k)
     is_same <- !is_float(own[[1]]) || all(vapply(own, tch_equal, NA, own[[1]]))
-    tch_copy_(buffers[[k]], if (is_same) own[[1]] else Reduce(tch_add, Map(tch_mul, own, sizes / count)))
+    mean <- if (is_same) own[[1]] else Reduce(tch_add, Map(tch_mul, own, sizes / count))
+    tch_copy_(buffers[[k]], mean)
   })
   loss
 }

@@ -45,29 +45,33 @@ coded_frame <- function(x, codings, arg) {
   })))
 }
 
+coded_values <- function(x, coding, arg) {
+  if (!is.null(coding$levels)) return(level_codes(x, coding$levels, arg))
+  if (is_categorical(x)) abort("dtype", "`", arg, "` must hold numbers, as it did in training.")
+  if (!is.null(colnames(x))) {
+    if (!is.null(coding$columns)) return(coded_frame(x, coding$columns, arg))
+    if (!is.null(coding$labels)) x <- columns_named(x, coding$labels, arg)
+  }
+  if (is.data.frame(x)) data_frame_values(x, arg) else x
+}
+
+finite_tensor <- function(x, dtype, arg) {
+  if (!is.double(x) || is.object(x)) x <- as_tensor(x, arg)
+  if (is_tensor(x) && !is_float(x)) return(x)
+  x <- tensor(x, dtype)
+  if (!is.finite(tch_sum(widened(x)))) {
+    found <- if (anyNA(x)) "`NA`" else paste("values that are infinite, or too large for", dtype)
+    abort("value", "`", arg, "` has ", found, ". Remove or replace them.")
+  }
+  x
+}
+
 # A tensor in row-major memory, from which rows are quick to take.
 coded <- function(x, coding, place, arg, is_input = TRUE) {
-  is_given <- is_tensor(x)
-  if (!is_given) {
-    if (!is.null(coding$levels)) {
-      x <- level_codes(x, coding$levels, arg)
-    } else if (!is.null(coding$columns) && (is.data.frame(x) || !is.null(colnames(x)))) {
-      x <- coded_frame(x, coding$columns, arg)
-    } else if (is_categorical(x)) {
-      abort("dtype", "`", arg, "` must hold numbers, as it did in training.")
-    } else if (!is.null(coding$labels) && !is.null(colnames(x))) {
-      x <- columns_named(x, coding$labels, arg)
-    }
-    if (is.data.frame(x)) x <- data_frame_values(x, arg)
-    if (is.atomic(x) && anyNA(x)) abort("value", "`", arg, "` has `NA`. Remove or impute them.")
-    x <- if (is.double(x) && !is.object(x)) tensor(x, place$dtype) else as_tensor(x, arg)
-  }
+  if (!is_tensor(x)) x <- finite_tensor(coded_values(x, coding, arg), place$dtype, arg)
   if (is_sparse(x)) abort("unsupported", "`", arg, "` is sparse. Give dense batches by a function.")
   if (ndim_of(x) == 0) abort("shape", "`", arg, "` must have a dimension of cases.")
   x <- tensor(x, if (is_float(x) || is_logical(x)) place$dtype, device = place$device)$contiguous()
-  if (!is_given && is_float(x) && !is.finite(tch_sum(widened(x)))) {
-    abort("value", "`", arg, "` has infinite values, or some too large for ", place$dtype, ".")
-  }
   if (is_input && is_float(x) && ndim_of(x) == 1) reshaped(x, c(length(x), 1)) else x
 }
 
@@ -150,7 +154,7 @@ fit_sources <- function(fit, x, y, validation) {
     training$rows <- training$rows[-fit$held_out]
   }
   if (!is_new && fit$validates == is.null(validation)) {
-    abort("argument", "This fit must resume ", if (fit$validates) "with" else "without", " `validation`.")
+    abort("argument", "This fit must resume with", if (!fit$validates) "out", " `validation`.")
   }
   fit$validates <- !is.null(validation)
   fit$count <- count

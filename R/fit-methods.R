@@ -35,6 +35,7 @@ predict.ctensor_fit <- function(object, newdata, type = NULL, batch_size = 256, 
   if (type != "output" && has_one_output(output)) {
     is_logit <- gives_logits(fit$loss)
     codes <- as.integer(is_second_class(output, is_logit))
+    codes[as.vector(tch_isnan(output))] <- NA
     if (type == "class") return(if (is.null(levels)) codes else factor(levels[codes + 1], levels))
     p <- as.double(if (is_logit) tch_sigmoid(output) else output)
     return(matrix(c(1 - p, p), ncol = 2, dimnames = list(NULL, levels)))

@@ -10,7 +10,7 @@ run_model <- function(model, inputs) {
   do.call("model", stats::setNames(arguments, names(inputs)))
 }
 
-has_one_output <- function(output) identical(as.double(shape_of(output)[-1]), 1) || ndim_of(output) == 1
+has_one_output <- function(output) ndim_of(output) <= 2 && all(shape_of(output)[-1] == 1)
 
 # One number for each case takes the shape of an output that has one too.
 matched_target <- function(output, target, levels) {
@@ -74,7 +74,7 @@ new_scorer <- function(fit, totals) {
     target <- matched_target(output, target, levels)
     value <- check_one_value(loss(output, target), "loss")
     if (is_counted) with_no_grad({
-      values <- Map(function(f, name) check_one_value(f(output, target), name), metrics, names(metrics))
+      values <- Map(check_one_value, lapply(metrics, function(f) f(output, target)), names(metrics))
       values <- lapply(c(list(1, value), values), function(x) {
         reshaped(cast(x, "float64", device_of(totals)), 1)
       })

@@ -67,6 +67,8 @@ layer_resets <- new.env(parent = emptyenv())
 
 is_module <- function(x) inherits(x, "ctensor_module")
 
+passing_dots <- function(body, env) as.function(c(formals(function(...) NULL), body), env)
+
 new_module <- function(classes, kind = NULL) {
   fields <- list(.version = 1L, .kind = kind, .roles = character(), training = TRUE)
   state <- list2env(fields, parent = topenv())
@@ -74,7 +76,7 @@ new_module <- function(classes, kind = NULL) {
   classes <- c(classes, "nn_module")
   is_shared <- cumsum(startsWith(classes, "nn_")) > 0
   state$.self <- structure(
-    as.function(alist(... = , call_module(.self, ...)), state), # nolint
+    passing_dots(quote(call_module(.self, ...)), state),
     class = c(classes[!is_shared], "ctensor_module", classes[is_shared], "function")
   )
 }
@@ -139,7 +141,7 @@ exported_name <- function(f, package = topenv()) {
 inherited_methods <- function(self, kind) {
   state <- environment(self)
   methods <- lapply(stats::setNames(nm = c("forward", names(module_methods))), function(name) {
-    as.function(c(alist(... = ), bquote(call_inherited(.self, .(name), ...))), state) # nolint
+    passing_dots(as.call(list(quote(call_inherited), quote(.self), name, quote(...))), state)
   })
   methods$initialize <- if (is.null(kind)) function() NULL else function(...) {
     layer <- environment(get(kind, topenv())(...))
@@ -168,8 +170,8 @@ bind_methods <- function(definition, self, private) {
   for (name in names(definition$active)) {
     state$.active <- replace(as.list(state$.active), name, list(bound(definition$active[[name]])))
   }
-  methods <- c(as.list(scopes[[1]], all.names = TRUE), Filter(is.function, c(public, hidden)))
-  c(list2env(methods, parent = emptyenv()), scopes)
+  scope <- list2env(as.list(scopes[[1]], all.names = TRUE), parent = emptyenv())
+  c(list2env(Filter(is.function, c(public, hidden)), scope), scopes)
 }
 
 #' @export

@@ -66,8 +66,9 @@ attention_heads <- function(self, inputs) {
   shapes <- lapply(inputs, input_shape)
   ndim <- length(shapes[[1]])
   batch <- if (ndim == 3) 2 - self$batch_first
-  if (!ndim %in% 2:3 || any(lengths(shapes) != ndim) || any(shapes[[1]][batch] != shapes[[2]][batch]) ||
-    any(shapes[[2]][-ndim] != shapes[[3]][-ndim])) {
+  is_valid <- ndim %in% 2:3 && all(lengths(shapes) == ndim) &&
+    all(shapes[[1]][batch] == shapes[[2]][batch], shapes[[2]][-ndim] == shapes[[3]][-ndim])
+  if (!is_valid) {
     abort(
       "shape", "`query`, `key` and `value` must be sequences of one batch size, the last two of ",
       "one length, but have shapes ", toString(vapply(shapes, shape_text, "")), "."

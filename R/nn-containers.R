@@ -32,7 +32,9 @@ layer_forwards$nn_module_list <- function(self, ...) {
 
 is_container <- function(x) inherits(x, c("nn_sequential", "nn_module_list"))
 
-new_container <- function(kind, modules) insert_modules(environment(new_module(kind, kind)), modules)
+new_container <- function(kind, modules) {
+  insert_modules(environment(new_module(kind, kind)), modules)
+}
 
 insert_modules <- function(state, modules, index = NULL) {
   if (!is_container(state$.self)) {

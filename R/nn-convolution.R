@@ -22,7 +22,7 @@ new_convolution <- function(kind, ndim, frame = parent.frame()) {
   if (is_transposed) refuse_unless(self$padding_mode == "zeros", "padding_mode")
   for (name in c("kernel_size", "stride", "padding", "output_padding", "dilation")) {
     if (!length(self[[name]]) %in% c(0, 1, ndim)) {
-      abort("argument", "`", name, "` must be one number, or one for each of ", ndim, " dimensions.")
+      abort("argument", "`", name, "` must be one number, or one for each dimension.")
     }
   }
   if (identical(self$padding, "same") && any(self$stride != 1)) {

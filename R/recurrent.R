@@ -26,8 +26,8 @@ tch_lstm <- function(input, hx = NULL, params, has_biases = TRUE, num_layers = 1
     abort("argument", "`hx` must be a list of the hidden state and the cell state.")
   }
   recur(
-    lstm_cell, 4, input, list(h_n = hx[[1]], c_n = hx[[2]]), params, has_biases, num_layers, dropout,
-    train, bidirectional, batch_first
+    lstm_cell, 4, input, list(h_n = hx[[1]], c_n = hx[[2]]), params, has_biases, num_layers,
+    dropout, train, bidirectional, batch_first
   )
 }
 
@@ -60,7 +60,8 @@ gru_cell <- function(from_input, from_hidden, states) {
 check_shape_is <- function(x, shape, arg) {
   found <- input_shape(x, arg)
   if (!identical(found, as.double(shape))) {
-    abort("shape", "`", arg, "` must have shape ", shape_text(shape), ", not ", shape_text(found), ".")
+    found <- shape_text(found)
+    abort("shape", "`", arg, "` must have shape ", shape_text(shape), ", not ", found, ".")
   }
   as_tensor(x, arg)
 }
@@ -118,7 +119,7 @@ recur <- function(cell, gates, input, states, params, has_biases, num_layers, dr
     last <- c(last, lapply(own, `[[`, "states"))
     x <- if (bidirectional) tch_cat(lapply(own, `[[`, "output"), 3) else own[[1]]$output
   }
-  states[] <- lapply(seq_along(states), function(k) reshaped(tch_stack(lapply(last, `[[`, k)), size))
+  for (k in seq_along(states)) states[[k]] <- reshaped(tch_stack(lapply(last, `[[`, k)), size)
   output <- if (batch_first) tch_transpose(x, 1, 2) else if (is_batched) x else tch_squeeze(x, 2)
   lapply(c(list(output = output), states), cast, dtype)
 }

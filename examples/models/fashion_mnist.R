@@ -1,4 +1,4 @@
-# Trains a small convolutional network on Fashion-MNIST, and reports its accuracy on the test images.
+# Trains a small convolutional network on Fashion-MNIST, and reports its test accuracy.
 #
 # Usage: Rscript examples/models/fashion_mnist.R [FOLDER] [EPOCHS]
 #
@@ -13,7 +13,7 @@ epochs <- as.integer(c(arguments[-1], 3)[1])
 # An IDX file has its sizes, and then its bytes in row-major order.
 read_idx <- function(name) {
   path <- file.path(folder, name)
-  if (!file.exists(path)) stop(path, " is missing. Install dataset-fashion-mnist, or give a folder.")
+  if (!file.exists(path)) stop(path, " is missing. Install dataset-fashion-mnist or give a folder.")
   connection <- gzfile(path, "rb")
   on.exit(close(connection))
   ndim <- as.integer(readBin(connection, "raw", 4)[4])

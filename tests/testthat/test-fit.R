@@ -62,7 +62,7 @@ test_that("matrices, tensors, lists and functions of batches are the same data",
   trained <- function(x, y, wrap = identity) {
     set.seed(4)
     model <- wrap(small_network())
-    fit <- nn_fit(model, x, y, tch_cross_entropy, epochs = 2, batch_size = 50, shuffle = FALSE, verbose = FALSE)
+    fit <- nn_fit(model, x, y, tch_cross_entropy, tch_adam, 2, 50, shuffle = FALSE, verbose = FALSE)
     list(fit$history, unname(values_of(model)))
   }
   expected <- trained(iris[1:4], y)
@@ -74,17 +74,19 @@ test_that("matrices, tensors, lists and functions of batches are the same data",
     initialize = function(inner) self$inner <- inner,
     forward = function(a, b) self$inner(tch_cat(list(a, b$flatten(2)), 2))
   )
-  expect_identical(trained(list(b = array(x[, 3:4], c(150, 1, 2)), a = x[, 1:2]), y, joined), expected)
+  inputs <- list(b = array(x[, 3:4], c(150, 1, 2)), a = x[, 1:2])
+  expect_identical(trained(inputs, y, joined), expected)
 })
 
 test_that("validation is in eval mode, and early stopping goes back to the best epoch", {
   set.seed(5)
   wrong <- list(iris[1:4], rev(iris$Species))
-  fit <- fit_iris(loss = tch_cross_entropy, epochs = 50, lr = 0.01, validation = wrong, patience = 3)
+  fit <- fit_iris(loss = tch_cross_entropy, lr = 0.01, validation = wrong, patience = 3)
   best <- which.min(fit$history$val_loss)
   expect_identical(nrow(fit$history), best + 3L)
   p <- predict(fit, iris, "prob", batch_size = 7)
-  expect_equal(mean(-log(p[cbind(1:150, wrong[[2]])])), fit$history$val_loss[best], tolerance = 1e-5)
+  loss <- mean(-log(p[cbind(1:150, wrong[[2]])]))
+  expect_equal(loss, fit$history$val_loss[best], tolerance = 1e-5)
   expect_identical(predict(fit, iris), factor(colnames(p)[max.col(p)], colnames(p)))
   expect_output(print(fit), paste("stopped early.*best epoch,", best))
   fit$model$train()[[2]]$eval()
@@ -106,7 +108,9 @@ test_that("held-out cases are not trained on", {
       x$sum(2) * self$w
     }
   )
-  fit <- nn_fit(placed(counter()), diag(21), numeric(21), tch_mse_loss, epochs = 5, batch_size = 4, validation = 0.2, verbose = FALSE)
+  fit <- nn_fit(placed(counter()), diag(21), numeric(21), tch_mse_loss,
+    epochs = 5, batch_size = 4, validation = 0.2, verbose = FALSE
+  )
   seen <- as.array(fit$model$seen)
   expect_identical(sort(seen[1, ]), rep(c(0, 5), c(4, 17)))
   expect_identical(seen[2, ], 5 - seen[1, ])
@@ -155,13 +159,21 @@ test_that("an interrupt returns a fit that resumes as if there had been none", {
   }
 })
 
+test_that("the stored sample, which was interrupted, resumes to its recorded results", {
+  skip_if(test_device != "cpu")
+  sample <- readRDS(test_path("fixtures", "fit-1.rds"))
+  expect_equal(predict(sample$fit, iris[c(1, 51, 101), ], "prob"), sample$before)
+  expect_equal(outcome_of(fit_iris(sample$fit, epochs = 3)), sample$after)
+})
+
 test_that("a plateau schedule gets the loss, and L-BFGS its closure", {
   set.seed(8)
   model <- placed(nn_linear(1, 1), "float64")
   fit <- nn_fit(model, cars$speed, cars$dist, tch_mse_loss, tch_lbfgs, 8, 50,
     schedule = function(optimizer) lr_reduce_on_plateau(optimizer, patience = 1), verbose = FALSE
   )
-  expect_equal(c(predict(fit, c(0, 1))), unname(cumsum(coef(lm(dist ~ speed, cars)))), tolerance = 1e-4)
+  expected <- unname(cumsum(coef(lm(dist ~ speed, cars))))
+  expect_equal(c(predict(fit, c(0, 1))), expected, tolerance = 1e-4)
   expect_lt(fit$optimizer$lr, 1)
 })
 
@@ -186,7 +198,7 @@ test_that("workers share each batch, and give the steps of one process", {
       super$forward(x)
     }
   )
-  fit <- fit_iris(counter(4, momentum = 1), tch_cross_entropy, epochs = 1, batch_size = 150, cluster = cluster)
+  fit <- fit_iris(counter(4, momentum = 1), tch_cross_entropy, tch_sgd, 1, 150, cluster = cluster)
   expect_identical(parallel::clusterEvalQ(cluster, rows), list(75L, 75L))
   expect_near(fit$model$running_mean, unname(colMeans(iris[1:4])), 1e-6)
   expected <- outcome_of(resumable(2, batch_size = 60, cluster = cluster))

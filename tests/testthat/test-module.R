@@ -39,7 +39,8 @@ test_that("fields keep their roles when they are assigned", {
   model$inner$bias$requires_grad <- FALSE
   model$parameters[[1]]$requires_grad <- FALSE
   model$tied <- model$inner$weight
-  expect_identical(vapply(model$parameters, requires_grad, NA), c(gain = FALSE, tied = TRUE, inner.bias = FALSE))
+  is_trained <- vapply(model$parameters, requires_grad, NA)
+  expect_identical(is_trained, c(gain = FALSE, tied = TRUE, inner.bias = FALSE))
   model$gain <- NULL
   expect_named(model$state_dict(), c("tied", "calls", "inner.weight", "inner.bias"))
   expect_fails(model$tied <- model$tied * 2, "argument", "nn_parameter")
@@ -59,7 +60,8 @@ test_that("modules inherit, and have private and active fields", {
     active = list(n = function(value) if (missing(value)) private$n else private$n <- value)
   )
   child <- nn_module("child",
-    inherit = base, initialize = function() super$initialize(3), offset = function() super$offset() + 1
+    inherit = base, initialize = function() super$initialize(3),
+    offset = function() super$offset() + 1
   )
   model <- nn_module(inherit = child, forward = function(x) -super$forward(x))()
   other <- base(1)
@@ -93,7 +95,8 @@ test_that("containers count from 1, and their keys from 0", {
   expect_fails(model[[0]], "index")
   expect_fails(model$append(sum), "argument", "must be a module")
   expect_fails(nn_sequential(a = nn_relu(), a = nn_relu()), "argument", "`a` is taken")
-  layers <- nn_module_list(lapply(1:11, nn_linear, 1))$extend(nn_module_list(list(nn_linear(12, 1))))
+  layers <- nn_module_list(lapply(1:11, nn_linear, 1))
+  layers$extend(nn_module_list(list(nn_linear(12, 1))))
   expect_identical(seq_along(layers), 1:12)
   expect_equal(unname(sapply(layers, function(layer) layer$in_features)), 1:12)
   expect_fails(layers(1), "argument", "cannot be called")
@@ -105,7 +108,7 @@ test_that("a state that does not fit is described in full, and changes nothing",
   state <- list(gain = c(7, 7), inner.weight = diag(3), extra = 1, more = 2)
   expect_fails(
     model$load_state_dict(state), "shape",
-    "Missing: calls, inner.bias.*module: extra, more.*`inner.weight` has shape \\{3,3\\}, not \\{2,2\\}"
+    "Missing: calls, inner.bias.*module: extra, more.*`inner.weight` has shape .3,3., not .2,2."
   )
   expect_fails(model$load_state_dict(state, strict = FALSE), "shape")
   expect_fails(model$load_state_dict(state[1]), "argument", "Missing")
@@ -227,7 +230,7 @@ test_that("a saved module opens in a new process, and the package's layers bring
   file <- withr::local_tempfile()
   saveRDS(model, file)
   printed <- in_new_process(bquote(cat(as.double(readRDS(.(file))(diag(2))$output))))
-  expect_equal(scan(text = printed, quiet = TRUE), as.double(model(diag(2))$output), tolerance = 1e-6)
+  expect_near(model(diag(2))$output, cbind(scan(text = printed, quiet = TRUE)), 1e-6)
   environment(model)$.version <- 2L
   expect_fails(model(diag(2)), "file", "later version")
 })

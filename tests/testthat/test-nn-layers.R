@@ -8,7 +8,9 @@ from_record <- function(x) {
   tch_reshape(tensor(values, x$dtype), x$shape)
 }
 
-leaves_of <- function(x) if (is.list(x)) do.call(c, lapply(unname(x), leaves_of)) else c(list(), if (!is.null(x)) list(x))
+leaves_of <- function(x) {
+  if (is.list(x)) do.call(c, lapply(unname(x), leaves_of)) else if (!is.null(x)) list(x)
+}
 
 test_that("every layer has PyTorch's keys, results, gradients and changes of state", {
   cases <- utils::read.delim(test_path("fixtures", "module-cases.tsv"), quote = "")$r
@@ -30,8 +32,15 @@ test_that("every layer has PyTorch's keys, results, gradients and changes of sta
     })
     expect(is.null(difference), paste(code, names(difference)[1], difference[1]))
   }
-  layers <- grep("^nn_(init|fit|module|parameter|buffer)", getNamespaceExports("ctensor"), invert = TRUE, value = TRUE)
-  expect_identical(setdiff(grep("^nn_", layers, value = TRUE), all.names(parse(text = cases))), character())
+  expect_identical(setdiff(names(layer_forwards), all.names(parse(text = cases))), "nn_module_list")
+})
+
+test_that("the stored sample of each layer gives what PyTorch gave", {
+  samples <- readRDS(test_path("fixtures", "modules-1.rds"))
+  for (sample in samples) {
+    outputs <- leaves_of(do.call(placed(sample$module), from_record(sample$inputs)))
+    expect_null(pytorch_difference(outputs, sample$outputs, TRUE), label = class(sample$module)[2])
+  }
 })
 
 test_that("every layer starts from values with PyTorch's means and deviations", {
@@ -81,7 +90,8 @@ test_that("dropout is on only in training, and the 2d form drops whole channels"
   expect_identical(dropped[, , 1, 1], dropped[, , 2, 2])
   expect_equal(c(mean(dropped == 0), mean(dropped)), c(0.25, 1), tolerance = 0.05)
   x <- tch_randn(3, 2, 4)
-  for (layer in list(nn_dropout(), nn_gru(4, 4, 2, dropout = 0.5), nn_transformer_encoder_layer(4, 2, 8))) {
+  layers <- c(nn_dropout(), nn_gru(4, 4, 2, dropout = 0.5), nn_transformer_encoder_layer(4, 2, 8))
+  for (layer in layers) {
     run <- function() as.array(as_list(placed(layer)(x))[[1]])
     expect_false(identical(run(), run()))
     layer$eval()
@@ -94,7 +104,7 @@ test_that("causal attention needs no mask, and joins any other", {
   attend <- placed(nn_multihead_attention(4, 2), "float64")
   x <- f64(random_array(c(3, 2, 4)))
   for (padding in list(NULL, rbind(c(FALSE, TRUE, FALSE), FALSE))) {
-    expected <- as.array(attend(x, x$clone(), x$clone(), padding, attn_mask = upper.tri(diag(3)))[[1]])
+    expected <- as.array(attend(x, x + 0, x + 0, padding, attn_mask = upper.tri(diag(3)))[[1]])
     expect_near(attend(x, x, x, padding, is_causal = TRUE)$output, expected)
     expect_near(attend(x, x, x, padding, FALSE, is_causal = TRUE)$output, expected)
   }
@@ -102,7 +112,7 @@ test_that("causal attention needs no mask, and joins any other", {
 
 test_that("recurrent networks have second derivatives, and keep half floats", {
   set.seed(5)
-  given <- function(gates) lapply(list(c(3, 2, 2), c(gates, 2), c(gates, 1)), function(shape) f64(random_array(shape)))
+  given <- function(n) lapply(lapply(list(c(3, 2, 2), c(n, 2), c(n, 1)), random_array), f64)
   run <- function(f) function(x, ...) f(x, NULL, list(...), FALSE)$output
   expect_true(do.call(tch_gradcheck, c(run(tch_lstm), given(4), order = 2)))
   expect_true(do.call(tch_gradcheck, c(run(tch_gru), given(3), order = 2)))
