@@ -147,7 +147,8 @@ test_that("an interrupt returns a fit that resumes as if there had been none", {
     loss <- function(output, target) {
       if ((calls <<- calls + 1) == at) {
         tools::pskill(Sys.getpid(), tools::SIGINT)
-        Sys.sleep(0.01)
+        # R looks for an interrupt once in a thousand steps.
+        for (k in 1:1e4) identity(k)
       }
       tch_cross_entropy(output, target)
     }
