@@ -163,7 +163,7 @@ check_optimizer <- function(optimizer, model) {
 }
 
 new_fit_schedule <- function(schedule, optimizer) {
-  schedule <- check_function(schedule, "schedule")(optimizer)
+  schedule <- as_argument_errors(check_function(schedule, "schedule")(optimizer))
   if (!inherits(schedule, "ctensor_schedule")) {
     abort("argument", "`schedule` must make a schedule, as `function(o) lr_step(o, 10)` does.")
   }
