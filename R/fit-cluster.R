@@ -7,14 +7,26 @@ worker <- new.env(parent = emptyenv())
 
 prepare_workers <- function(cluster, model) {
   need_package("parallel", "`cluster`")
+  # After an interrupted call, each answer would be that to an earlier question.
+  ticket <- as.double(Sys.time())
+  if (!all(vapply(parallel::clusterCall(cluster, identity, ticket), identical, NA, ticket))) {
+    abort("argument", "`cluster` still has answers to an interrupted call. Make a new one.")
+  }
   parallel::clusterCall(cluster, "library", "ctensor", character.only = TRUE)
   parallel::clusterCall(cluster, worker_keep, model)
 }
 
 # The workers may be gone, and then the error that says so is already on its way.
 release_workers <- function(cluster) {
-  try(parallel::clusterCall(cluster, worker_keep, NULL), silent = TRUE)
+  holding_interrupt(try(parallel::clusterCall(cluster, worker_keep, NULL), silent = TRUE))
 }
+
+# A terminal interrupts the workers too, which would then never answer.
+on_workers <- function(cluster, tasks, f, ...) {
+  parallel::clusterApply(cluster, tasks, worker_run, f, ...)
+}
+
+worker_run <- function(task, f, ...) holding_interrupt(f(task, ...), is_dropped = TRUE)
 
 worker_keep <- function(model) {
   worker$model <- model
@@ -63,14 +75,14 @@ gradients_on_cluster <- function(cluster, model, inputs, loss_of) {
   sizes <- tabulate(rep_len(seq_along(cluster), count))
   seeds <- sample.int(.Machine$integer.max, length(sizes))
   shares <- Map(list, inputs = shares_of(inputs, sizes), seed = seeds)
-  results <- parallel::clusterApply(cluster, shares, worker_forward, model_tensors(model))
+  results <- on_workers(cluster, shares, worker_forward, model_tensors(model))
   gathered <- function(parts, k) lapply(parts, `[[`, k)
   output <- with_no_grad(joined_outputs(gathered(results, "output")))
   for (x in as_list(output)) tch_requires_grad_(x, is_float(x))
   loss <- loss_of(output)
   tch_backward(loss)
   slopes <- shares_of(lapply(as_list(output), function(x) x$grad), sizes)
-  gradients <- parallel::clusterApply(cluster, slopes, worker_backward)
+  gradients <- on_workers(cluster, slopes, worker_backward)
   parameters <- module_fields$parameters(environment(model))
   for (k in seq_along(parameters)) {
     x <- parameters[[k]]

@@ -104,6 +104,7 @@ coded_cases <- function(fit, data, place, args) {
     abort("argument", "Validation data and batches must be `list(x, y)`, not ", describe(data), ".")
   }
   if (setequal(names(data), c("x", "y"))) data <- data[c("x", "y")]
+  if (is.data.frame(data[[2]]) && ncol(data[[2]]) == 1) data[[2]] <- data[[2]][[1]]
   coding <- fit$coding %||% list(x = coding_of(data[[1]]), y = coding_of(data[[2]]))
   x <- coded_inputs(data[[1]], coding$x, place, args[1])
   y <- coded(data[[2]], coding$y, place, args[2], is_input = FALSE)

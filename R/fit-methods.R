@@ -42,7 +42,7 @@ predict.ctensor_fit <- function(object, newdata, type = NULL, batch_size = 256, 
   }
   if (type == "class") return(predicted_classes(output, levels))
   values <- as.array(if (type == "prob") tch_softmax(output, 2) else output)
-  labels <- levels %||% fit$coding$y$labels
+  labels <- levels %||% fit$coding$y$labels %||% names(fit$coding$y$columns)
   if (is.matrix(values) && length(labels) == ncol(values)) colnames(values) <- labels
   values
 }

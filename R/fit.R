@@ -1,8 +1,8 @@
 #' Train a module
 #'
 #' `nn_fit()` trains `model` in place, on shuffled batches, with a compiled step. `set.seed()` fixes
-#' the result. An interrupt ends it after the current batch, and returns the fit so far. The model
-#' is left in eval mode.
+#' the result. An interrupt ends it after the current batch, and returns the fit so far. A second
+#' one ends it within the batch, which spoils exact resumption. The model is left in eval mode.
 #'
 #' @section Data:
 #' Cases run along the first dimension of `x` and `y`, which are converted once.
@@ -26,7 +26,8 @@
 #' Each worker runs the model on its share of every batch, and the loss is that of the whole batch.
 #' So each step is the same to rounding, except that random draws differ and each worker has its own
 #' batch statistics. Parameters and gradients travel at every step, which pays only for slow models.
-#' Workers need ctensor, and the global variables that the model uses.
+#' Workers need ctensor, and the global variables that the model uses. Sockets can add 0.1 s to a
+#' step, unless both ends have `options(socketOptions = "no-delay")` when the cluster starts.
 #'
 #' @param model A module, or a fit to resume.
 #' @param x,y The inputs and the targets: vectors, matrices, arrays, data frames or tensors.
@@ -86,16 +87,25 @@ nn_fit <- function(model, x, y = NULL, loss, optimizer = tch_adam, epochs = 10, 
     if (!is.null(schedule)) fit$schedule <- new_fit_schedule(schedule, fit$optimizer)
   }
   sources <- fit_sources(fit, x, y, validation)
-  if (!is.null(cluster)) {
-    on.exit(release_workers(cluster), add = TRUE)
-    prepare_workers(cluster, fit$model)
-  }
   on.exit(fit$model$eval(), add = TRUE)
   tryCatch(run_epochs(fit, sources, epochs, compile, cluster, verbose), interrupt = function(...) {
     fit$stopped <- "interrupted"
     message("Interrupted. Pass the fit to `nn_fit()` to resume.")
   })
   fit
+}
+
+# Puts the first interrupt off until `code` is done, and then signals it to any handler. R's
+# suspendInterrupts() would not hold it during a wait, such as that for a worker.
+holding_interrupt <- function(code, is_dropped = FALSE) {
+  held <- NULL
+  value <- withCallingHandlers(code, interrupt = function(condition) {
+    if (!is.null(held)) return()
+    held <<- condition
+    tryInvokeRestart("resume")
+  })
+  if (!is.null(held) && !is_dropped) signalCondition(held)
+  value
 }
 
 random_seed <- function() globalenv()$.Random.seed
@@ -171,6 +181,10 @@ new_fit_schedule <- function(schedule, optimizer) {
 }
 
 run_epochs <- function(fit, sources, epochs, compile, cluster, verbose) {
+  if (!is.null(cluster)) holding_interrupt({
+    prepare_workers(cluster, fit$model)
+    on.exit(release_workers(cluster))
+  })
   # The sums over the cases so far: of ones, of the loss, and of each metric.
   new_totals <- function() {
     tch_zeros(2 + length(fit$metrics), dtype = "float64", device = model_place(fit$model)$device)
@@ -193,7 +207,7 @@ run_epochs <- function(fit, sources, epochs, compile, cluster, verbose) {
       while (!is.null(given <- batch(i <- i + 1))) validate(given)
       row <- c(row, stats::setNames(means_of(fit, validation_totals), paste0("val_", names(row))))
     }
-    suspendInterrupts(end_epoch(fit, row))
+    holding_interrupt(end_epoch(fit, row))
     if (verbose) {
       seconds <- sprintf(" (%.1f s)", proc.time()[["elapsed"]] - start)
       message(epoch_text(fit$history, nrow(fit$history)), seconds)
@@ -207,7 +221,7 @@ run_epochs <- function(fit, sources, epochs, compile, cluster, verbose) {
 
 # What is left of an epoch. Interrupts wait while the fit and its model disagree.
 run_batches <- function(fit, source, step, verbose) {
-  if (is.null(fit$done)) suspendInterrupts({
+  if (is.null(fit$done)) holding_interrupt({
     rows <- source$rows
     fit$order <- if (fit$shuffle && !is.null(rows)) rows[sample.int(length(rows))] else rows
     tch_zero_(fit$totals)
@@ -217,7 +231,7 @@ run_batches <- function(fit, source, step, verbose) {
   batch <- batches_of(fit, source, fit$order)
   with_progress(if (verbose) length(fit$order) else 0, function(progress) {
     while (!is.null(given <- batch(fit$done + 1))) {
-      suspendInterrupts({
+      holding_interrupt({
         step(given)
         fit$done <- fit$done + 1
         fit$seed <- random_seed()

@@ -6,6 +6,13 @@ module_train <- function(state, mode = TRUE) {
   invisible(state$.self)
 }
 
+moved_part <- function(x, dtype, device) {
+  if (all(dtype == dtype_of(x), device == device_of(x))) return(x)
+  moved <- tensor(x, dtype, device = device, requires_grad = requires_grad(x))
+  if (!is.null(x$grad)) moved$grad <- tensor(x$grad, dtype, device = device)
+  with_role(moved, role_of(x))
+}
+
 module_to <- function(state, dtype = NULL, device = NULL) {
   target <- method_to(tch_zeros(1), dtype, device)
   names_device <- is_string(dtype) && grepl("^(cpu|cuda)", dtype)
@@ -13,20 +20,13 @@ module_to <- function(state, dtype = NULL, device = NULL) {
   dtype <- if (!is.null(dtype) && !names_device) dtype_of(target)
   if (!is_float(target)) abort("dtype", "`dtype` of a module must be a float, not ", dtype, ".")
   roles <- c("parameter", buffer_roles)
-  old <- distinct_tensors(parts_of(state, roles))
   # All are converted before any is replaced, since memory can run out.
-  new <- lapply(old, function(x) {
-    own <- if (is_float(x)) dtype
-    if (all(own == dtype_of(x), device == device_of(x))) return(x)
-    moved <- tensor(x, own, device = device, requires_grad = requires_grad(x))
-    if (!is.null(x$grad)) moved$grad <- tensor(x$grad, own, device = device)
-    with_role(moved, role_of(x))
-  })
-  pointers <- pointers_of(old)
+  new <- utils::hashtab("address")
+  for (x in distinct_tensors(parts_of(state, roles))) {
+    new[[.Call(C_pointer, x)]] <- moved_part(x, if (is_float(x)) dtype, device)
+  }
   for (inner in lapply(module_fields$modules(state), environment)) {
-    list2env(envir = inner, lapply(own_parts(inner, roles), function(x) {
-      new[[Position(function(pointer) identical(pointer, .Call(C_pointer, x)), pointers)]]
-    }))
+    list2env(lapply(own_parts(inner, roles), function(x) new[[.Call(C_pointer, x)]]), inner)
   }
   invisible(state$.self)
 }

@@ -65,8 +65,8 @@ each epoch. See \code{\link[=predict.ctensor_fit]{predict.ctensor_fit()}}.
 }
 \description{
 \code{nn_fit()} trains \code{model} in place, on shuffled batches, with a compiled step. \code{set.seed()} fixes
-the result. An interrupt ends it after the current batch, and returns the fit so far. The model
-is left in eval mode.
+the result. An interrupt ends it after the current batch, and returns the fit so far. A second
+one ends it within the batch, which spoils exact resumption. The model is left in eval mode.
 }
 \section{Data}{
 
@@ -97,7 +97,8 @@ those of a run without a break, also after \code{saveRDS()}. \code{fit$optimizer
 Each worker runs the model on its share of every batch, and the loss is that of the whole batch.
 So each step is the same to rounding, except that random draws differ and each worker has its own
 batch statistics. Parameters and gradients travel at every step, which pays only for slow models.
-Workers need ctensor, and the global variables that the model uses.
+Workers need ctensor, and the global variables that the model uses. Sockets can add 0.1 s to a
+step, unless both ends have \code{options(socketOptions = "no-delay")} when the cluster starts.
 }
 
 \examples{

@@ -147,8 +147,7 @@ test_that("an interrupt returns a fit that resumes as if there had been none", {
     loss <- function(output, target) {
       if ((calls <<- calls + 1) == at) {
         tools::pskill(Sys.getpid(), tools::SIGINT)
-        # R looks for an interrupt once in a thousand steps.
-        for (k in 1:1e4) identity(k)
+        Sys.sleep(0.01)
       }
       tch_cross_entropy(output, target)
     }
@@ -205,6 +204,21 @@ test_that("workers share each batch, and give the steps of one process", {
   expected <- outcome_of(resumable(2, batch_size = 60, cluster = cluster))
   fit <- resumable(1, batch_size = 60, cluster = cluster)
   expect_identical(outcome_of(fit_iris(fit, epochs = 1, cluster = cluster)), expected)
+
+  skip_on_os("windows")
+  # As from a terminal, this reaches a worker, and the caller while it waits.
+  caller <- Sys.getpid()
+  signaller <- nn_module(inherit = nn_linear, forward = function(x) {
+    if (nrow(x) == 38) tools::pskill(c(caller, Sys.getpid()), tools::SIGINT)
+    Sys.sleep(0.02)
+    super$forward(x)
+  })
+  expect_message(
+    fit <- fit_iris(signaller(4, 3), tch_cross_entropy, batch_size = 75, cluster = cluster),
+    "Interrupted"
+  )
+  expect_identical(fit$done, 1)
+  expect_identical(parallel::clusterCall(cluster, identity, 3), list(3, 3))
 })
 
 test_that("bad input is refused before the model changes", {

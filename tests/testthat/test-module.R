@@ -33,6 +33,28 @@ test_that("a module lists its parts in PyTorch's order, and is called as a funct
   expect_length(lapply(2:3, scaler, start = 1)[[2]]$gain, 3)
 })
 
+test_that("a model for R torch runs with its prefixes changed", {
+  net <- nn_module(
+    "Net",
+    initialize = function() {
+      self$conv1 <- nn_conv2d(in_channels = 1, out_channels = 4, kernel_size = 3)
+      self$dropout1 <- nn_dropout2d(0.25)
+      self$rnn <- nn_lstm(input_size = 9, hidden_size = 5, batch_first = TRUE)
+      self$heads <- nn_module_list(lapply(1:2, function(i) nn_linear(5, 5)))
+      nn_init_constant_(self$heads[[1]]$bias, 0)
+    },
+    forward = function(x) {
+      x <- x |> self$conv1() |> tch_relu() |> tch_max_pool2d(2) |> self$dropout1()
+      x <- self$rnn(x$view(c(x$size(1), 4, -1)))[[1]]
+      x <- x[, dim(x)[2], ]
+      for (i in seq_along(self$heads)) x <- self$heads[[i]](x)
+      tch_log_softmax(tch_dropout(x, training = self$training), dim = 2)
+    }
+  )
+  output <- net()$to(device = test_device)(tch_randn(3, 1, 8, 8))
+  expect_near(exp(output)$sum(2), rep(1, 3), 1e-6)
+})
+
 test_that("fields keep their roles when they are assigned", {
   model <- scaler(2)
   model$calls <- model$calls + 1
