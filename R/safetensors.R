@@ -5,8 +5,12 @@
 #' is asked for. A header may take up to 100 MB. These functions need the jsonlite package.
 #'
 #' @inheritSection tch_write_csv Safe writing
-#' @param tensors A list of tensors or R values, each with a name of its own.
-#' @param file A path.
+#' @param tensors A list of tensors or R values, each with a name of its own. It may hold lists,
+#'   whose names are joined with dots. Elements of those without a name count from 0, as in
+#'   `layers.0.weight`.
+#' @param file A path. For reading, it can also be the `.safetensors.index.json` file of a model in
+#'   shards, or a folder that holds one model. Only the shards that have one of `names` are opened,
+#'   and the metadata is theirs.
 #' @param metadata A named character vector, or a named list of strings.
 #' @param names The tensors to read, or `NULL` for all. `character()` reads only the metadata.
 #' @return `tch_read_safetensors()` gives a named list of tensors on the CPU. Any metadata is its
@@ -46,7 +50,9 @@ json_object <- function(keys, values) {
 #' @export
 tch_write_safetensors <- function(tensors, file, metadata = attr(tensors, "metadata")) {
   need_package("jsonlite", "Writing safetensors")
-  keys <- names(check_list(tensors, "tensors"))
+  force(metadata)
+  tensors <- flat_tensors(check_list(tensors, "tensors"))
+  keys <- names(tensors)
   if (!has_distinct_names(tensors) || any(keys %in% c("", "__metadata__"))) {
     abort("argument", "Each of `tensors` must have a name of its own, other than `__metadata__`.")
   }
@@ -82,17 +88,12 @@ tch_write_safetensors <- function(tensors, file, metadata = attr(tensors, "metad
 #' @export
 tch_read_safetensors <- function(file, names = NULL) {
   need_package("jsonlite", "Reading safetensors")
+  if (is_checkpoint(file)) return(read_checkpoint(file, names, tch_read_safetensors))
   path <- existing_path(file)
   refuse <- function(...) abort("file", "\"", file, "\" ", ...)
-  if (!is.null(names) && !is.character(names)) {
-    abort("argument", "`names` must be a character vector or NULL, not ", describe(names), ".")
-  }
   header <- read_safetensors_header(path, refuse)
   known <- base::names(header$entries)
-  for (name in utils::head(setdiff(names, known), 1)) {
-    refuse("has no tensor \"", name, "\". It has: ", toString(known, width = 200), ".")
-  }
-  entries <- header$entries[match(names %||% known, known)]
+  entries <- header$entries[match(check_tensor_names(names, known, refuse), known)]
   counts <- vapply(entries, function(entry) prod(entry$shape), 0)
   for (i in which(!vapply(entries, `[[`, "", "code") %in% base::names(safetensors_codes()))) {
     refuse(
@@ -112,11 +113,21 @@ tch_read_safetensors <- function(file, names = NULL) {
   structure(tensors, metadata = header$metadata)
 }
 
+check_tensor_names <- function(names, known, refuse) {
+  if (!is.null(names) && !is.character(names)) {
+    abort("argument", "`names` must be a character vector or NULL, not ", describe(names), ".")
+  }
+  for (name in utils::head(setdiff(names, known), 1)) {
+    refuse("has no tensor \"", name, "\". It has: ", toString(known, width = 200), ".")
+  }
+  names %||% known
+}
+
 # For the files that lie beside a model's weights, or in their place.
 refuse_other_format <- function(start, refuse) {
   has <- function(text) length(grepRaw(text, start)) > 0
   if (has('^[ \r\n]*[{].*"weight_map"')) {
-    refuse("is the index of a model in several files. Read each file that its `weight_map` names.")
+    refuse("is the index of a model in several files. Its name must end in \".index.json\".")
   }
   if (has("^version [^\n]*git-lfs")) refuse("is a Git LFS pointer. Run `git lfs pull`.")
   if (has('^[ \r\n]*[{][ \r\n]*"')) refuse("is JSON, not a safetensors file.")

@@ -11,9 +11,13 @@ tch_write_safetensors(tensors, file, metadata = attr(tensors, "metadata"))
 tch_read_safetensors(file, names = NULL)
 }
 \arguments{
-\item{tensors}{A list of tensors or R values, each with a name of its own.}
+\item{tensors}{A list of tensors or R values, each with a name of its own. It may hold lists,
+whose names are joined with dots. Elements of those without a name count from 0, as in
+\code{layers.0.weight}.}
 
-\item{file}{A path.}
+\item{file}{A path. For reading, it can also be the \code{.safetensors.index.json} file of a model in
+shards, or a folder that holds one model. Only the shards that have one of \code{names} are opened,
+and the metadata is theirs.}
 
 \item{metadata}{A named character vector, or a named list of strings.}
 

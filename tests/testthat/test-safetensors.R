@@ -59,10 +59,7 @@ test_that("a damaged or inconsistent file is an error", {
   }
 })
 
-test_that("a model's folder and its index are named for what they are", {
-  folder <- withr::local_tempdir()
-  tch_write_safetensors(list(a = 1), file.path(folder, "model.safetensors"))
-  expect_fails(tch_read_safetensors(folder), "file", "is a folder.*model.safetensors")
+test_that("the files beside a model's weights are named for what they are", {
   index <- '{\n "metadata": {"total_size": 8},\n "weight_map": {"a": "model-1.safetensors"}\n}'
   expect_fails(tch_read_safetensors(file_with(index)), "file", "index of a model")
   expect_fails(tch_read_safetensors(file_with('{"vocab_size": 3}')), "file", "is JSON")
