@@ -55,7 +55,7 @@ read_weight_map <- function(file) {
   bytes <- read_bytes(path, longest_safetensors_header, 3 * has_mark)
   map <- parse_json_object(bytes)[["weight_map"]]
   if (!is.list(map) || length(map) == 0 || !is_metadata(map)) {
-    refuse("is damaged, or is no index: it must be UTF-8 JSON whose `weight_map` names files.")
+    refuse("is damaged, or is no index: it must be strict JSON with a `weight_map` of files.")
   }
   map <- unlist(map)
   for (shard in utils::head(grep("^/|[:\\\\]|(^|/)\\.[. ]*\\.[. ]*(/|$)", map, value = TRUE), 1)) {

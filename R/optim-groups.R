@@ -29,7 +29,8 @@ settings_in <- function(group, defaults) {
 is_version_1 <- function(state) identical(.subset2(state, "version"), 1L)
 
 group_settings <- function(state) {
-  if (is_version_1(state)) list(.subset2(state, "settings")) else .subset2(state, "settings")
+  settings <- .subset2(state, "settings")
+  if (is_version_1(state)) list(settings) else settings
 }
 
 group_numbers <- function(state) state[["group"]] %||% rep(1L, length(state[["params"]]))
@@ -61,7 +62,7 @@ parameter_groups <- function(state) {
 # The settings in `new`, which the user has made from `$param_groups`.
 changed_groups <- function(state, new) {
   members <- function(groups) {
-    lapply(unname(groups), function(group) pointers_of(parameter_list(group$params, "params")))
+    lapply(unname(groups), function(group) parameter_ids(parameter_list(group$params, "params")))
   }
   if (!are_groups(new) || !identical(members(new), members(parameter_groups(state)))) {
     abort("argument", "Only the settings of `$param_groups` can change, not the parameters.")

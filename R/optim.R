@@ -57,8 +57,8 @@ parameter_list <- function(params, arg) {
   c(list(), unlist(lapply(params, parameter_list, arg), recursive = FALSE))
 }
 
-check_settings <- function(settings) {
-  for (name in setdiff(names(settings), "betas")) {
+check_settings <- function(settings, changed = names(settings)) {
+  for (name in changed[changed != "betas"]) {
     value <- settings[[name]]
     settings[name] <- list(switch(name,
       nesterov = ,
@@ -98,13 +98,13 @@ check_parameters <- function(params) {
     found <- if (length(params) > 0) paste(parameter_name(params, 1), "does not require grad. ")
     abort("gradient", found, "`params` must hold leaves that require grad.")
   }
-  k <- anyDuplicated(pointers_of(params))
+  k <- anyDuplicated(parameter_ids(params))
   if (k > 0) {
     abort("argument", parameter_name(params, k), " is in `params` twice, and would move twice.")
   }
 }
 
-pointers_of <- function(params) lapply(unname(params), function(x) .Call(C_pointer, x))
+parameter_ids <- function(params) lapply(unname(params), function(x) .Call(C_pointer, x))
 
 new_optimizer <- function(kind, params, settings) {
   groups <- if (are_groups(params)) params else list(list(params = params))
@@ -219,21 +219,22 @@ refuse_damaged <- function() {
   abort("file", "This optimizer is damaged, or needs a later version of ctensor.")
 }
 
-# FALSE, with nothing done, if a moment is missing.
+# FALSE, with nothing done, if a moment is missing. `.subset2()` saves the search for a method.
 try_step <- function(state) {
   prepared <- prepared_step(state)
   state[["steps"]] <- prepared[[3]]
-  moments <- list(state[["first"]], state[["second"]], state[["third"]])
-  .Call(C_optimize, prepared, state[["params"]], moments)
+  moments <- list(.subset2(state, "first"), .subset2(state, "second"), .subset2(state, "third"))
+  .Call(C_optimize, prepared, .subset2(state, "params"), moments)
 }
 
 take_step <- function(state, closure) {
   groups <- group_settings(state)
-  is_whole <- (is_version_1(state) || identical(state[["version"]], 2L)) &&
-    is_string(state[["kind"]]) && is.double(state[["steps"]]) && is.list(groups)
+  kind <- .subset2(state, "kind")
+  is_whole <- (is_version_1(state) || identical(.subset2(state, "version"), 2L)) &&
+    is_string(kind) && is.double(.subset2(state, "steps")) && is.list(groups)
   if (!is_whole) refuse_damaged()
   for (s in groups) if (!is.list(s)) refuse_damaged()
-  if (state[["kind"]] == "lbfgs") return(lbfgs_step(state, closure))
+  if (kind == "lbfgs") return(lbfgs_step(state, closure))
   loss <- if (!is.null(closure)) with_recording(TRUE, check_function(closure, "closure")())
   if (!try_step(state)) {
     add_moments(state)
@@ -264,9 +265,10 @@ refuse_setting <- function(x, name, what = "An optimizer") {
     groups <- changed_groups(x, value)
   } else {
     groups <- groups_with(x, name)
-    groups <- Map(groups, for_each_group(value, length(groups), name), f = function(s, own) {
-      check_settings(replace(s, name, list(own)))
-    })
+    values <- for_each_group(value, length(groups), name)
+    for (k in seq_along(groups)) {
+      groups[[k]] <- check_settings(replace(groups[[k]], name, values[k]), name)
+    }
   }
   x[["settings"]] <- if (is_version_1(x)) groups[[1]] else groups
   x

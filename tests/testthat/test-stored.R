@@ -142,6 +142,13 @@ test_that("a damaged sparse tensor or optimizer gives a result or a ctensor erro
     optimizer$step()
     optimizer
   })
+  expect_survives_damage(uses = alist(x$step()), state_in = identity, function() {
+    w <- tch_ones(3, requires_grad = TRUE)
+    sum(w)$backward()
+    optimizer <- tch_rmsprop(list(list(params = w), list(params = tch_ones(1))), centered = TRUE)
+    optimizer$step()
+    optimizer
+  })
 })
 
 test_that("knitr's cache keeps tensors", {
