@@ -9,7 +9,7 @@
 #' There is only one parameter group, and all else is as in [tch_optimizers]. `$step()` cannot be
 #' compiled, but `closure` can.
 #'
-#' @inheritParams tch_optimizers
+#' @param params,lr As in [tch_optimizers].
 #' @param max_iter,max_eval The most iterations, and about the most calls of `closure`, in one step.
 #'   `NULL` is `1.25 * max_iter`.
 #' @param tolerance_grad A step ends once no element of the gradient is larger.

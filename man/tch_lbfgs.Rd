@@ -16,7 +16,7 @@ tch_lbfgs(
 )
 }
 \arguments{
-\item{lr}{The learning rate.}
+\item{params, lr}{As in \link{tch_optimizers}.}
 
 \item{max_iter, max_eval}{The most iterations, and about the most calls of \code{closure}, in one step.
 \code{NULL} is \code{1.25 * max_iter}.}
