@@ -3,7 +3,7 @@
 # These have shapes that depend on values, or read values into R.
 unreplayable <- paste0(
   "masked_select|nonzero|unique|bincount|one_hot\\(picks\\)|interleave\\(\\w+,picks|^x\\[x>0\\]|",
-  "quantile\\(x,tch_select|na.rm=TRUE|with_seed"
+  "quantile\\(x,tch_select|na.rm=TRUE|with_seed|^minimise"
 )
 
 expect_replayed <- function(cases, wrap, arguments) {
