@@ -71,7 +71,7 @@ passing_dots <- function(body, env) as.function(c(formals(function(...) NULL), b
 
 new_module <- function(classes, kind = NULL) {
   fields <- list(.version = 1L, .kind = kind, .roles = character(), training = TRUE)
-  state <- list2env(fields, parent = topenv())
+  state <- list2env(fields, parent = topenv(), hash = TRUE, size = 16)
   # R torch has methods for the classes that start with nn_, so ours must come before those.
   classes <- c(classes, "nn_module")
   is_shared <- cumsum(startsWith(classes, "nn_")) > 0
