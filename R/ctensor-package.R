@@ -24,6 +24,7 @@
 #' * Functions written in plain R: [tch_lift()], [tch_mle()].
 #' * Distributions: [tch_densities], [tch_probabilities], [tch_lbeta()].
 #' * Speed for small tensors and whole steps: [tch_compile()].
+#' * Images: [tch_convolution], [tch_pooling].
 #' * Training: [tch_layers], [tch_losses], [tch_optimizers],
 #'   [tch_lbfgs()], [lr_schedules], [tch_register_hook()], [tch_normalize()], [tch_interpolate()].
 #' * Networks: [nn_fit()], [predict.ctensor_fit()], [nn_module()], [ctensor-module],
