@@ -165,8 +165,8 @@ check_optimizer <- function(optimizer, model) {
   if (!inherits(optimizer, "ctensor_optimizer")) {
     abort("argument", "`optimizer` must make an optimizer, not ", describe(optimizer), ".")
   }
-  own <- pointers_of(module_fields$parameters(environment(model)))
-  if (!anyDuplicated(c(own, pointers_of(optimizer$params)))) {
+  own <- parameter_ids(module_fields$parameters(environment(model)))
+  if (!anyDuplicated(c(own, parameter_ids(optimizer$params)))) {
     abort("argument", "The optimizer has none of the model's parameters. Make it after `$to()`.")
   }
   optimizer

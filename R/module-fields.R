@@ -136,7 +136,7 @@ parts_of <- function(state, roles) {
   parts
 }
 
-distinct_tensors <- function(tensors) tensors[!duplicated(pointers_of(tensors))]
+distinct_tensors <- function(tensors) tensors[!duplicated(parameter_ids(tensors))]
 
 all_modules <- function(state) {
   children <- children_of(state)
