@@ -19,6 +19,8 @@ function_methods <- c(
   "sort", "split", "squeeze", "std", "sum", "svd", "t", "tensor", "tensordot", "tile", "to_dense",
   "to_dgcmatrix", "to_sparse", "topk", "trace", "transpose", "tril", "triu", "unbind", "unfold",
   "unique", "unsqueeze", "values", "var", "view", "write_csv", "write_npy", "zero_", "zeros_like",
+  "binary_cross_entropy", "cosine_similarity", "interpolate", "kl_div", "logsigmoid", "normal_",
+  "normalize", "register_hook", "smooth_l1_loss", "uniform_",
   "batch_norm", "group_norm", paste0("conv", 1:3, "d"), paste0("conv_transpose", 1:2, "d"),
   outer(c("max", "avg", "adaptive_max", "adaptive_avg"), paste0("_pool", 1:3, "d"), paste0)
 )

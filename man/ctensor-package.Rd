@@ -33,7 +33,12 @@ dimension and position counts from 1.
 \item Distributions: \link{tch_densities}, \link{tch_probabilities}, \code{\link[=tch_lbeta]{tch_lbeta()}}.
 \item Speed for small tensors and whole steps: \code{\link[=tch_compile]{tch_compile()}}.
 \item Images: \link{tch_convolution}, \link{tch_pooling}.
-\item Training: \link{tch_layers}, \link{tch_losses}, \link{tch_optimizers}.
+\item Training: \link{tch_layers}, \link{tch_losses}, \link{tch_optimizers},
+\code{\link[=tch_lbfgs]{tch_lbfgs()}}, \link{lr_schedules}, \code{\link[=tch_register_hook]{tch_register_hook()}}, \code{\link[=tch_normalize]{tch_normalize()}}, \code{\link[=tch_interpolate]{tch_interpolate()}}.
+\item Networks: \code{\link[=nn_fit]{nn_fit()}}, \code{\link[=predict.ctensor_fit]{predict.ctensor_fit()}}, \code{\link[=nn_module]{nn_module()}}, \link{ctensor-module},
+\code{\link[=nn_sequential]{nn_sequential()}}, \link{nn_init}.
+\item Layers as modules: \link{nn_layers}, \link{nn_convolution}, \link{nn_pooling}, \link{nn_normalization},
+\link{nn_activation}, \link{nn_recurrent} (with \code{\link[=tch_lstm]{tch_lstm()}}), \link{nn_attention}, \link{nn_losses}.
 \item Files: \code{\link[=tch_read_csv]{tch_read_csv()}}, \code{\link[=tch_write_csv]{tch_write_csv()}}, \link{tch_npy}, \link{tch_safetensors}, \code{\link[=tch_read_t7]{tch_read_t7()}}.
 From C and C++: \code{vignette("c-interface", "ctensor")}.
 \item GPUs: \link{ctensor-cuda}. Sparse tensors: \link{tch_sparse}.

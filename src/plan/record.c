@@ -357,12 +357,13 @@ static bool layer(const ct_layer *settings, ct_tensor *const *x) {
   return ct_device_of(x[0])->layer(settings, x);
 }
 
-static bool update(const ct_update *settings, ct_tensor *const state[3], const ct_tensor *grad) {
+static bool update(const ct_update *settings, ct_tensor *const state[1 + CT_MOMENTS],
+                   const ct_tensor *grad) {
   ct_options options = {.update = {*settings, R->update}};
   note(&(request){CT_LAUNCH_UPDATE,
-                  3,
-                  4,
-                  {state[0], state[1], state[2], grad},
+                  1 + CT_MOMENTS,
+                  2 + CT_MOMENTS,
+                  {state[0], state[1], state[2], state[3], grad},
                   .options = &options,
                   .varies = true});
   return ct_device_of(grad)->update(settings, state, grad);

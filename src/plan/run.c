@@ -125,7 +125,7 @@ static bool run_kernel(const ct_launch *launch, const ct_options *o, frame *f,
     return device->layer((const ct_layer *)((const int64_t *)o + CT_OPTION_WORDS), x);
   case CT_LAUNCH_UPDATE:
     return device->update(o->update.number >= 0 ? &updates[o->update.number] : &o->update.recorded,
-                          x, x[3]);
+                          x, x[1 + CT_MOMENTS]);
   case CT_LAUNCH_WHOLE: return run_whole(launch, o, f);
   default: return run_check(o, x[0]);
   }
