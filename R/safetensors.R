@@ -93,7 +93,9 @@ tch_read_safetensors <- function(file, names = NULL, widen = TRUE, mmap = FALSE)
   check_flag(widen, "widen")
   check_flag(mmap, "mmap")
   need_package("jsonlite", "Reading safetensors")
-  if (is_checkpoint(file)) return(read_checkpoint(file, names, tch_read_safetensors))
+  if (is_checkpoint(file)) {
+    return(read_checkpoint(file, names, function(...) tch_read_safetensors(..., widen, mmap)))
+  }
   path <- existing_path(file)
   refuse <- function(...) abort("file", "\"", file, "\" ", ...)
   header <- read_safetensors_header(path, refuse)

@@ -175,6 +175,7 @@ static bool find_moments(SEXP lists, R_xlen_t i, const double *s, ct_tensor **mo
 // and the result is FALSE. The step counts change in place, so that they stay true if the work
 // stops halfway.
 SEXP call_optimize(SEXP prepared, SEXP params, SEXP lists) {
+  bool has_stepped = false;
   for (int is_ready = 0; is_ready < 2; is_ready++) {
     for (R_xlen_t i = 0; i < Rf_xlength(params); i++) {
       ct_tensor *x = ctr_unwrap(element_of(params, i), "params"), *moments[CT_MOMENTS];
@@ -189,8 +190,12 @@ SEXP call_optimize(SEXP prepared, SEXP params, SEXP lists) {
         note_update(VECTOR_ELT(prepared, STATE), i, (int)s[MOMENTS]);
       ctr_check(ag_optimize(&update, x, ct_hold(x->history.grad), moments));
       ++*count;
+      has_stepped = true;
     }
   }
+  ctr_check(has_stepped ||
+            ct_warn("No parameter has a gradient, so this step changes nothing.\nCall "
+                    "`$backward()` first, and make the optimizer after a module's `$to()`."));
   return Rf_ScalarLogical(TRUE);
 }
 

@@ -32,6 +32,13 @@ test_that("shards are read as one list, from their index or their folder", {
   expect_fails(values_in(folder), "file", "needs the file \"model-00001")
 })
 
+test_that("shards are read with the caller's options", {
+  folder <- sharded_model()
+  tch_write_safetensors(list(b = tensor(2, "bfloat16")), file.path(folder, shard_names[2]))
+  expect_values(tch_read_safetensors(folder)$b, 2, "float32")
+  expect_values(tch_read_safetensors(folder, widen = FALSE, mmap = TRUE)$b, 2, "bfloat16")
+})
+
 test_that("a folder of links, as in a download cache, is read", {
   skip_on_os("windows")
   files <- list.files(sharded_model(), full.names = TRUE)

@@ -1,5 +1,5 @@
 test_that("NumPy's files read, in either order and byte order and in every version", {
-  for (dtype in all_dtypes) {
+  for (dtype in numpy_dtypes) {
     for (name in paste0(dtype, c(".npy", "-fb.npy"))) {
       expect_same_tensor(tch_read_npy(python_file(name)), file_sample(dtype))
     }
@@ -17,7 +17,7 @@ test_that("what is written has the bytes that NumPy writes", {
   expect_written <- function(x, name, ...) {
     expect_identical(bytes_of(tch_write_npy(x, path, ...)), bytes_of(python_file(name)))
   }
-  for (dtype in all_dtypes) {
+  for (dtype in numpy_dtypes) {
     for (layout in memory_layouts) {
       expect_written(layout(file_sample(dtype)), paste0(dtype, ".npy"), FALSE)
     }
@@ -58,4 +58,8 @@ test_that("a damaged file is an error, before anything is allocated", {
     bytes, grepRaw("(", bytes, fixed = TRUE) + 0:19, charToRaw("(1000000000000,), } ")
   )
   expect_fails(tch_read_npy(file_with(huge)), "file", "takes 2,000,000,000,000 bytes")
+})
+
+test_that("bfloat16, which NumPy lacks, is refused", {
+  expect_fails(tch_write_npy(tensor(1, "bfloat16"), withr::local_tempfile()), "dtype", "NumPy")
 })

@@ -179,3 +179,11 @@ test_that("groups, L-BFGS and schedules resume, from this release and from the c
   skip_if_not(test_device == "cpu")
   expect_equal(resumed(readRDS(test_path("fixtures", "optimizer-2.rds"))), whole)
 })
+
+test_that("a step warns if a module has left its optimizer behind", {
+  model <- nn_linear(2, 1)
+  optimizer <- tch_sgd(model$parameters)
+  model$to("float64")
+  sum(model(tch_ones(2, dtype = "float64", device = "cpu")))$backward()
+  expect_warning(optimizer$step(), "after a module's `\\$to\\(\\)`")
+})

@@ -50,7 +50,7 @@ model_config <- function(model, expected) {
 }
 
 model_weights <- function(model, ...) {
-  tch_read_safetensors(model_file(model, "model.safetensors"), ...)
+  tch_read_safetensors(model_file(model, "model.safetensors"), mmap = TRUE, ...)
 }
 
 # The weights whose names are `prefix`.0.*, `prefix`.1.* and so on, as a list for each number.

@@ -6,7 +6,7 @@ load_llama <- function(model = "HuggingFaceTB/SmolLM2-135M-Instruct", bfloat16 =
     model_type = "llama", hidden_act = "silu", rope_scaling = NULL, attention_bias = FALSE,
     mlp_bias = FALSE, tie_word_embeddings = TRUE
   ))
-  weights <- model_weights(model, widen = !bfloat16, mmap = bfloat16)
+  weights <- model_weights(model, widen = !bfloat16)
   weights <- lapply(weights, function(x) if (x$ndim == 1) x$float() else x)
   size <- config$hidden_size / config$num_attention_heads
   frequencies <- 1 / config$rope_theta^(tch_arange(0, size, 2) / size)
