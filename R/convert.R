@@ -5,7 +5,7 @@
 #'
 #' | dtype | in R |
 #' |---|---|
-#' | float16, float32, float64 | double |
+#' | float16, bfloat16, float32, float64 | double |
 #' | uint8, int8, int16 | integer; logical for a logical tensor |
 #' | int32 | integer; -2^31 is R's `NA`, so it is an error, and `as.double()` gives it |
 #' | int64 | double; past 2^53 an error, and `bit64::as.integer64()` is exact |

@@ -1,8 +1,8 @@
 #' Convolution
 #'
 #' `input` has a batch, then channels, then one, two or three sizes. The batch may be left out.
-#' An image that R has read as height x width x channels needs `aperm(x, c(3, 1, 2))`. As in PyTorch,
-#' the kernel is not flipped.
+#' An image that R has read as height x width x channels needs `aperm(x, c(3, 1, 2))`. As in
+#' PyTorch, the kernel is not flipped.
 #'
 #' The transposed forms are the gradients of the others for their input, and make an image larger.
 #' On a GPU, the work goes through the host.
@@ -13,8 +13,8 @@
 #' @param bias One number for each output channel.
 #' @param stride,dilation The step between windows, and between the elements of one. One number, or
 #'   one for each size.
-#' @param padding The zeros on each side. Except in the transposed forms, it may be `"valid"` for none,
-#'   or `"same"` to keep the sizes.
+#' @param padding The zeros on each side. Except in the transposed forms, it may be `"valid"` for
+#'   none, or `"same"` to keep the sizes.
 #' @param groups Into how many parts the channels are split, each with its own weights.
 #' @param output_padding What is added to the end of each size.
 #' @return A tensor.

@@ -9,7 +9,7 @@
 #' ways, such as one whose first line mixes numbers and text, or has years above a table with row
 #' labels; the message names the argument that decides.
 #'
-#' float16, float32 and integer tensors come back from [tch_write_csv()] exactly when read with
+#' Half floats, float32 and integers come back from [tch_write_csv()] exactly when read with
 #' their `dtype` and `dec`. A float64 can differ in its last bit, so keep those in a binary format.
 #'
 #' A first line of plain numbers is data. So give `header = TRUE` for the `0,1,2` that pandas writes

@@ -10,7 +10,7 @@
 #' matrix. Before R 4.3, `%*%` cannot dispatch on tensors, so there ctensor masks it with a function
 #' that passes all other arguments on.
 #'
-#' Dtypes are promoted. Logicals count as int32, integers wrap, and float16 sums in float32.
+#' Dtypes are promoted. Logicals count as int32, integers wrap, and half floats sum in float32.
 #'
 #' @param input,other,mat1,mat2,vec,tensor,vec2,x Tensors or R values.
 #' @param beta,alpha One number. With `beta = 0`, a `NaN` in `input` does not reach the result.

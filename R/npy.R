@@ -1,6 +1,6 @@
 #' Read and write NumPy's .npy files
 #'
-#' `x[i, j, k]` in R is `x[i - 1, j - 1, k - 1]` in NumPy. All eight dtypes and logical tensors
+#' `x[i, j, k]` in R is `x[i - 1, j - 1, k - 1]` in NumPy. All dtypes but bfloat16
 #' keep their type, and `NA` is a NaN to NumPy. The reader takes format versions 1 to 3, in either
 #' memory order and byte order. Other element types, and `.npz` archives, are errors.
 #'

@@ -5,8 +5,9 @@
 #' largest value, and the gradient goes to the first of equal ones.
 #'
 #' @param input A tensor or R values.
-#' @param kernel_size,stride,dilation The size of a window, the step between windows, and that between
-#'   the elements of one. One number, or one for each size. A `NULL` stride is the kernel's size.
+#' @param kernel_size,stride,dilation The size of a window, the step between windows, and that
+#'   between the elements of one. One number, or one for each size. A `NULL` stride is
+#'   `kernel_size`.
 #' @param padding How far windows reach past each side, at most half the kernel's size.
 #' @param ceil_mode Whether a last window that is not whole counts.
 #' @param return_indices Whether to give the position of each largest value too. It counts through

@@ -13,7 +13,7 @@
 #' `tch_empty_cache()` collects garbage and gives the cache back to the system.
 #'
 #' @param n The number of threads, from 1 to 256.
-#' @param dtype `"float32"`, `"float64"` or `"float16"`: what R's doubles become, and what factories
+#' @param dtype A float dtype, such as `"float64"`: what R's doubles become, and what factories
 #'   give by default.
 #' @param collect Whether to collect garbage first, so that only reachable tensors count as live.
 #' @return The `tch_set_*` functions return the previous setting, invisibly. `tch_memory()` gives a

@@ -21,8 +21,8 @@
 #' @param x An R vector, matrix, array or data frame, or a tensor to copy without its history. For
 #'   `tch_is_tensor()`, anything.
 #' @param dtype `"float32"` (or `"float"`), `"float64"` (`"double"`), `"float16"` (`"half"`),
-#'   `"uint8"`, `"int8"`, `"int16"` (`"short"`), `"int32"` (`"int"`), `"int64"` (`"long"`), or
-#'   `"bool"` for a logical tensor. `NULL` lets the function choose.
+#'   `"bfloat16"`, `"uint8"`, `"int8"`, `"int16"` (`"short"`), `"int32"` (`"int"`), `"int64"`
+#'   (`"long"`), or `"bool"` for a logical tensor. `NULL` lets the function choose.
 #' @param layout `"strided"` or its synonym `"dense"`, or `"sparse"`; see [tch_sparse]. `NULL` is
 #'   sparse for a sparse argument.
 #' @param device `"cpu"`, `"cuda"` or `"cuda:N"`; see [ctensor-cuda]. `NULL` is the device of a

@@ -8,7 +8,7 @@ duel <- function(name, peer, target, run) list(name = name, peer = peer, target 
 # Seconds per run of two pieces of code that take turns.
 pair <- function(ours, reference, scope = parent.frame()) {
   codes <- list(substitute(ours), substitute(reference))
-  race(lapply(codes, function(code) function() measure(code, scope, 0.4)))
+  race(lapply(codes, function(code) function() measure(code, scope, seconds)))
 }
 
 # The number that `code` gives in a new R process.

@@ -27,7 +27,7 @@ call_budgets <- c(
     call_budget(quote(a + b), 1.5, quote(bare + bare), "a bare S3 dispatch and `.Call`"),
     budget("`%*%` of plain 2 x 2 matrices, against 3 times base R's", "us", function() {
       scopes <- list(tiny, list2env(list(m = tiny$m), parent = baseenv()))
-      race(lapply(scopes, function(scope) function() measure(quote(m %*% m), scope, 0.4))) *
+      race(lapply(scopes, function(scope) function() measure(quote(m %*% m), scope, seconds))) *
         c(1e6, 3e6)
     })
   ),

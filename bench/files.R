@@ -24,8 +24,8 @@ binary_row <- function(name, ours, numpy, column_major = FALSE) {
     stopifnot(tch_equal(tch_read_npy(paths[["other"]]), x))
     scope <- list2env(c(as.list(paths), x = x))
     race(list(
-      function() measure(ours, scope, 0.4),
-      function() as.double(ask("measure", "numpy", numpy, 0.4))
+      function() measure(ours, scope, seconds),
+      function() as.double(ask("measure", "numpy", numpy, seconds))
     ))
   })
 }

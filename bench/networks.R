@@ -1,5 +1,6 @@
 # Neural networks, against what a PyTorch user would run. Their twins are in bench/networks.py.
 # Each function returns a step. A model is loaded only when its row runs.
+source("bench/budgets.R")
 source("examples/models/load.R", chdir = TRUE)
 
 # Both sides take three steps first, so that the step whose result is compared is a replay.
@@ -157,3 +158,36 @@ peak_growths <- function(row, python) {
   }, 0)
   c(ours, min(theirs))
 }
+
+# An epoch through nn_fit(), which starts from R's values each time. PyTorch has its tensors ready,
+# and takes its batches by index, which is faster than a DataLoader.
+epoch_row <- function(name, target, shape, model, twin) {
+  model <- substitute(model)
+  duel(paste("an epoch of", name), "PyTorch", target, function() {
+    x <- array(runif(prod(shape)), shape)
+    y <- factor(sample(10, shape[1], TRUE))
+    model <- eval(model)
+    ask("set_up", "torch", sprintf("epoch(%s(), [%s])", twin, toString(as.integer(shape))))
+    code <- quote(nn_fit(model, x, y, tch_cross_entropy, tch_adam, 1, 128, verbose = FALSE))
+    scope <- environment()
+    race(rounds = 3, list(
+      function() measure(code, scope, seconds),
+      function() as.double(ask("measure", "torch", "step()", seconds))
+    ))
+  })
+}
+
+epoch_rows <- list(
+  epoch_row(
+    "the Fashion-MNIST network, 6400 images", 1.2, c(6400, 1, 28, 28),
+    nn_sequential(
+      nn_conv2d(1, 16, 3, padding = 1), nn_batch_norm2d(16), nn_relu(), nn_max_pool2d(2),
+      nn_conv2d(16, 32, 3, padding = 1), nn_batch_norm2d(32), nn_relu(), nn_max_pool2d(2),
+      nn_flatten(), nn_linear(32 * 7 * 7, 128), nn_relu(), nn_linear(128, 10)
+    ), "fashion_network"
+  ),
+  epoch_row(
+    "a 784-256-10 network, 60000 rows of an R matrix", 1.5, c(60000, 784),
+    nn_sequential(nn_linear(784, 256), nn_relu(), nn_linear(256, 10)), "dense_network"
+  )
+)

@@ -134,6 +134,32 @@ def gpt_training(ids: Tensor, targets: Tensor, noise: Tensor) -> Callable:
     return step
 
 
+def fashion_network() -> nn.Module:
+    def block(first: int, last: int) -> list[nn.Module]:
+        convolution = nn.Conv2d(first, last, 3, padding=1)
+        return [convolution, nn.BatchNorm2d(last), nn.ReLU(), nn.MaxPool2d(2)]
+
+    head = [nn.Flatten(), nn.Linear(32 * 7 * 7, 128), nn.ReLU(), nn.Linear(128, 10)]
+    return nn.Sequential(*block(1, 16), *block(16, 32), *head)
+
+
+def dense_network() -> nn.Module:
+    return nn.Sequential(nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 10))
+
+
+def epoch(model: nn.Module, shape: list[int]) -> Callable:
+    x, y = torch.rand(shape), torch.randint(10, shape[:1])
+    optimizer = torch.optim.Adam(model.parameters())
+
+    def step() -> None:
+        for rows in torch.randperm(len(x)).split(128):
+            optimizer.zero_grad()
+            F.cross_entropy(model(x[rows]), y[rows]).backward()
+            optimizer.step()
+
+    return step
+
+
 def peak_megabytes() -> float:
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 976.6
 

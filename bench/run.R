@@ -110,7 +110,7 @@ run_table("Awkward work", awkward_rows)
 run_table("Networks", network_rows, c("PyTorch", "PyTorch, bfloat16", "ONNX Runtime"))
 
 table_header("Work", "ctensor, ms", "Peer", "Its time", "Speed", "Target")
-for (row in chosen(c(list(hessian_row), lifted_rows, file_rows, sparse_rows))) {
+for (row in chosen(c(epoch_rows, list(hessian_row), lifted_rows, file_rows, sparse_rows))) {
   times <- row$run()
   table_row(
     row$name, three_digits(1000 * times[1]), row$peer, three_digits(1000 * times[2]),

@@ -13,6 +13,7 @@ measure <- function(code, scope, seconds) {
     c(as.double(Sys.time() - start, units = "secs"), times)
   }
   warm_up <- run(1)
+  if (warm_up[1] > seconds) return(warm_up)
   while (warm_up[1] < seconds / 5) warm_up <- run(2 * warm_up[2])
   run(ceiling(seconds / warm_up[1] * warm_up[2]))
 }

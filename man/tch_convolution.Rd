@@ -72,8 +72,8 @@ For the transposed forms: the input channels, the output channels of one group, 
 \item{stride, dilation}{The step between windows, and between the elements of one. One number, or
 one for each size.}
 
-\item{padding}{The zeros on each side. Except in the transposed forms, it may be \code{"valid"} for none,
-or \code{"same"} to keep the sizes.}
+\item{padding}{The zeros on each side. Except in the transposed forms, it may be \code{"valid"} for
+none, or \code{"same"} to keep the sizes.}
 
 \item{groups}{Into how many parts the channels are split, each with its own weights.}
 
@@ -84,8 +84,8 @@ A tensor.
 }
 \description{
 \code{input} has a batch, then channels, then one, two or three sizes. The batch may be left out.
-An image that R has read as height x width x channels needs \code{aperm(x, c(3, 1, 2))}. As in PyTorch,
-the kernel is not flipped.
+An image that R has read as height x width x channels needs \code{aperm(x, c(3, 1, 2))}. As in
+PyTorch, the kernel is not flipped.
 }
 \details{
 The transposed forms are the gradients of the others for their input, and make an image larger.

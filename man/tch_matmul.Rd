@@ -48,7 +48,7 @@ from two vectors, and \code{tch_addmm()} is \code{beta * input + alpha * tch_mm(
 matrix. Before R 4.3, \code{\%*\%} cannot dispatch on tensors, so there ctensor masks it with a function
 that passes all other arguments on.
 
-Dtypes are promoted. Logicals count as int32, integers wrap, and float16 sums in float32.
+Dtypes are promoted. Logicals count as int32, integers wrap, and half floats sum in float32.
 }
 \examples{
 x <- tensor(matrix(1:6, 2), dtype = "float32")

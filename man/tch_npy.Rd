@@ -23,7 +23,7 @@ faster way, as NumPy does. Give \code{FALSE} for a reader that knows only C orde
 invisibly.
 }
 \description{
-\code{x[i, j, k]} in R is \code{x[i - 1, j - 1, k - 1]} in NumPy. All eight dtypes and logical tensors
+\code{x[i, j, k]} in R is \code{x[i - 1, j - 1, k - 1]} in NumPy. All dtypes but bfloat16
 keep their type, and \code{NA} is a NaN to NumPy. The reader takes format versions 1 to 3, in either
 memory order and byte order. Other element types, and \code{.npz} archives, are errors.
 }

@@ -91,8 +91,9 @@ tch_adaptive_avg_pool3d(input, output_size)
 \arguments{
 \item{input}{A tensor or R values.}
 
-\item{kernel_size, stride, dilation}{The size of a window, the step between windows, and that between
-the elements of one. One number, or one for each size. A \code{NULL} stride is the kernel's size.}
+\item{kernel_size, stride, dilation}{The size of a window, the step between windows, and that
+between the elements of one. One number, or one for each size. A \code{NULL} stride is
+\code{kernel_size}.}
 
 \item{padding}{How far windows reach past each side, at most half the kernel's size.}
 

@@ -57,7 +57,7 @@ cells, is an error that gives its row, line and column. So is a file that can be
 ways, such as one whose first line mixes numbers and text, or has years above a table with row
 labels; the message names the argument that decides.
 
-float16, float32 and integer tensors come back from \code{\link[=tch_write_csv]{tch_write_csv()}} exactly when read with
+Half floats, float32 and integers come back from \code{\link[=tch_write_csv]{tch_write_csv()}} exactly when read with
 their \code{dtype} and \code{dec}. A float64 can differ in its last bit, so keep those in a binary format.
 
 A first line of plain numbers is data. So give \code{header = TRUE} for the \verb{0,1,2} that pandas writes

@@ -31,7 +31,7 @@ tch_info()
 \arguments{
 \item{n}{The number of threads, from 1 to 256.}
 
-\item{dtype}{\code{"float32"}, \code{"float64"} or \code{"float16"}: what R's doubles become, and what factories
+\item{dtype}{A float dtype, such as \code{"float64"}: what R's doubles become, and what factories
 give by default.}
 
 \item{collect}{Whether to collect garbage first, so that only reachable tensors count as live.}

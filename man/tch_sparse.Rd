@@ -45,8 +45,8 @@ tch_nnz(input)
 \item{size}{The shape. \code{NULL} takes the largest index of each dimension.}
 
 \item{dtype}{\code{"float32"} (or \code{"float"}), \code{"float64"} (\code{"double"}), \code{"float16"} (\code{"half"}),
-\code{"uint8"}, \code{"int8"}, \code{"int16"} (\code{"short"}), \code{"int32"} (\code{"int"}), \code{"int64"} (\code{"long"}), or
-\code{"bool"} for a logical tensor. \code{NULL} lets the function choose.}
+\code{"bfloat16"}, \code{"uint8"}, \code{"int8"}, \code{"int16"} (\code{"short"}), \code{"int32"} (\code{"int"}), \code{"int64"}
+(\code{"long"}), or \code{"bool"} for a logical tensor. \code{NULL} lets the function choose.}
 
 \item{device}{\code{"cpu"}, \code{"cuda"} or \code{"cuda:N"}; see \link{ctensor-cuda}. \code{NULL} is the device of a
 tensor argument, and otherwise the CPU.}

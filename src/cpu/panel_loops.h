@@ -161,8 +161,11 @@ CT_INLINE void OWN(dot_tile)(const T *a, int64_t down, const char *const *column
   UNROLLED for (int i = 0; i < rows; i++) {
     T totals[LANES], *to = (T *)c.data + i * c.row_stride;
     OWN(totals)(sums[i], totals);
-    for (int j = 0; j < wanted; j++, to += c.column_stride)
-      *to = adds ? *to + totals[j] : totals[j];
+    for (int j = 0; j < wanted; j++, to += c.column_stride) {
+      bool is_na =
+          dtype != CT_AUTO && totals[j] != totals[j] && has_na((const uint16_t *)columns[j], k);
+      *to = is_na ? (T)ct_from_bits_f32(CT_NA_F32) : adds ? *to + totals[j] : totals[j];
+    }
   }
 }
 
@@ -170,7 +173,7 @@ CT_INLINE void OWN(dots_of)(ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes size
                             ct_dtype dtype) {
   const int64_t apart = b.column_stride * (dtype == CT_AUTO ? SIZE : 2);
   // Short columns are asked for a page or so ahead, and long ones further along themselves.
-  const int64_t ahead = apart > 8192 ? 1024 : ct_ceil_div(1024, apart + 1) * DOT_COLUMNS * apart;
+  const int64_t ahead = apart > 8192 ? 1024 : ct_ceil_div(2048, apart + 1) * DOT_COLUMNS * apart;
   for (int64_t left = 0; left < sizes.n; left += DOT_COLUMNS) {
     const int wanted = (int)ct_min(DOT_COLUMNS, sizes.n - left);
     const char *columns[DOT_COLUMNS];

@@ -11,6 +11,13 @@
 #include <arm_neon.h>
 #endif
 
+static bool has_na(const uint16_t *halves, int64_t count) {
+  bool found = false;
+  for (int64_t i = 0; i < count; i++)
+    found |= (halves[i] & 0x7FFF) == CT_NA_F16;
+  return found;
+}
+
 #define PASTE_(name, bits, size) name##_##bits##_##size
 #define PASTE(name, bits, size) PASTE_(name, bits, size)
 #define OWN(name) PASTE(name, BITS, SIZE)

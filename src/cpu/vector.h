@@ -140,26 +140,21 @@ CT_INLINE vec OWN(picked)(vec x, OWN(integers) places) {
 #endif
 }
 
-// Half floats, as the cast gives them.
+// Half floats. Their NA becomes some NaN.
 CT_INLINE vec OWN(load_halves)(const uint16_t *from, ct_dtype dtype) {
 #if SIZE == 4 && BITS == 512
   __m256i bits = _mm256_loadu_si256((const __m256i *)from);
-  __mmask16 is_na = _mm256_cmpeq_epi16_mask(bits, _mm256_set1_epi16(CT_NA_F16));
-  __m512 na = _mm512_set1_ps(ct_from_bits_f32(CT_NA_F32));
-  return dtype == CT_FLOAT16
-             ? _mm512_mask_cvtph_ps(na, ~is_na, bits)
-             : _mm512_mask_mov_ps((__m512)_mm512_slli_epi32(_mm512_cvtepu16_epi32(bits), 16), is_na,
-                                  na);
+  return dtype == CT_FLOAT16 ? _mm512_cvtph_ps(bits)
+                             : (__m512)_mm512_slli_epi32(_mm512_cvtepu16_epi32(bits), 16);
 #elif SIZE == 4 && BITS == 256
   __m128i bits = _mm_loadu_si128((const __m128i *)from);
-  __m256i is_na = _mm256_cvtepi16_epi32(_mm_cmpeq_epi16(bits, _mm_set1_epi16(CT_NA_F16)));
-  __m256 values = dtype == CT_FLOAT16 ? _mm256_cvtph_ps(bits)
-                                      : (__m256)_mm256_slli_epi32(_mm256_cvtepu16_epi32(bits), 16);
-  return _mm256_blendv_ps(values, _mm256_set1_ps(ct_from_bits_f32(CT_NA_F32)), (__m256)is_na);
+  return dtype == CT_FLOAT16 ? _mm256_cvtph_ps(bits)
+                             : (__m256)_mm256_slli_epi32(_mm256_cvtepu16_epi32(bits), 16);
 #else
   T values[LANES];
   for (int i = 0; i < LANES; i++)
-    values[i] = dtype == CT_FLOAT16 ? ct_half_to_float(from[i]) : ct_bfloat_to_float(from[i]);
+    values[i] =
+        dtype == CT_FLOAT16 ? ct_half_to_float(from[i]) : ct_from_bits_f32((uint32_t)from[i] << 16);
   return OWN(load)(values);
 #endif
 }

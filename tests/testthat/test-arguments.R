@@ -28,7 +28,6 @@ usual_arguments <- alist(
   normalized_shape = 2, upper = TRUE, max_norm = 1, index = matrix(1, 2, 2), indices = list(1),
   mask = TRUE, condition = TRUE, file = "file", tensors = list(a = x), vec = 1:2, dtype = "float32",
   f = sum, forward = identity, backward = identity, params = leaf, parameters = leaf,
-  kernel_size = 1, output_size = 1,
   outputs = sum(leaf), inputs = leaf, code = 1
 )
 
@@ -83,7 +82,7 @@ working_call <- function(name) {
   is_method <- endsWith(name, ".ctensor")
   needed <- setdiff(needed, if ("..." %in% needed) c("size", if (is_method) "..."))
   fallback <- if (grepl("bitwise", name)) quote(x$long()) else quote(x)
-  if (grepl("^tch_.*pool[23]d", name)) fallback <- quote(x$view(1, 1, 2, 2))
+  if (grepl("^tch_.*pool[23]d", name)) fallback <- quote(x$expand(1, 2, 2, 2))
   values <- lapply(stats::setNames(nm = needed), function(arg) usual_arguments[[arg]] %||% fallback)
   as.call(c(as.name(name), stats::setNames(values, sub("...", "", needed, fixed = TRUE))))
 }

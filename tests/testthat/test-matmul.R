@@ -78,9 +78,10 @@ test_that("every way of multiplying is exact, with a bias and with narrower oper
 
 test_that("half-precision weights are not copied, and keep their NA", {
   skip_if(test_device != "cpu")
-  weight <- tch_ones(500, 1000, dtype = "float16")
-  weight[7, 9] <- NA
-  for (rows in c(1, 40)) {
+  for (case in 1:4) {
+    weight <- tch_ones(500, 1000, dtype = if (case < 3) "float16" else "bfloat16")
+    weight[7, 9] <- NA
+    rows <- c(1, 40)[case %% 2 + 1]
     x <- tch_ones(rows, 1000)
     before <- .Call(C_allocated)
     y <- tch_eval(tch_linear(x, weight))

@@ -4,7 +4,7 @@ round_trip <- function(x, ...) unserialize(serialize(x, NULL, ...))
 stored_samples <- function() {
   c(
     lapply(stats::setNames(nm = integer_dtypes), tensor, x = array(1:24, 2:4)),
-    lapply(stats::setNames(nm = float_dtypes), tensor, x = c(0.1, NA, NaN, -Inf, -1 / Inf)),
+    lapply(stats::setNames(nm = float_dtypes[1:3]), tensor, x = c(0.1, NA, NaN, -Inf, -1 / Inf)),
     list(
       logical = tensor(matrix(c(TRUE, FALSE), 1)), single = sum(tensor(1:3)),
       empty = tch_zeros(0, 3), large = tensor(2^62, "int64") + 1L,
@@ -193,4 +193,15 @@ test_that("tensors go to and from futures", {
   expect_workers(function(inputs, f, x) {
     future::value(lapply(inputs, function(i) future::future(f(i, x))))
   })
+})
+
+test_that("bfloat16 has the upper bits of a float32, and is stored by version 3", {
+  values <- c(1 + 2^-8, 1 + 3 * 2^-8, 3.4e38, NA, NaN, -2^-133)
+  expected <- c(1, 1 + 2^-6, Inf, NA, NaN, -2^-133)
+  x <- tensor(values, "bfloat16")
+  for (found in list(x, round_trip(x), readRDS(test_path("fixtures", "stored-3.rds")))) {
+    expect_values(found, expected, "bfloat16")
+  }
+  expect_identical(x$type(), paste0(if (test_device != "cpu") "CUDA", "BFloat16Tensor"))
+  expect_identical((x + x$half())$dtype, "float32")
 })
