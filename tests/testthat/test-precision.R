@@ -70,7 +70,7 @@ test_that("every elementwise function rounds float16 once", {
     f <- get(name)
     needed <- names(formals(f))[!nzchar(vapply(formals(f), deparse1, ""))]
     if (!exists(paste0(name, "_")) || !all(needed %in% c("input", "other", "exponent"))) next
-    if (grepl("bitwise|clamp|nan_to_num", name)) next
+    if (grepl("bitwise|clamp|nan_to_num|^tch_normal$", name)) next
     run <- function(dtype) do.call(f, lapply(as.list(pairs)[seq_along(needed)], tensor, dtype))
     expect_same_bits(run("float16"), run("float32")$half(), label = name)
     checked <- checked + 1

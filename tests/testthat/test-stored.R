@@ -126,7 +126,7 @@ test_that("a damaged sparse tensor or optimizer gives a result or a ctensor erro
         for (use in uses) {
           x <- round_trip(make())
           assign(name, value, state_in(x))
-          others <- c(others, foreign_error(eval(use), name, deparse(use)))
+          others <- c(others, foreign_error(suppressWarnings(eval(use)), name, deparse(use)))
         }
       }
     }
