@@ -76,12 +76,10 @@ static void OWN(add_products)(ct_matrix sums, ct_matrix a, ct_matrix b, int64_t 
     int64_t j = 0;
     for (; j + LANES <= columns; j += LANES)
       OWN(store)(to + j, OWN(mul_add)(OWN(load)(x + j), OWN(load)(y + j), OWN(load)(to + j)));
-    const int rest = (int)(columns - j);
-    if (rest > 0)
-      OWN(store_part)
-      (to + j,
-       OWN(mul_add)(OWN(load_part)(x + j, rest), OWN(load_part)(y + j, rest),
-                    OWN(load_part)(to + j, rest)),
-       rest);
+    if (j < columns) {
+      const int rest = (int)(columns - j);
+      vec own = OWN(load_part)(x + j, rest), other = OWN(load_part)(y + j, rest);
+      OWN(store_part)(to + j, OWN(mul_add)(own, other, OWN(load_part)(to + j, rest)), rest);
+    }
   }
 }

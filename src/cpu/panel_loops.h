@@ -278,10 +278,10 @@ static void OWN(turn)(T *to, int64_t pitch, const T *from, int64_t apart, int64_
     int64_t top = 0;
     for (; top + LANES <= rows && left + LANES <= columns; top += LANES)
       OWN(turn_square)(to + top * pitch, pitch, from + top, apart, LANES, LANES);
-    for (; top < rows; top += LANES)
-      OWN(turn_square)
-    (to + top * pitch, pitch, from + top, apart, (int)ct_min(LANES, rows - top),
-     (int)ct_min(LANES, columns - left));
+    for (; top < rows; top += LANES) {
+      int height = (int)ct_min(LANES, rows - top), width = (int)ct_min(LANES, columns - left);
+      OWN(turn_square)(to + top * pitch, pitch, from + top, apart, height, width);
+    }
   }
 }
 

@@ -28,7 +28,7 @@ test: declarations tables kernels $(OUT)/bench
 	$(STANDIN) $(OUT)/bench 10000 16 >/dev/null
 
 # The package's own tests, from the files that hold on any device.
-TOPICS = autograd|base-verbs|cuda|einsum|elementwise|function|index|join|linalg|matmul|nn
+TOPICS = autograd|base-verbs|cuda|einsum|elementwise|function|images|index|join|linalg|matmul|nn
 MORE_TOPICS = operators|optim|random|reduce|compile|sort|stats|subscript|view
 
 tables: $(OUT)/standin.so
