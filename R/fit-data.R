@@ -55,9 +55,18 @@ coded_values <- function(x, coding, arg) {
   if (is.data.frame(x)) data_frame_values(x, arg) else x
 }
 
+# Whole numbers may be labels or positions, which a half-precision model must not round.
+holding_dtype <- function(x, dtype) {
+  if (!is_half(dtype)) return(dtype)
+  x <- tensor(x, "float32")
+  is_rounded <- tch_equal(x, round(x)) && !tch_equal(x, widened(tensor(x, dtype)))
+  if (is_rounded) "float32" else dtype
+}
+
 finite_tensor <- function(x, dtype, arg) {
   if (!is.double(x) || is.object(x)) x <- as_tensor(x, arg)
   if (is_tensor(x) && !is_float(x)) return(x)
+  dtype <- holding_dtype(x, dtype)
   x <- tensor(x, dtype)
   if (!is.finite(tch_sum(widened(x)))) {
     found <- if (anyNA(x)) "`NA`" else paste("values that are infinite, or too large for", dtype)
@@ -71,7 +80,8 @@ coded <- function(x, coding, place, arg, is_input = TRUE) {
   if (!is_tensor(x)) x <- finite_tensor(coded_values(x, coding, arg), place$dtype, arg)
   if (is_sparse(x)) abort("unsupported", "`", arg, "` is sparse. Give dense batches by a function.")
   if (ndim_of(x) == 0) abort("shape", "`", arg, "` must have a dimension of cases.")
-  x <- tensor(x, if (is_float(x) || is_logical(x)) place$dtype, device = place$device)$contiguous()
+  dtype <- if (is_float(x) || is_logical(x)) holding_dtype(x, place$dtype)
+  x <- tensor(x, dtype, device = place$device)$contiguous()
   if (is_input && is_float(x) && ndim_of(x) == 1) reshaped(x, c(length(x), 1)) else x
 }
 
@@ -114,16 +124,16 @@ coded_cases <- function(fit, data, place, args) {
 }
 
 # A *source* has `read`, a function that gives batches, or `cases` and the `rows` to use of them.
-new_source <- function(fit, data, args) {
+new_source <- function(fit, given, args) {
   place <- model_place(fit$model)
-  if (is.function(data)) {
+  if (is.function(given)) {
     args <- paste0(args[1], "(i)[[", 1:2, "]]")
     return(list(read = function(i) {
-      batch <- data(i)
+      batch <- given(i)
       if (!is.null(batch)) coded_cases(fit, batch, place, args)
     }))
   }
-  cases <- coded_cases(fit, data, place, args)
+  cases <- coded_cases(fit, given, place, args)
   list(cases = cases, rows = seq_len(shape_of(cases$y)[1]))
 }
 

@@ -253,3 +253,22 @@ test_that("progress is a line for each epoch, and a loss that overflows ends tra
   )
   expect_lt(nrow(fit$history), 50)
 })
+
+test_that("a half-precision model gets labels and positions that it could not hold itself", {
+  ids <- c(2049, 2051, 257, 3)
+  for (dtype in c("float16", "bfloat16")) {
+    for (given in list(ids, tensor(ids))) {
+      set.seed(1)
+      model <- nn_sequential(nn_embedding(2052, 2), nn_flatten(), nn_linear(2, 2052))$to(dtype)
+      same <- model$clone()
+      fit_once <- function(model, x, y) {
+        nn_fit(model, x, y, tch_cross_entropy, tch_sgd, 1,
+          lr = 0.5, shuffle = FALSE, verbose = FALSE
+        )
+      }
+      fit_once(model, given, given)
+      fit_once(same, as.integer(ids), as.integer(ids))
+      expect_identical(lapply(model$parameters, as.array), lapply(same$parameters, as.array))
+    }
+  }
+})
