@@ -7,23 +7,25 @@ section <- c("", substring(lines[heading], 4))[cumsum(heading) + 1]
 rows <- data.frame(do.call(rbind, parts)[, -1], section[found])
 names(rows) <- c("name", "speed", "target", "section")
 rows[2:3] <- lapply(rows[2:3], as.double)
-panels <- split(rows, rows$section == "Awkward cases")
+titles <- c("Models, fits and files", "Passes and products", "Awkward cases")
+panel <- 1 + rows$section %in% c("Passes over large tensors", "Products")
+panels <- split(rows, replace(panel, rows$section == titles[3], 3))
 
-png("docs/benchmarks.png", 1700, 1150, res = 120)
-par(mfrow = c(1, 2), mar = c(4, 21, 2, 1), cex = 0.7, las = 1)
+png("docs/benchmarks.png", 2700, 1250, res = 120)
+par(mfrow = c(1, 3), mar = c(4, 25, 2, 1), cex = 0.7, las = 1)
 for (i in seq_along(panels)) {
   with(panels[[i]], {
     y <- rev(seq_along(name))
     colour <- ifelse(speed < 1, "#c2410c", "#1d4ed8")
     plot(speed, y,
       log = "x", xlim = range(rows$speed), axes = FALSE, pch = 19, col = colour, ylab = "",
-      xlab = "Speed over the faster peer; a stroke marks the target",
-      main = c("Main rows", "Awkward cases")[i]
+      xlab = "Speed over the fastest peer; a stroke marks the target",
+      main = titles[i]
     )
     abline(v = 1, col = "grey50")
     segments(1, y, speed, col = colour)
     points(target, y, pch = "|")
-    axis(1, 2^(-3:4), paste0(2^(-3:4), "x"))
+    axis(1, 2^(-3:6), paste0(2^(-3:6), "x"))
     axis(2, y, gsub("`", "", name), tick = FALSE, cex.axis = 0.9, gap.axis = -1)
   })
 }

@@ -1,4 +1,4 @@
-# Matrix products. With `linear`, the second operand is a layer's weight, with a row for each output.
+# Matrix products. With `linear`, the second operand is a layer's weight, a row for each output.
 
 product_row <- function(m, k = m, n = m, dtype = "float32", linear = FALSE) {
   sizes <- if (m == k && k == n) m else sprintf("%d x %d by %d x %d", m, k, k, n)
@@ -19,7 +19,8 @@ stack_rows <- function(order) {
       tch_matmul(x, y), "x @ y", "x @ y",
       jax = "x @ y", row_major = order == "row-major"
     ),
-    row(paste("1e5 inverses of 4 x 4,", order), 1.5, list(x = .(stack) + rep(8 * diag(4), each = 1e5)),
+    row(paste("1e5 inverses of 4 x 4,", order), 1.5,
+      list(x = .(stack) + rep(8 * diag(4), each = 1e5)),
       tch_inverse(x), "torch.linalg.inv(x)", "np.linalg.inv(x)",
       jax = "jnp.linalg.inv(x)", row_major = order == "row-major"
     ),

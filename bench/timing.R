@@ -22,7 +22,7 @@ measure <- function(code, scope, seconds) {
 # take turns, so that a slow spell of the machine falls on all of them.
 race <- function(contestants, rounds = 5) {
   totals <- replicate(rounds, vapply(contestants, function(contestant) {
-    Sys.sleep(min(0.15, seconds)) # lets the last contestant's threads stop spinning
+    Sys.sleep(0.15) # lets the last contestant's threads stop spinning
     contestant()
   }, c(0, 0)))
   totals <- rowSums(totals, dims = 2)
