@@ -14,10 +14,10 @@
 #' @param metadata A named character vector, or a named list of strings.
 #' @param names The tensors to read, or `NULL` for all. `character()` reads only the metadata.
 #' @param widen Whether BF16 becomes float32, and not bfloat16.
-#' @param mmap Whether large tensors are mapped from the file instead of copied, so that they load at
-#'   once and processes share their memory. Changing such a tensor leaves the file alone. The file may
-#'   be deleted, or replaced by ctensor, but **R crashes if another program shortens it** while they
-#'   are in use. Windows, and tensors that are widened, always copy.
+#' @param mmap Whether large tensors are mapped from the file instead of copied, so that they load
+#'   at once and processes share their memory. Changing such a tensor leaves the file alone. The
+#'   file may be deleted, or replaced by ctensor, but **R crashes if another program shortens it**
+#'   while they are in use. Windows, and tensors that are widened, always copy.
 #' @return `tch_read_safetensors()` gives a named list of tensors on the CPU. Any metadata is its
 #'   attribute `"metadata"`, a named character vector. `tch_write_safetensors()` gives `file`,
 #'   invisibly.

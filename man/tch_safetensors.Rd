@@ -25,10 +25,10 @@ and the metadata is theirs.}
 
 \item{widen}{Whether BF16 becomes float32, and not bfloat16.}
 
-\item{mmap}{Whether large tensors are mapped from the file instead of copied, so that they load at
-once and processes share their memory. Changing such a tensor leaves the file alone. The file may
-be deleted, or replaced by ctensor, but \strong{R crashes if another program shortens it} while they
-are in use. Windows, and tensors that are widened, always copy.}
+\item{mmap}{Whether large tensors are mapped from the file instead of copied, so that they load
+at once and processes share their memory. Changing such a tensor leaves the file alone. The
+file may be deleted, or replaced by ctensor, but \strong{R crashes if another program shortens it}
+while they are in use. Windows, and tensors that are widened, always copy.}
 }
 \value{
 \code{tch_read_safetensors()} gives a named list of tensors on the CPU. Any metadata is its

@@ -28,7 +28,8 @@ pytorch_inputs <- function() {
     spd = input("float64", spd(4), 4, 4),
     spds = input("float64", aperm(array(c(spd(4), spd(4)), c(4, 4, 2))), 2, 4, 4),
     signal = input("float64", rnorm(72), 2, 4, 9), image = input("float64", rnorm(336), 2, 4, 7, 6),
-    volume = input("float64", rnorm(240), 1, 4, 4, 3, 5), taps = input("float64", rnorm(24), 4, 2, 3),
+    volume = input("float64", rnorm(240), 1, 4, 4, 3, 5),
+    taps = input("float64", rnorm(24), 4, 2, 3),
     filters = input("float64", rnorm(48), 4, 2, 3, 2), shifts = input("float64", rnorm(4)),
     blocks = input("float64", rnorm(64), 4, 2, 2, 2, 2)
   )

@@ -23,6 +23,7 @@ extern "C" SEXP reverse_in_place(SEXP x) {
   case CTENSOR_FLOAT16: reverse(x, ctensor_data_float16, ctensor_mutable_data_float16); break;
   case CTENSOR_FLOAT32: reverse(x, ctensor_data_float32, ctensor_mutable_data_float32); break;
   case CTENSOR_FLOAT64: reverse(x, ctensor_data_float64, ctensor_mutable_data_float64); break;
+  default: Rf_error("`x` has a dtype that this package does not know.");
   }
   return x;
 }
