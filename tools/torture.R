@@ -67,6 +67,7 @@ reached <- unique(unlist(visits))
 for_tests <- c(
   "start", "dispatch_report", "defer_from", "inject_fault", "allocated", "cgroup_limits", "operate"
 )
-missed <- setdiff(sub("^C_", "", ls(namespace, pattern = "^C_")), c(reached, for_tests))
+entries <- setdiff(sub("^C_", "", ls(namespace, pattern = "^C_")), "R_unload_ctensor") # R calls it
+missed <- setdiff(entries, c(reached, for_tests))
 if (length(missed) > 0) stop("The tour does not reach: ", toString(missed))
 cat(length(reached), "entries survive gctorture\n")
