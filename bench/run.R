@@ -86,7 +86,7 @@ run_row <- function(row, columns, scale) {
   tch_empty_cache()
   code <- if (is.null(row$tmb)) call("tch_eval", row$ctensor) else row$ctensor
   ours <- function(seconds) measure(code, scopes$ctensor, seconds)
-  ours(2.5 * seconds) # until the memory pool is in its steady state
+  ours(settling)
   peers <- lapply(peers_of(row), function(library) {
     function() as.double(ask("measure", library, code_of(row, library), seconds))
   })

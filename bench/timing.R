@@ -1,6 +1,9 @@
 # The length of one turn. A shorter one gives a quick look.
 seconds <- as.double(Sys.getenv("CTENSOR_BENCH_SECONDS", "0.4"))
 
+# The seconds in which the memory pool reaches its steady state.
+settling <- 1
+
 # Runs `code` for about `seconds`. Each result is held until the next one exists, and garbage
 # collection is part of the time. Returns the seconds spent and the number of runs.
 measure <- function(code, scope, seconds) {
@@ -20,7 +23,7 @@ measure <- function(code, scope, seconds) {
 
 # The mean seconds per run of each contestant, a function that returns what measure() does. They
 # take turns, so that a slow spell of the machine falls on all of them.
-race <- function(contestants, rounds = 5) {
+race <- function(contestants, rounds = 3) {
   totals <- replicate(rounds, vapply(contestants, function(contestant) {
     Sys.sleep(0.15) # lets the last contestant's threads stop spinning
     contestant()
@@ -34,7 +37,7 @@ table_row <- function(...) cat("|", paste(c(...), collapse = " | "), "|\n")
 table_header <- function(...) {
   cat("\n")
   table_row(...)
-  table_row(rep("---", ...length()))
+  table_row(rep("---", length(c(...))))
 }
 
 three_digits <- function(x) ifelse(is.na(x), "", formatC(signif(x, 3), format = "fg", digits = 3))
