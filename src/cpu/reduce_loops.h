@@ -15,8 +15,6 @@
 #define ZERO 0
 #endif
 
-// How many bytes ahead of its reads a fold asks for memory.
-#define AHEAD 4096
 // How many columns a sweep does before it asks for the same ones of its next rows.
 #define PIECE 64
 
@@ -35,43 +33,34 @@
 #define SQUARED_GAP(i) (T)((T)(x[i] - y[i]) * (T)(x[i] - y[i]))
 
 // Defines row_<name>(x, y, n), which reduces n > 0 terms. `neutral` changes no result, and `widens`
-// says that it is a sum of stored float32 values.
-#define ROW(name, Lane, lanes, combine, term, neutral, widens)                                     \
-  CT_INLINE Lane TYPED(row_##name)(const T *x, const T *y, int64_t n) {                            \
-    Lane result = (Lane)term(0);                                                                   \
-    int64_t i = 1;                                                                                 \
-    if (n >= 2 * (lanes)) {                                                                        \
-      Lane lane[lanes];                                                                            \
-      for (int j = 0; j < (lanes); j++)                                                            \
-        lane[j] = (Lane)(neutral);                                                                 \
-      for (i = 0; i + 4 * (lanes) <= n; i += 4 * (lanes)) {                                        \
-        ct_prefetch(x + i, AHEAD, 4 * sizeof(T) * (lanes));                                        \
-        if (y)                                                                                     \
-          ct_prefetch(y + i, AHEAD, 4 * sizeof(T) * (lanes));                                      \
-        if ((widens) && add_widened((void *)lane, (const void *)(x + i)))                          \
-          continue;                                                                                \
-        _Pragma("GCC unroll 4") for (int j = 0; j < (lanes); j++) {                                \
-          Lane first = combine((Lane)term(i + j), (Lane)term(i + j + (lanes)));                    \
-          Lane second = combine((Lane)term(i + j + 2 * (lanes)), (Lane)term(i + j + 3 * (lanes))); \
-          Lane both = combine(first, second);                                                      \
-          lane[j] = combine(lane[j], both);                                                        \
-        }                                                                                          \
-      }                                                                                            \
-      for (; i + (lanes) <= n; i += (lanes)) {                                                     \
-        for (int j = 0; j < (lanes); j++)                                                          \
-          lane[j] = combine(lane[j], (Lane)term(i + j));                                           \
-      }                                                                                            \
-      for (int j = 0; j < (lanes) / 2; j++)                                                        \
-        lane[j] = combine(lane[j], lane[j + (lanes) / 2]);                                         \
-      for (int j = 0; j < (lanes) / 4; j++)                                                        \
-        lane[j] = combine(lane[j], lane[j + (lanes) / 4]);                                         \
-      result = lane[0];                                                                            \
-      for (int j = 1; j < (lanes) / 4; j++)                                                        \
-        result = combine(result, lane[j]);                                                         \
-    }                                                                                              \
-    for (; i < n; i++)                                                                             \
-      result = combine(result, (Lane)term(i));                                                     \
-    return result;                                                                                 \
+// says that it is a sum of stored float32 values. It reads strictly in order and asks for nothing
+// ahead: either would halve the speed of some processors' own prefetching.
+#define ROW(name, Lane, lanes, combine, term, neutral, widens)            \
+  CT_INLINE Lane TYPED(row_##name)(const T *x, const T *y, int64_t n) {   \
+    (void)y;                                                              \
+    Lane result = (Lane)term(0);                                          \
+    int64_t i = 1;                                                        \
+    if (n >= 2 * (lanes)) {                                               \
+      Lane lane[lanes];                                                   \
+      for (int j = 0; j < (lanes); j++)                                   \
+        lane[j] = (Lane)(neutral);                                        \
+      for (i = 0; i + (lanes) <= n; i += (lanes)) {                       \
+        if ((widens) && add_widened((void *)lane, (const void *)(x + i))) \
+          continue;                                                       \
+        for (int j = 0; j < (lanes); j++)                                 \
+          lane[j] = combine(lane[j], (Lane)term(i + j));                  \
+      }                                                                   \
+      for (int j = 0; j < (lanes) / 2; j++)                               \
+        lane[j] = combine(lane[j], lane[j + (lanes) / 2]);                \
+      for (int j = 0; j < (lanes) / 4; j++)                               \
+        lane[j] = combine(lane[j], lane[j + (lanes) / 4]);                \
+      result = lane[0];                                                   \
+      for (int j = 1; j < (lanes) / 4; j++)                               \
+        result = combine(result, lane[j]);                                \
+    }                                                                     \
+    for (; i < n; i++)                                                    \
+      result = combine(result, (Lane)term(i));                            \
+    return result;                                                        \
   }
 
 ROW(sum, ARITHMETIC, 32, PLUS, STORED, ZERO, IS_FLOAT && sizeof(T) == 4)
@@ -257,7 +246,6 @@ FINDER(min, <)
 #undef ARITHMETIC
 #undef IS_NAN
 #undef ZERO
-#undef AHEAD
 #undef PIECE
 #undef PLUS
 #undef TIMES
