@@ -14,7 +14,9 @@ reference:
   - title: Start here
     contents: [ctensor-package, ctensor-object, ctensor-limits]
   - title: Making, printing and converting
-    contents: [tensor, tch_factories, tch_sequences, tch_random, print.ctensor, ctensor-conversion]
+    contents:
+      [tensor, tch_factories, tch_sequences, tch_random, tch_poisson, print.ctensor,
+       ctensor-conversion]
   - title: R's verbs
     contents:
       - ctensor-operators
@@ -39,11 +41,17 @@ reference:
       - tch_logic
       - tch_fill_
   - title: Reductions and order
-    contents: [tch_sum, tch_max, tch_var, tch_softmax, tch_cumsum, tch_sort, tch_unique]
+    contents:
+      [tch_sum, tch_max, tch_var, tch_softmax, tch_nansum, tch_cumsum, tch_sort, tch_unique,
+       tch_histogram]
   - title: Shapes and elements
-    contents: [tch_views, tch_joining, tch_indexing, tch_tril]
+    contents: [tch_views, tch_joining, tch_indexing, tch_take, tch_tril]
   - title: Linear algebra
-    contents: [tch_matmul, tch_einsum, tch_solve, tch_decompositions, tch_cdist]
+    contents:
+      [tch_matmul, tch_einsum, tch_solve, tch_decompositions, tch_lu_factor, tch_matrix_exp,
+       tch_cdist]
+  - title: Complex numbers and spectra
+    contents: [ctensor-complex, tch_fft, tch_stft]
   - title: Gradients
     contents: [tch_autograd, tch_jacobian, tch_function, tch_gradcheck, tch_objective]
   - title: Plain R and statistics

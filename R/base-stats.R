@@ -23,7 +23,8 @@ NULL
 # nolint start: object_name_linter.
 
 cumulate <- function(generic, x) {
-  if (generic == "cumprod") x <- as_float(x) else if (is_logical(x)) x <- cast(x, "int32")
+  if (generic == "cumprod" && !is_inexact(x)) x <- as_float(x)
+  if (is_logical(x)) x <- cast(x, "int32")
   .External(C_operate, generic, as_vector(x), 1)
 }
 
@@ -48,7 +49,7 @@ sort.ctensor <- function(x, decreasing = FALSE, na.last = NA, ...) {
 
 #' @rdname ctensor-statistics
 #' @export
-xtfrm.ctensor <- function(x) as.vector(x)
+xtfrm.ctensor <- function(x) if (is_complex(x)) xtfrm(as.vector(x)) else as.vector(x)
 
 # An R array whose elements are equal where those of `x` are.
 comparable <- function(x) {

@@ -6,6 +6,7 @@
 #' | dtype | in R |
 #' |---|---|
 #' | float16, bfloat16, float32, float64 | double |
+#' | complex64, complex128 | complex |
 #' | uint8, int8, int16 | integer; logical for a logical tensor |
 #' | int32 | integer; -2^31 is R's `NA`, so it is an error, and `as.double()` gives it |
 #' | int64 | double; past 2^53 an error, and `bit64::as.integer64()` is exact |
@@ -72,7 +73,7 @@ as.double.ctensor <- function(x, ...) {
   # It would convert all elements and format the first.
   if (length(x) != 1) refuse_callers("sprintf", "Give it `as.vector(x)`.")
   check_conversion(x)
-  .Call(C_to_vector, x, "double")
+  if (is_complex(x)) as.double(as.vector(x)) else .Call(C_to_vector, x, "double")
 }
 
 #' @rdname ctensor-conversion
@@ -82,7 +83,7 @@ as.integer.ctensor <- function(x, ...) as.integer(as.vector(x))
 #' @rdname ctensor-conversion
 #' @export
 as.logical.ctensor <- function(x, ...) {
-  truths <- as.logical(as.vector(if (is_float(x)) x else cast(x, "bool")))
+  truths <- as.logical(as.vector(if (is_inexact(x)) x else cast(x, "bool")))
   # It gives its result the shape of what it gets here.
   if (!is.null(base_caller("ifelse"))) dim(truths) <- dim(x)
   truths
@@ -113,13 +114,15 @@ as.data.frame.ctensor <- function(x, row.names = NULL, optional = FALSE, ...) { 
 }
 
 #' @export
-as.complex.ctensor <- function(x, ...) as.complex(as.double(x))
+as.complex.ctensor <- function(x, ...) {
+  as.complex(if (is_complex(x)) as.vector(x) else as.double(x))
+}
 
 #' @rdname ctensor-conversion
 #' @export
 as.character.ctensor <- function(x, ...) {
   if (length(x) != 1) refuse_callers("sprintf", "Give it `as.vector(x)`.")
-  if (is_float(x) || is_logical(x)) return(as.character(as.vector(x)))
+  if (is_inexact(x) || is_logical(x)) return(as.character(as.vector(x)))
   if (dtype_of(x) != "int8") return(.Call(C_integer_text, x))
   text <- .Call(C_decode_text, x)
   if (!all(validUTF8(text))) {
@@ -156,7 +159,8 @@ all.equal.ctensor <- function(target, current, ...) {
   }
   if (is_tensor(current)) {
     current <- rounded_array(current)
-  } else if (is_float(target) && is.double(current) && !is.object(current)) {
+  } else if (is_inexact(target) && !is.object(current) &&
+    typeof(current) == if (is_float(target)) "double" else "complex") {
     current <- as.array(tensor(current, dtype_of(target)))
   }
   as_argument_errors(all.equal(rounded_array(target), current, ...))

@@ -5,20 +5,21 @@
 #' dimension and position counts from 1.
 #'
 #' @section Where to look:
-#' * Making tensors: [tensor()], [tch_factories], [tch_sequences], [tch_random].
+#' * Making tensors: [tensor()], [tch_factories], [tch_sequences], [tch_random], [tch_poisson()].
 #' * The object and its methods: [ctensor-object]. Back to R: [ctensor-conversion].
 #' * Printing: [print.ctensor()]. Names: [ctensor-names].
 #' * R's operators and mathematical functions: [ctensor-operators], [ctensor-summaries].
 #' * Elementwise: [tch_arithmetic], [tch_exponential], [tch_trigonometric], [tch_special],
 #'   [tch_activation], [tch_rounding], [tch_selection], [tch_comparison], [tch_logic],
 #'   [tch_equal()], [tch_fill_()].
-#' * Reductions: [tch_sum()], [tch_max()], [tch_var()], [tch_softmax()].
+#' * Reductions: [tch_sum()], [tch_max()], [tch_var()], [tch_softmax()], [tch_nansum()].
 #' * R's verbs: [ctensor-indexing], [ctensor-arranging], [ctensor-statistics], [ctensor-algebra],
 #'   [plot.ctensor()]. For the others, see `vignette("differences", "ctensor")`.
-#' * Shapes and elements: [tch_views], [tch_joining], [tch_indexing], [tch_tril()].
-#' * Order: [tch_sort()], [tch_unique()], [tch_cumsum()].
+#' * Shapes and elements: [tch_views], [tch_joining], [tch_indexing], [tch_take()], [tch_tril()].
+#' * Order: [tch_sort()], [tch_unique()], [tch_histogram()], [tch_cumsum()].
 #' * Linear algebra: [tch_matmul()], [tch_einsum()], [tch_solve()], [tch_decompositions],
-#'   [tch_cdist()].
+#'   [tch_lu_factor()], [tch_matrix_exp()], [tch_cdist()].
+#' * Complex numbers and spectra: [ctensor-complex], [tch_fft()], [tch_stft()].
 #' * Gradients: [tch_autograd], [tch_jacobian()], [tch_function()], [tch_gradcheck()],
 #'   [tch_objective()].
 #' * Functions written in plain R: [tch_lift()], [tch_mle()].
@@ -59,8 +60,8 @@ if (isNamespace(topenv())) setOldClass("ctensor")
 .onLoad <- function(libname, pkgname) {
   .Call(C_start, topenv())
   load_dtype_info()
-  setHook(packageEvent("Matrix", "onLoad"), register_coercions)
-  if (isNamespaceLoaded("Matrix")) register_coercions()
+  setHook(packageEvent("Matrix", "onLoad"), register_with_matrix)
+  if (isNamespaceLoaded("Matrix")) register_with_matrix()
   wanted <- Sys.getenv("CTENSOR_INSTRUCTION_SET")
   if (nzchar(wanted)) .Call(C_instruction_set, list(wanted))
 }

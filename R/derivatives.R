@@ -50,7 +50,8 @@ differentiate <- function(f, x, create_graph, action) {
     inputs <- lapply(as_list(x), function(x) {
       if (create_graph && requires_grad(x)) tch_clone(x) else tensor(x, requires_grad = TRUE)
     })
-    y <- check_result(with_watch(inputs, do.call(f, unname(inputs))))
+    y <- refuse_complex(check_result(with_watch(inputs, do.call(f, unname(inputs)))))
+    lapply(inputs, refuse_complex)
     action(y, inputs, if (is.list(x)) identity else function(results) results[[1]])
   })
 }
@@ -116,10 +117,10 @@ tch_gradcheck <- function(f, ..., order = 1, eps = 1e-6, atol = 1e-5, rtol = 1e-
   checked <- which(vapply(arguments, requires_grad, NA))
   if (length(checked) == 0) checked <- which(vapply(arguments, is_float_tensor, NA))
   if (length(checked) == 0) abort("argument", "`...` must hold a float tensor.")
-  at <- lapply(arguments[checked], tensor, "float64")
+  at <- lapply(arguments[checked], function(x) tensor(as_pairs(x), "float64"))
   values <- function(...) {
-    arguments[checked] <- list(...)
-    results <- lapply(as_list(do.call(f, arguments)), check_result)
+    arguments[checked] <- Map(from_pairs, list(...), arguments[checked])
+    results <- lapply(as_list(do.call(f, arguments)), function(y) as_pairs(check_result(y)))
     warn_if_narrowed(flattened(Filter(is_float, results)), "float64")
   }
   slopes <- function(...) {
@@ -137,7 +138,14 @@ tch_gradcheck <- function(f, ..., order = 1, eps = 1e-6, atol = 1e-5, rtol = 1e-
   TRUE
 }
 
-is_float_tensor <- function(x) is_tensor(x) && is_float(x)
+is_float_tensor <- function(x) is_tensor(x) && is_inexact(x)
+
+# The parts of a complex tensor, along a last dimension; and back, if `like` is complex.
+as_pairs <- function(x) {
+  if (is_complex(x)) tch_stack(list(real_part(x), imaginary_part(x)), -1) else x
+}
+
+from_pairs <- function(x, like) if (is_complex(like)) do.call(from_parts, tch_unbind(x, -1)) else x
 
 flattened <- function(tensors) {
   nothing <- tch_zeros(0, dtype = "float64", device = device_of(Find(is_tensor, tensors)))

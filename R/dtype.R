@@ -24,6 +24,11 @@ dtype_of <- function(x) .Call(C_dtype, x)
 
 is_float <- function(x) is_float_dtype(.Call(C_dtype, x))
 
+is_inexact_dtype <- function(dtype) dtype_info$kind[[dtype]] %in% c("float", "complex")
+
+# Whether it is a float or complex, and so can have a gradient and NaN.
+is_inexact <- function(x) is_inexact_dtype(.Call(C_dtype, x))
+
 is_logical <- function(x) .Call(C_dtype, x) == "bool"
 
 compute_dtype <- function(x) dtype_info$compute[[dtype_of(x)]]
@@ -32,15 +37,19 @@ as_float <- function(x) if (is_float(x)) x else cast(x, tch_get_default_dtype())
 
 float_dtype_of <- function(x) if (is_float(x)) dtype_of(x) else tch_get_default_dtype()
 
+widest_dtype <- function(x) if (is_complex(x)) "complex128" else "float64"
+
+widest <- function(x) cast(x, widest_dtype(x))
+
 # For a function of several steps, whose result is then rounded once.
 widened <- function(x) if (is_tensor(x) && is_half(dtype_of(x))) cast(x, compute_dtype(x)) else x
 
 # The same where integers give floats. The default float would round large ones.
 wide_float <- function(x) if (is_float(x)) widened(x) else cast(x, "float64")
 
-# The result of such a function, in the float dtype that its `inputs` promote to.
+# The result of such a function, in the inexact dtype that its `inputs` promote to.
 rounded_like <- function(result, inputs) {
   dtype <- promoted_dtype(inputs)
-  if (!is_float_dtype(dtype)) dtype <- tch_get_default_dtype()
+  if (!is_inexact_dtype(dtype)) dtype <- tch_get_default_dtype()
   if (dtype == dtype_of(result)) result else cast(result, dtype)
 }

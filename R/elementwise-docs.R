@@ -103,7 +103,8 @@ NULL
 #' @param input,other Tensors or R values.
 #' @param rtol,atol Values are close if `abs(input - other) <= atol + rtol * abs(other)`.
 #' @param equal_nan Whether two `NaN` are close.
-#' @return A logical tensor.
+#' @return A logical tensor. A name that ends in `_` writes 0 and 1 to `input` instead, and returns
+#'   it invisibly.
 #' @examples
 #' tch_lt(tensor(1:3), 2)
 #' @name tch_comparison

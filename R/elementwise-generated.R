@@ -144,6 +144,19 @@ tch_sign_ <- function(input) {
 }
 
 #' @describeIn tch_arithmetic
+#'   The size of `input` with the sign of `other`.
+#' @export
+tch_copysign <- function(input, other) {
+  .External(C_apply, "copysign", input = input, other = other)
+}
+
+#' @rdname tch_arithmetic
+#' @export
+tch_copysign_ <- function(input, other) {
+  invisible(.External(C_apply, "copysign_", input = input, other = other))
+}
+
+#' @describeIn tch_arithmetic
 #'   `1 / input`.
 #' @export
 tch_reciprocal <- function(input) {
@@ -312,6 +325,58 @@ tch_log10_ <- function(input) {
   invisible(.External(C_apply, "log10_", input = input))
 }
 
+#' @describeIn tch_exponential
+#'   `2^input`.
+#' @export
+tch_exp2 <- function(input) {
+  .External(C_apply, "exp2", input = input)
+}
+
+#' @rdname tch_exponential
+#' @export
+tch_exp2_ <- function(input) {
+  invisible(.External(C_apply, "exp2_", input = input))
+}
+
+#' @describeIn tch_exponential
+#'   `log(exp(input) + exp(other))`, without overflow.
+#' @export
+tch_logaddexp <- function(input, other) {
+  .External(C_apply, "logaddexp", input = input, other = other)
+}
+
+#' @rdname tch_exponential
+#' @export
+tch_logaddexp_ <- function(input, other) {
+  invisible(.External(C_apply, "logaddexp_", input = input, other = other))
+}
+
+#' @describeIn tch_exponential
+#'   `input * log(other)`, and 0 where `input` is.
+#' @export
+tch_xlogy <- function(input, other) {
+  .External(C_apply, "xlogy", input = input, other = other)
+}
+
+#' @rdname tch_exponential
+#' @export
+tch_xlogy_ <- function(input, other) {
+  invisible(.External(C_apply, "xlogy_", input = input, other = other))
+}
+
+#' @describeIn tch_exponential
+#'   `input * log1p(other)`, and 0 where `input` is.
+#' @export
+tch_xlog1py <- function(input, other) {
+  .External(C_apply, "xlog1py", input = input, other = other)
+}
+
+#' @rdname tch_exponential
+#' @export
+tch_xlog1py_ <- function(input, other) {
+  invisible(.External(C_apply, "xlog1py_", input = input, other = other))
+}
+
 #' @describeIn tch_trigonometric
 #'   The sine.
 #' @export
@@ -401,6 +466,32 @@ tch_atan2 <- function(input, other) {
 #' @export
 tch_atan2_ <- function(input, other) {
   invisible(.External(C_apply, "atan2_", input = input, other = other))
+}
+
+#' @describeIn tch_trigonometric
+#'   `sqrt(input^2 + other^2)`, without overflow.
+#' @export
+tch_hypot <- function(input, other) {
+  .External(C_apply, "hypot", input = input, other = other)
+}
+
+#' @rdname tch_trigonometric
+#' @export
+tch_hypot_ <- function(input, other) {
+  invisible(.External(C_apply, "hypot_", input = input, other = other))
+}
+
+#' @describeIn tch_trigonometric
+#'   `sin(pi * input) / (pi * input)`, and 1 at 0.
+#' @export
+tch_sinc <- function(input) {
+  .External(C_apply, "sinc", input = input)
+}
+
+#' @rdname tch_trigonometric
+#' @export
+tch_sinc_ <- function(input) {
+  invisible(.External(C_apply, "sinc_", input = input))
 }
 
 #' @describeIn tch_trigonometric
@@ -544,6 +635,84 @@ tch_digamma <- function(input) {
 #' @export
 tch_digamma_ <- function(input) {
   invisible(.External(C_apply, "digamma_", input = input))
+}
+
+#' @describeIn tch_special
+#'   `exp(input^2) * erfc(input)`, without overflow.
+#' @export
+tch_erfcx <- function(input) {
+  .External(C_apply, "erfcx", input = input)
+}
+
+#' @rdname tch_special
+#' @export
+tch_erfcx_ <- function(input) {
+  invisible(.External(C_apply, "erfcx_", input = input))
+}
+
+#' @describeIn tch_special
+#'   The standard normal distribution function.
+#' @export
+tch_ndtr <- function(input) {
+  .External(C_apply, "ndtr", input = input)
+}
+
+#' @rdname tch_special
+#' @export
+tch_ndtr_ <- function(input) {
+  invisible(.External(C_apply, "ndtr_", input = input))
+}
+
+#' @describeIn tch_special
+#'   Its logarithm, accurate in both tails.
+#' @export
+tch_log_ndtr <- function(input) {
+  .External(C_apply, "log_ndtr", input = input)
+}
+
+#' @rdname tch_special
+#' @export
+tch_log_ndtr_ <- function(input) {
+  invisible(.External(C_apply, "log_ndtr_", input = input))
+}
+
+#' @describeIn tch_special
+#'   Its inverse.
+#' @export
+tch_ndtri <- function(input) {
+  .External(C_apply, "ndtri", input = input)
+}
+
+#' @rdname tch_special
+#' @export
+tch_ndtri_ <- function(input) {
+  invisible(.External(C_apply, "ndtri_", input = input))
+}
+
+#' @describeIn tch_special
+#'   The modified Bessel function of the first kind and order 0.
+#' @export
+tch_i0 <- function(input) {
+  .External(C_apply, "i0", input = input)
+}
+
+#' @rdname tch_special
+#' @export
+tch_i0_ <- function(input) {
+  invisible(.External(C_apply, "i0_", input = input))
+}
+
+#' @describeIn tch_special
+#'   That of order 1.
+#' @export
+tch_i1 <- function(input) {
+  .External(C_apply, "i1", input = input)
+}
+
+#' @rdname tch_special
+#' @export
+tch_i1_ <- function(input) {
+  invisible(.External(C_apply, "i1_", input = input))
 }
 
 #' @describeIn tch_activation
@@ -742,6 +911,32 @@ tch_maximum_ <- function(input, other) {
 }
 
 #' @describeIn tch_selection
+#'   `input`, raised to `min`.
+#' @export
+tch_clamp_min <- function(input, min) {
+  .External(C_apply, "clamp_min", input = input, min = min)
+}
+
+#' @rdname tch_selection
+#' @export
+tch_clamp_min_ <- function(input, min) {
+  invisible(.External(C_apply, "clamp_min_", input = input, min = min))
+}
+
+#' @describeIn tch_selection
+#'   `input`, lowered to `max`.
+#' @export
+tch_clamp_max <- function(input, max) {
+  .External(C_apply, "clamp_max", input = input, max = max)
+}
+
+#' @rdname tch_selection
+#' @export
+tch_clamp_max_ <- function(input, max) {
+  invisible(.External(C_apply, "clamp_max_", input = input, max = max))
+}
+
+#' @describeIn tch_selection
 #'   `input`, kept from `min` to `max`.
 #' @export
 tch_clamp <- function(input, min = NULL, max = NULL) {
@@ -781,11 +976,23 @@ tch_eq <- function(input, other) {
   .External(C_apply, "eq", input = input, other = other)
 }
 
+#' @rdname tch_comparison
+#' @export
+tch_eq_ <- function(input, other) {
+  invisible(.External(C_apply, "eq_", input = input, other = other))
+}
+
 #' @describeIn tch_comparison
 #'   `input != other`.
 #' @export
 tch_ne <- function(input, other) {
   .External(C_apply, "ne", input = input, other = other)
+}
+
+#' @rdname tch_comparison
+#' @export
+tch_ne_ <- function(input, other) {
+  invisible(.External(C_apply, "ne_", input = input, other = other))
 }
 
 #' @describeIn tch_comparison
@@ -795,11 +1002,23 @@ tch_lt <- function(input, other) {
   .External(C_apply, "lt", input = input, other = other)
 }
 
+#' @rdname tch_comparison
+#' @export
+tch_lt_ <- function(input, other) {
+  invisible(.External(C_apply, "lt_", input = input, other = other))
+}
+
 #' @describeIn tch_comparison
 #'   `input <= other`.
 #' @export
 tch_le <- function(input, other) {
   .External(C_apply, "le", input = input, other = other)
+}
+
+#' @rdname tch_comparison
+#' @export
+tch_le_ <- function(input, other) {
+  invisible(.External(C_apply, "le_", input = input, other = other))
 }
 
 #' @describeIn tch_comparison
@@ -809,11 +1028,23 @@ tch_gt <- function(input, other) {
   .External(C_apply, "gt", input = input, other = other)
 }
 
+#' @rdname tch_comparison
+#' @export
+tch_gt_ <- function(input, other) {
+  invisible(.External(C_apply, "gt_", input = input, other = other))
+}
+
 #' @describeIn tch_comparison
 #'   `input >= other`.
 #' @export
 tch_ge <- function(input, other) {
   .External(C_apply, "ge", input = input, other = other)
+}
+
+#' @rdname tch_comparison
+#' @export
+tch_ge_ <- function(input, other) {
+  invisible(.External(C_apply, "ge_", input = input, other = other))
 }
 
 #' @describeIn tch_comparison
@@ -953,18 +1184,22 @@ tch_bitwise_right_shift_ <- function(input, other) {
 elementwise_methods <- c(
   "add", "add_", "sub", "sub_", "mul", "mul_", "div", "div_", "floor_divide", "floor_divide_",
   "remainder", "remainder_", "fmod", "fmod_", "pow", "pow_", "neg", "neg_", "abs", "abs_", "sign",
-  "sign_", "reciprocal", "reciprocal_", "square", "square_", "lerp", "lerp_", "addcmul",
-  "addcmul_", "addcdiv", "addcdiv_", "sqrt", "sqrt_", "rsqrt", "rsqrt_", "exp", "exp_", "expm1",
-  "expm1_", "log", "log_", "log1p", "log1p_", "log2", "log2_", "log10", "log10_", "sin", "sin_",
-  "cos", "cos_", "tan", "tan_", "asin", "asin_", "acos", "acos_", "atan", "atan_", "atan2",
-  "atan2_", "sinh", "sinh_", "cosh", "cosh_", "tanh", "tanh_", "asinh", "asinh_", "acosh",
-  "acosh_", "atanh", "atanh_", "erf", "erf_", "erfc", "erfc_", "erfinv", "erfinv_", "lgamma",
-  "lgamma_", "digamma", "digamma_", "sigmoid", "sigmoid_", "logit", "logit_", "relu", "relu_",
-  "leaky_relu", "leaky_relu_", "elu", "elu_", "softplus", "softplus_", "gelu", "gelu_", "silu",
-  "silu_", "floor", "floor_", "ceil", "ceil_", "trunc", "trunc_", "frac", "frac_", "round",
-  "round_", "minimum", "minimum_", "maximum", "maximum_", "clamp", "clamp_", "where", "nan_to_num",
-  "nan_to_num_", "eq", "ne", "lt", "le", "gt", "ge", "isnan", "isinf", "isfinite", "isclose",
-  "logical_and", "logical_or", "logical_xor", "logical_not", "bitwise_and", "bitwise_and_",
-  "bitwise_or", "bitwise_or_", "bitwise_xor", "bitwise_xor_", "bitwise_not", "bitwise_not_",
-  "bitwise_left_shift", "bitwise_left_shift_", "bitwise_right_shift", "bitwise_right_shift_"
+  "sign_", "copysign", "copysign_", "reciprocal", "reciprocal_", "square", "square_", "lerp",
+  "lerp_", "addcmul", "addcmul_", "addcdiv", "addcdiv_", "sqrt", "sqrt_", "rsqrt", "rsqrt_", "exp",
+  "exp_", "expm1", "expm1_", "log", "log_", "log1p", "log1p_", "log2", "log2_", "log10", "log10_",
+  "exp2", "exp2_", "logaddexp", "logaddexp_", "xlogy", "xlogy_", "xlog1py", "xlog1py_", "sin",
+  "sin_", "cos", "cos_", "tan", "tan_", "asin", "asin_", "acos", "acos_", "atan", "atan_", "atan2",
+  "atan2_", "hypot", "hypot_", "sinc", "sinc_", "sinh", "sinh_", "cosh", "cosh_", "tanh", "tanh_",
+  "asinh", "asinh_", "acosh", "acosh_", "atanh", "atanh_", "erf", "erf_", "erfc", "erfc_",
+  "erfinv", "erfinv_", "lgamma", "lgamma_", "digamma", "digamma_", "erfcx", "erfcx_", "ndtr",
+  "ndtr_", "log_ndtr", "log_ndtr_", "ndtri", "ndtri_", "i0", "i0_", "i1", "i1_", "sigmoid",
+  "sigmoid_", "logit", "logit_", "relu", "relu_", "leaky_relu", "leaky_relu_", "elu", "elu_",
+  "softplus", "softplus_", "gelu", "gelu_", "silu", "silu_", "floor", "floor_", "ceil", "ceil_",
+  "trunc", "trunc_", "frac", "frac_", "round", "round_", "minimum", "minimum_", "maximum",
+  "maximum_", "clamp_min", "clamp_min_", "clamp_max", "clamp_max_", "clamp", "clamp_", "where",
+  "nan_to_num", "nan_to_num_", "eq", "eq_", "ne", "ne_", "lt", "lt_", "le", "le_", "gt", "gt_",
+  "ge", "ge_", "isnan", "isinf", "isfinite", "isclose", "logical_and", "logical_or", "logical_xor",
+  "logical_not", "bitwise_and", "bitwise_and_", "bitwise_or", "bitwise_or_", "bitwise_xor",
+  "bitwise_xor_", "bitwise_not", "bitwise_not_", "bitwise_left_shift", "bitwise_left_shift_",
+  "bitwise_right_shift", "bitwise_right_shift_"
 )

@@ -60,7 +60,7 @@ apply_clamp <- function(op, input, min, max) {
 
 apply_nan_to_num <- function(op, input, nan, posinf, neginf) {
   if (op == "nan_to_num") input <- as_tensor(input)
-  if (!is_float(input)) return(if (op == "nan_to_num") tch_clone(input) else input)
+  if (!is_inexact(input)) return(if (op == "nan_to_num") tch_clone(input) else input)
   largest <- dtype_info$largest[[dtype_of(input)]]
   .External(C_apply, op,
     input = input, nan = nan, posinf = posinf %||% largest, neginf = neginf %||% -largest
@@ -124,6 +124,15 @@ tch_zero_ <- function(input) tch_fill_(input, 0L)
 #' @rdname tch_fill_
 #' @export
 tch_copy_ <- function(input, src) invisible(.External(C_operate, "copy_", input, src))
+
+#' @describeIn tch_special
+#'   The derivative of order `n` of `tch_digamma()`. As a method it is `input$polygamma(n)`.
+#' @param n A whole number from 0 to 100.
+#' @export
+tch_polygamma <- function(n, input) {
+  n <- as.integer(check_whole(n, "n", 0, 100))
+  .External(C_apply, c("digamma", "trigamma", "polygamma")[min(n, 2) + 1], input = input, n)
+}
 
 #' @rdname tch_activation
 #' @details `tch_logsigmoid()` is `log(sigmoid(input))`, and is accurate in both tails.

@@ -17,7 +17,7 @@ check_path <- function(file) {
 existing_path <- function(file) {
   path <- check_path(file)
   if (dir.exists(path)) {
-    inside <- list.files(path, "\\.(csv|tsv|npy|safetensors|t7)$", ignore.case = TRUE)
+    inside <- list.files(path, "\\.(csv|tsv|np[yz]|safetensors|t7)$", ignore.case = TRUE)
     abort(
       "file", "\"", file, "\" is a folder. Give the path of a file",
       if (length(inside) > 0) paste(" in it:", toString(inside, width = 200)), "."
@@ -141,7 +141,7 @@ tensor_to_write <- function(x, arg) {
   if (is.character(x)) abort("dtype", "`", arg, "` must be a tensor or numbers, not text.")
   if (is.data.frame(x)) x <- data_frame_values(x, arg)
   is_real <- is.numeric(x) && (anyNA(x) || is.double(x) && !inherits(x, "integer64"))
-  if (is_real) tensor(x, "float64") else as_tensor(x, arg)
+  if (is_real || is.complex(x)) widest(x) else as_tensor(x, arg)
 }
 
 # Whether a header's numbers are sizes that a tensor can have.

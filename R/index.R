@@ -20,12 +20,14 @@
 #' @param indices A list of positions for the first dimensions, which broadcast together. A logical
 #'   mask in it stands for as many dimensions as it has.
 #' @param src,source,values,value What to write.
+#' @param reduce `NULL` to overwrite, `"add"` or `"multiply"`.
 #' @param alpha A factor for `source`.
 #' @param accumulate Whether to add instead of overwrite.
 #' @param mask A logical tensor or R value that broadcasts with `input`.
 #' @param as_tuple Whether to give a list with one vector for each dimension.
 #' @param num_classes -1 takes the largest label, or the number of levels of a factor.
 #' @return A tensor. A name that ends in `_` returns `input` invisibly.
+#' @seealso [tch_take()] has more.
 #' @examples
 #' x <- tensor(rbind(1:3, 4:6))
 #' tch_gather(x, 2, rbind(3, 1))
@@ -42,6 +44,11 @@ as_index <- function(index, arg = "index") {
 as_values_for <- function(input, values, arg) {
   tensor <- .Call(C_exact, values, input, arg)
   if (!is_tensor(values) && length(tensor) == 1) reshaped(tensor, numeric()) else tensor
+}
+
+as_value_for <- function(input, value) {
+  if (length(value) != 1) abort("shape", "`value` must be one number, not ", describe(value), ".")
+  reshaped(as_values_for(input, value, "value"), numeric())
 }
 
 at_dim <- function(index, dim) c(vector("list", dim - 1), list(index))
@@ -89,30 +96,40 @@ tch_gather <- function(input, dim, index) {
   take(input, elements_of(input, dim, index))
 }
 
-scatter <- function(input, dim, index, src, accumulate) {
-  where <- elements_of(input, dim, index)
+# The part of `src` that a scatter writes.
+scattered_values <- function(input, where, src) {
   src <- as_values_for(input, src, "src")
   if (length(where$size) == 0 && ndim_of(src) == 1) src <- src[[1]]
   shape <- shape_of(src)
-  if (length(shape) > 0) {
-    if (length(shape) != length(where$size) || any(shape < where$size)) {
-      abort(
-        "shape", "`src` has shape ", shape_text(shape), " and must be at least as large as ",
-        "`index`, which has ", shape_text(where$size), "."
-      )
-    }
-    src <- tch_as_strided(src <- tch_clone(src), where$size, src$stride())
+  if (length(shape) == 0) return(src)
+  if (length(shape) != length(where$size) || any(shape < where$size)) {
+    abort(
+      "shape", "`src` has shape ", shape_text(shape), " and must be at least as large as ",
+      "`index`, which has ", shape_text(where$size), "."
+    )
   }
-  put(input, where, src, accumulate)
+  tch_as_strided(src <- tch_clone(src), where$size, src$stride())
+}
+
+scatter <- function(input, dim, index, src, accumulate) {
+  where <- elements_of(input, dim, index)
+  put(input, where, scattered_values(input, where, src), accumulate)
 }
 
 #' @rdname tch_indexing
 #' @export
-tch_scatter_ <- function(input, dim, index, src) scatter(input, dim, index, src, FALSE)
+tch_scatter_ <- function(input, dim, index, src, reduce = NULL) {
+  if (is.null(reduce) || check_choice(reduce, c("add", "multiply"), "reduce") == "add") {
+    return(scatter(input, dim, index, src, !is.null(reduce)))
+  }
+  tch_scatter_reduce_(input, dim, index, src, "prod")
+}
 
 #' @rdname tch_indexing
 #' @export
-tch_scatter <- function(input, dim, index, src) (tch_scatter_(tch_clone(input), dim, index, src))
+tch_scatter <- function(input, dim, index, src, reduce = NULL) {
+  (tch_scatter_(tch_clone(input), dim, index, src, reduce))
+}
 
 #' @rdname tch_indexing
 #' @export
@@ -133,13 +150,17 @@ tch_index_add_ <- function(input, dim, index, source, alpha = 1) {
     source <- widened(source) * factor_of(alpha, "alpha")
     if (!is_float(input)) source <- as_values_for(input, source, "source")
   }
+  put(input, where, check_slices(source, where), TRUE)
+}
+
+check_slices <- function(source, where) {
   if (ndim_of(source) > 0 && !identical(input_shape(source), where$size)) {
     abort(
       "shape", "`source` must have shape ", shape_text(where$size), ", not ",
       shape_text(shape_of(source)), "."
     )
   }
-  put(input, where, source, TRUE)
+  source
 }
 
 #' @rdname tch_indexing
@@ -202,11 +223,7 @@ tch_masked_select <- function(input, mask) {
 #' @export
 tch_masked_fill <- function(input, mask, value) {
   input <- as_tensor(input)
-  if (length(value) != 1) abort("shape", "`value` must be one number, not ", describe(value), ".")
-  tch_where(
-    beside(input, as_mask(mask), mask), reshaped(as_values_for(input, value, "value"), numeric()),
-    input
-  )
+  tch_where(beside(input, as_mask(mask), mask), as_value_for(input, value), input)
 }
 
 #' @rdname tch_indexing

@@ -1,10 +1,14 @@
 #' Join, repeat and rearrange
 #'
 #' * `tch_cat()` joins tensors along a dimension, and `tch_stack()` along a new one.
+#' * `tch_hstack()` joins columns, and vectors end to end. `tch_vstack()` joins rows, and takes
+#'   vectors for rows.
 #' * `tch_repeat_interleave()` repeats each element, and `tch_tile()` the whole tensor.
 #' * `tch_flip()` reverses dimensions, and `tch_roll()` shifts along them and wraps around.
+#' * `tch_rot90()` turns the plane of two dimensions, from the first towards the second.
 #' * `tch_pad()` extends or crops the last dimensions.
-#' * `tch_meshgrid()` gives a list of coordinate grids, as views.
+#' * `tch_meshgrid()` gives a list of coordinate grids, and `tch_broadcast_tensors()` one of its
+#'   arguments in their common shape, as views.
 #'
 #' @param tensors A list of tensors or R values. Their dtypes are promoted.
 #' @param input A tensor or R value.
@@ -16,9 +20,10 @@
 #'   before it, and so on.
 #' @param mode `"constant"`, `"reflect"`, `"replicate"` or `"circular"`.
 #' @param value The constant.
-#' @param ... Vectors, or one list of them.
+#' @param k The number of quarter turns.
+#' @param ... Tensors or R values, or one list of them. `tch_meshgrid()` takes vectors.
 #' @param indexing `"ij"`, or `"xy"` to swap the first two dimensions.
-#' @return A tensor.
+#' @return A tensor, or a list of them.
 #' @examples
 #' tch_stack(list(1:2, 3:4), dim = 2)
 #' tch_roll(tensor(1:4), 1)
@@ -36,6 +41,13 @@ as_operands <- function(values, arg) {
   )
 }
 
+operands_in <- function(...) {
+  as_operands(if (...length() == 1 && is.list(..1)) ..1 else list(...), "...")
+}
+
+# With sizes of 1 in front, as far as `ndim` dimensions.
+with_rank <- function(x, ndim) reshaped(x, c(rep(1, max(ndim - ndim_of(x), 0)), shape_of(x)))
+
 #' @rdname tch_joining
 #' @export
 tch_cat <- function(tensors, dim = 1) .External(C_operate, "cat", tensors, dim)
@@ -43,6 +55,17 @@ tch_cat <- function(tensors, dim = 1) .External(C_operate, "cat", tensors, dim)
 #' @rdname tch_joining
 #' @export
 tch_stack <- function(tensors, dim = 1) .External(C_operate, "stack", tensors, dim)
+
+#' @rdname tch_joining
+#' @export
+tch_hstack <- function(tensors) {
+  parts <- lapply(as_operands(tensors, "tensors"), with_rank, 1)
+  tch_cat(parts, min(ndim_of(parts[[1]]), 2))
+}
+
+#' @rdname tch_joining
+#' @export
+tch_vstack <- function(tensors) tch_cat(lapply(as_operands(tensors, "tensors"), with_rank, 2))
 
 #' @rdname tch_joining
 #' @export
@@ -87,6 +110,16 @@ tch_roll <- function(input, shifts, dims = NULL) {
     input <- tch_cat(rev(tch_split(input, c(size - wrapped, wrapped), dims[k])), dims[k])
   }
   input
+}
+
+#' @rdname tch_joining
+#' @export
+tch_rot90 <- function(input, k = 1, dims = c(1, 2)) {
+  dims <- check_dims(dims, length(input_shape(input)), "dims")
+  if (length(dims) != 2) abort("argument", "`dims` must be two dimensions.")
+  k <- check_whole(k, "k", -2^52, 2^52) %% 4
+  flipped <- tch_flip(input, dims[c(k >= 2, k %in% 1:2)])
+  if (k %% 2 == 1) tch_clone(tch_transpose(flipped, dims[1], dims[2])) else flipped
 }
 
 pad_along <- function(input, dim, amounts, mode, value) {
@@ -139,7 +172,7 @@ tch_pad <- function(input, pad, mode = "constant", value = 0) {
 #' @rdname tch_joining
 #' @export
 tch_meshgrid <- function(..., indexing = "ij") {
-  vectors <- as_operands(if (...length() == 1 && is.list(..1)) ..1 else list(...), "...")
+  vectors <- operands_in(...)
   if (any(vapply(vectors, ndim_of, 0) > 1)) abort("shape", "`...` must be vectors.")
   places <- seq_along(vectors)
   if (check_choice(indexing, c("ij", "xy"), "indexing") == "xy" && length(places) > 1) {
@@ -151,36 +184,9 @@ tch_meshgrid <- function(..., indexing = "ij") {
   }))
 }
 
-#' Triangles and diagonals
-#'
-#' `tch_tril()` and `tch_triu()` set what is above or below a diagonal to 0, in each matrix of a
-#' stack. `tch_diag()` makes a matrix from a vector, or takes a diagonal from a matrix.
-#' `tch_trace()` sums the main one.
-#'
-#' @param input A tensor or R value.
-#' @param diagonal How far above the main diagonal; below, if negative.
-#' @return A tensor.
-#' @examples
-#' tch_tril(tch_ones(3, 3))
-#' tch_diag(tensor(1:2), diagonal = 1)
+#' @rdname tch_joining
 #' @export
-tch_tril <- function(input, diagonal = 0) .External(C_operate, "triangle", input, FALSE, diagonal)
-
-#' @rdname tch_tril
-#' @export
-tch_triu <- function(input, diagonal = 0) .External(C_operate, "triangle", input, TRUE, diagonal)
-
-#' @rdname tch_tril
-#' @export
-tch_diag <- function(input, diagonal = 0) {
-  input <- tch_clone(input)
-  if (ndim_of(input) != 1) return(tch_clone(tch_diagonal(check_ndim(input, 2, "input"), diagonal)))
-  size <- length(input) + abs(check_whole(diagonal, "diagonal"))
-  square <- full_beside(input, c(size, size), 0)
-  tch_copy_(tch_diagonal(square, diagonal), input)
-  tch_clone(square)
+tch_broadcast_tensors <- function(...) {
+  tensors <- operands_in(...)
+  lapply(tensors, tch_expand, broadcast_shape(lapply(tensors, shape_of)))
 }
-
-#' @rdname tch_tril
-#' @export
-tch_trace <- function(input) tch_sum(tch_diag(check_ndim(input, 2, "input")))

@@ -117,7 +117,7 @@ is_symmetric <- function(object, tol = 100 * .Machine$double.eps, ...) {
   if (nrow(object) != ncol(object)) return(FALSE)
   x <- as_dtype(object)
   has_same_names <- isFALSE(list(...)$check.attributes) || isSymmetric(0 * stand_in(object))
-  has_same_names && all(sum(abs(x - t(x))) <= tol * sum(abs(x)))
+  has_same_names && all(sum(abs(x - adjoint(x))) <= tol * sum(abs(x)))
 }
 
 # 1 or -1 for each column of `vectors`, so that they point as those of R's function do.
@@ -127,6 +127,7 @@ signs_like <- function(vectors, model) {
 
 lifted_eigen <- function(x, symmetric, only.values = FALSE, ...) { # nolint: object_name_linter.
   x <- bare(as_column_matrix(x))
+  if (is_complex(x)) refuse_form("eigen", " for a complex matrix")
   if (!if (missing(symmetric)) is_symmetric(x) else symmetric) {
     refuse_form("eigen", " for a matrix that is not symmetric")
   }

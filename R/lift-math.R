@@ -17,8 +17,9 @@ math_forms <- function() {
     forms_of(c("pmax", "pmin", "pmax.int", "pmin.int"), bounding),
     forms_of(names(distributions), function(f, name) recycling(topenv()[[distributions[[name]]]])),
     forms_from(list(
-      `!` = negated, log = lifted_log, Re = identity, Conj = identity, Mod = mapping(abs),
-      mean.default = lifted_mean, dmultinom = lifted_dmultinom, rnorm = lifted_rnorm
+      `!` = negated, log = lifted_log, complex = lifted_complex, fft = lifted_fft,
+      mvfft = lifted_mvfft, mean.default = lifted_mean, dmultinom = lifted_dmultinom,
+      rnorm = lifted_rnorm
     )),
     list(ifelse = lifted_ifelse)
   )
@@ -27,7 +28,8 @@ math_forms <- function() {
 mapping_names <- c(
   "abs", "sign", "sqrt", "floor", "ceiling", "trunc", "round", "signif", "exp", "expm1", "log1p",
   "log2", "log10", "cos", "sin", "tan", "cospi", "sinpi", "tanpi", "acos", "asin", "atan", "cosh",
-  "sinh", "tanh", "acosh", "asinh", "atanh", "lgamma", "gamma", "digamma", "trigamma"
+  "sinh", "tanh", "acosh", "asinh", "atanh", "lgamma", "gamma", "digamma", "trigamma", "Re", "Im",
+  "Mod", "Arg", "Conj"
 )
 
 testing_names <- c("is.na", "is.nan", "is.finite", "is.infinite")
@@ -212,3 +214,22 @@ lifted_rnorm <- function(n, mean = 0, sd = 1) {
   parts <- recycled(list(draws, as_operand(mean), as_operand(sd)), draws)
   combined("+", parts[[2]], combined("*", parts[[3]], parts[[1]]))
 }
+
+lifted_complex <- function(length.out = 0, real = 0, imaginary = 0, modulus = 1, argument = 0) { # nolint
+  is_polar <- !missing(modulus) || !missing(argument)
+  parts <- if (is_polar) list(modulus, argument) else list(real, imaginary)
+  model <- seq_len(max(read_whole(length.out), lengths(parts)))
+  parts <- lapply(recycled(parts, model), as_dtype, "float64", device_among(parts))
+  if (is_polar) parts <- lapply(c(cos, sin), function(f) tch_mul(parts[[1]], f(parts[[2]])))
+  shaped_as(tch_clone(tch_expand(from_parts(parts[[1]], parts[[2]]), length(model))), model)
+}
+
+# R's inverse transform does not divide by the length.
+lifted_fft <- function(z, inverse = FALSE, dim = NULL) {
+  x <- as_dtype(z)
+  if (length(x) < 2) return(shaped_as(cast(x, "complex128"), stand_in(z)))
+  is_inverse <- isTRUE(as.logical(read(inverse)))
+  shaped_as(along_several(x, NULL, dim, if (is_inverse) "forward", is_inverse), stand_in(z))
+}
+
+lifted_mvfft <- function(z, inverse = FALSE) lifted_fft(check_ndim(z, 2, "z"), inverse, 1)

@@ -15,7 +15,7 @@ structure_forms <- function() {
       sort.int = lifted_sort, unique.default = lifted_unique, xtfrm = identity, `:` = lifted_colon,
       as.list.default = function(x, ...) singles_of(x), seq.int = lifted_seq,
       seq.default = lifted_seq, `storage.mode<-` = lifted_storage_mode,
-      as.complex = function(x, ...) as.complex(guarded(x, "as.complex")),
+      as.complex = function(x, ...) lifted_as_vector(x, "complex"),
       as.logical = function(x, ...) compared("!=", as_vector(x), 0)
     )),
     list(unlist = lifted_unlist, as.vector = lifted_as_vector, as.double = lifted_as_double)
@@ -30,9 +30,10 @@ arranging_names <- c(
 
 # These look at the type and the attributes alone.
 asking_names <- c(
-  "is.numeric", "is.double", "is.integer", "is.logical", "is.atomic", "is.vector", "is.matrix",
-  "is.array", "is.object", "is.recursive", "typeof", "mode", "storage.mode", "class", "oldClass",
-  ".class2", "inherits", "attributes", "attr", "dim", "names", "dimnames", "lengths"
+  "is.numeric", "is.double", "is.integer", "is.logical", "is.complex", "is.atomic", "is.vector",
+  "is.matrix", "is.array", "is.object", "is.recursive", "typeof", "mode", "storage.mode",
+  "class", "oldClass", ".class2", "inherits", "attributes", "attr", "dim", "names", "dimnames",
+  "lengths"
 )
 
 counting_names <- c(
@@ -110,7 +111,14 @@ lifted_unlist <- function(x, recursive = TRUE, use.names = TRUE) { # nolint: obj
 lifted_as_double <- function(x = numeric(), ...) {
   if (!holds_tensor(x)) return(as.double(x, ...))
   if (is.list(x)) x <- traced(as.double, x)
-  if (is_tensor(x)) shaped_as(as_dtype(x), seq_len(length(x))) else as.double(x)
+  if (is_tensor(x)) shaped_as(as_real(x), seq_len(length(x))) else as.double(x)
+}
+
+as_real <- function(x) {
+  if (is_complex(x) && any(tch_ne(imaginary_part(x), 0))) {
+    warning("imaginary parts discarded in coercion", call. = FALSE)
+  }
+  real_part(as_dtype(x))
 }
 
 lifted_as_vector <- function(x, mode = "any") {
@@ -118,12 +126,14 @@ lifted_as_vector <- function(x, mode = "any") {
   if (mode %in% c("numeric", "double")) return(lifted_as_double(x))
   if (mode == "list" || is.list(x) && mode == "any") return(as.vector(singles_of(x), mode))
   if (mode == "any") return(shaped_as(x, seq_len(length(x))))
-  as.vector(if (mode == "complex") guarded(x, "as.vector") else read(x), mode)
+  if (mode == "complex" && is_tensor(x)) return(lifted_as_vector(cast(x, "complex128")))
+  as.vector(read(x), mode)
 }
 
 lifted_storage_mode <- function(x, value) {
-  if (value %in% c("double", "numeric")) return(shaped_as(as_dtype(x), stand_in(x)))
-  `storage.mode<-`(if (value == "complex") guarded(x, "storage.mode<-") else read(x), value)
+  if (value %in% c("double", "numeric")) return(shaped_as(as_real(x), stand_in(x)))
+  if (value == "complex") return(shaped_as(cast(x, "complex128"), stand_in(x)))
+  `storage.mode<-`(read(x), value)
 }
 
 binding <- function(f, name) {
@@ -257,7 +267,7 @@ are_numbers_assigned <- function(x, value, name) {
 # The target and the value for R's own assignment, where they are not both numbers.
 as_plain_assignment <- function(x, value, name) {
   if (is.character(x) || is.character(value) && is_tensor(x)) return(read(list(x, value)))
-  if (is.complex(x) || is.complex(value) || isS4(x) && is_tensor(value)) refuse_form(name)
+  if (isS4(x) && is_tensor(value)) refuse_form(name)
   list(singles_of(x), if (name == "[<-") singles_of(value) else value)
 }
 
@@ -275,7 +285,7 @@ written <- function(x, subscripts, value, name) {
   positions <- tryCatch(do.call(getter, c(list(model), subscripts)), error = function(error) NA)
   if (is.object(model) || anyNA(positions) || !length(value) %in% c(1, length(positions))) return()
   device <- device_among(list(x, value))
-  x <- as_dtype(x %||% numeric(), "float64", device)
+  x <- as_dtype(x %||% numeric(), if (is_complex(value)) "complex128" else "float64", device)
   if (requires_grad(x) && x$is_leaf) x <- tch_clone(x)
   value <- as_vector(as_dtype(value, "float64", device))
   shaped_as(.External(C_operate, "subassign", x, value, list(as.vector(positions))), model)

@@ -40,13 +40,14 @@ read_whole <- function(x) {
 # For code that has no tensor form. It may have what is known to have no gradient.
 guarded <- function(x, ...) {
   if (!is_tensor(x)) return(x)
-  if (is_float(x) && (requires_grad(x) || !isTRUE(lifting$is_tracked))) refuse_form(...)
+  if (is_inexact(x) && (requires_grad(x) || !isTRUE(lifting$is_tracked))) refuse_form(...)
   read(x)
 }
 
 # An R array with the type and the attributes of a tensor.
 model_of <- function(x) {
   if (is_float(x)) return(stand_in(x))
+  if (is_complex(x)) return(`attributes<-`(complex(length(x)), attributes_of(x)))
   `attributes<-`(if (is_logical(x)) logical(length(x)) else seq_len(length(x)), attributes_of(x))
 }
 
@@ -68,7 +69,9 @@ shaped_as <- function(x, model) {
   if (length(x) == 1 && is_logical(x)) read(x) else x
 }
 
-is_numbers <- function(x) is_tensor(x) || typeof(x) %in% c("double", "integer", "logical")
+is_numbers <- function(x) {
+  is_tensor(x) || typeof(x) %in% c("double", "integer", "logical", "complex")
+}
 
 is_truths <- function(x) if (is_tensor(x)) is_logical(x) else is.logical(x)
 
@@ -77,15 +80,16 @@ as_operand <- function(x) {
   if (is_tensor(x)) return(if (is_sparse(x)) tch_to_dense(x) else x)
   if (has_tensor_columns(x)) return(lifted(as.matrix)(x))
   if (isS4(x) || is.data.frame(x)) x <- as.matrix(x)
-  if (is.complex(x)) abort("unsupported", "Complex numbers have no tensor form.")
   if (!is_numbers(x) && !is.null(x)) abort("dtype", "Numbers are needed, not ", describe(x), ".")
   x %||% logical()
 }
 
 device_among <- function(values) device_of(Find(is_tensor, values))
 
-# A tensor of `dtype` with the shape of `x`, and no names.
+# A tensor of `dtype` with the shape of `x`, and no names. For complex values, float64 is that of
+# their parts.
 as_dtype <- function(x, dtype = "float64", device = NULL) {
+  if (dtype == "float64") dtype <- widest_dtype(x)
   if (is_tensor(x)) return(bare(if (dtype_of(x) == dtype) x else cast(x, dtype)))
   cast(unclass(x), dtype, device)
 }
@@ -121,7 +125,7 @@ traced <- function(f, values) {
   has_others <- FALSE
   swap <- function(x) {
     if (typeof(x) == "list") return(`attributes<-`(lapply(unclass(x), swap), attributes(x)))
-    if (is.complex(x) || isS4(x)) x <- as_operand(x)
+    if (isS4(x)) x <- as_operand(x)
     has_others <<- has_others || !is_numbers(x) && !is.null(x)
     if (!is_numbers(x)) return(x)
     pieces[[length(pieces) + 1]] <<- x
@@ -145,7 +149,7 @@ recycled <- function(operands, model, dtype = "float64") {
   count <- prod(size)
   device <- device_among(operands)
   lapply(operands, function(x) {
-    if (length(x) == 1 && !is_tensor(x)) {
+    if (length(x) == 1 && !is_tensor(x) && !is.complex(x)) {
       return(if (dtype == "bool") as.logical(x) else as.double(unclass(x)))
     }
     x <- as_dtype(x, dtype, device)

@@ -104,7 +104,7 @@ given_arguments <- function(names, frame) {
 
 # Applies `f` to the tensors and the numbers in `x`, at any depth.
 map_numbers <- function(x, f) {
-  if (is_tensor(x) || is.numeric(x) && is.atomic(x)) return(f(x))
+  if (is_tensor(x) || is.numeric(x) && is.atomic(x) || is.complex(x)) return(f(x))
   if (typeof(x) != "list" || is.object(x) && !holds_tensor(x)) return(x)
   `attributes<-`(lapply(unclass(x), map_numbers, f), attributes(x))
 }
@@ -112,11 +112,11 @@ map_numbers <- function(x, f) {
 admitted <- function(x) {
   if (!is_tensor(x) || is_sparse(x)) return(x)
   lifting$is_tracked <- lifting$is_tracked || requires_grad(x)
-  if (is_float(x)) with_attributes(as_double(x), attributes_of(x)) else x
+  if (is_inexact(x)) with_attributes(as_dtype(x), attributes_of(x)) else x
 }
 
 as_result <- function(x) {
-  if (is_tensor(x)) x else shaped_as(cast(c(unclass(x)), if (is.double(x)) "float64"), x)
+  if (is_tensor(x)) x else shaped_as(cast(c(unclass(x)), if (!is.integer(x)) widest_dtype(x)), x)
 }
 
 # An error that only a tensor causes must pass the function's own handlers, which would otherwise

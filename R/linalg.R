@@ -9,7 +9,8 @@
 #' * `tch_solve()` and `tch_inverse()` refuse a matrix that is singular, or so nearly that
 #'   [solve()] would.
 #' * `tch_solve_triangular()` reads one triangle of `A`.
-#' * `tch_cholesky_solve()` solves with the matrix whose Cholesky factor is `input2`.
+#' * `tch_cholesky_solve()` solves with the matrix whose Cholesky factor is `input2`, and
+#'   `tch_cholesky_inverse()` inverts the one whose factor is `input`.
 #' * `tch_lstsq()` gives the least-squares solution of smallest norm, and `tch_pinv()` the
 #'   pseudoinverse. Both accept any rank.
 #'
@@ -18,6 +19,7 @@
 #'   matrix.
 #' @param left `FALSE` solves `X %*% A = B`.
 #' @param upper Whether the upper triangle is the one.
+#' @param hermitian Whether the matrix is symmetric, and only its lower triangle is read.
 #' @param unitriangular Whether to take the diagonal for ones.
 #' @param atol,rtol,rcond A singular value counts as 0 up to `atol`, or up to `rtol` or `rcond`
 #'   times the largest. The default is the dtype's precision times the larger size.
@@ -81,15 +83,31 @@ tch_cholesky_solve <- function(input, input2, upper = FALSE) {
   cast(if (is_vector) tch_squeeze(solution, -1) else solution, dtype)
 }
 
-default_rtol <- function(A) dtype_info$precision[[dtype_of(as_float(A))]] * max(matrix_size(A, "A"))
+#' @rdname tch_solve
+#' @export
+tch_cholesky_inverse <- function(input, upper = FALSE) {
+  tch_cholesky_solve(identity_like(input), input, upper)
+}
+
+default_rtol <- function(A) {
+  dtype <- if (is_complex(A)) dtype_of(A) else float_dtype_of(A)
+  dtype_info$precision[[dtype]] * max(matrix_size(A, "A"))
+}
+
+# The absolute and the relative one.
+rank_tolerances <- function(A, atol, rtol) {
+  atol <- check_tolerance(atol %||% 0, "atol")
+  c(atol, check_tolerance(rtol %||% if (atol > 0) 0 else default_rtol(A), "rtol"))
+}
 
 #' @rdname tch_solve
 #' @export
-tch_pinv <- function(A, atol = NULL, rtol = NULL) {
-  A <- as_tensor(A, "A")
-  atol <- check_tolerance(atol %||% 0, "atol")
-  rtol <- check_tolerance(rtol %||% if (atol > 0) 0 else default_rtol(A), "rtol")
-  .External(C_operate, "pinv", A, atol, rtol)$inverse
+tch_pinv <- function(A, atol = NULL, rtol = NULL, hermitian = FALSE) {
+  limits <- rank_tolerances(A <- as_tensor(A, "A"), atol, rtol)
+  if (check_flag(hermitian, "hermitian")) {
+    A <- tch_where(tch_tril(tch_ones_like(check_square(A), "bool")), A, swap_last(A))
+  }
+  .External(C_operate, "pinv", A, limits[1], limits[2])$inverse
 }
 
 #' @rdname tch_solve
@@ -124,11 +142,14 @@ tch_lstsq <- function(A, B, rcond = NULL) {
 #' These take stacks of matrices, and work as described in [tch_solve()].
 #'
 #' * `tch_det()` gives the determinant, and `tch_slogdet()` its `sign` and `logabsdet`.
+#'   `tch_logdet()` is its logarithm, and `NaN` if it is negative.
 #' * `tch_cholesky()` gives the lower factor, where [chol()] gives the upper. It reads only the
 #'   triangle that it gives.
 #' * `tch_qr()` gives `Q` and `R`, without pivoting.
 #' * `tch_svd()` gives `U`, `S` and `Vh`, the transpose of V.
-#' * `tch_eigh()` gives the ascending `eigenvalues` and the `eigenvectors` of a symmetric matrix.
+#' * `tch_eigh()` gives the ascending `eigenvalues` and the `eigenvectors` of a symmetric or
+#'   Hermitian matrix. `tch_eig()` gives those of any square matrix: complex, and in no order.
+#' * `tch_svdvals()`, `tch_eigvalsh()` and `tch_eigvals()` give the values alone, which is faster.
 #'
 #' @param A,input A tensor or R value.
 #' @param upper Whether to give the upper factor.
@@ -173,5 +194,36 @@ tch_svd <- function(A, full_matrices = TRUE) .External(C_operate, "svd", A, full
 tch_eigh <- function(A, UPLO = "L") {
   .External(C_operate, "eigh", A, check_choice(UPLO, c("L", "U"), "UPLO") == "U")
 }
+
+#' @rdname tch_decompositions
+#' @export
+tch_logdet <- function(input) {
+  parts <- tch_slogdet(input)
+  parts$logabsdet + tch_where(tch_lt(parts$sign, 0), NaN, tch_zeros_like(parts$sign))
+}
+
+#' @rdname tch_decompositions
+#' @export
+tch_eig <- function(A) .External(C_operate, "eig", A)
+
+# A gradient needs the vectors.
+values_alone <- function(A, kind, with_vectors) {
+  if (requires_grad(A) && is_recording()) return(with_vectors)
+  .External(C_operate, "spectrum", A, kind)
+}
+
+#' @rdname tch_decompositions
+#' @export
+tch_eigvals <- function(A) values_alone(A, "any", tch_eig(A)$eigenvalues)
+
+#' @rdname tch_decompositions
+#' @export
+tch_eigvalsh <- function(A, UPLO = "L") {
+  values_alone(A, check_choice(UPLO, c("L", "U"), "UPLO"), tch_eigh(A, UPLO)$eigenvalues)
+}
+
+#' @rdname tch_decompositions
+#' @export
+tch_svdvals <- function(A) values_alone(A, "singular", tch_svd(A, FALSE)$S)
 
 # nolint end

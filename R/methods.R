@@ -2,34 +2,44 @@
 
 # `x$name()` calls `tch_name(x)`.
 function_methods <- c(
-  "addmm", "all", "allclose", "amax", "amin", "any", "argmax", "argmin", "argsort", "as_strided",
-  "backward", "bernoulli", "binary_cross_entropy_with_logits", "bincount", "bmm", "broadcast_to",
-  "cdist", "cholesky", "cholesky_solve", "chunk", "clone", "coalesce", "copy_", "corrcoef",
-  "count_nonzero", "cov", "cross_entropy", "cumprod", "cumsum", "det", "detach", "diag", "diagonal",
-  "dot", "dropout", "eigh", "embedding", "empty_like", "equal", "eval", "expand", "fill_",
-  "flatten", "flip", "full_like", "gather", "huber_loss", "index_add", "index_add_", "index_put",
-  "index_put_", "index_select", "indices", "inverse", "is_tensor", "kron", "kthvalue", "l1_loss",
-  "layer_norm", "linear", "log_softmax", "logsumexp", "lstsq", "masked_fill", "masked_fill_",
-  "masked_select", "matmul", "max", "mean", "median", "min", "mm", "movedim", "mse_loss",
-  "multinomial", "mv", "narrow", "nll_loss", "nnz", "nonzero", "norm", "numel", "one_hot",
-  "ones_like", "outer", "pad", "permute", "pinv", "prod", "qr", "quantile", "rand_like",
-  "randint_like", "randn_like", "repeat_interleave", "requires_grad_", "reshape", "retain_grad",
-  "rms_norm", "roll", "scaled_dot_product_attention", "scatter", "scatter_", "scatter_add",
-  "scatter_add_", "searchsorted", "select", "slogdet", "softmax", "solve", "solve_triangular",
-  "sort", "split", "squeeze", "std", "sum", "svd", "t", "tensor", "tensordot", "tile", "to_dense",
-  "to_dgcmatrix", "to_sparse", "topk", "trace", "transpose", "tril", "triu", "unbind", "unfold",
-  "unique", "unsqueeze", "values", "var", "view", "write_csv", "write_npy", "zero_", "zeros_like",
-  "binary_cross_entropy", "cosine_similarity", "interpolate", "kl_div", "logsigmoid", "normal_",
-  "normalize", "register_hook", "smooth_l1_loss", "uniform_",
-  "batch_norm", "group_norm", paste0("conv", 1:3, "d"), paste0("conv_transpose", 1:2, "d"),
+  "addbmm", "addmm", "addmv", "addr", "all", "allclose", "amax", "amin", "any", "argmax", "argmin",
+  "argsort", "as_strided", "backward", "baddbmm", "batch_norm", "bernoulli", "bernoulli_",
+  "binary_cross_entropy", "binary_cross_entropy_with_logits", "bincount", "binomial", "bmm",
+  "broadcast_to", "bucketize", "cauchy_", "cdist", "cholesky", "cholesky_inverse", "cholesky_solve",
+  "chunk", "clone", "coalesce", "cond", "copy_", "corrcoef", "cosine_similarity", "count_nonzero",
+  "cov", "cross", "cross_entropy", "cummax", "cummin", "cumprod", "cumsum", "det", "detach", "diag",
+  "diag_embed", "diagflat", "diagonal", "diff", "dist", "dot", "dropout", "eig", "eigh", "eigvals",
+  "eigvalsh", "embedding", "empty_like", "equal", "eval", "expand", "exponential_", "fftshift",
+  "fill_", "flatten", "flip", "full_like", "gather", "geometric_", "group_norm", "histc",
+  "histogram", "huber_loss", "ifftshift", "index_add", "index_add_", "index_copy", "index_copy_",
+  "index_fill", "index_fill_", "index_put", "index_put_", "index_select", "indices", "interpolate",
+  "inverse", "is_tensor", "isin", "kl_div", "kron", "kthvalue", "l1_loss", "layer_norm", "linear",
+  "log_softmax", "logcumsumexp", "logdet", "logsigmoid", "logsumexp", "lstsq", "lu_factor",
+  "lu_solve", "masked_fill", "masked_fill_", "masked_scatter", "masked_scatter_", "masked_select",
+  "matmul", "matrix_exp", "matrix_norm", "matrix_power", "matrix_rank", "max", "mean", "median",
+  "min", "mm", "mode", "movedim", "mse_loss", "multinomial", "mv", "nanmean", "nanmedian",
+  "nanquantile", "nansum", "narrow", "nll_loss", "nnz", "nonzero", "norm", "normal_", "normalize",
+  "numel", "one_hot", "ones_like", "outer", "pad", "permute", "pinv", "poisson", "prod", "qr",
+  "quantile", "rand_like", "randint_like", "randn_like", "register_hook", "repeat_interleave",
+  "requires_grad_", "reshape", "retain_grad", "rms_norm", "roll", "rot90",
+  "scaled_dot_product_attention", "scatter", "scatter_", "scatter_add", "scatter_add_",
+  "scatter_reduce", "scatter_reduce_", "searchsorted", "select", "slogdet", "smooth_l1_loss",
+  "softmax", "solve", "solve_triangular", "sort", "split", "squeeze", "std", "stft", "sum", "svd",
+  "svdvals", "t", "take", "take_along_dim", "tensor", "tensordot", "tile", "to_dense",
+  "to_dgcmatrix", "to_sparse", "topk", "trace", "transpose", "trapezoid", "tril", "triu", "unbind",
+  "unflatten", "unfold", "uniform_", "unique", "unique_consecutive", "unsqueeze", "values", "var",
+  "view", "write_csv", "write_npy", "zero_", "zeros_like",
+  outer(c("fft", "ifft", "rfft", "irfft"), c("", "2", "n"), paste0),
+  paste0("conv", 1:3, "d"), paste0("conv_transpose", 1:2, "d"),
   outer(c("max", "avg", "adaptive_max", "adaptive_avg"), paste0("_pool", 1:3, "d"), paste0)
 )
 
 # `x$name()` calls `method_name(x)`, which is not exported.
 own_methods <- c(
-  "bfloat16", "contiguous", "cpu", "cuda", "dim", "double", "float", "half", "int", "is_coalesced",
-  "is_contiguous", "is_floating_point", "is_logical", "item", "long", "size", "storage_offset",
-  "stride", "to", "type"
+  "bfloat16", "bool", "byte", "char", "contiguous", "cpu", "cuda", "detach_", "dim", "double",
+  "element_size", "expand_as", "float", "half", "int", "is_coalesced", "is_contiguous",
+  "is_floating_point", "is_logical", "item", "long", "polygamma", "repeat", "short", "size",
+  "squeeze_", "storage_offset", "stride", "to", "type", "type_as", "unsqueeze_", "view_as"
 )
 
 method_names <- function() c(function_methods, own_methods, elementwise_methods)

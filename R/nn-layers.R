@@ -38,7 +38,6 @@ layer_resets$nn_linear <- reset_affine
 nn_embedding <- function(num_embeddings, embedding_dim, padding_idx = NULL, max_norm = NULL,
                          norm_type = 2, scale_grad_by_freq = FALSE, sparse = FALSE,
                          .weight = NULL) {
-  refuse_unless(is.null(max_norm), "max_norm")
   refuse_unless(isFALSE(scale_grad_by_freq), "scale_grad_by_freq")
   refuse_unless(isFALSE(sparse), "sparse")
   rows <- .weight
@@ -55,7 +54,7 @@ nn_embedding <- function(num_embeddings, embedding_dim, padding_idx = NULL, max_
 }
 
 layer_forwards$nn_embedding <- function(self, input) {
-  tch_embedding(input, self$weight, self$padding_idx)
+  tch_embedding(input, self$weight, self$padding_idx, self$max_norm, self$norm_type)
 }
 
 layer_resets$nn_embedding <- function(self) {

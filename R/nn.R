@@ -16,6 +16,8 @@
 #' @param input,query,key,value Tensors or R values.
 #' @param weight,bias Parameters.
 #' @param padding_idx A row that gets no gradient.
+#' @param max_norm,norm_type If not `NULL`, a row that is looked up and has a larger norm, of that
+#'   order, is first scaled down to it in `weight` itself.
 #' @param p,dropout_p The probability of dropping an element.
 #' @param training `FALSE` turns dropout off, and makes batch normalization use its running figures.
 #' @param running_mean,running_var One number for each channel, or `NULL`. Training moves them in
@@ -46,8 +48,21 @@ tch_linear <- function(input, weight, bias = NULL) {
 
 #' @rdname tch_layers
 #' @export
-tch_embedding <- function(input, weight, padding_idx = NULL) {
+tch_embedding <- function(input, weight, padding_idx = NULL, max_norm = NULL, norm_type = 2) {
+  if (!missing(norm_type)) norm_type <- check_number(norm_type, "norm_type")
+  if (!is.null(max_norm)) {
+    weight <- check_ndim(as_tensor(weight, "weight"), 2, "weight")
+    with_no_grad(shorten_rows(weight, tch_flatten(as_index(input, "input")), max_norm, norm_type))
+  }
   .External(C_operate, "embedding", input, weight, padding_idx)
+}
+
+shorten_rows <- function(weight, at, max_norm, norm_type) {
+  max_norm <- check_tolerance(max_norm, "max_norm")
+  rows <- widened(tch_embedding(at, weight))
+  norms <- tch_norm(rows, norm_type, 2, TRUE)
+  scales <- tch_where(tch_gt(norms, max_norm), max_norm / (norms + 1e-7), 1)
+  tch_index_copy_(weight, 1, at, tch_mul(rows, scales))
 }
 
 #' @rdname tch_layers

@@ -1,21 +1,29 @@
-#' Read and write NumPy's .npy files
+#' Read and write NumPy's .npy and .npz files
 #'
 #' `x[i, j, k]` in R is `x[i - 1, j - 1, k - 1]` in NumPy. All dtypes but bfloat16
 #' keep their type, and `NA` is a NaN to NumPy. The reader takes format versions 1 to 3, in either
-#' memory order and byte order. Other element types, and `.npz` archives, are errors.
+#' memory order and byte order. Other element types are errors.
+#'
+#' An .npz file is a zip archive of named arrays. Each passes through the folder of temporary files.
+#' The writer makes archives of up to 4 GB.
 #'
 #' @inheritSection tch_write_csv Safe writing
 #' @param x A tensor, or R values, whose doubles are written as float64.
 #' @param file A path.
+#' @param tensors A list of them, named as for [tch_write_safetensors()].
+#' @param compress Whether to deflate, as `numpy.savez_compressed()` does.
+#' @param names The arrays to read, or `NULL` for all.
 #' @param fortran_order Whether to write the elements in column-major order. `NULL` takes the
 #'   faster way, as NumPy does. Give `FALSE` for a reader that knows only C order.
-#' @return `tch_read_npy()` gives a tensor on the CPU, and `tch_write_npy()` gives `file`,
-#'   invisibly.
+#' @return `tch_read_npy()` gives a tensor on the CPU, and `tch_read_npz()` a named list of them.
+#'   The writers give `file`, invisibly.
 #' @seealso `vignette("files", "ctensor")`
 #' @examples
 #' file <- tempfile(fileext = ".npy")
 #' tch_write_npy(tensor(matrix(1:6, 2)), file)
 #' tch_read_npy(file)
+#' tch_write_npz(list(x = 1:3, y = tch_eye(2)), file)
+#' tch_read_npz(file)$y
 #' @name tch_npy
 NULL
 
@@ -44,8 +52,10 @@ tch_write_npy <- function(x, file, fortran_order = NULL) {
 #' @rdname tch_npy
 #' @export
 tch_read_npy <- function(file) {
-  path <- existing_path(file)
-  refuse <- function(...) abort("file", "\"", file, "\" ", ...)
+  read_npy(existing_path(file), function(...) abort("file", "\"", file, "\" ", ...))
+}
+
+read_npy <- function(path, refuse) {
   header <- read_npy_header(path, refuse)
   dtype <- names(dtype_info$npy)[match(sub("^[<>|=]", "", header$descr), dtype_info$npy, NA, "")]
   if (is.na(dtype)) {
@@ -72,7 +82,7 @@ tch_read_npy <- function(file) {
 read_npy_header <- function(path, refuse) {
   bytes <- read_bytes(path, 12)
   if (identical(bytes[1:2], charToRaw("PK"))) {
-    refuse("is a zip archive. If it is an .npz, use `unzip()`, and read the .npy files in it.")
+    refuse("is a zip archive. If it is an .npz, use `tch_read_npz()`.")
   }
   if (length(bytes) < 12 || !identical(bytes[1:6], npy_magic)) refuse("is no .npy file.")
   version <- as.integer(bytes[7:8])

@@ -8,6 +8,8 @@
 #' `$dtype`, `$shape`, `$ndim`, `$device`, `$layout`, `$requires_grad`, `$grad`, `$grad_fn` and
 #' `$is_leaf`. A logical tensor reports the dtype `"uint8"`. `$grad_fn` is the name of the operation
 #' that made the tensor, or `NULL` for a leaf. Assigning `$requires_grad` or `$grad` acts in place.
+#' `$is_cuda` says whether it is on a GPU. `$T` is a view with the dimensions reversed, and `$mT`
+#' one with the last two exchanged.
 #'
 #' @section Other methods:
 #' * `$item()`: the one element, as an R value.
@@ -16,9 +18,13 @@
 #'   row-major, whatever order the memory is in.
 #' * `$type()`: `"FloatTensor"` and so on. `$is_logical()`, `$is_floating_point()`.
 #' * `$to(dtype, device)`, `$float()`, `$double()`, `$half()`, `$bfloat16()`, `$int()`, `$long()`,
-#'   `$cpu()`, `$cuda()`: a copy. A float that an integer dtype cannot hold is an error, and an
-#'   integer wraps.
-#' * `$contiguous()`: a copy in row-major memory.
+#'   `$short()`, `$char()`, `$byte()`, `$bool()`, `$type_as(other)`, `$cpu()`, `$cuda()`: a copy. A
+#'   float that an integer dtype cannot hold is an error, and an integer wraps.
+#' * `$contiguous()`: a copy in row-major memory. `$element_size()`: the bytes of one element.
+#' * `$view_as(other)`, `$expand_as(other)`: a view with the shape of `other`.
+#' * `` $`repeat`(...) ``: [tch_tile()] with a count for every dimension. R reserves the word, so it
+#'   needs the backticks.
+#' * `$squeeze_(dim = NULL)`, `$unsqueeze_(dim)`, `$detach_()`: change the tensor itself.
 #'
 #' @param x,input A tensor.
 #' @param name The name of a field or method.
@@ -48,7 +54,13 @@ fields <- list(
   requires_grad = function(x) .Call(C_requires_grad, x),
   grad = function(x) .Call(C_get_grad, x),
   grad_fn = function(x) .Call(C_grad_fn, x),
-  is_leaf = function(x) is.null(.Call(C_grad_fn, x))
+  is_leaf = function(x) is.null(.Call(C_grad_fn, x)),
+  is_cuda = function(x) is_cuda(x),
+  T = function(x) if (is_sparse(x)) tch_t(x) else tch_permute(x, rev(seq_len(ndim_of(x)))),
+  mT = function(x) {
+    matrix_size(x)
+    swap_last(x)
+  }
 )
 
 method_item <- function(x) {
@@ -79,12 +91,36 @@ method_half <- function(x) cast(x, "float16")
 method_bfloat16 <- function(x) cast(x, "bfloat16")
 method_int <- function(x) cast(x, "int32")
 method_long <- function(x) cast(x, "int64")
+method_short <- function(x) cast(x, "int16")
+method_char <- function(x) cast(x, "int8")
+method_byte <- function(x) cast(x, "uint8")
+method_bool <- function(x) cast(x, "bool")
+method_type_as <- function(x, other) method_to(x, as_tensor(other, "other"))
+method_element_size <- function(x) as.integer(dtype_info$size[[dtype_of(x)]])
+method_view_as <- function(x, other) tch_view(x, input_shape(other, "other"))
+method_expand_as <- function(x, other) tch_expand(x, input_shape(other, "other"))
+method_polygamma <- function(x, n) tch_polygamma(n, x)
+method_detach_ <- function(x) invisible(.External(C_operate, "detach_", x))
+method_squeeze_ <- function(x, dim = NULL) take_shape_of(x, tch_squeeze(x, dim))
+method_unsqueeze_ <- function(x, dim) take_shape_of(x, tch_unsqueeze(x, dim))
 method_cpu <- function(x) method_to(x, device = "cpu")
 method_cuda <- function(x) method_to(x, device = if (!is_cuda(x)) "cuda")
 method_contiguous <- function(x) .External(C_operate, "contiguous", x)
 method_storage_offset <- function(x) .Call(C_storage_offset, x)
 
 method_is_contiguous <- function(x) .Call(C_is_contiguous, x)
+
+take_shape_of <- function(x, view) {
+  if (has_names(x)) abort("argument", "A tensor with names cannot change its shape in place.")
+  invisible(.External(C_operate, "change_units", x, shape_of(view)))
+}
+
+method_repeat <- function(x, ...) {
+  if (length(copies <- size_from(...)) < ndim_of(x)) {
+    abort("shape", "`$repeat()` needs a count for each of the ", ndim_of(x), " dimensions.")
+  }
+  tch_tile(x, copies)
+}
 
 #' @rdname ctensor-object
 #' @export
@@ -123,10 +159,17 @@ dim.ctensor <- function(x) .Call(C_dim, x)
 length.ctensor <- function(x) .Call(C_numel, x)
 
 #' @export
-is.numeric.ctensor <- function(x) !is_logical(x)
+is.numeric.ctensor <- function(x) !is_logical(x) && !is_complex(x)
 
 #' @export
-is.matrix.ctensor <- function(x) ndim_of(x) == 2
+is.matrix.ctensor <- function(x) {
+  if (ndim_of(x) == 2) return(TRUE)
+  # It converts a matrix, and would keep anything else as a column that it cannot read.
+  if (sys.parent() > 0 && environmentName(home_of(sys.parent())) == "data.table") {
+    abort("unsupported", "A tensor cannot be a column of a data.table. Use `as.vector()` first.")
+  }
+  FALSE
+}
 
 #' @export
 is.array.ctensor <- function(x) ndim_of(x) >= 2

@@ -86,7 +86,7 @@ math_signif <- function(x, digits = 6) round_to("signif", x, digits)
 math_log <- function(x, base) {
   if (missing(base)) return(tch_log(x))
   if (identical(base, 2) || identical(base, 10)) return(.External(C_apply, paste0("log", base), x))
-  if (!is_tensor(base) && !is.numeric(base)) check_number(base, "base")
+  if (!is_tensor(base) && !is.numeric(base) && !is.complex(base)) check_number(base, "base")
   tch_log(x) / log(base)
 }
 
@@ -104,6 +104,12 @@ Math.ctensor <- function(x, ...) {
     ceiling = tch_ceil(x),
     sign = .External(C_apply, "r_sign", x),
     digamma = .External(C_apply, "r_digamma", x),
+    asin = ,
+    acos = ,
+    atan = ,
+    asinh = ,
+    acosh = ,
+    atanh = if (is_complex(x)) on_r_side(.Generic, x) else .External(C_apply, .Generic, x),
     .External(C_apply, .Generic, x)
   )
   if (is.null(attr(x, "ctensor_names", TRUE))) result else named_as(result, x)
@@ -136,4 +142,4 @@ is.infinite.ctensor <- function(x) answer_about(tch_isinf(x), x)
 
 #' @rdname ctensor-operators
 #' @export
-anyNA.ctensor <- function(x, recursive = FALSE) is_float(x) && any(tch_isnan(x))
+anyNA.ctensor <- function(x, recursive = FALSE) is_inexact(x) && any(tch_isnan(x))

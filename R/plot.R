@@ -9,6 +9,7 @@
 #' @examples
 #' x <- tch_linspace(0, 6)
 #' plot(x, sin(x), type = "l")
+#' hist(tch_randn(1000))
 #' image(tch_outer(sin(x), cos(x)))
 #' @export
 plot.ctensor <- function(x, y = NULL, ...) {
@@ -32,4 +33,15 @@ image.ctensor <- function(x, ...) {
     arguments[labels] <- ""
   }
   as_argument_errors(do.call(image, arguments))
+}
+
+#' @rdname plot.ctensor
+#' @importFrom graphics hist
+#' @export
+hist.ctensor <- function(x, ...) {
+  name <- deparse1(substitute(x))
+  arguments <- c(as.name(name), lapply(list(...), enquoted))
+  values <- list2env(stats::setNames(list(as.array(x)), name))
+  result <- as_argument_errors(do.call(hist, arguments, envir = values))
+  if (isFALSE(list(...)[["plot"]])) result else invisible(result)
 }

@@ -2,6 +2,7 @@
 
 # A list of `text`, all of one width, and the `factor` that the values were divided by, if any.
 format_cells <- function(x, style) {
+  if (is_complex(x)) return(complex_cells(x, style))
   if (!is_float(x)) {
     text <- .Call(C_integer_text, x)
     return(list(text = formatC(text, width = max(nchar(sub("-", "", text))) + 1)))
@@ -10,6 +11,19 @@ format_cells <- function(x, style) {
   notation <- choose_notation(abs(values[is.finite(values)]), style)
   text <- sprintf(notation$format, values / (notation$factor %||% 1))
   list(text = formatC(text, width = max(notation$width, nchar(text))), factor = notation$factor)
+}
+
+# Both parts of all values have one notation.
+complex_cells <- function(z, style) {
+  cells <- format_cells(c(Re(z), Im(z)), style)
+  text <- joined_parts(matrix(trimws(cells$text), ncol = 2))
+  cells$text <- formatC(text, width = max(nchar(sub("^-", "", text))) + 1)
+  cells
+}
+
+joined_parts <- function(parts) {
+  text <- paste0(parts[, 1], ifelse(startsWith(parts[, 2], "-"), "", "+"), parts[, 2], "i")
+  replace(text, rowSums(parts == "NA") > 0, "NA")
 }
 
 fixed <- function(decimals, high, factor = NULL) {
@@ -36,6 +50,9 @@ choose_notation <- function(sizes, style) {
 }
 
 single_value_text <- function(x, style) {
+  if (is_complex(x)) {
+    return(joined_parts(cbind(single_value_text(Re(x), style), single_value_text(Im(x), style))))
+  }
   if (!is_float(x)) return(.Call(C_integer_text, x))
   value <- as.double(x) + 0
   digits <- max(style$digits %||% 6, 1)

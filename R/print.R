@@ -56,9 +56,10 @@ named_lines <- function(x, style, most) {
   values <- rounded_array(x)
   old <- options(scipen = if (is.null(style$sci)) getOption("scipen") else c(99, -9)[style$sci + 1])
   on.exit(options(old))
-  if (!is.null(style$digits) && is_float(x)) values <- round(values, style$digits)
+  if (!is.null(style$digits) && is_inexact(x)) values <- round(values, style$digits)
+  is_single <- real_dtype(dtype_of(x)) == "float32"
   most <- max(min(most, .Machine$integer.max - 1), 1)
-  utils::capture.output(print(values, digits = if (dtype_of(x) == "float32") 6, max = most))
+  utils::capture.output(print(values, digits = if (is_single) 6, max = most))
 }
 
 # The positions to show of `size`, with NA for a gap.
@@ -145,7 +146,11 @@ str.ctensor <- function(object, ...) {
   })
   text <- unrecorded({
     first <- .Call(C_peek, object, colSums(t(subscripts) * place_values(shape)))
-    if (is_float(first)) sprintf("%.3g", as.double(first)) else .Call(C_integer_text, first)
+    switch(dtype_info$kind[[dtype_of(first)]],
+      float = sprintf("%.3g", as.double(first)),
+      complex = vapply(as.vector(first), format, "", digits = 3),
+      .Call(C_integer_text, first)
+    )
   })
   words <- c("", "ctensor", dtype_of(object), extent, text)
   writeLines(paste(c(words, if (length(object) > count) "..."), collapse = " "))

@@ -69,8 +69,8 @@ standardized <- function(x, location, scale) {
 signed <- function(z, lower) if (lower) z else -z
 
 normal_tail <- function(z, log) {
-  if (!log) return(.External(C_apply, "normal_cdf", z))
-  smaller <- .External(C_apply, "normal_cdf", -folded(z))
+  if (!log) return(.External(C_apply, "ndtr", z))
+  smaller <- .External(C_apply, "ndtr", -folded(z))
   near <- tch_where(tch_ge(z, 0), log1p(-smaller), log(smaller))
   if (all(z > -35)) near else tch_where(tch_gt(z, -35), near, log_tail("norm", z, 0, 1, 1))
 }

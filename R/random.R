@@ -23,6 +23,7 @@
 #' @param num_samples The number of draws from each row.
 #' @param replacement Whether a category can be drawn again.
 #' @return A tensor.
+#' @seealso [tch_poisson()] for other distributions.
 #' @examples
 #' set.seed(1)
 #' tch_rand(2, 3)
@@ -138,12 +139,17 @@ tch_randint_like <- function(input, low = 0, high, dtype = NULL, layout = NULL, 
   draw_like(tch_randint, input, dtype, layout, device, requires_grad, low = low, high)
 }
 
-# Checks the target before anything is drawn. `draw(size, dtype, device)` gives the new values.
-fill_with_draws <- function(input, draw) {
+check_fillable <- function(input) {
   .Call(C_requires_grad, input)
   if (!is_float(input)) {
     abort("dtype", "`input` must hold floats, not ", dtype_of(input), ". See `tch_randint_like()`.")
   }
+  input
+}
+
+# Checks the target before anything is drawn. `draw(size, dtype, device)` gives the new values.
+fill_with_draws <- function(input, draw) {
+  check_fillable(input)
   tch_copy_(input, draw(shape_of(input), compute_dtype(input), device_of(input)))
 }
 

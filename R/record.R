@@ -164,6 +164,7 @@ obstacle_texts <- c(
     "Do that between calls."
   ),
   hook = "it adds or runs a hook.\n`$remove()` the hook, and change `$grad` after `$backward()`.",
+  reshape = "it changes the shape of a tensor in place.\nUse the form without `_`.",
   long = paste0(
     "it takes more than 4 million steps, 1 GB of constants, or the memory that is left.\n",
     "Compile a part, such as one step."

@@ -102,9 +102,10 @@ tch_argmin <- function(input, dim = NULL, keepdim = FALSE) {
 #' Variances, norms and the logarithm of a sum of exponentials
 #'
 #' Variances and norms are computed in float64, so a large mean or a large float32 value does no
-#' harm. Integers give the default float.
+#' harm. Integers give the default float. `tch_dist()` is the norm of `input - other`.
 #'
 #' @inheritParams tch_sum
+#' @param other A tensor or R value.
 #' @param unbiased Whether the default `correction` is 1 or 0.
 #' @param correction The sum of squares is divided by the count minus this.
 #' @param p The order of the norm, which treats the reduced elements as one vector: any number,
@@ -130,8 +131,13 @@ tch_std <- function(input, dim = NULL, unbiased = TRUE, keepdim = FALSE, correct
 #' @rdname tch_var
 #' @export
 tch_norm <- function(input, p = 2, dim = NULL, keepdim = FALSE) {
+  if (is_complex(input)) input <- tch_abs(input)
   .External(C_operate, "norm", input, if (identical(p, "fro")) 2 else p, dim, keepdim)
 }
+
+#' @rdname tch_var
+#' @export
+tch_dist <- function(input, other, p = 2) tch_norm(tch_sub(input, other), p)
 
 #' @rdname tch_var
 #' @export
@@ -146,12 +152,17 @@ tch_logsumexp <- function(input, dim = NULL, keepdim = FALSE) {
 #'
 #' @inheritParams tch_sum
 #' @param dim The dimension, counted from 1, or from the end if negative.
+#' @param dtype If not `NULL`, `input` is converted to this first.
 #' @return A tensor with the shape of `input`.
 #' @examples
 #' tch_softmax(tensor(rbind(1:3, 1001:1003)), dim = 2)
 #' @export
-tch_softmax <- function(input, dim) .External(C_operate, "softmax", input, dim)
+tch_softmax <- function(input, dim, dtype = NULL) {
+  .External(C_operate, "softmax", if (is.null(dtype)) input else cast(input, dtype), dim)
+}
 
 #' @rdname tch_softmax
 #' @export
-tch_log_softmax <- function(input, dim) .External(C_operate, "log_softmax", input, dim)
+tch_log_softmax <- function(input, dim, dtype = NULL) {
+  .External(C_operate, "log_softmax", if (is.null(dtype)) input else cast(input, dtype), dim)
+}

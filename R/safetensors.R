@@ -1,8 +1,9 @@
 #' Read and write safetensors files
 #'
-#' A safetensors file holds named tensors and text metadata. Every dtype keeps its type, but BF16
-#' is read as float32, exactly, unless `widen = FALSE`. Any other type is an error if that tensor
-#' is asked for. A header may take up to 100 MB. These functions need the jsonlite package.
+#' A safetensors file holds named tensors and text metadata. Every dtype but complex128 keeps its
+#' type, but BF16 is read as float32, exactly, unless `widen = FALSE`. Any other type is an error if
+#' that tensor is asked for. A header may take up to 100 MB. These functions need the jsonlite
+#' package.
 #'
 #' @inheritSection tch_write_csv Safe writing
 #' @param tensors A list of tensors or R values, each with a name of its own. It may hold lists,
@@ -29,12 +30,25 @@
 #' @name tch_safetensors
 NULL
 
-safetensors_codes <- function() stats::setNames(dtype_info$name, dtype_info$safetensors)
+safetensors_codes <- function() {
+  stats::setNames(dtype_info$name, dtype_info$safetensors)[nzchar(dtype_info$safetensors)]
+}
 
 longest_safetensors_header <- 1e8
 
 has_distinct_names <- function(x) {
   length(x) == 0 || (!is.null(names(x)) && !anyNA(names(x)) && !anyDuplicated(names(x)))
+}
+
+# The argument `tensors` of a writer, as one flat list of them.
+named_tensors <- function(tensors, reserved) {
+  tensors <- flat_tensors(check_list(tensors, "tensors"))
+  keys <- names(tensors)
+  if (!has_distinct_names(tensors) || any(keys %in% c("", reserved))) {
+    others <- sprintf(", other than `%s`", reserved)
+    abort("argument", "Each of `tensors` must have a name of its own", others, ".")
+  }
+  Map(tensor_to_write, tensors, sprintf("tensors$%s", keys))
 }
 
 is_metadata <- function(x) has_distinct_names(x) && all(vapply(x, is_string, NA))
@@ -54,16 +68,15 @@ json_object <- function(keys, values) {
 tch_write_safetensors <- function(tensors, file, metadata = attr(tensors, "metadata")) {
   need_package("jsonlite", "Writing safetensors")
   force(metadata)
-  tensors <- flat_tensors(check_list(tensors, "tensors"))
+  tensors <- named_tensors(tensors, "__metadata__")
   keys <- names(tensors)
-  if (!has_distinct_names(tensors) || any(keys %in% c("", "__metadata__"))) {
-    abort("argument", "Each of `tensors` must have a name of its own, other than `__metadata__`.")
-  }
   if (!(is.character(metadata) || is.list(metadata %||% list())) || !is_metadata(metadata)) {
     abort("argument", "`metadata` must hold strings, each with a name of its own.")
   }
-  tensors <- Map(tensor_to_write, tensors, sprintf("tensors$%s", keys))
   dtypes <- vapply(tensors, dtype_of, "")
+  if ("complex128" %in% dtypes) {
+    abort("dtype", "safetensors has no complex128. Use complex64, or `tch_write_npz()`.")
+  }
   bytes <- vapply(tensors, length, 0) * dtype_info$size[dtypes]
   # With the widest elements first, each tensor is aligned for readers that map the file.
   placed <- order(-dtype_info$size[dtypes])

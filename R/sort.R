@@ -17,7 +17,9 @@
 #' @param q Probabilities. Unless this is one R number or 0-d, they become the first dimension.
 #' @param interpolation `"linear"`, `"lower"`, `"higher"`, `"nearest"` or `"midpoint"`.
 #' @param sorted_sequence Ascending along its last dimension.
-#' @param right Whether a value goes after those equal to it.
+#' @param right,side Whether a value goes after those equal to it: `TRUE`, or `"right"`.
+#' @param sorter The positions that sort `sorted_sequence`, if it is not sorted.
+#' @param out_int32 Whether to give int32, and not int64.
 #' @return A tensor, or a list of `values` and `indices`. Positions count from 1.
 #' @examples
 #' x <- tensor(c(3, 1, 4, 1, 5))
@@ -78,48 +80,73 @@ tch_median <- function(input, dim = NULL, keepdim = FALSE) {
 }
 
 # The values at fractional 1-based ranks, along the last dimension of a sorted float tensor.
-at_ranks <- function(sorted, ranks) {
-  below <- widened(tch_index_select(sorted, -1, floor(ranks)))
-  above <- widened(tch_index_select(sorted, -1, ceiling(ranks)))
+at_ranks <- function(sorted, ranks, pick = tch_index_select) {
+  below <- widened(pick(sorted, -1, floor(ranks)))
+  above <- widened(pick(sorted, -1, ceiling(ranks)))
   weight <- ranks - floor(ranks)
   # Between an infinity and anything else lies their sum.
   is_finite <- tch_isfinite(below) & tch_isfinite(above)
   cast(tch_where(is_finite, tch_lerp(below, above, weight), below + above), dtype_of(sorted))
 }
 
-#' @rdname tch_sort
-#' @export
-tch_quantile <- function(input, q, dim = NULL, keepdim = FALSE, interpolation = "linear") {
+# `pick(sorted, q, rounded)` gives them along the last dimension. `rounded()` takes ranks from 0.
+quantiles <- function(input, q, dim, keepdim, interpolation, pick) {
   dtype <- float_dtype_of(input <- as_tensor(input))
   shape <- input_shape(input <- wide_float(input))
   is_reduced <- is.null(dim) | seq_along(shape) == check_dim(dim %||% 1, length(shape))
   if (length(shape) == 0) dim <- NULL
   rows <- if (is.null(dim)) tch_flatten(input) else tch_movedim(tch_clone(input), dim, -1)
-  ranks <- check_probabilities(q, "q") * (size_along(rows, -1) - 1)
+  shares <- check_probabilities(q, "q")
+  size_along(rows, -1)
   ways <- list(
     linear = identity, lower = floor, higher = ceiling, nearest = round,
     midpoint = function(ranks) (floor(ranks) + ceiling(ranks)) / 2
   )
-  ranks <- ways[[check_choice(interpolation, names(ways), "interpolation")]](ranks)
-  sorted <- tch_sort(rows)$values
-  last <- tch_narrow(sorted, -1, -1, 1)
-  result <- tch_movedim(tch_where(tch_isnan(last), last, at_ranks(sorted, ranks + 1)), -1, 1)
+  rounded <- ways[[check_choice(interpolation, names(ways), "interpolation")]]
+  result <- tch_movedim(pick(tch_sort(rows)$values, shares, rounded), -1, 1)
   is_single <- if (is_tensor(q)) ndim_of(q) == 0 else length(q) == 1
   size <- if (check_flag(keepdim, "keepdim")) shape^!is_reduced else shape[!is_reduced]
-  cast(reshaped(result, c(if (!is_single) length(ranks), size)), dtype)
+  cast(reshaped(result, c(if (!is_single) length(shares), size)), dtype)
 }
 
 #' @rdname tch_sort
 #' @export
-tch_searchsorted <- function(sorted_sequence, input, right = FALSE) {
-  .External(C_operate, "search", sorted_sequence, input, right)
+tch_quantile <- function(input, q, dim = NULL, keepdim = FALSE, interpolation = "linear") {
+  quantiles(input, q, dim, keepdim, interpolation, function(sorted, q, rounded) {
+    last <- tch_narrow(sorted, -1, -1, 1)
+    ranks <- rounded(q * (size_along(sorted, -1) - 1)) + 1
+    tch_where(tch_isnan(last), last, at_ranks(sorted, ranks))
+  })
+}
+
+#' @rdname tch_sort
+#' @export
+tch_searchsorted <- function(sorted_sequence, input, right = FALSE, side = NULL, sorter = NULL,
+                             out_int32 = FALSE) {
+  if (!is.null(side)) {
+    is_right <- check_choice(side, c("left", "right"), "side") == "right"
+    if (check_flag(right, "right") > is_right) abort("argument", "`right` contradicts `side`.")
+    right <- is_right
+  }
+  if (!is.null(sorter)) {
+    if (!identical(input_shape(sorter, "sorter"), input_shape(sorted_sequence))) {
+      abort("shape", "`sorter` must have the shape of `sorted_sequence`.")
+    }
+    sorted_sequence <- if (is_tensor(sorted_sequence)) {
+      tch_gather(sorted_sequence, -1, sorter)
+    } else {
+      as.array(tch_gather(as_index(sorted_sequence), -1, sorter))
+    }
+  }
+  places <- .External(C_operate, "search", sorted_sequence, input, right)
+  if (check_flag(out_int32, "out_int32")) cast(as_double(places), "int32") else places
 }
 
 #' Distinct values, and counts of labels
 #'
 #' `tch_unique()` gives the distinct values, or slices along `dim`, in ascending order. Each `NaN`
-#' is distinct. `unique()` keeps the order of appearance instead. `tch_bincount()` counts the labels
-#' from 1 to the largest.
+#' is distinct. `unique()` keeps the order of appearance instead. `tch_unique_consecutive()` drops
+#' only what repeats the value before it. `tch_bincount()` counts the labels from 1 to the largest.
 #'
 #' @inheritParams tch_sort
 #' @param sorted The result is sorted whatever this is.
@@ -136,10 +163,26 @@ tch_searchsorted <- function(sorted_sequence, input, right = FALSE) {
 tch_unique <- function(input, sorted = TRUE, return_inverse = FALSE, return_counts = FALSE,
                        dim = NULL) {
   check_flag(sorted, "sorted")
+  distinct(input, return_inverse, return_counts, dim, function(rows) {
+    tch_argsort(column_keys(with_no_grad(t(rows))))
+  })
+}
+
+#' @rdname tch_unique
+#' @export
+tch_unique_consecutive <- function(input, return_inverse = FALSE, return_counts = FALSE,
+                                   dim = NULL) {
+  distinct(input, return_inverse, return_counts, dim, function(rows) {
+    tch_flatten(counts_along(rows, 1))
+  })
+}
+
+# The first of each run of equal slices, once `order_of()` their rows has arranged them.
+distinct <- function(input, return_inverse, return_counts, dim, order_of) {
   slices <- if (is.null(dim)) tch_flatten(input) else tch_movedim(tch_clone(input), dim, 1)
   shape <- sized_shape(slices)
   rows <- reshaped(slices, c(shape[1], prod(shape[-1])))
-  order <- tch_argsort(column_keys(with_no_grad(t(rows))))
+  order <- order_of(rows)
   rows <- tch_index_select(rows, 1, order)
   is_new <- tch_any(tch_ne(rows, tch_roll(rows, 1, 1)), 2)
   is_new[seq_len(min(shape[1], 1))] <- TRUE
@@ -166,27 +209,6 @@ tch_bincount <- function(input, weights = NULL, minlength = 0) {
     weights
   )
   if (is_tensor(weights) && is_float(weights)) cast(totals, dtype_of(weights)) else totals
-}
-
-#' Running sums and products
-#'
-#' Floats accumulate in float64, and integers give int64.
-#'
-#' @inheritParams tch_softmax
-#' @param dtype If not `NULL`, `input` is converted to this, and so is the result.
-#' @return A tensor with the shape of `input`.
-#' @examples
-#' tch_cumsum(tensor(rbind(1:3, 4:6)), dim = 2)
-#' @export
-tch_cumsum <- function(input, dim, dtype = NULL) scanned("cumsum", input, dim, dtype)
-
-#' @rdname tch_cumsum
-#' @export
-tch_cumprod <- function(input, dim, dtype = NULL) scanned("cumprod", input, dim, dtype)
-
-scanned <- function(kind, input, dim, dtype) {
-  if (is.null(dtype)) return(.External(C_operate, kind, input, dim))
-  cast(.External(C_operate, kind, cast(input, dtype), dim), dtype)
 }
 
 # One number for each column of a matrix, which sorts as the columns do, element by element. Each

@@ -38,10 +38,17 @@ tch_to_dgcmatrix <- function(input) {
 }
 
 # Runs once Matrix is loaded. Its own method for any object would make a dense matrix first.
-register_coercions <- function(...) {
+register_with_matrix <- function(...) {
   home <- new.env(parent = asNamespace("Matrix"))
   methods::setPackageName("ctensor", home)
   for (class in c("dgCMatrix", "CsparseMatrix", "sparseMatrix")) {
     methods::setAs("ctensor", class, function(from) tch_to_dgcmatrix(from), where = home)
+  }
+  # Attached later, its generics hide the functions that ctensor masks base R's with.
+  for (name in if (getRversion() < "4.4.0") c("crossprod", "tcrossprod")) {
+    generic <- getExportedValue("Matrix", name)
+    for (classes in list("ctensor", c("ANY", "ctensor"), c("ctensor", "ctensor"))) {
+      methods::setMethod(generic, classes, topenv()[[paste0(name, ".ctensor")]], where = home)
+    }
   }
 }

@@ -16,13 +16,16 @@
 #' @name ctensor-summaries
 NULL
 
-replace_na <- function(x, value) if (is_float(x)) tch_where(tch_isnan(x), value, x) else x
+replace_na <- function(x, value) if (is_inexact(x)) tch_where(tch_isnan(x), value, x) else x
 
 # R values beside a float tensor take its dtype, as they do in an operator.
 as_tensors <- function(values) {
   is_given <- vapply(values, is_tensor, NA)
-  floats <- Filter(is_float, values[is_given])
+  floats <- Filter(is_inexact, values[is_given])
   dtype <- if (length(floats) > 0) promoted_dtype(floats)
+  if (!is.null(dtype) && any(vapply(values, is.complex, NA))) {
+    dtype <- promoted(c(dtype, "complex64"))
+  }
   device <- device_of(Find(is_tensor, values))
   values[!is_given] <- lapply(values[!is_given], function(x) {
     if (!is.null(x)) tensor(x, if (is.character(x)) "float32" else dtype, device = device)
@@ -41,6 +44,7 @@ summarise_truth <- function(generic, values, na_rm) {
 
 summarise_extreme <- function(generic, values, na_rm) {
   neutral <- if (generic == "max") -Inf else Inf
+  lapply(values, refuse_complex)
   is_empty <- vapply(values, function(x) length(x) == 0 || (na_rm && all(tch_isnan(x))), NA)
   if (all(is_empty)) {
     warning("no non-missing arguments to ", generic, "; returning ", neutral, call. = FALSE)
@@ -68,12 +72,14 @@ summarise_range <- function(values, na_rm, finite) {
 summarise_total <- function(generic, values, na_rm) {
   totals <- lapply(values, function(x) {
     if (na_rm) x <- replace_na(x, if (generic == "sum") 0 else 1)
-    if (generic == "prod") return(tch_prod(x, dtype = "float64"))
-    tch_sum(x, dtype = if (is_float(x)) "float64")
+    dtype <- if (generic == "prod" || is_inexact(x)) widest_dtype(x)
+    .External(C_operate, generic, x, NULL, FALSE, dtype)
   })
   total <- Reduce(if (generic == "sum") tch_add else tch_mul, totals)
-  dtype <- promoted(lapply(values, if (generic == "sum") dtype_of else float_dtype_of))
-  if (is_float(total)) cast(total, dtype) else total
+  dtype <- promoted(lapply(values, function(x) {
+    if (generic == "sum" || is_inexact(x)) dtype_of(x) else tch_get_default_dtype()
+  }))
+  if (is_inexact(total)) cast(total, dtype) else total
 }
 
 #' @rdname ctensor-summaries
@@ -108,10 +114,5 @@ mean.ctensor <- function(x, trim = 0, na.rm = FALSE, ...) { # nolint: object_nam
     if (trim >= 0.5) return(median(x))
     return(tch_mean(tch_narrow(x, 1, dropped + 1, length(x) - 2 * dropped)))
   }
-  if (!check_flag(na.rm, "na.rm") || !is_float(x)) return(tch_mean(x))
-  count <- length(x) - tch_sum(tch_isnan(x), dtype = "float64")
-  total <- tch_sum(replace_na(x, 0), dtype = "float64")
-  # The sum can overflow where the mean does not.
-  share <- tch_mean(replace_na(x, 0), dtype = "float64") * (length(x) / count)
-  cast(tch_where(tch_isinf(total), share, total / count), dtype_of(x))
+  if (check_flag(na.rm, "na.rm")) tch_nanmean(x) else tch_mean(x)
 }

@@ -1,10 +1,20 @@
-#' Read a tensor that Lua Torch saved as text
+#' Read what Lua Torch saved
 #'
-#' Reads what `torch.save(file, tensor, "ascii")` wrote: one tensor of any type, from the CPU or
-#' from CUDA, with its sizes, strides and offset. Binary files, tables and models are errors.
+#' Reads a file of `torch.save()`. Tensors of any type, from the CPU or from CUDA, keep their sizes,
+#' strides and offset. A file saved as `"ascii"` must hold one tensor.
+#'
+#' | In a binary file | In R |
+#' |---|---|
+#' | tensor, storage | a tensor on the CPU; a view, if it was saved expanded |
+#' | table | a list, with names unless its keys are 1 to n |
+#' | instance of a class, such as a model | that list, with the attribute `"torch_class"` |
+#' | number, boolean, string | double, logical, character; raw, if it is not UTF-8 |
+#' | nil, a function, a table inside itself | `NULL` |
+#'
+#' Binary files are those of 64-bit, little-endian systems. Tables may be 50 deep.
 #'
 #' @param file A path.
-#' @return A tensor on the CPU. One that was saved expanded is a view, as it was in Torch.
+#' @return A tensor, or what else the file holds.
 #' @seealso `vignette("files", "ctensor")`
 #' @examples
 #' file <- tempfile(fileext = ".t7")
@@ -17,38 +27,54 @@
 tch_read_t7 <- function(file) {
   path <- existing_path(file)
   refuse <- function(...) abort("file", "\"", file, "\" ", ...)
-  words <- t7_words(read_bytes(path, 4096), refuse)
-  type <- t7_object(words, "Tensor", refuse)
-  ndim <- words$numbers(1)
-  if (ndim > 16) refuse("has ", count_text(ndim), " dimensions, and a tensor has at most 16.")
-  shape <- words$numbers(ndim)
-  strides <- words$numbers(ndim)
-  offset <- words$numbers(1) - 1
-  # To Torch, a tensor with no dimensions is empty.
-  if (ndim == 0) return(tch_empty(0, dtype = t7_dtypes()[[type]]))
-  if (t7_object(words, "Storage", refuse) != type) refuse("is damaged: its two types differ.")
-  count <- words$numbers(1)
-  reach <- if (all(shape > 0)) offset + sum((shape - 1) * strides) + 1 else 0
-  if (!is_valid_shape(shape) || offset < 0 || reach > count) {
-    refuse(
-      "is damaged: shape ", shape_text(shape), " with strides ", shape_text(strides),
-      " and offset ", count_text(offset + 1), " does not fit in ", count_text(count), " values."
-    )
+  start <- read_bytes(path, 4096)
+  if (length(start) >= 4 && all(start[2:4] == 0)) return(read_t7_binary(path, refuse))
+  words <- t7_words(start, refuse)
+  dtype <- t7_object(words, "Tensor", refuse)
+  layout <- t7_layout(words$numbers(1), words$numbers, refuse)
+  storage <- if (length(layout$shape) > 0) {
+    stored <- t7_object(words, "Storage", refuse)
+    count <- words$numbers(1)
+    t7_values(path, words$position(), count, stored, refuse)
   }
-  storage <- t7_values(path, words$position(), count, t7_dtypes()[[type]], refuse)
-  x <- tch_as_strided(storage, shape, strides, offset)
-  if (prod(shape) > count) x else tch_clone(x)
+  t7_tensor(layout, storage, dtype, refuse)
 }
 
-t7_dtypes <- function() {
-  stats::setNames(dtype_info$name, dtype_info$type)[dtype_info$kind != "bool"]
+# NA unless `class` is of that kind, "Tensor" or "Storage".
+t7_dtype <- function(class, kind) {
+  types <- dtype_info$type[dtype_info$kind %in% c("integer", "float")]
+  classes <- paste0("torch.", c(types, paste0("Cuda", types), "Cuda"), kind)
+  c(names(types), names(types), "float32")[match(class, classes)]
+}
+
+t7_layout <- function(ndim, numbers, refuse) {
+  if (ndim > 16) refuse("has ", count_text(ndim), " dimensions, and a tensor has at most 16.")
+  list(shape = numbers(ndim), strides = numbers(ndim), offset = numbers(1) - 1)
+}
+
+t7_tensor <- function(layout, storage, dtype, refuse) {
+  shape <- layout$shape
+  force(storage)
+  # To Torch, a tensor with no dimensions is empty.
+  if (length(shape) == 0) return(tch_empty(0, dtype = dtype))
+  if (!is_tensor(storage) || dtype_of(storage) != dtype || ndim_of(storage) != 1) {
+    refuse("is damaged: a tensor has no storage of its own type.")
+  }
+  reach <- if (all(shape > 0)) layout$offset + sum((shape - 1) * layout$strides) + 1 else 0
+  if (!is_valid_shape(shape) || layout$offset < 0 || reach > length(storage) ||
+    max(layout$strides, layout$offset) > 2^52) {
+    refuse(
+      "is damaged: shape ", shape_text(shape), " with strides ", shape_text(layout$strides),
+      " and offset ", count_text(layout$offset + 1), " does not fit in ",
+      count_text(length(storage)), " values."
+    )
+  }
+  x <- tch_as_strided(storage, shape, layout$strides, layout$offset)
+  if (prod(shape) > length(storage)) x else tch_clone(x)
 }
 
 # The words of the header, to be taken in turn.
 t7_words <- function(bytes, refuse) {
-  if (length(bytes) >= 4 && all(bytes[2:4] == 0)) {
-    refuse("is in Torch's binary format. Save it with `torch.save(file, tensor, \"ascii\")`.")
-  }
   bytes[bytes == 0 | bytes > 126] <- charToRaw("?")
   places <- gregexpr("[^ \t\r\n]+", text <- rawToChar(bytes))
   words <- regmatches(text, places)[[1]]
@@ -71,10 +97,10 @@ t7_words <- function(bytes, refuse) {
   )
 }
 
-# Reads the start of an object of that kind, and gives its element type.
+# Reads the start of an object of that kind, and gives its dtype.
 t7_object <- function(words, kind, refuse) {
   if (words$numbers(1) != 4) {
-    refuse("holds a table or another Lua value where a ", tolower(kind), " should be.")
+    refuse("holds a table or another Lua value as text. Save it in Torch's binary format.")
   }
   declared <- words$numbers(2)[2]
   class <- words$take(1)
@@ -83,12 +109,11 @@ t7_object <- function(words, kind, refuse) {
     declared <- words$numbers(2)[2]
     class <- words$take(1)
   }
-  type <- sub(paste0("^torch\\.(Cuda)?(.*)", kind, "$"), "\\2", class)
-  if (class == paste0("torch.Cuda", kind)) type <- "Float"
-  if (type == class || !type %in% names(t7_dtypes()) || nchar(class) != declared) {
+  dtype <- t7_dtype(class, kind)
+  if (is.na(dtype) || nchar(class) != declared) {
     refuse("holds a \"", strtrim(class, 40), "\" where a ", tolower(kind), " should be.")
   }
-  type
+  dtype
 }
 
 # `skipped` bytes lead to the end of the count.

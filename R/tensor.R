@@ -9,6 +9,7 @@
 #' | logical | uint8, marked as logical |
 #' | integer, factor (its codes) | int32 |
 #' | double | float32, or what [tch_set_default_dtype()] chose |
+#' | complex | complex64, or complex128 if that is float64; see [ctensor-complex] |
 #' | character | int8: UTF-8 bytes in one more, last dimension, padded with zeros |
 #' | raw | uint8 |
 #' | integer64 | int64 |
@@ -22,7 +23,8 @@
 #'   `tch_is_tensor()`, anything.
 #' @param dtype `"float32"` (or `"float"`), `"float64"` (`"double"`), `"float16"` (`"half"`),
 #'   `"bfloat16"`, `"uint8"`, `"int8"`, `"int16"` (`"short"`), `"int32"` (`"int"`), `"int64"`
-#'   (`"long"`), or `"bool"` for a logical tensor. `NULL` lets the function choose.
+#'   (`"long"`), `"complex64"` (`"cfloat"`), `"complex128"` (`"cdouble"`), or `"bool"` for a logical
+#'   tensor. `NULL` lets the function choose.
 #' @param layout `"strided"` or its synonym `"dense"`, or `"sparse"`; see [tch_sparse]. `NULL` is
 #'   sparse for a sparse argument.
 #' @param device `"cpu"`, `"cuda"` or `"cuda:N"`; see [ctensor-cuda]. `NULL` is the device of a
@@ -99,7 +101,8 @@ plain_values <- function(x, arg) {
   if (is.data.frame(x)) return(data_frame_values(x, arg))
   if (is_tensor(x)) abort("argument", "`", arg, "` has the class of a tensor but is none.")
   if (isS4(x) && methods::is(x, "denseMatrix")) return(as.matrix(x))
-  if (is.atomic(x) && (is.numeric(x) || is.logical(x) || is.character(x))) return(unclass(x))
+  is_plain <- is.numeric(x) || is.logical(x) || is.character(x) || is.complex(x)
+  if (is.atomic(x) && is_plain) return(unclass(x))
   advice <- if (is.list(x)) {
     " Use `unlist()` or `do.call(rbind, ...)` first."
   } else if (is_sparse_matrix(x)) {

@@ -10,6 +10,7 @@
 #'
 #' * `tch_view()` and `tch_reshape()` change the shape. One size may be -1. Not every view can be
 #'   viewed in another shape, but all can be reshaped.
+#' * `tch_unflatten()` cuts one dimension into several.
 #' * `tch_squeeze()` drops dimensions of size 1, and `tch_unsqueeze()` adds one.
 #' * `tch_permute()`, `tch_transpose()`, `tch_t()` and `tch_movedim()` reorder dimensions.
 #' * `tch_expand()` and `tch_broadcast_to()` repeat dimensions of size 1. A size of -1 is kept.
@@ -21,7 +22,7 @@
 #'
 #' @param input A tensor.
 #' @param ... The size or the dimensions, as `c(2, 3)` or `2, 3`.
-#' @param size,shape The size. For `tch_unfold()`, the length of a window.
+#' @param size,shape,sizes The size. For `tch_unfold()`, the length of a window.
 #' @param dim,dims,dim0,dim1,dim2,dimension,start_dim,end_dim,source,destination Dimensions, counted
 #'   from 1, or from the end if negative.
 #' @param start,index A position, counted from 1, or from the end if negative.
@@ -57,6 +58,17 @@ tch_reshape <- function(input, ..., shape) {
 #' @export
 tch_flatten <- function(input, start_dim = 1, end_dim = -1) {
   .External(C_operate, "flatten", input, start_dim, end_dim)
+}
+
+#' @rdname tch_views
+#' @export
+tch_unflatten <- function(input, dim, sizes) {
+  shape <- sized_shape(input)
+  dim <- check_dim(dim, length(shape))
+  if (length(sizes) == 0) abort("shape", "`sizes` cannot be empty.")
+  # A view of a stand-in for the dimension finds a size of -1, and checks the others.
+  sizes <- shape_of(tch_view(tch_expand(0, shape[dim]), sizes))
+  tch_view(input, append(shape[-dim], sizes, dim - 1))
 }
 
 #' @rdname tch_views

@@ -54,7 +54,7 @@ training <- function(sizes, batch) {
   )
 }
 
-# The seconds that a clean source takes to install with two jobs, and its megabytes once stripped.
+# The seconds that a clean source takes to install with one job, and its megabytes once stripped.
 delayedAssign("installation", local({
   folder <- tempfile()
   system2("tools/copy-source.sh", folder)
@@ -62,7 +62,7 @@ delayedAssign("installation", local({
   dir.create(installed)
   command <- c("CMD INSTALL --strip -l", installed, file.path(folder, "ctensor"))
   seconds <- system.time(stopifnot(
-    system2(file.path(R.home("bin"), "R"), command, FALSE, FALSE, env = "MAKEFLAGS=-j2") == 0
+    system2(file.path(R.home("bin"), "R"), command, FALSE, FALSE, env = "MAKEFLAGS=-j1") == 0
   ))
   c(seconds[["elapsed"]], sum(file.size(dir(installed, recursive = TRUE, full.names = TRUE))) / 1e6)
 }))
@@ -81,7 +81,7 @@ budgets <- list(
   budget("`as.array()` of 1e7 floats, against base R's `x + 0`", "ms", function() {
     1000 * pair(as.array(y), x + 0, list2env(list(x = rnorm(1e7), y = tch_randn(1e7))))
   }),
-  budget("installing from source, with `MAKEFLAGS=-j2`", "s", function() c(installation[1], 120)),
+  budget("installing from source, with one job", "s", function() c(installation[1], 240)),
   budget("the installed package, stripped", "MB", function() c(installation[2], 5)),
   budget("`library(ctensor)`", "ms", function() {
     times <- replicate(10, in_new_process(

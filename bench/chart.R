@@ -8,7 +8,7 @@ rows <- data.frame(do.call(rbind, parts)[, -1], section[found])
 names(rows) <- c("name", "speed", "target", "section")
 rows[2:3] <- lapply(rows[2:3], as.double)
 titles <- c("Models, fits and files", "Passes and products", "Awkward cases")
-panel <- 1 + rows$section %in% c("Passes over large tensors", "Products")
+panel <- 1 + rows$section %in% c("Passes over large tensors", "Products and transforms")
 panels <- split(rows, replace(panel, rows$section == titles[3], 3))
 
 png("docs/benchmarks.png", 2700, 1250, res = 120)

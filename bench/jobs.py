@@ -1,4 +1,4 @@
-"""The twins, for PyTorch and NumPy, of the functions in bench/rows.R and bench/jobs.R."""
+"""The twins, for PyTorch and NumPy, of the functions in bench/*.R."""
 
 from collections.abc import Callable
 
@@ -16,6 +16,11 @@ def minibatches[Array: (torch.Tensor, np.ndarray)](x: Array, i: Array) -> Callab
         return batch
 
     return step
+
+
+def transforms[Array: (torch.Tensor, np.ndarray)](x: Array, y: Array, dims: int) -> Callable:
+    z, library = x + 1j * y, torch.fft if isinstance(x, torch.Tensor) else np.fft
+    return lambda: library.fft(z) if dims == 1 else library.fft2(z)
 
 
 def network(x: torch.Tensor, y: torch.Tensor, *weights: torch.Tensor) -> Callable:

@@ -73,7 +73,9 @@ def jit(code: str, *names: str) -> str:
 
 
 def save(library: str, code: str, path: str) -> str:
-    np.asarray(eval(code, scopes[library]), dtype=np.float64).ravel(order="F").tofile(path)
+    values = np.asarray(eval(code, scopes[library])).ravel(order="F")
+    parts = [values.real, values.imag] if np.iscomplexobj(values) else [values]
+    np.concatenate(parts).astype(np.float64).tofile(path)
     return "ok"
 
 

@@ -4,6 +4,7 @@ library(ctensor, warn.conflicts = FALSE)
 source("bench/timing.R")
 source("bench/rows.R")
 source("bench/products.R")
+source("bench/transforms.R")
 source("bench/jobs.R")
 source("bench/awkward.R")
 source("bench/budgets.R")
@@ -64,7 +65,8 @@ set_up_of <- function(row, library) if (library %in% libraries) row$set_up else 
 code_of <- function(row, library) if (library %in% c("torch", "numpy")) row[[library]] else "step()"
 
 check_agreement <- function(row, scopes) {
-  ours <- row$compare(as.double(eval(row$ctensor, scopes$ctensor)))
+  ours <- as.vector(eval(row$ctensor, scopes$ctensor))
+  ours <- row$compare(as.double(if (is.complex(ours)) c(Re(ours), Im(ours)) else ours))
   others <- lapply(peers_of(row), function(library) {
     ask("save", library, code_of(row, library), exchange)
     readBin(exchange, "double", file.size(exchange) / 8)
@@ -106,6 +108,7 @@ cat(R.version.string, "\n", ask("threads", tch_get_num_threads()), "\n", sep = "
 run_table("Compiled work", model_rows, c("jax.jit", "TMB", "PyTorch"), "us")
 run_table("Work", c(rows, job_rows))
 run_table("Products", product_rows)
+run_table("Transforms", transform_rows, c("PyTorch", "NumPy"))
 run_table("Awkward work", awkward_rows)
 run_table("Networks", network_rows, c("PyTorch", "PyTorch, bfloat16", "ONNX Runtime"))
 

@@ -1,5 +1,5 @@
 # The length of one turn. A shorter one gives a quick look.
-seconds <- as.double(Sys.getenv("CTENSOR_BENCH_SECONDS", "0.4"))
+seconds <- as.double(Sys.getenv("CTENSOR_BENCH_SECONDS", "0.2"))
 
 # The seconds in which the memory pool reaches its steady state.
 settling <- 1

@@ -57,6 +57,7 @@ The other functions give what they give on that array, in R's column-major order
 \tabular{ll}{
    dtype \tab in R \cr
    float16, bfloat16, float32, float64 \tab double \cr
+   complex64, complex128 \tab complex \cr
    uint8, int8, int16 \tab integer; logical for a logical tensor \cr
    int32 \tab integer; -2^31 is R's \code{NA}, so it is an error, and \code{as.double()} gives it \cr
    int64 \tab double; past 2^53 an error, and \code{bit64::as.integer64()} is exact \cr

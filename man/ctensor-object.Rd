@@ -47,6 +47,8 @@ that holds the tensor.
 \verb{$dtype}, \verb{$shape}, \verb{$ndim}, \verb{$device}, \verb{$layout}, \verb{$requires_grad}, \verb{$grad}, \verb{$grad_fn} and
 \verb{$is_leaf}. A logical tensor reports the dtype \code{"uint8"}. \verb{$grad_fn} is the name of the operation
 that made the tensor, or \code{NULL} for a leaf. Assigning \verb{$requires_grad} or \verb{$grad} acts in place.
+\verb{$is_cuda} says whether it is on a GPU. \verb{$T} is a view with the dimensions reversed, and \verb{$mT}
+one with the last two exchanged.
 }
 
 \section{Other methods}{
@@ -58,9 +60,13 @@ that made the tensor, or \code{NULL} for a leaf. Assigning \verb{$requires_grad}
 row-major, whatever order the memory is in.
 \item \verb{$type()}: \code{"FloatTensor"} and so on. \verb{$is_logical()}, \verb{$is_floating_point()}.
 \item \verb{$to(dtype, device)}, \verb{$float()}, \verb{$double()}, \verb{$half()}, \verb{$bfloat16()}, \verb{$int()}, \verb{$long()},
-\verb{$cpu()}, \verb{$cuda()}: a copy. A float that an integer dtype cannot hold is an error, and an
-integer wraps.
-\item \verb{$contiguous()}: a copy in row-major memory.
+\verb{$short()}, \verb{$char()}, \verb{$byte()}, \verb{$bool()}, \verb{$type_as(other)}, \verb{$cpu()}, \verb{$cuda()}: a copy. A
+float that an integer dtype cannot hold is an error, and an integer wraps.
+\item \verb{$contiguous()}: a copy in row-major memory. \verb{$element_size()}: the bytes of one element.
+\item \verb{$view_as(other)}, \verb{$expand_as(other)}: a view with the shape of \code{other}.
+\item \verb{$`repeat`(...)}: \code{\link[=tch_tile]{tch_tile()}} with a count for every dimension. R reserves the word, so it
+needs the backticks.
+\item \verb{$squeeze_(dim = NULL)}, \verb{$unsqueeze_(dim)}, \verb{$detach_()}: change the tensor itself.
 }
 }
 

@@ -13,20 +13,21 @@ dimension and position counts from 1.
 \section{Where to look}{
 
 \itemize{
-\item Making tensors: \code{\link[=tensor]{tensor()}}, \link{tch_factories}, \link{tch_sequences}, \link{tch_random}.
+\item Making tensors: \code{\link[=tensor]{tensor()}}, \link{tch_factories}, \link{tch_sequences}, \link{tch_random}, \code{\link[=tch_poisson]{tch_poisson()}}.
 \item The object and its methods: \link{ctensor-object}. Back to R: \link{ctensor-conversion}.
 \item Printing: \code{\link[=print.ctensor]{print.ctensor()}}. Names: \link{ctensor-names}.
 \item R's operators and mathematical functions: \link{ctensor-operators}, \link{ctensor-summaries}.
 \item Elementwise: \link{tch_arithmetic}, \link{tch_exponential}, \link{tch_trigonometric}, \link{tch_special},
 \link{tch_activation}, \link{tch_rounding}, \link{tch_selection}, \link{tch_comparison}, \link{tch_logic},
 \code{\link[=tch_equal]{tch_equal()}}, \code{\link[=tch_fill_]{tch_fill_()}}.
-\item Reductions: \code{\link[=tch_sum]{tch_sum()}}, \code{\link[=tch_max]{tch_max()}}, \code{\link[=tch_var]{tch_var()}}, \code{\link[=tch_softmax]{tch_softmax()}}.
+\item Reductions: \code{\link[=tch_sum]{tch_sum()}}, \code{\link[=tch_max]{tch_max()}}, \code{\link[=tch_var]{tch_var()}}, \code{\link[=tch_softmax]{tch_softmax()}}, \code{\link[=tch_nansum]{tch_nansum()}}.
 \item R's verbs: \link{ctensor-indexing}, \link{ctensor-arranging}, \link{ctensor-statistics}, \link{ctensor-algebra},
 \code{\link[=plot.ctensor]{plot.ctensor()}}. For the others, see \code{vignette("differences", "ctensor")}.
-\item Shapes and elements: \link{tch_views}, \link{tch_joining}, \link{tch_indexing}, \code{\link[=tch_tril]{tch_tril()}}.
-\item Order: \code{\link[=tch_sort]{tch_sort()}}, \code{\link[=tch_unique]{tch_unique()}}, \code{\link[=tch_cumsum]{tch_cumsum()}}.
+\item Shapes and elements: \link{tch_views}, \link{tch_joining}, \link{tch_indexing}, \code{\link[=tch_take]{tch_take()}}, \code{\link[=tch_tril]{tch_tril()}}.
+\item Order: \code{\link[=tch_sort]{tch_sort()}}, \code{\link[=tch_unique]{tch_unique()}}, \code{\link[=tch_histogram]{tch_histogram()}}, \code{\link[=tch_cumsum]{tch_cumsum()}}.
 \item Linear algebra: \code{\link[=tch_matmul]{tch_matmul()}}, \code{\link[=tch_einsum]{tch_einsum()}}, \code{\link[=tch_solve]{tch_solve()}}, \link{tch_decompositions},
-\code{\link[=tch_cdist]{tch_cdist()}}.
+\code{\link[=tch_lu_factor]{tch_lu_factor()}}, \code{\link[=tch_matrix_exp]{tch_matrix_exp()}}, \code{\link[=tch_cdist]{tch_cdist()}}.
+\item Complex numbers and spectra: \link{ctensor-complex}, \code{\link[=tch_fft]{tch_fft()}}, \code{\link[=tch_stft]{tch_stft()}}.
 \item Gradients: \link{tch_autograd}, \code{\link[=tch_jacobian]{tch_jacobian()}}, \code{\link[=tch_function]{tch_function()}}, \code{\link[=tch_gradcheck]{tch_gradcheck()}},
 \code{\link[=tch_objective]{tch_objective()}}.
 \item Functions written in plain R: \code{\link[=tch_lift]{tch_lift()}}, \code{\link[=tch_mle]{tch_mle()}}.

@@ -3,11 +3,14 @@
 \name{plot.ctensor}
 \alias{plot.ctensor}
 \alias{image.ctensor}
+\alias{hist.ctensor}
 \title{Plot a tensor}
 \usage{
 \method{plot}{ctensor}(x, y = NULL, ...)
 
 \method{image}{ctensor}(x, ...)
+
+\method{hist}{ctensor}(x, ...)
 }
 \arguments{
 \item{x}{A tensor.}
@@ -25,5 +28,6 @@ Draws what the function draws for the array.
 \examples{
 x <- tch_linspace(0, 6)
 plot(x, sin(x), type = "l")
+hist(tch_randn(1000))
 image(tch_outer(sin(x), cos(x)))
 }

@@ -24,6 +24,8 @@
 \alias{tch_abs_}
 \alias{tch_sign}
 \alias{tch_sign_}
+\alias{tch_copysign}
+\alias{tch_copysign_}
 \alias{tch_reciprocal}
 \alias{tch_reciprocal_}
 \alias{tch_square}
@@ -79,6 +81,10 @@ tch_abs_(input)
 tch_sign(input)
 
 tch_sign_(input)
+
+tch_copysign(input, other)
+
+tch_copysign_(input, other)
 
 tch_reciprocal(input)
 
@@ -138,6 +144,8 @@ Operands broadcast, and the result's dtype follows from theirs, as described in
 \item \code{tch_abs()}: The absolute value.
 
 \item \code{tch_sign()}: -1, 0 or 1; 0 for \code{NaN}, where \code{sign()} gives \code{NaN}.
+
+\item \code{tch_copysign()}: The size of \code{input} with the sign of \code{other}.
 
 \item \code{tch_reciprocal()}: \code{1 / input}.
 

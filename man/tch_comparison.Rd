@@ -3,11 +3,17 @@
 \name{tch_comparison}
 \alias{tch_comparison}
 \alias{tch_eq}
+\alias{tch_eq_}
 \alias{tch_ne}
+\alias{tch_ne_}
 \alias{tch_lt}
+\alias{tch_lt_}
 \alias{tch_le}
+\alias{tch_le_}
 \alias{tch_gt}
+\alias{tch_gt_}
 \alias{tch_ge}
+\alias{tch_ge_}
 \alias{tch_isnan}
 \alias{tch_isinf}
 \alias{tch_isfinite}
@@ -16,15 +22,27 @@
 \usage{
 tch_eq(input, other)
 
+tch_eq_(input, other)
+
 tch_ne(input, other)
+
+tch_ne_(input, other)
 
 tch_lt(input, other)
 
+tch_lt_(input, other)
+
 tch_le(input, other)
+
+tch_le_(input, other)
 
 tch_gt(input, other)
 
+tch_gt_(input, other)
+
 tch_ge(input, other)
+
+tch_ge_(input, other)
 
 tch_isnan(input)
 
@@ -42,7 +60,8 @@ tch_isclose(input, other, rtol = 1e-05, atol = 1e-08, equal_nan = FALSE)
 \item{equal_nan}{Whether two \code{NaN} are close.}
 }
 \value{
-A logical tensor.
+A logical tensor. A name that ends in \verb{_} writes 0 and 1 to \code{input} instead, and returns
+it invisibly.
 }
 \description{
 Operands broadcast. A comparison with \code{NA} or \code{NaN} is false, except in \code{tch_ne()}. Integers are

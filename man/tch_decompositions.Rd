@@ -8,6 +8,11 @@
 \alias{tch_qr}
 \alias{tch_svd}
 \alias{tch_eigh}
+\alias{tch_logdet}
+\alias{tch_eig}
+\alias{tch_eigvals}
+\alias{tch_eigvalsh}
+\alias{tch_svdvals}
 \title{Decompositions and determinants}
 \usage{
 tch_det(input)
@@ -21,6 +26,16 @@ tch_qr(A, mode = "reduced")
 tch_svd(A, full_matrices = TRUE)
 
 tch_eigh(A, UPLO = "L")
+
+tch_logdet(input)
+
+tch_eig(A)
+
+tch_eigvals(A)
+
+tch_eigvalsh(A, UPLO = "L")
+
+tch_svdvals(A)
 }
 \arguments{
 \item{upper}{Whether to give the upper factor.}
@@ -42,11 +57,14 @@ These take stacks of matrices, and work as described in \code{\link[=tch_solve]{
 \details{
 \itemize{
 \item \code{tch_det()} gives the determinant, and \code{tch_slogdet()} its \code{sign} and \code{logabsdet}.
+\code{tch_logdet()} is its logarithm, and \code{NaN} if it is negative.
 \item \code{tch_cholesky()} gives the lower factor, where \code{\link[=chol]{chol()}} gives the upper. It reads only the
 triangle that it gives.
 \item \code{tch_qr()} gives \code{Q} and \code{R}, without pivoting.
 \item \code{tch_svd()} gives \code{U}, \code{S} and \code{Vh}, the transpose of V.
-\item \code{tch_eigh()} gives the ascending \code{eigenvalues} and the \code{eigenvectors} of a symmetric matrix.
+\item \code{tch_eigh()} gives the ascending \code{eigenvalues} and the \code{eigenvectors} of a symmetric or
+Hermitian matrix. \code{tch_eig()} gives those of any square matrix: complex, and in no order.
+\item \code{tch_svdvals()}, \code{tch_eigvalsh()} and \code{tch_eigvals()} give the values alone, which is faster.
 }
 }
 \examples{

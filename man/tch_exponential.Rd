@@ -18,6 +18,14 @@
 \alias{tch_log2_}
 \alias{tch_log10}
 \alias{tch_log10_}
+\alias{tch_exp2}
+\alias{tch_exp2_}
+\alias{tch_logaddexp}
+\alias{tch_logaddexp_}
+\alias{tch_xlogy}
+\alias{tch_xlogy_}
+\alias{tch_xlog1py}
+\alias{tch_xlog1py_}
 \title{Roots, exponentials and logarithms}
 \usage{
 tch_sqrt(input)
@@ -51,6 +59,22 @@ tch_log2_(input)
 tch_log10(input)
 
 tch_log10_(input)
+
+tch_exp2(input)
+
+tch_exp2_(input)
+
+tch_logaddexp(input, other)
+
+tch_logaddexp_(input, other)
+
+tch_xlogy(input, other)
+
+tch_xlogy_(input, other)
+
+tch_xlog1py(input, other)
+
+tch_xlog1py_(input, other)
 }
 \arguments{
 \item{input}{A tensor or R value. For a name that ends in \verb{_}, the tensor that takes the result.}
@@ -78,6 +102,14 @@ Integers give the default float. An argument outside the domain gives \code{NaN}
 \item \code{tch_log2()}: The logarithm to base 2.
 
 \item \code{tch_log10()}: The logarithm to base 10.
+
+\item \code{tch_exp2()}: \code{2^input}.
+
+\item \code{tch_logaddexp()}: \code{log(exp(input) + exp(other))}, without overflow.
+
+\item \code{tch_xlogy()}: \code{input * log(other)}, and 0 where \code{input} is.
+
+\item \code{tch_xlog1py()}: \code{input * log1p(other)}, and 0 where \code{input} is.
 
 }}
 \examples{

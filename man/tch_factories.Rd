@@ -98,7 +98,8 @@ tch_full_like(
 
 \item{dtype}{\code{"float32"} (or \code{"float"}), \code{"float64"} (\code{"double"}), \code{"float16"} (\code{"half"}),
 \code{"bfloat16"}, \code{"uint8"}, \code{"int8"}, \code{"int16"} (\code{"short"}), \code{"int32"} (\code{"int"}), \code{"int64"}
-(\code{"long"}), or \code{"bool"} for a logical tensor. \code{NULL} lets the function choose.}
+(\code{"long"}), \code{"complex64"} (\code{"cfloat"}), \code{"complex128"} (\code{"cdouble"}), or \code{"bool"} for a logical
+tensor. \code{NULL} lets the function choose.}
 
 \item{layout}{\code{"strided"} or its synonym \code{"dense"}, or \code{"sparse"}; see \link{tch_sparse}. \code{NULL} is
 sparse for a sparse argument.}

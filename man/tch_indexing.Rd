@@ -23,9 +23,9 @@ tch_index_select(input, dim, index)
 
 tch_gather(input, dim, index)
 
-tch_scatter_(input, dim, index, src)
+tch_scatter_(input, dim, index, src, reduce = NULL)
 
-tch_scatter(input, dim, index, src)
+tch_scatter(input, dim, index, src, reduce = NULL)
 
 tch_scatter_add_(input, dim, index, src)
 
@@ -57,6 +57,8 @@ tch_one_hot(input, num_classes = -1)
 \item{index}{Positions along \code{dim}.}
 
 \item{src, source, values, value}{What to write.}
+
+\item{reduce}{\code{NULL} to overwrite, \code{"add"} or \code{"multiply"}.}
 
 \item{alpha}{A factor for \code{source}.}
 
@@ -97,4 +99,7 @@ x <- tensor(rbind(1:3, 4:6))
 tch_gather(x, 2, rbind(3, 1))
 tch_zeros(3)$index_add(1, c(1, 1, 3), c(10, 20, 30))
 tch_nonzero(x > 4)
+}
+\seealso{
+\code{\link[=tch_take]{tch_take()}} has more.
 }

@@ -4,17 +4,25 @@
 \alias{tch_joining}
 \alias{tch_cat}
 \alias{tch_stack}
+\alias{tch_hstack}
+\alias{tch_vstack}
 \alias{tch_repeat_interleave}
 \alias{tch_tile}
 \alias{tch_flip}
 \alias{tch_roll}
+\alias{tch_rot90}
 \alias{tch_pad}
 \alias{tch_meshgrid}
+\alias{tch_broadcast_tensors}
 \title{Join, repeat and rearrange}
 \usage{
 tch_cat(tensors, dim = 1)
 
 tch_stack(tensors, dim = 1)
+
+tch_hstack(tensors)
+
+tch_vstack(tensors)
 
 tch_repeat_interleave(input, repeats, dim = NULL)
 
@@ -24,9 +32,13 @@ tch_flip(input, dims)
 
 tch_roll(input, shifts, dims = NULL)
 
+tch_rot90(input, k = 1, dims = c(1, 2))
+
 tch_pad(input, pad, mode = "constant", value = 0)
 
 tch_meshgrid(..., indexing = "ij")
+
+tch_broadcast_tensors(...)
 }
 \arguments{
 \item{tensors}{A list of tensors or R values. Their dtypes are promoted.}
@@ -40,6 +52,8 @@ first. For \code{tch_tile()}, the number of copies along each of the last dimens
 
 \item{shifts}{How far to move along each of \code{dims}.}
 
+\item{k}{The number of quarter turns.}
+
 \item{pad}{How much to add before and after the last dimension, then before and after the one
 before it, and so on.}
 
@@ -47,20 +61,24 @@ before it, and so on.}
 
 \item{value}{The constant.}
 
-\item{...}{Vectors, or one list of them.}
+\item{...}{Tensors or R values, or one list of them. \code{tch_meshgrid()} takes vectors.}
 
 \item{indexing}{\code{"ij"}, or \code{"xy"} to swap the first two dimensions.}
 }
 \value{
-A tensor.
+A tensor, or a list of them.
 }
 \description{
 \itemize{
 \item \code{tch_cat()} joins tensors along a dimension, and \code{tch_stack()} along a new one.
+\item \code{tch_hstack()} joins columns, and vectors end to end. \code{tch_vstack()} joins rows, and takes
+vectors for rows.
 \item \code{tch_repeat_interleave()} repeats each element, and \code{tch_tile()} the whole tensor.
 \item \code{tch_flip()} reverses dimensions, and \code{tch_roll()} shifts along them and wraps around.
+\item \code{tch_rot90()} turns the plane of two dimensions, from the first towards the second.
 \item \code{tch_pad()} extends or crops the last dimensions.
-\item \code{tch_meshgrid()} gives a list of coordinate grids, as views.
+\item \code{tch_meshgrid()} gives a list of coordinate grids, and \code{tch_broadcast_tensors()} one of its
+arguments in their common shape, as views.
 }
 }
 \examples{

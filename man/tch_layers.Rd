@@ -14,7 +14,13 @@
 \usage{
 tch_linear(input, weight, bias = NULL)
 
-tch_embedding(input, weight, padding_idx = NULL)
+tch_embedding(
+  input,
+  weight,
+  padding_idx = NULL,
+  max_norm = NULL,
+  norm_type = 2
+)
 
 tch_dropout(input, p = 0.5, training = TRUE)
 
@@ -58,6 +64,9 @@ tch_scaled_dot_product_attention(
 \item{weight, bias}{Parameters.}
 
 \item{padding_idx}{A row that gets no gradient.}
+
+\item{max_norm, norm_type}{If not \code{NULL}, a row that is looked up and has a larger norm, of that
+order, is first scaled down to it in \code{weight} itself.}
 
 \item{p, dropout_p}{The probability of dropping an element.}
 

@@ -9,6 +9,11 @@
 \alias{tch_dot}
 \alias{tch_outer}
 \alias{tch_addmm}
+\alias{tch_addmv}
+\alias{tch_addr}
+\alias{tch_baddbmm}
+\alias{tch_addbmm}
+\alias{tch_cross}
 \alias{t.ctensor}
 \title{Matrix products}
 \usage{
@@ -26,12 +31,24 @@ tch_outer(input, vec2)
 
 tch_addmm(input, mat1, mat2, beta = 1, alpha = 1)
 
+tch_addmv(input, mat, vec, beta = 1, alpha = 1)
+
+tch_addr(input, vec1, vec2, beta = 1, alpha = 1)
+
+tch_baddbmm(input, batch1, batch2, beta = 1, alpha = 1)
+
+tch_addbmm(input, batch1, batch2, beta = 1, alpha = 1)
+
+tch_cross(input, other, dim = NULL)
+
 \method{t}{ctensor}(x)
 }
 \arguments{
-\item{input, other, mat1, mat2, vec, tensor, vec2, x}{Tensors or R values.}
+\item{input, other, mat, mat1, mat2, vec, vec1, vec2, tensor, batch1, batch2, x}{Tensors or R values.}
 
 \item{beta, alpha}{One number. With \code{beta = 0}, a \code{NaN} in \code{input} does not reach the result.}
+
+\item{dim}{The dimension that the vectors lie along. \code{NULL} is the first of size 3.}
 }
 \value{
 A tensor.
@@ -41,9 +58,13 @@ A tensor.
 on the left and a column on the right, and its dimension is dropped from the result. \code{tch_mm()},
 \code{tch_bmm()}, \code{tch_mv()} and \code{tch_dot()} are the same product for exactly two matrices, two
 stacks of matrices, a matrix and a vector, and two vectors. \code{tch_outer()} multiplies every pair
-from two vectors, and \code{tch_addmm()} is \code{beta * input + alpha * tch_mm(mat1, mat2)}.
+from two vectors, and \code{tch_cross()} is the cross product of vectors of size 3.
 }
 \details{
+\code{tch_addmm()} is \code{beta * input + alpha * tch_mm(mat1, mat2)}. \code{tch_addmv()}, \code{tch_addr()} and
+\code{tch_baddbmm()} are the same with \code{tch_mv()}, \code{tch_outer()} and \code{tch_bmm()}, and \code{tch_addbmm()}
+sums the products of \code{tch_bmm()}.
+
 \code{\%*\%} and \code{t()} follow base R: a vector is a row or a column as needed, and the result is a
 matrix. Before R 4.3, \code{\%*\%} cannot dispatch on tensors, so there ctensor masks it with a function
 that passes all other arguments on.

@@ -117,7 +117,8 @@ tch_normal_(input, mean = 0, std = 1)
 
 \item{dtype}{\code{"float32"} (or \code{"float"}), \code{"float64"} (\code{"double"}), \code{"float16"} (\code{"half"}),
 \code{"bfloat16"}, \code{"uint8"}, \code{"int8"}, \code{"int16"} (\code{"short"}), \code{"int32"} (\code{"int"}), \code{"int64"}
-(\code{"long"}), or \code{"bool"} for a logical tensor. \code{NULL} lets the function choose.}
+(\code{"long"}), \code{"complex64"} (\code{"cfloat"}), \code{"complex128"} (\code{"cdouble"}), or \code{"bool"} for a logical
+tensor. \code{NULL} lets the function choose.}
 
 \item{layout}{\code{"strided"} or its synonym \code{"dense"}, or \code{"sparse"}; see \link{tch_sparse}. \code{NULL} is
 sparse for a sparse argument.}
@@ -168,4 +169,7 @@ set.seed(1)
 tch_rand(2, 3)
 tch_randint(1, 7, 5)
 tch_multinomial(tensor(c(0.1, 0.1, 0.8)), 4, replacement = TRUE)
+}
+\seealso{
+\code{\link[=tch_poisson]{tch_poisson()}} for other distributions.
 }

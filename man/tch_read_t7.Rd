@@ -2,7 +2,7 @@
 % Please edit documentation in R/t7.R
 \name{tch_read_t7}
 \alias{tch_read_t7}
-\title{Read a tensor that Lua Torch saved as text}
+\title{Read what Lua Torch saved}
 \usage{
 tch_read_t7(file)
 }
@@ -10,11 +10,24 @@ tch_read_t7(file)
 \item{file}{A path.}
 }
 \value{
-A tensor on the CPU. One that was saved expanded is a view, as it was in Torch.
+A tensor, or what else the file holds.
 }
 \description{
-Reads what \code{torch.save(file, tensor, "ascii")} wrote: one tensor of any type, from the CPU or
-from CUDA, with its sizes, strides and offset. Binary files, tables and models are errors.
+Reads a file of \code{torch.save()}. Tensors of any type, from the CPU or from CUDA, keep their sizes,
+strides and offset. A file saved as \code{"ascii"} must hold one tensor.
+}
+\details{
+\tabular{ll}{
+   In a binary file \tab In R \cr
+   tensor, storage \tab a tensor on the CPU; a view, if it was saved expanded \cr
+   table \tab a list, with names unless its keys are 1 to n \cr
+   instance of a class, such as a model \tab that list, with the attribute \code{"torch_class"} \cr
+   number, boolean, string \tab double, logical, character; raw, if it is not UTF-8 \cr
+   nil, a function, a table inside itself \tab \code{NULL} \cr
+}
+
+
+Binary files are those of 64-bit, little-endian systems. Tables may be 50 deep.
 }
 \examples{
 file <- tempfile(fileext = ".t7")

@@ -36,9 +36,10 @@ attribute \code{"metadata"}, a named character vector. \code{tch_write_safetenso
 invisibly.
 }
 \description{
-A safetensors file holds named tensors and text metadata. Every dtype keeps its type, but BF16
-is read as float32, exactly, unless \code{widen = FALSE}. Any other type is an error if that tensor
-is asked for. A header may take up to 100 MB. These functions need the jsonlite package.
+A safetensors file holds named tensors and text metadata. Every dtype but complex128 keeps its
+type, but BF16 is read as float32, exactly, unless \code{widen = FALSE}. Any other type is an error if
+that tensor is asked for. A header may take up to 100 MB. These functions need the jsonlite
+package.
 }
 \section{Safe writing}{
 

@@ -6,6 +6,10 @@
 \alias{tch_minimum_}
 \alias{tch_maximum}
 \alias{tch_maximum_}
+\alias{tch_clamp_min}
+\alias{tch_clamp_min_}
+\alias{tch_clamp_max}
+\alias{tch_clamp_max_}
 \alias{tch_clamp}
 \alias{tch_clamp_}
 \alias{tch_where}
@@ -20,6 +24,14 @@ tch_minimum_(input, other)
 tch_maximum(input, other)
 
 tch_maximum_(input, other)
+
+tch_clamp_min(input, min)
+
+tch_clamp_min_(input, min)
+
+tch_clamp_max(input, max)
+
+tch_clamp_max_(input, max)
 
 tch_clamp(input, min = NULL, max = NULL)
 
@@ -55,6 +67,10 @@ default float. \code{tch_where(condition, a, b)} as a method is \code{condition$
 \item \code{tch_minimum()}: The smaller value; \code{NaN} if either is.
 
 \item \code{tch_maximum()}: The larger value; \code{NaN} if either is.
+
+\item \code{tch_clamp_min()}: \code{input}, raised to \code{min}.
+
+\item \code{tch_clamp_max()}: \code{input}, lowered to \code{max}.
 
 \item \code{tch_clamp()}: \code{input}, kept from \code{min} to \code{max}.
 

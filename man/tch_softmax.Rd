@@ -5,14 +5,16 @@
 \alias{tch_log_softmax}
 \title{Softmax}
 \usage{
-tch_softmax(input, dim)
+tch_softmax(input, dim, dtype = NULL)
 
-tch_log_softmax(input, dim)
+tch_log_softmax(input, dim, dtype = NULL)
 }
 \arguments{
 \item{input}{A tensor or R value.}
 
 \item{dim}{The dimension, counted from 1, or from the end if negative.}
+
+\item{dtype}{If not \code{NULL}, \code{input} is converted to this first.}
 }
 \value{
 A tensor with the shape of \code{input}.

@@ -5,6 +5,7 @@
 \alias{tch_inverse}
 \alias{tch_solve_triangular}
 \alias{tch_cholesky_solve}
+\alias{tch_cholesky_inverse}
 \alias{tch_pinv}
 \alias{tch_lstsq}
 \title{Solve linear systems}
@@ -17,7 +18,9 @@ tch_solve_triangular(A, B, upper, left = TRUE, unitriangular = FALSE)
 
 tch_cholesky_solve(input, input2, upper = FALSE)
 
-tch_pinv(A, atol = NULL, rtol = NULL)
+tch_cholesky_inverse(input, upper = FALSE)
+
+tch_pinv(A, atol = NULL, rtol = NULL, hermitian = FALSE)
 
 tch_lstsq(A, B, rcond = NULL)
 }
@@ -35,6 +38,8 @@ matrix.}
 
 \item{atol, rtol, rcond}{A singular value counts as 0 up to \code{atol}, or up to \code{rtol} or \code{rcond}
 times the largest. The default is the dtype's precision times the larger size.}
+
+\item{hermitian}{Whether the matrix is symmetric, and only its lower triangle is read.}
 }
 \value{
 A tensor. \code{tch_lstsq()} gives a list of \code{solution}, \code{residuals} (sums of squares; empty
@@ -49,7 +54,8 @@ float64, and results have the promoted float dtype. A value that is not finite i
 \item \code{tch_solve()} and \code{tch_inverse()} refuse a matrix that is singular, or so nearly that
 \code{\link[=solve]{solve()}} would.
 \item \code{tch_solve_triangular()} reads one triangle of \code{A}.
-\item \code{tch_cholesky_solve()} solves with the matrix whose Cholesky factor is \code{input2}.
+\item \code{tch_cholesky_solve()} solves with the matrix whose Cholesky factor is \code{input2}, and
+\code{tch_cholesky_inverse()} inverts the one whose factor is \code{input}.
 \item \code{tch_lstsq()} gives the least-squares solution of smallest norm, and \code{tch_pinv()} the
 pseudoinverse. Both accept any rank.
 }

@@ -22,7 +22,14 @@ tch_median(input, dim = NULL, keepdim = FALSE)
 
 tch_quantile(input, q, dim = NULL, keepdim = FALSE, interpolation = "linear")
 
-tch_searchsorted(sorted_sequence, input, right = FALSE)
+tch_searchsorted(
+  sorted_sequence,
+  input,
+  right = FALSE,
+  side = NULL,
+  sorter = NULL,
+  out_int32 = FALSE
+)
 }
 \arguments{
 \item{input}{A tensor or R value.}
@@ -43,7 +50,11 @@ tch_searchsorted(sorted_sequence, input, right = FALSE)
 
 \item{sorted_sequence}{Ascending along its last dimension.}
 
-\item{right}{Whether a value goes after those equal to it.}
+\item{right, side}{Whether a value goes after those equal to it: \code{TRUE}, or \code{"right"}.}
+
+\item{sorter}{The positions that sort \code{sorted_sequence}, if it is not sorted.}
+
+\item{out_int32}{Whether to give int32, and not int64.}
 }
 \value{
 A tensor, or a list of \code{values} and \code{indices}. Positions count from 1.

@@ -46,7 +46,8 @@ tch_nnz(input)
 
 \item{dtype}{\code{"float32"} (or \code{"float"}), \code{"float64"} (\code{"double"}), \code{"float16"} (\code{"half"}),
 \code{"bfloat16"}, \code{"uint8"}, \code{"int8"}, \code{"int16"} (\code{"short"}), \code{"int32"} (\code{"int"}), \code{"int64"}
-(\code{"long"}), or \code{"bool"} for a logical tensor. \code{NULL} lets the function choose.}
+(\code{"long"}), \code{"complex64"} (\code{"cfloat"}), \code{"complex128"} (\code{"cdouble"}), or \code{"bool"} for a logical
+tensor. \code{NULL} lets the function choose.}
 
 \item{device}{\code{"cpu"}, \code{"cuda"} or \code{"cuda:N"}; see \link{ctensor-cuda}. \code{NULL} is the device of a
 tensor argument, and otherwise the CPU.}

@@ -16,6 +16,10 @@
 \alias{tch_atan_}
 \alias{tch_atan2}
 \alias{tch_atan2_}
+\alias{tch_hypot}
+\alias{tch_hypot_}
+\alias{tch_sinc}
+\alias{tch_sinc_}
 \alias{tch_sinh}
 \alias{tch_sinh_}
 \alias{tch_cosh}
@@ -57,6 +61,14 @@ tch_atan_(input)
 tch_atan2(input, other)
 
 tch_atan2_(input, other)
+
+tch_hypot(input, other)
+
+tch_hypot_(input, other)
+
+tch_sinc(input)
+
+tch_sinc_(input)
 
 tch_sinh(input)
 
@@ -108,6 +120,10 @@ Angles are in radians. Integers give the default float.
 \item \code{tch_atan()}: The inverse tangent.
 
 \item \code{tch_atan2()}: The angle of the point with y \code{input} and x \code{other}.
+
+\item \code{tch_hypot()}: \code{sqrt(input^2 + other^2)}, without overflow.
+
+\item \code{tch_sinc()}: \code{sin(pi * input) / (pi * input)}, and 1 at 0.
 
 \item \code{tch_sinh()}: The hyperbolic sine.
 

@@ -2,12 +2,20 @@
 % Please edit documentation in R/sort.R
 \name{tch_unique}
 \alias{tch_unique}
+\alias{tch_unique_consecutive}
 \alias{tch_bincount}
 \title{Distinct values, and counts of labels}
 \usage{
 tch_unique(
   input,
   sorted = TRUE,
+  return_inverse = FALSE,
+  return_counts = FALSE,
+  dim = NULL
+)
+
+tch_unique_consecutive(
+  input,
   return_inverse = FALSE,
   return_counts = FALSE,
   dim = NULL
@@ -36,8 +44,8 @@ asked for.
 }
 \description{
 \code{tch_unique()} gives the distinct values, or slices along \code{dim}, in ascending order. Each \code{NaN}
-is distinct. \code{unique()} keeps the order of appearance instead. \code{tch_bincount()} counts the labels
-from 1 to the largest.
+is distinct. \code{unique()} keeps the order of appearance instead. \code{tch_unique_consecutive()} drops
+only what repeats the value before it. \code{tch_bincount()} counts the labels from 1 to the largest.
 }
 \examples{
 tch_unique(tensor(c(3L, 1L, 3L)), return_counts = TRUE)

@@ -4,6 +4,7 @@
 \alias{tch_var}
 \alias{tch_std}
 \alias{tch_norm}
+\alias{tch_dist}
 \alias{tch_logsumexp}
 \title{Variances, norms and the logarithm of a sum of exponentials}
 \usage{
@@ -12,6 +13,8 @@ tch_var(input, dim = NULL, unbiased = TRUE, keepdim = FALSE, correction = NULL)
 tch_std(input, dim = NULL, unbiased = TRUE, keepdim = FALSE, correction = NULL)
 
 tch_norm(input, p = 2, dim = NULL, keepdim = FALSE)
+
+tch_dist(input, other, p = 2)
 
 tch_logsumexp(input, dim = NULL, keepdim = FALSE)
 }
@@ -28,13 +31,15 @@ tch_logsumexp(input, dim = NULL, keepdim = FALSE)
 
 \item{p}{The order of the norm, which treats the reduced elements as one vector: any number,
 \code{Inf}, \code{-Inf}, or \code{"fro"}, which is 2.}
+
+\item{other}{A tensor or R value.}
 }
 \value{
 A tensor.
 }
 \description{
 Variances and norms are computed in float64, so a large mean or a large float32 value does no
-harm. Integers give the default float.
+harm. Integers give the default float. \code{tch_dist()} is the norm of \code{input - other}.
 }
 \examples{
 x <- tensor(mtcars[1:3])

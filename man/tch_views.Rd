@@ -5,6 +5,7 @@
 \alias{tch_view}
 \alias{tch_reshape}
 \alias{tch_flatten}
+\alias{tch_unflatten}
 \alias{tch_squeeze}
 \alias{tch_unsqueeze}
 \alias{tch_permute}
@@ -28,6 +29,8 @@ tch_view(input, ..., size)
 tch_reshape(input, ..., shape)
 
 tch_flatten(input, start_dim = 1, end_dim = -1)
+
+tch_unflatten(input, dim, sizes)
 
 tch_squeeze(input, dim = NULL)
 
@@ -66,7 +69,7 @@ tch_unbind(input, dim = 1)
 
 \item{...}{The size or the dimensions, as \code{c(2, 3)} or \verb{2, 3}.}
 
-\item{size, shape}{The size. For \code{tch_unfold()}, the length of a window.}
+\item{size, shape, sizes}{The size. For \code{tch_unfold()}, the length of a window.}
 
 \item{dim, dims, dim0, dim1, dim2, dimension, start_dim, end_dim, source, destination}{Dimensions, counted
 from 1, or from the end if negative.}
@@ -97,6 +100,7 @@ two positions may be one element, as after \code{tch_expand()}, cannot be change
 \itemize{
 \item \code{tch_view()} and \code{tch_reshape()} change the shape. One size may be -1. Not every view can be
 viewed in another shape, but all can be reshaped.
+\item \code{tch_unflatten()} cuts one dimension into several.
 \item \code{tch_squeeze()} drops dimensions of size 1, and \code{tch_unsqueeze()} adds one.
 \item \code{tch_permute()}, \code{tch_transpose()}, \code{tch_t()} and \code{tch_movedim()} reorder dimensions.
 \item \code{tch_expand()} and \code{tch_broadcast_to()} repeat dimensions of size 1. A size of -1 is kept.

@@ -32,7 +32,8 @@ tch_is_tensor(x)
 
 \item{dtype}{\code{"float32"} (or \code{"float"}), \code{"float64"} (\code{"double"}), \code{"float16"} (\code{"half"}),
 \code{"bfloat16"}, \code{"uint8"}, \code{"int8"}, \code{"int16"} (\code{"short"}), \code{"int32"} (\code{"int"}), \code{"int64"}
-(\code{"long"}), or \code{"bool"} for a logical tensor. \code{NULL} lets the function choose.}
+(\code{"long"}), \code{"complex64"} (\code{"cfloat"}), \code{"complex128"} (\code{"cdouble"}), or \code{"bool"} for a logical
+tensor. \code{NULL} lets the function choose.}
 
 \item{layout}{\code{"strided"} or its synonym \code{"dense"}, or \code{"sparse"}; see \link{tch_sparse}. \code{NULL} is
 sparse for a sparse argument.}
@@ -58,6 +59,7 @@ package masks.
    logical \tab uint8, marked as logical \cr
    integer, factor (its codes) \tab int32 \cr
    double \tab float32, or what \code{\link[=tch_set_default_dtype]{tch_set_default_dtype()}} chose \cr
+   complex \tab complex64, or complex128 if that is float64; see \link{ctensor-complex} \cr
    character \tab int8: UTF-8 bytes in one more, last dimension, padded with zeros \cr
    raw \tab uint8 \cr
    integer64 \tab int64 \cr

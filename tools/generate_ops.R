@@ -20,7 +20,7 @@ functions_of <- function(at) {
   doc <- parts("^//([/*]) (\\w+) \\((.*?)\\) (.*)$", lines[at])
   row <- parts("^\\w+\\((\\w+), \\d, (\\w+),", lines[at + 1])
   page <- paste0("tch_", doc[2])
-  has_in_place <- !row[2] %in% c("COMPARE", "TEST", "LOGIC", "WHERE")
+  has_in_place <- !row[2] %in% c("TEST", "LOGIC", "WHERE")
   c(
     paste("#' @describeIn", page), paste("#'  ", doc[4]), "#' @export",
     definition(row[1], doc[3], doc[1] == "*", FALSE),

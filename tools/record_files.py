@@ -10,6 +10,7 @@ import safetensors.torch
 import torch
 
 DTYPES = "bool uint8 int8 int16 int32 int64 float16 float32 float64".split()
+COMPLEX = ["complex64", "complex128"]
 
 
 def sample(dtype: str) -> np.ndarray:
@@ -17,13 +18,15 @@ def sample(dtype: str) -> np.ndarray:
     counts = np.arange(24).reshape(2, 3, 4)
     if dtype == "bool":
         return counts % 3 == 0
+    if dtype in COMPLEX:
+        return (counts - 5 + 1j * counts * counts).astype(dtype)
     if dtype.startswith("float"):
         return ((counts - 5) / 7).astype(dtype)
     return ((counts - 12 * (dtype != "uint8")) * (np.iinfo(dtype).max // 24)).astype(dtype)
 
 
 def write_npy(folder: pathlib.Path) -> None:
-    for dtype in DTYPES:
+    for dtype in DTYPES + COMPLEX:
         x = sample(dtype)
         np.save(folder / f"{dtype}.npy", x)
         np.save(folder / f"{dtype}-fb.npy", np.asfortranarray(x.astype(x.dtype.newbyteorder(">"))))
@@ -35,13 +38,15 @@ def write_npy(folder: pathlib.Path) -> None:
         "scalar": np.float64(2.5),
         "vector": np.array([np.nan, -np.inf, -0.0]),
         "empty": np.zeros((0, 3), "int16"),
-        "complex": np.array([1j]),
+        "unsigned": np.zeros(1, "uint16"),
         "object": np.array([None]),
         "records": np.zeros(1, [("a", "i4")]),
     }
     for name, x in others.items():
         np.save(folder / f"{name}.npy", x)
-    np.savez(folder / "archive.npz", x=np.zeros(1))
+    arrays = {"x": sample("int16"), "é/z": np.asfortranarray(sample("complex64"))}
+    np.savez(folder / "archive.npz", sample("bool"), **arrays)
+    np.savez_compressed(folder / "compressed.npz", sample("bool"), **arrays)
 
 
 def write_safetensors(folder: pathlib.Path) -> None:

@@ -6,7 +6,7 @@ source("tests/testthat/helper-pytorch.R")
 # The arguments that count from 1 here and from 0 there.
 positions <- c(
   "dim", "dims", "dim0", "dim1", "dim2", "dimension", "start_dim", "end_dim", "source",
-  "destination", "start", "index", "indices"
+  "destination", "start", "index", "indices", "sorter"
 )
 
 arguments_of <- function(name, arguments) {
@@ -15,7 +15,7 @@ arguments_of <- function(name, arguments) {
   arguments <- as.list(match.call(ours, as.call(c(quote(f), arguments))))[-1]
   text <- vapply(arguments, python, "")
   is_position <- names(text) %in% positions & !(name == "tile" & names(text) == "dims") &
-    !(name == "index_add" & names(text) == "source")
+    !(grepl("^index_|^masked_", name) & names(text) == "source")
   text[is_position] <- sprintf("from_one(%s)", text[is_position])
   is_named <- nzchar(names(text)) & seq_along(text) > 1
   text[is_named] <- paste0(names(text), "=", text)[is_named]
@@ -27,6 +27,7 @@ arguments_of <- function(name, arguments) {
 python <- function(code) {
   if (is.character(code)) return(sprintf('text("%s")', code))
   if (is.logical(code)) return(if (code) "True" else "False")
+  if (is.complex(code)) return(sprintf("%gj", Im(code)))
   if (!is.call(code)) return(deparse(code))
   head <- code[[1]]
   rest <- as.list(code)[-1]
@@ -43,6 +44,11 @@ python <- function(code) {
     "{" = parts[1],
     c = ,
     list = sprintf("[%s]", toString(parts)),
+    Re = ,
+    Im = ,
+    Mod = ,
+    Arg = ,
+    Conj = sprintf("PARTS['%s'](%s)", name, parts[1]),
     from_one = sprintf("from_one(%s)", parts[1]),
     grad = sprintf("grad(lambda: %s, %s)", parts[1], parts[2])
   )
@@ -58,7 +64,7 @@ python <- function(code) {
 python_input <- function(name, input) {
   sprintf(
     "%s\t%s\t%s\t%s", name, input$dtype, toString(dim(input$values) %||% length(input$values)),
-    toString(sprintf("%a", as.double(input$values)))
+    toString(sprintf("%a", c(Re(input$values), if (is.complex(input$values)) Im(input$values))))
   )
 }
 

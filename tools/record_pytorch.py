@@ -7,17 +7,21 @@ from typing import Any
 import torch
 
 # Functions whose one result is a position.
-GIVE_POSITIONS = {"argmax", "argmin", "argsort", "nonzero", "searchsorted"}
+GIVE_POSITIONS = {"argmax", "argmin", "argsort", "nonzero", "searchsorted", "bucketize"}
+GIVE_POSITIONS |= {"tril_indices", "triu_indices"}
 HOMES = (torch, torch.Tensor, torch.nn.functional, torch.special, torch.linalg)
 # Names that an older or internal function has too.
 CHOSEN_HOMES = dict.fromkeys(["solve", "qr", "svd", "lstsq", "cholesky", "slogdet"], torch.linalg)
 CHOSEN_HOMES["binary_cross_entropy_with_logits"] = torch.nn.functional
+CHOSEN_HOMES |= dict.fromkeys(["eig", "lu_solve", "cond", "matrix_rank"], torch.linalg)
+CHOSEN_HOMES |= {name: torch.fft for name in dir(torch.fft) if "fft" in name}
 CHOSEN_HOMES["kl_div"] = torch.nn.functional
 CHOSEN_HOMES |= {
     name: torch.nn.functional
     for name in dir(torch.nn.functional)
     if "pool" in name or name in ("batch_norm", "group_norm")
 }
+PARTS = {"Re": torch.real, "Im": torch.imag, "Mod": abs, "Arg": torch.angle, "Conj": torch.conj}
 
 
 def from_one(value: Any) -> Any:
@@ -54,7 +58,8 @@ def method(name: str, tensor: torch.Tensor, /, *values: Any, **named: Any) -> An
 def grad(compute: Any, x: torch.Tensor) -> torch.Tensor:
     x.requires_grad_()
     y = compute()
-    seed = torch.arange(y.numel()).double().cos().reshape(y.shape).to(y.dtype)
+    counts = torch.arange(y.numel()).double().reshape(y.shape)
+    seed = ((1j * counts).exp() if y.is_complex() else counts.cos()).to(y.dtype)
     return torch.autograd.grad(y, x, seed)[0]
 
 
@@ -98,22 +103,30 @@ def scheduled(make_schedules: Any, metrics: Any = (None,) * 14) -> torch.Tensor:
     return torch.tensor(rates, dtype=torch.float64)
 
 
+def r_numbers(x: torch.Tensor) -> str:
+    values = x.detach().resolve_neg().double().numpy().ravel(order="F")
+    numbers = ", ".join(float(value).hex() for value in values)
+    return f"c({numbers})".replace("inf", "Inf").replace("nan", "NaN")
+
+
 def r_code(result: Any) -> str:
     if isinstance(result, dict):
         return f"list({', '.join(f'{key} = {r_code(value)}' for key, value in result.items())})"
     if isinstance(result, (list, tuple)):
         return f"list({', '.join(map(r_code, result))})"
-    values = result.detach().double().numpy().ravel(order="F")
-    numbers = ", ".join(float(value).hex() for value in values)
-    numbers = numbers.replace("inf", "Inf").replace("nan", "NaN")
+    numbers = r_numbers(result.real)
+    if result.is_complex():
+        numbers = f"complex(real = {numbers}, imaginary = {r_numbers(result.imag)})"
     dtype, shape = str(result.dtype).split(".")[1], ", ".join(map(str, result.shape))
-    return f'list(dtype = "{dtype}", shape = c(0, {shape or "NULL"})[-1], values = c({numbers}))'
+    return f'list(dtype = "{dtype}", shape = c(0, {shape or "NULL"})[-1], values = {numbers})'
 
 
 def read_input(line: str) -> tuple[str, torch.Tensor]:
     name, dtype, sizes, numbers = line.rstrip("\n").split("\t")
     shape = [int(size) for size in sizes.split(",")]
     values = torch.tensor([float.fromhex(n) for n in numbers.split(",") if n], dtype=torch.float64)
+    if dtype.startswith("complex"):
+        values = torch.complex(*values.chunk(2))
     values = values.reshape(shape[::-1]).permute(*reversed(range(len(shape))))
     return name, values.contiguous().to(text(dtype))
 

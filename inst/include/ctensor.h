@@ -39,8 +39,18 @@ typedef enum {
   CTENSOR_FLOAT16 = 6, /* the bits of an IEEE binary16, in a uint16_t */
   CTENSOR_FLOAT32 = 7,
   CTENSOR_FLOAT64 = 8,
-  CTENSOR_BFLOAT16 = 9 /* the upper half of the bits of a float, in a uint16_t */
+  CTENSOR_BFLOAT16 = 9,   /* the upper half of the bits of a float, in a uint16_t */
+  CTENSOR_COMPLEX64 = 10, /* laid out as C's float complex and C++'s std::complex<float> */
+  CTENSOR_COMPLEX128 = 11
 } ctensor_dtype;
+
+typedef struct {
+  float re, im;
+} ctensor_complex64;
+
+typedef struct {
+  double re, im;
+} ctensor_complex128;
 
 /* What the functions below go through. Not for direct use. */
 typedef struct {
@@ -182,6 +192,8 @@ CTENSOR_ACCESSORS_(float16, uint16_t, CTENSOR_FLOAT16)
 CTENSOR_ACCESSORS_(bfloat16, uint16_t, CTENSOR_BFLOAT16)
 CTENSOR_ACCESSORS_(float32, float, CTENSOR_FLOAT32)
 CTENSOR_ACCESSORS_(float64, double, CTENSOR_FLOAT64)
+CTENSOR_ACCESSORS_(complex64, ctensor_complex64, CTENSOR_COMPLEX64)
+CTENSOR_ACCESSORS_(complex128, ctensor_complex128, CTENSOR_COMPLEX128)
 
 #undef CTENSOR_ACCESSORS_
 

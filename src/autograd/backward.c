@@ -138,6 +138,8 @@ static bool check_not_spent(const entry *at) {
 
 // Sums away what broadcasting added, and converts.
 static ct_tensor *fit(ct_tensor *grad, const ct_node *node) {
+  if (!ct_is_complex(node->dtype))
+    grad = ag_re(grad);
   if (grad && !ct_shape_equal(&grad->shape, &node->shape)) {
     ct_shape shape = grad->shape;
     grad = ct_shape_broadcast(&shape, &node->shape) ? ag_expand(grad, &shape) : NULL;
@@ -214,13 +216,17 @@ static bool apply_backward(const run *r, entry *at) {
     if (!(*grad = *grad ? ag_add(*grad, take_grad(port)) : take_grad(port)))
       return false;
   }
+  bool conjugates = (node->operation->flags & CT_HOLOMORPHIC) && ct_is_complex(node->dtype);
+  if (conjugates && !(grads[0] = ag_conj(grads[0])))
+    return false;
   ag_pass pass = {node,  node->arguments,    grads[0],
                   grads, (ct_tensor **)work, (entry **)work + node->count};
   for (int i = 0; i < node->count; i++)
     pass.inputs[i] = needed_input(r, at, i);
   node->operation->backward(&pass);
   for (int i = node->count - 1; i >= 0; i--) {
-    if (pass.inputs[i] && !(pass.gradients[i] && add_to(pass.inputs[i], pass.gradients[i])))
+    ct_tensor *gradient = conjugates ? ag_conj(pass.gradients[i]) : pass.gradients[i];
+    if (pass.inputs[i] && !(gradient && add_to(pass.inputs[i], gradient)))
       return false;
   }
   return true;
@@ -264,6 +270,9 @@ static ct_tensor *seed_of(ct_tensor *output, ct_tensor *seed) {
                         "An output of shape %s needs a gradient of that shape. Give one, or reduce "
                         "the output to one number with `sum()`.",
                         ct_shape_text(&output->shape).text);
+  if (!seed && ct_is_complex(output->dtype))
+    return CT_FAIL_NULL(CT_ERROR_GRADIENT, "A complex output needs a gradient. Give one, or make "
+                                           "the output real with `Re()` or `Mod()`.");
   if (!seed)
     return ag_cast(ct_scalar(1), output->dtype);
   if (!ct_shape_equal(&seed->shape, &output->shape) && ct_numel(seed) * ct_numel(output) != 1)

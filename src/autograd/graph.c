@@ -205,7 +205,7 @@ static bool keeps_any(const ct_invocation *call) {
 
 bool ag_record(const ct_invocation *call) {
   const ct_operation *operation = call->operation;
-  if (call->result_count == 1 && !ct_is_float(call->results[0]->dtype))
+  if (call->result_count == 1 && !ct_is_inexact(call->results[0]->dtype))
     return true;
   size_t bytes = operation->argument_bytes + call->extra_bytes;
   ct_node *node = new_node(call->results[0], operation, bytes, call->count,
@@ -219,7 +219,7 @@ bool ag_record(const ct_invocation *call) {
     node->must_release = operation->release != NULL;
   }
   for (int k = 0; is_recorded && k < call->result_count; k++) {
-    if (ct_is_float(call->results[k]->dtype) && !(operation->constant_results >> k & 1))
+    if (ct_is_inexact(call->results[k]->dtype) && !(operation->constant_results >> k & 1))
       is_recorded = give_node(call->results[k], node, k);
   }
   ag_release(node);
@@ -319,7 +319,7 @@ bool ag_set_requires_grad(ct_tensor *x, bool wanted) {
     return true;
   if (!ag_is_leaf(x))
     return CT_FAIL(CT_ERROR_GRADIENT, "Only a leaf can stop requiring grad. Use `$detach()`.");
-  if (!ct_is_float(x->dtype))
+  if (!ct_is_inexact(x->dtype))
     return CT_FAIL(CT_ERROR_DTYPE, "Only floats can require grad, not %s. Convert with `$float()`.",
                    ct_dtype_name(x->dtype));
   ct_node *node = wanted ? new_node(x, NULL, 0, 0, 0) : NULL;
@@ -334,6 +334,14 @@ bool ag_set_requires_grad(ct_tensor *x, bool wanted) {
   x->history.is_detached = x->view != NULL;
   if (node)
     node->owner = x;
+  return true;
+}
+
+bool ag_forget_history(ct_tensor *x) {
+  if (ag_is_leaf(x))
+    return ag_set_requires_grad(x, false);
+  set_node(x, NULL);
+  x->history.is_detached = x->view != NULL;
   return true;
 }
 

@@ -85,6 +85,8 @@ bool ag_give_spent_node(ct_tensor *x, const ct_operation *operation, ct_tensor *
 
 bool ag_is_leaf(const ct_tensor *x);
 bool ag_set_requires_grad(ct_tensor *x, bool wanted);
+// `x` no longer requires grad, leaf or not.
+bool ag_forget_history(ct_tensor *x);
 bool ag_retain_grad(ct_tensor *x);
 // `grad` may be NULL. Otherwise it has the shape and dtype of `x`, and nobody else holds it.
 void ag_set_grad(ct_tensor *x, ct_tensor *grad);

@@ -13,8 +13,7 @@ static bool is_integer64(SEXP x) {
 
 // A vector that the functions below can read. R decides about classes it knows better.
 static SEXP plain(SEXP x, const char *arg) {
-  bool is_readable = Rf_isVectorAtomic(x) && TYPEOF(x) != CPLXSXP;
-  if (is_readable && (!Rf_isObject(x) || Rf_isFactor(x) || is_integer64(x)))
+  if (Rf_isVectorAtomic(x) && (!Rf_isObject(x) || Rf_isFactor(x) || is_integer64(x)))
     return x;
   ctr_refuse_sparse(x);
   SEXP quoted = PROTECT(Rf_lang2(R_QuoteSymbol, x)), name = PROTECT(Rf_mkString(arg));
@@ -38,6 +37,7 @@ static ct_dtype natural_dtype(SEXP x) {
   case INTSXP: return CT_INT32;
   case RAWSXP: return CT_UINT8;
   case STRSXP: return CT_INT8;
+  case CPLXSXP: return ct_complex_of(ct_default_float());
   default: return is_integer64(x) ? CT_INT64 : ct_default_float();
   }
 }
@@ -45,7 +45,7 @@ static ct_dtype natural_dtype(SEXP x) {
 // The dtype that has the vector's bytes.
 static ct_dtype stored_dtype(SEXP x) {
   ct_dtype dtype = natural_dtype(x);
-  return dtype == CT_BOOL ? CT_INT32 : ct_is_float(dtype) ? CT_FLOAT64 : dtype;
+  return dtype == CT_BOOL ? CT_INT32 : ct_is_inexact(dtype) ? ct_promote(dtype, CT_FLOAT64) : dtype;
 }
 
 static ct_tensor *borrow(SEXP x) {
@@ -123,10 +123,18 @@ static ct_tensor *scalar_of(SEXP x, bool allows_na, const char *arg) {
   return ct_scalar(NA_REAL);
 }
 
-// `floats` is the promotion of the float tensors among the operands, or CT_BOOL.
+// One that is to count as a scalar has no dimensions.
+static ct_tensor *complex_of(SEXP x, ct_dtype precision, bool scalars, const char *arg) {
+  ct_tensor *z = convert(x, ct_complex_of(precision), arg);
+  return scalars && XLENGTH(x) == 1 ? ctr_checked(ag_reshape(z, &(ct_shape){0})) : z;
+}
+
+// `floats` is the promotion of the floats and complex parts among the operands, or CT_BOOL.
 static ct_tensor *operand_of(SEXP x, const char *arg, ctr_use use, bool scalars, ct_dtype floats) {
   refuse_text(x, arg);
   bool beside_float = floats != CT_BOOL, is_double = stored_dtype(x) == CT_FLOAT64;
+  if (TYPEOF(x) == CPLXSXP)
+    return complex_of(x, use == CTR_COMPARE && !beside_float ? CT_FLOAT64 : floats, scalars, arg);
   if (scalars && XLENGTH(x) == 1)
     return ctr_checked(scalar_of(x, beside_float || use != CTR_EXACT, arg));
   if (use == CTR_COMPARE && !(is_double && beside_float))
@@ -140,8 +148,8 @@ void ctr_operands(int count, const SEXP *values, const char *const *args, ctr_us
   const ct_device *device = NULL;
   for (int i = 0; i < count; i++) {
     operands[i] = ctr_try_unwrap(values[i]);
-    if (operands[i] && ct_is_float(operands[i]->dtype))
-      floats = ct_promote(floats, operands[i]->dtype);
+    if (operands[i] && ct_is_inexact(operands[i]->dtype))
+      floats = ct_promote(floats, ct_real_of(operands[i]->dtype));
     if (operands[i] && ct_device_of(operands[i]) != device) {
       ctr_check(!device || ct_check_same_device(device, ct_device_of(operands[i])));
       device = ct_device_of(operands[i]);
@@ -179,7 +187,9 @@ ct_tensor *ctr_unrounded(SEXP x, const char *arg, bool scalars) {
   if (tensor)
     return tensor;
   refuse_text(x = PROTECT(plain(x, arg)), arg);
-  if (scalars && XLENGTH(x) == 1)
+  if (TYPEOF(x) == CPLXSXP)
+    tensor = complex_of(x, CT_FLOAT64, scalars, arg);
+  else if (scalars && XLENGTH(x) == 1)
     tensor = ctr_checked(scalar_of(x, true, arg));
   else if (stored_dtype(x) == CT_FLOAT64 || has_integer_na(borrow(x)))
     tensor = convert(x, CT_FLOAT64, arg);
@@ -191,7 +201,7 @@ ct_tensor *ctr_unrounded(SEXP x, const char *arg, bool scalars) {
 
 ct_tensor *ctr_exact_tensor(SEXP x, ct_dtype dtype, const char *arg) {
   refuse_text(x, arg);
-  if (ct_is_float(dtype))
+  if (ct_is_inexact(dtype))
     return ctr_tensor_as(x, dtype, arg);
   return ctr_checked(ag_exact(ctr_unrounded(x, arg, false), dtype, ct_quoted(arg).text));
 }
@@ -216,5 +226,8 @@ ct_tensor *ctr_index(SEXP x, const char *arg) {
              "This tensor has no names to index by. Use positions, or `keep_names = TRUE`.");
   if ((TYPEOF(x) == INTSXP || TYPEOF(x) == LGLSXP) && has_integer_na(borrow(x)))
     CTR_FAIL(CT_ERROR_INDEX, "`%s` has an NA. A tensor cannot be indexed by NA.", arg);
-  return ctr_unrounded(x, arg, false);
+  ct_tensor *index = ctr_unrounded(x, arg, false);
+  if (ct_is_complex(index->dtype))
+    CTR_FAIL(CT_ERROR_INDEX, "`%s` is complex. Use positions or a logical mask.", arg);
+  return index;
 }

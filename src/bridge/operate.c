@@ -5,6 +5,7 @@
 
 #include "bridge/arguments.h"
 #include "bridge/trace.h"
+#include "compute/complex.h"
 #include "compute/transfer.h"
 
 enum { SLOTS = 512, MOST_PARAMETERS = 16, FEW_INPUTS = 2 + CT_MAX_DIMS };
@@ -221,6 +222,7 @@ SEXP ctr_operate(SEXP arguments) {
   memset(fields, 0, operation->argument_bytes);
   parsing p = {{operation, fields, .count = 0}, inputs, fields, CT_AUTO, 0};
   parse(&p, values);
+  ctr_check(!ct_is_complex(p.dtype) || ct_takes_complex(operation) || ct_refuse_complex());
   ctr_checked(ct_dispatch(&p.call));
   return operation->flags & CT_WRITES ? CADDR(arguments) : results_of(&p.call);
 }

@@ -41,9 +41,10 @@ static SEXP read_vector(void *request) {
   ctr_check(ct_memory_check(bytes));
   check_fits(x, stored);
   SEXP vector = PROTECT(Rf_allocVector(type, (R_xlen_t)ct_numel(x)));
-  void *data = type == REALSXP  ? (void *)REAL(vector)
-               : type == INTSXP ? (void *)INTEGER(vector)
-                                : (void *)LOGICAL(vector);
+  void *data = type == REALSXP   ? (void *)REAL(vector)
+               : type == CPLXSXP ? (void *)COMPLEX(vector)
+               : type == INTSXP  ? (void *)INTEGER(vector)
+                                 : (void *)LOGICAL(vector);
   ct_pages_prefer_huge(data, (size_t)bytes);
   ctr_check(ct_store(ct_borrow(data, stored, &x->shape, ct_column_major(x->shape.ndim)), x));
   UNPROTECT(1);
@@ -55,6 +56,8 @@ SEXP ctr_vector_of(ct_tensor *x, SEXPTYPE type, ct_dtype stored) {
 }
 
 SEXP ctr_vector(ct_tensor *x) {
+  if (ct_is_complex(x->dtype))
+    return ctr_vector_of(x, CPLXSXP, CT_COMPLEX128);
   if (ct_is_float(x->dtype) || x->dtype == CT_INT64)
     return ctr_vector_of(x, REALSXP, CT_FLOAT64);
   return ctr_vector_of(x, x->dtype == CT_BOOL ? LGLSXP : INTSXP, CT_INT32);

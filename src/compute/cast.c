@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "compute/complex.h"
 #include "compute/copy.h"
 #include "compute/elementwise.h"
 #include "compute/layout.h"
@@ -12,9 +13,21 @@
 #include "core/expr.h"
 #include "core/launch.h"
 
+static ct_tensor *cast_complex(ct_tensor *x, ct_dtype dtype) {
+  if (dtype == CT_BOOL)
+    return ct_binary(CT_OP_logical_or, ct_re(x), ct_im(x));
+  if (ct_is_complex(dtype))
+    return ct_complex(ct_re(x), ct_im(x), dtype);
+  return CT_FAIL_NULL(CT_ERROR_DTYPE,
+                      "Complex values cannot become %s. Use `Re()`, `Im()` or `Mod()` first.",
+                      ct_dtype_name(dtype));
+}
+
 ct_tensor *ct_cast(ct_tensor *x, ct_dtype dtype) {
   if (!x || x->dtype == dtype)
     return x;
+  if (ct_is_complex(x->dtype) || ct_is_complex(dtype))
+    return cast_complex(x, dtype);
   ct_call call = {.kind = CT_STEP_CAST,
                   .arity = 1,
                   .compute = dtype,
@@ -25,6 +38,9 @@ ct_tensor *ct_cast(ct_tensor *x, ct_dtype dtype) {
 }
 
 ct_tensor *ct_cast_checked(ct_tensor *x, ct_dtype dtype, const char *name) {
+  if (x && ct_is_complex(x->dtype) && dtype == CT_BOOL)
+    return ct_binary(CT_OP_logical_or, ct_cast_checked(ct_re(x), dtype, name),
+                     ct_cast_checked(ct_im(x), dtype, name));
   if (!x || !ct_is_float(x->dtype))
     return ct_cast(x, dtype);
   bool fits = dtype == CT_BOOL ? ct_refuse(x, ct_unary(CT_OP_isnan, x), CT_ERROR_VALUE, name,
@@ -46,7 +62,7 @@ bool ct_check_range(ct_tensor *x, ct_dtype dtype, const char *name) {
     return false;
   bool always_fits =
       !ct_is_float(x->dtype) && (dtype == CT_BOOL || dtype == ct_promote(x->dtype, dtype));
-  if (ct_is_float(dtype) || always_fits)
+  if (ct_is_inexact(dtype) || always_fits || ct_is_complex(x->dtype))
     return true;
   ct_tensor *fits =
       dtype == CT_BOOL ? ct_unary(CT_OP_isfinite, x) : fits_integer(x, &ct_dtypes[dtype]);
@@ -91,6 +107,8 @@ bool ct_refuse(ct_tensor *x, ct_tensor *bad, ct_status status, const char *name,
   if (!found)
     return true;
   ct_refuse_replay(CT_CATCHES_ERROR);
+  if (ct_is_complex(x->dtype) && !(x = ct_unary(CT_OP_abs, x)))
+    return false;
   ct_tensor *first = NULL;
   int64_t position;
   ct_value value;

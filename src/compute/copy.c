@@ -1,6 +1,7 @@
 #include "compute/copy.h"
 
 #include "compute/cast.h"
+#include "compute/complex.h"
 #include "compute/layout.h"
 #include "compute/transfer.h"
 #include "compute/view.h"
@@ -12,10 +13,15 @@ static bool are_alike(const ct_tensor *a, const ct_tensor *b) {
          ct_strides_equal(&a->shape, a->strides, b->strides);
 }
 
-// A tensor of the shape of `out` that write_values() can take.
+// A tensor of the shape of `out`, or of its pairs if that is complex, that write_values() can take.
 static ct_tensor *source_for(ct_tensor *value, const ct_tensor *out) {
+  if (value && ct_is_complex(value->dtype) != ct_is_complex(out->dtype))
+    value = ct_cast(value, out->dtype);
   if (value && !ct_shape_equal(&value->shape, &out->shape))
     value = ct_expand(value, &out->shape);
+  ct_tensor pairs;
+  if (ct_is_complex(out->dtype))
+    return ct_as_pairs(out, &pairs) ? source_for(ct_pairs(value), &pairs) : NULL;
   if (!value || ct_device_of(value) == ct_device_of(out) || ct_numel(out) == 0)
     return ct_consume(value) ? value : NULL;
   if (ct_is_host_value(value) || are_alike(value, out))
@@ -29,6 +35,9 @@ static ct_tensor *source_for(ct_tensor *value, const ct_tensor *out) {
 static bool write_values(ct_tensor *out, const ct_tensor *source, bool in_place) {
   if (ct_numel(out) == 0)
     return true;
+  ct_tensor pairs;
+  if (ct_is_complex(out->dtype))
+    return ct_as_pairs(out, &pairs) && write_values(&pairs, source, in_place);
   bool is_elsewhere = ct_device_of(source) != ct_device_of(out);
   if (is_elsewhere && !ct_is_host_value(source))
     return ct_transfer(out, source);
@@ -103,6 +112,9 @@ bool ct_assign(ct_tensor *target, ct_tensor *value, bool temporary) {
 
 ct_tensor *ct_peek(ct_tensor *x, const int64_t *positions, int64_t count) {
   static const ct_shape no_dims;
+  if (x && ct_is_complex(x->dtype))
+    return ct_complex(ct_peek(ct_re(x), positions, count), ct_peek(ct_im(x), positions, count),
+                      x->dtype);
   ct_tensor *out =
       x ? ct_empty(ct_device_of(x), x->dtype, &(ct_shape){1, {count}}, ct_row_major()) : NULL;
   ct_tensor *cell = ct_squeeze(out, 1);

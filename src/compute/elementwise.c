@@ -1,6 +1,7 @@
 #include "compute/elementwise.h"
 
 #include "compute/cast.h"
+#include "compute/complex.h"
 #include "compute/promote.h"
 #include "compute/transfer.h"
 
@@ -106,7 +107,19 @@ static ct_tensor *defer(const ct_call *call, const ct_shape *shape) {
                 : NULL;
 }
 
+static bool has_complex(ct_op op, ct_tensor *const *operands) {
+  bool found = false;
+  for (int i = 0; i < ct_ops[op].arity; i++) {
+    if (!operands[i])
+      return false;
+    found |= ct_is_complex(operands[i]->dtype);
+  }
+  return found;
+}
+
 ct_tensor *ct_apply(ct_op op, ct_tensor *const *operands) {
+  if (has_complex(op, operands))
+    return ct_complex_apply(op, operands);
   ct_call call;
   ct_shape shape;
   if (!prepare(&call, op, operands, &shape))
@@ -115,10 +128,28 @@ ct_tensor *ct_apply(ct_op op, ct_tensor *const *operands) {
   return inexact >= 0 ? compare_int64(&call, inexact) : defer(&call, &shape);
 }
 
+static bool fits_in_place(const ct_tensor *target, const ct_shape *shape, ct_dtype dtype) {
+  if (!ct_shape_equal(shape, &target->shape))
+    return CT_FAIL(CT_ERROR_SHAPE,
+                   "The result has shape %s and cannot be written in place to shape %s. Use the "
+                   "form without `_`.",
+                   ct_shape_text(shape).text, ct_shape_text(&target->shape).text);
+  if (ct_dtypes[dtype].kind > ct_dtypes[target->dtype].kind)
+    return CT_FAIL(CT_ERROR_DTYPE,
+                   "The result is %s and cannot be written in place to a tensor of %s. Use the "
+                   "form without `_`, or convert first.",
+                   ct_dtype_name(dtype), ct_dtype_name(target->dtype));
+  return true;
+}
+
 ct_tensor *ct_in_place_result(ct_op op, ct_tensor *const *operands) {
   ct_tensor *target = operands[0], *adjusted[CT_MAX_ARITY] = {target};
   if (!target)
     return NULL;
+  if (has_complex(op, operands)) {
+    ct_tensor *result = ct_complex_apply(op, operands);
+    return result && fits_in_place(target, &result->shape, result->dtype) ? result : NULL;
+  }
   for (int i = 1; i < ct_ops[op].arity; i++) {
     ct_tensor *x = operands[i];
     bool as_integer = x && !ct_is_float(target->dtype) && ct_is_whole_scalar(x);
@@ -126,19 +157,7 @@ ct_tensor *ct_in_place_result(ct_op op, ct_tensor *const *operands) {
   }
   ct_call call;
   ct_shape shape;
-  if (!prepare(&call, op, adjusted, &shape))
-    return NULL;
-  if (!ct_shape_equal(&shape, &target->shape))
-    return CT_FAIL_NULL(
-        CT_ERROR_SHAPE,
-        "The result has shape %s and cannot be written in place to shape %s. Use the "
-        "form without `_`.",
-        ct_shape_text(&shape).text, ct_shape_text(&target->shape).text);
-  if (ct_dtypes[call.result].kind > ct_dtypes[target->dtype].kind)
-    return CT_FAIL_NULL(
-        CT_ERROR_DTYPE,
-        "The result is %s and cannot be written in place to a tensor of %s. Use the "
-        "form without `_`, or convert first.",
-        ct_dtype_name(call.result), ct_dtype_name(target->dtype));
-  return defer(&call, &shape);
+  return prepare(&call, op, adjusted, &shape) && fits_in_place(target, &shape, call.result)
+             ? defer(&call, &shape)
+             : NULL;
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "compute/cast.h"
+#include "compute/complex.h"
 #include "compute/copy.h"
 #include "compute/elementwise.h"
 #include "compute/layout.h"
@@ -95,6 +96,19 @@ static ct_tensor *locate(ct_tensor *x, const ct_selection *selection, ct_access 
   return access->offsets ? frame : NULL;
 }
 
+// Complex elements move as pairs of reals, which `values` becomes too.
+static bool as_real(ct_access *access, ct_tensor **values) {
+  int last = access->frame->shape.ndim;
+  if (!ct_is_complex(access->frame->dtype))
+    return true;
+  if (!(*values = ct_pairs(*values)) || !(access->frame = ct_pairs(access->frame)))
+    return false;
+  access->offsets = ct_expand(ct_unsqueeze((ct_tensor *)access->offsets, last), &(*values)->shape);
+  access->step *= 2;
+  access->order.dim[last] = (uint8_t)last;
+  return access->offsets != NULL;
+}
+
 // A tape does not count what its replays will take, so there the second time is enough.
 bool ct_prepare_for_rows(ct_tensor *x, const ct_selection *selection) {
   enum { CACHED_BYTES = 1 << 17, LINE = 64 };
@@ -127,7 +141,11 @@ ct_tensor *ct_take(ct_tensor *x, const ct_selection *selection) {
   if (!frame || !access.offsets)
     return frame;
   ct_tensor *out = ct_empty(ct_device_of(x), x->dtype, &frame->shape, access.order);
-  return out && ct_eval(frame) && ct_launcher(ct_device_of(x))->take(&access, out) ? out : NULL;
+  ct_tensor *values = out;
+  return out && ct_eval(frame) && as_real(&access, &values) &&
+                 ct_launcher(ct_device_of(x))->take(&access, values)
+             ? out
+             : NULL;
 }
 
 static bool put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, bool accumulate,
@@ -162,7 +180,8 @@ static bool put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, 
   // Sums do not depend on which write comes last, so they can follow the larger memory.
   if (accumulate && ct_buffer_of(values)->bytes > ct_buffer_of(x)->bytes)
     access.order = ct_order_like(values);
-  return ct_launcher(ct_device_of(x))->put(&access, values, accumulate);
+  return as_real(&access, &values) &&
+         ct_launcher(ct_device_of(x))->put(&access, values, accumulate);
 }
 
 bool ct_put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, bool accumulate) {

@@ -5,9 +5,11 @@
 #include <stdio.h>
 
 #include "compute/cast.h"
+#include "compute/complex.h"
 #include "compute/copy.h"
 #include "compute/elementwise.h"
 #include "compute/factory.h"
+#include "compute/index.h"
 #include "compute/layout.h"
 #include "compute/matmul.h"
 #include "compute/reduce.h"
@@ -21,7 +23,8 @@
 #include "cpu/lapack.h"
 #include "cpu/small.h"
 
-// One call's work: `a` is a float64 copy of the input, with m by n column-major matrices.
+// One call's work: `a` is a float64 or complex128 copy of the input, with m by n column-major
+// matrices.
 typedef struct {
   ct_shape batch;
   int m, n;
@@ -57,12 +60,16 @@ static bool all_finite(const double *values, int64_t count) {
   return carries >> 63 == 0;
 }
 
-static ct_tensor *working_copy(ct_tensor *x, const ct_shape *batch, const char *name) {
-  ct_shape shape = ct_with_matrix(*batch, ct_rows_of(x), ct_columns_of(x));
+static ct_dtype working_dtype(const problem *p) {
+  return ct_promote(p->dtype, CT_FLOAT64);
+}
+
+static ct_tensor *working_copy(const problem *p, ct_tensor *x, const char *name) {
+  ct_shape shape = ct_with_matrix(p->batch, ct_rows_of(x), ct_columns_of(x));
   if (!(x = ct_eval(ct_to_device(x, &ct_cpu))))
     return NULL;
-  ct_tensor *copy = ct_clone(ct_expand(x, &shape), CT_FLOAT64, matrix_order(shape.ndim));
-  if (copy && !all_finite(ct_data(copy), ct_numel(copy))) {
+  ct_tensor *copy = ct_clone(ct_expand(x, &shape), working_dtype(p), matrix_order(shape.ndim));
+  if (copy && !all_finite(ct_data(copy), ct_numel(copy) << ct_is_complex(p->dtype))) {
     ct_refuse(x, ct_unary(CT_OP_logical_not, ct_unary(CT_OP_isfinite, x)), CT_ERROR_VALUE, name,
               "but must be finite.");
     return NULL;
@@ -79,7 +86,8 @@ static bool pose(problem *p, ct_tensor *a, ct_tensor *b, bool square) {
   p->batch = ct_batch_of(a);
   p->m = (int)ct_rows_of(a);
   p->n = (int)ct_columns_of(a);
-  p->dtype = ct_float_of(b ? ct_promote(a->dtype, b->dtype) : a->dtype);
+  p->dtype = b ? ct_promote(a->dtype, b->dtype) : a->dtype;
+  p->dtype = ct_is_complex(p->dtype) ? p->dtype : ct_float_of(p->dtype);
   if (b) {
     ct_shape other = ct_batch_of(b);
     p->columns = ct_columns_of(b);
@@ -87,10 +95,10 @@ static bool pose(problem *p, ct_tensor *a, ct_tensor *b, bool square) {
       return CT_FAIL(CT_ERROR_SHAPE, "The matrix has %d rows, but the right side has %.0f.", p->m,
                      (double)ct_rows_of(b));
     if (!ct_shape_broadcast(&p->batch, &other) ||
-        !(p->out[0] = working_copy(b, &p->batch, "The right side")))
+        !(p->out[0] = working_copy(p, b, "The right side")))
       return false;
   }
-  return (p->a = working_copy(a, &p->batch, "The matrix")) != NULL;
+  return (p->a = working_copy(p, a, "The matrix")) != NULL;
 }
 
 // The identity is the answer for a factor of an empty matrix, which LAPACK is never given.
@@ -107,9 +115,11 @@ static ct_tensor *new_vectors(const problem *p, int64_t length) {
 }
 
 static double *part(const problem *p, const ct_tensor *x, int64_t i) {
+  if (!x)
+    return NULL;
   for (int d = p->batch.ndim; d < x->shape.ndim; d++)
     i *= x->shape.size[d];
-  return (double *)ct_data(x) + i;
+  return (double *)ct_data(x) + (i << ct_is_complex(x->dtype));
 }
 
 typedef bool (*solver)(const problem *p, int64_t i);
@@ -132,7 +142,7 @@ static bool each_matrix(const problem *p, solver solve, solver if_small) {
   int64_t count = ct_numel(p->a) > 0 ? ct_shape_numel(&p->batch) : 0;
   int64_t between_looks = 1 + (1 << 20) / ct_max((int64_t)p->m * p->n, 256);
   small_job job = {p, if_small, NULL};
-  if (if_small && count > 1 && p->n <= CT_SMALL_ORDER) {
+  if (if_small && !ct_is_complex(p->dtype) && count > 1 && p->n <= CT_SMALL_ORDER) {
     ct_work work = ct_work_of(count, 100 + 2 * (p->n + p->columns) * p->n * p->n);
     if (!(job.is_done = ct_scratch(count, sizeof(bool))) || !ct_parallel(work, solve_small, &job))
       return false;
@@ -152,7 +162,8 @@ static bool each_matrix(const problem *p, solver solve, solver if_small) {
 }
 
 static ct_tensor *delivered(const problem *p, ct_tensor *x) {
-  return ct_to_device(ct_cast(x, p->dtype), p->device);
+  ct_dtype dtype = x && ct_is_complex(x->dtype) ? ct_complex_of(p->dtype) : ct_real_of(p->dtype);
+  return ct_to_device(ct_cast(x, dtype), p->device);
 }
 
 static bool deliver(const problem *p, int count, ct_tensor **results) {
@@ -174,7 +185,8 @@ static bool solve_one(const problem *p, int64_t i) {
   double rcond;
   if (ct_numel(p->out[0]) == 0)
     return true;
-  if (!ct_lapack_solve(part(p, p->a, i), part(p, p->out[0], i), p->n, (int)p->columns, &rcond))
+  if (!(ct_is_complex(p->dtype) ? ct_lapack_complex_solve : ct_lapack_solve)(
+          part(p, p->a, i), part(p, p->out[0], i), p->n, (int)p->columns, &rcond))
     return false;
   if (rcond > 0 && rcond >= p->tolerance)
     return true;
@@ -198,12 +210,15 @@ ct_tensor *ct_solve(ct_tensor *a, ct_tensor *b, double tolerance) {
 
 static bool substitute_one(const problem *p, int64_t i) {
   const double *a = part(p, p->a, i);
+  const bool is_complex = ct_is_complex(p->dtype);
   for (int64_t j = 0; j < p->n && !p->flag; j++) {
-    if (a[j * p->n + j] == 0)
+    const double *pivot = a + ((j * p->n + j) << is_complex);
+    if (pivot[0] == 0 && pivot[is_complex] == 0)
       return CT_FAIL(CT_ERROR_VALUE, "%s is singular: element %.0f of its diagonal is 0.",
                      matrix_name(p, i).text, (double)j + 1);
   }
-  ct_substitute(a, part(p, p->out[0], i), p->n, (int)p->columns, p->upper, p->flag);
+  (is_complex ? ct_lapack_complex_substitute : ct_substitute)(a, part(p, p->out[0], i), p->n,
+                                                              (int)p->columns, p->upper, p->flag);
   return true;
 }
 
@@ -342,7 +357,8 @@ bool ct_svd(ct_tensor *a, bool full, ct_tensor *results[3]) {
 }
 
 static bool eigh_one(const problem *p, int64_t i) {
-  return ct_lapack_eigh(part(p, p->a, i), p->n, p->upper, part(p, p->out[0], i));
+  return (ct_is_complex(p->dtype) ? ct_lapack_complex_eigh : ct_lapack_eigh)(
+      part(p, p->a, i), p->n, p->upper, p->out[1] != NULL, part(p, p->out[0], i));
 }
 
 bool ct_eigh(ct_tensor *a, bool upper, ct_tensor *results[2]) {
@@ -352,6 +368,71 @@ bool ct_eigh(ct_tensor *a, bool upper, ct_tensor *results[2]) {
   p.out[1] = p.a;
   return (p.out[0] = new_vectors(&p, p.n)) && each_matrix(&p, eigh_one, NULL) &&
          deliver(&p, 2, results);
+}
+
+static bool eig_one(const problem *p, int64_t i) {
+  return (ct_is_complex(p->dtype) ? ct_lapack_complex_eig : ct_lapack_eig)(
+      part(p, p->a, i), p->n, part(p, p->out[0], i), part(p, p->out[1], i));
+}
+
+static bool pose_general(problem *p, ct_tensor *a) {
+  if (!pose(p, a, NULL, true))
+    return false;
+  ct_shape shape = ct_shape_with(p->batch, p->batch.ndim, p->n);
+  return (p->out[0] = ct_empty(&ct_cpu, CT_COMPLEX128, &shape, ct_row_major())) != NULL;
+}
+
+bool ct_eig(ct_tensor *a, ct_tensor *results[2]) {
+  problem p = {0};
+  return pose_general(&p, a) &&
+         (p.out[1] = ct_empty(&ct_cpu, CT_COMPLEX128, &a->shape, matrix_order(a->shape.ndim))) &&
+         each_matrix(&p, eig_one, NULL) && deliver(&p, 2, results);
+}
+
+ct_tensor *ct_spectrum(ct_spectrum_kind kind, ct_tensor *a) {
+  problem p = {.upper = kind == CT_OF_UPPER};
+  bool is_done;
+  if (kind == CT_SINGULAR)
+    is_done = (!ct_is_complex(a->dtype) || ct_refuse_complex()) && pose(&p, a, NULL, false) &&
+              (p.out[1] = new_vectors(&p, ct_min(p.m, p.n))) && each_matrix(&p, svd_one, NULL);
+  else if (kind == CT_OF_ANY)
+    is_done = pose_general(&p, a) && each_matrix(&p, eig_one, NULL);
+  else
+    is_done = pose_symmetric(&p, a) && (p.out[0] = new_vectors(&p, p.n)) &&
+              each_matrix(&p, eigh_one, NULL);
+  return is_done ? delivered(&p, p.out[kind == CT_SINGULAR]) : NULL;
+}
+
+static bool lu_one(const problem *p, int64_t i) {
+  ct_lapack_lu(part(p, p->a, i), p->m, p->n, (int *)ct_data(p->out[1]) + i * ct_min(p->m, p->n));
+  return true;
+}
+
+bool ct_lu(ct_tensor *a, ct_tensor *results[2]) {
+  problem p = {0};
+  if (!pose(&p, a, NULL, false))
+    return false;
+  ct_shape shape = ct_shape_with(p.batch, p.batch.ndim, ct_min(p.m, p.n));
+  return (p.out[1] = ct_empty(&ct_cpu, CT_INT32, &shape, ct_row_major())) &&
+         each_matrix(&p, lu_one, NULL) && (results[0] = delivered(&p, p.a)) &&
+         (results[1] = ct_to_device(p.out[1], p.device));
+}
+
+ct_tensor *ct_row_order(ct_tensor *pivots, int64_t rows) {
+  const ct_device *device = ct_device_of(pivots);
+  int last = pivots->shape.ndim - 1;
+  int64_t count = pivots->shape.size[last];
+  ct_shape shape = pivots->shape;
+  shape.size[last] = rows;
+  ct_tensor *swaps = ct_on_host(ct_positions(pivots, rows, "`pivots`"), CT_INT64, ct_row_major());
+  ct_tensor *order = ct_full(&ct_cpu, &shape, ct_row_major(), ct_count_to(&ct_cpu, rows), CT_INT64);
+  for (int64_t i = 0; swaps && order && i < ct_numel(swaps); i++) {
+    int64_t *own = (int64_t *)ct_data(order) + i / count * rows, held = own[i % count];
+    int64_t other = ((const int64_t *)ct_data(swaps))[i];
+    own[i % count] = own[other];
+    own[other] = held;
+  }
+  return swaps ? ct_to_device(order, device) : NULL;
 }
 
 bool ct_pinv(ct_tensor *a, double absolute, double relative, ct_tensor *results[3]) {

@@ -1,5 +1,6 @@
 // Decompositions and solves of stacks of matrices, computed in float64 on the CPU. Results have the
-// promoted float dtype. A value that is not finite, among those that are read, is an error.
+// promoted float dtype. Solves and eigenvalues also take complex matrices. A value that is not
+// finite, among those that are read, is an error.
 #ifndef CT_LINALG_H
 #define CT_LINALG_H
 
@@ -12,6 +13,14 @@ ct_tensor *ct_solve_triangular(ct_tensor *a, ct_tensor *b, bool upper, bool unit
 // Reads that triangle of `a`.
 ct_tensor *ct_cholesky(ct_tensor *a, bool upper);
 
+// For the pivots of ct_lu(), of which there are at most `rows`: the rows of the matrix, from 0,
+// that L times U has.
+ct_tensor *ct_row_order(ct_tensor *pivots, int64_t rows);
+
+// Singular values, or the eigenvalues of any matrix or of a symmetric one, without the vectors.
+typedef enum { CT_SINGULAR, CT_OF_ANY, CT_OF_LOWER, CT_OF_UPPER } ct_spectrum_kind;
+ct_tensor *ct_spectrum(ct_spectrum_kind kind, ct_tensor *a);
+
 // These give several results, in the order listed.
 
 // The determinant, its sign, and the logarithm of its absolute value.
@@ -22,6 +31,10 @@ bool ct_qr(ct_tensor *a, bool complete, ct_tensor *results[2]);
 bool ct_svd(ct_tensor *a, bool full, ct_tensor *results[3]);
 // The eigenvalues, ascending, and the eigenvectors.
 bool ct_eigh(ct_tensor *a, bool upper, ct_tensor *results[2]);
+// The same for any square matrix, complex and in no order.
+bool ct_eig(ct_tensor *a, ct_tensor *results[2]);
+// L and U in one matrix, and the row, from 1, that each row in turn was exchanged with.
+bool ct_lu(ct_tensor *a, ct_tensor *results[2]);
 // The pseudoinverse, the singular values, and the rank: how many are above both tolerances.
 bool ct_pinv(ct_tensor *a, double absolute, double relative, ct_tensor *results[3]);
 

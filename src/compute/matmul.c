@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "compute/cast.h"
+#include "compute/complex.h"
 #include "compute/copy.h"
 #include "compute/elementwise.h"
 #include "compute/layout.h"
@@ -110,6 +111,25 @@ bool ct_takes_bias(const ct_tensor *a, const ct_tensor *b, const ct_tensor *bias
          bias->shape.size[0] == ct_columns_of(b);
 }
 
+// From the products of the parts, of which a real operand has one.
+static ct_tensor *complex_product(ct_tensor *const x[2], ct_matrix_order order) {
+  ct_dtype dtype = ct_promote(x[0]->dtype, x[1]->dtype);
+  ct_tensor *parts[2][2], *totals[2] = {NULL, NULL};
+  for (int i = 0; i < 2; i++) {
+    for (int k = 0; k <= ct_is_complex(x[i]->dtype); k++)
+      parts[i][k] = ct_dense(k ? ct_im(x[i]) : ct_re(x[i]), ct_real_of(dtype), ct_order_like(x[i]));
+  }
+  for (int j = 0; j <= ct_is_complex(x[0]->dtype); j++) {
+    for (int k = 0; k <= ct_is_complex(x[1]->dtype); k++) {
+      ct_tensor *term = ct_matmul_in(parts[0][j], parts[1][k], NULL, order),
+                **total = &totals[j ^ k];
+      if (!(*total = *total ? ct_binary(k ? CT_OP_sub : CT_OP_add, *total, term) : term))
+        return NULL;
+    }
+  }
+  return ct_complex(totals[0], totals[1], dtype);
+}
+
 ct_tensor *ct_matmul_in(ct_tensor *a, ct_tensor *b, ct_tensor *bias, ct_matrix_order order) {
   ct_tensor *operands[] = {a, b};
   const ct_device *device = ct_gather_on_device(operands, 2);
@@ -117,6 +137,8 @@ ct_tensor *ct_matmul_in(ct_tensor *a, ct_tensor *b, ct_tensor *bias, ct_matrix_o
     return NULL;
   a = operands[0];
   b = operands[1];
+  if (ct_is_complex(a->dtype) || ct_is_complex(b->dtype))
+    return complex_product(operands, order);
   if (a->shape.ndim == 0 || b->shape.ndim == 0)
     return CT_FAIL_NULL(CT_ERROR_SHAPE,
                         "A matrix product needs operands with dimensions, not shapes %s and %s. "

@@ -114,6 +114,36 @@ ct_tensor *ct_normal(const ct_device *device, uint64_t key, ct_tensor *mean, ct_
                   ct_row_major());
 }
 
+static bool check_parameters(ct_distribution distribution, ct_tensor *const x[2]) {
+  const char *range = "but it must be from 0 to 2^52.";
+  if (distribution == CT_POISSON)
+    return check_between(x[0], 0x1p52, "The rate", range);
+  if (distribution == CT_BINOMIAL)
+    return check_between(x[0], 0x1p52, "`count`", range) &&
+           ct_refuse(x[0], ct_unary(CT_OP_frac, x[0]), CT_ERROR_VALUE, "`count`",
+                     "but it must be whole.") &&
+           check_between(x[1], 1, "`prob`", "but it must be from 0 to 1.");
+  for (int i = 0; i < 2; i++) {
+    if (!check_between(x[i], 0x1p52, "The shape", range) ||
+        !ct_refuse(x[i], ct_unary(CT_OP_logical_not, x[i]), CT_ERROR_VALUE, "The shape",
+                   "but it must be positive."))
+      return false;
+  }
+  return true;
+}
+
+ct_tensor *ct_variates(ct_distribution distribution, uint64_t key, ct_tensor *const parameters[2],
+                       const ct_shape *shape) {
+  ct_tensor *out = ct_empty(&ct_cpu, CT_FLOAT64, shape, ct_row_major()), *x[2];
+  for (int i = 0; i < 2; i++)
+    x[i] = out ? ct_on_host(ct_expand(parameters[i], shape), CT_FLOAT64, ct_row_major()) : NULL;
+  return x[0] && x[1] && check_parameters(distribution, x) &&
+                 ct_sample(distribution, key, ct_data(x[0]), ct_data(x[1]), ct_data(out),
+                           ct_numel(out))
+             ? out
+             : NULL;
+}
+
 typedef struct {
   double value;
   int64_t category;

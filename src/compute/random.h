@@ -3,6 +3,7 @@
 #define CT_RANDOM_H
 
 #include "core/tensor.h"
+#include "cpu/samplers.h"
 
 ct_tensor *ct_rand(const ct_device *device, uint64_t key, const ct_shape *shape, ct_dtype dtype);
 ct_tensor *ct_randn(const ct_device *device, uint64_t key, const ct_shape *shape, ct_dtype dtype);
@@ -16,6 +17,9 @@ ct_tensor *ct_bernoulli(uint64_t key, ct_tensor *probability, ct_dtype dtype);
 // `mean` and `std` broadcast to `shape`.
 ct_tensor *ct_normal(const ct_device *device, uint64_t key, ct_tensor *mean, ct_tensor *std,
                      const ct_shape *shape, ct_dtype dtype);
+// In float64, on the CPU. The parameters broadcast to `shape`; see ct_sample().
+ct_tensor *ct_variates(ct_distribution distribution, uint64_t key, ct_tensor *const parameters[2],
+                       const ct_shape *shape);
 // 1-based categories, drawn by the weights in a vector or in each row of a matrix.
 ct_tensor *ct_multinomial(uint64_t key, ct_tensor *weights, int64_t samples, bool replace,
                           ct_dtype dtype);

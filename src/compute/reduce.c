@@ -3,8 +3,10 @@
 #include <math.h>
 
 #include "compute/cast.h"
+#include "compute/complex.h"
 #include "compute/copy.h"
 #include "compute/layout.h"
+#include "compute/scan.h"
 #include "core/expr.h"
 #include "core/launch.h"
 
@@ -45,9 +47,30 @@ static ct_tensor *reduce(const request *r, ct_tensor *x, ct_tensor **positions) 
   return ct_cast(finish(r, values), r->result);
 }
 
+static ct_tensor *accumulate(request r, ct_tensor *x);
+
+static ct_tensor *accumulate_complex(request r, ct_tensor *z) {
+  if (!z || (!ct_is_complex(z->dtype) && !ct_refuse_complex()))
+    return NULL;
+  ct_dtype dtype = z->dtype;
+  r.result = ct_real_of(dtype);
+  if (r.kind == CT_REDUCE_SUM || ct_numel(z) == 0) {
+    ct_tensor *re = accumulate(r, ct_re(z));
+    return ct_complex(re, r.kind == CT_REDUCE_SUM ? accumulate(r, ct_im(z)) : ct_scalar(0), dtype);
+  }
+  z = ct_cast(z, CT_COMPLEX128);
+  for (int d = 0; z && d < z->shape.ndim; d++) {
+    if (ct_has_dim(r.dims, d))
+      z = ct_slice(ct_scan(CT_REDUCE_PROD, z, d), d, z->shape.size[d] - 1, 1, 1);
+  }
+  return ct_clone(finish(&r, z), dtype, ct_row_major());
+}
+
 static ct_tensor *accumulate(request r, ct_tensor *x) {
   if (!x)
     return NULL;
+  if (ct_is_complex(x->dtype) || ct_is_complex(r.result))
+    return accumulate_complex(r, r.result == CT_AUTO ? x : ct_cast(x, r.result));
   if (r.result == CT_AUTO)
     r.result = ct_is_float(x->dtype) ? x->dtype : CT_INT64;
   if (!ct_is_float(r.result) && ct_is_float(x->dtype) &&
@@ -69,8 +92,8 @@ ct_tensor *ct_mean(ct_tensor *x, ct_dims dims, bool keepdim, ct_dtype dtype) {
   if (!x)
     return NULL;
   if (dtype == CT_AUTO)
-    dtype = ct_float_of(x->dtype);
-  if (!ct_is_float(dtype))
+    dtype = ct_is_inexact(x->dtype) ? x->dtype : ct_default_float();
+  if (!ct_is_inexact(dtype))
     return CT_FAIL_NULL(CT_ERROR_DTYPE, "`dtype` must be a float dtype for a mean, not %s.",
                         ct_dtype_name(dtype));
   double count = (double)ct_shape_count(&x->shape, dims);

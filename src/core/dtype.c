@@ -13,17 +13,24 @@ const ct_dtype_info ct_dtypes[CT_DTYPE_COUNT + 1] = {
 
 // Rows and columns are in the order of the table.
 // clang-format off
+enum {
+  B = CT_BOOL, U8 = CT_UINT8, I8 = CT_INT8, I16 = CT_INT16, I32 = CT_INT32, I64 = CT_INT64,
+  F16 = CT_FLOAT16, F32 = CT_FLOAT32, F64 = CT_FLOAT64, BF = CT_BFLOAT16,
+  C64 = CT_COMPLEX64, C128 = CT_COMPLEX128
+};
 const uint8_t ct_promotions[CT_DTYPE_COUNT][CT_DTYPE_COUNT] = {
-  {CT_BOOL,    CT_UINT8,   CT_INT8,    CT_INT16,   CT_INT32,   CT_INT64,   CT_FLOAT16, CT_FLOAT32, CT_FLOAT64, CT_BFLOAT16},
-  {CT_UINT8,   CT_UINT8,   CT_INT16,   CT_INT16,   CT_INT32,   CT_INT64,   CT_FLOAT16, CT_FLOAT32, CT_FLOAT64, CT_BFLOAT16},
-  {CT_INT8,    CT_INT16,   CT_INT8,    CT_INT16,   CT_INT32,   CT_INT64,   CT_FLOAT16, CT_FLOAT32, CT_FLOAT64, CT_BFLOAT16},
-  {CT_INT16,   CT_INT16,   CT_INT16,   CT_INT16,   CT_INT32,   CT_INT64,   CT_FLOAT16, CT_FLOAT32, CT_FLOAT64, CT_BFLOAT16},
-  {CT_INT32,   CT_INT32,   CT_INT32,   CT_INT32,   CT_INT32,   CT_INT64,   CT_FLOAT16, CT_FLOAT32, CT_FLOAT64, CT_BFLOAT16},
-  {CT_INT64,   CT_INT64,   CT_INT64,   CT_INT64,   CT_INT64,   CT_INT64,   CT_FLOAT16, CT_FLOAT32, CT_FLOAT64, CT_BFLOAT16},
-  {CT_FLOAT16, CT_FLOAT16, CT_FLOAT16, CT_FLOAT16, CT_FLOAT16, CT_FLOAT16, CT_FLOAT16, CT_FLOAT32, CT_FLOAT64, CT_FLOAT32},
-  {CT_FLOAT32, CT_FLOAT32, CT_FLOAT32, CT_FLOAT32, CT_FLOAT32, CT_FLOAT32, CT_FLOAT32, CT_FLOAT32, CT_FLOAT64, CT_FLOAT32},
-  {CT_FLOAT64, CT_FLOAT64, CT_FLOAT64, CT_FLOAT64, CT_FLOAT64, CT_FLOAT64, CT_FLOAT64, CT_FLOAT64, CT_FLOAT64, CT_FLOAT64},
-  {CT_BFLOAT16, CT_BFLOAT16, CT_BFLOAT16, CT_BFLOAT16, CT_BFLOAT16, CT_BFLOAT16, CT_FLOAT32, CT_FLOAT32, CT_FLOAT64, CT_BFLOAT16},
+  {B,    U8,   I8,   I16,  I32,  I64,  F16,  F32,  F64,  BF,   C64,  C128},
+  {U8,   U8,   I16,  I16,  I32,  I64,  F16,  F32,  F64,  BF,   C64,  C128},
+  {I8,   I16,  I8,   I16,  I32,  I64,  F16,  F32,  F64,  BF,   C64,  C128},
+  {I16,  I16,  I16,  I16,  I32,  I64,  F16,  F32,  F64,  BF,   C64,  C128},
+  {I32,  I32,  I32,  I32,  I32,  I64,  F16,  F32,  F64,  BF,   C64,  C128},
+  {I64,  I64,  I64,  I64,  I64,  I64,  F16,  F32,  F64,  BF,   C64,  C128},
+  {F16,  F16,  F16,  F16,  F16,  F16,  F16,  F32,  F64,  F32,  C64,  C128},
+  {F32,  F32,  F32,  F32,  F32,  F32,  F32,  F32,  F64,  F32,  C64,  C128},
+  {F64,  F64,  F64,  F64,  F64,  F64,  F64,  F64,  F64,  F64,  C128, C128},
+  {BF,   BF,   BF,   BF,   BF,   BF,   F32,  F32,  F64,  BF,   C64,  C128},
+  {C64,  C64,  C64,  C64,  C64,  C64,  C64,  C64,  C128, C64,  C64,  C128},
+  {C128, C128, C128, C128, C128, C128, C128, C128, C128, C128, C128, C128},
 };
 // clang-format on
 
@@ -38,7 +45,8 @@ bool ct_dtype_parse(const char *name, ct_dtype *dtype) {
   }
   return CT_FAIL(CT_ERROR_DTYPE,
                  "`dtype` \"%.40s\" is unknown. Use \"float32\", \"float64\", \"float16\", "
-                 "\"bfloat16\", \"uint8\", \"int8\", \"int16\", \"int32\", \"int64\" or \"bool\".",
+                 "\"bfloat16\", \"uint8\", \"int8\", \"int16\", \"int32\", \"int64\", \"bool\", "
+                 "\"complex64\" or \"complex128\".",
                  name);
 }
 
@@ -64,7 +72,7 @@ bool ct_set_default_float(ct_dtype dtype) {
 }
 
 double ct_load_double(const void *element, ct_dtype dtype) {
-  switch (dtype) {
+  switch (ct_real_of(dtype)) {
   case CT_FLOAT16: return ct_widen(ct_half_to_float(*(const uint16_t *)element));
   case CT_BFLOAT16: return ct_widen(ct_bfloat_to_float(*(const uint16_t *)element));
   case CT_FLOAT32: return ct_widen(*(const float *)element);

@@ -13,7 +13,7 @@ typedef enum {
 
 enum { CT_DTYPE_COUNT = CT_AUTO };
 
-typedef enum { CT_KIND_BOOL, CT_KIND_INTEGER, CT_KIND_FLOAT } ct_kind;
+typedef enum { CT_KIND_BOOL, CT_KIND_INTEGER, CT_KIND_FLOAT, CT_KIND_COMPLEX } ct_kind;
 
 typedef struct {
   const char *name;
@@ -32,7 +32,7 @@ typedef struct {
 extern const ct_dtype_info ct_dtypes[CT_DTYPE_COUNT + 1]; // the row for CT_AUTO is empty
 extern const uint8_t ct_promotions[CT_DTYPE_COUNT][CT_DTYPE_COUNT];
 
-// One element of any dtype, at the start of the union.
+// One element of any real dtype, at the start of the union.
 typedef union {
   uint8_t u8;
   int8_t i8;
@@ -46,6 +46,20 @@ typedef union {
 
 static inline bool ct_is_float(ct_dtype dtype) {
   return ct_dtypes[dtype].kind == CT_KIND_FLOAT;
+}
+
+static inline bool ct_is_complex(ct_dtype dtype) {
+  return ct_dtypes[dtype].kind == CT_KIND_COMPLEX;
+}
+
+// Whether it is a float or complex, and so can have a gradient.
+static inline bool ct_is_inexact(ct_dtype dtype) {
+  return ct_dtypes[dtype].kind >= CT_KIND_FLOAT;
+}
+
+// That of the parts of a complex dtype, and any other as it is.
+static inline ct_dtype ct_real_of(ct_dtype dtype) {
+  return dtype == CT_COMPLEX64 ? CT_FLOAT32 : dtype == CT_COMPLEX128 ? CT_FLOAT64 : dtype;
 }
 
 // Whether it is a float that is computed in a wider one.
@@ -85,6 +99,11 @@ static inline ct_dtype ct_float_of(ct_dtype dtype) {
   return ct_is_float(dtype) ? dtype : ct_default_float();
 }
 
+static inline ct_dtype ct_complex_of(ct_dtype dtype) {
+  return ct_float_of(ct_real_of(dtype)) == CT_FLOAT64 ? CT_COMPLEX128 : CT_COMPLEX64;
+}
+
+// Of a complex element, these read the real part.
 double ct_load_double(const void *element, ct_dtype dtype);
 int64_t ct_load_int(const void *element, ct_dtype dtype);
 // Converts as a cast in a program does.

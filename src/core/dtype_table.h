@@ -12,6 +12,8 @@ DTYPE(FLOAT16, "float16", "half",    "Half",   2, FLOAT,   FLOAT32, 0,         0
 DTYPE(FLOAT32, "float32", "float",   "Float",  4, FLOAT,   FLOAT32, 0,         0,         24, FLT_MAX,   7, "f4", "F32")
 DTYPE(FLOAT64, "float64", "double",  "Double", 8, FLOAT,   FLOAT64, 0,         0,         53, DBL_MAX,   8, "f8", "F64")
 DTYPE(BFLOAT16, "bfloat16", "bfloat16", "BFloat16", 2, FLOAT, FLOAT32, 0,       0,         8,  0x1.FEp127, 9, "",  "BF16")
+DTYPE(COMPLEX64,  "complex64",  "cfloat",  "ComplexFloat",  8,  COMPLEX, COMPLEX64,  0, 0, 24, FLT_MAX, 10, "c8",  "C64")
+DTYPE(COMPLEX128, "complex128", "cdouble", "ComplexDouble", 16, COMPLEX, COMPLEX128, 0, 0, 53, DBL_MAX, 11, "c16", "")
 // clang-format on
 
 #undef DTYPE

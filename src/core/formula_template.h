@@ -60,6 +60,18 @@ CT_INLINE T FN(softplus)(T a, T beta, T threshold) {
   return scaled > threshold ? a : smooth;
 }
 
+CT_INLINE T FN(logaddexp)(T a, T b) {
+  T gap = a == b ? (T)0 : LIBM(fabs)(a - b);
+  return FN(maximum)(a, b) + FN(log1p)(FN(exp)(-gap));
+}
+
+// A double holds the square of any float.
+CT_INLINE T FN(hypot)(T a, T b) {
+  bool is_infinite = (LIBM(fabs)(a) == INFINITY) | (LIBM(fabs)(b) == INFINITY);
+  T size = PER_TYPE((T)sqrt((double)a * a + (double)b * b), hypot(a, b));
+  return is_infinite ? (T)INFINITY : size;
+}
+
 // The cross-entropy of a logit. A certain and right prediction costs 0, not 0 times infinity.
 CT_INLINE T FN(logistic_loss)(T logit, T target) {
   T share = logit > 0 ? 1 - target : -target;

@@ -24,6 +24,7 @@ typedef enum {
   CT_DRAWS_ON_HOST,
   CT_USES_SETTINGS,
   CT_USES_HOOK,
+  CT_CHANGES_SHAPE,
   CT_TOO_LONG
 } ct_obstacle;
 

@@ -1,5 +1,6 @@
-// The kernels of network layers, behind the device's `layer`. Each takes tensors of float32 or
-// float64, its results first, as listed here. A tensor in brackets may be NULL.
+// The kernels of network layers and of complex numbers, behind the device's `layer`. Each takes
+// tensors of float32 or float64, its results first, as listed here. A tensor in brackets may be
+// NULL.
 #ifndef CT_LAYER_H
 #define CT_LAYER_H
 
@@ -18,9 +19,16 @@ typedef enum {
   CT_CLASS_LOSS,      // losses; logits, int64 classes from 0
   CT_CLASS_LOSS_BACK, // the gradient of the logits; logits, classes, gradient
   // Stacks of one shape. Results have adjacent columns, and `totals` has two for each query.
-  CT_ATTEND,     // output, totals; query, key, value, (mask)
-  CT_ATTEND_BACK // the gradients of query, key and value; those three, (mask), totals, gradient,
-                 // and the sum over each row of gradient times output
+  CT_ATTEND,      // output, totals; query, key, value, (mask)
+  CT_ATTEND_BACK, // the gradients of query, key and value; those three, (mask), totals, gradient,
+                  // and the sum over each row of gradient times output
+  // Complex values are pairs along a last dimension.
+  CT_COMPLEX_FUNCTION, // values; operand, (operand), all dense alike. `flag` is the ct_op.
+  // Row-major [group, position, lane], transformed along the middle and multiplied by `number`.
+  // `flag` says that the transform is an inverse one.
+  CT_FOURIER,         // complex; complex or real
+  CT_FOURIER_OF_REAL, // the first n / 2 + 1 of those; real
+  CT_FOURIER_TO_REAL  // real; that half of the spectrum
 } ct_layer_kind;
 
 enum { CT_MOST_LAYER_TENSORS = 10, CT_ROWS_PER_PART = 64 };
@@ -41,7 +49,7 @@ typedef struct {
 } ct_layer;
 
 static inline int ct_layer_results(const ct_layer *layer) {
-  static const int counts[] = {1, 1, 1, 2, 1, 3, 1, 1, 2, 3};
+  static const int counts[] = {1, 1, 1, 2, 1, 3, 1, 1, 2, 3, 1, 1, 1, 1};
   return counts[layer->kind];
 }
 

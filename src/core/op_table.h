@@ -45,6 +45,8 @@ BOTH(abs, 1, NUMBER, LIBM(fabs)(a), a > 0 ? (U)a : SIGNED ? 0 - (U)a : 0)
 /// arithmetic (input) -1, 0 or 1; 0 for `NaN`, where `sign()` gives `NaN`.
 BOTH(sign, 1, NUMBER, a > 0 ? (T)1 : a < 0 ? (T)-1 : (T)0, a > 0 ? 1 : a == 0 ? 0 : -1)
 BOTH(r_sign, 1, NUMBER, a > 0 ? (T)1 : a < 0 ? (T)-1 : a + 0, a > 0 ? 1 : a == 0 ? 0 : -1)
+/// arithmetic (input, other) The size of `input` with the sign of `other`.
+REAL(copysign, 2, FLOAT, LIBM(copysign)(a, b))
 /// arithmetic (input) `1 / input`.
 REAL(reciprocal, 1, FLOAT, 1 / a)
 /// arithmetic (input) `input * input`.
@@ -73,6 +75,14 @@ REAL(log1p, 1, FLOAT, FN(log1p)(a))
 REAL(log2, 1, FLOAT, LIBM(log2)(a))
 /// exponential (input) The logarithm to base 10.
 REAL(log10, 1, FLOAT, LIBM(log10)(a))
+/// exponential (input) `2^input`.
+REAL(exp2, 1, FLOAT, LIBM(exp2)(a))
+/// exponential (input, other) `log(exp(input) + exp(other))`, without overflow.
+REAL(logaddexp, 2, FLOAT, FN(logaddexp)(a, b))
+/// exponential (input, other) `input * log(other)`, and 0 where `input` is.
+REAL(xlogy, 2, FLOAT, (a == 0) & (b == b) ? (T)0 : a * FN(log)(b))
+/// exponential (input, other) `input * log1p(other)`, and 0 where `input` is.
+REAL(xlog1py, 2, FLOAT, (a == 0) & (b == b) ? (T)0 : a * FN(log1p)(b))
 
 /// trigonometric (input) The sine.
 REAL(sin, 1, FLOAT, FN(sin)(a, tame))
@@ -88,6 +98,10 @@ REAL(acos, 1, FLOAT, LIBM(acos)(a))
 REAL(atan, 1, FLOAT, LIBM(atan)(a))
 /// trigonometric (input, other) The angle of the point with y `input` and x `other`.
 REAL(atan2, 2, FLOAT, LIBM(atan2)(a, b))
+/// trigonometric (input, other) `sqrt(input^2 + other^2)`, without overflow.
+REAL(hypot, 2, FLOAT, FN(hypot)(a, b))
+/// trigonometric (input) `sin(pi * input) / (pi * input)`, and 1 at 0.
+REAL(sinc, 1, FLOAT, a == 0 ? 1 : ct_sinpi(a) / (3.14159265358979323846 * a))
 /// trigonometric (input) The hyperbolic sine.
 REAL(sinh, 1, FLOAT, LIBM(sinh)(a))
 /// trigonometric (input) The hyperbolic cosine.
@@ -114,7 +128,18 @@ REAL(erfinv, 1, FLOAT, ct_erfinv(a))
 REAL(lgamma, 1, FLOAT, tame || CT_IS_ORDINARY(a) ? (T)ct_positive_lgamma(a) : LIBM(lgamma)(a))
 /// special (input) The derivative of `lgamma`; `-Inf` at 0, where `digamma()` gives `NaN`.
 REAL(digamma, 1, FLOAT, tame || CT_IS_ORDINARY(a) ? ct_positive_digamma(a) : ct_digamma(a))
-REAL(normal_cdf, 1, FLOAT, FN(normal_cdf)(a))
+/// special (input) `exp(input^2) * erfc(input)`, without overflow.
+REAL(erfcx, 1, FLOAT, ct_erfcx(a))
+/// special (input) The standard normal distribution function.
+REAL(ndtr, 1, FLOAT, FN(normal_cdf)(a))
+/// special (input) Its logarithm, accurate in both tails.
+REAL(log_ndtr, 1, FLOAT, ct_log_ndtr(a))
+/// special (input) Its inverse.
+REAL(ndtri, 1, FLOAT, ct_ndtri(a))
+/// special (input) The modified Bessel function of the first kind and order 0.
+REAL(i0, 1, FLOAT, ct_bessel_i(a, 0))
+/// special (input) That of order 1.
+REAL(i1, 1, FLOAT, ct_bessel_i(a, 1))
 REAL(normal_log_density, 3, FLOAT, FN(normal_log_density)(a, b, c))
 REAL(r_digamma, 1, FLOAT, tame || CT_IS_ORDINARY(a) ? ct_positive_digamma(a) : a == 0 ? NAN : ct_digamma(a))
 REAL(trigamma, 1, FLOAT, ct_trigamma(a))
@@ -160,7 +185,9 @@ BOTH(signif, 2, NUMBER, ct_signif(a, b), ct_int_signif(a, b))
 BOTH(minimum, 2, SELECT, FN(minimum)(a, b), a < b ? a : b)
 /// selection (input, other) The larger value; `NaN` if either is.
 BOTH(maximum, 2, SELECT, FN(maximum)(a, b), a > b ? a : b)
+/// selection (input, min) `input`, raised to `min`.
 BOTH(clamp_min, 2, SELECT, FN(maximum)(a, b), a > b ? a : b)
+/// selection (input, max) `input`, lowered to `max`.
 BOTH(clamp_max, 2, SELECT, FN(minimum)(a, b), a < b ? a : b)
 //* selection (input, min = NULL, max = NULL) `input`, kept from `min` to `max`.
 BOTH(clamp, 3, SELECT, FN(minimum)(FN(maximum)(a, b), c), (a > b ? a : b) < c ? (a > b ? a : b) : c)

@@ -74,7 +74,10 @@ enum {
   CT_SHAPED_BY_VALUES = 1 << 2, // the shape of a result depends on the values of an input
   CT_ON_HOST = 1 << 3,          // code outside the device's kernels reads or writes elements
   CT_GIVES_VIEWS = 1 << 4,      // its results are meant to alias an input
-  CT_GIVES_LIST = 1 << 5        // the forward function sets `results` and their count
+  CT_GIVES_LIST = 1 << 5,       // the forward function sets `results` and their count
+  // Without one of these two or CT_GIVES_VIEWS, complex inputs and dtypes are refused.
+  CT_TAKES_COMPLEX = 1 << 6, // its rule holds for them as it is
+  CT_HOLOMORPHIC = 1 << 7    // its rule holds for the conjugates of their gradients
 };
 
 enum { CT_OWN_RESULTS = 4, CT_MAX_ARGUMENT_BYTES = 1024, CT_RESULTS = -1, CT_ALL_OPTIONAL = -1 };
@@ -121,6 +124,10 @@ struct ct_operation {
   // Called with the node's copy of the arguments when the kept values are let go.
   void (*release)(void *arguments);
 };
+
+static inline bool ct_takes_complex(const ct_operation *operation) {
+  return (operation->flags & (CT_TAKES_COMPLEX | CT_HOLOMORPHIC | CT_GIVES_VIEWS)) != 0;
+}
 
 static inline bool ct_is_weak(const ct_invocation *call, int i) {
   return (call->weak >> i & 1) != 0;

@@ -80,6 +80,50 @@ CT_SPECIAL double ct_erfinv(double y) {
   return copysign(x, y);
 }
 
+// What the square loses to rounding is put back. From 12 on, the asymptotic series.
+CT_SPECIAL double ct_erfcx(double x) {
+  if (!(x > -27))
+    return x < 0 ? INFINITY : x;
+  if (x < 12)
+    return exp(x * x) * (1 + fma(x, x, -(x * x))) * erfc(x);
+  double series = 1;
+  for (int k = 12; k > 0; k--)
+    series = 1 - series * (k - 0.5) / x / x;
+  return series / sqrt(pi) / x;
+}
+
+CT_SPECIAL double ct_log_ndtr(double x) {
+  double scaled = x * sqrt(0.5);
+  return x < -1 ? log(ct_erfcx(-scaled) / 2) - x * (x / 2) : log1p(-erfc(scaled) / 2);
+}
+
+// In the tails, Newton's method on the logarithm.
+CT_SPECIAL double ct_ndtri(double p) {
+  double tail = p > 0.5 ? 1 - p : p;
+  if (!(tail > 0 && tail < 0.1))
+    return tail < 0 ? NAN : sqrt(2) * ct_erfinv(2 * p - 1);
+  double wanted = log(tail), x = -sqrt(-2 * wanted - log(-2 * pi * wanted));
+  for (int step = 0; step < 5; step++)
+    x -= (ct_log_ndtr(x) - wanted) * ct_erfcx(-x * sqrt(0.5)) * sqrt(pi / 2);
+  return p > 0.5 ? -x : x;
+}
+
+// The power series, and from 20 on the asymptotic one.
+CT_SPECIAL double ct_bessel_i(double x, int order) {
+  double size = fabs(x), term = 1, sum = 1;
+  if (!(size < INFINITY))
+    return order == 0 ? size : x;
+  for (int k = 1; k < 40 && fabs(term) > 1e-17 * sum; k++) {
+    term *= size < 20 ? x * x / (4 * k * (k + order))
+                      : ((2 * k - 1) * (2 * k - 1) - 4 * order) / (8 * k * size);
+    sum += term;
+  }
+  if (size < 20)
+    return order == 0 ? sum : sum * x / 2;
+  double root = exp(size / 2);
+  return (order == 1 && x < 0 ? -sum : sum) / sqrt(2 * pi) / sqrt(size) * root * root;
+}
+
 // x * 10^exponent, through two factors where one would overflow.
 static double times_ten_to(double x, double exponent) {
   while (fabs(exponent) > 300) {

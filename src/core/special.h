@@ -18,6 +18,11 @@ CT_SPECIAL double ct_trigamma(double x);
 // The derivative of order n >= 2 of digamma. NaN below -1e6.
 CT_SPECIAL double ct_polygamma(double x, double n);
 CT_SPECIAL double ct_erfinv(double y);
+CT_SPECIAL double ct_erfcx(double x);
+CT_SPECIAL double ct_log_ndtr(double x);
+CT_SPECIAL double ct_ndtri(double p);
+// Of order 0 or 1.
+CT_SPECIAL double ct_bessel_i(double x, int order);
 
 // R's round() and signif().
 CT_SPECIAL double ct_round_digits(double x, double digits);

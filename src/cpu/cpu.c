@@ -130,6 +130,7 @@ static ct_memory_stats report(const ct_device *device) {
 
 static bool empty_cache(const ct_device *device) {
   (void)device;
+  ct_forget_fourier_tables();
   ct_memory_empty_cache();
   return true;
 }

@@ -50,7 +50,7 @@ CT_INLINE void move_run(action way, int64_t size, ct_dtype dtype, const index_jo
   const int64_t by_frame = job->walk.strides[FRAME][0] * size;
   const int64_t by_offset = job->walk.strides[OFFSETS][0];
   if (way != ADD && by_offset == 0 && by_frame == size && by_value == size) {
-    if (way == TAKE && job->streams && count * size >= 1024)
+    if (way == TAKE && job->streams && count * size >= 256)
       ct_stream(values, frame + *offsets * step, (size_t)(count * size));
     else
       move(way, (size_t)(count * size), dtype, frame + *offsets * step, values);

@@ -20,6 +20,19 @@ extern void dgesdd_(letter, in, in, double *, in, double *, double *, in, double
                     in, int *, int *, size_t);
 extern void dsyevd_(letter, letter, in, double *, in, double *, double *, in, int *, in, int *,
                     size_t, size_t);
+extern void dgeev_(letter, letter, in, double *, in, double *, double *, double *, in, double *, in,
+                   double *, in, int *, size_t, size_t);
+extern void dgetrf_(in, in, double *, in, int *, int *);
+extern double zlange_(letter, in, in, const double *, in, double *, size_t);
+extern void zgesv_(in, in, double *, in, int *, double *, in, int *);
+extern void zgecon_(letter, in, const double *, in, const double *, double *, double *, double *,
+                    int *, size_t);
+extern void ztrtrs_(letter, letter, letter, in, in, const double *, in, double *, in, int *, size_t,
+                    size_t, size_t);
+extern void zheev_(letter, letter, in, double *, in, double *, double *, in, double *, int *,
+                   size_t, size_t);
+extern void zgeev_(letter, letter, in, double *, in, double *, double *, in, double *, in, double *,
+                   in, double *, int *, size_t, size_t);
 
 static const int QUERY = -1;
 
@@ -70,7 +83,7 @@ bool ct_lapack_svd(double *a, int m, int n, bool full, double *u, double *values
   int *integers = ct_scratch(rank, 8 * sizeof *integers);
   if (!integers)
     return false;
-  const char *job = full ? "A" : "S";
+  const char *job = !u ? "N" : full ? "A" : "S";
   double wanted;
   dgesdd_(job, &m, &n, a, &m, values, u, &m, vh, &rows, &wanted, &QUERY, integers, &info, 1);
   double *work = work_space(wanted, 64.0 * fmax(m, n) * full + 5.0 * rank * rank, &size);
@@ -80,15 +93,89 @@ bool ct_lapack_svd(double *a, int m, int n, bool full, double *u, double *values
   return converged(info);
 }
 
-bool ct_lapack_eigh(double *a, int n, bool upper, double *values) {
-  const char *triangle = upper ? "U" : "L";
+bool ct_lapack_eigh(double *a, int n, bool upper, bool has_vectors, double *values) {
+  const char *job = has_vectors ? "V" : "N", *triangle = upper ? "U" : "L";
   int size, count, info;
   double wanted;
-  dsyevd_("V", triangle, &n, a, &n, values, &wanted, &QUERY, &count, &QUERY, &info, 1, 1);
+  dsyevd_(job, triangle, &n, a, &n, values, &wanted, &QUERY, &count, &QUERY, &info, 1, 1);
   double *work = work_space(wanted, 2.0 * n * (n + 4.0), &size);
   int *integers = work ? ct_scratch(count, sizeof *integers) : NULL;
   if (!integers)
     return false;
-  dsyevd_("V", triangle, &n, a, &n, values, work, &size, integers, &count, &info, 1, 1);
+  dsyevd_(job, triangle, &n, a, &n, values, work, &size, integers, &count, &info, 1, 1);
   return converged(info);
+}
+
+// LAPACK keeps a pair of conjugate vectors as two real columns.
+bool ct_lapack_eig(double *a, int n, double *values, double *vectors) {
+  double *re = ct_scratch((int64_t)n * (n + 2), sizeof *re), wanted;
+  if (!re)
+    return false;
+  const char *job = vectors ? "V" : "N";
+  double *im = re + n, *packed = im + n;
+  int size, info;
+  dgeev_("N", job, &n, a, &n, re, im, packed, &n, packed, &n, &wanted, &QUERY, &info, 1, 1);
+  double *work = work_space(wanted, 200.0 * n, &size);
+  if (!work)
+    return false;
+  dgeev_("N", job, &n, a, &n, re, im, packed, &n, packed, &n, work, &size, &info, 1, 1);
+  for (int64_t j = 0; info == 0 && j < n; j++) {
+    const double *column = packed + (j - (im[j] < 0)) * n;
+    *values++ = re[j];
+    *values++ = im[j];
+    for (int64_t i = 0; vectors && i < n; i++) {
+      *vectors++ = column[i];
+      *vectors++ = im[j] == 0 ? 0 : im[j] > 0 ? column[n + i] : -column[n + i];
+    }
+  }
+  return converged(info);
+}
+
+void ct_lapack_lu(double *a, int m, int n, int *pivots) {
+  int info;
+  dgetrf_(&m, &n, a, &m, pivots, &info);
+}
+
+bool ct_lapack_complex_solve(double *a, double *b, int n, int columns, double *rcond) {
+  int *pivots = ct_scratch(n, sizeof *pivots), info;
+  double *work = ct_scratch(n, 6 * sizeof *work);
+  if (!pivots || !work)
+    return false;
+  double norm = zlange_("1", &n, &n, a, &n, work, 1);
+  *rcond = 0;
+  zgesv_(&n, &columns, a, &n, pivots, b, &n, &info);
+  if (info == 0 && isfinite(norm))
+    zgecon_("1", &n, a, &n, &norm, rcond, work, work + 4 * (int64_t)n, &info, 1);
+  return true;
+}
+
+void ct_lapack_complex_substitute(const double *a, double *b, int n, int columns, bool upper,
+                                  bool unit) {
+  int info;
+  ztrtrs_(upper ? "U" : "L", "N", unit ? "U" : "N", &n, &columns, a, &n, b, &n, &info, 1, 1, 1);
+}
+
+// Room for `size` complex values, enough for blocked code, and then for 3n real ones.
+static double *complex_work_space(int n, int *size) {
+  double *work = work_space(135.0 * n, 0, size);
+  *size = 66 * (work ? n : 0);
+  return work;
+}
+
+bool ct_lapack_complex_eigh(double *a, int n, bool upper, bool has_vectors, double *values) {
+  int size, info;
+  double *work = complex_work_space(n, &size);
+  if (work)
+    zheev_(has_vectors ? "V" : "N", upper ? "U" : "L", &n, a, &n, values, work, &size,
+           work + 2 * (int64_t)size, &info, 1, 1);
+  return work && converged(info);
+}
+
+bool ct_lapack_complex_eig(double *a, int n, double *values, double *vectors) {
+  int size, info;
+  double *work = complex_work_space(n, &size);
+  if (work)
+    zgeev_("N", vectors ? "V" : "N", &n, a, &n, values, vectors, &n, vectors, &n, work, &size,
+           work + 2 * (int64_t)size, &info, 1, 1);
+  return work && converged(info);
 }

@@ -1,5 +1,6 @@
 // One column-major float64 matrix at a time through LAPACK, which R supplies. Every size is at
 // least 1 and every value finite. Inputs are overwritten. Work space belongs to the current scope.
+// Vectors that are NULL are not computed.
 #ifndef CT_LAPACK_H
 #define CT_LAPACK_H
 
@@ -11,6 +12,16 @@ bool ct_lapack_solve(double *a, double *b, int n, int columns, double *rcond);
 bool ct_lapack_qr(double *a, int m, int n, double *q, int columns);
 bool ct_lapack_svd(double *a, int m, int n, bool full, double *u, double *values, double *vh);
 // Reads one triangle, and leaves the vectors in `a`.
-bool ct_lapack_eigh(double *a, int n, bool upper, double *values);
+bool ct_lapack_eigh(double *a, int n, bool upper, bool has_vectors, double *values);
+// `values` and `vectors` are complex.
+bool ct_lapack_eig(double *a, int n, double *values, double *vectors);
+void ct_lapack_lu(double *a, int m, int n, int *pivots);
+
+// The same for complex matrices, whose elements are pairs.
+bool ct_lapack_complex_solve(double *a, double *b, int n, int columns, double *rcond);
+void ct_lapack_complex_substitute(const double *a, double *b, int n, int columns, bool upper,
+                                  bool unit);
+bool ct_lapack_complex_eigh(double *a, int n, bool upper, bool has_vectors, double *values);
+bool ct_lapack_complex_eig(double *a, int n, double *values, double *vectors);
 
 #endif

@@ -150,7 +150,10 @@ bool ct_cpu_layer(const ct_layer *layer, ct_tensor *const *x) {
   case CT_CLASS_LOSS_BACK:
     return (job.scratch = ct_thread_scratch(work.threads)) &&
            ct_parallel(work, classify_rows, &job);
-  default: return ct_cpu_attend_in_tiles(layer, x);
+  case CT_ATTEND:
+  case CT_ATTEND_BACK: return ct_cpu_attend_in_tiles(layer, x);
+  case CT_COMPLEX_FUNCTION: return ct_cpu_complex_function(layer, x);
+  default: return ct_cpu_fourier(layer, x);
   }
 }
 

@@ -305,6 +305,8 @@ static void OWN(copy)(void *out, int64_t pitch, ct_matrix x, int64_t rows, int64
   }
 }
 
+#include "cpu/fourier_loops.h"
+
 static const ct_panel_kernels OWN(kernels) = {SIZE == 4 ? CT_FLOAT32 : CT_FLOAT64,
                                               LANES,
                                               WIDTH,
@@ -317,7 +319,8 @@ static const ct_panel_kernels OWN(kernels) = {SIZE == 4 ? CT_FLOAT32 : CT_FLOAT6
                                               OWN(scale_lanes),
                                               OWN(total_lanes),
                                               OWN(score_slopes),
-                                              OWN(add_products)};
+                                              OWN(add_products),
+                                              OWN(fourier)};
 
 #undef VECTORS
 #undef DOT_ROWS

@@ -1,9 +1,10 @@
-// The inner loops of float products and attention. They are written in vectors (cpu/panel_loops.h),
-// and compiled once per instruction set and float. No element's sum depends on where it lies in a
-// tile.
+// The inner loops of float products, attention and Fourier transforms. They are written in vectors
+// (cpu/panel_loops.h), and compiled once per instruction set and float. No element's sum depends on
+// where it lies in a tile.
 #ifndef CT_PANELS_H
 #define CT_PANELS_H
 
+#include "cpu/fourier.h"
 #include "cpu/matrix.h"
 #include "cpu/targets.h"
 
@@ -54,6 +55,9 @@ typedef struct {
                        double scale);
   // sums += a * b, element by element and row after row. Columns are adjacent.
   void (*add_products)(ct_matrix sums, ct_matrix a, ct_matrix b, int64_t rows, int64_t columns);
+
+  // The lines of one group that start at lane `block * lanes`.
+  void (*fourier)(const ct_fourier_pass *pass, int64_t group, int64_t block, void *work);
 } ct_panel_kernels;
 
 // For float32 and for float64.

@@ -7,6 +7,8 @@
 #undef INTEGER
 #undef LOW_LANES
 #undef HIGH_LANES
+#undef EVEN_LANES
+#undef ODD_LANES
 
 #define LANES (BITS / 8 / SIZE)
 #define vec OWN(vec)
@@ -26,15 +28,23 @@
 #if LANES == 2
 #define LOW_LANES 0, 2
 #define HIGH_LANES 1, 3
+#define EVEN_LANES 0, 2
+#define ODD_LANES 1, 3
 #elif LANES == 4
 #define LOW_LANES 0, 4, 1, 5
 #define HIGH_LANES 2, 6, 3, 7
+#define EVEN_LANES 0, 2, 4, 6
+#define ODD_LANES 1, 3, 5, 7
 #elif LANES == 8
 #define LOW_LANES 0, 8, 1, 9, 2, 10, 3, 11
 #define HIGH_LANES 4, 12, 5, 13, 6, 14, 7, 15
+#define EVEN_LANES 0, 2, 4, 6, 8, 10, 12, 14
+#define ODD_LANES 1, 3, 5, 7, 9, 11, 13, 15
 #else
 #define LOW_LANES 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23
 #define HIGH_LANES 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31
+#define EVEN_LANES 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30
+#define ODD_LANES 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31
 #endif
 // clang-format on
 

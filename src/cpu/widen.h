@@ -12,15 +12,13 @@
 #define ADD_TO(lanes, v) _mm256_storeu_pd(lanes, SUM(_mm256_loadu_pd(lanes), v))
 #endif
 
-// Adds four rows of 32 values to 32 lanes, in the order of ROW in cpu/reduce_loops.h. False if this
-// instruction set leaves that to ROW.
+// Adds 32 values to 32 lanes. False if this instruction set leaves that to ROW in
+// cpu/reduce_loops.h.
 CT_INLINE bool add_widened(double *lanes, const float *x) {
 #if CT_X86_VECTOR_BITS
 #pragma GCC unroll 8
-  for (int j = 0; j < 32; j += CT_X86_VECTOR_BITS / 64) {
-    const float *a = x + j, *b = a + 32, *c = b + 32, *d = c + 32;
-    ADD_TO(lanes + j, SUM(SUM(WIDENED(a), WIDENED(b)), SUM(WIDENED(c), WIDENED(d))));
-  }
+  for (int j = 0; j < 32; j += CT_X86_VECTOR_BITS / 64)
+    ADD_TO(lanes + j, WIDENED(x + j));
 #endif
   (void)lanes, (void)x;
   return CT_X86_VECTOR_BITS > 0;

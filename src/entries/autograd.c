@@ -36,8 +36,8 @@ SEXP call_get_grad(SEXP x) {
 SEXP call_set_grad(SEXP input, SEXP value) {
   ct_tensor *x = ctr_unwrap(input, "x"), *grad = NULL;
   if (value != R_NilValue) {
-    grad = ct_is_float(x->dtype) ? ctr_values_for(value, x, "grad") : x;
-    if (!ct_is_float(x->dtype) || !ct_shape_equal(&grad->shape, &x->shape))
+    grad = ct_is_inexact(x->dtype) ? ctr_values_for(value, x, "grad") : x;
+    if (!ct_is_inexact(x->dtype) || !ct_shape_equal(&grad->shape, &x->shape))
       CTR_FAIL(CT_ERROR_SHAPE, "`$grad` must be NULL, or have the shape %s of a float tensor.",
                ct_shape_text(&x->shape).text);
     grad = ctr_checked(ag_independent(ct_snapshot(grad)));

@@ -66,7 +66,7 @@ static void *checked_array(const request *r, const ct_shape *shape) {
   static ct_value nothing;
   if (ct_shape_numel(shape) == 0)
     return &nothing;
-  if (!r->data || (uintptr_t)r->data % (uintptr_t)ct_dtype_size(checked_dtype(r)) != 0)
+  if (!r->data || (uintptr_t)r->data % (uintptr_t)ct_dtype_size(ct_real_of(checked_dtype(r))) != 0)
     CTR_FAIL(CT_ERROR_ARGUMENT, "The array is NULL, or not aligned for %s.",
              ct_dtype_name(checked_dtype(r)));
   return r->data;

@@ -19,6 +19,7 @@ static const char *const obstacles[] = {[CT_READS_VALUES] = "values",
                                         [CT_DRAWS_ON_HOST] = "random",
                                         [CT_USES_SETTINGS] = "settings",
                                         [CT_USES_HOOK] = "hook",
+                                        [CT_CHANGES_SHAPE] = "reshape",
                                         [CT_TOO_LONG] = "long"};
 
 static ct_tensor **tensors_of(const ctr_objects *objects) {

@@ -12,7 +12,7 @@
 
 // The columns of core/dtype_table.h that R needs, and the promotions as a matrix of names.
 SEXP call_dtype_table(void) {
-  static const char *const kinds[] = {"bool", "integer", "float"};
+  static const char *const kinds[] = {"bool", "integer", "float", "complex"};
   enum { TEXTS = 6, NUMBERS = 3, N = CT_DTYPE_COUNT };
   SEXP table = PROTECT(
       Rf_mkNamed(VECSXP, (const char *[]){"name", "type", "kind", "compute", "npy", "safetensors",

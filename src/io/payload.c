@@ -36,6 +36,7 @@ ct_tensor *ct_payload_read(ct_file *file, const ct_payload *payload, ct_progress
   if (!x || !ct_buffer_allocate(ct_buffer_of(x)))
     return NULL;
   int size = ct_dtype_size(x->dtype), stored = payload->is_bfloat16 ? 2 : size;
+  const int parts = 1 + ct_is_complex(x->dtype);
   for (int64_t done = 0, count; done < ct_numel(x); done += count) {
     char *elements = (char *)ct_data(x) + done * size;
     count = ct_min(STRETCH / size, ct_numel(x) - done);
@@ -43,7 +44,7 @@ ct_tensor *ct_payload_read(ct_file *file, const ct_payload *payload, ct_progress
         !ct_progress_to(progress, done + count))
       return NULL;
     if (payload->is_big_endian != ct_is_big_endian())
-      ct_swap_bytes(elements, count, stored);
+      ct_swap_bytes(elements, count * parts, stored / parts);
     if (payload->is_bfloat16)
       widen_bfloat16(elements, count);
     for (int64_t i = 0; payload->dtype == CT_BOOL && i < count; i++)
@@ -92,7 +93,7 @@ bool ct_each_piece(ct_tensor *x, int64_t limit, ct_visitor visit, void *context,
 
 typedef struct {
   ct_sink sink;
-  int size;
+  int size, parts;
 } writer;
 
 static bool write_piece(void *context, const void *elements, int64_t first, int64_t count) {
@@ -102,13 +103,14 @@ static bool write_piece(void *context, const void *elements, int64_t first, int6
     void *swapped = ct_scratch(count, (size_t)to->size);
     if (!swapped)
       return false;
-    ct_swap_bytes(memcpy(swapped, elements, (size_t)(count * to->size)), count, to->size);
+    ct_swap_bytes(memcpy(swapped, elements, (size_t)(count * to->size)), count * to->parts,
+                  to->size / to->parts);
     elements = swapped;
   }
   return to->sink.write(to->sink.context, elements, count * to->size);
 }
 
 bool ct_payload_write(ct_tensor *x, ct_sink sink, ct_progress progress) {
-  writer to = {sink, ct_dtype_size(x->dtype)};
+  writer to = {sink, ct_dtype_size(x->dtype), 1 + ct_is_complex(x->dtype)};
   return ct_each_piece(x, (is_ready(x) ? STRETCH : PIECE) / to.size, write_piece, &to, progress);
 }

@@ -26,6 +26,11 @@ static void order_bytes(void *items, int64_t count, int size) {
     ct_swap_bytes(items, count, size);
 }
 
+static void order_elements(void *elements, const ct_tensor *x) {
+  order_bytes(elements, ct_numel(x) << ct_is_complex(x->dtype),
+              ct_dtype_size(ct_real_of(x->dtype)));
+}
+
 static uint64_t get_word(const uint8_t *bytes) {
   uint64_t word;
   memcpy(&word, bytes, WORD);
@@ -75,7 +80,7 @@ bool ct_stored_write(ct_tensor *x, uint8_t *bytes) {
     put_word(at, (uint64_t)x->shape.size[d]);
   if (!ct_store(ct_borrow(at, x->dtype, &x->shape, ct_row_major()), x))
     return false;
-  order_bytes(at, ct_numel(x), ct_dtype_size(x->dtype));
+  order_elements(at, x);
   put_word(bytes + checked, checksum(bytes, checked));
   return true;
 }
@@ -98,7 +103,7 @@ static bool read_header(const uint8_t *bytes, int64_t size, ct_shape *shape, ct_
   shape->ndim = bytes[AT_NDIM];
   if (bytes[AT_VERSION] < oldest_version(bytes) || ct_dtype_with_code(bytes[AT_DTYPE]) == CT_AUTO ||
       shape->ndim > CT_MAX_DIMS ||
-      bytes[AT_REQUIRES_GRAD] > ct_is_float(ct_dtype_with_code(bytes[AT_DTYPE])) ||
+      bytes[AT_REQUIRES_GRAD] > ct_is_inexact(ct_dtype_with_code(bytes[AT_DTYPE])) ||
       memcmp(bytes + AT_RESERVED, zeros, sizeof zeros) != 0 ||
       size < HEADER + (shape->ndim + 1) * WORD)
     return damaged("its header is not valid");
@@ -122,7 +127,7 @@ ct_tensor *ct_stored_read(const uint8_t *bytes, int64_t size,
   ct_tensor *x = ct_clone(stored, dtype, ct_row_major());
   if (!x)
     return NULL;
-  order_bytes(ct_data(x), ct_numel(x), ct_dtype_size(dtype));
+  order_elements(ct_data(x), x);
   if (bytes[AT_DEVICE])
     x = ct_to_device(x, find_gpu(bytes[AT_DEVICE] - 1));
   return x && ag_set_requires_grad(x, bytes[AT_REQUIRES_GRAD]) ? x : NULL;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "compute/complex.h"
 #include "core/device.h"
 #include "core/scope.h"
 #include "cpu/parallel.h"
@@ -61,6 +62,8 @@ static bool write_piece(void *context, const void *elements, int64_t first, int6
 
 bool ct_write_rows(ct_tensor *x, const char *separator, char decimal_mark, ct_sink sink,
                    ct_progress progress) {
+  if (ct_is_complex(x->dtype))
+    return ct_refuse_complex();
   row_writer w = {.dtype = x->dtype,
                   .columns = x->shape.ndim == 2 ? x->shape.size[1] : 1,
                   .decimal_mark = decimal_mark,

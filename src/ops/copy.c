@@ -26,7 +26,7 @@ static ct_tensor *copy_by(const ct_operation *operation, ct_tensor *x, const voi
 }
 
 // clang-format off
-#define COPY_BY(function) {"copy", .forward = (function), .backward = pass_on}
+#define COPY_BY(function) {"copy", .flags = CT_TAKES_COMPLEX, .forward = (function), .backward = pass_on}
 // clang-format on
 
 static ct_tensor *cast(ct_invocation *call) {
@@ -61,7 +61,7 @@ static ct_tensor *cast_exactly(ct_invocation *call) {
 
 ct_tensor *ag_exact(ct_tensor *x, ct_dtype dtype, const char *name) {
   static const ct_operation operation = COPY_BY(cast_exactly);
-  if (ct_is_float(dtype) || (x && x->dtype == dtype))
+  if (ct_is_inexact(dtype) || (x && (x->dtype == dtype || ct_is_complex(x->dtype))))
     return ag_cast(x, dtype);
   return copy_by(&operation, x, &(conversion){dtype, NULL, name});
 }
@@ -142,7 +142,8 @@ static void refuse_gradient(ag_pass *pass) {
 
 ct_tensor *ag_without_rule(ct_tensor *x, const char *name, ct_tensor *const *inputs, int count) {
   static const ct_operation operation = {"no rule", .argument_bytes = sizeof(ruleless),
-                                         .forward = snapshot, .backward = refuse_gradient};
+                                         .flags = CT_TAKES_COMPLEX, .forward = snapshot,
+                                         .backward = refuse_gradient};
   if (!ag_tracks(inputs, count))
     return x;
   ruleless arguments = {.x = x};
@@ -156,7 +157,8 @@ static ct_tensor *same(ct_invocation *call) {
   return call->inputs[0];
 }
 
-CT_OPERATION(clone, .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, input)), .forward = same);
+CT_OPERATION(clone, .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, input)), .flags = CT_TAKES_COMPLEX,
+             .forward = same);
 
 static ct_tensor *to_tensor(ct_invocation *call) {
   const conversion *to = call->arguments;
@@ -167,14 +169,14 @@ CT_OPERATION(tensor,
              .parameters = CT_PARAMETERS(CT_FIELD(DEVICE, conversion, device),
                                          CT_FIELD(DTYPE, conversion, dtype),
                                          CT_INPUT(CONVERTED, x)),
-             .argument_bytes = sizeof(conversion), .forward = to_tensor);
+             .argument_bytes = sizeof(conversion), .flags = CT_TAKES_COMPLEX, .forward = to_tensor);
 
 static ct_tensor *contiguous(ct_invocation *call) {
   return ag_row_major(call->inputs[0]);
 }
 
 CT_OPERATION(contiguous, .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, input)),
-             .forward = contiguous);
+             .flags = CT_TAKES_COMPLEX, .forward = contiguous);
 
 static ct_tensor *evaluate(ct_invocation *call) {
   const ct_device *device = ct_device_of(call->inputs[0]);
@@ -182,5 +184,5 @@ static ct_tensor *evaluate(ct_invocation *call) {
   return x && (!device->finish || device->finish(device)) ? x : NULL;
 }
 
-CT_OPERATION(eval, .parameters = CT_PARAMETERS(CT_INPUT(TARGET, x)), .flags = CT_WRITES,
-             .forward = evaluate);
+CT_OPERATION(eval, .parameters = CT_PARAMETERS(CT_INPUT(TARGET, x)),
+             .flags = CT_TAKES_COMPLEX | CT_WRITES, .forward = evaluate);

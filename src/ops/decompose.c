@@ -1,7 +1,8 @@
-// Decompositions and determinants. In the rules, A' is the transpose of A, and G the gradient of
-// the result.
+// Decompositions and determinants. In the rules, A' is the conjugate transpose of A, and G the
+// gradient of the result.
 #include <float.h>
 
+#include "compute/complex.h"
 #include "compute/elementwise.h"
 #include "compute/factory.h"
 #include "compute/layout.h"
@@ -9,17 +10,19 @@
 #include "compute/reduce.h"
 #include "ops/ops.h"
 
-#define T ag_swap_last
+#define T(x) ag_conj(ag_swap_last(x))
 #define MM ag_matmul
 
 typedef struct {
   bool upper, complete, full_matrices;
   double atol, rtol;
+  int kind;
 } options;
 
-#define DECOMPOSITION(id, list, ...)                                                             \
-  CT_OPERATION(id, .parameters = (list), .argument_bytes = sizeof(options), .flags = CT_ON_HOST, \
-               .forward = id##_of, .backward = id##_backward, .keeps = ag_keep_all, __VA_ARGS__)
+#define DECOMPOSITION(id, more_flags, ...)                                                \
+  CT_OPERATION(id, .argument_bytes = sizeof(options), .flags = CT_ON_HOST | (more_flags), \
+               .forward = id##_of, .backward = id##_backward, .keeps = ag_keep_all,       \
+               .parameters = __VA_ARGS__)
 
 static const options *options_of(const ct_invocation *call) {
   return call->arguments;
@@ -97,8 +100,7 @@ static void cholesky_backward(ag_pass *pass) {
       ag_solve_triangular(u, T(ag_solve_triangular(u, inner, true, false)), true, false);
 }
 
-DECOMPOSITION(cholesky, CT_PARAMETERS(CT_INPUT(TENSOR, input), CT_FIELD(FLAG, options, upper)),
-              .result_names = NULL);
+DECOMPOSITION(cholesky, 0, CT_PARAMETERS(CT_INPUT(TENSOR, input), CT_FIELD(FLAG, options, upper)));
 
 // QR
 
@@ -127,7 +129,7 @@ static void qr_backward(ag_pass *pass) {
   pass->gradients[0] = ag_cat((ct_tensor *[]){for_x, MM(q, for_v)}, 2, across);
 }
 
-DECOMPOSITION(qr, CT_PARAMETERS(CT_INPUT(TENSOR, A), CT_FIELD(FLAG, options, complete)),
+DECOMPOSITION(qr, 0, CT_PARAMETERS(CT_INPUT(TENSOR, A), CT_FIELD(FLAG, options, complete)),
               .result_names = CT_NAMES("Q", "R"));
 
 // Singular values and eigenvalues
@@ -171,11 +173,28 @@ static void svd_backward(ag_pass *pass) {
     add_term(pass, T(left_vectors_rule(T(vh), s, T(u), T(defined_part(node, grads[2], down, k)))));
 }
 
-DECOMPOSITION(svd, CT_PARAMETERS(CT_INPUT(TENSOR, A), CT_FIELD(FLAG, options, full_matrices)),
+DECOMPOSITION(svd, 0, CT_PARAMETERS(CT_INPUT(TENSOR, A), CT_FIELD(FLAG, options, full_matrices)),
               .result_names = CT_NAMES("U", "S", "Vh"));
 
 static ct_tensor *eigh_of(ct_invocation *call) {
   return ct_eigh(call->inputs[0], options_of(call)->upper, call->results) ? call->results[0] : NULL;
+}
+
+// A complex eigenvector times any number of size 1 is one too.
+static bool ignores_phases(ct_tensor *v, ct_tensor *grad) {
+  if (!ct_is_complex(v->dtype))
+    return true;
+  ct_dims down = ct_dim_bit(v->shape.ndim - 2);
+  ct_tensor *turns = ct_sum(ct_im(ct_binary(CT_OP_mul, ct_conj(v), grad)), down, true, CT_AUTO);
+  ct_tensor *limit =
+      ct_binary(CT_OP_add, ct_sum(ct_unary(CT_OP_abs, grad), down, true, CT_AUTO), ct_scalar(1));
+  bool depends;
+  return ct_any_true(ct_binary(CT_OP_gt, ct_unary(CT_OP_abs, turns),
+                               ct_binary(CT_OP_mul, limit, ct_scalar(1e-4))),
+                     &depends) &&
+         (!depends ||
+          CT_FAIL(CT_ERROR_GRADIENT, "The output depends on the phase of a complex eigenvector, "
+                                     "which is arbitrary, so it has no gradient."));
 }
 
 static void eigh_backward(ag_pass *pass) {
@@ -183,14 +202,55 @@ static void eigh_backward(ag_pass *pass) {
   if (!recall(pass, pair))
     return;
   ct_tensor *v = pair[1];
+  if (grads[1] && !ignores_phases(v, grads[1]))
+    return;
   if (grads[0] && !add_term(pass, MM(ag_chain(v, as_row(grads[0])), T(v))))
     return;
   if (grads[1])
     add_term(pass, MM(MM(v, ag_times(turning(v, grads[1], pair[0]), 0.5)), T(v)));
 }
 
-DECOMPOSITION(eigh, CT_PARAMETERS(CT_INPUT(TENSOR, A), CT_FIELD(FLAG, options, upper)),
+DECOMPOSITION(eigh, CT_TAKES_COMPLEX,
+              CT_PARAMETERS(CT_INPUT(TENSOR, A), CT_FIELD(FLAG, options, upper)),
               .result_names = CT_NAMES("eigenvalues", "eigenvectors"));
+
+static ct_tensor *eig_of(ct_invocation *call) {
+  return ct_eig(call->inputs[0], call->results) ? call->results[0] : NULL;
+}
+
+// inv(V') M V'. M has the gradient of the values on its diagonal. Elsewhere it has V'G, less what
+// only stretches the vectors, over the conjugate gaps between the values.
+static void eig_backward(ag_pass *pass) {
+  ct_tensor *values = ag_result(pass->node, 0),
+            *v = ag_result(pass->node, 1), *const *grads = pass->grads;
+  if (!v || (grads[1] && !ignores_phases(v, grads[1])))
+    return;
+  ct_tensor *zero = ct_scalar_bool(false), *is_diagonal = identity_for(v), *middle = zero;
+  if (grads[1]) {
+    ct_tensor *inner = MM(T(v), grads[1]), *row = as_row(ag_conj(values));
+    ct_tensor *stretches =
+        ag_sum(ag_only(is_diagonal, ag_re(inner)), ct_dim_bit(v->shape.ndim - 2), true, CT_AUTO);
+    middle = ag_binary(CT_OP_div, ag_sub(inner, ag_mul(MM(T(v), v), stretches)),
+                       ag_add(ag_sub(row, ag_swap_last(row)), is_diagonal));
+  }
+  middle = ag_where(is_diagonal, grads[0] ? as_row(grads[0]) : zero, middle);
+  pass->gradients[0] = ag_solve(T(v), MM(middle, T(v)), 0);
+}
+
+DECOMPOSITION(eig, CT_TAKES_COMPLEX, CT_PARAMETERS(CT_INPUT(TENSOR, A)),
+              .result_names = CT_NAMES("eigenvalues", "eigenvectors"));
+
+static ct_tensor *spectrum(ct_invocation *call) {
+  return ct_spectrum((ct_spectrum_kind)options_of(call)->kind, call->inputs[0]);
+}
+
+// For when no gradient is wanted.
+CT_OPERATION(spectrum,
+             .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, A),
+                                         CT_ONE_OF(CT_NAMES("singular", "any", "L", "U"), options,
+                                                   kind)),
+             .argument_bytes = sizeof(options), .flags = CT_ON_HOST | CT_TAKES_COMPLEX,
+             .forward = spectrum);
 
 // The pseudoinverse
 
@@ -220,7 +280,7 @@ static void pinv_backward(ag_pass *pass) {
   pass->gradients[0] = is_wide ? T(total) : total;
 }
 
-DECOMPOSITION(pinv,
+DECOMPOSITION(pinv, 0,
               CT_PARAMETERS(CT_INPUT(TENSOR, A), CT_FIELD(NUMBER, options, atol),
                             CT_FIELD(NUMBER, options, rtol)),
               .result_names = CT_NAMES("inverse", "singular_values", "rank"));
@@ -246,7 +306,7 @@ static void slogdet_backward(ag_pass *pass) {
   pass->gradients[0] = ag_chain(as_factor(pass->grads[1]), inverse);
 }
 
-DECOMPOSITION(slogdet, one_input, .result_names = CT_NAMES("sign", "logabsdet"),
+DECOMPOSITION(slogdet, 0, one_input, .result_names = CT_NAMES("sign", "logabsdet"),
               .constant_results = 1);
 
 static ct_tensor *det_of(ct_invocation *call) {
@@ -272,4 +332,4 @@ static void det_backward(ag_pass *pass) {
     pass->gradients[0] = ag_chain(as_factor(ag_chain(pass->grad, ag_output(pass->node))), inverse);
 }
 
-DECOMPOSITION(det, one_input, .result_names = NULL);
+DECOMPOSITION(det, 0, one_input);

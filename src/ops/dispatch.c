@@ -1,5 +1,6 @@
 #include "ops/dispatch.h"
 
+#include "compute/complex.h"
 #include "core/launch.h"
 #include "ops/ops.h"
 
@@ -8,7 +9,7 @@ enum { MOST_WIDE_INPUTS = 8 };
 const ct_registration *ct_registrations;
 
 bool ct_records_write(ct_tensor *target, ct_tensor *value) {
-  if (!target || !value || !ct_is_float(target->dtype))
+  if (!target || !value || !ct_is_inexact(target->dtype))
     return false;
   return ag_tracks((ct_tensor *[]){target, value}, 2) ||
          (target->history.is_unrecorded && ag_is_recording());
@@ -131,6 +132,10 @@ ct_tensor *ct_dispatch(ct_invocation *call) {
   int required = operation->optional_from != 0 ? operation->optional_from : call->count;
   for (int i = 0; i < required && i < call->count; i++) {
     if (!call->inputs[i])
+      return NULL;
+  }
+  for (int i = 0; !ct_takes_complex(operation) && i < call->count; i++) {
+    if (call->inputs[i] && ct_is_complex(call->inputs[i]->dtype) && !ct_refuse_complex())
       return NULL;
   }
   call->extra_bytes = 0;

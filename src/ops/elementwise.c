@@ -2,6 +2,7 @@
 // PyTorch's.
 #include <math.h>
 
+#include "compute/complex.h"
 #include "compute/elementwise.h"
 #include "ops/ops.h"
 
@@ -54,6 +55,31 @@ ct_tensor *ag_div_or_zero(ct_tensor *a, ct_tensor *b) {
   return ag_only(is_nonzero, ag_over(a, ag_where(is_nonzero, b, N(1))));
 }
 
+static ct_tensor *direction_of(ct_tensor *x) {
+  return x && ct_is_complex(x->dtype) ? ag_div_or_zero(x, F(abs, x)) : F(sign, x);
+}
+
+// Equal infinities share the gradient.
+static ct_tensor *logaddexp_rule(ct_tensor *g, ct_tensor *mine, ct_tensor *other) {
+  ct_tensor *is_tie = IS(logical_and, F(isinf, mine), IS(eq, mine, other));
+  return ag_chain(g, F(sigmoid, ag_where(is_tie, N(0), ag_sub(mine, other))));
+}
+
+// For x log(y), which is 0 where x is.
+static ct_tensor *xlogy_rule(ct_tensor *g, int i, ct_tensor *x, ct_tensor *y, ct_tensor *log_y) {
+  if (i == 1)
+    return ag_over(ag_chain(g, x), y);
+  return ag_chain(ag_where(IS(logical_and, IS(eq, x, N(0)), IS(le, y, N(0))), N(0), g), log_y);
+}
+
+// Near 0, where the quotient cancels, by its series.
+static ct_tensor *sinc_slope(ct_tensor *x) {
+  ct_tensor *is_near = IS(lt, F(abs, x), N(0.03)), *square = F(square, ag_times(x, PI));
+  ct_tensor *series = ag_add(ag_times(square, -1.0 / 840), N(1.0 / 30));
+  series = ag_chain(ag_times(x, PI * PI), ag_sub(ag_chain(square, series), N(1.0 / 3)));
+  return ag_where(is_near, series, ag_over(ag_sub(F(cospi, x), F(sinc, x)), x));
+}
+
 static ct_tensor *power_rule(ct_node *node, ct_tensor *g, int i) {
   ct_tensor *a = WIDE(A), *b = B;
   if (!a || !b)
@@ -66,7 +92,8 @@ static ct_tensor *power_rule(ct_node *node, ct_tensor *g, int i) {
   }
   // At a base of 0 the limits are 0, for an exponent of 0 and from 0 up. The base is replaced
   // there, so that no infinity reaches a higher derivative.
-  ct_tensor *at_limit = IS(logical_and, IS(eq, a, N(0)), i ? IS(ge, b, N(0)) : IS(eq, b, N(0)));
+  ct_tensor *at_limit =
+      IS(logical_and, IS(eq, a, N(0)), i ? IS(ge, ct_re(b), N(0)) : IS(eq, b, N(0)));
   a = ag_where(at_limit, N(1), a);
   if (i == 0)
     return ag_chain(g, ag_chain(b, ag_binary(CT_OP_pow, a, ag_sub(b, N(1)))));
@@ -147,7 +174,7 @@ static ct_tensor *rule(ct_node *node, ct_tensor *g, int i) {
   case CT_OP_remainder: return i == 0 ? g : F(neg, ag_chain(g, ag_binary(CT_OP_floor_divide, A, B)));
   case CT_OP_fmod: return i == 0 ? g : F(neg, ag_chain(g, ag_binary(CT_OP_trunc_divide, A, B)));
   case CT_OP_pow: case CT_OP_r_pow: return power_rule(node, g, i);
-  case CT_OP_abs: return ag_chain(g, F(sign, A));
+  case CT_OP_abs: return ag_chain(g, direction_of(ag_input(node, 0)));
   case CT_OP_reciprocal: return F(neg, ag_chain(g, F(square, Y)));
   case CT_OP_square: return ag_chain(ag_times(g, 2), A);
   case CT_OP_lerp:
@@ -162,6 +189,15 @@ static ct_tensor *rule(ct_node *node, ct_tensor *g, int i) {
   case CT_OP_log2: return ag_over(g, ag_times(A, log(2)));
   case CT_OP_log10: return ag_over(g, ag_times(A, log(10)));
 
+  case CT_OP_exp2: return ag_chain(ag_times(g, log(2)), F(exp2, A));
+  case CT_OP_logaddexp: return logaddexp_rule(g, WIDE(operand(node, i)), operand(node, 1 - i));
+  case CT_OP_xlogy: return xlogy_rule(g, i, A, B, F(log, WIDE(B)));
+  case CT_OP_xlog1py: return xlogy_rule(g, i, A, one_plus(WIDE(B)), F(log1p, WIDE(B)));
+
+  case CT_OP_hypot: return ag_chain(g, ag_div_or_zero(operand(node, i), ag_binary(CT_OP_hypot, A, B)));
+  case CT_OP_copysign:
+    return i ? ag_zeros(&node->shape, node->dtype) : ag_chain(g, ag_mul(F(sign, A), IS(copysign, N(1), WIDE(B))));
+  case CT_OP_sinc: return ag_chain(g, sinc_slope(A));
   case CT_OP_sin: return ag_chain(g, F(cos, A));
   case CT_OP_cos: return F(neg, ag_chain(g, F(sin, A)));
   case CT_OP_tan: return ag_chain(g, one_plus(F(square, Y)));
@@ -175,7 +211,7 @@ static ct_tensor *rule(ct_node *node, ct_tensor *g, int i) {
   case CT_OP_cosh: return ag_chain(g, F(sinh, A));
   case CT_OP_tanh: return ag_chain(g, one_minus(F(square, Y)));
   case CT_OP_asinh: return ag_chain(g, F(rsqrt, one_plus(F(square, A))));
-  case CT_OP_acosh: return ag_chain(g, F(rsqrt, ag_sub(F(square, A), N(1))));
+  case CT_OP_acosh: return ag_chain(g, ag_mul(F(rsqrt, ag_sub(A, N(1))), F(rsqrt, one_plus(A))));
   case CT_OP_atanh: return ag_over(g, one_minus(F(square, A)));
   case CT_OP_sinpi: return ag_chain(ag_times(g, PI), F(cospi, A));
   case CT_OP_cospi: return ag_chain(ag_times(g, -PI), F(sinpi, A));
@@ -184,7 +220,12 @@ static ct_tensor *rule(ct_node *node, ct_tensor *g, int i) {
   case CT_OP_erf: return ag_chain(ag_times(g, 2 / ROOT_PI), bell(A, 1));
   case CT_OP_erfc: return ag_chain(ag_times(g, -2 / ROOT_PI), bell(A, 1));
   case CT_OP_erfinv: return ag_chain(ag_times(g, ROOT_PI / 2), bell(Y, -1));
-  case CT_OP_normal_cdf: return ag_chain(g, normal_density(A));
+  case CT_OP_erfcx: return ag_chain(ag_times(g, 2), ag_sub(ag_mul(A, F(erfcx, A)), N(1 / ROOT_PI)));
+  case CT_OP_ndtri: return ag_over(g, normal_density(F(ndtri, A)));
+  case CT_OP_log_ndtr: return ag_over(ag_times(g, sqrt(2) / ROOT_PI), F(erfcx, ag_times(A, -sqrt(0.5))));
+  case CT_OP_i0: return ag_chain(g, F(i1, A));
+  case CT_OP_i1: return ag_chain(g, ag_where(IS(eq, A, N(0)), N(0.5), ag_sub(F(i0, A), ag_over(F(i1, A), A))));
+  case CT_OP_ndtr: return ag_chain(g, normal_density(A));
   case CT_OP_normal_log_density: return normal_rule(node, g, i);
   case CT_OP_gamma: return ag_chain(g, ag_chain(F(gamma, A), F(digamma, A)));
   case CT_OP_lgamma: return ag_chain(g, F(digamma, A));
@@ -204,7 +245,7 @@ static ct_tensor *rule(ct_node *node, ct_tensor *g, int i) {
     return i ? ag_chain(g, F(expm1, below)) : ag_where(IS(gt, A, N(0)), g, ag_chain(ag_chain(g, B), F(exp, below)));
   }
   case CT_OP_softplus: return softplus_rule(node, g, i);
-  case CT_OP_gelu: return ag_chain(g, ag_add(F(normal_cdf, A), ag_chain(A, normal_density(A))));
+  case CT_OP_gelu: return ag_chain(g, ag_add(F(ndtr, A), ag_chain(A, normal_density(A))));
   case CT_OP_gelu_tanh: return ag_chain(g, gelu_tanh_slope(A));
   case CT_OP_silu: {
     ct_tensor *s = F(sigmoid, A);
@@ -269,8 +310,13 @@ static ct_tensor *forward(ct_invocation *call) {
   return call->arguments ? ct_in_place_result(op, call->inputs) : ct_apply(op, call->inputs);
 }
 
+// Which of them have a complex form is for compute/complex.c to say.
+#define IS_LINEAR(op) ((op) == CT_OP_add || (op) == CT_OP_sub || (op) == CT_OP_where)
+
 static const ct_operation operations[CT_OP_COUNT] = {
-#define REAL(row, ...) {#row, .forward = forward, .backward = backward, .keeps = keeps},
+#define REAL(row, ...)                                                                            \
+  {#row, .flags = IS_LINEAR(CT_OP_##row) ? CT_TAKES_COMPLEX : CT_HOLOMORPHIC, .forward = forward, \
+   .backward = backward, .keeps = keeps},
 #define WHOLE REAL
 #define BOTH REAL
 #include "core/op_table.h"

@@ -20,7 +20,7 @@ typedef struct {
 
 #define FACTORY(id, ...)                                                                       \
   CT_OPERATION(id, .parameters = CT_PARAMETERS(CT_FIELD(DEVICE, making, device), __VA_ARGS__), \
-               .argument_bytes = sizeof(making), .forward = (id))
+               .argument_bytes = sizeof(making), .flags = CT_TAKES_COMPLEX, .forward = (id))
 
 static const ct_device *device_of(const making *a) {
   return a->device ? a->device : &ct_cpu;
@@ -52,7 +52,8 @@ CT_OPERATION(empty,
              .parameters = CT_PARAMETERS(CT_FIELD(DEVICE, making, device),
                                          CT_FIELD(SHAPE, making, size),
                                          CT_FIELD(DTYPE, making, dtype), CT_INPUT(TARGET, input)),
-             .argument_bytes = sizeof(making), .optional_from = CT_ALL_OPTIONAL, .forward = empty);
+             .argument_bytes = sizeof(making), .optional_from = CT_ALL_OPTIONAL,
+             .flags = CT_TAKES_COMPLEX, .forward = empty);
 
 static ct_tensor *full(ct_invocation *call) {
   ct_tensor *value = call->inputs[0];
@@ -70,7 +71,8 @@ CT_OPERATION(full,
                                          CT_FIELD(SHAPE, making, size),
                                          CT_FIELD(DTYPE, making, dtype),
                                          CT_INPUT(CONVERTED, fill_value), CT_INPUT(TARGET, input)),
-             .argument_bytes = sizeof(making), .optional_from = 1, .forward = full);
+             .argument_bytes = sizeof(making), .optional_from = 1, .flags = CT_TAKES_COMPLEX,
+             .forward = full);
 
 static ct_tensor *eye(ct_invocation *call) {
   const making *a = call->arguments;

@@ -22,7 +22,8 @@ static ct_tensor *import(ct_invocation *call) {
 }
 
 ct_tensor *ag_import(ct_tensor *values, ct_tensor *missing, ct_dtype dtype, const char *name) {
-  static const ct_operation operation = {"import", .optional_from = 1, .forward = import};
+  static const ct_operation operation = {"import", .optional_from = 1, .flags = CT_TAKES_COMPLEX,
+                                         .forward = import};
   return ct_run(&operation, &(importing){dtype, name}, 2, (ct_tensor *[]){values, missing});
 }
 
@@ -55,7 +56,8 @@ static ct_tensor *restore(ct_invocation *call) {
 }
 
 bool ag_restore(ct_tensor *x) {
-  static const ct_operation operation = {"restore", .flags = CT_WRITES, .forward = restore};
+  static const ct_operation operation = {"restore", .flags = CT_TAKES_COMPLEX | CT_WRITES,
+                                         .forward = restore};
   return ct_run(&operation, NULL, 1, &x) != NULL;
 }
 

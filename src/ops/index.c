@@ -28,7 +28,7 @@ static ct_tensor *nonzero(ct_invocation *call) {
 }
 
 CT_OPERATION(nonzero, .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, input)),
-             .flags = CT_SHAPED_BY_VALUES, .forward = nonzero);
+             .flags = CT_TAKES_COMPLEX | CT_SHAPED_BY_VALUES, .forward = nonzero);
 
 ct_tensor *ag_nonzero(ct_tensor *x) {
   return ct_run(&nonzero_operation, NULL, 1, &x);
@@ -66,7 +66,7 @@ static ct_tensor *index_select(ct_invocation *call) {
 CT_OPERATION(index_select,
              .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, input), CT_FIELD(DIM, slicing, dim),
                                          CT_INPUT(INDEX, index)),
-             .argument_bytes = sizeof(slicing), .forward = index_select);
+             .argument_bytes = sizeof(slicing), .flags = CT_TAKES_COMPLEX, .forward = index_select);
 
 typedef struct {
   ct_shape size;
@@ -104,7 +104,8 @@ static ct_tensor *take(ct_invocation *call) {
 CT_OPERATION(take,
              .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, input), CT_INPUT(INDICES, index),
                                          CT_FIELD(SHAPE, scattering, size)),
-             .argument_bytes = sizeof(scattering), .optional_from = 1, .forward = take);
+             .argument_bytes = sizeof(scattering), .optional_from = 1, .flags = CT_TAKES_COMPLEX,
+             .forward = take);
 
 static ct_tensor *put(ct_invocation *call) {
   ct_selection selection;
@@ -120,5 +121,5 @@ CT_OPERATION(put,
                                          CT_INPUT(INDICES, index),
                                          CT_FIELD(SHAPE, scattering, size),
                                          CT_FIELD(FLAG, scattering, accumulate)),
-             .argument_bytes = sizeof(scattering), .optional_from = 2, .flags = CT_WRITES,
-             .forward = put);
+             .argument_bytes = sizeof(scattering), .optional_from = 2,
+             .flags = CT_TAKES_COMPLEX | CT_WRITES, .forward = put);

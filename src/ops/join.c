@@ -42,7 +42,8 @@ static void cat_backward(ag_pass *pass) {
 
 ct_tensor *ag_cat(ct_tensor *const *parts, int count, int dim) {
   static const ct_operation operation = {"cat", .argument_bytes = sizeof(placement),
-                                         .forward = concatenate, .backward = cat_backward};
+                                         .flags = CT_TAKES_COMPLEX, .forward = concatenate,
+                                         .backward = cat_backward};
   return ct_run(&operation, &(concatenation){dim}, count, parts);
 }
 
@@ -83,7 +84,7 @@ static ct_tensor *cat(ct_invocation *call) {
 CT_OPERATION(cat,
              .parameters = CT_PARAMETERS(CT_INPUT(OPERANDS, tensors),
                                          CT_FIELD(WHOLE, joining, dim)),
-             .argument_bytes = sizeof(joining), .forward = cat);
+             .argument_bytes = sizeof(joining), .flags = CT_TAKES_COMPLEX, .forward = cat);
 
 static ct_tensor *stack(ct_invocation *call) {
   int dim = ((const concatenation *)call->arguments)->dim;
@@ -101,7 +102,7 @@ static ct_tensor *stack(ct_invocation *call) {
 CT_OPERATION(stack,
              .parameters = CT_PARAMETERS(CT_INPUT(OPERANDS, tensors),
                                          CT_FIELD(NEW_DIM, concatenation, dim)),
-             .argument_bytes = sizeof(concatenation), .forward = stack);
+             .argument_bytes = sizeof(concatenation), .flags = CT_TAKES_COMPLEX, .forward = stack);
 
 typedef struct {
   ct_wholes repeats;
@@ -149,4 +150,5 @@ CT_OPERATION(repeat_interleave,
              .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, input),
                                          CT_FIELD(WHOLES, repeating, repeats),
                                          CT_OPTIONAL(DIM, repeating, dim)),
-             .argument_bytes = sizeof(repeating), .forward = repeat_interleave);
+             .argument_bytes = sizeof(repeating), .flags = CT_TAKES_COMPLEX,
+             .forward = repeat_interleave);

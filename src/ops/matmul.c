@@ -72,8 +72,11 @@ static bool keep_factors(const ct_invocation *call, int i) {
   return i < 2 && ag_keep_factors(call, i);
 }
 
-static const ct_operation product_operation = {"matmul", .argument_bytes = sizeof(multiplying),
-                                               .forward = multiply, .backward = product_backward,
+static const ct_operation product_operation = {"matmul",
+                                               .argument_bytes = sizeof(multiplying),
+                                               .flags = CT_HOLOMORPHIC,
+                                               .forward = multiply,
+                                               .backward = product_backward,
                                                .keeps = keep_factors};
 
 ct_tensor *ag_matmul(ct_tensor *a, ct_tensor *b) {
@@ -88,7 +91,7 @@ static ct_tensor *matmul(ct_invocation *call) {
 
 CT_OPERATION(matmul,
              .parameters = CT_PARAMETERS(CT_INPUT(OPERAND, input), CT_INPUT(OPERAND, other)),
-             .forward = matmul);
+             .flags = CT_TAKES_COMPLEX, .forward = matmul);
 
 // R's `%*%`, whose result is a matrix.
 static ct_tensor *matrix_product(ct_invocation *call) {
@@ -107,7 +110,7 @@ static ct_tensor *matrix_product(ct_invocation *call) {
 
 CT_OPERATION(matrix_product,
              .parameters = CT_PARAMETERS(CT_INPUT(OPERAND, x), CT_INPUT(OPERAND, y)),
-             .forward = matrix_product);
+             .flags = CT_TAKES_COMPLEX, .forward = matrix_product);
 
 static ct_tensor *linear(ct_invocation *call) {
   ct_tensor *x = call->inputs[0], *weight = call->inputs[1], *bias = call->inputs[2];
@@ -135,4 +138,4 @@ static ct_tensor *linear(ct_invocation *call) {
 CT_OPERATION(linear,
              .parameters = CT_PARAMETERS(CT_INPUT(OPERAND, input), CT_INPUT(OPERAND, weight),
                                          CT_INPUT(OPERAND, bias)),
-             .optional_from = 2, .forward = linear);
+             .optional_from = 2, .flags = CT_TAKES_COMPLEX, .forward = linear);

@@ -75,6 +75,13 @@ ct_tensor *ag_expand(ct_tensor *x, const ct_shape *shape);
 // A copy of `x` that depends on `inputs`, and fails by `name` if a gradient reaches it.
 ct_tensor *ag_without_rule(ct_tensor *x, const char *name, ct_tensor *const *inputs, int count);
 
+// complex.c. The parts and the conjugate are of any tensor.
+
+ct_tensor *ag_re(ct_tensor *z);
+ct_tensor *ag_im(ct_tensor *z);
+ct_tensor *ag_conj(ct_tensor *z);
+ct_tensor *ag_complex(ct_tensor *re, ct_tensor *im);
+
 // composed.c
 
 // For a rule that is to be differentiated in turn, of an operation that keeps its inputs: the

@@ -1,7 +1,12 @@
 // Random tensors. Each takes one key from the host's generator.
 #include "compute/random.h"
 
+#include <math.h>
+
 #include "compute/cast.h"
+#include "compute/complex.h"
+#include "compute/copy.h"
+#include "compute/elementwise.h"
 #include "compute/promote.h"
 #include "compute/transfer.h"
 #include "ops/ops.h"
@@ -12,13 +17,15 @@ typedef struct {
   ct_dtype dtype;
   int64_t low, high, n, num_samples;
   bool replacement;
+  int distribution;
 } drawing;
 
-#define DRAWING(id, ...)                                                                 \
+#define DRAWING(id, more, ...)                                                           \
   CT_OPERATION(id,                                                                       \
                .parameters = CT_PARAMETERS(__VA_ARGS__, CT_FIELD(DTYPE, drawing, dtype), \
                                            CT_FIELD(DEVICE, drawing, device)),           \
-               .argument_bytes = sizeof(drawing), .flags = CT_RANDOM, .forward = draw_##id)
+               .argument_bytes = sizeof(drawing), .flags = CT_RANDOM | (more),           \
+               .forward = draw_##id)
 
 // That of the first input, unless the user has named one.
 static const ct_device *device_of(const ct_invocation *call) {
@@ -30,29 +37,38 @@ static ct_dtype dtype_or(const drawing *a, ct_dtype fallback) {
   return a->dtype == CT_AUTO ? fallback : a->dtype;
 }
 
-static ct_tensor *draw_rand(ct_invocation *call) {
+// The parts of complex values are drawn in turn, and multiplied by `scale`.
+static ct_tensor *draw_floats(const ct_invocation *call,
+                              ct_tensor *(*draw)(const ct_device *, uint64_t, const ct_shape *,
+                                                 ct_dtype),
+                              double scale) {
   const drawing *a = call->arguments;
+  ct_dtype dtype = dtype_or(a, ct_default_float());
   uint64_t key;
-  return ct_draw_key(&key)
-             ? ct_rand(device_of(call), key, &a->size, dtype_or(a, ct_default_float()))
-             : NULL;
+  if (!ct_draw_key(&key))
+    return NULL;
+  if (!ct_is_complex(dtype))
+    return draw(device_of(call), key, &a->size, dtype);
+  ct_tensor *z = ct_empty(device_of(call), dtype, &a->size, ct_row_major()), *pairs = ct_pairs(z);
+  ct_tensor *parts = pairs ? draw(device_of(call), key, &pairs->shape, pairs->dtype) : NULL;
+  return ct_store(pairs, ct_binary(CT_OP_mul, parts, ct_scalar(scale))) ? z : NULL;
 }
 
-DRAWING(rand, CT_FIELD(SHAPE, drawing, size));
+static ct_tensor *draw_rand(ct_invocation *call) {
+  return draw_floats(call, ct_rand, 1);
+}
+
+DRAWING(rand, CT_TAKES_COMPLEX, CT_FIELD(SHAPE, drawing, size));
 
 ct_tensor *ag_rand(const ct_device *device, const ct_shape *shape, ct_dtype dtype) {
   return ct_run(&rand_operation, &(drawing){device, *shape, .dtype = dtype}, 0, NULL);
 }
 
 static ct_tensor *draw_randn(ct_invocation *call) {
-  const drawing *a = call->arguments;
-  uint64_t key;
-  return ct_draw_key(&key)
-             ? ct_randn(device_of(call), key, &a->size, dtype_or(a, ct_default_float()))
-             : NULL;
+  return draw_floats(call, ct_randn, sqrt(0.5));
 }
 
-DRAWING(randn, CT_FIELD(SHAPE, drawing, size));
+DRAWING(randn, CT_TAKES_COMPLEX, CT_FIELD(SHAPE, drawing, size));
 
 static ct_tensor *draw_randint(ct_invocation *call) {
   const drawing *a = call->arguments;
@@ -62,7 +78,7 @@ static ct_tensor *draw_randint(ct_invocation *call) {
              : NULL;
 }
 
-DRAWING(randint, CT_FIELD(WHOLE, drawing, low), CT_FIELD(WHOLE, drawing, high),
+DRAWING(randint, 0, CT_FIELD(WHOLE, drawing, low), CT_FIELD(WHOLE, drawing, high),
         CT_FIELD(SHAPE, drawing, size));
 
 static ct_tensor *draw_randperm(ct_invocation *call) {
@@ -73,7 +89,7 @@ static ct_tensor *draw_randperm(ct_invocation *call) {
              : NULL;
 }
 
-DRAWING(randperm, CT_FIELD(COUNT, drawing, n));
+DRAWING(randperm, 0, CT_FIELD(COUNT, drawing, n));
 
 static ct_tensor *draw_bernoulli(ct_invocation *call) {
   ct_tensor *x = ct_to_device(call->inputs[0], device_of(call));
@@ -84,7 +100,7 @@ static ct_tensor *draw_bernoulli(ct_invocation *call) {
       key, x, dtype_or(call->arguments, ct_is_weak(call, 0) ? ct_default_float() : x->dtype));
 }
 
-DRAWING(bernoulli, CT_INPUT(UNROUNDED, input));
+DRAWING(bernoulli, 0, CT_INPUT(UNROUNDED, input));
 
 static ct_tensor *draw_multinomial(ct_invocation *call) {
   const drawing *a = call->arguments;
@@ -95,7 +111,7 @@ static ct_tensor *draw_multinomial(ct_invocation *call) {
              : NULL;
 }
 
-DRAWING(multinomial, CT_INPUT(UNROUNDED, input), CT_FIELD(COUNT, drawing, num_samples),
+DRAWING(multinomial, 0, CT_INPUT(UNROUNDED, input), CT_FIELD(COUNT, drawing, num_samples),
         CT_FIELD(FLAG, drawing, replacement));
 
 static ct_tensor *draw_normal(ct_invocation *call) {
@@ -122,4 +138,20 @@ static ct_tensor *draw_normal(ct_invocation *call) {
                          call->inputs, 2);
 }
 
-DRAWING(normal, CT_INPUT(NUMBERS, mean), CT_INPUT(NUMBERS, std), CT_OPTIONAL(SHAPE, drawing, size));
+DRAWING(normal, 0, CT_INPUT(NUMBERS, mean), CT_INPUT(NUMBERS, std),
+        CT_OPTIONAL(SHAPE, drawing, size));
+
+// Counts have no gradient, and R/variates.R gives the others theirs.
+static ct_tensor *draw_variates(ct_invocation *call) {
+  const drawing *a = call->arguments;
+  ct_dtype dtype = dtype_or(a, ct_default_float());
+  uint64_t key;
+  if (!ct_draw_key(&key))
+    return NULL;
+  ct_tensor *values = ct_variates((ct_distribution)a->distribution, key, call->inputs, &a->size);
+  return ct_to_device(ct_cast_checked(values, dtype, "The draw"), device_of(call));
+}
+
+DRAWING(variates, 0,
+        CT_ONE_OF(CT_NAMES("gamma", "beta", "poisson", "binomial"), drawing, distribution),
+        CT_INPUT(TARGET, first), CT_INPUT(TARGET, second), CT_FIELD(SHAPE, drawing, size));

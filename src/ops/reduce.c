@@ -45,7 +45,7 @@ static void sum_backward(ag_pass *pass) {
   pass->gradients[0] = ag_kept(pass->node, dims_of(pass), pass->grad);
 }
 
-REDUCTION(sum, with_dtype, .backward = sum_backward);
+REDUCTION(sum, with_dtype, .flags = CT_TAKES_COMPLEX, .backward = sum_backward);
 
 ct_tensor *ag_sum(ct_tensor *x, ct_dims dims, bool keepdim, ct_dtype dtype) {
   return ct_run(&sum_operation, &(reduction){dims, keepdim, dtype}, 1, &x);
@@ -61,7 +61,7 @@ static void mean_backward(ag_pass *pass) {
   pass->gradients[0] = ag_kept(pass->node, dims_of(pass), ag_over(pass->grad, ct_scalar(count)));
 }
 
-REDUCTION(mean, with_dtype, .backward = mean_backward);
+REDUCTION(mean, with_dtype, .flags = CT_TAKES_COMPLEX, .backward = mean_backward);
 
 ct_tensor *ag_mean(ct_tensor *x, ct_dims dims, bool keepdim, ct_dtype dtype) {
   return ct_run(&mean_operation, &(reduction){dims, keepdim, dtype}, 1, &x);
@@ -91,7 +91,8 @@ static void prod_backward(ag_pass *pass) {
   pass->gradients[0] = has_lost ? grad : ag_chain(grad, ag_over(ag_kept(node, dims, y), x));
 }
 
-REDUCTION(prod, with_dtype, .backward = prod_backward, .keeps = ag_keep_all);
+REDUCTION(prod, with_dtype, .flags = CT_HOLOMORPHIC, .backward = prod_backward,
+          .keeps = ag_keep_all);
 
 ct_tensor *ag_prod(ct_tensor *x, ct_dims dims, bool keepdim, ct_dtype dtype) {
   return ct_run(&prod_operation, &(reduction){dims, keepdim, dtype}, 1, &x);
@@ -102,14 +103,14 @@ static ct_tensor *all_of(ct_invocation *call) {
   return ct_all(call->inputs[0], a->dim, a->keepdim);
 }
 
-REDUCTION(all, over_dims, .backward = NULL);
+REDUCTION(all, over_dims, .flags = CT_TAKES_COMPLEX);
 
 static ct_tensor *any_of(ct_invocation *call) {
   const reduction *a = call->arguments;
   return ct_any(call->inputs[0], a->dim, a->keepdim);
 }
 
-REDUCTION(any, over_dims, .backward = NULL);
+REDUCTION(any, over_dims, .flags = CT_TAKES_COMPLEX);
 
 // Extremes
 

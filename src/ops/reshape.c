@@ -12,8 +12,8 @@ static void reshape_backward(ag_pass *pass) {
 }
 
 ct_tensor *ag_reshape(ct_tensor *x, const ct_shape *shape) {
-  static const ct_operation operation = {"view", .forward = reshape_values,
-                                         .backward = reshape_backward};
+  static const ct_operation operation = {"view", .flags = CT_TAKES_COMPLEX,
+                                         .forward = reshape_values, .backward = reshape_backward};
   return ct_run(&operation, shape, 1, &x);
 }
 
@@ -31,7 +31,8 @@ static void permute_backward(ag_pass *pass) {
 
 ct_tensor *ag_permute(ct_tensor *x, ct_order order) {
   static const ct_operation operation = {"view", .argument_bytes = sizeof order,
-                                         .forward = permute_values, .backward = permute_backward};
+                                         .flags = CT_TAKES_COMPLEX, .forward = permute_values,
+                                         .backward = permute_backward};
   return ct_run(&operation, &order, 1, &x);
 }
 
@@ -75,7 +76,7 @@ typedef struct {
 
 #define RESHAPING(id, ...)                                                                        \
   CT_OPERATION(id, .parameters = CT_PARAMETERS(__VA_ARGS__), .argument_bytes = sizeof(reshaping), \
-               .forward = (id))
+               .flags = CT_TAKES_COMPLEX, .forward = (id))
 
 static ct_tensor *reshape(ct_invocation *call) {
   ct_shape shape = ((const reshaping *)call->arguments)->size;
@@ -126,4 +127,4 @@ static ct_tensor *base_transpose(ct_invocation *call) {
 }
 
 CT_OPERATION(base_transpose, .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, x)),
-             .forward = base_transpose);
+             .flags = CT_TAKES_COMPLEX, .forward = base_transpose);

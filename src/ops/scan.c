@@ -80,8 +80,8 @@ static void cumsum_backward(ag_pass *pass) {
   pass->gradients[0] = sums_from_end(pass->grad, ((const axis *)pass->arguments)->dim);
 }
 
-CT_OPERATION(cumsum, .parameters = along_dim, .argument_bytes = sizeof(axis), .forward = cumsum,
-             .backward = cumsum_backward);
+CT_OPERATION(cumsum, .parameters = along_dim, .argument_bytes = sizeof(axis),
+             .flags = CT_TAKES_COMPLEX, .forward = cumsum, .backward = cumsum_backward);
 
 bool ag_has_lost_factors(ct_tensor *products, bool *has_lost) {
   ct_tensor *size = ct_unary(CT_OP_abs, products);
@@ -123,8 +123,9 @@ static void cumprod_backward(ag_pass *pass) {
       pass->node->shape.ndim > 0 ? cumprod_rule(pass->node, pass->grad, dim) : pass->grad;
 }
 
-CT_OPERATION(cumprod, .parameters = along_dim, .argument_bytes = sizeof(axis), .forward = cumprod,
-             .backward = cumprod_backward, .keeps = ag_keep_inputs);
+CT_OPERATION(cumprod, .parameters = along_dim, .argument_bytes = sizeof(axis),
+             .flags = CT_HOLOMORPHIC, .forward = cumprod, .backward = cumprod_backward,
+             .keeps = ag_keep_inputs);
 
 // If a gradient is wanted, each result is taken from the last element that equalled it.
 static ct_tensor *running_extreme(const ct_invocation *call, ct_reduce_kind kind) {

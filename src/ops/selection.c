@@ -66,9 +66,9 @@ static void take_backward(ag_pass *pass) {
 }
 
 ct_tensor *ag_take(ct_tensor *x, const ct_selection *selection) {
-  static const ct_operation operation = {"index", .argument_bytes = sizeof(indexing),
-                                         .forward = take, .backward = take_backward,
-                                         .keeps = keep_positions};
+  static const ct_operation operation = {
+      "index",         .argument_bytes = sizeof(indexing), .flags = CT_TAKES_COMPLEX,
+      .forward = take, .backward = take_backward,          .keeps = keep_positions};
   return run(&operation, x, selection, NULL, 1, false);
 }
 
@@ -105,7 +105,7 @@ static ct_tensor *put(ct_invocation *call) {
 
 bool ag_put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, bool accumulate) {
   static const ct_operation operation = {
-      "index_put",    .argument_bytes = sizeof(indexing), .flags = CT_WRITES,
+      "index_put",    .argument_bytes = sizeof(indexing), .flags = CT_TAKES_COMPLEX | CT_WRITES,
       .forward = put, .backward = put_backward,           .keeps = keep_positions};
   if (!x || !x->view || !ct_records_write(x, values))
     return run(&operation, x, selection, values, 2, accumulate) != NULL;
@@ -120,8 +120,8 @@ static ct_tensor *revise(ct_invocation *call) {
 }
 
 ct_tensor *ag_revise(ct_tensor *x, const ct_selection *selection, ct_tensor *values) {
-  static const ct_operation operation = {"index_put", .argument_bytes = sizeof(indexing),
-                                         .forward = revise, .backward = put_backward,
-                                         .keeps = keep_positions};
+  static const ct_operation operation = {
+      "index_put",       .argument_bytes = sizeof(indexing), .flags = CT_TAKES_COMPLEX,
+      .forward = revise, .backward = put_backward,           .keeps = keep_positions};
   return run(&operation, x, selection, values, 2, false);
 }

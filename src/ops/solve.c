@@ -30,7 +30,7 @@ static ct_tensor *triangle(ct_invocation *call) {
 CT_OPERATION(triangle,
              .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, input), CT_FIELD(FLAG, solving, upper),
                                          CT_FIELD(WHOLE, solving, diagonal)),
-             .argument_bytes = sizeof(solving), .forward = triangle);
+             .argument_bytes = sizeof(solving), .flags = CT_TAKES_COMPLEX, .forward = triangle);
 
 // Right sides that share a matrix become columns of one, so that it is factored once. What is
 // going to be refused stays as it is, so that the message is about the user's tensor.
@@ -77,7 +77,7 @@ static bool keep_all_but_sides(const ct_invocation *call, int i) {
 }
 
 // clang-format off
-#define SOLVER(name) {name, .argument_bytes = sizeof(solving), .flags = CT_ON_HOST, \
+#define SOLVER(name) {name, .argument_bytes = sizeof(solving), .flags = CT_ON_HOST | CT_HOLOMORPHIC, \
   .forward = solve_as_given, .backward = solve_backward, .keeps = keep_all_but_sides}
 // clang-format on
 
@@ -104,7 +104,7 @@ static ct_tensor *solve(ct_invocation *call) {
 CT_OPERATION(solve,
              .parameters = CT_PARAMETERS(CT_INPUT(TARGET, A), CT_INPUT(TARGET, B),
                                          CT_FIELD(NUMBER, solving, tol)),
-             .argument_bytes = sizeof(solving), .forward = solve);
+             .argument_bytes = sizeof(solving), .flags = CT_TAKES_COMPLEX, .forward = solve);
 
 static ct_tensor *solve_triangular(ct_invocation *call) {
   const solving *how = call->arguments;
@@ -115,4 +115,5 @@ CT_OPERATION(solve_triangular,
              .parameters = CT_PARAMETERS(CT_INPUT(TARGET, A), CT_INPUT(TARGET, B),
                                          CT_FIELD(FLAG, solving, upper),
                                          CT_FIELD(FLAG, solving, unitriangular)),
-             .argument_bytes = sizeof(solving), .forward = solve_triangular);
+             .argument_bytes = sizeof(solving), .flags = CT_TAKES_COMPLEX,
+             .forward = solve_triangular);

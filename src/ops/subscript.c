@@ -290,7 +290,8 @@ static ct_tensor *subset(ct_invocation *call) {
 CT_OPERATION(subset,
              .parameters = CT_PARAMETERS(CT_INPUT(TARGET, x), CT_INPUT(SUBSCRIPTS, subscript),
                                          CT_FIELD(FLAG, subsetting, drop)),
-             .argument_bytes = sizeof(subsetting), .optional_from = 1, .forward = subset);
+             .argument_bytes = sizeof(subsetting), .optional_from = 1, .flags = CT_TAKES_COMPLEX,
+             .forward = subset);
 
 // R fills the selection in column-major order, and starts the value again as often as needed.
 static ct_tensor *fit_value(ct_tensor *value, const ct_shape *shape, bool is_strict) {
@@ -343,4 +344,4 @@ static ct_tensor *subassign(ct_invocation *call) {
 CT_OPERATION(subassign,
              .parameters = CT_PARAMETERS(CT_INPUT(TARGET, x), CT_INPUT(VALUES, value),
                                          CT_INPUT(SUBSCRIPTS, subscript)),
-             .optional_from = 1, .forward = subassign);
+             .optional_from = 1, .flags = CT_TAKES_COMPLEX, .forward = subassign);

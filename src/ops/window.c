@@ -54,7 +54,8 @@ static ct_tensor *strided(ct_invocation *call) {
 
 ct_tensor *ag_strided(ct_tensor *x, const ct_window *window) {
   static const ct_operation operation = {"view", .argument_bytes = sizeof *window,
-                                         .forward = strided, .backward = window_backward};
+                                         .flags = CT_TAKES_COMPLEX, .forward = strided,
+                                         .backward = window_backward};
   return ct_run(&operation, window, 1, &x);
 }
 

@@ -38,7 +38,7 @@ static ct_tensor *paste(ct_invocation *call) {
 
 ct_tensor *ag_pasted(ct_tensor *x, const ct_window *window, ct_tensor *value, bool accumulate) {
   static const ct_operation operation = {"write", .argument_bytes = sizeof(writing),
-                                         .flags = CT_WRITES, .forward = paste,
+                                         .flags = CT_TAKES_COMPLEX | CT_WRITES, .forward = paste,
                                          .backward = write_backward};
   return ct_run(&operation, &(writing){*window, accumulate, false}, 2,
                 (ct_tensor *[]){ag_independent(ag_row_major(x)), value});
@@ -51,7 +51,7 @@ static ct_tensor *assign(ct_invocation *call) {
 
 bool ag_assign(ct_tensor *target, ct_tensor *value, bool temporary) {
   static const ct_operation operation = {"write", .argument_bytes = sizeof(writing),
-                                         .flags = CT_WRITES, .forward = assign,
+                                         .flags = CT_TAKES_COMPLEX | CT_WRITES, .forward = assign,
                                          .backward = write_backward};
   return target && ct_run(&operation, &(writing){ct_window_of(target), false, temporary}, 2,
                           (ct_tensor *[]){target, value});
@@ -67,7 +67,7 @@ static ct_tensor *copy_into(ct_invocation *call) {
 }
 
 CT_OPERATION(copy_, .parameters = CT_PARAMETERS(CT_INPUT(TARGET, input), CT_INPUT(LIKE, src)),
-             .flags = CT_WRITES, .forward = copy_into);
+             .flags = CT_TAKES_COMPLEX | CT_WRITES, .forward = copy_into);
 
 static ct_tensor *fill(ct_invocation *call) {
   if (ct_numel(call->inputs[1]) != 1)
@@ -78,4 +78,4 @@ static ct_tensor *fill(ct_invocation *call) {
 }
 
 CT_OPERATION(fill_, .parameters = CT_PARAMETERS(CT_INPUT(TARGET, input), CT_INPUT(LIKE, value)),
-             .flags = CT_WRITES, .forward = fill);
+             .flags = CT_TAKES_COMPLEX | CT_WRITES, .forward = fill);

@@ -102,6 +102,7 @@ bool ct_add_copy(ct_tape *tape, ct_spot to, ct_spot from) {
 }
 
 bool ct_add_slot_copy(ct_tape *tape, int32_t to, int32_t from, ct_dtype dtype) {
+  dtype = ct_real_of(dtype);
   ct_shape shape = {1, {tape->slots.at[to].bytes / ct_dtype_size(dtype)}};
   ct_spot target, source;
   if (!ct_make_spot(tape, to, dtype, &shape, &(int64_t){1}, 0, &target))

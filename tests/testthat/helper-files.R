@@ -5,6 +5,7 @@ python_file <- function(name) test_path("fixtures", "python", name)
 file_sample <- function(dtype) {
   counts <- tch_arange(24)$reshape(2, 3, 4)
   if (dtype == "bool") return(counts %% 3L == 0L)
+  if (dtype %in% complex_dtypes) return((counts$double() - 5 + 1i * counts * counts)$to(dtype))
   if (dtype %in% float_dtypes) return(((counts$double() - 5) / 7)$to(dtype))
   bits <- 8 * dtype_info$size[[dtype]] - (dtype != "uint8")
   largest <- tch_bitwise_left_shift(tensor(1L, "int64"), as.integer(bits)) - 1L
@@ -13,7 +14,7 @@ file_sample <- function(dtype) {
 
 expect_same_tensor <- function(x, expected) {
   expect_identical(list(dtype_of(x), x$shape), list(dtype_of(expected), expected$shape))
-  if (is_float(x)) expect_same_bits(x, expected) else expect_true(tch_equal(x, expected))
+  if (is_inexact(x)) expect_same_bits(x, expected) else expect_true(tch_equal(x, expected))
 }
 
 bytes_of <- function(path) readBin(path, "raw", file.size(path))

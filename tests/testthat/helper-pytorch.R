@@ -7,6 +7,7 @@ pytorch_inputs <- function() {
     list(values = if (...length() > 0) array(values, c(...)) else values, dtype = dtype)
   }
   spd <- function(n) crossprod(matrix(rnorm(n * n), n)) + diag(n)
+  turning <- function(n) complex(real = rnorm(n), imaginary = rnorm(n))
   edges <- scan(text = "0 -0 1 -1 .5 -.5 1.5 2.5 -2.5 3 20 -20 1e-20 80 Inf -Inf NaN", quiet = TRUE)
   list(
     x = input("float32", rnorm(12), 3, 4), y = input("float32", rnorm(12), 3, 4),
@@ -31,7 +32,9 @@ pytorch_inputs <- function() {
     volume = input("float64", rnorm(240), 1, 4, 4, 3, 5),
     taps = input("float64", rnorm(24), 4, 2, 3),
     filters = input("float64", rnorm(48), 4, 2, 3, 2), shifts = input("float64", rnorm(4)),
-    blocks = input("float64", rnorm(64), 4, 2, 2, 2, 2)
+    blocks = input("float64", rnorm(64), 4, 2, 2, 2, 2),
+    z64 = input("complex64", turning(12), 3, 4), z128 = input("complex128", turning(12), 3, 4),
+    zv = input("complex128", turning(4)), zs = input("complex128", turning(32), 2, 4, 4)
   )
 }
 
@@ -53,7 +56,8 @@ pytorch_cases <- function(path) {
 # The gradient for `x` of a weighted sum of `y`, which is evaluated only once `x` requires grad.
 grad <- function(y, x) {
   x$requires_grad_()
-  tch_grad(y, x, tch_reshape(cos(tch_arange(length(y), dtype = "float64")), y$shape))[[1]]
+  counts <- tch_reshape(tch_arange(length(y), dtype = "float64"), y$shape)
+  tch_grad(y, x, if (is_complex(y)) exp(1i * counts) else cos(counts))[[1]]
 }
 
 train <- function(make_optimizer, x, labels, ...) {
@@ -106,12 +110,17 @@ memory_layouts <- list(
   "a transposed view" = function(x) x$transpose(1, -1)$contiguous()$transpose(1, -1)
 )
 
-pytorch_tolerances <- c(bfloat16 = 2e-2, float16 = 2e-3, float32 = 3e-6, float64 = 1e-11)
+pytorch_tolerances <- c(
+  bfloat16 = 2e-2, float16 = 2e-3, float32 = 3e-6, float64 = 1e-11, complex64 = 3e-6,
+  complex128 = 1e-11
+)
 
 # Each element must have its own digits right, except in these. Terms cancel in them, so a small
 # element carries the rounding of a typical one. test-precision.R has gelu's tail.
-pytorch_cancelling <-
-  "interpolate|kl_div|cosine_sim|attention|quantile|pinv|gelu|conv|batch_norm|group_norm"
+pytorch_cancelling <- paste0(
+  "interpolate|kl_div|cosine_sim|attention|quantile|pinv|gelu|conv|batch_norm|group_norm|",
+  "fft|stft|window|sinc|matrix_exp|tch_eig"
+)
 
 # What differs between a result and PyTorch's, or NULL.
 pytorch_difference <- function(result, expected, cancels) {
@@ -123,9 +132,9 @@ pytorch_difference <- function(result, expected, cancels) {
   if (result$device != test_device) return(paste("it is on", result$device))
   if (dtype_of(result) != expected$dtype) return(paste(dtype_of(result), "for", expected$dtype))
   if (!identical(as.double(result$shape), expected$shape)) return(shape_text(result$shape))
-  ours <- as.double(result)
-  theirs <- as.double(expected$values)
-  tolerance <- if (is_float(result)) pytorch_tolerances[[expected$dtype]] else 0
+  ours <- if (is_complex(result)) as.vector(result) else as.double(result)
+  theirs <- c(double(), expected$values)
+  tolerance <- if (is_inexact(result)) pytorch_tolerances[[expected$dtype]] else 0
   size <- pmax(abs(theirs), if (cancels) mean(abs(theirs[is.finite(theirs)])) else 0)
   near <- is.finite(theirs) & abs(ours - theirs) <= tolerance * size
   wrong <- which(!((ours == theirs | near) %in% TRUE | (is.na(ours) & is.na(theirs))))

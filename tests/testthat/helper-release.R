@@ -9,7 +9,7 @@ package_interface <- function() {
   rows <- function(kind, names, arguments) {
     data.frame(kind = kind, name = names, arguments = vapply(names, arguments, ""))[order(names), ]
   }
-  x <- ctensor::tch_zeros(1, requires_grad = TRUE)
+  x <- ctensor::tch_zeros(1, 1, requires_grad = TRUE)
   s3 <- getNamespaceInfo(namespace, "S3methods")
   optimizers <- lapply(c("tch_sgd", "tch_adam", "tch_adamw"), function(name) {
     rows(name, utils::.DollarNames(namespace[[name]](x), ""), function(name) "")

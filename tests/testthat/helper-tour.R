@@ -50,6 +50,10 @@ tour <- alist(
   tch_conv_transpose1d(x, y$unsqueeze(3), stride = 2), tch_avg_pool1d(e, 2),
   tch_grad(sum(tch_scaled_dot_product_attention(p, tch_rms_norm(p, n), x, x > 0.2)^2), p),
   tch_grad(tch_cross_entropy(tch_batch_norm(p, NULL, NULL, training = TRUE), i), p),
+  # Complex numbers, transforms and draws
+  exp(x * 1i)[i, ] / (e + 2i), prod(x + 1i), solve(spd + 1i), tch_eigh(spd * (1 + 0i))$eigenvalues,
+  tch_grad(sum(Mod(tch_eigvals(p)) + tch_lu_factor(p)$LU), p), tch_fft(x, 67), tch_fft(i, 4096),
+  tch_grad(sum(tch_irfft2(tch_rfft2(p))^2), p), tch_binomial(i * 50, y), e$unsqueeze_(1),
   # Writing
   x$add_(e), v$mul_(2), copy$copy_(y), e$zero_(), x$add_(x$t()), copy[i, 1] <- 0, y[2, ] <- e[, 1],
   x$index_add_(1, i, y), v$index_put_(list(i), 0), with_no_grad(p$sub_(x)),
@@ -87,7 +91,7 @@ tour <- alist(
   # Settings and errors
   list(tch_info(), tch_get_default_dtype(), names(tch_memory()), tch_empty_cache()),
   .Call(C_dtype_table), tryCatch(tch_objective(x), ctensor_error_argument = conditionMessage),
-  tryCatch(x + 1:2 * 1i, ctensor_error_dtype = conditionMessage),
+  tryCatch(x + list(1), ctensor_error_dtype = conditionMessage),
   tryCatch(tch_sum(x, keepdim = 1:2), ctensor_error_argument = conditionMessage),
   tryCatch(tch_sort(x, stable = y), ctensor_error_argument = conditionMessage)
 )

@@ -1,7 +1,8 @@
 float_dtypes <- c("float16", "float32", "float64", "bfloat16")
 integer_dtypes <- c("uint8", "int8", "int16", "int32", "int64")
+complex_dtypes <- c("complex64", "complex128")
 all_dtypes <- c("bool", integer_dtypes, float_dtypes)
-numpy_dtypes <- setdiff(all_dtypes, "bfloat16")
+numpy_dtypes <- c(setdiff(all_dtypes, "bfloat16"), complex_dtypes)
 
 f64 <- function(x) tensor(x, "float64")
 

@@ -28,13 +28,15 @@ usual_arguments <- alist(
   normalized_shape = 2, upper = TRUE, max_norm = 1, index = matrix(1, 2, 2), indices = list(1),
   mask = TRUE, condition = TRUE, file = "file", tensors = list(a = x), vec = 1:2, dtype = "float32",
   f = sum, forward = identity, backward = identity, params = leaf, parameters = leaf,
-  outputs = sum(leaf), inputs = leaf, code = 1
+  outputs = sum(leaf), inputs = leaf, code = 1, batch1 = x$unsqueeze(1), batch2 = x$unsqueeze(1),
+  vec1 = 1:2, vec2 = 1:2, boundaries = 1:2, pivots = 1:2, reduce = "sum", sizes = 1:2, p = 0.5
 )
 
 usual_arguments[c(
   "in_features", "out_features", "in_channels", "out_channels", "kernel_size", "output_size",
   "num_features", "num_groups", "num_channels", "num_embeddings", "embedding_dim", "input_size",
-  "hidden_size", "embed_dim", "num_heads", "d_model", "nhead", "val"
+  "hidden_size", "embed_dim", "num_heads", "d_model", "nhead", "val", "window_length", "row", "col",
+  "count"
 )] <- 2
 
 special_calls <- alist(
@@ -66,12 +68,18 @@ special_calls <- alist(
   tch_conv3d(tch_ones(1, 1, 2, 2), tch_ones(1, 1, 1, 2, 2)), tch_group_norm(x, 1),
   tch_conv_transpose1d(x, x$unsqueeze(2)), tch_batch_norm(x, x[1, ], x[1, ]),
   tch_conv_transpose2d(tch_ones(1, 2, 2), tch_ones(1, 1, 2, 2)),
+  tch_index_copy(x, 1, 1:2, x), tch_index_copy_(x, 1, 1:2, x), tch_index_fill(x, 1, 1, 0),
+  tch_index_fill_(x, 1, 1, 0), tch_addmv(1, x, 1:2),
+  tch_cross(1:3, 1:3), tch_stft(x, 2, 1), tch_rgamma(2, 1),
+  tch_rbeta(2, 1, 1), tch_read_npz("x.npz"), tch_take_along_dim(x, 1), method_repeat(x, 1:2),
   solve.ctensor(x, x), as.character.ctensor(x$long())
 )
 
 # These need a GPU, get their arguments from R's parser and dispatch, or are in the second test.
-unswept <-
-  "^(method_cuda|\\$|chooseOpsMethod|\\.DollarNames|Ops|Math|Summary|[-+*/^%]|t?crossprod)"
+unswept <- paste0(
+  "^(method_cuda|\\$|chooseOpsMethod|\\.DollarNames|",
+  "Ops|Math|Complex|Summary|[-+*/^%]|t?crossprod)"
+)
 
 working_call <- function(name) {
   f <- get(name)
@@ -125,6 +133,7 @@ test_that("a wrong argument in any place is a ctensor error", {
   local_default_dtype("float32")
   tch_write_csv(diag(2), "x.csv")
   tch_write_npy(diag(2), "x.npy")
+  tch_write_npz(list(x = 1), "x.npz")
   tch_write_safetensors(list(x = 1), "x.st")
   writeLines("4 1 3 V 1 18 torch.DoubleTensor 0 1", "x.t7")
   methods <- getNamespaceInfo("ctensor", "S3methods")

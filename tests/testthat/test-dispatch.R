@@ -60,9 +60,10 @@ test_that("the results of a decomposition share one backward call, to second ord
 test_that("the promotion matrix is symmetric, associative and holds both dtypes", {
   table <- dtype_info$promotion
   expect_identical(table, t(table))
-  for (a in all_dtypes) {
-    for (b in all_dtypes) {
-      expect_identical(table[table[a, b], ], stats::setNames(table[a, table[b, ]], all_dtypes))
+  dtypes <- c(all_dtypes, complex_dtypes)
+  for (a in dtypes) {
+    for (b in dtypes) {
+      expect_identical(table[table[a, b], ], stats::setNames(table[a, table[b, ]], dtypes))
       expect_identical(dtype_of(c(tensor(1, a), tensor(1, b))), table[a, b])
     }
   }

@@ -12,6 +12,7 @@ test_that("each in-place form writes what its function returns", {
     operands <- if (name == "tch_clamp") 2 else sum(as.character(formals(name)) == "")
     arguments <- replicate(operands, make())
     expected <- do.call(name, arguments)
+    if (is_logical(expected)) expected <- expected$float()
     do.call(paste0(name, "_"), arguments)
     expect_same_bits(arguments[[1]], expected, label = name)
   }
@@ -130,4 +131,18 @@ test_that("the gamma functions are right over their whole range, beside any neig
     expect_lt(max(abs(as.array(digamma(y)) - digamma(x)) / (abs(digamma(x)) + 1)), 2e-14)
   }
   expect_values(lgamma(f64(c(1, 2))), c(0, 0))
+})
+
+test_that("the normal and Bessel functions give R's values, far tails included", {
+  x <- c(-1e9, -300, -38, -17.1, -12, -1.01, -0.3, 1e-9, 2, 11.9, 12.1, 19.9, 20.1, 30)
+  expect_relative <- function(found, expected) {
+    expect_lt(max(abs(as.double(found) / expected - 1)), 3e-13)
+  }
+  expect_relative(tch_log_ndtr(f64(x)), pnorm(x, log.p = TRUE))
+  expect_relative(tch_ndtr(f64(x[-(1:3)])), pnorm(x[-(1:3)]))
+  expect_relative(tch_i0(f64(x[-1])), besselI(abs(x[-1]), 0))
+  expect_relative(tch_i1(f64(x[-1])), sign(x[-1]) * besselI(abs(x[-1]), 1))
+  p <- c(5e-324, 1e-300, 1e-20, 0.0999, 0.1001, 0.4, 0.95, 1 - 1e-15)
+  expect_relative(tch_ndtri(f64(p)), qnorm(p))
+  expect_relative(tch_polygamma(1, f64(p[-(1:2)])), trigamma(p[-(1:2)]))
 })

@@ -34,12 +34,17 @@ test_that("every exported function and method has a gradient case or is not diff
     # Results that are no floats
     "eq", "ne", "lt", "le", "gt", "ge", "isnan", "isinf", "isfinite", "isclose", "equal",
     "allclose", "all", "any", "count_nonzero", "argmax", "argmin", "argsort", "nonzero",
-    "searchsorted", "one_hot", "numel", "is_tensor",
+    "searchsorted", "one_hot", "numel", "is_tensor", "bucketize", "isin", "matrix_rank", "histc",
+    "histogram",
     paste0("logical_", c("and", "or", "xor", "not")),
     paste0("bitwise_", c("and", "or", "xor", "not", "left_shift", "right_shift")),
     # Factories
     "tensor", "arange", "eye", "linspace", "logspace", "randperm", "bernoulli", "normal",
-    "multinomial",
+    "multinomial", "poisson", "binomial", "exponential_", "geometric_", "cauchy_", "tril_indices",
+    "triu_indices", "fftfreq", "rfftfreq",
+    paste0(c("hann", "hamming", "blackman", "bartlett", "kaiser"), "_window"),
+    # Draws, whose gradients test-variates.R checks
+    "rgamma", "rbeta",
     outer(c("empty", "full", "ones", "zeros", "rand", "randn", "randint"), c("", "_like"), paste0),
     # Sparse tensors, whose gradients test-sparse.R checks
     "sparse_coo_tensor", "to_sparse", "to_dense", "to_dgcmatrix", "coalesce", "indices", "values",
@@ -47,7 +52,7 @@ test_that("every exported function and method has a gradient case or is not diff
     # Training
     "uniform_", "register_hook", "rmsprop", "adagrad", "lbfgs",
     # Files
-    "read_t7", outer(c("read_", "write_"), c("csv", "npy", "safetensors"), paste0),
+    "read_t7", outer(c("read_", "write_"), c("csv", "npy", "npz", "safetensors"), paste0),
     # Settings, and the gradient machinery itself
     "info", "memory", "empty_cache", "cuda_is_available", "get_num_threads", "set_num_threads",
     "get_default_dtype", "set_default_dtype", "backward", "grad", "detach", "requires_grad_",
@@ -58,7 +63,7 @@ test_that("every exported function and method has a gradient case or is not diff
     "tensor", "with_no_grad", "dim", "length", "print", "format", "str", "summary", "plot", "image",
     "xtfrm", "duplicated", "anyDuplicated", "anyNA", "all.equal", "$", "$<-", "names",
     "dimnames", "names<-", "dimnames<-", ".DollarNames", "chooseOpsMethod", "Ops", "Math",
-    "Summary"
+    "Summary", "Complex", "hist"
   )
   methods <- getNamespaceInfo("ctensor", "S3methods")
   offered <- c(getNamespaceExports("ctensor"), methods[methods[, 2] == "ctensor", 1])

@@ -32,12 +32,12 @@ leaf <- function(x) as_lift_input(x, requires_grad = TRUE)
 
 test_that("what has no tensor form is an error that names it", {
   cases <- alist(
-    fft = fft(x), fft = sapply(list(x), fft), convolve = convolve(x, x), qr = qr(matrix(x)),
+    qr = qr(matrix(x)), qr = sapply(list(matrix(x)), qr),
     integrate = integrate(function(t) t * x[1], 0, 1), uniroot = uniroot(function(t) t - x[1], 0:1),
     optimize = optimize(function(t) (t - x[1])^2, 0:1), qgamma = stats::qgamma(0.5, x),
     spline = spline(x), besselJ = besselJ(x, 1), lm.fit = lm.fit(diag(2), x), runif = runif(1, x),
-    eigen = eigen(cbind(x, 1:2)), polyroot = polyroot(x), as.complex = as.complex(x),
-    ncp = dt(x, 2, ncp = 1), Complex = x * 1i, psigamma = psigamma(x, 2),
+    eigen = eigen(cbind(x, 1:2)), polyroot = polyroot(x),
+    ncp = dt(x, 2, ncp = 1), psigamma = psigamma(x, 2),
     qt = tryCatch(qt(0.9, x), error = function(error) 1e10), qr = try(qr.solve(diag(x)), TRUE),
     qt = tryCatch(try(qt(0.9, x), TRUE), warning = identity, error = identity)
   )

@@ -126,7 +126,7 @@ test_that("layers say what is wrong with their arguments and inputs", {
   expect_fails(nn_conv2d(3, 4, 3, 2, "same"), "argument", "`stride` of 1")
   expect_fails(nn_dropout(2), "argument", "from 0 to 1")
   expect_fails(nn_embedding(3, 2, padding_idx = 0), "argument", "from 1 to 3")
-  expect_fails(nn_embedding(3, 2, max_norm = 1), "unsupported", "`max_norm`")
+  expect_fails(nn_embedding(3, 2, sparse = TRUE), "unsupported", "`sparse`")
   expect_values(nn_embedding(2, 2, .weight = diag(2))$weight, diag(2))
   expect_fails(nn_batch_norm2d(3)(tch_ones(2, 3)), "shape", "4 dimensions")
   lstm <- placed(nn_lstm(3, 2))

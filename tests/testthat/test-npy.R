@@ -41,10 +41,10 @@ test_that("large, pending and strided tensors come back, with NA", {
 })
 
 test_that("what no tensor can hold is named", {
-  expect_fails(tch_read_npy(python_file("complex.npy")), "file", "'<c16'.*astype")
+  expect_fails(tch_read_npy(python_file("unsigned.npy")), "file", "'<u2'.*astype")
   expect_fails(tch_read_npy(python_file("object.npy")), "file", "'\\|O'")
   expect_fails(tch_read_npy(python_file("records.npy")), "file", "named fields")
-  expect_fails(tch_read_npy(python_file("archive.npz")), "file", "unzip")
+  expect_fails(tch_read_npy(python_file("archive.npz")), "file", "tch_read_npz")
   expect_fails(tch_read_npy(tempfile()), "file", "no file")
 })
 

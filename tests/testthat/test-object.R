@@ -46,3 +46,25 @@ test_that("an error shows the call as the user typed it", {
   expect_identical(call_of(eval(quote(x * y))), quote(x * y))
   expect_identical(call_of(tensor(iris)), quote(tensor(iris)))
 })
+
+test_that("the methods that change a tensor itself keep its views and gradients right", {
+  x <- tensor(matrix(1:6, 2))
+  row <- x$select(1, 2)
+  x$unsqueeze_(2)
+  row$unsqueeze_(1)$mul_(10L)
+  expect_values(x, array(c(1L, 20L, 3L, 40L, 5L, 60L), c(2, 1, 3)))
+  expect_identical(x$squeeze_()$shape, 2:3)
+  long <- tch_zeros(5000)
+  before <- long
+  long[1] <- 1
+  long$unsqueeze_(1)
+  long[1, 2] <- 2
+  expect_identical(c(sum(before)$item(), sum(long)$item()), c(0, 3))
+  leaf <- tch_ones(2, requires_grad = TRUE)
+  expect_fails(leaf$unsqueeze_(1), "gradient", "leaf")
+  y <- leaf * 2
+  part <- y$narrow(1, 1, 1)
+  y$detach_()
+  expect_false(y$requires_grad || part$requires_grad)
+  expect_identical(list(leaf$element_size(), leaf$is_cuda), list(4L, test_device != "cpu"))
+})

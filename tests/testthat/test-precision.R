@@ -70,9 +70,11 @@ test_that("every elementwise function rounds float16 once", {
     f <- get(name)
     needed <- names(formals(f))[!nzchar(vapply(formals(f), deparse1, ""))]
     if (!exists(paste0(name, "_")) || !all(needed %in% c("input", "other", "exponent"))) next
-    if (grepl("bitwise|clamp|nan_to_num|^tch_normal$", name)) next
+    if (grepl("bitwise|clamp|nan_to_num|^tch_(normal|bernoulli)$", name)) next
     run <- function(dtype) do.call(f, lapply(as.list(pairs)[seq_along(needed)], tensor, dtype))
-    expect_same_bits(run("float16"), run("float32")$half(), label = name)
+    expected <- run("float32")
+    if (is_float(expected)) expected <- expected$half()
+    expect_same_bits(run("float16"), expected, label = name)
     checked <- checked + 1
   }
   expect_gt(checked, 50)

@@ -3,7 +3,8 @@
 # These have shapes that depend on values, or read values into R.
 unreplayable <- paste0(
   "masked_select|nonzero|unique|bincount|one_hot\\(picks\\)|interleave\\(\\w+,picks|^x\\[x>0\\]|",
-  "quantile\\(x,tch_select|na.rm=TRUE|with_seed|^minimise"
+  "quantile\\(x,tch_select|na.rm=TRUE|with_seed|^minimise|histc|histogram|masked_scatter|",
+  "nanquantile\\(gaps,tch_narrow|squeeze_\\("
 )
 
 expect_replayed <- function(cases, wrap, arguments) {
@@ -22,8 +23,9 @@ test_that("every operation is replayed to the bit, on other values", {
   arguments <- function(round, used = names(inputs)) {
     lapply(inputs[used], function(input) {
       values <- input$values
-      if (round > 2 && startsWith(input$dtype, "float")) values <- values * (1 - round / 50)
-      if (round > 2 && !startsWith(input$dtype, "float")) values[] <- rev(values)
+      if (round > 2) {
+        values[] <- if (is_inexact_dtype(input$dtype)) values * (1 - round / 50) else rev(values)
+      }
       tensor(values, input$dtype)
     })
   }
@@ -39,7 +41,7 @@ test_that("every gradient and Hessian is replayed to the bit, on other values", 
     lapply(arrays[used], function(values) f64(values * (1 - round / 500)))
   }
   weighted <- function(results) {
-    y <- flattened(Filter(is_float, as_list(results)))
+    y <- flattened(Filter(is_float, lapply(as_list(results), as_pairs)))
     sum(sin(y + seq_along(y)))
   }
   with_slopes <- function(code, used) {

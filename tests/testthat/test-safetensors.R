@@ -6,8 +6,8 @@ safetensors_with <- function(json, data = 0, frame = parent.frame()) {
 
 test_that("the library's files read, and are written again with the same bytes", {
   tensors <- tch_read_safetensors(python_file("all.safetensors"))
-  expect_setequal(names(tensors), numpy_dtypes)
-  for (dtype in numpy_dtypes) expect_same_tensor(tensors[[dtype]], file_sample(dtype))
+  expect_setequal(names(tensors), setdiff(numpy_dtypes, complex_dtypes))
+  for (dtype in names(tensors)) expect_same_tensor(tensors[[dtype]], file_sample(dtype))
   expect_identical(attr(tensors, "metadata"), c(note = "\u00e9 \"quoted\"\n"))
   path <- tch_write_safetensors(tensors, withr::local_tempfile())
   expect_identical(bytes_of(path), bytes_of(python_file("all.safetensors")))

@@ -40,7 +40,6 @@ test_that("every type reads exactly", {
 })
 
 test_that("anything else is an error that says what it is", {
-  expect_fails(tch_read_t7(file_with(as.raw(c(4, 0, 0, 0, 1)))), "file", "binary.*ascii")
   expect_fails(tch_read_t7(file_with("3\n1\n0\n")), "file", "table")
   expect_fails(tch_read_t7(file_with("4\n1\n3\nV 1\n9\nnn.Linear\n")), "file", "nn.Linear")
   expect_fails(read_t7(layout = "2|2 3|3 1|2"), "file", "does not fit in 6")
@@ -50,4 +49,52 @@ test_that("anything else is an error that says what it is", {
   bytes <- charToRaw(t7_text())
   expect_refuses_truncation(tch_read_t7, bytes, seq_len(length(bytes) - 1) - 1)
   expect_survives_mutation(tch_read_t7, bytes)
+})
+
+# The binary format, as Torch's File.lua and Tensor.c write it.
+t7_int <- function(...) writeBin(as.integer(c(...)), raw(), endian = "little")
+t7_long <- function(...) t7_int(rbind(c(...), 0 * c(...)))
+t7_real <- function(x, size = 8) writeBin(as.double(x), raw(), size, "little")
+t7_chars <- function(text) c(t7_int(nchar(text, "bytes")), charToRaw(text))
+t7_key <- function(key) {
+  if (is.character(key)) c(t7_int(2), t7_chars(key)) else c(t7_int(1), t7_real(key))
+}
+t7_class <- function(index, class) c(t7_int(4, index), t7_chars("V 1"), t7_chars(class))
+
+t7_matrix <- function(index, strides = c(3, 1)) {
+  c(
+    t7_class(index, "torch.FloatTensor"), t7_int(2), t7_long(2, 3, strides, 1),
+    t7_class(index + 1, "torch.FloatStorage"), t7_long(6), t7_real(1:6, 4)
+  )
+}
+
+t7_model <- function() {
+  c(
+    t7_class(1, "nn.Linear"), t7_int(3, 2, 7), t7_key("weight"), t7_matrix(3),
+    t7_key("shared"), t7_class(5, "torch.FloatTensor"), t7_int(1), t7_long(2, 3, 2), t7_int(4, 4),
+    t7_key("output"), t7_class(6, "torch.CudaTensor"), t7_int(0), t7_long(1), t7_int(0),
+    t7_key("train"), t7_int(5, 1), t7_key("self"), t7_int(4, 1),
+    t7_key("hook"), t7_int(8, 7), t7_chars("code"), t7_int(3, 8, 0),
+    t7_key("sizes"), t7_int(3, 9, 2), t7_key(2), t7_key("b"), t7_key(1), t7_key(0.5)
+  )
+}
+
+test_that("binary files read: tensors, tables and models", {
+  expect_values(tch_read_t7(file_with(t7_matrix(1))), rbind(1:3, 4:6) + 0, "float32")
+  expect_values(tch_read_t7(file_with(t7_matrix(1, 1:2))), matrix(1:6 + 0, 2))
+  model <- tch_read_t7(file_with(t7_model()))
+  expect_identical(attr(model, "torch_class"), "nn.Linear")
+  expect_identical(lapply(model, plain), list(
+    weight = rbind(1:3, 4:6) + 0, shared = c(2, 5), output = numeric(), train = TRUE, self = NULL,
+    hook = NULL, sizes = list(0.5, "b")
+  ))
+})
+
+test_that("a damaged binary file is an error", {
+  set.seed(5)
+  expect_fails(tch_read_t7(file_with(t7_matrix(1, c(4, 1)))), "file", "does not fit")
+  expect_fails(tch_read_t7(file_with(t7_int(3, 1, 1e9))), "file", "cut short")
+  expect_fails(tch_read_t7(file_with(t7_int(rbind(3, 1:99, 1)))), "file", "50 deep")
+  expect_refuses_truncation(tch_read_t7, t7_model(), seq(0, length(t7_model()) - 1, 3))
+  expect_survives_mutation(tch_read_t7, t7_model())
 })

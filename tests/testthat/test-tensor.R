@@ -115,7 +115,7 @@ test_that("0-d, one-element and empty tensors have their shapes", {
 
 test_that("what is no array of numbers is an error", {
   expect_fails(tensor(iris), "dtype", "Species")
-  for (value in list(list(1), 1i, sum, Sys.Date(), quote(a))) expect_fails(tensor(value), "dtype")
+  for (value in list(list(1), sum, Sys.Date(), quote(a))) expect_fails(tensor(value), "dtype")
   expect_fails(tensor(NULL), "argument")
   expect_fails(tensor(1, "float128"), "dtype")
   expect_fails(tensor(array(1, rep(1, 17))), "shape", "at most 16")

@@ -22,8 +22,8 @@ void __syncthreads();
 UNARY(acos) UNARY(acosh) UNARY(asin) UNARY(asinh) UNARY(atan) UNARY(atanh) UNARY(ceil) UNARY(cos)
 UNARY(cosh) UNARY(erf) UNARY(erfc) UNARY(exp) UNARY(fabs) UNARY(floor) UNARY(lgamma) UNARY(log)
 UNARY(log10) UNARY(log1p) UNARY(log2) UNARY(logb) UNARY(nearbyint) UNARY(rint) UNARY(sin) UNARY(sinh)
-UNARY(sqrt) UNARY(tan) UNARY(tgamma) UNARY(trunc)
-BINARY(atan2) BINARY(copysign) BINARY(fmax) BINARY(fmod) BINARY(pow) BINARY(remainder)
+UNARY(sqrt) UNARY(tan) UNARY(tgamma) UNARY(trunc) UNARY(exp2)
+BINARY(atan2) BINARY(copysign) BINARY(fmax) BINARY(fmod) BINARY(hypot) BINARY(pow) BINARY(remainder)
 double fma(double, double, double);
 // clang-format on
 float fmaf(float, float, float);

@@ -68,3 +68,20 @@ x$addcmul_(y, v, value = 2)
 x$copy_(i) ~ "x.copy_(i)"
 x$fill_(3)
 i$zero_()
+each(
+  f = c(tch_exp2, tch_erfcx, tch_log_ndtr, tch_ndtri, tch_i1),
+  each(a = c(x, p, d, d * 9, d * 30, p$double()^40, k, none), f(a))
+)
+each(f = c(tch_i0, tch_sinc), each(a = c(x, d, d * 20, i / 7), f(a)))
+each(f = c(tch_exp2, tch_erfcx, tch_log_ndtr, tch_ndtri), f(edges64))
+each(a = c(p, d), tch_ndtr(a))
+each(order = c(0, 2, 5), tch_polygamma(order, p$double() * 9))
+tch_polygamma(1, p)
+each(
+  f = c(
+    tch_logaddexp, tch_xlogy, tch_xlog1py, tch_hypot, tch_copysign, tch_clamp_min, tch_clamp_max
+  ),
+  each(a = c(x, d * 300), f(a, p))
+)
+each(f = c(tch_logaddexp, tch_xlogy, tch_xlog1py, tch_hypot, tch_copysign), f(column, edges))
+each(f = c(tch_eq_, tch_ne_, tch_lt_, tch_le_, tch_gt_, tch_ge_), each(a = c(ties, i), f(a, k)))

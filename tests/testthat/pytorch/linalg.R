@@ -25,3 +25,26 @@ tch_lstsq(sides, spd) ~ "function('lstsq', sides, spd, driver='gelsd')"
 tch_lstsq(d, d) ~ "function('lstsq', d, d, driver='gelsd')"
 tch_lstsq(squares, spds)$solution ~ "torch.linalg.lstsq(squares, spds).solution"
 tch_lstsq(sides, tch_select(spd, 1, 1))$solution ~ "torch.linalg.lstsq(sides, spd[0]).solution"
+each(a = c(square, squares, d, x), tch_svdvals(a))
+each(a = c(square, spds), each(side = c("L", "U"), tch_eigvalsh(a, side)))
+each(a = c(square, squares, spd, zs), tch_eigvals(a))
+each(a = c(square, squares, zs), Mod(tch_eig(a)$eigenvectors))
+each(a = c(square, zs), grad(Mod(tch_eig(a)$eigenvectors), a))
+each(a = c(square, zs), grad(tch_eigvals(a), a))
+each(a = c(d, tch_matmul(sides, tch_t(sides)), squares, x * 0), tch_matrix_rank(a))
+tch_matrix_rank(square, atol = 1, hermitian = TRUE)
+each(order = c("fro", "nuc", 1, -1, 2, -2, Inf, -Inf), tch_matrix_norm(d, order))
+each(order = c("fro", "nuc", 1, -1, 2, -2, Inf, -Inf), tch_cond(squares, order))
+tch_matrix_norm(signal, 1, c(3, 1), keepdim = TRUE)
+tch_cond(d)
+each(a = c(square, squares * 9, spd / 1e3, zs, tch_narrow(none, 2, 1, 0)), tch_matrix_exp(a))
+each(a = c(square, squares, zs), each(times = c(0, 1, 5, -3), tch_matrix_power(a, times)))
+tch_matrix_power(tch_narrow(k, 2, 1, 3), 6)
+each(a = c(square, squares, spds), tch_logdet(a))
+each(a = c(square, squares, d, sides), tch_lu_factor(a))
+each(a = c(squares, d, sides), grad(tch_lu_factor(a)$LU, a))
+each(a = c(square, squares), each(side = c(TRUE, FALSE), each(turn = c(TRUE, FALSE), {
+  tch_lu_solve(tch_lu_factor(a)$LU, tch_lu_factor(a)$pivots, spd, left = side, adjoint = turn)
+})))
+each(up = c(TRUE, FALSE), tch_cholesky_inverse(tch_cholesky(spds, upper = up), upper = up))
+tch_pinv(square, hermitian = TRUE)

@@ -30,3 +30,5 @@ tch_cross_entropy(x, p, weight = tch_abs(v), label_smoothing = 0.1)
 tch_nll_loss(right, picks, abs(right[1, ])) ~ "F.nll_loss(right, picks - 1, right[0].abs())"
 tch_nll_loss(right, picks, ignore_index = 1, reduction = "sum") ~
   "F.nll_loss(right, picks - 1, ignore_index=0, reduction='sum')"
+list(tch_embedding(picks, x, max_norm = 1.5, norm_type = 3), x) ~
+  "[F.embedding(picks - 1, x, max_norm=1.5, norm_type=3), x]"

@@ -26,3 +26,14 @@ each(
   f = c(tch_softmax, tch_log_softmax),
   each(a = c(x, d, h, cube, gaps, column, none), each(along = c(1, 2), f(a, dim = along)))
 )
+each(f = c(tch_nansum, tch_nanmean, tch_nanmedian), each(a = c(gaps, x, none), f(a)))
+each(f = c(tch_nansum, tch_nanmean, tch_nanmedian), each(along = c(1, 2), f(gaps, dim = along)))
+tch_nansum(gaps, dim = 2, keepdim = TRUE, dtype = "float64")
+tch_nanmean(column, dim = 2)
+each(
+  way = c("linear", "lower", "higher", "nearest", "midpoint"),
+  tch_nanquantile(gaps, tch_narrow(tch_flatten(p), 1, 1, 3), dim = 2, interpolation = way)
+)
+tch_nanquantile(gaps, 0.3)
+each(order = c(2, 1, Inf), tch_dist(x, v, p = order))
+each(f = c(tch_softmax, tch_log_softmax), f(h, 2, dtype = "float64"))

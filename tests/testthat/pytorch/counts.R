@@ -1,0 +1,16 @@
+each(a = c(x, d, ties, p * 0, none), tch_histc(a, bins = 3))
+tch_histc(gaps, bins = 4, min = 1, max = 5)
+each(a = c(d, ties, p * 0), tch_histogram(a, 4))
+tch_histogram(d, 3, range = c(-1, 2), weight = d^2, density = TRUE)
+tch_histogram(x, tch_sort(v)$values)
+each(after = c(TRUE, FALSE), tch_bucketize(ties, tch_unique(k), right = after))
+tch_bucketize(x, tch_sort(v)$values, out_int32 = TRUE)
+each(way = c("left", "right"), tch_searchsorted(ties, k, side = way, sorter = tch_argsort(ties)))
+each(a = c(ties, k, b, x, tch_sum(x)), each(along = c(1, -1), tch_mode(a, along)))
+tch_mode(k, keepdim = TRUE)
+each(a = c(ties, gaps, i), each(among = c(picks, gaps, none), tch_isin(a, among)))
+tch_isin(k, picks, invert = TRUE)
+each(a = c(k, ties, gaps, none), tch_unique_consecutive(a))
+tch_unique_consecutive(k, TRUE, TRUE) ~
+  "dict(zip(['output', 'inverse_indices', 'counts'], map(torch.add, k.unique_consecutive(True, True), [0, 1, 0])))" # nolint
+tch_unique_consecutive(tch_index_select(x, 1, picks), dim = 1)

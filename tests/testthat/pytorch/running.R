@@ -1,0 +1,8 @@
+each(f = c(tch_cummax, tch_cummin), each(a = c(x, ties, gaps, i, b, cube, none), f(a, 2)))
+each(f = c(tch_cummax, tch_cummin), each(a = c(ties, tch_sum(x)), f(a, 1)))
+each(a = c(d, d * 900, signal, edges64, none), each(along = c(1, -1), tch_logcumsumexp(a, along)))
+each(a = c(d, i, b, signal), each(times = c(0, 1, 2, 5), tch_diff(a, n = times)))
+tch_diff(x, dim = 1, prepend = y, append = p)
+each(a = c(d, i, signal), each(along = c(1, -1), tch_trapezoid(a, dx = 0.5, dim = along)))
+tch_trapezoid(d, shifts)
+tch_trapezoid(square, spd, dim = 1)
