@@ -12,14 +12,15 @@
 #' A GPU of compute capability 7.5 or later (7.0 with CUDA 12), its driver, and NVRTC and cuBLAS
 #' from the CUDA Toolkit 12 or 13. They are looked for when first needed: on the system's library
 #' path, then under `CUDA_HOME`, `CUDA_PATH` and `/usr/local/cuda`. [tch_info()] says which is
-#' missing.
+#' missing. cuFFT is used if it is there.
 #'
 #' @section What differs from the CPU:
 #' * The tensors of one operation must be on one device. R values work beside any, and so do
 #'   subscripts and indices that are on the CPU. `$copy_()` crosses devices.
 #' * Work is queued, and R waits only when it needs a value, or in [tch_eval()]. Checking a
 #'   tensor of indices, or an integer divisor, needs one.
-#' * The first use of each expression in a session compiles a kernel for it.
+#' * The first use of each expression compiles a kernel for it. Up to 256 MB of them are kept for
+#'   later sessions under `tools::R_user_dir("ctensor", "cache")`, which you may delete at any time.
 #' * Results can differ in their last bits, since sums go in another order and some functions are
 #'   NVIDIA's. They are the same on every run. Matrix products never use TF32, and those of float16
 #'   accumulate in float32. Random values are the same as on the CPU.
@@ -29,9 +30,13 @@
 #' * Freed memory is cached until memory runs short, or until [tch_empty_cache()].
 #'
 #' @section What goes through the CPU:
-#' Solves and decompositions ([tch_solve()], [tch_decompositions] and their base verbs);
-#' [tch_randperm()] and [tch_multinomial()]; `unique()` and `duplicated()`; a subscript tensor that
-#' holds floats, zeros, negative numbers or coordinates; and a copy from one GPU to another.
+#' * Solves and decompositions: [tch_solve()], [tch_decompositions] and their base verbs.
+#' * Quotients, powers and elementary functions of complex values, and Fourier transforms if there
+#'   is no cuFFT.
+#' * [tch_randperm()], [tch_multinomial()], and gamma, beta, Poisson and binomial draws.
+#' * `unique()` and `duplicated()`, and a subscript tensor that holds floats, zeros, negative
+#'   numbers or coordinates.
+#' * A copy from one GPU to another.
 #'
 #' @examples
 #' device <- if (tch_cuda_is_available()) "cuda" else "cpu"
@@ -60,7 +65,19 @@ cuda_status <- function() {
   sprintf("cuda:%d is %s, with CUDA %d", seq_along(info$models) - 1, info$models, info$detail)
 }
 
-# The C code calls this.
+# The C code calls these two.
+
+# The folder for compiled kernels, and the bytes that may be added to it. The oldest files make way.
+kernel_store <- function(limit = 2^28) {
+  folder <- path.expand(file.path(tools::R_user_dir("ctensor", "cache"), "kernels"))
+  dir.create(folder, showWarnings = FALSE, recursive = TRUE)
+  files <- file.info(dir(folder, "^[0-9a-f]{16}\\.[0-9]+$", full.names = TRUE), extra_cols = FALSE)
+  files <- files[order(files$mtime, decreasing = TRUE, na.last = NA), ]
+  is_kept <- cumsum(files$size) <= limit * 3 / 4
+  unlink(rownames(files)[!is_kept], expand = FALSE)
+  list(folder, limit - sum(files$size[is_kept]))
+}
+
 report_missing_gpu <- function(index, cause) {
   message("A tensor that was saved on cuda:", index, " is now on the CPU. ", cause)
 }

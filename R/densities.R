@@ -237,7 +237,7 @@ tch_dmultinom <- function(x, size = NULL, prob, log = FALSE) {
   x <- floor(given$x + 0.5)
   if (!all(x >= 0)) abort("value", "`x` must hold counts.")
   counts <- tch_sum(x, -1)
-  if (!is.null(size) && !all(tch_eq(counts, as_tensor(size, "size")))) {
+  if (!is.null(size) && !all(tch_eq(counts, beside(x, as_tensor(size, "size"), size)))) {
     abort("value", "`size` must be the sum of `x`.")
   }
   terms <- tch_sub(times_or_zero(x, log(given$prob / totals)), lgamma(x + 1))

@@ -18,7 +18,7 @@ the CPU before you rely on them.
 A GPU of compute capability 7.5 or later (7.0 with CUDA 12), its driver, and NVRTC and cuBLAS
 from the CUDA Toolkit 12 or 13. They are looked for when first needed: on the system's library
 path, then under \code{CUDA_HOME}, \code{CUDA_PATH} and \verb{/usr/local/cuda}. \code{\link[=tch_info]{tch_info()}} says which is
-missing.
+missing. cuFFT is used if it is there.
 }
 
 \section{What differs from the CPU}{
@@ -28,7 +28,8 @@ missing.
 subscripts and indices that are on the CPU. \verb{$copy_()} crosses devices.
 \item Work is queued, and R waits only when it needs a value, or in \code{\link[=tch_eval]{tch_eval()}}. Checking a
 tensor of indices, or an integer divisor, needs one.
-\item The first use of each expression in a session compiles a kernel for it.
+\item The first use of each expression compiles a kernel for it. Up to 256 MB of them are kept for
+later sessions under \code{tools::R_user_dir("ctensor", "cache")}, which you may delete at any time.
 \item Results can differ in their last bits, since sums go in another order and some functions are
 NVIDIA's. They are the same on every run. Matrix products never use TF32, and those of float16
 accumulate in float32. Random values are the same as on the CPU.
@@ -41,9 +42,15 @@ or asked about one.
 
 \section{What goes through the CPU}{
 
-Solves and decompositions (\code{\link[=tch_solve]{tch_solve()}}, \link{tch_decompositions} and their base verbs);
-\code{\link[=tch_randperm]{tch_randperm()}} and \code{\link[=tch_multinomial]{tch_multinomial()}}; \code{unique()} and \code{duplicated()}; a subscript tensor that
-holds floats, zeros, negative numbers or coordinates; and a copy from one GPU to another.
+\itemize{
+\item Solves and decompositions: \code{\link[=tch_solve]{tch_solve()}}, \link{tch_decompositions} and their base verbs.
+\item Quotients, powers and elementary functions of complex values, and Fourier transforms if there
+is no cuFFT.
+\item \code{\link[=tch_randperm]{tch_randperm()}}, \code{\link[=tch_multinomial]{tch_multinomial()}}, and gamma, beta, Poisson and binomial draws.
+\item \code{unique()} and \code{duplicated()}, and a subscript tensor that holds floats, zeros, negative
+numbers or coordinates.
+\item A copy from one GPU to another.
+}
 }
 
 \examples{

@@ -56,6 +56,7 @@ static SEXP start(SEXP namespace) {
   ctr_init_surveys();
   ctr_init_handles();
   ctr_init_elementwise();
+  ctr_init_devices();
   return R_NilValue;
 }
 

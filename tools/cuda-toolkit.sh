@@ -11,6 +11,6 @@ if [ ! -d "$home" ]; then
     exit 1
   }
   micromamba create -y -q -p "$home" -c conda-forge cuda-version=12 cuda-nvrtc-dev cuda-cudart-dev \
-    cuda-crt libcublas-dev >&2
+    cuda-crt libcublas-dev libcufft-dev >&2
 fi
 echo "$home"

@@ -6,7 +6,7 @@
 #include "core/launch.h"
 
 bool ct_run_layer(const ct_layer *layer, ct_tensor *const x[CT_MOST_LAYER_TENSORS]) {
-  const ct_device *device = ct_device_of(x[0])->layer ? ct_device_of(x[0]) : &ct_cpu;
+  const ct_device *device = ct_has_layer(ct_device_of(x[0]), layer) ? ct_device_of(x[0]) : &ct_cpu;
   const int results = ct_layer_results(layer);
   ct_tensor *near[CT_MOST_LAYER_TENSORS] = {NULL};
   for (int i = 0; i < CT_MOST_LAYER_TENSORS; i++) {

@@ -107,11 +107,12 @@ struct ct_device {
   bool (*update)(const ct_update *update, ct_tensor *const state[1 + CT_MOMENTS],
                  const ct_tensor *grad);
 
-  // Whole layers in float32 or float64. Where one is NULL, the layer is made of other operations,
-  // or else computed by the host.
+  // Whole layers in float32 or float64. Where a device has none, the layer is made of other
+  // operations, or else computed by the host.
 
-  // See core/layer.h.
+  // See core/layer.h. If `lacks_layer` is NULL, the device has every kind.
   bool (*layer)(const ct_layer *layer, ct_tensor *const *x);
+  bool (*lacks_layer)(const ct_layer *layer);
   // Attention for the small query, key and value in `x`, which have one batch shape.
   bool (*attend)(ct_tensor *const x[3], double scale, bool is_causal, ct_tensor *out);
   // The total or mean loss of a small matrix. False, with no error, if a label is not valid.
@@ -121,6 +122,10 @@ struct ct_device {
 
 // Defined in src/cpu. Scalars and borrowed memory live on it.
 extern const ct_device ct_cpu;
+
+static inline bool ct_has_layer(const ct_device *device, const ct_layer *layer) {
+  return !device->lacks_layer || !device->lacks_layer(layer);
+}
 
 // Whether all elements of `x` are one value in host memory.
 static inline bool ct_is_host_value(const ct_tensor *x) {

@@ -4,6 +4,7 @@
 #ifndef CT_LAYER_H
 #define CT_LAYER_H
 
+#include "core/sweep.h"
 #include "core/tensor.h"
 
 typedef enum {
@@ -25,7 +26,7 @@ typedef enum {
   // Complex values are pairs along a last dimension.
   CT_COMPLEX_FUNCTION, // values; operand, (operand), all dense alike. `flag` is the ct_op.
   // Row-major [group, position, lane], transformed along the middle and multiplied by `number`.
-  // `flag` says that the transform is an inverse one.
+  // `flag` says that the transform is an inverse one, as that to real values always is.
   CT_FOURIER,         // complex; complex or real
   CT_FOURIER_OF_REAL, // the first n / 2 + 1 of those; real
   CT_FOURIER_TO_REAL  // real; that half of the spectrum
@@ -33,11 +34,6 @@ typedef enum {
 
 enum { CT_MOST_LAYER_TENSORS = 10, CT_ROWS_PER_PART = 64 };
 enum { CT_WIDEST_HEAD = 512, CT_MOST_CLASSES = 1 << 18 };
-
-// A window along one dimension of an image. A size of 0 makes it adaptive.
-typedef struct {
-  int64_t size, stride, padding, dilation;
-} ct_sweep;
 
 // It has no padding, since tapes compare it as bytes.
 typedef struct {

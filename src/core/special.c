@@ -101,7 +101,7 @@ CT_SPECIAL double ct_log_ndtr(double x) {
 CT_SPECIAL double ct_ndtri(double p) {
   double tail = p > 0.5 ? 1 - p : p;
   if (!(tail > 0 && tail < 0.1))
-    return tail < 0 ? NAN : sqrt(2) * ct_erfinv(2 * p - 1);
+    return tail < 0 ? NAN : sqrt(2.0) * ct_erfinv(2 * p - 1);
   double wanted = log(tail), x = -sqrt(-2 * wanted - log(-2 * pi * wanted));
   for (int step = 0; step < 5; step++)
     x -= (ct_log_ndtr(x) - wanted) * ct_erfcx(-x * sqrt(0.5)) * sqrt(pi / 2);

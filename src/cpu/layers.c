@@ -84,20 +84,6 @@ static void classify_rows(const void *data, int64_t begin, int64_t end, int thre
   }
 }
 
-// The part of a window that lies inside the image.
-typedef struct {
-  int64_t first, end, step;
-} span;
-
-static span window_at(const ct_sweep *s, int64_t at, int64_t from, int64_t to) {
-  if (s->size == 0)
-    return (span){at * from / to, ct_ceil_div((at + 1) * from, to), 1};
-  int64_t first = at * s->stride - s->padding,
-          end = ct_min(first + (s->size - 1) * s->dilation + 1, from);
-  return (span){first < 0 ? first + ct_ceil_div(-first, s->dilation) * s->dilation : first, end,
-                s->dilation};
-}
-
 // A unit is a row of pixels.
 static void pool_rows(const void *data, int64_t begin, int64_t end, int thread) {
   (void)thread;
@@ -106,11 +92,11 @@ static void pool_rows(const void *data, int64_t begin, int64_t end, int thread) 
   const ct_dtype dtype = job->x[0]->dtype;
   const ct_sweep *sweeps = job->layer->sweeps;
   for (int64_t row = begin; row < end; row++) {
-    const span deep = window_at(sweeps, row / to[1] % to[0], from[0], to[0]);
-    const span down = window_at(sweeps + 1, row % to[1], from[1], to[1]);
+    const ct_span deep = ct_window_at(sweeps[0], row / to[1] % to[0], from[0], to[0]);
+    const ct_span down = ct_window_at(sweeps[1], row % to[1], from[1], to[1]);
     const int64_t image = row / to[1] / to[0] * from[0] * from[1] * from[2];
     for (int64_t column = 0; column < to[2]; column++) {
-      const span across = window_at(sweeps + 2, column, from[2], to[2]);
+      const ct_span across = ct_window_at(sweeps[2], column, from[2], to[2]);
       char *best = row_of(job, 0, row * to[2] + column);
       int64_t *where = (int64_t *)row_of(job, 1, row * to[2] + column);
       const int64_t corner = (deep.first * from[1] + down.first) * from[2] + across.first;

@@ -1,4 +1,4 @@
-// Finding the driver, NVRTC and cuBLAS at run time.
+// Finding the driver and the toolkit's libraries at run time.
 #include "cuda/api.h"
 
 #include <stdio.h>
@@ -9,21 +9,33 @@
 #include <windows.h>
 #define DRIVER "nvcuda.dll"
 #define NVRTC "nvrtc64_%d0_0.dll"
+#define BUILTINS "nvrtc-builtins64_%d%d.dll"
 #define CUBLAS "cublas64_%d.dll"
+#define CUFFT "cufft64_%d.dll"
 #define FOLDERS "bin", "bin/x64"
-#define open_path(path) ((void *)LoadLibraryExA(path, NULL, LOAD_WITH_ALTERED_SEARCH_PATH))
+#define open_name(name) ((void *)LoadLibraryA(name))
 #define find_symbol(library, name) ((void *)GetProcAddress(library, name))
+
+// The flag, which finds a library's own neighbours, needs an absolute path with backslashes.
+static void *open_path(const char *path) {
+  char full[4096];
+  DWORD length = GetFullPathNameA(path, sizeof full, full, NULL);
+  return length > 0 && length < sizeof full
+             ? (void *)LoadLibraryExA(full, NULL, LOAD_WITH_ALTERED_SEARCH_PATH)
+             : NULL;
+}
 #else
 #include <dlfcn.h>
 #define DRIVER "libcuda.so.1"
 #define NVRTC "libnvrtc.so.%d"
+#define BUILTINS "libnvrtc-builtins.so.%d.%d"
 #define CUBLAS "libcublas.so.%d"
+#define CUFFT "libcufft.so.%d"
 #define FOLDERS "lib64", "lib"
-#define open_path(path) dlopen(path, RTLD_LAZY | RTLD_LOCAL)
+#define open_name(name) dlopen(name, RTLD_LAZY | RTLD_LOCAL)
+#define open_path open_name
 #define find_symbol dlsym
 #endif
-
-enum { OLDEST = 12, NEWEST = 13 };
 
 ct_cuda_api ct_cu;
 
@@ -41,7 +53,7 @@ bool ct_cuda_check(unsigned status, const char *action) {
 static void *open_library(const char *name) {
   const char *roots[] = {getenv("CUDA_HOME"), getenv("CUDA_PATH"), "/usr/local/cuda"};
   const char *folders[] = {FOLDERS};
-  void *library = open_path(name);
+  void *library = open_name(name);
   for (int i = 0; i < 6 && !library; i++) {
     char path[4096];
     if (roots[i / 2] && snprintf(path, sizeof path, "%s/%s/%s", roots[i / 2], folders[i % 2],
@@ -59,46 +71,60 @@ static bool find_entry(void *library, const char *title, const char *symbol, voi
 
 #define BIND(name, version, ...) &&find_entry(library, title, #name #version, &ct_cu.name##_)
 
-static bool load_driver(int *device_count, int *version) {
+bool ct_cuda_load_driver(int *device_count, int *newest) {
   const char *title = "The NVIDIA driver";
-  void *library = open_path(DRIVER);
+  void *library = open_name(DRIVER);
+  int version;
   if (!library)
     return CT_FAIL(CT_ERROR_DEVICE, "%s (" DRIVER ") was not found.", title);
   if (!(true CT_DRIVER_ENTRIES(BIND)) || !ct_cuda_check(ct_cu.cuInit_(0), "start") ||
-      !ct_cuda_check(ct_cu.cuDriverGetVersion_(version), "start") ||
+      !ct_cuda_check(ct_cu.cuDriverGetVersion_(&version), "start") ||
       !ct_cuda_check(ct_cu.cuDeviceGetCount_(device_count), "count the GPUs"))
     return false;
-  if ((*version /= 1000) < OLDEST)
-    return CT_FAIL(CT_ERROR_DEVICE, "%s is for CUDA %d, and %d or later is needed.", title,
-                   *version, OLDEST);
+  if ((version /= 1000) < CT_OLDEST_CUDA)
+    return CT_FAIL(CT_ERROR_DEVICE, "%s is for CUDA %d, and %d or later is needed.", title, version,
+                   CT_OLDEST_CUDA);
+  *newest = version < CT_NEWEST_CUDA ? version : CT_NEWEST_CUDA;
   return *device_count > 0 || CT_FAIL(CT_ERROR_DEVICE, "%s sees no GPU.", title);
 }
 
-// The latest version that the driver can serve.
-static void *open_toolkit_library(bool is_nvrtc, const char *title, int *version) {
-  char name[64];
-  for (int tried = *version; tried >= OLDEST; tried--) {
-    snprintf(name, sizeof name, is_nvrtc ? NVRTC : CUBLAS, tried);
-    void *library = open_library(name);
-    if (library) {
-      *version = tried;
-      return library;
-    }
-  }
-  snprintf(name, sizeof name, is_nvrtc ? NVRTC : CUBLAS, *version);
-  return CT_FAIL_NULL(CT_ERROR_DEVICE,
-                      "%s (%s) was not found. Install the CUDA Toolkit %d, or set CUDA_HOME.",
-                      title, name, *version);
+static void *open_part(const char *title, const char *name, int version) {
+  void *library = open_library(name);
+  return library ? library
+                 : CT_FAIL_NULL(CT_ERROR_DEVICE,
+                                "%s (%s) was not found. Install the CUDA Toolkit %d, or set "
+                                "CUDA_HOME.",
+                                title, name, version);
 }
 
-bool ct_cuda_load(int *device_count, int *toolkit_version) {
-  if (!load_driver(device_count, toolkit_version))
-    return false;
-  int cublas_version = *toolkit_version = *toolkit_version < NEWEST ? *toolkit_version : NEWEST;
+bool ct_cuda_load_nvrtc(int version, int *minor) {
   const char *title = "NVRTC";
-  void *library = open_toolkit_library(true, title, toolkit_version);
+  char name[64];
+  snprintf(name, sizeof name, NVRTC, version);
+  void *library = open_part(title, name, version);
   if (!(library CT_NVRTC_ENTRIES(BIND)))
     return false;
-  library = open_toolkit_library(false, title = "cuBLAS", &cublas_version);
+  if (ct_cu.nvrtcVersion_(&version, minor) != 0)
+    return CT_FAIL(CT_ERROR_DEVICE, "NVRTC does not tell its version.");
+  // NVRTC asks for this by its bare name, which is not found under CUDA_HOME unless it is loaded.
+  snprintf(name, sizeof name, BUILTINS, version, *minor);
+  open_library(name);
+  return true;
+}
+
+bool ct_cuda_load_cublas(int version) {
+  const char *title = "cuBLAS";
+  char name[64];
+  snprintf(name, sizeof name, CUBLAS, version);
+  void *library = open_part(title, name, version);
   return library CT_CUBLAS_ENTRIES(BIND);
+}
+
+// Its own number is one behind the toolkit's.
+bool ct_cuda_load_cufft(int version) {
+  const char *title = "cuFFT";
+  char name[64];
+  snprintf(name, sizeof name, CUFFT, version - 1);
+  void *library = open_part(title, name, version);
+  return library CT_CUFFT_ENTRIES(BIND);
 }

@@ -11,6 +11,7 @@ typedef struct CUctx_st *ct_cu_context;
 typedef struct CUmod_st *ct_cu_module;
 typedef struct CUfunc_st *ct_cu_function;
 typedef struct CUstream_st *ct_cu_stream;
+typedef struct CUevent_st *ct_cu_event;
 typedef struct _nvrtcProgram *ct_nvrtc_program; // NOLINT(bugprone-reserved-identifier)
 typedef struct cublasContext *ct_cublas_handle;
 
@@ -30,7 +31,11 @@ typedef struct cublasContext *ct_cublas_handle;
   X(cuStreamSynchronize, , unsigned, (ct_cu_stream)) \
   X(cuMemAlloc, _v2, unsigned, (ct_cu_address *, size_t)) \
   X(cuMemFree, _v2, unsigned, (ct_cu_address)) \
-  X(cuMemcpyHtoD, _v2, unsigned, (ct_cu_address, const void *, size_t)) \
+  X(cuMemHostAlloc, , unsigned, (void **, size_t, unsigned)) \
+  X(cuEventCreate, , unsigned, (ct_cu_event *, unsigned)) \
+  X(cuEventRecord, , unsigned, (ct_cu_event, ct_cu_stream)) \
+  X(cuEventSynchronize, , unsigned, (ct_cu_event)) \
+  X(cuMemcpyHtoDAsync, _v2, unsigned, (ct_cu_address, const void *, size_t, ct_cu_stream)) \
   X(cuMemcpyDtoH, _v2, unsigned, (void *, ct_cu_address, size_t)) \
   X(cuModuleLoadData, , unsigned, (ct_cu_module *, const void *)) \
   X(cuModuleGetFunction, , unsigned, (ct_cu_function *, ct_cu_module, const char *)) \
@@ -39,6 +44,7 @@ typedef struct cublasContext *ct_cublas_handle;
 
 #define CT_NVRTC_ENTRIES(X) \
   X(nvrtcGetErrorString, , const char *, (unsigned)) \
+  X(nvrtcVersion, , unsigned, (int *, int *)) \
   X(nvrtcGetNumSupportedArchs, , unsigned, (int *)) \
   X(nvrtcGetSupportedArchs, , unsigned, (int *)) \
   X(nvrtcCreateProgram, , unsigned, (ct_nvrtc_program *, const char *, const char *, int, \
@@ -64,11 +70,26 @@ typedef struct cublasContext *ct_cublas_handle;
     unsigned, int64_t, long long, const void *, void *, unsigned, int64_t, long long, int64_t, \
     unsigned, int))
 
+#define CT_CUFFT_ENTRIES(X) \
+  X(cufftCreate, , unsigned, (int *)) \
+  X(cufftDestroy, , unsigned, (int)) \
+  X(cufftSetAutoAllocation, , unsigned, (int, int)) \
+  X(cufftMakePlanMany64, , unsigned, (int, int, long long *, long long *, long long, long long, \
+    long long *, long long, long long, unsigned, long long, size_t *)) \
+  X(cufftSetWorkArea, , unsigned, (int, void *)) \
+  X(cufftXtExec, , unsigned, (int, void *, void *, int))
+
 #define CT_CUDA_CONSTANTS(X) \
   X(CUDA_ERROR_OUT_OF_MEMORY, 2) \
   X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16) \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
+  X(CU_EVENT_DISABLE_TIMING, 2) \
+  X(CUFFT_ALLOC_FAILED, 2) \
+  X(CUFFT_C2C, 0x29) \
+  X(CUFFT_Z2Z, 0x69) \
+  X(CUFFT_FORWARD, -1) \
+  X(CUFFT_INVERSE, 1) \
   X(CUBLAS_STATUS_ALLOC_FAILED, 3) \
   X(CUBLAS_OP_N, 0) \
   X(CUBLAS_OP_T, 1) \
@@ -97,13 +118,21 @@ typedef struct {
   CT_DRIVER_ENTRIES(CT_MEMBER)
   CT_NVRTC_ENTRIES(CT_MEMBER)
   CT_CUBLAS_ENTRIES(CT_MEMBER)
+  CT_CUFFT_ENTRIES(CT_MEMBER)
 } ct_cuda_api;
 
 // `ct_cu.cuInit_(0)` calls cuInit(). The underscore keeps NVIDIA's macros from renaming members.
 extern ct_cuda_api ct_cu;
 
-// Fills in `ct_cu` and starts the driver. The error says which piece is missing.
-bool ct_cuda_load(int *device_count, int *toolkit_version);
+// The major versions of the toolkit that we know.
+enum { CT_OLDEST_CUDA = 12, CT_NEWEST_CUDA = 13 };
+
+// Each fills in its part of `ct_cu`, or fails with what is missing. The driver is also started, and
+// `newest` is the latest of those versions that it serves.
+bool ct_cuda_load_driver(int *device_count, int *newest);
+bool ct_cuda_load_nvrtc(int version, int *minor);
+bool ct_cuda_load_cublas(int version);
+bool ct_cuda_load_cufft(int version);
 
 // False, with an error that names `action`, unless the driver's status is success.
 bool ct_cuda_check(unsigned status, const char *action);

@@ -13,6 +13,15 @@ int ct_cuda_version(void);
 // The model's name, for a GPU among those counted.
 const char *ct_cuda_model(int index);
 
+// Where compiled kernels are kept between sessions, and how many more bytes may go there.
+typedef struct {
+  char folder[4096];
+  int64_t room;
+} ct_kernel_store;
+
+// The host may set this. It is called once, as the first GPU starts.
+extern void (*ct_find_kernel_store)(ct_kernel_store *store);
+
 // Starts that GPU if need be.
 const ct_device *ct_cuda_device(int64_t index);
 // NULL unless it has been started. Loads nothing.

@@ -20,17 +20,6 @@ bool ct_gpu_enter(const ct_gpu *gpu) {
   return check_process() && ct_cuda_check(ct_cu.cuCtxSetCurrent_(gpu->context), "choose the GPU");
 }
 
-static bool upload(const ct_device *device, void *to, const void *from, int64_t bytes) {
-  return ct_gpu_enter((const ct_gpu *)device) &&
-         ct_cuda_check(ct_cu.cuMemcpyHtoD_((uintptr_t)to, from, (size_t)bytes), "copy to the GPU");
-}
-
-static bool download(const ct_device *device, void *to, const void *from, int64_t bytes) {
-  return ct_gpu_enter((const ct_gpu *)device) &&
-         ct_cuda_check(ct_cu.cuMemcpyDtoH_(to, (uintptr_t)from, (size_t)bytes),
-                       "copy from the GPU");
-}
-
 static bool finish(const ct_device *device) {
   return ct_gpu_enter((const ct_gpu *)device) &&
          ct_cuda_check(ct_cu.cuStreamSynchronize_(NULL), "finish its work");
@@ -40,14 +29,47 @@ static ct_memory_stats report(const ct_device *device) {
   return ((const ct_gpu *)device)->stats;
 }
 
+static bool empty_cache(const ct_device *device) {
+  return ct_gpu_empty_cache(device) && ct_gpu_forget_plans((ct_gpu *)device);
+}
+
+typedef bool (*layer_kernel)(const ct_layer *layer, ct_tensor *const *x);
+
+static layer_kernel kernel_for(const ct_layer *layer) {
+  switch ((ct_layer_kind)layer->kind) {
+  case CT_CONVOLVE:
+  case CT_CONVOLVE_BACK:
+  case CT_CONVOLVE_WEIGHT: return ct_gpu_convolve;
+  case CT_MAX_POOL: return ct_gpu_max_pool;
+  case CT_ATTEND:
+  case CT_ATTEND_BACK: return ct_gpu_attend;
+  case CT_COMPLEX_FUNCTION:
+    return layer->flag == CT_OP_mul || layer->flag == CT_OP_chain_mul ? ct_gpu_multiply_complex
+                                                                      : NULL;
+  case CT_FOURIER:
+  case CT_FOURIER_OF_REAL:
+  case CT_FOURIER_TO_REAL: return ct_gpu_has_fourier() ? ct_gpu_fourier : NULL;
+  default: return NULL;
+  }
+}
+
+static bool lacks_layer(const ct_layer *layer) {
+  return !kernel_for(layer);
+}
+
+static bool run_layer(const ct_layer *layer, ct_tensor *const *x) {
+  const layer_kernel kernel = kernel_for(layer);
+  return kernel && kernel(layer, x);
+}
+
 static const ct_device table = {
     .multiplies_halves = true,
     .alloc = ct_gpu_alloc,
     .free = ct_gpu_free,
     .report = report,
-    .empty_cache = ct_gpu_empty_cache,
-    .upload = upload,
-    .download = download,
+    .empty_cache = empty_cache,
+    .upload = ct_gpu_upload,
+    .download = ct_gpu_download,
     .finish = finish,
     .map = ct_gpu_map,
     .reduce = ct_gpu_reduce,
@@ -61,6 +83,8 @@ static const ct_device table = {
     .scan = ct_gpu_scan,
     .distances = ct_gpu_distances,
     .update = ct_gpu_update,
+    .layer = run_layer,
+    .lacks_layer = lacks_layer,
 };
 
 static bool describe(ct_gpu *gpu, int index) {
@@ -88,19 +112,29 @@ static bool describe(ct_gpu *gpu, int index) {
   return true;
 }
 
+// cuBLAS of NVRTC's version knows the same GPUs, but another will often do.
+static bool load_toolkit(int count, int newest) {
+  if (!(toolkit_version = ct_gpu_choose_compiler(gpus, count, newest)))
+    return false;
+  bool is_loaded = ct_cuda_load_cublas(toolkit_version);
+  for (int version = CT_OLDEST_CUDA; !is_loaded && version <= newest; version++)
+    is_loaded = ct_cuda_load_cublas(version);
+  return is_loaded;
+}
+
 // A failure is not remembered, so that a user who sets CUDA_HOME can try again.
 int ct_cuda_count(void) {
   if (owner && !check_process())
     return 0;
   if (gpu_count > 0)
     return gpu_count;
-  int count = 0;
-  bool is_loaded = ct_cuda_load(&count, &toolkit_version);
+  int count = 0, newest = 0;
+  bool is_loaded = ct_cuda_load_driver(&count, &newest);
   owner = ct_cu.cuInit_ ? (long)getpid() : 0;
   count = (int)ct_min(count, CT_MAX_GPUS);
   for (int i = 0; i < count; i++)
     is_loaded = is_loaded && describe(&gpus[i], i);
-  return gpu_count = is_loaded ? count : 0;
+  return gpu_count = is_loaded && load_toolkit(count, newest) ? count : 0;
 }
 
 int ct_cuda_version(void) {
@@ -126,6 +160,9 @@ const ct_device *ct_cuda_device(int64_t index) {
     return CT_FAIL_NULL(CT_ERROR_DEVICE, "There is no \"cuda:%.0f\". The last GPU is \"cuda:%d\".",
                         (double)index, count - 1);
   ct_gpu *gpu = &gpus[index];
+  if (!ct_gpu_check_architecture(gpu))
+    return NULL;
+  ct_open_kernel_store();
   ct_cu_context context = gpu->context;
   ct_cu_address workspace = 0;
   // The primary context is the one that cuBLAS and other packages use.

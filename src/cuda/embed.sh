@@ -4,7 +4,7 @@
 cd "$(dirname "$0")/.." || exit 1
 for file in core/bits.h core/draws.h core/formulas.h core/formula_template.h core/kinds.h \
   core/math_coefficients.h core/math_template.h core/philox.h core/special.c core/special.h \
-  core/update.h cuda/kernels/*; do
+  core/sweep.h core/update.h cuda/kernels/*; do
   echo "\"$file\","
   tr -d '\r' <"$file" |
     sed -e 's|^#include <.*||' -e 's|^ *//.*||' -e 's|[\\"?]|\\&|g' -e 's|.*|"&",|'

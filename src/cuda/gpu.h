@@ -12,17 +12,42 @@
 typedef struct ct_cached_block ct_cached_block;
 typedef struct ct_cached_module ct_cached_module;
 
-enum { CT_MODULE_BUCKETS = 1024, CT_WORKSPACE_BYTES = 4 << 20 };
+enum {
+  CT_MODULE_BUCKETS = 1024,
+  CT_WORKSPACE_BYTES = 4 << 20,
+  CT_SEGMENTS = 8,
+  CT_FOURIER_PLANS = 16
+};
+
+// A ring of pinned host memory. An event marks the end of the copies from each segment.
+typedef struct {
+  char *memory;
+  ct_cu_event events[CT_SEGMENTS];
+  int segment;
+  int64_t left;
+} ct_staging;
+
+// It is unused while `n` is 0.
+typedef struct {
+  int64_t n, lines;
+  ct_dtype dtype;
+  int handle;
+  size_t work_bytes;
+} ct_fourier_plan;
 
 typedef struct {
   ct_device device; // first, so that a pointer to it is one to the whole
   char name[16], model[128];
   int handle, capability, processors;
+  int architecture; // the one to compile for, or 0 if NVRTC has none that fits
+  unsigned status;  // see CT_WITH_ROOM
   int64_t memory;
   ct_cu_context context;
   ct_cublas_handle cublas;
   // For kernels that run a program, during which nothing may be allocated.
   void *workspace;
+  ct_staging staging;
+  ct_fourier_plan plans[CT_FOURIER_PLANS]; // the latest first
   ct_memory_stats stats;
   ct_collection_state collection;
   ct_cached_block *cached[CT_SIZE_CLASSES];
@@ -45,6 +70,37 @@ void ct_gpu_free(const ct_device *device, void *data, int64_t bytes);
 bool ct_gpu_empty_cache(const ct_device *device);
 // Device memory that belongs to the current scope.
 void *ct_gpu_scratch(ct_gpu *gpu, int64_t count, ct_dtype dtype);
+// How many elements of a large intermediate result a layer holds at a time.
+static inline int64_t ct_gpu_budget(const ct_gpu *gpu, ct_dtype dtype) {
+  return gpu->memory / 256 / ct_dtype_size(dtype);
+}
+
+// The status of `call`, which is made again after emptying the cache if it gave `lack`. NVIDIA's
+// libraries load lazily, so the first use of anything can need memory.
+#define CT_WITH_ROOM(gpu, lack, call) (ct_gpu_made_room(gpu, call, lack) ? (call) : (gpu)->status)
+bool ct_gpu_made_room(ct_gpu *gpu, unsigned status, unsigned lack);
+
+// transfer.c
+
+bool ct_gpu_upload(const ct_device *device, void *to, const void *from, int64_t bytes);
+bool ct_gpu_download(const ct_device *device, void *to, const void *from, int64_t bytes);
+
+// compiler.c
+
+// Loads the NVRTC that serves the most GPUs, and sets their architectures. Returns its major
+// version, or 0 if it serves none.
+int ct_gpu_choose_compiler(ct_gpu *gpus, int count, int newest);
+bool ct_gpu_check_architecture(const ct_gpu *gpu);
+bool ct_gpu_build(ct_gpu *gpu, const char *source, ct_cu_module *module);
+
+// store.c: compiled kernels on disk. It never fails: a file that cannot be written is left out, and
+// one that is damaged is not found.
+
+uint64_t ct_hash_bytes(const void *bytes, size_t count);
+void ct_open_kernel_store(void);
+// The image belongs to the current scope.
+const char *ct_stored_kernel(const char *key);
+void ct_store_kernel(const char *key, const char *image, size_t size);
 
 // launch.c
 
@@ -74,7 +130,46 @@ bool ct_gpu_run(ct_gpu *gpu, const char *family, ct_dtype dtype, const char *nam
 // Returns whether such runs can be read at once.
 bool ct_gpu_translate(const ct_program *program, ct_order order, const ct_tensor *out, int width,
                       int64_t period, ct_source *source, ct_cuda_program *arguments);
+// The most bytes in an element that it reads or gives.
+int ct_gpu_widest_access(const ct_program *program);
 void ct_gpu_copy_walk(const ct_walk *walk, int arrays, ct_cuda_walk *to);
+// Fills `out` from device memory with those strides, or with zeros if `data` is NULL.
+bool ct_gpu_copy(ct_tensor *out, const void *data, const int64_t *strides);
+// `x` itself if it is dense in that order, and else a copy.
+ct_tensor *ct_gpu_dense(ct_tensor *x, ct_order order);
+
+// matmul.c
+
+// Float matrices, with the strides between them, their rows and their columns.
+typedef struct {
+  void *data;
+  int64_t strides[3];
+} ct_gpu_stack;
+
+static inline ct_gpu_stack ct_gpu_turned(ct_gpu_stack x) {
+  return (ct_gpu_stack){x.data, {x.strides[0], x.strides[2], x.strides[1]}};
+}
+
+typedef struct {
+  ct_dtype dtype;
+  int64_t batches, m, n, k;
+  bool adds; // to what `out` holds
+} ct_gpu_product;
+
+// Each matrix has adjacent rows or columns, and those of `out` have adjacent columns.
+bool ct_gpu_multiply(ct_gpu *gpu, ct_gpu_product p, ct_gpu_stack a, ct_gpu_stack b,
+                     ct_gpu_stack out);
+
+// convolution.c, attention.c, fourier.c: the kinds of core/layer.h
+
+bool ct_gpu_convolve(const ct_layer *layer, ct_tensor *const *x);
+bool ct_gpu_max_pool(const ct_layer *layer, ct_tensor *const *x);
+bool ct_gpu_attend(const ct_layer *layer, ct_tensor *const *x);
+bool ct_gpu_has_fourier(void);
+bool ct_gpu_fourier(const ct_layer *layer, ct_tensor *const *x);
+bool ct_gpu_forget_plans(ct_gpu *gpu);
+// In pointwise.c.
+bool ct_gpu_multiply_complex(const ct_layer *layer, ct_tensor *const *x);
 
 // scan.c, sort.c: on dense device memory
 

@@ -9,6 +9,8 @@ static bool check_cublas(unsigned status) {
 
 static bool start_cublas(ct_gpu *gpu) {
   ct_cublas_handle handle;
+  if (!ct_gpu_enter(gpu))
+    return false;
   // It needs memory of its own, which the cache may hold.
   if (!gpu->cublas) {
     if (!ct_gpu_empty_cache(&gpu->device) || !check_cublas(ct_cu.cublasCreate_(&handle)))
@@ -33,20 +35,38 @@ static layout layout_of(const int64_t *strides, int64_t rows, int64_t columns) {
 }
 
 // It computes out' = b' a'.
-static bool call_cublas(const ct_gpu *gpu, ct_dtype dtype, const ct_cuda_product *p) {
-  bool is_double = dtype == CT_FLOAT64;
-  unsigned type = is_double ? CT_CUDA_R_64F : dtype == CT_FLOAT32 ? CT_CUDA_R_32F : CT_CUDA_R_16F;
+static unsigned call_cublas(const ct_gpu *gpu, ct_gpu_product p, ct_gpu_stack a, ct_gpu_stack b,
+                            ct_gpu_stack out) {
+  bool is_double = p.dtype == CT_FLOAT64;
+  unsigned type = is_double ? CT_CUDA_R_64F : p.dtype == CT_FLOAT32 ? CT_CUDA_R_32F : CT_CUDA_R_16F;
   unsigned compute = is_double ? CT_CUBLAS_COMPUTE_64F : CT_CUBLAS_COMPUTE_32F;
-  ct_value one = is_double ? (ct_value){.f64 = 1} : (ct_value){.f32 = 1}, zero = {.f64 = 0};
-  layout a = layout_of(p->a_strides + 1, p->m, p->k), b = layout_of(p->b_strides + 1, p->k, p->n);
-  if (p->batches == 1)
-    return check_cublas(ct_cu.cublasGemmEx_64_(
-        gpu->cublas, b.operation, a.operation, p->n, p->m, p->k, &one, p->b, type, b.leading, p->a,
-        type, a.leading, &zero, p->out, type, p->n, compute, CT_CUBLAS_GEMM_DEFAULT));
-  return check_cublas(ct_cu.cublasGemmStridedBatchedEx_64_(
-      gpu->cublas, b.operation, a.operation, p->n, p->m, p->k, &one, p->b, type, b.leading,
-      p->b_strides[0], p->a, type, a.leading, p->a_strides[0], &zero, p->out, type, p->n,
-      p->m * p->n, p->batches, compute, CT_CUBLAS_GEMM_DEFAULT));
+  ct_value one = is_double ? (ct_value){.f64 = 1} : (ct_value){.f32 = 1};
+  ct_value kept = p.adds ? one : (ct_value){.f64 = 0};
+  layout left = layout_of(a.strides + 1, p.m, p.k), right = layout_of(b.strides + 1, p.k, p.n);
+  if (p.batches == 1)
+    return ct_cu.cublasGemmEx_64_(gpu->cublas, right.operation, left.operation, p.n, p.m, p.k, &one,
+                                  b.data, type, right.leading, a.data, type, left.leading, &kept,
+                                  out.data, type, out.strides[1], compute, CT_CUBLAS_GEMM_DEFAULT);
+  return ct_cu.cublasGemmStridedBatchedEx_64_(
+      gpu->cublas, right.operation, left.operation, p.n, p.m, p.k, &one, b.data, type,
+      right.leading, b.strides[0], a.data, type, left.leading, a.strides[0], &kept, out.data, type,
+      out.strides[1], out.strides[0], p.batches, compute, CT_CUBLAS_GEMM_DEFAULT);
+}
+
+bool ct_gpu_multiply(ct_gpu *gpu, ct_gpu_product p, ct_gpu_stack a, ct_gpu_stack b,
+                     ct_gpu_stack out) {
+  return start_cublas(gpu) && check_cublas(CT_WITH_ROOM(gpu, CT_CUBLAS_STATUS_ALLOC_FAILED,
+                                                        call_cublas(gpu, p, a, b, out)));
+}
+
+static bool multiply(ct_gpu *gpu, ct_dtype dtype, const ct_cuda_product *p) {
+  const int64_t *a = p->a_strides, *b = p->b_strides;
+  if (!ct_is_float(dtype))
+    return ct_gpu_run(gpu, "matmul", dtype, "multiply", p->batches * p->m * p->n, p);
+  return ct_gpu_multiply(gpu, (ct_gpu_product){dtype, p->batches, p->m, p->n, p->k, false},
+                         (ct_gpu_stack){(void *)p->a, {a[0], a[1], a[2]}},
+                         (ct_gpu_stack){(void *)p->b, {b[0], b[1], b[2]}},
+                         (ct_gpu_stack){p->out, {p->m * p->n, p->n, 1}});
 }
 
 // One call takes as many batch dimensions as have one stride.
@@ -64,16 +84,14 @@ bool ct_gpu_matmul(const ct_tensor *a, const ct_tensor *b, const ct_epilogue *ep
                        .k = a->shape.size[across],
                        .a_strides = {walk.strides[0][0], a->strides[down], a->strides[across]},
                        .b_strides = {walk.strides[1][0], b->strides[down], b->strides[across]}};
-  bool is_float = ct_is_float(out->dtype);
-  bool going = !is_float || (ct_gpu_enter(gpu) && start_cublas(gpu));
+  bool going = true;
   for (int64_t first = 0; going && first < ct_shape_numel(&batch); first += p.batches) {
     ct_cursor cursor;
     ct_walk_seek(&walk, first, &cursor);
     p.a = (char *)ct_data(a) + ct_walk_offset(&walk, 0, &cursor) * size;
     p.b = (char *)ct_data(b) + ct_walk_offset(&walk, 1, &cursor) * size;
     p.out = (char *)ct_data(out) + first * p.m * p.n * size;
-    going = is_float ? call_cublas(gpu, out->dtype, &p)
-                     : ct_gpu_run(gpu, "matmul", out->dtype, "multiply", p.batches * p.m * p.n, &p);
+    going = multiply(gpu, out->dtype, &p);
   }
   return going;
 }

@@ -38,6 +38,11 @@ bool ct_gpu_empty_cache(const ct_device *device) {
   return going;
 }
 
+bool ct_gpu_made_room(ct_gpu *gpu, unsigned status, unsigned lack) {
+  gpu->status = status;
+  return status == lack && ct_gpu_empty_cache(&gpu->device);
+}
+
 static void *cached_or_new(ct_gpu *gpu, int64_t bytes, int size_class) {
   void *data = take_cached(gpu, size_class);
   ct_cu_address address;

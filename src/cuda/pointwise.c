@@ -1,4 +1,7 @@
 // The operations whose kernel needs no more than its arguments.
+#include <stddef.h>
+#include <string.h>
+
 #include "core/philox.h"
 #include "cuda/gpu.h"
 
@@ -22,8 +25,16 @@ bool ct_gpu_distances(const ct_tensor *a, const ct_tensor *b, const ct_tensor *c
 
 bool ct_gpu_update(const ct_update *update, ct_tensor *const state[1 + CT_MOMENTS],
                    const ct_tensor *grad) {
-  ct_cuda_update u = {.grad = ct_data(grad), .count = ct_numel(grad), .update = *update};
+  ct_cuda_update u = {.grad = ct_data(grad), .count = ct_numel(grad)};
+  // Without its padding, whose rubbish the tests' stand-in could take for a host pointer.
+  memcpy(&u.update, update, offsetof(ct_update, divides_first) + sizeof(bool));
   for (int i = 0; i <= CT_MOMENTS; i++)
     u.state[i] = state[i] ? ct_data(state[i]) : NULL;
   return ct_gpu_run(ct_gpu_of(grad), "optim", grad->dtype, "update", u.count, &u);
+}
+
+bool ct_gpu_multiply_complex(const ct_layer *layer, ct_tensor *const *x) {
+  ct_cuda_complex_product p = {ct_data(x[1]), ct_data(x[2]), ct_data(x[0]), ct_numel(x[0]) / 2,
+                               layer->flag == CT_OP_chain_mul};
+  return ct_gpu_run(ct_gpu_of(x[0]), "complex", x[0]->dtype, "multiply_pairs", p.count, &p);
 }

@@ -49,9 +49,14 @@ static void add_operation(ct_source *source, const ct_program *program, int i) {
     else
       ct_source_add(source, "%c = v%d; ", 'a' + k, step->args[k]);
   }
+  // A value that is only selected has lost no payload, and must not get another operand's.
+  const bool is_predicate = ct_op_is_predicate(step->op),
+             computes = !is_predicate && !has_condition;
   ct_source_add(source, "v%d = %s((T)(%s)%s); }\n#undef SUFFIX\n#undef LIBM_SUFFIX\n", i,
-                ct_op_is_predicate(step->op) ? "is_true" : "keep_payload",
-                formulas[step->op][is_float], ct_op_is_predicate(step->op) ? "" : ", a, b, c, d");
+                computes       ? "keep_payload"
+                : is_predicate ? "is_true"
+                               : "",
+                formulas[step->op][is_float], computes ? ", a, b, c, d" : "");
 }
 
 static void add_step(ct_source *source, const ct_program *program, int i, int array) {
@@ -136,14 +141,19 @@ bool ct_gpu_translate(const ct_program *program, ct_order order, const ct_tensor
   return has_runs;
 }
 
-bool ct_gpu_map(const ct_program *program, ct_tensor *out, bool in_place) {
-  (void)in_place;
-  // The widest array is accessed 16 bytes at a time.
-  int widest = ct_dtype_size(out->dtype);
+int ct_gpu_widest_access(const ct_program *program) {
+  int widest = ct_dtype_size(ct_program_dtype(program));
   for (int i = 0; i < program->length; i++) {
     if (program->steps[i].kind == CT_STEP_LOAD)
       widest = (int)ct_max(widest, ct_dtype_size(program->steps[i].dtype));
   }
+  return widest;
+}
+
+bool ct_gpu_map(const ct_program *program, ct_tensor *out, bool in_place) {
+  (void)in_place;
+  // The widest array is accessed 16 bytes at a time.
+  const int widest = ct_gpu_widest_access(program);
   ct_source source;
   ct_cuda_program arguments = {0};
   ct_source_start(&source);
@@ -152,4 +162,17 @@ bool ct_gpu_map(const ct_program *program, ct_tensor *out, bool in_place) {
   ct_source_add(&source, "#include \"cuda/kernels/map.cuh\"\n");
   return ct_gpu_launch(ct_gpu_of(out), &source, "map",
                        ct_ceil_div(arguments.count, has_runs ? 16 / widest : 1), &arguments);
+}
+
+bool ct_gpu_copy(ct_tensor *out, const void *data, const int64_t *strides) {
+  const ct_step step = {data ? CT_STEP_LOAD : CT_STEP_CONSTANT, out->dtype, .data = data,
+                        .strides = strides};
+  return ct_gpu_map(&(ct_program){&out->shape, 1, {step}}, out, false);
+}
+
+ct_tensor *ct_gpu_dense(ct_tensor *x, ct_order order) {
+  if (ct_is_dense_in(x, order))
+    return x;
+  ct_tensor *copy = ct_empty(ct_device_of(x), x->dtype, &x->shape, order);
+  return copy && ct_gpu_copy(copy, ct_data(x), x->strides) ? copy : NULL;
 }

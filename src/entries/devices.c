@@ -1,11 +1,31 @@
 // The entries that ask about devices.
 #include "entries/entries.h"
 
+#include <stdio.h>
+
 #include "compute/transfer.h"
 #include "cuda/cuda.h"
 
 SEXP call_device(SEXP x) {
   return Rf_mkString(ct_device_of(ctr_unwrap(x, "input"))->name);
+}
+
+// Without a folder, kernels are compiled in each session.
+static void find_kernel_store(ct_kernel_store *store) {
+  SEXP call = PROTECT(Rf_lang1(Rf_install("kernel_store")));
+  SEXP found = R_tryEvalSilent(call, ctr_namespace, NULL);
+  if (found) {
+    PROTECT(found);
+    snprintf(store->folder, sizeof store->folder, "%s",
+             Rf_translateChar(STRING_ELT(VECTOR_ELT(found, 0), 0)));
+    store->room = (int64_t)Rf_asReal(VECTOR_ELT(found, 1));
+    UNPROTECT(1);
+  }
+  UNPROTECT(1);
+}
+
+void ctr_init_devices(void) {
+  ct_find_kernel_store = find_kernel_store;
 }
 
 // The models of the GPUs, with the toolkit's version or the reason why there is none.

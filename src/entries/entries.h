@@ -18,6 +18,9 @@
 #define BARE_ENTRY ENTRY
 #include "entries/list.h"
 
+// devices.c
+void ctr_init_devices(void);
+
 // elementwise.c. The entry is for .External, and its arguments carry their names.
 SEXP call_apply(SEXP arguments);
 void ctr_init_elementwise(void);

@@ -153,8 +153,8 @@ static void tiles_backward(ag_pass *pass) {
 static bool suits_tiles(ct_tensor *const *x, const attending *a) {
   const int64_t queries = ct_rows_of(x[QUERY]), keys = ct_rows_of(x[KEY]);
   const ct_shape scores = ct_with_matrix(stack_of(x), queries, keys);
-  return ct_device_of(x[QUERY])->layer && a->dropout_p == 0 && (queries > 4 || keys < 128) &&
-         ct_numel(x[QUERY]) > 0 && ct_numel(x[KEY]) > 0 && ct_numel(x[VALUE]) > 0 &&
+  return a->dropout_p == 0 && (queries > 4 || keys < 128) && ct_numel(x[QUERY]) > 0 &&
+         ct_numel(x[KEY]) > 0 && ct_numel(x[VALUE]) > 0 &&
          ct_max(ct_columns_of(x[KEY]), ct_columns_of(x[VALUE])) <= CT_WIDEST_HEAD &&
          (!x[MASK] || (!ag_tracks(x + MASK, 1) && ct_shape_expands_to(&x[MASK]->shape, &scores)));
 }

@@ -133,9 +133,10 @@ static ct_tensor *nll_loss(ct_invocation *call) {
 
 static ct_tensor *cross_entropy(ct_invocation *call) {
   ct_tensor *x = call->inputs[INPUT];
-  if (ct_device_of(x)->layer && x->shape.ndim == 2 && ct_numel(x) > 0 &&
-      ct_columns_of(x) <= CT_MOST_CLASSES && call->inputs[TARGET]->shape.ndim == 1 &&
-      !call->inputs[WEIGHT] && ((const classifying *)call->arguments)->label_smoothing == 0)
+  if (ct_has_layer(ct_device_of(x), &(ct_layer){.kind = CT_CLASS_LOSS}) && x->shape.ndim == 2 &&
+      ct_numel(x) > 0 && ct_columns_of(x) <= CT_MOST_CLASSES &&
+      call->inputs[TARGET]->shape.ndim == 1 && !call->inputs[WEIGHT] &&
+      ((const classifying *)call->arguments)->label_smoothing == 0)
     return label_loss(call, x, true);
   ct_tensor *logs =
       ct_check_has_dims(&x->shape, "input") ? ag_softmax(x, class_dim(x), true) : NULL;

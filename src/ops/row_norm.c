@@ -99,7 +99,8 @@ static ct_tensor *normalize(const ct_invocation *call, bool centres) {
   }
   a.centres = centres;
   a.eps = isnan(a.eps) ? ldexp(2, -ct_dtypes[x[INPUT]->dtype].digits) : a.eps;
-  if (ct_device_of(x[INPUT])->layer && ct_numel(x[INPUT]) > 0)
+  if (ct_has_layer(ct_device_of(x[INPUT]), &(ct_layer){.kind = CT_NORMALIZE}) &&
+      ct_numel(x[INPUT]) > 0)
     return ct_run(&in_one_pass[centres], &a, 3, x);
   return composed(&(ct_invocation){call->operation, &a, 3, .inputs = x});
 }

@@ -8,19 +8,28 @@ TOOLKIT = $(addprefix -isystem ,$(wildcard $(CUDA_HOME)/include $(CUDA_HOME)/tar
 WARNINGS = -Wall -Wextra -Werror
 CFLAGS = -std=c11 -O2 -Isrc -fno-math-errno -ffp-contract=off -MMD -MP -Wall -Wextra
 
-SOURCES = $(filter-out %/lapack.c %/factor.c %/linalg.c, \
-	$(wildcard $(addsuffix /*.c,src/core src/cpu src/compute src/cuda)))
+# The processes that share the check on a GPU, most of whose time goes to compiling kernels.
+PARTS ?= 8
+
+SOURCES = $(filter-out %/lapack.c %/factor.c %/linalg.c %/solve.c %/decompose.c %/lu.c, \
+	$(wildcard $(addsuffix /*.c,src/core src/cpu src/compute src/cuda src/ops src/autograd src/sparse src/io)))
+ifeq ($(MAKECMDGOALS),test)
+# The package has just been built, so its objects serve.
+OBJECTS = $(SOURCES:%.c=%.o)
+LIBRARIES = $(shell pkg-config --libs openblas)
+else
 OBJECTS = $(SOURCES:%.c=$(OUT)/%.o)
-STANDIN = LD_LIBRARY_PATH=$(CURDIR)/$(OUT)/standin
+endif
+STANDIN = LD_LIBRARY_PATH=$(CURDIR)/$(OUT)/standin R_USER_CACHE_DIR=$(CURDIR)/$(OUT)/cache
 
 .PHONY: gpu-check test declarations tables kernels FORCE
 .SECONDARY:
 
 gpu-check: $(OUT)/check $(OUT)/bench
 ifdef SANITIZE
-	compute-sanitizer --error-exitcode 1 --tool $(SANITIZE) $(OUT)/check
+	compute-sanitizer --error-exitcode 1 --tool $(SANITIZE) $(OUT)/check 1 0 1
 else
-	$(OUT)/check 8
+	seq 0 $$(($(PARTS) - 1)) | xargs -P $(PARTS) -I {} $(OUT)/check 8 {} $(PARTS)
 	$(PYTHON) tests/cuda/bench.py $(OUT)/bench
 endif
 
@@ -29,7 +38,7 @@ test: declarations tables kernels $(OUT)/bench
 
 # The package's own tests, from the files that hold on any device.
 TOPICS = autograd|base-verbs|cuda|einsum|elementwise|function|images|index|join|linalg|matmul|nn
-MORE_TOPICS = operators|optim|random|reduce|compile|sort|stats|subscript|view
+MORE_TOPICS = operators|optim|random|reduce|compile|sort|stats|subscript|view|complex|fft|distributions|fit
 
 tables: $(OUT)/standin.so
 	$(STANDIN) CTENSOR_TEST_DEVICE=cuda:0 Rscript tools/test.R '^($(TOPICS)|$(MORE_TOPICS))$$'
@@ -40,9 +49,10 @@ declarations:
 # The check meets every kernel family and dtype, and the stand-in lists them for the real NVRTC.
 $(OUT)/kernels.txt: $(OUT)/check $(OUT)/standin.so FORCE
 	rm -f $@
-	$(STANDIN) STANDIN_LIST=$@ $(OUT)/check
+	$(STANDIN) STANDIN_LIST=$@ $(OUT)/check 1 0 1
 
-kernels: kernels-sm_80 kernels-sm_90
+ARCHITECTURES ?= sm_90
+kernels: $(ARCHITECTURES:%=kernels-%)
 
 kernels-%: $(OUT)/compile $(OUT)/kernels.txt
 	@$(OUT)/compile $* $$(sort -u $(OUT)/kernels.txt)
@@ -56,10 +66,10 @@ $(OUT)/standin.so: $(wildcard tests/cuda/standin/*)
 	@mkdir -p $(OUT)/standin
 	$(CXX) -std=c++17 -O2 -fPIC -shared $(TOOLKIT) $(WARNINGS) $(filter %.cpp,$^) -o $@ -ldl \
 		-DSTANDIN_FOLDER='"$(CURDIR)/$(OUT)"' -DSTANDIN_PRELUDE='"$(CURDIR)/tests/cuda/standin/prelude.h"'
-	for name in libcuda.so.1 libnvrtc.so.13 libcublas.so.13; do ln -sf ../standin.so $(OUT)/standin/$$name; done
+	for name in libcuda.so.1 libnvrtc.so.13 libcublas.so.13 libcufft.so.12; do ln -sf ../standin.so $(OUT)/standin/$$name; done
 
 $(OUT)/check $(OUT)/bench: $(OUT)/%: $(OUT)/tests/cuda/%.o $(OBJECTS)
-	@$(CC) $^ -o $@ -lm -ldl
+	@$(CC) $^ -o $@ -pthread -lm -ldl $(LIBRARIES)
 
 $(OUT)/check: $(OUT)/tests/engine/cases.o
 
@@ -67,7 +77,7 @@ $(OUT)/%.o: %.c
 	@mkdir -p $(@D)
 	@$(CC) $(CFLAGS) -c $< -o $@
 
-$(OUT)/src/cuda/launch.o: src/cuda/embedded.inc
+$(OUT)/src/cuda/compiler.o: src/cuda/embedded.inc
 
 src/cuda/embedded.inc: FORCE
 	@sh src/cuda/embed.sh

@@ -1,5 +1,5 @@
-// Compares every operation of the CUDA backend with the CPU's. It needs no R. An argument
-// multiplies the sizes of the large cases.
+// Compares every operation of the CUDA backend with the CPU's. It needs no R.
+// Usage: SIZE_FACTOR PART PARTS, as for run_cases().
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -18,10 +18,14 @@ bool judge(ct_tensor *const results[2], double ulps) {
 }
 
 int main(int count, char **arguments) {
+  if (count != 4)
+    return 2;
+  setvbuf(stdout, NULL, _IOLBF, 0);
   ct_cpu_init();
   if (!(gpu = ct_cuda_device(0))) {
     puts(ct_last_message());
     return 1;
   }
-  return run_cases(ct_cuda_model(0), count > 1 ? strtol(arguments[1], NULL, 10) : 1) > 0;
+  return run_cases(ct_cuda_model(0), strtol(arguments[1], NULL, 10),
+                   (int)strtol(arguments[2], NULL, 10), (int)strtol(arguments[3], NULL, 10)) > 0;
 }

@@ -1,5 +1,6 @@
 // Gives the kernels that the stand-in has seen to the real NVRTC. Usage: ARCHITECTURE SOURCE...
-// A warning fails, and so does a kernel for flat float32 runs that has no 16-byte load.
+// A warning fails, and so does a kernel that is very long, which would take seconds to compile, or
+// one for flat float32 runs that has no 16-byte load.
 #include <filesystem>
 #include <fstream>
 #include <iostream>
@@ -63,6 +64,8 @@ static bool compile(const std::string &architecture, const fs::path &path) {
       ptx.find("ld.global.v4") == std::string::npos &&
       ptx.find("ld.global.v2.u64") == std::string::npos)
     log += "It has no 16-byte load.\n";
+  if (ptx.size() > 400000)
+    log += "It has " + std::to_string(ptx.size()) + " bytes of PTX.\n";
   bool is_good = status == NVRTC_SUCCESS && machine_code > 0 && log.empty();
   if (!is_good)
     std::cerr << path.string() << " for " << architecture << ":\n" << log;

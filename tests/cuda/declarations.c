@@ -2,6 +2,7 @@
 // with the integer type that holds it.
 #include <cublas_v2.h>
 #include <cuda.h>
+#include <cufftXt.h>
 #include <nvrtc.h>
 
 #include "cuda/api.h"
@@ -18,6 +19,7 @@
 CT_DRIVER_ENTRIES(CHECK_ENTRY)
 CT_NVRTC_ENTRIES(CHECK_ENTRY)
 CT_CUBLAS_ENTRIES(CHECK_ENTRY)
+CT_CUFFT_ENTRIES(CHECK_ENTRY)
 
 #define CHECK_CONSTANT(name, value) \
   _Static_assert((int)name == (value), #name " has another value");
@@ -26,3 +28,4 @@ CT_CUDA_CONSTANTS(CHECK_CONSTANT)
 CHECK_CONSTANT(CUDA_SUCCESS, 0)
 CHECK_CONSTANT(NVRTC_SUCCESS, 0)
 CHECK_CONSTANT(CUBLAS_STATUS_SUCCESS, 0)
+CHECK_CONSTANT(CUFFT_SUCCESS, 0)

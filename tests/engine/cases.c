@@ -10,6 +10,7 @@
 #include "compute/elementwise.h"
 #include "compute/factory.h"
 #include "compute/index.h"
+#include "compute/layer.h"
 #include "compute/layout.h"
 #include "compute/matmul.h"
 #include "compute/optim.h"
@@ -28,7 +29,7 @@
 
 static const ct_device *device;
 static uint64_t key;
-static int passed, failed;
+static int passed, failed, own_part, part_count;
 static int64_t scale;
 
 static const ct_dtype computed[] = {CT_UINT8, CT_INT32, CT_INT64, CT_FLOAT32, CT_FLOAT64};
@@ -103,6 +104,12 @@ static void count_case(const char *name, const char *detail, bool is_good) {
   *(is_good ? &passed : &failed) += 1;
 }
 
+// Cases that share kernels stay together.
+static bool takes_next_group(void) {
+  static int group;
+  return group++ % part_count == own_part;
+}
+
 #define COMPARE(detail, ulps, ...)                          \
   do {                                                      \
     ct_scope scope = ct_scope_open();                       \
@@ -130,6 +137,8 @@ static ct_tensor *apply(ct_op op, ct_dtype dtype) {
 static void check_operations(void) {
   for (ct_op op = 0; op < CT_OP_COUNT; op++) {
     ct_rule rule = ct_ops[op].rule;
+    if (!takes_next_group())
+      continue;
     // Basic arithmetic is rounded alike everywhere. The libraries' functions are not.
     double ulps = op <= CT_OP_trunc_divide || rule >= CT_RULE_SELECT ? 0 : 256;
     for (int i = 0; i < 5; i++) {
@@ -160,7 +169,7 @@ static ct_tensor *added_in_place(ct_tensor *x) {
 
 static void check_maps(ct_dtype dtype, const char *name) {
   int64_t n = 70003 * scale;
-  for (ct_dtype to = 0; to < CT_AUTO; to++)
+  for (ct_dtype to = 0; to < CT_COMPLEX64; to++)
     COMPARE(name, 0,
             ct_cast(dtype < CT_FLOAT16 || to >= CT_FLOAT16 ? with_edges(301, dtype, 0)
                                                            : values(SHAPE(301), dtype),
@@ -176,14 +185,21 @@ static void check_maps(ct_dtype dtype, const char *name) {
       ct_cat((ct_tensor *[]){values(SHAPE(99, 33), dtype), values(SHAPE(99, 47), dtype)}, 2, 1));
 }
 
+static ct_tensor *all_close(ct_tensor *x, ct_tensor *y) {
+  ct_tensor *operands[] = {ct_unary(CT_OP_sin, x), ct_unary(CT_OP_cos, y), ct_scalar(1e-5),
+                           ct_scalar(1e-8)};
+  return ct_all(ct_apply(CT_OP_isclose, operands), 1, false);
+}
+
 static void check_fusion(void) {
   int64_t n = 140001 * scale;
-  for (ct_dtype dtype = CT_FLOAT16; dtype < CT_AUTO; dtype++)
+  for (ct_dtype dtype = CT_FLOAT16; dtype < CT_COMPLEX64; dtype++)
     COMPARE("fused", 4, logistic(values(SHAPE(n), dtype), values(SHAPE(n), dtype)));
   COMPARE("rows", 4, logistic(values(SHAPE(200, 64), CT_FLOAT32), values(SHAPE(64), CT_FLOAT32)));
   COMPARE("columns", 4,
           logistic(values(SHAPE(200, 64), CT_FLOAT32), values(SHAPE(200, 1), CT_INT16)));
   COMPARE("long", 0, long_chain());
+  COMPARE("logical", 0, all_close(values(SHAPE(n), CT_FLOAT32), values(SHAPE(n), CT_FLOAT32)));
   COMPARE("index", 0, ct_arange(device, -5, (double)n, 1, CT_AUTO));
   COMPARE("index", 0, ct_linspace(device, -5, 7, n, NULL, CT_FLOAT32));
   COMPARE("index", 0, ct_triangle(device, 100, 96, true, 3));
@@ -303,6 +319,131 @@ static void check_floats(ct_dtype dtype, const char *name) {
   check_missing(dtype, name);
 }
 
+// Results that are simple numbers must be exact.
+static void check_whole_results(ct_dtype dtype, const char *name) {
+#define WHOLE(low, high) integers(low, high, SHAPE(301), dtype)
+  COMPARE(name, 0, ct_binary(CT_OP_pow, WHOLE(-7, 8), WHOLE(0, 9)));
+  COMPARE(name, 0, ct_binary(CT_OP_r_pow, WHOLE(2, 3), WHOLE(-120, 120)));
+  COMPARE(name, 0, ct_binary(CT_OP_pow, ct_unary(CT_OP_square, WHOLE(1, 200)), ct_scalar(1.5)));
+  COMPARE(name, 0, ct_unary(CT_OP_log2, ct_unary(CT_OP_exp2, WHOLE(-120, 120))));
+  COMPARE(name, 0, ct_unary(CT_OP_log10, ct_binary(CT_OP_pow, WHOLE(10, 11), WHOLE(0, 11))));
+  COMPARE(name, 0, ct_unary(CT_OP_gamma, WHOLE(1, 12)));
+  COMPARE(name, 0, ct_binary(CT_OP_hypot, WHOLE(3, 4), WHOLE(4, 5)));
+#undef WHOLE
+}
+
+// Result `which` of a layer whose results have these shapes and that order.
+static ct_tensor *layer_result(ct_layer layer, const ct_shape *const *shapes, ct_order order,
+                               ct_tensor *const *inputs, int count, int which) {
+  ct_tensor *x[CT_MOST_LAYER_TENSORS] = {NULL};
+  const int results = ct_layer_results(&layer);
+  for (int i = 0; i < results + count; i++) {
+    const ct_dtype dtype = layer.kind == CT_MAX_POOL && i == 1 ? CT_INT64 : inputs[0]->dtype;
+    x[i] = i < results ? ct_empty(device, dtype, shapes[i], order) : inputs[i - results];
+  }
+  return ct_run_layer(&layer, x) ? x[which] : NULL;
+}
+
+// Small whole numbers, whose sums do not depend on their order.
+static ct_tensor *image_of(int place, const ct_shape *shape, ct_dtype dtype) {
+  return ct_dense(integers_at(place, -2, 3, shape, dtype), dtype, ct_channels_last());
+}
+
+static ct_tensor *convolved(ct_layer layer, const ct_shape *image, int64_t outputs,
+                            ct_dtype dtype) {
+  ct_shape weight = {5, {outputs, image->size[1] / layer.groups}}, output = *image;
+  output.size[1] = outputs;
+  for (int d = 0; d < 3; d++) {
+    const ct_sweep s = layer.sweeps[d];
+    weight.size[2 + d] = s.size;
+    output.size[2 + d] =
+        (image->size[2 + d] + 2 * s.padding - (s.size - 1) * s.dilation - 1) / s.stride + 1;
+  }
+  ct_tensor *x = image_of(0, image, dtype), *y = image_of(1, &output, dtype);
+  if (layer.kind == CT_CONVOLVE_WEIGHT)
+    return layer_result(layer, (const ct_shape *[]){&weight}, ct_by_taps(), (ct_tensor *[]){x, y},
+                        2, 0);
+  if (layer.kind == CT_MAX_POOL)
+    return layer_result(layer, (const ct_shape *[]){&output, &output}, ct_channels_last(), &x, 1,
+                        layer.flag);
+  const ct_shape *shape = layer.kind == CT_CONVOLVE ? &output : image;
+  ct_tensor *inputs[] = {layer.kind == CT_CONVOLVE ? x : y, integers(-2, 3, &weight, dtype),
+                         integers(-2, 3, SHAPE(shape->size[1]), dtype)};
+  return layer_result(layer, &shape, ct_channels_last(), inputs, 2 + layer.flag, 0);
+}
+
+// Result 0 is the output, and the others are gradients. Heads are interleaved, as models have them.
+static ct_tensor *attended(int64_t heads, int64_t queries, int64_t keys, bool is_causal,
+                           ct_dtype dtype, int which) {
+  const ct_shape *query = SHAPE(2, heads, queries, 3), *key_shape = SHAPE(2, heads, keys, 3);
+  const ct_order order = ct_swapped(1, 2);
+  ct_tensor *x[7] = {
+      ct_dense(values(query, dtype), dtype, order), values(key_shape, dtype),
+      values(key_shape, dtype),
+      is_causal ? NULL
+                : ct_expand(values(SHAPE(2, 1, 1, keys), dtype), SHAPE(2, heads, queries, keys))};
+  ct_tensor *forward[CT_MOST_LAYER_TENSORS] = {
+      ct_empty(device, dtype, query, order),
+      x[4] = ct_empty(device, dtype, SHAPE(2, heads, queries, 2), order),
+      x[0],
+      x[1],
+      x[2],
+      x[3]};
+  if (!ct_run_layer(&(ct_layer){CT_ATTEND, is_causal, .number = 0.6}, forward))
+    return NULL;
+  if (which == 0)
+    return forward[0];
+  x[5] = values(query, dtype);
+  x[6] = ct_sum(ct_binary(CT_OP_mul, x[5], forward[0]), 8, true, CT_AUTO);
+  return layer_result((ct_layer){CT_ATTEND_BACK, is_causal, .number = 0.6},
+                      (const ct_shape *[]){query, key_shape, key_shape}, order, x, 7, which - 1);
+}
+
+static ct_tensor *transformed(ct_layer layer, const ct_shape *from, const ct_shape *to,
+                              ct_dtype dtype) {
+  return layer_result(layer, &to, ct_row_major(), (ct_tensor *[]){values(from, dtype)}, 1, 0);
+}
+
+// The large cases take several bands or tiles on a GPU with 4 GB, or with 80 at a size factor of 8.
+static void check_layers(ct_dtype dtype, const char *name) {
+  const ct_sweep flat = {1, 1, 0, 1}, plain = {3, 1, 1, 1}, odd = {2, 3, 1, 2};
+  const int64_t edge = dtype == CT_FLOAT32 ? 70 : scale > 1 ? 550 : 125;
+  for (int kind = CT_CONVOLVE; kind <= CT_MAX_POOL; kind++) {
+    for (int flag = 0; flag < 2; flag++)
+      COMPARE(name, 0,
+              convolved((ct_layer){kind, flag, 0, 1 + 2 * flag, {odd, plain, {3, 2, 0, 1}}},
+                        SHAPE(2, 6, 7, 5, 10), 6, dtype));
+    COMPARE(name, 0,
+            convolved((ct_layer){kind, 1, 0, 1, {flat, plain, plain}}, SHAPE(2, 8, 1, edge, edge),
+                      kind == CT_MAX_POOL ? 8 : 2, dtype));
+  }
+  for (int which = 0; which < 4; which++) {
+    COMPARE(name, 512, attended(3, 37, 70, false, dtype, which));
+    COMPARE(name, 512, attended(3, 37, 37, true, dtype, which));
+    if (dtype == CT_FLOAT64 && which % 2 == 0)
+      COMPARE(name, 4096, attended(1, edge * 5, edge * 30, false, dtype, which));
+  }
+  for (int flag = 0; flag < 2; flag++) {
+    for (int64_t lanes = 1; lanes < 4; lanes += 2) {
+      const ct_shape *whole = SHAPE(2, 30 + flag, lanes, 2), *real = SHAPE(2, 30 + flag, lanes),
+                     *half = SHAPE(2, 16, lanes, 2);
+      COMPARE(name, 128,
+              transformed((ct_layer){CT_FOURIER, flag, .number = 1}, whole, whole, dtype));
+      COMPARE(name, 128,
+              transformed((ct_layer){CT_FOURIER, flag, .number = 0.5}, real, whole, dtype));
+      COMPARE(name, 128,
+              transformed((ct_layer){CT_FOURIER_OF_REAL, false, .number = 1}, real, half, dtype));
+      COMPARE(name, 128,
+              transformed((ct_layer){CT_FOURIER_TO_REAL, true, .number = 0.5}, half, real, dtype));
+    }
+  }
+  COMPARE(name, 0,
+          layer_result((ct_layer){CT_COMPLEX_FUNCTION, .flag = CT_OP_mul},
+                       (const ct_shape *[]){SHAPE(301, 2)}, ct_row_major(),
+                       (ct_tensor *[]){values(SHAPE(301, 2), dtype), values(SHAPE(301, 2), dtype)},
+                       2, 0));
+}
+
 // Elements past 2^32, for a run with large sizes.
 static ct_tensor *far_elements(void) {
   int64_t n = ((int64_t)1 << 32) + 77;
@@ -313,21 +454,27 @@ static ct_tensor *far_elements(void) {
   return ct_binary(CT_OP_add, at, ct_sum(x, 1, false, CT_AUTO));
 }
 
-int run_cases(const char *title, int64_t size_factor) {
+int run_cases(const char *title, int64_t size_factor, int part, int parts) {
+  // The most used come first.
+  static const ct_dtype dtypes[] = {CT_FLOAT32,  CT_FLOAT64, CT_INT64, CT_BOOL, CT_FLOAT16,
+                                    CT_BFLOAT16, CT_INT32,   CT_UINT8, CT_INT8, CT_INT16};
+  static void (*const checks[])(ct_dtype, const char *) = {
+      check_maps,   check_products, check_lines,        check_indexing,
+      check_floats, check_layers,   check_whole_results};
   scale = size_factor;
-  for (ct_dtype dtype = 0; dtype < CT_AUTO; dtype++) {
-    const char *name = ct_dtype_name(dtype);
-    check_maps(dtype, name);
-    check_lines(dtype, name);
-    check_indexing(dtype, name);
-    check_products(dtype, name);
-    if (ct_is_float(dtype))
-      check_floats(dtype, name);
+  own_part = part;
+  part_count = parts;
+  if (takes_next_group())
+    check_fusion();
+  for (size_t i = 0; i < sizeof dtypes / sizeof *dtypes; i++) {
+    for (int k = 0; k < (i < 2 ? 7 : ct_is_float(dtypes[i]) ? 5 : 4); k++) {
+      if (takes_next_group())
+        checks[k](dtypes[i], ct_dtype_name(dtypes[i]));
+    }
   }
   check_operations();
-  check_fusion();
   COMPARE("integers", 0, ct_randint(device, key, -3, INT64_MAX / 3 * 2, SHAPE(5003), CT_INT64));
-  if (scale > 1)
+  if (scale > 1 && part == 0)
     COMPARE("64-bit positions", 0, far_elements());
   count_case("all memory is freed", device->name, device->report(device).live_bytes == 0);
   printf("%s: %d cases good, %d bad\n", title, passed, failed);

@@ -11,7 +11,8 @@ bool judge(ct_tensor *const results[2], double ulps);
 
 // Whether they are equal within `ulps` units of their dtype's precision. Prints a difference.
 bool agree(ct_tensor *expected, ct_tensor *found, double ulps);
-// Returns the number of failures. `size_factor` multiplies the sizes of the large cases.
-int run_cases(const char *title, int64_t size_factor);
+// Returns the number of failures. `size_factor` multiplies the sizes of the large cases. Processes
+// can share the work: each runs its `part`, from 0, of `parts`.
+int run_cases(const char *title, int64_t size_factor, int part, int parts);
 
 #endif

@@ -94,5 +94,5 @@ int main(int count, char **arguments) {
   reference = checks ? ct_file_open(arguments[2], false) : NULL;
   if (!written || !read_back || (checks && !reference))
     return puts(ct_last_message()), 1;
-  return run_cases(checks ? "against the native results" : "native", 1) > 0;
+  return run_cases(checks ? "against the native results" : "native", 1, 0, 1) > 0;
 }

@@ -2,7 +2,8 @@
 on_device <- function(device, parent = parent.frame()) {
   names <- c("tensor", paste0("tch_", c(
     "zeros", "ones", "empty", "full", "eye", "arange", "linspace", "logspace", "rand", "randn",
-    "randint", "randperm"
+    "randint", "randperm", "tril_indices", "triu_indices", "fftfreq", "rfftfreq",
+    paste0(c("hann", "hamming", "blackman", "bartlett", "kaiser"), "_window")
   )))
   list2env(parent = parent, lapply(stats::setNames(nm = names), function(name) {
     factory <- getExportedValue("ctensor", name)

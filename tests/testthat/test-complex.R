@@ -12,7 +12,7 @@ test_that("R's complex values go in and out", {
     expect_true(identical(as.vector(tensor(special, dtype)), special, num.eq = FALSE))
     expect_same_tensor(unserialize(serialize(z, NULL)), z)
   }
-  expect_identical(c(tensor(1i)$type(), tch_zeros(1, dtype = "cdouble")$type()), c(
+  expect_identical(c(tensor(1i)$cpu()$type(), tch_zeros(1, dtype = "cdouble")$cpu()$type()), c(
     "ComplexFloatTensor", "ComplexDoubleTensor"
   ))
   expect_values(tch_eye(2, dtype = "complex64"), diag(2) + 0i)
@@ -23,7 +23,7 @@ test_that("R's complex values go in and out", {
 })
 
 test_that("they print aligned", {
-  expect_identical(capture.output(tensor(cbind(c(1.5 - 2i, NA), c(-10, 0.25i)))), c(
+  expect_identical(capture.output(tensor(cbind(c(1.5 - 2i, NA), c(-10, 0.25i)))$cpu()), c(
     "tensor ", "  1.5000-2.0000i -10.0000+0.0000i", "              NA   0.0000+0.2500i",
     "[ Variable[CPUComplexFloatType]{2,2} ]"
   ))
@@ -73,7 +73,8 @@ test_that("what has no complex form says so", {
     z < 1, z %% 2, max(z), sort(z), floor(z), gamma(z), cummax(z), median(z), z$relu(), z$var(),
     z$softmax(1), tch_svd(z), tch_svdvals(z), tch_det(z[, 1:2]), tch_mse_loss(z, z), z$float(),
     z$long(), tch_ones(1)$add_(1i), tch_ones(2)$copy_(1i), `[<-`(tch_ones(2), 1, value = 1i),
-    z$nan_to_num(), tch_dnorm(z), tch_randint(2, size = 1, dtype = "complex64"), z$to_sparse(),
+    z$nan_to_num(), tch_dnorm(z), tch_randint(2, size = 1, dtype = "complex64"),
+    z$cpu()$to_sparse(),
     tch_write_csv(z, tempfile()), tch_jacobian(exp, z), tch_sum(z, dtype = "float32")
   )
   for (call in calls) expect_error(eval(call), "omplex", class = "ctensor_error_dtype")

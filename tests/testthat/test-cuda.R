@@ -139,6 +139,21 @@ test_that("a forked child gets an error", {
   expect_values(x + 1L, 2:4)
 })
 
+test_that("results that are simple numbers are exact, and a selected NaN does not become NA", {
+  for (dtype in c("float32", "float64")) {
+    expect_values(floor(log2(2^gpu(-9:30, dtype))), as.double(-9:30))
+    expect_values(floor(log10(gpu(10^(1:10), dtype))), as.double(1:10))
+    expect_values(gamma(gpu(1:9, dtype)), gamma(1:9))
+    x <- gpu(c(0, 0), dtype)
+    expect_identical(is.nan(as.array(tch_where(c(TRUE, FALSE), NA_real_, x / x))), c(FALSE, TRUE))
+  }
+})
+
+test_that("a large upload arrives whole", {
+  values <- as.double(seq_len(2.5e6))
+  expect_identical(as.array(gpu(values, "float64")), values)
+})
+
 skip_if_not(is_standin)
 
 gpu_bytes <- function(column, ...) tch_memory(...)[[column]][2]
@@ -160,10 +175,10 @@ test_that("nothing waits for the GPU until a value is needed", {
   x <- tch_randn(9000, 4, device = "cuda")
   w <- tch_zeros(1, 4, device = "cuda", requires_grad = TRUE)
   optimizer <- tch_adam(w, 0.1)
-  withr::with_envvar(c(STANDIN_FAIL = "cuMemcpyDtoH_v2 cuMemcpyHtoD_v2 cuStreamSynchronize"), {
+  withr::with_envvar(c(STANDIN_FAIL = "cuMemcpyDtoH_v2 cuStreamSynchronize"), {
     for (i in 1:2) {
       optimizer$zero_grad()
-      loss <- mean((tch_linear(x, w)$relu() - 1)^2) + sum(tch_softmax(w, 2) * w)
+      loss <- mean((tch_linear(x[i * 1:99, ], w)$relu() - 1)^2) + sum(tch_softmax(w, 2) * w)
       loss$backward()
       optimizer$step()
     }
@@ -171,6 +186,60 @@ test_that("nothing waits for the GPU until a value is needed", {
     expect_fails(tch_eval(loss), "device", "finish")
   })
   expect_true(loss < 1)
+})
+
+test_that("a plan neither allocates nor waits, and its layers stay on the GPU", {
+  x <- tch_randn(2, 4, 6, 6, device = "cuda")
+  w <- tch_randn(4, 4, 3, 3, device = "cuda", requires_grad = TRUE)
+  optimizer <- tch_adam(w, 0.1)
+  step <- tch_compile(function(x) {
+    optimizer$zero_grad()
+    y <- tch_layer_norm(tch_max_pool2d(tch_conv2d(x, w, padding = 1), 2, 1), 5)
+    loss <- mean(Mod(tch_fft(tch_scaled_dot_product_attention(y, y, y, is_causal = TRUE))))
+    loss$backward()
+    optimizer$step()
+    loss$detach()
+  })
+  losses <- lapply(1:6, function(i) step(x))
+  before <- losses[[6]]$item()
+  rm(losses)
+  gc()
+  withr::with_envvar(
+    c(STANDIN_FAIL = "cuMemAlloc_v2 cuMemFree_v2 cuMemcpyDtoH_v2 cuStreamSynchronize"),
+    for (i in 1:3) loss <- step(x)
+  )
+  expect_lt(loss$item(), before)
+})
+
+test_that("a call that lacks memory is made again after the cache is emptied", {
+  withr::local_envvar(STANDIN_SHORT = paste(
+    "cuModuleLoadData cuModuleGetFunction cuLaunchKernel cublasGemmStridedBatchedEx_64",
+    "cufftMakePlanMany64 cufftXtExec"
+  ))
+  x <- gpu(matrix(1:6, 2), "float64")
+  expect_near(abs(x %*% t(x) - 7) * 3, abs(tcrossprod(matrix(1:6, 2)) - 7) * 3, 1e-12)
+  for (n in 2:20) expect_near(Re(tch_fft(gpu(1:n, "float64"))), Re(fft(1:n)), 1e-12)
+})
+
+test_that("kernels are kept on disk, within a limit, and a damaged one is compiled again", {
+  withr::local_envvar(R_USER_CACHE_DIR = withr::local_tempdir())
+  run <- function(...) {
+    in_new_process(quote(cat(as.array(ctensor::tensor(1:2, device = "cuda") * 2L))), c(...))
+  }
+  expect_identical(run(), "2 4")
+  expect_identical(run(STANDIN_FAIL = "nvrtcCreateProgram"), "2 4")
+  files <- dir(file.path(tools::R_user_dir("ctensor", "cache"), "kernels"), full.names = TRUE)
+  for (file in files) {
+    bytes <- readBin(file, "raw", 1e6)
+    writeBin(replace(bytes, length(bytes) - 12, as.raw(1)), file)
+  }
+  expect_match(run(STANDIN_FAIL = "nvrtcCreateProgram")[1:2], "NVRTC failed", all = FALSE) |>
+    suppressWarnings()
+  expect_identical(run(), "2 4")
+  expect_equal(kernel_store(1e6)[[2]], 1e6 - sum(file.size(files)))
+  expect_equal(kernel_store(100)[[2]], 100)
+  expect_false(any(file.exists(files)))
+  expect_identical(run(R_USER_CACHE_DIR = "/dev/null"), "2 4")
 })
 
 test_that("a second GPU is a device of its own", {
@@ -190,12 +259,12 @@ test_that("the failure of any CUDA call is an error, after which the work can be
   work <- quote(for (device in c("cuda:0", "cuda:1")) {
     x <- ctensor::tensor(diag(2), device = device)
     y <- ctensor::tch_eval(x$matmul(x$expand(2, 2, 2)) + x$matmul(x))
-    stopifnot(sum(y) == 8)
+    stopifnot(sum(y) == 8, sum(Re(x$fft())) == 2)
     ctensor::tch_empty_cache()
   })
   # Each in a child, which has not started CUDA yet.
   outcomes <- in_new_process(bquote(writeLines(unlist(parallel::mclapply(.(names), function(name) {
-    Sys.setenv(STANDIN_FAIL = name)
+    Sys.setenv(STANDIN_FAIL = name, R_USER_CACHE_DIR = file.path(tempdir(), name))
     outcome <- class(tryCatch(.(work), error = identity))[1]
     Sys.unsetenv("STANDIN_FAIL")
     .(work)
@@ -207,17 +276,21 @@ test_that("the failure of any CUDA call is an error, after which the work can be
 test_that("tch_info() says which piece is missing", {
   standin <- Sys.glob(file.path(strsplit(Sys.getenv("LD_LIBRARY_PATH"), ":")[[1]], "libcuda.so.1"))
   folder <- withr::local_tempdir()
-  status <- function(version) {
+  status <- function(version, capability = "9") {
     in_new_process(
-      quote(cat(ctensor::tch_info()$cuda[1])), c(STANDIN_VERSION = version, CUDA_HOME = folder)
+      quote(cat(ctensor::tch_info()$cuda[1])),
+      c(STANDIN_VERSION = version, STANDIN_CAPABILITY = capability, CUDA_HOME = folder)
     )
   }
+  expect_match(status("13000", "5"), "^none: .*compute capability")
   expect_match(status("11080"), "driver is for CUDA 11")
   skip_if(any(grepl("libnvrtc.so.12|libcublas.so.12", system2("ldconfig", "-p", stdout = TRUE))))
   dir.create(file.path(folder, "lib64"))
   for (library in c("libnvrtc.so.12", "libcublas.so.12")) {
     expect_match(status("12040"), paste0(library, ") was not found"), fixed = TRUE)
-    file.symlink(normalizePath(standin[1]), file.path(folder, "lib64", library))
+    file.copy(normalizePath(standin[1]), file.path(folder, "lib64", library))
   }
   expect_match(status("12040"), "Stand-in, with CUDA 12")
+  expect_match(status("13000", "7"), "with CUDA 12")
+  expect_match(status("13000", "8"), "with CUDA 13")
 })

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "core/kinds.h"
+#include "core/sweep.h"
 #include "core/update.h"
 
 enum { CT_CUDA_WARP = 32, CT_CUDA_BLOCK = 256, CT_CUDA_CHUNK = 256 };
@@ -89,6 +90,44 @@ typedef struct {
   void *out;
   int64_t count, m, n, k;
 } ct_cuda_distances;
+
+// A sweep over `from` pixels, to `to` places.
+typedef struct {
+  ct_sweep sweep;
+  int64_t from, to;
+} ct_cuda_axis;
+
+// `values` has a row for each of the places [first, first + count), counting through all images.
+// For a convolution that is a patch, [group][tap][channel of the group]; for pooling, a pixel.
+typedef struct {
+  void *image, *values;
+  int64_t *positions, channels, group_size, first, count;
+  ct_cuda_axis axes[3];
+} ct_cuda_windows;
+
+// Row-major scores of `rows` queries from `top` on, in `batches` batches from `first` on. `walk`
+// leads to each batch of the mask. `slopes` are the gradients of the weights, or NULL.
+typedef struct {
+  void *scores, *slopes;
+  const void *mask;
+  ct_cuda_walk walk;
+  int64_t mask_strides[2], first, batches, top, rows, keys, is_causal;
+  double scale;
+} ct_cuda_scores;
+
+// `values` is [group][length][lanes] with `parts` numbers for each, and `lines` is a row of `n`
+// complex numbers for each group and lane.
+typedef struct {
+  void *values, *lines;
+  int64_t line_count, n, length, lanes, parts, is_half;
+  double scale;
+} ct_cuda_lines;
+
+typedef struct {
+  const void *a, *b;
+  void *out;
+  int64_t count, is_chain;
+} ct_cuda_complex_product;
 
 typedef struct {
   void *state[1 + CT_MOMENTS];

@@ -16,19 +16,22 @@ typedef unsigned long long uint64_t;
 #define FLT_MIN 0x1p-126f
 #define DBL_MIN 0x1p-1022
 
+#define CT_INLINE static __forceinline__
+#define CT_SPECIAL static inline
+#include "cuda/kernels/exact.cuh"
+
 // The formulas are C, where these take doubles whatever they are given.
 #define copysign(a, b) copysign((double)(a), (double)(b))
 #define fmax(a, b) fmax((double)(a), (double)(b))
 #define fmod(a, b) fmod((double)(a), (double)(b))
-#define log10(a) log10((double)(a))
-#define pow(a, b) pow((double)(a), (double)(b))
 #define remainder(a, b) remainder((double)(a), (double)(b))
-#define tgamma(a) tgamma((double)(a))
 
-#define CT_INLINE static __forceinline__
-#define CT_SPECIAL static inline
 #define CT_HAS_FMA 1
 #include "core/formulas.h"
+
+// Ours reduce their argument in float64, which most GPUs are slow at.
+#define ct_sin_f32(a, tame) sinf(a)
+#define ct_cos_f32(a, tame) cosf(a)
 
 #include "core/draws.h"
 #include "core/special.c"

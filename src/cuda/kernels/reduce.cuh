@@ -65,10 +65,10 @@ template <int W> CT_INLINE pack<Result, W> values_at(const ct_cuda_program &p, i
 
 // The runs that start at i, i + step and so on, of the line that starts at position `first`.
 CT_INLINE state fold(const ct_cuda_reduce &r, int64_t first, int64_t i, int64_t step) {
-  enum { IN_FLIGHT = 4 };
   state own = blank();
   // Several loads are started before the first is needed.
-  for (; (int)WIDTH == RUN && i + (IN_FLIGHT - 1) * step + RUN <= r.length; i += IN_FLIGHT * step) {
+  for (; IN_FLIGHT > 1 && (int)WIDTH == RUN && i + (IN_FLIGHT - 1) * step + RUN <= r.length;
+       i += IN_FLIGHT * step) {
     pack<Result, WIDTH> runs[IN_FLIGHT];
 #pragma unroll
     for (int k = 0; k < IN_FLIGHT; k++)
@@ -84,6 +84,7 @@ CT_INLINE state fold(const ct_cuda_reduce &r, int64_t first, int64_t i, int64_t 
       own = merged(own, {widened(run.at[j]), i + j});
   }
   for (; i < r.length; i += step) {
+#pragma unroll 1
     for (int64_t j = i; j < smaller(i + RUN, r.length); j++)
       own = merged(own, {widened(values_at<1>(r.program, first + j * r.inner).at[0]), j});
   }

@@ -27,8 +27,7 @@ void multiply(const Operand &a, const Operand &b, const Operand &c, int64_t batc
   Access access;
   for (const Operand &x : {a, b, c})
     access.open(x.data, sizeof(T) * (size_t)(x.at(batches - 1, x.rows - 1, x.columns - 1) + 1));
-  if (*(const Total *)alpha != 1 || *(const Total *)beta != 0)
-    refuse("a product with other factors than 1 and 0");
+  const Total factor = *(const Total *)alpha, kept = *(const Total *)beta;
   for (int64_t batch = 0; batch < batches; batch++) {
     for (int64_t i = 0; i < c.rows; i++) {
       for (int64_t j = 0; j < c.columns; j++) {
@@ -36,7 +35,8 @@ void multiply(const Operand &a, const Operand &b, const Operand &c, int64_t batc
         for (int64_t k = 0; k < a.columns; k++)
           total += (Total)((const T *)a.data)[a.at(batch, i, k)] *
                    (Total)((const T *)b.data)[b.at(batch, k, j)];
-        ((T *)c.data)[c.at(batch, i, j)] = (T)total;
+        T &result = ((T *)c.data)[c.at(batch, i, j)];
+        result = (T)(kept == 0 ? factor * total : factor * total + kept * (Total)result);
       }
     }
   }
@@ -73,6 +73,8 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(
     const void *beta, void *c_data, cudaDataType c_type, int64_t ldc, long long c_stride,
     int64_t batches, cublasComputeType_t compute, cublasGemmAlgo_t) {
   ENTER;
+  if (is_short_of_memory(__func__))
+    return CUBLAS_STATUS_ALLOC_FAILED;
   Operand a = {a_data, a_way == CUBLAS_OP_T, m, k, lda, a_stride};
   Operand b = {b_data, b_way == CUBLAS_OP_T, k, n, ldb, b_stride},
           c = {c_data, false, m, n, ldc, c_stride};

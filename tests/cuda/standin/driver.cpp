@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
 #include <map>
 #include <vector>
 
@@ -13,8 +14,19 @@
 
 #include "standin.h"
 
+// An upload is made at once, but its source must stay as it is until something has waited for it.
+struct Upload {
+  const void *from;
+  std::string bytes;
+};
+
 struct CUctx_st {
-  size_t used;
+  size_t used, finished_uploads;
+  std::deque<Upload> uploads;
+};
+
+struct CUevent_st {
+  size_t uploads;
 };
 
 namespace {
@@ -32,6 +44,17 @@ CUcontext current;
 pid_t owner;
 std::map<uintptr_t, Allocation> allocations;
 std::vector<const Allocation *> opened;
+std::map<const char *, size_t> pinned;
+
+void finish_uploads(size_t count = SIZE_MAX) {
+  for (; current->finished_uploads < count && !current->uploads.empty();
+       current->finished_uploads++) {
+    const Upload &upload = current->uploads.front();
+    if (memcmp(upload.from, upload.bytes.data(), upload.bytes.size()) != 0)
+      refuse("a write to memory that an upload is still to read");
+    current->uploads.pop_front();
+  }
+}
 
 size_t setting(const char *name, size_t otherwise) {
   return getenv(name) ? (size_t)atof(getenv(name)) : otherwise;
@@ -63,6 +86,12 @@ bool is_told_to_fail(const char *entry) {
   return names && strstr(names, entry);
 }
 
+bool is_short_of_memory(const char *entry) {
+  static std::map<std::string, bool> was_short;
+  const char *names = getenv("STANDIN_SHORT");
+  return names && strstr(names, entry) && (was_short[entry] = !was_short[entry]);
+}
+
 void require_context() {
   if (!current)
     refuse("a call with no context");
@@ -92,9 +121,11 @@ Access::~Access() {
   opened.clear();
 }
 
-#define ENTER                    \
-  if (is_told_to_fail(__func__)) \
-  return CUDA_ERROR_UNKNOWN
+#define ENTER                       \
+  if (is_told_to_fail(__func__))    \
+    return CUDA_ERROR_UNKNOWN;      \
+  if (is_short_of_memory(__func__)) \
+  return CUDA_ERROR_OUT_OF_MEMORY
 
 CUresult cuInit(unsigned) {
   ENTER;
@@ -135,7 +166,8 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice) {
 // NVRTC.
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
   ENTER;
-  *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR   ? 9 + device
+  *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
+               ? (int)setting("STANDIN_CAPABILITY", 9) + device
            : attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? 0
                                                                        : 1;
   return CUDA_SUCCESS;
@@ -162,6 +194,7 @@ CUresult cuCtxSetCurrent(CUcontext context) {
 CUresult cuStreamSynchronize(CUstream) {
   ENTER;
   require_context();
+  finish_uploads();
   return CUDA_SUCCESS;
 }
 
@@ -200,11 +233,43 @@ CUresult cuMemFree(CUdeviceptr address) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t bytes) {
+CUresult cuMemHostAlloc(void **memory, size_t bytes, unsigned) {
   ENTER;
+  require_context();
+  *memory = malloc(bytes);
+  pinned[(const char *)*memory] = bytes;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventCreate(CUevent *event, unsigned) {
+  ENTER;
+  require_context();
+  *event = new CUevent_st{0};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream) {
+  ENTER;
+  event->uploads = current->finished_uploads + current->uploads.size();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventSynchronize(CUevent event) {
+  ENTER;
+  finish_uploads(event->uploads);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream) {
+  ENTER;
+  auto block = pinned.upper_bound((const char *)from);
+  if (block == pinned.begin() ||
+      (--block, (const char *)from + bytes > block->first + block->second))
+    refuse("an upload from memory that is not pinned");
   Access access;
   access.open((void *)to, bytes);
   memcpy((void *)to, from, bytes);
+  current->uploads.push_back({from, std::string((const char *)from, bytes)});
   return CUDA_SUCCESS;
 }
 
@@ -212,6 +277,7 @@ CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) {
   ENTER;
   Access access;
   access.open((void *)from, bytes);
+  finish_uploads();
   memcpy(to, (void *)from, bytes);
   return CUDA_SUCCESS;
 }

@@ -6,6 +6,7 @@
 #include <fstream>
 #include <sstream>
 
+#include <dlfcn.h>
 #include <nvrtc.h>
 #include <unistd.h>
 
@@ -23,7 +24,7 @@ namespace {
 // A misaligned access, which a GPU would fault on, and an overflow of a signed number are traps.
 const std::string COMPILER =
     "c++ -std=c++17 -Og -w -fPIC -pipe -ffp-contract=off -fno-exceptions "
-    "-fno-strict-aliasing -fsanitize=alignment,signed-integer-overflow,bounds "
+    "-fno-builtin -fno-strict-aliasing -fsanitize=alignment,signed-integer-overflow,bounds "
     "-fsanitize-undefined-trap-on-error";
 
 std::string digest(const std::string &text) {
@@ -60,6 +61,13 @@ bool build(nvrtcProgram program, const std::string &arguments, const fs::path &o
   return is_built;
 }
 
+// A copy of this library under the name of CUDA 12 knows older GPUs.
+int major_version() {
+  Dl_info own;
+  return dladdr((void *)major_version, &own) && fs::path(own.dli_fname).extension() == ".12" ? 12
+                                                                                             : 13;
+}
+
 } // namespace
 
 #define ENTER                    \
@@ -70,6 +78,13 @@ const char *nvrtcGetErrorString(nvrtcResult) {
   return "a failure of the stand-in";
 }
 
+nvrtcResult nvrtcVersion(int *major, int *minor) {
+  ENTER;
+  *major = major_version();
+  *minor = 4;
+  return NVRTC_SUCCESS;
+}
+
 nvrtcResult nvrtcGetNumSupportedArchs(int *count) {
   ENTER;
   *count = 2;
@@ -78,7 +93,7 @@ nvrtcResult nvrtcGetNumSupportedArchs(int *count) {
 
 nvrtcResult nvrtcGetSupportedArchs(int *architectures) {
   ENTER;
-  architectures[0] = 80;
+  architectures[0] = major_version() == 12 ? 70 : 80;
   architectures[1] = 90;
   return NVRTC_SUCCESS;
 }

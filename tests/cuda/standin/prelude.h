@@ -18,12 +18,20 @@ void __syncthreads();
 #define BINARY(name)           \
   double name(double, double); \
   float name##f(float, float);
+// These are a last bit too small, as NVIDIA's can be; see math.cpp.
+#define INEXACT(name, doubles, floats)       \
+  double name doubles asm("standin_" #name); \
+  float name##f floats asm("standin_" #name "f");
+#define INEXACT_UNARY(name) INEXACT(name, (double), (float))
+#define INEXACT_BINARY(name) INEXACT(name, (double, double), (float, float))
 // clang-format off
 UNARY(acos) UNARY(acosh) UNARY(asin) UNARY(asinh) UNARY(atan) UNARY(atanh) UNARY(ceil) UNARY(cos)
 UNARY(cosh) UNARY(erf) UNARY(erfc) UNARY(exp) UNARY(fabs) UNARY(floor) UNARY(lgamma) UNARY(log)
-UNARY(log10) UNARY(log1p) UNARY(log2) UNARY(logb) UNARY(nearbyint) UNARY(rint) UNARY(sin) UNARY(sinh)
-UNARY(sqrt) UNARY(tan) UNARY(tgamma) UNARY(trunc) UNARY(exp2)
-BINARY(atan2) BINARY(copysign) BINARY(fmax) BINARY(fmod) BINARY(hypot) BINARY(pow) BINARY(remainder)
+UNARY(log1p) UNARY(logb) UNARY(nearbyint) UNARY(rint) UNARY(sin) UNARY(sinh)
+UNARY(sqrt) UNARY(tan) UNARY(trunc)
+BINARY(atan2) BINARY(copysign) BINARY(fmax) BINARY(fmod) BINARY(remainder)
+INEXACT_UNARY(exp2) INEXACT_UNARY(log10) INEXACT_UNARY(log2) INEXACT_UNARY(tgamma)
+INEXACT_BINARY(hypot) INEXACT_BINARY(pow)
 double fma(double, double, double);
 // clang-format on
 float fmaf(float, float, float);
@@ -32,6 +40,7 @@ float fmaf(float, float, float);
 #define isinf __builtin_isinf
 #define isfinite __builtin_isfinite
 #define __popc __builtin_popcount
+#define __float_as_int(x) __builtin_bit_cast(int, x)
 #define __int_as_float(bits) __builtin_bit_cast(float, bits)
 
 inline float sqrt(float x) {

@@ -1,10 +1,12 @@
-// A stand-in for NVIDIA's driver, NVRTC and cuBLAS, for tests. One library has all three, under
-// their names. It compiles kernels with the host's C++ compiler and runs them on the CPU.
+// A stand-in for NVIDIA's driver, NVRTC, cuBLAS and cuFFT, for tests. One library has them all,
+// under their names. It compiles kernels with the host's C++ compiler and runs them on the CPU.
 //
-//   STANDIN_FAIL     names of entry points that fail, read at each call
-//   STANDIN_MEMORY   the bytes that a device has, read at each call
-//   STANDIN_VERSION  the driver's version, such as 12040
-//   STANDIN_LIST     a file to which the path of each kernel's source is added
+//   STANDIN_FAIL        names of entry points that fail, read at each call
+//   STANDIN_SHORT       names of entry points that lack memory at every other call
+//   STANDIN_MEMORY      the bytes that a device has, read at each call
+//   STANDIN_VERSION     the driver's version, such as 12040
+//   STANDIN_CAPABILITY  the first device's major compute capability
+//   STANDIN_LIST        a file to which the path of each kernel's source is added
 #ifndef STANDIN_H
 #define STANDIN_H
 
@@ -14,6 +16,7 @@
 // Ends the process: the caller has done what a real GPU would not forgive.
 [[noreturn]] void refuse(const std::string &what);
 bool is_told_to_fail(const char *entry);
+bool is_short_of_memory(const char *entry);
 void require_context();
 
 // Device memory cannot be touched, but for the allocations that an Access has opened.

@@ -1,0 +1,28 @@
+// Windows along one dimension of an image, for the engine and for CUDA kernels.
+#ifndef CT_SWEEP_H
+#define CT_SWEEP_H
+
+#include <stdint.h>
+
+// A size of 0 makes it adaptive.
+typedef struct {
+  int64_t size, stride, padding, dilation;
+} ct_sweep;
+
+typedef struct {
+  int64_t first, end, step;
+} ct_span;
+
+// Those of `from` pixels that lie under window `at` of `to`.
+static inline ct_span ct_window_at(ct_sweep s, int64_t at, int64_t from, int64_t to) {
+  int64_t first = at * s.stride - s.padding, end = first + (s.size - 1) * s.dilation + 1;
+  if (s.size == 0) {
+    ct_span share = {at * from / to, ((at + 1) * from + to - 1) / to, 1};
+    return share;
+  }
+  first += first < 0 ? (s.dilation - 1 - first) / s.dilation * s.dilation : 0;
+  ct_span inside = {first, end < from ? end : from, s.dilation};
+  return inside;
+}
+
+#endif

@@ -1,0 +1,73 @@
+// Convolution and pooling. A convolution multiplies the patches of its image by cuBLAS, a band of
+// them at a time and with each group as a batch.
+#include "cuda/gpu.h"
+
+static ct_cuda_windows windows_of(const ct_layer *layer, const ct_tensor *image,
+                                  const ct_tensor *output) {
+  ct_cuda_windows w = {.image = ct_data(image),
+                       .channels = image->shape.size[1],
+                       .count = ct_numel(output) / output->shape.size[1]};
+  for (int d = 0; d < 3; d++)
+    w.axes[d] =
+        (ct_cuda_axis){layer->sweeps[d], image->shape.size[2 + d], output->shape.size[2 + d]};
+  return w;
+}
+
+bool ct_gpu_max_pool(const ct_layer *layer, ct_tensor *const *x) {
+  ct_cuda_windows w = windows_of(layer, x[2], x[0]);
+  w.values = ct_data(x[0]);
+  w.positions = x[1] ? ct_data(x[1]) : NULL;
+  return ct_gpu_run(ct_gpu_of(x[0]), "windows", x[0]->dtype, "keep_largest", ct_numel(x[0]), &w);
+}
+
+// The band's part of the result.
+static bool convolve_band(const ct_layer *layer, ct_tensor *const *x, const ct_cuda_windows *w,
+                          const ct_tensor *weight, const ct_tensor *output) {
+  ct_gpu *gpu = ct_gpu_of(output);
+  const ct_dtype dtype = output->dtype;
+  const int64_t groups = layer->groups, all = weight->shape.size[0], outputs = all / groups;
+  const int64_t depth = ct_numel(weight) / all, threads = w->count * w->channels;
+  const ct_gpu_stack patches = {w->values, {depth, groups * depth, 1}};
+  const ct_gpu_stack weights = {ct_data(weight), {outputs, all, 1}};
+  const ct_gpu_stack band = {(char *)ct_data(output) + w->first * all * ct_dtype_size(dtype),
+                             {outputs, all, 1}};
+  if (layer->kind == CT_CONVOLVE_BACK)
+    return ct_gpu_multiply(gpu, (ct_gpu_product){dtype, groups, w->count, depth, outputs, false},
+                           band, ct_gpu_turned(weights), patches) &&
+           ct_gpu_run(gpu, "windows", dtype, "add_patches", ct_numel(x[0]), w);
+  if (!ct_gpu_run(gpu, "windows", dtype, "gather_patches", threads, w))
+    return false;
+  if (layer->kind == CT_CONVOLVE)
+    return ct_gpu_multiply(gpu,
+                           (ct_gpu_product){dtype, groups, w->count, outputs, depth, x[3] != NULL},
+                           patches, weights, band);
+  return ct_gpu_multiply(gpu,
+                         (ct_gpu_product){dtype, groups, depth, outputs, w->count, w->first > 0},
+                         ct_gpu_turned(patches), band, weights);
+}
+
+bool ct_gpu_convolve(const ct_layer *layer, ct_tensor *const *x) {
+  const bool is_back = layer->kind == CT_CONVOLVE_BACK,
+             is_weight = layer->kind == CT_CONVOLVE_WEIGHT;
+  ct_gpu *gpu = ct_gpu_of(x[0]);
+  const ct_tensor *image = x[is_back ? 0 : 1], *output = x[is_weight ? 2 : is_back ? 1 : 0];
+  const ct_tensor *weight = is_weight ? x[0] : ct_gpu_dense(x[2], ct_by_taps());
+  if (!weight)
+    return false;
+  const int64_t patch = ct_numel(weight) / weight->shape.size[0] * layer->groups;
+  const int64_t places = ct_numel(output) / output->shape.size[1];
+  const int64_t band = ct_min(ct_max(ct_gpu_budget(gpu, weight->dtype) / patch, 1), places);
+  void *patches = ct_gpu_scratch(gpu, band * patch, weight->dtype);
+  // Products are added to the bias.
+  const int64_t by_channel[CT_MAX_DIMS] = {0, 1};
+  bool going =
+      patches && (!(is_back || x[3]) || ct_gpu_copy(x[0], x[3] ? ct_data(x[3]) : NULL, by_channel));
+  ct_cuda_windows w = windows_of(layer, image, output);
+  w.values = patches;
+  w.group_size = weight->shape.size[1];
+  for (; going && w.first < places; w.first += band) {
+    w.count = ct_min(band, places - w.first);
+    going = convolve_band(layer, x, &w, weight, output);
+  }
+  return going;
+}

@@ -1,0 +1,107 @@
+// Fourier transforms by cuFFT. It is given consecutive complex lines, and kernels of ours make
+// those from other layouts, from real values and from half spectra.
+#include <string.h>
+
+#include "cuda/gpu.h"
+
+bool ct_gpu_has_fourier(void) {
+  static bool is_loaded;
+  return is_loaded = is_loaded || ct_cuda_load_cufft(ct_cuda_version());
+}
+
+static bool check_cufft(unsigned status) {
+  return status == 0 || CT_FAIL(status == CT_CUFFT_ALLOC_FAILED ? CT_ERROR_MEMORY : CT_ERROR_DEVICE,
+                                "cuFFT failed with status %u.", status);
+}
+
+static bool forget(ct_fourier_plan *plan) {
+  const bool is_used = plan->n > 0;
+  plan->n = 0;
+  return !is_used || check_cufft(ct_cu.cufftDestroy_(plan->handle));
+}
+
+bool ct_gpu_forget_plans(ct_gpu *gpu) {
+  bool going = true;
+  for (int i = 0; going && i < CT_FOURIER_PLANS; i++)
+    going = forget(&gpu->plans[i]);
+  return going;
+}
+
+// Its work area comes from our allocator, for each run.
+static unsigned make_plan(ct_fourier_plan *plan) {
+  long long n = plan->n;
+  unsigned status = ct_cu.cufftCreate_(&plan->handle);
+  if (status != 0)
+    return status;
+  if ((status = ct_cu.cufftSetAutoAllocation_(plan->handle, 0)) == 0)
+    status = ct_cu.cufftMakePlanMany64_(plan->handle, 1, &n, NULL, 1, n, NULL, 1, n,
+                                        plan->dtype == CT_FLOAT64 ? CT_CUFFT_Z2Z : CT_CUFFT_C2C,
+                                        plan->lines, &plan->work_bytes);
+  if (status != 0)
+    (void)!ct_cu.cufftDestroy_(plan->handle);
+  return status;
+}
+
+// Puts it first among the GPU's plans, in the place of the oldest if it is new.
+static bool find_plan(ct_gpu *gpu, ct_fourier_plan *wanted) {
+  ct_fourier_plan *plan = gpu->plans;
+  while (plan->n != wanted->n || plan->lines != wanted->lines || plan->dtype != wanted->dtype) {
+    if (plan < gpu->plans + CT_FOURIER_PLANS - 1)
+      plan++;
+    else if (forget(plan) &&
+             check_cufft(CT_WITH_ROOM(gpu, CT_CUFFT_ALLOC_FAILED, make_plan(wanted))))
+      *plan = *wanted;
+    else
+      return false;
+  }
+  *wanted = *plan;
+  memmove(gpu->plans + 1, gpu->plans, (size_t)(plan - gpu->plans) * sizeof *plan);
+  gpu->plans[0] = *wanted;
+  return true;
+}
+
+static bool transform(ct_gpu *gpu, ct_fourier_plan plan, void *from, void *to, bool is_inverse) {
+  void *area = ct_gpu_enter(gpu) && find_plan(gpu, &plan)
+                   ? ct_gpu_scratch(gpu, (int64_t)plan.work_bytes + 1, CT_UINT8)
+                   : NULL;
+  const int direction = is_inverse ? CT_CUFFT_INVERSE : CT_CUFFT_FORWARD;
+  return area && ct_gpu_enter(gpu) && check_cufft(ct_cu.cufftSetWorkArea_(plan.handle, area)) &&
+         check_cufft(CT_WITH_ROOM(gpu, CT_CUFFT_ALLOC_FAILED,
+                                  ct_cu.cufftXtExec_(plan.handle, from, to, direction)));
+}
+
+static ct_cuda_lines lines_of(const ct_tensor *x, int64_t n) {
+  const int64_t *size = x->shape.size;
+  return (ct_cuda_lines){.values = ct_data(x),
+                         .line_count = size[0] * size[2],
+                         .n = n,
+                         .length = size[1],
+                         .lanes = size[2],
+                         .parts = x->shape.ndim - 2};
+}
+
+// Whether cuFFT can use the values where they lie.
+static bool is_ready(const ct_cuda_lines *l, ct_dtype dtype) {
+  return l->parts == 2 && l->lanes == 1 && l->length == l->n && !l->is_half && l->n > 1 &&
+         (uintptr_t)l->values % (2 * (uintptr_t)ct_dtype_size(dtype)) == 0;
+}
+
+bool ct_gpu_fourier(const ct_layer *layer, ct_tensor *const *x) {
+  ct_gpu *gpu = ct_gpu_of(x[0]);
+  const ct_dtype dtype = x[0]->dtype;
+  const bool is_half = layer->kind == CT_FOURIER_TO_REAL;
+  const int64_t n = x[is_half ? 0 : 1]->shape.size[1];
+  ct_cuda_lines from = lines_of(x[1], n), to = lines_of(x[0], n);
+  from.is_half = is_half;
+  to.scale = layer->number;
+  const bool gathers = !is_ready(&from, dtype), scatters = !is_ready(&to, dtype) || to.scale != 1;
+  from.lines = to.lines =
+      is_ready(&to, dtype) ? to.values : ct_gpu_scratch(gpu, 2 * n * to.line_count, dtype);
+  return to.lines &&
+         (!gathers ||
+          ct_gpu_run(gpu, "complex", dtype, "gather_lines", n * to.line_count, &from)) &&
+         (n == 1 || transform(gpu, (ct_fourier_plan){.n = n, to.line_count, dtype},
+                              gathers ? from.lines : from.values, to.lines, layer->flag)) &&
+         (!scatters ||
+          ct_gpu_run(gpu, "complex", dtype, "scatter_lines", to.length * to.line_count, &to));
+}

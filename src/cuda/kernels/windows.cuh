@@ -1,0 +1,114 @@
+// Windows over images whose channels are adjacent. A thread takes one channel of one pixel.
+
+struct point {
+  int64_t image, at[3];
+};
+
+CT_INLINE point point_of(const ct_cuda_windows &w, int64_t number, bool is_place) {
+  point p;
+#pragma unroll
+  for (int d = 2; d >= 0; d--) {
+    const int64_t size = is_place ? w.axes[d].to : w.axes[d].from, above = number / size;
+    p.at[d] = number - above * size;
+    number = above;
+  }
+  p.image = number;
+  return p;
+}
+
+CT_INLINE int64_t count_taps(const ct_cuda_windows &w) {
+  return w.axes[0].sweep.size * w.axes[1].sweep.size * w.axes[2].sweep.size;
+}
+
+// Where a channel's first tap lies in a patch. The next is `group_size` further.
+CT_INLINE int64_t column_of(const ct_cuda_windows &w, int64_t channel) {
+  return channel + channel / w.group_size * w.group_size * (count_taps(w) - 1);
+}
+
+// These extend `above`, the number of a pixel or place along the earlier axes, or are negative.
+
+CT_INLINE int64_t pixel_under(const ct_cuda_axis &axis, int64_t above, int64_t place, int64_t tap) {
+  const int64_t at = place * axis.sweep.stride - axis.sweep.padding + tap * axis.sweep.dilation;
+  return above >= 0 && at >= 0 && at < axis.from ? above * axis.from + at : -1;
+}
+
+CT_INLINE int64_t place_over(const ct_cuda_axis &axis, int64_t above, int64_t pixel, int64_t tap) {
+  const int64_t start = pixel + axis.sweep.padding - tap * axis.sweep.dilation;
+  const int64_t at = axis.sweep.stride == 1 ? start : start / axis.sweep.stride;
+  return above >= 0 && start >= 0 && at * axis.sweep.stride == start && at < axis.to
+             ? above * axis.to + at
+             : -1;
+}
+
+// Gives `visit` what `step` finds for each tap, in their order.
+template <int64_t step(const ct_cuda_axis &, int64_t, int64_t, int64_t), typename Visit>
+CT_INLINE void each_tap(const ct_cuda_windows &w, const point &p, Visit visit) {
+  for (int64_t i = 0, tap = 0; i < w.axes[0].sweep.size; i++) {
+    const int64_t plane = step(w.axes[0], p.image, p.at[0], i);
+    for (int64_t j = 0; j < w.axes[1].sweep.size; j++) {
+      const int64_t line = step(w.axes[1], plane, p.at[1], j);
+      for (int64_t k = 0; k < w.axes[2].sweep.size; k++)
+        visit(tap++, step(w.axes[2], line, p.at[2], k));
+    }
+  }
+}
+
+KERNEL(gather_patches, ct_cuda_windows, w) {
+  EACH(i, w.count * w.channels) {
+    const int64_t row = i / w.channels, channel = i - row * w.channels;
+    T *patch = (T *)w.values + row * w.channels * count_taps(w) + column_of(w, channel);
+    each_tap<pixel_under>(w, point_of(w, w.first + row, true), [&](int64_t tap, int64_t pixel) {
+      patch[tap * w.group_size] =
+          pixel < 0 ? 0 : ((const T *)w.image)[pixel * w.channels + channel];
+    });
+  }
+}
+
+// Each pixel of the images that the patches touch adds up its own shares, so there are no atomics.
+KERNEL(add_patches, ct_cuda_windows, w) {
+  const int64_t places = w.axes[0].to * w.axes[1].to * w.axes[2].to;
+  const int64_t size = w.axes[0].from * w.axes[1].from * w.axes[2].from * w.channels;
+  const int64_t start = w.first / places * size,
+                end = ((w.first + w.count - 1) / places + 1) * size;
+  EACH(i, end - start) {
+    const int64_t pixel = (start + i) / w.channels, channel = start + i - pixel * w.channels;
+    const T *patches = (const T *)w.values + column_of(w, channel);
+    T total = ((const T *)w.image)[start + i];
+    each_tap<place_over>(w, point_of(w, pixel, false), [&](int64_t tap, int64_t place) {
+      if (place >= w.first && place < w.first + w.count)
+        total += patches[(place - w.first) * w.channels * count_taps(w) + tap * w.group_size];
+    });
+    ((T *)w.image)[start + i] = total;
+  }
+}
+
+// The first of equal values wins, and the last NaN.
+KERNEL(keep_largest, ct_cuda_windows, w) {
+  const ct_cuda_axis *axes = w.axes;
+  EACH(i, w.count * w.channels) {
+    const point p = point_of(w, i / w.channels, true);
+    const T *image = (const T *)w.image + i % w.channels +
+                     p.image * axes[0].from * axes[1].from * axes[2].from * w.channels;
+    ct_span spans[3];
+#pragma unroll
+    for (int d = 0; d < 3; d++)
+      spans[d] = ct_window_at(axes[d].sweep, p.at[d], axes[d].from, axes[d].to);
+    T best = 0;
+    int64_t where = -1;
+    for (int64_t z = spans[0].first; z < spans[0].end; z += spans[0].step) {
+      for (int64_t y = spans[1].first; y < spans[1].end; y += spans[1].step) {
+        for (int64_t x = spans[2].first; x < spans[2].end; x += spans[2].step) {
+          const int64_t pixel = (z * axes[1].from + y) * axes[2].from + x;
+          const T value = image[pixel * w.channels];
+          if (where < 0 || value > best || value != value) {
+            best = value;
+            where = pixel;
+          }
+        }
+      }
+    }
+    ((T *)w.values)[i] = best;
+    if (w.positions)
+      w.positions[i] = where;
+  }
+}
