@@ -41,6 +41,7 @@ tch_to_dgcmatrix <- function(input) {
 register_with_matrix <- function(...) {
   home <- new.env(parent = asNamespace("Matrix"))
   methods::setPackageName("ctensor", home)
+  methods::setOldClass("ctensor", where = home)
   for (class in c("dgCMatrix", "CsparseMatrix", "sparseMatrix")) {
     methods::setAs("ctensor", class, function(from) tch_to_dgcmatrix(from), where = home)
   }

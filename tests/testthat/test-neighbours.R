@@ -16,6 +16,11 @@ test_that("products work when Matrix is attached later", {
   expect_identical(unique(strsplit(printed, " ")[[1]]), "TRUE")
 })
 
+test_that("loading after Matrix says nothing", {
+  skip_if_not_installed("Matrix")
+  expect_length(in_new_process(quote(for (name in c("Matrix", "ctensor")) loadNamespace(name))), 0)
+})
+
 test_that("a tensor is refused as a column, unless it is converted whole", {
   skip_if_not_installed("data.table")
   skip_if_not_installed("tibble")
