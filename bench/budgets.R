@@ -8,7 +8,7 @@ duel <- function(name, peer, target, run) list(name = name, peer = peer, target 
 # Seconds per run of two pieces of code that take turns.
 pair <- function(ours, reference, scope = parent.frame()) {
   codes <- list(substitute(ours), substitute(reference))
-  measure(codes[[1]], scope, settling)
+  settle(function(seconds) measure(codes[[1]], scope, seconds))
   race(lapply(codes, function(code) function() measure(code, scope, seconds)))
 }
 

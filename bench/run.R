@@ -88,7 +88,7 @@ run_row <- function(row, columns, scale) {
   tch_empty_cache()
   code <- if (is.null(row$tmb)) call("tch_eval", row$ctensor) else row$ctensor
   ours <- function(seconds) measure(code, scopes$ctensor, seconds)
-  ours(settling)
+  settle(ours)
   peers <- lapply(peers_of(row), function(library) {
     function() as.double(ask("measure", library, code_of(row, library), seconds))
   })
@@ -105,12 +105,12 @@ run_table <- function(title, rows, columns = c(names(libraries), "base R"), unit
 
 print(tch_info())
 cat(R.version.string, "\n", ask("threads", tch_get_num_threads()), "\n", sep = "")
-run_table("Compiled work", model_rows, c("jax.jit", "TMB", "PyTorch"), "us")
 run_table("Work", c(rows, job_rows))
 run_table("Products", product_rows)
 run_table("Transforms", transform_rows, c("PyTorch", "NumPy"))
 run_table("Awkward work", awkward_rows)
 run_table("Networks", network_rows, c("PyTorch", "PyTorch, bfloat16", "ONNX Runtime"))
+run_table("Compiled work", model_rows, c("jax.jit", "TMB", "PyTorch"), "us")
 
 table_header("Work", "ctensor, ms", "Peer", "Its time", "Speed", "Target")
 for (row in chosen(c(epoch_rows, list(hessian_row), lifted_rows, file_rows, sparse_rows))) {

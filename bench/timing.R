@@ -1,8 +1,16 @@
 # The length of one turn. A shorter one gives a quick look.
 seconds <- as.double(Sys.getenv("CTENSOR_BENCH_SECONDS", "0.2"))
 
-# The seconds in which the memory pool reaches its steady state.
-settling <- 1
+# Works until the memory pool has stopped growing, since the first touch of a page is slow.
+settle <- function(work) {
+  held <- 0
+  for (round in 1:10) {
+    work(0.4)
+    before <- held
+    held <- sum(tch_memory()[c("live", "cached")])
+    if (held < 1.02 * before) break
+  }
+}
 
 # Runs `code` for about `seconds`. Each result is held until the next one exists, and garbage
 # collection is part of the time. Returns the seconds spent and the number of runs.
