@@ -14,6 +14,6 @@ R_MAKEVARS_USER="$folder/Makevars" MAKEFLAGS=-j2 ASAN_OPTIONS=detect_leaks=0 R C
   --no-test-load --libs-only -l "$folder/lib" "$folder/ctensor" >"$folder/install.log" 2>&1 ||
   { cat "$folder/install.log"; exit 1; }
 cp -rn build/lib/ctensor "$folder/lib"
-R_LIBS="$folder/lib" LD_PRELOAD=$(gcc -print-file-name=libasan.so) CTENSOR_TEST_MODES=${CTENSOR_TEST_MODES:-one} \
+R_LIBS="$folder/lib" LD_PRELOAD=$(gcc -print-file-name=libasan.so) CTENSOR_TEST_MODES=${CTENSOR_TEST_MODES:-engine} \
   ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
   Rscript tools/test.R "$@"

@@ -5,6 +5,7 @@
 #   all       the whole suite under every instruction set and fusion setting
 #   fused     the whole suite, then the affected files with even the smallest operations fused
 #   one       the whole suite, once
+#   engine    once, without the files whose subject is written in R
 #
 # Only the first two include the tests that need gigabytes.
 
@@ -43,6 +44,11 @@ affected <- list(
   )
 )
 
+written_in_r <- c(
+  "base-safety", "base-verbs", "checkpoints", "csv-read", "differences", "einsum", "fit", "lbfgs",
+  "lift", "mle", "module", "names", "neighbours", "release", "schedules", "similarity", "watch"
+)
+
 sets <- rev(ctensor::tch_info()$instruction_sets)
 device <- Sys.getenv("CTENSOR_TEST_DEVICE", "cpu")
 modes <- Sys.getenv("CTENSOR_TEST_MODES", if (device == "cpu") "affected" else "one")
@@ -55,8 +61,9 @@ jobs_of <- function(set, fusion, files = topics, is_large = FALSE) {
   })
 }
 
+if (modes == "engine" && length(arguments) == 0) topics <- setdiff(topics, written_in_r)
 jobs <- jobs_of(sets[1], "on", is_large = modes %in% c("affected", "all"))
-if (modes != "one") jobs <- c(jobs, jobs_of(sets[1], "always", affected$always))
+if (!modes %in% c("one", "engine")) jobs <- c(jobs, jobs_of(sets[1], "always", affected$always))
 if (modes %in% c("affected", "all")) {
   for (set in sets[-1]) jobs <- c(jobs, jobs_of(set, "on", affected$kernels))
   for (set in if (modes == "all") sets else sets[1]) {
