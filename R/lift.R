@@ -17,15 +17,15 @@
 #'   `split()`, `Reduce()`, `with()`, `order()` and `sort()`.
 #' * Summaries: `sum()`, `mean()`, `rowSums()`, `rowsum()`, `sweep()`, `outer()`, `var()`, `cor()`,
 #'   `quantile()`, `dist()`, `filter()` and `approx()`.
+#' * Complex numbers, `fft()`, `mvfft()` and `convolve()`.
 #' * Algebra: `%*%` (with a sparse Matrix too), `solve()`, `chol()`, `chol2inv()`, `backsolve()`,
 #'   `det()`, `kronecker()`, `norm()`, `svd()`, and `eigen()` of a symmetric matrix.
 #' * The functions of [tch_densities], [tch_probabilities] and [tch_lbeta()] under R's names,
 #'   `pchisq()`, `pcauchy()`, `qcauchy()`, `beta()`, `choose()`, `rnorm()`, and the families of
 #'   `glm()`.
 #'
-#' Not covered are complex numbers and other code written in C or Fortran, such as `integrate()`,
-#' `uniroot()`, `qr()` and `fft()`, if a tensor with a gradient reaches it. `try()` and
-#' `tryCatch()` do not catch that error.
+#' Not covered is other code written in C or Fortran, such as `integrate()`, `uniroot()` and `qr()`,
+#' if a tensor with a gradient reaches it. `try()` and `tryCatch()` do not catch that error.
 #'
 #' Text has no gradient, so a number that goes through `paste()` and back is a constant. A value
 #' that the function stores outside itself stays a tensor. Eigenvectors and singular vectors have no

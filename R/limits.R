@@ -5,19 +5,17 @@
 #'
 #' | What | At most |
 #' |---|---|
-#' | Dimensions | 16 |
+#' | Dimensions | 16, or 15 in a complex tensor |
 #' | Elements | 2^52, or 2^62 in a sparse tensor |
 #' | Memory | what the system, the process's cgroup and `ulimit -v` leave when it is asked for |
 #' | A size of a matrix in a solve or decomposition | 2^31 - 1, which is LAPACK's limit |
 #' | Threads | 256 |
 #'
-#' There are no complex dtypes.
-#'
 #' @section Time and memory:
 #' Both grow in proportion to the number of elements, sorting included, except that products,
-#' solves, decompositions and [tch_cdist()] cost what their arithmetic does. A sparse tensor costs
-#' in proportion to its entries. Each element costs more once the data outgrow the processor's
-#' cache.
+#' solves, decompositions, convolutions and [tch_cdist()] cost what their arithmetic does, and a
+#' Fourier transform n log n. A sparse tensor costs in proportion to its entries. Each element costs
+#' more once the data outgrow the processor's cache.
 #'
 #' A call takes some microseconds whatever its size, so base R is faster on a few thousand elements.
 #' [tch_compile()] removes that cost, and has limits of its own.

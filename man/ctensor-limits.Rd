@@ -10,23 +10,20 @@ Limits, costs and what happens on failure
 
 A request past one of these limits is an error, before any work is done.\tabular{ll}{
    What \tab At most \cr
-   Dimensions \tab 16 \cr
+   Dimensions \tab 16, or 15 in a complex tensor \cr
    Elements \tab 2^52, or 2^62 in a sparse tensor \cr
    Memory \tab what the system, the process's cgroup and \code{ulimit -v} leave when it is asked for \cr
    A size of a matrix in a solve or decomposition \tab 2^31 - 1, which is LAPACK's limit \cr
    Threads \tab 256 \cr
 }
-
-
-There are no complex dtypes.
 }
 
 \section{Time and memory}{
 
 Both grow in proportion to the number of elements, sorting included, except that products,
-solves, decompositions and \code{\link[=tch_cdist]{tch_cdist()}} cost what their arithmetic does. A sparse tensor costs
-in proportion to its entries. Each element costs more once the data outgrow the processor's
-cache.
+solves, decompositions, convolutions and \code{\link[=tch_cdist]{tch_cdist()}} cost what their arithmetic does, and a
+Fourier transform n log n. A sparse tensor costs in proportion to its entries. Each element costs
+more once the data outgrow the processor's cache.
 
 A call takes some microseconds whatever its size, so base R is faster on a few thousand elements.
 \code{\link[=tch_compile]{tch_compile()}} removes that cost, and has limits of its own.

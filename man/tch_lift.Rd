@@ -34,6 +34,7 @@ vectors and matrices.
 \code{split()}, \code{Reduce()}, \code{with()}, \code{order()} and \code{sort()}.
 \item Summaries: \code{sum()}, \code{mean()}, \code{rowSums()}, \code{rowsum()}, \code{sweep()}, \code{outer()}, \code{var()}, \code{cor()},
 \code{quantile()}, \code{dist()}, \code{filter()} and \code{approx()}.
+\item Complex numbers, \code{fft()}, \code{mvfft()} and \code{convolve()}.
 \item Algebra: \code{\%*\%} (with a sparse Matrix too), \code{solve()}, \code{chol()}, \code{chol2inv()}, \code{backsolve()},
 \code{det()}, \code{kronecker()}, \code{norm()}, \code{svd()}, and \code{eigen()} of a symmetric matrix.
 \item The functions of \link{tch_densities}, \link{tch_probabilities} and \code{\link[=tch_lbeta]{tch_lbeta()}} under R's names,
@@ -41,9 +42,8 @@ vectors and matrices.
 \code{glm()}.
 }
 
-Not covered are complex numbers and other code written in C or Fortran, such as \code{integrate()},
-\code{uniroot()}, \code{qr()} and \code{fft()}, if a tensor with a gradient reaches it. \code{try()} and
-\code{tryCatch()} do not catch that error.
+Not covered is other code written in C or Fortran, such as \code{integrate()}, \code{uniroot()} and \code{qr()},
+if a tensor with a gradient reaches it. \code{try()} and \code{tryCatch()} do not catch that error.
 
 Text has no gradient, so a number that goes through \code{paste()} and back is a constant. A value
 that the function stores outside itself stays a tensor. Eigenvectors and singular vectors have no
