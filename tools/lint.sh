@@ -29,7 +29,10 @@ if grep entries/ build/bridge-order; then exit 1; fi
 tsort build/bridge-order >/dev/null
 
 echo "clang-tidy"
-ls src/*.c src/*/*.c | xargs -P 2 -I {} clang-tidy --quiet {} -- $flags $blas $warnings 2>/dev/null
+# The analyser's default is four times as many steps for each function, and takes minutes.
+steps="-Xclang -analyzer-config -Xclang max-nodes=55000"
+ls src/*.c src/*/*.c |
+  xargs -P 2 -I {} clang-tidy --quiet {} -- $flags $blas $warnings $steps 2>/dev/null
 
 echo "no name is defined twice in R"
 if grep -hoE '^[^ #]+ <- ' R/*.R | sort | uniq -d | grep .; then exit 1; fi

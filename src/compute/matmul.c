@@ -114,7 +114,7 @@ bool ct_takes_bias(const ct_tensor *a, const ct_tensor *b, const ct_tensor *bias
 // From the products of the parts, of which a real operand has one.
 static ct_tensor *complex_product(ct_tensor *const x[2], ct_matrix_order order) {
   ct_dtype dtype = ct_promote(x[0]->dtype, x[1]->dtype);
-  ct_tensor *parts[2][2], *totals[2] = {NULL, NULL};
+  ct_tensor *parts[2][2] = {{NULL}}, *totals[2] = {NULL, NULL};
   for (int i = 0; i < 2; i++) {
     for (int k = 0; k <= ct_is_complex(x[i]->dtype); k++)
       parts[i][k] = ct_dense(k ? ct_im(x[i]) : ct_re(x[i]), ct_real_of(dtype), ct_order_like(x[i]));

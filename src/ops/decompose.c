@@ -182,8 +182,8 @@ static ct_tensor *eigh_of(ct_invocation *call) {
 
 // A complex eigenvector times any number of size 1 is one too.
 static bool ignores_phases(ct_tensor *v, ct_tensor *grad) {
-  if (!ct_is_complex(v->dtype))
-    return true;
+  if (!v || !ct_is_complex(v->dtype))
+    return v != NULL;
   ct_dims down = ct_dim_bit(v->shape.ndim - 2);
   ct_tensor *turns = ct_sum(ct_im(ct_binary(CT_OP_mul, ct_conj(v), grad)), down, true, CT_AUTO);
   ct_tensor *limit =
