@@ -14,6 +14,7 @@
 #' @param weight What each value counts for.
 #' @param density Whether to scale the counts to an area of 1.
 #' @param boundaries An ascending vector.
+#' @param right Whether a value that equals a boundary goes in the bucket after it.
 #' @param assume_unique It changes nothing.
 #' @param invert Whether to give the opposite.
 #' @return A tensor. `tch_histogram()` gives a list of `hist` and `bin_edges`, and `tch_mode()` one

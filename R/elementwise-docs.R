@@ -21,6 +21,7 @@ NULL
 #' Integers give the default float. An argument outside the domain gives `NaN`, with no warning.
 #'
 #' @param input A tensor or R value. For a name that ends in `_`, the tensor that takes the result.
+#' @param other A tensor or R value.
 #' @inherit tch_arithmetic return
 #' @examples
 #' tch_log1p(tensor(c(0, 1e-6, 1)))
@@ -32,7 +33,6 @@ NULL
 #' Angles are in radians. Integers give the default float.
 #'
 #' @inheritParams tch_exponential
-#' @param other A tensor or R value.
 #' @inherit tch_arithmetic return
 #' @examples
 #' tch_sin(tch_linspace(0, pi / 2, 3))

@@ -19,6 +19,8 @@
 #' @param keepdim Whether they stay, with size 1.
 #' @param dtype If not `NULL`, `A` is converted to this.
 #' @param n A whole number.
+#' @param atol,rtol Singular values count if they are above `atol`, and above `rtol` times the
+#'   largest.
 #' @return A tensor.
 #' @examples
 #' rates <- tensor(rbind(c(-1, 1), c(2, -2)), "float64")

@@ -7,7 +7,7 @@
 #' @inheritParams tch_sort
 #' @return A tensor. With `dim`, `tch_nanmedian()` gives a list of `values` and `indices`.
 #' @examples
-#' x <- tensor(airquality[1:2])
+#' x <- tensor(airquality[1:2], "float32")
 #' tch_nanmean(x, dim = 1)
 #' tch_nanquantile(x, c(0.25, 0.75), dim = 1)
 #' @export

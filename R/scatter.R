@@ -12,6 +12,7 @@
 #'
 #' @inheritParams tch_indexing
 #' @param indices Positions along `dim`; or in the flattened `input`, if that is `NULL`.
+#' @param source,src,value What is written: a tensor or R value.
 #' @param reduce `"sum"`, `"prod"`, `"mean"`, `"amax"` or `"amin"`.
 #' @param include_self Whether the value that is there counts too.
 #' @return A tensor. A name that ends in `_` returns `input` invisibly.

@@ -78,6 +78,8 @@ tch_xlog1py_(input, other)
 }
 \arguments{
 \item{input}{A tensor or R value. For a name that ends in \verb{_}, the tensor that takes the result.}
+
+\item{other}{A tensor or R value.}
 }
 \value{
 A tensor. A name that ends in \verb{_} writes it to \code{input} and returns that invisibly.

@@ -33,6 +33,8 @@ tch_isin(elements, test_elements, assume_unique = FALSE, invert = FALSE)
 
 \item{out_int32}{Whether to give int32, and not int64.}
 
+\item{right}{Whether a value that equals a boundary goes in the bucket after it.}
+
 \item{dim}{A dimension, counted from 1, or from the end if negative. \code{NULL} takes all elements.}
 
 \item{keepdim}{Whether \code{dim} stays, with size 1.}

@@ -23,6 +23,9 @@ tch_cond(A, p = NULL)
 
 \item{n}{A whole number.}
 
+\item{atol, rtol}{Singular values count if they are above \code{atol}, and above \code{rtol} times the
+largest.}
+
 \item{hermitian}{Whether the matrix is symmetric, and only its lower triangle is read.}
 
 \item{ord, p}{The norm: \code{"fro"}; \code{"nuc"}, the sum of the singular values; or the largest singular

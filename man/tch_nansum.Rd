@@ -42,7 +42,7 @@ These are \code{\link[=tch_sum]{tch_sum()}}, \code{\link[=tch_mean]{tch_mean()}}
 neither \code{NaN} nor \code{NA}. Where there are none, the sum is 0 and the others are \code{NaN}.
 }
 \examples{
-x <- tensor(airquality[1:2])
+x <- tensor(airquality[1:2], "float32")
 tch_nanmean(x, dim = 1)
 tch_nanquantile(x, c(0.25, 0.75), dim = 1)
 }

@@ -42,6 +42,8 @@ tch_scatter_reduce_(input, dim, index, src, reduce, include_self = TRUE)
 
 \item{dim}{A dimension, counted from 1, or from the end if negative.}
 
+\item{source, src, value}{What is written: a tensor or R value.}
+
 \item{mask}{A logical tensor or R value that broadcasts with \code{input}.}
 
 \item{reduce}{\code{"sum"}, \code{"prod"}, \code{"mean"}, \code{"amax"} or \code{"amin"}.}

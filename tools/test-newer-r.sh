@@ -1,6 +1,7 @@
 #!/bin/sh
 # R's dispatch of operators and replacement functions changes between versions. This runs the tests
-# of those on the newest R for which conda-forge has testthat.
+# of those on the newest R for which conda-forge has testthat. It is not optimised, so
+# it also shows that no result depends on that.
 set -e
 folder=$PWD/build/r-newer
 [ -d "$folder/r" ] || micromamba create -y -q -p "$folder/r" -c conda-forge \
@@ -13,4 +14,4 @@ R_MAKEVARS_USER="$folder/Makevars" MAKEFLAGS=-j2 R CMD INSTALL --no-docs "$folde
   -l "$R_LIBS" >"$folder/install.log" 2>&1 || { cat "$folder/install.log"; exit 1; }
 R --version | head -1
 CTENSOR_TEST_MODES=one Rscript tools/test.R \
-  '^(lift|matmul|mle|names|object|operators|release|subscript|values|view)$'
+  '^(fft|lift|matmul|mle|names|object|operators|release|subscript|values|view)$'

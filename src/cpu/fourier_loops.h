@@ -99,7 +99,7 @@ CT_INLINE void OWN(level_of)(const OWN(recipe) * r, OWN(wings) in, OWN(wings) ou
       else if (j > 0)
         OWN(rotate)(re + j, im + j, OWN(repeated)(root[0]), OWN(repeated)(root[1]));
     }
-    if (!__builtin_constant_p(radix) || radix % 2 == 1)
+    if (radix & 1)
       OWN(odd_radix)(re, im, radix, roots, gap);
     else if (radix == 8)
       OWN(radix_8)(re, im);
@@ -123,7 +123,8 @@ static void OWN(level)(const OWN(recipe) * r, OWN(wings) in, OWN(wings) out, int
   case 4: LEVEL(4); break;
   case 5: LEVEL(5); break;
   case 8: LEVEL(8); break;
-  default: OWN(level_of)(r, in, out, count, slope, radix, slope == 0); break;
+  // The others are odd, which the compiler is told so that it leaves out the even butterflies.
+  default: OWN(level_of)(r, in, out, count, slope, radix | 1, slope == 0); break;
   }
 #undef LEVEL
 }
