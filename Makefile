@@ -16,7 +16,7 @@ export HF_HUB_DISABLE_PROGRESS_BARS = 1
 export R_LIBS := $(CURDIR)/build/lib$(if $(R_LIBS),:$(R_LIBS))
 
 .PHONY: demo test test-example test-cuda test-memory test-newer-r test-builds \
-	test-platforms cross-compile gpu-check bench models install record chart document lint \
+	test-platforms cross-compile gpu-check bench models install compilers record chart document lint \
 	check check-latest check-all clean
 
 demo: install
@@ -69,12 +69,18 @@ chart:
 	@$(NEED) $(TO_BUILD)
 	@Rscript bench/chart.R
 
-install:
+install: build/lib/ctensor/built
+
+compilers:
 	@$(NEED) $(TO_BUILD)
+
+# Folders are among the sources, so that a removed file counts as a change.
+build/lib/ctensor/built: $(shell find DESCRIPTION NAMESPACE configure R man src inst) | compilers
 	@mkdir -p build/lib
 	@echo "Building ctensor (log: build/install.log)"
 	@MAKEFLAGS=-j$$(getconf _NPROCESSORS_ONLN) R CMD INSTALL -l build/lib . \
 		>build/install.log 2>&1 || { cat build/install.log; exit 1; }
+	@touch $@
 
 record: install $(PYTHON)
 	@Rscript tools/record_pytorch.R $(PYTHON)
