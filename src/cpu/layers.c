@@ -118,6 +118,8 @@ static void pool_rows(const void *data, int64_t begin, int64_t end, int thread) 
 }
 
 bool ct_cpu_layer(const ct_layer *layer, ct_tensor *const *x) {
+  if (layer->kind == CT_COMPLEX_FUNCTION) // its tensors may have only one dimension
+    return ct_cpu_complex_function(layer, x);
   const ct_tensor *input = x[ct_layer_results(layer)];
   row_job job = {layer, x, input->shape.size[0], input->shape.size[1], NULL};
   ct_work work = ct_work_of(job.rows, 6 * job.length + 32);
@@ -138,7 +140,6 @@ bool ct_cpu_layer(const ct_layer *layer, ct_tensor *const *x) {
            ct_parallel(work, classify_rows, &job);
   case CT_ATTEND:
   case CT_ATTEND_BACK: return ct_cpu_attend_in_tiles(layer, x);
-  case CT_COMPLEX_FUNCTION: return ct_cpu_complex_function(layer, x);
   default: return ct_cpu_fourier(layer, x);
   }
 }
