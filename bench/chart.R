@@ -12,7 +12,7 @@ panel <- 1 + rows$section %in% c("Passes over large tensors", "Products and tran
 panels <- split(rows, replace(panel, rows$section == titles[3], 3))
 
 png("docs/benchmarks.png", 2700, 1250, res = 120)
-par(mfrow = c(1, 3), mar = c(4, 25, 2, 1), cex = 0.7, las = 1)
+par(mfrow = c(1, 3), mar = c(4, 28, 2, 1), cex = 0.7, las = 1)
 for (i in seq_along(panels)) {
   with(panels[[i]], {
     y <- rev(seq_along(name))
