@@ -75,7 +75,9 @@ compilers:
 	@$(NEED) $(TO_BUILD)
 
 # Folders are among the sources, so that a removed file counts as a change.
-build/lib/ctensor/built: $(shell find DESCRIPTION NAMESPACE configure R man src inst) | compilers
+SOURCES := $(shell find DESCRIPTION NAMESPACE configure R man src inst ! -name '*.o' ! -name '*.so')
+.SUFFIXES:
+build/lib/ctensor/built: $(SOURCES) | compilers
 	@mkdir -p build/lib
 	@echo "Building ctensor (log: build/install.log)"
 	@MAKEFLAGS=-j$$(getconf _NPROCESSORS_ONLN) R CMD INSTALL -l build/lib . \
