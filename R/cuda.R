@@ -12,7 +12,7 @@
 #' A GPU of compute capability 7.5 or later (7.0 with CUDA 12), its driver, and NVRTC and cuBLAS
 #' from the CUDA Toolkit 12 or 13. They are looked for when first needed: on the system's library
 #' path, then under `CUDA_HOME`, `CUDA_PATH` and `/usr/local/cuda`. [tch_info()] says which is
-#' missing. cuFFT is used if it is there.
+#' missing. cuFFT, cuSOLVER and cuDNN 9 are used if they are there.
 #'
 #' @section What differs from the CPU:
 #' * The tensors of one operation must be on one device. R values work beside any, and so do
@@ -24,13 +24,16 @@
 #' * Results can differ in their last bits, since sums go in another order and some functions are
 #'   NVIDIA's. They are the same on every run. Matrix products never use TF32, and those of float16
 #'   accumulate in float32. Random values are the same as on the CPU.
+#' * Singular vectors and eigenvectors can have other signs.
 #' * A saved tensor returns to its GPU or, with a message, to the CPU if that GPU is not there.
 #' * A forked process, as in [parallel::mclapply()], cannot use a GPU once its parent has used
 #'   or asked about one.
 #' * Freed memory is cached until memory runs short, or until [tch_empty_cache()].
 #'
 #' @section What goes through the CPU:
-#' * Solves and decompositions: [tch_solve()], [tch_decompositions] and their base verbs.
+#' * Solves and decompositions of complex matrices, of those with less work than one of 128 by 128,
+#'   and of all if there is no cuSOLVER; and the eigenvalues of a matrix that is not symmetric. A
+#'   solve or a determinant on the GPU sends its factors to the CPU, to be checked there.
 #' * Quotients, powers and elementary functions of complex values, and Fourier transforms if there
 #'   is no cuFFT.
 #' * [tch_randperm()], [tch_multinomial()], and gamma, beta, Poisson and binomial draws.

@@ -18,7 +18,7 @@ the CPU before you rely on them.
 A GPU of compute capability 7.5 or later (7.0 with CUDA 12), its driver, and NVRTC and cuBLAS
 from the CUDA Toolkit 12 or 13. They are looked for when first needed: on the system's library
 path, then under \code{CUDA_HOME}, \code{CUDA_PATH} and \verb{/usr/local/cuda}. \code{\link[=tch_info]{tch_info()}} says which is
-missing. cuFFT is used if it is there.
+missing. cuFFT, cuSOLVER and cuDNN 9 are used if they are there.
 }
 
 \section{What differs from the CPU}{
@@ -33,6 +33,7 @@ later sessions under \code{tools::R_user_dir("ctensor", "cache")}, which you may
 \item Results can differ in their last bits, since sums go in another order and some functions are
 NVIDIA's. They are the same on every run. Matrix products never use TF32, and those of float16
 accumulate in float32. Random values are the same as on the CPU.
+\item Singular vectors and eigenvectors can have other signs.
 \item A saved tensor returns to its GPU or, with a message, to the CPU if that GPU is not there.
 \item A forked process, as in \code{\link[parallel:mclapply]{parallel::mclapply()}}, cannot use a GPU once its parent has used
 or asked about one.
@@ -43,7 +44,9 @@ or asked about one.
 \section{What goes through the CPU}{
 
 \itemize{
-\item Solves and decompositions: \code{\link[=tch_solve]{tch_solve()}}, \link{tch_decompositions} and their base verbs.
+\item Solves and decompositions of complex matrices, of those with less work than one of 128 by 128,
+and of all if there is no cuSOLVER; and the eigenvalues of a matrix that is not symmetric. A
+solve or a determinant on the GPU sends its factors to the CPU, to be checked there.
 \item Quotients, powers and elementary functions of complex values, and Fourier transforms if there
 is no cuFFT.
 \item \code{\link[=tch_randperm]{tch_randperm()}}, \code{\link[=tch_multinomial]{tch_multinomial()}}, and gamma, beta, Poisson and binomial draws.

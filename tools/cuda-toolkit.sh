@@ -1,8 +1,8 @@
 #!/bin/sh
-# Prints the folder of a CUDA Toolkit. Without one, it installs NVRTC and the headers into build/.
+# Prints the folder of a CUDA Toolkit with cuDNN. Without one, it installs what tests need into build/.
 set -e
 for home in "$CUDA_HOME" /usr/local/cuda; do
-  [ -f "$home/include/nvrtc.h" ] && echo "$home" && exit
+  [ -f "$home/include/nvrtc.h" ] && [ -f "$home/include/cudnn.h" ] && echo "$home" && exit
 done
 home=$PWD/build/cuda/toolkit
 if [ ! -d "$home" ]; then
@@ -11,6 +11,6 @@ if [ ! -d "$home" ]; then
     exit 1
   }
   micromamba create -y -q -p "$home" -c conda-forge cuda-version=12 cuda-nvrtc-dev cuda-cudart-dev \
-    cuda-crt libcublas-dev libcufft-dev >&2
+    cuda-crt libcublas-dev libcufft-dev libcusolver-dev libcusparse-dev libcudnn-dev=9 >&2
 fi
 echo "$home"

@@ -11,7 +11,7 @@ find src inst examples tests -name '*.[ch]' -o -name '*.cpp' -o -name '*.cuh' |
 
 echo "compiler warnings"
 cc $flags $blas $warnings -fsyntax-only src/*.c src/*/*.c tests/cuda/check.c tests/cuda/bench.c \
-  tests/engine/*.c
+  tests/cuda/factors.c tests/engine/*.c
 cc $flags -DCT_HAVE_FORTRAN_BLAS $warnings -fsyntax-only src/cpu/*.c
 
 cc $flags -std=c99 $warnings -fsyntax-only examples/*/src/*.c

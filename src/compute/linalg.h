@@ -1,6 +1,6 @@
-// Decompositions and solves of stacks of matrices, computed in float64 on the CPU. Results have the
-// promoted float dtype. Solves and eigenvalues also take complex matrices. A value that is not
-// finite, among those that are read, is an error.
+// Decompositions and solves of stacks of matrices, computed in float64: by the host, or by the
+// device if they are large. Results have the promoted float dtype. Solves and eigenvalues also take
+// complex matrices. A value that is not finite, among those that are read, is an error.
 #ifndef CT_LINALG_H
 #define CT_LINALG_H
 

@@ -3,6 +3,7 @@
 #ifndef CT_DEVICE_H
 #define CT_DEVICE_H
 
+#include "core/factoring.h"
 #include "core/kinds.h"
 #include "core/layer.h"
 #include "core/memory.h"
@@ -106,6 +107,9 @@ struct ct_device {
   // The parameter and its moments, or NULL, all dense like `grad`. Cannot be interrupted.
   bool (*update)(const ct_update *update, ct_tensor *const state[1 + CT_MOMENTS],
                  const ct_tensor *grad);
+  // Waits for its result. If it is NULL, or `can_factor` says no, the host does the work.
+  bool (*factor)(const ct_device *device, ct_factoring *f);
+  bool (*can_factor)(void);
 
   // Whole layers in float32 or float64. Where a device has none, the layer is made of other
   // operations, or else computed by the host.

@@ -44,21 +44,31 @@ static double *work_space(double wanted, double needed, int *size) {
   return ct_scratch(*size, sizeof(double));
 }
 
-static bool converged(int info) {
+bool ct_converged(int info) {
   return info == 0 || CT_FAIL(CT_ERROR_VALUE, "The decomposition did not converge.");
 }
 
-bool ct_lapack_solve(double *a, double *b, int n, int columns, double *rcond) {
-  int *pivots = ct_scratch(n, sizeof *pivots), info;
-  double *work = ct_scratch(n, 4 * sizeof *work);
-  if (!pivots || !work)
+double ct_lapack_norm(const double *a, int n, bool is_complex) {
+  return (is_complex ? zlange_ : dlange_)("1", &n, &n, a, &n, NULL, 1);
+}
+
+bool ct_lapack_solve(double *a, double *b, int n, int columns, int *pivots) {
+  const bool is_regular = ct_factor_lu(a, n, pivots);
+  if (is_regular)
+    ct_solve_factored(a, pivots, b, n, columns);
+  return is_regular;
+}
+
+bool ct_lapack_condition(const double *lu, int n, bool is_complex, double norm, double *rcond) {
+  double *work = ct_scratch(n, 6 * sizeof *work);
+  if (!work)
     return false;
-  double norm = dlange_("1", &n, &n, a, &n, work, 1);
-  *rcond = 0;
-  if (!ct_factor_lu(a, n, pivots) || !isfinite(norm))
-    return true;
-  ct_solve_factored(a, pivots, b, n, columns);
-  dgecon_("1", &n, a, &n, &norm, rcond, work, pivots, &info, 1);
+  void *more = work + 4 * (int64_t)n;
+  int info;
+  if (is_complex)
+    zgecon_("1", &n, lu, &n, &norm, rcond, work, more, &info, 1);
+  else
+    dgecon_("1", &n, lu, &n, &norm, rcond, work, more, &info, 1);
   return true;
 }
 
@@ -90,7 +100,7 @@ bool ct_lapack_svd(double *a, int m, int n, bool full, double *u, double *values
   if (!work)
     return false;
   dgesdd_(job, &m, &n, a, &m, values, u, &m, vh, &rows, work, &size, integers, &info, 1);
-  return converged(info);
+  return ct_converged(info);
 }
 
 bool ct_lapack_eigh(double *a, int n, bool upper, bool has_vectors, double *values) {
@@ -103,7 +113,7 @@ bool ct_lapack_eigh(double *a, int n, bool upper, bool has_vectors, double *valu
   if (!integers)
     return false;
   dsyevd_(job, triangle, &n, a, &n, values, work, &size, integers, &count, &info, 1, 1);
-  return converged(info);
+  return ct_converged(info);
 }
 
 // LAPACK keeps a pair of conjugate vectors as two real columns.
@@ -128,7 +138,7 @@ bool ct_lapack_eig(double *a, int n, double *values, double *vectors) {
       *vectors++ = im[j] == 0 ? 0 : im[j] > 0 ? column[n + i] : -column[n + i];
     }
   }
-  return converged(info);
+  return ct_converged(info);
 }
 
 void ct_lapack_lu(double *a, int m, int n, int *pivots) {
@@ -136,17 +146,10 @@ void ct_lapack_lu(double *a, int m, int n, int *pivots) {
   dgetrf_(&m, &n, a, &m, pivots, &info);
 }
 
-bool ct_lapack_complex_solve(double *a, double *b, int n, int columns, double *rcond) {
-  int *pivots = ct_scratch(n, sizeof *pivots), info;
-  double *work = ct_scratch(n, 6 * sizeof *work);
-  if (!pivots || !work)
-    return false;
-  double norm = zlange_("1", &n, &n, a, &n, work, 1);
-  *rcond = 0;
+bool ct_lapack_complex_solve(double *a, double *b, int n, int columns, int *pivots) {
+  int info;
   zgesv_(&n, &columns, a, &n, pivots, b, &n, &info);
-  if (info == 0 && isfinite(norm))
-    zgecon_("1", &n, a, &n, &norm, rcond, work, work + 4 * (int64_t)n, &info, 1);
-  return true;
+  return info == 0;
 }
 
 void ct_lapack_complex_substitute(const double *a, double *b, int n, int columns, bool upper,
@@ -168,7 +171,7 @@ bool ct_lapack_complex_eigh(double *a, int n, bool upper, bool has_vectors, doub
   if (work)
     zheev_(has_vectors ? "V" : "N", upper ? "U" : "L", &n, a, &n, values, work, &size,
            work + 2 * (int64_t)size, &info, 1, 1);
-  return work && converged(info);
+  return work && ct_converged(info);
 }
 
 bool ct_lapack_complex_eig(double *a, int n, double *values, double *vectors) {
@@ -177,5 +180,5 @@ bool ct_lapack_complex_eig(double *a, int n, double *values, double *vectors) {
   if (work)
     zgeev_("N", vectors ? "V" : "N", &n, a, &n, values, vectors, &n, vectors, &n, work, &size,
            work + 2 * (int64_t)size, &info, 1, 1);
-  return work && converged(info);
+  return work && ct_converged(info);
 }

@@ -6,8 +6,13 @@
 
 #include "core/status.h"
 
-// Leaves the solution in `b`, and the reciprocal condition number, 0 if singular, in `rcond`.
-bool ct_lapack_solve(double *a, double *b, int n, int columns, double *rcond);
+// Fails unless an iteration's `info` is 0.
+bool ct_converged(int info);
+// The 1-norm, and from it and the LU factors the reciprocal condition number.
+double ct_lapack_norm(const double *a, int n, bool is_complex);
+bool ct_lapack_condition(const double *lu, int n, bool is_complex, double norm, double *rcond);
+// Leaves the factors in `a` and the solution in `b`. False, with no error, if a pivot is 0.
+bool ct_lapack_solve(double *a, double *b, int n, int columns, int *pivots);
 // Leaves R in the upper triangle of `a`. `q` gets `columns` columns.
 bool ct_lapack_qr(double *a, int m, int n, double *q, int columns);
 bool ct_lapack_svd(double *a, int m, int n, bool full, double *u, double *values, double *vh);
@@ -18,7 +23,7 @@ bool ct_lapack_eig(double *a, int n, double *values, double *vectors);
 void ct_lapack_lu(double *a, int m, int n, int *pivots);
 
 // The same for complex matrices, whose elements are pairs.
-bool ct_lapack_complex_solve(double *a, double *b, int n, int columns, double *rcond);
+bool ct_lapack_complex_solve(double *a, double *b, int n, int columns, int *pivots);
 void ct_lapack_complex_substitute(const double *a, double *b, int n, int columns, bool upper,
                                   bool unit);
 bool ct_lapack_complex_eigh(double *a, int n, bool upper, bool has_vectors, double *values);

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cuda/cuda.h"
+
 #ifdef _WIN32
 #include <windows.h>
 #define DRIVER "nvcuda.dll"
@@ -12,6 +14,8 @@
 #define BUILTINS "nvrtc-builtins64_%d%d.dll"
 #define CUBLAS "cublas64_%d.dll"
 #define CUFFT "cufft64_%d.dll"
+#define CUSOLVER "cusolver64_%d.dll"
+#define CUDNN "cudnn%s64_9.dll"
 #define FOLDERS "bin", "bin/x64"
 #define open_name(name) ((void *)LoadLibraryA(name))
 #define find_symbol(library, name) ((void *)GetProcAddress(library, name))
@@ -31,6 +35,8 @@ static void *open_path(const char *path) {
 #define BUILTINS "libnvrtc-builtins.so.%d.%d"
 #define CUBLAS "libcublas.so.%d"
 #define CUFFT "libcufft.so.%d"
+#define CUSOLVER "libcusolver.so.%d"
+#define CUDNN "libcudnn%s.so.9"
 #define FOLDERS "lib64", "lib"
 #define open_name(name) dlopen(name, RTLD_LAZY | RTLD_LOCAL)
 #define open_path open_name
@@ -120,11 +126,40 @@ bool ct_cuda_load_cublas(int version) {
   return library CT_CUBLAS_ENTRIES(BIND);
 }
 
-// Its own number is one behind the toolkit's.
-bool ct_cuda_load_cufft(int version) {
-  const char *title = "cuFFT";
+// cuDNN loads its parts by their bare names, and cuBLAS of the version that it was built for, and
+// ends the process if one is not found.
+static bool load_cudnn(int version) {
+  const char *title = "cuDNN", *parts[] = {"_graph",
+                                           "_ops",
+                                           "_cnn",
+                                           "_heuristic",
+                                           "_engines_precompiled",
+                                           "_engines_runtime_compiled",
+                                           ""};
   char name[64];
-  snprintf(name, sizeof name, CUFFT, version - 1);
-  void *library = open_part(title, name, version);
-  return library CT_CUFFT_ENTRIES(BIND);
+  snprintf(name, sizeof name, CUBLAS, version);
+  void *library = open_library(name);
+  for (size_t i = 0; library && i < sizeof parts / sizeof *parts; i++) {
+    snprintf(name, sizeof name, CUDNN, parts[i]);
+    library = open_library(name);
+  }
+  return library CT_CUDNN_ENTRIES(BIND) && (int)ct_cu.cudnnGetCudartVersion_() / 1000 == version;
+}
+
+// The numbers of cuFFT and cuSOLVER are one behind the toolkit's.
+static bool load_optional(ct_cuda_library which, int version) {
+  if (which == CT_CUDNN)
+    return load_cudnn(version);
+  char title[64];
+  snprintf(title, sizeof title, which == CT_CUFFT ? CUFFT : CUSOLVER, version - 1);
+  void *library = open_library(title);
+  return which == CT_CUFFT ? library CT_CUFFT_ENTRIES(BIND) : library CT_CUSOLVER_ENTRIES(BIND);
+}
+
+bool ct_cuda_has(ct_cuda_library library) {
+  static bool is_known[CT_OPTIONAL_LIBRARIES], is_there[CT_OPTIONAL_LIBRARIES];
+  if (!is_known[library])
+    is_there[library] = load_optional(library, ct_cuda_version());
+  is_known[library] = true;
+  return is_there[library];
 }

@@ -14,6 +14,11 @@ typedef struct CUstream_st *ct_cu_stream;
 typedef struct CUevent_st *ct_cu_event;
 typedef struct _nvrtcProgram *ct_nvrtc_program; // NOLINT(bugprone-reserved-identifier)
 typedef struct cublasContext *ct_cublas_handle;
+typedef struct cusolverDnContext *ct_cusolver_handle;
+typedef struct cudnnContext *ct_cudnn_handle;
+typedef struct cudnnTensorStruct *ct_cudnn_image;
+typedef struct cudnnFilterStruct *ct_cudnn_filter;
+typedef struct cudnnConvolutionStruct *ct_cudnn_sweep;
 
 // X(name, version, result, parameters). The symbol is the name followed by the version.
 // clang-format off
@@ -36,6 +41,7 @@ typedef struct cublasContext *ct_cublas_handle;
   X(cuEventRecord, , unsigned, (ct_cu_event, ct_cu_stream)) \
   X(cuEventSynchronize, , unsigned, (ct_cu_event)) \
   X(cuMemcpyHtoDAsync, _v2, unsigned, (ct_cu_address, const void *, size_t, ct_cu_stream)) \
+  X(cuMemcpyDtoDAsync, _v2, unsigned, (ct_cu_address, ct_cu_address, size_t, ct_cu_stream)) \
   X(cuMemcpyDtoH, _v2, unsigned, (void *, ct_cu_address, size_t)) \
   X(cuModuleLoadData, , unsigned, (ct_cu_module *, const void *)) \
   X(cuModuleGetFunction, , unsigned, (ct_cu_function *, ct_cu_module, const char *)) \
@@ -68,7 +74,66 @@ typedef struct cublasContext *ct_cublas_handle;
   X(cublasGemmStridedBatchedEx_64, , unsigned, (ct_cublas_handle, unsigned, unsigned, int64_t, \
     int64_t, int64_t, const void *, const void *, unsigned, int64_t, long long, const void *, \
     unsigned, int64_t, long long, const void *, void *, unsigned, int64_t, long long, int64_t, \
-    unsigned, int))
+    unsigned, int)) \
+  X(cublasDtrsm, _v2, unsigned, (ct_cublas_handle, unsigned, unsigned, unsigned, unsigned, int, \
+    int, const double *, const double *, int, double *, int))
+
+#define CT_CUSOLVER_ENTRIES(X) \
+  X(cusolverDnCreate, , unsigned, (ct_cusolver_handle *)) \
+  X(cusolverDnDgetrf_bufferSize, , unsigned, (ct_cusolver_handle, int, int, double *, int, int *)) \
+  X(cusolverDnDgetrf, , unsigned, (ct_cusolver_handle, int, int, double *, int, double *, int *, \
+    int *)) \
+  X(cusolverDnDgetrs, , unsigned, (ct_cusolver_handle, unsigned, int, int, const double *, int, \
+    const int *, double *, int, int *)) \
+  X(cusolverDnDpotrf_bufferSize, , unsigned, (ct_cusolver_handle, unsigned, int, double *, int, \
+    int *)) \
+  X(cusolverDnDpotrf, , unsigned, (ct_cusolver_handle, unsigned, int, double *, int, double *, \
+    int, int *)) \
+  X(cusolverDnDgeqrf_bufferSize, , unsigned, (ct_cusolver_handle, int, int, double *, int, int *)) \
+  X(cusolverDnDgeqrf, , unsigned, (ct_cusolver_handle, int, int, double *, int, double *, \
+    double *, int, int *)) \
+  X(cusolverDnDorgqr_bufferSize, , unsigned, (ct_cusolver_handle, int, int, int, const double *, \
+    int, const double *, int *)) \
+  X(cusolverDnDorgqr, , unsigned, (ct_cusolver_handle, int, int, int, double *, int, \
+    const double *, double *, int, int *)) \
+  X(cusolverDnDgesvd_bufferSize, , unsigned, (ct_cusolver_handle, int, int, int *)) \
+  X(cusolverDnDgesvd, , unsigned, (ct_cusolver_handle, signed char, signed char, int, int, \
+    double *, int, double *, double *, int, double *, int, double *, int, double *, int *)) \
+  X(cusolverDnDsyevd_bufferSize, , unsigned, (ct_cusolver_handle, unsigned, unsigned, int, \
+    const double *, int, const double *, int *)) \
+  X(cusolverDnDsyevd, , unsigned, (ct_cusolver_handle, unsigned, unsigned, int, double *, int, \
+    double *, double *, int, int *))
+
+#define CT_CUDNN_ENTRIES(X) \
+  X(cudnnGetCudartVersion, , size_t, (void)) \
+  X(cudnnGetErrorString, , const char *, (unsigned)) \
+  X(cudnnCreate, , unsigned, (ct_cudnn_handle *)) \
+  X(cudnnCreateTensorDescriptor, , unsigned, (ct_cudnn_image *)) \
+  X(cudnnCreateFilterDescriptor, , unsigned, (ct_cudnn_filter *)) \
+  X(cudnnCreateConvolutionDescriptor, , unsigned, (ct_cudnn_sweep *)) \
+  X(cudnnSetTensor4dDescriptor, , unsigned, (ct_cudnn_image, unsigned, unsigned, int, int, int, \
+    int)) \
+  X(cudnnSetFilter4dDescriptor, , unsigned, (ct_cudnn_filter, unsigned, unsigned, int, int, int, \
+    int)) \
+  X(cudnnSetConvolution2dDescriptor, , unsigned, (ct_cudnn_sweep, int, int, int, int, int, int, \
+    unsigned, unsigned)) \
+  X(cudnnSetConvolutionGroupCount, , unsigned, (ct_cudnn_sweep, int)) \
+  X(cudnnSetConvolutionMathType, , unsigned, (ct_cudnn_sweep, unsigned)) \
+  X(cudnnGetConvolutionForwardWorkspaceSize, , unsigned, (ct_cudnn_handle, ct_cudnn_image, \
+    ct_cudnn_filter, ct_cudnn_sweep, ct_cudnn_image, unsigned, size_t *)) \
+  X(cudnnGetConvolutionBackwardDataWorkspaceSize, , unsigned, (ct_cudnn_handle, ct_cudnn_filter, \
+    ct_cudnn_image, ct_cudnn_sweep, ct_cudnn_image, unsigned, size_t *)) \
+  X(cudnnGetConvolutionBackwardFilterWorkspaceSize, , unsigned, (ct_cudnn_handle, ct_cudnn_image, \
+    ct_cudnn_image, ct_cudnn_sweep, ct_cudnn_filter, unsigned, size_t *)) \
+  X(cudnnConvolutionForward, , unsigned, (ct_cudnn_handle, const void *, ct_cudnn_image, \
+    const void *, ct_cudnn_filter, const void *, ct_cudnn_sweep, unsigned, void *, size_t, \
+    const void *, ct_cudnn_image, void *)) \
+  X(cudnnConvolutionBackwardData, , unsigned, (ct_cudnn_handle, const void *, ct_cudnn_filter, \
+    const void *, ct_cudnn_image, const void *, ct_cudnn_sweep, unsigned, void *, size_t, \
+    const void *, ct_cudnn_image, void *)) \
+  X(cudnnConvolutionBackwardFilter, , unsigned, (ct_cudnn_handle, const void *, ct_cudnn_image, \
+    const void *, ct_cudnn_image, const void *, ct_cudnn_sweep, unsigned, void *, size_t, \
+    const void *, ct_cudnn_filter, void *))
 
 #define CT_CUFFT_ENTRIES(X) \
   X(cufftCreate, , unsigned, (int *)) \
@@ -91,6 +156,24 @@ typedef struct cublasContext *ct_cublas_handle;
   X(CUFFT_FORWARD, -1) \
   X(CUFFT_INVERSE, 1) \
   X(CUBLAS_STATUS_ALLOC_FAILED, 3) \
+  X(CUSOLVER_STATUS_ALLOC_FAILED, 2) \
+  X(CUSOLVER_EIG_MODE_NOVECTOR, 0) \
+  X(CUSOLVER_EIG_MODE_VECTOR, 1) \
+  X(CUDNN_STATUS_NOT_SUPPORTED, 3000) \
+  X(CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED, 4004) \
+  X(CUDNN_DATA_FLOAT, 0) \
+  X(CUDNN_DATA_DOUBLE, 1) \
+  X(CUDNN_TENSOR_NHWC, 1) \
+  X(CUDNN_CROSS_CORRELATION, 1) \
+  X(CUDNN_FMA_MATH, 3) \
+  X(CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, 1) \
+  X(CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, 1) \
+  X(CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, 1) \
+  X(CUBLAS_SIDE_LEFT, 0) \
+  X(CUBLAS_FILL_MODE_LOWER, 0) \
+  X(CUBLAS_FILL_MODE_UPPER, 1) \
+  X(CUBLAS_DIAG_NON_UNIT, 0) \
+  X(CUBLAS_DIAG_UNIT, 1) \
   X(CUBLAS_OP_N, 0) \
   X(CUBLAS_OP_T, 1) \
   X(CUDA_R_32F, 0) \
@@ -119,6 +202,8 @@ typedef struct {
   CT_NVRTC_ENTRIES(CT_MEMBER)
   CT_CUBLAS_ENTRIES(CT_MEMBER)
   CT_CUFFT_ENTRIES(CT_MEMBER)
+  CT_CUSOLVER_ENTRIES(CT_MEMBER)
+  CT_CUDNN_ENTRIES(CT_MEMBER)
 } ct_cuda_api;
 
 // `ct_cu.cuInit_(0)` calls cuInit(). The underscore keeps NVIDIA's macros from renaming members.
@@ -132,7 +217,10 @@ enum { CT_OLDEST_CUDA = 12, CT_NEWEST_CUDA = 13 };
 bool ct_cuda_load_driver(int *device_count, int *newest);
 bool ct_cuda_load_nvrtc(int version, int *minor);
 bool ct_cuda_load_cublas(int version);
-bool ct_cuda_load_cufft(int version);
+
+// Whether a library that we can do without is there. It is looked for once.
+typedef enum { CT_CUFFT, CT_CUSOLVER, CT_CUDNN, CT_OPTIONAL_LIBRARIES } ct_cuda_library;
+bool ct_cuda_has(ct_cuda_library library);
 
 // False, with an error that names `action`, unless the driver's status is success.
 bool ct_cuda_check(unsigned status, const char *action);

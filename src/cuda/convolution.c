@@ -1,5 +1,5 @@
-// Convolution and pooling. A convolution multiplies the patches of its image by cuBLAS, a band of
-// them at a time and with each group as a batch.
+// Convolution and pooling. A convolution that cuDNN does not take multiplies the patches of its
+// image by cuBLAS, a band of them at a time and with each group as a batch.
 #include "cuda/gpu.h"
 
 static ct_cuda_windows windows_of(const ct_layer *layer, const ct_tensor *image,
@@ -50,7 +50,16 @@ bool ct_gpu_convolve(const ct_layer *layer, ct_tensor *const *x) {
   const bool is_back = layer->kind == CT_CONVOLVE_BACK,
              is_weight = layer->kind == CT_CONVOLVE_WEIGHT;
   ct_gpu *gpu = ct_gpu_of(x[0]);
-  const ct_tensor *image = x[is_back ? 0 : 1], *output = x[is_weight ? 2 : is_back ? 1 : 0];
+  ct_tensor *image = x[is_back ? 0 : 1], *output = x[is_weight ? 2 : is_back ? 1 : 0];
+  // Products are added to the bias.
+  const int64_t by_channel[CT_MAX_DIMS] = {0, 1};
+  bool is_done;
+  if ((x[3] && !ct_gpu_copy(x[0], ct_data(x[3]), by_channel)) ||
+      !ct_gpu_try_cudnn(
+          layer, (ct_gpu_convolution){image, x[is_weight ? 0 : 2], output, x[3] != NULL}, &is_done))
+    return false;
+  if (is_done)
+    return true;
   const ct_tensor *weight = is_weight ? x[0] : ct_gpu_dense(x[2], ct_by_taps());
   if (!weight)
     return false;
@@ -58,10 +67,7 @@ bool ct_gpu_convolve(const ct_layer *layer, ct_tensor *const *x) {
   const int64_t places = ct_numel(output) / output->shape.size[1];
   const int64_t band = ct_min(ct_max(ct_gpu_budget(gpu, weight->dtype) / patch, 1), places);
   void *patches = ct_gpu_scratch(gpu, band * patch, weight->dtype);
-  // Products are added to the bias.
-  const int64_t by_channel[CT_MAX_DIMS] = {0, 1};
-  bool going =
-      patches && (!(is_back || x[3]) || ct_gpu_copy(x[0], x[3] ? ct_data(x[3]) : NULL, by_channel));
+  bool going = patches && (!is_back || x[3] || ct_gpu_copy(x[0], NULL, by_channel));
   ct_cuda_windows w = windows_of(layer, image, output);
   w.values = patches;
   w.group_size = weight->shape.size[1];

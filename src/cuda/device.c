@@ -48,7 +48,7 @@ static layer_kernel kernel_for(const ct_layer *layer) {
                                                                       : NULL;
   case CT_FOURIER:
   case CT_FOURIER_OF_REAL:
-  case CT_FOURIER_TO_REAL: return ct_gpu_has_fourier() ? ct_gpu_fourier : NULL;
+  case CT_FOURIER_TO_REAL: return ct_cuda_has(CT_CUFFT) ? ct_gpu_fourier : NULL;
   default: return NULL;
   }
 }
@@ -60,6 +60,10 @@ static bool lacks_layer(const ct_layer *layer) {
 static bool run_layer(const ct_layer *layer, ct_tensor *const *x) {
   const layer_kernel kernel = kernel_for(layer);
   return kernel && kernel(layer, x);
+}
+
+static bool can_factor(void) {
+  return ct_cuda_has(CT_CUSOLVER);
 }
 
 static const ct_device table = {
@@ -83,6 +87,8 @@ static const ct_device table = {
     .scan = ct_gpu_scan,
     .distances = ct_gpu_distances,
     .update = ct_gpu_update,
+    .factor = ct_gpu_factor,
+    .can_factor = can_factor,
     .layer = run_layer,
     .lacks_layer = lacks_layer,
 };

@@ -4,11 +4,6 @@
 
 #include "cuda/gpu.h"
 
-bool ct_gpu_has_fourier(void) {
-  static bool is_loaded;
-  return is_loaded = is_loaded || ct_cuda_load_cufft(ct_cuda_version());
-}
-
 static bool check_cufft(unsigned status) {
   return status == 0 || CT_FAIL(status == CT_CUFFT_ALLOC_FAILED ? CT_ERROR_MEMORY : CT_ERROR_DEVICE,
                                 "cuFFT failed with status %u.", status);

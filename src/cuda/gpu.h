@@ -35,6 +35,14 @@ typedef struct {
   size_t work_bytes;
 } ct_fourier_plan;
 
+// The descriptors are filled in anew for each call.
+typedef struct {
+  ct_cudnn_handle handle;
+  ct_cudnn_image image, output;
+  ct_cudnn_filter weight;
+  ct_cudnn_sweep sweep;
+} ct_cudnn_state;
+
 typedef struct {
   ct_device device; // first, so that a pointer to it is one to the whole
   char name[16], model[128];
@@ -44,6 +52,8 @@ typedef struct {
   int64_t memory;
   ct_cu_context context;
   ct_cublas_handle cublas;
+  ct_cusolver_handle cusolver;
+  ct_cudnn_state cudnn;
   // For kernels that run a program, during which nothing may be allocated.
   void *workspace;
   ct_staging staging;
@@ -156,16 +166,29 @@ typedef struct {
   bool adds; // to what `out` holds
 } ct_gpu_product;
 
+// Makes the GPU's handle if need be.
+bool ct_gpu_start_cublas(ct_gpu *gpu);
+bool ct_gpu_check_cublas(unsigned status);
 // Each matrix has adjacent rows or columns, and those of `out` have adjacent columns.
 bool ct_gpu_multiply(ct_gpu *gpu, ct_gpu_product p, ct_gpu_stack a, ct_gpu_stack b,
                      ct_gpu_stack out);
+
+// cudnn.c
+
+// The tensors of a convolution. Which of them is the result depends on the layer's kind.
+typedef struct {
+  ct_tensor *image, *weight, *output;
+  bool adds; // to what the result holds
+} ct_gpu_convolution;
+
+// Sets `is_done` to false, and writes nothing, if cuDNN is missing or does not take this one.
+bool ct_gpu_try_cudnn(const ct_layer *layer, ct_gpu_convolution c, bool *is_done);
 
 // convolution.c, attention.c, fourier.c: the kinds of core/layer.h
 
 bool ct_gpu_convolve(const ct_layer *layer, ct_tensor *const *x);
 bool ct_gpu_max_pool(const ct_layer *layer, ct_tensor *const *x);
 bool ct_gpu_attend(const ct_layer *layer, ct_tensor *const *x);
-bool ct_gpu_has_fourier(void);
 bool ct_gpu_fourier(const ct_layer *layer, ct_tensor *const *x);
 bool ct_gpu_forget_plans(ct_gpu *gpu);
 // In pointwise.c.
@@ -195,5 +218,6 @@ bool ct_gpu_distances(const ct_tensor *a, const ct_tensor *b, const ct_tensor *c
                       ct_tensor *out);
 bool ct_gpu_update(const ct_update *update, ct_tensor *const state[1 + CT_MOMENTS],
                    const ct_tensor *grad);
+bool ct_gpu_factor(const ct_device *device, ct_factoring *f);
 
 #endif

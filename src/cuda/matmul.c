@@ -1,24 +1,24 @@
 // Matrix products: floats through cuBLAS, and integers through a kernel of ours.
 #include "cuda/gpu.h"
 
-static bool check_cublas(unsigned status) {
+bool ct_gpu_check_cublas(unsigned status) {
   return status == 0 ||
          CT_FAIL(status == CT_CUBLAS_STATUS_ALLOC_FAILED ? CT_ERROR_MEMORY : CT_ERROR_DEVICE,
                  "cuBLAS failed: %s.", ct_cu.cublasGetStatusString_(status));
 }
 
-static bool start_cublas(ct_gpu *gpu) {
+bool ct_gpu_start_cublas(ct_gpu *gpu) {
   ct_cublas_handle handle;
   if (!ct_gpu_enter(gpu))
     return false;
   // It needs memory of its own, which the cache may hold.
   if (!gpu->cublas) {
-    if (!ct_gpu_empty_cache(&gpu->device) || !check_cublas(ct_cu.cublasCreate_(&handle)))
+    if (!ct_gpu_empty_cache(&gpu->device) || !ct_gpu_check_cublas(ct_cu.cublasCreate_(&handle)))
       return false;
     gpu->cublas = handle;
   }
   // No TF32, and no partial sum in float16.
-  return check_cublas(ct_cu.cublasSetMathMode_(
+  return ct_gpu_check_cublas(ct_cu.cublasSetMathMode_(
       gpu->cublas, CT_CUBLAS_DEFAULT_MATH | CT_CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
 }
 
@@ -55,8 +55,9 @@ static unsigned call_cublas(const ct_gpu *gpu, ct_gpu_product p, ct_gpu_stack a,
 
 bool ct_gpu_multiply(ct_gpu *gpu, ct_gpu_product p, ct_gpu_stack a, ct_gpu_stack b,
                      ct_gpu_stack out) {
-  return start_cublas(gpu) && check_cublas(CT_WITH_ROOM(gpu, CT_CUBLAS_STATUS_ALLOC_FAILED,
-                                                        call_cublas(gpu, p, a, b, out)));
+  return ct_gpu_start_cublas(gpu) &&
+         ct_gpu_check_cublas(
+             CT_WITH_ROOM(gpu, CT_CUBLAS_STATUS_ALLOC_FAILED, call_cublas(gpu, p, a, b, out)));
 }
 
 static bool multiply(ct_gpu *gpu, ct_dtype dtype, const ct_cuda_product *p) {

@@ -11,7 +11,7 @@ CFLAGS = -std=c11 -O2 -Isrc -fno-math-errno -ffp-contract=off -MMD -MP -Wall -We
 # The processes that share the check on a GPU, most of whose time goes to compiling kernels.
 PARTS ?= 8
 
-SOURCES = $(filter-out %/lapack.c %/factor.c %/linalg.c %/solve.c %/decompose.c %/lu.c, \
+SOURCES = $(filter-out %/lapack.c %/cpu/factor.c %/linalg.c %/solve.c %/decompose.c %/lu.c, \
 	$(wildcard $(addsuffix /*.c,src/core src/cpu src/compute src/cuda src/ops src/autograd src/sparse src/io)))
 ifeq ($(MAKECMDGOALS),test)
 # The package has just been built, so its objects serve.
@@ -62,16 +62,20 @@ $(OUT)/compile: tests/cuda/compile.cpp
 	$(CXX) -std=c++17 $(TOOLKIT) $(WARNINGS) $< -o $@ -lnvrtc \
 		$(foreach folder,$(wildcard $(CUDA_HOME)/lib64 $(CUDA_HOME)/lib),-L$(folder) -Wl,-rpath,$(folder))
 
+CUDNN_PARTS = graph ops cnn heuristic engines_precompiled engines_runtime_compiled
+STANDIN_NAMES = cuda.so.1 nvrtc.so.13 cublas.so.13 cufft.so.12 cusolver.so.12 cudnn.so.9 \
+	$(CUDNN_PARTS:%=cudnn_%.so.9)
+
 $(OUT)/standin.so: $(wildcard tests/cuda/standin/*)
 	@mkdir -p $(OUT)/standin
-	$(CXX) -std=c++17 -O2 -fPIC -shared $(TOOLKIT) $(WARNINGS) $(filter %.cpp,$^) -o $@ -ldl \
+	$(CXX) -std=c++17 -O2 -fPIC -shared $(TOOLKIT) $(WARNINGS) $(filter %.cpp,$^) -o $@ -ldl $(LIBRARIES) \
 		-DSTANDIN_FOLDER='"$(CURDIR)/$(OUT)"' -DSTANDIN_PRELUDE='"$(CURDIR)/tests/cuda/standin/prelude.h"'
-	for name in libcuda.so.1 libnvrtc.so.13 libcublas.so.13 libcufft.so.12; do ln -sf ../standin.so $(OUT)/standin/$$name; done
+	for name in $(STANDIN_NAMES); do ln -sf ../standin.so $(OUT)/standin/lib$$name; done
 
 $(OUT)/check $(OUT)/bench: $(OUT)/%: $(OUT)/tests/cuda/%.o $(OBJECTS)
 	@$(CC) $^ -o $@ -pthread -lm -ldl $(LIBRARIES)
 
-$(OUT)/check: $(OUT)/tests/engine/cases.o
+$(OUT)/check: $(OUT)/tests/engine/cases.o $(OUT)/tests/cuda/factors.o
 
 $(OUT)/%.o: %.c
 	@mkdir -p $(@D)

@@ -5,7 +5,9 @@
 
 #include "../engine/cases.h"
 #include "cpu/cpu.h"
+#include "cuda/api.h"
 #include "cuda/cuda.h"
+#include "factors.h"
 
 static const ct_device *gpu;
 
@@ -26,6 +28,11 @@ int main(int count, char **arguments) {
     puts(ct_last_message());
     return 1;
   }
-  return run_cases(ct_cuda_model(0), strtol(arguments[1], NULL, 10),
-                   (int)strtol(arguments[2], NULL, 10), (int)strtol(arguments[3], NULL, 10)) > 0;
+  const int part = (int)strtol(arguments[2], NULL, 10);
+  if (part == 0)
+    printf("cuFFT: %d, cuSOLVER: %d, cuDNN: %d (1 if found)\n", ct_cuda_has(CT_CUFFT),
+           ct_cuda_has(CT_CUSOLVER), ct_cuda_has(CT_CUDNN));
+  const int failed = run_cases(ct_cuda_model(0), strtol(arguments[1], NULL, 10), part,
+                               (int)strtol(arguments[3], NULL, 10));
+  return failed + (part == 0 && gpu->can_factor() ? check_factors(gpu) : 0) > 0;
 }

@@ -2,7 +2,9 @@
 // with the integer type that holds it.
 #include <cublas_v2.h>
 #include <cuda.h>
+#include <cudnn.h>
 #include <cufftXt.h>
+#include <cusolverDn.h>
 #include <nvrtc.h>
 
 #include "cuda/api.h"
@@ -20,6 +22,8 @@ CT_DRIVER_ENTRIES(CHECK_ENTRY)
 CT_NVRTC_ENTRIES(CHECK_ENTRY)
 CT_CUBLAS_ENTRIES(CHECK_ENTRY)
 CT_CUFFT_ENTRIES(CHECK_ENTRY)
+CT_CUSOLVER_ENTRIES(CHECK_ENTRY)
+CT_CUDNN_ENTRIES(CHECK_ENTRY)
 
 #define CHECK_CONSTANT(name, value) \
   _Static_assert((int)name == (value), #name " has another value");
@@ -29,3 +33,5 @@ CHECK_CONSTANT(CUDA_SUCCESS, 0)
 CHECK_CONSTANT(NVRTC_SUCCESS, 0)
 CHECK_CONSTANT(CUBLAS_STATUS_SUCCESS, 0)
 CHECK_CONSTANT(CUFFT_SUCCESS, 0)
+CHECK_CONSTANT(CUSOLVER_STATUS_SUCCESS, 0)
+CHECK_CONSTANT(CUDNN_STATUS_SUCCESS, 0)

@@ -409,12 +409,17 @@ static void check_layers(ct_dtype dtype, const char *name) {
   const ct_sweep flat = {1, 1, 0, 1}, plain = {3, 1, 1, 1}, odd = {2, 3, 1, 2};
   const int64_t edge = dtype == CT_FLOAT32 ? 70 : scale > 1 ? 550 : 125;
   for (int kind = CT_CONVOLVE; kind <= CT_MAX_POOL; kind++) {
-    for (int flag = 0; flag < 2; flag++)
+    // cuDNN takes the flat images.
+    for (int flag = 0; flag < 2; flag++) {
       COMPARE(name, 0,
               convolved((ct_layer){kind, flag, 0, 1 + 2 * flag, {odd, plain, {3, 2, 0, 1}}},
                         SHAPE(2, 6, 7, 5, 10), 6, dtype));
+      COMPARE(name, 0,
+              convolved((ct_layer){kind, flag, 0, 1 + 2 * flag, {flat, {3, 2, 0, 1}, odd}},
+                        SHAPE(2, 6, 1, 10, 7), kind == CT_MAX_POOL ? 6 : 9, dtype));
+    }
     COMPARE(name, 0,
-            convolved((ct_layer){kind, 1, 0, 1, {flat, plain, plain}}, SHAPE(2, 8, 1, edge, edge),
+            convolved((ct_layer){kind, 1, 0, 1, {plain, flat, plain}}, SHAPE(2, 8, edge, 1, edge),
                       kind == CT_MAX_POOL ? 8 : 2, dtype));
   }
   for (int which = 0; which < 4; which++) {

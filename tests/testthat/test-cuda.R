@@ -154,7 +154,56 @@ test_that("a large upload arrives whole", {
   expect_identical(as.array(gpu(values, "float64")), values)
 })
 
+test_that("large solves and decompositions agree with base R", {
+  n <- 130
+  wide <- withr::with_seed(1, matrix(rnorm(n * (n + 7)), n))
+  spd <- tcrossprod(wide) / n + diag(n)
+  square <- wide[, 1:n]
+  on_gpu <- lapply(list(wide = wide, spd = spd, square = square), gpu, "float64")
+  calls <- alist(
+    solve(square, wide), solve(spd), chol(spd), backsolve(spd, wide), forwardsolve(spd, wide),
+    det(spd), svd(wide)$d, svd(t(wide), 0, 0)$d, eigen(spd, TRUE)$values
+  )
+  for (code in calls) {
+    found <- do.call(tch_lift(as.function(c(formals(function(wide, spd, square) 0), code))), on_gpu)
+    expect_identical(found$device, "cuda:0")
+    expect_equal(c(as.array(found)), c(eval(code)), label = deparse1(code))
+  }
+  stack <- tch_stack(list(on_gpu$wide, 2 * on_gpu$wide))
+  for (x in list(stack, stack$transpose(2, 3))) {
+    for (is_full in c(FALSE, TRUE)) {
+      parts <- tch_svd(x, is_full)
+      product <- (parts$U[, , 1:n] * parts$S$unsqueeze(2))$matmul(parts$Vh[, 1:n, ])
+      expect_near(product, as.array(x), 1e-10)
+      parts <- tch_qr(x, if (is_full) "complete" else "reduced")
+      expect_near(parts$Q$matmul(parts$R), as.array(x), 1e-10)
+    }
+    for (f in c(tch_pinv, tch_svdvals, function(a) tch_lu_factor(a)$LU)) {
+      expect_near(f(x), as.array(f(x$cpu())), 1e-10)
+    }
+  }
+  parts <- tch_eigh(on_gpu$spd)
+  expect_near((parts$eigenvectors * parts$eigenvalues) %*% t(parts$eigenvectors), spd, 1e-10)
+  expect_fails(solve(gpu(wide[, c(1, 1:(n - 1))] * 1)), "value", "singular")
+  expect_fails(chol(-on_gpu$spd), "value", "minor of order 1 ")
+  expect_fails(tch_svd(gpu(replace(wide, 2, NA))), "value", "NA at position 2 ")
+})
+
 skip_if_not(is_standin)
+
+test_that("cuSOLVER takes the large matrices, and cuDNN the convolutions that it can", {
+  withr::local_envvar(STANDIN_FAIL = "cusolverDnDpotrf cudnnConvolutionForward")
+  expect_values(chol(gpu(diag(127))), diag(127))
+  expect_fails(chol(gpu(diag(128))), "device", "cuSOLVER")
+  x <- tch_ones(1, 1, 3, 3, device = "cuda")
+  expect_fails(tch_conv2d(x, x), "device", "cuDNN")
+  expect_identical(tch_conv2d(x, x$narrow(3, 1, 2), dilation = 2:1)$item(), 6)
+  sum_of_ones <- quote({
+    x <- ctensor::tch_ones(1, 1, 3, device = "cuda")
+    cat(ctensor::tch_conv1d(x, x)$item())
+  })
+  expect_identical(in_new_process(sum_of_ones, c(STANDIN_CUDNN = "12000")), "3")
+})
 
 gpu_bytes <- function(column, ...) tch_memory(...)[[column]][2]
 
@@ -214,10 +263,11 @@ test_that("a plan neither allocates nor waits, and its layers stay on the GPU", 
 test_that("a call that lacks memory is made again after the cache is emptied", {
   withr::local_envvar(STANDIN_SHORT = paste(
     "cuModuleLoadData cuModuleGetFunction cuLaunchKernel cublasGemmStridedBatchedEx_64",
-    "cufftMakePlanMany64 cufftXtExec"
+    "cufftMakePlanMany64 cufftXtExec cudnnConvolutionForward"
   ))
   x <- gpu(matrix(1:6, 2), "float64")
   expect_near(abs(x %*% t(x) - 7) * 3, abs(tcrossprod(matrix(1:6, 2)) - 7) * 3, 1e-12)
+  expect_identical(tch_conv1d(x$unsqueeze(1), x$unsqueeze(1))$item(), sum((1:6)^2))
   for (n in 2:20) expect_near(Re(tch_fft(gpu(1:n, "float64"))), Re(fft(1:n)), 1e-12)
 })
 
@@ -256,18 +306,30 @@ test_that("the failure of any CUDA call is an error, after which the work can be
     "  X\\((\\w+), (\\w*),.*", "\\1\\2", grep("^  X\\(.*, unsigned, \\(", header, value = TRUE)
   )
   names <- setdiff(names, c("cuGetErrorString", "nvrtcGetProgramLog", "nvrtcGetProgramLogSize"))
-  work <- quote(for (device in c("cuda:0", "cuda:1")) {
+  basics <- quote(for (device in c("cuda:0", "cuda:1")) {
     x <- ctensor::tensor(diag(2), device = device)
     y <- ctensor::tch_eval(x$matmul(x$expand(2, 2, 2)) + x$matmul(x))
     stopifnot(sum(y) == 8, sum(Re(x$fft())) == 2)
     ctensor::tch_empty_cache()
   })
+  layers <- quote({
+    x <- ctensor::tensor(array(1, c(1, 1, 2)), device = "cuda", requires_grad = TRUE)
+    ctensor::tch_conv1d(x, x)$backward()
+  })
+  solves <- quote({
+    x <- ctensor::tensor(diag(128), "float64", device = "cuda")
+    list(solve(x), chol(x), x$solve_triangular(x, TRUE), x$qr(), x$svd(), x$eigh())
+  })
   # Each in a child, which has not started CUDA yet.
   outcomes <- in_new_process(bquote(writeLines(unlist(parallel::mclapply(.(names), function(name) {
+    work <- function() {
+      if (grepl("cudnn", name)) return(.(layers))
+      if (grepl("solver|trsm|DtoD", name)) .(solves) else .(basics)
+    }
     Sys.setenv(STANDIN_FAIL = name, R_USER_CACHE_DIR = file.path(tempdir(), name))
-    outcome <- class(tryCatch(.(work), error = identity))[1]
+    outcome <- class(tryCatch(work(), error = identity))[1]
     Sys.unsetenv("STANDIN_FAIL")
-    .(work)
+    work()
     paste(name, outcome)
   }, mc.preschedule = FALSE)))))
   expect_identical(outcomes, paste(names, "ctensor_error_device"))

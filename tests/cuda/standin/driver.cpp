@@ -282,6 +282,15 @@ CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream) {
+  ENTER;
+  Access access;
+  access.open((void *)from, bytes);
+  access.open((void *)to, bytes);
+  memcpy((void *)to, (void *)from, bytes);
+  return CUDA_SUCCESS;
+}
+
 struct CUmod_st {
   void *library;
   CUcontext context;

@@ -1,10 +1,11 @@
-// A stand-in for NVIDIA's driver, NVRTC, cuBLAS and cuFFT, for tests. One library has them all,
-// under their names. It compiles kernels with the host's C++ compiler and runs them on the CPU.
+// A stand-in for NVIDIA's driver and libraries, for tests. One library has them all, under their
+// names. It compiles kernels with the host's C++ compiler and runs them on the CPU.
 //
 //   STANDIN_FAIL        names of entry points that fail, read at each call
 //   STANDIN_SHORT       names of entry points that lack memory at every other call
 //   STANDIN_MEMORY      the bytes that a device has, read at each call
 //   STANDIN_VERSION     the driver's version, such as 12040
+//   STANDIN_CUDNN       the version of CUDA that cuDNN says it was built for
 //   STANDIN_CAPABILITY  the first device's major compute capability
 //   STANDIN_LIST        a file to which the path of each kernel's source is added
 #ifndef STANDIN_H

@@ -1,0 +1,121 @@
+// Convolutions of one or two dimensions by cuDNN. Its algorithms are fixed, and among those that
+// give the same bits on every run.
+#include <limits.h>
+
+#include "cuda/gpu.h"
+
+enum { LACK = CT_CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED };
+
+static bool check(unsigned status) {
+  return status == 0 || CT_FAIL(status == LACK ? CT_ERROR_MEMORY : CT_ERROR_DEVICE,
+                                "cuDNN failed: %s.", ct_cu.cudnnGetErrorString_(status));
+}
+
+static bool start(ct_gpu *gpu) {
+  ct_cudnn_state s = gpu->cudnn;
+  if (!ct_gpu_enter(gpu) ||
+      (!s.handle && !(check(ct_cu.cudnnCreateTensorDescriptor_(&s.image)) &&
+                      check(ct_cu.cudnnCreateTensorDescriptor_(&s.output)) &&
+                      check(ct_cu.cudnnCreateFilterDescriptor_(&s.weight)) &&
+                      check(ct_cu.cudnnCreateConvolutionDescriptor_(&s.sweep)) &&
+                      ct_gpu_empty_cache(&gpu->device) && check(ct_cu.cudnnCreate_(&s.handle)))))
+    return false;
+  gpu->cudnn = s;
+  return true;
+}
+
+// It counts in 32 bits, wants aligned memory, and pads both ends of a dimension alike.
+static bool fits(const ct_layer *layer, ct_gpu_convolution c) {
+  bool does = c.image->shape.size[2] == 1 && c.output->shape.size[2] == 1 &&
+              layer->sweeps[0].size == 1 && layer->sweeps[0].padding == 0;
+  for (int d = 1; d < 3; d++) {
+    const ct_sweep s = layer->sweeps[d];
+    const int64_t padded = c.image->shape.size[2 + d] + 2 * s.padding;
+    const int64_t room = padded - (s.size - 1) * s.dilation - 1;
+    does = does && ct_max(padded, ct_max(s.stride, s.dilation)) <= INT_MAX && room >= 0 &&
+           room / s.stride + 1 == c.output->shape.size[2 + d];
+  }
+  const ct_tensor *all[] = {c.image, c.weight, c.output};
+  for (int i = 0; i < 3; i++)
+    does = does && ct_numel(all[i]) <= INT_MAX && (uintptr_t)ct_data(all[i]) % 16 == 0;
+  return does;
+}
+
+#define SIZES_OF(x) \
+  (int)(x)->shape.size[0], (int)(x)->shape.size[1], (int)(x)->shape.size[3], (int)(x)->shape.size[4]
+
+static unsigned describe(const ct_cudnn_state *s, const ct_layer *layer, ct_gpu_convolution c,
+                         size_t *bytes) {
+  const unsigned type = c.image->dtype == CT_FLOAT64 ? CT_CUDNN_DATA_DOUBLE : CT_CUDNN_DATA_FLOAT;
+  const unsigned order = CT_CUDNN_TENSOR_NHWC;
+  const ct_sweep down = layer->sweeps[1], across = layer->sweeps[2];
+  unsigned status;
+  if ((status = ct_cu.cudnnSetTensor4dDescriptor_(s->image, order, type, SIZES_OF(c.image))) ||
+      (status = ct_cu.cudnnSetTensor4dDescriptor_(s->output, order, type, SIZES_OF(c.output))) ||
+      (status = ct_cu.cudnnSetFilter4dDescriptor_(s->weight, type, order, SIZES_OF(c.weight))) ||
+      (status = ct_cu.cudnnSetConvolution2dDescriptor_(
+           s->sweep, (int)down.padding, (int)across.padding, (int)down.stride, (int)across.stride,
+           (int)down.dilation, (int)across.dilation, CT_CUDNN_CROSS_CORRELATION, type)) ||
+      (status = ct_cu.cudnnSetConvolutionGroupCount_(s->sweep, (int)layer->groups)) ||
+      (status = ct_cu.cudnnSetConvolutionMathType_(s->sweep, CT_CUDNN_FMA_MATH))) // no TF32
+    return status;
+  if (layer->kind == CT_CONVOLVE)
+    return ct_cu.cudnnGetConvolutionForwardWorkspaceSize_(
+        s->handle, s->image, s->weight, s->sweep, s->output,
+        CT_CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, bytes);
+  if (layer->kind == CT_CONVOLVE_BACK)
+    return ct_cu.cudnnGetConvolutionBackwardDataWorkspaceSize_(
+        s->handle, s->weight, s->output, s->sweep, s->image, CT_CUDNN_CONVOLUTION_BWD_DATA_ALGO_1,
+        bytes);
+  return ct_cu.cudnnGetConvolutionBackwardFilterWorkspaceSize_(
+      s->handle, s->image, s->output, s->sweep, s->weight, CT_CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1,
+      bytes);
+}
+
+static unsigned run(const ct_cudnn_state *s, const ct_layer *layer, ct_gpu_convolution c,
+                    void *work, size_t bytes) {
+  const ct_value one = c.image->dtype == CT_FLOAT64 ? (ct_value){.f64 = 1} : (ct_value){.f32 = 1};
+  const ct_value kept = c.adds ? one : (ct_value){.f64 = 0};
+  void *image = ct_data(c.image), *weight = ct_data(c.weight), *output = ct_data(c.output);
+  if (layer->kind == CT_CONVOLVE)
+    return ct_cu.cudnnConvolutionForward_(
+        s->handle, &one, s->image, image, s->weight, weight, s->sweep,
+        CT_CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, work, bytes, &kept, s->output, output);
+  if (layer->kind == CT_CONVOLVE_BACK)
+    return ct_cu.cudnnConvolutionBackwardData_(
+        s->handle, &one, s->weight, weight, s->output, output, s->sweep,
+        CT_CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, work, bytes, &kept, s->image, image);
+  return ct_cu.cudnnConvolutionBackwardFilter_(s->handle, &one, s->image, image, s->output, output,
+                                               s->sweep, CT_CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1,
+                                               work, bytes, &kept, s->weight, weight);
+}
+
+static bool is_declined(unsigned status) {
+  return status / 1000 == CT_CUDNN_STATUS_NOT_SUPPORTED / 1000;
+}
+
+bool ct_gpu_try_cudnn(const ct_layer *layer, ct_gpu_convolution c, bool *is_done) {
+  ct_gpu *gpu = ct_gpu_of(c.image);
+  *is_done = false;
+  if (!fits(layer, c) || !ct_cuda_has(CT_CUDNN))
+    return true;
+  if (!start(gpu))
+    return false;
+  size_t bytes;
+  unsigned status = CT_WITH_ROOM(gpu, LACK, describe(&gpu->cudnn, layer, c, &bytes));
+  if (is_declined(status) || (status == 0 && (int64_t)bytes > 8 * ct_gpu_budget(gpu, CT_UINT8)))
+    return true;
+  const bool gives_weight = layer->kind == CT_CONVOLVE_WEIGHT;
+  ct_tensor *weight = c.weight;
+  void *work = check(status) ? ct_gpu_scratch(gpu, (int64_t)bytes + 1, CT_UINT8) : NULL;
+  c.weight = !work ? NULL
+             : gives_weight
+                 ? ct_empty(&gpu->device, weight->dtype, &weight->shape, ct_channels_last())
+                 : ct_gpu_dense(weight, ct_channels_last());
+  if (!c.weight || !ct_gpu_enter(gpu))
+    return false;
+  status = CT_WITH_ROOM(gpu, LACK, run(&gpu->cudnn, layer, c, work, bytes));
+  *is_done = !is_declined(status);
+  return !*is_done || (check(status) && (!gives_weight || ct_gpu_copy(weight, ct_data(c.weight),
+                                                                      c.weight->strides)));
+}

@@ -1,0 +1,104 @@
+// Decompositions and solves by cuSOLVER, and substitution by cuBLAS.
+#include "cuda/gpu.h"
+
+typedef struct {
+  ct_gpu *gpu;
+  ct_cusolver_handle handle;
+  unsigned triangle;
+  int *flaw; // this and `work` are device memory
+  double *work;
+  int work_size;
+} solving;
+
+static bool check(unsigned status) {
+  return status == 0 ||
+         CT_FAIL(status == CT_CUSOLVER_STATUS_ALLOC_FAILED ? CT_ERROR_MEMORY : CT_ERROR_DEVICE,
+                 "cuSOLVER failed with status %u.", status);
+}
+
+// These calls overwrite their input, so one that lacks memory cannot be made again.
+#define CALL(s, name, ...) \
+  (ct_gpu_enter((s)->gpu) && check(ct_cu.cusolverDnD##name##_((s)->handle, __VA_ARGS__)))
+
+// Allocates the work space that the call of that name asks for.
+#define MAKE_ROOM(s, name, ...)                                \
+  (CALL(s, name##_bufferSize, __VA_ARGS__, &(s)->work_size) && \
+   ((s)->work = ct_gpu_scratch((s)->gpu, (int64_t)(s)->work_size + 1, CT_FLOAT64)))
+
+static bool read_flaw(const solving *s, ct_factoring *f) {
+  return ct_gpu_download(&s->gpu->device, &f->flaw, s->flaw, sizeof f->flaw);
+}
+
+static bool lu(solving *s, ct_factoring *f) {
+  const int64_t rank = ct_min(f->m, f->n);
+  int *pivots = ct_gpu_scratch(s->gpu, rank, CT_INT32);
+  if (!pivots || !MAKE_ROOM(s, getrf, f->m, f->n, f->a, f->m) ||
+      !CALL(s, getrf, f->m, f->n, f->a, f->m, s->work, pivots, s->flaw) || !read_flaw(s, f))
+    return false;
+  if (f->kind == CT_FACTOR_SOLVE && f->flaw == 0)
+    return CALL(s, getrs, CT_CUBLAS_OP_N, f->n, f->columns, f->a, f->n, pivots, f->out[0], f->n,
+                s->flaw);
+  return !f->pivots || ct_gpu_download(&s->gpu->device, f->pivots, pivots, rank * 4);
+}
+
+static bool substitute(const solving *s, const ct_factoring *f) {
+  const double one = 1;
+  return ct_gpu_start_cublas(s->gpu) &&
+         ct_gpu_check_cublas(
+             ct_cu.cublasDtrsm_(s->gpu->cublas, CT_CUBLAS_SIDE_LEFT, s->triangle, CT_CUBLAS_OP_N,
+                                f->flag ? CT_CUBLAS_DIAG_UNIT : CT_CUBLAS_DIAG_NON_UNIT, f->n,
+                                f->columns, &one, f->a, f->n, f->out[0], f->n));
+}
+
+static bool cholesky(solving *s, const ct_factoring *f) {
+  return MAKE_ROOM(s, potrf, s->triangle, f->n, f->a, f->n) &&
+         CALL(s, potrf, s->triangle, f->n, f->a, f->n, s->work, s->work_size, s->flaw);
+}
+
+// Q is formed in place, from a copy of the reflections.
+static bool qr(solving *s, const ct_factoring *f) {
+  const int m = f->m, rank = (int)ct_min(m, f->n);
+  double *scales = ct_gpu_scratch(s->gpu, rank, CT_FLOAT64), *q = f->out[0];
+  return scales && MAKE_ROOM(s, geqrf, m, f->n, f->a, m) &&
+         CALL(s, geqrf, m, f->n, f->a, m, scales, s->work, s->work_size, s->flaw) &&
+         ct_cuda_check(ct_cu.cuMemcpyDtoDAsync_((uintptr_t)q, (uintptr_t)f->a,
+                                                (size_t)m * (size_t)rank * sizeof *q, NULL),
+                       "copy on the GPU") &&
+         MAKE_ROOM(s, orgqr, m, f->columns, rank, q, m, scales) &&
+         CALL(s, orgqr, m, f->columns, rank, q, m, scales, s->work, s->work_size, s->flaw);
+}
+
+static bool svd(solving *s, const ct_factoring *f) {
+  const signed char job = !f->out[0] ? 'N' : f->flag ? 'A' : 'S';
+  return MAKE_ROOM(s, gesvd, f->m, f->n) &&
+         CALL(s, gesvd, job, job, f->m, f->n, f->a, f->m, f->out[1], f->out[0], f->m, f->out[2],
+              f->n, s->work, s->work_size, NULL, s->flaw);
+}
+
+static bool eigh(solving *s, const ct_factoring *f) {
+  const unsigned job = f->out[1] ? CT_CUSOLVER_EIG_MODE_VECTOR : CT_CUSOLVER_EIG_MODE_NOVECTOR;
+  return MAKE_ROOM(s, syevd, job, s->triangle, f->n, f->a, f->n, f->out[0]) &&
+         CALL(s, syevd, job, s->triangle, f->n, f->a, f->n, f->out[0], s->work, s->work_size,
+              s->flaw);
+}
+
+bool ct_gpu_factor(const ct_device *device, ct_factoring *f) {
+  ct_gpu *gpu = (ct_gpu *)device;
+  solving s = {gpu, gpu->cusolver,
+               .triangle = f->upper ? CT_CUBLAS_FILL_MODE_UPPER : CT_CUBLAS_FILL_MODE_LOWER};
+  // It needs memory of its own, which the cache may hold.
+  if (!s.handle && !(ct_gpu_enter(gpu) && ct_gpu_empty_cache(device) &&
+                     check(ct_cu.cusolverDnCreate_(&s.handle))))
+    return false;
+  gpu->cusolver = s.handle;
+  if (!(s.flaw = ct_gpu_scratch(gpu, 1, CT_INT32)))
+    return false;
+  switch (f->kind) {
+  case CT_FACTOR_SUBSTITUTE: return substitute(&s, f);
+  case CT_FACTOR_CHOLESKY: return cholesky(&s, f) && read_flaw(&s, f);
+  case CT_FACTOR_QR: return qr(&s, f) && read_flaw(&s, f);
+  case CT_FACTOR_SVD: return svd(&s, f) && read_flaw(&s, f);
+  case CT_FACTOR_EIGH: return eigh(&s, f) && read_flaw(&s, f);
+  default: return lu(&s, f);
+  }
+}
