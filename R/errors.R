@@ -11,14 +11,14 @@ home_of <- function(frame) topenv(environment(sys.function(frame)) %||% globalen
 user_call <- function(frame = sys.parent()) {
   force(frame)
   parents <- sys.parents()
-  homes <- lapply(seq_along(parents), home_of)
-  is_ours <- vapply(homes, identical, NA, topenv())
-  is_passing <- is_ours | vapply(homes, identical, NA, .BaseNamespaceEnv)
   # A function that the C code calls is its own parent. The frame before it made the .Call().
   parents <- pmin(parents, seq_along(parents) - 1)
   entry <- 0
-  while (frame > 0 && is_passing[frame]) {
-    if (is_ours[frame]) entry <- frame
+  while (frame > 0) {
+    home <- home_of(frame)
+    is_ours <- identical(home, topenv())
+    if (!is_ours && !identical(home, .BaseNamespaceEnv)) break
+    if (is_ours) entry <- frame
     frame <- parents[frame]
   }
   if (entry > 0) as_typed(sys.call(entry), sys.frame(entry))

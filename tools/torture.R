@@ -8,9 +8,11 @@ sys.source("tests/testthat/helper-tour.R", tests)
 # A copy of the package's R code whose calls of C go through `tortured`.
 watched <- new.env(parent = namespace)
 reached <- character()
+is_watching <- FALSE
 
 tortured <- function(interface) {
   function(entry, ...) {
+    if (!is_watching) return(interface(entry, ...))
     reached <<- union(reached, if (entry$name == "operate") ..1 else entry$name)
     list(...)
     before <- gctorture(TRUE)
@@ -39,10 +41,27 @@ for (name in c("sparse_entries", "sparse_methods", "jacobians")) {
   assignInNamespace(name, copies[[name]], namespace)
 }
 
+# R code that C calls back has no need of the torture, once it has collected.
+spared <- function(f) {
+  body(f) <- bquote({
+    was_on <- gctorture(FALSE)
+    on.exit(gctorture(was_on))
+    if (was_on) gc(FALSE, full = FALSE)
+    .(body(f))
+  })
+  f
+}
+for (name in c("sparse_entry", "abort", "with_operand_names", "run_hooks")) {
+  assignInNamespace(name, spared(namespace[[name]]), namespace)
+}
+
 outcome <- function(call, n, home) {
   scope <- tests$tour_scope(n, namespace)
   parent.env(scope) <- home
-  list(tests$as_r_values(eval(call, scope)), tests$tour_state(scope))
+  is_watching <<- identical(home, watched)
+  result <- eval(call, scope)
+  is_watching <<- FALSE
+  list(tests$as_r_values(result), tests$tour_state(scope))
 }
 
 # The entries that a call reaches. Small tensors are handled apart from large ones.

@@ -101,7 +101,7 @@ error_of <- function(call, wrong = NULL) {
   delayedAssign("leaf", tensor(x, requires_grad = TRUE))
   delayedAssign("s", x$to_sparse())
   tryCatch(error = identity, {
-    utils::capture.output(invisible(suppressWarnings(eval(call))))
+    suppressWarnings(eval(call))
     NULL
   })
 }
@@ -129,6 +129,7 @@ test_that("a wrong argument in any place is a ctensor error", {
   skip_unless_large()
   withr::local_dir(withr::local_tempdir())
   withr::local_pdf(NULL)
+  withr::local_output_sink(nullfile())
   local_threads(2)
   local_default_dtype("float32")
   tch_write_csv(diag(2), "x.csv")
