@@ -22,8 +22,9 @@
 #' * The first use of each expression compiles a kernel for it. Up to 256 MB of them are kept for
 #'   later sessions under `tools::R_user_dir("ctensor", "cache")`, which you may delete at any time.
 #' * Results can differ in their last bits, since sums go in another order and some functions are
-#'   NVIDIA's. They are the same on every run. Matrix products never use TF32, and those of float16
-#'   accumulate in float32. Random values are the same as on the CPU.
+#'   NVIDIA's. They are the same on every run. Products and convolutions never use TF32, and those
+#'   of float16 accumulate in float32. Random values are the same as on the CPU.
+#' * Products, convolutions, attention and transforms may turn `NA` into `NaN`.
 #' * Singular vectors and eigenvectors can have other signs.
 #' * A saved tensor returns to its GPU or, with a message, to the CPU if that GPU is not there.
 #' * A forked process, as in [parallel::mclapply()], cannot use a GPU once its parent has used
@@ -33,7 +34,7 @@
 #' @section What goes through the CPU:
 #' * Solves and decompositions of complex matrices, of those with less work than one of 128 by 128,
 #'   and of all if there is no cuSOLVER; and the eigenvalues of a matrix that is not symmetric. A
-#'   solve or a determinant on the GPU sends its factors to the CPU, to be checked there.
+#'   solve or a determinant on the GPU sends a copy to the CPU, to be checked there.
 #' * Quotients, powers and elementary functions of complex values, and Fourier transforms if there
 #'   is no cuFFT.
 #' * [tch_randperm()], [tch_multinomial()], and gamma, beta, Poisson and binomial draws.
@@ -50,6 +51,8 @@ NULL
 
 # R values count as being on the CPU.
 device_of <- function(x) if (is_tensor(x)) .Call(C_device, x) else "cpu"
+
+device_among <- function(values) device_of(Find(is_tensor, values))
 
 is_cuda <- function(x) device_of(x) != "cpu"
 

@@ -31,8 +31,9 @@ tensor of indices, or an integer divisor, needs one.
 \item The first use of each expression compiles a kernel for it. Up to 256 MB of them are kept for
 later sessions under \code{tools::R_user_dir("ctensor", "cache")}, which you may delete at any time.
 \item Results can differ in their last bits, since sums go in another order and some functions are
-NVIDIA's. They are the same on every run. Matrix products never use TF32, and those of float16
-accumulate in float32. Random values are the same as on the CPU.
+NVIDIA's. They are the same on every run. Products and convolutions never use TF32, and those
+of float16 accumulate in float32. Random values are the same as on the CPU.
+\item Products, convolutions, attention and transforms may turn \code{NA} into \code{NaN}.
 \item Singular vectors and eigenvectors can have other signs.
 \item A saved tensor returns to its GPU or, with a message, to the CPU if that GPU is not there.
 \item A forked process, as in \code{\link[parallel:mclapply]{parallel::mclapply()}}, cannot use a GPU once its parent has used
@@ -46,7 +47,7 @@ or asked about one.
 \itemize{
 \item Solves and decompositions of complex matrices, of those with less work than one of 128 by 128,
 and of all if there is no cuSOLVER; and the eigenvalues of a matrix that is not symmetric. A
-solve or a determinant on the GPU sends its factors to the CPU, to be checked there.
+solve or a determinant on the GPU sends a copy to the CPU, to be checked there.
 \item Quotients, powers and elementary functions of complex values, and Fourier transforms if there
 is no cuFFT.
 \item \code{\link[=tch_randperm]{tch_randperm()}}, \code{\link[=tch_multinomial]{tch_multinomial()}}, and gamma, beta, Poisson and binomial draws.

@@ -38,7 +38,7 @@ static void *open_path(const char *path) {
 #define CUSOLVER "libcusolver.so.%d"
 #define CUDNN "libcudnn%s.so.9"
 #define FOLDERS "lib64", "lib"
-#define open_name(name) dlopen(name, RTLD_LAZY | RTLD_LOCAL)
+#define open_name(name) dlopen(name, RTLD_NOW | RTLD_LOCAL)
 #define open_path open_name
 #define find_symbol dlsym
 #endif
@@ -53,6 +53,12 @@ bool ct_cuda_check(unsigned status, const char *action) {
     text = "unknown error";
   return CT_FAIL(status == CT_CUDA_ERROR_OUT_OF_MEMORY ? CT_ERROR_MEMORY : CT_ERROR_DEVICE,
                  "CUDA could not %s: %s (%u).", action, text, status);
+}
+
+bool ct_cuda_check_library(const char *title, unsigned status, unsigned lack) {
+  if (status == lack)
+    return CT_FAIL(CT_ERROR_MEMORY, "%s has no memory left on the GPU.", title);
+  return status == 0 || CT_FAIL(CT_ERROR_DEVICE, "%s failed with status %u.", title, status);
 }
 
 // On the system's search path, or else in a toolkit's folder.

@@ -65,7 +65,6 @@ typedef struct cudnnConvolutionStruct *ct_cudnn_sweep;
   X(nvrtcGetPTX, , unsigned, (ct_nvrtc_program, char *))
 
 #define CT_CUBLAS_ENTRIES(X) \
-  X(cublasGetStatusString, , const char *, (unsigned)) \
   X(cublasCreate, _v2, unsigned, (ct_cublas_handle *)) \
   X(cublasSetMathMode, , unsigned, (ct_cublas_handle, unsigned)) \
   X(cublasGemmEx_64, , unsigned, (ct_cublas_handle, unsigned, unsigned, int64_t, int64_t, int64_t, \
@@ -106,7 +105,6 @@ typedef struct cudnnConvolutionStruct *ct_cudnn_sweep;
 
 #define CT_CUDNN_ENTRIES(X) \
   X(cudnnGetCudartVersion, , size_t, (void)) \
-  X(cudnnGetErrorString, , const char *, (unsigned)) \
   X(cudnnCreate, , unsigned, (ct_cudnn_handle *)) \
   X(cudnnCreateTensorDescriptor, , unsigned, (ct_cudnn_image *)) \
   X(cudnnCreateFilterDescriptor, , unsigned, (ct_cudnn_filter *)) \
@@ -159,7 +157,7 @@ typedef struct cudnnConvolutionStruct *ct_cudnn_sweep;
   X(CUSOLVER_STATUS_ALLOC_FAILED, 2) \
   X(CUSOLVER_EIG_MODE_NOVECTOR, 0) \
   X(CUSOLVER_EIG_MODE_VECTOR, 1) \
-  X(CUDNN_STATUS_NOT_SUPPORTED, 3000) \
+  X(CUDNN_STATUS_INTERNAL_ERROR, 4000) \
   X(CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED, 4004) \
   X(CUDNN_DATA_FLOAT, 0) \
   X(CUDNN_DATA_DOUBLE, 1) \
@@ -224,5 +222,7 @@ bool ct_cuda_has(ct_cuda_library library);
 
 // False, with an error that names `action`, unless the driver's status is success.
 bool ct_cuda_check(unsigned status, const char *action);
+// The same for a library, whose status for a lack of memory is `lack`.
+bool ct_cuda_check_library(const char *title, unsigned status, unsigned lack);
 
 #endif

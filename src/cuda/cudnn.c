@@ -7,21 +7,30 @@
 enum { LACK = CT_CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED };
 
 static bool check(unsigned status) {
-  return status == 0 || CT_FAIL(status == LACK ? CT_ERROR_MEMORY : CT_ERROR_DEVICE,
-                                "cuDNN failed: %s.", ct_cu.cudnnGetErrorString_(status));
+  return ct_cuda_check_library("cuDNN", status, LACK);
+}
+
+// Lower statuses say that this cuDNN is not whole, or not for this GPU, or not for this work.
+static bool is_declined(unsigned status) {
+  return status > 0 && status < CT_CUDNN_STATUS_INTERNAL_ERROR;
 }
 
 static bool start(ct_gpu *gpu) {
-  ct_cudnn_state s = gpu->cudnn;
-  if (!ct_gpu_enter(gpu) ||
-      (!s.handle && !(check(ct_cu.cudnnCreateTensorDescriptor_(&s.image)) &&
-                      check(ct_cu.cudnnCreateTensorDescriptor_(&s.output)) &&
-                      check(ct_cu.cudnnCreateFilterDescriptor_(&s.weight)) &&
-                      check(ct_cu.cudnnCreateConvolutionDescriptor_(&s.sweep)) &&
-                      ct_gpu_empty_cache(&gpu->device) && check(ct_cu.cudnnCreate_(&s.handle)))))
+  ct_cudnn_state *s = &gpu->cudnn;
+  if (!ct_gpu_enter(gpu))
     return false;
-  gpu->cudnn = s;
-  return true;
+  if (s->handle || s->is_useless)
+    return true;
+  ct_cudnn_handle handle;
+  if (!ct_gpu_empty_cache(&gpu->device))
+    return false;
+  unsigned status = ct_cu.cudnnCreate_(&handle);
+  if (!status && !(status = ct_cu.cudnnCreateTensorDescriptor_(&s->image)) &&
+      !(status = ct_cu.cudnnCreateTensorDescriptor_(&s->output)) &&
+      !(status = ct_cu.cudnnCreateFilterDescriptor_(&s->weight)) &&
+      !(status = ct_cu.cudnnCreateConvolutionDescriptor_(&s->sweep)))
+    s->handle = handle;
+  return (s->is_useless = is_declined(status)) || check(status);
 }
 
 // It counts in 32 bits, wants aligned memory, and pads both ends of a dimension alike.
@@ -74,8 +83,8 @@ static unsigned describe(const ct_cudnn_state *s, const ct_layer *layer, ct_gpu_
 
 static unsigned run(const ct_cudnn_state *s, const ct_layer *layer, ct_gpu_convolution c,
                     void *work, size_t bytes) {
-  const ct_value one = c.image->dtype == CT_FLOAT64 ? (ct_value){.f64 = 1} : (ct_value){.f32 = 1};
-  const ct_value kept = c.adds ? one : (ct_value){.f64 = 0};
+  const ct_value one = ct_gpu_coefficient(c.image->dtype, 1),
+                 kept = ct_gpu_coefficient(c.image->dtype, c.adds);
   void *image = ct_data(c.image), *weight = ct_data(c.weight), *output = ct_data(c.output);
   if (layer->kind == CT_CONVOLVE)
     return ct_cu.cudnnConvolutionForward_(
@@ -90,10 +99,6 @@ static unsigned run(const ct_cudnn_state *s, const ct_layer *layer, ct_gpu_convo
                                                work, bytes, &kept, s->weight, weight);
 }
 
-static bool is_declined(unsigned status) {
-  return status / 1000 == CT_CUDNN_STATUS_NOT_SUPPORTED / 1000;
-}
-
 bool ct_gpu_try_cudnn(const ct_layer *layer, ct_gpu_convolution c, bool *is_done) {
   ct_gpu *gpu = ct_gpu_of(c.image);
   *is_done = false;
@@ -101,6 +106,8 @@ bool ct_gpu_try_cudnn(const ct_layer *layer, ct_gpu_convolution c, bool *is_done
     return true;
   if (!start(gpu))
     return false;
+  if (gpu->cudnn.is_useless)
+    return true;
   size_t bytes;
   unsigned status = CT_WITH_ROOM(gpu, LACK, describe(&gpu->cudnn, layer, c, &bytes));
   if (is_declined(status) || (status == 0 && (int64_t)bytes > 8 * ct_gpu_budget(gpu, CT_UINT8)))
@@ -115,7 +122,7 @@ bool ct_gpu_try_cudnn(const ct_layer *layer, ct_gpu_convolution c, bool *is_done
   if (!c.weight || !ct_gpu_enter(gpu))
     return false;
   status = CT_WITH_ROOM(gpu, LACK, run(&gpu->cudnn, layer, c, work, bytes));
-  *is_done = !is_declined(status);
+  gpu->cudnn.calls += *is_done = !is_declined(status);
   return !*is_done || (check(status) && (!gives_weight || ct_gpu_copy(weight, ct_data(c.weight),
                                                                       c.weight->strides)));
 }

@@ -1,4 +1,7 @@
 // Decompositions and solves by cuSOLVER, and substitution by cuBLAS.
+#include <limits.h>
+#include <math.h>
+
 #include "cuda/gpu.h"
 
 typedef struct {
@@ -11,9 +14,7 @@ typedef struct {
 } solving;
 
 static bool check(unsigned status) {
-  return status == 0 ||
-         CT_FAIL(status == CT_CUSOLVER_STATUS_ALLOC_FAILED ? CT_ERROR_MEMORY : CT_ERROR_DEVICE,
-                 "cuSOLVER failed with status %u.", status);
+  return ct_cuda_check_library("cuSOLVER", status, CT_CUSOLVER_STATUS_ALLOC_FAILED);
 }
 
 // These calls overwrite their input, so one that lacks memory cannot be made again.
@@ -86,10 +87,17 @@ bool ct_gpu_factor(const ct_device *device, ct_factoring *f) {
   ct_gpu *gpu = (ct_gpu *)device;
   solving s = {gpu, gpu->cusolver,
                .triangle = f->upper ? CT_CUBLAS_FILL_MODE_UPPER : CT_CUBLAS_FILL_MODE_LOWER};
-  // It needs memory of its own, which the cache may hold.
-  if (!s.handle && !(ct_gpu_enter(gpu) && ct_gpu_empty_cache(device) &&
-                     check(ct_cu.cusolverDnCreate_(&s.handle))))
+  // Work space of several times the matrix is counted in 32 bits, and an overflow goes unreported.
+  const double width =
+      f->kind == CT_FACTOR_SVD && f->flag ? f->m : (double)ct_max(f->n, f->columns);
+  if (f->m * fmax(width, f->kind >= CT_FACTOR_SVD ? 8.0 * f->n : 0) > INT_MAX)
+    return CT_FAIL(CT_ERROR_SHAPE, "The matrix is too large for cuSOLVER. Use `$cpu()`.");
+  // The handle, and each kind of work at its first use, needs memory that the cache may hold.
+  const unsigned bit = 1U << f->kind;
+  if (!ct_gpu_enter(gpu) || (!(gpu->used_factorings & bit) && !ct_gpu_empty_cache(device)) ||
+      (!s.handle && !check(ct_cu.cusolverDnCreate_(&s.handle))))
     return false;
+  gpu->used_factorings |= bit;
   gpu->cusolver = s.handle;
   if (!(s.flaw = ct_gpu_scratch(gpu, 1, CT_INT32)))
     return false;

@@ -5,8 +5,7 @@
 #include "cuda/gpu.h"
 
 static bool check_cufft(unsigned status) {
-  return status == 0 || CT_FAIL(status == CT_CUFFT_ALLOC_FAILED ? CT_ERROR_MEMORY : CT_ERROR_DEVICE,
-                                "cuFFT failed with status %u.", status);
+  return ct_cuda_check_library("cuFFT", status, CT_CUFFT_ALLOC_FAILED);
 }
 
 static bool forget(ct_fourier_plan *plan) {

@@ -41,6 +41,8 @@ typedef struct {
   ct_cudnn_image image, output;
   ct_cudnn_filter weight;
   ct_cudnn_sweep sweep;
+  bool is_useless;
+  int64_t calls; // that it has taken
 } ct_cudnn_state;
 
 typedef struct {
@@ -53,6 +55,7 @@ typedef struct {
   ct_cu_context context;
   ct_cublas_handle cublas;
   ct_cusolver_handle cusolver;
+  unsigned used_factorings; // a bit for each kind
   ct_cudnn_state cudnn;
   // For kernels that run a program, during which nothing may be allocated.
   void *workspace;
@@ -166,6 +169,11 @@ typedef struct {
   bool adds; // to what `out` holds
 } ct_gpu_product;
 
+// A number as NVIDIA's libraries take it beside values of `dtype`.
+static inline ct_value ct_gpu_coefficient(ct_dtype dtype, float value) {
+  return dtype == CT_FLOAT64 ? (ct_value){.f64 = value} : (ct_value){.f32 = value};
+}
+
 // Makes the GPU's handle if need be.
 bool ct_gpu_start_cublas(ct_gpu *gpu);
 bool ct_gpu_check_cublas(unsigned status);
@@ -184,15 +192,15 @@ typedef struct {
 // Sets `is_done` to false, and writes nothing, if cuDNN is missing or does not take this one.
 bool ct_gpu_try_cudnn(const ct_layer *layer, ct_gpu_convolution c, bool *is_done);
 
-// convolution.c, attention.c, fourier.c: the kinds of core/layer.h
+// convolution.c, attention.c, fourier.c, pointwise.c: the kinds of core/layer.h
 
 bool ct_gpu_convolve(const ct_layer *layer, ct_tensor *const *x);
 bool ct_gpu_max_pool(const ct_layer *layer, ct_tensor *const *x);
 bool ct_gpu_attend(const ct_layer *layer, ct_tensor *const *x);
 bool ct_gpu_fourier(const ct_layer *layer, ct_tensor *const *x);
-bool ct_gpu_forget_plans(ct_gpu *gpu);
-// In pointwise.c.
 bool ct_gpu_multiply_complex(const ct_layer *layer, ct_tensor *const *x);
+// Those of cuFFT.
+bool ct_gpu_forget_plans(ct_gpu *gpu);
 
 // scan.c, sort.c: on dense device memory
 

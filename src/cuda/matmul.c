@@ -2,9 +2,7 @@
 #include "cuda/gpu.h"
 
 bool ct_gpu_check_cublas(unsigned status) {
-  return status == 0 ||
-         CT_FAIL(status == CT_CUBLAS_STATUS_ALLOC_FAILED ? CT_ERROR_MEMORY : CT_ERROR_DEVICE,
-                 "cuBLAS failed: %s.", ct_cu.cublasGetStatusString_(status));
+  return ct_cuda_check_library("cuBLAS", status, CT_CUBLAS_STATUS_ALLOC_FAILED);
 }
 
 bool ct_gpu_start_cublas(ct_gpu *gpu) {
@@ -40,8 +38,7 @@ static unsigned call_cublas(const ct_gpu *gpu, ct_gpu_product p, ct_gpu_stack a,
   bool is_double = p.dtype == CT_FLOAT64;
   unsigned type = is_double ? CT_CUDA_R_64F : p.dtype == CT_FLOAT32 ? CT_CUDA_R_32F : CT_CUDA_R_16F;
   unsigned compute = is_double ? CT_CUBLAS_COMPUTE_64F : CT_CUBLAS_COMPUTE_32F;
-  ct_value one = is_double ? (ct_value){.f64 = 1} : (ct_value){.f32 = 1};
-  ct_value kept = p.adds ? one : (ct_value){.f64 = 0};
+  const ct_value one = ct_gpu_coefficient(p.dtype, 1), kept = ct_gpu_coefficient(p.dtype, p.adds);
   layout left = layout_of(a.strides + 1, p.m, p.k), right = layout_of(b.strides + 1, p.k, p.n);
   if (p.batches == 1)
     return ct_cu.cublasGemmEx_64_(gpu->cublas, right.operation, left.operation, p.n, p.m, p.k, &one,

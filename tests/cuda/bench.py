@@ -59,7 +59,7 @@ def report_layers(ours: dict[str, float]) -> None:
 
     report(f"Adam step, two layers of {width}", ours["step"], measure(step), None, 1)
     theirs = measure(lambda: F.conv2d(image, filters, padding=1))
-    report(f"3 x 3 convolution, {few} channels", ours["convolution"], theirs, None, 0.5)
+    report(f"3 x 3 convolution, {few} channels", ours["convolution"], theirs, None, 0.9)
     theirs = measure(lambda: F.scaled_dot_product_attention(query, key, key, is_causal=True))
     report(f"causal attention, {width} tokens", ours["attention"], theirs, None, 0.5)
 
@@ -70,6 +70,7 @@ def main() -> None:
     ours = {name: float(seconds) for name, seconds in (x.split("\t") for x in lines.splitlines())}
     torch.set_float32_matmul_precision("highest")
     torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
     x, y, spare = (torch.randn(options.elements, device=options.device) for _ in range(3))
     per_array = measure(lambda: spare.copy_(x)) / 2
     print(f"PyTorch {torch.__version__}; a copy moves {x.nbytes / per_array / 1e9:.0f} GB/s\n")

@@ -5,8 +5,7 @@
 
 #include "../engine/cases.h"
 #include "cpu/cpu.h"
-#include "cuda/api.h"
-#include "cuda/cuda.h"
+#include "cuda/gpu.h"
 #include "factors.h"
 
 static const ct_device *gpu;
@@ -34,5 +33,8 @@ int main(int count, char **arguments) {
            ct_cuda_has(CT_CUSOLVER), ct_cuda_has(CT_CUDNN));
   const int failed = run_cases(ct_cuda_model(0), strtol(arguments[1], NULL, 10), part,
                                (int)strtol(arguments[3], NULL, 10));
+  const int64_t calls = ((const ct_gpu *)gpu)->cudnn.calls;
+  if (calls > 0)
+    printf("cuDNN took %.0f of those cases\n", (double)calls);
   return failed + (part == 0 && gpu->can_factor() ? check_factors(gpu) : 0) > 0;
 }

@@ -23,49 +23,74 @@ static ct_tensor *by_columns(ct_tensor *x) {
   return ct_eval(ct_clone(ct_to_device(x, gpu), CT_FLOAT64, ct_column_major(2)));
 }
 
-static ct_tensor *triangle(ct_tensor *x, bool upper) {
-  return ct_where(ct_triangle(gpu, N, N, upper, 0), x, ct_scalar(0));
+static ct_tensor *normals(int64_t rows, int64_t columns) {
+  const uint64_t key = (uint64_t)(rows * columns);
+  return by_columns(ct_randn(gpu, key, &(ct_shape){2, {rows, columns}}, CT_FLOAT64));
 }
 
-// The symmetric, positive definite `a`, put together again from its decomposition.
-static ct_tensor *rebuilt(ct_factoring_kind kind, ct_tensor *a) {
-  ct_tensor *x = by_columns(a), *left = by_columns(a), *right = by_columns(a);
-  ct_tensor *values = ct_empty(gpu, CT_FLOAT64, &(ct_shape){1, {N}}, ct_row_major());
+static ct_tensor *triangle(ct_tensor *x, bool upper) {
+  return ct_where(ct_triangle(gpu, ct_rows_of(x), N, upper, 0), x, ct_scalar(0));
+}
+
+// Whether the input can be put together again from the results. `choice` is the triangle or, for a
+// tall matrix, whether its left factor is square.
+static bool is_rebuilt(ct_factoring_kind kind, bool choice) {
+  const bool is_tall = kind == CT_FACTOR_QR || kind == CT_FACTOR_SVD;
+  const int m = is_tall ? 2 * N : N, columns = !is_tall ? 7 : choice ? m : N;
+  ct_tensor *a = normals(2 * (int64_t)N, N);
+  a = is_tall ? a : ct_eval(ct_matmul(ct_swap_last(a), a));
+  ct_tensor *x = by_columns(a), *left = normals(m, columns), *right = normals(N, N);
+  ct_tensor *values = normals(1, N);
   if (!x || !left || !right || !values)
-    return NULL;
+    return false;
   ct_factoring f = {
       kind,
+      m,
       N,
-      N,
-      N,
-      .upper = true,
-      .a = ct_data(x),
+      columns,
+      choice,
+      is_tall && choice,
+      ct_data(x),
       .out = {ct_data(kind == CT_FACTOR_EIGH ? values : left), ct_data(values), ct_data(right)}};
   if (!gpu->factor(gpu, &f) || f.flaw != 0)
-    return NULL;
+    return false;
+  ct_tensor *found, *root = choice ? triangle(x, true) : ct_swap_last(triangle(x, false));
   switch (kind) {
-  case CT_FACTOR_SUBSTITUTE: return ct_matmul(triangle(a, true), left);
-  case CT_FACTOR_CHOLESKY: return ct_matmul(ct_swap_last(triangle(x, true)), triangle(x, true));
-  case CT_FACTOR_QR: return ct_matmul(left, triangle(x, true));
-  case CT_FACTOR_SVD: return ct_matmul(ct_binary(CT_OP_mul, left, values), right);
-  case CT_FACTOR_EIGH: return ct_matmul(ct_binary(CT_OP_mul, x, values), ct_swap_last(x));
-  default: return ct_matmul(a, left);
+  case CT_FACTOR_CHOLESKY: found = ct_matmul(ct_swap_last(root), root); break;
+  case CT_FACTOR_QR: found = ct_matmul(left, ct_slice(triangle(x, true), 0, 0, columns, 1)); break;
+  case CT_FACTOR_SVD:
+    found = ct_matmul(ct_binary(CT_OP_mul, ct_slice(left, 1, 0, N, 1), values), right);
+    break;
+  case CT_FACTOR_EIGH: found = ct_matmul(ct_binary(CT_OP_mul, x, values), ct_swap_last(x)); break;
+  default:
+    found = ct_matmul(kind == CT_FACTOR_SOLVE ? a : triangle(a, choice), left);
+    a = normals(m, columns);
   }
+  return agree(a, found, 1 << 18);
+}
+
+// The first pivot of this matrix is 0, and its rows are in reverse order.
+static bool finds_flaws(ct_factoring_kind kind) {
+  ct_tensor *flipped = ct_slice(ct_eval(ct_eye(gpu, N, N, CT_FLOAT64)), 0, N - 1, N, -1);
+  ct_tensor *x = by_columns(flipped);
+  int pivots[N] = {0};
+  ct_factoring f = {kind, N, N, .a = x ? ct_data(x) : NULL, .pivots = pivots};
+  return x && gpu->factor(gpu, &f) && (kind == CT_FACTOR_LU ? pivots[0] == N : f.flaw == 1);
 }
 
 int check_factors(const ct_device *device) {
   gpu = device;
-  int failed = 0;
-  for (ct_factoring_kind kind = CT_FACTOR_SOLVE; kind <= CT_FACTOR_EIGH; kind++) {
+  int failed = 0, count = 0;
+  for (; count < 2 * (CT_FACTOR_EIGH + 1); count++) {
+    const ct_factoring_kind kind = (ct_factoring_kind)(count / 2);
     ct_scope scope = ct_scope_open();
-    ct_tensor *root = ct_randn(gpu, kind, &(ct_shape){2, {N, 2 * (int64_t)N}}, CT_FLOAT64);
-    ct_tensor *a = ct_eval(ct_matmul(root, ct_swap_last(root)));
-    if (!agree(a, rebuilt(kind, a), 1 << 18)) {
-      printf("FAILED decomposition of kind %d\n", (int)kind);
+    if (!(kind == CT_FACTOR_LU ? finds_flaws(count ? CT_FACTOR_CHOLESKY : kind)
+                               : is_rebuilt(kind, count % 2))) {
+      printf("FAILED decomposition %d\n", count);
       failed++;
     }
     ct_scope_close(scope);
   }
-  printf("cuSOLVER: %d cases good, %d bad\n", CT_FACTOR_EIGH - failed, failed);
+  printf("cuSOLVER: %d cases good, %d bad\n", count - failed, failed);
   return failed;
 }

@@ -418,6 +418,10 @@ static void check_layers(ct_dtype dtype, const char *name) {
               convolved((ct_layer){kind, flag, 0, 1 + 2 * flag, {flat, {3, 2, 0, 1}, odd}},
                         SHAPE(2, 6, 1, 10, 7), kind == CT_MAX_POOL ? 6 : 9, dtype));
     }
+    for (int groups = 1; groups <= 64; groups *= 64)
+      COMPARE(name, 0,
+              convolved((ct_layer){kind, 1, 0, groups, {flat, plain, plain}},
+                        SHAPE(2, 64, 1, 16, 16), 64, dtype));
     COMPARE(name, 0,
             convolved((ct_layer){kind, 1, 0, 1, {plain, flat, plain}}, SHAPE(2, 8, edge, 1, edge),
                       kind == CT_MAX_POOL ? 8 : 2, dtype));

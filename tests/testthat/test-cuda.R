@@ -203,6 +203,7 @@ test_that("cuSOLVER takes the large matrices, and cuDNN the convolutions that it
     cat(ctensor::tch_conv1d(x, x)$item())
   })
   expect_identical(in_new_process(sum_of_ones, c(STANDIN_CUDNN = "12000")), "3")
+  expect_identical(in_new_process(sum_of_ones, c(STANDIN_CAPABILITY = "8")), "3")
 })
 
 gpu_bytes <- function(column, ...) tch_memory(...)[[column]][2]

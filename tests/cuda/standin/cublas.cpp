@@ -48,10 +48,6 @@ void multiply(const Operand &a, const Operand &b, const Operand &c, int64_t batc
   if (is_told_to_fail(__func__)) \
   return CUBLAS_STATUS_EXECUTION_FAILED
 
-const char *cublasGetStatusString(cublasStatus_t) {
-  return "a failure of the stand-in";
-}
-
 cublasStatus_t cublasCreate(cublasHandle_t *handle) {
   ENTER;
   require_context();

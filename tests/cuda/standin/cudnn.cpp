@@ -113,12 +113,10 @@ size_t cudnnGetCudartVersion() {
   return getenv("STANDIN_CUDNN") ? (size_t)atoi(getenv("STANDIN_CUDNN")) : 13000;
 }
 
-const char *cudnnGetErrorString(cudnnStatus_t) {
-  return "a failure of the stand-in";
-}
-
 // clang-format off
-SETTER(cudnnCreate, (cudnnHandle_t *handle), *handle = (cudnnHandle_t) new char)
+SETTER(cudnnCreate, (cudnnHandle_t *handle),
+  if (getenv("STANDIN_CAPABILITY")) return CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH;
+  *handle = (cudnnHandle_t) new char)
 SETTER(cudnnCreateTensorDescriptor, (cudnnTensorDescriptor_t *x), *x = new cudnnTensorStruct)
 SETTER(cudnnCreateFilterDescriptor, (cudnnFilterDescriptor_t *w), *w = new cudnnFilterStruct)
 SETTER(cudnnCreateConvolutionDescriptor, (cudnnConvolutionDescriptor_t *s),

@@ -6,7 +6,7 @@
 //   STANDIN_MEMORY      the bytes that a device has, read at each call
 //   STANDIN_VERSION     the driver's version, such as 12040
 //   STANDIN_CUDNN       the version of CUDA that cuDNN says it was built for
-//   STANDIN_CAPABILITY  the first device's major compute capability
+//   STANDIN_CAPABILITY  the first device's major compute capability; cuDNN then declines it
 //   STANDIN_LIST        a file to which the path of each kernel's source is added
 #ifndef STANDIN_H
 #define STANDIN_H
