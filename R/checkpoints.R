@@ -12,7 +12,7 @@ read_checkpoint <- function(file, names, read) {
   path <- if (dir.exists(file)) model_in(file) else file
   if (!is_index(path)) return(read(path, names))
   map <- read_weight_map(path)
-  refuse <- function(...) abort("file", "\"", path, "\" ", ...)
+  refuse <- refusal_of(path)
   names <- check_tensor_names(names, base::names(map), refuse)
   shards <- map[match(names, base::names(map))]
   used <- unique(if (length(names) > 0) shards else map[1])
@@ -50,7 +50,7 @@ model_in <- function(folder) {
 # The shard of each tensor, by its name.
 read_weight_map <- function(file) {
   path <- existing_path(file)
-  refuse <- function(...) abort("file", "\"", file, "\" ", ...)
+  refuse <- refusal_of(file)
   has_mark <- identical(read_bytes(path, 3), as.raw(c(0xEF, 0xBB, 0xBF)))
   bytes <- read_bytes(path, longest_safetensors_header, 3 * has_mark)
   map <- parse_json_object(bytes)[["weight_map"]]

@@ -112,11 +112,7 @@ write_compressed <- function(path, write, header) {
       writeBin(charToRaw(text), connection)
     })
   })
-  trailer <- with_connection(file(path, "rb", raw = TRUE), function(connection) {
-    seek(connection, max(file.size(path) - 4, 0))
-    readBin(connection, "raw", 4)
-  })
-  if (!identical(trailer, to_little_endian(total, 4))) {
+  if (!identical(last_bytes(path, 4), to_little_endian(total, 4))) {
     abort("file", "Cannot write the whole file. The disk may be full.")
   }
 }

@@ -64,7 +64,7 @@ use_connection <- function(connection, mode, use) {
 # Up to `count` bytes, after the first `skipped`.
 read_bytes <- function(path, count, skipped = 0) {
   with_connection(file(path, "rb", raw = TRUE), function(connection) {
-    readBin(connection, "raw", skipped)
+    seek(connection, skipped)
     readBin(connection, "raw", max(min(count, file.size(path) - skipped), 0))
   })
 }
@@ -149,3 +149,8 @@ is_valid_shape <- function(shape) {
   is.numeric(shape) && length(shape) <= 16 && !anyNA(shape) &&
     all(shape >= 0 & shape == trunc(shape)) && prod(pmax(shape, 1)) <= 2^52
 }
+
+# A function that gives the error for what is wrong with `file`.
+refusal_of <- function(file) function(...) abort("file", "\"", file, "\" ", ...)
+
+last_bytes <- function(path, count) read_bytes(path, count, max(file.size(path) - count, 0))

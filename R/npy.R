@@ -52,7 +52,7 @@ tch_write_npy <- function(x, file, fortran_order = NULL) {
 #' @rdname tch_npy
 #' @export
 tch_read_npy <- function(file) {
-  read_npy(existing_path(file), function(...) abort("file", "\"", file, "\" ", ...))
+  read_npy(existing_path(file), refusal_of(file))
 }
 
 read_npy <- function(path, refuse) {

@@ -110,7 +110,7 @@ tch_read_safetensors <- function(file, names = NULL, widen = TRUE, mmap = FALSE)
     return(read_checkpoint(file, names, function(...) tch_read_safetensors(..., widen, mmap)))
   }
   path <- existing_path(file)
-  refuse <- function(...) abort("file", "\"", file, "\" ", ...)
+  refuse <- refusal_of(file)
   header <- read_safetensors_header(path, refuse)
   known <- base::names(header$entries)
   entries <- header$entries[match(check_tensor_names(names, known, refuse), known)]

@@ -26,7 +26,7 @@
 #' @export
 tch_read_t7 <- function(file) {
   path <- existing_path(file)
-  refuse <- function(...) abort("file", "\"", file, "\" ", ...)
+  refuse <- refusal_of(file)
   start <- read_bytes(path, 4096)
   if (length(start) >= 4 && all(start[2:4] == 0)) return(read_t7_binary(path, refuse))
   words <- t7_words(start, refuse)

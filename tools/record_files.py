@@ -2,6 +2,7 @@
 
 import pathlib
 import sys
+import unittest.mock
 
 import numpy as np
 import pandas as pd
@@ -47,6 +48,9 @@ def write_npy(folder: pathlib.Path) -> None:
     arrays = {"x": sample("int16"), "é/z": np.asfortranarray(sample("complex64"))}
     np.savez(folder / "archive.npz", sample("bool"), **arrays)
     np.savez_compressed(folder / "compressed.npz", sample("bool"), **arrays)
+    # With the records that an archive of over 4 GB has.
+    with unittest.mock.patch("zipfile.ZIP64_LIMIT", 1):
+        np.savez_compressed(folder / "wide.npz", sample("bool"), **arrays)
 
 
 def write_safetensors(folder: pathlib.Path) -> None:

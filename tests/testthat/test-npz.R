@@ -41,3 +41,19 @@ test_that("a damaged archive never gives other values", {
     })
   }
 })
+
+test_that("a damaged directory loses no member and renames none", {
+  path <- withr::local_tempfile()
+  tensors <- stats::setNames(list(f64(1:2), f64(3:4)), c("b", strrep("a", 300)))
+  bytes <- bytes_of(tch_write_npz(tensors, path))
+  expect_same_list(tch_read_npz(path), tensors)
+  for (at in c(grepRaw("PK\1\2", bytes) + 0:55, length(bytes) - 0:21)) {
+    writeBin(replace(bytes, at, xor(bytes[at], as.raw(3))), path)
+    found <- tryCatch(tch_read_npz(path), ctensor_error_file = function(error) tensors)
+    expect_identical(lapply(found, as.array), lapply(tensors, as.array))
+  }
+})
+
+test_that("an archive with 64-bit records reads", {
+  expect_same_list(tch_read_npz(python_file("wide.npz")), arrays())
+})
