@@ -8,21 +8,24 @@
 #' * Each combination of shapes, dtypes, devices, memory orders and R values gets its own plan. The
 #'   16 newest are kept.
 #' * Arguments are evaluated in order at the start of a call, and not when `f` first uses them.
+#'   `substitute()` does not see the caller's code.
 #' * Tensors that `f` sees outside itself are read at each call. If any other variable that `f` or
-#'   your helpers use has changed, the old plan is not used. Packages are taken not to change.
+#'   your helpers use has changed, the old plan is not used. Packages are taken not to change,
+#'   and not to look up your variables by themselves.
 #' * `if` and `while` on a tensor work: a plan checks that it would take the same branches.
 #' * Printing and messages inside `f` happen only while it is recorded.
 #' * A result can be differentiated. Such a call runs `f` as it is, since a plan keeps no graph. For
 #'   speed, call `$backward()` or [tch_grad()] inside `f`.
 #' * A compiled function can call another. It can be saved and sent to workers, and then records
-#'   again.
+#'   again. As with any R function, the global variables that it uses do not travel with it.
 #'
 #' @section What cannot be replayed:
 #' In these cases `f` runs as it is, and one message of class `ctensor_message_compile` names the
 #' cause and the cure:
 #' * values read into R, as by `$item()`, and shapes that depend on values, as of `x[x > 0]`
 #' * R's own random numbers, `<<-`, other changes to environments, and warnings
-#' * functions that reach variables or the world unseen, such as `get()` and `Sys.time()`
+#' * functions that reach variables or the world unseen, such as `get()`, `Sys.time()` and those
+#'   that read or write files
 #' * R values that change at every call; pass those as tensors
 #' * hooks, sparse tensors, and [tch_function()] with R values inside
 #' * more than 4 million steps, or 1 GB of constants

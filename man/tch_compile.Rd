@@ -34,14 +34,16 @@ later calls replay in C. No compiler is needed.
 \item Each combination of shapes, dtypes, devices, memory orders and R values gets its own plan. The
 16 newest are kept.
 \item Arguments are evaluated in order at the start of a call, and not when \code{f} first uses them.
+\code{substitute()} does not see the caller's code.
 \item Tensors that \code{f} sees outside itself are read at each call. If any other variable that \code{f} or
-your helpers use has changed, the old plan is not used. Packages are taken not to change.
+your helpers use has changed, the old plan is not used. Packages are taken not to change,
+and not to look up your variables by themselves.
 \item \code{if} and \code{while} on a tensor work: a plan checks that it would take the same branches.
 \item Printing and messages inside \code{f} happen only while it is recorded.
 \item A result can be differentiated. Such a call runs \code{f} as it is, since a plan keeps no graph. For
 speed, call \verb{$backward()} or \code{\link[=tch_grad]{tch_grad()}} inside \code{f}.
 \item A compiled function can call another. It can be saved and sent to workers, and then records
-again.
+again. As with any R function, the global variables that it uses do not travel with it.
 }
 }
 \section{What cannot be replayed}{
@@ -51,7 +53,8 @@ cause and the cure:
 \itemize{
 \item values read into R, as by \verb{$item()}, and shapes that depend on values, as of \code{x[x > 0]}
 \item R's own random numbers, \verb{<<-}, other changes to environments, and warnings
-\item functions that reach variables or the world unseen, such as \code{get()} and \code{Sys.time()}
+\item functions that reach variables or the world unseen, such as \code{get()}, \code{Sys.time()} and those
+that read or write files
 \item R values that change at every call; pass those as tensors
 \item hooks, sparse tensors, and \code{\link[=tch_function]{tch_function()}} with R values inside
 \item more than 4 million steps, or 1 GB of constants

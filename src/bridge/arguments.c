@@ -5,10 +5,6 @@
 
 #include "bridge/to_r.h"
 
-static bool is_plain_number(SEXP x) {
-  return (TYPEOF(x) == REALSXP || TYPEOF(x) == INTSXP) && !Rf_isObject(x);
-}
-
 static bool is_tensor_like(SEXP x) {
   return ctr_is_tensor(x) || Rf_inherits(x, "integer64");
 }
@@ -16,7 +12,7 @@ static bool is_tensor_like(SEXP x) {
 // NaN for anything but one number.
 static double one_number(SEXP x, const char *arg) {
   double value = NAN;
-  if (is_plain_number(x) && XLENGTH(x) == 1)
+  if (ctr_is_plain_number(x) && XLENGTH(x) == 1)
     return TYPEOF(x) == REALSXP ? REAL_ELT(x, 0) : Rf_asReal(x);
   ctr_refuse_sparse(x);
   ct_tensor *tensor = is_tensor_like(x) ? ctr_tensor(x, "x") : NULL;
@@ -62,7 +58,7 @@ int64_t ctr_whole(SEXP x, const char *arg) {
   if (!ct_is_whole(value))
     ctr_refuse(x, arg, fabs(value) > 0x1p62 ? "one whole number below 2^63" : "one whole number");
   int64_t exact = (int64_t)value;
-  if (!is_plain_number(x))
+  if (!ctr_is_plain_number(x))
     ctr_check(ag_item(ctr_tensor(x, arg), CT_INT64, &exact));
   return exact;
 }
@@ -75,9 +71,9 @@ int64_t ctr_count(SEXP x, const char *arg) {
 }
 
 static SEXP plain_numbers(SEXP x, const char *arg) {
-  if (!is_plain_number(x) && is_tensor_like(x))
+  if (!ctr_is_plain_number(x) && is_tensor_like(x))
     x = ctr_array(ctr_tensor(x, arg));
-  if (!is_plain_number(x))
+  if (!ctr_is_plain_number(x))
     ctr_refuse(PROTECT(x), arg, "whole numbers");
   return x;
 }

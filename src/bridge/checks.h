@@ -27,4 +27,8 @@ const ct_device *ctr_device_named(const char *name, const ct_device *fallback);
 SEXP ctr_divert_to_sparse(const char *name, int count, const SEXP *arguments);
 void ctr_refuse_sparse(SEXP x);
 
+static inline bool ctr_is_plain_number(SEXP x) {
+  return (TYPEOF(x) == REALSXP || TYPEOF(x) == INTSXP) && !Rf_isObject(x);
+}
+
 #endif

@@ -213,8 +213,7 @@ ct_tensor *ctr_values_for(SEXP x, const ct_tensor *target, const char *arg) {
 }
 
 ct_tensor *ctr_borrowed(SEXP x, const char *arg) {
-  bool is_plain = (TYPEOF(x) == INTSXP || TYPEOF(x) == REALSXP) && !Rf_isObject(x);
-  ct_tensor *tensor = is_plain ? borrow(x) : ctr_unrounded(x, arg, false);
+  ct_tensor *tensor = ctr_is_plain_number(x) ? borrow(x) : ctr_unrounded(x, arg, false);
   if (tensor->dtype == CT_BOOL)
     CTR_FAIL(CT_ERROR_DTYPE, "`%s` must hold numbers, not logicals.", arg);
   return tensor;

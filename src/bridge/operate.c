@@ -51,8 +51,8 @@ static ct_tensor *subscript_of(SEXP x, const char *arg) {
     return NULL;
   if (x == R_NilValue)
     return ctr_checked(ct_empty(&ct_cpu, CT_FLOAT64, &(ct_shape){1, {0}}, ct_row_major()));
-  bool is_number = (TYPEOF(x) == REALSXP || TYPEOF(x) == INTSXP) && !Rf_isObject(x);
-  return is_number && XLENGTH(x) == 1 ? ctr_checked(ct_scalar(Rf_asReal(x))) : ctr_index(x, arg);
+  return ctr_is_plain_number(x) && XLENGTH(x) == 1 ? ctr_checked(ct_scalar(Rf_asReal(x)))
+                                                   : ctr_index(x, arg);
 }
 
 static void add_list(parsing *p, const ct_parameter *parameter, SEXP list) {

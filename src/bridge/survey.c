@@ -12,25 +12,31 @@
 #define R_ParentEnv ENCLOS
 #endif
 
-enum { MOST_LOCALS = 1024, MOST_VARIABLES = 10000 };
+enum { MOST_LOCALS = 1024, MOST_VARIABLES = 10000, MOST_NAMES = 16 };
 
 // How a variable is looked up. For NAMES, its value is the names in the environment.
 typedef enum { ANY, FUNCTION, MEMBER, NAMES } lookup;
 // The elements of the list for one variable. There is no pattern if it does not exist.
 enum { SYMBOL, ENVIRONMENT, LOOKUP, VALUE };
 
-// These reach variables, or the world, in ways that the code does not show.
+// These reach variables, or the world, in ways that the code does not show. A name that ends in `.`
+// or `_` stands for all that start so.
+// clang-format off
 static const char *const opaque[] = {
-    "assign",     "delayedAssign", "dynGet",         "eval",         "eval.parent", "evalq",
-    "exists",     "get",           "get0",           "getOption",    "globalenv",   "load",
-    "mget",       "options",       "parent.env",     "parent.frame", "proc.time",   "readLines",
-    "readRDS",    "readline",      "scan",           "source",       "Sys.Date",    "Sys.getenv",
-    "Sys.setenv", "Sys.time",      "system",         "system2",      "date",        "topenv",
-    "read.csv",   "read.table",    "as.environment", "saveRDS",      "sys.frame"};
+    "as.environment", "assign", "delayedAssign", "dynGet", "environment", "eval", "eval.", "eval_",
+    "evalq", "exists", "get", "get0", "gethash", "globalenv", "glue", "mget", "parent.",
+    "sys.frame", "topenv",
+    "date", "getOption", "options", "proc.time", "Sys.Date", "Sys.getenv", "Sys.setenv", "Sys.time",
+    "system", "system2",
+    "file", "file.exists", "file.info", "file.size", "fread", "fwrite", "list.files", "load",
+    "read.", "read_", "readBin", "readChar", "readLines", "readRDS", "readline", "save", "saveRDS",
+    "scan", "source", "tch_read_", "write", "write.", "write_", "writeBin"};
+// clang-format on
 
 typedef struct {
   SEXP survey, visited; // the latter is a pairlist after its first cell
   SEXP home;            // the namespace, or global environment, of the function
+  SEXP env;             // that of the code which is being scanned
   int variables;
 } walk;
 
@@ -81,7 +87,10 @@ SEXP ctr_compare_survey(SEXP survey, SEXP arguments, ctr_objects *found) {
       return symbol;
     if (!value || value == VECTOR_ELT(variable, VALUE))
       continue;
+    const int before = found->count;
     bool is_same = ctr_matches(VECTOR_ELT(variable, VALUE), PROTECT(value), found);
+    if (found->count > before)
+      SETCDR(found->holder, Rf_cons(value, CDR(found->holder)));
     UNPROTECT(1);
     if (!is_same)
       return symbol;
@@ -104,9 +113,14 @@ static bool is_package(SEXP env) {
   return env == R_BaseEnv || env == R_EmptyEnv || R_IsNamespaceEnv(env) || R_IsPackageEnv(env);
 }
 
+static bool is_own(SEXP f) {
+  return f && TYPEOF(f) == CLOSXP && !is_package(R_ClosureEnv(f));
+}
+
 static void check_opaque(walk *w, SEXP symbol) {
   for (size_t i = 0; i < sizeof opaque / sizeof *opaque; i++) {
-    if (strcmp(name_of(symbol), opaque[i]) == 0)
+    const size_t length = strlen(opaque[i]);
+    if (strncmp(name_of(symbol), opaque[i], length + !strchr("._", opaque[i][length - 1])) == 0)
       note_obstacle(w, "function", symbol);
   }
 }
@@ -137,8 +151,7 @@ static void watch(walk *w, SEXP symbol, SEXP env, lookup way) {
   if (found)
     SET_VECTOR_ELT(variable, VALUE, ctr_pattern_of(value));
   SET_VECTOR_ELT(w->survey, CTR_VARIABLES, Rf_cons(variable, VECTOR_ELT(w->survey, CTR_VARIABLES)));
-  bool is_own = TYPEOF(value) == CLOSXP && !is_package(R_ClosureEnv(value));
-  if (way == FUNCTION && !is_own)
+  if (way < MEMBER && Rf_isFunction(value) && !is_own(value))
     check_opaque(w, symbol);
   visit(w, value, symbol);
   UNPROTECT(2);
@@ -229,6 +242,11 @@ static bool is_call_of(SEXP code, const char *name) {
          strcmp(name_of(CAR(code)), name) == 0;
 }
 
+static bool is_name(SEXP code) {
+  return Rf_isString(code) && XLENGTH(code) == 1 && LENGTH(STRING_ELT(code, 0)) > 0 &&
+         LENGTH(STRING_ELT(code, 0)) < 256;
+}
+
 static void scan_assignment(scan *s, SEXP target, SEXP value, bool is_outer) {
   bool is_function = is_call_of(value, "function") && TYPEOF(target) == SYMSXP;
   if (is_function && !is_outer)
@@ -241,7 +259,7 @@ static void scan_assignment(scan *s, SEXP target, SEXP value, bool is_outer) {
     if (TYPEOF(CAR(target)) == SYMSXP && snprintf(name, sizeof name, "%s<-", name_of(CAR(target))))
       read_variable(s, Rf_install(name), FUNCTION);
   }
-  if (Rf_isString(target) && XLENGTH(target) == 1 && LENGTH(STRING_ELT(target, 0)) > 0)
+  if (is_name(target))
     target = Rf_installTrChar(STRING_ELT(target, 0));
   if (TYPEOF(target) == SYMSXP && !is_outer)
     add_local(s, target, is_function);
@@ -259,6 +277,45 @@ static void watch_methods(walk *w, SEXP env, const char *part, bool is_start) {
     if (own > length && name[dot] == '.' &&
         strncmp(is_start ? name : name + dot + 1, part, length) == 0)
       watch(w, Rf_install(name), env, FUNCTION);
+  }
+  UNPROTECT(1);
+}
+
+static bool is_new(walk *w, SEXP value) {
+  for (SEXP rest = CDR(w->visited); rest != R_NilValue; rest = CDR(rest)) {
+    if (CAR(rest) == value)
+      return false;
+  }
+  SETCDR(w->visited, Rf_cons(value, CDR(w->visited)));
+  return true;
+}
+
+static void watch_class(walk *w, SEXP name) {
+  if (is_new(w, name))
+    watch_methods(w, R_GlobalEnv, CHAR(name), false);
+}
+
+// A string may name a function for do.call() or lapply(), a generic for UseMethod(), or a class.
+static void watch_named(walk *w, SEXP name, SEXP env) {
+  if (LENGTH(name) == 0 || LENGTH(name) > 255 || Rf_getCharCE(name) == CE_BYTES)
+    return;
+  SEXP symbol = Rf_installTrChar(name);
+  if (strncmp(CHAR(name), "..", 2) != 0 && !is_absent(symbol, env) &&
+      is_own(look_up(symbol, env, FUNCTION)))
+    watch(w, symbol, env, FUNCTION);
+  watch_class(w, name);
+}
+
+// The user's methods of the S4 generic whose environment is `env`.
+static void watch_table(walk *w, SEXP env) {
+  SEXP table = ctr_variable(Rf_install(".MTable"), env, false);
+  if (!table || TYPEOF(table) != ENVSXP)
+    return;
+  SEXP names = PROTECT(R_lsInternal3(table, TRUE, FALSE));
+  for (R_xlen_t i = 0; i < XLENGTH(names); i++) {
+    SEXP symbol = Rf_installTrChar(STRING_ELT(names, i));
+    if (is_own(ctr_variable(symbol, table, false)))
+      watch(w, symbol, table, MEMBER);
   }
   UNPROTECT(1);
 }
@@ -297,20 +354,17 @@ static void scan_code(scan *s, SEXP code) {
   R_CheckStack();
   if (TYPEOF(code) == SYMSXP) {
     read_variable(s, code, ANY);
-  } else if (Rf_isString(code) && XLENGTH(code) == 1) {
-    // It may name a function for do.call() or lapply(), or a generic for UseMethod().
-    SEXP name = STRING_ELT(code, 0);
-    SEXP symbol = LENGTH(name) > 0 && LENGTH(name) < 256 ? Rf_installTrChar(name) : NULL;
-    SEXP value = symbol && symbol != R_DotsSymbol && !is_absent(symbol, s->env)
-                     ? look_up(symbol, s->env, FUNCTION)
-                     : NULL;
-    if (value && TYPEOF(value) == CLOSXP && !is_package(R_ClosureEnv(value)))
-      read_variable(s, symbol, FUNCTION);
+  } else if (is_name(code)) {
+    watch_named(s->w, STRING_ELT(code, 0), s->env);
   } else if (TYPEOF(code) != LANGSXP) {
     visit(s->w, code, R_DotsSymbol);
   } else if (!scan_syntax(s, code)) {
     if (is_call_of(code, "UseMethod") && Rf_isString(CADR(code)) && !is_package(s->env))
       watch_methods(s->w, s->env, CHAR(Rf_asChar(CADR(code))), true);
+    if (is_call_of(code, "standardGeneric"))
+      watch_table(s->w, s->env);
+    if (is_call_of(code, "do.call") && is_name(CADR(code)))
+      check_opaque(s->w, Rf_installTrChar(STRING_ELT(CADR(code), 0)));
     if (TYPEOF(CAR(code)) == SYMSXP)
       read_variable(s, CAR(code), FUNCTION);
     else
@@ -322,23 +376,16 @@ static void scan_code(scan *s, SEXP code) {
 
 // Values
 
-static bool is_new(walk *w, SEXP value) {
-  for (SEXP rest = CDR(w->visited); rest != R_NilValue; rest = CDR(rest)) {
-    if (CAR(rest) == value)
-      return false;
-  }
-  SETCDR(w->visited, Rf_cons(value, CDR(w->visited)));
-  return true;
-}
-
-static void scan_closure(walk *w, SEXP f) {
+static void scan_in(walk *w, SEXP env, SEXP formals, SEXP body) {
   scan *s = ct_workspace(1, sizeof *s);
   if (!s)
     ctr_raise();
   s->w = w;
-  s->env = R_ClosureEnv(f);
+  SEXP outer = w->env;
+  w->env = s->env = env;
   s->count = s->own = 0;
-  scan_function(s, R_ClosureFormals(f), R_ClosureExpr(f));
+  scan_function(s, formals, body);
+  w->env = outer;
 }
 
 // The settings and step counts of an optimizer are read anew for each run.
@@ -358,16 +405,31 @@ static void visit_environment(walk *w, SEXP env, SEXP symbol) {
   UNPROTECT(1);
 }
 
+// An attribute can hold state, as that of a Reference Class object does.
+static void visit_attributes(walk *w, SEXP value, SEXP symbol) {
+  if (Rf_inherits(value, "srcref") || Rf_inherits(value, "refClassRepresentation"))
+    return;
+  SEXP all = PROTECT(Rf_eval(PROTECT(Rf_lang2(Rf_install("attributes"), value)), R_BaseEnv));
+  for (R_xlen_t i = 0; i < Rf_xlength(all); i++) {
+    if (!Rf_isVectorAtomic(VECTOR_ELT(all, i)))
+      visit(w, VECTOR_ELT(all, i), symbol);
+  }
+  UNPROTECT(2);
+}
+
 // `symbol` is the variable that holds it.
 static void visit(walk *w, SEXP value, SEXP symbol) {
   R_CheckStack();
   SEXP class =
       Rf_isObject(value) && !ctr_is_tensor(value) ? Rf_getAttrib(value, R_ClassSymbol) : R_NilValue;
-  for (int i = 0; i < Rf_length(class); i++) {
-    if (is_new(w, STRING_ELT(class, i)))
-      watch_methods(w, R_GlobalEnv, CHAR(STRING_ELT(class, i)), false);
-  }
-  if (TYPEOF(value) == VECSXP) {
+  for (int i = 0; i < Rf_length(class); i++)
+    watch_class(w, STRING_ELT(class, i));
+  if (!Rf_isFunction(value) && !Rf_isLanguage(value) && TYPEOF(value) != SYMSXP &&
+      !ctr_is_tensor(value) && R_getAttribCount(value) > 0)
+    visit_attributes(w, value, symbol);
+  if (Rf_inherits(value, "hashtab")) {
+    note_obstacle(w, "function", Rf_install("gethash"));
+  } else if (TYPEOF(value) == VECSXP) {
     for (R_xlen_t i = 0; i < XLENGTH(value); i++)
       visit(w, VECTOR_ELT(value, i), symbol);
   } else if (value == R_GlobalEnv) {
@@ -385,14 +447,21 @@ static void visit(walk *w, SEXP value, SEXP symbol) {
     // Packages are taken not to change, but for the one that the function belongs to.
     SEXP env = R_ClosureEnv(value);
     if ((!is_package(env) || env == w->home) && is_new(w, value))
-      scan_closure(w, value);
+      scan_in(w, env, R_ClosureFormals(value), R_ClosureExpr(value));
+  } else if (TYPEOF(value) == LANGSXP && Rf_inherits(value, "formula") && is_new(w, value)) {
+    SEXP env = Rf_getAttrib(value, Rf_install(".Environment"));
+    if (TYPEOF(env) == ENVSXP && !is_package(env))
+      scan_in(w, env, R_NilValue, value);
+  } else if (TYPEOF(value) == STRSXP && XLENGTH(value) <= MOST_NAMES) {
+    for (R_xlen_t i = 0; i < XLENGTH(value); i++)
+      watch_named(w, STRING_ELT(value, i), w->env);
   }
 }
 
 SEXP ctr_survey(SEXP f, SEXP arguments) {
   SEXP home = TYPEOF(f) == CLOSXP ? Rf_topenv(R_NilValue, R_ClosureEnv(f)) : R_NilValue;
   walk w = {PROTECT(Rf_allocVector(VECSXP, CTR_SURVEY_LENGTH)), PROTECT(Rf_list1(R_NilValue)),
-            home == ctr_namespace || home == R_BaseNamespace ? R_NilValue : home, 0};
+            home == ctr_namespace || home == R_BaseNamespace ? R_NilValue : home, R_GlobalEnv, 0};
   SET_VECTOR_ELT(w.survey, CTR_PATTERN, ctr_pattern_of(arguments));
   visit(&w, f, R_DotsSymbol);
   visit(&w, arguments, R_DotsSymbol);

@@ -23,6 +23,8 @@ typedef struct {
   SEXP *at;
   int count, capacity;
   int skipped; // the first so many placeholders match anything
+  // For ctr_compare_survey(), a protected cell. It keeps what an active binding has made.
+  SEXP holder;
 } ctr_objects;
 
 // Adds the tensors of the arguments and variables to `found`. Returns NULL if all else is as it

@@ -13,8 +13,7 @@ static void check_fits(ct_tensor *x, ct_dtype stored) {
   ct_tensor *bad;
   const char *problem;
   if (x->dtype == CT_INT64 && stored == CT_FLOAT64) {
-    bad = ct_binary(CT_OP_logical_or, ct_binary(CT_OP_gt, x, ct_scalar(0x1p53)),
-                    ct_binary(CT_OP_lt, x, ct_scalar(-0x1p53)));
+    bad = ct_is_past_doubles(x);
     problem = "past 2^53, where doubles skip integers. Use `bit64::as.integer64()`, which is "
               "exact, or `$double()` to round.";
   } else if (x->dtype == stored && (stored == CT_INT32 || stored == CT_INT64)) {

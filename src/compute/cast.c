@@ -120,6 +120,18 @@ bool ct_refuse(ct_tensor *x, ct_tensor *bad, ct_status status, const char *name,
                  position_text(&x->shape, position).text, problem);
 }
 
+ct_tensor *ct_is_past_doubles(ct_tensor *x) {
+  return ct_binary(CT_OP_logical_or, ct_binary(CT_OP_gt, x, ct_scalar(0x1p53)),
+                   ct_binary(CT_OP_lt, x, ct_scalar(-0x1p53)));
+}
+
+bool ct_check_as_doubles(ct_tensor *x, const char *name) {
+  return x->dtype != CT_INT64 ||
+         ct_refuse(
+             x, ct_is_past_doubles(x), CT_ERROR_VALUE, name,
+             "past 2^53, where this function would round it. Use `$double()` to accept that.");
+}
+
 bool ct_item(ct_tensor *x, ct_dtype dtype, void *value) {
   if (!x || (dtype == CT_BOOL && ct_varies(x) && !(x = ct_cast(x, CT_BOOL))))
     return false;

@@ -16,6 +16,11 @@ bool ct_check_range(ct_tensor *x, ct_dtype dtype, const char *name);
 bool ct_refuse(ct_tensor *x, ct_tensor *bad, ct_status status, const char *name,
                const char *problem);
 
+// Where the int64 `x` is past 2^53, beyond which doubles skip integers.
+ct_tensor *ct_is_past_doubles(ct_tensor *x);
+// Fails for those, in a function that would compare them as doubles.
+bool ct_check_as_doubles(ct_tensor *x, const char *name);
+
 // The value of a tensor with one element.
 bool ct_item(ct_tensor *x, ct_dtype dtype, void *value);
 

@@ -97,3 +97,8 @@ ct_tensor *ct_apart_from(const ct_tensor *target, ct_tensor *value) {
                           (ct_buffer_of(value)->is_pinned && ct_buffer_of(target)->is_pinned));
   return shares ? ct_clone(value, value->dtype, ct_order_like(value)) : value;
 }
+
+bool ct_is_contiguous(const ct_tensor *x) {
+  const ct_window own = ct_window_of(x), whole = ct_whole_window(&x->shape);
+  return ct_numel(x) == 0 || ct_strides_equal(&x->shape, own.strides, whole.strides);
+}

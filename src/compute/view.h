@@ -29,5 +29,7 @@ bool ct_unshare(ct_tensor *x);
 bool ct_pin(ct_tensor *x);
 // `value`, or a clone of it if it is in the memory of `target`.
 ct_tensor *ct_apart_from(const ct_tensor *target, ct_tensor *value);
+// As users see it: whatever is no view is row-major.
+bool ct_is_contiguous(const ct_tensor *x);
 
 #endif

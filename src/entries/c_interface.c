@@ -249,8 +249,7 @@ static SEXP pin(void *data) {
              "C code asked for the data of a tensor on %s. Move it with `$cpu()` in R, or use "
              "ctensor_copy_to() in C.",
              ct_device_of(x)->name);
-  ct_window own = ct_window_of(x), whole = ct_whole_window(&x->shape);
-  if (!r->strided && ct_numel(x) > 0 && !ct_strides_equal(&x->shape, own.strides, whole.strides))
+  if (!r->strided && !ct_is_contiguous(x))
     CTR_FAIL(CT_ERROR_SHAPE, "C code asked for the data of a view that is not contiguous. Copy it "
                              "with `$contiguous()` in R, or with ctensor_contiguous() in C.");
   if (r->writable && ag_tracks(&x, 1))

@@ -30,6 +30,10 @@ static ct_tensor **tensors_of(const ctr_objects *objects) {
   return tensors;
 }
 
+static SEXP new_cell(void) {
+  return Rf_list1(R_NilValue);
+}
+
 // Recording
 
 SEXP call_survey(SEXP f, SEXP arguments) {
@@ -38,16 +42,20 @@ SEXP call_survey(SEXP f, SEXP arguments) {
 
 // The name of the first variable that has changed, or NULL.
 SEXP call_changed_variable(SEXP survey, SEXP arguments) {
-  SEXP symbol = ctr_compare_survey(survey, arguments, &(ctr_objects){0});
+  SEXP symbol =
+      ctr_compare_survey(survey, arguments, &(ctr_objects){.holder = PROTECT(new_cell())});
+  UNPROTECT(1);
   return symbol ? Rf_ScalarString(PRINTNAME(symbol)) : R_NilValue;
 }
 
 // Returns the objects of the tensors that the function can see, or NULL if the survey is already
 // out of date.
 SEXP call_start_recording(SEXP survey, SEXP arguments) {
-  ctr_objects objects = {0};
-  if (ct_the_recording || ctr_compare_survey(survey, arguments, &objects))
+  ctr_objects objects = {.holder = PROTECT(new_cell())};
+  if (ct_the_recording || ctr_compare_survey(survey, arguments, &objects)) {
+    UNPROTECT(1);
     return R_NilValue;
+  }
   SEXP list = PROTECT(Rf_allocVector(VECSXP, objects.count));
   for (int i = 0; i < objects.count; i++)
     SET_VECTOR_ELT(list, i, objects.at[i]);
@@ -56,7 +64,7 @@ SEXP call_start_recording(SEXP survey, SEXP arguments) {
   ctr_remember_seed();
   ctr_check(ct_gather_inputs(tensors_of(&objects), objects.count, &inputs) &&
             ct_start_recording(&inputs));
-  UNPROTECT(1);
+  UNPROTECT(2);
   return list;
 }
 
@@ -84,7 +92,7 @@ SEXP call_review_recording(SEXP survey, SEXP arguments, SEXP before, SEXP result
   ctr_check_seed();
   ctr_trace(&result, 1);
   ct_suspend_recording(true);
-  ctr_objects now = {0};
+  ctr_objects now = {.holder = PROTECT(new_cell())};
   SEXP changed = ctr_compare_survey(survey, arguments, &now);
   for (int i = 0; !changed && i < now.count; i++) {
     if (ctr_pointer_of(now.at[i]) != ctr_pointer_of(VECTOR_ELT(before, i)))
@@ -94,7 +102,7 @@ SEXP call_review_recording(SEXP survey, SEXP arguments, SEXP before, SEXP result
   SET_VECTOR_ELT(review, 0, obstacle_name());
   SET_VECTOR_ELT(review, 1, changed ? Rf_ScalarString(PRINTNAME(changed)) : R_NilValue);
   SET_VECTOR_ELT(review, 2, Rf_ScalarReal((double)(ct_the_recording->trace >> 11)));
-  UNPROTECT(1);
+  UNPROTECT(2);
   return review;
 }
 
@@ -202,7 +210,7 @@ SEXP call_replay(SEXP reference, SEXP arguments, SEXP dtype) {
   SEXP plans = TYPEOF(cache) == ENVSXP ? ctr_variable(symbol, cache, false) : R_NilValue;
   if (!plans || Rf_length(plans) == 0)
     return R_NilValue;
-  PROTECT(plans);
+  SEXP holder = PROTECT(Rf_list1(plans));
   ct_tensor *first = NULL;
   if (dtype != R_NilValue)
     first = ctr_tensor_as(VECTOR_ELT(arguments, 0), ctr_dtype(dtype, CT_AUTO), "par");
@@ -210,7 +218,7 @@ SEXP call_replay(SEXP reference, SEXP arguments, SEXP dtype) {
   for (int i = 0; !result && i < Rf_length(plans); i++) {
     SEXP plan = VECTOR_ELT(plans, i);
     const ct_replay_plan *own = R_ExternalPtrAddr(VECTOR_ELT(plan, POINTER));
-    ctr_objects objects = {.skipped = first != NULL};
+    ctr_objects objects = {.skipped = first != NULL, .holder = holder};
     ct_inputs inputs;
     if (ctr_compare_survey(VECTOR_ELT(plan, SURVEY), arguments, &objects))
       continue;

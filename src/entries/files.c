@@ -52,7 +52,7 @@ SEXP call_is_special_file(SEXP path) {
   return Rf_ScalarLogical(ct_path_is_special(path_of(path)));
 }
 
-// Whether the file has a `#`, with which each of them starts.
+// Whether the file has a `#`, with which each of Excel's error values starts.
 SEXP call_has_excel_error(SEXP path, SEXP size) {
   enum { PIECE = 1 << 18 };
   ct_file *file = open_file(path, false);

@@ -66,10 +66,13 @@ static void release_function(void *data) {
   release_cell(((r_function *)data)->cell);
 }
 
-static const ct_operation function_operation = {
-    "tch_function",           .argument_bytes = sizeof(r_function),
-    .forward = take_output,   .backward = backward_in_r,
-    .keeps = ag_keep_results, .release = release_function};
+static const ct_operation function_operation = {"tch_function",
+                                                .argument_bytes = sizeof(r_function),
+                                                .flags = CT_TAKES_COMPLEX,
+                                                .forward = take_output,
+                                                .backward = backward_in_r,
+                                                .keeps = ag_keep_results,
+                                                .release = release_function};
 
 // `backward(grad, output)` returns a list with a tensor for each of `inputs`, which are tracked.
 SEXP call_custom(SEXP output, SEXP inputs, SEXP backward) {

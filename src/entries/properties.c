@@ -43,10 +43,7 @@ SEXP call_storage_offset(SEXP x) {
 }
 
 SEXP call_is_contiguous(SEXP input) {
-  const ct_tensor *x = ctr_unwrap(input, "input");
-  ct_window own = ct_window_of(x), whole = ct_whole_window(&x->shape);
-  return Rf_ScalarLogical(ct_numel(x) == 0 ||
-                          ct_strides_equal(&x->shape, own.strides, whole.strides));
+  return Rf_ScalarLogical(ct_is_contiguous(ctr_unwrap(input, "input")));
 }
 
 // Whether its memory is column-major, and not row-major as well.

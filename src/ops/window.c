@@ -114,7 +114,7 @@ static ct_tensor *as_strided(ct_invocation *call) {
     return CT_FAIL_NULL(CT_ERROR_SHAPE,
                         "`size` has %d numbers and `stride` has %d. Give one for each dimension.",
                         a->size.ndim, a->stride.ndim);
-  ct_window own = ct_window_of(x), whole = ct_whole_window(&x->shape);
+  const ct_window own = ct_window_of(x);
   ct_window window = {a->size,
                       .offset = a->storage_offset == CT_NO_WHOLE ? own.offset : a->storage_offset};
   for (int d = 0; d < a->size.ndim; d++)
@@ -123,7 +123,7 @@ static ct_tensor *as_strided(ct_invocation *call) {
     return NULL;
   if (!x->history.is_detached)
     return ag_view_of(base, &window);
-  if (ct_numel(x) == ct_numel(base) && ct_strides_equal(&x->shape, own.strides, whole.strides))
+  if (ct_numel(x) == ct_numel(base) && ct_is_contiguous(x))
     return ag_view_of(x, &window);
   ct_tensor *view = ag_view_of(ct_run(&detach_operation, NULL, 1, &base), &window);
   ct_tensor *holder = ag_without_rule(view, "`as_strided` of a view that is a leaf", &x, 1);

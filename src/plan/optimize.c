@@ -128,8 +128,7 @@ bool ct_is_slot_copy(const ct_tape *tape, const ct_launch *launch) {
          ct_spot_fills_slot(tape, spots + 1);
 }
 
-// Where the optimizer steps that end the tape start, perhaps with the copies between them.
-static int32_t start_of_tail(const ct_tape *tape, bool with_copies) {
+int32_t ct_start_of_tail(const ct_tape *tape, bool with_copies) {
   int32_t at = (int32_t)tape->launches.count;
   while (at > 0 && (tape->launches.at[at - 1].kind == CT_LAUNCH_UPDATE ||
                     (with_copies && ct_is_slot_copy(tape, &tape->launches.at[at - 1]))))
@@ -144,7 +143,7 @@ static bool drop_copies(ct_tape *tape) {
   if (!is_used)
     return false;
   memset(is_used, 0, (size_t)tape->slots.count * sizeof *is_used);
-  int32_t tail = start_of_tail(tape, true);
+  int32_t tail = ct_start_of_tail(tape, true);
   for (int32_t at = 0; at < tape->launches.count; at++) {
     ct_launch *launch = &tape->launches.at[at];
     resolve_aliases(tape, launch);
@@ -171,7 +170,7 @@ static bool drop_copies(ct_tape *tape) {
 // A run can fail until its last optimizer steps, and must then have changed nothing. So an input
 // that is written before those is first copied, and takes the copy when the run has succeeded.
 static bool spare_inputs(ct_tape *tape) {
-  int32_t tail = start_of_tail(tape, false);
+  int32_t tail = ct_start_of_tail(tape, false);
   int64_t recorded = tape->launches.count;
   for (int32_t at = 0; at < tail; at++) {
     for (int i = 0; i < tape->launches.at[at].writes; i++) {

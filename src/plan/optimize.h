@@ -23,4 +23,7 @@ static inline int32_t ct_true_slot(const ct_tape *tape, int32_t slot) {
 bool ct_is_sole_writer(const ct_tape *tape, const ct_launch *launch);
 bool ct_is_slot_copy(const ct_tape *tape, const ct_launch *launch);
 
+// Where the optimizer steps that end the tape start, perhaps with the copies between them.
+int32_t ct_start_of_tail(const ct_tape *tape, bool with_copies);
+
 #endif

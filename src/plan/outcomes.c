@@ -91,7 +91,8 @@ static bool describe_new(search *s, ct_tensor *x, bool is_seen, ct_outcome *outc
   return true;
 }
 
-// A view that is only read can start anywhere, if nothing else can see its base.
+// A view that is only read can start anywhere, if nothing else can see its base or send it a
+// gradient.
 static void find_movable(search *s) {
   const ct_recording *r = s->recording;
   ct_outcome *outcomes = s->plan->outcomes.at;
@@ -104,7 +105,8 @@ static void find_movable(search *s) {
       sharers += k < r->starts.count ? r->starts.at[k].slot == r->starts.at[i].slot
                                      : outcomes[k].base == base;
     const ct_slot *slot = &r->tape.slots.at[r->starts.at[i].slot];
-    outcomes[i].may_move = sharers == 2 && !slot->is_kept && outcomes[base].values.slot < 0;
+    outcomes[i].may_move = sharers == 2 && !slot->is_kept && outcomes[base].values.slot < 0 &&
+                           (!ag_requires_grad(x) || x->history.is_detached);
   }
 }
 

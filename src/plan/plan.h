@@ -44,7 +44,8 @@ typedef struct {
   int64_t updates, steps, bytes, runs;
 } ct_replay_plan;
 
-// Takes the tape of the recording. NULL after an obstacle, which that then names.
+// Takes the tape of the recording. NULL after an obstacle, which that then names; but the plan
+// after CT_LEAVES_GRAPH says to run plainly.
 ct_replay_plan *ct_make_plan(ct_tensor *const *results, int count);
 void ct_plan_free(ct_replay_plan *plan);
 

@@ -5,6 +5,7 @@
 #include "compute/layout.h"
 #include "compute/view.h"
 #include "ops/ops.h"
+#include "plan/optimize.h"
 #include "plan/plan.h"
 
 enum { LAUNCHES_BETWEEN_LOOKS = 128 };
@@ -168,9 +169,7 @@ static bool commit(const run *r) {
 static ct_tensor *replay(ct_invocation *call) {
   static ct_tensor done;
   const run *r = call->arguments;
-  int64_t end = r->plan->tape.launches.count, tail = end;
-  while (tail > 0 && r->plan->tape.launches.at[tail - 1].kind == CT_LAUNCH_UPDATE)
-    tail--;
+  const int64_t end = r->plan->tape.launches.count, tail = ct_start_of_tail(&r->plan->tape, false);
   bool succeeded = bind_slots(r) && run_launches(r, 0, tail) && make_tensors(r) &&
                    make_views_and_histories(r) && run_launches(r, tail, end) && commit(r);
   return succeeded ? &done : NULL;

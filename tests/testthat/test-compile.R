@@ -79,6 +79,56 @@ test_that("changed variables, list elements, environments and helpers are seen",
   })
 })
 
+test_that("state in attributes, formulas, methods and functions named by text is seen", {
+  outcome <- in_new_process(quote({
+    library(ctensor, warn.conflicts = FALSE)
+    k <- 1
+    box <- list2env(list(k = 1))
+    holder <- structure(list(), state = box)
+    account <- setRefClass("account", list(k = "numeric"))(k = 1)
+    assign("toString.rated", function(x, ...) k)
+    invisible(setGeneric("rate", function(x) standardGeneric("rate")))
+    invisible(setMethod("rate", "ANY", function(x) k))
+    helper <- function() k
+    settings <- list(name = "helper")
+    design <- ~ I(k) - 1
+    table <- utils::hashtab()
+    factors <- alist(
+      attr(holder, "state")$k, account$k, toString(structure(1, class = "rated")), rate(1),
+      do.call(settings$name, list()), model.matrix(design)[1], table[["k"]]
+    )
+    for (factor in factors) {
+      f <- tch_compile(as.function(c(formals(identity), bquote(x * .(factor)))))
+      for (value in c(1, 1, 1, 1, 2)) {
+        k <- box$k <- account$k <- table[["k"]] <- value
+        result <- suppressMessages(f(tch_ones(1)))
+      }
+      cat(result$item())
+    }
+  }))
+  expect_identical(outcome, strrep("2", 7))
+})
+
+test_that("what an active binding makes lasts for the call", {
+  weight <- ramp()
+  for (name in c("a", "b")) {
+    makeActiveBinding(name, function() list(gc(), weight + 1)[[2]], environment())
+  }
+  f <- tch_compile(function(x) x + a - b)
+  for (i in 1:3) expect_near(suppressMessages(f(weight)), as.array(weight), 1e-12)
+})
+
+test_that("the gradient of a view goes where that view lies", {
+  expect_as_plain(replays = 0, {
+    w <- f64(matrix(1:16, 8))
+    rows <- tch_unbind(w, 1)
+    w$requires_grad_()
+    f <- compile(function(row) sum(row * row)$backward())
+    for (row in rows) suppressMessages(f(row))
+    w$grad
+  })
+})
+
 test_that("a variable that comes to hide another is seen", {
   expect_as_plain(replays = 2, {
     rate <- 2
@@ -111,6 +161,10 @@ test_that("what cannot be replayed runs as it is, and says why once", {
     "reads the values" = x * sum(x)$item(),
     "depends on values" = x[x > 0.3],
     "calls `get`" = x * get("count"),
+    "calls `get0`" = x * sapply("count", get0, globalenv(), ifnotfound = 1),
+    "calls `exists`" = x * do.call("exists", list("count")),
+    "calls `environment`" = x * length(environment(sum)),
+    "calls `file.exists`" = x * file.exists("."),
     "sparse" = links %*% x,
     "catches an error" = tryCatch(x + 1:2, error = function(error) x)
   )
