@@ -6,8 +6,9 @@
 #' the attributes `"scaled:center"` and `"scaled:scale"`, as tensors.
 #'
 #' @param x A tensor.
-#' @param decreasing,na.last,na.rm,probs,names,type,center,scale,incomparables As for the function
-#'   on arrays.
+#' @param decreasing,na.last,na.rm,probs,type,center,scale,incomparables As for the function on
+#'   arrays.
+#' @param names Not used: quantiles have no names.
 #' @param MARGIN The dimension whose slices are compared.
 #' @param ... Passed on by `duplicated()` and `unique()`.
 #' @return A tensor. `xtfrm()`, which serves `order()`, gives an R vector, and `anyDuplicated()` a

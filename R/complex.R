@@ -13,9 +13,9 @@
 #'   Hermitian matrices, [tch_eig()], [tch_matrix_exp()] and [tch_fft()];
 #' * factories, `saveRDS()`, .npy and .npz files, safetensors (complex64) and the C interface.
 #'
-#' Anything else is an error, and so is a conversion to a real dtype. On a branch cut, R's functions
-#' take the side that they take for arrays, and the `tch_*` functions follow the sign of zero. A
-#' complex tensor has at most 15 dimensions.
+#' Anything else is an error, and so is `$to()` a real dtype; `as.numeric()` warns, as for arrays.
+#' On a branch cut, R's functions take the side that they take for arrays, and the `tch_*` functions
+#' follow the sign of zero. A complex tensor has at most 15 dimensions.
 #'
 #' @section Gradients:
 #' As in PyTorch, the gradient of a real output by a complex tensor is its gradient by the real part

@@ -5,7 +5,7 @@
 #' PyTorch, the kernel is not flipped.
 #'
 #' The transposed forms are the gradients of the others for their input, and make an image larger.
-#' On a GPU, the work goes through the host.
+#' A weight that is not finite may or may not give `NaN` where it meets the padding.
 #'
 #' @param input A tensor or R values.
 #' @param weight The output channels, the input channels of one group, and the sizes of the kernel.

@@ -151,21 +151,21 @@ tch_dgamma <- function(x, shape, rate = 1, scale = 1 / rate, log = FALSE) {
 #' @rdname tch_densities
 #' @export
 tch_dbeta <- function(x, shape1, shape2, ncp = 0, log = FALSE) {
-  refuse_ncp(identical(ncp, 0))
+  refuse_ncp(ncp)
   density_of("dbeta", list(x = x, shape1 = shape1, shape2 = shape2), log)
 }
 
 #' @rdname tch_densities
 #' @export
 tch_dt <- function(x, df, ncp, log = FALSE) {
-  refuse_ncp(missing(ncp) || identical(ncp, 0))
+  if (!missing(ncp)) refuse_ncp(ncp)
   density_of("dt", list(x = x, df = df), log)
 }
 
 #' @rdname tch_densities
 #' @export
 tch_dchisq <- function(x, df, ncp = 0, log = FALSE) {
-  refuse_ncp(identical(ncp, 0))
+  refuse_ncp(ncp)
   density_of("dgamma", list(x = x, df = df), log, from_chi_squared)
 }
 

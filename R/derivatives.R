@@ -148,7 +148,7 @@ as_pairs <- function(x) {
 from_pairs <- function(x, like) if (is_complex(like)) do.call(from_parts, tch_unbind(x, -1)) else x
 
 flattened <- function(tensors) {
-  nothing <- tch_zeros(0, dtype = "float64", device = device_of(Find(is_tensor, tensors)))
+  nothing <- tch_zeros(0, dtype = "float64", device = device_among(tensors))
   tch_cat(c(lapply(unname(tensors), as_vector), nothing))
 }
 

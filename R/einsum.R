@@ -19,7 +19,7 @@
 #' tch_kron(tch_eye(2), tch_ones(1, 2))
 #' @export
 tch_einsum <- function(equation, ...) {
-  operands <- as_operands(if (...length() == 1 && is.list(..1)) ..1 else list(...), "...")
+  operands <- operands_in(...)
   labels <- parse_equation(equation, vapply(operands, ndim_of, 0))
   contract(operands, labels$inputs, labels$output)
 }

@@ -7,7 +7,8 @@ coding_of <- function(x) {
   if (is.data.frame(x)) return(list(columns = lapply(x, coding_of)))
   if (is.list(x) && !is.object(x)) return(list(inputs = lapply(x, coding_of)))
   if (is.character(x)) return(list(levels = sort(unique(c(x)), method = "radix")))
-  if (is.factor(x)) list(levels = levels(x)) else list(labels = if (is.matrix(x)) colnames(x))
+  if (is.factor(x)) return(list(levels = levels(x)))
+  list(labels = if (is.matrix(x)) colnames(x), is_double = is.double(x))
 }
 
 model_place <- function(model) {
@@ -52,7 +53,8 @@ coded_values <- function(x, coding, arg) {
     if (!is.null(coding$columns)) return(coded_frame(x, coding$columns, arg))
     if (!is.null(coding$labels)) x <- columns_named(x, coding$labels, arg)
   }
-  if (is.data.frame(x)) data_frame_values(x, arg) else x
+  if (is.data.frame(x)) x <- data_frame_values(x, arg)
+  if (isTRUE(coding$is_double) && is.integer(x)) x + 0 else x
 }
 
 # Whole numbers may be labels or positions, which a half-precision model must not round.

@@ -5,9 +5,11 @@
 #'
 #' @param object,x A fit from [nn_fit()].
 #' @param newdata Inputs, in the form that `x` had in training.
-#' @param type `"output"` is what the model gives. `"prob"` is its softmax over the classes, and
-#'   `"class"` the likeliest class. `NULL` is `"class"` if `y` was a factor, else `"output"`. A
-#'   single output is a logit if the loss takes logits, and otherwise a probability.
+#' @param type `"output"` is what the model gives. `"prob"` is its softmax over the classes or,
+#'   after a binary loss, each output's own probability. `"class"` is the likeliest class. `NULL` is
+#'   `"class"` if `y` was a factor, else `"output"`. A single output is a logit if the loss takes
+#'   logits, and otherwise a probability. If the model ends in a softmax of its own, `"output"` has
+#'   the probabilities.
 #' @param batch_size The number of cases in a batch.
 #' @param ... For `plot()`, arguments of [graphics::matplot()].
 #' @return `predict()` gives R values with a row for each case: an array, or for classes a factor or
@@ -38,13 +40,21 @@ predict.ctensor_fit <- function(object, newdata, type = NULL, batch_size = 256, 
     codes[as.vector(tch_isnan(output))] <- NA
     if (type == "class") return(if (is.null(levels)) codes else factor(levels[codes + 1], levels))
     p <- as.double(if (is_logit) tch_sigmoid(output) else output)
+    if (any(p < 0 | p > 1, na.rm = TRUE)) {
+      abort("value", "The model's output is no probability. Use `type = \"output\"`.")
+    }
     return(matrix(c(1 - p, p), ncol = 2, dimnames = list(NULL, levels)))
   }
   if (type == "class") return(predicted_classes(output, levels))
-  values <- as.array(if (type == "prob") tch_softmax(output, 2) else output)
+  values <- as.array(if (type == "prob") class_probabilities(output, fit$loss) else output)
   labels <- levels %||% fit$coding$y$labels %||% names(fit$coding$y$columns)
   if (is.matrix(values) && length(labels) == ncol(values)) colnames(values) <- labels
   values
+}
+
+class_probabilities <- function(output, loss) {
+  if (!grepl("binary|bce", loss_kind(loss))) return(tch_softmax(output, 2))
+  if (gives_logits(loss)) tch_sigmoid(output) else output
 }
 
 predicted_classes <- function(output, levels) {
@@ -62,8 +72,20 @@ model_outputs <- function(fit, newdata, batch_size) {
   on.exit(Map(assign, "training", modes, envir = states))
   fit$model$eval()
   joined_outputs(with_no_grad(lapply(batches, function(rows) {
-    run_model(fit$model, take_rows(inputs, rows))
+    # R's subscripts would drop the dimension of a single case.
+    taken <- if (length(rows) == 1) c(rows, rows) else rows
+    first_cases(run_model(fit$model, take_rows(inputs, taken)), length(taken), length(rows))
   })))
+}
+
+first_cases <- function(output, given, wanted) {
+  if (is.list(output)) return(lapply(output, first_cases, given, wanted))
+  if (!is_tensor(output) || !shape_of(output)[1] %in% given) {
+    abort(
+      "shape", "The model must give a row for each of ", given, " cases, not ", describe(output), "."
+    )
+  }
+  tch_narrow(output, 1, 1, wanted)
 }
 
 # The outputs of several batches as one.

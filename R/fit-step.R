@@ -26,10 +26,16 @@ matched_target <- function(output, target, levels) {
   reshaped(cast(target, dtype_of(output)), shape_of(output))
 }
 
-# Whether a single output is a logit, as opposed to a probability; NA if the loss does not tell.
+# The name of one of the package's losses, or NA.
+loss_kind <- function(loss) {
+  is_built_in <- is_module(loss) && is.null(environment(loss)$forward)
+  kind <- if (is_built_in) environment(loss)$.kind else if (is.character(loss)) loss
+  kind %||% NA
+}
+
+# Whether an output is a logit, as opposed to a probability; NA if the loss does not tell.
 gives_logits <- function(loss) {
-  kind <- if (is_module(loss)) environment(loss)$.kind else if (is.character(loss)) loss
-  if (is.null(kind)) NA else grepl("with_logits", kind)
+  if (is.na(loss_kind(loss))) NA else grepl("with_logits", loss_kind(loss))
 }
 
 is_second_class <- function(output, is_logit) {
@@ -68,9 +74,16 @@ new_scorer <- function(fit, totals) {
   metrics <- lapply(fit$metrics, function(f) {
     if (identical(f, "accuracy")) accuracy_metric(gives_logits(fit$loss)) else stored_function(f)
   })
+  needs_classes <- grepl("^(tch|nn)_(cross_entropy|nll_loss)", loss_kind(fit$loss))
   force(totals)
   function(output, target, levels, is_counted = TRUE) {
     size <- shape_of(target)[1]
+    if (needs_classes && is_tensor(output) && ndim_of(output) == 2 && has_one_output(output)) {
+      abort(
+        "shape", "This `loss` needs an output for each class, and the model has one.\n",
+        "For two classes, use `tch_binary_cross_entropy_with_logits`."
+      )
+    }
     target <- matched_target(output, target, levels)
     value <- check_one_value(loss(output, target), "loss")
     if (is_counted) with_no_grad({

@@ -32,7 +32,8 @@
 #' @param model A module, or a fit to resume.
 #' @param x,y The inputs and the targets: vectors, matrices, arrays, data frames or tensors.
 #' @param loss A function of the output and the target that gives their mean loss, such as
-#'   [tch_cross_entropy()] or `nn_mse_loss()`.
+#'   [tch_cross_entropy()] or `nn_mse_loss()`. Wrap one that is written for R's numbers, as with
+#'   `dnorm()`, in [tch_lift()].
 #' @param optimizer A function such as [tch_adam()], or an optimizer of the model's parameters.
 #' @param epochs The number of passes over the data.
 #' @param batch_size The number of cases in a batch.
@@ -40,7 +41,7 @@
 #' @param validation Data to evaluate after each epoch: `list(x, y)`, a function that gives batches,
 #'   or the share of the cases to hold out at random.
 #' @param metrics `"accuracy"`, or a list of that and named functions that are called like `loss`.
-#'   Their means over the cases are kept.
+#'   The history has their means over the batches, weighted by size.
 #' @param patience Training stops when so many epochs have not lowered the validation loss, or
 #'   without one the loss. The model then goes back to its best epoch.
 #' @param schedule A function of the optimizer that makes a schedule such as [lr_step()]. It steps
@@ -127,6 +128,9 @@ check_fit <- function(fit) {
 new_fit <- function(model, loss, metrics, batch_size, patience, shuffle) {
   if (!is_module(model)) {
     abort("argument", "`model` must be a module or a fit, not ", describe(model), ".")
+  }
+  if (inherits(loss, "ctensor_constructor") || any(grepl("^nn_", exported_name(loss)))) {
+    abort("argument", "`loss` is a constructor. Call it, as in `nn_mse_loss()`.")
   }
   fit <- list(
     version = 1L, model = model, loss = exported_name(loss) %||% check_function(loss, "loss"),

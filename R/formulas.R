@@ -42,8 +42,21 @@ in_float64 <- function(arguments, f) {
   given <- widened_arguments(arguments)
   arguments <- unname(given[seq_along(arguments)])
   ranks <- vapply(arguments, function(x) if (is_tensor(x)) ndim_of(x) else 0, 0)
-  for (k in which(ranks == 1 & max(ranks) == 2)) arguments[[k]] <- t(arguments[[k]])
+  for (k in which(ranks == 1 & max(ranks) == 2)) {
+    warn_if_crossed(length(arguments[[k]]), arguments[ranks == 2])
+    arguments[[k]] <- t(arguments[[k]])
+  }
   cast(do.call(f, arguments), given$dtype)
+}
+
+# `tch_dnorm(y, X %*% b)` is seldom meant to pair each value with each mean.
+warn_if_crossed <- function(n, matrices) {
+  if (n > 1 && all(vapply(matrices, function(x) all(shape_of(x) == c(n, 1)), NA))) {
+    warning(call. = FALSE, paste0(
+      "A vector of length ", n, " and a ", n, " x 1 matrix broadcast to ", n, " x ", n, ".\n",
+      "Use `$squeeze()` on the matrix, or `t()` on the vector if that is meant."
+    ))
+  }
 }
 
 # `parts` is a list of a formula's value and of the conditions under which that is right, provided
@@ -76,6 +89,8 @@ with_slopes <- function(name, slope, ...) {
   call_function(forward, backward, list(...))
 }
 
-refuse_ncp <- function(is_missing) {
-  if (!is_missing) abort("unsupported", "`ncp` has no tensor form. Leave it out.")
+refuse_ncp <- function(ncp) {
+  if (!is_number(ncp) || !ncp %in% 0) {
+    abort("unsupported", "`ncp` has no tensor form. Leave it out.")
+  }
 }

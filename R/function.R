@@ -49,13 +49,13 @@ call_function <- function(forward, backward, arguments) {
   ctx <- new_context(is_tracked)
   results <- with_no_grad(do.call(forward, c(ctx, arguments), quote = TRUE))
   outputs <- lapply(as_list(results), check_result, "forward")
-  is_real <- vapply(outputs, is_float, NA)
-  if (!any(is_tracked) || !any(is_real)) return(results)
+  has_slope <- vapply(outputs, is_inexact, NA)
+  if (!any(is_tracked) || !any(has_slope)) return(results)
   inputs <- lapply(arguments[is_tracked], tch_clone)
   forms <- lapply(outputs, function(y) list(shape = shape_of(y), dtype = dtype_of(y)))
   rule <- new_rule(backward, ctx, inputs, forms, find_sources(ctx, arguments, outputs))
   unpacked <- unpack(.Call(C_custom, pack(outputs), inputs, rule), forms)
-  outputs[is_real] <- unpacked[is_real]
+  outputs[has_slope] <- unpacked[has_slope]
   if (is.list(results)) outputs else outputs[[1]]
 }
 

@@ -90,7 +90,7 @@ substituting <- function(f, name) {
     if (length(dim(x)) == 2) solution else shaped_as(solution, seq_len(k))
   }
   # nolint end
-  function(l, ..., r = l) solver(r, ...)
+  if (name == "backsolve") solver else function(l, ...) solver(l, ...)
 }
 
 lifted_determinant <- function(x, logarithm = TRUE, ...) {
@@ -117,7 +117,8 @@ is_symmetric <- function(object, tol = 100 * .Machine$double.eps, ...) {
   if (nrow(object) != ncol(object)) return(FALSE)
   x <- as_dtype(object)
   has_same_names <- isFALSE(list(...)$check.attributes) || isSymmetric(0 * stand_in(object))
-  has_same_names && all(sum(abs(x - adjoint(x))) <= tol * sum(abs(x)))
+  gaps <- abs(x - adjoint(x))
+  has_same_names && all(sum(gaps) <= tol * sum(abs(x) * tch_gt(gaps, 0)))
 }
 
 # 1 or -1 for each column of `vectors`, so that they point as those of R's function do.

@@ -67,17 +67,25 @@ rewritten <- function(code, unbound) {
   if (name == "function") return(rewritten_function(code, unbound))
   if (name == ".Internal") return(rewritten_internal(code, unbound))
   if (name %in% assigning_names && length(code) == 3) return(rewritten_assignment(code, unbound))
-  code <- rewritten_parts(code, unbound, -1)
-  if (name == "for") code[[3]] <- own_call("singles_of", code[[3]])
-  if (name %in% c("if", "while") && !head_name(code[[2]]) %in% truthful_names) {
-    code[[2]] <- own_call("read", code[[2]])
-  }
+  code <- with_r_operands(rewritten_parts(code, unbound, -1), name)
   if (name %in% unbound) code[[1]] <- own_call("callee", name)
   if (name == "" && !is_own_call(code) && !is_own_call(code[[1]])) {
     code[[1]] <- own_call("lifted", rewritten(code[[1]], unbound))
   }
   code
 }
+
+# R's control flow takes no tensors.
+with_r_operands <- function(code, name) {
+  if (name == "for") code[[3]] <- own_call("singles_of", code[[3]])
+  if (name == "switch" && length(code) > 1) code[[2]] <- own_call("read_whole", code[[2]])
+  for (k in if (name %in% c("if", "while")) 2 else if (name %in% c("&&", "||")) 2:3) {
+    if (!head_name(code[[k]]) %in% truthful_names) code[[k]] <- own_call("read_truth", code[[k]])
+  }
+  code
+}
+
+read_truth <- function(x) if (is_tensor(x)) read(as_truths(x)) else x
 
 # Their results are R values where `if` can take them.
 truthful_names <- c("!", "&&", "||", "==", "!=", "<", ">", "<=", ">=", "is.null", "missing", "any")

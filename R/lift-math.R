@@ -1,28 +1,34 @@
 # Tensor forms of the functions that compute element by element, and of the totals.
 
 math_forms <- function() {
-  distributions <- c(
-    grep("^tch_[dpq]", ls(topenv()), value = TRUE), "tch_lbeta", "tch_lchoose", "tch_besselI",
-    "tch_besselK", "lifted_pchisq", "lifted_pcauchy", "lifted_qcauchy", "lifted_beta",
-    "lifted_choose", "lifted_atan2"
-  )
-  names(distributions) <- sub("^[a-z]+_", "", distributions)
-  distributions <- distributions[names(distributions) %in% recycling_names]
+  form_of <- function(name) get0(paste0("lifted_", name)) %||% get(paste0("tch_", name))
   c(
     operators(c("+", "-", "*", "/", "^", "%%", "%/%"), combined),
     operators(c("==", "!=", "<", ">", "<=", ">="), compared), operators(c("&", "|"), connected),
-    forms_of(mapping_names, mapping), forms_of(testing_names, testing),
+    forms_of(mapping_names, function(f, name) warning_of_nan(mapping(f))),
+    forms_of(testing_names, testing),
     forms_of(c("cumsum", "cumprod", "cummax", "cummin"), cumulating),
     forms_of(c("sum", "prod", "max", "min", "range", "all", "any"), summarising),
     forms_of(c("pmax", "pmin", "pmax.int", "pmin.int"), bounding),
-    forms_of(names(distributions), function(f, name) recycling(topenv()[[distributions[[name]]]])),
+    forms_of(recycling_names, function(f, name) warning_of_nan(recycling(form_of(name)))),
     forms_from(list(
-      `!` = negated, log = lifted_log, complex = lifted_complex, fft = lifted_fft,
+      `!` = negated, log = warning_of_nan(lifted_log), complex = lifted_complex, fft = lifted_fft,
       mvfft = lifted_mvfft, mean.default = lifted_mean, dmultinom = lifted_dmultinom,
       rnorm = lifted_rnorm
     )),
     list(ifelse = lifted_ifelse)
   )
+}
+
+# To look for a new NaN costs a pass, so R's warning is given only where a handler waits for it.
+warning_of_nan <- function(f) {
+  force(f)
+  function(...) {
+    y <- f(...)
+    is_new <- isTRUE(lifting$warns) && any(is.nan(y)) && !any(vapply(list(...), anyNA, NA))
+    if (is_new) warning("NaNs produced", call. = FALSE)
+    y
+  }
 }
 
 mapping_names <- c(
@@ -210,7 +216,9 @@ lifted_dmultinom <- function(x, size = NULL, prob, log = FALSE) {
 
 # The same draws as R's.
 lifted_rnorm <- function(n, mean = 0, sd = 1) {
-  draws <- stats::rnorm(if (length(n) == 1) read_whole(n) else length(n))
+  count <- if (length(n) == 1) read_whole(n) else length(n)
+  # R draws nothing where the spread is not positive.
+  draws <- stats::rnorm(count, 0, sign(read(as_operand(sd))))
   parts <- recycled(list(draws, as_operand(mean), as_operand(sd)), draws)
   combined("+", parts[[2]], combined("*", parts[[3]], parts[[1]]))
 }

@@ -114,7 +114,9 @@ covariances <- function(x, y, use, is_kendall, is_scaled) {
     x <- tch_sub(x, tch_mean(x, 1))
     tch_div(x, if (is_scaled) tch_norm(x, 2, 1) else sqrt(nrow(x) - 1))
   })
-  shaped_as(crossprod.ctensor(sides[[1]], sides[[2]]), model)
+  products <- crossprod.ctensor(sides[[1]], sides[[2]])
+  if (is_scaled && is.null(y)) products <- tch_where(diag(nrow(products)) == 1, 1, products)
+  shaped_as(products, model)
 }
 
 # `method` counts through the choices of dist().
@@ -173,7 +175,10 @@ interpolated <- function(x, y, at, method, left, right, share, ...) {
     weight <- tch_where(tch_eq(v$at, xs[[2]]), 1, 0 * v$at + weight)
     weight <- tch_where(tch_eq(v$at, xs[[1]]), 0, weight)
   }
-  inside <- ys[[1]] + (ys[[2]] - ys[[1]]) * weight
+  # At a knot the value is that knot's, whatever its neighbour holds.
+  is_end <- tch_eq(weight, 1)
+  rise <- times_or_zero(weight - is_end, ys[[2]] - ys[[1]])
+  inside <- tch_where(is_end, ys[[2]], ys[[1]]) + rise
   result <- tch_where(tch_gt(v$at, v$x[[n]]), v$right, inside)
   result <- tch_where(tch_lt(v$at, v$x[[1]]), v$left, result)
   shaped_as(result, seq_len(length(at)))

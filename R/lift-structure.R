@@ -12,12 +12,14 @@ structure_forms <- function() {
     lapply(stats::setNames(nm = showing_names), showing),
     forms_from(list(
       c = lifted_c, diag = lifted_diag, t.default = lifted_t, split.default = lifted_split,
-      sort.int = lifted_sort, unique.default = lifted_unique, xtfrm = identity, `:` = lifted_colon,
+      sort.int = lifted_sort, xtfrm = identity, `:` = lifted_colon,
       as.list.default = function(x, ...) singles_of(x), seq.int = lifted_seq,
       seq.default = lifted_seq, `storage.mode<-` = lifted_storage_mode,
       as.complex = function(x, ...) lifted_as_vector(x, "complex"),
       as.logical = function(x, ...) compared("!=", as_vector(x), 0)
     )),
+    lapply(stats::setNames(nm = c("duplicated.default", "anyDuplicated.default")), matching),
+    unique.default = lifted_unique,
     list(unlist = lifted_unlist, as.vector = lifted_as_vector, as.double = lifted_as_double)
   )
 }
@@ -42,9 +44,7 @@ counting_names <- c(
 )
 
 # These depend on the order of the values alone.
-comparing_names <- c(
-  "order", "sort.list", "rank", "is.unsorted", "duplicated.default", "anyDuplicated.default"
-)
+comparing_names <- c("order", "sort.list", "rank", "is.unsorted")
 
 # Their results have no gradient.
 showing_names <- c(
@@ -175,7 +175,20 @@ lifted_sort <- function(x, partial = NULL, na.last = NA, decreasing = FALSE, met
 }
 # nolint end
 
-lifted_unique <- function(x, ...) gathered(list(x), which(!duplicated(c(read_ranks(x)), ...)))
+# R's methods for matrices and data frames come here with a list of their rows.
+matching <- function(name) {
+  f <- original(name)
+  function(x, incomparables = FALSE, ...) {
+    is_ranked <- is_tensor(x) && isFALSE(incomparables)
+    f(if (is_ranked) read_ranks(x) else read(x), read(incomparables), ...)
+  }
+}
+
+lifted_unique <- function(x, ...) {
+  if (!holds_tensor(x)) return(do.call(unique.default, c(list(x), read(list(...))), quote = TRUE))
+  places <- which(!matching("duplicated.default")(x, ...))
+  if (is_tensor(x)) gathered(list(x), places) else unname(x[places])
+}
 
 # `count` steps of `by`, where `count` is as R rounds it.
 stepped <- function(from, by, count) {

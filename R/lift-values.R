@@ -84,8 +84,6 @@ as_operand <- function(x) {
   x %||% logical()
 }
 
-device_among <- function(values) device_of(Find(is_tensor, values))
-
 # A tensor of `dtype` with the shape of `x`, and no names. For complex values, float64 is that of
 # their parts.
 as_dtype <- function(x, dtype = "float64", device = NULL) {

@@ -31,6 +31,8 @@
 #' that the function stores outside itself stays a tensor. Eigenvectors and singular vectors have no
 #' gradient where two values are equal, as for the identity; it is then `NaN`.
 #'
+#' A new `NaN` gives R's warning only inside a `tryCatch()` that has a handler for it.
+#'
 #' @section Speed:
 #' Each operation costs tens of microseconds, so compile a function that is called often:
 #' `tch_compile(tch_lift(f))`, `tch_objective(tch_lift(f), compile = TRUE)` or [tch_mle()]. A plan
@@ -63,8 +65,8 @@ unwrapped <- function(f, classes = c("ctensor_lifted", "ctensor_compiled")) {
   f
 }
 
-# While a lifted function runs: its `frame`, the `copies` that it has made of other functions, and
-# whether it `is_tracked`, as when an argument requires grad.
+# While a lifted function runs: its `frame`, the `copies` that it has made of other functions,
+# whether it `is_tracked`, as when an argument requires grad, and whether it `warns` of a new NaN.
 lifting <- new.env(parent = emptyenv())
 
 is_lifting <- function() !is.null(lifting$copies)
@@ -116,7 +118,8 @@ admitted <- function(x) {
 }
 
 as_result <- function(x) {
-  if (is_tensor(x)) x else shaped_as(cast(c(unclass(x)), if (!is.integer(x)) widest_dtype(x)), x)
+  if (is_tensor(x)) return(x)
+  shaped_as(cast(c(unclass(x)), if (!is.integer(x) || anyNA(x)) widest_dtype(x)), x)
 }
 
 # An error that only a tensor causes must pass the function's own handlers, which would otherwise
@@ -131,15 +134,12 @@ past_handlers <- function(code) {
 
 lifted_try <- function(expr, ...) try(past_handlers(expr), ...)
 
-# Tensors give no warning for a NaN, so a handler for warnings gets one if the value has any.
 lifted_try_catch <- function(expr, ...) {
   if (missing(expr)) return(tryCatch(...))
-  if (!any(c("warning", "condition") %in% ...names())) return(tryCatch(past_handlers(expr), ...))
-  tryCatch(..., expr = {
-    value <- past_handlers(expr)
-    if (is_tensor(value) && any(is.nan(value))) warning("NaNs produced", call. = FALSE)
-    value
-  })
+  warns <- lifting$warns
+  on.exit(lifting$warns <- warns)
+  if (any(c("warning", "condition") %in% ...names())) lifting$warns <- TRUE
+  tryCatch(past_handlers(expr), ...)
 }
 
 # `routine` is the name of the code that a tensor was about to reach.

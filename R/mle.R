@@ -73,8 +73,13 @@ bounds_of <- function(given, start, default, arg) {
     bound_for <- function(name) if (name %in% names(given)) given[[name]] else default
     given <- lapply(names(start), bound_for)
     if (all(lengths(given) == 1 | lengths(given) == sizes)) given <- Map(rep_len, given, sizes)
-  } else if (!is.null(names(given)) && length(given) < sum(sizes)) {
-    abort("argument", "`", arg, "` has a name that `start` does not have.")
+  } else if (!is.null(names(given))) {
+    given <- unlist(given)
+    labels <- names(unlist(start))
+    if (anyDuplicated(labels) || !all(names(given) %in% setdiff(labels, ""))) {
+      abort("argument", "`", arg, "` has a name that `start` does not have.")
+    }
+    given <- replace(rep(default, length(labels)), match(names(given), labels), given)
   }
   values <- if (is.list(given)) unlist(given) else given
   if (!is.numeric(values) || anyNA(values) || !length(values) %in% c(1, sum(sizes))) {
@@ -96,7 +101,12 @@ flat_likelihood <- function(..., .nll, .start) {
 
 # Quasi-Newton steps are cheap, and Newton's do not mind how the parameters are scaled.
 minimised <- function(objective, par, lower, upper) {
-  if (!is.finite(objective$fn(par))) abort("value", "`nll` must be finite at `start`.")
+  if (!is.finite(objective$fn(par))) {
+    abort(
+      "value", "`nll` must be finite at `start`.\n",
+      "Look for `NA` in the data, and for names that `start` does not have."
+    )
+  }
   value <- function(par) min(objective$fn(par), Inf, na.rm = TRUE)
   finite <- function(x) replace(x, !is.finite(x), 0)
   last <- NULL
@@ -111,7 +121,7 @@ minimised <- function(objective, par, lower, upper) {
       par, value, slope, curvature,
       lower = lower, upper = upper, control = limits
     )
-    if (all(is.finite(fit$par))) par <- fit$par
+    if (all(is.finite(fit$par)) && value(fit$par) <= value(par)) par <- fit$par
     limits$iter.max <- 200
   }
   list(

@@ -45,6 +45,9 @@ nn_module <- function(classname = NULL, initialize = NULL, forward = NULL, ..., 
     abort("argument", "`classname` must be a string, not ", describe(classname), ".")
   }
   public <- check_members(list(...), "...")
+  for (name in names(Filter(function(x) !is.null(role_of(x)), public))) {
+    abort("argument", "Assign `", name, "` in `initialize`. Here, all modules would share it.")
+  }
   if (!is.null(initialize)) public$initialize <- check_function(initialize, "initialize")
   if (!is.null(forward)) public$forward <- check_function(forward, "forward")
   parent <- if (!is.null(inherit)) definition_of(inherit)
@@ -85,7 +88,7 @@ new_module <- function(classes, kind = NULL) {
 
 call_module <- function(.self, ...) {
   state <- environment(.self)
-  if (state$.version != 1L) refuse_later_module()
+  if (!identical(state$.version, 1L)) refuse_later_module()
   forward <- state$forward
   if (is.null(forward)) layer_forward(state$.kind)(state, ...) else forward(...)
 }
@@ -93,6 +96,7 @@ call_module <- function(.self, ...) {
 # A method of the package's, even if the module overrides it.
 call_inherited <- function(.self, .name, ...) {
   state <- environment(.self)
+  if (!identical(state$.version, 1L)) refuse_later_module()
   method <- if (.name == "forward") layer_forward(state$.kind) else module_methods[[.name]]
   method(state, ...)
 }
@@ -108,11 +112,13 @@ construct_module <- function(definition, call, frame) {
   state$.self
 }
 
-refuse_later_module <- function() abort("file", "This module needs a later version of ctensor.")
+refuse_later_module <- function() {
+  abort("file", "This module is damaged, or needs a later version of ctensor.")
+}
 
 layer_forward <- function(kind) {
   if (is.null(kind)) abort("argument", "This module has no `forward` method to call.")
-  layer_forwards[[kind]] %||% refuse_later_module()
+  (if (is_string(kind)) layer_forwards[[kind]]) %||% refuse_later_module()
 }
 
 check_members <- function(members, arg) {

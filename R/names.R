@@ -47,9 +47,7 @@ bare <- function(x) if (has_names(x)) with_attributes(x, NULL) else x
 
 # An R array like `x`, whose elements are their own positions. It takes no memory until it is read.
 stand_in <- function(x, offset = 0) {
-  positions <- as.double(if (length(x) > 0) (offset + 1):(offset + length(x)))
-  attributes(positions) <- attributes_of(x)
-  positions
+  `attributes<-`(as.double(if (length(x) > 0) (offset + 1):(offset + length(x))), attributes_of(x))
 }
 
 # `x` is a tensor, or the plain result of a comparison.

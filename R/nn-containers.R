@@ -36,6 +36,10 @@ new_container <- function(kind, modules) {
   insert_modules(environment(new_module(kind, kind)), modules)
 }
 
+unnumbered <- function(modules) {
+  stats::setNames(modules, sub("^[0-9]+$", "", names(modules)))
+}
+
 insert_modules <- function(state, modules, index = NULL) {
   if (!is_container(state$.self)) {
     abort("argument", "Only `nn_sequential()` and `nn_module_list()` take modules by position.")
@@ -46,11 +50,11 @@ insert_modules <- function(state, modules, index = NULL) {
   }
   before <- children_of(state)
   index <- check_whole(index %||% (length(before) + 1), "index", 1, length(before) + 1)
-  names(before)[names(before) == seq_along(before) - 1] <- ""
-  all <- append(before, modules, index - 1)
+  all <- append(unnumbered(before), modules, index - 1)
   keys <- names(all) %||% character(length(all))
   keys[!nzchar(keys)] <- which(!nzchar(keys)) - 1
-  for (key in c(keys[duplicated(keys)], intersect(keys, c("forward", "training", "train")))) {
+  reserved <- c("forward", "training", "train", "eval", "zero_grad")
+  for (key in c(keys[duplicated(keys)], intersect(keys, reserved))) {
     abort("argument", "The name `", key, "` is taken. Give the module another.")
   }
   for (k in seq_along(all)) new_role(state, keys[k], all[[k]])
@@ -85,9 +89,7 @@ key_at <- function(x, i) {
 #' @export
 `[.ctensor_module` <- function(x, i) {
   if (!is_container(x)) abort("index", "`[` needs `nn_sequential()` or `nn_module_list()`.")
-  modules <- as.list(x)[keys_at(x, i)]
-  names(modules)[grepl("^[0-9]+$", names(modules))] <- ""
-  new_container(environment(x)$.kind, modules)
+  new_container(environment(x)$.kind, unnumbered(as.list(x)[keys_at(x, i)]))
 }
 
 #' @export

@@ -46,9 +46,7 @@ nn_embedding <- function(num_embeddings, embedding_dim, padding_idx = NULL, max_
   if (!is.null(padding_idx)) check_whole(padding_idx, "padding_idx", 1, num_embeddings)
   shape <- c(self$num_embeddings, self$embedding_dim)
   if (is.null(rows)) return(with_parameters(self, weight = shape))
-  if (!identical(input_shape(rows, ".weight"), as.double(shape))) {
-    abort("shape", "`.weight` must have shape ", shape_text(shape), ".")
-  }
+  check_shape_is(rows, shape, ".weight")
   self$weight <- nn_parameter(rows)
   self
 }

@@ -30,7 +30,8 @@
 #'   or of float64 for that dtype.
 #' @param attn_mask A logical mask that is true where attention is allowed, or floats that are added
 #'   to the scores.
-#' @param is_causal Whether a query attends only to the keys up to its own position.
+#' @param is_causal Whether a query attends only to the keys up to its own position. A value that is
+#'   not finite may spoil the results of queries that do not attend to it.
 #' @param scale `NULL` is one over the square root of the last size of `query`.
 #' @return A tensor.
 #' @seealso [tch_convolution], [tch_pooling], [tch_activation], [tch_losses], [tch_optimizers].

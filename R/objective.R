@@ -31,7 +31,12 @@ tch_objective <- function(f, dtype = "float64", compile = FALSE) {
   # It holds the attributes of `par`, where a plan checks them as it does any variable.
   given <- new.env(parent = emptyenv())
   named <- function(.x, ...) depending_on(.x, f(with_attributes(.x, given$attributes), ...))
-  make(named, dtype, given)
+  lapply(make(named, dtype), function(method) {
+    function(par, ...) {
+      given$attributes <- attributes(par)
+      method(par, ...)
+    }
+  })
 }
 
 # Ordinary code may return a constant, such as Inf outside the support.
@@ -42,24 +47,21 @@ depending_on <- function(x, y) {
 
 objective_value <- function(f, x) warn_if_narrowed(check_single(check_result(f(x))), dtype_of(x))
 
-plain_objective <- function(f, dtype, given = NULL) {
+plain_objective <- function(f, dtype) {
   last <- NULL
   list(
     fn = function(par, ...) {
-      if (!is.null(given)) given$attributes <- attributes(par)
       # The optimizers change `par` in place, so the key is a copy.
       last <<- c(evaluate_point(function(x) f(x, ...), par, dtype), key = list(list(par + 0, ...)))
       as.double(last$y)
     },
     gr = function(par, ...) {
-      if (!is.null(given)) given$attributes <- attributes(par)
       is_known <- identical(last$key, list(par + 0, ...))
       point <- if (is_known) last else evaluate_point(function(x) f(x, ...), par, dtype)
       last <<- NULL
       as.double(slope_at(point))
     },
     he = function(par, ...) {
-      if (!is.null(given)) given$attributes <- attributes(par)
       matrix(as.double(hessian_at(function(x) f(x, ...), tensor(par, dtype))), length(par))
     }
   )
@@ -74,7 +76,7 @@ slope_at <- function(point) tch_grad(point$y, point$x)[[1]]
 
 hessian_at <- function(f, x) tch_hessian(function(x) objective_value(f, x), x)
 
-compiled_objective <- function(f, dtype, given = NULL) {
+compiled_objective <- function(f, dtype) {
   notices <- new.env(parent = emptyenv())
   for_value <- new_compiled(f, notices = notices)
   for_slope <- new_compiled(f, notices = notices)
@@ -107,7 +109,6 @@ compiled_objective <- function(f, dtype, given = NULL) {
 
   list(
     fn = function(par, ...) {
-      if (!is.null(given)) given$attributes <- attributes(par)
       key <<- slope <<- point <<- NULL
       arguments <- list(par + 0, ...)
       if (wants_slope) {
@@ -123,7 +124,6 @@ compiled_objective <- function(f, dtype, given = NULL) {
       result[[1]]
     },
     gr = function(par, ...) {
-      if (!is.null(given)) given$attributes <- attributes(par)
       arguments <- list(par + 0, ...)
       is_known <- .Call(C_are_identical, key, arguments)
       key <<- NULL
@@ -138,7 +138,6 @@ compiled_objective <- function(f, dtype, given = NULL) {
       result[[2]]
     },
     he = function(par, ...) {
-      if (!is.null(given)) given$attributes <- attributes(par)
       arguments <- list(par, ...)
       result <- .Call(C_replay, for_hessian$reference, arguments, dtype)
       if (!is.list(result)) result <- record(for_hessian, is.null(result), curvature, arguments)

@@ -30,7 +30,8 @@ is_version_1 <- function(state) identical(.subset2(state, "version"), 1L)
 
 group_settings <- function(state) {
   settings <- .subset2(state, "settings")
-  if (is_version_1(state)) list(settings) else settings
+  if (is_version_1(state)) return(list(settings))
+  if (identical(.subset2(state, "version"), 2L)) settings else refuse_damaged()
 }
 
 group_numbers <- function(state) state[["group"]] %||% rep(1L, length(state[["params"]]))

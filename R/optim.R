@@ -230,8 +230,7 @@ try_step <- function(state) {
 take_step <- function(state, closure) {
   groups <- group_settings(state)
   kind <- .subset2(state, "kind")
-  is_whole <- (is_version_1(state) || identical(.subset2(state, "version"), 2L)) &&
-    is_string(kind) && is.double(.subset2(state, "steps")) && is.list(groups)
+  is_whole <- is_string(kind) && is.double(.subset2(state, "steps")) && is.list(groups)
   if (!is_whole) refuse_damaged()
   for (s in groups) if (!is.list(s)) refuse_damaged()
   if (kind == "lbfgs") return(lbfgs_step(state, closure))

@@ -200,14 +200,14 @@ tch_pgamma <- function(q, shape, rate = 1, scale = 1 / rate, lower.tail = TRUE, 
 #' @rdname tch_probabilities
 #' @export
 tch_pbeta <- function(q, shape1, shape2, ncp = 0, lower.tail = TRUE, log.p = FALSE) {
-  refuse_ncp(identical(ncp, 0))
+  refuse_ncp(ncp)
   probability_of("pbeta", list(q = q, shape1 = shape1, shape2 = shape2), lower.tail, log.p)
 }
 
 #' @rdname tch_probabilities
 #' @export
 tch_pt <- function(q, df, ncp, lower.tail = TRUE, log.p = FALSE) {
-  refuse_ncp(missing(ncp) || identical(ncp, 0))
+  if (!missing(ncp)) refuse_ncp(ncp)
   probability_of("pt", list(q = q, df = df), lower.tail, log.p)
 }
 
@@ -238,7 +238,7 @@ tch_qlogis <- function(p, location = 0, scale = 1, lower.tail = TRUE, log.p = FA
 # These three are for lifted code alone.
 
 lifted_pchisq <- function(q, df, ncp = 0, lower.tail = TRUE, log.p = FALSE) {
-  refuse_ncp(identical(ncp, 0))
+  refuse_ncp(ncp)
   probability_of("pgamma", list(q = q, df = df), lower.tail, log.p, from_chi_squared)
 }
 

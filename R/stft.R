@@ -30,8 +30,12 @@ tch_stft <- function(input, n_fft, hop_length = NULL, win_length = NULL, window 
   x <- as_tensor(input)
   if (!ndim_of(x) %in% 1:2) abort("shape", "`input` must be a vector or a matrix of signals.")
   n_fft <- check_whole(n_fft, "n_fft", 1)
-  if (check_flag(center, "center")) x <- tch_pad(x, rep(n_fft %/% 2, 2), pad_mode)
-  if (n_fft > method_size(x, -1)) abort("shape", "`n_fft` is more than the length of the signal.")
+  margin <- check_flag(center, "center") * n_fft %/% 2
+  length <- method_size(x, -1)
+  if (n_fft > length + 2 * margin || identical(pad_mode, "reflect") && margin >= length) {
+    abort("shape", "`n_fft` is too large for a signal of length ", length, ".")
+  }
+  if (center) x <- tch_pad(x, c(margin, margin), pad_mode)
   frames <- tch_unfold(x, -1, n_fft, check_whole(hop_length %||% (n_fft %/% 4), "hop_length", 1))
   frames <- tch_mul(widened(frames), frame_window(x, window, win_length %||% n_fft, n_fft))
   is_half <- check_flag(onesided %||% !is_complex(frames), "onesided")

@@ -26,7 +26,7 @@ as_tensors <- function(values) {
   if (!is.null(dtype) && any(vapply(values, is.complex, NA))) {
     dtype <- promoted(c(dtype, "complex64"))
   }
-  device <- device_of(Find(is_tensor, values))
+  device <- device_among(values)
   values[!is_given] <- lapply(values[!is_given], function(x) {
     if (!is.null(x)) tensor(x, if (is.character(x)) "float32" else dtype, device = device)
   })

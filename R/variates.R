@@ -31,7 +31,7 @@ tch_binomial <- function(count, prob) variates("binomial", list(count = count, p
 
 # `finish(draws, ...)` gets float64 draws, and the parameters.
 variates <- function(distribution, parameters, size = NULL, finish = function(draws, ...) draws) {
-  device <- device_of(Find(is_tensor, parameters))
+  device <- device_among(parameters)
   given <- widened_arguments(parameters, function(x) {
     if (is_tensor(x)) x else tch_full(integer(), x, "float64", device = device)
   })

@@ -30,9 +30,9 @@ Hermitian matrices, \code{\link[=tch_eig]{tch_eig()}}, \code{\link[=tch_matrix_e
 \item factories, \code{saveRDS()}, .npy and .npz files, safetensors (complex64) and the C interface.
 }
 
-Anything else is an error, and so is a conversion to a real dtype. On a branch cut, R's functions
-take the side that they take for arrays, and the \verb{tch_*} functions follow the sign of zero. A
-complex tensor has at most 15 dimensions.
+Anything else is an error, and so is \verb{$to()} a real dtype; \code{as.numeric()} warns, as for arrays.
+On a branch cut, R's functions take the side that they take for arrays, and the \verb{tch_*} functions
+follow the sign of zero. A complex tensor has at most 15 dimensions.
 }
 \section{Gradients}{
 

@@ -38,12 +38,14 @@
 \arguments{
 \item{x}{A tensor.}
 
-\item{decreasing, na.last, na.rm, probs, names, type, center, scale, incomparables}{As for the function
-on arrays.}
+\item{decreasing, na.last, na.rm, probs, type, center, scale, incomparables}{As for the function on
+arrays.}
 
 \item{...}{Passed on by \code{duplicated()} and \code{unique()}.}
 
 \item{MARGIN}{The dimension whose slices are compared.}
+
+\item{names}{Not used: quantiles have no names.}
 }
 \value{
 A tensor. \code{xtfrm()}, which serves \code{order()}, gives an R vector, and \code{anyDuplicated()} a

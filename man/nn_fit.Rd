@@ -29,7 +29,8 @@ nn_fit(
 \item{x, y}{The inputs and the targets: vectors, matrices, arrays, data frames or tensors.}
 
 \item{loss}{A function of the output and the target that gives their mean loss, such as
-\code{\link[=tch_cross_entropy]{tch_cross_entropy()}} or \code{nn_mse_loss()}.}
+\code{\link[=tch_cross_entropy]{tch_cross_entropy()}} or \code{nn_mse_loss()}. Wrap one that is written for R's numbers, as with
+\code{dnorm()}, in \code{\link[=tch_lift]{tch_lift()}}.}
 
 \item{optimizer}{A function such as \code{\link[=tch_adam]{tch_adam()}}, or an optimizer of the model's parameters.}
 
@@ -43,7 +44,7 @@ nn_fit(
 or the share of the cases to hold out at random.}
 
 \item{metrics}{\code{"accuracy"}, or a list of that and named functions that are called like \code{loss}.
-Their means over the cases are kept.}
+The history has their means over the batches, weighted by size.}
 
 \item{patience}{Training stops when so many epochs have not lowered the validation loss, or
 without one the loss. The model then goes back to its best epoch.}

@@ -17,9 +17,11 @@
 
 \item{newdata}{Inputs, in the form that \code{x} had in training.}
 
-\item{type}{\code{"output"} is what the model gives. \code{"prob"} is its softmax over the classes, and
-\code{"class"} the likeliest class. \code{NULL} is \code{"class"} if \code{y} was a factor, else \code{"output"}. A
-single output is a logit if the loss takes logits, and otherwise a probability.}
+\item{type}{\code{"output"} is what the model gives. \code{"prob"} is its softmax over the classes or,
+after a binary loss, each output's own probability. \code{"class"} is the likeliest class. \code{NULL} is
+\code{"class"} if \code{y} was a factor, else \code{"output"}. A single output is a logit if the loss takes
+logits, and otherwise a probability. If the model ends in a softmax of its own, \code{"output"} has
+the probabilities.}
 
 \item{batch_size}{The number of cases in a batch.}
 

@@ -89,7 +89,7 @@ PyTorch, the kernel is not flipped.
 }
 \details{
 The transposed forms are the gradients of the others for their input, and make an image larger.
-On a GPU, the work goes through the host.
+A weight that is not finite may or may not give \code{NaN} where it meets the padding.
 }
 \examples{
 slope <- tensor(array(c(-1, 0, 1) / 2, c(1, 1, 1, 3)))

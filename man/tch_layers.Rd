@@ -87,7 +87,8 @@ place, by the share \code{momentum}, towards those of the batch.}
 \item{attn_mask}{A logical mask that is true where attention is allowed, or floats that are added
 to the scores.}
 
-\item{is_causal}{Whether a query attends only to the keys up to its own position.}
+\item{is_causal}{Whether a query attends only to the keys up to its own position. A value that is
+not finite may spoil the results of queries that do not attend to it.}
 
 \item{scale}{\code{NULL} is one over the square root of the last size of \code{query}.}
 

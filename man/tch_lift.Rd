@@ -48,6 +48,8 @@ if a tensor with a gradient reaches it. \code{try()} and \code{tryCatch()} do no
 Text has no gradient, so a number that goes through \code{paste()} and back is a constant. A value
 that the function stores outside itself stays a tensor. Eigenvectors and singular vectors have no
 gradient where two values are equal, as for the identity; it is then \code{NaN}.
+
+A new \code{NaN} gives R's warning only inside a \code{tryCatch()} that has a handler for it.
 }
 
 \section{Speed}{

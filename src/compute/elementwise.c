@@ -102,6 +102,9 @@ static bool prepare(ct_call *call, ct_op op, ct_tensor *const *operands, ct_shap
 }
 
 static ct_tensor *defer(const ct_call *call, const ct_shape *shape) {
+  const int inexact = inexact_operand(call);
+  if (inexact >= 0)
+    return compare_int64(call, inexact);
   const ct_device *device = ct_common_device(call->operands, call->arity);
   return device ? ct_defer(call, device, shape, order_following(leading_operand(call), shape))
                 : NULL;
@@ -122,10 +125,7 @@ ct_tensor *ct_apply(ct_op op, ct_tensor *const *operands) {
     return ct_complex_apply(op, operands);
   ct_call call;
   ct_shape shape;
-  if (!prepare(&call, op, operands, &shape))
-    return NULL;
-  int inexact = inexact_operand(&call);
-  return inexact >= 0 ? compare_int64(&call, inexact) : defer(&call, &shape);
+  return prepare(&call, op, operands, &shape) ? defer(&call, &shape) : NULL;
 }
 
 static bool fits_in_place(const ct_tensor *target, const ct_shape *shape, ct_dtype dtype) {

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "compute/cast.h"
 #include "compute/complex.h"
 #include "compute/copy.h"
 #include "compute/elementwise.h"
@@ -153,9 +154,9 @@ static void store_determinant(const ct_problem *p, int64_t i, const double *lu, 
   int exponent = 0;
   for (int64_t k = 0; k < p->n; k++) {
     double pivot = lu[k * p->n + k];
-    int gained;
-    fraction = frexp(fraction * (pivots[k] == k + 1 ? pivot : -pivot), &gained);
-    exponent += gained;
+    int own, gained;
+    fraction = frexp(fraction * frexp(pivots[k] == k + 1 ? pivot : -pivot, &own), &gained);
+    exponent += own + gained;
     logarithm += log(fabs(pivot));
   }
   *ct_part(p, p->out[0], i) = ldexp(fraction, exponent) + 0.0;
@@ -335,6 +336,9 @@ bool ct_pinv(ct_tensor *a, double absolute, double relative, ct_tensor *results[
     return false;
   int last = p.batch.ndim;
   ct_tensor *values = p.out[1], *largest = ct_slice(values, last, 0, ct_min(p.m, p.n) > 0, 1);
+  if (!ct_refuse(largest, ct_unary(CT_OP_isinf, largest), CT_ERROR_VALUE,
+                 "The list of singular values", "past the largest double. Scale the matrix down."))
+    return false;
   ct_tensor *limit = ct_binary(CT_OP_maximum, ct_binary(CT_OP_mul, largest, ct_scalar(relative)),
                                ct_scalar(absolute));
   ct_tensor *counts = ct_binary(CT_OP_gt, values, limit);

@@ -1,5 +1,6 @@
 #include "compute/sort.h"
 
+#include "compute/cast.h"
 #include "compute/copy.h"
 #include "compute/layout.h"
 #include "compute/transfer.h"
@@ -40,6 +41,9 @@ ct_tensor *ct_search(ct_tensor *sorted, ct_tensor *values, bool right) {
                         "last size. They have shapes %s and %s.",
                         ct_shape_text(&sorted->shape).text, ct_shape_text(&values->shape).text);
   ct_dtype dtype = ct_is_float(ct_promote(sorted->dtype, values->dtype)) ? CT_FLOAT64 : CT_INT64;
+  if (dtype == CT_FLOAT64 && (!ct_check_as_doubles(sorted, "`sorted_sequence`") ||
+                              !ct_check_as_doubles(values, "`input`")))
+    return NULL;
   sorted = ct_dense(sorted, dtype, ct_row_major());
   values = ct_dense(values, dtype, ct_row_major());
   if (!sorted || !values)

@@ -72,7 +72,7 @@ enum {
   CT_RANDOM = 1 << 0,           // takes a key from the host's generator
   CT_WRITES = 1 << 1,           // changes its first input in place, and returns that
   CT_SHAPED_BY_VALUES = 1 << 2, // the shape of a result depends on the values of an input
-  CT_ON_HOST = 1 << 3,          // code outside the device's kernels reads or writes elements
+  CT_ON_HOST = 1 << 3,          // reads or writes elements outside the kernels that tapes see
   CT_GIVES_VIEWS = 1 << 4,      // its results are meant to alias an input
   CT_GIVES_LIST = 1 << 5,       // the forward function sets `results` and their count
   // Without one of these two or CT_GIVES_VIEWS, complex inputs and dtypes are refused.

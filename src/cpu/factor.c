@@ -153,6 +153,9 @@ int ct_factor_cholesky(double *a, int n, bool upper) {
   for (step s = {.a = a, .n = n, .upper = upper};; s.done += BLOCK) {
     int count = block_from(s.done, n), info;
     dpotrf_(upper ? "U" : "L", &count, at(&s, s.done, s.done), &n, &info, 1);
+    // OpenBLAS lets a NaN pass, which an overflow can make.
+    for (int j = 0; info == 0 && j < count; j++)
+      info = *at(&s, s.done + j, s.done + j) > 0 ? 0 : j + 1;
     if (info != 0 || s.done + count == n)
       return info != 0 ? s.done + info : 0;
     each_block(s, divide_panel, s.done + BLOCK, n);

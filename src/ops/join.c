@@ -55,30 +55,25 @@ static bool is_void(const ct_tensor *x) {
   return x->shape.ndim == 1 && x->shape.size[0] == 0;
 }
 
-// As in PyTorch, an empty vector joins with any shape. It still counts for the dtype.
+// As in PyTorch, an empty vector joins with any shape.
 static ct_tensor *cat(ct_invocation *call) {
-  ct_tensor *const *parts = call->inputs;
-  int count = 0, dim;
-  ct_dtype dtype = CT_BOOL;
-  for (int i = 0; i < call->count; i++) {
-    count += !is_void(parts[i]);
-    dtype = ct_promote(dtype, parts[i]->dtype);
-  }
-  if (count > 0 && count < call->count) {
-    ct_tensor **others = ct_workspace(count, sizeof(ct_tensor *));
-    if (!(parts = others))
-      return NULL;
-    for (int i = 0; i < call->count; i++) {
-      if (!is_void(call->inputs[i]))
-        *others++ = call->inputs[i];
-    }
-  }
-  if (parts[0]->shape.ndim == 0)
+  int first = 0, dim;
+  while (first < call->count - 1 && is_void(call->inputs[first]))
+    first++;
+  ct_shape empty = call->inputs[first]->shape;
+  if (empty.ndim == 0)
     return CT_FAIL_NULL(CT_ERROR_SHAPE,
                         "0-d tensors have no dimension to join along. Use `tch_stack()`.");
-  if (!ct_find_dim(((const joining *)call->arguments)->dim, parts[0]->shape.ndim, "dim", &dim))
+  ct_tensor **parts = ct_workspace(call->count, sizeof(ct_tensor *));
+  if (!parts || !ct_find_dim(((const joining *)call->arguments)->dim, empty.ndim, "dim", &dim))
     return NULL;
-  return ag_cast(ag_cat(parts, count > 0 ? count : call->count, dim), dtype);
+  empty.size[dim] = 0;
+  const ct_device *device = ct_device_of(call->inputs[first]);
+  for (int i = 0; i < call->count; i++) {
+    ct_tensor *x = call->inputs[i];
+    parts[i] = is_void(x) ? ag_to_device(ag_reshape(x, &empty), device) : x;
+  }
+  return ag_cat(parts, call->count, dim);
 }
 
 CT_OPERATION(cat,

@@ -86,7 +86,8 @@ static ct_tensor *largest(ct_invocation *call, ct_tensor *image, const sweeping 
   const ct_dtype dtype = image->dtype,
                  wide = ct_is_float(dtype) ? ct_dtypes[dtype].compute : CT_FLOAT64;
   ct_tensor *found[2] = {NULL};
-  if (!ct_run_all(&ways[a->return_indices || ag_tracks(&image, 1)], windows, ag_cast(image, wide),
+  if (!ct_check_as_doubles(call->inputs[0], "`input`") ||
+      !ct_run_all(&ways[a->return_indices || ag_tracks(&image, 1)], windows, ag_cast(image, wide),
                   found))
     return NULL;
   call->results[0] = ag_from_image(ag_cast(found[0], dtype), (int)a->rank, call->inputs[0]);

@@ -89,7 +89,6 @@ test_that("the multinomial and the multivariate normal match their formulas", {
 
 test_that("arguments broadcast, and the result has their dtype", {
   expect_near(tch_dnorm(f64(matrix(1:6, 3)), 1:2), dnorm(matrix(1:6, 3), rep(1:2, each = 3)))
-  expect_near(tch_dnorm(f64(matrix(1:2)), 1:2), outer(1:2, 1:2, dnorm))
   expect_identical(tch_dpois(0:2, tensor(2, "float32"))$dtype, "float32")
   expect_fails(tch_dt(1, 2, ncp = 1), "unsupported")
 })
@@ -99,4 +98,9 @@ test_that("a compiled density follows its arguments to the edges and back", {
     f <- compile(function(m) tch_dpois(0:2, m, log = TRUE) + tch_pgamma(m, 2))
     times(12, f(f64(c(1:4, 0, 0, 0, 0, -1, 2:4)[i])))
   })
+})
+
+test_that("a vector beside a column of its length broadcasts, with a warning", {
+  expect_warning(all_pairs <- tch_dnorm(f64(1:3), f64(matrix(1:3))), "3 x 3")
+  expect_near(all_pairs, outer(1:3, 1:3, dnorm), 1e-12)
 })

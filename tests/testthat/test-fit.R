@@ -272,3 +272,27 @@ test_that("a half-precision model gets labels and positions that it could not ho
     }
   }
 })
+
+test_that("integers stand for the doubles of training, and a probability is in its range", {
+  model <- nn_linear(1, 1)
+  fit <- nn_fit(model, c(1, 2, 3), c(0, 1, 1), tch_mse_loss, epochs = 1, verbose = FALSE)
+  expect_identical(predict(fit, 1:3), predict(fit, c(1, 2, 3)))
+  nn_init_ones_(model$weight)
+  expect_fails(predict(fit, 9, "prob"), "value", "no probability")
+})
+
+test_that("one case gets one prediction, and labels that do not exclude get their own", {
+  net <- nn_module(
+    initialize = function() self$layer <- nn_linear(4, 3),
+    forward = function(x) self$layer(x[, 1:4])
+  )
+  train <- function(...) nn_fit(..., epochs = 1, verbose = FALSE)
+  fit <- train(net(), iris[1:4], iris$Species, tch_cross_entropy)
+  all <- predict(fit, iris[1:3, ], "prob")
+  expect_equal(predict(fit, iris[1:3, ], "prob", batch_size = 1), all, tolerance = 1e-6)
+  expect_length(predict(fit, iris[1, ]), 1)
+  fit <- train(net(), iris[1:4], iris[1:3] > 3, tch_binary_cross_entropy_with_logits)
+  expect_equal(predict(fit, iris, "prob"), plogis(predict(fit, iris)), tolerance = 1e-6)
+  expect_fails(train(nn_linear(1, 1), c(1, 2), gl(2, 1), tch_cross_entropy), "shape", "each class")
+  expect_fails(train(net(), iris[1:4], iris[1:3], nn_mse_loss), "argument", "Call it")
+})

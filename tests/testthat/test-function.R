@@ -108,3 +108,11 @@ test_that("a wrong result of backward is an error", {
   expect_fails(run(list(1, 2)), "gradient")
   expect_fails(run("a"), "dtype")
 })
+
+test_that("complex inputs and outputs have gradients", {
+  turn <- tch_function(function(ctx, z) z * 2i, function(ctx, grad) grad * -2i)
+  x <- f64(3)$requires_grad_()
+  expect_values(tch_grad(sum(Mod(turn(x * (1 + 0i))) + x), x)[[1]], 3)
+  lift <- tch_function(function(ctx, x) x * 2i, function(ctx, grad) 2 * Im(grad))
+  expect_values(tch_grad(sum(Mod(lift(x)) + x), x)[[1]], 3)
+})

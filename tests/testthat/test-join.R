@@ -25,3 +25,8 @@ test_that("shapes that do not fit are errors", {
   expect_fails(tch_pad(x, c(3, 0), "reflect"), "shape")
   expect_fails(tch_tile(x, -1), "shape")
 })
+
+test_that("an empty vector keeps its place in the graph", {
+  empty <- tch_zeros(0, requires_grad = TRUE)
+  expect_values(tch_grad(sum(tch_cat(list(empty, tch_ones(2, 2)))), empty)[[1]], numeric())
+})

@@ -164,3 +164,24 @@ test_that("the generics of Matrix do not hide base functions", {
   f <- function(x) sum(Matrix::diag(Matrix::solve(Matrix::t(Matrix::diag(x)))) * Matrix::mean(x))
   expect_identical(c(lifting_problems(f, list(c(1.5, 2)))), character())
 })
+
+test_that("rnorm() draws what R draws, also where the spread is not positive", {
+  draw <- function(p) suppressWarnings(rnorm(4, 1, p))
+  spreads <- c(2, 0, -1, 3)
+  found <- withr::with_seed(1, tch_lift(draw)(f64(spreads)))
+  expect_equal(as.array(found), withr::with_seed(1, draw(spreads)))
+})
+
+test_that("repeats among rows and in lists, and missing values, are R's", {
+  cases <- alist(
+    unique(rbind(v, v, -v)), unique(cbind(v, v), MARGIN = 2), duplicated(rbind(v, -v, v)),
+    anyDuplicated(rbind(v, v)), unlist(unique(list(v, 1, v))), sum(c(v, NA) > 1),
+    duplicated(data.frame(x = c(v, v), y = 1)), unique(c(v, 2, 2), incomparables = 2),
+    diag(cor(cbind(v, NA)))
+  )
+  for (code in cases) {
+    f <- function_of("v", code, globalenv())
+    v <- lift_inputs$v
+    expect_equal(as.double(tch_lift(f)(f64(v))), as.double(f(v)), label = deparse1(code))
+  }
+})

@@ -89,3 +89,10 @@ test_that("stacks of small matrices agree with base R, and fail at the first bad
     expect_fails(tch_cholesky(f64(squares)), "value", "Matrix 8 of the stack")
   }
 })
+
+test_that("overflow and underflow inside a decomposition give the right value, or an error", {
+  expect_fails(chol(f64(rbind(c(1e-300, 0, 1e200), c(0, 1, 0), c(1e200, 0, 1)))), "value", "minor")
+  expect_values(tch_slogdet(f64(diag(c(1, 5e-324))))$sign, 1)
+  expect_equal(tch_det(f64(diag(c(1e300, 1.5e-323))))$item() / (1e300 * 1.5e-323), 1)
+  expect_fails(tch_pinv(f64(matrix(1e308, 2, 2))), "value", "Scale")
+})

@@ -113,3 +113,16 @@ test_that("data may have names that abbreviate those of the arguments", {
   expect_equal(coef(tch_mle(squares, 1, x = 2, f = 3)), 6)
   expect_equal(tch_objective(tch_lift(squares))$gr(1, x = 2, f = 3), -10)
 })
+
+test_that("bounds go by their names, in any order", {
+  nll <- function(p) sum(p$b^2) + p$s^2
+  start <- list(b = c(5, 5), s = 5)
+  fit <- suppressWarnings(tch_mle(nll, start, lower = c(s = 3, b1 = 1, b2 = 2)))
+  expect_equal(unname(unlist(coef(fit))), 1:3)
+  expect_fails(tch_mle(nll, start, lower = c(s = 3, b1 = 1, b3 = 2)), "argument", "name")
+})
+
+test_that("a fit that fails is no worse than its start", {
+  nll <- function(p) -sum(dunif(cars$dist, 0, p, log = TRUE))
+  expect_lte(suppressWarnings(tch_mle(nll, 200))$value, nll(200) + 1e-9)
+})

@@ -256,3 +256,13 @@ test_that("a saved module opens in a new process, and the package's layers bring
   environment(model)$.version <- 2L
   expect_fails(model(diag(2)), "file", "later version")
 })
+
+test_that("modules share no parameter by accident, and containers keep their methods", {
+  expect_fails(nn_module("m", w = nn_parameter(1)), "argument", "share")
+  expect_fails(nn_sequential(eval = nn_relu()), "argument", "taken")
+  layers <- nn_sequential(nn_relu(), nn_relu())
+  layers[[1]] <- NULL
+  expect_identical(names(layers$append(nn_tanh())), c("0", "1"))
+  assign(".version", 2L, environment(layers))
+  expect_fails(layers$state_dict(), "file", "later version")
+})

@@ -139,3 +139,10 @@ test_that("gelu and its gradient keep their digits in the tail", {
     expect_lt(max(errors[at < -2]), 1e3 * ulp)
   }
 })
+
+test_that("an int64 past 2^53 is compared exactly, or refused", {
+  big <- tensor(c(2^53, 0), "int64") + 1L
+  expect_values(big$clone()$eq_(f64(c(2^53, 1))), c(0, 1))
+  expect_fails(tch_max_pool1d(big$view(1, 1, 2), 2), "value", "past 2")
+  expect_fails(tch_searchsorted(f64(2^53), big), "value", "past 2")
+})

@@ -11,6 +11,7 @@ converted <- function(x, dtype = NULL, device = NULL) .demo("converted", x, dtyp
 times_table <- function(device = "cpu") .demo("times_table", device)
 ramp <- function(n) .demo("ramp", n)
 negate_diagonal <- function(x) invisible(.demo("negate_diagonal", x))
+conjugate <- function(x) invisible(.demo("conjugate", x))
 hold <- function(x) .demo("hold", x)
 poke <- function(held, value) .demo("poke", held, value)
 borrowed <- function(shape, strides = NULL) .demo("borrowed", shape, strides)

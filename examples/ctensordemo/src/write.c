@@ -31,6 +31,19 @@ SEXP negate_diagonal(SEXP x) {
   return x;
 }
 
+// With a header that has no complex numbers, it gives NULL.
+SEXP conjugate(SEXP x) {
+#if CTENSOR_API_VERSION >= 2
+  ctensor_complex128 *values = ctensor_mutable_data_complex128(x);
+  for (int64_t i = 0, count = ctensor_numel(x); i < count; i++)
+    values[i].im = -values[i].im;
+  return x;
+#else
+  (void)x;
+  return R_NilValue;
+#endif
+}
+
 // A pointer may be kept for as long as its tensor is.
 SEXP hold(SEXP x) {
   return R_MakeExternalPtr(ctensor_mutable_data_float32(x), R_NilValue, x);

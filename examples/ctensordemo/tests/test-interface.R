@@ -121,3 +121,11 @@ test_that("a borrowed array may have any strides", {
   expect_identical(as.array(unserialize(serialize(x, NULL))), as.array(x))
   expect_identical(borrowed(c(0, 3), c(1, 4))$shape, c(0L, 3L))
 })
+
+test_that("complex values are pairs of parts", {
+  z <- matrix(1:6 + 6:1 * 1i, 2)
+  x <- tensor(z, "complex128")
+  skip_if(is.null(conjugate(x)), "The header has no complex numbers.")
+  expect_identical(as.array(x), Conj(z))
+  expect_error(conjugate(tensor(z)), "complex64", class = "ctensor_error_dtype")
+})
