@@ -17,7 +17,7 @@ export R_LIBS := $(CURDIR)/build/lib$(if $(R_LIBS),:$(R_LIBS))
 
 .PHONY: demo test test-example test-cuda test-memory test-newer-r test-builds \
 	test-platforms cross-compile gpu-check bench models install compilers record chart document lint \
-	check check-latest check-all clean
+	check-tools check check-latest check-all clean
 
 demo: install
 	@Rscript tools/demo.R
@@ -99,8 +99,11 @@ lint: install
 	@$(NEED) $(TO_LINT) $(TO_TEST)
 	@tools/lint.sh
 
-check:
+check-tools:
+	@mkdir -p build
 	@$(NEED) $(TO_BUILD) $(TO_TEST) $(TO_CHECK)
+
+check: check-tools
 	@tools/check.sh $(CHECK_FLAGS)
 
 check-latest: check

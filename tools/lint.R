@@ -3,9 +3,17 @@
 scripts <- Sys.glob(c(
   "bench/*.R", "tests/testthat/*.R", "examples/*/*/*.R", "vignettes/*.Rmd", "tools/check_models.R"
 ))
-exclusions <- sapply(scripts, function(path) list(object_usage_linter = Inf), simplify = FALSE)
 files <- system2("git", c("ls-files -co --exclude-standard", shQuote(c("*.R", "*.Rmd"))), TRUE)
-lints <- parallel::mclapply(files, lintr::lint, exclusions = exclusions, mc.cores = 2)
+all_linters <- eval(str2lang(read.dcf(".lintr")[, "linters"]), asNamespace("lintr"))
+
+# Half of the time would go to measuring complexity, so that is kept to the package's own code.
+lint_file <- function(path) {
+  is_source <- startsWith(path, "R/") && !endsWith(path, "-generated.R")
+  left_out <- c(if (path %in% scripts) "object_usage_linter", if (!is_source) "cyclocomp_linter")
+  lintr::lint(path, all_linters[!names(all_linters) %in% left_out])
+}
+
+lints <- parallel::mclapply(files, lint_file, mc.cores = 2)
 for (found in unlist(lints, recursive = FALSE)) {
   cat(found$filename, ":", found$line_number, ": ", found$message, "\n", sep = "")
 }

@@ -56,7 +56,7 @@ modes <- Sys.getenv("CTENSOR_TEST_MODES", if (device == "cpu") "affected" else "
 # A run is cut into several processes, so that both cores stay busy to the end.
 jobs_of <- function(set, fusion, files = topics, is_large = FALSE) {
   files <- if (modes == "all") topics else intersect(files, topics)
-  lapply(unname(split(files, seq_along(files) %% ceiling(length(files) / 4))), function(files) {
+  lapply(unname(split(files, seq_along(files) %% ceiling(length(files) / 6))), function(files) {
     list(set = set, fusion = fusion, files = files, is_large = is_large)
   })
 }
