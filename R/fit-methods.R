@@ -81,9 +81,7 @@ model_outputs <- function(fit, newdata, batch_size) {
 first_cases <- function(output, given, wanted) {
   if (is.list(output)) return(lapply(output, first_cases, given, wanted))
   if (!is_tensor(output) || !shape_of(output)[1] %in% given) {
-    abort(
-      "shape", "The model must give a row for each of ", given, " cases, not ", describe(output), "."
-    )
+    abort("shape", "For ", given, " cases, the model gave ", describe(output), ", not a row each.")
   }
   tch_narrow(output, 1, 1, wanted)
 }

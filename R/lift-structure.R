@@ -12,7 +12,7 @@ structure_forms <- function() {
     lapply(stats::setNames(nm = showing_names), showing),
     forms_from(list(
       c = lifted_c, diag = lifted_diag, t.default = lifted_t, split.default = lifted_split,
-      sort.int = lifted_sort, xtfrm = identity, `:` = lifted_colon,
+      asplit = lifted_asplit, sort.int = lifted_sort, xtfrm = identity, `:` = lifted_colon,
       as.list.default = function(x, ...) singles_of(x), seq.int = lifted_seq,
       seq.default = lifted_seq, `storage.mode<-` = lifted_storage_mode,
       as.complex = function(x, ...) lifted_as_vector(x, "complex"),
@@ -160,6 +160,13 @@ lifted_t <- function(x) {
 lifted_split <- function(x, f, ...) {
   if (!is_tensor(x)) return(split.default(x, read(f), ...))
   lapply(split.default(stand_in(x), read(f), ...), gathered, pieces = list(x))
+}
+
+lifted_asplit <- function(x, ...) {
+  if (!is_tensor(x)) return(do.call(asplit, read(list(x, ...))))
+  parts <- asplit(stand_in(x), ...)
+  parts[] <- lapply(parts, gathered, pieces = list(x))
+  parts
 }
 
 # nolint start: object_name_linter.

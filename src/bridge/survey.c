@@ -12,7 +12,7 @@
 #define R_ParentEnv ENCLOS
 #endif
 
-enum { MOST_LOCALS = 1024, MOST_VARIABLES = 10000, MOST_NAMES = 16 };
+enum { MOST_LOCALS = 1024, MOST_VARIABLES = 10000, MOST_STRINGS = 1000 };
 
 // How a variable is looked up. For NAMES, its value is the names in the environment.
 typedef enum { ANY, FUNCTION, MEMBER, NAMES } lookup;
@@ -37,7 +37,7 @@ typedef struct {
   SEXP survey, visited; // the latter is a pairlist after its first cell
   SEXP home;            // the namespace, or global environment, of the function
   SEXP env;             // that of the code which is being scanned
-  int variables;
+  int variables, strings;
 } walk;
 
 // The code of one closure.
@@ -452,16 +452,21 @@ static void visit(walk *w, SEXP value, SEXP symbol) {
     SEXP env = Rf_getAttrib(value, Rf_install(".Environment"));
     if (TYPEOF(env) == ENVSXP && !is_package(env))
       scan_in(w, env, R_NilValue, value);
-  } else if (TYPEOF(value) == STRSXP && XLENGTH(value) <= MOST_NAMES) {
-    for (R_xlen_t i = 0; i < XLENGTH(value); i++)
+  } else if (TYPEOF(value) == STRSXP && XLENGTH(value) <= 16) {
+    // A few strings may be settings; many are data.
+    for (R_xlen_t i = 0; i < XLENGTH(value) && w->strings < MOST_STRINGS; i++, w->strings++)
       watch_named(w, STRING_ELT(value, i), w->env);
   }
 }
 
 SEXP ctr_survey(SEXP f, SEXP arguments) {
   SEXP home = TYPEOF(f) == CLOSXP ? Rf_topenv(R_NilValue, R_ClosureEnv(f)) : R_NilValue;
-  walk w = {PROTECT(Rf_allocVector(VECSXP, CTR_SURVEY_LENGTH)), PROTECT(Rf_list1(R_NilValue)),
-            home == ctr_namespace || home == R_BaseNamespace ? R_NilValue : home, R_GlobalEnv, 0};
+  walk w = {PROTECT(Rf_allocVector(VECSXP, CTR_SURVEY_LENGTH)),
+            PROTECT(Rf_list1(R_NilValue)),
+            home == ctr_namespace || home == R_BaseNamespace ? R_NilValue : home,
+            R_GlobalEnv,
+            0,
+            0};
   SET_VECTOR_ELT(w.survey, CTR_PATTERN, ctr_pattern_of(arguments));
   visit(&w, f, R_DotsSymbol);
   visit(&w, arguments, R_DotsSymbol);

@@ -82,7 +82,7 @@ static bool prepare(ct_call *call, ct_op op, ct_tensor *const *operands, ct_shap
   if (op == CT_OP_bitwise_not && operands[0] && operands[0]->dtype == CT_BOOL)
     op = CT_OP_logical_not;
   *call = (ct_call){.kind = CT_STEP_APPLY, .op = op, .arity = ct_ops[op].arity};
-  for (int i = 0; i < call->arity; i++) {
+  for (int i = 0; i == 0 || i < call->arity; i++) {
     call->operands[i] = operands[i];
     if (!operands[i])
       return false;

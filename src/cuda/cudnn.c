@@ -108,7 +108,7 @@ bool ct_gpu_try_cudnn(const ct_layer *layer, ct_gpu_convolution c, bool *is_done
     return false;
   if (gpu->cudnn.is_useless)
     return true;
-  size_t bytes;
+  size_t bytes = 0;
   unsigned status = CT_WITH_ROOM(gpu, LACK, describe(&gpu->cudnn, layer, c, &bytes));
   if (is_declined(status) || (status == 0 && (int64_t)bytes > 8 * ct_gpu_budget(gpu, CT_UINT8)))
     return true;

@@ -50,6 +50,7 @@ tour <- alist(
   tch_conv_transpose1d(x, y$unsqueeze(3), stride = 2), tch_avg_pool1d(e, 2),
   tch_grad(sum(tch_scaled_dot_product_attention(p, tch_rms_norm(p, n), x, x > 0.2)^2), p),
   tch_grad(tch_cross_entropy(tch_batch_norm(p, NULL, NULL, training = TRUE), i), p),
+  tch_grad(sum(tch_group_norm(tch_embedding(i, p), 1)^2), p), tch_linear(y, x$bfloat16())$float(),
   # Complex numbers, transforms and draws
   exp(x * 1i)[i, ] / (e + 2i), prod(x + 1i), solve(spd + 1i), tch_eigh(spd * (1 + 0i))$eigenvalues,
   tch_grad(sum(Mod(tch_eigvals(p)) + tch_lu_factor(p)$LU), p), tch_fft(x, 67), tch_fft(i, 4096),
@@ -85,6 +86,8 @@ tour <- alist(
   tch_sparse_coo_tensor(i, x[, 1])$values(),
   # Files
   tch_read_npy(tch_write_npy(e, path)), readLines(tch_write_csv(v, path)),
+  tch_read_safetensors(tch_write_safetensors(list(a = e$bfloat16()), path), widen = FALSE),
+  tch_read_npz(tch_write_npz(list(a = e * 1i), path)),
   .Call(C_from_columns, list(1:2, c(0.5, NA)), "float32"),
   .Call(C_has_excel_error, tch_write_csv(v, path), 2),
   .Call(C_parse_numbers, charToRaw("1 2.5"), 2, "float32", NULL),
