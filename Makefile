@@ -17,7 +17,7 @@ export R_LIBS := $(CURDIR)/build/lib$(if $(R_LIBS),:$(R_LIBS))
 
 .PHONY: demo test test-example test-cuda test-memory test-newer-r test-builds \
 	test-platforms cross-compile gpu-check bench models install compilers record chart document lint \
-	check-tools check check-latest check-all clean
+	ci-tools check check-latest check-all clean
 
 demo: install
 	@Rscript tools/demo.R
@@ -99,11 +99,12 @@ lint: install
 	@$(NEED) $(TO_LINT) $(TO_TEST)
 	@tools/lint.sh
 
-check-tools:
-	@mkdir -p build
-	@$(NEED) $(TO_BUILD) $(TO_TEST) $(TO_CHECK)
+# apt takes one request at a time, so .ci/run makes them all before its targets run side by side.
+ci-tools:
+	@$(NEED) $(TO_BUILD) $(TO_TEST) $(TO_DOCUMENT) $(TO_LINT) $(TO_CHECK) $(TO_CROSS_COMPILE) g++
 
-check: check-tools
+check:
+	@$(NEED) $(TO_BUILD) $(TO_TEST) $(TO_CHECK)
 	@tools/check.sh $(CHECK_FLAGS)
 
 check-latest: check

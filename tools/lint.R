@@ -10,7 +10,9 @@ all_linters <- eval(str2lang(read.dcf(".lintr")[, "linters"]), asNamespace("lint
 lint_file <- function(path) {
   is_source <- startsWith(path, "R/") && !endsWith(path, "-generated.R")
   left_out <- c(if (path %in% scripts) "object_usage_linter", if (!is_source) "cyclocomp_linter")
-  lintr::lint(path, all_linters[!names(all_linters) %in% left_out])
+  # lintr runs every linter on each line of help, where only a long or ragged one can fail.
+  lines <- sub("^#'(.{0,97}[^ ])?$", "", readLines(path))
+  lintr::lint(path, all_linters[!names(all_linters) %in% left_out], text = lines)
 }
 
 lints <- parallel::mclapply(files, lint_file, mc.cores = 2)

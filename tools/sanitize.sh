@@ -15,5 +15,6 @@ R_MAKEVARS_USER="$folder/Makevars" MAKEFLAGS=-j2 ASAN_OPTIONS=detect_leaks=0 R C
   { cat "$folder/install.log"; exit 1; }
 cp -rn build/lib/ctensor "$folder/lib"
 R_LIBS="$folder/lib" LD_PRELOAD=$(gcc -print-file-name=libasan.so) CTENSOR_TEST_MODES=${CTENSOR_TEST_MODES:-engine} \
-  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:quarantine_size_mb=64 \
+  UBSAN_OPTIONS=print_stacktrace=1 \
   Rscript tools/test.R "$@"

@@ -75,10 +75,13 @@ visit <- function(call) {
 }
 
 # A child that fails or crashes gives no names.
-visits <- parallel::mclapply(tests$tour, visit, mc.cores = 2, mc.preschedule = FALSE)
+legs <- split(tests$tour, seq_along(tests$tour) %% 16)
+visits <- parallel::mclapply(legs, function(leg) lapply(leg, visit),
+  mc.cores = 2, mc.preschedule = FALSE
+)
 for (i in seq_along(visits)) {
   if (is.null(visits[[i]]) || is.object(visits[[i]])) {
-    stop(deparse1(tests$tour[[i]]), " has failed. ", visits[[i]])
+    stop("One of these has failed: ", toString(legs[[i]]), ". ", visits[[i]])
   }
 }
 reached <- unique(unlist(visits))
