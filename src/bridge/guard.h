@@ -29,8 +29,9 @@ void ctr_resume_jump(void);
 CTR_NORETURN void ctr_raise(void);
 #define CTR_FAIL(...) (ct_set_error(__VA_ARGS__), ctr_raise())
 
-// R's random state, which R replaces with each draw. While a tape is recorded, it may change only
-// by the engine's own draws, and checking ends the recording if it has changed otherwise.
+// R's random state. A draw replaces a remembered one, and may overwrite another. While a tape is
+// recorded, it may change only by the engine's own draws, and checking ends the recording if it has
+// changed otherwise.
 SEXP ctr_current_seed(void);
 void ctr_restore_seed(SEXP seed);
 void ctr_remember_seed(void);

@@ -54,14 +54,13 @@ SEXP ctr_pattern_of(SEXP value) {
   if (TYPEOF(value) != VECSXP)
     return value;
   SEXP pattern = PROTECT(Rf_shallow_duplicate(value));
-  bool has_tensors = false;
+  bool differs = false;
   for (R_xlen_t i = 0; i < XLENGTH(value); i++) {
     SEXP element = VECTOR_ELT(value, i);
-    if (TYPEOF(element) == VECSXP || ctr_is_tensor(element))
-      has_tensors |= SET_VECTOR_ELT(pattern, i, ctr_pattern_of(element)) != element;
+    differs |= SET_VECTOR_ELT(pattern, i, ctr_pattern_of(element)) != element;
   }
   UNPROTECT(1);
-  return has_tensors ? pattern : value;
+  return differs ? pattern : value;
 }
 
 static void add_object(ctr_objects *found, SEXP object) {

@@ -125,6 +125,22 @@ static void check_opaque(walk *w, SEXP symbol) {
   }
 }
 
+// One of base R's may be held under another name.
+static void check_renamed(walk *w, SEXP f, SEXP symbol) {
+  if ((TYPEOF(f) == CLOSXP && R_ClosureEnv(f) != R_BaseNamespace) ||
+      (symbol != R_DotsSymbol && ctr_variable(symbol, R_BaseEnv, false) == f))
+    return;
+  for (size_t i = 0; i < sizeof opaque / sizeof *opaque; i++) {
+    if (ctr_variable(Rf_install(opaque[i]), R_BaseEnv, false) == f)
+      note_obstacle(w, "function", Rf_install(opaque[i]));
+  }
+}
+
+// `...`, `..1` and so on, and `...length`.
+static bool is_of_dots(const char *name) {
+  return strncmp(name, "..", 2) == 0 && name[2] && strchr(".123456789", name[2]);
+}
+
 // An argument of an enclosing function that was not given has no value, and never will.
 static bool is_absent(SEXP symbol, SEXP env) {
   while (env != R_GlobalEnv && !is_package(env) && !R_existsVarInFrame(env, symbol))
@@ -178,7 +194,7 @@ static void read_variable(scan *s, SEXP symbol, lookup way) {
   int place = find_local(s, symbol, s->count);
   if (symbol == R_MissingArg || (place >= 0 && (way == ANY || s->locals[place].is_function)))
     return;
-  if (strncmp(name_of(symbol), "..", 2) != 0) {
+  if (!is_of_dots(name_of(symbol))) {
     watch(s->w, symbol, s->env, way);
   } else if (find_local(s, R_DotsSymbol, s->count) < 0) {
     // The dots of an enclosing function cannot change, but what they refer to can.
@@ -281,18 +297,29 @@ static void watch_methods(walk *w, SEXP env, const char *part, bool is_start) {
   UNPROTECT(1);
 }
 
-static bool is_new(walk *w, SEXP value) {
+static bool is_new_in(walk *w, SEXP value, SEXP env) {
   for (SEXP rest = CDR(w->visited); rest != R_NilValue; rest = CDR(rest)) {
-    if (CAR(rest) == value)
+    if (CAR(rest) == value && TAG(rest) == env)
       return false;
   }
   SETCDR(w->visited, Rf_cons(value, CDR(w->visited)));
+  SET_TAG(CDR(w->visited), env);
   return true;
 }
 
+static bool is_new(walk *w, SEXP value) {
+  return is_new_in(w, value, R_NilValue);
+}
+
 static void watch_class(walk *w, SEXP name) {
-  if (is_new(w, name))
-    watch_methods(w, R_GlobalEnv, CHAR(name), false);
+  for (SEXP env = w->env;; env = R_ParentEnv(env)) {
+    env = is_package(env) ? R_GlobalEnv : env;
+    if (!is_new_in(w, name, env))
+      return;
+    watch_methods(w, env, CHAR(name), false);
+    if (env == R_GlobalEnv)
+      return;
+  }
 }
 
 // A string may name a function for do.call() or lapply(), a generic for UseMethod(), or a class.
@@ -300,8 +327,7 @@ static void watch_named(walk *w, SEXP name, SEXP env) {
   if (LENGTH(name) == 0 || LENGTH(name) > 255 || Rf_getCharCE(name) == CE_BYTES)
     return;
   SEXP symbol = Rf_installTrChar(name);
-  if (strncmp(CHAR(name), "..", 2) != 0 && !is_absent(symbol, env) &&
-      is_own(look_up(symbol, env, FUNCTION)))
+  if (!is_of_dots(CHAR(name)) && !is_absent(symbol, env) && is_own(look_up(symbol, env, FUNCTION)))
     watch(w, symbol, env, FUNCTION);
   watch_class(w, name);
 }
@@ -424,8 +450,10 @@ static void visit(walk *w, SEXP value, SEXP symbol) {
       Rf_isObject(value) && !ctr_is_tensor(value) ? Rf_getAttrib(value, R_ClassSymbol) : R_NilValue;
   for (int i = 0; i < Rf_length(class); i++)
     watch_class(w, STRING_ELT(class, i));
-  if (!Rf_isFunction(value) && !Rf_isLanguage(value) && TYPEOF(value) != SYMSXP &&
-      !ctr_is_tensor(value) && R_getAttribCount(value) > 0)
+  if (Rf_isFunction(value))
+    check_renamed(w, value, symbol);
+  if (!(Rf_isFunction(value) && Rf_isS4(value)) && !Rf_isLanguage(value) &&
+      TYPEOF(value) != SYMSXP && !ctr_is_tensor(value) && R_getAttribCount(value) > 0)
     visit_attributes(w, value, symbol);
   if (Rf_inherits(value, "hashtab")) {
     note_obstacle(w, "function", Rf_install("gethash"));

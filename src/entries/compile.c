@@ -184,7 +184,7 @@ static SEXP replay(SEXP plan, const ct_inputs *inputs, bool as_numbers) {
   if (!steps)
     return NULL;
   PROTECT(steps);
-  SEXP seed = PROTECT(own->is_random ? ctr_current_seed() : R_NilValue);
+  SEXP seed = PROTECT(own->is_random ? Rf_duplicate(ctr_current_seed()) : R_NilValue);
   if (ct_replay(own, inputs, updates, tensors)) {
     ctr_commit_updates(steps);
     result =

@@ -51,11 +51,11 @@ SEXP call_threads(SEXP change) {
 
 SEXP call_default_dtype(SEXP change) {
   ct_dtype before = ct_default_float(), wanted;
-  if (Rf_length(change) == 1)
+  if (Rf_length(change) == 1) {
     ct_refuse_replay(CT_USES_SETTINGS);
-  if (Rf_length(change) == 1)
     ctr_check(ct_dtype_parse(ctr_string(VECTOR_ELT(change, 0), "dtype"), &wanted) &&
               ct_set_default_float(wanted));
+  }
   return Rf_mkString(ct_dtype_name(before));
 }
 

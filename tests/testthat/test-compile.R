@@ -109,6 +109,34 @@ test_that("state in attributes, formulas, methods and functions named by text is
   expect_identical(outcome, strrep("2", 7))
 })
 
+test_that("so is state in local methods, attributes of functions and names that start with dots", {
+  expect_as_plain(replays = 3, {
+    assign("toString.rated", function(x, ...) k)
+    box <- new.env()
+    holder <- structure(function() 1, state = box)
+    fs <- list(
+      compile(function(x) x * toString(structure(1, class = "rated"))),
+      compile(function(x) x * attr(holder, "state")$k), compile(function(x) x * ..k)
+    )
+    times(6, {
+      assign("..k", k <- box$k <- 1 + (i > 4))
+      lapply(fs, function(f) f(ramp()))
+    })
+  })
+})
+
+test_that("a short vector that C code changes in place is seen", {
+  skip_if_not_installed("data.table")
+  expect_as_plain({
+    rates <- data.table::data.table(a = c(1, 2, 3))
+    f <- compile(function(x, a) x * a)
+    times(6, {
+      data.table::set(rates, 1L, "a", 1 + (i > 4))
+      f(ramp(), rates$a)
+    })
+  })
+})
+
 test_that("what an active binding makes lasts for the call", {
   weight <- ramp()
   for (name in c("a", "b")) {
@@ -165,6 +193,7 @@ test_that("what cannot be replayed runs as it is, and says why once", {
     "calls `exists`" = x * do.call("exists", list("count")),
     "calls `environment`" = x * length(environment(sum)),
     "calls `file.exists`" = x * file.exists("."),
+    "calls `Sys.time`" = x * length(clocks$now()),
     "sparse" = links %*% x,
     "catches an error" = tryCatch(x + 1:2, error = function(error) x)
   )
@@ -172,6 +201,7 @@ test_that("what cannot be replayed runs as it is, and says why once", {
     eval(bquote(expect_as_plain(replays = 0, says = says, {
       count <- 0
       box <- list2env(list(count = 0))
+      clocks <- list(now = Sys.time)
       links <- f64(diag(3))$cpu()$to_sparse()
       f <- compile(function(x) .(cases[[says]]))
       list(times(30, f(ramp(i))), count, box$count)
