@@ -212,8 +212,7 @@ static bool apply_backward(const run *r, entry *at) {
   if (!at->ports && !(grads[0] = take_grad(at)))
     return false;
   for (entry *port = at->ports; port; port = port->next_port) {
-    ct_tensor **grad = &grads[port->node->port];
-    if (!(*grad = *grad ? ag_add(*grad, take_grad(port)) : take_grad(port)))
+    if (!(grads[port->node->port] = take_grad(port)))
       return false;
   }
   bool conjugates = (node->operation->flags & CT_HOLOMORPHIC) && ct_is_complex(node->dtype);
@@ -281,13 +280,17 @@ static ct_tensor *seed_of(ct_tensor *output, ct_tensor *seed) {
   return ag_reshape(seed, &output->shape);
 }
 
+static ct_tensor *output_or_input(const ag_request *request, int i) {
+  return i < request->count ? request->outputs[i] : request->inputs[i - request->count];
+}
+
 // `places` has room for the outputs, then the inputs.
 static bool plan(run *r, const ag_request *request, int64_t *places) {
   static uint64_t visits;
   r->visit = ++visits;
   for (int i = 0; i < request->count + request->input_count; i++) {
     bool is_output = i < request->count;
-    ct_tensor *x = is_output ? request->outputs[i] : request->inputs[i - request->count];
+    ct_tensor *x = output_or_input(request, i);
     if (!ag_requires_grad(x))
       return CT_FAIL(CT_ERROR_GRADIENT,
                      "%s does not require grad. Make the inputs with `requires_grad = TRUE`, and "
@@ -301,8 +304,7 @@ static bool plan(run *r, const ag_request *request, int64_t *places) {
     return false;
   for (int i = 0; i < request->count + request->input_count; i++) {
     bool is_output = i < request->count;
-    const ct_node *node =
-        (is_output ? request->outputs[i] : request->inputs[i - request->count])->history.node;
+    const ct_node *node = output_or_input(request, i)->history.node;
     places[i] = node->visit == r->visit ? node->place : -1;
     if (!is_output && places[i] >= 0)
       entry_at(r, places[i])->is_wanted = true;

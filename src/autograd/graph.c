@@ -52,6 +52,8 @@ void ag_release(ct_node *node) {
     return;
   for (node->next_in_line = NULL; node;) {
     ct_node *next = node->next_in_line;
+    if (node->port >= 0)
+      node->edges[0]->ports[node->port] = NULL;
     for (int i = 0; i < node->count; i++) {
       ct_node *edge = node->edges[i];
       if (edge && --edge->refs == 0) {
@@ -82,14 +84,15 @@ static void set_node(ct_tensor *x, ct_node *node) {
 static void release_history(ct_tensor *x) {
   set_node(x, NULL);
   ag_set_grad(x, NULL);
-  ag_release_hooks(x->history.frozen_hooks);
+  ag_release(x->history.frozen);
 }
 
-// One block holds the node, its arguments and its two arrays.
+// One block holds the node, its arguments and its three arrays.
 static ct_node *new_node(const ct_tensor *out, const ct_operation *operation, size_t argument_bytes,
-                         int count, int kept_count) {
+                         int count, int kept_count, int result_count) {
+  const size_t pointers = (size_t)count + (size_t)kept_count + (size_t)result_count;
   size_t padded = (size_t)ct_ceil_div((int64_t)argument_bytes, 8) * 8;
-  size_t bytes = sizeof(ct_node) + padded + ((size_t)count + (size_t)kept_count) * sizeof(void *);
+  size_t bytes = sizeof(ct_node) + padded + pointers * sizeof(void *);
   ct_node *node = ct_object_alloc(bytes);
   if (!node)
     return NULL;
@@ -102,11 +105,12 @@ static ct_node *new_node(const ct_tensor *out, const ct_operation *operation, si
   node->dtype = node->narrowest = out->dtype;
   node->device = ct_device_of(out);
   node->count = count;
-  node->result_count = 1;
+  node->result_count = result_count;
   node->kept_count = kept_count;
   node->arguments = node + 1;
   node->edges = (ct_node **)((char *)node->arguments + padded);
   node->kept = (ct_tensor **)(node->edges + count);
+  node->ports = (ct_node **)(node->kept + kept_count);
   ct_release_history = release_history;
   return node;
 }
@@ -121,10 +125,10 @@ static void add_edge(ct_node *node, int i, ct_node *edge) {
 
 // Makes `x` result `k` of `node`.
 static bool give_node(ct_tensor *x, ct_node *node, int k) {
-  ct_node *own = node->result_count > 1 ? new_node(x, node->operation, 0, 1, 0) : ag_retain(node);
-  if (!own)
-    return false;
-  if (own != node) {
+  ct_node *own = ag_retain(node->result_count > 1 ? node->ports[k] : node);
+  if (!own) {
+    if (!(own = node->ports[k] = new_node(x, node->operation, 0, 1, 0, 1)))
+      return false;
     own->port = k;
     add_edge(own, 0, node);
   }
@@ -208,14 +212,14 @@ bool ag_record(const ct_invocation *call) {
   if (call->result_count == 1 && !ct_is_inexact(call->results[0]->dtype))
     return true;
   size_t bytes = operation->argument_bytes + call->extra_bytes;
-  ct_node *node = new_node(call->results[0], operation, bytes, call->count,
-                           keeps_any(call) ? call->count + call->result_count : 0);
+  ct_node *node =
+      new_node(call->results[0], operation, bytes, call->count,
+               keeps_any(call) ? call->count + call->result_count : 0, call->result_count);
   bool is_recorded = node && fill_node(node, call);
   if (is_recorded) {
     if (bytes > 0)
       memcpy(node->arguments, call->arguments, bytes);
     node->serial = ++node_count; // an input that is a view may have had its node renewed meanwhile
-    node->result_count = call->result_count;
     node->must_release = operation->release != NULL;
   }
   for (int k = 0; is_recorded && k < call->result_count; k++) {
@@ -296,7 +300,7 @@ bool ag_has_spent_node(ct_node *node, int64_t first_serial) {
 
 bool ag_give_spent_node(ct_tensor *x, const ct_operation *operation, ct_tensor *const *inputs,
                         int count) {
-  ct_node *node = new_node(x, operation, 0, count, 0);
+  ct_node *node = new_node(x, operation, 0, count, 0, 1);
   for (int i = 0; node && i < count; i++) {
     if (inputs[i]->history.node)
       add_edge(node, i, inputs[i]->history.node);
@@ -314,6 +318,19 @@ bool ag_is_leaf(const ct_tensor *x) {
   return !ag_requires_grad(x) || (!is_stale(x) && !x->history.node->operation);
 }
 
+// A graph that was made before `x` was frozen leads to it again, if its gradient still fits.
+static ct_node *thawed_node(ct_tensor *x) {
+  ct_node *old = x->history.frozen;
+  const bool is_awaited = old && old->refs > 1 && old->watch == 0 && old->dtype == x->dtype &&
+                          old->device == ct_device_of(x) && ct_shape_equal(&old->shape, &x->shape);
+  ct_node *node = is_awaited ? ag_retain(old) : new_node(x, NULL, 0, 0, 0, 1);
+  if (node && old && node != old) {
+    node->hooks = old->hooks;
+    old->hooks = NULL;
+  }
+  return node;
+}
+
 bool ag_set_requires_grad(ct_tensor *x, bool wanted) {
   if (wanted == ag_requires_grad(x))
     return true;
@@ -322,13 +339,11 @@ bool ag_set_requires_grad(ct_tensor *x, bool wanted) {
   if (!ct_is_inexact(x->dtype))
     return CT_FAIL(CT_ERROR_DTYPE, "Only floats can require grad, not %s. Convert with `$float()`.",
                    ct_dtype_name(x->dtype));
-  ct_node *node = wanted ? new_node(x, NULL, 0, 0, 0) : NULL;
+  ct_node *node = wanted ? thawed_node(x) : NULL;
   if (wanted && !node)
     return false;
-  // The hooks move between the node and the tensor.
-  void **from = wanted ? &x->history.frozen_hooks : &x->history.node->hooks;
-  *(wanted ? &node->hooks : &x->history.frozen_hooks) = *from;
-  *from = NULL;
+  ag_release(x->history.frozen);
+  x->history.frozen = wanted ? NULL : ag_retain(x->history.node);
   set_node(x, NULL);
   set_node(x, node);
   x->history.is_detached = x->view != NULL;

@@ -20,6 +20,7 @@ struct ct_node {
   int count, result_count, kept_count;
   ct_node **edges;  // NULL for an input that is not tracked
   ct_tensor **kept; // the inputs, then the results; NULL for those that are not needed
+  ct_node **ports;  // those that are alive; not counted
   void *arguments;
   bool must_release; // them
   void *hooks;       // see autograd/hooks.h

@@ -24,7 +24,8 @@ static inline void ag_release_hooks(void *hooks) {
 }
 
 static inline bool ag_has_hooks(const ct_tensor *x) {
-  return ag_are_hooks_set(x->history.node ? x->history.node->hooks : x->history.frozen_hooks);
+  const ct_node *node = x->history.node ? x->history.node : x->history.frozen;
+  return node && ag_are_hooks_set(node->hooks);
 }
 
 #endif

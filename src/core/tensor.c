@@ -50,7 +50,7 @@ static void release_view(ct_view *view) {
 void ct_release(ct_tensor *x) {
   if (--x->refs > 0)
     return;
-  if (x->history.node || x->history.grad || x->history.frozen_hooks)
+  if (x->history.node || x->history.grad || x->history.frozen)
     ct_release_history(x);
   if (x->revision)
     ct_release_revision(x->revision);

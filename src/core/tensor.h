@@ -49,7 +49,7 @@ typedef struct ct_node ct_node;
 typedef struct {
   ct_node *node;
   ct_tensor *grad;
-  void *frozen_hooks; // those of a leaf, for as long as it does not require grad
+  ct_node *frozen;    // the node of a leaf, for as long as it does not require grad
   int64_t version;    // how many nodes a base has had; for a view, the count that its node matches
   bool is_detached;   // a view that does not follow the history of its base
   bool is_unrecorded; // one that is so only because it was made while nothing was recorded

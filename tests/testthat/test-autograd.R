@@ -181,3 +181,23 @@ test_that("a graph a million operations deep runs backward and is freed", {
   }
   expect_lte(live_bytes(collect = TRUE), before)
 })
+
+test_that("a leaf that is frozen and thawed gets its gradient from an earlier graph", {
+  w <- tensor(c(1, 2), requires_grad = TRUE)
+  loss <- sum(w * 2)
+  w$requires_grad_(FALSE)
+  loss$backward(retain_graph = TRUE)
+  expect_null(w$grad)
+  w$requires_grad_()
+  (loss + sum(w))$backward()
+  expect_values(w$grad, c(3, 3))
+})
+
+test_that("a gradient depends on each of several results through the tensor that the user has", {
+  a <- tensor(matrix(c(2, 1, 1, 3), 2), "float64", requires_grad = TRUE)
+  e <- tch_eigh(a)
+  # That of an eigenvalue is v v', whose sum is sum(v)^2.
+  slope <- tch_grad(e$eigenvalues[1], a, create_graph = TRUE)[[1]]
+  v <- as.array(e$eigenvectors$detach())[, 1]
+  expect_near(tch_grad(sum(slope), e$eigenvectors)[[1]], cbind(rep(2 * sum(v), 2), 0))
+})
