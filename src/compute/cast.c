@@ -37,6 +37,10 @@ ct_tensor *ct_cast(ct_tensor *x, ct_dtype dtype) {
   return ct_defer(&call, ct_device_of(x), &x->shape, ct_order_like(x));
 }
 
+ct_tensor *ct_typed(ct_tensor *x) {
+  return x && x->is_scalar ? ct_snapshot(x) : x;
+}
+
 ct_tensor *ct_cast_checked(ct_tensor *x, ct_dtype dtype, const char *name) {
   if (x && ct_is_complex(x->dtype) && dtype == CT_BOOL)
     return ct_binary(CT_OP_logical_or, ct_cast_checked(ct_re(x), dtype, name),
@@ -64,6 +68,8 @@ bool ct_check_range(ct_tensor *x, ct_dtype dtype, const char *name) {
       !ct_is_float(x->dtype) && (dtype == CT_BOOL || dtype == ct_promote(x->dtype, dtype));
   if (ct_is_inexact(dtype) || always_fits || ct_is_complex(x->dtype))
     return true;
+  if (!(x = ct_typed(x)))
+    return false;
   ct_tensor *fits =
       dtype == CT_BOOL ? ct_unary(CT_OP_isfinite, x) : fits_integer(x, &ct_dtypes[dtype]);
   char problem[128];

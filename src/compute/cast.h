@@ -8,6 +8,8 @@
 ct_tensor *ct_cast(ct_tensor *x, ct_dtype dtype);
 // The same, but a float that the new dtype cannot hold is an error. `name` names `x` in it.
 ct_tensor *ct_cast_checked(ct_tensor *x, ct_dtype dtype, const char *name);
+// A scalar as a tensor of its own dtype. Scalars among themselves compute in the default ones.
+ct_tensor *ct_typed(ct_tensor *x);
 
 // Fails if `dtype` is no float and a value is outside its range or not finite.
 bool ct_check_range(ct_tensor *x, ct_dtype dtype, const char *name);

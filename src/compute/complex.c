@@ -185,7 +185,10 @@ ct_tensor *ct_complex_apply(ct_op op, ct_tensor *const *operands) {
   }
   ct_dtype dtype = ct_complex_of(ct_result_type(x + first, arity - first));
   for (int i = first; i < arity; i++) {
-    ct_tensor *given = operands[i];
+    // Of three operands, two scalars could meet.
+    ct_tensor *given = arity > 2 && !ct_op_is_predicate(op) ? ct_typed(operands[i]) : operands[i];
+    if (!given)
+      return NULL;
     bool stays = given->is_scalar || (ct_op_is_predicate(op) && !ct_is_inexact(given->dtype));
     x[i] = stays ? given : ct_cast(given, ct_is_complex(given->dtype) ? dtype : ct_real_of(dtype));
     if (!x[i])

@@ -125,12 +125,17 @@ ct_tensor *ct_peek(ct_tensor *x, const int64_t *positions, int64_t count) {
     ct_compile(&program, x, x->dtype);
     program.shape = &no_dims;
     for (ct_step *step = program.steps; step < program.steps + program.length; step++) {
-      int64_t rest = positions[cell->offset];
-      for (int d = x->shape.ndim - 1; d >= 0 && step->kind == CT_STEP_LOAD; d--) {
-        int64_t skipped = rest % x->shape.size[d] * step->strides[d];
-        step->data = (const char *)step->data + skipped * ct_dtype_size(step->dtype);
+      if (!ct_has_strides(step->kind))
+        continue;
+      int64_t rest = positions[cell->offset], offset = 0;
+      for (int d = x->shape.ndim - 1; d >= 0; d--) {
+        offset += rest % x->shape.size[d] * step->strides[d];
         rest /= x->shape.size[d];
       }
+      if (step->kind == CT_STEP_LOAD)
+        step->data = (const char *)step->data + offset * ct_dtype_size(step->dtype);
+      else
+        *step = (ct_step){CT_STEP_CONSTANT, CT_INT64, .constant.i64 = offset};
     }
     if (!ct_launcher(ct_device_of(x))->map(&program, cell, false))
       return NULL;

@@ -1,10 +1,10 @@
-// New tensors of regular values, computed at once.
+// New tensors of regular values. Those of positions and the triangle may be pending.
 #ifndef CT_FACTORY_H
 #define CT_FACTORY_H
 
 #include "core/tensor.h"
 
-// Each element's offset in memory, as int64. It may be pending.
+// Each element's offset in memory, as int64.
 ct_tensor *ct_iota(const ct_device *device, const ct_shape *shape, ct_order order);
 // 0 to n - 1.
 ct_tensor *ct_count_to(const ct_device *device, int64_t n);

@@ -92,8 +92,7 @@ ct_tensor *ct_new_matrices(const ct_problem *p, int64_t rows, int64_t columns) {
 }
 
 ct_tensor *ct_new_vectors(const ct_problem *p, int64_t length) {
-  ct_shape shape = p->batch;
-  shape.size[shape.ndim++] = length;
+  const ct_shape shape = ct_shape_with(p->batch, p->batch.ndim, length);
   return ct_empty(p->home, CT_FLOAT64, &shape, ct_row_major());
 }
 

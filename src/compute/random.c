@@ -89,6 +89,7 @@ ct_tensor *ct_randperm(uint64_t key, int64_t n, ct_dtype dtype) {
 }
 
 static bool check_between(ct_tensor *x, double high, const char *name, const char *problem) {
+  x = ct_typed(x);
   ct_tensor *valid = ct_binary(CT_OP_logical_and, ct_binary(CT_OP_ge, x, ct_scalar(0)),
                                isinf(high) ? ct_unary(CT_OP_isfinite, x)
                                            : ct_binary(CT_OP_le, x, ct_scalar(high)));

@@ -106,7 +106,7 @@ static inline ct_dtype ct_complex_of(ct_dtype dtype) {
 // Of a complex element, these read the real part.
 double ct_load_double(const void *element, ct_dtype dtype);
 int64_t ct_load_int(const void *element, ct_dtype dtype);
-// Converts as a cast in a program does.
+// Converts as a cast in a program does, for a value that `to` can hold.
 ct_value ct_convert(const void *element, ct_dtype from, ct_dtype to);
 
 #endif

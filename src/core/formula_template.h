@@ -83,7 +83,7 @@ CT_INLINE bool FN(isclose)(T a, T b, T rtol, T atol) {
   return (a == b) | ((gap < INFINITY) & (gap <= atol + LIBM(fabs)(rtol * b)));
 }
 
-// Two standard normals by Box and Muller, from a uniform in (0, 1) and one in [-1/2, 1/2) that
+// Two standard normals by Box and Muller, from a uniform in (0, 1] and one in [-1/2, 1/2) that
 // gives the angle within a quadrant. Nothing is fused, so every machine gets the same bits.
 CT_INLINE void FN(normal_pair)(T uniform, T turn, UT quarter, T *first, T *second) {
   T radius = LIBM(sqrt)(-2 * FN(log_normal)(uniform, 0, false));

@@ -17,6 +17,10 @@ typedef enum {
   CT_STEP_APPLY     // `op` on args, which have one compute dtype (see ct_op_takes_condition)
 } ct_step_kind;
 
+static inline bool ct_has_strides(ct_step_kind kind) {
+  return kind == CT_STEP_LOAD || kind == CT_STEP_INDEX;
+}
+
 typedef struct {
   ct_step_kind kind;
   ct_dtype dtype;

@@ -188,18 +188,20 @@ CT_SPECIAL int64_t ct_int_pow(int64_t base, int64_t exponent) {
 }
 
 // Up to sign and n!, the sum of (x + k)^-(n + 1) over k: term by term until x + k is large, then by
-// Euler and Maclaurin's formula.
+// Euler and Maclaurin's formula. A power of two is taken out of x, or the sum could underflow
+// first.
 CT_SPECIAL double ct_polygamma(double x, double n) {
   if (!(x > -1e6))
     return x + NAN;
+  const double unit = x > 1 && x < INFINITY ? pow(2, floor(log2(x))) : 1, root = pow(unit, -n / 2);
   double sum = 0;
   while (x < 20 + n)
-    sum += pow(x++, -n - 1);
-  double term = pow(x, -n) / n;
-  sum += term + pow(x, -n - 1) / 2;
+    sum += pow(x++ / unit, -n - 1) / unit;
+  double term = pow(x / unit, -n) / n;
+  sum += term + pow(x / unit, -n - 1) / unit / 2;
   for (int k = 1; k <= 5; k++) {
     term *= (n + 2 * k - 2) * (n + 2 * k - 1) / ((2 * k - 1) * 2 * k * x * x);
     sum += bernoulli[k - 1] * term;
   }
-  return (fmod(n, 2) == 0 ? -1 : 1) * tgamma(n + 1) * sum;
+  return (fmod(n, 2) == 0 ? -1 : 1) * tgamma(n + 1) * root * sum * root;
 }

@@ -71,7 +71,7 @@ static bool fit_vectors(const abreast_job *job) {
 
 static void multiply_groups(const void *data, int64_t begin, int64_t end, int thread) {
   const abreast_job *job = data;
-  char *scratch = job->scratch + (int64_t)thread * CT_THREAD_SCRATCH;
+  char *scratch = ct_share_of(job->scratch, thread);
   const int64_t size = ct_dtype_size(job->kernels->dtype), elements = job->sizes.m * job->sizes.n;
   for (int64_t unit = begin; unit < end; unit++) {
     int64_t first = unit % job->groups * job->group,

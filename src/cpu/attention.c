@@ -10,7 +10,7 @@
 #include "cpu/product.h"
 
 enum { KEYS = 96 };
-// The places in a thread's scratch. Each holds a row of lanes for each column of a head.
+// The places in a thread's scratch. Each has room for a row of lanes per column of a head.
 enum { QUERIES, RESULTS, GRADS, QUERY_ROWS, GRAD_ROWS, SCORES, SLOPES, MASKS, FIGURES, MEANS };
 enum { ROOM = (CT_WIDEST_HEAD + 64) * 256 };
 
@@ -55,7 +55,7 @@ static void turn_back(const block *b, const ct_tensor *x, ct_matrix lanes, int64
 
 static block block_at(const attention *job, int64_t batch, int64_t number, int thread) {
   const int64_t width = job->kernels->width, lanes = job->kernels->lanes;
-  block b = {job, job->scratch + (int64_t)thread * CT_THREAD_SCRATCH, batch, number * width,
+  block b = {job, ct_share_of(job->scratch, thread), batch, number * width,
              .count = ct_min(width, job->queries - number * width)};
   b.pitch = ct_ceil_div(b.count, lanes) * lanes;
   b.query = ct_matrix_from(ct_matrix_of(job->inputs[0], batch), b.first, 0);

@@ -1,5 +1,5 @@
 // The BLAS that the package was built with: OpenBLAS (CT_HAVE_OPENBLAS), or R's
-// (CT_HAVE_FORTRAN_BLAS), which serves only LAPACK.
+// (CT_HAVE_FORTRAN_BLAS), which serves only decompositions.
 #ifndef CT_BLAS_H
 #define CT_BLAS_H
 

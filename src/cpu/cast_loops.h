@@ -1,5 +1,5 @@
 // The cast loops of one kernel set. Integers wrap into narrower integers. A float that its target
-// cannot hold gives some integer: ops/cast.c refuses such values first where that matters.
+// cannot hold gives some integer: compute/cast.c refuses such values first where that matters.
 
 #define CAST(from, From, to, To, formula)                                            \
   static void cast_##from##_##to(void *restrict out, const void *const *in, int n) { \

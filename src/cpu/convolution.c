@@ -41,7 +41,7 @@ static void pack_weights(const void *data, int64_t begin, int64_t end, int threa
   const convolution *c = data;
   const ct_panel_kernels *k = c->patches.kernels;
   const int64_t channels = c->patches.channels, bytes = k->width * (int64_t)ct_dtype_size(k->dtype);
-  char *turned = c->scratch + (int64_t)thread * CT_THREAD_SCRATCH;
+  char *turned = ct_share_of(c->scratch, thread);
   for (int64_t panel = begin; panel < end; panel++) {
     int64_t left = panel % panels_of(c) * k->width, columns = ct_min(k->width, c->width - left);
     ct_matrix w = {ct_data(c->weight), 1, c->to_stride, k->dtype};
@@ -85,7 +85,7 @@ static void convolve_tiles(const void *data, int64_t begin, int64_t end, int thr
                 length = ct_taps_of(&c->patches) * c->patches.channels;
   const int64_t depth =
       length > 0 ? ct_ceil_div(length, ct_ceil_div(length, DEEPEST_BYTES / size)) : 0;
-  char *scratch = c->scratch + (int64_t)thread * CT_THREAD_SCRATCH;
+  char *scratch = ct_share_of(c->scratch, thread);
   for (int64_t unit = begin; unit < end; unit++) {
     int64_t top = unit % c->down * c->height, rows = ct_min(c->height, c->points - top);
     int64_t left = unit / c->down % c->across * WIDEST, columns = ct_min(WIDEST, c->width - left);
@@ -120,10 +120,8 @@ static void convolve_tiles(const void *data, int64_t begin, int64_t end, int thr
 // these has a row for each point of the stretch, and the other for each tap.
 static void add_depthwise(const ct_patches *p, const ct_stretch *s, ct_matrix sums, ct_matrix other,
                           bool sums_by_tap) {
-  const int64_t across = p->axes[2].taps, down = p->axes[1].taps;
   for (int64_t t = 0, begin, end; t < ct_taps_of(p); t++) {
-    int64_t offset = ct_find_tap(
-        p, s, (int64_t[]){t / across / down, t / across % down, t % across}, 0, &begin, &end);
+    int64_t offset = ct_find_tap(p, s, ct_tap_at(p, t).at, 0, &begin, &end);
     ct_matrix to = ct_matrix_from(sums, sums_by_tap ? t : begin, 0);
     ct_matrix factors = ct_matrix_from(other, sums_by_tap ? begin : t, 0);
     (sums_by_tap ? &to : &factors)->row_stride = 0;
@@ -148,18 +146,23 @@ static void convolve_depthwise(const void *data, int64_t begin, int64_t end, int
   }
 }
 
+// An interrupt handler can change the number of threads, so each piece of work asks for scratch.
+static bool run_with_scratch(ct_work work, ct_task task, convolution *c) {
+  return (c->scratch = ct_thread_scratch(work.threads)) && ct_parallel(work, task, c);
+}
+
 static bool pack(convolution *c) {
   const ct_panel_kernels *k = c->patches.kernels;
   const int64_t panels = c->groups * panels_of(c), each = c->taps * c->patches.channels * k->width;
   c->packed = ct_scratch(c->is_depthwise ? c->taps * c->groups : panels * each,
                          (size_t)ct_dtype_size(k->dtype));
-  if (!c->packed || !(c->scratch = ct_thread_scratch(ct_get_threads())))
+  if (!c->packed)
     return false;
   const ct_matrix rows = {c->packed, c->groups, 1, k->dtype},
                   w = {ct_data(c->weight), 1, c->taps, k->dtype};
   for (int64_t t = 0; c->is_depthwise && t < c->taps; t++)
     k->copy(ct_matrix_from(rows, c->places[t], 0).data, 0, ct_matrix_from(w, t, 0), 1, c->groups);
-  return c->is_depthwise || ct_parallel(ct_work_of(panels, 2 * each), pack_weights, c);
+  return c->is_depthwise || run_with_scratch(ct_work_of(panels, 2 * each), pack_weights, c);
 }
 
 static bool run_phase(convolution *c) {
@@ -176,7 +179,7 @@ static bool run_phase(convolution *c) {
   c->height = ct_ceil_div(c->points, c->down * CT_TILE_ROWS) * CT_TILE_ROWS;
   c->down = ct_ceil_div(c->points, c->height);
   int64_t cost = c->height * length * (ct_min(c->width, WIDEST) / 8 + 2);
-  return ct_parallel(ct_work_of(c->groups * c->across * c->down, cost), convolve_tiles, c);
+  return run_with_scratch(ct_work_of(c->groups * c->across * c->down, cost), convolve_tiles, c);
 }
 
 static ct_patches patches_of(const ct_layer *layer, const ct_tensor *image, const ct_tensor *grid) {
@@ -222,11 +225,10 @@ static void choose_phase(convolution *c, const ct_layer *layer, int64_t phase) {
     }
   }
   for (int64_t t = 0; t < ct_taps_of(&c->patches); t++) {
-    const int64_t own[] = {t / axes[2].taps / axes[1].taps, t / axes[2].taps % axes[1].taps,
-                           t % axes[2].taps};
+    const ct_tap own = ct_tap_at(&c->patches, t);
     int64_t tap = 0;
     for (int d = 0; d < 3; d++)
-      tap = tap * layer->sweeps[d].size + last[d] - own[d] * apart[d];
+      tap = tap * layer->sweeps[d].size + last[d] - own.at[d] * apart[d];
     c->places[tap] = c->first_tap + t;
   }
 }
@@ -283,7 +285,7 @@ enum { TAP_ROWS = 96, POINTS = 128, SHORTEST_PART = 1024, MOST_PARTS = 16, MOST_
 
 typedef struct {
   ct_patches patches;
-  ct_matrix grad, sums; // the latter of all parts
+  ct_matrix grad, sums, recent; // the last two of all parts
   int64_t groups, width, length, points, part, down, across;
   char *scratch;
 } weighing;
@@ -291,7 +293,7 @@ typedef struct {
 static void weigh_tiles(const void *data, int64_t begin, int64_t end, int thread) {
   const weighing *w = data;
   const ct_panel_kernels *k = w->patches.kernels;
-  char *scratch = w->scratch + (int64_t)thread * CT_THREAD_SCRATCH;
+  char *scratch = ct_share_of(w->scratch, thread);
   for (int64_t unit = begin; unit < end; unit++) {
     int64_t top = unit % w->down * TAP_ROWS, rows = ct_min(TAP_ROWS, w->length - top);
     int64_t left = unit / w->down % w->across * WIDEST, columns = ct_min(WIDEST, w->width - left);
@@ -313,16 +315,23 @@ static void weigh_tiles(const void *data, int64_t begin, int64_t end, int thread
   }
 }
 
+// A long sum would lose the digits of each term, so recent points are summed apart first.
 static void weigh_depthwise(const void *data, int64_t begin, int64_t end, int thread) {
+  enum { RECENT = 512 };
   (void)thread;
   const weighing *w = data;
   for (int64_t part = begin; part < end; part++) {
-    ct_matrix sums = ct_matrix_from(w->sums, part * w->length, 0);
+    const ct_matrix sums = ct_matrix_from(w->sums, part * w->length, 0),
+                    recent = ct_matrix_from(w->recent, part * w->length, 0);
     ct_clear_rows(sums, w->length, w->groups);
     for (int64_t point = part * w->part, last = ct_min(point + w->part, w->points); point < last;) {
-      ct_stretch s = ct_stretch_at(&w->patches, point, last);
-      add_depthwise(&w->patches, &s, sums, ct_matrix_from(w->grad, point, 0), true);
-      point += s.count;
+      ct_clear_rows(recent, w->length, w->groups);
+      for (const int64_t stop = ct_min(point + RECENT, last); point < stop;) {
+        ct_stretch s = ct_stretch_at(&w->patches, point, stop);
+        add_depthwise(&w->patches, &s, recent, ct_matrix_from(w->grad, point, 0), true);
+        point += s.count;
+      }
+      ct_apply_finish((ct_finish){recent, NULL}, sums, 1, w->length * w->groups);
     }
   }
 }
@@ -333,6 +342,7 @@ bool ct_cpu_convolve_weight(const ct_layer *layer, ct_tensor *const *x) {
   weighing w = {patches_of(layer, x[1], x[2]),
                 {ct_data(x[2]), channels, 1, dtype},
                 {ct_data(x[0]), channels, 1, dtype},
+                {NULL, channels, 1, dtype},
                 layer->groups,
                 channels / layer->groups,
                 numel / channels,
@@ -342,18 +352,20 @@ bool ct_cpu_convolve_weight(const ct_layer *layer, ct_tensor *const *x) {
   parts = ct_ceil_div(w.points, w.part);
   w.down = ct_ceil_div(w.length, TAP_ROWS);
   w.across = ct_ceil_div(w.width, WIDEST);
-  if ((parts > 1 && !(w.sums.data = ct_scratch(parts * numel, (size_t)ct_dtype_size(dtype)))) ||
-      !(w.scratch = ct_thread_scratch(ct_get_threads())))
-    return false;
   const bool is_depthwise = w.patches.channels == 1 && w.width == 1;
+  const size_t size = (size_t)ct_dtype_size(dtype);
+  if ((parts > 1 && !(w.sums.data = ct_scratch(parts * numel, size))) ||
+      (is_depthwise && !(w.recent.data = ct_scratch(parts * numel, size))))
+    return false;
   const int64_t units = parts * (is_depthwise ? 1 : w.groups * w.down * w.across);
-  if (!ct_parallel(ct_work_of(units, w.points * (numel / 4 + 8) / units),
-                   is_depthwise ? weigh_depthwise : weigh_tiles, &w))
+  const ct_work work = ct_work_of(units, w.points * (numel / 4 + 8) / units);
+  if (!(w.scratch = ct_thread_scratch(work.threads)) ||
+      !ct_parallel(work, is_depthwise ? weigh_depthwise : weigh_tiles, &w))
     return false;
   for (int64_t part = 1; part < parts; part++)
     ct_apply_finish((ct_finish){ct_matrix_from(w.sums, part * w.length, 0), NULL}, w.sums, 1,
                     numel);
   if (parts > 1)
-    memcpy(ct_data(x[0]), w.sums.data, (size_t)(numel * ct_dtype_size(dtype)));
+    memcpy(ct_data(x[0]), w.sums.data, (size_t)numel * size);
   return true;
 }

@@ -3,20 +3,8 @@
 #include <stdatomic.h>
 
 #include "cpu/blas.h"
+#include "cpu/fortran.h"
 #include "cpu/parallel.h"
-
-// Fortran takes everything by address, and the length of each string at the end.
-typedef const int *in;
-typedef const char *letter;
-typedef const double *reals;
-extern void dgetrf_(in, in, double *, in, int *, int *);
-extern void dlaswp_(in, double *, in, in, in, in, in);
-extern void dpotrf_(letter, in, double *, in, int *, size_t);
-extern void dtrsm_(letter, letter, letter, letter, in, in, reals, reals, in, double *, in, size_t,
-                   size_t, size_t, size_t);
-extern void dgemm_(letter, letter, in, in, in, reals, reals, in, reals, in, reals, double *, in,
-                   size_t, size_t);
-extern void dsyrk_(letter, letter, in, in, reals, reals, in, reals, double *, in, size_t, size_t);
 
 enum { BLOCK = 128 };
 

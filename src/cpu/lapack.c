@@ -7,32 +7,7 @@
 #include "core/scope.h"
 #include "core/shape.h"
 #include "cpu/factor.h"
-
-// Fortran takes everything by address, and the length of each string at the end.
-typedef const int *in;
-typedef const char *letter;
-extern double dlange_(letter, in, in, const double *, in, double *, size_t);
-extern void dgecon_(letter, in, const double *, in, const double *, double *, double *, int *,
-                    int *, size_t);
-extern void dgeqrf_(in, in, double *, in, double *, double *, in, int *);
-extern void dorgqr_(in, in, in, double *, in, const double *, double *, in, int *);
-extern void dgesdd_(letter, in, in, double *, in, double *, double *, in, double *, in, double *,
-                    in, int *, int *, size_t);
-extern void dsyevd_(letter, letter, in, double *, in, double *, double *, in, int *, in, int *,
-                    size_t, size_t);
-extern void dgeev_(letter, letter, in, double *, in, double *, double *, double *, in, double *, in,
-                   double *, in, int *, size_t, size_t);
-extern void dgetrf_(in, in, double *, in, int *, int *);
-extern double zlange_(letter, in, in, const double *, in, double *, size_t);
-extern void zgesv_(in, in, double *, in, int *, double *, in, int *);
-extern void zgecon_(letter, in, const double *, in, const double *, double *, double *, double *,
-                    int *, size_t);
-extern void ztrtrs_(letter, letter, letter, in, in, const double *, in, double *, in, int *, size_t,
-                    size_t, size_t);
-extern void zheev_(letter, letter, in, double *, in, double *, double *, in, double *, int *,
-                   size_t, size_t);
-extern void zgeev_(letter, letter, in, double *, in, double *, double *, in, double *, in, double *,
-                   in, double *, int *, size_t, size_t);
+#include "cpu/fortran.h"
 
 static const int QUERY = -1;
 
@@ -96,7 +71,8 @@ bool ct_lapack_svd(double *a, int m, int n, bool full, double *u, double *values
   const char *job = !u ? "N" : full ? "A" : "S";
   double wanted;
   dgesdd_(job, &m, &n, a, &m, values, u, &m, vh, &rows, &wanted, &QUERY, integers, &info, 1);
-  double *work = work_space(wanted, 64.0 * fmax(m, n) * full + 5.0 * rank * rank, &size);
+  double *work =
+      work_space(wanted, 64.0 * fmax(m, n) * full + rank * (u ? 5.0 * rank : 200), &size);
   if (!work)
     return false;
   dgesdd_(job, &m, &n, a, &m, values, u, &m, vh, &rows, work, &size, integers, &info, 1);
@@ -108,7 +84,7 @@ bool ct_lapack_eigh(double *a, int n, bool upper, bool has_vectors, double *valu
   int size, count, info;
   double wanted;
   dsyevd_(job, triangle, &n, a, &n, values, &wanted, &QUERY, &count, &QUERY, &info, 1, 1);
-  double *work = work_space(wanted, 2.0 * n * (n + 4.0), &size);
+  double *work = work_space(wanted, n * (has_vectors ? 2 * (n + 4.0) : 200), &size);
   int *integers = work ? ct_scratch(count, sizeof *integers) : NULL;
   if (!integers)
     return false;

@@ -1,8 +1,8 @@
 // Whole layers, for the float type T. cpu/kernels.h says what each computes.
 
-// Defines name(), the float64 sum over i < n of `term`, which may use x, y, w and centre.
+// Defines name(), the float64 sum over i < n of `term`, which may use x, y and centre.
 #define ROW_SUM(name, term)                                                                        \
-  CT_INLINE double TYPED(name)(const T *x, const T *y, const T *w, double centre, int64_t n) {     \
+  CT_INLINE double TYPED(name)(const T *x, const T *y, double centre, int64_t n) {                 \
     enum { WIDTH = 16 };                                                                           \
     double lanes[WIDTH] = {0}, total = 0;                                                          \
     int64_t at = 0;                                                                                \
@@ -13,7 +13,7 @@
       lanes[k] += lanes[k + WIDTH / 2];                                                            \
     for (int64_t i = at; i < n; i++)                                                               \
       total += (term);                                                                             \
-    (void)y, (void)w, (void)centre;                                                                \
+    (void)y, (void)centre;                                                                         \
     return total + (((lanes[0] + lanes[4]) + (lanes[2] + lanes[6])) +                              \
                     ((lanes[1] + lanes[5]) + (lanes[3] + lanes[7])));                              \
   }
@@ -25,9 +25,8 @@ ROW_SUM(product_sum, x[i] * y[i])
 
 // Writes the standardised row, and returns what it was multiplied by.
 CT_INLINE T TYPED(standardize)(T *restrict y, const T *x, int64_t n, double eps, bool centres) {
-  double mean = centres ? TYPED(plain_sum)(x, NULL, NULL, 0, n) / (double)n : 0;
-  T centre = (T)mean,
-    scale = (T)(1 / sqrt(TYPED(spread_sum)(x, NULL, NULL, mean, n) / (double)n + eps));
+  double mean = centres ? TYPED(plain_sum)(x, NULL, 0, n) / (double)n : 0;
+  T centre = (T)mean, scale = (T)(1 / sqrt(TYPED(spread_sum)(x, NULL, mean, n) / (double)n + eps));
   for (int64_t i = 0; i < n; i++)
     y[i] = (x[i] - centre) * scale;
   return scale;
@@ -63,8 +62,8 @@ static void TYPED(normalize_back)(void *const *x, int64_t n, double eps, bool ce
       for_weight[i] += grad[i] * y[i];
       for_bias[i] += grad[i];
     }
-    totals[0] += centres ? TYPED(plain_sum)(weighted, NULL, NULL, 0, count) : 0;
-    totals[1] += TYPED(product_sum)(weighted, y + at, NULL, 0, count);
+    totals[0] += centres ? TYPED(plain_sum)(weighted, NULL, 0, count) : 0;
+    totals[1] += TYPED(product_sum)(weighted, y + at, 0, count);
   }
   const T mean = (T)(totals[0] / (double)n), slope = (T)(totals[1] / (double)n);
   for (int64_t i = 0; i < n; i++)

@@ -38,8 +38,7 @@ static void normalize_parts_back(const void *data, int64_t begin, int64_t end, i
                  row_of(job, 4, 0),
                  row_of(job, 5, row)};
     for (int i = 1; i <= 2 && row % CT_ROWS_PER_PART == 0; i++)
-      if (x[i])
-        memset(x[i], 0, (size_t)(job->length * ct_dtype_size(job->x[0]->dtype)));
+      memset(x[i], 0, (size_t)(job->length * ct_dtype_size(job->x[0]->dtype)));
     ct_active_kernels->normalize_back[job->x[0]->dtype](x, job->length, job->layer->number,
                                                         job->layer->flag);
   }
@@ -70,8 +69,7 @@ static void classify_rows(const void *data, int64_t begin, int64_t end, int thre
   const bool is_back = job->layer->kind == CT_CLASS_LOSS_BACK;
   for (int64_t first = begin, count; first < end; first += count) {
     count = ct_min(CT_BLOCK / n + 1, end - first);
-    char *values =
-        is_back ? row_of(job, 0, first) : job->scratch + (int64_t)thread * CT_THREAD_SCRATCH;
+    char *values = is_back ? row_of(job, 0, first) : ct_share_of(job->scratch, thread);
     ct_active_kernels->softmax_rows[dtype](values, row_of(job, 1, first), count, n, !is_back);
     for (int64_t row = first; row < first + count; row++, values += n * size) {
       if (is_back)

@@ -74,8 +74,7 @@ static void multiply_tiles(const void *data, int64_t begin, int64_t end, int thr
       job->whole(a, b, c, sizes);
       ct_apply_finish(finish, c, sizes.m, sizes.n);
     } else {
-      multiply_tile(job, a, b, c, sizes, finish,
-                    job->scratch + (int64_t)thread * CT_THREAD_SCRATCH);
+      multiply_tile(job, a, b, c, sizes, finish, ct_share_of(job->scratch, thread));
     }
   }
   ct_stream_end();

@@ -26,6 +26,10 @@ enum { CT_THREAD_SCRATCH = 2 << 20 };
 // starts the host's collector.
 char *ct_thread_scratch(int threads);
 
+static inline char *ct_share_of(char *scratch, int thread) {
+  return scratch + (int64_t)thread * CT_THREAD_SCRATCH;
+}
+
 void ct_parallel_init(void);
 int ct_get_threads(void);
 void ct_set_threads(int threads);

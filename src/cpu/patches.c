@@ -70,16 +70,16 @@ ct_matrix ct_gather_patches(const ct_patches *p, int64_t top, int64_t rows, int6
   const ct_dtype dtype = p->kernels->dtype;
   if (is_pointwise(p))
     return ct_matrix_from((ct_matrix){(char *)p->image, p->pitch, 1, dtype}, top, left);
-  const int64_t lanes = p->kernels->lanes, across = p->axes[2].taps, down = p->axes[1].taps;
+  const int64_t lanes = p->kernels->lanes, across = p->axes[2].taps;
   const bool taps_touch = p->channels == p->pitch && p->axes[2].dilation == 1;
   const ct_matrix band = {scratch, (ct_ceil_div(columns, lanes) | 1) * lanes, 1, dtype};
   for (int64_t row = 0; row < rows;) {
     ct_stretch s = ct_stretch_at(p, top + row, top + rows);
     for (int64_t done = 0, count; done < columns; done += count) {
-      int64_t t = (left + done) / p->channels, channel = (left + done) % p->channels;
-      const int64_t tap[] = {t / across / down, t / across % down, t % across};
-      count = ct_min((taps_touch ? across - tap[2] : 1) * p->channels - channel, columns - done);
-      gather_run(p, s, tap, channel, count, (channel + count - 1) / p->channels,
+      const int64_t channel = (left + done) % p->channels;
+      const ct_tap tap = ct_tap_at(p, (left + done) / p->channels);
+      count = ct_min((taps_touch ? across - tap.at[2] : 1) * p->channels - channel, columns - done);
+      gather_run(p, s, tap.at, channel, count, (channel + count - 1) / p->channels,
                  ct_matrix_from(band, row, done));
     }
     row += s.count;

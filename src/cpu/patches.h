@@ -21,6 +21,15 @@ static inline int64_t ct_taps_of(const ct_patches *p) {
   return p->axes[0].taps * p->axes[1].taps * p->axes[2].taps;
 }
 
+typedef struct {
+  int64_t at[3];
+} ct_tap;
+
+static inline ct_tap ct_tap_at(const ct_patches *p, int64_t number) {
+  const int64_t across = p->axes[2].taps, down = p->axes[1].taps;
+  return (ct_tap){{number / across / down, number / across % down, number % across}};
+}
+
 // Grid points that follow each other along the last axis.
 typedef struct {
   int64_t image, at[3], count;

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/bits.h"
 #include "core/scope.h"
 #include "cpu/cpu.h"
 #include "cpu/parallel.h"
@@ -51,6 +52,11 @@ static void finish(const reduce_job *job, accumulators *state, int64_t first, in
   if (job->reduction->divisor != 1) {
     for (int64_t i = 0; i < n; i++)
       state->acc[i].real /= job->reduction->divisor;
+  }
+  // The loops widen as the hardware does, which moves the payload of NA.
+  for (int64_t i = 0; job->dtype == CT_FLOAT32 && dtype == CT_FLOAT64 && i < n; i++) {
+    if (isnan(state->acc[i].real))
+      state->acc[i].real = ct_widen((float)state->acc[i].real);
   }
   ct_loop cast = ct_active_kernels->casts[accumulator_dtype(job)][dtype];
   cast((char *)ct_data(job->values) + first * ct_dtype_size(dtype), (const void *[]){state->acc},

@@ -8,10 +8,6 @@ enum { PIECE_BYTES = 1024, AHEAD = 1024 };
 // Up to so many elements, bands are not worth their cost, and inputs are likely to be in cache.
 enum { SMALL = 4 * CT_BLOCK, CACHED = 32 * CT_BLOCK };
 
-static bool reads_memory(const ct_step *step) {
-  return step->kind == CT_STEP_LOAD || step->kind == CT_STEP_INDEX;
-}
-
 static void plan_walk(ct_plan *plan, ct_order order, const int64_t *out_strides) {
   const ct_program *program = plan->program;
   const int64_t *strides[CT_MAX_ARRAYS];
@@ -19,7 +15,7 @@ static void plan_walk(ct_plan *plan, ct_order order, const int64_t *out_strides)
   if (out_strides)
     strides[arrays++] = out_strides;
   for (int i = 0; i < program->length; i++) {
-    if (reads_memory(&program->steps[i])) {
+    if (ct_has_strides(program->steps[i].kind)) {
       plan->steps[i].array = arrays;
       strides[arrays++] = program->steps[i].strides;
     }
@@ -120,7 +116,7 @@ static void repeat(ct_runner *runner, int i, const void *element) {
 void ct_runner_init(ct_runner *runner, const ct_plan *plan, int thread, int64_t stop) {
   runner->plan = plan;
   runner->position = -1;
-  runner->slots = plan->scratch + (int64_t)thread * CT_THREAD_SCRATCH;
+  runner->slots = ct_share_of(plan->scratch, thread);
   for (int64_t k = 0; k < CT_MOST_BANDS && plan->crossing.dim > 0; k++)
     runner->bands[k] =
         (ct_band){.memory = runner->slots + CT_THREAD_SCRATCH - (k + 1) * CT_BAND_BYTES, stop};

@@ -75,7 +75,7 @@ static void TYPED(softmax_columns)(void *restrict out, const void *x, int64_t ro
       totals[j] += kept[j];
   }
   for (int64_t j = 0; j < n; j++)
-    terms[j] = (T)(take_log ? FN(log)((T)totals[j]) : 1 / totals[j]);
+    terms[j] = (T)(take_log ? FN(log1p)((T)(totals[j] - 1)) : 1 / totals[j]);
   for (int64_t r = rows - 1; r >= 0; r--) {
     const T *from = (const T *)x + r * stride;
     T *to = (T *)out + r * stride;

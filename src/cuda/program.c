@@ -105,7 +105,7 @@ bool ct_gpu_translate(const ct_program *program, ct_order order, const ct_tensor
     const ct_step *step = &program->steps[i];
     if (step->kind == CT_STEP_CONSTANT)
       memcpy(&arguments->constants[i], &step->constant, (size_t)ct_dtype_size(step->dtype));
-    if (step->kind == CT_STEP_LOAD || step->kind == CT_STEP_INDEX) {
+    if (ct_has_strides(step->kind)) {
       strides[array_of[i] = arrays] = step->strides;
       arguments->data[arrays] = step->kind == CT_STEP_LOAD ? (void *)step->data : NULL;
       reads[arrays++] = step;

@@ -133,8 +133,10 @@ static ct_tensor *ramp(const ct_device *device, int64_t count, int after, int64_
   return ct_apply(CT_OP_add_scaled, terms);
 }
 
-// The sums are a convolution of each channel with ones.
+// The sums are a convolution of each channel with ones. It adds one term at a time, so large
+// windows need float64.
 static ct_tensor *avg_pool(ct_invocation *call) {
+  enum { LARGE_WINDOW = 1024 };
   const pooling *a = call->arguments;
   ct_layer layer = {.kind = CT_CONVOLVE};
   ct_shape shape;
@@ -153,12 +155,13 @@ static ct_tensor *avg_pool(ct_invocation *call) {
     counts = ag_mul(counts, ag_sub(end, ct_binary(CT_OP_maximum, first, ct_scalar_int(-margin))));
     kernel.size[2 + d] = s->size;
   }
-  ct_tensor *ones =
-      ct_full(ct_device_of(image), &kernel, ct_row_major(), ct_scalar(1), image->dtype);
-  counts =
-      isnan(a->divisor_override) ? ct_cast(counts, image->dtype) : ct_scalar(a->divisor_override);
-  return ag_from_image(ag_binary(CT_OP_div, ag_convolve(&layer, &shape, image, ones, NULL), counts),
-                       (int)a->rank, call->inputs[0]);
+  const double taps = (double)kernel.size[2] * (double)kernel.size[3] * (double)kernel.size[4];
+  const ct_dtype dtype = taps > LARGE_WINDOW ? CT_FLOAT64 : image->dtype;
+  ct_tensor *ones = ct_full(ct_device_of(image), &kernel, ct_row_major(), ct_scalar(1), dtype);
+  ct_tensor *sums = ag_convolve(&layer, &shape, ag_cast(image, dtype), ones, NULL);
+  counts = isnan(a->divisor_override) ? ct_cast(counts, dtype) : ct_scalar(a->divisor_override);
+  return ag_from_image(ag_cast(ag_binary(CT_OP_div, sums, counts), image->dtype), (int)a->rank,
+                       call->inputs[0]);
 }
 
 // Windows of unequal length are gathered to the longest, and the surplus is masked.

@@ -87,27 +87,21 @@ static uint8_t add_term(const ct_tape *tape, draft *d, ct_term term, const uint8
   return d->launch.term_count++;
 }
 
-static bool has_spot(const ct_term *term) {
-  return term->kind == CT_STEP_LOAD || term->kind == CT_STEP_INDEX;
-}
-
 // Returns the place of the map's result, or -1 for lack of memory.
 static int add_map(ct_tape *tape, draft *d, const ct_launch *map, ct_spot read, const int *along) {
   uint8_t places[CT_MAX_STEPS] = {0};
   for (int i = 0; i < map->term_count; i++) {
     ct_term term = tape->terms.at[map->terms + i];
     ct_spot spot = ct_spots_of(tape, map)[term.spot];
-    if (has_spot(&term)) {
-      ct_shape shape = {.ndim = read.ndim};
+    if (ct_has_strides(term.kind)) {
+      const ct_shape shape = ct_spot_shape(tape, &read);
       int64_t strides[CT_MAX_DIMS];
-      for (int k = 0; k < read.ndim; k++) {
-        shape.size[k] = ct_sizes_of(tape, &read)[k];
+      for (int k = 0; k < read.ndim; k++)
         strides[k] = along[k] >= 0 ? ct_strides_of(tape, &spot)[along[k]] : 0;
-      }
       if (!ct_make_spot(tape, spot.slot, spot.dtype, &shape, strides, spot.offset, &spot))
         return -1;
     }
-    places[i] = add_term(tape, d, term, places, has_spot(&term) ? &spot : NULL);
+    places[i] = add_term(tape, d, term, places, ct_has_strides(term.kind) ? &spot : NULL);
   }
   return places[map->term_count - 1];
 }
@@ -116,7 +110,7 @@ static int add_map(ct_tape *tape, draft *d, const ct_launch *map, ct_spot read, 
 static int first_like(const ct_tape *tape, const ct_launch *launch, int i) {
   const ct_term *terms = tape->terms.at + launch->terms;
   const ct_spot *spots = ct_spots_of(tape, launch), *own = &spots[terms[i].spot];
-  for (int k = 0; k < i && has_spot(&terms[i]); k++) {
+  for (int k = 0; k < i && ct_has_strides(terms[i].kind); k++) {
     const ct_spot *other = &spots[terms[k].spot];
     if (terms[k].kind == terms[i].kind && other->slot == own->slot &&
         ct_spots_equal(tape, other, own))
@@ -164,7 +158,7 @@ static bool fuse_into(ct_tape *tape, int32_t at, const int32_t *written_at) {
   for (int i = 0; i < old.term_count; i++) {
     ct_term term = tape->terms.at[old.terms + i];
     ct_spot spot = ct_spots_of(tape, &old)[term.spot];
-    loads_left -= has_spot(&term);
+    loads_left -= ct_has_strides(term.kind);
     int same = first_like(tape, &old, i);
     const ct_launch *map = term.kind == CT_STEP_LOAD && same == i
                                ? producer_of(tape, at, &spot, written_at, along)
@@ -180,7 +174,7 @@ static bool fuse_into(ct_tape *tape, int32_t at, const int32_t *written_at) {
       places[i] = (uint8_t)place;
       has_changed = true;
     } else {
-      places[i] = add_term(tape, &d, term, places, has_spot(&term) ? &spot : NULL);
+      places[i] = add_term(tape, &d, term, places, ct_has_strides(term.kind) ? &spot : NULL);
     }
   }
   if (!has_changed)

@@ -191,7 +191,7 @@ static bool add_terms(const ct_program *program, ct_launch *launch, ct_spot *spo
       term->op = step->op;
     if (step->kind == CT_STEP_CONSTANT)
       memcpy(&term->constant, &step->constant, (size_t)ct_dtype_size(step->dtype));
-    if (step->kind != CT_STEP_LOAD && step->kind != CT_STEP_INDEX)
+    if (!ct_has_strides(step->kind))
       continue;
     bool is_load = step->kind == CT_STEP_LOAD;
     int32_t slot = is_load ? slot_to_read(step->buffer) : -1;

@@ -145,4 +145,7 @@ test_that("the normal and Bessel functions give R's values, far tails included",
   p <- c(5e-324, 1e-300, 1e-20, 0.0999, 0.1001, 0.4, 0.95, 1 - 1e-15)
   expect_relative(tch_ndtri(f64(p)), qnorm(p))
   expect_relative(tch_polygamma(1, f64(p[-(1:2)])), trigamma(p[-(1:2)]))
+  at <- c(0.5, 3, 150, 2000, 1e4)
+  series <- vapply(at, function(x) -sum(exp(lfactorial(100) - 101 * log(x + 0:1e4))), 0)
+  expect_near(tch_polygamma(100, f64(at)) / series, rep(1, 5), 1e-10)
 })

@@ -146,3 +146,45 @@ test_that("an int64 past 2^53 is compared exactly, or refused", {
   expect_fails(tch_max_pool1d(big$view(1, 1, 2), 2), "value", "past 2")
   expect_fails(tch_searchsorted(f64(2^53), big), "value", "past 2")
 })
+
+test_that("long sums over an image keep their digits", {
+  tenth <- as.array(tensor(0.1))
+  for (sizes in list(c(1, 1, 1000, 1000), c(1, 2, 1, 5e5), c(5e5, 2, 1, 1))) {
+    weight <- tch_ones(sizes[2], 1, 1, 1, requires_grad = TRUE)
+    sum(tch_conv2d(tch_full(sizes, 0.1), weight, groups = sizes[2]))$backward()
+    expect_near(weight$grad$flatten(), rep(tenth * prod(sizes[-2]), sizes[2]), 2e-5)
+  }
+  image <- tch_full(c(1, 1, 500, 500), 0.1, requires_grad = TRUE)
+  pooled <- tch_avg_pool2d(image, 500)
+  expect_values(pooled$detach()$flatten(), tenth, "float32")
+  expect_near(range(tch_grad(sum(pooled), image)[[1]]), rep(1 / 500^2, 2), 1e-7)
+})
+
+test_that("the log of a probability near 1 keeps its digits along any dimension", {
+  logits <- matrix(c(20, 0), 2, 64)
+  across <- tch_log_softmax(tensor(t(logits)), 2)[, 1]
+  down <- tch_log_softmax(tensor(logits), 1)[1, ]
+  for (logs in list(across, down)) expect_near(logs / exp(-20), rep(-1, 64), 1e-5)
+})
+
+test_that("NA stays NA in a total of a wider dtype", {
+  for (dtype in c("float16", "bfloat16", "float32")) {
+    x <- tensor(cbind(c(1, NA), c(NaN, 1), 1), dtype)
+    for (total in c(tch_sum, tch_mean, tch_prod)) {
+      totals <- as.array(total(x, 1, dtype = "float64"))
+      expect_identical(is.na(totals) + is.nan(totals), c(1L, 2L, 0L))
+    }
+  }
+})
+
+test_that("two R numbers do not meet in the default dtypes", {
+  z <- tensor(c(0i, 1i), "complex128")
+  expect_values(tch_add(z, 0.1, alpha = 3), c(0i, 1i) + 0.1 * 3)
+  expect_values(tch_sub(z, 100000L, alpha = 1e5), c(0i, 1i) - 1e10)
+  expect_values(tch_where(Im(z) > 0, z, 0.1), c(0.1, 1i))
+  expect_equal(as.array(tch_arange(2147483600, 2147483602, dtype = "int32")), 2147483600 + 0:1)
+  expect_fails(tch_arange(-2147483700, -2147483698, dtype = "int32"), "value", "cannot hold")
+  expect_fails(tch_linspace(-2147483700, 0, 2, dtype = "int32"), "value", "cannot hold")
+  expect_gt(abs(as.array(tch_normal(0, 1e60, size = 1, dtype = "float64"))), 1e40)
+  expect_fails(tch_normal(0, -1e-50, size = 1), "value", "not negative")
+})

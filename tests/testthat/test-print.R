@@ -70,3 +70,9 @@ test_that("format, str and summary work", {
   expect_identical(summary(tensor(values)), summary(values))
   expect_output(str(list(tensor(values))), "ctensor float32 [1:2, 1:2] 1.5 2 3 40", fixed = TRUE)
 })
+
+test_that("a pending result that depends on positions prints its own values", {
+  for (make in alist(tch_triu(tch_ones(1e4, 1)), tch_tril(tch_ones(1, 1e4)), tch_arange(1, 1e5))) {
+    expect_identical(printed(eval(make)), printed(tensor(as.array(eval(make)), eval(make)$dtype)))
+  }
+})
