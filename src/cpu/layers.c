@@ -38,7 +38,8 @@ static void normalize_parts_back(const void *data, int64_t begin, int64_t end, i
                  row_of(job, 4, 0),
                  row_of(job, 5, row)};
     for (int i = 1; i <= 2 && row % CT_ROWS_PER_PART == 0; i++)
-      memset(x[i], 0, (size_t)(job->length * ct_dtype_size(job->x[0]->dtype)));
+      if (x[i])
+        memset(x[i], 0, (size_t)(job->length * ct_dtype_size(job->x[0]->dtype)));
     ct_active_kernels->normalize_back[job->x[0]->dtype](x, job->length, job->layer->number,
                                                         job->layer->flag);
   }
