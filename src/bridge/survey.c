@@ -169,7 +169,8 @@ static void watch(walk *w, SEXP symbol, SEXP env, lookup way) {
   SET_VECTOR_ELT(w->survey, CTR_VARIABLES, Rf_cons(variable, VECTOR_ELT(w->survey, CTR_VARIABLES)));
   if (way < MEMBER && Rf_isFunction(value) && !is_own(value))
     check_opaque(w, symbol);
-  visit(w, value, symbol);
+  if (way != NAMES)
+    visit(w, value, symbol);
   UNPROTECT(2);
 }
 

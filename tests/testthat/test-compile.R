@@ -125,6 +125,15 @@ test_that("so is state in local methods, attributes of functions and names that 
   })
 })
 
+test_that("a function that only shares its name with a field does not count", {
+  expect_as_plain({
+    training <- function() Sys.time()
+    state <- list2env(list(training = 2))
+    f <- compile(function(x) x * state$training)
+    times(5, f(ramp(i)))
+  })
+})
+
 test_that("a short vector that C code changes in place is seen", {
   skip_if_not_installed("data.table")
   expect_as_plain({
