@@ -114,7 +114,7 @@ check-latest: check
 check-all: check-latest test-builds test-platforms
 	@CTENSOR_TEST_MODES=all $(MAKE) test
 	@CTENSOR_TEST_MODES=fused $(MAKE) test-memory
-	@ARCHITECTURES=sm_80 $(MAKE) test-cuda
+	@ARCHITECTURES=sm_80 EVERY_TOPIC=yes $(MAKE) test-cuda
 
 # PyTorch and its kin, for the benchmark and for reference values.
 build/python/bin/python:

@@ -36,12 +36,15 @@ endif
 test: declarations tables kernels $(OUT)/bench
 	$(STANDIN) $(OUT)/bench 10000 16 >/dev/null
 
-# The package's own tests, from the files that hold on any device.
-TOPICS = autograd|base-verbs|cuda|einsum|elementwise|function|images|index|join|linalg|matmul|nn
-MORE_TOPICS = operators|optim|random|reduce|compile|sort|stats|subscript|view|complex|fft|distributions|fit
+# The package's own tests, from the files that hold on any device. Those of the second list reach
+# only kernels of the kinds that the check covers, and most of their time goes to compiling them.
+TOPICS = autograd compile complex cuda fft fit images index linalg matmul nn optim random reduce sort
+ifdef EVERY_TOPIC
+TOPICS += base-verbs distributions einsum elementwise function join operators stats subscript view
+endif
 
 tables: $(OUT)/standin.so
-	$(STANDIN) CTENSOR_TEST_DEVICE=cuda:0 Rscript tools/test.R '^($(TOPICS)|$(MORE_TOPICS))$$'
+	$(STANDIN) CTENSOR_TEST_DEVICE=cuda:0 Rscript tools/test.R "^($$(echo $(TOPICS) | tr ' ' '|'))$$"
 
 declarations:
 	$(CC) -std=gnu11 -Isrc $(TOOLKIT) $(WARNINGS) -fsyntax-only tests/cuda/declarations.c
