@@ -37,7 +37,7 @@ test: declarations tables kernels $(OUT)/bench
 	$(STANDIN) $(OUT)/bench 10000 16 >/dev/null
 
 # The package's own tests, from the files that hold on any device. Those of the second list reach
-# only kernels of the kinds that the check covers, and most of their time goes to compiling them.
+# only kernels of the kinds that the check covers, and are left to `make check-all` for their time.
 TOPICS = autograd compile complex cuda fft fit images index linalg matmul nn optim random reduce sort
 ifdef EVERY_TOPIC
 TOPICS += base-verbs distributions einsum elementwise function join operators stats subscript view
