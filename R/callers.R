@@ -26,7 +26,7 @@ check_conversion <- function(x, exempt = passing_on) {
   if (!is_sparse(x) && (!requires_grad(x) || !is_recording())) return()
   if (is_lifting() && !is_sparse(x) && !is_inspecting(sys.nframe(), lifting$frame)) refuse_form()
   refuse_hidden_conversion(x, exempt, sys.parent())
-  warn_if_watched(x)
+  refuse_if_watched(x)
 }
 
 # If a function of base or stats, such as sd(), converts a tensor that requires grad, its result

@@ -121,7 +121,7 @@ tch_gradcheck <- function(f, ..., order = 1, eps = 1e-6, atol = 1e-5, rtol = 1e-
   values <- function(...) {
     arguments[checked] <- Map(from_pairs, list(...), arguments[checked])
     results <- lapply(as_list(do.call(f, arguments)), function(y) as_pairs(check_result(y)))
-    warn_if_narrowed(flattened(Filter(is_float, results)), "float64")
+    refuse_if_narrowed(flattened(Filter(is_float, results)), "float64")
   }
   slopes <- function(...) {
     y <- values(...)

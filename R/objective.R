@@ -4,9 +4,9 @@
 #' point share one evaluation of `f`, and the gradient is computed only if it is asked for.
 #'
 #' R values have no gradient. So if `f` turns a tensor that depends on the parameters into R values,
-#' there is a warning of class `ctensor_warning_gradient`, unless the tensor was detached, printed,
-#' compared or read with `$item()`. [tch_jacobian()], [tch_hessian()] and [tch_gradcheck()] warn
-#' alike. So does an objective that is partly computed in a dtype narrower than `dtype`.
+#' that is an error, unless the tensor was detached, printed, compared or read with `$item()`. The
+#' same holds in [tch_jacobian()], [tch_hessian()] and [tch_gradcheck()]. A float64 objective that
+#' is partly computed in a narrower dtype is an error too.
 #'
 #' @param f A function of a vector of parameters, as a tensor, that returns a tensor with one
 #'   element. It also receives what the optimizer passes on in `...`. One that
@@ -45,7 +45,9 @@ depending_on <- function(x, y) {
   if (is_tensor(y) && !requires_grad(y)) as_dtype(y) + tch_sum(x[0]) else y
 }
 
-objective_value <- function(f, x) warn_if_narrowed(check_single(check_result(f(x))), dtype_of(x))
+objective_value <- function(f, x) {
+  refuse_if_narrowed(check_single(check_result(f(x))), dtype_of(x))
+}
 
 plain_objective <- function(f, dtype) {
   last <- NULL

@@ -54,7 +54,7 @@ converted <- function(x, dtype, layout, device) {
   if (is_wanted) check_on_cpu(device)
   x <- if (is_matrix) from_sparse_matrix(x, dtype) else x
   if (is_tensor(x)) {
-    warn_if_watched(x, "copied by `tensor()` without its gradient")
+    refuse_if_watched(x, "copied by `tensor()` without its gradient")
     x <- untracked(x)
   }
   if (is_sparse(x) && !is_wanted) x <- tch_to_dense(x)

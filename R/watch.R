@@ -1,21 +1,44 @@
 # While a function runs that is going to be differentiated, its parameters are watched. R values
-# have no gradient, so turning anything that depends on them into R values gets a warning.
+# have no gradient, so it is an error to turn anything that depends on them into R values.
 
 watch <- new.env(parent = emptyenv())
 
-# Evaluates `code`, which reads `inputs`. Those require grad, and are not used again.
+# Evaluates `code`, which reads the list `inputs`. Those are made to require grad.
 with_watch <- function(inputs, code) {
   marks <- vapply(inputs, function(x) .Call(C_watch, trainable(x)), 0)
   outer <- watch$current
   on.exit(watch$current <- outer)
   # An inner watch leaves the parameters of the outer one watched.
-  from <- min(marks, outer$from, Inf)
-  watch$current <- list(from = from, frame = sys.nframe(), has_warned = FALSE)
-  code
+  watch$current <- list(from = min(marks, outer$from, Inf), frame = sys.nframe())
+  with_refusals(code)
 }
 
-warn_gradient <- function(...) {
-  warning(warningCondition(paste0(...), class = "ctensor_warning_gradient"))
+# A refusal is an error that plain R would not raise. If a handler in `code` caught it, `code` would
+# go on to a value that R does not give. So it is raised here, where none of those can see it.
+with_refusals <- function(code) {
+  outer <- watch$escape
+  on.exit(watch$escape <- outer)
+  refusal <- NULL
+  # To force a promise that returns from its frame is the cheapest jump that R has.
+  run <- function(leave = return()) {
+    watch$escape <- function(error) {
+      refusal <<- error
+      leave
+    }
+    code
+  }
+  value <- run()
+  if (is.null(refusal)) return(value)
+  watch$escape <- outer
+  raise_refusal(refusal)
+}
+
+raise_refusal <- function(error) if (is.null(watch$escape)) stop(error) else watch$escape(error)
+
+# As abort(), past the handlers of the code that is watched or lifted.
+refuse <- function(cause, ..., call = user_call()) {
+  force(call)
+  raise_refusal(tryCatch(abort(cause, ..., call = call), ctensor_error = identity))
 }
 
 # Whether the function in `frame`, or one that called it, only shows or compares its values.
@@ -23,36 +46,53 @@ is_inspecting <- function(frame, outermost = watch$current$frame) {
   harmless <- c(mget(setdiff(inspecting, "data.frame"), baseenv()), list(
     method_item, print.ctensor, format.ctensor, str.ctensor, summary.ctensor, plot.ctensor,
     image.ctensor, as.character.ctensor, xtfrm.ctensor, comparable, all.equal.ctensor,
-    summarise_truth
+    summarise_truth, as.logical.ctensor
   ))
   parents <- sys.parents()
   while (frame > outermost) {
     is_harmless <- any(vapply(harmless, identical, NA, sys.function(frame)))
     if (is_harmless || environmentName(home_of(frame)) == "graphics") return(TRUE)
-    frame <- min(parents[frame], frame - 1)
+    parent <- min(parents[frame], frame - 1)
+    if (is_text_argument(frame, parent, parents)) return(TRUE)
+    frame <- parent
+  }
+  FALSE
+}
+
+# Whether the call in `frame` is written inside a call that only makes text, as in
+# `cat(as.numeric(x))`. R evaluates it within that call, on behalf of the same `parent`.
+is_text_argument <- function(frame, parent, parents) {
+  writers <- mget(c("cat", "message", "sprintf", "paste", "paste0", "format"), baseenv())
+  for (k in setdiff(which(parents[seq_len(frame)] == parent), frame)) {
+    is_writer <- any(vapply(writers, identical, NA, sys.function(k)))
+    if (is_writer && !any(assigning_names %in% all.names(sys.call(k)))) return(TRUE)
   }
   FALSE
 }
 
 # For whatever reads the values of `x` without its gradient. The C code calls this too.
-warn_if_watched <- function(x, action = "turned into R values") {
-  if (!isFALSE(watch$current$has_warned) || !is_recording()) return()
+refuse_if_watched <- function(x, action = "turned into R values") {
+  if (is.null(watch$current) || !is_recording()) return()
   if (.Call(C_watched, trainable(x))$mark < watch$current$from) return()
   if (is_inspecting(sys.nframe())) return()
-  watch$current$has_warned <- TRUE
-  warn_gradient(
-    "A tensor that depends on the parameters was ", action, ", so derivatives miss that part.\n",
+  refuse(
+    "gradient", "A tensor that depends on the parameters was ", action,
+    ", so derivatives would miss that part.\n",
     "Compute with tensors throughout, or use `$detach()` or `$item()` where a constant is meant."
   )
 }
 
-# `y` was computed from watched parameters of `dtype`.
-warn_if_narrowed <- function(y, dtype) {
+# `y` was computed from watched parameters of `dtype`. Data is float32 unless the user says
+# otherwise, and makes a product with one float64 parameter float32. Half precision is always asked
+# for, so parameters of float32 may pass through it.
+refuse_if_narrowed <- function(y, dtype) {
   path <- .Call(C_watched, trainable(y))
-  if (path$mark > 0 && dtype_info$precision[[path$narrowest]] > dtype_info$precision[[dtype]]) {
-    warn_gradient(
-      "The parameters are ", dtype, ", but part of the function is computed in ", path$narrowest,
-      ", which is too coarse for them.\nMake its data with `tensor(x, \"", dtype, "\")`."
+  is_coarse <- dtype_info$precision[[path$narrowest]] > dtype_info$precision[["float64"]]
+  if (path$mark > 0 && dtype == "float64" && is_coarse) {
+    abort(
+      "dtype", "The parameters are float64, but part of the function is computed in ",
+      path$narrowest, ", which is too coarse for them.\nMake its data with ",
+      "`tensor(x, \"float64\")`, or give `tch_objective()` the dtype \"float32\"."
     )
   }
   y

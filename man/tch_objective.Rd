@@ -25,9 +25,9 @@ point share one evaluation of \code{f}, and the gradient is computed only if it 
 }
 \details{
 R values have no gradient. So if \code{f} turns a tensor that depends on the parameters into R values,
-there is a warning of class \code{ctensor_warning_gradient}, unless the tensor was detached, printed,
-compared or read with \verb{$item()}. \code{\link[=tch_jacobian]{tch_jacobian()}}, \code{\link[=tch_hessian]{tch_hessian()}} and \code{\link[=tch_gradcheck]{tch_gradcheck()}} warn
-alike. So does an objective that is partly computed in a dtype narrower than \code{dtype}.
+that is an error, unless the tensor was detached, printed, compared or read with \verb{$item()}. The
+same holds in \code{\link[=tch_jacobian]{tch_jacobian()}}, \code{\link[=tch_hessian]{tch_hessian()}} and \code{\link[=tch_gradcheck]{tch_gradcheck()}}. A float64 objective that
+is partly computed in a narrower dtype is an error too.
 }
 \examples{
 x <- tensor(cbind(1, cars$speed), "float64")

@@ -209,7 +209,7 @@ static ct_tensor *values_of(const request *r) {
   ct_tensor *x = tensor_of(r);
   if (ag_tracks(&x, 1)) {
     SEXP action = PROTECT(Rf_mkString("read by C code"));
-    Rf_eval(PROTECT(Rf_lang3(Rf_install("warn_if_watched"), r->x, action)), ctr_namespace);
+    Rf_eval(PROTECT(Rf_lang3(Rf_install("refuse_if_watched"), r->x, action)), ctr_namespace);
     UNPROTECT(2);
   }
   return x;
