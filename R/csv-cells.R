@@ -1,5 +1,36 @@
 # The cells of a CSV file whose layout is known, from fread() to a tensor.
 
+# The spellings that fread() reads as values.
+logical_cells <- c("TRUE", "FALSE", "True", "False", "true", "false")
+number_pattern <- "^[-+]?((\\d+[.,]?\\d*|[.,]\\d+)(e[-+]?\\d+)?|inf|infinity|nan)$"
+
+is_value <- function(cells, na = "NA") {
+  cells %in% c("", na, logical_cells) | matches(number_pattern, cells)
+}
+
+# Such as "<0.1", "$5", a number with a Unicode minus, "n/a", "-" or "#DIV/0!".
+near_number_pattern <- paste0(
+  "^([-+<>~$(]|\\xE2\\x88\\x92|\\xE2\\x82\\xAC|\\xC2\\xA3)? ?[.,]?\\d[\\d., ]*(d[-+]?\\d+)?[%)]?$",
+  "|^(n/a|null|none|[-?.])$|^#[A-Z/0]+[!?]$"
+)
+
+shown <- function(cell) strtrim(encodeString(iconv(cell, "UTF-8", "UTF-8", sub = "byte")), 40)
+
+# NULL if no cell has one.
+guess_decimal_mark <- function(cells, sep) {
+  marked <- cells[matches("[.,]", cells) & matches(number_pattern, cells)]
+  if (length(marked) == 0) return(NULL)
+  mark <- replaced("[^.,]", "", marked[1])
+  is_usual <- (mark == ",") == (sep == ";")
+  if (!is_usual && all(matches("^[-+]?[1-9]\\d{0,2}[.,]\\d{3}$", marked))) {
+    abort(
+      "file", "In \"", marked[1], "\", the \"", mark, "\" could be a decimal mark or set off ",
+      "thousands.\nGive `dec = \"", mark, "\"` for the first; for the second, save plain numbers."
+    )
+  }
+  mark
+}
+
 # A data frame or an error, and whether there was a warning.
 try_fread <- function(csv, path, skip, columns, classes) {
   warned <- FALSE
@@ -96,7 +127,8 @@ exact_integers <- function(values, cells) {
 # The chosen columns as numbers, named by their positions.
 read_columns <- function(csv, dtype) {
   # As integers, -0 would lose its sign.
-  doubles <- intersect(which(csv$is_numeric), csv$columns)
+  is_other <- !csv$cells %in% c("", csv$na) & !matches(number_pattern, csv$cells)
+  doubles <- setdiff(csv$columns, col(csv$cells)[is_other])
   wants_floats <- is_float_dtype(dtype %||% "bool") && length(doubles) > 0
   columns <- fread_columns(csv, csv$columns, if (wants_floats) list(double = doubles))
   # fread() takes Excel's errors, such as #DIV/0!, for missing values.
@@ -120,7 +152,8 @@ is_missing <- function(column) {
 
 # Spreadsheets add columns with neither a name nor a value.
 without_void_columns <- function(csv, columns) {
-  is_last <- csv$columns == csv$width & csv$ends_in_separator & length(columns[[1]]) > 1
+  is_last <- csv$columns == csv$width & all(csv$cells[, csv$width] == "") &
+    length(columns[[1]]) > 1
   is_void <- if (is.null(csv$names)) is_last else csv$names[csv$columns] == ""
   is_void[is_void] <- vapply(columns[is_void], function(x) all(is_missing(x)), NA)
   if (all(is_void)) return(columns)

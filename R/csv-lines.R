@@ -1,39 +1,29 @@
 # The lines of a CSV file, whatever it came as.
 
-# The path of the file itself or, where fread() cannot take that, of a copy of its lines.
-plain_text_file <- function(file, copy) {
-  if (inherits(file, "connection")) return(copy_lines(file, copy))
-  path <- existing_path(file)
-  if (.Call(C_is_special_file, path)) return(copy_lines(file(path, raw = TRUE), copy))
-  kind <- with_connection(file(path, "r"), function(opened) summary(opened)$class)
-  if (kind != "file") return(unpack_lines(path, baseenv()[[kind]], copy))
-  if (is_plain_text(read_bytes(path, 65536))) path else copy_lines(file(path), copy)
+# The path of the file itself or, where fread() cannot take that, one of `copies`, with its lines.
+plain_text_file <- function(file, copies) {
+  if (inherits(file, "connection")) {
+    # R would read a compressed file that is cut short without a word.
+    about <- as_file_errors(summary(file))
+    is_checked <- about$class %in% c("file", names(compression_marks))
+    if (is_checked && utils::file_test("-f", about$description)) {
+      unpack_file(existing_path(about$description), copies[1])
+    }
+    return(copy_lines(file, copies[1]))
+  }
+  path <- unpack_file(existing_path(file), copies[1])
+  is_ready <- !.Call(C_is_special_file, path) && is_plain_text(read_bytes(path, 65536))
+  if (is_ready) path else copy_lines(file(path, raw = TRUE), copies[2])
 }
 
-copy_lines <- function(connection, copy, chosen = identity) {
+copy_lines <- function(connection, copy) {
   use_connection(connection, "r", function(from) {
     with_connection(file(copy, "wb"), function(to) {
       while (length(lines <- readLines(from, 1e4, warn = FALSE, skipNul = TRUE)) > 0) {
-        writeLines(chosen(lines), to, useBytes = TRUE)
+        writeLines(lines, to, useBytes = TRUE)
       }
     })
   })
-  copy
-}
-
-# R reads an archive that is cut short without a word. So a second one with a mark in it is put
-# behind it, which can be reached only if the first is whole.
-unpack_lines <- function(path, archive, copy) {
-  marked <- tempfile()
-  on.exit(unlink(marked))
-  as_file_errors(file.copy(path, marked, copy.mode = FALSE))
-  with_connection(archive(marked, "ab"), function(to) writeLines(c("", marked), to))
-  is_whole <- FALSE
-  copy_lines(archive(marked), copy, function(lines) {
-    is_whole <<- lines[length(lines)] == marked
-    lines[seq_len(length(lines) - is_whole)]
-  })
-  if (!is_whole) abort("file", "The compressed file is cut short or damaged.")
   copy
 }
 
@@ -50,7 +40,9 @@ is_plain_text <- function(bytes) {
 
 read_records <- function(path, skip, count = -1) {
   lines <- with_connection(file(path, "r"), function(connection) {
-    readLines(connection, if (count < 0) -1 else skip + count, warn = FALSE, skipNul = TRUE)
+    # readLines() sets aside room for as many lines as it is asked for.
+    count <- if (count < 0) -1 else min(skip + count, file.size(path))
+    readLines(connection, count, warn = FALSE, skipNul = TRUE)
   })
   if (length(lines) > 0) lines[1] <- replaced("^\\xEF\\xBB\\xBF", "", lines[1])
   as_records(lines[seq_along(lines) > skip], skip + 1)
@@ -95,3 +87,15 @@ count_cells <- function(records, sep) {
 }
 
 unquoted <- function(cells) replaced('""', '"', replaced('(?s)^"\\s*(.*?)\\s*"$', "\\1", cells))
+
+# Fails for the first record whose number of cells is not that of the first.
+check_widths <- function(records, sep) {
+  widths <- count_cells(records, sep)
+  for (row in utils::head(which(widths != widths[1]), 1)) {
+    abort(
+      "file", "Row ", count_text(row), " (line ", names(records)[row], ") ends at column ",
+      widths[row], ", but row 1 (line ", names(records)[1], ") has ", widths[1], " columns.\n",
+      "Mend or remove that line.", if (row == 2) " If row 1 is a title, give `skip`."
+    )
+  }
+}

@@ -2,27 +2,36 @@
 #'
 #' Reads what R, pandas and Excel write. The separator, the decimal mark, a header and title lines
 #' above it are found from the first 300 lines. A first column with no name in the header holds row
-#' names, and is left out. This function needs the data.table package.
+#' names, and is left out: with a message, unless they are text or pandas' count from 0. This
+#' function needs the data.table package.
 #'
-#' No row of data is passed over in silence. A cell of text, or a row with too few or too many
-#' cells, is an error that gives its row, line and column. So is a file that can be read in two
-#' ways, such as one whose first line mixes numbers and text, or has years above a table with row
-#' labels; the message names the argument that decides.
+#' No row or column of data is passed over in silence. A cell of text, or a row with too few or too
+#' many cells, is an error that gives its row, line and column. So is a file that can be read in two
+#' ways, and the message names the argument that decides:
+#'
+#' | The file has | Give |
+#' |---|---|
+#' | a first line that mixes numbers and text | `header` |
+#' | a first line of numbers under an empty corner, other than pandas' `,0,1,2` | `header` |
+#' | a first line of years, or one that counts upward above fractions | `header` |
+#' | a first line with a label and no values | `skip` or `header = FALSE` |
+#' | fractions or gaps in a first column with no name | `drop` or `select` |
+#' | a comma or point that could set off columns, decimals or thousands | `sep` or `dec` |
+#'
+#' Without row labels, the third applies to three columns or more, and only to counting from 0. Any
+#' other first line of plain numbers is data.
 #'
 #' Half floats, float32 and integers come back from [tch_write_csv()] exactly when read with
 #' their `dtype` and `dec`. A float64 can differ in its last bit, so keep those in a binary format.
 #'
-#' A first line of plain numbers is data. So give `header = TRUE` for the `0,1,2` that pandas writes
-#' over unnamed columns with `index=False`.
-#'
-#' @param file A path, whose file may be compressed by gzip, bzip2 or xz, or a connection. Only a
-#'   path is checked for an archive that is cut short.
+#' @param file A path, whose file may be compressed by gzip, bzip2 or xz, or a connection. Column
+#'   names are UTF-8; for another encoding, give `file(path, encoding = )`.
 #' @param dtype The dtype. `NULL` gives a logical tensor if all cells are `TRUE` or `FALSE`, int32
 #'   or int64 if all are integers, and otherwise the default float. A cell that an integer dtype
 #'   cannot hold is an error.
 #' @param ... Must be empty.
-#' @param select,drop The columns to keep, in that order, or to leave out: names from the header, or
-#'   positions in the file, where a column of row names counts too.
+#' @param select,drop The columns to keep, in that order, or to leave out: names from the header, in
+#'   any letter case, or positions in the file, where a column of row names counts too.
 #' @param header Whether there is a header. `NA` finds out.
 #' @param sep,dec The separator, one character, and the decimal mark. `NULL` finds them.
 #' @param skip The number of lines to pass over first.
@@ -56,15 +65,16 @@ tch_read_csv <- function(file, dtype = NULL, ..., select = NULL, drop = NULL, he
   sep <- check_separator(sep)
   skip <- check_whole(skip, "skip", 0, 1e9)
 
-  copy <- tempfile()
-  on.exit(unlink(copy))
-  csv <- list(path = plain_text_file(file, copy), na = na.strings)
+  copies <- tempfile(c("unpacked", "lines"))
+  on.exit(unlink(copies))
+  csv <- list(path = plain_text_file(file, copies), na = na.strings)
   head <- read_records(csv$path, skip, head_lines)
   is_whole <- max(as.double(names(head)), skip) < skip + head_lines - 1
   has_spaces <- any(is_blank(head) & nzchar(head))
   head <- head[!is_blank(head)]
   if (length(head) == 0) abort("file", "The file has no data", if (skip > 0) " after `skip`", ".")
   csv <- c(csv, find_layout(head, sep, dec, header, na.strings))
+  csv$dec <- dec %||% guess_decimal_mark(t(csv$cells), csv$sep)
   csv$has_even_start <- csv$checked_rows > 100 && !has_spaces
   csv$columns <- choose_columns(csv, select, drop)
   if (csv$checked_rows == 0 && is_whole) return(tch_zeros(0, length(csv$columns), dtype = dtype))
@@ -91,23 +101,62 @@ data_records <- function(csv) {
   if (csv$width == 1) records else records[!is_blank(records, csv$sep)]
 }
 
+# A name that the header lacks may be there in another letter case.
+named_column <- function(name, names, arg) {
+  places <- which(names == name)
+  fold <- function(text) tolower(iconv(text, "UTF-8", "UTF-8"))
+  if (length(places) == 0) places <- which(fold(names) == fold(enc2utf8(name)))
+  if (length(places) > 1) {
+    abort(
+      "index", "`", arg, "` has \"", name, "\", which names columns ", toString(places),
+      ". Give positions."
+    )
+  }
+  places[1]
+}
+
 column_positions <- function(csv, columns, arg) {
-  positions <- if (is.character(columns)) match(columns, csv$names) else check_wholes(columns, arg)
+  names <- as.character(csv$names)
+  if (is.character(columns)) {
+    positions <- match(columns, replace(names, names %in% names[duplicated(names)], NA), NA, NA)
+    others <- is.na(positions)
+    positions[others] <- vapply(columns[others], named_column, 0L, names, arg)
+  } else {
+    positions <- check_wholes(columns, arg)
+  }
   for (i in utils::head(which(!positions %in% seq_len(csv$width)), 1)) {
-    known <- if (is.null(csv$names)) " and no header" else paste(":", toString(csv$names, 200))
+    known <- paste(":", toString(shown(names), width = 200))
     abort(
       "index", "`", arg, "` has ", describe(columns[i]), ", but the file has ", csv$width,
-      " columns", known, "."
+      " columns", if (length(names) > 0) known else " and no header", ".",
+      if (!all(validUTF8(names))) {
+        "\nIts header is not UTF-8. Give its encoding, as in `file(path, encoding = \"latin1\")`."
+      }
     )
   }
   positions
 }
 
 choose_columns <- function(csv, select, drop) {
-  has_corner <- csv$width > 1 && identical(csv$names[1], "")
-  columns <- seq_len(csv$width)[c(!has_corner, rep(TRUE, csv$width - 1))]
-  if (!is.null(select)) columns <- column_positions(csv, select, "select")
-  if (!is.null(drop)) columns <- columns[!columns %in% column_positions(csv, drop, "drop")]
+  dropped <- if (!is.null(drop)) column_positions(csv, drop, "drop")
+  columns <- if (is.null(select)) seq_len(csv$width) else column_positions(csv, select, "select")
+  if (is.null(select) && !1 %in% dropped && has_row_names(csv)) dropped <- c(1, dropped)
+  columns <- columns[!columns %in% dropped]
   if (length(columns) == 0) abort("argument", "`select` and `drop` leave no column.")
   columns
+}
+
+# A first column with no name in the header holds row names, if its cells could be those.
+has_row_names <- function(csv) {
+  if (csv$width == 1 || !identical(csv$names[1], "")) return(FALSE)
+  cells <- csv$cells[, 1]
+  if (csv$starts_with_names || all(cells == "") || counts_from(cells, 0)) return(TRUE)
+  if (all(is_value(cells, csv$na)) && !all(matches("^\\d+$", cells))) {
+    abort(
+      "file", "Column 1 has no name in the header. It could hold row names, or data.\nGive ",
+      "`drop = 1` to leave it out, or `select = 1:", csv$width, "` to keep it."
+    )
+  }
+  message("Column 1 has no name in the header, and is left out as row names. `select` keeps it.")
+  TRUE
 }

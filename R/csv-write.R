@@ -10,10 +10,11 @@
 #' apostrophe in front.
 #'
 #' @section Safe writing:
-#' A file is written beside its place and then renamed, so a write that fails or is interrupted
-#' leaves an existing file as it was. In an interactive session, a read or write that takes over two
-#' seconds shows its progress. The options `ctensor.progress`, `TRUE` or `FALSE`, and
-#' `ctensor.progress_delay`, in seconds, change that.
+#' A file is written beside its place, synced to the disk and then renamed. So a write that fails or
+#' is interrupted leaves an existing file as it was, and a power cut leaves the old file or the new.
+#' In an interactive session, a read or write that takes over two seconds shows its progress. The
+#' options `ctensor.progress`, `TRUE` or `FALSE`, and `ctensor.progress_delay`, in seconds, change
+#' that.
 #'
 #' @param x A tensor with at most two dimensions, or R values.
 #' @param file A path, which is compressed if it ends in `.gz`, or a connection. R does not report

@@ -1,5 +1,11 @@
 # What the readers and writers of all formats share.
 
+matches <- function(pattern, text) {
+  grepl(pattern, text, ignore.case = TRUE, perl = TRUE, useBytes = TRUE)
+}
+
+replaced <- function(pattern, by, text) gsub(pattern, by, text, perl = TRUE, useBytes = TRUE)
+
 need_package <- function(name, purpose) {
   if (!requireNamespace(name, quietly = TRUE)) {
     abort("unsupported", purpose, " needs a package. Run `install.packages(\"", name, "\")`.")
@@ -32,10 +38,11 @@ as_file_errors <- function(code) {
   warned <- NULL
   fail <- function(error) {
     if (!inherits(error, "ctensor_error")) {
-      abort("file", sub("\\.?$", ".", conditionMessage(warned %||% error)), call = call)
+      message <- sub("\\.?$", ".", conditionMessage(warned %||% error))
+      abort("file", message, call = user_call(frame))
     }
   }
-  call <- user_call()
+  frame <- sys.nframe()
   result <- withCallingHandlers(code, error = fail, warning = function(warning) {
     warned <<- warned %||% warning
     invokeRestart("muffleWarning")
@@ -45,11 +52,12 @@ as_file_errors <- function(code) {
 }
 
 with_connection <- function(connection, use) {
-  as_file_errors(local({
+  use_and_close <- function() {
     force(connection)
     on.exit(close(connection))
     use(connection)
-  }))
+  }
+  as_file_errors(use_and_close())
 }
 
 # A user's connection stays open if it was, as in base R.
@@ -67,6 +75,39 @@ read_bytes <- function(path, count, skipped = 0) {
     seek(connection, skipped)
     readBin(connection, "raw", max(min(count, file.size(path) - skipped), 0))
   })
+}
+
+compression_marks <- list(
+  gzfile = as.raw(c(0x1F, 0x8B, 0x08)), bzfile = charToRaw("BZh"),
+  xzfile = c(as.raw(0xFD), charToRaw("7zXZ"))
+)
+
+# `path` or, if gzip, bzip2 or xz made that file, `copy`, which gets its contents.
+unpack_file <- function(path, copy) {
+  if (.Call(C_is_special_file, path) || length(start <- read_bytes(path, 5)) == 0) return(path)
+  # A file may be cut inside its mark.
+  kind <- names(Filter(function(mark) {
+    identical(utils::head(start, length(mark)), utils::head(mark, length(start)))
+  }, compression_marks))
+  if (length(kind) == 0) return(path)
+  # R reads a stream that is cut short without a word. So a second one is put behind it, which can
+  # be reached only if the first is whole.
+  joined <- tempfile()
+  on.exit(unlink(joined))
+  ending <- charToRaw(joined)
+  as_file_errors(file.copy(path, joined, copy.mode = FALSE))
+  with_connection(baseenv()[[kind]](joined, "ab"), function(to) writeBin(ending, to))
+  with_connection(file(copy, "wb", raw = TRUE), function(to) {
+    with_connection(baseenv()[[kind]](joined, "rb"), function(from) {
+      read_piece <- function() tryCatch(readBin(from, "raw", 2^20), warning = function(w) raw())
+      while (length(bytes <- read_piece()) > 0) writeBin(bytes, to)
+    })
+  })
+  if (!identical(last_bytes(copy, length(ending)), ending)) {
+    abort("file", "The compressed file is cut short or damaged.")
+  }
+  truncate_file(copy, file.size(copy) - length(ending))
+  copy
 }
 
 from_little_endian <- function(bytes) sum(as.double(bytes) * 256^(seq_along(bytes) - 1))
@@ -90,7 +131,17 @@ replace_file <- function(file, write) {
   as_file_errors(file.create(draft))
   if (file.exists(path)) Sys.chmod(draft, file.mode(path), use_umask = FALSE)
   write(draft)
+  # Otherwise the new name could reach the disk before the bytes, and a power cut lose both files.
+  .Call(C_sync_path, draft)
   as_file_errors(file.rename(draft, path))
+  .Call(C_sync_path, dirname(path))
+}
+
+truncate_file <- function(path, size) {
+  with_connection(file(path, "r+b", raw = TRUE), function(connection) {
+    seek(connection, size, rw = "write")
+    truncate(connection)
+  })
 }
 
 # Calls `write` with the path, and cuts off what it has added if it does not finish.
@@ -100,13 +151,9 @@ extend_file <- function(file, write) {
     return(replace_file(file, write))
   }
   size <- file.size(path <- normalizePath(path))
-  on.exit(if (file.size(path) > size) {
-    with_connection(file(path, "r+b", raw = TRUE), function(connection) {
-      seek(connection, size, rw = "write")
-      truncate(connection)
-    })
-  })
+  on.exit(if (file.size(path) > size) truncate_file(path, size))
   write(path)
+  .Call(C_sync_path, path)
   on.exit()
 }
 
@@ -126,12 +173,44 @@ with_progress <- function(total, work, delay = getOption("ctensor.progress_delay
   })
 }
 
-write_payloads <- function(file, header, tensors) {
-  replace_file(file, function(path) {
-    with_progress(sum(vapply(tensors, length, 0)), function(progress) {
-      .Call(C_write_payloads, path, header, tensors, progress)
-    })
+# Unsigned integers that no dtype is, by their names in NumPy and safetensors, and the dtypes that
+# they are read as.
+unsigned_types <- list(
+  npy = c("u2", "u4", "u8"), safetensors = c("U16", "U32", "U64"), size = c(2, 4, 8),
+  dtype = c("int32", "int64", "int64")
+)
+
+# How to read the elements that `format` calls `code`: as a `dtype`, from `size` bytes each. NULL
+# if no tensor holds them.
+element_type <- function(code, format) {
+  if (!is.na(at <- match(code, unsigned_types[[format]]))) {
+    list(dtype = unsigned_types$dtype[at], size = unsigned_types$size[at], is_unsigned = TRUE)
+  } else if (!is.na(at <- match(code, dtype_info[[format]], incomparables = ""))) {
+    list(dtype = dtype_info$name[[at]], size = dtype_info$size[[at]], is_unsigned = FALSE)
+  }
+}
+
+read_payload <- function(path, offset, type, shape, progress, refuse, is_column_major = FALSE,
+                         is_big_endian = FALSE, may_map = FALSE) {
+  form <- c(is_column_major, is_big_endian, type$size < dtype_info$size[[type$dtype]], may_map)
+  x <- .Call(C_read_payload, path, offset, type$dtype, shape, form, progress)
+  if (type$is_unsigned && type$size == 8 && length(x) > 0 && tch_lt(min(x), 0L)$item()) {
+    refuse(
+      "holds a uint64 of 2^63 or more, and no tensor's integers are that large. In Python, ",
+      "convert it to float64, which rounds, or view its bits as int64."
+    )
+  }
+  x
+}
+
+append_payloads <- function(path, header, tensors) {
+  with_progress(sum(vapply(tensors, length, 0)), function(progress) {
+    .Call(C_write_payloads, path, header, tensors, progress)
   })
+}
+
+write_payloads <- function(file, header, tensors) {
+  replace_file(file, function(path) append_payloads(path, header, tensors))
   invisible(file)
 }
 
@@ -147,7 +226,7 @@ tensor_to_write <- function(x, arg) {
 # Whether a header's numbers are sizes that a tensor can have.
 is_valid_shape <- function(shape) {
   is.numeric(shape) && length(shape) <= 16 && !anyNA(shape) &&
-    all(shape >= 0 & shape == trunc(shape)) && prod(pmax(shape, 1)) <= 2^52
+    all(shape >= 0 & shape == trunc(shape)) && prod(shape[shape > 0]) <= 2^52
 }
 
 # A function that gives the error for what is wrong with `file`.

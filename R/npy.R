@@ -2,10 +2,17 @@
 #'
 #' `x[i, j, k]` in R is `x[i - 1, j - 1, k - 1]` in NumPy. All dtypes but bfloat16
 #' keep their type, and `NA` is a NaN to NumPy. The reader takes format versions 1 to 3, in either
-#' memory order and byte order. Other element types are errors.
+#' memory order and byte order, and files that are compressed by gzip, bzip2 or xz.
+#'
+#' | In NumPy only | Is read as |
+#' |---|---|
+#' | uint16 | int32 |
+#' | uint32, uint64 | int64; a value of 2^63 or more is an error |
+#' | text; bytes that are UTF-8 | an R character vector or array |
+#' | objects, records, dates, long doubles | an error; `names` can pass over them |
 #'
 #' An .npz file is a zip archive of named arrays. Each passes through the folder of temporary files.
-#' The writer makes archives of up to 4 GB.
+#' The writer makes archives of up to 4 GB and 65,534 arrays.
 #'
 #' @inheritSection tch_write_csv Safe writing
 #' @param x A tensor, or R values, whose doubles are written as float64.
@@ -32,7 +39,11 @@ npy_magic <- c(as.raw(0x93), charToRaw("NUMPY"))
 #' @rdname tch_npy
 #' @export
 tch_write_npy <- function(x, file, fortran_order = NULL) {
-  x <- tensor_to_write(x, "x")
+  parts <- npy_parts(tensor_to_write(x, "x"), fortran_order)
+  write_payloads(file, parts$header, parts$tensors)
+}
+
+npy_parts <- function(x, fortran_order = NULL) {
   if (!nzchar(dtype_info$npy[[dtype_of(x)]])) {
     abort("dtype", "NumPy has no ", dtype_of(x), ". Use `$float()`, or `tch_write_safetensors()`.")
   }
@@ -46,37 +57,70 @@ tch_write_npy <- function(x, file, fortran_order = NULL) {
   # The elements start at a multiple of 64 bytes.
   text <- paste0(text, strrep(" ", -(nchar(text) + 11) %% 64), "\n")
   header <- c(npy_magic, as.raw(1:0), to_little_endian(nchar(text), 2), charToRaw(text))
-  write_payloads(file, header, list(if (fortran_order) aperm(x) else x))
+  list(header = header, tensors = list(if (fortran_order) aperm(x) else x))
 }
 
 #' @rdname tch_npy
 #' @export
 tch_read_npy <- function(file) {
-  read_npy(existing_path(file), refusal_of(file))
+  copy <- tempfile()
+  on.exit(unlink(copy))
+  read_npy(unpack_file(existing_path(file), copy), refusal_of(file))
 }
 
 read_npy <- function(path, refuse) {
   header <- read_npy_header(path, refuse)
-  dtype <- names(dtype_info$npy)[match(sub("^[<>|=]", "", header$descr), dtype_info$npy, NA, "")]
-  if (is.na(dtype)) {
-    refuse(
-      "holds NumPy's type '", header$descr, "', which no tensor has. Convert it in Python, as ",
-      "with `x.astype(\"int64\")`."
-    )
-  }
-  needed <- prod(header$shape) * dtype_info$size[[dtype]]
+  code <- sub("^[<>|=]", "", header$descr)
+  type <- element_type(code, "npy") %||% text_type(code) %||% refuse_npy_type(header$descr, refuse)
+  needed <- prod(header$shape) * type$size
   if (file.size(path) - header$size != needed) {
     refuse(
-      "is damaged, or is not one whole array: shape ", shape_text(header$shape), " of ", dtype,
-      " takes ", count_text(needed), " bytes, and it has ",
+      "is damaged, or is not one whole array: shape ", shape_text(header$shape), " of '", code,
+      "' takes ", count_text(needed), " bytes, and it has ",
       count_text(file.size(path) - header$size), "."
     )
   }
   is_big <- switch(substr(header$descr, 1, 1), ">" = TRUE, "<" = FALSE, .Platform$endian == "big")
+  if (is.null(type$dtype)) return(read_npy_text(path, header, type, is_big, refuse))
   with_progress(prod(header$shape), function(progress) {
-    form <- c(header$fortran_order, is_big, FALSE)
-    .Call(C_read_payload, path, header$size, dtype, header$shape, form, progress)
+    read_payload(
+      path, header$size, type, header$shape, progress, refuse, header$fortran_order, is_big
+    )
   })
+}
+
+refuse_npy_type <- function(descr, refuse) {
+  refuse(switch(substr(descr, 2, 2),
+    O = "holds Python objects ('|O'). In Python, save `x.astype(float)` or `x.astype(str)`.",
+    M = ,
+    m = paste0("holds dates or durations ('", descr, "'). In Python, save `x.astype(\"int64\")`."),
+    paste0(
+      "holds NumPy's type '", descr, "', which no tensor has. In Python, convert it to float64 or ",
+      "complex128."
+    )
+  ))
+}
+
+# Strings have a fixed number of characters, which take 4 bytes each in 'U' and 1 in 'S'.
+text_type <- function(code) {
+  if (!grepl("^[SU][1-9][0-9]{0,7}$", code)) return(NULL)
+  unit <- if (startsWith(code, "U")) 4 else 1
+  list(unit = unit, size = unit * as.double(substring(code, 2)))
+}
+
+read_npy_text <- function(path, header, type, is_big, refuse) {
+  bytes <- matrix(read_bytes(path, Inf, header$size), type$size)
+  # Zeros fill each string up.
+  strings <- lapply(seq_len(ncol(bytes)), function(k) {
+    bytes[seq_len(ceiling(max(which(bytes[, k] != 0), 0) / type$unit) * type$unit), k]
+  })
+  encoding <- if (type$unit == 1) "UTF-8" else if (is_big) "UTF-32BE" else "UTF-32LE"
+  text <- tryCatch(iconv(strings, encoding, "UTF-8"), error = function(error) NA)
+  if (anyNA(text) || !all(validUTF8(text))) {
+    refuse("holds bytes that are no text. In Python, save `x.view(\"uint8\")`.")
+  }
+  if (length(header$shape) < 2) return(text)
+  if (header$fortran_order) array(text, header$shape) else aperm(array(text, rev(header$shape)))
 }
 
 read_npy_header <- function(path, refuse) {

@@ -18,7 +18,9 @@ tch_write_npz <- function(tensors, file, compress = FALSE) {
   replace_file(file, function(path) {
     with_connection(file(path, "wb", raw = TRUE), function(zip) {
       write_zip(zip, names, function(k) {
-        tch_write_npy(tensors[[k]], work[1])
+        parts <- npy_parts(tensors[[k]])
+        as_file_errors(file.create(work[1]))
+        append_payloads(work[1], parts$header, parts$tensors)
         entry <- c(deflated(work[1], work[2], 6 * compress), whole = file.size(work[1]))
         plain <- list(path = work[1], skipped = 0, size = entry$whole)
         c(if (compress) entry else utils::modifyList(entry, plain), method = 8 * compress)
@@ -31,27 +33,34 @@ tch_write_npz <- function(tensors, file, compress = FALSE) {
 #' @rdname tch_npy
 #' @export
 tch_read_npz <- function(file, names = NULL) {
-  path <- existing_path(file)
+  work <- tempfile(c("npy", "gz", "npz"))
+  on.exit(unlink(work))
+  path <- unpack_file(existing_path(file), work[3])
   refuse <- refusal_of(file)
   if (identical(read_bytes(path, 6), npy_magic)) refuse("holds one array. Use `tch_read_npy()`.")
   damaged <- function(...) refuse("is cut short or damaged, or is no .npz file.")
-  members <- zip_members(path, damaged)
-  keys <- vapply(members, function(member) rawToChar(member$name), "")
+  directory <- zip_directory(path) %||% damaged()
+  is_array <- matches("^(?!__MACOSX/)(?s).*\\.npy$", directory$names)
+  keys <- replace(replaced("(?s).{4}$", "", directory$names), !is_array, NA)
   Encoding(keys) <- "UTF-8"
-  if (!all(validUTF8(keys)) || anyDuplicated(keys)) damaged()
-  is_array <- grepl("\\.npy$", keys, ignore.case = TRUE) & !startsWith(keys, "__MACOSX/")
+  if (!all(validUTF8(keys)) || anyDuplicated(keys[is_array])) {
+    refuse("is damaged, or its arrays do not each have a name of their own, in UTF-8.")
+  }
+  member_at <- function(k) zip_member(path, directory, k) %||% damaged()
+  # Damage to a name could make an array pass for another kind of file.
+  if (is.null(names)) lapply(which(!is_array), member_at)
   if (!any(is_array) && length(keys) > 0) refuse("is a zip archive without .npy files.")
-  keys <- ifelse(is_array, sub("\\.npy$", "", keys, ignore.case = TRUE), NA)
   names <- check_tensor_names(names, as.character(keys[is_array]), refuse)
-  work <- tempfile(c("npy", "gz"))
-  on.exit(unlink(work))
   lapply(stats::setNames(match(names, keys), names), function(k) {
-    if (!members[[k]]$method %in% c(0, 8)) refuse("is damaged, or is compressed unlike NumPy's.")
+    member <- member_at(k)
+    if (!member$is_readable) refuse("is damaged, encrypted, or compressed unlike NumPy's.")
     is_whole <- tryCatch(
-      extract_member(path, members[[k]], work[1], work[2]),
+      extract_member(path, member, work[1], work[2]),
       warning = damaged, error = damaged
     )
     if (!is_whole) damaged()
-    read_npy(work[1], function(...) refuse("has \"", keys[k], "\", which ", ...))
+    read_npy(work[1], function(...) {
+      refuse("has \"", keys[k], "\", which ", ..., "\n`names` can choose the other arrays.")
+    })
   })
 }

@@ -1,9 +1,10 @@
 #' Read and write safetensors files
 #'
 #' A safetensors file holds named tensors and text metadata. Every dtype but complex128 keeps its
-#' type, but BF16 is read as float32, exactly, unless `widen = FALSE`. Any other type is an error if
-#' that tensor is asked for. A header may take up to 100 MB. These functions need the jsonlite
-#' package.
+#' type, but BF16 is read as float32, exactly, unless `widen = FALSE`. U16 is read as int32, and U32
+#' and U64 as int64. A U64 of 2^63 or more, and any other type, is an error if that tensor is asked
+#' for. A file to be read may be compressed by gzip, bzip2 or xz. A header may take up to 100 MB.
+#' These functions need the jsonlite package.
 #'
 #' @inheritSection tch_write_csv Safe writing
 #' @param tensors A list of tensors or R values, each with a name of its own. It may hold lists,
@@ -29,10 +30,6 @@
 #' tch_read_safetensors(file, names = "bias")
 #' @name tch_safetensors
 NULL
-
-safetensors_codes <- function() {
-  stats::setNames(dtype_info$name, dtype_info$safetensors)[nzchar(dtype_info$safetensors)]
-}
 
 longest_safetensors_header <- 1e8
 
@@ -109,29 +106,33 @@ tch_read_safetensors <- function(file, names = NULL, widen = TRUE, mmap = FALSE)
   if (is_checkpoint(file)) {
     return(read_checkpoint(file, names, function(...) tch_read_safetensors(..., widen, mmap)))
   }
-  path <- existing_path(file)
+  copy <- tempfile()
+  on.exit(unlink(copy))
+  path <- unpack_file(existing_path(file), copy)
   refuse <- refusal_of(file)
   header <- read_safetensors_header(path, refuse)
-  known <- base::names(header$entries)
-  entries <- header$entries[match(check_tensor_names(names, known, refuse), known)]
-  counts <- vapply(entries, function(entry) prod(entry$shape), 0)
-  for (i in which(!vapply(entries, `[[`, "", "code") %in% base::names(safetensors_codes()))) {
-    refuse(
-      "has \"", base::names(entries)[i], "\" as ", entries[[i]]$code, ", which no tensor has. ",
-      "Choose the others with `names`, or convert it in Python."
-    )
+  chosen <- match(check_tensor_names(names, header$names, refuse), header$names)
+  refusal_at <- function(k) {
+    function(...) {
+      refuse("has \"", header$names[k], "\"", ..., "\n`names` can choose the other tensors.")
+    }
   }
+  types <- lapply(chosen, function(k) {
+    type <- element_type(header$codes[k], "safetensors") %||%
+      refusal_at(k)(" as ", header$codes[k], ", which no tensor has. Convert it in Python.")
+    if (widen && type$dtype == "bfloat16") replace(type, "dtype", "float32") else type
+  })
+  counts <- header$counts[chosen]
   tensors <- with_progress(sum(counts), function(progress) {
-    Map(entries, cumsum(counts) - counts, f = function(entry, before) {
-      widens <- widen && entry$code == "BF16"
-      .Call(
-        C_read_payload, path, header$size + entry$range[1],
-        if (widens) "float32" else safetensors_codes()[[entry$code]], entry$shape,
-        c(FALSE, FALSE, widens, mmap),
-        if (!is.null(progress)) function(done) progress(before + done)
+    Map(chosen, types, cumsum(counts) - counts, f = function(k, type, before) {
+      read_payload(
+        path, header$starts[k], type, header$shapes[[k]],
+        if (!is.null(progress)) function(done) progress(before + done),
+        function(...) refusal_at(k)(", which ", ...), may_map = mmap
       )
     })
   })
+  names(tensors) <- header$names[chosen]
   structure(tensors, metadata = header$metadata)
 }
 
@@ -168,11 +169,12 @@ read_safetensors_header <- function(path, refuse) {
   if (is.null(header) || !has_distinct_names(header) || !is_metadata(metadata)) {
     refuse("is damaged, or is no safetensors file: its header is not the JSON of one.")
   }
-  entries <- lapply(header[is_entry], safetensors_entry)
-  for (name in names(Filter(is.null, entries))) {
+  entries <- safetensors_entries(unname(header[is_entry]))
+  names <- as.character(names(header)[is_entry])
+  for (name in utils::head(names[!entries$is_valid], 1)) {
     refuse("is damaged: the dtype, shape and offsets of \"", name, "\" do not agree.")
   }
-  ranges <- vapply(entries, `[[`, c(0, 0), "range")
+  ranges <- entries$ranges
   ranges <- ranges[, order(ranges[1, ], ranges[2, ]), drop = FALSE]
   if (any(c(ranges[1, ], available) != c(0, ranges[2, ]))) {
     refuse(
@@ -180,7 +182,8 @@ read_safetensors_header <- function(path, refuse) {
       "data with no gap or overlap, and they end at ", count_text(max(ranges, 0)), "."
     )
   }
-  list(entries = entries, metadata = unlist(metadata), size = 8 + count)
+  starts <- 8 + count + entries$ranges[1, ]
+  c(entries, list(names = names, starts = starts, metadata = unlist(metadata)))
 }
 
 # NULL unless the bytes are a JSON object. The parser recurses, so depth is limited first.
@@ -195,17 +198,27 @@ parse_json_object <- function(bytes) {
   tryCatch(jsonlite::parse_json(text), error = function(error) NULL)
 }
 
-# NULL unless it is valid.
-safetensors_entry <- function(entry) {
-  numbers <- function(x) {
-    if (is.list(x) && all(vapply(x, is.numeric, NA))) as.double(unlist(x)) else NA
+# The fields of all entries side by side, since a file can have very many.
+safetensors_entries <- function(entries) {
+  entries[!vapply(entries, is.list, NA)] <- list(list())
+  numbers_of <- function(field) {
+    lapply(lapply(entries, `[[`, field), function(x) {
+      for (number in x) if (!is.numeric(number)) return(NA_real_)
+      if (is.list(x)) as.double(x) else NA_real_
+    })
   }
-  if (!is.list(entry) || !is_string(code <- entry[["dtype"]])) return(NULL)
-  shape <- numbers(entry[["shape"]])
-  range <- numbers(entry[["data_offsets"]])
-  if (!is_valid_shape(shape) || length(range) != 2 || !is_valid_shape(diff(range))) return(NULL)
-  size <- dtype_info$size[safetensors_codes()[code]]
-  if (is.na(size) || diff(range) == size * prod(shape)) {
-    list(code = code, shape = shape, range = range)
-  }
+  codes <- lapply(entries, `[[`, "dtype")
+  codes <- as.character(replace(codes, !vapply(codes, is.character, NA), NA_character_))
+  shapes <- numbers_of("shape")
+  ranges <- numbers_of("data_offsets")
+  ranges <- matrix(as.double(unlist(replace(ranges, lengths(ranges) != 2, list(c(NA, NA))))), 2)
+  counts <- vapply(shapes, prod, 0)
+  bytes <- ranges[2, ] - ranges[1, ]
+  size_of <- function(code) element_type(code, "safetensors")$size %||% NA_real_
+  sizes <- vapply(unique(codes), size_of, 0)[match(codes, unique(codes))]
+  is_valid <- !is.na(codes) & vapply(shapes, is_valid_shape, NA) &
+    bytes >= 0 & bytes == trunc(bytes) & (is.na(sizes) | bytes == sizes * counts)
+  list(
+    codes = codes, shapes = shapes, counts = counts, ranges = ranges, is_valid = is_valid %in% TRUE
+  )
 }

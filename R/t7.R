@@ -6,14 +6,15 @@
 #' | In a binary file | In R |
 #' |---|---|
 #' | tensor, storage | a tensor on the CPU; a view, if it was saved expanded |
-#' | table | a list, with names unless its keys are 1 to n |
+#' | table, `tds.Hash`, `tds.Vec` | a list, with names unless its keys are 1 to n |
 #' | instance of a class, such as a model | that list, with the attribute `"torch_class"` |
 #' | number, boolean, string | double, logical, character; raw, if it is not UTF-8 |
 #' | nil, a function, a table inside itself | `NULL` |
 #'
-#' Binary files are those of 64-bit, little-endian systems. Tables may be 50 deep.
+#' Binary files are those of 64-bit, little-endian systems. Objects may be nested 10,000 deep. Any
+#' other class that writes itself in a format of its own is an error that names it.
 #'
-#' @param file A path.
+#' @param file A path, whose file may be compressed by gzip, bzip2 or xz.
 #' @return A tensor, or what else the file holds.
 #' @seealso `vignette("files", "ctensor")`
 #' @examples
@@ -25,7 +26,9 @@
 #' tch_write_csv(tch_read_t7(file), stdout())
 #' @export
 tch_read_t7 <- function(file) {
-  path <- existing_path(file)
+  copy <- tempfile()
+  on.exit(unlink(copy))
+  path <- unpack_file(existing_path(file), copy)
   refuse <- refusal_of(file)
   start <- read_bytes(path, 4096)
   if (length(start) >= 4 && all(start[2:4] == 0)) return(read_t7_binary(path, refuse))

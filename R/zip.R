@@ -73,31 +73,47 @@ widened_fields <- function(numbers, extra) {
   replace(numbers, places, vapply(8 * seq_along(places) - 4, number_in, 0, bytes = extra, size = 8))
 }
 
-# For each member, its `name` in bytes, its `method`, its `checksum`, its `whole` and packed `size`,
-# and the bytes to be `skipped` before it. `damaged()` gives the error.
-zip_members <- function(path, damaged) {
-  extent <- zip_extent(path) %||% damaged()
-  directory <- read_bytes(path, extent$size, extent$start)
-  at <- 0
-  members <- lapply(seq_len(extent$count), function(k) {
-    if (!is_record(directory, as.raw(1:2), at)) damaged()
-    fixed <- directory[at + 1:46]
-    sizes <- vapply(c(28, 30, 32), number_in, 0, bytes = fixed, size = 2)
-    name <- directory[at + 46 + seq_len(sizes[1])]
-    numbers <- vapply(c(24, 20, 42), number_in, 0, bytes = fixed, size = 4)
-    numbers <- widened_fields(numbers, directory[at + 46 + sizes[1] + seq_len(sizes[2])])
-    at <<- at + 46 + sum(sizes)
-    if (sum(numbers[2:3]) > extent$start) damaged()
-    header <- read_bytes(path, 30 + sizes[1], numbers[3])
-    is_same <- number_in(header, 26, 2) == sizes[1] && identical(header[-(1:30)], name)
-    if (!is_record(header, as.raw(3:4)) || !is_same || any(name == 0)) damaged()
-    list(
-      name = name, method = number_in(fixed, 10, 2), checksum = fixed[17:20], whole = numbers[1],
-      size = numbers[2], skipped = numbers[3] + length(header) + number_in(header, 28, 2)
-    )
-  })
-  if (at != extent$size) damaged()
-  members
+# The `bytes` of the directory and its `start`, and for each member its name and the `places` of its
+# record. NULL if it is damaged. The rest of a record is read only for a member that is wanted.
+zip_directory <- function(path) {
+  if (is.null(extent <- zip_extent(path))) return(NULL)
+  bytes <- read_bytes(path, extent$size, extent$start)
+  pair_at <- function(at) as.integer(bytes[at + 1]) + 256L * as.integer(bytes[at + 2])
+  starts <- grepRaw("PK\1\2", bytes, fixed = TRUE, all = TRUE) - 1
+  # A record has 46 bytes, and then its name, extra field and comment.
+  ends <- starts + 46 + pair_at(starts + 28) + pair_at(starts + 30) + pair_at(starts + 32)
+  # Those four bytes can also be part of a record, so the chain is followed from the first.
+  following <- match(ends, starts)
+  chain <- rep(match(0, starts), extent$count)
+  for (k in seq_along(chain)[-1]) chain[k] <- following[chain[k - 1]]
+  if (anyNA(chain) || max(ends[chain], 0) != extent$size) return(NULL)
+  places <- starts[chain]
+  sizes <- pair_at(places + 28)
+  text <- bytes[sequence(sizes, places + 47)]
+  if (any(text == 0)) return(NULL)
+  names <- readChar(c(text, as.raw(0)), sizes, useBytes = TRUE)
+  list(bytes = bytes, start = extent$start, places = places, names = names)
+}
+
+# The `method` and `checksum` of a member, its `whole` and packed `size`, and the bytes to be
+# `skipped` before it. NULL if it is damaged.
+zip_member <- function(path, directory, k) {
+  name <- charToRaw(directory$names[k])
+  fixed <- directory$bytes[directory$places[k] + 1:46]
+  extra <- directory$places[k] + 46 + length(name) + seq_len(number_in(fixed, 30, 2))
+  numbers <- vapply(c(24, 20, 42), number_in, 0, bytes = fixed, size = 4)
+  numbers <- widened_fields(numbers, directory$bytes[extra])
+  if (sum(numbers[2:3]) > directory$start) return(NULL)
+  header <- read_bytes(path, 30 + length(name), numbers[3])
+  is_same <- number_in(header, 26, 2) == length(name) && identical(header[-(1:30)], name)
+  if (!is_record(header, as.raw(3:4)) || !is_same) return(NULL)
+  method <- number_in(fixed, 10, 2)
+  is_encrypted <- number_in(fixed, 8, 2) %% 2 == 1
+  list(
+    method = method, is_readable = method %in% c(0, 8) && !is_encrypted, checksum = fixed[17:20],
+    whole = numbers[1], size = numbers[2],
+    skipped = numbers[3] + length(header) + number_in(header, 28, 2)
+  )
 }
 
 # Writes a member to the file `to`, by way of the file `spare`. FALSE if it is damaged.

@@ -37,18 +37,28 @@ The writers give \code{file}, invisibly.
 \description{
 \code{x[i, j, k]} in R is \code{x[i - 1, j - 1, k - 1]} in NumPy. All dtypes but bfloat16
 keep their type, and \code{NA} is a NaN to NumPy. The reader takes format versions 1 to 3, in either
-memory order and byte order. Other element types are errors.
+memory order and byte order, and files that are compressed by gzip, bzip2 or xz.
 }
 \details{
+\tabular{ll}{
+   In NumPy only \tab Is read as \cr
+   uint16 \tab int32 \cr
+   uint32, uint64 \tab int64; a value of 2^63 or more is an error \cr
+   text; bytes that are UTF-8 \tab an R character vector or array \cr
+   objects, records, dates, long doubles \tab an error; \code{names} can pass over them \cr
+}
+
+
 An .npz file is a zip archive of named arrays. Each passes through the folder of temporary files.
-The writer makes archives of up to 4 GB.
+The writer makes archives of up to 4 GB and 65,534 arrays.
 }
 \section{Safe writing}{
 
-A file is written beside its place and then renamed, so a write that fails or is interrupted
-leaves an existing file as it was. In an interactive session, a read or write that takes over two
-seconds shows its progress. The options \code{ctensor.progress}, \code{TRUE} or \code{FALSE}, and
-\code{ctensor.progress_delay}, in seconds, change that.
+A file is written beside its place, synced to the disk and then renamed. So a write that fails or
+is interrupted leaves an existing file as it was, and a power cut leaves the old file or the new.
+In an interactive session, a read or write that takes over two seconds shows its progress. The
+options \code{ctensor.progress}, \code{TRUE} or \code{FALSE}, and \code{ctensor.progress_delay}, in seconds, change
+that.
 }
 
 \examples{

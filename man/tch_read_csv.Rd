@@ -19,8 +19,8 @@ tch_read_csv(
 )
 }
 \arguments{
-\item{file}{A path, whose file may be compressed by gzip, bzip2 or xz, or a connection. Only a
-path is checked for an archive that is cut short.}
+\item{file}{A path, whose file may be compressed by gzip, bzip2 or xz, or a connection. Column
+names are UTF-8; for another encoding, give \code{file(path, encoding = )}.}
 
 \item{dtype}{The dtype. \code{NULL} gives a logical tensor if all cells are \code{TRUE} or \code{FALSE}, int32
 or int64 if all are integers, and otherwise the default float. A cell that an integer dtype
@@ -28,8 +28,8 @@ cannot hold is an error.}
 
 \item{...}{Must be empty.}
 
-\item{select, drop}{The columns to keep, in that order, or to leave out: names from the header, or
-positions in the file, where a column of row names counts too.}
+\item{select, drop}{The columns to keep, in that order, or to leave out: names from the header, in
+any letter case, or positions in the file, where a column of row names counts too.}
 
 \item{header}{Whether there is a header. \code{NA} finds out.}
 
@@ -49,19 +49,28 @@ A matrix tensor on the CPU.
 \description{
 Reads what R, pandas and Excel write. The separator, the decimal mark, a header and title lines
 above it are found from the first 300 lines. A first column with no name in the header holds row
-names, and is left out. This function needs the data.table package.
+names, and is left out: with a message, unless they are text or pandas' count from 0. This
+function needs the data.table package.
 }
 \details{
-No row of data is passed over in silence. A cell of text, or a row with too few or too many
-cells, is an error that gives its row, line and column. So is a file that can be read in two
-ways, such as one whose first line mixes numbers and text, or has years above a table with row
-labels; the message names the argument that decides.
+No row or column of data is passed over in silence. A cell of text, or a row with too few or too
+many cells, is an error that gives its row, line and column. So is a file that can be read in two
+ways, and the message names the argument that decides:\tabular{ll}{
+   The file has \tab Give \cr
+   a first line that mixes numbers and text \tab \code{header} \cr
+   a first line of numbers under an empty corner, other than pandas' \verb{,0,1,2} \tab \code{header} \cr
+   a first line of years, or one that counts upward above fractions \tab \code{header} \cr
+   a first line with a label and no values \tab \code{skip} or \code{header = FALSE} \cr
+   fractions or gaps in a first column with no name \tab \code{drop} or \code{select} \cr
+   a comma or point that could set off columns, decimals or thousands \tab \code{sep} or \code{dec} \cr
+}
+
+
+Without row labels, the third applies to three columns or more, and only to counting from 0. Any
+other first line of plain numbers is data.
 
 Half floats, float32 and integers come back from \code{\link[=tch_write_csv]{tch_write_csv()}} exactly when read with
 their \code{dtype} and \code{dec}. A float64 can differ in its last bit, so keep those in a binary format.
-
-A first line of plain numbers is data. So give \code{header = TRUE} for the \verb{0,1,2} that pandas writes
-over unnamed columns with \code{index=False}.
 }
 \examples{
 \dontshow{if (requireNamespace("data.table", quietly = TRUE)) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}

@@ -7,7 +7,7 @@
 tch_read_t7(file)
 }
 \arguments{
-\item{file}{A path.}
+\item{file}{A path, whose file may be compressed by gzip, bzip2 or xz.}
 }
 \value{
 A tensor, or what else the file holds.
@@ -20,14 +20,15 @@ strides and offset. A file saved as \code{"ascii"} must hold one tensor.
 \tabular{ll}{
    In a binary file \tab In R \cr
    tensor, storage \tab a tensor on the CPU; a view, if it was saved expanded \cr
-   table \tab a list, with names unless its keys are 1 to n \cr
+   table, \code{tds.Hash}, \code{tds.Vec} \tab a list, with names unless its keys are 1 to n \cr
    instance of a class, such as a model \tab that list, with the attribute \code{"torch_class"} \cr
    number, boolean, string \tab double, logical, character; raw, if it is not UTF-8 \cr
    nil, a function, a table inside itself \tab \code{NULL} \cr
 }
 
 
-Binary files are those of 64-bit, little-endian systems. Tables may be 50 deep.
+Binary files are those of 64-bit, little-endian systems. Objects may be nested 10,000 deep. Any
+other class that writes itself in a format of its own is an error that names it.
 }
 \examples{
 file <- tempfile(fileext = ".t7")

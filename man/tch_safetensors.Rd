@@ -37,16 +37,18 @@ invisibly.
 }
 \description{
 A safetensors file holds named tensors and text metadata. Every dtype but complex128 keeps its
-type, but BF16 is read as float32, exactly, unless \code{widen = FALSE}. Any other type is an error if
-that tensor is asked for. A header may take up to 100 MB. These functions need the jsonlite
-package.
+type, but BF16 is read as float32, exactly, unless \code{widen = FALSE}. U16 is read as int32, and U32
+and U64 as int64. A U64 of 2^63 or more, and any other type, is an error if that tensor is asked
+for. A file to be read may be compressed by gzip, bzip2 or xz. A header may take up to 100 MB.
+These functions need the jsonlite package.
 }
 \section{Safe writing}{
 
-A file is written beside its place and then renamed, so a write that fails or is interrupted
-leaves an existing file as it was. In an interactive session, a read or write that takes over two
-seconds shows its progress. The options \code{ctensor.progress}, \code{TRUE} or \code{FALSE}, and
-\code{ctensor.progress_delay}, in seconds, change that.
+A file is written beside its place, synced to the disk and then renamed. So a write that fails or
+is interrupted leaves an existing file as it was, and a power cut leaves the old file or the new.
+In an interactive session, a read or write that takes over two seconds shows its progress. The
+options \code{ctensor.progress}, \code{TRUE} or \code{FALSE}, and \code{ctensor.progress_delay}, in seconds, change
+that.
 }
 
 \examples{

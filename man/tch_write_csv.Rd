@@ -37,10 +37,11 @@ apostrophe in front.
 }
 \section{Safe writing}{
 
-A file is written beside its place and then renamed, so a write that fails or is interrupted
-leaves an existing file as it was. In an interactive session, a read or write that takes over two
-seconds shows its progress. The options \code{ctensor.progress}, \code{TRUE} or \code{FALSE}, and
-\code{ctensor.progress_delay}, in seconds, change that.
+A file is written beside its place, synced to the disk and then renamed. So a write that fails or
+is interrupted leaves an existing file as it was, and a power cut leaves the old file or the new.
+In an interactive session, a read or write that takes over two seconds shows its progress. The
+options \code{ctensor.progress}, \code{TRUE} or \code{FALSE}, and \code{ctensor.progress_delay}, in seconds, change
+that.
 }
 
 \examples{

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import safetensors.numpy
 import safetensors.torch
+import scipy.sparse
 import torch
 
 DTYPES = "bool uint8 int8 int16 int32 int64 float16 float32 float64".split()
@@ -39,7 +40,14 @@ def write_npy(folder: pathlib.Path) -> None:
         "scalar": np.float64(2.5),
         "vector": np.array([np.nan, -np.inf, -0.0]),
         "empty": np.zeros((0, 3), "int16"),
-        "unsigned": np.zeros(1, "uint16"),
+        "uint16": np.array([[0, 1], [2**15, 2**16 - 1]], "uint16"),
+        "uint32-fb": np.asfortranarray(np.array([[0, 1], [2**31, 2**32 - 1]], ">u4")),
+        "uint64": np.array([0, 2**63 - 1], "uint64"),
+        "uint64-large": np.array([1, 2**63], "uint64"),
+        "text": np.array([["a", ""], ["é中\U0001f600", "Ā b"]]),
+        "text-fb": np.asfortranarray(np.array([["a", ""], ["é中\U0001f600", "Ā b"]], ">U3")),
+        "bytes": np.array([b"\xff\x00a"]),
+        "dates": np.array(["2020-01-02"], "datetime64[D]"),
         "object": np.array([None]),
         "records": np.zeros(1, [("a", "i4")]),
     }
@@ -48,6 +56,8 @@ def write_npy(folder: pathlib.Path) -> None:
     arrays = {"x": sample("int16"), "é/z": np.asfortranarray(sample("complex64"))}
     np.savez(folder / "archive.npz", sample("bool"), **arrays)
     np.savez_compressed(folder / "compressed.npz", sample("bool"), **arrays)
+    scipy.sparse.save_npz(folder / "sparse.npz", scipy.sparse.csr_matrix([[0, 1.5], [2, 0]]))
+    np.savez(folder / "mixed.npz", x=sample("int16"), notes=np.array([None]))
     # With the records that an archive of over 4 GB has.
     with unittest.mock.patch("zipfile.ZIP64_LIMIT", 1):
         np.savez_compressed(folder / "wide.npz", sample("bool"), **arrays)
@@ -60,7 +70,11 @@ def write_safetensors(folder: pathlib.Path) -> None:
         "brain": torch.tensor([[1.0, -2.5], [3e38, 2.0**-130]], dtype=torch.bfloat16),
         "scalar": torch.tensor(7),
         "empty": torch.zeros(0, 3),
-        "unsigned": torch.zeros(2, dtype=torch.uint16),
+        "uint16": torch.tensor([1, 2**16 - 1], dtype=torch.uint16),
+        "uint32": torch.tensor([1, 2**32 - 1], dtype=torch.uint32),
+        "uint64": torch.tensor([1, 2**63 - 1], dtype=torch.uint64),
+        "large": torch.tensor([2**63], dtype=torch.uint64),
+        "tiny": torch.zeros(2, dtype=torch.float8_e4m3fn),
     }
     safetensors.torch.save_file(others, folder / "others.safetensors")
 

@@ -52,6 +52,11 @@ SEXP call_is_special_file(SEXP path) {
   return Rf_ScalarLogical(ct_path_is_special(path_of(path)));
 }
 
+SEXP call_sync_path(SEXP path) {
+  ctr_check(ct_path_sync(path_of(path)));
+  return R_NilValue;
+}
+
 // Whether the file has a `#`, with which each of Excel's error values starts.
 SEXP call_has_excel_error(SEXP path, SEXP size) {
   enum { PIECE = 1 << 18 };
@@ -65,8 +70,8 @@ SEXP call_has_excel_error(SEXP path, SEXP size) {
   return Rf_ScalarLogical(FALSE);
 }
 
-// `form` says whether the elements are column-major, big-endian and to be widened from bfloat16,
-// and whether they may be mapped.
+// `form` says whether the elements are column-major, big-endian and half as wide as `dtype`, and
+// whether they may be mapped.
 SEXP call_read_payload(SEXP path, SEXP offset, SEXP dtype, SEXP shape, SEXP form, SEXP progress) {
   ct_payload payload = {ctr_count(offset, "offset"),
                         ctr_dtype(dtype, CT_UINT8),

@@ -88,6 +88,7 @@ BARE_ENTRY(holds_tensor, 1)
 
 // files.c
 ENTRY(is_special_file, 1)
+ENTRY(sync_path, 1)
 ENTRY(has_excel_error, 2)
 HOST_ENTRY(read_payload, 6)
 HOST_ENTRY(write_payloads, 4)

@@ -10,7 +10,9 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#ifndef _WIN32
+#ifdef _WIN32
+#include <io.h>
+#else
 #include <sys/mman.h>
 #endif
 
@@ -157,6 +159,42 @@ ct_sink ct_file_sink(ct_file *file) {
 bool ct_path_is_special(const char *path) {
   struct stat status;
   return stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
+}
+
+static int sync_descriptor(int descriptor) {
+#ifdef _WIN32
+  return _commit(descriptor);
+#else
+#ifdef F_FULLFSYNC
+  // On macOS, fsync() leaves the bytes in the drive's cache. Network drives refuse this request.
+  if (fcntl(descriptor, F_FULLFSYNC) == 0)
+    return 0;
+#endif
+  return fsync(descriptor);
+#endif
+}
+
+bool ct_path_sync(const char *path) {
+  struct stat status;
+  if (stat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
+    // Windows opens no folder, and other systems need not sync one, so a failure is no error.
+    int folder = open(path, O_RDONLY);
+    if (folder >= 0) {
+      sync_descriptor(folder);
+      close(folder);
+    }
+    return true;
+  }
+  ct_file *file = ct_file_open(path, true);
+  if (!file)
+    return false;
+  int cause;
+  do
+    cause = sync_descriptor(file->descriptor) == 0 ? 0 : errno;
+  while (cause == EINTR);
+  // The last two come from a file system that cannot sync.
+  bool is_done = cause == 0 || cause == EINVAL || cause == ENOTSUP;
+  return is_done ? ct_file_close(file) : fail("write", cause);
 }
 
 void ct_swap_bytes(void *items, int64_t count, int size) {

@@ -35,6 +35,8 @@ bool ct_file_close(ct_file *file);
 
 // Whether `path` is a device, a pipe or the like, which cannot be replaced by renaming.
 bool ct_path_is_special(const char *path);
+// Waits until the contents of a file, or the names in a folder, are on the disk.
+bool ct_path_sync(const char *path);
 
 // Reverses the bytes of each item.
 void ct_swap_bytes(void *items, int64_t count, int size);

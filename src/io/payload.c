@@ -13,19 +13,30 @@
 enum { STRETCH = 64 << 20, PIECE = 4 << 20 };
 
 // In place, so from the end.
-static void widen_bfloat16(char *elements, int64_t count) {
+static void widen(char *elements, int64_t count, ct_dtype dtype) {
+  if (dtype == CT_INT64) {
+    for (int64_t i = count - 1; i >= 0; i--) {
+      uint32_t half;
+      memcpy(&half, elements + 4 * i, sizeof half);
+      memcpy(elements + 8 * i, &(int64_t){half}, sizeof(int64_t));
+    }
+    return;
+  }
   for (int64_t i = count - 1; i >= 0; i--) {
     uint16_t half;
     memcpy(&half, elements + 2 * i, sizeof half);
-    memcpy(elements + 4 * i, &(float){ct_bfloat_to_float(half)}, sizeof(float));
+    if (dtype == CT_INT32)
+      memcpy(elements + 4 * i, &(int32_t){half}, sizeof(int32_t));
+    else
+      memcpy(elements + 4 * i, &(float){ct_bfloat_to_float(half)}, sizeof(float));
   }
 }
 
 static bool can_be_mapped(const ct_payload *payload, const ct_tensor *x) {
   enum { SMALLEST = 1 << 16 };
-  return payload->may_map && !payload->is_bfloat16 &&
-         payload->is_big_endian == ct_is_big_endian() && x->dtype != CT_BOOL &&
-         payload->offset % ct_dtype_size(x->dtype) == 0 && ct_buffer_of(x)->bytes >= SMALLEST;
+  return payload->may_map && !payload->is_narrow && payload->is_big_endian == ct_is_big_endian() &&
+         x->dtype != CT_BOOL && payload->offset % ct_dtype_size(x->dtype) == 0 &&
+         ct_buffer_of(x)->bytes >= SMALLEST;
 }
 
 ct_tensor *ct_payload_read(ct_file *file, const ct_payload *payload, ct_progress progress) {
@@ -35,7 +46,7 @@ ct_tensor *ct_payload_read(ct_file *file, const ct_payload *payload, ct_progress
     return x;
   if (!x || !ct_buffer_allocate(ct_buffer_of(x)))
     return NULL;
-  int size = ct_dtype_size(x->dtype), stored = payload->is_bfloat16 ? 2 : size;
+  int size = ct_dtype_size(x->dtype), stored = payload->is_narrow ? size / 2 : size;
   const int parts = 1 + ct_is_complex(x->dtype);
   for (int64_t done = 0, count; done < ct_numel(x); done += count) {
     char *elements = (char *)ct_data(x) + done * size;
@@ -45,8 +56,8 @@ ct_tensor *ct_payload_read(ct_file *file, const ct_payload *payload, ct_progress
       return NULL;
     if (payload->is_big_endian != ct_is_big_endian())
       ct_swap_bytes(elements, count * parts, stored / parts);
-    if (payload->is_bfloat16)
-      widen_bfloat16(elements, count);
+    if (payload->is_narrow)
+      widen(elements, count, x->dtype);
     for (int64_t i = 0; payload->dtype == CT_BOOL && i < count; i++)
       elements[i] = elements[i] != 0;
   }

@@ -10,7 +10,8 @@ typedef struct {
   ct_dtype dtype;
   ct_shape shape;
   bool is_column_major, is_big_endian;
-  bool is_bfloat16; // each element is the upper half of a float32
+  // The file has half the bytes of each element: bfloat16 for float32, or an unsigned integer.
+  bool is_narrow;
   bool may_map;
 } ct_payload;
 

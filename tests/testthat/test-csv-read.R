@@ -24,7 +24,11 @@ test_that("a table reads the same however it was saved", {
     expect_identical(tryCatch(as.array(read(text)), error = conditionMessage), values, info = text)
   }
   latin1 <- c(charToRaw("caf"), as.raw(0xE9), charToRaw(",b,c\n1.5,2,-3\n4,,6.25\n"))
-  expect_values(read(latin1, select = "caf\u00e9"), values[, 1, drop = FALSE])
+  expect_values(read(latin1), values)
+  expect_fails(read(latin1, select = "caf\u00e9"), "index", "not UTF-8.*encoding")
+  skip_if_not(l10n_info()$`UTF-8`)
+  decoded <- file(file_with(latin1), encoding = "latin1")
+  expect_values(tch_read_csv(decoded, select = "caf\u00e9"), values[, 1, drop = FALSE])
 })
 
 test_that("what R, pandas and NumPy write reads", {
@@ -82,6 +86,8 @@ test_that("columns are chosen by name or position, in order", {
   expect_values(read(text, drop = 1:2), cbind(c(2L, 4L)))
   expect_fails(read(text, select = "c"), "index", "\"c\".*id, a, b")
   expect_fails(read(text, select = 4), "index", "3 columns")
+  expect_values(read("a,A,b\n1,2,3\n", select = c("A", "B")), rbind(2:3))
+  expect_fails(read("a,b,a\n1,2,3\n", select = "a"), "index", "columns 1, 3")
   expect_fails(read(text, fill = TRUE), "argument", "fill")
 })
 
@@ -124,19 +130,40 @@ test_that("no first row is lost to a guess", {
   for (text in c("x\n1,5\n2,5\n", "x\n1 234,5\n2 500,25\n", "x\n1 000\n", "x\n1.234,5\n")) {
     for (header in c(NA, TRUE)) expect_fails(read(text, header = header), "file", "several columns")
   }
-  for (cell in c("\u22121.5", "<0.1", "$5", "#DIV/0!", "n/a", "1d3")) {
-    expect_fails(read(paste0(cell, "\n2\n3\n")), "file", "looks like data")
+  for (cell in c("\u22121.5", "<0.1", "$5", "#DIV/0!", "n/a", "1d3", "-", "NULL")) {
+    expect_fails(read(paste0(cell, "\n2\n3\n")), "file", "header.*or a row of data")
   }
   expect_message(expect_values(read(",\n1,2\n"), rbind(NA, c(1, 2))), "Row 1")
   expect_values(read("x\n\n\n1\n2\n", blank.lines.skip = FALSE), cbind(c(NA, NA, 1, 2)))
-  expect_values(read("A,\nB,2\nC,3\n", select = 2), cbind(c(NA, 2, 3)))
+  expect_fails(read("A,\nB,2\nC,3\n", select = 2), "file", "title, or a row of missing values")
+  expect_values(read("A,\nB,2\nC,3\n", select = 2, header = FALSE), cbind(c(NA, 2, 3)))
+  expect_values(read('"1,5","2,5"\n3,4\n'), rbind(c(1.5, 2.5), 3:4))
+  for (text in c('"1","x"\n"3","4"', '"1,234.5","2,345.6"\n3,4', "$5,$6", "0,1,2\n.5,.1,.2")) {
+    expect_fails(read(text), "file", "header.*or a row of data")
+  }
+  expect_fails(read("1,05\n2,50\n"), "file", "several columns")
   for (text in c(
-    ",2019,2020\n0,1,2\n1,3,4\n", ",2019,2020\nA,1,2\nB,3,4\n", "sep=;\na;b\n1;2\n3;4\n",
+    ",0,1\n0,1,2\n1,3,4\n", ",0,1\nA,1,2\nB,3,4\n", "sep=;\na;b\n1;2\n3;4\n",
     "a,b\n1,2,\n3,4,\n", '"",a,b\n"x,\ny",1,2\nz,3,4\n'
   )) {
     expect_values(read(text), rbind(1:2, 3:4))
   }
   expect_message(read("20240101,NA\n"), "Column 1.*float64")
+})
+
+test_that("an empty first cell loses no row and no column", {
+  text <- ",1.5,2\n0,3,4\n1,5,6\n"
+  expect_fails(read(text), "file", "header of numbers above row names.*or a row of data")
+  expect_values(read(text, header = FALSE), rbind(c(NA, 1.5, 2), c(0, 3, 4), c(1, 5, 6)))
+  expect_values(read(text, header = TRUE), rbind(3:4, 5:6))
+  for (text in c(",2019,2020\nA,1,2\nB,3,4\n", ",7\n0,3\n1,5\n", "Title\n;1;2\n0;3;4\n")) {
+    expect_fails(read(text), "file", "header of numbers")
+  }
+  text <- ",a\n0.5,1\n1.5,2\n"
+  expect_fails(read(text), "file", "row names, or data.*drop = 1.*select = 1:2")
+  expect_values(read(text, drop = 1), cbind(1:2))
+  expect_values(read(text, select = 1:2), cbind(c(0.5, 1.5), 1:2))
+  expect_message(expect_values(read(",a\n7,1\n3,2\n"), cbind(1:2)), "Column 1.*left out")
 })
 
 test_that("an empty row is never dropped in silence", {
@@ -187,7 +214,7 @@ test_that("no row is lost where later rows are empty, or hold less text", {
   }
   filtered <- ",400.5,401.0\n0,0.12,0.5\n3,0.90,0.1\n7,0.33,0.2\n"
   expect_fails(read(filtered), "file", "header = TRUE")
-  expect_identical(dim(read(filtered, header = TRUE)), 3:2)
+  expect_message(expect_identical(dim(read(filtered, header = TRUE)), 3:2), "Column 1")
 })
 
 test_that("any table gives all its rows, or an error", {

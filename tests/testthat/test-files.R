@@ -55,3 +55,37 @@ test_that("progress shows only when asked for", {
   withr::local_options(ctensor.progress = TRUE)
   expect_length(grep("100%", shown()), 2)
 })
+
+test_that("every reader takes a compressed file, and refuses one that is cut anywhere", {
+  skip_if_not_installed("data.table")
+  skip_if_not_installed("jsonlite")
+  x <- tensor(rbind(c(1.5, 2), 3:4))
+  path <- withr::local_tempfile()
+  packed <- function(plain, archive) {
+    bytes <- bytes_of(plain)
+    withr::with_connection(list(to = archive(path, "wb")), writeBin(bytes, to))
+    bytes_of(path)
+  }
+  for (archive in list(gzfile, bzfile, xzfile)) {
+    packed(tch_write_npz(list(x = x), path), archive)
+    expect_same_tensor(tch_read_npz(path)$x, x)
+    packed(tch_write_safetensors(list(x = x), path), archive)
+    expect_same_tensor(tch_read_safetensors(path)$x, x)
+    bytes <- packed(tch_write_npy(x, path), archive)
+    expect_same_tensor(tch_read_npy(path), x)
+    expect_refuses_truncation(tch_read_npy, bytes, c(0, 1:6, length(bytes) - 1:9))
+    bytes <- packed(tch_write_csv(x, path), archive)
+    expect_same_tensor(tch_read_csv(path), x)
+    expect_refuses_truncation(tch_read_csv, bytes)
+    expect_refuses_truncation(bytes = bytes, lengths = length(bytes) - c(1, 9), function(cut) {
+      connection <- archive(cut)
+      on.exit(try(close(connection), silent = TRUE))
+      tch_read_csv(connection)
+    })
+    # Their checksums find a changed byte.
+    for (at in seq(11, length(bytes), 3)) {
+      writeBin(replace(bytes, at, xor(bytes[at], as.raw(4))), path)
+      expect_same_tensor(tryCatch(tch_read_csv(path), ctensor_error_file = function(error) x), x)
+    }
+  }
+})

@@ -40,8 +40,19 @@ test_that("large, pending and strided tensors come back, with NA", {
   expect_values(tch_read_npy(tch_write_npy(c(0.1, NA), path)), c(0.1, NA), "float64")
 })
 
+test_that("unsigned integers get a dtype that holds them, and text is R's", {
+  read <- function(name) tch_read_npy(python_file(paste0(name, ".npy")))
+  expect_values(read("uint16"), rbind(0:1, c(32768L, 65535L)), "int32")
+  expect_values(read("uint32-fb"), rbind(0:1, c(2^31, 2^32 - 1)), "int64")
+  expect_identical(as.character(read("uint64")), c("0", "9223372036854775807"))
+  text <- rbind(c("a", ""), c("\u00e9\u4e2d\U0001f600", "\u0100 b"))
+  for (name in c("text", "text-fb")) expect_identical(read(name), text)
+})
+
 test_that("what no tensor can hold is named", {
-  expect_fails(tch_read_npy(python_file("unsigned.npy")), "file", "'<u2'.*astype")
+  expect_fails(tch_read_npy(python_file("uint64-large.npy")), "file", "2\\^63.*float64")
+  expect_fails(tch_read_npy(python_file("dates.npy")), "file", "dates.*astype")
+  expect_fails(tch_read_npy(python_file("bytes.npy")), "file", "no text")
   expect_fails(tch_read_npy(python_file("object.npy")), "file", "'\\|O'")
   expect_fails(tch_read_npy(python_file("records.npy")), "file", "named fields")
   expect_fails(tch_read_npy(python_file("archive.npz")), "file", "tch_read_npz")
@@ -53,6 +64,7 @@ test_that("a damaged file is an error, before anything is allocated", {
   bytes <- bytes_of(python_file("int16.npy"))
   expect_refuses_truncation(tch_read_npy, bytes)
   expect_survives_mutation(tch_read_npy, bytes, 80)
+  expect_survives_mutation(tch_read_npy, bytes_of(python_file("text.npy")), rounds = 100)
   expect_fails(tch_read_npy(file_with(c(bytes, as.raw(0)))), "file", "takes 48 bytes")
   huge <- replace(
     bytes, grepRaw("(", bytes, fixed = TRUE) + 0:19, charToRaw("(1000000000000,), } ")

@@ -57,3 +57,18 @@ test_that("a damaged directory loses no member and renames none", {
 test_that("an archive with 64-bit records reads", {
   expect_same_list(tch_read_npz(python_file("wide.npz")), arrays())
 })
+
+test_that("SciPy's sparse matrices read, and `names` passes over what cannot be read", {
+  parts <- lapply(tch_read_npz(python_file("sparse.npz")), as.vector)
+  expect_equal(
+    parts[c("format", "shape", "indptr", "indices", "data")],
+    list(format = "csr", shape = c(2, 2), indptr = 0:2, indices = 1:0, data = c(1.5, 2))
+  )
+  expect_fails(tch_read_npz(python_file("mixed.npz")), "file", "\"notes\".*objects.*`names`")
+  expect_same_list(tch_read_npz(python_file("mixed.npz"), "x"), arrays()["x"])
+})
+
+test_that("a name may look like a record of the directory", {
+  tensors <- stats::setNames(list(f64(1), f64(2)), c("PK\1\2", strrep("PK\1\2", 20)))
+  expect_same_list(tch_read_npz(tch_write_npz(tensors, withr::local_tempfile())), tensors)
+})

@@ -20,7 +20,12 @@ test_that("only the chosen names are read, and BF16 becomes float32", {
   expect_values(chosen$brain, rbind(c(1, -2.5), c(0x1.c4p127, 2^-130)), "float32")
   expect_identical(list(chosen$scalar$shape, chosen$empty$shape), list(integer(), c(0L, 3L)))
   expect_length(tch_read_safetensors(path, character()), 0)
-  expect_fails(tch_read_safetensors(path), "file", "\"unsigned\" as U16")
+  unsigned <- tch_read_safetensors(path, c("uint16", "uint32", "uint64"), mmap = TRUE)
+  expect_values(unsigned$uint16, c(1L, 65535L), "int32")
+  expect_values(unsigned$uint32, c(1, 2^32 - 1), "int64")
+  expect_identical(as.character(unsigned$uint64), c("1", "9223372036854775807"))
+  expect_fails(tch_read_safetensors(path, "large"), "file", "\"large\".*2\\^63")
+  expect_fails(tch_read_safetensors(path), "file", "\"tiny\" as F8_E4M3.*`names`")
   expect_fails(tch_read_safetensors(path, "bias"), "file", "no tensor \"bias\".*brain")
 })
 

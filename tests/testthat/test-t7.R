@@ -90,11 +90,44 @@ test_that("binary files read: tensors, tables and models", {
   ))
 })
 
+test_that("the containers of tds read, and another class with its own format is named", {
+  hash <- c(
+    t7_class(1, "tds.Hash"), t7_long(3), t7_key("a"), t7_key(1), t7_key("b"), t7_matrix(2),
+    t7_key("words"), t7_class(4, "tds.Vec"), t7_long(2), t7_key("x"), t7_key("y")
+  )
+  expect_identical(
+    lapply(tch_read_t7(file_with(hash)), plain),
+    list(a = 1, b = rbind(1:3, 4:6) + 0, words = list("x", "y"))
+  )
+  for (count in 0:9) {
+    own <- c(t7_class(1, "my.Bag"), t7_long(count), rep(t7_key("item"), count))
+    expect_fails(tch_read_t7(file_with(own)), "file", "my.Bag.*format of its own")
+  }
+})
+
+test_that("a long chain of graph nodes reads", {
+  # As in nngraph, each child is both a value and a key in the table of its parent's children.
+  ids <- 3 * seq_len(300)
+  opened <- lapply(ids, function(id) {
+    c(
+      t7_class(id, "nngraph.Node"), t7_int(3, id + 1, 2), t7_key("id"), t7_key(id),
+      t7_key("children"), t7_int(3, id + 2, if (id < max(ids)) 2 else 0),
+      if (id < max(ids)) t7_key(1)
+    )
+  })
+  closed <- lapply(rev(ids[-1]), function(id) c(t7_int(4, id), t7_key(1)))
+  node <- tch_read_t7(file_with(unlist(c(opened, closed))))
+  found <- node$id
+  while (length(node$children) > 0) found <- c(found, (node <- node$children[[1]])$id)
+  expect_identical(found, ids)
+  expect_identical(attr(node, "torch_class"), "nngraph.Node")
+})
+
 test_that("a damaged binary file is an error", {
   set.seed(5)
   expect_fails(tch_read_t7(file_with(t7_matrix(1, c(4, 1)))), "file", "does not fit")
   expect_fails(tch_read_t7(file_with(t7_int(3, 1, 1e9))), "file", "cut short")
-  expect_fails(tch_read_t7(file_with(t7_int(rbind(3, 1:99, 1)))), "file", "50 deep")
+  expect_fails(tch_read_t7(file_with(t7_int(rbind(3, 1:10005, 1)))), "file", "10,000 deep")
   expect_refuses_truncation(tch_read_t7, t7_model(), seq(0, length(t7_model()) - 1, 3))
   expect_survives_mutation(tch_read_t7, t7_model())
 })
