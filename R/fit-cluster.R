@@ -35,23 +35,23 @@ worker_keep <- function(model) {
 }
 
 model_tensors <- function(model) {
-  c(module_fields$parameters(environment(model)), module_fields$buffers(environment(model)))
+  c(model$parameters, model$buffers)
 }
 
 worker_forward <- function(share, values) {
   model <- worker$model
   with_no_grad(Map(tch_copy_, model_tensors(model), values))
-  model$train()$zero_grad()
+  model$zero_grad()
   before <- random_seed()
   on.exit(set_random_seed(before))
   set.seed(share$seed)
-  output <- run_model(model, share$inputs)
+  output <- with_trained(model$parameters, model, run_model(model, share$inputs))
   worker$outputs <- as_list(output)
   has_rows <- function(x) is_tensor(x) && isTRUE(shape_of(x)[1] == shape_of(share$inputs[[1]])[1])
   if (!all(vapply(worker$outputs, has_rows, NA))) {
     abort("shape", "On a cluster, the model must give tensors with a row for each case.")
   }
-  list(output = output, buffers = module_fields$buffers(environment(model)))
+  list(output = output, buffers = model$buffers)
 }
 
 worker_backward <- function(gradients) {
@@ -59,7 +59,7 @@ worker_backward <- function(gradients) {
   if (any(is_used)) {
     .Call(C_backward, worker$outputs[is_used], gradients[is_used], NULL, NULL, FALSE)
   }
-  lapply(module_fields$parameters(environment(worker$model)), function(x) x$grad)
+  lapply(worker$model$parameters, function(x) x$grad)
 }
 
 # One list for each share, with its rows of each tensor.
@@ -68,7 +68,7 @@ shares_of <- function(tensors, sizes) {
   lapply(seq_along(sizes), function(k) lapply(parts, `[[`, k))
 }
 
-gradients_on_cluster <- function(cluster, model, inputs, loss_of) {
+gradients_on_cluster <- function(cluster, model, params, inputs, score) {
   count <- shape_of(inputs[[1]])[1]
   # Batch normalisation needs two cases.
   cluster <- cluster[seq_len(max(1, min(length(cluster), count %/% 2)))]
@@ -77,23 +77,27 @@ gradients_on_cluster <- function(cluster, model, inputs, loss_of) {
   shares <- Map(list, inputs = shares_of(inputs, sizes), seed = seeds)
   results <- on_workers(cluster, shares, worker_forward, model_tensors(model))
   gathered <- function(parts, k) lapply(parts, `[[`, k)
-  output <- with_no_grad(joined_outputs(gathered(results, "output")))
+  output <- with_no_grad(join_outputs(gathered(results, "output")))
   for (x in as_list(output)) tch_requires_grad_(x, is_float(x))
-  loss <- loss_of(output)
-  tch_backward(loss)
+  scored <- find_gradients(model, c(params, as_list(output)), score(output))
   slopes <- shares_of(lapply(as_list(output), function(x) x$grad), sizes)
   gradients <- on_workers(cluster, slopes, worker_backward)
-  parameters <- module_fields$parameters(environment(model))
+  parameters <- model$parameters
+  has_gradient <- vapply(seq_along(parameters), function(k) {
+    any(lengths(gathered(gradients, k)) > 0)
+  }, NA)
+  untrained <- without_tensors(parameters[has_gradient], params)
+  if (length(untrained) > 0) refuse_untrained(names(untrained))
   for (k in seq_along(parameters)) {
     x <- parameters[[k]]
     x$grad <- Reduce(tch_add, Filter(Negate(is.null), c(list(x$grad), gathered(gradients, k))))
   }
-  buffers <- module_fields$buffers(environment(model))
+  buffers <- model$buffers
   with_no_grad(for (k in seq_along(buffers)) {
     own <- gathered(gathered(results, "buffers"), k)
     is_same <- !is_float(own[[1]]) || all(vapply(own, tch_equal, NA, own[[1]]))
     mean <- if (is_same) own[[1]] else Reduce(tch_add, Map(tch_mul, own, sizes / count))
     tch_copy_(buffers[[k]], mean)
   })
-  loss
+  scored
 }

@@ -12,7 +12,7 @@ coding_of <- function(x) {
 }
 
 model_place <- function(model) {
-  first <- Find(is_float, parts_of(environment(model), c("parameter", buffer_roles)))
+  first <- Find(is_float, parts_of(module_state(model), c("parameter", buffer_roles)))
   if (is.null(first)) first <- tch_zeros(1)
   list(dtype = dtype_of(first), device = device_of(first))
 }

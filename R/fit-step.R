@@ -1,8 +1,6 @@
 # What nn_fit() does with one batch. A compiled step compares each variable that it can see at every
 # call, so the steps here see the parts of a fit and never the fit itself.
 
-stored_function <- function(f) if (is.character(f)) get(f, topenv()) else f
-
 # By name, so that an error shows a short call.
 run_model <- function(model, inputs) {
   if (length(inputs) == 1 && is.null(names(inputs))) return(model(inputs[[1]]))
@@ -10,142 +8,134 @@ run_model <- function(model, inputs) {
   do.call("model", stats::setNames(arguments, names(inputs)))
 }
 
-has_one_output <- function(output) ndim_of(output) <= 2 && all(shape_of(output)[-1] == 1)
-
-# One number for each case takes the shape of an output that has one too.
-matched_target <- function(output, target, levels) {
-  if (!is_tensor(output) || !has_one_output(output) || length(output) != length(target)) {
-    return(target)
-  }
-  if (!is.null(levels)) {
-    if (length(levels) != 2) {
-      abort("shape", "`y` has ", length(levels), " levels, but the model has one output.")
-    }
-    target <- target - 1L
-  }
-  reshaped(cast(target, dtype_of(output)), shape_of(output))
-}
-
-# The name of one of the package's losses, or NA.
-loss_kind <- function(loss) {
-  is_built_in <- is_module(loss) && is.null(environment(loss)$forward)
-  kind <- if (is_built_in) environment(loss)$.kind else if (is.character(loss)) loss
-  kind %||% NA
-}
-
-# Whether an output is a logit, as opposed to a probability; NA if the loss does not tell.
-gives_logits <- function(loss) {
-  if (is.na(loss_kind(loss))) NA else grepl("with_logits", loss_kind(loss))
-}
-
-is_second_class <- function(output, is_logit) {
-  if (is.na(is_logit)) {
+# Evaluates `code`, which gives a tensor or a list of them that is about to be differentiated. All
+# that would get a gradient from it must be among `params`, but for leaves that `code` has made
+# itself in order to differentiate by an input. Only a step that is not replayed pays for this.
+with_trained <- function(params, model, code) {
+  start <- .Call(C_next_serial)
+  value <- with_params_watched(params, code)
+  leaves <- leaves_of(Filter(is_tensor, as_list(value)))
+  is_made <- leaves >= start
+  if (any(leaves[is_made] %in% newest_parameter$leaf)) {
     abort(
-      "unsupported", "With a `loss` of your own, one output could be a logit or a probability.\n",
-      "Work from the output: by a metric of your own, or `predict(type = \"output\")`."
+      "gradient", "A parameter or layer is made during the training step, so it has no optimizer.",
+      "\nMake it in `initialize`, or before `nn_fit()`."
     )
   }
-  tch_gt(output, if (is_logit) 0 else 0.5)
-}
-
-accuracy_metric <- function(is_logit) {
-  force(is_logit)
-  function(output, target) {
-    hits <- if (has_one_output(output)) {
-      tch_eq(is_second_class(output, is_logit), tch_gt(target, 0.5))
-    } else {
-      labels <- if (ndim_of(target) == ndim_of(output)) tch_argmax(target, 2) else target
-      tch_eq(tch_argmax(output, 2), labels)
-    }
-    tch_mean(cast(hits, "float64"))
-  }
-}
-
-check_one_value <- function(value, name) {
-  if (!is_tensor(value) && !is.numeric(value) || length(value) != 1) {
-    abort("shape", "`", name, "` must give one number for a batch, not ", describe(value), ".")
+  strays <- setdiff(leaves[!is_made], leaves_of(params))
+  if (length(strays) > 0) {
+    is_stray <- function(x) any(leaves_of(list(x)) %in% strays)
+    refuse_untrained(names(Filter(is_stray, model$parameters)))
   }
   value
 }
 
-# A function that gives the loss of an output and, if `is_counted`, adds the batch to `totals`.
-new_scorer <- function(fit, totals) {
-  loss <- stored_function(fit$loss)
-  metrics <- lapply(fit$metrics, function(f) {
-    if (identical(f, "accuracy")) accuracy_metric(gives_logits(fit$loss)) else stored_function(f)
+refuse_untrained <- function(keys) {
+  if (length(keys) > 0) {
+    abort(
+      "gradient", "These parameters get a gradient, but the optimizer does not have them: ",
+      toString(keys, width = 200), ".\nFreeze them with `$requires_grad_(FALSE)`, or start a new ",
+      "fit of the model, with an optimizer of all its `$parameters`."
+    )
+  }
+  abort(
+    "gradient", "A tensor that is no parameter of the model gets a gradient, but has no optimizer.",
+    "\nTo train it, assign it to a field of the model with `nn_parameter()` as the last step, or ",
+    "give an `optimizer` that has it. Otherwise freeze it with `$requires_grad_(FALSE)`."
+  )
+}
+
+# Gives the `loss` of an output, and the `output` and `target` as a metric gets them.
+score_batch <- function(output, target, scoring, facts) {
+  target <- match_target(output, target, facts$levels, scoring$task)
+  loss <- check_one_value(stored_function(scoring$loss)(output, target), "loss")
+  list(loss = loss, output = output, target = target)
+}
+
+# Adds a scored batch to `totals`, and gives what is to be kept of it.
+count_batch <- function(scored, totals, scoring, facts, is_kept) {
+  with_no_grad({
+    add_to_totals(totals, scored$loss, scored$output, scored$target, scoring, facts)
+    if (is_kept) map_tensors(scored[c("output", "target")], tch_clone)
   })
-  needs_classes <- grepl("^(tch|nn)_(cross_entropy|nll_loss)", loss_kind(fit$loss))
-  force(totals)
-  function(output, target, levels, is_counted = TRUE) {
-    size <- shape_of(target)[1]
-    if (needs_classes && is_tensor(output) && ndim_of(output) == 2 && has_one_output(output)) {
-      abort(
-        "shape", "This `loss` needs an output for each class, and the model has one.\n",
-        "For two classes, use `tch_binary_cross_entropy_with_logits`."
-      )
+}
+
+# The levels of the target, and what the model gives, are known only once there is a batch.
+with_facts <- function(fit, source, step, compile) {
+  if (compile) step <- tch_compile(step)
+  facts <- NULL
+  function(given) {
+    if (is.null(facts)) {
+      has_threshold <- any(is_accuracy(fit$metrics)) && is_yes_or_no(task_of(fit))
+      is_probability <- has_threshold && gives_probabilities(fit, batch_from(source$cases, given)$x)
+      facts <<- list(levels = fit$coding$y$levels, is_probability = is_probability)
     }
-    target <- matched_target(output, target, levels)
-    value <- check_one_value(loss(output, target), "loss")
-    if (is_counted) with_no_grad({
-      values <- Map(check_one_value, lapply(metrics, function(f) f(output, target)), names(metrics))
-      values <- lapply(c(list(1, value), values), function(x) {
-        reshaped(cast(x, "float64", device_of(totals)), 1)
-      })
-      tch_add_(totals, tch_cat(values) * size)
-    })
-    value
+    step(given, facts)
   }
 }
 
-# The levels of the target are known only once a function has given its first batch.
-with_levels <- function(fit, step, compile) {
-  if (compile) step <- tch_compile(step)
-  function(given) step(given, fit$coding$y$levels)
+# Evaluates `code`, which gives a scored batch, and finds the gradients of its loss.
+find_gradients <- function(model, params, code) {
+  loss <- with_trained(params, model, code$loss)
+  if (!requires_grad(loss)) {
+    abort(
+      "gradient", "The loss does not depend on any parameter that requires grad.\nCompute it from ",
+      "the output with tensors, without `$item()`, `$detach()` or `with_no_grad()`."
+    )
+  }
+  tch_backward(loss)
+  code
 }
 
 training_step <- function(fit, source, compile, cluster) {
   model <- fit$model
   optimizer <- fit$optimizer
   cases <- source$cases
-  score <- new_scorer(fit, fit$totals)
-  find_gradients <- if (is.null(cluster)) {
-    function(inputs, loss_of) {
-      loss <- loss_of(run_model(model, inputs))
-      tch_backward(loss)
-      loss
-    }
-  } else {
-    function(inputs, loss_of) gradients_on_cluster(cluster, model, inputs, loss_of)
-  }
+  totals <- fit$totals
+  scoring <- scoring_of(fit)
+  is_kept <- has_own_metrics(fit)
   # This one searches along a line, so it asks for the loss many times and reads it into R.
   is_search <- identical(optimizer[["kind"]], "lbfgs")
-  step <- function(given, levels) {
-    batch <- batch_from(cases, given)
-    is_first <- TRUE
-    closure <- function() {
-      optimizer$zero_grad()
-      loss <- find_gradients(batch$x, function(output) score(output, batch$y, levels, is_first))
-      is_first <<- FALSE
-      loss
-    }
-    if (is_search) {
-      optimizer$step(closure)
-    } else {
-      closure()
-      optimizer$step()
-    }
-    NULL
+  step <- function(given, facts) {
+    train_on_batch(
+      batch_from(cases, given), model, optimizer, cluster, totals, scoring, facts, is_kept
+    )
   }
-  with_levels(fit, step, compile && is.null(cluster) && !is_search)
+  with_facts(fit, source, step, compile && is.null(cluster) && !is_search)
 }
 
-validation_step <- function(fit, source, totals, compile) {
+train_on_batch <- function(batch, model, optimizer, cluster, totals, scoring, facts, is_kept) {
+  score <- function(output) score_batch(output, batch$y, scoring, facts)
+  is_first <- TRUE
+  kept <- NULL
+  closure <- function() {
+    optimizer$zero_grad()
+    scored <- if (is.null(cluster)) {
+      find_gradients(model, optimizer$params, score(run_model(model, batch$x)))
+    } else {
+      gradients_on_cluster(cluster, model, optimizer$params, batch$x, score)
+    }
+    if (is_first) kept <<- count_batch(scored, totals, scoring, facts, is_kept)
+    is_first <<- FALSE
+    scored$loss
+  }
+  if (optimizer[["kind"]] == "lbfgs") {
+    optimizer$step(closure)
+  } else {
+    closure()
+    optimizer$step()
+  }
+  kept
+}
+
+validation_step <- function(fit, source, totals, is_kept, compile) {
   model <- fit$model
   cases <- source$cases
-  score <- new_scorer(fit, totals)
-  with_levels(fit, compile = compile, function(given, levels) {
+  scoring <- scoring_of(fit)
+  force(list(totals, is_kept))
+  with_facts(fit, source, compile = compile, function(given, facts) {
     batch <- batch_from(cases, given)
-    with_no_grad(score(run_model(model, batch$x), batch$y, levels))
-    NULL
+    scored <- with_no_grad(score_batch(run_model(model, batch$x), batch$y, scoring, facts))
+    count_batch(scored, totals, scoring, facts, is_kept)
   })
 }

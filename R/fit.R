@@ -4,6 +4,12 @@
 #' the result. An interrupt ends it after the current batch, and returns the fit so far. A second
 #' one ends it within the batch, which spoils exact resumption. The model is left in eval mode.
 #'
+#' A layer that you have put in eval mode stays so during training if it is frozen, or if the module
+#' that holds it is in training mode. It is an error if a tensor gets a gradient and the optimizer
+#' lacks it, or if `model` or `loss` turns what depends on the parameters into R values, other than
+#' by `$item()`. If the loss or the weights stop being finite, training ends with a warning, and the
+#' model goes back to the last epoch at which they were.
+#'
 #' @section Data:
 #' Cases run along the first dimension of `x` and `y`, which are converted once.
 #' * Doubles and logicals take the dtype of the model. Integers stay integers. `NA` and infinities
@@ -11,16 +17,42 @@
 #' * A factor or character vector becomes its codes. In a data frame, it becomes a column of zeros
 #'   and ones for each level. `predict()` finds columns and levels by name.
 #' * A vector of doubles as `x` is one column. A list as `x` is several arguments of the model.
-#' * For a model with one output, `y` may be a vector, and a factor with two levels counts as 0, 1.
+#' * For a model with one output, `y` may be a vector. There, and in a binary task, a factor with
+#'   two levels counts as 0, 1.
 #' * For data that exceed memory, `x` is a function of `i` that gives batch `i` of the epoch as
 #'   `list(x, y)`, and `NULL` after the last. Its factors must have all their levels from the start.
 #'
 #' A last batch of one case joins the one before it, since batch normalisation needs two.
 #'
+#' @section Tasks:
+#' Accuracy, and the classes and probabilities of `predict()`, need the task. Each of [tch_losses]
+#' and [nn_losses] tells it. With a loss of your own, give `task`.
+#'
+#' | Task | Losses | Output |
+#' |---|---|---|
+#' | `"regression"` | squared, L1, Huber | has no classes |
+#' | `"binary"`, `"multilabel"` | binary cross entropy | a yes or no for each element of `y` |
+#' | `"multiclass"` | cross entropy, NLL, KL divergence | the classes along its second dimension |
+#'
+#' The output is taken for probabilities if the loss takes those, or if the model ends in a sigmoid
+#' or softmax of its own. Otherwise it is logits, and where that is in doubt there is an error.
+#' Accuracy is the share of the targets that are right, without those that are the loss's
+#' `ignore_index`, or -100.
+#'
+#' @section Figures:
+#' Each figure of the history is that of all training or validation cases at once. In training,
+#' those are the outputs that each batch had before its step. A function in `metrics` is called once
+#' an epoch, so the outputs and targets are kept until then, and must have one shape in all batches.
+#'
+#' The exception is a `loss` of your own in training, which is the mean over the batches, weighted
+#' by their cases. It is that in validation too if the batches differ in shape, hold more than 2^26
+#' values in all, or leave something in the model that the loss reads.
+#'
 #' @section Resuming:
 #' Give a fit as `model`, with the same data, to train it in place for `epochs` more, of which an
 #' interrupted one is the first. It keeps its settings and its own random stream, so the results are
-#' those of a run without a break, also after `saveRDS()`. `fit$optimizer$lr` can be assigned.
+#' those of a run without a break, also after `saveRDS()`. `fit$optimizer$lr` and `fit$task` can be
+#' assigned, and layers frozen or thawed. After replacing a layer, start a new fit of `fit$model`.
 #'
 #' @section Clusters:
 #' Each worker runs the model on its share of every batch, and the loss is that of the whole batch.
@@ -41,15 +73,17 @@
 #' @param validation Data to evaluate after each epoch: `list(x, y)`, a function that gives batches,
 #'   or the share of the cases to hold out at random.
 #' @param metrics `"accuracy"`, or a list of that and named functions that are called like `loss`.
-#'   The history has their means over the batches, weighted by size.
 #' @param patience Training stops when so many epochs have not lowered the validation loss, or
-#'   without one the loss. The model then goes back to its best epoch.
+#'   without one the loss. With `patience`, the model is that of its best epoch, however training
+#'   ends.
 #' @param schedule A function of the optimizer that makes a schedule such as [lr_step()]. It steps
 #'   after each epoch, and on a plateau follows the same loss as `patience`.
-#' @param shuffle Whether each epoch takes the cases in a new order.
+#' @param shuffle Whether each epoch takes the cases in a new order. A function as `x` makes its own
+#'   batches, so it takes neither this nor `batch_size`.
 #' @param compile `FALSE` runs each step as it is.
 #' @param cluster A cluster from `parallel::makeCluster()`.
 #' @param verbose Whether to show progress.
+#' @param task `"regression"`, `"binary"`, `"multiclass"` or `"multilabel"`. `NULL` asks the loss.
 #' @return A fit, with the fields `$model`, `$optimizer` and `$history`, a data frame with a row for
 #'   each epoch. See [predict.ctensor_fit()].
 #' @seealso `vignette("networks", "ctensor")`
@@ -64,7 +98,7 @@
 #' @export
 nn_fit <- function(model, x, y = NULL, loss, optimizer = tch_adam, epochs = 10, batch_size = 32,
                    ..., validation = NULL, metrics = NULL, patience = Inf, schedule = NULL,
-                   shuffle = TRUE, compile = TRUE, cluster = NULL, verbose = TRUE) {
+                   shuffle = TRUE, compile = TRUE, cluster = NULL, verbose = TRUE, task = NULL) {
   check_whole(epochs, "epochs", 0, .Machine$integer.max)
   check_flag(compile, "compile")
   check_flag(verbose, "verbose")
@@ -72,7 +106,7 @@ nn_fit <- function(model, x, y = NULL, loss, optimizer = tch_adam, epochs = 10, 
     abort("argument", "`cluster` must come from `parallel::makeCluster()`.")
   }
   if (inherits(model, "ctensor_fit")) {
-    fit <- check_fit(model)
+    fit <- open_fit(model)
     renewed <- c("model", "x", "y", "epochs", "validation", "compile", "cluster", "verbose")
     for (name in setdiff(names(match.call())[-1], renewed)) {
       abort("argument", "A fit resumes with its own settings. Leave `", name, "` out.")
@@ -83,12 +117,26 @@ nn_fit <- function(model, x, y = NULL, loss, optimizer = tch_adam, epochs = 10, 
     set_random_seed(fit$seed %||% users_seed)
   } else {
     if (missing(loss)) abort("argument", "`loss` is needed, such as `tch_cross_entropy`.")
-    fit <- new_fit(model, loss, metrics, batch_size, patience, shuffle)
+    # Validation data in memory is cut into batches all the same.
+    is_unused <- !missing(batch_size) && !is.list(validation)
+    unused <- c(shuffle = !missing(shuffle), batch_size = is_unused)
+    for (name in names(which(unused & is.function(x)))) {
+      abort("argument", "A function as `x` makes its own batches. Leave `", name, "` out.")
+    }
+    fit <- new_fit(model, loss, metrics, batch_size, patience, shuffle, task)
     fit$optimizer <- new_fit_optimizer(model, optimizer, list(...))
     if (!is.null(schedule)) fit$schedule <- new_fit_schedule(schedule, fit$optimizer)
   }
+  task <- task_of(fit)
+  if (any(is_accuracy(fit$metrics))) check_has_classes(task, "Accuracy")
   sources <- fit_sources(fit, x, y, validation)
-  on.exit(fit$model$eval(), add = TRUE)
+  choose_modes(fit)
+  return_to_last(fit, sources)
+  fit$stopped <- NULL
+  on.exit(add = TRUE, {
+    return_to_best(fit)
+    fit$model$eval()
+  })
   tryCatch(run_epochs(fit, sources, epochs, compile, cluster, verbose), interrupt = function(...) {
     fit$stopped <- "interrupted"
     message("Interrupted. Pass the fit to `nn_fit()` to resume.")
@@ -116,16 +164,9 @@ set_random_seed <- function(seed, home = globalenv()) {
   else if (!is.null(home$.Random.seed)) rm(".Random.seed", envir = home)
 }
 
-check_fit <- function(fit) {
-  if (!is.environment(fit) || !identical(fit$version, 1L)) {
-    abort("file", "This fit is damaged, or needs a later version of ctensor.")
-  }
-  fit
-}
-
 # A fit is an environment, so that it is true to its model however a call ends. The package's own
 # functions are in it by name. docs/stored-format.md lists its variables.
-new_fit <- function(model, loss, metrics, batch_size, patience, shuffle) {
+new_fit <- function(model, loss, metrics, batch_size, patience, shuffle, task) {
   if (!is_module(model)) {
     abort("argument", "`model` must be a module or a fit, not ", describe(model), ".")
   }
@@ -133,7 +174,8 @@ new_fit <- function(model, loss, metrics, batch_size, patience, shuffle) {
     abort("argument", "`loss` is a constructor. Call it, as in `nn_mse_loss()`.")
   }
   fit <- list(
-    version = 1L, model = model, loss = exported_name(loss) %||% check_function(loss, "loss"),
+    version = 2L, opened = this_session, model = model, task = task,
+    loss = exported_name(loss) %||% check_function(loss, "loss"),
     metrics = check_metrics(metrics), batch_size = check_count(batch_size, "batch_size"),
     patience = if (identical(patience, Inf)) Inf else check_count(patience, "patience"),
     shuffle = check_flag(shuffle, "shuffle"), history = data.frame(), waited = 0
@@ -143,11 +185,11 @@ new_fit <- function(model, loss, metrics, batch_size, patience, shuffle) {
 
 check_metrics <- function(metrics) {
   metrics <- if (is.character(metrics)) as.list(metrics) else metrics %||% list()
-  is_accuracy <- vapply(check_list(metrics, "metrics"), identical, NA, "accuracy")
+  is_named <- is_accuracy(check_list(metrics, "metrics"))
   labels <- names(metrics) %||% character(length(metrics))
-  labels[is_accuracy & !nzchar(labels)] <- "accuracy"
+  labels[is_named & !nzchar(labels)] <- "accuracy"
   columns <- c("epoch", "", outer(c("", "val_"), c("loss", labels), paste0))
-  if (!all(is_accuracy | vapply(metrics, is.function, NA)) || anyDuplicated(columns)) {
+  if (!all(is_named | vapply(metrics, is.function, NA)) || anyDuplicated(columns)) {
     abort("argument", "`metrics` must be \"accuracy\", or functions with names of their own.")
   }
   stats::setNames(lapply(metrics, function(f) exported_name(f) %||% f), labels)
@@ -155,8 +197,9 @@ check_metrics <- function(metrics) {
 
 new_fit_optimizer <- function(model, optimizer, settings) {
   if (!inherits(optimizer, "ctensor_optimizer")) {
-    params <- Filter(requires_grad, module_fields$parameters(environment(model)))
-    if (length(params) == 0) abort("gradient", "`model` has no parameters that require grad.")
+    # The frozen ones are there for when they are thawed.
+    params <- model$parameters
+    if (!holds_trained(params)) abort("gradient", "`model` has no parameters that require grad.")
     check_function(optimizer, "optimizer")
     optimizer <- as_argument_errors(do.call(optimizer, c(list(params), settings)))
   } else if (length(settings) > 0) {
@@ -169,9 +212,15 @@ check_optimizer <- function(optimizer, model) {
   if (!inherits(optimizer, "ctensor_optimizer")) {
     abort("argument", "`optimizer` must make an optimizer, not ", describe(optimizer), ".")
   }
-  own <- parameter_ids(module_fields$parameters(environment(model)))
-  if (!anyDuplicated(c(own, parameter_ids(optimizer$params)))) {
-    abort("argument", "The optimizer has none of the model's parameters. Make it after `$to()`.")
+  others <- without_tensors(optimizer$params, model$parameters)
+  is_replaced <- function(pointer) !is.null(attr(pointer, "replaced"))
+  has_none <- length(others) == length(optimizer$params)
+  if (has_none || any(vapply(parameter_ids(others), is_replaced, NA))) {
+    abort(
+      "argument", "The optimizer has ", if (has_none) "none" else "lost some", " of the model's ",
+      "parameters, as after `$to()` or a new layer.\nMake it after that. In place of a fit, give ",
+      "its `$model` to start a new one."
+    )
   }
   optimizer
 }
@@ -185,33 +234,25 @@ new_fit_schedule <- function(schedule, optimizer) {
 }
 
 run_epochs <- function(fit, sources, epochs, compile, cluster, verbose) {
+  start_training(fit)
   if (!is.null(cluster)) holding_interrupt({
     prepare_workers(cluster, fit$model)
     on.exit(release_workers(cluster))
   })
-  # The sums over the cases so far: of ones, of the loss, and of each metric.
-  new_totals <- function() {
-    tch_zeros(2 + length(fit$metrics), dtype = "float64", device = model_place(fit$model)$device)
-  }
-  fit$totals <- fit$totals %||% new_totals()
+  fit$totals <- fit$totals %||% new_totals(fit)
   step <- training_step(fit, sources$training, compile, cluster)
-  validation_totals <- new_totals()
-  validate <- validation_step(fit, sources$validation, validation_totals, compile)
-  fit$stopped <- NULL
+  validate <- if (fit$validates) new_validator(fit, sources$validation, compile)
+  weights <- take_snapshot(fit)
   for (epoch in seq_len(epochs)) {
     start <- proc.time()[["elapsed"]]
-    fit$model$train()
     run_batches(fit, sources$training, step, verbose)
-    row <- means_of(fit, fit$totals)
-    if (!is.null(sources$validation)) {
-      fit$model$eval()
-      tch_zero_(validation_totals)
-      batch <- batches_of(fit, sources$validation, sources$validation$rows)
-      i <- 0
-      while (!is.null(given <- batch(i <- i + 1))) validate(given)
-      row <- c(row, stats::setNames(means_of(fit, validation_totals), paste0("val_", names(row))))
+    if (fit$done == 0) refuse_no_batches()
+    row <- epoch_figures(fit, fit$totals, if (length(fit$kept) == fit$done) fit$kept)
+    if (fit$validates) {
+      row <- c(row, validate())
+      start_training(fit)
     }
-    holding_interrupt(end_epoch(fit, row))
+    holding_interrupt(weights <- end_epoch(fit, row, weights))
     if (verbose) {
       seconds <- sprintf(" (%.1f s)", proc.time()[["elapsed"]] - start)
       message(epoch_text(fit$history, nrow(fit$history)), seconds)
@@ -219,7 +260,10 @@ run_epochs <- function(fit, sources, epochs, compile, cluster, verbose) {
     if (!is.null(fit$stopped)) break
   }
   if (identical(fit$stopped, "diverged")) {
-    warning("Training has stopped: the loss is not finite. Scale `x` or lower `lr`.", call. = FALSE)
+    warning(
+      call. = FALSE, "Training has stopped: the loss or the weights are not finite. The model has ",
+      "gone back to when they were.\nScale `x` or lower `lr`."
+    )
   }
 }
 
@@ -230,13 +274,14 @@ run_batches <- function(fit, source, step, verbose) {
     fit$order <- if (fit$shuffle && !is.null(rows)) rows[sample.int(length(rows))] else rows
     tch_zero_(fit$totals)
     fit$done <- 0
+    fit$kept <- list()
     fit$seed <- random_seed()
   })
   batch <- batches_of(fit, source, fit$order)
   with_progress(if (verbose) length(fit$order) else 0, function(progress) {
     while (!is.null(given <- batch(fit$done + 1))) {
       holding_interrupt({
-        step(given)
+        keep_batch(fit, step(given))
         fit$done <- fit$done + 1
         fit$seed <- random_seed()
       })
@@ -247,33 +292,42 @@ run_batches <- function(fit, source, step, verbose) {
   })
 }
 
-means_of <- function(fit, totals) {
-  totals <- as.double(totals)
-  if (totals[1] == 0) abort("value", "A function that gives batches has given none.")
-  stats::setNames(totals[-1] / totals[1], c("loss", names(fit$metrics)))
+# The list is taken out of the fit meanwhile, so that R extends it in place.
+keep_batch <- function(fit, batch) {
+  if (is.null(batch)) return()
+  kept <- fit$kept
+  fit$kept <- NULL
+  kept[[length(kept) + 1]] <- batch
+  fit$kept <- kept
 }
 
-end_epoch <- function(fit, row) {
+# `before` has the weights at the start of the epoch. Gives those at its end.
+end_epoch <- function(fit, row, before) {
   epoch <- nrow(fit$history) + 1L
-  fit$history <- rbind(fit$history, data.frame(c(epoch = list(epoch), row), check.names = FALSE))
-  fit$done <- fit$order <- NULL
+  # A figure that is in the history and not in the row is NA.
+  row <- c(epoch = epoch, row)
+  columns <- stats::setNames(nm = union(names(fit$history), names(row)))
+  fit$history <- list2DF(lapply(columns, function(name) c(fit$history[[name]], unname(row[name]))))
+  fit$history$epoch <- seq_len(epoch)
+  fit$done <- fit$order <- fit$kept <- NULL
   fit$seed <- random_seed()
-  loss <- row[[if (fit$validates) "val_loss" else "loss"]]
-  if (!is.finite(row[["loss"]])) {
+  weights <- take_snapshot(fit)
+  if (!is.finite(row[["loss"]]) || has_overflowed(weights, before)) {
     fit$stopped <- "diverged"
-  } else if (!is.null(fit$schedule)) {
+    restore_snapshot(fit, before)
+    forget_steps(fit$optimizer)
+    return(before)
+  }
+  loss <- row[[if (fit$validates) "val_loss" else "loss"]]
+  if (!is.null(fit$schedule)) {
     fit$schedule$step(if (fit$schedule[["kind"]] == "reduce_on_plateau") loss)
   }
-  if (fit$patience == Inf) return()
+  if (fit$patience == Inf) return(weights)
   fit$waited <- fit$waited + 1
-  if (is.finite(row[["loss"]]) && isTRUE(loss < (fit$best$loss %||% Inf))) {
-    state <- lapply(saved_parts(environment(fit$model)), tensor)
-    fit$best <- list(epoch = epoch, loss = loss, state = state)
+  if (isTRUE(loss < (fit$best$loss %||% Inf))) {
+    fit$best <- list(epoch = epoch, loss = loss, state = weights)
     fit$waited <- 0
   }
-  if (fit$waited >= fit$patience) fit$stopped <- fit$stopped %||% "early"
-  if (!is.null(fit$stopped) && !is.null(fit$best)) {
-    module_load_state_dict(environment(fit$model), fit$best$state)
-    fit$waited <- 0
-  }
+  if (fit$waited >= fit$patience) fit$stopped <- "early"
+  weights
 }

@@ -4,7 +4,8 @@
 #' `forward` can leave what `backward` needs.
 #'
 #' * `ctx$save_for_backward(...)` keeps tensors as they are now, and `ctx$saved_tensors` is the list
-#'   of them. Inputs and outputs that are saved this way work in higher derivatives.
+#'   of them, as is R torch's `ctx$saved_variables`. Inputs and outputs that are saved this way work
+#'   in higher derivatives.
 #' * `ctx$needs_input_grad` says, for each argument, whether it requires grad.
 #'
 #' @param forward `function(ctx, ...)`, which returns a tensor or a list of them. It runs without
@@ -62,6 +63,7 @@ call_function <- function(forward, backward, arguments) {
 new_context <- function(is_tracked) {
   ctx <- new.env(parent = emptyenv())
   ctx$needs_input_grad <- is_tracked
+  makeActiveBinding("saved_variables", function() ctx$saved_tensors, ctx)
   ctx$save_for_backward <- function(...) {
     ctx$originals <- list(...)
     ctx$saved_tensors <- lapply(list(...), function(x) if (is_tensor(x)) tensor(x) else x)
@@ -116,7 +118,7 @@ check_gradients <- function(grads, is_tracked, inputs) {
   places <- seq_along(grads)
   if (!is.null(names(grads))) places <- match(names(grads), names(is_tracked))
   is_short <- is.null(names(grads)) && length(grads) < max(which(is_tracked))
-  if (is_short || !all(places %in% seq_along(is_tracked))) {
+  if (is_short || anyDuplicated(places) || !all(places %in% seq_along(is_tracked))) {
     abort("gradient", "`backward` must return a gradient, or NULL, for each argument of `forward`.")
   }
   Map(function(x, place) {
@@ -130,10 +132,11 @@ check_gradients <- function(grads, is_tracked, inputs) {
     }
     if (length(grad) == 1 && length(x) == 1) return(reshaped(grad, shape_of(x)))
     shapes <- list(input_shape(grad), input_shape(x))
-    if (!identical(broadcast_shape(shapes), shapes[[1]])) {
+    if (length(grad) < length(x) || !identical(broadcast_shape(shapes), shapes[[1]])) {
       abort(
         "shape", "`backward` gave a gradient of shape ", shape_text(shapes[[1]]),
-        " for an argument of shape ", shape_text(shapes[[2]]), "."
+        " for an argument of shape ", shape_text(shapes[[2]]), ".",
+        if (length(grad) == 0) "\nAn empty one often comes from a field of `ctx` that is `NULL`."
       )
     }
     grad

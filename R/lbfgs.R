@@ -60,13 +60,13 @@ dot_value <- function(a, b) as.double(tch_dot(a, b))
 largest <- function(x) as.double(tch_norm(x, Inf))
 
 closure_point <- function(closure, params, position) {
-  result <- with_recording(TRUE, closure())
+  result <- run_closure(closure, params)
   if (!is.numeric(result) || length(result) != 1) {
     abort("argument", "`closure` must return the loss, one number, not ", describe(result), ".")
   }
   grads <- lapply(params, function(x) x$grad)
   is_absent <- vapply(grads, is.null, NA)
-  if (all(is_absent)) abort("gradient", "`closure` must call `$backward()` on the loss.")
+  if (any(is_absent)) .Call(C_check_not_lost, params)
   grads[is_absent] <- lapply(params[is_absent], tch_zeros_like)
   gradient <- flat_vector(grads)
   steepest <- largest(gradient)
@@ -113,13 +113,12 @@ lbfgs_direction <- function(pairs, gradient) {
 }
 
 lbfgs_step <- function(state, closure) {
-  check_function(closure, "closure")
-  s <- check_settings(group_settings(.Call(C_use_settings, state))[[1]])
+  s <- group_settings(.Call(C_use_settings, state))[[1]]
   is_trained <- unname(vapply(state[["params"]], requires_grad, NA))
   params <- state[["params"]][is_trained]
   if (length(params) == 0) abort("gradient", "No parameter requires grad.")
   memory <- state[["memory"]]
-  if (!is.list(memory) || !identical(memory$is_trained, is_trained)) memory <- NULL
+  if (!identical(memory$is_trained, is_trained)) memory <- NULL
   before <- .Call(C_recording, FALSE)
   on.exit(.Call(C_recording, before))
   first <- here <- check_finite_point(closure_point(closure, params, flat_vector(params)))

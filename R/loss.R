@@ -6,7 +6,8 @@
 #'
 #' `tch_cross_entropy()` and `tch_binary_cross_entropy_with_logits()` take logits, and are accurate
 #' for large ones. `tch_nll_loss()` takes log probabilities, and
-#' `tch_binary_cross_entropy()` takes probabilities, whose logarithms it stops at -100.
+#' `tch_binary_cross_entropy()` takes probabilities, whose logarithms it stops at -100. The
+#' targets of both binary losses must be from 0 to 1.
 #'
 #' `tch_kl_div()` takes log probabilities as `input`, and a target of 0 costs nothing. Only its
 #' `reduction = "batchmean"`, the sum over the size of the first dimension, is the divergence.

@@ -5,20 +5,21 @@
 #' @section Fields:
 #' * `$parameters`, `$buffers`, `$modules`: lists of those of the module and of all within it, each
 #'   once, named by their *keys*. Keys are PyTorch's, so they count from 0: `features.0.weight`.
+#'   An element of a plain list has its name or its place as its key.
 #' * `$children`: the modules directly within it.
 #' * `$training`: whether dropout is on, and batch normalisation uses the batch.
 #'
 #' @section Methods:
 #' * `$train(mode = TRUE)`, `$eval()` set `$training` throughout.
 #' * `$zero_grad()` sets each parameter's `$grad` to `NULL`. `$requires_grad_(FALSE)` freezes them.
-#' * `$state_dict()` lists the parameters and buffers by key, as detached views that follow later
-#'   training. `lapply(model$state_dict(), tch_clone)` keeps today's values.
+#' * `$state_dict()` lists the parameters and buffers by key, as copies that later training
+#'   leaves alone. They take no memory until then.
 #' * `$load_state_dict(state_dict, strict = TRUE)` copies values in, keeping the module's dtypes and
 #'   devices. If keys are missing, extra or misshapen, the error names them all and nothing changes.
 #'   `strict = FALSE` allows the first two, and gives `missing_keys` and `unexpected_keys`.
 #' * `$to(dtype, device)`, `$float()`, `$double()`, `$half()`, `$cpu()`, `$cuda()` convert the
 #'   parameters and buffers; a dtype applies to floats only. They are then new tensors, so make the
-#'   optimizer afterwards.
+#'   optimizer afterwards: a step of an older one is an error.
 #' * `$apply(fn)` calls `fn` on each module, children first. `$clone()` gives a separate copy.
 #' * `$reset_parameters()` initialises a layer anew.
 #' * `$register_parameter(name, param)`, `$register_buffer(name, tensor, persistent = TRUE)` and
@@ -42,7 +43,10 @@ NULL
 #' @export
 `$.ctensor_module` <- function(x, name) {
   value <- environment(x)[[name]]
-  if (is.null(value)) computed_field(environment(x), name) else value
+  if (is.null(value)) return(computed_field(module_state(x), name))
+  # A method may be the first thing to run in a module that has just been loaded.
+  if (!is.object(value) && is.function(value)) module_state(x)
+  value
 }
 
 computed_field <- function(state, name) {
@@ -59,46 +63,76 @@ computed_field <- function(state, name) {
 #' @export
 `$<-.ctensor_module` <- function(x, name, value) set_field(x, name, value) # nolint
 
+reserved_fields <- c(".self", ".kind", ".roles", ".version", ".active", ".opened")
+
 set_field <- function(module, name, value) {
-  state <- environment(module)
+  state <- module_state(module)
   if (!is_string(name) || !nzchar(name)) abort("argument", "The name of a field must be a string.")
   if (!is.null(state$.active[[name]])) {
     if (length(formals(state$.active[[name]])) > 0) state$.active[[name]](value)
     else if (!identical(state$.active[[name]](), value)) refuse_field(name)
     return(module)
   }
-  if (name %in% c(names(module_fields), ".self", ".kind", ".roles", ".version", ".active")) {
+  if (name %in% c(names(module_fields), reserved_fields)) {
     # `model$parameters[[1]]$requires_grad <- FALSE` assigns the list that it has read.
     if (!identical(computed_field(state, name), value)) refuse_field(name)
     return(module)
   }
   role <- new_role(state, name, value)
+  old <- state[[name]]
   if (is.null(role)) state$.roles <- state$.roles[names(state$.roles) != name]
   else state$.roles[[name]] <- role
   state[[name]] <- value
+  is_replaced <- !is.null(role) && !is.null(role_of(old)) && !identical(old, value)
+  if (is_replaced) note_replaced(state, old, value)
   module
+}
+
+parameters_in <- function(value) {
+  do.call(c, lapply(unname(list_members(value, "")), function(x) {
+    if (is_module(x)) parts_of(module_state(x), "parameter")
+    else if (identical(role_of(x), "parameter")) list(x)
+  }))
+}
+
+# Marks the parameters in `old` whose place new ones take, so that an optimizer which has the former
+# can tell that it trains nothing. A gradient that they kept would make them look alive.
+note_replaced <- function(state, old, new) {
+  new <- parameters_in(new)
+  for (pointer in parameter_ids(new)) attr(pointer, "replaced") <- NULL
+  old <- parameters_in(old)
+  if (!any(vapply(without_tensors(new, old), requires_grad, NA))) return()
+  old <- without_tensors(old, parts_of(state, "parameter"))
+  .Call(C_clear_grads, old)
+  for (pointer in parameter_ids(old)) attr(pointer, "replaced") <- TRUE
+}
+
+without_tensors <- function(tensors, others) {
+  is_known <- duplicated(parameter_ids(c(others, tensors)))
+  tensors[!is_known[length(others) + seq_along(tensors)]]
 }
 
 refuse_field <- function(name) {
   abort("argument", "`$", name, "` of a module cannot be assigned. Choose another name.")
 }
 
-new_role <- function(state, name, value) {
-  role <- role_of(value)
-  before <- unname(state$.roles[name])
-  if (is_module(value)) {
-    within <- lapply(module_fields$modules(environment(value)), environment)
+check_members_fit <- function(state, name, members) {
+  for (module in members[vapply(members, is_module, NA)]) {
+    within <- lapply(all_modules(module_state(module)), environment)
     if (any(vapply(within, identical, NA, state))) {
       abort("argument", "`$", name, "` would make this module a part of itself.")
     }
-  } else if (is.list(value) && any(vapply(value, is_module, NA))) {
-    warning(
-      "The modules in the list `$", name, "` will not be trained or saved in the state.\n",
-      "Use `nn_module_list()`.",
-      call. = FALSE
-    )
   }
-  if (is.null(value) || is.na(before) || identical(role, before)) return(role)
+  for (key in names(members)[duplicated(names(members))]) {
+    abort("argument", "Two parts would have the key `", key, "`. Give them different names.")
+  }
+}
+
+new_role <- function(state, name, value) {
+  role <- role_of(value)
+  before <- unname(state$.roles[name])
+  if (any(role %in% c("module", "list"))) check_members_fit(state, name, list_members(value, name))
+  if (is.null(value) || is.na(before) || before %in% c("list", role)) return(role)
   if (endsWith(before, "buffer") && is_tensor(value)) return(role %||% before)
   abort(
     "argument", "`$", name, "` is a ", before, ", and cannot become ", describe(value), ".\n",
@@ -114,23 +148,30 @@ new_role <- function(state, name, value) {
 
 #' @export
 names.ctensor_module <- function(x) {
-  state <- environment(x)
-  if (is_container(x)) return(names(children_of(state)))
+  state <- module_state(x)
+  if (is_container(x)) return(names(contained_modules(state)))
   unique(c(names(state$.roles), ls(state), names(state$.active)))
 }
 
 own_parts <- function(state, roles) {
-  mget(as.character(names(state$.roles)[state$.roles %in% roles]), state)
+  all <- state$.roles
+  parts <- mget(as.character(names(all)[match(all, c(roles, "list"), 0) > 0]), state)
+  if (!any(all == "list")) return(parts)
+  c(parts[0], do.call(c, unname(Map(parts, names(parts), f = function(part, name) {
+    if (all[[name]] != "list") return(parts[name])
+    Filter(function(x) any(role_of(x) %in% roles), list_members(part, name))
+  }))))
 }
 
 children_of <- function(state) own_parts(state, "module")
 
 # The parts with these roles, of a module and all within it, by key. Shared ones are repeated.
 parts_of <- function(state, roles) {
+  if (length(state$.roles) == 0) return(own_parts(state, roles))
   parts <- do.call(c, unname(lapply(roles, own_parts, state = state)))
   children <- children_of(state)
   for (name in names(children)) {
-    inner <- parts_of(environment(children[[name]]), roles)
+    inner <- parts_of(module_state(children[[name]]), roles)
     parts <- c(parts, stats::setNames(inner, sprintf("%s.%s", name, names(inner))))
   }
   parts
@@ -141,7 +182,7 @@ distinct_tensors <- function(tensors) tensors[!duplicated(parameter_ids(tensors)
 all_modules <- function(state) {
   children <- children_of(state)
   c(stats::setNames(list(state$.self), ""), do.call(c, lapply(names(children), function(name) {
-    inner <- all_modules(environment(children[[name]]))
+    inner <- all_modules(module_state(children[[name]]))
     stats::setNames(inner, c(name, sprintf("%s.%s", name, names(inner)[-1])))
   })))
 }
@@ -179,7 +220,7 @@ print.ctensor_module <- function(x, ...) {
 
 # A row for a module, and for each part that its settings do not imply.
 module_lines <- function(module, label, indent) {
-  state <- environment(module)
+  state <- module_state(module)
   name <- setdiff(class(module), "ctensor_module")[1]
   is_layer <- identical(name, state$.kind) && !is_container(module)
   count <- sum(vapply(module_fields$parameters(state), length, 0))
@@ -187,7 +228,7 @@ module_lines <- function(module, label, indent) {
   parts <- if (!is_layer) own_parts(state, c("parameter", buffer_roles, "module"))
   rows <- Map(parts, names(parts), f = function(part, key) {
     if (is_module(part)) return(module_lines(part, paste0(key, ": "), paste0(indent, "  ")))
-    role <- state$.roles[[key]]
+    role <- if (key %in% names(state$.roles)) state$.roles[[key]] else role_of(part)
     data.frame(
       text = paste0(indent, "  ", key, ": ", role, " ", shape_text(shape_of(part))),
       count = if (role == "parameter") length(part) else 0

@@ -25,13 +25,32 @@ module_to <- function(state, dtype = NULL, device = NULL) {
   for (x in distinct_tensors(parts_of(state, roles))) {
     new[[.Call(C_pointer, x)]] <- moved_part(x, if (is_float(x)) dtype, device)
   }
+  exchanged <- function(x) {
+    if (is_plain_list(x)) x[] <- lapply(x, exchanged)
+    (if (is_tensor(x) && !is_sparse(x)) new[[.Call(C_pointer, x)]]) %||% x
+  }
   for (inner in lapply(module_fields$modules(state), environment)) {
-    list2env(lapply(own_parts(inner, roles), function(x) new[[.Call(C_pointer, x)]]), inner)
+    for (name in names(inner$.roles)[inner$.roles != "module"]) {
+      old <- inner[[name]]
+      inner[[name]] <- exchanged(old)
+      note_replaced(inner, old, inner[[name]])
+    }
   }
   invisible(state$.self)
 }
 
 saved_parts <- function(state) parts_of(state, c("parameter", "buffer"))
+
+# The copy shares the memory of `x` until one of the two is written.
+snapshot_tensor <- function(x) tch_clone(tch_detach(x))
+
+# The copy is not one that was stored, so it keeps the mark of this session.
+module_clone <- function(state, deep = TRUE) {
+  bytes <- serialize(state$.self, NULL, xdr = FALSE, refhook = function(x) {
+    if (identical(x, this_session)) "session"
+  })
+  unserialize(bytes, refhook = function(name) this_session)
+}
 
 module_load_state_dict <- function(state, state_dict, strict = TRUE) {
   check_flag(strict, "strict")
@@ -86,7 +105,7 @@ module_methods <- list(
     for (x in parts_of(state, "parameter")) tch_requires_grad_(x, requires_grad)
     invisible(state$.self)
   },
-  state_dict = function(state) lapply(saved_parts(state), tch_detach),
+  state_dict = function(state) lapply(saved_parts(state), snapshot_tensor),
   load_state_dict = module_load_state_dict,
   to = module_to,
   float = function(state) module_to(state, "float32"),
@@ -96,11 +115,11 @@ module_methods <- list(
   cuda = function(state, device = "cuda") module_to(state, device = device),
   apply = function(state, fn) {
     check_function(fn, "fn")
-    for (child in children_of(state)) module_methods$apply(environment(child), fn)
+    for (child in children_of(state)) module_methods$apply(module_state(child), fn)
     fn(state$.self)
     invisible(state$.self)
   },
-  clone = function(state, deep = TRUE) unserialize(serialize(state$.self, NULL, xdr = FALSE)),
+  clone = module_clone,
   reset_parameters = function(state) {
     reset <- if (!is.null(state$.kind)) layer_resets[[state$.kind]]
     if (!is.null(reset)) reset(state)

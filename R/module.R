@@ -9,8 +9,12 @@
 #' * `nn_parameter()` copies `x` to a tensor that optimizers train.
 #' * `nn_buffer()` copies it to one that is saved and moved with the module, but not trained.
 #'
+#' So do those within a plain list, at any depth. It is an error if `initialize` leaves any other
+#' tensor that requires grad in a field, such as `nn_parameter(x) * 0.1`, which nothing would train.
+#'
 #' A module is changed in place, for every variable that holds it. It works in [tch_compile()], and
 #' with `saveRDS()`. Your methods are saved with it, but not the global variables that they use.
+#' If they need ctensor on the search path, it is attached when the module is first used.
 #'
 #' @param classname A name for `print()` and `inherits()`.
 #' @param initialize A function that assigns the fields of `self`.
@@ -45,7 +49,7 @@ nn_module <- function(classname = NULL, initialize = NULL, forward = NULL, ..., 
     abort("argument", "`classname` must be a string, not ", describe(classname), ".")
   }
   public <- check_members(list(...), "...")
-  for (name in names(Filter(function(x) !is.null(role_of(x)), public))) {
+  for (name in names(Filter(Negate(is.null), lapply(public, role_of)))) {
     abort("argument", "Assign `", name, "` in `initialize`. Here, all modules would share it.")
   }
   if (!is.null(initialize)) public$initialize <- check_function(initialize, "initialize")
@@ -73,7 +77,9 @@ is_module <- function(x) inherits(x, "ctensor_module")
 passing_dots <- function(body, env) as.function(c(formals(function(...) NULL), body), env)
 
 new_module <- function(classes, kind = NULL) {
-  fields <- list(.version = 1L, .kind = kind, .roles = character(), training = TRUE)
+  fields <- list(
+    .version = 1L, .kind = kind, .roles = character(), .opened = this_session, training = TRUE
+  )
   state <- list2env(fields, parent = topenv(), hash = TRUE, size = 16)
   # R torch has methods for the classes that start with nn_, so ours must come before those.
   classes <- c(classes, "nn_module")
@@ -84,19 +90,57 @@ new_module <- function(classes, kind = NULL) {
   )
 }
 
+# The state of a module that may have just been loaded.
+module_state <- function(module) {
+  state <- environment(module)
+  if (!identical(state$.opened, this_session) || state$.version != 1L) open_module(state)
+  state
+}
+
+open_module <- function(state) {
+  check_stored("module", is_whole_module(state))
+  fields <- mget(ls(state), state)
+  state$.opened <- this_session
+  on.exit(state$.opened <- NULL)
+  # Release 0.1 did not note the lists that hold parts. One that leads back here stays unnoted.
+  for (name in setdiff(names(Filter(is_plain_list, fields)), names(state$.roles))) {
+    tryCatch(set_field(state$.self, name, fields[[name]]), ctensor_error_argument = identity)
+  }
+  for (child in children_of(state)) module_state(child)
+  on.exit()
+  attach_for_scripts(list(fields, state$.active))
+}
+
+is_whole_module <- function(state) {
+  kind <- state$.kind
+  has_role <- function(part, role) {
+    switch(role, module = is_module(part), list = is.list(part), parameter = , buffer = ,
+      "unsaved buffer" = is_tensor(part)
+    )
+  }
+  is_layer <- identical(class(state$.self)[1], kind) && !is_container(state$.self)
+  all(
+    identical(state$.version, 1L), is_module(state$.self), is_flag(state$training),
+    identical(environment(state$.self), state), is.null(kind) || !is.null(layer_forwards[[kind]]),
+    !is.null(c(kind, state$forward)) || is.null(layer_forwards[[class(state$.self)[1]]]),
+    is.character(state$.roles), length(names(state$.roles)) == length(state$.roles),
+    vapply(names(state$.roles), function(name) has_role(state[[name]], state$.roles[[name]]), NA),
+    if (is_layer) setdiff(names(formals(get(kind, topenv()))), "...") %in% names(state),
+    vapply(c(state$forward, state$.active), is.function, NA)
+  )
+}
+
 # Saved modules and constructors call the next three by name.
 
 call_module <- function(.self, ...) {
-  state <- environment(.self)
-  if (!identical(state$.version, 1L)) refuse_later_module()
+  state <- module_state(.self)
   forward <- state$forward
   if (is.null(forward)) layer_forward(state$.kind)(state, ...) else forward(...)
 }
 
 # A method of the package's, even if the module overrides it.
 call_inherited <- function(.self, .name, ...) {
-  state <- environment(.self)
-  if (!identical(state$.version, 1L)) refuse_later_module()
+  state <- module_state(.self)
   method <- if (.name == "forward") layer_forward(state$.kind) else module_methods[[.name]]
   method(state, ...)
 }
@@ -107,18 +151,29 @@ construct_module <- function(definition, call, frame) {
   scopes <- bind_methods(definition, self, new.env(parent = emptyenv()))
   call[[1]] <- scopes[[1]]$initialize %||% function() NULL
   eval(call, frame)
+  check_fields_trained(state)
   # What `initialize` uses need not be saved, nor watched by compiled functions.
   for (scope in scopes) rm(list = intersect("initialize", names(scope)), envir = scope)
   state$.self
 }
 
-refuse_later_module <- function() {
-  abort("file", "This module is damaged, or needs a later version of ctensor.")
+check_fields_trained <- function(state) {
+  is_stray <- function(x) requires_grad(x) && is.null(role_of(x))
+  for (name in ls(state)) {
+    if (!holds_tensor(state[[name]])) next
+    for (key in names(Filter(is_stray, list_members(state[[name]], name)))) {
+      abort(
+        "gradient", "`$", key, "` requires grad but is no parameter, so it would not be trained ",
+        "or saved.\nCall `nn_parameter()` last, as in `nn_parameter(x * 0.1)`, and compute from ",
+        "parameters in `forward`."
+      )
+    }
+  }
 }
 
 layer_forward <- function(kind) {
   if (is.null(kind)) abort("argument", "This module has no `forward` method to call.")
-  (if (is_string(kind)) layer_forwards[[kind]]) %||% refuse_later_module()
+  layer_forwards[[kind]]
 }
 
 check_members <- function(members, arg) {
@@ -195,17 +250,42 @@ with_role <- function(x, role) {
 }
 
 role_of <- function(x) {
-  if (is_module(x)) "module" else if (is_tensor(x) && !is_sparse(x)) {
-    attr(.Call(C_pointer, x), "role")
-  }
+  if (is.atomic(x)) return(NULL)
+  if (is_module(x)) return("module")
+  if (is_tensor(x)) return(if (!is_sparse(x)) attr(.Call(C_pointer, x), "role"))
+  if (is_plain_list(x) && any(lengths(lapply(list_members(x, ""), role_of)) > 0)) "list"
+}
+
+# A list with a class has a meaning of its own, as a fitted model has.
+is_plain_list <- function(x) is.list(x) && !is.object(x)
+
+# The tensors and modules in `x` at any depth, by key. An element without a name has its place,
+# counted from 0.
+list_members <- function(x, key) {
+  if (!is_plain_list(x)) return(if (is_tensor(x) || is_module(x)) stats::setNames(list(x), key))
+  at <- which(!vapply(x, is.atomic, NA))
+  do.call(c, unname(Map(list_members, x[at], sprintf("%s.%s", key, member_keys(x)[at]))))
+}
+
+member_keys <- function(x) {
+  keys <- names(x) %||% character(length(x))
+  ifelse(is.na(keys) | keys == "", seq_along(x) - 1L, keys)
 }
 
 #' @rdname nn_module
 #' @export
 nn_parameter <- function(x, requires_grad = TRUE) {
   x <- tensor(as_tensor(x, "x"), layout = "strided")$contiguous()
-  with_role(.Call(C_set_requires_grad, x, requires_grad), "parameter")
+  .Call(C_set_requires_grad, x, requires_grad)
+  newest_parameter$leaf <- leaves_of(list(x))
+  with_role(x, "parameter")
 }
+
+# By this nn_fit() tells a parameter that `forward` has made from an input that requires grad.
+newest_parameter <- new.env(parent = emptyenv())
+
+# The serial numbers of the leaves that get a gradient from a list of tensors.
+leaves_of <- function(tensors) .Call(C_graph_ends, tensors, NULL)
 
 #' @rdname nn_module
 #' @export

@@ -13,6 +13,7 @@
 #'   **forbidden**: the opposite of [tch_scaled_dot_product_attention()], as in PyTorch.
 #' * A padding mask has the shape `{batch, keys}`. The other has `{queries, keys}` or
 #'   `{batch * heads, queries, keys}`. `is_causal` needs no mask.
+#' * A query that may attend to nothing gets weights of zero.
 #' * `attention()` gives a list of `output` and `weights`, which are averaged over the heads if
 #'   `avg_weights`. `need_weights = FALSE` leaves them out, which saves time and memory.
 #'
@@ -121,6 +122,17 @@ joint_mask <- function(q, size, attn_mask, padding_mask, is_causal, is_batched) 
   Reduce(tch_add, masks)
 }
 
+# A query that may see no key gets zeros, as in tch_scaled_dot_product_attention().
+attention_weights <- function(query, key, mask) {
+  scores <- tch_matmul(widened(query) / sqrt(shape_of(query)[4]), swap_last(widened(key)))
+  if (!is.null(mask)) {
+    is_blind <- tch_all(tch_eq(mask, -Inf), -1, keepdim = TRUE)
+    scores <- tch_add(scores, tch_where(is_blind, 0, mask))
+  }
+  weights <- tch_softmax(scores, -1)
+  cast(if (is.null(mask)) weights else tch_where(is_blind, 0, weights), dtype_of(query))
+}
+
 layer_forwards$nn_multihead_attention <- function(self, query, key, value, key_padding_mask = NULL,
                                                   need_weights = TRUE, attn_mask = NULL,
                                                   avg_weights = TRUE, is_causal = FALSE) {
@@ -137,8 +149,7 @@ layer_forwards$nn_multihead_attention <- function(self, query, key, value, key_p
   dropout <- self$dropout * self$training
   weights <- NULL
   if (need_weights) {
-    scores <- tch_matmul(q / sqrt(shape_of(q)[4]), swap_last(heads[[2]]))
-    weights <- tch_dropout(tch_softmax(if (is.null(mask)) scores else scores + mask, -1), dropout)
+    weights <- tch_dropout(attention_weights(q, heads[[2]], mask), dropout)
     output <- tch_matmul(weights, heads[[3]])
     if (check_flag(avg_weights, "avg_weights")) weights <- tch_mean(weights, 2)
     if (!is_batched) weights <- tch_squeeze(weights, 1)

@@ -32,6 +32,11 @@ layer_forwards$nn_module_list <- function(self, ...) {
 
 is_container <- function(x) inherits(x, c("nn_sequential", "nn_module_list"))
 
+# A container may have other children too, in a field that is a list.
+contained_modules <- function(state) {
+  mget(as.character(names(state$.roles)[state$.roles == "module"]), state)
+}
+
 new_container <- function(kind, modules) {
   insert_modules(environment(new_module(kind, kind)), modules)
 }
@@ -48,7 +53,7 @@ insert_modules <- function(state, modules, index = NULL) {
   for (k in which(!vapply(modules, is_module, NA))) {
     abort("argument", "Element ", k, " must be a module, not ", describe(modules[[k]]), ".")
   }
-  before <- children_of(state)
+  before <- contained_modules(state)
   index <- check_whole(index %||% (length(before) + 1), "index", 1, length(before) + 1)
   all <- append(unnumbered(before), modules, index - 1)
   keys <- names(all) %||% character(length(all))
@@ -58,7 +63,7 @@ insert_modules <- function(state, modules, index = NULL) {
     abort("argument", "The name `", key, "` is taken. Give the module another.")
   }
   for (k in seq_along(all)) new_role(state, keys[k], all[[k]])
-  for (key in names(children_of(state))) set_field(state$.self, key, NULL)
+  for (key in names(contained_modules(state))) set_field(state$.self, key, NULL)
   for (k in seq_along(all)) set_field(state$.self, keys[k], all[[k]])
   state$.self
 }
@@ -94,8 +99,10 @@ key_at <- function(x, i) {
 
 #' @export
 length.ctensor_module <- function(x) {
-  if (is_container(x)) sum(environment(x)$.roles == "module") else 1L
+  if (is_container(x)) sum(module_state(x)$.roles == "module") else 1L
 }
 
 #' @export
-as.list.ctensor_module <- function(x, ...) children_of(environment(x))
+as.list.ctensor_module <- function(x, ...) {
+  if (is_container(x)) contained_modules(module_state(x)) else children_of(module_state(x))
+}

@@ -24,17 +24,7 @@ settings_in <- function(group, defaults) {
   check_settings(replace(defaults, names(own), own))
 }
 
-# Version 1 has one group, and does not keep its settings in a list of groups.
-
-is_version_1 <- function(state) identical(.subset2(state, "version"), 1L)
-
-group_settings <- function(state) {
-  settings <- .subset2(state, "settings")
-  if (is_version_1(state)) return(list(settings))
-  if (identical(.subset2(state, "version"), 2L)) settings else refuse_damaged()
-}
-
-group_numbers <- function(state) state[["group"]] %||% rep(1L, length(state[["params"]]))
+group_settings <- function(state) .subset2(state, "settings")
 
 # One value if all groups agree; otherwise a vector, or a list of `betas`.
 setting_of <- function(groups, name) {
@@ -56,7 +46,7 @@ for_each_group <- function(value, count, name) {
 parameter_groups <- function(state) {
   groups <- group_settings(.Call(C_use_settings, state))
   Map(groups, seq_along(groups), f = function(s, k) {
-    c(list(params = state[["params"]][group_numbers(state) == k]), s)
+    c(list(params = state[["params"]][state[["group"]] == k]), s)
   })
 }
 

@@ -9,6 +9,10 @@
 #' `saveRDS(list(params, optimizer), path)`. They come back connected, and give the results that
 #' they would have given.
 #'
+#' A step is an error if no parameter has a gradient, as after saving the two apart, or if a module
+#' has replaced parameters of the optimizer, by `$to()` or an assignment. Within `closure`, it is an
+#' error to turn what depends on the parameters into R values, other than by `$item()`.
+#'
 #' `tch_clip_grad_norm_()` scales gradients down, so that their joint norm is at most `max_norm`.
 #'
 #' @section Parameter groups:
@@ -114,16 +118,52 @@ new_optimizer <- function(kind, params, settings) {
   settings <- lapply(groups, settings_in, settings)
   for (x in params) .External(C_operate, "make_row_major", x)
   state <- list(
-    version = 1L, kind = kind, params = params, settings = settings[[1]],
-    steps = numeric(length(params)), first = NULL, second = NULL
+    version = 2L, kind = kind, params = params, settings = settings,
+    group = rep(seq_along(members), lengths(members)), opened = this_session
   )
-  fits_version_1 <- kind %in% c("sgd", "adam", "adamw") && length(groups) == 1 &&
-    all(vapply(params, requires_grad, NA))
-  if (!fits_version_1) {
-    group <- rep(seq_along(members), lengths(members))
-    state[c("version", "settings", "group", "third")] <- list(2L, settings, group, NULL)
+  forget_steps(structure(list2env(state, parent = emptyenv()), class = "ctensor_optimizer"))
+}
+
+forget_steps <- function(state) {
+  for (name in c(moment_names, "memory")) state[[name]] <- NULL
+  state[["steps"]] <- numeric(length(state[["params"]]))
+  state
+}
+
+open_optimizer <- function(state) {
+  if (!is.environment(state)) refuse_damaged("optimizer")
+  if (identical(.subset2(state, "opened"), this_session)) return(state)
+  if (identical(state[["version"]], 1L)) {
+    group <- rep(1L, length(state[["params"]]))
+    list2env(list(version = 2L, settings = list(state[["settings"]]), group = group), state)
   }
-  structure(list2env(state, parent = emptyenv()), class = "ctensor_optimizer")
+  check_stored("optimizer", is_whole_optimizer(state))
+  state[["opened"]] <- this_session
+  state
+}
+
+is_whole_optimizer <- function(state) {
+  s <- as.list.environment(state)
+  shapes <- lapply(s$params, shape_of)
+  constructor <- get(paste0("tch_", s$kind), topenv())
+  has_settings <- function(group) setequal(names(group), names(formals(constructor))[-1])
+  fits <- function(moment, shape) is.null(moment) || identical(shape_of(moment), shape)
+  has_moments <- function(all) {
+    is.null(all) || is.list(all) && length(all) == length(shapes) && all(mapply(fits, all, shapes))
+  }
+  size <- sum(vapply(s$params[s$memory$is_trained], length, 0))
+  is_flat <- function(x) is.null(x) || identical(as.double(shape_of(x)), size)
+  is_pair <- function(x) {
+    is_number(x$product) && !is.null(x$move) && is_flat(x$move) && is_flat(x$change %||% 0)
+  }
+  all(
+    identical(s$version, 2L), is.list(s$params), length(shapes) > 0, is.list(s$settings),
+    vapply(lapply(s$settings, check_settings), has_settings, NA),
+    is.integer(s$group), s$group %in% seq_along(s$settings), is.double(s$steps), s$steps >= 0,
+    c(length(s$group), length(s$steps)) == length(shapes), vapply(s[moment_names], has_moments, NA),
+    is_flat(s$memory$move), is_flat(s$memory$gradient), vapply(s$memory$pairs, is_pair, NA),
+    is.null(s$memory$move) == is.null(s$memory$gradient)
+  )
 }
 
 #' @rdname tch_optimizers
@@ -198,14 +238,13 @@ moment_names <- c("first", "second", "third")
 # Makes the moments that are in use and missing. Frozen parameters get none, to save memory.
 add_moments <- function(state) {
   params <- state[["params"]]
-  settings <- group_settings(state)[group_numbers(state)]
+  settings <- group_settings(state)[state[["group"]]]
   for (i in seq_along(params)) {
     x <- params[[i]]
-    if (!is_version_1(state) && !requires_grad(x) && is.null(x$grad)) next
+    if (!requires_grad(x) && is.null(x$grad)) next
     bits <- engine_settings(settings[[i]], state[["kind"]])[2]
     for (name in moment_names[bitwAnd(bits, c(1, 2, 4)) > 0]) {
       moments <- state[[name]] %||% lapply(params, function(x) NULL)
-      if (!is.list(moments) || length(moments) != length(params)) refuse_damaged()
       if (!is.null(moments[[i]])) next
       start <- settings[[i]]$initial_accumulator_value %||% 0
       moments[[i]] <- tch_full_like(x, start, compute_dtype(x))
@@ -213,10 +252,6 @@ add_moments <- function(state) {
       state[["steps"]][i] <- 0
     }
   }
-}
-
-refuse_damaged <- function() {
-  abort("file", "This optimizer is damaged, or needs a later version of ctensor.")
 }
 
 # FALSE, with nothing done, if a moment is missing. `.subset2()` saves the search for a method.
@@ -227,17 +262,25 @@ try_step <- function(state) {
   .Call(C_optimize, prepared, .subset2(state, "params"), moments)
 }
 
+# Evaluates `code`, which computes a loss of `params`. They lose their marks afterwards, since a
+# later objective may use them as constants.
+with_params_watched <- function(params, code) {
+  params <- params[vapply(params, requires_grad, NA)]
+  on.exit(.Call(C_unwatch, params))
+  with_watch(params, code)
+}
+
+run_closure <- function(closure, params) {
+  check_function(closure, "closure")
+  with_recording(TRUE, with_params_watched(params, closure()))
+}
+
 take_step <- function(state, closure) {
-  groups <- group_settings(state)
-  kind <- .subset2(state, "kind")
-  is_whole <- is_string(kind) && is.double(.subset2(state, "steps")) && is.list(groups)
-  if (!is_whole) refuse_damaged()
-  for (s in groups) if (!is.list(s)) refuse_damaged()
-  if (kind == "lbfgs") return(lbfgs_step(state, closure))
-  loss <- if (!is.null(closure)) with_recording(TRUE, check_function(closure, "closure")())
+  if (.subset2(state, "kind") == "lbfgs") return(lbfgs_step(state, closure))
+  loss <- if (!is.null(closure)) run_closure(closure, state[["params"]])
   if (!try_step(state)) {
     add_moments(state)
-    if (!try_step(state)) refuse_damaged()
+    try_step(state)
   }
   invisible(loss)
 }
@@ -249,6 +292,7 @@ refuse_setting <- function(x, name, what = "An optimizer") {
 
 #' @export
 `$.ctensor_optimizer` <- function(x, name) {
+  open_optimizer(x)
   switch(name,
     step = function(closure = NULL) take_step(x, closure),
     zero_grad = function() invisible(.Call(C_clear_grads, x[["params"]])),
@@ -260,6 +304,7 @@ refuse_setting <- function(x, name, what = "An optimizer") {
 
 #' @export
 `$<-.ctensor_optimizer` <- function(x, name, value) { # nolint: object_name_linter.
+  open_optimizer(x)
   if (name == "param_groups") {
     groups <- changed_groups(x, value)
   } else {
@@ -269,22 +314,22 @@ refuse_setting <- function(x, name, what = "An optimizer") {
       groups[[k]] <- check_settings(replace(groups[[k]], name, values[k]), name)
     }
   }
-  x[["settings"]] <- if (is_version_1(x)) groups[[1]] else groups
+  x[["settings"]] <- groups
   x
 }
 
 #' @export
 .DollarNames.ctensor_optimizer <- function(x, pattern = "") { # nolint: object_name_linter.
-  known <- c("step", "zero_grad", "params", "param_groups", names(group_settings(x)[[1]]))
-  grep(pattern, known, value = TRUE)
+  settings <- names(group_settings(open_optimizer(x))[[1]])
+  grep(pattern, c("step", "zero_grad", "params", "param_groups", settings), value = TRUE)
 }
 
 setting_lines <- function(values) paste0("  ", names(values), ": ", vapply(values, toString, ""))
 
 #' @export
 print.ctensor_optimizer <- function(x, ...) {
+  groups <- group_settings(open_optimizer(x))
   count <- count_text(sum(vapply(x[["params"]], length, 0)))
-  groups <- group_settings(x)
   writeLines(c(
     paste0(
       "<", x[["kind"]], " optimizer of ", count, " values",

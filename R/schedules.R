@@ -19,8 +19,8 @@
 #' @param gamma,factor,start_factor What the rate is multiplied by.
 #' @param eta_min,min_lr The lowest rate. `min_lr` may have one for each group.
 #' @param mode Whether the metric should fall, `"min"`, or rise, `"max"`.
-#' @param threshold,threshold_mode The least gain that counts: a share of the best value so far,
-#'   `"rel"`, or an amount, `"abs"`.
+#' @param threshold,threshold_mode The least gain that counts: a share of the size of the best
+#'   value so far, `"rel"`, or an amount, `"abs"`.
 #' @param cooldown How many steps after a reduction do not count.
 #' @param eps A smaller reduction is not made.
 #' @return A schedule.
@@ -46,7 +46,7 @@ learning_rates <- function(optimizer) {
 new_schedule <- function(kind, optimizer, settings, ...) {
   state <- list(
     version = 1L, kind = kind, optimizer = optimizer, settings = settings, last_epoch = 0,
-    initial = learning_rates(optimizer), ...
+    initial = learning_rates(optimizer), opened = this_session, ...
   )
   structure(list2env(state, parent = emptyenv()), class = "ctensor_schedule")
 }
@@ -106,7 +106,7 @@ schedule_rules <- list(
   step = function(rates, n, s, ...) if (n %% s$step_size == 0) rates * s$gamma else rates,
   cosine_annealing = function(rates, n, s, state, ...) {
     height <- function(n) 1 + cos(pi * n / s$T_max)
-    # No factor leads up from the bottom.
+    # The last rate was the minimum, where the height is 0, so the next cannot be a multiple of it.
     is_bottom <- (n - 1) %% (2 * s$T_max) == s$T_max
     if (is_bottom) return(rates + (state[["initial"]] - s$eta_min) * height(n) / 2)
     s$eta_min + (rates - s$eta_min) * height(n) / height(n - 1)
@@ -118,10 +118,9 @@ schedule_rules <- list(
   reduce_on_plateau = function(rates, n, s, state, metrics) {
     sign <- if (s$mode == "min") -1 else 1
     best <- state[["best"]]
-    goal <- switch(s$threshold_mode,
-      rel = best * (1 + sign * s$threshold),
-      abs = best + sign * s$threshold
-    )
+    # A share of a negative best, as PyTorch takes it, would count a small loss as a gain.
+    unit <- if (s$threshold_mode == "rel" && is.finite(best)) abs(best) else 1
+    goal <- best + sign * s$threshold * unit
     is_better <- isTRUE(sign * metrics > sign * goal)
     if (is_better) state[["best"]] <- metrics
     state[["bad_steps"]] <- if (is_better || state[["cooling"]] > 0) 0 else state[["bad_steps"]] + 1
@@ -134,11 +133,32 @@ schedule_rules <- list(
   }
 )
 
+check_schedule <- function(state) {
+  check_stored("schedule", {
+    s <- as.list.environment(state)
+    is_plateau <- s$kind == "reduce_on_plateau"
+    constructor <- get(paste0("lr_", s$kind), topenv())
+    groups <- length(group_settings(open_optimizer(s$optimizer)))
+    # The constructor checks the settings, on an optimizer that may be changed.
+    stand_in <- structure(list2env(as.list.environment(s$optimizer)), class = class(s$optimizer))
+    fresh <- do.call(constructor, c(list(stand_in), s$settings))
+    counts <- s[c("last_epoch", if (is_plateau) c("best", "bad_steps", "cooling"))]
+    all(
+      identical(s$version, 1L), identical(s$settings, fresh[["settings"]]),
+      vapply(counts, is_number, NA), is.double(s$initial), length(s$initial) == groups
+    )
+  })
+}
+
+open_schedule <- function(state) {
+  if (is.environment(state) && identical(state[["opened"]], this_session)) return(state)
+  check_schedule(state)
+  state[["opened"]] <- this_session
+  state
+}
+
 advance_schedule <- function(state, metrics) {
-  rule <- if (is_string(state[["kind"]])) schedule_rules[[state[["kind"]]]]
-  if (!identical(state[["version"]], 1L) || is.null(rule)) {
-    abort("file", "This schedule is damaged, or needs a later version of ctensor.")
-  }
+  rule <- schedule_rules[[state[["kind"]]]]
   if (state[["kind"]] == "reduce_on_plateau") {
     if (!is.numeric(metrics) || length(metrics) != 1) {
       abort("argument", "`metrics` must be one number, not ", describe(metrics), ".")
@@ -156,6 +176,7 @@ advance_schedule <- function(state, metrics) {
 
 #' @export
 `$.ctensor_schedule` <- function(x, name) {
+  open_schedule(x)
   switch(name,
     step = function(metrics = NULL) advance_schedule(x, metrics),
     get_last_lr = function() learning_rates(x[["optimizer"]]),
@@ -174,12 +195,13 @@ advance_schedule <- function(state, metrics) {
 
 #' @export
 .DollarNames.ctensor_schedule <- function(x, pattern = "") { # nolint: object_name_linter.
-  known <- c("step", "get_last_lr", "last_epoch", "optimizer", names(x[["settings"]]))
-  grep(pattern, known, value = TRUE)
+  settings <- names(open_schedule(x)[["settings"]])
+  grep(pattern, c("step", "get_last_lr", "last_epoch", "optimizer", settings), value = TRUE)
 }
 
 #' @export
 print.ctensor_schedule <- function(x, ...) {
+  open_schedule(x)
   writeLines(c(
     paste0("<", x[["kind"]], " schedule after ", counted(x[["last_epoch"]], "step"), ">"),
     setting_lines(c(list(lr = x$get_last_lr()), x[["settings"]]))

@@ -33,6 +33,7 @@ The methods that change a module return it invisibly.
 \itemize{
 \item \verb{$parameters}, \verb{$buffers}, \verb{$modules}: lists of those of the module and of all within it, each
 once, named by their \emph{keys}. Keys are PyTorch's, so they count from 0: \code{features.0.weight}.
+An element of a plain list has its name or its place as its key.
 \item \verb{$children}: the modules directly within it.
 \item \verb{$training}: whether dropout is on, and batch normalisation uses the batch.
 }
@@ -43,14 +44,14 @@ once, named by their \emph{keys}. Keys are PyTorch's, so they count from 0: \cod
 \itemize{
 \item \verb{$train(mode = TRUE)}, \verb{$eval()} set \verb{$training} throughout.
 \item \verb{$zero_grad()} sets each parameter's \verb{$grad} to \code{NULL}. \verb{$requires_grad_(FALSE)} freezes them.
-\item \verb{$state_dict()} lists the parameters and buffers by key, as detached views that follow later
-training. \code{lapply(model$state_dict(), tch_clone)} keeps today's values.
+\item \verb{$state_dict()} lists the parameters and buffers by key, as copies that later training
+leaves alone. They take no memory until then.
 \item \verb{$load_state_dict(state_dict, strict = TRUE)} copies values in, keeping the module's dtypes and
 devices. If keys are missing, extra or misshapen, the error names them all and nothing changes.
 \code{strict = FALSE} allows the first two, and gives \code{missing_keys} and \code{unexpected_keys}.
 \item \verb{$to(dtype, device)}, \verb{$float()}, \verb{$double()}, \verb{$half()}, \verb{$cpu()}, \verb{$cuda()} convert the
 parameters and buffers; a dtype applies to floats only. They are then new tensors, so make the
-optimizer afterwards.
+optimizer afterwards: a step of an older one is an error.
 \item \verb{$apply(fn)} calls \code{fn} on each module, children first. \verb{$clone()} gives a separate copy.
 \item \verb{$reset_parameters()} initialises a layer anew.
 \item \verb{$register_parameter(name, param)}, \verb{$register_buffer(name, tensor, persistent = TRUE)} and

@@ -37,8 +37,8 @@ lr_reduce_on_plateau(
 
 \item{mode}{Whether the metric should fall, \code{"min"}, or rise, \code{"max"}.}
 
-\item{threshold, threshold_mode}{The least gain that counts: a share of the best value so far,
-\code{"rel"}, or an amount, \code{"abs"}.}
+\item{threshold, threshold_mode}{The least gain that counts: a share of the size of the best
+value so far, \code{"rel"}, or an amount, \code{"abs"}.}
 
 \item{cooldown}{How many steps after a reduction do not count.}
 

@@ -70,6 +70,7 @@ layer(src, src_mask = NULL, src_key_padding_mask = NULL, is_causal = FALSE)
 \strong{forbidden}: the opposite of \code{\link[=tch_scaled_dot_product_attention]{tch_scaled_dot_product_attention()}}, as in PyTorch.
 \item A padding mask has the shape \verb{\{batch, keys\}}. The other has \verb{\{queries, keys\}} or
 \verb{\{batch * heads, queries, keys\}}. \code{is_causal} needs no mask.
+\item A query that may attend to nothing gets weights of zero.
 \item \code{attention()} gives a list of \code{output} and \code{weights}, which are averaged over the heads if
 \code{avg_weights}. \code{need_weights = FALSE} leaves them out, which saves time and memory.
 }

@@ -20,7 +20,8 @@ nn_fit(
   shuffle = TRUE,
   compile = TRUE,
   cluster = NULL,
-  verbose = TRUE
+  verbose = TRUE,
+  task = NULL
 )
 }
 \arguments{
@@ -43,22 +44,25 @@ nn_fit(
 \item{validation}{Data to evaluate after each epoch: \code{list(x, y)}, a function that gives batches,
 or the share of the cases to hold out at random.}
 
-\item{metrics}{\code{"accuracy"}, or a list of that and named functions that are called like \code{loss}.
-The history has their means over the batches, weighted by size.}
+\item{metrics}{\code{"accuracy"}, or a list of that and named functions that are called like \code{loss}.}
 
 \item{patience}{Training stops when so many epochs have not lowered the validation loss, or
-without one the loss. The model then goes back to its best epoch.}
+without one the loss. With \code{patience}, the model is that of its best epoch, however training
+ends.}
 
 \item{schedule}{A function of the optimizer that makes a schedule such as \code{\link[=lr_step]{lr_step()}}. It steps
 after each epoch, and on a plateau follows the same loss as \code{patience}.}
 
-\item{shuffle}{Whether each epoch takes the cases in a new order.}
+\item{shuffle}{Whether each epoch takes the cases in a new order. A function as \code{x} makes its own
+batches, so it takes neither this nor \code{batch_size}.}
 
 \item{compile}{\code{FALSE} runs each step as it is.}
 
 \item{cluster}{A cluster from \code{parallel::makeCluster()}.}
 
 \item{verbose}{Whether to show progress.}
+
+\item{task}{\code{"regression"}, \code{"binary"}, \code{"multiclass"} or \code{"multilabel"}. \code{NULL} asks the loss.}
 }
 \value{
 A fit, with the fields \verb{$model}, \verb{$optimizer} and \verb{$history}, a data frame with a row for
@@ -69,6 +73,13 @@ each epoch. See \code{\link[=predict.ctensor_fit]{predict.ctensor_fit()}}.
 the result. An interrupt ends it after the current batch, and returns the fit so far. A second
 one ends it within the batch, which spoils exact resumption. The model is left in eval mode.
 }
+\details{
+A layer that you have put in eval mode stays so during training if it is frozen, or if the module
+that holds it is in training mode. It is an error if a tensor gets a gradient and the optimizer
+lacks it, or if \code{model} or \code{loss} turns what depends on the parameters into R values, other than
+by \verb{$item()}. If the loss or the weights stop being finite, training ends with a warning, and the
+model goes back to the last epoch at which they were.
+}
 \section{Data}{
 
 Cases run along the first dimension of \code{x} and \code{y}, which are converted once.
@@ -78,7 +89,8 @@ are errors, except in tensors.
 \item A factor or character vector becomes its codes. In a data frame, it becomes a column of zeros
 and ones for each level. \code{predict()} finds columns and levels by name.
 \item A vector of doubles as \code{x} is one column. A list as \code{x} is several arguments of the model.
-\item For a model with one output, \code{y} may be a vector, and a factor with two levels counts as 0, 1.
+\item For a model with one output, \code{y} may be a vector. There, and in a binary task, a factor with
+two levels counts as 0, 1.
 \item For data that exceed memory, \code{x} is a function of \code{i} that gives batch \code{i} of the epoch as
 \code{list(x, y)}, and \code{NULL} after the last. Its factors must have all their levels from the start.
 }
@@ -86,11 +98,40 @@ and ones for each level. \code{predict()} finds columns and levels by name.
 A last batch of one case joins the one before it, since batch normalisation needs two.
 }
 
+\section{Tasks}{
+
+Accuracy, and the classes and probabilities of \code{predict()}, need the task. Each of \link{tch_losses}
+and \link{nn_losses} tells it. With a loss of your own, give \code{task}.\tabular{lll}{
+   Task \tab Losses \tab Output \cr
+   \code{"regression"} \tab squared, L1, Huber \tab has no classes \cr
+   \code{"binary"}, \code{"multilabel"} \tab binary cross entropy \tab a yes or no for each element of \code{y} \cr
+   \code{"multiclass"} \tab cross entropy, NLL, KL divergence \tab the classes along its second dimension \cr
+}
+
+
+The output is taken for probabilities if the loss takes those, or if the model ends in a sigmoid
+or softmax of its own. Otherwise it is logits, and where that is in doubt there is an error.
+Accuracy is the share of the targets that are right, without those that are the loss's
+\code{ignore_index}, or -100.
+}
+
+\section{Figures}{
+
+Each figure of the history is that of all training or validation cases at once. In training,
+those are the outputs that each batch had before its step. A function in \code{metrics} is called once
+an epoch, so the outputs and targets are kept until then, and must have one shape in all batches.
+
+The exception is a \code{loss} of your own in training, which is the mean over the batches, weighted
+by their cases. It is that in validation too if the batches differ in shape, hold more than 2^26
+values in all, or leave something in the model that the loss reads.
+}
+
 \section{Resuming}{
 
 Give a fit as \code{model}, with the same data, to train it in place for \code{epochs} more, of which an
 interrupted one is the first. It keeps its settings and its own random stream, so the results are
-those of a run without a break, also after \code{saveRDS()}. \code{fit$optimizer$lr} can be assigned.
+those of a run without a break, also after \code{saveRDS()}. \code{fit$optimizer$lr} and \code{fit$task} can be
+assigned, and layers frozen or thawed. After replacing a layer, start a new fit of \code{fit$model}.
 }
 
 \section{Clusters}{

@@ -60,8 +60,12 @@ field of \code{self} becomes part of the module's state if it is a module or com
 \item \code{nn_buffer()} copies it to one that is saved and moved with the module, but not trained.
 }
 
+So do those within a plain list, at any depth. It is an error if \code{initialize} leaves any other
+tensor that requires grad in a field, such as \code{nn_parameter(x) * 0.1}, which nothing would train.
+
 A module is changed in place, for every variable that holds it. It works in \code{\link[=tch_compile]{tch_compile()}}, and
 with \code{saveRDS()}. Your methods are saved with it, but not the global variables that they use.
+If they need ctensor on the search path, it is attached when the module is first used.
 }
 \examples{
 residual <- nn_module("residual",

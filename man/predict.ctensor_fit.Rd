@@ -17,11 +17,11 @@
 
 \item{newdata}{Inputs, in the form that \code{x} had in training.}
 
-\item{type}{\code{"output"} is what the model gives. \code{"prob"} is its softmax over the classes or,
-after a binary loss, each output's own probability. \code{"class"} is the likeliest class. \code{NULL} is
-\code{"class"} if \code{y} was a factor, else \code{"output"}. A single output is a logit if the loss takes
-logits, and otherwise a probability. If the model ends in a softmax of its own, \code{"output"} has
-the probabilities.}
+\item{type}{\code{"output"} is what the model gives. \code{"prob"} and \code{"class"} need the task, as under
+Tasks in \code{\link[=nn_fit]{nn_fit()}}. In a multiclass task they are the probability of each class, and the
+likeliest. Otherwise they are each output's own probability, and its 0 or 1; a binary task with
+one output gives a column for each of the two classes. \code{NULL} is \code{"class"} if \code{y} was a factor,
+else \code{"output"}.}
 
 \item{batch_size}{The number of cases in a batch.}
 

@@ -24,7 +24,8 @@ Both functions receive a context, \code{ctx}, as their first argument. It is an 
 \details{
 \itemize{
 \item \code{ctx$save_for_backward(...)} keeps tensors as they are now, and \code{ctx$saved_tensors} is the list
-of them. Inputs and outputs that are saved this way work in higher derivatives.
+of them, as is R torch's \code{ctx$saved_variables}. Inputs and outputs that are saved this way work
+in higher derivatives.
 \item \code{ctx$needs_input_grad} says, for each argument, whether it requires grad.
 }
 }

@@ -81,7 +81,8 @@ dimension, which holds the classes. They count from 1, and may be a factor.
 \details{
 \code{tch_cross_entropy()} and \code{tch_binary_cross_entropy_with_logits()} take logits, and are accurate
 for large ones. \code{tch_nll_loss()} takes log probabilities, and
-\code{tch_binary_cross_entropy()} takes probabilities, whose logarithms it stops at -100.
+\code{tch_binary_cross_entropy()} takes probabilities, whose logarithms it stops at -100. The
+targets of both binary losses must be from 0 to 1.
 
 \code{tch_kl_div()} takes log probabilities as \code{input}, and a target of 0 costs nothing. Only its
 \code{reduction = "batchmean"}, the sum over the size of the first dimension, is the divergence.

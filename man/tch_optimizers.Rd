@@ -97,6 +97,10 @@ To resume training, save the parameters and the optimizer in one call, as in
 \code{saveRDS(list(params, optimizer), path)}. They come back connected, and give the results that
 they would have given.
 
+A step is an error if no parameter has a gradient, as after saving the two apart, or if a module
+has replaced parameters of the optimizer, by \verb{$to()} or an assignment. Within \code{closure}, it is an
+error to turn what depends on the parameters into R values, other than by \verb{$item()}.
+
 \code{tch_clip_grad_norm_()} scales gradients down, so that their joint norm is at most \code{max_norm}.
 }
 \section{Parameter groups}{

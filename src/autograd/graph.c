@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "autograd/hooks.h"
+#include "autograd/walk.h"
 #include "compute/copy.h"
 #include "core/memory.h"
 #include "ops/ops.h"
@@ -279,23 +280,22 @@ int64_t ag_next_serial(void) {
   return node_count + 1;
 }
 
-// Its walks count down from the top, and those of backward.c count up.
+typedef struct {
+  int64_t first_serial;
+  bool is_found;
+} spent_search;
+
+static bool look_for_spent(const ct_node *node, void *data) {
+  spent_search *search = data;
+  const bool is_recent = node->serial >= search->first_serial;
+  search->is_found |= is_recent && node->is_spent;
+  return is_recent && !search->is_found;
+}
+
 bool ag_has_spent_node(ct_node *node, int64_t first_serial) {
-  static uint64_t visit;
-  node->visit = --visit;
-  for (node->next_in_line = NULL; node && !node->is_spent;) {
-    ct_node *next = node->next_in_line;
-    for (int i = 0; i < node->count; i++) {
-      ct_node *edge = node->edges[i];
-      if (edge && edge->visit != visit && edge->serial >= first_serial) {
-        edge->visit = visit;
-        edge->next_in_line = next;
-        next = edge;
-      }
-    }
-    node = next;
-  }
-  return node != NULL;
+  spent_search search = {first_serial, node->is_spent};
+  ag_walk(node, look_for_spent, &search);
+  return search.is_found;
 }
 
 bool ag_give_spent_node(ct_tensor *x, const ct_operation *operation, ct_tensor *const *inputs,

@@ -1,7 +1,10 @@
 // The entries for gradients.
 #include "entries/entries.h"
 
+#include <string.h>
+
 #include "autograd/backward.h"
+#include "autograd/walk.h"
 #include "compute/transfer.h"
 #include "core/scope.h"
 
@@ -82,6 +85,58 @@ SEXP call_no_rule(SEXP x, SEXP name, SEXP inputs) {
                                   ctr_tensors_in(inputs, NULL), Rf_length(inputs)));
 }
 
+SEXP call_next_serial(void) {
+  return Rf_ScalarReal((double)ag_next_serial());
+}
+
+// The first walk only counts the ends, and the second lists them.
+typedef struct {
+  SEXP passed;
+  const ct_node **nodes;
+  int64_t count;
+} graph_ends;
+
+static bool note_end(const ct_node *node, void *data) {
+  graph_ends *ends = data;
+  bool is_passed = node->operation && ends->passed == R_NilValue;
+  for (int i = 0; node->operation && i < Rf_length(ends->passed); i++)
+    is_passed |= strcmp(CHAR(STRING_ELT(ends->passed, i)), node->operation->name) == 0;
+  if (!is_passed && ends->nodes)
+    ends->nodes[ends->count] = node;
+  ends->count += !is_passed;
+  return is_passed;
+}
+
+// Goes back from each of a list of tensors through the operations that `passed` names, or through
+// all if that is NULL. Gives the serial numbers of the nodes at which it stops, named by their
+// operation or "leaf".
+SEXP call_graph_ends(SEXP tensors, SEXP passed) {
+  ct_tensor **x = ctr_tensors_in(tensors, "tensors");
+  graph_ends ends = {passed};
+  for (int lists = 0; lists < 2; lists++) {
+    if (lists)
+      ctr_check((ends.nodes = ct_workspace(ends.count + 1, sizeof(ct_node *))) != NULL);
+    ends.count = 0;
+    for (int i = 0; i < Rf_length(tensors); i++) {
+      if (!ag_requires_grad(x[i]))
+        continue;
+      ct_node *node = ag_node_of(x[i]);
+      ctr_check(node != NULL);
+      ag_walk(node, note_end, &ends);
+    }
+  }
+  SEXP serials = PROTECT(Rf_allocVector(REALSXP, (R_xlen_t)ends.count));
+  SEXP names = PROTECT(Rf_allocVector(STRSXP, (R_xlen_t)ends.count));
+  for (R_xlen_t k = 0; k < XLENGTH(serials); k++) {
+    const ct_operation *operation = ends.nodes[k]->operation;
+    REAL(serials)[k] = (double)ends.nodes[k]->serial;
+    SET_STRING_ELT(names, k, Rf_mkChar(operation ? operation->name : "leaf"));
+  }
+  Rf_setAttrib(serials, R_NamesSymbol, names);
+  UNPROTECT(2);
+  return serials;
+}
+
 // Makes `input` require grad and marks it, so that call_watched() knows whatever is computed from
 // it. Returns the mark, which is larger than all before.
 SEXP call_watch(SEXP input) {
@@ -91,6 +146,16 @@ SEXP call_watch(SEXP input) {
   ctr_check(node != NULL);
   node->narrowest = node->dtype;
   return Rf_ScalarReal((double)(node->watch = ++marks));
+}
+
+// Takes the marks off a list of tensors, which outlive their watch.
+SEXP call_unwatch(SEXP tensors) {
+  ct_tensor **x = ctr_tensors_in(tensors, "tensors");
+  for (int i = 0; i < Rf_length(tensors); i++) {
+    if (x[i]->history.node)
+      x[i]->history.node->watch = 0;
+  }
+  return R_NilValue;
 }
 
 // The latest mark that `input` depends on, or 0, and the narrowest dtype on the way from there.

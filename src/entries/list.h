@@ -52,7 +52,10 @@ ENTRY(set_grad, 2)
 ENTRY(retain_grad, 1)
 ENTRY(backward, 5)
 ENTRY(no_rule, 3)
+ENTRY(next_serial, 0)
+ENTRY(graph_ends, 2)
 ENTRY(watch, 1)
+ENTRY(unwatch, 1)
 ENTRY(watched, 1)
 
 // function.c
@@ -61,6 +64,7 @@ ENTRY(hooks, 2)
 
 // optim.c
 ENTRY(optimize, 3)
+ENTRY(check_not_lost, 1)
 ENTRY(use_settings, 1)
 ENTRY(clear_grads, 1)
 

@@ -59,8 +59,7 @@ static ct_update update_for(const double *s, double step) {
 static const double *settings_of(SEXP prepared, R_xlen_t i) {
   SEXP all = VECTOR_ELT(prepared, GROUP_SETTINGS), groups = VECTOR_ELT(prepared, GROUPS);
   SEXP counts = VECTOR_ELT(prepared, COUNTS);
-  int group =
-      TYPEOF(groups) == INTSXP && i < XLENGTH(groups) ? INTEGER(groups)[i] : groups == R_NilValue;
+  int group = TYPEOF(groups) == INTSXP && i < XLENGTH(groups) ? INTEGER(groups)[i] : 0;
   if (!Rf_isReal(all) || XLENGTH(all) % SETTINGS != 0 || group < 1 ||
       group > XLENGTH(all) / SETTINGS || !Rf_isReal(counts) || i >= XLENGTH(counts))
     return NULL;
@@ -70,8 +69,7 @@ static const double *settings_of(SEXP prepared, R_xlen_t i) {
 
 static SEXP element_of(SEXP list, R_xlen_t i) {
   if (TYPEOF(list) != VECSXP || i >= XLENGTH(list))
-    CTR_FAIL(CT_ERROR_ARGUMENT,
-             "This optimizer is damaged: its state does not fit its parameters.");
+    CTR_FAIL(CT_ERROR_FILE, "This optimizer is damaged: its state does not fit its parameters.");
   return VECTOR_ELT(list, i);
 }
 
@@ -160,7 +158,7 @@ SEXP call_use_settings(SEXP state) {
 // Finds the moments that `s` uses for parameter `i`. False if one has not been made yet.
 static bool find_moments(SEXP lists, R_xlen_t i, const double *s, ct_tensor **moments) {
   if (!s)
-    CTR_FAIL(CT_ERROR_ARGUMENT, "This optimizer is damaged: its settings are not valid.");
+    CTR_FAIL(CT_ERROR_FILE, "This optimizer is damaged: its settings are not valid.");
   for (int k = 0; k < CT_MOMENTS; k++) {
     SEXP list = element_of(lists, k);
     bool is_used = (int)s[MOMENTS] >> k & 1;
@@ -171,11 +169,32 @@ static bool find_moments(SEXP lists, R_xlen_t i, const double *s, ct_tensor **mo
   return true;
 }
 
+// R/module-fields.R marks a parameter when a module replaces it. One that still gets gradients is
+// in use elsewhere.
+SEXP call_check_not_lost(SEXP params) {
+  SEXP mark = Rf_install("replaced");
+  bool has_gradient = false;
+  for (R_xlen_t i = 0; i < Rf_xlength(params); i++) {
+    if (ctr_unwrap(element_of(params, i), "params")->history.grad)
+      has_gradient = true;
+    else if (Rf_getAttrib(ctr_pointer_of(element_of(params, i)), mark) != R_NilValue)
+      CTR_FAIL(CT_ERROR_GRADIENT,
+               "This optimizer has lost parameters: their module has replaced them, by `$to()` or "
+               "an assignment.\nMake the optimizer after that.");
+  }
+  if (!has_gradient)
+    CTR_FAIL(CT_ERROR_GRADIENT,
+             "No parameter of this optimizer has a gradient, so a step would change nothing.\nCall "
+             "`$backward()` first. If the model was cloned, or saved apart from the optimizer, it "
+             "has other parameters: save both in one call, or make a new optimizer.");
+  return R_NilValue;
+}
+
 // `lists` has a list or NULL for each moment. If one that is needed is missing, nothing is done,
 // and the result is FALSE. The step counts change in place, so that they stay true if the work
 // stops halfway.
 SEXP call_optimize(SEXP prepared, SEXP params, SEXP lists) {
-  bool has_stepped = false;
+  call_check_not_lost(params);
   for (int is_ready = 0; is_ready < 2; is_ready++) {
     for (R_xlen_t i = 0; i < Rf_xlength(params); i++) {
       ct_tensor *x = ctr_unwrap(element_of(params, i), "params"), *moments[CT_MOMENTS];
@@ -190,12 +209,8 @@ SEXP call_optimize(SEXP prepared, SEXP params, SEXP lists) {
         note_update(VECTOR_ELT(prepared, STATE), i, (int)s[MOMENTS]);
       ctr_check(ag_optimize(&update, x, ct_hold(x->history.grad), moments));
       ++*count;
-      has_stepped = true;
     }
   }
-  ctr_check(has_stepped ||
-            ct_warn("No parameter has a gradient, so this step changes nothing.\nCall "
-                    "`$backward()` first, and make the optimizer after a module's `$to()`."));
   return Rf_ScalarLogical(TRUE);
 }
 

@@ -8,7 +8,7 @@
 #include "compute/transfer.h"
 #include "core/expr.h"
 #include "core/launch.h"
-#include "ops/ops.h"
+#include "ops/loss.h"
 
 enum { INPUT, TARGET, WEIGHT };
 
@@ -113,6 +113,10 @@ static ct_tensor *probability_loss(const ct_invocation *call, ct_tensor *logs) {
   if (!ct_is_float(target->dtype) && !(target->dtype == CT_BOOL && ct_is_weak(call, TARGET)))
     return CT_FAIL_NULL(CT_ERROR_SHAPE, "`target` has the shape of `input`, so it must hold "
                                         "probabilities, as floats.");
+  if (!ag_check_none(ct_binary(CT_OP_lt, target, ct_scalar(0)),
+                     "`target` has the shape of `input`, so it must hold probabilities, but some "
+                     "are negative.\nTo leave a case out, give it zeros."))
+    return NULL;
   int dim = class_dim(logs);
   ct_tensor *shares = ag_add(ag_times(ag_cast(target, logs->dtype), 1 - a->label_smoothing),
                              ct_scalar(a->label_smoothing / (double)logs->shape.size[dim]));

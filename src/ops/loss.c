@@ -1,7 +1,9 @@
 // Losses that compare each element of the input with one of the target.
+#include "ops/loss.h"
+
 #include "compute/checks.h"
 #include "compute/elementwise.h"
-#include "ops/ops.h"
+#include "compute/reduce.h"
 
 const char *const ag_reductions[] = {"mean", "sum", "none", NULL};
 
@@ -92,10 +94,30 @@ static ct_tensor *weighted(const ct_invocation *call, ct_tensor *losses) {
   return reduced(call, losses);
 }
 
+bool ag_check_none(ct_tensor *is_wrong, const char *message) {
+  ct_tensor *any = is_wrong ? ct_any(is_wrong, ct_all_dims(&is_wrong->shape), false) : NULL;
+  uint8_t has_wrong = 0;
+  return any && ag_item(any, CT_BOOL, &has_wrong) &&
+         (!has_wrong || CT_FAIL(CT_ERROR_VALUE, "%s", message));
+}
+
+static ct_tensor *is_no_probability(ct_tensor *x) {
+  return ct_binary(CT_OP_ne, ct_binary(CT_OP_clamp_max, ct_unary(CT_OP_abs, x), ct_scalar(1)), x);
+}
+
+// Beyond that range the loss has no minimum.
+static bool check_binary_target(const ct_invocation *call) {
+  return check_pair(call) &&
+         ag_check_none(
+             is_no_probability(call->inputs[1]),
+             "`target` must be probabilities from 0 to 1, with no NA.\nCode two classes "
+             "as 0 and 1, or as a factor. To leave cases out, give them a `weight` of 0.");
+}
+
 static ct_tensor *logistic_loss(ct_invocation *call) {
   ct_tensor *x = call->inputs[0], *target = call->inputs[1];
   ct_tensor *pos_weight = call->inputs[3];
-  ct_tensor *losses = check_pair(call) ? ag_binary(CT_OP_logistic_loss, x, target) : NULL;
+  ct_tensor *losses = check_binary_target(call) ? ag_binary(CT_OP_logistic_loss, x, target) : NULL;
   if (losses && pos_weight) {
     ct_tensor *if_positive = ag_binary(CT_OP_logistic_loss, x, ct_scalar(1));
     losses = ag_add(losses, ag_mul(ag_mul(if_positive, target), ag_sub(pos_weight, ct_scalar(1))));
@@ -141,25 +163,13 @@ static void binary_backward(ag_pass *pass) {
   ag_each_input(pass, binary_rule);
 }
 
-static bool check_probabilities(ct_tensor *x, const char *name, const char *advice) {
-  ct_tensor *is_wrong =
-      ct_binary(CT_OP_ne, ct_binary(CT_OP_clamp_max, ct_unary(CT_OP_abs, x), ct_scalar(1)), x);
-  ct_tensor *count = ag_sum(is_wrong, ct_all_dims(&x->shape), false, CT_AUTO);
-  uint8_t has_wrong = 0;
-  if (!count || !ag_item(ct_binary(CT_OP_gt, count, ct_scalar_int(0)), CT_BOOL, &has_wrong))
-    return false;
-  return !has_wrong ||
-         CT_FAIL(CT_ERROR_VALUE, "`%s` must be probabilities from 0 to 1, with no NA.%s", name,
-                 advice);
-}
-
 static ct_tensor *binary_cross_entropy(ct_invocation *call) {
   static const ct_operation each = {"binary_cross_entropy", .forward = binary_losses,
                                     .backward = binary_backward, .keeps = ag_keep_inputs};
-  if (!check_pair(call) ||
-      !check_probabilities(call->inputs[0], "input",
-                           "\nFor logits, use `tch_binary_cross_entropy_with_logits()`.") ||
-      !check_probabilities(call->inputs[1], "target", ""))
+  if (!check_binary_target(call) ||
+      !ag_check_none(is_no_probability(call->inputs[0]),
+                     "`input` must be probabilities from 0 to 1, with no NA.\nFor logits, use "
+                     "`tch_binary_cross_entropy_with_logits()`."))
     return NULL;
   return weighted(call, ct_run(&each, NULL, 2, call->inputs));
 }

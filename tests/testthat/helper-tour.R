@@ -65,7 +65,8 @@ tour <- alist(
   sum(tch_function(function(ctx, a) a, function(ctx, grad) r)(h))$backward(), p$grad <- y,
   list(tch_function(function(ctx, a) a, function(ctx, grad) grad)(hv), tch_empty_cache()),
   tch_objective(function(a) sum(a * r))$gr(r),
-  optimizer$step(), optimizer$zero_grad(), tch_sgd(p)$params, w$grad,
+  leaves_of(list(loss, p)) > 0, .Call(C_next_serial) > 0, .Call(C_check_not_lost, list(w)),
+  .Call(C_unwatch, list(p)), optimizer$step(), optimizer$zero_grad(), tch_sgd(p)$params, w$grad,
   list(h$register_hook(function(grad) grad * 2), tch_empty_cache(), tch_grad(loss, p))[[3]],
   # Compiled functions
   suppressMessages({

@@ -32,8 +32,9 @@ test_that("nearly all steps are replayed", {
   calls <- utils::capture.output(invisible(fit_iris(loss = function(output, target) {
     cat("called\n")
     tch_cross_entropy(output, target)
-  }, batch_size = 10, validation = 0.2, metrics = "accuracy")))
-  expect_lt(length(calls), 10)
+  }, batch_size = 10, validation = 0.2, metrics = "accuracy", task = "multiclass")))
+  # Each of the ten validations also calls it on its first batch, and on all.
+  expect_lt(length(calls) - 2 * 10, 10)
 })
 
 test_that("data frames, factors and vectors give the coefficients of lm() and glm()", {
@@ -61,9 +62,9 @@ test_that("matrices, tensors, lists and functions of batches are the same data",
   y <- iris$Species
   trained <- function(x, y, wrap = identity) {
     set.seed(4)
-    model <- wrap(small_network())
-    fit <- nn_fit(model, x, y, tch_cross_entropy, tch_adam, 2, 50, shuffle = FALSE, verbose = FALSE)
-    list(fit$history, unname(values_of(model)))
+    train <- function(...) nn_fit(wrap(small_network()), x, y, tch_cross_entropy, tch_adam, 2, ...)
+    fit <- if (is.null(y)) train(verbose = FALSE) else train(50, shuffle = FALSE, verbose = FALSE)
+    list(fit$history, unname(values_of(fit$model)))
   }
   expected <- trained(iris[1:4], y)
   expect_identical(trained(f64(x), tensor(y)), expected)
@@ -119,7 +120,8 @@ test_that("held-out cases are not trained on", {
 resumable <- function(epochs, loss = tch_cross_entropy, ...) {
   set.seed(6)
   fit_iris(
-    loss = loss, epochs = epochs, lr = 0.01, validation = 0.2, patience = 9, metrics = "accuracy",
+    loss = loss, epochs = epochs, lr = 0.01, validation = 0.2, patience = 9,
+    metrics = list("accuracy", top = function(output, target) max(output)),
     schedule = function(optimizer) lr_step(optimizer, 2, 0.5), ...
   )
 }
@@ -151,7 +153,7 @@ test_that("an interrupt returns a fit that resumes as if there had been none", {
       }
       tch_cross_entropy(output, target)
     }
-    expect_message(fit <- resumable(3, loss, compile = FALSE), "Interrupted")
+    expect_message(fit <- resumable(3, loss, compile = FALSE, task = "multiclass"), "Interrupted")
     expect_identical(nrow(fit$history), 1L)
     fit$loss <- "tch_cross_entropy"
     fit <- unserialize(serialize(fit, NULL))
@@ -198,9 +200,15 @@ test_that("workers share each batch, and give the steps of one process", {
       super$forward(x)
     }
   )
-  fit <- fit_iris(counter(4, momentum = 1), tch_cross_entropy, tch_sgd, 1, 150, cluster = cluster)
+  model <- nn_sequential(counter(4, momentum = 1), nn_linear(4, 3))
+  fit_iris(model, tch_cross_entropy, tch_sgd, 1, 150, cluster = cluster)
   expect_identical(parallel::clusterEvalQ(cluster, rows), list(75L, 75L))
-  expect_near(fit$model$running_mean, unname(colMeans(iris[1:4])), 1e-6)
+  expect_near(model[[1]]$running_mean, unname(colMeans(iris[1:4])), 1e-6)
+  resting <- nn_sequential(nn_batch_norm1d(4)$eval(), nn_linear(4, 3))
+  fit_iris(resting, tch_cross_entropy, tch_sgd, 1, 150, cluster = cluster)
+  expect_values(resting[[1]]$running_mean, numeric(4))
+  head <- tch_sgd(resting[[2]]$parameters)
+  expect_fails(fit_iris(resting, tch_cross_entropy, head, cluster = cluster), "gradient", "0.bias")
   expected <- outcome_of(resumable(2, batch_size = 60, cluster = cluster))
   fit <- resumable(1, batch_size = 60, cluster = cluster)
   expect_identical(outcome_of(fit_iris(fit, epochs = 1, cluster = cluster)), expected)
@@ -278,6 +286,8 @@ test_that("integers stand for the doubles of training, and a probability is in i
   fit <- nn_fit(model, c(1, 2, 3), c(0, 1, 1), tch_mse_loss, epochs = 1, verbose = FALSE)
   expect_identical(predict(fit, 1:3), predict(fit, c(1, 2, 3)))
   nn_init_ones_(model$weight)
+  nn_init_zeros_(model$bias)
+  fit <- nn_fit(model, 1:3 / 4, c(0, 1, 1), tch_binary_cross_entropy, epochs = 1, verbose = FALSE)
   expect_fails(predict(fit, 9, "prob"), "value", "no probability")
 })
 

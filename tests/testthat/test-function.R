@@ -116,3 +116,17 @@ test_that("complex inputs and outputs have gradients", {
   lift <- tch_function(function(ctx, x) x * 2i, function(ctx, grad) 2 * Im(grad))
   expect_values(tch_grad(sum(Mod(lift(x)) + x), x)[[1]], 3)
 })
+
+test_that("R torch's name for the saved tensors works, and an empty gradient is an error", {
+  slope <- function(backward) {
+    square <- tch_function(backward = backward, function(ctx, x) {
+      ctx$save_for_backward(x = x)
+      x^2
+    })
+    x <- tensor(3, requires_grad = TRUE)
+    tch_grad(square(x), x)[[1]]
+  }
+  expect_values(slope(function(ctx, grad) list(x = 2 * grad * ctx$saved_variables$x)), 6)
+  expect_fails(slope(function(ctx, grad) 2 * ctx$absent), "shape", "empty")
+  expect_fails(slope(function(ctx, grad) tch_zeros(0, 1)), "shape", "empty")
+})

@@ -23,3 +23,13 @@ test_that("losses need equal shapes, and replay with their gradients", {
     })
   }
 })
+
+test_that("targets that leave a loss without a minimum are refused, also by a plan", {
+  x <- tch_ones(2)
+  loss <- tch_compile(function(target) tch_binary_cross_entropy_with_logits(x, target))
+  for (i in 1:4) expect_near(loss(tensor(c(0, 1))), mean(log1p(exp(c(1, -1)))), 1e-6)
+  for (target in list(c(1, 2), c(-1, 1), c(0, -100), c(0, NA))) {
+    expect_fails(loss(tensor(target)), "value", "from 0 to 1")
+  }
+  expect_fails(tch_cross_entropy(tch_ones(1, 2), cbind(-100, 1)), "value", "negative")
+})

@@ -69,7 +69,7 @@ test_that("fields keep their roles when they are assigned", {
   expect_fails(model$inner <- 1, "argument", "is a module")
   expect_fails(model$parameters <- 1, "argument", "cannot be assigned")
   expect_fails(model$inner$outer <- model, "argument", "part of itself")
-  expect_warning(model$more <- list(nn_relu()), "nn_module_list")
+  expect_fails(model$inner$outer <- list(list(model)), "argument", "part of itself")
   expect_fails(nn_module()()(1), "argument", "no `forward`")
 })
 
@@ -265,4 +265,74 @@ test_that("modules share no parameter by accident, and containers keep their met
   expect_identical(names(layers$append(nn_tanh())), c("0", "1"))
   assign(".version", 2L, environment(layers))
   expect_fails(layers$state_dict(), "file", "later version")
+})
+
+test_that("parts within plain lists are registered at any depth", {
+  model <- nn_module(
+    initialize = function() {
+      self$w <- list(nn_parameter(1), "note", deep = list(nn_linear(1, 1), n = nn_buffer(5)))
+      self$later <- list()
+      self$later$drop <- nn_dropout()
+    },
+    forward = function(x) self$w$deep[[1]](x) * self$w[[1]]
+  )()
+  expect_named(model$state_dict(), c("w.0", "w.deep.n", "w.deep.0.weight", "w.deep.0.bias"))
+  expect_false(model$eval()$later$drop$training)
+  expect_output(print(model), "w.0: parameter.*w.deep.0: nn_linear")
+  placed(model, "float64")
+  expect_setequal(vapply(model$state_dict(), dtype_of, ""), "float64")
+  expect_identical(model$w[[2]], "note")
+  model$load_state_dict(list(w.0 = 2, w.deep.n = 0, w.deep.0.weight = cbind(3), w.deep.0.bias = 1))
+  expect_values(model$clone()(f64(1)), 8)
+  model$w$deep <- NULL
+  expect_named(model$parameters, "w.0")
+  model$w <- 1
+  expect_length(model$parameters, 0)
+  expect_fails(model$w <- list(a = nn_relu(), a = nn_relu()), "argument", "key `w.a`")
+  expect_fails(nn_module(layers = list(nn_relu())), "argument", "share")
+})
+
+test_that("a field that requires grad and that nothing would train is refused", {
+  values <- alist(
+    nn_parameter(1) * 0.1, tch_ones(1, requires_grad = TRUE), nn_parameter(diag(2))$t(),
+    list(a = list(c(nn_parameter(1), nn_parameter(2)))), nn_parameter(1)$double()
+  )
+  holder <- nn_module(initialize = function(value) self$w <- value)
+  for (value in values) expect_fails(holder(eval(value)), "gradient", "is no parameter")
+})
+
+test_that("a state is a snapshot, which shares memory until training goes on", {
+  model <- small_network()
+  before <- values_of(model)
+  state <- model$state_dict()
+  fit_iris(model, tch_cross_entropy, epochs = 1)
+  expect_identical(lapply(state, as.array), before)
+  model$load_state_dict(state)
+  state[[1]]$zero_()
+  expect_identical(values_of(model), before)
+  layer <- placed(nn_linear(500, 500))
+  bytes <- live_bytes()
+  state <- layer$state_dict()
+  expect_lt(live_bytes() - bytes, 1e5)
+})
+
+test_that("attention gives zeros to a query that sees nothing, with its weights or without", {
+  set.seed(1)
+  attention <- placed(nn_multihead_attention(4, 2, batch_first = TRUE), "float64")
+  x <- tch_randn(2, 3, 4, dtype = "float64", requires_grad = TRUE)
+  heads <- array(FALSE, c(4, 3, 3))
+  heads[2, , ] <- TRUE
+  masks <- list(
+    list(key_padding_mask = rbind(c(TRUE, TRUE, FALSE), FALSE), is_causal = TRUE),
+    list(key_padding_mask = rbind(rep(-Inf, 3), 0)), list(attn_mask = heads)
+  )
+  for (mask in masks) {
+    results <- lapply(c(TRUE, FALSE), function(need_weights) {
+      result <- do.call(attention, c(list(x, x, x, need_weights = need_weights), mask))
+      expect_false(anyNA(result$weights))
+      lapply(list(result$output, tch_grad(sum(result$output^2), x)[[1]]), as.array)
+    })
+    expect_false(anyNA(results, recursive = TRUE))
+    expect_equal(results[[1]], results[[2]])
+  }
 })

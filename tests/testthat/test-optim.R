@@ -180,10 +180,45 @@ test_that("groups, L-BFGS and schedules resume, from this release and from the c
   expect_equal(resumed(readRDS(test_path("fixtures", "optimizer-2.rds"))), whole)
 })
 
-test_that("a step warns if a module has left its optimizer behind", {
-  model <- nn_linear(2, 1)
-  optimizer <- tch_sgd(model$parameters)
-  model$to("float64")
-  sum(model(tch_ones(2, dtype = "float64", device = "cpu")))$backward()
-  expect_warning(optimizer$step(), "after a module's `\\$to\\(\\)`")
+test_that("a step is an error once the optimizer has lost parameters", {
+  changes <- alist(
+    model$to("float64"), model[[2]]$half(), model[[2]] <- placed(nn_linear(2, 1)),
+    model[[1]]$bias <- nn_parameter(tch_zeros(2)), model <- model$clone(),
+    optimizer <- unserialize(serialize(optimizer, NULL))
+  )
+  for (make in c(tch_adam, tch_lbfgs)) {
+    for (change in changes) {
+      model <- placed(nn_sequential(nn_linear(2, 2), nn_linear(2, 1)))
+      optimizer <- make(model$parameters)
+      closure <- function() {
+        model$zero_grad()
+        loss <- Reduce(`+`, lapply(model$parameters, function(x) sum((x - 1)^2)))
+        loss$backward()
+        loss
+      }
+      optimizer$step(closure)
+      if ("clone" %in% all.names(change)) model$zero_grad()
+      eval(change)
+      expect_fails(optimizer$step(closure), "gradient", "lost parameters|saved apart")
+    }
+  }
+})
+
+test_that("an optimizer keeps parameters that only move within their module, or go unused", {
+  model <- placed(nn_sequential(nn_linear(1, 1), nn_linear(1, 1), nn_linear(1, 1)))
+  optimizer <- tch_sgd(model$parameters, lr = 1)
+  layers <- as.list(model)
+  model[[1]] <- layers[[2]]
+  model[[2]] <- layers[[1]]
+  model$insert(1, nn_relu())$float()
+  before <- as.array(layers[[3]]$bias)
+  optimizer$step(function() sum(layers[[3]]$bias)$backward())
+  expect_near(layers[[3]]$bias, before - 1, 1e-6)
+})
+
+test_that("a closure cannot turn a parameter into R values", {
+  for (make in c(tch_sgd, tch_lbfgs)) {
+    w <- tch_ones(2, requires_grad = TRUE)
+    expect_fails(make(w)$step(function() sum(w) + sum(as.numeric(w))), "gradient", "R values")
+  }
 })

@@ -32,3 +32,12 @@ test_that("a schedule prints, and refuses what it cannot use", {
   expect_fails(lr_warmup(optimizer, 0), "argument")
   expect_identical(c(plateau$last_epoch, optimizer$lr), c(2, 0.05))
 })
+
+test_that("a plateau is found in negative values as it is in positive ones", {
+  for (mode in c("min", "max")) {
+    optimizer <- tch_sgd(tch_zeros(1, requires_grad = TRUE), lr = 1)
+    schedule <- lr_reduce_on_plateau(optimizer, mode, patience = 2)
+    for (k in 0:3) schedule$step(-100 + k * if (mode == "min") 1e-3 else -1e-3)
+    expect_identical(optimizer$lr, 0.1)
+  }
+})
