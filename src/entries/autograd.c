@@ -112,7 +112,7 @@ static bool note_end(const ct_node *node, void *data) {
 // operation or "leaf".
 SEXP call_graph_ends(SEXP tensors, SEXP passed) {
   ct_tensor **x = ctr_tensors_in(tensors, "tensors");
-  graph_ends ends = {passed};
+  graph_ends ends = {.passed = passed};
   for (int lists = 0; lists < 2; lists++) {
     if (lists)
       ctr_check((ends.nodes = ct_workspace(ends.count + 1, sizeof(ct_node *))) != NULL);
