@@ -1,4 +1,5 @@
-# Reading and writing files, which stay in the system's cache. Each write replaces a file.
+# Reading and writing files, which stay in the system's cache. Each write replaces a file, and
+# both sides sync it to the disk.
 
 csv_scope <- function() {
   set.seed(1)
@@ -8,6 +9,11 @@ csv_scope <- function() {
   scope$path <- tch_write_csv(x, tempfile())
   stopifnot(tch_equal(tch_read_csv(scope$path), x))
   list2env(scope)
+}
+
+fwrite_synced <- function(table, path) {
+  data.table::fwrite(table, path)
+  .Call(asNamespace("ctensor")$C_sync_path, path)
 }
 
 # NumPy gets the values from the file that ctensor wrote, and ctensor checks those that NumPy wrote.
@@ -32,19 +38,19 @@ binary_row <- function(name, ours, numpy, column_major = FALSE) {
 
 file_rows <- list(
   duel("write CSV, 1e5 x 50", "`fwrite`", 1, function() {
-    pair(tch_write_csv(x, path), data.table::fwrite(table, other), csv_scope())
+    pair(tch_write_csv(x, path), fwrite_synced(table, other), csv_scope())
   }),
   duel("read CSV, 1e5 x 50", "`fread`", 0.77, function() {
     pair(tch_read_csv(path), data.table::fread(path), csv_scope())
   }),
-  binary_row("write .npy,", tch_write_npy(x, npy), "np.save(path, x)"),
-  binary_row("write .npy,", tch_write_npy(x, npy), "np.save(path, x)", column_major = TRUE),
+  binary_row("write .npy,", tch_write_npy(x, npy), "save(path, x)"),
+  binary_row("write .npy,", tch_write_npy(x, npy), "save(path, x)", column_major = TRUE),
   binary_row("read .npy,", tch_read_npy(npy), "np.load(path)"),
   binary_row(
-    "write safetensors,", tch_write_safetensors(list(x = x), safetensors), "np.save(path, x)"
+    "write safetensors,", tch_write_safetensors(list(x = x), safetensors), "save(path, x)"
   ),
   binary_row(
-    "write safetensors,", tch_write_safetensors(list(x = x), safetensors), "np.save(path, x)",
+    "write safetensors,", tch_write_safetensors(list(x = x), safetensors), "save(path, x)",
     column_major = TRUE
   ),
   binary_row("read safetensors,", tch_read_safetensors(safetensors), "np.load(path)")

@@ -49,22 +49,41 @@ lifted_budgets <- Map(
   names(plain_models)
 )
 
-fit_row <- duel("negative binomial fit, standard errors, 1e5 x 10", "`optim()`", 10, function() {
-  set.seed(1)
-  x <- cbind(1, matrix(rnorm(9e5), 1e5))
-  y <- rnbinom(1e5, size = 2, mu = exp(base::`%*%`(x, c(1, rnorm(9) / 4))))
-  nll <- plain_models$negative_binomial(x, y)
-  start <- numeric(11)
-  seconds <- function(code) c(system.time(code)[["elapsed"]], 1)
-  by_optim <- function() optim(start, nll, method = "BFGS", hessian = TRUE)
-  ours <- theirs <- NULL
-  times <- race(rounds = 3, list(
-    function() seconds(ours <<- tch_mle(nll, start)),
-    function() seconds(theirs <<- suppressWarnings(by_optim()))
-  ))
-  stopifnot(all.equal(coef(ours), theirs$par, 1e-3), all.equal(ours$hessian, theirs$hessian, 1e-3))
-  times
-})
+# `rival(nll, start, x, y)` gives the `par` and `hessian` of its fit.
+fit_row <- function(against, peer, target, rival) {
+  name <- paste("negative binomial fit, standard errors, 1e5 x 10, against", against)
+  duel(name, peer, target, function() {
+    set.seed(1)
+    x <- cbind(1, matrix(rnorm(9e5), 1e5))
+    y <- as.double(rnbinom(1e5, size = 2, mu = exp(base::`%*%`(x, c(1, rnorm(9) / 4)))))
+    nll <- plain_models$negative_binomial(x, y)
+    start <- numeric(11)
+    if (peer == "TMB") force(tmb_library)
+    seconds <- function(code) c(system.time(code)[["elapsed"]], 1)
+    ours <- theirs <- NULL
+    times <- race(rounds = 3, list(
+      function() seconds(ours <<- tch_mle(nll, start)),
+      function() seconds(theirs <<- suppressWarnings(rival(nll, start, x, y)))
+    ))
+    stopifnot(
+      all.equal(coef(ours), theirs$par, 1e-3), all.equal(ours$hessian, theirs$hessian, 1e-3)
+    )
+    times
+  })
+}
+
+fit_rows <- list(
+  fit_row("finite differences", "`optim()`", 10, function(nll, start, x, y) {
+    optim(start, nll, method = "BFGS", hessian = TRUE)
+  }),
+  # Its tape is made inside the time, as ours is. Its C++ is compiled beforehand.
+  fit_row("TMB", "TMB", 1, function(nll, start, x, y) {
+    data <- list(model = "negative_binomial", x = x, y = y)
+    model <- TMB::MakeADFun(data, list(p = start), DLL = tmb_library, silent = TRUE)
+    par <- nlminb(start, model$fn, model$gr)$par
+    list(par = par, hessian = model$he(par))
+  })
+)
 
 density_row <- function(name, draw, ...) {
   duel(paste0("`", name, "(log = TRUE)`, 1e6, float64"), "base R", 5, function() {
@@ -78,7 +97,7 @@ density_row <- function(name, draw, ...) {
   })
 }
 
-lifted_rows <- list(
-  fit_row, density_row("dnorm", rnorm, 1, 2), density_row("dgamma", rgamma, 2.5, 3),
+lifted_rows <- c(fit_rows, list(
+  density_row("dnorm", rnorm, 1, 2), density_row("dgamma", rgamma, 2.5, 3),
   density_row("dpois", rpois, 7.5)
-)
+))

@@ -1,4 +1,5 @@
 # Neural networks, against what a PyTorch user would run. Their twins are in bench/networks.py.
+# PyTorch runs eagerly, without torch.compile(), also against the compiled rows.
 # Each function returns a step. A model is loaded only when its row runs.
 source("bench/budgets.R")
 source("examples/models/load.R", chdir = TRUE)
@@ -101,7 +102,9 @@ generating_row <- function(weights, mode, target) {
     list(prompt = bpe_tokenizer(formals(load_llama)$model)$encode("A B C D E F G H")),
     step(), "step()",
     set_up = sprintf("smollm(prompt, '%s', '%s')", weights, mode),
-    others = if (weights == "bfloat16") c(`PyTorch, bfloat16` = "generating(prompt, 'bfloat16')")
+    others = if (weights == "bfloat16") {
+      c(`eager PyTorch, bfloat16` = "generating(prompt, 'bfloat16')")
+    }
   )
 }
 
@@ -159,15 +162,41 @@ peak_growths <- function(row, python) {
   c(ours, min(theirs))
 }
 
-# An epoch through nn_fit(), which starts from R's values each time. PyTorch has its tensors ready,
-# and takes its batches by index, which is faster than a DataLoader.
+# Both sides start from the same weights, and take the batches in order. Adam magnifies rounding
+# at each step. So the outputs are compared after four batches, and a whole epoch by its mean loss.
+check_epochs <- function(name, model, x, y) {
+  compare <- function(count, tolerances) {
+    inputs <- tensor(x)$narrow(1, 1, count)
+    fit <- nn_fit(model, inputs, y[seq_len(count)], tch_cross_entropy, tch_adam, 1, 128,
+      shuffle = FALSE, verbose = FALSE
+    )
+    ours <- list(fit$history$loss, as.vector(t(with_no_grad(model(inputs$narrow(1, 1, 128))))))
+    ask("save", "torch", sprintf("step.checked(%d)", count), exchange)
+    theirs <- readBin(exchange, "double", file.size(exchange) / 8)
+    verdicts <- Map(all.equal, ours, list(theirs[1], theirs[-1]), tolerance = tolerances)
+    for (verdict in Filter(is.character, verdicts)) {
+      stop("An epoch of ", name, ": ctensor and PyTorch disagree. ", verdict)
+    }
+  }
+  compare(512, c(1e-4, 0.05))
+  compare(length(y), c(0.01, Inf))
+}
+
+# An epoch through nn_fit(), which compiles its step and starts from R's values each time. PyTorch
+# runs eagerly, has its tensors ready, and takes its batches by index, which is faster than a
+# DataLoader.
 epoch_row <- function(name, target, shape, model, twin) {
   model <- substitute(model)
-  duel(paste("an epoch of", name), "PyTorch", target, function() {
+  duel(paste("an epoch of", name), "eager PyTorch", target, function() {
+    set.seed(1)
     x <- array(runif(prod(shape)), shape)
-    y <- factor(sample(10, shape[1], TRUE))
+    # The class follows from the first ten values, so that a side that does not learn disagrees.
+    y <- factor(max.col(matrix(x[seq_len(10 * shape[1])], shape[1])), 1:10)
     model <- eval(model)
-    ask("set_up", "torch", sprintf("epoch(%s(), [%s])", twin, toString(as.integer(shape))))
+    targets <- tensor(as.integer(y) - 1L, "int64")
+    tch_write_safetensors(list(x = tensor(x), y = targets, model = model$state_dict()), exchange)
+    ask("set_up", "torch", sprintf("epoch(%s(), '%s')", twin, exchange))
+    check_epochs(name, model, x, y)
     code <- quote(nn_fit(model, x, y, tch_cross_entropy, tch_adam, 1, 128, verbose = FALSE))
     scope <- environment()
     race(rounds = 3, list(

@@ -25,7 +25,7 @@ def warmed(step: Callable) -> Callable:
 
 
 def compiled(step: Callable) -> Callable:
-    """PyTorch runs the step as it is."""
+    """PyTorch runs the step eagerly."""
     return step
 
 
@@ -147,16 +147,30 @@ def dense_network() -> nn.Module:
     return nn.Sequential(nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 10))
 
 
-def epoch(model: nn.Module, shape: list[int]) -> Callable:
-    x, y = torch.rand(shape), torch.randint(10, shape[:1])
-    optimizer = torch.optim.Adam(model.parameters())
+def epoch(model: nn.Module, file: str) -> Callable:
+    given = {name: values.clone() for name, values in load_file(file).items()}
+    x, y = given.pop("x"), given.pop("y")
+    model.load_state_dict({name.removeprefix("model."): part for name, part in given.items()})
 
-    def step() -> None:
-        for rows in torch.randperm(len(x)).split(128):
+    def train(order: Tensor) -> Tensor:
+        optimizer, total = torch.optim.Adam(model.train().parameters()), torch.zeros(())
+        for rows in order.split(128):
             optimizer.zero_grad()
-            F.cross_entropy(model(x[rows]), y[rows]).backward()
+            loss = F.cross_entropy(model(x[rows]), y[rows])
+            loss.backward()
             optimizer.step()
+            total += loss.detach() * len(rows)
+        return total / len(order)
 
+    def checked(count: int) -> Tensor:
+        """The mean loss over the first rows in order, and then the outputs for one batch."""
+        loss = train(torch.arange(count))
+        return torch.cat([loss[None], model.eval()(x[:128]).detach().flatten()])
+
+    def step() -> Tensor:
+        return train(torch.randperm(len(x)))
+
+    step.checked = checked
     return step
 
 

@@ -1,5 +1,6 @@
 """Times PyTorch, NumPy and jax for bench/run.R, which sends one tab-separated request per line."""
 
+import os
 import sys
 import time
 import warnings
@@ -41,8 +42,15 @@ def load(name: str, path: str, dtype: str, *shape: str) -> str:
     return "ok"
 
 
+def save_synced(path: str, x: np.ndarray) -> None:
+    with open(path, "wb") as file:
+        np.save(file, x)
+        file.flush()
+        os.fsync(file.fileno())
+
+
 def load_npy(source: str, path: str) -> str:
-    scopes["numpy"].update(x=np.load(source), path=path)
+    scopes["numpy"].update(x=np.load(source), path=path, save=save_synced)
     np.save(path, scopes["numpy"]["x"])
     return "ok"
 

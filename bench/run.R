@@ -57,7 +57,7 @@ prepare <- function(row) {
   )
 }
 
-libraries <- c(PyTorch = "torch", NumPy = "numpy", `jax.jit` = "jax")
+libraries <- c(`eager PyTorch` = "torch", NumPy = "numpy", `jax.jit` = "jax")
 peers_of <- function(row) {
   c(libraries[lengths(row[libraries]) > 0], setNames(nm = as.character(names(row$others))))
 }
@@ -107,10 +107,10 @@ print(tch_info())
 cat(R.version.string, "\n", ask("threads", tch_get_num_threads()), "\n", sep = "")
 run_table("Work", c(rows, job_rows))
 run_table("Products", product_rows)
-run_table("Transforms", transform_rows, c("PyTorch", "NumPy"))
+run_table("Transforms", transform_rows, c("eager PyTorch", "NumPy"))
 run_table("Awkward work", awkward_rows)
-run_table("Networks", network_rows, c("PyTorch", "PyTorch, bfloat16", "ONNX Runtime"))
-run_table("Compiled work", model_rows, c("jax.jit", "TMB", "PyTorch"), "us")
+run_table("Networks", network_rows, c("eager PyTorch", "eager PyTorch, bfloat16", "ONNX Runtime"))
+run_table("Compiled work", model_rows, c("jax.jit", "TMB", "eager PyTorch"), "us")
 
 table_header("Work", "ctensor, ms", "Peer", "Its time", "Speed", "Target")
 for (row in chosen(c(epoch_rows, list(hessian_row), lifted_rows, file_rows, sparse_rows))) {
@@ -123,7 +123,7 @@ for (row in chosen(c(epoch_rows, list(hessian_row), lifted_rows, file_rows, spar
 invisible(close(requests))
 close(replies)
 
-table_header("Peak memory", "ctensor, MB", "PyTorch", "Ratio")
+table_header("Peak memory", "ctensor, MB", "eager PyTorch", "Ratio")
 for (row in Filter(function(row) !is.null(row$torch), chosen(network_rows))) {
   figures <- peak_growths(row, arguments[1])
   table_row(row$name, three_digits(figures), within_limit(figures))
