@@ -16,8 +16,8 @@ export HF_HUB_DISABLE_PROGRESS_BARS = 1
 export R_LIBS := $(CURDIR)/build/lib$(if $(R_LIBS),:$(R_LIBS))
 
 .PHONY: demo test test-example test-cuda test-memory test-newer-r test-builds \
-	test-platforms cross-compile gpu-check bench models install compilers record chart document lint \
-	ci-tools check check-latest check-all clean
+	test-platforms test-released cross-compile gpu-check bench models install compilers record \
+	chart document lint ci-tools check check-latest check-all clean
 
 demo: install
 	@Rscript tools/demo.R
@@ -49,6 +49,10 @@ cross-compile:
 test-platforms:
 	@$(NEED) $(TO_BUILD) $(TO_CROSS_COMPILE) wine wine64 qemu-user
 	@$(MAKE) -s -j2 -f tests/engine/Makefile test
+
+test-released: install
+	@$(NEED) $(TO_TEST) git
+	@Rscript tools/run_released_examples.R '$(PAGES)'
 
 test-builds: check
 	@$(NEED) clang git r-cran-remotes
@@ -111,7 +115,7 @@ check-latest: check
 	@tools/check-latest.sh
 
 # What .ci/run leaves out for its time.
-check-all: check-latest test-builds test-platforms
+check-all: check-latest test-builds test-platforms test-released
 	@CTENSOR_TEST_MODES=all $(MAKE) test
 	@CTENSOR_TEST_MODES=fused $(MAKE) test-memory
 	@ARCHITECTURES=sm_80 EVERY_TOPIC=yes $(MAKE) test-cuda
