@@ -48,7 +48,7 @@ refuse_hidden_conversion <- function(x, exempt, frame) {
   }
   if (is.null(entry)) return()
   if (is_sparse(x)) refuse_sparse(why = "This function would make the sparse tensor dense.")
-  abort(
+  refuse(
     "gradient", "This would turn a tensor that requires grad into R values, and lose its gradient.",
     "\nUse the function that `vignette(\"differences\")` names instead, or `$detach()` the tensor.",
     call = entry

@@ -32,9 +32,18 @@ multiplying <- function(names) {
       if (is_scattered(x) || is_scattered(y)) return(scattered_product(name, x, y %||% x))
       device <- device_among(list(x, y))
       x <- as_algebraic(x, device)
-      compute(x, if (is.null(y)) x else as_algebraic(y, device))
+      multiply_past_na(compute, x, if (is.null(y)) x else as_algebraic(y, device))
     }
   })
+}
+
+# The backward product would spread an NA in one operand over the gradient of the other, even if the
+# elements of the result that it made NA are dropped later.
+multiply_past_na <- function(compute, x, y) {
+  product <- compute(x, y)
+  if (!(requires_grad(y) && anyNA(x) || requires_grad(x) && anyNA(y))) return(product)
+  known <- compute(replace_na(bare(x), 0), replace_na(bare(y), 0))
+  with_attributes(tch_where(tch_isnan(product), tch_detach(product), known), attributes_of(product))
 }
 
 is_scattered <- function(x) is_sparse(x) || is_sparse_matrix(x)
@@ -71,6 +80,8 @@ lifted_chol <- function(x, pivot = FALSE, ...) {
   if (!isFALSE(pivot)) refuse_form("chol", " with `pivot`")
   chol.ctensor(as_column_matrix(x))
 }
+
+lifted_expm <- function(x) named_as(tch_matrix_exp(as_dtype(x)), x)
 
 leading <- function(x, rows, columns = rows) bare(x)[seq_len(rows), seq_len(columns), drop = FALSE]
 

@@ -3,15 +3,23 @@
 
 syntax_names <- c(
   "{", "(", "<-", "=", "<<-", "if", "for", "while", "repeat", "break", "next", "function", "&&",
-  "||", "$", "@", "return", "switch", "missing", "on.exit", "UseMethod", ".Internal", "::", ":::"
+  "||", "@", "return", "switch", "missing", "on.exit", "UseMethod", ".Internal", "::", ":::"
 )
 quoting_names <- c("quote", "bquote", "substitute", "expression", "alist", "~")
 assigning_names <- c("<-", "=", "<<-")
+pipe_names <- c("%>%", "%<>%", "%T>%", "%!>%")
 
 # These internals evaluate their arguments in their own way, or only pass them on.
 passive_internals <- c(
   "lapply", "vapply", "mapply", "eapply", "rapply", "cbind", "rbind", "eval", "do.call",
   "NextMethod", "Recall", "withVisible", "assign", "get", "get0", "mget", "exists"
+)
+
+# These do not look into the elements of a list.
+list_internals <- c(
+  "array", "matrix", "aperm", "t.default", "drop", "split", "rep_len", "rep.int", "list2env",
+  "islistfactor", "inherits", "typeof", "is.vector", "copyDFattr", "shortRowNames", "as.vector",
+  "as.function.default", "row", "col", "comment", "unlist", "lengths", "environment"
 )
 
 head_name <- function(code) {
@@ -52,6 +60,8 @@ names_in <- function(code) {
       }
       return(walk(code[[3]]))
     }
+    code <- with_plain_calls(code)
+    name <- head_name(code)
     if (name == "") walk(code[[1]]) else heads <<- c(heads, name)
     if (name %in% c("$", "@")) walk(code[[2]]) else walk_all(as.list(code)[-1])
   }
@@ -67,10 +77,27 @@ rewritten <- function(code, unbound) {
   if (name == "function") return(rewritten_function(code, unbound))
   if (name == ".Internal") return(rewritten_internal(code, unbound))
   if (name %in% assigning_names && length(code) == 3) return(rewritten_assignment(code, unbound))
+  code <- with_plain_calls(code)
+  name <- head_name(code)
   code <- with_r_operands(rewritten_parts(code, unbound, -1), name)
   if (name %in% unbound) code[[1]] <- own_call("callee", name)
   if (name == "" && !is_own_call(code) && !is_own_call(code[[1]])) {
     code[[1]] <- own_call("lifted", rewritten(code[[1]], unbound))
+  }
+  code
+}
+
+# `code`, with calls by name where the environment of the copy has to supply the function.
+with_plain_calls <- function(code) {
+  # The copy of a method has its own versions of these.
+  helpers <- c("NextMethod", "callNextMethod", "callGeneric")
+  if (head_name(code[[1]]) == "::" && as.character(code[[1]][[3]]) %in% helpers) {
+    code[[1]] <- code[[1]][[3]]
+  }
+  # magrittr's pipes make a call of a bare function, in C.
+  if (head_name(code) %in% pipe_names && length(code) == 3) {
+    if (is.symbol(code[[3]])) code[[3]] <- as.call(list(code[[3]]))
+    if (head_name(code[[3]]) == "(") code[[3]][[2]] <- own_call("lifted", code[[3]][[2]])
   }
   code
 }
@@ -91,6 +118,8 @@ read_truth <- function(x) if (is_tensor(x)) read(as_truths(x)) else x
 truthful_names <- c("!", "&&", "||", "==", "!=", "<", ">", "<=", ">=", "is.null", "missing", "any")
 
 rewritten_parts <- function(code, unbound, places) {
+  # The lifted `$` is a closure, and R would give it what the dots hold.
+  if (head_name(code) == "$" && identical(code[[3]], quote(...))) code[[3]] <- "..."
   for (k in seq_along(code)[places]) {
     if (is.call(code[[k]])) code[[k]] <- rewritten(code[[k]], unbound)
   }
@@ -118,9 +147,10 @@ rewritten_assignment <- function(code, unbound) {
 rewritten_internal <- function(code, unbound) {
   inner <- rewritten_parts(code[[2]], unbound, -1)
   name <- head_name(inner)
+  guard <- if (name %in% list_internals) "guarded" else "guarded_within"
   for (k in if (!name %in% passive_internals) seq_along(inner)[-1]) {
     is_variable <- is.symbol(inner[[k]]) && !as.character(inner[[k]]) %in% c("", "...")
-    if (is_variable || is.call(inner[[k]])) inner[[k]] <- own_call("guarded", inner[[k]], name)
+    if (is_variable || is.call(inner[[k]])) inner[[k]] <- own_call(guard, inner[[k]], name)
   }
   code[[2]] <- inner
   code
@@ -147,11 +177,14 @@ with_lifted_dispatch <- function(code, first) {
 # For eval(), whose code may come from anywhere.
 evaluable <- function(code, envir, enclos) {
   if (is.expression(code)) return(as.expression(lapply(code, evaluable, envir, enclos)))
+  if (is.symbol(code)) return(with_active_calls(code, envir))
   if (!is.call(code)) return(code)
+  if (!is.object(code)) code <- with_active_calls(code, envir)
   scope <- if (is.environment(envir)) envir else if (is.list(envir)) enclos
   is_unbound <- function(name) {
     f <- if (is.environment(scope)) get0(name, scope, mode = "function")
     is.null(f) || is.list(envir) && name %in% names(envir) || !identical(lifted(f), f)
   }
-  rewritten(code, Filter(is_unbound, names_in(code)$heads))
+  # Labels are made from code such as `data$x`, so that stays as it is.
+  rewritten(code, Filter(is_unbound, setdiff(names_in(code)$heads, "$")))
 }

@@ -9,13 +9,11 @@ most_analyses <- 2000
 
 # These compute nothing, or must see the frames as they are.
 unlifted_names <- c(
-  "stop", "warning", "message", "withCallingHandlers", "suppressWarnings",
-  "suppressMessages", "match.arg", "match.call", "sys.call", "sys.function", "parent.frame",
-  "sys.parent", "environment", "deparse", "deparse1", "library", "require", "requireNamespace",
-  "loadNamespace", "options", "getOption", "assign", "delayedAssign", "get", "get0", "mget",
-  "exists", "new.env", "list2env", "NextMethod", "Recall", "withVisible", "force", "identity",
-  "formals", "body", "set.seed", "make.names", "make.unique", "gettext", "gettextf", "rm",
-  "remove", "ls"
+  "stop", "warning", "message", "suppressWarnings", "suppressMessages", "match.arg", "match.call",
+  "sys.call", "sys.function", "parent.frame", "sys.parent", "environment", "library", "require",
+  "requireNamespace", "loadNamespace", "options", "getOption", "assign", "mget", "exists",
+  "new.env", "list2env", "NextMethod", "Recall", "withVisible", "force", "identity", "formals",
+  "body", "set.seed", "make.names", "make.unique", "gettext", "gettextf", "rm", "remove", "ls"
 )
 
 form_table <- function() {
@@ -23,10 +21,21 @@ form_table <- function() {
     table <- utils::hashtab("address")
     for (name in unlifted_names) utils::sethash(table, baseenv()[[name]], baseenv()[[name]])
     forms <- c(structure_forms(), math_forms(), algebra_forms(), statistics_forms())
-    forms <- c(forms, tryCatch = lifted_try_catch, try = lifted_try, .Deprecated = deprecated)
+    forms <- c(forms, member_forms())
+    groups <- generic_groups()
+    for (name in names(groups)) {
+      forms[[name]] <- with_dispatch(forms[[name]] %||% passing(name), name, groups[[name]])
+    }
+    forms[c("$", "$<-")] <- quoting_forms(forms)
+    # check_error() finds the frames of forms by this mark.
+    for (name in setdiff(names(forms), c("$", "$<-"))) attr(forms[[name]], "ctensor_form") <- name
+    handling <- handling_forms()
+    lifting_tables$handling <- handling["withCallingHandlers"]
+    forms <- c(forms, handling, function_forms(), slot_forms())
     for (name in names(forms)) {
-      for (home in list(asNamespace("stats"), topenv())) {
-        original <- get0(name, home, mode = "function", inherits = !identical(home, topenv()))
+      for (home in list(baseenv(), asNamespace("stats"), asNamespace("methods"), topenv())) {
+        original <- get0(name, home, mode = "function", inherits = FALSE)
+        if (isS4(original)) next
         if (!is.null(original)) utils::sethash(table, original, forms[[name]])
       }
     }
@@ -34,6 +43,39 @@ form_table <- function() {
     lifting_tables$analyses <- utils::hashtab("address")
   }
   lifting_tables$forms
+}
+
+# For a generic whose method for tensors follows R's rules.
+passing <- function(name) {
+  f <- original(name)
+  function(...) f(...)
+}
+
+# Forms of the functions that take or make functions.
+function_forms <- function() {
+  list(
+    .Deprecated = deprecated, rapply = lifted_rapply, get = getting(get), get0 = getting(get0),
+    forceAndCall = function(n, FUN, ...) forceAndCall(n, lifted(FUN), ...), # nolint
+    `environment<-` = function(fun, value) {
+      # The lifted functions that it calls stay behind, so it has to be copied again.
+      if (is.function(fun) && isTRUE(attr(body(fun), "ctensor_lifted"))) {
+        body(fun) <- `attr<-`(body(fun), "ctensor_lifted", NULL)
+      }
+      `environment<-`(fun, value)
+    }
+  )
+}
+
+lifted_rapply <- function(object, f, classes = "ANY", deflt = NULL,
+                          how = c("unlist", "replace", "list"), ...) {
+  how <- match.arg(how)
+  f <- lifted(f)
+  on_leaf <- function(x) {
+    is_wanted <- any(c("ANY", .class2(if (is_tensor(x)) model_of(x) else x)) %in% classes)
+    if (is_wanted) f(x, ...) else if (how == "replace") x else deflt
+  }
+  result <- rapply(object, on_leaf, how = if (how == "replace") how else "list")
+  if (how == "unlist") lifted_unlist(result) else result
 }
 
 lifted <- function(f) {
@@ -60,20 +102,11 @@ deprecated <- function(...) {
 needs_no_copy <- function(f) {
   env <- environment(f)
   if (identical(topenv(env), topenv()) || !is.null(env[[".original"]])) return(TRUE)
-  # Families set the environment of their functions, which takes the lifted ones away.
+  # Families set the environment of their functions before lifted code is given them.
   isTRUE(attr(body(f), "ctensor_lifted")) && !identical(env, topenv(env))
 }
 
 callee <- function(name) lifted(get(name, parent.frame(), mode = "function"))
-
-# A package such as Matrix hides base functions behind generics of its own.
-lifted_s4 <- function(f) {
-  if (!methods::is(f, "genericFunction")) return(lifted_copy(f))
-  home <- if (isNamespaceLoaded(f@package)) asNamespace(f@package)
-  default <- if (!is.null(home)) get0(f@generic, home, inherits = FALSE)
-  if (is.null(default) || isS4(default)) return(f)
-  function(...) if (has_tensor(...)) lifted(default)(...) else f(...)
-}
 
 analysis_of <- function(f) {
   analyses <- lifting_tables$analyses
@@ -97,7 +130,8 @@ analysis_of <- function(f) {
 lifted_copy <- function(f) {
   analysis <- analysis_of(f)
   env <- environment(f)
-  overloads <- list2env(list(.original = f), parent = env)
+  # C code that is given a frame may set handlers there.
+  overloads <- list2env(c(.original = f, lifting_tables$handling), parent = env)
   bind <- function(name, mode) {
     force(mode)
     delayedAssign(name, lifted(get(name, env, mode = mode)), assign.env = overloads)
@@ -105,6 +139,10 @@ lifted_copy <- function(f) {
   for (name in analysis$bound) {
     mode <- if (name %in% analysis$variables) "any" else "function"
     if (exists(name, env)) bind(name, mode)
+  }
+  actives <- .Call(C_active_functions, analysis$variables, env)
+  for (k in which(lengths(actives) > 0 & !analysis$variables %in% analysis$bound)) {
+    makeActiveBinding(analysis$variables[k], calling_lifted(actives[[k]]), overloads)
   }
   if (analysis$is_generic) {
     # UseMethod() takes this for the generic's package, and looks for methods in its table.
@@ -114,12 +152,17 @@ lifted_copy <- function(f) {
   eval(as.call(c(`function`, as.list(analysis$copy)[2:3])), overloads)
 }
 
+calling_lifted <- function(f) {
+  force(f)
+  function(...) lifted(f)(...)
+}
+
 # What a lifted generic dispatches on: an object whose classes stand for lifted methods.
 dispatcher <- function(generic, object) {
   copy <- sys.function(sys.parent())
   overloads <- environment(copy)
   if (is_tensor(object)) object <- model_of(object)
-  if (is.null(overloads$.original) || isS4(object)) return(object)
+  if (is.null(overloads$.original)) return(object)
   registered <- topenv(environment(overloads$.original))$.__S3MethodsTable__.
   caller <- parent.frame(2)
   classes <- character()
@@ -145,16 +188,27 @@ preceded_by <- function(code) {
 }
 
 prelude_helpers <- c(
-  "evaluable", "lifted", "singles_of", "checked_values", "margin_summary", "is_tensor"
+  "evaluable", "lifted", "singles_of", "checked_values", "margin_summary", "is_tensor",
+  "refuse_noted_text"
 )
 
 preludes <- list(
   eval = preceded_by(expr <- evaluable(expr, envir, enclos)),
+  evalq = preceded_by(return(lifted(eval)(substitute(expr), envir, enclos))),
+  delayedAssign = preceded_by({
+    code <- evaluable(substitute(value), eval.env)
+    return(base::do.call(base::delayedAssign, base::list(x, code, eval.env, assign.env)))
+  }),
+  parse = preceded_by(refuse_noted_text(text, "parse")),
+  str2lang = preceded_by(refuse_noted_text(s, "str2lang")),
+  str2expression = preceded_by(refuse_noted_text(text, "str2expression")),
+  scan = preceded_by(if (!missing(text)) refuse_noted_text(text, "scan")),
   do.call = preceded_by({
     what <- lifted(if (is.character(what)) get(what, envir, mode = "function") else what)
   }),
   match.fun = function(body) {
-    preceded_by(if (is.function(FUN)) return(lifted(FUN)))(own_call("lifted", body))
+    returned <- call("return", own_call("lifted", quote(FUN)))
+    own_call("lifted", replace_code(body, quote(return(FUN)), returned))
   },
   lapply = preceded_by(X <- singles_of(X)), # nolint: object_name_linter.
   mapply = function(body) {

@@ -6,7 +6,7 @@ math_forms <- function() {
     operators(c("+", "-", "*", "/", "^", "%%", "%/%"), combined),
     operators(c("==", "!=", "<", ">", "<=", ">="), compared), operators(c("&", "|"), connected),
     forms_of(mapping_names, function(f, name) warning_of_nan(mapping(f))),
-    forms_of(testing_names, testing),
+    forms_of(c("round", "signif"), rounding), forms_of(testing_names, testing),
     forms_of(c("cumsum", "cumprod", "cummax", "cummin"), cumulating),
     forms_of(c("sum", "prod", "max", "min", "range", "all", "any"), summarising),
     forms_of(c("pmax", "pmin", "pmax.int", "pmin.int"), bounding),
@@ -14,7 +14,7 @@ math_forms <- function() {
     forms_from(list(
       `!` = negated, log = warning_of_nan(lifted_log), complex = lifted_complex, fft = lifted_fft,
       mvfft = lifted_mvfft, mean.default = lifted_mean, dmultinom = lifted_dmultinom,
-      rnorm = lifted_rnorm
+      rnorm = lifted_rnorm, zapsmall = lifted_zapsmall
     )),
     list(ifelse = lifted_ifelse)
   )
@@ -32,7 +32,7 @@ warning_of_nan <- function(f) {
 }
 
 mapping_names <- c(
-  "abs", "sign", "sqrt", "floor", "ceiling", "trunc", "round", "signif", "exp", "expm1", "log1p",
+  "abs", "sign", "sqrt", "floor", "ceiling", "trunc", "exp", "expm1", "log1p",
   "log2", "log10", "cos", "sin", "tan", "cospi", "sinpi", "tanpi", "acos", "asin", "atan", "cosh",
   "sinh", "tanh", "acosh", "asinh", "atanh", "lgamma", "gamma", "digamma", "trigamma", "Re", "Im",
   "Mod", "Arg", "Conj"
@@ -50,13 +50,8 @@ recycling_names <- c(
 )
 
 operators <- function(names, compute) {
-  lapply(stats::setNames(nm = names), function(name) {
-    f <- original(name)
-    function(e1, e2) {
-      if (missing(e2)) return(if (is_tensor(e1)) mapping(f)(e1) else f(e1))
-      has_object <- is.object(e1) || is.object(e2)
-      if (has_object && (is_tensor(e1) || is_tensor(e2))) compute(name, e1, e2) else f(e1, e2)
-    }
+  forms_of(names, function(f, name) {
+    function(e1, e2) if (missing(e2)) mapping(f)(e1) else compute(name, e1, e2)
   })
 }
 
@@ -116,6 +111,27 @@ mapping <- function(f, name) {
     result <- if (length(others) > 0) do.call(f, c(list(as_dtype(x)), others)) else f(as_dtype(x))
     if (has_names(x)) with_attributes(result, attributes_of(x)) else result
   }
+}
+
+# To six digits or more, rounding only removes noise. Its steps are finer than any optimizer's,
+# which sees a slope of 1.
+rounding <- function(f, name) {
+  function(x, digits = if (name == "round") 0 else 6, ...) {
+    digits <- read(digits)
+    y <- mapping(f)(x, digits)
+    if (is_tensor(x) && digits >= 6) with_slope_of(y, x) else y
+  }
+}
+
+with_slope_of <- function(y, x) {
+  values <- as_dtype(x)
+  zeros <- tch_where(tch_isfinite(values), values - tch_detach(values), 0)
+  shaped_as(tch_detach(as_dtype(y)) + zeros, stand_in(x))
+}
+
+lifted_zapsmall <- function(x, digits = getOption("digits"), ...) {
+  y <- lifted_copy(zapsmall)(x, read(digits), ...)
+  if (is_tensor(x) && read(digits) >= 6) with_slope_of(y, x) else y
 }
 
 lifted_log <- function(x, base) {

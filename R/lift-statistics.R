@@ -7,7 +7,7 @@ statistics_forms <- function() {
     }),
     forms_of(c(".rowSums", ".colSums", ".rowMeans", ".colMeans"), bare_totalling),
     forms_from(list(rowsum.default = lifted_rowsum)),
-    lapply(stats::setNames(nm = c(".Call", ".External", ".External2", ".C", ".Fortran")), entering)
+    lapply(stats::setNames(nm = entry_names), entering)
   )
 }
 
@@ -52,32 +52,6 @@ margin_summary <- function(x, margin, f) {
   if (is.null(name) || !is_plain) return()
   model <- stats::setNames(seq_len(dim(x)[margin]), dimnames(x)[[margin]])
   shaped_as(summaries[[name]](as_dtype(x), 3 - margin), model)
-}
-
-# For .Call() and its kin. A function among the arguments is one that the routine calls back.
-entering <- function(name) {
-  f <- original(name)
-  function(...) {
-    arguments <- list(...)
-    routine <- if (is.list(..1)) ..1$name else if (is.character(..1)) ..1 else name
-    if (holds_tensor(arguments)) {
-      is_known <- is.list(..1) && identical(..1$dll[["name"]], "stats")
-      if (is_known && routine %in% names(routines)) {
-        return(do.call(routines[[routine]], arguments[-1]))
-      }
-      arguments <- map_numbers(arguments, function(x) guarded(x, routine))
-    }
-    for (k in which(vapply(arguments, is.function, NA) & routine != "deriv")) {
-      arguments[[k]] <- calling_back(arguments[[k]], package_names(sys.nframe(), routine))
-    }
-    do.call(f, arguments, quote = TRUE, envir = parent.frame())
-  }
-}
-
-calling_back <- function(f, names) {
-  f <- lifted(f)
-  force(names)
-  function(...) map_numbers(f(...), function(x) guarded(x, names = names))
 }
 
 # R's logit link stays this far from 0 and 1 once the predictor is past 30.

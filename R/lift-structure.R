@@ -8,19 +8,21 @@ structure_forms <- function() {
     forms_of(c("which.max", "which.min"), placing_extreme),
     forms_of("cbind", binding), rbind = stacking(forms_of("rbind", binding)$rbind),
     forms_of(c("[", "[["), taking),
-    forms_of(c("[<-", "[[<-"), putting), forms_of(c("attr<-", "attributes<-"), labelling),
+    forms_of(c("[<-", "[[<-"), putting),
+    forms_of(c("attr<-", "attributes<-", "levels<-"), labelling),
     lapply(stats::setNames(nm = showing_names), showing),
     forms_from(list(
       c = lifted_c, diag = lifted_diag, t.default = lifted_t, split.default = lifted_split,
       asplit = lifted_asplit, sort.int = lifted_sort, xtfrm = identity, `:` = lifted_colon,
       as.list.default = function(x, ...) singles_of(x), seq.int = lifted_seq,
-      seq.default = lifted_seq, `storage.mode<-` = lifted_storage_mode,
+      seq.default = lifted_seq,
       as.complex = function(x, ...) lifted_as_vector(x, "complex"),
       as.logical = function(x, ...) compared("!=", as_vector(x), 0)
     )),
     lapply(stats::setNames(nm = c("duplicated.default", "anyDuplicated.default")), matching),
     unique.default = lifted_unique,
-    list(unlist = lifted_unlist, as.vector = lifted_as_vector, as.double = lifted_as_double)
+    unlist = lifted_unlist, as.vector = lifted_as_vector, as.double = lifted_as_double,
+    `storage.mode<-` = lifted_storage_mode, seq_along = passing("seq_along")
   )
 }
 
@@ -50,7 +52,7 @@ comparing_names <- c("order", "sort.list", "rank", "is.unsorted")
 showing_names <- c(
   "print", "cat", "format", "formatC", "paste", "paste0", "sprintf", "toString", "as.character",
   "nchar", "match", "findInterval", ".bincode", "max.col", "identical", "all.equal", "factor",
-  "as.factor", "table", "cut"
+  "as.factor", "table", "cut", "nzchar", "deparse", "deparse1"
 )
 
 arranging <- function(f, name) {
@@ -78,7 +80,8 @@ showing <- function(name) {
   f <- original(name)
   function(...) {
     if (!holds_tensor(list(...))) return(f(...))
-    do.call(f, read(list(...)), quote = TRUE, envir = parent.frame())
+    shown <- do.call(f, read(list(...)), quote = TRUE, envir = parent.frame())
+    if (name %in% c("print", "cat")) invisible(shown) else note_text(shown, list(...))
   }
 }
 
@@ -109,6 +112,7 @@ lifted_unlist <- function(x, recursive = TRUE, use.names = TRUE) { # nolint: obj
 }
 
 lifted_as_double <- function(x = numeric(), ...) {
+  refuse_noted_text(x, "as.numeric")
   if (!holds_tensor(x)) return(as.double(x, ...))
   if (is.list(x)) x <- traced(as.double, x)
   if (is_tensor(x)) shaped_as(as_real(x), seq_len(length(x))) else as.double(x)
@@ -122,18 +126,21 @@ as_real <- function(x) {
 }
 
 lifted_as_vector <- function(x, mode = "any") {
+  if (mode %in% c("numeric", "double", "complex")) refuse_noted_text(x, "as.vector")
   if (!holds_tensor(x)) return(as.vector(x, mode))
   if (mode %in% c("numeric", "double")) return(lifted_as_double(x))
   if (mode == "list" || is.list(x) && mode == "any") return(as.vector(singles_of(x), mode))
   if (mode == "any") return(shaped_as(x, seq_len(length(x))))
   if (mode == "complex" && is_tensor(x)) return(lifted_as_vector(cast(x, "complex128")))
-  as.vector(read(x), mode)
+  note_text(as.vector(read(x), mode), x)
 }
 
 lifted_storage_mode <- function(x, value) {
+  if (value %in% c("double", "numeric", "complex")) refuse_noted_text(x, "storage.mode<-")
+  if (!is_tensor(x)) return(`storage.mode<-`(x, value))
   if (value %in% c("double", "numeric")) return(shaped_as(as_real(x), stand_in(x)))
   if (value == "complex") return(shaped_as(cast(x, "complex128"), stand_in(x)))
-  `storage.mode<-`(read(x), value)
+  note_text(`storage.mode<-`(read(x), value), x)
 }
 
 binding <- function(f, name) {
@@ -276,7 +283,7 @@ putting <- function(f, name) {
     if (name == "[<-" && is.data.frame(x) && is_tensor(value)) {
       return(with_cells(x, subscripts, value))
     }
-    put(as_plain_assignment(x, value, name))
+    note_text(put(as_plain_assignment(x, value, name)), list(x, value))
   }
 }
 

@@ -37,10 +37,16 @@ read_whole <- function(x) {
   read(x)
 }
 
+# Unless an argument requires grad, any float may stand for one that does.
+has_gradient <- function(x) {
+  if (is_tensor(x)) return(is_inexact(x) && (requires_grad(x) || !isTRUE(lifting$is_tracked)))
+  is.list(x) && holds_tensor(x) && any(vapply(unclass(x), has_gradient, NA))
+}
+
 # For code that has no tensor form. It may have what is known to have no gradient.
 guarded <- function(x, ...) {
   if (!is_tensor(x)) return(x)
-  if (is_inexact(x) && (requires_grad(x) || !isTRUE(lifting$is_tracked))) refuse_form(...)
+  if (has_gradient(x)) refuse_form(...)
   read(x)
 }
 
@@ -131,7 +137,7 @@ traced <- function(f, values) {
     stand_in(x, count - length(x))
   }
   models <- swap(values)
-  if (has_others) f(read(values)) else gathered(pieces, f(models))
+  if (has_others) note_text(f(read(values)), values) else gathered(pieces, f(models))
 }
 
 # A list of single values for a tensor, and anything else as it is.

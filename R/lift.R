@@ -5,8 +5,9 @@
 #' tensor form is an error that names it.
 #'
 #' Inside it, and in whatever it calls, R's rules hold: recycling, `drop`, names, and float64. Your
-#' own helpers and the functions of other packages that are written in R are followed. A call that
-#' involves no tensor is R's own. Nothing is attached or masked.
+#' own helpers and the functions of other packages that are written in R are followed, and so are S3
+#' and S4 methods, active bindings such as R6's, and magrittr's pipe. A call that involves no tensor
+#' is R's own. Nothing is attached or masked.
 #'
 #' @section What is covered:
 #' * Arithmetic, comparisons, mathematical functions, and subscripts, with assignment into plain
@@ -19,19 +20,30 @@
 #'   `quantile()`, `dist()`, `filter()` and `approx()`.
 #' * Complex numbers, `fft()`, `mvfft()` and `convolve()`.
 #' * Algebra: `%*%` (with a sparse Matrix too), `solve()`, `chol()`, `chol2inv()`, `backsolve()`,
-#'   `det()`, `kronecker()`, `norm()`, `svd()`, and `eigen()` of a symmetric matrix.
+#'   `det()`, `kronecker()`, `norm()`, `svd()`, `Matrix::expm()`, and `eigen()` of a symmetric
+#'   matrix.
 #' * The functions of [tch_densities], [tch_probabilities] and [tch_lbeta()] under R's names,
 #'   `pchisq()`, `pcauchy()`, `qcauchy()`, `beta()`, `choose()`, `rnorm()`, and the families of
 #'   `glm()`.
 #'
-#' Not covered is other code written in C or Fortran, such as `integrate()`, `uniroot()` and `qr()`,
-#' if a tensor with a gradient reaches it. `try()` and `tryCatch()` do not catch that error.
+#' `round()`, `signif()` and `zapsmall()` to six digits or more have a slope of 1, and to fewer 0.
 #'
-#' Text has no gradient, so a number that goes through `paste()` and back is a constant. A value
-#' that the function stores outside itself stays a tensor. Eigenvectors and singular vectors have no
-#' gradient where two values are equal, as for the identity; it is then `NaN`.
+#' @section What is refused:
+#' These are errors of class `ctensor_error_unsupported`:
+#' * A tensor with a gradient reaches other code written in C or Fortran, such as `qr()`, or comes
+#'   back to it from a callback, as in `integrate()`, `uniroot()` and `nlminb()`.
+#' * R code that could not be followed, because C code evaluates it, computes with a tensor.
+#' * A number is read from text that was made from a tensor, as when `apply()` runs over a data
+#'   frame with a column of text.
 #'
-#' A new `NaN` gives R's warning only inside a `tryCatch()` that has a handler for it.
+#' `try()`, `tryCatch()` and other handlers inside `f` get the errors that R would raise, and never
+#' these.
+#'
+#' @section Other differences:
+#' A value that the function stores outside itself stays a tensor. Eigenvectors and singular vectors
+#' have no gradient where two values are equal, as for the identity; it is then `NaN`.
+#'
+#' A new `NaN` gives R's warning only where a handler inside `f` waits for it.
 #'
 #' @section Speed:
 #' Each operation costs tens of microseconds, so compile a function that is called often:
@@ -66,7 +78,8 @@ unwrapped <- function(f, classes = c("ctensor_lifted", "ctensor_compiled")) {
 }
 
 # While a lifted function runs: its `frame`, the `copies` that it has made of other functions,
-# whether it `is_tracked`, as when an argument requires grad, and whether it `warns` of a new NaN.
+# whether it `has_tensors` among its arguments, whether it `is_tracked`, as when one requires grad,
+# whether it `warns` of a new NaN, and the text in which it has `shown` tensors.
 lifting <- new.env(parent = emptyenv())
 
 is_lifting <- function() !is.null(lifting$copies)
@@ -74,7 +87,8 @@ is_lifting <- function() !is.null(lifting$copies)
 # Saved functions call this by name; see docs/stored-format.md.
 call_lifted <- function(f, call) {
   given <- given_arguments(names(call)[-1], parent.frame())
-  outer <- mget(c("frame", "copies", "is_tracked"), lifting, ifnotfound = list(NULL))
+  state <- c("frame", "copies", "is_tracked", "has_tensors", if (!is_lifting()) "shown")
+  outer <- mget(state, lifting, ifnotfound = list(NULL))
   # To compile the copies would take longer than to run them.
   level <- compiler::enableJIT(0)
   on.exit({
@@ -84,12 +98,13 @@ call_lifted <- function(f, call) {
   lifting$frame <- sys.nframe()
   lifting$copies <- outer$copies %||% utils::hashtab("address")
   lifting$is_tracked <- isTRUE(outer$is_tracked)
+  lifting$has_tensors <- isTRUE(outer$has_tensors) || holds_tensor(given)
   given <- map_numbers(given, admitted)
   # Values in the call itself would be printed with every error.
   symbols <- sprintf("argument%d", seq_along(given))
   scope <- list2env(stats::setNames(c(given, lifted(f)), c(symbols, "f")), parent = parent.frame(2))
   call <- as.call(c(quote(f), stats::setNames(lapply(symbols, as.name), names(given))))
-  result <- withRestarts(withVisible(eval(call, scope)), ctensor_refuse = stop)
+  result <- with_refusals(with_gated_methods(with_checked_errors(withVisible(eval(call, scope)))))
   value <- if (holds_tensor(given)) map_numbers(result$value, as_result) else result$value
   if (result$visible) value else invisible(value)
 }
@@ -120,66 +135,4 @@ admitted <- function(x) {
 as_result <- function(x) {
   if (is_tensor(x)) return(x)
   shaped_as(cast(c(unclass(x)), if (!is.integer(x) || anyNA(x)) widest_dtype(x)), x)
-}
-
-# An error that only a tensor causes must pass the function's own handlers, which would otherwise
-# give a value that R does not. Base R's errors about one name its type or its class.
-past_handlers <- function(code) {
-  withCallingHandlers(code, error = function(error) {
-    is_refusal <- inherits(error, "ctensor_error_unsupported") ||
-      !inherits(error, "ctensor_error") && grepl("S4|ctensor|'object'", conditionMessage(error))
-    if (is_refusal) tryInvokeRestart("ctensor_refuse", error)
-  })
-}
-
-lifted_try <- function(expr, ...) try(past_handlers(expr), ...)
-
-lifted_try_catch <- function(expr, ...) {
-  if (missing(expr)) return(tryCatch(...))
-  warns <- lifting$warns
-  on.exit(lifting$warns <- warns)
-  if (any(c("warning", "condition") %in% ...names())) lifting$warns <- TRUE
-  tryCatch(past_handlers(expr), ...)
-}
-
-# `routine` is the name of the code that a tensor was about to reach.
-refuse_form <- function(routine = NULL, detail = NULL, names = package_names(frame, routine)) {
-  frame <- sys.parent()
-  abort(
-    "unsupported", if (length(names) > 0) paste0("`", names[1], "()`") else "This function",
-    " has no tensor form", detail, ", so it cannot be differentiated.",
-    if (length(names) > 1) paste0("\nIt was called by `", names[length(names)], "()`."),
-    "\nSee `?tch_lift` for what is covered.",
-    call = NULL
-  )
-}
-
-package_names <- function(frame, routine) {
-  heads <- lapply(package_frames(frame), function(k) name_of_call(sys.call(k), home_of(k)))
-  unique(c(heads[1][[1]] %||% routine, unlist(heads)))
-}
-
-# The frames of other packages between `frame` and the user's code, from the innermost on.
-package_frames <- function(frame) {
-  force(frame)
-  parents <- sys.parents()
-  frames <- integer()
-  while (frame > (lifting$frame %||% 0)) {
-    home <- home_of(frame)
-    parent <- min(parents[frame], frame - 1)
-    is_copy <- !is.null(environment(sys.function(frame))$.original)
-    is_ours <- identical(home, topenv()) || !is_copy && identical(home_of(parent), topenv())
-    if (!is_ours && !isNamespace(home) && length(frames) > 0) break
-    if (!is_ours && isNamespace(home)) frames <- c(frames, frame)
-    frame <- parent
-  }
-  frames
-}
-
-# NULL if the call does not show which function of the namespace `home` it is for.
-name_of_call <- function(call, home) {
-  head <- call[[1]]
-  while (is.call(head)) head <- head[[length(head)]]
-  name <- if (is.symbol(head) || is_string(head)) as.character(head)
-  if (!is.null(name) && name != "eval" && exists(name, home, inherits = FALSE)) name
 }

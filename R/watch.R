@@ -19,11 +19,12 @@ with_refusals <- function(code) {
   outer <- watch$escape
   on.exit(watch$escape <- outer)
   refusal <- NULL
-  # To force a promise that returns from its frame is the cheapest jump that R has.
-  run <- function(leave = return()) {
+  run <- function() {
+    frame <- environment()
     watch$escape <- function(error) {
-      refusal <<- error
-      leave
+      refusal <<- refusal %||% error
+      # This returns from `run()`, at a fraction of what a restart costs.
+      do.call(return, list(NULL), envir = frame)
     }
     code
   }
@@ -50,7 +51,8 @@ is_inspecting <- function(frame, outermost = watch$current$frame) {
   ))
   parents <- sys.parents()
   while (frame > outermost) {
-    is_harmless <- any(vapply(harmless, identical, NA, sys.function(frame)))
+    f <- sys.function(frame)
+    is_harmless <- any(vapply(harmless, identical, NA, attr(f, "ctensor_method") %||% f))
     if (is_harmless || environmentName(home_of(frame)) == "graphics") return(TRUE)
     parent <- min(parents[frame], frame - 1)
     if (is_text_argument(frame, parent, parents)) return(TRUE)

@@ -20,8 +20,9 @@ tensor form is an error that names it.
 }
 \details{
 Inside it, and in whatever it calls, R's rules hold: recycling, \code{drop}, names, and float64. Your
-own helpers and the functions of other packages that are written in R are followed. A call that
-involves no tensor is R's own. Nothing is attached or masked.
+own helpers and the functions of other packages that are written in R are followed, and so are S3
+and S4 methods, active bindings such as R6's, and magrittr's pipe. A call that involves no tensor
+is R's own. Nothing is attached or masked.
 }
 \section{What is covered}{
 
@@ -36,20 +37,37 @@ vectors and matrices.
 \code{quantile()}, \code{dist()}, \code{filter()} and \code{approx()}.
 \item Complex numbers, \code{fft()}, \code{mvfft()} and \code{convolve()}.
 \item Algebra: \code{\%*\%} (with a sparse Matrix too), \code{solve()}, \code{chol()}, \code{chol2inv()}, \code{backsolve()},
-\code{det()}, \code{kronecker()}, \code{norm()}, \code{svd()}, and \code{eigen()} of a symmetric matrix.
+\code{det()}, \code{kronecker()}, \code{norm()}, \code{svd()}, \code{Matrix::expm()}, and \code{eigen()} of a symmetric
+matrix.
 \item The functions of \link{tch_densities}, \link{tch_probabilities} and \code{\link[=tch_lbeta]{tch_lbeta()}} under R's names,
 \code{pchisq()}, \code{pcauchy()}, \code{qcauchy()}, \code{beta()}, \code{choose()}, \code{rnorm()}, and the families of
 \code{glm()}.
 }
 
-Not covered is other code written in C or Fortran, such as \code{integrate()}, \code{uniroot()} and \code{qr()},
-if a tensor with a gradient reaches it. \code{try()} and \code{tryCatch()} do not catch that error.
+\code{round()}, \code{signif()} and \code{zapsmall()} to six digits or more have a slope of 1, and to fewer 0.
+}
 
-Text has no gradient, so a number that goes through \code{paste()} and back is a constant. A value
-that the function stores outside itself stays a tensor. Eigenvectors and singular vectors have no
-gradient where two values are equal, as for the identity; it is then \code{NaN}.
+\section{What is refused}{
 
-A new \code{NaN} gives R's warning only inside a \code{tryCatch()} that has a handler for it.
+These are errors of class \code{ctensor_error_unsupported}:
+\itemize{
+\item A tensor with a gradient reaches other code written in C or Fortran, such as \code{qr()}, or comes
+back to it from a callback, as in \code{integrate()}, \code{uniroot()} and \code{nlminb()}.
+\item R code that could not be followed, because C code evaluates it, computes with a tensor.
+\item A number is read from text that was made from a tensor, as when \code{apply()} runs over a data
+frame with a column of text.
+}
+
+\code{try()}, \code{tryCatch()} and other handlers inside \code{f} get the errors that R would raise, and never
+these.
+}
+
+\section{Other differences}{
+
+A value that the function stores outside itself stays a tensor. Eigenvectors and singular vectors
+have no gradient where two values are equal, as for the identity; it is then \code{NaN}.
+
+A new \code{NaN} gives R's warning only where a handler inside \code{f} waits for it.
 }
 
 \section{Speed}{

@@ -87,8 +87,13 @@ ENTRY(referred, 1)
 
 // lift.c
 ENTRY(are_simple, 1)
+BARE_ENTRY(active_functions, 2)
+BARE_ENTRY(choose_dispatch, 4)
+BARE_ENTRY(has_class, 2)
+BARE_ENTRY(has_method, 3)
 BARE_ENTRY(has_tensor, 1)
 BARE_ENTRY(holds_tensor, 1)
+BARE_ENTRY(is_inert, 1)
 
 // files.c
 ENTRY(is_special_file, 1)

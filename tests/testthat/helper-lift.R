@@ -81,3 +81,29 @@ problems_of_case <- function(code, scope) {
   used <- lift_inputs[intersect(names(lift_inputs), all.names(code))]
   lifting_problems(function_of(names(used), code, scope), used)
 }
+
+# A refusal as the string "refused", and otherwise how the lifted function differs from `f`.
+outcome_of <- function(f, p) {
+  x <- as_lift_input(p, requires_grad = TRUE)
+  y <- tryCatch(tch_lift(f)(x), ctensor_error_unsupported = identity)
+  if (inherits(y, "error")) return("refused")
+  if (length(y) != length(f(p))) return("another length")
+  slope <- tch_grad(weighted_total(y, f(p)) + 0 * sum(x), x)
+  differences_from(f, list(p), as_r_values(list(y, slope)), f(p))
+}
+
+in_handler <- function(f) {
+  code <- quote(tryCatch(f(p), error = function(error) c(1e10, 1e10)))
+  function_of("p", code, list2env(list(f = f), parent = globalenv()))
+}
+
+expect_as_r <- function(cases, scope = globalenv()) {
+  for (code in cases) {
+    outcome <- outcome_of(function_of("p", code, scope), c(0.7, 1.3))
+    testthat::expect(length(outcome) == 0, c(deparse1(code), outcome))
+  }
+}
+
+lifted_value <- function(code, p = c(0.7, 1.3)) {
+  tch_lift(function_of("p", code, globalenv()))(as_lift_input(p, requires_grad = TRUE))
+}

@@ -1,0 +1,218 @@
+# R's C code would call a method or an active binding as it is written, and give it tensors that
+# follow other rules than R's. So lifted code chooses the method here, and runs a lifted copy.
+
+operator_names <- c(
+  "+", "-", "*", "/", "^", "%%", "%/%", "==", "!=", "<", ">", "<=", ">=", "&", "|"
+)
+
+# The group of each function that dispatches in C, or "" if it has none.
+generic_groups <- function() {
+  groups <- list(
+    Ops = c(operator_names, "!"), Summary = methods::getGroupMembers("Summary"),
+    Math = c(methods::getGroupMembers("Math"), "round", "signif"),
+    Complex = methods::getGroupMembers("Complex"), matrixOps = "%*%",
+    c(
+      setdiff(.S3PrimitiveGenerics, "as.numeric"), "[", "[[", "[<-", "[[<-", "$", "$<-", "cbind",
+      "rbind", "unlist", "as.vector", "rep_len", "rep.int", "nchar", "lengths", "is.unsorted"
+    )
+  )
+  stats::setNames(rep(names(groups), lengths(groups)), unlist(groups))
+}
+
+# `form` with dispatch on classes before it. The first `count` arguments can choose the method,
+# whose name starts with one of `prefixes`.
+with_dispatch <- function(form, name, group) {
+  count <- if (name %in% c("cbind", "rbind")) Inf else 1 + name %in% c(operator_names, "%*%")
+  prefixes <- c(name, if (name == "as.double") "as.numeric", if (nzchar(group)) group)
+  generic <- list(name = name, prefixes = prefixes, count = count, form = form)
+  f <- if (name %in% c("$", "$<-", "%*%")) form else original(name)
+  # A form from forms_of() would look for tensors once more.
+  on_tensors <- environment(form)$on_tensors %||% form
+  on_dots <- function(...) {
+    switch(.Call(C_choose_dispatch, environment(), count, prefixes, parent.frame()),
+      f(...), form(...), on_tensors(...), dispatch(generic, environment(), parent.frame())
+    )
+  }
+  if (!name %in% operator_names) return(on_dots)
+  # Operators are called most often, and dots are slow.
+  function(e1, e2) {
+    if (missing(e2)) {
+      return(if (is.object(e1)) call_on(on_dots, list(e1), parent.frame()) else f(e1))
+    }
+    if (!is.object(e1) && !is.object(e2)) return(f(e1, e2))
+    if (!.Call(C_has_class, e1, e2)) return(on_tensors(e1, e2))
+    call_on(on_dots, list(e1, e2), parent.frame())
+  }
+}
+
+# `f` of the list `values`, as if the environment `caller` had called it.
+call_on <- function(f, values, caller) do.call(f, values, quote = TRUE, envir = caller)
+
+classes_of <- function(x) {
+  if (is_tensor(x)) attributes_of(x)[["class"]] else if (is.object(x)) .class2(x)
+}
+
+# The dots of `frame` as `..1`, `..2` and so on, with their names and their gaps.
+list_dots <- function(frame) {
+  symbols <- lapply(seq_len(eval(quote(...length()), frame)), function(k) {
+    symbol <- as.name(paste0("..", k))
+    if (eval(call("missing", symbol), frame)) quote(expr = ) else symbol # nolint
+  })
+  stats::setNames(symbols, eval(quote(...names()), frame))
+}
+
+# The arguments among `names` that the function in `frame` was given, as code that passes them on.
+list_given <- function(names, frame) {
+  is_given <- vapply(names, function(name) !eval(call("missing", as.name(name)), frame), NA)
+  names <- names[is_given | names == "..."]
+  stats::setNames(lapply(names, as.name), replace(names, names == "...", ""))
+}
+
+is_gap <- function(code) is.symbol(code) && !nzchar(code)
+
+dot_values <- function(frame, count = Inf, gap = NULL) {
+  symbols <- list_dots(frame)
+  lapply(symbols[seq_along(symbols) <= count], function(k) if (is_gap(k)) gap else eval(k, frame))
+}
+
+# Calls `generic` with the dots of `frame`, on behalf of the environment `caller`.
+dispatch <- function(generic, frame, caller) {
+  if ("Summary" %in% generic$prefixes && !"na.rm" %in% names(list_dots(frame))) {
+    again <- function(...) dispatch(generic, environment(), caller)
+    return(do.call(again, c(all_dots, na.rm = FALSE), envir = frame))
+  }
+  objects <- dot_values(frame, generic$count)
+  if (any(vapply(objects, isS4, NA)) && is.primitive(original(generic$name))) {
+    values <- dot_values(frame, gap = structure(list(), class = "missing"))
+    method <- choose_s4_method(generic$name, values)
+    if (!is.null(method)) return(call_s4_method(method, generic$name, frame, caller))
+  }
+  methods <- lapply(objects, function(x) find_s3_method(generic, classes_of(x), caller))
+  method <- choose_s3_method(generic, methods)
+  if (is.null(method)) return(call_default(generic, frame))
+  if (is_left_to_form(method, generic, frame)) {
+    return(do.call(generic$form, all_dots, envir = frame))
+  }
+  labels <- vapply(methods, function(own) if (identical(own$f, method$f)) own$name else "", "")
+  call_s3_method(method, generic, unname(labels), frame, caller)
+}
+
+all_dots <- list(quote(...))
+
+# The first method for `classes`, with the classes that are left for NextMethod(). Or NULL.
+find_s3_method <- function(generic, classes, caller) {
+  for (k in seq_along(classes)) {
+    for (name in paste0(generic$prefixes, ".", classes[k])) {
+      f <- get0(name, caller, mode = "function") %||% baseenv()$.__S3MethodsTable__.[[name]]
+      if (!is.null(f)) return(list(f = f, name = name, rest = classes[-seq_len(k)]))
+    }
+  }
+}
+
+choose_s3_method <- function(generic, methods) {
+  methods <- methods[lengths(methods) > 0]
+  if (length(methods) == 2 && generic$count == 2 && !identical(methods[[1]]$f, methods[[2]]$f)) {
+    # R lets the operators of dates and times take a difference of times.
+    is_difference <- vapply(methods, function(method) method$name == "Ops.difftime", NA)
+    if (!any(is_difference)) refuse_form(generic$name, " for two classes with different methods")
+    methods <- methods[!is_difference]
+  }
+  if (length(methods) > 0) methods[[1]]
+}
+
+# Whether R's own dispatch is right: a package's method cannot meet a tensor, or the form knows the
+# class already.
+is_left_to_form <- function(method, generic, frame) {
+  home <- topenv(environment(method$f))
+  if (!isNamespace(home)) return(FALSE)
+  if (identical(home, topenv()) || method$name %in% known_s3_methods) return(TRUE)
+  if (method$name %in% c("[.data.frame", "[[.data.frame")) {
+    is_plain <- function(x) if (is_tensor(x)) is.null(classes_of(x)) else is_inert(x)
+    return(all(vapply(unclass(eval(quote(..1), frame)), is_plain, NA)))
+  }
+  # Such a method may not evaluate its subscripts, as that of data.table does not.
+  if (generic$name == "[" && "substitute" %in% all.names(body(method$f))) return(FALSE)
+  is_inert(dot_values(frame))
+}
+
+known_s3_methods <- c(
+  "Ops.ts", "[.ts", "[<-.ts", "cbind.data.frame", "rbind.data.frame", "[<-.data.frame"
+)
+
+is_inert <- function(x) .Call(C_is_inert, x)
+
+# A lifted copy of `f` that also sees the variables in the list `context`.
+with_context <- function(f, context) {
+  copy <- lifted(f)
+  environment(copy) <- list2env(c(context, .original = f), parent = environment(copy))
+  copy
+}
+
+# Calls `f` by `name`, which errors show, with the dots of `frame`.
+call_with_dots <- function(f, name, frame, caller) {
+  scope <- list2env(stats::setNames(list(f), name), parent = caller)
+  if (eval(quote(...length()), frame) == 0) return(do.call(name, list(), envir = scope))
+  assign("...", frame[["..."]], scope)
+  do.call(name, all_dots, envir = scope)
+}
+
+call_s3_method <- function(method, generic, labels, frame, caller) {
+  continue <- function(...) {
+    following <- find_s3_method(generic, method$rest, caller)
+    if (is.null(following)) return(call_default(generic, environment()))
+    call_s3_method(following, generic, labels, environment(), caller)
+  }
+  next_method <- function(generic, object, ...) {
+    arguments <- list_passed(method$f, frame, parent.frame())
+    extras <- list(...)
+    arguments[which(names(arguments) %in% setdiff(names(extras), ""))] <- NULL
+    do.call(continue, c(arguments, lapply(extras, enquote)), envir = parent.frame())
+  }
+  context <- list(
+    .Generic = generic$name, .Method = labels, .Class = method$rest, NextMethod = next_method
+  )
+  call_with_dots(with_context(method$f, context), method$name, frame, caller)
+}
+
+# What the method `f`, which runs in `own` on the dots of `frame`, passes on to the next: its
+# variables, in the order and with the names that it was called with.
+list_passed <- function(f, frame, own) {
+  given <- list_dots(frame)
+  numbered <- as.call(c(f, stats::setNames(as.list(seq_along(given)), names(given))))
+  places <- as.list(match.call(f, numbered, expand.dots = FALSE))[-1]
+  passed <- given
+  for (name in names(places)) {
+    passed[unlist(places[[name]])] <- if (name == "...") list_dots(own) else list(as.name(name))
+  }
+  is_empty <- vapply(given, is_gap, NA)
+  replace(passed, is_empty, given[is_empty])
+}
+
+# What R does if there is no method, or none is left. R's functions would dispatch again, on the
+# arguments or on their stand-ins, so the classes go through them under other names.
+call_default <- function(generic, frame) {
+  arguments <- list_dots(frame)
+  objects <- dot_values(frame, generic$count)
+  if (generic$name %in% c("$", "[[", "$<-", "[[<-") && is.environment(objects[[1]])) {
+    return(use_member(generic$name, unname(dot_values(frame))))
+  }
+  for (k in which(vapply(objects, can_take_alias, NA, generic))) {
+    arguments[[k]] <- enquote(map_class(objects[[k]], function(x) paste0(alias, x)))
+  }
+  result <- do.call(generic$form, arguments, envir = frame)
+  is_aliased <- !isS4(result) && isTRUE(startsWith(classes_of(result)[1] %||% "", alias))
+  if (is_aliased) map_class(result, function(x) substring(x, nchar(alias) + 1)) else result
+}
+
+alias <- "ctensor_alias_"
+
+# A reference would be changed in place, and cbind() and rbind() have no NextMethod().
+can_take_alias <- function(x, generic) {
+  length(classes_of(x)) > 0 && !isS4(x) && is.finite(generic$count) &&
+    !typeof(x) %in% c("environment", "externalptr")
+}
+
+map_class <- function(x, f) {
+  if (!is_tensor(x)) return(`oldClass<-`(x, f(oldClass(x))))
+  with_attributes(x, replace(attributes_of(x), "class", list(f(classes_of(x)))))
+}

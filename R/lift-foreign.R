@@ -1,0 +1,94 @@
+# Where lifted code enters C. A routine gets no tensor that has a gradient, neither as an argument
+# nor from R code that it calls back.
+
+entry_names <- c(".Call", ".External", ".External2", ".C", ".Fortran")
+
+entering <- function(name) {
+  f <- original(name)
+  function(...) {
+    arguments <- list(...)
+    routine <- if (is.list(..1)) ..1$name else if (is.character(..1)) ..1 else name
+    package <- environmentName(topenv(parent.frame()))
+    if (routine == "typeconvert") refuse_noted_text(..2, "type.convert")
+    if (!is_inert(arguments[-1])) {
+      form <- if (package == "stats" && holds_tensor(arguments)) find_routine_form(routine)
+      if (!is.null(form)) return(do.call(form, arguments[-1]))
+      delayedAssign("names", package_names(frame, routine))
+      frame <- sys.nframe()
+      arguments[-1] <- lapply(arguments[-1], guarded_within, names = names)
+      # These take functions and code for data, but for rlang's two that evaluate code.
+      if (package != "rlang" && routine != "deriv") arguments <- with_callbacks(arguments, names)
+      if (routine %in% c("ffi_eval", "ffi_eval_tidy") && is.call(..2) && !is.object(..2)) {
+        arguments[[2]] <- evaluable(..2, arguments[[length(arguments)]])
+      }
+      restore <- lift_variables(Filter(is.environment, arguments), parent.frame(), package)
+      on.exit(restore())
+    }
+    is_open <- name == ".External2" || !is_inert(arguments[-1]) # nolint: object_usage_linter.
+    do.call(f, arguments, quote = TRUE, envir = parent.frame())
+  }
+}
+
+# As guarded(), for the tensors in lists and in the slots of S4 objects too.
+guarded_within <- function(x, ...) {
+  if (isS4(x) && !is_inert(x)) lapply(attributes(x), guarded_within, ...)
+  if (holds_tensor(x)) map_numbers(x, function(x) guarded(x, ...)) else x
+}
+
+# A routine calls back the functions among its arguments, and a call that comes with an environment.
+with_callbacks <- function(arguments, names) {
+  calling_back <- function(f) {
+    f <- lifted(f)
+    force(names)
+    function(...) guarded_within(f(...), names = names)
+  }
+  scope <- Find(is.environment, arguments)
+  for (k in seq_along(arguments)[-1]) {
+    x <- arguments[[k]]
+    if (is.function(x)) arguments[[k]] <- calling_back(x)
+    if (typeof(x) == "list" && any(is_callback <- vapply(unclass(x), is.function, NA))) {
+      x <- replace(unclass(x), is_callback, lapply(unclass(x)[is_callback], calling_back))
+      arguments[[k]] <- `attributes<-`(x, attributes(arguments[[k]]))
+    }
+    if (is.call(x) && !is.object(x) && !is.null(scope)) {
+      arguments[[k]] <- as.call(list(calling_back(identity), evaluable(x, scope)))
+    }
+  }
+  arguments
+}
+
+# A routine that is given the frame of its `caller` may call the functions in it, as purrr's do.
+# They are lifted until the function that this returns is called.
+lift_variables <- function(environments, caller, package) {
+  is_given <- package != "rlang" && any(vapply(environments, identical, NA, caller))
+  names <- if (is_given) setdiff(names(caller), "...")
+  # This gives the values of variables, and evaluates no argument.
+  values <- eval(call("substitute", as.call(c(list, lapply(names, as.name)))), caller)
+  functions <- Filter(is.function, stats::setNames(as.list(values)[-1], names))
+  list2env(lapply(functions, lifted), caller)
+  function() list2env(functions, caller)
+}
+
+# A routine that can evaluate R code may have failed on a tensor that it got that way.
+check_routine_error <- function(error, own, frame) {
+  if (!isTRUE(own$is_open)) return()
+  refuse_lifting(package_names(frame, own$routine), "failed in its compiled code", error)
+}
+
+# The tensor form of a routine of stats, or NULL. That of a distribution is the form of the function
+# that calls it, which matters where that function was altered, as MASS::fitdistr() does.
+find_routine_form <- function(routine) {
+  name <- sub("_mu$", "", routine)
+  if (!name %in% recycling_names) return(routines[[routine]])
+  find_entry <- function(code) {
+    if (head_name(code) == ".Call" && code[[2]] == paste0("C_", routine)) return(as.list(code))
+    if (is.call(code)) unlist(lapply(Filter(is.call, as.list(code)), find_entry))
+  }
+  passed <- find_entry(body(original(name)))[-(1:2)]
+  function(...) {
+    # The exponential's routines take `1 / rate`.
+    undo <- function(x, code) if (is.call(code)) combined("/", 1, x) else x
+    values <- Map(undo, list(...), passed)
+    do.call(lifted(original(name)), stats::setNames(values, vapply(passed, all.vars, "")))
+  }
+}

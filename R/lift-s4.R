@@ -1,0 +1,133 @@
+# S4 methods in lifted code, chosen as those of S3 are in R/lift-dispatch.R, and tensors in slots.
+
+s4_class_of <- function(x) class(if (is_tensor(x)) model_of(x) else x)[1]
+
+# `classes` are those of the generic's signature. Its table has as many as its methods look at.
+select_s4_method <- function(generic, classes, is_optional) {
+  classes <- c(classes, rep("missing", length(generic@signature)))
+  used <- seq_len(environment(generic)$.SigLength %||% 1)
+  methods::selectMethod(generic@generic, unname(classes[used]), is_optional, fdef = generic)
+}
+
+# The method that a primitive has for `values`, unless its form knows their classes.
+choose_s4_method <- function(name, values) {
+  if (name == "as.double") name <- "as.numeric"
+  generic <- if (!are_matrix_classes(values)) methods::getGeneric(name)
+  if (is.null(generic)) return()
+  method <- select_s4_method(generic, vapply(values, s4_class_of, ""), TRUE)
+  if (!is.null(method) && !is.primitive(method) && package_of(method) != "methods") method
+}
+
+package_of <- function(f) environmentName(topenv(environment(f)))
+
+# The tensor forms take these for matrices.
+are_matrix_classes <- function(values) {
+  all(unlist(lapply(values, function(x) if (isS4(x)) attr(class(x), "package"))) == "Matrix")
+}
+
+lifted_s4 <- function(f) {
+  if (!methods::is(f, "genericFunction")) return(lifted_copy(f))
+  copy <- with_context(lifted_copy(f), list(standardGeneric = function(...) {
+    frame <- parent.frame()
+    method <- choose_for_generic(f, frame, parent.frame(2))
+    do.call(method, list_given(names(formals(f)), frame), envir = frame)
+  }))
+  if (!f@package %in% c("base", "methods", "Matrix")) return(copy)
+  # Their own methods are slow to copy, and seldom need it.
+  function(...) {
+    values <- dot_values(environment())
+    is_known <- f@package == "methods" || are_matrix_classes(values)
+    is_needed <- !is_known || holds_tensor(lapply(values, list_slots)) || holds_tensor(values)
+    call_with_dots(if (is_needed) copy else f, f@generic, environment(), parent.frame())
+  }
+}
+
+list_slots <- function(x) if (isS4(x)) attributes(x)
+
+# What the generic `f`, which runs in `frame`, is to call with its arguments.
+choose_for_generic <- function(f, frame, caller) {
+  force(caller)
+  given <- names(list_given(f@signature, frame))
+  classes <- vapply(f@signature, function(name) {
+    if (name == "...") return(s4_class_of(eval(quote(..1), frame)))
+    if (name %in% given) s4_class_of(frame[[name]]) else "missing"
+  }, "")
+  method <- select_s4_method(f, classes, FALSE)
+  if (is.primitive(method)) return(lifted(method))
+  # A package such as Matrix hides base functions behind generics of its own.
+  hidden <- if (isNamespaceLoaded(f@package)) asNamespace(f@package)[[f@generic]]
+  if (isS4(hidden)) hidden <- if (f@package == "Matrix" && f@generic == "expm") lifted_expm
+  is_default <- methods::is(method, "derivedDefaultMethod")
+  function(...) {
+    if (!is.null(hidden) && (is_default || package_of(method) == "Matrix" && has_tensor(...))) {
+      return(call_with_dots(lifted(hidden), f@generic, environment(), caller))
+    }
+    call_s4_method(method, f@generic, environment(), caller, f)
+  }
+}
+
+call_s4_method <- function(method, name, frame, caller, generic = methods::getGeneric(name)) {
+  if (name == "initialize" && method@defined[[1]] == "ANY") {
+    return(do.call(filling_slots(method), all_dots, envir = frame))
+  }
+  f <- methods::unRematchDefinition(method)
+  passing_to <- function(target) {
+    function(...) {
+      if (nargs() > 0) return(target(...))
+      do.call(target, list_given(names(formals(f)), parent.frame()), envir = parent.frame())
+    }
+  }
+  continue <- function(...) {
+    following <- methods::addNextMethod(method, name, envir = environment(generic))@nextMethod
+    if (is.primitive(following) || methods::is(following, "internalDispatchMethod")) {
+      refuse_form("callNextMethod", " for the default of a primitive")
+    }
+    call_s4_method(following, name, environment(), caller, generic)
+  }
+  primitive <- get0(name, baseenv())
+  again <- function(...) lifted(if (is.primitive(primitive)) primitive else generic)(...)
+  context <- list(
+    .Generic = name, callNextMethod = passing_to(continue), callGeneric = passing_to(again)
+  )
+  call_with_dots(with_context(f, context), name, frame, caller)
+}
+
+# Slots
+
+# R checks the classes of slots and the object's validity on the values of the tensors.
+with_slots <- function(object, slots) {
+  for (name in names(slots)) attr(object, name) <- slots[[name]]
+  object
+}
+
+list_tensor_slots <- function(object) Filter(holds_tensor, list_slots(object))
+
+read_slots <- function(object) with_slots(object, read(list_tensor_slots(object)))
+
+# The form of the default method of initialize().
+filling_slots <- function(method) {
+  function(.Object, ...) { # nolint: object_name_linter.
+    values <- list(...)
+    is_named <- nzchar(names(values) %||% character(length(values)))
+    values[!is_named] <- guarded_within(values[!is_named], "new", " for the data part of an object")
+    object <- do.call(method, c(list(read_slots(.Object)), read(values)), quote = TRUE)
+    kept <- list_tensor_slots(.Object)
+    with_slots(object, c(kept[!names(kept) %in% names(values)], Filter(holds_tensor, values)))
+  }
+}
+
+write_slot <- function(object, name, check = TRUE, value) {
+  if (name == ".Data") value <- guarded_within(value, "new", " for the data part of an object")
+  object <- methods::`slot<-`(object, name, check, read(value))
+  if (holds_tensor(value)) `attr<-`(object, name, value) else object
+}
+
+slot_forms <- function() {
+  list(
+    `slot<-` = write_slot,
+    `@<-` = function(object, name, value) {
+      write_slot(object, as.character(substitute(name)), value = value)
+    },
+    validObject = function(object, ...) methods::validObject(read_slots(object), ...)
+  )
+}
