@@ -55,7 +55,7 @@ reference:
   - title: Gradients
     contents: [tch_autograd, tch_jacobian, tch_function, tch_gradcheck, tch_objective]
   - title: Plain R and statistics
-    contents: [tch_lift, tch_mle, tch_densities, tch_probabilities, tch_lbeta]
+    contents: [tch_lift, tch_mle, confint.ctensor_mle, tch_densities, tch_probabilities, tch_lbeta]
   - title: Compiling
     contents: [tch_compile]
   - title: Images

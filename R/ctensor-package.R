@@ -22,7 +22,7 @@
 #' * Complex numbers and spectra: [ctensor-complex], [tch_fft()], [tch_stft()].
 #' * Gradients: [tch_autograd], [tch_jacobian()], [tch_function()], [tch_gradcheck()],
 #'   [tch_objective()].
-#' * Functions written in plain R: [tch_lift()], [tch_mle()].
+#' * Functions written in plain R: [tch_lift()], [tch_mle()], [confint.ctensor_mle()].
 #' * Distributions: [tch_densities], [tch_probabilities], [tch_lbeta()].
 #' * Speed for small tensors and whole steps: [tch_compile()].
 #' * Images: [tch_convolution], [tch_pooling].

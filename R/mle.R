@@ -1,47 +1,72 @@
 #' Maximum likelihood
 #'
-#' Minimises a negative log likelihood that is written in ordinary R. The function is lifted by
-#' [tch_lift()] and compiled, and `nlminb()` gets its exact gradient and then its exact Hessian.
+#' Minimises a negative log likelihood that is written in ordinary R. It may be any function that
+#' `nlminb()` could minimise. Where [tch_lift()] can lift it, it is compiled, and the search has its
+#' exact gradient and Hessian. `NA`, `NaN` or an error away from `start` counts as infinite.
 #'
-#' There is a warning of class `ctensor_warning_fit` if the fit has not converged, or if the Hessian
-#' is not positive definite. The standard errors are then `NA`, as they are for a parameter that
-#' ends on a bound. `NA` or `NaN` from `nll` counts as infinite.
+#' @section Checks:
+#' At the start and at the optimum, the lifted function's value is compared with that of plain R,
+#' and its derivatives with differences, which are one-sided at a bound. That takes 10 to 30 calls
+#' of `nll`, however many parameters there are, and leaves R's random stream alone. A function that
+#' is written for tensors is compared with differences of its own values.
 #'
-#' @param nll A function of the parameters that returns one number.
+#' If a check fails, or `nll` cannot be lifted, the fit goes on with numerical derivatives. A
+#' message of class `ctensor_message_fit` says why. Their Hessian takes two to six calls for each of
+#' its elements.
+#'
+#' A fit has `converged` if it is at a local minimum: a Newton step gains nothing, and no lower
+#' value is found inside a bound, or along a direction without positive curvature. It has not if a
+#' parameter runs off to infinity. Another `start` may lead to a lower minimum.
+#'
+#' A warning of class `ctensor_warning_fit` says if the fit has not converged, if the Hessian is not
+#' positive definite, or if `nll` has a kink or a jump at the minimum. It names the parameters.
+#' Their standard errors are `NA`, and so are the others unless they are unaffected. A parameter
+#' that is fixed or ends on a bound has none either.
+#'
+#' @param nll A function of the parameters. It returns one number, or one for each observation.
 #' @param start A vector, or a named list of arrays. `nll` gets the same form.
 #' @param ... Passed on to `nll`.
 #' @param lower,upper Bounds: one number, one for each parameter, or a named vector or list for some
 #'   of the names of `start`.
-#' @param object,x A fit.
-#' @param parm,level As for [confint()]. The intervals are Wald's.
-#' @param digits The number of significant digits.
+#' @param fixed Names of parameters, or of parts of `start`, that keep their start. They do not
+#'   count in the degrees of freedom, and nor does a parameter between equal bounds.
+#' @param nobs The number of observations, for `BIC()`. By default it is the number of terms that
+#'   `nll` returns, if there are several.
+#' @param control Settings for each run of [nlminb()]. The search ends if a run reaches an
+#'   `iter.max` or `eval.max` that is given here.
 #' @return A list of class `ctensor_mle`: `par` in the form of `start`, `value`, `gradient`,
-#'   `hessian`, `converged` and the optimizer's `message`. `coef()` and `vcov()` give the parameters
-#'   as one vector, and `AIC()` works.
-#' @seealso `vignette("likelihoods", "ctensor")`
+#'   `hessian`, `converged`, a `message` on how the search ended, and whether the `derivatives` were
+#'   `"exact"` or `"numerical"`. It keeps `nll` and its arguments, for profiles.
+#' @seealso [confint.ctensor_mle()] for the methods, and `vignette("likelihoods", "ctensor")`
 #' @examples
-#' nll <- function(p) -sum(dnorm(cars$dist, p["a"] + p["b"] * cars$speed, p["sd"], log = TRUE))
+#' nll <- function(p) -dnorm(cars$dist, p["a"] + p["b"] * cars$speed, p["sd"], log = TRUE)
 #' fit <- tch_mle(nll, c(a = 0, b = 1, sd = 10), lower = c(sd = 0))
 #' summary(fit)
-#' confint(fit)
+#' BIC(fit, tch_mle(nll, c(a = 0, b = 1, sd = 10), lower = c(sd = 0), fixed = "a"))
 #' @export
-tch_mle <- function(nll, start, ..., lower = -Inf, upper = Inf) {
+tch_mle <- function(nll, start, ..., lower = -Inf, upper = Inf, fixed = NULL, nobs = NULL,
+                    control = list()) {
   spelled <- with_full_names(match.call(function(...) NULL, envir = parent.frame()))
   if (!is.null(spelled)) return(eval(spelled, parent.frame()))
-  nll <- tch_lift(check_function(nll, "nll"))
+  call <- match.call()
+  refuse_shared_names(check_function(nll, "nll"), names(call))
   start <- check_start(start)
-  par <- stats::setNames(as.double(unlist(start)), names(unlist(start)))
+  if (!is.null(nobs)) nobs <- check_whole(nobs, "nobs", 1)
+  par <- as.double(unlist(start))
   lower <- bounds_of(lower, start, -Inf, "lower")
   upper <- bounds_of(upper, start, Inf, "upper")
-  if (any(par < lower | par > upper)) abort("value", "`start` must be from `lower` to `upper`.")
-  objective <- compiled_objective(flat_likelihood(.nll = nll, .start = start, ...), "float64")
-  fit <- minimised(objective, unname(par), lower, upper)
-  fit <- c(fit, assessed(fit, fit$par > lower & fit$par < upper))
-  names(fit$par) <- names(fit$gradient) <- names(par)
-  if (!is.null(names(par))) dimnames(fit$hessian) <- dimnames(fit$vcov) <- rep(list(names(par)), 2)
-  fit$coefficients <- fit$par
-  fit$par <- in_form_of(start, fit$par, function(x, model) `attributes<-`(x, attributes(model)))
-  structure(c(fit, call = match.call()), class = "ctensor_mle")
+  if (any(par < lower | par > upper)) {
+    labels <- list_labels(label_parameters(start)[par < lower | par > upper])
+    abort("value", "`start` must be from `lower` to `upper`, and is not for ", labels, ".")
+  }
+  is_fixed <- find_fixed(fixed, start) | lower == upper
+  model <- list(
+    nll = nll, arguments = list(...), start = start, lower = ifelse(is_fixed, par, lower),
+    upper = ifelse(is_fixed, par, upper), control = check_control(control)
+  )
+  fit <- fit_model(model, par)
+  fit["nobs"] <- list(nobs %||% fit$nobs)
+  structure(c(fit, list(model = model, call = call)), class = "ctensor_mle")
 }
 
 # R would take data that are called `n` or `s` for `nll` or `start`. NULL if there are none such.
@@ -54,171 +79,84 @@ with_full_names <- function(call) {
   call
 }
 
-check_start <- function(start) {
-  start <- read(start)
-  parts <- if (is.list(start)) start else list(start)
-  has_names <- !is.list(start) || length(setdiff(names(start), c("", NA))) == length(start)
-  if (!has_names || !all(vapply(parts, is.numeric, NA)) || sum(lengths(parts)) == 0) {
-    abort("argument", "`start` must be numbers or a list of them with distinct names.")
-  }
-  if (!all(is.finite(unlist(start)))) abort("value", "`start` must be finite.")
-  start
-}
-
-# One bound for each parameter.
-bounds_of <- function(given, start, default, arg) {
-  given <- read(given)
-  sizes <- lengths(start)
-  if (!is.null(names(given)) && all(names(given) %in% setdiff(names(start), ""))) {
-    bound_for <- function(name) if (name %in% names(given)) given[[name]] else default
-    given <- lapply(names(start), bound_for)
-    if (all(lengths(given) == 1 | lengths(given) == sizes)) given <- Map(rep_len, given, sizes)
-  } else if (!is.null(names(given))) {
-    given <- unlist(given)
-    labels <- names(unlist(start))
-    if (anyDuplicated(labels) || !all(names(given) %in% setdiff(labels, ""))) {
-      abort("argument", "`", arg, "` has a name that `start` does not have.")
-    }
-    given <- replace(rep(default, length(labels)), match(names(given), labels), given)
-  }
-  values <- if (is.list(given)) unlist(given) else given
-  if (!is.numeric(values) || anyNA(values) || !length(values) %in% c(1, sum(sizes))) {
-    abort("argument", "`", arg, "` must be one number, or one for each parameter.")
-  }
-  rep_len(as.double(values), sum(sizes))
-}
-
-# `shape(values, model)` makes one array.
-in_form_of <- function(start, values, shape) {
-  if (!is.list(start)) return(shape(values, start))
-  before <- cumsum(lengths(start)) - lengths(start)
-  Map(function(model, before) shape(values[before + seq_along(model)], model), start, before)
-}
-
-flat_likelihood <- function(..., .nll, .start) {
-  function(x) depending_on(x, .nll(in_form_of(.start, x, shaped_as), ...))
-}
-
-# Quasi-Newton steps are cheap, and Newton's do not mind how the parameters are scaled.
-minimised <- function(objective, par, lower, upper) {
-  if (!is.finite(objective$fn(par))) {
+refuse_shared_names <- function(nll, given) {
+  shared <- intersect(intersect(given, c("fixed", "nobs", "control")), names(formals(nll))[-1])
+  if (length(shared) > 0) {
     abort(
-      "value", "`nll` must be finite at `start`.\n",
-      "Look for `NA` in the data, and for names that `start` does not have."
+      "argument", "`", shared[1], "` is an argument of both `tch_mle()` and `nll`.\n",
+      "Rename that of `nll`, or pass its value without a name."
     )
   }
-  value <- function(par) min(objective$fn(par), Inf, na.rm = TRUE)
-  finite <- function(x) replace(x, !is.finite(x), 0)
-  last <- NULL
-  hessian <- function(par) {
-    if (!identical(last$par, par)) last <<- list(par = par + 0, hessian = objective$he(par))
-    last$hessian
+}
+
+# Every call of `nll` in a fit happens inside this one.
+fit_model <- function(model, par) {
+  problem <- build_problem(model, par)
+  is_free <- model$lower < model$upper
+  point <- minimise_over(problem, par, is_free, problem$value)
+  if (!is.null(point$reason)) {
+    text <- "The fit uses numerical derivatives in place of exact ones."
+    text <- paste0(text, "\n", point$reason, "\n")
+    message(structure(
+      class = c("ctensor_message_fit", "message", "condition"), list(message = text, call = NULL)
+    ))
   }
-  limits <- list(iter.max = 1000, eval.max = 2000)
-  for (curvature in list(NULL, function(par) finite(hessian(par)))) {
-    slope <- function(par) finite(objective$gr(par))
-    fit <- stats::nlminb(
-      par, value, slope, curvature,
-      lower = lower, upper = upper, control = limits
-    )
-    if (all(is.finite(fit$par)) && value(fit$par) <= value(par)) par <- fit$par
-    limits$iter.max <- 200
+  warn_of_doubts(point, problem$labels[is_free])
+  names <- names(unlist(model$start))
+  spread <- function(block) {
+    whole <- matrix(NA_real_, length(par), length(par))
+    whole[is_free, is_free] <- block
+    `dimnames<-`(whole, if (!is.null(names)) list(names, names))
   }
+  par[is_free] <- point$par
   list(
-    par = par, value = objective$fn(par), gradient = objective$gr(par), hessian = hessian(par),
-    message = fit$message, code = fit$convergence
+    par = in_form_of(model$start, par, shape_numbers), value = point$value,
+    gradient = stats::setNames(replace(NA * par, is_free, point$gradient), names),
+    hessian = spread(point$hessian), message = point$failure %||% "a local minimum",
+    vcov = spread(estimate_covariance(point)),
+    converged = is.null(point$failure), coefficients = stats::setNames(par, names),
+    derivatives = if (is.null(point$reason)) "exact" else "numerical",
+    fixed = stats::setNames(!is_free, names), nobs = if (problem$count > 1) problem$count
   )
 }
 
-# NULL unless the matrix is positive definite beyond rounding.
-inverse_if_definite <- function(x) {
-  if (length(x) == 0) return(x)
-  if (!all(is.finite(x)) || any(diag(x) <= 0)) return()
-  scales <- outer(sqrt(diag(x)), sqrt(diag(x)))
-  parts <- eigen(x / scales, symmetric = TRUE)
-  if (min(parts$values) > 1e-11) parts$vectors %*% (t(parts$vectors) / parts$values) / scales
+minimise_over <- function(problem, par, is_free, value = problem$fn(par)) {
+  if (any(is_free)) {
+    return(find_minimum(hold_parameters(problem, par, is_free), par[is_free], value))
+  }
+  none <- numeric()
+  list(par = none, value = value, gradient = none, hessian = none)
 }
 
-# The optimizer's own verdict is used only where a Newton step cannot say how much is left to gain.
-assessed <- function(fit, is_free) {
-  inverse <- inverse_if_definite(fit$hessian[is_free, is_free, drop = FALSE])
-  slope <- fit$gradient[is_free]
-  is_near <- if (is.null(inverse)) fit$code == 0 else sum(slope * inverse %*% slope) < 1e-4
-  converged <- isTRUE(is_near) && all(is.finite(c(fit$value, slope)))
+# The inverse of the Hessian in the parameters that are not on a bound. One that is idle is left
+# out too. Any other doubt leaves nothing but NA.
+estimate_covariance <- function(point) {
+  count <- length(point$par)
+  covariance <- matrix(NA_real_, count, count)
+  if (count == 0 || !is.null(point$failure) && !any(point$is_runaway)) return(covariance)
+  is_used <- !point$is_held & !point$is_idle
+  axes <- find_axes(point, is_used, 1)
+  if (any(is_used & (point$is_flat | point$is_rough)) || any(axes$values <= 0)) return(covariance)
+  roots <- axes$directions[is_used, , drop = FALSE]
+  covariance[is_used, is_used] <- roots %*% (t(roots) / axes$values)
+  covariance
+}
+
+warn_of_doubts <- function(point, labels) {
   warn <- function(...) warning(warningCondition(paste0(...), class = "ctensor_warning_fit"))
-  cause <- if (all(is.finite(slope))) fit$message else "the gradient is not finite"
-  if (!converged) warn("The fit has not converged: ", cause, ".\nTry another `start`.")
-  if (is.null(inverse)) {
+  if (!is.null(point$failure)) {
+    warn("The fit has not converged: ", point$failure, ".\nTry another `start`, or bounds.")
+  } else if (any(point$is_rough)) {
     warn(
-      "The Hessian is not positive definite, so there are no standard errors.\n",
-      "The data may not determine every parameter."
+      "`nll` has a kink, a jump or much noise in ", list_labels(labels[point$is_rough]),
+      " at its minimum, so there is no Hessian, and there are no standard errors.\n",
+      "Use `confint(method = \"profile\")`, or tighten the tolerance of any solver in `nll`."
     )
   }
-  vcov <- array(NA_real_, dim(fit$hessian))
-  if (!is.null(inverse)) vcov[is_free, is_free] <- inverse
-  list(vcov = vcov, converged = converged)
-}
-
-#' @rdname tch_mle
-#' @importFrom stats coef
-#' @export
-coef.ctensor_mle <- function(object, ...) object$coefficients
-
-#' @rdname tch_mle
-#' @importFrom stats vcov
-#' @export
-vcov.ctensor_mle <- function(object, ...) object$vcov
-
-#' @rdname tch_mle
-#' @importFrom stats logLik
-#' @export
-logLik.ctensor_mle <- function(object, ...) {
-  structure(-object$value, df = length(object$coefficients), class = "logLik")
-}
-
-#' @rdname tch_mle
-#' @importFrom stats confint
-#' @export
-confint.ctensor_mle <- function(object, parm, level = 0.95, ...) {
-  shares <- (1 + c(-1, 1) * check_probabilities(check_number(level, "level"), "level")) / 2
-  ends <- object$coefficients + outer(sqrt(diag(object$vcov)), stats::qnorm(shares))
-  colnames(ends) <- paste(format(100 * shares, trim = TRUE, digits = 3), "%")
-  if (missing(parm)) ends else as_argument_errors(ends[parm, , drop = FALSE])
-}
-
-#' @rdname tch_mle
-#' @export
-summary.ctensor_mle <- function(object, ...) {
-  errors <- sqrt(diag(object$vcov))
-  z <- object$coefficients / errors
-  table <- cbind(object$coefficients, errors, z, 2 * stats::pnorm(-abs(z)))
-  colnames(table) <- c("Estimate", "Std. Error", "z value", "Pr(>|z|)")
-  parts <- c(object[c("value", "converged", "message")], list(coefficients = table))
-  structure(parts, class = "summary.ctensor_mle")
-}
-
-#' @rdname tch_mle
-#' @export
-print.ctensor_mle <- function(x, digits = max(3, getOption("digits") - 3), ...) {
-  show_fit(x, print(x$coefficients, digits = digits))
-}
-
-#' @rdname tch_mle
-#' @export
-print.summary.ctensor_mle <- function(x, digits = max(3, getOption("digits") - 3), ...) {
-  show_fit(x, stats::printCoefmat(x$coefficients, digits = digits, ...))
-}
-
-show_fit <- function(x, show_estimates) {
-  writeLines(c("Maximum likelihood fit", ""))
-  force(show_estimates)
-  count <- NROW(x$coefficients)
-  writeLines(c(
-    "", sprintf(
-      "Log likelihood %.2f with %s, AIC %.2f", -x$value, counted(count, "parameter"),
-      2 * (x$value + count)
-    ),
-    if (!x$converged) paste("Not converged:", x$message)
-  ))
-  invisible(x)
+  if (any(point$is_flat)) {
+    warn(
+      "The Hessian is not positive definite, so standard errors are missing.\n",
+      "The data may not determine ", list_labels(labels[point$is_flat]), "; see `fixed`."
+    )
+  }
 }

@@ -2,33 +2,21 @@
 % Please edit documentation in R/mle.R
 \name{tch_mle}
 \alias{tch_mle}
-\alias{coef.ctensor_mle}
-\alias{vcov.ctensor_mle}
-\alias{logLik.ctensor_mle}
-\alias{confint.ctensor_mle}
-\alias{summary.ctensor_mle}
-\alias{print.ctensor_mle}
-\alias{print.summary.ctensor_mle}
 \title{Maximum likelihood}
 \usage{
-tch_mle(nll, start, ..., lower = -Inf, upper = Inf)
-
-\method{coef}{ctensor_mle}(object, ...)
-
-\method{vcov}{ctensor_mle}(object, ...)
-
-\method{logLik}{ctensor_mle}(object, ...)
-
-\method{confint}{ctensor_mle}(object, parm, level = 0.95, ...)
-
-\method{summary}{ctensor_mle}(object, ...)
-
-\method{print}{ctensor_mle}(x, digits = max(3, getOption("digits") - 3), ...)
-
-\method{print}{summary.ctensor_mle}(x, digits = max(3, getOption("digits") - 3), ...)
+tch_mle(
+  nll,
+  start,
+  ...,
+  lower = -Inf,
+  upper = Inf,
+  fixed = NULL,
+  nobs = NULL,
+  control = list()
+)
 }
 \arguments{
-\item{nll}{A function of the parameters that returns one number.}
+\item{nll}{A function of the parameters. It returns one number, or one for each observation.}
 
 \item{start}{A vector, or a named list of arrays. \code{nll} gets the same form.}
 
@@ -37,32 +25,52 @@ tch_mle(nll, start, ..., lower = -Inf, upper = Inf)
 \item{lower, upper}{Bounds: one number, one for each parameter, or a named vector or list for some
 of the names of \code{start}.}
 
-\item{object, x}{A fit.}
+\item{fixed}{Names of parameters, or of parts of \code{start}, that keep their start. They do not
+count in the degrees of freedom, and nor does a parameter between equal bounds.}
 
-\item{parm, level}{As for \code{\link[=confint]{confint()}}. The intervals are Wald's.}
+\item{nobs}{The number of observations, for \code{BIC()}. By default it is the number of terms that
+\code{nll} returns, if there are several.}
 
-\item{digits}{The number of significant digits.}
+\item{control}{Settings for each run of \code{\link[=nlminb]{nlminb()}}. The search ends if a run reaches an
+\code{iter.max} or \code{eval.max} that is given here.}
 }
 \value{
 A list of class \code{ctensor_mle}: \code{par} in the form of \code{start}, \code{value}, \code{gradient},
-\code{hessian}, \code{converged} and the optimizer's \code{message}. \code{coef()} and \code{vcov()} give the parameters
-as one vector, and \code{AIC()} works.
+\code{hessian}, \code{converged}, a \code{message} on how the search ended, and whether the \code{derivatives} were
+\code{"exact"} or \code{"numerical"}. It keeps \code{nll} and its arguments, for profiles.
 }
 \description{
-Minimises a negative log likelihood that is written in ordinary R. The function is lifted by
-\code{\link[=tch_lift]{tch_lift()}} and compiled, and \code{nlminb()} gets its exact gradient and then its exact Hessian.
+Minimises a negative log likelihood that is written in ordinary R. It may be any function that
+\code{nlminb()} could minimise. Where \code{\link[=tch_lift]{tch_lift()}} can lift it, it is compiled, and the search has its
+exact gradient and Hessian. \code{NA}, \code{NaN} or an error away from \code{start} counts as infinite.
 }
-\details{
-There is a warning of class \code{ctensor_warning_fit} if the fit has not converged, or if the Hessian
-is not positive definite. The standard errors are then \code{NA}, as they are for a parameter that
-ends on a bound. \code{NA} or \code{NaN} from \code{nll} counts as infinite.
+\section{Checks}{
+
+At the start and at the optimum, the lifted function's value is compared with that of plain R,
+and its derivatives with differences, which are one-sided at a bound. That takes 10 to 30 calls
+of \code{nll}, however many parameters there are, and leaves R's random stream alone. A function that
+is written for tensors is compared with differences of its own values.
+
+If a check fails, or \code{nll} cannot be lifted, the fit goes on with numerical derivatives. A
+message of class \code{ctensor_message_fit} says why. Their Hessian takes two to six calls for each of
+its elements.
+
+A fit has \code{converged} if it is at a local minimum: a Newton step gains nothing, and no lower value
+is found inside a bound, or along a direction without positive curvature. It has not if a
+parameter runs off to infinity. Another \code{start} may lead to a lower minimum.
+
+A warning of class \code{ctensor_warning_fit} says if the fit has not converged, if the Hessian is not
+positive definite, or if \code{nll} has a kink or a jump at the minimum. It names the parameters. Their
+standard errors are \code{NA}, and so are the others unless they are unaffected. A parameter that is
+fixed or ends on a bound has none either.
 }
+
 \examples{
-nll <- function(p) -sum(dnorm(cars$dist, p["a"] + p["b"] * cars$speed, p["sd"], log = TRUE))
+nll <- function(p) -dnorm(cars$dist, p["a"] + p["b"] * cars$speed, p["sd"], log = TRUE)
 fit <- tch_mle(nll, c(a = 0, b = 1, sd = 10), lower = c(sd = 0))
 summary(fit)
-confint(fit)
+BIC(fit, tch_mle(nll, c(a = 0, b = 1, sd = 10), lower = c(sd = 0), fixed = "a"))
 }
 \seealso{
-\code{vignette("likelihoods", "ctensor")}
+\code{\link[=confint.ctensor_mle]{confint.ctensor_mle()}} for the methods, and \code{vignette("likelihoods", "ctensor")}
 }

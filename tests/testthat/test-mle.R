@@ -1,12 +1,3 @@
-expect_fit <- function(fit, estimates, errors, likelihood, tolerance = 1e-5, at = TRUE) {
-  expect_true(fit$converged)
-  expect_equal(unname(coef(fit))[at], unname(estimates), tolerance = tolerance)
-  expect_equal(unname(sqrt(diag(vcov(fit))))[at], unname(errors), tolerance = tolerance)
-  expect_equal(c(logLik(fit)), c(likelihood), tolerance = 1e-7)
-}
-
-errors_of <- function(model) sqrt(diag(vcov(model)))
-
 test_that("it reproduces glm()", {
   tight <- glm.control(1e-14)
   model <- glm(am ~ wt + hp, binomial, mtcars, control = tight)
@@ -81,25 +72,111 @@ test_that("arrays keep their form, and a parameter on a bound has no standard er
   expect_equal(errors_of(fit), c(m1 = 1, m2 = 1, m3 = 1, m4 = 1, k = NA))
 })
 
-test_that("it warns of a fit that cannot be trusted", {
-  warnings_of <- function(code) toString(testthat::capture_warnings(suppressMessages(code)))
-  expect_match(warnings_of(tch_mle(function(p) sum(MASS::ginv(diag(p))), c(1, 1))), "not finite")
-  singular <- "not positive definite"
-  expect_match(warnings_of(tch_mle(function(p) sum((1:3 - p[1] - p[2])^2), 1:2)), singular)
-  expect_match(warnings_of(tch_mle(function(p) sum((1:3 - p[1] * p[2])^2), 2:3)), singular)
-  expect_match(warnings_of(tch_mle(function(p) -sum(p), 1:2)), "not converged")
-  expect_match(warnings_of(tch_mle(function(p) p[1]^2 - p[2]^2, c(1, 0))), "positive definite")
+test_that("it warns of a fit that cannot be trusted, and names the parameters", {
+  y <- c(1, 3, 2, 6, 4)
+  x <- c(-2, -1, 0, 1, 2)
+  start <- c(a = 1, b = 2, c = 0)
+  ridges <- list(
+    function(p) sum((y - p[1] - p[2] - p[3] * x)^2), function(p) sum((y - p[1] * p[2] - p[3] * x)^2)
+  )
+  for (nll in c(ridges, lapply(ridges, unliftable))) {
+    fit <- fit_quietly(nll, start)
+    expect_match(fit$warnings, "not positive definite.*`a` and `b`;")
+    expect_true(fit$converged)
+    expect_equal(fit$value, deviance(lm(y ~ x)))
+    expect_true(all(is.na(vcov(fit))))
+  }
+  fit <- fit_quietly(function(p) sum((y - p[1] - p[3] * x)^2) / 2, start)
+  expect_match(fit$warnings, "determine `b`;")
+  expect_equal(errors_of(fit), c(a = sqrt(1 / 5), b = NA, c = sqrt(1 / 10)))
+  # Here the standard error of `a` would depend on the value that `b` happens to have.
+  expect_true(all(is.na(vcov(fit_quietly(function(p) (p[1] * exp(p[2]))^2, c(a = 0, b = 1))))))
   expect_no_warning(tch_mle(function(p) p - log(p), 20))
+})
+
+test_that("a fit without a minimum has not converged", {
+  withr::local_seed(1)
+  x <- rnorm(30)
+  group <- rep(0:1, 15)
+  y <- group * rbinom(30, 1, 0.5)
+  logistic <- function(y, x) function(p) -sum(dbinom(y, 1, plogis(p[1] + p[2] * x), log = TRUE))
+  cases <- list(
+    "infinity in `a` and `b`" = logistic(x > 0.3, x),
+    "infinity in `a` and `b`" = logistic(y, group),
+    "infinity in `b`" = logistic(y, 1 - group), "not converged" = function(p) -sum(p),
+    "positive definite" = function(p) p[1]^2 - p[2]^2,
+    "without limit" = function(p) -sum(dnorm(c(1, 1), p[1], exp(p[2]), log = TRUE)),
+    "different values" = function(p) sum((p - rnorm(20))^2)
+  )
+  for (k in seq_along(cases)) {
+    fit <- fit_quietly(cases[[k]], c(a = 1, b = 0))
+    expect_false(fit$converged, label = k)
+    expect_match(fit$warnings, names(cases)[k])
+    expect_identical(is.na(errors_of(fit)), c(a = k != 3, b = TRUE))
+  }
+  # Only the second group's rate is at infinity.
+  expected <- errors_of(glm(y ~ 1, binomial, subset = group == 1))[[1]]
+  expect_equal(errors_of(fit_quietly(cases[[3]], c(1, 0)))[1], expected, tolerance = 1e-4)
 })
 
 test_that("wrong arguments are errors", {
   expect_fails(tch_mle(sum, list(1, 2)), "argument", "names")
-  expect_fails(tch_mle(sum, c(1, NA)), "value", "finite")
-  expect_fails(tch_mle(log, -1), "value", "finite at")
-  expect_fails(tch_mle(exp, 1:2), "shape")
+  expect_fails(tch_mle(sum, c(1, NA)), "value", "finite.*`start\\[2\\]`")
+  expect_fails(tch_mle(sum, list(a = 1, b = c(1, Inf), c = NA)), "value", "`b2` and `c`")
+  expect_fails(tch_mle(toString, 1:2), "argument", "one number")
   expect_fails(tch_mle(sum, 1:3, lower = 1:2), "argument", "lower")
   expect_fails(tch_mle(sum, c(a = 1, b = 2), upper = c(c = 1)), "argument", "name")
-  expect_fails(tch_mle(sum, 1, lower = 2), "value", "start")
+  expect_fails(tch_mle(sum, c(a = 3, b = 1), lower = 2), "value", "not for `b`")
+  expect_fails(tch_mle(sum, c(a = 1), fixed = "b"), "argument", "`b`")
+  expect_fails(tch_mle(sum, c(a = 1), fixed = c(a = 2)), "argument", "names")
+  expect_fails(tch_mle(sum, 1, nobs = 0), "argument", "nobs")
+  expect_fails(tch_mle(sum, 1, control = list(maxit = 5)), "argument", "iter.max")
+  expect_fails(tch_mle(function(p, nobs = 1) p^2 / nobs, 1, nobs = 5), "argument", "Rename")
+  expect_error(tch_mle(function(p) stop("no data"), 1), "no data")
+  expect_error(tch_mle(function(p) besselJ(p, 1) + stop("no data"), 1), "no data")
+  expect_error(tch_mle(function(p) p$exp() + stop("no data"), 1), "no data")
+})
+
+test_that("a start without a finite value names the term and the parameters", {
+  y <- c(0, 2, 0, 1)
+  terms <- function(p) -dpois(y, p["rate"], log = TRUE) + p["b"]^2
+  start <- c(rate = 0, b = 1)
+  expect_fails(tch_mle(terms, start), "value", "Inf at elements 2 and 4.*change in `rate`\\.")
+  nll <- function(p) sum(p^2) - sum(dpois(y, p["rate"], log = TRUE))
+  expect_fails(tch_mle(nll, start), "value", "term `dpois.*elements 2 and 4.*change in `rate`\\.")
+  expect_fails(tch_mle(function(p) sum((y - p["c"])^2), start), "value", "is NA at.*names that")
+  expect_fails(tch_mle(function(p) p[2] - log(p[1]), start), "value", "`log\\(p\\[1\\]\\)` is -Inf")
+  expect_fails(tch_mle(log, -1), "value", "finite at")
+})
+
+test_that("fixed parameters keep their start, and are no degrees of freedom", {
+  model <- lm(dist ~ 0 + speed, cars)
+  nll <- function(p) -dnorm(cars$dist, p$b[1] + p$b[2] * cars$speed, p$sd, log = TRUE)
+  start <- list(b = c(0, 1), sd = 10)
+  for (fit in list(
+    fit_quietly(nll, start, fixed = "b1"), fit_quietly(unliftable(nll), start, fixed = "b1"),
+    fit_quietly(nll, start, lower = c(b1 = 0), upper = c(b1 = 0))
+  )) {
+    errors <- c(NA, errors_of(model) * sqrt(49 / 50))
+    expect_fit(fit, c(0, coef(model)), errors, logLik(model), at = 1:2)
+    expect_equal(c(AIC(fit), BIC(fit)), c(AIC(model), BIC(model)))
+    expect_output(print(summary(fit)), sprintf("2 parameters, AIC %.2f\nFixed: b1", AIC(model)))
+    expect_named(coef(fit, complete = FALSE), c("b2", "sd"))
+    expect_false(anyNA(vcov(fit, complete = FALSE)))
+  }
+  fit <- tch_mle(nll, start, fixed = "b")
+  expect_equal(fit$par, list(b = c(0, 1), sd = sqrt(mean((cars$dist - cars$speed)^2))))
+  fit <- tch_mle(nll, start, fixed = c("b", "sd"))
+  expect_equal(c(fit$converged, AIC(fit)), c(TRUE, 2 * sum(nll(start))))
+})
+
+test_that("a limit on iterations ends the search", {
+  nll <- function(p) 100 * (p[2] - p[1]^2)^2 + (1 - p[1])^2
+  for (f in c(nll, unliftable(nll))) {
+    fit <- fit_quietly(f, c(-1.2, 1), control = list(iter.max = 2))
+    expect_false(fit$converged)
+    expect_match(fit$warnings, "iteration limit")
+  }
 })
 
 test_that("data may have names that abbreviate those of the arguments", {
@@ -124,5 +201,5 @@ test_that("bounds go by their names, in any order", {
 
 test_that("a fit that fails is no worse than its start", {
   nll <- function(p) -sum(dunif(cars$dist, 0, p, log = TRUE))
-  expect_lte(suppressWarnings(tch_mle(nll, 200))$value, nll(200) + 1e-9)
+  expect_lte(fit_quietly(nll, 200)$value, nll(200) + 1e-9)
 })

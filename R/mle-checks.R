@@ -1,0 +1,119 @@
+# Checks of a value and its exact derivatives against the values of a problem's own `fn` (see
+# R/mle-differences.R). Each follows a few random directions, in which every parameter has a like
+# share, so its cost does not grow with their number. A failure is an error of class
+# ctensor_error_gradient, which the caller may catch.
+
+refuse_derivatives <- function(...) abort("gradient", ..., call = NULL)
+
+# Numbers from 0.5 to 1.5 in size, of either sign. They are the same for the same `round`, and R's
+# random stream is left to the user.
+draw_shares <- function(count, round) {
+  uniform <- (1e4 * sin(seq_len(count) * 12.9898 + round * 78.233)) %% 1
+  2 * uniform - 1 + ifelse(uniform < 0.5, -0.5, 0.5)
+}
+
+# Turns the parts of `direction` round that would soon meet a bound.
+turn_inward <- function(problem, par, direction) {
+  above <- problem$upper - par
+  below <- par - problem$lower
+  is_tight <- pmin(above, below) < abs(direction)
+  inward <- ifelse(above > below, 1, -1) * pmin(abs(direction), pmax(above, below))
+  ifelse(is_tight, inward, direction)
+}
+
+# Returns the point with the problem's own `value`.
+check_value <- function(problem, point, place, value = problem$fn(point$par)) {
+  if (!is.finite(value) || !isTRUE(abs(point$value - value) <= 1e-7 * abs(value) + 1e-9)) {
+    refuse_derivatives(
+      "At ", place, ", `nll` gives ", format(point$value, digits = 10), " on tensors, but ",
+      format(value, digits = 10), " in plain R."
+    )
+  }
+  point$value <- value
+  point
+}
+
+check_finite_derivatives <- function(problem, is_finite, what, place) {
+  if (all(is_finite)) return()
+  refuse_derivatives(
+    "At ", place, ", the exact ", what, " is not finite for ",
+    list_labels(problem$labels[!is_finite]), "."
+  )
+}
+
+# Compares the derivatives up to `order` along `direction` with differences, whose errors count as
+# small beside `size`. Where those are too uncertain to tell, it fails only if `is_strict`.
+check_line <- function(problem, point, direction, order, size, levels, place, is_strict = TRUE) {
+  line <- fit_line(problem, point$par, direction)
+  size <- size * (max(abs(line$direction)) / max(abs(direction)))^order
+  moves <- line$direction != 0
+  direction <- line$direction[moves]
+  claimed <- sum(point$gradient[moves] * direction)
+  if (order == 2) claimed[2] <- sum(direction * point$hessian[moves, moves] %*% direction)
+  size <- max(size, abs(claimed))
+  misses <- function(estimates) abs(estimates[seq_len(order)] - claimed)
+  tolerances <- size * if (order == 1) 1e-5 else c(1e-4, 1e-5)
+  agrees <- function(estimates) isTRUE(all(misses(estimates) <= tolerances))
+  # With many observations, calls are slow and `fn` is so nearly a parabola that two will do.
+  if (line$is_central) {
+    changes <- vapply(c(0.5, -0.5), follow_line(problem, point, line$direction), 0)
+    if (agrees(c(changes[1] - changes[2], 4 * sum(changes)))) return()
+  }
+  found <- take_differences(problem, point, line, order, levels, agrees)
+  errors <- found$errors[seq_len(order)]
+  wrong <- which(misses(found$estimates) > tolerances + (if (is_strict) 4 else 30) * errors)
+  if (length(wrong) > 0) {
+    refuse_derivatives(
+      "At ", place, ", the exact ", c("slope", "curvature")[wrong[1]], " in one direction is ",
+      format(claimed[wrong[1]], digits = 6), ", but differences of `nll` give ",
+      format(found$estimates[wrong[1]], digits = 6), "."
+    )
+  }
+  # A curvature says nothing about a minimum if higher terms outweigh it within a standard error.
+  is_local <- order == 2 && is.finite(found$change) && found$change > 100 * size
+  if (is_strict && (is_local || any(errors > 3e-3 * size))) {
+    refuse_derivatives(
+      "At ", place, ", `nll` is too rough or too flat for differences to confirm the exact ones."
+    )
+  }
+}
+
+# The slope in the parameters whose `sizes` are not 0. A step is at most that size.
+check_slope <- function(problem, point, sizes, place, is_strict) {
+  moves <- sizes > 0
+  check_finite_derivatives(problem, is.finite(point$gradient) | !moves, "slope", place)
+  # A steep parameter gets a shorter step, or it would hide errors in the others.
+  effects <- abs(point$gradient * sizes)[moves]
+  usual <- max(stats::median(effects), choose_unit(problem, point$value) / 64)
+  sizes[moves] <- sizes[moves] * pmin(1, usual / effects)
+  direction <- turn_inward(problem, point$par, sizes * draw_shares(length(sizes), 1))
+  size <- max(sum(pmin(effects, usual)), 1e-3 * choose_unit(problem, point$value))
+  check_line(problem, point, direction, 1, size, 30, place, is_strict)
+}
+
+# For any point that has a `gradient` and has passed check_value(). It may lie on a kink, where
+# differences cannot tell.
+check_gradient <- function(problem, point, place) {
+  check_slope(problem, point, 1e-3 * guess_sizes(point$par), place, FALSE)
+}
+
+# For a point that has passed check_value(), and that classify_point() has seen.
+check_minimum <- function(problem, point, place) {
+  is_open <- !point$is_pressed
+  is_finite <- !is_open | colSums(!is.finite(point$hessian[is_open, , drop = FALSE])) == 0
+  check_finite_derivatives(problem, is_finite, "curvature", place)
+  if (!all(is_open)) check_slope(problem, point, point$scales * !is_open / 64, place, TRUE)
+  # The free parameters get two directions, as errors can cancel in one. A step of an eighth of a
+  # standard error is far above the noise of most inner solvers.
+  groups <- list(!point$is_held, !point$is_held, is_open & point$is_held)
+  for (round in which(vapply(groups, any, NA))) {
+    axes <- find_axes(point, groups[[round]], choose_unit(problem, point$value))
+    shares <- draw_shares(length(axes$values), round + 1)
+    lengths <- sqrt(ifelse(axes$is_definite, axes$values, pmax(abs(axes$values), 1)))
+    direction <- c(axes$directions %*% (shares / lengths)) / sqrt(sum(shares^2)) / 8
+    # A parameter that is close to a bound must not shorten the steps of all the others.
+    room <- pmin(point$par - problem$lower, problem$upper - point$par)
+    if (any(room < abs(direction) / 4)) direction <- turn_inward(problem, point$par, direction)
+    check_line(problem, point, direction, 2, choose_unit(problem, point$value) / 64, 7, place)
+  }
+}

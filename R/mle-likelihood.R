@@ -1,0 +1,185 @@
+# Turns the user's `nll` into a problem for the search (see R/mle-search.R).
+#
+# A *model* is what a fit keeps of its call: `nll`, its further `arguments`, `start`, the bounds
+# `lower` and `upper`, which are equal for a fixed parameter, and `control`. It holds none of the
+# package's code.
+
+# The problem in all parameters, with the `count` and the `value` of the terms at `par`.
+build_problem <- function(model, par) {
+  nll <- unwrapped(model$nll)
+  on_numbers <- bind_arguments(nll, model, shape_numbers)
+  on_tensors <- bind_arguments(tch_lift(nll), model, shaped_as)
+  plain <- function(par) {
+    # Tensors that `nll` makes of R's numbers would otherwise have too few digits for differences.
+    dtype <- tch_set_default_dtype("float64")
+    on.exit(tch_set_default_dtype(dtype))
+    on_numbers(par)
+  }
+  lifted <- function(par) {
+    with_recording(TRUE, on_tensors(tensor(par, "float64", requires_grad = TRUE)))
+  }
+  terms <- tryCatch(suppressWarnings(plain(par)), error = identity)
+  evaluate <- plain
+  # Code that is written for tensors has no plain form. Its own values check its derivatives.
+  if (inherits(terms, "error") || is_tensor(terms)) {
+    found <- tryCatch(lifted(par), error = identity)
+    # Where both fail, a lack of a tensor form is not the cause.
+    is_no_better <- inherits(found, if (is_tensor(terms)) "error" else "ctensor_error_unsupported")
+    if (!is_no_better) {
+      terms <- found
+      evaluate <- lifted
+    }
+  }
+  if (inherits(terms, "error")) stop(terms)
+  count <- length(read_terms(terms))
+  fn <- function(par) {
+    value <- tryCatch(suppressWarnings(sum(as.double(evaluate(par)))), error = function(error) Inf)
+    if (is.finite(value)) value else Inf
+  }
+  problem <- list(
+    fn = fn, lower = model$lower, upper = model$upper, labels = label_parameters(model$start),
+    control = model$control, exact = build_exact(on_tensors, fn), count = count, guard = identity
+  )
+  value <- problem$value <- sum(read_terms(terms))
+  if (!is.finite(value)) refuse_start(problem, model, par, read_terms(terms))
+  if (identical(evaluate, plain)) problem$guard <- build_guard(c(nll, model$arguments))
+  # A function whose values are all small is no log likelihood, and 1 would be a large change.
+  nearby <- par + turn_inward(problem, par, 0.1 * guess_sizes(par) * draw_shares(length(par), 0))
+  size <- if (abs(value) < 1) max(abs(value), abs(fn(nearby))) else 1
+  problem$unit <- if (size > 0) min(size, 1) else 1
+  problem
+}
+
+# `nll` as a function of one vector. `shape(values, like)` makes one array of `start`.
+bind_arguments <- function(nll, model, shape) {
+  start <- model$start
+  bind <- function(...) function(x) nll(in_form_of(start, x, shape), ...)
+  do.call(bind, model$arguments, quote = TRUE)
+}
+
+shape_numbers <- function(x, like) `attributes<-`(x, attributes(like))
+
+in_form_of <- function(start, values, shape) {
+  if (!is.list(start)) return(shape(values, start))
+  before <- cumsum(lengths(start)) - lengths(start)
+  Map(function(like, before) shape(values[before + seq_along(like)], like), start, before)
+}
+
+read_terms <- function(terms) {
+  if (isS4(terms) && !is_tensor(terms)) terms <- as.matrix(terms)
+  if (!(is_tensor(terms) || is.numeric(terms) || is.logical(terms)) || length(terms) == 0) {
+    abort(
+      "argument", "`nll` must return one number, or one for each observation, not ",
+      describe(terms), "."
+    )
+  }
+  as.double(terms)
+}
+
+# `fn` gives the right value, to tell a point outside the support from a failure of lifting.
+build_exact <- function(on_tensors, fn) {
+  objective <- compiled_objective(sum_terms(on_tensors), "float64")
+  attempt <- function(code, is_excused = FALSE) {
+    tryCatch(suppressWarnings(code), error = function(error) {
+      if (is_excused) Inf else refuse_derivatives(conditionMessage(error))
+    })
+  }
+  # The search and the checks ask for the last Hessian in turn.
+  last <- NULL
+  list(
+    fn = function(par) {
+      value <- attempt(objective$fn(par), fn(par) == Inf)
+      if (is.finite(value)) value else Inf
+    },
+    gr = function(par) attempt(objective$gr(par)),
+    he = function(par) {
+      if (!identical(last$par, par)) last <<- list(par = par, hessian = attempt(objective$he(par)))
+      last$hessian
+    }
+  )
+}
+
+sum_terms <- function(f) {
+  force(f)
+  function(x) {
+    terms <- depending_on(x, f(x))
+    if (length(terms) > 1) tch_sum(terms) else terms
+  }
+}
+
+# The problem in the parameters that are free, with the others as they are in `par`.
+hold_parameters <- function(problem, par, is_free) {
+  if (all(is_free)) return(problem)
+  whole <- problem
+  fill <- function(x) replace(par, is_free, x)
+  for (name in c("lower", "upper", "labels")) problem[[name]] <- whole[[name]][is_free]
+  problem$fn <- function(x) whole$fn(fill(x))
+  problem$exact <- list(
+    fn = function(x) whole$exact$fn(fill(x)),
+    gr = function(x) whole$exact$gr(fill(x))[is_free],
+    he = function(x) whole$exact$he(fill(x))[is_free, is_free, drop = FALSE]
+  )
+  problem
+}
+
+# A function that keeps something for its next call, such as the start of an inner solver, would
+# keep a tensor when it is lifted, and then fail on R's numbers. The guard evaluates code that runs
+# it lifted, puts back each variable that has been given a tensor, and refuses the derivatives.
+build_guard <- function(roots) {
+  places <- find_outer_variables(roots)
+  read_all <- function() {
+    lapply(places, function(place) read_variables(place$env, place$names %||% names(place$env)))
+  }
+  function(code) {
+    before <- read_all()
+    outcome <- tryCatch(code, ctensor_error_gradient = identity)
+    spoilt <- unlist(Map(restore_variables, places, before, read_all()))
+    if (length(spoilt) > 0) {
+      refuse_derivatives("`nll` keeps values that depend on the parameters in `", spoilt[1], "`.")
+    }
+    if (inherits(outcome, "error")) stop(outcome)
+    outcome
+  }
+}
+
+read_variables <- function(env, names) {
+  is_plain <- function(name) exists(name, env, inherits = FALSE) && !bindingIsActive(name, env)
+  names <- Filter(is_plain, setdiff(names, "..."))
+  # An argument of an enclosing function may be missing.
+  read_one <- function(name) tryCatch(get(name, env), condition = function(condition) NULL)
+  lapply(stats::setNames(nm = names), read_one)
+}
+
+restore_variables <- function(place, before, after) {
+  has_tensors <- function(x) holds_tensor(list(x))
+  is_spoilt <- function(name) has_tensors(after[[name]]) && !has_tensors(before[[name]])
+  spoilt <- Filter(is_spoilt, names(after))
+  list2env(before[intersect(spoilt, names(before))], place$env)
+  rm(list = setdiff(spoilt, names(before)), envir = place$env)
+  spoilt
+}
+
+# The environments that the user's functions among `roots` can write to, each with the `names` that
+# their code mentions, or NULL for all.
+find_outer_variables <- function(roots) {
+  places <- list()
+  seen <- utils::hashtab("address")
+  is_users <- function(env) identical(env, globalenv()) || !nzchar(environmentName(env))
+  note <- function(env, names) {
+    places[[length(places) + 1]] <<- list(env = env, names = names)
+    lapply(read_variables(env, names %||% names(env)), visit)
+  }
+  visit <- function(x) {
+    if (typeof(x) == "list") return(lapply(Filter(is.recursive, unclass(x)), visit))
+    if (!typeof(x) %in% c("closure", "environment") || utils::gethash(seen, x, FALSE)) return()
+    utils::sethash(seen, x, TRUE)
+    if (is.environment(x)) return(if (!nzchar(environmentName(x))) note(x, NULL))
+    env <- environment(x)
+    while (is_users(env)) {
+      note(env, unique(all.names(body(x))))
+      env <- parent.env(env)
+    }
+  }
+  visit(roots)
+  places
+}

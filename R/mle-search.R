@@ -1,0 +1,226 @@
+# The search for a minimum. `nlminb()` does the descent, but its verdict is not used: a point is a
+# minimum when its derivatives say so, and probes of the doubtful directions find nothing lower.
+#
+# Besides what R/mle-differences.R describes, a problem has the `control` for `nlminb()`, and
+# `exact`: functions `fn`, `gr` and `he`, which may be wrong, and may call refuse_derivatives().
+
+# Returns the last point. Its `failure` says why it is no minimum, and its `reason` why the exact
+# derivatives were given up. Either may be NULL.
+find_minimum <- function(problem, start, value = problem$fn(start)) {
+  lowest <- new_lowest()
+  point <- tryCatch(
+    search_exactly(problem, start, value, lowest),
+    ctensor_error_gradient = identity
+  )
+  if (!inherits(point, "error")) return(point)
+  problem$exact <- NULL
+  c(search_numerically(problem, start, lowest), reason = conditionMessage(point))
+}
+
+# Holds the `par` and the `value` of the lowest point so far, and the latest `scales`.
+new_lowest <- function() list2env(list(value = Inf), parent = emptyenv())
+
+# `earlier` is where the search with exact derivatives got to. It is followed up if it is lower, but
+# does not displace a clear minimum with a doubtful one, which may be made of rounding errors.
+search_numerically <- function(problem, start, earlier) {
+  lowest <- new_lowest()
+  point <- settle(problem, run_plainly(problem, start, lowest), lowest)
+  if (point$is_limited || !is_gain(problem, point, earlier$value, 1e-6)) return(point)
+  other <- settle(problem, list(par = earlier$par, is_limited = FALSE), earlier)
+  is_clear <- function(x) is.null(x$failure) && !any(x$is_flat | x$is_rough)
+  if (is_clear(point) && !is_clear(other)) point else other
+}
+
+search_exactly <- function(problem, start, value, lowest) {
+  exact <- problem$exact
+  first <- problem$guard(list(par = start, gradient = exact$gr(start), value = exact$fn(start)))
+  check_gradient(problem, check_value(problem, first, "the start", value), "the start")
+  point <- settle(problem, descend(problem, start), lowest)
+  if (point$is_limited) return(point)
+  # From a saddle or a plateau, the least difference decides which minimum a search reaches.
+  if (point$has_escaped || any(point$is_flat)) {
+    run <- run_plainly(problem, start, lowest)
+    if (is_gain(problem, point, run$value, 1e-6)) {
+      point <- settle(problem, descend(problem, run$par), lowest)
+    }
+  }
+  if (!is.null(point$failure) && !any(point$is_runaway)) {
+    refuse_derivatives("The search with the exact ones found no minimum.")
+  }
+  point
+}
+
+# The user's own call of nlminb(), so that the fit cannot end above that.
+run_plainly <- function(problem, start, lowest) {
+  run <- run_nlminb(problem, problem["fn"], start)
+  if (run$value < lowest$value) list2env(run[c("par", "value")], lowest)
+  run
+}
+
+# Makes every value that is computed, for whatever purpose, serve as a probe. One does not count if
+# rounding could have made it the lowest: in the parameters, far along a ridge, or in a formula that
+# cancels, as lbeta() does at 1e16.
+keep_lowest <- function(problem, lowest) {
+  whole <- problem
+  problem$fn <- function(par) {
+    value <- whole$fn(par)
+    if (value < lowest$value) {
+      point <- list(par = par, value = value)
+      distance <- sum(abs(par - lowest$par) / lowest$scales, na.rm = TRUE)
+      doubt <- estimate_rounding(distance) * whole$unit
+      if (lowest$value < Inf) doubt <- doubt + measure_scatter(whole, point)
+      if (value + 10 * doubt < lowest$value) list2env(point, lowest)
+    }
+    value
+  }
+  problem
+}
+
+# How much `fn` changes with the last digits of the parameters.
+measure_scatter <- function(problem, point) {
+  changes <- abs(vapply(c(-2e-15, 3e-15), follow_line(problem, point, point$par), 0))
+  # Beside a wall, one of the changes is a jump.
+  if (max(changes) > 1e4 * problem$unit) min(changes, 1e4 * problem$unit) else max(changes)
+}
+
+is_gain <- function(problem, point, value, share) {
+  point$value - value > share * choose_unit(problem, point$value) + estimate_rounding(point$value)
+}
+
+# One run of nlminb() on the functions `fn`, `gr` and `he` of `objective`, of which the last two
+# may be missing. With `scales`, it sees the distances from `par` in those units. A scale of 0 holds
+# a parameter.
+run_nlminb <- function(problem, objective, par, scales = NULL) {
+  origin <- if (is.null(scales)) 0 * par else par
+  scales <- scales %||% rep(1, length(par))
+  moves <- scales > 0
+  ends <- lapply(problem[c("lower", "upper")], function(end) ((end - origin) / scales)[moves])
+  place <- function(x) {
+    x <- ifelse(x <= ends$lower, -Inf, ifelse(x >= ends$upper, Inf, x))
+    clip_to_bounds(problem, replace(origin, moves, origin[moves] + x * scales[moves]))
+  }
+  zero_gaps <- function(x) replace(x, !is.finite(x), 0)
+  best <- list(par = par, value = Inf)
+  fn <- function(x) {
+    at <- place(x)
+    value <- if (anyNA(at)) Inf else objective$fn(at)
+    if (value <= best$value) best <<- list(par = at, value = value)
+    value
+  }
+  gr <- function(x) zero_gaps(objective$gr(place(x)) * scales)[moves]
+  he <- function(x) zero_gaps(objective$he(place(x)) * outer(scales, scales))[moves, moves]
+  has <- function(name) !is.null(objective[[name]])
+  defaults <- list(iter.max = if (has("he")) 200 else 1000, eval.max = 2000)
+  control <- utils::modifyList(defaults, problem$control)
+  run <- stats::nlminb(
+    (par - origin)[moves], fn, if (has("gr")) gr, if (has("he")) function(x) as.matrix(he(x)),
+    lower = ends$lower, upper = ends$upper, control = control
+  )
+  counts <- c(iter.max = run$iterations, eval.max = run$evaluations[[1]])
+  limits <- unlist(problem$control[intersect(names(counts), names(problem$control))])
+  c(best, is_limited = run$convergence != 0 && any(counts[names(limits)] >= limits))
+}
+
+# Quasi-Newton steps are cheap, and Newton's do not mind how the parameters are scaled.
+descend <- function(problem, par, scales = NULL) {
+  if (is.null(problem$exact)) return(run_nlminb(problem, problem, par, scales))
+  problem$guard({
+    run <- run_nlminb(problem, problem$exact[c("fn", "gr")], par, scales)
+    if (run$is_limited) run else run_nlminb(problem, problem$exact, run$par, scales)
+  })
+}
+
+# Measures and probes the end of a `run`, and descends again from any lower point.
+settle <- function(problem, run, lowest) {
+  problem <- keep_lowest(problem, lowest)
+  is_exact <- !is.null(problem$exact)
+  point <- list(scales = 0.01 * guess_sizes(run$par))
+  has_escaped <- was_slight <- FALSE
+  for (round in 1:20) {
+    point <- if (is_exact) {
+      measure_exactly(problem, run$par)
+    } else {
+      lowest$scales <- point$scales
+      at <- snap_to_bounds(problem, mget(c("par", "value"), lowest), point$scales)
+      classify_point(problem, measure_numerically(problem, at, point$scales))
+    }
+    lowest$scales <- point$scales
+    point <- probe_point(problem, point)
+    is_slight <- !is_gain(problem, point, lowest$value, 1e-6)
+    # With noise in `fn`, or on a kink, there is always a little more to gain.
+    is_settled <- !is_gain(problem, point, lowest$value, 1e-10) || is_slight && was_slight
+    point$is_runaway <- if (is_settled) find_runaways(problem, point) else FALSE
+    if (is_settled) {
+      is_settled <- any(point$is_runaway) || !is_gain(problem, point, lowest$value, 1e-6)
+    }
+    if (is_settled || run$is_limited) break
+    was_slight <- is_slight
+    has_escaped <- has_escaped || !is_slight
+    run <- descend(problem, lowest$par, point$scales)
+  }
+  point$is_limited <- run$is_limited
+  point$has_escaped <- has_escaped
+  point$is_idle <- find_idle(problem, point)
+  point$failure <- explain_failure(problem, point, is_settled)
+  point
+}
+
+measure_exactly <- function(problem, par) {
+  exact <- problem$exact
+  measure <- function(par) {
+    point <- problem$guard(list(
+      par = par, value = exact$fn(par), gradient = exact$gr(par), hessian = exact$he(par)
+    ))
+    point <- check_value(problem, point, "the optimum")
+    check_finite_derivatives(problem, is.finite(point$gradient), "slope", "the optimum")
+    unit <- choose_unit(problem, point$value)
+    scales <- pmin(sqrt(unit / abs(diag(point$hessian))), unit / abs(point$gradient), na.rm = TRUE)
+    is_known <- scales > 0 & scales < Inf
+    point$scales <- ifelse(is_known, scales, pmax(abs(par), 1))
+    point$is_flat <- point$is_rough <- logical(length(par))
+    point
+  }
+  point <- measure(par)
+  snapped <- snap_to_bounds(problem, point, point$scales)
+  if (!identical(snapped$par, par)) point <- measure(snapped$par)
+  point <- classify_point(problem, point)
+  check_minimum(problem, point, "the optimum")
+  point
+}
+
+# A search only approaches a bound at which the slope is 0, as for a parameter that is squared.
+snap_to_bounds <- function(problem, point, scales) {
+  par <- point$par
+  nearest <- ifelse(par - problem$lower < problem$upper - par, problem$lower, problem$upper)
+  for (k in which(par != nearest & abs(par - nearest) < 1e-3 * scales)) {
+    moved <- replace(point$par, k, nearest[k])
+    value <- problem$fn(moved)
+    if (value <= point$value + estimate_rounding(point$value)) {
+      point <- list(par = moved, value = value)
+    }
+  }
+  point
+}
+
+# A parameter `is_held` if it is on a bound, and `is_pressed` if the slope pushes it there. It also
+# counts as on a bound where `fn` is not finite on the bound itself, and the rest is no gain.
+classify_point <- function(problem, point) {
+  unit <- choose_unit(problem, point$value)
+  slopes <- replace(point$gradient, is.na(point$gradient), 0)
+  gaps <- ifelse(slopes > 0, point$par - problem$lower, problem$upper - point$par)
+  point$is_pressed <- abs(slopes) * point$scales > 1e-3 * unit & abs(slopes) * gaps < 1e-7 * unit
+  point$is_held <- point$is_pressed | point$par == problem$lower | point$par == problem$upper
+  point
+}
+
+# The eigenvalues of the Hessian in the chosen parameters, in units of their scales, and the
+# eigenvectors as `directions` of all parameters. An axis `is_definite` beyond rounding.
+find_axes <- function(point, is_chosen, unit) {
+  scales <- point$scales[is_chosen]
+  scaled <- point$hessian[is_chosen, is_chosen, drop = FALSE] * outer(scales, scales) / unit
+  parts <- list(values = numeric(), vectors = scaled)
+  if (any(is_chosen)) parts <- eigen(replace(scaled, !is.finite(scaled), 0), symmetric = TRUE)
+  directions <- matrix(0, length(is_chosen), sum(is_chosen))
+  directions[is_chosen, ] <- parts$vectors * scales
+  list(values = parts$values, directions = directions, is_definite = parts$values > 1e-11)
+}

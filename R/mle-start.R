@@ -1,0 +1,137 @@
+# The arguments of tch_mle() that describe the parameters, and the errors for a start that fails.
+
+check_start <- function(start) {
+  start <- read(start)
+  parts <- if (is.list(start)) start else list(start)
+  has_names <- !is.list(start) || length(setdiff(names(start), c("", NA))) == length(start)
+  is_number <- function(x) is.numeric(x) || is.logical(x) && all(is.na(x))
+  if (!has_names || !all(vapply(parts, is_number, NA)) || sum(lengths(parts)) == 0) {
+    abort("argument", "`start` must be numbers or a list of them with distinct names.")
+  }
+  is_finite <- is.finite(unlist(start))
+  if (!all(is_finite)) {
+    labels <- list_labels(label_parameters(start)[!is_finite])
+    abort("value", "`start` must be finite, and is not for ", labels, ".")
+  }
+  start
+}
+
+# What messages call the parameters.
+label_parameters <- function(start) {
+  values <- unlist(start)
+  labels <- names(values) %||% character(length(values))
+  ifelse(is.na(labels) | labels == "", sprintf("start[%d]", seq_along(values)), labels)
+}
+
+list_labels <- function(labels, quote = "`", most = 8) {
+  shown <- paste0(quote, utils::head(labels, most), quote)
+  if (length(labels) > most) shown <- c(shown, paste(count_text(length(labels) - most), "more"))
+  last <- length(shown)
+  if (last == 1) shown else paste(toString(shown[-last]), "and", shown[last])
+}
+
+# One bound for each parameter.
+bounds_of <- function(given, start, default, arg) {
+  given <- read(given)
+  sizes <- lengths(start)
+  if (!is.null(names(given)) && all(names(given) %in% setdiff(names(start), ""))) {
+    bound_for <- function(name) if (name %in% names(given)) given[[name]] else default
+    given <- lapply(names(start), bound_for)
+    if (all(lengths(given) == 1 | lengths(given) == sizes)) given <- Map(rep_len, given, sizes)
+  } else if (!is.null(names(given))) {
+    given <- unlist(given)
+    labels <- names(unlist(start))
+    if (anyDuplicated(labels) || !all(names(given) %in% setdiff(labels, ""))) {
+      abort("argument", "`", arg, "` has a name that `start` does not have.")
+    }
+    given <- replace(rep(default, length(labels)), match(names(given), labels), given)
+  }
+  values <- if (is.list(given)) unlist(given) else given
+  if (!is.numeric(values) || anyNA(values) || !length(values) %in% c(1, sum(sizes))) {
+    abort("argument", "`", arg, "` must be one number, or one for each parameter.")
+  }
+  rep_len(as.double(values), sum(sizes))
+}
+
+# Whether each parameter is named by `fixed`, itself or through its part of `start`.
+find_fixed <- function(fixed, start) {
+  labels <- names(unlist(start)) %||% character(sum(lengths(start)))
+  parts <- if (is.list(start)) rep(names(start), lengths(start)) else labels
+  if (!is.null(fixed) && !is.character(fixed)) {
+    abort(
+      "argument", "`fixed` must be names of parameters, not ", describe(fixed),
+      ".\nTheir values are taken from `start`."
+    )
+  }
+  unknown <- setdiff(fixed, setdiff(c(labels, parts), ""))
+  if (length(unknown) > 0) {
+    abort("argument", "`fixed` names ", list_labels(unknown), ", which `start` does not have.")
+  }
+  parts %in% fixed | labels %in% setdiff(fixed, parts)
+}
+
+check_control <- function(control) {
+  known <- c(
+    "eval.max", "iter.max", "trace", "abs.tol", "rel.tol", "x.tol", "xf.tol", "step.min",
+    "step.max", "sing.tol", "scale.init", "diff.g"
+  )
+  names <- names(check_list(control, "control")) %||% character(length(control))
+  if (!all(names %in% known) || anyDuplicated(names)) {
+    abort("argument", "`control` takes the settings of `nlminb()`: ", toString(known), ".")
+  }
+  Map(check_tolerance, control, sprintf("control$%s", names))
+}
+
+# The error for an `nll` whose `terms` at `par` have no finite sum.
+refuse_start <- function(problem, model, par, terms) {
+  is_cure <- vapply(seq_along(par), function(k) {
+    axis <- make_axis(par, k, guess_sizes(par[k]))
+    change <- follow_line(problem, list(par = par, value = 0), axis)
+    !is.null(Find(function(step) is.finite(change(step)), c(0.01, -0.01, 0.5, -0.5, 2, -2, 100)))
+  }, NA)
+  term <- if (length(terms) > 1) describe_gaps("Its result", terms) else find_failing_term(model)
+  advice <- if (any(is_cure)) {
+    cures <- list_labels(problem$labels[is_cure])
+    paste0("It is finite after a change in ", if (sum(is_cure) > 1) "any one of ", cures)
+  } else {
+    "Look for `NA` in the data, and for names that `start` does not have"
+  }
+  abort("value", "`nll` must be finite at `start`, and is ", sum(terms), ".\n", term, advice, ".")
+}
+
+describe_gaps <- function(what, values) {
+  gaps <- which(!is.finite(values))
+  if (length(gaps) == 0) return()
+  where <- paste0(" at element", if (length(gaps) > 1) "s", " ", list_labels(gaps, "", 5))
+  paste0(what, " is ", toString(unique(values[gaps])), if (length(values) > 1) where, ".\n")
+}
+
+# Runs a copy of `nll` that watches its sums, logarithms and densities. A sum comes first, since
+# other values may never be used.
+find_failing_term <- function(model) {
+  nll <- unwrapped(model$nll)
+  if (is.primitive(nll)) return()
+  notes <- list()
+  observe <- function(name) {
+    f <- get(name, environment(nll), mode = "function")
+    kind <- if (name %in% c("sum", "mean")) "sum" else "other"
+    function(...) {
+      result <- f(...)
+      if (is.null(notes[[kind]]) && is.numeric(result) && !all(is.finite(result))) {
+        code <- if (kind == "sum") sys.call()[[2]] else sys.call()
+        values <- if (kind == "sum") ..1 else result
+        notes[[kind]] <<- describe_gaps(paste0("The term `", deparse1(code), "`"), values)
+      }
+      result
+    }
+  }
+  densities <- sub("^tch_", "", grep("^tch_[dp]", getNamespaceExports("ctensor"), value = TRUE))
+  watched <- c("sum", "mean", "log", "sqrt", intersect(densities, getNamespaceExports("stats")))
+  watched <- intersect(watched, all.names(body(nll)))
+  tryCatch(error = identity, {
+    observers <- lapply(stats::setNames(nm = watched), observe)
+    environment(nll) <- list2env(observers, parent = environment(nll))
+    suppressWarnings(do.call(nll, c(list(model$start), model$arguments), quote = TRUE))
+  })
+  notes$sum %||% notes$other
+}
