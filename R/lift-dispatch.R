@@ -64,8 +64,10 @@ list_dots <- function(frame) {
 # The arguments among `names` that the function in `frame` was given, as code that passes them on.
 list_given <- function(names, frame) {
   is_given <- vapply(names, function(name) !eval(call("missing", as.name(name)), frame), NA)
-  names <- names[is_given | names == "..."]
-  stats::setNames(lapply(names, as.name), replace(names, names == "...", ""))
+  # The first go by position, since an S3 method may have other names for them.
+  is_leading <- cumsum(!is_given | names == "...") == 0
+  tags <- replace(names, is_leading | names == "...", "")
+  stats::setNames(lapply(names, as.name), tags)[is_given | names == "..."]
 }
 
 is_gap <- function(code) is.symbol(code) && !nzchar(code)
@@ -88,7 +90,7 @@ dispatch <- function(generic, frame, caller) {
     if (!is.null(method)) return(call_s4_method(method, generic$name, frame, caller))
   }
   methods <- lapply(objects, function(x) find_s3_method(generic, classes_of(x), caller))
-  method <- choose_s3_method(generic, methods)
+  method <- choose_s3_method(generic, methods, objects)
   if (is.null(method)) return(call_default(generic, frame))
   if (is_left_to_form(method, generic, frame)) {
     return(do.call(generic$form, all_dots, envir = frame))
@@ -109,13 +111,15 @@ find_s3_method <- function(generic, classes, caller) {
   }
 }
 
-choose_s3_method <- function(generic, methods) {
+choose_s3_method <- function(generic, methods, objects) {
   methods <- methods[lengths(methods) > 0]
   if (length(methods) == 2 && generic$count == 2 && !identical(methods[[1]]$f, methods[[2]]$f)) {
     # R lets the operators of dates and times take a difference of times.
     is_difference <- vapply(methods, function(method) method$name == "Ops.difftime", NA)
-    if (!any(is_difference)) refuse_form(generic$name, " for two classes with different methods")
-    methods <- methods[!is_difference]
+    if (any(is_difference)) return(methods[[which(!is_difference)]])
+    if (!is_inert(objects)) refuse_form(generic$name, " for two classes with different methods")
+    # R's own rule depends on its version.
+    return(list(f = generic$form, name = generic$name))
   }
   if (length(methods) > 0) methods[[1]]
 }
@@ -196,20 +200,22 @@ call_default <- function(generic, frame) {
   if (generic$name %in% c("$", "[[", "$<-", "[[<-") && is.environment(objects[[1]])) {
     return(use_member(generic$name, unname(dot_values(frame))))
   }
-  for (k in which(vapply(objects, can_take_alias, NA, generic))) {
-    arguments[[k]] <- enquote(map_class(objects[[k]], function(x) paste0(alias, x)))
+  # An environment is changed in place.
+  on.exit(lapply(objects, without_alias))
+  # cbind() and rbind() have no NextMethod(), and name their columns after the code.
+  for (k in if (is.finite(generic$count)) which(vapply(objects, has_s3_class, NA))) {
+    arguments[[k]] <- enquote(map_class(objects[[k]], function(x) paste0(class_alias, x)))
   }
-  result <- do.call(generic$form, arguments, envir = frame)
-  is_aliased <- !isS4(result) && isTRUE(startsWith(classes_of(result)[1] %||% "", alias))
-  if (is_aliased) map_class(result, function(x) substring(x, nchar(alias) + 1)) else result
+  without_alias(do.call(generic$form, arguments, envir = frame))
 }
 
-alias <- "ctensor_alias_"
+class_alias <- "ctensor_alias_"
 
-# A reference would be changed in place, and cbind() and rbind() have no NextMethod().
-can_take_alias <- function(x, generic) {
-  length(classes_of(x)) > 0 && !isS4(x) && is.finite(generic$count) &&
-    !typeof(x) %in% c("environment", "externalptr")
+has_s3_class <- function(x) !isS4(x) && length(classes_of(x)) > 0
+
+without_alias <- function(x) {
+  if (!has_s3_class(x) || !startsWith(classes_of(x)[1], class_alias)) return(x)
+  map_class(x, function(classes) gsub(class_alias, "", classes, fixed = TRUE))
 }
 
 map_class <- function(x, f) {

@@ -24,7 +24,9 @@ entering <- function(name) {
       restore <- lift_variables(Filter(is.environment, arguments), parent.frame(), package)
       on.exit(restore())
     }
-    is_open <- name == ".External2" || !is_inert(arguments[-1]) # nolint: object_usage_linter.
+    # check_routine_error() reads this. The routines of stats evaluate only their callbacks.
+    is_open <- package != "stats" && # nolint: object_usage_linter.
+      (name == ".External2" || any(vapply(arguments, is.environment, NA)))
     do.call(f, arguments, quote = TRUE, envir = parent.frame())
   }
 }

@@ -71,7 +71,8 @@ lifted_rapply <- function(object, f, classes = "ANY", deflt = NULL,
   how <- match.arg(how)
   f <- lifted(f)
   on_leaf <- function(x) {
-    is_wanted <- any(c("ANY", .class2(if (is_tensor(x)) model_of(x) else x)) %in% classes)
+    model <- if (is_tensor(x)) model_of(x) else x
+    is_wanted <- rapply(list(model), function(x) TRUE, classes, FALSE)
     if (is_wanted) f(x, ...) else if (how == "replace") x else deflt
   }
   result <- rapply(object, on_leaf, how = if (how == "replace") how else "list")

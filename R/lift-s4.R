@@ -37,8 +37,9 @@ lifted_s4 <- function(f) {
   function(...) {
     values <- dot_values(environment())
     is_known <- f@package == "methods" || are_matrix_classes(values)
-    is_needed <- !is_known || holds_tensor(lapply(values, list_slots)) || holds_tensor(values)
-    call_with_dots(if (is_needed) copy else f, f@generic, environment(), parent.frame())
+    if (is_known && is_inert(values)) return(f(...))
+    is_reference <- f@package == "methods" && is.environment(..1) && !holds_tensor(values)
+    call_with_dots(if (is_reference) f else copy, f@generic, environment(), parent.frame())
   }
 }
 
@@ -47,7 +48,7 @@ list_slots <- function(x) if (isS4(x)) attributes(x)
 # What the generic `f`, which runs in `frame`, is to call with its arguments.
 choose_for_generic <- function(f, frame, caller) {
   force(caller)
-  given <- names(list_given(f@signature, frame))
+  given <- as.character(list_given(f@signature, frame))
   classes <- vapply(f@signature, function(name) {
     if (name == "...") return(s4_class_of(eval(quote(..1), frame)))
     if (name %in% given) s4_class_of(frame[[name]]) else "missing"

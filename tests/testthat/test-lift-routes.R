@@ -118,3 +118,27 @@ test_that("classes of base R and altered densities keep R's rules", {
     as.vector(Matrix::solve(Matrix::Matrix(1:4, 2), p))
   ))
 })
+
+test_that("methods and errors that meet no tensor are R's own", {
+  local(envir = user, {
+    `[.kept` <- function(x, i, j, drop = TRUE) structure(NextMethod(), class = "kept")
+    assign("[<-.kept", function(x, i, value) NextMethod(value = 2 * value))
+    length.kept <- function(x) NextMethod() + 1L
+    `+.kept` <- function(e1, e2) 1
+    `+.other` <- function(e1, e2) 2
+    kept <- structure(matrix(1:6, 2), class = "kept")
+  })
+  for (code in alist(
+    kept[1, ], kept[, 2, drop = FALSE], kept[3], `[<-`(kept, 2, value = 5), length(kept),
+    length(structure(new.env(), class = "kept")), quote(f(k = 1))$k, list(long = 1)$lo,
+    suppressWarnings(kept + structure(1, class = "other")),
+    rapply(list(1L, list(2, "a")), exp, "numeric", deflt = 0, how = "list"),
+    tryCatch(optim(1:2, function(x) NA), error = function(error) 1),
+    tryCatch(methods::new("Holder", h = 1), error = function(error) 1)
+  )) {
+    found <- NULL
+    scope <- list2env(list(keep = function(value) found <<- value), parent = user)
+    tch_lift(function_of("p", call("keep", code), scope))(f64(1))
+    expect_identical(found, eval(code, user), label = deparse1(code))
+  }
+})
