@@ -79,6 +79,7 @@ combined <- function(name, e1, e2) {
 compared <- function(name, e1, e2) {
   is_plain <- is.character(e1) || is.character(e2) || is.factor(e1) || is.factor(e2)
   if (is_plain || !is_tensor(e1) && !is_tensor(e2)) return(original(name)(read(e1), read(e2)))
+  if (name %in% c("==", "!=")) refuse_if_remembered(e1, e2)
   pair <- paired(`==`, e1, e2)
   result <- as_dtype(.Call(C_operator, name, pair[[1]], pair[[2]]), "bool")
   if (!anyNA(pair[[1]]) && !anyNA(pair[[2]])) return(shaped_as(result, pair$model))

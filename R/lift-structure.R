@@ -80,6 +80,7 @@ showing <- function(name) {
   f <- original(name)
   function(...) {
     if (!holds_tensor(list(...))) return(f(...))
+    if (name %in% c("identical", "all.equal")) refuse_if_remembered(..1, ..2)
     shown <- do.call(f, read(list(...)), quote = TRUE, envir = parent.frame())
     if (name %in% c("print", "cat")) invisible(shown) else note_text(shown, list(...))
   }

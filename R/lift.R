@@ -35,6 +35,7 @@
 #' * R code that could not be followed, because C code evaluates it, computes with a tensor.
 #' * A number is read from text that was made from a tensor, as when `apply()` runs over a data
 #'   frame with a column of text.
+#' * In an objective, `f` finds its argument equal to that of an earlier call, as a cache does.
 #'
 #' `try()`, `tryCatch()` and other handlers inside `f` get the errors that R would raise, and never
 #' these.

@@ -84,6 +84,21 @@ refuse_if_watched <- function(x, action = "turned into R values") {
   )
 }
 
+# A function that remembers its last result compares its argument with the one that it kept. If they
+# are equal it goes on with what it computed from that one, which has no gradient by this one.
+refuse_if_remembered <- function(x, y) {
+  if (is.null(watch$current) || !requires_grad(x) || !requires_grad(y)) return()
+  marks <- range(.Call(C_watched, x)$mark, .Call(C_watched, y)$mark)
+  is_kept <- marks[1] > 0 && marks[1] < watch$current$from && marks[2] >= watch$current$from
+  if (is_kept && isTRUE(all.equal(read(x), read(y), check.attributes = FALSE))) {
+    refuse(
+      "unsupported", "The function compares the parameters with those of an earlier call, and ",
+      "what it has kept from then has no derivative now.\nTake the cache out of the function.",
+      call = NULL
+    )
+  }
+}
+
 # `y` was computed from watched parameters of `dtype`. Data is float32 unless the user says
 # otherwise, and makes a product with one float64 parameter float32. Half precision is always asked
 # for, so parameters of float32 may pass through it.

@@ -142,3 +142,17 @@ test_that("methods and errors that meet no tensor are R's own", {
     expect_identical(found, eval(code, user), label = deparse1(code))
   }
 })
+
+test_that("a result that was kept from an earlier call is refused", {
+  for (test in alist(identical(p, last), all(p == last), isTRUE(all.equal(last, p)))) {
+    code <- bquote({
+      if (!.(test)) kept <<- sum(p^3)
+      last <<- p
+      kept + sum(p)
+    })
+    scope <- list2env(list(last = 0, kept = 0), parent = user)
+    objective <- tch_objective(tch_lift(function_of("p", code, scope)))
+    expect_identical(c(objective$gr(1), objective$gr(2)), c(4, 13))
+    expect_fails(objective$he(2), "unsupported", "cache")
+  }
+})
