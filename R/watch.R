@@ -77,10 +77,13 @@ refuse_if_watched <- function(x, action = "turned into R values") {
   if (is.null(watch$current) || !is_recording()) return()
   if (.Call(C_watched, trainable(x))$mark < watch$current$from) return()
   if (is_inspecting(sys.nframe())) return()
+  call <- user_call()
   refuse(
     "gradient", "A tensor that depends on the parameters was ", action,
     ", so derivatives would miss that part.\n",
-    "Compute with tensors throughout, or use `$detach()` or `$item()` where a constant is meant."
+    "Compute with tensors throughout, or use `$detach()` or `$item()` where a constant is meant.",
+    # For `v[i] <- x`, R makes up a call that the user would not know.
+    call = if (!"*tmp*" %in% all.names(call)) call
   )
 }
 
