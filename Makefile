@@ -93,6 +93,7 @@ record: install $(PYTHON)
 	@$(PYTHON) tools/record_modules.py | Rscript -e \
 		'saveRDS(eval(parse("stdin")), "tests/testthat/pytorch/modules.rds", compress = "xz")'
 	@$(PYTHON) tools/record_files.py tests/testthat/fixtures/python
+	@$(PYTHON) tools/record_derivatives.py
 
 document:
 	@$(NEED) $(TO_BUILD) $(TO_DOCUMENT)

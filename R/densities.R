@@ -1,11 +1,14 @@
 #' Densities
 #'
 #' These have the names and arguments of R's own, and give their values to a relative 1e-10 in
-#' float64, far tails and the edges of the support included. Arguments are broadcast. Inside
+#' float64, far tails and the edges of the support included. Arguments are broadcast, but a vector
+#' of length n beside an n by 1 matrix is an error. Inside
 #' [tch_lift()], `dnorm()` and its kin are these functions, and recycle.
 #'
-#' Each can be differentiated to any order, in the variate and in every continuous parameter.
-#' Outside the support, the gradient is 0.
+#' Each can be differentiated to any order, in the variate and in every continuous parameter, also
+#' where a shape is very large. At the edge of a parameter or of the support, the derivatives are
+#' those from inside: `tch_dpois(1, lambda)` has the slope 1 at 0, and its logarithm an infinite
+#' one. Outside the support, the gradient is 0.
 #'
 #' They are computed in float64, on the device of their arguments. Elements at the edges, and those
 #' whose counts, shapes or degrees of freedom exceed 5,000, are computed by R on the CPU, at R's
@@ -35,30 +38,26 @@ log_beta <- function(a, b) log_gamma(a) + log_gamma(b) - log_gamma(a + b)
 
 log_choose <- function(n, k) log_gamma(n + 1) - log_gamma(n - k + 1) - log_gamma(k + 1)
 
-# An infinite parameter stands for a limit, which a formula reaches long before.
-short_of_infinite <- function(x) if (is_tensor(x)) tch_clamp(x, max = 1e100) else min(x, 1e100)
-
 # Each gives the parts for settled().
 log_densities <- list(
   dlnorm = function(x, mean, sd) list(log_density("dnorm", log(x), mean, sd) - log(x)),
-  dexp = function(x, rate) list(log(rate) - rate * x, x >= 0),
-  dgamma = function(x, shape, scale) {
+  dexp = function(x, rate) list(log(rate) - rate * x, is_at_least(x, 0)),
+  dgamma = function(x, shape, scale, ...) {
     z <- x / scale
     list(
       times_or_zero(shape - 1, log(z)) - z - (log_gamma(shape) + log(scale)),
-      x >= 0, shape > 0 & shape <= largest_ordinary
+      is_at_least(x, 0), is_above(shape, 0) & is_ordinary(shape)
     )
   },
   dbeta = function(x, a, b) {
     list(
       times_or_zero(a - 1, log(x)) + times_or_zero(b - 1, log1p(-x)) - log_beta(a, b),
-      x >= 0 & x <= 1, a > 0, b > 0, a + b <= largest_ordinary
+      is_share(x), is_above(a, 0), is_above(b, 0), is_ordinary(a + b)
     )
   },
   dt = function(x, df) {
-    df <- short_of_infinite(df)
     constant <- log_gamma((df + 1) / 2) - log_gamma(df / 2) - 0.5 * log(df * pi)
-    list(constant - (df + 1) / 2 * log1p(x^2 / df), df <= largest_ordinary)
+    list(constant - (df + 1) / 2 * log1p(x^2 / df), is_ordinary(df))
   },
   dcauchy = function(x, location, scale) list(-log1p(((x - location) / scale)^2) - log(pi * scale)),
   dlogis = function(x, location, scale) {
@@ -67,60 +66,73 @@ log_densities <- list(
   },
   dweibull = function(x, shape, scale) {
     z <- x / scale
-    list(times_or_zero(shape - 1, log(z)) - z^shape + (log(shape) - log(scale)), x >= 0)
+    list(times_or_zero(shape - 1, log(z)) - z^shape + (log(shape) - log(scale)), is_at_least(x, 0))
   },
-  dunif = function(x, min, max) list(0 * x - log(max - min), x >= min, x <= max),
+  dunif = function(x, min, max) {
+    list(0 * x - log(max - min), is_at_least(x, min), is_at_least(max, x))
+  },
   dbinom = function(x, size, prob) {
     list(
       log_choose(size, x) + times_or_zero(x, log(prob)) + times_or_zero(size - x, log1p(-prob)),
-      is_count(x), is_count(size), size <= largest_ordinary, prob >= 0 & prob <= 1
+      is_count(x), is_count(size), is_ordinary(size), is_share(prob)
     )
   },
   dpois = function(x, lambda) {
     list(
       times_or_zero(x, log(lambda)) - lambda - log_gamma(x + 1),
-      is_count(x) & x <= largest_ordinary, lambda >= 0
+      is_count(x) & is_ordinary(x), is_at_least(lambda, 0)
     )
   },
   dnbinom = function(x, size, prob) {
     ways <- negative_binomial_ways(x, size)
-    c(list(ways[[1]] + size * log(prob) + times_or_zero(x, log1p(-prob)), prob <= 1), ways[-1])
+    value <- ways[[1]] + size * log(prob) + times_or_zero(x, log1p(-prob))
+    c(list(value, is_at_least(1, prob)), ways[-1])
   },
   dnbinom_mu = function(x, size, mu) {
-    size <- short_of_infinite(size)
     ways <- negative_binomial_ways(x, size)
     odds <- mu / size
-    c(list(ways[[1]] + times_or_zero(x, log(odds)) - (x + size) * log1p(odds), mu >= 0), ways[-1])
+    value <- ways[[1]] + times_or_zero(x, log(odds)) - (x + size) * log1p(odds)
+    c(list(value, is_at_least(mu, 0)), ways[-1])
   },
-  dgeom = function(x, prob) list(log(prob) + times_or_zero(x, log1p(-prob)), is_count(x), prob <= 1)
+  dgeom = function(x, prob) {
+    list(log(prob) + times_or_zero(x, log1p(-prob)), is_count(x), is_at_least(1, prob))
+  }
 )
 
 negative_binomial_ways <- function(x, size) {
   list(
     log_gamma(x + size) - log_gamma(size) - log_gamma(x + 1),
-    is_count(x) & x <= largest_ordinary, size > 0 & size <= largest_ordinary
+    is_count(x) & is_ordinary(x), is_above(size, 0) & is_ordinary(size)
   )
 }
 
 log_density <- function(name, ...) {
   if (name == "dnorm") return(.External(C_apply, "normal_log_density", ...))
-  settled(log_densities[[name]](...), in_r(name, ...))
+  has_exceptions <- FALSE
+  value <- settled(log_densities[[name]](...), in_r(name, ...), function(value, exact) {
+    has_exceptions <<- TRUE
+    score_slopes(value, exact, name, ...)
+  })
+  if (has_exceptions) mend_edges(value, name, TRUE, ...) else value
 }
 
 # `convert` turns the user's parameters into those of the formula.
 density_of <- function(name, arguments, log, convert = list) {
   check_flag(log, "log")
   in_float64(arguments, function(...) {
-    value <- do.call(log_density, c(name, convert(...)))
-    if (log) value else exp(value)
+    arguments <- convert(...)
+    value <- do.call(log_density, c(name, arguments))
+    if (log) value else do.call(mend_edges, c(list(exp(value), name, FALSE), arguments))
   })
 }
 
-# The arguments of a gamma distribution, and the function that turns the last into a scale.
+# The arguments of a gamma distribution, and the function that turns the last into a scale. A rate
+# stays beside it, since the scale of a rate of 0 passes no derivative on.
 gamma_scale <- function(has_rate, has_scale, rate, scale) {
   if (has_rate && has_scale) abort("argument", "Give `rate` or `scale`, not both.")
   if (has_scale) return(list(given = list(scale = scale), convert = list))
-  list(given = list(rate = rate), convert = function(x, shape, rate) list(x, shape, 1 / rate))
+  convert <- function(x, shape, rate) list(x, shape, 1 / rate, rate)
+  list(given = list(rate = rate), convert = convert)
 }
 
 from_chi_squared <- function(x, df) list(x, df / 2, 2)
@@ -231,18 +243,25 @@ tch_dmultinom <- function(x, size = NULL, prob, log = FALSE) {
   given <- widened_arguments(list(x = x, prob = prob), as_rows)
   check_same_length(given$x, given$prob, "prob")
   totals <- tch_sum(given$prob, -1, keepdim = TRUE)
-  if (!all(tch_isfinite(totals) & tch_gt(totals, 0)) || !all(given$prob >= 0)) {
+  if (!all(tch_isfinite(totals) & tch_gt(totals, 0)) || !all(tch_ge(given$prob, 0))) {
     abort("value", "`prob` must be finite, not negative and not all 0.")
   }
   x <- floor(given$x + 0.5)
-  if (!all(x >= 0)) abort("value", "`x` must hold counts.")
+  if (!all(tch_ge(x, 0))) abort("value", "`x` must hold counts.")
   counts <- tch_sum(x, -1)
   if (!is.null(size) && !all(tch_eq(counts, beside(x, as_tensor(size, "size"), size)))) {
     abort("value", "`size` must be the sum of `x`.")
   }
-  terms <- tch_sub(times_or_zero(x, log(given$prob / totals)), lgamma(x + 1))
-  value <- tch_add(lgamma(counts + 1), tch_sum(terms, -1))
-  cast(if (log) value else exp(value), given$dtype)
+  shares <- given$prob / totals
+  with_ways <- function(terms) {
+    tch_add(lgamma(counts + 1), tch_sum(tch_sub(terms, lgamma(x + 1)), -1))
+  }
+  value <- unless_log(with_ways(times_or_zero(x, log(shares))), log)
+  if (!log && has_moving_edge(list(shares))) {
+    powers <- split_power(shares, x, edge_width)
+    value <- revalued(tch_prod(powers$factor, -1) * exp(with_ways(powers$logarithm)), value)
+  }
+  cast(value, given$dtype)
 }
 
 #' @rdname tch_densities

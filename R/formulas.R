@@ -13,7 +13,31 @@ times_or_zero <- function(x, y) .External(C_apply, "chain_mul", x, y)
 # Unlike lgamma() of an R number, it has the same bits as that of a tensor.
 log_gamma <- function(x) lgamma(as_double(x))
 
-is_count <- function(x) x >= 0 & x == floor(x)
+# Comparisons of tensors or numbers, which are false for NA.
+is_above <- function(x, y) if (is_tensor(x) || is_tensor(y)) tch_gt(x, y) else isTRUE(x > y)
+
+is_at_least <- function(x, y) if (is_tensor(x) || is_tensor(y)) tch_ge(x, y) else isTRUE(x >= y)
+
+is_count <- function(x) is_at_least(x, 0) & is_at_least(floor(x), x)
+
+is_share <- function(x) is_at_least(x, 0) & is_at_least(1, x)
+
+is_ordinary <- function(x) is_at_least(largest_ordinary, x)
+
+# The values of `value`, with the derivatives of `formula`.
+revalued <- function(formula, value) .External(C_apply, "revalued", formula, untracked(value))
+
+# `value`, with the derivatives of `formula` at `places`. That is evaluated only if there are any.
+replace_slopes <- function(value, places, formula) {
+  if (any(places)) tch_where(places, revalued(formula, value), value) else value
+}
+
+# An infinite parameter stands for a limit, which a formula reaches long before. The slope that is
+# left there keeps that of a reciprocal, as in `size = 1 / p`, from passing for 0.
+short_of_infinite <- function(x) {
+  if (!is_tensor(x)) return(if (is_above(x, .Machine$double.xmax)) 1e100 else x)
+  revalued(x, tch_where(tch_eq(x, Inf), 1e100, x))
+}
 
 # The absolute value, with a second derivative at 0 that suits a smooth, even function of it.
 folded <- function(x) tch_where(tch_ge(x, 0), x, -x)
@@ -43,43 +67,46 @@ in_float64 <- function(arguments, f) {
   arguments <- unname(given[seq_along(arguments)])
   ranks <- vapply(arguments, function(x) if (is_tensor(x)) ndim_of(x) else 0, 0)
   for (k in which(ranks == 1 & max(ranks) == 2)) {
-    warn_if_crossed(length(arguments[[k]]), arguments[ranks == 2])
+    refuse_crossed(length(arguments[[k]]), arguments[ranks == 2])
     arguments[[k]] <- t(arguments[[k]])
   }
   cast(do.call(f, arguments), given$dtype)
 }
 
 # `tch_dnorm(y, X %*% b)` is seldom meant to pair each value with each mean.
-warn_if_crossed <- function(n, matrices) {
+refuse_crossed <- function(n, matrices) {
   if (n > 1 && all(vapply(matrices, function(x) all(shape_of(x) == c(n, 1)), NA))) {
-    warning(call. = FALSE, paste0(
-      "A vector of length ", n, " and a ", n, " x 1 matrix broadcast to ", n, " x ", n, ".\n",
-      "Use `$squeeze()` on the matrix, or `t()` on the vector if that is meant."
-    ))
+    abort(
+      "shape", "A vector of length ", count_text(n), " and a ", count_text(n), " x 1 matrix would ",
+      "broadcast to a square matrix.\nUse `$squeeze()` on the matrix to pair their elements, or ",
+      "`t()` on the vector to broadcast."
+    )
   }
 }
 
 # `parts` is a list of a formula's value and of the conditions under which that is right, provided
-# that it is finite. `exact` is evaluated only if some element needs it.
-settled <- function(parts, exact) {
+# that it is finite. Other elements take the `exact` value, which is evaluated only if there are
+# any, and the derivatives of `slopes(value, exact, ...)`.
+settled <- function(parts, exact, slopes = finite_slopes, ...) {
   parts <- suppressWarnings(parts)
   value <- parts[[1]]
-  is_met <- function(condition) isTRUE(all(condition))
   total <- function() if (ndim_of(value) == 0) value else tch_sum(tch_eval(value))
-  if (all(vapply(parts[-1], is_met, NA)) && is.finite(total())) return(value)
-  conditions <- lapply(parts[-1], function(x) if (is_tensor(x)) x else isTRUE(x))
-  is_finite <- tch_isfinite(value)
-  slope <- tch_where(is_finite & tch_isfinite(exact), value - tch_clone(tch_detach(value)), 0)
-  tch_where(Reduce(tch_logical_and, conditions, is_finite), value, exact + slope)
+  if (all(vapply(parts[-1], all, NA)) && is.finite(total())) return(value)
+  if (requires_grad(value)) exact <- revalued(slopes(value, exact, ...), exact)
+  tch_where(Reduce(tch_logical_and, parts[-1], tch_isfinite(value)), value, exact)
 }
 
-# A function whose value `in_r()` computes. `slope(k, y, ...)` gives the derivative of its value `y`
-# by argument `k`.
-with_slopes <- function(name, slope, ...) {
+finite_slopes <- function(value, exact) {
+  tch_where(tch_isfinite(value) & tch_isfinite(exact), value, 0)
+}
+
+# `value` as a function of the arguments in `...`. `slope(k, value, ...)` gives its derivative by
+# argument `k`.
+with_slopes <- function(value, slope, ...) {
+  force(value)
   forward <- function(ctx, ...) {
-    y <- in_r(name, ...)
-    ctx$save_for_backward(y, ...)
-    y
+    ctx$save_for_backward(value, ...)
+    value
   }
   backward <- function(ctx, grad) {
     lapply(seq_along(ctx$needs_input_grad), function(k) {

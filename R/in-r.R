@@ -55,9 +55,17 @@ in_r <- function(name, x, a = 0, b = 0, c = 0) {
   .External(C_operate, "in_r", x, a, b, c, match(name, names(r_functions)))
 }
 
-# The C code calls this.
+# The C code calls this. Operations on tensors do not warn of a NaN, so R's warnings are those of a
+# second call, on the elements that gave a number.
 evaluate_in_r <- function(number, operands) {
-  withCallingHandlers(do.call(r_functions[[number]], operands), warning = function(warning) {
-    if (grepl("NaN", conditionMessage(warning), fixed = TRUE)) invokeRestart("muffleWarning")
+  has_warned <- FALSE
+  values <- withCallingHandlers(do.call(r_functions[[number]], operands), warning = function(...) {
+    has_warned <<- TRUE
+    invokeRestart("muffleWarning")
   })
+  if (has_warned && !all(is.na(values))) {
+    others <- lapply(operands, function(x) if (length(x) == 1) x else x[!is.na(values)])
+    do.call(r_functions[[number]], others)
+  }
+  values
 }

@@ -7,7 +7,7 @@ algebra_forms <- function() {
     forms_from(list(
       solve.default = lifted_solve, chol.default = lifted_chol, chol2inv = lifted_chol2inv,
       determinant.matrix = lifted_determinant, norm = lifted_norm, eigen = lifted_eigen,
-      svd = lifted_svd, isSymmetric.matrix = is_symmetric
+      det = lifted_det, svd = lifted_svd, isSymmetric.matrix = is_symmetric
     ))
   )
 }
@@ -109,6 +109,9 @@ lifted_determinant <- function(x, logarithm = TRUE, ...) {
   parts$modulus <- with_attributes(tch_clone(parts$modulus), list(logarithm = logarithm))
   parts
 }
+
+# R's own goes through the logarithm, which has no derivatives at a singular matrix.
+lifted_det <- function(x, ...) tch_det(check_ndim(as_dtype(x), 2, "x"))
 
 lifted_norm <- function(x, type = "O") {
   x <- as_dtype(if (identical(type, "2")) as_column_matrix(x) else check_ndim(x, 2, "x"))

@@ -1,13 +1,14 @@
 #' Distribution and quantile functions
 #'
 #' These have the names and arguments of R's own, and give their values to a relative 1e-10 in
-#' float64, far tails included. Arguments are broadcast. Inside [tch_lift()], `pnorm()` and its kin
-#' are these functions, and recycle.
+#' float64, far tails included. Arguments are broadcast as in [tch_densities]. Inside [tch_lift()],
+#' `pnorm()` and its kin are these functions, and recycle.
 #'
-#' Each can be differentiated to any order, in the variate and in every continuous parameter.
+#' Each can be differentiated to any order, in the variate and in every continuous parameter, also
+#' in far tails and, from inside, at the edges.
 #' Derivatives by the shapes of the gamma and beta distributions and by `df` have no closed form.
 #' They are differences of order 8 of the logarithm of the smaller tail: the first is right to about
-#' 1e-10, and the second to about 1e-8.
+#' 1e-10, and the second to about 1e-8, or to 1e-4 at a shape of 0.
 #'
 #' The gamma, beta, t, Poisson and binomial distribution functions, `tch_qnorm()`, and elements at
 #' the edges are computed by R on the CPU.
@@ -29,36 +30,6 @@ NULL
 
 # nolint start: object_name_linter.
 
-# The logarithm of a tail, from R. `lower` is 0 or 1, or a tensor of those.
-log_tail <- function(family, x, a, b, lower) {
-  slope <- function(k, y, x, a, b, lower) {
-    slope <- if (k == 1) {
-      operands <- c(list(x, a), if (family != "t") list(b))
-      density <- do.call(log_density, c(paste0("d", family), operands))
-      (2 * lower - 1) * exp(density - y)
-    } else {
-      shape_slope(family, list(x, a, b), k, y, lower)
-    }
-    # Past the end of the support, the tail is constant.
-    tch_where(tch_isnan(slope) & !tch_isnan(y), 0, slope)
-  }
-  with_slopes(paste0("p", family), slope, x, a, b, lower)
-}
-
-# The logarithm of the smaller tail is smooth at the scale of the steps, however far out it is.
-shape_slope <- function(family, arguments, k, y, lower) {
-  side <- as_double(tch_where(tch_gt(y, log(0.5)), 1 - lower, lower))
-  smaller <- do.call(log_tail, c(family, arguments, list(side)))
-  shape <- tch_clone(tch_detach(arguments[[k]]))
-  step <- 0.02 * if (family == "t") shape else tch_minimum(shape, sqrt(shape))
-  across <- function(values) array(values, c(8, rep(1, max(ndim_of(y), 1))))
-  arguments[[k]] <- tch_add(arguments[[k]], tch_mul(step, across(c(1:4, -(1:4)))))
-  weights <- c(4 / 5, -1 / 5, 4 / 105, -1 / 280)
-  tails <- do.call(log_tail, c(family, arguments, list(side)))
-  slope <- reshaped(tch_sum(tch_mul(tails, across(c(weights, -weights))), 1), shape_of(y)) / step
-  tch_where(tch_eq(side, lower), slope, -times_or_zero(exp(smaller - y), slope))
-}
-
 unless_log <- function(logarithm, log) if (log) logarithm else exp(logarithm)
 
 standardized <- function(x, location, scale) {
@@ -72,7 +43,8 @@ normal_tail <- function(z, log) {
   if (!log) return(.External(C_apply, "ndtr", z))
   smaller <- .External(C_apply, "ndtr", -folded(z))
   near <- tch_where(tch_ge(z, 0), log1p(-smaller), log(smaller))
-  if (all(z > -35)) near else tch_where(tch_gt(z, -35), near, log_tail("norm", z, 0, 1, 1))
+  is_near <- tch_gt(z, -20)
+  if (all(is_near)) near else tch_where(is_near, near, tch_log_ndtr(z))
 }
 
 # From minus the logarithm of the upper tail.
@@ -88,49 +60,55 @@ count_below <- function(x) floor(tch_clone(tch_detach(x)) + 1e-7)
 # Each gives the parts for settled().
 tails <- list(
   pnorm = function(x, mean, sd, lower, log) {
-    list(normal_tail(signed(standardized(x, mean, sd), lower), log), sd > 0)
+    list(normal_tail(signed(standardized(x, mean, sd), lower), log), is_above(sd, 0))
   },
-  plnorm = function(x, mean, sd, lower, log) tails$pnorm(log(x), mean, sd, lower, log),
+  plnorm = function(x, mean, sd, lower, log) {
+    tails$pnorm(tch_where(tch_le(x, 0), -Inf, log(x)), mean, sd, lower, log)
+  },
   pexp = function(x, rate, unused, lower, log) {
-    list(hazard_tail(tch_clamp(x, min = 0) * rate, lower, log), rate > 0)
+    list(hazard_tail(tch_clamp(x, min = 0) * rate, lower, log), is_above(rate, 0))
   },
   plogis = function(x, location, scale, lower, log) {
     z <- signed(standardized(x, location, scale), lower)
-    list(if (log) -tch_softplus(-z, threshold = 40) else tch_sigmoid(z), scale > 0)
+    list(if (log) tch_logsigmoid(z) else tch_sigmoid(z), is_above(scale, 0))
   },
   pweibull = function(x, shape, scale, lower, log) {
-    list(hazard_tail((tch_clamp(x, min = 0) / scale)^shape, lower, log), shape > 0, scale > 0)
+    hazard <- (tch_clamp(x, min = 0) / scale)^shape
+    list(hazard_tail(hazard, lower, log), is_above(shape, 0), is_above(scale, 0))
   },
   pcauchy = function(x, location, scale, lower, log) {
     z <- signed(standardized(x, location, scale), lower)
     value <- tch_atan2(1, -z) / pi
     if (log) value <- tch_where(tch_gt(z, 0), log1p(-tch_atan2(1, z) / pi), log(value))
-    list(value, scale > 0)
+    list(value, is_above(scale, 0))
   },
-  pgamma = function(x, shape, scale, lower, log) {
-    list(unless_log(log_tail("gamma", x / scale, shape, 1, lower + 0), log), scale > 0)
+  pgamma = function(x, shape, scale, lower, log, rate = 1 / scale) {
+    list(tail_of("gamma", x * rate, shape, 1, lower, log), is_above(scale, 0))
   },
-  pbeta = function(x, a, b, lower, log) list(unless_log(log_tail("beta", x, a, b, lower + 0), log)),
-  pt = function(x, df, unused, lower, log) {
-    list(unless_log(log_tail("t", x, df, 0, lower + 0), log))
-  },
+  pbeta = function(x, a, b, lower, log) list(tail_of("beta", x, a, b, lower, log)),
+  pt = function(x, df, unused, lower, log) list(tail_of("t", x, df, 0, lower, log)),
   ppois = function(x, lambda, unused, lower, log) {
     k <- count_below(x)
-    tail <- log_tail("gamma", 0 * k + lambda, k + 1, 1, 1 - lower)
-    list(unless_log(tail, log), k >= 0, lambda >= 0)
+    tail <- tail_of("gamma", 0 * k + lambda, k + 1, 1, !lower, log)
+    list(tail, is_at_least(k, 0), is_at_least(lambda, 0))
   },
   pbinom = function(x, size, prob, lower, log) {
     k <- count_below(x)
-    tail <- log_tail("beta", 0 * k + prob, k + 1, size - k, 1 - lower)
-    list(unless_log(tail, log), k >= 0, k < size, is_count(size), prob >= 0 & prob <= 1)
+    tail <- tail_of("beta", 0 * k + prob, k + 1, size - k, !lower, log)
+    list(tail, is_at_least(k, 0), is_above(size, k), is_count(size), is_share(prob))
   }
 )
 
 probability_of <- function(name, arguments, lower, log, convert = list) {
   lower <- check_flag(lower, "lower.tail")
   log <- check_flag(log, "log.p")
-  evaluate <- function(x, a, b = 0) {
-    settled(tails[[name]](x, a, b, lower, log), unless_log(in_r(name, x, a, b, lower + 0), log))
+  evaluate <- function(x, a, b = 0, ...) {
+    # The logarithm of a tail that vanishes at an edge has an infinite slope.
+    slopes <- function(value, exact) {
+      tch_where(tch_eq(value, exact) & tch_isfinite(x), value, finite_slopes(value, exact))
+    }
+    parts <- suppressWarnings(tails[[name]](x, a, b, lower, log, ...))
+    settled(parts, unless_log(in_r(name, x, a, b, lower + 0), log), slopes)
   }
   in_float64(arguments, function(...) do.call(evaluate, convert(...)))
 }
@@ -138,13 +116,15 @@ probability_of <- function(name, arguments, lower, log, convert = list) {
 # Of the distribution with location 0 and scale 1, from its lower tail.
 standard_quantiles <- list(
   qnorm = function(p, log) {
-    slope <- function(k, y, p, ...) exp(0.5 * y^2 + log_root_two_pi + if (log) p else 0)
-    with_slopes("qnorm", slope, p, 0, 1, 1 + 2 * log)
+    slope <- function(k, y, p) {
+      if (log) 1 / .External(C_apply, "normal_ratio", -y, 0L) else exp(0.5 * y^2 + log_root_two_pi)
+    }
+    with_slopes(in_r("qnorm", p, 0, 1, 1 + 2 * log), slope, p)
   },
   qlogis = function(p, log) if (log) p - hazard_tail(-p, TRUE, TRUE) else tch_logit(p),
   qcauchy = function(p, log) {
-    slope <- function(k, y, p, ...) pi * (1 + y^2) * if (log) exp(p) else 1
-    with_slopes("qcauchy", slope, p, 0, 1, 1 + 2 * log)
+    slope <- function(k, y, p) pi * if (log) exp(p) + y * (y * exp(p)) else 1 + y^2
+    with_slopes(in_r("qcauchy", p, 0, 1, 1 + 2 * log), slope, p)
   }
 )
 
@@ -152,10 +132,11 @@ quantile_of <- function(name, arguments, lower, log) {
   lower <- check_flag(lower, "lower.tail")
   log <- check_flag(log, "log.p")
   in_float64(arguments, function(p, location, scale) {
-    settled(
-      list(location + scale * signed(standard_quantiles[[name]](p, log), lower), scale >= 0),
-      in_r(name, p, location, scale, lower + 2 * log)
-    )
+    value <- suppressWarnings(location + scale * signed(standard_quantiles[[name]](p, log), lower))
+    # The slope of an infinite quantile is infinite too.
+    slopes <- function(value, exact) tch_where(tch_eq(value, exact), value, 0)
+    exact <- function() in_r(name, p, location, scale, lower + 2 * log)
+    settled(list(value, is_at_least(scale, 0)), exact(), slopes)
   })
 }
 

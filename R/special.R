@@ -14,7 +14,10 @@
 #' @export
 tch_lbeta <- function(a, b) {
   in_float64(list(a = a, b = b), function(a, b) {
-    settled(list(log_beta(a, b), a > 0, b > 0, a + b <= 50), in_r("lbeta", a, b))
+    settled(
+      list(log_beta(a, b), is_above(a, 0.01), is_above(b, 0.01), is_at_least(50, a + b)),
+      in_r("lbeta", a, b), score_slopes, "lbeta", a, b
+    )
   })
 }
 
@@ -23,8 +26,8 @@ tch_lbeta <- function(a, b) {
 tch_lchoose <- function(n, k) {
   in_float64(list(n = n, k = k), function(n, k) {
     settled(
-      list(log_choose(n, round(k)), is_count(k), k <= n, n <= largest_ordinary),
-      in_r("lchoose", n, k)
+      list(log_choose(n, round(k)), is_count(k), is_at_least(n, k), is_ordinary(n)),
+      in_r("lchoose", n, k), score_slopes, "lchoose", n, k
     )
   })
 }
@@ -41,15 +44,25 @@ bessel <- function(name, sign, x, nu, is_scaled) {
     neighbours <- lapply(list(nu - 1, nu + 1), bessel, name = name, sign = sign, x = x, is_scaled)
     sign * ((neighbours[[1]] + neighbours[[2]]) / 2 - if (is_scaled) y else 0)
   }
-  with_slopes(name, slope, x, nu, is_scaled + 0)
+  with_slopes(in_r(name, x, nu, is_scaled + 0), slope, x, nu)
+}
+
+# Far out, a scaled function is so close to its neighbours that their difference has no digits left.
+# This is its asymptotic series.
+far_bessel <- function(sign, x, nu) {
+  series <- 1
+  for (k in 4:1) series <- 1 - sign * series * (4 * nu^2 - (2 * k - 1)^2) / (8 * k * x)
+  series / sqrt(2 * pi^sign * x)
 }
 
 bessel_of <- function(name, sign, x, nu, is_scaled) {
   is_scaled <- check_flag(is_scaled, "expon.scaled")
   in_float64(list(x = x, nu = refuse_tracked(nu, "nu")), function(x, nu) {
     # R's routines take time and memory in proportion to the order.
-    if (any(abs(nu) > 1e6, na.rm = TRUE)) abort("value", "`nu` must be from -1e6 to 1e6.")
-    bessel(name, sign, x, nu, is_scaled)
+    if (any(is_above(abs(nu), 1e6))) abort("value", "`nu` must be from -1e6 to 1e6.")
+    value <- bessel(name, sign, x, nu, is_scaled)
+    if (!is_scaled || !requires_grad(value)) return(value)
+    replace_slopes(value, tch_gt(x, 1e3 * (1 + nu^2)) & tch_gt(value, 0), far_bessel(sign, x, nu))
   })
 }
 

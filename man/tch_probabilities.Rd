@@ -64,14 +64,15 @@ A tensor with the float dtype of the arguments.
 }
 \description{
 These have the names and arguments of R's own, and give their values to a relative 1e-10 in
-float64, far tails included. Arguments are broadcast. Inside \code{\link[=tch_lift]{tch_lift()}}, \code{pnorm()} and its kin
-are these functions, and recycle.
+float64, far tails included. Arguments are broadcast as in \link{tch_densities}. Inside \code{\link[=tch_lift]{tch_lift()}},
+\code{pnorm()} and its kin are these functions, and recycle.
 }
 \details{
-Each can be differentiated to any order, in the variate and in every continuous parameter.
+Each can be differentiated to any order, in the variate and in every continuous parameter, also
+in far tails and, from inside, at the edges.
 Derivatives by the shapes of the gamma and beta distributions and by \code{df} have no closed form.
 They are differences of order 8 of the logarithm of the smaller tail: the first is right to about
-1e-10, and the second to about 1e-8.
+1e-10, and the second to about 1e-8, or to 1e-4 at a shape of 0.
 
 The gamma, beta, t, Poisson and binomial distribution functions, \code{tch_qnorm()}, and elements at
 the edges are computed by R on the CPU.

@@ -19,9 +19,9 @@ enum { NODES_BETWEEN_LOOKS = 1024 };
 typedef struct ag_entry {
   struct ag_entry *ports, *next_port; // those of its ports that have a gradient
   ct_node *node;
-  ct_tensor *grad;
+  ct_tensor *grad, *tangents[AG_MOST_TANGENTS];
   int64_t links; // where the places of its inputs start
-  bool is_wanted, passes_on;
+  bool is_wanted, passes_on, is_all_used;
 } entry;
 
 typedef struct {
@@ -50,16 +50,26 @@ static entry *entry_at(const run *r, int64_t place) {
   return (entry *)r->entries.items + place;
 }
 
-static void set_grad(entry *at, ct_tensor *grad) {
-  ct_tensor *old = at->grad;
-  at->grad = grad ? ct_retain(grad) : NULL;
+static void hold_in(ct_tensor **place, ct_tensor *x) {
+  ct_tensor *old = *place;
+  *place = x ? ct_retain(x) : NULL;
   if (old)
     ct_release(old);
+}
+
+static void set_grad(entry *at, ct_tensor *grad) {
+  hold_in(&at->grad, grad);
+}
+
+static void set_tangents(entry *at, ct_tensor *const *tangents) {
+  for (int i = 0; i < AG_MOST_TANGENTS; i++)
+    hold_in(&at->tangents[i], tangents ? tangents[i] : NULL);
 }
 
 static void end_run(run *r) {
   for (int64_t place = 0; place < r->entries.count; place++) {
     set_grad(entry_at(r, place), NULL);
+    set_tangents(entry_at(r, place), NULL);
     ag_release(entry_at(r, place)->node);
   }
   free(r->entries.items);
@@ -183,6 +193,15 @@ ct_tensor *ag_claim_total(ag_pass *pass, int i) {
   return claim(pass->inputs[i]);
 }
 
+void ag_note_all_used(ag_pass *pass, int i) {
+  if (pass->is_all_used && pass->inputs[i])
+    pass->inputs[i]->is_all_used = true;
+}
+
+void ag_leave_tangents(ag_pass *pass, int i, ct_tensor *const *tangents) {
+  set_tangents(pass->inputs[i], tangents);
+}
+
 // Each in a scope of its own, so that nothing that it made on the way still shares the gradient.
 void ag_each_input(ag_pass *pass, ct_tensor *(*rule)(ag_pass *pass, int i)) {
   for (int i = pass->node->count - 1; i >= 0; i--) {
@@ -218,8 +237,9 @@ static bool apply_backward(const run *r, entry *at) {
   bool conjugates = (node->operation->flags & CT_HOLOMORPHIC) && ct_is_complex(node->dtype);
   if (conjugates && !(grads[0] = ag_conj(grads[0])))
     return false;
-  ag_pass pass = {node,  node->arguments,    grads[0],
-                  grads, (ct_tensor **)work, (entry **)work + node->count};
+  ag_pass pass = {node,         node->arguments,    grads[0],
+                  grads,        (ct_tensor **)work, (entry **)work + node->count,
+                  at->tangents, at->is_all_used};
   for (int i = 0; i < node->count; i++)
     pass.inputs[i] = needed_input(r, at, i);
   node->operation->backward(&pass);
@@ -341,6 +361,7 @@ static bool execute(run *r, const ag_request *request) {
   for (int i = 0; i < request->count; i++) {
     if (!add_to(entry_at(r, places[i]), seed_of(request->outputs[i], request->seeds[i])))
       return false;
+    entry_at(r, places[i])->is_all_used |= ct_numel(request->outputs[i]) == 1;
   }
   for (int64_t place = r->entries.count - 1; place >= 0; place--) {
     bool ran = run_entry(r, entry_at(r, place), request);

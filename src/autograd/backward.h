@@ -18,6 +18,8 @@ typedef struct {
 
 bool ag_backward(const ag_request *request);
 
+enum { AG_MOST_TANGENTS = 2 };
+
 // What a descriptor's backward function is given. For each input that ag_wants(), it sets one of
 // `gradients`, or leaves it NULL on failure. A gradient may have a shape that its input broadcasts
 // to, and any dtype and device. It is made with ag_ functions, so that it can be differentiated in
@@ -28,12 +30,22 @@ struct ag_pass {
   ct_tensor *grad;         // of the first result; it may be written to if only the scope holds it
   ct_tensor *const *grads; // of each result, or NULL for one that has none
   ct_tensor **gradients;
-  struct ag_entry **inputs; // for the functions below
+  struct ag_entry **inputs;   // for the functions below
+  ct_tensor *const *tangents; // of the inputs, or NULLs; see ops/corner.c
+  // Whether the output is known to depend on every element of the result. A zero in `grad` is then
+  // no sign of a value that is not used, and does not settle a product with an infinite slope.
+  bool is_all_used;
 };
 
 static inline bool ag_wants(const ag_pass *pass, int i) {
   return pass->inputs[i] != NULL;
 }
+
+// Says that the result depends on every element of input `i`.
+void ag_note_all_used(ag_pass *pass, int i);
+
+// Leaves `tangents` for the backward function of input `i`, which is wanted.
+void ag_leave_tangents(ag_pass *pass, int i, ct_tensor *const *tangents);
 
 // Sets each wanted gradient by `rule`, from the last input to the first.
 void ag_each_input(ag_pass *pass, ct_tensor *(*rule)(ag_pass *pass, int i));

@@ -274,6 +274,13 @@ ct_tensor *ag_result(ct_node *node, int k) {
   return widened(x);
 }
 
+ct_tensor *ag_placeholder(ct_node *node) {
+  ct_tensor *x = ct_unallocated(node->device, node->dtype, &node->shape, ct_row_major());
+  if (x)
+    set_node(x, ag_retain(node));
+  return x;
+}
+
 // For tapes
 
 int64_t ag_next_serial(void) {

@@ -67,6 +67,9 @@ static inline ct_dtype ag_gradient_dtype(const ct_node *node) {
 ct_tensor *ag_input(ct_node *node, int i);
 ct_tensor *ag_result(ct_node *node, int k);
 
+// A tensor without values, whose history is `node`.
+ct_tensor *ag_placeholder(ct_node *node);
+
 static inline ct_tensor *ag_output(ct_node *node) {
   return ag_result(node, 0);
 }

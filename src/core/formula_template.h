@@ -60,6 +60,12 @@ CT_INLINE T FN(softplus)(T a, T beta, T threshold) {
   return scaled > threshold ? a : smooth;
 }
 
+// From the argument, because 1 - sigmoid(a) has no digits left for a large one.
+CT_INLINE T FN(sigmoid_slope)(T a) {
+  T small = FN(exp)(-LIBM(fabs)(a));
+  return small / ((1 + small) * (1 + small));
+}
+
 CT_INLINE T FN(logaddexp)(T a, T b) {
   T gap = a == b ? (T)0 : LIBM(fabs)(a - b);
   return FN(maximum)(a, b) + FN(log1p)(FN(exp)(-gap));

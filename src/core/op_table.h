@@ -27,6 +27,7 @@ BOTH(mul, 2, EXACT, a * b, (U)a * (U)b)
 REAL(div, 2, FLOAT, a / b)
 REAL(chain_mul, 2, FLOAT, CT_CHAIN_MUL(a, b))
 REAL(chain_div, 2, FLOAT, CT_CHAIN_DIV(a, b))
+REAL(revalued, 2, FLOAT, b)
 BOTH(trunc_divide, 2, EXACT, LIBM(trunc)(a / b), ct_int_trunc_divide(a, b))
 /// arithmetic (input, other) The quotient, rounded down.
 BOTH(floor_divide, 2, EXACT, FN(floor_divide)(a, b), ct_int_floor_divide(a, b))
@@ -142,12 +143,15 @@ REAL(i0, 1, FLOAT, ct_bessel_i(a, 0))
 REAL(i1, 1, FLOAT, ct_bessel_i(a, 1))
 REAL(normal_log_density, 3, FLOAT, FN(normal_log_density)(a, b, c))
 REAL(r_digamma, 1, FLOAT, tame || CT_IS_ORDINARY(a) ? ct_positive_digamma(a) : a == 0 ? NAN : ct_digamma(a))
+REAL(normal_ratio, 2, FLOAT, ct_normal_ratio(a, b))
+REAL(digamma_gap, 3, FLOAT, ct_digamma_gap(a, b, c))
 REAL(trigamma, 1, FLOAT, ct_trigamma(a))
 REAL(polygamma, 2, FLOAT, ct_polygamma(a, b))
 REAL(gamma, 1, FLOAT, a == 0 ? NAN : tgamma(a))
 
 /// activation (input) `1 / (1 + exp(-input))`.
 REAL(sigmoid, 1, FLOAT, FN(sigmoid)(a))
+REAL(sigmoid_slope, 1, FLOAT, FN(sigmoid_slope)(a))
 //* activation (input, eps = NULL) `log(input / (1 - input))`.
 REAL(logit, 1, FLOAT, FN(log)(a / (1 - a)))
 REAL(clamped_logit, 2, FLOAT, FN(clamped_logit)(a, b))

@@ -97,6 +97,53 @@ CT_SPECIAL double ct_log_ndtr(double x) {
   return x < -1 ? log(ct_erfcx(-scaled) / 2) - x * (x / 2) : log1p(-erfc(scaled) / 2);
 }
 
+// The ratios obey r[n] = n / (x + r[n + 1]). That is stable downwards for a large x, as a continued
+// fraction, and upwards otherwise.
+CT_SPECIAL double ct_normal_ratio(double x, double n) {
+  double ratio = 0;
+  if (x > 4) {
+    for (int k = (int)n + 10 + (int)(600 / (x * x)); k > 0 && k >= n; k--)
+      ratio = k / (x + ratio);
+    return n == 0 ? x + ratio : ratio;
+  }
+  ratio = sqrt(2 / pi) / ct_erfcx(x * sqrt(0.5));
+  for (int k = 0; k < n; k++)
+    ratio = (k == 0 ? ratio : k / ratio) - x;
+  return ratio;
+}
+
+// a^-power - (a + b)^-power, as a sum of positive terms.
+static double power_gap(double a, double b, int power) {
+  double near = 1 / a, far = 1 / (a + b), scale = near / (1 + a / b), gap = scale;
+  for (int k = 1; k < power; k++) {
+    scale *= near;
+    gap = gap * far + scale;
+  }
+  return gap;
+}
+
+// Each term of the recurrence and of the asymptotic series is a power, whose gap does not cancel.
+CT_SPECIAL double ct_digamma_gap(double a, double b, double n) {
+  if (!(a >= 0 && b >= 0) || b == 0)
+    return b == 0 ? 0 : a + b + NAN;
+  const int order = (int)n, steps = a < ASYMPTOTIC + n ? (int)(ASYMPTOTIC + n - a) + 1 : 0;
+  const double far = a + steps;
+  double total = power_gap(far, b, order + 1) / 2, factor = 1, signed_factorial = 1;
+  for (int k = 1; k <= BERNOULLI_COUNT; k++) {
+    factor *= (k == 1 ? 1 : n + 2 * k - 2) * (n + 2 * k - 1) / ((2 * k - 1) * 2 * k);
+    total += bernoulli[k - 1] * factor * power_gap(far, b, order + 2 * k);
+  }
+  for (int k = 0; k < steps; k++)
+    total += power_gap(a + k, b, order + 1);
+  if (steps > 0 && order == 0)
+    total -= log1p(steps / a / (1 + far / b));
+  else if (steps > 0)
+    total -= (power_gap(a, b, order) - power_gap(far, b, order)) / n;
+  for (int k = 1; k <= order; k++)
+    signed_factorial *= -k;
+  return signed_factorial * total;
+}
+
 // In the tails, Newton's method on the logarithm.
 CT_SPECIAL double ct_ndtri(double p) {
   double tail = p > 0.5 ? 1 - p : p;

@@ -55,7 +55,17 @@ static void finish_class_gradient(char *row, int64_t n, int64_t class, const voi
                                   ct_dtype dtype) {
   const int64_t size = ct_dtype_size(dtype);
   ct_value repeated[CT_BLOCK];
-  store(row + class * size, ct_load_double(row + class * size, dtype) - 1, dtype);
+  double gap = ct_load_double(row + class * size, dtype) - 1;
+  // Near 1, a probability has lost the digits of that gap. The other probabilities have them.
+  if (gap > -0.01) {
+    ct_accumulator others = {0};
+    store(row + class * size, 0, dtype);
+    for (int64_t at = 0; at < n; at += CT_BLOCK)
+      ct_active_kernels->folds[CT_REDUCE_SUM][dtype](
+          &others, NULL, (ct_rows){row + at * size, 1, ct_min(CT_BLOCK, n - at), n}, 0);
+    gap = -others.real;
+  }
+  store(row + class * size, gap, dtype);
   ct_repeat(repeated, grad, (int)ct_min(n, CT_BLOCK), (int)size);
   for (int64_t at = 0; at < n; at += CT_BLOCK)
     ct_active_kernels->ops[CT_OP_chain_mul][dtype](row + at * size,

@@ -19,6 +19,7 @@ typedef struct {
 
 static void pass_on(ag_pass *pass) {
   pass->gradients[0] = pass->grad;
+  ag_note_all_used(pass, 0);
 }
 
 static ct_tensor *copy_by(const ct_operation *operation, ct_tensor *x, const void *arguments) {

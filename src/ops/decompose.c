@@ -1,6 +1,7 @@
 // Decompositions and determinants. In the rules, A' is the conjugate transpose of A, and G the
 // gradient of the result.
 #include <float.h>
+#include <math.h>
 
 #include "compute/complex.h"
 #include "compute/elementwise.h"
@@ -134,20 +135,55 @@ DECOMPOSITION(qr, 0, CT_PARAMETERS(CT_INPUT(TENSOR, A), CT_FIELD(FLAG, options, 
 
 // Singular values and eigenvalues
 
-// (B'G - G'B)[j, k] / (values[k] - values[j]): how the basis B turns. Where two values are equal,
-// 0 / 0 stays NaN: its limit is not 0 in a second derivative.
-static ct_tensor *turning(ct_tensor *basis, ct_tensor *grad, ct_tensor *values) {
-  ct_tensor *inner = MM(T(basis), grad), *gaps = ag_sub(as_row(values), T(as_row(values)));
-  return ag_binary(CT_OP_div, ag_sub(inner, T(inner)), ag_add(gaps, identity_for(gaps)));
+// Which pairs of `values` are so close that a quotient by their `gaps` would have no digits left.
+// A pair does not count if no gradient has reached its two `vectors` or its two values.
+static ct_tensor *near_ties(const ct_node *node, ct_tensor *values, ct_tensor *gaps,
+                            ct_tensor *for_vectors, ct_tensor *for_values) {
+  if (!values || !for_vectors)
+    return NULL;
+  bool is_double = node->dtype == CT_FLOAT64 || node->dtype == CT_COMPLEX128;
+  ct_dims along = ct_dim_bit(values->shape.ndim - 1);
+  ct_tensor *sizes = ct_unary(CT_OP_abs, values);
+  ct_tensor *noise =
+      ct_binary(CT_OP_mul, ct_sum(sizes, along, true, CT_AUTO), ct_scalar(4 * DBL_EPSILON));
+  ct_tensor *limits = ct_binary(
+      CT_OP_add, ct_binary(CT_OP_mul, sizes, ct_scalar(is_double ? 1e-10 : 16 * FLT_EPSILON)),
+      noise);
+  ct_tensor *is_used = ct_any(for_vectors, along, false);
+  if (for_values)
+    is_used = ct_binary(CT_OP_logical_or, is_used, for_values);
+  is_used = as_row(is_used);
+  return ct_binary(CT_OP_logical_and,
+                   ct_binary(CT_OP_le, ct_unary(CT_OP_abs, gaps), as_row(limits)),
+                   ct_binary(CT_OP_logical_or, is_used, ag_swap_last(is_used)));
+}
+
+// values[k] - values[j] at [j, k], as a divisor: 1 on the diagonal, and NaN for values that are
+// tied or nearly so. There 0 / 0 has a limit that the gradients of the vectors and values do not
+// tell.
+static ct_tensor *gaps_between(const ct_node *node, ct_tensor *values, ct_tensor *for_vectors,
+                               ct_tensor *for_values) {
+  ct_tensor *gaps = ag_sub(as_row(values), ag_swap_last(as_row(values)));
+  ct_tensor *is_tied = ct_binary(CT_OP_logical_or, ct_binary(CT_OP_eq, gaps, ct_scalar(0)),
+                                 near_ties(node, values, gaps, for_vectors, for_values));
+  return ag_where(identity_for(gaps), ct_scalar(1), ag_where(is_tied, ct_scalar(NAN), gaps));
+}
+
+// (B'G - G'B) / gaps: how the basis B turns.
+static ct_tensor *turning(ct_tensor *basis, ct_tensor *grad, ct_tensor *gaps) {
+  ct_tensor *inner = MM(T(basis), grad);
+  return ag_binary(CT_OP_div, ag_sub(inner, T(inner)), gaps);
 }
 
 // The gradient for U, in U S V'. That for V is its mirror image.
-static ct_tensor *left_vectors_rule(ct_tensor *u, ct_tensor *s, ct_tensor *vh, ct_tensor *grad) {
+static ct_tensor *left_vectors_rule(const ag_pass *pass, ct_tensor *u, ct_tensor *s, ct_tensor *vh,
+                                    ct_tensor *grad) {
+  ct_tensor *row = as_row(s), *gaps = gaps_between(pass->node, s, grad, pass->grads[1]);
   if (!u)
     return NULL;
-  ct_tensor *total = MM(u, ag_chain(turning(u, grad, ag_unary(CT_OP_square, s)), as_row(s)));
+  ct_tensor *total = MM(u, ag_mul(turning(u, grad, gaps), ag_over(row, ag_add(row, T(row)))));
   if (ct_rows_of(u) > ct_columns_of(u))
-    total = ag_add(total, ag_over(ag_sub(grad, MM(u, MM(T(u), grad))), as_row(s)));
+    total = ag_add(total, ag_binary(CT_OP_div, ag_sub(grad, MM(u, MM(T(u), grad))), row));
   return MM(total, vh);
 }
 
@@ -165,12 +201,13 @@ static void svd_backward(ag_pass *pass) {
   int64_t k = usv[1]->shape.size[down];
   ct_tensor *u = ag_narrow(usv[0], across, 0, k), *s = usv[1], *vh = ag_narrow(usv[2], down, 0, k);
   if (grads[0] &&
-      !add_term(pass, left_vectors_rule(u, s, vh, defined_part(node, grads[0], across, k))))
+      !add_term(pass, left_vectors_rule(pass, u, s, vh, defined_part(node, grads[0], across, k))))
     return;
   if (grads[1] && !add_term(pass, MM(ag_chain(u, as_row(grads[1])), vh)))
     return;
   if (grads[2])
-    add_term(pass, T(left_vectors_rule(T(vh), s, T(u), T(defined_part(node, grads[2], down, k)))));
+    add_term(pass,
+             T(left_vectors_rule(pass, T(vh), s, T(u), T(defined_part(node, grads[2], down, k)))));
 }
 
 DECOMPOSITION(svd, 0, CT_PARAMETERS(CT_INPUT(TENSOR, A), CT_FIELD(FLAG, options, full_matrices)),
@@ -206,8 +243,10 @@ static void eigh_backward(ag_pass *pass) {
     return;
   if (grads[0] && !add_term(pass, MM(ag_chain(v, as_row(grads[0])), T(v))))
     return;
-  if (grads[1])
-    add_term(pass, MM(MM(v, ag_times(turning(v, grads[1], pair[0]), 0.5)), T(v)));
+  if (!grads[1])
+    return;
+  ct_tensor *gaps = gaps_between(pass->node, pair[0], grads[1], grads[0]);
+  add_term(pass, MM(MM(v, ag_times(turning(v, grads[1], gaps), 0.5)), T(v)));
 }
 
 DECOMPOSITION(eigh, CT_TAKES_COMPLEX,
@@ -227,14 +266,15 @@ static void eig_backward(ag_pass *pass) {
     return;
   ct_tensor *zero = ct_scalar_bool(false), *is_diagonal = identity_for(v), *middle = zero;
   if (grads[1]) {
-    ct_tensor *inner = MM(T(v), grads[1]), *row = as_row(ag_conj(values));
+    ct_tensor *inner = MM(T(v), grads[1]);
     ct_tensor *stretches =
         ag_sum(ag_only(is_diagonal, ag_re(inner)), ct_dim_bit(v->shape.ndim - 2), true, CT_AUTO);
     middle = ag_binary(CT_OP_div, ag_sub(inner, ag_mul(MM(T(v), v), stretches)),
-                       ag_add(ag_sub(row, ag_swap_last(row)), is_diagonal));
+                       gaps_between(pass->node, ag_conj(values), grads[1], grads[0]));
   }
   middle = ag_where(is_diagonal, grads[0] ? as_row(grads[0]) : zero, middle);
-  pass->gradients[0] = ag_solve(T(v), MM(middle, T(v)), 0);
+  // A solve would refuse the NaN of a tie on its right side.
+  pass->gradients[0] = MM(ag_solve(T(v), is_diagonal, 0), MM(middle, T(v)));
 }
 
 DECOMPOSITION(eig, CT_TAKES_COMPLEX, CT_PARAMETERS(CT_INPUT(TENSOR, A)),
@@ -324,8 +364,10 @@ static ct_tensor *cofactors(ct_tensor *a) {
   return ag_chain(as_factor(orientation[0]), MM(ag_chain(usv[0], as_row(others)), usv[2]));
 }
 
+// The derivative of det(A) inv(A)' loses as many digits as the condition number has.
 static void det_backward(ag_pass *pass) {
-  ct_tensor *a = ag_input(pass->node, 0), *inverse = ag_solve(T(a), identity_for(a), DBL_EPSILON);
+  ct_tensor *a = ag_input(pass->node, 0);
+  ct_tensor *inverse = ag_solve(T(a), identity_for(a), ag_is_recording() ? 1e-10 : DBL_EPSILON);
   if (!inverse && ct_last_status() == CT_ERROR_VALUE)
     pass->gradients[0] = ag_chain(as_factor(pass->grad), cofactors(a));
   else

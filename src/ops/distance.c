@@ -19,8 +19,21 @@ static ct_tensor *distances_rule(ag_pass *pass, int i) {
   return ag_sub(ag_chain(ag_input(node, i), totals), ag_matmul(weights, others));
 }
 
+// Points that coincide part as fast as their tangents differ.
+static ct_tensor *distances_excess(ct_node *node, ct_tensor *const *tangents) {
+  ct_tensor *moves[2];
+  for (int i = 0; i < 2; i++) {
+    const ct_tensor *points = node->kept[i];
+    moves[i] =
+        ag_to_device(ag_expand(ag_cast(tangents[i], node->dtype), &points->shape), node->device);
+  }
+  return ag_only(ct_binary(CT_OP_eq, ag_output(node), ct_scalar(0)),
+                 ct_run(node->operation, NULL, 2, moves));
+}
+
 static void distances_backward(ag_pass *pass) {
   ag_each_input(pass, distances_rule);
+  ag_turn_corners(pass, distances_excess);
 }
 
 static ct_tensor *distances_between(ct_invocation *call) {

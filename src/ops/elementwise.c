@@ -45,9 +45,22 @@ static ct_tensor *normal_density(ct_tensor *x) {
   return ag_times(bell(x, 0.5), sqrt(0.5) / ROOT_PI);
 }
 
-// The derivative of the sigmoid that has the value `s`.
-static ct_tensor *sigmoid_slope(ct_tensor *s) {
-  return ag_chain(s, one_minus(s));
+static bool is_complex(const ct_tensor *x) {
+  return x && ct_is_complex(x->dtype);
+}
+
+// Near 1 the square would round the difference away, and near 0 the two factors their derivative.
+static ct_tensor *one_minus_square(ct_tensor *x) {
+  return ag_where(IS(lt, F(abs, x), N(0.5)), one_minus(F(square, x)),
+                  ag_mul(one_minus(x), one_plus(x)));
+}
+
+static ct_tensor *normal_ratio(ct_tensor *x, double order) {
+  return ag_binary(CT_OP_normal_ratio, x, N(order));
+}
+
+static ct_tensor *digamma_gap(ct_tensor *a, ct_tensor *b, ct_tensor *order) {
+  return ag_apply(CT_OP_digamma_gap, (ct_tensor *[CT_MAX_ARITY]){a, b, order});
 }
 
 ct_tensor *ag_div_or_zero(ct_tensor *a, ct_tensor *b) {
@@ -56,7 +69,7 @@ ct_tensor *ag_div_or_zero(ct_tensor *a, ct_tensor *b) {
 }
 
 static ct_tensor *direction_of(ct_tensor *x) {
-  return x && ct_is_complex(x->dtype) ? ag_div_or_zero(x, F(abs, x)) : F(sign, x);
+  return is_complex(x) ? ag_div_or_zero(x, F(abs, x)) : F(sign, x);
 }
 
 // Equal infinities share the gradient.
@@ -80,7 +93,26 @@ static ct_tensor *sinc_slope(ct_tensor *x) {
   return ag_where(is_near, series, ag_over(ag_sub(F(cospi, x), F(sinc, x)), x));
 }
 
-static ct_tensor *power_rule(ct_node *node, ct_tensor *g, int i) {
+// The same for the Bessel function.
+static ct_tensor *i1_slope(ct_tensor *x) {
+  ct_tensor *square = F(square, x);
+  ct_tensor *series = ag_chain(square, ag_add(ag_times(square, 5.0 / 384), N(3.0 / 16)));
+  return ag_where(IS(lt, F(abs, x), N(0.003)), ag_add(series, N(0.5)),
+                  ag_sub(F(i0, x), ag_over(F(i1, x), x)));
+}
+
+// The product and the quotient for a slope that is infinite at 0. If every element is used, a zero
+// in `g` is a slope too, as that of the square in sqrt(x)^2, and their product is not known.
+static ct_tensor *steep_times(const ag_pass *pass, ct_tensor *g, ct_tensor *slope) {
+  return pass->is_all_used ? ag_mul(g, slope) : ag_chain(g, slope);
+}
+
+static ct_tensor *steep_over(const ag_pass *pass, ct_tensor *g, ct_tensor *x) {
+  return pass->is_all_used ? ag_binary(CT_OP_div, g, x) : ag_over(g, x);
+}
+
+static ct_tensor *power_rule(const ag_pass *pass, ct_tensor *g, int i) {
+  ct_node *node = pass->node;
   ct_tensor *a = WIDE(A), *b = B;
   if (!a || !b)
     return NULL;
@@ -88,7 +120,9 @@ static ct_tensor *power_rule(ct_node *node, ct_tensor *g, int i) {
     double power = ct_load_double(ct_data(b), b->dtype);
     if (power == 0)
       return ag_zeros(&node->shape, node->dtype);
-    return ag_chain(ag_times(g, power), power == 2 ? a : ag_binary(CT_OP_pow, a, N(power - 1)));
+    ct_tensor *slope = power == 2 ? a : ag_binary(CT_OP_pow, a, N(power - 1));
+    g = ag_times(g, power);
+    return power < 1 ? steep_times(pass, g, slope) : ag_chain(g, slope);
   }
   // At a base of 0 the limits are 0, for an exponent of 0 and from 0 up. The base is replaced
   // there, so that no infinity reaches a higher derivative.
@@ -116,20 +150,27 @@ static ct_tensor *clamp_rule(ct_node *node, ct_tensor *g, int i) {
 static ct_tensor *softplus_rule(ct_node *node, ct_tensor *g, int i) {
   if (i == 2)
     return ag_zeros(&node->shape, node->dtype);
-  ct_tensor *scaled = ag_chain(A, B),
-            *slope = ag_where(IS(gt, scaled, C), N(1), F(sigmoid, scaled));
+  ct_tensor *scaled = ag_chain(A, B), *is_linear = IS(gt, scaled, C);
   if (i == 0)
-    return ag_chain(g, slope);
-  ct_tensor *y = ag_apply(CT_OP_softplus, (ct_tensor *[CT_MAX_ARITY]){A, B, C});
-  return ag_over(ag_chain(g, ag_sub(ag_chain(A, slope), y)), B);
+    return ag_chain(g, ag_where(is_linear, N(1), F(sigmoid, scaled)));
+  // u sigmoid(u) - softplus(u) is even, and does not cancel for a negative u.
+  ct_tensor *u = ag_where(IS(gt, scaled, N(0)), F(neg, scaled), scaled);
+  ct_tensor *slope = ag_sub(ag_chain(u, F(sigmoid, u)), F(log1p, F(exp, u)));
+  return ag_over(ag_chain(ag_where(is_linear, N(0), g), slope), F(square, WIDE(B)));
+}
+
+// sigmoid(x) - target, by the smaller tail of the sigmoid.
+static ct_tensor *logistic_residual(ct_tensor *x, ct_tensor *target) {
+  ct_tensor *is_high = IS(gt, x, N(0)), *tail = F(sigmoid, ag_where(is_high, F(neg, x), x));
+  return ag_where(is_high, ag_sub(one_minus(target), tail), ag_sub(tail, target));
 }
 
 static ct_tensor *gelu_tanh_slope(ct_tensor *x) {
   const double linear = 1.5957691216057308, cubic = linear * 0.044715;
   ct_tensor *square = F(square, x);
-  ct_tensor *s = F(sigmoid, ag_chain(x, ag_add(ag_times(square, cubic), N(linear))));
+  ct_tensor *u = ag_chain(x, ag_add(ag_times(square, cubic), N(linear)));
   ct_tensor *inner = ag_chain(x, ag_add(ag_times(square, 3 * cubic), N(linear)));
-  return ag_add(s, ag_chain(sigmoid_slope(s), inner));
+  return ag_add(F(sigmoid, u), ag_chain(F(sigmoid_slope, u), inner));
 }
 
 static ct_tensor *nan_to_num_rule(ct_node *node, ct_tensor *g, int i) {
@@ -155,46 +196,54 @@ static ct_tensor *normal_rule(ct_node *node, ct_tensor *g, int i) {
   return i == 2 ? ag_sub(ag_chain(by_mean, z), scaled) : negated_unless(i == 1, by_mean);
 }
 
-static ct_tensor *rule(ct_node *node, ct_tensor *g, int i) {
+static ct_tensor *rule(const ag_pass *pass, int i) {
+  ct_node *node = pass->node;
+  ct_tensor *g = pass->grad;
   ct_op op = (ct_op)(node->operation - operations);
   // clang-format off
   switch (op) {
   case CT_OP_add: case CT_OP_frac: return g;
+  case CT_OP_revalued: return i == 0 ? g : ag_zeros(&node->shape, node->dtype);
   case CT_OP_sub: return negated_unless(i == 0, g);
   case CT_OP_neg: return F(neg, g);
   case CT_OP_mul: case CT_OP_chain_mul: return times_others(node, g, i, 0);
   case CT_OP_add_scaled: case CT_OP_addcmul: return times_others(node, g, i, 1);
   case CT_OP_sub_scaled: return negated_unless(i == 0, times_others(node, g, i, 1));
   case CT_OP_div: case CT_OP_chain_div:
-    return i == 0 ? ag_over(g, B) : F(neg, ag_chain(ag_over(g, B), ag_over(A, B)));
+    if (i == 0)
+      return ag_over(g, B);
+    return F(neg, ag_chain(op == CT_OP_div ? steep_over(pass, g, B) : ag_over(g, B), ag_over(A, B)));
   case CT_OP_addcdiv:
     if (i == 2)
       return F(neg, ag_chain(ag_over(ag_chain(g, D), C), ag_over(B, C)));
     return i == 0 ? g : ag_over(ag_chain(g, i == 1 ? D : B), C);
   case CT_OP_remainder: return i == 0 ? g : F(neg, ag_chain(g, ag_binary(CT_OP_floor_divide, A, B)));
   case CT_OP_fmod: return i == 0 ? g : F(neg, ag_chain(g, ag_binary(CT_OP_trunc_divide, A, B)));
-  case CT_OP_pow: case CT_OP_r_pow: return power_rule(node, g, i);
+  case CT_OP_pow: case CT_OP_r_pow: return power_rule(pass, g, i);
   case CT_OP_abs: return ag_chain(g, direction_of(ag_input(node, 0)));
-  case CT_OP_reciprocal: return F(neg, ag_chain(g, F(square, Y)));
+  case CT_OP_reciprocal: return F(neg, steep_times(pass, steep_times(pass, g, Y), Y));
   case CT_OP_square: return ag_chain(ag_times(g, 2), A);
   case CT_OP_lerp:
     return ag_chain(g, i == 0 ? one_minus(WIDE(C)) : i == 1 ? C : ag_sub(WIDE(B), A));
 
-  case CT_OP_sqrt: return ag_over(g, ag_times(Y, 2));
-  case CT_OP_rsqrt: return ag_chain(ag_times(g, -0.5), ag_binary(CT_OP_pow, Y, N(3)));
+  case CT_OP_sqrt: return steep_over(pass, g, ag_times(Y, 2));
+  case CT_OP_rsqrt: return steep_times(pass, ag_times(g, -0.5), ag_binary(CT_OP_pow, Y, N(3)));
   case CT_OP_exp: return ag_chain(g, Y);
   case CT_OP_expm1: return ag_chain(g, F(exp, A));
-  case CT_OP_log: return ag_over(g, A);
-  case CT_OP_log1p: return ag_over(g, one_plus(A));
-  case CT_OP_log2: return ag_over(g, ag_times(A, log(2)));
-  case CT_OP_log10: return ag_over(g, ag_times(A, log(10)));
+  case CT_OP_log: return steep_over(pass, g, A);
+  case CT_OP_log1p: return steep_over(pass, g, one_plus(A));
+  case CT_OP_log2: return steep_over(pass, g, ag_times(A, log(2)));
+  case CT_OP_log10: return steep_over(pass, g, ag_times(A, log(10)));
 
   case CT_OP_exp2: return ag_chain(ag_times(g, log(2)), F(exp2, A));
   case CT_OP_logaddexp: return logaddexp_rule(g, WIDE(operand(node, i)), operand(node, 1 - i));
   case CT_OP_xlogy: return xlogy_rule(g, i, A, B, F(log, WIDE(B)));
   case CT_OP_xlog1py: return xlogy_rule(g, i, A, one_plus(WIDE(B)), F(log1p, WIDE(B)));
 
-  case CT_OP_hypot: return ag_chain(g, ag_div_or_zero(operand(node, i), ag_binary(CT_OP_hypot, A, B)));
+  case CT_OP_hypot: {
+    ct_tensor *x = operand(node, i), *y = ag_binary(CT_OP_hypot, A, B);
+    return ag_with_tip(ag_chain(g, ag_div_or_zero(x, y)), g, y, x);
+  }
   case CT_OP_copysign:
     return i ? ag_zeros(&node->shape, node->dtype) : ag_chain(g, ag_mul(F(sign, A), IS(copysign, N(1), WIDE(B))));
   case CT_OP_sinc: return ag_chain(g, sinc_slope(A));
@@ -202,17 +251,21 @@ static ct_tensor *rule(ct_node *node, ct_tensor *g, int i) {
   case CT_OP_cos: return F(neg, ag_chain(g, F(sin, A)));
   case CT_OP_tan: return ag_chain(g, one_plus(F(square, Y)));
   case CT_OP_asin: case CT_OP_acos:
-    return negated_unless(op == CT_OP_asin, ag_chain(g, F(rsqrt, one_minus(F(square, A)))));
+    return negated_unless(op == CT_OP_asin, steep_times(pass, g, F(rsqrt, one_minus_square(A))));
   case CT_OP_atan: return ag_over(g, one_plus(F(square, A)));
-  case CT_OP_atan2:
-    return negated_unless(i == 0, ag_div_or_zero(ag_chain(g, operand(node, 1 - i)),
-      ag_add(F(square, WIDE(A)), F(square, WIDE(B)))));
+  case CT_OP_atan2: {
+    ct_tensor *radius = ag_binary(CT_OP_hypot, A, B);
+    ct_tensor *share = ag_div_or_zero(operand(node, 1 - i), radius);
+    return negated_unless(i == 0, ag_div_or_zero(ag_chain(g, share), radius));
+  }
   case CT_OP_sinh: return ag_chain(g, F(cosh, A));
   case CT_OP_cosh: return ag_chain(g, F(sinh, A));
-  case CT_OP_tanh: return ag_chain(g, one_minus(F(square, Y)));
-  case CT_OP_asinh: return ag_chain(g, F(rsqrt, one_plus(F(square, A))));
-  case CT_OP_acosh: return ag_chain(g, ag_mul(F(rsqrt, ag_sub(A, N(1))), F(rsqrt, one_plus(A))));
-  case CT_OP_atanh: return ag_over(g, one_minus(F(square, A)));
+  case CT_OP_tanh: return ag_chain(g, ag_times(F(sigmoid_slope, ag_times(A, 2)), 4));
+  case CT_OP_asinh:
+    return ag_over(g, is_complex(g) ? F(sqrt, one_plus(F(square, A))) : ag_binary(CT_OP_hypot, A, N(1)));
+  case CT_OP_acosh:
+    return steep_times(pass, g, ag_mul(F(rsqrt, ag_sub(A, N(1))), F(rsqrt, one_plus(A))));
+  case CT_OP_atanh: return steep_over(pass, g, one_minus_square(A));
   case CT_OP_sinpi: return ag_chain(ag_times(g, PI), F(cospi, A));
   case CT_OP_cospi: return ag_chain(ag_times(g, -PI), F(sinpi, A));
   case CT_OP_tanpi: return ag_chain(ag_times(g, PI), one_plus(F(square, Y)));
@@ -220,11 +273,24 @@ static ct_tensor *rule(ct_node *node, ct_tensor *g, int i) {
   case CT_OP_erf: return ag_chain(ag_times(g, 2 / ROOT_PI), bell(A, 1));
   case CT_OP_erfc: return ag_chain(ag_times(g, -2 / ROOT_PI), bell(A, 1));
   case CT_OP_erfinv: return ag_chain(ag_times(g, ROOT_PI / 2), bell(Y, -1));
-  case CT_OP_erfcx: return ag_chain(ag_times(g, 2), ag_sub(ag_mul(A, F(erfcx, A)), N(1 / ROOT_PI)));
+  case CT_OP_erfcx:
+    return ag_chain(ag_times(g, -sqrt(2)), ag_chain(F(erfcx, A), normal_ratio(ag_times(A, sqrt(2)), 1)));
   case CT_OP_ndtri: return ag_over(g, normal_density(F(ndtri, A)));
-  case CT_OP_log_ndtr: return ag_over(ag_times(g, sqrt(2) / ROOT_PI), F(erfcx, ag_times(A, -sqrt(0.5))));
+  case CT_OP_log_ndtr: return ag_chain(g, normal_ratio(F(neg, A), 0));
+  case CT_OP_normal_ratio: {
+    // The order is a scalar, here and for the gaps of digamma.
+    double order = ct_load_double(ct_data(B), B->dtype);
+    ct_tensor *y = normal_ratio(A, order), *next = normal_ratio(A, order + 1);
+    return ag_chain(g, ag_chain(y, order == 0 ? next : ag_sub(y, next)));
+  }
+  case CT_OP_digamma_gap: {
+    ct_tensor *next = N(ct_load_double(ct_data(C), C->dtype) + 1);
+    if (i == 0)
+      return ag_chain(g, digamma_gap(A, B, next));
+    return F(neg, ag_chain(g, digamma_gap(ag_add(A, B), N(INFINITY), next)));
+  }
   case CT_OP_i0: return ag_chain(g, F(i1, A));
-  case CT_OP_i1: return ag_chain(g, ag_where(IS(eq, A, N(0)), N(0.5), ag_sub(F(i0, A), ag_over(F(i1, A), A))));
+  case CT_OP_i1: return ag_chain(g, i1_slope(A));
   case CT_OP_ndtr: return ag_chain(g, normal_density(A));
   case CT_OP_normal_log_density: return normal_rule(node, g, i);
   case CT_OP_gamma: return ag_chain(g, ag_chain(F(gamma, A), F(digamma, A)));
@@ -233,10 +299,12 @@ static ct_tensor *rule(ct_node *node, ct_tensor *g, int i) {
   case CT_OP_trigamma: return ag_chain(g, ag_binary(CT_OP_polygamma, A, N(2)));
   case CT_OP_polygamma: return ag_chain(g, ag_binary(CT_OP_polygamma, A, one_plus(WIDE(B))));
 
-  case CT_OP_sigmoid: return ag_chain(g, sigmoid_slope(Y));
-  case CT_OP_logit: return ag_over(g, sigmoid_slope(A));
+  case CT_OP_sigmoid: return ag_chain(g, F(sigmoid_slope, A));
+  case CT_OP_sigmoid_slope:
+    return ag_chain(g, ag_chain(F(sigmoid_slope, A), F(tanh, ag_times(A, -0.5))));
+  case CT_OP_logit: return steep_over(pass, g, ag_chain(A, one_minus(A)));
   case CT_OP_clamped_logit:
-    return ag_div_or_zero(g, ag_only(IS(logical_and, IS(ge, A, B), IS(ge, one_minus(A), B)), sigmoid_slope(A)));
+    return ag_div_or_zero(g, ag_only(IS(logical_and, IS(ge, A, B), IS(ge, one_minus(A), B)), ag_chain(A, one_minus(A))));
   case CT_OP_relu: return ag_where(IS(le, Y, N(0)), N(0), g);
   case CT_OP_leaky_relu:
     return i == 0 ? ag_where(IS(gt, A, N(0)), g, ag_chain(g, B)) : ag_only(IS(le, A, N(0)), ag_chain(g, A));
@@ -247,12 +315,10 @@ static ct_tensor *rule(ct_node *node, ct_tensor *g, int i) {
   case CT_OP_softplus: return softplus_rule(node, g, i);
   case CT_OP_gelu: return ag_chain(g, ag_add(F(ndtr, A), ag_chain(A, normal_density(A))));
   case CT_OP_gelu_tanh: return ag_chain(g, gelu_tanh_slope(A));
-  case CT_OP_silu: {
-    ct_tensor *s = F(sigmoid, A);
-    return ag_chain(g, ag_add(s, ag_chain(A, sigmoid_slope(s))));
-  }
+  case CT_OP_silu: return ag_chain(g, ag_add(F(sigmoid, A), ag_chain(A, F(sigmoid_slope, A))));
   case CT_OP_huber: return ag_chain(g, ag_apply(CT_OP_clamp, (ct_tensor *[CT_MAX_ARITY]){A, F(neg, WIDE(B)), B}));
-  case CT_OP_logistic_loss: return i == 0 ? ag_chain(g, ag_sub(F(sigmoid, A), B)) : F(neg, ag_chain(g, A));
+  case CT_OP_logistic_loss:
+    return i == 0 ? ag_chain(g, logistic_residual(WIDE(A), WIDE(B))) : F(neg, ag_chain(g, A));
 
   case CT_OP_minimum: return extreme_rule(g, operand(node, i), operand(node, 1 - i), CT_OP_gt);
   case CT_OP_maximum: return extreme_rule(g, operand(node, i), operand(node, 1 - i), CT_OP_lt);
@@ -274,17 +340,47 @@ static bool is_step_function(ct_op op) {
          op == CT_OP_r_round || op == CT_OP_signif;
 }
 
+// Whether the result depends on every element of operand `i`. A constant factor may be a mask, but
+// hardly for one number that meets many.
+static bool uses_all(const ct_node *node, ct_op op, int i) {
+  if (op == CT_OP_mul) {
+    const ct_tensor *other = node->kept[1 - i];
+    if (other->is_scalar)
+      return ct_load_double(ct_data(other), other->dtype) != 0;
+    return node->edges[1 - i] ||
+           (ct_shape_numel(&node->edges[i]->shape) == 1 && ct_numel(other) > 1);
+  }
+  return op == CT_OP_add || op == CT_OP_sub || op == CT_OP_div || op == CT_OP_pow ||
+         op == CT_OP_r_pow || op == CT_OP_revalued || op == CT_OP_logaddexp ||
+         op == CT_OP_normal_log_density ||
+         (node->count == 1 && op != CT_OP_relu && !is_step_function(op));
+}
+
+static ct_tensor *corner_excess(ct_node *node, ct_tensor *const *tangents) {
+  ct_op op = (ct_op)(node->operation - operations);
+  if (op == CT_OP_abs)
+    return ag_only(IS(eq, ag_input(node, 0), N(0)), F(abs, tangents[0]));
+  if (op == CT_OP_hypot)
+    return ag_only(IS(eq, IS(hypot, A, B), N(0)), ag_binary(op, tangents[0], tangents[1]));
+  ct_tensor *gap = ag_only(IS(eq, A, B), F(abs, ag_sub(tangents[0], tangents[1])));
+  return ag_times(gap, op == CT_OP_maximum ? 0.5 : -0.5);
+}
+
 static void backward(ag_pass *pass) {
   ct_node *node = pass->node;
-  bool is_flat = is_step_function((ct_op)(node->operation - operations));
+  ct_op op = (ct_op)(node->operation - operations);
   for (int i = node->count - 1; i >= 0; i--) {
     if (!ag_wants(pass, i))
       continue;
     pass->gradients[i] =
-        is_flat ? ag_zeros(&node->edges[i]->shape, node->dtype) : rule(node, pass->grad, i);
+        is_step_function(op) ? ag_zeros(&node->edges[i]->shape, node->dtype) : rule(pass, i);
     if (!pass->gradients[i])
       return;
+    if (uses_all(node, op, i))
+      ag_note_all_used(pass, i);
   }
+  if (op == CT_OP_abs || op == CT_OP_hypot || op == CT_OP_maximum || op == CT_OP_minimum)
+    ag_turn_corners(pass, corner_excess);
 }
 
 // What the rule reads. Keeping every input is always enough for one that does not read Y.
@@ -292,9 +388,10 @@ static bool keeps(const ct_invocation *call, int i) {
   ct_op op = (ct_op)(call->operation - operations);
   // clang-format off
   switch (op) {
-  case CT_OP_add: case CT_OP_sub: case CT_OP_neg: case CT_OP_frac: return false;
+  case CT_OP_add: case CT_OP_sub: case CT_OP_neg: case CT_OP_frac: case CT_OP_revalued:
+    return false;
   case CT_OP_reciprocal: case CT_OP_sqrt: case CT_OP_rsqrt: case CT_OP_exp: case CT_OP_tan:
-  case CT_OP_tanh: case CT_OP_tanpi: case CT_OP_erfinv: case CT_OP_sigmoid: case CT_OP_relu:
+  case CT_OP_tanpi: case CT_OP_erfinv: case CT_OP_relu:
     return i == CT_RESULTS;
   case CT_OP_mul: case CT_OP_chain_mul: return ag_keep_factors(call, i);
   case CT_OP_div: case CT_OP_chain_div: return i == 1 || ag_keep_factors(call, i);

@@ -33,6 +33,7 @@ static ct_tensor *concatenate(ct_invocation *call) {
 static void cat_backward(ag_pass *pass) {
   const placement *a = pass->arguments;
   for (int i = 0; i < pass->node->count; i++) {
+    ag_note_all_used(pass, i);
     if (ag_wants(pass, i) &&
         !(pass->gradients[i] = ag_narrow(pass->grad, a->dim, a->starts[i],
                                          pass->node->edges[i]->shape.size[a->dim])))

@@ -1,6 +1,8 @@
 // Losses that compare each element of the input with one of the target.
 #include "ops/loss.h"
 
+#include <string.h>
+
 #include "compute/checks.h"
 #include "compute/elementwise.h"
 #include "compute/reduce.h"
@@ -150,12 +152,30 @@ static ct_tensor *binary_losses(ct_invocation *call) {
   return losses;
 }
 
+// Whether one of the last few steps that made the probabilities saturates.
+static bool has_saturated_source(const ct_node *node) {
+  for (int step = 0; node && node->operation && step < 8; step++) {
+    if (strcmp(node->operation->name, "sigmoid") == 0 || strcmp(node->operation->name, "tanh") == 0)
+      return true;
+    const ct_node *source = NULL;
+    for (int i = 0; !source && i < node->count; i++)
+      source = node->edges[i];
+    node = source;
+  }
+  return false;
+}
+
+// A sigmoid that has rounded to 1 still has its slope, which the stand-in of 1e12 for an infinite
+// gradient would blow up. The loss is flat there, so it passes on 0, as PyTorch's two steps do.
 static ct_tensor *binary_rule(ag_pass *pass, int i) {
   ct_tensor *p = ag_input(pass->node, 0);
   if (i == 1)
     return ag_chain(pass->grad, ag_sub(log_of_rest(p), bounded(ag_unary(CT_OP_log, p))));
   ct_tensor *variance = ag_mul(p, ag_sub(ct_scalar(1), p));
-  return ag_over(ag_chain(pass->grad, ag_sub(p, ag_input(pass->node, 1))),
+  ct_tensor *grad = pass->grad;
+  if (has_saturated_source(pass->node->edges[0]))
+    grad = ag_only(ct_binary(CT_OP_lt, p, ct_scalar(1)), grad);
+  return ag_over(ag_chain(grad, ag_sub(p, ag_input(pass->node, 1))),
                  ag_binary(CT_OP_clamp_min, variance, ct_scalar(1e-12)));
 }
 

@@ -29,6 +29,7 @@ static ct_tensor *only_matrix(ct_tensor *x) {
 static ct_tensor *matmul_rule(ag_pass *pass, int i) {
   ct_node *node = pass->node;
   ct_tensor *grad = pass->grad;
+  ag_note_all_used(pass, i);
   if (i == 2)
     return grad;
   const ct_shape *own = &node->edges[i]->shape;

@@ -88,6 +88,16 @@ ct_tensor *ag_complex(ct_tensor *re, ct_tensor *im);
 // gradients of `composed`, which gives its first result with ag_ functions.
 void ag_differentiate_composed(ag_pass *pass, ct_tensor *(*composed)(ct_invocation *call));
 
+// corner.c
+
+// How much further the result of `node` moves along the `tangents` of its inputs than its rule
+// says. That is 0 away from its corners.
+typedef ct_tensor *(*ag_excess)(ct_node *node, ct_tensor *const *tangents);
+// For the backward function of an operation with corners, once it has set its gradients.
+void ag_turn_corners(ag_pass *pass, ag_excess excess);
+// For rules: `gradient` of a length `y` by `x`, with the infinite curvature that it has at 0.
+ct_tensor *ag_with_tip(ct_tensor *gradient, ct_tensor *grad, ct_tensor *y, ct_tensor *x);
+
 // host.c
 
 // A copy of the host's `values`. If `missing` is not NULL, it replaces the lowest integer.
@@ -167,8 +177,9 @@ ct_tensor *ag_share_among_ties(const ag_pass *pass, ct_dims dims, ct_tensor *x);
 
 // scan.c
 
-// Whether some have overflowed or underflowed, so that a factor cannot be divided out again.
-bool ag_has_lost_factors(ct_tensor *products, bool *has_lost);
+// Whether one of the `factors` cannot be divided out again. Either some products have overflowed or
+// underflowed, or the rule is recorded and a factor is so small that its derivative would cancel.
+bool ag_has_lost_factors(ct_tensor *factors, ct_tensor *products, bool *has_lost);
 // For each element, the product of the others along `dim`, without dividing.
 ct_tensor *ag_product_of_others(ct_tensor *x, int dim);
 

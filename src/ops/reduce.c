@@ -43,6 +43,7 @@ static ct_tensor *sum_of(ct_invocation *call) {
 
 static void sum_backward(ag_pass *pass) {
   pass->gradients[0] = ag_kept(pass->node, dims_of(pass), pass->grad);
+  ag_note_all_used(pass, 0);
 }
 
 REDUCTION(sum, with_dtype, .flags = CT_TAKES_COMPLEX, .backward = sum_backward);
@@ -59,6 +60,7 @@ static ct_tensor *mean_of(ct_invocation *call) {
 static void mean_backward(ag_pass *pass) {
   double count = (double)ct_shape_count(&pass->node->edges[0]->shape, dims_of(pass));
   pass->gradients[0] = ag_kept(pass->node, dims_of(pass), ag_over(pass->grad, ct_scalar(count)));
+  ag_note_all_used(pass, 0);
 }
 
 REDUCTION(mean, with_dtype, .flags = CT_TAKES_COMPLEX, .backward = mean_backward);
@@ -80,7 +82,7 @@ static void prod_backward(ag_pass *pass) {
   ct_tensor *x = ag_input(node, 0), *grad = ag_kept(node, dims, pass->grad);
   ct_tensor *y = ct_is_half(node->dtype) ? ag_prod(x, dims, true, CT_AUTO) : ag_output(node);
   bool has_lost;
-  if (!ag_has_lost_factors(y, &has_lost))
+  if (!ag_has_lost_factors(x, ag_kept(node, dims, y), &has_lost))
     return;
   for (int d = 0; has_lost && d < node->edges[0]->shape.ndim; d++) {
     if (ct_has_dim(dims, d)) {
@@ -114,16 +116,30 @@ REDUCTION(any, over_dims, .flags = CT_TAKES_COMPLEX);
 
 // Extremes
 
+static ct_tensor *ties_in(ct_node *node, ct_dims dims, ct_tensor *x) {
+  ct_tensor *best = ag_kept(node, dims, ag_output(node));
+  return ct_binary(CT_OP_logical_or, ct_binary(CT_OP_eq, x, best), ct_unary(CT_OP_isnan, x));
+}
+
 ct_tensor *ag_share_among_ties(const ag_pass *pass, ct_dims dims, ct_tensor *x) {
-  ct_tensor *best = ag_kept(pass->node, dims, ag_output(pass->node));
-  ct_tensor *ties =
-      ct_binary(CT_OP_logical_or, ct_binary(CT_OP_eq, x, best), ct_unary(CT_OP_isnan, x));
+  ct_tensor *ties = ties_in(pass->node, dims, x);
   return ag_only(ties,
                  ag_over(ag_kept(pass->node, dims, pass->grad), ct_sum(ties, dims, true, CT_AUTO)));
 }
 
+// The extreme of the tangents of the tied elements, less their mean. The others count as that mean.
+static ct_tensor *extreme_excess(ct_node *node, ct_tensor *const *tangents) {
+  ct_dims dims = ((const reduction *)node->arguments)->dim;
+  ct_tensor *ties = ties_in(node, dims, ag_input(node, 0));
+  ct_tensor *mean = ag_over(ag_sum(ag_only(ties, tangents[0]), dims, true, CT_AUTO),
+                            ct_sum(ties, dims, true, CT_AUTO));
+  ct_tensor *gaps = ag_only(ties, ag_sub(tangents[0], mean));
+  return ct_run(node->operation, node->arguments, 1, &gaps);
+}
+
 static void extreme_backward(ag_pass *pass) {
   pass->gradients[0] = ag_share_among_ties(pass, dims_of(pass), ag_input(pass->node, 0));
+  ag_turn_corners(pass, extreme_excess);
 }
 
 static ct_tensor *max_of(ct_invocation *call) {

@@ -9,6 +9,7 @@ static ct_tensor *reshape_values(ct_invocation *call) {
 
 static void reshape_backward(ag_pass *pass) {
   pass->gradients[0] = ag_reshape(pass->grad, &pass->node->edges[0]->shape);
+  ag_note_all_used(pass, 0);
 }
 
 ct_tensor *ag_reshape(ct_tensor *x, const ct_shape *shape) {
@@ -27,6 +28,7 @@ static void permute_backward(ag_pass *pass) {
   for (int d = 0; d < pass->node->shape.ndim; d++)
     inverse.dim[order->dim[d]] = (uint8_t)d;
   pass->gradients[0] = ag_permute(pass->grad, inverse);
+  ag_note_all_used(pass, 0);
 }
 
 ct_tensor *ag_permute(ct_tensor *x, ct_order order) {

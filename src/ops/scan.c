@@ -83,12 +83,15 @@ static void cumsum_backward(ag_pass *pass) {
 CT_OPERATION(cumsum, .parameters = along_dim, .argument_bytes = sizeof(axis),
              .flags = CT_TAKES_COMPLEX, .forward = cumsum, .backward = cumsum_backward);
 
-bool ag_has_lost_factors(ct_tensor *products, bool *has_lost) {
+bool ag_has_lost_factors(ct_tensor *factors, ct_tensor *products, bool *has_lost) {
   ct_tensor *size = ct_unary(CT_OP_abs, products);
   ct_tensor *is_normal =
       ct_binary(CT_OP_logical_and, ct_binary(CT_OP_lt, size, ct_scalar(INFINITY)),
                 ct_binary(CT_OP_ge, ct_unary(CT_OP_abs, products),
                           ct_scalar(size && size->dtype == CT_FLOAT64 ? DBL_MIN : FLT_MIN)));
+  if (ag_is_recording())
+    is_normal = ct_binary(CT_OP_logical_and, is_normal,
+                          ct_binary(CT_OP_gt, ct_unary(CT_OP_abs, factors), ct_scalar(1e-4)));
   return ct_any_true(ct_unary(CT_OP_logical_not, is_normal), has_lost);
 }
 
@@ -97,7 +100,7 @@ bool ag_has_lost_factors(ct_tensor *products, bool *has_lost) {
 static ct_tensor *cumprod_rule(ct_node *node, ct_tensor *grad, int dim) {
   ct_tensor *x = ag_input(node, 0), *products = running(&cumprod_operation, x, dim);
   bool has_lost, has_factors = true;
-  if (!ag_has_lost_factors(products, &has_lost))
+  if (!ag_has_lost_factors(x, products, &has_lost))
     return NULL;
   if (!has_lost)
     return ag_over(sums_from_end(ag_chain(grad, products), dim), x);

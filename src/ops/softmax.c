@@ -1,6 +1,8 @@
 // Normalised exponentials.
 #include "compute/softmax.h"
 
+#include "compute/elementwise.h"
+#include "core/expr.h"
 #include "ops/ops.h"
 
 typedef struct {
@@ -18,9 +20,18 @@ static ct_tensor *softmax(ct_invocation *call) {
   return ct_softmax(call->inputs[0], ((const axis *)call->arguments)->dim, false);
 }
 
+// A probability near 1 has lost the digits of its distance from 1, and its gradient is made of
+// those. The gradients of a row sum to 0, so that one is taken from the others. `p` has the
+// probabilities.
+static ct_tensor *balanced(const ag_pass *pass, ct_tensor *p, ct_tensor *gradient) {
+  ct_tensor *is_top = ct_binary(CT_OP_gt, p, ct_scalar(0.75));
+  ct_tensor *others = ct_eval(ag_where(is_top, ct_scalar(0), gradient));
+  return ag_where(is_top, ag_unary(CT_OP_neg, sum_along(pass, others)), others);
+}
+
 static void softmax_backward(ag_pass *pass) {
-  ct_tensor *y = ag_output(pass->node);
-  pass->gradients[0] = ag_chain(y, ag_sub(pass->grad, sum_along(pass, ag_chain(pass->grad, y))));
+  ct_tensor *y = ag_output(pass->node), *mean = sum_along(pass, ag_chain(pass->grad, y));
+  pass->gradients[0] = balanced(pass, y, ag_chain(y, ag_sub(pass->grad, mean)));
 }
 
 CT_OPERATION(softmax, .parameters = along_dim, .argument_bytes = sizeof(axis), .wide = 1,
@@ -31,9 +42,8 @@ static ct_tensor *log_softmax(ct_invocation *call) {
 }
 
 static void log_softmax_backward(ag_pass *pass) {
-  ct_tensor *total = sum_along(pass, pass->grad);
-  pass->gradients[0] =
-      ag_sub(pass->grad, ag_chain(ag_unary(CT_OP_exp, ag_output(pass->node)), total));
+  ct_tensor *p = ag_unary(CT_OP_exp, ag_output(pass->node)), *total = sum_along(pass, pass->grad);
+  pass->gradients[0] = balanced(pass, p, ag_sub(pass->grad, ag_chain(p, total)));
 }
 
 CT_OPERATION(log_softmax, .parameters = along_dim, .argument_bytes = sizeof(axis), .wide = 1,
@@ -53,11 +63,23 @@ static ct_tensor *logsumexp(ct_invocation *call) {
   return ct_logsumexp(call->inputs[0], a->dim, a->keepdim);
 }
 
+// The weights are a softmax. Those of exp(x - result) would not sum to 1 where the result is so
+// large that it has been rounded.
 static void logsumexp_backward(ag_pass *pass) {
   ct_node *node = pass->node;
   ct_dims dims = ((const reduction *)pass->arguments)->dim;
-  ct_tensor *shifted = ag_sub(ag_input(node, 0), ag_kept(node, dims, ag_output(node)));
-  pass->gradients[0] = ag_chain(ag_kept(node, dims, pass->grad), ag_unary(CT_OP_exp, shifted));
+  ct_tensor *x = ag_input(node, 0), *y = ag_kept(node, dims, ag_output(node));
+  if (!x)
+    return;
+  int dim = 0;
+  while (dim < x->shape.ndim && dims != ct_dim_bit(dim))
+    dim++;
+  bool is_single = dim < x->shape.ndim;
+  ct_tensor *shares = is_single ? ag_softmax(x, dim, false) : ag_unary(CT_OP_exp, ag_sub(x, y));
+  if (!is_single)
+    shares = ag_over(shares, ag_sum(shares, dims, true, CT_AUTO));
+  pass->gradients[0] = ag_chain(ag_kept(node, dims, pass->grad), shares);
+  ag_note_all_used(pass, 0);
 }
 
 CT_OPERATION(logsumexp,

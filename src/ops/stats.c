@@ -49,8 +49,22 @@ static ct_tensor *deviation(ct_invocation *call) {
   return ct_variance(call->inputs[0], a->dim, a->keepdim, a->correction, true);
 }
 
+// A length has its corner where it is 0.
+static ct_tensor *length_excess(ct_node *node, ct_tensor *const *tangents) {
+  return ag_only(ct_binary(CT_OP_eq, ag_output(node), ct_scalar(0)),
+                 ct_run(node->operation, node->arguments, 1, tangents));
+}
+
 static void deviation_backward(ag_pass *pass) {
-  pass->gradients[0] = times_deviations(pass, ag_div_or_zero(pass->grad, ag_output(pass->node)));
+  ct_node *node = pass->node;
+  ct_dims dims = ((const statistic *)pass->arguments)->dim;
+  ct_tensor *x = ag_input(node, 0), *y = ag_output(node);
+  ct_tensor *gradient = times_deviations(pass, ag_div_or_zero(pass->grad, y));
+  if (ag_is_recording())
+    gradient = ag_with_tip(gradient, ag_kept(node, dims, pass->grad), ag_kept(node, dims, y),
+                           ag_sub(x, ag_mean(x, dims, true, CT_AUTO)));
+  pass->gradients[0] = gradient;
+  ag_turn_corners(pass, length_excess);
 }
 
 CT_OPERATION(std, .parameters = spread, .argument_bytes = sizeof(statistic), .forward = deviation,
@@ -76,15 +90,26 @@ static ct_tensor *norm_rule(ag_pass *pass, int i) {
   ct_tensor *y = ag_kept(
       node, a->dim, ct_is_half(node->dtype) ? ct_run(node->operation, a, 1, &x) : ag_output(node));
   if (a->p == 2)
-    return ag_chain(ag_div_or_zero(grad, y), x);
+    return ag_with_tip(ag_chain(ag_div_or_zero(grad, y), x), grad, y, x);
   ct_tensor *ratio = ag_div_or_zero(ag_unary(CT_OP_abs, x), y);
   ct_tensor *is_nonzero = ct_binary(CT_OP_ne, ratio, ct_scalar(0));
   ratio = ag_binary(CT_OP_pow, ag_where(is_nonzero, ratio, ct_scalar(1)), ct_scalar(a->p - 1));
-  return ag_only(is_nonzero, ag_chain(grad, ag_chain(ct_unary(CT_OP_sign, x), ratio)));
+  ratio = ag_only(is_nonzero, ag_chain(grad, ag_chain(ct_unary(CT_OP_sign, x), ratio)));
+  // Below an order of 2, one element that is 0 is enough for an infinite curvature.
+  return ag_with_tip(ratio, grad, a->p < 2 ? x : y, x);
+}
+
+// A sum of sizes has a corner wherever one of them is 0.
+static ct_tensor *sum_of_sizes_excess(ct_node *node, ct_tensor *const *tangents) {
+  ct_tensor *moves = ag_only(ct_binary(CT_OP_eq, ag_input(node, 0), ct_scalar(0)), tangents[0]);
+  return ct_run(node->operation, node->arguments, 1, &moves);
 }
 
 static void norm_backward(ag_pass *pass) {
+  double p = ((const statistic *)pass->arguments)->p;
   pass->gradients[0] = norm_rule(pass, 0);
+  if (p > 0)
+    ag_turn_corners(pass, p == 1 ? sum_of_sizes_excess : length_excess);
 }
 
 CT_OPERATION(norm,

@@ -39,6 +39,8 @@ static ct_tensor *window_rule(ag_pass *pass, int i) {
   if (!overlaps && ct_numel(grad) < ct_shape_numel(shape))
     return ag_pasted(total ? total : ct_to_device(ag_zeros(shape, grad->dtype), node->device),
                      &window, grad, total != NULL);
+  if (!overlaps)
+    ag_note_all_used(pass, i);
   grad = overlaps ? scatter_window(grad, &window, shape)
                   : ag_reshape(ag_permute(grad, ct_order_of(&window.shape, window.strides)), shape);
   return total ? ag_add(total, grad) : grad;

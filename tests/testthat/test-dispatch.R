@@ -20,7 +20,6 @@ test_that("every registered operation has one descriptor, and R applies no other
 test_that("a fused kernel gives what its composed form gives", {
   set.seed(50)
   layers <- alist(
-    tch_layer_norm(x, n), tch_layer_norm(x, c(m, n), x, x^2, 0.1), tch_layer_norm(x, n, bias = w),
     tch_cross_entropy(x, labels), tch_cross_entropy(x, labels, ignore_index = 1, reduction = "sum"),
     tch_scaled_dot_product_attention(x, x, x^2, is_causal = TRUE),
     tch_scaled_dot_product_attention(x[1, , drop = FALSE], x, x, scale = 2),
@@ -30,7 +29,6 @@ test_that("a fused kernel gives what its composed form gives", {
     dtype <- sample(float_dtypes, 1)
     inputs <- list(m = sample(c(1:9, 70), 1), n = sample(c(1:9, 16, 37, 1100), 1))
     inputs$x <- random_layout(random_array(c(inputs$m, inputs$n)), dtype)
-    inputs$w <- tensor(rnorm(inputs$n), dtype)
     inputs$labels <- sample(inputs$n, inputs$m, TRUE)
     tracked <- replace(inputs, "x", list(inputs$x$clone()$requires_grad_()))
     for (code in layers) {
@@ -38,6 +36,34 @@ test_that("a fused kernel gives what its composed form gives", {
         eval(code, inputs), as.array(eval(code, tracked)), 8 * dtype_info$precision[[dtype]],
         label = deparse1(code)
       )
+    }
+  }
+})
+
+test_that("the kernels of layer normalization give R's values and the composed form's gradients", {
+  set.seed(52)
+  standardized <- function(x, eps) (x - mean(x)) / sqrt(mean((x - mean(x))^2) + eps)
+  for (round in 1:20) {
+    dtype <- sample(float_dtypes, 1)
+    size <- c(sample(c(1:9, 70), 1), sample(c(1, 3:9, 16, 37, 1100), 1))
+    x <- random_layout(random_array(size), dtype)$requires_grad_()
+    w <- tensor(rnorm(size[2]), dtype, requires_grad = TRUE)
+    values <- as.array(x$detach())
+    rows <- matrix(apply(values, 1, standardized, 1e-5), size[1], byrow = TRUE)
+    cases <- list(
+      list(tch_layer_norm(x, size[2]), rows),
+      list(tch_layer_norm(x, size[2], bias = w), sweep(rows, 2, as.array(w$detach()), `+`)),
+      list(tch_layer_norm(x, size, x, x, 0.1), standardized(values, 0.1) * values + values)
+    )
+    seed <- list(tensor(random_array(size), dtype))
+    limit <- 8 * dtype_info$precision[[dtype]]
+    for (case in cases) {
+      expect_near(case[[1]]$detach(), case[[2]], limit)
+      # A gradient that is to be differentiated comes from the composed form.
+      slopes <- lapply(c(FALSE, TRUE), function(is_composed) {
+        tch_grad(case[[1]], x, seed, TRUE, is_composed)[[1]]$detach()
+      })
+      expect_near(slopes[[1]], as.array(slopes[[2]]), 8 * limit)
     }
   }
 })

@@ -100,7 +100,18 @@ test_that("a compiled density follows its arguments to the edges and back", {
   })
 })
 
-test_that("a vector beside a column of its length broadcasts, with a warning", {
-  expect_warning(all_pairs <- tch_dnorm(f64(1:3), f64(matrix(1:3))), "3 x 3")
-  expect_near(all_pairs, outer(1:3, 1:3, dnorm), 1e-12)
+test_that("a vector beside a column of its length is an error, as for operators", {
+  column <- f64(matrix(1:3))
+  for (f in c(tch_dnorm, tch_dpois, tch_pgamma, tch_qlogis, tch_lbeta, tch_lchoose, tch_besselK)) {
+    expect_fails(f(f64(1:3), column), "shape", "3 x 1 matrix")
+    expect_fails(f(column, 1:3), "shape", "3 x 1 matrix")
+  }
+  expect_near(tch_dnorm(f64(1:3), column$squeeze()), dnorm(1:3, 1:3))
+  expect_near(tch_dnorm(t(f64(1:3)), column), outer(1:3, 1:3, dnorm), 1e-12)
+})
+
+test_that("R's warning of a NaN is dropped in any language, and its others are kept", {
+  withr::local_language("de")
+  expect_silent(tch_dpois(1:2, f64(c(-1, 1))))
+  expect_length(capture_warnings(tch_dpois(c(1, 2.5), f64(c(-1, 1)))), 1)
 })

@@ -103,7 +103,7 @@ test_that("a value that is not used does not spoil a gradient", {
   slope <- function(f, at) tch_objective(f)$gr(at)
   expect_identical(slope(function(p) sum((c(1, NA, 3) - p)^2, na.rm = TRUE), 0.5), -6)
   curve <- function(p) sum(1 / (1 + (c(0, 1, 2) / p[2])^p[1]))
-  expect_equal(slope(curve, c(0.7, 2)), c(0.163, 0.170), tolerance = 0.01)
+  expect_equal(slope(curve, c(0.7, 2)), c(differences(curve, c(0.7, 2))), tolerance = 1e-9)
   logits <- tensor(rbind(1:2, -Inf), requires_grad = TRUE)
   tch_cross_entropy(logits, c(1, -100))$backward()
   expect_near(logits$grad, rbind(c(-1, 1) * stats::plogis(1), 0), 1e-6)

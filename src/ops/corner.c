@@ -1,0 +1,97 @@
+// Second derivatives at corners, such as that of abs() at 0.
+//
+// At a corner a rule gives the mean of the slopes on all sides. That is right for the gradient of a
+// smooth function which is written with corners, such as max(x, 0) + log1p(exp(-abs(x))). It is
+// wrong for the Hessian, which multiplies two slopes of one corner and needs both from one side.
+//
+// A backward pass over a gradient supplies that side. What it carries back to the gradient of an
+// input is that input's tangent: how the input moves along the direction that seeded the pass. So a
+// recorded rule adds zeros to its gradients, whose only job is to receive the tangents. They pass
+// on how much further the result moves than the mean slope says, which is the operation's `excess`,
+// and leave the tangents for the operation's own node, which that pass reaches later.
+#include "compute/elementwise.h"
+#include "ops/ops.h"
+
+enum { GRAD, RESULT };
+
+static ct_tensor *zeros_for(const ct_node *node, const ct_shape *shape, ct_dtype dtype) {
+  return ct_snapshot(ag_to_device(ag_zeros(shape, dtype), node->device));
+}
+
+static void corner_backward(ag_pass *pass) {
+  ct_node *node = pass->node->edges[RESULT];
+  ct_tensor *tangents[AG_MOST_TANGENTS] = {NULL};
+  for (int i = 0; i < node->count; i++) {
+    tangents[i] =
+        pass->grads[i] ? pass->grads[i] : zeros_for(node, &(ct_shape){0}, ag_gradient_dtype(node));
+    if (!tangents[i])
+      return;
+  }
+  pass->gradients[GRAD] = (*(const ag_excess *)pass->arguments)(node, tangents);
+  pass->gradients[RESULT] = ag_zeros(&node->shape, node->dtype);
+  if (ag_wants(pass, RESULT))
+    ag_leave_tangents(pass, RESULT, tangents);
+}
+
+static bool add_receivers(ag_pass *pass, ag_excess excess) {
+  static const ct_operation operation = {"corner", .argument_bytes = sizeof excess,
+                                         .backward = corner_backward};
+  ct_node *node = pass->node;
+  ct_tensor *inputs[] = {pass->grad, ag_placeholder(node)}, *zeros[AG_MOST_TANGENTS];
+  for (int i = 0; i < node->count; i++) {
+    const ct_tensor *gradient = pass->gradients[i] ? pass->gradients[i] : pass->grad;
+    ct_shape shape = gradient->shape;
+    if (pass->gradients[i] && !ct_shape_broadcast(&shape, &node->edges[i]->shape))
+      return false;
+    if (!(zeros[i] = zeros_for(node, &shape, gradient->dtype)))
+      return false;
+  }
+  if (!inputs[RESULT] ||
+      !ag_record(&(ct_invocation){&operation, &excess, 2, inputs, .result_count = node->count,
+                                  .results = zeros}))
+    return false;
+  for (int i = 0; i < node->count; i++) {
+    if (pass->gradients[i] && !(pass->gradients[i] = ag_add(pass->gradients[i], zeros[i])))
+      return false;
+  }
+  return true;
+}
+
+// Adds the gradient of the excess, taken at the tangents.
+static bool add_side_slopes(ag_pass *pass, ag_excess excess) {
+  const int count = pass->node->count;
+  ct_tensor *tangents[AG_MOST_TANGENTS], *found[AG_MOST_TANGENTS];
+  for (int i = 0; i < count; i++) {
+    tangents[i] = ct_snapshot(pass->tangents[i]);
+    if (!tangents[i] || !ag_set_requires_grad(tangents[i], true))
+      return false;
+  }
+  const bool was_recording = ag_set_recording(true);
+  ct_tensor *out = excess(pass->node, tangents);
+  ag_set_recording(was_recording);
+  if (!out || !ag_backward(
+                  &(ag_request){1, &out, &pass->grad, count, tangents, found, true, was_recording}))
+    return false;
+  for (int i = 0; i < count; i++) {
+    if (pass->gradients[i] && !(pass->gradients[i] = ag_add(pass->gradients[i], found[i])))
+      return false;
+  }
+  return true;
+}
+
+void ag_turn_corners(ag_pass *pass, ag_excess excess) {
+  bool succeeded = true;
+  for (int i = 0; i < pass->node->count; i++)
+    succeeded &= !ag_wants(pass, i) || pass->gradients[i];
+  succeeded = succeeded && (!pass->tangents[0] || add_side_slopes(pass, excess)) &&
+              (!ag_tracks(&pass->grad, 1) || add_receivers(pass, excess));
+  for (int i = 0; !succeeded && i < pass->node->count; i++)
+    pass->gradients[i] = NULL;
+}
+
+ct_tensor *ag_with_tip(ct_tensor *gradient, ct_tensor *grad, ct_tensor *y, ct_tensor *x) {
+  if (!ag_is_recording())
+    return gradient;
+  ct_tensor *move = ag_only(ct_binary(CT_OP_eq, y, ct_scalar(0)), ag_sub(x, ct_snapshot(x)));
+  return ag_add(gradient, ag_chain(grad, ag_unary(CT_OP_sqrt, move)));
+}
