@@ -54,9 +54,10 @@
 #' w
 #' step
 #' @export
-tch_compile <- function(f, strict = FALSE) {
+tch_compile <- function(f, strict = FALSE, trust = FALSE) {
   check_function(f)
   check_flag(strict, "strict")
+  check_flag(trust, "trust")
   if (inherits(f, "ctensor_compiled")) f <- environment(f)$.compiled$f
   parameters <- if (is.primitive(f)) alist(... = ) else as.list(formals(f)) # nolint
   given <- lapply(lapply(names(parameters), as.name), function(name) {
@@ -64,7 +65,7 @@ tch_compile <- function(f, strict = FALSE) {
     bquote(if (missing(.(name))) missing_argument(.(as.character(name))) else .(name))
   })
   body <- bquote(call_compiled(.compiled, list(..(given))), splice = TRUE)
-  home <- list2env(list(.compiled = new_compiled(f, strict)), parent = topenv())
+  home <- list2env(list(.compiled = new_compiled(f, strict, trust = trust)), parent = topenv())
   structure(as.function(c(parameters, body), home), class = c("ctensor_compiled", "function"))
 }
 
@@ -84,6 +85,12 @@ missing_argument <- function(name) {
 absent <- as.name("<absent>")
 
 call_compiled <- function(state, arguments) {
+  if (is.null(state$takes_values)) {
+    # A method's first argument has been evaluated, and must not be again.
+    is_method <- exists(".Generic", parent.frame(), inherits = FALSE)
+    if (!is_method && is.null(prove_pure(state))) return(call_as_typed(state, sys.call(-1), parent.frame(2)))
+    state$takes_values <- TRUE
+  }
   result <- .Call(C_replay, state$reference, arguments, NULL)
   if (!is.list(result)) {
     frame <- parent.frame()
@@ -91,6 +98,13 @@ call_compiled <- function(state, arguments) {
     result <- if (is.null(result)) run_recorded(state, arguments, run) else run()
   }
   if (result$visible) result$value else invisible(result$value)
+}
+
+# A function that is not pure may look at the code of its arguments, or at its caller. So it gets the
+# very call that the compiled function got, whose arguments have not been evaluated.
+call_as_typed <- function(state, call, frame) {
+  call[[1]] <- call("$", state, quote(f))
+  do.call(`{`, list(call), envir = frame)
 }
 
 # The call that passes the arguments of a compiled function on to `f`.

@@ -6,9 +6,16 @@ most_traces <- 32
 most_misses <- 20
 longest_pause <- 1024
 
-# Functions that share `notices` give one message between them.
-new_compiled <- function(f, strict = FALSE, notices = new.env(parent = emptyenv())) {
-  list2env(list(f = f, strict = strict, notices = notices, reference = NULL), parent = emptyenv())
+# The bytes of R's data that plans may keep for values that have since been replaced.
+most_stale_bytes <- 64e6
+
+# Functions that share `notices` give one message between them. A function `is_alone` if no other
+# code of the user's runs between its calls, so that its data and methods need not be compared.
+new_compiled <- function(f, strict = FALSE, notices = new.env(parent = emptyenv()), trust = FALSE,
+                         is_alone = FALSE) {
+  list2env(parent = emptyenv(), list(
+    f = f, strict = strict, trust = trust, is_alone = is_alone, notices = notices, reference = NULL
+  ))
 }
 
 # All that a function has learnt from its calls. It is not saved with the function.
@@ -30,33 +37,69 @@ unrecorded <- function(code) {
   code
 }
 
-# `run()` calls the function with `arguments`, for which no plan has fitted, and returns a list.
-run_recorded <- function(state, arguments, run) {
+# The walk over the function; or NULL if it is not pure, or recording has paused.
+prove_pure <- function(state, arguments = NULL) {
   cache <- cache_of(state)
   if (cache$skips > 0) {
     cache$skips <- cache$skips - 1
-    return(run())
+    return()
   }
-  survey <- .Call(C_survey, state$f, arguments)
-  if (!is.null(survey[[4]])) {
-    give_up(state, survey[[4]][1], survey[[4]][2])
-    return(run())
-  }
+  walk <- walk_function(state, arguments)
+  if (is.null(walk$obstacle)) return(walk)
+  give_up(state, walk$obstacle[1], walk$obstacle[2])
+  NULL
+}
+
+# `run()` calls the function with `arguments`, for which no plan has fitted, and returns a list.
+run_recorded <- function(state, arguments, run) {
+  walk <- prove_pure(state, arguments)
+  if (is.null(walk)) return(run())
+  cache <- cache_of(state)
+  survey <- survey_of(walk, arguments, if (length(cache$plans) > 0) survey_in(cache$plans[[1]]))
   tensors <- .Call(C_start_recording, survey, arguments)
   if (is.null(tensors)) return(run())
   on.exit(.Call(C_end_recording))
-  has_signalled <- FALSE
-  result <- withCallingHandlers(run(), condition = function(condition) {
-    has_signalled <<- has_signalled || !inherits(condition, "message")
-  })
+  heard <- listen_to(run, survey$prints)
+  result <- heard$result
   review <- .Call(C_review_recording, survey, arguments, tensors, result)
-  obstacle <- review$obstacle %||%
-    if (has_signalled) "condition" else if (!is.null(review$changed)) "changed"
+  obstacle <- review$obstacle %||% heard$obstacle %||% if (!is.null(review$changed)) "changed"
   obstacle <- obstacle %||% if (!is_replayable_value(result)) "result"
   obstacle <- obstacle %||% try_plan(cache, survey, result, review$trace)
   .Call(C_end_recording)
   learn(state, obstacle, review$changed, survey, arguments)
   result
+}
+
+# Gives the `result` of `run()`, and an `obstacle` if it signals a condition or if sink() sends what
+# it prints to a connection.
+listen_to <- function(run, prints) {
+  obstacle <- copy <- NULL
+  if (prints && sink.number() > 0) {
+    copy <- rawConnection(raw(), "w")
+    sink(copy, split = TRUE)
+    on.exit({
+      sink()
+      close(copy)
+    })
+  }
+  result <- withCallingHandlers(run(), condition = function(condition) {
+    is_diverted <- sink.number("message") != 2
+    obstacle <<- if (!inherits(condition, "message")) "condition" else if (is_diverted) "sink" else obstacle
+  })
+  if (!is.null(copy) && length(rawConnectionValue(copy)) > 0) obstacle <- "sink"
+  list(result = result, obstacle = obstacle)
+}
+
+survey_in <- function(plan) plan[[2]]
+
+# The plans that are kept beside a new one with `survey`.
+plans_to_keep <- function(plans, survey) {
+  plans <- utils::head(plans, most_plans - 1)
+  stale_bytes <- vapply(plans, function(plan) {
+    is_replaced <- function(pattern) !any(vapply(survey$large, identical, NA, pattern))
+    sum(vapply(Filter(is_replaced, survey_in(plan)$large), utils::object.size, 0))
+  }, 0)
+  plans[stale_bytes == 0 | cumsum(stale_bytes) <= most_stale_bytes]
 }
 
 is_replayable_value <- function(x) {
@@ -85,7 +128,7 @@ try_plan <- function(cache, survey, result, trace) {
   if (!is_repeat) return()
   plan <- .Call(C_make_plan, survey, result)
   if (is.character(plan)) return(plan)
-  cache$plans <- c(list(plan), utils::head(cache$plans, most_plans - 1))
+  cache$plans <- c(list(plan), plans_to_keep(cache$plans, survey))
   cache$runs <- count_replays(cache)
   cache$has_effects <- isTRUE(cache$has_effects) || isTRUE(.Call(C_plan_figures, plan)[4] > 0)
   cache$reason <- NULL
@@ -129,10 +172,20 @@ give_up <- function(state, obstacle, name) {
 obstacle_texts <- c(
   "<<-" = "it assigns NAME with `<<-`.\nReturn the value, or change a tensor in place.",
   "function" = paste0(
-    "it calls NAME, whose effect a plan cannot repeat.\n",
-    "Call that outside, and pass the result as an argument."
+    "it calls NAME, which is not known to be pure.\n",
+    "Call that outside and pass the result, or vouch for it with `tch_compile(trust = TRUE)`."
   ),
-  global = "it uses the global environment as a value.\nPass what it needs as arguments.",
+  "by name" = paste0(
+    "it may give `do.call()` or `lapply()` the name of a function that it makes as it runs.\n",
+    "Look the function up outside, and call it directly."
+  ),
+  writes = "it calls NAME, which writes to a file or a connection.\nWrite outside.",
+  sink = "it prints while `sink()` sends the output to a connection.\nPrint outside.",
+  "reads call" = "it looks at its caller with NAME.\nCompile the part that takes only values.",
+  global = paste0(
+    "it uses the global environment, or a package's, as a value.\n",
+    "Pass what it needs as arguments."
+  ),
   many = "it can see more than 10,000 variables.\nPass what it needs as arguments.",
   values = paste0(
     "it reads the values of a tensor into R, as `$item()` and `as.numeric()` do.\n",

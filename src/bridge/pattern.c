@@ -1,26 +1,12 @@
 // Patterns, and their comparison with values; see bridge/survey.h.
-#include <Rversion.h>
 #include <string.h>
 
 #include "bridge/survey.h"
 
-// C code can change a vector in place, as optim() and data.table do. So patterns hold copies of
-// short ones, and of data tables.
+// Even a pattern that shares its data has copies of vectors up to this length.
 enum { SHORT_VECTOR = 256 };
 
 SEXP ctr_placeholder;
-
-SEXP ctr_variable(SEXP symbol, SEXP env, bool inherits) {
-#if R_VERSION >= R_Version(4, 5, 0)
-  SEXP value = R_getVarEx(symbol, env, inherits, ctr_placeholder);
-  return value == ctr_placeholder ? NULL : value;
-#else
-  SEXP value = inherits ? Rf_findVar(symbol, env) : Rf_findVarInFrame(env, symbol);
-  if (value == R_UnboundValue || value == R_MissingArg)
-    return NULL;
-  return TYPEOF(value) == PROMSXP ? Rf_eval(value, env) : value;
-#endif
-}
 
 static bool is_plain_tensor(SEXP x) {
   return ctr_is_tensor(x) && R_getAttribCount(x) == 2 &&
@@ -42,22 +28,24 @@ static SEXP named_like(SEXP x, SEXP model) {
   return x;
 }
 
-SEXP ctr_pattern_of(SEXP value) {
+SEXP ctr_pattern_of(SEXP value, bool shares_data) {
   R_CheckStack();
   if (is_plain_tensor(value))
     return ctr_placeholder;
   if (is_named_tensor(value))
     return named_like(ctr_object_for(ctr_placeholder), value);
-  if (Rf_inherits(value, "data.table") ||
-      (Rf_isVectorAtomic(value) && XLENGTH(value) <= SHORT_VECTOR))
+  if (TYPEOF(value) == LISTSXP ||
+      (Rf_isVectorAtomic(value) && (!shares_data || XLENGTH(value) <= SHORT_VECTOR)))
     return Rf_duplicate(value);
   if (TYPEOF(value) != VECSXP)
     return value;
   SEXP pattern = PROTECT(Rf_shallow_duplicate(value));
-  bool differs = false;
+  bool differs = !shares_data;
+  if (!shares_data)
+    DUPLICATE_ATTRIB(pattern, value);
   for (R_xlen_t i = 0; i < XLENGTH(value); i++) {
     SEXP element = VECTOR_ELT(value, i);
-    differs |= SET_VECTOR_ELT(pattern, i, ctr_pattern_of(element)) != element;
+    differs |= SET_VECTOR_ELT(pattern, i, ctr_pattern_of(element, shares_data)) != element;
   }
   UNPROTECT(1);
   return differs ? pattern : value;
@@ -76,9 +64,43 @@ static void add_object(ctr_objects *found, SEXP object) {
   found->at[found->count++] = object;
 }
 
-// Numbers are compared by their bits, and functions by their environments too.
+// Numbers are compared by their bits, attributes in order, and functions by their environments too.
 static bool is_identical(SEXP a, SEXP b) {
-  return a == b || R_compute_identical(a, b, 1 | 2 | 16);
+  return a == b || R_compute_identical(a, b, 1 | 2 | 4 | 16);
+}
+
+static bool have_same_attributes(SEXP a, SEXP b) {
+  if (R_getAttribCount(a) + R_getAttribCount(b) == 0)
+    return true;
+  SEXP first = PROTECT(Rf_allocVector(RAWSXP, 0)), second = PROTECT(Rf_allocVector(RAWSXP, 0));
+  SHALLOW_DUPLICATE_ATTRIB(first, a);
+  SHALLOW_DUPLICATE_ATTRIB(second, b);
+  const bool is_same = is_identical(first, second);
+  UNPROTECT(2);
+  return is_same;
+}
+
+// R's own comparison takes doubles one at a time, and expands a compact sequence. `a` and `b` are
+// integers or doubles of one type and length.
+static bool have_same_numbers(SEXP a, SEXP b) {
+  const size_t size = TYPEOF(a) == REALSXP ? sizeof(double) : sizeof(int);
+  const void *whole[] = {DATAPTR_OR_NULL(a), DATAPTR_OR_NULL(b)};
+  if (whole[0] && whole[1])
+    return XLENGTH(a) == 0 || memcmp(whole[0], whole[1], (size_t)XLENGTH(a) * size) == 0;
+  enum { PIECE = 512 };
+  union {
+    double doubles[PIECE];
+    int integers[PIECE];
+  } pieces[2];
+  for (R_xlen_t at = 0, count = 0; at < XLENGTH(a); at += PIECE) {
+    for (int k = 0; k < 2; k++) {
+      count = TYPEOF(a) == REALSXP ? REAL_GET_REGION(k ? b : a, at, PIECE, pieces[k].doubles)
+                                   : INTEGER_GET_REGION(k ? b : a, at, PIECE, pieces[k].integers);
+    }
+    if (memcmp(pieces, pieces + 1, (size_t)count * size) != 0)
+      return false;
+  }
+  return true;
 }
 
 bool ctr_matches(SEXP pattern, SEXP value, ctr_objects *found) {
@@ -91,32 +113,26 @@ bool ctr_matches(SEXP pattern, SEXP value, ctr_objects *found) {
                : is_named_tensor(value) && is_identical(Rf_getAttrib(pattern, ctr_names_symbol),
                                                         Rf_getAttrib(value, ctr_names_symbol));
   }
-  if (pattern == value || TYPEOF(pattern) != VECSXP || TYPEOF(value) != VECSXP)
+  const int type = TYPEOF(pattern);
+  if (pattern == value || type != (int)TYPEOF(value) ||
+      (type != VECSXP && type != REALSXP && type != INTSXP))
     return is_identical(pattern, value);
-  R_CheckStack();
   R_xlen_t length = XLENGTH(pattern);
-  if (length != XLENGTH(value))
+  if (length != XLENGTH(value) || (type != VECSXP && !have_same_numbers(pattern, value)))
     return false;
-  for (R_xlen_t i = 0; i < length; i++) {
+  R_CheckStack();
+  for (R_xlen_t i = 0; type == VECSXP && i < length; i++) {
     if (!ctr_matches(VECTOR_ELT(pattern, i), VECTOR_ELT(value, i), found))
       return false;
   }
-  // What is left to compare is the attributes.
-  if (R_getAttribCount(pattern) + R_getAttribCount(value) == 0)
-    return true;
-  SEXP shell = PROTECT(Rf_shallow_duplicate(value));
-  for (R_xlen_t i = 0; i < length; i++)
-    SET_VECTOR_ELT(shell, i, VECTOR_ELT(pattern, i));
-  bool is_same = is_identical(pattern, shell);
-  UNPROTECT(1);
-  return is_same;
+  return have_same_attributes(pattern, value);
 }
 
 SEXP ctr_fill_pattern(SEXP pattern, SEXP (*next)(void *), void *data) {
   if (is_placeholder(pattern))
     return pattern == ctr_placeholder ? next(data) : named_like(next(data), pattern);
   if (TYPEOF(pattern) != VECSXP)
-    return pattern;
+    return Rf_duplicate(pattern);
   SEXP value = PROTECT(Rf_shallow_duplicate(pattern));
   for (R_xlen_t i = 0; i < XLENGTH(pattern); i++)
     SET_VECTOR_ELT(value, i, ctr_fill_pattern(VECTOR_ELT(pattern, i), next, data));

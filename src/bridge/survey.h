@@ -1,22 +1,21 @@
-// What an R function can see: its arguments, the variables that it and the user's functions that it
-// calls read from outside, and the contents of the environments among those.
+// The comparison of what an R function can see with what it saw when it was recorded. R/survey.R
+// finds what that is: its arguments, and a list of variables.
 //
-// A survey holds a pattern for each such value. A pattern is the value with a placeholder for each
-// tensor. While all values match their patterns, the function does the same with its tensors.
+// A survey holds a pattern for each such value. A pattern is a copy of the value with a placeholder
+// for each tensor. While all values match their patterns, the function does the same with its
+// tensors.
 #ifndef CTR_SURVEY_H
 #define CTR_SURVEY_H
 
 #include "bridge/checks.h"
 #include "plan/tape.h"
 
-// The elements of a survey, which is a list. If the function does what no plan can repeat, the
-// obstacle is the name of that: "<<-" and a variable, or a function such as "get".
-enum { CTR_PATTERN, CTR_VARIABLES, CTR_OPTIMIZERS, CTR_OBSTACLE, CTR_SURVEY_LENGTH };
+// The first elements of a survey, which is a list.
+enum { CTR_PATTERN, CTR_VARIABLES, CTR_OPTIMIZERS };
 
 extern SEXP ctr_placeholder;
 
 void ctr_init_surveys(void);
-SEXP ctr_survey(SEXP f, SEXP arguments);
 
 // The R objects of tensors, in memory of the current scope.
 typedef struct {
@@ -31,9 +30,15 @@ typedef struct {
 // was; otherwise the symbol of the first that differs, which is `...` for the arguments.
 SEXP ctr_compare_survey(SEXP survey, SEXP arguments, ctr_objects *found);
 
-SEXP ctr_pattern_of(SEXP value);
+// A variable as a survey lists it, with its value in place of a pattern. `way` is a number from the
+// table `lookups` in R/survey.R. The result is NULL if the value cannot be evaluated.
+SEXP ctr_find_variable(SEXP name, SEXP env, int way);
+
+// C code can change a vector in place, as optim() and data.table do, so a pattern has copies of the
+// vectors. With `shares_data` it shares the long ones, and a change to those goes unseen.
+SEXP ctr_pattern_of(SEXP value, bool shares_data);
 bool ctr_matches(SEXP pattern, SEXP value, ctr_objects *found);
-// The value of a pattern, with each placeholder replaced by what `next` returns.
+// A copy of a pattern, with each placeholder replaced by what `next` returns.
 SEXP ctr_fill_pattern(SEXP pattern, SEXP (*next)(void *), void *data);
 
 // The value that `symbol` has in `env` or its parents, or NULL if it has none.

@@ -36,8 +36,16 @@ static SEXP new_cell(void) {
 
 // Recording
 
-SEXP call_survey(SEXP f, SEXP arguments) {
-  return ctr_survey(f, arguments);
+SEXP call_find_variable(SEXP name, SEXP env, SEXP way) {
+  return ctr_find_variable(name, env, Rf_asInteger(way));
+}
+
+// `pair` has a value, and the pattern that its variable had before. Plans share that while it matches.
+SEXP call_pattern_of(SEXP pair, SEXP shares_data) {
+  SEXP value = VECTOR_ELT(pair, 0), earlier = VECTOR_ELT(pair, 1);
+  if (ctr_matches(earlier, value, &(ctr_objects){0}))
+    return earlier;
+  return ctr_pattern_of(value, Rf_asLogical(shares_data));
 }
 
 // The name of the first variable that has changed, or NULL.
@@ -120,7 +128,7 @@ SEXP call_make_plan(SEXP survey, SEXP result) {
   SET_VECTOR_ELT(plan, SURVEY, survey);
   SET_VECTOR_ELT(plan, UPDATES, ctr_recorded_updates());
   ctr_objects objects = {0};
-  ctr_matches(SET_VECTOR_ELT(plan, RESULT, ctr_pattern_of(result)), result, &objects);
+  ctr_matches(SET_VECTOR_ELT(plan, RESULT, ctr_pattern_of(result, false)), result, &objects);
   ct_tensor **results = tensors_of(&objects);
   for (int i = 0; i < objects.count; i++)
     ct_note_used(results[i]);

@@ -69,7 +69,8 @@ ENTRY(use_settings, 1)
 ENTRY(clear_grads, 1)
 
 // compile.c
-ENTRY(survey, 2)
+ENTRY(find_variable, 3)
+ENTRY(pattern_of, 2)
 ENTRY(changed_variable, 2)
 ENTRY(start_recording, 2)
 ENTRY(end_recording, 0)

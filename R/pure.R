@@ -1,0 +1,128 @@
+# The functions that a compiled function may call. Any other closure is allowed if its own code
+# calls only these, so the list needs only those that enter C or look at their caller.
+
+split_words <- function(...) unlist(strsplit(c(...), " ", fixed = TRUE))
+
+# Functions of base, stats and utils whose result depends only on their arguments, by what else
+# R/survey.R must know of them. R's random numbers are here because a recording notices a draw.
+pure_functions <- list(
+  syntax = split_words(
+    "{ ( <- = <<- if for while repeat break next function return switch && || missing on.exit",
+    "invisible quote ~ ...length ...elt Recall NextMethod force identity withVisible"
+  ),
+  plain = split_words(
+    "+ - * / ^ %% %/% %*% %o% %x% %in% %||% : == != < > <= >= ! & | xor isTRUE isFALSE",
+    "[ [[ $ @ [<- [[<- $<- .subset .subset2 c list pairlist alist vector logical integer numeric",
+    "double complex character raw matrix array diag diag<- cbind rbind rep rep.int rep_len seq",
+    "seq.int seq_len seq_along sequence length length<- lengths dim dim<- nrow ncol NROW NCOL row",
+    "col names<- dimnames<- rownames<- colnames<- row.names<- levels<- unname setNames unclass",
+    "storage.mode<- mode<- is.na<- drop t aperm rev append replace head tail unlist as.list",
+    "simplify2array asplit arrayInd slice.index lower.tri upper.tri toeplitz embed nlevels",
+    "abs sign sqrt floor ceiling trunc round signif zapsmall exp expm1 log log2 log10 log1p logb",
+    "cos sin tan cospi sinpi tanpi acos asin atan atan2 cosh sinh tanh acosh asinh atanh gamma",
+    "lgamma digamma trigamma psigamma beta lbeta choose lchoose factorial lfactorial besselI",
+    "besselJ besselK besselY Re Im Mod Arg Conj polyroot bitwAnd bitwOr bitwXor bitwNot bitwShiftL",
+    "bitwShiftR sum prod min max range all any cumsum cumprod cummin cummax pmin pmax pmin.int",
+    "pmax.int mean median quantile var sd cov cor cov2cor weighted.mean mad diff scale rowSums",
+    "colSums rowMeans colMeans .rowSums .colSums .rowMeans .colMeans prop.table proportions",
+    "marginSums tabulate ifelse which which.min which.max max.col match unique duplicated",
+    "anyDuplicated union intersect setdiff setequal is.element findInterval rle inverse.rle",
+    "crossprod tcrossprod solve chol chol2inv backsolve forwardsolve det determinant norm rcond",
+    "svd La.svd eigen isSymmetric qr qr.Q qr.R qr.coef qr.solve qr.qy qr.qty qr.resid qr.fitted",
+    "dist filter convolve approx approxfun spline splinefun dmultinom poly make.link binomial",
+    "gaussian poisson Gamma inverse.gaussian quasibinomial quasipoisson as.logical as.integer",
+    "as.double as.numeric as.complex as.raw as.vector as.matrix as.array data.matrix is.null",
+    "is.logical is.integer is.double is.numeric is.complex is.character is.factor is.list",
+    "is.vector is.atomic is.matrix is.array is.data.frame is.function is.environment is.object",
+    "is.na anyNA is.nan is.finite is.infinite inherits identical all.equal nchar nzchar",
+    "startsWith endsWith pmatch match.arg stopifnot stop warning message suppressWarnings",
+    "suppressMessages replicate modifyList new.env emptyenv list2env sample sample.int set.seed I",
+    "na.omit complete.cases xtfrm mtfrm"
+  ),
+  # These may give text that is neither in the code nor among the strings of the data.
+  text = split_words(
+    "names dimnames rownames colnames row.names levels class oldClass attr attributes typeof mode",
+    "storage.mode ...names conditionMessage substr substring strsplit strrep trimws sub gsub grepl",
+    "data.frame as.data.frame expand.grid"
+  ),
+  # These depend on the locale, or on the options that say how numbers are written.
+  localised = split_words(
+    "as.character paste paste0 sprintf format formatC toString tolower toupper sort sort.int order",
+    "rank is.unsorted factor as.factor ordered droplevels interaction gl cut table split rowsum",
+    "tapply ave model.matrix"
+  ),
+  # These call a function, which may be given by its name.
+  calling = split_words(
+    "lapply sapply vapply mapply rapply Map Reduce Filter Find Position apply tapply ave outer",
+    "kronecker sweep combn do.call match.fun Negate Vectorize optimize uniroot integrate"
+  ),
+  catching = split_words("try tryCatch withCallingHandlers"),
+  printing = split_words("print str cat writeLines"),
+  # These are pure only in some forms, which R/survey-code.R knows.
+  guarded = split_words(
+    "cat writeLines environment assign local with within subset transform getOption structure",
+    "class<- oldClass<- attr<- attributes<- UseMethod standardGeneric model.matrix"
+  )
+)
+
+# A recording cannot stand in for these, even with `trust = TRUE`.
+writing_functions <- split_words(
+  "cat writeLines write write.table write.csv write.csv2 writeBin writeChar dput dump save saveRDS",
+  "sink fwrite tch_write_csv tch_write_npy tch_write_npz tch_write_safetensors"
+)
+call_reading_functions <- split_words("substitute match.call sys.call nargs parent.frame")
+
+# The functions of ctensor that are not pure, besides those that write.
+own_impure_functions <- split_words(
+  "tch_read_csv tch_read_npy tch_read_npz tch_read_safetensors tch_read_t7 tch_memory tch_info",
+  "tch_empty_cache tch_get_num_threads tch_set_num_threads nn_fit tch_mle"
+)
+
+# The packages whose methods for the functions above are pure too: R's own, and those whose classes
+# only hold data.
+core_packages <- c("base", "stats", "utils")
+container_packages <- split_words("methods Matrix tibble pillar vctrs data.table dplyr bit64 R6")
+
+pure_tables <- new.env(parent = emptyenv())
+
+# The kinds in `pure_functions` of each name.
+pure_kinds <- function() {
+  pure_tables$kinds <- pure_tables$kinds %||% list2env(split(
+    rep(names(pure_functions), lengths(pure_functions)), unlist(pure_functions)
+  ))
+}
+
+core_function <- function(name) {
+  for (package in core_packages) {
+    f <- asNamespace(package)[[name]]
+    if (is.function(f)) return(f)
+  }
+}
+
+# The name under which `f` is in `pure_functions`, or NULL. `name` is the one that the code uses.
+pure_name <- function(f, name) {
+  if (!is.null(pure_kinds()[[name]]) && identical(f, core_function(name))) return(name)
+  # To load all of them takes a while, so that waits until one is met under another name.
+  if (identical(f, core_function(name))) return()
+  if (is.null(pure_tables$names)) {
+    names <- utils::hashtab("address")
+    for (name in names(pure_kinds())) utils::sethash(names, core_function(name), name)
+    pure_tables$names <- names
+  }
+  utils::gethash(pure_tables$names, f)
+}
+
+# The package that the code of a function belongs to, or "". A copy of a namespace is no package.
+package_of <- function(f) {
+  if (is.primitive(f)) return("base")
+  top <- topenv(environment(f), NULL)
+  name <- if (isNamespace(top)) getNamespaceName(top)
+  if (!is.null(name) && isNamespaceLoaded(name) && identical(top, asNamespace(name))) name else ""
+}
+
+# The name that a package has for its function `f`, which the code knows as `name`.
+name_in_package <- function(f, name) {
+  if (!nzchar(package_of(f))) return(name)
+  home <- asNamespace(package_of(f))
+  Find(function(name) identical(home[[name]], f), c(name, getNamespaceExports(home))) %||% name
+}

@@ -1,0 +1,176 @@
+# The part of a survey (R/survey.R) that decides whether a function is pure, and follows the names in
+# its code.
+
+meet_function <- function(walk, f, place) {
+  if (!isS4(f)) visit_attributes(walk, f, place)
+  if (inherits(f, "ctensor_module")) {
+    place[c("is_called", "is_entry")] <- list(TRUE, FALSE)
+    return(visit_value(walk, environment(f), place))
+  }
+  if (inherits(f, "defaultBindingFunction")) {
+    # A typed field of a Reference Class object keeps its value under another name.
+    kept <- watch_variable(walk, paste0(".->", f@field), environment(f), "member", place)
+    for (value in kept) visit_value(walk, value, place)
+  } else if (!place$is_called) {
+    walk$held[[length(walk$held) + 1]] <- list(f = f, place = place)
+  } else if (inherits(f, "ctensor_compiled")) {
+    state <- environment(f)$.compiled
+    place$trust <- place$trust || isTRUE(state$trust)
+    for (f in watch_variable(walk, "f", state, "member", place)) visit_value(walk, f, place)
+  } else {
+    check_function_is_pure(walk, f, place)
+  }
+}
+
+check_function_is_pure <- function(walk, f, place) {
+  package <- package_of(f)
+  is_exported <- is.primitive(f) || identical(environment(f), topenv(environment(f), NULL))
+  name <- if (package %in% core_packages && is_exported) pure_name(f, place$name)
+  if (!is.null(name)) return(note_pure_function(walk, name, f, place))
+  if (package == "ctensor" && is_exported) return(note_own_function(walk, f, place))
+  if (package == "magrittr" && identical(place$scanned_as, "%>%")) return()
+  check_unknown_function(f, package, place)
+  is_foreign <- !package %in% c("", "ctensor", walk$home)
+  if (is.primitive(f) || is_foreign && is_exported && place$trust) return()
+  if (is_foreign) place$outermost <- place$outermost %||% list(f, place$name)
+  if (!is_new(walk, environment(f), body(f), formals(f), place$is_entry, place$trust)) return()
+  # Those of R's own packages are visited at once, so that a message names the first in the code.
+  if (package %in% core_packages) visit_closure(walk, f, place) else add_task(walk, visit_closure, f, place)
+}
+
+check_unknown_function <- function(f, package, place) {
+  is_one_of <- function(names) {
+    Find(function(name) identical(f, core_function(name)), names) %||%
+      if (nzchar(package) && place$name %in% names) place$name
+  }
+  is_within_trust <- place$trust && !is.null(place$outermost)
+  writer <- if (package %in% c(core_packages, "data.table")) is_one_of(writing_functions)
+  reader <- if (package == "base") is_one_of(call_reading_functions)
+  if (!is.null(writer) && !is_within_trust) stop_walk(place, "writes", writer)
+  if (!is.null(reader) && !is_within_trust) stop_walk(place, "reads call", reader)
+  if (is.primitive(f)) stop_walk(place, "function", name_in_package(f, place$name))
+}
+
+note_own_function <- function(walk, f, place) {
+  for (name in c(writing_functions, own_impure_functions)) {
+    if (!identical(f, topenv()[[name]])) next
+    stop_walk(place, if (name %in% writing_functions) "writes" else "function", name)
+  }
+  if ("f" %in% names(formals(f))) add_to(walk, "marks", "calls values")
+  if (place$name %in% names(pure_kinds())) note_generic_use(walk, place$name, f)
+}
+
+# `place$scanned_as` is the name by which the scan has seen a call of it, if it has.
+note_pure_function <- function(walk, name, f, place) {
+  kinds <- pure_kinds()[[name]]
+  is_scanned <- identical(place$scanned_as, name)
+  if ("guarded" %in% kinds && !is_scanned) stop_for_form(place, name)
+  if ("calling" %in% kinds && !is_scanned && is_new(walk, name, "passed")) {
+    walk$scans <- c(walk$scans, list(list(scan = list(passed = ""), env = globalenv(), place = place)))
+    add_to(walk, "marks", "calls values")
+  }
+  if (name == "<<-" && !is_scanned) stop_walk(place, "<<-", "a variable")
+  add_to(walk, "marks", c(kinds, intersect(name, c("do.call", "model.matrix", "with"))))
+  if (!"syntax" %in% kinds) note_generic_use(walk, name, f)
+}
+
+stop_for_form <- function(place, name) {
+  stop_walk(place, if (name %in% writing_functions) "writes" else "function", name)
+}
+
+visit_closure <- function(walk, f, place) {
+  env <- environment(f)
+  if (package_of(f) == "ctensor") return(follow_own_scan(walk, scan_of(formals(f), body(f)), env, place))
+  follow_scan(walk, scan_of(formals(f), body(f)), env, place)
+}
+
+# The package's own closures are pure, and call the functions among the variables that they enclose.
+follow_own_scan <- function(walk, scan, env, place) {
+  place[c("is_called", "scanned_as")] <- list(TRUE, NULL)
+  frames <- enclosing_frames(env)
+  for (name in intersect(scan$names, unlist(lapply(frames, names)))) {
+    place$name <- name
+    for (value in watch_variable(walk, name, env, "any", place)) visit_value(walk, value, place)
+  }
+  if ("reads dots" %in% scan$marks) follow_dots(walk, env, place)
+}
+
+# The environments from `env` up to, and without, that of its package or the global one.
+enclosing_frames <- function(env) {
+  frames <- list()
+  top <- topenv(env, NULL)
+  while (!identical(env, top) && !identical(env, emptyenv())) {
+    frames <- c(frames, env)
+    env <- parent.env(env)
+  }
+  frames
+}
+
+# The dots of an enclosing function cannot change, but what they refer to can.
+follow_dots <- function(walk, env, place) {
+  for (dots in watch_variable(walk, quote(base::list(...)), env, "call", place)) {
+    walk$given <- c(walk$given, names(Filter(is.function, dots)))
+    visit_arguments(walk, dots, place)
+  }
+}
+
+follow_scan <- function(walk, scan, env, place) {
+  given <- if (place$is_entry) if (walk$takes_any) names(scan$formals) else walk$given
+  given <- setdiff(given, scan$assigned)
+  place$is_entry <- FALSE
+  walk$scans <- c(walk$scans, list(list(scan = scan, env = env, place = place, given = given)))
+  add_to(walk, "marks", scan$marks)
+  add_to(walk, "fields", c(scan$fields, scan$loose, if ("unpacks" %in% scan$marks) scan$names))
+  is_within_trust <- place$trust && !is.null(place$outermost)
+  if (length(scan$outer) > 0 && !is_within_trust) stop_walk(place, "<<-", scan$outer[1])
+  for (k in seq_along(scan$names)) {
+    name <- scan$names[k]
+    use <- scan$uses[k]
+    # The data or the function itself may supply it, and then the value outside is not used.
+    may_be_local <- name %in% c(scan$loose, scan$assigned) || "unpacks" %in% scan$marks
+    if (use == "value" && may_be_local) use <- "held"
+    if (use != "hidden" || !name %in% given) follow_name(walk, name, use, env, place)
+  }
+  for (lookup in scan$lookups) follow_lookup(walk, lookup[[1]], lookup[[2]], place)
+  for (name in if (!is_within_trust) scan$unguarded) stop_for_form(place, name)
+  for (name in intersect(paste0("tch_", scan$fields), writing_functions)) stop_walk(place, "writes", name)
+  visit_arguments(walk, scan$objects, place)
+  if ("reads dots" %in% scan$marks) follow_dots(walk, env, place)
+  note_dispatch(walk, scan, env, place)
+}
+
+follow_name <- function(walk, name, use, env, place) {
+  # The routines of stats only compute, or draw.
+  if (name %in% c(".Call", ".Fortran") && identical(topenv(env, NULL), asNamespace("stats"))) return()
+  is_head <- use %in% c("called", "hidden")
+  way <- if (is_head || use == "named") "function" else "any"
+  for (value in watch_variable(walk, name, env, way, place)) {
+    if (is_head && name %in% c("stop", "warning") && !identical(value, baseenv()[[name]])) {
+      add_to(walk, "marks", "catching")
+    }
+    place[c("name", "field", "scanned_as")] <- list(name, NULL, if (is_head) name)
+    follow_use(walk, value, use, env, place)
+  }
+}
+
+follow_use <- function(walk, value, use, env, place) {
+  place$is_called <- use != "held" && is.function(value)
+  visit_value(walk, value, place)
+  if (use == "passed" && (is_string(value) || is.symbol(value))) {
+    follow_name(walk, as.character(value), "named", env, place)
+  }
+}
+
+# `code` is `package::name` or a call of getOption(). R's packages and this one do not change.
+follow_lookup <- function(walk, code, use, place) {
+  name <- as.character(code[[length(code)]])
+  is_fixed <- is_export(code) && as.character(code[[2]]) %in% c(core_packages, "ctensor")
+  values <- if (is_fixed) {
+    .Call(C_find_variable, code, baseenv(), lookups[["call"]])[-(1:3)]
+  } else {
+    watch_variable(walk, code, baseenv(), "call", place)
+  }
+  if (length(values) == 0) stop_walk(place, "function", name)
+  place[c("name", "field", "scanned_as")] <- list(name, NULL, if (use == "called") name)
+  for (value in values) follow_use(walk, value, use, globalenv(), place)
+}

@@ -1,0 +1,142 @@
+# The methods that a surveyed function could be sent to. Those that exist are surveyed like any
+# other function. Those that do not are listed too, so that one which is added later is noticed.
+
+group_generics <- c("Ops", "Math", "Summary", "Complex", "matrixOps")
+s4_group_generics <- c(group_generics, "Arith", "Compare", "Logic", "Math2")
+
+# What the functions of base R call on an object, where the user's code does not show it.
+inner_generics <- split_words(
+  "[ [[ $ [<- [[<- $<- c length dim dimnames names levels rep unlist cbind rbind is.na anyNA",
+  "is.numeric as.double as.integer as.logical as.character as.vector as.list as.matrix as.array",
+  "as.data.frame xtfrm sort unique rev t aperm mean mtfrm seq format toString + - * / ^ == != < >",
+  "<= >= sum max min abs exp log sqrt"
+)
+
+# The classes on which UseMethod() dispatches for a value that has none.
+implicit_classes <- split_words(
+  "matrix array double integer numeric logical character complex list function NULL default"
+)
+
+# The classes of what the pure functions return.
+made_classes <- list(
+  factor = c("factor", "ordered"), as.factor = "factor", ordered = c("factor", "ordered"),
+  cut = c("factor", "ordered"), gl = c("factor", "ordered"), interaction = "factor", I = "AsIs",
+  data.frame = "data.frame", as.data.frame = "data.frame", expand.grid = "data.frame",
+  table = "table", dist = "dist", filter = "ts", qr = "qr", eigen = "eigen", rle = "rle",
+  poly = "poly"
+)
+
+note_object <- function(walk, value, place) {
+  classes <- .class2(value)
+  is_own <- startsWith(classes, "ctensor")
+  if (any(is_own)) return(add_to(walk, "own_classes", classes[cumsum(is_own) == 0]))
+  if (!is.function(value) || !isS4(value)) add_to(walk, "classes", classes)
+  if (isS4(value) && !is.function(value)) add_to(walk, "marks", "holds S4")
+}
+
+is_s3_generic <- function(f) !is.primitive(f) && "UseMethod" %in% all.names(body(f))
+
+# For a pure function `f`, which may be generic.
+note_generic_use <- function(walk, name, f) {
+  if (!is_new(walk, name, "generic")) return()
+  add_to(walk, "classes", made_classes[[name]])
+  add_to(walk, "pure_generics", name)
+  if (is_s3_generic(f)) walk$homes[[name]] <- topenv(environment(f), NULL)
+}
+
+note_dispatch <- function(walk, scan, env, place) {
+  add_to(walk, "classes", scan$classes)
+  for (name in names(scan$generics)) {
+    if (scan$generics[[name]] == "S4") {
+      follow_s4_methods(walk, env, place)
+    } else {
+      walk$homes[[name]] <- topenv(env, NULL)
+      walk$generic_places[[name]] <- place
+    }
+  }
+}
+
+pasted_methods <- function(generics, classes) {
+  paste(rep(generics, length(classes)), rep(classes, each = length(generics)), sep = ".")
+}
+
+# The names of the S3 methods that could be dispatched, each named by its generic.
+possible_methods <- function(walk) {
+  reached <- c(walk$pure_generics, names(walk$homes), group_generics)
+  pairs <- function(generics, classes) {
+    stats::setNames(pasted_methods(generics, classes), rep(generics, length(classes)))
+  }
+  methods <- c(
+    pairs(reached, c("ctensor", walk$own_classes)), pairs(c(reached, inner_generics), walk$classes),
+    pairs(names(walk$homes), implicit_classes)
+  )
+  methods[!duplicated(methods)]
+}
+
+# R looks for a method from the caller's frame up to the global environment, and then in the table of
+# the generic's package. Only the frames that are still running can gain one.
+follow_methods <- function(walk, place) {
+  methods <- possible_methods(walk)
+  envs <- unique(lapply(walk$scans, `[[`, "env"))
+  frames <- unique(c(unlist(lapply(envs, enclosing_frames)), globalenv()))
+  packages <- Filter(isNamespace, unique(c(lapply(envs, topenv, NULL), unname(walk$homes))))
+  open <- c(sys.frames(), globalenv())
+  walk$unbound <- list()
+  for (env in c(frames, setdiff(packages, list(.BaseNamespaceEnv)))) {
+    is_open <- any(vapply(open, identical, NA, env))
+    follow_methods_in(walk, env, methods, is_open && !isNamespace(env), place)
+  }
+  homes <- lapply(names(methods), function(generic) walk$homes[[generic]] %||% .BaseNamespaceEnv)
+  for (home in unique(homes)) {
+    own <- methods[vapply(homes, identical, NA, home)]
+    name <- ".__S3MethodsTable__."
+    table <- if (isNamespace(home)) home[[name]] else watch_variable(walk, name, home, "member", place)
+    for (env in c(table)) follow_methods_in(walk, env, own, TRUE, place)
+  }
+  for (name in if ("holds S4" %in% walk$marks) c(walk$pure_generics, inner_generics, s4_group_generics)) {
+    generic <- if (is_new(walk, name, "S4")) methods::getGeneric(name, mustFind = FALSE)
+    if (!is.null(generic)) follow_s4_methods(walk, environment(generic), place)
+  }
+}
+
+follow_methods_in <- function(walk, env, methods, is_open, place) {
+  is_bound <- methods %in% names(env)
+  for (k in which(is_bound)) {
+    if (!is_new(walk, methods[[k]], env, "method")) next
+    generic <- names(methods)[k]
+    own <- walk$generic_places[[generic]] %||% place
+    for (f in watch_variable(walk, methods[[k]], env, "member", own)) {
+      follow_method(walk, f, methods[[k]], is.null(walk$generic_places[[generic]]), own)
+    }
+  }
+  if (is_open && !walk$is_alone && !all(is_bound)) {
+    symbols <- lapply(unname(methods[!is_bound]), as.name)
+    walk$unbound <- c(walk$unbound, list(list(symbols, env, lookups[["unbound"]])))
+  }
+}
+
+follow_method <- function(walk, f, name, has_pure_generic, place) {
+  if (!is.function(f)) return()
+  if (has_pure_generic && package_of(f) %in% c(core_packages, container_packages)) return()
+  place[c("name", "is_called", "is_entry", "scanned_as")] <- list(name, TRUE, FALSE, NULL)
+  visit_value(walk, f, place)
+}
+
+# `env` is that of an S4 generic. The default method of one that stands for a function of base R, as
+# those of Matrix do, is that function.
+follow_s4_methods <- function(walk, env, place) {
+  table <- env$.MTable
+  if (!is.environment(table)) return(stop_walk(place, "function", "standardGeneric"))
+  generic <- c(env$.Generic)
+  watch_variable(walk, generic, table, "names", place)
+  is_pure <- generic %in% c(names(pure_kinds()), s4_group_generics)
+  for (signature in names(table)) {
+    for (f in watch_variable(walk, signature, table, "member", place)) {
+      if (is_pure && methods::is(f, "derivedDefaultMethod") && package_of(f) %in% core_packages) {
+        note_pure_function(walk, generic, core_function(generic), place)
+      } else {
+        follow_method(walk, f, generic, is_pure, place)
+      }
+    }
+  }
+}

@@ -1,0 +1,259 @@
+# A survey proves that a function is pure, and lists all that it can read. It walks from the function
+# and its arguments to the variables that the code names (R/survey-code.R), to the functions and
+# environments among their values, and to the methods that could be dispatched (R/survey-methods.R).
+# Each function that it meets must be in R/pure.R, or be a closure that passes the same walk.
+#
+# A function that data merely hold, as a glm() fit holds those of its family, waits until some code
+# could call it: by naming its field after `$`, or by calling a value that the scan cannot identify.
+
+most_variables <- 10000
+most_strings <- 1000
+
+# How a variable is looked up: as R finds a value or a function; in one environment alone; as the
+# function of an active binding; as the names in an environment; by evaluating a call; or as the
+# first of several names that an environment has.
+lookups <- c(any = 0L, `function` = 1L, member = 2L, active = 3L, names = 4L, call = 5L, unbound = 6L)
+
+# `state` is from new_compiled(). Without `arguments`, each parameter is taken for whatever is
+# harmless, so that an obstacle holds for any call. Gives a walk, with a vector `obstacle` of its kind
+# and a name if the function is not pure.
+walk_function <- function(state, arguments = NULL) {
+  walk <- list2env(list(
+    variables = list(), seen = utils::hashtab("identical"), tasks = list(), held = list(),
+    optimizers = list(), scans = list(), environments = list(), strings = list(), homes = list(),
+    generic_places = list(),
+    given = if (!is.null(arguments)) function_arguments(state$f, arguments),
+    takes_any = is.null(arguments), home = package_of(state$f), is_alone = isTRUE(state$is_alone)
+  ))
+  place <- list(name = "...", is_called = TRUE, is_entry = TRUE, trust = isTRUE(state$trust))
+  walk$obstacle <- withRestarts(ctensor_obstacle = c, {
+    visit_value(walk, state$f, place)
+    visit_arguments(walk, arguments, place)
+    while (length(walk$tasks) > 0 || length(walk$scans) > (walk$settled %||% 0)) {
+      run_tasks(walk)
+      walk$settled <- length(walk$scans)
+      follow_loose_ends(walk, place)
+      follow_methods(walk, place)
+    }
+    NULL
+  })
+  walk
+}
+
+# The list that src/bridge/survey.h describes. Its `large` patterns are shared with `earlier`, the
+# survey of another plan, where they are the same.
+survey_of <- function(walk, arguments, earlier) {
+  large <- list()
+  pattern_of <- function(value, name) {
+    pattern <- .Call(C_pattern_of, list(value, earlier$large[[name]]), walk$is_alone)
+    is_data <- !walk$is_alone && (is.atomic(pattern) || is.list(pattern))
+    if (is_data && utils::object.size(pattern) > 1e5) large <<- c(large, named_list(name, pattern))
+    pattern
+  }
+  variables <- lapply(walk$variables, function(variable) {
+    name <- if (is.symbol(variable[[1]])) as.character(variable[[1]]) else "..."
+    if (length(variable) == 4) variable[4] <- list(pattern_of(variable[[4]], name))
+    variable
+  })
+  list(
+    pattern_of(arguments, "..."), c(variables, walk$unbound), as.pairlist(walk$optimizers),
+    large = large, prints = "printing" %in% walk$marks
+  )
+}
+
+named_list <- function(name, value) stats::setNames(list(value), name)
+
+# The names of the parameters of `f` that are given a function.
+function_arguments <- function(f, arguments) {
+  tags <- names(arguments) %||% character(length(arguments))
+  parameters <- c(names(formals(unwrapped(f))), "...")
+  leading <- seq_len(min(match("...", parameters) - 1, length(tags)))
+  tags[leading] <- ifelse(tags[leading] == "", parameters[leading], tags[leading])
+  tags[vapply(arguments, is.function, NA)]
+}
+
+# `place` says how a value was reached: by which `name` and `field`, whether it `is_called`, whether
+# it gets the arguments of the compiled function (`is_entry`), whether the user has given `trust`,
+# and the `outermost` function of a package on the way.
+stop_walk <- function(place, kind, name) {
+  is_trusted <- place$trust && kind %in% c("function", "global", "by name")
+  if (is_trusted) return()
+  if (is.null(place$outermost)) invokeRestart("ctensor_obstacle", kind, name)
+  invokeRestart("ctensor_obstacle", "function", do.call(name_in_package, place$outermost))
+}
+
+is_new <- function(walk, ...) {
+  key <- list(...)
+  is.null(utils::gethash(walk$seen, key)) && utils::sethash(walk$seen, key, TRUE)
+}
+
+# Functions and environments are visited in turn, so that a long chain of them needs no deep stack.
+add_task <- function(walk, visit, value, place) {
+  walk$tasks[[length(walk$tasks) + 1]] <- list(visit = visit, value = value, place = place)
+}
+
+run_tasks <- function(walk) {
+  while (length(walk$tasks) > 0) {
+    tasks <- walk$tasks
+    walk$tasks <- list()
+    for (task in tasks) task$visit(walk, task$value, task$place)
+  }
+}
+
+# Lists a variable. Gives a list with its value, which is empty if it has none to visit.
+watch_variable <- function(walk, name, env, way, place) {
+  if (is.character(name)) name <- as.name(name)
+  variable <- .Call(C_find_variable, name, env, lookups[[way]])
+  if (is.null(variable)) return(list())
+  if (is_new(walk, name, env, way)) {
+    if (length(walk$variables) == most_variables) stop_walk(place[c("name", "trust")], "many", "")
+    walk$variables[[length(walk$variables) + 1]] <- variable
+  }
+  if (variable[[3]] != lookups[["active"]]) return(variable[-(1:3)])
+  visit_value(walk, variable[[4]], utils::modifyList(place, list(is_called = TRUE)))
+  add_to(walk, "marks", "calls values")
+  list()
+}
+
+visit_arguments <- function(walk, arguments, place) {
+  place$is_entry <- FALSE
+  for (value in arguments) {
+    place$is_called <- is.function(value)
+    visit_value(walk, value, place)
+  }
+}
+
+visit_value <- function(walk, value, place) {
+  if (missing(value) || is_tensor(value) && !is_sparse(value)) return()
+  if (is.object(value)) note_object(walk, value, place)
+  if (is.function(value)) return(meet_function(walk, value, place))
+  if (is.language(value)) return(meet_code(walk, value, place))
+  if (is.character(value)) walk$strings <- c(walk$strings, named_list(place$field %||% "", value))
+  visit_attributes(walk, value, place)
+  if (is.list(value)) visit_list(walk, value, place)
+  if (typeof(value) == "environment" && is_new(walk, value, place$is_called)) {
+    add_task(walk, visit_environment, value, place)
+  }
+}
+
+visit_list <- function(walk, value, place) {
+  if (inherits(value, "hashtab")) stop_walk(place, "function", "gethash")
+  value <- unclass(value)
+  fields <- names(value)
+  for (k in seq_along(value)) {
+    if (is.numeric(value[[k]]) && is.null(attributes(value[[k]]))) next
+    place["field"] <- list(fields[k])
+    visit_value(walk, value[[k]], place)
+  }
+}
+
+# An attribute can hold state, as that of a Reference Class object does. Levels can become strings.
+visit_attributes <- function(walk, value, place) {
+  if (inherits(value, "refClassRepresentation") || is.null(attributes(value))) return()
+  all <- attributes(value)
+  if (is_string(all$contrasts)) follow_name(walk, all$contrasts, "named", globalenv(), place)
+  for (part in all[setdiff(names(all), c("names", "dimnames", "row.names", "class", "srcref"))]) {
+    visit_value(walk, part, place)
+  }
+}
+
+# The settings and step counts of an optimizer are read anew for each run.
+visit_environment <- function(walk, env, place) {
+  if (identical(env, emptyenv())) return()
+  if (identical(env, topenv(env, NULL))) return(stop_walk(place, "global", place$name))
+  names <- setdiff(names(as.environment(env)), "...")
+  if (inherits(env, "ctensor_optimizer")) {
+    walk$optimizers <- union(walk$optimizers, list(env))
+    names <- setdiff(names, c("settings", "steps"))
+  } else {
+    watch_variable(walk, place$name, env, "names", place)
+    if (!identical(parent.env(env), topenv())) walk$environments <- c(walk$environments, env)
+  }
+  for (name in sort(names, method = "radix")) {
+    place[c("name", "field")] <- name
+    for (value in watch_variable(walk, name, env, "member", place)) visit_value(walk, value, place)
+  }
+}
+
+# Code as a value does nothing until do.call() or model.matrix() evaluates it.
+meet_code <- function(walk, code, place) {
+  if (identical(code, absent) || is_empty_argument(code)) return()
+  if (inherits(code, "formula") && is.environment(environment(code))) {
+    walk$formulas <- c(walk$formulas, list(list(code = code, place = place)))
+  } else {
+    add_to(walk, "marks", "holds code")
+  }
+}
+
+# What depends on all that the walk has found so far.
+follow_loose_ends <- function(walk, place) {
+  held <- walk$held
+  walk$held <- list()
+  for (item in held) {
+    is_named <- any(startsWith(item$place$field %||% "", walk$fields %||% character()), na.rm = TRUE)
+    item$place$is_called <- is_named || any(c("calls values", "catching") %in% walk$marks)
+    meet_function(walk, item$f, item$place)
+  }
+  for (item in walk$scans) {
+    follow_passed(walk, item)
+    if ("with" %in% walk$marks) follow_into_environments(walk, item)
+    # What an error or a warning says can reach the result only if a handler catches it.
+    for (scan in if ("catching" %in% walk$marks) item$scan$complaints) {
+      if (is_new(walk, scan, item$env)) follow_scan(walk, scan, item$env, item$place)
+    }
+  }
+  for (name in if ("holds code" %in% walk$marks) intersect(c("do.call", "model.matrix"), walk$marks)) {
+    stop_walk(place, "function", name)
+  }
+  if ("model.matrix" %in% walk$marks) follow_formulas(walk, place)
+  settings <- c(localised = quote(text_settings()), printing = quote(sink.number()))
+  for (code in settings[names(settings) %in% walk$marks]) watch_variable(walk, code, topenv(), "call", place)
+}
+
+text_settings <- function() list(options("digits", "scipen", "OutDec"), Sys.getlocale())
+
+# lapply() and its kin also take the name of a function. Where the scan cannot tell what they get,
+# it may be any string of the code or the data, and nothing can be said if the code makes new text.
+follow_passed <- function(walk, item) {
+  strings <- walk$strings[names(walk$strings) %in% item$scan$passed_fields]
+  unknown <- setdiff(item$scan$passed, item$given)
+  if (length(unknown) > 0) {
+    strings <- c(walk$strings, lapply(walk$scans, function(other) other$scan$strings))
+    is_open <- any(c("text", "localised") %in% walk$marks) || sum(lengths(strings)) > most_strings
+    if (is_open) return(stop_walk(item$place, "by name", ""))
+  }
+  strings <- unique(as.character(unlist(strings, use.names = FALSE)))
+  can_be_name <- nchar(strings, "bytes") %in% 1:255 & Encoding(strings) != "bytes" & validEnc(strings)
+  for (name in grep("^\\.\\.", strings[can_be_name], value = TRUE, invert = TRUE)) {
+    if (is_new(walk, name, item$env)) follow_name(walk, name, "named", item$env, item$place)
+  }
+}
+
+# with() of an environment looks for variables in that one's parents, and not in the caller's.
+follow_into_environments <- function(walk, item) {
+  is_loose <- item$scan$names %in% item$scan$loose
+  unpacking <- Filter(function(other) "unpacks" %in% other$scan$marks, walk$scans)
+  for (env in if (any(is_loose)) c(walk$environments, lapply(unpacking, `[[`, "env"))) {
+    for (k in if (is_new(walk, item$scan, env, "with")) which(is_loose)) {
+      use <- if (item$scan$uses[k] == "value") "held" else item$scan$uses[k]
+      follow_name(walk, item$scan$names[k], use, env, item$place)
+    }
+  }
+}
+
+follow_formulas <- function(walk, place) {
+  add_to(walk, "marks", "with")
+  for (option in c("contrasts", "na.action")) {
+    for (value in watch_variable(walk, call("getOption", option), baseenv(), "call", place)) {
+      if (is.function(value)) visit_value(walk, value, place)
+      for (name in if (is.character(value)) setdiff(value, names(asNamespace("stats")))) {
+        follow_name(walk, name, "named", globalenv(), place)
+      }
+    }
+  }
+  for (item in walk$formulas) {
+    if (!is_new(walk, item$code)) next
+    code <- as.call(c(quote(`~`), as.list(item$code)[-1], attr(item$code, "predvars")))
+    follow_scan(walk, scan_of(NULL, code), environment(item$code), item$place)
+  }
+}

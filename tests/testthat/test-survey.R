@@ -1,0 +1,254 @@
+# A compiled function is replayed only if it is pure, and only while all that it can read is the same.
+
+# Each case has code that gives a number, and code that changes that number. They run in a new
+# process, where they may use the global environment. Gives, for each, whether the compiled function
+# agreed with the plain one before and after the change, and whether it was replayed.
+try_changes <- function(setup, cases) {
+  lines <- in_new_process(bquote({
+    library(ctensor, warn.conflicts = FALSE)
+    .(setup)
+    cases <- .(as.call(c(quote(alist), cases)))
+    for (name in names(cases)) {
+      k <- 1
+      plain <- as.function(c(formals(identity), call("*", quote(x), cases[[name]][[2]])))
+      f <- tch_compile(plain)
+      run <- function(f) vapply(1:4, function(i) suppressMessages(f(tch_ones(1)))$item(), 0)
+      before <- c(run(f), run(plain))
+      is_replayed <- ctensor:::count_replays(ctensor:::cache_of(environment(f)$.compiled)) > 0
+      k <- 2
+      eval(cases[[name]][[3]])
+      after <- c(run(f), run(plain))
+      cat(name, all(before == before[8], after == after[8], before[8] != after[8]), is_replayed, "\n")
+    }
+  }))
+  if (length(lines) != length(cases)) stop(paste(lines, collapse = "\n"))
+  utils::read.table(text = lines, row.names = 1, col.names = c("name", "is_right", "is_replayed"))
+}
+
+test_that("a function that reads the world, or code that it makes, runs as it is", {
+  outcomes <- try_changes(
+    quote({
+      path <- tempfile()
+      dput(1, path)
+      folder <- tempfile()
+      link_a <- function() k
+      family <- "a"
+      k <- 1
+      refit <- lm(I(k * dist) ~ 1, cars)
+      code <- quote(k)
+      kept <- list(read = function() dget(path))
+      caller <- function(name) sapply(1, name)
+      constant_a <- function(i) k
+      Sys.setenv(CTENSOR_K = 1)
+    }),
+    alist(
+      dget = list(dget(path), dput(2, path)),
+      held = list(kept$read(), dput(3, path)),
+      held_by_position = list(kept[[1]](), dput(4, path)),
+      held_and_renamed = list(list(sum = kept$read)$sum(), dput(5, path)),
+      unpacked = list(with(kept, read()), dput(6, path)),
+      in_handler = list(tryCatch(stop(dget(path)), error = function(e) nchar(e$message)), dput(10, path)),
+      folder = list(1 + dir.exists(folder), dir.create(folder)),
+      variable = list(as.numeric(Sys.getenv("CTENSOR_K")), Sys.setenv(CTENSOR_K = 2)),
+      made_name = list(do.call(paste0("link_", family), list()), NULL),
+      name_in_helper = list(caller(paste0("constant_", family)), NULL),
+      name_in_map = list(Map(do.call, paste0("link_", family), list(list()))[[1]], NULL),
+      made_formula = list(model.matrix(reformulate("I(k)"), data.frame(a = 1))[2], NULL),
+      update = list(coef(update(refit))[[1]], NULL),
+      code = list(do.call(identity, list(code)), NULL),
+      parsed = list(eval(str2lang("k")), NULL),
+      global = list(.GlobalEnv$k, NULL),
+      namespace = list(.BaseNamespaceEnv$dget(path), dput(7, path)),
+      made_class = list(
+        length(structure(1, class = paste0("made_", family))), length.made_a <- function(x) 5L
+      )
+    )
+  )
+  expect_identical(rownames(outcomes)[!outcomes$is_right], character())
+  expect_identical(rownames(outcomes)[outcomes$is_replayed], character())
+})
+
+test_that("options, methods and data that change in place are compared, and the rest is replayed", {
+  skip_if_not_installed("data.table")
+  outcomes <- try_changes(
+    quote({
+      options(k = 1)
+      groups <- data.frame(g = factor(1:3))
+      design <- ~ I(k)
+      rated <- structure(c(1, 1), class = "rated")
+      indexed <- structure(c(1, 1), class = "indexed")
+      `[.indexed` <- function(x, i) k
+      rate <- function(x) UseMethod("rate")
+      rate.default <- function(x) 1
+      invisible(setGeneric("worth", function(x) standardGeneric("worth")))
+      invisible(setMethod("worth", "ANY", function(x) 1))
+      box <- setClass("box", representation(v = "numeric"))(v = 1)
+      invisible(setMethod("[", "box", function(x, i, ...) k))
+      long <- as.double(1:1000) + 0
+      frame <- data.frame(a = as.double(1:1000) + 0, b = 1000:1)
+      pair <- data.frame(a = 1, b = 2)
+      outer_env <- list2env(list(depth = 1))
+      inner_env <- new.env(parent = outer_env)
+      makeActiveBinding("live", function() k, globalenv())
+      settings <- list(name = "helper")
+      helper <- function(...) k
+      apply_to_one <- function(f) sapply(1, f)
+    }),
+    alist(
+      option = list(getOption("k"), options(k = 2)),
+      options = list(.Options$k, options(k = 3)),
+      digits = list(as.numeric(format(pi)), options(digits = 3)),
+      contrasts = list(
+        sum(model.matrix(~g, groups)), options(contrasts = c("contr.sum", "contr.poly"))
+      ),
+      formula = list(model.matrix(design, pair)[2], NULL),
+      bracket = list(indexed[1], NULL),
+      later_bracket = list(unclass(rated[1]), `[.rated` <- function(x, i) 5),
+      later_group = list(unclass(rated + 1)[1], Ops.rated <- function(e1, e2) 7),
+      later_inner = list(NROW(rated), length.rated <- function(x) 1L),
+      registered = list(sum(rated), registerS3method("sum", "rated", function(...) 9)),
+      later_implicit = list(rate(1), rate.numeric <- function(x) 2),
+      registered_own = list(rate(TRUE), .S3method("rate", "logical", function(x) 3)),
+      later_on_base = list(mean(1:3), mean.integer <- function(x, ...) 5),
+      later_on_tensor = list(sum(rev(x)), rev.ctensor <- function(x) x * 2),
+      later_s4 = list(worth(1), setMethod("worth", "numeric", function(x) 2)),
+      s4_bracket = list(box[1], NULL),
+      later_s4_group = list(
+        tryCatch(box + 1, error = function(e) 1), setMethod("Arith", "box", function(e1, e2) 4)
+      ),
+      long_vector = list(long[900], data.table::set(data.table::setDT(list(a = long)), 900L, "a", 5)),
+      attribute = list(NCOL(long), data.table::setattr(long, "dim", c(10L, 100L))),
+      sorted = list(frame$a[1], data.table::setorder(frame, b)),
+      renamed = list(pair$a, data.table::setnames(pair, c("b", "a"))),
+      parent = list(with(inner_env, depth), outer_env$depth <- 2),
+      active = list(live, NULL),
+      field_name = list(do.call(settings$name, list()), NULL),
+      literal_name = list(apply_to_one("helper"), NULL)
+    )
+  )
+  expect_identical(rownames(outcomes)[!outcomes$is_right], character())
+  expect_identical(rownames(outcomes)[!outcomes$is_replayed], character())
+})
+
+expect_replayed <- function(f, ...) {
+  compiled <- tch_compile(f, strict = TRUE)
+  for (i in 1:4) expect_identical(seen(compiled(...)), seen(f(...)))
+  expect_gt(replays_of(compiled), 0)
+}
+
+test_that("parameters may be unpacked, and may have the name of a function that is not pure", {
+  rate <- function() Sys.time()
+  p <- list(rate = f64(2), q = f64(3), step = f64(5))
+  expect_replayed(function(p) with(p, rate * q + step), p)
+  expect_replayed(function(p) p[["rate"]] * p$q, p)
+  expect_replayed(function(x, rate) rate(x) + lapply(list(x), rate)[[1]], f64(1), exp)
+  expect_replayed(tch_lift(function(p) with(as.list(p), rate * 2)), p)
+  expect_replayed(p, f = function(p) {
+    list2env(p, environment())
+    rate * q + step
+  })
+  expect_replayed(p, f = function(p) {
+    frame <- environment()
+    for (name in names(p)) assign(name, p[[name]])
+    lapply(names(p), function(name) assign(name, p[[name]] + 1, envir = frame))
+    rate$mul(q) + step
+  })
+})
+
+test_that("closures of packages, checks of arguments and data that hold functions are replayed", {
+  skip_if_not_installed("MASS")
+  skip_if_not_installed("tibble")
+  x <- f64(1:3)
+  fit <- glm(am ~ wt, binomial, mtcars)
+  table <- tibble::tibble(a = 1:3, g = factor(1:3))
+  account <- methods::setRefClass("account", list(k = "numeric"), where = environment())(k = 2)
+  expect_replayed(function(x) x * MASS::ginv(diag(3))[1] * mahalanobis(1:2, 0:1, diag(2)), x)
+  expect_replayed(function(x) x[1] * coef(fit)[[1]] * table$a * account$k, x)
+  expect_replayed(function(x) x * nrow(subset(cars, speed > 9)), x)
+  expect_replayed(tch_lift(function(x) fit$family$linkinv(x) + dgamma(1, x, 2)), x)
+  expect_replayed(x, f = function(x, how = c("add", "drop")) {
+    stopifnot(length(x) == 3)
+    if (length(x) > 5) stop("At ", Sys.time(), ": ", deparse(substitute(x)))
+    switch(match.arg(how),
+      add = Reduce("+", lapply(1:3, function(i) local(x * i)))
+    )
+  })
+  sum_of_many <- Reduce(function(a, b) call("+", a, b), rep(list(quote(x)), 600))
+  expect_replayed(function_of("x", sum_of_many), x)
+})
+
+test_that("`trust` vouches for unknown functions, and the message names the one that was called", {
+  skip_if_not_installed("jsonlite")
+  k <- 1
+  f <- function(x) x * jsonlite::fromJSON("3") * k
+  expect_fails(tch_compile(f, strict = TRUE)(f64(1)), "unsupported", "calls `fromJSON`")
+  trusted <- tch_compile(f, trust = TRUE)
+  outer <- tch_compile(function(x) trusted(x), strict = TRUE)
+  for (k in rep(1:2, each = 4)) expect_values(trusted(f64(1)) + outer(f64(1)), 6 * k)
+  expect_identical(c(replays_of(trusted), replays_of(outer)), c(4, 4))
+})
+
+test_that("output to a file or a connection is never dropped", {
+  path <- withr::local_tempfile()
+  connection <- withr::local_connection(file(path, "a"))
+  log_line <- function(...) cat("line\n", ...)
+  writers <- alist(
+    cat("line\n", file = path, append = TRUE), writeLines("line", connection),
+    write("line", path, append = TRUE), log_line(file = connection),
+    do.call(cat, list("line\n", file = connection)), base::cat("line\n", file = connection)
+  )
+  for (trust in c(FALSE, TRUE)) {
+    for (writer in writers) {
+      f <- tch_compile(function_of("x", call("{", writer, quote(x))), trust = trust)
+      for (i in 1:10) suppressMessages(f(f64(1)))
+      flush(connection)
+    }
+  }
+  expect_length(readLines(path), 20 * length(writers))
+  f <- tch_compile(function(x, is_loud) {
+    if (is_loud) cat("line\n")
+    x
+  })
+  expect_length(capture.output(for (i in 1:10) suppressMessages(f(f64(1), FALSE))), 0)
+  expect_identical(replays_of(f), 8)
+  expect_length(capture.output(for (i in 1:10) suppressMessages(f(f64(1), TRUE))), 10)
+})
+
+test_that("a function that looks at its call gets the caller's", {
+  column <- function(x, data, col) x * eval(substitute(col), data, parent.frame())
+  count <- function(x, y, z) x * nargs()
+  label <- function(x, y) x * nchar(deparse(match.call()$y))
+  shift <- 100
+  for (trust in c(FALSE, TRUE)) {
+    fs <- lapply(list(column, count, label), tch_compile, trust = trust)
+    suppressMessages(for (i in 1:8) {
+      expect_values(fs[[1]](f64(1), cars[1:2, ], dist + shift), c(102, 110))
+      expect_values(fs[[2]](f64(1)) + fs[[2]](f64(10), z = stop("unused")), 21)
+      expect_values(fs[[3]](f64(1), shift) + fs[[3]](f64(10), 100), 35)
+    })
+  }
+})
+
+test_that("plans let go of data that have been replaced, and share those that have not", {
+  large <- function(f) lapply(plans_of(f), function(plan) survey_in(plan)$large$data)
+  f <- tch_compile(function(x) x * data[1])
+  for (k in 1:4) {
+    data <- rep(k + 0.5, 4.5e6)
+    for (i in 1:3) expect_values(f(f64(1)), k + 0.5)
+  }
+  expect_identical(vapply(large(f), `[`, 0, 1), c(4.5, 3.5))
+  before <- gc()[2, 2]
+  for (n in 2:4) for (i in 1:3) f(f64(numeric(n)))
+  expect_length(plans_of(f), 5)
+  expect_lt(gc()[2, 2] - before, 10)
+})
+
+test_that("a constant in a result is the caller's to change", {
+  skip_if_not_installed("data.table")
+  f <- tch_compile(function(x) list(x, c(1, 2) + 0))
+  for (i in 1:5) {
+    result <- f(f64(1))
+    expect_identical(result[[2]], c(1, 2))
+    data.table::setattr(result[[2]], "names", c("a", "b"))
+  }
+})
