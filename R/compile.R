@@ -6,26 +6,31 @@
 #' later calls replay in C. No compiler is needed.
 #'
 #' * Each combination of shapes, dtypes, devices, memory orders and R values gets its own plan. The
-#'   16 newest are kept.
-#' * Arguments are evaluated in order at the start of a call, and not when `f` first uses them.
-#'   `substitute()` does not see the caller's code.
-#' * Tensors that `f` sees outside itself are read at each call. If any other variable that `f` or
-#'   your helpers use has changed, the old plan is not used. Packages are taken not to change,
-#'   and not to look up your variables by themselves.
+#'   16 newest are kept, but for those of large R values that have been replaced.
+#' * Tensors that `f` sees outside itself are read at each call. Its R arguments, and every other
+#'   variable, option and method that it or its helpers could use, are compared with copies at each
+#'   call. So large data are best kept in tensors.
 #' * `if` and `while` on a tensor work: a plan checks that it would take the same branches.
-#' * Printing and messages inside `f` happen only while it is recorded.
+#' * Arguments are evaluated in order at the start of a call, and not when `f` first uses them.
+#' * What `f` prints on the console appears only while it is recorded.
 #' * A result can be differentiated. Such a call runs `f` as it is, since a plan keeps no graph. For
 #'   speed, call `$backward()` or [tch_grad()] inside `f`.
 #' * A compiled function can call another. It can be saved and sent to workers, and then records
 #'   again. As with any R function, the global variables that it uses do not travel with it.
 #'
-#' @section What cannot be replayed:
+#' @section What is replayed:
+#' Only a function that is proved pure: all that it can call are ctensor's functions, those of base R
+#' that compute from their arguments alone, and closures made of those, in packages too. It may
+#' unpack a list into its own frame with `with()`, `list2env()` or `assign()`.
+#'
 #' In these cases `f` runs as it is, and one message of class `ctensor_message_compile` names the
 #' cause and the cure:
-#' * values read into R, as by `$item()`, and shapes that depend on values, as of `x[x > 0]`
+#' * any other function, such as `get()`, `eval()`, `Sys.time()`, one that reads a file, or a
+#'   package's C code; or a function whose name is made as `f` runs
+#' * output to a file or a connection, by `sink()` too
+#' * `substitute()`, `match.call()`, `nargs()` and `parent.frame()`
 #' * R's own random numbers, `<<-`, other changes to environments, and warnings
-#' * functions that reach variables or the world unseen, such as `get()`, `Sys.time()` and those
-#'   that read or write files
+#' * values read into R, as by `$item()`, and shapes that depend on values, as of `x[x > 0]`
 #' * R values that change at every call; pass those as tensors
 #' * hooks, sparse tensors, and [tch_function()] with R values inside
 #' * more than 4 million steps, or 1 GB of constants
@@ -33,6 +38,8 @@
 #' @param f A function. Its arguments are tensors, R values or nested lists of them, and its result
 #'   is a tensor or a nested list of tensors and constants.
 #' @param strict Whether it is an error if `f` cannot be replayed.
+#' @param trust `TRUE` is your word that the functions of the first case below are pure: their
+#'   results depend on their arguments alone, and they change nothing.
 #' @param x A compiled function.
 #' @param ... Not used.
 #' @return A function with the arguments of `f`. `print()` shows its plans, how often each has run,

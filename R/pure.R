@@ -104,12 +104,25 @@ pure_name <- function(f, name) {
   if (!is.null(pure_kinds()[[name]]) && identical(f, core_function(name))) return(name)
   # To load all of them takes a while, so that waits until one is met under another name.
   if (identical(f, core_function(name))) return()
-  if (is.null(pure_tables$names)) {
-    names <- utils::hashtab("address")
-    for (name in names(pure_kinds())) utils::sethash(names, core_function(name), name)
-    pure_tables$names <- names
-  }
+  pure_tables$names <- pure_tables$names %||% by_address(names(pure_kinds()), core_function)
   utils::gethash(pure_tables$names, f)
+}
+
+# The name of `f` if it is one of ctensor's functions that are not pure, or NULL.
+own_impure_name <- function(f, package = topenv()) {
+  if (is.null(pure_tables$impure)) {
+    pure_tables$impure <- by_address(c(writing_functions, own_impure_functions), function(name) {
+      package[[name]]
+    })
+  }
+  utils::gethash(pure_tables$impure, f)
+}
+
+# A table from each function that `find(name)` gives to its name.
+by_address <- function(names, find) {
+  table <- utils::hashtab("address")
+  for (name in names) utils::sethash(table, find(name), name)
+  table
 }
 
 # The package that the code of a function belongs to, or "". A copy of a namespace is no package.

@@ -52,10 +52,8 @@ check_unknown_function <- function(f, package, place) {
 }
 
 note_own_function <- function(walk, f, place) {
-  for (name in c(writing_functions, own_impure_functions)) {
-    if (!identical(f, topenv()[[name]])) next
-    stop_walk(place, if (name %in% writing_functions) "writes" else "function", name)
-  }
+  name <- own_impure_name(f)
+  if (!is.null(name)) stop_for_function(place, name)
   if ("f" %in% names(formals(f))) add_to(walk, "marks", "calls values")
   if (place$name %in% names(pure_kinds())) note_generic_use(walk, place$name, f)
 }
@@ -64,7 +62,7 @@ note_own_function <- function(walk, f, place) {
 note_pure_function <- function(walk, name, f, place) {
   kinds <- pure_kinds()[[name]]
   is_scanned <- identical(place$scanned_as, name)
-  if ("guarded" %in% kinds && !is_scanned) stop_for_form(place, name)
+  if ("guarded" %in% kinds && !is_scanned) stop_for_function(place, name)
   if ("calling" %in% kinds && !is_scanned && is_new(walk, name, "passed")) {
     walk$scans <- c(walk$scans, list(list(scan = list(passed = ""), env = globalenv(), place = place)))
     add_to(walk, "marks", "calls values")
@@ -74,7 +72,7 @@ note_pure_function <- function(walk, name, f, place) {
   if (!"syntax" %in% kinds) note_generic_use(walk, name, f)
 }
 
-stop_for_form <- function(place, name) {
+stop_for_function <- function(place, name) {
   stop_walk(place, if (name %in% writing_functions) "writes" else "function", name)
 }
 
@@ -132,19 +130,23 @@ follow_scan <- function(walk, scan, env, place) {
     if (use != "hidden" || !name %in% given) follow_name(walk, name, use, env, place)
   }
   for (lookup in scan$lookups) follow_lookup(walk, lookup[[1]], lookup[[2]], place)
-  for (name in if (!is_within_trust) scan$unguarded) stop_for_form(place, name)
+  for (name in if (!is_within_trust) scan$unguarded) stop_for_function(place, name)
   for (name in intersect(paste0("tch_", scan$fields), writing_functions)) stop_walk(place, "writes", name)
   visit_arguments(walk, scan$objects, place)
   if ("reads dots" %in% scan$marks) follow_dots(walk, env, place)
   note_dispatch(walk, scan, env, place)
 }
 
+keywords <- c("{", "(", "<-", "=", "if", "for", "while", "repeat", "function")
+
 follow_name <- function(walk, name, use, env, place) {
   # The routines of stats only compute, or draw.
-  if (name %in% c(".Call", ".Fortran") && identical(topenv(env, NULL), asNamespace("stats"))) return()
+  is_routine <- name %in% c(".Call", ".Fortran") || startsWith(name, "C_")
+  if (is_routine && identical(topenv(env, NULL), asNamespace("stats"))) return()
+  is_fixed <- name %in% keywords || isNamespace(env) && getNamespaceName(env) %in% core_packages
   is_head <- use %in% c("called", "hidden")
   way <- if (is_head || use == "named") "function" else "any"
-  for (value in watch_variable(walk, name, env, way, place)) {
+  for (value in watch_variable(walk, name, env, way, place, is_fixed)) {
     if (is_head && name %in% c("stop", "warning") && !identical(value, baseenv()[[name]])) {
       add_to(walk, "marks", "catching")
     }
@@ -165,11 +167,7 @@ follow_use <- function(walk, value, use, env, place) {
 follow_lookup <- function(walk, code, use, place) {
   name <- as.character(code[[length(code)]])
   is_fixed <- is_export(code) && as.character(code[[2]]) %in% c(core_packages, "ctensor")
-  values <- if (is_fixed) {
-    .Call(C_find_variable, code, baseenv(), lookups[["call"]])[-(1:3)]
-  } else {
-    watch_variable(walk, code, baseenv(), "call", place)
-  }
+  values <- watch_variable(walk, code, baseenv(), "call", place, is_fixed)
   if (length(values) == 0) stop_walk(place, "function", name)
   place[c("name", "field", "scanned_as")] <- list(name, NULL, if (use == "called") name)
   for (value in values) follow_use(walk, value, use, globalenv(), place)

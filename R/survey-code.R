@@ -335,7 +335,7 @@ scanners <- list2env(list(
     is_own_frame <- is.null(given$pos) || identical(given$pos, quote(environment()))
     !is.null(given) && is_own_frame && is.null(given$inherits) && note_unpacking(scan)
   }),
-  cat = guard_by(function(scan, given) !has_dots(given) && (given[["file"]] %||% "") %in% list("")),
+  cat = guard_by(function(scan, given) !has_dots(given) && identical(given[["file"]] %||% "", "")),
   writeLines = guard_by(function(scan, given) !has_dots(given) && length(given) == 1),
   model.matrix = guard_by(function(scan, given) {
     !has_dots(given) && length(given) <= 2 && all(names(given) %in% c("", "object", "data"))

@@ -83,8 +83,8 @@ follow_methods <- function(walk, place) {
   open <- c(sys.frames(), globalenv())
   walk$unbound <- list()
   for (env in c(frames, setdiff(packages, list(.BaseNamespaceEnv)))) {
-    is_open <- any(vapply(open, identical, NA, env))
-    follow_methods_in(walk, env, methods, is_open && !isNamespace(env), place)
+    is_open <- !isNamespace(env) && any(vapply(open, identical, NA, env))
+    follow_methods_in(walk, env, if (is_open) methods else methods[methods %in% names(env)], is_open, place)
   }
   homes <- lapply(names(methods), function(generic) walk$homes[[generic]] %||% .BaseNamespaceEnv)
   for (home in unique(homes)) {
@@ -100,9 +100,10 @@ follow_methods <- function(walk, place) {
 }
 
 follow_methods_in <- function(walk, env, methods, is_open, place) {
-  is_bound <- methods %in% names(env)
+  is_bound <- vapply(methods, exists, NA, envir = env, inherits = FALSE)
   for (k in which(is_bound)) {
-    if (!is_new(walk, methods[[k]], env, "method")) next
+    is_ours <- identical(env[[methods[[k]]]], topenv()[[methods[[k]]]])
+    if (is_ours || !is_new(walk, methods[[k]], env, "method")) next
     generic <- names(methods)[k]
     own <- walk$generic_places[[generic]] %||% place
     for (f in watch_variable(walk, methods[[k]], env, "member", own)) {
@@ -129,10 +130,12 @@ follow_s4_methods <- function(walk, env, place) {
   if (!is.environment(table)) return(stop_walk(place, "function", "standardGeneric"))
   generic <- c(env$.Generic)
   watch_variable(walk, generic, table, "names", place)
-  is_pure <- generic %in% c(names(pure_kinds()), s4_group_generics)
+  is_pure <- generic %in% c(names(pure_kinds()), inner_generics, s4_group_generics)
   for (signature in names(table)) {
     for (f in watch_variable(walk, signature, table, "member", place)) {
-      if (is_pure && methods::is(f, "derivedDefaultMethod") && package_of(f) %in% core_packages) {
+      is_core <- inherits(f, "internalDispatchMethod") ||
+        inherits(f, "derivedDefaultMethod") && package_of(f) %in% core_packages
+      if (is_pure && is_core) {
         note_pure_function(walk, generic, core_function(generic), place)
       } else {
         follow_method(walk, f, generic, is_pure, place)

@@ -100,12 +100,13 @@ run_tasks <- function(walk) {
   }
 }
 
-# Lists a variable. Gives a list with its value, which is empty if it has none to visit.
-watch_variable <- function(walk, name, env, way, place) {
+# Lists a variable, unless it `is_fixed`. Gives a list with its value, which is empty if it has none
+# to visit.
+watch_variable <- function(walk, name, env, way, place, is_fixed = FALSE) {
   if (is.character(name)) name <- as.name(name)
   variable <- .Call(C_find_variable, name, env, lookups[[way]])
   if (is.null(variable)) return(list())
-  if (is_new(walk, name, env, way)) {
+  if (!is_fixed && is_new(walk, name, env, way)) {
     if (length(walk$variables) == most_variables) stop_walk(place[c("name", "trust")], "many", "")
     walk$variables[[length(walk$variables) + 1]] <- variable
   }
@@ -169,7 +170,7 @@ visit_environment <- function(walk, env, place) {
     watch_variable(walk, place$name, env, "names", place)
     if (!identical(parent.env(env), topenv())) walk$environments <- c(walk$environments, env)
   }
-  for (name in sort(names, method = "radix")) {
+  for (name in names) {
     place[c("name", "field")] <- name
     for (value in watch_variable(walk, name, env, "member", place)) visit_value(walk, value, place)
   }

@@ -84,6 +84,7 @@ test_that("options, methods and data that change in place are compared, and the 
       invisible(setMethod("worth", "ANY", function(x) 1))
       box <- setClass("box", representation(v = "numeric"))(v = 1)
       invisible(setMethod("[", "box", function(x, i, ...) k))
+      account <- setRefClass("account", list(k = "numeric"))(k = 1)
       long <- as.double(1:1000) + 0
       frame <- data.frame(a = as.double(1:1000) + 0, b = 1000:1)
       pair <- data.frame(a = 1, b = 2)
@@ -121,6 +122,7 @@ test_that("options, methods and data that change in place are compared, and the 
       sorted = list(frame$a[1], data.table::setorder(frame, b)),
       renamed = list(pair$a, data.table::setnames(pair, c("b", "a"))),
       parent = list(with(inner_env, depth), outer_env$depth <- 2),
+      typed_field = list(account$k, account$k <- 2),
       active = list(live, NULL),
       field_name = list(do.call(settings$name, list()), NULL),
       literal_name = list(apply_to_one("helper"), NULL)
@@ -161,9 +163,8 @@ test_that("closures of packages, checks of arguments and data that hold function
   x <- f64(1:3)
   fit <- glm(am ~ wt, binomial, mtcars)
   table <- tibble::tibble(a = 1:3, g = factor(1:3))
-  account <- methods::setRefClass("account", list(k = "numeric"), where = environment())(k = 2)
   expect_replayed(function(x) x * MASS::ginv(diag(3))[1] * mahalanobis(1:2, 0:1, diag(2)), x)
-  expect_replayed(function(x) x[1] * coef(fit)[[1]] * table$a * account$k, x)
+  expect_replayed(function(x) x[1] * coef(fit)[[1]] * table$a, x)
   expect_replayed(function(x) x * nrow(subset(cars, speed > 9)), x)
   expect_replayed(tch_lift(function(x) fit$family$linkinv(x) + dgamma(1, x, 2)), x)
   expect_replayed(x, f = function(x, how = c("add", "drop")) {
