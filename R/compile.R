@@ -19,8 +19,8 @@
 #'   again. As with any R function, the global variables that it uses do not travel with it.
 #'
 #' @section What is replayed:
-#' Only a function that is proved pure: all that it can call are ctensor's functions, those of base R
-#' that compute from their arguments alone, and closures made of those, in packages too. It may
+#' Only a function that is proved pure: all that it can call are ctensor's functions, those of base
+#' R that compute from their arguments alone, and closures made of those, in packages too. It may
 #' unpack a list into its own frame with `with()`, `list2env()` or `assign()`.
 #'
 #' In these cases `f` runs as it is, and one message of class `ctensor_message_compile` names the
@@ -95,7 +95,9 @@ call_compiled <- function(state, arguments) {
   if (is.null(state$takes_values)) {
     # A method's first argument has been evaluated, and must not be again.
     is_method <- exists(".Generic", parent.frame(), inherits = FALSE)
-    if (!is_method && is.null(prove_pure(state))) return(call_as_typed(state, sys.call(-1), parent.frame(2)))
+    if (!is_method && is.null(prove_pure(state))) {
+      return(call_as_typed(state, sys.call(-1), parent.frame(2)))
+    }
     state$takes_values <- TRUE
   }
   result <- .Call(C_replay, state$reference, arguments, NULL)
@@ -107,8 +109,8 @@ call_compiled <- function(state, arguments) {
   if (result$visible) result$value else invisible(result$value)
 }
 
-# A function that is not pure may look at the code of its arguments, or at its caller. So it gets the
-# very call that the compiled function got, whose arguments have not been evaluated.
+# A function that is not pure may look at the code of its arguments, or at its caller. So it gets
+# the very call that the compiled function got, whose arguments have not been evaluated.
 call_as_typed <- function(state, call, frame) {
   call[[1]] <- call("$", state, quote(f))
   do.call(`{`, list(call), envir = frame)

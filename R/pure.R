@@ -35,7 +35,7 @@ pure_functions <- list(
     "is.logical is.integer is.double is.numeric is.complex is.character is.factor is.list",
     "is.vector is.atomic is.matrix is.array is.data.frame is.function is.environment is.object",
     "is.na anyNA is.nan is.finite is.infinite inherits identical all.equal nchar nzchar",
-    "startsWith endsWith pmatch match.arg stopifnot stop warning message suppressWarnings",
+    "startsWith endsWith pmatch match.arg stopifnot stop warning suppressWarnings",
     "suppressMessages replicate modifyList new.env emptyenv list2env sample sample.int set.seed I",
     "na.omit complete.cases xtfrm mtfrm"
   ),
@@ -57,8 +57,8 @@ pure_functions <- list(
     "kronecker sweep combn do.call match.fun Negate Vectorize optimize uniroot integrate"
   ),
   catching = split_words("try tryCatch withCallingHandlers"),
-  printing = split_words("print str cat writeLines"),
-  # These are pure only in some forms, which R/survey-code.R knows.
+  printing = split_words("print str cat writeLines message"),
+  # These are pure only in some forms, which R/survey-forms.R knows.
   guarded = split_words(
     "cat writeLines environment assign local with within subset transform getOption structure",
     "class<- oldClass<- attr<- attributes<- UseMethod standardGeneric model.matrix"

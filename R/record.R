@@ -83,8 +83,8 @@ listen_to <- function(run, prints) {
     })
   }
   result <- withCallingHandlers(run(), condition = function(condition) {
-    is_diverted <- sink.number("message") != 2
-    obstacle <<- if (!inherits(condition, "message")) "condition" else if (is_diverted) "sink" else obstacle
+    if (sink.number("message") != 2) obstacle <<- "sink"
+    if (!inherits(condition, "message")) obstacle <<- "condition"
   })
   if (!is.null(copy) && length(rawConnectionValue(copy)) > 0) obstacle <- "sink"
   list(result = result, obstacle = obstacle)

@@ -1,5 +1,5 @@
-# The part of a survey (R/survey.R) that decides whether a function is pure, and follows the names in
-# its code.
+# The part of a survey (R/survey.R) that decides whether a function is pure, and follows the names
+# in its code.
 
 meet_function <- function(walk, f, place) {
   if (!isS4(f)) visit_attributes(walk, f, place)
@@ -30,24 +30,33 @@ check_function_is_pure <- function(walk, f, place) {
   if (package == "ctensor" && is_exported) return(note_own_function(walk, f, place))
   if (package == "magrittr" && identical(place$scanned_as, "%>%")) return()
   check_unknown_function(f, package, place)
-  is_foreign <- !package %in% c("", "ctensor", walk$home)
-  if (is.primitive(f) || is_foreign && is_exported && place$trust) return()
-  if (is_foreign) place$outermost <- place$outermost %||% list(f, place$name)
+  if (!is.primitive(f)) meet_closure(walk, f, package, is_exported, place)
+}
+
+meet_closure <- function(walk, f, package, is_exported, place) {
+  if (!package %in% c("", "ctensor", walk$home)) {
+    if (is_exported && place$trust) return()
+    place$outermost <- place$outermost %||% list(f, place$name)
+  }
   if (!is_new(walk, environment(f), body(f), formals(f), place$is_entry, place$trust)) return()
   # Those of R's own packages are visited at once, so that a message names the first in the code.
-  if (package %in% core_packages) visit_closure(walk, f, place) else add_task(walk, visit_closure, f, place)
+  if (package %in% core_packages) return(visit_closure(walk, f, place))
+  add_task(walk, visit_closure, f, place)
 }
+
+# Whether the walk is inside a package's function for which the user has vouched.
+is_within_trust <- function(place) place$trust && !is.null(place$outermost)
 
 check_unknown_function <- function(f, package, place) {
   is_one_of <- function(names) {
     Find(function(name) identical(f, core_function(name)), names) %||%
       if (nzchar(package) && place$name %in% names) place$name
   }
-  is_within_trust <- place$trust && !is.null(place$outermost)
+  if (is_within_trust(place)) return()
   writer <- if (package %in% c(core_packages, "data.table")) is_one_of(writing_functions)
   reader <- if (package == "base") is_one_of(call_reading_functions)
-  if (!is.null(writer) && !is_within_trust) stop_walk(place, "writes", writer)
-  if (!is.null(reader) && !is_within_trust) stop_walk(place, "reads call", reader)
+  if (!is.null(writer)) stop_walk(place, "writes", writer)
+  if (!is.null(reader)) stop_walk(place, "reads call", reader)
   if (is.primitive(f)) stop_walk(place, "function", name_in_package(f, place$name))
 }
 
@@ -64,8 +73,8 @@ note_pure_function <- function(walk, name, f, place) {
   is_scanned <- identical(place$scanned_as, name)
   if ("guarded" %in% kinds && !is_scanned) stop_for_function(place, name)
   if ("calling" %in% kinds && !is_scanned && is_new(walk, name, "passed")) {
-    walk$scans <- c(walk$scans, list(list(scan = list(passed = ""), env = globalenv(), place = place)))
-    add_to(walk, "marks", "calls values")
+    # Its calls cannot be seen, so they may be like this one.
+    follow_scan(walk, scan_of(formals(function(g) NULL), quote(lapply(1, g))), globalenv(), place)
   }
   if (name == "<<-" && !is_scanned) stop_walk(place, "<<-", "a variable")
   add_to(walk, "marks", c(kinds, intersect(name, c("do.call", "model.matrix", "with"))))
@@ -77,9 +86,8 @@ stop_for_function <- function(place, name) {
 }
 
 visit_closure <- function(walk, f, place) {
-  env <- environment(f)
-  if (package_of(f) == "ctensor") return(follow_own_scan(walk, scan_of(formals(f), body(f)), env, place))
-  follow_scan(walk, scan_of(formals(f), body(f)), env, place)
+  follow <- if (package_of(f) == "ctensor") follow_own_scan else follow_scan
+  follow(walk, scan_of(formals(f), body(f)), environment(f), place)
 }
 
 # The package's own closures are pure, and call the functions among the variables that they enclose.
@@ -119,22 +127,23 @@ follow_scan <- function(walk, scan, env, place) {
   walk$scans <- c(walk$scans, list(list(scan = scan, env = env, place = place, given = given)))
   add_to(walk, "marks", scan$marks)
   add_to(walk, "fields", c(scan$fields, scan$loose, if ("unpacks" %in% scan$marks) scan$names))
-  is_within_trust <- place$trust && !is.null(place$outermost)
-  if (length(scan$outer) > 0 && !is_within_trust) stop_walk(place, "<<-", scan$outer[1])
-  for (k in seq_along(scan$names)) {
-    name <- scan$names[k]
-    use <- scan$uses[k]
-    # The data or the function itself may supply it, and then the value outside is not used.
-    may_be_local <- name %in% c(scan$loose, scan$assigned) || "unpacks" %in% scan$marks
-    if (use == "value" && may_be_local) use <- "held"
-    if (use != "hidden" || !name %in% given) follow_name(walk, name, use, env, place)
+  # The data or the function itself may supply these, and then the value outside is not used.
+  may_be_local <- scan$names %in% c(scan$loose, scan$assigned) | "unpacks" %in% scan$marks
+  uses <- replace(scan$uses, scan$uses == "value" & may_be_local, "held")
+  for (k in which(uses != "hidden" | !scan$names %in% given)) {
+    follow_name(walk, scan$names[k], uses[k], env, place)
   }
   for (lookup in scan$lookups) follow_lookup(walk, lookup[[1]], lookup[[2]], place)
-  for (name in if (!is_within_trust) scan$unguarded) stop_for_function(place, name)
-  for (name in intersect(paste0("tch_", scan$fields), writing_functions)) stop_walk(place, "writes", name)
+  if (!is_within_trust(place)) check_scan_is_pure(scan, place)
   visit_arguments(walk, scan$objects, place)
   if ("reads dots" %in% scan$marks) follow_dots(walk, env, place)
   note_dispatch(walk, scan, env, place)
+}
+
+check_scan_is_pure <- function(scan, place) {
+  for (name in scan$outer) stop_walk(place, "<<-", name)
+  writing_methods <- intersect(paste0("tch_", scan$fields), writing_functions)
+  for (name in c(scan$unguarded, writing_methods)) stop_for_function(place, name)
 }
 
 keywords <- c("{", "(", "<-", "=", "if", "for", "while", "repeat", "function")

@@ -73,8 +73,8 @@ possible_methods <- function(walk) {
   methods[!duplicated(methods)]
 }
 
-# R looks for a method from the caller's frame up to the global environment, and then in the table of
-# the generic's package. Only the frames that are still running can gain one.
+# R looks for a method from the caller's frame up to the global environment, and then in the table
+# of the generic's package. Only the frames that are still running can gain one.
 follow_methods <- function(walk, place) {
   methods <- possible_methods(walk)
   envs <- unique(lapply(walk$scans, `[[`, "env"))
@@ -84,22 +84,26 @@ follow_methods <- function(walk, place) {
   walk$unbound <- list()
   for (env in c(frames, setdiff(packages, list(.BaseNamespaceEnv)))) {
     is_open <- !isNamespace(env) && any(vapply(open, identical, NA, env))
-    follow_methods_in(walk, env, if (is_open) methods else methods[methods %in% names(env)], is_open, place)
+    follow_methods_in(walk, env, methods[is_open | methods %in% names(env)], place)
   }
   homes <- lapply(names(methods), function(generic) walk$homes[[generic]] %||% .BaseNamespaceEnv)
   for (home in unique(homes)) {
     own <- methods[vapply(homes, identical, NA, home)]
-    name <- ".__S3MethodsTable__."
-    table <- if (isNamespace(home)) home[[name]] else watch_variable(walk, name, home, "member", place)
-    for (env in c(table)) follow_methods_in(walk, env, own, TRUE, place)
+    table <- watch_variable(walk, ".__S3MethodsTable__.", home, "member", place, isNamespace(home))
+    for (env in table) follow_methods_in(walk, env, own, place)
   }
-  for (name in if ("holds S4" %in% walk$marks) c(walk$pure_generics, inner_generics, s4_group_generics)) {
+  if ("holds S4" %in% walk$marks) follow_s4_primitives(walk, place)
+}
+
+# A primitive dispatches S4 methods only for an S4 object.
+follow_s4_primitives <- function(walk, place) {
+  for (name in c(walk$pure_generics, inner_generics, s4_group_generics)) {
     generic <- if (is_new(walk, name, "S4")) methods::getGeneric(name, mustFind = FALSE)
     if (!is.null(generic)) follow_s4_methods(walk, environment(generic), place)
   }
 }
 
-follow_methods_in <- function(walk, env, methods, is_open, place) {
+follow_methods_in <- function(walk, env, methods, place) {
   is_bound <- vapply(methods, exists, NA, envir = env, inherits = FALSE)
   for (k in which(is_bound)) {
     is_ours <- identical(env[[methods[[k]]]], topenv()[[methods[[k]]]])
@@ -110,7 +114,7 @@ follow_methods_in <- function(walk, env, methods, is_open, place) {
       follow_method(walk, f, methods[[k]], is.null(walk$generic_places[[generic]]), own)
     }
   }
-  if (is_open && !walk$is_alone && !all(is_bound)) {
+  if (!walk$is_alone && !all(is_bound)) {
     symbols <- lapply(unname(methods[!is_bound]), as.name)
     walk$unbound <- c(walk$unbound, list(list(symbols, env, lookups[["unbound"]])))
   }

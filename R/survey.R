@@ -1,7 +1,8 @@
-# A survey proves that a function is pure, and lists all that it can read. It walks from the function
-# and its arguments to the variables that the code names (R/survey-code.R), to the functions and
-# environments among their values, and to the methods that could be dispatched (R/survey-methods.R).
-# Each function that it meets must be in R/pure.R, or be a closure that passes the same walk.
+# A survey proves that a function is pure, and lists all that it can read. It walks from the
+# function and its arguments to the variables that the code names (R/survey-code.R), to the
+# functions and environments among their values, and to the methods that could be dispatched
+# (R/survey-methods.R). Each function that it meets must be in R/pure.R, or be a closure that passes
+# the same walk.
 #
 # A function that data merely hold, as a glm() fit holds those of its family, waits until some code
 # could call it: by naming its field after `$`, or by calling a value that the scan cannot identify.
@@ -12,16 +13,18 @@ most_strings <- 1000
 # How a variable is looked up: as R finds a value or a function; in one environment alone; as the
 # function of an active binding; as the names in an environment; by evaluating a call; or as the
 # first of several names that an environment has.
-lookups <- c(any = 0L, `function` = 1L, member = 2L, active = 3L, names = 4L, call = 5L, unbound = 6L)
+lookups <- c(
+  any = 0L, `function` = 1L, member = 2L, active = 3L, names = 4L, call = 5L, unbound = 6L
+)
 
 # `state` is from new_compiled(). Without `arguments`, each parameter is taken for whatever is
-# harmless, so that an obstacle holds for any call. Gives a walk, with a vector `obstacle` of its kind
-# and a name if the function is not pure.
+# harmless, so that an obstacle holds for any call. Gives a walk, with a vector `obstacle` of its
+# kind and a name if the function is not pure.
 walk_function <- function(state, arguments = NULL) {
   walk <- list2env(list(
     variables = list(), seen = utils::hashtab("identical"), tasks = list(), held = list(),
     optimizers = list(), scans = list(), environments = list(), strings = list(), homes = list(),
-    generic_places = list(),
+    generic_places = list(), fields = character(),
     given = if (!is.null(arguments)) function_arguments(state$f, arguments),
     takes_any = is.null(arguments), home = package_of(state$f), is_alone = isTRUE(state$is_alone)
   ))
@@ -191,7 +194,7 @@ follow_loose_ends <- function(walk, place) {
   held <- walk$held
   walk$held <- list()
   for (item in held) {
-    is_named <- any(startsWith(item$place$field %||% "", walk$fields %||% character()), na.rm = TRUE)
+    is_named <- any(startsWith(item$place$field %||% "", walk$fields), na.rm = TRUE)
     item$place$is_called <- is_named || any(c("calls values", "catching") %in% walk$marks)
     meet_function(walk, item$f, item$place)
   }
@@ -203,15 +206,18 @@ follow_loose_ends <- function(walk, place) {
       if (is_new(walk, scan, item$env)) follow_scan(walk, scan, item$env, item$place)
     }
   }
-  for (name in if ("holds code" %in% walk$marks) intersect(c("do.call", "model.matrix"), walk$marks)) {
-    stop_walk(place, "function", name)
-  }
+  evaluating <- intersect(c("do.call", "model.matrix"), walk$marks)
+  for (name in if ("holds code" %in% walk$marks) evaluating) stop_walk(place, "function", name)
   if ("model.matrix" %in% walk$marks) follow_formulas(walk, place)
-  settings <- c(localised = quote(text_settings()), printing = quote(sink.number()))
-  for (code in settings[names(settings) %in% walk$marks]) watch_variable(walk, code, topenv(), "call", place)
+  settings <- c(localised = quote(text_settings()), printing = quote(output_settings()))
+  for (code in settings[names(settings) %in% walk$marks]) {
+    watch_variable(walk, code, topenv(), "call", place)
+  }
 }
 
 text_settings <- function() list(options("digits", "scipen", "OutDec"), Sys.getlocale())
+
+output_settings <- function() c(sink.number(), sink.number("message"))
 
 # lapply() and its kin also take the name of a function. Where the scan cannot tell what they get,
 # it may be any string of the code or the data, and nothing can be said if the code makes new text.
@@ -224,8 +230,8 @@ follow_passed <- function(walk, item) {
     if (is_open) return(stop_walk(item$place, "by name", ""))
   }
   strings <- unique(as.character(unlist(strings, use.names = FALSE)))
-  can_be_name <- nchar(strings, "bytes") %in% 1:255 & Encoding(strings) != "bytes" & validEnc(strings)
-  for (name in grep("^\\.\\.", strings[can_be_name], value = TRUE, invert = TRUE)) {
+  strings <- strings[Encoding(strings) != "bytes" & validEnc(strings)]
+  for (name in strings[nchar(strings, "bytes") %in% 1:255 & !grepl("^\\.\\.", strings)]) {
     if (is_new(walk, name, item$env)) follow_name(walk, name, "named", item$env, item$place)
   }
 }

@@ -51,16 +51,11 @@ static SEXP first_bound(SEXP symbols, SEXP env) {
 
 static SEXP look_up(SEXP name, SEXP env, lookup way) {
   switch (way) {
-  case ACTIVE:
-    return active_function(name, env);
-  case NAMES:
-    return R_lsInternal3(env, TRUE, FALSE);
-  case CALL:
-    return Rf_eval(name, env);
-  case UNBOUND:
-    return first_bound(name, env);
-  default:
-    break;
+  case ACTIVE: return active_function(name, env);
+  case NAMES: return R_lsInternal3(env, TRUE, FALSE);
+  case CALL: return Rf_eval(name, env);
+  case UNBOUND: return first_bound(name, env);
+  default: break;
   }
   SEXP value = ctr_variable(name, env, way != MEMBER);
   for (; way == FUNCTION && value && !Rf_isFunction(value); env = R_ParentEnv(env))

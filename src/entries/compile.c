@@ -40,7 +40,8 @@ SEXP call_find_variable(SEXP name, SEXP env, SEXP way) {
   return ctr_find_variable(name, env, Rf_asInteger(way));
 }
 
-// `pair` has a value, and the pattern that its variable had before. Plans share that while it matches.
+// `pair` has a value, and the pattern that its variable had before. Plans share that while it
+// matches.
 SEXP call_pattern_of(SEXP pair, SEXP shares_data) {
   SEXP value = VECTOR_ELT(pair, 0), earlier = VECTOR_ELT(pair, 1);
   if (ctr_matches(earlier, value, &(ctr_objects){0}))

@@ -1,4 +1,5 @@
-# A compiled function is replayed only if it is pure, and only while all that it can read is the same.
+# A compiled function is replayed only if it is pure, and only while all that it can read is the
+# same.
 
 # Each case has code that gives a number, and code that changes that number. They run in a new
 # process, where they may use the global environment. Gives, for each, whether the compiled function
@@ -18,7 +19,8 @@ try_changes <- function(setup, cases) {
       k <- 2
       eval(cases[[name]][[3]])
       after <- c(run(f), run(plain))
-      cat(name, all(before == before[8], after == after[8], before[8] != after[8]), is_replayed, "\n")
+      is_right <- all(before == before[8], after == after[8], before[8] != after[8])
+      cat(name, is_right, is_replayed, "\n")
     }
   }))
   if (length(lines) != length(cases)) stop(paste(lines, collapse = "\n"))
@@ -47,7 +49,9 @@ test_that("a function that reads the world, or code that it makes, runs as it is
       held_by_position = list(kept[[1]](), dput(4, path)),
       held_and_renamed = list(list(sum = kept$read)$sum(), dput(5, path)),
       unpacked = list(with(kept, read()), dput(6, path)),
-      in_handler = list(tryCatch(stop(dget(path)), error = function(e) nchar(e$message)), dput(10, path)),
+      in_handler = list(
+        tryCatch(stop(dget(path)), error = function(e) nchar(e$message)), dput(10, path)
+      ),
       folder = list(1 + dir.exists(folder), dir.create(folder)),
       variable = list(as.numeric(Sys.getenv("CTENSOR_K")), Sys.setenv(CTENSOR_K = 2)),
       made_name = list(do.call(paste0("link_", family), list()), NULL),
@@ -79,7 +83,7 @@ test_that("options, methods and data that change in place are compared, and the 
       indexed <- structure(c(1, 1), class = "indexed")
       `[.indexed` <- function(x, i) k
       rate <- function(x) UseMethod("rate")
-      rate.default <- function(x) 1
+      assign("rate.default", function(x) 1)
       invisible(setGeneric("worth", function(x) standardGeneric("worth")))
       invisible(setMethod("worth", "ANY", function(x) 1))
       box <- setClass("box", representation(v = "numeric"))(v = 1)
@@ -108,7 +112,7 @@ test_that("options, methods and data that change in place are compared, and the 
       later_group = list(unclass(rated + 1)[1], Ops.rated <- function(e1, e2) 7),
       later_inner = list(NROW(rated), length.rated <- function(x) 1L),
       registered = list(sum(rated), registerS3method("sum", "rated", function(...) 9)),
-      later_implicit = list(rate(1), rate.numeric <- function(x) 2),
+      later_implicit = list(rate(1), assign("rate.numeric", function(x) 2)),
       registered_own = list(rate(TRUE), .S3method("rate", "logical", function(x) 3)),
       later_on_base = list(mean(1:3), mean.integer <- function(x, ...) 5),
       later_on_tensor = list(sum(rev(x)), rev.ctensor <- function(x) x * 2),
@@ -117,7 +121,7 @@ test_that("options, methods and data that change in place are compared, and the 
       later_s4_group = list(
         tryCatch(box + 1, error = function(e) 1), setMethod("Arith", "box", function(e1, e2) 4)
       ),
-      long_vector = list(long[900], data.table::set(data.table::setDT(list(a = long)), 900L, "a", 5)),
+      long_vector = list(long[900], data.table::set(data.table::setDT(list(long)), 900L, 1L, 5)),
       attribute = list(NCOL(long), data.table::setattr(long, "dim", c(10L, 100L))),
       sorted = list(frame$a[1], data.table::setorder(frame, b)),
       renamed = list(pair$a, data.table::setnames(pair, c("b", "a"))),
