@@ -37,7 +37,7 @@ pure_functions <- list(
     "is.na anyNA is.nan is.finite is.infinite inherits identical all.equal nchar nzchar",
     "startsWith endsWith pmatch match.arg stopifnot stop warning suppressWarnings",
     "suppressMessages replicate modifyList new.env emptyenv list2env sample sample.int set.seed I",
-    "na.omit complete.cases xtfrm mtfrm"
+    "na.omit complete.cases xtfrm mtfrm ts as.ts is.ts time frequency tsp window deriv"
   ),
   # These may give text that is neither in the code nor among the strings of the data.
   text = split_words(

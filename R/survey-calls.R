@@ -76,8 +76,10 @@ note_pure_function <- function(walk, name, f, place) {
     # Its calls cannot be seen, so they may be like this one.
     follow_scan(walk, scan_of(formals(function(g) NULL), quote(lapply(1, g))), globalenv(), place)
   }
+  # The function that deriv() makes looks for the variables of a formula in the global environment.
+  if (name == "deriv") add_to(walk, "environments", list(globalenv()))
   if (name == "<<-" && !is_scanned) stop_walk(place, "<<-", "a variable")
-  add_to(walk, "marks", c(kinds, intersect(name, c("do.call", "model.matrix", "with"))))
+  add_to(walk, "marks", c(kinds, intersect(name, c("do.call", "model.matrix"))))
   if (!"syntax" %in% kinds) note_generic_use(walk, name, f)
 }
 
@@ -159,9 +161,16 @@ follow_name <- function(walk, name, use, env, place) {
     if (is_head && name %in% c("stop", "warning") && !identical(value, baseenv()[[name]])) {
       add_to(walk, "marks", "catching")
     }
-    place[c("name", "field", "scanned_as")] <- list(name, NULL, if (is_head) name)
-    follow_use(walk, value, use, env, place)
+    follow_use(walk, value, use, env, place_of(name, is_head, place))
   }
+}
+
+# The place of a value that the code at `place` knows as `name`.
+place_of <- function(name, is_head, place) {
+  list(
+    name = name, scanned_as = if (is_head) name, is_called = TRUE, is_entry = FALSE,
+    trust = place$trust, outermost = place$outermost
+  )
 }
 
 follow_use <- function(walk, value, use, env, place) {
@@ -178,6 +187,6 @@ follow_lookup <- function(walk, code, use, place) {
   is_fixed <- is_export(code) && as.character(code[[2]]) %in% c(core_packages, "ctensor")
   values <- watch_variable(walk, code, baseenv(), "call", place, is_fixed)
   if (length(values) == 0) stop_walk(place, "function", name)
-  place[c("name", "field", "scanned_as")] <- list(name, NULL, if (use == "called") name)
+  place <- place_of(name, use == "called", place)
   for (value in values) follow_use(walk, value, use, globalenv(), place)
 }

@@ -123,8 +123,7 @@ follow_methods_in <- function(walk, env, methods, place) {
 follow_method <- function(walk, f, name, has_pure_generic, place) {
   if (!is.function(f)) return()
   if (has_pure_generic && package_of(f) %in% c(core_packages, container_packages)) return()
-  place[c("name", "is_called", "is_entry", "scanned_as")] <- list(name, TRUE, FALSE, NULL)
-  visit_value(walk, f, place)
+  visit_value(walk, f, place_of(name, FALSE, place))
 }
 
 # `env` is that of an S4 generic. The default method of one that stands for a function of base R, as

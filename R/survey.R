@@ -142,6 +142,7 @@ visit_value <- function(walk, value, place) {
 
 visit_list <- function(walk, value, place) {
   if (inherits(value, "hashtab")) stop_walk(place, "function", "gethash")
+  place$is_in_object <- isTRUE(place$is_in_object) || is.object(value)
   value <- unclass(value)
   fields <- names(value)
   for (k in seq_along(value)) {
@@ -185,7 +186,8 @@ meet_code <- function(walk, code, place) {
   if (inherits(code, "formula") && is.environment(environment(code))) {
     walk$formulas <- c(walk$formulas, list(list(code = code, place = place)))
   } else {
-    add_to(walk, "marks", "holds code")
+    # Code in an object, such as the call of a fit, is out of reach of do.call() unless it is named.
+    add_to(walk, "code_fields", if (isTRUE(place$is_in_object)) place$field %||% "" else "")
   }
 }
 
@@ -200,14 +202,17 @@ follow_loose_ends <- function(walk, place) {
   }
   for (item in walk$scans) {
     follow_passed(walk, item)
-    if ("with" %in% walk$marks) follow_into_environments(walk, item)
+    if (length(item$scan$loose) > 0) follow_into_environments(walk, item)
     # What an error or a warning says can reach the result only if a handler catches it.
     for (scan in if ("catching" %in% walk$marks) item$scan$complaints) {
       if (is_new(walk, scan, item$env)) follow_scan(walk, scan, item$env, item$place)
     }
   }
-  evaluating <- intersect(c("do.call", "model.matrix"), walk$marks)
-  for (name in if ("holds code" %in% walk$marks) evaluating) stop_walk(place, "function", name)
+  is_evaluated <- c(
+    do.call = any(walk$code_fields %in% c("", walk$fields)),
+    model.matrix = !is.null(walk$code_fields)
+  )
+  for (name in intersect(names(which(is_evaluated)), walk$marks)) stop_walk(place, "function", name)
   if ("model.matrix" %in% walk$marks) follow_formulas(walk, place)
   settings <- c(localised = quote(text_settings()), printing = quote(output_settings()))
   for (code in settings[names(settings) %in% walk$marks]) {
@@ -249,7 +254,6 @@ follow_into_environments <- function(walk, item) {
 }
 
 follow_formulas <- function(walk, place) {
-  add_to(walk, "marks", "with")
   for (option in c("contrasts", "na.action")) {
     for (value in watch_variable(walk, call("getOption", option), baseenv(), "call", place)) {
       if (is.function(value)) visit_value(walk, value, place)

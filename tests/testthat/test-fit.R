@@ -29,10 +29,10 @@ test_that("a fit is the loop that one would write by hand", {
 })
 
 test_that("nearly all steps are replayed", {
-  calls <- utils::capture.output(invisible(fit_iris(loss = function(output, target) {
-    cat("called\n")
+  calls <- capture_messages(fit_iris(loss = function(output, target) {
+    message("called")
     tch_cross_entropy(output, target)
-  }, batch_size = 10, validation = 0.2, metrics = "accuracy", task = "multiclass")))
+  }, batch_size = 10, validation = 0.2, metrics = "accuracy", task = "multiclass"))
   # Each of the ten validations also calls it on its first batch, and on all.
   expect_lt(length(calls) - 2 * 10, 10)
 })
