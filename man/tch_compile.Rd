@@ -5,7 +5,7 @@
 \alias{print.ctensor_compiled}
 \title{Compile a function of tensors}
 \usage{
-tch_compile(f, strict = FALSE)
+tch_compile(f, strict = FALSE, trust = FALSE)
 
 \method{print}{ctensor_compiled}(x, ...)
 }
@@ -14,6 +14,9 @@ tch_compile(f, strict = FALSE)
 is a tensor or a nested list of tensors and constants.}
 
 \item{strict}{Whether it is an error if \code{f} cannot be replayed.}
+
+\item{trust}{\code{TRUE} is your word that the functions of the first case below are pure: their
+results depend on their arguments alone, and they change nothing.}
 
 \item{x}{A compiled function.}
 
@@ -32,29 +35,34 @@ later calls replay in C. No compiler is needed.
 \details{
 \itemize{
 \item Each combination of shapes, dtypes, devices, memory orders and R values gets its own plan. The
-16 newest are kept.
-\item Arguments are evaluated in order at the start of a call, and not when \code{f} first uses them.
-\code{substitute()} does not see the caller's code.
-\item Tensors that \code{f} sees outside itself are read at each call. If any other variable that \code{f} or
-your helpers use has changed, the old plan is not used. Packages are taken not to change,
-and not to look up your variables by themselves.
+16 newest are kept, but for those of large R values that have been replaced.
+\item Tensors that \code{f} sees outside itself are read at each call. Its R arguments, and every other
+variable, option and method that it or its helpers could use, are compared with copies at each
+call. So large data are best kept in tensors.
 \item \code{if} and \code{while} on a tensor work: a plan checks that it would take the same branches.
-\item Printing and messages inside \code{f} happen only while it is recorded.
+\item Arguments are evaluated in order at the start of a call, and not when \code{f} first uses them.
+\item What \code{f} prints on the console appears only while it is recorded.
 \item A result can be differentiated. Such a call runs \code{f} as it is, since a plan keeps no graph. For
 speed, call \verb{$backward()} or \code{\link[=tch_grad]{tch_grad()}} inside \code{f}.
 \item A compiled function can call another. It can be saved and sent to workers, and then records
 again. As with any R function, the global variables that it uses do not travel with it.
 }
 }
-\section{What cannot be replayed}{
+\section{What is replayed}{
+
+Only a function that is proved pure: all that it can call are ctensor's functions, those of base
+R that compute from their arguments alone, and closures made of those, in packages too. It may
+unpack a list into its own frame with \code{with()}, \code{list2env()} or \code{assign()}.
 
 In these cases \code{f} runs as it is, and one message of class \code{ctensor_message_compile} names the
 cause and the cure:
 \itemize{
-\item values read into R, as by \verb{$item()}, and shapes that depend on values, as of \code{x[x > 0]}
+\item any other function, such as \code{get()}, \code{eval()}, \code{Sys.time()}, one that reads a file, or a
+package's C code; or a function whose name is made as \code{f} runs
+\item output to a file or a connection, by \code{sink()} too
+\item \code{substitute()}, \code{match.call()}, \code{nargs()} and \code{parent.frame()}
 \item R's own random numbers, \verb{<<-}, other changes to environments, and warnings
-\item functions that reach variables or the world unseen, such as \code{get()}, \code{Sys.time()} and those
-that read or write files
+\item values read into R, as by \verb{$item()}, and shapes that depend on values, as of \code{x[x > 0]}
 \item R values that change at every call; pass those as tensors
 \item hooks, sparse tensors, and \code{\link[=tch_function]{tch_function()}} with R values inside
 \item more than 4 million steps, or 1 GB of constants
