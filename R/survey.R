@@ -157,8 +157,10 @@ visit_attributes <- function(walk, value, place) {
   if (inherits(value, "refClassRepresentation") || is.null(attributes(value))) return()
   all <- attributes(value)
   if (is_string(all$contrasts)) follow_name(walk, all$contrasts, "named", globalenv(), place)
-  for (part in all[setdiff(names(all), c("names", "dimnames", "row.names", "class", "srcref"))]) {
-    visit_value(walk, part, place)
+  place$is_in_object <- TRUE
+  for (name in setdiff(names(all), c("names", "dimnames", "row.names", "class", "srcref"))) {
+    place$field <- name
+    visit_value(walk, all[[name]], place)
   }
 }
 
