@@ -131,6 +131,17 @@ find_table <- function(sample, sep, header) {
   list(first = if (last_title > 0) first else 1)
 }
 
+# A title can be a number, such as a year. Several numbers with no text are another table.
+check_titles <- function(sample, count) {
+  bare <- which(seq_along(sample$fits) <= count & sample$has_number & rowSums(sample$is_text) == 0)
+  if (sum(sample$cells[bare, ] != "") > 1) {
+    abort(
+      "file", "Line ", sample$lines[bare[1]], " has only numbers, but is no row of the table that ",
+      "starts at line ", sample$lines[count + 1], ".\nGive `skip` to leave it out."
+    )
+  }
+}
+
 # One column with decimal commas, or with thousands set off, looks like several without. The signs
 # are a single cell above it, or digits such as the 05 of "1,05".
 check_not_one_column <- function(records, sample, sep) {
@@ -177,6 +188,7 @@ find_layout <- function(records, sep, dec, header, na) {
   sample <- take_sample(records, sep, na)
   if (is_guess) check_not_one_column(records, sample, sep)
   at <- find_table(sample, sep, header)
+  check_titles(sample, (at$header %||% at$first) - 1)
   names <- if (!is.null(at$header)) column_names(sample, at$header)
   check_widths(records[seq_along(records) >= at$first], sep)
   width <- if (is.null(names)) sample$widths[at$first] else length(names)

@@ -15,6 +15,7 @@
 #' | a first line of numbers under an empty corner, other than pandas' `,0,1,2` | `header` |
 #' | a first line of years, or one that counts upward above fractions | `header` |
 #' | a first line with a label and no values | `skip` or `header = FALSE` |
+#' | lines of numbers above the header | `skip` |
 #' | fractions or gaps in a first column with no name | `drop` or `select` |
 #' | a comma or point that could set off columns, decimals or thousands | `sep` or `dec` |
 #'

@@ -61,6 +61,7 @@ ways, and the message names the argument that decides:\tabular{ll}{
    a first line of numbers under an empty corner, other than pandas' \verb{,0,1,2} \tab \code{header} \cr
    a first line of years, or one that counts upward above fractions \tab \code{header} \cr
    a first line with a label and no values \tab \code{skip} or \code{header = FALSE} \cr
+   lines of numbers above the header \tab \code{skip} \cr
    fractions or gaps in a first column with no name \tab \code{drop} or \code{select} \cr
    a comma or point that could set off columns, decimals or thousands \tab \code{sep} or \code{dec} \cr
 }

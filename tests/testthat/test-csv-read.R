@@ -141,6 +141,10 @@ test_that("no first row is lost to a guess", {
   for (text in c('"1","x"\n"3","4"', '"1,234.5","2,345.6"\n3,4', "$5,$6", "0,1,2\n.5,.1,.2")) {
     expect_fails(read(text), "file", "header.*or a row of data")
   }
+  for (above in c("1,2", "x\n1\n2\n")) {
+    expect_fails(read(paste0(above, "\na,b,c", strrep("\n1,2,3", 5))), "file", "only numbers.*skip")
+  }
+  expect_values(read("2026\na,b\n1,2\n"), rbind(1:2))
   expect_fails(read("1,05\n2,50\n"), "file", "several columns")
   for (text in c(
     ",0,1\n0,1,2\n1,3,4\n", ",0,1\nA,1,2\nB,3,4\n", "sep=;\na;b\n1;2\n3;4\n",
