@@ -78,7 +78,7 @@ read_terms <- function(terms) {
 
 # `fn` gives the right value, to tell a point outside the support from a failure of lifting.
 build_exact <- function(on_tensors, fn) {
-  objective <- compiled_objective(sum_terms(on_tensors), "float64")
+  objective <- compiled_objective(sum_terms(on_tensors), "float64", is_alone = TRUE)
   attempt <- function(code, is_excused = FALSE) {
     tryCatch(suppressWarnings(code), error = function(error) {
       if (is_excused) Inf else refuse_derivatives(conditionMessage(error))

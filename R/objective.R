@@ -1,7 +1,9 @@
 #' An objective for `optim()` and `nlminb()`
 #'
-#' Turns a function of a tensor into functions of an R vector. The value and the gradient at one
-#' point share one evaluation of `f`, and the gradient is computed only if it is asked for.
+#' Turns a function of a tensor into functions of an R vector. The gradient is computed only if it
+#' is asked for. It shares the evaluation of `f` that has just given the value at the same point, if
+#' `f` is pure as [tch_compile()] requires, nothing that it reads has changed, and no tensor has
+#' been used in between.
 #'
 #' R values have no gradient. So if `f` turns a tensor that depends on the parameters into R values,
 #' that is an error, unless the tensor was detached, printed, compared or read with `$item()`. The
@@ -50,23 +52,50 @@ objective_value <- function(f, x) {
 }
 
 plain_objective <- function(f, dtype) {
-  last <- NULL
+  take_stamp <- new_stamper(f)
+  stamp <- point <- NULL
   list(
     fn = function(par, ...) {
-      # The optimizers change `par` in place, so the key is a copy.
-      last <<- c(evaluate_point(function(x) f(x, ...), par, dtype), key = list(list(par + 0, ...)))
-      as.double(last$y)
+      stamp <<- NULL
+      point <<- evaluate_point(function(x) f(x, ...), par, dtype)
+      value <- as.double(point$y)
+      # The optimizers change `par` in place, so the stamp gets a copy.
+      stamp <<- take_stamp(list(par + 0, ...))
+      value
     },
     gr = function(par, ...) {
-      is_known <- identical(last$key, list(par + 0, ...))
-      point <- if (is_known) last else evaluate_point(function(x) f(x, ...), par, dtype)
-      last <<- NULL
-      as.double(slope_at(point))
+      known <- if (.Call(C_is_current, stamp, list(par + 0, ...))) point
+      stamp <<- point <<- NULL
+      as.double(slope_at(known %||% evaluate_point(function(x) f(x, ...), par, dtype)))
     },
     he = function(par, ...) {
       matrix(as.double(hessian_at(function(x) f(x, ...), tensor(par, dtype))), length(par))
     }
   )
+}
+
+# A function of the arguments of a call of `f` that has just run as it is. It gives the stamp that
+# src/entries/compile.c describes, or NULL if there is no telling what `f` reads.
+new_stamper <- function(f) {
+  state <- new_compiled(f, notices = list2env(list(has_told = TRUE)))
+  survey <- NULL
+  misses <- 0
+  function(arguments) {
+    stamp <- if (is.null(survey)) FALSE else .Call(C_stamp, survey, arguments)
+    if (!isFALSE(stamp)) {
+      misses <<- 0
+      return(stamp)
+    }
+    surveyed <- replace(arguments, 1, list(tensor(0)))
+    walk <- prove_pure(state, surveyed)
+    survey <<- if (!is.null(walk)) survey_of(walk, surveyed, survey)
+    if (is.null(walk)) return()
+    # Where something changes at every call, surveys cost more than they save.
+    misses <<- misses + 1
+    if (misses > 3) give_up(state, "varies", "...")
+    stamp <- .Call(C_stamp, survey, arguments)
+    if (!isFALSE(stamp)) stamp
+  }
 }
 
 evaluate_point <- function(f, par, dtype) {
@@ -78,14 +107,19 @@ slope_at <- function(point) tch_grad(point$y, point$x)[[1]]
 
 hessian_at <- function(f, x) tch_hessian(function(x) objective_value(f, x), x)
 
-compiled_objective <- function(f, dtype) {
+# An objective `is_alone` if no other code of the user's runs between its calls. The parameters
+# alone then serve as a stamp.
+compiled_objective <- function(f, dtype, is_alone = FALSE) {
   notices <- new.env(parent = emptyenv())
-  for_value <- new_compiled(f, notices = notices)
-  for_slope <- new_compiled(f, notices = notices)
-  for_hessian <- new_compiled(f, notices = notices)
+  for_value <- new_compiled(f, notices = notices, is_alone = is_alone)
+  for_slope <- new_compiled(f, notices = notices, is_alone = is_alone)
+  for_hessian <- new_compiled(f, notices = notices, is_alone = is_alone)
+  take_stamp <- if (is_alone) function(arguments) arguments[[1]] else new_stamper(f)
   wants_slope <- FALSE
-  # The last arguments of `fn`, and either their gradient or the graph for it.
-  key <- slope <- point <- NULL
+  # Whether `fn` computes the gradient too. That is of use only with a stamp.
+  is_eager <- FALSE
+  # The stamp of the last call of `fn`, and either its gradient or the graph for it.
+  stamp <- slope <- point <- NULL
 
   # `compute(f, x)` returns a list of tensors.
   record <- function(state, may_record, compute, arguments) {
@@ -102,41 +136,50 @@ compiled_objective <- function(f, dtype) {
   # A gradient after a replay evaluates `f` again, which must not draw or change anything.
   value_alone <- function(arguments) {
     result <- if (is_pure(for_value)) .Call(C_replay, for_value$reference, arguments, dtype)
-    if (is.list(result)) return(result[[1]])
+    if (is.list(result)) return(result)
     record(for_value, is.null(result) && is_pure(for_value), function(f, x) {
       point <<- evaluate_point(f, x, dtype)
       point["y"]
-    }, arguments)[[1]]
+    }, arguments)
   }
 
   list(
     fn = function(par, ...) {
-      key <<- slope <<- point <<- NULL
       arguments <- list(par + 0, ...)
-      if (wants_slope) {
+      if (is_eager) {
         result <- .Call(C_replay, for_slope$reference, arguments, dtype)
+        stamp <<- attr(result, "stamp")
+        if (!is.null(stamp)) {
+          slope <<- result[[2]]
+          return(result[[1]])
+        }
+      }
+      stamp <<- slope <<- point <<- NULL
+      if (!is_eager) {
+        result <- value_alone(arguments)
+      } else {
         if (!is.list(result)) {
           result <- record(for_slope, is.null(result), value_and_slope, arguments)
         }
         slope <<- result[[2]]
-      } else {
-        result <- value_alone(arguments)
       }
-      key <<- arguments
+      stamp <<- attr(result, "stamp") %||% take_stamp(arguments)
+      is_eager <<- wants_slope && !is.null(stamp)
       result[[1]]
     },
     gr = function(par, ...) {
       arguments <- list(par + 0, ...)
-      is_known <- .Call(C_are_identical, key, arguments)
-      key <<- NULL
+      is_known <- .Call(C_is_current, stamp, arguments)
+      stamp <<- NULL
       if (is_known && !is.null(slope)) return(slope)
+      is_eager <<- is_eager || is_known || !wants_slope
+      wants_slope <<- TRUE
       result <- if (is_known && !is.null(point)) {
         list(NULL, as.double(slope_at(point)))
       } else {
         .Call(C_replay, for_slope$reference, arguments, dtype)
       }
       if (!is.list(result)) result <- record(for_slope, is.null(result), value_and_slope, arguments)
-      wants_slope <<- TRUE
       result[[2]]
     },
     he = function(par, ...) {

@@ -20,8 +20,10 @@ gradient has been asked for, the plan of \code{fn} computes that too.}
 A list of the functions \code{fn}, \code{gr} and \code{he}, for the value, the gradient and the Hessian.
 }
 \description{
-Turns a function of a tensor into functions of an R vector. The value and the gradient at one
-point share one evaluation of \code{f}, and the gradient is computed only if it is asked for.
+Turns a function of a tensor into functions of an R vector. The gradient is computed only if it
+is asked for. It shares the evaluation of \code{f} that has just given the value at the same point, if
+\code{f} is pure as \code{\link[=tch_compile]{tch_compile()}} requires, nothing that it reads has changed, and no tensor has
+been used in between.
 }
 \details{
 R values have no gradient. So if \code{f} turns a tensor that depends on the parameters into R values,

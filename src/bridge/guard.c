@@ -9,6 +9,7 @@
 
 SEXP ctr_namespace;
 void (*ctr_before_next_call)(void);
+int64_t ctr_calls;
 static void (*full_collection)(void);
 static SEXP held_jump, last_seed; // the latter in a cell
 static bool is_holding;
@@ -139,6 +140,7 @@ static void restore(void *data) {
 SEXP ctr_guard(SEXP (*body)(void *), void *arguments) {
   is_holding = false;            // a later error may have overtaken a held jump
   SETCAR(held_jump, R_NilValue); // what the last jump carried, such as a condition with tensors
+  ctr_calls++;
   if (ctr_before_next_call)
     ctr_before_next_call();
   engine_state before = {ct_scope_open(), ct_running, ct_unrecorded};

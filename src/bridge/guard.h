@@ -16,6 +16,8 @@
 extern SEXP ctr_namespace;
 // If not NULL, it is called at the start of each ctr_guard().
 extern void (*ctr_before_next_call)(void);
+// How many times ctr_guard() has run. No tensor or setting changes without it, unless it is pinned.
+extern int64_t ctr_calls;
 
 // `collect_fully` is what the engine is to call for a full collection.
 void ctr_init_guard(SEXP namespace, void (*collect_fully)(void));

@@ -170,6 +170,53 @@ SEXP call_note_widened(SEXP all, SEXP first) {
   return all;
 }
 
+// Stamps
+//
+// An objective keeps the gradient that came with a value. A stamp says for how long that is right:
+// while the survey matches, with the same tensors, and nothing else has called the engine.
+
+// The elements of a stamp, which is a list. The tensors follow them.
+enum { STAMP_SURVEY, STAMP_CALLS, STAMP_PAR };
+
+// The first of `objects` is the parameters, as R's numbers. NULL if C code holds another of them.
+static SEXP stamp_of(SEXP survey, const ctr_objects *objects) {
+  for (int i = 1; i < objects->count; i++) {
+    if (ct_buffer_of(ctr_unwrap(objects->at[i], "x"))->is_pinned)
+      return R_NilValue;
+  }
+  SEXP stamp = PROTECT(Rf_allocVector(VECSXP, STAMP_PAR + objects->count));
+  SET_VECTOR_ELT(stamp, STAMP_SURVEY, survey);
+  SET_VECTOR_ELT(stamp, STAMP_CALLS, Rf_ScalarReal((double)ctr_calls));
+  for (int i = 0; i < objects->count; i++)
+    SET_VECTOR_ELT(stamp, STAMP_PAR + i, objects->at[i]);
+  UNPROTECT(1);
+  return stamp;
+}
+
+// FALSE if the survey is out of date.
+SEXP call_stamp(SEXP survey, SEXP arguments) {
+  ctr_objects objects = {.skipped = 1, .holder = PROTECT(new_cell())};
+  SEXP stamp = ctr_compare_survey(survey, arguments, &objects) ? Rf_ScalarLogical(FALSE)
+                                                               : stamp_of(survey, &objects);
+  UNPROTECT(1);
+  return stamp;
+}
+
+// Where nothing else can change, a stamp is just the parameters.
+SEXP call_is_current(SEXP stamp, SEXP arguments) {
+  if (TYPEOF(stamp) == REALSXP)
+    return Rf_ScalarLogical(ctr_matches(stamp, VECTOR_ELT(arguments, 0), NULL));
+  if (stamp == R_NilValue || REAL(VECTOR_ELT(stamp, STAMP_CALLS))[0] != (double)(ctr_calls - 1))
+    return Rf_ScalarLogical(FALSE);
+  ctr_objects objects = {.skipped = 1, .holder = PROTECT(new_cell())};
+  bool is_same = ctr_matches(VECTOR_ELT(stamp, STAMP_PAR), VECTOR_ELT(arguments, 0), NULL) &&
+                 !ctr_compare_survey(VECTOR_ELT(stamp, STAMP_SURVEY), arguments, &objects);
+  for (int i = 1; is_same && i < objects.count; i++)
+    is_same = ctr_pointer_of(objects.at[i]) == ctr_pointer_of(VECTOR_ELT(stamp, STAMP_PAR + i));
+  UNPROTECT(1);
+  return Rf_ScalarLogical(is_same);
+}
+
 // Replaying
 
 typedef struct {
@@ -209,12 +256,14 @@ static SEXP replay(SEXP plan, const ct_inputs *inputs, bool as_numbers) {
 
 // Tries each plan of a function whose plans `reference` holds. Returns the result as
 // withVisible() gives it; FALSE if the function must run as it is; or NULL if no plan has fitted.
-// With a `dtype`, the first argument and the results are R's numbers.
+// With a `dtype`, the first argument and the results are R's numbers, and there is a stamp in an
+// attribute.
 SEXP call_replay(SEXP reference, SEXP arguments, SEXP dtype) {
-  static SEXP symbol;
+  static SEXP symbol, stamp_symbol;
   if (ct_the_recording)
     return Rf_ScalarLogical(FALSE);
   symbol = symbol ? symbol : Rf_install("plans");
+  stamp_symbol = stamp_symbol ? stamp_symbol : Rf_install("stamp");
   SEXP cache = TYPEOF(reference) == WEAKREFSXP ? R_WeakRefValue(reference) : R_NilValue;
   SEXP plans = TYPEOF(cache) == ENVSXP ? ctr_variable(symbol, cache, false) : R_NilValue;
   if (!plans || Rf_length(plans) == 0)
@@ -238,14 +287,14 @@ SEXP call_replay(SEXP reference, SEXP arguments, SEXP dtype) {
     ctr_check(ct_gather_inputs(given, objects.count, &inputs));
     if (ct_plan_fits(own, &inputs))
       result = own->leaves_graph ? Rf_ScalarLogical(FALSE) : replay(plan, &inputs, first != NULL);
+    if (result && first && TYPEOF(result) == VECSXP) {
+      PROTECT(result);
+      Rf_setAttrib(result, stamp_symbol, stamp_of(VECTOR_ELT(plan, SURVEY), &objects));
+      UNPROTECT(1);
+    }
   }
   UNPROTECT(1);
   return result ? result : R_NilValue;
-}
-
-// A cheaper identical(), for the arguments of an objective.
-SEXP call_are_identical(SEXP a, SEXP b) {
-  return Rf_ScalarLogical(ctr_matches(a, b, NULL));
 }
 
 // A reference to `cache` that lasts as long as `state`, and is not saved with it.
