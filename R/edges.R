@@ -60,7 +60,7 @@ density_edges <- list(
     }
   ),
   dnbinom_mu = list(
-    bases = function(x, size, mu) list(mu, size),
+    bases = function(x, size, mu) list(mu, short_of_infinite(size)),
     parts = function(x, size, mu) {
       size <- short_of_infinite(size)
       rest <- times_or_zero(size, log1p(mu / size)) + times_or_zero(x, log(size + mu))
@@ -96,7 +96,7 @@ mend_edges <- function(value, name, log, ...) {
   parts <- do.call(edges$parts, arguments)
   splits <- Map(split_power, bases, lapply(parts$powers, as_double), if (log) 0 else edge_width)
   gather <- function(f, field) Reduce(f, lapply(splits, `[[`, field))
-  is_inside <- parts$inside & !tch_isnan(value)
+  is_inside <- parts$inside & !tch_isnan(value) & tch_isfinite(arguments[[1]] + parts$rest)
   places <- gather(`|`, "is_near") & is_inside
   if (!log) {
     rest <- exp(parts$rest + gather(`+`, "logarithm"))

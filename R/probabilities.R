@@ -83,7 +83,8 @@ tails <- list(
     list(value, is_above(scale, 0))
   },
   pgamma = function(x, shape, scale, lower, log, rate = 1 / scale) {
-    list(tail_of("gamma", x * rate, shape, 1, lower, log), is_above(scale, 0))
+    z <- tch_clamp(x, min = 0) * rate
+    list(tail_of("gamma", z, shape, 1, lower, log), is_above(scale, 0))
   },
   pbeta = function(x, a, b, lower, log) list(tail_of("beta", x, a, b, lower, log)),
   pt = function(x, df, unused, lower, log) list(tail_of("t", x, df, 0, lower, log)),

@@ -67,12 +67,15 @@ log_mills_ratio <- function(family, x, a, b, lower) {
     share <- 1 / (1 + x^2 / a)
     return(log(signed(-x, lower) / a / lower_fraction(share, a / 2, share / 2)))
   }
-  unless <- function(is_beyond, ratio) tch_where(is_beyond, log(ratio), NaN)
-  if (family == "gamma" && lower) return(unless(tch_lt(x, a), x / a / lower_fraction(0, a, x)))
-  if (family == "gamma") return(unless(tch_gt(x, a + 50), x / upper_gamma_fraction(x, a)))
+  if (family == "gamma" && !lower) {
+    return(tch_where(tch_gt(x, a + 50), log(x / upper_gamma_fraction(x, a)), NaN))
+  }
+  if (family == "gamma") {
+    return(tch_where(tch_lt(x, a), log(x) - log(a * lower_fraction(0, a, x)), NaN))
+  }
   end <- beta_end(x, a, b, lower)
-  is_beyond <- tch_lt(end$x * (a + b + 2), end$a + 1)
-  unless(is_beyond, x * (1 - x) / end$a / lower_fraction(end$x, end$a, end$b * end$x))
+  ratio <- log(x) + log1p(-x) - log(end$a * lower_fraction(end$x, end$a, end$b * end$x))
+  tch_where(tch_lt(end$x * (a + b + 2), end$a + 1), ratio, NaN)
 }
 
 # The arguments of the beta distribution whose lower tail is that tail of this one.
@@ -113,17 +116,19 @@ small_or_rest <- function(small, is_wanted, log) {
   if (log) log1p(-small) else 1 - small
 }
 
-# As the shape `a` of an `end` goes to 0, the upper tail vanishes with it. That tail is smooth
-# there, and is extrapolated from larger shapes.
-mend_small_shape <- function(value, family, end, is_wanted, log) {
+# As `a` goes to 0 the upper tail vanishes with it, and as `b` does the lower. `side` is TRUE for
+# `a`. That tail is smooth there, and is extrapolated from larger shapes.
+mend_small_shape <- function(value, family, x, a, b, side, is_wanted, log) {
+  end <- beta_end(x, a, b, side)
   if (!requires_grad(end$a) || !any(tch_lt(end$a, 1e-4))) return(value)
   step <- untracked(0.02 / (2 + abs(log(end$x)) + abs(log(end$b)) + 1 / end$b))
-  small <- Reduce(`+`, lapply(1:6, function(k) {
-    (-1)^(k + 1) * choose(6, k) * exp(log_tail(family, end$x, end$a + k * step, end$b, 0))
-  }))
+  moved <- function(k) {
+    exp(log_tail(family, x, a + side * k * step, b + (1 - side) * k * step, 1 - side))
+  }
+  small <- Reduce(`+`, lapply(1:6, function(k) (-1)^(k + 1) * choose(6, k) * moved(k)))
   is_small <- tch_ge(end$a, 0) & tch_lt(end$a, step / 100) & tch_gt(step, 0)
   if (is_wanted && log) is_small <- is_small & tch_eq(end$a, 0)
-  small <- revalued(small, exp(in_r(paste0("p", family), end$x, end$a, end$b, 0)))
+  small <- revalued(small, exp(in_r(paste0("p", family), x, a, b, 1 - side)))
   replace_slopes(value, is_small, small_or_rest(small, is_wanted, log))
 }
 
@@ -149,9 +154,8 @@ tail_of <- function(family, x, a, b, lower, log) {
   value <- if (log) mend_far_tail(y, family, x, a, b, lower) else exp(y)
   if (family == "t") return(mend_normal_limit(value, x, a, lower, log))
   for (side in c(TRUE, if (family == "beta") FALSE)) {
-    end <- beta_end(x, a, b, side)
-    value <- mend_end(value, family, end, lower == side, log)
-    value <- mend_small_shape(value, family, end, lower != side, log)
+    value <- mend_end(value, family, beta_end(x, a, b, side), lower == side, log)
+    value <- mend_small_shape(value, family, x, a, b, side, lower != side, log)
   }
   value
 }

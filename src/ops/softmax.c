@@ -2,6 +2,7 @@
 #include "compute/softmax.h"
 
 #include "compute/elementwise.h"
+#include "compute/reduce.h"
 #include "core/expr.h"
 #include "ops/ops.h"
 
@@ -63,21 +64,27 @@ static ct_tensor *logsumexp(ct_invocation *call) {
   return ct_logsumexp(call->inputs[0], a->dim, a->keepdim);
 }
 
-// The weights are a softmax. Those of exp(x - result) would not sum to 1 where the result is so
-// large that it has been rounded.
+// exp(x - y) is off by the rounding error of the result `y`. That matters if `y` is huge, and to
+// the derivative of a share near 1. Only the CPU can tell the size of `y` without a wait.
+static ct_tensor *shares_of(ct_tensor *x, ct_tensor *y, ct_dims dims) {
+  if (!x || !y)
+    return NULL;
+  bool is_rough = ag_is_recording() || ct_device_of(x) != &ct_cpu;
+  ct_tensor *limit = ct_scalar(y->dtype == CT_FLOAT64 ? 1e5 : 100);
+  if (!is_rough && !ct_any_true(ct_binary(CT_OP_gt, ct_unary(CT_OP_abs, y), limit), &is_rough))
+    return NULL;
+  for (int dim = 0; is_rough && dim < x->shape.ndim; dim++) {
+    if (dims == ct_dim_bit(dim))
+      return ag_softmax(x, dim, false);
+  }
+  ct_tensor *shares = ag_unary(CT_OP_exp, ag_sub(x, y));
+  return is_rough ? ag_over(shares, ag_sum(shares, dims, true, CT_AUTO)) : shares;
+}
+
 static void logsumexp_backward(ag_pass *pass) {
   ct_node *node = pass->node;
   ct_dims dims = ((const reduction *)pass->arguments)->dim;
-  ct_tensor *x = ag_input(node, 0), *y = ag_kept(node, dims, ag_output(node));
-  if (!x)
-    return;
-  int dim = 0;
-  while (dim < x->shape.ndim && dims != ct_dim_bit(dim))
-    dim++;
-  bool is_single = dim < x->shape.ndim;
-  ct_tensor *shares = is_single ? ag_softmax(x, dim, false) : ag_unary(CT_OP_exp, ag_sub(x, y));
-  if (!is_single)
-    shares = ag_over(shares, ag_sum(shares, dims, true, CT_AUTO));
+  ct_tensor *shares = shares_of(ag_input(node, 0), ag_kept(node, dims, ag_output(node)), dims);
   pass->gradients[0] = ag_chain(ag_kept(node, dims, pass->grad), shares);
   ag_note_all_used(pass, 0);
 }

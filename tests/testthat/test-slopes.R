@@ -42,6 +42,18 @@ test_that("derivatives at edges, in far tails and at huge parameters are mpmath'
   expect_identical(wrong, character())
 })
 
+test_that("a compiled Hessian follows its arguments to edges, tails and huge shapes, and back", {
+  terms <- function(p) {
+    sum(tch_dpois(0:2, p[1]), tch_ppois(1, p[1])) + tch_dnbinom(7, p[2], mu = 3, log = TRUE) +
+      tch_pgamma(p[2], 2.5, lower.tail = FALSE, log.p = TRUE)
+  }
+  points <- rep(list(c(1, 2), c(0, 2), c(1, 1e9), c(1, 2)), each = 4)
+  expect_as_plain(replays = 4, {
+    f <- compile(function(p) tch_hessian(terms, p))
+    times(16, f(f64(points[[i]] * (1 + i / 100))))
+  })
+})
+
 test_that("saturated float32 functions keep their slopes, in fused kernels too", {
   slope <- function(f, at) {
     x <- tensor(at, "float32", requires_grad = TRUE)
@@ -75,7 +87,7 @@ test_that("a smooth function that is written with corners has its true derivativ
   set.seed(61)
   design <- cbind(1, rnorm(7), c(0, 0, 0, 0, -1, 1, 2))
   y <- rbinom(7, 1, 0.5)
-  objective <- tch_objective(tch_lift(function(b) {
+  objective <- tch_objective(compile = TRUE, tch_lift(function(b) {
     e <- design %*% b
     sum(pmax(e, 0) - y * e + log1p(exp(-abs(e))))
   }))
@@ -83,6 +95,22 @@ test_that("a smooth function that is written with corners has its true derivativ
   for (b in list(numeric(3), rnorm(3), rnorm(3), numeric(3), rnorm(3), c(0, 0, 1))) {
     expect_equal(objective$he(b), crossprod(design, design * dlogis(c(design %*% b))))
   }
+})
+
+test_that("corners broadcast, in any dtype, and leave the gradient PyTorch's", {
+  # The larger and the smaller of two values are the two in some order.
+  with_corners <- function(a, b) {
+    sum(exp(tch_maximum(a, b)) + exp(tch_minimum(b, a))) + sum(cosh(abs(tch_sub(a, b))))
+  }
+  smooth <- function(a, b) sum(tch_add(exp(a), exp(b))) + sum(cosh(tch_sub(a, b)))
+  for (dtype in float_dtypes) {
+    at <- list(tensor(cbind(c(0, 1)), dtype), tensor(c(1, 0, 0), dtype))
+    blocks <- lapply(c(with_corners, smooth), function(f) unlist(as_r_values(tch_hessian(f, at))))
+    expect_equal(blocks[[1]], blocks[[2]], tolerance = 8 * dtype_info$precision[[dtype]])
+  }
+  x <- tensor(c(0, 0), requires_grad = TRUE)
+  slopes <- tch_grad(exp(sum(abs(x)) + max(x) + tch_norm(x)), x, create_graph = TRUE)[[1]]
+  expect_identical(as.double(slopes$detach()), c(0.5, 0.5))
 })
 
 test_that("the square of a length has its Hessian at 0, and the length none", {
