@@ -14,23 +14,27 @@
 
 enum { GRAD, RESULT };
 
-static ct_tensor *zeros_for(const ct_node *node, const ct_shape *shape, ct_dtype dtype) {
-  return ct_snapshot(ag_to_device(ag_zeros(shape, dtype), node->device));
+// Zeros of the shape that the gradient of input `i` has before it is summed, or one zero.
+static ct_tensor *zeros_for(const ct_node *node, int i, const ct_tensor *gradient) {
+  ct_shape shape = gradient ? gradient->shape : (ct_shape){0};
+  if (gradient && !ct_shape_broadcast(&shape, &node->edges[i]->shape))
+    return NULL;
+  ct_dtype dtype = gradient ? gradient->dtype : ag_gradient_dtype(node);
+  return ct_snapshot(ag_to_device(ag_zeros(&shape, dtype), node->device));
 }
 
 static void corner_backward(ag_pass *pass) {
   ct_node *node = pass->node->edges[RESULT];
-  ct_tensor *tangents[AG_MOST_TANGENTS] = {NULL};
+  ct_tensor *received[AG_MOST_TANGENTS] = {NULL}, *tangents[AG_MOST_TANGENTS];
   for (int i = 0; i < node->count; i++) {
-    tangents[i] =
-        pass->grads[i] ? pass->grads[i] : zeros_for(node, &(ct_shape){0}, ag_gradient_dtype(node));
-    if (!tangents[i])
+    received[i] = pass->grads[i];
+    if (!(tangents[i] = received[i] ? received[i] : zeros_for(node, i, NULL)))
       return;
   }
   pass->gradients[GRAD] = (*(const ag_excess *)pass->arguments)(node, tangents);
   pass->gradients[RESULT] = ag_zeros(&node->shape, node->dtype);
   if (ag_wants(pass, RESULT))
-    ag_leave_tangents(pass, RESULT, tangents);
+    ag_leave_tangents(pass, RESULT, received);
 }
 
 static bool add_receivers(ag_pass *pass, ag_excess excess) {
@@ -39,11 +43,7 @@ static bool add_receivers(ag_pass *pass, ag_excess excess) {
   ct_node *node = pass->node;
   ct_tensor *inputs[] = {pass->grad, ag_placeholder(node)}, *zeros[AG_MOST_TANGENTS];
   for (int i = 0; i < node->count; i++) {
-    const ct_tensor *gradient = pass->gradients[i] ? pass->gradients[i] : pass->grad;
-    ct_shape shape = gradient->shape;
-    if (pass->gradients[i] && !ct_shape_broadcast(&shape, &node->edges[i]->shape))
-      return false;
-    if (!(zeros[i] = zeros_for(node, &shape, gradient->dtype)))
+    if (!(zeros[i] = zeros_for(node, i, pass->gradients[i])))
       return false;
   }
   if (!inputs[RESULT] ||
@@ -62,7 +62,8 @@ static bool add_side_slopes(ag_pass *pass, ag_excess excess) {
   const int count = pass->node->count;
   ct_tensor *tangents[AG_MOST_TANGENTS], *found[AG_MOST_TANGENTS];
   for (int i = 0; i < count; i++) {
-    tangents[i] = ct_snapshot(pass->tangents[i]);
+    tangents[i] = pass->tangents[i] ? ct_snapshot(pass->tangents[i])
+                                    : zeros_for(pass->node, i, pass->gradients[i]);
     if (!tangents[i] || !ag_set_requires_grad(tangents[i], true))
       return false;
   }
@@ -80,10 +81,12 @@ static bool add_side_slopes(ag_pass *pass, ag_excess excess) {
 }
 
 void ag_turn_corners(ag_pass *pass, ag_excess excess) {
-  bool succeeded = true;
-  for (int i = 0; i < pass->node->count; i++)
+  bool succeeded = true, has_tangents = false;
+  for (int i = 0; i < pass->node->count; i++) {
     succeeded &= !ag_wants(pass, i) || pass->gradients[i];
-  succeeded = succeeded && (!pass->tangents[0] || add_side_slopes(pass, excess)) &&
+    has_tangents |= pass->tangents[i] != NULL;
+  }
+  succeeded = succeeded && (!has_tangents || add_side_slopes(pass, excess)) &&
               (!ag_tracks(&pass->grad, 1) || add_receivers(pass, excess));
   for (int i = 0; !succeeded && i < pass->node->count; i++)
     pass->gradients[i] = NULL;

@@ -124,6 +124,12 @@ test_that("the square of a length has its Hessian at 0, and the length none", {
   expect_equal(hessian(sum(dist(matrix(p, 2))^2), c(1, 1, 2, 2)), pair)
   expect_equal(hessian(sum(tch_cdist(matrix(p, 2), matrix(p, 2))^2), c(1, 1, 2, 2)), 2 * pair)
   for (f in c(tch_norm, tch_std)) expect_false(all(is.finite(hessian(f(p), c(0, 0)))))
+  sets <- list(f64(rbind(c(0, 1), c(2, 5))), f64(rbind(c(2, 5), c(0, 1), c(0, 1))))
+  squares <- function(a, b) sum(tch_sub(tch_unsqueeze(a, 2), b)^2)
+  expect_equal(
+    as_r_values(tch_hessian(function(a, b) sum(tch_cdist(a, b)^2), sets)),
+    as_r_values(tch_hessian(squares, sets))
+  )
   # A point stays at 0 from itself, however it moves.
   points <- f64(rbind(c(0, 1), c(2, 5), c(-1, 3)))
   expect_true(tch_gradcheck(function(x) exp(-tch_cdist(x, x)), points, order = 2))
