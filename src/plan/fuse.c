@@ -6,8 +6,8 @@
 // A launch while its program is put together.
 typedef struct {
   ct_launch launch;
-  ct_spot spots[CT_MOST_SPOTS];
-  ct_term terms[CT_MAX_STEPS];
+  ct_operand operands[CT_MOST_OPERANDS];
+  ct_tape_step steps[CT_MAX_STEPS];
 } draft;
 
 static int loads_of(const ct_launch *launch) {
@@ -16,19 +16,20 @@ static int loads_of(const ct_launch *launch) {
 
 // Whether to compute it again for each reader costs less than to store it.
 static bool is_cheap(const ct_tape *tape, const ct_launch *map) {
-  int steps = 0;
-  for (const ct_term *term = tape->terms.at + map->terms, *end = term + map->term_count; term < end;
-       term++)
-    steps += term->kind == CT_STEP_APPLY ? (term->op <= CT_OP_mul || term->op == CT_OP_neg ? 1 : 2)
-                                         : term->kind == CT_STEP_CAST;
-  return loads_of(map) <= 1 && steps <= 1;
+  int cost = 0;
+  for (const ct_tape_step *step = tape->steps.at + map->steps, *end = step + map->step_count;
+       step < end; step++)
+    cost += step->kind == CT_STEP_APPLY ? (step->op <= CT_OP_mul || step->op == CT_OP_neg ? 1 : 2)
+                                        : step->kind == CT_STEP_CAST;
+  return loads_of(map) <= 1 && cost <= 1;
 }
 
 // For each dimension of `read`, which dimension of `written` it runs along, or -1 for a size of 1.
 // False unless `read` has each element of `written` once.
-static bool match_dims(const ct_tape *tape, const ct_spot *written, const ct_spot *read,
+static bool match_dims(const ct_tape *tape, const ct_operand *written, const ct_operand *read,
                        int *along) {
-  if (read->offset != written->offset || ct_spot_numel(tape, read) != ct_spot_numel(tape, written))
+  if (read->offset != written->offset ||
+      ct_operand_numel(tape, read) != ct_operand_numel(tape, written))
     return false;
   ct_dims taken = 0;
   for (int d = 0; d < read->ndim; d++) {
@@ -48,72 +49,75 @@ static bool match_dims(const ct_tape *tape, const ct_spot *written, const ct_spo
 
 // The map that the launch at place `at` can compute in place of reading `read`, or NULL.
 // `written_at` says where each slot was last written before that place.
-static const ct_launch *producer_of(const ct_tape *tape, int32_t at, const ct_spot *read,
+static const ct_launch *producer_of(const ct_tape *tape, int32_t at, const ct_operand *read,
                                     const int32_t *written_at, int *along) {
   const ct_slot *slot = read->slot >= 0 ? &tape->slots.at[read->slot] : NULL;
   const ct_launch *map =
       slot && slot->writer >= 0 && slot->writer < at ? &tape->launches.at[slot->writer] : NULL;
   if (!map || map->kind != CT_LAUNCH_MAP || !ct_is_sole_writer(tape, map))
     return NULL;
-  const ct_spot *spots = ct_spots_of(tape, map);
+  const ct_operand *operands = ct_operands_of(tape, map);
   bool is_alone = slot->readers == 1 && !slot->is_kept;
-  if (spots->dtype != read->dtype || (!is_alone && !is_cheap(tape, map)) ||
-      (loads_of(map) > 0 && !match_dims(tape, spots, read, along)) ||
+  if (operands->dtype != read->dtype || (!is_alone && !is_cheap(tape, map)) ||
+      (loads_of(map) > 0 && !match_dims(tape, operands, read, along)) ||
       (loads_of(map) == 0 && !is_cheap(tape, map)))
     return NULL;
-  int32_t target = ct_spots_of(tape, &tape->launches.at[at])->slot;
+  int32_t target = ct_operands_of(tape, &tape->launches.at[at])->slot;
   for (int i = 1; i < map->count; i++) {
-    if (spots[i].slot >= 0 && (written_at[spots[i].slot] > slot->writer || spots[i].slot == target))
+    if (operands[i].slot >= 0 &&
+        (written_at[operands[i].slot] > slot->writer || operands[i].slot == target))
       return NULL;
   }
   return map;
 }
 
-// Appends a term, whose arguments `places` translates, unless the program has it already. Returns
+// Appends a step, whose arguments `places` translates, unless the program has it already. Returns
 // its place.
-static uint8_t add_term(const ct_tape *tape, draft *d, ct_term term, const uint8_t *places,
-                        const ct_spot *spot) {
-  for (int a = 0; a < term.arity; a++)
-    term.args[a] = places[term.args[a]];
-  for (uint8_t i = 0; spot && i < d->launch.term_count; i++) {
-    const ct_spot *other = &d->spots[d->terms[i].spot];
-    if (d->terms[i].kind == term.kind && other->slot == spot->slot &&
-        ct_spots_equal(tape, other, spot))
+static uint8_t add_step(const ct_tape *tape, draft *d, ct_tape_step step, const uint8_t *places,
+                        const ct_operand *operand) {
+  for (int a = 0; a < step.arity; a++)
+    step.args[a] = places[step.args[a]];
+  for (uint8_t i = 0; operand && i < d->launch.step_count; i++) {
+    const ct_operand *other = &d->operands[d->steps[i].operand];
+    if (d->steps[i].kind == step.kind && other->slot == operand->slot &&
+        ct_operands_equal(tape, other, operand))
       return i;
   }
-  if (spot)
-    d->spots[term.spot = d->launch.count++] = *spot;
-  d->terms[d->launch.term_count] = term;
-  return d->launch.term_count++;
+  if (operand)
+    d->operands[step.operand = d->launch.count++] = *operand;
+  d->steps[d->launch.step_count] = step;
+  return d->launch.step_count++;
 }
 
 // Returns the place of the map's result, or -1 for lack of memory.
-static int add_map(ct_tape *tape, draft *d, const ct_launch *map, ct_spot read, const int *along) {
+static int add_map(ct_tape *tape, draft *d, const ct_launch *map, ct_operand read,
+                   const int *along) {
   uint8_t places[CT_MAX_STEPS] = {0};
-  for (int i = 0; i < map->term_count; i++) {
-    ct_term term = tape->terms.at[map->terms + i];
-    ct_spot spot = ct_spots_of(tape, map)[term.spot];
-    if (ct_has_strides(term.kind)) {
-      const ct_shape shape = ct_spot_shape(tape, &read);
+  for (int i = 0; i < map->step_count; i++) {
+    ct_tape_step step = tape->steps.at[map->steps + i];
+    ct_operand operand = ct_operands_of(tape, map)[step.operand];
+    if (ct_has_strides(step.kind)) {
+      const ct_shape shape = ct_operand_shape(tape, &read);
       int64_t strides[CT_MAX_DIMS];
       for (int k = 0; k < read.ndim; k++)
-        strides[k] = along[k] >= 0 ? ct_strides_of(tape, &spot)[along[k]] : 0;
-      if (!ct_make_spot(tape, spot.slot, spot.dtype, &shape, strides, spot.offset, &spot))
+        strides[k] = along[k] >= 0 ? ct_strides_of(tape, &operand)[along[k]] : 0;
+      if (!ct_make_operand(tape, operand.slot, operand.dtype, &shape, strides, operand.offset,
+                           &operand))
         return -1;
     }
-    places[i] = add_term(tape, d, term, places, ct_has_strides(term.kind) ? &spot : NULL);
+    places[i] = add_step(tape, d, step, places, ct_has_strides(step.kind) ? &operand : NULL);
   }
-  return places[map->term_count - 1];
+  return places[map->step_count - 1];
 }
 
-// The first term of a launch that reads what term `i` does.
+// The first step of a launch that reads what step `i` does.
 static int first_like(const ct_tape *tape, const ct_launch *launch, int i) {
-  const ct_term *terms = tape->terms.at + launch->terms;
-  const ct_spot *spots = ct_spots_of(tape, launch), *own = &spots[terms[i].spot];
-  for (int k = 0; k < i && ct_has_strides(terms[i].kind); k++) {
-    const ct_spot *other = &spots[terms[k].spot];
-    if (terms[k].kind == terms[i].kind && other->slot == own->slot &&
-        ct_spots_equal(tape, other, own))
+  const ct_tape_step *steps = tape->steps.at + launch->steps;
+  const ct_operand *operands = ct_operands_of(tape, launch), *own = &operands[steps[i].operand];
+  for (int k = 0; k < i && ct_has_strides(steps[i].kind); k++) {
+    const ct_operand *other = &operands[steps[k].operand];
+    if (steps[k].kind == steps[i].kind && other->slot == own->slot &&
+        ct_operands_equal(tape, other, own))
       return k;
   }
   return i;
@@ -122,65 +126,65 @@ static int first_like(const ct_tape *tape, const ct_launch *launch, int i) {
 // A product that is only added or subtracted joins that step. Both still round.
 static void join_products(draft *d) {
   uint8_t readers[CT_MAX_STEPS] = {0}, places[CT_MAX_STEPS] = {0}, count = 0;
-  ct_term *terms = d->terms, *end = terms + d->launch.term_count;
-  for (const ct_term *term = terms; term < end; term++) {
-    for (int a = 0; a < term->arity; a++)
-      readers[term->args[a]]++;
+  ct_tape_step *steps = d->steps, *end = steps + d->launch.step_count;
+  for (const ct_tape_step *step = steps; step < end; step++) {
+    for (int a = 0; a < step->arity; a++)
+      readers[step->args[a]]++;
   }
-  for (ct_term *term = terms; term < end; term++) {
-    const ct_term *product = &terms[term->args[1]];
-    if (term->kind != CT_STEP_APPLY || (term->op != CT_OP_add && term->op != CT_OP_sub) ||
-        product->kind != CT_STEP_APPLY || product->op != CT_OP_mul || readers[term->args[1]] > 1)
+  for (ct_tape_step *step = steps; step < end; step++) {
+    const ct_tape_step *product = &steps[step->args[1]];
+    if (step->kind != CT_STEP_APPLY || (step->op != CT_OP_add && step->op != CT_OP_sub) ||
+        product->kind != CT_STEP_APPLY || product->op != CT_OP_mul || readers[step->args[1]] > 1)
       continue;
-    readers[term->args[1]] = 0;
-    term->op = term->op == CT_OP_add ? CT_OP_add_scaled : CT_OP_sub_scaled;
-    term->arity = 3;
-    memcpy(term->args + 1, product->args, 2);
+    readers[step->args[1]] = 0;
+    step->op = step->op == CT_OP_add ? CT_OP_add_scaled : CT_OP_sub_scaled;
+    step->arity = 3;
+    memcpy(step->args + 1, product->args, 2);
   }
-  for (int i = 0; i < d->launch.term_count; i++) {
-    for (int a = 0; a < terms[i].arity; a++)
-      terms[i].args[a] = places[terms[i].args[a]];
-    if (readers[i] > 0 || terms[i].arity == 0 || terms + i == end - 1)
-      terms[places[i] = count++] = terms[i];
+  for (int i = 0; i < d->launch.step_count; i++) {
+    for (int a = 0; a < steps[i].arity; a++)
+      steps[i].args[a] = places[steps[i].args[a]];
+    if (readers[i] > 0 || steps[i].arity == 0 || steps + i == end - 1)
+      steps[places[i] = count++] = steps[i];
   }
-  d->launch.term_count = count;
+  d->launch.step_count = count;
 }
 
 static bool fuse_into(ct_tape *tape, int32_t at, const int32_t *written_at) {
   ct_launch old = tape->launches.at[at];
   draft d = {.launch = old};
   d.launch.count = (uint8_t)(old.count - loads_of(&old));
-  d.launch.term_count = 0;
-  memcpy(d.spots, ct_spots_of(tape, &old), d.launch.count * sizeof *d.spots);
+  d.launch.step_count = 0;
+  memcpy(d.operands, ct_operands_of(tape, &old), d.launch.count * sizeof *d.operands);
   uint8_t places[CT_MAX_STEPS] = {0};
   int loads_left = loads_of(&old), along[CT_MAX_DIMS] = {0};
   bool has_changed = false;
-  for (int i = 0; i < old.term_count; i++) {
-    ct_term term = tape->terms.at[old.terms + i];
-    ct_spot spot = ct_spots_of(tape, &old)[term.spot];
-    loads_left -= ct_has_strides(term.kind);
+  for (int i = 0; i < old.step_count; i++) {
+    ct_tape_step step = tape->steps.at[old.steps + i];
+    ct_operand operand = ct_operands_of(tape, &old)[step.operand];
+    loads_left -= ct_has_strides(step.kind);
     int same = first_like(tape, &old, i);
-    const ct_launch *map = term.kind == CT_STEP_LOAD && same == i
-                               ? producer_of(tape, at, &spot, written_at, along)
+    const ct_launch *map = step.kind == CT_STEP_LOAD && same == i
+                               ? producer_of(tape, at, &operand, written_at, along)
                                : NULL;
     if (same < i) {
       places[i] = places[same];
     } else if (map &&
-               d.launch.term_count + map->term_count + old.term_count - i - 1 <= CT_MAX_STEPS &&
+               d.launch.step_count + map->step_count + old.step_count - i - 1 <= CT_MAX_STEPS &&
                loads_of(&d.launch) + loads_of(map) + loads_left <= CT_MAX_LOADS) {
-      int place = add_map(tape, &d, map, spot, along);
+      int place = add_map(tape, &d, map, operand, along);
       if (place < 0)
         return false;
       places[i] = (uint8_t)place;
       has_changed = true;
     } else {
-      places[i] = add_term(tape, &d, term, places, ct_has_strides(term.kind) ? &spot : NULL);
+      places[i] = add_step(tape, &d, step, places, ct_has_strides(step.kind) ? &operand : NULL);
     }
   }
   if (!has_changed)
     return true;
   join_products(&d);
-  if (!ct_add_launch(tape, d.launch, d.spots, d.terms))
+  if (!ct_add_launch(tape, d.launch, d.operands, d.steps))
     return false;
   tape->launches.at[at] = tape->launches.at[--tape->launches.count];
   return true;
@@ -193,11 +197,11 @@ bool ct_fuse_tape(ct_tape *tape) {
   memset(written_at, 0xFF, (size_t)tape->slots.count * sizeof *written_at);
   for (int32_t at = 0; at < tape->launches.count; at++) {
     ct_launch launch = tape->launches.at[at];
-    if (launch.term_count > 0 && !ct_is_tiny(tape, &launch) && !fuse_into(tape, at, written_at))
+    if (launch.step_count > 0 && !ct_is_tiny(tape, &launch) && !fuse_into(tape, at, written_at))
       return false;
     for (int i = 0; i < launch.writes; i++) {
-      if (ct_spots_of(tape, &launch)[i].slot >= 0)
-        written_at[ct_spots_of(tape, &launch)[i].slot] = at;
+      if (ct_operands_of(tape, &launch)[i].slot >= 0)
+        written_at[ct_operands_of(tape, &launch)[i].slot] = at;
     }
   }
   return true;

@@ -3,11 +3,12 @@
 #include <string.h>
 
 bool ct_is_sole_writer(const ct_tape *tape, const ct_launch *launch) {
-  const ct_spot *spots = ct_spots_of(tape, launch);
-  if (launch->kind > CT_LAUNCH_TRANSFER || (launch->writes > 1 && spots[1].slot >= 0))
+  const ct_operand *operands = ct_operands_of(tape, launch);
+  if (launch->kind > CT_LAUNCH_TRANSFER || (launch->writes > 1 && operands[1].slot >= 0))
     return false;
-  const ct_slot *slot = &tape->slots.at[spots[0].slot];
-  return slot->kind == CT_SLOT_TEMPORARY && slot->writes == 1 && ct_spot_fills_slot(tape, spots);
+  const ct_slot *slot = &tape->slots.at[operands[0].slot];
+  return slot->kind == CT_SLOT_TEMPORARY && slot->writes == 1 &&
+         ct_operand_fills_slot(tape, operands);
 }
 
 static void drop(ct_launch *launch) {
@@ -15,8 +16,9 @@ static void drop(ct_launch *launch) {
 }
 
 static void resolve_aliases(const ct_tape *tape, const ct_launch *launch) {
-  for (ct_spot *spot = ct_spots_of(tape, launch), *end = spot + launch->count; spot < end; spot++)
-    spot->slot = ct_true_slot(tape, spot->slot);
+  for (ct_operand *operand = ct_operands_of(tape, launch), *end = operand + launch->count;
+       operand < end; operand++)
+    operand->slot = ct_true_slot(tape, operand->slot);
 }
 
 static void merge(const ct_tape *tape, int32_t slot, int32_t into) {
@@ -36,13 +38,13 @@ static bool drop_dead(ct_tape *tape) {
     is_needed[i] = tape->slots.at[i].is_kept;
   for (int64_t at = tape->launches.count - 1; at >= 0; at--) {
     ct_launch *launch = &tape->launches.at[at];
-    const ct_spot *spots = ct_spots_of(tape, launch);
+    const ct_operand *operands = ct_operands_of(tape, launch);
     bool is_live = launch->kind == CT_LAUNCH_WHOLE || launch->kind == CT_LAUNCH_CHECK;
     for (int i = 0; i < launch->writes; i++)
-      is_live |= spots[i].slot >= 0 && is_needed[spots[i].slot];
+      is_live |= operands[i].slot >= 0 && is_needed[operands[i].slot];
     for (int i = 0; is_live && i < launch->count; i++) {
-      if (spots[i].slot >= 0)
-        is_needed[spots[i].slot] = true;
+      if (operands[i].slot >= 0)
+        is_needed[operands[i].slot] = true;
     }
     if (!is_live)
       drop(launch);
@@ -62,12 +64,12 @@ static bool drop_dead(ct_tape *tape) {
 static uint64_t hash_of(const ct_tape *tape, const ct_launch *launch) {
   uint64_t hash = launch->kind;
   for (int i = launch->writes; i < launch->count; i++) {
-    const ct_spot *spot = ct_spots_of(tape, launch) + i;
-    hash = ct_mix(ct_mix(hash, (uint64_t)spot->slot), (uint64_t)spot->offset);
+    const ct_operand *operand = ct_operands_of(tape, launch) + i;
+    hash = ct_mix(ct_mix(hash, (uint64_t)operand->slot), (uint64_t)operand->offset);
   }
-  for (int i = 0; i < launch->term_count; i++) {
-    const ct_term *term = &tape->terms.at[launch->terms + i];
-    hash = ct_mix(ct_mix(hash, term->op), (uint64_t)term->constant.i64);
+  for (int i = 0; i < launch->step_count; i++) {
+    const ct_tape_step *step = &tape->steps.at[launch->steps + i];
+    hash = ct_mix(ct_mix(hash, step->op), (uint64_t)step->constant.i64);
   }
   return hash;
 }
@@ -75,19 +77,19 @@ static uint64_t hash_of(const ct_tape *tape, const ct_launch *launch) {
 // Whether `later` would give what `earlier`, at place `at`, has given.
 static bool repeats(const ct_tape *tape, const ct_launch *later, int32_t at) {
   const ct_launch *earlier = &tape->launches.at[at];
-  const ct_spot *a = ct_spots_of(tape, earlier), *b = ct_spots_of(tape, later);
+  const ct_operand *a = ct_operands_of(tape, earlier), *b = ct_operands_of(tape, later);
   if (earlier->kind != later->kind || earlier->count != later->count ||
-      earlier->term_count != later->term_count ||
+      earlier->step_count != later->step_count ||
       tape->slots.at[a->slot].device != tape->slots.at[b->slot].device ||
-      (later->term_count > 0 &&
-       memcmp(tape->terms.at + earlier->terms, tape->terms.at + later->terms,
-              later->term_count * sizeof(ct_term)) != 0) ||
+      (later->step_count > 0 &&
+       memcmp(tape->steps.at + earlier->steps, tape->steps.at + later->steps,
+              later->step_count * sizeof(ct_tape_step)) != 0) ||
       (later->options >= 0 && memcmp(tape->numbers.at + earlier->options,
                                      tape->numbers.at + later->options, sizeof(ct_options)) != 0))
     return false;
   for (int i = 0; i < later->count; i++) {
     bool is_read = i >= later->writes;
-    if (!ct_spots_equal(tape, a + i, b + i) || (is_read && a[i].slot != b[i].slot) ||
+    if (!ct_operands_equal(tape, a + i, b + i) || (is_read && a[i].slot != b[i].slot) ||
         (is_read && a[i].slot >= 0 && tape->slots.at[a[i].slot].writer >= at))
       return false;
   }
@@ -104,12 +106,12 @@ static bool share_repeats(ct_tape *tape) {
   for (int32_t at = 0; at < tape->launches.count; at++) {
     ct_launch *launch = &tape->launches.at[at];
     resolve_aliases(tape, launch);
-    int32_t own = ct_spots_of(tape, launch)->slot;
+    int32_t own = ct_operands_of(tape, launch)->slot;
     if (!ct_is_sole_writer(tape, launch) || tape->slots.at[own].is_kept)
       continue;
     int32_t *found = &table[hash_of(tape, launch) % (uint64_t)size];
     if (*found >= 0 && repeats(tape, launch, *found)) {
-      merge(tape, own, ct_spots_of(tape, &tape->launches.at[*found])->slot);
+      merge(tape, own, ct_operands_of(tape, &tape->launches.at[*found])->slot);
       drop(launch);
     } else {
       *found = at;
@@ -121,11 +123,11 @@ static bool share_repeats(ct_tape *tape) {
 // Copies
 
 bool ct_is_slot_copy(const ct_tape *tape, const ct_launch *launch) {
-  const ct_spot *spots = ct_spots_of(tape, launch);
-  return launch->kind == CT_LAUNCH_MAP && launch->term_count == 1 &&
-         tape->terms.at[launch->terms].kind == CT_STEP_LOAD && spots[0].slot != spots[1].slot &&
-         ct_spots_equal(tape, spots, spots + 1) && ct_spot_fills_slot(tape, spots) &&
-         ct_spot_fills_slot(tape, spots + 1);
+  const ct_operand *operands = ct_operands_of(tape, launch);
+  return launch->kind == CT_LAUNCH_MAP && launch->step_count == 1 &&
+         tape->steps.at[launch->steps].kind == CT_STEP_LOAD &&
+         operands[0].slot != operands[1].slot && ct_operands_equal(tape, operands, operands + 1) &&
+         ct_operand_fills_slot(tape, operands) && ct_operand_fills_slot(tape, operands + 1);
 }
 
 int32_t ct_start_of_tail(const ct_tape *tape, bool with_copies) {
@@ -147,21 +149,22 @@ static bool drop_copies(ct_tape *tape) {
   for (int32_t at = 0; at < tape->launches.count; at++) {
     ct_launch *launch = &tape->launches.at[at];
     resolve_aliases(tape, launch);
-    const ct_spot *spots = ct_spots_of(tape, launch);
-    if (ct_is_slot_copy(tape, launch) && !is_used[spots[0].slot]) {
-      const ct_slot *to = &tape->slots.at[spots[0].slot], *from = &tape->slots.at[spots[1].slot];
+    const ct_operand *operands = ct_operands_of(tape, launch);
+    if (ct_is_slot_copy(tape, launch) && !is_used[operands[0].slot]) {
+      const ct_slot *to = &tape->slots.at[operands[0].slot],
+                    *from = &tape->slots.at[operands[1].slot];
       bool is_own = from->kind == CT_SLOT_INPUT && to->input == from->input && at >= tail;
       if (to->kind == CT_SLOT_TEMPORARY && (from->kind == CT_SLOT_TEMPORARY || is_own) &&
           from->last_use == at && !from->is_kept) {
         if (!is_own)
-          tape->slots.at[spots[1].slot].input = to->input;
-        merge(tape, spots[0].slot, spots[1].slot);
+          tape->slots.at[operands[1].slot].input = to->input;
+        merge(tape, operands[0].slot, operands[1].slot);
         drop(launch);
       }
     }
     for (int i = 0; i < launch->count; i++) {
-      if (spots[i].slot >= 0)
-        is_used[spots[i].slot] = true;
+      if (operands[i].slot >= 0)
+        is_used[operands[i].slot] = true;
     }
   }
   return true;
@@ -174,15 +177,15 @@ static bool spare_inputs(ct_tape *tape) {
   int64_t recorded = tape->launches.count;
   for (int32_t at = 0; at < tail; at++) {
     for (int i = 0; i < tape->launches.at[at].writes; i++) {
-      ct_spot spot = ct_spots_of(tape, &tape->launches.at[at])[i];
-      if (spot.slot < 0 || tape->slots.at[spot.slot].kind != CT_SLOT_INPUT)
+      ct_operand operand = ct_operands_of(tape, &tape->launches.at[at])[i];
+      if (operand.slot < 0 || tape->slots.at[operand.slot].kind != CT_SLOT_INPUT)
         continue;
-      ct_slot was = tape->slots.at[spot.slot];
+      ct_slot was = tape->slots.at[operand.slot];
       int32_t source = ct_add_slot(tape, CT_SLOT_INPUT, was.device, was.bytes);
-      if (source < 0 || !ct_add_slot_copy(tape, spot.slot, source, spot.dtype))
+      if (source < 0 || !ct_add_slot_copy(tape, operand.slot, source, operand.dtype))
         return false;
       tape->slots.at[source].input = was.input;
-      tape->slots.at[spot.slot].kind = CT_SLOT_TEMPORARY;
+      tape->slots.at[operand.slot].kind = CT_SLOT_TEMPORARY;
     }
   }
   int64_t added = tape->launches.count - recorded;
@@ -201,15 +204,15 @@ static bool spare_inputs(ct_tape *tape) {
 
 // The product whose whole result only this map of one operation reads, or NULL.
 static ct_launch *product_before(const ct_tape *tape, const ct_launch *map) {
-  if (map->kind != CT_LAUNCH_MAP || map->term_count != 2 || !ct_is_sole_writer(tape, map))
+  if (map->kind != CT_LAUNCH_MAP || map->step_count != 2 || !ct_is_sole_writer(tape, map))
     return NULL;
-  const ct_spot *spots = ct_spots_of(tape, map);
-  const ct_term *terms = tape->terms.at + map->terms;
-  if (terms[0].kind != CT_STEP_LOAD || terms[1].kind != CT_STEP_APPLY || terms[1].arity != 1 ||
-      !ct_is_float((ct_dtype)spots->dtype) || !ct_spots_equal(tape, spots, spots + 1) ||
-      !ct_spot_fills_slot(tape, spots + 1))
+  const ct_operand *operands = ct_operands_of(tape, map);
+  const ct_tape_step *steps = tape->steps.at + map->steps;
+  if (steps[0].kind != CT_STEP_LOAD || steps[1].kind != CT_STEP_APPLY || steps[1].arity != 1 ||
+      !ct_is_float((ct_dtype)operands->dtype) || !ct_operands_equal(tape, operands, operands + 1) ||
+      !ct_operand_fills_slot(tape, operands + 1))
     return NULL;
-  const ct_slot *slot = &tape->slots.at[spots[1].slot];
+  const ct_slot *slot = &tape->slots.at[operands[1].slot];
   ct_launch *product = slot->writer >= 0 ? &tape->launches.at[slot->writer] : NULL;
   return product && product->kind == CT_LAUNCH_MATMUL && slot->device->multiplies_freely &&
                  slot->readers == 1 && !slot->is_kept && ct_is_sole_writer(tape, product) &&
@@ -223,8 +226,8 @@ static bool fold_activations(ct_tape *tape) {
   for (ct_launch *map = tape->launches.at; map < tape->launches.at + tape->launches.count; map++) {
     ct_launch *product = product_before(tape, map);
     if (product) {
-      ct_spots_of(tape, product)->slot = ct_spots_of(tape, map)->slot;
-      ct_options_of(tape, product)->activation = tape->terms.at[map->terms + 1].op;
+      ct_operands_of(tape, product)->slot = ct_operands_of(tape, map)->slot;
+      ct_options_of(tape, product)->activation = tape->steps.at[map->steps + 1].op;
       drop(map);
     }
   }

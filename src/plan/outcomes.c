@@ -32,7 +32,7 @@ static int32_t number_of(search *s, ct_tensor *x) {
 }
 
 static bool keep_values(search *s, const ct_tensor *x, ct_outcome *outcome) {
-  if (!ct_find_spot(x, &outcome->values))
+  if (!ct_find_operand(x, &outcome->values))
     return false;
   s->recording->tape.slots.at[outcome->values.slot].is_kept = true;
   return true;
@@ -64,8 +64,8 @@ static bool describe_input(search *s, int number, ct_outcome *outcome) {
   }
   if (x->view)
     return true;
-  ct_spot now;
-  if (!ct_find_spot(x, &now))
+  ct_operand now;
+  if (!ct_find_operand(x, &now))
     return false;
   ct_slot *slot = &s->recording->tape.slots.at[now.slot];
   if (now.slot == start->slot && slot->writes == 0 && x->offset == start->offset &&

@@ -62,7 +62,7 @@ static bool lay_out(ct_replay_plan *plan, int64_t *resident_bytes) {
     const ct_launch *launch = &tape->launches.at[at];
     // All of a launch's slots are placed before any is freed.
     for (int i = 0; i < 2 * launch->count; i++) {
-      int32_t number = ct_spots_of(tape, launch)[i < launch->count ? i : i - launch->count].slot;
+      int32_t number = ct_operands_of(tape, launch)[i < launch->count ? i : i - launch->count].slot;
       ct_slot *slot = number >= 0 ? &tape->slots.at[number] : NULL;
       if (!slot || !is_in_arena(slot))
         continue;

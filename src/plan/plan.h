@@ -9,10 +9,10 @@ typedef enum { CT_HISTORY_KEPT, CT_HISTORY_LEAF, CT_HISTORY_SPENT } ct_history_k
 
 // A tensor at the end of a run. The first ones are the inputs.
 typedef struct {
-  ct_spot values; // with no slot for a view, or an input that has not changed
-  int32_t base;   // for a new view; else -1
-  int32_t grad;   // or -1
-  int64_t window; // a view's place among the plan's
+  ct_operand values; // with no slot for a view, or an input that has not changed
+  int32_t base;      // for a new view; else -1
+  int32_t grad;      // or -1
+  int64_t window;    // a view's place among the plan's
   bool is_detached, is_unrecorded;
   ct_history_kind history;
   const ct_operation *operation; // that made it, if its graph is spent

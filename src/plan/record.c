@@ -115,16 +115,16 @@ static int32_t slot_to_write(const ct_tensor *x) {
   return slot >= 0 && or_refuse(ct_add_slot_copy(&R->tape, slot, before, x->dtype)) ? slot : -1;
 }
 
-static bool make_spot(const ct_tensor *x, int32_t slot, ct_spot *spot) {
-  if (slot < 0 ||
-      !or_refuse(ct_make_spot(&R->tape, slot, x->dtype, &x->shape, x->strides, x->offset, spot)))
+static bool make_operand(const ct_tensor *x, int32_t slot, ct_operand *operand) {
+  if (slot < 0 || !or_refuse(ct_make_operand(&R->tape, slot, x->dtype, &x->shape, x->strides,
+                                             x->offset, operand)))
     return false;
-  spot->is_scalar = x->is_scalar;
+  operand->is_scalar = x->is_scalar;
   return true;
 }
 
-bool ct_find_spot(const ct_tensor *x, ct_spot *spot) {
-  return make_spot(x, slot_to_read(ct_buffer_of(x)), spot);
+bool ct_find_operand(const ct_tensor *x, ct_operand *operand) {
+  return make_operand(x, slot_to_read(ct_buffer_of(x)), operand);
 }
 
 int32_t ct_give_slot(const ct_tensor *x) {
@@ -138,7 +138,7 @@ int32_t ct_give_slot(const ct_tensor *x) {
 typedef struct {
   ct_launch_kind kind;
   int writes, count;
-  const ct_tensor *tensors[CT_MOST_SPOTS];
+  const ct_tensor *tensors[CT_MOST_OPERANDS];
   const ct_program *program;
   const ct_options *options;
   const void *extra;
@@ -178,28 +178,29 @@ static bool fills_constants(const request *r, int64_t bytes_read) {
   return true;
 }
 
-static bool add_terms(const ct_program *program, ct_launch *launch, ct_spot *spots,
-                      ct_term *terms) {
+static bool add_steps(const ct_program *program, ct_launch *launch, ct_operand *operands,
+                      ct_tape_step *steps) {
   for (const ct_step *step = program->steps; step < program->steps + program->length; step++) {
-    ct_term *term = &terms[launch->term_count++];
-    memset(term, 0, sizeof *term); // terms are compared as bytes
-    term->kind = (uint8_t)step->kind;
-    term->dtype = (uint8_t)step->dtype;
-    term->arity = (uint8_t)step->arity;
-    memcpy(term->args, step->args, (size_t)step->arity);
+    ct_tape_step *noted = &steps[launch->step_count++];
+    memset(noted, 0, sizeof *noted); // steps are compared as bytes
+    noted->kind = (uint8_t)step->kind;
+    noted->dtype = (uint8_t)step->dtype;
+    noted->arity = (uint8_t)step->arity;
+    memcpy(noted->args, step->args, (size_t)step->arity);
     if (step->kind == CT_STEP_APPLY)
-      term->op = step->op;
+      noted->op = step->op;
     if (step->kind == CT_STEP_CONSTANT)
-      memcpy(&term->constant, &step->constant, (size_t)ct_dtype_size(step->dtype));
+      memcpy(&noted->constant, &step->constant, (size_t)ct_dtype_size(step->dtype));
     if (!ct_has_strides(step->kind))
       continue;
     bool is_load = step->kind == CT_STEP_LOAD;
     int32_t slot = is_load ? slot_to_read(step->buffer) : -1;
     int64_t skipped = is_load ? (const char *)step->data - (const char *)step->buffer->data : 0;
-    term->spot = launch->count++;
+    noted->operand = launch->count++;
     if ((is_load && slot < 0) ||
-        !or_refuse(ct_make_spot(&R->tape, slot, step->dtype, program->shape, step->strides,
-                                skipped / ct_dtype_size(step->dtype), &spots[term->spot])))
+        !or_refuse(ct_make_operand(&R->tape, slot, step->dtype, program->shape, step->strides,
+                                   skipped / ct_dtype_size(step->dtype),
+                                   &operands[noted->operand])))
       return false;
   }
   return true;
@@ -225,24 +226,24 @@ static void note(const request *r) {
   if ((are_fixed && fills_constants(r, bytes_read)) ||
       !or_refuse(R->tape.launches.count < CT_LONGEST_TAPE))
     return;
-  ct_spot spots[CT_MOST_SPOTS];
-  ct_term terms[CT_MAX_STEPS];
+  ct_operand operands[CT_MOST_OPERANDS];
+  ct_tape_step steps[CT_MAX_STEPS];
   ct_launch launch = {(uint8_t)r->kind, (uint8_t)r->writes, (uint8_t)r->count, .options = -1};
   for (int i = 0; i < r->count; i++) {
     const ct_tensor *x = r->tensors[i];
-    spots[i] = (ct_spot){.slot = -1};
-    if (x &&
-        !(i < r->writes ? make_spot(x, slot_to_write(x), &spots[i]) : ct_find_spot(x, &spots[i])))
+    operands[i] = (ct_operand){.slot = -1};
+    if (x && !(i < r->writes ? make_operand(x, slot_to_write(x), &operands[i])
+                             : ct_find_operand(x, &operands[i])))
       return;
     if (x && i < r->writes)
-      R->tape.slots.at[spots[i].slot].is_fixed &= are_fixed;
+      R->tape.slots.at[operands[i].slot].is_fixed &= are_fixed;
   }
   if (r->kind == CT_LAUNCH_REDUCE &&
-      !or_refuse(ct_make_spot(&R->tape, -1, CT_BOOL, r->program->shape, NULL, 0, &spots[2])))
+      !or_refuse(ct_make_operand(&R->tape, -1, CT_BOOL, r->program->shape, NULL, 0, &operands[2])))
     return;
-  if ((!r->program || add_terms(r->program, &launch, spots, terms)) &&
+  if ((!r->program || add_steps(r->program, &launch, operands, steps)) &&
       (!r->options || add_options(r, &launch)))
-    or_refuse(ct_add_launch(&R->tape, launch, spots, terms));
+    or_refuse(ct_add_launch(&R->tape, launch, operands, steps));
 }
 
 // Options are compared as bytes too.

@@ -39,8 +39,8 @@ bool ct_suspend_recording(bool is_suspended);
 void ct_note_made(ct_tensor *x);
 void ct_note_used(const ct_tensor *x);
 
-// The spot of a tensor that is read, or outlasts the run. False after an obstacle.
-bool ct_find_spot(const ct_tensor *x, ct_spot *spot);
+// The operand of a tensor that is read, or outlasts the run. False after an obstacle.
+bool ct_find_operand(const ct_tensor *x, ct_operand *operand);
 // Gives the buffer of `x` a new slot, whose values are not fixed. Returns its number, or -1.
 int32_t ct_give_slot(const ct_tensor *x);
 

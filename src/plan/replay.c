@@ -84,15 +84,15 @@ static bool bind_slots(const run *r) {
   return true;
 }
 
-static ct_tensor *tensor_at(const ct_tape *tape, const ct_spot *spot) {
+static ct_tensor *tensor_at(const ct_tape *tape, const ct_operand *operand) {
   ct_tensor model;
-  model.buffer = tape->slots.at[spot->slot].buffer;
-  model.dtype = (ct_dtype)spot->dtype;
-  model.offset = spot->offset;
-  model.shape.ndim = spot->ndim;
-  for (int d = 0; d < spot->ndim; d++) {
-    model.shape.size[d] = ct_sizes_of(tape, spot)[d];
-    model.strides[d] = ct_strides_of(tape, spot)[d];
+  model.buffer = tape->slots.at[operand->slot].buffer;
+  model.dtype = (ct_dtype)operand->dtype;
+  model.offset = operand->offset;
+  model.shape.ndim = operand->ndim;
+  for (int d = 0; d < operand->ndim; d++) {
+    model.shape.size[d] = ct_sizes_of(tape, operand)[d];
+    model.strides[d] = ct_strides_of(tape, operand)[d];
   }
   return ct_snapshot(&model);
 }
@@ -100,9 +100,9 @@ static ct_tensor *tensor_at(const ct_tape *tape, const ct_spot *spot) {
 static bool make_tensors(const run *r) {
   const ct_replay_plan *plan = r->plan;
   for (int64_t i = 0; i < plan->outcomes.count; i++) {
-    const ct_spot *spot = &plan->outcomes.at[i].values;
-    ct_tensor *values = spot->slot >= 0 ? tensor_at(&plan->tape, spot) : NULL;
-    if (spot->slot >= 0 && !values)
+    const ct_operand *operand = &plan->outcomes.at[i].values;
+    ct_tensor *values = operand->slot >= 0 ? tensor_at(&plan->tape, operand) : NULL;
+    if (operand->slot >= 0 && !values)
       return false;
     r->tensors[i] = i < plan->input_count ? r->inputs->tensors[i] : values;
     r->values[i] = values;

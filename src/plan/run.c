@@ -8,25 +8,25 @@
 
 // The tensors of a launch, over the plan's memory. Nothing may hold them past the launch.
 typedef struct {
-  ct_tensor *x[CT_MOST_SPOTS];
-  ct_tensor tensors[CT_MOST_SPOTS];
-  ct_buffer buffers[CT_MOST_SPOTS];
+  ct_tensor *x[CT_MOST_OPERANDS];
+  ct_tensor tensors[CT_MOST_OPERANDS];
+  ct_buffer buffers[CT_MOST_OPERANDS];
 } frame;
 
-static void set_shape(const ct_tape *tape, const ct_spot *spot, ct_shape *shape) {
-  shape->ndim = spot->ndim;
-  for (int d = 0; d < spot->ndim; d++)
-    shape->size[d] = ct_sizes_of(tape, spot)[d];
+static void set_shape(const ct_tape *tape, const ct_operand *operand, ct_shape *shape) {
+  shape->ndim = operand->ndim;
+  for (int d = 0; d < operand->ndim; d++)
+    shape->size[d] = ct_sizes_of(tape, operand)[d];
 }
 
-static void fill_frame(frame *f, const ct_tape *tape, const ct_spot *spots, int count) {
+static void fill_frame(frame *f, const ct_tape *tape, const ct_operand *operands, int count) {
   enum { NEVER_FREED = 1 << 30 };
   memset(f->x, 0, sizeof f->x);
   for (int i = 0; i < count; i++) {
-    ct_tensor *x = f->x[i] = spots[i].slot >= 0 ? &f->tensors[i] : NULL;
+    ct_tensor *x = f->x[i] = operands[i].slot >= 0 ? &f->tensors[i] : NULL;
     if (!x)
       continue;
-    const ct_slot *slot = &tape->slots.at[spots[i].slot];
+    const ct_slot *slot = &tape->slots.at[operands[i].slot];
     f->buffers[i] = (ct_buffer){.refs = NEVER_FREED,
                                 .device = slot->device,
                                 .data = slot->data,
@@ -35,34 +35,35 @@ static void fill_frame(frame *f, const ct_tape *tape, const ct_spot *spots, int 
     memset(x, 0, offsetof(ct_tensor, shape));
     x->refs = NEVER_FREED;
     x->buffer = &f->buffers[i];
-    x->dtype = (ct_dtype)spots[i].dtype;
-    x->is_scalar = spots[i].is_scalar;
-    x->offset = spots[i].offset;
-    set_shape(tape, &spots[i], &x->shape);
-    for (int d = 0; d < spots[i].ndim; d++)
-      x->strides[d] = ct_strides_of(tape, &spots[i])[d];
+    x->dtype = (ct_dtype)operands[i].dtype;
+    x->is_scalar = operands[i].is_scalar;
+    x->offset = operands[i].offset;
+    set_shape(tape, &operands[i], &x->shape);
+    for (int d = 0; d < operands[i].ndim; d++)
+      x->strides[d] = ct_strides_of(tape, &operands[i])[d];
   }
 }
 
 // Returns whether the program reads the slot that the launch writes.
 static bool fill_program(ct_program *program, const ct_tape *tape, const ct_launch *launch) {
-  const ct_spot *spots = ct_spots_of(tape, launch);
+  const ct_operand *operands = ct_operands_of(tape, launch);
   bool in_place = false;
-  program->length = launch->term_count;
-  for (int i = 0; i < launch->term_count; i++) {
-    const ct_term *term = &tape->terms.at[launch->terms + i];
-    const ct_spot *spot = &spots[term->spot];
+  program->length = launch->step_count;
+  for (int i = 0; i < launch->step_count; i++) {
+    const ct_tape_step *noted = &tape->steps.at[launch->steps + i];
+    const ct_operand *operand = &operands[noted->operand];
     ct_step *step = &program->steps[i];
-    *step = (ct_step){(ct_step_kind)term->kind,
-                      (ct_dtype)term->dtype,
-                      term->op,
-                      term->arity,
-                      .constant = term->constant,
-                      .strides = ct_strides_of(tape, spot)};
-    memcpy(step->args, term->args, sizeof step->args);
-    if (term->kind == CT_STEP_LOAD) {
-      step->data = tape->slots.at[spot->slot].data + spot->offset * ct_dtype_size(step->dtype);
-      in_place |= spot->slot == spots->slot;
+    *step = (ct_step){(ct_step_kind)noted->kind,
+                      (ct_dtype)noted->dtype,
+                      noted->op,
+                      noted->arity,
+                      .constant = noted->constant,
+                      .strides = ct_strides_of(tape, operand)};
+    memcpy(step->args, noted->args, sizeof step->args);
+    if (noted->kind == CT_STEP_LOAD) {
+      step->data =
+          tape->slots.at[operand->slot].data + operand->offset * ct_dtype_size(step->dtype);
+      in_place |= operand->slot == operands->slot;
     }
   }
   return in_place;
@@ -73,7 +74,7 @@ static bool run_program(const ct_tape *tape, const ct_launch *launch, frame *f) 
   ct_program program;
   ct_shape shape;
   bool in_place = fill_program(&program, tape, launch), is_map = launch->kind == CT_LAUNCH_MAP;
-  set_shape(tape, ct_spots_of(tape, launch) + (is_map ? 0 : 2), &shape);
+  set_shape(tape, ct_operands_of(tape, launch) + (is_map ? 0 : 2), &shape);
   program.shape = &shape;
   return is_map
              ? device->map(&program, f->x[0], in_place)
@@ -135,13 +136,13 @@ bool ct_run_launch(const ct_replay_plan *plan, const ct_launch *launch, const ct
   static const ct_options no_options;
   const ct_tape *tape = &plan->tape;
   if (launch->kind == CT_LAUNCH_SCALARS)
-    return ct_run_scalars(plan->scalars.instructions.at + launch->spots);
+    return ct_run_scalars(plan->scalars.instructions.at + launch->operands);
   frame f;
   ct_scope scope = ct_scope_open();
-  fill_frame(&f, tape, ct_spots_of(tape, launch),
-             launch->term_count ? launch->writes : launch->count);
+  fill_frame(&f, tape, ct_operands_of(tape, launch),
+             launch->step_count ? launch->writes : launch->count);
   const ct_options *options = launch->options >= 0 ? ct_options_of(tape, launch) : &no_options;
-  bool succeeded = f.x[0] && (launch->term_count > 0 ? run_program(tape, launch, &f)
+  bool succeeded = f.x[0] && (launch->step_count > 0 ? run_program(tape, launch, &f)
                                                      : run_kernel(launch, options, &f, updates));
   ct_scope_close(scope);
   return succeeded;

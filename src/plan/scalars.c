@@ -62,11 +62,11 @@ bool ct_run_scalars(const ct_instruction *at) {
 }
 
 // -1 if it has none.
-static int inline_code(const ct_term *term) {
-  if (term->kind != CT_STEP_APPLY || !ct_is_float(term->dtype))
+static int inline_code(const ct_tape_step *step) {
+  if (step->kind != CT_STEP_APPLY || !ct_is_float(step->dtype))
     return -1;
-  switch (term->op) {
-#define ROW(name, formula) case CT_OP_##name: return name##_f32 + (term->dtype == CT_FLOAT64);
+  switch (step->op) {
+#define ROW(name, formula) case CT_OP_##name: return name##_f32 + (step->dtype == CT_FLOAT64);
   INLINE_ROWS(ROW)
 #undef ROW
   default: return -1;
@@ -136,25 +136,25 @@ static void emit_copy(compiler *c, address out, address a, int size) {
   emit(c, COPY_1 + (size > 1) + (size > 2) + (size > 4), 0, out, a, at_data(NULL));
 }
 
-// The offset of each element of `spot`, with the elements in `order`.
-static void list_offsets(const ct_tape *tape, const ct_spot *spot, ct_order order,
+// The offset of each element of `operand`, with the elements in `order`.
+static void list_offsets(const ct_tape *tape, const ct_operand *operand, ct_order order,
                          int64_t *offsets) {
   int count = 1;
-  offsets[0] = spot->offset;
-  for (int i = spot->ndim - 1; i >= 0; i--) {
-    int64_t size = ct_sizes_of(tape, spot)[order.dim[i]];
+  offsets[0] = operand->offset;
+  for (int i = operand->ndim - 1; i >= 0; i--) {
+    int64_t size = ct_sizes_of(tape, operand)[order.dim[i]];
     for (int k = count; k < count * size; k++)
-      offsets[k] = offsets[k - count] + ct_strides_of(tape, spot)[order.dim[i]];
+      offsets[k] = offsets[k - count] + ct_strides_of(tape, operand)[order.dim[i]];
     count *= (int)size;
   }
 }
 
-static void list_addresses(const ct_tape *tape, const ct_spot *spot, ct_order order, int n,
+static void list_addresses(const ct_tape *tape, const ct_operand *operand, ct_order order, int n,
                            address *addresses) {
   int64_t offsets[CT_TINY] = {0};
-  list_offsets(tape, spot, order, offsets);
+  list_offsets(tape, operand, order, offsets);
   for (int k = 0; k < n; k++)
-    addresses[k] = (address){spot->slot, offsets[k] * ct_dtype_size(spot->dtype), NULL};
+    addresses[k] = (address){operand->slot, offsets[k] * ct_dtype_size(operand->dtype), NULL};
 }
 
 static void list_work(compiler *c, int n, int size, address *addresses) {
@@ -183,94 +183,95 @@ static void line_up(compiler *c, address *values, int n, int size) {
   }
 }
 
-static void list_constants(compiler *c, const ct_term *term, const ct_spot *spot, ct_order order,
-                           int n, address *values) {
-  int64_t size = ct_dtype_size(term->dtype), offsets[CT_TINY] = {0};
+static void list_constants(compiler *c, const ct_tape_step *step, const ct_operand *operand,
+                           ct_order order, int n, address *values) {
+  int64_t size = ct_dtype_size(step->dtype), offsets[CT_TINY] = {0};
   char *data = allocate(c, n * size);
-  if (term->kind == CT_STEP_INDEX)
-    list_offsets(c->tape, spot, order, offsets);
+  if (step->kind == CT_STEP_INDEX)
+    list_offsets(c->tape, operand, order, offsets);
   for (int k = 0; k < n; k++) {
-    memcpy(data + k * size, term->kind == CT_STEP_INDEX ? (void *)&offsets[k] : &term->constant,
+    memcpy(data + k * size, step->kind == CT_STEP_INDEX ? (void *)&offsets[k] : &step->constant,
            (size_t)size);
     values[k] = moved(at_data(data), k * size);
   }
 }
 
-static void emit_loop(compiler *c, const ct_term *terms, int i, address values[][CT_TINY], int n) {
-  const ct_term *term = &terms[i];
-  address operands[CT_MAX_ARITY];
+static void emit_loop(compiler *c, const ct_tape_step *steps, int i, address values[][CT_TINY],
+                      int n) {
+  const ct_tape_step *step = &steps[i];
+  address sources[CT_MAX_ARITY];
   for (int a = 0; a < CT_MAX_ARITY; a++) {
-    if (a < term->arity)
-      line_up(c, values[term->args[a]], n, ct_dtype_size(terms[term->args[a]].dtype));
-    operands[a] = a < term->arity ? values[term->args[a]][0] : at_data(NULL);
+    if (a < step->arity)
+      line_up(c, values[step->args[a]], n, ct_dtype_size(steps[step->args[a]].dtype));
+    sources[a] = a < step->arity ? values[step->args[a]][0] : at_data(NULL);
   }
-  int from = terms[term->args[term->arity - 1]].dtype;
-  const ct_loop *loop = term->kind == CT_STEP_CAST ? &ct_active_kernels->casts[from][term->dtype]
-                                                   : &ct_active_kernels->ops[term->op][from];
-  emit(c, LOOP, n, values[i][0], operands[0], at_data(loop));
-  emit(c, LOOP, 0, operands[1], operands[2], operands[3]);
+  int from = steps[step->args[step->arity - 1]].dtype;
+  const ct_loop *loop = step->kind == CT_STEP_CAST ? &ct_active_kernels->casts[from][step->dtype]
+                                                   : &ct_active_kernels->ops[step->op][from];
+  emit(c, LOOP, n, values[i][0], sources[0], at_data(loop));
+  emit(c, LOOP, 0, sources[1], sources[2], sources[3]);
 }
 
-// Computes each term for the `n` elements in `order`. The last one goes to `out`, if that is given.
-static void compile_terms(compiler *c, const ct_launch *launch, ct_order order, int n,
+// Computes each step for the `n` elements in `order`. The last one goes to `out`, if that is given.
+static void compile_steps(compiler *c, const ct_launch *launch, ct_order order, int n,
                           address values[][CT_TINY], const address *out) {
-  const ct_spot *spots = ct_spots_of(c->tape, launch);
-  const ct_term *terms = c->tape->terms.at + launch->terms;
+  const ct_operand *operands = ct_operands_of(c->tape, launch);
+  const ct_tape_step *steps = c->tape->steps.at + launch->steps;
   c->work_used = 0;
-  for (int i = 0; i < launch->term_count; i++) {
-    const ct_term *term = &terms[i];
-    if (term->kind == CT_STEP_LOAD)
-      list_addresses(c->tape, &spots[term->spot], order, n, values[i]);
-    else if (term->arity == 0)
-      list_constants(c, term, &spots[term->spot], order, n, values[i]);
-    else if (i == launch->term_count - 1 && out)
+  for (int i = 0; i < launch->step_count; i++) {
+    const ct_tape_step *step = &steps[i];
+    if (step->kind == CT_STEP_LOAD)
+      list_addresses(c->tape, &operands[step->operand], order, n, values[i]);
+    else if (step->arity == 0)
+      list_constants(c, step, &operands[step->operand], order, n, values[i]);
+    else if (i == launch->step_count - 1 && out)
       memcpy(values[i], out, (size_t)n * sizeof *out);
     else
-      list_work(c, n, ct_dtype_size(term->dtype), values[i]);
-    int code = inline_code(term);
+      list_work(c, n, ct_dtype_size(step->dtype), values[i]);
+    int code = inline_code(step);
     for (int k = 0; code >= 0 && k < n; k++)
-      emit(c, code, 0, values[i][k], values[term->args[0]][k],
-           values[term->args[term->arity - 1]][k]);
-    if (code < 0 && term->arity > 0)
-      emit_loop(c, terms, i, values, n);
+      emit(c, code, 0, values[i][k], values[step->args[0]][k],
+           values[step->args[step->arity - 1]][k]);
+    if (code < 0 && step->arity > 0)
+      emit_loop(c, steps, i, values, n);
   }
 }
 
 static void compile_map(compiler *c, const ct_launch *launch) {
-  const ct_spot *spots = ct_spots_of(c->tape, launch);
-  const ct_term *last = c->tape->terms.at + launch->terms + launch->term_count - 1;
-  ct_order order = ct_spot_order(c->tape, spots);
-  int n = (int)ct_spot_numel(c->tape, spots), size = ct_dtype_size(spots->dtype);
+  const ct_operand *operands = ct_operands_of(c->tape, launch);
+  const ct_tape_step *last = c->tape->steps.at + launch->steps + launch->step_count - 1;
+  ct_order order = ct_operand_order(c->tape, operands);
+  int n = (int)ct_operand_numel(c->tape, operands), size = ct_dtype_size(operands->dtype);
   address values[CT_MAX_STEPS][CT_TINY], out[CT_TINY];
-  list_addresses(c->tape, spots, order, n, out);
+  list_addresses(c->tape, operands, order, n, out);
   bool is_direct = last->arity > 0 && (inline_code(last) >= 0 || are_consecutive(out, n, size));
   for (int i = 1; inline_code(last) < 0 && i < launch->count; i++)
-    is_direct &= spots[i].slot != spots->slot; // a loop's output overlaps no input
-  compile_terms(c, launch, order, n, values, is_direct ? out : NULL);
+    is_direct &= operands[i].slot != operands->slot; // a loop's output overlaps no input
+  compile_steps(c, launch, order, n, values, is_direct ? out : NULL);
   for (int k = 0; !is_direct && k < n; k++)
-    emit_copy(c, out[k], values[launch->term_count - 1][k], size);
+    emit_copy(c, out[k], values[launch->step_count - 1][k], size);
 }
 
-// The terms are added in the order, and by the fold, of the kernel.
+// The steps are added in the order, and by the fold, of the kernel.
 static void compile_total(compiler *c, const ct_launch *launch) {
-  const ct_spot *spots = ct_spots_of(c->tape, launch);
+  const ct_operand *operands = ct_operands_of(c->tape, launch);
   const ct_reduction *reduction = &ct_options_of(c->tape, launch)->reduction;
-  ct_shape shape = ct_spot_shape(c->tape, spots + 2);
+  ct_shape shape = ct_operand_shape(c->tape, operands + 2);
   int n = (int)ct_shape_numel(&shape);
-  address values[CT_MAX_STEPS][CT_TINY], out, *terms = values[launch->term_count - 1];
-  list_addresses(c->tape, spots, ct_row_major(), 1, &out);
-  compile_terms(c, launch, ct_split_dims(&shape, reduction->order, reduction->dims).order, n,
+  address values[CT_MAX_STEPS][CT_TINY], out, *steps = values[launch->step_count - 1];
+  list_addresses(c->tape, operands, ct_row_major(), 1, &out);
+  compile_steps(c, launch, ct_split_dims(&shape, reduction->order, reduction->dims).order, n,
                 values, NULL);
-  line_up(c, terms, n, sizeof(double));
-  emit(c, TOTAL, n, out, terms[0], at_data(NULL));
+  line_up(c, steps, n, sizeof(double));
+  emit(c, TOTAL, n, out, steps[0], at_data(NULL));
 }
 
 static void compile_check(compiler *c, const ct_launch *launch) {
-  const ct_spot *spot = ct_spots_of(c->tape, launch);
+  const ct_operand *operand = ct_operands_of(c->tape, launch);
   const uint8_t *expected = (uint8_t *)(c->tape->numbers.at + launch->options + CT_OPTION_WORDS);
-  int n = (int)ct_spot_numel(c->tape, spot);
+  int n = (int)ct_operand_numel(c->tape, operand);
   address truths[CT_TINY];
-  list_addresses(c->tape, spot, ct_row_major(), n, truths);
+  list_addresses(c->tape, operand, ct_row_major(), n, truths);
   for (int k = 0; k < n; k++)
     emit(c, CHECK, expected[k], at_data(NULL), truths[k], at_data(NULL));
 }
@@ -287,9 +288,9 @@ bool ct_compile_scalars(ct_tape *tape, ct_scalars *code) {
     }
     if (!c.work)
       c.work = allocate(&c, BLOCK_BYTES);
-    if (!run || run->kind != CT_LAUNCH_SCALARS || run->terms - run->spots > LONGEST_RUN) {
+    if (!run || run->kind != CT_LAUNCH_SCALARS || run->steps - run->operands > LONGEST_RUN) {
       run = &tape->launches.at[count++];
-      *run = (ct_launch){CT_LAUNCH_SCALARS, .spots = (int32_t)code->instructions.count};
+      *run = (ct_launch){CT_LAUNCH_SCALARS, .operands = (int32_t)code->instructions.count};
     } else {
       code->instructions.count--; // its END
     }
@@ -297,7 +298,7 @@ bool ct_compile_scalars(ct_tape *tape, ct_scalars *code) {
      : launch.kind == CT_LAUNCH_CHECK ? compile_check
                                       : compile_total)(&c, &launch);
     emit(&c, END, 0, at_data(NULL), at_data(NULL), at_data(NULL));
-    run->terms = (int32_t)code->instructions.count;
+    run->steps = (int32_t)code->instructions.count;
   }
   tape->launches.count = count;
   return !c.has_failed;

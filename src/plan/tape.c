@@ -16,19 +16,19 @@ bool ct_grow(void *items, int64_t *capacity, int64_t count, size_t size) {
   return true;
 }
 
-ct_order ct_spot_order(const ct_tape *tape, const ct_spot *spot) {
-  ct_shape shape = ct_spot_shape(tape, spot);
-  return ct_order_of(&shape, ct_strides_of(tape, spot));
+ct_order ct_operand_order(const ct_tape *tape, const ct_operand *operand) {
+  ct_shape shape = ct_operand_shape(tape, operand);
+  return ct_order_of(&shape, ct_strides_of(tape, operand));
 }
 
-int64_t ct_spot_numel(const ct_tape *tape, const ct_spot *spot) {
+int64_t ct_operand_numel(const ct_tape *tape, const ct_operand *operand) {
   int64_t numel = 1;
-  for (int d = 0; d < spot->ndim; d++)
-    numel *= ct_sizes_of(tape, spot)[d];
+  for (int d = 0; d < operand->ndim; d++)
+    numel *= ct_sizes_of(tape, operand)[d];
   return numel;
 }
 
-bool ct_spots_equal(const ct_tape *tape, const ct_spot *a, const ct_spot *b) {
+bool ct_operands_equal(const ct_tape *tape, const ct_operand *a, const ct_operand *b) {
   bool are_equal = a->dtype == b->dtype && a->ndim == b->ndim && a->offset == b->offset;
   for (int d = 0; are_equal && d < a->ndim; d++) {
     int64_t size = ct_sizes_of(tape, a)[d];
@@ -38,22 +38,23 @@ bool ct_spots_equal(const ct_tape *tape, const ct_spot *a, const ct_spot *b) {
   return are_equal;
 }
 
-bool ct_spot_fills_slot(const ct_tape *tape, const ct_spot *spot) {
-  ct_shape shape = ct_spot_shape(tape, spot);
-  return ct_shape_numel(&shape) * ct_dtype_size(spot->dtype) == tape->slots.at[spot->slot].bytes &&
-         !ct_may_overlap(&shape, ct_strides_of(tape, spot));
+bool ct_operand_fills_slot(const ct_tape *tape, const ct_operand *operand) {
+  ct_shape shape = ct_operand_shape(tape, operand);
+  return ct_shape_numel(&shape) * ct_dtype_size(operand->dtype) ==
+             tape->slots.at[operand->slot].bytes &&
+         !ct_may_overlap(&shape, ct_strides_of(tape, operand));
 }
 
 bool ct_is_tiny(const ct_tape *tape, const ct_launch *launch) {
-  const ct_spot *first = ct_spots_of(tape, launch);
+  const ct_operand *first = ct_operands_of(tape, launch);
   bool is_total = launch->kind == CT_LAUNCH_REDUCE && first->dtype == CT_FLOAT64 &&
-                  tape->terms.at[launch->terms + launch->term_count - 1].dtype == CT_FLOAT64 &&
+                  tape->steps.at[launch->steps + launch->step_count - 1].dtype == CT_FLOAT64 &&
                   ct_options_of(tape, launch)->reduction.kind == CT_REDUCE_SUM &&
                   ct_options_of(tape, launch)->reduction.divisor == 1 &&
-                  ct_spot_numel(tape, first) == 1;
+                  ct_operand_numel(tape, first) == 1;
   return (launch->kind == CT_LAUNCH_MAP || launch->kind == CT_LAUNCH_CHECK || is_total) &&
          tape->slots.at[first->slot].device == &ct_cpu &&
-         ct_spot_numel(tape, is_total ? first + 2 : first) <= CT_TINY;
+         ct_operand_numel(tape, is_total ? first + 2 : first) <= CT_TINY;
 }
 
 int32_t ct_add_slot(ct_tape *tape, ct_slot_kind kind, const ct_device *device, int64_t bytes) {
@@ -69,43 +70,46 @@ int32_t ct_add_slot(ct_tape *tape, ct_slot_kind kind, const ct_device *device, i
   return slot;
 }
 
-bool ct_make_spot(ct_tape *tape, int32_t slot, ct_dtype dtype, const ct_shape *shape,
-                  const int64_t *strides, int64_t offset, ct_spot *spot) {
+bool ct_make_operand(ct_tape *tape, int32_t slot, ct_dtype dtype, const ct_shape *shape,
+                     const int64_t *strides, int64_t offset, ct_operand *operand) {
   if (!CT_RESERVE(tape->numbers, 2 * (int64_t)shape->ndim + 1))
     return false;
-  *spot = (ct_spot){slot, (uint8_t)dtype, (uint8_t)shape->ndim, false, tape->numbers.count, offset};
+  *operand =
+      (ct_operand){slot, (uint8_t)dtype, (uint8_t)shape->ndim, false, tape->numbers.count, offset};
   for (int d = 0; d < shape->ndim; d++) {
-    ct_sizes_of(tape, spot)[d] = shape->size[d];
-    ct_strides_of(tape, spot)[d] = strides ? strides[d] : 0;
+    ct_sizes_of(tape, operand)[d] = shape->size[d];
+    ct_strides_of(tape, operand)[d] = strides ? strides[d] : 0;
   }
   tape->numbers.count += 2 * (int64_t)shape->ndim;
   return true;
 }
 
-bool ct_add_launch(ct_tape *tape, ct_launch launch, const ct_spot *spots, const ct_term *terms) {
-  if (!CT_RESERVE(tape->launches, 1) || !CT_RESERVE(tape->spots, launch.count) ||
-      !CT_RESERVE(tape->terms, launch.term_count))
+bool ct_add_launch(ct_tape *tape, ct_launch launch, const ct_operand *operands,
+                   const ct_tape_step *steps) {
+  if (!CT_RESERVE(tape->launches, 1) || !CT_RESERVE(tape->operands, launch.count) ||
+      !CT_RESERVE(tape->steps, launch.step_count))
     return false;
-  launch.spots = (int32_t)tape->spots.count;
-  launch.terms = (int32_t)tape->terms.count;
+  launch.operands = (int32_t)tape->operands.count;
+  launch.steps = (int32_t)tape->steps.count;
   for (int i = 0; i < launch.count; i++)
-    tape->spots.at[tape->spots.count++] = spots[i];
-  for (int i = 0; i < launch.term_count; i++)
-    tape->terms.at[tape->terms.count++] = terms[i];
+    tape->operands.at[tape->operands.count++] = operands[i];
+  for (int i = 0; i < launch.step_count; i++)
+    tape->steps.at[tape->steps.count++] = steps[i];
   tape->launches.at[tape->launches.count++] = launch;
   return true;
 }
 
-bool ct_add_copy(ct_tape *tape, ct_spot to, ct_spot from) {
+bool ct_add_copy(ct_tape *tape, ct_operand to, ct_operand from) {
   return ct_add_launch(tape, (ct_launch){CT_LAUNCH_MAP, 1, 2, 1, .options = -1},
-                       (ct_spot[]){to, from}, &(ct_term){CT_STEP_LOAD, from.dtype, .spot = 1});
+                       (ct_operand[]){to, from},
+                       &(ct_tape_step){CT_STEP_LOAD, from.dtype, .operand = 1});
 }
 
 bool ct_add_slot_copy(ct_tape *tape, int32_t to, int32_t from, ct_dtype dtype) {
   dtype = ct_real_of(dtype);
   ct_shape shape = {1, {tape->slots.at[to].bytes / ct_dtype_size(dtype)}};
-  ct_spot target, source;
-  if (!ct_make_spot(tape, to, dtype, &shape, &(int64_t){1}, 0, &target))
+  ct_operand target, source;
+  if (!ct_make_operand(tape, to, dtype, &shape, &(int64_t){1}, 0, &target))
     return false;
   source = target;
   source.slot = from;
@@ -120,7 +124,7 @@ void ct_count_uses(ct_tape *tape) {
   for (int32_t at = 0; at < tape->launches.count; at++) {
     const ct_launch *launch = &tape->launches.at[at];
     for (int i = launch->count - 1; i >= 0; i--) {
-      int32_t number = ct_spots_of(tape, launch)[i].slot;
+      int32_t number = ct_operands_of(tape, launch)[i].slot;
       if (number < 0)
         continue;
       ct_slot *slot = &tape->slots.at[number];
@@ -139,8 +143,8 @@ void ct_tape_free(ct_tape *tape) {
   }
   free(tape->slots.at);
   free(tape->launches.at);
-  free(tape->spots.at);
-  free(tape->terms.at);
+  free(tape->operands.at);
+  free(tape->steps.at);
   free(tape->numbers.at);
   *tape = (ct_tape){0};
 }

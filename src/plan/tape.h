@@ -51,15 +51,15 @@ typedef struct {
   bool is_scalar;
   int64_t dims; // the place of its sizes, then its strides, in the tape's `numbers`
   int64_t offset;
-} ct_spot;
+} ct_operand;
 
-// A step of core/program.h, with a spot of its launch in place of a pointer.
+// A step of core/program.h, with an operand of its launch in place of a pointer.
 typedef struct {
-  uint8_t kind, dtype, arity, spot;
+  uint8_t kind, dtype, arity, operand;
   uint8_t args[CT_MAX_ARITY];
   ct_op op;
   ct_value constant;
-} ct_term;
+} ct_tape_step;
 
 // The kernels of core/device.h, and a few more. Those up to TRANSFER only write their results.
 typedef enum {
@@ -107,61 +107,62 @@ typedef union {
 } ct_options;
 
 typedef struct {
-  uint8_t kind, writes, count; // its first spots are those that it writes
-  uint8_t term_count;
-  int32_t spots, terms; // where they start; for scalar code, its first and last instruction
-  int64_t options;      // their place in the tape's `numbers`, or -1
+  uint8_t kind, writes, count; // its first operands are those that it writes
+  uint8_t step_count;
+  int32_t operands, steps; // where they start; for scalar code, its first and last instruction
+  int64_t options;         // their place in the tape's `numbers`, or -1
 } ct_launch;
 
 typedef struct {
   CT_LIST(ct_slot) slots;
   CT_LIST(ct_launch) launches;
-  CT_LIST(ct_spot) spots;
-  CT_LIST(ct_term) terms;
+  CT_LIST(ct_operand) operands;
+  CT_LIST(ct_tape_step) steps;
   CT_LIST(int64_t) numbers;
 } ct_tape;
 
-enum { CT_MOST_SPOTS = CT_MAX_LOADS + 3, CT_OPTION_WORDS = (sizeof(ct_options) + 7) / 8 };
+enum { CT_MOST_OPERANDS = CT_MAX_LOADS + 3, CT_OPTION_WORDS = (sizeof(ct_options) + 7) / 8 };
 
-static inline ct_spot *ct_spots_of(const ct_tape *tape, const ct_launch *launch) {
-  return tape->spots.at + launch->spots;
+static inline ct_operand *ct_operands_of(const ct_tape *tape, const ct_launch *launch) {
+  return tape->operands.at + launch->operands;
 }
 
 static inline ct_options *ct_options_of(const ct_tape *tape, const ct_launch *launch) {
   return (ct_options *)(tape->numbers.at + launch->options);
 }
 
-static inline int64_t *ct_sizes_of(const ct_tape *tape, const ct_spot *spot) {
-  return tape->numbers.at + spot->dims;
+static inline int64_t *ct_sizes_of(const ct_tape *tape, const ct_operand *operand) {
+  return tape->numbers.at + operand->dims;
 }
 
-static inline int64_t *ct_strides_of(const ct_tape *tape, const ct_spot *spot) {
-  return ct_sizes_of(tape, spot) + spot->ndim;
+static inline int64_t *ct_strides_of(const ct_tape *tape, const ct_operand *operand) {
+  return ct_sizes_of(tape, operand) + operand->ndim;
 }
 
-static inline ct_shape ct_spot_shape(const ct_tape *tape, const ct_spot *spot) {
-  ct_shape shape = {.ndim = spot->ndim};
-  for (int d = 0; d < spot->ndim; d++)
-    shape.size[d] = ct_sizes_of(tape, spot)[d];
+static inline ct_shape ct_operand_shape(const ct_tape *tape, const ct_operand *operand) {
+  ct_shape shape = {.ndim = operand->ndim};
+  for (int d = 0; d < operand->ndim; d++)
+    shape.size[d] = ct_sizes_of(tape, operand)[d];
   return shape;
 }
 
-ct_order ct_spot_order(const ct_tape *tape, const ct_spot *spot);
-int64_t ct_spot_numel(const ct_tape *tape, const ct_spot *spot);
+ct_order ct_operand_order(const ct_tape *tape, const ct_operand *operand);
+int64_t ct_operand_numel(const ct_tape *tape, const ct_operand *operand);
 // Whether they have the same elements at the same positions; and whether one has all of its slot.
-bool ct_spots_equal(const ct_tape *tape, const ct_spot *a, const ct_spot *b);
-bool ct_spot_fills_slot(const ct_tape *tape, const ct_spot *spot);
+bool ct_operands_equal(const ct_tape *tape, const ct_operand *a, const ct_operand *b);
+bool ct_operand_fills_slot(const ct_tape *tape, const ct_operand *operand);
 // Whether it is a map, a check or a total in float64 that becomes scalar code.
 bool ct_is_tiny(const ct_tape *tape, const ct_launch *launch);
 
 // These fail only for lack of memory. A new slot's number is -1 then.
 int32_t ct_add_slot(ct_tape *tape, ct_slot_kind kind, const ct_device *device, int64_t bytes);
-bool ct_make_spot(ct_tape *tape, int32_t slot, ct_dtype dtype, const ct_shape *shape,
-                  const int64_t *strides, int64_t offset, ct_spot *spot);
-// Sets the places of the launch's spots and terms, and appends all three.
-bool ct_add_launch(ct_tape *tape, ct_launch launch, const ct_spot *spots, const ct_term *terms);
+bool ct_make_operand(ct_tape *tape, int32_t slot, ct_dtype dtype, const ct_shape *shape,
+                     const int64_t *strides, int64_t offset, ct_operand *operand);
+// Sets the places of the launch's operands and steps, and appends all three.
+bool ct_add_launch(ct_tape *tape, ct_launch launch, const ct_operand *operands,
+                   const ct_tape_step *steps);
 // A map that copies elements; and one that copies a whole slot.
-bool ct_add_copy(ct_tape *tape, ct_spot to, ct_spot from);
+bool ct_add_copy(ct_tape *tape, ct_operand to, ct_operand from);
 bool ct_add_slot_copy(ct_tape *tape, int32_t to, int32_t from, ct_dtype dtype);
 
 void ct_count_uses(ct_tape *tape);
