@@ -196,7 +196,7 @@ explain_failure <- function(problem, point, is_settled) {
     "the iteration limit or the evaluation limit in `control` was reached"
   } else if (any(is_spent)) {
     paste0("`nll` seems to fall without limit in ", name(is_spent))
-  } else if (any(point$is_rough) && measure_scatter(problem, point) > 0.01 * unit) {
+  } else if (any(point$is_rough) && measure_scatter(problem, point, 0) > 0.01 * unit) {
     paste0("`nll` has lost its digits to rounding at this value of ", name(point$is_rough))
   } else if (!is_settled) {
     "`nll` was still falling when the search ended"

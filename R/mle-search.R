@@ -68,7 +68,7 @@ keep_lowest <- function(problem, lowest) {
       point <- list(par = par, value = value)
       distance <- sum(abs(par - lowest$par) / lowest$scales, na.rm = TRUE)
       doubt <- estimate_rounding(distance) * whole$unit
-      if (lowest$value < Inf) doubt <- doubt + measure_scatter(whole, point)
+      if (lowest$value < Inf) doubt <- doubt + measure_scatter(whole, point, lowest$scales)
       if (value + 10 * doubt < lowest$value) list2env(point, lowest)
     }
     value
@@ -76,9 +76,10 @@ keep_lowest <- function(problem, lowest) {
   problem
 }
 
-# How much `fn` changes with the last digits of the parameters.
-measure_scatter <- function(problem, point) {
-  changes <- abs(vapply(c(-2e-15, 3e-15), follow_line(problem, point, point$par), 0))
+# How much `fn` changes over steps that are too short for it to have a real change.
+measure_scatter <- function(problem, point, scales) {
+  direction <- 2e-15 * abs(point$par) + 1e-12 * (scales %||% 0)
+  changes <- abs(vapply(c(-1, 1.5), follow_line(problem, point, direction), 0))
   # Beside a wall, one of the changes is a jump.
   if (max(changes) > 1e4 * problem$unit) min(changes, 1e4 * problem$unit) else max(changes)
 }
