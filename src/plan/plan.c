@@ -127,7 +127,14 @@ static bool lower(ct_replay_plan *plan) {
   }
   if (!give_addresses(plan) || !ct_compile_scalars(tape, &plan->scalars))
     return false;
-  plan->bytes += plan->scalars.instructions.count * (int64_t)sizeof(ct_instruction);
+  plan->bytes += plan->scalars.bytes + plan->scalars.workspace_bytes;
+  plan->scalar_workspace = ct_object_alloc((size_t)plan->scalars.workspace_bytes + 1);
+  plan->slot_data = ct_object_alloc((size_t)(tape->slots.count + 1) * sizeof(char *));
+  if (!plan->scalar_workspace || !plan->slot_data)
+    return false;
+  ct_prepare_scalars(&plan->scalars, plan->scalar_workspace);
+  for (int64_t i = 0; i < tape->slots.count; i++)
+    plan->slot_data[i] = tape->slots.at[i].data;
   return true;
 }
 
@@ -166,5 +173,7 @@ void ct_plan_free(ct_replay_plan *plan) {
   free(plan->results.at);
   free(plan->bound.at);
   free(plan->resident);
+  free(plan->scalar_workspace);
+  free(plan->slot_data);
   free(plan);
 }

@@ -37,6 +37,7 @@ typedef struct {
   bool leaves_graph;
   bool is_random, is_running;
   void *resident;
+  char *scalar_workspace, **slot_data; // for scalar code
   struct {
     const ct_device *device;
     int64_t bytes;

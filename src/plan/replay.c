@@ -80,7 +80,8 @@ static bool bind_slots(const run *r) {
     slot->data =
         (char *)ct_data(x) - plan->outcomes.at[slot->input].offset * ct_dtype_size(x->dtype);
   }
-  ct_patch_scalars(&plan->tape, &plan->scalars);
+  for (int64_t i = 0; i < plan->bound.count; i++)
+    plan->slot_data[plan->bound.at[i]] = plan->tape.slots.at[plan->bound.at[i]].data;
   return true;
 }
 

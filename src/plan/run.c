@@ -136,7 +136,8 @@ bool ct_run_launch(const ct_replay_plan *plan, const ct_launch *launch, const ct
   static const ct_options no_options;
   const ct_tape *tape = &plan->tape;
   if (launch->kind == CT_LAUNCH_SCALARS)
-    return ct_run_scalars(plan->scalars.instructions.at + launch->operands);
+    return ct_run_scalars(&plan->scalars, launch->operands, plan->scalar_workspace,
+                          plan->slot_data);
   frame f;
   ct_scope scope = ct_scope_open();
   fill_frame(&f, tape, ct_operands_of(tape, launch),

@@ -8,7 +8,7 @@
 #include "core/walk.h"
 #include "cpu/kernels.h"
 
-enum { BLOCK_BYTES = 16384, LONGEST_RUN = 1 << 20 };
+enum { BLOCK_BYTES = 16384, LONGEST_RUN = 1 << 20, WORKSPACE = -2 };
 
 // The rows of core/op_table.h that cost less than a call of their loop. The chain rule's guard
 // matters only if the plain result `r` is zero or NaN.
@@ -35,28 +35,31 @@ typedef enum {
 // Each instruction jumps straight to the next, which is a third faster than a `switch` in a loop.
 #define NEXT(step) __extension__({ goto *labels[(at += (step))->code]; })
 
-bool ct_run_scalars(const ct_instruction *at) {
+#define PLACE(x) (((x).slot >= 0 ? slot_data[(x).slot] : (x).slot == WORKSPACE ? workspace : (x).data) + (x).offset)
+
+bool ct_run_scalars(const ct_scalars *code, int32_t first, char *workspace, char *const *slot_data) {
+  const ct_instruction *at = code->instructions.at + first;
 #define ROW(name, formula) &&do_##name##_f32, &&do_##name##_f64,
   __extension__ static const void *const labels[] = {
     INLINE_ROWS(ROW) &&copy_1, &&copy_2, &&copy_4, &&copy_8, &&check, &&loop, &&total, &&end};
 #undef ROW
   NEXT(0);
 #define CASE(label, T, formula) \
-  label: { T a = *(const T *)at->a, b = *(const T *)at->b, r; (void)b; r = (formula); *(T *)at->out = r; NEXT(1); }
+  label: { T a = *(const T *)PLACE(at->a), b = *(const T *)PLACE(at->b), r; (void)b; r = (formula); *(T *)PLACE(at->out) = r; NEXT(1); }
 #define ROW(name, formula) CASE(do_##name##_f32, float, formula) CASE(do_##name##_f64, double, formula)
   INLINE_ROWS(ROW)
 #undef ROW
-  copy_1: memcpy(at->out, at->a, 1); NEXT(1);
-  copy_2: memcpy(at->out, at->a, 2); NEXT(1);
-  copy_4: memcpy(at->out, at->a, 4); NEXT(1);
-  copy_8: memcpy(at->out, at->a, 8); NEXT(1);
-  check: if (*(const uint8_t *)at->a != at->count) return false; NEXT(1);
+  copy_1: memcpy(PLACE(at->out), PLACE(at->a), 1); NEXT(1);
+  copy_2: memcpy(PLACE(at->out), PLACE(at->a), 2); NEXT(1);
+  copy_4: memcpy(PLACE(at->out), PLACE(at->a), 4); NEXT(1);
+  copy_8: memcpy(PLACE(at->out), PLACE(at->a), 8); NEXT(1);
+  check: if (*(const uint8_t *)PLACE(at->a) != at->count) return false; NEXT(1);
   loop:
-    (*(const ct_loop *)at->b)(at->out, (const void *[]){at->a, at[1].out, at[1].a, at[1].b}, at->count);
+    (*(const ct_loop *)PLACE(at->b))(PLACE(at->out), (const void *[]){PLACE(at->a), PLACE(at[1].out), PLACE(at[1].a), PLACE(at[1].b)}, at->count);
     NEXT(2);
   total:
-    *(double *)at->out = 0;
-    ct_active_kernels->folds[CT_REDUCE_SUM][CT_FLOAT64](at->out, NULL, (ct_rows){at->a, 1, at->count, at->count}, 0);
+    *(double *)PLACE(at->out) = 0;
+    ct_active_kernels->folds[CT_REDUCE_SUM][CT_FLOAT64]((void *)PLACE(at->out), NULL, (ct_rows){PLACE(at->a), 1, at->count, at->count}, 0);
     NEXT(1);
   end: return true;
 }
@@ -74,17 +77,11 @@ static int inline_code(const ct_tape_step *step) {
 }
 // clang-format on
 
-// Bytes into a slot or, if that is -1, the address `data`.
-typedef struct {
-  int32_t slot;
-  int64_t offset;
-  char *data;
-} address;
+typedef ct_address address;
 
 typedef struct {
   ct_tape *tape;
   ct_scalars *code;
-  char *work; // room for every value of one map
   int work_used;
   bool has_failed;
 } compiler;
@@ -113,21 +110,8 @@ static address moved(address start, int64_t bytes) {
   return start;
 }
 
-static void *resolve(compiler *c, address a, int field) {
-  if (a.slot < 0)
-    return a.data ? a.data + a.offset : NULL;
-  const ct_slot *slot = &c->tape->slots.at[a.slot];
-  if (!slot->is_bound)
-    return slot->data + a.offset;
-  if (!(c->has_failed |= !CT_RESERVE(c->code->patches, 1)))
-    c->code->patches.at[c->code->patches.count++] =
-        (ct_patch){(int32_t)c->code->instructions.count, field, a.slot, a.offset};
-  return NULL;
-}
-
 static void emit(compiler *c, int code, int count, address out, address a, address b) {
-  ct_instruction instruction = {code, count, resolve(c, out, 0), resolve(c, a, 1),
-                                resolve(c, b, 2)};
+  ct_instruction instruction = {code, count, out, a, b};
   if (!(c->has_failed |= !CT_RESERVE(c->code->instructions, 1)))
     c->code->instructions.at[c->code->instructions.count++] = instruction;
 }
@@ -159,7 +143,7 @@ static void list_addresses(const ct_tape *tape, const ct_operand *operand, ct_or
 
 static void list_work(compiler *c, int n, int size, address *addresses) {
   for (int k = 0; k < n; k++)
-    addresses[k] = moved(at_data(c->work), c->work_used + k * size);
+    addresses[k] = (address){WORKSPACE, c->work_used + k * size, NULL};
   c->work_used += CT_TINY * (int)sizeof(ct_value);
 }
 
@@ -199,17 +183,17 @@ static void list_constants(compiler *c, const ct_tape_step *step, const ct_opera
 static void emit_loop(compiler *c, const ct_tape_step *steps, int i, address values[][CT_TINY],
                       int n) {
   const ct_tape_step *step = &steps[i];
-  address sources[CT_MAX_ARITY];
+  address operands[CT_MAX_ARITY];
   for (int a = 0; a < CT_MAX_ARITY; a++) {
     if (a < step->arity)
       line_up(c, values[step->args[a]], n, ct_dtype_size(steps[step->args[a]].dtype));
-    sources[a] = a < step->arity ? values[step->args[a]][0] : at_data(NULL);
+    operands[a] = a < step->arity ? values[step->args[a]][0] : at_data(NULL);
   }
   int from = steps[step->args[step->arity - 1]].dtype;
   const ct_loop *loop = step->kind == CT_STEP_CAST ? &ct_active_kernels->casts[from][step->dtype]
                                                    : &ct_active_kernels->ops[step->op][from];
-  emit(c, LOOP, n, values[i][0], sources[0], at_data(loop));
-  emit(c, LOOP, 0, sources[1], sources[2], sources[3]);
+  emit(c, LOOP, n, values[i][0], operands[0], at_data(loop));
+  emit(c, LOOP, 0, operands[1], operands[2], operands[3]);
 }
 
 // Computes each step for the `n` elements in `order`. The last one goes to `out`, if that is given.
@@ -277,7 +261,7 @@ static void compile_check(compiler *c, const ct_launch *launch) {
 }
 
 bool ct_compile_scalars(ct_tape *tape, ct_scalars *code) {
-  compiler c = {tape, code, NULL, 0, false};
+  compiler c = {tape, code, 0, false};
   int64_t count = 0;
   for (int64_t at = 0; at < tape->launches.count && !c.has_failed; at++) {
     ct_launch launch = tape->launches.at[at],
@@ -286,8 +270,7 @@ bool ct_compile_scalars(ct_tape *tape, ct_scalars *code) {
       tape->launches.at[count++] = launch;
       continue;
     }
-    if (!c.work)
-      c.work = allocate(&c, BLOCK_BYTES);
+    code->workspace_bytes = BLOCK_BYTES;
     if (!run || run->kind != CT_LAUNCH_SCALARS || run->steps - run->operands > LONGEST_RUN) {
       run = &tape->launches.at[count++];
       *run = (ct_launch){CT_LAUNCH_SCALARS, .operands = (int32_t)code->instructions.count};
@@ -301,25 +284,17 @@ bool ct_compile_scalars(ct_tape *tape, ct_scalars *code) {
     run->steps = (int32_t)code->instructions.count;
   }
   tape->launches.count = count;
+  code->bytes = code->instructions.count * (int64_t)sizeof(ct_instruction);
   return !c.has_failed;
 }
 
-void ct_patch_scalars(const ct_tape *tape, ct_scalars *code) {
-  for (int64_t i = 0; i < code->patches.count; i++) {
-    const ct_patch *patch = &code->patches.at[i];
-    ct_instruction *instruction = &code->instructions.at[patch->instruction];
-    char *data = tape->slots.at[patch->slot].data + patch->offset;
-    if (patch->field == 0)
-      instruction->out = data;
-    else
-      *(patch->field == 1 ? &instruction->a : &instruction->b) = data;
-  }
+void ct_prepare_scalars(const ct_scalars *code, char *workspace) {
+  memset(workspace, 0, (size_t)code->workspace_bytes);
 }
 
 void ct_scalars_free(ct_scalars *code) {
   for (int64_t i = 0; i < code->blocks.count; i++)
     free(code->blocks.at[i]);
   free(code->blocks.at);
-  free(code->patches.at);
   free(code->instructions.at);
 }
