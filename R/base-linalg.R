@@ -55,7 +55,7 @@ chol.ctensor <- function(x, ...) {
 determinant.ctensor <- function(x, logarithm = TRUE, ...) {
   parts <- tch_slogdet(check_ndim(x, 2, "x"))
   modulus <- if (check_flag(logarithm, "logarithm")) parts$logabsdet else abs(tch_det(x))
-  sign <- if (parts$sign < 0) -1L else 1L
+  sign <- if (all(tch_lt(parts$sign, 0))) -1L else 1L
   structure(list(modulus = structure(modulus, logarithm = logarithm), sign = sign), class = "det")
 }
 

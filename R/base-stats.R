@@ -24,8 +24,11 @@ NULL
 # nolint start: object_name_linter.
 
 cumulate <- function(generic, x) {
-  if (generic == "cumprod" && !is_inexact(x)) x <- as_float(x)
+  if (generic == "cumprod" && !is_inexact(x)) {
+    return(narrow_to(cumprod(widest(x)), tch_get_default_dtype(), "cumprod()"))
+  }
   if (is_logical(x)) x <- cast(x, "int32")
+  if (generic == "cumsum") return(.External(C_operate, "r_cumsum", as_vector(x)))
   .External(C_operate, generic, as_vector(x), 1)
 }
 

@@ -194,20 +194,6 @@ natural_dtype <- function(columns) {
   if (all(vapply(columns, is.logical, NA))) "bool" else "int32"
 }
 
-noting_loss <- function(dtype, columns) {
-  is_rounded <- function(x) {
-    is.object(x) || is.integer(x) && max(abs(x), 0, na.rm = TRUE) > 2^dtype_info$digits[[dtype]]
-  }
-  at <- if (is_float_dtype(dtype) && dtype != "float64") Position(is_rounded, columns) else NA
-  if (!is.na(at)) {
-    message(
-      "Column ", names(columns)[at], " has integers too large for ", dtype, " to hold exactly. ",
-      "`dtype = \"float64\"` keeps 15 digits."
-    )
-  }
-  dtype
-}
-
 as_matrix_tensor <- function(csv, columns, dtype, skips) {
   empty <- empty_rows(csv, columns, skips)
   rows <- seq_along(columns[[1]])
@@ -216,11 +202,16 @@ as_matrix_tensor <- function(csv, columns, dtype, skips) {
     if (!is.null(attr(x, "cells"))) return(exact_integers(x[rows], attr(x, "cells")[rows]))
     if (length(empty) > 0) structure(unclass(x)[rows], class = oldClass(x)) else x
   })
-  dtype <- dtype %||% noting_loss(natural_dtype(columns), columns)
+  if (is.null(dtype) && is_float_dtype(dtype <- natural_dtype(columns))) {
+    columns <- tryCatch(
+      Map(narrow_to, columns, dtype, paste("column", names(columns))),
+      ctensor_error_value = function(error) abort("file", conditionMessage(error))
+    )
+  }
   tryCatch(.Call(C_from_columns, columns, dtype), ctensor_error_value = function(error) {
     for (i in seq_along(columns)) {
       values <- tensor(columns[[i]], "float64")
-      kept <- tch_nan_to_num(values)$clamp(-2^63, 2^63 - 1024)$long()$to(dtype)
+      kept <- wrap_to(tch_nan_to_num(values)$clamp(-2^63, 2^63 - 1024)$long(), dtype)
       for (at in utils::head(which(as.vector(tch_ne(kept, values))), 1)) {
         problem <- paste0("which ", dtype, " cannot hold. Mend it, or give another `dtype`.")
         refuse_cell(csv, rows[at], as.integer(names(columns)[i]), values[at]$item(), problem)

@@ -29,7 +29,8 @@
 #'   names are UTF-8; for another encoding, give `file(path, encoding = )`.
 #' @param dtype The dtype. `NULL` gives a logical tensor if all cells are `TRUE` or `FALSE`, int32
 #'   or int64 if all are integers, and otherwise the default float. A cell that an integer dtype
-#'   cannot hold is an error.
+#'   cannot hold is an error. With `NULL`, so is a number too large for float32, and an integer
+#'   column that it would round.
 #' @param ... Must be empty.
 #' @param select,drop The columns to keep, in that order, or to leave out: names from the header, in
 #'   any letter case, or positions in the file, where a column of row names counts too.

@@ -1,8 +1,12 @@
 #' ctensor: fast tensors that behave like R arrays
 #'
 #' One rule decides what a function does. A base R verb on a tensor gives what base R gives on the
-#' same array. A `tch_*` function or a `$method()` gives what PyTorch gives, except that every
-#' dimension and position counts from 1.
+#' same array, or an error. A `tch_*` function or a `$method()` gives what PyTorch gives, except
+#' that every dimension and position counts from 1.
+#'
+#' The main exception is that two tensors of different shapes broadcast, as in PyTorch: a vector
+#' runs along each row of a matrix, where base R runs it down the columns. Also, doubles become
+#' float32 unless you ask for float64. `vignette("differences", "ctensor")` lists the rest.
 #'
 #' @section Where to look:
 #' * Making tensors: [tensor()], [tch_factories], [tch_sequences], [tch_random], [tch_poisson()].

@@ -7,8 +7,8 @@ abort <- function(cause, ..., call = user_call()) {
 # The namespace of the code that runs in a frame. What eval() runs counts as the user's.
 home_of <- function(frame) topenv(environment(sys.function(frame)) %||% globalenv())
 
-# The call by which the user's code entered the package.
-user_call <- function(frame = sys.parent()) {
+# The frame in which the user's code entered the package, or 0.
+entry_frame <- function(frame = sys.parent()) {
   force(frame)
   parents <- sys.parents()
   # A function that the C code calls is its own parent. The frame before it made the .Call().
@@ -21,6 +21,11 @@ user_call <- function(frame = sys.parent()) {
     if (is_ours) entry <- frame
     frame <- parents[frame]
   }
+  entry
+}
+
+user_call <- function(frame = sys.parent()) {
+  entry <- entry_frame(frame)
   if (entry > 0) as_typed(sys.call(entry), sys.frame(entry))
 }
 

@@ -69,7 +69,7 @@ finite_tensor <- function(x, dtype, arg) {
   if (!is.double(x) || is.object(x)) x <- as_tensor(x, arg)
   if (is_tensor(x) && !is_float(x)) return(x)
   dtype <- holding_dtype(x, dtype)
-  x <- tensor(x, dtype)
+  x <- narrow_to(x, dtype, arg)
   if (!is.finite(tch_sum(widened(x)))) {
     found <- if (anyNA(x)) "`NA`" else paste("values that are infinite, or too large for", dtype)
     abort("value", "`", arg, "` has ", found, ". Remove or replace them.")
@@ -77,13 +77,22 @@ finite_tensor <- function(x, dtype, arg) {
   x
 }
 
+# Once the columns are joined in one matrix, their integers pass for doubles.
+check_integer_columns <- function(x, coding, dtype, arg) {
+  for (name in names(coding$columns) %||% coding$labels %||% names(x)) {
+    is_whole <- is.integer(x[[name]]) && !is.factor(x[[name]]) || inherits(x[[name]], "integer64")
+    if (is_whole) narrow_to(x[[name]], dtype, paste0(arg, "$", name))
+  }
+}
+
 # A tensor in row-major memory, from which rows are quick to take.
 coded <- function(x, coding, place, arg, is_input = TRUE) {
+  if (is.data.frame(x)) check_integer_columns(x, coding, place$dtype, arg)
   if (!is_tensor(x)) x <- finite_tensor(coded_values(x, coding, arg), place$dtype, arg)
   if (is_sparse(x)) abort("unsupported", "`", arg, "` is sparse. Give dense batches by a function.")
   if (ndim_of(x) == 0) abort("shape", "`", arg, "` must have a dimension of cases.")
   dtype <- if (is_float(x) || is_logical(x)) holding_dtype(x, place$dtype)
-  x <- tensor(x, dtype, device = place$device)$contiguous()
+  x <- tensor(narrow_to(x, dtype, arg), device = place$device)$contiguous()
   if (is_input && is_float(x) && ndim_of(x) == 1) reshaped(x, c(length(x), 1)) else x
 }
 

@@ -215,7 +215,7 @@ as_mask <- function(mask) {
 tch_masked_select <- function(input, mask) {
   mask <- as_mask(mask)
   size <- broadcast_shape(list(input_shape(input), shape_of(mask)))
-  positions <- .External(C_operate, "nonzero", tch_expand(mask, size)) + 1L
+  positions <- tch_add(.External(C_operate, "nonzero", tch_expand(mask, size)), 1L)
   tch_index_select(tch_flatten(tch_expand(tch_clone(input), size)), 1, positions)
 }
 
@@ -245,7 +245,7 @@ tch_nonzero <- function(input, as_tuple = FALSE) {
     coordinates <- c(list(rest %% size + 1L), coordinates)
     rest <- rest %/% size
   }
-  coordinates <- c(list(rest + 1L), coordinates)
+  coordinates <- c(list(tch_add(rest, 1L)), coordinates)
   if (check_flag(as_tuple, "as_tuple")) coordinates else tch_stack(coordinates, 2)
 }
 

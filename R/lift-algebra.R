@@ -132,7 +132,7 @@ is_symmetric <- function(object, tol = 100 * .Machine$double.eps, ...) {
   x <- as_dtype(object)
   has_same_names <- isFALSE(list(...)$check.attributes) || isSymmetric(0 * stand_in(object))
   gaps <- abs(x - adjoint(x))
-  has_same_names && all(sum(gaps) <= tol * sum(abs(x) * tch_gt(gaps, 0)))
+  has_same_names && all(tch_le(sum(gaps), tol * sum(abs(x) * tch_gt(gaps, 0))))
 }
 
 # 1 or -1 for each column of `vectors`, so that they point as those of R's function do.

@@ -14,7 +14,8 @@
 #' matrix. Before R 4.3, `%*%` cannot dispatch on tensors, so there ctensor masks it with a function
 #' that passes all other arguments on.
 #'
-#' Dtypes are promoted. Logicals count as int32, integers wrap, and half floats sum in float32.
+#' Dtypes are promoted. Logicals count as int32, and half floats sum in float32. Integers wrap,
+#' except in `%*%`, where overflow is an error.
 #'
 #' @param input,other,mat,mat1,mat2,vec,vec1,vec2,tensor,batch1,batch2,x Tensors or R values.
 #' @param dim The dimension that the vectors lie along. `NULL` is the first of size 3.

@@ -19,7 +19,7 @@
 #' * `$type()`: `"FloatTensor"` and so on. `$is_logical()`, `$is_floating_point()`.
 #' * `$to(dtype, device)`, `$float()`, `$double()`, `$half()`, `$bfloat16()`, `$int()`, `$long()`,
 #'   `$short()`, `$char()`, `$byte()`, `$bool()`, `$type_as(other)`, `$cpu()`, `$cuda()`: a copy. A
-#'   float that an integer dtype cannot hold is an error, and an integer wraps.
+#'   number that an integer dtype cannot hold is an error.
 #' * `$contiguous()`: a copy in row-major memory. `$element_size()`: the bytes of one element.
 #' * `$view_as(other)`, `$expand_as(other)`: a view with the shape of `other`.
 #' * `` $`repeat`(...) ``: [tch_tile()] with a count for every dimension. R reserves the word, so it

@@ -5,9 +5,13 @@
 #' `is.infinite()` and `anyNA()`. The differences follow.
 #'
 #' @section Shapes:
-#' Shapes broadcast and values are never recycled. Last dimensions are aligned, so a vector runs
-#' along each row of a matrix. A vector of length n against an n by 1 matrix is an error, because
-#' base R would pair their elements and broadcasting would give an n by n matrix.
+#' Two tensors broadcast, and values are never recycled. Last dimensions are aligned, so a vector
+#' runs along each row of a matrix, where base R runs it down the columns.
+#'
+#' If one side is a plain R value and those two readings differ, that is an error. Make the vector a
+#' matrix to say which is meant: `x / cbind(v)` has one value for each row, and `x / rbind(v)` one
+#' for each column. A vector of length n against an n by 1 matrix is an error even for two tensors,
+#' because base R would pair their elements and broadcasting would give an n by n matrix.
 #'
 #' @section Dtypes:
 #' Two tensors give the wider dtype, and floats are wider than integers, as in PyTorch. A 0-d tensor
@@ -20,9 +24,16 @@
 #' integer64 operand needs [tensor()] around it.
 #'
 #' @section Values:
-#' Integers wrap on overflow. Dividing them by zero, or raising them to a negative integer, is an
-#' error. A comparison with `NA` or `NaN` is false, except for `!=`; in `&`, `|` and `!` they are an
-#' error. No warning comes with a `NaN` result.
+#' These are errors:
+#' * An integer result that its dtype cannot hold. [tch_add()] and its kin wrap instead.
+#' * Dividing integers by zero, or raising them to a negative integer.
+#' * `NA` in a comparison, since a logical tensor has no `NA`. With `NaN` a comparison is false,
+#'   except for `!=`, and [tch_lt()] and its kin treat `NA` so too.
+#' * `NA` or `NaN` in `&`, `|` and `!`.
+#' * An R value that the tensor's float dtype would make infinite, and a vector of R integers that
+#'   float32 would round.
+#'
+#' No warning comes with a `NaN` result.
 #'
 #' @param e1,e2 Tensors or R values.
 #' @param x A tensor.
@@ -32,7 +43,8 @@
 #'   that `if (loss < 0.01)` works.
 #' @examples
 #' x <- tensor(matrix(1:6, 2))
-#' x / c(1, 10, 100)
+#' x / rbind(c(1, 10, 100))
+#' x / cbind(c(1, 10))
 #' sqrt(x) > 2
 #' sum(x) == 21
 #' @name ctensor-operators
@@ -45,7 +57,7 @@ utils::globalVariables(".Generic")
 Ops.ctensor <- function(e1, e2) {
   if (!missing(e2)) return(.Call(C_operator, .Generic, e1, e2))
   result <- switch(.Generic,
-    "-" = tch_neg(e1),
+    "-" = .External(C_apply, "neg_strictly", e1),
     "+" = if (is_logical(e1)) cast(e1, "int32") else tch_clone(e1),
     "!" = tch_logical_not(cast(e1, "bool")),
     abort("argument", "`", .Generic, "` needs two operands.")
@@ -78,10 +90,10 @@ round_to <- function(row, x, digits) {
 }
 
 math_round <- function(x, digits = 0, ...) {
-  if (identical(digits, 0)) tch_round(x) else round_to("r_round", x, digits)
+  if (identical(digits, 0)) tch_round(x) else round_to("r_round_strictly", x, digits)
 }
 
-math_signif <- function(x, digits = 6) round_to("signif", x, digits)
+math_signif <- function(x, digits = 6) round_to("signif_strictly", x, digits)
 
 math_log <- function(x, base) {
   if (missing(base)) return(tch_log(x))
@@ -101,6 +113,7 @@ Math.ctensor <- function(x, ...) {
     cumprod = ,
     cummax = ,
     cummin = cumulate(.Generic, x),
+    abs = .External(C_apply, "abs_strictly", x),
     ceiling = tch_ceil(x),
     sign = .External(C_apply, "r_sign", x),
     digamma = .External(C_apply, "r_digamma", x),

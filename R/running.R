@@ -27,7 +27,7 @@ tch_cumprod <- function(input, dim, dtype = NULL) scanned("cumprod", input, dim,
 
 scanned <- function(kind, input, dim, dtype) {
   if (is.null(dtype)) return(.External(C_operate, kind, input, dim))
-  cast(.External(C_operate, kind, cast(input, dtype), dim), dtype)
+  wrap_to(.External(C_operate, kind, cast(input, dtype), dim), dtype)
 }
 
 # From 1 along `dim`, in a shape that broadcasts to that of `x`.

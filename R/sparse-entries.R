@@ -73,7 +73,11 @@ sparse_entries <- list(
   operator = function(...) sparse_operator(...),
   apply = function(...) sparse_apply(...),
   matmul = function(x, y) sparse_product(x, y, FALSE),
-  matrix_product = function(x, y) sparse_product(x, y, TRUE),
+  matrix_product = function(x, y) {
+    product <- sparse_product(x, y, TRUE)
+    if (is_inexact(product)) return(product)
+    .External(C_operate, "unwrapped", product, sparse_product(widest(x), widest(y), TRUE))
+  },
   linear = function(input, weight, bias) {
     product <- tch_matmul(input, if (is.null(dim(weight))) weight else t(weight))
     if (is.null(bias)) return(product)
@@ -96,6 +100,7 @@ sparse_entries <- list(
 # Their first argument is the sparse one.
 sparse_methods <- list(
   sum = function(...) sparse_reduce("sum", ...),
+  r_sum = function(x) sum(entries_of(x)$values),
   mean = function(...) sparse_reduce("mean", ...),
   any = function(...) sparse_reduce("any", ...),
   subset = function(...) sparse_subset(...),

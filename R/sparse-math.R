@@ -1,9 +1,7 @@
 # Arithmetic, sums and products of sparse tensors, from the dense operations on their values.
 
 sparse_operator <- function(symbol, x, y) {
-  if (length(x) > 1 && is.null(dim(x)) && identical(dim(y), c(length(x), 1L))) {
-    abort("shape", "A vector and a one-column matrix would broadcast to a square matrix.")
-  }
+  check_recycling(x, y)
   kind <- switch(symbol, "*" = "mul", "/" = "div", "")
   elementwise(function(x, y) .Call(C_operator, symbol, x, y), list(x, y), kind)
 }
@@ -27,7 +25,7 @@ elementwise <- function(f, operands, kind) {
   }
   # A check of what becomes of the elements that are not stored.
   zeros <- lapply(operands[are_sparse], function(x) tch_zeros(1, dtype = dtype_of(x)))
-  if (!isTRUE(all(do.call(f, replace(operands, are_sparse, zeros)) == 0))) {
+  if (!all(tch_eq(do.call(f, replace(operands, are_sparse, zeros)), 0))) {
     refuse_sparse(why = "This would change the zeros of a sparse tensor, and so make it dense.")
   }
   aligned <- aligned_values(operands[are_sparse], kind == "mul")
@@ -103,7 +101,7 @@ sparse_reduce <- function(kind, input, dim, keepdim, ...) {
   wide <- if (is_float_dtype(dtype)) "float64" else if (dtype == "bool") "bool" else "int64"
   values <- if (kind == "any") tch_ne(entries$values, 0L) else cast(entries$values, wide)
   count <- if (kind == "mean") prod(size[!is_kept]) else 1
-  finish <- function(totals) cast(if (count != 1) totals / count else totals, dtype)
+  finish <- function(totals) wrap_to(if (count != 1) totals / count else totals, dtype)
   shape <- if (keepdim) replace(size, !is_kept, 1) else size[is_kept]
   if (!any(is_kept)) return(reshaped(finish(tch_sum(values)), shape))
   if (count == 0 && prod(shape) > 0) refuse_sparse(why = "The mean of no values is NaN, not 0.")

@@ -117,7 +117,7 @@ coordinates_of <- function(entries) {
   rest <- entries$keys
   for (size in pmax(rev(entries$size[-1]), 1)) {
     above <- rest %/% size
-    coordinates <- c(list(rest - above * size), coordinates)
+    coordinates <- c(list(tch_sub(rest, tch_mul(above, size))), coordinates)
     rest <- above
   }
   if (length(entries$size) > 0) c(list(rest), coordinates) else list()
@@ -125,7 +125,8 @@ coordinates_of <- function(entries) {
 
 keys_from <- function(coordinates, size, count = length(coordinates[[1]])) {
   if (length(size) == 0) return(tch_zeros(count, dtype = "int64"))
-  Reduce(function(keys, d) keys * size[d] + coordinates[[d]], seq_along(size)[-1], coordinates[[1]])
+  extend_keys <- function(keys, d) tch_add(tch_mul(keys, size[d]), coordinates[[d]])
+  Reduce(extend_keys, seq_along(size)[-1], coordinates[[1]])
 }
 
 #' @rdname tch_sparse

@@ -3,6 +3,7 @@
 #' `sum()`, `prod()`, `max()`, `min()`, `range()`, `all()`, `any()` and `mean()` give the values
 #' that they give on arrays. The first argument must be a tensor, since R looks at no other to
 #' choose a method. Sums of integers are int64, and their products have the default float dtype.
+#' It is an error if that cannot hold the result.
 #'
 #' @param ... Tensors or R values.
 #' @param x A tensor.
@@ -28,7 +29,8 @@ as_tensors <- function(values) {
   }
   device <- device_among(values)
   values[!is_given] <- lapply(values[!is_given], function(x) {
-    if (!is.null(x)) tensor(x, if (is.character(x)) "float32" else dtype, device = device)
+    if (is.null(x)) return(NULL)
+    cast(narrow_to(x, if (is.character(x)) "float32" else dtype, "..."), NULL, device)
   })
   Filter(Negate(is.null), values)
 }
@@ -72,20 +74,22 @@ summarise_range <- function(values, na_rm, finite) {
 summarise_total <- function(generic, values, na_rm) {
   totals <- lapply(values, function(x) {
     if (na_rm) x <- replace_na(x, if (generic == "sum") 0 else 1)
-    dtype <- if (generic == "prod" || is_inexact(x)) widest_dtype(x)
-    .External(C_operate, generic, x, NULL, FALSE, dtype)
+    if (generic == "sum" && !is_inexact(x)) return(sum(x))
+    .External(C_operate, generic, x, NULL, FALSE, widest_dtype(x))
   })
-  total <- Reduce(if (generic == "sum") tch_add else tch_mul, totals)
+  total <- Reduce(if (generic == "sum") `+` else `*`, totals)
   dtype <- promoted(lapply(values, function(x) {
     if (generic == "sum" || is_inexact(x)) dtype_of(x) else tch_get_default_dtype()
   }))
-  if (is_inexact(total)) cast(total, dtype) else total
+  if (!is_inexact(total)) return(total)
+  if (any(vapply(values, is_inexact, NA))) cast(total, dtype) else narrow_to(total, dtype, "prod()")
 }
 
 #' @rdname ctensor-summaries
 #' @export
 Summary.ctensor <- function(..., na.rm = FALSE) { # nolint: object_name_linter.
-  if (.Generic == "sum" && ...length() == 1 && isFALSE(na.rm)) return(tch_sum(..1))
+  is_one_sum <- .Generic == "sum" && ...length() == 1 && isFALSE(na.rm)
+  if (is_one_sum) return(.External(C_operate, "r_sum", ..1))
   check_flag(na.rm, "na.rm")
   values <- list(...)
   refuse_dim(names(values), .Generic, paste0("tch_", sub("range", "amax", .Generic)))

@@ -19,6 +19,9 @@
 #' `NA` and `NaN` are kept apart in every float dtype. Into an integer or logical dtype, a fraction
 #' is cut as by [as.integer()], and an `NA`, `NaN`, infinity or value out of range is an error.
 #'
+#' Without a `dtype`, it is an error if float32 would make a finite double infinite, or would round
+#' an integer column of a data frame. Ask for `"float64"`, or for `"float32"` to accept the loss.
+#'
 #' @param x An R vector, matrix, array or data frame, or a tensor to copy without its history. For
 #'   `tch_is_tensor()`, anything.
 #' @param dtype `"float32"` (or `"float"`), `"float64"` (`"double"`), `"float16"` (`"half"`),
@@ -84,6 +87,13 @@ as_tensor <- function(x, arg = "input") if (is_tensor(x)) x else .Call(C_as_tens
 untracked <- function(x) if (requires_grad(x)) with_no_grad(tch_clone(x)) else x
 
 cast <- function(x, dtype, device = NULL) .External(C_operate, "tensor", device, dtype, x)
+
+# A cast to a float dtype that the user has not asked for. It is an error if a finite value would
+# become infinite, or if float32 would round an integer.
+narrow_to <- function(x, dtype, arg) .Call(C_narrowed, x, dtype, arg)
+
+# A cast in which integers wrap.
+wrap_to <- function(x, dtype) .External(C_operate, "wrapping_cast", x, dtype)
 
 # Checks the construction arguments, and only then makes `x`.
 constructed <- function(layout, requires_grad, x) {

@@ -61,7 +61,7 @@ row-major, whatever order the memory is in.
 \item \verb{$type()}: \code{"FloatTensor"} and so on. \verb{$is_logical()}, \verb{$is_floating_point()}.
 \item \verb{$to(dtype, device)}, \verb{$float()}, \verb{$double()}, \verb{$half()}, \verb{$bfloat16()}, \verb{$int()}, \verb{$long()},
 \verb{$short()}, \verb{$char()}, \verb{$byte()}, \verb{$bool()}, \verb{$type_as(other)}, \verb{$cpu()}, \verb{$cuda()}: a copy. A
-float that an integer dtype cannot hold is an error, and an integer wraps.
+number that an integer dtype cannot hold is an error.
 \item \verb{$contiguous()}: a copy in row-major memory. \verb{$element_size()}: the bytes of one element.
 \item \verb{$view_as(other)}, \verb{$expand_as(other)}: a view with the shape of \code{other}.
 \item \verb{$`repeat`(...)}: \code{\link[=tch_tile]{tch_tile()}} with a count for every dimension. R reserves the word, so it

@@ -45,9 +45,13 @@ the values that they give on arrays, and so do \code{is.na()}, \code{is.nan()}, 
 }
 \section{Shapes}{
 
-Shapes broadcast and values are never recycled. Last dimensions are aligned, so a vector runs
-along each row of a matrix. A vector of length n against an n by 1 matrix is an error, because
-base R would pair their elements and broadcasting would give an n by n matrix.
+Two tensors broadcast, and values are never recycled. Last dimensions are aligned, so a vector
+runs along each row of a matrix, where base R runs it down the columns.
+
+If one side is a plain R value and those two readings differ, that is an error. Make the vector a
+matrix to say which is meant: \code{x / cbind(v)} has one value for each row, and \code{x / rbind(v)} one
+for each column. A vector of length n against an n by 1 matrix is an error even for two tensors,
+because base R would pair their elements and broadcasting would give an n by n matrix.
 }
 
 \section{Dtypes}{
@@ -64,14 +68,24 @@ integer64 operand needs \code{\link[=tensor]{tensor()}} around it.
 
 \section{Values}{
 
-Integers wrap on overflow. Dividing them by zero, or raising them to a negative integer, is an
-error. A comparison with \code{NA} or \code{NaN} is false, except for \code{!=}; in \code{&}, \code{|} and \code{!} they are an
-error. No warning comes with a \code{NaN} result.
+These are errors:
+\itemize{
+\item An integer result that its dtype cannot hold. \code{\link[=tch_add]{tch_add()}} and its kin wrap instead.
+\item Dividing integers by zero, or raising them to a negative integer.
+\item \code{NA} in a comparison, since a logical tensor has no \code{NA}. With \code{NaN} a comparison is false,
+except for \code{!=}, and \code{\link[=tch_lt]{tch_lt()}} and its kin treat \code{NA} so too.
+\item \code{NA} or \code{NaN} in \code{&}, \code{|} and \code{!}.
+\item An R value that the tensor's float dtype would make infinite, and a vector of R integers that
+float32 would round.
+}
+
+No warning comes with a \code{NaN} result.
 }
 
 \examples{
 x <- tensor(matrix(1:6, 2))
-x / c(1, 10, 100)
+x / rbind(c(1, 10, 100))
+x / cbind(c(1, 10))
 sqrt(x) > 2
 sum(x) == 21
 }

@@ -26,6 +26,7 @@ A 0-d tensor, or two elements from \code{range()}. \code{all()} and \code{any()}
 \code{sum()}, \code{prod()}, \code{max()}, \code{min()}, \code{range()}, \code{all()}, \code{any()} and \code{mean()} give the values
 that they give on arrays. The first argument must be a tensor, since R looks at no other to
 choose a method. Sums of integers are int64, and their products have the default float dtype.
+It is an error if that cannot hold the result.
 }
 \examples{
 x <- tensor(c(1, NA, 3))

@@ -69,7 +69,8 @@ sums the products of \code{tch_bmm()}.
 matrix. Before R 4.3, \code{\%*\%} cannot dispatch on tensors, so there ctensor masks it with a function
 that passes all other arguments on.
 
-Dtypes are promoted. Logicals count as int32, integers wrap, and half floats sum in float32.
+Dtypes are promoted. Logicals count as int32, and half floats sum in float32. Integers wrap,
+except in \code{\%*\%}, where overflow is an error.
 }
 \examples{
 x <- tensor(matrix(1:6, 2), dtype = "float32")

@@ -24,7 +24,8 @@ names are UTF-8; for another encoding, give \code{file(path, encoding = )}.}
 
 \item{dtype}{The dtype. \code{NULL} gives a logical tensor if all cells are \code{TRUE} or \code{FALSE}, int32
 or int64 if all are integers, and otherwise the default float. A cell that an integer dtype
-cannot hold is an error.}
+cannot hold is an error. With \code{NULL}, so is a number too large for float32, and an integer
+column that it would round.}
 
 \item{...}{Must be empty.}
 

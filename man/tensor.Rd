@@ -70,6 +70,9 @@ package masks.
 
 \code{NA} and \code{NaN} are kept apart in every float dtype. Into an integer or logical dtype, a fraction
 is cut as by \code{\link[=as.integer]{as.integer()}}, and an \code{NA}, \code{NaN}, infinity or value out of range is an error.
+
+Without a \code{dtype}, it is an error if float32 would make a finite double infinite, or would round
+an integer column of a data frame. Ask for \code{"float64"}, or for \code{"float32"} to accept the loss.
 }
 \examples{
 tensor(matrix(1:6, 2))

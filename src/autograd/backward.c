@@ -8,6 +8,7 @@
 
 #include "autograd/hooks.h"
 #include "compute/copy.h"
+#include "compute/missing.h"
 #include "core/expr.h"
 #include "core/launch.h"
 #include "core/memory.h"
@@ -242,7 +243,11 @@ static bool apply_backward(const run *r, entry *at) {
                   at->tangents, at->is_all_used};
   for (int i = 0; i < node->count; i++)
     pass.inputs[i] = needed_input(r, at, i);
+  bool meets_na = ct_any_may_hold_na(grads, node->result_count) ||
+                  ct_any_may_hold_na(node->kept, node->kept_count);
   node->operation->backward(&pass);
+  if (meets_na)
+    ct_note_na(pass.gradients, node->count);
   for (int i = node->count - 1; i >= 0; i--) {
     ct_tensor *gradient = conjugates ? ag_conj(pass.gradients[i]) : pass.gradients[i];
     if (pass.inputs[i] && !(gradient && add_to(pass.inputs[i], gradient)))

@@ -101,6 +101,16 @@ ct_tensor *ctr_unwrap(SEXP x, const char *arg) {
   return tensor;
 }
 
+// Only the user's code shows whether a variable holds the copy, and R looks at that once.
+void ctr_check_target(ct_tensor *target) {
+  ct_tensor *base = ct_base_of(target);
+  if (!base->is_subscript)
+    return;
+  Rf_eval(PROTECT(Rf_lang1(Rf_install("refuse_subscript_target"))), ctr_namespace);
+  UNPROTECT(1);
+  base->is_subscript = false;
+}
+
 ct_tensor **ctr_tensors_in(SEXP list, const char *arg) {
   ct_tensor **tensors = ct_workspace(Rf_length(list) + 1, sizeof(ct_tensor *));
   ctr_check(tensors != NULL);

@@ -14,6 +14,10 @@ ct_tensor *ctr_unwrap(SEXP x, const char *arg);
 // other elements give NULL.
 ct_tensor **ctr_tensors_in(SEXP list, const char *arg);
 
+// For a tensor that is about to be changed in place. Raises if the user has written `x[i]` for it,
+// since the change would be lost.
+void ctr_check_target(ct_tensor *target);
+
 bool ctr_flag(SEXP x, const char *arg);
 const char *ctr_string(SEXP x, const char *arg);
 // The place among `choices`, which end with NULL.

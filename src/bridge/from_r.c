@@ -3,6 +3,7 @@
 #include "bridge/from_r.h"
 
 #include <limits.h>
+#include <stdio.h>
 
 #include "bridge/text.h"
 #include "compute/transfer.h"
@@ -70,7 +71,7 @@ static bool has_integer_na(const ct_tensor *values) {
   return found;
 }
 
-static ct_tensor *convert(SEXP x, ct_dtype dtype, const char *arg) {
+static ct_tensor *import(SEXP x, ct_dtype dtype, bool is_implied, const char *arg) {
   if (dtype == CT_AUTO)
     dtype = natural_dtype(x);
   if (Rf_isString(x)) {
@@ -83,7 +84,27 @@ static ct_tensor *convert(SEXP x, ct_dtype dtype, const char *arg) {
   }
   ct_tensor *values = borrow(x);
   ct_tensor *missing = has_integer_na(values) ? ctr_checked(ct_scalar(NA_REAL)) : NULL;
-  return ctr_checked(ag_import(values, missing, dtype, ct_quoted(arg).text));
+  return ctr_checked(ag_import(values, missing, dtype, is_implied, ct_quoted(arg).text));
+}
+
+// To a dtype that the user has not asked for.
+static ct_tensor *convert(SEXP x, ct_dtype dtype, const char *arg) {
+  return import(x, dtype, true, arg);
+}
+
+// Once they stand beside doubles in one matrix, the integers of a data frame pass for doubles.
+static void check_columns(SEXP x, ct_dtype dtype, const char *arg) {
+  if (TYPEOF(x) != VECSXP || ct_real_of(dtype) != CT_FLOAT32)
+    return;
+  for (R_xlen_t j = 0; j < XLENGTH(x); j++) {
+    SEXP column = VECTOR_ELT(x, j), names = Rf_getAttrib(x, R_NamesSymbol);
+    if (TYPEOF(column) != INTSXP && !is_integer64(column))
+      continue;
+    char name[160];
+    snprintf(name, sizeof name, "Column `%.60s` of `%.60s`",
+             Rf_isString(names) ? Rf_translateChar(STRING_ELT(names, j)) : "", arg);
+    ctr_check(ag_check_narrowing(borrow(column), dtype, name));
+  }
 }
 
 ct_tensor *ctr_tensor_as(SEXP x, ct_dtype dtype, const char *arg) {
@@ -92,7 +113,18 @@ ct_tensor *ctr_tensor_as(SEXP x, ct_dtype dtype, const char *arg) {
     return dtype == CT_AUTO || dtype == given->dtype
                ? given
                : ctr_checked(ag_cast_checked(given, dtype, ct_quoted(arg).text));
+  if (dtype == CT_AUTO)
+    return ctr_tensor_like(x, dtype, arg);
+  ct_tensor *tensor = import(PROTECT(plain(x, arg)), dtype, false, arg);
+  UNPROTECT(1);
+  return tensor;
+}
+
+ct_tensor *ctr_tensor_like(SEXP x, ct_dtype dtype, const char *arg) {
+  if (ctr_is_tensor(x))
+    return ctr_tensor_as(x, dtype, arg);
   ct_tensor *tensor = convert(PROTECT(plain(x, arg)), dtype, arg);
+  check_columns(x, tensor->dtype, arg);
   UNPROTECT(1);
   return tensor;
 }
@@ -158,6 +190,7 @@ void ctr_operands(int count, const SEXP *values, const char *const *args, ctr_us
   for (int i = 0; i < count; i++) {
     if (!operands[i]) {
       operands[i] = operand_of(PROTECT(plain(values[i], args[i])), args[i], use, scalars, floats);
+      check_columns(values[i], operands[i]->dtype, args[i]);
       UNPROTECT(1);
       if (device && !operands[i]->is_scalar)
         operands[i] = ctr_checked(ag_to_device(operands[i], device));
@@ -207,7 +240,9 @@ ct_tensor *ctr_exact_tensor(SEXP x, ct_dtype dtype, const char *arg) {
 }
 
 ct_tensor *ctr_values_for(SEXP x, const ct_tensor *target, const char *arg) {
-  ct_tensor *values = ctr_exact_tensor(x, target->dtype, arg);
+  refuse_text(x, arg);
+  ct_tensor *values = ct_is_inexact(target->dtype) ? ctr_tensor_like(x, target->dtype, arg)
+                                                   : ctr_exact_tensor(x, target->dtype, arg);
   ctr_check(!ctr_is_tensor(x) || ct_check_same_device(ct_device_of(target), ct_device_of(values)));
   return ctr_checked(ag_to_device(values, ct_device_of(target)));
 }

@@ -6,8 +6,10 @@
 
 // A tensor as it is, or an R value as tensor() converts it.
 ct_tensor *ctr_tensor(SEXP x, const char *arg);
-// The same, as `dtype`; a value that the dtype cannot hold is an error.
+// The same, as `dtype`; a value that an integer dtype cannot hold is an error.
 ct_tensor *ctr_tensor_as(SEXP x, ct_dtype dtype, const char *arg);
+// The same for a dtype that the user has not asked for: R values must pass ct_check_narrowing().
+ct_tensor *ctr_tensor_like(SEXP x, ct_dtype dtype, const char *arg);
 
 typedef enum {
   CTR_EXACT,  // NA among integers is an error unless a tensor operand is a float

@@ -193,8 +193,22 @@ static void *stored_bytes(SEXP stored, Rboolean writable) {
 
 // Objects
 
+// Uncompiled, R's `for` takes the first field of any object for its length, and runs no rounds if
+// that happens to be 0. Rf_allocSExp() fills the field, so that the loop is an error, but later
+// versions of R do not let it make this type.
+static SEXP new_object(void) {
+#if R_VERSION < R_Version(4, 4, 0)
+  SEXP object = PROTECT(Rf_allocSExp(S4SXP));
+  SHALLOW_DUPLICATE_ATTRIB(object, prototype);
+  UNPROTECT(1);
+  return object;
+#else
+  return Rf_shallow_duplicate(prototype);
+#endif
+}
+
 SEXP ctr_object_for(SEXP pointer) {
-  SEXP object = PROTECT(Rf_shallow_duplicate(prototype));
+  SEXP object = PROTECT(new_object());
   Rf_setAttrib(object, pointer_symbol, pointer);
   UNPROTECT(1);
   return object;

@@ -101,7 +101,7 @@ static ct_tensor *input_of(parsing *p, const ct_parameter *parameter, SEXP x) {
   switch (parameter->kind) {
   case CT_TENSOR: return ctr_tensor(x, arg);
   case CT_TARGET: return ctr_unwrap(x, arg);
-  case CT_LIKE: return ctr_tensor_as(x, first_dtype(p), arg);
+  case CT_LIKE: return ctr_tensor_like(x, first_dtype(p), arg);
   case CT_CONVERTED: return ctr_tensor_as(x, p->dtype, arg);
   case CT_BORROWED: return ctr_borrowed(x, arg);
   case CT_INDEX: return ctr_index(x, arg);
@@ -114,7 +114,7 @@ static ct_tensor *input_of(parsing *p, const ct_parameter *parameter, SEXP x) {
     return tensor;
   bool is_number = TYPEOF(x) == REALSXP && XLENGTH(x) == 1 && !Rf_isObject(x);
   if (parameter->kind == CT_VALUES && ct_is_float(first_dtype(p)) && !is_number)
-    return ctr_exact_tensor(x, first_dtype(p), arg);
+    return ctr_values_for(x, p->inputs[0], arg);
   return ctr_unrounded(x, arg, parameter->kind != CT_UNROUNDED);
 }
 
@@ -185,6 +185,11 @@ static void parse(parsing *p, const SEXP *values) {
 static SEXP results_of(const ct_invocation *call) {
   const ct_operation *operation = call->operation;
   SEXP (*wrap)(ct_tensor *) = operation->flags & CT_GIVES_VIEWS ? ctr_wrap_alias : ctr_wrap;
+  if (operation->flags & CT_GIVES_SUBSCRIPT) {
+    ct_tensor *copy = ctr_checked(ag_independent(call->results[0]));
+    copy->is_subscript = true;
+    return ctr_wrap_alias(copy);
+  }
   if (!operation->result_names && !(operation->flags & CT_GIVES_LIST))
     return wrap(call->results[0]);
   SEXP list = PROTECT(Rf_allocVector(VECSXP, call->result_count));
@@ -223,6 +228,8 @@ SEXP ctr_operate(SEXP arguments) {
   parsing p = {{operation, fields, .count = 0}, inputs, fields, CT_AUTO, 0};
   parse(&p, values);
   ctr_check(!ct_is_complex(p.dtype) || ct_takes_complex(operation) || ct_refuse_complex());
+  if (operation->flags & CT_WRITES)
+    ctr_check_target(p.inputs[0]);
   ctr_checked(ct_dispatch(&p.call));
   return operation->flags & CT_WRITES ? CADDR(arguments) : results_of(&p.call);
 }

@@ -8,6 +8,7 @@
 #include "compute/copy.h"
 #include "compute/elementwise.h"
 #include "compute/layout.h"
+#include "compute/range.h"
 #include "compute/reduce.h"
 #include "core/bits.h"
 #include "core/expr.h"
@@ -45,7 +46,7 @@ ct_tensor *ct_cast_checked(ct_tensor *x, ct_dtype dtype, const char *name) {
   if (x && ct_is_complex(x->dtype) && dtype == CT_BOOL)
     return ct_binary(CT_OP_logical_or, ct_cast_checked(ct_re(x), dtype, name),
                      ct_cast_checked(ct_im(x), dtype, name));
-  if (!x || !ct_is_float(x->dtype))
+  if (!x || (!ct_is_float(x->dtype) && dtype == CT_BOOL))
     return ct_cast(x, dtype);
   bool fits = dtype == CT_BOOL ? ct_refuse(x, ct_unary(CT_OP_isnan, x), CT_ERROR_VALUE, name,
                                            "which is neither true nor false.")
@@ -68,14 +69,41 @@ bool ct_check_range(ct_tensor *x, ct_dtype dtype, const char *name) {
       !ct_is_float(x->dtype) && (dtype == CT_BOOL || dtype == ct_promote(x->dtype, dtype));
   if (ct_is_inexact(dtype) || always_fits || ct_is_complex(x->dtype))
     return true;
+  if (!ct_is_float(x->dtype) && ct_is_known_within(x, ct_range_of_dtype(dtype)))
+    return true;
   if (!(x = ct_typed(x)))
     return false;
   ct_tensor *fits =
       dtype == CT_BOOL ? ct_unary(CT_OP_isfinite, x) : fits_integer(x, &ct_dtypes[dtype]);
   char problem[128];
-  snprintf(problem, sizeof problem, "which %s cannot hold. Replace it, or use a float dtype.",
-           ct_dtype_name(dtype));
+  snprintf(problem, sizeof problem, "which %s cannot hold. Replace it, or use a %s dtype.",
+           ct_dtype_name(dtype), ct_is_float(x->dtype) ? "float" : "wider");
   return ct_refuse(x, ct_unary(CT_OP_logical_not, fits), CT_ERROR_VALUE, name, problem);
+}
+
+bool ct_check_narrowing(ct_tensor *x, ct_dtype dtype, const char *name) {
+  if (!x)
+    return false;
+  if (ct_is_complex(x->dtype))
+    return ct_check_narrowing(ct_re(x), dtype, name) && ct_check_narrowing(ct_im(x), dtype, name);
+  dtype = ct_real_of(dtype);
+  const double largest = ct_dtypes[dtype].largest;
+  bool may_round = dtype == CT_FLOAT32 && !ct_is_float(x->dtype);
+  double safe = may_round ? 0x1p24 : largest;
+  if (!ct_is_float(dtype) || ct_dtypes[x->dtype].largest <= safe ||
+      (x->is_scalar && !(fabs(ct_load_double(ct_data(x), x->dtype)) > safe)) ||
+      (!ct_is_float(x->dtype) && ct_is_known_within(x, (ct_range){-safe, safe})))
+    return true;
+  ct_tensor *narrow = ct_cast(x = ct_typed(x), dtype);
+  ct_tensor *is_lost = may_round ? ct_binary(CT_OP_ne, narrow, x)
+                                 : ct_binary(CT_OP_logical_and, ct_unary(CT_OP_isinf, narrow),
+                                             ct_unary(CT_OP_isfinite, x));
+  char problem[192];
+  snprintf(problem, sizeof problem,
+           "which %s would %s.\nUse float64, with `dtype = \"float64\"` or `$double()`. To accept "
+           "the loss, convert with `tensor(x, \"%s\")`.",
+           ct_dtype_name(dtype), may_round ? "round" : "make infinite", ct_dtype_name(dtype));
+  return ct_refuse(x, is_lost, CT_ERROR_VALUE, name, problem);
 }
 
 static ct_text value_text(ct_value value, ct_dtype dtype) {

@@ -6,13 +6,16 @@
 
 // `x` itself if it has that dtype. Floats are cut towards zero and integers wrap.
 ct_tensor *ct_cast(ct_tensor *x, ct_dtype dtype);
-// The same, but a float that the new dtype cannot hold is an error. `name` names `x` in it.
+// The same, but a number that an integer dtype cannot hold is an error. `name` names `x` in it.
 ct_tensor *ct_cast_checked(ct_tensor *x, ct_dtype dtype, const char *name);
 // A scalar as a tensor of its own dtype. Scalars among themselves compute in the default ones.
 ct_tensor *ct_typed(ct_tensor *x);
 
 // Fails if `dtype` is no float and a value is outside its range or not finite.
 bool ct_check_range(ct_tensor *x, ct_dtype dtype, const char *name);
+// For a conversion to an inexact `dtype` that the user has not asked for. Fails if that would make
+// a finite value infinite, or if float32 would round an integer.
+bool ct_check_narrowing(ct_tensor *x, ct_dtype dtype, const char *name);
 // Fails with "<name> has <value> at <position>, <problem>" for the first element of `x`, in R's
 // order, where the logical `bad` is true.
 bool ct_refuse(ct_tensor *x, ct_tensor *bad, ct_status status, const char *name,

@@ -38,6 +38,7 @@ static bool write_values(ct_tensor *out, const ct_tensor *source, bool in_place)
   ct_tensor pairs;
   if (ct_is_complex(out->dtype))
     return ct_as_pairs(out, &pairs) && write_values(&pairs, source, in_place);
+  ct_note_write(out, source);
   bool is_elsewhere = ct_device_of(source) != ct_device_of(out);
   if (is_elsewhere && !ct_is_host_value(source))
     return ct_transfer(out, source);
@@ -120,6 +121,7 @@ ct_tensor *ct_peek(ct_tensor *x, const int64_t *positions, int64_t count) {
   ct_tensor *cell = ct_squeeze(out, 1);
   if (!x || !cell || (!ct_is_whole_expression(x) && !ct_eval(x)))
     return NULL;
+  ct_note_write(out, x);
   for (; cell->offset < count; cell->offset++) {
     ct_program program;
     ct_compile(&program, x, x->dtype);

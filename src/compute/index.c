@@ -142,6 +142,8 @@ ct_tensor *ct_take(ct_tensor *x, const ct_selection *selection) {
     return frame;
   ct_tensor *out = ct_empty(ct_device_of(x), x->dtype, &frame->shape, access.order);
   ct_tensor *values = out;
+  if (out)
+    ct_note_write(out, x);
   return out && ct_eval(frame) && as_real(&access, &values) &&
                  ct_launcher(ct_device_of(x))->take(&access, values)
              ? out
@@ -177,6 +179,7 @@ static bool put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, 
     ct_op add = x->dtype == CT_BOOL ? CT_OP_logical_or : CT_OP_add;
     return ct_overwrite(frame, accumulate ? ct_binary(add, frame, values) : values);
   }
+  ct_note_write(x, values);
   // Sums do not depend on which write comes last, so they can follow the larger memory.
   if (accumulate && ct_buffer_of(values)->bytes > ct_buffer_of(x)->bytes)
     access.order = ct_order_like(values);

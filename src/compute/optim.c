@@ -22,6 +22,8 @@ bool ct_optimize(const ct_update *update, ct_tensor *parameter, ct_tensor *grad,
         !ct_check_writable(given[i]) || !ct_unshare(given[i]) ||
         !(dense[i] = ct_dense(given[i], dtype, order)))
       return false;
+    ct_note_write(dense[i], grad);
+    ct_note_write(dense[i], parameter);
   }
   if (ct_numel(grad) > 0 && !ct_launcher(ct_device_of(parameter))->update(update, dense, grad))
     return false;

@@ -87,7 +87,7 @@ bool ct_unshare(ct_tensor *x) {
 bool ct_pin(ct_tensor *x) {
   if (!ct_make_row_major(x) || !ct_unshare(x))
     return false;
-  ct_buffer_of(x)->is_pinned = true;
+  ct_buffer_of(x)->is_pinned = ct_buffer_of(x)->may_hold_na = true;
   return true;
 }
 

@@ -322,6 +322,8 @@ ct_tensor *ct_defer(const ct_call *call, const ct_device *device, const ct_shape
   if (!out)
     return NULL;
   ct_buffer *buffer = ct_buffer_of(out);
+  for (int i = 0; i < call->arity; i++)
+    ct_note_write(out, call->operands[i]);
   // A result that can never be stored fails now, as it would without fusion.
   bool impossible = buffer->bytes > ct_system_memory();
   if ((impossible && !ct_memory_check(buffer->bytes)) || !settle_operands(call, shape))

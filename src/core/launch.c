@@ -4,3 +4,4 @@ int ct_running;
 int64_t ct_stray_launches;
 ct_recorder *ct_active_recorder;
 int ct_unrecorded;
+bool ct_is_taping;

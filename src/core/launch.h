@@ -38,6 +38,10 @@ typedef struct {
   bool (*is_fixed)(const ct_tensor *x);
   // The host is about to read `x`. Logical values become a check in the plan.
   void (*note_read)(ct_tensor *x);
+  // Whether `x` has the buffer of an input, which nothing has written to.
+  bool (*is_input)(const ct_tensor *x);
+  // A replay is to go ahead only if the integers in that buffer are no larger in size than `bound`.
+  void (*assume_bound)(const ct_tensor *x, double bound);
   void (*refuse)(ct_obstacle obstacle);
   int64_t newborn;    // the mark for a new buffer
   int64_t first_node; // the serial number from which nodes are the tape's own
@@ -47,6 +51,8 @@ typedef struct {
 // NULL unless a tape is being recorded. While `ct_unrecorded` is above 0, the tape sees nothing.
 extern ct_recorder *ct_active_recorder;
 extern int ct_unrecorded;
+// Whether there is a recording, even one that is suspended or has met an obstacle.
+extern bool ct_is_taping;
 
 static inline ct_recorder *ct_recorder_now(void) {
   return ct_active_recorder && ct_unrecorded == 0 ? ct_active_recorder : NULL;

@@ -76,8 +76,9 @@ enum {
   CT_GIVES_VIEWS = 1 << 4,      // its results are meant to alias an input
   CT_GIVES_LIST = 1 << 5,       // the forward function sets `results` and their count
   // Without one of these two or CT_GIVES_VIEWS, complex inputs and dtypes are refused.
-  CT_TAKES_COMPLEX = 1 << 6, // its rule holds for them as it is
-  CT_HOLOMORPHIC = 1 << 7    // its rule holds for the conjugates of their gradients
+  CT_TAKES_COMPLEX = 1 << 6,  // its rule holds for them as it is
+  CT_HOLOMORPHIC = 1 << 7,    // its rule holds for the conjugates of their gradients
+  CT_GIVES_SUBSCRIPT = 1 << 8 // its result is a copy that users may take for a view
 };
 
 enum { CT_OWN_RESULTS = 4, CT_MAX_ARGUMENT_BYTES = 1024, CT_RESULTS = -1, CT_ALL_OPTIONAL = -1 };

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "core/bits.h"
 #include "core/expr.h"
 #include "core/launch.h"
 #include "core/memory.h"
@@ -82,6 +83,7 @@ static ct_tensor *tensor_over(ct_buffer *buffer, ct_dtype dtype) {
   x->first_view = NULL;
   x->dtype = dtype;
   x->is_scalar = false;
+  x->is_subscript = false;
   x->offset = 0;
   x->shape.ndim = 0;
   return ct_scope_own(x, release_from_scope);
@@ -137,6 +139,7 @@ ct_tensor *ct_borrow(void *data, ct_dtype dtype, const ct_shape *shape, ct_order
   if (x) {
     ct_buffer_of(x)->data = data;
     ct_buffer_of(x)->borrowed = true;
+    ct_buffer_of(x)->may_hold_na = true;
   }
   return x;
 }
@@ -187,7 +190,10 @@ ct_tensor *ct_scalar_int(int64_t value) {
 }
 
 ct_tensor *ct_scalar(double value) {
-  return scalar_of(CT_FLOAT64, (ct_value){.f64 = value});
+  ct_tensor *x = scalar_of(CT_FLOAT64, (ct_value){.f64 = value});
+  if (x)
+    ct_buffer_of(x)->may_hold_na = ct_is_na_f64(value);
+  return x;
 }
 
 bool ct_is_dense_in(const ct_tensor *x, ct_order order) {

@@ -20,6 +20,13 @@ typedef struct {
   void *context;
 } ct_lender;
 
+// Bounds on integers.
+typedef struct {
+  double low, high;
+} ct_range;
+
+typedef enum { CT_RANGE_UNKNOWN, CT_RANGE_DERIVED, CT_RANGE_MEASURED } ct_range_source;
+
 typedef struct {
   int64_t refs;
   int64_t readers; // how many of those references are pending expressions'
@@ -34,6 +41,11 @@ typedef struct {
   ct_lender lender;
   int64_t mark;    // see plan/inputs.h
   int64_t sampled; // how many elements have been taken by rows that do not run along memory
+  // Notes that spare R's operators a look at the values; see compute/missing.h and compute/range.h.
+  bool may_hold_na;
+  ct_range_source range_source;
+  ct_range range;
+  bool *saw_nonfinite; // unless NULL, a map on the CPU sets it if it writes a NaN or an infinity
 } ct_buffer;
 
 typedef struct ct_tensor ct_tensor;
@@ -73,6 +85,7 @@ struct ct_tensor {
   // Made from a single number of the host language, as bool, int64 or float64. It takes its
   // precision from the other operands of an operation.
   bool is_scalar;
+  bool is_subscript; // made by R's `[`, and perhaps held by no variable
   int64_t offset;
   ct_shape shape;
   int64_t strides[CT_MAX_DIMS];
@@ -102,6 +115,17 @@ static inline void *ct_data(const ct_tensor *x) {
 // Whether the data are from the device's pool, and neither borrowed nor mapped from a file.
 static inline bool ct_is_pooled(const ct_buffer *buffer) {
   return buffer->data && !buffer->borrowed && !buffer->lender.release;
+}
+
+// `x` may be NULL.
+static inline bool ct_may_hold_na(const ct_tensor *x) {
+  return x && ct_buffer_of(x)->may_hold_na && ct_is_inexact(x->dtype);
+}
+
+// For whatever writes values of `source` to `out`, which may have had others.
+static inline void ct_note_write(const ct_tensor *out, const ct_tensor *source) {
+  ct_buffer_of(out)->may_hold_na |= ct_may_hold_na(source);
+  ct_buffer_of(out)->range_source = CT_RANGE_UNKNOWN;
 }
 
 ct_buffer *ct_buffer_retain(ct_buffer *buffer);

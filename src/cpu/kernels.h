@@ -97,6 +97,10 @@ typedef struct {
   ct_sparse_loop sparse_rows[CT_DTYPE_COUNT], sparse_columns[CT_DTYPE_COUNT];
   ct_sparse_loop sparse_samples[CT_DTYPE_COUNT];
   ct_generator generators[CT_RANDOM_INTEGER + 1][CT_DTYPE_COUNT];
+  // Over the 64-bit words w of `count` bytes: the OR of (w & mask) + addend; and the OR of
+  // w ^ w << 1, with that of w in `set`.
+  uint64_t (*gather_sums)(const char *bytes, int64_t count, uint64_t mask, uint64_t addend);
+  uint64_t (*gather_changes)(const char *bytes, int64_t count, uint64_t *set);
 } ct_kernels;
 
 #ifdef CT_HAVE_X86_KERNELS

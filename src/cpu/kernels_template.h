@@ -18,6 +18,7 @@
 
 #include "cpu/cast_loops.h"
 #include "cpu/exp_loops.h"
+#include "cpu/glance_loops.h"
 #include "cpu/random_loops.h"
 #include "cpu/widen.h"
 
@@ -93,5 +94,7 @@ const ct_kernels CT_KERNELS = {
   .sparse_columns = ALL_TYPES(sparse_columns),
   .sparse_samples = {FLOATS(sparse_samples)},
   .generators = {{FLOATS(uniform)}, {FLOATS(normal)}, {[CT_INT64] = integers}},
+  .gather_sums = gather_sums,
+  .gather_changes = gather_changes,
 };
 // clang-format on

@@ -3,6 +3,7 @@
 
 #include "cpu/cache.h"
 #include "cpu/cpu.h"
+#include "cpu/glance.h"
 #include "cpu/parallel.h"
 #include "cpu/runner.h"
 
@@ -15,6 +16,8 @@ typedef struct {
   int size;
   bool streams;
   int64_t numel;
+  ct_dtype dtype;
+  bool *saw_nonfinite;
 } map_job;
 
 static void write_block(const map_job *job, ct_runner *runner, int64_t start, int n) {
@@ -23,6 +26,8 @@ static void write_block(const map_job *job, ct_runner *runner, int64_t start, in
   int64_t offset = ct_walk_span(walk, 0, &runner->cursor, n);
   void *direct = offset >= 0 && !job->streams ? job->out + offset * job->size : NULL;
   const void *values = ct_run_block(runner, start, n, direct);
+  if (job->saw_nonfinite && ct_has_nonfinite(values, job->dtype, n))
+    __atomic_store_n(job->saw_nonfinite, true, __ATOMIC_RELAXED);
   if (offset < 0)
     ct_scatter(walk, 0, &runner->cursor, n, job->size, values, job->out);
   else if (job->streams)
@@ -72,6 +77,8 @@ bool ct_cpu_map(const ct_program *program, ct_tensor *out, bool in_place) {
   job.out = ct_data(out);
   job.size = ct_dtype_size(out->dtype);
   job.numel = ct_numel(out);
+  job.dtype = out->dtype;
+  job.saw_nonfinite = ct_buffer_of(out)->saw_nonfinite;
   job.streams = !in_place && ct_is_streamed(out, ct_program_cost(program) < 4);
   ct_work work = ct_work_of(ct_ceil_div(job.numel, CT_BLOCK), CT_BLOCK * ct_program_cost(program));
   work.interruptible = !in_place;

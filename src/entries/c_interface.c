@@ -7,6 +7,7 @@
 #include "compute/copy.h"
 #include "compute/elementwise.h"
 #include "compute/factory.h"
+#include "compute/missing.h"
 #include "compute/view.h"
 #include "core/scope.h"
 
@@ -123,7 +124,7 @@ static SEXP copy_array(void *data) {
   ct_tensor *array = ct_borrow(checked_array(r, &shape), dtype == CT_BOOL ? CT_UINT8 : dtype,
                                &shape, ct_row_major());
   ct_tensor *x = ct_empty(ctr_device_named(r->device, &ct_cpu), dtype, &shape, ct_row_major());
-  ctr_check(ct_store(x, array));
+  ctr_check(ct_store(x, ct_look_for_na(array)));
   return ctr_wrap(x);
 }
 

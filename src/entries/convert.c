@@ -10,6 +10,16 @@ SEXP call_as_tensor(SEXP x, SEXP arg) {
   return ctr_wrap(ctr_tensor(x, ctr_string(arg, "arg")));
 }
 
+// `x` as a dtype that the user has not asked for.
+SEXP call_narrowed(SEXP x, SEXP dtype, SEXP arg) {
+  ctr_trace((SEXP[]){x, dtype}, 2);
+  const ct_dtype wanted = ctr_dtype(dtype, CT_AUTO);
+  const char *name = ctr_string(arg, "arg");
+  ct_tensor *given = ctr_try_unwrap(x);
+  ctr_check(!given || ag_check_narrowing(given, wanted, ct_quoted(name).text));
+  return ctr_wrap(ctr_tensor_like(x, wanted, name));
+}
+
 SEXP call_exact(SEXP x, SEXP input, SEXP arg) {
   ctr_trace(&x, 1);
   return ctr_wrap(ctr_values_for(x, ctr_unwrap(input, "input"), ctr_string(arg, "arg")));

@@ -1,10 +1,13 @@
 // The entries for elementwise functions and R's operators.
 #include "entries/entries.h"
 
+#include <float.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "bridge/trace.h"
 #include "compute/layout.h"
+#include "compute/promote.h"
 #include "compute/transfer.h"
 
 static const struct {
@@ -21,14 +24,17 @@ static const struct {
 
 enum { OPERATORS = sizeof operators / sizeof *operators };
 
-// The names of the operations, then those of their in-place forms; and the operators. R keeps one
-// copy of each string, so an address identifies it.
-static SEXP op_names[2 * CT_OP_COUNT], operator_names[OPERATORS];
+// An operation has three names: "neg", "neg_" and "neg_strictly".
+enum { PLAIN, IN_PLACE, STRICT, FORMS };
+
+// R keeps one copy of each string, so an address identifies it.
+static SEXP op_names[FORMS * CT_OP_COUNT], operator_names[OPERATORS];
 
 void ctr_init_elementwise(void) {
-  for (int i = 0; i < 2 * CT_OP_COUNT; i++) {
+  static const char *const endings[FORMS] = {"", "_", "_strictly"};
+  for (int i = 0; i < FORMS * CT_OP_COUNT; i++) {
     char name[64];
-    snprintf(name, sizeof name, "%s%s", ct_ops[i % CT_OP_COUNT].name, i < CT_OP_COUNT ? "" : "_");
+    snprintf(name, sizeof name, "%s%s", ct_ops[i % CT_OP_COUNT].name, endings[i / CT_OP_COUNT]);
     op_names[i] = PRINTNAME(Rf_install(name));
   }
   for (int i = 0; i < OPERATORS; i++)
@@ -74,6 +80,30 @@ static void read_operands(ct_op op, const SEXP *values, const char *const *args,
   }
 }
 
+// Whether operand `i` is a bound, such as `max = 1e300`, that finite float32 values never reach.
+static bool is_loose_bound(ct_op op, int i, double number) {
+  bool is_upper = op == CT_OP_minimum || op == CT_OP_clamp_max || (op == CT_OP_clamp && i == 2);
+  return ct_ops[op].rule == CT_RULE_SELECT && is_upper == (number > 0);
+}
+
+// One R number takes the precision of the other operands, where it may become infinite. That is an
+// error, except that a comparison can be made in float64.
+static void fit_huge_numbers(ct_op op, ct_tensor **operands, const char *const *args) {
+  const int first = ct_op_takes_condition(op), count = ct_ops[op].arity;
+  const ct_rule rule = ct_ops[op].rule;
+  for (int i = first; i < count && rule != CT_RULE_LOGIC; i++) {
+    const ct_tensor *x = operands[i];
+    double number = x->is_scalar ? ct_load_double(ct_data(x), x->dtype) : 0;
+    if (!isfinite(number) || fabs(number) <= FLT_MAX || is_loose_bound(op, i, number))
+      continue;
+    ct_dtype dtype = ct_real_of(ct_result_type(operands + first, count - first));
+    if (!ct_op_is_predicate(op))
+      ctr_check(ag_check_narrowing(operands[i], ct_dtypes[dtype].compute, ct_quoted(args[i]).text));
+    else if (i < 2 && count > 1 && ct_is_float(operands[1 - i]->dtype))
+      operands[1 - i] = ctr_checked(ag_cast(operands[1 - i], CT_FLOAT64));
+  }
+}
+
 // One number in an R array counts as a scalar, but its dimensions broadcast.
 static ct_tensor *with_dims_of(ct_tensor *out, const SEXP *values, int count) {
   ct_shape shape = ctr_checked(out)->shape;
@@ -89,7 +119,7 @@ static ct_tensor *with_dims_of(ct_tensor *out, const SEXP *values, int count) {
 
 // .External(C_apply, "name", input = x, other = y): the tags name the operands in messages.
 SEXP call_apply(SEXP arguments) {
-  int found = find_name(CADR(arguments), op_names, 2 * CT_OP_COUNT);
+  int found = find_name(CADR(arguments), op_names, FORMS * CT_OP_COUNT);
   ct_op op = (ct_op)(found % CT_OP_COUNT);
   SEXP values[CT_MAX_ARITY], rest = CDDR(arguments);
   const char *args[CT_MAX_ARITY];
@@ -105,25 +135,23 @@ SEXP call_apply(SEXP arguments) {
   }
   ctr_trace((SEXP[]){CADR(arguments), values[0], values[1], values[2], values[3]}, 5);
   ct_tensor *operands[CT_MAX_ARITY];
-  bool in_place = found >= CT_OP_COUNT;
-  if (in_place)
-    ctr_unwrap(values[0], args[0]);
+  const int form = found / CT_OP_COUNT;
+  if (form == IN_PLACE)
+    ctr_check_target(ctr_unwrap(values[0], args[0]));
   read_operands(op, values, args, operands);
-  if (!in_place)
+  fit_huge_numbers(op, operands, args);
+  if (form == STRICT)
+    return ctr_wrap(ag_apply_strictly(op, operands));
+  if (form == PLAIN)
     return ctr_wrap(with_dims_of(ag_apply(op, operands), values, ct_ops[op].arity));
   ctr_check(ag_apply_in_place(op, operands));
   return values[0];
 }
 
-// Base R pairs the elements, and broadcasting would give an n by n matrix.
-static void refuse_column(const ct_tensor *vector, const ct_tensor *column) {
-  int64_t n = ct_numel(vector);
-  if (vector->shape.ndim == 1 && n > 1 && ct_shape_equal(&column->shape, &(ct_shape){2, {n, 1}}))
-    CTR_FAIL(CT_ERROR_SHAPE,
-             "A vector of length %.0f and a %.0f x 1 matrix would broadcast to a square matrix.\n"
-             "Use `$squeeze()` on the matrix to pair their elements, or `tch_sub()` and its kin "
-             "to broadcast.",
-             (double)n, (double)n);
+// Whether base R might pair the elements otherwise than broadcasting does; R/recycling.R decides.
+static bool may_recycle(const ct_shape *vector, const ct_shape *array, bool are_tensors) {
+  return vector->ndim == 1 && vector->size[0] > 1 && array->ndim > 1 &&
+         (!are_tensors || ct_shape_equal(array, &(ct_shape){2, {vector->size[0], 1}}));
 }
 
 SEXP call_operator(SEXP symbol, SEXP left, SEXP right) {
@@ -133,15 +161,20 @@ SEXP call_operator(SEXP symbol, SEXP left, SEXP right) {
   ctr_trace((SEXP[]){symbol, left, right}, 3);
   ct_tensor *operands[CT_MAX_ARITY];
   ctr_operands(2, values, args, use_of(op), true, operands);
-  refuse_column(operands[0], operands[1]);
-  refuse_column(operands[1], operands[0]);
+  bool are_tensors = ctr_is_tensor(left) && ctr_is_tensor(right);
+  if (may_recycle(&operands[0]->shape, &operands[1]->shape, are_tensors) ||
+      may_recycle(&operands[1]->shape, &operands[0]->shape, are_tensors)) {
+    Rf_eval(PROTECT(Rf_lang3(Rf_install("check_recycling"), left, right)), ctr_namespace);
+    UNPROTECT(1);
+  }
+  fit_huge_numbers(op, operands, args);
   bool is_plain = ct_ops[op].rule == CT_RULE_COMPARE;
   for (int i = 0; i < 2; i++) {
     is_plain = is_plain && (operands[i]->shape.ndim == 0 || !ctr_is_tensor(values[i]));
     if (ct_ops[op].rule == CT_RULE_LOGIC)
       operands[i] = ag_cast_checked(operands[i], CT_BOOL, i ? "The right side" : "The left side");
   }
-  ct_tensor *out = ctr_checked(ag_apply(op, operands));
+  ct_tensor *out = ctr_checked(ag_apply_strictly(op, operands));
   // Beside a longer vector, base R drops the dimensions of a 1 x 1 matrix too.
   if (ct_numel(out) == 1)
     out = with_dims_of(out, values, 2);

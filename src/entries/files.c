@@ -5,6 +5,7 @@
 
 #include "compute/copy.h"
 #include "compute/layout.h"
+#include "compute/missing.h"
 #include "core/scope.h"
 #include "io/payload.h"
 #include "io/text.h"
@@ -128,9 +129,9 @@ SEXP call_write_rows(SEXP to, SEXP header, SEXP x, SEXP sep, SEXP dec, SEXP prog
 }
 
 SEXP call_parse_numbers(SEXP bytes, SEXP count, SEXP dtype, SEXP progress) {
-  return ctr_wrap(ct_parse_numbers((const char *)RAW(bytes), XLENGTH(bytes),
-                                   ctr_count(count, "count"), ctr_dtype(dtype, CT_FLOAT64),
-                                   progress_of(progress)));
+  return ctr_wrap(ct_look_for_na(
+      ct_parse_numbers((const char *)RAW(bytes), XLENGTH(bytes), ctr_count(count, "count"),
+                       ctr_dtype(dtype, CT_FLOAT64), progress_of(progress))));
 }
 
 // A matrix from a list of columns of one length, whose values `dtype` must hold.

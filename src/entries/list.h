@@ -18,6 +18,7 @@ ENTRY(check_shape, 4)
 
 // convert.c, text.c
 ENTRY(as_tensor, 2)
+ENTRY(narrowed, 3)
 ENTRY(exact, 3)
 ENTRY(index, 2)
 ENTRY(operands, 2)

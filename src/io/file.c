@@ -19,6 +19,7 @@
 #include "core/memory.h"
 #include "core/scope.h"
 #include "core/shape.h"
+#include "cpu/glance.h"
 #include "cpu/parallel.h"
 
 #ifndef O_BINARY
@@ -68,6 +69,8 @@ typedef struct {
   int64_t offset, count;
   char *bytes;
   int *causes; // of failure, for each thread
+  ct_dtype dtype;
+  bool *saw_nonfinite; // or NULL
 } read_job;
 
 static int64_t read_at(int descriptor, char *bytes, int64_t count, int64_t offset) {
@@ -79,12 +82,9 @@ static int64_t read_at(int descriptor, char *bytes, int64_t count, int64_t offse
 #endif
 }
 
-static void read_slices(const void *data, int64_t begin, int64_t end, int thread) {
-  const read_job *job = data;
-  int64_t at = begin * SLICE, last = ct_min(end * SLICE, job->count);
+static void read_slice(const read_job *job, int64_t at, int64_t last, int thread) {
   while (at < last && !job->causes[thread]) {
-    int64_t got =
-        read_at(job->descriptor, job->bytes + at, ct_min(last - at, SLICE), job->offset + at);
+    int64_t got = read_at(job->descriptor, job->bytes + at, last - at, job->offset + at);
     if (got > 0)
       at += got;
     else if (got == 0 || errno != EINTR)
@@ -92,13 +92,31 @@ static void read_slices(const void *data, int64_t begin, int64_t end, int thread
   }
 }
 
+static void read_slices(const void *data, int64_t begin, int64_t end, int thread) {
+  const read_job *job = data;
+  for (int64_t at = begin * SLICE; at < end * SLICE; at += SLICE) {
+    int64_t count = ct_min(SLICE, job->count - at);
+    read_slice(job, at, at + count, thread);
+    if (job->saw_nonfinite && !job->causes[thread] &&
+        ct_has_nonfinite(job->bytes + at, job->dtype, count / ct_dtype_size(job->dtype)))
+      __atomic_store_n(job->saw_nonfinite, true, __ATOMIC_RELAXED);
+  }
+}
+
 bool ct_file_read(ct_file *file, int64_t offset, void *bytes, int64_t count) {
+  return ct_file_read_floats(file, offset, bytes, count, CT_AUTO, NULL);
+}
+
+bool ct_file_read_floats(ct_file *file, int64_t offset, void *bytes, int64_t count, ct_dtype dtype,
+                         bool *saw_nonfinite) {
   int causes[CT_MAX_THREADS] = {0};
   ct_work work = ct_work_of(ct_ceil_div(count, SLICE), SLICE / 4);
 #ifdef _WIN32
   work.threads = 1; // they would share one position
 #endif
-  if (!ct_parallel(work, read_slices, &(read_job){file->descriptor, offset, count, bytes, causes}))
+  if (!ct_parallel(
+          work, read_slices,
+          &(read_job){file->descriptor, offset, count, bytes, causes, dtype, saw_nonfinite}))
     return false;
   for (int thread = 0; thread < work.threads; thread++) {
     if (causes[thread])

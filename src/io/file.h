@@ -24,6 +24,10 @@ typedef struct ct_file ct_file;
 ct_file *ct_file_open(const char *path, bool append);
 // Reads on all threads. It is an error if the file ends first.
 bool ct_file_read(ct_file *file, int64_t offset, void *bytes, int64_t count);
+// The same for bytes that are floats of `dtype`. Sets `saw_nonfinite` if one is NaN or infinite,
+// which costs least while they are in the cache.
+bool ct_file_read_floats(ct_file *file, int64_t offset, void *bytes, int64_t count, ct_dtype dtype,
+                         bool *saw_nonfinite);
 // Gives a buffer without data a private mapping of the file, which the system copies page by page
 // as it is written. False, with no error, where that cannot be done.
 bool ct_file_map(ct_file *file, int64_t offset, ct_buffer *buffer);

@@ -4,6 +4,7 @@
 
 #include "compute/copy.h"
 #include "compute/layout.h"
+#include "compute/missing.h"
 #include "core/bits.h"
 #include "core/device.h"
 #include "core/expr.h"
@@ -42,26 +43,33 @@ static bool can_be_mapped(const ct_payload *payload, const ct_tensor *x) {
 ct_tensor *ct_payload_read(ct_file *file, const ct_payload *payload, ct_progress progress) {
   ct_order order = payload->is_column_major ? ct_column_major(payload->shape.ndim) : ct_row_major();
   ct_tensor *x = file ? ct_unallocated(&ct_cpu, payload->dtype, &payload->shape, order) : NULL;
-  if (x && can_be_mapped(payload, x) && ct_file_map(file, payload->offset, ct_buffer_of(x)))
+  if (x && can_be_mapped(payload, x) && ct_file_map(file, payload->offset, ct_buffer_of(x))) {
+    // To look for NA would read the whole file.
+    ct_buffer_of(x)->may_hold_na = true;
     return x;
+  }
   if (!x || !ct_buffer_allocate(ct_buffer_of(x)))
     return NULL;
   int size = ct_dtype_size(x->dtype), stored = payload->is_narrow ? size / 2 : size;
   const int parts = 1 + ct_is_complex(x->dtype);
+  const bool is_swapped = payload->is_big_endian != ct_is_big_endian();
+  const ct_dtype read_as = payload->is_narrow ? CT_BFLOAT16 : ct_real_of(x->dtype);
+  bool may_hold_na = is_swapped;
   for (int64_t done = 0, count; done < ct_numel(x); done += count) {
     char *elements = (char *)ct_data(x) + done * size;
     count = ct_min(STRETCH / size, ct_numel(x) - done);
-    if (!ct_file_read(file, payload->offset + done * stored, elements, count * stored) ||
+    if (!ct_file_read_floats(file, payload->offset + done * stored, elements, count * stored,
+                             read_as, ct_is_inexact(x->dtype) ? &may_hold_na : NULL) ||
         !ct_progress_to(progress, done + count))
       return NULL;
-    if (payload->is_big_endian != ct_is_big_endian())
+    if (is_swapped)
       ct_swap_bytes(elements, count * parts, stored / parts);
     if (payload->is_narrow)
       widen(elements, count, x->dtype);
     for (int64_t i = 0; payload->dtype == CT_BOOL && i < count; i++)
       elements[i] = elements[i] != 0;
   }
-  return x;
+  return may_hold_na ? ct_look_for_na(x) : x;
 }
 
 // The largest block of at most `limit` elements that starts at row-major position `first`, which is

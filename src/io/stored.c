@@ -4,6 +4,7 @@
 
 #include "autograd/graph.h"
 #include "compute/copy.h"
+#include "compute/missing.h"
 #include "compute/transfer.h"
 #include "io/file.h"
 
@@ -128,6 +129,7 @@ ct_tensor *ct_stored_read(const uint8_t *bytes, int64_t size,
   if (!x)
     return NULL;
   order_elements(ct_data(x), x);
+  x = ct_look_for_na(x);
   if (bytes[AT_DEVICE])
     x = ct_to_device(x, find_gpu(bytes[AT_DEVICE] - 1));
   return x && ag_set_requires_grad(x, bytes[AT_REQUIRES_GRAD]) ? x : NULL;

@@ -172,6 +172,16 @@ CT_OPERATION(tensor,
                                          CT_INPUT(CONVERTED, x)),
              .argument_bytes = sizeof(conversion), .flags = CT_TAKES_COMPLEX, .forward = to_tensor);
 
+// For a `dtype` argument in which PyTorch lets integers wrap.
+static ct_tensor *wrapping_cast(ct_invocation *call) {
+  return ag_cast(call->inputs[0], ((const conversion *)call->arguments)->dtype);
+}
+
+CT_OPERATION(wrapping_cast,
+             .parameters = CT_PARAMETERS(CT_INPUT(TARGET, x), CT_FIELD(DTYPE, conversion, dtype)),
+             .argument_bytes = sizeof(conversion), .flags = CT_TAKES_COMPLEX,
+             .forward = wrapping_cast);
+
 static ct_tensor *contiguous(ct_invocation *call) {
   return ag_row_major(call->inputs[0]);
 }

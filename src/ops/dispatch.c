@@ -1,6 +1,7 @@
 #include "ops/dispatch.h"
 
 #include "compute/complex.h"
+#include "compute/missing.h"
 #include "core/launch.h"
 #include "ops/ops.h"
 
@@ -146,6 +147,8 @@ ct_tensor *ct_dispatch(ct_invocation *call) {
   ct_running++;
   ct_tensor *first = operation->wide ? run_wide(call) : run(call);
   ct_running--;
+  if (first && ct_any_may_hold_na(call->inputs, call->count))
+    ct_note_na(call->results, call->result_count);
   return first;
 }
 

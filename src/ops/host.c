@@ -2,29 +2,54 @@
 #include "compute/cast.h"
 #include "compute/copy.h"
 #include "compute/elementwise.h"
+#include "compute/missing.h"
 #include "compute/revision.h"
 #include "core/launch.h"
 #include "ops/ops.h"
 
 typedef struct {
+  ct_tensor *values, *missing;
   ct_dtype dtype;
+  bool is_implied;
   const char *name;
 } importing;
 
 static ct_tensor *import(ct_invocation *call) {
   const importing *to = call->arguments;
-  ct_tensor *values = call->inputs[0], *missing = call->inputs[1];
-  ct_order order = ct_column_major(values->shape.ndim);
+  ct_tensor *values = to->values, *missing = to->missing;
+  // Any other loss shows below, as an infinity.
+  if (to->is_implied && !ct_is_inexact(values->dtype) && ct_real_of(to->dtype) == CT_FLOAT32 &&
+      !ct_check_narrowing(values, to->dtype, to->name))
+    return NULL;
   if (missing)
     values = ct_where(ct_binary(CT_OP_eq, values, ct_scalar_int(ct_dtypes[values->dtype].min)),
                       missing, ct_cast(values, to->dtype == CT_FLOAT32 ? CT_FLOAT32 : CT_FLOAT64));
-  return ct_check_range(values, to->dtype, to->name) ? ct_clone(values, to->dtype, order) : NULL;
+  if (!ct_check_range(values, to->dtype, to->name))
+    return NULL;
+  ct_tensor *out =
+      ct_empty(&ct_cpu, to->dtype, &values->shape, ct_column_major(values->shape.ndim));
+  if (!out)
+    return NULL;
+  // Watching the copy costs next to nothing, where a second pass would add a third to its time.
+  ct_buffer *buffer = ct_buffer_of(out);
+  bool saw_nonfinite = false;
+  buffer->saw_nonfinite = ct_is_inexact(to->dtype) ? &saw_nonfinite : NULL;
+  bool is_stored = ct_store(out, values);
+  buffer->saw_nonfinite = NULL;
+  buffer->may_hold_na = saw_nonfinite;
+  if (!is_stored || !saw_nonfinite)
+    return is_stored ? out : NULL;
+  return !to->is_implied || ct_check_narrowing(values, to->dtype, to->name) ? ct_look_for_na(out)
+                                                                            : NULL;
 }
 
-ct_tensor *ag_import(ct_tensor *values, ct_tensor *missing, ct_dtype dtype, const char *name) {
-  static const ct_operation operation = {"import", .optional_from = 1, .flags = CT_TAKES_COMPLEX,
-                                         .forward = import};
-  return ct_run(&operation, &(importing){dtype, name}, 2, (ct_tensor *[]){values, missing});
+ct_tensor *ag_import(ct_tensor *values, ct_tensor *missing, ct_dtype dtype, bool is_implied,
+                     const char *name) {
+  static const ct_operation operation = {"import", .forward = import};
+  // They are no inputs, or the dispatcher would pass on their note that an NA may be among them.
+  return values
+             ? ct_run(&operation, &(importing){values, missing, dtype, is_implied, name}, 0, NULL)
+             : NULL;
 }
 
 typedef struct {

@@ -105,8 +105,8 @@ static ct_tensor *matrix_product(ct_invocation *call) {
   ct_shape left = a->shape, right = b->shape;
   if (!ct_product_shapes(&left, &right, true))
     return NULL;
-  return ag_matmul(a->shape.ndim == 2 ? a : ag_reshape(a, &left),
-                   b->shape.ndim == 2 ? b : ag_reshape(b, &right));
+  return ag_matmul_strictly(a->shape.ndim == 2 ? a : ag_reshape(a, &left),
+                            b->shape.ndim == 2 ? b : ag_reshape(b, &right));
 }
 
 CT_OPERATION(matrix_product,

@@ -100,14 +100,25 @@ ct_tensor *ag_with_tip(ct_tensor *gradient, ct_tensor *grad, ct_tensor *y, ct_te
 
 // host.c
 
-// A copy of the host's `values`. If `missing` is not NULL, it replaces the lowest integer.
-ct_tensor *ag_import(ct_tensor *values, ct_tensor *missing, ct_dtype dtype, const char *name);
+// A copy of the host's `values`. If `missing` is not NULL, it replaces the lowest integer. If the
+// dtype `is_implied`, and not asked for, the values must pass ct_check_narrowing().
+ct_tensor *ag_import(ct_tensor *values, ct_tensor *missing, ct_dtype dtype, bool is_implied,
+                     const char *name);
 // Runs a function of the host's that reads or writes elements itself. If it only reads one tensor,
 // that is `read`; otherwise that is NULL.
 bool ag_on_host(bool (*action)(void *data), void *data, ct_tensor *read);
 bool ag_restore(ct_tensor *x);
 // The value of a tensor with one element.
 bool ag_item(ct_tensor *x, ct_dtype dtype, void *value);
+
+// strict.c
+
+// As ag_apply(), but integer overflow is an error, and so is an NA in a comparison.
+ct_tensor *ag_apply_strictly(ct_op op, ct_tensor *const *operands);
+// As ag_matmul(), but integer overflow is an error.
+ct_tensor *ag_matmul_strictly(ct_tensor *a, ct_tensor *b);
+// As ct_check_narrowing().
+bool ag_check_narrowing(ct_tensor *x, ct_dtype dtype, const char *name);
 
 // window.c
 
@@ -177,6 +188,7 @@ ct_tensor *ag_share_among_ties(const ag_pass *pass, ct_dims dims, ct_tensor *x);
 
 // scan.c
 
+ct_tensor *ag_cumsum(ct_tensor *x, int dim);
 // Whether one of the `factors` cannot be divided out again. Either some products have overflowed or
 // underflowed, or the rule is recorded and a factor is so small that its derivative would cancel.
 bool ag_has_lost_factors(ct_tensor *factors, ct_tensor *products, bool *has_lost);

@@ -83,6 +83,10 @@ static void cumsum_backward(ag_pass *pass) {
 CT_OPERATION(cumsum, .parameters = along_dim, .argument_bytes = sizeof(axis),
              .flags = CT_TAKES_COMPLEX, .forward = cumsum, .backward = cumsum_backward);
 
+ct_tensor *ag_cumsum(ct_tensor *x, int dim) {
+  return running(&cumsum_operation, x, dim);
+}
+
 bool ag_has_lost_factors(ct_tensor *factors, ct_tensor *products, bool *has_lost) {
   ct_tensor *size = ct_unary(CT_OP_abs, products);
   ct_tensor *is_normal =

@@ -290,8 +290,8 @@ static ct_tensor *subset(ct_invocation *call) {
 CT_OPERATION(subset,
              .parameters = CT_PARAMETERS(CT_INPUT(TARGET, x), CT_INPUT(SUBSCRIPTS, subscript),
                                          CT_FIELD(FLAG, subsetting, drop)),
-             .argument_bytes = sizeof(subsetting), .optional_from = 1, .flags = CT_TAKES_COMPLEX,
-             .forward = subset);
+             .argument_bytes = sizeof(subsetting), .optional_from = 1,
+             .flags = CT_TAKES_COMPLEX | CT_GIVES_SUBSCRIPT, .forward = subset);
 
 // R fills the selection in column-major order, and starts the value again as often as needed.
 static ct_tensor *fit_value(ct_tensor *value, const ct_shape *shape, bool is_strict) {
@@ -325,6 +325,8 @@ static ct_tensor *subassign(ct_invocation *call) {
         "`[<-` would make a new tensor of this leaf that requires grad, and an optimizer would "
         "lose track of it.\nUse `$index_put_()` inside `with_no_grad()`, or assign to a "
         "`$clone()`.");
+  if (value && !ct_check_narrowing(value, x->dtype, "`value`"))
+    return NULL;
   if (fills_by_mask(call))
     return ag_where(call->inputs[2], ag_cast(fit_value(value, &x->shape, true), x->dtype), x);
   ct_selection selection;

@@ -35,7 +35,8 @@ static int64_t *describe(int64_t *key, ct_tensor *x, int64_t stamp, int number) 
   *key++ = x->view ? 0 : x->offset;
   *key++ = (int64_t)x->dtype << 16 | buffer->device->number << 8 | x->shape.ndim;
   *key++ = ag_requires_grad(x) | ag_is_leaf(x) << 1 | x->history.is_detached << 2 |
-           x->history.is_unrecorded << 3 | buffer->is_pinned << 4 | ag_has_hooks(x) << 5;
+           x->history.is_unrecorded << 3 | buffer->is_pinned << 4 | ag_has_hooks(x) << 5 |
+           ct_may_hold_na(x) << 6;
   for (int d = 0; d < x->shape.ndim; d++) {
     *key++ = x->shape.size[d];
     *key++ = x->strides[d];

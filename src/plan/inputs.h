@@ -9,7 +9,7 @@ typedef struct {
   ct_tensor **tensors;
   int count, given;
   // All that a tape depends on but their values, and where views start: layouts, what is shared,
-  // what requires grad, and the engine's settings.
+  // what requires grad or may hold NA, and the engine's settings.
   int64_t *key, key_length;
 } ct_inputs;
 

@@ -35,6 +35,7 @@ static bool keep_values(search *s, const ct_tensor *x, ct_outcome *outcome) {
   if (!ct_find_spot(x, &outcome->values))
     return false;
   s->recording->tape.slots.at[outcome->values.slot].is_kept = true;
+  outcome->may_hold_na = ct_may_hold_na(x);
   return true;
 }
 

@@ -13,7 +13,7 @@ typedef struct {
   int32_t base;   // for a new view; else -1
   int32_t grad;   // or -1
   int64_t window; // a view's place among the plan's
-  bool is_detached, is_unrecorded;
+  bool is_detached, is_unrecorded, may_hold_na;
   ct_history_kind history;
   const ct_operation *operation; // that made it, if its graph is spent
   // For an input: where it started, and whether it may start elsewhere in its base.

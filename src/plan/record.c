@@ -49,6 +49,16 @@ static bool is_fixed(const ct_tensor *x) {
   return is_fixed_buffer(ct_buffer_of(x));
 }
 
+static bool is_input(const ct_tensor *x) {
+  int32_t state = state_of(ct_buffer_of(x));
+  return state >= 0 && R->tape.slots.at[state].kind == CT_SLOT_INPUT &&
+         !R->tape.slots.at[state].is_written;
+}
+
+static void assume_bound(const ct_tensor *x, double bound) {
+  R->tape.slots.at[state_of(ct_buffer_of(x))].bound = bound;
+}
+
 // The tape shares the buffer, so a later operation that writes moves to another.
 static int32_t add_constant(ct_buffer *buffer) {
   R->constant_bytes += buffer->bytes;
@@ -234,8 +244,10 @@ static void note(const request *r) {
     if (x &&
         !(i < r->writes ? make_spot(x, slot_to_write(x), &spots[i]) : ct_find_spot(x, &spots[i])))
       return;
-    if (x && i < r->writes)
+    if (x && i < r->writes) {
       R->tape.slots.at[spots[i].slot].is_fixed &= are_fixed;
+      R->tape.slots.at[spots[i].slot].is_written = true;
+    }
   }
   if (r->kind == CT_LAUNCH_REDUCE &&
       !or_refuse(ct_make_spot(&R->tape, -1, CT_BOOL, r->program->shape, NULL, 0, &spots[2])))
@@ -454,6 +466,8 @@ bool ct_start_recording(const ct_inputs *inputs) {
                                note_whole,
                                is_fixed,
                                note_read,
+                               is_input,
+                               assume_bound,
                                refuse,
                                ct_mark(stamp, BLANK),
                                ag_next_serial(),
@@ -462,6 +476,7 @@ bool ct_start_recording(const ct_inputs *inputs) {
                               .stamp = stamp,
                               .update = -1};
   ct_the_recording = recording;
+  ct_is_taping = true;
   bool is_ready = CT_RESERVE(R->starts, inputs->count) && CT_RESERVE(R->key, inputs->key_length);
   for (int i = 0; is_ready && i < inputs->count; i++)
     is_ready = add_input(inputs->tensors[i], i);
@@ -477,6 +492,7 @@ bool ct_start_recording(const ct_inputs *inputs) {
 void ct_end_recording(void) {
   ct_recording *recording = ct_the_recording;
   ct_the_recording = NULL;
+  ct_is_taping = false;
   ct_active_recorder = NULL;
   if (!recording)
     return;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "compute/layout.h"
+#include "compute/range.h"
 #include "compute/view.h"
 #include "ops/ops.h"
 #include "plan/optimize.h"
@@ -45,6 +46,17 @@ static bool unshare(ct_tensor *x) {
          ct_strides_equal(&base->shape, base->strides, before.strides);
 }
 
+// The slots of the inputs are the first.
+static bool keeps_bounds(const run *r) {
+  const ct_tape *tape = &r->plan->tape;
+  for (int64_t i = 0; i < tape->slots.count && i < r->inputs->count; i++) {
+    const ct_slot *slot = &tape->slots.at[i];
+    if (slot->bound > 0 && !ct_is_within_bound(r->inputs->tensors[slot->input], slot->bound))
+      return false;
+  }
+  return true;
+}
+
 // Inputs come last, since allocation can run finalizers, which can move them.
 static bool bind_slots(const run *r) {
   ct_replay_plan *plan = r->plan;
@@ -77,6 +89,8 @@ static bool bind_slots(const run *r) {
     if (!x)
       return false;
     slot->buffer = ct_buffer_of(x);
+    if (slot->writes > 0)
+      ct_note_write(x, NULL);
     slot->data =
         (char *)ct_data(x) - plan->outcomes.at[slot->input].offset * ct_dtype_size(x->dtype);
   }
@@ -104,6 +118,8 @@ static bool make_tensors(const run *r) {
     ct_tensor *values = spot->slot >= 0 ? tensor_at(&plan->tape, spot) : NULL;
     if (spot->slot >= 0 && !values)
       return false;
+    if (values)
+      ct_buffer_of(values)->may_hold_na |= plan->outcomes.at[i].may_hold_na;
     r->tensors[i] = i < plan->input_count ? r->inputs->tensors[i] : values;
     r->values[i] = values;
   }
@@ -170,8 +186,9 @@ static ct_tensor *replay(ct_invocation *call) {
   static ct_tensor done;
   const run *r = call->arguments;
   const int64_t end = r->plan->tape.launches.count, tail = ct_start_of_tail(&r->plan->tape, false);
-  bool succeeded = bind_slots(r) && run_launches(r, 0, tail) && make_tensors(r) &&
-                   make_views_and_histories(r) && run_launches(r, tail, end) && commit(r);
+  bool succeeded = keeps_bounds(r) && bind_slots(r) && run_launches(r, 0, tail) &&
+                   make_tensors(r) && make_views_and_histories(r) && run_launches(r, tail, end) &&
+                   commit(r);
   return succeeded ? &done : NULL;
 }
 

@@ -38,6 +38,8 @@ typedef struct {
   int32_t input; // the first one that has it; for a temporary, the one that ends up with it, or -1
   int32_t writes, readers, writer, last_use; // as ct_count_uses() found them
   int32_t alias;
+  bool is_written; // so far, during the recording
+  double bound;    // unless 0, how large the tape takes the integers of an input to be at most
   const ct_device *device;
   int64_t bytes, arena_offset;
   ct_buffer *buffer; // a constant's own; during a run, that of an input or a kept slot

@@ -8,7 +8,7 @@ file_sample <- function(dtype) {
   if (dtype %in% complex_dtypes) return((counts$double() - 5 + 1i * counts * counts)$to(dtype))
   if (dtype %in% float_dtypes) return(((counts$double() - 5) / 7)$to(dtype))
   bits <- 8 * dtype_info$size[[dtype]] - (dtype != "uint8")
-  largest <- tch_bitwise_left_shift(tensor(1L, "int64"), as.integer(bits)) - 1L
+  largest <- tch_sub(tch_bitwise_left_shift(tensor(1L, "int64"), as.integer(bits)), 1L)
   ((counts - 12L * (dtype != "uint8")) * (largest %/% 24L))$to(dtype)
 }
 

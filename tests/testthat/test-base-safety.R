@@ -5,27 +5,47 @@ arrays <- list(
 )
 g <- rep(1:2, 3)
 
-test_that("much-used base functions are right on a tensor, or are among those known to fail", {
+# Runs each call on the arrays and on their tensors. Where both give a value, it must be the same.
+# Returns the messages of the calls that fail on tensors, by their code.
+compare_base_calls <- function(arrays) {
   withr::local_pdf(NULL)
   local_default_dtype("float64")
   arrays_in <- function(x) if (is.list(x)) lapply(x, arrays_in) else plain(x)
   calls <- parse(test_path("fixtures", "base-calls.txt"))
   expect_gt(length(calls), 200)
-  refused <- character()
+  refusals <- character()
   for (code in calls) {
     run <- function(inputs) withr::with_seed(1, suppressWarnings(arrays_in(eval(code, inputs))))
-    expected <- run(arrays)
     found <- tryCatch(run(lapply(arrays, tensor)), error = identity)
     if (inherits(found, "error")) {
-      refused <- c(refused, deparse1(code))
+      refusals[[deparse1(code)]] <- conditionMessage(found)
       next
     }
+    expected <- tryCatch(run(arrays), error = identity)
     is_right <- isTRUE(all.equal(expected, found, check.attributes = FALSE)) &&
       identical(dim(expected), dim(found))
     expect(is_right, paste(deparse1(code), "gave", deparse1(found)))
   }
-  may_fail <- vapply(parse(test_path("fixtures", "base-refusals.txt")), deparse1, "")
-  expect_identical(setdiff(refused, may_fail), character())
+  refusals
+}
+
+test_that("much-used base functions are right on a tensor, or fail for a known cause", {
+  refusals <- compare_base_calls(arrays)
+  patterns <- character()
+  for (group in parse(test_path("fixtures", "base-refusals.txt"))) {
+    patterns[vapply(group[[3]][-1], deparse1, "")] <- group[[2]]
+  }
+  expect_identical(setdiff(names(refusals), names(patterns)), character())
+  # Other versions word their errors otherwise, and convert a few more arguments.
+  skip_if_not(getRversion() < "4.3.0", "The causes are those of R 4.2")
+  expect_identical(setdiff(names(patterns), names(refusals)), character())
+  is_expected <- mapply(grepl, patterns[names(refusals)], refusals)
+  expect_identical(refusals[!is_expected], refusals[0])
+})
+
+test_that("they are right or fail when the data have an NA", {
+  arrays$x[2] <- arrays$m[5] <- NA
+  expect_match(compare_base_calls(arrays), "logical tensor has no NA", all = FALSE)
 })
 
 test_that("base functions that would misread a tensor are refused by name", {

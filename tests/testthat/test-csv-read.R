@@ -70,7 +70,7 @@ test_that("float32 and integer tensors come back exactly", {
   tensors <- c(
     lapply(c("float16", "float32"), tensor, x = matrix(floats, ncol = 4)),
     lapply(all_dtypes[1:6], function(dtype) file_sample(dtype)$reshape(6, 4)),
-    list(rbind(lowest, lowest - 1L), tensor(cbind(-2^31, 0), "int32"), tensor(cbind(-0, 1)))
+    list(rbind(lowest, tch_sub(lowest, 1L)), tensor(cbind(-2^31, 0), "int32"), tensor(cbind(-0, 1)))
   )
   for (x in tensors) {
     expect_same_tensor(tch_read_csv(tch_write_csv(x, path), dtype_of(x)), x)
@@ -152,7 +152,9 @@ test_that("no first row is lost to a guess", {
   )) {
     expect_values(read(text), rbind(1:2, 3:4))
   }
-  expect_message(read("20240101,NA\n"), "Column 1.*float64")
+  expect_fails(read("20240101,NA\n"), "file", "`column 1` has 20240101.*float64")
+  expect_fails(read("0.5,1e300\n"), "file", "`column 2` has 1e\\+300.*float64")
+  expect_values(read("20240101,1e300\n", "float32"), cbind(20240100, Inf))
 })
 
 test_that("an empty first cell loses no row and no column", {

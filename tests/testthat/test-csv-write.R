@@ -26,7 +26,7 @@ test_that("numbers get the fewest digits that identify them", {
     written(c(0.1 + 0.2, 2^-1074, .Machine$double.xmax, 2^53, 0x1.52d02c7e14af6p+76, NA)),
     c("0.30000000000000004", "5e-324", "1.7976931348623157e+308", "9007199254740992", "1e+23", "NA")
   )
-  ends <- tch_bitwise_left_shift(tensor(1L, "int64"), 63L) - tensor(0:1)
+  ends <- tch_sub(tch_bitwise_left_shift(tensor(1L, "int64"), 63L), 0:1)
   expect_identical(written(ends), c("-9223372036854775808", "9223372036854775807"))
   from_numpy <- as.double(readLines(python_file("float16-digits.txt")))
   expect_equal(as.double(written(tensor(from_numpy, "float16"))), from_numpy, tolerance = 1e-14)

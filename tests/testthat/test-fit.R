@@ -239,7 +239,7 @@ test_that("bad input is refused before the model changes", {
   y <- iris$Species
   refused(x, y[-1], cause = "shape", says = "150, 149")
   refused(replace(x, 9, NA), y, cause = "value", says = "`x` has `NA`")
-  refused(replace(x, 9, 1e300), y, cause = "value", says = "too large")
+  refused(replace(x, 9, 1e300), y, cause = "value", says = "Use float64")
   refused(x, replace(y, 9, NA), cause = "value", says = "`y` has NA at 9")
   refused(x, NULL, cause = "argument", says = "Give `x` and `y`")
   refused(x, y, validation = list(x, rep("rose", 150)), cause = "value", says = "rose")

@@ -89,7 +89,7 @@ test_that("sparse tensors are compared by their entries", {
   expect_match(all.equal(x, 2 * x), "difference: 1")
   expect_match(all.equal(x, 1), "lengths")
   expect_true(tch_equal(sparse(diag(2) / 3), diag(2) / 3))
-  expect_fails(sparse(diag(2)) * c(1, Inf), "unsupported", "dense")
+  expect_fails(sparse(diag(2)) * t(c(1, Inf)), "unsupported", "dense")
 })
 
 test_that("arithmetic, sums and selections agree with dense ones", {
@@ -97,7 +97,7 @@ test_that("arithmetic, sums and selections agree with dense ones", {
   stay_sparse <- alist(
     x + y, x - y, x * y, x + x, tch_add(x, y, alpha = 2), tch_maximum(x, y), x != y, -x, x * 2.5,
     3L * x, x / 4, x^2, abs(x), tanh(x), x > 0, x$relu(), x$clamp(-1, 2), x$double(), x * dense,
-    dense * x, x * dense[1, ], x / (abs(dense[, 1, drop = FALSE]) + 1), x * sum(dense), x * (1:5),
+    dense * x, x * dense[1, ], x / (abs(dense[, 1, drop = FALSE]) + 1), x * sum(dense), x * t(1:5),
     t(x), t(x) * t(y), t(t(x) * 2) + y, x$t(), x$sum(1), x$sum(-1, TRUE), x$mean(2), t(x)$sum(1),
     x[2:4, ], x[, c(5, 1, 1)], x[c(6, 1, 6), -2], x[3, ], x[, 2, drop = FALSE], x[c(TRUE, FALSE), ],
     x[0, ], x[, ], t(x)[2, ], x[dense[, 1] > 0, ], x$index_select(2, c(2, 2, 4)), x$select(2, -1),

@@ -1,7 +1,7 @@
 each(a = c(x, v, cube, none), each(z = c(right, v, stack$sum(1)), tch_matmul(a, z)))
 each(a = c(x, v, cube), tch_matmul(a, stack))
 each(dtype = c("float16", "float64", "uint8", "int8", "int16", "int32", "int64"), {
-  tch_mm(u$to(dtype), tch_abs(right * 2)$to(dtype))
+  tch_mm((u %% 128L)$to(dtype), tch_abs(right * 2)$to(dtype))
 })
 tch_bmm(cube, stack)
 tch_mv(x, v)

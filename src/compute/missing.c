@@ -1,0 +1,37 @@
+#include "compute/missing.h"
+
+#include "compute/cast.h"
+#include "compute/complex.h"
+#include "compute/elementwise.h"
+#include "compute/reduce.h"
+#include "core/launch.h"
+
+static ct_tensor *is_na(ct_tensor *x) {
+  if (ct_is_complex(x->dtype))
+    return ct_binary(CT_OP_logical_or, ct_unary(CT_OP_r_isna, ct_re(x)),
+                     ct_unary(CT_OP_r_isna, ct_im(x)));
+  return ct_unary(CT_OP_r_isna, x);
+}
+
+ct_tensor *ct_look_for_na(ct_tensor *x) {
+  if (!x || !ct_is_inexact(x->dtype))
+    return x;
+  ct_scope scope = ct_scope_open();
+  bool found = false, has_looked = ct_any_true(is_na(x), &found);
+  ct_scope_close(scope);
+  ct_buffer_of(x)->may_hold_na = found;
+  return has_looked ? x : NULL;
+}
+
+bool ct_check_no_na(ct_tensor *x, const char *name, const char *problem) {
+  if (!ct_may_hold_na(x))
+    return true;
+  if (!(x = ct_typed(x)) || !ct_refuse(x, is_na(x), CT_ERROR_VALUE, name, problem))
+    return false;
+  // The next comparison need not look again, unless a tape has to see that it does.
+  ct_buffer *buffer = ct_buffer_of(x);
+  if (!ct_is_taping && !buffer->is_pinned && ct_is_dense_in(x, ct_order_like(x)) &&
+      ct_numel(x) * ct_dtype_size(x->dtype) == buffer->bytes)
+    buffer->may_hold_na = false;
+  return true;
+}

@@ -1,0 +1,115 @@
+#include "compute/range.h"
+
+#include <math.h>
+
+#include "core/expr.h"
+#include "core/launch.h"
+#include "cpu/glance.h"
+
+// Past 2^53 doubles round, so the bounds move outwards by more than they can have lost.
+static ct_range between(double low, double high) {
+  return (ct_range){fabs(low) < 0x1p53 ? low : low - fabs(low) * 0x1p-50,
+                    fabs(high) < 0x1p53 ? high : high + fabs(high) * 0x1p-50};
+}
+
+static ct_range overlap(ct_range a, ct_range b) {
+  return (ct_range){fmax(a.low, b.low), fmin(a.high, b.high)};
+}
+
+static double magnitude(ct_range range) {
+  return fmax(-range.low, range.high);
+}
+
+ct_range ct_range_of_dtype(ct_dtype dtype) {
+  return (ct_range){(double)ct_dtypes[dtype].min, (double)ct_dtypes[dtype].max};
+}
+
+static ct_range measure_once(const ct_tensor *x) {
+  ct_buffer *buffer = ct_buffer_of(x);
+  if (buffer->range_source != CT_RANGE_MEASURED) {
+    ct_range found = ct_bounds_of(buffer->data, x->dtype, buffer->bytes / ct_dtype_size(x->dtype));
+    buffer->range = buffer->range_source ? overlap(buffer->range, found) : found;
+    buffer->range_source = CT_RANGE_MEASURED;
+  }
+  return buffer->range;
+}
+
+// A pass over a buffer does not pay for a small part of it.
+static bool is_worth_measuring(const ct_tensor *x) {
+  const ct_buffer *buffer = ct_buffer_of(x);
+  return buffer->device == &ct_cpu && buffer->bytes > 0 &&
+         buffer->bytes <= ct_max(4 * ct_numel(x) * ct_dtype_size(x->dtype), 1024);
+}
+
+// The bound leaves room, so that later inputs keep it too. Products of two such bounds fit.
+static ct_range assume_for_input(const ct_tensor *x) {
+  static const double bounds[] = {0x1p7 - 1, 0x1p15 - 1, 0x1p23, 0x1p30 - 1, 0x1p46, 0x1p61};
+  double found = magnitude(measure_once(x));
+  for (size_t i = ct_dtype_size(x->dtype) > 2; i < sizeof bounds / sizeof *bounds; i++) {
+    if (found <= bounds[i] && bounds[i] < ct_dtypes[x->dtype].largest) {
+      ct_active_recorder->assume_bound(x, bounds[i]);
+      return (ct_range){-bounds[i], bounds[i]};
+    }
+  }
+  return ct_range_of_dtype(x->dtype);
+}
+
+bool ct_is_within_bound(const ct_tensor *x, double bound) {
+  return magnitude(measure_once(x)) <= bound;
+}
+
+ct_range ct_range_of(ct_tensor *x, bool may_measure) {
+  if (x->is_scalar) {
+    double value = ct_load_double(ct_data(x), x->dtype);
+    return between(value, value);
+  }
+  const ct_buffer *buffer = ct_buffer_of(x);
+  const ct_range widest = ct_range_of_dtype(x->dtype);
+  if (buffer->is_pinned || x->dtype == CT_BOOL)
+    return widest;
+  may_measure = may_measure && is_worth_measuring(x);
+  if (ct_varies(x) && ct_active_recorder->is_input(x))
+    return may_measure ? overlap(widest, assume_for_input(x)) : widest;
+  // A tape must not come to rely on what was measured while it was suspended.
+  may_measure = may_measure && (!ct_is_taping || (ct_recorder_now() && !ct_varies(x)));
+  if (may_measure && ct_eval(x))
+    return measure_once(x);
+  return buffer->range_source ? buffer->range : widest;
+}
+
+void ct_note_range(ct_tensor *x, ct_range range) {
+  ct_buffer_of(x)->range = overlap(range, ct_range_of_dtype(x->dtype));
+  ct_buffer_of(x)->range_source = CT_RANGE_DERIVED;
+}
+
+bool ct_is_known_within(ct_tensor *x, ct_range limits) {
+  return ct_range_is_within(ct_range_of(x, false), limits) ||
+         ct_range_is_within(ct_range_of(x, true), limits);
+}
+
+// Up to `largest` in size, and negative only if `a` can be.
+static ct_range signed_like(ct_range a, double largest) {
+  return between(a.low < 0 ? -largest : 0, largest);
+}
+
+ct_range ct_range_after(ct_op op, ct_range a, ct_range b) {
+  switch (op) {
+  case CT_OP_add: return between(a.low + b.low, a.high + b.high);
+  case CT_OP_sub: return between(a.low - b.high, a.high - b.low);
+  case CT_OP_mul: {
+    double p[] = {a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high};
+    return between(fmin(fmin(p[0], p[1]), fmin(p[2], p[3])),
+                   fmax(fmax(p[0], p[1]), fmax(p[2], p[3])));
+  }
+  case CT_OP_neg: return between(-a.high, -a.low);
+  case CT_OP_abs: return between(0, magnitude(a));
+  case CT_OP_remainder: return between(fmin(b.low + 1, 0), fmax(b.high - 1, 0));
+  case CT_OP_r_floor_divide:
+    return b.low < 0 ? between(-magnitude(a), magnitude(a))
+                     : (ct_range){fmin(a.low, 0), fmax(a.high, 0)};
+  case CT_OP_r_pow: return signed_like(a, ceil(pow(fmax(magnitude(a), 1), fmax(b.high, 0))));
+  case CT_OP_r_round:
+  case CT_OP_signif: return signed_like(a, 2 * magnitude(a));
+  default: return (ct_range){-INFINITY, INFINITY};
+  }
+}

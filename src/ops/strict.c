@@ -1,0 +1,159 @@
+// R's operators and totals, where those of PyTorch would give a wrong value in silence: integer
+// overflow is an error, and so is an NA in a comparison.
+#include <math.h>
+#include <stdio.h>
+
+#include "compute/cast.h"
+#include "compute/elementwise.h"
+#include "compute/missing.h"
+#include "compute/range.h"
+#include "ops/ops.h"
+
+static bool is_integer(const ct_tensor *x) {
+  return ct_dtypes[x->dtype].kind == CT_KIND_INTEGER;
+}
+
+static ct_tensor *as_double(ct_tensor *x) {
+  return ag_cast(x, CT_FLOAT64);
+}
+
+// `estimate` is the same result in float64. An integer that has wrapped is at least 2^bits away
+// from it, and one that has not is much nearer.
+static bool check_not_wrapped(ct_tensor *result, ct_tensor *estimate) {
+  const ct_dtype dtype = result->dtype;
+  ct_tensor *gap = ct_unary(CT_OP_abs, ct_binary(CT_OP_sub, estimate, as_double(result)));
+  char problem[192];
+  snprintf(problem, sizeof problem,
+           "which overflows %s.\nConvert first with %s`$double()`, or use `tch_add()` and its "
+           "kin, which wrap.",
+           ct_dtype_name(dtype), dtype == CT_INT64 ? "" : "`$long()` or ");
+  return ct_refuse(estimate, ct_binary(CT_OP_gt, gap, ct_scalar(ct_dtypes[dtype].largest / 2)),
+                   CT_ERROR_VALUE, "The result", problem);
+}
+
+// Whether bounds show that `result` holds any sum of up to `terms` values of `op`. For a unary one
+// `b` is NULL, and CT_OP_COUNT stands for `a` itself. Either way the result is given those bounds.
+static bool is_known_to_fit(ct_tensor *result, ct_op op, ct_tensor *a, ct_tensor *b,
+                            int64_t terms) {
+  ct_range range = {0, 0};
+  bool fits = ct_numel(result) == 0;
+  for (int may_measure = 0; !fits && may_measure < 2; may_measure++) {
+    range = ct_range_of(a, may_measure);
+    if (op != CT_OP_COUNT)
+      range = ct_range_after(op, range, b ? ct_range_of(b, may_measure) : range);
+    if (terms != 1)
+      range = ct_range_after(CT_OP_mul, range, (ct_range){0, (double)terms});
+    fits = ct_range_is_within(range, ct_range_of_dtype(result->dtype));
+  }
+  ct_note_range(result, range);
+  return fits;
+}
+
+// A scalar takes the precision of the other operand by itself.
+static ct_tensor *widen(ct_tensor *x, ct_dtype dtype) {
+  return x && x->is_scalar ? x : ct_cast(x, dtype);
+}
+
+static ct_tensor *estimate_of(ct_op op, ct_tensor *a, ct_tensor *b) {
+  // A remainder needs every digit of its operands, and int64 always holds it.
+  if (op == CT_OP_remainder)
+    return as_double(ct_binary(op, widen(a, CT_INT64), widen(b, CT_INT64)));
+  return ct_binary(op, widen(a, CT_FLOAT64), widen(b, CT_FLOAT64));
+}
+
+typedef struct {
+  ct_op op;
+  ct_tensor *const *operands;
+  ct_tensor *result;
+} application;
+
+static ct_tensor *check_application(ct_invocation *call) {
+  static const char problem[] =
+      "and a logical tensor has no NA.\nLeave it out with `is.na()` or `na.omit()`, or use "
+      "`tch_lt()` and its kin, which treat it as NaN.";
+  const application *made = call->arguments;
+  ct_tensor *a = made->operands[0], *b = ct_ops[made->op].arity > 1 ? made->operands[1] : NULL;
+  bool passes = is_integer(made->result)
+                    ? is_known_to_fit(made->result, made->op, a, b, 1) ||
+                          check_not_wrapped(made->result, estimate_of(made->op, a, b))
+                    : ct_check_no_na(a, "The left side", problem) &&
+                          ct_check_no_na(b, "The right side", problem);
+  return passes ? made->result : NULL;
+}
+
+ct_tensor *ag_apply_strictly(ct_op op, ct_tensor *const *operands) {
+  static const ct_operation operation = {"strict", .forward = check_application};
+  ct_tensor *result = ag_apply(op, operands);
+  if (!result || ct_numel(result) == 0)
+    return result;
+  bool may_meet_na = ct_ops[op].rule == CT_RULE_COMPARE && ct_any_may_hold_na(operands, 2);
+  return may_meet_na || is_integer(result)
+             ? ct_run(&operation, &(application){op, operands, result}, 0, NULL)
+             : result;
+}
+
+ct_tensor *ag_matmul_strictly(ct_tensor *a, ct_tensor *b) {
+  ct_tensor *result = ag_matmul(a, b);
+  return !result || !is_integer(result) ||
+                 is_known_to_fit(result, CT_OP_mul, a, b, a->shape.size[a->shape.ndim - 1]) ||
+                 check_not_wrapped(result, ag_matmul(as_double(a), as_double(b)))
+             ? result
+             : NULL;
+}
+
+// `total` sums the elements of `x`, all of them or the first few.
+static ct_tensor *checked_total(ct_tensor *x, ct_tensor *(*total)(ct_tensor *x)) {
+  ct_tensor *result = total(x);
+  return !result || !is_integer(result) ||
+                 is_known_to_fit(result, CT_OP_COUNT, x, NULL, ct_numel(x)) ||
+                 check_not_wrapped(result, total(as_double(x)))
+             ? result
+             : NULL;
+}
+
+static ct_tensor *sum_all(ct_tensor *x) {
+  return x ? ag_sum(x, ct_all_dims(&x->shape), false, CT_AUTO) : NULL;
+}
+
+static ct_tensor *r_sum(ct_invocation *call) {
+  return checked_total(call->inputs[0], sum_all);
+}
+
+CT_OPERATION(r_sum, .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, x)), .flags = CT_TAKES_COMPLEX,
+             .forward = r_sum);
+
+static ct_tensor *sum_along_vector(ct_tensor *x) {
+  return ag_cumsum(x, 0);
+}
+
+static ct_tensor *r_cumsum(ct_invocation *call) {
+  return checked_total(call->inputs[0], sum_along_vector);
+}
+
+CT_OPERATION(r_cumsum, .parameters = CT_PARAMETERS(CT_INPUT(TARGET, x)), .flags = CT_TAKES_COMPLEX,
+             .forward = r_cumsum);
+
+// For a product that was made elsewhere, as that of a sparse tensor is.
+static ct_tensor *unwrapped(ct_invocation *call) {
+  return check_not_wrapped(call->inputs[0], call->inputs[1]) ? call->inputs[0] : NULL;
+}
+
+CT_OPERATION(unwrapped,
+             .parameters = CT_PARAMETERS(CT_INPUT(TARGET, result), CT_INPUT(TARGET, estimate)),
+             .forward = unwrapped);
+
+typedef struct {
+  ct_tensor *x;
+  ct_dtype dtype;
+  const char *name;
+} narrowing;
+
+static ct_tensor *check_narrowing(ct_invocation *call) {
+  const narrowing *to = call->arguments;
+  return ct_check_narrowing(to->x, to->dtype, to->name) ? to->x : NULL;
+}
+
+bool ag_check_narrowing(ct_tensor *x, ct_dtype dtype, const char *name) {
+  static const ct_operation operation = {"narrowing", .forward = check_narrowing};
+  return ct_run(&operation, &(narrowing){x, dtype, name}, 0, NULL) != NULL;
+}
