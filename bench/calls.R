@@ -22,7 +22,28 @@ call_budget <- function(code, times = 2.5, reference = quote(a + b), name = "`a 
   })
 }
 
+# A compiled function writes one row, at a position that is a tensor, and reads it back.
+row_writer <- function(rows, column_major) {
+  cache <- if (column_major) t(tch_zeros(64, rows)) else tch_zeros(rows, 64)
+  at <- tensor(17L, "int64")
+  values <- tch_rand(1, 64)
+  write_row <- tch_compile(function(cache, at, values) {
+    cache$index_copy_(1, at, values)$index_select(1, at)
+  })
+  for (i in 1:4) stopifnot(tch_equal(write_row(cache, at, values), values))
+  function() write_row(cache, at, values)
+}
+
+row_budget <- function(order) {
+  name <- paste("a row written to a compiled function's", order, "input of 32,768 rows")
+  budget(paste0(name, ", against 2 times one of 32"), "us", function() {
+    writers <- lapply(c(large = 32768, small = 32), row_writer, order == "column-major")
+    pair(large(), small(), list2env(writers)) * c(1e6, 2e6)
+  })
+}
+
 call_budgets <- c(
+  lapply(c("row-major", "column-major"), row_budget),
   list(
     call_budget(quote(a + b), 1.5, quote(bare + bare), "a bare S3 dispatch and `.Call`"),
     budget("`%*%` of plain 2 x 2 matrices, against 3 times base R's", "us", function() {

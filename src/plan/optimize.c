@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "plan/undo.h"
+
 bool ct_is_sole_writer(const ct_tape *tape, const ct_launch *launch) {
   const ct_operand *operands = ct_operands_of(tape, launch);
   if (launch->kind > CT_LAUNCH_TRANSFER || (launch->writes > 1 && operands[1].slot >= 0))
@@ -130,22 +132,20 @@ bool ct_is_slot_copy(const ct_tape *tape, const ct_launch *launch) {
          ct_operand_fills_slot(tape, operands) && ct_operand_fills_slot(tape, operands + 1);
 }
 
-int32_t ct_start_of_tail(const ct_tape *tape, bool with_copies) {
+int32_t ct_start_of_tail(const ct_tape *tape) {
   int32_t at = (int32_t)tape->launches.count;
-  while (at > 0 && (tape->launches.at[at - 1].kind == CT_LAUNCH_UPDATE ||
-                    (with_copies && ct_is_slot_copy(tape, &tape->launches.at[at - 1]))))
+  while (at > 0 && tape->launches.at[at - 1].kind == CT_LAUNCH_UPDATE)
     at--;
   return at;
 }
 
 // A new copy of what is never used again can be that very memory. This makes a loop of `x[i] <- v`
-// linear, and lets an optimizer step change a parameter that was shared when it was recorded.
+// linear, and lets a plan write in place to an input that was shared when it was recorded.
 static bool drop_copies(ct_tape *tape) {
   bool *is_used = ct_workspace(tape->slots.count + 1, sizeof *is_used);
   if (!is_used)
     return false;
   memset(is_used, 0, (size_t)tape->slots.count * sizeof *is_used);
-  int32_t tail = ct_start_of_tail(tape, true);
   for (int32_t at = 0; at < tape->launches.count; at++) {
     ct_launch *launch = &tape->launches.at[at];
     resolve_aliases(tape, launch);
@@ -153,7 +153,7 @@ static bool drop_copies(ct_tape *tape) {
     if (ct_is_slot_copy(tape, launch) && !is_used[operands[0].slot]) {
       const ct_slot *to = &tape->slots.at[operands[0].slot],
                     *from = &tape->slots.at[operands[1].slot];
-      bool is_own = from->kind == CT_SLOT_INPUT && to->input == from->input && at >= tail;
+      bool is_own = from->kind == CT_SLOT_INPUT && to->input == from->input;
       if (to->kind == CT_SLOT_TEMPORARY && (from->kind == CT_SLOT_TEMPORARY || is_own) &&
           from->last_use == at && !from->is_kept) {
         if (!is_own)
@@ -167,36 +167,6 @@ static bool drop_copies(ct_tape *tape) {
         is_used[operands[i].slot] = true;
     }
   }
-  return true;
-}
-
-// A run can fail until its last optimizer steps, and must then have changed nothing. So an input
-// that is written before those is first copied, and takes the copy when the run has succeeded.
-static bool spare_inputs(ct_tape *tape) {
-  int32_t tail = ct_start_of_tail(tape, false);
-  int64_t recorded = tape->launches.count;
-  for (int32_t at = 0; at < tail; at++) {
-    for (int i = 0; i < tape->launches.at[at].writes; i++) {
-      ct_operand operand = ct_operands_of(tape, &tape->launches.at[at])[i];
-      if (operand.slot < 0 || tape->slots.at[operand.slot].kind != CT_SLOT_INPUT)
-        continue;
-      ct_slot was = tape->slots.at[operand.slot];
-      int32_t source = ct_add_slot(tape, CT_SLOT_INPUT, was.device, was.bytes);
-      if (source < 0 || !ct_add_slot_copy(tape, operand.slot, source, operand.dtype))
-        return false;
-      tape->slots.at[source].input = was.input;
-      tape->slots.at[operand.slot].kind = CT_SLOT_TEMPORARY;
-    }
-  }
-  int64_t added = tape->launches.count - recorded;
-  if (added == 0)
-    return true;
-  ct_launch *all = tape->launches.at, *copies = ct_workspace(added, sizeof *copies);
-  if (!copies)
-    return false;
-  memcpy(copies, all + recorded, (size_t)added * sizeof *all);
-  memmove(all + added, all, (size_t)recorded * sizeof *all);
-  memcpy(all, copies, (size_t)added * sizeof *all);
   return true;
 }
 
@@ -237,5 +207,5 @@ static bool fold_activations(ct_tape *tape) {
 bool ct_optimize_tape(ct_tape *tape) {
   return drop_dead(tape) && share_repeats(tape) && drop_dead(tape) && ct_fuse_tape(tape) &&
          drop_dead(tape) && fold_activations(tape) && drop_copies(tape) && drop_dead(tape) &&
-         spare_inputs(tape) && ct_shrink_copies(tape) && drop_dead(tape);
+         ct_protect_inputs(tape) && ct_shrink_copies(tape) && drop_dead(tape);
 }

@@ -5,7 +5,7 @@
 #include "plan/tape.h"
 
 // The slots that outlast a run are marked as kept. One of them may become the alias of another.
-// Afterwards no input is written, but by the optimizer steps that end the tape.
+// Afterwards no input is written, but by logged launches and the last optimizer steps.
 bool ct_optimize_tape(ct_tape *tape);
 
 // Puts maps into the programs that read them (plan/fuse.c). Uses must have been counted.
@@ -23,7 +23,7 @@ static inline int32_t ct_true_slot(const ct_tape *tape, int32_t slot) {
 bool ct_is_sole_writer(const ct_tape *tape, const ct_launch *launch);
 bool ct_is_slot_copy(const ct_tape *tape, const ct_launch *launch);
 
-// Where the optimizer steps that end the tape start, perhaps with the copies between them.
-int32_t ct_start_of_tail(const ct_tape *tape, bool with_copies);
+// Where the optimizer steps that end the tape start.
+int32_t ct_start_of_tail(const ct_tape *tape);
 
 #endif

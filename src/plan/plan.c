@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "plan/optimize.h"
+#include "plan/undo.h"
 
 // Slots of one size class take over each other's memory, the last that was freed first, so that it
 // is still in the cache.
@@ -119,6 +120,7 @@ static bool lower(ct_replay_plan *plan) {
     return false;
   for (int64_t i = 0; i < plan->outcomes.count; i++)
     plan->outcomes.at[i].values.slot = ct_true_slot(tape, plan->outcomes.at[i].values.slot);
+  plan->bytes += plan->undo_bytes = ct_undo_bytes(tape);
   plan->steps = tape->launches.count;
   for (int64_t at = 0; at < tape->launches.count; at++) {
     const ct_launch *launch = &tape->launches.at[at];

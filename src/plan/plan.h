@@ -42,6 +42,7 @@ typedef struct {
     const ct_device *device;
     int64_t bytes;
   } arenas[CT_MOST_DEVICES];
+  int64_t undo_bytes;
   int64_t updates, steps, bytes, runs;
 } ct_replay_plan;
 

@@ -1,5 +1,6 @@
-// A run of a plan. All that can fail comes first, and writes only to the plan's own memory. The
-// optimizer steps that end the tape, and the changes to the inputs, come last.
+// A run of a plan. All that can fail comes first, and writes only to the plan's own memory or with
+// an undo log. The optimizer steps that end the tape, and the other changes to the inputs, come
+// last.
 #include <string.h>
 
 #include "compute/layout.h"
@@ -8,6 +9,7 @@
 #include "ops/ops.h"
 #include "plan/optimize.h"
 #include "plan/plan.h"
+#include "plan/undo.h"
 
 enum { LAUNCHES_BETWEEN_LOOKS = 128 };
 
@@ -17,6 +19,7 @@ typedef struct {
   const ct_update *updates;
   ct_tensor **tensors; // one for each outcome
   ct_tensor **values;  // for each input, what it is to adopt
+  ct_undo_log *log;
 } run;
 
 bool ct_plan_fits(const ct_replay_plan *plan, const ct_inputs *inputs) {
@@ -156,8 +159,11 @@ static bool run_launches(const run *r, int64_t first, int64_t end) {
     bool is_due = at % LAUNCHES_BETWEEN_LOOKS == LAUNCHES_BETWEEN_LOOKS - 1 ||
                   (at > 0 && launches[at].kind == launches[at - 1].kind &&
                    launches[at].kind == CT_LAUNCH_SCALARS);
-    if ((is_due && first == 0 && launches[at].kind != CT_LAUNCH_UPDATE && !ct_keep_going()) ||
-        !ct_run_launch(r->plan, &launches[at], r->updates))
+    if (is_due && first == 0 && launches[at].kind != CT_LAUNCH_UPDATE && !ct_keep_going())
+      return false;
+    if (launches[at].is_logged)
+      ct_log_overwritten(r->log, &r->plan->tape, &launches[at], r->plan->slot_data);
+    if (!ct_run_launch(r->plan, &launches[at], r->updates))
       return false;
   }
   return true;
@@ -186,10 +192,15 @@ static bool commit(const run *r) {
 static ct_tensor *replay(ct_invocation *call) {
   static ct_tensor done;
   const run *r = call->arguments;
-  const int64_t end = r->plan->tape.launches.count, tail = ct_start_of_tail(&r->plan->tape, false);
+  const int64_t end = r->plan->tape.launches.count, tail = ct_start_of_tail(&r->plan->tape);
+  if (r->plan->undo_bytes > 0 &&
+      !(r->log->start = r->log->end = ct_scratch(r->plan->undo_bytes, 1)))
+    return NULL;
   bool succeeded = keeps_bounds(r) && bind_slots(r) && run_launches(r, 0, tail) &&
                    make_tensors(r) && make_views_and_histories(r) && run_launches(r, tail, end) &&
                    commit(r);
+  if (!succeeded)
+    ct_undo(r->log);
   return succeeded ? &done : NULL;
 }
 
@@ -198,7 +209,12 @@ bool ct_replay(ct_replay_plan *plan, const ct_inputs *inputs, const ct_update *u
   static const ct_operation operation = {"replay", .forward = replay};
   ct_scope scope = ct_scope_open();
   ct_tensor **tensors = ct_workspace(2 * plan->outcomes.count + 1, sizeof(ct_tensor *));
-  run r = {plan, inputs, updates, tensors, tensors ? tensors + plan->outcomes.count : NULL};
+  run r = {plan,
+           inputs,
+           updates,
+           tensors,
+           tensors ? tensors + plan->outcomes.count : NULL,
+           &(ct_undo_log){0}};
   plan->is_running = true;
   bool succeeded = tensors && ct_run(&operation, &r, 0, NULL);
   plan->is_running = false;

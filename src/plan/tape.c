@@ -53,7 +53,7 @@ bool ct_is_tiny(const ct_tape *tape, const ct_launch *launch) {
                   ct_options_of(tape, launch)->reduction.divisor == 1 &&
                   ct_operand_numel(tape, first) == 1;
   return (launch->kind == CT_LAUNCH_MAP || launch->kind == CT_LAUNCH_CHECK || is_total) &&
-         tape->slots.at[first->slot].device == &ct_cpu &&
+         !launch->is_logged && tape->slots.at[first->slot].device == &ct_cpu &&
          ct_operand_numel(tape, is_total ? first + 2 : first) <= CT_TINY;
 }
 

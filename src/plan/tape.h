@@ -112,6 +112,7 @@ typedef struct {
   uint8_t kind, writes, count; // its first operands are those that it writes
   uint8_t step_count;
   int32_t operands, steps; // where they start; for scalar code, its first and last instruction
+  bool is_logged;          // it writes an input, and must stay a launch of its own; see plan/undo.h
   int64_t options;         // their place in the tape's `numbers`, or -1
 } ct_launch;
 

@@ -262,6 +262,63 @@ test_that("a failed check leaves no write and no draw behind", {
   })
 })
 
+test_that("a few rows are written to a large input in place, and put back after a failed check", {
+  writes <- alist(
+    cache$index_copy_(1, at[1], row$view(1, 8)),
+    cache$index_add_(1, at[c(1, 1, 2)], tch_stack(list(row, row * 2, row * 3))),
+    cache$narrow(1, 3, 2)$mul_(row)$add_(1),
+    cache$select(1, 5)$narrow(1, 2, 3)$index_put_(list(at[2] %% 3L + 1L), sum(cache[5, ]) + row[1]),
+    for (k in 1:3) cache$select(1, k + 1)$select(1, 2)$add_(cache[k, 2] + row[k])
+  )
+  for (write in writes) for (is_transposed in c(FALSE, TRUE)) {
+    step <- function_of(c("cache", "at", "row"), bquote({
+      before <- cache[at, ] + cache[2:5, 2]$sum()
+      .(write)
+      totals <- list(before, cache$mv(row)[at], cache[2:5, 2] * 2)
+      if (row[1] > 0) totals else list(totals, cache$select(1, 7)$sub_(row) * 1)
+    }))
+    expect_as_plain(replays = 4, {
+      cache <- if (is_transposed) t(tch_rand(8, 1024)) else tch_rand(1024, 8)
+      f <- compile(step)
+      # The copy makes the cache shared, both while it is recorded and when it is replayed.
+      list(cache, times(10, {
+        if (i %in% c(2, 6)) kept <- cache$clone()
+        at <- tensor(c(i * 100, i), "int64")
+        list(f(cache, at, tch_rand(8) * if (i %% 4 == 0) -1 else 1), if (i > 1) kept)
+      }))
+    })
+  }
+})
+
+test_that("a replay that writes one row makes no copy, and a fault in it changes all or nothing", {
+  skip_if(test_device != "cpu")
+  scores <- tch_zeros(4096)
+  append_row <- function(cache, at, row) {
+    scores$copy_(tch_softmax(cache$index_add_(1, at, row)$mv(row[1, ]), 1))
+    NULL
+  }
+  cache <- tch_ones(4096, 64)
+  at <- tensor(9L, "int64")
+  row <- tch_ones(1, 64)
+  f <- tch_compile(append_row)
+  for (i in 1:3) {
+    kept <- cache$clone()
+    f(cache, at, row)
+  }
+  before <- .Call(C_allocated)
+  f(cache, at, row)
+  expect_lt(.Call(C_allocated) - before, 4096 * 64)
+  expect_identical(replays_of(f), 2)
+  expect_identical(unique(as.vector(kept[9, ])), 3)
+  for (is_interrupt in c(FALSE, if (.Platform$OS.type == "unix") TRUE)) for (countdown in 1:30) {
+    before <- cache[9, 1]$item()
+    .Call(C_inject_fault, is_interrupt, countdown)
+    result <- tryCatch(f(cache, at, row), error = identity, interrupt = identity)
+    .Call(C_inject_fault, is_interrupt, 0)
+    expect_identical(unique(as.vector(cache[9, ])), before + is.null(result))
+  }
+})
+
 test_that("masks and positions may change", {
   expect_as_plain(replays = 4, {
     f <- compile(function(x, at) {
