@@ -1,4 +1,4 @@
-# The cells of a CSV file whose layout is known, from fread() to a tensor.
+# The cells of a CSV file whose layout is known, from fread() to columns of numbers.
 
 # The spellings that fread() reads as values.
 logical_cells <- c("TRUE", "FALSE", "True", "False", "true", "false")
@@ -185,38 +185,4 @@ empty_rows <- function(csv, columns, skips) {
     )
   }
   c(rows[is_dropped], beyond)
-}
-
-natural_dtype <- function(columns) {
-  is_real <- function(x) if (is.object(x)) any(is_missing(x)) else is.double(x) || anyNA(x)
-  if (!is.null(Find(is_real, columns))) return(tch_get_default_dtype())
-  if (any(vapply(columns, is.object, NA))) return("int64")
-  if (all(vapply(columns, is.logical, NA))) "bool" else "int32"
-}
-
-as_matrix_tensor <- function(csv, columns, dtype, skips) {
-  empty <- empty_rows(csv, columns, skips)
-  rows <- seq_along(columns[[1]])
-  if (length(empty) > 0) rows <- rows[-empty]
-  columns <- lapply(columns, function(x) {
-    if (!is.null(attr(x, "cells"))) return(exact_integers(x[rows], attr(x, "cells")[rows]))
-    if (length(empty) > 0) structure(unclass(x)[rows], class = oldClass(x)) else x
-  })
-  if (is.null(dtype) && is_float_dtype(dtype <- natural_dtype(columns))) {
-    columns <- tryCatch(
-      Map(narrow_to, columns, dtype, paste("column", names(columns))),
-      ctensor_error_value = function(error) abort("file", conditionMessage(error))
-    )
-  }
-  tryCatch(.Call(C_from_columns, columns, dtype), ctensor_error_value = function(error) {
-    for (i in seq_along(columns)) {
-      values <- tensor(columns[[i]], "float64")
-      kept <- wrap_to(tch_nan_to_num(values)$clamp(-2^63, 2^63 - 1024)$long(), dtype)
-      for (at in utils::head(which(as.vector(tch_ne(kept, values))), 1)) {
-        problem <- paste0("which ", dtype, " cannot hold. Mend it, or give another `dtype`.")
-        refuse_cell(csv, rows[at], as.integer(names(columns)[i]), values[at]$item(), problem)
-      }
-    }
-    stop(error)
-  })
 }

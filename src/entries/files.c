@@ -9,6 +9,7 @@
 #include "core/scope.h"
 #include "io/payload.h"
 #include "io/text.h"
+#include "ops/ops.h"
 
 // A call of an R function with a piece of text or, if there is none, with a number.
 typedef struct {
@@ -134,9 +135,11 @@ SEXP call_parse_numbers(SEXP bytes, SEXP count, SEXP dtype, SEXP progress) {
                        ctr_dtype(dtype, CT_FLOAT64), progress_of(progress))));
 }
 
-// A matrix from a list of columns of one length, whose values `dtype` must hold.
-SEXP call_from_columns(SEXP columns, SEXP dtype) {
+// A matrix from a list of columns of one length, whose values `dtype` must hold. A float dtype
+// that the user has asked for may round any of them.
+SEXP call_from_columns(SEXP columns, SEXP dtype, SEXP is_implied) {
   ct_dtype wanted = ctr_dtype(dtype, CT_FLOAT64);
+  const bool is_narrowed = Rf_asLogical(is_implied) && ct_is_float(wanted);
   ct_tensor *out = NULL;
   for (R_xlen_t j = 0; j < XLENGTH(columns); j++) {
     SEXP column = VECTOR_ELT(columns, j);
@@ -145,8 +148,10 @@ SEXP call_from_columns(SEXP columns, SEXP dtype) {
                        XLENGTH(columns)}};
     out = out ? out : ctr_checked(ct_empty(&ct_cpu, wanted, &shape, ct_column_major(2)));
     ct_scope scope = ct_scope_open();
-    ctr_check(ct_store(ct_squeeze(ct_slice(out, 1, j, 1, 1), ct_dim_bit(1)),
-                       ctr_exact_tensor(column, wanted, "file")));
+    ct_tensor *given = ctr_try_unwrap(column);
+    ctr_check(!is_narrowed || !given || ag_check_narrowing(given, wanted, "file"));
+    ct_tensor *values = (is_narrowed ? ctr_tensor_like : ctr_exact_tensor)(column, wanted, "file");
+    ctr_check(ct_store(ct_squeeze(ct_slice(out, 1, j, 1, 1), ct_dim_bit(1)), values));
     ct_scope_close(scope);
   }
   return ctr_wrap(out);

@@ -106,7 +106,7 @@ HOST_ENTRY(read_payload, 6)
 HOST_ENTRY(write_payloads, 4)
 HOST_ENTRY(write_rows, 6)
 HOST_ENTRY(parse_numbers, 4)
-HOST_ENTRY(from_columns, 2)
+HOST_ENTRY(from_columns, 3)
 
 // settings.c
 ENTRY(dtype_table, 0)

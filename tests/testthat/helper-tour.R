@@ -89,7 +89,7 @@ tour <- alist(
   tch_read_npy(tch_write_npy(e, path)), readLines(tch_write_csv(v, path)),
   tch_read_safetensors(tch_write_safetensors(list(a = e$bfloat16()), path), widen = FALSE),
   tch_read_npz(tch_write_npz(list(a = e * 1i), path)),
-  .Call(C_from_columns, list(1:2, c(0.5, NA)), "float32"),
+  .Call(C_from_columns, list(1:2, c(0.5, NA)), "float32", TRUE),
   .Call(C_sync_path, tch_write_csv(v, path)),
   .Call(C_has_excel_error, tch_write_csv(v, path), 2),
   .Call(C_parse_numbers, charToRaw("1 2.5"), 2, "float32", NULL),

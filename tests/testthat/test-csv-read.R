@@ -152,9 +152,20 @@ test_that("no first row is lost to a guess", {
   )) {
     expect_values(read(text), rbind(1:2, 3:4))
   }
-  expect_fails(read("20240101,NA\n"), "file", "`column 1` has 20240101.*float64")
-  expect_fails(read("0.5,1e300\n"), "file", "`column 2` has 1e\\+300.*float64")
-  expect_values(read("20240101,1e300\n", "float32"), cbind(20240100, Inf))
+})
+
+test_that("float32 rounds no integer and overflows nowhere, unless it is asked for", {
+  cells <- c("20240101", "16777217.0", '" 16777217"', "9007199254740993", strrep("12", 15), "-1e39")
+  for (cell in cells) {
+    for (above in c("3", "", '"NA"')) {
+      text <- paste0("a,b\n0.5,", above, "\n1.5,", cell, "\n2.5,4\n")
+      expect_fails(read(text), "file", "Row 2 \\(line 3\\), column 2 \\(\"b\"\\).*float32.*float64")
+      value <- as.double(gsub('"', "", cell))
+      expect_equal(read(text, "float64")[2, 2]$item(), value)
+      expect_identical(read(text, "float32")[2, 2]$item(), tensor(value, "float32")$item())
+    }
+  }
+  expect_values(read("33554432,16777217.5,1.23e10\nNA,Inf,1\n")[, 1], c(2^25, NA), "float32")
 })
 
 test_that("an empty first cell loses no row and no column", {
