@@ -52,7 +52,7 @@ pins <- Sys.glob("tests/testthat/fixtures/release-*.tsv")
 breaks <- read.delim("tests/released/breaks.tsv", quote = "", colClasses = "character")
 news <- if (file.exists("NEWS.md")) paste(trimws(readLines("NEWS.md")), collapse = " ") else ""
 is_explained <- vapply(breaks$reason, grepl, NA, news, fixed = TRUE)
-problems <- sprintf("NEWS.md does not say \"%s\".", breaks$reason[!is_explained])
+problems <- sprintf("NEWS.md does not say \"%s\".", unique(breaks$reason[!is_explained]))
 
 for (commit in sub(".*-(.*)\\.tsv$", "\\1", pins)) {
   pages <- git("ls-tree", "-r", "--name-only", commit, "README.md", "man", "vignettes")
