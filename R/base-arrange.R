@@ -43,7 +43,12 @@ aperm.ctensor <- function(a, perm = NULL, resize = TRUE, ...) {
   if (ndim_of(a) < 2) named_like(result, a) else named_by(result, aperm, a, perm)
 }
 
-joinable <- function(values) as_operands(unname(values[!vapply(values, is.null, NA)]), "...")
+joinable <- function(values) {
+  values <- as_operands(unname(values[!vapply(values, is.null, NA)]), "...")
+  dtypes <- vapply(values, dtype_of, "")
+  if (all(dtypes == dtypes[1]) || !is_float_dtype(promoted(dtypes))) return(values)
+  lapply(values, narrow_to, promoted(dtypes), "...")
+}
 
 #' @rdname ctensor-arranging
 #' @export

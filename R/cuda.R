@@ -18,7 +18,9 @@
 #' * The tensors of one operation must be on one device. R values work beside any, and so do
 #'   subscripts and indices that are on the CPU. `$copy_()` crosses devices.
 #' * Work is queued, and R waits only when it needs a value, or in [tch_eval()]. Checking a
-#'   tensor of indices, or an integer divisor, needs one.
+#'   tensor of indices, or an integer divisor, needs one. So do R's operators on integers that could
+#'   overflow, and its comparisons of data that an `NA` has been near; [tch_add()] and [tch_lt()]
+#'   do not wait.
 #' * The first use of each expression compiles a kernel for it. Up to 256 MB of them are kept for
 #'   later sessions under `tools::R_user_dir("ctensor", "cache")`, which you may delete at any time.
 #' * Results can differ in their last bits, since sums go in another order and some functions are

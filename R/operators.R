@@ -31,7 +31,8 @@
 #'   except for `!=`, and [tch_lt()] and its kin treat `NA` so too.
 #' * `NA` or `NaN` in `&`, `|` and `!`.
 #' * An R value that the tensor's float dtype would make infinite, and a vector of R integers that
-#'   float32 would round.
+#'   float32 would round. The same goes for an integer tensor in `%%` or `%/%` with R's doubles, or
+#'   in `+` or `-` with a vector of them.
 #'
 #' No warning comes with a `NaN` result.
 #'

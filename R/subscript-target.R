@@ -7,7 +7,7 @@ refuse_subscript_target <- function() {
   call <- sys.call(frame)
   name <- name_called(call)
   if (!endsWith(name, "_") || name %in% c("squeeze_", "unsqueeze_", "detach_")) return()
-  caller <- sys.frame(sys.parents()[frame])
+  caller <- do.call(parent.frame, list(), envir = sys.frame(frame))
   if (!is_subscript_code(first_operand(call, sys.function(frame), caller), caller)) return()
   abort(
     "argument", "A subscript is a copy, so this change in place would be lost.\n",

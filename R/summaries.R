@@ -13,7 +13,7 @@
 #' @examples
 #' x <- tensor(c(1, NA, 3))
 #' mean(x, na.rm = TRUE)
-#' any(x > 2)
+#' any(na.omit(x) > 2)
 #' @name ctensor-summaries
 NULL
 

@@ -27,7 +27,9 @@ missing. cuFFT, cuSOLVER and cuDNN 9 are used if they are there.
 \item The tensors of one operation must be on one device. R values work beside any, and so do
 subscripts and indices that are on the CPU. \verb{$copy_()} crosses devices.
 \item Work is queued, and R waits only when it needs a value, or in \code{\link[=tch_eval]{tch_eval()}}. Checking a
-tensor of indices, or an integer divisor, needs one.
+tensor of indices, or an integer divisor, needs one. So do R's operators on integers that could
+overflow, and its comparisons of data that an \code{NA} has been near; \code{\link[=tch_add]{tch_add()}} and \code{\link[=tch_lt]{tch_lt()}}
+do not wait.
 \item The first use of each expression compiles a kernel for it. Up to 256 MB of them are kept for
 later sessions under \code{tools::R_user_dir("ctensor", "cache")}, which you may delete at any time.
 \item Results can differ in their last bits, since sums go in another order and some functions are

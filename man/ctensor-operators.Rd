@@ -76,7 +76,8 @@ These are errors:
 except for \code{!=}, and \code{\link[=tch_lt]{tch_lt()}} and its kin treat \code{NA} so too.
 \item \code{NA} or \code{NaN} in \code{&}, \code{|} and \code{!}.
 \item An R value that the tensor's float dtype would make infinite, and a vector of R integers that
-float32 would round.
+float32 would round. The same goes for an integer tensor in \code{\%\%} or \code{\%/\%} with R's doubles, or
+in \code{+} or \code{-} with a vector of them.
 }
 
 No warning comes with a \code{NaN} result.

@@ -31,5 +31,5 @@ It is an error if that cannot hold the result.
 \examples{
 x <- tensor(c(1, NA, 3))
 mean(x, na.rm = TRUE)
-any(x > 2)
+any(na.omit(x) > 2)
 }

@@ -40,7 +40,7 @@ affected <- list(
   always = c(
     "autograd", "compile", "elementwise", "function", "fusion", "gradients", "index", "join",
     "linalg", "matmul", "nn", "operators", "optim", "print", "programs", "reduce", "sort",
-    "subscript", "values", "view"
+    "strict", "subscript", "values", "view"
   )
 )
 

@@ -5,6 +5,7 @@
 #include "compute/elementwise.h"
 #include "compute/reduce.h"
 #include "core/launch.h"
+#include "cpu/glance.h"
 
 static ct_tensor *is_na(ct_tensor *x) {
   if (ct_is_complex(x->dtype))
@@ -14,10 +15,12 @@ static ct_tensor *is_na(ct_tensor *x) {
 }
 
 ct_tensor *ct_look_for_na(ct_tensor *x) {
-  if (!x || !ct_is_inexact(x->dtype))
+  if (!x || !ct_is_inexact(x->dtype) || ct_numel(x) == 0)
     return x;
+  const ct_dtype part = ct_real_of(x->dtype);
+  bool found = ct_has_nonfinite(ct_data(x), part, ct_buffer_of(x)->bytes / ct_dtype_size(part));
   ct_scope scope = ct_scope_open();
-  bool found = false, has_looked = ct_any_true(is_na(x), &found);
+  bool has_looked = !found || ct_any_true(is_na(x), &found);
   ct_scope_close(scope);
   ct_buffer_of(x)->may_hold_na = found;
   return has_looked ? x : NULL;

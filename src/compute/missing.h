@@ -24,8 +24,8 @@ static inline void ct_note_na(ct_tensor *const *tensors, int count) {
   }
 }
 
-// Sets the note by the values of `x`, which have come from outside and fill its buffer. Returns
-// `x`.
+// Sets the note by the values of `x`, which have come from outside and fill its buffer in host
+// memory. Returns `x`.
 ct_tensor *ct_look_for_na(ct_tensor *x);
 // Fails if `x` has an NA, as ct_refuse() does.
 bool ct_check_no_na(ct_tensor *x, const char *name, const char *problem);

@@ -12,6 +12,10 @@ static ct_range between(double low, double high) {
                     fabs(high) < 0x1p53 ? high : high + fabs(high) * 0x1p-50};
 }
 
+static ct_range exactly(double value) {
+  return between(value, value);
+}
+
 static ct_range overlap(ct_range a, ct_range b) {
   return (ct_range){fmax(a.low, b.low), fmin(a.high, b.high)};
 }
@@ -24,14 +28,37 @@ ct_range ct_range_of_dtype(ct_dtype dtype) {
   return (ct_range){(double)ct_dtypes[dtype].min, (double)ct_dtypes[dtype].max};
 }
 
-static ct_range measure_once(const ct_tensor *x) {
-  ct_buffer *buffer = ct_buffer_of(x);
+static ct_range measure_once(ct_buffer *buffer, ct_dtype dtype) {
   if (buffer->range_source != CT_RANGE_MEASURED) {
-    ct_range found = ct_bounds_of(buffer->data, x->dtype, buffer->bytes / ct_dtype_size(x->dtype));
+    ct_range found = ct_bounds_of(buffer->data, dtype, buffer->bytes / ct_dtype_size(dtype));
     buffer->range = buffer->range_source ? overlap(buffer->range, found) : found;
     buffer->range_source = CT_RANGE_MEASURED;
   }
   return buffer->range;
+}
+
+// A pending result is bounded through what it reads, since to measure it would end its fusion.
+static ct_range range_of_program(const ct_program *program) {
+  ct_range ranges[CT_MAX_STEPS] = {{0, 0}};
+  for (int i = 0; i < program->length; i++) {
+    const ct_step *step = &program->steps[i];
+    ct_range range = {-INFINITY, INFINITY};
+    if (ct_is_float(step->dtype)) {
+      ranges[i] = range;
+      continue;
+    }
+    if (step->kind == CT_STEP_LOAD)
+      range = measure_once((ct_buffer *)step->buffer, step->dtype);
+    else if (step->kind == CT_STEP_CONSTANT)
+      range = exactly(ct_load_double(&step->constant, step->dtype));
+    else if (step->kind == CT_STEP_CAST)
+      range = ranges[step->args[0]];
+    else if (step->kind == CT_STEP_APPLY && step->dtype != CT_BOOL)
+      range = ct_range_after(step->op, ranges[step->args[0]], ranges[step->args[step->arity - 1]]);
+    const ct_range held = ct_range_of_dtype(step->dtype);
+    ranges[i] = ct_range_is_within(range, held) ? range : held;
+  }
+  return ranges[program->length - 1];
 }
 
 // A pass over a buffer does not pay for a small part of it.
@@ -44,7 +71,7 @@ static bool is_worth_measuring(const ct_tensor *x) {
 // The bound leaves room, so that later inputs keep it too. Products of two such bounds fit.
 static ct_range assume_for_input(const ct_tensor *x) {
   static const double bounds[] = {0x1p7 - 1, 0x1p15 - 1, 0x1p23, 0x1p30 - 1, 0x1p46, 0x1p61};
-  double found = magnitude(measure_once(x));
+  double found = magnitude(measure_once(ct_buffer_of(x), x->dtype));
   for (size_t i = ct_dtype_size(x->dtype) > 2; i < sizeof bounds / sizeof *bounds; i++) {
     if (found <= bounds[i] && bounds[i] < ct_dtypes[x->dtype].largest) {
       ct_active_recorder->assume_bound(x, bounds[i]);
@@ -55,14 +82,12 @@ static ct_range assume_for_input(const ct_tensor *x) {
 }
 
 bool ct_is_within_bound(const ct_tensor *x, double bound) {
-  return magnitude(measure_once(x)) <= bound;
+  return magnitude(measure_once(ct_buffer_of(x), x->dtype)) <= bound;
 }
 
 ct_range ct_range_of(ct_tensor *x, bool may_measure) {
-  if (x->is_scalar) {
-    double value = ct_load_double(ct_data(x), x->dtype);
-    return between(value, value);
-  }
+  if (x->is_scalar)
+    return exactly(ct_load_double(ct_data(x), x->dtype));
   const ct_buffer *buffer = ct_buffer_of(x);
   const ct_range widest = ct_range_of_dtype(x->dtype);
   if (buffer->is_pinned || x->dtype == CT_BOOL)
@@ -72,9 +97,13 @@ ct_range ct_range_of(ct_tensor *x, bool may_measure) {
     return may_measure ? overlap(widest, assume_for_input(x)) : widest;
   // A tape must not come to rely on what was measured while it was suspended.
   may_measure = may_measure && (!ct_is_taping || (ct_recorder_now() && !ct_varies(x)));
-  if (may_measure && ct_eval(x))
-    return measure_once(x);
-  return buffer->range_source ? buffer->range : widest;
+  const ct_range known = buffer->range_source ? buffer->range : widest;
+  if (may_measure && ct_is_whole_expression(x)) {
+    ct_program program;
+    ct_compile(&program, x, x->dtype);
+    return overlap(known, range_of_program(&program));
+  }
+  return may_measure && ct_eval(x) ? measure_once(ct_buffer_of(x), x->dtype) : known;
 }
 
 void ct_note_range(ct_tensor *x, ct_range range) {

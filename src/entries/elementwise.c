@@ -154,6 +154,20 @@ static bool may_recycle(const ct_shape *vector, const ct_shape *array, bool are_
          (!are_tensors || ct_shape_equal(array, &(ct_shape){2, {vector->size[0], 1}}));
 }
 
+// Beside R's doubles an integer tensor becomes the default float. That may cost it only as many
+// digits as any result loses, but a remainder or a difference can consist of just those digits.
+static void check_integers_kept(ct_op op, ct_tensor *const *operands, const SEXP *values,
+                                const char *const *args) {
+  for (int i = 0; i < 2; i++) {
+    const ct_tensor *other = operands[1 - i];
+    bool needs_all_digits = op == CT_OP_remainder || op == CT_OP_r_floor_divide ||
+                            ((op == CT_OP_add || op == CT_OP_sub) && !other->is_scalar);
+    if (needs_all_digits && !ct_is_inexact(operands[i]->dtype) && ct_is_float(other->dtype) &&
+        !ct_is_whole_scalar(other) && !ctr_is_tensor(values[1 - i]))
+      ctr_check(ag_check_narrowing(operands[i], ct_default_float(), ct_quoted(args[i]).text));
+  }
+}
+
 SEXP call_operator(SEXP symbol, SEXP left, SEXP right) {
   static const char *const args[] = {"e1", "e2"};
   const SEXP values[] = {left, right};
@@ -168,6 +182,7 @@ SEXP call_operator(SEXP symbol, SEXP left, SEXP right) {
     UNPROTECT(1);
   }
   fit_huge_numbers(op, operands, args);
+  check_integers_kept(op, operands, values, args);
   bool is_plain = ct_ops[op].rule == CT_RULE_COMPARE;
   for (int i = 0; i < 2; i++) {
     is_plain = is_plain && (operands[i]->shape.ndim == 0 || !ctr_is_tensor(values[i]));

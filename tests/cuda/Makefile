@@ -40,7 +40,7 @@ test: declarations tables kernels $(OUT)/bench
 # only kernels of the kinds that the check covers, and are left to `make check-all` for their time.
 TOPICS = autograd compile complex cuda fft fit images index linalg matmul nn optim random reduce sort
 ifdef EVERY_TOPIC
-TOPICS += base-verbs distributions einsum elementwise function join operators stats subscript view
+TOPICS += base-verbs distributions einsum elementwise function join operators stats strict subscript view
 endif
 
 tables: $(OUT)/standin.so

@@ -24,7 +24,7 @@ test_that("the error shows how to ask for each reading", {
   m <- matrix(c(1, 2, 3, 4, 5, 7, 9, 2, 8), 3)
   x <- f64(m)
   v <- rowSums(m)
-  for (code in alist(x / v, v / x, m / f64(v), x > v, log(x, v), x$to_sparse() * v)) {
+  for (code in alist(x / v, v / x, m / f64(v), x > v, log(x, v), x$cpu()$to_sparse() * v)) {
     expect_fails(eval(code), "shape", "`cbind\\(v\\)` to run it down .* `rbind\\(v\\)`")
   }
   expect_near(x / cbind(v), m / v)

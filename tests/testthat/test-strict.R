@@ -53,8 +53,8 @@ test_that("the last integer fits, and the next does not", {
   }
   expect_fails(signif(tensor(126, "int8"), 2), "value", "130")
   expect_fails(tensor(1, "int8") + 1000L, "value", "1001")
-  expect_fails(tensor(c(0L, 2000000000L))$to_sparse() * 2L, "value", "overflows")
-  expect_fails(-tensor(0:1, "uint8")$to_sparse(), "value", "overflows")
+  expect_fails(tensor(c(0L, 2000000000L))$cpu()$to_sparse() * 2L, "value", "overflows")
+  expect_fails(-tensor(0:1, "uint8")$cpu()$to_sparse(), "value", "overflows")
 })
 
 test_that("totals and products of integers are exact or an error", {
@@ -62,14 +62,14 @@ test_that("totals and products of integers are exact or an error", {
   expect_identical(as.character(sum(big)), "4611686018427387904")
   for (code in alist(
     cumsum(big), sum(big[1:2]), sum(big[1], big[2]), sum(big[1:2], na.rm = TRUE),
-    sum(big[1:2]$to_sparse())
+    sum(big[1:2]$cpu()$to_sparse())
   )) {
     expect_fails(eval(code), "value", "overflows int64")
   }
   expect_identical(as.character(tch_sum(big[1:2])), "-9223372036854775808")
   expect_values(cumsum(tensor(c(.Machine$integer.max, 1L))), c(2^31 - 1, 2^31))
   m <- tensor(matrix(c(40000L, 40000L, 1L, 2L), 2))
-  for (code in alist(t(m) %*% m, crossprod(m), t(m)$to_sparse() %*% m)) {
+  for (code in alist(t(m) %*% m, crossprod(m), t(m)$cpu()$to_sparse() %*% m$cpu())) {
     expect_fails(eval(code), "value", "3200000000")
   }
   expect_values(tcrossprod(m), matrix(1600000000L + c(1L, 2L, 2L, 4L), 2))
@@ -82,8 +82,8 @@ test_that("totals and products of integers are exact or an error", {
 test_that("a cast that cannot hold an integer is an error", {
   x <- tensor(c(1L, 300L))
   for (code in alist(
-    x$byte(), x$char(), tensor(x, "uint8"), (-x[1])$byte(), (x * 1e10)$int(), x$to_sparse()$char(),
-    tch_zeros(2, dtype = "int8")$copy_(x)
+    x$byte(), x$char(), tensor(x, "uint8"), (-x[1])$byte(), (x * 1e10)$int(),
+    x$cpu()$to_sparse()$char(), tch_zeros(2, dtype = "int8")$copy_(x)
   )) {
     expect_fails(eval(code), "value", "cannot hold")
   }
@@ -126,7 +126,7 @@ test_that("a comparison that meets NA is an error, and NaN stays IEEE", {
   }
   for (code in alist(
     tensor(1:2) == c(1L, NA), tensor(TRUE) != c(NA, TRUE), sum(x) > 0, tensor(c(1i, NA)) == 1,
-    x$to_sparse() > 0, tensor(c(0, 1))$to_sparse() > NA
+    x$cpu()$to_sparse() > 0, tensor(c(0, 1))$cpu()$to_sparse() > NA
   )) {
     expect_fails(eval(code), "value", "has NA")
   }
@@ -204,6 +204,11 @@ test_that("data without NA, and integers that cannot overflow, stay fused", {
   }
   expect_lt(bytes(sum((x * 2 + 1 > 0) * 3L - 1L)), 1e4)
   expect_lt(bytes(sum((k * 3L - k) %/% 2L + 1L)), 1e4)
+  expect_lt(bytes(sum(tch_abs(tch_sub(k$long(), 7L)) * 2L)), 1e4)
+  # What has wrapped or been a float on the way can be anything.
+  for (pending in alist(tch_mul(k, 100000L), (k * 20000.5)$int(), tch_bitwise_left_shift(k, 14L))) {
+    expect_fails(eval(pending) * 2L, "value", "overflows")
+  }
 })
 
 test_that("a replay raises the error of the plain call", {
@@ -239,7 +244,8 @@ test_that("float32 takes no value that it would ruin, unless it is asked for", {
     x[x > 1] <- 1e39, c(x, 1e39), max(x, 1e39), x$fill_(1e39), tch_exp(1e39), x %*% c(1e39, 1),
     tch_where(x > 1, x, 1e39), tch_maximum(x, 1e39), tensor(ids), tch_mul(x, ids), cbind(x, ids$id),
     x - ids$id, x[1] <- 16777217L, x[1] <- tensor(16777217L), x$half() + c(1e5, 0),
-    tch_full(2, 1e39)
+    tch_full(2, 1e39), cbind(x, tensor(16777217L)), tensor(16777217L) %% c(10, 100),
+    c(16777216, 0) - tensor(16777217L), tensor(16777217L) %/% 2.5
   )) {
     expect_fails(eval(code), "value", "Use float64")
   }

@@ -13,6 +13,10 @@ test_that("a change in place of a subscript itself is an error", {
   )) {
     expect_fails(eval(code), "argument", "narrow.*index_put_")
   }
+  # magrittr's pipe evaluates its right side where `.` is a promise of its left.
+  mask <- new.env()
+  delayedAssign(".", x[1, ], assign.env = mask)
+  expect_fails(do.call("tch_zero_", list(quote(.)), envir = mask), "argument", "is a copy")
   compiled <- tch_compile(function(x) x[1:2]$fill_(1))
   for (i in 1:3) expect_fails(compiled(x), "argument", "subscript is a copy")
   expect_values(x, matrix(1:6 + 0, 2))
