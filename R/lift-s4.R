@@ -18,8 +18,6 @@ choose_s4_method <- function(name, values) {
   if (!is.null(method) && !is.primitive(method) && package_of(method) != "methods") method
 }
 
-package_of <- function(f) environmentName(topenv(environment(f)))
-
 # The tensor forms take these for matrices.
 are_matrix_classes <- function(values) {
   all(unlist(lapply(values, function(x) if (isS4(x)) attr(class(x), "package"))) == "Matrix")
