@@ -53,7 +53,8 @@ reference:
   - title: Complex numbers and spectra
     contents: [ctensor-complex, tch_fft, tch_stft]
   - title: Gradients
-    contents: [tch_autograd, tch_jacobian, tch_function, tch_gradcheck, tch_objective]
+    contents:
+      [tch_autograd, tch_jacobian, tch_jvp, tch_vmap, tch_function, tch_gradcheck, tch_objective]
   - title: Plain R and statistics
     contents: [tch_lift, tch_mle, confint.ctensor_mle, tch_densities, tch_probabilities, tch_lbeta]
   - title: Compiling

@@ -42,14 +42,17 @@ check_single <- function(y) {
   y
 }
 
+# A new tensor by which to differentiate. With `keeps_history`, gradients go on from it to `x`.
+variable_from <- function(x, keeps_history) {
+  if (keeps_history && requires_grad(x)) tch_clone(x) else tensor(x, requires_grad = TRUE)
+}
+
 differentiate <- function(f, x, create_graph, action) {
   check_function(f)
   check_flag(create_graph, "create_graph")
   force(x)
   with_recording(TRUE, {
-    inputs <- lapply(as_list(x), function(x) {
-      if (create_graph && requires_grad(x)) tch_clone(x) else tensor(x, requires_grad = TRUE)
-    })
+    inputs <- lapply(as_list(x), variable_from, create_graph)
     y <- refuse_complex(check_result(with_watch(inputs, do.call(f, unname(inputs)))))
     lapply(inputs, refuse_complex)
     action(y, inputs, if (is.list(x)) identity else function(results) results[[1]])

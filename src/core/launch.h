@@ -58,13 +58,34 @@ static inline ct_recorder *ct_recorder_now(void) {
   return ct_active_recorder && ct_unrecorded == 0 ? ct_active_recorder : NULL;
 }
 
+// What the engine tells the graphs that are being recorded (src/graph).
+typedef struct {
+  ct_tensor *(*dispatch)(ct_invocation *call);
+  void (*note_look)(const ct_tensor *x); // an operation is about to decide by the values of `x`
+  void (*note_read)(ct_tensor *x);       // the host is about to read them
+  void (*refuse)(void);
+} ct_graph_hooks;
+
+// NULL unless a graph is being recorded.
+extern const ct_graph_hooks *ct_graph_recorder;
+
+// For what a graph cannot repeat, and a tape can.
+static inline void ct_refuse_graph(void) {
+  if (ct_graph_recorder && ct_unrecorded == 0)
+    ct_graph_recorder->refuse();
+}
+
 static inline void ct_refuse_replay(ct_obstacle obstacle) {
+  ct_refuse_graph();
   if (ct_recorder_now())
     ct_active_recorder->refuse(obstacle);
 }
 
-// Whether a tape is being recorded, and `x` may have other values when it is replayed.
+// Whether a tape is being recorded, and `x` may have other values when it is replayed. Code that
+// decides by the values of a tensor must ask this first.
 static inline bool ct_varies(const ct_tensor *x) {
+  if (ct_graph_recorder)
+    ct_graph_recorder->note_look(x);
   return ct_recorder_now() && !ct_active_recorder->is_fixed(x);
 }
 

@@ -76,9 +76,12 @@ enum {
   CT_GIVES_VIEWS = 1 << 4,      // its results are meant to alias an input
   CT_GIVES_LIST = 1 << 5,       // the forward function sets `results` and their count
   // Without one of these two or CT_GIVES_VIEWS, complex inputs and dtypes are refused.
-  CT_TAKES_COMPLEX = 1 << 6,  // its rule holds for them as it is
-  CT_HOLOMORPHIC = 1 << 7,    // its rule holds for the conjugates of their gradients
-  CT_GIVES_SUBSCRIPT = 1 << 8 // its result is a copy that users may take for a view
+  CT_TAKES_COMPLEX = 1 << 6,   // its rule holds for them as it is
+  CT_HOLOMORPHIC = 1 << 7,     // its rule holds for the conjugates of their gradients
+  CT_GIVES_SUBSCRIPT = 1 << 8, // its result is a copy that users may take for a view
+  // For graphs (src/graph).
+  CT_UNSEEN = 1 << 9,         // it changes nothing that a user can see, or only makes a constant
+  CT_WRITES_HISTORY = 1 << 10 // with CT_WRITES: it changes the history, and not the values
 };
 
 enum { CT_OWN_RESULTS = 4, CT_MAX_ARGUMENT_BYTES = 1024, CT_RESULTS = -1, CT_ALL_OPTIONAL = -1 };
@@ -98,6 +101,17 @@ typedef struct {
   ct_tensor **results;
   ct_tensor *own_results[CT_OWN_RESULTS];
 } ct_invocation;
+
+// One application of an operation to each of `size` cases. An input that `is_batched` has them
+// along one more dimension, its first, and any other is the same for all. A batching rule may
+// change the `inputs` and the `arguments`, which are those of `call`.
+typedef struct {
+  ct_invocation call;
+  ct_tensor **inputs;
+  void *arguments;
+  const bool *is_batched;
+  int64_t size;
+} ct_batch;
 
 struct ct_operation {
   const char *name;
@@ -124,6 +138,13 @@ struct ct_operation {
   bool (*keeps)(const ct_invocation *call, int i);
   // Called with the node's copy of the arguments when the kept values are let go.
   void (*release)(void *arguments);
+  // Optional: applies it to a batch with ag_ functions, and returns the first result for all cases.
+  // Without it, or if it returns NULL, the cases are run one by one. ops/mapping.h has common
+  // rules.
+  ct_tensor *(*batch)(ct_batch *batch);
+  // Optional: a bit for each input whose values a composed forward function only hands to ag_
+  // functions. A graph can then list its parts, even though it makes positions or masks of its own.
+  unsigned moved;
 };
 
 static inline bool ct_takes_complex(const ct_operation *operation) {

@@ -79,7 +79,7 @@ static ct_tensor *tensor_over(ct_buffer *buffer, ct_dtype dtype) {
   x->view = NULL;
   x->history = (ct_history){0};
   x->revision = NULL;
-  x->mark = 0;
+  x->mark = x->id = 0;
   x->first_view = NULL;
   x->dtype = dtype;
   x->is_scalar = false;

@@ -81,6 +81,7 @@ struct ct_tensor {
   ct_history history;
   ct_revision *revision; // see compute/revision.h
   int64_t mark;          // see plan/inputs.h
+  int64_t id;            // 0 until a graph has seen it, and then unique
   ct_dtype dtype;
   // Made from a single number of the host language, as bool, int64 or float64. It takes its
   // precision from the other operands of an operation.

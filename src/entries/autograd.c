@@ -18,7 +18,7 @@ SEXP call_requires_grad(SEXP x) {
 }
 
 SEXP call_set_requires_grad(SEXP x, SEXP wanted) {
-  ctr_check(ag_set_requires_grad(ctr_unwrap(x, "input"), ctr_flag(wanted, "requires_grad")));
+  ctr_check(ag_require_grad(ctr_unwrap(x, "input"), ctr_flag(wanted, "requires_grad")));
   return x;
 }
 
@@ -45,11 +45,13 @@ SEXP call_set_grad(SEXP input, SEXP value) {
                ct_shape_text(&x->shape).text);
     grad = ctr_checked(ag_independent(ct_snapshot(grad)));
   }
+  ct_refuse_graph();
   ag_set_grad(x, grad);
   return input;
 }
 
 SEXP call_retain_grad(SEXP x) {
+  ct_refuse_graph();
   ctr_check(ag_retain_grad(ctr_unwrap(x, "input")));
   return x;
 }
@@ -69,7 +71,7 @@ SEXP call_backward(SEXP outputs, SEXP seeds, SEXP inputs, SEXP retain_graph, SEX
   }
   request.inputs = inputs == R_NilValue ? NULL : ctr_tensors_in(inputs, "inputs");
   request.results = ctr_tensors_in(inputs, NULL);
-  ctr_check(ag_backward(&request));
+  ctr_check(request.inputs ? ag_gradients(&request) : ag_backward(&request));
   SEXP results = PROTECT(Rf_allocVector(VECSXP, request.input_count));
   for (int i = 0; i < request.input_count; i++) {
     if (request.results[i])
@@ -142,7 +144,7 @@ SEXP call_graph_ends(SEXP tensors, SEXP passed) {
 SEXP call_watch(SEXP input) {
   static int64_t marks;
   ct_tensor *x = ctr_unwrap(input, "x");
-  ct_node *node = ag_set_requires_grad(x, true) ? ag_node_of(x) : NULL;
+  ct_node *node = ag_require_grad(x, true) ? ag_node_of(x) : NULL;
   ctr_check(node != NULL);
   node->narrowest = node->dtype;
   return Rf_ScalarReal((double)(node->watch = ++marks));

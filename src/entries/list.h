@@ -88,6 +88,10 @@ ENTRY(is_current, 2)
 ENTRY(weak_reference, 2)
 ENTRY(referred, 1)
 
+// graph.c
+ENTRY(record_graph, 2)
+ENTRY(run_batched, 2)
+
 // lift.c
 ENTRY(are_simple, 1)
 BARE_ENTRY(active_functions, 2)

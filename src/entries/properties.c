@@ -36,6 +36,7 @@ SEXP call_stride(SEXP x) {
 }
 
 SEXP call_storage_offset(SEXP x) {
+  ct_refuse_graph();
   if (ct_recorder_now())
     ct_active_recorder->sees_offsets = true;
   ct_window window = ct_window_of(ctr_unwrap(x, "input"));

@@ -6,6 +6,7 @@
 #include "compute/layer.h"
 #include "compute/layout.h"
 #include "ops/images.h"
+#include "ops/mapping.h"
 
 enum { BIAS = 2 };
 
@@ -61,6 +62,18 @@ static bool keep_factors(const ct_invocation *call, int i) {
   return i < BIAS && ag_keep_factors(call, i);
 }
 
+// Cases that share the weights are more images of one convolution.
+static ct_tensor *batch_convolution(ct_batch *batch) {
+  convolving *a = batch->arguments;
+  if (batch->is_batched[1] || batch->is_batched[BIAS] || a->layer.kind == CT_CONVOLVE_WEIGHT)
+    return NULL;
+  const ct_shape result = ct_shape_with(a->shape, 0, batch->size);
+  ct_shape images = ag_case_shape(batch, 0);
+  a->shape.size[0] = images.size[0] *= batch->size;
+  batch->inputs[0] = ag_reshape(batch->inputs[0], &images);
+  return ag_reshape(ct_dispatch(&batch->call), &result);
+}
+
 ct_tensor *ag_convolve(const ct_layer *layer, const ct_shape *shape, ct_tensor *image,
                        ct_tensor *weight, ct_tensor *bias) {
   static const ct_operation operation = {"convolution",
@@ -68,7 +81,8 @@ ct_tensor *ag_convolve(const ct_layer *layer, const ct_shape *shape, ct_tensor *
                                          .optional_from = BIAS,
                                          .forward = convolve_values,
                                          .backward = convolution_backward,
-                                         .keeps = keep_factors};
+                                         .keeps = keep_factors,
+                                         .batch = batch_convolution};
   return ct_run(&operation, &(convolving){*layer, *shape}, 3, (ct_tensor *[]){image, weight, bias});
 }
 

@@ -9,7 +9,7 @@
 #include "compute/layout.h"
 #include "compute/linalg.h"
 #include "compute/reduce.h"
-#include "ops/ops.h"
+#include "ops/mapping.h"
 
 #define T(x) ag_conj(ag_swap_last(x))
 #define MM ag_matmul
@@ -23,7 +23,7 @@ typedef struct {
 #define DECOMPOSITION(id, more_flags, ...)                                                \
   CT_OPERATION(id, .argument_bytes = sizeof(options), .flags = CT_ON_HOST | (more_flags), \
                .forward = id##_of, .backward = id##_backward, .keeps = ag_keep_all,       \
-               .parameters = __VA_ARGS__)
+               .batch = ag_batch_matrices, .parameters = __VA_ARGS__)
 
 static const options *options_of(const ct_invocation *call) {
   return call->arguments;

@@ -128,13 +128,8 @@ static ct_tensor *run_wide(ct_invocation *call) {
   return call->results[0] = ag_cast(result, dtype);
 }
 
-ct_tensor *ct_dispatch(ct_invocation *call) {
+ct_tensor *ct_dispatch_unseen(ct_invocation *call) {
   const ct_operation *operation = call->operation;
-  int required = operation->optional_from != 0 ? operation->optional_from : call->count;
-  for (int i = 0; i < required && i < call->count; i++) {
-    if (!call->inputs[i])
-      return NULL;
-  }
   for (int i = 0; !ct_takes_complex(operation) && i < call->count; i++) {
     if (call->inputs[i] && ct_is_complex(call->inputs[i]->dtype) && !ct_refuse_complex())
       return NULL;
@@ -150,6 +145,17 @@ ct_tensor *ct_dispatch(ct_invocation *call) {
   if (first && ct_any_may_hold_na(call->inputs, call->count))
     ct_note_na(call->results, call->result_count);
   return first;
+}
+
+ct_tensor *ct_dispatch(ct_invocation *call) {
+  const ct_operation *operation = call->operation;
+  int required = operation->optional_from != 0 ? operation->optional_from : call->count;
+  for (int i = 0; i < required && i < call->count; i++) {
+    if (!call->inputs[i])
+      return NULL;
+  }
+  return ct_graph_recorder && ct_unrecorded == 0 ? ct_graph_recorder->dispatch(call)
+                                                 : ct_dispatch_unseen(call);
 }
 
 bool ct_run_all(const ct_operation *operation, const void *arguments, ct_tensor *input,

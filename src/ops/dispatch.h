@@ -7,6 +7,8 @@
 
 // Returns the first result, or NULL on failure. The others are in `call->results`.
 ct_tensor *ct_dispatch(ct_invocation *call);
+// For the recorder of graphs, which has seen the call.
+ct_tensor *ct_dispatch_unseen(ct_invocation *call);
 
 static inline ct_tensor *ct_run(const ct_operation *operation, const void *arguments, int count,
                                 ct_tensor *const *inputs) {

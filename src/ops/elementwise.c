@@ -4,7 +4,7 @@
 
 #include "compute/complex.h"
 #include "compute/elementwise.h"
-#include "ops/ops.h"
+#include "ops/mapping.h"
 
 #define PI 3.14159265358979323846
 #define ROOT_PI 1.77245385090551602730
@@ -401,30 +401,36 @@ static bool keeps(const ct_invocation *call, int i) {
   // clang-format on
 }
 
-// Any arguments at all say that the result is going to be written to the first operand.
+// The one argument says whether the result is going to be written to the first operand.
 static ct_tensor *forward(ct_invocation *call) {
   ct_op op = (ct_op)(call->operation - operations);
-  return call->arguments ? ct_in_place_result(op, call->inputs) : ct_apply(op, call->inputs);
+  return *(const bool *)call->arguments ? ct_in_place_result(op, call->inputs)
+                                        : ct_apply(op, call->inputs);
 }
 
 // Which of them have a complex form is for compute/complex.c to say.
 #define IS_LINEAR(op) ((op) == CT_OP_add || (op) == CT_OP_sub || (op) == CT_OP_where)
 
 static const ct_operation operations[CT_OP_COUNT] = {
-#define REAL(row, ...)                                                                            \
-  {#row, .flags = IS_LINEAR(CT_OP_##row) ? CT_TAKES_COMPLEX : CT_HOLOMORPHIC, .forward = forward, \
-   .backward = backward, .keeps = keeps},
+#define REAL(row, ...)                                                  \
+  {#row,                                                                \
+   .flags = IS_LINEAR(CT_OP_##row) ? CT_TAKES_COMPLEX : CT_HOLOMORPHIC, \
+   .forward = forward,                                                  \
+   .backward = backward,                                                \
+   .keeps = keeps,                                                      \
+   .argument_bytes = sizeof(bool),                                      \
+   .batch = ag_batch_by_broadcasting},
 #define WHOLE REAL
 #define BOTH REAL
 #include "core/op_table.h"
 };
 
 ct_tensor *ag_apply(ct_op op, ct_tensor *const *operands) {
-  return ct_run(&operations[op], NULL, ct_ops[op].arity, operands);
+  return ct_run(&operations[op], &(bool){false}, ct_ops[op].arity, operands);
 }
 
 bool ag_apply_in_place(ct_op op, ct_tensor *const *operands) {
   bool is_temporary = !ag_tracks(operands, ct_ops[op].arity);
-  ct_tensor *result = ct_run(&operations[op], operands, ct_ops[op].arity, operands);
+  ct_tensor *result = ct_run(&operations[op], &(bool){true}, ct_ops[op].arity, operands);
   return ag_assign(operands[0], result, is_temporary);
 }

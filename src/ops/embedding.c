@@ -3,7 +3,7 @@
 #include "compute/elementwise.h"
 #include "compute/layout.h"
 #include "compute/transfer.h"
-#include "ops/ops.h"
+#include "ops/mapping.h"
 
 typedef struct {
   int64_t padding_idx;
@@ -36,4 +36,5 @@ static ct_tensor *embedding(ct_invocation *call) {
 CT_OPERATION(embedding,
              .parameters = CT_PARAMETERS(CT_INPUT(INDEX, input), CT_INPUT(TENSOR, weight),
                                          CT_OPTIONAL(WHOLE, lookup, padding_idx)),
-             .argument_bytes = sizeof(lookup), .forward = embedding);
+             .argument_bytes = sizeof(lookup), .forward = embedding, .batch = ag_batch_as_is,
+             .moved = 2);

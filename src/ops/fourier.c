@@ -10,7 +10,7 @@
 #include "compute/layer.h"
 #include "compute/layout.h"
 #include "compute/transfer.h"
-#include "ops/ops.h"
+#include "ops/mapping.h"
 
 typedef struct {
   ct_layer_kind kind;
@@ -81,10 +81,18 @@ static void transform_backward(ag_pass *pass) {
   pass->gradients[0] = kind == CT_FOURIER_TO_REAL ? ag_mul(grad, weights(pass, 2)) : grad;
 }
 
+static ct_tensor *batch_transform(ct_batch *batch) {
+  ((transforming *)batch->arguments)->dim++;
+  return ct_dispatch(&batch->call);
+}
+
 static ct_tensor *transform(transforming how, ct_tensor *x) {
-  static const ct_operation operation = {"fft", .argument_bytes = sizeof how,
-                                         .flags = CT_TAKES_COMPLEX, .forward = transform_values,
-                                         .backward = transform_backward};
+  static const ct_operation operation = {"fft",
+                                         .argument_bytes = sizeof how,
+                                         .flags = CT_TAKES_COMPLEX,
+                                         .forward = transform_values,
+                                         .backward = transform_backward,
+                                         .batch = batch_transform};
   return ct_run(&operation, &how, 1, &x);
 }
 

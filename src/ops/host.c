@@ -5,7 +5,7 @@
 #include "compute/missing.h"
 #include "compute/revision.h"
 #include "core/launch.h"
-#include "ops/ops.h"
+#include "ops/mapping.h"
 
 typedef struct {
   ct_tensor *values, *missing;
@@ -45,7 +45,7 @@ static ct_tensor *import(ct_invocation *call) {
 
 ct_tensor *ag_import(ct_tensor *values, ct_tensor *missing, ct_dtype dtype, bool is_implied,
                      const char *name) {
-  static const ct_operation operation = {"import", .forward = import};
+  static const ct_operation operation = {"import", .flags = CT_UNSEEN, .forward = import};
   // They are no inputs, or the dispatcher would pass on their note that an NA may be among them.
   return values
              ? ct_run(&operation, &(importing){values, missing, dtype, is_implied, name}, 0, NULL)
@@ -72,17 +72,30 @@ static ct_tensor *work_on_host(ct_invocation *call) {
 }
 
 bool ag_on_host(bool (*action)(void *data), void *data, ct_tensor *read) {
-  static const ct_operation operation = {"host", .forward = work_on_host};
+  static const ct_operation operation = {"host", .flags = CT_UNSEEN, .forward = work_on_host};
+  if (read && ct_graph_recorder && ct_unrecorded == 0)
+    ct_graph_recorder->note_read(read);
   return ct_run(&operation, &(host_work){action, data, read}, 0, NULL) != NULL;
 }
+
+static ct_tensor *expect(ct_invocation *call) {
+  bool differs = false;
+  if (!ct_any_true(ct_binary(CT_OP_ne, call->inputs[0], call->inputs[1]), &differs))
+    return NULL;
+  return differs ? CT_FAIL_NULL(CT_ERROR_VALUE, "A branch differs from the one that was recorded.")
+                 : call->inputs[0];
+}
+
+const ct_operation ag_expect_operation = {"expect", .forward = expect,
+                                          .batch = ag_batch_by_broadcasting};
 
 static ct_tensor *restore(ct_invocation *call) {
   return ct_restore(call->inputs[0]) ? call->inputs[0] : NULL;
 }
 
 bool ag_restore(ct_tensor *x) {
-  static const ct_operation operation = {"restore", .flags = CT_TAKES_COMPLEX | CT_WRITES,
-                                         .forward = restore};
+  static const ct_operation operation = {
+      "restore", .flags = CT_TAKES_COMPLEX | CT_WRITES | CT_UNSEEN, .forward = restore};
   return ct_run(&operation, NULL, 1, &x) != NULL;
 }
 

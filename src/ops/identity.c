@@ -1,7 +1,7 @@
 // Changes in place to what a tensor is, and not to its values.
 #include "compute/view.h"
 #include "core/launch.h"
-#include "ops/ops.h"
+#include "ops/mapping.h"
 
 typedef struct {
   ct_shape size;
@@ -58,4 +58,5 @@ static ct_tensor *detach_in_place(ct_invocation *call) {
 }
 
 CT_OPERATION(detach_, .parameters = CT_PARAMETERS(CT_INPUT(TARGET, input)),
-             .flags = CT_WRITES | CT_TAKES_COMPLEX, .forward = detach_in_place);
+             .flags = CT_WRITES | CT_WRITES_HISTORY | CT_TAKES_COMPLEX, .forward = detach_in_place,
+             .batch = ag_batch_as_is);

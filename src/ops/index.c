@@ -1,7 +1,7 @@
 // PyTorch's gathers and scatters, by tensors of 1-based positions.
 #include "compute/checks.h"
 #include "compute/layout.h"
-#include "ops/ops.h"
+#include "ops/mapping.h"
 
 typedef struct {
   int64_t size;
@@ -15,7 +15,8 @@ static ct_tensor *check_positions(ct_invocation *call) {
 
 CT_OPERATION(positions,
              .parameters = CT_PARAMETERS(CT_INPUT(INDEX, index), CT_FIELD(COUNT, bounds, size)),
-             .argument_bytes = sizeof(bounds), .flags = CT_ON_HOST, .forward = check_positions);
+             .argument_bytes = sizeof(bounds), .flags = CT_ON_HOST, .forward = check_positions,
+             .batch = ag_batch_as_is);
 
 ct_tensor *ag_positions(ct_tensor *index, int64_t size, const char *name) {
   return ct_run(&positions_operation, &(bounds){size, name}, 1, &index);
@@ -66,7 +67,8 @@ static ct_tensor *index_select(ct_invocation *call) {
 CT_OPERATION(index_select,
              .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, input), CT_FIELD(DIM, slicing, dim),
                                          CT_INPUT(INDEX, index)),
-             .argument_bytes = sizeof(slicing), .flags = CT_TAKES_COMPLEX, .forward = index_select);
+             .argument_bytes = sizeof(slicing), .flags = CT_TAKES_COMPLEX, .forward = index_select,
+             .moved = 1);
 
 typedef struct {
   ct_shape size;

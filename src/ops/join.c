@@ -3,7 +3,7 @@
 
 #include "compute/checks.h"
 #include "compute/layout.h"
-#include "ops/ops.h"
+#include "ops/mapping.h"
 
 typedef struct {
   int dim;
@@ -41,11 +41,21 @@ static void cat_backward(ag_pass *pass) {
   }
 }
 
+static ct_tensor *batch_cat(ct_batch *batch) {
+  for (int i = 0; i < batch->call.count; i++)
+    batch->inputs[i] = ag_for_all_cases(batch, i);
+  return ag_cat(batch->inputs, batch->call.count,
+                ((const concatenation *)batch->arguments)->dim + 1);
+}
+
 ct_tensor *ag_cat(ct_tensor *const *parts, int count, int dim) {
-  static const ct_operation operation = {"cat", .argument_bytes = sizeof(placement),
-                                         .flags = CT_TAKES_COMPLEX, .forward = concatenate,
-                                         .backward = cat_backward};
-  return ct_run(&operation, &(concatenation){dim}, count, parts);
+  static const ct_operation operation = {"cat",
+                                         .argument_bytes = sizeof(placement),
+                                         .flags = CT_TAKES_COMPLEX,
+                                         .forward = concatenate,
+                                         .backward = cat_backward,
+                                         .batch = batch_cat};
+  return ct_run(&operation, &(placement){dim}, count, parts);
 }
 
 typedef struct {

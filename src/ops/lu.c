@@ -5,7 +5,7 @@
 #include "compute/layout.h"
 #include "compute/linalg.h"
 #include "compute/sort.h"
-#include "ops/ops.h"
+#include "ops/mapping.h"
 
 #define T ag_swap_last
 #define MM ag_matmul
@@ -75,4 +75,4 @@ static void factor_backward(ag_pass *pass) {
 
 CT_OPERATION(lu_factor, .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, A)), .flags = CT_ON_HOST,
              .result_names = CT_NAMES("LU", "pivots"), .forward = factor,
-             .backward = factor_backward, .keeps = ag_keep_results);
+             .backward = factor_backward, .batch = ag_batch_matrices, .keeps = ag_keep_results);

@@ -4,7 +4,7 @@
 #include "compute/checks.h"
 #include "compute/layout.h"
 #include "ops/batch.h"
-#include "ops/ops.h"
+#include "ops/mapping.h"
 
 typedef struct {
   ct_matrix_order wanted;
@@ -73,12 +73,40 @@ static bool keep_factors(const ct_invocation *call, int i) {
   return i < 2 && ag_keep_factors(call, i);
 }
 
+// A vector becomes a matrix of one row or column. Where only the left side is batched, its cases
+// are more rows of one product.
+static ct_tensor *batch_product(ct_batch *batch) {
+  const ct_shape left = ag_case_shape(batch, 0), right = ag_case_shape(batch, 1);
+  const bool has_bias = batch->call.count > 2;
+  if (!batch->is_batched[1] && right.ndim <= 2 && !(has_bias && batch->is_batched[2]))
+    return ct_dispatch(&batch->call);
+  if (!batch->is_batched[0] && left.ndim == 2 && right.ndim == 1 && !has_bias)
+    return ag_matmul(batch->inputs[1], ag_swap_last(batch->inputs[0]));
+  if (right.ndim == 1)
+    batch->inputs[1] = ag_unsqueeze(batch->inputs[1], batch->is_batched[1] + 1);
+  const int ndim = (int)ct_max(ct_max(left.ndim, right.ndim), 2);
+  ct_tensor *a = left.ndim == 1 && !batch->is_batched[0] ? ag_unsqueeze(batch->inputs[0], 0)
+                                                         : ag_aligned(batch, 0, ndim);
+  ct_tensor *out = ag_matmul(a, ag_aligned(batch, 1, ndim));
+  if (!out)
+    return NULL;
+  ct_shape shape = out->shape;
+  if (left.ndim == 1)
+    shape = ct_shape_without(shape, shape.ndim - 2);
+  if (right.ndim == 1)
+    shape.ndim--;
+  const int case_ndim = shape.ndim - (batch->is_batched[0] || batch->is_batched[1]);
+  out = ag_reshape(out, &shape);
+  return has_bias ? ag_add(out, ag_aligned(batch, 2, case_ndim)) : out;
+}
+
 static const ct_operation product_operation = {"matmul",
                                                .argument_bytes = sizeof(multiplying),
                                                .flags = CT_HOLOMORPHIC,
                                                .forward = multiply,
                                                .backward = product_backward,
-                                               .keeps = keep_factors};
+                                               .keeps = keep_factors,
+                                               .batch = batch_product};
 
 ct_tensor *ag_matmul(ct_tensor *a, ct_tensor *b) {
   return product(a, b, NULL, CT_ANY_ORDER);

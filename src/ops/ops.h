@@ -98,7 +98,17 @@ void ag_turn_corners(ag_pass *pass, ag_excess excess);
 // For rules: `gradient` of a length `y` by `x`, with the infinite curvature that it has at 0.
 ct_tensor *ag_with_tip(ct_tensor *gradient, ct_tensor *grad, ct_tensor *y, ct_tensor *x);
 
+// gradients.c
+
+// ag_backward() for a request that has inputs, and ag_set_requires_grad(), where a graph sees them.
+extern const ct_operation ag_gradients_operation;
+bool ag_gradients(const ag_request *request);
+bool ag_require_grad(ct_tensor *x, bool wanted);
+
 // host.c
+
+// Fails unless its two logical inputs are equal.
+extern const ct_operation ag_expect_operation;
 
 // A copy of the host's `values`. If `missing` is not NULL, it replaces the lowest integer. If the
 // dtype `is_implied`, and not asked for, the values must pass ct_check_narrowing().

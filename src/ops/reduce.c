@@ -3,7 +3,7 @@
 
 #include "compute/elementwise.h"
 #include "compute/stats.h"
-#include "ops/ops.h"
+#include "ops/mapping.h"
 
 typedef struct {
   ct_dims dim;
@@ -23,7 +23,7 @@ static const ct_parameter with_dtype[] = {CT_INPUT(TENSOR, input),
 
 #define REDUCTION(id, list, ...)                                                                  \
   CT_OPERATION(id, .parameters = (list), .argument_bytes = sizeof(reduction), .forward = id##_of, \
-               __VA_ARGS__)
+               .batch = ag_batch_along_dims, __VA_ARGS__)
 
 static ct_dims dims_of(const ag_pass *pass) {
   return ((const reduction *)pass->arguments)->dim;
@@ -191,4 +191,4 @@ CT_OPERATION(find_extreme,
                                          CT_FIELD(FLAG, search, keepdim),
                                          CT_FIELD(FLAG, search, largest)),
              .argument_bytes = sizeof(search), .result_names = CT_NAMES("values", "indices"),
-             .forward = find_extreme);
+             .forward = find_extreme, .batch = ag_batch_along_dims);

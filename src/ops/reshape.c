@@ -1,7 +1,7 @@
 // The same elements under another shape, as copies that share memory where they can.
 #include "compute/checks.h"
 #include "compute/layout.h"
-#include "ops/ops.h"
+#include "ops/mapping.h"
 
 static ct_tensor *reshape_values(ct_invocation *call) {
   return ct_reshape(call->inputs[0], call->arguments);
@@ -12,9 +12,21 @@ static void reshape_backward(ag_pass *pass) {
   ag_note_all_used(pass, 0);
 }
 
+static ct_tensor *batch_reshape(ct_batch *batch) {
+  ct_shape *shape = batch->arguments;
+  if (!ct_rank_check(shape->ndim + 1))
+    return NULL;
+  *shape = ct_shape_with(*shape, 0, batch->size);
+  return ct_dispatch(&batch->call);
+}
+
 ct_tensor *ag_reshape(ct_tensor *x, const ct_shape *shape) {
-  static const ct_operation operation = {"view", .flags = CT_TAKES_COMPLEX,
-                                         .forward = reshape_values, .backward = reshape_backward};
+  static const ct_operation operation = {"view",
+                                         .argument_bytes = sizeof *shape,
+                                         .flags = CT_TAKES_COMPLEX,
+                                         .forward = reshape_values,
+                                         .backward = reshape_backward,
+                                         .batch = batch_reshape};
   return ct_run(&operation, shape, 1, &x);
 }
 
@@ -31,10 +43,21 @@ static void permute_backward(ag_pass *pass) {
   ag_note_all_used(pass, 0);
 }
 
+static ct_tensor *batch_permute(ct_batch *batch) {
+  const ct_order *own = batch->arguments;
+  ct_order order = ct_row_major();
+  for (int d = 1; d < batch->inputs[0]->shape.ndim; d++)
+    order.dim[d] = (uint8_t)(own->dim[d - 1] + 1);
+  return ag_permute(batch->inputs[0], order);
+}
+
 ct_tensor *ag_permute(ct_tensor *x, ct_order order) {
-  static const ct_operation operation = {"view", .argument_bytes = sizeof order,
-                                         .flags = CT_TAKES_COMPLEX, .forward = permute_values,
-                                         .backward = permute_backward};
+  static const ct_operation operation = {"view",
+                                         .argument_bytes = sizeof order,
+                                         .flags = CT_TAKES_COMPLEX,
+                                         .forward = permute_values,
+                                         .backward = permute_backward,
+                                         .batch = batch_permute};
   return ct_run(&operation, &order, 1, &x);
 }
 

@@ -7,7 +7,7 @@
 #include "compute/layer.h"
 #include "compute/layout.h"
 #include "compute/reduce.h"
-#include "ops/ops.h"
+#include "ops/mapping.h"
 
 enum { INPUT, WEIGHT, BIAS };
 
@@ -121,8 +121,8 @@ CT_OPERATION(layer_norm,
              .parameters = CT_PARAMETERS(ROWS, CT_INPUT(UNROUNDED, bias),
                                          CT_FIELD(TOLERANCE, normalizing, eps)),
              .argument_bytes = sizeof(normalizing), .optional_from = WEIGHT, .wide = 7,
-             .forward = layer_norm);
+             .forward = layer_norm, .batch = ag_batch_as_is);
 
 CT_OPERATION(rms_norm, .parameters = CT_PARAMETERS(ROWS, CT_OPTIONAL(TOLERANCE, normalizing, eps)),
              .argument_bytes = sizeof(normalizing), .optional_from = WEIGHT, .wide = 3,
-             .forward = rms_norm);
+             .forward = rms_norm, .batch = ag_batch_as_is);

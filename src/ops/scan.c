@@ -9,7 +9,7 @@
 #include "compute/reduce.h"
 #include "compute/scan.h"
 #include "core/expr.h"
-#include "ops/ops.h"
+#include "ops/mapping.h"
 
 typedef struct {
   int dim;
@@ -81,7 +81,8 @@ static void cumsum_backward(ag_pass *pass) {
 }
 
 CT_OPERATION(cumsum, .parameters = along_dim, .argument_bytes = sizeof(axis),
-             .flags = CT_TAKES_COMPLEX, .forward = cumsum, .backward = cumsum_backward);
+             .flags = CT_TAKES_COMPLEX, .forward = cumsum, .batch = ag_batch_along_dims,
+             .backward = cumsum_backward);
 
 ct_tensor *ag_cumsum(ct_tensor *x, int dim) {
   return running(&cumsum_operation, x, dim);
@@ -131,8 +132,8 @@ static void cumprod_backward(ag_pass *pass) {
 }
 
 CT_OPERATION(cumprod, .parameters = along_dim, .argument_bytes = sizeof(axis),
-             .flags = CT_HOLOMORPHIC, .forward = cumprod, .backward = cumprod_backward,
-             .keeps = ag_keep_inputs);
+             .flags = CT_HOLOMORPHIC, .forward = cumprod, .batch = ag_batch_along_dims,
+             .backward = cumprod_backward, .keeps = ag_keep_inputs);
 
 // If a gradient is wanted, each result is taken from the last element that equalled it.
 static ct_tensor *running_extreme(const ct_invocation *call, ct_reduce_kind kind) {
@@ -149,10 +150,12 @@ static ct_tensor *cummax(ct_invocation *call) {
   return running_extreme(call, CT_REDUCE_MAX);
 }
 
-CT_OPERATION(cummax, .parameters = along_dim, .argument_bytes = sizeof(axis), .forward = cummax);
+CT_OPERATION(cummax, .parameters = along_dim, .argument_bytes = sizeof(axis), .forward = cummax,
+             .batch = ag_batch_along_dims);
 
 static ct_tensor *cummin(ct_invocation *call) {
   return running_extreme(call, CT_REDUCE_MIN);
 }
 
-CT_OPERATION(cummin, .parameters = along_dim, .argument_bytes = sizeof(axis), .forward = cummin);
+CT_OPERATION(cummin, .parameters = along_dim, .argument_bytes = sizeof(axis), .forward = cummin,
+             .batch = ag_batch_along_dims);

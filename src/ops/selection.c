@@ -3,10 +3,10 @@
 #include "compute/elementwise.h"
 #include "compute/factory.h"
 #include "compute/revision.h"
-#include "ops/ops.h"
+#include "ops/mapping.h"
 
 typedef struct {
-  ct_selection selection; // a node's copy says only which subscripts have positions
+  ct_selection selection; // its pointers say only which subscripts have positions
   ct_order order;         // of the tensor, which decides the winner of two writes to one element
   int first;              // the place of the first positions among the inputs
   bool accumulate;
@@ -32,14 +32,44 @@ static bool keep_positions(const ct_invocation *call, int i) {
   return i >= ((const indexing *)call->arguments)->first;
 }
 
-static ct_selection selection_of(const ag_pass *pass) {
-  const indexing *a = pass->arguments;
+// `inputs` has the `count` inputs of a call, or what its node has kept of them.
+static ct_selection selection_among(const indexing *a, ct_tensor *const *inputs, int count) {
   ct_selection selection = a->selection;
-  for (int d = 0, i = a->first; i < pass->node->count; d++) {
+  for (int d = 0, i = a->first; i < count; d++) {
     if (selection.subscripts[d].positions)
-      selection.subscripts[d].positions = pass->node->kept[i++];
+      selection.subscripts[d].positions = inputs[i++];
   }
   return selection;
+}
+
+static ct_selection selection_of(const ag_pass *pass) {
+  return selection_among(pass->arguments, pass->node->kept, pass->node->count);
+}
+
+static ct_selection selection_in(const ct_invocation *call) {
+  return selection_among(call->arguments, call->inputs, call->count);
+}
+
+// The same selection for each case of a batch. If the tensor is batched, each case chooses from its
+// own part.
+static bool batch_selection(ct_batch *batch, bool has_parts, ct_selection *selection) {
+  const indexing *a = batch->arguments;
+  const int ndim = a->selection.shape.ndim;
+  for (int i = a->first; i < batch->call.count; i++) {
+    if (!(batch->inputs[i] = ag_aligned(batch, i, ndim)))
+      return false;
+  }
+  const ct_selection own = selection_in(&batch->call);
+  const int subscripts = ag_case_shape(batch, 0).ndim;
+  if (!ct_rank_check(ct_max(ndim, subscripts) + 1) || (has_parts && own.is_linear))
+    return false;
+  *selection = (ct_selection){ct_shape_with(own.shape, 0, batch->size), own.is_linear,
+                              .subscripts = {{.step = 1}}};
+  for (int d = 0; d < subscripts; d++) {
+    selection->subscripts[d + has_parts] = own.subscripts[d];
+    selection->subscripts[d + has_parts].along++;
+  }
+  return true;
 }
 
 // As ag_pasted(), for a selection.
@@ -50,9 +80,23 @@ static ct_tensor *with_put(ct_tensor *x, const ct_selection *selection, ct_tenso
 }
 
 static ct_tensor *take(ct_invocation *call) {
-  const ct_selection *selection = &((const indexing *)call->arguments)->selection;
-  return ct_prepare_for_rows(call->inputs[0], selection) ? ct_take(call->inputs[0], selection)
-                                                         : NULL;
+  const ct_selection selection = selection_in(call);
+  return ct_prepare_for_rows(call->inputs[0], &selection) ? ct_take(call->inputs[0], &selection)
+                                                          : NULL;
+}
+
+// Positions that count all elements of a case are positions in a row, once each case is a row.
+static ct_tensor *batch_take(ct_batch *batch) {
+  ct_selection selection, *own = &((indexing *)batch->arguments)->selection;
+  if (batch->is_batched[0] && own->is_linear) {
+    const ct_shape rows = {2, {batch->size, ct_numel(batch->inputs[0]) / batch->size}};
+    own->is_linear = false;
+    if (!(batch->inputs[0] = ag_reshape_columns(batch->inputs[0], &rows)))
+      return NULL;
+  }
+  return batch_selection(batch, batch->is_batched[0], &selection)
+             ? ag_take(batch->inputs[0], &selection)
+             : NULL;
 }
 
 static void take_backward(ag_pass *pass) {
@@ -66,9 +110,13 @@ static void take_backward(ag_pass *pass) {
 }
 
 ct_tensor *ag_take(ct_tensor *x, const ct_selection *selection) {
-  static const ct_operation operation = {
-      "index",         .argument_bytes = sizeof(indexing), .flags = CT_TAKES_COMPLEX,
-      .forward = take, .backward = take_backward,          .keeps = keep_positions};
+  static const ct_operation operation = {"index",
+                                         .argument_bytes = sizeof(indexing),
+                                         .flags = CT_TAKES_COMPLEX,
+                                         .forward = take,
+                                         .backward = take_backward,
+                                         .keeps = keep_positions,
+                                         .batch = batch_take};
   return run(&operation, x, selection, NULL, 1, false);
 }
 
@@ -98,15 +146,28 @@ static void put_backward(ag_pass *pass) {
 }
 
 static ct_tensor *put(ct_invocation *call) {
-  const indexing *a = call->arguments;
-  return ct_put(call->inputs[0], &a->selection, call->inputs[1], a->accumulate) ? call->inputs[0]
-                                                                                : NULL;
+  const ct_selection selection = selection_in(call);
+  const bool accumulate = ((const indexing *)call->arguments)->accumulate;
+  return ct_put(call->inputs[0], &selection, call->inputs[1], accumulate) ? call->inputs[0] : NULL;
+}
+
+static ct_tensor *batch_put(ct_batch *batch) {
+  const indexing *a = batch->arguments;
+  ct_selection selection;
+  ct_tensor *x = ag_for_all_cases(batch, 0);
+  ct_tensor *values = ag_aligned(batch, 1, a->selection.shape.ndim);
+  if (!x || !values || !batch_selection(batch, true, &selection))
+    return NULL;
+  if (batch->call.operation->flags & CT_WRITES)
+    return ag_put(x, &selection, values, a->accumulate) ? x : NULL;
+  return ag_revise(batch->is_batched[0] ? x : ag_row_major(x), &selection, values);
 }
 
 bool ag_put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, bool accumulate) {
   static const ct_operation operation = {
-      "index_put",    .argument_bytes = sizeof(indexing), .flags = CT_TAKES_COMPLEX | CT_WRITES,
-      .forward = put, .backward = put_backward,           .keeps = keep_positions};
+      "index_put",       .argument_bytes = sizeof(indexing), .flags = CT_TAKES_COMPLEX | CT_WRITES,
+      .forward = put,    .backward = put_backward,           .keeps = keep_positions,
+      .batch = batch_put};
   if (!x || !x->view || !ct_records_write(x, values))
     return run(&operation, x, selection, values, 2, accumulate) != NULL;
   // The selection is not one of the base, which gets the history.
@@ -115,13 +176,14 @@ bool ag_put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, bool
 }
 
 static ct_tensor *revise(ct_invocation *call) {
-  return ct_revise(call->inputs[0], &((const indexing *)call->arguments)->selection,
-                   call->inputs[1]);
+  const ct_selection selection = selection_in(call);
+  return ct_revise(call->inputs[0], &selection, call->inputs[1]);
 }
 
 ct_tensor *ag_revise(ct_tensor *x, const ct_selection *selection, ct_tensor *values) {
   static const ct_operation operation = {
       "index_put",       .argument_bytes = sizeof(indexing), .flags = CT_TAKES_COMPLEX,
-      .forward = revise, .backward = put_backward,           .keeps = keep_positions};
+      .forward = revise, .backward = put_backward,           .keeps = keep_positions,
+      .batch = batch_put};
   return run(&operation, x, selection, values, 2, false);
 }

@@ -4,7 +4,7 @@
 #include "compute/elementwise.h"
 #include "compute/reduce.h"
 #include "core/expr.h"
-#include "ops/ops.h"
+#include "ops/mapping.h"
 
 typedef struct {
   int dim;
@@ -36,7 +36,8 @@ static void softmax_backward(ag_pass *pass) {
 }
 
 CT_OPERATION(softmax, .parameters = along_dim, .argument_bytes = sizeof(axis), .wide = 1,
-             .forward = softmax, .backward = softmax_backward, .keeps = ag_keep_results);
+             .forward = softmax, .batch = ag_batch_along_dims, .backward = softmax_backward,
+             .keeps = ag_keep_results);
 
 static ct_tensor *log_softmax(ct_invocation *call) {
   return ct_softmax(call->inputs[0], ((const axis *)call->arguments)->dim, true);
@@ -48,7 +49,8 @@ static void log_softmax_backward(ag_pass *pass) {
 }
 
 CT_OPERATION(log_softmax, .parameters = along_dim, .argument_bytes = sizeof(axis), .wide = 1,
-             .forward = log_softmax, .backward = log_softmax_backward, .keeps = ag_keep_results);
+             .forward = log_softmax, .batch = ag_batch_along_dims, .backward = log_softmax_backward,
+             .keeps = ag_keep_results);
 
 ct_tensor *ag_softmax(ct_tensor *x, int dim, bool take_log) {
   return ct_run(take_log ? &log_softmax_operation : &softmax_operation, &(axis){dim}, 1, &x);
@@ -93,4 +95,4 @@ CT_OPERATION(logsumexp,
              .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, input), CT_FIELD(DIMS, reduction, dim),
                                          CT_FIELD(FLAG, reduction, keepdim)),
              .argument_bytes = sizeof(reduction), .wide = 1, .forward = logsumexp,
-             .backward = logsumexp_backward, .keeps = ag_keep_all);
+             .batch = ag_batch_along_dims, .backward = logsumexp_backward, .keeps = ag_keep_all);

@@ -6,7 +6,7 @@
 #include "compute/linalg.h"
 #include "compute/reduce.h"
 #include "ops/batch.h"
-#include "ops/ops.h"
+#include "ops/mapping.h"
 
 typedef struct {
   double tol;
@@ -30,7 +30,8 @@ static ct_tensor *triangle(ct_invocation *call) {
 CT_OPERATION(triangle,
              .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, input), CT_FIELD(FLAG, solving, upper),
                                          CT_FIELD(WHOLE, solving, diagonal)),
-             .argument_bytes = sizeof(solving), .flags = CT_TAKES_COMPLEX, .forward = triangle);
+             .argument_bytes = sizeof(solving), .flags = CT_TAKES_COMPLEX, .forward = triangle,
+             .moved = 1);
 
 // Right sides that share a matrix become columns of one, so that it is factored once. What is
 // going to be refused stays as it is, so that the message is about the user's tensor.
@@ -78,7 +79,8 @@ static bool keep_all_but_sides(const ct_invocation *call, int i) {
 
 // clang-format off
 #define SOLVER(name) {name, .argument_bytes = sizeof(solving), .flags = CT_ON_HOST | CT_HOLOMORPHIC, \
-  .forward = solve_as_given, .backward = solve_backward, .keeps = keep_all_but_sides}
+  .forward = solve_as_given, .backward = solve_backward, .keeps = keep_all_but_sides, \
+  .batch = ag_batch_matrices}
 // clang-format on
 
 static ct_tensor *solve_by(const solving *how, ct_tensor *a, ct_tensor *b) {
@@ -104,7 +106,8 @@ static ct_tensor *solve(ct_invocation *call) {
 CT_OPERATION(solve,
              .parameters = CT_PARAMETERS(CT_INPUT(TARGET, A), CT_INPUT(TARGET, B),
                                          CT_FIELD(NUMBER, solving, tol)),
-             .argument_bytes = sizeof(solving), .flags = CT_TAKES_COMPLEX, .forward = solve);
+             .argument_bytes = sizeof(solving), .flags = CT_TAKES_COMPLEX, .forward = solve,
+             .batch = ag_batch_matrices);
 
 static ct_tensor *solve_triangular(ct_invocation *call) {
   const solving *how = call->arguments;
@@ -116,4 +119,4 @@ CT_OPERATION(solve_triangular,
                                          CT_FIELD(FLAG, solving, upper),
                                          CT_FIELD(FLAG, solving, unitriangular)),
              .argument_bytes = sizeof(solving), .flags = CT_TAKES_COMPLEX,
-             .forward = solve_triangular);
+             .forward = solve_triangular, .batch = ag_batch_matrices);

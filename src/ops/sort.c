@@ -2,7 +2,7 @@
 #include "compute/sort.h"
 
 #include "compute/elementwise.h"
-#include "ops/ops.h"
+#include "ops/mapping.h"
 
 static ct_tensor *from_one(ct_tensor *positions) {
   return ct_binary(CT_OP_add, positions, ct_scalar_int(1));
@@ -41,7 +41,7 @@ CT_OPERATION(sort,
                                          CT_FIELD(FLAG, sorting, descending),
                                          CT_OPTIONAL(SHAPE, sorting, k)),
              .argument_bytes = sizeof(sorting), .result_names = CT_NAMES("values", "indices"),
-             .forward = sort);
+             .forward = sort, .batch = ag_batch_along_dims);
 
 typedef struct {
   bool right;

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "compute/elementwise.h"
-#include "ops/ops.h"
+#include "ops/mapping.h"
 
 typedef struct {
   ct_dims dim;
@@ -38,7 +38,7 @@ static void variance_backward(ag_pass *pass) {
 }
 
 CT_OPERATION(var, .parameters = spread, .argument_bytes = sizeof(statistic), .forward = variance,
-             .backward = variance_backward, .keeps = ag_keep_inputs);
+             .batch = ag_batch_along_dims, .backward = variance_backward, .keeps = ag_keep_inputs);
 
 ct_tensor *ag_variance(ct_tensor *x, ct_dims dims, bool keepdim, double correction) {
   return ct_run(&var_operation, &(statistic){dims, keepdim, correction, 0}, 1, &x);
@@ -68,7 +68,7 @@ static void deviation_backward(ag_pass *pass) {
 }
 
 CT_OPERATION(std, .parameters = spread, .argument_bytes = sizeof(statistic), .forward = deviation,
-             .backward = deviation_backward, .keeps = ag_keep_all);
+             .batch = ag_batch_along_dims, .backward = deviation_backward, .keeps = ag_keep_all);
 
 static ct_tensor *norm(ct_invocation *call) {
   const statistic *a = call->arguments;
@@ -116,5 +116,5 @@ CT_OPERATION(norm,
              .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, input), CT_FIELD(NUMBER, statistic, p),
                                          CT_FIELD(DIMS, statistic, dim),
                                          CT_FIELD(FLAG, statistic, keepdim)),
-             .argument_bytes = sizeof(statistic), .forward = norm, .backward = norm_backward,
-             .keeps = ag_keep_all);
+             .argument_bytes = sizeof(statistic), .forward = norm, .batch = ag_batch_along_dims,
+             .backward = norm_backward, .keeps = ag_keep_all);

@@ -2,12 +2,14 @@
 // overflow is an error, and so is an NA in a comparison.
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "compute/cast.h"
 #include "compute/elementwise.h"
 #include "compute/missing.h"
 #include "compute/range.h"
-#include "ops/ops.h"
+#include "core/launch.h"
+#include "ops/mapping.h"
 
 static bool is_integer(const ct_tensor *x) {
   return ct_dtypes[x->dtype].kind == CT_KIND_INTEGER;
@@ -61,35 +63,40 @@ static ct_tensor *estimate_of(ct_op op, ct_tensor *a, ct_tensor *b) {
   return ct_binary(op, widen(a, CT_FLOAT64), widen(b, CT_FLOAT64));
 }
 
-typedef struct {
-  ct_op op;
-  ct_tensor *const *operands;
-  ct_tensor *result;
-} application;
-
+// The inputs are the result of the operation in the arguments, and then its operands.
 static ct_tensor *check_application(ct_invocation *call) {
   static const char problem[] =
       "and a logical tensor has no NA.\nLeave it out with `is.na()` or `na.omit()`, or use "
       "`tch_lt()` and its kin, which treat it as NaN.";
-  const application *made = call->arguments;
-  ct_tensor *a = made->operands[0], *b = ct_ops[made->op].arity > 1 ? made->operands[1] : NULL;
-  bool passes = is_integer(made->result)
-                    ? is_known_to_fit(made->result, made->op, a, b, 1) ||
-                          check_not_wrapped(made->result, estimate_of(made->op, a, b))
-                    : ct_check_no_na(a, "The left side", problem) &&
-                          ct_check_no_na(b, "The right side", problem);
-  return passes ? made->result : NULL;
+  const ct_op op = *(const ct_op *)call->arguments;
+  ct_tensor *result = call->inputs[0], *a = call->inputs[1], *b = call->inputs[2];
+  bool passes = is_integer(result) ? is_known_to_fit(result, op, a, b, 1) ||
+                                         check_not_wrapped(result, estimate_of(op, a, b))
+                                   : ct_check_no_na(a, "The left side", problem) &&
+                                         ct_check_no_na(b, "The right side", problem);
+  return passes ? ct_scalar_bool(true) : NULL;
+}
+
+// A check has no result for the cases, so a batch of its verdict will do.
+static ct_tensor *batch_check(ct_batch *batch) {
+  return ag_repeat_for_cases(ag_batch_by_broadcasting(batch), batch->size);
 }
 
 ct_tensor *ag_apply_strictly(ct_op op, ct_tensor *const *operands) {
-  static const ct_operation operation = {"strict", .forward = check_application};
+  static const ct_operation operation = {"strict",
+                                         .argument_bytes = sizeof op,
+                                         .optional_from = 2,
+                                         .flags = CT_TAKES_COMPLEX,
+                                         .forward = check_application,
+                                         .batch = batch_check};
   ct_tensor *result = ag_apply(op, operands);
   if (!result || ct_numel(result) == 0)
     return result;
-  bool may_meet_na = ct_ops[op].rule == CT_RULE_COMPARE && ct_any_may_hold_na(operands, 2);
-  return may_meet_na || is_integer(result)
-             ? ct_run(&operation, &(application){op, operands, result}, 0, NULL)
-             : result;
+  // A graph may run on other values than these.
+  bool may_meet_na =
+      ct_ops[op].rule == CT_RULE_COMPARE && (ct_graph_recorder || ct_any_may_hold_na(operands, 2));
+  ct_tensor *inputs[] = {result, operands[0], ct_ops[op].arity > 1 ? operands[1] : NULL};
+  return (may_meet_na || is_integer(result)) && !ct_run(&operation, &op, 3, inputs) ? NULL : result;
 }
 
 ct_tensor *ag_matmul_strictly(ct_tensor *a, ct_tensor *b) {
@@ -143,17 +150,20 @@ CT_OPERATION(unwrapped,
              .forward = unwrapped);
 
 typedef struct {
-  ct_tensor *x;
   ct_dtype dtype;
-  const char *name;
+  char name[96];
 } narrowing;
 
 static ct_tensor *check_narrowing(ct_invocation *call) {
   const narrowing *to = call->arguments;
-  return ct_check_narrowing(to->x, to->dtype, to->name) ? to->x : NULL;
+  return ct_check_narrowing(call->inputs[0], to->dtype, to->name) ? ct_scalar_bool(true) : NULL;
 }
 
 bool ag_check_narrowing(ct_tensor *x, ct_dtype dtype, const char *name) {
-  static const ct_operation operation = {"narrowing", .forward = check_narrowing};
-  return ct_run(&operation, &(narrowing){x, dtype, name}, 0, NULL) != NULL;
+  static const ct_operation operation = {"narrowing", .argument_bytes = sizeof(narrowing),
+                                         .flags = CT_TAKES_COMPLEX, .forward = check_narrowing,
+                                         .batch = batch_check};
+  narrowing arguments = {dtype, ""};
+  strncat(arguments.name, name, sizeof arguments.name - 1);
+  return ct_run(&operation, &arguments, 1, &x) != NULL;
 }

@@ -291,7 +291,7 @@ CT_OPERATION(subset,
              .parameters = CT_PARAMETERS(CT_INPUT(TARGET, x), CT_INPUT(SUBSCRIPTS, subscript),
                                          CT_FIELD(FLAG, subsetting, drop)),
              .argument_bytes = sizeof(subsetting), .optional_from = 1,
-             .flags = CT_TAKES_COMPLEX | CT_GIVES_SUBSCRIPT, .forward = subset);
+             .flags = CT_TAKES_COMPLEX | CT_GIVES_SUBSCRIPT, .forward = subset, .moved = 1);
 
 // R fills the selection in column-major order, and starts the value again as often as needed.
 static ct_tensor *fit_value(ct_tensor *value, const ct_shape *shape, bool is_strict) {
@@ -346,4 +346,4 @@ static ct_tensor *subassign(ct_invocation *call) {
 CT_OPERATION(subassign,
              .parameters = CT_PARAMETERS(CT_INPUT(TARGET, x), CT_INPUT(VALUES, value),
                                          CT_INPUT(SUBSCRIPTS, subscript)),
-             .optional_from = 1, .flags = CT_TAKES_COMPLEX, .forward = subassign);
+             .optional_from = 1, .flags = CT_TAKES_COMPLEX, .forward = subassign, .moved = 3);

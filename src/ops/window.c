@@ -4,7 +4,7 @@
 #include "compute/transfer.h"
 #include "compute/view.h"
 #include "core/launch.h"
-#include "ops/ops.h"
+#include "ops/mapping.h"
 
 // Where a window overlaps itself, gradients add up.
 static ct_tensor *scatter_window(ct_tensor *grad, const ct_window *window, const ct_shape *shape) {
@@ -50,14 +50,21 @@ static void window_backward(ag_pass *pass) {
   pass->gradients[0] = window_rule(pass, 0);
 }
 
+static ct_tensor *batch_window(ct_batch *batch) {
+  return ag_batch_window(batch->inputs[0], batch->arguments) ? ct_dispatch(&batch->call) : NULL;
+}
+
 static ct_tensor *strided(ct_invocation *call) {
   return ct_strided(call->inputs[0], call->arguments);
 }
 
 ct_tensor *ag_strided(ct_tensor *x, const ct_window *window) {
-  static const ct_operation operation = {"view", .argument_bytes = sizeof *window,
-                                         .flags = CT_TAKES_COMPLEX, .forward = strided,
-                                         .backward = window_backward};
+  static const ct_operation operation = {"view",
+                                         .argument_bytes = sizeof *window,
+                                         .flags = CT_TAKES_COMPLEX,
+                                         .forward = strided,
+                                         .backward = window_backward,
+                                         .batch = batch_window};
   return ct_run(&operation, window, 1, &x);
 }
 
@@ -82,9 +89,12 @@ static ct_tensor *view_of(ct_invocation *call) {
   return view;
 }
 
-const ct_operation ag_view_operation = {"view", .argument_bytes = sizeof(ct_window),
-                                        .flags = CT_GIVES_VIEWS, .forward = view_of,
-                                        .backward = window_backward};
+const ct_operation ag_view_operation = {"view",
+                                        .argument_bytes = sizeof(ct_window),
+                                        .flags = CT_GIVES_VIEWS,
+                                        .forward = view_of,
+                                        .backward = window_backward,
+                                        .batch = batch_window};
 
 ct_tensor *ag_view_of(ct_tensor *x, const ct_window *window) {
   return ct_run(&ag_view_operation, window, 1, &x);
@@ -99,7 +109,7 @@ static ct_tensor *detach(ct_invocation *call) {
 }
 
 CT_OPERATION(detach, .parameters = CT_PARAMETERS(CT_INPUT(TARGET, input)), .flags = CT_GIVES_VIEWS,
-             .forward = detach);
+             .forward = detach, .batch = ag_batch_as_is);
 
 typedef struct {
   ct_shape size, stride;
@@ -110,6 +120,8 @@ typedef struct {
 static ct_tensor *as_strided(ct_invocation *call) {
   const striding *a = call->arguments;
   ct_tensor *x = call->inputs[0], *base = ct_base_of(x);
+  if (x->view)
+    ct_refuse_graph();
   if (x->view && ct_recorder_now())
     ct_active_recorder->sees_offsets = true;
   if (a->stride.ndim != a->size.ndim)

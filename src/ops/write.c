@@ -3,7 +3,7 @@
 #include "compute/elementwise.h"
 #include "compute/layout.h"
 #include "compute/view.h"
-#include "ops/ops.h"
+#include "ops/mapping.h"
 
 typedef struct {
   ct_window window; // over the base of the target
@@ -36,9 +36,18 @@ static ct_tensor *paste(ct_invocation *call) {
              : NULL;
 }
 
+static ct_tensor *batch_paste(ct_batch *batch) {
+  ct_window *window = &((writing *)batch->arguments)->window;
+  batch->inputs[1] = ag_aligned(batch, 1, window->shape.ndim);
+  return ag_batch_window(batch->inputs[0], window) ? ct_dispatch(&batch->call) : NULL;
+}
+
 ct_tensor *ag_pasted(ct_tensor *x, const ct_window *window, ct_tensor *value, bool accumulate) {
-  static const ct_operation operation = {"write", .argument_bytes = sizeof(writing),
-                                         .flags = CT_TAKES_COMPLEX | CT_WRITES, .forward = paste,
+  static const ct_operation operation = {"write",
+                                         .argument_bytes = sizeof(writing),
+                                         .flags = CT_TAKES_COMPLEX | CT_WRITES,
+                                         .forward = paste,
+                                         .batch = batch_paste,
                                          .backward = write_backward};
   return ct_run(&operation, &(writing){*window, accumulate, false}, 2,
                 (ct_tensor *[]){ag_independent(ag_row_major(x)), value});
@@ -49,9 +58,17 @@ static ct_tensor *assign(ct_invocation *call) {
   return ct_assign(call->inputs[0], call->inputs[1], temporary) ? call->inputs[0] : NULL;
 }
 
+static ct_tensor *batch_assign(ct_batch *batch) {
+  ct_tensor *target = batch->inputs[0];
+  return ag_assign(target, ag_aligned(batch, 1, target->shape.ndim - 1), false) ? target : NULL;
+}
+
 bool ag_assign(ct_tensor *target, ct_tensor *value, bool temporary) {
-  static const ct_operation operation = {"write", .argument_bytes = sizeof(writing),
-                                         .flags = CT_TAKES_COMPLEX | CT_WRITES, .forward = assign,
+  static const ct_operation operation = {"write",
+                                         .argument_bytes = sizeof(writing),
+                                         .flags = CT_TAKES_COMPLEX | CT_WRITES,
+                                         .forward = assign,
+                                         .batch = batch_assign,
                                          .backward = write_backward};
   return target && ct_run(&operation, &(writing){ct_window_of(target), false, temporary}, 2,
                           (ct_tensor *[]){target, value});

@@ -56,6 +56,7 @@ test_that("every exported function and method has a gradient case or is not diff
     # Settings, and the gradient machinery itself
     "info", "memory", "empty_cache", "cuda_is_available", "get_num_threads", "set_num_threads",
     "get_default_dtype", "set_default_dtype", "backward", "grad", "detach", "requires_grad_",
+    "jvp", "vmap",
     "retain_grad", "jacobian", "hessian", "function", "gradcheck", "objective", "sgd", "adam",
     "adamw", "clip_grad_norm_", "compile", "lift", "mle"
   ))

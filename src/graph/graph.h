@@ -1,0 +1,65 @@
+// A graph: the operations that one run of a function has dispatched, over numbered values. It does
+// not change once it is recorded, and can be run again on other inputs without the host.
+//
+// A composed operation appears as the operations that it is made of, so that most nodes are
+// primitives. It appears whole if it has looked at the values of an input, or has computed with
+// them outside the dispatcher. A node may write to a value, which then changes for its views too.
+#ifndef CT_GRAPH_H
+#define CT_GRAPH_H
+
+#include "plan/tape.h"
+
+typedef enum {
+  CT_VALUE_INPUT,
+  CT_VALUE_CAPTURED, // a tensor from outside, which the graph does not change
+  CT_VALUE_CONSTANT, // one that an operation has made, from nothing that varies
+  CT_VALUE_RESULT
+} ct_value_kind;
+
+typedef struct {
+  ct_value_kind kind;
+  int32_t base;      // the value that it is a view of, or itself
+  int32_t last_use;  // the last node that reads it
+  bool varies;       // of a base: it depends on the inputs
+  bool is_written;   // of a base
+  int64_t tensor_id; // of the tensor that it was in the recorded run
+  ct_tensor *tensor; // held, if it is captured or a constant
+  ct_dtype dtype;
+  ct_shape shape;
+} ct_graph_value;
+
+typedef struct {
+  const ct_operation *operation; // NULL where its parts follow in its place
+  void *arguments;               // owned
+  unsigned weak;
+  bool records_history; // whether gradients were being recorded
+  int count, result_count;
+  // Where the numbers of its inputs and of its results start in `links`. -1 stands for no tensor.
+  int64_t inputs, results;
+} ct_graph_node;
+
+typedef struct {
+  CT_LIST(ct_graph_value) values; // the inputs come first
+  CT_LIST(ct_graph_node) nodes;
+  CT_LIST(int32_t) links;
+  CT_LIST(int32_t) outputs;
+  int input_count;
+} ct_graph;
+
+// graph/record.c. Recordings nest, and each sees what runs inside it.
+
+bool ct_start_graph(ct_tensor *const *inputs, int count);
+// Ends the innermost recording. NULL if `outputs` is, or if the run has done what a graph cannot
+// repeat: read numbers into the host, drawn random ones, or changed a tensor from outside.
+ct_graph *ct_end_graph(ct_tensor *const *outputs, int count);
+void ct_graph_free(ct_graph *graph);
+
+// graph/run.c. These dispatch the operations again, so they are differentiated and recorded like
+// any others. They fail if the inputs would have taken another branch than the recorded ones.
+
+bool ct_run_graph(const ct_graph *graph, ct_tensor *const *inputs, ct_tensor **outputs);
+// For `size` cases at once. Each input and output has one more dimension, its first.
+bool ct_run_batched(const ct_graph *graph, int64_t size, ct_tensor *const *inputs,
+                    ct_tensor **outputs);
+
+#endif
