@@ -10,7 +10,8 @@
 #' they would have given.
 #'
 #' A step is an error if no parameter has a gradient, as after saving the two apart, or if a module
-#' has replaced parameters of the optimizer, by `$to()` or an assignment. Within `closure`, it is an
+#' has replaced parameters of the optimizer, by `$to()` or an assignment. So is a step on a gradient
+#' that has been used, after new ones have gone elsewhere, as to a clone. Within `closure`, it is an
 #' error to turn what depends on the parameters into R values, other than by `$item()`.
 #'
 #' `tch_clip_grad_norm_()` scales gradients down, so that their joint norm is at most `max_norm`.

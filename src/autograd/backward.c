@@ -174,6 +174,7 @@ static bool add_to(entry *at, ct_tensor *grad) {
 
 static bool accumulate(ct_tensor *x, ct_tensor *grad) {
   ct_tensor *total = x->history.grad;
+  ag_grads_given++;
   if (total && !ag_is_recording() && !ag_requires_grad(total))
     return ag_apply_in_place(CT_OP_add, (ct_tensor *[CT_MAX_ARITY]){total, grad});
   total = ct_eval(ag_independent(ag_cast(total ? ag_add(total, grad) : ct_hold(grad), x->dtype)));

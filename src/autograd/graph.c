@@ -377,8 +377,11 @@ bool ag_retain_grad(ct_tensor *x) {
   return node != NULL;
 }
 
+int64_t ag_grads_given;
+
 void ag_set_grad(ct_tensor *x, ct_tensor *grad) {
   ct_tensor *old = x->history.grad;
+  ag_grads_given += grad != NULL;
   x->history.grad = grad ? ct_retain(grad) : NULL;
   ct_release_history = release_history;
   if (old)

@@ -94,5 +94,7 @@ bool ag_forget_history(ct_tensor *x);
 bool ag_retain_grad(ct_tensor *x);
 // `grad` may be NULL. Otherwise it has the shape and dtype of `x`, and nobody else holds it.
 void ag_set_grad(ct_tensor *x, ct_tensor *grad);
+// How often any tensor has been given a gradient, or has had one added to its own.
+extern int64_t ag_grads_given;
 
 #endif

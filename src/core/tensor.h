@@ -63,6 +63,7 @@ typedef struct {
   ct_tensor *grad;
   ct_node *frozen;    // the node of a leaf, for as long as it does not require grad
   int64_t version;    // how many nodes a base has had; for a view, the count that its node matches
+  int64_t stepped_at; // ag_grads_given when an optimizer used this gradient; 0 after any write
   bool is_detached;   // a view that does not follow the history of its base
   bool is_unrecorded; // one that is so only because it was made while nothing was recorded
 } ct_history;

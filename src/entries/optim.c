@@ -190,6 +190,17 @@ SEXP call_check_not_lost(SEXP params) {
   return R_NilValue;
 }
 
+// Two steps in a row on one gradient can be meant. They are not if new gradients have gone to other
+// tensors in between. C code may have written to a pinned buffer.
+static void check_is_fresh(ct_tensor *grad) {
+  const int64_t stepped_at = ct_base_of(grad)->history.stepped_at;
+  if (stepped_at != 0 && stepped_at != ag_grads_given && !ct_buffer_of(grad)->is_pinned)
+    CTR_FAIL(CT_ERROR_GRADIENT,
+             "This step would use a gradient again, while the new ones have gone to other "
+             "tensors.\nIf the model was cloned or loaded, it has other parameters: make a new "
+             "optimizer. Otherwise call the optimizer's `$zero_grad()` before `$backward()`.");
+}
+
 // `lists` has a list or NULL for each moment. If one that is needed is missing, nothing is done,
 // and the result is FALSE. The step counts change in place, so that they stay true if the work
 // stops halfway.
@@ -201,13 +212,19 @@ SEXP call_optimize(SEXP prepared, SEXP params, SEXP lists) {
       const double *s = settings_of(prepared, i);
       if (x->history.grad && !find_moments(lists, i, s, moments))
         return Rf_ScalarLogical(FALSE);
-      if (!x->history.grad || !is_ready)
+      if (!x->history.grad)
         continue;
+      if (!is_ready) {
+        check_is_fresh(x->history.grad);
+        continue;
+      }
       double *count = REAL(VECTOR_ELT(prepared, COUNTS)) + i;
       ct_update update = update_for(s, *count + 1);
       if (ct_recorder_now())
         note_update(VECTOR_ELT(prepared, STATE), i, (int)s[MOMENTS]);
       ctr_check(ag_optimize(&update, x, ct_hold(x->history.grad), moments));
+      if (x->history.grad)
+        ct_base_of(x->history.grad)->history.stepped_at = ag_grads_given;
       ++*count;
     }
   }

@@ -91,6 +91,8 @@ static ct_tensor *compute(ct_invocation *call, bool is_tracked) {
 
 static ct_tensor *run(ct_invocation *call) {
   const ct_operation *operation = call->operation;
+  if (operation->flags & CT_WRITES)
+    ct_base_of(call->inputs[0])->history.stepped_at = 0;
   if ((operation->flags & CT_WRITES) && operation->backward &&
       ct_records_write(call->inputs[0], call->inputs[1]))
     return run_write(call);

@@ -170,6 +170,7 @@ static bool commit(const run *r) {
     ct_tensor *x = r->tensors[i], *grad = outcome->grad >= 0 ? r->tensors[outcome->grad] : NULL;
     if (!x)
       return false;
+    ct_base_of(x)->history.stepped_at = 0; // the plan may have written to it
     if (i < plan->input_count && r->values[i])
       ct_adopt(x, r->values[i]);
     if (i < plan->input_count && outcome->history == CT_HISTORY_LEAF)

@@ -222,3 +222,32 @@ test_that("a closure cannot turn a parameter into R values", {
     expect_fails(make(w)$step(function() sum(w) + sum(as.numeric(w))), "gradient", "R values")
   }
 })
+
+test_that("a step on a used gradient is an error once new gradients have gone elsewhere", {
+  for (compile in c(identity, tch_compile)) {
+    model <- nn_linear(2, 1)
+    optimizer <- tch_sgd(model$parameters)
+    step <- compile(function() {
+      model$zero_grad()
+      sum(model(tch_ones(1, 2)))$backward()
+      optimizer$step()
+    })
+    for (i in 1:4) step()
+    model <- model$clone()
+    expect_fails(for (i in 1:2) step(), "gradient", "would use a gradient again")
+  }
+  # A gradient may serve two steps in a row, and may be filled in place from another tensor's.
+  master <- tch_zeros(1, dtype = "float64", requires_grad = TRUE)
+  copy <- tch_zeros(1, dtype = "float64", requires_grad = TRUE)
+  master$grad <- f64(1)
+  held <- master$grad
+  optimizer <- tch_sgd(master, lr = 1)
+  fill <- tch_compile(function() held$copy_(copy$grad))
+  for (i in 1:2) optimizer$step()
+  for (i in 1:4) {
+    sum(copy)$backward()
+    fill()
+    optimizer$step()
+  }
+  expect_values(master, -2 - sum(1:4))
+})
