@@ -4,9 +4,6 @@
 
 total_names <- c("weight", "loss", "targets", "hits", "strays")
 
-# The most elements that are kept for the sake of a loss alone.
-most_kept <- 2^26
-
 new_totals <- function(fit) {
   tch_zeros(length(total_names), dtype = "float64", device = model_place(fit$model)$device)
 }
@@ -86,6 +83,39 @@ apply_figure <- function(f, name, batch) {
   as.double(check_one_value(with_no_grad(stored_function(f)(batch$output, batch$target)), name))
 }
 
+# A user's function may fail on data in a form that it was not written for.
+try_figure <- function(code) tryCatch(suppressWarnings(code), error = function(error) NULL)
+
+is_close <- function(a, b, tolerance) isTRUE(all.equal(try_figure(a), b, tolerance = tolerance))
+
+# `xs` has the same tensor, or list of them, from each batch. Each position along the dimensions in
+# which they differ becomes a case of its own, as each token of a sequence.
+as_positions <- function(xs) {
+  first <- xs[[1]]
+  if (is.list(first)) {
+    parts <- lapply(seq_along(first), function(k) as_positions(lapply(xs, `[[`, k)))
+    return(lapply(seq_along(xs), function(i) stats::setNames(lapply(parts, `[[`, i), names(first))))
+  }
+  if (is.null(first)) return(xs)
+  is_ragged <- Reduce(`|`, lapply(xs, function(x) shape_of(x) != shape_of(first)))
+  is_ragged[1] <- TRUE
+  shape <- c(-1, replace(shape_of(first), is_ragged, 1)[-1])
+  lapply(xs, function(x) tch_reshape(tch_permute(x, order(!is_ragged)), shape))
+}
+
+# The figure of all `batches` at once. If they differ in shape, it is NULL unless `f` gives the same
+# for a batch as for its positions.
+whole_figure <- function(f, name, batches) {
+  if (can_join(batches)) return(apply_figure(f, name, join_outputs(batches)))
+  positions <- try_figure(as_positions(batches))
+  is_same <- function(batch, own) {
+    is_close(apply_figure(f, name, own), apply_figure(f, name, batch), 1e-5)
+  }
+  if (!is.null(positions) && all(mapply(is_same, batches, positions))) {
+    apply_figure(f, name, join_outputs(positions))
+  }
+}
+
 # `batches` is NULL where only some were kept.
 epoch_figures <- function(fit, totals, batches) {
   totals <- as.list(stats::setNames(as.double(totals), total_names))
@@ -95,58 +125,20 @@ epoch_figures <- function(fit, totals, batches) {
       count_text(totals$strays), " are none.\nRecode `y`, with -100 for what does not count."
     )
   }
-  if (has_own_metrics(fit) && !is.null(batches) && !can_join(batches)) {
-    abort(
-      "shape", "A function in `metrics` is applied to all cases at once, but the outputs or ",
-      "targets of the batches differ in shape.\nPad them to one shape."
-    )
-  }
-  whole <- if (has_own_metrics(fit) && !is.null(batches)) join_outputs(batches)
   metrics <- Map(fit$metrics, names(fit$metrics), f = function(f, name) {
     if (identical(f, "accuracy")) totals$hits / totals$targets
-    else if (is.null(whole)) NA_real_
-    else apply_figure(f, name, whole)
+    else if (is.null(batches)) NA_real_
+    else whole_figure(f, name, batches) %||% refuse_ragged(name)
   })
   is_sum <- is_module(fit$loss) && scoring_of(fit)$reduction == "sum"
   c(loss = totals$loss / if (is_sum) 1 else totals$weight, unlist(metrics))
 }
 
-# A user's loss of all `batches` at once, or NULL if it has no such value: when they cannot be
-# joined, or when it reads what the model has left behind, and so gives another value than
-# `first_loss` for the first of them.
-whole_loss <- function(loss, batches, first_loss) {
-  has_rows <- function(x) is.null(x) || isTRUE(shape_of(x)[1] == shape_of(batches[[1]]$target)[1])
-  is_whole <- length(batches) > 1 && can_join(batches) &&
-    all(vapply(tensors_in(batches[[1]]), has_rows, NA)) &&
-    isTRUE(all.equal(apply_figure(loss, "loss", batches[[1]]), first_loss, tolerance = 1e-6))
-  if (is_whole) apply_figure(loss, "loss", join_outputs(batches))
-}
-
-# A function that gives the figures of the validation data.
-new_validator <- function(fit, source, compile) {
-  totals <- new_totals(fit)
-  has_own_loss <- loss_kind(fit$loss) == "own"
-  step <- validation_step(fit, source, totals, has_own_loss || has_own_metrics(fit), compile)
-  room <- if (has_own_metrics(fit)) Inf else if (has_own_loss) most_kept else -1
-  function() {
-    fit$model$eval()
-    tch_zero_(totals)
-    read <- batches_of(fit, source, source$rows)
-    batches <- list()
-    i <- size <- 0
-    while (!is.null(given <- read(i + 1))) {
-      i <- i + 1
-      kept <- step(given)
-      if (i == 1) first <- as.double(totals)
-      if (!is.null(kept)) size <- size + sum(vapply(tensors_in(kept), length, 0))
-      if (size <= room) batches[[i]] <- kept else batches <- NULL
-    }
-    if (i == 0) refuse_no_batches()
-    figures <- epoch_figures(fit, totals, batches)
-    loss <- if (has_own_loss) whole_loss(fit$loss, batches, first[2] / first[1])
-    figures[["loss"]] <- loss %||% figures[["loss"]]
-    stats::setNames(figures, paste0("val_", names(figures)))
-  }
+refuse_ragged <- function(name) {
+  abort(
+    "shape", "The metric `", name, "` is applied to all cases at once, but the outputs or ",
+    "targets of the batches differ in shape.\nPad them to one shape."
+  )
 }
 
 refuse_no_batches <- function() abort("value", "A function that gives batches has given none.")

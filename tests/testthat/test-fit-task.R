@@ -109,16 +109,20 @@ test_that("a user's metric and validation loss see all cases at once", {
   expect_equal(c(history$r, history$val_r), rep(cor(x, y), 2))
   # This loss reads what the last batch has left behind.
   left <- NULL
-  history <- evaluated(x, y, function(output, target) tch_mse_loss(output, target) + left,
-    finish = function(x) {
-      left <<- mean(x^2)
-      x
-    }, compile = FALSE
-  )$history
-  expect_equal(history$val_loss, mean((x - y)^2 + x^2))
+  leaving <- function(reduce) {
+    evaluated(x, y, function(output, target) reduce((output - target)^2 + left),
+      finish = function(x) {
+        left <<- x^2
+        x
+      }, compile = FALSE
+    )$history$val_loss
+  }
+  expect_equal(leaving(mean), mean((x - y)^2 + x^2))
+  expect_equal(leaving(sum), sum((x - y)^2 + x^2))
+  expect_equal(leaving(function(x) sqrt(mean(x))), sqrt(mean((x - y)^2 + x^2)))
 })
 
-test_that("batches of several shapes have a loss, and no metric of the user's", {
+test_that("batches of several shapes are joined by position, where the function allows it", {
   read <- function(i) if (i <= 2) list(matrix(i + 0, 2, i + 1), matrix(0, 2, i + 1))
   figure <- function(loss, ...) {
     fit <- nn_fit(passing(), read, NULL, loss, lr = 0, epochs = 1, validation = read, ...,
@@ -127,8 +131,14 @@ test_that("batches of several shapes have a loss, and no metric of the user's", 
     fit$history$val_loss
   }
   expect_equal(figure(tch_l1_loss), (4 * 1 + 6 * 2) / 10)
-  expect_equal(figure(own(tch_l1_loss)), 1.5)
-  expect_fails(figure(tch_l1_loss, metrics = list(l1 = tch_l1_loss)), "shape", "Pad them")
+  expect_equal(figure(own(tch_l1_loss)), (4 * 1 + 6 * 2) / 10)
+  rmse <- function(output, target) sqrt(mean((output - target)^2))
+  expect_equal(figure(rmse, metrics = list(rmse = rmse)), sqrt((4 * 1 + 6 * 4) / 10))
+  squared <- function(output, target) sum(output - target)^2 / ncol(output)
+  expect_fails(figure(squared), "unsupported", "no mean or sum over cases")
+  by_case <- function(output, target) mean(tch_sum(output - target, 2))
+  expect_equal(figure(by_case), (2 * 1 + 3 * 2) / 2)
+  expect_fails(figure(tch_l1_loss, metrics = list(total = by_case)), "shape", "Pad them")
   expect_fails(figure(tch_l1_loss, shuffle = TRUE), "argument", "Leave `shuffle` out")
   expect_fails(figure(tch_l1_loss, batch_size = 2), "argument", "Leave `batch_size` out")
 })
