@@ -39,7 +39,9 @@
 #'   is a tensor or a nested list of tensors and constants.
 #' @param strict Whether it is an error if `f` cannot be replayed.
 #' @param trust `TRUE` is your word that the functions of the first case below are pure: their
-#'   results depend on their arguments alone, and they change nothing.
+#'   results depend on their arguments alone, and they change nothing. That holds too where the
+#'   result is given to [tch_lift()], [tch_objective()], [tch_mle()] or, as the model or the loss,
+#'   to [nn_fit()].
 #' @param x A compiled function.
 #' @param ... Not used.
 #' @return A function with the arguments of `f`. `print()` shows its plans, how often each has run,
@@ -65,7 +67,8 @@ tch_compile <- function(f, strict = FALSE, trust = FALSE) {
   check_function(f)
   check_flag(strict, "strict")
   check_flag(trust, "trust")
-  if (inherits(f, "ctensor_compiled")) f <- environment(f)$.compiled$f
+  if (missing(trust)) trust <- is_trusted(f)
+  f <- unwrapped(f, "ctensor_compiled")
   parameters <- if (is.primitive(f)) alist(... = ) else as.list(formals(f)) # nolint
   given <- lapply(lapply(names(parameters), as.name), function(name) {
     if (name == "...") return(name)
@@ -75,6 +78,8 @@ tch_compile <- function(f, strict = FALSE, trust = FALSE) {
   home <- list2env(list(.compiled = new_compiled(f, strict, trust = trust)), parent = topenv())
   structure(as.function(c(parameters, body), home), class = c("ctensor_compiled", "function"))
 }
+
+is_trusted <- function(f) inherits(f, "ctensor_compiled") && isTRUE(environment(f)$.compiled$trust)
 
 # Saved functions call the next two by name; see docs/stored-format.md.
 

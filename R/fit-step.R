@@ -8,6 +8,19 @@ run_model <- function(model, inputs) {
   do.call("model", stats::setNames(arguments, names(inputs)))
 }
 
+# The user's trust in a model does not reach to the loss, so it is not that of the whole step.
+model_to_run <- function(fit) {
+  if (!isTRUE(fit$trust)) return(fit$model)
+  compile_quietly(fit$model, trust = TRUE)
+}
+
+# A fit gives one message, which is that of its training step.
+compile_quietly <- function(f, ...) {
+  compiled <- tch_compile(f, ...)
+  environment(compiled)$.compiled$notices$has_told <- TRUE
+  compiled
+}
+
 # Evaluates `code`, which gives a tensor or a list of them that is about to be differentiated. All
 # that would get a gradient from it must be among `params`, but for leaves that `code` has made
 # itself in order to differentiate by an input. Only a step that is not replayed pays for this.
@@ -25,7 +38,7 @@ with_trained <- function(params, model, code) {
   strays <- setdiff(leaves[!is_made], leaves_of(params))
   if (length(strays) > 0) {
     is_stray <- function(x) any(leaves_of(list(x)) %in% strays)
-    refuse_untrained(names(Filter(is_stray, model$parameters)))
+    refuse_untrained(names(Filter(is_stray, unwrapped(model)$parameters)))
   }
   value
 }
@@ -61,8 +74,8 @@ count_batch <- function(scored, totals, scoring, facts, is_kept) {
 }
 
 # The levels of the target, and what the model gives, are known only once there is a batch.
-with_facts <- function(fit, source, step, compile) {
-  if (compile) step <- tch_compile(step)
+with_facts <- function(fit, source, step) {
+  force(step)
   facts <- NULL
   function(given) {
     if (is.null(facts)) {
@@ -88,7 +101,7 @@ find_gradients <- function(model, params, code) {
 }
 
 training_step <- function(fit, source, compile, cluster) {
-  model <- fit$model
+  model <- model_to_run(fit)
   optimizer <- fit$optimizer
   cases <- source$cases
   totals <- fit$totals
@@ -101,7 +114,8 @@ training_step <- function(fit, source, compile, cluster) {
       batch_from(cases, given), model, optimizer, cluster, totals, scoring, facts, is_kept
     )
   }
-  with_facts(fit, source, step, compile && is.null(cluster) && !is_search)
+  is_compiled <- compile && is.null(cluster) && !is_search
+  with_facts(fit, source, if (is_compiled) tch_compile(step) else step)
 }
 
 train_on_batch <- function(batch, model, optimizer, cluster, totals, scoring, facts, is_kept) {
@@ -113,7 +127,7 @@ train_on_batch <- function(batch, model, optimizer, cluster, totals, scoring, fa
     scored <- if (is.null(cluster)) {
       find_gradients(model, optimizer$params, score(run_model(model, batch$x)))
     } else {
-      gradients_on_cluster(cluster, model, optimizer$params, batch$x, score)
+      gradients_on_cluster(cluster, unwrapped(model), optimizer$params, batch$x, score)
     }
     if (is_first) kept <<- count_batch(scored, totals, scoring, facts, is_kept)
     is_first <<- FALSE
@@ -129,13 +143,14 @@ train_on_batch <- function(batch, model, optimizer, cluster, totals, scoring, fa
 }
 
 validation_step <- function(fit, source, totals, is_kept, compile) {
-  model <- fit$model
+  model <- model_to_run(fit)
   cases <- source$cases
   scoring <- scoring_of(fit)
   force(list(totals, is_kept))
-  with_facts(fit, source, compile = compile, function(given, facts) {
+  step <- function(given, facts) {
     batch <- batch_from(cases, given)
     scored <- with_no_grad(score_batch(run_model(model, batch$x), batch$y, scoring, facts))
     count_batch(scored, totals, scoring, facts, is_kept)
-  })
+  }
+  with_facts(fit, source, if (compile) compile_quietly(step) else step)
 }

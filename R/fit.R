@@ -42,11 +42,13 @@
 #' @section Figures:
 #' Each figure of the history is that of all training or validation cases at once. In training,
 #' those are the outputs that each batch had before its step. A function in `metrics` is called once
-#' an epoch, so the outputs and targets are kept until then, and must have one shape in all batches.
+#' an epoch, so the outputs and targets are kept until then. Batches of different shapes, such as
+#' sequences of several lengths, are joined by position, if the function allows that.
 #'
 #' The exception is a `loss` of your own in training, which is the mean over the batches, weighted
-#' by their cases. It is that in validation too if the batches differ in shape, hold more than 2^26
-#' values in all, or leave something in the model that the loss reads.
+#' by their cases. In validation it is tried on parts of a batch if the batches cannot be joined,
+#' hold more than 2^26 values in all, or leave something in the model that the loss reads. Unless it
+#' proves a mean or a sum over cases, the model runs on all cases at once, or there is an error.
 #'
 #' @section Resuming:
 #' Give a fit as `model`, with the same data, to train it in place for `epochs` more, of which an
@@ -61,7 +63,7 @@
 #' Workers need ctensor, and the global variables that the model uses. Sockets can add 0.1 s to a
 #' step, unless both ends have `options(socketOptions = "no-delay")` when the cluster starts.
 #'
-#' @param model A module, or a fit to resume.
+#' @param model A module, which may be compiled for the sake of `trust`; or a fit to resume.
 #' @param x,y The inputs and the targets: vectors, matrices, arrays, data frames or tensors.
 #' @param loss A function of the output and the target that gives their mean loss, such as
 #'   [tch_cross_entropy()] or `nn_mse_loss()`. Wrap one that is written for R's numbers, as with
@@ -124,7 +126,7 @@ nn_fit <- function(model, x, y = NULL, loss, optimizer = tch_adam, epochs = 10, 
       abort("argument", "A function as `x` makes its own batches. Leave `", name, "` out.")
     }
     fit <- new_fit(model, loss, metrics, batch_size, patience, shuffle, task)
-    fit$optimizer <- new_fit_optimizer(model, optimizer, list(...))
+    fit$optimizer <- new_fit_optimizer(fit$model, optimizer, list(...))
     if (!is.null(schedule)) fit$schedule <- new_fit_schedule(schedule, fit$optimizer)
   }
   task <- task_of(fit)
@@ -167,6 +169,8 @@ set_random_seed <- function(seed, home = globalenv()) {
 # A fit is an environment, so that it is true to its model however a call ends. The package's own
 # functions are in it by name. docs/stored-format.md lists its variables.
 new_fit <- function(model, loss, metrics, batch_size, patience, shuffle, task) {
+  trust <- if (is_trusted(model)) TRUE
+  model <- unwrapped(model, "ctensor_compiled")
   if (!is_module(model)) {
     abort("argument", "`model` must be a module or a fit, not ", describe(model), ".")
   }
@@ -174,7 +178,7 @@ new_fit <- function(model, loss, metrics, batch_size, patience, shuffle, task) {
     abort("argument", "`loss` is a constructor. Call it, as in `nn_mse_loss()`.")
   }
   fit <- list(
-    version = 2L, opened = this_session, model = model, task = task,
+    version = 2L, opened = this_session, model = model, task = task, trust = trust,
     loss = exported_name(loss) %||% check_function(loss, "loss"),
     metrics = check_metrics(metrics), batch_size = check_count(batch_size, "batch_size"),
     patience = if (identical(patience, Inf)) Inf else check_count(patience, "patience"),

@@ -63,7 +63,8 @@
 #' p$grad
 #' @export
 tch_lift <- function(f) {
-  f <- unwrapped(check_function(f))
+  # A compiled function stays as it is, since it holds the user's trust.
+  f <- unwrapped(check_function(f), "ctensor_lifted")
   parameters <- if (is.primitive(f)) alist(... = ) else as.list(formals(f)) # nolint
   body <- quote(call_lifted(.lifted, match.call(expand.dots = FALSE)))
   home <- list2env(list(.lifted = f), parent = topenv())

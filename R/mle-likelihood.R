@@ -8,7 +8,7 @@
 build_problem <- function(model, par) {
   nll <- unwrapped(model$nll)
   on_numbers <- bind_arguments(nll, model, shape_numbers)
-  on_tensors <- bind_arguments(tch_lift(nll), model, shaped_as)
+  on_tensors <- bind_arguments(tch_lift(model$nll), model, shaped_as)
   plain <- function(par) {
     # Tensors that `nll` makes of R's numbers would otherwise have too few digits for differences.
     dtype <- tch_set_default_dtype("float64")

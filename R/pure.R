@@ -37,33 +37,48 @@ pure_functions <- list(
     "is.na anyNA is.nan is.finite is.infinite inherits identical all.equal nchar nzchar",
     "startsWith endsWith pmatch match.arg stopifnot stop warning suppressWarnings",
     "suppressMessages replicate modifyList new.env emptyenv list2env sample sample.int set.seed I",
-    "na.omit complete.cases xtfrm mtfrm ts as.ts is.ts time frequency tsp window deriv"
+    "na.omit complete.cases xtfrm mtfrm is.ts frequency tsp deriv is.raw is.symbol is.name is.call",
+    "is.language is.expression is.pairlist is.recursive isS4 intToBits packBits rawToBits",
+    "charToRaw strtoi charmatch pretty kappa contr.treatment contr.sum contr.helmert contr.poly",
+    "density lowess runmed isoreg hclust dsignrank psignrank qsignrank dwilcox pwilcox qwilcox",
+    "utf8ToInt interactive flush.console"
   ),
   # These may give text that is neither in the code nor among the strings of the data.
   text = split_words(
     "names dimnames rownames colnames row.names levels class oldClass attr attributes typeof mode",
     "storage.mode ...names conditionMessage substr substring strsplit strrep trimws sub gsub grepl",
-    "data.frame as.data.frame expand.grid"
+    "data.frame as.data.frame expand.grid substr<- grep regexpr gregexpr regexec regmatches chartr",
+    "intToUtf8 rawToChar make.unique basename file.path all.vars stack getElement"
   ),
-  # These depend on the locale, or on the options that say how numbers are written.
+  # These depend on the locale, or on the options of text_settings().
   localised = split_words(
     "as.character paste paste0 sprintf format formatC toString tolower toupper sort sort.int order",
     "rank is.unsorted factor as.factor ordered droplevels interaction gl cut table split rowsum",
-    "tapply ave model.matrix"
+    "tapply ave model.matrix deparse deparse1 sQuote dQuote make.names prettyNum strtrim merge",
+    "sort.list ts as.ts time window cycle"
   ),
   # These call a function, which may be given by its name.
   calling = split_words(
     "lapply sapply vapply mapply rapply Map Reduce Filter Find Position apply tapply ave outer",
-    "kronecker sweep combn do.call match.fun Negate Vectorize optimize uniroot integrate"
+    "kronecker sweep combn do.call match.fun Negate Vectorize optimize optimise uniroot",
+    "integrate"
   ),
+  # These call the functions among their arguments.
+  `calls values` = split_words("optim optimHess nlminb"),
   catching = split_words("try tryCatch withCallingHandlers"),
-  printing = split_words("print str cat writeLines message"),
+  printing = split_words("print str cat writeLines message optim nlminb"),
   # These are pure only in some forms, which R/survey-forms.R knows.
   guarded = split_words(
     "cat writeLines environment assign local with within subset transform getOption structure",
     "class<- oldClass<- attr<- attributes<- UseMethod standardGeneric model.matrix"
   )
 )
+
+# The pipes of magrittr that R/survey-forms.R can read.
+pipes <- c("%>%", "%T>%", "%<>%")
+
+# What these do ends a recording, unless a handler catches it.
+raising_functions <- list(rlang = c("abort", "warn"), cli = c("cli_abort", "cli_warn"))
 
 # A recording cannot stand in for these, even with `trust = TRUE`.
 writing_functions <- split_words(

@@ -157,7 +157,8 @@ learn <- function(state, obstacle, name, survey, arguments) {
 # The function is recorded again after a pause, which doubles each time.
 give_up <- function(state, obstacle, name) {
   cache <- cache_of(state)
-  what <- if (identical(name, "...")) "an argument" else paste0("`", name, "`")
+  unnamed <- if (obstacle == "changed") "a field or variable" else "an argument"
+  what <- if (identical(name, "...")) unnamed else paste0("`", name, "`")
   cache$reason <- sub("NAME", what, obstacle_texts[[obstacle]], fixed = TRUE)
   if (state$strict) abort("unsupported", "This function cannot be compiled: ", cache$reason)
   cache$skips <- cache$pause <- min(2 * cache$pause + 4, longest_pause)
@@ -173,8 +174,14 @@ obstacle_texts <- c(
   "<<-" = "it assigns NAME with `<<-`.\nReturn the value, or change a tensor in place.",
   "function" = paste0(
     "it calls NAME, which is not known to be pure.\n",
-    "Call that outside and pass the result, or vouch for it with `tch_compile(trust = TRUE)`."
+    "Call that outside. If it is pure, use `tch_compile(f, trust = TRUE)` in place of your ",
+    "function, model or loss `f`."
   ),
+  hidden = paste0(
+    "it calls NAME, which is a variable of its own and also a function that is not known to be ",
+    "pure.\nRename the variable."
+  ),
+  unreadable = "its code could not be followed: NAME.\nSplit it into smaller functions.",
   "by name" = paste0(
     "it may give `do.call()` or `lapply()` the name of a function that it makes as it runs.\n",
     "Look the function up outside, and call it directly."

@@ -11,15 +11,28 @@ meet_function <- function(walk, f, place) {
     # A typed field of a Reference Class object keeps its value under another name.
     kept <- watch_variable(walk, paste0(".->", f@field), environment(f), "member", place)
     for (value in kept) visit_value(walk, value, place)
-  } else if (!place$is_called) {
+  } else if (!place$is_called || is_users_method(f, place)) {
     walk$held[[length(walk$held) + 1]] <- list(f = f, place = place)
-  } else if (inherits(f, "ctensor_compiled")) {
-    state <- environment(f)$.compiled
-    place$trust <- place$trust || isTRUE(state$trust)
-    for (f in watch_variable(walk, "f", state, "member", place)) visit_value(walk, f, place)
   } else {
-    check_function_is_pure(walk, f, place)
+    meet_called_function(walk, f, place)
   }
+}
+
+# Whether `f` has been found in its own module, as a method that only the user's code calls.
+is_users_method <- function(f, place) {
+  scope <- environment(f)
+  name <- place$name
+  !is.null(scope) && identical(name, place$field) && length(scope) == 3 &&
+    !name %in% c("forward", "activation", names(module_methods)) &&
+    setequal(names(scope), c("self", "private", "super")) && is_module(scope$self) &&
+    identical(f, environment(scope$self)[[name]] %||% scope$private[[name]])
+}
+
+meet_called_function <- function(walk, f, place) {
+  if (!inherits(f, "ctensor_compiled")) return(check_function_is_pure(walk, f, place))
+  state <- environment(f)$.compiled
+  place$trust <- place$trust || isTRUE(state$trust)
+  for (f in watch_variable(walk, "f", state, "member", place)) visit_value(walk, f, place)
 }
 
 check_function_is_pure <- function(walk, f, place) {
@@ -28,7 +41,10 @@ check_function_is_pure <- function(walk, f, place) {
   name <- if (package %in% core_packages && is_exported) pure_name(f, place$name)
   if (!is.null(name)) return(note_pure_function(walk, name, f, place))
   if (package == "ctensor" && is_exported) return(note_own_function(walk, f, place))
-  if (package == "magrittr" && identical(place$scanned_as, "%>%")) return()
+  if (package == "magrittr" && isTRUE(place$scanned_as %in% pipes)) return()
+  if (isTRUE(place$scanned_as %in% raising_functions[[package]])) {
+    return(add_to(walk, "raisers", list(place)))
+  }
   check_unknown_function(f, package, place)
   if (!is.primitive(f)) meet_closure(walk, f, package, is_exported, place)
 }
@@ -78,6 +94,7 @@ note_pure_function <- function(walk, name, f, place) {
   }
   # The function that deriv() makes looks for the variables of a formula in the global environment.
   if (name == "deriv") add_to(walk, "environments", list(globalenv()))
+  if (name %in% c("mapply", "Map") && !is_scanned) add_to(walk, "marks", name)
   if (name == "<<-" && !is_scanned) stop_walk(place, "<<-", "a variable")
   add_to(walk, "marks", c(kinds, intersect(name, c("do.call", "model.matrix"))))
   if (!"syntax" %in% kinds) note_generic_use(walk, name, f)
@@ -156,6 +173,7 @@ follow_name <- function(walk, name, use, env, place) {
   if (is_routine && identical(topenv(env, NULL), asNamespace("stats"))) return()
   is_fixed <- name %in% keywords || isNamespace(env) && getNamespaceName(env) %in% core_packages
   is_head <- use %in% c("called", "hidden")
+  if (use == "hidden" && is.null(place$outermost)) place$hidden <- place$hidden %||% name
   way <- if (is_head || use == "named") "function" else "any"
   for (value in watch_variable(walk, name, env, way, place, is_fixed)) {
     if (is_head && name %in% c("stop", "warning") && !identical(value, baseenv()[[name]])) {
@@ -169,7 +187,7 @@ follow_name <- function(walk, name, use, env, place) {
 place_of <- function(name, is_head, place) {
   list(
     name = name, scanned_as = if (is_head) name, is_called = TRUE, is_entry = FALSE,
-    trust = place$trust, outermost = place$outermost
+    trust = place$trust, outermost = place$outermost, hidden = place$hidden
   )
 }
 

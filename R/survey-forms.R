@@ -21,6 +21,10 @@ scan_calling <- function(scan, code, known) {
     return(scan_arguments(scan, code, known))
   }
   for (k in which(is_function)) scan_head(scan, given[[k]], "passed", known)
+  # The dots may stand for several arguments, and the function may be among them.
+  has_dots <- any(vapply(given, identical, NA, quote(..1)))
+  if (has_dots && !any(is_function)) note_use(scan, "...", "passed", known)
+  if ("MoreArgs" %in% names(given)) add_to(scan, "marks", called_name(code))
   scan_each(scan, given[!is_function], known)
 }
 
@@ -99,6 +103,10 @@ scan_pipe <- function(scan, code, known) {
   }
   scan_code(scan, step, with_locals(known, "."))
   known
+}
+
+scan_assigning_pipe <- function(scan, code, known) {
+  scan_code(scan, call("<-", code[[2]], 0), scan_pipe(scan, code, known))
 }
 
 # The arguments after the first are evaluated in a frame that is made of the data.
@@ -203,7 +211,8 @@ scanners <- list2env(list(
   `<-` = scan_assignment, `=` = scan_assignment, `<<-` = scan_assignment, `{` = scan_block,
   `(` = scan_block, with_no_grad = scan_block, `if` = scan_if, `for` = scan_for, `$` = scan_field,
   `$<-` = scan_field, `@` = scan_field, `::` = scan_export, `:::` = scan_export, `%>%` = scan_pipe,
-  `~` = scan_formula, local = scan_local, stop = scan_complaint, warning = scan_complaint,
+  `%T>%` = scan_pipe, `%<>%` = scan_assigning_pipe, `~` = scan_formula, local = scan_local,
+  stop = scan_complaint, warning = scan_complaint,
   with = scan_in_data, within = scan_in_data, subset = scan_in_data, transform = scan_in_data,
   `class<-` = scan_class, `oldClass<-` = scan_class, `attributes<-` = scan_class,
   `function` = function(scan, code, known) scan_function(scan, code[[2]], code[[3]], known),

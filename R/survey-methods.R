@@ -23,7 +23,8 @@ made_classes <- list(
   cut = c("factor", "ordered"), gl = c("factor", "ordered"), interaction = "factor", I = "AsIs",
   data.frame = "data.frame", as.data.frame = "data.frame", expand.grid = "data.frame",
   table = "table", dist = "dist", filter = "ts", qr = "qr", eigen = "eigen", rle = "rle",
-  poly = "poly"
+  poly = "poly", merge = "data.frame", stack = c("data.frame", "factor"), density = "density",
+  hclust = "hclust"
 )
 
 note_object <- function(walk, value, place) {
@@ -31,7 +32,11 @@ note_object <- function(walk, value, place) {
   is_own <- startsWith(classes, "ctensor")
   if (any(is_own)) return(add_to(walk, "own_classes", classes[cumsum(is_own) == 0]))
   if (!is.function(value) || !isS4(value)) add_to(walk, "classes", classes)
-  if (isS4(value) && !is.function(value)) add_to(walk, "marks", "holds S4")
+  if (!isS4(value) || is.function(value)) return()
+  add_to(walk, "marks", "holds S4")
+  # A class can join a union later.
+  like <- asS4(structure(list(), class = class(value)))
+  watch_variable(walk, call(".class2", like), baseenv(), "call", place)
 }
 
 is_s3_generic <- function(f) !is.primitive(f) && "UseMethod" %in% all.names(body(f))

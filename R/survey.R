@@ -29,18 +29,22 @@ walk_function <- function(state, arguments = NULL) {
     takes_any = is.null(arguments), home = package_of(state$f), is_alone = isTRUE(state$is_alone)
   ))
   place <- list(name = "...", is_called = TRUE, is_entry = TRUE, trust = isTRUE(state$trust))
-  walk$obstacle <- withRestarts(ctensor_obstacle = c, {
-    visit_value(walk, state$f, place)
-    visit_arguments(walk, arguments, place)
-    while (length(walk$tasks) > 0 || length(walk$scans) > (walk$settled %||% 0)) {
-      run_tasks(walk)
-      walk$settled <- length(walk$scans)
-      follow_loose_ends(walk, place)
-      follow_methods(walk, place)
-    }
-    NULL
-  })
+  walk$obstacle <- tryCatch(
+    withRestarts(complete_walk(walk, state$f, arguments, place), ctensor_obstacle = c),
+    error = function(error) c("unreadable", conditionMessage(error))
+  )
   walk
+}
+
+complete_walk <- function(walk, f, arguments, place) {
+  visit_value(walk, f, place)
+  visit_arguments(walk, arguments, place)
+  while (length(walk$tasks) > 0 || length(walk$scans) > (walk$settled %||% 0)) {
+    run_tasks(walk)
+    walk$settled <- length(walk$scans)
+    follow_loose_ends(walk, place)
+    follow_methods(walk, place)
+  }
 }
 
 # The list that src/bridge/survey.h describes. Its `large` patterns are shared with `earlier`, the
@@ -49,7 +53,7 @@ survey_of <- function(walk, arguments, earlier) {
   large <- list()
   pattern_of <- function(value, name) {
     pattern <- .Call(C_pattern_of, list(value, earlier$large[[name]]), walk$is_alone)
-    is_data <- !walk$is_alone && (is.atomic(pattern) || is.list(pattern))
+    is_data <- !walk$is_alone && (is.atomic(pattern) || is.list(pattern) || typeof(pattern) == "S4")
     if (is_data && utils::object.size(pattern) > 1e5) large <<- c(large, named_list(name, pattern))
     pattern
   }
@@ -77,10 +81,12 @@ function_arguments <- function(f, arguments) {
 
 # `place` says how a value was reached: by which `name` and `field`, whether it `is_called`, whether
 # it gets the arguments of the compiled function (`is_entry`), whether the user has given `trust`,
-# and the `outermost` function of a package on the way.
+# the `outermost` function of a package on the way, and the name of a local variable that may have
+# `hidden` it.
 stop_walk <- function(place, kind, name) {
   is_trusted <- place$trust && kind %in% c("function", "global", "by name")
   if (is_trusted) return()
+  if (!is.null(place$hidden)) invokeRestart("ctensor_obstacle", "hidden", place$hidden)
   if (is.null(place$outermost)) invokeRestart("ctensor_obstacle", kind, name)
   invokeRestart("ctensor_obstacle", "function", do.call(name_in_package, place$outermost))
 }
@@ -174,7 +180,10 @@ visit_environment <- function(walk, env, place) {
     names <- setdiff(names, c("settings", "steps"))
   } else {
     watch_variable(walk, place$name, env, "names", place)
-    if (!identical(parent.env(env), topenv())) walk$environments <- c(walk$environments, env)
+    if (!identical(parent.env(env), topenv())) {
+      walk$environments <- c(walk$environments, env)
+      watch_variable(walk, call("attributes", env), baseenv(), "call", place)
+    }
   }
   for (name in names) {
     place[c("name", "field")] <- name
@@ -195,13 +204,7 @@ meet_code <- function(walk, code, place) {
 
 # What depends on all that the walk has found so far.
 follow_loose_ends <- function(walk, place) {
-  held <- walk$held
-  walk$held <- list()
-  for (item in held) {
-    is_named <- any(startsWith(item$place$field %||% "", walk$fields), na.rm = TRUE)
-    item$place$is_called <- is_named || any(c("calls values", "catching") %in% walk$marks)
-    meet_function(walk, item$f, item$place)
-  }
+  follow_held(walk)
   for (item in walk$scans) {
     follow_passed(walk, item)
     if (length(item$scan$loose) > 0) follow_into_environments(walk, item)
@@ -210,19 +213,53 @@ follow_loose_ends <- function(walk, place) {
       if (is_new(walk, scan, item$env)) follow_scan(walk, scan, item$env, item$place)
     }
   }
-  is_evaluated <- c(
-    do.call = any(walk$code_fields %in% c("", walk$fields)),
-    model.matrix = !is.null(walk$code_fields)
-  )
-  for (name in intersect(names(which(is_evaluated)), walk$marks)) stop_walk(place, "function", name)
-  if ("model.matrix" %in% walk$marks) follow_formulas(walk, place)
+  follow_held_code(walk, place)
   settings <- c(localised = quote(text_settings()), printing = quote(output_settings()))
-  for (code in settings[names(settings) %in% walk$marks]) {
-    watch_variable(walk, code, topenv(), "call", place)
+  settings <- settings[names(settings) %in% walk$marks]
+  if (any(c("POSIXt", "Date") %in% walk$classes)) settings <- c(settings, quote(Sys.getenv("TZ")))
+  for (code in settings) watch_variable(walk, code, topenv(), "call", place)
+}
+
+strings_in_code <- function(walk) unlist(lapply(walk$scans, function(item) item$scan$strings))
+
+makes_text <- function(walk) any(c("text", "localised") %in% walk$marks)
+
+# Any call of a value may be one of a held function. A module gives its methods only by name.
+follow_held <- function(walk) {
+  held <- walk$held
+  walk$held <- list()
+  calls_values <- any(c("calls values", "catching") %in% walk$marks)
+  has_name <- function(field) {
+    strings <- c(walk$strings, list(strings_in_code(walk)))
+    makes_text(walk) || any(vapply(strings, function(x) field %in% x, NA))
+  }
+  for (item in held) {
+    field <- item$place$field %||% ""
+    item$place$is_called <- any(startsWith(field, walk$fields), na.rm = TRUE) ||
+      calls_values && (!is_users_method(item$f, item$place) || has_name(field))
+    if (item$place$is_called) meet_called_function(walk, item$f, item$place)
+    else walk$held[[length(walk$held) + 1]] <- item
+  }
+  for (item in if ("catching" %in% walk$marks) walk$raisers) stop_for_function(item, item$name)
+}
+
+# do.call() and mapply() evaluate code among the arguments that they pass on.
+follow_held_code <- function(walk, place) {
+  named <- c("", walk$fields, strings_in_code(walk))
+  # as.vector() makes code of a string if it is asked for a "symbol".
+  is_at_hand <- any(c(walk$code_fields, "symbol") %in% named)
+  evaluators <- if (is_at_hand) c("do.call", "mapply", "Map")
+  if (length(walk$code_fields) > 0) evaluators <- c(evaluators, "model.matrix")
+  for (name in intersect(evaluators, walk$marks)) stop_walk(place, "function", name)
+  if ("model.matrix" %in% walk$marks) follow_formulas(walk, place)
+  for (item in if (".Environment" %in% named) walk$formulas) {
+    visit_value(walk, environment(item$code), item$place)
   }
 }
 
-text_settings <- function() list(options("digits", "scipen", "OutDec"), Sys.getlocale())
+text_settings <- function() {
+  list(options("digits", "scipen", "OutDec", "useFancyQuotes", "ts.eps"), Sys.getlocale())
+}
 
 output_settings <- function() c(sink.number(), sink.number("message"))
 
@@ -232,8 +269,8 @@ follow_passed <- function(walk, item) {
   strings <- walk$strings[names(walk$strings) %in% item$scan$passed_fields]
   unknown <- setdiff(item$scan$passed, item$given)
   if (length(unknown) > 0) {
-    strings <- c(walk$strings, lapply(walk$scans, function(other) other$scan$strings))
-    is_open <- any(c("text", "localised") %in% walk$marks) || sum(lengths(strings)) > most_strings
+    strings <- c(walk$strings, list(strings_in_code(walk)))
+    is_open <- makes_text(walk) || sum(lengths(strings)) > most_strings
     if (is_open) return(stop_walk(item$place, "by name", ""))
   }
   strings <- unique(as.character(unlist(strings, use.names = FALSE)))

@@ -25,7 +25,7 @@ nn_fit(
 )
 }
 \arguments{
-\item{model}{A module, or a fit to resume.}
+\item{model}{A module, which may be compiled for the sake of \code{trust}; or a fit to resume.}
 
 \item{x, y}{The inputs and the targets: vectors, matrices, arrays, data frames or tensors.}
 
@@ -119,11 +119,13 @@ Accuracy is the share of the targets that are right, without those that are the 
 
 Each figure of the history is that of all training or validation cases at once. In training,
 those are the outputs that each batch had before its step. A function in \code{metrics} is called once
-an epoch, so the outputs and targets are kept until then, and must have one shape in all batches.
+an epoch, so the outputs and targets are kept until then. Batches of different shapes, such as
+sequences of several lengths, are joined by position, if the function allows that.
 
 The exception is a \code{loss} of your own in training, which is the mean over the batches, weighted
-by their cases. It is that in validation too if the batches differ in shape, hold more than 2^26
-values in all, or leave something in the model that the loss reads.
+by their cases. In validation it is tried on parts of a batch if the batches cannot be joined,
+hold more than 2^26 values in all, or leave something in the model that the loss reads. Unless it
+proves a mean or a sum over cases, the model runs on all cases at once, or there is an error.
 }
 
 \section{Resuming}{

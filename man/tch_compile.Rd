@@ -16,7 +16,9 @@ is a tensor or a nested list of tensors and constants.}
 \item{strict}{Whether it is an error if \code{f} cannot be replayed.}
 
 \item{trust}{\code{TRUE} is your word that the functions of the first case below are pure: their
-results depend on their arguments alone, and they change nothing.}
+results depend on their arguments alone, and they change nothing. That holds too where the
+result is given to \code{\link[=tch_lift]{tch_lift()}}, \code{\link[=tch_objective]{tch_objective()}}, \code{\link[=tch_mle]{tch_mle()}} or, as the model or the loss,
+to \code{\link[=nn_fit]{nn_fit()}}.}
 
 \item{x}{A compiled function.}
 

@@ -35,6 +35,7 @@ SEXP ctr_pattern_of(SEXP value, bool shares_data) {
   if (is_named_tensor(value))
     return named_like(ctr_object_for(ctr_placeholder), value);
   if (TYPEOF(value) == LISTSXP ||
+      (TYPEOF(value) == S4SXP && !shares_data && !ctr_is_tensor(value)) ||
       (Rf_isVectorAtomic(value) && (!shares_data || XLENGTH(value) <= SHORT_VECTOR)))
     return Rf_duplicate(value);
   if (TYPEOF(value) != VECSXP)

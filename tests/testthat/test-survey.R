@@ -41,6 +41,10 @@ test_that("a function that reads the world, or code that it makes, runs as it is
       kept <- list(read = function() dget(path))
       caller <- function(name) sapply(1, name)
       constant_a <- function(i) k
+      passing_on <- function(...) sapply(...)
+      minimands <- list(function(p) dget(path))
+      codes <- list(code)
+      coded <- structure(1, held = code)
       Sys.setenv(CTENSOR_K = 1)
     }),
     alist(
@@ -57,6 +61,11 @@ test_that("a function that reads the world, or code that it makes, runs as it is
       made_name = list(do.call(paste0("link_", family), list()), NULL),
       name_in_helper = list(caller(paste0("constant_", family)), NULL),
       name_in_map = list(Map(do.call, paste0("link_", family), list(list()))[[1]], NULL),
+      name_in_dots = list(passing_on(1, paste0("constant_", family)), NULL),
+      more_arguments = list(mapply(function(i, j) j, 1, MoreArgs = codes), NULL),
+      code_in_attribute = list(do.call(sum, list(attr(coded, "held"))), NULL),
+      made_symbol = list(do.call(sum, list(as.vector("k", "symbol"))), NULL),
+      minimised = list(optim(0:1, minimands[[1]])$value, dput(4, path)),
       made_formula = list(model.matrix(reformulate("I(k)"), data.frame(a = 1))[2], NULL),
       update = list(coef(update(refit))[[1]], NULL),
       code = list(do.call(identity, list(code)), NULL),
@@ -98,6 +107,11 @@ test_that("options, methods and data that change in place are compared, and the 
       settings <- list(name = "helper")
       helper <- function(...) k
       apply_to_one <- function(f) sapply(1, f)
+      enclosed <- local(~a, list2env(list(depth = 1)))
+      marked <- structure(new.env(), mark = 1)
+      Sys.setenv(TZ = "UTC")
+      moment <- .POSIXct(3600)
+      scaled <- nn_module(factor = function() k, forward = function(name) self[[name]]())()
     }),
     alist(
       option = list(getOption("k"), options(k = 2)),
@@ -128,6 +142,13 @@ test_that("options, methods and data that change in place are compared, and the 
       parent = list(with(inner_env, depth), outer_env$depth <- 2),
       typed_field = list(account$k, account$k <- 2),
       active = list(live, NULL),
+      formula_home = list(attr(enclosed, ".Environment")$depth, environment(enclosed)$depth <- 2),
+      mark = list(attr(marked, "mark"), attr(marked, "mark") <- 2),
+      slot = list(box@v, data.table::setattr(box, "v", 5)),
+      union = list(1 + inherits(box, "any_box"), setClassUnion("any_box", "box")),
+      zone = list(as.numeric(format(moment, "%H")), Sys.setenv(TZ = "UTC-3")),
+      rounding = list(frequency(ts(1:9, frequency = 4.001)), options(ts.eps = 0.01)),
+      method = list(scaled("factor"), NULL),
       field_name = list(do.call(settings$name, list()), NULL),
       literal_name = list(apply_to_one("helper"), NULL)
     )
@@ -178,6 +199,9 @@ test_that("closures of packages, checks of arguments and data that hold function
       add = Reduce("+", lapply(1:3, function(i) local(x * i)))
     )
   })
+  expect_replayed(function(x) x * contr.sum(3)[1] * grep("b", letters) * nchar(deparse(1:2)), x)
+  abort <- getExportedValue("rlang", "abort")
+  expect_replayed(function(x) if (length(x) > 5) abort("long") else x, x)
   sum_of_many <- Reduce(function(a, b) call("+", a, b), rep(list(quote(x)), 600))
   expect_replayed(function_of("x", sum_of_many), x)
 })
@@ -191,6 +215,67 @@ test_that("`trust` vouches for unknown functions, and the message names the one 
   outer <- tch_compile(function(x) trusted(x), strict = TRUE)
   for (k in rep(1:2, each = 4)) expect_values(trusted(f64(1)) + outer(f64(1)), 6 * k)
   expect_identical(c(replays_of(trusted), replays_of(outer)), c(4, 4))
+})
+
+test_that("trust holds in lifted functions, objectives and fits, and only for its own function", {
+  one <- function() as.numeric(Sys.time() > 0)
+  nll <- function(p) sum((p - 2)^2) * one()
+  trusted <- tch_compile(nll, trust = TRUE)
+  expect_replayed(tch_lift(trusted), f64(1))
+  expect_replayed(trusted, f64(1))
+  expect_message(tch_mle(nll, 0), "in place of your function", class = "ctensor_message_compile")
+  expect_equal(unname(coef(expect_silent(tch_mle(trusted, 0)))), 2)
+  objective <- tch_objective(tch_lift(trusted), compile = TRUE)
+  expect_equal(expect_silent(vapply(1:4, objective$gr, 0)), 2 * (1:4 - 2))
+
+  net <- nn_module(
+    initialize = function() self$layer <- nn_linear(1, 1),
+    forward = function(x) self$layer(x) * one()
+  )
+  loss <- function(output, target) tch_mse_loss(output, target) * one()
+  train <- function(on_model, on_loss, ...) {
+    set.seed(1)
+    nn_fit(on_model(net()), cars$speed, cars$dist, on_loss(loss),
+      epochs = 3, validation = 0.2, verbose = FALSE, ...
+    )
+  }
+  vouch <- function(f) tch_compile(f, trust = TRUE)
+  fit <- expect_silent(train(vouch, vouch))
+  expect_equal(fit$history, train(identity, identity, compile = FALSE)$history, tolerance = 1e-5)
+  expect_silent(nn_fit(fit, cars$speed, cars$dist, epochs = 1, verbose = FALSE))
+  said <- c(capture_messages(train(vouch, identity)), capture_messages(train(identity, vouch)))
+  expect_identical(grepl("calls `Sys.time`", said), c(TRUE, TRUE))
+})
+
+test_that("a module is replayed whatever the methods do that its step does not call", {
+  net <- nn_module(
+    initialize = function() self$layers <- nn_module_list(list(nn_tanh())),
+    forward = function(x) self$layers[[1]](x),
+    store = function(path) saveRDS(self, path),
+    stamp = function(x) private$clock() * x,
+    private = list(clock = function() as.numeric(Sys.time()))
+  )()
+  expect_replayed(net, f64(1))
+  for (f in list(function(x) net$stamp(x), function(x) net[[paste0("sta", "mp")]](x))) {
+    expect_fails(tch_compile(f, strict = TRUE)(f64(1)), "unsupported", "it calls")
+  }
+})
+
+test_that("a message says so where a variable has the name of a function that is not pure", {
+  steps <- list(exp)
+  f <- tch_compile(strict = TRUE, function(x) {
+    for (step in steps) x <- step(x)
+    x
+  })
+  expect_fails(f(f64(1)), "unsupported", "Rename the variable")
+})
+
+test_that("code that the survey cannot follow runs as it is", {
+  product <- Reduce(function(a, b) call("*", a, b), rep(list(quote(x)), 1500))
+  f <- tch_compile(function_of("x", call("if", FALSE, product, quote(x))))
+  expect_values(suppressMessages(f(f64(2))), 2)
+  f <- tch_compile(function_of("x", call("if", FALSE, call("for", 1), quote(x))))
+  expect_message(expect_values(f(f64(2)), 2), "could not be followed")
 })
 
 test_that("output to a file or a connection is never dropped", {
