@@ -7,6 +7,7 @@
 #include "autograd/walk.h"
 #include "compute/copy.h"
 #include "core/memory.h"
+#include "core/thread.h"
 #include "ops/ops.h"
 
 // Weights add up along every path, so they are capped.
@@ -17,9 +18,11 @@ const ag_hook_functions *ag_hook_host;
 static bool recording = true;
 static int64_t node_count;
 
+// Threads that share the engine have no tensor that requires grad, so the setting cannot matter.
 bool ag_set_recording(bool on) {
   bool before = recording;
-  recording = on;
+  if (!ct_engine_is_shared)
+    recording = on;
   return before;
 }
 

@@ -272,7 +272,7 @@ static bool settle_operands(const ct_call *call, const ct_shape *shape) {
 // Holding a large buffer for a small part of it would make the next write to it copy everything.
 static bool worth_deferring(const ct_call *call, const ct_tensor *out) {
   // A tape must see each launch when it is asked for, and fuses them itself.
-  if (ct_numel(out) < ct_defer_from || ct_active_recorder)
+  if (ct_numel(out) < ct_defer_from || ct_engine_is_shared || ct_active_recorder)
     return false;
   for (int i = 0; i < call->arity; i++) {
     const ct_tensor *x = call->operands[i];

@@ -3,6 +3,7 @@
 #define CT_FAULTS_H
 
 #include "core/status.h"
+#include "core/thread.h"
 
 typedef enum { CT_FAULT_MEMORY, CT_FAULT_INTERRUPT, CT_FAULT_KINDS } ct_fault;
 
@@ -10,7 +11,7 @@ typedef enum { CT_FAULT_MEMORY, CT_FAULT_INTERRUPT, CT_FAULT_KINDS } ct_fault;
 extern int64_t ct_fault_countdowns[CT_FAULT_KINDS];
 
 static inline bool ct_fault_is_due(ct_fault kind) {
-  return ct_fault_countdowns[kind] > 0 && --ct_fault_countdowns[kind] == 0;
+  return ct_fault_countdowns[kind] > 0 && !ct_engine_is_shared && --ct_fault_countdowns[kind] == 0;
 }
 
 #endif

@@ -1,8 +1,7 @@
 #include "core/launch.h"
 
-int ct_running;
+ct_depths ct_thread_depths[CT_MAX_THREADS];
 int64_t ct_stray_launches;
 ct_recorder *ct_active_recorder;
-int ct_unrecorded;
 bool ct_is_taping;
 const ct_graph_hooks *ct_graph_recorder;

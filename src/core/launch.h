@@ -4,10 +4,22 @@
 
 #include "core/device.h"
 #include "core/operation.h"
+#include "core/thread.h"
 
+typedef struct {
+  _Alignas(CT_APART) int running;
+  int unrecorded;
+} ct_depths;
+
+extern ct_depths ct_thread_depths[CT_MAX_THREADS];
+
+// Like `errno`, each of these two is a variable of the calling thread.
 // How many operations are running, one inside the other.
-extern int ct_running;
-// How often a kernel was asked for while none was. The tests require this to stay 0.
+#define ct_running (ct_thread_depths[ct_thread_number()].running)
+// While this is above 0, a tape sees nothing.
+#define ct_unrecorded (ct_thread_depths[ct_thread_number()].unrecorded)
+
+// How often a kernel was asked for outside an operation. The tests require this to stay 0.
 extern int64_t ct_stray_launches;
 
 // Why a function cannot be replayed.
@@ -48,9 +60,8 @@ typedef struct {
   bool sees_offsets;  // something has depended on where a view starts in its base
 } ct_recorder;
 
-// NULL unless a tape is being recorded. While `ct_unrecorded` is above 0, the tape sees nothing.
+// NULL unless a tape is being recorded.
 extern ct_recorder *ct_active_recorder;
-extern int ct_unrecorded;
 // Whether there is a recording, even one that is suspended or has met an obstacle.
 extern bool ct_is_taping;
 
@@ -97,7 +108,8 @@ static inline void ct_note_read(ct_tensor *x) {
 
 // The table through which to call a kernel of `device`.
 static inline const ct_device *ct_launcher(const ct_device *device) {
-  ct_stray_launches += ct_running == 0;
+  if (ct_running == 0)
+    ct_stray_launches++;
   return ct_recorder_now() ? &ct_active_recorder->kernels : device;
 }
 

@@ -20,6 +20,8 @@
 // After this many bytes of other requests, a block has left the processor's cache.
 #define CACHE ((uint64_t)(16 * MIB))
 enum { ALIGNMENT = 64, TINY = 64 };
+// The size class of a block that was taken while the engine was shared, and is not counted.
+enum { UNCOUNTED = -2 };
 
 // AddressSanitizer is told which bytes of the pool are in use, and small objects are not reused.
 #ifdef __SANITIZE_ADDRESS__
@@ -160,7 +162,7 @@ static bool fail_to_allocate(int64_t bytes) {
 bool ct_memory_check(int64_t bytes) {
   if (bytes < UNCHECKED || has_room(bytes))
     return true;
-  if (bytes <= ct_system_memory())
+  if (bytes <= ct_system_memory() && !ct_engine_is_shared)
     reclaim();
   return has_room(bytes) || fail_to_allocate(bytes);
 }
@@ -198,7 +200,21 @@ static header *pooled_block(int64_t request) {
   return block;
 }
 
+static void *allocate_uncounted(int64_t bytes) {
+  char *base = ct_memory_check(bytes) ? malloc((size_t)bytes + sizeof(header) + ALIGNMENT) : NULL;
+  if (!base) {
+    fail_to_allocate(bytes);
+    return NULL;
+  }
+  char *data = base + sizeof(header);
+  data += (ALIGNMENT - (uintptr_t)data % ALIGNMENT) % ALIGNMENT;
+  ((header *)data)[-1] = (header){.base = base, .size_class = UNCOUNTED};
+  return data;
+}
+
 void *ct_memory_alloc(int64_t bytes) {
+  if (ct_engine_is_shared)
+    return allocate_uncounted(bytes);
   header *block = NULL;
   if (ct_fault_is_due(CT_FAULT_MEMORY))
     fail_to_allocate(bytes);
@@ -218,6 +234,10 @@ void *ct_memory_alloc(int64_t bytes) {
 
 void ct_memory_free(void *data) {
   header *block = (header *)data - 1;
+  if (block->size_class == UNCOUNTED) {
+    free(block->base);
+    return;
+  }
   stats.live_bytes -= block->bytes;
   FORBID(data, capacity_of(block));
   ct_note_free(&collection, &stats);
@@ -254,7 +274,7 @@ void *ct_object_resize(void *object, size_t bytes) {
 
 void *ct_recycler_take(ct_recycler *recycler) {
   void *object = recycler->first;
-  if (!object || ct_fault_countdowns[CT_FAULT_MEMORY] > 0)
+  if (!object || ct_engine_is_shared || ct_fault_countdowns[CT_FAULT_MEMORY] > 0)
     return ct_object_alloc(recycler->bytes);
   recycler->first = *(void **)object;
   recycler->count--;
@@ -265,7 +285,7 @@ void *ct_recycler_take(ct_recycler *recycler) {
 }
 
 void ct_recycler_put(ct_recycler *recycler, void *object) {
-  if (recycler->count == RECYCLED) {
+  if (recycler->count == RECYCLED || ct_engine_is_shared) {
     free(object);
     return;
   }

@@ -3,22 +3,28 @@
 #include <stdlib.h>
 
 #include "core/memory.h"
+#include "core/thread.h"
 
 typedef struct {
   void *object;
   void (*release)(void *object);
 } entry;
 
-static entry *entries;
-static size_t used, capacity;
+typedef struct {
+  _Alignas(CT_APART) entry *entries;
+  size_t used, capacity;
+} stack;
+
+static stack stacks[CT_MAX_THREADS];
 
 ct_scope ct_scope_open(void) {
-  return used;
+  return stacks[ct_thread_number()].used;
 }
 
 void ct_scope_close(ct_scope scope) {
-  while (used > scope) {
-    entry last = entries[--used];
+  stack *own = &stacks[ct_thread_number()];
+  while (own->used > scope) {
+    entry last = own->entries[--own->used];
     last.release(last.object);
   }
 }
@@ -26,17 +32,18 @@ void ct_scope_close(ct_scope scope) {
 void *ct_scope_own(void *object, void (*release)(void *object)) {
   if (!object)
     return NULL;
-  if (used == capacity) {
-    size_t wanted = capacity ? 2 * capacity : 256;
-    entry *grown = ct_object_resize(entries, wanted * sizeof *grown);
+  stack *own = &stacks[ct_thread_number()];
+  if (own->used == own->capacity) {
+    size_t wanted = own->capacity ? 2 * own->capacity : 256;
+    entry *grown = ct_object_resize(own->entries, wanted * sizeof *grown);
     if (!grown) {
       release(object);
       return NULL;
     }
-    entries = grown;
-    capacity = wanted;
+    own->entries = grown;
+    own->capacity = wanted;
   }
-  entries[used++] = (entry){object, release};
+  own->entries[own->used++] = (entry){object, release};
   return object;
 }
 

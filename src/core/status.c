@@ -3,25 +3,30 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-// Only the host's thread calls the engine, and kernels on other threads cannot fail.
-static ct_status last_status;
-static char last_message[CT_MESSAGE_SIZE];
+#include "core/thread.h"
+
+// The last error of each thread.
+static struct {
+  ct_status status;
+  char message[CT_MESSAGE_SIZE];
+} errors[CT_MAX_THREADS];
+
 static ct_host the_host;
 
 void ct_set_error(ct_status status, const char *format, ...) {
   va_list values;
   va_start(values, format);
-  vsnprintf(last_message, sizeof last_message, format, values);
+  vsnprintf(errors[ct_thread_number()].message, CT_MESSAGE_SIZE, format, values);
   va_end(values);
-  last_status = status;
+  errors[ct_thread_number()].status = status;
 }
 
 ct_status ct_last_status(void) {
-  return last_status;
+  return errors[ct_thread_number()].status;
 }
 
 const char *ct_last_message(void) {
-  return last_message;
+  return errors[ct_thread_number()].message;
 }
 
 const char *ct_status_name(ct_status status) {
@@ -41,7 +46,7 @@ void ct_host_collect(bool full) {
 }
 
 bool ct_keep_going(void) {
-  if (the_host.interrupted && the_host.interrupted())
+  if (!ct_engine_is_shared && the_host.interrupted && the_host.interrupted())
     return CT_FAIL(CT_INTERRUPTED, "The computation was interrupted.");
   return true;
 }

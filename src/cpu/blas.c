@@ -3,6 +3,7 @@
 #include "cpu/blas.h"
 
 #include <limits.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -116,14 +117,52 @@ void ct_blas_init(void) {
   callers = limit ? (int)ct_max(strtol(limit + strlen(label), NULL, 10), 1) : FEWEST_BUFFERS;
 }
 
+static int threads_of_blas(void) {
+  return openblas.get_num_threads && openblas.set_num_threads ? openblas.get_num_threads() : 1;
+}
+
+// An OpenBLAS that is built on OpenMP has a setting for each thread.
+static bool is_on_openmp(void) {
+  return openblas.get_parallel && openblas.get_parallel() == 2;
+}
+
+// While the engine is shared, at most `callers` threads are inside BLAS. The first to come saves
+// the host's setting, and the last to go restores it.
+static pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t has_room = PTHREAD_COND_INITIALIZER;
+static int threads_inside, host_setting, depths[CT_MAX_THREADS];
+
+static void pass_gate_in(void) {
+  pthread_mutex_lock(&gate);
+  while (threads_inside == callers)
+    pthread_cond_wait(&has_room, &gate);
+  if (threads_inside++ == 0)
+    host_setting = threads_of_blas();
+  if (host_setting > 1 && (threads_inside == 1 || is_on_openmp()))
+    openblas.set_num_threads(1);
+  pthread_mutex_unlock(&gate);
+}
+
+static void pass_gate_out(void) {
+  pthread_mutex_lock(&gate);
+  if ((--threads_inside == 0 || is_on_openmp()) && host_setting > 1)
+    openblas.set_num_threads(host_setting);
+  pthread_cond_signal(&has_room);
+  pthread_mutex_unlock(&gate);
+}
+
 int ct_blas_enter(void) {
-  int saved = openblas.get_num_threads && openblas.set_num_threads ? openblas.get_num_threads() : 1;
+  if (ct_engine_is_shared && depths[ct_thread_number()]++ == 0)
+    pass_gate_in();
+  int saved = ct_engine_is_shared ? 1 : threads_of_blas();
   if (saved > 1)
     openblas.set_num_threads(1);
   return saved;
 }
 
 void ct_blas_leave(int saved) {
+  if (ct_engine_is_shared && --depths[ct_thread_number()] == 0)
+    pass_gate_out();
   if (saved > 1)
     openblas.set_num_threads(saved);
 }
@@ -133,11 +172,9 @@ typedef struct {
   const void *job;
 } blas_task;
 
-// An OpenBLAS that is built on OpenMP has a setting for each thread.
 static void run_alone(const void *data, int64_t begin, int64_t end, int thread) {
-  enum { ON_OPENMP = 2 };
   const blas_task *own = data;
-  if (thread > 0 && openblas.get_parallel() == ON_OPENMP)
+  if (thread > 0 && is_on_openmp())
     openblas.set_num_threads(1);
   own->task(own->job, begin, end, thread);
 }

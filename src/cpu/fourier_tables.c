@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/memory.h"
+#include "core/thread.h"
 #include "cpu/fourier.h"
 
 enum { MOST_TABLES = 32, MOST_BYTES = 64 << 20 };
@@ -15,7 +16,7 @@ typedef struct {
   double values[];
 } table;
 
-// The latest first.
+// The latest first. While the engine is shared, threads only read these.
 static table *kept[MOST_TABLES];
 
 static void release(void *object) {
@@ -32,7 +33,7 @@ void ct_forget_fourier_tables(void) {
 }
 
 static const void *keep(table *t) {
-  if (t->bytes > MOST_BYTES)
+  if (t->bytes > MOST_BYTES || ct_engine_is_shared)
     return t->values;
   t->refs++;
   table *carried = t;
@@ -64,6 +65,8 @@ static table *find(int kind, int64_t n, int64_t count, ct_dtype dtype, bool *is_
     if (!ct_memory_check(bytes) || !(t = ct_object_alloc(sizeof *t + (size_t)bytes)))
       return NULL;
     *t = (table){0, n, bytes, kind, dtype};
+  } else if (ct_engine_is_shared) {
+    return t;
   }
   t->refs++;
   return ct_scope_own(t, release);

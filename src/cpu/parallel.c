@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "core/faults.h"
+#include "core/launch.h"
 #include "core/memory.h"
 #include "core/system.h"
 
@@ -40,7 +41,7 @@ void ct_parallel_init(void) {
 }
 
 int ct_get_threads(void) {
-  return (int)ct_min(wanted_threads, thread_limit);
+  return ct_engine_is_shared ? 1 : (int)ct_min(wanted_threads, thread_limit);
 }
 
 void ct_set_threads(int threads) {
@@ -51,11 +52,11 @@ void ct_set_threads(int threads) {
 // to it.
 char *ct_thread_scratch(int threads) {
   enum { ALIGNMENT = 4096 };
-  static char *by_threads[32];
+  static char *by_threads[32], *for_one_thread[CT_MAX_THREADS];
   int log_threads = 0;
   while (1 << log_threads < threads)
     log_threads++;
-  char **base = &by_threads[log_threads];
+  char **base = threads > 1 ? &by_threads[log_threads] : &for_one_thread[ct_thread_number()];
   size_t bytes = ((size_t)CT_THREAD_SCRATCH << log_threads) + ALIGNMENT;
   if (!*base)
     *base = ct_object_alloc(bytes);
@@ -110,7 +111,21 @@ static void run_wave(ct_work work, int64_t begin, int64_t count, ct_task task, c
   ct_pool_run(threads, help, &w);
 }
 
-bool ct_parallel(ct_work work, ct_task task, const void *job) {
+// Neither a tape nor a graph may see what the threads do.
+static void run_shared_wave(ct_work work, int64_t begin, int64_t count, ct_task task,
+                            const void *job) {
+  ct_recorder *recorder = ct_active_recorder;
+  const ct_graph_hooks *graph_recorder = ct_graph_recorder;
+  ct_active_recorder = NULL;
+  ct_graph_recorder = NULL;
+  ct_engine_is_shared = true;
+  run_wave(work, begin, count, task, job);
+  ct_engine_is_shared = false;
+  ct_active_recorder = recorder;
+  ct_graph_recorder = graph_recorder;
+}
+
+static bool run_waves(ct_work work, ct_task task, const void *job, bool shares_engine) {
   int64_t length = work.units;
   if (work.interruptible && length > 1)
     length = ct_max(WAVE / work.unit_cost, 1) * work.threads;
@@ -119,7 +134,16 @@ bool ct_parallel(ct_work work, ct_task task, const void *job) {
   for (int64_t begin = 0; begin < work.units; begin += length) {
     if (begin > 0 && !ct_keep_going())
       return false;
-    run_wave(work, begin, ct_min(length, work.units - begin), task, job);
+    (shares_engine ? run_shared_wave : run_wave)(work, begin, ct_min(length, work.units - begin),
+                                                 task, job);
   }
   return true;
+}
+
+bool ct_parallel(ct_work work, ct_task task, const void *job) {
+  return run_waves(work, task, job, false);
+}
+
+bool ct_share_engine(ct_work work, ct_task task, const void *job) {
+  return run_waves(work, task, job, !ct_engine_is_shared);
 }

@@ -20,6 +20,11 @@ ct_work ct_work_of(int64_t units, int64_t unit_cost);
 // False only when interrupted. A task cannot call this.
 bool ct_parallel(ct_work work, ct_task task, const void *job);
 
+// The same for a task that runs plans, or calls the engine otherwise; see core/thread.h. It may
+// retain or release only tensors that it has made, and closes the scopes that it opens. The host
+// is asked for an interrupt only between calls of the task, so each should be short.
+bool ct_share_engine(ct_work work, ct_task task, const void *job);
+
 enum { CT_THREAD_SCRATCH = 2 << 20 };
 
 // That many aligned bytes for each thread, whose contents last for one call of a task. It never

@@ -77,6 +77,7 @@ static bool moves(worker *w, int from, int to) {
 
 static void *serve(void *data) {
   worker *w = data;
+  ct_set_thread_number((int)(w - workers));
   while (atomic_load(&w->state) != STOPPED) {
     if (moves(w, OFFERED, WORKING)) {
       current_help(current_job, (int)(w - workers));

@@ -4,8 +4,7 @@
 #define CT_POOL_H
 
 #include "core/status.h"
-
-enum { CT_MAX_THREADS = 256 };
+#include "core/thread.h"
 
 // Calls `help` as thread 0, and on those of threads 1 to `threads - 1` that get there before that
 // call has returned. Returns when all calls have.

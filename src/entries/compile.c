@@ -147,7 +147,7 @@ SEXP call_plan_figures(SEXP plan) {
   bool has_effects = own->is_random;
   for (int i = 0; i < own->input_count; i++)
     has_effects |= own->outcomes.at[i].values.slot >= 0 || own->outcomes.at[i].grad >= 0;
-  return ctr_sizes((int64_t[]){own->runs, own->steps, own->bytes, has_effects}, 4);
+  return ctr_sizes((int64_t[]){own->workspace->runs, own->steps, own->bytes, has_effects}, 4);
 }
 
 // The three functions of plan/directions.h.

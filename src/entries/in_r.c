@@ -63,4 +63,5 @@ CT_OPERATION(in_r,
              .parameters = CT_PARAMETERS(CT_INPUT(TARGET, x), CT_INPUT(NUMBERS, a),
                                          CT_INPUT(NUMBERS, b), CT_INPUT(NUMBERS, c),
                                          CT_FIELD(COUNT, choice, number)),
-             .argument_bytes = sizeof(choice), .flags = CT_ON_HOST, .forward = in_r);
+             .argument_bytes = sizeof(choice), .flags = CT_ON_HOST | CT_CALLS_HOST,
+             .forward = in_r);

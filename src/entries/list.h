@@ -125,6 +125,9 @@ ENTRY(cgroup_limits, 1)
 ENTRY(info, 0)
 ENTRY(collect, 0)
 
+// threads.c
+ENTRY(run_on_threads, 4)
+
 // devices.c
 ENTRY(device, 1)
 ENTRY(cuda_info, 0)

@@ -56,6 +56,7 @@ static bool describe_input(search *s, int number, ct_outcome *outcome) {
   const ct_start *start = &s->recording->starts.at[number];
   ct_tensor *x = start->tensor;
   outcome->offset = start->offset;
+  outcome->offset_bytes = start->offset * ct_dtype_size(x->dtype);
   outcome->window_offset = start->window_offset;
   const ct_node *node = x->history.node;
   if ((node ? node->serial : 0) != start->node && !(x->view && !x->history.is_detached)) {

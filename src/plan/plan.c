@@ -51,7 +51,7 @@ static bool is_in_arena(const ct_slot *slot) {
   return slot->kind == CT_SLOT_TEMPORARY && !slot->is_kept && slot->last_use >= 0;
 }
 
-static bool lay_out(ct_replay_plan *plan, int64_t *resident_bytes) {
+static bool lay_out(ct_replay_plan *plan) {
   ct_tape *tape = &plan->tape;
   arena arenas[1 + CT_MOST_DEVICES];
   memset(arenas, 0xFF, sizeof arenas);
@@ -80,38 +80,50 @@ static bool lay_out(ct_replay_plan *plan, int64_t *resident_bytes) {
       }
     }
   }
-  *resident_bytes = arenas[0].bytes;
+  plan->bytes += plan->resident_bytes = arenas[0].bytes;
   for (int i = 0; i < CT_MOST_DEVICES; i++)
     plan->bytes += plan->arenas[i].bytes = arenas[i + 1].bytes;
   return true;
 }
 
-static bool give_addresses(ct_replay_plan *plan) {
-  int64_t resident_bytes;
-  if (!lay_out(plan, &resident_bytes) ||
-      !(plan->resident = ct_object_alloc((size_t)resident_bytes + 64)))
-    return false;
-  char *resident = (char *)plan->resident + 64 - (uintptr_t)plan->resident % 64;
-  plan->bytes += resident_bytes;
+// Lists the slots whose addresses differ from run to run, and lets unused constants go.
+static bool list_slots(ct_replay_plan *plan) {
   for (int32_t i = 0; i < plan->tape.slots.count; i++) {
     ct_slot *slot = &plan->tape.slots.at[i];
     bool is_used = slot->is_kept || slot->last_use >= 0;
     if (slot->kind == CT_SLOT_CONSTANT && is_used) {
-      slot->data = slot->buffer->data;
       plan->bytes += slot->bytes;
     } else if (slot->kind == CT_SLOT_CONSTANT) {
       ct_buffer_release(slot->buffer);
       slot->buffer = NULL;
     } else if (is_in_arena(slot) && arena_of(plan, slot) == 0) {
-      slot->data = resident + slot->arena_offset;
+      slot->is_resident = true;
     } else if (is_used) {
-      if (!CT_RESERVE(plan->bound, 1))
+      __typeof__(plan->outputs) *list = slot->kind == CT_SLOT_INPUT ? &plan->input_slots
+                                        : slot->is_kept             ? &plan->outputs
+                                                                    : &plan->in_arenas;
+      if (!CT_RESERVE(*list, 1))
         return false;
-      slot->is_bound = true;
-      plan->bound.at[plan->bound.count++] = i;
+      slot->output = (int32_t)list->count;
+      list->at[list->count++] = i;
     }
   }
   return true;
+}
+
+static void find_needs(ct_replay_plan *plan) {
+  const ct_tape *tape = &plan->tape;
+  bool needs_host = false;
+  for (int64_t at = 0; at < tape->launches.count; at++) {
+    const ct_launch *launch = &tape->launches.at[at];
+    unsigned flags =
+        launch->kind == CT_LAUNCH_WHOLE ? ct_options_of(tape, launch)->whole.operation->flags : 0;
+    plan->is_random |= (flags & CT_RANDOM) != 0;
+    needs_host |= (flags & (CT_RANDOM | CT_CALLS_HOST)) || launch->kind == CT_LAUNCH_UPDATE;
+  }
+  for (int64_t i = 0; i < tape->slots.count; i++)
+    needs_host |= tape->slots.at[i].device != &ct_cpu;
+  plan->runs_on_any_thread = !needs_host;
 }
 
 static bool lower(ct_replay_plan *plan) {
@@ -122,22 +134,11 @@ static bool lower(ct_replay_plan *plan) {
     plan->outcomes.at[i].values.slot = ct_true_slot(tape, plan->outcomes.at[i].values.slot);
   plan->bytes += plan->undo_bytes = ct_undo_bytes(tape);
   plan->steps = tape->launches.count;
-  for (int64_t at = 0; at < tape->launches.count; at++) {
-    const ct_launch *launch = &tape->launches.at[at];
-    plan->is_random |= launch->kind == CT_LAUNCH_WHOLE &&
-                       (ct_options_of(tape, launch)->whole.operation->flags & CT_RANDOM);
-  }
-  if (!give_addresses(plan) || !ct_compile_scalars(tape, &plan->scalars))
+  find_needs(plan);
+  if (!lay_out(plan) || !list_slots(plan) || !ct_compile_scalars(tape, &plan->scalars))
     return false;
   plan->bytes += plan->scalars.bytes + plan->scalars.workspace_bytes;
-  plan->scalar_workspace = ct_object_alloc((size_t)plan->scalars.workspace_bytes + 1);
-  plan->slot_data = ct_object_alloc((size_t)(tape->slots.count + 1) * sizeof(char *));
-  if (!plan->scalar_workspace || !plan->slot_data)
-    return false;
-  ct_prepare_scalars(&plan->scalars, plan->scalar_workspace);
-  for (int64_t i = 0; i < tape->slots.count; i++)
-    plan->slot_data[i] = tape->slots.at[i].data;
-  return true;
+  return (plan->workspace = ct_new_plan_workspace(plan)) != NULL;
 }
 
 ct_replay_plan *ct_make_plan(ct_tensor *const *results, int count) {
@@ -173,9 +174,9 @@ void ct_plan_free(ct_replay_plan *plan) {
   free(plan->outcomes.at);
   free(plan->windows.at);
   free(plan->results.at);
-  free(plan->bound.at);
-  free(plan->resident);
-  free(plan->scalar_workspace);
-  free(plan->slot_data);
+  free(plan->input_slots.at);
+  free(plan->outputs.at);
+  free(plan->in_arenas.at);
+  free(plan->workspace);
   free(plan);
 }

@@ -1,4 +1,7 @@
 // A plan: a tape made ready to run, with what it returns and what it does to its inputs.
+//
+// A plan never changes once it is made. A run writes only to its workspace, its inputs and its
+// outputs, so several threads can run one plan, each with its own.
 #ifndef CT_PLAN_H
 #define CT_PLAN_H
 
@@ -17,12 +20,21 @@ typedef struct {
   ct_history_kind history;
   const ct_operation *operation; // that made it, if its graph is spent
   // For an input: where it started, and whether it may start elsewhere in its base.
-  int64_t offset, window_offset;
+  int64_t offset, offset_bytes, window_offset;
   bool may_move;
 } ct_outcome;
 
-// Temporaries up to this size stay with the plan. Larger ones are taken from the pool for a run.
+// Temporaries up to this size stay in a workspace. Larger ones lie in an arena for each device,
+// which a workspace borrows from the pool, so that an idle plan holds little.
 enum { CT_RESIDENT_BYTES = 4096, CT_MOST_DEVICES = 2 };
+
+typedef struct {
+  char **slot_data; // the address of each slot
+  char *scalars, *undo_log;
+  const ct_update *updates; // the settings of the optimizer steps, which the host supplies
+  bool is_running;
+  int64_t runs; // that ct_replay() has completed
+} ct_plan_workspace;
 
 typedef struct {
   ct_tape tape;
@@ -31,19 +43,21 @@ typedef struct {
   CT_LIST(ct_outcome) outcomes;
   CT_LIST(ct_window) windows;
   CT_LIST(int32_t) results;
-  CT_LIST(int32_t) bound; // the slots whose address is set for each run
+  // The slots that have no fixed place in a workspace. Outputs are the temporaries that are kept.
+  CT_LIST(int32_t) input_slots, outputs, in_arenas;
   int input_count;
   // It only says that the function leaves a graph for these inputs, and must run as it is.
   bool leaves_graph;
-  bool is_random, is_running;
-  void *resident;
-  char *scalar_workspace, **slot_data; // for scalar code
+  bool is_random;
+  // It is all on the CPU, and neither calls the host, draws, nor takes an optimizer's step.
+  bool runs_on_any_thread;
+  ct_plan_workspace *workspace; // the one that ct_replay() uses
   struct {
     const ct_device *device;
     int64_t bytes;
   } arenas[CT_MOST_DEVICES];
-  int64_t undo_bytes;
-  int64_t updates, steps, bytes, runs;
+  int64_t resident_bytes, undo_bytes;
+  int64_t updates, steps, bytes;
 } ct_replay_plan;
 
 // Takes the tape of the recording. NULL after an obstacle, which that then names; but the plan
@@ -55,15 +69,49 @@ void ct_plan_free(ct_replay_plan *plan);
 // returns false.
 bool ct_find_outcomes(ct_replay_plan *plan, ct_tensor *const *results, int count);
 
-// plan/replay.c
+// plan/workspace.c
 
-bool ct_plan_fits(const ct_replay_plan *plan, const ct_inputs *inputs);
-// `updates` has the settings of the plan's optimizer steps. False if a check or a launch fails, and
-// then no tensor has changed.
-bool ct_replay(ct_replay_plan *plan, const ct_inputs *inputs, const ct_update *updates,
-               ct_tensor **results);
+// For free(). Before it is used, and for as long as it is, it must have borrowed arenas, which
+// belong to the current scope.
+ct_plan_workspace *ct_new_plan_workspace(const ct_replay_plan *plan);
+bool ct_borrow_arenas(const ct_replay_plan *plan, ct_plan_workspace *workspace);
 
 // plan/run.c
-bool ct_run_launch(const ct_replay_plan *plan, const ct_launch *launch, const ct_update *updates);
+
+// Runs all but the optimizer steps that end the tape. `inputs` has the address of the first element
+// of each input, and `outputs` memory for each output; ct_bind_plan() makes both. False if a check
+// or a launch fails, and then the inputs are as they were. A plan that `runs_on_any_thread` may be
+// run by the tasks of ct_share_engine().
+bool ct_run_plan(const ct_replay_plan *plan, ct_plan_workspace *workspace, void *const *inputs,
+                 void *const *outputs);
+// Those last steps, which on the CPU cannot fail.
+bool ct_run_last_updates(const ct_replay_plan *plan, ct_plan_workspace *workspace);
+
+// plan/replay.c, for the host's thread
+
+bool ct_plan_fits(const ct_replay_plan *plan, const ct_inputs *inputs);
+
+// A plan's inputs and outputs, as memory and as tensors.
+typedef struct {
+  void **inputs, **outputs;
+  ct_tensor **tensors; // one for each outcome
+  ct_tensor **values;  // for each input, NULL or what it is to adopt after a run
+} ct_binding;
+
+// Allocates the outputs for inputs that fit, in the current scope. The binding serves any number of
+// runs, between which the caller may change floats of the inputs that are its own. False, perhaps
+// with no error, if the inputs will not do after all.
+bool ct_bind_plan(const ct_replay_plan *plan, const ct_inputs *inputs, ct_binding *binding);
+
+// It has the values of the last run.
+static inline ct_tensor *ct_bound_result(const ct_replay_plan *plan, const ct_binding *binding,
+                                         int64_t k) {
+  return binding->tensors[plan->results.at[k]];
+}
+
+// Binds, runs and then changes the inputs as the function did. `updates` has the settings of the
+// plan's optimizer steps. False if a check or a launch fails, and then no tensor has changed.
+bool ct_replay(const ct_replay_plan *plan, const ct_inputs *inputs, const ct_update *updates,
+               ct_tensor **results);
 
 #endif

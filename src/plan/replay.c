@@ -1,29 +1,23 @@
-// A run of a plan. All that can fail comes first, and writes only to the plan's own memory or with
-// an undo log. The optimizer steps that end the tape, and the other changes to the inputs, come
-// last.
+// A replay: a run of a plan on the host's tensors. The results are made first and the run can be
+// undone, so all that can fail comes before the last optimizer steps and the changes to the inputs.
 #include <string.h>
 
 #include "compute/layout.h"
 #include "compute/range.h"
 #include "compute/view.h"
 #include "ops/ops.h"
-#include "plan/optimize.h"
 #include "plan/plan.h"
-#include "plan/undo.h"
 
-enum { LAUNCHES_BETWEEN_LOOKS = 128 };
-
+// A binding while it is made.
 typedef struct {
-  ct_replay_plan *plan;
+  const ct_replay_plan *plan;
   const ct_inputs *inputs;
-  const ct_update *updates;
-  ct_tensor **tensors; // one for each outcome
-  ct_tensor **values;  // for each input, what it is to adopt
-  ct_undo_log *log;
-} run;
+  ct_binding *binding;
+  ct_buffer **input_buffers, **output_buffers;
+} binder;
 
 bool ct_plan_fits(const ct_replay_plan *plan, const ct_inputs *inputs) {
-  if (plan->is_running || plan->key.count != inputs->key_length ||
+  if ((plan->workspace && plan->workspace->is_running) || plan->key.count != inputs->key_length ||
       memcmp(plan->key.at, inputs->key, (size_t)plan->key.count * sizeof *inputs->key) != 0)
     return false;
   for (int i = 0; i < inputs->count && !plan->leaves_graph; i++) {
@@ -36,11 +30,6 @@ bool ct_plan_fits(const ct_replay_plan *plan, const ct_inputs *inputs) {
   return true;
 }
 
-static ct_buffer *new_buffer(const ct_device *device, int64_t bytes) {
-  ct_tensor *x = ct_empty(device, CT_UINT8, &(ct_shape){1, {bytes}}, ct_row_major());
-  return x ? ct_buffer_of(x) : NULL;
-}
-
 // An input that is written in place must have its buffer to itself, in the layout of the plan.
 static bool unshare(ct_tensor *x) {
   ct_tensor *base = ct_base_of(x), before = *base;
@@ -50,61 +39,58 @@ static bool unshare(ct_tensor *x) {
 }
 
 // The slots of the inputs are the first.
-static bool keeps_bounds(const run *r) {
-  const ct_tape *tape = &r->plan->tape;
-  for (int64_t i = 0; i < tape->slots.count && i < r->inputs->count; i++) {
+static bool keeps_bounds(const binder *b) {
+  const ct_tape *tape = &b->plan->tape;
+  for (int64_t i = 0; i < tape->slots.count && i < b->inputs->count; i++) {
     const ct_slot *slot = &tape->slots.at[i];
-    if (slot->bound > 0 && !ct_is_within_bound(r->inputs->tensors[slot->input], slot->bound))
+    if (slot->bound > 0 && !ct_is_within_bound(b->inputs->tensors[slot->input], slot->bound))
       return false;
   }
   return true;
 }
 
-// Inputs come last, since allocation can run finalizers, which can move them.
-static bool bind_slots(const run *r) {
-  ct_replay_plan *plan = r->plan;
-  char *arenas[CT_MOST_DEVICES] = {NULL};
-  for (int i = 0; i < CT_MOST_DEVICES && plan->arenas[i].device; i++) {
-    ct_buffer *buffer = new_buffer(plan->arenas[i].device, plan->arenas[i].bytes);
-    if (!buffer)
-      return false;
-    arenas[i] = buffer->data;
-  }
-  for (int64_t i = 0; i < plan->bound.count; i++) {
-    ct_slot *slot = &plan->tape.slots.at[plan->bound.at[i]];
-    if (slot->kind == CT_SLOT_INPUT) {
-      if (slot->writes > 0 && !unshare(r->inputs->tensors[slot->input]))
-        return false;
-    } else if (!slot->is_kept) {
-      slot->data = arenas[plan->arenas[0].device != slot->device] + slot->arena_offset;
-    } else if ((slot->buffer = new_buffer(slot->device, slot->bytes))) {
-      slot->data = slot->buffer->data;
-    } else {
-      return false;
-    }
-  }
-  for (int64_t i = 0; i < plan->bound.count; i++) {
-    ct_slot *slot = &plan->tape.slots.at[plan->bound.at[i]];
-    if (slot->kind != CT_SLOT_INPUT)
-      continue;
-    // The snapshot keeps the buffer, whatever becomes of the input.
-    const ct_tensor *x = ct_snapshot(r->inputs->tensors[slot->input]);
+static bool allocate_outputs(const binder *b) {
+  for (int64_t i = 0; i < b->plan->outputs.count; i++) {
+    const ct_slot *slot = &b->plan->tape.slots.at[b->plan->outputs.at[i]];
+    const ct_tensor *x =
+        ct_empty(slot->device, CT_UINT8, &(ct_shape){1, {slot->bytes}}, ct_row_major());
     if (!x)
       return false;
-    slot->buffer = ct_buffer_of(x);
-    if (slot->writes > 0)
-      ct_note_write(x, NULL);
-    slot->data =
-        (char *)ct_data(x) - plan->outcomes.at[slot->input].offset * ct_dtype_size(x->dtype);
+    b->output_buffers[i] = ct_buffer_of(x);
+    b->binding->outputs[i] = ct_data(x);
   }
-  for (int64_t i = 0; i < plan->bound.count; i++)
-    plan->slot_data[plan->bound.at[i]] = plan->tape.slots.at[plan->bound.at[i]].data;
   return true;
 }
 
-static ct_tensor *tensor_at(const ct_tape *tape, const ct_operand *operand) {
+// Addresses are taken after all allocation, since that can run finalizers, which can move inputs.
+static bool find_inputs(const binder *b) {
+  const ct_replay_plan *plan = b->plan;
+  for (int64_t i = 0; i < plan->input_slots.count; i++) {
+    const ct_slot *slot = &plan->tape.slots.at[plan->input_slots.at[i]];
+    if (slot->writes > 0 && !unshare(b->inputs->tensors[slot->input]))
+      return false;
+  }
+  for (int64_t i = 0; i < plan->input_slots.count; i++) {
+    const ct_slot *slot = &plan->tape.slots.at[plan->input_slots.at[i]];
+    // The snapshot keeps the buffer, whatever becomes of the input.
+    const ct_tensor *x = ct_snapshot(b->inputs->tensors[slot->input]);
+    if (!x)
+      return false;
+    if (slot->writes > 0)
+      ct_note_write(x, NULL);
+    b->input_buffers[slot->input] = ct_buffer_of(x);
+    b->binding->inputs[slot->input] = ct_data(x);
+  }
+  return true;
+}
+
+static ct_tensor *tensor_at(const binder *b, const ct_operand *operand) {
+  const ct_tape *tape = &b->plan->tape;
+  const ct_slot *slot = &tape->slots.at[operand->slot];
   ct_tensor model;
-  model.buffer = tape->slots.at[operand->slot].buffer;
+  model.buffer = slot->kind == CT_SLOT_CONSTANT ? slot->buffer
+                 : slot->kind == CT_SLOT_INPUT  ? b->input_buffers[slot->input]
+                                                : b->output_buffers[slot->output];
   model.dtype = (ct_dtype)operand->dtype;
   model.offset = operand->offset;
   model.shape.ndim = operand->ndim;
@@ -115,31 +101,33 @@ static ct_tensor *tensor_at(const ct_tape *tape, const ct_operand *operand) {
   return ct_snapshot(&model);
 }
 
-static bool make_tensors(const run *r) {
-  const ct_replay_plan *plan = r->plan;
+static bool make_tensors(const binder *b) {
+  const ct_replay_plan *plan = b->plan;
   for (int64_t i = 0; i < plan->outcomes.count; i++) {
     const ct_operand *operand = &plan->outcomes.at[i].values;
-    ct_tensor *values = operand->slot >= 0 ? tensor_at(&plan->tape, operand) : NULL;
+    ct_tensor *values = operand->slot >= 0 ? tensor_at(b, operand) : NULL;
     if (operand->slot >= 0 && !values)
       return false;
     if (values)
       ct_buffer_of(values)->may_hold_na |= plan->outcomes.at[i].may_hold_na;
-    r->tensors[i] = i < plan->input_count ? r->inputs->tensors[i] : values;
-    r->values[i] = values;
+    b->binding->tensors[i] = i < plan->input_count ? b->inputs->tensors[i] : values;
+    b->binding->values[i] = values;
   }
   return true;
 }
 
-// A view of an input follows that when it adopts its new values.
-static bool make_views_and_histories(const run *r) {
-  const ct_replay_plan *plan = r->plan;
+// A view of an input follows that when it adopts its new values, and may fit only those.
+static bool make_views_and_histories(const binder *b) {
+  const ct_replay_plan *plan = b->plan;
+  ct_tensor **tensors = b->binding->tensors;
   for (int64_t i = plan->input_count; i < plan->outcomes.count; i++) {
     const ct_outcome *outcome = &plan->outcomes.at[i];
-    ct_tensor *x = r->tensors[i];
+    ct_tensor *x = tensors[i];
     if (outcome->base >= 0) {
-      ct_tensor *base = r->tensors[outcome->base];
-      if (!(x = r->tensors[i] = ct_unplaced_view(base, &plan->windows.at[outcome->window])))
+      ct_tensor *base = tensors[outcome->base];
+      if (!(x = tensors[i] = ct_unplaced_view(base, &plan->windows.at[outcome->window])))
         return false;
+      ct_place(x, &x->view->window, base);
       x->history.version = base->history.version;
       x->history.is_detached = outcome->is_detached;
       x->history.is_unrecorded = outcome->is_unrecorded;
@@ -147,81 +135,76 @@ static bool make_views_and_histories(const run *r) {
     if (outcome->history == CT_HISTORY_LEAF && !ag_set_requires_grad(x, true))
       return false;
     if (outcome->history == CT_HISTORY_SPENT &&
-        !ag_give_spent_node(x, outcome->operation, r->inputs->tensors, r->inputs->count))
+        !ag_give_spent_node(x, outcome->operation, b->inputs->tensors, b->inputs->count))
       return false;
   }
   return true;
 }
 
-static bool run_launches(const run *r, int64_t first, int64_t end) {
-  const ct_launch *launches = r->plan->tape.launches.at;
-  for (int64_t at = first; at < end; at++) {
-    bool is_due = at % LAUNCHES_BETWEEN_LOOKS == LAUNCHES_BETWEEN_LOOKS - 1 ||
-                  (at > 0 && launches[at].kind == launches[at - 1].kind &&
-                   launches[at].kind == CT_LAUNCH_SCALARS);
-    if (is_due && first == 0 && launches[at].kind != CT_LAUNCH_UPDATE && !ct_keep_going())
-      return false;
-    if (launches[at].is_logged)
-      ct_log_overwritten(r->log, &r->plan->tape, &launches[at], r->plan->slot_data);
-    if (!ct_run_launch(r->plan, &launches[at], r->updates))
-      return false;
-  }
-  return true;
+bool ct_bind_plan(const ct_replay_plan *plan, const ct_inputs *inputs, ct_binding *binding) {
+  const int64_t addresses = plan->input_count + plan->outputs.count;
+  void **all = ct_workspace(2 * (addresses + plan->outcomes.count) + 1, sizeof(void *));
+  if (!all)
+    return false;
+  ct_buffer **buffers = (ct_buffer **)(all + addresses);
+  ct_tensor **tensors = (ct_tensor **)(all + 2 * addresses);
+  *binding = (ct_binding){all, all + plan->input_count, tensors, tensors + plan->outcomes.count};
+  const binder b = {plan, inputs, binding, buffers, buffers + plan->input_count};
+  ct_running++; // to measure or unshare an input launches kernels
+  bool is_bound = keeps_bounds(&b) && allocate_outputs(&b) && find_inputs(&b) && make_tensors(&b) &&
+                  make_views_and_histories(&b);
+  ct_running--;
+  return is_bound;
 }
 
-static bool commit(const run *r) {
-  const ct_replay_plan *plan = r->plan;
+static bool commit(const ct_replay_plan *plan, const ct_binding *binding) {
   bool succeeded = true;
   for (int64_t i = 0; i < plan->outcomes.count; i++) {
     const ct_outcome *outcome = &plan->outcomes.at[i];
-    ct_tensor *x = r->tensors[i], *grad = outcome->grad >= 0 ? r->tensors[outcome->grad] : NULL;
+    ct_tensor *x = binding->tensors[i];
+    ct_tensor *grad = outcome->grad >= 0 ? binding->tensors[outcome->grad] : NULL;
     if (!x)
       return false;
     ct_base_of(x)->history.stepped_at = 0; // the plan may have written to it
-    if (i < plan->input_count && r->values[i])
-      ct_adopt(x, r->values[i]);
+    if (i < plan->input_count && binding->values[i])
+      ct_adopt(x, binding->values[i]);
     if (i < plan->input_count && outcome->history == CT_HISTORY_LEAF)
       succeeded &= ag_set_requires_grad(x, true);
-    if (outcome->base >= 0)
-      ct_place(x, &x->view->window, x->view->base);
     if (grad != x->history.grad)
       ag_set_grad(x, grad);
   }
   return succeeded;
 }
 
+typedef struct {
+  const ct_replay_plan *plan;
+  const ct_inputs *inputs;
+  ct_binding *binding;
+} request;
+
 static ct_tensor *replay(ct_invocation *call) {
   static ct_tensor done;
-  const run *r = call->arguments;
-  const int64_t end = r->plan->tape.launches.count, tail = ct_start_of_tail(&r->plan->tape);
-  if (r->plan->undo_bytes > 0 &&
-      !(r->log->start = r->log->end = ct_scratch(r->plan->undo_bytes, 1)))
-    return NULL;
-  bool succeeded = keeps_bounds(r) && bind_slots(r) && run_launches(r, 0, tail) &&
-                   make_tensors(r) && make_views_and_histories(r) && run_launches(r, tail, end) &&
-                   commit(r);
-  if (!succeeded)
-    ct_undo(r->log);
+  const request *r = call->arguments;
+  ct_plan_workspace *workspace = r->plan->workspace;
+  bool succeeded = ct_borrow_arenas(r->plan, workspace) &&
+                   ct_bind_plan(r->plan, r->inputs, r->binding) &&
+                   ct_run_plan(r->plan, workspace, r->binding->inputs, r->binding->outputs) &&
+                   ct_run_last_updates(r->plan, workspace) && commit(r->plan, r->binding);
   return succeeded ? &done : NULL;
 }
 
-bool ct_replay(ct_replay_plan *plan, const ct_inputs *inputs, const ct_update *updates,
+bool ct_replay(const ct_replay_plan *plan, const ct_inputs *inputs, const ct_update *updates,
                ct_tensor **results) {
   static const ct_operation operation = {"replay", .forward = replay};
   ct_scope scope = ct_scope_open();
-  ct_tensor **tensors = ct_workspace(2 * plan->outcomes.count + 1, sizeof(ct_tensor *));
-  run r = {plan,
-           inputs,
-           updates,
-           tensors,
-           tensors ? tensors + plan->outcomes.count : NULL,
-           &(ct_undo_log){0}};
-  plan->is_running = true;
-  bool succeeded = tensors && ct_run(&operation, &r, 0, NULL);
-  plan->is_running = false;
-  plan->runs += succeeded;
-  for (int64_t i = 0; succeeded && i < plan->results.count; i++)
-    results[i] = tensors[plan->results.at[i]];
+  ct_binding binding;
+  plan->workspace->updates = updates;
+  plan->workspace->is_running = true;
+  bool succeeded = ct_run(&operation, &(request){plan, inputs, &binding}, 0, NULL) != NULL;
+  plan->workspace->is_running = false;
+  plan->workspace->runs += succeeded;
+  for (int64_t k = 0; succeeded && k < plan->results.count; k++)
+    results[k] = ct_bound_result(plan, &binding, k);
   if (!succeeded)
     ct_scope_close(scope);
   return succeeded;

@@ -1,12 +1,16 @@
-// One launch of a plan, through the device's table.
+// A run of a plan: its launches in order, each through its device's table.
 #include <string.h>
 
 #include "compute/copy.h"
 #include "compute/transfer.h"
 #include "ops/dispatch.h"
+#include "plan/optimize.h"
 #include "plan/plan.h"
+#include "plan/undo.h"
 
-// The tensors of a launch, over the plan's memory. Nothing may hold them past the launch.
+enum { LAUNCHES_BETWEEN_LOOKS = 128 };
+
+// The tensors of a launch, over the memory of a run. Nothing may hold them past the launch.
 typedef struct {
   ct_tensor *x[CT_MOST_OPERANDS];
   ct_tensor tensors[CT_MOST_OPERANDS];
@@ -19,7 +23,8 @@ static void set_shape(const ct_tape *tape, const ct_operand *operand, ct_shape *
     shape->size[d] = ct_sizes_of(tape, operand)[d];
 }
 
-static void fill_frame(frame *f, const ct_tape *tape, const ct_operand *operands, int count) {
+static void fill_frame(frame *f, const ct_tape *tape, char *const *slot_data,
+                       const ct_operand *operands, int count) {
   enum { NEVER_FREED = 1 << 30 };
   memset(f->x, 0, sizeof f->x);
   for (int i = 0; i < count; i++) {
@@ -29,7 +34,7 @@ static void fill_frame(frame *f, const ct_tape *tape, const ct_operand *operands
     const ct_slot *slot = &tape->slots.at[operands[i].slot];
     f->buffers[i] = (ct_buffer){.refs = NEVER_FREED,
                                 .device = slot->device,
-                                .data = slot->data,
+                                .data = slot_data[operands[i].slot],
                                 .bytes = slot->bytes,
                                 .borrowed = true};
     memset(x, 0, offsetof(ct_tensor, shape));
@@ -45,7 +50,8 @@ static void fill_frame(frame *f, const ct_tape *tape, const ct_operand *operands
 }
 
 // Returns whether the program reads the slot that the launch writes.
-static bool fill_program(ct_program *program, const ct_tape *tape, const ct_launch *launch) {
+static bool fill_program(ct_program *program, const ct_tape *tape, char *const *slot_data,
+                         const ct_launch *launch) {
   const ct_operand *operands = ct_operands_of(tape, launch);
   bool in_place = false;
   program->length = launch->step_count;
@@ -61,19 +67,20 @@ static bool fill_program(ct_program *program, const ct_tape *tape, const ct_laun
                       .strides = ct_strides_of(tape, operand)};
     memcpy(step->args, noted->args, sizeof step->args);
     if (noted->kind == CT_STEP_LOAD) {
-      step->data =
-          tape->slots.at[operand->slot].data + operand->offset * ct_dtype_size(step->dtype);
+      step->data = slot_data[operand->slot] + operand->offset * ct_dtype_size(step->dtype);
       in_place |= operand->slot == operands->slot;
     }
   }
   return in_place;
 }
 
-static bool run_program(const ct_tape *tape, const ct_launch *launch, frame *f) {
+static bool run_program(const ct_tape *tape, char *const *slot_data, const ct_launch *launch,
+                        frame *f) {
   const ct_device *device = ct_device_of(f->x[0]);
   ct_program program;
   ct_shape shape;
-  bool in_place = fill_program(&program, tape, launch), is_map = launch->kind == CT_LAUNCH_MAP;
+  bool in_place = fill_program(&program, tape, slot_data, launch),
+       is_map = launch->kind == CT_LAUNCH_MAP;
   set_shape(tape, ct_operands_of(tape, launch) + (is_map ? 0 : 2), &shape);
   program.shape = &shape;
   return is_map
@@ -132,19 +139,65 @@ static bool run_kernel(const ct_launch *launch, const ct_options *o, frame *f,
   }
 }
 
-bool ct_run_launch(const ct_replay_plan *plan, const ct_launch *launch, const ct_update *updates) {
+static bool run_launch(const ct_replay_plan *plan, const ct_plan_workspace *workspace,
+                       const ct_launch *launch) {
   static const ct_options no_options;
   const ct_tape *tape = &plan->tape;
+  char *const *slot_data = workspace->slot_data;
   if (launch->kind == CT_LAUNCH_SCALARS)
-    return ct_run_scalars(&plan->scalars, launch->operands, plan->scalar_workspace,
-                          plan->slot_data);
+    return ct_run_scalars(&plan->scalars, launch->operands, workspace->scalars, slot_data);
   frame f;
   ct_scope scope = ct_scope_open();
-  fill_frame(&f, tape, ct_operands_of(tape, launch),
+  fill_frame(&f, tape, slot_data, ct_operands_of(tape, launch),
              launch->step_count ? launch->writes : launch->count);
   const ct_options *options = launch->options >= 0 ? ct_options_of(tape, launch) : &no_options;
-  bool succeeded = f.x[0] && (launch->step_count > 0 ? run_program(tape, launch, &f)
-                                                     : run_kernel(launch, options, &f, updates));
+  bool succeeded =
+      f.x[0] && (launch->step_count > 0 ? run_program(tape, slot_data, launch, &f)
+                                        : run_kernel(launch, options, &f, workspace->updates));
   ct_scope_close(scope);
   return succeeded;
+}
+
+// Two runs of scalar code in a row mean that the first was as long as one may be.
+static bool is_time_to_look(const ct_launch *launches, int64_t at) {
+  return at % LAUNCHES_BETWEEN_LOOKS == LAUNCHES_BETWEEN_LOOKS - 1 ||
+         (at > 0 && launches[at].kind == CT_LAUNCH_SCALARS &&
+          launches[at - 1].kind == CT_LAUNCH_SCALARS);
+}
+
+static void set_addresses(const ct_replay_plan *plan, char **slot_data, void *const *inputs,
+                          void *const *outputs) {
+  for (int64_t i = 0; i < plan->input_slots.count; i++) {
+    int32_t slot = plan->input_slots.at[i], input = plan->tape.slots.at[slot].input;
+    slot_data[slot] = (char *)inputs[input] - plan->outcomes.at[input].offset_bytes;
+  }
+  for (int64_t i = 0; i < plan->outputs.count; i++)
+    slot_data[plan->outputs.at[i]] = outputs[i];
+}
+
+bool ct_run_plan(const ct_replay_plan *plan, ct_plan_workspace *workspace, void *const *inputs,
+                 void *const *outputs) {
+  const ct_launch *launches = plan->tape.launches.at;
+  ct_undo_log log = {workspace->undo_log, workspace->undo_log};
+  set_addresses(plan, workspace->slot_data, inputs, outputs);
+  bool succeeded = true;
+  ct_running++;
+  for (int64_t at = 0, end = ct_start_of_tail(&plan->tape); succeeded && at < end; at++) {
+    if (launches[at].is_logged)
+      ct_log_overwritten(&log, &plan->tape, &launches[at], workspace->slot_data);
+    succeeded = (!is_time_to_look(launches, at) || ct_keep_going()) &&
+                run_launch(plan, workspace, &launches[at]);
+  }
+  ct_running--;
+  if (!succeeded)
+    ct_undo(&log);
+  return succeeded;
+}
+
+bool ct_run_last_updates(const ct_replay_plan *plan, ct_plan_workspace *workspace) {
+  for (int64_t at = ct_start_of_tail(&plan->tape); at < plan->tape.launches.count; at++) {
+    if (!run_launch(plan, workspace, &plan->tape.launches.at[at]))
+      return false;
+  }
+  return true;
 }

@@ -32,18 +32,18 @@ typedef enum { CT_SLOT_TEMPORARY, CT_SLOT_CONSTANT, CT_SLOT_INPUT } ct_slot_kind
 typedef struct {
   ct_slot_kind kind;
   bool is_fixed;
-  bool is_kept;  // it outlasts a run
-  bool is_wide;  // see plan/directions.h
-  bool is_bound; // its address is set anew for each run
+  bool is_kept;     // it outlasts a run
+  bool is_wide;     // see plan/directions.h
+  bool is_resident; // it lies in the workspace itself; see CT_RESIDENT_BYTES
   int32_t input; // the first one that has it; for a temporary, the one that ends up with it, or -1
   int32_t writes, readers, writer, last_use; // as ct_count_uses() found them
   int32_t alias;
+  int32_t output;  // for a kept temporary, its place among the plan's outputs
   bool is_written; // so far, during the recording
   double bound;    // unless 0, how large the tape takes the integers of an input to be at most
   const ct_device *device;
   int64_t bytes, arena_offset;
-  ct_buffer *buffer; // a constant's own; during a run, that of an input or a kept slot
-  char *data;
+  ct_buffer *buffer; // a constant's own
 } ct_slot;
 
 // Strided elements of a slot. If `slot` is -1, it stands for no tensor, or for strides alone.

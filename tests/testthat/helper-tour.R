@@ -78,6 +78,11 @@ tour <- alist(
   suppressMessages(with(tch_objective(sum, compile = TRUE), list(fn(1), gr(1), gr(2), gr(3)))),
   .Call(C_changed_variable, list(list(1), list(), NULL), list(2)), optimizer$lr,
   tch_vmap(function(a) sum(a * a))(x),
+  suppressMessages({
+    f <- tch_compile(function(a) a * 2)
+    plan <- list(f(x), f(x), cache_of(environment(f)$.compiled)$plans)[[3]]
+    for (own in plan) .Call(C_run_on_threads, own[[1]], own[[2]], list(list(x), list(x)), 1)
+  }),
   # Distributions, names and lifted functions
   tch_pgamma(x, 2), tch_grad(sum(tch_dpois(0:1, p[1:2] * 0:1)), p),
   tensor(c(a = 1), keep_names = TRUE) + 1, tch_lift(function(a) unlist(list(c(0, a[1] * 2))))(x),
