@@ -147,21 +147,9 @@ ct_tensor *ct_cholesky(ct_tensor *a, bool upper) {
              : NULL;
 }
 
-// From the factors. The product keeps its exponent apart, so that it overflows only if the result
-// does.
-static void store_determinant(const ct_problem *p, int64_t i, const double *lu, const int *pivots) {
-  double fraction = 1, logarithm = 0;
-  int exponent = 0;
-  for (int64_t k = 0; k < p->n; k++) {
-    double pivot = lu[k * p->n + k];
-    int own, gained;
-    fraction = frexp(fraction * frexp(pivots[k] == k + 1 ? pivot : -pivot, &own), &gained);
-    exponent += own + gained;
-    logarithm += log(fabs(pivot));
-  }
-  *ct_part(p, p->out[0], i) = ldexp(fraction, exponent) + 0.0;
-  *ct_part(p, p->out[1], i) = (fraction > 0) - (fraction < 0);
-  *ct_part(p, p->out[2], i) = logarithm;
+static void store_determinant(const ct_problem *p, int64_t i, const double values[3]) {
+  for (int k = 0; k < 3; k++)
+    *ct_part(p, p->out[k], i) = values[k];
 }
 
 static bool determinant_one(const ct_problem *p, int64_t i) {
@@ -173,15 +161,18 @@ static bool determinant_one(const ct_problem *p, int64_t i) {
   else if (!factor_remotely(p, i, CT_FACTOR_LU, pivots, NULL))
     return false;
   const double *lu = ct_seen(p, i);
-  if (lu)
-    store_determinant(p, i, lu, pivots);
-  return lu != NULL;
+  if (!lu)
+    return false;
+  double values[3];
+  ct_determinant_of(lu, p->n, pivots, values);
+  store_determinant(p, i, values);
+  return true;
 }
 
 static bool determinant_small_one(const ct_problem *p, int64_t i) {
-  int pivots[CT_SMALL_ORDER];
-  ct_small_lu(ct_part(p, p->a, i), p->n, pivots);
-  store_determinant(p, i, ct_part(p, p->a, i), pivots);
+  double values[3];
+  ct_small_determinant(ct_part(p, p->a, i), p->n, values);
+  store_determinant(p, i, values);
   return true;
 }
 

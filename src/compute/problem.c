@@ -130,8 +130,8 @@ bool ct_each_matrix(const ct_problem *p, ct_solver solve, ct_solver if_small) {
   int64_t count = ct_numel(p->a) > 0 ? ct_shape_numel(&p->batch) : 0;
   int64_t between_looks = 1 + (1 << 20) / ct_max((int64_t)p->m * p->n, 256);
   small_job job = {p, if_small, NULL};
-  if (if_small && p->home == &ct_cpu && !ct_is_complex(p->dtype) && count > 1 &&
-      p->n <= CT_SMALL_ORDER) {
+  if (if_small && p->home == &ct_cpu && !ct_is_complex(p->dtype) && count > 0 &&
+      p->n <= CT_SMALL_ORDER && (count > 1 || p->columns <= CT_SMALL_ORDER)) {
     ct_work work = ct_work_of(count, 100 + 2 * (p->n + p->columns) * p->n * p->n);
     if (!(job.is_done = ct_scratch(count, sizeof(bool))) || !ct_parallel(work, solve_small, &job))
       return false;

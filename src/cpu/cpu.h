@@ -2,13 +2,16 @@
 #ifndef CT_CPU_H
 #define CT_CPU_H
 
-#include "core/device.h"
+#include "cpu/kernels.h"
 
 // Chooses the instruction set and the number of threads.
 void ct_cpu_init(void);
 
 // Whether a new result is best written past the cache. Work that `is_light` is bound by memory.
 bool ct_is_streamed(const ct_tensor *out, bool is_light);
+
+// What a reduction of values of `dtype` starts from.
+ct_accumulator ct_empty_accumulator(ct_reduce_kind kind, ct_dtype dtype);
 
 bool ct_cpu_map(const ct_program *program, ct_tensor *out, bool in_place);
 bool ct_cpu_reduce(const ct_program *program, const ct_reduction *reduction, ct_tensor *values,

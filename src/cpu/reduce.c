@@ -32,12 +32,15 @@ typedef struct {
   int64_t where[STRIP];
 } accumulators;
 
-static void reset(const reduce_job *job, accumulators *state, int64_t n) {
+ct_accumulator ct_empty_accumulator(ct_reduce_kind kind, ct_dtype dtype) {
   static const double reals[] = {0, 1, -INFINITY, INFINITY, 0, 0};
   static const int64_t wholes[] = {0, 1, INT64_MIN, INT64_MAX, 0, 0};
-  ct_reduce_kind kind = job->reduction->kind;
-  ct_accumulator start = ct_is_float(job->dtype) ? (ct_accumulator){.real = reals[kind]}
-                                                 : (ct_accumulator){.whole = wholes[kind]};
+  return ct_is_float(dtype) ? (ct_accumulator){.real = reals[kind]}
+                            : (ct_accumulator){.whole = wholes[kind]};
+}
+
+static void reset(const reduce_job *job, accumulators *state, int64_t n) {
+  ct_accumulator start = ct_empty_accumulator(job->reduction->kind, job->dtype);
   ct_repeat(state->acc, &start, (int)n, sizeof start);
   if (job->positions)
     memset(state->where, 0xFF, (size_t)n * sizeof *state->where);

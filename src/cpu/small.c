@@ -9,7 +9,8 @@
 #define UNROLLED _Pragma("GCC unroll 4")
 
 // The commonest orders get code of their own, without loops.
-#define FOR_ORDER(call) (n == 2 ? call(2) : n == 3 ? call(3) : n == 4 ? call(4) : call(n))
+#define FOR_ORDER(call) \
+  (n == 1 ? call(1) : n == 2 ? call(2) : n == 3 ? call(3) : n == 4 ? call(4) : call(n))
 
 CT_INLINE void factor(double *a, int n, int *pivots) {
   UNROLLED for (int k = 0; k < n; k++) {
@@ -47,8 +48,28 @@ CT_INLINE void substitute(const double *a, double *restrict x, int n, bool upper
   }
 }
 
+// The 1-norm of the inverse of L times U, which no order of the rows changes. NaN if that has one.
+static double find_inverse_norm(const double *lu, int n, const double *factors) {
+  double norm = 0;
+  for (int j = 0; j < n; j++) {
+    double x[CT_SMALL_ORDER] = {0}, total = 0;
+    x[j] = 1;
+    substitute(lu, x, n, false, NULL);
+    substitute(lu, x, n, true, factors);
+    for (int i = 0; i < n; i++)
+      total += fabs(x[i]);
+    norm = total > norm || total != total ? total : norm;
+  }
+  return norm;
+}
+
+CT_INLINE bool is_acceptable(double condition, double tolerance) {
+  return condition < 1e300 && condition * tolerance < 1;
+}
+
 // The 1-norm of the inverse is at most that of U's inverse with all terms of one sign, times
-// 2^(n - 1) for L, whose elements are at most 1.
+// 2^(n - 1) for L, whose elements are at most 1. The norm itself is needed only if that bound is
+// too large.
 CT_INLINE bool solve(const double *a, double *b, int n, int columns, double tolerance) {
   double lu[CT_SMALL_ORDER * CT_SMALL_ORDER], x[CT_SMALL_ORDER], factors[CT_SMALL_ORDER];
   double norm = 0, inverse_norm = 0;
@@ -68,8 +89,8 @@ CT_INLINE bool solve(const double *a, double *b, int n, int columns, double tole
     order[pivots[j] - 1] = order[j];
     order[j] = held;
   }
-  double condition = norm * inverse_norm * (1 << (n - 1));
-  if (!(condition < 1e300 && condition * tolerance < 1))
+  if (!is_acceptable(norm * inverse_norm * (1 << (n - 1)), tolerance) &&
+      !is_acceptable(norm * find_inverse_norm(lu, n, factors), tolerance))
     return false;
   for (int column = 0; column < columns; column++, b += n) {
     UNROLLED for (int i = 0; i < n; i++) x[i] = b[order[i]];
@@ -85,9 +106,27 @@ bool ct_small_solve(const double *a, double *b, int n, int columns, double toler
   return FOR_ORDER(SOLVE);
 }
 
-void ct_small_lu(double *a, int n, int *pivots) {
+// The product keeps its exponent apart, so that it overflows only if the result does.
+void ct_determinant_of(const double *lu, int n, const int *pivots, double values[3]) {
+  double fraction = 1, logarithm = 0;
+  int exponent = 0;
+  for (int64_t k = 0; k < n; k++) {
+    double pivot = AT(lu, k, k);
+    int own, gained;
+    fraction = frexp(fraction * frexp(pivots[k] == k + 1 ? pivot : -pivot, &own), &gained);
+    exponent += own + gained;
+    logarithm += log(fabs(pivot));
+  }
+  values[0] = ldexp(fraction, exponent) + 0.0;
+  values[1] = (fraction > 0) - (fraction < 0);
+  values[2] = logarithm;
+}
+
+void ct_small_determinant(double *a, int n, double values[3]) {
+  int pivots[CT_SMALL_ORDER];
 #define FACTOR(order) factor(a, order, pivots)
   FOR_ORDER(FACTOR);
+  ct_determinant_of(a, n, pivots, values);
 }
 
 bool ct_small_substitute(const double *a, double *b, int n, int columns, bool upper, bool unit) {

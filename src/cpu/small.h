@@ -1,5 +1,6 @@
 // Matrices as in cpu/lapack.h that are too small to repay a call to LAPACK. Any thread may run
-// these. One that returns false has changed nothing, and leaves the verdict to LAPACK.
+// these. One that returns false has changed nothing, and leaves the verdict to LAPACK. Plain calls
+// and scalar code both use them, and so give the same bits.
 #ifndef CT_SMALL_H
 #define CT_SMALL_H
 
@@ -7,13 +8,15 @@
 
 enum { CT_SMALL_ORDER = 16 };
 
-// False unless the reciprocal condition number is sure to reach `tolerance`.
+// False unless the reciprocal condition number reaches `tolerance`.
 bool ct_small_solve(const double *a, double *b, int n, int columns, double tolerance);
 // False if the diagonal has an element without an ordinary reciprocal.
 bool ct_small_substitute(const double *a, double *b, int n, int columns, bool upper, bool unit);
 // Reads one triangle, and clears the other.
 bool ct_small_cholesky(double *a, int n, bool upper);
-// With 1-based `pivots`.
-void ct_small_lu(double *a, int n, int *pivots);
+// The determinant, its sign and the logarithm of its size: from the factors L and U of any order,
+// with 1-based `pivots`; and from a small matrix, which is overwritten.
+void ct_determinant_of(const double *lu, int n, const int *pivots, double values[3]);
+void ct_small_determinant(double *a, int n, double values[3]);
 
 #endif

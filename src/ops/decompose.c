@@ -9,7 +9,9 @@
 #include "compute/layout.h"
 #include "compute/linalg.h"
 #include "compute/reduce.h"
+#include "ops/factoring.h"
 #include "ops/mapping.h"
+#include "ops/ops.h"
 
 #define T(x) ag_conj(ag_swap_last(x))
 #define MM ag_matmul
@@ -375,3 +377,14 @@ static void det_backward(ag_pass *pass) {
 }
 
 DECOMPOSITION(det, 0, one_input);
+
+bool ag_describe_decomposition(const ct_operation *operation, const void *arguments,
+                               ag_factoring *how) {
+  if (operation == &cholesky_operation)
+    *how = (ag_factoring){CT_FACTOR_CHOLESKY, .upper = ((const options *)arguments)->upper};
+  else if (operation == &det_operation || operation == &slogdet_operation)
+    *how = (ag_factoring){CT_FACTOR_LU, .first_result = operation == &slogdet_operation};
+  else
+    return false;
+  return true;
+}

@@ -6,7 +6,9 @@
 #include "compute/linalg.h"
 #include "compute/reduce.h"
 #include "ops/batch.h"
+#include "ops/factoring.h"
 #include "ops/mapping.h"
+#include "ops/ops.h"
 
 typedef struct {
   double tol;
@@ -89,6 +91,15 @@ static ct_tensor *solve_by(const solving *how, ct_tensor *a, ct_tensor *b) {
   ct_tensor *sides = find_folding(a, b, &folding) ? ag_fold(b, &folding, false) : NULL;
   ct_tensor *x = ct_run(&solvers[how->is_triangular], how, 2, (ct_tensor *[]){a, sides});
   return x ? ag_unfold(x, &folding, false, ct_columns_of(b)) : NULL;
+}
+
+bool ag_describe_solve(const ct_operation *operation, const void *arguments, ag_factoring *how) {
+  const solving *own = arguments;
+  if (operation->forward != solve_as_given)
+    return false;
+  *how = (ag_factoring){own->is_triangular ? CT_FACTOR_SUBSTITUTE : CT_FACTOR_SOLVE, own->upper,
+                        own->unitriangular, .tolerance = own->tol};
+  return true;
 }
 
 ct_tensor *ag_solve(ct_tensor *a, ct_tensor *b, double tolerance) {

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "plan/optimize.h"
+#include "plan/scalars.h"
 
 // A launch while its program is put together.
 typedef struct {
@@ -190,6 +191,12 @@ static bool fuse_into(ct_tape *tape, int32_t at, const int32_t *written_at) {
   return true;
 }
 
+// Scalar code gains nothing from fusion, which would only take time.
+static bool is_tiny(const ct_tape *tape, const ct_launch *launch) {
+  const int64_t cost = ct_scalar_cost(tape, launch);
+  return cost >= 0 && cost <= CT_TINY;
+}
+
 bool ct_fuse_tape(ct_tape *tape) {
   int32_t *written_at = ct_workspace(tape->slots.count + 1, sizeof *written_at);
   if (!written_at)
@@ -197,7 +204,7 @@ bool ct_fuse_tape(ct_tape *tape) {
   memset(written_at, 0xFF, (size_t)tape->slots.count * sizeof *written_at);
   for (int32_t at = 0; at < tape->launches.count; at++) {
     ct_launch launch = tape->launches.at[at];
-    if (launch.step_count > 0 && !ct_is_tiny(tape, &launch) && !fuse_into(tape, at, written_at))
+    if (launch.step_count > 0 && !is_tiny(tape, &launch) && !fuse_into(tape, at, written_at))
       return false;
     for (int i = 0; i < launch.writes; i++) {
       if (ct_operands_of(tape, &launch)[i].slot >= 0)

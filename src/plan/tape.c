@@ -45,18 +45,6 @@ bool ct_operand_fills_slot(const ct_tape *tape, const ct_operand *operand) {
          !ct_may_overlap(&shape, ct_strides_of(tape, operand));
 }
 
-bool ct_is_tiny(const ct_tape *tape, const ct_launch *launch) {
-  const ct_operand *first = ct_operands_of(tape, launch);
-  bool is_total = launch->kind == CT_LAUNCH_REDUCE && first->dtype == CT_FLOAT64 &&
-                  tape->steps.at[launch->steps + launch->step_count - 1].dtype == CT_FLOAT64 &&
-                  ct_options_of(tape, launch)->reduction.kind == CT_REDUCE_SUM &&
-                  ct_options_of(tape, launch)->reduction.divisor == 1 &&
-                  ct_operand_numel(tape, first) == 1;
-  return (launch->kind == CT_LAUNCH_MAP || launch->kind == CT_LAUNCH_CHECK || is_total) &&
-         !launch->is_logged && tape->slots.at[first->slot].device == &ct_cpu &&
-         ct_operand_numel(tape, is_total ? first + 2 : first) <= CT_TINY;
-}
-
 int32_t ct_add_slot(ct_tape *tape, ct_slot_kind kind, const ct_device *device, int64_t bytes) {
   if (!CT_RESERVE(tape->slots, 1))
     return -1;

@@ -23,7 +23,7 @@ bool ct_grow(void *items, int64_t *capacity, int64_t count, size_t size);
 
 // The most launches on a tape, and the most bytes in its constants.
 enum { CT_LONGEST_TAPE = 4000000, CT_MOST_CONSTANT_BYTES = 1 << 30 };
-// Maps of at most this many elements on the CPU become scalar code.
+// Launches of at most this many elements on the CPU become scalar code on a tape of any length.
 enum { CT_TINY = 16 };
 
 typedef enum { CT_SLOT_TEMPORARY, CT_SLOT_CONSTANT, CT_SLOT_INPUT } ct_slot_kind;
@@ -111,7 +111,7 @@ typedef union {
 typedef struct {
   uint8_t kind, writes, count; // its first operands are those that it writes
   uint8_t step_count;
-  int32_t operands, steps; // where they start; for scalar code, its first and last instruction
+  int32_t operands, steps; // where they start; for scalar code, `operands` is its first group
   bool is_logged;          // it writes an input, and must stay a launch of its own; see plan/undo.h
   int64_t options;         // their place in the tape's `numbers`, or -1
 } ct_launch;
@@ -154,8 +154,6 @@ int64_t ct_operand_numel(const ct_tape *tape, const ct_operand *operand);
 // Whether they have the same elements at the same positions; and whether one has all of its slot.
 bool ct_operands_equal(const ct_tape *tape, const ct_operand *a, const ct_operand *b);
 bool ct_operand_fills_slot(const ct_tape *tape, const ct_operand *operand);
-// Whether it is a map, a check or a total in float64 that becomes scalar code.
-bool ct_is_tiny(const ct_tape *tape, const ct_launch *launch);
 
 // These fail only for lack of memory. A new slot's number is -1 then.
 int32_t ct_add_slot(ct_tape *tape, ct_slot_kind kind, const ct_device *device, int64_t bytes);
