@@ -11,7 +11,6 @@
 #include "compute/reduce.h"
 #include "ops/factoring.h"
 #include "ops/mapping.h"
-#include "ops/ops.h"
 
 #define T(x) ag_conj(ag_swap_last(x))
 #define MM ag_matmul
@@ -366,14 +365,23 @@ static ct_tensor *cofactors(ct_tensor *a) {
   return ag_chain(as_factor(orientation[0]), MM(ag_chain(usv[0], as_row(others)), usv[2]));
 }
 
-// The derivative of det(A) inv(A)' loses as many digits as the condition number has.
+// The derivative of det(A) inv(A)' loses as many digits as the condition number has. It would lose
+// twice as many if it factored A anew, since its large terms cancel only if they come from one
+// inverse X. So what is differentiated is det(A) det(M) inv(M) X, in which only M = X A' varies,
+// and that is near the identity.
 static void det_backward(ag_pass *pass) {
-  ct_tensor *a = ag_input(pass->node, 0);
+  ct_tensor *a = ag_input(pass->node, 0), *det = ag_output(pass->node);
   ct_tensor *inverse = ag_solve(T(a), identity_for(a), ag_is_recording() ? 1e-10 : DBL_EPSILON);
-  if (!inverse && ct_last_status() == CT_ERROR_VALUE)
+  if (!inverse && ct_last_status() == CT_ERROR_VALUE) {
     pass->gradients[0] = ag_chain(as_factor(pass->grad), cofactors(a));
-  else
-    pass->gradients[0] = ag_chain(as_factor(ag_chain(pass->grad, ag_output(pass->node))), inverse);
+    return;
+  }
+  if (inverse && det && ag_is_recording()) {
+    ct_tensor *x = ct_snapshot(inverse), *m = MM(x, T(a));
+    det = ag_chain(ct_snapshot(det), ct_run(pass->node->operation, pass->arguments, 1, &m));
+    inverse = ag_solve(m, x, 0);
+  }
+  pass->gradients[0] = ag_chain(as_factor(ag_chain(pass->grad, det)), inverse);
 }
 
 DECOMPOSITION(det, 0, one_input);

@@ -8,7 +8,6 @@
 #include "ops/batch.h"
 #include "ops/factoring.h"
 #include "ops/mapping.h"
-#include "ops/ops.h"
 
 typedef struct {
   double tol;

@@ -173,7 +173,7 @@ test_that("gradients at values that only rounding parts are right or NaN", {
 })
 
 test_that("the determinant has second derivatives at a singular matrix and beside it", {
-  for (shift in c(0, 1e-13, 1e-6)) {
+  for (shift in c(0, 1e-13, 3e-7, 1e-6)) {
     found <- derivatives_of(det(matrix(c(p[1], 2:4, p[2], 6:9), 3)), c(1, 5 + shift))
     expect_equal(found$gradient, c(9 * shift - 3, -12))
     expect_equal(found$hessian, rbind(c(0, 9), c(9, 0)), tolerance = 1e-6)
