@@ -3,16 +3,35 @@
 #' Each takes one backward pass for each element of the result of `f`, or of its gradient. In a
 #' plan of [tch_compile()], one pass serves up to 4,096 elements.
 #'
+#' @section Sparse derivatives:
+#' With `sparse = TRUE`, the entries that can be nonzero are found from the operations that `f`
+#' does, and one pass serves all rows that do not overlap. A tridiagonal Hessian of any size takes
+#' three passes. A few dense rows or columns add a few more. The exception is a Jacobian's dense
+#' column under `create_graph`, a hook or a [tch_function()], which takes a pass for each row.
+#'
+#' The entries follow the structure of `f`, so some may be 0 at `x`:
+#'
+#' | In `f` | Counts as |
+#' |---|---|
+#' | [tch_where()], `pmax()`, a factor that is 0 | all of its operands |
+#' | a matrix product with a constant matrix, such as a design matrix | its nonzero elements |
+#' | positions that are computed from `x`, as by `sort()` | any position along that dimension |
+#' | `if`, a logical subscript | the choice that is made at `x` |
+#' | a [tch_function()], a hook | every element depending on every other |
+#'
 #' @param f A function of `x` that returns a tensor; with one element, for `tch_hessian()`.
 #' @param x A float tensor or R value; or a list of them, which are the arguments of `f`.
 #' @param create_graph Whether the result can be differentiated in turn.
+#' @param sparse Whether to give [sparse tensors][tch_sparse], which are on the CPU.
 #' @return A tensor whose shape is that of `f(x)`, or for a Hessian of `x`, followed by that of `x`.
 #'   A list `x` gives a list of Jacobians, or a list of lists of Hessian blocks.
 #' @examples
 #' tch_jacobian(function(x) x * sum(x), c(1, 2))
 #' tch_hessian(function(x) x[1] * x[2]^2, c(1, 2))
+#' tch_hessian(function(x) sum(diff(x)^2), tch_randn(1e5), sparse = TRUE)
 #' @export
-tch_jacobian <- function(f, x, create_graph = FALSE) {
+tch_jacobian <- function(f, x, create_graph = FALSE, sparse = FALSE) {
+  if (check_flag(sparse, "sparse")) return(sparse_jacobian(f, x, create_graph))
   differentiate(f, x, create_graph, function(y, inputs, unwrap) {
     unwrap(jacobians(y, inputs, create_graph))
   })
@@ -20,7 +39,8 @@ tch_jacobian <- function(f, x, create_graph = FALSE) {
 
 #' @rdname tch_jacobian
 #' @export
-tch_hessian <- function(f, x, create_graph = FALSE) {
+tch_hessian <- function(f, x, create_graph = FALSE, sparse = FALSE) {
+  if (check_flag(sparse, "sparse")) return(sparse_hessian(f, x, create_graph))
   differentiate(f, x, create_graph, function(y, inputs, unwrap) {
     slopes <- gradients(check_single(y), inputs, NULL, TRUE)
     unwrap(lapply(slopes, function(slope) unwrap(jacobians(slope, inputs, create_graph))))

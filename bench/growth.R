@@ -53,5 +53,8 @@ growth_rows <- list(
     places <- tch_randint(1, 1e5 * k + 1, c(2, 1e7 * k))
     a <- tch_sparse_coo_tensor(places, tch_rand(1e7 * k), c(1e5, 1e5) * k)
     x <- tch_rand(1e5 * k, 64)
-  }, a$matmul(x))
+  }, a$matmul(x)),
+  growth("tridiagonal Hessian, 1e5 variables", x <- tch_randn(1e5 * k, dtype = "float64"), {
+    tch_hessian(function(x) sum(exp(diff(x))), x, sparse = TRUE)$values()
+  })
 )

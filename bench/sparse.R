@@ -46,5 +46,17 @@ budgets <- c(budgets, list(
       product <- a$t()$matmul(a$matmul(ctensor::tch_randn(1e6, 8)))
       .(peak_megabytes)
     }))), 1000)
+  }),
+  budget("peak process memory for a tridiagonal Hessian of 1e5 variables", "MB", function() {
+    c(do.call(in_new_process, list(bquote({
+      x <- rnorm(1e5)
+      f <- function(x) sum(exp(diff(x)))
+      h <- ctensor::tch_hessian(f, ctensor::tensor(x, "float64"), sparse = TRUE)
+      peak <- .(peak_megabytes)
+      w <- exp(diff(x))
+      by_rows <- rbind(c(NA, -w), c(0, w) + c(w, 0), c(-w, NA))
+      stopifnot(all.equal(as.vector(h$values()), by_rows[!is.na(by_rows)]))
+      peak
+    }))), 200)
   })
 ))

@@ -5,9 +5,9 @@
 \alias{tch_hessian}
 \title{Jacobians and Hessians}
 \usage{
-tch_jacobian(f, x, create_graph = FALSE)
+tch_jacobian(f, x, create_graph = FALSE, sparse = FALSE)
 
-tch_hessian(f, x, create_graph = FALSE)
+tch_hessian(f, x, create_graph = FALSE, sparse = FALSE)
 }
 \arguments{
 \item{f}{A function of \code{x} that returns a tensor; with one element, for \code{tch_hessian()}.}
@@ -15,6 +15,8 @@ tch_hessian(f, x, create_graph = FALSE)
 \item{x}{A float tensor or R value; or a list of them, which are the arguments of \code{f}.}
 
 \item{create_graph}{Whether the result can be differentiated in turn.}
+
+\item{sparse}{Whether to give \link[=tch_sparse]{sparse tensors}, which are on the CPU.}
 }
 \value{
 A tensor whose shape is that of \code{f(x)}, or for a Hessian of \code{x}, followed by that of \code{x}.
@@ -24,7 +26,25 @@ A list \code{x} gives a list of Jacobians, or a list of lists of Hessian blocks.
 Each takes one backward pass for each element of the result of \code{f}, or of its gradient. In a
 plan of \code{\link[=tch_compile]{tch_compile()}}, one pass serves up to 4,096 elements.
 }
+\section{Sparse derivatives}{
+
+With \code{sparse = TRUE}, the entries that can be nonzero are found from the operations that \code{f}
+does, and one pass serves all rows that do not overlap. A tridiagonal Hessian of any size takes
+three passes. A few dense rows or columns add a few more. The exception is a Jacobian's dense
+column under \code{create_graph}, a hook or a \code{\link[=tch_function]{tch_function()}}, which takes a pass for each row.
+
+The entries follow the structure of \code{f}, so some may be 0 at \code{x}:\tabular{ll}{
+   In \code{f} \tab Counts as \cr
+   \code{\link[=tch_where]{tch_where()}}, \code{pmax()}, a factor that is 0 \tab all of its operands \cr
+   a matrix product with a constant matrix, such as a design matrix \tab its nonzero elements \cr
+   positions that are computed from \code{x}, as by \code{sort()} \tab any position along that dimension \cr
+   \code{if}, a logical subscript \tab the choice that is made at \code{x} \cr
+   a \code{\link[=tch_function]{tch_function()}}, a hook \tab every element depending on every other \cr
+}
+}
+
 \examples{
 tch_jacobian(function(x) x * sum(x), c(1, 2))
 tch_hessian(function(x) x[1] * x[2]^2, c(1, 2))
+tch_hessian(function(x) sum(diff(x)^2), tch_randn(1e5), sparse = TRUE)
 }

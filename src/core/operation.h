@@ -90,6 +90,7 @@ enum { CT_OWN_RESULTS = 4, CT_MAX_ARGUMENT_BYTES = 1024, CT_RESULTS = -1, CT_ALL
 
 typedef struct ct_operation ct_operation;
 typedef struct ag_pass ag_pass;
+typedef struct ag_flow ag_flow;
 
 // One application of an operation. The caller sets the fields down to `weak`.
 typedef struct {
@@ -136,6 +137,9 @@ struct ct_operation {
   bool (*kernel)(ct_invocation *call);
   // Sets all the gradients that are wanted; see autograd/backward.h.
   void (*backward)(ag_pass *pass);
+  // Optional, beside `backward`: the variables that each element of a result depends on; see
+  // autograd/sparsity.h.
+  ct_tensor *(*sparsity)(ag_flow *flow);
   // Whether `backward` reads input `i`, or the results if `i` is CT_RESULTS. NULL for none.
   bool (*keeps)(const ct_invocation *call, int i);
   // Called with the node's copy of the arguments when the kept values are let go.

@@ -45,6 +45,7 @@ typedef struct {
   bool may_hold_na;
   ct_range_source range_source;
   ct_range range;
+  int64_t moves_in;    // see autograd/sparsity.h
   bool *saw_nonfinite; // unless NULL, a map on the CPU sets it if it writes a NaN or an infinity
 } ct_buffer;
 

@@ -1,4 +1,5 @@
 // The entries for compiled functions. R/compile.R decides when to record and which plans to keep.
+#include "autograd/sparsity.h"
 #include "bridge/survey.h"
 #include "bridge/trace.h"
 #include "entries/entries.h"
@@ -260,7 +261,7 @@ static SEXP replay(SEXP plan, const ct_inputs *inputs, bool as_numbers) {
 // attribute.
 SEXP call_replay(SEXP reference, SEXP arguments, SEXP dtype) {
   static SEXP symbol, stamp_symbol;
-  if (ct_the_recording)
+  if (ct_the_recording || ag_trace)
     return Rf_ScalarLogical(FALSE);
   symbol = symbol ? symbol : Rf_install("plans");
   stamp_symbol = stamp_symbol ? stamp_symbol : Rf_install("stamp");

@@ -59,6 +59,11 @@ ENTRY(watch, 1)
 ENTRY(unwatch, 1)
 ENTRY(watched, 1)
 
+// sparsity.c
+ENTRY(trace_moves, 1)
+ENTRY(follow_corners, 1)
+HOST_ENTRY(find_sparsity, 3)
+
 // function.c
 ENTRY(custom, 3)
 ENTRY(hooks, 2)

@@ -27,7 +27,8 @@ static void part_backward(ag_pass *pass) {
 CT_OPERATION(part,
              .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, z), CT_FIELD(FLAG, choosing, imaginary)),
              .argument_bytes = sizeof(choosing), .flags = CT_TAKES_COMPLEX, .forward = part,
-             .backward = part_backward, .batch = ag_batch_as_is);
+             .backward = part_backward, .sparsity = ag_elementwise_sparsity,
+             .batch = ag_batch_as_is);
 
 ct_tensor *ag_re(ct_tensor *z) {
   return z && ct_is_complex(z->dtype) ? ct_run(&part_operation, &(choosing){false}, 1, &z) : z;
@@ -51,7 +52,8 @@ static void join_backward(ag_pass *pass) {
 
 CT_OPERATION(from_parts,
              .parameters = CT_PARAMETERS(CT_INPUT(OPERAND, real), CT_INPUT(OPERAND, imaginary)),
-             .forward = join_parts, .backward = join_backward, .batch = ag_batch_by_broadcasting);
+             .forward = join_parts, .backward = join_backward, .sparsity = ag_elementwise_sparsity,
+             .batch = ag_batch_by_broadcasting);
 
 ct_tensor *ag_complex(ct_tensor *re, ct_tensor *im) {
   return ct_run(&from_parts_operation, NULL, 2, (ct_tensor *[]){re, im});
@@ -66,7 +68,8 @@ static void conjugate_backward(ag_pass *pass) {
 }
 
 CT_OPERATION(conjugate, .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, z)), .flags = CT_TAKES_COMPLEX,
-             .forward = conjugate, .backward = conjugate_backward, .batch = ag_batch_as_is);
+             .forward = conjugate, .backward = conjugate_backward,
+             .sparsity = ag_elementwise_sparsity, .batch = ag_batch_as_is);
 
 ct_tensor *ag_conj(ct_tensor *z) {
   return z && ct_is_complex(z->dtype) ? ct_run(&conjugate_operation, NULL, 1, &z) : z;

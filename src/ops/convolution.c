@@ -58,6 +58,30 @@ static void convolution_backward(ag_pass *pass) {
   ag_each_input(pass, convolution_rule);
 }
 
+// Row r has the channels of the group that channel r of the other side belongs to.
+static void list_groups(const void *data, ct_links *links) {
+  const int64_t groups = *(const int64_t *)data, width = links->columns / groups;
+  for (int64_t row = 0; row < links->rows; row++) {
+    for (int64_t k = 0; k < width; k++)
+      ct_add_link(links, row, row / (links->rows / groups) * width + k);
+  }
+}
+
+// Only the image is followed to its pixels. Each element is taken to depend on all weights.
+static ct_tensor *convolution_sparsity(ag_flow *flow) {
+  const ct_layer *layer = &((const convolving *)flow->arguments)->layer;
+  ct_tensor *image = flow->inputs[0];
+  if (layer->kind == CT_CONVOLVE_WEIGHT || image == flow->none)
+    return ag_dense_sparsity(flow);
+  ct_links links;
+  if (!ct_make_links(flow->shape->size[1], image->shape.size[1], list_groups, &layer->groups,
+                     &links))
+    return NULL;
+  image = ag_unite_windows(flow, ag_unite_linked(flow, image, 1, &links), layer);
+  flow->inputs[0] = flow->none;
+  return ag_unite(flow, image, ag_dense_sparsity(flow));
+}
+
 static bool keep_factors(const ct_invocation *call, int i) {
   return i < BIAS && ag_keep_factors(call, i);
 }
@@ -81,6 +105,7 @@ ct_tensor *ag_convolve(const ct_layer *layer, const ct_shape *shape, ct_tensor *
                                          .optional_from = BIAS,
                                          .forward = convolve_values,
                                          .backward = convolution_backward,
+                                         .sparsity = convolution_sparsity,
                                          .keeps = keep_factors,
                                          .batch = batch_convolution};
   return ct_run(&operation, &(convolving){*layer, *shape}, 3, (ct_tensor *[]){image, weight, bias});

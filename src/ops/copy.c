@@ -54,7 +54,7 @@ static ct_tensor *batch_copy(ct_batch *batch) {
 
 // clang-format off
 #define COPY_BY(function, bytes) {"copy", .argument_bytes = (bytes), .flags = CT_TAKES_COMPLEX, \
-  .forward = (function), .backward = pass_on, .batch = batch_copy}
+  .forward = (function), .backward = pass_on, .sparsity = ag_elementwise_sparsity, .batch = batch_copy}
 // clang-format on
 
 static ct_tensor *cast(ct_invocation *call) {

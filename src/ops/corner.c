@@ -10,9 +10,12 @@
 // on how much further the result moves than the mean slope says, which is the operation's `excess`,
 // and leave the tangents for the operation's own node, which that pass reaches later.
 #include "compute/elementwise.h"
+#include "compute/layout.h"
 #include "ops/ops.h"
 
 enum { GRAD, RESULT };
+
+bool ag_follows_corners = true;
 
 // Zeros of the shape that the gradient of input `i` has before it is summed, or one zero.
 static ct_tensor *zeros_for(const ct_node *node, int i, const ct_tensor *gradient) {
@@ -37,9 +40,20 @@ static void corner_backward(ag_pass *pass) {
     ag_leave_tangents(pass, RESULT, received);
 }
 
+// The zeros for an element of an input depend on the elements of the result that it goes into. That
+// also keeps the variables of one corner out of each other's seeds, where their tangents would mix.
+static ct_tensor *corner_sparsity(ag_flow *flow) {
+  const ct_node *node = flow->node->edges[RESULT];
+  if (ag_is_elementwise(node->operation))
+    return ag_elementwise_sparsity(flow);
+  if (node->operation->sparsity != ag_reduction_sparsity)
+    return ag_dense_sparsity(flow);
+  return ag_kept(node, *(const ct_dims *)node->arguments, ag_elementwise_sparsity(flow));
+}
+
 static bool add_receivers(ag_pass *pass, ag_excess excess) {
   static const ct_operation operation = {"corner", .argument_bytes = sizeof excess,
-                                         .backward = corner_backward};
+                                         .backward = corner_backward, .sparsity = corner_sparsity};
   ct_node *node = pass->node;
   ct_tensor *inputs[] = {pass->grad, ag_placeholder(node)}, *zeros[AG_MOST_TANGENTS];
   for (int i = 0; i < node->count; i++) {
@@ -87,7 +101,7 @@ void ag_turn_corners(ag_pass *pass, ag_excess excess) {
     has_tangents |= pass->tangents[i] != NULL;
   }
   succeeded = succeeded && (!has_tangents || add_side_slopes(pass, excess)) &&
-              (!ag_tracks(&pass->grad, 1) || add_receivers(pass, excess));
+              (!ag_follows_corners || !ag_tracks(&pass->grad, 1) || add_receivers(pass, excess));
   for (int i = 0; !succeeded && i < pass->node->count; i++)
     pass->gradients[i] = NULL;
 }

@@ -71,9 +71,13 @@ static void row_losses_backward(ag_pass *pass) {
     pass->gradients[INPUT] = by_class_kernel(pass->node->kept, pass->grad);
 }
 
-static const ct_operation row_losses_operation = {"cross_entropy", .forward = row_losses,
-                                                  .backward = row_losses_backward,
-                                                  .keeps = ag_keep_inputs};
+static ct_tensor *row_losses_sparsity(ag_flow *flow) {
+  return ct_reshape(ag_unite_over(flow, flow->inputs[INPUT], ct_dim_bit(1)), flow->shape);
+}
+
+static const ct_operation row_losses_operation = {
+    "cross_entropy", .forward = row_losses, .backward = row_losses_backward,
+    .sparsity = row_losses_sparsity, .keeps = ag_keep_inputs};
 
 // `logs` are logits if `in_one_pass`.
 static ct_tensor *label_loss(const ct_invocation *call, ct_tensor *logs, bool in_one_pass) {

@@ -21,10 +21,10 @@ typedef struct {
   int kind;
 } options;
 
-#define DECOMPOSITION(id, more_flags, ...)                                                \
-  CT_OPERATION(id, .argument_bytes = sizeof(options), .flags = CT_ON_HOST | (more_flags), \
-               .forward = id##_of, .backward = id##_backward, .keeps = ag_keep_all,       \
-               .batch = ag_batch_matrices, .parameters = __VA_ARGS__)
+#define DECOMPOSITION(id, more_flags, ...)                                                    \
+  CT_OPERATION(id, .argument_bytes = sizeof(options), .flags = CT_ON_HOST | (more_flags),     \
+               .forward = id##_of, .backward = id##_backward, .sparsity = ag_matrix_sparsity, \
+               .keeps = ag_keep_all, .batch = ag_batch_matrices, .parameters = __VA_ARGS__)
 
 static const options *options_of(const ct_invocation *call) {
   return call->arguments;

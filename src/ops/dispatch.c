@@ -102,6 +102,15 @@ static ct_tensor *run(ct_invocation *call) {
   return !is_new || ag_record(call) ? first : NULL;
 }
 
+// Like a branch, a choice of elements that decides a shape counts as it was made.
+static bool gives_moving_values(const ct_invocation *call) {
+  for (int i = 0; !(call->operation->flags & CT_SHAPED_BY_VALUES) && i < call->count; i++) {
+    if (ag_moves(call->inputs[i]))
+      return true;
+  }
+  return false;
+}
+
 static bool is_wide(const ct_invocation *call, int i) {
   return (call->operation->wide >> i & 1) && call->inputs[i];
 }
@@ -141,11 +150,14 @@ ct_tensor *ct_dispatch_unseen(ct_invocation *call) {
   call->result_count = 1;
   while (operation->result_names && operation->result_names[call->result_count])
     call->results[call->result_count++] = NULL;
+  const bool moves = ag_trace && gives_moving_values(call);
   ct_running++;
   ct_tensor *first = operation->wide ? run_wide(call) : run(call);
   ct_running--;
   if (first && ct_any_may_hold_na(call->inputs, call->count))
     ct_note_na(call->results, call->result_count);
+  for (int k = 0; first && moves && k < call->result_count; k++)
+    ag_note_moving(call->results[k], call->results[k] && !ag_requires_grad(call->results[k]));
   return first;
 }
 

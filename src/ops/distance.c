@@ -36,6 +36,15 @@ static void distances_backward(ag_pass *pass) {
   ag_turn_corners(pass, distances_excess);
 }
 
+static ct_tensor *distances_sparsity(ag_flow *flow) {
+  ct_tensor *points[2] = {flow->inputs[0], flow->inputs[1]};
+  for (int i = 0; i < 2; i++) {
+    if (points[i] != flow->none)
+      points[i] = ag_unite_over(flow, points[i], ct_dim_bit(points[i]->shape.ndim - 1));
+  }
+  return ag_unite(flow, points[0], points[1] == flow->none ? points[1] : ct_swap_last(points[1]));
+}
+
 static ct_tensor *distances_between(ct_invocation *call) {
   return ct_distances(call->inputs[0], call->inputs[1]);
 }
@@ -43,7 +52,8 @@ static ct_tensor *distances_between(ct_invocation *call) {
 // Points that a whole batch shares are prepared once.
 static ct_tensor *distances(ct_invocation *call) {
   static const ct_operation operation = {"cdist", .forward = distances_between,
-                                         .backward = distances_backward, .keeps = ag_keep_all};
+                                         .backward = distances_backward,
+                                         .sparsity = distances_sparsity, .keeps = ag_keep_all};
   ct_tensor *a = call->inputs[0], *b = call->inputs[1];
   if (a->shape.ndim < 2 || b->shape.ndim < 2)
     return CT_FAIL_NULL(CT_ERROR_SHAPE, "Points must be the rows of a matrix.");

@@ -383,6 +383,13 @@ static void backward(ag_pass *pass) {
     ag_turn_corners(pass, corner_excess);
 }
 
+static ct_tensor *sparsity(ag_flow *flow) {
+  ct_op op = (ct_op)(flow->node->operation - operations);
+  if (op == CT_OP_revalued)
+    return flow->inputs[0];
+  return is_step_function(op) ? flow->none : ag_elementwise_sparsity(flow);
+}
+
 // What the rule reads. Keeping every input is always enough for one that does not read Y.
 static bool keeps(const ct_invocation *call, int i) {
   ct_op op = (ct_op)(call->operation - operations);
@@ -417,6 +424,7 @@ static const ct_operation operations[CT_OP_COUNT] = {
    .flags = IS_LINEAR(CT_OP_##row) ? CT_TAKES_COMPLEX : CT_HOLOMORPHIC, \
    .forward = forward,                                                  \
    .backward = backward,                                                \
+   .sparsity = sparsity,                                                \
    .keeps = keeps,                                                      \
    .argument_bytes = sizeof(bool),                                      \
    .batch = ag_batch_by_broadcasting},
@@ -424,6 +432,10 @@ static const ct_operation operations[CT_OP_COUNT] = {
 #define BOTH REAL
 #include "core/op_table.h"
 };
+
+bool ag_is_elementwise(const ct_operation *operation) {
+  return operation->forward == forward;
+}
 
 ct_tensor *ag_apply(ct_op op, ct_tensor *const *operands) {
   return ct_run(&operations[op], &(bool){false}, ct_ops[op].arity, operands);

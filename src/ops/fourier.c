@@ -86,12 +86,18 @@ static ct_tensor *batch_transform(ct_batch *batch) {
   return ct_dispatch(&batch->call);
 }
 
+static ct_tensor *transform_sparsity(ag_flow *flow) {
+  return ag_unite_over(flow, flow->inputs[0],
+                       ct_dim_bit(((const transforming *)flow->arguments)->dim));
+}
+
 static ct_tensor *transform(transforming how, ct_tensor *x) {
   static const ct_operation operation = {"fft",
                                          .argument_bytes = sizeof how,
                                          .flags = CT_TAKES_COMPLEX,
                                          .forward = transform_values,
                                          .backward = transform_backward,
+                                         .sparsity = transform_sparsity,
                                          .batch = batch_transform};
   return ct_run(&operation, &how, 1, &x);
 }

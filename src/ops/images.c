@@ -71,3 +71,25 @@ bool ag_count_places(const ct_tensor *image, const ct_layer *layer, bool rounds_
   }
   return true;
 }
+
+static void list_windows(const void *sweep, ct_links *links) {
+  for (int64_t row = 0; row < links->rows; row++) {
+    ct_span span = ct_window_at(*(const ct_sweep *)sweep, row, links->columns, links->rows);
+    for (int64_t pixel = span.first; pixel < span.end; pixel += span.step)
+      ct_add_link(links, row, pixel);
+  }
+}
+
+ct_tensor *ag_unite_windows(ag_flow *flow, ct_tensor *image, const ct_layer *layer) {
+  const bool goes_back = layer->kind == CT_CONVOLVE_BACK;
+  for (int d = 2; image && d < 5; d++) {
+    const int64_t sizes[] = {flow->shape->size[d], image->shape.size[d]};
+    ct_links links;
+    if (!ct_make_links(sizes[goes_back], sizes[!goes_back], list_windows, &layer->sweeps[d - 2],
+                       &links) ||
+        (goes_back && !ct_transpose_links(&links, &links)))
+      return NULL;
+    image = ag_unite_linked(flow, image, d, &links);
+  }
+  return image;
+}

@@ -23,4 +23,7 @@ bool ag_count_places(const ct_tensor *image, const ct_layer *layer, bool rounds_
 ct_tensor *ag_convolve(const ct_layer *layer, const ct_shape *shape, ct_tensor *image,
                        ct_tensor *weight, ct_tensor *bias);
 
+// For sparsity rules: the sets of `image`, united over the windows of each pixel of the result.
+ct_tensor *ag_unite_windows(ag_flow *flow, ct_tensor *image, const ct_layer *layer);
+
 #endif

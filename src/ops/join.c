@@ -48,12 +48,25 @@ static ct_tensor *batch_cat(ct_batch *batch) {
                 ((const concatenation *)batch->arguments)->dim + 1);
 }
 
+static ct_tensor *cat_sparsity(ag_flow *flow) {
+  const placement *a = flow->arguments;
+  const int count = flow->node->count;
+  for (int i = 0; i < count; i++) {
+    ct_shape part = *flow->shape;
+    part.size[a->dim] = (i + 1 < count ? a->starts[i + 1] : part.size[a->dim]) - a->starts[i];
+    if (!(flow->inputs[i] = ct_expand(flow->inputs[i], &part)))
+      return NULL;
+  }
+  return ct_cat(flow->inputs, count, a->dim);
+}
+
 ct_tensor *ag_cat(ct_tensor *const *parts, int count, int dim) {
   static const ct_operation operation = {"cat",
                                          .argument_bytes = sizeof(placement),
                                          .flags = CT_TAKES_COMPLEX,
                                          .forward = concatenate,
                                          .backward = cat_backward,
+                                         .sparsity = cat_sparsity,
                                          .batch = batch_cat};
   return ct_run(&operation, &(placement){dim}, count, parts);
 }

@@ -185,7 +185,8 @@ static void binary_backward(ag_pass *pass) {
 
 static ct_tensor *binary_cross_entropy(ct_invocation *call) {
   static const ct_operation each = {"binary_cross_entropy", .forward = binary_losses,
-                                    .backward = binary_backward, .keeps = ag_keep_inputs};
+                                    .backward = binary_backward,
+                                    .sparsity = ag_elementwise_sparsity, .keeps = ag_keep_inputs};
   if (!check_binary_target(call) ||
       !ag_check_none(is_no_probability(call->inputs[0]),
                      "`input` must be probabilities from 0 to 1, with no NA.\nFor logits, use "

@@ -75,4 +75,5 @@ static void factor_backward(ag_pass *pass) {
 
 CT_OPERATION(lu_factor, .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, A)), .flags = CT_ON_HOST,
              .result_names = CT_NAMES("LU", "pivots"), .forward = factor,
-             .backward = factor_backward, .batch = ag_batch_matrices, .keeps = ag_keep_results);
+             .backward = factor_backward, .sparsity = ag_matrix_sparsity,
+             .batch = ag_batch_matrices, .keeps = ag_keep_results);

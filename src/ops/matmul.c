@@ -3,12 +3,14 @@
 
 #include "compute/checks.h"
 #include "compute/layout.h"
+#include "compute/reduce.h"
 #include "ops/batch.h"
 #include "ops/mapping.h"
 
 typedef struct {
   ct_matrix_order wanted;
   ct_matrix_order orders[2]; // of the operands, in which their gradients are best had
+  unsigned fixed;            // a bit for each operand that does not move; see autograd/sparsity.h
 } multiplying;
 
 static const ct_operation product_operation;
@@ -16,7 +18,9 @@ static const ct_operation product_operation;
 static ct_tensor *product(ct_tensor *a, ct_tensor *b, ct_tensor *bias, ct_matrix_order order) {
   if (!a || !b)
     return NULL;
-  multiplying arguments = {order, {ct_matrix_order_of(a), ct_matrix_order_of(b)}};
+  multiplying arguments = {order,
+                           {ct_matrix_order_of(a), ct_matrix_order_of(b)},
+                           ag_trace ? !ag_moves(a) + 2u * !ag_moves(b) : 0};
   return ct_run(&product_operation, &arguments, bias ? 3 : 2, (ct_tensor *[]){a, b, bias});
 }
 
@@ -28,7 +32,8 @@ static ct_tensor *only_matrix(ct_tensor *x) {
 
 static ct_tensor *matmul_rule(ag_pass *pass, int i) {
   ct_node *node = pass->node;
-  ct_tensor *grad = pass->grad;
+  // Even a gradient without a history can have zeros that move, as it has after a relu.
+  ct_tensor *grad = ag_note_moving(pass->grad, true);
   ag_note_all_used(pass, i);
   if (i == 2)
     return grad;
@@ -69,6 +74,47 @@ static void product_backward(ag_pass *pass) {
   ag_each_input(pass, matmul_rule);
 }
 
+// Operand `i` with two dimensions at least: a vector is a row on the left, and a column on the
+// right.
+static ct_tensor *as_matrix(ct_tensor *x, int i) {
+  return x->shape.ndim == 1 ? ct_unsqueeze(x, i) : x;
+}
+
+// What the product gets from operand `i`, with both dimensions of a matrix. The zeros that all
+// matrices of a fixed factor have in common pass on nothing.
+static ct_tensor *factor_sparsity(ag_flow *flow, int i) {
+  ct_tensor *x = flow->inputs[i];
+  if (x == flow->none || !(x = as_matrix(x, i)))
+    return x;
+  const int inner = x->shape.ndim - 1 - i;
+  if (!(((const multiplying *)flow->arguments)->fixed >> (1 - i) & 1))
+    return ag_unite_over(flow, x, ct_dim_bit(inner));
+  ct_tensor *other = as_matrix(flow->node->kept[1 - i], 1 - i);
+  if (!(other = i == 0 ? ct_swap_last(other) : other))
+    return NULL;
+  const int64_t rows = ct_rows_of(other), columns = ct_columns_of(other);
+  ct_tensor *mask = ct_any(other, ct_dim_bit(other->shape.ndim - 2) - 1, false);
+  ct_links links;
+  mask = ct_reshape(mask, &(ct_shape){1, {rows * columns}});
+  return ct_links_of_keys(ct_nonzero(mask), rows, columns, &links)
+             ? ag_unite_linked(flow, x, inner, &links)
+             : NULL;
+}
+
+static ct_tensor *product_sparsity(ag_flow *flow) {
+  const ct_node *node = flow->node;
+  ct_tensor *sets = ag_unite(flow, factor_sparsity(flow, 0), factor_sparsity(flow, 1));
+  if (sets && sets != flow->none) {
+    ct_dims added = 0;
+    for (int i = 0; i < 2; i++) {
+      const ct_shape *shape = node->edges[i] ? &node->edges[i]->shape : &node->kept[i]->shape;
+      added |= shape->ndim == 1 ? ct_dim_bit(sets->shape.ndim - 2 + i) : 0;
+    }
+    sets = ct_squeeze(sets, added);
+  }
+  return node->count > 2 ? ag_unite(flow, sets, flow->inputs[2]) : sets;
+}
+
 static bool keep_factors(const ct_invocation *call, int i) {
   return i < 2 && ag_keep_factors(call, i);
 }
@@ -105,6 +151,7 @@ static const ct_operation product_operation = {"matmul",
                                                .flags = CT_HOLOMORPHIC,
                                                .forward = multiply,
                                                .backward = product_backward,
+                                               .sparsity = product_sparsity,
                                                .keeps = keep_factors,
                                                .batch = batch_product};
 

@@ -4,6 +4,7 @@
 #define AG_OPS_H
 
 #include "autograd/backward.h"
+#include "autograd/sparsity.h"
 #include "compute/index.h"
 #include "core/device.h"
 #include "ops/dispatch.h"
@@ -12,6 +13,7 @@
 
 ct_tensor *ag_apply(ct_op op, ct_tensor *const *operands);
 bool ag_apply_in_place(ct_op op, ct_tensor *const *operands);
+bool ag_is_elementwise(const ct_operation *operation);
 
 static inline ct_tensor *ag_unary(ct_op op, ct_tensor *x) {
   return ag_apply(op, (ct_tensor *[CT_MAX_ARITY]){x});
@@ -93,6 +95,9 @@ void ag_differentiate_composed(ag_pass *pass, ct_tensor *(*composed)(ct_invocati
 // How much further the result of `node` moves along the `tangents` of its inputs than its rule
 // says. That is 0 away from its corners.
 typedef ct_tensor *(*ag_excess)(ct_node *node, ct_tensor *const *tangents);
+// While it is false, a recorded rule is linear in its gradient, and gives the mean slope to a pass
+// over it.
+extern bool ag_follows_corners;
 // For the backward function of an operation with corners, once it has set its gradients.
 void ag_turn_corners(ag_pass *pass, ag_excess excess);
 // For rules: `gradient` of a length `y` by `x`, with the infinite curvature that it has at 0.

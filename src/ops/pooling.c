@@ -76,11 +76,17 @@ static void largest_backward(ag_pass *pass) {
     pass->gradients[0] = ag_reshape(sums, image);
 }
 
+static ct_tensor *largest_sparsity(ag_flow *flow) {
+  return ag_unite_windows(flow, flow->inputs[0], &((const sweeping *)flow->arguments)->layer);
+}
+
 static ct_tensor *largest(ct_invocation *call, ct_tensor *image, const sweeping *windows) {
   static const char *const names[] = {"values", "indices", NULL};
   static const ct_operation ways[] = {{"max_pool", .forward = find_largest},
-                                      {"max_pool", .result_names = names, .forward = find_largest,
-                                       .backward = largest_backward, .keeps = ag_keep_results}};
+                                      {"max_pool", .argument_bytes = sizeof(sweeping),
+                                       .result_names = names, .forward = find_largest,
+                                       .backward = largest_backward, .sparsity = largest_sparsity,
+                                       .keeps = ag_keep_results}};
   const pooling *a = call->arguments;
   // Integers are compared as floats that hold them.
   const ct_dtype dtype = image->dtype,

@@ -46,7 +46,8 @@ static void sum_backward(ag_pass *pass) {
   ag_note_all_used(pass, 0);
 }
 
-REDUCTION(sum, with_dtype, .flags = CT_TAKES_COMPLEX, .backward = sum_backward);
+REDUCTION(sum, with_dtype, .flags = CT_TAKES_COMPLEX, .backward = sum_backward,
+          .sparsity = ag_reduction_sparsity);
 
 ct_tensor *ag_sum(ct_tensor *x, ct_dims dims, bool keepdim, ct_dtype dtype) {
   return ct_run(&sum_operation, &(reduction){dims, keepdim, dtype}, 1, &x);
@@ -63,7 +64,8 @@ static void mean_backward(ag_pass *pass) {
   ag_note_all_used(pass, 0);
 }
 
-REDUCTION(mean, with_dtype, .flags = CT_TAKES_COMPLEX, .backward = mean_backward);
+REDUCTION(mean, with_dtype, .flags = CT_TAKES_COMPLEX, .backward = mean_backward,
+          .sparsity = ag_reduction_sparsity);
 
 ct_tensor *ag_mean(ct_tensor *x, ct_dims dims, bool keepdim, ct_dtype dtype) {
   return ct_run(&mean_operation, &(reduction){dims, keepdim, dtype}, 1, &x);
@@ -94,7 +96,7 @@ static void prod_backward(ag_pass *pass) {
 }
 
 REDUCTION(prod, with_dtype, .flags = CT_HOLOMORPHIC, .backward = prod_backward,
-          .keeps = ag_keep_all);
+          .sparsity = ag_reduction_sparsity, .keeps = ag_keep_all);
 
 ct_tensor *ag_prod(ct_tensor *x, ct_dims dims, bool keepdim, ct_dtype dtype) {
   return ct_run(&prod_operation, &(reduction){dims, keepdim, dtype}, 1, &x);
@@ -147,14 +149,16 @@ static ct_tensor *max_of(ct_invocation *call) {
   return ct_extreme(CT_REDUCE_MAX, call->inputs[0], a->dim, a->keepdim);
 }
 
-REDUCTION(max, over_dims, .backward = extreme_backward, .keeps = ag_keep_all);
+REDUCTION(max, over_dims, .backward = extreme_backward, .sparsity = ag_reduction_sparsity,
+          .keeps = ag_keep_all);
 
 static ct_tensor *min_of(ct_invocation *call) {
   const reduction *a = call->arguments;
   return ct_extreme(CT_REDUCE_MIN, call->inputs[0], a->dim, a->keepdim);
 }
 
-REDUCTION(min, over_dims, .backward = extreme_backward, .keeps = ag_keep_all);
+REDUCTION(min, over_dims, .backward = extreme_backward, .sparsity = ag_reduction_sparsity,
+          .keeps = ag_keep_all);
 
 typedef struct {
   int dim;
@@ -182,7 +186,7 @@ static ct_tensor *find_extreme(ct_invocation *call) {
   ct_tensor *index = a->keepdim ? positions : ag_unsqueeze(positions, dim);
   if (!index)
     return NULL;
-  ct_selection selection = ct_selection_along(index, dim);
+  ct_selection selection = ct_selection_along(ag_note_moving(index, true), dim);
   return ag_reshape(ag_take(x, &selection), &values->shape);
 }
 

@@ -20,12 +20,17 @@ static ct_tensor *batch_reshape(ct_batch *batch) {
   return ct_dispatch(&batch->call);
 }
 
+static ct_tensor *reshape_sparsity(ag_flow *flow) {
+  return ct_reshape(flow->inputs[0], flow->shape);
+}
+
 ct_tensor *ag_reshape(ct_tensor *x, const ct_shape *shape) {
   static const ct_operation operation = {"view",
                                          .argument_bytes = sizeof *shape,
                                          .flags = CT_TAKES_COMPLEX,
                                          .forward = reshape_values,
                                          .backward = reshape_backward,
+                                         .sparsity = reshape_sparsity,
                                          .batch = batch_reshape};
   return ct_run(&operation, shape, 1, &x);
 }
@@ -51,12 +56,17 @@ static ct_tensor *batch_permute(ct_batch *batch) {
   return ag_permute(batch->inputs[0], order);
 }
 
+static ct_tensor *permute_sparsity(ag_flow *flow) {
+  return ct_permute(flow->inputs[0], *(const ct_order *)flow->arguments);
+}
+
 ct_tensor *ag_permute(ct_tensor *x, ct_order order) {
   static const ct_operation operation = {"view",
                                          .argument_bytes = sizeof order,
                                          .flags = CT_TAKES_COMPLEX,
                                          .forward = permute_values,
                                          .backward = permute_backward,
+                                         .sparsity = permute_sparsity,
                                          .batch = batch_permute};
   return ct_run(&operation, &order, 1, &x);
 }

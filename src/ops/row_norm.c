@@ -82,12 +82,20 @@ static void kernel_backward(ag_pass *pass) {
   }
 }
 
+static ct_tensor *row_sparsity(ag_flow *flow) {
+  ct_dims dims = ((const normalizing *)flow->arguments)->dims;
+  flow->inputs[INPUT] = ag_unite_over(flow, flow->inputs[INPUT], dims);
+  return ag_elementwise_sparsity(flow);
+}
+
 static ct_tensor *normalize(const ct_invocation *call, bool centres) {
   static const ct_operation in_one_pass[] = {
       {"rms_norm", .argument_bytes = sizeof(normalizing), .optional_from = WEIGHT,
-       .forward = by_kernel, .backward = kernel_backward, .keeps = ag_keep_inputs},
+       .forward = by_kernel, .backward = kernel_backward, .sparsity = row_sparsity,
+       .keeps = ag_keep_inputs},
       {"layer_norm", .argument_bytes = sizeof(normalizing), .optional_from = WEIGHT,
-       .forward = by_kernel, .backward = kernel_backward, .keeps = ag_keep_inputs}};
+       .forward = by_kernel, .backward = kernel_backward, .sparsity = row_sparsity,
+       .keeps = ag_keep_inputs}};
   normalizing a = *(const normalizing *)call->arguments;
   ct_tensor *x[] = {call->inputs[INPUT], call->inputs[WEIGHT], centres ? call->inputs[BIAS] : NULL};
   if (!ct_check_normalized(&x[INPUT]->shape, &a.normalized_shape, &a.dims))

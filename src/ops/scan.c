@@ -82,7 +82,7 @@ static void cumsum_backward(ag_pass *pass) {
 
 CT_OPERATION(cumsum, .parameters = along_dim, .argument_bytes = sizeof(axis),
              .flags = CT_TAKES_COMPLEX, .forward = cumsum, .batch = ag_batch_along_dims,
-             .backward = cumsum_backward);
+             .backward = cumsum_backward, .sparsity = ag_scan_sparsity);
 
 ct_tensor *ag_cumsum(ct_tensor *x, int dim) {
   return running(&cumsum_operation, x, dim);
@@ -133,7 +133,7 @@ static void cumprod_backward(ag_pass *pass) {
 
 CT_OPERATION(cumprod, .parameters = along_dim, .argument_bytes = sizeof(axis),
              .flags = CT_HOLOMORPHIC, .forward = cumprod, .batch = ag_batch_along_dims,
-             .backward = cumprod_backward, .keeps = ag_keep_inputs);
+             .backward = cumprod_backward, .sparsity = ag_scan_sparsity, .keeps = ag_keep_inputs);
 
 // If a gradient is wanted, each result is taken from the last element that equalled it.
 static ct_tensor *running_extreme(const ct_invocation *call, ct_reduce_kind kind) {

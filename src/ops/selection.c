@@ -2,7 +2,9 @@
 // positions are inputs, after the tensor and any values.
 #include "compute/elementwise.h"
 #include "compute/factory.h"
+#include "compute/layout.h"
 #include "compute/revision.h"
+#include "compute/transfer.h"
 #include "ops/mapping.h"
 
 typedef struct {
@@ -10,6 +12,7 @@ typedef struct {
   ct_order order;         // of the tensor, which decides the winner of two writes to one element
   int first;              // the place of the first positions among the inputs
   bool accumulate;
+  ct_dims moving; // the subscripts whose positions move; see autograd/sparsity.h
 } indexing;
 
 static ct_tensor *run(const ct_operation *operation, ct_tensor *x, const ct_selection *selection,
@@ -20,12 +23,14 @@ static ct_tensor *run(const ct_operation *operation, ct_tensor *x, const ct_sele
   inputs[0] = x;
   inputs[1] = values;
   int count = first;
+  ct_dims moving = 0;
   for (int d = 0; d < x->shape.ndim; d++) {
     if (selection->subscripts[d].positions)
       inputs[count++] = selection->subscripts[d].positions;
+    moving |= ag_moves(selection->subscripts[d].positions) ? ct_dim_bit(d) : 0;
   }
-  return ct_run(operation, &(indexing){*selection, ct_order_like(x), first, accumulate}, count,
-                inputs);
+  return ct_run(operation, &(indexing){*selection, ct_order_like(x), first, accumulate, moving},
+                count, inputs);
 }
 
 static bool keep_positions(const ct_invocation *call, int i) {
@@ -42,8 +47,13 @@ static ct_selection selection_among(const indexing *a, ct_tensor *const *inputs,
   return selection;
 }
 
-static ct_selection selection_of(const ag_pass *pass) {
-  return selection_among(pass->arguments, pass->node->kept, pass->node->count);
+// What a node has kept may be a copy of the positions, which lacks their note.
+static ct_selection selection_of(const ct_node *node) {
+  const indexing *a = node->arguments;
+  ct_selection selection = selection_among(a, node->kept, node->count);
+  for (int d = 0; a->moving >> d; d++)
+    ag_note_moving(selection.subscripts[d].positions, ct_has_dim(a->moving, d));
+  return selection;
 }
 
 static ct_selection selection_in(const ct_invocation *call) {
@@ -70,6 +80,33 @@ static bool batch_selection(ct_batch *batch, bool has_parts, ct_selection *selec
     selection->subscripts[d + has_parts].along++;
   }
   return true;
+}
+
+// Positions that move may come to be any along their dimension. So for sparsity, those dimensions
+// of `shape` shrink to one element, which `selection` then chooses. Returns the dimensions.
+static ct_dims pin_selection(const ag_flow *flow, ct_shape *shape, ct_selection *selection) {
+  ct_dims moving = ((const indexing *)flow->arguments)->moving;
+  *selection = selection_of(flow->node);
+  if (moving && selection->is_linear) {
+    moving = ct_all_dims(shape);
+    selection->is_linear = false;
+  }
+  for (int d = 0; d < shape->ndim; d++) {
+    if (ct_has_dim(moving, d)) {
+      selection->subscripts[d] = (ct_subscript){0};
+      shape->size[d] = 1;
+    }
+  }
+  return moving;
+}
+
+static ct_tensor *take_on_host(ct_tensor *x, ct_selection *selection) {
+  for (int d = 0; x && d < x->shape.ndim; d++) {
+    ct_tensor **positions = &selection->subscripts[d].positions;
+    if (*positions && !(*positions = ct_to_device(*positions, &ct_cpu)))
+      return NULL;
+  }
+  return x ? ct_take(x, selection) : NULL;
 }
 
 // As ag_pasted(), for a selection.
@@ -101,12 +138,19 @@ static ct_tensor *batch_take(ct_batch *batch) {
 
 static void take_backward(ag_pass *pass) {
   const indexing *a = pass->arguments;
-  ct_selection selection = selection_of(pass);
+  ct_selection selection = selection_of(pass->node);
   ct_tensor *total = ag_claim_total(pass, 0);
   if (!total)
     total = ct_full(pass->node->device, &pass->node->edges[0]->shape, a->order, ct_scalar(0),
                     pass->grad->dtype);
   pass->gradients[0] = with_put(total, &selection, pass->grad, true);
+}
+
+static ct_tensor *take_sparsity(ag_flow *flow) {
+  ct_shape shape = flow->inputs[0]->shape;
+  ct_selection selection;
+  ct_dims moving = pin_selection(flow, &shape, &selection);
+  return take_on_host(ag_unite_over(flow, flow->inputs[0], moving), &selection);
 }
 
 ct_tensor *ag_take(ct_tensor *x, const ct_selection *selection) {
@@ -115,6 +159,7 @@ ct_tensor *ag_take(ct_tensor *x, const ct_selection *selection) {
                                          .flags = CT_TAKES_COMPLEX,
                                          .forward = take,
                                          .backward = take_backward,
+                                         .sparsity = take_sparsity,
                                          .keeps = keep_positions,
                                          .batch = batch_take};
   return run(&operation, x, selection, NULL, 1, false);
@@ -133,7 +178,7 @@ static ct_tensor *survivors(const ag_pass *pass, const ct_selection *selection) 
 
 static ct_tensor *put_rule(ag_pass *pass, int i) {
   const indexing *a = pass->arguments;
-  ct_selection selection = selection_of(pass);
+  ct_selection selection = selection_of(pass->node);
   if (i == 0)
     return a->accumulate ? pass->grad : with_put(pass->grad, &selection, ct_scalar(0), false);
   ct_tensor *taken = ag_independent(ag_take(pass->grad, &selection));
@@ -143,6 +188,18 @@ static ct_tensor *put_rule(ag_pass *pass, int i) {
 
 static void put_backward(ag_pass *pass) {
   ag_each_input(pass, put_rule);
+}
+
+static ct_tensor *put_sparsity(ag_flow *flow) {
+  ct_shape shape = *flow->shape;
+  ct_selection selection;
+  const bool moves = pin_selection(flow, &shape, &selection) != 0;
+  ct_tensor *places = take_on_host(ag_number_elements(flow, &shape), &selection);
+  ct_tensor *x = flow->inputs[0], *values = flow->inputs[1];
+  if (moves)
+    return ag_unite(flow, x, ag_unite_at(flow, flow->none, &shape, places, values, false));
+  return ag_unite_at(flow, x, &shape, places, values,
+                     !((const indexing *)flow->arguments)->accumulate);
 }
 
 static ct_tensor *put(ct_invocation *call) {
@@ -164,10 +221,14 @@ static ct_tensor *batch_put(ct_batch *batch) {
 }
 
 bool ag_put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, bool accumulate) {
-  static const ct_operation operation = {
-      "index_put",       .argument_bytes = sizeof(indexing), .flags = CT_TAKES_COMPLEX | CT_WRITES,
-      .forward = put,    .backward = put_backward,           .keeps = keep_positions,
-      .batch = batch_put};
+  static const ct_operation operation = {"index_put",
+                                         .argument_bytes = sizeof(indexing),
+                                         .flags = CT_TAKES_COMPLEX | CT_WRITES,
+                                         .forward = put,
+                                         .backward = put_backward,
+                                         .sparsity = put_sparsity,
+                                         .keeps = keep_positions,
+                                         .batch = batch_put};
   if (!x || !x->view || !ct_records_write(x, values))
     return run(&operation, x, selection, values, 2, accumulate) != NULL;
   // The selection is not one of the base, which gets the history.
@@ -181,9 +242,13 @@ static ct_tensor *revise(ct_invocation *call) {
 }
 
 ct_tensor *ag_revise(ct_tensor *x, const ct_selection *selection, ct_tensor *values) {
-  static const ct_operation operation = {
-      "index_put",       .argument_bytes = sizeof(indexing), .flags = CT_TAKES_COMPLEX,
-      .forward = revise, .backward = put_backward,           .keeps = keep_positions,
-      .batch = batch_put};
+  static const ct_operation operation = {"index_put",
+                                         .argument_bytes = sizeof(indexing),
+                                         .flags = CT_TAKES_COMPLEX,
+                                         .forward = revise,
+                                         .backward = put_backward,
+                                         .sparsity = put_sparsity,
+                                         .keeps = keep_positions,
+                                         .batch = batch_put};
   return run(&operation, x, selection, values, 2, false);
 }

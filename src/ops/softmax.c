@@ -37,7 +37,7 @@ static void softmax_backward(ag_pass *pass) {
 
 CT_OPERATION(softmax, .parameters = along_dim, .argument_bytes = sizeof(axis), .wide = 1,
              .forward = softmax, .batch = ag_batch_along_dims, .backward = softmax_backward,
-             .keeps = ag_keep_results);
+             .sparsity = ag_line_sparsity, .keeps = ag_keep_results);
 
 static ct_tensor *log_softmax(ct_invocation *call) {
   return ct_softmax(call->inputs[0], ((const axis *)call->arguments)->dim, true);
@@ -50,7 +50,7 @@ static void log_softmax_backward(ag_pass *pass) {
 
 CT_OPERATION(log_softmax, .parameters = along_dim, .argument_bytes = sizeof(axis), .wide = 1,
              .forward = log_softmax, .batch = ag_batch_along_dims, .backward = log_softmax_backward,
-             .keeps = ag_keep_results);
+             .sparsity = ag_line_sparsity, .keeps = ag_keep_results);
 
 ct_tensor *ag_softmax(ct_tensor *x, int dim, bool take_log) {
   return ct_run(take_log ? &log_softmax_operation : &softmax_operation, &(axis){dim}, 1, &x);
@@ -95,4 +95,5 @@ CT_OPERATION(logsumexp,
              .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, input), CT_FIELD(DIMS, reduction, dim),
                                          CT_FIELD(FLAG, reduction, keepdim)),
              .argument_bytes = sizeof(reduction), .wide = 1, .forward = logsumexp,
-             .batch = ag_batch_along_dims, .backward = logsumexp_backward, .keeps = ag_keep_all);
+             .batch = ag_batch_along_dims, .backward = logsumexp_backward,
+             .sparsity = ag_reduction_sparsity, .keeps = ag_keep_all);

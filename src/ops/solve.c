@@ -73,6 +73,14 @@ static void solve_backward(ag_pass *pass) {
   pass->gradients[0] = how.is_triangular ? ag_triangle(for_a, how.upper, offset) : for_a;
 }
 
+// A column of the solution depends on the matrix, and on its own right side.
+static ct_tensor *solve_sparsity(ag_flow *flow) {
+  ct_tensor *sides = flow->inputs[1];
+  if (sides != flow->none)
+    sides = ag_unite_over(flow, sides, ct_dim_bit(sides->shape.ndim - 2));
+  return ag_unite(flow, ag_unite_matrices(flow, flow->inputs[0]), sides);
+}
+
 static bool keep_all_but_sides(const ct_invocation *call, int i) {
   (void)call;
   return i != 1;
@@ -80,7 +88,7 @@ static bool keep_all_but_sides(const ct_invocation *call, int i) {
 
 // clang-format off
 #define SOLVER(name) {name, .argument_bytes = sizeof(solving), .flags = CT_ON_HOST | CT_HOLOMORPHIC, \
-  .forward = solve_as_given, .backward = solve_backward, .keeps = keep_all_but_sides, \
+  .forward = solve_as_given, .backward = solve_backward, .sparsity = solve_sparsity, .keeps = keep_all_but_sides, \
   .batch = ag_batch_matrices}
 // clang-format on
 

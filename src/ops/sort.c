@@ -27,7 +27,7 @@ static ct_tensor *sort(ct_invocation *call) {
   ct_tensor *positions = ct_argselect(x, a->dim, a->descending, part.size[0], part.size[1]);
   if (!positions)
     return NULL;
-  ct_selection selection = ct_selection_along(positions, a->dim);
+  ct_selection selection = ct_selection_along(ag_note_moving(positions, ag_moves(x)), a->dim);
   ct_tensor *values = ag_take(x, &selection);
   call->results[1] = from_one(positions);
   if (x == given || ct_numel(positions) != 1)

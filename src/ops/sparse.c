@@ -3,6 +3,8 @@
 // products are each other.
 #include "sparse/sparse.h"
 
+#include "compute/cast.h"
+#include "compute/elementwise.h"
 #include "compute/factory.h"
 #include "compute/layout.h"
 #include "core/expr.h"
@@ -134,12 +136,36 @@ static void product_backward(ag_pass *pass) {
   ag_each_input(pass, product_rule);
 }
 
+// The row or the column of each entry. A key outside the matrix, which products pass over, gets one
+// too.
+static ct_tensor *coordinates_of(const ag_flow *flow, bool of_columns) {
+  const ct_shape *size = &((const layout *)flow->arguments)->size;
+  ct_tensor *keys = ct_cast(flow->node->kept[2], CT_INT64);
+  if (!of_columns)
+    keys = ct_binary(CT_OP_floor_divide, keys, ct_scalar_int(size->size[1]));
+  return ct_binary(CT_OP_remainder, keys, ct_scalar_int(size->size[of_columns]));
+}
+
+static ct_tensor *product_sparsity(ag_flow *flow) {
+  const layout *a = flow->arguments;
+  ct_links links;
+  if (!ct_links_of_keys(flow->node->kept[2], a->size.size[0], a->size.size[1], &links) ||
+      (a->transposed && !ct_transpose_links(&links, &links)))
+    return NULL;
+  ct_tensor *sets = ag_unite_linked(flow, flow->inputs[1], 0, &links);
+  if (flow->inputs[0] == flow->none || ct_link_count(&links) == 0)
+    return sets;
+  return ag_unite(flow, sets,
+                  ag_unite_at(flow, flow->none, &(ct_shape){2, {links.rows, 1}},
+                              coordinates_of(flow, a->transposed), flow->inputs[0], false));
+}
+
 CT_OPERATION(sparse_product,
              .parameters = CT_PARAMETERS(CT_INPUT(TARGET, values), CT_INPUT(TARGET, dense),
                                          CT_INPUT(TARGET, keys), CT_FIELD(SIZES, layout, size),
                                          CT_FIELD(FLAG, layout, transposed)),
              .argument_bytes = sizeof(layout), .flags = CT_ON_HOST, .forward = sparse_product,
-             .backward = product_backward, .keeps = ag_keep_factors);
+             .backward = product_backward, .sparsity = product_sparsity, .keeps = ag_keep_factors);
 
 static ct_tensor *sampled_product(ct_invocation *call) {
   return ct_sampled_product(pattern_of(call), call->inputs[0], call->inputs[1]);
@@ -153,6 +179,23 @@ static void sampled_backward(ag_pass *pass) {
   ag_each_input(pass, sampled_rule);
 }
 
+static ct_tensor *sampled_sparsity(ag_flow *flow) {
+  ct_tensor *sets = flow->none;
+  for (int i = 0; i < 2; i++) {
+    if (flow->inputs[i] == flow->none)
+      continue;
+    ct_tensor *rows =
+        ct_squeeze(ag_unite_over(flow, flow->inputs[i], ct_dim_bit(1)), ct_dim_bit(1));
+    ct_tensor *positions = ct_eval(coordinates_of(flow, i == 1));
+    if (!rows || !positions)
+      return NULL;
+    ct_selection selection = ct_selection_along(positions, 0);
+    sets = ag_unite(flow, sets, ct_take(rows, &selection));
+  }
+  return sets;
+}
+
 static const ct_operation sampled_operation = {
     "sampled_product",          .argument_bytes = sizeof(layout), .flags = CT_ON_HOST,
-    .forward = sampled_product, .backward = sampled_backward,     .keeps = ag_keep_factors};
+    .forward = sampled_product, .backward = sampled_backward,     .sparsity = sampled_sparsity,
+    .keeps = ag_keep_factors};

@@ -38,7 +38,8 @@ static void variance_backward(ag_pass *pass) {
 }
 
 CT_OPERATION(var, .parameters = spread, .argument_bytes = sizeof(statistic), .forward = variance,
-             .batch = ag_batch_along_dims, .backward = variance_backward, .keeps = ag_keep_inputs);
+             .batch = ag_batch_along_dims, .backward = variance_backward,
+             .sparsity = ag_reduction_sparsity, .keeps = ag_keep_inputs);
 
 ct_tensor *ag_variance(ct_tensor *x, ct_dims dims, bool keepdim, double correction) {
   return ct_run(&var_operation, &(statistic){dims, keepdim, correction, 0}, 1, &x);
@@ -68,7 +69,8 @@ static void deviation_backward(ag_pass *pass) {
 }
 
 CT_OPERATION(std, .parameters = spread, .argument_bytes = sizeof(statistic), .forward = deviation,
-             .batch = ag_batch_along_dims, .backward = deviation_backward, .keeps = ag_keep_all);
+             .batch = ag_batch_along_dims, .backward = deviation_backward,
+             .sparsity = ag_reduction_sparsity, .keeps = ag_keep_all);
 
 static ct_tensor *norm(ct_invocation *call) {
   const statistic *a = call->arguments;
@@ -117,4 +119,4 @@ CT_OPERATION(norm,
                                          CT_FIELD(DIMS, statistic, dim),
                                          CT_FIELD(FLAG, statistic, keepdim)),
              .argument_bytes = sizeof(statistic), .forward = norm, .batch = ag_batch_along_dims,
-             .backward = norm_backward, .keeps = ag_keep_all);
+             .backward = norm_backward, .sparsity = ag_reduction_sparsity, .keeps = ag_keep_all);

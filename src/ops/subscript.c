@@ -10,6 +10,7 @@
 #include "compute/layout.h"
 #include "compute/reduce.h"
 #include "compute/transfer.h"
+#include "core/expr.h"
 #include "core/launch.h"
 #include "ops/ops.h"
 
@@ -154,7 +155,7 @@ static bool has_special(ct_tensor *index, int64_t size, bool *found) {
   return ct_any_true(ct_unary(CT_OP_logical_not, is_plain), found);
 }
 
-static choice choose_from(ct_tensor *index, extent from, const ct_shape *shape) {
+static choice choose_by_index(ct_tensor *index, extent from, const ct_shape *shape) {
   if (!index)
     return (choice){from.size, 0, 1, NULL};
   if (index->is_scalar)
@@ -188,6 +189,15 @@ static ct_tensor *listed(choice chosen, const ct_device *device) {
   ct_tensor *terms[CT_MAX_ARITY] = {ct_scalar_int(chosen.start), ct_count_to(device, chosen.count),
                                     ct_scalar_int(chosen.step)};
   return ct_apply(CT_OP_add_scaled, terms);
+}
+
+// Positions that move stay a tensor, which says so, even if they happen to be evenly spaced.
+static choice choose_from(ct_tensor *index, extent from, const ct_shape *shape) {
+  choice chosen = choose_by_index(index, from, shape);
+  if (!ag_moves(index) || index->dtype == CT_BOOL || chosen.count <= 0)
+    return chosen;
+  ct_tensor *positions = ag_note_moving(ct_eval(listed(chosen, from.device)), true);
+  return positions ? (choice){.count = chosen.count, .positions = positions} : failure;
 }
 
 // The 0-based positions that a subscript chooses along a dimension, for sparse tensors.

@@ -54,6 +54,10 @@ static ct_tensor *batch_window(ct_batch *batch) {
   return ag_batch_window(batch->inputs[0], batch->arguments) ? ct_dispatch(&batch->call) : NULL;
 }
 
+static ct_tensor *window_sparsity(ag_flow *flow) {
+  return ct_strided(flow->inputs[0], flow->arguments);
+}
+
 static ct_tensor *strided(ct_invocation *call) {
   return ct_strided(call->inputs[0], call->arguments);
 }
@@ -64,6 +68,7 @@ ct_tensor *ag_strided(ct_tensor *x, const ct_window *window) {
                                          .flags = CT_TAKES_COMPLEX,
                                          .forward = strided,
                                          .backward = window_backward,
+                                         .sparsity = window_sparsity,
                                          .batch = batch_window};
   return ct_run(&operation, window, 1, &x);
 }
@@ -94,6 +99,7 @@ const ct_operation ag_view_operation = {"view",
                                         .flags = CT_GIVES_VIEWS,
                                         .forward = view_of,
                                         .backward = window_backward,
+                                        .sparsity = window_sparsity,
                                         .batch = batch_window};
 
 ct_tensor *ag_view_of(ct_tensor *x, const ct_window *window) {

@@ -27,6 +27,12 @@ static void write_backward(ag_pass *pass) {
   ag_each_input(pass, write_rule);
 }
 
+static ct_tensor *write_sparsity(ag_flow *flow) {
+  const writing *a = flow->arguments;
+  ct_tensor *places = ct_strided(ag_number_elements(flow, flow->shape), &a->window);
+  return ag_unite_at(flow, flow->inputs[0], flow->shape, places, flow->inputs[1], !a->accumulate);
+}
+
 static ct_tensor *paste(ct_invocation *call) {
   const writing *a = call->arguments;
   ct_tensor *x = call->inputs[0], *value = call->inputs[1];
@@ -48,7 +54,8 @@ ct_tensor *ag_pasted(ct_tensor *x, const ct_window *window, ct_tensor *value, bo
                                          .flags = CT_TAKES_COMPLEX | CT_WRITES,
                                          .forward = paste,
                                          .batch = batch_paste,
-                                         .backward = write_backward};
+                                         .backward = write_backward,
+                                         .sparsity = write_sparsity};
   return ct_run(&operation, &(writing){*window, accumulate, false}, 2,
                 (ct_tensor *[]){ag_independent(ag_row_major(x)), value});
 }
@@ -69,7 +76,8 @@ bool ag_assign(ct_tensor *target, ct_tensor *value, bool temporary) {
                                          .flags = CT_TAKES_COMPLEX | CT_WRITES,
                                          .forward = assign,
                                          .batch = batch_assign,
-                                         .backward = write_backward};
+                                         .backward = write_backward,
+                                         .sparsity = write_sparsity};
   return target && ct_run(&operation, &(writing){ct_window_of(target), false, temporary}, 2,
                           (ct_tensor *[]){target, value});
 }

@@ -91,6 +91,8 @@ tour <- alist(
   x$to_sparse()$values(), s %*% x, x %*% s, (s + t(s))$to_dense(), s[2:1, ]$indices(),
   s$index_select(2, 2)$values(), tch_grad(sum(s %*% p), p),
   tch_sparse_coo_tensor(i, x[, 1])$values(),
+  tch_hessian(function(a) sum(diff(a)^3), x, sparse = TRUE)$values(),
+  tch_jacobian(function(a) a * a[1], 1:9 / 2, sparse = TRUE)$values(),
   # Files
   tch_read_npy(tch_write_npy(e, path)), readLines(tch_write_csv(v, path)),
   tch_read_safetensors(tch_write_safetensors(list(a = e$bfloat16()), path), widen = FALSE),

@@ -357,3 +357,16 @@ test_that("tch_info() says which piece is missing", {
   expect_match(status("13000", "7"), "with CUDA 12")
   expect_match(status("13000", "8"), "with CUDA 13")
 })
+
+test_that("sparse derivatives of work on the GPU come to the CPU", {
+  design <- rbind(c(1, 0, 0, 2), c(0, 0, 3, 0))
+  f <- function(u, b) c(u[c(2, 1, 1, 4:12)] * b, sort(u[1:3]), design %*% u[1:4])
+  derivatives <- function(device, sparse) {
+    at <- lapply(list(sin(1:12), 0.5), tensor, "float64", device = device)
+    hessian <- tch_hessian(function(u, b) sum(exp(f(u, b))), at, sparse = sparse)
+    c(tch_jacobian(f, at, sparse = sparse), hessian[[1]], hessian[[2]])
+  }
+  found <- derivatives("cuda", TRUE)
+  expect_identical(found[[1]]$device, "cpu")
+  expect_equal(lapply(found, as.array), lapply(derivatives("cpu", FALSE), as.array))
+})

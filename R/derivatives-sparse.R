@@ -1,0 +1,95 @@
+# Sparse Jacobians and Hessians. A Hessian is the Jacobian of a gradient, whose symmetry saves
+# passes. The work has two steps, so that a pattern can be found once and filled at many points.
+#
+# First, find_sparsity() gives the pattern and its colours, of a result that was computed inside the
+# same with_tracing(). They hold for any values of the tensors that required grad then, among the
+# inputs or not, as long as the function takes the same branches in R and its logical subscripts
+# stay the same. Then fill_sparsity() gives the values. It needs no tracing and is made of dense
+# operations, so it can be compiled and differentiated.
+
+sparse_jacobian <- function(f, x, create_graph) {
+  with_tracing(differentiate(f, x, create_graph, function(y, inputs, unwrap) {
+    # Forward passes do not follow corners, which a derivative of the result would need.
+    kind <- if (create_graph) "rows" else "both"
+    unwrap(sparse_blocks(list(y), inputs, kind, create_graph)[[1]])
+  }))
+}
+
+sparse_hessian <- function(f, x, create_graph) {
+  with_tracing(differentiate(f, x, create_graph, function(y, inputs, unwrap) {
+    slopes <- gradients(check_single(y), inputs, NULL, TRUE)
+    unwrap(lapply(sparse_blocks(slopes, inputs, "symmetric", create_graph), unwrap))
+  }))
+}
+
+# See "Tracing" in src/autograd/sparsity.h.
+with_tracing <- function(code) {
+  before <- .Call(C_trace_moves, TRUE)
+  on.exit(.Call(C_trace_moves, before))
+  code
+}
+
+# src/sparse/colouring.h describes the kinds and the fields of the result.
+find_sparsity <- function(y, inputs, kind) {
+  .Call(C_find_sparsity, y, unname(inputs), match(kind, c("rows", "both", "symmetric")) - 1L)
+}
+
+# The values of the entries, in the order of their keys.
+fill_sparsity <- function(sparsity, y, inputs, create_graph) {
+  counts <- sparsity$counts
+  if (length(counts) == 0) return(tch_zeros(0, device = device_of(y)))
+  starts <- cumsum(counts) - counts + 1
+  rows <- reshaped(cast(sparsity$row_passes, NULL, device_of(y)), shape_of(y))
+  if (sparsity$backward_passes < length(counts)) push <- forward_passes(y, inputs)
+  parts <- lapply(seq_along(counts), function(pass) {
+    sums <- if (pass <= sparsity$backward_passes) {
+      join_elements(gradients(y, inputs, tch_eq(rows, pass), create_graph), device_of(y))
+    } else {
+      push(tch_eq(sparsity$column_passes, pass))
+    }
+    tch_index_select(sums, 1, tch_narrow(sparsity$places, 1, starts[pass], counts[pass]))
+  })
+  tch_index_select(tch_cat(parts), 1, sparsity$sources)
+}
+
+# One vector with the elements of all, in row-major order.
+join_elements <- function(tensors, device = device_of(tensors[[1]])) {
+  vectors <- lapply(unname(tensors), function(x) cast(reshaped(x, length(x)), NULL, device))
+  if (length(vectors) == 1) vectors[[1]] else tch_cat(vectors)
+}
+
+# A function that multiplies the Jacobian by a direction. A backward pass is linear in its seed, so
+# its gradient by that seed is such a product. At a corner it takes the mean slope, as rows do.
+forward_passes <- function(y, inputs) {
+  before <- .Call(C_follow_corners, FALSE)
+  on.exit(.Call(C_follow_corners, before))
+  seed <- tch_ones_like(y, requires_grad = TRUE)
+  pulled <- join_elements(gradients(y, inputs, seed, TRUE), device_of(y))
+  function(direction) {
+    join_elements(gradients(pulled, list(seed), cast(direction, NULL, device_of(y)), FALSE))
+  }
+}
+
+# For each of `outputs`, a list of its sparse derivatives by each of `inputs`.
+sparse_blocks <- function(outputs, inputs, kind, create_graph) {
+  if (length(inputs) == 0) return(lapply(outputs, function(y) inputs))
+  y <- join_elements(outputs)
+  sparsity <- find_sparsity(y, inputs, kind)
+  values <- cast(fill_sparsity(sparsity, y, inputs, create_graph), NULL, "cpu")
+  heights <- vapply(outputs, length, 0)
+  widths <- vapply(inputs, length, 0)
+  is_whole <- length(inputs) == 1
+  if (!is_whole) at <- coordinates_of(list(keys = sparsity$keys, size = c(length(y), sum(widths))))
+  cut_block <- function(output, top, input, left) {
+    size <- check_sparse_size(c(shape_of(output), shape_of(input)))
+    if (is_whole) return(new_sparse(sparsity$keys, cast(values, dtype_of(input)), size))
+    row <- tch_sub(at[[1]], top)
+    column <- tch_sub(at[[2]], left)
+    is_inside <- row >= 0L & row < length(output) & column >= 0L & column < length(input)
+    keys <- keys_from(list(row[is_inside], column[is_inside]), c(length(output), length(input)))
+    new_sparse(keys, cast(values[is_inside], dtype_of(input)), size)
+  }
+  Map(function(output, top) {
+    Map(function(input, left) cut_block(output, top, input, left), inputs, cumsum(widths) - widths)
+  }, outputs, cumsum(heights) - heights)
+}

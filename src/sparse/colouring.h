@@ -1,0 +1,31 @@
+// Few passes that give all entries of a sparse derivative.
+//
+// Rows of one colour are seeded together in a backward pass, which gives their sum. An entry can be
+// read from that sum if no other row of its colour has an entry in its column. Forward passes do
+// the same for columns.
+#ifndef CT_COLOURING_H
+#define CT_COLOURING_H
+
+#include "sparse/links.h"
+
+typedef enum {
+  CT_COLOUR_ROWS,
+  CT_COLOUR_BOTH,     // dense columns, which would give each row a colour, go to forward passes
+  CT_COLOUR_SYMMETRIC // an entry is read from its row or from its mirror image, in the denser row
+} ct_colouring_kind;
+
+// All are vectors on the CPU. Passes and places count from 1.
+typedef struct {
+  ct_tensor *keys;          // of the entries, as in sparse/sparse.h
+  ct_tensor *row_passes;    // the backward pass that seeds each row, or 0
+  ct_tensor *column_passes; // the forward pass that seeds each column, or 0; those come last
+  ct_tensor *places;        // the elements to read from the results of the passes, pass by pass
+  ct_tensor *counts;        // how many of those each pass has
+  ct_tensor *sources;       // the place of each entry among all that was read
+  int64_t backward_passes;
+} ct_colouring;
+
+// The rows of `pattern` are ascending.
+bool ct_colour(const ct_links *pattern, ct_colouring_kind kind, ct_colouring *colouring);
+
+#endif

@@ -1,0 +1,74 @@
+#include "sparse/links.h"
+
+#include <string.h>
+
+#include "compute/transfer.h"
+
+bool ct_make_links(int64_t rows, int64_t columns, ct_link_lister list, const void *data,
+                   ct_links *links) {
+  if (ct_max(rows, columns) > INT32_MAX)
+    return CT_FAIL(CT_ERROR_SHAPE, "A sparse derivative takes tensors of under 2^31 elements.");
+  ct_links made = {rows, columns, ct_scratch(rows + 1, sizeof(int64_t)), NULL};
+  if (!made.starts)
+    return false;
+  memset(made.starts, 0, (size_t)(rows + 1) * sizeof(int64_t));
+  list(data, &made);
+  // Each row's count becomes its start. The second round moves that on to the next row's start.
+  int64_t total = 0;
+  for (int64_t row = 0; row < rows; row++) {
+    int64_t count = made.starts[row + 1];
+    made.starts[row + 1] = total;
+    total += count;
+  }
+  if (!(made.at = ct_scratch(total + 1, sizeof(int32_t))))
+    return false;
+  list(data, &made);
+  *links = made;
+  return true;
+}
+
+static void list_keys(const void *data, ct_links *links) {
+  const int64_t *keys = ct_data(data), count = ct_numel(data);
+  for (int64_t k = 0; k < count && links->columns > 0; k++) {
+    if (keys[k] >= 0 && keys[k] / links->columns < links->rows)
+      ct_add_link(links, keys[k] / links->columns, keys[k] % links->columns);
+  }
+}
+
+bool ct_links_of_keys(ct_tensor *keys, int64_t rows, int64_t columns, ct_links *links) {
+  keys = ct_on_host(keys, CT_INT64, ct_row_major());
+  return keys && ct_make_links(rows, columns, list_keys, keys, links);
+}
+
+static void list_transposed(const void *data, ct_links *links) {
+  const ct_links *given = data;
+  for (int64_t row = 0; row < given->rows; row++) {
+    for (int64_t k = given->starts[row]; k < given->starts[row + 1]; k++)
+      ct_add_link(links, given->at[k], row);
+  }
+}
+
+bool ct_transpose_links(const ct_links *links, ct_links *result) {
+  return ct_make_links(links->columns, links->rows, list_transposed, links, result);
+}
+
+// `data` is two matrices with ascending rows.
+static void list_merged(const void *data, ct_links *links) {
+  const ct_links *a = data, *b = a + 1;
+  for (int64_t row = 0; row < a->rows; row++) {
+    int64_t i = a->starts[row], j = b->starts[row];
+    while (i < a->starts[row + 1] || j < b->starts[row + 1]) {
+      int64_t first = i < a->starts[row + 1] ? a->at[i] : INT64_MAX;
+      int64_t second = j < b->starts[row + 1] ? b->at[j] : INT64_MAX;
+      ct_add_link(links, row, ct_min(first, second));
+      i += first <= second;
+      j += second <= first;
+    }
+  }
+}
+
+bool ct_symmetrize_links(ct_links *links) {
+  ct_links both[2] = {*links};
+  return ct_transpose_links(links, &both[1]) &&
+         ct_make_links(links->rows, links->columns, list_merged, both, links);
+}
