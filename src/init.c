@@ -2,8 +2,8 @@
 // its arguments is a sparse tensor.
 #include "bridge/operate.h"
 #include "bridge/survey.h"
-#include "cpu/cpu.h"
-#include "cpu/pool.h"
+#include "core/device.h"
+#include "core/pool.h"
 #include "entries/entries.h"
 
 #include <R_ext/Visibility.h>
@@ -87,5 +87,5 @@ attribute_visible void R_init_ctensor(DllInfo *dll) {
   R_forceSymbols(dll, TRUE);
   ctr_register_handles(dll);
   ctr_register_c_interface();
-  ct_cpu_init();
+  ct_cpu.start();
 }

@@ -12,7 +12,7 @@ find src inst examples tests -name '*.[ch]' -o -name '*.cpp' -o -name '*.cuh' |
 echo "compiler warnings"
 cc $flags $blas $warnings -fsyntax-only src/*.c src/*/*.c tests/cuda/check.c tests/cuda/bench.c \
   tests/cuda/factors.c tests/engine/*.c
-cc $flags -DCT_HAVE_FORTRAN_BLAS $warnings -fsyntax-only src/cpu/*.c
+cc $flags -DCT_HAVE_FORTRAN_BLAS $warnings -fsyntax-only src/linalg/*.c
 
 cc $flags -std=c99 $warnings -fsyntax-only examples/*/src/*.c
 c++ ${flags#-std=c11} -std=c++11 $warnings -fsyntax-only examples/*/src/*.cpp
@@ -21,6 +21,13 @@ echo "the engine includes no R header"
 if grep -lE '#include (<R|"bridge|"entries)' src/*/*.[ch] | grep -vE '^src/(bridge|entries)/'; then
   exit 1
 fi
+
+# Scalar code is a kernel of the CPU's, which is compiled from a tape.
+echo "only the device table leads to the CPU's kernels"
+if grep -l '#include "cpu/' src/*.c src/*/*.[ch] | grep -vE '^src/(cpu/|plan/scalar)'; then exit 1; fi
+
+echo "the recorder's state stays in its folder"
+if grep -l ct_the_recording src/*.c src/*/*.[ch] | grep -v '^src/plan/'; then exit 1; fi
 
 echo "the bridge's files depend on each other one way"
 grep -oE '#include "(bridge|entries)/[a-z_]+' src/bridge/*.[ch] |

@@ -231,7 +231,7 @@ static bool may_defer(void) {
 SEXP ctr_wrap_alias(ct_tensor *x) {
   if (ct_buffer_of(ctr_checked(x))->pending && !may_defer())
     ctr_checked(ct_eval(x));
-  if (ct_the_recording)
+  if (ct_is_taping)
     ct_note_made(x);
   SEXP pointer = PROTECT(R_MakeExternalPtr(NULL, ctr_namespace, R_NilValue));
   attach(pointer, x);

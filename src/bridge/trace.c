@@ -35,5 +35,5 @@ static uint64_t mix_value(uint64_t hash, SEXP x) {
 
 void ctr_trace_values(const SEXP *values, int count) {
   for (int i = 0; i < count; i++)
-    ct_the_recording->trace = mix_value(ct_the_recording->trace, values[i]);
+    ct_add_to_trace(mix_value(0, values[i]));
 }

@@ -3,7 +3,7 @@
 #include "compute/cast.h"
 #include "compute/copy.h"
 #include "compute/elementwise.h"
-#include "compute/layer.h"
+#include "compute/kernel.h"
 #include "compute/layout.h"
 #include "compute/promote.h"
 #include "compute/transfer.h"

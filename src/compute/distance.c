@@ -7,6 +7,7 @@
 #include "compute/copy.h"
 #include "compute/elementwise.h"
 #include "compute/factory.h"
+#include "compute/kernel.h"
 #include "compute/layout.h"
 #include "compute/matmul.h"
 #include "compute/reduce.h"
@@ -20,6 +21,11 @@
 
 // A band of points takes about this many elements, and stays in cache from one step to the next.
 enum { BAND = 1 << 17 };
+
+// Row-major float32 or float64 stacks: the distances; the points of both sides, and a threshold for
+// each. The result arrives with the squares as a matrix product gave them. One that is below the
+// sum of its points' thresholds may have lost digits, and is computed again.
+CT_KERNEL(distances, .results = 1, .tensors = 5, .reads_results = true);
 
 // The points of one side. `widened` has two more columns, so that the product adds the lengths.
 typedef struct {
@@ -55,10 +61,9 @@ static bool fill(ct_tensor *out, ct_tensor *a, const side *second, ct_tensor *ce
   ct_tensor *columns = ct_swap_last(second->widened);
   if (!out || !columns || !prepare(&first, a, centre, true))
     return false;
-  const ct_device *device = ct_device_of(out);
-  const ct_tensor *thresholds[] = {first.thresholds, second->thresholds};
-  return ct_launcher(device)->matmul(first.widened, columns, NULL, out) &&
-         ct_launcher(device)->distances(first.points, second->points, thresholds, out);
+  ct_tensor *x[] = {out, first.points, second->points, first.thresholds, second->thresholds};
+  return ct_launcher(ct_device_of(out))->matmul(first.widened, columns, NULL, out) &&
+         ct_run_kernel(&ct_distances_kernel, x, NULL);
 }
 
 ct_tensor *ct_distances(ct_tensor *a, ct_tensor *b) {

@@ -15,9 +15,9 @@
 #include "compute/transfer.h"
 #include "core/launch.h"
 #include "core/scope.h"
-#include "cpu/factor.h"
-#include "cpu/lapack.h"
-#include "cpu/small.h"
+#include "linalg/factor.h"
+#include "linalg/lapack.h"
+#include "linalg/small.h"
 
 static bool is_remote(const ct_problem *p) {
   return p->home != &ct_cpu;

@@ -5,7 +5,6 @@
 #include "compute/elementwise.h"
 #include "compute/reduce.h"
 #include "core/launch.h"
-#include "cpu/glance.h"
 
 static ct_tensor *is_na(ct_tensor *x) {
   if (ct_is_complex(x->dtype))
@@ -18,7 +17,7 @@ ct_tensor *ct_look_for_na(ct_tensor *x) {
   if (!x || !ct_is_inexact(x->dtype) || ct_numel(x) == 0)
     return x;
   const ct_dtype part = ct_real_of(x->dtype);
-  bool found = ct_has_nonfinite(ct_data(x), part, ct_buffer_of(x)->bytes / ct_dtype_size(part));
+  bool found = ct_cpu.has_nonfinite(ct_data(x), part, ct_buffer_of(x)->bytes / ct_dtype_size(part));
   ct_scope scope = ct_scope_open();
   bool has_looked = !found || ct_any_true(is_na(x), &found);
   ct_scope_close(scope);

@@ -13,8 +13,8 @@
 #include "core/expr.h"
 #include "core/launch.h"
 #include "core/scope.h"
-#include "cpu/blas.h"
-#include "cpu/small.h"
+#include "linalg/blas.h"
+#include "linalg/small.h"
 
 bool ct_check_operand(const ct_tensor *x, const char *name, bool square) {
   if (!x)

@@ -7,6 +7,7 @@
 #include "compute/cast.h"
 #include "compute/copy.h"
 #include "compute/elementwise.h"
+#include "compute/kernel.h"
 #include "compute/layout.h"
 #include "compute/reduce.h"
 #include "compute/transfer.h"
@@ -133,14 +134,17 @@ static bool check_parameters(ct_distribution distribution, ct_tensor *const x[2]
   return true;
 }
 
+// Row-major float64: the draws; two valid parameters. Options: the distribution, and the key.
+CT_KERNEL(sample, .results = 1, .tensors = 3, .options = 2);
+
 ct_tensor *ct_variates(ct_distribution distribution, uint64_t key, ct_tensor *const parameters[2],
                        const ct_shape *shape) {
   ct_tensor *out = ct_empty(&ct_cpu, CT_FLOAT64, shape, ct_row_major()), *x[2];
   for (int i = 0; i < 2; i++)
     x[i] = out ? ct_on_host(ct_expand(parameters[i], shape), CT_FLOAT64, ct_row_major()) : NULL;
   return x[0] && x[1] && check_parameters(distribution, x) &&
-                 ct_sample(distribution, key, ct_data(x[0]), ct_data(x[1]), ct_data(out),
-                           ct_numel(out))
+                 ct_run_kernel(&ct_sample_kernel, (ct_tensor *[]){out, x[0], x[1]},
+                               (ct_value[]){{.i64 = distribution}, {.i64 = (int64_t)key}})
              ? out
              : NULL;
 }

@@ -2,8 +2,7 @@
 #ifndef CT_RANDOM_H
 #define CT_RANDOM_H
 
-#include "core/tensor.h"
-#include "cpu/samplers.h"
+#include "core/device.h"
 
 ct_tensor *ct_rand(const ct_device *device, uint64_t key, const ct_shape *shape, ct_dtype dtype);
 ct_tensor *ct_randn(const ct_device *device, uint64_t key, const ct_shape *shape, ct_dtype dtype);
@@ -17,7 +16,8 @@ ct_tensor *ct_bernoulli(uint64_t key, ct_tensor *probability, ct_dtype dtype);
 // `mean` and `std` broadcast to `shape`.
 ct_tensor *ct_normal(const ct_device *device, uint64_t key, ct_tensor *mean, ct_tensor *std,
                      const ct_shape *shape, ct_dtype dtype);
-// In float64, on the CPU. The parameters broadcast to `shape`; see ct_sample().
+// In float64, on the CPU. The parameters broadcast to `shape`. Only the beta and the binomial
+// distribution read the second.
 ct_tensor *ct_variates(ct_distribution distribution, uint64_t key, ct_tensor *const parameters[2],
                        const ct_shape *shape);
 // 1-based categories, drawn by the weights in a vector or in each row of a matrix.

@@ -4,7 +4,6 @@
 
 #include "core/expr.h"
 #include "core/launch.h"
-#include "cpu/glance.h"
 
 // Past 2^53 doubles round, so the bounds move outwards by more than they can have lost.
 static ct_range between(double low, double high) {
@@ -30,7 +29,7 @@ ct_range ct_range_of_dtype(ct_dtype dtype) {
 
 static ct_range measure_once(ct_buffer *buffer, ct_dtype dtype) {
   if (buffer->range_source != CT_RANGE_MEASURED) {
-    ct_range found = ct_bounds_of(buffer->data, dtype, buffer->bytes / ct_dtype_size(dtype));
+    ct_range found = ct_cpu.bounds_of(buffer->data, dtype, buffer->bytes / ct_dtype_size(dtype));
     buffer->range = buffer->range_source ? overlap(buffer->range, found) : found;
     buffer->range_source = CT_RANGE_MEASURED;
   }

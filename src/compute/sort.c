@@ -2,9 +2,20 @@
 
 #include "compute/cast.h"
 #include "compute/copy.h"
+#include "compute/kernel.h"
 #include "compute/layout.h"
 #include "compute/transfer.h"
-#include "core/launch.h"
+
+// The stable order of each row of a row-major tensor of a compute dtype, in which NaN is the
+// largest: int64 positions; that tensor. The option says whether it descends.
+CT_KERNEL(argsort, .results = 1, .tensors = 2, .options = 1);
+// The part of that order that starts at the second option and is as long as the result's rows. A
+// device needs only one of these two.
+CT_KERNEL(argselect, .results = 1, .tensors = 2, .options = 2);
+// Row-major: int64 counts; sorted rows and values, both float64 or both int64. A count says how
+// many elements of its row lie below a value or, with the option, not above it. One row may serve
+// all.
+CT_KERNEL(search, .results = 1, .tensors = 3, .options = 1);
 
 ct_tensor *ct_argselect(ct_tensor *x, int dim, bool descending, int64_t first, int64_t count) {
   if (!x)
@@ -16,13 +27,13 @@ ct_tensor *ct_argselect(ct_tensor *x, int dim, bool descending, int64_t first, i
   if (!rows)
     return NULL;
   ct_shape shape = rows->shape;
-  shape.size[last] = device->argselect ? count : shape.size[last];
+  const bool selects = ct_has_kernel(device, &ct_argselect_kernel);
+  shape.size[last] = selects ? count : shape.size[last];
   ct_tensor *out = ct_empty(device, CT_INT64, &shape, ct_row_major());
-  if (!out || (ct_numel(out) > 0 &&
-               !(device->argselect ? ct_launcher(device)->argselect(rows, descending, first, out)
-                                   : ct_launcher(device)->argsort(rows, descending, out))))
+  if (!ct_run_kernel(selects ? &ct_argselect_kernel : &ct_argsort_kernel,
+                     (ct_tensor *[]){out, rows}, (ct_value[]){{.i64 = descending}, {.i64 = first}}))
     return NULL;
-  return ct_transpose(device->argselect ? out : ct_slice(out, last, first, count, 1), dim, last);
+  return ct_transpose(selects ? out : ct_slice(out, last, first, count, 1), dim, last);
 }
 
 ct_tensor *ct_argsort(ct_tensor *x, int dim, bool descending) {
@@ -48,9 +59,7 @@ ct_tensor *ct_search(ct_tensor *sorted, ct_tensor *values, bool right) {
   values = ct_dense(values, dtype, ct_row_major());
   if (!sorted || !values)
     return NULL;
-  const ct_device *device = ct_device_of(sorted);
-  ct_tensor *out = ct_empty(device, CT_INT64, &values->shape, ct_row_major());
-  return out && (ct_numel(out) == 0 || ct_launcher(device)->search(sorted, values, right, out))
-             ? out
-             : NULL;
+  ct_tensor *out = ct_empty(ct_device_of(sorted), CT_INT64, &values->shape, ct_row_major());
+  ct_tensor *operands[] = {out, sorted, values};
+  return ct_run_kernel(&ct_search_kernel, operands, &(ct_value){.i64 = right}) ? out : NULL;
 }

@@ -4,6 +4,7 @@
 #define CT_DEVICE_H
 
 #include "core/factoring.h"
+#include "core/kernel.h"
 #include "core/kinds.h"
 #include "core/layer.h"
 #include "core/memory.h"
@@ -22,6 +23,8 @@ typedef struct {
 } ct_reduction;
 
 typedef enum { CT_RANDOM_UNIFORM, CT_RANDOM_NORMAL, CT_RANDOM_INTEGER } ct_random_kind;
+
+typedef enum { CT_GAMMA, CT_BETA, CT_POISSON, CT_BINOMIAL } ct_distribution;
 
 // Element i of a draw depends on this and on i alone; core/philox.h has the layout.
 typedef struct {
@@ -53,6 +56,7 @@ enum { CT_SMALL_ATTENTION = 2048, CT_SMALL_LOGITS = 2048 };
 
 struct ct_device {
   const char *name;
+  ct_backend backend;
   int number;             // 0 for the CPU, and N + 1 for "cuda:N"
   bool multiplies_halves; // `matmul` also takes float16, and accumulates in float32
   // `matmul` of floats takes an epilogue, and operands with any strides. One that runs along memory
@@ -87,23 +91,11 @@ struct ct_device {
   bool (*put)(const ct_access *access, const ct_tensor *values, bool accumulate);
   // The positions of the true elements of a dense logical vector. `out` has room for just those.
   bool (*nonzero)(const ct_tensor *mask, ct_tensor *out);
-  // The stable order of each row of a row-major tensor of a compute dtype. NaN is the largest.
-  bool (*argsort)(const ct_tensor *x, bool descending, ct_tensor *out);
-  // The part of that order that starts at place `first` and is as long as the rows of `out`. If
-  // this is NULL, whole rows are sorted.
-  bool (*argselect)(const ct_tensor *x, bool descending, int64_t first, ct_tensor *out);
-  // How many elements of its row of `sorted` lie below each value, or with `right` not above it.
-  // Row-major, and both float64 or both int64. A vector `sorted` serves every row.
-  bool (*search)(const ct_tensor *sorted, const ct_tensor *values, bool right, ct_tensor *out);
   // A running SUM, PROD, MAX or MIN, laid out as for softmax, of float32, float64 or int64.
   bool (*scan)(const ct_tensor *x, int64_t length, int64_t stride, ct_reduce_kind kind,
                ct_tensor *out);
-  // Row-major float32 or float64 stacks of matrices. `out` arrives with the squared distances
-  // between the rows of `a` and `b` as a matrix product gave them, and leaves with the distances.
-  // One that is below the sum of its rows' `thresholds` may have lost digits, and is computed
-  // again.
-  bool (*distances)(const ct_tensor *a, const ct_tensor *b, const ct_tensor *const thresholds[2],
-                    ct_tensor *out);
+  // Any kernel of core/kernel.h that the device's backend implements.
+  bool (*kernel)(const ct_kernel *kernel, ct_tensor *const *x, const ct_value *options);
   // The parameter and its moments, or NULL, all dense like `grad`. Cannot be interrupted.
   bool (*update)(const ct_update *update, ct_tensor *const state[1 + CT_MOMENTS],
                  const ct_tensor *grad);
@@ -122,10 +114,34 @@ struct ct_device {
   // The total or mean loss of a small matrix. False, with no error, if a label is not valid.
   bool (*cross_entropy)(const ct_tensor *x, const ct_tensor *labels, int64_t ignored,
                         bool takes_mean, ct_tensor *out);
+
+  // Only the CPU has the rest.
+
+  // Chooses the instruction set and the number of threads.
+  void (*start)(void);
+  // The name of the instruction set in use; and that of the `i`th that this machine can run,
+  // slowest first, or NULL. A name always has the same address.
+  const char *(*instruction_set)(void);
+  const char *(*usable_instruction_set)(int i);
+  bool (*choose_instruction_set)(const char *name);
+  // Quick looks at adjacent elements: whether a float is NaN or infinite; and bounds on integers,
+  // to a power of two.
+  bool (*has_nonfinite)(const void *elements, ct_dtype dtype, int64_t count);
+  ct_range (*bounds_of)(const void *elements, ct_dtype dtype, int64_t count);
 };
 
 // Defined in src/cpu. Scalars and borrowed memory live on it.
 extern const ct_device ct_cpu;
+
+static inline bool ct_has_kernel(const ct_device *device, const ct_kernel *kernel) {
+  return kernel->bodies[device->backend] != NULL;
+}
+
+// The `kernel` of every real device.
+static inline bool ct_call_kernel(const ct_kernel *kernel, ct_tensor *const *x,
+                                  const ct_value *options) {
+  return kernel->bodies[ct_device_of(x[0])->backend](x, options);
+}
 
 static inline bool ct_has_layer(const ct_device *device, const ct_layer *layer) {
   return !device->lacks_layer || !device->lacks_layer(layer);

@@ -1,4 +1,4 @@
-// The engine belongs to the host's thread, except during ct_share_engine() (cpu/parallel.h). Then
+// The engine belongs to the host's thread, except during ct_share_engine() (core/parallel.h). Then
 // each thread has its own scopes, error status and depth of operations, memory bypasses the pools,
 // kernels run serially, nothing is deferred or recorded, and the host is never called.
 #ifndef CT_THREAD_H

@@ -1,9 +1,9 @@
 // Stacks of tiny products. A row would not fill a vector, so either a whole matrix is multiplied
 // inside one, or each lane takes one of the stack.
+#include "core/parallel.h"
 #include "core/walk.h"
 #include "cpu/cache.h"
 #include "cpu/cpu.h"
-#include "cpu/parallel.h"
 #include "cpu/product.h"
 
 enum { A, B, C, OPERANDS };

@@ -4,9 +4,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/parallel.h"
 #include "core/walk.h"
 #include "cpu/cpu.h"
-#include "cpu/parallel.h"
 #include "cpu/product.h"
 
 enum { KEYS = 96 };

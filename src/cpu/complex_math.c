@@ -4,8 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/parallel.h"
 #include "cpu/cpu.h"
-#include "cpu/parallel.h"
 
 // Arithmetic would turn an infinite part into NaN.
 static double complex from_parts(double re, double im) {

@@ -3,9 +3,9 @@
 // products would have one column, so the channels fill the vectors instead.
 #include <string.h>
 
+#include "core/parallel.h"
 #include "core/scope.h"
 #include "cpu/cpu.h"
-#include "cpu/parallel.h"
 #include "cpu/patches.h"
 
 // A unit of work has up to TALLEST points and WIDEST channels, and takes BAND points at a time.

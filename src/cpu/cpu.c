@@ -3,16 +3,25 @@
 #include <string.h>
 
 #include "core/memory.h"
+#include "core/parallel.h"
 #include "core/philox.h"
-#include "cpu/blas.h"
 #include "cpu/kernels.h"
-#include "cpu/parallel.h"
+#include "linalg/blas.h"
 
-void ct_cpu_init(void) {
+static void start(void) {
   const ct_kernels *sets[CT_MAX_KERNEL_SETS];
   ct_active_kernels = sets[ct_usable_kernels(sets) - 1];
   ct_parallel_init();
   ct_blas_init();
+}
+
+static const char *instruction_set(void) {
+  return ct_active_kernels->name;
+}
+
+static const char *usable_instruction_set(int i) {
+  const ct_kernels *sets[CT_MAX_KERNEL_SETS];
+  return i < ct_usable_kernels(sets) ? sets[i]->name : NULL;
 }
 
 // A huge one would leave the cache before anything reads it. For a large one in memory that is not
@@ -137,6 +146,7 @@ static bool empty_cache(const ct_device *device) {
 
 const ct_device ct_cpu = {
     .name = "cpu",
+    .backend = CT_BACKEND_CPU,
     .multiplies_freely = true,
     .alloc = allocate,
     .free = release,
@@ -150,13 +160,16 @@ const ct_device ct_cpu = {
     .take = ct_cpu_take,
     .put = ct_cpu_put,
     .nonzero = ct_cpu_nonzero,
-    .argsort = ct_cpu_argsort,
-    .argselect = ct_cpu_argselect,
-    .search = ct_cpu_search,
     .scan = ct_cpu_scan,
-    .distances = ct_cpu_distances,
+    .kernel = ct_call_kernel,
     .update = apply_update,
     .layer = ct_cpu_layer,
     .attend = ct_cpu_attend,
     .cross_entropy = ct_cpu_cross_entropy,
+    .start = start,
+    .instruction_set = instruction_set,
+    .usable_instruction_set = usable_instruction_set,
+    .choose_instruction_set = ct_choose_kernels,
+    .has_nonfinite = ct_has_nonfinite,
+    .bounds_of = ct_bounds_of,
 };

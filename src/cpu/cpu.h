@@ -4,9 +4,6 @@
 
 #include "cpu/kernels.h"
 
-// Chooses the instruction set and the number of threads.
-void ct_cpu_init(void);
-
 // Whether a new result is best written past the cache. Work that `is_light` is bound by memory.
 bool ct_is_streamed(const ct_tensor *out, bool is_light);
 
@@ -23,13 +20,8 @@ bool ct_multiply_abreast(const ct_tensor *a, const ct_tensor *b, ct_tensor *out)
 bool ct_cpu_take(const ct_access *access, ct_tensor *out);
 bool ct_cpu_put(const ct_access *access, const ct_tensor *values, bool accumulate);
 bool ct_cpu_nonzero(const ct_tensor *mask, ct_tensor *out);
-bool ct_cpu_argsort(const ct_tensor *x, bool descending, ct_tensor *out);
-bool ct_cpu_argselect(const ct_tensor *x, bool descending, int64_t first, ct_tensor *out);
-bool ct_cpu_search(const ct_tensor *sorted, const ct_tensor *values, bool right, ct_tensor *out);
 bool ct_cpu_scan(const ct_tensor *x, int64_t length, int64_t stride, ct_reduce_kind kind,
                  ct_tensor *out);
-bool ct_cpu_distances(const ct_tensor *a, const ct_tensor *b, const ct_tensor *const thresholds[2],
-                      ct_tensor *out);
 bool ct_cpu_layer(const ct_layer *layer, ct_tensor *const *x);
 bool ct_cpu_convolve(const ct_layer *layer, ct_tensor *const *x);
 bool ct_cpu_convolve_weight(const ct_layer *layer, ct_tensor *const *x);
@@ -39,5 +31,7 @@ bool ct_cpu_fourier(const ct_layer *layer, ct_tensor *const *x);
 bool ct_cpu_attend(ct_tensor *const x[3], double scale, bool is_causal, ct_tensor *out);
 bool ct_cpu_cross_entropy(const ct_tensor *x, const ct_tensor *labels, int64_t ignored,
                           bool takes_mean, ct_tensor *out);
+bool ct_has_nonfinite(const void *elements, ct_dtype dtype, int64_t count);
+ct_range ct_bounds_of(const void *elements, ct_dtype dtype, int64_t count);
 
 #endif

@@ -6,8 +6,8 @@
 #include <math.h>
 
 #include "core/bits.h"
+#include "core/parallel.h"
 #include "cpu/cpu.h"
-#include "cpu/parallel.h"
 #include "cpu/product.h"
 
 // The longest line for the kernel if lines lie one after another, and if they are interleaved; and

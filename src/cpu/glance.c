@@ -1,5 +1,6 @@
-#include "cpu/glance.h"
-
+// Quick looks at adjacent elements. They read whole words and compare nothing, so they keep up with
+// a copy.
+#include "cpu/cpu.h"
 #include "cpu/kernels.h"
 
 // A word with the lowest bit of each element set.

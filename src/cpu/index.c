@@ -1,11 +1,11 @@
 // Indexed reads and writes. An access is walked in runs along its fastest dimension.
 #include <string.h>
 
+#include "core/parallel.h"
 #include "core/walk.h"
 #include "cpu/cache.h"
 #include "cpu/cpu.h"
 #include "cpu/kernels.h"
-#include "cpu/parallel.h"
 
 // The arrays of the walk. VALUES is what is read into, or written from.
 enum { VALUES, FRAME, OFFSETS, ARRAYS };

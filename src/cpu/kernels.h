@@ -32,15 +32,8 @@ typedef void (*ct_reducer)(ct_accumulator *acc, int64_t *where, ct_rows x, int64
 // The sum over `n` pairs of floats of x * y, or of (x - y)^2, with the same bits as a fold of them.
 typedef double (*ct_pair_sum)(const void *x, const void *y, int64_t n);
 
-// One row of the device's `distances`: from the point `a` to the `n` points of `b`, of length `k`.
-typedef void (*ct_distance_row)(void *out, const void *a, const void *b, const void *a_threshold,
-                                const void *b_thresholds, int64_t n, int64_t k);
-
 typedef void (*ct_updater)(const ct_update *update, void *const state[1 + CT_MOMENTS],
                            const void *grad, int64_t n);
-
-// c = a b. The columns of c are adjacent.
-typedef void (*ct_product)(ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes sizes);
 
 // Along each of `rows` consecutive rows; and down each of n <= CT_BLOCK columns.
 typedef void (*ct_softmax_rows)(void *out, const void *x, int64_t rows, int64_t n, bool take_log);
@@ -85,7 +78,6 @@ typedef struct {
   ct_reducer folds[CT_REDUCE_COUNT][CT_DTYPE_COUNT];
   ct_reducer sweeps[CT_REDUCE_COUNT][CT_DTYPE_COUNT];
   ct_pair_sum sum_products[CT_DTYPE_COUNT], sum_squared_gaps[CT_DTYPE_COUNT];
-  ct_distance_row distance_rows[CT_DTYPE_COUNT];
   ct_updater updates[CT_DTYPE_COUNT];
   ct_normalizer normalize_row[CT_DTYPE_COUNT], normalize_back[CT_DTYPE_COUNT];
   ct_maximizer keep_larger[CT_DTYPE_COUNT];

@@ -80,7 +80,6 @@ const ct_kernels CT_KERNELS = {
   .sweeps = REDUCERS(sweep),
   .sum_products = {FLOATS(sum_products)},
   .sum_squared_gaps = {FLOATS(sum_squared_gaps)},
-  .distance_rows = {FLOATS(distance_row)},
   .updates = {FLOATS(update)},
   .normalize_row = {FLOATS(normalize_row)},
   .normalize_back = {FLOATS(normalize_back)},

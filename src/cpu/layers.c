@@ -1,8 +1,8 @@
 // The layers that work row by row. core/layer.h and core/device.h say what each computes.
+#include "core/parallel.h"
 #include "core/walk.h"
 #include "cpu/cpu.h"
 #include "cpu/kernels.h"
-#include "cpu/parallel.h"
 
 typedef struct {
   const ct_layer *layer;

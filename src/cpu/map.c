@@ -1,10 +1,9 @@
 // Writes a program's values to a tensor, walking in the order of the tensor's memory.
 #include <string.h>
 
+#include "core/parallel.h"
 #include "cpu/cache.h"
 #include "cpu/cpu.h"
-#include "cpu/glance.h"
-#include "cpu/parallel.h"
 #include "cpu/runner.h"
 
 // A tile, which an input in another memory order may need (cpu/band.h), is one block wide.

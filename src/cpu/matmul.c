@@ -1,12 +1,12 @@
 // Stacks of matrix products on the thread pool. Each result is cut into tiles, and a small one with
 // a long k is also cut along k, into parts that depend on the shape alone.
+#include "core/parallel.h"
 #include "core/scope.h"
 #include "core/system.h"
-#include "cpu/blas.h"
 #include "cpu/cache.h"
 #include "cpu/cpu.h"
-#include "cpu/parallel.h"
 #include "cpu/product.h"
+#include "linalg/blas.h"
 
 // In multiply-adds: where OpenBLAS beats the portable kernel, and the smallest and largest tile.
 // The largest bounds the wait for an interrupt.

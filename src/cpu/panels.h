@@ -4,8 +4,8 @@
 #ifndef CT_PANELS_H
 #define CT_PANELS_H
 
+#include "core/matrix.h"
 #include "cpu/fourier.h"
-#include "cpu/matrix.h"
 #include "cpu/targets.h"
 
 // The rows of a register tile.

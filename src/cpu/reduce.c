@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "core/bits.h"
+#include "core/parallel.h"
 #include "core/scope.h"
 #include "cpu/cpu.h"
-#include "cpu/parallel.h"
 #include "cpu/runner.h"
 
 enum { STRIP = 4 * CT_BLOCK, PART_ELEMENTS = 32 * CT_BLOCK, MAX_PARTIALS = 32 * CT_BLOCK };

@@ -1,7 +1,7 @@
 #include "cpu/runner.h"
 
+#include "core/parallel.h"
 #include "cpu/cache.h"
-#include "cpu/parallel.h"
 
 // In bytes of the widest dtype: a piece, and how far ahead of it memory is asked for.
 enum { PIECE_BYTES = 1024, AHEAD = 1024 };

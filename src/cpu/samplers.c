@@ -1,9 +1,10 @@
-#include "cpu/samplers.h"
-
+// Draws from distributions that need rejection or a search. Each element has a stream of its own,
+// which the key and its position fix.
 #include <math.h>
 
+#include "core/device.h"
+#include "core/parallel.h"
 #include "core/philox.h"
-#include "cpu/parallel.h"
 
 // Up to this mean, a count is found by adding up probabilities.
 enum { SEARCHED = 30 };
@@ -102,8 +103,10 @@ static void sample_range(const void *data, int64_t begin, int64_t end, int threa
   }
 }
 
-bool ct_sample(ct_distribution distribution, uint64_t key, const double *first,
-               const double *second, double *out, int64_t count) {
-  return ct_parallel(ct_work_of(count, 256), sample_range,
-                     &(sample_job){distribution, key, first, second, out});
+static bool sample(ct_tensor *const *x, const ct_value *options) {
+  sample_job job = {(ct_distribution)options[0].i64, (uint64_t)options[1].i64, ct_data(x[1]),
+                    ct_data(x[2]), ct_data(x[0])};
+  return ct_parallel(ct_work_of(ct_numel(x[0]), 256), sample_range, &job);
 }
+
+CT_IMPLEMENT(sample, CPU, sample);

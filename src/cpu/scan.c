@@ -1,8 +1,8 @@
 // Running totals over [outer][length][stride], a strip of columns at a time. Floats accumulate in
 // float64, and a NaN stays.
 #include "core/bits.h"
+#include "core/parallel.h"
 #include "cpu/cpu.h"
-#include "cpu/parallel.h"
 
 enum { STRIP = 256, LONG_ROW = 4096 };
 

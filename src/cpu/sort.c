@@ -3,10 +3,10 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/parallel.h"
 #include "core/scope.h"
 #include "cpu/cache.h"
 #include "cpu/cpu.h"
-#include "cpu/parallel.h"
 
 // Short rows do not repay the tables of a radix sort, nor medium ones those of wide digits.
 enum { LONGEST_INSERTION = 64, WIDE_FROM = 4096, WIDE_BITS = 11, NARROW_BITS = 8 };
@@ -179,7 +179,9 @@ static int64_t row_length(const ct_tensor *x) {
   return x->shape.size[x->shape.ndim - 1];
 }
 
-bool ct_cpu_argselect(const ct_tensor *x, bool descending, int64_t first, ct_tensor *out) {
+static bool argselect(ct_tensor *const *tensors, const ct_value *options) {
+  const ct_tensor *out = tensors[0], *x = tensors[1];
+  const int64_t descending = options[0].i64, first = options[1].i64;
   int64_t n = row_length(x);
   ct_work work = ct_work_of(ct_numel(x) / n, 32 * n);
   int words = ct_dtype_size(x->dtype) <= 4 && n <= UINT32_MAX ? 1 : 2;
@@ -190,9 +192,7 @@ bool ct_cpu_argselect(const ct_tensor *x, bool descending, int64_t first, ct_ten
   return items && ct_parallel(work, sort_rows, &job);
 }
 
-bool ct_cpu_argsort(const ct_tensor *x, bool descending, ct_tensor *out) {
-  return ct_cpu_argselect(x, descending, 0, out);
-}
+CT_IMPLEMENT(argselect, CPU, argselect);
 
 typedef struct {
   const ct_tensor *sorted, *values;
@@ -221,7 +221,9 @@ static void search_values(const void *data, int64_t begin, int64_t end, int thre
   }
 }
 
-bool ct_cpu_search(const ct_tensor *sorted, const ct_tensor *values, bool right, ct_tensor *out) {
-  search_job job = {sorted, values, right, ct_data(out)};
-  return ct_parallel(ct_work_of(ct_numel(out), 64), search_values, &job);
+static bool search(ct_tensor *const *x, const ct_value *options) {
+  search_job job = {x[1], x[2], options[0].i64, ct_data(x[0])};
+  return ct_parallel(ct_work_of(ct_numel(x[0]), 64), search_values, &job);
 }
+
+CT_IMPLEMENT(search, CPU, search);

@@ -17,9 +17,10 @@
 #define CT_END_TARGET CT_PRAGMA(GCC pop_options)
 #endif
 
-#define CT_BEGIN_AVX2 CT_BEGIN_TARGET("avx2,fma,f16c", "prefer-vector-width=256")
-#define CT_BEGIN_AVX512 \
-  CT_BEGIN_TARGET("avx2,fma,avx512f,avx512dq,avx512bw,avx512vl", "prefer-vector-width=512")
+#define CT_AVX2_FEATURES "avx2,fma,f16c"
+#define CT_AVX512_FEATURES "avx2,fma,avx512f,avx512dq,avx512bw,avx512vl"
+#define CT_BEGIN_AVX2 CT_BEGIN_TARGET(CT_AVX2_FEATURES, "prefer-vector-width=256")
+#define CT_BEGIN_AVX512 CT_BEGIN_TARGET(CT_AVX512_FEATURES, "prefer-vector-width=512")
 #endif
 
 #endif

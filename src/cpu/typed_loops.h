@@ -11,29 +11,6 @@
 #include "cpu/softmax_loops.h"
 
 #include "cpu/layer_loops.h"
-
-// Distances to recompute are rare, so a piece is first tested as a whole, which vectorises.
-static void TYPED(distance_row)(void *restrict out, const void *a, const void *b,
-                                const void *a_threshold, const void *b_thresholds, int64_t n,
-                                int64_t k) {
-  enum { PIECE = 256 };
-  T *row = out, own = *(const T *)a_threshold;
-  const T *others = b_thresholds;
-  for (int64_t left = 0; left < n; left += PIECE) {
-    int64_t right = ct_min(left + PIECE, n);
-    int is_unsure = 0;
-    for (int64_t j = left; j < right; j++)
-      is_unsure |= !(row[j] > own + others[j]) | (row[j] == INFINITY);
-    for (int64_t j = left; is_unsure && j < right; j++) {
-      const T *point = (const T *)b + j * k;
-      row[j] = row[j] > own + others[j] && row[j] < INFINITY
-                   ? LIBM(sqrt)(row[j])
-                   : FN(distance)(a, point, k, TYPED(sum_squared_gaps)(a, point, k));
-    }
-    for (int64_t j = left; !is_unsure && j < right; j++)
-      row[j] = LIBM(sqrt)(row[j]);
-  }
-}
 #endif
 
 // For integers, and for tiny matrices.

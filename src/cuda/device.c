@@ -67,6 +67,7 @@ static bool can_factor(void) {
 }
 
 static const ct_device table = {
+    .backend = CT_BACKEND_CUDA,
     .multiplies_halves = true,
     .alloc = ct_gpu_alloc,
     .free = ct_gpu_free,
@@ -82,10 +83,8 @@ static const ct_device table = {
     .take = ct_gpu_take,
     .put = ct_gpu_put,
     .nonzero = ct_gpu_nonzero,
-    .argsort = ct_gpu_argsort,
-    .search = ct_gpu_search,
     .scan = ct_gpu_scan,
-    .distances = ct_gpu_distances,
+    .kernel = ct_call_kernel,
     .update = ct_gpu_update,
     .factor = ct_gpu_factor,
     .can_factor = can_factor,

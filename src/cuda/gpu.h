@@ -218,12 +218,8 @@ bool ct_gpu_random(const ct_draw *draw, ct_tensor *out);
 bool ct_gpu_take(const ct_access *access, ct_tensor *out);
 bool ct_gpu_put(const ct_access *access, const ct_tensor *values, bool accumulate);
 bool ct_gpu_nonzero(const ct_tensor *mask, ct_tensor *out);
-bool ct_gpu_argsort(const ct_tensor *x, bool descending, ct_tensor *out);
-bool ct_gpu_search(const ct_tensor *sorted, const ct_tensor *values, bool right, ct_tensor *out);
 bool ct_gpu_scan(const ct_tensor *x, int64_t length, int64_t stride, ct_reduce_kind kind,
                  ct_tensor *out);
-bool ct_gpu_distances(const ct_tensor *a, const ct_tensor *b, const ct_tensor *const thresholds[2],
-                      ct_tensor *out);
 bool ct_gpu_update(const ct_update *update, ct_tensor *const state[1 + CT_MOMENTS],
                    const ct_tensor *grad);
 bool ct_gpu_factor(const ct_device *device, ct_factoring *f);

@@ -13,15 +13,23 @@ bool ct_gpu_random(const ct_draw *draw, ct_tensor *out) {
                     ct_ceil_div(r.count, per_group) * CT_PHILOX_LANES, &r);
 }
 
-bool ct_gpu_distances(const ct_tensor *a, const ct_tensor *b, const ct_tensor *const thresholds[2],
-                      ct_tensor *out) {
+static bool distances(ct_tensor *const *x, const ct_value *options) {
+  (void)options;
+  const ct_tensor *out = x[0], *a = x[1];
   int last = out->shape.ndim - 1;
-  ct_cuda_distances d = {
-      ct_data(a),         ct_data(b),    ct_data(thresholds[0]),    ct_data(thresholds[1]),
-      ct_data(out),       ct_numel(out), out->shape.size[last - 1], out->shape.size[last],
-      a->shape.size[last]};
+  ct_cuda_distances d = {ct_data(a),
+                         ct_data(x[2]),
+                         ct_data(x[3]),
+                         ct_data(x[4]),
+                         ct_data(out),
+                         ct_numel(out),
+                         out->shape.size[last - 1],
+                         out->shape.size[last],
+                         a->shape.size[last]};
   return ct_gpu_run(ct_gpu_of(out), "distance", out->dtype, "finish_distances", d.count, &d);
 }
+
+CT_IMPLEMENT(distances, CUDA, distances);
 
 bool ct_gpu_update(const ct_update *update, ct_tensor *const state[1 + CT_MOMENTS],
                    const ct_tensor *grad) {

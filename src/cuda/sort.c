@@ -31,7 +31,9 @@ static int64_t row_length(const ct_tensor *x) {
   return x->shape.size[x->shape.ndim - 1];
 }
 
-bool ct_gpu_argsort(const ct_tensor *x, bool descending, ct_tensor *out) {
+static bool argsort(ct_tensor *const *tensors, const ct_value *options) {
+  const ct_tensor *out = tensors[0], *x = tensors[1];
+  const bool descending = options[0].i64;
   ct_cuda_sort s = {.values = ct_data(x),
                     .positions = ct_data(out),
                     .rows = ct_numel(x) / row_length(x),
@@ -40,7 +42,11 @@ bool ct_gpu_argsort(const ct_tensor *x, bool descending, ct_tensor *out) {
   return ct_gpu_sort_memory(ct_gpu_of(x), x->dtype, s);
 }
 
-bool ct_gpu_search(const ct_tensor *sorted, const ct_tensor *values, bool right, ct_tensor *out) {
+CT_IMPLEMENT(argsort, CUDA, argsort);
+
+static bool search(ct_tensor *const *x, const ct_value *options) {
+  const ct_tensor *out = x[0], *sorted = x[1], *values = x[2];
+  const bool right = options[0].i64;
   ct_cuda_search s = {ct_data(sorted),
                       ct_data(values),
                       ct_data(out),
@@ -50,3 +56,5 @@ bool ct_gpu_search(const ct_tensor *sorted, const ct_tensor *values, bool right,
                       right};
   return ct_gpu_run(ct_gpu_of(out), "sort", sorted->dtype, "search", s.count, &s);
 }
+
+CT_IMPLEMENT(search, CUDA, search);

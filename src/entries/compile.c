@@ -62,7 +62,7 @@ SEXP call_changed_variable(SEXP survey, SEXP arguments) {
 // out of date.
 SEXP call_start_recording(SEXP survey, SEXP arguments) {
   ctr_objects objects = {.holder = PROTECT(new_cell())};
-  if (ct_the_recording || ctr_compare_survey(survey, arguments, &objects)) {
+  if (ct_is_taping || ctr_compare_survey(survey, arguments, &objects)) {
     UNPROTECT(1);
     return R_NilValue;
   }
@@ -92,7 +92,7 @@ SEXP call_suspend_recording(SEXP is_suspended) {
 }
 
 static SEXP obstacle_name(void) {
-  ct_obstacle obstacle = ct_the_recording->obstacle;
+  ct_obstacle obstacle = ct_recording_obstacle();
   return obstacle ? Rf_mkString(obstacles[obstacle]) : R_NilValue;
 }
 
@@ -111,7 +111,7 @@ SEXP call_review_recording(SEXP survey, SEXP arguments, SEXP before, SEXP result
   SEXP review = PROTECT(Rf_mkNamed(VECSXP, (const char *[]){"obstacle", "changed", "trace", ""}));
   SET_VECTOR_ELT(review, 0, obstacle_name());
   SET_VECTOR_ELT(review, 1, changed ? Rf_ScalarString(PRINTNAME(changed)) : R_NilValue);
-  SET_VECTOR_ELT(review, 2, Rf_ScalarReal((double)(ct_the_recording->trace >> 11)));
+  SET_VECTOR_ELT(review, 2, Rf_ScalarReal((double)(ct_recording_trace() >> 11)));
   UNPROTECT(2);
   return review;
 }
@@ -261,7 +261,7 @@ static SEXP replay(SEXP plan, const ct_inputs *inputs, bool as_numbers) {
 // attribute.
 SEXP call_replay(SEXP reference, SEXP arguments, SEXP dtype) {
   static SEXP symbol, stamp_symbol;
-  if (ct_the_recording || ag_trace)
+  if (ct_is_taping || ag_trace)
     return Rf_ScalarLogical(FALSE);
   symbol = symbol ? symbol : Rf_install("plans");
   stamp_symbol = stamp_symbol ? stamp_symbol : Rf_install("stamp");

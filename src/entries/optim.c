@@ -94,8 +94,9 @@ static bool is_watched(SEXP state) {
 }
 
 static void note_update(SEXP state, R_xlen_t parameter, int moments) {
-  ct_the_recording->update = is_watched(state) ? ct_the_recording->updates++ : -1;
-  if (ct_the_recording->update < 0)
+  const bool is_supplied = is_watched(state);
+  ct_note_update(is_supplied);
+  if (!is_supplied)
     return;
   SEXP step = PROTECT(Rf_allocVector(VECSXP, 2));
   SET_VECTOR_ELT(step, 0, state);

@@ -6,9 +6,8 @@
 #include "core/expr.h"
 #include "core/faults.h"
 #include "core/launch.h"
-#include "cpu/blas.h"
-#include "cpu/kernels.h"
-#include "cpu/parallel.h"
+#include "core/parallel.h"
+#include "linalg/blas.h"
 
 // The columns of core/dtype_table.h that R needs, and the promotions as a matrix of names.
 SEXP call_dtype_table(void) {
@@ -60,9 +59,9 @@ SEXP call_default_dtype(SEXP change) {
 }
 
 SEXP call_instruction_set(SEXP change) {
-  const char *before = ct_active_kernels->name;
+  const char *before = ct_cpu.instruction_set();
   if (Rf_length(change) == 1)
-    ctr_check(ct_choose_kernels(ctr_string(VECTOR_ELT(change, 0), "name")));
+    ctr_check(ct_cpu.choose_instruction_set(ctr_string(VECTOR_ELT(change, 0), "name")));
   return Rf_mkString(before);
 }
 
@@ -107,12 +106,13 @@ SEXP call_cgroup_limits(SEXP root) {
 
 SEXP call_info(void) {
   const char *names[] = {"instruction_sets", "openmp", "blas", "blas_kernel", ""};
-  const ct_kernels *sets[CT_MAX_KERNEL_SETS];
-  int count = ct_usable_kernels(sets);
+  int count = 0;
+  while (ct_cpu.usable_instruction_set(count))
+    count++;
   SEXP info = PROTECT(Rf_mkNamed(VECSXP, names));
   SEXP usable = SET_VECTOR_ELT(info, 0, Rf_allocVector(STRSXP, count));
   for (int i = 0; i < count; i++)
-    SET_STRING_ELT(usable, i, Rf_mkChar(sets[i]->name));
+    SET_STRING_ELT(usable, i, Rf_mkChar(ct_cpu.usable_instruction_set(i)));
   SET_VECTOR_ELT(info, 1, Rf_ScalarLogical(TRUE));
   SET_VECTOR_ELT(info, 2, Rf_mkString(ct_blas_name()));
   SET_VECTOR_ELT(info, 3, Rf_mkString(ct_blas_kernel()));

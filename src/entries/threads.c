@@ -1,6 +1,6 @@
 // For the tests: one plan on several threads at once.
 #include "bridge/survey.h"
-#include "cpu/parallel.h"
+#include "core/parallel.h"
 #include "entries/entries.h"
 #include "plan/plan.h"
 

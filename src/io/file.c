@@ -16,11 +16,11 @@
 #include <sys/mman.h>
 #endif
 
+#include "core/device.h"
 #include "core/memory.h"
+#include "core/parallel.h"
 #include "core/scope.h"
 #include "core/shape.h"
-#include "cpu/glance.h"
-#include "cpu/parallel.h"
 
 #ifndef O_BINARY
 #define O_BINARY 0
@@ -98,7 +98,7 @@ static void read_slices(const void *data, int64_t begin, int64_t end, int thread
     int64_t count = ct_min(SLICE, job->count - at);
     read_slice(job, at, at + count, thread);
     if (job->saw_nonfinite && !job->causes[thread] &&
-        ct_has_nonfinite(job->bytes + at, job->dtype, count / ct_dtype_size(job->dtype)))
+        ct_cpu.has_nonfinite(job->bytes + at, job->dtype, count / ct_dtype_size(job->dtype)))
       __atomic_store_n(job->saw_nonfinite, true, __ATOMIC_RELAXED);
   }
 }

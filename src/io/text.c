@@ -6,8 +6,8 @@
 
 #include "compute/complex.h"
 #include "core/device.h"
+#include "core/parallel.h"
 #include "core/scope.h"
-#include "cpu/parallel.h"
 #include "io/digits.h"
 #include "io/payload.h"
 

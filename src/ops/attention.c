@@ -6,7 +6,7 @@
 #include "compute/copy.h"
 #include "compute/elementwise.h"
 #include "compute/factory.h"
-#include "compute/layer.h"
+#include "compute/kernel.h"
 #include "compute/layout.h"
 #include "compute/reduce.h"
 #include "core/expr.h"

@@ -3,7 +3,7 @@
 #include "compute/checks.h"
 #include "compute/copy.h"
 #include "compute/factory.h"
-#include "compute/layer.h"
+#include "compute/kernel.h"
 #include "compute/layout.h"
 #include "ops/images.h"
 #include "ops/mapping.h"

@@ -2,7 +2,7 @@
 #include "compute/checks.h"
 #include "compute/copy.h"
 #include "compute/elementwise.h"
-#include "compute/layer.h"
+#include "compute/kernel.h"
 #include "compute/layout.h"
 #include "compute/reduce.h"
 #include "compute/transfer.h"

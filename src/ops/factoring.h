@@ -1,4 +1,4 @@
-// What an operation on matrices computes, for scalar code, which calls cpu/small.h in its place.
+// What an operation on matrices computes, for scalar code, which calls linalg/small.h in its place.
 #ifndef CT_OPS_FACTORING_H
 #define CT_OPS_FACTORING_H
 

@@ -7,7 +7,7 @@
 #include "compute/copy.h"
 #include "compute/elementwise.h"
 #include "compute/factory.h"
-#include "compute/layer.h"
+#include "compute/kernel.h"
 #include "compute/layout.h"
 #include "compute/transfer.h"
 #include "ops/mapping.h"

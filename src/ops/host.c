@@ -3,6 +3,7 @@
 #include "compute/copy.h"
 #include "compute/elementwise.h"
 #include "compute/missing.h"
+#include "compute/reduce.h"
 #include "compute/revision.h"
 #include "core/launch.h"
 #include "ops/mapping.h"

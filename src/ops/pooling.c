@@ -5,7 +5,7 @@
 #include "compute/copy.h"
 #include "compute/elementwise.h"
 #include "compute/factory.h"
-#include "compute/layer.h"
+#include "compute/kernel.h"
 #include "compute/layout.h"
 #include "ops/images.h"
 

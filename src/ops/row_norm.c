@@ -4,7 +4,7 @@
 
 #include "compute/checks.h"
 #include "compute/copy.h"
-#include "compute/layer.h"
+#include "compute/kernel.h"
 #include "compute/layout.h"
 #include "compute/reduce.h"
 #include "ops/mapping.h"

@@ -3,7 +3,6 @@
 #include "autograd/hooks.h"
 #include "core/device.h"
 #include "core/expr.h"
-#include "cpu/kernels.h"
 
 // How many tensors one that is given can bring along, itself included. Any others are not listed,
 // and end a recording that uses them.
@@ -70,7 +69,7 @@ static int64_t list_inputs(ct_tensor *const *given, int count, ct_inputs *inputs
   if (key && length <= inputs->key_length) {
     *key++ = ag_is_recording();
     *key++ = ct_default_float();
-    *key++ = (int64_t)(intptr_t)ct_active_kernels;
+    *key++ = (int64_t)(intptr_t)ct_cpu.instruction_set();
     inputs->key_length = key - inputs->key;
   }
   return length;

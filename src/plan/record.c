@@ -265,13 +265,13 @@ static ct_options blank_options(void) {
   return options;
 }
 
-static void note_along(ct_launch_kind kind, ct_tensor *out, const ct_tensor *x, const ct_tensor *y,
-                       int64_t length, int64_t stride, int64_t option) {
+static void note_along(ct_launch_kind kind, ct_tensor *out, const ct_tensor *x, int64_t length,
+                       int64_t stride, int64_t option) {
   ct_options options = blank_options();
   options.along.length = length;
   options.along.stride = stride;
   options.along.option = option;
-  note(&(request){kind, 1, 3, {out, x, y}, .options = &options});
+  note(&(request){kind, 1, 2, {out, x}, .options = &options});
 }
 
 static void note_access(ct_launch_kind kind, const ct_access *access, const ct_tensor *written,
@@ -300,7 +300,7 @@ static bool reduce(const ct_program *program, const ct_reduction *reduction, ct_
 
 static bool softmax(const ct_tensor *x, int64_t length, int64_t stride, bool take_log,
                     ct_tensor *out) {
-  note_along(CT_LAUNCH_SOFTMAX, out, x, NULL, length, stride, take_log);
+  note_along(CT_LAUNCH_SOFTMAX, out, x, length, stride, take_log);
   return ct_device_of(out)->softmax(x, length, stride, take_log, out);
 }
 
@@ -329,31 +329,23 @@ static bool nonzero(const ct_tensor *mask, ct_tensor *out) {
   return ct_device_of(out)->nonzero(mask, out);
 }
 
-static bool argsort(const ct_tensor *x, bool descending, ct_tensor *out) {
-  note_along(CT_LAUNCH_ARGSORT, out, x, NULL, 0, 0, descending);
-  return ct_device_of(out)->argsort(x, descending, out);
-}
-
-static bool argselect(const ct_tensor *x, bool descending, int64_t first, ct_tensor *out) {
-  note_along(CT_LAUNCH_ARGSELECT, out, x, NULL, first, 0, descending);
-  return ct_device_of(out)->argselect(x, descending, first, out);
-}
-
-static bool search(const ct_tensor *sorted, const ct_tensor *values, bool right, ct_tensor *out) {
-  note_along(CT_LAUNCH_SEARCH, out, sorted, values, 0, 0, right);
-  return ct_device_of(out)->search(sorted, values, right, out);
-}
-
 static bool scan(const ct_tensor *x, int64_t length, int64_t stride, ct_reduce_kind kind,
                  ct_tensor *out) {
-  note_along(CT_LAUNCH_SCAN, out, x, NULL, length, stride, kind);
+  note_along(CT_LAUNCH_SCAN, out, x, length, stride, kind);
   return ct_device_of(out)->scan(x, length, stride, kind, out);
 }
 
-static bool distances(const ct_tensor *a, const ct_tensor *b, const ct_tensor *const thresholds[2],
-                      ct_tensor *out) {
-  note(&(request){CT_LAUNCH_DISTANCES, 1, 5, .tensors = {out, a, b, thresholds[0], thresholds[1]}});
-  return ct_device_of(out)->distances(a, b, thresholds, out);
+static bool own_kernel(const ct_kernel *kernel, ct_tensor *const *x, const ct_value *given) {
+  ct_options options = blank_options();
+  options.own.kernel = kernel;
+  for (int i = 0; i < kernel->options; i++)
+    options.own.options[i] = given[i];
+  request r = {kernel->reads_results ? CT_LAUNCH_KERNEL_IN_PLACE : CT_LAUNCH_KERNEL,
+               kernel->results, kernel->tensors, .options = &options};
+  for (int i = 0; i < r.count; i++)
+    r.tensors[i] = x[i];
+  note(&r);
+  return ct_device_of(x[0])->kernel(kernel, x, given);
 }
 
 static bool layer(const ct_layer *settings, ct_tensor *const *x) {
@@ -456,11 +448,8 @@ bool ct_start_recording(const ct_inputs *inputs) {
                                 .take = take,
                                 .put = put,
                                 .nonzero = nonzero,
-                                .argsort = argsort,
-                                .argselect = argselect,
-                                .search = search,
                                 .scan = scan,
-                                .distances = distances,
+                                .kernel = own_kernel,
                                 .update = update,
                                 .layer = layer},
                                note_transfer,
@@ -521,4 +510,20 @@ void ct_note_used(const ct_tensor *x) {
   if (ct_stamp_of(x->mark) != R->stamp)
     refuse(CT_USES_UNKNOWN_TENSOR);
   R->trace = ct_mix(R->trace, (uint64_t)ct_number_of(x->mark));
+}
+
+ct_obstacle ct_recording_obstacle(void) {
+  return R->obstacle;
+}
+
+uint64_t ct_recording_trace(void) {
+  return R->trace;
+}
+
+void ct_add_to_trace(uint64_t word) {
+  R->trace = ct_mix(R->trace, word);
+}
+
+void ct_note_update(bool is_supplied) {
+  R->update = is_supplied ? R->updates++ : -1;
 }

@@ -27,7 +27,8 @@ typedef struct {
   uint64_t trace;
 } ct_recording;
 
-// NULL outside a recording, which lasts past an obstacle and a suspension.
+// NULL outside a recording, which lasts past an obstacle and a suspension. It is for this folder
+// alone. Other code asks `ct_is_taping`, and uses the functions below.
 extern ct_recording *ct_the_recording;
 
 bool ct_start_recording(const ct_inputs *inputs);
@@ -38,6 +39,13 @@ bool ct_suspend_recording(bool is_suspended);
 // The host has made an object for `x`; and it is using one.
 void ct_note_made(ct_tensor *x);
 void ct_note_used(const ct_tensor *x);
+
+// The first obstacle that the recording has met, and its trace so far.
+ct_obstacle ct_recording_obstacle(void);
+uint64_t ct_recording_trace(void);
+void ct_add_to_trace(uint64_t word);
+// Says whether the host will supply the settings of the coming optimizer step for each run.
+void ct_note_update(bool is_supplied);
 
 // The operand of a tensor that is read, or outlasts the run. False after an obstacle.
 bool ct_find_operand(const ct_tensor *x, ct_operand *operand);

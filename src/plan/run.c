@@ -120,15 +120,12 @@ static bool run_kernel(const ct_launch *launch, const ct_options *o, frame *f,
   case CT_LAUNCH_PUT:
     return device->put(&(ct_access){x[0], x[2], o->access.step, o->access.order}, x[1],
                        o->access.accumulate);
-  case CT_LAUNCH_ARGSORT: return device->argsort(x[1], o->along.option, x[0]);
-  case CT_LAUNCH_ARGSELECT: return device->argselect(x[1], o->along.option, o->along.length, x[0]);
-  case CT_LAUNCH_SEARCH: return device->search(x[1], x[2], o->along.option, x[0]);
   case CT_LAUNCH_SCAN:
     return device->scan(x[1], o->along.length, o->along.stride, (ct_reduce_kind)o->along.option,
                         x[0]);
   case CT_LAUNCH_TRANSFER: return ct_transfer(x[0], x[1]);
-  case CT_LAUNCH_DISTANCES:
-    return device->distances(x[1], x[2], (const ct_tensor *[]){x[3], x[4]}, x[0]);
+  case CT_LAUNCH_KERNEL:
+  case CT_LAUNCH_KERNEL_IN_PLACE: return device->kernel(o->own.kernel, x, o->own.options);
   case CT_LAUNCH_LAYER:
     return device->layer((const ct_layer *)((const int64_t *)o + CT_OPTION_WORDS), x);
   case CT_LAUNCH_UPDATE:

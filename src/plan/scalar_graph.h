@@ -3,7 +3,7 @@
 #ifndef CT_SCALAR_GRAPH_H
 #define CT_SCALAR_GRAPH_H
 
-#include "cpu/small.h"
+#include "linalg/small.h"
 #include "plan/scalars.h"
 
 // The rows of core/op_table.h that cost less than a call of their loop, for floats.

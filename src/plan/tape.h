@@ -70,13 +70,11 @@ typedef enum {
   CT_LAUNCH_SOFTMAX,
   CT_LAUNCH_MATMUL,
   CT_LAUNCH_TAKE,
-  CT_LAUNCH_ARGSORT,
-  CT_LAUNCH_ARGSELECT,
-  CT_LAUNCH_SEARCH,
+  CT_LAUNCH_KERNEL, // of core/kernel.h
   CT_LAUNCH_SCAN,
   CT_LAUNCH_TRANSFER,
   CT_LAUNCH_PUT,
-  CT_LAUNCH_DISTANCES,
+  CT_LAUNCH_KERNEL_IN_PLACE, // one that reads its results
   CT_LAUNCH_LAYER,
   CT_LAUNCH_UPDATE,
   CT_LAUNCH_WHOLE,   // an operation, through the dispatcher
@@ -106,6 +104,10 @@ typedef union {
     const ct_operation *operation;
     unsigned weak;
   } whole;
+  struct {
+    const ct_kernel *kernel;
+    ct_value options[CT_MOST_KERNEL_OPTIONS];
+  } own;
 } ct_options;
 
 typedef struct {

@@ -7,14 +7,14 @@
 #include "compute/copy.h"
 #include "compute/elementwise.h"
 #include "compute/factory.h"
-#include "compute/layer.h"
+#include "compute/kernel.h"
 #include "compute/layout.h"
 #include "compute/matmul.h"
 #include "compute/random.h"
 #include "compute/reduce.h"
+#include "core/device.h"
 #include "core/expr.h"
 #include "core/scope.h"
-#include "cpu/cpu.h"
 #include "cuda/cuda.h"
 #include "ops/images.h"
 
@@ -117,7 +117,7 @@ static ct_tensor *attention(ct_tensor *x, ct_tensor *y) {
 int main(int count, char **arguments) {
   if (count != 3)
     return 2;
-  ct_cpu_init();
+  ct_cpu.start();
   require((gpu = ct_cuda_device(0)) != NULL);
   int64_t side = strtol(arguments[2], NULL, 10);
   ct_shape vector = {1, {strtol(arguments[1], NULL, 10)}}, matrix = {2, {side, side}};

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "../engine/cases.h"
-#include "cpu/cpu.h"
+#include "core/device.h"
 #include "cuda/gpu.h"
 #include "factors.h"
 
@@ -22,7 +22,7 @@ int main(int count, char **arguments) {
   if (count != 4)
     return 2;
   setvbuf(stdout, NULL, _IOLBF, 0);
-  ct_cpu_init();
+  ct_cpu.start();
   if (!(gpu = ct_cuda_device(0))) {
     puts(ct_last_message());
     return 1;

@@ -13,8 +13,8 @@ RUN_arm = qemu-aarch64 -L /usr/aarch64-linux-gnu
 LINK_windows = -static
 
 EVERY_FILE = $(shell find src -name '*.c')
-ENGINE = $(filter-out %/lapack.c %/cpu/factor.c %/linalg.c %/solve.c %/decompose.c %/lu.c, \
-	$(wildcard $(addsuffix /*.c,src/core src/cpu src/compute src/ops src/sparse src/autograd src/io tests/engine)))
+ENGINE = $(filter-out %/lapack.c %/linalg/factor.c %/linalg.c %/solve.c %/decompose.c %/lu.c, \
+	$(wildcard $(addsuffix /*.c,src/core src/linalg src/cpu src/compute src/ops src/sparse src/autograd src/io tests/engine)))
 
 .PHONY: compile test
 .SECONDARY:

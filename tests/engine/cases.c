@@ -10,7 +10,7 @@
 #include "compute/elementwise.h"
 #include "compute/factory.h"
 #include "compute/index.h"
-#include "compute/layer.h"
+#include "compute/kernel.h"
 #include "compute/layout.h"
 #include "compute/matmul.h"
 #include "compute/optim.h"

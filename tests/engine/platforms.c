@@ -10,9 +10,9 @@
 
 #include "cases.h"
 #include "compute/layout.h"
+#include "core/device.h"
+#include "core/parallel.h"
 #include "core/scope.h"
-#include "cpu/cpu.h"
-#include "cpu/parallel.h"
 #include "io/payload.h"
 #include "io/stored.h"
 #include "io/text.h"
@@ -85,7 +85,7 @@ int main(int count, char **arguments) {
   bool checks = count == 4 && strcmp(arguments[1], "check") == 0;
   if (!checks && (count != 3 || strcmp(arguments[1], "write") != 0))
     return puts("Usage: platforms write FILE, or platforms check FILE SCRATCH"), 2;
-  ct_cpu_init();
+  ct_cpu.start();
   ct_set_threads(3);
   if (ct_get_threads() != 3)
     return puts("This build has no threads."), 1;

@@ -3,8 +3,8 @@
 #ifndef CT_BLAS_H
 #define CT_BLAS_H
 
-#include "cpu/kernels.h"
-#include "cpu/parallel.h"
+#include "core/matrix.h"
+#include "core/parallel.h"
 
 void ct_blas_init(void);
 

@@ -1,10 +1,10 @@
-#include "cpu/factor.h"
+#include "linalg/factor.h"
 
 #include <stdatomic.h>
 
-#include "cpu/blas.h"
-#include "cpu/fortran.h"
-#include "cpu/parallel.h"
+#include "core/parallel.h"
+#include "linalg/blas.h"
+#include "linalg/fortran.h"
 
 enum { BLOCK = 128 };
 

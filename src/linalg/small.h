@@ -1,4 +1,4 @@
-// Matrices as in cpu/lapack.h that are too small to repay a call to LAPACK. Any thread may run
+// Matrices as in linalg/lapack.h that are too small to repay a call to LAPACK. Any thread may run
 // these. One that returns false has changed nothing, and leaves the verdict to LAPACK. Plain calls
 // and scalar code both use them, and so give the same bits.
 #ifndef CT_SMALL_H

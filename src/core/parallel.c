@@ -1,4 +1,4 @@
-#include "cpu/parallel.h"
+#include "core/parallel.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -1,6 +1,6 @@
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
 #define _DEFAULT_SOURCE // pthread_sigmask() and clock_gettime() under -std=c11
-#include "cpu/pool.h"
+#include "core/pool.h"
 
 #include <pthread.h>
 #include <sched.h>

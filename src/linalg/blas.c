@@ -1,6 +1,6 @@
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
 #define _GNU_SOURCE // RTLD_DEFAULT under -std=c11
-#include "cpu/blas.h"
+#include "linalg/blas.h"
 
 #include <limits.h>
 #include <pthread.h>

@@ -1,5 +1,5 @@
-// LU, Cholesky and substitution on the thread pool, for matrices as in cpu/lapack.h. LAPACK's own
-// threads would change the last bits with their number. Here it is called on blocks of a fixed
+// LU, Cholesky and substitution on the thread pool, for matrices as in linalg/lapack.h. LAPACK's
+// own threads would change the last bits with their number. Here it is called on blocks of a fixed
 // size, on one thread each, so the caller must have entered BLAS.
 #ifndef CT_FACTOR_H
 #define CT_FACTOR_H

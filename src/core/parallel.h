@@ -3,7 +3,7 @@
 #ifndef CT_PARALLEL_H
 #define CT_PARALLEL_H
 
-#include "cpu/pool.h"
+#include "core/pool.h"
 
 // Runs units [begin, end). `thread` is below the work's thread count.
 typedef void (*ct_task)(const void *job, int64_t begin, int64_t end, int thread);

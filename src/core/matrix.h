@@ -53,4 +53,7 @@ typedef struct {
   int64_t m, n, k;
 } ct_sizes;
 
+// c = a b. The columns of c are adjacent.
+typedef void (*ct_product)(ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes sizes);
+
 #endif

@@ -1,4 +1,4 @@
-#include "cpu/small.h"
+#include "linalg/small.h"
 
 #include <math.h>
 #include <string.h>

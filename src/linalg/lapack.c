@@ -1,4 +1,4 @@
-#include "cpu/lapack.h"
+#include "linalg/lapack.h"
 
 #include <limits.h>
 #include <math.h>
@@ -6,8 +6,8 @@
 
 #include "core/scope.h"
 #include "core/shape.h"
-#include "cpu/factor.h"
-#include "cpu/fortran.h"
+#include "linalg/factor.h"
+#include "linalg/fortran.h"
 
 static const int QUERY = -1;
 
