@@ -69,6 +69,12 @@ static void standardize_backward(ag_pass *pass) {
                node->kept[WEIGHT] ? ag_mul(scale, ag_input(node, WEIGHT)) : scale);
 }
 
+static ct_tensor *standardize_sparsity(ag_flow *flow) {
+  ct_dims dims = ((const normalizing *)flow->arguments)->dims;
+  flow->inputs[INPUT] = ag_unite_over(flow, flow->inputs[INPUT], dims);
+  return ag_elementwise_sparsity(flow);
+}
+
 static const ct_operation standardize_operation = {"standardize",
                                                    .argument_bytes = sizeof(normalizing),
                                                    .optional_from = WEIGHT,
@@ -77,6 +83,7 @@ static const ct_operation standardize_operation = {"standardize",
                                                    .constant_results = 6,
                                                    .forward = standardize,
                                                    .backward = standardize_backward,
+                                                   .sparsity = standardize_sparsity,
                                                    .keeps = ag_keep_all};
 
 // The inputs, with those that have an element for each channel shaped to broadcast.

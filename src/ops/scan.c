@@ -143,7 +143,8 @@ static ct_tensor *running_extreme(const ct_invocation *call, ct_reduce_kind kind
     return out;
   ct_tensor *is_best =
       ct_binary(CT_OP_logical_or, ct_binary(CT_OP_eq, x, out), ct_unary(CT_OP_isnan, x));
-  return gather(x, dim, ct_scan(CT_REDUCE_MAX, ag_only(is_best, counts_along(x, dim)), dim));
+  ct_tensor *positions = ct_scan(CT_REDUCE_MAX, ag_only(is_best, counts_along(x, dim)), dim);
+  return gather(x, dim, ag_note_moving(positions, true));
 }
 
 static ct_tensor *cummax(ct_invocation *call) {

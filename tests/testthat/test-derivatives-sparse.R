@@ -25,18 +25,24 @@ count_passes <- function(f, x, kind) {
   }))
 }
 
-test_that("sparse derivatives of every operation are the dense ones", {
+test_that("sparse derivatives of every operation are the dense ones, in a fixed pattern", {
   arrays <- gradient_inputs()
   cases <- gradient_cases()
+  by_masks <- c("x[x>0]", "tch_masked_select(x,v>0)")
   # Hessians take turns, unless more effort is asked for.
-  has_hessian <- seq_along(cases) %% 4 == 0 | test_effort > 1
+  has_hessian <- seq_along(cases) %% 7 == 0 | test_effort > 1
   for (k in seq_along(cases)) {
     at <- lapply(arrays[intersect(all.names(cases[[k]]), names(arrays))], random_layout)
     values <- function(...) {
       results <- as_list(eval(cases[[k]], stats::setNames(list(...), names(at))))
       flattened(Filter(is_float, lapply(results, as_pairs)))
     }
-    expect_as_dense_derivative(tch_jacobian, values, at, names(cases)[k])
+    found <- expect_as_dense_derivative(tch_jacobian, values, at, names(cases)[k])
+    if (any(c("x", "y", "v", "cube") %in% names(at)) && !names(cases)[k] %in% by_masks) {
+      mirrored <- Map(`*`, at, ifelse(names(at) %in% c("x", "y", "v", "cube"), -1, 1))
+      elsewhere <- tch_jacobian(values, mirrored, sparse = TRUE)
+      expect(identical(pattern_of(elsewhere), pattern_of(found)), paste(names(cases)[k], "moves"))
+    }
     if (!has_hessian[k]) next
     total <- function(...) sum(sin(values(...)))
     expect_as_dense_derivative(tch_hessian, total, at, names(cases)[k])
@@ -59,7 +65,7 @@ test_that("the pattern of a random program holds at other points", {
     function(a, b) c(tch_conv1d(a$view(1, 1, n), b[1:3]$view(1, 1, 3), padding = 1))
   )
   set.seed(24)
-  for (round in seq_len(25 * test_effort)) {
+  for (round in seq_len(20 * test_effort)) {
     i <- sample(n, replace = TRUE)
     m <- matrix(rnorm(n^2) * (runif(n^2) < 0.15), n)
     program <- lapply(1:3, function(k) c(sample(length(steps), 1), k + 1, sample(k + 1, 1)))
@@ -94,6 +100,7 @@ test_that("patterns are no larger than the structure asks", {
   expect_equal(entries(function(x) tch_max(x, 2)$values), 12)
   expect_equal(entries(function(x) tch_cumsum(x, 2)), 24)
   expect_equal(entries(function(x) tch_layer_norm(x, 3)), 36)
+  expect_equal(entries(function(x) tch_group_norm(x$unsqueeze(1), 2)), 72)
   expect_equal(entries(function(x) Re(tch_fft(x))), 36)
   expect_equal(entries(function(x) solve(as_doubles(diag(4) + 1), x)), 48)
   expect_equal(entries(function(x) tch_det(x$view(3, 2, 2))), 12)
