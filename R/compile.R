@@ -13,8 +13,9 @@
 #' * `if` and `while` on a tensor work: a plan checks that it would take the same branches.
 #' * Arguments are evaluated in order at the start of a call, and not when `f` first uses them.
 #' * What `f` prints on the console appears only while it is recorded.
-#' * A result can be differentiated. Such a call runs `f` as it is, since a plan keeps no graph. For
-#'   speed, call `$backward()` or [tch_grad()] inside `f`.
+#' * A result can be differentiated, and then both passes are replayed. That is, unless `f` draws
+#'   random numbers or changes a tensor from outside: such a call runs `f` as it is. A whole step,
+#'   with `$backward()` or [tch_grad()] inside `f`, is faster still.
 #' * A compiled function can call another. It can be saved and sent to workers, and then records
 #'   again. As with any R function, the global variables that it uses do not travel with it.
 #'
@@ -139,7 +140,7 @@ print.ctensor_compiled <- function(x, ...) {
   cache <- cache_of(environment(x)$.compiled)
   figures <- lapply(rev(cache$plans), function(plan) .Call(C_plan_figures, plan))
   lines <- vapply(figures, function(own) {
-    if (is.null(own)) return("runs as it is, because its result is to be differentiated")
+    if (is.null(own)) return("runs as it is, because it has effects and a history")
     size <- format(structure(own[3], class = "object_size"), units = "auto", standard = "SI")
     paste0(counted(own[1], "run"), ", ", counted(own[2], "step"), ", ", size)
   }, "")

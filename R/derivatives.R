@@ -85,37 +85,19 @@ gradients <- function(y, inputs, seed, create_graph) {
   Map(function(x, k) grads[[k]] %||% tch_zeros_like(x), inputs, seq_along(inputs))
 }
 
-jacobians <- function(y, inputs, create_graph) {
+jacobians <- function(y, inputs, create_graph, find_rows = batched_rows) {
   sizes <- lapply(inputs, function(x) c(shape_of(y), shape_of(x)))
   if (length(y) == 0) return(Map(full_beside, inputs, sizes, 0))
-  all_rows <- function() {
-    places <- reshaped(tch_arange(length(y), device = device_of(y)), shape_of(y))
-    rows <- lapply(seq_along(y) - 1, function(at) {
-      gradients(y, inputs, tch_eq(places, at), create_graph)
-    })
-    Map(function(x, k) tch_stack(lapply(rows, `[[`, k)), inputs, seq_along(inputs))
-  }
-  can_widen <- is_taping() && !create_graph && length(y) %in% 2:4096 && requires_grad(y)
-  first_rows <- if (can_widen) record_widened_row(y, inputs)
-  if (is.null(first_rows)) return(Map(reshaped, all_rows(), sizes))
-  stacks <- unrecorded(lapply(all_rows(), evaluated_copy))
-  Map(function(all, first, size) {
-    reshaped(.Call(C_note_widened, all, first), size)
-  }, stacks, first_rows, sizes)
+  stacks <- find_rows(y, inputs, create_graph) %||% rows_in_turn(y, inputs, create_graph)
+  Map(reshaped, stacks, sizes)
 }
 
-evaluated_copy <- function(x) tch_eval(method_contiguous(x))
-
-# Records the backward pass for the first element of `y`, and has the tape do it for all elements at
-# once (see src/plan/directions.h). Returns its gradients, or NULL if the tape cannot.
-record_widened_row <- function(y, inputs) {
-  unrecorded({
-    eye <- tch_eye(length(y), dtype = dtype_of(y), device = device_of(y))
-    seeds <- evaluated_copy(reshaped(eye, c(length(y), shape_of(y))))
-    seed <- evaluated_copy(tch_select(seeds, 1, 1) + 0)
+rows_in_turn <- function(y, inputs, create_graph) {
+  places <- reshaped(tch_arange(length(y), device = device_of(y)), shape_of(y))
+  rows <- lapply(seq_along(y) - 1, function(at) {
+    gradients(y, inputs, tch_eq(places, at), create_graph)
   })
-  first_rows <- gradients(y, inputs, .Call(C_note_seed, seed), FALSE)
-  if (.Call(C_widen_tape, seeds)) first_rows
+  Map(function(x, k) tch_stack(lapply(rows, `[[`, k)), inputs, seq_along(inputs))
 }
 
 #' Check gradients against finite differences
@@ -177,7 +159,11 @@ flattened <- function(tensors) {
 
 first_difference <- function(f, at, numbers, eps, atol, rtol) {
   eps <- check_tolerance(eps, "eps")
-  found <- tch_jacobian(f, at)
+  # A batch of rows would use the rules for second derivatives, and not the kernels of
+  # `$backward()`.
+  found <- differentiate(f, at, FALSE, function(y, inputs, ...) {
+    jacobians(y, inputs, FALSE, rows_in_turn)
+  })
   moved <- function(k, i, step) {
     at[[k]][i] <- at[[k]][i] + step
     with_recording(TRUE, as.double(do.call(f, unname(lapply(at, tensor, requires_grad = TRUE)))))

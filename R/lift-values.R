@@ -23,7 +23,7 @@ read <- function(x) {
   if (!is.object(x) && !is.list(x)) return(x)
   if (!is_tensor(x)) return(if (holds_tensor(x)) map_numbers(x, read) else x)
   values <- unrecorded(with_no_grad(to_array(x)))
-  if (is_taping()) {
+  if (is_taping() || is_graphing()) {
     seen <- reshaped(cast(c(unclass(values)), dtype_of(x), device_of(x)), rev(shape_of(x)))
     if (ndim_of(x) > 1) seen <- aperm(seen)
     all(tch_logical_or(tch_eq(x, seen), tch_logical_and(tch_isnan(x), tch_isnan(seen))))

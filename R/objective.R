@@ -124,7 +124,8 @@ compiled_objective <- function(f, dtype, is_alone = FALSE) {
   # `compute(f, x)` returns a list of tensors.
   record <- function(state, may_record, compute, arguments) {
     arguments[[1]] <- tensor(arguments[[1]], dtype)
-    bound <- function(x) do.call(f, c(list(x), arguments[-1]), quote = TRUE)
+    in_r <- function(x) do.call(f, c(list(x), arguments[-1]), quote = TRUE)
+    bound <- function(x) run_shared(state, in_r, x)
     run <- function() lapply(compute(bound, arguments[[1]]), tensor)
     lapply(if (may_record) run_recorded(state, arguments, run) else run(), as.double)
   }

@@ -9,8 +9,9 @@ longest_pause <- 1024
 # The bytes of R's data that plans may keep for values that have since been replaced.
 most_stale_bytes <- 64e6
 
-# Functions that share `notices` give one message between them. A function `is_alone` if no other
-# code of the user's runs between its calls, so that its data and methods need not be compared.
+# Functions that share `notices` give one message, and keep one graph, between them. A function
+# `is_alone` if no other code of the user's runs between its calls, so that its data and methods
+# need not be compared.
 new_compiled <- function(f, strict = FALSE, notices = new.env(parent = emptyenv()), trust = FALSE,
                          is_alone = FALSE) {
   list2env(parent = emptyenv(), list(
@@ -32,8 +33,8 @@ is_taping <- function() !.Call(C_suspend_recording, NULL)
 
 # For work that has no effect on what a function returns, such as printing.
 unrecorded <- function(code) {
-  before <- .Call(C_suspend_recording, TRUE)
-  on.exit(.Call(C_suspend_recording, before))
+  before <- c(.Call(C_suspend_recording, TRUE), .Call(C_suspend_graphs, TRUE))
+  on.exit(c(.Call(C_suspend_recording, before[1]), .Call(C_suspend_graphs, before[2])))
   code
 }
 
@@ -58,13 +59,20 @@ run_recorded <- function(state, arguments, run) {
   survey <- survey_of(walk, arguments, if (length(cache$plans) > 0) survey_in(cache$plans[[1]]))
   tensors <- .Call(C_start_recording, survey, arguments)
   if (is.null(tensors)) return(run())
-  on.exit(.Call(C_end_recording))
-  heard <- listen_to(run, survey$prints)
-  result <- heard$result
+  now <- cache$recording <- list2env(list(survey = survey, arguments = arguments, tensors = tensors))
+  on.exit({
+    .Call(C_end_recording)
+    cache$recording <- NULL
+  })
+  heard <- listen_to(function() run_with_graph(tensors, run), survey$prints)
+  result <- heard$result$result
   review <- .Call(C_review_recording, survey, arguments, tensors, result)
   obstacle <- review$obstacle %||% heard$obstacle %||% if (!is.null(review$changed)) "changed"
   obstacle <- obstacle %||% if (!is_replayable_value(result)) "result"
-  obstacle <- obstacle %||% try_plan(cache, survey, result, review$trace)
+  if (is.null(obstacle) && !is.null(now$shared)) assign("graph", now$shared, cache_of(state$notices))
+  # A graph can only do what it did before, so one run of it is enough for a plan.
+  if (isTRUE(now$is_from_graph)) cache$traces <- c(review$trace, cache$traces)
+  obstacle <- obstacle %||% try_plan(cache, survey, result, review$trace, heard$result$graph)
   .Call(C_end_recording)
   learn(state, obstacle, review$changed, survey, arguments)
   result
@@ -117,7 +125,7 @@ count_replays <- function(cache) {
 }
 
 # Makes a plan if an earlier run has done the same. Returns NULL, or an obstacle.
-try_plan <- function(cache, survey, result, trace) {
+try_plan <- function(cache, survey, result, trace, graph) {
   runs <- count_replays(cache)
   if (runs > (cache$runs %||% 0)) cache$misses <- cache$pause <- 0
   cache$runs <- runs
@@ -126,7 +134,7 @@ try_plan <- function(cache, survey, result, trace) {
   if (!is_repeat) cache$traces <- c(trace, cache$traces)[seq_len(most_traces)]
   if (cache$misses > most_misses) return("varies")
   if (!is_repeat) return()
-  plan <- .Call(C_make_plan, survey, result)
+  plan <- .Call(C_make_plan, survey, result, graph)
   if (is.character(plan)) return(plan)
   cache$plans <- c(list(plan), plans_to_keep(cache$plans, survey))
   cache$runs <- count_replays(cache)

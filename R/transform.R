@@ -58,10 +58,11 @@ map_cases <- function(run_case, batches) {
   }
   inputs <- case_at(1)
   seed <- globalenv()$.Random.seed
-  recorded <- .Call(C_record_graph, inputs, function() run_case(inputs))
+  recorded <- record_graph(inputs, function() run_case(inputs))
+  if (!is.null(recorded$graph)) on.exit(.Call(C_free_graph, recorded$graph))
   first <- recorded$result
   can_batch <- size > 1 && !is.null(recorded$graph) && identical(seed, globalenv()$.Random.seed)
-  stacks <- if (can_batch) .Call(C_run_batched, recorded$graph, batches)
+  stacks <- if (can_batch) .Call(C_run_graph, recorded$graph, batches, TRUE)
   if (is.null(stacks)) {
     # A later case may change in place a tensor that an earlier one has returned.
     keep <- function(case) lapply(case[[1]], tch_clone)

@@ -44,8 +44,9 @@ call. So large data are best kept in tensors.
 \item \code{if} and \code{while} on a tensor work: a plan checks that it would take the same branches.
 \item Arguments are evaluated in order at the start of a call, and not when \code{f} first uses them.
 \item What \code{f} prints on the console appears only while it is recorded.
-\item A result can be differentiated. Such a call runs \code{f} as it is, since a plan keeps no graph. For
-speed, call \verb{$backward()} or \code{\link[=tch_grad]{tch_grad()}} inside \code{f}.
+\item A result can be differentiated, and then both passes are replayed. That is, unless \code{f} draws
+random numbers or changes a tensor from outside: such a call runs \code{f} as it is. A whole step,
+with \verb{$backward()} or \code{\link[=tch_grad]{tch_grad()}} inside \code{f}, is faster still.
 \item A compiled function can call another. It can be saved and sent to workers, and then records
 again. As with any R function, the global variables that it uses do not travel with it.
 }

@@ -367,7 +367,8 @@ static bool execute(run *r, const ag_request *request) {
   for (int i = 0; i < request->count; i++) {
     if (!add_to(entry_at(r, places[i]), seed_of(request->outputs[i], request->seeds[i])))
       return false;
-    entry_at(r, places[i])->is_all_used |= ct_numel(request->outputs[i]) == 1;
+    entry_at(r, places[i])->is_all_used |=
+        request->is_all_used ? *request->is_all_used : ct_numel(request->outputs[i]) == 1;
   }
   for (int64_t place = r->entries.count - 1; place >= 0; place--) {
     bool ran = run_entry(r, entry_at(r, place), request);
@@ -388,6 +389,7 @@ static ct_tensor *run_request(ct_invocation *call) {
 }
 
 bool ag_backward(const ag_request *request) {
-  static const ct_operation operation = {"backward", .forward = run_request};
+  static const ct_operation operation = {"backward", .flags = CT_DIFFERENTIATES,
+                                         .forward = run_request};
   return ct_run(&operation, request, 0, NULL) != NULL;
 }

@@ -14,6 +14,8 @@ typedef struct {
   ct_tensor *const *inputs;
   ct_tensor **results;
   bool retain_graph, create_graph;
+  // As in a pass, for a request that goes on with another. NULL takes a single number to be used.
+  const bool *is_all_used;
 } ag_request;
 
 bool ag_backward(const ag_request *request);

@@ -80,6 +80,11 @@ typedef struct {
 // NULL unless a graph is being recorded.
 extern const ct_graph_hooks *ct_graph_recorder;
 
+static inline void ct_note_look(const ct_tensor *x) {
+  if (ct_graph_recorder && ct_unrecorded == 0)
+    ct_graph_recorder->note_look(x);
+}
+
 // For what a graph cannot repeat, and a tape can.
 static inline void ct_refuse_graph(void) {
   if (ct_graph_recorder && ct_unrecorded == 0)
@@ -95,8 +100,7 @@ static inline void ct_refuse_replay(ct_obstacle obstacle) {
 // Whether a tape is being recorded, and `x` may have other values when it is replayed. Code that
 // decides by the values of a tensor must ask this first.
 static inline bool ct_varies(const ct_tensor *x) {
-  if (ct_graph_recorder)
-    ct_graph_recorder->note_look(x);
+  ct_note_look(x);
   return ct_recorder_now() && !ct_active_recorder->is_fixed(x);
 }
 

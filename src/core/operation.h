@@ -81,7 +81,8 @@ enum {
   CT_GIVES_SUBSCRIPT = 1 << 8, // its result is a copy that users may take for a view
   // For graphs (src/graph).
   CT_UNSEEN = 1 << 9,          // it changes nothing that a user can see, or only makes a constant
-  CT_WRITES_HISTORY = 1 << 10, // with CT_WRITES: it changes the history, and not the values
+  CT_DIFFERENTIATES = 1 << 10, // it runs a backward pass
+  CT_WRITES_HISTORY = 1 << 11, // with CT_WRITES: it changes the history, and not the values
   // For plans (src/plan).
   CT_CALLS_HOST = 1 << 11 // runs code of the host language, and so only on the host's thread
 };

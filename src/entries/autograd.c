@@ -33,6 +33,7 @@ SEXP call_grad_fn(SEXP input) {
 
 SEXP call_get_grad(SEXP x) {
   ct_tensor *grad = ctr_unwrap(x, "x")->history.grad;
+  ct_refuse_graph();
   return grad ? ctr_wrap_alias(ct_hold(grad)) : R_NilValue;
 }
 

@@ -1,13 +1,16 @@
 // The entries for compiled functions. R/compile.R decides when to record and which plans to keep.
+#include <string.h>
+
 #include "autograd/sparsity.h"
 #include "bridge/survey.h"
 #include "bridge/trace.h"
-#include "entries/entries.h"
-#include "plan/directions.h"
+#include "entries/graph.h"
+#include "graph/lower.h"
 #include "plan/plan.h"
 
-// The elements of a plan in R, which is a list.
-enum { POINTER, SURVEY, RESULT, UPDATES, PLAN_LENGTH };
+// The elements of a plan in R, which is a list. If the call leaves a graph, the tape only supplies
+// the key, and the work is that of a lowered graph, if there is one.
+enum { POINTER, SURVEY, RESULT, UPDATES, LOWERED, PLAN_LENGTH };
 
 static const char *const obstacles[] = {[CT_READS_VALUES] = "values",
                                         [CT_SHAPE_FROM_VALUES] = "shape",
@@ -78,6 +81,15 @@ SEXP call_start_recording(SEXP survey, SEXP arguments) {
   return list;
 }
 
+// The key of the inputs of the recording, as bytes.
+SEXP call_recording_key(void) {
+  int64_t length;
+  const int64_t *words = ct_recording_key(&length);
+  SEXP key = Rf_allocVector(RAWSXP, (R_xlen_t)length * (R_xlen_t)sizeof *words);
+  memcpy(RAW(key), words, (size_t)XLENGTH(key));
+  return key;
+}
+
 SEXP call_end_recording(void) {
   ct_end_recording();
   ctr_watch_optimizers(R_NilValue);
@@ -123,7 +135,7 @@ static void free_plan(SEXP pointer) {
 }
 
 // A plan, or the name of an obstacle. `result` is what withVisible() gave.
-SEXP call_make_plan(SEXP survey, SEXP result) {
+SEXP call_make_plan(SEXP survey, SEXP result, SEXP graph) {
   SEXP plan = PROTECT(Rf_allocVector(VECSXP, PLAN_LENGTH));
   SEXP pointer = SET_VECTOR_ELT(plan, POINTER, R_MakeExternalPtr(NULL, R_NilValue, R_NilValue));
   R_RegisterCFinalizer(pointer, free_plan);
@@ -134,7 +146,10 @@ SEXP call_make_plan(SEXP survey, SEXP result) {
   ct_tensor **results = tensors_of(&objects);
   for (int i = 0; i < objects.count; i++)
     ct_note_used(results[i]);
-  R_SetExternalPtrAddr(pointer, ct_make_plan(results, objects.count));
+  ct_replay_plan *own = ct_make_plan(results, objects.count);
+  R_SetExternalPtrAddr(pointer, own);
+  if (own && own->leaves_graph && graph != R_NilValue)
+    SET_VECTOR_ELT(plan, LOWERED, ctr_lower(graph));
   UNPROTECT(1);
   return R_ExternalPtrAddr(pointer) ? plan : obstacle_name();
 }
@@ -143,32 +158,17 @@ SEXP call_make_plan(SEXP survey, SEXP result) {
 // it only says to run plainly.
 SEXP call_plan_figures(SEXP plan) {
   const ct_replay_plan *own = R_ExternalPtrAddr(VECTOR_ELT(plan, POINTER));
+  if (VECTOR_ELT(plan, LOWERED) != R_NilValue) {
+    int64_t figures[4] = {0};
+    ct_lowered_figures(R_ExternalPtrAddr(VECTOR_ELT(plan, LOWERED)), figures);
+    return ctr_sizes(figures, 4);
+  }
   if (own->leaves_graph)
     return R_NilValue;
   bool has_effects = own->is_random;
   for (int i = 0; i < own->input_count; i++)
     has_effects |= own->outcomes.at[i].values.slot >= 0 || own->outcomes.at[i].grad >= 0;
   return ctr_sizes((int64_t[]){own->workspace->runs, own->steps, own->bytes, has_effects}, 4);
-}
-
-// The three functions of plan/directions.h.
-
-SEXP call_note_seed(SEXP seed) {
-  if (ct_recorder_now())
-    ct_note_seed(ctr_unwrap(seed, "seed"));
-  return seed;
-}
-
-SEXP call_widen_tape(SEXP seeds) {
-  const ct_tensor *x = ctr_unwrap(seeds, "seeds");
-  return Rf_ScalarLogical(ct_recorder_now() && ct_widen_tape(x));
-}
-
-SEXP call_note_widened(SEXP all, SEXP first) {
-  const ct_tensor *x[] = {ctr_unwrap(all, "all"), ctr_unwrap(first, "first")};
-  if (ct_recorder_now())
-    ct_note_widened(x[0], x[1]);
-  return all;
 }
 
 // Stamps
@@ -255,13 +255,25 @@ static SEXP replay(SEXP plan, const ct_inputs *inputs, bool as_numbers) {
   return result;
 }
 
+// The same for a call whose result is to be differentiated, or FALSE if it must run as it is.
+static SEXP run_lowered(SEXP plan, ct_tensor *const *given) {
+  if (VECTOR_ELT(plan, LOWERED) == R_NilValue)
+    return Rf_ScalarLogical(FALSE);
+  ct_lowered *lowered = R_ExternalPtrAddr(VECTOR_ELT(plan, LOWERED));
+  ct_tensor **tensors = ct_workspace(ct_lowered_outputs(lowered) + 1, sizeof(ct_tensor *));
+  if (tensors && ct_run_lowered(lowered, given, tensors))
+    return ctr_fill_pattern(VECTOR_ELT(plan, RESULT), next_result, &(results){tensors, false});
+  ctr_resume_jump();
+  return NULL;
+}
+
 // Tries each plan of a function whose plans `reference` holds. Returns the result as
 // withVisible() gives it; FALSE if the function must run as it is; or NULL if no plan has fitted.
 // With a `dtype`, the first argument and the results are R's numbers, and there is a stamp in an
 // attribute.
 SEXP call_replay(SEXP reference, SEXP arguments, SEXP dtype) {
   static SEXP symbol, stamp_symbol;
-  if (ct_is_taping || ag_trace)
+  if (ct_is_taping || ct_graph_recorder || ag_trace)
     return Rf_ScalarLogical(FALSE);
   symbol = symbol ? symbol : Rf_install("plans");
   stamp_symbol = stamp_symbol ? stamp_symbol : Rf_install("stamp");
@@ -287,7 +299,7 @@ SEXP call_replay(SEXP reference, SEXP arguments, SEXP dtype) {
       given[k] = k == 0 && first ? first : ctr_unwrap(objects.at[k], "x");
     ctr_check(ct_gather_inputs(given, objects.count, &inputs));
     if (ct_plan_fits(own, &inputs))
-      result = own->leaves_graph ? Rf_ScalarLogical(FALSE) : replay(plan, &inputs, first != NULL);
+      result = own->leaves_graph ? run_lowered(plan, given) : replay(plan, &inputs, first != NULL);
     if (result && first && TYPEOF(result) == VECSXP) {
       PROTECT(result);
       Rf_setAttrib(result, stamp_symbol, stamp_of(VECTOR_ELT(plan, SURVEY), &objects));

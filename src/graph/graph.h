@@ -48,18 +48,22 @@ typedef struct {
 
 // graph/record.c. Recordings nest, and each sees what runs inside it.
 
-bool ct_start_graph(ct_tensor *const *inputs, int count);
+// With `lists_rules`, a backward pass appears as the operations of its rules, and what those have
+// kept as tensors from outside. The rules must be recording history, and no other graph be open.
+bool ct_start_graph(ct_tensor *const *inputs, int count, bool lists_rules);
 // Ends the innermost recording. NULL if `outputs` is, or if the run has done what a graph cannot
 // repeat: read numbers into the host, drawn random ones, or changed a tensor from outside.
 ct_graph *ct_end_graph(ct_tensor *const *outputs, int count);
+void ct_suspend_graphs(bool is_suspended);
 void ct_graph_free(ct_graph *graph);
 
 // graph/run.c. These dispatch the operations again, so they are differentiated and recorded like
 // any others. They fail if the inputs would have taken another branch than the recorded ones.
 
+// A tape takes the graph's captured tensors for constants, so all that can change must be inputs.
 bool ct_run_graph(const ct_graph *graph, ct_tensor *const *inputs, ct_tensor **outputs);
-// For `size` cases at once. Each input and output has one more dimension, its first.
-bool ct_run_batched(const ct_graph *graph, int64_t size, ct_tensor *const *inputs,
-                    ct_tensor **outputs);
+// For many cases at once. Each input and output has one more dimension, its first.
+bool ct_run_batched(const ct_graph *graph, ct_tensor *const *inputs, ct_tensor **outputs,
+                    bool keeps_history);
 
 #endif

@@ -24,7 +24,7 @@ typedef struct recorder {
   ct_graph *graph;
   frame *frame;  // NULL between the host's calls
   bool is_muted; // inside an operation that is listed whole
-  bool has_failed;
+  bool has_failed, lists_rules;
   // An open hash table from the id of a tensor to the number of its value, plus 1.
   int32_t *table;
   int64_t table_size, table_count;
@@ -95,10 +95,7 @@ static bool may_vary(const recorder *r, const ct_tensor *x) {
   return r->frame && r->frame->makes_varying && !x->is_scalar;
 }
 
-// The host's memory may be gone when the graph runs.
-static ct_tensor *lasting(ct_tensor *x) {
-  if (!ct_buffer_of(x)->borrowed)
-    return x;
+static ct_tensor *copy_of(ct_tensor *x) {
   ct_running++;
   ct_tensor *copy = ct_clone(x, x->dtype, ct_order_like(x));
   ct_running--;
@@ -110,14 +107,18 @@ static int32_t value_of(recorder *r, ct_tensor *x) {
   const int32_t value = x ? find_value(r, x) : NO_TENSOR;
   if (value != UNKNOWN)
     return value;
-  const bool is_made_inside = r->frame && !x->is_scalar;
-  if (is_made_inside && (r->frame->makes_varying || x->view || ag_requires_grad(x)))
+  const bool may_be_constant = !x->view && !ag_requires_grad(x);
+  if (r->frame && !x->is_scalar && (r->frame->makes_varying || !may_be_constant))
     return UNKNOWN;
-  ct_tensor *held = lasting(x);
-  if (is_made_inside)
-    held = ct_snapshot(held);
-  return held ? add_value(r, x, is_made_inside ? CT_VALUE_CONSTANT : CT_VALUE_CAPTURED, held)
-              : UNKNOWN;
+  const bool is_constant = (r->frame || r->lists_rules) && !x->is_scalar && may_be_constant;
+  // The host's memory may be gone when the graph runs.
+  ct_tensor *held = ct_buffer_of(x)->borrowed ? copy_of(x) : is_constant ? ct_snapshot(x) : x;
+  const int32_t number =
+      held ? add_value(r, x, is_constant ? CT_VALUE_CONSTANT : CT_VALUE_CAPTURED, held) : UNKNOWN;
+  // This graph's run becomes part of the outer ones, so it must hold for all of their inputs too.
+  for (const recorder *outer = r->outer; number >= 0 && !r->frame && outer; outer = outer->outer)
+    r->graph->values.at[number].varies |= may_vary(outer, x);
+  return number;
 }
 
 // Nodes
@@ -267,6 +268,8 @@ static ct_tensor *dispatch_in(recorder *r, ct_invocation *call) {
     return ct_dispatch_unseen(call);
   const ct_operation *operation = call->operation;
   r->has_failed |= (operation->flags & CT_RANDOM) != 0;
+  if (r->lists_rules && !r->frame && (operation->flags & CT_DIFFERENTIATES))
+    return dispatch_in(r->outer, call);
   if (r->has_failed || r->is_muted || (operation->flags & CT_UNSEEN) ||
       (r->frame && r->frame->stays_whole))
     return dispatch_muted(r, call);
@@ -306,8 +309,8 @@ static ct_tensor *dispatch(ct_invocation *call) {
 
 static void note_look(const ct_tensor *x) {
   for (recorder *r = innermost; r; r = r->outer) {
-    if (r->frame && !r->is_muted && !r->has_failed && may_vary(r, x))
-      r->frame->stays_whole = true;
+    if (!r->is_muted && !r->has_failed && may_vary(r, x))
+      give_up(r);
   }
 }
 
@@ -316,7 +319,7 @@ static void note_read(ct_tensor *x) {
   for (recorder *r = innermost; r; r = r->outer) {
     if (r->has_failed || r->is_muted || !may_vary(r, x))
       continue;
-    ct_tensor *inputs[] = {x, x->dtype == CT_BOOL && !r->frame ? ct_snapshot(x) : NULL};
+    ct_tensor *inputs[] = {x, x->dtype == CT_BOOL && !r->frame ? copy_of(x) : NULL};
     if (!inputs[1] ||
         !add_node(r, &(ct_invocation){&ag_expect_operation, NULL, 2, .inputs = inputs}))
       give_up(r);
@@ -330,8 +333,12 @@ static void refuse(void) {
 
 // Starting and ending
 
-bool ct_start_graph(ct_tensor *const *inputs, int count) {
+void ct_suspend_graphs(bool is_suspended) {
   static const ct_graph_hooks hooks = {dispatch, note_look, note_read, refuse};
+  ct_graph_recorder = innermost && !is_suspended ? &hooks : NULL;
+}
+
+bool ct_start_graph(ct_tensor *const *inputs, int count, bool lists_rules) {
   recorder *r = ct_object_alloc(sizeof *r);
   ct_graph *graph = r ? ct_object_alloc(sizeof *graph) : NULL;
   if (!graph) {
@@ -339,9 +346,9 @@ bool ct_start_graph(ct_tensor *const *inputs, int count) {
     return false;
   }
   *graph = (ct_graph){.input_count = count};
-  *r = (recorder){.outer = innermost, .graph = graph};
+  *r = (recorder){.outer = innermost, .graph = graph, .lists_rules = lists_rules};
   innermost = r;
-  ct_graph_recorder = &hooks;
+  ct_suspend_graphs(false);
   for (int i = 0; i < count; i++)
     r->has_failed |= add_value(r, inputs[i], CT_VALUE_INPUT, NULL) == UNKNOWN;
   return true;
@@ -365,8 +372,8 @@ ct_graph *ct_end_graph(ct_tensor *const *outputs, int count) {
   bool is_whole = outputs && !r->has_failed && CT_RESERVE(g->outputs, count);
   for (int k = 0; is_whole && k < count; k++)
     is_whole = (g->outputs.at[g->outputs.count++] = value_of(r, outputs[k])) >= 0;
-  if (!(innermost = r->outer))
-    ct_graph_recorder = NULL;
+  innermost = r->outer;
+  ct_suspend_graphs(false);
   free(r->table);
   free(r);
   if (is_whole)

@@ -8,6 +8,7 @@
 #include "compute/revision.h"
 #include "graph/graph.h"
 #include "ops/mapping.h"
+#include "plan/record.h"
 
 enum { NODES_BETWEEN_LOOKS = 256 };
 
@@ -16,6 +17,7 @@ typedef struct {
   int64_t size;
   ct_tensor **tensors; // one for each value, held
   bool *is_batched;    // one for each base
+  bool keeps_history;
 } run;
 
 static const int32_t *inputs_of(const ct_graph *g, const ct_graph_node *node) {
@@ -199,7 +201,7 @@ static bool run_node(const run *r, int32_t place) {
   const ct_graph_node *node = &g->nodes.at[place];
   const bool has_batch = has_batched_input(r, node);
   ct_batch batch;
-  ag_set_recording(node->records_history);
+  ag_set_recording(node->records_history && r->keeps_history);
   if (!prepare(r, node, &batch))
     return false;
   if (has_batch ? !run_by_rule(r, node, &batch) && !run_case_by_case(r, node, &batch)
@@ -224,6 +226,8 @@ static bool run_all(const run *r, ct_tensor *const *inputs, ct_tensor **outputs,
   const ct_graph *g = r->graph;
   for (int32_t v = 0; v < g->values.count; v++) {
     ct_tensor *x = v < g->input_count ? inputs[v] : g->values.at[v].tensor;
+    if (x && v >= g->input_count && !has_batch && !ct_note_constant(x))
+      return false;
     if (x && !set_value(r, v, x, v < g->input_count && has_batch))
       return false;
   }
@@ -234,7 +238,7 @@ static bool run_all(const run *r, ct_tensor *const *inputs, ct_tensor **outputs,
     if (!succeeded || (place % NODES_BETWEEN_LOOKS == NODES_BETWEEN_LOOKS - 1 && !ct_keep_going()))
       return false;
   }
-  ag_set_recording(true);
+  ag_set_recording(r->keeps_history);
   for (int64_t k = 0; k < g->outputs.count; k++) {
     outputs[k] = take_value(r, g->outputs.at[k]);
     if (has_batch && !is_batched(r, g->outputs.at[k]))
@@ -247,10 +251,10 @@ static bool run_all(const run *r, ct_tensor *const *inputs, ct_tensor **outputs,
 
 // A `size` of -1 stands for one case without a batch.
 static bool run_graph(const ct_graph *g, int64_t size, ct_tensor *const *inputs,
-                      ct_tensor **outputs) {
+                      ct_tensor **outputs, bool keeps_history) {
   const size_t count = (size_t)g->values.count + 1;
   const run r = {g, size, ct_workspace((int64_t)count, sizeof(ct_tensor *)),
-                 ct_workspace((int64_t)count, sizeof(bool))};
+                 ct_workspace((int64_t)count, sizeof(bool)), keeps_history};
   if (!r.tensors || !r.is_batched)
     return false;
   memset(r.tensors, 0, count * sizeof(ct_tensor *));
@@ -259,7 +263,7 @@ static bool run_graph(const ct_graph *g, int64_t size, ct_tensor *const *inputs,
     memset(r.is_batched, true, (size_t)g->input_count * sizeof(bool));
     find_batched(&r);
   }
-  const bool was_recording = ag_set_recording(true);
+  const bool was_recording = ag_set_recording(keeps_history);
   const bool succeeded = check_no_way_around(&r, inputs) && run_all(&r, inputs, outputs, size >= 0);
   ag_set_recording(was_recording);
   for (size_t v = 0; v < count; v++) {
@@ -270,10 +274,10 @@ static bool run_graph(const ct_graph *g, int64_t size, ct_tensor *const *inputs,
 }
 
 bool ct_run_graph(const ct_graph *graph, ct_tensor *const *inputs, ct_tensor **outputs) {
-  return run_graph(graph, -1, inputs, outputs);
+  return run_graph(graph, -1, inputs, outputs, true);
 }
 
-bool ct_run_batched(const ct_graph *graph, int64_t size, ct_tensor *const *inputs,
-                    ct_tensor **outputs) {
-  return run_graph(graph, size, inputs, outputs);
+bool ct_run_batched(const ct_graph *graph, ct_tensor *const *inputs, ct_tensor **outputs,
+                    bool keeps_history) {
+  return run_graph(graph, inputs[0]->shape.size[0], inputs, outputs, keeps_history);
 }

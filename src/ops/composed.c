@@ -15,7 +15,8 @@ void ag_differentiate_composed(ag_pass *pass, ct_tensor *(*composed)(ct_invocati
   }
   ct_tensor *out =
       composed(&(ct_invocation){node->operation, pass->arguments, node->count, .inputs = inputs});
-  if (!out || !ag_backward(&(ag_request){1, &out, &pass->grad, count, wanted, found, true, true}))
+  if (!out ||
+      !ag_backward(&(ag_request){1, &out, &pass->grad, count, wanted, found, true, true, NULL}))
     return;
   for (int i = node->count - 1; i >= 0; i--)
     pass->gradients[i] = ag_wants(pass, i) ? found[--count] : NULL;

@@ -71,24 +71,45 @@ static bool add_receivers(ag_pass *pass, ag_excess excess) {
   return true;
 }
 
-// Adds the gradient of the excess, taken at the tangents.
-static bool add_side_slopes(ag_pass *pass, ag_excess excess) {
-  const int count = pass->node->count;
-  ct_tensor *tangents[AG_MOST_TANGENTS], *found[AG_MOST_TANGENTS];
+typedef struct {
+  ct_node *node;
+  ag_excess excess;
+} turning;
+
+// The gradients of the excess at the tangents, which are the inputs after the seed. This is one
+// operation, because a graph could not tell that the values which it keeps depend on the seed.
+static ct_tensor *side_slopes(ct_invocation *call) {
+  const turning *at = call->arguments;
+  const int count = call->result_count = call->count - 1;
+  ct_tensor *tangents[AG_MOST_TANGENTS];
   for (int i = 0; i < count; i++) {
-    tangents[i] = pass->tangents[i] ? ct_snapshot(pass->tangents[i])
-                                    : zeros_for(pass->node, i, pass->gradients[i]);
-    if (!tangents[i] || !ag_set_requires_grad(tangents[i], true))
-      return false;
+    if (!(tangents[i] = ct_snapshot(call->inputs[1 + i])) ||
+        !ag_set_requires_grad(tangents[i], true))
+      return NULL;
   }
   const bool was_recording = ag_set_recording(true);
-  ct_tensor *out = excess(pass->node, tangents);
+  ct_tensor *out = at->excess(at->node, tangents);
   ag_set_recording(was_recording);
-  if (!out || !ag_backward(
-                  &(ag_request){1, &out, &pass->grad, count, tangents, found, true, was_recording}))
+  return out && ag_backward(&(ag_request){1, &out, call->inputs, count, tangents, call->results,
+                                          true, was_recording, NULL})
+             ? out
+             : NULL;
+}
+
+static bool add_side_slopes(ag_pass *pass, ag_excess excess) {
+  static const ct_operation operation = {"side slopes", .argument_bytes = sizeof(turning),
+                                         .flags = CT_GIVES_LIST | CT_TAKES_COMPLEX,
+                                         .forward = side_slopes};
+  const int count = pass->node->count;
+  ct_tensor *inputs[1 + AG_MOST_TANGENTS] = {pass->grad};
+  for (int i = 0; i < count; i++)
+    inputs[1 + i] =
+        pass->tangents[i] ? pass->tangents[i] : zeros_for(pass->node, i, pass->gradients[i]);
+  ct_invocation call = {&operation, &(turning){pass->node, excess}, 1 + count, .inputs = inputs};
+  if (!ct_dispatch(&call))
     return false;
   for (int i = 0; i < count; i++) {
-    if (pass->gradients[i] && !(pass->gradients[i] = ag_add(pass->gradients[i], found[i])))
+    if (pass->gradients[i] && !(pass->gradients[i] = ag_add(pass->gradients[i], call.results[i])))
       return false;
   }
   return true;

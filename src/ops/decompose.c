@@ -9,6 +9,7 @@
 #include "compute/layout.h"
 #include "compute/linalg.h"
 #include "compute/reduce.h"
+#include "core/launch.h"
 #include "ops/factoring.h"
 #include "ops/mapping.h"
 
@@ -222,6 +223,7 @@ static ct_tensor *eigh_of(ct_invocation *call) {
 static bool ignores_phases(ct_tensor *v, ct_tensor *grad) {
   if (!v || !ct_is_complex(v->dtype))
     return v != NULL;
+  ct_note_look(grad);
   ct_dims down = ct_dim_bit(v->shape.ndim - 2);
   ct_tensor *turns = ct_sum(ct_im(ct_binary(CT_OP_mul, ct_conj(v), grad)), down, true, CT_AUTO);
   ct_tensor *limit =

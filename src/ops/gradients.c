@@ -16,7 +16,7 @@ static ct_tensor *gradients(ct_invocation *call) {
   call->results = ct_workspace(call->result_count + 1, sizeof(ct_tensor *));
   return call->results && ag_backward(&(ag_request){a->outputs, call->inputs, seeds,
                                                     call->result_count, variables, call->results,
-                                                    a->retain_graph, a->create_graph})
+                                                    a->retain_graph, a->create_graph, NULL})
              ? ct_scalar_bool(true)
              : NULL;
 }
@@ -40,7 +40,8 @@ static ct_tensor *batch_gradients(ct_batch *batch) {
 const ct_operation ag_gradients_operation = {"gradients",
                                              .argument_bytes = sizeof(differentiating),
                                              .optional_from = CT_ALL_OPTIONAL,
-                                             .flags = CT_TAKES_COMPLEX | CT_GIVES_LIST,
+                                             .flags = CT_TAKES_COMPLEX | CT_GIVES_LIST |
+                                                      CT_DIFFERENTIATES,
                                              .forward = gradients,
                                              .batch = batch_gradients};
 

@@ -1,10 +1,13 @@
 // Values on their way between tensors and the program that embeds the engine.
+#include <string.h>
+
 #include "compute/cast.h"
 #include "compute/copy.h"
 #include "compute/elementwise.h"
 #include "compute/missing.h"
 #include "compute/reduce.h"
 #include "compute/revision.h"
+#include "compute/transfer.h"
 #include "core/launch.h"
 #include "ops/mapping.h"
 
@@ -79,16 +82,21 @@ bool ag_on_host(bool (*action)(void *data), void *data, ct_tensor *read) {
   return ct_run(&operation, &(host_work){action, data, read}, 0, NULL) != NULL;
 }
 
+// A tape checks the first input as it does any truths that the host has read. It may be a batch.
 static ct_tensor *expect(ct_invocation *call) {
-  bool differs = false;
-  if (!ct_any_true(ct_binary(CT_OP_ne, call->inputs[0], call->inputs[1]), &differs))
-    return NULL;
-  return differs ? CT_FAIL_NULL(CT_ERROR_VALUE, "A branch differs from the one that was recorded.")
-                 : call->inputs[0];
+  ct_note_read(call->inputs[0]);
+  ct_unrecorded++;
+  const ct_tensor *found = ct_on_host(call->inputs[0], CT_BOOL, ct_row_major());
+  const ct_tensor *wanted = ct_on_host(call->inputs[1], CT_BOOL, ct_row_major());
+  ct_unrecorded--;
+  for (int64_t at = 0; found && wanted && at < ct_numel(found); at += ct_numel(wanted)) {
+    if (memcmp((const char *)ct_data(found) + at, ct_data(wanted), (size_t)ct_numel(wanted)) != 0)
+      return CT_FAIL_NULL(CT_ERROR_VALUE, "A branch differs from the one that was recorded.");
+  }
+  return found && wanted ? call->inputs[0] : NULL;
 }
 
-const ct_operation ag_expect_operation = {"expect", .forward = expect,
-                                          .batch = ag_batch_by_broadcasting};
+const ct_operation ag_expect_operation = {"expect", .forward = expect, .batch = ag_batch_as_is};
 
 static ct_tensor *restore(ct_invocation *call) {
   return ct_restore(call->inputs[0]) ? call->inputs[0] : NULL;

@@ -5,6 +5,7 @@
 #include "compute/layout.h"
 #include "compute/revision.h"
 #include "compute/transfer.h"
+#include "core/launch.h"
 #include "ops/mapping.h"
 
 typedef struct {
@@ -60,6 +61,16 @@ static ct_selection selection_in(const ct_invocation *call) {
   return selection_among(call->arguments, call->inputs, call->count);
 }
 
+// Column-major positions in one case, as positions in the batch, whose cases lie side by side.
+static ct_tensor *among_cases(ct_tensor *positions, const ct_batch *batch, int ndim) {
+  ct_running++;
+  ct_tensor *cases = ct_count_to(ct_device_of(batch->inputs[0]), batch->size);
+  ct_running--;
+  for (int d = 0; d < ndim; d++)
+    cases = ag_unsqueeze(cases, 1);
+  return ag_add(ag_mul(positions, ct_scalar_int(batch->size)), cases);
+}
+
 // The same selection for each case of a batch. If the tensor is batched, each case chooses from its
 // own part.
 static bool batch_selection(ct_batch *batch, bool has_parts, ct_selection *selection) {
@@ -71,10 +82,13 @@ static bool batch_selection(ct_batch *batch, bool has_parts, ct_selection *selec
   }
   const ct_selection own = selection_in(&batch->call);
   const int subscripts = ag_case_shape(batch, 0).ndim;
-  if (!ct_rank_check(ct_max(ndim, subscripts) + 1) || (has_parts && own.is_linear))
+  if (!ct_rank_check(ct_max(ndim, subscripts) + 1))
     return false;
   *selection = (ct_selection){ct_shape_with(own.shape, 0, batch->size), own.is_linear,
                               .subscripts = {{.step = 1}}};
+  if (has_parts && own.is_linear)
+    return (selection->subscripts[0].positions =
+                among_cases(own.subscripts[0].positions, batch, ndim)) != NULL;
   for (int d = 0; d < subscripts; d++) {
     selection->subscripts[d + has_parts] = own.subscripts[d];
     selection->subscripts[d + has_parts].along++;
@@ -122,15 +136,8 @@ static ct_tensor *take(ct_invocation *call) {
                                                           : NULL;
 }
 
-// Positions that count all elements of a case are positions in a row, once each case is a row.
 static ct_tensor *batch_take(ct_batch *batch) {
-  ct_selection selection, *own = &((indexing *)batch->arguments)->selection;
-  if (batch->is_batched[0] && own->is_linear) {
-    const ct_shape rows = {2, {batch->size, ct_numel(batch->inputs[0]) / batch->size}};
-    own->is_linear = false;
-    if (!(batch->inputs[0] = ag_reshape_columns(batch->inputs[0], &rows)))
-      return NULL;
-  }
+  ct_selection selection;
   return batch_selection(batch, batch->is_batched[0], &selection)
              ? ag_take(batch->inputs[0], &selection)
              : NULL;

@@ -9,6 +9,7 @@
 #include "autograd/graph.h"
 #include "compute/copy.h"
 #include "compute/transfer.h"
+#include "core/expr.h"
 
 // In place of a slot. A new buffer is BLANK until a kernel has FILLED it.
 enum { BLANK = -1, FILLED = -2, UNKNOWN = -3 };
@@ -137,11 +138,16 @@ bool ct_find_operand(const ct_tensor *x, ct_operand *operand) {
   return make_operand(x, slot_to_read(ct_buffer_of(x)), operand);
 }
 
-int32_t ct_give_slot(const ct_tensor *x) {
-  int32_t slot = new_slot_for(ct_buffer_of(x));
-  if (slot >= 0)
-    R->tape.slots.at[slot].is_fixed = false;
-  return slot;
+bool ct_note_constant(ct_tensor *x) {
+  if (!ct_recorder_now() || state_of(ct_buffer_of(x)) != UNKNOWN)
+    return true;
+  ct_unrecorded++;
+  ct_running++;
+  const bool has_values = ct_eval(x) != NULL;
+  ct_running--;
+  ct_unrecorded--;
+  set_state(ct_buffer_of(x), FILLED);
+  return has_values;
 }
 
 // A launch before it is on the tape. Tensors may be NULL.
@@ -518,6 +524,11 @@ ct_obstacle ct_recording_obstacle(void) {
 
 uint64_t ct_recording_trace(void) {
   return R->trace;
+}
+
+const int64_t *ct_recording_key(int64_t *length) {
+  *length = R->key.count;
+  return R->key.at;
 }
 
 void ct_add_to_trace(uint64_t word) {

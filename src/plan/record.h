@@ -40,16 +40,17 @@ bool ct_suspend_recording(bool is_suspended);
 void ct_note_made(ct_tensor *x);
 void ct_note_used(const ct_tensor *x);
 
-// The first obstacle that the recording has met, and its trace so far.
+// The first obstacle that the recording has met, its trace so far, and the key of its inputs.
 ct_obstacle ct_recording_obstacle(void);
 uint64_t ct_recording_trace(void);
+const int64_t *ct_recording_key(int64_t *length);
 void ct_add_to_trace(uint64_t word);
 // Says whether the host will supply the settings of the coming optimizer step for each run.
 void ct_note_update(bool is_supplied);
 
 // The operand of a tensor that is read, or outlasts the run. False after an obstacle.
 bool ct_find_operand(const ct_tensor *x, ct_operand *operand);
-// Gives the buffer of `x` a new slot, whose values are not fixed. Returns its number, or -1.
-int32_t ct_give_slot(const ct_tensor *x);
+// `x` was made before the recording, and never changes. False if it cannot be evaluated.
+bool ct_note_constant(ct_tensor *x);
 
 #endif

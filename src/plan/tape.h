@@ -33,7 +33,6 @@ typedef struct {
   ct_slot_kind kind;
   bool is_fixed;
   bool is_kept;     // it outlasts a run
-  bool is_wide;     // see plan/directions.h
   bool is_resident; // it lies in the workspace itself; see CT_RESIDENT_BYTES
   int32_t input; // the first one that has it; for a temporary, the one that ends up with it, or -1
   int32_t writes, readers, writer, last_use; // as ct_count_uses() found them

@@ -28,3 +28,11 @@ differences <- function(f, x, step = 1e-4) {
   })
   matrix(unlist(columns), ncol = length(x))
 }
+
+# The float results of a case of fixtures/gradient-cases.txt, as one vector.
+case_function <- function(code, names) {
+  function(...) {
+    results <- list_leaves(unclass(as_list(eval(code, stats::setNames(list(...), names)))))
+    flattened(lapply(Filter(is_float_tensor, results), as_pairs))
+  }
+}

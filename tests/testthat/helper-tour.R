@@ -78,6 +78,7 @@ tour <- alist(
   suppressMessages(with(tch_objective(sum, compile = TRUE), list(fn(1), gr(1), gr(2), gr(3)))),
   .Call(C_changed_variable, list(list(1), list(), NULL), list(2)), optimizer$lr,
   tch_vmap(function(a) sum(a * a))(x),
+  with(list(f = tch_compile(function(a) sum(a * a))), list(f(p), f(p), tch_grad(f(p), p))),
   suppressMessages({
     f <- tch_compile(function(a) a * 2)
     plan <- list(f(x), f(x), cache_of(environment(f)$.compiled)$plans)[[3]]

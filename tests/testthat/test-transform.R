@@ -22,14 +22,6 @@ expect_as_loop <- function(f, ..., runs = 1) {
 
 batch_of <- function(...) f64(random_array(c(...)))
 
-# The float results of a case of fixtures/gradient-cases.txt, as one vector.
-case_function <- function(code, names) {
-  function(...) {
-    results <- list_leaves(unclass(as_list(eval(code, stats::setNames(list(...), names)))))
-    flattened(lapply(Filter(is_float_tensor, results), as_pairs))
-  }
-}
-
 test_that("every operation and its gradient are mapped as by a loop, and have a tangent", {
   arrays <- gradient_inputs()
   cases <- gradient_cases()
