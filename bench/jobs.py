@@ -23,6 +23,14 @@ def transforms[Array: (torch.Tensor, np.ndarray)](x: Array, y: Array, dims: int)
     return lambda: library.fft(z) if dims == 1 else library.fft2(z)
 
 
+def case_gradients(x: torch.Tensor, y: torch.Tensor, *weights: torch.Tensor) -> Callable:
+    def loss_of(weights: tuple, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        return F.cross_entropy(F.linear(F.linear(x[None], weights[0]).relu(), weights[1]), y[None])
+
+    gradients = torch.func.vmap(torch.func.grad(loss_of), in_dims=(None, 0, 0))
+    return lambda: gradients(weights, x, y)[1]
+
+
 def network(x: torch.Tensor, y: torch.Tensor, *weights: torch.Tensor) -> Callable:
     first, second = (weight.requires_grad_() for weight in weights)
     biases = [torch.zeros(len(weight), requires_grad=True) for weight in weights]

@@ -12,6 +12,7 @@ source("bench/calls.R")
 source("bench/models.R")
 source("bench/networks.R")
 source("bench/lifted.R")
+source("bench/graphs.R")
 source("bench/files.R")
 source("bench/sparse.R")
 source("bench/growth.R")
@@ -113,7 +114,7 @@ run_table("Networks", network_rows, c("eager PyTorch", "eager PyTorch, bfloat16"
 run_table("Compiled work", model_rows, c("jax.jit", "TMB", "eager PyTorch"), "us")
 
 table_header("Work", "ctensor, ms", "Peer", "Its time", "Speed", "Target")
-for (row in chosen(c(epoch_rows, list(hessian_row), lifted_rows, file_rows, sparse_rows))) {
+for (row in chosen(c(epoch_rows, list(hessian_row, chain_row), lifted_rows, file_rows, sparse_rows))) {
   times <- row$run()
   table_row(
     row$name, three_digits(1000 * times[1]), row$peer, three_digits(1000 * times[2]),
