@@ -5,14 +5,13 @@
 #' of length n beside an n by 1 matrix is an error. Inside
 #' [tch_lift()], `dnorm()` and its kin are these functions, and recycle.
 #'
-#' Each can be differentiated to any order, in the variate and in every continuous parameter, also
+#' Each can be differentiated six times, in the variate and in every continuous parameter, also
 #' where a shape is very large. At the edge of a parameter or of the support, the derivatives are
 #' those from inside: `tch_dpois(1, lambda)` has the slope 1 at 0, and its logarithm an infinite
 #' one. Outside the support, the gradient is 0.
 #'
 #' They are computed in float64, on the device of their arguments. Elements at the edges, and those
-#' whose counts, shapes or degrees of freedom exceed 5,000, are computed by R on the CPU, at R's
-#' speed.
+#' whose counts, shapes or degrees of freedom exceed 5,000, are computed on the CPU, more slowly.
 #'
 #' @param x Tensor or R value. For `tch_dmultinom()` and `tch_dmvnorm()`, the last dimension holds
 #'   one observation.
@@ -32,115 +31,11 @@
 #' @name tch_densities
 NULL
 
-log_root_two_pi <- 0.5 * log(2 * pi)
-
-log_beta <- function(a, b) log_gamma(a) + log_gamma(b) - log_gamma(a + b)
-
-log_choose <- function(n, k) log_gamma(n + 1) - log_gamma(n - k + 1) - log_gamma(k + 1)
-
-# Each gives the parts for settled().
-log_densities <- list(
-  dlnorm = function(x, mean, sd) list(log_density("dnorm", log(x), mean, sd) - log(x)),
-  dexp = function(x, rate) list(log(rate) - rate * x, is_at_least(x, 0)),
-  dgamma = function(x, shape, scale, ...) {
-    z <- x / scale
-    list(
-      times_or_zero(shape - 1, log(z)) - z - (log_gamma(shape) + log(scale)),
-      is_at_least(x, 0), is_above(shape, 0) & is_ordinary(shape)
-    )
-  },
-  dbeta = function(x, a, b) {
-    list(
-      times_or_zero(a - 1, log(x)) + times_or_zero(b - 1, log1p(-x)) - log_beta(a, b),
-      is_share(x), is_above(a, 0), is_above(b, 0), is_ordinary(a + b)
-    )
-  },
-  dt = function(x, df) {
-    constant <- log_gamma((df + 1) / 2) - log_gamma(df / 2) - 0.5 * log(df * pi)
-    list(constant - (df + 1) / 2 * log1p(x^2 / df), is_ordinary(df))
-  },
-  dcauchy = function(x, location, scale) list(-log1p(((x - location) / scale)^2) - log(pi * scale)),
-  dlogis = function(x, location, scale) {
-    z <- folded((x - location) / scale)
-    list(-z - 2 * log1p(exp(-z)) - log(scale))
-  },
-  dweibull = function(x, shape, scale) {
-    z <- x / scale
-    list(times_or_zero(shape - 1, log(z)) - z^shape + (log(shape) - log(scale)), is_at_least(x, 0))
-  },
-  dunif = function(x, min, max) {
-    list(0 * x - log(max - min), is_at_least(x, min), is_at_least(max, x))
-  },
-  dbinom = function(x, size, prob) {
-    list(
-      log_choose(size, x) + times_or_zero(x, log(prob)) + times_or_zero(size - x, log1p(-prob)),
-      is_count(x), is_count(size), is_ordinary(size), is_share(prob)
-    )
-  },
-  dpois = function(x, lambda) {
-    list(
-      times_or_zero(x, log(lambda)) - lambda - log_gamma(x + 1),
-      is_count(x) & is_ordinary(x), is_at_least(lambda, 0)
-    )
-  },
-  dnbinom = function(x, size, prob) {
-    ways <- negative_binomial_ways(x, size)
-    value <- ways[[1]] + size * log(prob) + times_or_zero(x, log1p(-prob))
-    c(list(value, is_at_least(1, prob)), ways[-1])
-  },
-  dnbinom_mu = function(x, size, mu) {
-    ways <- negative_binomial_ways(x, size)
-    odds <- mu / size
-    value <- ways[[1]] + times_or_zero(x, log(odds)) - (x + size) * log1p(odds)
-    c(list(value, is_at_least(mu, 0)), ways[-1])
-  },
-  dgeom = function(x, prob) {
-    list(log(prob) + times_or_zero(x, log1p(-prob)), is_count(x), is_at_least(1, prob))
-  }
-)
-
-negative_binomial_ways <- function(x, size) {
-  list(
-    log_gamma(x + size) - log_gamma(size) - log_gamma(x + 1),
-    is_count(x) & is_ordinary(x), is_above(size, 0) & is_ordinary(size)
-  )
-}
-
-log_density <- function(name, ...) {
-  if (name == "dnorm") return(.External(C_apply, "normal_log_density", ...))
-  has_exceptions <- FALSE
-  value <- settled(log_densities[[name]](...), in_r(name, ...), function(value, exact) {
-    has_exceptions <<- TRUE
-    score_slopes(value, exact, name, ...)
-  })
-  if (has_exceptions) mend_edges(value, name, TRUE, ...) else value
-}
-
-# `convert` turns the user's parameters into those of the formula.
-density_of <- function(name, arguments, log, convert = list) {
-  check_flag(log, "log")
-  in_float64(arguments, function(...) {
-    arguments <- convert(...)
-    value <- do.call(log_density, c(name, arguments))
-    if (log) value else do.call(mend_edges, c(list(exp(value), name, FALSE), arguments))
-  })
-}
-
-# The arguments of a gamma distribution, and the function that turns the last into a scale. A rate
-# stays beside it, since the scale of a rate of 0 passes no derivative on.
-gamma_scale <- function(has_rate, has_scale, rate, scale) {
-  if (has_rate && has_scale) abort("argument", "Give `rate` or `scale`, not both.")
-  if (has_scale) return(list(given = list(scale = scale), convert = list))
-  convert <- function(x, shape, rate) list(x, shape, 1 / rate, rate)
-  list(given = list(rate = rate), convert = convert)
-}
-
-from_chi_squared <- function(x, df) list(x, df / 2, 2)
-
 #' @rdname tch_densities
 #' @export
 tch_dnorm <- function(x, mean = 0, sd = 1, log = FALSE) {
-  density_of("dnorm", list(x = x, mean = mean, sd = sd), log)
+  finish <- if (check_flag(log, "log")) identity else exp
+  in_float64(list(x = x, mean = mean, sd = sd), function(...) finish(normal_log_density(...)))
 }
 
 #' @rdname tch_densities
@@ -157,7 +52,7 @@ tch_dexp <- function(x, rate = 1, log = FALSE) density_of("dexp", list(x = x, ra
 #' @export
 tch_dgamma <- function(x, shape, rate = 1, scale = 1 / rate, log = FALSE) {
   last <- gamma_scale(!missing(rate), !missing(scale), rate, scale)
-  density_of("dgamma", c(list(x = x, shape = shape), last$given), log, last$convert)
+  density_of(paste0("dgamma", last$suffix), c(list(x = x, shape = shape), last$given), log)
 }
 
 #' @rdname tch_densities
@@ -178,7 +73,9 @@ tch_dt <- function(x, df, ncp, log = FALSE) {
 #' @export
 tch_dchisq <- function(x, df, ncp = 0, log = FALSE) {
   refuse_ncp(ncp)
-  density_of("dgamma", list(x = x, df = df), log, from_chi_squared)
+  in_float64(list(x = x, df = df), function(x, df) {
+    evaluate_distribution("dgamma", x, df / 2, 2, log = check_flag(log, "log"))
+  })
 }
 
 #' @rdname tch_densities
@@ -208,24 +105,30 @@ tch_dunif <- function(x, min = 0, max = 1, log = FALSE) {
 #' @rdname tch_densities
 #' @export
 tch_dbinom <- function(x, size, prob, log = FALSE) {
-  density_of("dbinom", list(x = x, size = size, prob = prob), log)
+  density_of("dbinom", list(x = x, size = size, prob = prob), log, is_discrete = TRUE)
 }
 
 #' @rdname tch_densities
 #' @export
-tch_dpois <- function(x, lambda, log = FALSE) density_of("dpois", list(x = x, lambda = lambda), log)
+tch_dpois <- function(x, lambda, log = FALSE) {
+  density_of("dpois", list(x = x, lambda = lambda), log, is_discrete = TRUE)
+}
 
 #' @rdname tch_densities
 #' @export
 tch_dnbinom <- function(x, size, prob, mu, log = FALSE) {
   if (missing(prob) == missing(mu)) abort("argument", "Give either `prob` or `mu`.")
-  if (missing(mu)) return(density_of("dnbinom", list(x = x, size = size, prob = prob), log))
-  density_of("dnbinom_mu", list(x = x, size = size, mu = mu), log)
+  if (missing(mu)) {
+    return(density_of("dnbinom", list(x = x, size = size, prob = prob), log, is_discrete = TRUE))
+  }
+  density_of("dnbinom_mu", list(x = x, size = size, mu = mu), log, is_discrete = TRUE)
 }
 
 #' @rdname tch_densities
 #' @export
-tch_dgeom <- function(x, prob, log = FALSE) density_of("dgeom", list(x = x, prob = prob), log)
+tch_dgeom <- function(x, prob, log = FALSE) {
+  density_of("dgeom", list(x = x, prob = prob), log, is_discrete = TRUE)
+}
 
 as_rows <- function(x) if (ndim_of(x <- as_double(x)) == 0) as_vector(x) else x
 
@@ -253,13 +156,13 @@ tch_dmultinom <- function(x, size = NULL, prob, log = FALSE) {
     abort("value", "`size` must be the sum of `x`.")
   }
   shares <- given$prob / totals
-  with_ways <- function(terms) {
-    tch_add(lgamma(counts + 1), tch_sum(tch_sub(terms, lgamma(x + 1)), -1))
-  }
-  value <- unless_log(with_ways(times_or_zero(x, log(shares))), log)
-  if (!log && has_moving_edge(list(shares))) {
-    powers <- split_power(shares, x, edge_width)
-    value <- revalued(tch_prod(powers$factor, -1) * exp(with_ways(powers$logarithm)), value)
+  value <- if (log) {
+    terms <- tch_sub(times_or_zero(x, log(shares)), lgamma(x + 1))
+    tch_add(lgamma(counts + 1), tch_sum(terms, -1))
+  } else {
+    # These are Poisson counts, given their total. That form has the derivatives at a share of 0.
+    means <- tch_mul(tch_unsqueeze(counts, -1), shares)
+    tch_div(tch_prod(tch_dpois(x, means), -1), tch_dpois(counts, counts))
   }
   cast(value, given$dtype)
 }
@@ -287,6 +190,6 @@ tch_dmvnorm <- function(x, mean = NULL, sigma = NULL, log = FALSE) {
     tch_sum(.External(C_operate, "solve_triangular", root, columns, FALSE, FALSE)^2, c(-2, -1))
   }
   half_log_determinant <- tch_sum(log(tch_diagonal(root, 0, -2, -1)), -1)
-  value <- tch_sub(-0.5 * squares, half_log_determinant + k * log_root_two_pi)
+  value <- tch_sub(-0.5 * squares, half_log_determinant + k * (0.5 * log(2 * pi)))
   cast(if (log) value else exp(value), given$dtype)
 }

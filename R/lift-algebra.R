@@ -152,7 +152,8 @@ lifted_eigen <- function(x, symmetric, only.values = FALSE, ...) { # nolint: obj
   values <- shaped_as(rev(parts$eigenvalues), seq_len(nrow(x)))
   if (only.values) return(list(values = values, vectors = NULL))
   vectors <- tch_flip(parts$eigenvectors, 2)
-  vectors <- tch_mul(vectors, signs_like(vectors, in_r("eigenvectors", x)))
+  model <- tch_flip(.External(C_operate, "r_eigenvectors", untracked(x)), 2)
+  vectors <- tch_mul(vectors, signs_like(vectors, model))
   structure(list(values = values, vectors = vectors), class = "eigen")
 }
 
@@ -163,7 +164,9 @@ lifted_svd <- function(x, nu = min(dim(x)), nv = min(dim(x)), ...) {
   parts <- tch_svd(x, FALSE)
   result <- list(d = shaped_as(parts$S, seq_len(rank)))
   if (max(nu, nv) == 0) return(result)
-  signs <- signs_like(parts$U, leading(in_r("singular_vectors", x, nrow(x)), nrow(x), rank))
+  # On the CPU, the routine is R's own. That of a GPU may choose other signs.
+  model <- tch_svd(cast(untracked(x), NULL, "cpu"), FALSE)$U
+  signs <- signs_like(parts$U, cast(model, NULL, device_of(x)))
   if (nu > 0) result$u <- leading(tch_mul(parts$U, signs), nrow(x), nu)
   if (nv > 0) result$v <- leading(tch_mul(t(parts$Vh), signs), ncol(x), nv)
   result

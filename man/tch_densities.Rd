@@ -79,14 +79,13 @@ of length n beside an n by 1 matrix is an error. Inside
 \code{\link[=tch_lift]{tch_lift()}}, \code{dnorm()} and its kin are these functions, and recycle.
 }
 \details{
-Each can be differentiated to any order, in the variate and in every continuous parameter, also
+Each can be differentiated six times, in the variate and in every continuous parameter, also
 where a shape is very large. At the edge of a parameter or of the support, the derivatives are
 those from inside: \code{tch_dpois(1, lambda)} has the slope 1 at 0, and its logarithm an infinite
 one. Outside the support, the gradient is 0.
 
 They are computed in float64, on the device of their arguments. Elements at the edges, and those
-whose counts, shapes or degrees of freedom exceed 5,000, are computed by R on the CPU, at R's
-speed.
+whose counts, shapes or degrees of freedom exceed 5,000, are computed on the CPU, more slowly.
 }
 \examples{
 mu <- tensor(0.5, "float64", requires_grad = TRUE)

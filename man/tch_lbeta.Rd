@@ -28,8 +28,8 @@ A tensor with the float dtype of the arguments.
 }
 \description{
 These have the names and arguments of R's own, and give their values. Arguments are broadcast.
-They can be differentiated to any order, but not by \code{k} or \code{nu}. The Bessel functions are
-computed by R on the CPU.
+They can be differentiated six times, but not by \code{k} or \code{nu}. The Bessel functions are
+computed on the CPU.
 }
 \examples{
 tch_lchoose(10, 0:3)

@@ -68,14 +68,11 @@ float64, far tails included. Arguments are broadcast as in \link{tch_densities}.
 \code{pnorm()} and its kin are these functions, and recycle.
 }
 \details{
-Each can be differentiated to any order, in the variate and in every continuous parameter, also
-in far tails and, from inside, at the edges.
-Derivatives by the shapes of the gamma and beta distributions and by \code{df} have no closed form.
-They are differences of order 8 of the logarithm of the smaller tail: the first is right to about
-1e-10, and the second to about 1e-8, or to 1e-4 at a shape of 0.
+Each can be differentiated six times, in the variate and in every continuous parameter, also in
+far tails and, from inside, at the edges. Derivatives by shapes and by \code{df} are exact too.
 
-The gamma, beta, t, Poisson and binomial distribution functions, \code{tch_qnorm()}, and elements at
-the edges are computed by R on the CPU.
+The gamma, beta, t, Poisson and binomial distribution functions, \code{tch_qnorm()} of a logarithm,
+and elements at the edges are computed on the CPU.
 }
 \examples{
 tch_pnorm(tensor(-40, "float64"), log.p = TRUE)

@@ -1,4 +1,4 @@
-"""Records first and second derivatives at edges, in far tails and at huge parameters.
+"""Records derivatives at edges, in far tails and at huge parameters, and higher ones by shapes.
 
 They are differences of mpmath's functions at 400 digits. A step goes up, except from 1, so that it
 stays inside the range of a parameter. Run from the package's root.
@@ -246,6 +246,22 @@ CASES = [
 ]
 
 
+# Each way to a tail is among these: the series, the fractions and the integral.
+GAMMAS = [(0.3, 0.01), (1.2, 0.6), (5, 0.2), (1.5, 2), (7, 3), (45, 50.5), (2030, 2000), (1950, 2e3)]
+BETAS = [(0.1, 0.3, 4), (0.9, 0.6, 0.05), (0.3, 2, 5), (0.7, 30, 20), (0.26, 1e3, 3e3), (2e-6, 3, 1e6)]
+HIGHER_CASES = [
+    ("pgamma(a, b)", pgamma, 3, GAMMAS),
+    ("pgamma(a, b, lower.tail = FALSE, log.p = TRUE)", lambda *p: log(1 - pgamma(*p)), 3, GAMMAS),
+    ("pbeta(a, b, c, log.p = TRUE)", lambda *p: log(pbeta(*p)), 3, BETAS),
+    ("pt(a, b)", pt, 3, [(0.4, 3), (-2.5, 4), (30, 0.5), (-3, 500), (1.5, 1e6)]),
+    ("besselK(a, 0.7)", lambda a: besselk(0.7, a), 3, [(0.01,), (20,)]),
+    ("besselI(a, -0.7)", lambda a: besseli(-0.7, a), 3, [(0.01,), (20,), (60,)]),
+    ("qnorm(a)", lambda a: qnorm(log(a)), 3, [(1e-9,), (0.3,)]),
+    ("pgamma(7, a)", lambda a: pgamma(mpf(7), a), 6, [(3,)]),
+    ("pt(-2.5, a)", lambda a: pt(mpf(-2.5), a), 6, [(4,)]),
+]
+
+
 def step_from(x):
     return mpf(10) ** -60 * (-1 if x == 1 else min(abs(x), max(1, abs(x) / 10**20)) or 1)
 
@@ -286,3 +302,13 @@ with open("tests/testthat/fixtures/derivatives.tsv", "w") as out:
                 file=out,
                 flush=True,
             )
+
+with open("tests/testthat/fixtures/higher-derivatives.tsv", "w") as out:
+    print("code\tat\torder\tderivatives", file=out)
+    for code, f, order, points in HIGHER_CASES:
+        for point in points:
+            at = [mpf(x) for x in point]
+            steps = [step_from(x) * 10**20 for x in at]
+            places = combinations_with_replacement(range(len(at)), order)
+            found = [derivative(f, at, steps, each) for each in places]
+            print(code, " ".join(map(repr, point)), order, text(found), sep="\t", file=out)

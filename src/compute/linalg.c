@@ -244,6 +244,17 @@ static bool eigh_one(const ct_problem *p, int64_t i) {
       ct_part(p, p->a, i), p->n, p->upper, p->out[1] != NULL, ct_part(p, p->out[0], i));
 }
 
+static bool r_eigenvectors_one(const ct_problem *p, int64_t i) {
+  return ct_lapack_r_eigenvectors(ct_part(p, p->a, i), p->n, ct_part(p, p->out[0], i));
+}
+
+ct_tensor *ct_r_eigenvectors(ct_tensor *a) {
+  ct_problem p = {.home = &ct_cpu};
+  bool is_solved = pose_symmetric(&p, a) && (p.out[0] = ct_new_matrices(&p, p.n, p.n)) &&
+                   ct_each_matrix(&p, r_eigenvectors_one, NULL);
+  return is_solved ? ct_delivered(&p, p.out[0]) : NULL;
+}
+
 bool ct_eigh(ct_tensor *a, bool upper, ct_tensor *results[2]) {
   ct_problem p = {.upper = upper};
   if (!pose_symmetric(&p, a))

@@ -31,6 +31,8 @@ bool ct_qr(ct_tensor *a, bool complete, ct_tensor *results[2]);
 bool ct_svd(ct_tensor *a, bool full, ct_tensor *results[3]);
 // The eigenvalues, ascending, and the eigenvectors.
 bool ct_eigh(ct_tensor *a, bool upper, ct_tensor *results[2]);
+// Of a real matrix, with the signs that R's eigen() gives them, but for ascending eigenvalues.
+ct_tensor *ct_r_eigenvectors(ct_tensor *a);
 // The same for any square matrix, complex and in no order.
 bool ct_eig(ct_tensor *a, ct_tensor *results[2]);
 // L and U in one matrix, and the row, from 1, that each row in turn was exchanged with.

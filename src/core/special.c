@@ -144,15 +144,34 @@ CT_SPECIAL double ct_digamma_gap(double a, double b, double n) {
   return signed_factorial * total;
 }
 
-// In the tails, Newton's method on the logarithm.
+// The size of the normal quantile of a tail of at most 1/2. Hastings' approximation (Abramowitz and
+// Stegun 26.2.23) is good to 5e-4, and the Taylor series of the inverse gives the other digits.
+static double normal_deviate_of(double tail) {
+  const double root_two_pi = sqrt(2 * pi), t = sqrt(-2 * log(tail));
+  double x = tail > 0.48 ? (0.5 - tail) * root_two_pi
+                         : t - (2.515517 + t * (0.802853 + t * 0.010328)) /
+                                   (1 + t * (1.432788 + t * (0.189269 + t * 0.001308)));
+  for (int steps = x < 4 ? 1 : 2; steps > 0; steps--) {
+    double z = x * sqrt(0.5), s = x * x;
+    double residual = tail > 0.25 ? 0.5 - tail - erf(z) / 2 : erfc(z) / 2 - tail;
+    double r = residual * root_two_pi * exp(s / 2);
+    double high = x * (7 + 6 * s) / 24 + r * (7 + s * (46 + 24 * s)) / 120;
+    x += r * (1 + r * (x / 2 + r * ((1 + 2 * s) / 6 + r * high)));
+  }
+  return x;
+}
+
+// Where the density would underflow, Newton's method on the logarithm.
 CT_SPECIAL double ct_ndtri(double p) {
   double tail = p > 0.5 ? 1 - p : p;
-  if (!(tail > 0 && tail < 0.1))
-    return tail < 0 ? NAN : sqrt(2.0) * ct_erfinv(2 * p - 1);
+  if (!(tail > 0))
+    return tail == 0 ? (p - 0.5) * INFINITY : tail < 0 ? NAN : p;
+  if (tail > 1e-290)
+    return p >= 0.5 ? normal_deviate_of(tail) : -normal_deviate_of(tail);
   double wanted = log(tail), x = -sqrt(-2 * wanted - log(-2 * pi * wanted));
   for (int step = 0; step < 5; step++)
     x -= (ct_log_ndtr(x) - wanted) * ct_erfcx(-x * sqrt(0.5)) * sqrt(pi / 2);
-  return p > 0.5 ? -x : x;
+  return x;
 }
 
 // The power series, and from 20 on the asymptotic one.

@@ -24,6 +24,9 @@ extern void dgesdd_(letter, in, in, double *, in, double *, double *, in, double
                     in, int *, int *, size_t);
 extern void dsyevd_(letter, letter, in, double *, in, double *, double *, in, int *, in, int *,
                     size_t, size_t);
+extern void dsyevr_(letter, letter, letter, in, double *, in, reals, reals, in, in, reals, int *,
+                    double *, double *, in, int *, double *, in, int *, in, int *, size_t, size_t,
+                    size_t);
 extern void dgeev_(letter, letter, in, double *, in, double *, double *, double *, in, double *, in,
                    double *, in, int *, size_t, size_t);
 extern double zlange_(letter, in, in, reals, in, double *, size_t);

@@ -92,6 +92,23 @@ bool ct_lapack_eigh(double *a, int n, bool upper, bool has_vectors, double *valu
   return ct_converged(info);
 }
 
+bool ct_lapack_r_eigenvectors(double *a, int n, double *vectors) {
+  double *values = ct_scratch(n, sizeof *values), wanted;
+  int *supports = values ? ct_scratch(n, 2 * sizeof *supports) : NULL, found, size, count, info;
+  if (!supports)
+    return false;
+  const double zero = 0;
+  dsyevr_("V", "A", "L", &n, a, &n, &zero, &zero, &n, &n, &zero, &found, values, vectors, &n,
+          supports, &wanted, &QUERY, &count, &QUERY, &info, 1, 1, 1);
+  double *work = work_space(wanted, 200.0 * n, &size);
+  int *integers = work ? ct_scratch(count, sizeof *integers) : NULL;
+  if (!integers)
+    return false;
+  dsyevr_("V", "A", "L", &n, a, &n, &zero, &zero, &n, &n, &zero, &found, values, vectors, &n,
+          supports, work, &size, integers, &count, &info, 1, 1, 1);
+  return ct_converged(info);
+}
+
 // LAPACK keeps a pair of conjugate vectors as two real columns.
 bool ct_lapack_eig(double *a, int n, double *values, double *vectors) {
   double *re = ct_scratch((int64_t)n * (n + 2), sizeof *re), wanted;

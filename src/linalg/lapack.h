@@ -18,6 +18,8 @@ bool ct_lapack_qr(double *a, int m, int n, double *q, int columns);
 bool ct_lapack_svd(double *a, int m, int n, bool full, double *u, double *values, double *vh);
 // Reads one triangle, and leaves the vectors in `a`.
 bool ct_lapack_eigh(double *a, int n, bool upper, bool has_vectors, double *values);
+// From the lower triangle, by the routine of R's eigen(), which chooses other signs.
+bool ct_lapack_r_eigenvectors(double *a, int n, double *vectors);
 // `values` and `vectors` are complex.
 bool ct_lapack_eig(double *a, int n, double *values, double *vectors);
 void ct_lapack_lu(double *a, int m, int n, int *pivots);

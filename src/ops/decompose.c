@@ -256,6 +256,14 @@ DECOMPOSITION(eigh, CT_TAKES_COMPLEX,
               CT_PARAMETERS(CT_INPUT(TENSOR, A), CT_FIELD(FLAG, options, upper)),
               .result_names = CT_NAMES("eigenvalues", "eigenvectors"));
 
+// Lifted code turns its own eigenvectors by these, which have no gradient.
+static ct_tensor *r_eigenvectors(ct_invocation *call) {
+  return ct_r_eigenvectors(call->inputs[0]);
+}
+
+CT_OPERATION(r_eigenvectors, .parameters = CT_PARAMETERS(CT_INPUT(TARGET, x)), .flags = CT_ON_HOST,
+             .forward = r_eigenvectors);
+
 static ct_tensor *eig_of(ct_invocation *call) {
   return ct_eig(call->inputs[0], call->results) ? call->results[0] : NULL;
 }

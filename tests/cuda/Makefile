@@ -12,7 +12,7 @@ CFLAGS = -std=c11 -O2 -Isrc -fno-math-errno -ffp-contract=off -MMD -MP -Wall -We
 PARTS ?= 8
 
 SOURCES = $(filter-out %/lapack.c %/linalg/factor.c %/linalg.c %/solve.c %/decompose.c %/lu.c, \
-	$(wildcard $(addsuffix /*.c,src/core src/linalg src/cpu src/compute src/cuda src/ops src/autograd src/sparse src/io)))
+	$(wildcard $(addsuffix /*.c,src/core src/linalg src/cpu src/compute src/cuda src/distributions src/ops src/autograd src/sparse src/io)))
 ifeq ($(MAKECMDGOALS),test)
 # The package has just been built, so its objects serve.
 OBJECTS = $(SOURCES:%.c=%.o)

@@ -14,7 +14,7 @@ LINK_windows = -static
 
 EVERY_FILE = $(shell find src -name '*.c')
 ENGINE = $(filter-out %/lapack.c %/linalg/factor.c %/linalg.c %/solve.c %/decompose.c %/lu.c, \
-	$(wildcard $(addsuffix /*.c,src/core src/linalg src/cpu src/compute src/ops src/sparse src/autograd src/io tests/engine)))
+	$(wildcard $(addsuffix /*.c,src/core src/linalg src/cpu src/compute src/distributions src/ops src/sparse src/autograd src/io tests/engine)))
 
 .PHONY: compile test
 .SECONDARY:

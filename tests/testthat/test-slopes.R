@@ -32,14 +32,34 @@ test_that("derivatives at edges, in far tails and at huge parameters are mpmath'
     expected <- c(numbers$gradient[[k]], numbers$hessian[[k]])
     # At an edge, the derivatives along it vanish beside those across it.
     floor <- if (any(at %in% c(0, 1e-20))) 1e-10 * max(abs(expected)) else 0
-    # Those by a shape of 0 are extrapolated.
-    tolerance <- if (startsWith(cases$code[k], "pbeta(0.25")) 1e-5 else 1e-7
-    if (!isTRUE(all(abs(found - expected) <= tolerance * abs(expected) + floor))) {
+    if (!isTRUE(all(abs(found - expected) <= 1e-7 * abs(expected) + floor))) {
       wrong <- c(wrong, paste(cases$code[k], "at", cases$at[k], "gives", toString(found)))
     }
   }
   expect_gt(nrow(cases), 240)
   expect_identical(wrong, character())
+})
+
+# The distinct derivatives of that order of `y` by the elements of `x` from `first` on.
+higher_derivatives <- function(y, x, order, first = 1) {
+  if (order == 0) return(as.double(y$detach()))
+  slopes <- tch_grad(y, x, create_graph = TRUE)[[1]]
+  unlist(lapply(first:length(x), function(k) higher_derivatives(slopes[k], x, order - 1, k)))
+}
+
+test_that("higher derivatives by shapes are mpmath's", {
+  path <- test_path("fixtures", "higher-derivatives.tsv")
+  cases <- utils::read.delim(path, quote = "", colClasses = "character")
+  numbers <- lapply(cases[-1], function(x) lapply(strsplit(x, " "), as.numeric))
+  errors <- vapply(seq_len(nrow(cases)), function(k) {
+    x <- tensor(numbers$at[[k]], "float64", requires_grad = TRUE)
+    y <- function_of_parts(str2lang(cases$code[k]), length(x))(x)
+    max(abs(higher_derivatives(y, x, numbers$order[[k]]) / numbers$derivatives[[k]] - 1))
+  }, 0)
+  expect_gt(nrow(cases), 30)
+  expect_identical(paste(cases$code, cases$at, errors)[!errors < 1e-10], character())
+  x <- tensor(2, "float64", requires_grad = TRUE)
+  expect_fails(higher_derivatives(tch_pgamma(1, x), x, 7), "gradient", "order 6")
 })
 
 test_that("a compiled Hessian follows its arguments to edges, tails and huge shapes, and back", {
@@ -146,6 +166,7 @@ test_that("a slope of 0 does not hide an infinite one", {
     expect(!is.finite(found$gradient), paste(deparse1(code), "gives", found$gradient))
   }
   expect_identical(derivatives_of(dpois(1, p, log = TRUE), 0)$gradient, Inf)
+  expect_identical(derivatives_of(log(1 + exp(dpois(3, p, log = TRUE))), 0)$gradient, 0)
   expect_identical(derivatives_of(sum(c(0, 1) * sqrt(p)), c(0, 4))$gradient, c(0, 0.25))
   expect_identical(derivatives_of(sum(ifelse(p > 0, sqrt(p), 0)), c(0, 4))$gradient, c(0, 0.25))
 })

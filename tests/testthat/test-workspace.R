@@ -36,6 +36,10 @@ test_that("threads that run one plan at once give the bits of the plain call", {
     },
     function(p) sum(Mod(tch_rfft(x[1:67, 1] * p[1] + p[2]))) + tch_sort(x[, 2] * p[3])[[1]][9],
     function(p) {
+      tails <- tch_pgamma(abs(x[, 1]), p[1], log.p = TRUE) + tch_pt(x[, 2], 1 / p[2])
+      sum(tails, tch_besselK(p[3], 1.5), tch_dpois(1e4, p[3], log = TRUE))
+    },
+    function(p) {
       logits <- tch_layer_norm(x[1:40, 1:5] * p[1], 5) + p[2]
       sum(logits[labels, ]) + tch_cross_entropy(logits$detach(), labels)
     }
@@ -67,7 +71,7 @@ test_that("a run that fails on one thread is undone, and leaves the others alone
   }
 })
 
-test_that("a plan that calls R, draws or takes an optimizer's step stays on R's thread", {
+test_that("a plan that draws or takes an optimizer's step stays on R's thread", {
   w <- tch_ones(3, requires_grad = TRUE)
   optimizer <- tch_sgd(list(w), 0.1)
   step <- function(x) {
@@ -75,8 +79,7 @@ test_that("a plan that calls R, draws or takes an optimizer's step stays on R's 
     sum(w * x)$backward()
     optimizer$step()
   }
-  calling_r <- function(x) in_r("eigenvectors", tch_outer(x, x))
-  for (f in list(calling_r, function(x) x + tch_rand(3), step)) {
+  for (f in list(function(x) x + tch_rand(3), step)) {
     expect_null(on_threads(f, list(list(tch_rand(3)))))
   }
 })

@@ -1,0 +1,3 @@
+#define ORDER 0
+#define PARTIAL ct_partial_0
+#include "distributions/partial_template.h"
