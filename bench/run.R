@@ -13,6 +13,7 @@ source("bench/models.R")
 source("bench/networks.R")
 source("bench/lifted.R")
 source("bench/graphs.R")
+source("bench/scalars.R")
 source("bench/files.R")
 source("bench/sparse.R")
 source("bench/growth.R")
@@ -114,7 +115,10 @@ run_table("Networks", network_rows, c("eager PyTorch", "eager PyTorch, bfloat16"
 run_table("Compiled work", model_rows, c("jax.jit", "TMB", "eager PyTorch"), "us")
 
 table_header("Work", "ctensor, ms", "Peer", "Its time", "Speed", "Target")
-for (row in chosen(c(epoch_rows, list(hessian_row, chain_row), lifted_rows, file_rows, sparse_rows))) {
+duels <- c(
+  epoch_rows, list(hessian_row, chain_row), lifted_rows, scalar_rows, file_rows, sparse_rows
+)
+for (row in chosen(duels)) {
   times <- row$run()
   table_row(
     row$name, three_digits(1000 * times[1]), row$peer, three_digits(1000 * times[2]),
@@ -131,7 +135,7 @@ for (row in Filter(function(row) !is.null(row$torch), chosen(network_rows))) {
 }
 
 table_header("Budget", "Measured", "Limit", "Ratio")
-for (budget in chosen(c(call_budgets, model_budgets, lifted_budgets, budgets))) {
+for (budget in chosen(c(call_budgets, model_budgets, lifted_budgets, posterior_budgets, budgets))) {
   figures <- budget$run()
   table_row(budget$name, paste(three_digits(figures), budget$unit), within_limit(figures))
 }
