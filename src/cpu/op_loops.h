@@ -12,13 +12,18 @@ CT_INLINE bool TYPED(is_tame)(ct_op op, const T *x, int n) {
   return !wild;
 }
 
+// Whether all values have the same bits.
+CT_INLINE bool TYPED(is_uniform)(const T *x, int n) {
+  return n >= 32 && memcmp(x, x + 1, (size_t)(n - 1) * sizeof *x) == 0;
+}
+
 // The conditions are constants, and the compiler drops whatever a formula does not use.
-#define EACH_ELEMENT(first, count, arity, rule, formula, tameness)                \
+#define EACH_WITH(third, first, count, arity, rule, formula, tameness)            \
   CT_INDEPENDENT for (ptrdiff_t k = 0, i = (first); k < (count); k++, i++) {      \
     const bool tame = tameness;                                                   \
     bool condition = CT_RULE_TAKES_CONDITION(rule) && ((const uint8_t *)pa)[i];   \
     T a = CT_RULE_TAKES_CONDITION(rule) ? 0 : pa[i], b = (arity) > 1 ? pb[i] : 0; \
-    T c = (arity) > 2 ? pc[i] : 0, d = (arity) > 3 ? pd[i] : 0;                   \
+    T c = (arity) > 2 ? (third) : 0, d = (arity) > 3 ? pd[i] : 0;                 \
     (void)tame, (void)condition, (void)a, (void)b, (void)c, (void)d;              \
     T value = (T)(formula);                                                       \
     if (CT_RULE_IS_PREDICATE(rule))                                               \
@@ -26,6 +31,8 @@ CT_INLINE bool TYPED(is_tame)(ct_op op, const T *x, int n) {
     else                                                                          \
       ((T *)out)[i] = value;                                                      \
   }
+
+#define EACH_ELEMENT(...) EACH_WITH(pc[i], __VA_ARGS__)
 
 // Where counting the elements would cost as much as the operation. These go two cache lines at a
 // time.
@@ -39,6 +46,8 @@ CT_INLINE bool TYPED(is_tame)(ct_op op, const T *x, int n) {
   ((op) == CT_OP_sin || (op) == CT_OP_cos || (op) == CT_OP_lgamma || (op) == CT_OP_digamma || \
    (op) == CT_OP_r_digamma)
 
+// A normal density usually has one standard deviation, whose logarithm the compiler then takes
+// once.
 #define LOOP(name, op, arity, rule, formula)                                     \
   static void TYPED(name)(void *out, const void *const *in, int n) {             \
     const T *pa = in[0], *pb = in[(arity) > 1], *pc = in[(arity) > 2 ? 2 : 0];   \
@@ -47,6 +56,11 @@ CT_INLINE bool TYPED(is_tame)(ct_op op, const T *x, int n) {
       return;                                                                    \
     if (HAS_SLOW_PATH(op) && TYPED(is_tame)(op, pa, n)) {                        \
       EACH_ELEMENT(0, n, arity, rule, formula, true)                             \
+      return;                                                                    \
+    }                                                                            \
+    if ((op) == CT_OP_normal_log_density && TYPED(is_uniform)(pc, n)) {          \
+      const T shared = *pc;                                                      \
+      EACH_WITH(shared, 0, n, arity, rule, formula, false)                       \
       return;                                                                    \
     }                                                                            \
     ptrdiff_t at = 0;                                                            \
@@ -71,6 +85,7 @@ CT_INLINE bool TYPED(is_tame)(ct_op op, const T *x, int n) {
 #endif
 #include "core/op_table.h"
 
+#undef EACH_WITH
 #undef EACH_ELEMENT
 #undef IS_ONE_INSTRUCTION
 #undef HAS_SLOW_PATH

@@ -10,6 +10,8 @@ bool ct_optimize_tape(ct_tape *tape);
 
 // Puts maps into the programs that read them (plan/fuse.c). Uses must have been counted.
 bool ct_fuse_tape(ct_tape *tape);
+// See plan/uniform.c.
+bool ct_shrink_uniform_maps(ct_tape *tape);
 // See plan/margins.c.
 bool ct_shrink_copies(ct_tape *tape);
 

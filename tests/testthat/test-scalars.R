@@ -149,3 +149,18 @@ test_that("a NaN anywhere in a recurrence fails the checks of its gradient", {
   }
   expect_gt(expect_same_bits(f, arguments, 11), 0)
 })
+
+test_that("a map of broadcast values, which a plan computes once, has the bits of plain calls", {
+  f <- function(x, s) {
+    spread <- function() exp(s$expand(dim(x))) / 3
+    list(
+      x * spread()$t()$t(), tch_sum(spread() + 1, 1), (spread() * 2) %*% t(x), spread() - 1,
+      (spread() * 5)[3:4, ] + x[1:2, ], tch_dnorm(x, 1, s^2, log = TRUE),
+      tch_dnorm(x, 1, (x * 0 + s)^2, log = TRUE)
+    )
+  }
+  with_each_backend(function(dtype) {
+    arguments <- function(round) lapply(list(matrix(rnorm(600), 20), rnorm(1)), tensor, dtype)
+    expect_gt(expect_same_bits(f, arguments), 2)
+  })
+})
