@@ -17,7 +17,7 @@
 #' | a matrix product with a constant matrix, such as a design matrix | its nonzero elements |
 #' | positions that are computed from `x`, as by `sort()` | any position along that dimension |
 #' | `if`, a logical subscript | the choice that is made at `x` |
-#' | a [tch_function()], a hook | every element depending on every other |
+#' | a [tch_function()], a hook, attention | every element depending on every other |
 #'
 #' @param f A function of `x` that returns a tensor; with one element, for `tch_hessian()`.
 #' @param x A float tensor or R value; or a list of them, which are the arguments of `f`.

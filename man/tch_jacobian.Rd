@@ -39,7 +39,7 @@ The entries follow the structure of \code{f}, so some may be 0 at \code{x}:\tabu
    a matrix product with a constant matrix, such as a design matrix \tab its nonzero elements \cr
    positions that are computed from \code{x}, as by \code{sort()} \tab any position along that dimension \cr
    \code{if}, a logical subscript \tab the choice that is made at \code{x} \cr
-   a \code{\link[=tch_function]{tch_function()}}, a hook \tab every element depending on every other \cr
+   a \code{\link[=tch_function]{tch_function()}}, a hook, attention \tab every element depending on every other \cr
 }
 }
 

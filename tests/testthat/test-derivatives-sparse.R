@@ -192,6 +192,13 @@ test_that("lifted functions give named blocks of their inputs' shapes and dtypes
   expect_equal(tch_nnz(tch_jacobian(function(x) tch_ones(3), c(1, 2), sparse = TRUE)), 0)
 })
 
+test_that("distribution functions keep their elements apart", {
+  f <- tch_lift(function(u) {
+    sum(pgamma(2, exp(u)), pbeta(0.3, exp(u), 2), pt(u, 3), qnorm(plogis(u)), besselK(exp(u), 1))
+  })
+  expect_equal(tch_nnz(expect_as_dense_derivative(tch_hessian, f, as_doubles(sin(1:5)))), 5)
+})
+
 test_that("rules and hooks in R may mix any elements", {
   reversed <- tch_function(function(ctx, x) rev(x), function(ctx, grad) rev(as.vector(grad)))
   hooked <- function(x) {
