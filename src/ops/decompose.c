@@ -10,7 +10,7 @@
 #include "compute/linalg.h"
 #include "compute/reduce.h"
 #include "core/launch.h"
-#include "ops/factoring.h"
+#include "ops/described.h"
 #include "ops/mapping.h"
 
 #define T(x) ag_conj(ag_swap_last(x))

@@ -12,6 +12,7 @@
 #include "compute/transfer.h"
 #include "core/parallel.h"
 #include "distributions/distributions.h"
+#include "ops/described.h"
 #include "ops/mapping.h"
 
 enum { KNOWN = CT_DISTRIBUTION_ARITY, VALUES, INPUTS, ELEMENT_COST = 256 };
@@ -26,6 +27,13 @@ typedef struct {
   double *out;
 } job;
 
+_Static_assert((int)INPUTS == (int)AG_DISTRIBUTION_INPUTS, "scalar code passes all inputs");
+
+static double find_element(element_function evaluate, const ct_partial *partial,
+                           const double x[INPUTS]) {
+  return isnan(x[KNOWN]) ? evaluate(partial, (double[]){x[0], x[1], x[2], x[VALUES]}) : x[KNOWN];
+}
+
 static void run_elements(const void *data, int64_t begin, int64_t end, int thread) {
   (void)thread;
   const job *j = data;
@@ -33,8 +41,7 @@ static void run_elements(const void *data, int64_t begin, int64_t end, int threa
     double x[INPUTS];
     for (int i = 0; i < INPUTS; i++)
       x[i] = j->inputs[i] ? j->inputs[i][k * j->steps[i]] : NAN;
-    j->out[k] = isnan(x[KNOWN]) ? j->evaluate(j->partial, (double[]){x[0], x[1], x[2], x[VALUES]})
-                                : x[KNOWN];
+    j->out[k] = find_element(j->evaluate, j->partial, x);
   }
 }
 
@@ -90,6 +97,25 @@ static ct_tensor *hidden_slope_forward(ct_invocation *call) {
 static const ct_operation hidden_slope_operation = {
     "hidden_slope", .argument_bytes = sizeof(ct_partial), .flags = CT_ON_HOST,
     .forward = hidden_slope_forward, .batch = ag_batch_by_broadcasting};
+
+// From its lowest bit up, a description has three flags, three bits for each order, and the
+// function.
+int32_t ag_describe_distribution(const ct_operation *operation, const void *arguments) {
+  const bool is_hidden_slope = operation->forward == hidden_slope_forward;
+  if (!is_hidden_slope && operation->forward != partial_forward)
+    return -1;
+  ct_partial p;
+  memcpy(&p, arguments, sizeof p);
+  return is_hidden_slope | p.lower << 1 | p.log << 2 | p.orders[0] << 3 | p.orders[1] << 6 |
+         p.orders[2] << 9 | p.function << 12;
+}
+
+double ag_evaluate_distribution(int32_t description, const double x[AG_DISTRIBUTION_INPUTS]) {
+  const int32_t d = description;
+  const ct_partial partial = {
+      d >> 12, {d >> 3 & 7, d >> 6 & 7, d >> 9 & 7}, .lower = d >> 1 & 1, .log = d >> 2 & 1};
+  return find_element(d & 1 ? hidden_slope : ct_evaluate_partial, &partial, x);
+}
 
 static ct_tensor *partial_rule(ag_pass *pass, int i) {
   ct_node *node = pass->node;

@@ -6,7 +6,7 @@
 #include "compute/linalg.h"
 #include "compute/reduce.h"
 #include "ops/batch.h"
-#include "ops/factoring.h"
+#include "ops/described.h"
 #include "ops/mapping.h"
 
 typedef struct {

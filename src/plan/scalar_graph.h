@@ -4,6 +4,7 @@
 #define CT_SCALAR_GRAPH_H
 
 #include "linalg/small.h"
+#include "ops/described.h"
 #include "plan/scalars.h"
 
 // The rows of core/op_table.h that cost less than a call of their loop, for floats.
@@ -26,11 +27,12 @@ typedef enum {
   CT_ACTION_SWEEP,       // the same down a column, which may take another order
   CT_ACTION_SOFTMAX_ROW, // `option` asks for logarithms
   CT_ACTION_SOFTMAX_COLUMN,
-  CT_ACTION_PRODUCT,    // of two matrices by rows, with `option` terms in each sum
-  CT_ACTION_SOLVE,      // a matrix by columns, right sides, and the tolerance
-  CT_ACTION_SUBSTITUTE, // the same without a tolerance; `option` is CT_UPPER | CT_UNIT
-  CT_ACTION_CHOLESKY,   // `option` may be CT_UPPER
-  CT_ACTION_DETERMINANT // gives the three values of ct_determinant_of()
+  CT_ACTION_PRODUCT,      // of two matrices by rows, with `option` terms in each sum
+  CT_ACTION_DISTRIBUTION, // the one that `option` stands for in ops/described.h
+  CT_ACTION_SOLVE,        // a matrix by columns, right sides, and the tolerance
+  CT_ACTION_SUBSTITUTE,   // the same without a tolerance; `option` is CT_UPPER | CT_UNIT
+  CT_ACTION_CHOLESKY,     // `option` may be CT_UPPER
+  CT_ACTION_DETERMINANT   // gives the three values of ct_determinant_of()
 } ct_action_kind;
 
 enum { CT_UPPER = 1, CT_UNIT = 2 };
@@ -157,8 +159,31 @@ static inline int ct_arity_of(const ct_scalar_graph *g, int32_t node) {
 // plan/scalar_simplify.c. Marks as UNUSED what no check and no written element needs.
 void ct_simplify_scalar_graph(ct_scalar_graph *g);
 
+// plan/scalar_cost.c
+
+// From this many terms on, the kernel of a sum does not add them in order.
+enum { CT_SHORTEST_IN_LANES = 64 };
+
+// These two are for a launch of a whole operation.
+bool ct_describe_factoring(const ct_tape *tape, const ct_launch *launch, ag_factoring *how);
+int32_t ct_describe_distribution(const ct_tape *tape, const ct_launch *launch);
+
+static inline bool ct_is_constant(const ct_tape *tape, const ct_operand *operand) {
+  return tape->slots.at[operand->slot].kind == CT_SLOT_CONSTANT;
+}
+
+static inline ct_dtype ct_launch_dtype(const ct_tape *tape, const ct_launch *launch) {
+  return tape->steps.at[launch->steps + launch->step_count - 1].dtype;
+}
+
+// The last size is at place 1. The operand has at most CT_MOST_ELEMENTS elements.
+static inline int ct_size_from_end(const ct_tape *tape, const ct_operand *operand, int place) {
+  return (int)ct_sizes_of(tape, operand)[operand->ndim - place];
+}
+
 // plan/scalar_lower.c
 
+// For a launch that has a cost.
 void ct_lower_launch(ct_scalar_graph *g, const ct_tape *tape, const ct_launch *launch);
 
 // plan/scalar_schedule.c

@@ -1,15 +1,14 @@
 // Turns small launches into nodes. Each function here follows the order in which the CPU's kernel
 // rounds, or else calls that kernel as a routine.
+#include <math.h>
 #include <string.h>
 
 #include "compute/problem.h"
 #include "core/walk.h"
-#include "ops/factoring.h"
 #include "plan/scalar_graph.h"
 
-// The most multiply-adds that cost less than a call of the product's kernel. From SHORTEST_IN_LANES
-// terms on, a sum does not add in order.
-enum { MOST_INLINE_TERMS = 64, SHORTEST_IN_LANES = 64 };
+// The most multiply-adds that cost less than a call of the product's kernel.
+enum { MOST_INLINE_TERMS = 64 };
 
 typedef struct {
   ct_scalar_graph *graph;
@@ -34,17 +33,22 @@ static int list_offsets(const ct_tape *tape, const ct_operand *operand, ct_order
   return count;
 }
 
+// The offset in `x` that is broadcast to element `k` of `out`, counted by rows.
+static int64_t broadcast_offset(const ct_tape *tape, const ct_operand *x, const ct_operand *out,
+                                int k) {
+  int64_t offset = x->offset;
+  for (int place = 1; place <= x->ndim; k /= ct_size_from_end(tape, out, place++))
+    offset += k % ct_size_from_end(tape, x, place) * ct_strides_of(tape, x)[x->ndim - place];
+  return offset;
+}
+
 static const void *constant_at(const ct_tape *tape, const ct_operand *operand, int64_t offset) {
   const char *data = tape->slots.at[operand->slot].buffer->data;
   return data + offset * ct_dtype_size(operand->dtype);
 }
 
-static bool is_constant(const ct_tape *tape, const ct_operand *operand) {
-  return tape->slots.at[operand->slot].kind == CT_SLOT_CONSTANT;
-}
-
 static int32_t read_at(const lowering *l, const ct_operand *operand, int64_t offset) {
-  return is_constant(l->tape, operand)
+  return ct_is_constant(l->tape, operand)
              ? ct_constant_node(l->graph, operand->dtype, constant_at(l->tape, operand, offset))
              : ct_read_element(l->graph, operand->slot, offset, operand->dtype);
 }
@@ -106,10 +110,6 @@ static void lower_map(const lowering *l) {
   write_all(l, l->operands, order, values);
 }
 
-static ct_dtype program_dtype(const ct_tape *tape, const ct_launch *launch) {
-  return tape->steps.at[launch->steps + launch->step_count - 1].dtype;
-}
-
 // A fold adds the total of its row to an accumulator of 0, and a sweep adds each term to that.
 static int32_t add_terms(ct_scalar_graph *g, const int32_t *terms, int count, bool is_fold) {
   const int32_t zero = ct_number_node(g, CT_FLOAT64, 0);
@@ -133,7 +133,7 @@ static void lower_reduction(const lowering *l) {
   const ct_reduction *reduction = &ct_options_of(l->tape, l->launch)->reduction;
   const ct_shape shape = ct_operand_shape(l->tape, &l->operands[2]);
   const ct_split split = ct_split_dims(&shape, reduction->order, reduction->dims);
-  const ct_dtype dtype = program_dtype(l->tape, l->launch);
+  const ct_dtype dtype = ct_launch_dtype(l->tape, l->launch);
   const int length = (int)split.length;
   const ct_scalar_action action = {split.inner == 1 ? CT_ACTION_FOLD : CT_ACTION_SWEEP,
                                    reduction->kind,
@@ -147,7 +147,7 @@ static void lower_reduction(const lowering *l) {
   for (int64_t k = 0; k < split.outer * split.inner; k++) {
     for (int i = 0; i < length; i++)
       terms[i] = values[(k / split.inner * length + i) * split.inner + k % split.inner];
-    if (reduction->kind == CT_REDUCE_SUM && dtype == CT_FLOAT64 && length < SHORTEST_IN_LANES)
+    if (reduction->kind == CT_REDUCE_SUM && dtype == CT_FLOAT64 && length < CT_SHORTEST_IN_LANES)
       total = add_terms(g, terms, length, split.inner == 1);
     else if (reduction->kind >= CT_REDUCE_MAX && dtype == CT_BOOL)
       total =
@@ -225,11 +225,26 @@ static void lower_check(const lowering *l) {
     CT_APPEND(l->graph, l->graph->checks, (ct_scalar_check){truths[k], expected[k]});
 }
 
-// Matrices
-
-static int size_from_end(const ct_tape *tape, const ct_operand *operand, int place) {
-  return (int)ct_min(ct_sizes_of(tape, operand)[operand->ndim - place], INT32_MAX);
+static void lower_distribution(const lowering *l, int32_t description) {
+  ct_scalar_graph *g = l->graph;
+  const ct_operand *out = l->operands;
+  const ct_scalar_action action = {CT_ACTION_DISTRIBUTION, description, CT_FLOAT64, CT_FLOAT64,
+                                   AG_DISTRIBUTION_INPUTS, 1,           0};
+  int32_t results[CT_MOST_ELEMENTS] = {0}, arguments[AG_DISTRIBUTION_INPUTS];
+  for (int k = 0; k < numel_of(l, 0); k++) {
+    for (int i = 0; i < AG_DISTRIBUTION_INPUTS; i++) {
+      const ct_operand *x = out + 1 + i;
+      arguments[i] =
+          1 + i < l->launch->count
+              ? ct_cast_node(g, read_at(l, x, broadcast_offset(l->tape, x, out, k)), CT_FLOAT64)
+              : ct_number_node(g, CT_FLOAT64, NAN);
+    }
+    ct_routine_nodes(g, action, arguments, &results[k]);
+  }
+  write_all(l, out, ct_row_major(), results);
 }
+
+// Matrices
 
 static void multiply(const lowering *l, const int32_t *a, const int32_t *b, int m, int n, int k,
                      int32_t *c) {
@@ -253,10 +268,10 @@ static void multiply(const lowering *l, const int32_t *a, const int32_t *b, int 
 
 static void lower_product(const lowering *l) {
   const ct_operand *x = l->operands;
-  const int m = size_from_end(l->tape, x, 2), n = size_from_end(l->tape, x, 1);
-  const int k = size_from_end(l->tape, &x[1], 1), count = numel_of(l, 0);
+  const int m = ct_size_from_end(l->tape, x, 2), n = ct_size_from_end(l->tape, x, 1);
+  const int k = ct_size_from_end(l->tape, &x[1], 1), count = numel_of(l, 0);
   const ct_op activation = ct_options_of(l->tape, l->launch)->activation;
-  int32_t a[CT_MOST_ELEMENTS], b[CT_MOST_ELEMENTS], c[CT_MOST_ELEMENTS] = {0};
+  int32_t a[CT_MOST_ELEMENTS] = {0}, b[CT_MOST_ELEMENTS] = {0}, c[CT_MOST_ELEMENTS] = {0};
   read_all(l, &x[1], ct_row_major(), a);
   read_all(l, &x[2], ct_row_major(), b);
   for (ptrdiff_t i = 0; i < count / (m * n); i++)
@@ -273,13 +288,6 @@ static void lower_product(const lowering *l) {
   write_all(l, x, ct_row_major(), c);
 }
 
-static bool describe_factoring(const ct_tape *tape, const ct_launch *launch, ag_factoring *how) {
-  const ct_options *options = ct_options_of(tape, launch);
-  const void *arguments = (const int64_t *)options + CT_OPTION_WORDS;
-  return ag_describe_solve(options->whole.operation, arguments, how) ||
-         ag_describe_decomposition(options->whole.operation, arguments, how);
-}
-
 static void lower_factoring(const lowering *l) {
   static const int kinds[] = {[CT_FACTOR_SOLVE] = CT_ACTION_SOLVE,
                               [CT_FACTOR_SUBSTITUTE] = CT_ACTION_SUBSTITUTE,
@@ -287,9 +295,9 @@ static void lower_factoring(const lowering *l) {
                               [CT_FACTOR_LU] = CT_ACTION_DETERMINANT};
   ct_scalar_graph *g = l->graph;
   ag_factoring how = {0};
-  describe_factoring(l->tape, l->launch, &how);
+  ct_describe_factoring(l->tape, l->launch, &how);
   const ct_order by_columns = ct_by_columns(2);
-  const int writes = l->launch->writes, n = size_from_end(l->tape, &l->operands[writes], 1);
+  const int writes = l->launch->writes, n = ct_size_from_end(l->tape, &l->operands[writes], 1);
   const bool has_triangle = how.kind == CT_FACTOR_SUBSTITUTE || how.kind == CT_FACTOR_CHOLESKY;
   int32_t values[2 * CT_MOST_ELEMENTS + 1], results[CT_MOST_ELEMENTS] = {0};
   int arity = 0;
@@ -312,6 +320,14 @@ static void lower_factoring(const lowering *l) {
     write_all(l, &l->operands[i], by_columns, results + how.first_result + i);
 }
 
+static void lower_whole(const lowering *l) {
+  const int32_t description = ct_describe_distribution(l->tape, l->launch);
+  if (description >= 0)
+    lower_distribution(l, description);
+  else
+    lower_factoring(l);
+}
+
 void ct_lower_launch(ct_scalar_graph *g, const ct_tape *tape, const ct_launch *launch) {
   const lowering l = {g, tape, launch, ct_operands_of(tape, launch)};
   switch (launch->kind) {
@@ -322,88 +338,7 @@ void ct_lower_launch(ct_scalar_graph *g, const ct_tape *tape, const ct_launch *l
   case CT_LAUNCH_TAKE:
   case CT_LAUNCH_PUT: lower_access(&l); break;
   case CT_LAUNCH_MATMUL: lower_product(&l); break;
-  case CT_LAUNCH_WHOLE: lower_factoring(&l); break;
+  case CT_LAUNCH_WHOLE: lower_whole(&l); break;
   default: lower_check(&l); break;
   }
-}
-
-// Which launches qualify
-
-static bool is_full_float(ct_dtype dtype) {
-  return dtype == CT_FLOAT32 || dtype == CT_FLOAT64;
-}
-
-static bool is_small_factoring(const ct_tape *tape, const ct_launch *launch) {
-  ag_factoring how;
-  bool is_small = describe_factoring(tape, launch, &how);
-  for (int i = 0; is_small && i < launch->count; i++) {
-    const ct_operand *x = ct_operands_of(tape, launch) + i;
-    is_small = i < launch->writes ? is_full_float(x->dtype)
-                                  : x->ndim == 2 && !ct_is_half(x->dtype) &&
-                                        size_from_end(tape, x, 1) <= CT_SMALL_ORDER &&
-                                        size_from_end(tape, x, 2) <= CT_SMALL_ORDER;
-  }
-  return is_small;
-}
-
-// Larger products, and stacks of 16 or more, have kernels that round in other ways.
-static bool is_small_product(const ct_tape *tape, const ct_operand *x) {
-  const int m = size_from_end(tape, x, 2), n = size_from_end(tape, x, 1);
-  return is_full_float(x->dtype) && x[1].dtype == x->dtype && x[2].dtype == x->dtype &&
-         ct_max(ct_max(m, n), size_from_end(tape, &x[1], 1)) <= CT_TINY_MATRIX &&
-         ct_operand_numel(tape, x) < (int64_t)16 * m * n;
-}
-
-// The kernel mends NA where it widens the result of float32 terms, which a cast would not, and it
-// lays long narrow columns side by side.
-static bool is_plain_reduction(const ct_tape *tape, const ct_launch *launch) {
-  const ct_operand *x = ct_operands_of(tape, launch);
-  const ct_reduction *reduction = &ct_options_of(tape, launch)->reduction;
-  const ct_shape shape = ct_operand_shape(tape, &x[2]);
-  const ct_split split = ct_split_dims(&shape, reduction->order, reduction->dims);
-  return x[1].slot < 0 && reduction->kind < CT_REDUCE_ARGMAX &&
-         (split.inner == 1 || split.length < SHORTEST_IN_LANES) && !ct_is_half(x->dtype) &&
-         !(program_dtype(tape, launch) == CT_FLOAT32 && x->dtype == CT_FLOAT64);
-}
-
-static bool has_lowering(const ct_tape *tape, const ct_launch *launch) {
-  const ct_operand *x = ct_operands_of(tape, launch);
-  switch (launch->kind) {
-  case CT_LAUNCH_MAP:
-  case CT_LAUNCH_CHECK:
-  case CT_LAUNCH_SOFTMAX: return true;
-  case CT_LAUNCH_REDUCE: return is_plain_reduction(tape, launch);
-  case CT_LAUNCH_SCAN:
-    return x->dtype == CT_FLOAT64 && ct_options_of(tape, launch)->along.option <= CT_REDUCE_PROD;
-  case CT_LAUNCH_TAKE: return is_constant(tape, &x[2]);
-  case CT_LAUNCH_PUT:
-    return is_constant(tape, &x[2]) &&
-           (is_full_float(x->dtype) || !ct_options_of(tape, launch)->access.accumulate);
-  case CT_LAUNCH_MATMUL: return is_small_product(tape, x);
-  case CT_LAUNCH_WHOLE: return is_small_factoring(tape, launch);
-  default: return false;
-  }
-}
-
-int64_t ct_scalar_cost(const ct_tape *tape, const ct_launch *launch) {
-  int64_t elements = 0, operations = 0;
-  if (launch->is_logged)
-    return -1;
-  for (int i = 0; i < launch->count; i++) {
-    const ct_operand *x = ct_operands_of(tape, launch) + i;
-    const int64_t numel = ct_operand_numel(tape, x);
-    if (numel == 0 || ct_is_complex(x->dtype) ||
-        (x->slot >= 0 && tape->slots.at[x->slot].device != &ct_cpu))
-      return -1;
-    elements = ct_max(elements, numel);
-  }
-  if (elements > CT_MOST_ELEMENTS || !has_lowering(tape, launch))
-    return -1;
-  for (int i = 0; i < launch->step_count; i++)
-    operations += tape->steps.at[launch->steps + i].arity > 0;
-  if (elements <= CT_TINY || launch->kind == CT_LAUNCH_WHOLE)
-    return elements;
-  // A kernel's vectors hold twice as many float32 values, so scalar code compares worse there.
-  const int weight = ct_operands_of(tape, launch)->dtype == CT_FLOAT32 ? 2 : 1;
-  return weight * elements * ct_max(operations, 1);
 }

@@ -155,6 +155,7 @@ static void run_kernel(const ct_scalar_action *action, const char *origin, const
   case CT_ACTION_SWEEP: kernels->sweeps[option][dtype](out, NULL, (ct_rows){x, n, 1, 1}, 0); break;
   case CT_ACTION_SOFTMAX_ROW: kernels->softmax_rows[dtype](out, x, 1, n, option); break;
   case CT_ACTION_SOFTMAX_COLUMN: kernels->softmax_columns[dtype](out, x, n, 1, 1, option); break;
+  case CT_ACTION_DISTRIBUTION: *(double *)out = ag_evaluate_distribution(option, x); break;
   default: multiply(action, x, out); break;
   }
 }

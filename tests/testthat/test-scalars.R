@@ -164,3 +164,20 @@ test_that("a map of broadcast values, which a plan computes once, has the bits o
     expect_gt(expect_same_bits(f, arguments), 2)
   })
 })
+
+test_that("distributions and their derivatives have the bits of plain calls", {
+  f <- function(x, p) {
+    p <- p$detach()$requires_grad_()
+    shapes <- p[1:2]$view(c(2, 1))
+    values <- list(
+      tch_pgamma(x, shapes, p[3], log.p = TRUE), tch_pt(t(x), p[1], lower.tail = FALSE),
+      tch_dweibull(x[1, ], shapes, p[3], log = TRUE), tch_pbeta(x / 4, p[1], p)
+    )
+    slope <- tch_grad(Reduce(`+`, lapply(values, sum)), p, create_graph = TRUE)[[1]]
+    lapply(c(values, list(slope), tch_grad(sum(slope), p)), tch_detach)
+  }
+  with_each_backend(function(dtype) {
+    arguments <- function(round) lapply(list(matrix(runif(6, 0.1, 3), 2), rexp(3)), tensor, dtype)
+    expect_gt(expect_same_bits(f, arguments), 1)
+  })
+})

@@ -1,6 +1,6 @@
-// What an operation on matrices computes, for scalar code, which calls linalg/small.h in its place.
-#ifndef CT_OPS_FACTORING_H
-#define CT_OPS_FACTORING_H
+// What some of the operations that a tape records as a whole compute. Scalar code does that itself.
+#ifndef CT_DESCRIBED_H
+#define CT_DESCRIBED_H
 
 #include "core/factoring.h"
 #include "core/operation.h"
@@ -17,5 +17,13 @@ typedef struct {
 bool ag_describe_solve(const ct_operation *operation, const void *arguments, ag_factoring *how);
 bool ag_describe_decomposition(const ct_operation *operation, const void *arguments,
                                ag_factoring *how);
+
+enum { AG_DISTRIBUTION_INPUTS = 5 };
+
+// A number that stands for an operation of ops/distribution.c with its arguments, or -1 for any
+// other operation.
+int32_t ag_describe_distribution(const ct_operation *operation, const void *arguments);
+// One element of it. An input that was not given is NaN.
+double ag_evaluate_distribution(int32_t description, const double x[AG_DISTRIBUTION_INPUTS]);
 
 #endif
