@@ -83,8 +83,6 @@ enum {
   CT_UNSEEN = 1 << 9,          // it changes nothing that a user can see, or only makes a constant
   CT_DIFFERENTIATES = 1 << 10, // it runs a backward pass
   CT_WRITES_HISTORY = 1 << 11, // with CT_WRITES: it changes the history, and not the values
-  // For plans (src/plan).
-  CT_CALLS_HOST = 1 << 11 // runs code of the host language, and so only on the host's thread
 };
 
 enum { CT_OWN_RESULTS = 4, CT_MAX_ARGUMENT_BYTES = 1024, CT_RESULTS = -1, CT_ALL_OPTIONAL = -1 };

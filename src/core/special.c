@@ -112,38 +112,6 @@ CT_SPECIAL double ct_normal_ratio(double x, double n) {
   return ratio;
 }
 
-// a^-power - (a + b)^-power, as a sum of positive terms.
-static double power_gap(double a, double b, int power) {
-  double near = 1 / a, far = 1 / (a + b), scale = near / (1 + a / b), gap = scale;
-  for (int k = 1; k < power; k++) {
-    scale *= near;
-    gap = gap * far + scale;
-  }
-  return gap;
-}
-
-// Each term of the recurrence and of the asymptotic series is a power, whose gap does not cancel.
-CT_SPECIAL double ct_digamma_gap(double a, double b, double n) {
-  if (!(a >= 0 && b >= 0) || b == 0)
-    return b == 0 ? 0 : a + b + NAN;
-  const int order = (int)n, steps = a < ASYMPTOTIC + n ? (int)(ASYMPTOTIC + n - a) + 1 : 0;
-  const double far = a + steps;
-  double total = power_gap(far, b, order + 1) / 2, factor = 1, signed_factorial = 1;
-  for (int k = 1; k <= BERNOULLI_COUNT; k++) {
-    factor *= (k == 1 ? 1 : n + 2 * k - 2) * (n + 2 * k - 1) / ((2 * k - 1) * 2 * k);
-    total += bernoulli[k - 1] * factor * power_gap(far, b, order + 2 * k);
-  }
-  for (int k = 0; k < steps; k++)
-    total += power_gap(a + k, b, order + 1);
-  if (steps > 0 && order == 0)
-    total -= log1p(steps / a / (1 + far / b));
-  else if (steps > 0)
-    total -= (power_gap(a, b, order) - power_gap(far, b, order)) / n;
-  for (int k = 1; k <= order; k++)
-    signed_factorial *= -k;
-  return signed_factorial * total;
-}
-
 // The size of the normal quantile of a tail of at most 1/2. Hastings' approximation (Abramowitz and
 // Stegun 26.2.23) is good to 5e-4, and the Taylor series of the inverse gives the other digits.
 static double normal_deviate_of(double tail) {

@@ -23,9 +23,6 @@ CT_SPECIAL double ct_log_ndtr(double x);
 CT_SPECIAL double ct_ndtri(double p);
 // For a standard normal Z, E[(Z - x)^n; Z > x] over the same for n - 1. For n = 0, the hazard.
 CT_SPECIAL double ct_normal_ratio(double x, double n);
-// The derivative of order n >= 0 of digamma(x) - log(x) at a + b, less that at a. It keeps its
-// digits where b is much smaller than a. Neither is negative, and one may be infinite.
-CT_SPECIAL double ct_digamma_gap(double a, double b, double n);
 // Of order 0 or 1.
 CT_SPECIAL double ct_bessel_i(double x, int order);
 

@@ -59,10 +59,6 @@ static ct_tensor *normal_ratio(ct_tensor *x, double order) {
   return ag_binary(CT_OP_normal_ratio, x, N(order));
 }
 
-static ct_tensor *digamma_gap(ct_tensor *a, ct_tensor *b, ct_tensor *order) {
-  return ag_apply(CT_OP_digamma_gap, (ct_tensor *[CT_MAX_ARITY]){a, b, order});
-}
-
 ct_tensor *ag_div_or_zero(ct_tensor *a, ct_tensor *b) {
   ct_tensor *is_nonzero = IS(ne, b, N(0));
   return ag_only(is_nonzero, ag_over(a, ag_where(is_nonzero, b, N(1))));
@@ -278,16 +274,10 @@ static ct_tensor *rule(const ag_pass *pass, int i) {
   case CT_OP_ndtri: return ag_over(g, normal_density(F(ndtri, A)));
   case CT_OP_log_ndtr: return ag_chain(g, normal_ratio(F(neg, A), 0));
   case CT_OP_normal_ratio: {
-    // The order is a scalar, here and for the gaps of digamma.
+    // The order is a scalar.
     double order = ct_load_double(ct_data(B), B->dtype);
     ct_tensor *y = normal_ratio(A, order), *next = normal_ratio(A, order + 1);
     return ag_chain(g, ag_chain(y, order == 0 ? next : ag_sub(y, next)));
-  }
-  case CT_OP_digamma_gap: {
-    ct_tensor *next = N(ct_load_double(ct_data(C), C->dtype) + 1);
-    if (i == 0)
-      return ag_chain(g, digamma_gap(A, B, next));
-    return F(neg, ag_chain(g, digamma_gap(ag_add(A, B), N(INFINITY), next)));
   }
   case CT_OP_i0: return ag_chain(g, F(i1, A));
   case CT_OP_i1: return ag_chain(g, i1_slope(A));

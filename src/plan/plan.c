@@ -119,7 +119,7 @@ static void find_needs(ct_replay_plan *plan) {
     unsigned flags =
         launch->kind == CT_LAUNCH_WHOLE ? ct_options_of(tape, launch)->whole.operation->flags : 0;
     plan->is_random |= (flags & CT_RANDOM) != 0;
-    needs_host |= (flags & (CT_RANDOM | CT_CALLS_HOST)) || launch->kind == CT_LAUNCH_UPDATE;
+    needs_host |= (flags & CT_RANDOM) || launch->kind == CT_LAUNCH_UPDATE;
   }
   for (int64_t i = 0; i < tape->slots.count; i++)
     needs_host |= tape->slots.at[i].device != &ct_cpu;

@@ -131,8 +131,8 @@ static ct_tensor *apply(ct_op op, ct_dtype dtype) {
   if (op == CT_OP_polygamma || op == CT_OP_round_decimals || op == CT_OP_r_round ||
       op == CT_OP_signif)
     operands[1] = integers(2, 3, SHAPE(301), dtype);
-  if (op == CT_OP_normal_ratio || op == CT_OP_digamma_gap)
-    operands[ct_ops[op].arity - 1] = integers(0, 2, SHAPE(301), dtype);
+  if (op == CT_OP_normal_ratio)
+    operands[1] = integers(0, 2, SHAPE(301), dtype);
   return ct_apply(op, operands);
 }
 
