@@ -164,8 +164,8 @@ CT_INLINE T FN(normal_log_density)(T x, T mean, T sd) {
   T gap = x - mean, z = gap / sd;
   T result = (T)-0.5 * z * z - (FN(log)(sd) + (T)0.91893853320467274178);
   T point = gap == 0 ? (T)INFINITY : -(T)INFINITY;
-  result = (sd == 0) & (gap == gap) ? point : result;
-  return (sd == (T)INFINITY) & (x == x) & (mean == mean) ? -(T)INFINITY : result;
+  result = ((sd == 0) & (gap == gap)) ? point : result;
+  return ((sd == (T)INFINITY) & (x == x) & (mean == mean)) ? -(T)INFINITY : result;
 }
 
 #undef MANTISSA_BITS
