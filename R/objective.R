@@ -30,15 +30,9 @@ tch_objective <- function(f, dtype = "float64", compile = FALSE) {
   tch_empty(0, dtype = dtype, requires_grad = TRUE) # fails unless it is a float dtype
   make <- if (check_flag(compile, "compile")) compiled_objective else plain_objective
   if (!is_lifted(f)) return(make(f, dtype))
-  # It holds the attributes of `par`, where a plan checks them as it does any variable.
-  given <- new.env(parent = emptyenv())
-  named <- function(.x, ...) depending_on(.x, f(with_attributes(.x, given$attributes), ...))
-  lapply(make(named, dtype), function(method) {
-    function(par, ...) {
-      given$attributes <- attributes(par)
-      method(par, ...)
-    }
-  })
+  # The attributes of `par` are an argument, so that a plan checks them.
+  named <- function(.x, .given, ...) depending_on(.x, f(with_attributes(.x, .given), ...))
+  lapply(make(named, dtype), function(method) function(par, ...) method(par, attributes(par), ...))
 }
 
 # Ordinary code may return a constant, such as Inf outside the support.
@@ -59,12 +53,11 @@ plain_objective <- function(f, dtype) {
       stamp <<- NULL
       point <<- evaluate_point(function(x) f(x, ...), par, dtype)
       value <- as.double(point$y)
-      # The optimizers change `par` in place, so the stamp gets a copy.
-      stamp <<- take_stamp(list(par + 0, ...))
+      stamp <<- take_stamp(list(par, ...))
       value
     },
     gr = function(par, ...) {
-      known <- if (.Call(C_is_current, stamp, list(par + 0, ...))) point
+      known <- if (.Call(C_is_current, stamp, list(par, ...))) point
       stamp <<- point <<- NULL
       as.double(slope_at(known %||% evaluate_point(function(x) f(x, ...), par, dtype)))
     },
@@ -109,17 +102,19 @@ hessian_at <- function(f, x) tch_hessian(function(x) objective_value(f, x), x)
 
 # An objective `is_alone` if no other code of the user's runs between its calls. The parameters
 # alone then serve as a stamp.
-compiled_objective <- function(f, dtype, is_alone = FALSE) {
+compiled_objective <- function(f, dtype, is_alone = FALSE, trust = FALSE) {
   notices <- new.env(parent = emptyenv())
-  for_value <- new_compiled(f, notices = notices, is_alone = is_alone)
-  for_slope <- new_compiled(f, notices = notices, is_alone = is_alone)
-  for_hessian <- new_compiled(f, notices = notices, is_alone = is_alone)
-  take_stamp <- if (is_alone) function(arguments) arguments[[1]] else new_stamper(f)
+  for_value <- new_compiled(f, notices = notices, trust = trust, is_alone = is_alone)
+  for_slope <- new_compiled(f, notices = notices, trust = trust, is_alone = is_alone)
+  for_hessian <- new_compiled(f, notices = notices, trust = trust, is_alone = is_alone)
+  take_stamp <- if (is_alone) function(arguments) arguments[[1]] + 0 else new_stamper(f)
   wants_slope <- FALSE
   # Whether `fn` computes the gradient too. That is of use only with a stamp.
   is_eager <- FALSE
-  # The stamp of the last call of `fn`, and either its gradient or the graph for it.
-  stamp <- slope <- point <- NULL
+  # What the last call of `fn` gave: its value, maybe its gradient, and its stamp.
+  last <- NULL
+  # The graph of that value, if it was not replayed.
+  point <- NULL
 
   # `compute(f, x)` returns a list of tensors.
   record <- function(state, may_record, compute, arguments) {
@@ -143,44 +138,41 @@ compiled_objective <- function(f, dtype, is_alone = FALSE) {
     }, arguments)
   }
 
+  # `result` is what the plans with a gradient gave, if they were tried.
+  value_slowly <- function(arguments, result) {
+    last <<- point <<- NULL
+    if (!is_eager) {
+      result <- value_alone(arguments)
+    } else if (!is.list(result)) {
+      result <- record(for_slope, is.null(result), value_and_slope, arguments)
+    }
+    stamp <- (if (!is_eager) result[2][[1]]) %||% take_stamp(arguments)
+    last <<- list(result[[1]], if (is_eager) result[[2]], stamp)
+    is_eager <<- wants_slope && !is.null(stamp)
+    result[[1]]
+  }
+  slope_slowly <- function(arguments, is_known) {
+    last <<- NULL
+    is_eager <<- is_eager || is_known || !wants_slope
+    wants_slope <<- TRUE
+    if (is_known && !is.null(point)) return(as.double(slope_at(point)))
+    result <- .Call(C_replay, for_slope$reference, arguments, dtype)
+    if (!is.list(result)) result <- record(for_slope, is.null(result), value_and_slope, arguments)
+    result[[2]]
+  }
+
+  # A small plan takes less time than a few lines of R, so the usual case does little else.
   list(
     fn = function(par, ...) {
-      arguments <- list(par + 0, ...)
-      if (is_eager) {
-        result <- .Call(C_replay, for_slope$reference, arguments, dtype)
-        stamp <<- attr(result, "stamp")
-        if (!is.null(stamp)) {
-          slope <<- result[[2]]
-          return(result[[1]])
-        }
-      }
-      stamp <<- slope <<- point <<- NULL
-      if (!is_eager) {
-        result <- value_alone(arguments)
-      } else {
-        if (!is.list(result)) {
-          result <- record(for_slope, is.null(result), value_and_slope, arguments)
-        }
-        slope <<- result[[2]]
-      }
-      stamp <<- attr(result, "stamp") %||% take_stamp(arguments)
-      is_eager <<- wants_slope && !is.null(stamp)
+      result <- if (is_eager) .Call(C_replay, for_slope$reference, list(par, ...), dtype)
+      if (length(result) < 3) return(value_slowly(list(par, ...), result))
+      last <<- result
       result[[1]]
     },
     gr = function(par, ...) {
-      arguments <- list(par + 0, ...)
-      is_known <- .Call(C_is_current, stamp, arguments)
-      stamp <<- NULL
-      if (is_known && !is.null(slope)) return(slope)
-      is_eager <<- is_eager || is_known || !wants_slope
-      wants_slope <<- TRUE
-      result <- if (is_known && !is.null(point)) {
-        list(NULL, as.double(slope_at(point)))
-      } else {
-        .Call(C_replay, for_slope$reference, arguments, dtype)
-      }
-      if (!is.list(result)) result <- record(for_slope, is.null(result), value_and_slope, arguments)
-      result[[2]]
+      is_known <- .Call(C_is_current, last[[3]], list(par, ...))
+      slope <- if (is_known) last[[2]]
+      if (is.null(slope)) slope_slowly(list(par, ...), is_known) else slope
     },
     he = function(par, ...) {
       arguments <- list(par, ...)

@@ -42,9 +42,10 @@ static SEXP active_function(SEXP symbol, SEXP env) {
 }
 
 static SEXP first_bound(SEXP symbols, SEXP env) {
+  const SEXP *at = DATAPTR_RO(symbols);
   for (R_xlen_t i = 0, count = XLENGTH(symbols); i < count; i++) {
-    if (R_existsVarInFrame(env, VECTOR_ELT(symbols, i)))
-      return VECTOR_ELT(symbols, i);
+    if (R_existsVarInFrame(env, at[i]))
+      return at[i];
   }
   return NULL;
 }
@@ -76,16 +77,17 @@ SEXP ctr_compare_survey(SEXP survey, SEXP arguments, ctr_objects *found) {
   if (!ctr_matches(VECTOR_ELT(survey, CTR_PATTERN), arguments, found))
     return R_DotsSymbol;
   SEXP variables = VECTOR_ELT(survey, CTR_VARIABLES);
+  // This runs before every replay, and VECTOR_ELT() would take longer than the lookups.
+  const SEXP *at = DATAPTR_RO(variables);
   for (R_xlen_t i = 0, count = XLENGTH(variables); i < count; i++) {
-    SEXP variable = VECTOR_ELT(variables, i), name = VECTOR_ELT(variable, NAME);
-    SEXP value = look_up(name, VECTOR_ELT(variable, ENVIRONMENT),
-                         (lookup)INTEGER(VECTOR_ELT(variable, LOOKUP))[0]);
-    if ((value != NULL) != (XLENGTH(variable) > VALUE))
+    const SEXP *variable = DATAPTR_RO(at[i]), name = variable[NAME];
+    SEXP value = look_up(name, variable[ENVIRONMENT], (lookup)INTEGER(variable[LOOKUP])[0]);
+    if ((value != NULL) != (XLENGTH(at[i]) > VALUE))
       return label_of(name, value);
-    if (!value || value == VECTOR_ELT(variable, VALUE))
+    if (!value || value == variable[VALUE])
       continue;
     const int before = found->count;
-    bool is_same = ctr_matches(VECTOR_ELT(variable, VALUE), PROTECT(value), found);
+    bool is_same = ctr_matches(variable[VALUE], PROTECT(value), found);
     if (found->count > before)
       SETCDR(found->holder, Rf_cons(value, CDR(found->holder)));
     UNPROTECT(1);

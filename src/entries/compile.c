@@ -187,7 +187,9 @@ static SEXP stamp_of(SEXP survey, const ctr_objects *objects) {
   SEXP stamp = PROTECT(Rf_allocVector(VECSXP, STAMP_PAR + objects->count));
   SET_VECTOR_ELT(stamp, STAMP_SURVEY, survey);
   SET_VECTOR_ELT(stamp, STAMP_CALLS, Rf_ScalarReal((double)ctr_calls));
-  for (int i = 0; i < objects->count; i++)
+  // The optimizers change the parameters in place.
+  SET_VECTOR_ELT(stamp, STAMP_PAR, Rf_duplicate(objects->at[0]));
+  for (int i = 1; i < objects->count; i++)
     SET_VECTOR_ELT(stamp, STAMP_PAR + i, objects->at[i]);
   UNPROTECT(1);
   return stamp;
@@ -219,19 +221,25 @@ SEXP call_is_current(SEXP stamp, SEXP arguments) {
 
 // Replaying
 
-typedef struct {
-  ct_tensor **next;
-  bool as_numbers;
-} results;
-
 static SEXP next_result(void *data) {
-  results *r = data;
-  ct_tensor *x = *r->next++;
-  return r->as_numbers ? ctr_vector_of(x, REALSXP, CT_FLOAT64) : ctr_wrap_alias(x);
+  ct_tensor ***next = data;
+  return ctr_wrap_alias(*(*next)++);
 }
 
-// The result, or NULL if a check or a launch has failed.
-static SEXP replay(SEXP plan, const ct_inputs *inputs, bool as_numbers) {
+// A list of R's numbers, and then the stamp if there is one.
+static SEXP stamped_numbers(ct_tensor **tensors, int count, SEXP stamp) {
+  PROTECT(stamp);
+  SEXP list = PROTECT(Rf_allocVector(VECSXP, count + (stamp != R_NilValue)));
+  for (int i = 0; i < count; i++)
+    SET_VECTOR_ELT(list, i, ctr_vector_of(tensors[i], REALSXP, CT_FLOAT64));
+  if (stamp != R_NilValue)
+    SET_VECTOR_ELT(list, count, stamp);
+  UNPROTECT(2);
+  return list;
+}
+
+// The result, or NULL if a check or a launch has failed. An objective gives its `objects`.
+static SEXP replay(SEXP plan, const ct_inputs *inputs, const ctr_objects *objects) {
   ct_replay_plan *own = R_ExternalPtrAddr(VECTOR_ELT(plan, POINTER));
   ct_update *updates = own->updates ? ct_workspace(own->updates, sizeof *updates) : NULL;
   ct_tensor **tensors = ct_workspace(own->results.count + 1, sizeof(ct_tensor *));
@@ -243,8 +251,9 @@ static SEXP replay(SEXP plan, const ct_inputs *inputs, bool as_numbers) {
   SEXP seed = PROTECT(own->is_random ? Rf_duplicate(ctr_current_seed()) : R_NilValue);
   if (ct_replay(own, inputs, updates, tensors)) {
     ctr_commit_updates(steps);
-    result =
-        ctr_fill_pattern(VECTOR_ELT(plan, RESULT), next_result, &(results){tensors, as_numbers});
+    result = objects ? stamped_numbers(tensors, own->results.count,
+                                       stamp_of(VECTOR_ELT(plan, SURVEY), objects))
+                     : ctr_fill_pattern(VECTOR_ELT(plan, RESULT), next_result, &tensors);
   } else if (own->is_random) {
     ctr_restore_seed(seed);
   }
@@ -256,14 +265,12 @@ static SEXP replay(SEXP plan, const ct_inputs *inputs, bool as_numbers) {
 
 // Tries each plan of a function whose plans `reference` holds. Returns the result as
 // withVisible() gives it; FALSE if the function must run as it is; or NULL if no plan has fitted.
-// With a `dtype`, the first argument and the results are R's numbers, and there is a stamp in an
-// attribute.
+// With a `dtype`, the first argument and the results are R's numbers; see stamped_numbers().
 SEXP call_replay(SEXP reference, SEXP arguments, SEXP dtype) {
-  static SEXP symbol, stamp_symbol;
+  static SEXP symbol;
   if (ct_the_recording)
     return Rf_ScalarLogical(FALSE);
   symbol = symbol ? symbol : Rf_install("plans");
-  stamp_symbol = stamp_symbol ? stamp_symbol : Rf_install("stamp");
   SEXP cache = TYPEOF(reference) == WEAKREFSXP ? R_WeakRefValue(reference) : R_NilValue;
   SEXP plans = TYPEOF(cache) == ENVSXP ? ctr_variable(symbol, cache, false) : R_NilValue;
   if (!plans || Rf_length(plans) == 0)
@@ -286,12 +293,8 @@ SEXP call_replay(SEXP reference, SEXP arguments, SEXP dtype) {
       given[k] = k == 0 && first ? first : ctr_unwrap(objects.at[k], "x");
     ctr_check(ct_gather_inputs(given, objects.count, &inputs));
     if (ct_plan_fits(own, &inputs))
-      result = own->leaves_graph ? Rf_ScalarLogical(FALSE) : replay(plan, &inputs, first != NULL);
-    if (result && first && TYPEOF(result) == VECSXP) {
-      PROTECT(result);
-      Rf_setAttrib(result, stamp_symbol, stamp_of(VECTOR_ELT(plan, SURVEY), &objects));
-      UNPROTECT(1);
-    }
+      result = own->leaves_graph ? Rf_ScalarLogical(FALSE)
+                                 : replay(plan, &inputs, first ? &objects : NULL);
   }
   UNPROTECT(1);
   return result ? result : R_NilValue;
