@@ -28,9 +28,13 @@ with_dispatch <- function(form, name, group) {
   f <- if (name %in% c("$", "$<-", "%*%")) form else original(name)
   # A form from forms_of() would look for tensors once more.
   on_tensors <- environment(form)$on_tensors %||% form
+  on_others <- if (!name %in% c("[", "[[")) form else function(...) {
+    if (length(lifting$shown) > 0) refuse_noted_keys(dot_values(environment())[-1])
+    form(...)
+  }
   on_dots <- function(...) {
     switch(.Call(C_choose_dispatch, environment(), count, prefixes, parent.frame()),
-      f(...), form(...), on_tensors(...), dispatch(generic, environment(), parent.frame())
+      f(...), on_others(...), on_tensors(...), dispatch(generic, environment(), parent.frame())
     )
   }
   if (!name %in% operator_names) return(on_dots)
@@ -39,6 +43,7 @@ with_dispatch <- function(form, name, group) {
     if (missing(e2)) {
       return(if (is.object(e1)) call_on(on_dots, list(e1), parent.frame()) else f(e1))
     }
+    if (is.character(e1)) refuse_matching_keys(e1, e2)
     if (!is.object(e1) && !is.object(e2)) return(f(e1, e2))
     if (!.Call(C_has_class, e1, e2)) return(on_tensors(e1, e2))
     call_on(on_dots, list(e1, e2), parent.frame())

@@ -47,12 +47,14 @@ active_function <- function(env, name) {
 }
 
 read_variable <- function(env, name) {
+  refuse_noted_keys(list(name))
   active <- active_function(env, name)
   if (is.null(active)) .subset2(as.environment(env), name) else active()
 }
 
 getting <- function(f) {
   function(x, ...) {
+    refuse_noted_keys(list(x))
     env <- Find(is.environment, list(...))
     active <- if (!is.null(env) && is_string(x) && nzchar(x)) active_function(env, x)
     if (is.null(active)) call_on(f, list(x, ...), parent.frame()) else active()

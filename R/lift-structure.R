@@ -79,7 +79,11 @@ reading <- function(f, reader) function(...) do.call(f, read_arguments(arguments
 showing <- function(name) {
   f <- original(name)
   function(...) {
-    if (!holds_tensor(list(...))) return(f(...))
+    if (!holds_tensor(list(...))) {
+      if (!has_noted_text(list(...)) || name %in% c("print", "cat")) return(f(...))
+      if (name %in% c("identical", "all.equal", "match")) refuse_matching_keys(..1, ..2)
+      return(note_text(f(...), list(...)))
+    }
     if (name %in% c("identical", "all.equal")) refuse_if_remembered(..1, ..2)
     shown <- do.call(f, read(list(...)), quote = TRUE, envir = parent.frame())
     if (name %in% c("print", "cat")) invisible(shown) else note_text(shown, list(...))

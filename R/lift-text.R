@@ -1,11 +1,12 @@
 # Text has no gradient. So lifted code notes the text that it makes from tensors, and refuses to
 # read one of the numbers in it back, which would be a constant.
 
-# `result` was made from `values`, and may be text, a factor or a table.
+# `result` was made from `values`, which may hold noted text too. It may be text, a factor or a
+# table.
 note_text <- function(result, values) {
   labels <- if (is.table(result)) unlist(dimnames(result)) else attr(result, "levels")
   text <- c(if (is.character(result)) unclass(result), labels)
-  if (length(text) > 0 && is_lifting() && has_gradient(values)) {
+  if (length(text) > 0 && is_lifting() && (has_gradient(values) || has_noted_text(values))) {
     lifting$shown[[length(lifting$shown) + 1]] <- text
   }
   result
@@ -18,6 +19,24 @@ refuse_noted_text <- function(text, name) {
     names <- unique(c(name, package_names(sys.parent(), NULL)))
     refuse_lifting(names, "reads a number from text that was made from a tensor")
   }
+}
+
+# Whether one of the strings among `values` is such text.
+has_noted_text <- function(values) {
+  length(lifting$shown) > 0 &&
+    any(unlist(Filter(is.character, values), use.names = FALSE) %in% unlist(lifting$shown))
+}
+
+# A cache finds what it has kept by a key that is made from the parameters, and that result has no
+# derivative by those of this call. `keys` is a list.
+refuse_noted_keys <- function(keys) {
+  if (!is.null(watch$current) && has_noted_text(keys)) refuse_cache()
+}
+
+# The same, where a key is compared with the `kept` ones.
+refuse_matching_keys <- function(key, kept) {
+  if (length(lifting$shown) == 0 || !is.character(key) || !is.character(kept)) return()
+  refuse_noted_keys(list(intersect(key, kept)))
 }
 
 find_numbers <- function(text) {

@@ -35,7 +35,8 @@
 #' * R code that could not be followed, because C code evaluates it, computes with a tensor.
 #' * A number is read from text that was made from a tensor, as when `apply()` runs over a data
 #'   frame with a column of text.
-#' * In an objective, `f` finds its argument equal to that of an earlier call, as a cache does.
+#' * In an objective, `f` finds its argument equal to that of an earlier call, or looks something up
+#'   by text that was made from it, as a cache does.
 #'
 #' `try()`, `tryCatch()` and other handlers inside `f` get the errors that R would raise, and never
 #' these.

@@ -93,13 +93,15 @@ refuse_if_remembered <- function(x, y) {
   if (is.null(watch$current) || !requires_grad(x) || !requires_grad(y)) return()
   marks <- range(.Call(C_watched, x)$mark, .Call(C_watched, y)$mark)
   is_kept <- marks[1] > 0 && marks[1] < watch$current$from && marks[2] >= watch$current$from
-  if (is_kept && isTRUE(all.equal(read(x), read(y), check.attributes = FALSE))) {
-    refuse(
-      "unsupported", "The function compares the parameters with those of an earlier call, and ",
-      "what it has kept from then has no derivative now.\nTake the cache out of the function.",
-      call = NULL
-    )
-  }
+  if (is_kept && isTRUE(all.equal(read(x), read(y), check.attributes = FALSE))) refuse_cache()
+}
+
+refuse_cache <- function() {
+  refuse(
+    "unsupported", "The function looks for its parameters among those of earlier calls, and ",
+    "what it has kept from then has no derivative now.\nTake the cache out of the function.",
+    call = NULL
+  )
 }
 
 # `y` was computed from watched parameters of `dtype`. Data is float32 unless the user says

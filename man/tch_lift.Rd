@@ -56,7 +56,8 @@ back to it from a callback, as in \code{integrate()}, \code{uniroot()} and \code
 \item R code that could not be followed, because C code evaluates it, computes with a tensor.
 \item A number is read from text that was made from a tensor, as when \code{apply()} runs over a data
 frame with a column of text.
-\item In an objective, \code{f} finds its argument equal to that of an earlier call, as a cache does.
+\item In an objective, \code{f} finds its argument equal to that of an earlier call, or looks something up
+by text that was made from it, as a cache does.
 }
 
 \code{try()}, \code{tryCatch()} and other handlers inside \code{f} get the errors that R would raise, and never

@@ -156,3 +156,24 @@ test_that("a result that was kept from an earlier call is refused", {
     expect_fails(objective$he(2), "unsupported", "cache")
   }
 })
+
+test_that("a cache whose key is text made from the parameters is refused", {
+  reads <- alist(
+    store[[key]], get(key, store), as.list(store)[[key]], unlist(as.list(store))[key],
+    store[[paste0(key, "")]], if (key == last) 9, if (identical(key, last)) 9,
+    if (key %in% last) 9
+  )
+  scope <- list2env(list(store = list2env(list("1 2" = 9)), last = "1 2"), parent = user)
+  for (read in reads) {
+    for (key in alist(paste(p, collapse = " "), paste(format(p), collapse = " "))) {
+      code <- bquote({
+        key <- .(key)
+        .(read) + sum(p)
+      })
+      objective <- tch_objective(tch_lift(function_of("p", code, scope)))
+      expect_fails(objective$gr(1:2), "unsupported", "cache")
+    }
+  }
+  shown <- function(p) if (paste(p[1]) == "NaN") 0 else list(a = 2)[["a"]] * sum(p)
+  expect_identical(tch_objective(tch_lift(shown))$gr(1:2), c(2, 2))
+})
