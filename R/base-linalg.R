@@ -53,7 +53,13 @@ chol.ctensor <- function(x, ...) {
 #' @rdname ctensor-algebra
 #' @export
 determinant.ctensor <- function(x, logarithm = TRUE, ...) {
-  parts <- tch_slogdet(check_ndim(x, 2, "x"))
+  check_ndim(x, 2, "x")
+  # det() is not generic, and takes sign * exp(modulus). Through the logarithm, its derivatives
+  # would be lost at a singular matrix and near one.
+  if (identical(body(sys.function(sys.parent())), body(det))) {
+    return(list(modulus = 0, sign = tch_det(x)))
+  }
+  parts <- tch_slogdet(x)
   modulus <- if (check_flag(logarithm, "logarithm")) parts$logabsdet else abs(tch_det(x))
   sign <- if (all(tch_lt(parts$sign, 0))) -1L else 1L
   structure(list(modulus = structure(modulus, logarithm = logarithm), sign = sign), class = "det")

@@ -151,6 +151,7 @@ static ct_tensor *evaluate(ct_op op, ct_tensor *const *x, ct_dtype dtype) {
   case CT_OP_rsqrt: return F(reciprocal, F(sqrt, x[0]));
   case CT_OP_sigmoid: return F(reciprocal, G(add, ct_scalar(1), F(exp, F(neg, x[0]))));
   case CT_OP_sigmoid_slope: return G(mul, F(sigmoid, x[0]), F(sigmoid, F(neg, x[0])));
+  case CT_OP_tanh_slope: return F(square, F(reciprocal, F(cosh, x[0])));
   case CT_OP_abs: return G(hypot, RE(0), IM(0));
   case CT_OP_where:
     return ct_complex(ct_where(x[0], RE(1), RE(2)), ct_where(x[0], IM(1), IM(2)), dtype);

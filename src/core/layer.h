@@ -19,6 +19,8 @@ typedef enum {
   CT_NORMALIZE_BACK,  // the gradients of input, weight and bias; input, (weight), gradient
   CT_CLASS_LOSS,      // losses; logits, int64 classes from 0
   CT_CLASS_LOSS_BACK, // the gradient of the logits; logits, classes, gradient
+  // Dense alike, in rows of `groups` adjacent elements. `flag` says that the result is a logarithm.
+  CT_SOFTMAX_BACK, // the gradient of the input; the result, gradient
   // Stacks of one shape. Results have adjacent columns, and `totals` has two for each query.
   CT_ATTEND,      // output, totals; query, key, value, (mask)
   CT_ATTEND_BACK, // the gradients of query, key and value; those three, (mask), totals, gradient,
@@ -45,7 +47,7 @@ typedef struct {
 } ct_layer;
 
 static inline int ct_layer_results(const ct_layer *layer) {
-  static const int counts[] = {1, 1, 1, 2, 1, 3, 1, 1, 2, 3, 1, 1, 1, 1};
+  static const int counts[] = {1, 1, 1, 2, 1, 3, 1, 1, 1, 2, 3, 1, 1, 1, 1};
   return counts[layer->kind];
 }
 

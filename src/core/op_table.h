@@ -152,6 +152,7 @@ REAL(gamma, 1, FLOAT, a == 0 ? NAN : tgamma(a))
 /// activation (input) `1 / (1 + exp(-input))`.
 REAL(sigmoid, 1, FLOAT, FN(sigmoid)(a))
 REAL(sigmoid_slope, 1, FLOAT, FN(sigmoid_slope)(a))
+REAL(tanh_slope, 1, FLOAT, 4 * FN(sigmoid_slope)(2 * a))
 //* activation (input, eps = NULL) `log(input / (1 - input))`.
 REAL(logit, 1, FLOAT, FN(log)(a / (1 - a)))
 REAL(clamped_logit, 2, FLOAT, FN(clamped_logit)(a, b))

@@ -46,6 +46,8 @@ typedef void (*ct_product)(ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes sizes
 typedef void (*ct_softmax_rows)(void *out, const void *x, int64_t rows, int64_t n, bool take_log);
 typedef void (*ct_softmax_columns)(void *out, const void *x, int64_t rows, int64_t n,
                                    int64_t stride, bool take_log);
+// Consecutive rows of CT_SOFTMAX_BACK.
+typedef void (*ct_softmax_back)(void *const *x, int64_t rows, int64_t n, bool is_log);
 
 // One row of CT_NORMALIZE or, adding to the sums of its part, of CT_NORMALIZE_BACK. `x` has that
 // row of each tensor.
@@ -94,6 +96,7 @@ typedef struct {
   const ct_panel_kernels *const *panels;
   ct_softmax_rows softmax_rows[CT_DTYPE_COUNT];
   ct_softmax_columns softmax_columns[CT_DTYPE_COUNT];
+  ct_softmax_back softmax_back[CT_DTYPE_COUNT];
   ct_sparse_loop sparse_rows[CT_DTYPE_COUNT], sparse_columns[CT_DTYPE_COUNT];
   ct_sparse_loop sparse_samples[CT_DTYPE_COUNT];
   ct_generator generators[CT_RANDOM_INTEGER + 1][CT_DTYPE_COUNT];

@@ -90,6 +90,7 @@ const ct_kernels CT_KERNELS = {
   .panels = CT_PANEL_KERNELS,
   .softmax_rows = {FLOATS(softmax_rows)},
   .softmax_columns = {FLOATS(softmax_columns)},
+  .softmax_back = {FLOATS(softmax_back)},
   .sparse_rows = ALL_TYPES(sparse_rows),
   .sparse_columns = ALL_TYPES(sparse_columns),
   .sparse_samples = {FLOATS(sparse_samples)},

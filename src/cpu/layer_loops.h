@@ -21,7 +21,48 @@
 ROW_SUM(plain_sum, x[i])
 ROW_SUM(spread_sum, (x[i] - centre) * (x[i] - centre))
 ROW_SUM(product_sum, x[i] * y[i])
+ROW_SUM(chain_sum, CT_CHAIN_MUL(x[i], y[i]))
 #undef ROW_SUM
+
+// Rows go a block at a time: a part of a long row, or many short rows together. ops/softmax.c says
+// why the gradient of a probability near 1 is taken from the others.
+static void TYPED(softmax_back)(void *const *x, int64_t rows, int64_t n, bool is_log) {
+  const T high = (T)(is_log ? log(0.75) : 0.75);
+  const int64_t together = ct_max(CT_BLOCK / n, 1), width = ct_min(CT_BLOCK, n);
+  T totals[CT_BLOCK], powers[CT_BLOCK];
+  for (int64_t first = 0; first < rows; first += together) {
+    const int64_t size = ct_min(together, rows - first) * n;
+    T *restrict out = (T *)x[0] + first * n;
+    const T *y = (const T *)x[1] + first * n, *grad = (const T *)x[2] + first * n;
+    for (int64_t at = 0; at < size; at += n) {
+      const T total = (T)(is_log ? TYPED(plain_sum)(grad + at, NULL, 0, n)
+                                 : TYPED(chain_sum)(grad + at, y + at, 0, n));
+      for (int64_t i = 0; i < width; i++)
+        totals[at + i] = total;
+    }
+    int has_top = 0;
+    for (int64_t at = 0; at < size; at += CT_BLOCK) {
+      const int count = (int)ct_min(CT_BLOCK, size - at);
+      if (is_log)
+        TYPED(loop_exp)(powers, (const void *[]){y + at}, count);
+      for (int i = 0; is_log && i < count; i++)
+        out[at + i] = grad[at + i] - CT_CHAIN_MUL(powers[i], totals[i]);
+      for (int i = 0; !is_log && i < count; i++)
+        out[at + i] = CT_CHAIN_MUL(y[at + i], grad[at + i] - totals[i]);
+      for (int i = 0; i < count; i++)
+        has_top |= y[at + i] > high;
+    }
+    for (int64_t at = 0; has_top && at < size; at += n) {
+      int top = 0;
+      for (int i = 0; i < (int)n; i++)
+        top |= y[at + i] > high ? i + 1 : 0;
+      if (top > 0) {
+        out[at + top - 1] = 0;
+        out[at + top - 1] = (T)-TYPED(plain_sum)(out + at, NULL, 0, n);
+      }
+    }
+  }
+}
 
 // Writes the standardised row, and returns what it was multiplied by.
 CT_INLINE T TYPED(standardize)(T *restrict y, const T *x, int64_t n, double eps, bool centres) {

@@ -45,6 +45,14 @@ static void normalize_parts_back(const void *data, int64_t begin, int64_t end, i
   }
 }
 
+static void softmax_rows_back(const void *data, int64_t begin, int64_t end, int thread) {
+  (void)thread;
+  const row_job *job = data;
+  ct_active_kernels->softmax_back[job->x[0]->dtype](
+      (void *[]){row_of(job, 0, begin), row_of(job, 1, begin), row_of(job, 2, begin)}, end - begin,
+      job->length, job->layer->flag);
+}
+
 static void store(void *element, double value, ct_dtype dtype) {
   ct_value converted = ct_convert(&value, CT_FLOAT64, dtype);
   memcpy(element, &converted, (size_t)ct_dtype_size(dtype));
@@ -129,6 +137,10 @@ static void pool_rows(const void *data, int64_t begin, int64_t end, int thread) 
 bool ct_cpu_layer(const ct_layer *layer, ct_tensor *const *x) {
   if (layer->kind == CT_COMPLEX_FUNCTION) // its tensors may have only one dimension
     return ct_cpu_complex_function(layer, x);
+  if (layer->kind == CT_SOFTMAX_BACK) {
+    row_job job = {layer, x, ct_numel(x[0]) / layer->groups, layer->groups, NULL};
+    return ct_parallel(ct_work_of(job.rows, 4 * job.length + 32), softmax_rows_back, &job);
+  }
   const ct_tensor *input = x[ct_layer_results(layer)];
   row_job job = {layer, x, input->shape.size[0], input->shape.size[1], NULL};
   ct_work work = ct_work_of(job.rows, 6 * job.length + 32);

@@ -338,11 +338,10 @@ static ct_tensor *slogdet_of(ct_invocation *call) {
 }
 
 static void slogdet_backward(ag_pass *pass) {
-  ct_tensor *a = ag_input(pass->node, 0), *inverse = ag_solve(T(a), identity_for(a), 0);
+  ct_tensor *a = ag_input(pass->node, 0), *inverse = ag_invert(T(a), identity_for(a), 0);
   if (!inverse && ct_last_status() == CT_ERROR_VALUE)
     ct_set_error(CT_ERROR_GRADIENT,
-                 "The log determinant, which `det()` goes through too, has no gradient at a "
-                 "singular matrix. `tch_det()` has one.");
+                 "The log determinant has no gradient at a singular matrix. `det()` has one.");
   pass->gradients[0] = ag_chain(as_factor(pass->grads[1]), inverse);
 }
 
@@ -367,7 +366,7 @@ static ct_tensor *cofactors(ct_tensor *a) {
 // The derivative of det(A) inv(A)' loses as many digits as the condition number has.
 static void det_backward(ag_pass *pass) {
   ct_tensor *a = ag_input(pass->node, 0);
-  ct_tensor *inverse = ag_solve(T(a), identity_for(a), ag_is_recording() ? 1e-10 : DBL_EPSILON);
+  ct_tensor *inverse = ag_invert(T(a), identity_for(a), ag_is_recording() ? 1e-10 : DBL_EPSILON);
   if (!inverse && ct_last_status() == CT_ERROR_VALUE)
     pass->gradients[0] = ag_chain(as_factor(pass->grad), cofactors(a));
   else

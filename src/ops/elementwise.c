@@ -260,7 +260,8 @@ static ct_tensor *rule(const ag_pass *pass, int i) {
   }
   case CT_OP_sinh: return ag_chain(g, F(cosh, A));
   case CT_OP_cosh: return ag_chain(g, F(sinh, A));
-  case CT_OP_tanh: return ag_chain(g, ag_times(F(sigmoid_slope, ag_times(A, 2)), 4));
+  case CT_OP_tanh: return ag_chain(g, F(tanh_slope, A));
+  case CT_OP_tanh_slope: return ag_chain(ag_times(g, -2), ag_chain(F(tanh_slope, A), F(tanh, A)));
   case CT_OP_asinh:
     return ag_over(g, is_complex(g) ? F(sqrt, one_plus(F(square, A))) : ag_binary(CT_OP_hypot, A, N(1)));
   case CT_OP_acosh:

@@ -178,6 +178,7 @@ ct_tensor *ag_slices(ct_tensor *x, int dim, ct_tensor *positions);
 
 ct_tensor *ag_sum(ct_tensor *x, ct_dims dims, bool keepdim, ct_dtype dtype);
 ct_tensor *ag_mean(ct_tensor *x, ct_dims dims, bool keepdim, ct_dtype dtype);
+ct_tensor *ag_extreme(ct_tensor *x, ct_dims dims, bool keepdim, bool largest);
 ct_tensor *ag_prod(ct_tensor *x, ct_dims dims, bool keepdim, ct_dtype dtype);
 ct_tensor *ag_variance(ct_tensor *x, ct_dims dims, bool keepdim, double correction);
 ct_tensor *ag_softmax(ct_tensor *x, int dim, bool take_log);
@@ -202,6 +203,9 @@ ct_tensor *ag_matmul(ct_tensor *a, ct_tensor *b);
 // solve.c
 
 ct_tensor *ag_solve(ct_tensor *a, ct_tensor *b, double tolerance);
+// The same for a constant `identity`. Its derivative is made of the result itself, so that their
+// rounding errors cancel in the Hessian of a determinant. A second solve would have other errors.
+ct_tensor *ag_invert(ct_tensor *a, ct_tensor *identity, double tolerance);
 ct_tensor *ag_solve_triangular(ct_tensor *a, ct_tensor *b, bool upper, bool unit);
 // `x` on and above, or on and below, the diagonal that is `offset` columns to the right.
 ct_tensor *ag_triangle(ct_tensor *x, bool upper, int64_t offset);

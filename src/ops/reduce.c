@@ -156,6 +156,11 @@ static ct_tensor *min_of(ct_invocation *call) {
 
 REDUCTION(min, over_dims, .backward = extreme_backward, .keeps = ag_keep_all);
 
+ct_tensor *ag_extreme(ct_tensor *x, ct_dims dims, bool keepdim, bool largest) {
+  return ct_run(largest ? &max_operation : &min_operation, &(reduction){dims, keepdim, CT_AUTO}, 1,
+                &x);
+}
+
 typedef struct {
   int dim;
   bool keepdim, largest;

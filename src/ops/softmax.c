@@ -1,7 +1,10 @@
 // Normalised exponentials.
 #include "compute/softmax.h"
 
+#include "compute/copy.h"
 #include "compute/elementwise.h"
+#include "compute/layer.h"
+#include "compute/layout.h"
 #include "compute/reduce.h"
 #include "core/expr.h"
 #include "ops/ops.h"
@@ -30,7 +33,28 @@ static ct_tensor *balanced(const ag_pass *pass, ct_tensor *p, ct_tensor *gradien
   return ag_where(is_top, ag_unary(CT_OP_neg, sum_along(pass, others)), others);
 }
 
+// Sets the gradient with one pass over each row, and says whether that way applies. A kernel has no
+// derivative, and one for few elements would keep a plan from fusing them with their neighbours.
+static bool differentiate_by_kernel(ag_pass *pass, bool is_log) {
+  enum { FEWEST_ELEMENTS = 1024 };
+  ct_tensor *y = ag_output(pass->node);
+  if (!y || ag_is_recording() || ct_is_half(y->dtype) || ct_numel(y) < FEWEST_ELEMENTS)
+    return false;
+  const int dim = ((const axis *)pass->arguments)->dim;
+  const ct_layer layer = {CT_SOFTMAX_BACK, is_log, .groups = y->shape.size[dim]};
+  if (y->strides[dim] != 1 || layer.groups >= INT32_MAX || !ct_has_layer(ct_device_of(y), &layer))
+    return false;
+  const ct_order order = ct_order_like(y);
+  ct_tensor *x[CT_MOST_LAYER_TENSORS] = {
+      ct_empty(ct_device_of(y), y->dtype, &y->shape, order), ct_dense(y, y->dtype, order),
+      ct_dense(ct_expand(pass->grad, &y->shape), y->dtype, order)};
+  pass->gradients[0] = x[0] && x[1] && x[2] && ct_run_layer(&layer, x) ? x[0] : NULL;
+  return true;
+}
+
 static void softmax_backward(ag_pass *pass) {
+  if (differentiate_by_kernel(pass, false))
+    return;
   ct_tensor *y = ag_output(pass->node), *mean = sum_along(pass, ag_chain(pass->grad, y));
   pass->gradients[0] = balanced(pass, y, ag_chain(y, ag_sub(pass->grad, mean)));
 }
@@ -43,6 +67,8 @@ static ct_tensor *log_softmax(ct_invocation *call) {
 }
 
 static void log_softmax_backward(ag_pass *pass) {
+  if (differentiate_by_kernel(pass, true))
+    return;
   ct_tensor *p = ag_unary(CT_OP_exp, ag_output(pass->node)), *total = sum_along(pass, pass->grad);
   pass->gradients[0] = balanced(pass, p, ag_sub(pass->grad, ag_chain(p, total)));
 }

@@ -93,6 +93,22 @@ ct_tensor *ag_solve(ct_tensor *a, ct_tensor *b, double tolerance) {
   return solve_by(&(solving){.tol = tolerance}, a, b);
 }
 
+static ct_tensor *invert(ct_invocation *call) {
+  return ag_solve(call->inputs[0], call->inputs[1], *(const double *)call->arguments);
+}
+
+static void invert_backward(ag_pass *pass) {
+  ct_tensor *y = ag_swap_last(ag_output(pass->node));
+  pass->gradients[0] = ag_unary(CT_OP_neg, ag_matmul(ag_matmul(y, pass->grad), y));
+}
+
+ct_tensor *ag_invert(ct_tensor *a, ct_tensor *identity, double tolerance) {
+  static const ct_operation operation = {
+      "inverse",         .argument_bytes = sizeof tolerance, .flags = CT_ON_HOST | CT_HOLOMORPHIC,
+      .forward = invert, .backward = invert_backward,        .keeps = ag_keep_results};
+  return ct_run(&operation, &tolerance, 2, (ct_tensor *[]){a, identity});
+}
+
 ct_tensor *ag_solve_triangular(ct_tensor *a, ct_tensor *b, bool upper, bool unit) {
   return solve_by(&(solving){.upper = upper, .unitriangular = unit, .is_triangular = true}, a, b);
 }

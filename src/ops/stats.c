@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "compute/elementwise.h"
+#include "compute/reduce.h"
 #include "ops/ops.h"
 
 typedef struct {
@@ -105,10 +106,25 @@ static ct_tensor *sum_of_sizes_excess(ct_node *node, ct_tensor *const *tangents)
   return ct_run(node->operation, node->arguments, 1, &moves);
 }
 
+// The largest or the smallest size has a corner wherever sizes tie.
+static ct_tensor *extreme_size_excess(ct_node *node, ct_tensor *const *tangents) {
+  const statistic *a = node->arguments;
+  ct_tensor *x = ag_input(node, 0), *moves = ag_chain(ct_unary(CT_OP_sign, x), tangents[0]);
+  ct_tensor *ties =
+      ct_binary(CT_OP_eq, ct_unary(CT_OP_abs, x), ag_kept(node, a->dim, ag_output(node)));
+  ct_tensor *mean = ag_over(ag_sum(ag_only(ties, moves), a->dim, true, CT_AUTO),
+                            ct_sum(ties, a->dim, true, CT_AUTO));
+  ct_tensor *gaps = ag_where(ct_binary(CT_OP_eq, x, ct_scalar(0)), ag_unary(CT_OP_abs, tangents[0]),
+                             ag_sub(moves, mean));
+  return ag_extreme(ag_where(ties, gaps, ct_scalar(-a->p)), a->dim, a->keepdim, a->p > 0);
+}
+
 static void norm_backward(ag_pass *pass) {
   double p = ((const statistic *)pass->arguments)->p;
   pass->gradients[0] = norm_rule(pass, 0);
-  if (p > 0)
+  if (isinf(p))
+    ag_turn_corners(pass, extreme_size_excess);
+  else if (p > 0)
     ag_turn_corners(pass, p == 1 ? sum_of_sizes_excess : length_excess);
 }
 

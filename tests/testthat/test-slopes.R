@@ -179,3 +179,42 @@ test_that("the determinant has second derivatives at a singular matrix and besid
     expect_equal(found$hessian, rbind(c(0, 9), c(9, 0)), tolerance = 1e-6)
   }
 })
+
+test_that("the Hessian of a determinant is right however close to singular the matrix is", {
+  for (shift in c(10^-c(4, 7, 9, 11, 15), 0)) {
+    rest <- rbind(c(5.3, 7.3), c(6, 9 + shift))
+    for (f in c(det, tch_det)) {
+      found <- tch_hessian(f, f64(rbind(c(1.1, 4, 5.1), cbind(2:3, rest))))
+      expected <- rbind(0, cbind(0, det(rest) * t(solve(rest))))
+      expect_lt(max(abs(as.array(found)[1, 1, , ] - expected)), 1e-3)
+    }
+  }
+})
+
+test_that("the largest and the smallest size have their Hessians at ties", {
+  squares <- function(x) sum(tch_norm(x, Inf, 2)^2 + tch_norm(x, -Inf, 2)^2)
+  x <- f64(rbind(c(1, 1), c(2, -2), c(0, 0), c(0, 3), c(-1, 4)))
+  expect_equal(matrix(as.array(tch_hessian(squares, x)), 10), diag(2, 10))
+})
+
+test_that("softmax keeps the slope of a probability near 1, in any size and layout", {
+  withr::local_seed(1)
+  for (size in list(c(3, 4), c(300, 7), c(2, 1500))) {
+    logits <- matrix(rnorm(prod(size)), size[1])
+    logits[1, 2] <- 40
+    logits[2, 3] <- -Inf
+    seed <- matrix(rnorm(prod(size)), size[1])
+    seed[1, -2] <- 0
+    p <- prop.table(exp(logits), 1)
+    expected <- list(p * (seed - rowSums(seed * p)), seed - p * rowSums(seed))
+    for (k in 1:2) {
+      expected[[k]][1, 2] <- -sum(expected[[k]][1, -2])
+      for (x in list(f64(logits), f64(logits)$contiguous(), tensor(logits)$contiguous())) {
+        y <- c(tch_softmax, tch_log_softmax)[[k]](x$requires_grad_(), 2)
+        found <- as.array(tch_grad(y, x, list(tensor(seed, x$dtype)))[[1]])
+        expect_equal(found, expected[[k]], tolerance = 1e-5)
+        expect_equal(found[1, ] / expected[[k]][1, ], rep(1, size[2]), tolerance = 1e-5)
+      }
+    }
+  }
+})
