@@ -71,11 +71,13 @@ check_line <- function(problem, point, direction, order, size, levels, place, is
   }
   # A curvature says nothing about a minimum if higher terms outweigh it within a standard error.
   is_local <- order == 2 && is.finite(found$change) && found$change > 100 * size
-  if (is_strict && (is_local || any(errors > 3e-3 * size))) {
-    refuse_derivatives(
-      "At ", place, ", `nll` is too rough or too flat for differences to confirm the exact ones."
-    )
-  }
+  if (is_strict && (is_local || any(errors > 3e-3 * size))) refuse_unconfirmed(place)
+}
+
+refuse_unconfirmed <- function(place) {
+  refuse_derivatives(
+    "At ", place, ", `nll` is too rough or too flat for differences to confirm the exact ones."
+  )
 }
 
 # The slope in the parameters whose `sizes` are not 0. A step is at most that size.
@@ -97,6 +99,23 @@ check_gradient <- function(problem, point, place) {
   check_slope(problem, point, 1e-3 * guess_sizes(point$par), place, FALSE)
 }
 
+# Where a parameter runs off to infinity, its curvature is so small that it says nothing, and
+# differences cannot confirm it. Such a point `has_plateau`, and those parameters are marked as flat
+# and left out of the checks, so that the others keep their exact derivatives.
+mark_plateau <- function(problem, point) {
+  unit <- choose_unit(problem, point$value)
+  axes <- find_axes(point, !point$is_held, unit)
+  roots <- t(axes$directions) / sqrt(ifelse(axes$is_definite, axes$values, Inf))
+  errors <- sqrt(colSums(roots^2))
+  is_vague <- errors > 32 * pmax(abs(point$par), 1)
+  point$has_plateau <- any(is_vague) && {
+    k <- which.max(errors * is_vague)
+    direction <- c(crossprod(roots, roots[, k])) / errors[k] / 8
+    max(vapply(c(-1, 1), follow_line(problem, point, direction), 0)) > 2 * unit
+  }
+  mark_point(point, "is_flat", is_vague & point$has_plateau)
+}
+
 # For a point that has passed check_value(), and that classify_point() has seen.
 check_minimum <- function(problem, point, place) {
   is_open <- !point$is_pressed
@@ -105,7 +124,8 @@ check_minimum <- function(problem, point, place) {
   if (!all(is_open)) check_slope(problem, point, point$scales * !is_open / 64, place, TRUE)
   # The free parameters get two directions, as errors can cancel in one. A step of an eighth of a
   # standard error is far above the noise of most inner solvers.
-  groups <- list(!point$is_held, !point$is_held, is_open & point$is_held)
+  is_free <- !point$is_held & !point$is_flat
+  groups <- list(is_free, is_free, is_open & point$is_held)
   for (round in which(vapply(groups, any, NA))) {
     axes <- find_axes(point, groups[[round]], choose_unit(problem, point$value))
     shares <- draw_shares(length(axes$values), round + 1)
@@ -115,5 +135,13 @@ check_minimum <- function(problem, point, place) {
     room <- pmin(point$par - problem$lower, problem$upper - point$par)
     if (any(room < abs(direction) / 4)) direction <- turn_inward(problem, point$par, direction)
     check_line(problem, point, direction, 2, choose_unit(problem, point$value) / 64, 7, place)
+    if (round == 1 && all(axes$is_definite)) {
+      reach <- c(axes$directions %*% (2 * sign(shares) / lengths))
+      # The compiled function saves calls, and has the same values.
+      compiled <- replace(problem, "fn", problem$exact["fn"])
+      if (problem$guard(has_jump(compiled, point, reach))) {
+        refuse_derivatives("Within two standard errors of ", place, ", `nll` has a jump.")
+      }
+    }
   }
 }

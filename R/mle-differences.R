@@ -127,6 +127,46 @@ has_bottomed_out <- function(estimate, error, latest_error) {
     latest_error > max(4 * error, size / 4)
 }
 
+# Whether `fn` jumps within `direction` of the point, on either side. A fourth difference shrinks
+# with its stretch unless that holds a jump, so the search follows the half with the larger one.
+has_jump <- function(problem, point, direction) {
+  unit <- choose_unit(problem, point$value)
+  measure_break <- function(changes) abs(sum(changes * c(1, -4, 6, -4, 1)))
+  is_broken <- function(way) {
+    change <- follow_line(problem, point, way)
+    steps <- 0:4 / 4 * min(1, 0.9 * measure_room(problem, point$par, way))
+    changes <- c(0, vapply(steps[-1], change, 0))
+    rises <- numeric()
+    for (level in 1:18) {
+      rises[level] <- max(abs(diff(changes)))
+      # A far higher value is a penalty that stands for the edge of the support.
+      is_walled <- max(changes) > 100 * length(way) * unit
+      if (!is_walled && measure_break(changes) < 0.003 * unit) return(FALSE)
+      middles <- (steps[-1] + steps[-5]) / 2
+      steps <- c(rbind(steps[-5], middles), steps[5])
+      changes <- c(rbind(changes[-5], vapply(middles, change, 0)), changes[5])
+      is_farther <- !is_walled && isTRUE(measure_break(changes[5:9]) > measure_break(changes[1:5]))
+      steps <- steps[1:5 + 4 * is_farther]
+      changes <- changes[1:5 + 4 * is_farther]
+    }
+    # At a cusp, as that of a cube root, the rise shrinks slowly.
+    !is_walled && rises[18] > 0.8 * rises[12]
+  }
+  is_broken(direction) || is_broken(-direction)
+}
+
+# A solver that stops early makes `fn` a staircase. Differences may settle on the curvature of one
+# stair, which is not that of the stretch that standard errors describe.
+is_on_stair <- function(problem, point, line, curvature) {
+  unit <- choose_unit(problem, point$value)
+  if (!line$is_central || curvature < 1e-3 * unit) return(FALSE)
+  reach <- 2 * line$direction * sqrt(unit / curvature)
+  steps <- c(0.6, -0.6, 1, -1)
+  changes <- vapply(steps, follow_line(problem, point, reach), 0) / unit
+  ratios <- colMeans(matrix(changes / (2 * steps^2), 2))
+  any(abs(ratios - 1) > 0.1) && has_jump(problem, point, reach)
+}
+
 # Differences along a line, with a closer look if their steps disagree. Over very short steps a
 # second difference shrinks with the step at a kink, with its square where `fn` is smooth, and not
 # at all where it is noise. Over long ones, many small kinks would pass for a curvature.
@@ -146,12 +186,15 @@ measure_line <- function(problem, point, line) {
 
 # Derivatives in the coordinates whose axes are the columns of `basis`, which are first resized.
 # An axis `is_flat` if its curvature is nothing beside the change along it, and `is_rough` if steps
-# of different lengths disagree about it.
-measure_in_basis <- function(problem, point, basis) {
+# of different lengths disagree about it. With `skips_rough`, the mixed derivatives of those are NA.
+measure_in_basis <- function(problem, point, basis, skips_rough = FALSE) {
   axes <- lapply(seq_len(ncol(basis)), function(k) {
     scale <- find_scale(problem, point, basis[, k])
     line <- fit_line(problem, point$par, scale * basis[, k])
-    c(line, measure_line(problem, point, line), scale = scale)
+    found <- measure_line(problem, point, line)
+    is_sure <- isTRUE(found$errors[2] <= 0.03 * found$estimates[2])
+    if (is_sure && is_on_stair(problem, point, line, found$estimates[2])) found$errors[2] <- Inf
+    c(line, found, scale = scale)
   })
   collect <- function(name, k = 1) unlist(lapply(axes, function(axis) axis[[name]][k]))
   steps <- collect("step")
@@ -164,8 +207,11 @@ measure_in_basis <- function(problem, point, basis) {
   basis <- matrix(collect("direction", TRUE), ncol = ncol(basis)) * rep(steps, each = nrow(basis))
   hessian <- diag(curvatures * steps^2, ncol(basis))
   is_central <- collect("is_central")
-  for (i in seq_along(axes)) {
-    for (j in seq_len(i - 1)) {
+  is_rough <- !is_flat & !(errors <= 0.03 * abs(curvatures)) %in% TRUE
+  hessian[row(hessian) != col(hessian)] <- NA
+  measured <- which(!(is_rough & skips_rough))
+  for (i in measured) {
+    for (j in measured[measured < i]) {
       # The mean of two steps within the bounds is within them too.
       stencil <- stencils[[1 + all(is_central[c(i, j)])]]
       change <- follow_line(problem, point, (basis[, i] + basis[, j]) / 2)
@@ -176,7 +222,7 @@ measure_in_basis <- function(problem, point, basis) {
   list(
     basis = basis, gradient = collect("estimates") * steps, hessian = hessian,
     scales = collect("scale"), errors = errors / abs(curvatures), is_central = is_central,
-    is_flat = is_flat, is_rough = !is_flat & !(errors <= 0.03 * abs(curvatures)) %in% TRUE
+    is_flat = is_flat, is_rough = is_rough
   )
 }
 
@@ -186,7 +232,7 @@ measure_in_basis <- function(problem, point, basis) {
 # Where parameters are nearly collinear, small errors in the Hessian are large ones in its inverse.
 # So it is measured again along its own eigenvectors.
 measure_numerically <- function(problem, point, sizes) {
-  found <- measure_in_basis(problem, point, diag(sizes, length(sizes)))
+  found <- measure_in_basis(problem, point, diag(sizes, length(sizes)), skips_rough = TRUE)
   steps <- diag(found$basis)
   point$scales <- sizes * found$scales
   point$gradient <- found$gradient / steps

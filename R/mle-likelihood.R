@@ -38,7 +38,8 @@ build_problem <- function(model, par) {
   }
   problem <- list(
     fn = fn, lower = model$lower, upper = model$upper, labels = label_parameters(model$start),
-    control = model$control, exact = build_exact(on_tensors, fn), count = count, guard = identity
+    control = model$control, count = count, guard = identity,
+    exact = build_exact(on_tensors, fn, isTRUE(environment(model$nll)$.compiled$trust))
   )
   value <- problem$value <- sum(read_terms(terms))
   if (!is.finite(value)) refuse_start(problem, model, par, read_terms(terms))
@@ -77,8 +78,8 @@ read_terms <- function(terms) {
 }
 
 # `fn` gives the right value, to tell a point outside the support from a failure of lifting.
-build_exact <- function(on_tensors, fn) {
-  objective <- compiled_objective(sum_terms(on_tensors), "float64", is_alone = TRUE)
+build_exact <- function(on_tensors, fn, trust) {
+  objective <- compiled_objective(sum_terms(on_tensors), "float64", is_alone = TRUE, trust = trust)
   attempt <- function(code, is_excused = FALSE) {
     tryCatch(suppressWarnings(code), error = function(error) {
       if (is_excused) Inf else refuse_derivatives(conditionMessage(error))

@@ -90,7 +90,8 @@ find_runaways <- function(problem, point) {
     values <- vapply(starts, problem$fn, 0)
     if (min(values) < Inf && min(values) > point$value + 1e-3 * unit && length(par) > 1) {
       scales <- replace(pmin(point$scales, guess_sizes(par)), k, 0)
-      values <- descend(problem, starts[[which.min(values)]], scales)$value
+      objective <- problem$exact %||% list(fn = problem$fn, gr = problem$guide)
+      values <- descend(problem, starts[[which.min(values)]], scales, objective)$value
     }
     (min(values) - point$value) / unit
   }
@@ -125,10 +126,13 @@ probe_rough_point <- function(problem, point) {
   if (count == 1) return()
   unit <- choose_unit(problem, point$value)
   origin <- point$par
-  rise <- function(x) {
-    (problem$fn(clip_to_bounds(problem, origin + x * point$scales)) - point$value) / unit
+  place <- function(x) clip_to_bounds(problem, origin + x * point$scales)
+  rise <- function(x) (problem$fn(place(x)) - point$value) / unit
+  guide <- function(x) {
+    is_inside <- place(x) == origin + x * point$scales
+    if (is.null(problem$guide)) NA else problem$guide(place(x)) * is_inside * point$scales / unit
   }
-  follow_kinks(rise, draw_shares(count, point$value) / 100)
+  follow_kinks(rise, draw_shares(count, point$value) / 100, guide)
   for (size in c(10, 1, 0.1)) {
     turn <- size * qr.Q(qr(matrix(draw_shares(count^2, size + point$value), count)))
     # The 1 makes the relative tolerance one in units.
@@ -142,13 +146,17 @@ probe_rough_point <- function(problem, point) {
 
 # BFGS learns the directions of kinks as those of very large curvature, provided that its steps
 # never stop on one. So a step need only lower `f` and end on a gentler slope, which are the weak
-# Wolfe conditions. The slopes are from steps so short that they seldom cross a kink.
-follow_kinks <- function(f, x) {
+# Wolfe conditions. The slopes are from steps so short that they seldom cross a kink. If
+# `guide` gives the same ones at first, it saves those steps.
+follow_kinks <- function(f, x, guide) {
   evaluate <- function(x, value = f(x)) {
     ahead <- vapply(seq_along(x), function(k) f(x + make_axis(x, k, 2^-28)), 0)
     list(x = x, value = value, slope = (ahead - value) * 2^28)
   }
   now <- evaluate(x)
+  if (isTRUE(max(abs(guide(x) - now$slope)) < 0.01 * max(abs(now$slope)))) {
+    evaluate <- function(x, value) list(x = x, value = value, slope = guide(x))
+  }
   inverse <- diag(length(x))
   for (iteration in seq_len(50 * length(x))) {
     found <- find_wolfe_step(f, evaluate, now, -c(inverse %*% now$slope))

@@ -3,9 +3,11 @@
 #
 # Besides what R/mle-differences.R describes, a problem has the `control` for `nlminb()`, and
 # `exact`: functions `fn`, `gr` and `he`, which may be wrong, and may call refuse_derivatives().
+# Once those are given up, `gr` remains as a `guide`, which only suggests where to look.
 
 # Returns the last point. Its `failure` says why it is no minimum, and its `reason` why the exact
-# derivatives were given up. Either may be NULL.
+# derivatives were given up, which they were only for the first steps if it `is_exact`. Either may
+# be NULL.
 find_minimum <- function(problem, start, value = problem$fn(start)) {
   lowest <- new_lowest()
   point <- tryCatch(
@@ -13,8 +15,13 @@ find_minimum <- function(problem, start, value = problem$fn(start)) {
     ctensor_error_gradient = identity
   )
   if (!inherits(point, "error")) return(point)
+  # A function that fails or keeps tensors when it is lifted has not got as far as a minimum.
+  gr <- problem$exact$gr
+  if (!is.null(lowest$is_reached)) {
+    problem$guide <- function(par) tryCatch(gr(par), ctensor_error_gradient = function(error) NA)
+  }
   problem$exact <- NULL
-  c(search_numerically(problem, start, lowest), reason = conditionMessage(point))
+  c(search_numerically(problem, start, lowest), reason = conditionMessage(point), is_exact = FALSE)
 }
 
 # Holds the `par` and the `value` of the lowest point so far, and the latest `scales`.
@@ -31,11 +38,35 @@ search_numerically <- function(problem, start, earlier) {
   if (is_clear(point) && !is_clear(other)) point else other
 }
 
+# Returns the `par` from which the exact derivatives can be used. A round start is often a special
+# case of the code, as 0 is of ifelse(e > 0, e, 0), and a few steps without them leave it behind.
+check_start_of_search <- function(problem, start, value) {
+  measure <- function(par, ...) {
+    exact <- problem$exact
+    point <- problem$guard(list(par = par, gradient = exact$gr(par), value = exact$fn(par)))
+    check_value(problem, point, "the start", ...)
+  }
+  find_fault <- function(point) {
+    force(point)
+    tryCatch(check_gradient(problem, point, "the start"), ctensor_error_gradient = identity)
+  }
+  fault <- find_fault(measure(start, value))
+  if (is.null(fault)) return(list(par = start))
+  problem$control$iter.max <- 2
+  par <- run_nlminb(problem, problem["fn"], start)$par
+  if (!is.null(find_fault(measure(par)))) stop(fault)
+  list(par = par, reason = conditionMessage(fault))
+}
+
 search_exactly <- function(problem, start, value, lowest) {
-  exact <- problem$exact
-  first <- problem$guard(list(par = start, gradient = exact$gr(start), value = exact$fn(start)))
-  check_gradient(problem, check_value(problem, first, "the start", value), "the start")
-  point <- settle(problem, descend(problem, start), lowest)
+  first <- check_start_of_search(problem, start, value)
+  run <- descend(problem, first$par)
+  lowest$is_reached <- TRUE
+  point <- reconsider_minimum(problem, settle(problem, run, lowest), start, lowest)
+  c(point, reason = first$reason, is_exact = TRUE)
+}
+
+reconsider_minimum <- function(problem, point, start, lowest) {
   if (point$is_limited) return(point)
   # From a saddle or a plateau, the least difference decides which minimum a search reaches.
   if (point$has_escaped || any(point$is_flat)) {
@@ -44,9 +75,11 @@ search_exactly <- function(problem, start, value, lowest) {
       point <- settle(problem, descend(problem, run$par), lowest)
     }
   }
-  if (!is.null(point$failure) && !any(point$is_runaway)) {
+  if (any(point$is_runaway)) return(point)
+  if (!is.null(point$failure)) {
     refuse_derivatives("The search with the exact ones found no minimum.")
   }
+  if (point$has_plateau) refuse_unconfirmed("the optimum")
   point
 }
 
@@ -111,7 +144,9 @@ run_nlminb <- function(problem, objective, par, scales = NULL) {
   gr <- function(x) zero_gaps(objective$gr(place(x)) * scales)[moves]
   he <- function(x) zero_gaps(objective$he(place(x)) * outer(scales, scales))[moves, moves]
   has <- function(name) !is.null(objective[[name]])
-  defaults <- list(iter.max = if (has("he")) 200 else 1000, eval.max = 2000)
+  # Where a guide has led to the bottom already, a long run of differences gains nothing.
+  is_short <- has("he") || !has("gr") && !is.null(problem$guide)
+  defaults <- list(iter.max = if (is_short) 200 else 1000, eval.max = 2000)
   control <- utils::modifyList(defaults, problem$control)
   run <- stats::nlminb(
     (par - origin)[moves], fn, if (has("gr")) gr, if (has("he")) function(x) as.matrix(he(x)),
@@ -123,11 +158,11 @@ run_nlminb <- function(problem, objective, par, scales = NULL) {
 }
 
 # Quasi-Newton steps are cheap, and Newton's do not mind how the parameters are scaled.
-descend <- function(problem, par, scales = NULL) {
-  if (is.null(problem$exact)) return(run_nlminb(problem, problem, par, scales))
+descend <- function(problem, par, scales = NULL, objective = problem$exact %||% problem["fn"]) {
+  if (is.null(objective$he)) return(run_nlminb(problem, objective, par, scales))
   problem$guard({
-    run <- run_nlminb(problem, problem$exact[c("fn", "gr")], par, scales)
-    if (run$is_limited) run else run_nlminb(problem, problem$exact, run$par, scales)
+    run <- run_nlminb(problem, objective[c("fn", "gr")], par, scales)
+    if (run$is_limited) run else run_nlminb(problem, objective, run$par, scales)
   })
 }
 
@@ -184,7 +219,7 @@ measure_exactly <- function(problem, par) {
   point <- measure(par)
   snapped <- snap_to_bounds(problem, point, point$scales)
   if (!identical(snapped$par, par)) point <- measure(snapped$par)
-  point <- classify_point(problem, point)
+  point <- mark_plateau(problem, classify_point(problem, point))
   check_minimum(problem, point, "the optimum")
   point
 }

@@ -12,16 +12,17 @@
 #'
 #' If a check fails, or `nll` cannot be lifted, the fit goes on with numerical derivatives. A
 #' message of class `ctensor_message_fit` says why. Their Hessian takes two to six calls for each of
-#' its elements.
+#' its elements. Where the exact slope is wrong only at `start`, it is back after two steps.
 #'
 #' A fit has `converged` if it is at a local minimum: a Newton step gains nothing, and no lower
 #' value is found inside a bound, or along a direction without positive curvature. It has not if a
 #' parameter runs off to infinity. Another `start` may lead to a lower minimum.
 #'
 #' A warning of class `ctensor_warning_fit` says if the fit has not converged, if the Hessian is not
-#' positive definite, or if `nll` has a kink or a jump at the minimum. It names the parameters.
-#' Their standard errors are `NA`, and so are the others unless they are unaffected. A parameter
-#' that is fixed or ends on a bound has none either.
+#' positive definite, or if `nll` has a kink at the minimum, or jumps within two standard errors of
+#' it that make its curvature misleading. It names the parameters. Their standard errors are `NA`,
+#' and so are the others unless they are unaffected. A parameter that is fixed or ends on a bound
+#' has none either.
 #'
 #' @param nll A function of the parameters. It returns one number, or one for each observation.
 #' @param start A vector, or a named list of arrays. `nll` gets the same form.
@@ -95,8 +96,11 @@ fit_model <- function(model, par) {
   is_free <- model$lower < model$upper
   point <- minimise_over(problem, par, is_free, problem$value)
   if (!is.null(point$reason)) {
-    text <- "The fit uses numerical derivatives in place of exact ones."
-    text <- paste0(text, "\n", point$reason, "\n")
+    text <- paste0(
+      "The fit uses numerical derivatives ",
+      if (point$is_exact) "for its first steps" else "in place of exact ones", ".\n",
+      point$reason, "\n"
+    )
     message(structure(
       class = c("ctensor_message_fit", "message", "condition"), list(message = text, call = NULL)
     ))
@@ -115,7 +119,7 @@ fit_model <- function(model, par) {
     hessian = spread(point$hessian), message = point$failure %||% "a local minimum",
     vcov = spread(estimate_covariance(point)),
     converged = is.null(point$failure), coefficients = stats::setNames(par, names),
-    derivatives = if (is.null(point$reason)) "exact" else "numerical",
+    derivatives = if (point$is_exact) "exact" else "numerical",
     fixed = stats::setNames(!is_free, names), nobs = if (problem$count > 1) problem$count
   )
 }
@@ -125,7 +129,7 @@ minimise_over <- function(problem, par, is_free, value = problem$fn(par)) {
     return(find_minimum(hold_parameters(problem, par, is_free), par[is_free], value))
   }
   none <- numeric()
-  list(par = none, value = value, gradient = none, hessian = none)
+  list(par = none, value = value, gradient = none, hessian = none, is_exact = TRUE)
 }
 
 # The inverse of the Hessian in the parameters that are not on a bound. One that is idle is left

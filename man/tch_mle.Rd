@@ -53,16 +53,17 @@ is written for tensors is compared with differences of its own values.
 
 If a check fails, or \code{nll} cannot be lifted, the fit goes on with numerical derivatives. A
 message of class \code{ctensor_message_fit} says why. Their Hessian takes two to six calls for each of
-its elements.
+its elements. Where the exact slope is wrong only at \code{start}, it is back after two steps.
 
 A fit has \code{converged} if it is at a local minimum: a Newton step gains nothing, and no lower
 value is found inside a bound, or along a direction without positive curvature. It has not if a
 parameter runs off to infinity. Another \code{start} may lead to a lower minimum.
 
 A warning of class \code{ctensor_warning_fit} says if the fit has not converged, if the Hessian is not
-positive definite, or if \code{nll} has a kink or a jump at the minimum. It names the parameters.
-Their standard errors are \code{NA}, and so are the others unless they are unaffected. A parameter
-that is fixed or ends on a bound has none either.
+positive definite, or if \code{nll} has a kink at the minimum, or jumps within two standard errors of
+it that make its curvature misleading. It names the parameters. Their standard errors are \code{NA},
+and so are the others unless they are unaffected. A parameter that is fixed or ends on a bound
+has none either.
 }
 
 \examples{

@@ -11,7 +11,7 @@ test_that("a fit that has converged is never worse than nlminb(), and has the ri
         fit <- fit_quietly(case$nll, start, lower = case$lower, upper = case$upper)
         is_exact <- fit$derivatives == "exact"
         outcomes <- rbind(outcomes, c(fit$converged, is_exact, fit$warnings == ""))
-        expect_identical(is_exact, fit$messages == "", label = label)
+        expect_identical(is_exact, !grepl("in place of", fit$messages), label = label)
         if (!fit$converged) next
         # An error counts as Inf for the fit, so it does for nlminb() too.
         plain <- function(p) tryCatch(suppressWarnings(case$nll(p)), error = function(error) Inf)
@@ -72,7 +72,7 @@ test_that("a wrong value, slope or curvature in one parameter of many is caught"
     "start, `nll` gives" = function(x) (x - 1)^2 / 2 + 0.01,
     "start, the exact slope in" = function(x) (x - 1) * (x$detach() - 1) / 2,
     "slope is not finite for `start\\[7\\]`" = function(x) (x - 1)^2 / 2 + sqrt(x - x$detach()),
-    "optimum, `nll` gives" = function(x) (x - 1)^2 / 2 + (x > 0.5),
+    "optimum, `nll` gives" = function(x) (x - 1)^2 / 2 - (x > 0.5),
     "optimum, the exact slope" = function(x) (x - 1)^2 / 2 + (x > 0.5) * (x - x$detach()) / 100,
     "optimum, the exact curvature" = function(x) (x - 1)^2 / 2 + (x - x$detach())^2 / 100,
     "out of order" = function(x) if (x > 0.5) stop("out of order") else (x - 1)^2 / 2
@@ -126,6 +126,46 @@ test_that("standard errors hold with inner solvers, noise and bad scaling", {
       expect_equal(errors_of(fit) * sqrt(k[3]) / k[1], sd / sqrt(c(6, 12)), tolerance = 1e-4)
     }
   }
+})
+
+test_that("the curvature of one stair is never taken for that of a staircase", {
+  y <- withr::with_seed(1, rnorm(50, 1.3))
+  with_root <- function(root) function(p) sum((y - root(p))^2 + (y - p)^2) / 2
+  expected <- errors_of(tch_mle(with_root(function(p) p^(1 / 1.2)), 1))
+  for (top in c(4, 20, 100, 300)) {
+    bisect <- function(p) {
+      ends <- c(0, top)
+      for (i in 1:10) ends[1 + (mean(ends)^1.2 > p)] <- mean(ends)
+      mean(ends)
+    }
+    for (nll in c(with_root(bisect), unliftable(with_root(bisect)))) {
+      fit <- fit_quietly(nll, 1)
+      expect_true(grepl("jump", fit$warnings) || abs(errors_of(fit) / expected - 1) < 0.05)
+    }
+  }
+})
+
+test_that("a start that is a special case of the code costs only the first steps", {
+  nll <- function(b) {
+    e <- b[1] + b[2] * mtcars$wt
+    sum(ifelse(e > 0, e, 0) + log1p(exp(-abs(e))) - mtcars$am * e)
+  }
+  model <- glm(am ~ wt, binomial, mtcars, epsilon = 1e-14)
+  fit <- fit_quietly(nll, c(0, 0))
+  expect_match(fit$messages, "for its first steps")
+  expect_identical(fit$derivatives, "exact")
+  expect_fit(fit, coef(model), errors_of(model), c(logLik(model)))
+  # Here the start is the estimate too.
+  fit <- fit_quietly(function(e) ifelse(e > 0, e, 0) + log1p(exp(-abs(e))) - e / 2, 0)
+  expect_fit(fit, 0, 2, -log(2))
+})
+
+test_that("a level without counts leaves the others their exact derivatives", {
+  counts <- InsectSprays$count * (InsectSprays$spray != "C")
+  fit <- fit_quietly(function(b) -dpois(counts, exp(b[InsectSprays$spray]), log = TRUE), numeric(6))
+  expect_identical(fit$derivatives, "exact")
+  expect_match(fit$warnings, "infinity in `start\\[3\\]`")
+  expect_equal(errors_of(fit), replace(c(rowsum(counts, InsectSprays$spray))^-0.5, 3, NA))
 })
 
 test_that("a minimum on a kink or at a wall is found, and has no standard errors", {

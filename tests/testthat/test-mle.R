@@ -203,3 +203,10 @@ test_that("a fit that fails is no worse than its start", {
   nll <- function(p) -sum(dunif(cars$dist, 0, p, log = TRUE))
   expect_lte(fit_quietly(nll, 200)$value, nll(200) + 1e-9)
 })
+
+test_that("a function that the user has vouched for is compiled", {
+  nll <- function(p) sum((c(1, 2, 6) - p)^2) / 2 + nchar(Sys.getenv("CTENSOR_UNSET"))
+  expect_message(tch_mle(nll, 0), "trust = TRUE", class = "ctensor_message_compile")
+  expect_silent(fit <- tch_mle(tch_compile(nll, trust = TRUE), 0))
+  expect_equal(coef(fit), 3)
+})
