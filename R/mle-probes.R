@@ -155,7 +155,7 @@ follow_kinks <- function(f, x, guide) {
   }
   now <- evaluate(x)
   if (isTRUE(max(abs(guide(x) - now$slope)) < 0.01 * max(abs(now$slope)))) {
-    evaluate <- function(x, value) list(x = x, value = value, slope = guide(x))
+    evaluate <- function(x, value = f(x)) list(x = x, value = value, slope = guide(x))
   }
   inverse <- diag(length(x))
   for (iteration in seq_len(50 * length(x))) {

@@ -131,7 +131,7 @@ compiled_objective <- function(f, dtype, is_alone = FALSE, trust = FALSE) {
   # A gradient after a replay evaluates `f` again, which must not draw or change anything.
   value_alone <- function(arguments) {
     result <- if (is_pure(for_value)) .Call(C_replay, for_value$reference, arguments, dtype)
-    if (is.list(result)) return(result)
+    if (is.list(result)) return(append(result, list(NULL), 1))
     record(for_value, is.null(result) && is_pure(for_value), function(f, x) {
       point <<- evaluate_point(f, x, dtype)
       point["y"]
@@ -146,9 +146,9 @@ compiled_objective <- function(f, dtype, is_alone = FALSE, trust = FALSE) {
     } else if (!is.list(result)) {
       result <- record(for_slope, is.null(result), value_and_slope, arguments)
     }
-    stamp <- (if (!is_eager) result[2][[1]]) %||% take_stamp(arguments)
-    last <<- list(result[[1]], if (is_eager) result[[2]], stamp)
-    is_eager <<- wants_slope && !is.null(stamp)
+    last <<- result[1:3]
+    last[3] <<- list(last[[3]] %||% take_stamp(arguments))
+    is_eager <<- wants_slope && !is.null(last[[3]])
     result[[1]]
   }
   slope_slowly <- function(arguments, is_known) {
