@@ -1,5 +1,7 @@
 user <- new.env(parent = globalenv())
 routes <- source(test_path("fixtures", "lift-routes.R"), user)$value
+# While it exists, no function that holds an S4 object is replayed, in later files either.
+withr::defer(methods::removeMethod("Arith", c("Holder", "numeric"), where = user))
 if (!requireNamespace("magrittr", quietly = TRUE)) routes$followed$pipe <- NULL
 if (!requireNamespace("R6", quietly = TRUE)) routes$followed$r6 <- NULL
 
