@@ -39,6 +39,8 @@ typedef void (*ct_updater)(const ct_update *update, void *const state[1 + CT_MOM
 typedef void (*ct_softmax_rows)(void *out, const void *x, int64_t rows, int64_t n, bool take_log);
 typedef void (*ct_softmax_columns)(void *out, const void *x, int64_t rows, int64_t n,
                                    int64_t stride, bool take_log);
+// Consecutive rows of CT_SOFTMAX_BACK.
+typedef void (*ct_softmax_back)(void *const *x, int64_t rows, int64_t n, bool is_log);
 
 // One row of CT_NORMALIZE or, adding to the sums of its part, of CT_NORMALIZE_BACK. `x` has that
 // row of each tensor.
@@ -86,6 +88,7 @@ typedef struct {
   const ct_panel_kernels *const *panels;
   ct_softmax_rows softmax_rows[CT_DTYPE_COUNT];
   ct_softmax_columns softmax_columns[CT_DTYPE_COUNT];
+  ct_softmax_back softmax_back[CT_DTYPE_COUNT];
   ct_sparse_loop sparse_rows[CT_DTYPE_COUNT], sparse_columns[CT_DTYPE_COUNT];
   ct_sparse_loop sparse_samples[CT_DTYPE_COUNT];
   ct_generator generators[CT_RANDOM_INTEGER + 1][CT_DTYPE_COUNT];

@@ -1,5 +1,7 @@
 user <- new.env(parent = globalenv())
 routes <- source(test_path("fixtures", "lift-routes.R"), user)$value
+# While it exists, no function that holds an S4 object is replayed, in later files either.
+withr::defer(methods::removeMethod("Arith", c("Holder", "numeric"), where = user))
 if (!requireNamespace("magrittr", quietly = TRUE)) routes$followed$pipe <- NULL
 if (!requireNamespace("R6", quietly = TRUE)) routes$followed$r6 <- NULL
 
@@ -155,4 +157,25 @@ test_that("a result that was kept from an earlier call is refused", {
     expect_identical(c(objective$gr(1), objective$gr(2)), c(4, 13))
     expect_fails(objective$he(2), "unsupported", "cache")
   }
+})
+
+test_that("a cache whose key is text made from the parameters is refused", {
+  reads <- alist(
+    store[[key]], get(key, store), as.list(store)[[key]], unlist(as.list(store))[key],
+    store[[paste0(key, "")]], if (key == last) 9, if (identical(key, last)) 9,
+    if (key %in% last) 9
+  )
+  scope <- list2env(list(store = list2env(list("1 2" = 9)), last = "1 2"), parent = user)
+  for (read in reads) {
+    for (key in alist(paste(p, collapse = " "), paste(format(p), collapse = " "))) {
+      code <- bquote({
+        key <- .(key)
+        .(read) + sum(p)
+      })
+      objective <- tch_objective(tch_lift(function_of("p", code, scope)))
+      expect_fails(objective$gr(1:2), "unsupported", "cache")
+    }
+  }
+  shown <- function(p) if (paste(p[1]) == "NaN") 0 else list(a = 2)[["a"]] * sum(p)
+  expect_identical(tch_objective(tch_lift(shown))$gr(1:2), c(2, 2))
 })
