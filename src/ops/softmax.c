@@ -3,7 +3,7 @@
 
 #include "compute/copy.h"
 #include "compute/elementwise.h"
-#include "compute/layer.h"
+#include "compute/kernel.h"
 #include "compute/layout.h"
 #include "compute/reduce.h"
 #include "core/expr.h"
