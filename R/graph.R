@@ -46,19 +46,16 @@ run_shared <- function(state, f, x) {
   if (is.null(now)) return(f(x))
   inputs <- c(list(x), now$tensors[-1])
   key <- .Call(C_recording_key)
+  # It is dropped along with the survey that it was recorded under.
   shared <- cache_of(state$notices)$graph
-  holds <- !is.null(shared) && identical(key, shared$key) &&
-    is.null(.Call(C_changed_variable, shared$survey, now$arguments))
-  found <- if (holds) .Call(C_run_graph, shared$graph, inputs, NULL)
+  found <- if (identical(key, shared$key)) .Call(C_run_graph, shared$graph, inputs, NULL)
   now$is_from_graph <- !is.null(found)
   if (now$is_from_graph) return(found[[1]])
   recorded <- record_graph(inputs, function() {
     y <- f(x)
     list(if (is_tensor(y) && !is_sparse(y)) list(y), y)
   })
-  if (!is.null(recorded$graph)) {
-    now$shared <- list(graph = recorded$graph, key = key, survey = now$survey)
-  }
+  if (!is.null(recorded$graph)) now$graph <- list(graph = recorded$graph, key = key)
   recorded$result[[2]]
 }
 

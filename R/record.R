@@ -9,9 +9,9 @@ longest_pause <- 1024
 # The bytes of R's data that plans may keep for values that have since been replaced.
 most_stale_bytes <- 64e6
 
-# Functions that share `notices` give one message, and keep one graph, between them. A function
-# `is_alone` if no other code of the user's runs between its calls, so that its data and methods
-# need not be compared.
+# Functions that share `notices` give one message, and keep one survey and graph, between them. A
+# function `is_alone` if no other code of the user's runs between its calls, so that its data and
+# methods need not be compared.
 new_compiled <- function(f, strict = FALSE, notices = new.env(parent = emptyenv()), trust = FALSE,
                          is_alone = FALSE) {
   list2env(parent = emptyenv(), list(
@@ -38,28 +38,43 @@ unrecorded <- function(code) {
   code
 }
 
+# Counts down the calls for which recording has paused.
+is_paused <- function(state) {
+  cache <- cache_of(state)
+  cache$skips > 0 && (cache$skips <- cache$skips - 1) >= 0
+}
+
 # The walk over the function; or NULL if it is not pure, or recording has paused.
 prove_pure <- function(state, arguments = NULL) {
-  cache <- cache_of(state)
-  if (cache$skips > 0) {
-    cache$skips <- cache$skips - 1
-    return()
-  }
+  if (is_paused(state)) return()
   walk <- walk_function(state, arguments)
   if (is.null(walk$obstacle)) return(walk)
   give_up(state, walk$obstacle[1], walk$obstacle[2])
   NULL
 }
 
+# The survey for a call, or NULL. The last one serves for as long as nothing in it has changed, and
+# otherwise the name of what has is noted.
+current_survey <- function(state, arguments) {
+  if (is_paused(state)) return()
+  shared <- cache_of(state$notices)
+  last <- shared$survey
+  shared$changed <- if (!is.null(last)) .Call(C_changed_variable, last, arguments)
+  if (!is.null(last) && is.null(shared$changed)) return(last)
+  shared$survey <- shared$graph <- NULL
+  walk <- prove_pure(state, arguments)
+  if (!is.null(walk)) shared$survey <- survey_of(walk, arguments, last)
+  shared$survey
+}
+
 # `run()` calls the function with `arguments`, for which no plan has fitted, and returns a list.
 run_recorded <- function(state, arguments, run) {
-  walk <- prove_pure(state, arguments)
-  if (is.null(walk)) return(run())
-  cache <- cache_of(state)
-  survey <- survey_of(walk, arguments, if (length(cache$plans) > 0) survey_in(cache$plans[[1]]))
-  tensors <- .Call(C_start_recording, survey, arguments)
+  survey <- current_survey(state, arguments)
+  tensors <- if (!is.null(survey)) .Call(C_start_recording, survey, arguments)
   if (is.null(tensors)) return(run())
-  now <- cache$recording <- list2env(list(survey = survey, arguments = arguments, tensors = tensors))
+  cache <- cache_of(state)
+  # What run_shared() reads, and where it leaves a new graph.
+  now <- cache$recording <- list2env(list(tensors = tensors))
   on.exit({
     .Call(C_end_recording)
     cache$recording <- NULL
@@ -69,12 +84,12 @@ run_recorded <- function(state, arguments, run) {
   review <- .Call(C_review_recording, survey, arguments, tensors, result)
   obstacle <- review$obstacle %||% heard$obstacle %||% if (!is.null(review$changed)) "changed"
   obstacle <- obstacle %||% if (!is_replayable_value(result)) "result"
-  if (is.null(obstacle) && !is.null(now$shared)) assign("graph", now$shared, cache_of(state$notices))
+  if (is.null(obstacle) && !is.null(now$graph)) assign("graph", now$graph, cache_of(state$notices))
   # A graph can only do what it did before, so one run of it is enough for a plan.
   if (isTRUE(now$is_from_graph)) cache$traces <- c(review$trace, cache$traces)
   obstacle <- obstacle %||% try_plan(cache, survey, result, review$trace, heard$result$graph)
   .Call(C_end_recording)
-  learn(state, obstacle, review$changed, survey, arguments)
+  learn(state, obstacle, review$changed)
   result
 }
 
@@ -145,16 +160,14 @@ try_plan <- function(cache, survey, result, trace, graph) {
 # These can happen once, as when a function makes on its first call what it then keeps.
 passing_obstacles <- c("condition", "changed", "unknown", "error")
 
-learn <- function(state, obstacle, name, survey, arguments) {
+learn <- function(state, obstacle, name) {
   cache <- cache_of(state)
   if (identical(obstacle, "varies")) {
-    name <- if (!is.null(cache$survey)) .Call(C_changed_variable, cache$survey, arguments)
+    name <- cache_of(state$notices)$changed
     obstacle <- if (is.null(name)) "branches" else "varies"
     # It then takes a few calls to find that the values have settled.
     cache$misses <- most_misses - 3
   }
-  # A survey holds on to large variables, so it is kept only when it is about to be needed.
-  cache$survey <- if (cache$misses >= most_misses - 3) survey
   is_first <- is.null(cache$obstacle)
   cache$obstacle <- obstacle
   if (!is.null(obstacle) && !(is_first && obstacle %in% passing_obstacles)) {
