@@ -148,7 +148,7 @@ with_checked_errors <- function(code) {
 # The error arose in the frames up to `top`. That of lifted code is R's own. That of a tensor form
 # is R's if R's function fails on the same values. Of stray code nothing is known.
 check_error <- function(error, top) {
-  if (inherits(error, "ctensor_error_unsupported")) raise_refusal(error)
+  if (inherits(error, c("ctensor_error_unsupported", "ctensor_error_memory"))) raise_refusal(error)
   if (!isTRUE(lifting$has_tensors)) return()
   for (frame in rev(seq_len(top))) {
     if (frame <= lifting$frame || is_lifted_frame(frame)) break

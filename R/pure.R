@@ -34,7 +34,7 @@ pure_functions <- list(
     "as.double as.numeric as.complex as.raw as.vector as.matrix as.array data.matrix is.null",
     "is.logical is.integer is.double is.numeric is.complex is.character is.factor is.list",
     "is.vector is.atomic is.matrix is.array is.data.frame is.function is.environment is.object",
-    "is.na anyNA is.nan is.finite is.infinite inherits identical all.equal nchar nzchar",
+    "is.na anyNA is.nan is.finite is.infinite inherits identical all.equal nzchar",
     "startsWith endsWith pmatch match.arg stopifnot stop warning suppressWarnings",
     "suppressMessages replicate modifyList new.env emptyenv list2env sample sample.int set.seed I",
     "na.omit complete.cases xtfrm mtfrm is.ts frequency tsp deriv is.raw is.symbol is.name is.call",
@@ -55,7 +55,7 @@ pure_functions <- list(
     "as.character paste paste0 sprintf format formatC toString tolower toupper sort sort.int order",
     "rank is.unsorted factor as.factor ordered droplevels interaction gl cut table split rowsum",
     "tapply ave model.matrix deparse deparse1 sQuote dQuote make.names prettyNum strtrim merge",
-    "sort.list ts as.ts time window cycle"
+    "sort.list ts as.ts time window cycle nchar"
   ),
   # These call a function, which may be given by its name.
   calling = split_words(

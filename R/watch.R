@@ -24,7 +24,7 @@ with_refusals <- function(code) {
     watch$escape <- function(error) {
       refusal <<- refusal %||% error
       # This returns from `run()`, at a fraction of what a restart costs.
-      do.call(return, list(NULL), envir = frame)
+      do.call("return", list(NULL), envir = frame)
     }
     code
   }

@@ -38,12 +38,6 @@ static jet stirling_error_rise(jet z, jet h) {
   return negated(MUL(MUL(MUL(h, u), v), slope));
 }
 
-static double polygamma(double x, int order) {
-  if (order == 0)
-    return CT_IS_ORDINARY(x) ? ct_positive_digamma(x) : ct_digamma(x);
-  return order == 1 ? ct_trigamma(x) : ct_polygamma(x, order);
-}
-
 // For x > 0. C's lgamma() is avoided because it writes a global variable.
 static jet log_gamma(jet x) {
   const double at = VALUE(x);

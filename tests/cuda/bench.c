@@ -80,7 +80,7 @@ static ct_tensor *training_step(ct_tensor *x, ct_tensor *y) {
   ct_tensor *gap = ag_sub(ag_matmul(hidden, weights[1]), y);
   ct_tensor *loss = ag_mean(ag_mul(gap, gap), 3, false, CT_AUTO);
   require(loss && ag_backward(&(ag_request){1, &loss, (ct_tensor *[]){NULL}, 2, weights, gradients,
-                                            false, false}));
+                                            false, false, NULL}));
   for (int i = 0; i < 2; i++)
     require(ag_optimize(&adam, weights[i], gradients[i], moments[i]));
   return loss;

@@ -87,7 +87,10 @@ tour <- alist(
   # Distributions, names and lifted functions
   tch_pgamma(x, 2), tch_grad(sum(tch_dpois(0:1, p[1:2] * 0:1)), p),
   tensor(c(a = 1), keep_names = TRUE) + 1, tch_lift(function(a) unlist(list(c(0, a[1] * 2))))(x),
-  combined("+", x, 1), has_tensor(1, , x),
+  combined("+", x, 1), has_tensor(1, , x), is_inert(list(1, "a")), narrow_to(x, "float32", "x"),
+  .Call(C_has_class, x, 1), .Call(C_has_method, x, "$", globalenv()),
+  .Call(C_active_functions, "pi", baseenv()), .Call(C_find_variable, quote(pi), baseenv(), 0L),
+  (function(...) .Call(C_choose_dispatch, environment(), 2, "Ops", globalenv()))(x, Sys.Date()),
   # Sparse tensors
   x$to_sparse()$values(), s %*% x, x %*% s, (s + t(s))$to_dense(), s[2:1, ]$indices(),
   s$index_select(2, 2)$values(), tch_grad(sum(s %*% p), p),

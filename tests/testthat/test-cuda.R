@@ -65,7 +65,7 @@ test_that("mixed devices are an error that names both, and R values go with any"
   )
   for (code in mixed) expect_fails(eval(code), "device", "cuda:0 and cpu|cpu and cuda:0")
   working <- alist(
-    2 - x, x^2, x + 1:2, diag(2) %*% x, x[y > 0], x[2:1, ], x$index_select(
+    2 - x, x^2, x + rbind(1:2), diag(2) %*% x, x[y > 0], x[2:1, ], x$index_select(
       1, tch_ones(1, device = "cpu")
     ),
     tch_where(diag(2) > 0, x, 0), tch_where(x > 0, 1:2, 0), cbind(x, 1), max(x, 3), solve(x, 1:2),

@@ -20,8 +20,8 @@ try_faults <- function(call, n, is_interrupt) {
     if (failed$chances < countdown) return(NULL) # small tensors do not always allocate
     is_as <- function(state) mapply(identical, failed$state, state)
     has_failed <- inherits(failed$result, if (is_interrupt) "interrupt" else "ctensor_error_memory")
-    # A compiled function that has no memory for its plan runs as it is.
-    has_recovered <- !is_interrupt && grepl("compile", deparse1(call)) &&
+    # Without memory for a plan, a function runs as it is; without it for a batch, case by case.
+    has_recovered <- !is_interrupt && grepl("compile|vmap", deparse1(call)) &&
       identical(as_r_values(failed$result), as_r_values(clean$result))
     wrong <- c(
       if (!has_failed && !has_recovered) {

@@ -225,7 +225,7 @@ test_that("a closure cannot turn a parameter into R values", {
 
 test_that("a step on a used gradient is an error once new gradients have gone elsewhere", {
   for (compile in c(identity, tch_compile)) {
-    model <- nn_linear(2, 1)
+    model <- placed(nn_linear(2, 1))
     optimizer <- tch_sgd(model$parameters)
     step <- compile(function() {
       model$zero_grad()
