@@ -223,7 +223,7 @@ SEXP ctr_operate(SEXP arguments) {
   if (has_sparse)
     return ctr_divert_to_sparse(name, count, values);
   _Alignas(16) char fields[CT_MAX_ARGUMENT_BYTES];
-  ct_tensor *inputs[FEW_INPUTS];
+  ct_tensor *inputs[FEW_INPUTS] = {NULL};
   memset(fields, 0, operation->argument_bytes);
   parsing p = {{operation, fields, .count = 0}, inputs, fields, CT_AUTO, 0};
   parse(&p, values);

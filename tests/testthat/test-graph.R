@@ -30,7 +30,8 @@ test_that("many rows go in several batches, and each takes its own side of a cor
   f <- function(x) sum(tch_maximum(x, 0) + log1p(exp(-abs(x))))
   expect_near(tch_hessian(f, f64(x[1:4])), diag(dlogis(x[1:4])))
   found <- tch_jacobian(function(x) cumsum(x^2), f64(x))
-  expect_near(found[c(1, 1999, 2100), ], outer(c(1, 1999, 2100), 1:2100, ">=") * rep(2 * x, each = 3))
+  rows <- c(1, 1999, 2100)
+  expect_near(found[rows, ], outer(rows, 1:2100, ">=") * rep(2 * x, each = 3))
 })
 
 test_that("R runs an objective once for all of its plans, and again when anything changes", {
