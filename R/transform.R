@@ -27,7 +27,8 @@
 #' @export
 tch_vmap <- function(f, in_dims = 1, out_dims = 1) {
   check_function(f)
-  force(list(in_dims, out_dims))
+  check_mapped_dims(in_dims, "in_dims")
+  check_mapped_dims(out_dims, "out_dims")
   function(...) {
     arguments <- list(...)
     dims <- spread_dims(in_dims, arguments, "in_dims")
@@ -86,6 +87,15 @@ stack_cases <- function(cases) {
 call_by_names <- function(f, arguments) {
   parts <- lapply(seq_along(arguments), function(k) call("[[", quote(arguments), k))
   do.call("f", stats::setNames(parts, names(arguments)))
+}
+
+# Their range is checked at each call, against the tensors.
+check_mapped_dims <- function(dims, arg) {
+  for (dim in list_leaves(dims)) {
+    if (!is.null(dim) && (is.object(dim) || !is.numeric(dim))) {
+      abort("argument", "`", arg, "` must hold dimension numbers or NULL, not ", describe(dim), ".")
+    }
+  }
 }
 
 check_case_result <- function(y) {
