@@ -39,8 +39,8 @@ affected <- list(
   off = c("elementwise", "fusion", "programs", "reduce", "values"),
   always = c(
     "autograd", "compile", "elementwise", "function", "fusion", "gradients", "index", "join",
-    "linalg", "matmul", "nn", "operators", "optim", "print", "programs", "reduce", "sort",
-    "strict", "subscript", "values", "view"
+    "linalg", "matmul", "nn", "objective", "operators", "optim", "print", "programs", "reduce",
+    "sort", "strict", "subscript", "values", "view"
   )
 )
 

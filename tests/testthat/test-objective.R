@@ -43,3 +43,49 @@ test_that("the value and the gradient of a pure function share one evaluation", 
     }
   }
 })
+
+test_that("a compiled objective gives the plain one's values, gradients and Hessians", {
+  skip_if(test_device != "cpu")
+  x <- f64(cbind(1, matrix(rnorm(120), 40)))
+  f <- function(b, y, ridge = 0) {
+    eta <- x$mv(b[1:4])
+    sum(exp(eta) - y * eta + lgamma(exp(b[5]) + y)) + ridge * sum(b^2)
+  }
+  y <- rpois(40, 2)
+  plain <- tch_objective(f)
+  compiled <- tch_objective(f, compile = TRUE)
+  for (i in 1:12) {
+    b <- rnorm(5) / 3
+    ridge <- i %/% 7
+    if (i %% 3 > 0) expect_identical(compiled$fn(b, y, ridge = ridge), plain$fn(b, y, ridge))
+    if (i > 3) expect_identical(compiled$gr(b, y, ridge = ridge), plain$gr(b, y, ridge))
+    expect_equal(compiled$he(b, y, ridge = ridge), plain$he(b, y, ridge), tolerance = 1e-13)
+  }
+  for (state in mget(c("for_value", "for_slope", "for_hessian"), environment(compiled$fn))) {
+    expect_length(cache_of(state)$reason, 0)
+  }
+  expect_gt(count_replays(cache_of(environment(compiled$fn)$for_slope)), 3)
+  expect_gt(count_replays(cache_of(environment(compiled$fn)$for_hessian)), 3)
+})
+
+test_that("a compiled objective reproduces glm()", {
+  skip_if(test_device != "cpu")
+  reference <- glm(am ~ wt + hp, binomial, mtcars, control = list(epsilon = 1e-14))
+  x <- f64(model.matrix(reference))
+  objective <- tch_objective(compile = TRUE, function(b) {
+    tch_binary_cross_entropy_with_logits(x$mv(b), f64(mtcars$am), reduction = "sum")
+  })
+  fit <- nlminb(numeric(3), objective$fn, objective$gr, objective$he)
+  expect_equal(fit$par, unname(coef(reference)), tolerance = 1e-6)
+  expect_equal(solve(objective$he(fit$par)), unname(vcov(reference)), tolerance = 1e-5)
+})
+
+test_that("an objective that draws uses one draw for a value and its gradient", {
+  skip_if(test_device != "cpu")
+  run <- function(compile) {
+    set.seed(1)
+    objective <- tch_objective(function(b) sum((b - tch_randn(2))^2), compile = compile)
+    lapply(1:12, function(i) list(objective$fn(c(i, 1)), if (i > 5) objective$gr(c(i, 1))))
+  }
+  expect_identical(run(TRUE), run(FALSE))
+})
