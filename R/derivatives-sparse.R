@@ -52,6 +52,23 @@ fill_sparsity <- function(sparsity, y, inputs, create_graph) {
   tch_index_select(tch_cat(parts), 1, sparsity$sources)
 }
 
+# The pattern of the Hessian of the single value `y` by the vector `u`. Its `keys` are those of the
+# lower triangle, with the whole diagonal. It `is_constant` only if it cannot depend on `u`.
+find_curvature <- function(y, u) {
+  slope <- gradients(y, list(u), NULL, TRUE)[[1]]
+  sparsity <- find_sparsity(tch_add(slope, u), list(u), "symmetric")
+  at <- coordinates_of(list(keys = sparsity$keys, size = c(length(u), length(u))))
+  is_lower <- tch_ge(at[[1]], at[[2]])
+  sparsity$keys <- tch_masked_select(sparsity$keys, is_lower)
+  sparsity$sources <- tch_masked_select(sparsity$sources, is_lower)
+  c(sparsity, is_constant = FALSE)
+}
+
+# The values of those entries, for a `y` that was computed in the same way.
+fill_curvature <- function(curvature, y, u, create_graph) {
+  fill_sparsity(curvature, gradients(y, list(u), NULL, TRUE)[[1]], list(u), create_graph)
+}
+
 # One vector with the elements of all, in row-major order.
 join_elements <- function(tensors, device = device_of(tensors[[1]])) {
   vectors <- lapply(unname(tensors), function(x) cast(reshaped(x, length(x)), NULL, device))
