@@ -7,7 +7,7 @@ tools/copy-source.sh "$folder"
 mkdir "$folder/lib"
 cat >"$folder/Makevars" <<'END'
 CC = gcc -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
-CFLAGS = -g1 -O1 -fno-omit-frame-pointer
+CFLAGS = -g1 -O1 -fno-omit-frame-pointer -fasynchronous-unwind-tables
 END
 echo "Building ctensor with sanitizers (log: build/sanitized/install.log)"
 R_MAKEVARS_USER="$folder/Makevars" MAKEFLAGS=-j2 ASAN_OPTIONS=detect_leaks=0 R CMD INSTALL \

@@ -1,13 +1,14 @@
 #!/bin/sh
 # Writes cuda/embedded.inc: the files that kernels include, as C strings for NVRTC. System headers
-# are left out, since cuda/kernels/common.cuh supplies what kernels need of them.
+# are left out, since cuda/kernels/common.cuh supplies what kernels need of them. So are comments and
+# indentation, which only take space.
 cd "$(dirname "$0")/.." || exit 1
 for file in core/bits.h core/draws.h core/formulas.h core/formula_template.h core/kinds.h \
   core/math_coefficients.h core/math_template.h core/philox.h core/special.c core/special.h \
   core/sweep.h core/update.h cuda/kernels/*; do
   echo "\"$file\","
   tr -d '\r' <"$file" |
-    sed -e 's|^#include <.*||' -e 's|^ *//.*||' -e 's|[\\"?]|\\&|g' -e 's|.*|"&",|'
+    sed -e 's|^#include <.*||' -e 's|^ *||' -e 's|^//.*||' -e 's|[\\"?]|\\&|g' -e 's|.*|"&",|'
   echo "NULL,"
 done >cuda/embedded.new
 cmp -s cuda/embedded.new cuda/embedded.inc || cp cuda/embedded.new cuda/embedded.inc

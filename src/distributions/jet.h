@@ -17,8 +17,10 @@ typedef struct {
 // The Taylor coefficients of a function at a point.
 typedef double series[ORDER + 1];
 
+#define INLINED static inline __attribute__((always_inline))
+
 #if ORDER < 2
-#define ARITHMETIC static inline __attribute__((always_inline))
+#define ARITHMETIC INLINED
 #else
 #define ARITHMETIC static __attribute__((noinline))
 #endif
@@ -53,20 +55,20 @@ static inline double chain(double a, double b) {
   return __builtin_expect(isnan(result), 0) && (a == 0 || b == 0) ? 0 : result;
 }
 
-ARITHMETIC jet add_jets(jet a, jet b) {
+INLINED jet add_jets(jet a, jet b) {
   for (int s = 0; s < PARTS; s++)
     a.part[s] += b.part[s];
   return a;
 }
 
-ARITHMETIC jet subtract_jets(jet a, jet b) {
+INLINED jet subtract_jets(jet a, jet b) {
   for (int s = 0; s < PARTS; s++)
     a.part[s] -= b.part[s];
   return a;
 }
 
 // Leibniz's rule: a sum over the subsets `t` of the directions `s`.
-ARITHMETIC jet multiply_jets(jet a, jet b) {
+INLINED jet multiply_jets(jet a, jet b) {
   jet result = {{VALUE(a) * VALUE(b)}};
   for (int s = 1; s < PARTS; s++) {
     double sum = chain(VALUE(a), b.part[s]);
@@ -77,7 +79,7 @@ ARITHMETIC jet multiply_jets(jet a, jet b) {
   return result;
 }
 
-ARITHMETIC jet divide_jets(jet a, jet b) {
+INLINED jet divide_jets(jet a, jet b) {
   VALUE(a) /= VALUE(b);
   for (int s = 1; s < PARTS; s++) {
     double rest = a.part[s];
@@ -88,16 +90,42 @@ ARITHMETIC jet divide_jets(jet a, jet b) {
   return a;
 }
 
-static inline jet same_jet(jet x) {
-  return x;
-}
+// An operation in three forms: on two jets, and with a number on either side. Jets are passed by
+// address, since the code that copied them for each call would be a third of the whole.
+#define DEFINE_FORMS(name)                                      \
+  ARITHMETIC jet name##_at(const jet *a, const jet *b) {        \
+    return name##_jets(*a, *b);                                 \
+  }                                                             \
+  ARITHMETIC jet name##_at_and_number(const jet *a, double b) { \
+    return name##_jets(*a, constant(b));                        \
+  }                                                             \
+  ARITHMETIC jet name##_number_and_at(double a, const jet *b) { \
+    return name##_jets(constant(a), *b);                        \
+  }                                                             \
+  INLINED jet name##_both(jet a, jet b) {                       \
+    return name##_at(&a, &b);                                   \
+  }                                                             \
+  INLINED jet name##_left(jet a, double b) {                    \
+    return name##_at_and_number(&a, b);                         \
+  }                                                             \
+  INLINED jet name##_right(double a, jet b) {                   \
+    return name##_number_and_at(a, &b);                         \
+  }
 
-// Each operand of these is a jet or a number.
-#define JET(x) _Generic((x), jet : same_jet, default : constant)(x)
-#define ADD(a, b) add_jets(JET(a), JET(b))
-#define SUB(a, b) subtract_jets(JET(a), JET(b))
-#define MUL(a, b) multiply_jets(JET(a), JET(b))
-#define DIV(a, b) divide_jets(JET(a), JET(b))
+DEFINE_FORMS(add)
+DEFINE_FORMS(subtract)
+DEFINE_FORMS(multiply)
+DEFINE_FORMS(divide)
+
+// One operand of these may be a number.
+// clang-format off
+#define FORM(name, a, b) \
+  _Generic((a), jet: _Generic((b), jet: name##_both, default: name##_left), default: name##_right)
+// clang-format on
+#define ADD(a, b) FORM(add, a, b)(a, b)
+#define SUB(a, b) FORM(subtract, a, b)(a, b)
+#define MUL(a, b) FORM(multiply, a, b)(a, b)
+#define DIV(a, b) FORM(divide, a, b)(a, b)
 
 ARITHMETIC jet negated(jet x) {
   for (int s = 0; s < PARTS; s++)
