@@ -99,7 +99,12 @@ tch_dweibull <- function(x, shape, scale = 1, log = FALSE) {
 #' @rdname tch_densities
 #' @export
 tch_dunif <- function(x, min = 0, max = 1, log = FALSE) {
-  density_of("dunif", list(x = x, min = min, max = max), log)
+  finish <- if (check_flag(log, "log")) identity else exp
+  in_float64(list(x = x, min = min, max = max), function(x, min, max) {
+    width <- cast(max - min, "float64", device_of(x))
+    value <- tch_where(tch_lt(x, min) | tch_gt(x, max), -Inf, -log(width))
+    tch_where(tch_isnan(x), tch_detach(x), tch_where(tch_gt(width, 0), finish(value), NaN))
+  })
 }
 
 #' @rdname tch_densities

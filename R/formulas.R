@@ -108,9 +108,6 @@ fused_formulas <- list(
       is_at_least(x, 0), is_off_edge(log, x)
     )
   },
-  dunif = function(x, min, max, ...) {
-    list(0 * x - log(max - min), is_at_least(x, min), is_at_least(max, x))
-  },
   dbinom = function(x, size, prob, ..., log) {
     list(
       log_choose(size, x) + times_or_zero(x, log(prob)) + times_or_zero(size - x, log1p(-prob)),

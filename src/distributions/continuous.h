@@ -77,27 +77,7 @@ static jet qcauchy(const query *q) {
   return quantile;
 }
 
-// Uniform: min and max.
-
-static jet dunif(const query *q) {
-  if (VALUE(q->b) <= VALUE(q->a))
-    return INVALID;
-  if (VALUE(q->x) < VALUE(q->a) || VALUE(q->x) > VALUE(q->b))
-    return no_density(q);
-  return density(q, product_from_log(negated(log_of(SUB(q->b, q->a)))));
-}
-
-// Exponential: rate.
-
-static jet dexp(const query *q) {
-  if (VALUE(q->a) < 0 || isinf(VALUE(q->a)))
-    return INVALID;
-  if (VALUE(q->x) < 0 || (isinf(VALUE(q->x)) && VALUE(q->a) > 0))
-    return no_density(q);
-  product p = product_from_log(negated(MUL(q->x, q->a)));
-  times(&p, q->a);
-  return density(q, p);
-}
+// Exponential: rate. Its density is that of a gamma distribution.
 
 // `hazard` is minus the logarithm of the upper tail.
 static jet probability_from_hazard(const query *q, jet hazard) {
@@ -193,6 +173,12 @@ static jet dgamma_rate(const query *q) {
 
 static jet pgamma_rate(const query *q) {
   return gamma_probability(q, positive_of(q->b), MUL(q->x, q->b));
+}
+
+static jet dexp(const query *q) {
+  if (isinf(VALUE(q->x)) && VALUE(q->a) == 0)
+    return VALUE(q->x) < 0 ? no_density(q) : INVALID;
+  return dgamma_rate(&(query){q->x, constant(1), q->a, q->lower, q->log, q->result});
 }
 
 // Beta: shape1 and shape2.

@@ -90,20 +90,7 @@ static jet lchoose(const query *q) {
   return VALUE(spare) == 1 ? revalued(result, 0) : result;
 }
 
-// Geometric: prob.
-
-static jet dgeom(const query *q) {
-  if (VALUE(q->a) <= 0 || VALUE(q->a) > 1)
-    return INVALID;
-  if (!is_count(VALUE(q->x)))
-    return no_density(q);
-  product p = product_from_log(constant(0));
-  times(&p, q->a);
-  times_power(&p, share_of(q->a).y, constant(rint(VALUE(q->x))));
-  return density(q, p);
-}
-
-// Negative binomial: size, and prob or mu.
+// Negative binomial: size, and prob or mu. The geometric distribution has the size 1.
 
 // The point has the size as `a`, and the count as `b`.
 static jet negative_binomial_density(const query *q, const beta_point *point) {
@@ -125,6 +112,10 @@ static jet dnbinom(const query *q) {
   const jet x = constant(rint(VALUE(q->x)));
   const beta_point point = beta_point_of(share_of(q->b), short_of_infinite(q->a), x);
   return negative_binomial_density(q, &point);
+}
+
+static jet dgeom(const query *q) {
+  return dnbinom(&(query){q->x, constant(1), q->a, q->lower, q->log, q->result});
 }
 
 static jet dnbinom_mu(const query *q) {
