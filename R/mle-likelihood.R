@@ -1,14 +1,16 @@
 # Turns the user's `nll` into a problem for the search (see R/mle-search.R).
 #
-# A *model* is what a fit keeps of its call: `nll`, its further `arguments`, `start`, the bounds
-# `lower` and `upper`, which are equal for a fixed parameter, and `control`. It holds none of the
-# package's code.
+# A *model* is what a fit keeps of its call: a layout (R/parameters.R), with `nll`, its further
+# `arguments` and `control`. It holds none of the package's code.
 
-# The problem in all parameters, with the `count` and the `value` of the terms at `par`.
+# The problem in all working values, with the `count` and the `value` of the terms at `par`. What
+# follows a fit sees random effects only through two more of its functions:
+#   complete(par)                    all working values, with the modes filled in
+#   find_variances(par, vcov, rows)  those of the linear functions of all working values in `rows`
 build_problem <- function(model, par) {
   nll <- unwrapped(model$nll)
-  on_numbers <- bind_arguments(nll, model, shape_numbers)
-  on_tensors <- bind_arguments(tch_lift(model$nll), model, shaped_as)
+  on_numbers <- bind_arguments(nll, model)
+  on_tensors <- bind_arguments(tch_lift(model$nll), model)
   plain <- function(par) {
     # Tensors that `nll` makes of R's numbers would otherwise have too few digits for differences.
     dtype <- tch_set_default_dtype("float64")
@@ -37,8 +39,10 @@ build_problem <- function(model, par) {
     if (is.finite(value)) value else Inf
   }
   problem <- list(
-    fn = fn, lower = model$lower, upper = model$upper, labels = label_parameters(model$start),
-    control = model$control, count = count, guard = identity,
+    fn = fn, lower = model$lower, upper = model$upper,
+    labels = label_parameters(model$start, model$owners), control = model$control, count = count,
+    guard = identity, complete = identity,
+    find_variances = function(par, vcov, rows) rowSums((rows %*% vcov) * rows),
     exact = build_exact(on_tensors, fn, isTRUE(environment(model$nll)$.compiled$trust))
   )
   value <- problem$value <- sum(read_terms(terms))
@@ -51,19 +55,11 @@ build_problem <- function(model, par) {
   problem
 }
 
-# `nll` as a function of one vector. `shape(values, like)` makes one array of `start`.
-bind_arguments <- function(nll, model, shape) {
-  start <- model$start
-  bind <- function(...) function(x) nll(in_form_of(start, x, shape), ...)
+# `nll` as a function of the working values.
+bind_arguments <- function(nll, model) {
+  expand <- build_expander(model)
+  bind <- function(...) function(x) nll(expand(x), ...)
   do.call(bind, model$arguments, quote = TRUE)
-}
-
-shape_numbers <- function(x, like) `attributes<-`(x, attributes(like))
-
-in_form_of <- function(start, values, shape) {
-  if (!is.list(start)) return(shape(values, start))
-  before <- cumsum(lengths(start)) - lengths(start)
-  Map(function(like, before) shape(values[before + seq_along(like)], like), start, before)
 }
 
 read_terms <- function(terms) {

@@ -56,7 +56,7 @@ choose_parameters <- function(object, complete) {
   setdiff(seq_along(object$coefficients), left_out)
 }
 
-count_estimated <- function(x) NROW(x$coefficients) - sum(x$fixed)
+count_estimated <- function(x) x[["df"]] %||% NROW(x$coefficients)
 
 #' @rdname confint.ctensor_mle
 #' @importFrom stats coef
@@ -112,10 +112,11 @@ BIC.ctensor_mle <- function(object, ...) {
 summary.ctensor_mle <- function(object, ...) {
   refuse_dots("summary", ...)
   errors <- sqrt(diag(object$vcov))
-  z <- object$coefficients / errors
+  # The diagonal of a correlation matrix is a constant.
+  z <- replace(object$coefficients / errors, errors %in% 0, NA)
   table <- cbind(object$coefficients, errors, z, 2 * stats::pnorm(-abs(z)))
   colnames(table) <- c("Estimate", "Std. Error", "z value", "Pr(>|z|)")
-  parts <- list(coefficients = table, fixed = object$fixed)
+  parts <- list(coefficients = table, fixed = object$fixed, df = count_estimated(object))
   structure(c(object[c("value", "converged", "message")], parts), class = "summary.ctensor_mle")
 }
 

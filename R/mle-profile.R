@@ -6,23 +6,44 @@ find_profile_limits <- function(fit, places, z) {
     abort("value", "This fit was saved without its `nll`, which a profile needs.\nFit it again.")
   }
   if (!fit$converged) abort("value", "A profile needs a fit that has converged.")
-  best <- list(par = unname(fit$coefficients), value = fit$value)
-  problem <- build_problem(fit$model, best$par)
-  if (abs(problem$fn(best$par) - best$value) > 1e-4 * choose_unit(problem, best$value)) {
+  shared <- open_profile(fit, fit$model)
+  limits <- vapply(places, function(place) {
+    if (fit$fixed[place]) return(c(NA_real_, NA_real_))
+    own <- single_out(fit, place, shared)
+    if (is.na(own$k)) return(rep(fit$coefficients[[place]], 2))
+    vapply(c(-1, 1), function(side) find_limit(own$problem, own$best, own$k, side * own$step, z), 0)
+  }, c(0, 0))
+  t(limits)
+}
+
+# The `problem` of a fit's model, and its `best` point.
+open_profile <- function(fit, model, par = fit$working$par) {
+  problem <- build_problem(model, par)
+  if (abs(problem$value - fit$value) > 1e-4 * choose_unit(problem, fit$value)) {
     abort("value", "`nll` or its data have changed since the fit.\nFit it again.")
   }
   # The user's limits on iterations are for the fit, and would leave a profile too high.
   problem$control[c("iter.max", "eval.max")] <- NULL
-  limits <- vapply(places, function(k) {
-    if (fit$fixed[k]) return(c(NA_real_, NA_real_))
-    step <- sqrt(fit$vcov[k, k])
-    if (is.na(step)) {
-      size <- guess_sizes(best$par[k])
-      step <- size * find_scale(problem, best, make_axis(best$par, k, size))
-    }
-    c(find_limit(problem, best, k, -step, z), find_limit(problem, best, k, step, z))
-  }, c(0, 0))
-  t(limits)
+  best <- list(par = par[!model$is_random], value = fit$value)
+  list(model = model, problem = problem, best = best)
+}
+
+# As `shared`, with the coefficient at `place` as the parameter `k`, and a first `step` for it. `k`
+# is NA for a constant.
+single_out <- function(fit, place, shared) {
+  model <- shared$model
+  element <- list_coefficients(model)[place]
+  if (element %in% unlist(lapply(model$blocks, `[[`, "places"))) {
+    model <- arrange_layout(model, flatten_values(fit$par), element)
+    shared <- open_profile(fit, model, model$par)
+  }
+  k <- match(element, model$owners[!model$is_random])
+  step <- sqrt(fit$vcov[place, place])
+  if (is.na(step) && !is.na(k)) {
+    size <- guess_sizes(shared$best$par[k])
+    step <- size * find_scale(shared$problem, shared$best, make_axis(shared$best$par, k, size))
+  }
+  c(shared, k = k, step = step)
 }
 
 # The limit of parameter `k` on the side to which `step` points.

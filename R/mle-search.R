@@ -133,7 +133,6 @@ run_nlminb <- function(problem, objective, par, scales = NULL) {
     x <- ifelse(x <= ends$lower, -Inf, ifelse(x >= ends$upper, Inf, x))
     clip_to_bounds(problem, replace(origin, moves, origin[moves] + x * scales[moves]))
   }
-  zero_gaps <- function(x) replace(x, !is.finite(x), 0)
   best <- list(par = par, value = Inf)
   fn <- function(x) {
     at <- place(x)

@@ -1,4 +1,4 @@
-# The arguments of tch_mle() that describe the parameters, and the errors for a start that fails.
+# Checks of the arguments that describe the parameters, and the errors for a start that fails.
 
 check_start <- function(start) {
   start <- read(start)
@@ -8,19 +8,21 @@ check_start <- function(start) {
   if (!has_names || !all(vapply(parts, is_number, NA)) || sum(lengths(parts)) == 0) {
     abort("argument", "`start` must be numbers or a list of them with distinct names.")
   }
-  is_finite <- is.finite(unlist(start))
+  is_finite <- is.finite(flatten_values(start))
   if (!all(is_finite)) {
-    labels <- list_labels(label_parameters(start)[!is_finite])
+    labels <- list_labels(label_parameters(start, which(!is_finite)))
     abort("value", "`start` must be finite, and is not for ", labels, ".")
   }
   start
 }
 
-# What messages call the parameters.
-label_parameters <- function(start) {
-  values <- unlist(start)
-  labels <- names(values) %||% character(length(values))
-  ifelse(is.na(labels) | labels == "", sprintf("start[%d]", seq_along(values)), labels)
+# c() and its kin drop the mark of a constraint, and the fit would then ignore it.
+refuse_lost_marks <- function(code, start) {
+  is_marked <- any(lengths(lapply(list_parts(start), attr, "constraint", TRUE)) > 0)
+  is_joined <- head_name(code) %in% c("c", "unlist")
+  if (is_joined && "tch_constrained" %in% all.names(code) && !is_marked) {
+    abort("argument", "`start` has lost its constraints in `", code[[1]], "()`.\nUse `list()`.")
+  }
 }
 
 list_labels <- function(labels, quote = "`", most = 8) {
@@ -53,21 +55,25 @@ bounds_of <- function(given, start, default, arg) {
   rep_len(as.double(values), sum(sizes))
 }
 
-# Whether each parameter is named by `fixed`, itself or through its part of `start`.
-find_fixed <- function(fixed, start) {
-  labels <- names(unlist(start)) %||% character(sum(lengths(start)))
-  parts <- if (is.list(start)) rep(names(start), lengths(start)) else labels
-  if (!is.null(fixed) && !is.character(fixed)) {
+# Whether each element is named by the argument `arg`, itself or through its part of `start`.
+find_named <- function(given, start, arg) {
+  if (!is.null(given) && !is.character(given)) {
     abort(
-      "argument", "`fixed` must be names of parameters, not ", describe(fixed),
+      "argument", "`", arg, "` must be names of parameters, not ", describe(given),
       ".\nTheir values are taken from `start`."
     )
   }
-  unknown <- setdiff(fixed, setdiff(c(labels, parts), ""))
+  parts <- setdiff(names(start), c("", NA))
+  is_part <- (names(start) %||% character(length(start))) %in% intersect(given, parts)
+  is_named <- rep(is_part, lengths(start))
+  others <- setdiff(given, parts)
+  if (length(others) == 0) return(is_named)
+  spellings <- list(names(unlist(start)), label_by_subscripts(start, "start"))
+  unknown <- setdiff(others, setdiff(unlist(spellings), ""))
   if (length(unknown) > 0) {
-    abort("argument", "`fixed` names ", list_labels(unknown), ", which `start` does not have.")
+    abort("argument", "`", arg, "` names ", list_labels(unknown), ", which `start` does not have.")
   }
-  parts %in% fixed | labels %in% setdiff(fixed, parts)
+  Reduce(`|`, lapply(Filter(length, spellings), `%in%`, others), is_named)
 }
 
 check_control <- function(control) {
@@ -131,7 +137,7 @@ find_failing_term <- function(model) {
   tryCatch(error = identity, {
     observers <- lapply(stats::setNames(nm = watched), observe)
     environment(nll) <- list2env(observers, parent = environment(nll))
-    suppressWarnings(do.call(nll, c(list(model$start), model$arguments), quote = TRUE))
+    suppressWarnings(bind_arguments(nll, model)(model$par))
   })
   notes$sum %||% notes$other
 }

@@ -25,7 +25,8 @@
 #' has none either.
 #'
 #' @param nll A function of the parameters. It returns one number, or one for each observation.
-#' @param start A vector, or a named list of arrays. `nll` gets the same form.
+#' @param start A vector, or a named list of arrays. `nll` gets the same form. [tch_constrained()]
+#'   marks weights, ordered values, and correlation and covariance matrices.
 #' @param ... Passed on to `nll`.
 #' @param lower,upper Bounds: one number, one for each parameter, or a named vector or list for some
 #'   of the names of `start`.
@@ -35,9 +36,10 @@
 #'   `nll` returns, if there are several.
 #' @param control Settings for each run of [nlminb()]. The search ends if a run reaches an
 #'   `iter.max` or `eval.max` that is given here.
-#' @return A list of class `ctensor_mle`: `par` in the form of `start`, `value`, `gradient`,
-#'   `hessian`, `converged`, a `message` on how the search ended, and whether the `derivatives` were
-#'   `"exact"` or `"numerical"`. It keeps `nll` and its arguments, for profiles.
+#' @return A list of class `ctensor_mle`: the estimates `par` and their standard errors `se`, both
+#'   in the form of `start`; `value`; the `gradient` and `hessian`, which are by the working values
+#'   where there are constraints; `converged`; a `message` on how the search ended; and whether the
+#'   `derivatives` were `"exact"` or `"numerical"`. It keeps `nll` and its arguments, for profiles.
 #' @seealso [confint.ctensor_mle()] for the methods, and `vignette("likelihoods", "ctensor")`
 #' @examples
 #' nll <- function(p) -dnorm(cars$dist, p["a"] + p["b"] * cars$speed, p["sd"], log = TRUE)
@@ -51,23 +53,13 @@ tch_mle <- function(nll, start, ..., lower = -Inf, upper = Inf, fixed = NULL, no
   if (!is.null(spelled)) return(eval(spelled, parent.frame()))
   call <- match.call()
   refuse_shared_names(check_function(nll, "nll"), names(call))
-  start <- check_start(start)
+  layout <- build_layout(start, lower, upper, fixed)
+  refuse_lost_marks(call$start, start)
   if (!is.null(nobs)) nobs <- check_whole(nobs, "nobs", 1)
-  par <- as.double(unlist(start))
-  lower <- bounds_of(lower, start, -Inf, "lower")
-  upper <- bounds_of(upper, start, Inf, "upper")
-  if (any(par < lower | par > upper)) {
-    labels <- list_labels(label_parameters(start)[par < lower | par > upper])
-    abort("value", "`start` must be from `lower` to `upper`, and is not for ", labels, ".")
-  }
-  is_fixed <- find_fixed(fixed, start) | lower == upper
-  model <- list(
-    nll = nll, arguments = list(...), start = start, lower = ifelse(is_fixed, par, lower),
-    upper = ifelse(is_fixed, par, upper), control = check_control(control)
-  )
-  fit <- fit_model(model, par)
+  model <- c(layout, list(nll = nll, arguments = list(...), control = check_control(control)))
+  fit <- fit_model(model)
   fit["nobs"] <- list(nobs %||% fit$nobs)
-  structure(c(fit, list(model = model, call = call)), class = "ctensor_mle")
+  structure(c(fit, list(call = call)), class = "ctensor_mle")
 }
 
 # R would take data that are called `n` or `s` for `nll` or `start`. NULL if there are none such.
@@ -90,38 +82,98 @@ refuse_shared_names <- function(nll, given) {
   }
 }
 
-# Every call of `nll` in a fit happens inside this one.
-fit_model <- function(model, par) {
-  problem <- build_problem(model, par)
-  is_free <- model$lower < model$upper
+# Every call of `nll` in a fit happens inside this one. The problem is in the working values that
+# are no random effects.
+fit_model <- function(model, may_rearrange = TRUE) {
+  problem <- build_problem(model, model$par)
+  par <- model$par[!model$is_random]
+  is_free <- problem$lower < problem$upper
   point <- minimise_over(problem, par, is_free, problem$value)
+  par[is_free] <- point$par
+  whole <- problem$complete(par)
+  if (may_rearrange && has_spent_simplex(model, whole)) {
+    return(fit_model(arrange_layout(model, flatten_values(build_expander(model)(whole))), FALSE))
+  }
   if (!is.null(point$reason)) {
-    text <- paste0(
-      "The fit uses numerical derivatives ",
-      if (point$is_exact) "for its first steps" else "in place of exact ones", ".\n",
-      point$reason, "\n"
+    inform(
+      "fit", "The fit uses numerical derivatives ",
+      if (point$is_exact) "for its first steps" else "in place of exact ones", ".\n", point$reason
     )
-    message(structure(
-      class = c("ctensor_message_fit", "message", "condition"), list(message = text, call = NULL)
-    ))
   }
   warn_of_doubts(point, problem$labels[is_free])
-  names <- names(unlist(model$start))
+  describe_fit(model, problem, point, whole)
+}
+
+inform <- function(kind, ...) {
+  classes <- c(paste0("ctensor_message_", kind), "message", "condition")
+  message(structure(class = classes, list(message = paste0(..., "\n"), call = NULL)))
+}
+
+# Where the last weight of a simplex is 0, the search cannot see in which of the zeros more weight
+# would help.
+has_spent_simplex <- function(model, par) {
+  is_spent <- function(block) block$to == "simplex" && prod(1 - par[block$working]) < 1e-6
+  any(vapply(model$blocks, is_spent, NA))
+}
+
+# `whole` has all working values at the `point`.
+describe_fit <- function(model, problem, point, whole) {
+  is_free <- problem$lower < problem$upper
+  count <- length(is_free)
   spread <- function(block) {
-    whole <- matrix(NA_real_, length(par), length(par))
-    whole[is_free, is_free] <- block
-    `dimnames<-`(whole, if (!is.null(names)) list(names, names))
+    all <- matrix(NA_real_, count, count)
+    all[is_free, is_free] <- block
+    all
   }
-  par[is_free] <- point$par
-  list(
-    par = in_form_of(model$start, par, shape_numbers), value = point$value,
-    gradient = stats::setNames(replace(NA * par, is_free, point$gradient), names),
-    hessian = spread(point$hessian), message = point$failure %||% "a local minimum",
-    vcov = spread(estimate_covariance(point)),
-    converged = is.null(point$failure), coefficients = stats::setNames(par, names),
-    derivatives = if (point$is_exact) "exact" else "numerical",
-    fixed = stats::setNames(!is_free, names), nobs = if (problem$count > 1) problem$count
+  working <- list(
+    par = whole, vcov = spread(estimate_covariance(point)), is_fixed = !is_free,
+    is_held = replace(logical(count), is_free, point$is_held %||% logical())
   )
+  par <- build_expander(model)(whole)
+  elements <- flatten_values(par)
+  places <- list_coefficients(model)
+  owners <- model$owners[!model$is_random]
+  names <- name_elements(model$start, places)
+  working_names <- names[match(owners, places)]
+  name_sides <- function(x, names) `dimnames<-`(x, if (!is.null(names)) list(names, names))
+  vcov <- find_element_covariance(model, working, places)
+  errors <- replace(NA * elements, places, sqrt(diag(vcov)))
+  list(
+    par = par, se = in_form_of(model$start, errors), value = point$value,
+    gradient = stats::setNames(replace(NA * owners, is_free, point$gradient), working_names),
+    hessian = name_sides(spread(point$hessian), working_names),
+    message = point$failure %||% "a local minimum", vcov = name_sides(vcov, names),
+    converged = is.null(point$failure), coefficients = stats::setNames(elements[places], names),
+    derivatives = if (point$is_exact) "exact" else "numerical", df = sum(is_free),
+    fixed = stats::setNames(places %in% owners[!is_free], names),
+    nobs = if (problem$count > 1) problem$count, working = working, model = model
+  )
+}
+
+# The places of the elements that are no random effects.
+list_coefficients <- function(model) {
+  is_random <- logical(sum(lengths(model$start)))
+  is_random[model$owners] <- model$is_random
+  which(!is_random)
+}
+
+find_element_covariance <- function(model, working, places) {
+  if (length(model$blocks) == 0) return(working$vcov)
+  rows <- differentiate_elements(model, working$par, places, which(!model$is_random))
+  covariance <- rows %*% zero_gaps(working$vcov) %*% t(rows)
+  is_unknown <- lacks_variance(working, rows) | rows %*% working$is_fixed != 0
+  covariance[is_unknown, ] <- covariance[, is_unknown] <- NA
+  (covariance + t(covariance)) / 2
+}
+
+zero_gaps <- function(x) replace(x, !is.finite(x), 0)
+
+# Whether each linear function of the working values has no variance to report. Like the other
+# parameters, it takes one on a bound for a constant, but has none if it depends on those alone.
+lacks_variance <- function(working, rows) {
+  is_known <- !is.na(diag(working$vcov))
+  uses <- function(is_used) rowSums(rows[, is_used, drop = FALSE] != 0) > 0
+  uses(!is_known & !working$is_held & !working$is_fixed) | uses(working$is_held) & !uses(is_known)
 }
 
 minimise_over <- function(problem, par, is_free, value = problem$fn(par)) {

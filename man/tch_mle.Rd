@@ -18,7 +18,8 @@ tch_mle(
 \arguments{
 \item{nll}{A function of the parameters. It returns one number, or one for each observation.}
 
-\item{start}{A vector, or a named list of arrays. \code{nll} gets the same form.}
+\item{start}{A vector, or a named list of arrays. \code{nll} gets the same form. \code{\link[=tch_constrained]{tch_constrained()}}
+marks weights, ordered values, and correlation and covariance matrices.}
 
 \item{...}{Passed on to \code{nll}.}
 
@@ -35,9 +36,10 @@ count in the degrees of freedom, and nor does a parameter between equal bounds.}
 \code{iter.max} or \code{eval.max} that is given here.}
 }
 \value{
-A list of class \code{ctensor_mle}: \code{par} in the form of \code{start}, \code{value}, \code{gradient},
-\code{hessian}, \code{converged}, a \code{message} on how the search ended, and whether the \code{derivatives} were
-\code{"exact"} or \code{"numerical"}. It keeps \code{nll} and its arguments, for profiles.
+A list of class \code{ctensor_mle}: the estimates \code{par} and their standard errors \code{se}, both
+in the form of \code{start}; \code{value}; the \code{gradient} and \code{hessian}, which are by the working values
+where there are constraints; \code{converged}; a \code{message} on how the search ended; and whether the
+\code{derivatives} were \code{"exact"} or \code{"numerical"}. It keeps \code{nll} and its arguments, for profiles.
 }
 \description{
 Minimises a negative log likelihood that is written in ordinary R. It may be any function that

@@ -47,7 +47,7 @@ affected <- list(
 written_in_r <- c(
   "base-safety", "base-verbs", "checkpoints", "csv-read", "differences", "einsum", "fit",
   "fit-state", "fit-task", "lbfgs", "lift", "lift-routes", "mle", "mle-checks", "mle-methods",
-  "module", "names", "neighbours", "release", "schedules", "similarity", "watch"
+  "module", "names", "neighbours", "parameters", "release", "schedules", "similarity", "watch"
 )
 
 sets <- rev(ctensor::tch_info()$instruction_sets)
