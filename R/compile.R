@@ -7,6 +7,7 @@
 #'
 #' * Each combination of shapes, dtypes, devices, memory orders and R values gets its own plan. The
 #'   16 newest are kept, but for those of large R values that have been replaced.
+#'   So does each pattern of entries of a sparse tensor.
 #' * Tensors that `f` sees outside itself are read at each call. Its R arguments, and every other
 #'   variable, option and method that it or its helpers could use, are compared with copies at each
 #'   call. So large data are best kept in tensors.
@@ -33,7 +34,7 @@
 #' * R's own random numbers, `<<-`, other changes to environments, and warnings
 #' * values read into R, as by `$item()`, and shapes that depend on values, as of `x[x > 0]`
 #' * R values that change at every call; pass those as tensors
-#' * hooks, sparse tensors, and [tch_function()] with R values inside
+#' * hooks, derivatives with `sparse = TRUE`, and [tch_function()] with R values inside
 #' * more than 4 million steps, or 1 GB of constants
 #'
 #' @param f A function. Its arguments are tensors, R values or nested lists of them, and its result

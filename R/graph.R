@@ -61,7 +61,7 @@ run_shared <- function(state, f, x) {
 
 # The tensors in `x`, in the order in which a pattern has them.
 tensors_within <- function(x) {
-  if (is_tensor(x)) return(list(x))
+  if (is_tensor(x)) return(list(if (is_sparse(x)) state_of(x)$values else x))
   do.call(c, c(list(list()), if (typeof(x) == "list") lapply(unname(unclass(x)), tensors_within)))
 }
 
@@ -71,8 +71,7 @@ run_with_graph <- function(tensors, run) {
   recorded <- record_graph(tensors, function() {
     result <- run()
     outputs <- tensors_within(result)
-    is_wanted <- !any(vapply(outputs, is_sparse, NA)) && any(vapply(outputs, requires_grad, NA))
-    list(if (is_wanted) outputs, result)
+    list(if (any(vapply(outputs, requires_grad, NA))) outputs, result)
   })
   list(result = recorded$result[[2]], graph = recorded$graph)
 }

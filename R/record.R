@@ -127,7 +127,9 @@ plans_to_keep <- function(plans, survey) {
 
 is_replayable_value <- function(x) {
   if (is_tensor(x)) {
-    is_plain <- !is_sparse(x) && identical(lengths(attributes(bare(x)), FALSE), c(1L, 1L))
+    # The state of a sparse tensor has five variables, which are all that a plan can make again.
+    parts <- if (is_sparse(x) && !has_names(x)) 5L else 1L
+    is_plain <- identical(sort(lengths(attributes(bare(x)), FALSE)), c(1L, parts))
     return(is_plain && !holds_tensor(attributes_of(x)))
   }
   (is.null(x) || is.atomic(x) || is.list(x)) &&
@@ -223,7 +225,7 @@ obstacle_texts <- c(
     "a shape in it depends on values, as that of `x[x > 0]` does.\n",
     "Keep all elements and use `tch_where()`, or select outside."
   ),
-  sparse = "it uses a sparse tensor.\nUse `$to_dense()`, or compile only the dense part.",
+  sparse = "it finds the pattern of a sparse derivative.\nCompile the function inside that call.",
   pinned = "it writes to memory that C code has borrowed.\nWrite to a `$clone()`.",
   unknown = paste0(
     "it uses a tensor that has attributes, or that its code does not name.\n",

@@ -56,10 +56,10 @@ sparse_entries <- list(
   requires_grad = of_values(requires_grad),
   grad_fn = of_values(function(values) values$grad_fn),
   set_requires_grad = function(x, wanted) {
-    .Call(C_set_requires_grad, entries_of(x)$values, wanted)
+    .Call(C_set_requires_grad, entries_of(x, TRUE)$values, wanted)
     x
   },
-  retain_grad = function(x) tch_retain_grad(entries_of(x)$values),
+  retain_grad = function(x) tch_retain_grad(entries_of(x, TRUE)$values),
   get_grad = function(x) as_gradient_of(x, state_of(x)$values$grad),
   set_grad = function(x, value) {
     if (!is.null(value)) refuse_sparse(why = "Only NULL can be assigned to this `$grad`.")
@@ -67,7 +67,7 @@ sparse_entries <- list(
     x
   },
   detach = function(x) {
-    values <- tch_detach(entries_of(x)$values)
+    values <- tch_detach(entries_of(x, TRUE)$values)
     with_values(x, values)
   },
   operator = function(...) sparse_operator(...),
@@ -76,7 +76,9 @@ sparse_entries <- list(
   matrix_product = function(x, y) {
     product <- sparse_product(x, y, TRUE)
     if (is_inexact(product)) return(product)
-    .External(C_operate, "unwrapped", product, sparse_product(widest(x), widest(y), TRUE))
+    wide <- sparse_product(widest(x), widest(y), TRUE)
+    values <- .External(C_operate, "unwrapped", trainable(product), trainable(wide))
+    if (is_sparse(product)) with_values(product, values) else values
   },
   linear = function(input, weight, bias) {
     product <- tch_matmul(input, if (is.null(dim(weight))) weight else t(weight))
@@ -132,7 +134,7 @@ sparse_methods <- list(
 )
 
 # What gradients and optimizers see of a tensor.
-trainable <- function(x) if (is_sparse(x)) entries_of(x)$values else x
+trainable <- function(x) if (is_sparse(x)) entries_of(x, TRUE)$values else x
 
 as_gradient_of <- function(x, grad) {
   if (is_sparse(x) && !is.null(grad)) with_values(x, grad) else grad

@@ -112,7 +112,6 @@ sparse_reduce <- function(kind, input, dim, keepdim, ...) {
 
 # With `as_in_r`, the rules for vectors are those of `%*%`, and the result is a matrix.
 sparse_product <- function(x, y, as_in_r) {
-  if (is_sparse(x) && is_sparse(y)) refuse_sparse(why = "One side of a product must be dense.")
   check_on_cpu(device_of(if (is_sparse(x)) y else x))
   operands <- as_operands(list(x, y), "x` and `y")
   shapes <- lapply(operands, input_shape)
@@ -122,15 +121,37 @@ sparse_product <- function(x, y, as_in_r) {
   }
   sizes <- .Call(C_product_shapes, shapes[[1]], shapes[[2]], as_in_r)
   matrices <- Map(function(x, size) if (ndim_of(x) == 2) x else reshaped(x, size), operands, sizes)
+  multiply <- if (is_sparse(x) && is_sparse(y)) multiply_entries else multiply_by_dense
+  product <- multiply(matrices[[1]], matrices[[2]])
+  if (as_in_r || all(ranks == 2)) product else reshaped(product, dim(product)[ranks == 2])
+}
+
+multiply_by_dense <- function(x, y) {
   is_left <- is_sparse(x)
-  state <- state_of(matrices[[2 - is_left]])
+  state <- state_of(if (is_left) x else y)
   # x y is the transpose of y' x'.
   product <- .External(
-    C_operate, "sparse_product", state$values, if (is_left) matrices[[2]] else t(matrices[[1]]),
-    state$keys, state$size, state$transposed == is_left
+    C_operate, "sparse_product", state$values, if (is_left) y else t(x), state$keys, state$size,
+    state$transposed == is_left
   )
-  if (!is_left) product <- t(product)
-  if (as_in_r || all(ranks == 2)) product else reshaped(product, dim(product)[ranks == 2])
+  if (is_left) product else t(product)
+}
+
+# Each entry of `x` meets the entries in one row of `y`, which are adjacent.
+multiply_entries <- function(x, y) {
+  left <- entries_of(x)
+  right <- entries_of(y)
+  size <- check_sparse_size(c(left$size[1], right$size[2]))
+  at <- coordinates_of(left)
+  find_start <- function(rows) tch_searchsorted(right$keys, tch_mul(rows, size[2]))
+  pairs <- spread(find_start(at[[2]]), find_start(at[[2]] + 1L))
+  of_left <- function(x) tch_index_select(x, 1, pairs$ranges)
+  of_right <- function(x) tch_index_select(x, 1, pairs$positions)
+  keys <- keys_from(list(of_left(at[[1]]), of_right(coordinates_of(right)[[2]])), size)
+  terms <- tch_mul(of_left(widened(left$values)), of_right(widened(right$values)))
+  dtype <- dtype_of(tch_matmul(left$values[0], right$values[0]))
+  product <- coalesced(keys, if (is_logical(terms)) cast(terms, dtype) else terms, size)
+  with_values(product, wrap_to(state_of(product)$values, dtype))
 }
 
 # The losses of two sparse tensors, whose differences are sparse too.

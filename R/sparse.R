@@ -13,6 +13,7 @@
 #' | Operation | Result |
 #' |---|---|
 #' | `%*%`, [tch_matmul()] and their kin, with a dense matrix or vector on either side | dense |
+#' | the same, of two sparse matrices | sparse |
 #' | `+`, `-`, `*` and other operations that give 0 for two zeros, on one shape | sparse |
 #' | `*` or `/` by a number, or by a dense tensor that broadcasts to the shape | sparse |
 #' | A function that keeps 0 at 0, such as `abs(x)`, `log1p(x)`, `x^2` or `x > 0` | sparse |
@@ -30,6 +31,11 @@
 #' Gradients reach dense operands and the stored values. The `$grad` of a sparse leaf is sparse,
 #' with the same indices, and the optimizers update such a leaf. `$backward()` starts from a dense
 #' result, such as a sum.
+#'
+#' @section Compiled functions:
+#' [tch_compile()] and [tch_objective()] replay sparse work, and sort and match its indices only
+#' once. Each pattern of entries gets its own plan. A pattern that is found from values, as by
+#' `$to_sparse()` of an argument, cannot be replayed.
 #'
 #' @param indices A matrix with a row for each dimension and a column for each value.
 #' @param values A vector. Values with the same index are summed.
@@ -71,8 +77,9 @@ state_of <- function(x) {
   state
 }
 
-# The keys, values and size of the tensor itself.
-entries_of <- function(x) {
+# The keys, values and size of the tensor itself. A transpose `keeps` them once they are sorted, as
+# it must for whatever changes them. A function that is being recorded leaves its inputs alone.
+entries_of <- function(x, keeps = !is_taping() && !is_graphing()) {
   if (!is_sparse(x)) {
     abort("argument", "`input` must be a sparse tensor, not ", describe(x), ". Use `$to_sparse()`.")
   }
@@ -80,6 +87,7 @@ entries_of <- function(x) {
   if (state$transposed) {
     # The values have had their history, or none, since the transpose was asked for.
     sorted <- with_recording(TRUE, state_of(rearranged(state, 2:1)))
+    if (!keeps) return(sorted)
     list2env(as.list(sorted), state)
   }
   state
@@ -140,6 +148,8 @@ tch_sparse_coo_tensor <- function(indices, values, size = NULL, dtype = NULL, de
     if (is.null(dim(indices)) && length(size) <= 1 && length(indices) > 0) indices <- t(indices)
   }
   size <- if (is.null(size)) rep(-1, min(NROW(indices), 17)) else check_sparse_size(size)
+  # A plan has one pattern, and checks that the indices are those that gave it.
+  if (is_tensor(indices) && is_taping()) indices <- read(indices)
   found <- .External(C_operate, "sparse_keys", indices, size)
   if (length(found$keys) != length(values)) {
     abort(
@@ -203,7 +213,7 @@ tch_indices <- function(input) {
 #' @rdname tch_sparse
 #' @export
 tch_values <- function(input) {
-  values <- entries_of(input)$values
+  values <- entries_of(input, TRUE)$values
   tch_view(values, -1)
 }
 

@@ -134,7 +134,7 @@ visit_arguments <- function(walk, arguments, place) {
 }
 
 visit_value <- function(walk, value, place) {
-  if (missing(value) || is_tensor(value) && !is_sparse(value)) return()
+  if (missing(value) || is_tensor(value)) return()
   if (is.object(value)) note_object(walk, value, place)
   if (is.function(value)) return(meet_function(walk, value, place))
   if (is.language(value)) return(meet_code(walk, value, place))

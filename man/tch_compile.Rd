@@ -38,6 +38,7 @@ later calls replay in C. No compiler is needed.
 \itemize{
 \item Each combination of shapes, dtypes, devices, memory orders and R values gets its own plan. The
 16 newest are kept, but for those of large R values that have been replaced.
+So does each pattern of entries of a sparse tensor.
 \item Tensors that \code{f} sees outside itself are read at each call. Its R arguments, and every other
 variable, option and method that it or its helpers could use, are compared with copies at each
 call. So large data are best kept in tensors.
@@ -67,7 +68,7 @@ package's C code; or a function whose name is made as \code{f} runs
 \item R's own random numbers, \verb{<<-}, other changes to environments, and warnings
 \item values read into R, as by \verb{$item()}, and shapes that depend on values, as of \code{x[x > 0]}
 \item R values that change at every call; pass those as tensors
-\item hooks, sparse tensors, and \code{\link[=tch_function]{tch_function()}} with R values inside
+\item hooks, derivatives with \code{sparse = TRUE}, and \code{\link[=tch_function]{tch_function()}} with R values inside
 \item more than 4 million steps, or 1 GB of constants
 }
 }

@@ -76,6 +76,7 @@ Make one with \code{tch_sparse_coo_tensor()}; with \code{\link[=tensor]{tensor()
 \tabular{ll}{
    Operation \tab Result \cr
    \code{\%*\%}, \code{\link[=tch_matmul]{tch_matmul()}} and their kin, with a dense matrix or vector on either side \tab dense \cr
+   the same, of two sparse matrices \tab sparse \cr
    \code{+}, \code{-}, \code{*} and other operations that give 0 for two zeros, on one shape \tab sparse \cr
    \code{*} or \code{/} by a number, or by a dense tensor that broadcasts to the shape \tab sparse \cr
    A function that keeps 0 at 0, such as \code{abs(x)}, \code{log1p(x)}, \code{x^2} or \code{x > 0} \tab sparse \cr
@@ -97,6 +98,13 @@ stored gives 0 even beside \code{Inf} or \code{NaN}.
 Gradients reach dense operands and the stored values. The \verb{$grad} of a sparse leaf is sparse,
 with the same indices, and the optimizers update such a leaf. \verb{$backward()} starts from a dense
 result, such as a sum.
+}
+
+\section{Compiled functions}{
+
+\code{\link[=tch_compile]{tch_compile()}} and \code{\link[=tch_objective]{tch_objective()}} replay sparse work, and sort and match its indices only
+once. Each pattern of entries gets its own plan. A pattern that is found from values, as by
+\verb{$to_sparse()} of an argument, cannot be replayed.
 }
 
 \examples{

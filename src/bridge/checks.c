@@ -120,7 +120,6 @@ ct_tensor **ctr_tensors_in(SEXP list, const char *arg) {
 }
 
 SEXP ctr_divert_to_sparse(const char *name, int count, const SEXP *arguments) {
-  ct_refuse_replay(CT_USES_SPARSE);
   SEXP list = PROTECT(Rf_allocVector(VECSXP, count)), key = PROTECT(Rf_mkString(name));
   for (int i = 0; i < count; i++)
     SET_VECTOR_ELT(list, i, arguments[i]);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "bridge/survey.h"
+#include "sparse/sparse.h"
 
 // Even a pattern that shares its data has copies of vectors up to this length.
 enum { SHORT_VECTOR = 256 };
@@ -28,8 +29,55 @@ static SEXP named_like(SEXP x, SEXP model) {
   return x;
 }
 
+// Sparse tensors. The pattern of one is a tensor object that points to a list of these variables of
+// its state (R/sparse.R), with NULL for the values.
+
+enum { KEYS, VALUES, VERSION, SIZE, TRANSPOSED, SPARSE_PARTS };
+static const char *const part_names[] = {"keys", "values", "version", "size", "transposed"};
+
+static bool is_sparse_pattern(SEXP pattern) {
+  return TYPEOF(ctr_pointer_of(pattern)) == VECSXP;
+}
+
+// False unless `x` is a sparse tensor that has these parts, and nothing else.
+static bool read_parts(SEXP x, SEXP *parts) {
+  if (!ctr_is_sparse(x) || R_getAttribCount(x) != 2 ||
+      Rf_length(ctr_pointer_of(x)) != SPARSE_PARTS ||
+      Rf_length(Rf_getAttrib(x, R_ClassSymbol)) != 1)
+    return false;
+  for (int k = 0; k < SPARSE_PARTS; k++) {
+    if (!(parts[k] = ctr_variable(Rf_install(part_names[k]), ctr_pointer_of(x), false)))
+      return false;
+  }
+  return is_plain_tensor(parts[KEYS]) && is_plain_tensor(parts[VALUES]);
+}
+
+static SEXP sparse_pattern(const SEXP *parts) {
+  SEXP list = PROTECT(Rf_allocVector(VECSXP, SPARSE_PARTS));
+  for (int k = 0; k < SPARSE_PARTS; k++)
+    SET_VECTOR_ELT(list, k, k == VALUES ? R_NilValue : parts[k]);
+  SEXP pattern = ctr_object_for(list);
+  UNPROTECT(1);
+  return pattern;
+}
+
+static SEXP sparse_like(SEXP pattern, SEXP values) {
+  PROTECT(values);
+  SEXP state = PROTECT(R_NewEnv(R_EmptyEnv, FALSE, 0));
+  for (int k = 0; k < SPARSE_PARTS; k++) {
+    SEXP part = k == VALUES ? values : VECTOR_ELT(ctr_pointer_of(pattern), k);
+    Rf_defineVar(Rf_install(part_names[k]), part, state);
+  }
+  SEXP x = ctr_object_for(state);
+  UNPROTECT(2);
+  return x;
+}
+
 SEXP ctr_pattern_of(SEXP value, bool shares_data) {
   R_CheckStack();
+  SEXP parts[SPARSE_PARTS];
+  if (read_parts(value, parts))
+    return sparse_pattern(parts);
   if (is_plain_tensor(value))
     return ctr_placeholder;
   if (is_named_tensor(value))
@@ -104,8 +152,26 @@ static bool have_same_numbers(SEXP a, SEXP b) {
   return true;
 }
 
+// Nothing changes the keys of a sparse tensor in place, so the same object has the same keys.
+static bool matches_sparse(SEXP pattern, SEXP value, ctr_objects *found) {
+  SEXP parts[SPARSE_PARTS], known = ctr_pointer_of(pattern), keys = VECTOR_ELT(known, KEYS);
+  if (!read_parts(value, parts))
+    return false;
+  for (int k = VERSION; k < SPARSE_PARTS; k++) {
+    if (!is_identical(VECTOR_ELT(known, k), parts[k]))
+      return false;
+  }
+  add_object(found, parts[found->lists_keys ? KEYS : VALUES]);
+  return ctr_pointer_of(keys) == ctr_pointer_of(parts[KEYS]) ||
+         ct_are_same_keys(ctr_try_unwrap(keys), ctr_try_unwrap(parts[KEYS]));
+}
+
 bool ctr_matches(SEXP pattern, SEXP value, ctr_objects *found) {
+  if (is_sparse_pattern(pattern))
+    return matches_sparse(pattern, value, found);
   if (is_placeholder(pattern)) {
+    if (found->lists_keys)
+      return true;
     add_object(found, value);
     if (found->count <= found->skipped)
       return true;
@@ -130,6 +196,8 @@ bool ctr_matches(SEXP pattern, SEXP value, ctr_objects *found) {
 }
 
 SEXP ctr_fill_pattern(SEXP pattern, SEXP (*next)(void *), void *data) {
+  if (is_sparse_pattern(pattern))
+    return sparse_like(pattern, next(data));
   if (is_placeholder(pattern))
     return pattern == ctr_placeholder ? next(data) : named_like(next(data), pattern);
   if (TYPEOF(pattern) != VECSXP)

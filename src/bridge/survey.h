@@ -3,7 +3,7 @@
 //
 // A survey holds a pattern for each such value. A pattern is a copy of the value with a placeholder
 // for each tensor. While all values match their patterns, the function does the same with its
-// tensors.
+// tensors. The tensor of a sparse one is its values, and the rest must stay the same.
 #ifndef CTR_SURVEY_H
 #define CTR_SURVEY_H
 
@@ -24,6 +24,7 @@ typedef struct {
   int skipped; // the first so many placeholders match anything
   // For ctr_compare_survey(), a protected cell. It keeps what an active binding has made.
   SEXP holder;
+  bool lists_keys; // the keys of sparse tensors are added, and no other tensors
 } ctr_objects;
 
 // Adds the tensors of the arguments and variables to `found`. Returns NULL if all else is as it

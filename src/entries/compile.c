@@ -65,7 +65,9 @@ SEXP call_changed_variable(SEXP survey, SEXP arguments) {
 // out of date.
 SEXP call_start_recording(SEXP survey, SEXP arguments) {
   ctr_objects objects = {.holder = PROTECT(new_cell())};
-  if (ct_is_taping || ctr_compare_survey(survey, arguments, &objects)) {
+  ctr_objects patterns = {.holder = objects.holder, .lists_keys = true};
+  if (ct_is_taping || ctr_compare_survey(survey, arguments, &objects) ||
+      ctr_compare_survey(survey, arguments, &patterns)) {
     UNPROTECT(1);
     return R_NilValue;
   }
@@ -73,10 +75,17 @@ SEXP call_start_recording(SEXP survey, SEXP arguments) {
   for (int i = 0; i < objects.count; i++)
     SET_VECTOR_ELT(list, i, objects.at[i]);
   ct_inputs inputs;
+  ct_tensor **keys = tensors_of(&patterns);
   ctr_watch_optimizers(VECTOR_ELT(survey, CTR_OPTIMIZERS));
   ctr_remember_seed();
   ctr_check(ct_gather_inputs(tensors_of(&objects), objects.count, &inputs) &&
             ct_start_recording(&inputs));
+  // The survey compares the keys of sparse tensors, so they are constants. Any that cannot be
+  // evaluated fail again when the function uses them.
+  for (int i = 0; i < patterns.count; i++) {
+    ct_note_made(keys[i]);
+    ct_note_constant(keys[i]);
+  }
   UNPROTECT(2);
   return list;
 }

@@ -8,7 +8,7 @@
 #include "compute/factory.h"
 #include "compute/layout.h"
 #include "core/expr.h"
-#include "ops/ops.h"
+#include "ops/mapping.h"
 
 static bool check_on_cpu(const ct_tensor *x) {
   return ct_device_of(x) == &ct_cpu ||
@@ -55,7 +55,7 @@ static ct_tensor *sparse_keys(ct_invocation *call) {
 CT_OPERATION(sparse_keys,
              .parameters = CT_PARAMETERS(CT_INPUT(BORROWED, indices),
                                          CT_FIELD(SIZES, layout, size)),
-             .argument_bytes = sizeof(layout), .flags = CT_SHAPED_BY_VALUES,
+             .argument_bytes = sizeof(layout), .flags = CT_SHAPED_BY_VALUES | CT_ON_HOST,
              .result_names = CT_NAMES("keys", "size"), .forward = sparse_keys);
 
 // One value for each of the coalesced keys, from one for each of the given keys.
@@ -83,18 +83,18 @@ static ct_tensor *coalesced_values(const ct_coalesced *c, ct_tensor *values) {
   return added ? ct_eval(ag_cast(totals, values->dtype)) : NULL;
 }
 
+// A tape and a graph keep the order of the keys as a constant, and repeat only the work on values.
 static ct_tensor *coalesce(ct_invocation *call) {
   ct_coalesced c;
   if (!check_entries(call->inputs[0], call->inputs[1]) || !ct_coalesce(call->inputs[0], &c))
     return NULL;
   call->results[1] = coalesced_values(&c, call->inputs[1]);
-  return c.keys;
+  return ag_clone(c.keys);
 }
 
 CT_OPERATION(coalesce,
              .parameters = CT_PARAMETERS(CT_INPUT(TARGET, keys), CT_INPUT(TARGET, values)),
-             .flags = CT_SHAPED_BY_VALUES, .result_names = CT_NAMES("keys", "values"),
-             .forward = coalesce);
+             .result_names = CT_NAMES("keys", "values"), .forward = coalesce, .moved = 1 << 1);
 
 // Products. Their inputs are the two factors, then the keys.
 
@@ -160,11 +160,25 @@ static ct_tensor *product_sparsity(ag_flow *flow) {
                               coordinates_of(flow, a->transposed), flow->inputs[0], false));
 }
 
+// The dense matrices of all cases stand side by side in one product.
+static ct_tensor *product_batch(ct_batch *batch) {
+  if (batch->is_batched[0] || batch->is_batched[2])
+    return NULL;
+  const ct_shape each = ag_case_shape(batch, 1);
+  ct_tensor *dense = ag_permute(batch->inputs[1], (ct_order){{1, 0, 2}});
+  batch->inputs[1] = ag_reshape(dense, &(ct_shape){2, {each.size[0], batch->size * each.size[1]}});
+  ct_tensor *all = ct_run(&sparse_product_operation, batch->arguments, 3, batch->inputs);
+  if (!all)
+    return NULL;
+  all = ag_reshape(all, &(ct_shape){3, {all->shape.size[0], batch->size, each.size[1]}});
+  return ag_permute(all, (ct_order){{1, 0, 2}});
+}
+
 CT_OPERATION(sparse_product,
              .parameters = CT_PARAMETERS(CT_INPUT(TARGET, values), CT_INPUT(TARGET, dense),
                                          CT_INPUT(TARGET, keys), CT_FIELD(SIZES, layout, size),
                                          CT_FIELD(FLAG, layout, transposed)),
-             .argument_bytes = sizeof(layout), .flags = CT_ON_HOST, .forward = sparse_product,
+             .argument_bytes = sizeof(layout), .forward = sparse_product, .batch = product_batch,
              .backward = product_backward, .sparsity = product_sparsity, .keeps = ag_keep_factors);
 
 static ct_tensor *sampled_product(ct_invocation *call) {
@@ -195,7 +209,9 @@ static ct_tensor *sampled_sparsity(ag_flow *flow) {
   return sets;
 }
 
-static const ct_operation sampled_operation = {
-    "sampled_product",          .argument_bytes = sizeof(layout), .flags = CT_ON_HOST,
-    .forward = sampled_product, .backward = sampled_backward,     .sparsity = sampled_sparsity,
-    .keeps = ag_keep_factors};
+static const ct_operation sampled_operation = {"sampled_product",
+                                               .argument_bytes = sizeof(layout),
+                                               .forward = sampled_product,
+                                               .backward = sampled_backward,
+                                               .sparsity = sampled_sparsity,
+                                               .keeps = ag_keep_factors};

@@ -6,6 +6,7 @@
 #include "compute/layout.h"
 #include "compute/sort.h"
 #include "core/expr.h"
+#include "core/launch.h"
 #include "core/scope.h"
 #include "sparse/sparse.h"
 
@@ -94,11 +95,13 @@ static bool sort_keys(const int64_t *keys, int64_t count, const ct_coalesced *c)
     order[place] = i;
   }
   bool going = true;
+  ct_unrecorded++;
   for (int64_t b = 0, start = 0; going && start < count; start = ends[b++]) {
     ct_scope scope = ct_scope_open();
     going = ends[b] - start < 2 || sort_bucket(c, start, ends[b] - start);
     ct_scope_close(scope);
   }
+  ct_unrecorded--;
   return going;
 }
 
@@ -122,6 +125,8 @@ static bool merge_repeats(ct_coalesced *c, int64_t count) {
 }
 
 bool ct_coalesce(ct_tensor *keys, ct_coalesced *result) {
+  if (ct_varies(keys))
+    ct_refuse_replay(CT_SHAPE_FROM_VALUES);
   *result = (ct_coalesced){.keys = keys = ct_dense(keys, CT_INT64, ct_row_major())};
   if (!keys)
     return false;
@@ -134,4 +139,19 @@ bool ct_coalesce(ct_tensor *keys, ct_coalesced *result) {
         sort_keys(given, count, result)))
     return false;
   return merge_repeats(result, count);
+}
+
+bool ct_are_same_keys(ct_tensor *a, ct_tensor *b) {
+  if (!ct_shape_equal(&a->shape, &b->shape) || ct_device_of(a) != &ct_cpu ||
+      ct_device_of(b) != &ct_cpu)
+    return false;
+  ct_running++;
+  ct_unrecorded++;
+  a = ct_dense(a, CT_INT64, ct_row_major());
+  b = ct_dense(b, CT_INT64, ct_row_major());
+  ct_unrecorded--;
+  ct_running--;
+  return a && b &&
+         (ct_numel(a) == 0 || ct_data(a) == ct_data(b) ||
+          memcmp(ct_data(a), ct_data(b), (size_t)ct_numel(a) * sizeof(int64_t)) == 0);
 }

@@ -17,7 +17,10 @@ typedef struct {
   ct_tensor *slots; // the place in `keys` of each, in that order, or NULL if they were distinct
 } ct_coalesced;
 
+// This is work on the host, which a tape does not see. So the keys must be the same in every run.
 bool ct_coalesce(ct_tensor *keys, ct_coalesced *result);
+// False too if either cannot be evaluated.
+bool ct_are_same_keys(ct_tensor *a, ct_tensor *b);
 
 // product.c
 

@@ -203,7 +203,7 @@ test_that("what cannot be replayed runs as it is, and says why once", {
     "calls `environment`" = x * length(environment(sum)),
     "calls `file.exists`" = x * file.exists("."),
     "calls `Sys.time`" = x * length(clocks$now()),
-    "sparse" = links %*% x,
+    "sparse" = tch_jacobian(exp, x, sparse = TRUE)$values(),
     "catches an error" = tryCatch(x + 1:2, error = function(error) x)
   )
   for (says in setdiff(names(cases), if (test_device != "cpu") "sparse")) {
@@ -211,7 +211,6 @@ test_that("what cannot be replayed runs as it is, and says why once", {
       count <- 0
       box <- list2env(list(count = 0))
       clocks <- list(now = Sys.time)
-      links <- f64(diag(3))$cpu()$to_sparse()
       f <- compile(function(x) .(cases[[says]]))
       list(times(30, f(ramp(i))), count, box$count)
     })))

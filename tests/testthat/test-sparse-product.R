@@ -15,7 +15,6 @@ test_that("products agree with dense ones, on either side and transposed", {
   }
   x <- sparse(diag(2))
   expect_fails(x %*% (1:3), "shape", "2 columns.*3 rows")
-  expect_fails(x %*% x, "unsupported", "to_dense")
   expect_values(sparse(matrix(0, 2, 0)) %*% matrix(0, 0, 3), matrix(0, 2, 3))
 })
 
