@@ -41,6 +41,7 @@ tch_vmap <- function(f, in_dims = 1, out_dims = 1) {
       list(lapply(list_leaves(result), check_case_result), form = result)
     }
     stacked <- map_cases(run_case, batches)
+    on.exit(stacked <- NULL) # see map_cases()
     places <- spread_dims(out_dims, stacked$form, "out_dims")
     with_leaves(stacked$form, Map(move_from_front, stacked[[1]], places))
   }
@@ -70,8 +71,10 @@ map_cases <- function(run_case, batches) {
     cases <- c(list(keep(first)), lapply(seq_len(size)[-1], function(k) keep(run_case(case_at(k)))))
     stacks <- stack_cases(cases)
   }
-  first[[1]] <- stacks
-  first
+  # A collection during the run has made this frame old. Whatever it held once it was garbage would
+  # wait for a full collection.
+  on.exit(stacks <- NULL, add = TRUE)
+  c(list(stacks), first[-1])
 }
 
 stack_cases <- function(cases) {

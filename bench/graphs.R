@@ -13,7 +13,7 @@ case_gradients <- function(x, y, first, second) {
 job_rows <- c(job_rows, list(
   row("a gradient for each of 128 cases, 784-256-10 network", 1,
     network_inputs(c(784, 256, 10), 128), step(), "step()",
-    set_up = "case_gradients(x, y, first, second)"
+    dtype = "float64", set_up = "case_gradients(x, y, first, second)"
   )
 ))
 

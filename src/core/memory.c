@@ -54,6 +54,7 @@ static ct_recycler tiny_blocks = {.bytes = sizeof(header) + TINY};
 static ct_memory_stats stats;
 static uint64_t clock_ticks, requested;
 static ct_collection_state collection;
+static int64_t young_huge_bytes; // see collect_before()
 
 int64_t ct_round_to_class(int64_t bytes, int *size_class) {
   int shift = 0;
@@ -181,11 +182,22 @@ static header *new_block(int64_t bytes, int size_class) {
   return block;
 }
 
+// A huge block is enough by itself to make a collection due. If the next small request started
+// that, the block would still be in use and be promoted, and only a full collection could free it.
+// So the huge blocks since the last collection count only when another is asked for.
+static void collect_before(int64_t request) {
+  const int64_t scale = ct_min(32 * MIB, ct_system_memory() / 128), huge = 2 * scale;
+  if (request >= huge || stats.live_bytes - collection.floor_minor - young_huge_bytes >= huge)
+    ct_collect_if_due(&collection, &stats, request, scale);
+  young_huge_bytes = ct_min(young_huge_bytes, stats.live_bytes - collection.floor_minor);
+  young_huge_bytes += request >= huge ? request : 0;
+}
+
 static header *pooled_block(int64_t request) {
   int size_class;
   int64_t bytes = ct_round_to_class(request + (int64_t)sizeof(header) + ALIGNMENT, &size_class);
   classes[size_class].last_used = ++clock_ticks;
-  ct_collect_if_due(&collection, &stats, bytes, ct_min(32 * MIB, ct_system_memory() / 128));
+  collect_before(bytes);
   header *block = take_cached(size_class);
   if (block || !ct_memory_check(bytes))
     return block;
