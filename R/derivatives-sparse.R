@@ -29,39 +29,62 @@ with_tracing <- function(code) {
   code
 }
 
-# src/sparse/colouring.h describes the kinds and the fields of the result.
-find_sparsity <- function(y, inputs, kind) {
-  .Call(C_find_sparsity, y, unname(inputs), match(kind, c("rows", "both", "symmetric")) - 1L)
+# src/sparse/colouring.h describes the kinds and the fields of the result. Its `passes` are the
+# counts of backward and of forward ones.
+find_sparsity <- function(y, inputs, kind) group_reads(colour_pattern(y, inputs, kind))
+
+colour_pattern <- function(y, inputs, kind) {
+  kinds <- c("rows", "both", "symmetric", "lower")
+  .Call(C_find_sparsity, y, unname(inputs), match(kind, kinds) - 1L)
+}
+
+# The results of all passes together may be far larger than the entries, so they are read in
+# `groups`. Each has its `passes`, and its `places` in their results. If there are several, the
+# `sources` are the places of the entries among all that was read.
+group_reads <- function(sparsity) {
+  places <- sparsity$places
+  widths <- lengths(sparsity[c("column_passes", "row_passes")], FALSE)
+  ends <- cumsum(rep(as.double(widths), sparsity$passes))
+  room <- max(most_batched_elements, 4 * length(places))
+  groups <- unname(split(seq_along(ends), ceiling(ends / room)))
+  if (length(groups) > 1) {
+    sorted <- tch_sort(places)
+    sparsity$sources <- tch_argsort(sorted$indices)
+    bounds <- tensor(c(0, ends), "int64")
+    before <- as.double(tch_searchsorted(sorted$values, bounds, right = TRUE)) - 1
+  }
+  sparsity$groups <- lapply(groups, function(passes) {
+    if (length(groups) == 1) return(list(passes = passes, places = places))
+    first <- passes[1]
+    own <- tch_narrow(sorted$values, 1, before[first] + 1, before[max(passes) + 1] - before[first])
+    list(passes = passes, places = tch_eval(tch_sub(own, tch_select(bounds, 1, first))))
+  })
+  sparsity$places <- NULL
+  sparsity
 }
 
 # The values of the entries, in the order of their keys.
 fill_sparsity <- function(sparsity, y, inputs, create_graph) {
-  counts <- sparsity$counts
-  if (length(counts) == 0) return(tch_zeros(0, device = device_of(y)))
-  starts <- cumsum(counts) - counts + 1
-  rows <- reshaped(cast(sparsity$row_passes, NULL, device_of(y)), shape_of(y))
-  if (sparsity$backward_passes < length(counts)) push <- forward_passes(y, inputs)
-  parts <- lapply(seq_along(counts), function(pass) {
-    sums <- if (pass <= sparsity$backward_passes) {
-      join_elements(gradients(y, inputs, tch_eq(rows, pass), create_graph), device_of(y))
-    } else {
-      push(tch_eq(sparsity$column_passes, pass))
-    }
-    tch_index_select(sums, 1, tch_narrow(sparsity$places, 1, starts[pass], counts[pass]))
+  device <- device_of(y)
+  if (length(sparsity$groups) == 0) return(tch_zeros(0, device = device))
+  rows <- reshaped(cast(sparsity$row_passes, NULL, device), shape_of(y))
+  backward <- sparsity$passes[1]
+  if (sparsity$passes[2] > 0) push <- forward_passes(y, inputs)
+  run_pass <- function(pass) {
+    if (pass > backward) return(push(tch_eq(sparsity$column_passes, pass - backward)))
+    join_elements(gradients(y, inputs, tch_eq(rows, pass), create_graph), device)
+  }
+  parts <- lapply(sparsity$groups, function(group) {
+    tch_index_select(join_elements(lapply(group$passes, run_pass)), 1, group$places)
   })
-  tch_index_select(tch_cat(parts), 1, sparsity$sources)
+  if (length(parts) == 1) parts[[1]] else tch_index_select(tch_cat(parts), 1, sparsity$sources)
 }
 
 # The pattern of the Hessian of the single value `y` by the vector `u`. Its `keys` are those of the
 # lower triangle, with the whole diagonal. It `is_constant` only if it cannot depend on `u`.
 find_curvature <- function(y, u) {
   slope <- gradients(y, list(u), NULL, TRUE)[[1]]
-  sparsity <- find_sparsity(tch_add(slope, u), list(u), "symmetric")
-  at <- coordinates_of(list(keys = sparsity$keys, size = c(length(u), length(u))))
-  is_lower <- tch_ge(at[[1]], at[[2]])
-  sparsity$keys <- tch_masked_select(sparsity$keys, is_lower)
-  sparsity$sources <- tch_masked_select(sparsity$sources, is_lower)
-  c(sparsity, is_constant = FALSE)
+  c(find_sparsity(tch_add(slope, u), list(u), "lower"), is_constant = FALSE)
 }
 
 # The values of those entries, for a `y` that was computed in the same way.

@@ -34,16 +34,14 @@ SEXP call_find_sparsity(SEXP output, SEXP inputs, SEXP kind) {
   if (calls_host && chosen == CT_COLOUR_BOTH)
     chosen = CT_COLOUR_ROWS;
   ctr_check(ct_colour(&pattern, chosen, &found));
-  SEXP list =
-      PROTECT(Rf_mkNamed(VECSXP, (const char *[]){"keys", "row_passes", "column_passes", "places",
-                                                  "sources", "counts", "backward_passes", ""}));
-  ct_tensor *tensors[] = {found.keys,   found.row_passes, found.column_passes,
-                          found.places, found.sources,    NULL};
+  SEXP list = PROTECT(Rf_mkNamed(
+      VECSXP, (const char *[]){"keys", "row_passes", "column_passes", "places", "passes", ""}));
+  ct_tensor *tensors[] = {found.keys, found.row_passes, found.column_passes, found.places, NULL};
   int count = 0;
   for (; tensors[count]; count++)
     SET_VECTOR_ELT(list, count, ctr_wrap(tensors[count]));
-  SET_VECTOR_ELT(list, count, ctr_vector(found.counts));
-  SET_VECTOR_ELT(list, count + 1, ctr_sizes(&found.backward_passes, 1));
+  SET_VECTOR_ELT(list, count,
+                 ctr_sizes((int64_t[]){found.backward_passes, found.forward_passes}, 2));
   UNPROTECT(1);
   return list;
 }

@@ -10,19 +10,18 @@
 
 typedef enum {
   CT_COLOUR_ROWS,
-  CT_COLOUR_BOTH,     // dense columns, which would give each row a colour, go to forward passes
-  CT_COLOUR_SYMMETRIC // an entry is read from its row or from its mirror image, in the denser row
+  CT_COLOUR_BOTH,      // dense columns, which would give each row a colour, go to forward passes
+  CT_COLOUR_SYMMETRIC, // an entry is read from its row or from its mirror image, in the denser row
+  CT_COLOUR_LOWER      // the same, for the entries on and below the diagonal alone
 } ct_colouring_kind;
 
-// All are vectors on the CPU. Passes and places count from 1.
+// The tensors are vectors on the CPU. Places, and passes of each kind, count from 1.
 typedef struct {
   ct_tensor *keys;          // of the entries, as in sparse/sparse.h
   ct_tensor *row_passes;    // the backward pass that seeds each row, or 0
-  ct_tensor *column_passes; // the forward pass that seeds each column, or 0; those come last
-  ct_tensor *places;        // the elements to read from the results of the passes, pass by pass
-  ct_tensor *counts;        // how many of those each pass has
-  ct_tensor *sources;       // the place of each entry among all that was read
-  int64_t backward_passes;
+  ct_tensor *column_passes; // the forward pass that seeds each column, or 0
+  ct_tensor *places;        // of the entries, in the results of all backward, then forward passes
+  int64_t backward_passes, forward_passes;
 } ct_colouring;
 
 // The rows of `pattern` are ascending.

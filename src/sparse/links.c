@@ -4,14 +4,18 @@
 
 #include "compute/transfer.h"
 
+void *ct_zeroed(int64_t count, size_t size) {
+  void *items = ct_scratch(count + 1, size);
+  return items ? memset(items, 0, (size_t)(count + 1) * size) : NULL;
+}
+
 bool ct_make_links(int64_t rows, int64_t columns, ct_link_lister list, const void *data,
                    ct_links *links) {
   if (ct_max(rows, columns) > INT32_MAX)
     return CT_FAIL(CT_ERROR_SHAPE, "A sparse derivative takes tensors of under 2^31 elements.");
-  ct_links made = {rows, columns, ct_scratch(rows + 1, sizeof(int64_t)), NULL};
+  ct_links made = {rows, columns, ct_zeroed(rows, sizeof(int64_t)), NULL};
   if (!made.starts)
     return false;
-  memset(made.starts, 0, (size_t)(rows + 1) * sizeof(int64_t));
   list(data, &made);
   // Each row's count becomes its start. The second round moves that on to the next row's start.
   int64_t total = 0;
@@ -41,15 +45,51 @@ bool ct_links_of_keys(ct_tensor *keys, int64_t rows, int64_t columns, ct_links *
 }
 
 static void list_transposed(const void *data, ct_links *links) {
-  const ct_links *given = data;
-  for (int64_t row = 0; row < given->rows; row++) {
-    for (int64_t k = given->starts[row]; k < given->starts[row + 1]; k++)
-      ct_add_link(links, given->at[k], row);
+  const ct_links given = *(const ct_links *)data;
+  ct_links made = *links;
+  for (int64_t row = 0, k = 0; row < given.rows; row++) {
+    for (const int64_t end = given.starts[row + 1]; k < end; k++)
+      ct_add_link(&made, given.at[k], row);
   }
 }
 
 bool ct_transpose_links(const ct_links *links, ct_links *result) {
   return ct_make_links(links->columns, links->rows, list_transposed, links, result);
+}
+
+bool ct_sort_links(ct_links *links) {
+  enum { SHORT_ROW = 32 };
+  int32_t *at = links->at;
+  for (int64_t row = 0; row < links->rows; row++) {
+    const int64_t first = links->starts[row], end = links->starts[row + 1];
+    for (int64_t k = first + 1; k < end; k++) {
+      const int32_t column = at[k];
+      if (at[k - 1] <= column)
+        continue;
+      if (end - first > SHORT_ROW)
+        return ct_transpose_links(links, links) && ct_transpose_links(links, links);
+      int64_t place = k;
+      for (; place > first && at[place - 1] > column; place--)
+        at[place] = at[place - 1];
+      at[place] = column;
+    }
+  }
+  return true;
+}
+
+// Row by row, the mirror image of each entry is the next one that its own row has not yet shown.
+// `met` counts those, and starts as zeros.
+static bool is_symmetric(const ct_links *links, int32_t *met) {
+  const int64_t *starts = links->starts;
+  const int32_t *at = links->at;
+  for (int64_t row = 0, k = 0; row < links->rows; row++) {
+    for (; k < starts[row + 1]; k++) {
+      const int64_t mirror = starts[at[k]] + met[at[k]]++;
+      if (mirror >= starts[at[k] + 1] || at[mirror] != row)
+        return false;
+    }
+  }
+  return true;
 }
 
 // `data` is two matrices with ascending rows.
@@ -68,7 +108,11 @@ static void list_merged(const void *data, ct_links *links) {
 }
 
 bool ct_symmetrize_links(ct_links *links) {
+  const ct_scope scope = ct_scope_open();
+  int32_t *met = ct_zeroed(links->rows, sizeof *met);
+  const bool is_done = met && is_symmetric(links, met);
+  ct_scope_close(scope);
   ct_links both[2] = {*links};
-  return ct_transpose_links(links, &both[1]) &&
-         ct_make_links(links->rows, links->columns, list_merged, both, links);
+  return is_done || (met && ct_transpose_links(links, &both[1]) &&
+                     ct_make_links(links->rows, links->columns, list_merged, both, links));
 }

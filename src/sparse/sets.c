@@ -26,7 +26,8 @@ struct ct_sets {
 };
 
 static void free_sets(void *sets) {
-  free(((ct_sets *)sets)->words);
+  if (((ct_sets *)sets)->words)
+    ct_memory_free(((ct_sets *)sets)->words);
   free(sets);
 }
 
@@ -51,7 +52,6 @@ bool ct_sets_are_sound(const ct_sets *sets) {
 }
 
 static bool refuse_density(ct_sets *sets, double entries) {
-
   ct_set_error(CT_ERROR_MEMORY,
                "This derivative is too dense for memory: its pattern takes at least %.3g "
                "entries.\nAs after `mean(x)` or `cumsum(x)`, many elements depend on many others. "
@@ -73,11 +73,16 @@ static ct_set add_record(ct_sets *sets, int64_t least, int64_t cost, const int32
                          int64_t count) {
   int64_t length = sets->length + BODY + count;
   if (length > sets->capacity) {
-    int64_t capacity = length + length / 2, bytes = capacity * (int64_t)sizeof(int32_t);
-    bool fits = length <= INT32_MAX && ct_memory_check(bytes);
-    int32_t *grown = fits ? ct_object_resize(sets->words, (size_t)bytes) : NULL;
+    // The pool has pages that are in use already, where realloc() would map fresh ones.
+    const int64_t capacity = ct_max(2 * length, 4 * sets->universe);
+    int32_t *grown =
+        length <= INT32_MAX ? ct_memory_alloc(capacity * (int64_t)sizeof *grown) : NULL;
     if (!grown)
       return refuse_density(sets, (double)length);
+    if (sets->words) {
+      memcpy(grown, sets->words, (size_t)sets->length * sizeof *grown);
+      ct_memory_free(sets->words);
+    }
     sets->words = grown;
     sets->capacity = capacity;
   }
@@ -86,7 +91,8 @@ static ct_set add_record(ct_sets *sets, int64_t least, int64_t cost, const int32
   record[VISIT] = 0;
   record[LEAST] = (int32_t)least;
   record[COST] = (int32_t)cost;
-  memcpy(record + BODY, body, (size_t)count * sizeof *body);
+  for (int64_t i = 0; i < count; i++)
+    record[BODY + i] = body[i];
   sets->length = length;
   return set;
 }
@@ -150,12 +156,14 @@ ct_set ct_end_union(ct_sets *sets) {
 
 // Whether `part` is known to lie in `whole`, without reading either.
 static bool covers(const ct_sets *sets, ct_set whole, ct_set part) {
-  return part == CT_EMPTY_SET || part == whole || measure(sets, whole, LEAST) == sets->universe ||
+  return measure(sets, whole, LEAST) == sets->universe ||
          (!is_written(sets, whole) &&
           (sets->words[whole + BODY] == part || sets->words[whole + BODY + 1] == part));
 }
 
 ct_set ct_union(ct_sets *sets, ct_set a, ct_set b) {
+  if (a == b || a == CT_EMPTY_SET || b == CT_EMPTY_SET)
+    return a == CT_EMPTY_SET ? b : a;
   if (covers(sets, a, b))
     return a;
   if (covers(sets, b, a))
@@ -176,14 +184,23 @@ typedef struct {
   const ct_set *rows;
 } listing;
 
-// It lists the transpose, whose own transpose then has ascending rows.
 static void list_members(const void *data, ct_links *links) {
-  const listing *given = data;
-  for (int64_t row = 0; row < links->columns; row++) {
-    ct_start_union(given->sets);
-    ct_add_to_union(given->sets, given->rows[row]);
-    for (int32_t i = 0; i < given->sets->count; i++)
-      ct_add_link(links, given->sets->members[i], row);
+  ct_sets *sets = ((const listing *)data)->sets;
+  const ct_set *rows = ((const listing *)data)->rows;
+  for (int64_t row = 0; row < links->rows; row++) {
+    const ct_set set = rows[row];
+    const int32_t only = -1 - set, *members = set > 0 ? sets->words + set + BODY : &only;
+    int64_t count = measure(sets, set, LEAST);
+    if (!is_written(sets, set)) {
+      ct_start_union(sets);
+      ct_add_to_union(sets, set);
+      members = sets->members;
+      count = sets->count;
+    }
+    const int64_t start = links->starts[row + 1];
+    for (int64_t i = 0; links->at && i < count; i++)
+      links->at[start + i] = members[i];
+    links->starts[row + 1] = start + count;
   }
 }
 
@@ -193,6 +210,6 @@ bool ct_links_of_sets(ct_sets *sets, const ct_set *rows, int64_t count, ct_links
     least += (double)measure(sets, rows[row], LEAST);
   if (least > (double)CT_MAX_NUMEL || !ct_memory_check((int64_t)least * BYTES_PER_ENTRY))
     return refuse_density(sets, least);
-  return ct_make_links(sets->universe, count, list_members, &(listing){sets, rows}, links) &&
-         sets->is_sound && ct_transpose_links(links, links);
+  return ct_make_links(count, sets->universe, list_members, &(listing){sets, rows}, links) &&
+         sets->is_sound && ct_sort_links(links);
 }

@@ -21,7 +21,7 @@ expect_as_dense_derivative <- function(derive, f, x, label = "", tolerance = 1e-
 count_passes <- function(f, x, kind) {
   with_tracing(differentiate(f, x, FALSE, function(y, inputs, unwrap) {
     if (kind == "symmetric") y <- join_elements(gradients(y, inputs, NULL, TRUE))
-    length(find_sparsity(y, inputs, kind)$counts)
+    sum(find_sparsity(y, inputs, kind)$passes)
   }))
 }
 
@@ -152,6 +152,13 @@ test_that("dense rows and columns take few passes", {
   expect_as_dense_derivative(tch_hessian, arrowhead, at(20))
   expect_as_dense_derivative(tch_hessian, crossed, at(20))
   expect_as_dense_derivative(tch_jacobian, residuals, at(20))
+})
+
+test_that("many passes over many variables are read in groups", {
+  weights <- as_doubles(sin(1:60))
+  h <- tch_hessian(function(x) sum(x[1:60] * weights)^2 + sum(x^2), tch_ones(1e5), sparse = TRUE)
+  expect_near(h$values()[1:3600], c(2 * tcrossprod(sin(1:60)) + 2 * diag(60)), 1e-6)
+  expect_equal(as.double(h$values()[-(1:3600)]), rep(2, 1e5 - 60))
 })
 
 test_that("the work for a loop over elements grows in proportion", {
