@@ -54,7 +54,10 @@ NULL
 # R values count as being on the CPU.
 device_of <- function(x) if (is_tensor(x)) .Call(C_device, x) else "cpu"
 
-device_among <- function(values) device_of(Find(is_tensor, values))
+device_among <- function(values) {
+  for (x in values) if (is_tensor(x)) return(.Call(C_device, x))
+  "cpu"
+}
 
 is_cuda <- function(x) device_of(x) != "cpu"
 

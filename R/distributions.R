@@ -22,8 +22,24 @@ widened_arguments <- function(arguments, finish = identity) {
   c(arguments, dtype = if (is_float_dtype(dtype)) dtype else tch_get_default_dtype())
 }
 
+# Whether widening would change nothing, and no vector meets a matrix, as in most of lifted code.
+are_widened <- function(arguments) {
+  is_first <- TRUE
+  for (x in arguments) {
+    is_ready <- if (is_tensor(x)) {
+      length(attributes(x)) == 2 && !is_sparse(x) && dtype_of(x) == "float64" && ndim_of(x) < 2
+    } else {
+      !is_first && is.double(x) && length(x) == 1 && is.null(attributes(x))
+    }
+    if (!is_ready) return(FALSE)
+    is_first <- FALSE
+  }
+  TRUE
+}
+
 # Calls `f` on a named list of arguments, in a form that R's operators will broadcast.
 in_float64 <- function(arguments, f) {
+  if (are_widened(arguments)) return(as_double(do.call(f, unname(arguments))))
   given <- widened_arguments(arguments)
   arguments <- unname(given[seq_along(arguments)])
   ranks <- vapply(arguments, function(x) if (is_tensor(x)) ndim_of(x) else 0, 0)

@@ -1,9 +1,8 @@
 # R's C code would call a method or an active binding as it is written, and give it tensors that
 # follow other rules than R's. So lifted code chooses the method here, and runs a lifted copy.
 
-operator_names <- c(
-  "+", "-", "*", "/", "^", "%%", "%/%", "==", "!=", "<", ">", "<=", ">=", "&", "|"
-)
+arithmetic_names <- c("+", "-", "*", "/", "^", "%%", "%/%")
+operator_names <- c(arithmetic_names, "==", "!=", "<", ">", "<=", ">=", "&", "|")
 
 # The group of each function that dispatches in C, or "" if it has none.
 generic_groups <- function() {
@@ -38,13 +37,18 @@ with_dispatch <- function(form, name, group) {
     )
   }
   if (!name %in% operator_names) return(on_dots)
+  is_arithmetic <- name %in% arithmetic_names
   # Operators are called most often, and dots are slow.
   function(e1, e2) {
     if (missing(e2)) {
-      return(if (is.object(e1)) call_on(on_dots, list(e1), parent.frame()) else f(e1))
+      if (!is.object(e1)) return(f(e1))
+      if (!.Call(C_has_class, e1, NULL)) return(on_tensors(e1))
+      return(call_on(on_dots, list(e1), parent.frame()))
     }
     if (is.character(e1)) refuse_matching_keys(e1, e2)
     if (!is.object(e1) && !is.object(e2)) return(f(e1, e2))
+    result <- if (is_arithmetic) .Call(C_combine_simply, name, e1, e2)
+    if (!is.null(result)) return(result)
     if (!.Call(C_has_class, e1, e2)) return(on_tensors(e1, e2))
     call_on(on_dots, list(e1, e2), parent.frame())
   }

@@ -3,9 +3,9 @@
 math_forms <- function() {
   form_of <- function(name) get0(paste0("lifted_", name)) %||% get(paste0("tch_", name))
   c(
-    operators(c("+", "-", "*", "/", "^", "%%", "%/%"), combined),
+    operators(arithmetic_names, combined),
     operators(c("==", "!=", "<", ">", "<=", ">="), compared), operators(c("&", "|"), connected),
-    forms_of(mapping_names, function(f, name) warning_of_nan(mapping(f))),
+    forms_of(mapping_names, function(f, name) warning_of_nan(mapping(f, name))),
     forms_of(c("round", "signif"), rounding), forms_of(testing_names, testing),
     forms_of(c("cumsum", "cumprod", "cummax", "cummin"), cumulating),
     forms_of(c("sum", "prod", "max", "min", "range", "all", "any"), summarising),
@@ -25,7 +25,8 @@ warning_of_nan <- function(f) {
   force(f)
   function(...) {
     y <- f(...)
-    is_new <- isTRUE(lifting$warns) && any(is.nan(y)) && !any(vapply(list(...), anyNA, NA))
+    if (is.null(lifting$warns)) return(y)
+    is_new <- any(is.nan(y)) && !any(vapply(list(...), anyNA, NA))
     if (is_new) warning("NaNs produced", call. = FALSE)
     y
   }
@@ -51,7 +52,8 @@ recycling_names <- c(
 
 operators <- function(names, compute) {
   forms_of(names, function(f, name) {
-    function(e1, e2) if (missing(e2)) mapping(f)(e1) else compute(name, e1, e2)
+    of_one <- mapping(f, name)
+    function(e1, e2) if (missing(e2)) of_one(e1) else compute(name, e1, e2)
   })
 }
 
@@ -70,7 +72,8 @@ paired <- function(f, e1, e2, dtype = "float64") {
 
 combined <- function(name, e1, e2) {
   if (!is_tensor(e1) && !is_tensor(e2)) return(original(name)(e1, e2))
-  if (.Call(C_are_simple, list(e1, e2))) return(.Call(C_operator, name, e1, e2))
+  result <- .Call(C_combine_simply, name, e1, e2)
+  if (!is.null(result)) return(result)
   pair <- paired(`+`, e1, e2)
   shaped_as(as_dtype(.Call(C_operator, name, pair[[1]], pair[[2]])), pair$model)
 }
@@ -80,8 +83,10 @@ compared <- function(name, e1, e2) {
   is_plain <- is.character(e1) || is.character(e2) || is.factor(e1) || is.factor(e2)
   if (is_plain || !is_tensor(e1) && !is_tensor(e2)) return(original(name)(read(e1), read(e2)))
   if (name %in% c("==", "!=")) refuse_if_remembered(e1, e2)
-  pair <- paired(`==`, e1, e2)
   row <- switch(name, "==" = "eq", "!=" = "ne", "<" = "lt", "<=" = "le", ">" = "gt", ">=" = "ge")
+  truth <- .Call(C_compare_simply, row, e1, e2)
+  if (!is.null(truth)) return(truth)
+  pair <- paired(`==`, e1, e2)
   result <- .External(C_apply, row, pair[[1]], pair[[2]])
   if (!anyNA(pair[[1]]) && !anyNA(pair[[2]])) return(shaped_as(result, pair$model))
   is_missing <- tch_logical_or(is.na(pair[[1]]), is.na(pair[[2]]))
@@ -106,9 +111,18 @@ negated <- function(x) {
   if (is_tensor(x)) shaped_as(!bare(x), stand_in(x)) else !x
 }
 
-mapping <- function(f, name) {
+# The functions that are one row of src/core/op_table.h for a float, and are common in loops.
+mapped_rows <- list(
+  `-` = "neg", abs = "abs", sqrt = "sqrt", exp = "exp", expm1 = "expm1", log = "log",
+  log1p = "log1p", sin = "sin", cos = "cos", tanh = "tanh", lgamma = "lgamma"
+)
+
+mapping <- function(f, name = "") {
+  row <- mapped_rows[[name]]
   function(x, ...) {
-    others <- read(list(...))
+    result <- if (!is.null(row) && ...length() == 0) .Call(C_map_simply, row, x)
+    if (!is.null(result)) return(result)
+    others <- if (...length() > 0) read(list(...))
     if (!is_tensor(x)) return(do.call(f, c(list(x), others)))
     result <- if (length(others) > 0) do.call(f, c(list(as_dtype(x)), others)) else f(as_dtype(x))
     if (has_names(x)) with_attributes(result, attributes_of(x)) else result
@@ -137,7 +151,7 @@ lifted_zapsmall <- function(x, digits = getOption("digits"), ...) {
 }
 
 lifted_log <- function(x, base) {
-  if (missing(base)) return(mapping(log)(x))
+  if (missing(base)) return(.Call(C_map_simply, "log", x) %||% mapping(log)(x))
   if (is_number(base)) mapping(log)(x, base) else combined("/", mapping(log)(x), mapping(log)(base))
 }
 
@@ -152,6 +166,8 @@ cumulating <- function(f, name) {
 summarising <- function(f, name) {
   function(..., na.rm = FALSE) { # nolint: object_name_linter.
     values <- list(...)
+    is_one <- length(values) == 1 && is_tensor(values[[1]]) && !is_sparse(values[[1]])
+    if (is_one && name == "sum") return(sum(as_dtype(values[[1]]), na.rm = na.rm))
     flags <- c(if (name == "range") values[names(values) %in% "finite"], na.rm = na.rm)
     if (name == "range") values[["finite"]] <- NULL
     values <- lapply(unname(values), as_operand)
@@ -205,7 +221,10 @@ lifted_ifelse <- function(test, yes, no) {
 
 # For a function of R's that recycles its arguments and keeps the attributes of the longest.
 recycling <- function(f) {
+  first <- names(formals(f))[1]
   function(...) {
+    arguments <- .Call(C_recycle_simply, list(...), first)
+    if (!is.null(arguments)) return(do.call(f, arguments))
     arguments <- as.list(match.call(f, as.call(c(f, list(...)))))[-1]
     is_flag <- names(arguments) %in% c("log", "lower.tail", "log.p", "expon.scaled", "ncp")
     operands <- lapply(arguments[!is_flag], as_operand)
@@ -214,6 +233,13 @@ recycling <- function(f) {
     if (length(model) == 0) return(model)
     shaped_as(do.call(f, c(recycled(operands, model), read(arguments[is_flag]))), model)
   }
+}
+
+# The commonest density of loops has no need of the checks of tch_dnorm().
+lifted_dnorm <- function(x, mean = 0, sd = 1, log = FALSE) {
+  if (!is_tensor(x) && !is_tensor(mean) && !is_tensor(sd)) x <- as_double(x)
+  y <- normal_log_density(x, mean, sd)
+  if (check_flag(log, "log")) y else exp(y)
 }
 
 lifted_atan2 <- function(y, x) tch_atan2(y, x)

@@ -256,7 +256,10 @@ seq_of_count <- function(from, to, by, count, has_ends) {
 }
 
 taking <- function(f, name) {
+  is_one <- name == "[["
   function(x, ...) {
+    taken <- .Call(C_take_simply, x, environment(), is_one)
+    if (!is.null(taken)) return(taken)
     arguments <- read_arguments(arguments_of(...))
     if (!is_tensor(x)) return(do.call(f, c(list(x), arguments)))
     model <- do.call(f, c(list(stand_in(x)), arguments))
@@ -276,6 +279,8 @@ taking <- function(f, name) {
 putting <- function(f, name) {
   function(x, ..., value) {
     if (missing(value)) return(with_last_as_value(sys.function(), x, ...))
+    changed <- if (name == "[<-") .Call(C_put_simply, x, environment(), value)
+    if (!is.null(changed)) return(changed)
     is_numeric <- are_numbers_assigned(x, value, name)
     if (is_numeric && name == "[<-" && is_masking(x, value, ...)) {
       return(chosen(..1, value, x, stand_in(x)))

@@ -22,6 +22,8 @@ forms_from <- function(functions) forms_of(names(functions), function(f, name) f
 read <- function(x) {
   if (!is.object(x) && !is.list(x)) return(x)
   if (!is_tensor(x)) return(if (holds_tensor(x)) map_numbers(x, read) else x)
+  # A plan checks the truths that R reads in any case.
+  if (is_logical(x) && !is_sparse(x)) return(to_array(x))
   values <- unrecorded(with_no_grad(to_array(x)))
   if (is_taping() || is_graphing()) {
     seen <- reshaped(cast(c(unclass(values)), dtype_of(x), device_of(x)), rev(shape_of(x)))
@@ -71,8 +73,9 @@ resized <- function(x, size) {
 
 # `x` has the elements of the result in R's order. `if` and `&&` need a single truth as an R value.
 shaped_as <- function(x, model) {
-  x <- with_attributes(resized(x, size_of(model)), attributes(model))
-  if (length(x) == 1 && is_logical(x)) read(x) else x
+  size <- size_of(model)
+  x <- with_attributes(resized(x, size), attributes(model))
+  if (all(size == 1) && is_logical(x)) read(x) else x
 }
 
 is_numbers <- function(x) {
@@ -93,6 +96,7 @@ as_operand <- function(x) {
 # A tensor of `dtype` with the shape of `x`, and no names. For complex values, float64 is that of
 # their parts.
 as_dtype <- function(x, dtype = "float64", device = NULL) {
+  if (is_tensor(x) && .Call(C_dtype, x) == dtype) return(bare(x))
   if (dtype == "float64") dtype <- widest_dtype(x)
   if (is_tensor(x)) return(bare(if (dtype_of(x) == dtype) x else cast(x, dtype)))
   cast(unclass(x), dtype, device)
@@ -109,12 +113,12 @@ gathered <- function(pieces, model) {
     positions[positions == 0] <- count + 1
     positions[is.na(positions)] <- count + 2
   }
-  is_truth <- vapply(pieces, function(x) is_truths(x) && (is_tensor(x) || !anyNA(x)), NA)
-  if (!all(is_truth) && all(vapply(pieces, is_truths, NA))) {
+  are_truths <- is_truths(pieces[1][[1]]) && all(vapply(pieces, is_truths, NA))
+  if (are_truths && any(vapply(pieces, function(x) !is_tensor(x) && anyNA(x), NA))) {
     values <- unlist(lapply(pieces, read), use.names = FALSE)
     return(`attributes<-`(values[positions], attributes(model)))
   }
-  pieces <- lapply(pieces, as_dtype, if (all(is_truth)) "bool" else "float64", device_among(pieces))
+  pieces <- lapply(pieces, as_dtype, if (are_truths) "bool" else "float64", device_among(pieces))
   all <- if (length(pieces) == 1) pieces[[1]] else tch_cat(lapply(pieces, as_vector))
   if (!is_whole || length(positions) != count || is.unsorted(positions, strictly = TRUE)) {
     all <- .External(C_operate, "subset", all, list(positions), TRUE)

@@ -33,7 +33,8 @@ attributes_of <- function(x) {
   if (!is.null(own) && !(is.list(own) && identical(own[1], list(version = 1L)))) {
     abort("file", "The names of this tensor are damaged, or need a later version of ctensor.")
   }
-  c(if (ndim_of(x) > 1) list(dim = dim(x)), own[-1])
+  size <- dim.ctensor(x)
+  c(if (!is.null(size)) list(dim = size), own[-1])
 }
 
 # The same tensor as `x`, which has the shape already.
@@ -43,11 +44,12 @@ with_attributes <- function(x, attributes) {
   x
 }
 
-bare <- function(x) if (has_names(x)) with_attributes(x, NULL) else x
+bare <- function(x) if (is.null(attr(x, "ctensor_names", TRUE))) x else with_attributes(x, NULL)
 
 # An R array like `x`, whose elements are their own positions. It takes no memory until it is read.
 stand_in <- function(x, offset = 0) {
-  `attributes<-`(as.double(if (length(x) > 0) (offset + 1):(offset + length(x))), attributes_of(x))
+  count <- length(x)
+  `attributes<-`(as.double(if (count > 0) (offset + 1):(offset + count)), attributes_of(x))
 }
 
 # `x` is a tensor, or the plain result of a comparison.

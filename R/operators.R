@@ -131,7 +131,7 @@ Math.ctensor <- function(x, ...) {
 
 # `truths` has one value for each element of `x`.
 answer_about <- function(truths, x) {
-  named_like(if (ndim_of(x) == 0) as.vector(truths) else truths, x)
+  named_like(if (ndim_of(x) == 0) .Call(C_to_vector, truths, "any") else truths, x)
 }
 
 #' @rdname ctensor-operators
@@ -156,4 +156,4 @@ is.infinite.ctensor <- function(x) answer_about(tch_isinf(x), x)
 
 #' @rdname ctensor-operators
 #' @export
-anyNA.ctensor <- function(x, recursive = FALSE) is_inexact(x) && any(tch_isnan(x))
+anyNA.ctensor <- function(x, recursive = FALSE) is_inexact(x) && read_summary("any", tch_isnan(x))

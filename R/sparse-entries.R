@@ -29,8 +29,12 @@ as_dense_for_r <- function(x) {
 
 of_values <- function(f) function(x) f(state_of(x)$values)
 
+no_shortcut <- function(...) NULL
+
 # Any of their arguments may be the sparse one.
 sparse_entries <- list(
+  combine_simply = no_shortcut, compare_simply = no_shortcut, take_simply = no_shortcut,
+  put_simply = no_shortcut, map_simply = no_shortcut,
   pointer = function(x) state_of(x),
   describe = function(x) paste("a sparse tensor of shape", shape_text(sparse_shape(x))),
   shape = sparse_shape,

@@ -35,11 +35,18 @@ as_tensors <- function(values) {
   Filter(Negate(is.null), values)
 }
 
+# `generic` is "all" or "any".
+read_summary <- function(generic, x) {
+  .Call(C_to_vector, .External(C_operate, generic, x, NULL, FALSE), "any")
+}
+
 summarise_truth <- function(generic, values, na_rm) {
+  is_one <- length(values) == 1 && is_tensor(values[[1]]) && is_logical(values[[1]])
+  if (is_one) return(read_summary(generic, values[[1]]))
   truths <- lapply(values, function(x) {
     if (is.null(x) || is.numeric(x) && !is_tensor(x) || is.logical(x)) return(x)
     x <- as_tensor(x, "...")
-    if (anyNA(x)) as.logical(x) else as.vector(.External(C_operate, generic, x, NULL, FALSE))
+    if (anyNA(x)) as.logical(x) else read_summary(generic, x)
   })
   do.call(generic, c(truths, na.rm = na_rm))
 }

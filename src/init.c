@@ -1,5 +1,6 @@
 // Registration. Each entry is wrapped so that it runs inside ctr_guard(), or goes to R if one of
 // its arguments is a sparse tensor.
+#include "bridge/dots.h"
 #include "bridge/operate.h"
 #include "bridge/survey.h"
 #include "core/device.h"
@@ -54,6 +55,7 @@ static SEXP start(SEXP namespace) {
   ctr_init_guard(namespace, ctr_collect_fully);
   ctr_init_operations();
   ctr_init_surveys();
+  ctr_init_dots();
   ctr_init_handles();
   ctr_init_elementwise();
   ctr_init_devices();

@@ -50,6 +50,10 @@ static int find_name(SEXP name, const SEXP *names, int count) {
   CTR_FAIL(CT_ERROR_UNSUPPORTED, "`%s` does not work on tensors.", CHAR(string));
 }
 
+ct_op ctr_find_row(SEXP name) {
+  return (ct_op)find_name(name, op_names, CT_OP_COUNT);
+}
+
 static ctr_use use_of(ct_op op) {
   ct_rule rule = ct_ops[op].rule;
   return rule == CT_RULE_FLOAT                             ? CTR_FLOAT
@@ -168,7 +172,7 @@ static void check_integers_kept(ct_op op, ct_tensor *const *operands, const SEXP
   }
 }
 
-SEXP call_operator(SEXP symbol, SEXP left, SEXP right) {
+SEXP ctr_apply_operator(SEXP symbol, SEXP left, SEXP right) {
   static const char *const args[] = {"e1", "e2"};
   const SEXP values[] = {left, right};
   ct_op op = operators[find_name(symbol, operator_names, OPERATORS)].op;
@@ -193,7 +197,11 @@ SEXP call_operator(SEXP symbol, SEXP left, SEXP right) {
   // Beside a longer vector, base R drops the dimensions of a 1 x 1 matrix too.
   if (ct_numel(out) == 1)
     out = with_dims_of(out, values, 2);
-  SEXP result = is_plain ? ctr_array(out) : ctr_wrap(out);
+  return is_plain ? ctr_array(out) : ctr_wrap(out);
+}
+
+SEXP call_operator(SEXP symbol, SEXP left, SEXP right) {
+  SEXP result = ctr_apply_operator(symbol, left, right);
   if (!ctr_has_names(left) && !ctr_has_names(right))
     return result;
   SEXP call = PROTECT(Rf_lang4(Rf_install("with_operand_names"), PROTECT(result), left, right));

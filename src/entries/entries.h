@@ -24,6 +24,9 @@ void ctr_init_devices(void);
 // elementwise.c. The entry is for .External, and its arguments carry their names.
 SEXP call_apply(SEXP arguments);
 void ctr_init_elementwise(void);
+ct_op ctr_find_row(SEXP name);
+// One of R's operators. The result has no names.
+SEXP ctr_apply_operator(SEXP symbol, SEXP left, SEXP right);
 
 // function.c. A full collection, which also frees cycles that run through gradient graphs.
 void ctr_collect_fully(void);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "bridge/dots.h"
 #include "bridge/survey.h"
 
 #if R_VERSION < R_Version(4, 5, 0)
@@ -24,13 +25,6 @@ SEXP call_holds_tensor(SEXP x) {
   return Rf_ScalarLogical(found);
 }
 
-static SEXP evaluate(const char *function, SEXP argument, SEXP env) {
-  SEXP call = argument ? Rf_lang2(Rf_install(function), argument) : Rf_lang1(Rf_install(function));
-  SEXP value = Rf_eval(PROTECT(call), env);
-  UNPROTECT(1);
-  return value;
-}
-
 // Whether no code can meet a tensor through `x`: it holds none, and no function or environment.
 SEXP call_is_inert(SEXP x) {
   R_CheckStack();
@@ -38,9 +32,9 @@ SEXP call_is_inert(SEXP x) {
   for (R_xlen_t i = 0; is_inert && TYPEOF(x) == VECSXP && i < XLENGTH(x); i++)
     is_inert = LOGICAL(call_is_inert(VECTOR_ELT(x, i)))[0];
   if (is_inert && Rf_isObject(x) && TYPEOF(x) != LANGSXP) {
-    SEXP attributes = PROTECT(evaluate("attributes", x, R_BaseEnv));
-    is_inert = LOGICAL(call_is_inert(attributes))[0];
-    UNPROTECT(1);
+    SEXP call = PROTECT(Rf_lang2(Rf_install("attributes"), x));
+    is_inert = LOGICAL(call_is_inert(PROTECT(Rf_eval(call, R_BaseEnv))))[0];
+    UNPROTECT(2);
   }
   return Rf_ScalarLogical(is_inert);
 }
@@ -89,41 +83,13 @@ SEXP call_has_method(SEXP x, SEXP generics, SEXP caller) {
   return Rf_ScalarLogical(origin_of_methods(x, generics, caller) != NO_METHOD);
 }
 
-enum { FEW = 32 }; // more than there can be subscripts; finding `..k` takes k steps
-
-// The dots of a frame. Many are listed at once, and then none may be empty.
-typedef struct {
-  SEXP frame, all;
-  int count;
-} dots;
-
-// The caller protects `all`.
-static dots dots_of(SEXP frame) {
-  int count = Rf_asInteger(evaluate("...length", NULL, frame));
-  return (dots){frame, count > FEW ? evaluate("list", R_DotsSymbol, frame) : R_NilValue, count};
-}
-
-// R's NULL for one that is empty.
-static SEXP dot_at(const dots *given, int k) {
-  static SEXP symbols[FEW];
-  if (given->count > FEW)
-    return VECTOR_ELT(given->all, k);
-  if (!symbols[k]) {
-    char name[16];
-    snprintf(name, sizeof name, "..%d", k + 1);
-    symbols[k] = Rf_install(name);
-  }
-  bool is_empty = Rf_asLogical(evaluate("missing", symbols[k], given->frame));
-  return is_empty ? R_NilValue : Rf_eval(symbols[k], given->frame);
-}
-
 // Whether a tensor is among the dots of `frame`.
 SEXP call_has_tensor(SEXP frame) {
-  dots given = dots_of(frame);
+  const ctr_dots given = ctr_dots_of(frame);
   PROTECT(given.all);
   bool found = false;
   for (int k = 0; k < given.count && !found; k++)
-    found = is_any_tensor(dot_at(&given, k));
+    found = is_any_tensor(ctr_dot_at(&given, k));
   UNPROTECT(1);
   return Rf_ScalarLogical(found);
 }
@@ -132,14 +98,14 @@ SEXP call_has_tensor(SEXP frame) {
 // method. A method of base R is left to R where it cannot meet a tensor, which is much faster.
 SEXP call_choose_dispatch(SEXP frame, SEXP choosing, SEXP generics, SEXP caller) {
   enum { ORIGINAL = 1, FORM, ON_TENSORS, DISPATCH } way = ORIGINAL;
-  dots given = dots_of(frame);
+  const ctr_dots given = ctr_dots_of(frame);
   PROTECT(given.all);
   const char *name = CHAR(STRING_ELT(generics, 0));
   // Their forms read the tensors among the subscripts.
   const bool is_subscript = strcmp(name, "[") == 0 || strcmp(name, "[[") == 0;
   bool has_object = false;
   for (int k = 0; k < given.count && way != DISPATCH; k++) {
-    SEXP x = dot_at(&given, k);
+    SEXP x = ctr_dot_at(&given, k);
     if (k < Rf_asReal(choosing) && (has_class(x) || TYPEOF(x) == ENVSXP)) {
       has_object = true;
       if (TYPEOF(x) == ENVSXP || origin_of_methods(x, generics, caller) == OTHER_METHOD)
@@ -151,7 +117,7 @@ SEXP call_choose_dispatch(SEXP frame, SEXP choosing, SEXP generics, SEXP caller)
       way = FORM;
   }
   for (int k = 0; has_object && way != DISPATCH && k < (is_subscript ? 1 : given.count); k++)
-    if (!LOGICAL(call_is_inert(dot_at(&given, k)))[0])
+    if (!LOGICAL(call_is_inert(ctr_dot_at(&given, k)))[0])
       way = DISPATCH;
   UNPROTECT(1);
   return Rf_ScalarInteger(way);
@@ -173,35 +139,4 @@ SEXP call_active_functions(SEXP names, SEXP env) {
   }
   UNPROTECT(1);
   return functions;
-}
-
-// False unless `x` is a float64 tensor or numbers, with no attribute but dimensions.
-static bool read_simple_shape(SEXP x, ct_shape *shape) {
-  if (ctr_is_tensor(x)) {
-    const ct_tensor *tensor = ctr_try_unwrap(x);
-    *shape = tensor->shape;
-    return tensor->dtype == CT_FLOAT64 && R_getAttribCount(x) == 2;
-  }
-  if (TYPEOF(x) != REALSXP && TYPEOF(x) != INTSXP)
-    return false;
-  SEXP dim = Rf_getAttrib(x, R_DimSymbol);
-  bool is_matrix = Rf_length(dim) == 2;
-  *shape =
-      is_matrix ? (ct_shape){2, {INTEGER(dim)[0], INTEGER(dim)[1]}} : (ct_shape){1, {XLENGTH(x)}};
-  return R_getAttribCount(x) == is_matrix;
-}
-
-// Whether R's rules and the engine's are the same for a list of operands.
-SEXP call_are_simple(SEXP operands) {
-  ct_shape common = {0}, shape;
-  for (R_xlen_t i = 0; i < XLENGTH(operands); i++) {
-    if (!read_simple_shape(VECTOR_ELT(operands, i), &shape))
-      return Rf_ScalarLogical(FALSE);
-    if (shape.ndim < 2 && ct_shape_numel(&shape) == 1)
-      continue;
-    if (common.ndim > 0 && !ct_shape_equal(&common, &shape))
-      return Rf_ScalarLogical(FALSE);
-    common = shape;
-  }
-  return Rf_ScalarLogical(TRUE);
 }

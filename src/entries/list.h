@@ -98,7 +98,6 @@ ENTRY(run_graph, 3)
 ENTRY(free_graph, 1)
 
 // lift.c
-ENTRY(are_simple, 1)
 BARE_ENTRY(active_functions, 2)
 BARE_ENTRY(choose_dispatch, 4)
 BARE_ENTRY(has_class, 2)
@@ -106,6 +105,14 @@ BARE_ENTRY(has_method, 3)
 BARE_ENTRY(has_tensor, 1)
 BARE_ENTRY(holds_tensor, 1)
 BARE_ENTRY(is_inert, 1)
+
+// shortcuts.c
+ENTRY(combine_simply, 3)
+ENTRY(map_simply, 2)
+ENTRY(compare_simply, 3)
+ENTRY(recycle_simply, 2)
+ENTRY(take_simply, 3)
+ENTRY(put_simply, 3)
 
 // files.c
 ENTRY(is_special_file, 1)

@@ -2,6 +2,7 @@
 // PyTorch's.
 #include <math.h>
 
+#include "compute/cast.h"
 #include "compute/complex.h"
 #include "compute/elementwise.h"
 #include "ops/mapping.h"
@@ -15,7 +16,7 @@
 #define B operand(node, 1)
 #define C operand(node, 2)
 #define D operand(node, 3)
-#define WIDE(x) ag_cast(x, ag_gradient_dtype(node))
+#define WIDE(x) ag_cast(ct_typed(x), ag_gradient_dtype(node))
 #define Y ag_output(node)
 #define F(name, x) ag_unary(CT_OP_##name, x)
 #define IS(name, a, b) ct_binary(CT_OP_##name, a, b)
@@ -187,7 +188,8 @@ static ct_tensor *negated_unless(bool keep, ct_tensor *g) {
 }
 
 static ct_tensor *normal_rule(ct_node *node, ct_tensor *g, int i) {
-  ct_tensor *z = ag_binary(CT_OP_div, ag_sub(A, B), C), *scaled = ag_over(g, C),
+  ct_tensor *mean = B, *sd = C, *x = mean && mean->is_scalar ? WIDE(A) : A;
+  ct_tensor *z = ag_binary(CT_OP_div, ag_sub(x, mean), sd), *scaled = ag_over(g, sd),
             *by_mean = ag_chain(scaled, z);
   return i == 2 ? ag_sub(ag_chain(by_mean, z), scaled) : negated_unless(i == 1, by_mean);
 }

@@ -88,6 +88,11 @@ tour <- alist(
   tch_pgamma(x, 2), tch_grad(sum(tch_dpois(0:1, p[1:2] * 0:1)), p),
   tensor(c(a = 1), keep_names = TRUE) + 1, tch_lift(function(a) unlist(list(c(0, a[1] * 2))))(x),
   combined("+", x, 1), has_tensor(1, , x), is_inert(list(1, "a")), narrow_to(x, "float32", "x"),
+  tch_lift(function(a) {
+    b <- exp(a) * 2
+    b[1] <- dnorm(1:2, a["b"], 2)[[1]]
+    list(b[2:1], a["a"] > 0)
+  })(tensor(c(a = 1, b = 2), "float64", keep_names = TRUE)),
   .Call(C_has_class, x, 1), .Call(C_has_method, x, "$", globalenv()),
   .Call(C_active_functions, "pi", baseenv()), .Call(C_find_variable, quote(pi), baseenv(), 0L),
   (function(...) .Call(C_choose_dispatch, environment(), 2, "Ops", globalenv()))(x, Sys.Date()),

@@ -188,3 +188,10 @@ test_that("two R numbers do not meet in the default dtypes", {
   expect_gt(abs(as.array(tch_normal(0, 1e60, size = 1, dtype = "float64"))), 1e40)
   expect_fails(tch_normal(0, -1e-50, size = 1), "value", "not negative")
 })
+
+test_that("a slope keeps float64 where its rule computes with an R number alone", {
+  x <- tensor(0.3, "float64", requires_grad = TRUE)
+  results <- list(1.1^x, tch_xlogy(x, 1.1), tch_xlog1py(x, 0.1), tch_lerp(x, x * 2, 0.1))
+  slopes <- vapply(results, function(y) as.double(tch_grad(y, x)[[1]]), 0)
+  expect_equal(slopes, c(1.1^0.3 * log(1.1), log(1.1), log1p(0.1), 1.1), tolerance = 1e-14)
+})

@@ -1,0 +1,22 @@
+// The dots of an R function's frame. Reading one evaluates it.
+#ifndef CTR_DOTS_H
+#define CTR_DOTS_H
+
+#include "bridge/guard.h"
+
+// Many are listed at once in `all`, and then none may be empty.
+typedef struct {
+  SEXP frame, all;
+  int count;
+} ctr_dots;
+
+void ctr_init_dots(void);
+
+// The caller protects `all`, unless there are no more dots than a tensor has dimensions.
+ctr_dots ctr_dots_of(SEXP frame);
+bool ctr_has_named_dots(SEXP frame);
+bool ctr_is_empty_dot(const ctr_dots *given, int k);
+// R's NULL for one that is empty.
+SEXP ctr_dot_at(const ctr_dots *given, int k);
+
+#endif

@@ -1,0 +1,262 @@
+// Shortcuts for the commonest steps of a lifted loop. A form has R's own function decide shapes and
+// names on stand-ins, which takes tens of microseconds. For *simple* operands the engine's rules
+// are R's already. Each entry gives NULL for any others, and the form then goes on.
+#include "entries/entries.h"
+
+#include <string.h>
+
+#include "bridge/dots.h"
+#include "bridge/operate.h"
+#include "bridge/trace.h"
+
+// A float64 tensor or R's numbers, with no attribute but dimensions or the names of a vector.
+typedef struct {
+  ct_tensor *tensor; // NULL for R's numbers
+  ct_shape shape;
+  int64_t count;
+  SEXP names;
+} simple;
+
+static bool has_word(SEXP words, int k, const char *word) {
+  return strcmp(CHAR(STRING_ELT(words, k)), word) == 0;
+}
+
+// R/names.R describes `labels`. NULL unless they are just names.
+static SEXP names_among(SEXP labels) {
+  SEXP tags = Rf_getAttrib(labels, R_NamesSymbol);
+  const bool are_names = TYPEOF(labels) == VECSXP && Rf_length(tags) == 2 &&
+                         has_word(tags, 1, "names") && Rf_asInteger(VECTOR_ELT(labels, 0)) == 1 &&
+                         TYPEOF(VECTOR_ELT(labels, 1)) == STRSXP;
+  return are_names ? VECTOR_ELT(labels, 1) : NULL;
+}
+
+static bool read_simple(SEXP x, simple *out) {
+  if ((out->tensor = ctr_try_unwrap(x))) {
+    SEXP labels = Rf_getAttrib(x, ctr_names_symbol);
+    out->shape = out->tensor->shape;
+    out->count = ct_numel(out->tensor);
+    out->names = labels == R_NilValue ? R_NilValue : names_among(labels);
+    return out->tensor->dtype == CT_FLOAT64 && R_getAttribCount(x) == 2 + (labels != R_NilValue) &&
+           (labels == R_NilValue ||
+            (out->names && out->shape.ndim < 2 && XLENGTH(out->names) == out->count));
+  }
+  if (TYPEOF(x) != REALSXP && TYPEOF(x) != INTSXP)
+    return false;
+  SEXP dim = Rf_getAttrib(x, R_DimSymbol);
+  const bool is_matrix = Rf_length(dim) == 2;
+  out->count = XLENGTH(x);
+  out->shape =
+      is_matrix ? (ct_shape){2, {INTEGER(dim)[0], INTEGER(dim)[1]}} : (ct_shape){1, {out->count}};
+  out->names = dim == R_NilValue ? Rf_getAttrib(x, R_NamesSymbol) : R_NilValue;
+  return R_getAttribCount(x) == (is_matrix || out->names != R_NilValue);
+}
+
+static bool is_single(const simple *x) {
+  return x->shape.ndim < 2 && x->count == 1;
+}
+
+static SEXP with_names(SEXP x, SEXP names) {
+  if (names == R_NilValue)
+    return x;
+  PROTECT(x);
+  SEXP labels = PROTECT(Rf_mkNamed(VECSXP, (const char *[]){"version", "names", ""}));
+  SET_VECTOR_ELT(labels, 0, Rf_ScalarInteger(1));
+  SET_VECTOR_ELT(labels, 1, names);
+  Rf_setAttrib(x, ctr_names_symbol, labels);
+  UNPROTECT(2);
+  return x;
+}
+
+// A result takes the names of the first operand that has some and is as long as it.
+static SEXP names_of_result(const simple *a, const simple *b) {
+  if (a->shape.ndim > 1 || b->shape.ndim > 1)
+    return R_NilValue;
+  const int64_t count = is_single(a) ? b->count : a->count;
+  return a->names != R_NilValue && a->count == count ? a->names
+         : b->count == count                         ? b->names
+                                                     : R_NilValue;
+}
+
+static bool read_pair(SEXP left, SEXP right, simple *a, simple *b) {
+  return read_simple(left, a) && read_simple(right, b) && (a->tensor || b->tensor) &&
+         (is_single(a) || is_single(b) || ct_shape_equal(&a->shape, &b->shape));
+}
+
+// An arithmetic operator.
+SEXP call_combine_simply(SEXP symbol, SEXP left, SEXP right) {
+  simple a, b;
+  if (!read_pair(left, right, &a, &b))
+    return R_NilValue;
+  return with_names(ctr_apply_operator(symbol, left, right), names_of_result(&a, &b));
+}
+
+// A function of one argument, which is the `row` of core/op_table.h.
+SEXP call_map_simply(SEXP row, SEXP x) {
+  simple a;
+  if (!read_simple(x, &a) || !a.tensor)
+    return R_NilValue;
+  ctr_trace(&row, 1);
+  return with_names(ctr_wrap(ag_unary(ctr_find_row(row), a.tensor)), a.names);
+}
+
+// The truth of a comparison of two single numbers, unless one is NaN.
+SEXP call_compare_simply(SEXP row, SEXP left, SEXP right) {
+  simple a, b;
+  if (!read_pair(left, right, &a, &b) || !is_single(&a) || !is_single(&b))
+    return R_NilValue;
+  SEXP values[] = {left, right};
+  ct_tensor *operands[CT_MAX_ARITY];
+  ctr_trace((SEXP[]){row, left, right}, 3);
+  ctr_operands(2, values, (const char *[]){"e1", "e2"}, CTR_COMPARE, true, operands);
+  // Each truth that is read becomes a check in a plan.
+  for (int i = 0; i < 2; i++) {
+    if (ctr_is_tensor(values[i])
+            ? LOGICAL(ctr_vector(ctr_checked(ag_unary(CT_OP_isnan, operands[i]))))[0]
+            : ISNAN(Rf_asReal(values[i])))
+      return R_NilValue;
+  }
+  SEXP truth = PROTECT(ctr_vector(ctr_checked(ag_apply(ctr_find_row(row), operands))));
+  Rf_setAttrib(truth, R_NamesSymbol, names_of_result(&a, &b));
+  UNPROTECT(1);
+  return truth;
+}
+
+static bool is_flag(SEXP x) {
+  return TYPEOF(x) == LGLSXP && XLENGTH(x) == 1 && R_getAttribCount(x) == 0 &&
+         LOGICAL_ELT(x, 0) != NA_LOGICAL;
+}
+
+// A tensor without names, or one double.
+static SEXP operand_of(SEXP value, const simple *x) {
+  if (x->tensor)
+    return x->names == R_NilValue ? value : ctr_object_for(ctr_pointer_of(value));
+  if (x->count == 1)
+    return Rf_ScalarReal(Rf_asReal(value));
+  ctr_trace(&value, 1);
+  return ctr_wrap(ctr_tensor_as(value, CT_FLOAT64, "x"));
+}
+
+// What recycled() makes of the `arguments` of a function such as dnorm(), if they need no recycling
+// and its result has no names. `first` is the name of its first parameter.
+SEXP call_recycle_simply(SEXP arguments, SEXP first) {
+  enum { MOST = 8 };
+  const int count = Rf_length(arguments);
+  SEXP tags = Rf_getAttrib(arguments, R_NamesSymbol);
+  simple x[MOST] = {{0}}, *longest = x;
+  for (int k = 0; k < count; k++) {
+    SEXP value = VECTOR_ELT(arguments, k);
+    if (k == MOST || (k > 0 && tags != R_NilValue && STRING_ELT(tags, k) == STRING_ELT(first, 0)))
+      return R_NilValue;
+    if (k > 1 && is_flag(value))
+      continue;
+    if (!read_simple(value, &x[k]) || x[k].count == 0 ||
+        (x[k].count == 1 && x[k].shape.ndim > !x[k].tensor) ||
+        (x[k].tensor && ct_device_of(x[k].tensor) != &ct_cpu) ||
+        (x[k].count > 1 && longest->count > 1 && !ct_shape_equal(&x[k].shape, &longest->shape)))
+      return R_NilValue;
+    longest = x[k].count > longest->count ? &x[k] : longest;
+  }
+  // R takes the names from the first of the longest. With tags, any of those may come first.
+  const bool leads = longest == x && (tags == R_NilValue || STRING_ELT(tags, 0) == R_BlankString);
+  for (int k = 0; k < (leads ? 1 : count); k++) {
+    if (x[k].count == longest->count && x[k].names != R_NilValue)
+      return R_NilValue;
+  }
+  SEXP operands = PROTECT(Rf_shallow_duplicate(arguments));
+  for (int k = 0; k < count; k++) {
+    if (x[k].count > 0)
+      SET_VECTOR_ELT(operands, k, operand_of(VECTOR_ELT(arguments, k), &x[k]));
+  }
+  UNPROTECT(1);
+  return operands;
+}
+
+// Subscripts
+
+static bool are_positions(SEXP index, int64_t size) {
+  if ((TYPEOF(index) != REALSXP && TYPEOF(index) != INTSXP) || R_getAttribCount(index) > 0)
+    return false;
+  const R_xlen_t count = XLENGTH(index);
+  for (R_xlen_t i = 0; i < count; i++) {
+    const double position = TYPEOF(index) == REALSXP ? REAL_ELT(index, i) : INTEGER_ELT(index, i);
+    if (!(position >= 1 && position <= (double)size))
+      return false;
+  }
+  return count > 0;
+}
+
+// No subscript matches the name "" or NA.
+static SEXP positions_of(SEXP wanted, SEXP names) {
+  for (R_xlen_t i = 0; i < XLENGTH(wanted); i++) {
+    if (STRING_ELT(wanted, i) == NA_STRING || STRING_ELT(wanted, i) == R_BlankString)
+      return R_NilValue;
+  }
+  return Rf_match(names, wanted, 0);
+}
+
+// The dots of `frame` as a list of subscripts for the engine, with the `count` of elements that
+// they choose. NULL unless each is empty, or has only the positions or names of elements of `x`.
+static SEXP list_subscripts(const simple *x, SEXP frame, int64_t *count) {
+  const ctr_dots given = ctr_dots_of(frame);
+  if (!x->tensor || given.count == 0 || (given.count > 1 && given.count != x->shape.ndim) ||
+      ctr_has_named_dots(frame))
+    return R_NilValue;
+  SEXP subscripts = PROTECT(Rf_allocVector(VECSXP, given.count));
+  *count = 1;
+  for (int k = 0; *count > 0 && k < given.count; k++) {
+    const int64_t size = given.count == 1 ? x->count : x->shape.size[k];
+    if (given.count > 1 && ctr_is_empty_dot(&given, k)) {
+      SET_VECTOR_ELT(subscripts, k, R_DotsSymbol);
+      *count *= size;
+      continue;
+    }
+    SEXP index = SET_VECTOR_ELT(subscripts, k, ctr_dot_at(&given, k));
+    if (TYPEOF(index) == STRSXP && x->names != R_NilValue && R_getAttribCount(index) == 0)
+      index = SET_VECTOR_ELT(subscripts, k, positions_of(index, x->names));
+    const bool fits = are_positions(index, size) && XLENGTH(index) <= INT32_MAX / *count;
+    *count = fits ? *count * XLENGTH(index) : 0;
+  }
+  UNPROTECT(1);
+  return *count > 0 ? subscripts : R_NilValue;
+}
+
+static SEXP operate(const char *name, SEXP a, SEXP b, SEXP c) {
+  SEXP arguments = PROTECT(Rf_list5(R_NilValue, PROTECT(Rf_mkString(name)), a, b, c));
+  SEXP result = ctr_operate(arguments);
+  UNPROTECT(2);
+  return result;
+}
+
+// `x[...]` for the dots of `frame`, or `x[[...]]` if it `is_one`.
+SEXP call_take_simply(SEXP x, SEXP frame, SEXP is_one) {
+  simple from;
+  int64_t count = 0;
+  SEXP subscripts = read_simple(x, &from) ? list_subscripts(&from, frame, &count) : R_NilValue;
+  if (subscripts == R_NilValue || (Rf_asLogical(is_one) && (count > 1 || from.shape.ndim > 1)))
+    return R_NilValue;
+  PROTECT(subscripts);
+  const bool has_names = from.names != R_NilValue && !Rf_asLogical(is_one);
+  SEXP names = PROTECT(has_names ? Rf_allocVector(STRSXP, count) : R_NilValue);
+  SEXP positions = PROTECT(has_names ? Rf_coerceVector(VECTOR_ELT(subscripts, 0), REALSXP) : names);
+  for (R_xlen_t i = 0; has_names && i < count; i++)
+    SET_STRING_ELT(names, i, STRING_ELT(from.names, (R_xlen_t)REAL_ELT(positions, i) - 1));
+  SEXP result = with_names(operate("subset", x, subscripts, Rf_ScalarLogical(TRUE)), names);
+  UNPROTECT(3);
+  return result;
+}
+
+// `x[...] <- value`. The engine refuses a leaf, of which the form makes a copy.
+SEXP call_put_simply(SEXP x, SEXP frame, SEXP value) {
+  simple to, from;
+  int64_t count = 0;
+  if (!read_simple(x, &to) || !to.tensor ||
+      (ag_requires_grad(to.tensor) && ag_is_leaf(to.tensor)) || TYPEOF(value) == INTSXP ||
+      !read_simple(value, &from))
+    return R_NilValue;
+  SEXP subscripts = PROTECT(list_subscripts(&to, frame, &count));
+  const bool fits = subscripts != R_NilValue && (from.count == 1 || from.count == count);
+  SEXP result =
+      fits ? with_names(operate("subassign", x, value, subscripts), to.names) : R_NilValue;
+  UNPROTECT(1);
+  return result;
+}
