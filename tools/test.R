@@ -34,7 +34,7 @@ if (length(arguments) > 0) topics <- grep(arguments[1], topics, value = TRUE)
 affected <- list(
   kernels = c(
     "elementwise", "fft", "fusion", "matmul", "optim", "precision", "random", "reduce",
-    "sparse-product", "stats", "tensor"
+    "sparse-factor", "sparse-product", "stats", "tensor"
   ),
   off = c("elementwise", "fusion", "programs", "reduce", "values"),
   always = c(
