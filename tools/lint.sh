@@ -22,9 +22,8 @@ if grep -lE '#include (<R|"bridge|"entries)' src/*/*.[ch] | grep -vE '^src/(brid
   exit 1
 fi
 
-# Scalar code is a kernel of the CPU's, which is compiled from a tape.
 echo "only the device table leads to the CPU's kernels"
-if grep -l '#include "cpu/' src/*.c src/*/*.[ch] | grep -vE '^src/(cpu/|plan/scalar)'; then exit 1; fi
+if grep -l '#include "cpu/' src/*.c src/*/*.[ch] | grep -v '^src/cpu/'; then exit 1; fi
 
 echo "the recorder's state stays in its folder"
 if grep -l ct_the_recording src/*.c src/*/*.[ch] | grep -v '^src/plan/'; then exit 1; fi

@@ -128,6 +128,7 @@ struct ct_device {
   // to a power of two.
   bool (*has_nonfinite)(const void *elements, ct_dtype dtype, int64_t count);
   ct_range (*bounds_of)(const void *elements, ct_dtype dtype, int64_t count);
+  const struct ct_loops *loops; // see core/loops.h
 };
 
 // Defined in src/cpu. Scalars and borrowed memory live on it.

@@ -172,4 +172,5 @@ const ct_device ct_cpu = {
     .choose_instruction_set = ct_choose_kernels,
     .has_nonfinite = ct_has_nonfinite,
     .bounds_of = ct_bounds_of,
+    .loops = &ct_cpu_loops,
 };

@@ -4,6 +4,8 @@
 
 #include "cpu/kernels.h"
 
+extern const struct ct_loops ct_cpu_loops;
+
 // Whether a new result is best written past the cache. Work that `is_light` is bound by memory.
 bool ct_is_streamed(const ct_tensor *out, bool is_light);
 

@@ -4,7 +4,7 @@
 #ifndef CT_KERNELS_H
 #define CT_KERNELS_H
 
-#include "core/device.h"
+#include "core/loops.h"
 #include "cpu/panels.h"
 
 // Programs run this many elements at a time, so that the values between steps stay in L1.
@@ -15,8 +15,6 @@ typedef union {
   double real;
   int64_t whole;
 } ct_accumulator;
-
-typedef void (*ct_loop)(void *out, const void *const *in, int n);
 
 // `rows` rows of `n` consecutive values, `stride` values apart.
 typedef struct {

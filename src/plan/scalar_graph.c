@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "core/bits.h"
-#include "cpu/kernels.h"
 
 typedef uint64_t (*hasher)(const ct_scalar_graph *g, int32_t item);
 
@@ -177,7 +176,7 @@ int32_t ct_apply_node(ct_scalar_graph *g, ct_op op, const int32_t *arguments) {
   const int arity = ct_ops[op].arity;
   const ct_dtype from = g->nodes.at[arguments[arity - 1]].dtype;
   const ct_dtype to = ct_op_is_predicate(op) ? CT_BOOL : from;
-  int32_t known = fold_constants(g, ct_active_kernels->ops[op][from], to, arguments, arity);
+  int32_t known = fold_constants(g, ct_cpu.loops->operation(op, from), to, arguments, arity);
   if (known >= 0 || (ct_is_float(from) && (known = rewrite(g, op, arguments, from)) >= 0))
     return known;
   ct_scalar_node node = {ct_row_action(g, op, from), .dtype = (uint8_t)to, .value.i64 = 0};
@@ -195,7 +194,7 @@ int32_t ct_cast_node(ct_scalar_graph *g, int32_t node, ct_dtype dtype) {
   if (g->has_failed || g->nodes.at[node].dtype == dtype)
     return node;
   const ct_dtype from = g->nodes.at[node].dtype;
-  int32_t cast = fold_constants(g, ct_active_kernels->casts[from][dtype], dtype, &node, 1);
+  int32_t cast = fold_constants(g, ct_cpu.loops->cast(from, dtype), dtype, &node, 1);
   if (cast < 0)
     ct_routine_nodes(g, (ct_scalar_action){CT_ACTION_CAST, 0, from, dtype, 1, 1, 0}, &node, &cast);
   return cast;

@@ -3,6 +3,7 @@
 #ifndef CT_SCALAR_GRAPH_H
 #define CT_SCALAR_GRAPH_H
 
+#include "core/loops.h"
 #include "linalg/small.h"
 #include "ops/described.h"
 #include "plan/scalars.h"

@@ -1,51 +1,23 @@
 // Runs scalar code, group by group.
 #include <string.h>
 
-#include "cpu/cpu.h"
 #include "plan/scalar_graph.h"
 
 // The inline rows multiply and add in separate steps, so they round alike on every processor.
 #define CT_HAS_FMA 0
 #include "core/formulas.h"
 
-// One row of core/op_table.h on single values. `op` is a constant wherever these are inlined.
-// clang-format off
-#define APPLY(name) CT_INLINE T name(ct_op op, bool condition, T a, T b, T c)
-#define CASE(name, formula) case CT_OP_##name: return (T)(formula);
 #define T float
 #define FN(name) ct_##name##_f32
 #define LIBM(name) name##f
-APPLY(apply_f32) {
-  const T d = 0;
-  const bool tame = false;
-  switch (op) {
-#define REAL(name, arity, rule, real) CASE(name, real)
-#define WHOLE(...)
-#define BOTH(name, arity, rule, real, whole) CASE(name, real)
-#include "core/op_table.h"
-  default: return 0;
-  }
-}
-#undef T
-#undef FN
-#undef LIBM
+#include "plan/scalar_rows.h"
 
 #define T double
 #define FN(name) ct_##name##_f64
 #define LIBM(name) name
-APPLY(apply_f64) {
-  const T d = 0;
-  const bool tame = false;
-  switch (op) {
-#define REAL(name, arity, rule, real) CASE(name, real)
-#define WHOLE(...)
-#define BOTH(name, arity, rule, real, whole) CASE(name, real)
-#include "core/op_table.h"
-  default: return 0;
-  }
-}
-#undef T
+#include "plan/scalar_rows.h"
 
+// clang-format off
 enum {
 #define REAL(name, arity, ...) ARITY_##name = (arity),
 #define WHOLE REAL
@@ -60,7 +32,7 @@ enum {
       const bool selects = CT_OP_##name == CT_OP_where;                                          \
       const char *a = origin + cells[0], *b = origin + cells[ARITY_##name > 1];                  \
       const char *c = origin + cells[ARITY_##name - 1];                                          \
-      ((T *)(origin + group->out))[k] = apply_##suffix(                                          \
+      ((T *)(origin + group->out))[k] = ct_apply_##suffix(                                       \
           CT_OP_##name, selects && *a, selects ? 0 : *(const T *)a, *(const T *)b, *(const T *)c); \
     }                                                                                            \
     break;
@@ -99,9 +71,9 @@ static void run_loop(const ct_scalar_group *group, const ct_scalar_action *actio
                           ct_dtype_size(is_condition ? CT_BOOL : action->from));
     cells += group->count;
   }
-  (is_cast ? ct_active_kernels->casts[action->from][action->to]
-           : ct_active_kernels->ops[action->option][action->from])(origin + group->out, arguments,
-                                                                   group->count);
+  const ct_loop loop = is_cast ? ct_cpu.loops->cast(action->from, action->to)
+                               : ct_cpu.loops->operation(action->option, action->from);
+  loop(origin + group->out, arguments, group->count);
 }
 
 // False if a value is not finite, which a plain call refuses.
@@ -136,25 +108,25 @@ static bool factor(const ct_scalar_action *action, const char *origin, const int
 static void multiply(const ct_scalar_action *action, char *x, void *out) {
   const ct_dtype dtype = action->from;
   const ct_sizes s = {action->rows, action->results / action->rows, action->option};
-  ct_active_kernels->products[dtype](
-      (ct_matrix){x, s.k, 1, dtype},
-      (ct_matrix){x + s.m * s.k * ct_dtype_size(dtype), s.n, 1, dtype},
-      (ct_matrix){out, s.n, 1, dtype}, s);
+  ct_cpu.loops->multiply((ct_matrix){x, s.k, 1, dtype},
+                         (ct_matrix){x + s.m * s.k * ct_dtype_size(dtype), s.n, 1, dtype},
+                         (ct_matrix){out, s.n, 1, dtype}, s);
 }
 
 static void run_kernel(const ct_scalar_action *action, const char *origin, const int32_t *cells,
                        void *out) {
   _Alignas(64) ct_value gathered[CT_MOST_ELEMENTS];
-  const ct_kernels *kernels = ct_active_kernels;
   const int dtype = action->from, option = action->option, n = action->arity;
   void *x = gather(gathered, origin, cells, n, ct_dtype_size(dtype));
-  if (action->kind <= CT_ACTION_SWEEP)
-    *(ct_accumulator *)out = ct_empty_accumulator(option, dtype);
   switch (action->kind) {
-  case CT_ACTION_FOLD: kernels->folds[option][dtype](out, NULL, (ct_rows){x, 1, n, n}, 0); break;
-  case CT_ACTION_SWEEP: kernels->sweeps[option][dtype](out, NULL, (ct_rows){x, n, 1, 1}, 0); break;
-  case CT_ACTION_SOFTMAX_ROW: kernels->softmax_rows[dtype](out, x, 1, n, option); break;
-  case CT_ACTION_SOFTMAX_COLUMN: kernels->softmax_columns[dtype](out, x, n, 1, 1, option); break;
+  case CT_ACTION_FOLD:
+  case CT_ACTION_SWEEP:
+    ct_cpu.loops->reduce(option, dtype, out, x, n, action->kind == CT_ACTION_SWEEP);
+    break;
+  case CT_ACTION_SOFTMAX_ROW:
+  case CT_ACTION_SOFTMAX_COLUMN:
+    ct_cpu.loops->softmax(option, dtype, out, x, n, action->kind == CT_ACTION_SOFTMAX_COLUMN);
+    break;
   case CT_ACTION_DISTRIBUTION: *(double *)out = ag_evaluate_distribution(option, x); break;
   default: multiply(action, x, out); break;
   }

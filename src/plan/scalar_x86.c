@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cpu/kernels.h"
 #include "plan/scalar_graph.h"
 
 // xmm0 to xmm12 hold values.
@@ -293,9 +292,8 @@ void ct_emit_machine_code(ct_scalar_graph *g, ct_scalar_layout *layout, const in
 #if defined(__x86_64__) && !defined(_WIN32) && !defined(__CYGWIN__)
 #include <sys/mman.h>
 
-// The other kernel sets are chosen only where the processor has AVX.
 bool ct_has_machine_code(void) {
-  return ct_active_kernels != &ct_kernels_baseline;
+  return ct_cpu.loops->has_avx();
 }
 
 // The pages are never writable and executable at once.
