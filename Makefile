@@ -11,6 +11,7 @@ TO_CHECK = r-cran-knitr r-cran-rmarkdown r-cran-codetools r-cran-xml2 pandoc qpd
 TO_CROSS_COMPILE = gcc-mingw-w64-x86-64 gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 
 PYTHON ?= build/python/bin/python
+STAN_PROGRAMS = $(patsubst bench/stan/%.stan,build/stan-models/%,$(wildcard bench/stan/*.stan))
 NEED = tools/install-dependencies.sh
 export HF_HUB_DISABLE_PROGRESS_BARS = 1
 export R_LIBS := $(CURDIR)/build/lib$(if $(R_LIBS),:$(R_LIBS))
@@ -61,7 +62,7 @@ test-builds: check
 gpu-check:
 	@$(MAKE) -s -j$$(getconf _NPROCESSORS_ONLN) -f tests/cuda/Makefile gpu-check
 
-bench: install $(PYTHON)
+bench: install $(PYTHON) $(STAN_PROGRAMS)
 	@$(NEED) $(TO_READ) $(TO_RUN_MODELS) r-cran-matrix r-cran-tmb g++
 	@Rscript bench/run.R $(PYTHON) '$(ROWS)'
 
@@ -124,6 +125,17 @@ check-all: check-latest test-builds test-platforms test-released
 # PyTorch and its kin, for the benchmark and for reference values.
 build/python/bin/python:
 	@tools/install-peers.sh build/python
+
+# CmdStan, with its own C++ compiler, for the benchmark.
+build/stan/bin/cmdstan:
+	@micromamba create -y -q -p $(CURDIR)/build/stan -c conda-forge cmdstan
+
+# CmdStan builds beside the source. The copy keeps its date, so only a new text is compiled.
+build/stan-models/%: bench/stan/%.stan | build/stan/bin/cmdstan
+	@mkdir -p $(@D)
+	@cmp -s $< $@.stan || cp $< $@.stan
+	@[ $@ -nt $@.stan ] || micromamba run -p $(CURDIR)/build/stan \
+		make -s -C build/stan/bin/cmdstan $(CURDIR)/$@ >$@.log
 
 clean:
 	./cleanup

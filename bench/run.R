@@ -13,6 +13,8 @@ source("bench/models.R")
 source("bench/networks.R")
 source("bench/lifted.R")
 source("bench/graphs.R")
+source("bench/stan.R")
+source("bench/posteriors.R")
 source("bench/scalars.R")
 source("bench/files.R")
 source("bench/sparse.R")
@@ -105,6 +107,15 @@ run_table <- function(title, rows, columns = c(names(libraries), "base R"), unit
   for (row in chosen(rows)) run_row(row, columns, c(ms = 1e3, us = 1e6)[[unit]])
 }
 
+run_duels <- function(title, rows, unit = "ms") {
+  table_header(title, paste("ctensor,", unit), "Peer", "Its time", "Speed", "Target")
+  for (row in chosen(rows)) {
+    times <- row$run()
+    shown <- three_digits(c(ms = 1e3, us = 1e6)[[unit]] * times)
+    table_row(row$name, shown[1], row$peer, shown[2], verdict(times[2] / times[1], row$target))
+  }
+}
+
 print(tch_info())
 cat(R.version.string, "\n", ask("threads", tch_get_num_threads()), "\n", sep = "")
 run_table("Work", c(rows, job_rows))
@@ -114,17 +125,11 @@ run_table("Awkward work", awkward_rows)
 run_table("Networks", network_rows, c("eager PyTorch", "eager PyTorch, bfloat16", "ONNX Runtime"))
 run_table("Compiled work", model_rows, c("jax.jit", "TMB", "eager PyTorch"), "us")
 
-table_header("Work", "ctensor, ms", "Peer", "Its time", "Speed", "Target")
 duels <- c(
   epoch_rows, list(hessian_row, chain_row), lifted_rows, scalar_rows, file_rows, sparse_rows
 )
-for (row in chosen(duels)) {
-  times <- row$run()
-  table_row(
-    row$name, three_digits(1000 * times[1]), row$peer, three_digits(1000 * times[2]),
-    verdict(times[2] / times[1], row$target)
-  )
-}
+run_duels("Work", duels)
+run_duels("Gradients", gradient_rows, "us")
 invisible(close(requests))
 close(replies)
 
@@ -135,7 +140,7 @@ for (row in Filter(function(row) !is.null(row$torch), chosen(network_rows))) {
 }
 
 table_header("Budget", "Measured", "Limit", "Ratio")
-for (budget in chosen(c(call_budgets, model_budgets, lifted_budgets, posterior_budgets, budgets))) {
+for (budget in chosen(c(call_budgets, model_budgets, lifted_budgets, budgets))) {
   figures <- budget$run()
   table_row(budget$name, paste(three_digits(figures), budget$unit), within_limit(figures))
 }

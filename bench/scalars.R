@@ -1,48 +1,4 @@
-# Scalar code: posteriors and time series in plain R, on simulated data.
-
-# Each takes no argument, and returns a negative log density with a point at which to evaluate it.
-posteriors <- list(
-  "eight schools" = function() {
-    inputs <- eval(model_inputs$eight_schools)
-    list(nll = plain_models$eight_schools(inputs$y, inputs$sigma), p = inputs$p)
-  },
-  "a regression of 434 rows" = function() {
-    x <- rnorm(434, 100, 15)
-    y <- rnorm(434, 26 + 0.6 * x, 18)
-    list(p = c(20, 0.5, 3), nll = function(p) {
-      s <- exp(p[3])
-      -sum(dnorm(y, p[1] + p[2] * x, s, log = TRUE)) - dcauchy(s, 0, 2.5, log = TRUE) - p[3]
-    })
-  },
-  "AR(5), a loop of 200" = function() {
-    y <- as.double(arima.sim(list(ar = c(0.6, 0.2)), 200))
-    list(p = rnorm(7) / 10, nll = function(p) {
-      b <- p[2:6]
-      s <- exp(p[7])
-      total <- sum(dnorm(p[1:6], 0, 10, log = TRUE)) + dcauchy(s, 0, 2.5, log = TRUE) + p[7]
-      for (t in 6:200) total <- total + dnorm(y[t], p[1] + sum(b * y[t - 1:5]), s, log = TRUE)
-      -total
-    })
-  },
-  "a hidden Markov model, 100 steps" = function() {
-    y <- rnorm(100, sample(c(3, 9), 100, TRUE))
-    list(p = c(0.1, -0.2, 1, 1.8), nll = function(p) {
-      mu <- cumsum(exp(p[3:4]))
-      moves <- cbind(plogis(p[1:2]), plogis(-p[1:2]))
-      state <- dnorm(y[1], mu)
-      total <- sum(dnorm(mu, c(3, 10), log = TRUE), log(moves), p[3:4])
-      for (t in 2:100) {
-        mass <- sum(state)
-        total <- total + log(mass)
-        state <- c((state / mass) %*% moves) * dnorm(y[t], mu)
-      }
-      -total - log(sum(state))
-    })
-  }
-)
-
-# Microseconds for a leapfrog step of CmdStan 2.39, measured once on an AMD EPYC (Zen 3).
-stan_times <- c(4.8, 5.6, 18, 43)
+# Scalar code: the gradients of posteriors and time series in plain R, on simulated data.
 
 central_differences <- function(f, p) {
   steps <- diag(1e-6, length(p))
@@ -67,16 +23,40 @@ check_slope <- function(found, nll, p) {
   stopifnot(all.equal(found, c(nll(p), central_differences(nll, p)), 1e-6))
 }
 
-posterior_budgets <- Map(names(posteriors), stan_times, f = function(name, stan_time) {
-  title <- paste0(name, ", a gradient in C, against half of CmdStan's recorded time")
-  budget(title, "us", function() {
+# CmdStan's time for a gradient is its sampling time over its leapfrog steps.
+gradient_row <- function(posterior, peer = "CmdStan", program = posterior$program) {
+  posterior$program <- program
+  duel(paste0(posterior$title, ", a gradient in C"), peer, 2, function() {
     set.seed(1)
-    model <- posteriors[[name]]()
-    run <- repeated_in_c(model$nll, model$p)
-    check_slope(unlist(lapply(run(), as.double)), model$nll, model$p)
-    c(1000 * race(list(function() measure(quote(run()), environment(), seconds))), stan_time / 2)
+    d <- posterior$simulate()
+    data_file <- write_json(d)
+    layout <- ctensor:::build_layout(posterior$start, posterior$lower, posterior$upper)
+    unbounded <- ctensor:::remove_bounds(layout)
+    nll <- function(z) {
+      point <- unbounded$expand(z)
+      posterior$nll(point$values, d) - point$log_jacobian
+    }
+    z <- rnorm(length(unbounded$par), unbounded$par, 0.1)
+    run <- repeated_in_c(nll, z)
+    found <- unlist(lapply(run(), as.double))
+    check_slope(found, nll, z)
+    stopifnot(all.equal(-found[-1], stan_gradient(posterior, data_file, z), 1e-6))
+    race(list(
+      function() measure(quote(run()), environment(), seconds) * c(1, 1000),
+      function() time_stan_steps(posterior, data_file, 4000)
+    ))
   })
-})
+}
+
+# Two of the models can also be rewritten for Stan's fused function for linear regressions.
+gradient_rows <- with(posteriors, list(
+  gradient_row(schools),
+  gradient_row(regression, program = "regression-plain"),
+  gradient_row(ar5, program = "ar5-plain"),
+  gradient_row(hmm),
+  gradient_row(regression, "CmdStan, `normal_id_glm`"),
+  gradient_row(ar5, "CmdStan, `normal_id_glm`")
+))
 
 # A level and a slope, of which the level is observed.
 two_state_kalman <- function(y) {
@@ -113,13 +93,6 @@ garch <- function(y) {
     }
     total
   }
-}
-
-draw_garch <- function(n) {
-  y <- numeric(n)
-  variance <- 1
-  for (t in 2:n) y[t] <- rnorm(1, 0, sqrt(variance <- 0.1 + 0.2 * y[t - 1]^2 + 0.7 * variance))
-  y
 }
 
 # The model as R would run it without ctensor's `%*%`.
