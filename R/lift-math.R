@@ -42,11 +42,11 @@ mapping_names <- c(
 testing_names <- c("is.na", "is.nan", "is.finite", "is.infinite")
 
 recycling_names <- c(
-  outer(c("d", "p"), c(
-    "norm", "lnorm", "exp", "gamma", "beta", "t", "chisq", "cauchy", "logis", "weibull", "binom",
-    "pois"
+  outer(c("d", "p", "q"), c(
+    "norm", "lnorm", "exp", "gamma", "beta", "t", "chisq", "cauchy", "logis", "weibull", "unif"
   ), paste0),
-  "dunif", "dnbinom", "dgeom", "qnorm", "qlogis", "qcauchy", "lbeta", "beta", "lchoose", "choose",
+  outer(c("d", "p"), c("f", "binom", "pois", "nbinom", "geom"), paste0),
+  "lbeta", "beta", "lchoose", "choose",
   "besselI", "besselK", "atan2"
 )
 

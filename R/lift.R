@@ -23,8 +23,8 @@
 #'   `det()`, `kronecker()`, `norm()`, `svd()`, `Matrix::expm()`, and `eigen()` of a symmetric
 #'   matrix.
 #' * The functions of [tch_densities], [tch_probabilities] and [tch_lbeta()] under R's names,
-#'   `pchisq()`, `pcauchy()`, `qcauchy()`, `beta()`, `choose()`, `rnorm()`, and the families of
-#'   `glm()`.
+#'   `beta()`, `choose()`, `rnorm()`, and the families of `glm()`. Each of those densities of one
+#'   variate has its `p` function, and each continuous one its `q` function. `df()` and `pf()` too.
 #'
 #' `round()`, `signif()` and `zapsmall()` to six digits or more have a slope of 1, and to fewer 0.
 #'

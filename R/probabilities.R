@@ -103,21 +103,4 @@ tch_qlogis <- function(p, location = 0, scale = 1, lower.tail = TRUE, log.p = FA
   probability_of("qlogis", list(p = p, location = location, scale = scale), lower.tail, log.p)
 }
 
-# These three are for lifted code alone.
-
-lifted_pchisq <- function(q, df, ncp = 0, lower.tail = TRUE, log.p = FALSE) {
-  refuse_ncp(ncp)
-  in_float64(list(q = q, df = df), function(q, df) {
-    tch_pgamma(q, df / 2, scale = 2, lower.tail = lower.tail, log.p = log.p)
-  })
-}
-
-lifted_pcauchy <- function(q, location = 0, scale = 1, lower.tail = TRUE, log.p = FALSE) {
-  probability_of("pcauchy", list(q = q, location = location, scale = scale), lower.tail, log.p)
-}
-
-lifted_qcauchy <- function(p, location = 0, scale = 1, lower.tail = TRUE, log.p = FALSE) {
-  probability_of("qcauchy", list(p = p, location = location, scale = scale), lower.tail, log.p)
-}
-
 # nolint end

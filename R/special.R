@@ -1,7 +1,7 @@
 #' R's special functions
 #'
 #' These have the names and arguments of R's own, and give their values. Arguments are broadcast.
-#' They can be differentiated six times, but not by `k` or `nu`. The Bessel functions are
+#' They can be differentiated six times, but not by `k`. The Bessel functions are
 #' computed on the CPU.
 #'
 #' @param a,b,n,k,x,nu Tensors or R values.
@@ -28,7 +28,7 @@ tch_trigamma <- function(x) .External(C_apply, "trigamma", x = x)
 
 bessel_of <- function(name, x, nu, is_scaled) {
   if (check_flag(is_scaled, "expon.scaled")) name <- paste0(name, "_scaled")
-  in_float64(list(x = x, nu = refuse_tracked(nu, "nu")), function(x, nu) {
+  in_float64(list(x = x, nu = nu), function(x, nu) {
     # The series of I can take as many terms as the order.
     if (any(is_above(abs(nu), 1e6))) abort("value", "`nu` must be from -1e6 to 1e6.")
     evaluate_distribution(name, x, nu)

@@ -28,7 +28,7 @@ A tensor with the float dtype of the arguments.
 }
 \description{
 These have the names and arguments of R's own, and give their values. Arguments are broadcast.
-They can be differentiated six times, but not by \code{k} or \code{nu}. The Bessel functions are
+They can be differentiated six times, but not by \code{k}. The Bessel functions are
 computed on the CPU.
 }
 \examples{

@@ -40,8 +40,8 @@ vectors and matrices.
 \code{det()}, \code{kronecker()}, \code{norm()}, \code{svd()}, \code{Matrix::expm()}, and \code{eigen()} of a symmetric
 matrix.
 \item The functions of \link{tch_densities}, \link{tch_probabilities} and \code{\link[=tch_lbeta]{tch_lbeta()}} under R's names,
-\code{pchisq()}, \code{pcauchy()}, \code{qcauchy()}, \code{beta()}, \code{choose()}, \code{rnorm()}, and the families of
-\code{glm()}.
+\code{beta()}, \code{choose()}, \code{rnorm()}, and the families of \code{glm()}. Each of those densities of one
+variate has its \code{p} function, and each continuous one its \code{q} function. \code{df()} and \code{pf()} too.
 }
 
 \code{round()}, \code{signif()} and \code{zapsmall()} to six digits or more have a slope of 1, and to fewer 0.

@@ -79,6 +79,23 @@ def pt(x, v):
     return tail if x < 0 else 1 - tail
 
 
+def inverse(f, p, variate):
+    """Where the rising function `f` is `p`. `variate` takes the real line to its support."""
+    low, high = mpf(-64), mpf(8)
+    for _ in range(16):
+        middle = (low + high) / 2
+        low, high = (middle, high) if f(variate(middle)) < p else (low, middle)
+    return variate(findroot(lambda u: log(f(variate(u)) / p), (low, high), maxsteps=99))
+
+
+def gamma_quantile(p, a):
+    return inverse(lambda x: pgamma(x, a), p, exp)
+
+
+def df(x, m, n):
+    return dbeta(m * x / (m * x + n), m / 2, n / 2) * m * n / (m * x + n) ** 2
+
+
 def grid(*values):
     return list(product(*values))
 
@@ -257,6 +274,30 @@ HIGHER_CASES = [
     ("besselK(a, 0.7)", lambda a: besselk(0.7, a), 3, [(0.01,), (20,)]),
     ("besselI(a, -0.7)", lambda a: besseli(-0.7, a), 3, [(0.01,), (20,), (60,)]),
     ("qnorm(a)", lambda a: qnorm(log(a)), 3, [(1e-9,), (0.3,)]),
+    ("besselK(a, b)", lambda a, b: besselk(b, a), 3, [(0.01, 0.7), (2, 1.5), (20, -3.25)]),
+    ("besselI(a, b)", lambda a, b: besseli(b, a), 3, [(0.5, 0.7), (3, -2), (60, 1.5)]),
+    ("qgamma(a, b)", gamma_quantile, 3, [(0.01, 0.3), (0.3, 2.5), (0.999, 40)]),
+    ("qchisq(a, b, log.p = TRUE)", lambda a, b: 2 * gamma_quantile(exp(a), b / 2), 3, [(-50, 7)]),
+    (
+        "qbeta(a, b, c, lower.tail = FALSE)",
+        lambda a, b, c: inverse(lambda x: pbeta(x, b, c), 1 - a, sigmoid),
+        3,
+        [(0.7, 0.5, 4), (0.2, 20, 60)],
+    ),
+    (
+        "qt(a, b)",
+        lambda a, b: inverse(lambda x: pt(x, b), a, sinh),
+        3,
+        [(1e-9, 1.5), (0.45, 4), (0.975, 30)],
+    ),
+    ("qweibull(a, b, 2)", lambda a, b: 2 * (-log1p(-a)) ** (1 / b), 3, [(0.3, 1.5)]),
+    (
+        "pnbinom(3, a, mu = b)",
+        lambda a, b: sum(dnbinom_mu(k, a, b) for k in range(4)),
+        3,
+        [(0.4, 2), (30, 9)],
+    ),
+    ("df(a, b, c)", df, 3, [(0.4, 3, 7), (2, 40, 60)]),
     ("pgamma(7, a)", lambda a: pgamma(mpf(7), a), 6, [(3,)]),
     ("pt(-2.5, a)", lambda a: pt(mpf(-2.5), a), 6, [(4,)]),
 ]

@@ -223,20 +223,20 @@ static jet lbeta(const query *q) {
   return log_beta(q->x, q->a);
 }
 
-// Student's t: df.
+// Student's t: df, which is `nu` here.
 
-// x is df / (df + t^2). The square itself could overflow.
-static share t_share(jet t, jet df) {
-  jet u = magnitude(t), log_odds = SUB(MUL(log_of(u), 2), log_of(df));
+// x is nu / (nu + t^2). The square itself could overflow.
+static share t_share(jet t, jet nu) {
+  jet u = magnitude(t), log_odds = SUB(MUL(log_of(u), 2), log_of(nu));
   if (VALUE(log_odds) < 0)
-    return mirrored(share_from_odds((positive){MUL(DIV(u, df), u), log_odds}));
-  return share_from_odds((positive){DIV(DIV(df, u), u), negated(log_odds)});
+    return mirrored(share_from_odds((positive){MUL(DIV(u, nu), u), log_odds}));
+  return share_from_odds((positive){DIV(DIV(nu, u), u), negated(log_odds)});
 }
 
 // With many degrees of freedom, it is the normal one plus terms that vanish.
-static jet t_log_density(jet t, jet df) {
-  const jet half = MUL(df, 0.5), odds = MUL(DIV(t, df), t);
-  const jet log_x = VALUE(odds) > 1 ? t_share(t, df).x.log : negated(log1p_of(odds));
+static jet t_log_density(jet t, jet nu) {
+  const jet half = MUL(nu, 0.5), odds = MUL(DIV(t, nu), t);
+  const jet log_x = VALUE(odds) > 1 ? t_share(t, nu).x.log : negated(log1p_of(odds));
   jet scale = VALUE(half) >= LARGE_SHAPE
                   ? log_gamma_excess(half, constant(0.5))
                   : SUB(log_gamma_rise(half, constant(0.5)), MUL(log_of(half), 0.5));
@@ -256,9 +256,9 @@ static jet dt(const query *q) {
   return density(q, product_from_log(t_log_density(q->x, short_of_infinite(q->a))));
 }
 
-// The normal deviate that has the same tail, by Fisher's expansion in 1 / df.
-static jet normal_deviate(jet t, jet df) {
-  const jet w = DIV(1, df), s = MUL(MUL(t, w), t), ww = MUL(w, w);
+// The normal deviate that has the same tail, by Fisher's expansion in 1 / nu.
+static jet normal_deviate(jet t, jet nu) {
+  const jet w = DIV(1, nu), s = MUL(MUL(t, w), t), ww = MUL(w, w);
   jet second = ADD(MUL(ADD(MUL(s, 13), MUL(w, 8)), s), MUL(ww, 3));
   jet third = ADD(MUL(ADD(MUL(s, 35), MUL(w, 19)), s), ww);
   third = SUB(MUL(third, s), MUL(MUL(ww, w), 15));
@@ -267,34 +267,65 @@ static jet normal_deviate(jet t, jet df) {
 }
 
 // The probability between 0 and t. As a beta tail it would have a root that is not smooth at 0.
-static jet t_central_mass(jet t, jet df) {
-  const jet square = MUL(t, t), y = DIV(square, ADD(df, square));
+static jet t_central_mass(jet t, jet nu) {
+  const jet square = MUL(t, t), y = DIV(square, ADD(nu, square));
   jet term = constant(1), sum = term;
   for (int n = 0; n < MOST_TERMS && !is_negligible(term, sum); n++) {
-    term = MUL(term, DIV(MUL(ADD(df, 2 * n + 1), y), 2 * n + 3));
+    term = MUL(term, DIV(MUL(ADD(nu, 2 * n + 1), y), 2 * n + 3));
     sum = ADD(sum, term);
   }
-  return MUL(MUL(t, sum), exp_of(t_log_density(t, df)));
+  return MUL(MUL(t, sum), exp_of(t_log_density(t, nu)));
 }
 
 static jet pt(const query *q) {
   const double t = VALUE(q->x);
-  const jet df = short_of_infinite(q->a);
-  if (VALUE(df) <= 0)
+  const jet nu = short_of_infinite(q->a);
+  if (VALUE(nu) <= 0)
     return INVALID;
   if (isinf(t) || (ORDER == 0 && isinf(VALUE(q->a))))
     return symmetric_probability(q, &normal, q->x);
-  if (can_use_density(q, df, df, q->x.part[PARTS - 1]))
-    return probability_from_density(q, VALUE(t_log_density(constant(t), df)), 1);
-  if (VALUE(df) > 1e4 * (1 + t * t))
-    return symmetric_probability(q, &normal, normal_deviate(q->x, df));
+  if (can_use_density(q, nu, nu, q->x.part[PARTS - 1]))
+    return probability_from_density(q, VALUE(t_log_density(constant(t), nu)), 1);
+  if (VALUE(nu) > 1e4 * (1 + t * t))
+    return symmetric_probability(q, &normal, normal_deviate(q->x, nu));
   const query outer = {.lower = true, .log = true};
   jet logarithm =
-      t * t < fmin(VALUE(df), 1)
-          ? log_of(SUB(0.5, t_central_mass(magnitude(q->x), df)))
-          : SUB(probability(&outer, beta_tail(t_share(q->x, df), MUL(df, 0.5), constant(0.5))),
+      t * t < fmin(VALUE(nu), 1)
+          ? log_of(SUB(0.5, t_central_mass(magnitude(q->x), nu)))
+          : SUB(probability(&outer, beta_tail(t_share(q->x, nu), MUL(nu, 0.5), constant(0.5))),
                 LOG_TWO);
   return probability(q, (tail){product_from_log(logarithm), t < 0});
+}
+
+// F: df1 and df2. The share of df1 x beside df2 has a beta distribution, whose shapes are their
+// halves.
+
+static beta_point f_point(const query *q) {
+  const jet a = MUL(short_of_infinite(q->a), 0.5), b = MUL(short_of_infinite(q->b), 0.5);
+  const positive scaled = {MUL(a, q->x), ADD(log_of(a), log_of(q->x))};
+  return beta_point_of(share_between(scaled, positive_of(b)), a, b);
+}
+
+static jet df(const query *q) {
+  const double x = VALUE(q->x);
+  if (VALUE(q->a) <= 0 || VALUE(q->b) <= 0)
+    return INVALID;
+  if (x < 0 || isinf(x) || (isinf(VALUE(q->a)) && isinf(VALUE(q->b))))
+    return point_density(q, x == 1);
+  const beta_point point = f_point(q);
+  product p = beta_kernel(&point, 1);
+  times_exp(&p, ADD(SUB(log_of(point.a), log_of(point.b)), MUL(point.at.y.log, 2)));
+  return density(q, p);
+}
+
+static jet pf(const query *q) {
+  const double x = VALUE(q->x);
+  if (VALUE(q->a) <= 0 || VALUE(q->b) <= 0)
+    return INVALID;
+  if (x < 0 || isinf(x))
+    return certainty(q, x > 0);
+  const beta_point point = f_point(q);
+  return probability(q, beta_tail(point.at, point.a, point.b));
 }
 
 #endif

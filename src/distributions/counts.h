@@ -67,13 +67,6 @@ static jet pbinom(const query *q) {
   return incomplete_beta(&other, q->b, constant(x + 1), constant(n - x));
 }
 
-static jet log_of_sinpi_size(jet x) {
-  series c = {ct_sinpi(VALUE(x))};
-  for (int k = 1; k <= ORDER; k++)
-    c[k] = k == 1 ? PI * ct_cospi(VALUE(x)) : -c[k - 2] * PI * PI / (k * (k - 1));
-  return log_of(magnitude(compose(c, x)));
-}
-
 // The logarithm of the size of choose(n, k), for any real n.
 static jet lchoose(const query *q) {
   const double k = rint(VALUE(q->a)), n = VALUE(q->x);
@@ -84,7 +77,8 @@ static jet lchoose(const query *q) {
   if (isinf(n) || isinf(k))
     return isfinite(n) && n > 0 ? constant(-INFINITY) : INVALID;
   if (n >= 0 && n < k - 1)
-    return ADD(log_beta(ADD(q->x, 1), SUB(k, q->x)), SUB(log_of_sinpi_size(q->x), log(PI)));
+    return ADD(log_beta(ADD(q->x, 1), SUB(k, q->x)),
+               SUB(log_of(magnitude(sinpi_of(q->x))), log(PI)));
   jet spare = n < 0 ? negated(q->x) : SUB(q->x, k - 1);
   jet result = negated(ADD(log_beta(spare, constant(k)), log(k)));
   return VALUE(spare) == 1 ? revalued(result, 0) : result;
@@ -135,12 +129,33 @@ static jet dnbinom_mu(const query *q) {
     times_exp(&p, ADD(deviance(ADD(size, x), SUB(mu, x)), rest));
     return density(q, p);
   }
-  const jet log_odds = SUB(log_of(size), log_of(mu));
-  const share prob = VALUE(size) < VALUE(mu)
-                         ? share_from_odds((positive){DIV(size, mu), log_odds})
-                         : mirrored(share_from_odds((positive){DIV(mu, size), negated(log_odds)}));
+  const share prob = share_between(positive_of(size), positive_of(mu));
   const beta_point point = {prob, size, x, MUL(prob.x.value, SUB(mu, x))};
   return negative_binomial_density(q, &point);
+}
+
+static jet negative_binomial_probability(const query *q, share prob) {
+  const double x = VALUE(q->x);
+  if (x < 0 || isinf(x))
+    return certainty(q, x > 0);
+  return probability(q, beta_tail(prob, short_of_infinite(q->a), constant(count_below(x) + 1)));
+}
+
+static jet pnbinom(const query *q) {
+  if (VALUE(q->a) < 0 || isinf(VALUE(q->a)) || VALUE(q->b) <= 0 || VALUE(q->b) > 1)
+    return INVALID;
+  if (VALUE(q->a) == 0 && VALUE(q->b) == 1)
+    return certainty(q, VALUE(q->x) >= 0);
+  return negative_binomial_probability(q, share_of(q->b));
+}
+
+static jet pnbinom_mu(const query *q) {
+  if (VALUE(q->a) < 0 || VALUE(q->b) < 0 || isinf(VALUE(q->b)))
+    return INVALID;
+  if (VALUE(q->a) == 0)
+    return certainty(q, VALUE(q->x) >= 0);
+  const positive size = positive_of(short_of_infinite(q->a));
+  return negative_binomial_probability(q, share_between(size, positive_of(q->b)));
 }
 
 #endif

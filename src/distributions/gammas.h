@@ -53,6 +53,13 @@ static jet log_gamma(jet x) {
   return compose(c, x);
 }
 
+static jet sinpi_of(jet x) {
+  series c = {ct_sinpi(VALUE(x))};
+  for (int k = 1; k <= ORDER; k++)
+    c[k] = k == 1 ? PI * ct_cospi(VALUE(x)) : -c[k - 2] * PI * PI / (k * (k - 1));
+  return compose(c, x);
+}
+
 // lgamma(z + h) - lgamma(z) - h log(z), for a large z and h <= z.
 static jet log_gamma_excess(jet z, jet h) {
   jet ratio = DIV(h, z), main = MUL(z, log1p_less_linear(ratio));

@@ -4,6 +4,9 @@
 #include "distributions/continuous.h"
 #include "distributions/counts.h"
 #include "distributions/distributions.h"
+#include "distributions/quantiles.h"
+
+enum { SEARCHED = 3 };
 
 static jet (*const functions[])(const query *q) = {
 #define ROW(name) name,
@@ -15,6 +18,8 @@ double PARTIAL(const ct_partial *partial, const double *at) {
     return ORDER == 0 ? at[0] + at[1] + at[2] : 0;
   query q = {constant(at[0]), constant(at[1]), constant(at[2]),
              partial->lower,  partial->log,    at[3]};
+  if (ORDER > 0 && partial->function < SEARCHED && isnan(q.result))
+    q.result = ct_partial_0(partial, at);
   jet *arguments[] = {&q.x, &q.a, &q.b};
   int direction = 1;
   for (int i = 0; i < CT_DISTRIBUTION_ARITY; i++) {

@@ -41,6 +41,14 @@ static share share_from_odds(positive odds) {
   return (share){{x, ADD(odds.log, log_y)}, {SUB(1, x), log_y}};
 }
 
+// The share of `x` in x + y.
+static share share_between(positive x, positive y) {
+  const jet log_odds = SUB(x.log, y.log);
+  if (VALUE(log_odds) < 0)
+    return share_from_odds((positive){DIV(x.value, y.value), log_odds});
+  return mirrored(share_from_odds((positive){DIV(y.value, x.value), negated(log_odds)}));
+}
+
 // A product that vanishes at an edge can have a slope there, which its logarithm cannot pass on. So
 // it is also kept as `factor * exp(rest)`, where `factor` has the low powers of small numbers.
 typedef struct {
@@ -111,6 +119,21 @@ static jet probability(const query *q, tail t) {
   }
   jet size = value_of(&t.size);
   return q->log ? log1p_of(SUB(0, size)) : SUB(1, size);
+}
+
+// The argument of a quantile function, as the tail that is at most 1/2. It is NaN if that argument
+// is no probability.
+typedef struct {
+  positive size;
+  bool is_lower;
+} smaller_tail;
+
+static smaller_tail smaller_tail_of(const query *q) {
+  const positive given = q->log ? (positive){exp_of(q->x), q->x} : positive_of(q->x);
+  const jet rest = q->log ? SUB(0, expm1_of(q->x)) : SUB(1, q->x);
+  if (VALUE(given.value) <= VALUE(rest))
+    return (smaller_tail){given, q->lower};
+  return (smaller_tail){positive_of(rest), !q->lower};
 }
 
 // The first derivative of a tail by its variate alone is the density, which is much faster than a

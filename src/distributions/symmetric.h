@@ -78,20 +78,18 @@ static jet inverse_of_tail(const symmetric *family, double p, jet log_p) {
 }
 
 static jet symmetric_quantile(const query *q, const symmetric *family) {
-  const double x = VALUE(q->x), p = q->log ? exp(x) : x, rest = q->log ? -expm1(x) : 1 - x;
-  if (p < 0 || rest < 0)
+  const smaller_tail p = smaller_tail_of(q);
+  const jet log_p = p.size.log;
+  if (isnan(VALUE(log_p)))
     return INVALID;
-  const bool is_small = p <= rest;
-  const jet log_p = is_small ? (q->log ? q->x : log_of(q->x))
-                             : log_of(q->log ? SUB(0, expm1_of(q->x)) : SUB(1, q->x));
-  const double sign = is_small == q->lower ? -1 : 1;
+  const double sign = p.is_lower ? -1 : 1;
   // The slope of an infinite quantile is infinite too.
   if (isinf(VALUE(log_p)))
     return ADD(revalued(q->a, 0),
                revalued(MUL(q->x, q->lower ? INFINITY : -INFINITY), sign * INFINITY));
   if (VALUE(q->b) < 0)
     return INVALID;
-  return ADD(q->a, MUL(q->b, MUL(inverse_of_tail(family, fmin(p, rest), log_p), sign)));
+  return ADD(q->a, MUL(q->b, MUL(inverse_of_tail(family, VALUE(p.size.value), log_p), sign)));
 }
 
 #endif

@@ -97,6 +97,52 @@ test_that("tails, quantiles and Bessel functions have R's digits over wide range
   }
 })
 
+test_that("the functions that only lifted code has give R's values", {
+  # R loses digits at larger shapes and in farther tails.
+  sizes <- c(setdiff(shapes, c(1e7, 4000, 0.01, 0, Inf)), 0.6)
+  levels <- c(setdiff(shares, c(1e-300, 1e-12, 1 - 1e-12)), 1e-4, 0.5)
+  scales <- c(0.8, 1e6, NA)
+  cases <- list(
+    qgamma = list(levels, c(sizes, 0), rate = scales), qgamma = list(levels, sizes, scale = scales),
+    qchisq = list(levels, sizes), qbeta = list(levels, sizes, sizes),
+    qt = list(levels, c(sizes, Inf)), qexp = list(shares, c(scales, -1, 0)),
+    qweibull = list(levels, shapes, c(scales, -1)), qlnorm = list(shares, places, spreads),
+    qunif = list(shares, c(-2, 5), c(1, 5)), punif = distribution_cases$dunif,
+    pgeom = list(counts, shares), pnbinom = list(counts, c(sizes, 0), shares),
+    pnbinom = list(counts, c(sizes, 0, Inf), mu = c(0.7, 40, 0, -1)),
+    df = list(c(0.7, 0, 40, 1e-8, -1), sizes, c(sizes, Inf)), pf = list(positives, sizes, sizes)
+  )
+  for (k in seq_along(cases)) for (flags in flags_of(name <- names(cases)[k])) {
+    grid <- stats::setNames(c(expand.grid(cases[[k]])), names(cases[[k]]))
+    if (startsWith(name, "q") && flags$log.p) grid[[1]] <- suppressWarnings(log(grid[[1]]))
+    f <- function(grid) do.call(name, c(grid, flags))
+    expected <- suppressWarnings(f(grid))
+    found <- as.double(tch_lift(f)(lapply(grid, f64)))
+    floor <- if (name %in% c("qt", "df")) 1e-3 else 1e-290
+    is_close <- found == expected | abs(found - expected) < 1e-10 * pmax(abs(expected), floor)
+    is_wrong <- is.na(found) != is.na(expected) | is_close %in% FALSE
+    wrong <- utils::head(cbind(do.call(cbind, grid), found, expected)[is_wrong, , drop = FALSE])
+    expect(!any(is_wrong), c(name, deparse1(flags), utils::capture.output(print(wrong, 15))))
+  }
+})
+
+test_that("a quantile inverts R's distribution function, in far tails and at huge shapes", {
+  set.seed(25)
+  spread <- function(from, to) 10^stats::runif(300, from, to)
+  p <- -spread(-3, 2)
+  shapes <- list(
+    gamma = list(spread(0, 9)), beta = list(spread(0, 2), spread(1.5, 6)), t = list(spread(0, 12))
+  )
+  for (name in names(shapes)) for (lower in c(TRUE, FALSE)) {
+    at <- function(kind, x) {
+      do.call(paste0(kind, name), c(list(x), shapes[[name]], lower.tail = lower, log.p = TRUE))
+    }
+    expect_lt(max(abs(at("p", as.double(tch_lift(at)("q", f64(p)))) / p - 1)), 1e-9, label = name)
+  }
+  slope <- tch_objective(tch_lift(function(p) qgamma(p[1], 1, 2) + qbeta(p[2], 3, 1)))$gr
+  expect_equal(slope(0:1), c(1 / 2, 1 / 3))
+})
+
 test_that("first and second derivatives match differences of R's functions", {
   for (k in seq_along(distribution_cases)) {
     name <- names(distribution_cases)[k]

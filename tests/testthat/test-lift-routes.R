@@ -8,7 +8,7 @@ if (!requireNamespace("R6", quietly = TRUE)) routes$followed$r6 <- NULL
 # On a tensor's own rules, each gives another value or none.
 bodies <- alist(
   colSums(matrix(1:4, 2) * x), c(1, x)[2:3] * x, if (is.double(x)) x^2 else -x,
-  tryCatch(besselK(1, abs(x)), error = function(error) c(1e10, 1e10))
+  tryCatch(besselY(1, abs(x)), error = function(error) c(1e10, 1e10))
 )
 
 test_that("by every route, a tensor keeps R's rules or is refused", {
@@ -18,7 +18,7 @@ test_that("by every route, a tensor keeps R's rules or is refused", {
       for (code in bodies) {
         f <- routes[[kind]][[name]](function_of("x", code, user))
         outcome <- outcome_of(in_handler(f), stats::runif(2, 0.5, 2))
-        may_refuse <- kind == "others" || "besselK" %in% all.names(code)
+        may_refuse <- kind == "others" || "besselY" %in% all.names(code)
         is_right <- length(outcome) == 0 || may_refuse && identical(outcome, "refused")
         expect(is_right, c(name, deparse1(code), outcome))
       }
@@ -39,7 +39,7 @@ test_that("a handler gets the errors that R raises, whatever their text", {
 
 test_that("no handler gets a refusal, in any language", {
   withr::local_language("de")
-  for (inner in alist(besselK(1, p), qt(0.9, p), round(p, 1:2), as.numeric(paste(p)))) {
+  for (inner in alist(besselY(1, p), ptukey(p, 2, 3), round(p, 1:2), as.numeric(paste(p)))) {
     for (outer in alist(
       tryCatch(., error = function(error) 0), tryCatch(., condition = function(error) 0),
       try(., silent = TRUE), tryCatch(try(., silent = TRUE), error = function(error) 0),
@@ -54,9 +54,9 @@ test_that("no handler gets a refusal, in any language", {
     }
   }
   # Nor does one between an objective and the lifted function that it calls.
-  inner <- tch_lift(function_of("p", quote(qt(0.9, p)), user))
+  inner <- tch_lift(function_of("p", quote(ptukey(p, 2, 3)), user))
   objective <- tch_objective(function(p) tryCatch(inner(p), error = function(error) sum(p)))
-  expect_fails(objective$fn(3), "unsupported", "qt")
+  expect_fails(objective$fn(3), "unsupported", "ptukey")
 })
 
 test_that("a refusal names the function that the user called", {

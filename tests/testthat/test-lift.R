@@ -34,12 +34,13 @@ test_that("what has no tensor form is an error that names it", {
   cases <- alist(
     qr = qr(matrix(x)), qr = sapply(list(matrix(x)), qr),
     integrate = integrate(function(t) t * x[1], 0, 1), uniroot = uniroot(function(t) t - x[1], 0:1),
-    optimize = optimize(function(t) (t - x[1])^2, 0:1), qgamma = stats::qgamma(0.5, x),
+    optimize = optimize(function(t) (t - x[1])^2, 0:1), ptukey = stats::ptukey(x, 2, 3),
     spline = spline(x), besselJ = besselJ(x, 1), lm.fit = lm.fit(diag(2), x), runif = runif(1, x),
     eigen = eigen(cbind(x, 1:2)), polyroot = polyroot(x),
     ncp = dt(x, 2, ncp = 1), psigamma = psigamma(x, 2),
-    qt = tryCatch(qt(0.9, x), error = function(error) 1e10), qr = try(qr.solve(diag(x)), TRUE),
-    qt = tryCatch(try(qt(0.9, x), TRUE), warning = identity, error = identity)
+    ptukey = tryCatch(ptukey(x, 2, 3), error = function(error) 1e10),
+    qr = try(qr.solve(diag(x)), TRUE),
+    ptukey = tryCatch(try(ptukey(x, 2, 3), TRUE), warning = identity, error = identity)
   )
   for (k in seq_along(cases)) {
     f <- tch_lift(function_of("x", cases[[k]], globalenv()))
@@ -50,8 +51,8 @@ test_that("what has no tensor form is an error that names it", {
 })
 
 test_that("what is known to have no gradient may reach any function", {
-  f <- tch_lift(function(x, data) sum(x * Re(fft(data)) * qgamma(0.5, 1 + (x > 0))))
-  expect_near(f(leaf(1), f64(1:2)), sum(Re(fft(1:2)) * qgamma(0.5, 2)))
+  f <- tch_lift(function(x, data) sum(x * Re(fft(data)) * besselJ(0.5, 1 + (x > 0))))
+  expect_near(f(leaf(1), f64(1:2)), sum(Re(fft(1:2)) * besselJ(0.5, 2)))
 })
 
 test_that("a call without tensors is R's own", {
