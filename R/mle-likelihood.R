@@ -9,8 +9,35 @@
 #   find_variances(par, vcov, rows)  those of the linear functions of all working values in `rows`
 build_problem <- function(model, par) {
   nll <- unwrapped(model$nll)
-  on_numbers <- bind_arguments(nll, model)
   on_tensors <- bind_arguments(tch_lift(model$nll), model)
+  plain <- choose_reference(bind_arguments(nll, model), on_tensors, par)
+  terms <- plain$first
+  count <- length(read_terms(terms))
+  fn <- function(par) {
+    value <- catch_failure(sum(as.double(plain$evaluate(par))), function(error) Inf)
+    if (is.finite(value)) value else Inf
+  }
+  problem <- list(
+    fn = fn, lower = model$lower, upper = model$upper,
+    labels = label_parameters(model$start, model$owners), control = model$control, count = count,
+    guard = identity, complete = identity, find_variances = find_outer_variances,
+    exact = build_exact(on_tensors, fn, isTRUE(environment(model$nll)$.compiled$trust))
+  )
+  value <- problem$value <- sum(read_terms(terms))
+  if (!is.finite(value)) refuse_start(problem, model, par, read_terms(terms))
+  if (!plain$is_lifted) problem$guard <- build_guard(c(nll, model$arguments))
+  # A function whose values are all small is no log likelihood, and 1 would be a large change.
+  nearby <- par + turn_inward(problem, par, 0.1 * guess_sizes(par) * draw_shares(length(par), 0))
+  size <- if (abs(value) < 1) max(abs(value), abs(fn(nearby))) else 1
+  problem$unit <- if (size > 0) min(size, 1) else 1
+  problem
+}
+
+find_outer_variances <- function(par, vcov, rows) rowSums((rows %*% vcov) * rows)
+
+# The function to `evaluate` for the values that are taken as right, whether it `is_lifted`, and its
+# `first` result, at `par`.
+choose_reference <- function(on_numbers, on_tensors, par) {
   plain <- function(par) {
     # Tensors that `nll` makes of R's numbers would otherwise have too few digits for differences.
     dtype <- tch_set_default_dtype("float64")
@@ -20,39 +47,30 @@ build_problem <- function(model, par) {
   lifted <- function(par) {
     with_recording(TRUE, on_tensors(tensor(par, "float64", requires_grad = TRUE)))
   }
-  terms <- tryCatch(suppressWarnings(plain(par)), error = identity)
+  first <- catch_failure(plain(par), identity)
   evaluate <- plain
   # Code that is written for tensors has no plain form. Its own values check its derivatives.
-  if (inherits(terms, "error") || is_tensor(terms)) {
-    found <- tryCatch(lifted(par), error = identity)
+  if (inherits(first, "error") || holds_tensor(list(first))) {
+    found <- catch_failure(lifted(par), identity)
     # Where both fail, a lack of a tensor form is not the cause.
-    is_no_better <- inherits(found, if (is_tensor(terms)) "error" else "ctensor_error_unsupported")
-    if (!is_no_better) {
-      terms <- found
+    useless <- if (inherits(first, "error")) "ctensor_error_unsupported" else "error"
+    if (!inherits(found, useless)) {
+      first <- found
       evaluate <- lifted
     }
   }
-  if (inherits(terms, "error")) stop(terms)
-  count <- length(read_terms(terms))
-  fn <- function(par) {
-    value <- tryCatch(suppressWarnings(sum(as.double(evaluate(par)))), error = function(error) Inf)
-    if (is.finite(value)) value else Inf
-  }
-  problem <- list(
-    fn = fn, lower = model$lower, upper = model$upper,
-    labels = label_parameters(model$start, model$owners), control = model$control, count = count,
-    guard = identity, complete = identity,
-    find_variances = function(par, vcov, rows) rowSums((rows %*% vcov) * rows),
-    exact = build_exact(on_tensors, fn, isTRUE(environment(model$nll)$.compiled$trust))
-  )
-  value <- problem$value <- sum(read_terms(terms))
-  if (!is.finite(value)) refuse_start(problem, model, par, read_terms(terms))
-  if (identical(evaluate, plain)) problem$guard <- build_guard(c(nll, model$arguments))
-  # A function whose values are all small is no log likelihood, and 1 would be a large change.
-  nearby <- par + turn_inward(problem, par, 0.1 * guess_sizes(par) * draw_shares(length(par), 0))
-  size <- if (abs(value) < 1) max(abs(value), abs(fn(nearby))) else 1
-  problem$unit <- if (size > 0) min(size, 1) else 1
-  problem
+  if (inherits(first, "error")) stop(first)
+  list(evaluate = evaluate, first = first, is_lifted = identical(evaluate, lifted))
+}
+
+# The value of the user's `code` without its warnings, or `handle(error)`. R signals the end of a
+# time limit as an error, but that is no failure of the code.
+catch_failure <- function(code, handle) {
+  tryCatch(suppressWarnings(code), error = function(error) {
+    limits <- gettext(c("reached elapsed time limit", "reached CPU time limit"), domain = "R")
+    if (any(vapply(limits, grepl, NA, conditionMessage(error)[1], fixed = TRUE))) stop(error)
+    handle(error)
+  })
 }
 
 # `nll` as a function of the working values.
@@ -77,7 +95,7 @@ read_terms <- function(terms) {
 build_exact <- function(on_tensors, fn, trust) {
   objective <- compiled_objective(sum_terms(on_tensors), "float64", is_alone = TRUE, trust = trust)
   attempt <- function(code, is_excused = FALSE) {
-    tryCatch(suppressWarnings(code), error = function(error) {
+    catch_failure(code, function(error) {
       if (is_excused) Inf else refuse_derivatives(conditionMessage(error))
     })
   }
@@ -143,7 +161,7 @@ read_variables <- function(env, names) {
   is_plain <- function(name) exists(name, env, inherits = FALSE) && !bindingIsActive(name, env)
   names <- Filter(is_plain, setdiff(names, "..."))
   # An argument of an enclosing function may be missing.
-  read_one <- function(name) tryCatch(get(name, env), condition = function(condition) NULL)
+  read_one <- function(name) catch_failure(get(name, env), function(error) NULL)
   lapply(stats::setNames(nm = names), read_one)
 }
 

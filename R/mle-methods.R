@@ -16,6 +16,8 @@
 #' @param ... More fits for `BIC()`, and arguments of [printCoefmat()] to print a summary. Any other
 #'   argument is an error.
 #' @return What the same methods give for a fit by [glm()].
+#' @seealso [profile.ctensor_mle()], [anova.ctensor_mle()], [tch_derive()], and [tidy.ctensor_mle()]
+#'   for broom and sandwich
 #' @examples
 #' nll <- function(p) -dgamma(precip, p["shape"], p["rate"], log = TRUE)
 #' fit <- tch_mle(nll, c(shape = 1, rate = 1), lower = 0)
@@ -26,21 +28,32 @@
 #' @export
 confint.ctensor_mle <- function(object, parm, level = 0.95, ..., method = "wald") {
   refuse_dots("confint", ...)
-  shares <- (1 + c(-1, 1) * check_probabilities(check_number(level, "level"), "level")) / 2
+  shares <- check_level(level)
   is_profile <- identical(method, "profile")
   if (!is_profile && !identical(method, "wald")) {
     abort("argument", "`method` must be \"wald\" or \"profile\".")
   }
   places <- stats::setNames(seq_along(object$coefficients), names(object$coefficients))
-  if (!missing(parm)) places <- as_argument_errors(places[parm])
-  if (anyNA(places)) abort("argument", "`parm` must be names or positions of parameters.")
+  if (!missing(parm)) places <- choose_places(places, parm, "parm")
   ends <- if (is_profile) {
-    find_profile_limits(object, places, stats::qnorm(shares[2]))
+    find_profile_limits(object, places, shares)
   } else {
     object$coefficients[places] + outer(sqrt(diag(object$vcov))[places], stats::qnorm(shares))
   }
-  dimnames(ends) <- list(names(places), paste(format(100 * shares, trim = TRUE, digits = 3), "%"))
-  ends
+  `dimnames<-`(ends, list(names(places), label_shares(shares)))
+}
+
+# The shares of a distribution that lie below its two limits.
+check_level <- function(level) {
+  (1 + c(-1, 1) * check_probabilities(check_number(level, "level"), "level")) / 2
+}
+
+label_shares <- function(shares) paste(format(100 * shares, trim = TRUE, digits = 3), "%")
+
+choose_places <- function(values, given, arg) {
+  places <- as_argument_errors(stats::setNames(seq_along(values), names(values))[given])
+  if (anyNA(places)) abort("argument", "`", arg, "` must be names or positions of parameters.")
+  places
 }
 
 refuse_dots <- function(.generic, ..., .known = character()) {

@@ -1,67 +1,85 @@
-# Confidence limits from the profile of a likelihood: `nll`, minimised over all parameters but one.
+# The profile of a likelihood: `nll`, minimised over all parameters but one. Its *root* is the
+# square root of twice its rise above the fit.
 
-# A matrix with a row for each of `places`. At a limit, the square root of twice the rise is `z`.
-find_profile_limits <- function(fit, places, z) {
-  if (is.null(fit$model)) {
-    abort("value", "This fit was saved without its `nll`, which a profile needs.\nFit it again.")
-  }
-  if (!fit$converged) abort("value", "A profile needs a fit that has converged.")
-  shared <- open_profile(fit, fit$model)
-  limits <- vapply(places, function(place) {
-    if (fit$fixed[place]) return(c(NA_real_, NA_real_))
-    own <- single_out(fit, place, shared)
-    if (is.na(own$k)) return(rep(fit$coefficients[[place]], 2))
-    vapply(c(-1, 1), function(side) find_limit(own$problem, own$best, own$k, side * own$step, z), 0)
-  }, c(0, 0))
-  t(limits)
+# A matrix with a row for each of `places` among the coefficients.
+find_profile_limits <- function(fit, places, shares) {
+  z <- stats::qnorm(shares[2])
+  limits <- follow_profiles(fit, places, function(own, place) {
+    if (is.null(own)) return(rep(if (fit$fixed[place]) NA else fit$coefficients[[place]], 2))
+    c(find_limit(own, -1, z), find_limit(own, 1, z))
+  })
+  matrix(as.double(unlist(limits)), ncol = 2, byrow = TRUE)
 }
 
-# The `problem` of a fit's model, and its `best` point.
-open_profile <- function(fit, model, par = fit$working$par) {
-  problem <- build_problem(model, par)
-  if (abs(problem$value - fit$value) > 1e-4 * choose_unit(problem, fit$value)) {
+# A list of `action(own, place)` for each of `places`, where `own` is from single_out().
+follow_profiles <- function(fit, places, action) {
+  check_model(fit, "A profile")
+  if (!fit$converged) abort("value", "A profile needs a fit that has converged.")
+  shared <- reopen_problem(fit)
+  lapply(places, function(place) action(single_out(fit, place, shared), place))
+}
+
+check_model <- function(fit, what) {
+  if (is.null(fit$model)) {
+    abort("value", what, " needs `nll`, and this fit was saved without it.\nFit it again.")
+  }
+}
+
+check_unchanged <- function(fit, value, unit = 1) {
+  if (!isTRUE(abs(value - fit$value) <= 1e-4 * max(unit, 1e-7 * abs(fit$value)))) {
     abort("value", "`nll` or its data have changed since the fit.\nFit it again.")
   }
-  # The user's limits on iterations are for the fit, and would leave a profile too high.
-  problem$control[c("iter.max", "eval.max")] <- NULL
-  best <- list(par = par[!model$is_random], value = fit$value)
-  list(model = model, problem = problem, best = best)
 }
 
-# As `shared`, with the coefficient at `place` as the parameter `k`, and a first `step` for it. `k`
-# is NA for a constant.
-single_out <- function(fit, place, shared) {
-  model <- shared$model
+# The problem of a fit, at the working values `par` of `model`.
+reopen_problem <- function(fit, model = fit$model, par = fit$working$par) {
+  problem <- build_problem(model, par)
+  check_unchanged(fit, problem$value, problem$unit)
+  # The user's limits on iterations are for the fit, and would leave a profile too high.
+  problem$control[c("iter.max", "eval.max")] <- NULL
+  problem
+}
+
+# A `problem` with its `best` point, in which the coefficient at `place` is the parameter `k`, and a
+# first `step` for that. NULL if it is a constant.
+single_out <- function(fit, place, problem) {
+  model <- fit$model
+  par <- fit$working$par
   element <- list_coefficients(model)[place]
   if (element %in% unlist(lapply(model$blocks, `[[`, "places"))) {
     model <- arrange_layout(model, flatten_values(fit$par), element)
-    shared <- open_profile(fit, model, model$par)
+    par <- model$par
+    if (element %in% model$owners) problem <- reopen_problem(fit, model, par)
   }
   k <- match(element, model$owners[!model$is_random])
+  if (is.na(k) || fit$fixed[place]) return()
+  best <- list(par = par[!model$is_random], value = fit$value)
   step <- sqrt(fit$vcov[place, place])
-  if (is.na(step) && !is.na(k)) {
-    size <- guess_sizes(shared$best$par[k])
-    step <- size * find_scale(shared$problem, shared$best, make_axis(shared$best$par, k, size))
+  if (is.na(step)) {
+    size <- guess_sizes(best$par[k])
+    step <- size * find_scale(problem, best, make_axis(best$par, k, size))
   }
-  c(shared, k = k, step = step)
+  list(problem = problem, best = best, k = k, step = step)
 }
 
-# The limit of parameter `k` on the side to which `step` points.
-find_limit <- function(problem, best, k, step, z) {
-  bound <- if (step < 0) problem$lower[k] else problem$upper[k]
-  if (z == 0 || z == Inf) return(if (z == 0) best$par[k] else bound)
-  excess <- build_profile(problem, best, k, z)
-  inner <- c(at = best$par[k], excess = -z)
-  for (distance in z * step * 2^c(0:10, 3 * 4:12)) {
+# The value on one `side`, which is -1 or 1, at which the root is `z`.
+find_limit <- function(own, side, z, tolerance = 1e-7) {
+  estimate <- own$best$par[own$k]
+  bound <- if (side < 0) own$problem$lower[own$k] else own$problem$upper[own$k]
+  if (z == 0 || z == Inf) return(if (z == 0) estimate else bound)
+  follow <- build_profile(own, z)
+  excess <- function(at) min(follow(at)[["root"]], 2 * z) - z
+  inner <- c(at = estimate, excess = -z)
+  for (distance in z * own$step * 2^c(0:10, 3 * 4:12)) {
     if (inner[["at"]] == bound) break
-    at <- min(max(best$par[k] + distance, problem$lower[k]), problem$upper[k])
+    at <- if (distance < abs(bound - estimate)) estimate + side * distance else bound
     outer <- c(at = at, excess = excess(at))
     if (outer[["excess"]] >= 0) {
-      ends <- if (step < 0) rbind(outer, inner) else rbind(inner, outer)
+      ends <- if (side < 0) rbind(outer, inner) else rbind(inner, outer)
       return(stats::uniroot(
         excess, ends[, "at"],
         f.lower = ends[1, "excess"], f.upper = ends[2, "excess"],
-        tol = 1e-7 * abs(at - inner[["at"]])
+        tol = tolerance * abs(at - inner[["at"]])
       )$root)
     }
     inner <- outer
@@ -69,11 +87,14 @@ find_limit <- function(problem, best, k, step, z) {
   bound
 }
 
-# A function of the value of parameter `k`: by how much the root of twice the rise exceeds `z`.
-# Each search starts from the last one that ended within the limit.
-build_profile <- function(problem, best, k, z) {
+# A function that follows the profile to a value, and gives the value `at` which it has ended and
+# the `root` there. It ends sooner once the root is above `z`, and the root is Inf beyond a wall.
+# Each search starts from the last one that ended below `z`.
+build_profile <- function(own, z) {
+  problem <- own$problem
+  k <- own$k
   is_free <- replace(problem$lower < problem$upper, k, FALSE)
-  inside <- best$par
+  inside <- own$best$par
   solve_at <- function(at) {
     par <- replace(inside, k, at)
     point <- minimise_over(problem, par, is_free)
@@ -82,12 +103,12 @@ build_profile <- function(problem, best, k, z) {
     }
     # Other parameters may run off to infinity, for their limit is still the lowest value.
     if (!is.null(point$failure) && !any(point$is_runaway)) refuse(point$failure, ".")
-    if (is_gain(problem, best, point$value, 1e-3)) {
+    if (is_gain(problem, own$best, point$value, 1e-3)) {
       refuse("`nll` is lower there than at the fit.\nFit again with that value in `start`.")
     }
-    excess <- sqrt(2 * max(point$value - best$value, 0)) - z
-    if (excess < 0) inside <<- replace(par, is_free, point$par)
-    excess
+    root <- sqrt(2 * max(point$value - own$best$value, 0))
+    if (root < z) inside <<- replace(par, is_free, point$par)
+    root
   }
   function(at) {
     # Where the support depends on the parameters, the others must follow in shorter steps.
@@ -96,9 +117,9 @@ build_profile <- function(problem, best, k, z) {
       steps <- c(at, inside[k] + shares[-1] * (at - inside[k]))
       reached <- Find(function(step) problem$fn(replace(inside, k, step)) < Inf, steps)
       if (is.null(reached)) break
-      excess <- solve_at(reached)
-      if (reached == at || excess >= 0) return(excess)
+      root <- solve_at(reached)
+      if (reached == at || root >= z) return(c(at = reached, root = root))
     }
-    z
+    c(at = at, root = Inf)
   }
 }

@@ -127,7 +127,8 @@ describe_fit <- function(model, problem, point, whole) {
   }
   working <- list(
     par = whole, vcov = spread(estimate_covariance(point)), is_fixed = !is_free,
-    is_held = replace(logical(count), is_free, point$is_held %||% logical())
+    is_held = replace(logical(count), is_free, point$is_held %||% logical()),
+    terms = problem$count
   )
   par <- build_expander(model)(whole)
   elements <- flatten_values(par)

@@ -64,3 +64,7 @@ confint(fit)
 confint(fit, "shape", method = "profile")
 BIC(fit)
 }
+\seealso{
+\code{\link[=profile.ctensor_mle]{profile.ctensor_mle()}}, \code{\link[=anova.ctensor_mle]{anova.ctensor_mle()}}, \code{\link[=tch_derive]{tch_derive()}}, and \code{\link[=tidy.ctensor_mle]{tidy.ctensor_mle()}}
+for broom and sandwich
+}

@@ -1,0 +1,90 @@
+#' Functions of the parameters, with standard errors
+#'
+#' Gives any function of a fit's parameters, with standard errors by the delta method. `f` is
+#' ordinary R. It is lifted and checked as `nll` is, and where that fails its derivatives are
+#' numerical and a message says why.
+#'
+#' A fixed parameter counts as a constant. So does one that has ended on a bound, but a result that
+#' depends on nothing else has no standard error. Nor has one that depends on a parameter which the
+#' data do not determine, or that jumps at the estimates.
+#'
+#' @param fit A fit by [tch_mle()].
+#' @param f A function that takes the parameters in the form of `start`. It returns numbers, or a
+#'   list of them.
+#' @return A data frame with a row for each number: its `term`, `estimate` and `std.error`. The
+#'   terms are the names of a vector, or those of a list with subscripts, as in `curve[2]`.
+#' @examples
+#' nll <- function(p) -dgamma(precip, p["shape"], p["rate"], log = TRUE)
+#' fit <- tch_mle(nll, c(shape = 1, rate = 1), lower = 0)
+#' tch_derive(fit, function(p) {
+#'   list(mean = p["shape"] / p["rate"], above = 1 - pgamma(c(40, 60), p["shape"], p["rate"]))
+#' })
+#' @export
+tch_derive <- function(fit, f) derive_from(fit, check_function(f))
+
+derive_from <- function(fit, f) UseMethod("derive_from")
+
+#' @export
+derive_from.default <- function(fit, f) {
+  abort("argument", "`fit` must be a fit by `tch_mle()`, not ", describe(fit), ".")
+}
+
+# The elements of a Jacobian that are held at once.
+most_slopes <- 2^23
+
+#' @export
+derive_from.ctensor_mle <- function(fit, f) {
+  if (is.null(fit$model)) fit <- add_working_values(fit)
+  slopes <- open_slopes(f, list(), fit, "`f`")
+  count <- length(slopes$values)
+  if (count == 0) abort("argument", "`f` must return at least one number.")
+  find_variances <- open_variances(fit)
+  size <- max(most_slopes %/% length(fit$working$par), 1)
+  variances <- unlist(lapply(seq(1, count, size), function(first) {
+    find_variances(slopes$find_rows(first:min(first + size - 1, count)))
+  }))
+  variances[!is.finite(slopes$values)] <- NA
+  data.frame(
+    term = label_result(slopes$result), estimate = slopes$values,
+    std.error = sqrt(pmax(variances, 0))
+  )
+}
+
+# A fit that was saved without its model still has the form of its parameters.
+add_working_values <- function(fit) {
+  errors <- sqrt(diag(fit$vcov))
+  none <- logical(length(errors))
+  fit$model <- build_layout(fit$par)
+  fit$se <- errors
+  fit$working <- list(par = fit$model$par, vcov = unname(fit$vcov), is_fixed = none, is_held = none)
+  fit
+}
+
+# A function that gives the variances of the linear functions of all working values in `rows`.
+open_variances <- function(fit) {
+  working <- fit$working
+  is_random <- fit$model$is_random
+  find <- if (any(is_random)) reopen_problem(fit)$find_variances else find_outer_variances
+  is_doubtful <- is.na(diag(working$vcov)) & !working$is_held & !working$is_fixed
+  function(rows) {
+    variances <- find(working$par[!is_random], zero_gaps(working$vcov), zero_gaps(rows))
+    is_unknown <- lacks_variance(working, rows[, !is_random, drop = FALSE])
+    # The modes of the random effects move with all the other parameters.
+    uses_modes <- rowSums(rows[, is_random, drop = FALSE] != 0) > 0
+    is_unknown <- ifelse(uses_modes, any(is_doubtful), is_unknown)
+    replace(variances, is_unknown | !is.finite(rowSums(rows)), NA)
+  }
+}
+
+label_result <- function(result, stem = NULL) {
+  if (isS4(result)) result <- as.matrix(result)
+  if (!is.list(result)) {
+    if (is.null(stem)) return(label_by_subscripts(result, "value"))
+    return(label_by_subscripts(named_list(stem, result)))
+  }
+  names <- names(result) %||% character(length(result))
+  is_blank <- is.na(names) | names == ""
+  if (!is.null(stem)) names <- paste0(stem, "$", names)
+  names[is_blank] <- sprintf("%s[[%d]]", stem %||% "value", which(is_blank))
+  unlist(Map(label_result, result, names), use.names = FALSE)
+}

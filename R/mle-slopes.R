@@ -1,0 +1,152 @@
+# The values and the slopes, at a fit, of a function of the parameters that gives many numbers. Like
+# `nll`, it is lifted and checked against differences of plain R, which take over if that fails.
+
+# Returns the `result` of `f` as R's values, and `find_rows(places)`, which gives the slopes of
+# those of its numbers by all working values. `what` is the name of `f` for messages.
+open_slopes <- function(f, arguments, fit, what) {
+  model <- replace(fit$model, "arguments", list(arguments))
+  par <- fit$working$par
+  on_tensors <- bind_arguments(tch_lift(f), model)
+  plain <- choose_reference(bind_arguments(unwrapped(f), model), on_tensors, par)
+  result <- read(plain$first)
+  values <- flatten_result(result, what)
+  evaluate <- function(par) {
+    found <- catch_failure(flatten_result(read(plain$evaluate(par)), what), function(error) NULL)
+    if (length(found) == length(values)) found else NA * values
+  }
+  steps <- choose_steps(fit)
+  guard <- if (plain$is_lifted) identity else build_guard(c(unwrapped(f), arguments))
+  exact <- NULL
+  is_refused <- FALSE
+  find_rows <- function(places) {
+    rows <- if (!is_refused) tryCatch(ctensor_error_gradient = identity, {
+      exact <<- exact %||% guard(lift_slopes(on_tensors, par, values, what))
+      confirm_rows(exact(places), function(par) evaluate(par)[places], par, steps, what)
+    })
+    if (is.matrix(rows)) return(rows)
+    if (!is_refused) {
+      inform("fit", "The derivatives of ", what, " are numerical.\n", conditionMessage(rows))
+    }
+    is_refused <<- TRUE
+    difference_rows(function(par) evaluate(par)[places], par, steps)
+  }
+  list(result = result, values = values, find_rows = find_rows)
+}
+
+# One vector, or one tensor, of all the numbers in a result.
+flatten_result <- function(result, what) {
+  if (isS4(result) && !is_tensor(result)) result <- as.matrix(result)
+  if (is_tensor(result)) return(as_vector(as_dtype(result)))
+  if (is.list(result)) return(do.call(join_values, unname(lapply(result, flatten_result, what))))
+  if (!is.numeric(result) && !is.logical(result)) {
+    abort("argument", what, " must return numbers or a list of them, not ", describe(result), ".")
+  }
+  as.double(result)
+}
+
+# A first step for each working value, which stays within its bounds. One that `is_known` has a
+# variance, and room on both sides. A fixed one has a step of 0.
+choose_steps <- function(fit) {
+  model <- fit$model
+  par <- fit$working$par
+  errors <- flatten_values(fit$se)[model$owners]
+  errors[!model$is_random] <- sqrt(diag(fit$working$vcov))
+  is_known <- !is.na(errors) & errors > 0
+  room <- pmin(par - model$lower, model$upper - par)
+  inward <- turn_inward(model, par, 1e-3 * guess_sizes(par))
+  list(sizes = ifelse(is_known, pmin(errors / 8, room / 2), inward), is_known = is_known)
+}
+
+# A function that gives rows of the exact Jacobian, by backward passes, or from forward ones if
+# those are fewer.
+lift_slopes <- function(on_tensors, par, values, what) {
+  attempt <- function(code) {
+    catch_failure(with_recording(TRUE, code), function(e) refuse_derivatives(conditionMessage(e)))
+  }
+  x <- tensor(par, "float64", requires_grad = TRUE)
+  y <- attempt(with_watch(list(x), depending_on(x, as_dtype(flatten_result(on_tensors(x), what)))))
+  found <- as.double(y)
+  is_same <- length(found) == length(values) &&
+    isTRUE(all((abs(found - values) <= 1e-7 * abs(values) + 1e-9)[is.finite(values)]))
+  if (!is_same) refuse_derivatives(what, " gives other values on tensors than in plain R.")
+  function(places) {
+    chosen <- y[places]
+    if (length(places) <= length(par)) {
+      return(matrix(attempt(as.double(jacobians(chosen, list(x), FALSE)[[1]])), length(places)))
+    }
+    attempt(vapply(seq_along(par), function(k) {
+      axis <- tensor(make_axis(par, k, 1), "float64")
+      as.double(push_forward(list(chosen), list(x), list(axis), FALSE)[[1]])
+    }, numeric(length(places))))
+  }
+}
+
+# Returns the `rows` if they agree with differences along two random directions.
+confirm_rows <- function(rows, evaluate, par, steps, what) {
+  is_finite <- is.finite(evaluate(par))
+  rows[, steps$sizes == 0] <- 0
+  for (round in 1:2) {
+    direction <- steps$sizes * steps$is_known * draw_shares(length(par), round) / 1.5
+    known <- rows[, steps$is_known, drop = FALSE]
+    claimed <- c(known %*% direction[steps$is_known])
+    sizes <- sqrt(c(known^2 %*% direction[steps$is_known]^2))
+    found <- extrapolate_slopes(evaluate, par, direction)
+    slack <- 1e-5 * sizes + 4 * found$rounding
+    agrees <- abs(claimed - found$slopes) <= slack + 4 * pmin(found$errors, 3e-3 * sizes)
+    if (!isTRUE(all(agrees[is_finite]))) {
+      refuse_derivatives("The exact ones disagree with differences of ", what, " in plain R.")
+    }
+  }
+  rows
+}
+
+# Rows of the Jacobian from differences, which are NA where those do not settle. Of a working value
+# without a variance, only whether it has an effect is of use.
+difference_rows <- function(evaluate, par, steps) {
+  values <- evaluate(par)
+  rows <- errors <- matrix(0, length(values), length(par))
+  for (k in which(steps$sizes != 0)) {
+    axis <- make_axis(par, k, steps$sizes[k])
+    if (steps$is_known[k]) {
+      found <- extrapolate_slopes(evaluate, par, axis)
+      rows[, k] <- found$slopes
+      errors[, k] <- pmax(found$errors - 4 * found$rounding, 0)
+    } else {
+      rows[, k] <- evaluate(par + axis) - values
+    }
+  }
+  sizes <- rowSums(rows[, steps$is_known, drop = FALSE]^2)
+  rows[!(rowSums(errors^2) <= 0.03^2 * sizes) %in% TRUE, ] <- NA
+  rows / rep(replace(steps$sizes, steps$sizes == 0, 1), each = nrow(rows))
+}
+
+# The `slopes` of all results along `direction`, with their `errors` and what `rounding` adds to
+# those. Steps are halved until a result is certain or begins to scatter, as take_differences() does
+# for a single one.
+extrapolate_slopes <- function(evaluate, par, direction) {
+  best <- last <- NULL
+  for (step in 2^-(0:24)) {
+    ends <- cbind(evaluate(par + step * direction), evaluate(par - step * direction))
+    now <- list(central = (ends[, 1] - ends[, 2]) / (2 * step))
+    best <- best %||% list(
+      slopes = NA * now$central, errors = rep(Inf, nrow(ends)), rounding = numeric(nrow(ends)),
+      is_open = rep(TRUE, nrow(ends)), is_finite = is.finite(evaluate(par))
+    )
+    if (!is.null(last)) now$slopes <- (4 * now$central - last$central) / 3
+    if (!is.null(last$slopes)) {
+      errors <- abs(now$slopes - last$slopes)
+      errors[!is.finite(errors)] <- Inf
+      is_better <- best$is_open & errors < best$errors
+      best$slopes[is_better] <- now$slopes[is_better]
+      best$errors[is_better] <- errors[is_better]
+      best$rounding[is_better] <- (estimate_rounding(ends[, 1]) / step)[is_better]
+      sizes <- abs(best$slopes)
+      is_done <- best$errors <= 1e-7 * sizes + best$rounding |
+        best$errors <= 1e-2 * sizes & !is_better
+      best$is_open <- best$is_open & best$is_finite & !is_done %in% TRUE
+      if (!any(best$is_open)) break
+    }
+    last <- now
+  }
+  best
+}
