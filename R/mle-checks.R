@@ -5,6 +5,9 @@
 
 refuse_derivatives <- function(...) abort("gradient", ..., call = NULL)
 
+# For derivatives that may be right.
+doubt_derivatives <- function(...) abort(c("doubt", "gradient"), ..., call = NULL)
+
 # Numbers from 0.5 to 1.5 in size, of either sign. They are the same for the same `round`, and R's
 # random stream is left to the user.
 draw_shares <- function(count, round) {
@@ -52,7 +55,7 @@ check_line <- function(problem, point, direction, order, size, levels, place, is
   if (order == 2) claimed[2] <- sum(direction * point$hessian[moves, moves] %*% direction)
   size <- max(size, abs(claimed))
   misses <- function(estimates) abs(estimates[seq_len(order)] - claimed)
-  tolerances <- size * if (order == 1) 1e-5 else c(1e-4, 1e-5)
+  tolerances <- size * if (order == 1) 1e-5 else c(1e-4, problem$hessian_error %||% 1e-5)
   agrees <- function(estimates) isTRUE(all(misses(estimates) <= tolerances))
   # With many observations, calls are slow and `fn` is so nearly a parabola that two will do.
   if (line$is_central) {
@@ -75,7 +78,7 @@ check_line <- function(problem, point, direction, order, size, levels, place, is
 }
 
 refuse_unconfirmed <- function(place) {
-  refuse_derivatives(
+  doubt_derivatives(
     "At ", place, ", `nll` is too rough or too flat for differences to confirm the exact ones."
   )
 }
@@ -140,7 +143,7 @@ check_minimum <- function(problem, point, place) {
       # The compiled function saves calls, and has the same values.
       compiled <- replace(problem, "fn", problem$exact["fn"])
       if (problem$guard(has_jump(compiled, point, reach))) {
-        refuse_derivatives("Within two standard errors of ", place, ", `nll` has a jump.")
+        doubt_derivatives("Within two standard errors of ", place, ", `nll` has a jump.")
       }
     }
   }

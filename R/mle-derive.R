@@ -65,13 +65,11 @@ open_variances <- function(fit) {
   working <- fit$working
   is_random <- fit$model$is_random
   find <- if (any(is_random)) reopen_problem(fit)$find_variances else find_outer_variances
-  is_doubtful <- is.na(diag(working$vcov)) & !working$is_held & !working$is_fixed
   function(rows) {
     variances <- find(working$par[!is_random], zero_gaps(working$vcov), zero_gaps(rows))
     is_unknown <- lacks_variance(working, rows[, !is_random, drop = FALSE])
-    # The modes of the random effects move with all the other parameters.
     uses_modes <- rowSums(rows[, is_random, drop = FALSE] != 0) > 0
-    is_unknown <- ifelse(uses_modes, any(is_doubtful), is_unknown)
+    is_unknown <- ifelse(uses_modes, lacks_covariance(working), is_unknown)
     replace(variances, is_unknown | !is.finite(rowSums(rows)), NA)
   }
 }

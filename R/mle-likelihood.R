@@ -3,8 +3,8 @@
 # A *model* is what a fit keeps of its call: a layout (R/parameters.R), with `nll`, its further
 # `arguments` and `control`. It holds none of the package's code.
 
-# The problem in all working values, with the `count` and the `value` of the terms at `par`. What
-# follows a fit sees random effects only through two more of its functions:
+# The problem in the working values that are no random effects, with the `count` and the `value` of
+# the terms at `par`. What follows a fit sees random effects only through two more of its functions:
 #   complete(par)                    all working values, with the modes filled in
 #   find_variances(par, vcov, rows)  those of the linear functions of all working values in `rows`
 build_problem <- function(model, par) {
@@ -19,8 +19,9 @@ build_problem <- function(model, par) {
   }
   problem <- list(
     fn = fn, lower = model$lower, upper = model$upper,
-    labels = label_parameters(model$start, model$owners), control = model$control, count = count,
-    guard = identity, complete = identity, find_variances = find_outer_variances,
+    labels = label_parameters(model$start, model$owners[!model$is_random]),
+    control = model$control, count = count, guard = identity, complete = identity,
+    find_variances = find_outer_variances,
     exact = build_exact(on_tensors, fn, isTRUE(environment(model$nll)$.compiled$trust))
   )
   value <- problem$value <- sum(read_terms(terms))
@@ -30,7 +31,7 @@ build_problem <- function(model, par) {
   nearby <- par + turn_inward(problem, par, 0.1 * guess_sizes(par) * draw_shares(length(par), 0))
   size <- if (abs(value) < 1) max(abs(value), abs(fn(nearby))) else 1
   problem$unit <- if (size > 0) min(size, 1) else 1
-  problem
+  if (any(model$is_random)) build_laplace(problem, model, par) else problem
 }
 
 find_outer_variances <- function(par, vcov, rows) rowSums((rows %*% vcov) * rows)
@@ -74,8 +75,8 @@ catch_failure <- function(code, handle) {
 }
 
 # `nll` as a function of the working values.
-bind_arguments <- function(nll, model) {
-  expand <- build_expander(model)
+bind_arguments <- function(nll, model, pick = pick_values) {
+  expand <- build_expander(model, pick)
   bind <- function(...) function(x) nll(expand(x), ...)
   do.call(bind, model$arguments, quote = TRUE)
 }

@@ -15,6 +15,7 @@ find_minimum <- function(problem, start, value = problem$fn(start)) {
     ctensor_error_gradient = identity
   )
   if (!inherits(point, "error")) return(point)
+  if (!is.null(problem$review_failure)) problem$review_failure(point)
   # A function that fails or keeps tensors when it is lifted has not got as far as a minimum.
   gr <- problem$exact$gr
   if (!is.null(lowest$is_reached)) {
@@ -77,7 +78,7 @@ reconsider_minimum <- function(problem, point, start, lowest) {
   }
   if (any(point$is_runaway)) return(point)
   if (!is.null(point$failure)) {
-    refuse_derivatives("The search with the exact ones found no minimum.")
+    doubt_derivatives("The search with the exact ones found no minimum.")
   }
   if (point$has_plateau) refuse_unconfirmed("the optimum")
   point

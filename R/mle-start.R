@@ -90,7 +90,7 @@ check_control <- function(control) {
 
 # The error for an `nll` whose `terms` at `par` have no finite sum.
 refuse_start <- function(problem, model, par, terms) {
-  is_cure <- vapply(seq_along(par), function(k) {
+  is_cure <- vapply(which(!model$is_random), function(k) {
     axis <- make_axis(par, k, guess_sizes(par[k]))
     change <- follow_line(problem, list(par = par, value = 0), axis)
     !is.null(Find(function(step) is.finite(change(step)), c(0.01, -0.01, 0.5, -0.5, 2, -2, 100)))

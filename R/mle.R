@@ -24,16 +24,31 @@
 #' and so are the others unless they are unaffected. A parameter that is fixed or ends on a bound
 #' has none either.
 #'
+#' @section Random effects:
+#' With `random`, `nll` is the joint function of all parameters, with the densities of the random
+#' effects among its terms. The Laplace approximation integrates those out. It is exact for linear
+#' models with normal errors, where listing the fixed effects too gives REML. The sparse pattern of
+#' the Hessian is found from the code.
+#'
+#' `par` then has the modes of the random effects. Their `se` include the uncertainty of the other
+#' parameters, which are all that `coef()` and `vcov()` cover.
+#'
+#' `nll` must be smooth in the random effects, which can have no bounds. A failed check, or code
+#' that cannot be lifted, is an error. Where the random effects have no mode, the search steps back,
+#' and if it ends there, an error names them. `nll` runs once for each way through its `if`s, so
+#' what it prints is not repeated.
+#'
 #' @param nll A function of the parameters. It returns one number, or one for each observation.
 #' @param start A vector, or a named list of arrays. `nll` gets the same form. [tch_constrained()]
 #'   marks weights, ordered values, and correlation and covariance matrices.
 #' @param ... Passed on to `nll`.
 #' @param lower,upper Bounds: one number, one for each parameter, or a named vector or list for some
 #'   of the names of `start`.
+#' @param random Names of the parameters, or parts of `start`, that are random effects.
 #' @param fixed Names of parameters, or of parts of `start`, that keep their start. They do not
 #'   count in the degrees of freedom, and nor does a parameter between equal bounds.
 #' @param nobs The number of observations, for `BIC()`. By default it is the number of terms that
-#'   `nll` returns, if there are several.
+#'   `nll` returns, if there are several and there is no `random`.
 #' @param control Settings for each run of [nlminb()]. The search ends if a run reaches an
 #'   `iter.max` or `eval.max` that is given here.
 #' @return A list of class `ctensor_mle`: the estimates `par` and their standard errors `se`, both
@@ -47,13 +62,13 @@
 #' summary(fit)
 #' BIC(fit, tch_mle(nll, c(a = 0, b = 1, sd = 10), lower = c(sd = 0), fixed = "a"))
 #' @export
-tch_mle <- function(nll, start, ..., lower = -Inf, upper = Inf, fixed = NULL, nobs = NULL,
-                    control = list()) {
+tch_mle <- function(nll, start, ..., lower = -Inf, upper = Inf, random = NULL, fixed = NULL,
+                    nobs = NULL, control = list()) {
   spelled <- with_full_names(match.call(function(...) NULL, envir = parent.frame()))
   if (!is.null(spelled)) return(eval(spelled, parent.frame()))
   call <- match.call()
   refuse_shared_names(check_function(nll, "nll"), names(call))
-  layout <- build_layout(start, lower, upper, fixed)
+  layout <- build_layout(start, lower, upper, fixed, random)
   refuse_lost_marks(call$start, start)
   if (!is.null(nobs)) nobs <- check_whole(nobs, "nobs", 1)
   model <- c(layout, list(nll = nll, arguments = list(...), control = check_control(control)))
@@ -73,7 +88,8 @@ with_full_names <- function(call) {
 }
 
 refuse_shared_names <- function(nll, given) {
-  shared <- intersect(intersect(given, c("fixed", "nobs", "control")), names(formals(nll))[-1])
+  own <- c("random", "fixed", "nobs", "control")
+  shared <- intersect(intersect(given, own), names(formals(nll))[-1])
   if (length(shared) > 0) {
     abort(
       "argument", "`", shared[1], "` is an argument of both `tch_mle()` and `nll`.\n",
@@ -90,6 +106,7 @@ fit_model <- function(model, may_rearrange = TRUE) {
   is_free <- problem$lower < problem$upper
   point <- minimise_over(problem, par, is_free, problem$value)
   par[is_free] <- point$par
+  if (any(model$is_random)) confirm_laplace(problem, point, par)
   whole <- problem$complete(par)
   if (may_rearrange && has_spent_simplex(model, whole)) {
     return(fit_model(arrange_layout(model, flatten_values(build_expander(model)(whole))), FALSE))
@@ -139,6 +156,9 @@ describe_fit <- function(model, problem, point, whole) {
   name_sides <- function(x, names) `dimnames<-`(x, if (!is.null(names)) list(names, names))
   vcov <- find_element_covariance(model, working, places)
   errors <- replace(NA * elements, places, sqrt(diag(vcov)))
+  if (any(model$is_random)) {
+    errors[model$owners[model$is_random]] <- find_effect_errors(problem, working, model$is_random)
+  }
   list(
     par = par, se = in_form_of(model$start, errors), value = point$value,
     gradient = stats::setNames(replace(NA * owners, is_free, point$gradient), working_names),

@@ -121,25 +121,28 @@ arrange_layout <- function(layout, elements, lead = NULL) {
   layout
 }
 
-# A function from working values to the form of `start`. They are R's numbers, or a float64 tensor.
-build_expander <- function(layout) {
+# A function from working values to the form of `start`. They are R's numbers, or a float64 tensor;
+# or whatever `pick(x, places)` takes such values from.
+build_expander <- function(layout, pick = pick_values) {
   parts <- list_parts(layout$start)
   is_list <- is.list(layout$start)
   recipes <- Map(describe_part, seq_along(parts), place_parts(layout$start), list(layout))
-  is_whole <- length(parts) == 1 && length(layout$blocks) == 0
   function(x) {
-    shape <- if (is_tensor(x)) shaped_as else shape_numbers
     for (k in seq_along(parts)) {
       recipe <- recipes[[k]]
-      values <- if (is_whole) x else x[recipe$plain]
+      values <- pick(x, recipe$plain)
       if (length(recipe$blocks) > 0) {
-        pieces <- lapply(recipe$blocks, function(block) expand_block(x[block$working], block))
+        pieces <- lapply(recipe$blocks, function(block) expand_block(pick(x, block$working), block))
         values <- do.call(join_values, c(list(values), pieces))[recipe$order]
       }
-      parts[[k]] <- shape(values, parts[[k]])
+      parts[[k]] <- (if (is_tensor(values)) shaped_as else shape_numbers)(values, parts[[k]])
     }
     if (is_list) parts else parts[[1]]
   }
+}
+
+pick_values <- function(x, places) {
+  if (length(places) == length(x) && !is.unsorted(places)) x else x[places]
 }
 
 # A part is made of `plain` working values and then its `blocks`, which are put in `order`.

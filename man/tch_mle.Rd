@@ -10,6 +10,7 @@ tch_mle(
   ...,
   lower = -Inf,
   upper = Inf,
+  random = NULL,
   fixed = NULL,
   nobs = NULL,
   control = list()
@@ -26,11 +27,13 @@ marks weights, ordered values, and correlation and covariance matrices.}
 \item{lower, upper}{Bounds: one number, one for each parameter, or a named vector or list for some
 of the names of \code{start}.}
 
+\item{random}{Names of the parameters, or parts of \code{start}, that are random effects.}
+
 \item{fixed}{Names of parameters, or of parts of \code{start}, that keep their start. They do not
 count in the degrees of freedom, and nor does a parameter between equal bounds.}
 
 \item{nobs}{The number of observations, for \code{BIC()}. By default it is the number of terms that
-\code{nll} returns, if there are several.}
+\code{nll} returns, if there are several and there is no \code{random}.}
 
 \item{control}{Settings for each run of \code{\link[=nlminb]{nlminb()}}. The search ends if a run reaches an
 \code{iter.max} or \code{eval.max} that is given here.}
@@ -66,6 +69,22 @@ positive definite, or if \code{nll} has a kink at the minimum, or jumps within t
 it that make its curvature misleading. It names the parameters. Their standard errors are \code{NA},
 and so are the others unless they are unaffected. A parameter that is fixed or ends on a bound
 has none either.
+}
+
+\section{Random effects}{
+
+With \code{random}, \code{nll} is the joint function of all parameters, with the densities of the random
+effects among its terms. The Laplace approximation integrates those out. It is exact for linear
+models with normal errors, where listing the fixed effects too gives REML. The sparse pattern of
+the Hessian is found from the code.
+
+\code{par} then has the modes of the random effects. Their \code{se} include the uncertainty of the other
+parameters, which are all that \code{coef()} and \code{vcov()} cover.
+
+\code{nll} must be smooth in the random effects, which can have no bounds. A failed check, or code
+that cannot be lifted, is an error. Where the random effects have no mode, the search steps back,
+and if it ends there, an error names them. \code{nll} runs once for each way through its \code{if}s, so
+what it prints is not repeated.
 }
 
 \examples{

@@ -137,17 +137,10 @@ SEXP call_review_recording(SEXP survey, SEXP arguments, SEXP before, SEXP result
   return review;
 }
 
-static void free_plan(SEXP pointer) {
-  if (R_ExternalPtrAddr(pointer))
-    ct_plan_free(R_ExternalPtrAddr(pointer));
-  R_ClearExternalPtr(pointer);
-}
-
 // A plan, or the name of an obstacle. `result` is what withVisible() gave.
 SEXP call_make_plan(SEXP survey, SEXP result, SEXP graph) {
   SEXP plan = PROTECT(Rf_allocVector(VECSXP, PLAN_LENGTH));
-  SEXP pointer = SET_VECTOR_ELT(plan, POINTER, R_MakeExternalPtr(NULL, R_NilValue, R_NilValue));
-  R_RegisterCFinalizer(pointer, free_plan);
+  SEXP pointer = SET_VECTOR_ELT(plan, POINTER, ctr_new_plan_pointer());
   SET_VECTOR_ELT(plan, SURVEY, survey);
   SET_VECTOR_ELT(plan, UPDATES, ctr_recorded_updates());
   ctr_objects objects = {0};

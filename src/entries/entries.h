@@ -40,6 +40,9 @@ SEXP ctr_recorded_updates(void);
 SEXP ctr_prepare_updates(SEXP recorded, ct_update *updates);
 void ctr_commit_updates(SEXP steps);
 
+// plans.c. An empty pointer, which frees the plan that it is given.
+SEXP ctr_new_plan_pointer(void);
+
 // c_interface.c
 void ctr_register_c_interface(void);
 

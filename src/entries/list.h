@@ -97,6 +97,10 @@ ENTRY(suspend_graphs, 1)
 ENTRY(run_graph, 3)
 ENTRY(free_graph, 1)
 
+// plans.c
+ENTRY(record_plan, 3)
+ENTRY(replay_plans, 2)
+
 // lift.c
 BARE_ENTRY(active_functions, 2)
 BARE_ENTRY(choose_dispatch, 4)

@@ -102,6 +102,10 @@ tour <- alist(
   tch_sparse_coo_tensor(i, x[, 1])$values(),
   tch_hessian(function(a) sum(diff(a)^3), x, sparse = TRUE)$values(),
   tch_jacobian(function(a) a * a[1], 1:9 / 2, sparse = TRUE)$values(),
+  local({
+    planned <- plan_work(function(a) list(a * y + 1), list(y))
+    list(planned$run(x), planned$run(x))
+  }),
   # Files
   tch_read_npy(tch_write_npy(e, path)), readLines(tch_write_csv(v, path)),
   tch_read_safetensors(tch_write_safetensors(list(a = e$bfloat16()), path), widen = FALSE),

@@ -1,0 +1,92 @@
+# The checks of a fit with random effects. Its value is made of the joint function's Hessian, so a
+# wrong derivative leaves no numerical way to go on, and is an error.
+
+refuse_laplace <- function(...) {
+  abort("unsupported", "`random` needs exact derivatives of `nll`.\n", ..., call = NULL)
+}
+
+# Compares the lifted function with plain R at a result of find_mode(): its value, and its slope and
+# curvature in the random effects. `inner` has the functions of build_laplace().
+confirm_mode <- function(joint, inner, mode, place) {
+  hessian <- if (is.null(mode$failure)) mode else find_hessian_beside(inner, mode$point)
+  if (!is.null(hessian)) {
+    point <- hessian$point
+    at <- list(par = inner$join(mode$par, as.double(point$u)), value = point$value)
+    tryCatch(
+      check_effects(joint, check_value(joint, at, place), hessian, inner$is_random, place),
+      ctensor_error_gradient = function(error) refuse_laplace(conditionMessage(error))
+    )
+  }
+  if (is.null(mode$failure) && place == "the start") mode <- find_dependence(mode)
+  if (!is.null(mode$failure)) {
+    text <- explain_inner_failure(mode, inner$label)
+    abort("value", "The random effects have no mode at ", place, ": ", text, call = NULL)
+  }
+}
+
+# A search may have failed for wrong derivatives, or at a kink, where differences cannot tell.
+find_hessian_beside <- function(inner, point) {
+  if (is.null(point)) return()
+  u <- as.double(point$u)
+  moved <- u + 0.05 * pmax(abs(u), 1) * draw_shares(length(u), 0)
+  point <- inner$locate(point$theta, tensor(moved, "float64"))
+  if (!is.null(point)) find_hessian(point)
+}
+
+# Each effect has a like share in a direction, so an entry that the Hessian lacks shows in any.
+check_effects <- function(joint, at, hessian, is_random, place) {
+  point <- hessian$point
+  widths <- sqrt(abs(read_diagonal(hessian)))
+  if (!all(is.finite(widths))) return()
+  widths[widths == 0] <- 1
+  unit <- choose_unit(joint, at$value)
+  for (round in 1:2) {
+    shares <- draw_shares(length(widths), round)
+    # All of one sign, the entries off the diagonal add up.
+    if (round == 2) shares <- abs(shares)
+    way <- shares / widths * sqrt(unit / sum(shares^2)) / 8
+    direction <- replace(numeric(length(is_random)), is_random, way)
+    line <- list(lower = -Inf, upper = Inf, fn = function(t) joint$fn(at$par + t * direction))
+    claim <- list(
+      par = 0, value = at$value, gradient = sum(as.double(point$slope) * way),
+      hessian = matrix(find_quadratic_form(hessian, way))
+    )
+    if (!all(is.finite(unlist(claim)))) return()
+    check_line(line, claim, 1, 2, unit / 64, 12, place, is_strict = !is.null(hessian$factor))
+  }
+}
+
+find_quadratic_form <- function(hessian, way) {
+  at <- coordinates_of(list(keys = hessian$pattern$keys, size = rep(length(way), 2)))
+  ends <- lapply(at, function(places) tch_index_select(tensor(way, "float64"), 1, places + 1L))
+  2 * as.double(tch_sum(hessian$entries * ends[[1]] * ends[[2]])) -
+    sum(read_diagonal(hessian) * way^2)
+}
+
+# Rounding can give a singular Hessian a factor, whose determinant means nothing. It shows in
+# effects whose variance is huge beside what it would be if the others were known.
+find_dependence <- function(mode) {
+  ratios <- find_inner_variances(mode) * read_diagonal(mode)
+  if (max(ratios) < 1e12) mode else list(failure = "flat", shares = ratios)
+}
+
+# Checks the `point` at which the search has ended. `par` has the parameters that are fixed too.
+confirm_laplace <- function(problem, point, par) {
+  is_clear <- is.null(point$failure) && !any(point$is_rough)
+  if (!is_clear && !any(point$is_runaway)) problem$refuse_dead_end()
+  problem$confirm(par, "the optimum")
+}
+
+# A search that cannot go on has come to a dead end if the inner one fails right beside its best
+# point.
+refuse_dead_end <- function(modes, labels, label_effects) {
+  failed <- modes$failed()
+  best <- modes$best()$par
+  if (is.null(failed) || any(abs(failed$par - best) > 0.05 * pmax(abs(best), 1))) return()
+  where <- list_labels(paste(labels, "=", signif(failed$par, 4)), "")
+  abort(
+    "value", "The search has ended where the random effects have no mode, at ", where, ": ",
+    explain_inner_failure(failed, label_effects),
+    call = NULL
+  )
+}

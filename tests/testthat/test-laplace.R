@@ -1,0 +1,203 @@
+chicks <- ChickWeight[as.integer(ChickWeight$Chick) %% 4 == 0, ]
+chicks$Chick <- factor(chicks$Chick, ordered = FALSE)
+growth <- function(p) {
+  mean <- p$b[1] + p$b[2] * chicks$Time + p$u[chicks$Chick]
+  -sum(dnorm(chicks$weight, mean, exp(p$s[2]), log = TRUE), dnorm(p$u, 0, exp(p$s[1]), log = TRUE))
+}
+growth_start <- list(b = c(0, 0), s = c(1, 1), u = numeric(nlevels(chicks$Chick)))
+
+# Minus the log likelihood of the chicks' weights, from their dense covariance.
+marginal_growth <- function(s, b = NULL) {
+  x <- cbind(1, chicks$Time)
+  v <- exp(2 * s[1]) * outer(chicks$Chick, chicks$Chick, `==`) + diag(exp(2 * s[2]), nrow(x))
+  information <- crossprod(x, solve(v, x))
+  r <- chicks$weight - x %*% (b %||% solve(information, crossprod(x, solve(v, chicks$weight))))
+  restricted <- if (is.null(b)) log(det(information / 2 / pi)) else 0
+  (sum(r * solve(v, r)) + c(determinant(2 * pi * v)$modulus) + restricted) / 2
+}
+
+minimise <- function(f, start) nlminb(start, f, control = list(rel.tol = 1e-13))
+
+test_that("a linear mixed model has its exact likelihood", {
+  expect_silent(fit <- tch_mle(growth, growth_start, random = "u"))
+  exact <- function(p) marginal_growth(p[3:4], p[1:2])
+  best <- minimise(exact, c(30, 8, 3, 3))
+  expect_equal(fit$value, best$objective, tolerance = 1e-9)
+  expect_equal(unname(coef(fit)), best$par, tolerance = 1e-4)
+  expect_equal(unname(vcov(fit)), solve(optimHess(best$par, exact)), tolerance = 2e-3)
+  expect_true(fit$converged)
+  expect_identical(fit$derivatives, "exact")
+  expect_identical(lengths(fit$se), lengths(growth_start))
+  expect_identical(attr(logLik(fit), "df"), 4L)
+  limits <- confint(fit, "s1", method = "profile")
+  for (limit in limits) {
+    lowest <- minimise(function(p) exact(c(p[1:2], limit, p[3])), best$par[-3])$objective
+    expect_equal(2 * (lowest - fit$value), qchisq(0.95, 1), tolerance = 1e-4)
+  }
+})
+
+test_that("fixed effects among the random ones give REML", {
+  fit <- tch_mle(growth, growth_start, random = c("b", "u"))
+  best <- minimise(marginal_growth, c(3, 3))
+  expect_equal(fit$value, best$objective, tolerance = 1e-9)
+  expect_equal(coef(fit), c(s1 = best$par[1], s2 = best$par[2]), tolerance = 1e-4)
+})
+
+test_that("parameters and random effects can be fixed, and all can be random", {
+  start <- replace(growth_start, c("b", "s"), list(c(30, 8), c(3, 3.2)))
+  held <- tch_mle(growth, start, random = "u", fixed = c("b", "s"))
+  expect_equal(held$value, marginal_growth(start$s, start$b))
+  counts <- tabulate(chicks$Chick)
+  expect_equal(held$se$u, 1 / sqrt(exp(-6) + counts * exp(-6.4)))
+  fit <- tch_mle(growth, start, random = "u", fixed = "u2")
+  expect_identical(c(fit$par$u[2], fit$se$u[2]), c(0, NA))
+  whole <- tch_mle(function(p) sum((p - 1:2)^2) / 2, c(a = 0, b = 0), random = c("a", "b"))
+  expect_equal(whole$value, -log(2 * pi))
+  expect_equal(whole[c("par", "se")], list(par = c(a = 1, b = 2), se = c(a = 1, b = 1)))
+})
+
+# The approximation with dense matrices. `slope` and `curvature` are those of `nll` in `u`.
+dense_laplace <- function(nll, slope, curvature, count) {
+  function(theta) {
+    u <- numeric(count)
+    for (step in 1:25) u <- u - solve(curvature(theta, u), slope(theta, u))
+    hessian <- curvature(theta, u)
+    value <- nll(theta, u) + c(determinant(hessian / 2 / pi)$modulus) / 2
+    structure(value, mode = u, variances = diag(solve(hessian)))
+  }
+}
+
+test_that("crossed counts agree with dense algebra, in values, slopes and standard errors", {
+  for (seed in 1:3) {
+    set.seed(seed)
+    sizes <- sample(4:9, 2)
+    first <- sample(sizes[1], 80, TRUE)
+    second <- sample(sizes[2], 80, TRUE) + sizes[1]
+    z <- outer(first, seq_len(sum(sizes)), `==`) + outer(second, seq_len(sum(sizes)), `==`)
+    x <- rnorm(80)
+    y <- rpois(80, exp(1 + x / 2 + z %*% rnorm(sum(sizes), 0, 0.7)))
+    spread <- function(theta) exp(theta[3:4])[rep(1:2, sizes)]
+    rate <- function(theta, u) exp(theta[1] + theta[2] * x + u[first] + u[second])
+    nll <- function(theta, u) {
+      -sum(dpois(y, rate(theta, u), log = TRUE), dnorm(u, 0, spread(theta), log = TRUE))
+    }
+    reference <- dense_laplace(
+      nll, function(theta, u) c(crossprod(z, rate(theta, u) - y)) + u / spread(theta)^2,
+      function(theta, u) crossprod(z, z * rate(theta, u)) + diag(spread(theta)^-2), sum(sizes)
+    )
+    start <- list(u = numeric(sum(sizes)), theta = numeric(4))
+    fit <- tch_mle(function(p) nll(p$theta, p$u), start, random = "u")
+    found <- reference(fit$par$theta)
+    expect_equal(fit$value, c(found), tolerance = 1e-10)
+    expect_equal(fit$par$u, attr(found, "mode"), tolerance = 1e-8)
+    hessian <- optimHess(fit$par$theta, reference)
+    expect_equal(unname(fit$hessian), hessian, tolerance = 1e-3)
+    differ <- function(read) {
+      apply(diag(1e-5, 4), 2, function(h) {
+        (read(reference(fit$par$theta + h)) - read(reference(fit$par$theta - h))) / 2e-5
+      })
+    }
+    expect_lt(max(abs(differ(c))), 1e-4)
+    moves <- differ(function(x) attr(x, "mode"))
+    variances <- attr(found, "variances") + rowSums((moves %*% solve(hessian)) * moves)
+    expect_equal(fit$se$u, sqrt(variances), tolerance = 1e-3)
+  }
+})
+
+test_that("a state-space model in a loop has the Kalman filter's likelihood", {
+  y <- as.double(Nile)[1:40]
+  nll <- function(p) {
+    total <- -sum(dnorm(y, p$level, p$sd[2], log = TRUE))
+    for (t in 2:40) total <- total - dnorm(p$level[t], p$level[t - 1], p$sd[1], log = TRUE)
+    total
+  }
+  filtered <- function(sd) {
+    level <- y[1]
+    variance <- sd[2]^2
+    total <- 0
+    for (value in y[-1]) {
+      variance <- variance + sd[1]^2
+      total <- total - dnorm(value, level, sqrt(variance + sd[2]^2), log = TRUE)
+      gain <- variance / (variance + sd[2]^2)
+      level <- level + gain * (value - level)
+      variance <- variance * (1 - gain)
+    }
+    total
+  }
+  fit <- tch_mle(nll, list(sd = c(10, 10), level = y), lower = c(sd = 0), random = "level")
+  best <- minimise(filtered, c(50, 100))
+  expect_equal(fit$value, best$objective, tolerance = 1e-9)
+  expect_equal(fit$par$sd, best$par, tolerance = 1e-4)
+})
+
+test_that("a branch on the random effects gets its own pattern", {
+  # At the start the two effects are apart, and at the mode they are coupled.
+  nll <- function(p) {
+    total <- sum((p$u - 3)^2) / 2 + (p$a - 1)^2
+    if (p$u[1] > 1) total + (p$u[1] - p$u[2])^2 * exp(p$a) else total
+  }
+  fit <- tch_mle(nll, list(a = 0, u = c(0, 0)), random = "u")
+  best <- optimize(function(a) (a - 1)^2 + log(1 + 4 * exp(a)) / 2 - log(2 * pi), 0:2, tol = 1e-9)
+  expect_equal(c(fit$par$a, fit$value), c(best$minimum, best$objective), tolerance = 1e-6)
+  masked <- function(p) sum((p$u - 3)^2) / 2 + (p$a - 1)^2 + sum(diff(p$u[p$u > 1])^2) * exp(p$a)
+  expect_equal(tch_mle(masked, list(a = 0, u = c(0, 0)), random = "u")$value, fit$value)
+})
+
+test_that("the inner search gets past saddles, and far starts", {
+  saddle <- function(p) (p$u[1] * p$u[2] - 4)^2 + sum(p$u^2) / 2 + p$a^2
+  fit <- tch_mle(saddle, list(a = 1, u = c(0, 0)), random = "u")
+  expect_equal(abs(fit$par$u), rep(sqrt(3.5), 2))
+  expect_equal(fit$value, 3.75 + log(8^2 - 6^2) / 2 - log(2 * pi))
+  nll <- function(p) -sum(dt(precip - p$u, 3, log = TRUE), dnorm(p$u, p$mu, 12, log = TRUE))
+  fits <- lapply(c(0, 300), function(u) tch_mle(nll, list(mu = u, u = rep(u, 70)), random = "u"))
+  expect_equal(fits[[1]]$value, fits[[2]]$value)
+})
+
+test_that("a variance that the data do not need leaves the other estimates right", {
+  y <- rep(c(1, 2, 4, 5), 6)
+  group <- rep(1:6, each = 4)
+  nll <- function(p) {
+    -sum(dnorm(y, p$mu + p$u[group], p$sd, log = TRUE), dnorm(p$u, 0, exp(p$between), log = TRUE))
+  }
+  start <- list(mu = 0, sd = 1, between = 0, u = numeric(6))
+  expect_warning(
+    fit <- suppressMessages(tch_mle(nll, start, random = "u")), "`between`",
+    class = "ctensor_warning_fit"
+  ) |> suppressWarnings()
+  expect_equal(fit$value, -c(logLik(lm(y ~ 1))), tolerance = 1e-7)
+  expect_equal(fit$se$mu, sqrt(2.5 / 24), tolerance = 1e-3)
+})
+
+test_that("random effects without a mode are named", {
+  fit <- function(nll, u = c(0.5, 0.5)) tch_mle(nll, list(a = 1, u = u), random = "u")
+  expect_error(fit(\(p) p$a^2 + p$u[1]^2), "not positive definite in `u2`")
+  expect_error(fit(\(p) p$a^2 + (0.3 * p$u[1] + 0.7 * p$u[2] - 1)^2), "not positive definite")
+  expect_error(fit(\(p) p$a^2 + p$u[1]^2 + exp(p$u[2])), "no minimum .* in `u2`")
+  expect_error(fit(\(p) p$a^2 + p$u[1]^4 + p$u[2]^2), "no minimum .* in `u1`")
+  expect_error(fit(\(p) p$a^2 + p$u[1]^2 - p$u[2]^2), "`u2`", class = "ctensor_error_value")
+  expect_error(fit(\(p) p$a^2 + sum(p$u^2) + 3 * abs(p$u[2] - 0.1)), "`u2`.*kink")
+  # The approximation falls without limit as the curvature vanishes.
+  expect_error(fit(\(p) p$a * sum(p$u^2) + p$a), "no mode|not finite", class = "ctensor_error")
+})
+
+test_that("the outer search steps back from where there is no mode", {
+  nll <- function(p) (3 - p$a) * sum((p$u - 1)^2) / 2 + 20 / (3 - p$a) - 80 * p$a
+  fit <- tch_mle(nll, list(a = -30, u = c(0, 0)), random = "u")
+  best <- optimize(function(a) log((3 - a) / 2 / pi) + 20 / (3 - a) - 80 * a, c(0, 2.9), tol = 1e-9)
+  expect_equal(fit$value, best$objective)
+})
+
+test_that("derivatives that are wrong or missing are an error", {
+  fit <- function(nll, ...) tch_mle(nll, list(a = 1, u = c(1, 2)), random = "u", ...)
+  hide <- function(x) if (tch_is_tensor(x)) x$detach() else x
+  for (nll in list(
+    \(p) p$a^2 + sum(p$u^2) + hide(p$u[1]) * p$u[2] + p$u[1],
+    \(p) p$a^2 + sum(p$u^2) * (1 + hide(p$a)^2),
+    \(p) p$a^2 + sum(p$u^2) + ptukey(exp(p$u[1]), 3, 5),
+    \(p) p$a^2 + sum(p$u^2) + runif(1)
+  )) {
+    expect_error(fit(nll), "`random` needs exact derivatives")
+  }
+  expect_error(fit(\(p) sum(p$u^2), lower = 0), "can have no bound")
+  expect_error(tch_mle(sum, c(a = 1), random = "b"), "`b`, which `start` does not have")
+})
