@@ -102,7 +102,11 @@ call_compiled <- function(state, arguments) {
   if (is.null(state$takes_values)) {
     # A method's first argument has been evaluated, and must not be again.
     is_method <- exists(".Generic", parent.frame(), inherits = FALSE)
-    if (!is_method && is.null(prove_pure(state))) {
+    # Where there are no arguments to evaluate, the survey of the call itself is the proof.
+    is_pure <- is_method || !is.null(
+      if (is.null(formals(sys.function(-1)))) current_survey(state, list()) else prove_pure(state)
+    )
+    if (!is_pure) {
       return(call_as_typed(state, sys.call(-1), parent.frame(2)))
     }
     state$takes_values <- TRUE

@@ -48,7 +48,7 @@
 #' A new `NaN` gives R's warning only where a handler inside `f` waits for it.
 #'
 #' @section Speed:
-#' Each operation costs tens of microseconds, so compile a function that is called often:
+#' An operation costs 5 to 100 microseconds, so compile a function that is called often:
 #' `tch_compile(tch_lift(f))`, `tch_objective(tch_lift(f), compile = TRUE)` or [tch_mle()]. A plan
 #' holds while `if`, `which()`, `order()` and logical subscripts keep their outcomes. `ifelse()`,
 #' `pmax()` and `x[x < 0] <- 0` on vectors may change theirs freely.

@@ -107,6 +107,8 @@ compiled_objective <- function(f, dtype, is_alone = FALSE, trust = FALSE) {
   for_value <- new_compiled(f, notices = notices, trust = trust, is_alone = is_alone)
   for_slope <- new_compiled(f, notices = notices, trust = trust, is_alone = is_alone)
   for_hessian <- new_compiled(f, notices = notices, trust = trust, is_alone = is_alone)
+  # Once a gradient has been asked for, no plan of the value alone is needed.
+  for_value$may_run_once <- TRUE
   take_stamp <- if (is_alone) function(arguments) arguments[[1]] + 0 else new_stamper(f)
   wants_slope <- FALSE
   # Whether `fn` computes the gradient too. That is of use only with a stamp.

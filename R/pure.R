@@ -114,9 +114,13 @@ core_function <- function(name) {
   }
 }
 
+is_listed_as <- function(f, name) {
+  !is.null(pure_kinds()[[name]]) && identical(f, core_function(name))
+}
+
 # The name under which `f` is in `pure_functions`, or NULL. `name` is the one that the code uses.
 pure_name <- function(f, name) {
-  if (!is.null(pure_kinds()[[name]]) && identical(f, core_function(name))) return(name)
+  if (is_listed_as(f, name)) return(name)
   # To load all of them takes a while, so that waits until one is met under another name.
   if (identical(f, core_function(name))) return()
   pure_tables$names <- pure_tables$names %||% by_address(names(pure_kinds()), core_function)

@@ -61,8 +61,9 @@ current_survey <- function(state, arguments) {
   last <- shared$survey
   shared$changed <- if (!is.null(last)) .Call(C_changed_variable, last, arguments)
   if (!is.null(last) && is.null(shared$changed)) return(last)
-  shared$survey <- shared$graph <- NULL
-  walk <- prove_pure(state, arguments)
+  shared$graph <- NULL
+  shared$survey <- if (!is.null(last) && shared$changed != "...") refresh_survey(last, arguments)
+  walk <- if (is.null(shared$survey)) prove_pure(state, arguments)
   if (!is.null(walk)) shared$survey <- survey_of(walk, arguments, last)
   shared$survey
 }
@@ -85,8 +86,10 @@ run_recorded <- function(state, arguments, run) {
   obstacle <- review$obstacle %||% heard$obstacle %||% if (!is.null(review$changed)) "changed"
   obstacle <- obstacle %||% if (!is_replayable_value(result)) "result"
   if (is.null(obstacle) && !is.null(now$graph)) assign("graph", now$graph, cache_of(state$notices))
-  # A graph can only do what it did before, so one run of it is enough for a plan.
-  if (isTRUE(now$is_from_graph)) cache$traces <- c(review$trace, cache$traces)
+  # A graph can only do what it did before, so one run is enough for a plan. But a later graph is
+  # one of other branches, which may not come again.
+  is_first <- !is.null(now$graph) && is.null(cache$traces) && !isTRUE(state$may_run_once)
+  if (is_first || isTRUE(now$is_from_graph)) cache$traces <- c(review$trace, cache$traces)
   obstacle <- obstacle %||% try_plan(cache, survey, result, review$trace, heard$result$graph)
   .Call(C_end_recording)
   learn(state, obstacle, review$changed)
@@ -117,6 +120,7 @@ survey_in <- function(plan) plan[[2]]
 
 # The plans that are kept beside a new one with `survey`.
 plans_to_keep <- function(plans, survey) {
+  if (length(plans) == 0) return(plans)
   plans <- utils::head(plans, most_plans - 1)
   stale_bytes <- vapply(plans, function(plan) {
     is_replaced <- function(pattern) !any(vapply(survey$large, identical, NA, pattern))
@@ -129,8 +133,9 @@ is_replayable_value <- function(x) {
   if (is_tensor(x)) {
     # The state of a sparse tensor has five variables, which are all that a plan can make again.
     parts <- if (is_sparse(x) && !has_names(x)) 5L else 1L
-    is_plain <- identical(sort(lengths(attributes(bare(x)), FALSE)), c(1L, parts))
-    return(is_plain && !holds_tensor(attributes_of(x)))
+    sizes <- lengths(attributes(bare(x)), FALSE)
+    is_plain <- length(sizes) == 2 && min(sizes) == 1 && max(sizes) == parts
+    return(is_plain && !(has_names(x) && holds_tensor(attributes_of(x))))
   }
   (is.null(x) || is.atomic(x) || is.list(x)) &&
     all(vapply(c(if (is.list(x)) unclass(x), list()), is_replayable_value, NA)) &&

@@ -35,9 +35,13 @@ meet_called_function <- function(walk, f, place) {
   for (f in watch_variable(walk, "f", state, "member", place)) visit_value(walk, f, place)
 }
 
+is_top_level <- function(f) {
+  is.primitive(f) || identical(environment(f), topenv(environment(f), NULL))
+}
+
 check_function_is_pure <- function(walk, f, place) {
   package <- package_of(f)
-  is_exported <- is.primitive(f) || identical(environment(f), topenv(environment(f), NULL))
+  is_exported <- is_top_level(f)
   name <- if (package %in% core_packages && is_exported) pure_name(f, place$name)
   if (!is.null(name)) return(note_pure_function(walk, name, f, place))
   if (package == "ctensor" && is_exported) return(note_own_function(walk, f, place))
@@ -96,7 +100,7 @@ note_pure_function <- function(walk, name, f, place) {
   if (name == "deriv") add_to(walk, "environments", list(globalenv()))
   if (name %in% c("mapply", "Map") && !is_scanned) add_to(walk, "marks", name)
   if (name == "<<-" && !is_scanned) stop_walk(place, "<<-", "a variable")
-  add_to(walk, "marks", c(kinds, intersect(name, c("do.call", "model.matrix"))))
+  add_to(walk, "marks", c(kinds, name[name %in% c("do.call", "model.matrix")]))
   if (!"syntax" %in% kinds) note_generic_use(walk, name, f)
 }
 
@@ -141,7 +145,7 @@ follow_dots <- function(walk, env, place) {
 
 follow_scan <- function(walk, scan, env, place) {
   given <- if (place$is_entry) if (walk$takes_any) names(scan$formals) else walk$given
-  given <- setdiff(given, scan$assigned)
+  given <- given[!given %in% scan$assigned]
   place$is_entry <- FALSE
   walk$scans <- c(walk$scans, list(list(scan = scan, env = env, place = place, given = given)))
   add_to(walk, "marks", scan$marks)
@@ -149,9 +153,11 @@ follow_scan <- function(walk, scan, env, place) {
   # The data or the function itself may supply these, and then the value outside is not used.
   may_be_local <- scan$names %in% c(scan$loose, scan$assigned) | "unpacks" %in% scan$marks
   uses <- replace(scan$uses, scan$uses == "value" & may_be_local, "held")
-  for (k in which(uses != "hidden" | !scan$names %in% given)) {
-    follow_name(walk, scan$names[k], uses[k], env, place)
-  }
+  is_read <- uses == "value" | uses == "held"
+  unread <- watch_data(walk, scan$names[is_read], env, "any", place)
+  is_open <- !follow_known_calls(walk, scan, env, place) & (!is_read | scan$names %in% unread) &
+    (uses != "hidden" | !scan$names %in% given)
+  for (k in seq_along(uses)[is_open]) follow_name(walk, scan$names[k], uses[k], env, place)
   for (lookup in scan$lookups) follow_lookup(walk, lookup[[1]], lookup[[2]], place)
   if (!is_within_trust(place)) check_scan_is_pure(scan, place)
   visit_arguments(walk, scan$objects, place)
@@ -159,9 +165,52 @@ follow_scan <- function(walk, scan, env, place) {
   note_dispatch(walk, scan, env, place)
 }
 
+# Most names in code are calls of listed functions or of ctensor's. What those add to a walk depends
+# on nothing else, so the scan keeps it for as long as its names find the same functions. Gives
+# whether each name of the scan has been dealt with.
+follow_known_calls <- function(walk, scan, env, place) {
+  known <- scan$known
+  found <- if (!is.null(known)) .Call(C_find_functions, known$names, env, known$functions)
+  if (is.null(found)) {
+    known <- scan$known <- sum_up_known_calls(scan, env)
+    found <- .Call(C_find_functions, known$names, env, known$functions)
+  }
+  for (field in c("marks", "classes", "pure_generics")) add_to(walk, field, known$walk[[field]])
+  walk$homes[names(known$walk$homes)] <- known$walk$homes
+  add_leaves(walk, found, known$names, env, "function", place)
+  known$is_known
+}
+
+sum_up_known_calls <- function(scan, env) {
+  walk <- new_walk()
+  functions <- vector("list", length(scan$names))
+  for (k in which(scan$uses == "called")) {
+    name <- scan$names[k]
+    variable <- .Call(C_find_variable, as.name(name), env, lookups[["function"]])
+    if (length(variable) < 4 || variable[[3]] != lookups[["function"]]) next
+    if (!is_known_function(variable[[4]], name)) next
+    functions[[k]] <- variable[[4]]
+    check_function_is_pure(walk, variable[[4]], list(name = name, scanned_as = name))
+  }
+  is_known <- lengths(functions) > 0
+  list(
+    is_known = is_known, names = scan$names[is_known], functions = functions[is_known], walk = walk
+  )
+}
+
+# Whether a call of `f` by `name` adds no more to a walk than marks, classes and generics.
+is_known_function <- function(f, name, package = topenv()) {
+  if (!is.null(attributes(f)) && !identical(names(attributes(f)), "srcref")) return(FALSE)
+  if (is_listed_as(f, name)) return(name != "deriv" && is_top_level(f))
+  identical(environment(f), package) && is.null(own_impure_name(f))
+}
+
+is_core_namespace <- function(env) isNamespace(env) && getNamespaceName(env) %in% core_packages
+
 check_scan_is_pure <- function(scan, place) {
   for (name in scan$outer) stop_walk(place, "<<-", name)
-  writing_methods <- intersect(paste0("tch_", scan$fields), writing_functions)
+  methods <- if (length(scan$fields) > 0) paste0("tch_", scan$fields)
+  writing_methods <- methods[methods %in% writing_functions]
   for (name in c(scan$unguarded, writing_methods)) stop_for_function(place, name)
 }
 
@@ -171,7 +220,7 @@ follow_name <- function(walk, name, use, env, place) {
   # The routines of stats only compute, or draw.
   is_routine <- name %in% c(".Call", ".Fortran") || startsWith(name, "C_")
   if (is_routine && identical(topenv(env, NULL), asNamespace("stats"))) return()
-  is_fixed <- name %in% keywords || isNamespace(env) && getNamespaceName(env) %in% core_packages
+  is_fixed <- name %in% keywords || is_core_namespace(env)
   is_head <- use %in% c("called", "hidden")
   if (use == "hidden" && is.null(place$outermost)) place$hidden <- place$hidden %||% name
   way <- if (is_head || use == "named") "function" else "any"

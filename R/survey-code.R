@@ -45,11 +45,13 @@ scan_of <- function(formals, body) {
   scan
 }
 
-add_to <- function(env, field, values) env[[field]] <- union(env[[field]], values)
+add_to <- function(env, field, values) {
+  if (length(values) > 0) env[[field]] <- unique.default(c(env[[field]], values))
+}
 
 note_use <- function(scan, name, use, known) {
   if (scan$is_loose) add_to(scan, "loose", name)
-  if (grepl("^\\.\\.(\\.|[0-9]+|\\.length|\\.elt|\\.names)$", name)) {
+  if (startsWith(name, "..") && grepl("^\\.\\.(\\.|[0-9]+|\\.length|\\.elt|\\.names)$", name)) {
     if (!"..." %in% names(known)) add_to(scan, "marks", "reads dots")
     if (use == "passed") add_to(scan, "passed", "")
     if (use != "value") add_to(scan, "marks", "calls values")

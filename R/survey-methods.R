@@ -61,39 +61,43 @@ note_dispatch <- function(walk, scan, env, place) {
   }
 }
 
-pasted_methods <- function(generics, classes) {
-  paste(rep(generics, length(classes)), rep(classes, each = length(generics)), sep = ".")
-}
-
 # The names of the S3 methods that could be dispatched, each named by its generic.
 possible_methods <- function(walk) {
   reached <- c(walk$pure_generics, names(walk$homes), group_generics)
   pairs <- function(generics, classes) {
-    stats::setNames(pasted_methods(generics, classes), rep(generics, length(classes)))
+    rbind(rep(generics, length(classes)), rep(classes, each = length(generics)))
   }
-  methods <- c(
-    pairs(reached, c("ctensor", walk$own_classes)), pairs(c(reached, inner_generics), walk$classes),
-    pairs(names(walk$homes), implicit_classes)
+  all <- cbind(
+    pairs(reached, c("ctensor", walk$own_classes)),
+    if (length(walk$classes) > 0) pairs(c(reached, inner_generics), walk$classes),
+    if (length(walk$homes) > 0) pairs(names(walk$homes), implicit_classes)
   )
-  methods[!duplicated(methods)]
+  methods <- paste(all[1, ], all[2, ], sep = ".")
+  is_first <- !duplicated.default(methods)
+  `names<-`(methods[is_first], all[1, is_first])
 }
 
 # R looks for a method from the caller's frame up to the global environment, and then in the table
 # of the generic's package. Only the frames that are still running can gain one.
 follow_methods <- function(walk, place) {
   methods <- possible_methods(walk)
-  envs <- unique(lapply(walk$scans, `[[`, "env"))
-  frames <- unique(c(unlist(lapply(envs, enclosing_frames)), globalenv()))
-  packages <- Filter(isNamespace, unique(c(lapply(envs, topenv, NULL), unname(walk$homes))))
-  open <- c(sys.frames(), globalenv())
+  envs <- unique.default(lapply(walk$scans, `[[`, "env"))
+  frames <- unique.default(c(unlist(lapply(envs, enclosing_frames)), globalenv()))
+  tops <- unique.default(c(lapply(envs, topenv, NULL), walk$homes, .BaseNamespaceEnv))
+  running <- c(sys.frames(), globalenv())
   walk$unbound <- list()
-  for (env in c(frames, setdiff(packages, list(.BaseNamespaceEnv)))) {
-    is_open <- !isNamespace(env) && any(vapply(open, identical, NA, env))
-    follow_methods_in(walk, env, methods[is_open | methods %in% names(env)], place)
+  for (env in frames) {
+    is_running <- duplicated.default(c(running, env))[length(running) + 1]
+    follow_methods_in(walk, env, methods[is_running | methods %in% names(env)], place)
   }
-  homes <- lapply(names(methods), function(generic) walk$homes[[generic]] %||% .BaseNamespaceEnv)
-  for (home in unique(homes)) {
-    own <- methods[vapply(homes, identical, NA, home)]
+  for (env in tops) {
+    is_package <- isNamespace(env) && !identical(env, .BaseNamespaceEnv)
+    if (is_package) follow_methods_in(walk, env, methods, place, notes_absent = FALSE)
+  }
+  homes <- c(walk$homes, .BaseNamespaceEnv)
+  places <- match(names(methods), names(walk$homes), length(homes))
+  for (home in unique.default(homes)) {
+    own <- methods[vapply(homes, identical, NA, home)[places]]
     table <- watch_variable(walk, ".__S3MethodsTable__.", home, "member", place, isNamespace(home))
     for (env in table) follow_methods_in(walk, env, own, place)
   }
@@ -108,20 +112,18 @@ follow_s4_primitives <- function(walk, place) {
   }
 }
 
-follow_methods_in <- function(walk, env, methods, place) {
-  is_bound <- vapply(methods, exists, NA, envir = env, inherits = FALSE)
-  for (k in which(is_bound)) {
-    is_ours <- identical(env[[methods[[k]]]], topenv()[[methods[[k]]]])
-    if (is_ours || !is_new(walk, methods[[k]], env, "method")) next
+follow_methods_in <- function(walk, env, methods, place, notes_absent = TRUE) {
+  found <- .Call(C_sort_methods, methods, env)
+  for (k in seq_along(methods)[found$is_foreign]) {
+    if (!is_new(walk, methods[[k]], env, "method")) next
     generic <- names(methods)[k]
     own <- walk$generic_places[[generic]] %||% place
     for (f in watch_variable(walk, methods[[k]], env, "member", own)) {
       follow_method(walk, f, methods[[k]], is.null(walk$generic_places[[generic]]), own)
     }
   }
-  if (!walk$is_alone && !all(is_bound)) {
-    symbols <- lapply(unname(methods[!is_bound]), as.name)
-    walk$unbound <- c(walk$unbound, list(list(symbols, env, lookups[["unbound"]])))
+  if (notes_absent && !walk$is_alone && length(found$absent) > 0) {
+    walk$unbound <- c(walk$unbound, list(list(found$absent, env, lookups[["unbound"]])))
   }
 }
 

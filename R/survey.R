@@ -21,19 +21,26 @@ lookups <- c(
 # harmless, so that an obstacle holds for any call. Gives a walk, with a vector `obstacle` of its
 # kind and a name if the function is not pure.
 walk_function <- function(state, arguments = NULL) {
-  walk <- list2env(list(
-    variables = list(), seen = utils::hashtab("identical"), tasks = list(), held = list(),
-    optimizers = list(), scans = list(), environments = list(), strings = list(), homes = list(),
-    generic_places = list(), fields = character(),
-    given = if (!is.null(arguments)) function_arguments(state$f, arguments),
-    takes_any = is.null(arguments), home = package_of(state$f), is_alone = isTRUE(state$is_alone)
-  ))
+  walk <- new_walk()
+  walk$given <- if (length(arguments) > 0) function_arguments(state$f, arguments)
+  walk$takes_any <- is.null(arguments)
+  walk$home <- package_of(state$f)
+  walk$is_alone <- isTRUE(state$is_alone)
   place <- list(name = "...", is_called = TRUE, is_entry = TRUE, trust = isTRUE(state$trust))
   walk$obstacle <- tryCatch(
-    withRestarts(complete_walk(walk, state$f, arguments, place), ctensor_obstacle = c),
-    error = function(error) c("unreadable", conditionMessage(error))
+    complete_walk(walk, state$f, arguments, place),
+    error = function(error) error$obstacle %||% c("unreadable", conditionMessage(error))
   )
   walk
+}
+
+# `leaves` are the variables that lead no further and have their patterns already.
+new_walk <- function() {
+  list2env(list(
+    variables = list(), leaves = list(), seen = utils::hashtab("identical"), tasks = list(),
+    held = list(), optimizers = list(), scans = list(), environments = list(), strings = list(),
+    homes = list(), generic_places = list(), fields = character()
+  ))
 }
 
 complete_walk <- function(walk, f, arguments, place) {
@@ -63,20 +70,39 @@ survey_of <- function(walk, arguments, earlier) {
     variable
   })
   list(
-    pattern_of(arguments, "..."), c(variables, walk$unbound), as.pairlist(walk$optimizers),
-    large = large, prints = "printing" %in% walk$marks
+    pattern_of(arguments, "..."), c(variables, walk$leaves, walk$unbound),
+    as.pairlist(walk$optimizers),
+    large = large, prints = "printing" %in% walk$marks,
+    leaves = length(variables) + seq_along(walk$leaves)
   )
+}
+
+# `survey` with the data that its leaves hold by now, as when an optimizer has made its moments.
+# Data lead a walk no further, so a new one would find no more. NULL if anything else has changed.
+refresh_survey <- function(survey, arguments) {
+  variables <- survey[[2]]
+  for (k in survey$leaves) {
+    leaf <- variables[[k]]
+    if (leaf[[3]] == lookups[["function"]]) next
+    found <- .Call(C_find_data, as.character(leaf[[1]]), leaf[[2]], leaf[[3]])[[1]]
+    if (is.null(found)) return()
+    variables[[k]] <- found
+  }
+  survey[[2]] <- variables
+  if (is.null(.Call(C_changed_variable, survey, arguments))) survey
 }
 
 named_list <- function(name, value) stats::setNames(list(value), name)
 
 # The names of the parameters of `f` that are given a function.
 function_arguments <- function(f, arguments) {
+  is_function <- vapply(arguments, is.function, NA)
+  if (!any(is_function)) return()
   tags <- names(arguments) %||% character(length(arguments))
   parameters <- c(names(formals(unwrapped(f))), "...")
   leading <- seq_len(min(match("...", parameters) - 1, length(tags)))
   tags[leading] <- ifelse(tags[leading] == "", parameters[leading], tags[leading])
-  tags[vapply(arguments, is.function, NA)]
+  tags[is_function]
 }
 
 # `place` says how a value was reached: by which `name` and `field`, whether it `is_called`, whether
@@ -86,9 +112,14 @@ function_arguments <- function(f, arguments) {
 stop_walk <- function(place, kind, name) {
   is_trusted <- place$trust && kind %in% c("function", "global", "by name")
   if (is_trusted) return()
-  if (!is.null(place$hidden)) invokeRestart("ctensor_obstacle", "hidden", place$hidden)
-  if (is.null(place$outermost)) invokeRestart("ctensor_obstacle", kind, name)
-  invokeRestart("ctensor_obstacle", "function", do.call(name_in_package, place$outermost))
+  obstacle <- if (!is.null(place$hidden)) {
+    c("hidden", place$hidden)
+  } else if (is.null(place$outermost)) {
+    c(kind, name)
+  } else {
+    c("function", do.call(name_in_package, place$outermost))
+  }
+  stop(errorCondition("", obstacle = obstacle))
 }
 
 is_new <- function(walk, ...) {
@@ -116,13 +147,37 @@ watch_variable <- function(walk, name, env, way, place, is_fixed = FALSE) {
   variable <- .Call(C_find_variable, name, env, lookups[[way]])
   if (is.null(variable)) return(list())
   if (!is_fixed && is_new(walk, name, env, way)) {
-    if (length(walk$variables) == most_variables) stop_walk(place[c("name", "trust")], "many", "")
     walk$variables[[length(walk$variables) + 1]] <- variable
+    check_count_of_variables(walk, place)
   }
   if (variable[[3]] != lookups[["active"]]) return(variable[-(1:3)])
   visit_value(walk, variable[[4]], utils::modifyList(place, list(is_called = TRUE)))
   add_to(walk, "marks", "calls values")
   list()
+}
+
+check_count_of_variables <- function(walk, place) {
+  count <- length(walk$variables) + length(walk$leaves)
+  if (count > most_variables) stop_walk(place[c("name", "trust")], "many", "")
+}
+
+# Lists the variables `leaves`, which have these `names`, unless they are listed or cannot change.
+add_leaves <- function(walk, leaves, names, env, way, place) {
+  if (length(names) == 0 || is_core_namespace(env)) return()
+  key <- list(env, way)
+  listed <- utils::gethash(walk$seen, key, if (way == "function") keywords)
+  is_added <- !names %in% listed
+  utils::sethash(walk$seen, key, c(listed, names[is_added]))
+  walk$leaves <- c(walk$leaves, leaves[is_added])
+  check_count_of_variables(walk, place)
+}
+
+# Lists at once those of `names` that hold only tensors and a few numbers, and gives the others.
+watch_data <- function(walk, names, env, way, place) {
+  leaves <- .Call(C_find_data, names, env, lookups[[way]])
+  is_data <- lengths(leaves) > 0
+  add_leaves(walk, leaves[is_data], names[is_data], env, way, place)
+  names[!is_data]
 }
 
 visit_arguments <- function(walk, arguments, place) {
@@ -152,11 +207,13 @@ visit_list <- function(walk, value, place) {
   value <- unclass(value)
   fields <- names(value)
   for (k in seq_along(value)) {
-    if (is.numeric(value[[k]]) && is.null(attributes(value[[k]]))) next
+    if (is.null(attributes(value[[k]])) && is.numeric(value[[k]])) next
     place["field"] <- list(fields[k])
     visit_value(walk, value[[k]], place)
   }
 }
+
+inert_attributes <- c("names", "dim", "dimnames", "row.names", "class", "srcref")
 
 # An attribute can hold state, as that of a Reference Class object does. Levels can become strings.
 visit_attributes <- function(walk, value, place) {
@@ -164,7 +221,7 @@ visit_attributes <- function(walk, value, place) {
   all <- attributes(value)
   if (is_string(all$contrasts)) follow_name(walk, all$contrasts, "named", globalenv(), place)
   place$is_in_object <- TRUE
-  for (name in setdiff(names(all), c("names", "dimnames", "row.names", "class", "srcref"))) {
+  for (name in names(all)[!names(all) %in% inert_attributes]) {
     place$field <- name
     visit_value(walk, all[[name]], place)
   }
@@ -174,10 +231,10 @@ visit_attributes <- function(walk, value, place) {
 visit_environment <- function(walk, env, place) {
   if (identical(env, emptyenv())) return()
   if (identical(env, topenv(env, NULL))) return(stop_walk(place, "global", place$name))
-  names <- setdiff(names(as.environment(env)), "...")
+  names <- names(as.environment(env))
   if (inherits(env, "ctensor_optimizer")) {
-    walk$optimizers <- union(walk$optimizers, list(env))
-    names <- setdiff(names, c("settings", "steps"))
+    add_to(walk, "optimizers", list(env))
+    names <- names[!names %in% c("settings", "steps")]
   } else {
     watch_variable(walk, place$name, env, "names", place)
     if (!identical(parent.env(env), topenv())) {
@@ -185,7 +242,7 @@ visit_environment <- function(walk, env, place) {
       watch_variable(walk, call("attributes", env), baseenv(), "call", place)
     }
   }
-  for (name in names) {
+  for (name in watch_data(walk, names[names != "..."], as.environment(env), "member", place)) {
     place[c("name", "field")] <- name
     for (value in watch_variable(walk, name, env, "member", place)) visit_value(walk, value, place)
   }
@@ -250,7 +307,7 @@ follow_held_code <- function(walk, place) {
   is_at_hand <- any(c(walk$code_fields, "symbol") %in% named)
   evaluators <- if (is_at_hand) c("do.call", "mapply", "Map")
   if (length(walk$code_fields) > 0) evaluators <- c(evaluators, "model.matrix")
-  for (name in intersect(evaluators, walk$marks)) stop_walk(place, "function", name)
+  for (name in evaluators[evaluators %in% walk$marks]) stop_walk(place, "function", name)
   if ("model.matrix" %in% walk$marks) follow_formulas(walk, place)
   for (item in if (".Environment" %in% named) walk$formulas) {
     visit_value(walk, environment(item$code), item$place)
@@ -266,6 +323,7 @@ output_settings <- function() c(sink.number(), sink.number("message"))
 # lapply() and its kin also take the name of a function. Where the scan cannot tell what they get,
 # it may be any string of the code or the data, and nothing can be said if the code makes new text.
 follow_passed <- function(walk, item) {
+  if (length(item$scan$passed) + length(item$scan$passed_fields) == 0) return()
   strings <- walk$strings[names(walk$strings) %in% item$scan$passed_fields]
   unknown <- setdiff(item$scan$passed, item$given)
   if (length(unknown) > 0) {

@@ -122,3 +122,35 @@ SEXP ctr_find_variable(SEXP name, SEXP env, int way) {
   UNPROTECT(2);
   return variable;
 }
+
+SEXP ctr_find_function(SEXP name, SEXP env, SEXP function) {
+  SEXP variable = ctr_find_variable(name, env, FUNCTION);
+  const bool is_found = Rf_length(variable) > VALUE && VECTOR_ELT(variable, VALUE) == function &&
+                        INTEGER(VECTOR_ELT(variable, LOOKUP))[0] == FUNCTION;
+  return is_found ? variable : R_NilValue;
+}
+
+// Whether `x` is a tensor, or numbers or a list of such with no attribute but names. Each element
+// is taken from `room`.
+static bool is_small_data(SEXP x, R_xlen_t *room) {
+  const int type = TYPEOF(x);
+  if (type == NILSXP || ctr_is_tensor(x))
+    return true;
+  bool is_data = (type == REALSXP || type == INTSXP || type == LGLSXP || type == VECSXP) &&
+                 R_getAttribCount(x) == (Rf_getAttrib(x, R_NamesSymbol) != R_NilValue) &&
+                 (*room -= XLENGTH(x)) >= 0;
+  for (R_xlen_t i = 0; is_data && type == VECSXP && i < XLENGTH(x); i++)
+    is_data = is_small_data(VECTOR_ELT(x, i), room);
+  return is_data;
+}
+
+SEXP ctr_find_data(SEXP name, SEXP env, int way) {
+  SEXP variable = PROTECT(ctr_find_variable(name, env, way));
+  const bool is_data = Rf_length(variable) > VALUE &&
+                       INTEGER(VECTOR_ELT(variable, LOOKUP))[0] == way &&
+                       is_small_data(VECTOR_ELT(variable, VALUE), &(R_xlen_t){256});
+  if (is_data)
+    SET_VECTOR_ELT(variable, VALUE, ctr_pattern_of(VECTOR_ELT(variable, VALUE), false));
+  UNPROTECT(1);
+  return is_data ? variable : R_NilValue;
+}

@@ -44,6 +44,54 @@ SEXP call_find_variable(SEXP name, SEXP env, SEXP way) {
   return ctr_find_variable(name, env, Rf_asInteger(way));
 }
 
+// The variables of a survey for calls of `names` in `env`, or NULL unless they find `functions`.
+SEXP call_find_functions(SEXP names, SEXP env, SEXP functions) {
+  SEXP variables = PROTECT(Rf_allocVector(VECSXP, XLENGTH(names)));
+  bool are_same = true;
+  for (R_xlen_t i = 0; are_same && i < XLENGTH(names); i++) {
+    SEXP symbol = Rf_installTrChar(STRING_ELT(names, i));
+    SEXP variable = ctr_find_function(symbol, env, VECTOR_ELT(functions, i));
+    are_same = SET_VECTOR_ELT(variables, i, variable) != R_NilValue;
+  }
+  UNPROTECT(1);
+  return are_same ? variables : R_NilValue;
+}
+
+// For each of `names`, what ctr_find_data() gives.
+SEXP call_find_data(SEXP names, SEXP env, SEXP way) {
+  SEXP variables = PROTECT(Rf_allocVector(VECSXP, XLENGTH(names)));
+  for (R_xlen_t i = 0; i < XLENGTH(names); i++) {
+    SEXP symbol = Rf_installTrChar(STRING_ELT(names, i));
+    SET_VECTOR_ELT(variables, i, ctr_find_data(symbol, env, Rf_asInteger(way)));
+  }
+  UNPROTECT(1);
+  return variables;
+}
+
+// For the names of S3 methods: whether `env` has each as another than this package's, and the
+// symbols of those that it lacks.
+SEXP call_sort_methods(SEXP names, SEXP env) {
+  SEXP sorted = PROTECT(Rf_mkNamed(VECSXP, (const char *[]){"is_foreign", "absent", ""}));
+  SEXP is_foreign = SET_VECTOR_ELT(sorted, 0, Rf_allocVector(LGLSXP, XLENGTH(names)));
+  SEXP absent = SET_VECTOR_ELT(sorted, 1, Rf_allocVector(VECSXP, XLENGTH(names)));
+  R_xlen_t count = 0;
+  for (R_xlen_t i = 0; i < XLENGTH(names); i++) {
+    SEXP symbol = Rf_installTrChar(STRING_ELT(names, i));
+    const bool exists = R_existsVarInFrame(env, symbol);
+    SEXP own = PROTECT(exists && R_existsVarInFrame(ctr_namespace, symbol)
+                           ? ctr_variable(symbol, ctr_namespace, false)
+                           : R_NilValue);
+    LOGICAL(is_foreign)
+    [i] = exists && (own == R_NilValue || own != ctr_variable(symbol, env, false));
+    if (!exists)
+      SET_VECTOR_ELT(absent, count++, symbol);
+    UNPROTECT(1);
+  }
+  SET_VECTOR_ELT(sorted, 1, Rf_xlengthgets(absent, count));
+  UNPROTECT(1);
+  return sorted;
+}
+
 // `pair` has a value, and the pattern that its variable had before. Plans share that while it
 // matches.
 SEXP call_pattern_of(SEXP pair, SEXP shares_data) {

@@ -76,6 +76,9 @@ ENTRY(clear_grads, 1)
 
 // compile.c
 ENTRY(find_variable, 3)
+ENTRY(find_functions, 3)
+ENTRY(find_data, 3)
+ENTRY(sort_methods, 2)
 ENTRY(pattern_of, 2)
 ENTRY(changed_variable, 2)
 ENTRY(start_recording, 2)

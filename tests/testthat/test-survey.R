@@ -342,3 +342,31 @@ test_that("a constant in a result is the caller's to change", {
     data.table::setattr(result[[2]], "names", c("a", "b"))
   }
 })
+
+test_that("the same code is surveyed anew where its names find other functions", {
+  make <- function(shadows) {
+    scope <- list2env(shadows, parent = globalenv())
+    function_of("x", quote(exp(x) + tch_abs(x)), scope)
+  }
+  ticks <- 0
+  tick <- function(x) x * 0 + (ticks <<- ticks + 1)
+  for (shadows in list(list(), list(exp = tick), list(), list(tch_abs = tick), list(exp = 1))) {
+    f <- tch_compile(make(shadows))
+    values <- suppressMessages(vapply(1:4, function(i) as.double(f(f64(0))), 0))
+    is_pure <- !any(vapply(shadows, is.function, NA))
+    expect_length(unique(values), if (is_pure) 1 else 4)
+    expect_identical(replays_of(f) > 0, is_pure)
+  }
+})
+
+test_that("a survey outlasts new data, but not a function in their place", {
+  expect_as_plain(replays = 3, says = "Sys.time", {
+    home <- environment()
+    f <- compile(function(x) x + if (is.function(step$size)) step$size() else step$size)
+    sizes <- list(1, c(2, 3), f64(4), function() 0 * as.double(Sys.time()))
+    lapply(sizes, function(size) {
+      home$step <- list(size = size)
+      times(3, f(f64(1)))
+    })
+  })
+})
