@@ -29,7 +29,7 @@ multiplying <- function(names) {
     compute <- get(paste0(name, ".ctensor"))
     function(x, y = NULL, ...) {
       if (!has_tensor(x, y)) return(if (is.null(y)) plain(x, ...) else plain(x, y, ...))
-      if (is_scattered(x) || is_scattered(y)) return(scattered_product(name, x, y %||% x))
+      if (is_scattered(x) || is_scattered(y)) return(multiply_matrices(name, x, y))
       device <- device_among(list(x, y))
       x <- as_algebraic(x, device)
       multiply_past_na(compute, x, if (is.null(y)) x else as_algebraic(y, device))
@@ -46,29 +46,6 @@ multiply_past_na <- function(compute, x, y) {
   with_attributes(tch_where(tch_isnan(product), tch_detach(product), known), attributes_of(product))
 }
 
-is_scattered <- function(x) is_sparse(x) || is_sparse_matrix(x)
-
-# The entries become a gather and a sum, which a plan can repeat.
-scattered_product <- function(name, x, y) {
-  if (is_sparse(x) || is_sparse(y)) return(get(paste0(name, ".ctensor"))(x, y))
-  is_left <- is_sparse_matrix(x)
-  is_turned <- c(name == "crossprod", name == "tcrossprod")
-  sparse <- if (is_left) x else y
-  sparse <- methods::as(methods::as(sparse, "TsparseMatrix"), "generalMatrix")
-  # The work is that of `sparse %*% dense`; the other order is its transpose.
-  if (is_turned[2 - is_left] == is_left) sparse <- Matrix::t(sparse)
-  dense <- as_algebraic(if (is_left) y else x)
-  if (ndim_of(dense) == 2 && is_turned[1 + is_left] == is_left) dense <- t(dense)
-  is_row <- ndim_of(dense) < 2 && length(dense) != ncol(sparse)
-  dense <- if (is_row) t(dense) else as_column_matrix(dense)
-  if (nrow(dense) != ncol(sparse)) abort("shape", "The matrices of a product do not conform.")
-  values <- if (methods::.hasSlot(sparse, "x")) as.double(sparse@x) else rep(1, length(sparse@i))
-  terms <- tch_mul(tch_index_select(dense, 1, sparse@j + 1L), matrix(values))
-  zeros <- full_beside(dense, c(nrow(sparse), ncol(dense)), 0)
-  product <- named_by_sides(tch_index_add(zeros, 1, sparse@i + 1L, terms), sparse, dense, 1:2)
-  if (is_left) product else t(product)
-}
-
 lifted_solve <- function(a, b, tol = .Machine$double.eps, ...) {
   if (missing(b)) return(solve.ctensor(as_column_matrix(a), tol = tol))
   device <- device_among(list(a, b))
@@ -81,7 +58,10 @@ lifted_chol <- function(x, pivot = FALSE, ...) {
   chol.ctensor(as_column_matrix(x))
 }
 
-lifted_expm <- function(x) named_as(tch_matrix_exp(as_dtype(x)), x)
+lifted_expm <- function(x, ...) {
+  x <- as_operand(x)
+  named_as(tch_matrix_exp(check_ndim(as_dtype(x), 2, "x")), x)
+}
 
 leading <- function(x, rows, columns = rows) bare(x)[seq_len(rows), seq_len(columns), drop = FALSE]
 

@@ -3,7 +3,7 @@
 
 syntax_names <- c(
   "{", "(", "<-", "=", "<<-", "if", "for", "while", "repeat", "break", "next", "function", "&&",
-  "||", "@", "return", "switch", "missing", "on.exit", "UseMethod", ".Internal", "::", ":::"
+  "||", "return", "switch", "missing", "on.exit", "UseMethod", ".Internal", "::", ":::"
 )
 quoting_names <- c("quote", "bquote", "substitute", "expression", "alist", "~")
 assigning_names <- c("<-", "=", "<<-")
@@ -186,5 +186,5 @@ evaluable <- function(code, envir, enclos) {
     is.null(f) || is.list(envir) && name %in% names(envir) || !identical(lifted(f), f)
   }
   # Labels are made from code such as `data$x`, so that stays as it is.
-  rewritten(code, Filter(is_unbound, setdiff(names_in(code)$heads, "$")))
+  rewritten(code, Filter(is_unbound, setdiff(names_in(code)$heads, c("$", "@"))))
 }

@@ -93,6 +93,7 @@ dispatch <- function(generic, frame, caller) {
     return(do.call(again, c(all_dots, na.rm = FALSE), envir = frame))
   }
   objects <- dot_values(frame, generic$count)
+  if (is_sparse_call(generic, objects, frame)) return(dispatch_on_sparse(generic, frame))
   if (any(vapply(objects, isS4, NA)) && is.primitive(original(generic$name))) {
     values <- dot_values(frame, gap = structure(list(), class = "missing"))
     method <- choose_s4_method(generic$name, values)

@@ -89,7 +89,7 @@ lifted <- function(f) {
   copies <- lifting$copies %||% utils::hashtab("address")
   copy <- utils::gethash(copies, f)
   if (is.null(copy)) {
-    copy <- if (isS4(f)) lifted_s4(f) else lifted_copy(f)
+    copy <- lift_closure(f)
     utils::sethash(copies, f, copy)
   }
   copy

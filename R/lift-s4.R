@@ -55,7 +55,7 @@ choose_for_generic <- function(f, frame, caller) {
   if (is.primitive(method)) return(lifted(method))
   # A package such as Matrix hides base functions behind generics of its own.
   hidden <- if (isNamespaceLoaded(f@package)) asNamespace(f@package)[[f@generic]]
-  if (isS4(hidden)) hidden <- if (f@package == "Matrix" && f@generic == "expm") lifted_expm
+  if (isS4(hidden)) hidden <- NULL
   is_default <- methods::is(method, "derivedDefaultMethod")
   function(...) {
     if (!is.null(hidden) && (is_default || package_of(method) == "Matrix" && has_tensor(...))) {
@@ -101,7 +101,9 @@ with_slots <- function(object, slots) {
 
 list_tensor_slots <- function(object) Filter(holds_tensor, list_slots(object))
 
-read_slots <- function(object) with_slots(object, read(list_tensor_slots(object)))
+read_slots <- function(object) {
+  matrix_model_of(object) %||% with_slots(object, read(list_tensor_slots(object)))
+}
 
 # The form of the default method of initialize().
 filling_slots <- function(method) {
@@ -116,6 +118,8 @@ filling_slots <- function(method) {
 }
 
 write_slot <- function(object, name, check = TRUE, value) {
+  is_matrix <- isS4(object) && name == "x" && is_tensor(value) && are_matrix_classes(list(object))
+  if (is_matrix || is_tensor(object)) return(write_matrix_slot(object, name, value))
   if (name == ".Data") value <- guarded_within(value, "new", " for the data part of an object")
   object <- methods::`slot<-`(object, name, check, read(value))
   if (holds_tensor(value)) `attr<-`(object, name, value) else object
@@ -123,7 +127,12 @@ write_slot <- function(object, name, check = TRUE, value) {
 
 slot_forms <- function() {
   list(
-    `slot<-` = write_slot,
+    slot = read_slot, `slot<-` = write_slot,
+    `@` = function(object, name) {
+      name <- as.character(substitute(name))
+      if (is_tensor(object)) read_slot(object, name) else do.call(`@`, list(enquote(object), name))
+    },
+    .hasSlot = asking(methods::.hasSlot),
     `@<-` = function(object, name, value) {
       write_slot(object, as.character(substitute(name)), value = value)
     },

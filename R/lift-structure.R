@@ -37,7 +37,7 @@ asking_names <- c(
   "is.numeric", "is.double", "is.integer", "is.logical", "is.complex", "is.atomic", "is.vector",
   "is.matrix", "is.array", "is.object", "is.recursive", "typeof", "mode", "storage.mode",
   "class", "oldClass", ".class2", "inherits", "attributes", "attr", "dim", "names", "dimnames",
-  "lengths"
+  "lengths", "isS4"
 )
 
 counting_names <- c(

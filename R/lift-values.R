@@ -24,6 +24,7 @@ read <- function(x) {
   if (!is_tensor(x)) return(if (holds_tensor(x)) map_numbers(x, read) else x)
   # A plan checks the truths that R reads in any case.
   if (is_logical(x) && !is_sparse(x)) return(to_array(x))
+  if (!is.null(matrix_model_of(x))) return(read_matrix(x))
   values <- unrecorded(with_no_grad(to_array(x)))
   if (is_taping() || is_graphing()) {
     seen <- reshaped(cast(c(unclass(values)), dtype_of(x), device_of(x)), rev(shape_of(x)))
@@ -54,6 +55,7 @@ guarded <- function(x, ...) {
 
 # An R array with the type and the attributes of a tensor.
 model_of <- function(x) {
+  if (!is.null(matrix_model_of(x))) return(matrix_model_of(x))
   if (is_float(x)) return(stand_in(x))
   if (is_complex(x)) return(`attributes<-`(complex(length(x)), attributes_of(x)))
   `attributes<-`(if (is_logical(x)) logical(length(x)) else seq_len(length(x)), attributes_of(x))
@@ -86,7 +88,7 @@ is_truths <- function(x) if (is_tensor(x)) is_logical(x) else is.logical(x)
 
 # An operand as lifted code computes with it. The classes of Matrix count as matrices.
 as_operand <- function(x) {
-  if (is_tensor(x)) return(if (is_sparse(x)) tch_to_dense(x) else x)
+  if (is_tensor(x)) return(as_dense(x))
   if (has_tensor_columns(x)) return(lifted(as.matrix)(x))
   if (isS4(x) || is.data.frame(x)) x <- as.matrix(x)
   if (!is_numbers(x) && !is.null(x)) abort("dtype", "Numbers are needed, not ", describe(x), ".")
@@ -96,6 +98,7 @@ as_operand <- function(x) {
 # A tensor of `dtype` with the shape of `x`, and no names. For complex values, float64 is that of
 # their parts.
 as_dtype <- function(x, dtype = "float64", device = NULL) {
+  if (is_sparse(x)) x <- tch_to_dense(x)
   if (is_tensor(x) && .Call(C_dtype, x) == dtype) return(bare(x))
   if (dtype == "float64") dtype <- widest_dtype(x)
   if (is_tensor(x)) return(bare(if (dtype_of(x) == dtype) x else cast(x, dtype)))

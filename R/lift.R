@@ -19,14 +19,25 @@
 #' * Summaries: `sum()`, `mean()`, `rowSums()`, `rowsum()`, `sweep()`, `outer()`, `var()`, `cor()`,
 #'   `quantile()`, `dist()`, `filter()` and `approx()`.
 #' * Complex numbers, `fft()`, `mvfft()` and `convolve()`.
-#' * Algebra: `%*%` (with a sparse Matrix too), `solve()`, `chol()`, `chol2inv()`, `backsolve()`,
-#'   `det()`, `kronecker()`, `norm()`, `svd()`, `Matrix::expm()`, and `eigen()` of a symmetric
-#'   matrix.
+#' * Algebra: `%*%`, `solve()`, `chol()`, `chol2inv()`, `backsolve()`, `det()`, `kronecker()`,
+#'   `norm()`, `svd()`, `Matrix::expm()`, and `eigen()` of a symmetric matrix.
 #' * The functions of [tch_densities], [tch_probabilities] and [tch_lbeta()] under R's names,
 #'   `beta()`, `choose()`, `rnorm()`, and the families of `glm()`. Each of those densities of one
 #'   variate has its `p` function, and each continuous one its `q` function. `df()` and `pf()` too.
 #'
 #' `round()`, `signif()` and `zapsmall()` to six digits or more have a slope of 1, and to fewer 0.
+#'
+#' @section Sparse matrices:
+#' A sparse matrix of the Matrix package stays sparse wherever Matrix keeps it so, and a sparse
+#' tensor counts as one. As a result it is a sparse tensor, and a dense Matrix a plain matrix.
+#' * Building: `sparseMatrix()`, `Diagonal()`, `bandSparse()`, `bdiag()`, `kronecker()`, `cbind()`,
+#'   `Matrix()`, `as()`, and assignment to subscripts, `diag()` and `@x`.
+#' * Computing: arithmetic, `%*%`, `crossprod()`, `t()`, `forceSymmetric()`, `tril()`, subscripts,
+#'   `diag()`, `sum()`, `rowSums()` and their kin.
+#'
+#' An entry that depends on a tensor is stored even where it is zero. So all of a dense matrix is,
+#' in `Matrix(m, sparse = TRUE)`; use `sparseMatrix()` for a large one. Other functions of base R,
+#' such as `diff()` and `norm()`, work on the dense matrix.
 #'
 #' @section What is refused:
 #' These are errors of class `ctensor_error_unsupported`:
@@ -136,6 +147,7 @@ admitted <- function(x) {
 }
 
 as_result <- function(x) {
+  if (is_sparse(x)) return(as_sparse_tensor(x))
   if (is_tensor(x)) return(x)
   shaped_as(cast(c(unclass(x)), if (!is.integer(x) || anyNA(x)) widest_dtype(x)), x)
 }

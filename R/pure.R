@@ -13,6 +13,7 @@ pure_functions <- list(
   plain = split_words(
     "+ - * / ^ %% %/% %*% %o% %x% %in% %||% : == != < > <= >= ! & | xor isTRUE isFALSE",
     "[ [[ $ @ [<- [[<- $<- .subset .subset2 c list pairlist alist vector logical integer numeric",
+    "@<-",
     "double complex character raw matrix array diag diag<- cbind rbind rep rep.int rep_len seq",
     "seq.int seq_len seq_along sequence length length<- lengths dim dim<- nrow ncol NROW NCOL row",
     "col names<- dimnames<- rownames<- colnames<- row.names<- levels<- unname setNames unclass",
@@ -72,6 +73,16 @@ pure_functions <- list(
     "cat writeLines environment assign local with within subset transform getOption structure",
     "class<- oldClass<- attr<- attributes<- UseMethod standardGeneric model.matrix"
   )
+)
+
+# The same for other packages. Their generics may have methods of the user's, which are surveyed.
+pure_package_functions <- list(
+  Matrix = split_words(
+    "Matrix sparseMatrix spMatrix sparseVector Diagonal .symDiagonal .trDiagonal .sparseDiagonal",
+    "bandSparse bdiag .bdiag forceSymmetric symmpart skewpart tril triu band drop0 diagU2N pack",
+    "unpack cbind2 rbind2 nnzero isDiagonal isTriangular det expm Cholesky"
+  ),
+  methods = split_words("as is slot slot<- .hasSlot")
 )
 
 # The pipes of magrittr that R/survey-forms.R can read.

@@ -45,12 +45,22 @@ check_function_is_pure <- function(walk, f, place) {
   name <- if (package %in% core_packages && is_exported) pure_name(f, place$name)
   if (!is.null(name)) return(note_pure_function(walk, name, f, place))
   if (package == "ctensor" && is_exported) return(note_own_function(walk, f, place))
+  if (!isS4(f) && is_pure_in_package(walk, f, package, place)) return()
   if (package == "magrittr" && isTRUE(place$scanned_as %in% pipes)) return()
   if (isTRUE(place$scanned_as %in% raising_functions[[package]])) {
     return(add_to(walk, "raisers", list(place)))
   }
   check_unknown_function(f, package, place)
   if (!is.primitive(f)) meet_closure(walk, f, package, is_exported, place)
+}
+
+is_pure_in_package <- function(walk, f, package, place) {
+  own <- identify_function(f, names(pure_package_functions))
+  if (!isTRUE(own$name %in% pure_package_functions[[package]])) return(FALSE)
+  # What these give can be sent to S4 methods, and as() is itself a table of methods.
+  add_to(walk, "marks", "holds S4")
+  if (own$name == "as") follow_s4_methods(walk, environment(methods::coerce), place)
+  TRUE
 }
 
 meet_closure <- function(walk, f, package, is_exported, place) {

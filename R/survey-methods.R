@@ -102,6 +102,9 @@ follow_methods <- function(walk, place) {
     for (env in table) follow_methods_in(walk, env, own, place)
   }
   if ("holds S4" %in% walk$marks) follow_s4_primitives(walk, place)
+  waiting <- walk$waiting_methods
+  walk$waiting_methods <- list()
+  for (item in waiting) do.call(follow_s4_method, c(walk, item))
 }
 
 # A primitive dispatches S4 methods only for an S4 object.
@@ -139,17 +142,33 @@ follow_s4_methods <- function(walk, env, place) {
   table <- env$.MTable
   if (!is.environment(table)) return(stop_walk(place, "function", "standardGeneric"))
   generic <- c(env$.Generic)
-  watch_variable(walk, generic, table, "names", place)
-  is_pure <- generic %in% c(names(pure_kinds()), inner_generics, s4_group_generics)
+  watch_variable(walk, generic, table, "names", place, walk$is_alone)
+  is_pure <- generic %in% c(
+    names(pure_kinds()), inner_generics, s4_group_generics, pure_package_functions$Matrix, "coerce"
+  )
   for (signature in names(table)) {
-    for (f in watch_variable(walk, signature, table, "member", place)) {
+    for (f in watch_variable(walk, signature, table, "member", place, walk$is_alone)) {
       is_core <- inherits(f, "internalDispatchMethod") ||
         inherits(f, "derivedDefaultMethod") && package_of(f) %in% core_packages
       if (is_pure && is_core) {
         note_pure_function(walk, generic, core_function(generic), place)
       } else {
-        follow_method(walk, f, generic, is_pure, place)
+        follow_s4_method(walk, f, generic, is_pure, place)
       }
     }
   }
+}
+
+# A method for a class of another package, as Rcpp has for `$`, waits until the walk meets an object
+# of that class. Pure functions make none.
+follow_s4_method <- function(walk, f, generic, is_pure, place) {
+  classes <- attr(f, "defined")
+  known <- c(core_packages, container_packages, "ctensor", ".GlobalEnv", "")
+  for (k in which(!attr(classes, "package") %in% known & !classes %in% walk$classes)) {
+    class <- methods::getClassDef(classes[[k]], package = classes@package[k])
+    if (is.null(class) || methods::isClassUnion(class) || methods::extends(class, "oldClass")) next
+    walk$waiting_methods <- c(walk$waiting_methods, list(list(f, generic, is_pure, place)))
+    return()
+  }
+  follow_method(walk, f, generic, is_pure, place)
 }

@@ -36,15 +36,30 @@ vectors and matrices.
 \item Summaries: \code{sum()}, \code{mean()}, \code{rowSums()}, \code{rowsum()}, \code{sweep()}, \code{outer()}, \code{var()}, \code{cor()},
 \code{quantile()}, \code{dist()}, \code{filter()} and \code{approx()}.
 \item Complex numbers, \code{fft()}, \code{mvfft()} and \code{convolve()}.
-\item Algebra: \code{\%*\%} (with a sparse Matrix too), \code{solve()}, \code{chol()}, \code{chol2inv()}, \code{backsolve()},
-\code{det()}, \code{kronecker()}, \code{norm()}, \code{svd()}, \code{Matrix::expm()}, and \code{eigen()} of a symmetric
-matrix.
+\item Algebra: \code{\%*\%}, \code{solve()}, \code{chol()}, \code{chol2inv()}, \code{backsolve()}, \code{det()}, \code{kronecker()},
+\code{norm()}, \code{svd()}, \code{Matrix::expm()}, and \code{eigen()} of a symmetric matrix.
 \item The functions of \link{tch_densities}, \link{tch_probabilities} and \code{\link[=tch_lbeta]{tch_lbeta()}} under R's names,
 \code{beta()}, \code{choose()}, \code{rnorm()}, and the families of \code{glm()}. Each of those densities of one
 variate has its \code{p} function, and each continuous one its \code{q} function. \code{df()} and \code{pf()} too.
 }
 
 \code{round()}, \code{signif()} and \code{zapsmall()} to six digits or more have a slope of 1, and to fewer 0.
+}
+
+\section{Sparse matrices}{
+
+A sparse matrix of the Matrix package stays sparse wherever Matrix keeps it so, and a sparse
+tensor counts as one. As a result it is a sparse tensor, and a dense Matrix a plain matrix.
+\itemize{
+\item Building: \code{sparseMatrix()}, \code{Diagonal()}, \code{bandSparse()}, \code{bdiag()}, \code{kronecker()}, \code{cbind()},
+\code{Matrix()}, \code{as()}, and assignment to subscripts, \code{diag()} and \verb{@x}.
+\item Computing: arithmetic, \code{\%*\%}, \code{crossprod()}, \code{t()}, \code{forceSymmetric()}, \code{tril()}, subscripts,
+\code{diag()}, \code{sum()}, \code{rowSums()} and their kin.
+}
+
+An entry that depends on a tensor is stored even where it is zero. So all of a dense matrix is,
+in \code{Matrix(m, sparse = TRUE)}; use \code{sparseMatrix()} for a large one. Other functions of base R,
+such as \code{diff()} and \code{norm()}, work on the dense matrix.
 }
 
 \section{What is refused}{

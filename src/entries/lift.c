@@ -43,6 +43,8 @@ SEXP call_is_inert(SEXP x) {
 static bool has_class(SEXP x) {
   if (!Rf_isObject(x) || !is_any_tensor(x))
     return Rf_isObject(x);
+  if (ctr_is_sparse(x))
+    return true; // it stands for a Matrix
   SEXP names = Rf_getAttrib(Rf_getAttrib(x, ctr_names_symbol), R_NamesSymbol);
   for (int i = 0; i < Rf_length(names); i++)
     if (strcmp(CHAR(STRING_ELT(names, i)), "class") == 0)
