@@ -2,7 +2,9 @@
 #'
 #' Minimises a negative log likelihood that is written in ordinary R. It may be any function that
 #' `nlminb()` could minimise. Where [tch_lift()] can lift it, it is compiled, and the search has its
-#' exact gradient and Hessian. `NA`, `NaN` or an error away from `start` counts as infinite.
+#' exact gradient and Hessian. `NA`, `NaN` or an error away from `start` counts as infinite. For a
+#' long loop, the Hessian is extrapolated from the exact gradient if that gives the covariances to
+#' eight digits or more.
 #'
 #' @section Checks:
 #' At the start and at the optimum, the lifted function's value is compared with that of plain R,

@@ -47,7 +47,9 @@ where there are constraints; \code{converged}; a \code{message} on how the searc
 \description{
 Minimises a negative log likelihood that is written in ordinary R. It may be any function that
 \code{nlminb()} could minimise. Where \code{\link[=tch_lift]{tch_lift()}} can lift it, it is compiled, and the search has its
-exact gradient and Hessian. \code{NA}, \code{NaN} or an error away from \code{start} counts as infinite.
+exact gradient and Hessian. \code{NA}, \code{NaN} or an error away from \code{start} counts as infinite. For a
+long loop, the Hessian is extrapolated from the exact gradient if that gives the covariances to
+eight digits or more.
 }
 \section{Checks}{
 

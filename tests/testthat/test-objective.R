@@ -89,3 +89,30 @@ test_that("an objective that draws uses one draw for a value and its gradient", 
   }
   expect_identical(run(TRUE), run(FALSE))
 })
+
+test_that("a fit's Hessian of a long loop needs no plan, unless differences cannot confirm it", {
+  y <- sin(1:150)
+  loop <- function(last) {
+    tch_lift(function(p) {
+      level <- total <- 0
+      for (value in y) {
+        level <- p[1] + tanh(p[2]) * level + value
+        total <- total - dnorm(value, level / 2, exp(p[3]), log = TRUE)
+      }
+      total + last(p)
+    })
+  }
+  # The second ending has a kink close by, and the third makes the Hessian nearly singular.
+  endings <- list(
+    function(p) 1e6 * p[4]^2, function(p) p[4]^2 + abs(p[1] - 0.10001),
+    function(p) 1e12 * (p[4] + p[1])^2
+  )
+  par <- c(0.1, 0.4, -1, 1e-4)
+  for (k in seq_along(endings)) {
+    f <- loop(endings[[k]])
+    objective <- compiled_objective(f, "float64", is_alone = TRUE)
+    objective$gr(par)
+    expect_equal(objective$he(par), tch_objective(f)$he(par), tolerance = 1e-10)
+    expect_length(cache_of(environment(objective$he)$for_hessian)$plans, if (k == 1) 0 else 1)
+  }
+})
