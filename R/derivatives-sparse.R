@@ -7,18 +7,31 @@
 # stay the same. Then fill_sparsity() gives the values. It needs no tracing and is made of dense
 # operations, so it can be compiled and differentiated.
 
+# Batches pay from this many passes on, above all in products and solves.
+least_batched_passes <- 12
+
 sparse_jacobian <- function(f, x, create_graph) {
   with_tracing(differentiate(f, x, create_graph, function(y, inputs, unwrap) {
+    if (length(inputs) == 0) return(inputs)
     # Forward passes do not follow corners, which a derivative of the result would need.
-    kind <- if (create_graph) "rows" else "both"
-    unwrap(sparse_blocks(list(y), inputs, kind, create_graph)[[1]])
+    sparsity <- find_sparsity(y, inputs, if (create_graph) "rows" else "both")
+    values <- fill_sparsity(sparsity, y, inputs, create_graph)
+    unwrap(sparse_blocks(sparsity$keys, values, list(y), inputs)[[1]])
   }))
 }
 
 sparse_hessian <- function(f, x, create_graph) {
   with_tracing(differentiate(f, x, create_graph, function(y, inputs, unwrap) {
-    slopes <- gradients(check_single(y), inputs, NULL, TRUE)
-    unwrap(lapply(sparse_blocks(slopes, inputs, "symmetric", create_graph), unwrap))
+    check_single(y)
+    if (length(inputs) == 0) return(inputs)
+    slope <- join_slopes(y, inputs)
+    sparsity <- find_sparsity(slope, inputs, "symmetric")
+    way <- find_cuts(sparsity, y, inputs)
+    values <- if (!is.null(way)) fill_by_cuts(way, length(sparsity$keys), y, inputs, create_graph)
+    if (is.null(values) || !is_true_hessian(sparsity$keys, values, slope, inputs)) {
+      values <- fill_sparsity(sparsity, slope, inputs, create_graph)
+    }
+    unwrap(lapply(sparse_blocks(sparsity$keys, values, inputs, inputs), unwrap))
   }))
 }
 
@@ -67,30 +80,52 @@ group_reads <- function(sparsity) {
 fill_sparsity <- function(sparsity, y, inputs, create_graph) {
   device <- device_of(y)
   if (length(sparsity$groups) == 0) return(tch_zeros(0, device = device))
-  rows <- reshaped(cast(sparsity$row_passes, NULL, device), shape_of(y))
+  colours <- cast(sparsity$row_passes, NULL, device)
   backward <- sparsity$passes[1]
-  if (sparsity$passes[2] > 0) push <- forward_passes(y, inputs)
-  run_pass <- function(pass) {
-    if (pass > backward) return(push(tch_eq(sparsity$column_passes, pass - backward)))
-    join_elements(gradients(y, inputs, tch_eq(rows, pass), create_graph), device)
-  }
+  if (sparsity$passes[2] > 0) push <- forward_passes(y, inputs, create_graph)
   parts <- lapply(sparsity$groups, function(group) {
-    tch_index_select(join_elements(lapply(group$passes, run_pass)), 1, group$places)
+    passes <- group$passes
+    pulled <- backward_passes(y, inputs, create_graph, colours, passes[passes <= backward])
+    pushed <- lapply(passes[passes > backward] - backward, function(pass) {
+      push(tch_eq(sparsity$column_passes, pass))
+    })
+    tch_index_select(join_elements(c(pulled, pushed), device), 1, group$places)
   })
   if (length(parts) == 1) parts[[1]] else tch_index_select(tch_cat(parts), 1, sparsity$sources)
+}
+
+# A list of tensors that has the elements of the results of these `passes`, one after the other.
+backward_passes <- function(y, inputs, create_graph, colours, passes) {
+  count <- length(passes)
+  stacks <- if (count >= least_batched_passes) {
+    batched_rows(y, inputs, create_graph, colours, tensor(passes, device = device_of(y)))
+  }
+  if (!is.null(stacks)) {
+    rows <- Map(function(stack, x) reshaped(stack, c(count, length(x))), stacks, inputs)
+    return(list(tch_cat(lapply(unname(rows), cast, NULL, device_of(y)), 2)))
+  }
+  colours <- reshaped(colours, shape_of(y))
+  run_pass <- function(pass) gradients(y, inputs, tch_eq(colours, pass), create_graph)
+  do.call(c, lapply(passes, run_pass))
 }
 
 # The pattern of the Hessian of the single value `y` by the vector `u`. Its `keys` are those of the
 # lower triangle, with the whole diagonal. It `is_constant` only if it cannot depend on `u`.
 find_curvature <- function(y, u) {
-  slope <- gradients(y, list(u), NULL, TRUE)[[1]]
-  c(find_sparsity(tch_add(slope, u), list(u), "lower"), is_constant = FALSE)
+  sparsity <- find_sparsity(tch_add(join_slopes(y, list(u)), u), list(u), "lower")
+  sparsity$cuts <- find_cuts(sparsity, y, list(u))
+  c(sparsity, is_constant = .Call(C_is_quadratic, y, list(u)))
 }
 
-# The values of those entries, for a `y` that was computed in the same way.
+# The values of those entries, for a `y` that was computed in the same way. Exactly at a corner,
+# they may mix its sides; see is_true_hessian().
 fill_curvature <- function(curvature, y, u, create_graph) {
-  fill_sparsity(curvature, gradients(y, list(u), NULL, TRUE)[[1]], list(u), create_graph)
+  way <- curvature$cuts
+  values <- if (!is.null(way)) fill_by_cuts(way, length(curvature$keys), y, list(u), create_graph)
+  values %||% fill_sparsity(curvature, join_slopes(y, list(u)), list(u), create_graph)
 }
+
+join_slopes <- function(y, inputs) join_elements(gradients(y, inputs, NULL, TRUE))
 
 # One vector with the elements of all, in row-major order.
 join_elements <- function(tensors, device = device_of(tensors[[1]])) {
@@ -100,34 +135,31 @@ join_elements <- function(tensors, device = device_of(tensors[[1]])) {
 
 # A function that multiplies the Jacobian by a direction. A backward pass is linear in its seed, so
 # its gradient by that seed is such a product. At a corner it takes the mean slope, as rows do.
-forward_passes <- function(y, inputs) {
+forward_passes <- function(y, inputs, create_graph) {
   before <- .Call(C_follow_corners, FALSE)
   on.exit(.Call(C_follow_corners, before))
   seed <- tch_ones_like(y, requires_grad = TRUE)
   pulled <- join_elements(gradients(y, inputs, seed, TRUE), device_of(y))
   function(direction) {
-    join_elements(gradients(pulled, list(seed), cast(direction, NULL, device_of(y)), FALSE))
+    join_elements(gradients(pulled, list(seed), cast(direction, NULL, device_of(y)), create_graph))
   }
 }
 
-# For each of `outputs`, a list of its sparse derivatives by each of `inputs`.
-sparse_blocks <- function(outputs, inputs, kind, create_graph) {
-  if (length(inputs) == 0) return(lapply(outputs, function(y) inputs))
-  y <- join_elements(outputs)
-  sparsity <- find_sparsity(y, inputs, kind)
-  values <- cast(fill_sparsity(sparsity, y, inputs, create_graph), NULL, "cpu")
+# The entries of a derivative of all `outputs` by all `inputs`, as lists of sparse blocks.
+sparse_blocks <- function(keys, values, outputs, inputs) {
+  values <- cast(values, NULL, "cpu")
   heights <- vapply(outputs, length, 0)
   widths <- vapply(inputs, length, 0)
   is_whole <- length(inputs) == 1
-  if (!is_whole) at <- coordinates_of(list(keys = sparsity$keys, size = c(length(y), sum(widths))))
+  if (!is_whole) at <- coordinates_of(list(keys = keys, size = c(sum(heights), sum(widths))))
   cut_block <- function(output, top, input, left) {
     size <- check_sparse_size(c(shape_of(output), shape_of(input)))
-    if (is_whole) return(new_sparse(sparsity$keys, cast(values, dtype_of(input)), size))
+    if (is_whole) return(new_sparse(keys, cast(values, dtype_of(input)), size))
     row <- tch_sub(at[[1]], top)
     column <- tch_sub(at[[2]], left)
     is_inside <- row >= 0L & row < length(output) & column >= 0L & column < length(input)
-    keys <- keys_from(list(row[is_inside], column[is_inside]), c(length(output), length(input)))
-    new_sparse(keys, cast(values[is_inside], dtype_of(input)), size)
+    own <- keys_from(list(row[is_inside], column[is_inside]), c(length(output), length(input)))
+    new_sparse(own, cast(values[is_inside], dtype_of(input)), size)
   }
   Map(function(output, top) {
     Map(function(input, left) cut_block(output, top, input, left), inputs, cumsum(widths) - widths)

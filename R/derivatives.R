@@ -6,8 +6,9 @@
 #' @section Sparse derivatives:
 #' With `sparse = TRUE`, the entries that can be nonzero are found from the operations that `f`
 #' does, and one pass serves all rows that do not overlap. A tridiagonal Hessian of any size takes
-#' three passes. A few dense rows or columns add a few more. The exception is a Jacobian's dense
-#' column under `create_graph`, a hook or a [tch_function()], which takes a pass for each row.
+#' three passes. A few dense rows or columns add a few more, and so do crossed effects, as in
+#' `a[i] + b[j]`. The exceptions are crossed effects under a hook or a [tch_function()], and a
+#' Jacobian's dense column under those or `create_graph`, which takes a pass for each row.
 #'
 #' The entries follow the structure of `f`, so some may be 0 at `x`:
 #'

@@ -13,13 +13,13 @@ record_graph <- function(inputs, run, lists_rules = FALSE) {
 is_graphing <- function() !.Call(C_suspend_graphs, NULL)
 
 # The gradients of each element of `y` in row-major order, stacked; or NULL if they must be found
-# one by one. One backward pass is recorded, and then runs on batches of seeds.
-batched_rows <- function(y, inputs, create_graph) {
+# one by one. One backward pass is recorded, and then runs on batches of seeds. Elements that have
+# the same of the `colours` share a row, and only the rows of the `wanted` colours are found.
+batched_rows <- function(y, inputs, create_graph, colours = number_elements(y), wanted = colours) {
   # An outer graph could not tell what the values that the rules have kept depend on.
-  if (length(y) < 3 || !requires_grad(y) || is_graphing()) return()
-  places <- tch_arange(length(y), dtype = "int64", device = device_of(y))
+  if (length(wanted) < 3 || !requires_grad(y) || is_graphing()) return()
   seeds_for <- function(first, count) {
-    is_own <- tch_eq(tch_unsqueeze(tch_narrow(places, 1, first, count), 2), places)
+    is_own <- tch_eq(tch_unsqueeze(tch_narrow(wanted, 1, first, count), 2), colours)
     reshaped(cast(is_own, dtype_of(y)), c(count, shape_of(y)))
   }
   seed <- reshaped(seeds_for(1, 1), shape_of(y))
@@ -28,8 +28,8 @@ batched_rows <- function(y, inputs, create_graph) {
   on.exit(.Call(C_free_graph, recorded$graph))
   size <- max(most_batched_elements %/% recorded$largest, 1)
   parts <- list()
-  for (first in seq(1, length(y), size)) {
-    seeds <- seeds_for(first, min(size, length(y) - first + 1))
+  for (first in seq(1, length(wanted), size)) {
+    seeds <- seeds_for(first, min(size, length(wanted) - first + 1))
     rows <- .Call(C_run_graph, recorded$graph, list(seeds), create_graph)
     if (is.null(rows)) return()
     parts[[length(parts) + 1]] <- lapply(rows, tch_eval)
@@ -38,6 +38,8 @@ batched_rows <- function(y, inputs, create_graph) {
     if (length(parts) == 1) parts[[1]][[k]] else tch_cat(lapply(parts, `[[`, k))
   })
 }
+
+number_elements <- function(y) tch_arange(length(y), dtype = "int64", device = device_of(y))
 
 # The value of `f(x)` while `state` is recorded, where `x` stands for its first argument. The states
 # of one objective share a graph of `f`, so that R runs it once for all of their plans.

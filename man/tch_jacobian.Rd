@@ -30,8 +30,9 @@ plan of \code{\link[=tch_compile]{tch_compile()}}, one pass serves up to 4,096 e
 
 With \code{sparse = TRUE}, the entries that can be nonzero are found from the operations that \code{f}
 does, and one pass serves all rows that do not overlap. A tridiagonal Hessian of any size takes
-three passes. A few dense rows or columns add a few more. The exception is a Jacobian's dense
-column under \code{create_graph}, a hook or a \code{\link[=tch_function]{tch_function()}}, which takes a pass for each row.
+three passes. A few dense rows or columns add a few more, and so do crossed effects, as in
+\code{a[i] + b[j]}. The exceptions are crossed effects under a hook or a \code{\link[=tch_function]{tch_function()}}, and a
+Jacobian's dense column under those or \code{create_graph}, which takes a pass for each row.
 
 The entries follow the structure of \code{f}, so some may be 0 at \code{x}:\tabular{ll}{
    In \code{f} \tab Counts as \cr

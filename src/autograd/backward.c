@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "autograd/cuts.h"
 #include "autograd/hooks.h"
 #include "compute/copy.h"
 #include "compute/missing.h"
@@ -131,7 +132,7 @@ static void mark_needed(const run *r, bool wants_owners) {
   for (int64_t place = 0; place < r->entries.count; place++) {
     entry *at = entry_at(r, place);
     at->is_wanted |= wants_owners && at->node->owner;
-    for (int i = 0; i < at->node->count; i++)
+    for (int i = 0; i < at->node->count && !ag_is_cut(at->node, AG_CUTS_STOP); i++)
       at->passes_on |= needed_input(r, at, i) != NULL;
   }
 }
@@ -236,6 +237,8 @@ static bool apply_backward(const run *r, entry *at) {
     if (!(grads[port->node->port] = take_grad(port)))
       return false;
   }
+  if (ag_is_cut(node, AG_CUTS_RELAY) && !(grads[0] = ag_relay(grads[0])))
+    return false;
   bool conjugates = (node->operation->flags & CT_HOLOMORPHIC) && ct_is_complex(node->dtype);
   if (conjugates && !(grads[0] = ag_conj(grads[0])))
     return false;

@@ -186,6 +186,9 @@ static bool keep(ct_node *node, int place, ct_tensor *x) {
 }
 
 static bool fill_node(ct_node *node, const ct_invocation *call) {
+  for (int i = 0; ag_trace && i < call->count && i < 32; i++)
+    node->fixed_inputs |= (unsigned)(!ag_tracks(call->inputs + i, 1) && !ag_moves(call->inputs[i]))
+                          << i;
   for (int i = 0; i < call->count; i++) {
     if (!ag_tracks(call->inputs + i, 1))
       continue;

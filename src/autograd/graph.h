@@ -27,14 +27,20 @@ struct ct_node {
   // The latest of the watched tensors that it depends on, or 0, and the narrowest dtype on the way.
   int64_t watch;
   ct_dtype narrowest;
-  bool is_spent;  // its kept values are gone
-  int64_t weight; // an upper bound on the bytes that it keeps alive
-  uint64_t visit; // which walk last came here, and this node's place in it
+  unsigned fixed_inputs; // a bit for each that a trace knows not to move; see autograd/sparsity.h
+  int64_t cut_round;     // see autograd/cuts.h
+  bool is_spent;         // its kept values are gone
+  int64_t weight;        // an upper bound on the bytes that it keeps alive
+  uint64_t visit;        // which walk last came here, and this node's place in it
   int64_t place;
   uint64_t mirror_round; // for the host: when it last made a mirror of this node, and that mirror
   void *mirror;
   ct_node *next_in_line; // to be freed, or mirrored
 };
+
+static inline bool ag_is_fixed(const ct_node *node, int i) {
+  return i < 32 && (node->fixed_inputs >> i & 1);
+}
 
 // Whether operations are recorded. Returns the setting as it was.
 bool ag_set_recording(bool on);

@@ -14,6 +14,8 @@
 // A pattern is to hold at other values of the variables too. So a rule may use a subscript, or the
 // zeros of a factor, only if those are fixed. While a function is *traced*, the dispatcher notes
 // which tensors without a history *move*, because they were computed from one that has a history.
+// Each node remembers which of its inputs were fixed. The arguments of an operation cannot, because
+// a graph repeats them in another trace than it was recorded in.
 
 // The number of the trace that is running, or 0.
 extern int64_t ag_trace;
@@ -30,10 +32,20 @@ static inline ct_tensor *ag_note_moving(ct_tensor *x, bool moves) {
   return x;
 }
 
-// The rows are the elements of `output`, and the columns those of all `inputs`, each in row-major
-// order. `calls_host` is set if a backward pass would run a hook or a rule of the host's.
-bool ag_find_pattern(ct_tensor *output, ct_tensor *const *inputs, int count, ct_links *pattern,
-                     bool *calls_host);
+typedef struct {
+  // The rows are the elements of the output, and the columns those of all inputs, each in row-major
+  // order.
+  ct_links links;
+  bool calls_host; // a backward pass would run a hook or a rule of the host's
+  double work;     // about how many elements it would read
+} ag_pattern;
+
+bool ag_find_pattern(ct_tensor *output, ct_tensor *const *inputs, int count, ag_pattern *pattern);
+
+// Shows the sets of each node to an observer, from the oldest on. That returns false if it fails.
+typedef bool (*ag_observer)(const ct_node *node, ct_tensor *sets, ag_flow *flow, void *data);
+bool ag_follow_sets(ct_tensor *output, ct_tensor *const *inputs, int count, ag_observer observe,
+                    void *data);
 
 // What a descriptor's sparsity rule is given. The rule returns sets that broadcast to `shape`.
 struct ag_flow {

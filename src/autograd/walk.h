@@ -8,4 +8,25 @@
 // `visit` must not start another walk or a backward pass.
 void ag_walk(ct_node *node, bool (*visit)(const ct_node *node, void *data), void *data);
 
+// The nodes that lead to an output, from the oldest of some inputs on, in the order of their
+// making. They belong to the current scope. Each node's `place` holds until the next walk or
+// backward pass.
+typedef struct {
+  ct_node **nodes;
+  bool *depends; // for each, whether it is one of the inputs or has one in its history
+  int64_t count;
+} ag_history;
+
+bool ag_list_history(ct_tensor *output, ct_tensor *const *inputs, int count, ag_history *history);
+
+// -1 for a node that is not listed, or NULL.
+static inline int64_t ag_place_in(const ag_history *history, const ct_node *node) {
+  const bool is_listed = node && node->place >= 0 && node->place < history->count &&
+                         history->nodes[node->place] == node;
+  return is_listed ? node->place : -1;
+}
+
+// Whether a backward pass runs a hook or a rule of the host's at this node.
+bool ag_calls_host(const ct_node *node);
+
 #endif

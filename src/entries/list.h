@@ -63,6 +63,11 @@ ENTRY(watched, 1)
 ENTRY(trace_moves, 1)
 ENTRY(follow_corners, 1)
 HOST_ENTRY(find_sparsity, 3)
+ENTRY(is_quadratic, 2)
+ENTRY(cut_candidates, 2)
+HOST_ENTRY(rate_candidates, 3)
+ENTRY(set_cuts, 2)
+HOST_ENTRY(list_terms, 4)
 
 // function.c
 ENTRY(custom, 3)

@@ -10,7 +10,6 @@
 typedef struct {
   ct_matrix_order wanted;
   ct_matrix_order orders[2]; // of the operands, in which their gradients are best had
-  unsigned fixed;            // a bit for each operand that does not move; see autograd/sparsity.h
 } multiplying;
 
 static const ct_operation product_operation;
@@ -18,9 +17,7 @@ static const ct_operation product_operation;
 static ct_tensor *product(ct_tensor *a, ct_tensor *b, ct_tensor *bias, ct_matrix_order order) {
   if (!a || !b)
     return NULL;
-  multiplying arguments = {order,
-                           {ct_matrix_order_of(a), ct_matrix_order_of(b)},
-                           ag_trace ? !ag_moves(a) + 2u * !ag_moves(b) : 0};
+  multiplying arguments = {order, {ct_matrix_order_of(a), ct_matrix_order_of(b)}};
   return ct_run(&product_operation, &arguments, bias ? 3 : 2, (ct_tensor *[]){a, b, bias});
 }
 
@@ -87,7 +84,7 @@ static ct_tensor *factor_sparsity(ag_flow *flow, int i) {
   if (x == flow->none || !(x = as_matrix(x, i)))
     return x;
   const int inner = x->shape.ndim - 1 - i;
-  if (!(((const multiplying *)flow->arguments)->fixed >> (1 - i) & 1))
+  if (!ag_is_fixed(flow->node, 1 - i))
     return ag_unite_over(flow, x, ct_dim_bit(inner));
   ct_tensor *other = as_matrix(flow->node->kept[1 - i], 1 - i);
   if (!(other = i == 0 ? ct_swap_last(other) : other))

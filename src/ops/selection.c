@@ -13,7 +13,6 @@ typedef struct {
   ct_order order;         // of the tensor, which decides the winner of two writes to one element
   int first;              // the place of the first positions among the inputs
   bool accumulate;
-  ct_dims moving; // the subscripts whose positions move; see autograd/sparsity.h
 } indexing;
 
 static ct_tensor *run(const ct_operation *operation, ct_tensor *x, const ct_selection *selection,
@@ -24,14 +23,12 @@ static ct_tensor *run(const ct_operation *operation, ct_tensor *x, const ct_sele
   inputs[0] = x;
   inputs[1] = values;
   int count = first;
-  ct_dims moving = 0;
   for (int d = 0; d < x->shape.ndim; d++) {
     if (selection->subscripts[d].positions)
       inputs[count++] = selection->subscripts[d].positions;
-    moving |= ag_moves(selection->subscripts[d].positions) ? ct_dim_bit(d) : 0;
   }
-  return ct_run(operation, &(indexing){*selection, ct_order_like(x), first, accumulate, moving},
-                count, inputs);
+  return ct_run(operation, &(indexing){*selection, ct_order_like(x), first, accumulate}, count,
+                inputs);
 }
 
 static bool keep_positions(const ct_invocation *call, int i) {
@@ -51,10 +48,20 @@ static ct_selection selection_among(const indexing *a, ct_tensor *const *inputs,
 // What a node has kept may be a copy of the positions, which lacks their note.
 static ct_selection selection_of(const ct_node *node) {
   const indexing *a = node->arguments;
-  ct_selection selection = selection_among(a, node->kept, node->count);
-  for (int d = 0; a->moving >> d; d++)
-    ag_note_moving(selection.subscripts[d].positions, ct_has_dim(a->moving, d));
-  return selection;
+  for (int i = a->first; i < node->count; i++)
+    ag_note_moving(node->kept[i], !ag_is_fixed(node, i));
+  return selection_among(a, node->kept, node->count);
+}
+
+// The subscripts whose positions move; see autograd/sparsity.h.
+static ct_dims moving_subscripts(const ct_node *node) {
+  const indexing *a = node->arguments;
+  ct_dims moving = 0;
+  for (int d = 0, i = a->first; i < node->count; d++) {
+    if (a->selection.subscripts[d].positions && !ag_is_fixed(node, i++))
+      moving |= ct_dim_bit(d);
+  }
+  return moving;
 }
 
 static ct_selection selection_in(const ct_invocation *call) {
@@ -99,7 +106,7 @@ static bool batch_selection(ct_batch *batch, bool has_parts, ct_selection *selec
 // Positions that move may come to be any along their dimension. So for sparsity, those dimensions
 // of `shape` shrink to one element, which `selection` then chooses. Returns the dimensions.
 static ct_dims pin_selection(const ag_flow *flow, ct_shape *shape, ct_selection *selection) {
-  ct_dims moving = ((const indexing *)flow->arguments)->moving;
+  ct_dims moving = moving_subscripts(flow->node);
   *selection = selection_of(flow->node);
   if (moving && selection->is_linear) {
     moving = ct_all_dims(shape);

@@ -86,10 +86,20 @@ static bool keep_all_but_sides(const ct_invocation *call, int i) {
   return i != 1;
 }
 
+static const ct_operation solve_operation;
+
+// Cases that share a matrix are folded like any other right sides.
+static ct_tensor *batch_solve(ct_batch *batch) {
+  const int ndim = ag_case_shape(batch, 1).ndim;
+  if (batch->is_batched[0] || ndim < ag_case_shape(batch, 0).ndim)
+    return ag_batch_matrices(batch);
+  return ct_run(&solve_operation, batch->arguments, 2, batch->inputs);
+}
+
 // clang-format off
 #define SOLVER(name) {name, .argument_bytes = sizeof(solving), .flags = CT_ON_HOST | CT_HOLOMORPHIC, \
   .forward = solve_as_given, .backward = solve_backward, .sparsity = solve_sparsity, .keeps = keep_all_but_sides, \
-  .batch = ag_batch_matrices}
+  .batch = batch_solve}
 // clang-format on
 
 static ct_tensor *solve_by(const solving *how, ct_tensor *a, ct_tensor *b) {

@@ -11,7 +11,7 @@
 
 #include "core/device.h"
 
-enum { STEPS_BETWEEN_LOOKS = 1 << 24 };
+enum { STEPS_BETWEEN_LOOKS = 1 << 24, SHORT_ROW = 32 };
 
 // The rows from the longest to the shortest, by a counting sort.
 static const int32_t *order_by_length(const ct_links *matrix) {
@@ -58,8 +58,13 @@ static int32_t colour_rows(const task given, int32_t *colours) {
     const int32_t row = t->order[turn - 1], *first = at + starts[row], *end = at + starts[row + 1];
     int32_t barred = 0, colour = 1;
     barred_at[used + 1] = 0;
-    for (const int32_t *column = first; column < end && barred < used; column++) {
-      const int32_t *claimed = claims + claim_starts[*column], count = claim_counts[*column];
+    // The column with the most claims comes first. In a dense block it bars every colour.
+    const int32_t *fullest = first;
+    for (const int32_t *column = first; end - first > SHORT_ROW && column < end; column++)
+      fullest = claim_counts[*column] > claim_counts[*fullest] ? column : fullest;
+    for (const int32_t *next = first; next < end && barred < used; next++) {
+      const int32_t column = next == first ? *fullest : next == fullest ? *first : *next;
+      const int32_t *claimed = claims + claim_starts[column], count = claim_counts[column];
       for (int32_t k = 0; k < count; k++) {
         barred += barred_at[claimed[k]] != turn;
         barred_at[claimed[k]] = (int32_t)turn;

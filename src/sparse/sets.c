@@ -65,6 +65,10 @@ static int64_t measure(const ct_sets *sets, ct_set set, int which) {
   return set > 0 ? sets->words[set + which] : set < 0;
 }
 
+int64_t ct_least_members(const ct_sets *sets, ct_set set) {
+  return measure(sets, set, LEAST);
+}
+
 static bool is_written(const ct_sets *sets, ct_set set) {
   return measure(sets, set, LEAST) == measure(sets, set, COST);
 }

@@ -25,6 +25,9 @@ static inline ct_set ct_set_of(int64_t member) {
 // A union that fails, for lack of memory or by an interrupt, is empty, and so are all later ones.
 bool ct_sets_are_sound(const ct_sets *sets);
 
+// A lower bound on the size of a set. It is exact for the result of ct_end_union().
+int64_t ct_least_members(const ct_sets *sets, ct_set set);
+
 ct_set ct_union(ct_sets *sets, ct_set a, ct_set b);
 
 // The union of any number of sets. No other can be made between its start and its end.

@@ -103,6 +103,11 @@ tour <- alist(
   s$index_select(2, 2)$values(), tch_grad(sum(s %*% p), p),
   tch_sparse_coo_tensor(i, x[, 1])$values(),
   tch_hessian(function(a) sum(diff(a)^3), x, sparse = TRUE)$values(),
+  local({
+    a <- tch_ones(40, dtype = "float64", requires_grad = TRUE)
+    y <- function() sum(exp(a[rep(1:20, 20)] - a[rep(21:40, each = 20)]))
+    fill_curvature(with_tracing(find_curvature(y(), a)), y(), a, FALSE)
+  }),
   tch_jacobian(function(a) a * a[1], 1:9 / 2, sparse = TRUE)$values(),
   local({
     planned <- plan_work(function(a) list(a * y + 1), list(y))

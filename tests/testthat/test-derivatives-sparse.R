@@ -248,15 +248,6 @@ test_that("a pattern is filled at other points by a compiled function", {
   }
 })
 
-test_that("a curvature has the lower triangle and the whole diagonal", {
-  f <- function(u) sum(exp(diff(u[1:3]))) + u[4]
-  u <- tensor(c(0.1, 0.5, -0.3, 0.8), "float64", requires_grad = TRUE)
-  curvature <- with_tracing(find_curvature(f(u), u))
-  keys <- c(0, 4, 5, 9, 10, 15)
-  expect_equal(as.double(curvature$keys), keys)
-  expect_near(fill_curvature(curvature, f(u), u, FALSE), as.matrix(tch_hessian(f, u))[keys + 1])
-})
-
 test_that("what cannot be a sparse derivative is refused", {
   expect_fails(tch_hessian(sum, 1, sparse = NA), "argument", "sparse")
   expect_fails(tch_hessian(exp, c(1, 2), sparse = TRUE), "shape", "one number")

@@ -1,0 +1,43 @@
+// Cuts in a history, which keep a sparse Hessian cheap where effects are crossed.
+//
+// In `a[i] + b[j]`, each element of `a` meets many of `b`, so the Hessian takes many colours. But
+// each element of `a[i]` meets only one of `b[j]`. A *cut* makes the result of such a gather a
+// variable of its own. With u the variables, z the cuts and J the Jacobian of (u, z) by u, the
+// Hessian by u is J' H J. Here H is the Hessian by (u, z) of the Lagrangian, in which the gradient
+// that reaches each cut is a constant multiplier. R/derivatives-cuts.R puts that together.
+#ifndef AG_CUTS_H
+#define AG_CUTS_H
+
+#include "autograd/graph.h"
+
+typedef enum {
+  AG_CUTS_OPEN,  // they have no effect
+  AG_CUTS_RELAY, // a backward pass hands each one's gradient on through a new node, also a cut
+  AG_CUTS_STOP   // neither gradients nor sets of variables pass them
+} ag_cut_mode;
+
+// The mode, and the number in the `cut_round` of the nodes that are cut.
+extern struct ag_cut_state {
+  ag_cut_mode mode;
+  int64_t round;
+} ag_cuts;
+
+static inline bool ag_is_cut(const ct_node *node, ag_cut_mode mode) {
+  return ag_cuts.mode == mode && node->cut_round == ag_cuts.round;
+}
+
+// The nodes of these tensors, which require grad, become the only cuts.
+bool ag_set_cuts(ct_tensor *const *tensors, int count);
+// `grad` with a node of its own that is cut, if it has a history.
+ct_tensor *ag_relay(ct_tensor *grad);
+
+// The *candidates* are the gathers and products between some inputs and an output, from the oldest
+// on. There are none if a backward pass would run the host's code. Each is given as zeros that have
+// its node. Returns NULL on failure.
+ct_tensor **ag_list_candidates(ct_tensor *output, ct_tensor *const *inputs, int count, int *found);
+// For each candidate, whether few variables go into each of its elements, and some into several. It
+// needs the trace in which the output was computed.
+const bool *ag_rate_candidates(ct_tensor *output, ct_tensor *const *inputs, int count,
+                               ct_tensor *const *candidates, int candidate_count);
+
+#endif
