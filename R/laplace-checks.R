@@ -17,7 +17,6 @@ confirm_mode <- function(joint, inner, mode, place) {
       ctensor_error_gradient = function(error) refuse_laplace(conditionMessage(error))
     )
   }
-  if (is.null(mode$failure) && place == "the start") mode <- find_dependence(mode)
   if (!is.null(mode$failure)) {
     text <- explain_inner_failure(mode, inner$label)
     abort("value", "The random effects have no mode at ", place, ": ", text, call = NULL)
@@ -63,16 +62,9 @@ find_quadratic_form <- function(hessian, way) {
     sum(read_diagonal(hessian) * way^2)
 }
 
-# Rounding can give a singular Hessian a factor, whose determinant means nothing. It shows in
-# effects whose variance is huge beside what it would be if the others were known.
-find_dependence <- function(mode) {
-  ratios <- find_inner_variances(mode) * read_diagonal(mode)
-  if (max(ratios) < 1e12) mode else list(failure = "flat", shares = ratios)
-}
-
 # Checks the `point` at which the search has ended. `par` has the parameters that are fixed too.
 confirm_laplace <- function(problem, point, par) {
-  is_clear <- is.null(point$failure) && !any(point$is_rough)
+  is_clear <- is.null(point$failure) && !any(point$is_rough | point$is_flat)
   if (!is_clear && !any(point$is_runaway)) problem$refuse_dead_end()
   problem$confirm(par, "the optimum")
 }
@@ -81,8 +73,7 @@ confirm_laplace <- function(problem, point, par) {
 # point.
 refuse_dead_end <- function(modes, labels, label_effects) {
   failed <- modes$failed()
-  best <- modes$best()$par
-  if (is.null(failed) || any(abs(failed$par - best) > 0.05 * pmax(abs(best), 1))) return()
+  if (measure_gap(failed, modes$best()) > 0.01) return()
   where <- list_labels(paste(labels, "=", signif(failed$par, 4)), "")
   abort(
     "value", "The search has ended where the random effects have no mode, at ", where, ": ",

@@ -1,10 +1,6 @@
 # The Hessian of the outer parameters, from differences of their exact gradient. An exact one would
 # take fourth derivatives of the joint function, and the whole inverse of its Hessian.
 
-# The share of a standard error that a step should be. Rounding in the gradient is far smaller, and
-# the change in the Hessian over it is negligible.
-outer_step <- 1e-4
-
 # The relative error that a Hessian may have in any direction.
 outer_hessian_error <- 5e-3
 
@@ -39,6 +35,9 @@ still_holds <- function(measured, point, is_free) {
 difference_gradient <- function(problem, point, is_free, steps) {
   par <- point$par
   point$steps <- steps %||% (1e-5 * pmax(abs(par), 0.1))
+  # This share of a standard error is far above the noise in the gradient, and the Hessian hardly
+  # changes over it.
+  point$share <- max(1e-4, 3 * sqrt(problem$exact$noise(par)))
   hessian <- matrix(0, length(par), length(par))
   for (k in which(is_free)) {
     column <- difference_along_axis(problem, point, k)
@@ -49,8 +48,9 @@ difference_gradient <- function(problem, point, is_free, steps) {
   lengths <- point$steps * sqrt(abs(diag(hessian)))
   weights <- outer(lengths, lengths, function(row, column) column^2 / (row^2 + column^2))
   weights[!is.finite(weights)] <- 0.5
-  hessian <- hessian * weights + t(hessian * weights)
-  hessian[is_free, is_free] <- refine_hessian(problem, point, hessian, is_free)
+  is_curved <- !diag(hessian) %in% 0
+  hessian <- (hessian * weights + t(hessian * weights)) * outer(is_curved, is_curved)
+  hessian[is_curved, is_curved] <- refine_hessian(problem, point, hessian, is_curved)
   point$hessian <- hessian
   point$root <- tryCatch(chol(hessian[is_free, is_free]), error = function(error) NULL)
   point
@@ -76,27 +76,28 @@ difference_along_axis <- function(problem, point, k) {
     found <- change_gradient(problem, point, make_axis(point$par, k, min(step, longest)))
     step <- found[[2]][k]
     slopes <- found[[1]] / step
-    best <- min(outer_step / sqrt(abs(slopes[k])), longest)
+    best <- min(point$share / sqrt(abs(slopes[k])), longest)
     if (is.na(best)) best <- step / 100
     best <- max(best, 1e-13 * abs(point$par[k]))
-    if (step < 10 * best && step > best / 100 || trial == 4) break
+    if (step < 10 * best && step > best * min(100 * point$share, 0.3) || trial == 4) break
     step <- best
   }
   list(slopes = slopes, step = step)
 }
 
 # Where parameters are nearly collinear, small errors in the Hessian are large ones in its inverse.
-# So it is measured again along its weak eigenvectors. Returns the block of the free parameters.
+# So it is measured again along its weak eigenvectors. Returns the block of the parameters that it
+# moves.
 refine_hessian <- function(problem, point, hessian, is_free) {
   hessian <- hessian[is_free, is_free, drop = FALSE]
   widths <- sqrt(abs(diag(hessian)))
-  if (length(widths) < 2 || !all(is.finite(hessian)) || any(widths == 0)) return(hessian)
+  if (length(widths) < 2 || !all(is.finite(hessian))) return(hessian)
   parts <- eigen(hessian / outer(widths, widths), symmetric = TRUE)
   axes <- parts$vectors / widths
   turned <- diag(parts$values)
   longest <- 1e-3 * pmax(abs(point$par[is_free]), 1)
   for (k in which(parts$values < 0.02)) {
-    step <- min(outer_step / sqrt(abs(parts$values[k])), longest / abs(axes[, k]))
+    step <- min(point$share / sqrt(abs(parts$values[k])), longest / abs(axes[, k]))
     change <- change_gradient(problem, point, replace(0 * point$par, is_free, step * axes[, k]))
     column <- crossprod(axes, change[[1]][is_free]) / step
     if (!anyNA(column)) turned[, k] <- turned[k, ] <- column

@@ -17,7 +17,7 @@ build_laplace <- function(joint, model, par) {
   problem <- list(
     fn = function(par) modes$find(par)$value, lower = joint$lower[!is_random],
     upper = joint$upper[!is_random], labels = joint$labels, control = joint$control, count = 1,
-    unit = 1, guard = identity, hessian_error = outer_hessian_error,
+    unit = 1, guard = identity, hessian_error = outer_hessian_error, search = search_outer,
     complete = function(par) join(par, as.double(modes$find(par)$point$u)),
     find_variances = function(par, vcov, rows) {
       find_joint_variances(locate, modes$find(par), vcov, rows, is_random)
@@ -25,7 +25,7 @@ build_laplace <- function(joint, model, par) {
     confirm = function(par, place) confirm_mode(joint, inner, modes$find(par), place),
     refuse_dead_end = function() refuse_dead_end(modes, joint$labels, inner$label)
   )
-  problem$exact <- list(fn = problem$fn, gr = modes$find_gradient)
+  problem$exact <- list(fn = problem$fn, gr = modes$find_gradient, noise = modes$find_noise)
   problem$exact$he <- build_outer_hessian(problem)
   problem$review_failure <- function(error) {
     problem$refuse_dead_end()
@@ -59,18 +59,22 @@ lift_joint <- function(joint, model, is_outside) {
 track_modes <- function(locate, start) {
   best <- list(point = list(u = tensor(start, "float64")), value = Inf)
   last <- failed <- NULL
+  probes <- tensor(matrix(draw_shares(2 * length(start), 0), ncol = 2), "float64")
   find <- function(par) {
     if (identical(par, last$par)) return(last)
     if (identical(par, best$par)) return(best)
     last <<- NULL
     mode <- find_mode(locate, tensor(par, "float64"), best)
+    if (is.null(mode$failure)) mode <- add_noise(mode, probes)
     mode$par <- par
     mode$value <- Inf
     if (is.null(mode$failure)) {
       mode$value <- mode$point$value + (mode$log_determinant - length(start) * log(2 * pi)) / 2
     }
     if (mode$value < best$value) best <<- mode
-    if (mode$value == Inf) failed <<- mode[c("par", "failure", "shares")]
+    if (mode$value == Inf && measure_gap(mode, best) <= measure_gap(failed, best)) {
+      failed <<- mode[c("par", "failure", "shares")]
+    }
     last <<- mode
   }
   find_gradient <- function(par) {
@@ -86,8 +90,28 @@ track_modes <- function(locate, start) {
   }
   list(
     find = find, find_gradient = find_gradient,
+    find_noise = function(par) find(par)$noise %||% Inf,
     best = function() best, failed = function() failed
   )
+}
+
+# How far the outer parameters of one result are from those of another, or Inf.
+measure_gap <- function(from, to) {
+  if (is.null(from$par) || is.null(to$par)) return(Inf)
+  max(abs(from$par - to$par) / pmax(abs(to$par), 1), 0)
+}
+
+# Adds the `noise` that rounding the Hessian's entries puts into the log determinant. That is large
+# for effects whose variance is huge beside what it would be if the others were known. The sum of
+# those ratios is a trace, which random `probes` estimate. Too much noise is a failure, since even a
+# singular Hessian may have got a factor.
+add_noise <- function(mode, probes) {
+  diagonal <- tch_index_select(mode$entries, 1, mode$pattern$diagonal)
+  probes <- probes * tch_unsqueeze(tch_sqrt(diagonal), 2)
+  shares <- probes * solve_hessian(mode, probes)
+  mode$noise <- .Machine$double.eps / 4 * as.double(tch_sum(shares))
+  if (isTRUE(mode$noise < 1e-4)) return(mode)
+  list(failure = "flat", point = mode$point, shares = as.double(tch_sum(tch_abs(shares), 2)))
 }
 
 # Standard errors

@@ -133,6 +133,7 @@ hold_parameters <- function(problem, par, is_free) {
   problem$exact <- list(
     fn = function(x) whole$exact$fn(fill(x)),
     gr = function(x) whole$exact$gr(fill(x))[is_free],
+    noise = function(x) whole$exact$noise(fill(x)),
     he = function(x) whole$exact$he(fill(x))[is_free, is_free, drop = FALSE]
   )
   problem
@@ -183,7 +184,7 @@ find_outer_variables <- function(roots) {
   is_users <- function(env) identical(env, globalenv()) || !nzchar(environmentName(env))
   note <- function(env, names) {
     places[[length(places) + 1]] <<- list(env = env, names = names)
-    lapply(read_variables(env, names %||% names(env)), visit)
+    waiting[[length(waiting) + 1]] <<- read_variables(env, names %||% names(env))
   }
   visit <- function(x) {
     if (typeof(x) == "list") return(lapply(Filter(is.recursive, unclass(x)), visit))
@@ -196,6 +197,9 @@ find_outer_variables <- function(roots) {
       env <- parent.env(env)
     }
   }
-  visit(roots)
+  # Closures can lead to each other more deeply than R can recurse.
+  waiting <- list(roots)
+  done <- 0
+  while (done < length(waiting)) visit(waiting[[done <- done + 1]])
   places
 }

@@ -199,7 +199,7 @@ explain_failure <- function(problem, point, is_settled) {
   if (is.null(problem$exact) && abs(problem$fn(point$par) - point$value) > 1e-3 * unit) {
     "`nll` gives different values at the same point"
   } else if (any(point$is_runaway)) {
-    paste0("`nll` falls or stays level all the way to infinity in ", name(point$is_runaway))
+    explain_runaways(problem, point)
   } else if (!is_settled && point$is_limited) {
     "the iteration limit or the evaluation limit in `control` was reached"
   } else if (any(is_spent)) {
@@ -211,4 +211,9 @@ explain_failure <- function(problem, point, is_settled) {
   } else if (!any(point$is_rough | point$is_flat) && !isTRUE(point$decrement < 1e-3 * unit)) {
     "the slope is not 0, though no lower value was found"
   }
+}
+
+explain_runaways <- function(problem, point) {
+  labels <- list_labels(problem$labels[point$is_runaway])
+  paste0("`nll` falls or stays level all the way to infinity in ", labels)
 }

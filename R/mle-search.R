@@ -11,7 +11,7 @@
 find_minimum <- function(problem, start, value = problem$fn(start)) {
   lowest <- new_lowest()
   point <- tryCatch(
-    search_exactly(problem, start, value, lowest),
+    (problem$search %||% search_exactly)(problem, start, value, lowest),
     ctensor_error_gradient = identity
   )
   if (!inherits(point, "error")) return(point)
@@ -61,10 +61,14 @@ check_start_of_search <- function(problem, start, value) {
 
 search_exactly <- function(problem, start, value, lowest) {
   first <- check_start_of_search(problem, start, value)
-  run <- descend(problem, first$par)
+  finish_search(problem, descend(problem, first$par), start, lowest, first$reason)
+}
+
+finish_search <- function(problem, run, start, lowest, reason) {
+  force(run)
   lowest$is_reached <- TRUE
   point <- reconsider_minimum(problem, settle(problem, run, lowest), start, lowest)
-  c(point, reason = first$reason, is_exact = TRUE)
+  c(point, reason = reason, is_exact = TRUE)
 }
 
 reconsider_minimum <- function(problem, point, start, lowest) {

@@ -14,7 +14,8 @@ growth <- function(name, set_up, code) {
       work <- quote(if (inherits(result <- .(code), "ctensor")) tch_eval(result))
       eval(work)
       peak <- .(peak_megabytes) - before
-      for (.warming in 1:2) timed <- measure(work, globalenv(), 1)
+      timed <- measure(work, globalenv(), 1)
+      if (timed[1] < 2) timed <- measure(work, globalenv(), 1)
       paste0(timed[1] / timed[2], "\n", peak, "\n")
     })
   }
@@ -56,5 +57,10 @@ growth_rows <- list(
   }, a$matmul(x)),
   growth("tridiagonal Hessian, 1e5 variables", x <- tch_randn(1e5 * k, dtype = "float64"), {
     tch_hessian(function(x) sum(exp(diff(x))), x, sparse = TRUE)$values()
-  })
+  }),
+  growth("random effects: Poisson AR(1), 1e5", {
+    for (file in c("budgets", "laplace")) source(sprintf("bench/%s.R", file))
+    set.seed(1)
+    model <- count_model(1e5 * k)
+  }, fit_by_ctensor(model))
 )

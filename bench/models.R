@@ -60,13 +60,17 @@ compiled_model <- function(model, p, ...) {
   value_and_gradient(tch_objective(model(...), compile = TRUE), p)
 }
 
-delayedAssign("tmb_library", local({
-  source <- file.path(tempdir(), "models.cpp")
-  file.copy("bench/models.cpp", source)
-  script <- sprintf("TMB::compile('%s')", source)
+# Compiles a template in bench/ with TMB's quicker framework, unless build/ has it already.
+load_tmb <- function(name) {
+  source <- sprintf("build/tmb/%s.cpp", name)
+  dir.create(dirname(source), FALSE, TRUE)
+  file.copy(sprintf("bench/%s.cpp", name), source, TRUE, copy.date = TRUE)
+  script <- sprintf("TMB::compile('%s', framework = 'TMBad', safebounds = FALSE)", source)
   stopifnot(system2(file.path(R.home("bin"), "Rscript"), c("-e", shQuote(script)), FALSE) == 0)
   dyn.load(TMB::dynlib(tools::file_path_sans_ext(source)))[["name"]]
-}))
+}
+
+delayedAssign("tmb_library", load_tmb("models"))
 
 tmb_model <- function(name, p, ...) {
   data <- list(model = name, ...)

@@ -16,6 +16,7 @@ source("bench/graphs.R")
 source("bench/stan.R")
 source("bench/posteriors.R")
 source("bench/scalars.R")
+source("bench/laplace.R")
 source("bench/files.R")
 source("bench/sparse.R")
 source("bench/growth.R")
@@ -129,6 +130,7 @@ duels <- c(
   epoch_rows, list(hessian_row, chain_row), lifted_rows, scalar_rows, file_rows, sparse_rows
 )
 run_duels("Work", duels)
+run_duels("Random effects", laplace_rows)
 run_duels("Gradients", gradient_rows, "us")
 invisible(close(requests))
 close(replies)
@@ -140,7 +142,7 @@ for (row in Filter(function(row) !is.null(row$torch), chosen(network_rows))) {
 }
 
 table_header("Budget", "Measured", "Limit", "Ratio")
-for (budget in chosen(c(call_budgets, model_budgets, lifted_budgets, budgets))) {
+for (budget in chosen(c(call_budgets, model_budgets, lifted_budgets, laplace_budgets, budgets))) {
   figures <- budget$run()
   table_row(budget$name, paste(three_digits(figures), budget$unit), within_limit(figures))
 }

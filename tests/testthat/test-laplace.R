@@ -168,6 +168,37 @@ test_that("a variance that the data do not need leaves the other estimates right
   expect_equal(fit$se$mu, sqrt(2.5 / 24), tolerance = 1e-3)
 })
 
+test_that("a vanishing variance of a time series stops short of rounding errors", {
+  y <- log10(as.double(UKgas))[1:60]
+  nll <- function(p) {
+    s <- exp(p$s)
+    -sum(
+      dnorm(diff(p$level) - p$slope[-60], 0, s[1], log = TRUE),
+      dnorm(diff(p$slope), 0, s[2], log = TRUE), dnorm(y, p$level, s[3], log = TRUE)
+    )
+  }
+  start <- list(s = c(-3, -5, -3), level = y, slope = 0 * y)
+  fit <- fit_quietly(nll, start, random = c("level", "slope"))
+  expect_match(fit$warnings, "infinity in `s1`")
+  expect_identical(fit$derivatives, "exact")
+  # Second differences of the data are a moving average, whatever the first level and slope.
+  second <- diff(diag(60), differences = 2)
+  exact <- function(s) {
+    v <- exp(2 * s[1]) * diag(58) + exp(2 * s[2]) * base::tcrossprod(second)
+    (sum(second %*% y * solve(v, second %*% y)) + c(determinant(2 * pi * v)$modulus)) / 2
+  }
+  best <- minimise(exact, c(-6, -2))
+  expect_lt(abs(fit$value - best$objective), 1e-3)
+  expect_equal(fit$par$s[3], best$par[2], tolerance = 1e-3)
+  expect_false(anyNA(c(fit$se$s[3], fit$se$level)))
+})
+
+test_that("a start far out on a plateau still reaches the minimum", {
+  start <- replace(growth_start, c("b", "s"), list(c(30, 8), c(-14, 3.5)))
+  fits <- lapply(list(start, growth_start), tch_mle, nll = growth, random = "u")
+  expect_equal(fits[[1]]$par, fits[[2]]$par, tolerance = 1e-4)
+})
+
 test_that("random effects without a mode are named", {
   fit <- function(nll, u = c(0.5, 0.5)) tch_mle(nll, list(a = 1, u = u), random = "u")
   expect_error(fit(\(p) p$a^2 + p$u[1]^2), "not positive definite in `u2`")
