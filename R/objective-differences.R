@@ -10,8 +10,9 @@ most_bytes_of_step <- 256
 most_difference_replays <- 2000
 
 # The Hessian at the first of `arguments` from the plans of `state`, which give a value and its
-# gradient; or NULL.
+# gradient; or NULL. That of tch_objective() is always exact.
 extrapolate_hessian <- function(state, arguments) {
+  if (!state$is_alone) return()
   cache <- cache_of(state)
   par <- as.double(arguments[[1]])
   cache$difference_replays <- (cache$difference_replays %||% 0) + 8 * length(par)

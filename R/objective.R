@@ -180,10 +180,9 @@ compiled_objective <- function(f, dtype, is_alone = FALSE, trust = FALSE) {
     he = function(par, ...) {
       arguments <- list(par, ...)
       result <- .Call(C_replay, for_hessian$reference, arguments, dtype)
-      estimate <- if (is_alone && is.null(result)) extrapolate_hessian(for_slope, arguments)
-      if (!is.null(estimate)) return(estimate)
-      if (!is.list(result)) result <- record(for_hessian, is.null(result), curvature, arguments)
-      matrix(result[[1]], length(par))
+      if (is.list(result)) return(matrix(result[[1]], length(par)))
+      extrapolate_hessian(for_slope, arguments) %||%
+        matrix(record(for_hessian, is.null(result), curvature, arguments)[[1]], length(par))
     }
   )
 }

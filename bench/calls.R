@@ -34,16 +34,30 @@ row_writer <- function(rows, column_major) {
   function() write_row(cache, at, values)
 }
 
-row_budget <- function(order) {
-  name <- paste("a row written to a compiled function's", order, "input of 32,768 rows")
+# The same by `[<-`, whose result replaces the argument.
+row_assigner <- function(rows, column_major) {
+  cache <- if (column_major) t(tch_zeros(64, rows))$clone() else tch_zeros(rows, 64)
+  at <- tensor(17L, "int64")
+  values <- tch_rand(64)
+  assign_row <- tch_compile(function(cache, at, values) {
+    cache[at, ] <- values
+    cache
+  })
+  for (i in 1:4) stopifnot(tch_equal((cache <- assign_row(cache, at, values))[17, ], values))
+  function() cache <<- assign_row(cache, at, values)
+}
+
+row_budget <- function(order, verb = "written", make = row_writer) {
+  name <- paste("a row", verb, "to a compiled function's", order, "input of 32,768 rows")
   budget(paste0(name, ", against 2 times one of 32"), "us", function() {
-    writers <- lapply(c(large = 32768, small = 32), row_writer, order == "column-major")
+    writers <- lapply(c(large = 32768, small = 32), make, order == "column-major")
     pair(large(), small(), list2env(writers)) * c(1e6, 2e6)
   })
 }
 
 call_budgets <- c(
   lapply(c("row-major", "column-major"), row_budget),
+  lapply(c("row-major", "column-major"), row_budget, "assigned", row_assigner),
   list(
     call_budget(quote(a + b), 1.5, quote(bare + bare), "a bare S3 dispatch and `.Call`"),
     budget("`%*%` of plain 2 x 2 matrices, against 3 times base R's", "us", function() {

@@ -3,7 +3,9 @@
 #include <stdlib.h>
 
 #include "compute/copy.h"
+#include "compute/layout.h"
 #include "compute/view.h"
+#include "core/device.h"
 #include "core/expr.h"
 #include "core/memory.h"
 #include "core/scope.h"
@@ -83,14 +85,16 @@ static int64_t bytes_to_undo(const ct_tensor *x, const ct_selection *selection) 
   return bytes;
 }
 
-// Besides its holder, only the caller's scope may hold `x`. A copy is cheaper for a write to much
-// of it, and bounds the memory that a series takes.
-static bool may_take_over(const ct_tensor *x, const ct_revision *revision, int64_t bytes) {
+// Besides its holder, only the caller may hold `x`. A copy is cheaper for a write to much of it,
+// and bounds the memory that a series takes.
+static bool may_take_over(const ct_tensor *x, int64_t bytes, int holds, int64_t snapshots) {
+  const ct_revision *revision = x->revision;
   const series *own = series_of(x, revision);
   const ct_buffer *buffer = ct_buffer_of(x);
-  return x->refs == 2 && !x->view && !buffer->is_pinned && !buffer->borrowed &&
-         !(revision && revision->next) && buffer->refs == 1 + (own ? own->outdated : 0) &&
-         4 * bytes < buffer->bytes && bytes + (own ? own->bytes : 0) < buffer->bytes;
+  return x->refs == 1 + holds && !x->view && !buffer->is_pinned && !buffer->borrowed &&
+         !(revision && revision->next) &&
+         buffer->refs == 1 + snapshots + (own ? own->outdated : 0) && 4 * bytes < buffer->bytes &&
+         bytes + (own ? own->bytes : 0) < buffer->bytes;
 }
 
 // The selected values in a buffer of their own. Nothing else that it makes outlasts it.
@@ -113,17 +117,10 @@ static void outdate(ct_revision *revision, ct_revision *next, const ct_selection
   revision->series->outdated++;
 }
 
-ct_tensor *ct_revise(ct_tensor *x, const ct_selection *selection, ct_tensor *values) {
+// The revision that is to follow that of `x`, which gets one if it has none that a series
+// continues.
+static ct_revision *plan_revision(ct_tensor *x) {
   ct_release_revision = drop;
-  int64_t bytes = bytes_to_undo(x, selection);
-  ct_tensor *overwritten = NULL;
-  if (may_take_over(x, x->revision, bytes) && !(overwritten = copy_of_selected(x, selection)))
-    return NULL;
-  // Asked again, since allocation can run finalizers.
-  if (!overwritten || !may_take_over(x, x->revision, bytes)) {
-    ct_tensor *copy = ct_clone(x, x->dtype, ct_order_like(x));
-    return ct_put(copy, selection, values, false) ? copy : NULL;
-  }
   if (!series_of(x, x->revision)) {
     ct_revision *first = new_revision(NULL, ct_buffer_of(x));
     if (!first)
@@ -131,13 +128,60 @@ ct_tensor *ct_revise(ct_tensor *x, const ct_selection *selection, ct_tensor *val
     drop(x->revision);
     x->revision = retain(first);
   }
-  ct_tensor *out = ct_snapshot(x);
-  ct_revision *next = out ? new_revision(x->revision->series, NULL) : NULL;
-  if (!next)
+  return new_revision(x->revision->series, NULL);
+}
+
+ct_tensor *ct_revise(ct_tensor *x, const ct_selection *selection, ct_tensor *values) {
+  int64_t bytes = bytes_to_undo(x, selection);
+  ct_tensor *overwritten = NULL;
+  if (may_take_over(x, bytes, 1, 0) && !(overwritten = copy_of_selected(x, selection)))
+    return NULL;
+  // Asked again, since allocation can run finalizers.
+  if (!overwritten || !may_take_over(x, bytes, 1, 0)) {
+    ct_tensor *copy = ct_clone(x, x->dtype, ct_order_like(x));
+    return ct_put(copy, selection, values, false) ? copy : NULL;
+  }
+  ct_revision *next = plan_revision(x);
+  ct_tensor *out = next ? ct_snapshot(x) : NULL;
+  if (!out)
     return NULL;
   out->revision = retain(next);
   outdate(x->revision, next, selection, overwritten, bytes);
   return ct_put_in_shared(out, selection, values) ? out : NULL;
+}
+
+static int64_t bytes_to_undo_directly(const ct_tensor *x, int64_t count) {
+  return (int64_t)(sizeof(ct_revision) + 2 * sizeof(ct_tensor)) +
+         count * (ct_dtype_size(x->dtype) + (int64_t)sizeof(int64_t));
+}
+
+bool ct_may_write_directly(const ct_tensor *x, int64_t count, int holds, int64_t snapshots) {
+  const ct_buffer *buffer = ct_buffer_of(x);
+  return ct_is_pooled(buffer) && buffer->bytes == ct_numel(x) * ct_dtype_size(x->dtype) &&
+         ct_is_dense_in(x, ct_order_like(x)) &&
+         may_take_over(x, bytes_to_undo_directly(x, count), holds, snapshots);
+}
+
+bool ct_plan_write(ct_tensor *x, int64_t count, ct_planned_write *write) {
+  const ct_shape shape = {1, {count}};
+  write->positions = ct_empty(&ct_cpu, CT_INT64, &shape, ct_row_major());
+  write->overwritten = ct_empty(&ct_cpu, x->dtype, &shape, ct_row_major());
+  if (!write->positions || !write->overwritten)
+    return false;
+  ct_note_write(write->overwritten, x);
+  return (write->next = plan_revision(x)) != NULL;
+}
+
+void ct_finish_write(ct_tensor *x, ct_tensor *result, const ct_planned_write *write) {
+  const ct_selection selection = {
+      write->positions->shape, x->shape.ndim > 1, {{.positions = write->positions}}};
+  // The selections of later writes must mean the same elements for `x`.
+  if (result->dtype == x->dtype && result->offset == x->offset &&
+      ct_shape_equal(&result->shape, &x->shape) &&
+      ct_strides_equal(&x->shape, result->strides, x->strides))
+    result->revision = retain(write->next);
+  outdate(x->revision, write->next, &selection, write->overwritten,
+          bytes_to_undo_directly(x, ct_numel(write->positions)));
 }
 
 bool ct_is_outdated(const ct_tensor *x) {

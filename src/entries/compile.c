@@ -165,11 +165,20 @@ static SEXP obstacle_name(void) {
   return obstacle ? Rf_mkString(obstacles[obstacle]) : R_NilValue;
 }
 
+// Unwrapping rebuilds a tensor that a later `[<-` has outdated, and the tape must have that work.
+static void restore_within(SEXP x) {
+  R_CheckStack();
+  ctr_try_unwrap(x);
+  for (R_xlen_t i = 0; TYPEOF(x) == VECSXP && i < XLENGTH(x); i++)
+    restore_within(VECTOR_ELT(x, i));
+}
+
 // After the function has returned: the obstacle, the variable that it has changed, and its trace.
 // `before` is what call_start_recording() gave.
 SEXP call_review_recording(SEXP survey, SEXP arguments, SEXP before, SEXP result) {
   ctr_check_seed();
   ctr_trace(&result, 1);
+  restore_within(result);
   ct_suspend_recording(true);
   ctr_objects now = {.holder = PROTECT(new_cell())};
   SEXP changed = ctr_compare_survey(survey, arguments, &now);
@@ -348,6 +357,7 @@ SEXP call_replay(SEXP reference, SEXP arguments, SEXP dtype) {
     const ct_replay_plan *own = R_ExternalPtrAddr(VECTOR_ELT(plan, POINTER));
     ctr_objects objects = {.skipped = first != NULL, .holder = holder};
     ct_inputs inputs;
+    const ct_scope scope = ct_scope_open();
     if (ctr_compare_survey(VECTOR_ELT(plan, SURVEY), arguments, &objects))
       continue;
     ct_tensor **given = ct_workspace(objects.count + 1, sizeof(ct_tensor *));
@@ -355,9 +365,12 @@ SEXP call_replay(SEXP reference, SEXP arguments, SEXP dtype) {
     for (int k = 0; k < objects.count; k++)
       given[k] = k == 0 && first ? first : ctr_unwrap(objects.at[k], "x");
     ctr_check(ct_gather_inputs(given, objects.count, &inputs));
+    inputs.holds = 2; // from unwrapping and gathering them; an earlier plan's are let go below
     if (ct_plan_fits(own, &inputs))
       result = own->leaves_graph ? run_lowered(plan, given)
                                  : replay(plan, &inputs, first ? &objects : NULL);
+    if (!result)
+      ct_scope_close(scope);
   }
   UNPROTECT(1);
   return result ? result : R_NilValue;

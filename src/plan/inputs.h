@@ -11,6 +11,9 @@ typedef struct {
   // All that a tape depends on but their values, and where views start: layouts, what is shared,
   // what requires grad or may hold NA, and the engine's settings.
   int64_t *key, key_length;
+  // Unless 0, the least number of references that the caller's scope has to each that was given.
+  // One that has only a single other may then be outdated by a replay; see plan/handover.h.
+  int holds;
 } ct_inputs;
 
 // In memory of the current scope.

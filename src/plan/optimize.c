@@ -205,8 +205,9 @@ static bool fold_activations(ct_tape *tape) {
 }
 
 bool ct_optimize_tape(ct_tape *tape) {
-  return drop_dead(tape) && ct_shrink_uniform_maps(tape) && share_repeats(tape) &&
-         drop_dead(tape) && ct_fuse_tape(tape) && drop_dead(tape) && fold_activations(tape) &&
-         drop_copies(tape) && drop_dead(tape) && ct_protect_inputs(tape) &&
-         ct_shrink_copies(tape) && drop_dead(tape);
+  if (!drop_dead(tape) || !ct_shrink_uniform_maps(tape) || !share_repeats(tape) || !drop_dead(tape))
+    return false;
+  ct_read_copies_of_inputs(tape);
+  return ct_fuse_tape(tape) && drop_dead(tape) && fold_activations(tape) && drop_copies(tape) &&
+         drop_dead(tape) && ct_protect_inputs(tape) && ct_shrink_copies(tape) && drop_dead(tape);
 }

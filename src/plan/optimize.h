@@ -10,6 +10,9 @@ bool ct_optimize_tape(ct_tape *tape);
 
 // Puts maps into the programs that read them (plan/fuse.c). Uses must have been counted.
 bool ct_fuse_tape(ct_tape *tape);
+// Where a result may take over an input's memory (plan/handover.h), it is copied first and then
+// read in the input's place. No read of the input can then be fused into a write of the result.
+void ct_read_copies_of_inputs(ct_tape *tape);
 // See plan/uniform.c.
 bool ct_shrink_uniform_maps(ct_tape *tape);
 // See plan/margins.c.

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "plan/handover.h"
 #include "plan/optimize.h"
 #include "plan/undo.h"
 
@@ -132,6 +133,8 @@ static bool lower(ct_replay_plan *plan) {
     return false;
   for (int64_t i = 0; i < plan->outcomes.count; i++)
     plan->outcomes.at[i].values.slot = ct_true_slot(tape, plan->outcomes.at[i].values.slot);
+  if (!ct_find_handovers(plan))
+    return false;
   plan->bytes += plan->undo_bytes = ct_undo_bytes(tape);
   plan->steps = tape->launches.count;
   find_needs(plan);
@@ -174,6 +177,7 @@ void ct_plan_free(ct_replay_plan *plan) {
   free(plan->outcomes.at);
   free(plan->windows.at);
   free(plan->results.at);
+  free(plan->handovers.at);
   free(plan->input_slots.at);
   free(plan->outputs.at);
   free(plan->in_arenas.at);

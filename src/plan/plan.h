@@ -24,6 +24,14 @@ typedef struct {
   bool may_move;
 } ct_outcome;
 
+// An input, and the outcome that may take over its memory by writing `count` elements of `dtype`.
+// See plan/handover.h.
+typedef struct {
+  int32_t input, heir;
+  ct_dtype dtype;
+  int64_t count;
+} ct_handover;
+
 // Temporaries up to this size stay in a workspace. Larger ones lie in an arena for each device,
 // which a workspace borrows from the pool, so that an idle plan holds little.
 enum { CT_RESIDENT_BYTES = 4096, CT_MOST_DEVICES = 2 };
@@ -43,6 +51,7 @@ typedef struct {
   CT_LIST(ct_outcome) outcomes;
   CT_LIST(ct_window) windows;
   CT_LIST(int32_t) results;
+  CT_LIST(ct_handover) handovers;
   // The slots that have no fixed place in a workspace. Outputs are the temporaries that are kept.
   CT_LIST(int32_t) input_slots, outputs, in_arenas;
   int input_count;

@@ -6,7 +6,7 @@
 #include "compute/range.h"
 #include "compute/view.h"
 #include "ops/ops.h"
-#include "plan/plan.h"
+#include "plan/handover.h"
 
 // A binding while it is made.
 typedef struct {
@@ -14,6 +14,7 @@ typedef struct {
   const ct_inputs *inputs;
   ct_binding *binding;
   ct_buffer **input_buffers, **output_buffers;
+  ct_planned_write *writes; // NULL, or one for each handover; it is made unless `next` is NULL
 } binder;
 
 bool ct_plan_fits(const ct_replay_plan *plan, const ct_inputs *inputs) {
@@ -49,8 +50,47 @@ static bool keeps_bounds(const binder *b) {
   return true;
 }
 
+// Gives those outputs their memory that can take it over from an input.
+static bool plan_handovers(const binder *b) {
+  const ct_replay_plan *plan = b->plan;
+  for (int64_t i = 0; b->writes && i < plan->handovers.count; i++) {
+    const ct_handover *own = &plan->handovers.at[i];
+    ct_tensor *x = b->inputs->tensors[own->input];
+    b->writes[i].next = NULL;
+    if (own->input >= b->inputs->given || x->dtype != own->dtype ||
+        !ct_may_write_directly(x, own->count, b->inputs->holds, 0))
+      continue;
+    // The snapshot keeps the buffer, whatever becomes of the input.
+    if (!ct_plan_write(x, own->count, &b->writes[i]) || !(x = ct_snapshot(x)))
+      return false;
+    const int32_t output = plan->tape.slots.at[plan->outcomes.at[own->heir].values.slot].output;
+    b->output_buffers[output] = ct_buffer_of(x);
+    b->binding->outputs[output] = ct_data(x);
+    ct_note_write(x, NULL);
+  }
+  return true;
+}
+
+// Asked again at the end, since allocation can run finalizers. By then each input has been given a
+// snapshot here, one in find_inputs(), and one for each outcome that has its memory.
+static bool may_still_hand_over(const binder *b) {
+  const ct_replay_plan *plan = b->plan;
+  for (int64_t i = 0; b->writes && i < plan->handovers.count; i++) {
+    const ct_handover *own = &plan->handovers.at[i];
+    const ct_tensor *x = b->inputs->tensors[own->input];
+    int64_t snapshots = 2;
+    for (int64_t k = 0; k < plan->outcomes.count; k++)
+      snapshots += b->binding->values[k] && ct_buffer_of(b->binding->values[k]) == ct_buffer_of(x);
+    if (b->writes[i].next && !ct_may_write_directly(x, own->count, b->inputs->holds, snapshots))
+      return false;
+  }
+  return true;
+}
+
 static bool allocate_outputs(const binder *b) {
   for (int64_t i = 0; i < b->plan->outputs.count; i++) {
+    if (b->output_buffers[i])
+      continue;
     const ct_slot *slot = &b->plan->tape.slots.at[b->plan->outputs.at[i]];
     const ct_tensor *x =
         ct_empty(slot->device, CT_UINT8, &(ct_shape){1, {slot->bytes}}, ct_row_major());
@@ -141,7 +181,8 @@ static bool make_views_and_histories(const binder *b) {
   return true;
 }
 
-bool ct_bind_plan(const ct_replay_plan *plan, const ct_inputs *inputs, ct_binding *binding) {
+static bool bind(const ct_replay_plan *plan, const ct_inputs *inputs, ct_binding *binding,
+                 ct_planned_write *writes) {
   const int64_t addresses = plan->input_count + plan->outputs.count;
   void **all = ct_workspace(2 * (addresses + plan->outcomes.count) + 1, sizeof(void *));
   if (!all)
@@ -149,12 +190,18 @@ bool ct_bind_plan(const ct_replay_plan *plan, const ct_inputs *inputs, ct_bindin
   ct_buffer **buffers = (ct_buffer **)(all + addresses);
   ct_tensor **tensors = (ct_tensor **)(all + 2 * addresses);
   *binding = (ct_binding){all, all + plan->input_count, tensors, tensors + plan->outcomes.count};
-  const binder b = {plan, inputs, binding, buffers, buffers + plan->input_count};
+  const binder b = {plan, inputs, binding, buffers, buffers + plan->input_count, writes};
+  memset(buffers, 0, (size_t)addresses * sizeof(ct_buffer *));
   ct_running++; // to measure or unshare an input launches kernels
-  bool is_bound = keeps_bounds(&b) && allocate_outputs(&b) && find_inputs(&b) && make_tensors(&b) &&
-                  make_views_and_histories(&b);
+  bool is_bound = keeps_bounds(&b) && plan_handovers(&b) && allocate_outputs(&b) &&
+                  find_inputs(&b) && make_tensors(&b) && make_views_and_histories(&b) &&
+                  may_still_hand_over(&b);
   ct_running--;
   return is_bound;
+}
+
+bool ct_bind_plan(const ct_replay_plan *plan, const ct_inputs *inputs, ct_binding *binding) {
+  return bind(plan, inputs, binding, NULL);
 }
 
 static bool commit(const ct_replay_plan *plan, const ct_binding *binding) {
@@ -185,12 +232,21 @@ typedef struct {
 static ct_tensor *replay(ct_invocation *call) {
   static ct_tensor done;
   const request *r = call->arguments;
-  ct_plan_workspace *workspace = r->plan->workspace;
-  bool succeeded = ct_borrow_arenas(r->plan, workspace) &&
-                   ct_bind_plan(r->plan, r->inputs, r->binding) &&
-                   ct_run_plan(r->plan, workspace, r->binding->inputs, r->binding->outputs) &&
-                   ct_run_last_updates(r->plan, workspace) && commit(r->plan, r->binding);
-  return succeeded ? &done : NULL;
+  const ct_replay_plan *plan = r->plan;
+  ct_plan_workspace *workspace = plan->workspace;
+  const int64_t handovers = r->inputs->holds > 0 ? plan->handovers.count : 0;
+  ct_planned_write *writes = handovers > 0 ? ct_workspace(handovers, sizeof *writes) : NULL;
+  if ((handovers > 0 && !writes) || !ct_borrow_arenas(plan, workspace) ||
+      !bind(plan, r->inputs, r->binding, writes) ||
+      !ct_run_plan(plan, workspace, r->binding->inputs, r->binding->outputs))
+    return NULL;
+  for (int64_t i = 0; i < handovers; i++) {
+    const ct_handover *own = &plan->handovers.at[i];
+    if (writes[i].next)
+      ct_finish_handover(plan, r->inputs->tensors[own->input], r->binding->tensors[own->heir],
+                         &writes[i]);
+  }
+  return ct_run_last_updates(plan, workspace) && commit(plan, r->binding) ? &done : NULL;
 }
 
 bool ct_replay(const ct_replay_plan *plan, const ct_inputs *inputs, const ct_update *updates,

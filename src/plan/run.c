@@ -143,10 +143,14 @@ static bool run_launch(const ct_replay_plan *plan, const ct_plan_workspace *work
   char *const *slot_data = workspace->slot_data;
   if (launch->kind == CT_LAUNCH_SCALARS)
     return ct_run_scalars(&plan->scalars, launch->operands, workspace->scalars, slot_data);
+  const ct_operand *operands = ct_operands_of(tape, launch);
+  // See plan/handover.h.
+  if (plan->handovers.count > 0 && ct_is_slot_copy(tape, launch) &&
+      slot_data[operands[0].slot] == slot_data[operands[1].slot])
+    return true;
   frame f;
   ct_scope scope = ct_scope_open();
-  fill_frame(&f, tape, slot_data, ct_operands_of(tape, launch),
-             launch->step_count ? launch->writes : launch->count);
+  fill_frame(&f, tape, slot_data, operands, launch->step_count ? launch->writes : launch->count);
   const ct_options *options = launch->options >= 0 ? ct_options_of(tape, launch) : &no_options;
   bool succeeded =
       f.x[0] && (launch->step_count > 0 ? run_program(tape, slot_data, launch, &f)

@@ -5,12 +5,6 @@
 #include "core/walk.h"
 #include "plan/optimize.h"
 
-// In the log, each of these follows the bytes that it describes, so that the log reads backwards.
-typedef struct {
-  char *address;
-  int64_t bytes;
-} entry;
-
 // The arrays of a walk over what a launch writes. Only a PUT has OFFSETS.
 enum { TARGET, OFFSETS };
 
@@ -33,7 +27,7 @@ static int64_t bytes_to_log(const ct_tape *tape, const ct_launch *launch) {
   int64_t numel = ct_operand_numel(tape, target);
   ct_walk walk;
   return numel * ct_dtype_size(target->dtype) +
-         numel / walk_written(tape, launch, &walk) * (int64_t)sizeof(entry);
+         numel / walk_written(tape, launch, &walk) * (int64_t)sizeof(ct_undo_entry);
 }
 
 int64_t ct_undo_bytes(const ct_tape *tape) {
@@ -62,8 +56,8 @@ void ct_log_overwritten(ct_undo_log *log, const ct_tape *tape, const ct_launch *
     ct_walk_seek(&walk, position, &cursor);
     for (; cursor.index[0] < walk.size[0]; cursor.index[0] += adjacent) {
       int64_t shift = offsets ? step * offsets[ct_walk_offset(&walk, OFFSETS, &cursor)] : 0;
-      entry saved = {target + (ct_walk_offset(&walk, TARGET, &cursor) + shift) * size,
-                     adjacent * size};
+      ct_undo_entry saved = {target + (ct_walk_offset(&walk, TARGET, &cursor) + shift) * size,
+                             adjacent * size};
       memcpy(log->end, saved.address, (size_t)saved.bytes);
       memcpy(log->end + saved.bytes, &saved, sizeof saved);
       log->end += saved.bytes + (int64_t)sizeof saved;
@@ -71,20 +65,25 @@ void ct_log_overwritten(ct_undo_log *log, const ct_tape *tape, const ct_launch *
   }
 }
 
+ct_undo_entry ct_pop_undo_entry(ct_undo_log *log) {
+  ct_undo_entry saved;
+  memcpy(&saved, log->end - sizeof saved, sizeof saved);
+  log->end -= saved.bytes + (int64_t)sizeof saved;
+  return saved;
+}
+
 void ct_undo(ct_undo_log *log) {
   while (log->end != log->start) {
-    entry saved;
-    memcpy(&saved, log->end - sizeof saved, sizeof saved);
-    log->end -= saved.bytes + (int64_t)sizeof saved;
+    const ct_undo_entry saved = ct_pop_undo_entry(log);
     memcpy(saved.address, log->end, (size_t)saved.bytes);
   }
 }
 
 // Choosing
 
-// In bytes that could be copied in the same time. A logged launch also cannot be scalar code. A
-// GPU has no log, because there the launches that put values back could fail too.
-static int64_t cost_of_logging(const ct_tape *tape, const ct_launch *launch, const ct_slot *slot) {
+// A logged launch also cannot be scalar code. A GPU has no log, because there the launches that put
+// values back could fail too.
+int64_t ct_cost_of_logging(const ct_tape *tape, const ct_launch *launch, const ct_slot *slot) {
   enum { PER_LAUNCH = 4096, PER_BYTE = 4 };
   bool can_log =
       slot->device == &ct_cpu && (launch->kind == CT_LAUNCH_MAP || launch->kind == CT_LAUNCH_PUT);
@@ -132,7 +131,7 @@ bool ct_protect_inputs(ct_tape *tape) {
       if (!is_input(tape, written.slot))
         continue;
       const ct_slot *slot = &tape->slots.at[written.slot];
-      costs[written.slot] += cost_of_logging(tape, launch, slot);
+      costs[written.slot] += ct_cost_of_logging(tape, launch, slot);
       if (costs[written.slot] >= slot->bytes && !add_copy_of_input(tape, written))
         return false;
     }

@@ -84,6 +84,12 @@ tour <- alist(
     plan <- list(f(x), f(x), cache_of(environment(f)$.compiled)$plans)[[3]]
     for (own in plan) .Call(C_run_on_threads, own[[1]], own[[2]], list(list(x), list(x)), 1)
   }),
+  local({
+    f <- tch_compile(function(a) `[<-`(a, 2, a[2] + 1))
+    versions <- list(tch_zeros(4000))
+    for (k in 1:4) versions[[k + 1]] <- f(versions[[k]])
+    lapply(versions, `[`, 2)
+  }),
   # Distributions, names and lifted functions
   tch_pgamma(x, 2), tch_grad(sum(tch_dpois(0:1, p[1:2] * 0:1)), p),
   tensor(c(a = 1), keep_names = TRUE) + 1, tch_lift(function(a) unlist(list(c(0, a[1] * 2))))(x),
