@@ -82,4 +82,4 @@ reference:
   - title: Files
     contents: [tch_read_csv, tch_write_csv, tch_npy, tch_safetensors, tch_read_t7]
   - title: Devices, layouts and settings
-    contents: [ctensor-cuda, tch_sparse, tch_settings]
+    contents: [ctensor-cuda, tch_sparse, tch_dgmrf, tch_settings]

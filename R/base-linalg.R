@@ -26,7 +26,7 @@ as_matrix <- function(x, arg) {
 solve.ctensor <- function(a, b, tol = .Machine$double.eps, ...) {
   if (has_names(a) || !missing(b) && has_names(b)) return(named_solution(a, b, tol))
   a <- as_matrix(a, "a")
-  if (missing(b)) return(.External(C_operate, "solve", a, identity_like(a), tol))
+  if (missing(b)) return(.External(C_operate, "solve", a, identity_to_invert(a), tol))
   b <- as_operands(list(a, b), "b")[[2]]
   solution <- .External(C_operate, "solve", a, as_matrix(b, "b"), tol)
   if (ndim_of(b) < 2) as_vector(solution) else solution
@@ -46,7 +46,9 @@ chol.ctensor <- function(x, ...) {
   if (has_names(x)) return(named_as(chol(bare(x)), x))
   x <- as_matrix(x, "x")
   # The gradient then falls on the triangle that is read, not on both.
-  if (requires_grad(x) && nrow(x) == ncol(x)) x <- tch_triu(x) + t(tch_triu(x, 1))
+  if (requires_grad(x) && nrow(x) == ncol(x) && !is_sparse(x)) {
+    x <- tch_triu(x) + t(tch_triu(x, 1))
+  }
   tch_cholesky(x, upper = TRUE)
 }
 

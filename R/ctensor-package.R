@@ -40,7 +40,7 @@
 #'   [nn_activation], [nn_recurrent] (with [tch_lstm()]), [nn_attention], [nn_losses].
 #' * Files: [tch_read_csv()], [tch_write_csv()], [tch_npy], [tch_safetensors], [tch_read_t7()].
 #'   From C and C++: `vignette("c-interface", "ctensor")`.
-#' * GPUs: [ctensor-cuda]. Sparse tensors: [tch_sparse].
+#' * GPUs: [ctensor-cuda]. Sparse tensors: [tch_sparse], [tch_dgmrf()].
 #' * Threads, memory and the default dtype: [tch_settings].
 #' * Sizes, costs, failures and interrupts: [ctensor-limits].
 #'

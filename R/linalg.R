@@ -50,6 +50,14 @@ from_right <- function(A, B, solver) {
   tch_clone(swap_last(solver(x[[1]], x[[2]])))
 }
 
+identity_to_invert <- function(input) {
+  if (!is_sparse(input)) return(identity_like(input))
+  if (matrix_size(input)[1] > most_dense_rows) {
+    refuse_sparse(why = "The inverse of this sparse matrix is large and dense. Give a right side.")
+  }
+  tch_eye(matrix_size(input)[1], dtype = "bool")
+}
+
 identity_like <- function(input) {
   if (is_sparse(input)) refuse_sparse()
   tch_eye(matrix_size(input)[1], dtype = "bool", device = device_of(input))
@@ -58,7 +66,8 @@ identity_like <- function(input) {
 #' @rdname tch_solve
 #' @export
 tch_inverse <- function(input) {
-  .External(C_operate, "solve", as_tensor(input), identity_like(input), .Machine$double.eps)
+  input <- as_tensor(input)
+  .External(C_operate, "solve", input, identity_to_invert(input), .Machine$double.eps)
 }
 
 #' @rdname tch_solve
@@ -86,7 +95,7 @@ tch_cholesky_solve <- function(input, input2, upper = FALSE) {
 #' @rdname tch_solve
 #' @export
 tch_cholesky_inverse <- function(input, upper = FALSE) {
-  tch_cholesky_solve(identity_like(input), input, upper)
+  tch_cholesky_solve(identity_to_invert(input), input, upper)
 }
 
 default_rtol <- function(A) {

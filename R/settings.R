@@ -10,7 +10,8 @@
 #'
 #' R frees a tensor at a garbage collection, and ctensor starts those as its own memory grows.
 #' Freed memory is cached for reuse, up to 1 GB or an eighth of the machine's memory.
-#' `tch_empty_cache()` collects garbage and gives the cache back to the system.
+#' `tch_empty_cache()` collects garbage and gives the cache back to the system. The analyses of
+#' sparse patterns (see [tch_dgmrf()]) count as garbage.
 #'
 #' @param n The number of threads, from 1 to 256.
 #' @param dtype A float dtype, such as `"float64"`: what R's doubles become, and what factories
@@ -52,15 +53,20 @@ tch_cuda_is_available <- function() length(.Call(C_cuda_info)$models) > 0
 #' @rdname tch_settings
 #' @export
 tch_memory <- function(collect = FALSE) {
-  if (check_flag(collect, "collect")) .Call(C_collect)
+  if (check_flag(collect, "collect")) collect_tensors()
   list2DF(.Call(C_memory))
 }
 
 #' @rdname tch_settings
 #' @export
 tch_empty_cache <- function() {
-  .Call(C_collect)
+  collect_tensors()
   invisible(.Call(C_empty_cache))
+}
+
+collect_tensors <- function() {
+  known_patterns$all <- NULL
+  .Call(C_collect)
 }
 
 #' @rdname tch_settings

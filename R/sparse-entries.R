@@ -95,6 +95,13 @@ sparse_entries <- list(
     if (any(vapply(list(...), is_sparse, NA))) refuse_sparse()
     tch_scaled_dot_product_attention(x[[1]], x[[2]], x[[3]], attn_mask, ...)
   },
+  solve = function(...) sparse_solve(...),
+  solve_triangular = function(...) sparse_solve_triangular(...),
+  cholesky = function(...) sparse_cholesky(...),
+  slogdet = function(x) sparse_determinant(x, tch_slogdet, identity),
+  det = function(x) {
+    sparse_determinant(x, tch_det, function(parts) parts$sign * exp(parts$logabsdet))
+  },
   mse_loss = function(...) sparse_loss(function(x) tch_square(as_float(x)), ...),
   l1_loss = function(...) sparse_loss(tch_abs, ...),
   huber_loss = function(input, target, reduction, delta) {

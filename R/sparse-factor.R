@@ -69,10 +69,14 @@ log_determinant_of <- function(analysis, factor) {
   2 * tch_sum(tch_log(take_places(factor, analysis$diagonal)))
 }
 
-# `b` is a vector or a matrix.
-solve_factor <- function(analysis, factor, b) {
+# `b` is a vector or a matrix. The factor gets no gradient. Instead, the values of the whole matrix
+# do, if its `entries` are given.
+solve_factor <- function(analysis, factor, b, entries = NULL) {
   b <- cast(b, "float64")
-  solution <- .External(C_operate, "sparse_solve", as_matrix(b, "b"), factor, analysis$structure)
+  solution <- .External(
+    C_operate, "sparse_solve", as_matrix(b, "b"), factor, analysis$structure, entries$values,
+    entries$keys, FALSE
+  )
   if (ndim_of(b) < 2) as_vector(solution) else solution
 }
 

@@ -20,6 +20,7 @@
 #' | `sum()`, `mean()`, [tch_sum()], [tch_mean()] | sparse; dense over all dimensions |
 #' | `t()`, `aperm()`, `$t()`, `$transpose()`, `$permute()` | sparse, and no view |
 #' | `x[i, j]`, `$index_select()`, `$select()`, `$narrow()` | the same; one element is dense |
+#' | `solve()`, `determinant()` and their kin; `chol()`; see [tch_dgmrf()] | dense; sparse |
 #' | [tch_equal()], `all.equal()` | an R value |
 #' | `$to(dtype)`, `$clone()`, `$detach()`, `print()`, `saveRDS()` | sparse |
 #'

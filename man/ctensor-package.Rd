@@ -49,7 +49,7 @@ float32 unless you ask for float64. \code{vignette("differences", "ctensor")} li
 \link{nn_activation}, \link{nn_recurrent} (with \code{\link[=tch_lstm]{tch_lstm()}}), \link{nn_attention}, \link{nn_losses}.
 \item Files: \code{\link[=tch_read_csv]{tch_read_csv()}}, \code{\link[=tch_write_csv]{tch_write_csv()}}, \link{tch_npy}, \link{tch_safetensors}, \code{\link[=tch_read_t7]{tch_read_t7()}}.
 From C and C++: \code{vignette("c-interface", "ctensor")}.
-\item GPUs: \link{ctensor-cuda}. Sparse tensors: \link{tch_sparse}.
+\item GPUs: \link{ctensor-cuda}. Sparse tensors: \link{tch_sparse}, \code{\link[=tch_dgmrf]{tch_dgmrf()}}.
 \item Threads, memory and the default dtype: \link{tch_settings}.
 \item Sizes, costs, failures and interrupts: \link{ctensor-limits}.
 }

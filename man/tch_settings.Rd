@@ -54,7 +54,8 @@ variable \code{CTENSOR_INSTRUCTION_SET} (\code{baseline}, \code{avx2} or \code{a
 
 R frees a tensor at a garbage collection, and ctensor starts those as its own memory grows.
 Freed memory is cached for reuse, up to 1 GB or an eighth of the machine's memory.
-\code{tch_empty_cache()} collects garbage and gives the cache back to the system.
+\code{tch_empty_cache()} collects garbage and gives the cache back to the system. The analyses of
+sparse patterns (see \code{\link[=tch_dgmrf]{tch_dgmrf()}}) count as garbage.
 }
 \examples{
 tch_info()

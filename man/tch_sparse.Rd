@@ -83,6 +83,7 @@ Make one with \code{tch_sparse_coo_tensor()}; with \code{\link[=tensor]{tensor()
    \code{sum()}, \code{mean()}, \code{\link[=tch_sum]{tch_sum()}}, \code{\link[=tch_mean]{tch_mean()}} \tab sparse; dense over all dimensions \cr
    \code{t()}, \code{aperm()}, \verb{$t()}, \verb{$transpose()}, \verb{$permute()} \tab sparse, and no view \cr
    \code{x[i, j]}, \verb{$index_select()}, \verb{$select()}, \verb{$narrow()} \tab the same; one element is dense \cr
+   \code{solve()}, \code{determinant()} and their kin; \code{chol()}; see \code{\link[=tch_dgmrf]{tch_dgmrf()}} \tab dense; sparse \cr
    \code{\link[=tch_equal]{tch_equal()}}, \code{all.equal()} \tab an R value \cr
    \verb{$to(dtype)}, \verb{$clone()}, \verb{$detach()}, \code{print()}, \code{saveRDS()} \tab sparse \cr
 }

@@ -160,6 +160,18 @@ SEXP call_suspend_recording(SEXP is_suspended) {
                               : ct_suspend_recording(Rf_asLogical(is_suspended)));
 }
 
+// For a tensor that R has kept from an earlier call, and never changes. Recording is suspended.
+SEXP call_note_constant(SEXP kept) {
+  ct_tensor *x = ctr_unwrap(kept, "x");
+  if (ct_is_taping) {
+    ct_note_made(x);
+    const bool was_suspended = ct_suspend_recording(false), is_noted = ct_note_constant(x);
+    ct_suspend_recording(was_suspended);
+    ctr_check(is_noted);
+  }
+  return kept;
+}
+
 static SEXP obstacle_name(void) {
   ct_obstacle obstacle = ct_recording_obstacle();
   return obstacle ? Rf_mkString(obstacles[obstacle]) : R_NilValue;

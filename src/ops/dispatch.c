@@ -102,10 +102,13 @@ static ct_tensor *run(ct_invocation *call) {
   return !is_new || ag_record(call) ? first : NULL;
 }
 
-// Like a branch, a choice of elements that decides a shape counts as it was made.
+// Like a branch, a choice of elements that decides a shape counts as it was made. Of several
+// results, the parts of an operation mark those that its `moved` inputs reach. So the keys of a
+// sparse tensor stay fixed while its values move.
 static bool gives_moving_values(const ct_invocation *call) {
+  const unsigned passed_on = call->operation->result_names ? call->operation->moved : 0;
   for (int i = 0; !(call->operation->flags & CT_SHAPED_BY_VALUES) && i < call->count; i++) {
-    if (ag_moves(call->inputs[i]))
+    if (ag_moves(call->inputs[i]) && !(i < 32 && (passed_on >> i & 1)))
       return true;
   }
   return false;

@@ -225,6 +225,11 @@ ct_tensor *ag_solve_triangular(ct_tensor *a, ct_tensor *b, bool upper, bool unit
 // `x` on and above, or on and below, the diagonal that is `offset` columns to the right.
 ct_tensor *ag_triangle(ct_tensor *x, bool upper, int64_t offset);
 
+// sparse.c
+
+// The elements of `left` times the transpose of `right` at the row-major `keys`.
+ct_tensor *ag_sampled_product(ct_tensor *keys, ct_tensor *left, ct_tensor *right);
+
 // dropout.c, loss.c
 
 ct_tensor *ag_dropout(ct_tensor *x, double p);

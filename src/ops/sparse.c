@@ -215,3 +215,10 @@ static const ct_operation sampled_operation = {"sampled_product",
                                                .backward = sampled_backward,
                                                .sparsity = sampled_sparsity,
                                                .keeps = ag_keep_factors};
+
+ct_tensor *ag_sampled_product(ct_tensor *keys, ct_tensor *left, ct_tensor *right) {
+  if (!left || !right)
+    return NULL;
+  const layout arguments = {{2, {left->shape.size[0], right->shape.size[0]}}, false};
+  return ct_run(&sampled_operation, &arguments, 3, (ct_tensor *[]){left, right, keys});
+}

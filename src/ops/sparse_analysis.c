@@ -52,6 +52,19 @@ static ct_tensor *factor_cost(ct_invocation *call) {
   return cost;
 }
 
+// The keys of the factor in the given order, not sorted.
+static ct_tensor *factor_keys(ct_invocation *call) {
+  ct_links below;
+  ct_elimination tree;
+  int32_t *order = read_pattern(call, &below) ? ct_scratch(below.rows + 1, sizeof *order) : NULL;
+  for (int32_t row = 0; order && row < below.rows; row++)
+    order[row] = row;
+  ct_tensor *keys = order && ct_eliminate(&below, order, &tree)
+                        ? new_vector(CT_INT64, (int64_t)tree.entries)
+                        : NULL;
+  return keys && ct_list_fill(&below, &tree, ct_data(keys)) ? keys : NULL;
+}
+
 // The structure, and the places in a triangle of the matrix's entries and of its diagonal.
 static ct_tensor *analyse_pattern(ct_invocation *call) {
   ct_links below;
@@ -80,6 +93,7 @@ static ct_tensor *analyse_pattern(ct_invocation *call) {
 SYMBOLIC(simple_order, NULL, CT_FIELD(COUNT, analysing, n), CT_FIELD(COUNT, analysing, dense),
          CT_FIELD(FLAG, analysing, searches));
 SYMBOLIC(choose_sides, NULL, CT_FIELD(COUNT, analysing, n));
+SYMBOLIC(factor_keys, NULL, CT_FIELD(COUNT, analysing, n));
 SYMBOLIC(factor_cost, NULL, CT_INPUT(TARGET, order), CT_FIELD(COUNT, analysing, n));
 SYMBOLIC(analyse_pattern, CT_NAMES("structure", "places", "diagonal"), CT_INPUT(TARGET, order),
          CT_FIELD(COUNT, analysing, n));

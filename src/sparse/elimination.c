@@ -172,3 +172,22 @@ bool ct_eliminate(const ct_links *below, const int32_t *order, ct_elimination *t
   ct_scope_close(scope);
   return is_done;
 }
+
+// A row has entries on the paths up the tree from those of the matrix.
+bool ct_list_fill(const ct_links *below, const ct_elimination *tree, int64_t *keys) {
+  const int64_t n = below->rows;
+  int32_t *ranks = ct_ranks_of(tree->order, n), *last_rows = filled_with_none(n);
+  if (!ranks || !last_rows)
+    return false;
+  for (int32_t row = 0; row < n; row++) {
+    last_rows[ranks[row]] = row;
+    for (int64_t k = below->starts[row]; k < below->starts[row + 1]; k++) {
+      for (int32_t node = ranks[below->at[k]]; last_rows[node] != row; node = tree->parents[node]) {
+        last_rows[node] = row;
+        *keys++ = row * n + tree->order[node];
+      }
+    }
+    *keys++ = row * n + row;
+  }
+  return true;
+}

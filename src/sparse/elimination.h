@@ -25,6 +25,9 @@ typedef struct {
 
 // The order of the result gives a factor with the same entries as `order` does.
 bool ct_eliminate(const ct_links *below, const int32_t *order, ct_elimination *tree);
+// Lists the row-major positions of the entries of the factor, row by row. The tree is that of the
+// given order.
+bool ct_list_fill(const ct_links *below, const ct_elimination *tree, int64_t *keys);
 
 // orders.c
 

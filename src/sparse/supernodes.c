@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "core/device.h"
+#include "compute/transfer.h"
 #include "core/memory.h"
 
 // Narrow supernodes waste more time than their zeros would, so they may store more of those.
@@ -126,7 +126,7 @@ ct_tensor *ct_find_supernodes(const ct_links *below, const ct_elimination *tree)
   return list_rows(below, tree, &s) ? structure : NULL;
 }
 
-bool ct_check_structure(const ct_tensor *structure) {
+static bool check_structure(const ct_tensor *structure) {
   const int64_t *words = ct_data(structure), length = ct_numel(structure);
   const bool has_nodes = length >= 4 && words[0] >= words[1] && words[0] < length &&
                          words[1] >= 0 && structure_length(words[0], words[1], 0) <= length;
@@ -134,6 +134,21 @@ bool ct_check_structure(const ct_tensor *structure) {
           structure_length(words[0], words[1], ct_supernodes_in(structure).at[words[1]].listed) ==
               length) ||
          CT_FAIL(CT_ERROR_FILE, "The structure of this sparse factor is damaged.");
+}
+
+ct_tensor *ct_read_structure(ct_tensor *given, ct_supernodes *s) {
+  ct_tensor *structure = ct_on_host(given, CT_INT64, ct_row_major());
+  if (!structure || !check_structure(structure))
+    return NULL;
+  *s = ct_supernodes_in(structure);
+  return structure;
+}
+
+ct_tensor *ct_read_vector(ct_tensor *x, ct_dtype dtype, int64_t length) {
+  if (x->shape.ndim == 1 && ct_numel(x) == length)
+    return ct_on_host(x, dtype, ct_row_major());
+  return CT_FAIL_NULL(CT_ERROR_SHAPE, "This sparse factor takes %.0f values, not shape %s.",
+                      (double)length, ct_shape_text(&x->shape).text);
 }
 
 bool ct_place_entries(const ct_supernodes *s, const ct_links *below, int64_t *places) {
@@ -147,4 +162,21 @@ bool ct_place_entries(const ct_supernodes *s, const ct_links *below, int64_t *pl
     }
   }
   return ranks != NULL;
+}
+
+ct_tensor *ct_label_trees(const ct_supernodes *s, bool of_rows) {
+  const ct_shape shape = {1, {of_rows ? s->n : ct_triangle_length(s)}};
+  ct_tensor *labels = ct_empty(&ct_cpu, CT_INT64, &shape, ct_row_major());
+  if (!labels)
+    return NULL;
+  int64_t *label = ct_data(labels);
+  for (int64_t k = s->count - 1, root = k; k >= 0; k--) {
+    const ct_supernode *node = s->at + k;
+    root = ct_listed_count(node) == 0 ? k : root;
+    for (int64_t i = node->first; of_rows && i < node[1].first; i++)
+      label[s->order[i]] = root;
+    for (int64_t i = node->offset; !of_rows && i < node[1].offset; i++)
+      label[i] = root;
+  }
+  return labels;
 }

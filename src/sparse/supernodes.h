@@ -71,9 +71,12 @@ static inline int64_t ct_find_row(const ct_supernodes *s, const ct_supernode *no
 
 // The structure of the factor of a matrix. One that would not fit in memory is refused.
 ct_tensor *ct_find_supernodes(const ct_links *below, const ct_elimination *tree);
-// Whether the length of an evaluated tensor is that of the structure that it claims to be.
-bool ct_check_structure(const ct_tensor *structure);
+// These give an input as kernels take it, and fail if it has the wrong length.
+ct_tensor *ct_read_structure(ct_tensor *given, ct_supernodes *s);
+ct_tensor *ct_read_vector(ct_tensor *x, ct_dtype dtype, int64_t length);
 // The offset in a triangle of each entry of the matrix, the diagonal too, in row-major order.
 bool ct_place_entries(const ct_supernodes *s, const ct_links *below, int64_t *places);
+// The last supernode of the tree of each element of a triangle, or with `of_rows`, of each row.
+ct_tensor *ct_label_trees(const ct_supernodes *s, bool of_rows);
 
 #endif

@@ -108,6 +108,7 @@ tour <- alist(
   x$to_sparse()$values(), s %*% x, x %*% s, (s + t(s))$to_dense(), s[2:1, ]$indices(),
   s$index_select(2, 2)$values(), tch_grad(sum(s %*% p), p),
   tch_sparse_coo_tensor(i, x[, 1])$values(),
+  chol(spd$to_sparse())$values(), tch_grad(tch_dgmrf(p[1, ], 0, spd * p[1, 1], log = TRUE), p),
   tch_hessian(function(a) sum(diff(a)^3), x, sparse = TRUE)$values(),
   local({
     a <- tch_ones(40, dtype = "float64", requires_grad = TRUE)

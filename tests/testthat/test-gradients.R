@@ -70,6 +70,8 @@ test_that("every exported function and method has a gradient case or is not diff
   offered <- c(getNamespaceExports("ctensor"), methods[methods[, 2] == "ctensor", 1])
   covered <- c(unlist(lapply(gradient_cases(), differentiated_in)), no_gradient, r_values)
   covered <- c(covered, paste0("tch_", c(names(distribution_cases), "dmultinom", "dmvnorm")))
+  # test-sparse-algebra.R compares its gradients with those of tch_dmvnorm().
+  covered <- c(covered, "tch_dgmrf")
   covered <- c(covered, paste0("lr_", c("step", "cosine_annealing", "warmup", "reduce_on_plateau")))
   # test-nn-layers.R compares the gradients of these with PyTorch's.
   covered <- c(covered, grep("^nn_", offered, value = TRUE), "tch_lstm", "tch_gru")
