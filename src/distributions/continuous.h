@@ -285,7 +285,7 @@ static jet pt(const query *q) {
   if (isinf(t) || (ORDER == 0 && isinf(VALUE(q->a))))
     return symmetric_probability(q, &normal, q->x);
   if (can_use_density(q, nu, nu, q->x.part[PARTS - 1]))
-    return probability_from_density(q, VALUE(t_log_density(constant(t), nu)), 1);
+    return probability_from_density(q, VALUE(t_log_density(constant(t), nu)), q->x.part[PARTS - 1]);
   if (VALUE(nu) > 1e4 * (1 + t * t))
     return symmetric_probability(q, &normal, normal_deviate(q->x, nu));
   const query outer = {.lower = true, .log = true};

@@ -139,6 +139,11 @@ test_that("a quantile inverts R's distribution function, in far tails and at hug
     }
     expect_lt(max(abs(at("p", as.double(tch_lift(at)("q", f64(p)))) / p - 1)), 1e-9, label = name)
   }
+  for (f in c(\(p) qt(p[1], p[2]), \(p) qgamma(p[1], p[2]), \(p) qbeta(p[1], p[2], 2))) {
+    objective <- tch_objective(tch_lift(f))
+    expect_equal(objective$gr(c(0.1, 3)), c(differences(f, c(0.1, 3))), tolerance = 1e-7)
+    expect_equal(objective$he(c(0.1, 3)), differences(objective$gr, c(0.1, 3)), tolerance = 1e-6)
+  }
   slope <- tch_objective(tch_lift(function(p) qgamma(p[1], 1, 2) + qbeta(p[2], 3, 1)))$gr
   expect_equal(slope(0:1), c(1 / 2, 1 / 3))
 })
