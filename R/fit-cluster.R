@@ -5,6 +5,12 @@
 # In a worker: its copy of the `model`, and the `outputs` that await their gradient.
 worker <- new.env(parent = emptyenv())
 
+check_cluster <- function(cluster) {
+  if (!is.null(cluster) && !(inherits(cluster, "cluster") && length(cluster) > 0)) {
+    abort("argument", "`cluster` must come from `parallel::makeCluster()`.")
+  }
+}
+
 prepare_workers <- function(cluster, model) {
   need_package("parallel", "`cluster`")
   # After an interrupted call, each answer would be that to an earlier question.

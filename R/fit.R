@@ -104,9 +104,7 @@ nn_fit <- function(model, x, y = NULL, loss, optimizer = tch_adam, epochs = 10, 
   check_whole(epochs, "epochs", 0, .Machine$integer.max)
   check_flag(compile, "compile")
   check_flag(verbose, "verbose")
-  if (!is.null(cluster) && !inherits(cluster, "cluster")) {
-    abort("argument", "`cluster` must come from `parallel::makeCluster()`.")
-  }
+  check_cluster(cluster)
   if (inherits(model, "ctensor_fit")) {
     fit <- open_fit(model)
     renewed <- c("model", "x", "y", "epochs", "validation", "compile", "cluster", "verbose")

@@ -24,9 +24,11 @@ turn_inward <- function(problem, par, direction) {
   ifelse(is_tight, inward, direction)
 }
 
+is_same_value <- function(found, value) isTRUE(abs(found - value) <= 1e-7 * abs(value) + 1e-9)
+
 # Returns the point with the problem's own `value`.
 check_value <- function(problem, point, place, value = problem$fn(point$par)) {
-  if (!is.finite(value) || !isTRUE(abs(point$value - value) <= 1e-7 * abs(value) + 1e-9)) {
+  if (!is.finite(value) || !is_same_value(point$value, value)) {
     refuse_derivatives(
       "At ", place, ", `nll` gives ", format(point$value, digits = 10), " on tensors, but ",
       format(value, digits = 10), " in plain R."

@@ -21,7 +21,7 @@ build_problem <- function(model, par) {
     fn = fn, lower = model$lower, upper = model$upper,
     labels = label_parameters(model$start, model$owners[!model$is_random]),
     control = model$control, count = count, guard = identity, complete = identity,
-    find_variances = find_outer_variances,
+    find_variances = find_outer_variances, evaluate = plain$evaluate, on_tensors = on_tensors,
     exact = build_exact(on_tensors, fn, isTRUE(environment(model$nll)$.compiled$trust))
   )
   value <- problem$value <- sum(read_terms(terms))

@@ -89,12 +89,12 @@ with_full_names <- function(call) {
   call
 }
 
-refuse_shared_names <- function(nll, given) {
-  own <- c("random", "fixed", "nobs", "control")
+refuse_shared_names <- function(nll, given, caller = "tch_mle") {
+  own <- setdiff(names(formals(caller)), c("nll", "start", "...", "lower", "upper"))
   shared <- intersect(intersect(given, own), names(formals(nll))[-1])
   if (length(shared) > 0) {
     abort(
-      "argument", "`", shared[1], "` is an argument of both `tch_mle()` and `nll`.\n",
+      "argument", "`", shared[1], "` is an argument of both `", caller, "()` and `nll`.\n",
       "Rename that of `nll`, or pass its value without a name."
     )
   }

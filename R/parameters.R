@@ -189,7 +189,8 @@ differentiate_elements <- function(layout, x, places, columns) {
 # through a logarithm if it has one bound, and a logit if it has two. Returns a list of
 #   par        the unbounded values at the start, which are infinite for one on a bound
 #   places     the working value that each of them stands for
-#   expand(z)  the `values` in the form of `start`, and the `log_jacobian` of bounds and constraints
+#   expand(z)  the `working` values, the `values` in the form of `start`, and the `log_jacobian` of
+#              bounds and constraints
 # `z` is R's numbers or a float64 tensor.
 remove_bounds <- function(layout) {
   places <- which(layout$lower < layout$upper)
@@ -223,7 +224,8 @@ remove_bounds <- function(layout) {
     }
     x <- do.call(join_values, c(pieces, list(layout$par[held])))
     if (is.unsorted(order)) x <- x[order]
-    list(values = expand(x), log_jacobian = log_jacobian + find_log_jacobian(layout, x))
+    log_jacobian <- log_jacobian + find_log_jacobian(layout, x)
+    list(working = x, values = expand(x), log_jacobian = log_jacobian)
   })
 }
 

@@ -1,12 +1,13 @@
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
-#define _DEFAULT_SOURCE // pthread_sigmask() and clock_gettime() under -std=c11
+#define _DEFAULT_SOURCE // pthread_sigmask() under -std=c11
 #include "core/pool.h"
 
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <time.h>
+
+#include "core/system.h"
 
 // How long a thread looks for news before it sleeps, in nanoseconds. A worker bridges the R code
 // between two operations. The caller soon frees its core for a worker that has lost its own.
@@ -28,12 +29,6 @@ static int started = 1; // the caller is thread 0
 static void (*current_help)(void *job, int thread);
 static void *current_job;
 
-static int64_t nanoseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 static bool changes_soon(worker *w, int state) {
   for (int look = 0; look < 64; look++) {
     if (atomic_load(&w->state) != state)
@@ -48,7 +43,7 @@ static bool changes_soon(worker *w, int state) {
 static void wait_while(worker *w, int state, int64_t patience) {
   if (changes_soon(w, state))
     return;
-  for (int64_t end = nanoseconds() + patience; nanoseconds() < end;) {
+  for (int64_t end = ct_nanoseconds() + patience; ct_nanoseconds() < end;) {
     if (state == IDLE)
       sched_yield();
     if (changes_soon(w, state))

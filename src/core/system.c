@@ -2,12 +2,20 @@
 #define _GNU_SOURCE // MAP_ANONYMOUS, madvise() and sched_getaffinity() under -std=c11
 #include "core/system.h"
 
+#include <pthread.h> // clock_gettime() on Windows
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "core/cgroup.h"
 #include "core/shape.h"
+
+int64_t ct_nanoseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
 
 #ifdef _WIN32
 #include <windows.h>

@@ -14,6 +14,9 @@ int ct_system_usable_cores(void);
 // Whether this process was made by fork() and has not run a new program since. Linux only.
 bool ct_system_is_forked(void);
 
+// On a clock that never goes back.
+int64_t ct_nanoseconds(void);
+
 // Pages straight from the system, which takes them back when they are freed.
 void *ct_pages_alloc(size_t bytes);
 void ct_pages_free(void *pages, size_t bytes);

@@ -150,6 +150,14 @@ ENTRY(cgroup_limits, 1)
 ENTRY(info, 0)
 ENTRY(collect, 0)
 
+// sample.c
+ENTRY(new_chains, 3)
+ENTRY(run_chains, 5)
+ENTRY(chain_question, 2)
+ENTRY(answer_chain, 3)
+ENTRY(chain_progress, 1)
+ENTRY(end_chains, 2)
+
 // threads.c
 ENTRY(run_on_threads, 4)
 

@@ -1,10 +1,10 @@
-// For the tests: one plan on several threads at once.
-#include "bridge/survey.h"
-#include "core/parallel.h"
-#include "entries/entries.h"
-#include "plan/plan.h"
+// Plans on several threads at once. The entry is for the tests and the benchmark.
+#include "entries/threads.h"
 
 #include <stdlib.h>
+
+#include "bridge/survey.h"
+#include "core/parallel.h"
 
 typedef struct {
   const ct_replay_plan *plan;
@@ -23,18 +23,25 @@ static void run_calls(const void *data, int64_t begin, int64_t end, int thread) 
   }
 }
 
-static void bind(const ct_replay_plan *plan, SEXP survey, SEXP arguments, ct_binding *binding) {
-  ctr_objects objects = {.holder = PROTECT(Rf_list1(R_NilValue))};
+bool ctr_bind_arguments(const ct_replay_plan *plan, SEXP survey, SEXP arguments, ct_tensor *first,
+                        ct_binding *binding) {
+  ctr_objects objects = {.skipped = first != NULL, .holder = PROTECT(Rf_list1(R_NilValue))};
   bool fits = !ctr_compare_survey(survey, arguments, &objects);
   ct_tensor **given = ct_workspace(objects.count + 1, sizeof(ct_tensor *));
   ctr_check(given != NULL);
   for (int i = 0; i < objects.count; i++)
-    given[i] = ctr_unwrap(objects.at[i], "x");
+    given[i] = i == 0 && first ? first : ctr_unwrap(objects.at[i], "x");
   ct_inputs inputs;
   ctr_check(ct_gather_inputs(given, objects.count, &inputs));
-  if (!fits || !ct_plan_fits(plan, &inputs) || !ct_bind_plan(plan, &inputs, binding))
-    CTR_FAIL(CT_ERROR_ARGUMENT, "The plan does not fit these arguments.");
+  fits = fits && ct_plan_fits(plan, &inputs) && ct_bind_plan(plan, &inputs, binding);
   UNPROTECT(1);
+  return fits;
+}
+
+ct_plan_workspace *ctr_new_workspace(const ct_replay_plan *plan) {
+  ct_plan_workspace *workspace = ct_scope_own(ct_new_plan_workspace(plan), free);
+  ctr_check(workspace && ct_borrow_arenas(plan, workspace));
+  return workspace;
 }
 
 // Runs the plan `repeats` times for each list in `arguments`. Returns the tensors of each result,
@@ -49,13 +56,12 @@ SEXP call_run_on_threads(SEXP pointer, SEXP survey, SEXP arguments, SEXP repeats
                ct_workspace(count + 1, sizeof(ct_binding)), ct_workspace(count + 1, sizeof(bool)),
                ctr_count(repeats, "repeats")};
   ctr_check(job.workspaces && job.bindings && job.succeeded);
-  for (int t = 0; t < work.threads; t++) {
-    job.workspaces[t] = ct_scope_own(ct_new_plan_workspace(plan), free);
-    ctr_check(job.workspaces[t] && ct_borrow_arenas(plan, job.workspaces[t]));
-  }
+  for (int t = 0; t < work.threads; t++)
+    job.workspaces[t] = ctr_new_workspace(plan);
   for (int i = 0; i < count; i++) {
     job.succeeded[i] = false;
-    bind(plan, survey, VECTOR_ELT(arguments, i), &job.bindings[i]);
+    if (!ctr_bind_arguments(plan, survey, VECTOR_ELT(arguments, i), NULL, &job.bindings[i]))
+      CTR_FAIL(CT_ERROR_ARGUMENT, "The plan does not fit these arguments.");
   }
   ctr_check(ct_share_engine(work, run_calls, &job));
   SEXP all = PROTECT(Rf_allocVector(VECSXP, count));

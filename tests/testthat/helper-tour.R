@@ -90,6 +90,15 @@ tour <- alist(
     for (k in 1:4) versions[[k + 1]] <- f(versions[[k]])
     lapply(versions, `[`, 2)
   }),
+  # Chains
+  local({
+    chains <- .Call(C_new_chains, rbind(c(0, 1)), c(1, 2, 3, 4), c(1, 1, 1, 0.8, 1))
+    .Call(C_answer_chain, chains, 1, list(0, 1, 0, 0))
+    list(
+      .Call(C_run_chains, chains, list(), list(), list(0), 1), .Call(C_chain_question, chains, 1),
+      .Call(C_chain_progress, chains), lengths(.Call(C_end_chains, chains, list(NULL, NULL)))
+    )
+  }),
   # Distributions, names and lifted functions
   tch_pgamma(x, 2), tch_grad(sum(tch_dpois(0:1, p[1:2] * 0:1)), p),
   tensor(c(a = 1), keep_names = TRUE) + 1, tch_lift(function(a) unlist(list(c(0, a[1] * 2))))(x),

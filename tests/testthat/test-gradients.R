@@ -58,7 +58,8 @@ test_that("every exported function and method has a gradient case or is not diff
     "get_default_dtype", "set_default_dtype", "backward", "grad", "detach", "requires_grad_",
     "jvp", "vmap",
     "retain_grad", "jacobian", "hessian", "function", "gradcheck", "objective", "sgd", "adam",
-    "adamw", "clip_grad_norm_", "compile", "lift", "mle", "constrained", "derive"
+    "adamw", "clip_grad_norm_", "compile", "lift", "mle", "constrained", "derive",
+    "sample"
   ))
   r_values <- c(
     "tensor", "with_no_grad", "dim", "length", "print", "format", "str", "summary", "plot", "image",

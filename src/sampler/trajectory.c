@@ -1,0 +1,173 @@
+// The tree is usually built by recursion. Here a stack of spans takes its place, so that the
+// trajectory can wait for each evaluation: two spans of one length merge as the digits of a binary
+// counter carry.
+#include "sampler/trajectory.h"
+
+// The error in the energy that counts as a divergence.
+static const double DIVERGENCE = 1000;
+
+bool ct_allocate_trajectory(ct_trajectory *t) {
+  const int64_t n = t->settings->size, values = t->settings->value_count;
+  const int spans = t->settings->most_depth + 1;
+  double *rest = t->memory = ct_new_vector(2 * (5 * n + values) + 3 * n * spans);
+  if (!rest)
+    return false;
+  for (int k = 0; k < 2; k++) {
+    double *end = ct_take_vector(&rest, 3 * n), *own = ct_take_vector(&rest, 2 * n + values);
+    t->ends[k] = (ct_particle){end, end + n, end + 2 * n};
+    *(k ? &t->proposal : &t->draw) =
+        (ct_candidate){.position = own, .gradient = own + n, .values = own + 2 * n};
+  }
+  for (int k = 0; k < spans; k++, rest += 3 * n)
+    t->spans[k] = (ct_span){rest, rest + n, rest + 2 * n};
+  return true;
+}
+
+static void keep(const ct_trajectory *t, const ct_evaluation *evaluation, ct_candidate *candidate) {
+  candidate->potential = evaluation->potential;
+  candidate->log_jacobian = evaluation->log_jacobian;
+  ct_copy_vector(candidate->position, ct_trajectory_position(t), t->settings->size);
+  ct_copy_vector(candidate->values, evaluation->values, t->settings->value_count);
+  for (int64_t i = 0; i < t->settings->size; i++)
+    candidate->gradient[i] = ct_finite_or_zero(evaluation->gradient[i]);
+}
+
+void ct_place_draw(ct_trajectory *t, const ct_evaluation *evaluation) {
+  keep(t, evaluation, &t->draw);
+}
+
+static void swap_vectors(double **a, double **b) {
+  double *old = *a;
+  *a = *b;
+  *b = old;
+}
+
+// The moving end alone becomes a span.
+static void push_span(ct_trajectory *t) {
+  const ct_span *span = &t->spans[t->span_count++];
+  const double *momentum = t->ends[t->side].momentum;
+  ct_copy_vector(span->first, momentum, t->settings->size);
+  ct_copy_vector(span->last, momentum, t->settings->size);
+  ct_copy_vector(span->sum, momentum, t->settings->size);
+}
+
+// Joins the last two spans. False if the result makes a U-turn, or either span with the next step
+// of the other: without those two tests, a trajectory can go round a normal posterior many times.
+static bool merge_spans(ct_trajectory *t) {
+  const int64_t n = t->settings->size;
+  ct_span *later = &t->spans[--t->span_count], *earlier = later - 1;
+  const ct_span a = *earlier, b = *later;
+  const double first_along_a = ct_dot_vectors(a.first, a.sum, n);
+  const double last_along_b = ct_dot_vectors(b.last, b.sum, n);
+  const bool goes_on =
+      first_along_a + ct_dot_vectors(a.first, b.sum, n) > 0 &&
+      last_along_b + ct_dot_vectors(b.last, a.sum, n) > 0 &&
+      first_along_a + ct_dot_vectors(a.first, b.first, n) > 0 &&
+      last_along_b + ct_dot_vectors(b.last, a.last, n) > 0 &&
+      ct_dot_vectors(b.first, a.sum, n) + ct_dot_vectors(b.first, b.first, n) > 0 &&
+      ct_dot_vectors(a.last, b.sum, n) + ct_dot_vectors(a.last, a.last, n) > 0;
+  ct_add_multiple(a.sum, 1, b.sum, n);
+  swap_vectors(&earlier->last, &later->last);
+  return goes_on;
+}
+
+static double signed_step(const ct_trajectory *t) {
+  return t->side ? t->step_size : -t->step_size;
+}
+
+static void start_step(ct_trajectory *t) {
+  t->has_escaped = !ct_start_step(t->metric, &t->ends[t->side], signed_step(t));
+}
+
+static void start_subtree(ct_trajectory *t) {
+  const int side = ct_next_uniform(&t->stream) < 0.5;
+  if (side != t->side)
+    swap_vectors(&t->spans[0].first, &t->spans[0].last);
+  t->side = side;
+  t->subtree_steps = 0;
+  t->subtree_log_weight = -INFINITY;
+  start_step(t);
+}
+
+void ct_start_trajectory(ct_trajectory *t, double step_size, int most_depth) {
+  const int64_t n = t->settings->size;
+  const ct_particle *end = &t->ends[0];
+  ct_copy_vector(end->position, t->draw.position, n);
+  ct_next_normals(&t->stream, end->momentum, n);
+  ct_find_force(t->metric, t->draw.gradient, end->force);
+  ct_copy_vector(t->ends[1].position, end->position, 3 * n);
+  t->step_size = step_size;
+  t->most_depth = most_depth;
+  t->first_energy = t->draw.energy = t->draw.potential + ct_kinetic_energy(end, n);
+  t->span_count = t->depth = 0;
+  t->steps = 0;
+  t->log_weight = t->total_acceptance = t->largest_error = 0;
+  t->is_divergent = t->is_rejected = false;
+  push_span(t);
+  start_subtree(t);
+}
+
+double ct_highest_energy(const ct_trajectory *t) {
+  // At a start far from the mode, the energy can be so large that rounding would lose the margin.
+  return t->has_escaped ? -INFINITY : t->first_energy + DIVERGENCE + 1e-15 * fabs(t->first_energy);
+}
+
+static double add_logs(double a, double b) {
+  return fmax(a, b) + log1p(exp(-fabs(a - b)));
+}
+
+// Completes the step. False if it ends the trajectory, and then no point of its subtree counts.
+static bool add_point(ct_trajectory *t, const ct_evaluation *evaluation) {
+  ct_particle *end = &t->ends[t->side];
+  double energy = evaluation->potential;
+  t->steps++;
+  t->is_rejected = !t->has_escaped && !(energy > -INFINITY);
+  if (t->is_rejected)
+    return false;
+  if (energy < ct_highest_energy(t)) {
+    ct_finish_step(t->metric, end, signed_step(t), evaluation->gradient);
+    energy += ct_kinetic_energy(end, t->settings->size);
+  }
+  t->largest_error = fmax(t->largest_error, energy - t->first_energy);
+  t->is_divergent = !(energy < ct_highest_energy(t));
+  if (t->is_divergent)
+    return false;
+  const double log_weight = t->first_energy - energy;
+  t->total_acceptance += log_weight < 0 ? exp(log_weight) : 1;
+  t->subtree_log_weight = add_logs(t->subtree_log_weight, log_weight);
+  if (ct_next_uniform(&t->stream) < exp(log_weight - t->subtree_log_weight)) {
+    keep(t, evaluation, &t->proposal);
+    t->proposal.energy = energy;
+  }
+  push_span(t);
+  for (int64_t count = ++t->subtree_steps; count % 2 == 0; count /= 2) {
+    if (!merge_spans(t))
+      return false;
+  }
+  return true;
+}
+
+// The new half is favoured over the old, which takes the draw further from where it was.
+static bool add_subtree(ct_trajectory *t) {
+  if (ct_next_uniform(&t->stream) < exp(t->subtree_log_weight - t->log_weight)) {
+    const ct_candidate old = t->draw;
+    t->draw = t->proposal;
+    t->proposal = old;
+  }
+  t->log_weight = add_logs(t->log_weight, t->subtree_log_weight);
+  t->depth++;
+  return merge_spans(t) && t->depth < t->most_depth;
+}
+
+bool ct_extend_trajectory(ct_trajectory *t, const ct_evaluation *evaluation) {
+  if (!add_point(t, evaluation))
+    return false;
+  if (t->subtree_steps < (int64_t)1 << t->depth) {
+    start_step(t);
+    return true;
+  }
+  if (!add_subtree(t))
+    return false;
+  start_subtree(t);
+  return true;
+}
