@@ -30,6 +30,9 @@ ct_window ct_window_of(const ct_tensor *x) {
 void ct_adopt(ct_tensor *base, const ct_tensor *values) {
   ct_buffer *old = ct_buffer_of(base);
   base->buffer = ct_buffer_retain(ct_buffer_of(values));
+  // A tensor that moves in a trace still does in other memory; see autograd/sparsity.h.
+  if (old->moves_in > base->buffer->moves_in)
+    base->buffer->moves_in = old->moves_in;
   base->offset = values->offset;
   for (int d = 0; d < base->shape.ndim; d++)
     base->strides[d] = values->strides[d];

@@ -117,6 +117,15 @@ test_that("the zeros of a gradient are not taken for structure", {
   expect_identical(pattern_of(patterns[[1]]), pattern_of(patterns[[2]]))
 })
 
+test_that("a mask is not taken for structure once it has changed its order in memory", {
+  f <- function(x) {
+    mask <- tch_eval(t(tch_outer(x, x) > 3)$double())
+    for (k in 1:3) mask[200:1, ]
+    mask %*% x
+  }
+  expect_equal(tch_nnz(tch_jacobian(f, as_doubles(sin(1:200)), sparse = TRUE)), 200^2)
+})
+
 test_that("products with the values of a sparse tensor have their patterns", {
   indices <- rbind(c(1, 1, 3), c(1, 2, 2))
   at <- list(as_doubles(c(1, 2, 3)), as_doubles(matrix(1:4, 2)), as_doubles(matrix(1:6, 3)))
