@@ -64,11 +64,13 @@ with_cut_mode <- function(mode, code, cuts = NULL) {
 # this compares the product of the Hessian and one direction with a pass that has no cuts.
 is_true_hessian <- function(keys, values, slope, inputs) {
   size <- length(slope)
-  direction <- sin(tch_arange(size, dtype = dtype_of(slope), device = device_of(slope)))
+  direction <- cast(sin(cast(number_elements(slope), "float32")), dtype_of(slope))
   expected <- cast(join_elements(gradients(slope, inputs, direction, FALSE)), NULL, "cpu")
+  values <- cast(tch_detach(values), NULL, "cpu")
   multiply <- function(values, x) {
-    tch_mv(new_sparse(keys, tch_detach(values), c(size, size)), cast(x, NULL, "cpu"))
+    tch_mv(new_sparse(keys, values, c(size, size)), cast(x, NULL, "cpu"))
   }
-  slack <- multiply(abs(values), abs(direction)) * if (dtype_of(slope) == "float64") 1e-10 else 1e-4
+  share <- if (all(vapply(inputs, dtype_of, "") == "float64")) 1e-10 else 1e-4
+  slack <- share * multiply(abs(values), abs(direction))
   as.logical(all(tch_le(abs(multiply(values, direction) - expected), slack)))
 }

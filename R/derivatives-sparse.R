@@ -25,11 +25,11 @@ sparse_hessian <- function(f, x, create_graph) {
     check_single(y)
     if (length(inputs) == 0) return(inputs)
     slope <- join_slopes(y, inputs)
-    sparsity <- find_sparsity(slope, inputs, "symmetric")
+    sparsity <- colour_pattern(slope, inputs, "symmetric")
     way <- find_cuts(sparsity, y, inputs)
     values <- if (!is.null(way)) fill_by_cuts(way, length(sparsity$keys), y, inputs, create_graph)
     if (is.null(values) || !is_true_hessian(sparsity$keys, values, slope, inputs)) {
-      values <- fill_sparsity(sparsity, slope, inputs, create_graph)
+      values <- fill_sparsity(group_reads(sparsity), slope, inputs, create_graph)
     }
     unwrap(lapply(sparse_blocks(sparsity$keys, values, inputs, inputs), unwrap))
   }))
@@ -112,8 +112,9 @@ backward_passes <- function(y, inputs, create_graph, colours, passes) {
 # The pattern of the Hessian of the single value `y` by the vector `u`. Its `keys` are those of the
 # lower triangle, with the whole diagonal. It `is_constant` only if it cannot depend on `u`.
 find_curvature <- function(y, u) {
-  sparsity <- find_sparsity(tch_add(join_slopes(y, list(u)), u), list(u), "lower")
+  sparsity <- colour_pattern(tch_add(join_slopes(y, list(u)), u), list(u), "lower")
   sparsity$cuts <- find_cuts(sparsity, y, list(u))
+  if (is.null(sparsity$cuts)) sparsity <- group_reads(sparsity)
   c(sparsity, is_constant = .Call(C_is_quadratic, y, list(u)))
 }
 
@@ -121,8 +122,12 @@ find_curvature <- function(y, u) {
 # they may mix its sides; see is_true_hessian().
 fill_curvature <- function(curvature, y, u, create_graph) {
   way <- curvature$cuts
-  values <- if (!is.null(way)) fill_by_cuts(way, length(curvature$keys), y, list(u), create_graph)
-  values %||% fill_sparsity(curvature, join_slopes(y, list(u)), list(u), create_graph)
+  if (!is.null(way)) {
+    values <- fill_by_cuts(way, length(curvature$keys), y, list(u), create_graph)
+    if (!is.null(values)) return(values)
+    curvature <- group_reads(curvature)
+  }
+  fill_sparsity(curvature, join_slopes(y, list(u)), list(u), create_graph)
 }
 
 join_slopes <- function(y, inputs) join_elements(gradients(y, inputs, NULL, TRUE))

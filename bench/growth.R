@@ -58,6 +58,11 @@ growth_rows <- list(
   growth("tridiagonal Hessian, 1e5 variables", x <- tch_randn(1e5 * k, dtype = "float64"), {
     tch_hessian(function(x) sum(exp(diff(x))), x, sparse = TRUE)$values()
   }),
+  growth("Hessian of crossed effects, 1e5 rows", {
+    x <- tch_randn(6000 * k, dtype = "float64")
+    i <- sample.int(5000 * k, 1e5 * k, TRUE)
+    j <- sample.int(1000 * k, 1e5 * k, TRUE) + 5000 * k
+  }, tch_hessian(function(x) sum(exp(x[i] + x[j])), x, sparse = TRUE)$values()),
   growth("random effects: Poisson AR(1), 1e5", {
     for (file in c("budgets", "laplace")) source(sprintf("bench/%s.R", file))
     set.seed(1)

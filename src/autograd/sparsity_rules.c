@@ -96,6 +96,29 @@ ct_tensor *ag_number_elements(ag_flow *flow, const ct_shape *shape) {
   return ct_reshape(ct_slice(flow->numbers, 0, 0, count, 1), shape);
 }
 
+static void list_by_place(const void *places, ct_links *links) {
+  const int64_t *at = ct_data(places);
+  for (int64_t i = 0; i < links->columns; i++)
+    ct_add_link(links, at[i], i);
+}
+
+// Adds to each set of `x` the `values` that have its place.
+static ct_tensor *unite_groups(ag_flow *flow, ct_tensor *x, const ct_tensor *places,
+                               const ct_set *values) {
+  ct_links groups;
+  if (!ct_make_links(ct_numel(x), ct_numel(places), list_by_place, places, &groups))
+    return NULL;
+  ct_set *sets = ct_data(x);
+  for (int64_t place = 0; place < groups.rows; place++) {
+    ct_start_union(flow->sets);
+    for (int64_t k = groups.starts[place]; k < groups.starts[place + 1]; k++)
+      ct_add_to_union(flow->sets, values[groups.at[k]]);
+    const ct_set added = ct_end_union(flow->sets);
+    sets[place] = ct_union(flow->sets, sets[place], added);
+  }
+  return x;
+}
+
 ct_tensor *ag_unite_at(ag_flow *flow, ct_tensor *x, const ct_shape *shape, ct_tensor *places,
                        ct_tensor *values, bool replaces) {
   if (!x || !(places = ct_dense(places, CT_INT64, ct_row_major())))
@@ -112,6 +135,10 @@ ct_tensor *ag_unite_at(ag_flow *flow, ct_tensor *x, const ct_shape *shape, ct_te
   ct_set *sets = ct_data(x);
   for (int64_t i = 0; replaces && i < count; i++)
     sets[at[i]] = CT_EMPTY_SET;
+  // With several values for most elements, one union for each is far less work than one for each
+  // value.
+  if (count > 4 * ct_numel(x))
+    return unite_groups(flow, x, places, ct_data(values));
   for (int64_t i = 0; i < count; i++)
     sets[at[i]] = ct_union(flow->sets, sets[at[i]], ((const ct_set *)ct_data(values))[i]);
   return x;

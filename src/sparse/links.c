@@ -33,9 +33,17 @@ bool ct_make_links(int64_t rows, int64_t columns, ct_link_lister list, const voi
 
 static void list_keys(const void *data, ct_links *links) {
   const int64_t *keys = ct_data(data), count = ct_numel(data);
-  for (int64_t k = 0; k < count && links->columns > 0; k++) {
-    if (keys[k] >= 0 && keys[k] / links->columns < links->rows)
-      ct_add_link(links, keys[k] / links->columns, keys[k] % links->columns);
+  ct_links made = *links;
+  // Keys mostly stay in the row of the last one, which saves a division.
+  for (int64_t k = 0, row = 0, first = 0; k < count && made.columns > 0; k++) {
+    if (keys[k] < 0)
+      continue;
+    if (keys[k] < first || keys[k] - first >= made.columns) {
+      row = keys[k] / made.columns;
+      first = row * made.columns;
+    }
+    if (row < made.rows)
+      ct_add_link(&made, row, keys[k] - first);
   }
 }
 
