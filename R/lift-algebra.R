@@ -47,10 +47,25 @@ multiply_past_na <- function(compute, x, y) {
 }
 
 lifted_solve <- function(a, b, tol = .Machine$double.eps, ...) {
+  if (is_scattered(a)) return(solve_scattered(a, if (!missing(b)) as_algebraic(b), tol))
   if (missing(b)) return(solve.ctensor(as_column_matrix(a), tol = tol))
   device <- device_among(list(a, b))
   solution <- solve.ctensor(as_column_matrix(a, device), as_algebraic(b, device), tol)
   shaped_as(solution, stand_in(solution))
+}
+
+# A float64 tensor without names, which is sparse if `x` is.
+as_square_matrix <- function(x) {
+  if (is_scattered(x)) cast(as_sparse_tensor(x), "float64") else as_dtype(x)
+}
+
+solve_scattered <- function(a, b, tol) {
+  model <- model_of_matrix(a)
+  a <- as_square_matrix(a)
+  if (is.null(b)) return(named_by_sides(solve.ctensor(a, tol = tol), model, model, 2:1))
+  solution <- cast(solve.ctensor(a, cast(bare(b), NULL, "cpu"), tol), NULL, device_of(b))
+  if (ndim_of(b) == 2) return(named_by_sides(solution, model, b, c(2, 2)))
+  shaped_as(solution, stats::setNames(seq_len(length(b)), colnames(model)))
 }
 
 lifted_chol <- function(x, pivot = FALSE, ...) {
@@ -85,13 +100,13 @@ substituting <- function(f, name) {
 }
 
 lifted_determinant <- function(x, logarithm = TRUE, ...) {
-  parts <- determinant.ctensor(as_dtype(x), logarithm)
+  parts <- determinant.ctensor(as_square_matrix(x), logarithm)
   parts$modulus <- with_attributes(tch_clone(parts$modulus), list(logarithm = logarithm))
   parts
 }
 
 # R's own goes through the logarithm, which has no derivatives at a singular matrix.
-lifted_det <- function(x, ...) tch_det(check_ndim(as_dtype(x), 2, "x"))
+lifted_det <- function(x, ...) tch_det(check_ndim(as_square_matrix(x), 2, "x"))
 
 lifted_norm <- function(x, type = "O") {
   x <- as_dtype(if (identical(type, "2")) as_column_matrix(x) else check_ndim(x, 2, "x"))

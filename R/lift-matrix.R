@@ -27,11 +27,16 @@ matrix_makers <- function() {
     for_all(c(setdiff(mapping_names, "Arg"), "round", "signif"), mapping_entries),
     for_all(c("==", "!=", "<", ">", "<=", ">=", "&", "|", "!", testing_names), reading_entries),
     for_all(c("nnzero", "isDiagonal", "isTriangular", "which"), reading_entries),
+    for_all(c("all.equal", "print", "show", "format"), reading_entries),
+    for_all(c("diff", "norm", "cov2cor", "chol2inv", "zapsmall"), function(f, name) {
+      function(x, ...) lifted(core_function(name))(as_operand(x), ...)
+    }),
     for_all(c("sum", "prod", "max", "min", "range", "any", "all", "anyNA"), summarising_entries),
     for_all(c("rowSums", "colSums", "rowMeans", "colMeans"), totalling_entries),
     for_all(c("crossprod", "tcrossprod"), function(f, name) {
       function(x, y = NULL, ...) multiply_matrices(name, x, y)
     }),
+    lapply(factor_forms(), as_is),
     lapply(FUN = as_is, list(
       sparseMatrix = lifted_sparse_matrix, kronecker = lifted_kronecker, drop0 = lifted_drop0,
       isSymmetric = has_symmetric_values, expm = lifted_expm,
@@ -54,6 +59,18 @@ matrix_form <- function(name) {
   if (!is.null(make)) make(matrix_function(name), name)
 }
 
+# The form of Matrix's function `f` for these arguments, or NULL if a copy of it is to run.
+choose_matrix_form <- function(f, name, values) {
+  if (!are_matrix_classes(values)) return()
+  if (is_inert(values)) return(f)
+  if (!holds_tensor(values)) return()
+  has_any <- function(is_kind) any(vapply(values, is_kind, NA))
+  if (has_any(is_factor_object)) return(factor_forms()[[name]] %||% refuse_form(name))
+  if (has_any(is_scattered)) return(matrix_form(name) %||% refuse_form(name))
+  # For dense matrices, the function of R's that a generic hides is enough.
+  if (is.null(core_function(name)) || name == "kronecker") matrix_form(name)
+}
+
 # What lifted code gets from the function of that name, whichever kind of matrix it gives it.
 apply_form <- function(name, ...) lifted(matrix_function(name))(...)
 
@@ -67,14 +84,11 @@ is_sparse_call <- function(generic, objects, frame) {
 dispatch_on_sparse <- function(generic, frame) {
   takes_sparse <- generic$name %in% c(asking_names, "length", "%*%", "$", "$<-")
   form <- if (takes_sparse) generic$form else matrix_form(generic$name)
-  if (is.null(form)) call_on_dense(generic$form, frame) else do.call(form, all_dots, envir = frame)
-}
-
-call_on_dense <- function(f, frame) {
+  if (!is.null(form)) return(do.call(form, all_dots, envir = frame))
   arguments <- list_dots(frame)
   values <- dot_values(frame)
   for (k in which(vapply(values, is_sparse, NA))) arguments[[k]] <- as_dense(values[[k]])
-  do.call(f, arguments, envir = frame)
+  do.call(generic$form, arguments, envir = frame)
 }
 
 # Moving
@@ -143,6 +157,7 @@ lifted_sparse_matrix <- function(...) {
 
 # Matrix looks at the values to see whether a matrix may be called symmetric.
 lifted_as <- function(object, Class, ...) { # nolint: object_name_linter.
+  if (is_factor_object(object)) return(coerce_factor(object, Class))
   needs_symmetry <- methods::extends(Class, "symmetricMatrix") && !is_matrix_of(object, "symmetric")
   if (needs_symmetry && has_symmetric_values(object)) object <- apply_form("forceSymmetric", object)
   trace_entries(function(values) methods::as(values[[1]], Class, ...), list(object))
@@ -153,7 +168,7 @@ lifted_new <- function(...) {
   move_arguments(methods::new, arguments, names(arguments) %in% "x")
 }
 
-is_matrix_of <- function(x, kind) inherits(matrix_model_of(x) %||% x, paste0(kind, "Matrix"))
+is_matrix_of <- function(x, kind) inherits(model_of_matrix(x), paste0(kind, "Matrix"))
 
 has_symmetric_values <- function(object, tol = 100 * .Machine$double.eps, ...) {
   if (!is_scattered(object)) return(is_symmetric(object, tol, ...))
@@ -212,7 +227,8 @@ mapping_entries <- function(f, name) {
 reading_entries <- function(f, name) {
   function(...) {
     values <- lapply(list(...), function(x) if (is_sparse(x)) with_model(x) else x)
-    do.call(f, read(values))
+    result <- do.call(f, read(values))
+    if (name %in% c("print", "show")) invisible(..1) else note_text(result, values)
   }
 }
 
@@ -258,11 +274,10 @@ multiply_matrices <- function(name, x, y) {
   device <- device_among(operands[!are_sparse])
   operands[!are_sparse] <- lapply(operands[!are_sparse], as_algebraic)
   factors <- lapply(operands, function(x) {
-    as_dtype_on_host <- function(x) cast(bare(x), "float64", "cpu")
-    as_dtype_on_host(if (is_scattered(x)) as_sparse_tensor(x) else x)
+    cast(if (is_scattered(x)) as_sparse_tensor(x) else bare(x), "float64", "cpu")
   })
   multiply <- get(paste0(name, ".ctensor"))
-  models <- lapply(operands, function(x) matrix_model_of(x) %||% x)
+  models <- lapply(operands, model_of_matrix)
   sides <- c(1 + (name == "crossprod"), 2 - (name == "tcrossprod"))
   if (!all(are_sparse) || !any(vapply(models, isS4, NA))) {
     product <- cast(multiply(factors[[1]], factors[[2]]), NULL, device)
@@ -283,7 +298,8 @@ multiply_matrices <- function(name, x, y) {
 
 # nolint start: object_name_linter.
 lifted_kronecker <- function(X, Y, FUN = "*", make.dimnames = FALSE, ...) {
-  if (!identical(FUN, "*") && !identical(FUN, lifted(`*`))) {
+  is_product <- identical(FUN, "*") || identical(FUN, lifted(`*`))
+  if (!is_product || !is_scattered(X) && !is_scattered(Y)) {
     return(lifted(.kronecker)(as_operand(X), as_operand(Y), FUN, make.dimnames, ...))
   }
   operands <- lapply(list(X, Y), function(x) {

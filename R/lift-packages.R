@@ -5,17 +5,8 @@
 package_forms <- list(
   Matrix = function(f, name, find_copy) {
     name <- sub("\\.Matrix$", "", name)
-    form <- matrix_form(name)
-    # For dense matrices, the function of R's that a generic hides is enough.
-    hides <- isS4(f) && !is.null(core_function(name))
-    if (is.null(form) && !hides) return()
-    on_dense <- function(...) call_on_dense(find_copy(), environment())
-    choosing_form(name, find_copy, function(values) {
-      if (!are_matrix_classes(values)) return()
-      if (is_inert(values)) return(f)
-      is_ours <- holds_tensor(values) && (!hides || any(vapply(values, is_scattered, NA)))
-      if (is_ours) form %||% on_dense
-    })
+    if (is.null(matrix_form(name)) && !isS4(f)) return()
+    choosing_form(name, find_copy, function(values) choose_matrix_form(f, name, values))
   },
   methods = function(f, name, find_copy) {
     if (!name %in% c("as", "new")) return()
@@ -25,6 +16,13 @@ package_forms <- list(
         if (name == "as") lifted_as else lifted_new
       }
     })
+  },
+  expm = function(f, name, find_copy) {
+    # Its methods differ only in their rounding errors.
+    if (name == "expm") function(x, ...) if (is_tensor(x)) lifted_expm(x) else f(x, ...)
+  },
+  matrixStats = function(f, name, find_copy) {
+    if (name %in% pure_package_functions$matrixStats) summing_exponentials(f, name)
   }
 )
 

@@ -130,7 +130,8 @@ slot_forms <- function() {
     slot = read_slot, `slot<-` = write_slot,
     `@` = function(object, name) {
       name <- as.character(substitute(name))
-      if (is_tensor(object)) read_slot(object, name) else do.call(`@`, list(enquote(object), name))
+      if (inherits(object, c("ctensor", "ctensor_factor"))) return(read_slot(object, name))
+      do.call(`@`, list(enquote(object), name))
     },
     .hasSlot = asking(methods::.hasSlot),
     `@<-` = function(object, name, value) {

@@ -16,6 +16,9 @@ is_scattered <- function(x) {
 # NULL for any other value.
 matrix_model_of <- function(x) if (is_sparse(x)) state_of(x)$model
 
+# What has the class and the names of any matrix.
+model_of_matrix <- function(x) matrix_model_of(x) %||% x
+
 new_matrix <- function(model, places, values, is_exact = TRUE) {
   x <- new_sparse(cast(places, "int64"), as_vector(as_dtype(values, device = "cpu")), dim(model))
   list2env(list(model = model, places = places, is_exact = is_exact), state_of(x))
@@ -82,6 +85,11 @@ unpack_matrix <- function(x) {
 # The plain sparse tensor for a sparse matrix of either kind.
 as_sparse_tensor <- function(x) {
   if (is_sparse(x)) return(with_values(x, state_of(x)$values))
+  if (class(x)[1] == "dgCMatrix" && length(x) <= 2^53) {
+    # Its columns are the rows of the transpose, in order.
+    keys <- rep.int(seq_len(ncol(x)) - 1, diff(x@p)) * nrow(x) + x@i
+    return(new_sparse(cast(keys, "int64"), cast(x@x, "float64"), rev(dim(x)), TRUE))
+  }
   parts <- unpack_matrix(x)
   new_sparse(cast(parts$places, "int64"), cast(parts$values, "float64"), dim(x))
 }
@@ -180,14 +188,15 @@ fill_model <- function(model, pieces, is_exact) {
 # Slots
 
 read_slot <- function(object, name) {
+  if (inherits(object, "ctensor_factor")) {
+    if (!name %in% c("perm", "Dim")) refuse_slot(name, "a factor (use `as(L, \"sparseMatrix\")`)")
+    object <- object$find_model()
+  }
   if (!is_tensor(object)) return(methods::slot(object, name))
   if (!is_scattered(object)) return(read_dense_slot(object, name))
   parts <- unpack_matrix(object)
   if (!parts$is_exact && name %in% c("x", "i", "j", "p")) {
-    refuse_lifting(character(), paste0(
-      "reads `@", name, "` of a Matrix that was made from a dense one or from repeated triplets ",
-      "(make it with `sparseMatrix()`)"
-    ))
+    refuse_slot(name, "a Matrix that was made from a dense one, or from repeated triplets")
   }
   if (name != "x") return(methods::slot(parts$model, name))
   gathered(list(parts$values), number_stored(parts))
@@ -199,8 +208,10 @@ read_dense_slot <- function(x, name) {
   if (name == "Dim") return(dim(x))
   if (name == "Dimnames") return(dimnames(x) %||% list(NULL, NULL))
   if (name == "x" && nrow(x) != ncol(x)) return(lifted_as_vector(x))
-  refuse_lifting(character(), paste0("reads `@", name, "` of a dense Matrix (use `as.vector()`)"))
+  refuse_slot(name, "a dense Matrix (use `as.vector()`)")
 }
+
+refuse_slot <- function(name, what) refuse_lifting(NULL, paste0("reads `@", name, "` of ", what))
 
 write_matrix_slot <- function(object, name, value) {
   values <- if (name == "x") value else read_slot(object, "x")

@@ -6,7 +6,7 @@ statistics_forms <- function() {
       function(x, ...) total(if (has_tensor_columns(x)) as_operand(x) else x, ...)
     }),
     forms_of(c(".rowSums", ".colSums", ".rowMeans", ".colMeans"), bare_totalling),
-    forms_from(list(rowsum.default = lifted_rowsum)),
+    forms_from(list(rowsum.default = lifted_rowsum, findInterval = lifted_find_interval)),
     lapply(stats::setNames(nm = entry_names), entering)
   )
 }
@@ -43,6 +43,43 @@ lifted_rowsum <- function(x, group, reorder = TRUE, na.rm = FALSE, ...) {
 }
 
 # nolint end
+
+# The places among the breaks change less often than the values do, so a plan lasts longer.
+lifted_find_interval <- function(x, vec, ...) {
+  device <- device_among(list(x, vec))
+  values <- lapply(list(x, vec), function(x) untracked(as_vector(as_dtype(x, "float64", device))))
+  is_plain <- anyNA(x) || anyNA(vec) || length(vec) == 0 || any(tch_lt(steps_of(values[[2]]), 0))
+  if (is_plain) return(do.call(findInterval, read(list(x, vec, ...))))
+  places <- lapply(values, function(x) {
+    read(tch_searchsorted(values[[2]], x) + tch_searchsorted(values[[2]], x, right = TRUE))
+  })
+  findInterval(places[[1]], places[[2]], ...)
+}
+
+# The forms of matrixStats::logSumExp(), rowLogSumExps() and colLogSumExps().
+summing_exponentials <- function(f, name) {
+  function(...) {
+    given <- name_arguments(f, ...)
+    others <- read(given[names(given) != "lx"])
+    if (!holds_tensor(given$lx)) return(do.call(f, c(given["lx"], others)))
+    if (name == "logSumExp") {
+      x <- lifted_as_double(given$lx)
+      lines <- as_column_matrix(if (is.null(others$idxs)) x else lifted(`[`)(x, others$idxs))
+      model <- 0
+    } else {
+      x <- as_operand(given$lx)
+      model <- do.call(f, c(list(lx = stand_in(x)), others))
+      size <- others$dim. %||% dim(x)
+      x <- resized(as_dtype(x), size)
+      if (!is.null(others$rows) || !is.null(others$cols)) {
+        x <- lifted(`[`)(x, others$rows %||% TRUE, others$cols %||% TRUE, drop = FALSE)
+      }
+      lines <- if (startsWith(name, "row")) t(x) else x
+    }
+    if (isTRUE(as.logical(others$na.rm))) lines <- replace_na(lines, -Inf)
+    shaped_as(tch_logsumexp(lines, 1), model)
+  }
+}
 
 # What apply() gives for a summary that the engine has for all rows at once, or NULL.
 margin_summary <- function(x, margin, f) {
@@ -173,5 +210,6 @@ routines <- list(
   cov = function(x, y, use, is_kendall) covariances(x, y, use, is_kendall, FALSE),
   cor = function(x, y, use, is_kendall) covariances(x, y, use, is_kendall, TRUE),
   Cdist = distances, cfilter = convolved, rfilter = recursed, Approx = interpolated,
+  SplineCoef = spline_coefficients, SplineEval = spline_values, monoFC_m = limit_tangents,
   ApproxTest = function(x, y, ...) if (anyNA(x)) abort("value", "`x` has missing values.")
 )

@@ -51,7 +51,7 @@ comparing_names <- c("order", "sort.list", "rank", "is.unsorted")
 # Their results have no gradient.
 showing_names <- c(
   "print", "cat", "format", "formatC", "paste", "paste0", "sprintf", "toString", "as.character",
-  "nchar", "match", "findInterval", ".bincode", "max.col", "identical", "all.equal", "factor",
+  "nchar", "match", ".bincode", "max.col", "identical", "all.equal", "factor",
   "as.factor", "table", "cut", "nzchar", "deparse", "deparse1"
 )
 

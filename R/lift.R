@@ -17,10 +17,12 @@
 #' * Choosing and looping: `ifelse()`, `pmax()`, `which()`, `if`, `for`, the `apply()` family,
 #'   `split()`, `Reduce()`, `with()`, `order()` and `sort()`.
 #' * Summaries: `sum()`, `mean()`, `rowSums()`, `rowsum()`, `sweep()`, `outer()`, `var()`, `cor()`,
-#'   `quantile()`, `dist()`, `filter()` and `approx()`.
+#'   `quantile()`, `dist()`, `filter()`, and matrixStats' `logSumExp()` by rows and columns too.
+#' * Interpolation: `approx()`, `approxfun()`, `spline()` and `splinefun()`, by every method. The
+#'   knots, their values and the points can all be tensors.
 #' * Complex numbers, `fft()`, `mvfft()` and `convolve()`.
 #' * Algebra: `%*%`, `solve()`, `chol()`, `chol2inv()`, `backsolve()`, `det()`, `kronecker()`,
-#'   `norm()`, `svd()`, `Matrix::expm()`, and `eigen()` of a symmetric matrix.
+#'   `norm()`, `svd()`, `expm()` of Matrix and of expm, and `eigen()` of a symmetric matrix.
 #' * The functions of [tch_densities], [tch_probabilities] and [tch_lbeta()] under R's names,
 #'   `beta()`, `choose()`, `rnorm()`, and the families of `glm()`. Each of those densities of one
 #'   variate has its `p` function, and each continuous one its `q` function. `df()` and `pf()` too.
@@ -34,10 +36,12 @@
 #'   `Matrix()`, `as()`, and assignment to subscripts, `diag()` and `@x`.
 #' * Computing: arithmetic, `%*%`, `crossprod()`, `t()`, `forceSymmetric()`, `tril()`, subscripts,
 #'   `diag()`, `sum()`, `rowSums()` and their kin.
+#' * Solving, as in [tch_sparse_algebra]: `solve()`, `determinant()`, `det()` and `chol()`; and
+#'   `Cholesky()`, with `solve()`, `determinant()`, `update()`, `expand()` and `as()` of its result.
 #'
 #' An entry that depends on a tensor is stored even where it is zero. So all of a dense matrix is,
-#' in `Matrix(m, sparse = TRUE)`; use `sparseMatrix()` for a large one. Other functions of base R,
-#' such as `diff()` and `norm()`, work on the dense matrix.
+#' in `Matrix(m, sparse = TRUE)`; use `sparseMatrix()` for a large one. An inverse is dense, and
+#' `diff()`, `norm()` and functions that are not generic work on the dense matrix.
 #'
 #' @section What is refused:
 #' These are errors of class `ctensor_error_unsupported`:

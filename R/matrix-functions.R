@@ -31,6 +31,10 @@ tch_matrix_exp <- function(A) {
   x <- widest(check_square(A <- as_tensor(A, "A")))
   if (!all(tch_isfinite(x))) abort("value", "`A` must be finite.")
   if (length(x) == 0) return(rounded_like(x, list(A)))
+  # Small matrices have a kernel, since the steps below would cost more than their arithmetic.
+  if (length(x) <= 144 && !is_complex(x) && !is_cuda(x)) {
+    return(rounded_like(.External(C_operate, "small_exp", x, matrix_size(x)[1]), list(A)))
+  }
   # Halved until its norm is at most 1, where twenty terms of the series are enough.
   halvings <- tch_clamp(ceiling(log2(tch_matrix_norm(untracked(x), 1, keepdim = TRUE))), 0, 1070)
   x <- tch_mul(x, 2^-halvings)

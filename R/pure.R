@@ -80,9 +80,11 @@ pure_package_functions <- list(
   Matrix = split_words(
     "Matrix sparseMatrix spMatrix sparseVector Diagonal .symDiagonal .trDiagonal .sparseDiagonal",
     "bandSparse bdiag .bdiag forceSymmetric symmpart skewpart tril triu band drop0 diagU2N pack",
-    "unpack cbind2 rbind2 nnzero isDiagonal isTriangular det expm Cholesky"
+    "unpack cbind2 rbind2 nnzero isDiagonal isTriangular det expm Cholesky update",
+    ".updateCHMfactor isLDL expand"
   ),
-  methods = split_words("as is slot slot<- .hasSlot")
+  methods = split_words("as is slot slot<- .hasSlot"), expm = "expm",
+  matrixStats = split_words("logSumExp rowLogSumExps colLogSumExps")
 )
 
 # The pipes of magrittr that R/survey-forms.R can read.

@@ -58,7 +58,7 @@ is_pure_in_package <- function(walk, f, package, place) {
   own <- identify_function(f, names(pure_package_functions))
   if (!isTRUE(own$name %in% pure_package_functions[[package]])) return(FALSE)
   # What these give can be sent to S4 methods, and as() is itself a table of methods.
-  add_to(walk, "marks", "holds S4")
+  if (package != "matrixStats") add_to(walk, "marks", "holds S4")
   if (own$name == "as") follow_s4_methods(walk, environment(methods::coerce), place)
   TRUE
 }
@@ -110,7 +110,7 @@ note_pure_function <- function(walk, name, f, place) {
   if (name == "deriv") add_to(walk, "environments", list(globalenv()))
   if (name %in% c("mapply", "Map") && !is_scanned) add_to(walk, "marks", name)
   if (name == "<<-" && !is_scanned) stop_walk(place, "<<-", "a variable")
-  add_to(walk, "marks", c(kinds, name[name %in% c("do.call", "model.matrix")]))
+  add_to(walk, "marks", c(kinds, name[name %in% c("do.call", "model.matrix", "update")]))
   if (!"syntax" %in% kinds) note_generic_use(walk, name, f)
 }
 

@@ -248,7 +248,7 @@ visit_environment <- function(walk, env, place) {
   }
 }
 
-# Code as a value does nothing until do.call() or model.matrix() evaluates it.
+# Code as a value does nothing until do.call(), model.matrix() or update() evaluates it.
 meet_code <- function(walk, code, place) {
   if (identical(code, absent) || is_empty_argument(code)) return()
   if (inherits(code, "formula") && is.environment(environment(code))) {
@@ -306,7 +306,7 @@ follow_held_code <- function(walk, place) {
   # as.vector() makes code of a string if it is asked for a "symbol".
   is_at_hand <- any(c(walk$code_fields, "symbol") %in% named)
   evaluators <- if (is_at_hand) c("do.call", "mapply", "Map")
-  if (length(walk$code_fields) > 0) evaluators <- c(evaluators, "model.matrix")
+  if (length(walk$code_fields) > 0) evaluators <- c(evaluators, "model.matrix", "update")
   for (name in evaluators[evaluators %in% walk$marks]) stop_walk(place, "function", name)
   if ("model.matrix" %in% walk$marks) follow_formulas(walk, place)
   for (item in if (".Environment" %in% named) walk$formulas) {

@@ -97,7 +97,29 @@ density_row <- function(name, draw, ...) {
   })
 }
 
+markov_row <- duel("multi-state Markov fit, 200 calls of `expm()`", "`nlminb()`", 2, function() {
+  rates <- function(q) rbind(c(-q[1] - q[2], q[1], q[2]), c(q[3], -q[3] - q[4], q[4]), 0)
+  set.seed(1)
+  from <- sample(2, 200, TRUE)
+  gaps <- rexp(200, 0.5)
+  chances <- function(generator, i) Matrix::expm(generator * gaps[i])[from[i], ]
+  to <- sapply(1:200, function(i) sample(3, 1, prob = chances(rates(c(3, 1, 2, 3) / 10), i)))
+  nll <- function(p) {
+    generator <- rates(exp(p))
+    -sum(sapply(1:200, function(i) log(chances(generator, i)[to[i]])))
+  }
+  seconds <- function(code) c(system.time(code)[["elapsed"]], 1)
+  ours <- theirs <- NULL
+  times <- race(rounds = 2, list(
+    function() seconds(ours <<- tch_mle(nll, rep(-2, 4))),
+    function() seconds(theirs <<- nlminb(rep(-2, 4), nll))
+  ))
+  stopifnot(all.equal(coef(ours), theirs$par, 1e-3))
+  times
+})
+
 lifted_rows <- c(fit_rows, list(
+  markov_row,
   density_row("dnorm", rnorm, 1, 2), density_row("dgamma", rgamma, 2.5, 3),
   density_row("dpois", rpois, 7.5)
 ))

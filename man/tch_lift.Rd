@@ -34,10 +34,12 @@ vectors and matrices.
 \item Choosing and looping: \code{ifelse()}, \code{pmax()}, \code{which()}, \code{if}, \code{for}, the \code{apply()} family,
 \code{split()}, \code{Reduce()}, \code{with()}, \code{order()} and \code{sort()}.
 \item Summaries: \code{sum()}, \code{mean()}, \code{rowSums()}, \code{rowsum()}, \code{sweep()}, \code{outer()}, \code{var()}, \code{cor()},
-\code{quantile()}, \code{dist()}, \code{filter()} and \code{approx()}.
+\code{quantile()}, \code{dist()}, \code{filter()}, and matrixStats' \code{logSumExp()} by rows and columns too.
+\item Interpolation: \code{approx()}, \code{approxfun()}, \code{spline()} and \code{splinefun()}, by every method. The
+knots, their values and the points can all be tensors.
 \item Complex numbers, \code{fft()}, \code{mvfft()} and \code{convolve()}.
 \item Algebra: \code{\%*\%}, \code{solve()}, \code{chol()}, \code{chol2inv()}, \code{backsolve()}, \code{det()}, \code{kronecker()},
-\code{norm()}, \code{svd()}, \code{Matrix::expm()}, and \code{eigen()} of a symmetric matrix.
+\code{norm()}, \code{svd()}, \code{expm()} of Matrix and of expm, and \code{eigen()} of a symmetric matrix.
 \item The functions of \link{tch_densities}, \link{tch_probabilities} and \code{\link[=tch_lbeta]{tch_lbeta()}} under R's names,
 \code{beta()}, \code{choose()}, \code{rnorm()}, and the families of \code{glm()}. Each of those densities of one
 variate has its \code{p} function, and each continuous one its \code{q} function. \code{df()} and \code{pf()} too.
@@ -55,11 +57,13 @@ tensor counts as one. As a result it is a sparse tensor, and a dense Matrix a pl
 \code{Matrix()}, \code{as()}, and assignment to subscripts, \code{diag()} and \verb{@x}.
 \item Computing: arithmetic, \code{\%*\%}, \code{crossprod()}, \code{t()}, \code{forceSymmetric()}, \code{tril()}, subscripts,
 \code{diag()}, \code{sum()}, \code{rowSums()} and their kin.
+\item Solving, as in \link{tch_sparse_algebra}: \code{solve()}, \code{determinant()}, \code{det()} and \code{chol()}; and
+\code{Cholesky()}, with \code{solve()}, \code{determinant()}, \code{update()}, \code{expand()} and \code{as()} of its result.
 }
 
 An entry that depends on a tensor is stored even where it is zero. So all of a dense matrix is,
-in \code{Matrix(m, sparse = TRUE)}; use \code{sparseMatrix()} for a large one. Other functions of base R,
-such as \code{diff()} and \code{norm()}, work on the dense matrix.
+in \code{Matrix(m, sparse = TRUE)}; use \code{sparseMatrix()} for a large one. An inverse is dense, and
+\code{diff()}, \code{norm()} and functions that are not generic work on the dense matrix.
 }
 
 \section{What is refused}{

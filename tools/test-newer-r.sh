@@ -14,4 +14,4 @@ R_MAKEVARS_USER="$folder/Makevars" MAKEFLAGS=-j2 R CMD INSTALL --no-docs "$folde
   -l "$R_LIBS" >"$folder/install.log" 2>&1 || { cat "$folder/install.log"; exit 1; }
 R --version | head -1
 CTENSOR_TEST_MODES=one Rscript tools/test.R \
-  '^(fft|lift|lift-matrix|matmul|mle|names|object|operators|release|subscript|values|view)$'
+  '^(fft|lift|lift-matrix|lift-packages|matmul|mle|names|object|operators|release|subscript|values|view)$'

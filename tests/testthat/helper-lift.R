@@ -107,3 +107,18 @@ expect_as_r <- function(cases, scope = globalenv()) {
 lifted_value <- function(code, p = c(0.7, 1.3)) {
   tch_lift(function_of("p", code, globalenv()))(as_lift_input(p, requires_grad = TRUE))
 }
+
+slope_along <- function(f, p, direction) c(differences(function(t) f(p + t * direction), 0))
+
+# The value is R's, and the derivatives are those of R's values, when it is replayed too.
+expect_exact_objective <- function(f, points, with_hessian = TRUE) {
+  objective <- tch_objective(tch_lift(f), compile = TRUE)
+  direction <- sin(seq_along(points[[1]]))
+  expect_no_message(for (p in points) slope <- objective$gr(p))
+  expect_gt(count_replays(cache_of(environment(environment(objective$gr)$method)$for_slope)), 0)
+  expect_equal(objective$fn(p), f(p), tolerance = 1e-11)
+  expect_equal(sum(slope * direction), slope_along(f, p, direction), tolerance = 1e-7)
+  if (!with_hessian) return()
+  curvature <- slope_along(objective$gr, p, direction)
+  expect_equal(c(objective$he(p) %*% direction), curvature, tolerance = 1e-7)
+}

@@ -47,38 +47,48 @@ total_of_cases <- function(cases, scope) {
   }), scope)
 }
 
-slope_along <- function(f, p, direction) c(differences(function(t) f(p + t * direction), 0))
-
-# The value is R's, and the derivatives are those of R's values, when it is replayed too.
-expect_exact_objective <- function(f, points, with_hessian = TRUE) {
-  objective <- tch_objective(tch_lift(f), compile = TRUE)
-  direction <- sin(seq_along(points[[1]]))
-  expect_no_message(for (p in points) slope <- objective$gr(p))
-  expect_gt(count_replays(cache_of(environment(environment(objective$gr)$method)$for_slope)), 0)
-  expect_equal(objective$fn(p), f(p), tolerance = 1e-11)
-  expect_equal(sum(slope * direction), slope_along(f, p, direction), tolerance = 1e-7)
-  if (!with_hessian) return()
-  curvature <- slope_along(objective$gr, p, direction)
-  expect_equal(c(objective$he(p) %*% direction), curvature, tolerance = 1e-7)
-}
-
-matrix_cases <- function() parse(test_path("fixtures", "matrix-cases.txt"), keep.source = FALSE)
-
-test_that("code on Matrix objects gives Matrix's values and names, and is as sparse", {
-  scope <- matrix_scope()
-  expect_gte(length(matrix_cases()), 100)
-  for (code in matrix_cases()) {
+expect_as_matrix_does <- function(cases, scope) {
+  for (code in cases) {
     f <- as_matrix_function(code, scope)
     wanted <- f(matrix_point)
     found <- lifted(f)(f64(matrix_point))
     expect_identical(is_sparse(found), inherits(wanted, "sparseMatrix"), label = deparse1(code))
     expect_equal(as_r_values(as_dense(found)), as_base(wanted), label = deparse1(code))
   }
+}
+
+matrix_cases <- function() parse(test_path("fixtures", "matrix-cases.txt"), keep.source = FALSE)
+
+test_that("code on Matrix objects gives Matrix's values and names, and is as sparse", {
+  expect_gte(length(matrix_cases()), 100)
+  expect_as_matrix_does(matrix_cases(), matrix_scope())
 })
 
 test_that("code on Matrix objects has exact derivatives, and is replayed", {
   f <- total_of_cases(matrix_cases(), matrix_scope())
   expect_exact_objective(f, lapply(c(1, 1, 1, 1.01), `*`, matrix_point))
+})
+
+test_that("systems, determinants and factors give Matrix's results, and are replayed", {
+  scope <- matrix_scope()
+  # The neighbours on a grid of 9 x 8, which is too large to be made dense.
+  path <- function(n) Matrix::bandSparse(n, k = c(-1, 1))
+  scope$W <- 1 * (kronecker(path(9), diag(8)) + kronecker(diag(9), path(8)))
+  scope$K <- Matrix::forceSymmetric(Matrix::Diagonal(72, 5) - scope$W)
+  cases <- lapply(parse(test_path("fixtures", "factor-cases.txt")), function(code) {
+    bquote({
+      b <- 2 + sin(1:72 * v[1])
+      Q <- K / 5 + Diagonal(x = b * a / 20) # nolint: object_name_linter.
+      A <- Diagonal(72) - v[3] * W * (1:72 / 150) # nolint: object_name_linter.
+      .(code)
+    })
+  })
+  expect_as_matrix_does(cases, scope)
+  expect_exact_objective(total_of_cases(cases, scope), lapply(c(1, 1, 1, 1.01), `*`, matrix_point))
+  for (code in alist(Cholesky(-a * K, LDL = FALSE), chol(-a * K), solve(0 * a * K, 1:72))) {
+    f <- as_matrix_function(bquote(tryCatch(.(code), error = function(error) -a)), scope)
+    expect_identical(suppressWarnings(tch_lift(f)(f64(matrix_point)))$item(), -matrix_point[1])
+  }
 })
 
 test_that("an entry that is zero where a function is recorded stays in the pattern", {
@@ -148,5 +158,7 @@ test_that("R's errors stay R's, and what could differ from R is refused", {
   expect_fails(run(quote(bdiag(s, s)@x)), "unsupported", "reads `@x` of a Matrix that was made")
   expect_fails(run(quote((G %*% outer(v, v))@x)), "unsupported", "as.vector")
   expect_fails(run(quote(`slot<-`(G, "x", value = v))), "unsupported", "do not fit")
-  expect_fails(run(quote(lu(a * G))), "unsupported", "no tensor form")
+  for (code in alist(lu(a * G), summary(a * G), Schur(Cholesky(a * S)))) {
+    expect_fails(run(code), "unsupported", "no tensor form")
+  }
 })

@@ -35,7 +35,7 @@ test_that("what has no tensor form is an error that names it", {
     qr = qr(matrix(x)), qr = sapply(list(matrix(x)), qr),
     integrate = integrate(function(t) t * x[1], 0, 1), uniroot = uniroot(function(t) t - x[1], 0:1),
     optimize = optimize(function(t) (t - x[1])^2, 0:1), ptukey = stats::ptukey(x, 2, 3),
-    spline = spline(x), besselJ = besselJ(x, 1), lm.fit = lm.fit(diag(2), x), runif = runif(1, x),
+    besselJ = besselJ(x, 1), lm.fit = lm.fit(diag(2), x), runif = runif(1, x),
     eigen = eigen(cbind(x, 1:2)), polyroot = polyroot(x),
     ncp = dt(x, 2, ncp = 1), psigamma = psigamma(x, 2),
     ptukey = tryCatch(ptukey(x, 2, 3), error = function(error) 1e10),
