@@ -57,7 +57,7 @@ reference:
       [tch_autograd, tch_jacobian, tch_jvp, tch_vmap, tch_function, tch_gradcheck, tch_objective]
   - title: Plain R and statistics
     contents: [tch_lift, tch_mle, tch_constrained, confint.ctensor_mle, profile.ctensor_mle,
-      anova.ctensor_mle, tch_derive, tidy.ctensor_mle, tch_sample,
+      anova.ctensor_mle, update.ctensor_mle, tch_derive, tidy.ctensor_mle, tch_sample,
       tch_densities, tch_probabilities, tch_lbeta]
   - title: Compiling
     contents: [tch_compile]

@@ -28,7 +28,7 @@
 #'   [tch_objective()], [tch_jvp()]. A function of one case for many: [tch_vmap()].
 #' * Functions written in plain R: [tch_lift()], [tch_mle()], [tch_constrained()],
 #'   [confint.ctensor_mle()], [profile.ctensor_mle()], [anova.ctensor_mle()], [tch_derive()],
-#'   [tidy.ctensor_mle()], [tch_sample()].
+#'   [update.ctensor_mle()], [tidy.ctensor_mle()], [tch_sample()].
 #' * Distributions: [tch_densities], [tch_probabilities], [tch_lbeta()].
 #' * Speed for small tensors and whole steps: [tch_compile()].
 #' * Images: [tch_convolution], [tch_pooling].
@@ -52,8 +52,8 @@
 #' @section Options:
 #' `ctensor.fuse`: by default, an elementwise operation on a large tensor is put off until its
 #' values are needed, so that a chain of them makes one pass over memory. `FALSE` computes each at
-#' once. The results are the same to the bit. [print.ctensor()] and [tch_write_csv()] have the
-#' other options.
+#' once. The results are the same to the bit. [print.ctensor()], [tch_write_csv()] and [tch_mle()]
+#' have the other options.
 #'
 #' @useDynLib ctensor, .registration = TRUE, .fixes = "C_"
 #' @importFrom methods setOldClass

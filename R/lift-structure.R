@@ -15,7 +15,7 @@ structure_forms <- function() {
       c = lifted_c, diag = lifted_diag, t.default = lifted_t, split.default = lifted_split,
       asplit = lifted_asplit, sort.int = lifted_sort, xtfrm = identity, `:` = lifted_colon,
       as.list.default = function(x, ...) singles_of(x), seq.int = lifted_seq,
-      seq.default = lifted_seq,
+      seq.default = lifted_seq, as.integer = lifted_as_integer,
       as.complex = function(x, ...) lifted_as_vector(x, "complex"),
       as.logical = function(x, ...) compared("!=", as_vector(x), 0)
     )),
@@ -41,8 +41,7 @@ asking_names <- c(
 )
 
 counting_names <- c(
-  "as.integer", "as.raw", "seq_len", "vector", "numeric", "double", "integer", "logical", "which",
-  "tabulate"
+  "as.raw", "seq_len", "vector", "numeric", "double", "integer", "logical", "which", "tabulate"
 )
 
 # These depend on the order of the values alone.
@@ -260,7 +259,10 @@ taking <- function(f, name) {
   function(x, ...) {
     taken <- .Call(C_take_simply, x, environment(), is_one)
     if (!is.null(taken)) return(taken)
-    arguments <- read_arguments(arguments_of(...))
+    arguments <- arguments_of(...)
+    taken <- if (!is_one && holds_tensor(arguments)) take_by_data(x, arguments)
+    if (!is.null(taken)) return(taken)
+    arguments <- read_arguments(arguments)
     if (!is_tensor(x)) return(do.call(f, c(list(x), arguments)))
     model <- do.call(f, c(list(stand_in(x)), arguments))
     options <- which(names(arguments) %in% c("drop", "exact"))
@@ -274,6 +276,40 @@ taking <- function(f, name) {
     }
     shaped_as(.External(C_operate, "subset", x, unname(subscripts), FALSE), model)
   }
+}
+
+# The codes of a factor stay a tensor, so that they can serve as the positions below.
+lifted_as_integer <- function(x, ...) {
+  is_codes <- is_tensor(x) && !is.null(attributes_of(x)[["levels"]]) && dtype_of(x) == "int32"
+  if (is_codes && ndim_of(x) == 1) bare(x) else as.integer(read_whole(x))
+}
+
+# `x[i]` or `x[i, ...]` where `i` is a tensor of data with positions. A plan then checks only that
+# they are in range, and serves other positions too. NULL for any other subscript.
+take_by_data <- function(x, subscripts) {
+  i <- subscripts[[1]]
+  if (missing(i) || !holds_positions(i) || !has_plain_rows(x, length(subscripts))) return()
+  i <- bare(i)
+  if (!all(tch_logical_and(tch_ge(i, 1L), tch_le(i, NROW(x))))) return()
+  values <- if (is_tensor(x)) bare(x) else as_dtype(x, if (is.logical(x)) "bool" else "float64")
+  if (length(subscripts) == 1) values <- as_vector(values)
+  rows <- tch_index_select(values, 1, cast(i, "int64"))
+  if (length(subscripts) == 1) return(rows)
+  rows <- with_attributes(rows, if (!is.null(dimnames(x))) list(dimnames = dimnames(x)))
+  do.call(lifted(`[`), c(list(rows), alist(, )[1], subscripts[-1])) # nolint
+}
+
+holds_positions <- function(i) {
+  is_vector <- is_tensor(i) && !is_sparse(i) && ndim_of(i) == 1 && length(i) > 1
+  is_vector && !is_logical(i) && !is_complex(i) && !has_gradient(i)
+}
+
+# The names of rows would depend on the positions.
+has_plain_rows <- function(x, rank) {
+  is_numbers <- if (is_tensor(x)) !is_sparse(x) else is.double(x) || is.logical(x) && !anyNA(x)
+  own <- if (is_numbers) attributes_of(x)
+  is_numbers && all(names(own) %in% c("dim", "dimnames")) && is.null(own$dimnames[[1]]) &&
+    length(own[["dim"]]) == if (rank > 1) rank else 0
 }
 
 putting <- function(f, name) {

@@ -71,14 +71,18 @@ explain_mismatch <- function(small, large) {
 
 # Single numbers are left out, since one may well choose the model.
 has_other_data <- function(one, other) {
-  is_same <- identical(body(unwrapped(one$nll %||% c)), body(unwrapped(other$nll %||% c))) &&
-    identical(lengths(one$start), lengths(other$start))
-  list_data <- function(model) {
-    data <- Filter(function(x) length(unlist(x)) > 1 && !is.language(x), model$arguments)
-    rapply(unname(data), as.double, c("numeric", "integer", "matrix", "array"), how = "unlist")
+  if (is.null(one$scopes) || is.null(other$scopes)) return(FALSE)
+  list_data <- function(x) {
+    if (inherits(x, "ctensor_detached")) return()
+    if (typeof(x) == "list") return(unlist(lapply(unname(unclass(x)), list_data), FALSE))
+    if (is.numeric(x) && length(x) > 1) list(as.double(x))
   }
-  is_same && !is.null(one) && !identical(unname(list_data(one)), unname(list_data(other)))
+  data <- lapply(list(one, other), function(model) list_data(model[c("arguments", "scopes")]))
+  identical(one$nll, other$nll) && identical(lengths(one$start), lengths(other$start)) &&
+    length(data[[1]]) == length(data[[2]]) && !all(vapply(data[[1]], is_among, NA, data[[2]]))
 }
+
+is_among <- function(x, others) any(vapply(others, identical, NA, x))
 
 has_other_roles <- function(one, other) {
   name_parts <- function(model, is_chosen) {

@@ -12,7 +12,7 @@ doubt_derivatives <- function(...) abort(c("doubt", "gradient"), ..., call = NUL
 # random stream is left to the user.
 draw_shares <- function(count, round) {
   uniform <- (1e4 * sin(seq_len(count) * 12.9898 + round * 78.233)) %% 1
-  2 * uniform - 1 + ifelse(uniform < 0.5, -0.5, 0.5)
+  2 * uniform - 1 + ((uniform >= 0.5) - 0.5)
 }
 
 # Turns the parts of `direction` round that would soon meet a bound.

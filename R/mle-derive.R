@@ -64,7 +64,8 @@ add_working_values <- function(fit) {
 open_variances <- function(fit) {
   working <- fit$working
   is_random <- fit$model$is_random
-  find <- if (any(is_random)) reopen_problem(fit)$find_variances else find_outer_variances
+  find <- find_outer_variances
+  if (any(is_random)) find <- reopen_problem(fit, restore_model(fit))$find_variances
   function(rows) {
     variances <- find(working$par[!is_random], zero_gaps(working$vcov), zero_gaps(rows))
     is_unknown <- lacks_variance(working, rows[, !is_random, drop = FALSE])

@@ -63,7 +63,7 @@ find_scale <- function(problem, point, direction) {
   if (length(reaches) == 0) 1 else min(reaches[reaches > 1e-4 * max(reaches)])
 }
 
-guess_sizes <- function(par) ifelse(par == 0, 1, abs(par))
+guess_sizes <- function(par) abs(par) + (par == 0)
 
 make_axis <- function(par, k, size) replace(0 * par, k, size)
 

@@ -1,15 +1,21 @@
 # Turns the user's `nll` into a problem for the search (see R/mle-search.R).
 #
-# A *model* is what a fit keeps of its call: a layout (R/parameters.R), with `nll`, its further
-# `arguments` and `control`. It holds none of the package's code.
+# A *model* is a layout (R/parameters.R), with `nll`, its further `arguments` and `control`.
+
+build_model <- function(code, settings) {
+  layout <- do.call(build_layout, settings[c("start", "lower", "upper", "fixed", "random")])
+  if (!is.null(settings$nobs)) check_whole(settings$nobs, "nobs", 1)
+  c(layout, code, list(control = check_control(settings$control)))
+}
 
 # The problem in the working values that are no random effects, with the `count` and the `value` of
 # the terms at `par`. What follows a fit sees random effects only through two more of its functions:
 #   complete(par)                    all working values, with the modes filled in
 #   find_variances(par, vcov, rows)  those of the linear functions of all working values in `rows`
-build_problem <- function(model, par) {
+# A compiled `objective` may be given that has its own copy of the model's variables.
+build_problem <- function(model, par, objective = NULL) {
   nll <- unwrapped(model$nll)
-  on_tensors <- bind_arguments(tch_lift(model$nll), model)
+  delayedAssign("on_tensors", bind_arguments(tch_lift(model$nll), model))
   plain <- choose_reference(bind_arguments(nll, model), on_tensors, par)
   terms <- plain$first
   count <- length(read_terms(terms))
@@ -21,15 +27,19 @@ build_problem <- function(model, par) {
     fn = fn, lower = model$lower, upper = model$upper,
     labels = label_parameters(model$start, model$owners[!model$is_random]),
     control = model$control, count = count, guard = identity, complete = identity,
-    find_variances = find_outer_variances, evaluate = plain$evaluate, on_tensors = on_tensors,
-    exact = build_exact(on_tensors, fn, isTRUE(environment(model$nll)$.compiled$trust))
+    find_variances = find_outer_variances, evaluate = plain$evaluate,
+    on_tensors = if (is.null(objective)) on_tensors,
+    exact = build_exact(objective %||% compile_terms(on_tensors, model$nll), fn)
   )
   value <- problem$value <- sum(read_terms(terms))
   if (!is.finite(value)) refuse_start(problem, model, par, read_terms(terms))
-  if (!plain$is_lifted) problem$guard <- build_guard(c(nll, model$arguments))
+  if (!plain$is_lifted && is.null(objective)) problem$guard <- build_guard(c(nll, model$arguments))
   # A function whose values are all small is no log likelihood, and 1 would be a large change.
-  nearby <- par + turn_inward(problem, par, 0.1 * guess_sizes(par) * draw_shares(length(par), 0))
-  size <- if (abs(value) < 1) max(abs(value), abs(fn(nearby))) else 1
+  size <- abs(value)
+  if (size < 1) {
+    way <- turn_inward(problem, par, 0.1 * guess_sizes(par) * draw_shares(length(par), 0))
+    size <- max(size, abs(fn(par + way)))
+  }
   problem$unit <- if (size > 0) min(size, 1) else 1
   if (any(model$is_random)) build_laplace(problem, model, par) else problem
 }
@@ -74,11 +84,14 @@ catch_failure <- function(code, handle) {
   })
 }
 
-# `nll` as a function of the working values.
+# `nll` as a function of the working values. A refit replaces its variable `arguments`.
 bind_arguments <- function(nll, model, pick = pick_values) {
   expand <- build_expander(model, pick)
-  bind <- function(...) function(x) nll(expand(x), ...)
-  do.call(bind, model$arguments, quote = TRUE)
+  arguments <- model$arguments
+  passed <- lapply(seq_along(arguments), function(k) call("[[", quote(arguments), k))
+  body <- as.call(c(quote(nll), quote(expand(x)), stats::setNames(passed, names(arguments))))
+  home <- list2env(list(nll = nll, expand = expand, arguments = arguments), parent = topenv())
+  eval(call("function", as.pairlist(list(x = NULL)), body), home)
 }
 
 read_terms <- function(terms) {
@@ -92,9 +105,14 @@ read_terms <- function(terms) {
   as.double(terms)
 }
 
-# `fn` gives the right value, to tell a point outside the support from a failure of lifting.
-build_exact <- function(on_tensors, fn, trust) {
-  objective <- compiled_objective(sum_terms(on_tensors), "float64", is_alone = TRUE, trust = trust)
+compile_terms <- function(on_tensors, nll, notices = new.env(parent = emptyenv())) {
+  compiled_objective(sum_terms(on_tensors), "float64", TRUE, is_trusted(nll), notices)
+}
+
+# `fn` gives the right value, to tell a point outside the support from a failure of lifting. The
+# `bare` functions catch nothing.
+build_exact <- function(objective, fn) {
+  force(objective)
   attempt <- function(code, is_excused = FALSE) {
     catch_failure(code, function(error) {
       if (is_excused) Inf else refuse_derivatives(conditionMessage(error))
@@ -111,7 +129,8 @@ build_exact <- function(on_tensors, fn, trust) {
     he = function(par) {
       if (!identical(last$par, par)) last <<- list(par = par, hessian = attempt(objective$he(par)))
       last$hessian
-    }
+    },
+    bare = objective
   )
 }
 
@@ -129,77 +148,15 @@ hold_parameters <- function(problem, par, is_free) {
   whole <- problem
   fill <- function(x) replace(par, is_free, x)
   for (name in c("lower", "upper", "labels")) problem[[name]] <- whole[[name]][is_free]
+  problem$curvature <- whole$curvature[is_free, is_free, drop = FALSE]
   problem$fn <- function(x) whole$fn(fill(x))
-  problem$exact <- list(
-    fn = function(x) whole$exact$fn(fill(x)),
-    gr = function(x) whole$exact$gr(fill(x))[is_free],
-    noise = function(x) whole$exact$noise(fill(x)),
-    he = function(x) whole$exact$he(fill(x))[is_free, is_free, drop = FALSE]
-  )
+  hold <- function(exact) {
+    list(
+      fn = function(x) exact$fn(fill(x)), gr = function(x) exact$gr(fill(x))[is_free],
+      he = function(x) exact$he(fill(x))[is_free, is_free, drop = FALSE],
+      noise = function(x) exact$noise(fill(x)), bare = if (!is.null(exact$bare)) hold(exact$bare)
+    )
+  }
+  problem$exact <- hold(whole$exact)
   problem
-}
-
-# A function that keeps something for its next call, such as the start of an inner solver, would
-# keep a tensor when it is lifted, and then fail on R's numbers. The guard evaluates code that runs
-# it lifted, puts back each variable that has been given a tensor, and refuses the derivatives.
-build_guard <- function(roots) {
-  places <- find_outer_variables(roots)
-  read_all <- function() {
-    lapply(places, function(place) read_variables(place$env, place$names %||% names(place$env)))
-  }
-  function(code) {
-    before <- read_all()
-    outcome <- tryCatch(code, ctensor_error_gradient = identity)
-    spoilt <- unlist(Map(restore_variables, places, before, read_all()))
-    if (length(spoilt) > 0) {
-      refuse_derivatives("`nll` keeps values that depend on the parameters in `", spoilt[1], "`.")
-    }
-    if (inherits(outcome, "error")) stop(outcome)
-    outcome
-  }
-}
-
-read_variables <- function(env, names) {
-  is_plain <- function(name) exists(name, env, inherits = FALSE) && !bindingIsActive(name, env)
-  names <- Filter(is_plain, setdiff(names, "..."))
-  # An argument of an enclosing function may be missing.
-  read_one <- function(name) catch_failure(get(name, env), function(error) NULL)
-  lapply(stats::setNames(nm = names), read_one)
-}
-
-restore_variables <- function(place, before, after) {
-  has_tensors <- function(x) holds_tensor(list(x))
-  is_spoilt <- function(name) has_tensors(after[[name]]) && !has_tensors(before[[name]])
-  spoilt <- Filter(is_spoilt, names(after))
-  list2env(before[intersect(spoilt, names(before))], place$env)
-  rm(list = setdiff(spoilt, names(before)), envir = place$env)
-  spoilt
-}
-
-# The environments that the user's functions among `roots` can write to, each with the `names` that
-# their code mentions, or NULL for all.
-find_outer_variables <- function(roots) {
-  places <- list()
-  seen <- utils::hashtab("address")
-  is_users <- function(env) identical(env, globalenv()) || !nzchar(environmentName(env))
-  note <- function(env, names) {
-    places[[length(places) + 1]] <<- list(env = env, names = names)
-    waiting[[length(waiting) + 1]] <<- read_variables(env, names %||% names(env))
-  }
-  visit <- function(x) {
-    if (typeof(x) == "list") return(lapply(Filter(is.recursive, unclass(x)), visit))
-    if (!typeof(x) %in% c("closure", "environment") || utils::gethash(seen, x, FALSE)) return()
-    utils::sethash(seen, x, TRUE)
-    if (is.environment(x)) return(if (!nzchar(environmentName(x))) note(x, NULL))
-    env <- environment(x)
-    while (is_users(env)) {
-      note(env, unique(all.names(body(x))))
-      env <- parent.env(env)
-    }
-  }
-  # Closures can lead to each other more deeply than R can recurse.
-  waiting <- list(roots)
-  done <- 0
-  while (done < length(waiting)) visit(waiting[[done <- done + 1]])
-  places
 }

@@ -5,8 +5,8 @@
 #'
 #' Wald's limits come from the standard errors. A profile limit is the value of a parameter at which
 #' `nll`, minimised over the others, has risen by `qchisq(level, 1) / 2`. It is the parameter's
-#' bound, which may be infinite, if `nll` rises less than that. Profiles call `nll` again, so its
-#' data must be as they were.
+#' bound, which may be infinite, if `nll` rises less than that. Profiles call `nll` again, on
+#' the data that the fit has kept.
 #'
 #' @param object,x A fit.
 #' @param parm,level As for [confint()].
@@ -16,8 +16,8 @@
 #' @param ... More fits for `BIC()`, and arguments of [printCoefmat()] to print a summary. Any other
 #'   argument is an error.
 #' @return What the same methods give for a fit by [glm()].
-#' @seealso [profile.ctensor_mle()], [anova.ctensor_mle()], [tch_derive()], and [tidy.ctensor_mle()]
-#'   for broom and sandwich
+#' @seealso [profile.ctensor_mle()], [anova.ctensor_mle()], [update.ctensor_mle()], [tch_derive()],
+#'   and [tidy.ctensor_mle()] for broom and sandwich
 #' @examples
 #' nll <- function(p) -dgamma(precip, p["shape"], p["rate"], log = TRUE)
 #' fit <- tch_mle(nll, c(shape = 1, rate = 1), lower = 0)

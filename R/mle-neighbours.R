@@ -53,7 +53,7 @@ glance.ctensor_mle <- function(x, ...) {
 estfun.ctensor_mle <- function(x, ...) {
   refuse_dots("estfun", ...)
   is_kept <- choose_scored(x)
-  model <- x$model
+  model <- restore_model(x)
   slopes <- open_slopes(model$nll, model$arguments, x, "`nll`")
   check_unchanged(x, sum(slopes$values))
   is_known <- !is.na(diag(x$working$vcov))

@@ -161,12 +161,7 @@ follow_kinks <- function(f, x, guide) {
   for (iteration in seq_len(50 * length(x))) {
     found <- find_wolfe_step(f, evaluate, now, -c(inverse %*% now$slope))
     if (is.null(found)) break
-    move <- found$x - now$x
-    turn <- found$slope - now$slope
-    bend <- sum(move * turn)
-    pulled <- c(inverse %*% turn) / bend
-    inverse <- inverse + outer(move, move) * (1 + sum(turn * pulled)) / bend -
-      outer(pulled, move) - outer(move, pulled)
+    inverse <- update_inverse(inverse, found$x - now$x, found$slope - now$slope)
     now <- found
   }
 }

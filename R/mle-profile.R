@@ -15,8 +15,16 @@ find_profile_limits <- function(fit, places, shares) {
 follow_profiles <- function(fit, places, action) {
   check_model(fit, "A profile")
   if (!fit$converged) abort("value", "A profile needs a fit that has converged.")
+  report <- start_progress()
+  fit$model <- restore_model(fit)
   shared <- reopen_problem(fit)
-  lapply(places, function(place) action(single_out(fit, place, shared), place))
+  Map(place = places, rank = seq_along(places), function(place, rank) {
+    own <- single_out(fit, place, shared)
+    if (!is.null(own)) own$problem <- report_values(own$problem, report, function(...) {
+      paste0("Profiling `", own$problem$labels[own$k], "`, ", rank, " of ", length(places))
+    })
+    action(own, place)
+  })
 }
 
 check_model <- function(fit, what) {
@@ -31,7 +39,7 @@ check_unchanged <- function(fit, value, unit = 1) {
   }
 }
 
-# The problem of a fit, at the working values `par` of `model`.
+# The problem of a fit, at the working values `par` of its restored `model`.
 reopen_problem <- function(fit, model = fit$model, par = fit$working$par) {
   problem <- build_problem(model, par)
   check_unchanged(fit, problem$value, problem$unit)
@@ -54,6 +62,7 @@ single_out <- function(fit, place, problem) {
   k <- match(element, model$owners[!model$is_random])
   if (is.na(k) || fit$fixed[place]) return()
   best <- list(par = par[!model$is_random], value = fit$value)
+  problem$curvature <- if (identical(par, fit$working$par)) unname(fit$hessian)
   step <- sqrt(fit$vcov[place, place])
   if (is.na(step)) {
     size <- guess_sizes(best$par[k])
@@ -107,7 +116,10 @@ build_profile <- function(own, z) {
       refuse("`nll` is lower there than at the fit.\nFit again with that value in `start`.")
     }
     root <- sqrt(2 * max(point$value - own$best$value, 0))
-    if (root < z) inside <<- replace(par, is_free, point$par)
+    if (root < z) {
+      inside <<- replace(par, is_free, point$par)
+      problem$curvature <<- `[<-`(diag(length(par)), is_free, is_free, point$hessian)
+    }
     root
   }
   function(at) {

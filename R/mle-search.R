@@ -3,12 +3,16 @@
 #
 # Besides what R/mle-differences.R describes, a problem has the `control` for `nlminb()`, and
 # `exact`: functions `fn`, `gr` and `he`, which may be wrong, and may call refuse_derivatives().
-# Once those are given up, `gr` remains as a `guide`, which only suggests where to look.
+# Once those are given up, `gr` remains as a `guide`, which only suggests where to look. A
+# problem that starts near its minimum may have the `curvature` there (R/mle-near.R).
 
 # Returns the last point. Its `failure` says why it is no minimum, and its `reason` why the exact
 # derivatives were given up, which they were only for the first steps if it `is_exact`. Either may
 # be NULL.
 find_minimum <- function(problem, start, value = problem$fn(start)) {
+  point <- if (!is.null(problem$curvature)) search_nearby(problem, start, value)
+  if (!is.null(point)) return(point)
+  problem$curvature <- NULL
   lowest <- new_lowest()
   point <- tryCatch(
     (problem$search %||% search_exactly)(problem, start, value, lowest),

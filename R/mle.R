@@ -26,6 +26,17 @@
 #' and so are the others unless they are unaffected. A parameter that is fixed or ends on a bound
 #' has none either.
 #'
+#' @section Progress:
+#' A fit or a profile that takes over two seconds says how far it is, at growing intervals, in
+#' messages of class `ctensor_message_progress`. The option `ctensor.progress` sets those seconds,
+#' and `Inf` turns the messages off. An interrupt ends the work at once.
+#'
+#' @section Saving:
+#' A fit keeps `nll`, its arguments, and the variables and functions that their code reads from
+#' outside, global ones too. So it can be saved, and profiled or updated in another process. It
+#' keeps nothing else of the place where `nll` was made, unless `nll` needs that, as it may for
+#' `get()`.
+#'
 #' @section Random effects:
 #' With `random`, `nll` is the joint function of all parameters, with the densities of the random
 #' effects among its terms. The Laplace approximation integrates those out. It is exact for linear
@@ -56,7 +67,7 @@
 #' @return A list of class `ctensor_mle`: the estimates `par` and their standard errors `se`, both
 #'   in the form of `start`; `value`; the `gradient` and `hessian`, which are by the working values
 #'   where there are constraints; `converged`; a `message` on how the search ended; and whether the
-#'   `derivatives` were `"exact"` or `"numerical"`. It keeps `nll` and its arguments, for profiles.
+#'   `derivatives` were `"exact"` or `"numerical"`.
 #' @seealso [confint.ctensor_mle()] for the methods, and `vignette("likelihoods", "ctensor")`
 #' @examples
 #' nll <- function(p) -dnorm(cars$dist, p["a"] + p["b"] * cars$speed, p["sd"], log = TRUE)
@@ -70,13 +81,21 @@ tch_mle <- function(nll, start, ..., lower = -Inf, upper = Inf, random = NULL, f
   if (!is.null(spelled)) return(eval(spelled, parent.frame()))
   call <- match.call()
   refuse_shared_names(check_function(nll, "nll"), names(call))
-  layout <- build_layout(start, lower, upper, fixed, random)
   refuse_lost_marks(call$start, start)
-  if (!is.null(nobs)) nobs <- check_whole(nobs, "nobs", 1)
-  model <- c(layout, list(nll = nll, arguments = list(...), control = check_control(control)))
-  fit <- fit_model(model)
-  fit["nobs"] <- list(nobs %||% fit$nobs)
-  structure(c(fit, list(call = call)), class = "ctensor_mle")
+  settings <- list(
+    start = check_start(start), lower = lower, upper = upper, random = random, fixed = fixed,
+    nobs = nobs, control = control
+  )
+  code <- list(nll = nll, arguments = name_arguments(nll, list(...)))
+  finish_fit(fit_model(build_model(code, settings)), code, settings, call)
+}
+
+# Gives the `arguments` the names by which `nll` takes them, so that update() can replace them.
+name_arguments <- function(nll, arguments) {
+  if (length(arguments) == 0 || is.primitive(nll)) return(arguments)
+  places <- stats::setNames(as.list(seq_along(arguments)), names(arguments))
+  matched <- as.list(as_argument_errors(match.call(nll, as.call(c(quote(nll), 0, places)))))[-1]
+  stats::setNames(arguments, names(matched)[match(seq_along(arguments), matched)])
 }
 
 # R would take data that are called `n` or `s` for `nll` or `start`. NULL if there are none such.
@@ -102,8 +121,11 @@ refuse_shared_names <- function(nll, given, caller = "tch_mle") {
 
 # Every call of `nll` in a fit happens inside this one. The problem is in the working values that
 # are no random effects.
-fit_model <- function(model, may_rearrange = TRUE) {
-  problem <- build_problem(model, model$par)
+fit_model <- function(model, problem = build_problem(model, model$par), may_rearrange = TRUE) {
+  report <- start_progress()
+  problem <- report_values(problem, report, function(lowest, count) {
+    sprintf("Fitting: `nll` is down to %.10g after %s", lowest, counted(count, "value"))
+  })
   par <- model$par[!model$is_random]
   is_free <- problem$lower < problem$upper
   point <- minimise_over(problem, par, is_free, problem$value)
@@ -111,7 +133,8 @@ fit_model <- function(model, may_rearrange = TRUE) {
   if (any(model$is_random)) confirm_laplace(problem, point, par)
   whole <- problem$complete(par)
   if (may_rearrange && has_spent_simplex(model, whole)) {
-    return(fit_model(arrange_layout(model, flatten_values(build_expander(model)(whole))), FALSE))
+    model <- arrange_layout(model, flatten_values(build_expander(model)(whole)))
+    return(fit_model(model, may_rearrange = FALSE))
   }
   if (!is.null(point$reason)) {
     inform(
@@ -145,9 +168,9 @@ describe_fit <- function(model, problem, point, whole) {
     all
   }
   working <- list(
-    par = whole, vcov = spread(estimate_covariance(point)), is_fixed = !is_free,
+    par = whole, vcov = spread(point$covariance %||% estimate_covariance(point)),
     is_held = replace(logical(count), is_free, point$is_held %||% logical()),
-    terms = problem$count
+    is_fixed = !is_free, terms = problem$count
   )
   par <- build_expander(model)(whole)
   elements <- flatten_values(par)

@@ -102,8 +102,8 @@ hessian_at <- function(f, x) tch_hessian(function(x) objective_value(f, x), x)
 
 # An objective `is_alone` if no other code of the user's runs between its calls. The parameters
 # alone then serve as a stamp.
-compiled_objective <- function(f, dtype, is_alone = FALSE, trust = FALSE) {
-  notices <- new.env(parent = emptyenv())
+compiled_objective <- function(f, dtype, is_alone = FALSE, trust = FALSE,
+                               notices = new.env(parent = emptyenv())) {
   for_value <- new_compiled(f, notices = notices, trust = trust, is_alone = is_alone)
   for_slope <- new_compiled(f, notices = notices, trust = trust, is_alone = is_alone)
   for_hessian <- new_compiled(f, notices = notices, trust = trust, is_alone = is_alone)

@@ -41,8 +41,14 @@ list_parts <- function(start) if (is.list(start)) start else list(start = start)
 
 # The places of each part's elements.
 place_parts <- function(start) {
-  sizes <- lengths(list_parts(start))
-  Map(function(size, end) if (size > 0) (end - size + 1):end else integer(), sizes, cumsum(sizes))
+  places <- list_parts(start)
+  end <- 0L
+  for (k in seq_along(places)) {
+    size <- length(places[[k]])
+    places[[k]] <- if (size > 0) (end + 1L):(end + size) else integer()
+    end <- end + size
+  }
+  `attributes<-`(places, NULL)
 }
 
 # Turns the marks on the parts of `start` into blocks.
@@ -126,7 +132,8 @@ arrange_layout <- function(layout, elements, lead = NULL) {
 build_expander <- function(layout, pick = pick_values) {
   parts <- list_parts(layout$start)
   is_list <- is.list(layout$start)
-  recipes <- Map(describe_part, seq_along(parts), place_parts(layout$start), list(layout))
+  places <- place_parts(layout$start)
+  recipes <- lapply(seq_along(parts), function(k) describe_part(k, places[[k]], layout))
   function(x) {
     for (k in seq_along(parts)) {
       recipe <- recipes[[k]]
@@ -163,7 +170,9 @@ shape_numbers <- function(x, like) `attributes<-`(x, attributes(like))
 # R's numbers, one for each element, in the form of `start`.
 in_form_of <- function(start, elements) {
   if (!is.list(start)) return(shape_numbers(elements, start))
-  Map(function(like, places) shape_numbers(elements[places], like), start, place_parts(start))
+  places <- place_parts(start)
+  for (k in seq_along(start)) start[[k]] <- shape_numbers(elements[places[[k]]], start[[k]])
+  start
 }
 
 # The logarithm of the volume of elements that a unit of working values at `x` stands for.
@@ -238,6 +247,7 @@ log_logistic <- function(x) {
 name_elements <- function(start, places) {
   if (!is.list(start)) return(names(start)[places])
   ends <- cumsum(lengths(start, FALSE))
+  if (length(places) == ends[length(ends)]) return(names(unlist(start))[places])
   parts <- findInterval(places - 1, ends) + 1
   is_used <- seq_along(start) %in% parts
   names(unlist(start[is_used]))[places - cumsum(lengths(start, FALSE) * !is_used)[parts]]

@@ -105,7 +105,7 @@ new_remote <- function(cluster, target, job) {
 
 # The global variables that the functions among `roots` name.
 read_globals <- function(roots) {
-  places <- Filter(function(place) identical(place$env, globalenv()), find_outer_variables(roots))
+  places <- Filter(function(place) identical(place$env, globalenv()), list_homes(roots, TRUE))
   read_variables(globalenv(), unique(unlist(lapply(places, `[[`, "names"))))
 }
 

@@ -72,7 +72,32 @@ fit_row <- function(against, peer, target, rival) {
   })
 }
 
+# Both sides resample the same rows, and give estimates and standard errors.
+bootstrap_row <- duel("200 bootstrap refits, negative binomial", "`glm.nb()`", 5, function() {
+  set.seed(1)
+  pupils <- MASS::quine
+  formula <- Days ~ Eth + Sex + Age + Lrn
+  x <- model.matrix(formula, pupils)
+  samples <- replicate(200, sample(nrow(x), replace = TRUE), simplify = FALSE)
+  nll <- function(p, x, y) -sum(dnbinom(y, p$size, mu = exp(drop(x %*% p$b)), log = TRUE))
+  fit <- tch_mle(nll, list(b = numeric(7), size = 1), x = x, y = pupils$Days, lower = c(size = 0))
+  seconds <- function(code) c(system.time(code)[["elapsed"]], 1)
+  ours <- theirs <- NULL
+  refit <- function(rows) update(fit, x = x[rows, ], y = pupils$Days[rows])
+  rival <- function(rows) MASS::glm.nb(formula, pupils[rows, ])
+  times <- race(rounds = 3, list(
+    function() seconds(ours <<- lapply(samples, refit)),
+    function() seconds(theirs <<- lapply(samples, rival))
+  ))
+  stopifnot(all.equal(
+    sapply(ours, coef), sapply(theirs, function(model) c(coef(model), model$theta)), 1e-4,
+    check.attributes = FALSE
+  ))
+  times
+})
+
 fit_rows <- list(
+  bootstrap_row,
   fit_row("finite differences", "`optim()`", 10, function(nll, start, x, y) {
     optim(start, nll, method = "BFGS", hessian = TRUE)
   }),

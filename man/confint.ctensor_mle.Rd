@@ -54,8 +54,8 @@ through \code{logLik()}. \code{nobs()} and \code{BIC()} need a fit that knows it
 \details{
 Wald's limits come from the standard errors. A profile limit is the value of a parameter at which
 \code{nll}, minimised over the others, has risen by \code{qchisq(level, 1) / 2}. It is the parameter's
-bound, which may be infinite, if \code{nll} rises less than that. Profiles call \code{nll} again, so its
-data must be as they were.
+bound, which may be infinite, if \code{nll} rises less than that. Profiles call \code{nll} again, on
+the data that the fit has kept.
 }
 \examples{
 nll <- function(p) -dgamma(precip, p["shape"], p["rate"], log = TRUE)
@@ -65,6 +65,6 @@ confint(fit, "shape", method = "profile")
 BIC(fit)
 }
 \seealso{
-\code{\link[=profile.ctensor_mle]{profile.ctensor_mle()}}, \code{\link[=anova.ctensor_mle]{anova.ctensor_mle()}}, \code{\link[=tch_derive]{tch_derive()}}, and \code{\link[=tidy.ctensor_mle]{tidy.ctensor_mle()}}
-for broom and sandwich
+\code{\link[=profile.ctensor_mle]{profile.ctensor_mle()}}, \code{\link[=anova.ctensor_mle]{anova.ctensor_mle()}}, \code{\link[=update.ctensor_mle]{update.ctensor_mle()}}, \code{\link[=tch_derive]{tch_derive()}},
+and \code{\link[=tidy.ctensor_mle]{tidy.ctensor_mle()}} for broom and sandwich
 }

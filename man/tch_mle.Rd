@@ -42,7 +42,7 @@ count in the degrees of freedom, and nor does a parameter between equal bounds.}
 A list of class \code{ctensor_mle}: the estimates \code{par} and their standard errors \code{se}, both
 in the form of \code{start}; \code{value}; the \code{gradient} and \code{hessian}, which are by the working values
 where there are constraints; \code{converged}; a \code{message} on how the search ended; and whether the
-\code{derivatives} were \code{"exact"} or \code{"numerical"}. It keeps \code{nll} and its arguments, for profiles.
+\code{derivatives} were \code{"exact"} or \code{"numerical"}.
 }
 \description{
 Minimises a negative log likelihood that is written in ordinary R. It may be any function that
@@ -71,6 +71,21 @@ positive definite, or if \code{nll} has a kink at the minimum, or jumps within t
 it that make its curvature misleading. It names the parameters. Their standard errors are \code{NA},
 and so are the others unless they are unaffected. A parameter that is fixed or ends on a bound
 has none either.
+}
+
+\section{Progress}{
+
+A fit or a profile that takes over two seconds says how far it is, at growing intervals, in
+messages of class \code{ctensor_message_progress}. The option \code{ctensor.progress} sets those seconds,
+and \code{Inf} turns the messages off. An interrupt ends the work at once.
+}
+
+\section{Saving}{
+
+A fit keeps \code{nll}, its arguments, and the variables and functions that their code reads from
+outside, global ones too. So it can be saved, and profiled or updated in another process. It
+keeps nothing else of the place where \code{nll} was made, unless \code{nll} needs that, as it may for
+\code{get()}.
 }
 
 \section{Random effects}{

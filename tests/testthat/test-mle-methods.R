@@ -41,9 +41,9 @@ test_that("a profile ends at a bound, at a wall or at infinity", {
 })
 
 test_that("a profile that cannot be right is an error", {
-  shift <- 0
-  fit <- tch_mle(function(p) (p - shift)^2, 1)
-  shift <- 1
+  state <- list2env(list(shift = 0))
+  fit <- tch_mle(function(p) (p - state$shift)^2, 1)
+  state$shift <- 1
   expect_fails(confint(fit, method = "profile"), "value", "have changed")
   fit <- tch_mle(function(p) (p^2 - 1)^2 + 0.3 * p, 1)
   expect_fails(confint(fit, method = "profile"), "value", "lower there")

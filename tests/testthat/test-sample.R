@@ -206,7 +206,8 @@ test_that("a cluster gives the same draws, and is left as it was", {
   nll <- eval(quote(function(p, width) ((p - sample_centre) / width)^2 / 2), globalenv())
   run <- function(nll, ...) quiet_sample(nll, c(0, 0), width = 2, chains = 3, draws = 50, ...)
   expect_identical(run(nll, cluster = cluster), run(nll))
-  by_name <- eval(quote(function(p, width) (p - get("sample_centre"))^2), globalenv())
+  by_name <- function(p, width) (p - get(paste0("sample_", "centre")))^2
+  environment(by_name) <- globalenv()
   expect_error(run(by_name, cluster = cluster), "another value", class = "ctensor_error_argument")
   expect_identical(parallel::clusterEvalQ(cluster, sample_centre), list(100, 100))
 })

@@ -1,0 +1,101 @@
+# The search from near a known minimum, as in a refit or along a profile. The problem then has the
+# `curvature` of that minimum, at which the function has passed every check. Any doubt here leaves
+# the work to the general search (R/mle-search.R).
+
+# The minimum as a point, or NULL.
+search_nearby <- function(problem, par, value) {
+  if (any(par == problem$lower | par == problem$upper)) return()
+  # One handler around the whole search costs much less than one around each value.
+  problem$exact <- problem$exact$bare %||% problem$exact
+  catch_failure(handle = function(error) NULL, problem$guard({
+    check_value(problem, list(value = problem$exact$fn(par)), "the start", value)
+    inverse <- chol2inv(chol.default(problem$curvature))
+    point <- approach_minimum(problem, par, value, inverse)
+    if (!is.null(point)) confirm_nearby(problem, point, inverse)
+  }))
+}
+
+# BFGS, which takes few steps from a good `inverse` of the Hessian. It gives NULL unless the slope
+# comes to 0.
+approach_minimum <- function(problem, par, value, inverse) {
+  fn <- problem$exact$fn
+  gr <- problem$exact$gr
+  slope <- gr(par)
+  unit <- choose_unit(problem, value)
+  slack <- 1e-10 * unit + 8 * estimate_rounding(value)
+  size <- 1
+  for (trial in seq_len(60 + 2 * length(par))) {
+    move <- -size * c(base::`%*%`(inverse, slope))
+    gain <- -sum(move * slope)
+    if (!is.finite(gain)) return()
+    # A Newton step then squares the error that is left.
+    if (gain < 1e-6 * unit) {
+      return(if (size == 1) list(par = par, value = value, gradient = slope))
+    }
+    ahead <- par + move
+    found <- if (all(ahead >= problem$lower & ahead <= problem$upper)) fn(ahead) else Inf
+    if (!is.finite(found) || found > value - 1e-4 * gain + slack) {
+      size <- size / 3
+      next
+    }
+    turn <- gr(ahead) - slope
+    if (!anyNA(turn) && sum(move * turn) > 0) inverse <- update_inverse(inverse, move, turn)
+    par <- ahead
+    value <- found
+    slope <- slope + turn
+    size <- 1
+  }
+}
+
+# The BFGS estimate of an inverse Hessian, after a `move` over which the slope has had a `turn`.
+update_inverse <- function(inverse, move, turn) {
+  bend <- sum(move * turn)
+  pulled <- c(base::`%*%`(inverse, turn)) / bend
+  half <- base::tcrossprod(move, move * (1 + sum(turn * pulled)) / (2 * bend) - pulled)
+  inverse + half + t.default(half)
+}
+
+# The point with all that a search reports, if it is a clear minimum: the Hessian is positive
+# definite and not far weaker than the `guess` of its inverse says, as it is on the way to infinity,
+# and the problem's own values have the exact slope and curvature in a random direction.
+confirm_nearby <- function(problem, point, guess) {
+  point <- finish_by_newton(problem, point)
+  if (is.null(point)) return()
+  point <- check_value(problem, point, "the optimum")
+  par <- point$par
+  diagonal <- seq.int(1, length(guess), length(par) + 1)
+  variances <- point$covariance[diagonal]
+  if (any(variances > 100 * guess[diagonal] | variances * point$hessian[diagonal] > 1e9)) return()
+  way <- backsolve(point$root, draw_shares(length(par), 2))
+  if (!has_parabola(problem, point, way)) return()
+  none <- logical(length(par))
+  c(point, list(is_held = none, is_flat = none, is_rough = none, is_exact = TRUE))
+}
+
+finish_by_newton <- function(problem, point) {
+  exact <- problem$exact
+  for (round in 1:4) {
+    point$hessian <- exact$he(point$par)
+    point$root <- chol.default(point$hessian)
+    point$covariance <- chol2inv(point$root)
+    move <- -c(base::`%*%`(point$covariance, point$gradient))
+    if (-sum(move * point$gradient) < 1e-12 * choose_unit(problem, point$value)) return(point)
+    par <- point$par + move
+    if (any(par <= problem$lower | par >= problem$upper)) return()
+    point <- list(par = par, value = exact$fn(par), gradient = exact$gr(par))
+  }
+}
+
+# The `step`, in standard errors, is so short that a cubic term does not show.
+has_parabola <- function(problem, point, way, step = 1 / 256) {
+  unit <- choose_unit(problem, point$value)
+  way <- way * sqrt(unit / sum(way * base::`%*%`(point$hessian, way)))
+  if (any(step * abs(way) > pmin.int(point$par - problem$lower, problem$upper - point$par))) {
+    return(FALSE)
+  }
+  changes <- c(problem$fn(point$par + step * way), problem$fn(point$par - step * way)) - point$value
+  found <- c(changes[1] - changes[2], sum(changes)) / c(2 * step, step^2)
+  tolerances <- c(1e-5, problem$hessian_error %||% 1e-5) * unit
+  rounding <- estimate_rounding(point$value) / step^(1:2)
+  isTRUE(all(abs(found - c(sum(point$gradient * way), unit)) <= tolerances + rounding))
+}

@@ -1,0 +1,34 @@
+# Messages on the progress of a long fit. The gaps between them grow, so that a log stays short.
+
+# A function of the text of a message, which is evaluated only if one is due.
+start_progress <- function() {
+  wait <- check_tolerance(getOption("ctensor.progress", 2), "ctensor.progress")
+  began <- proc.time()[[3]]
+  due <- wait
+  function(text) {
+    spent <- proc.time()[[3]] - began
+    if (spent < due) return()
+    due <<- spent + min(max(spent, wait), if (interactive()) 10 else 300)
+    inform("progress", sprintf("%s (%.0f s)", text, spent))
+  }
+}
+
+# The problem, with a report after each value. It goes on to `describe(lowest value, count)`.
+report_values <- function(problem, report, describe) {
+  lowest <- Inf
+  count <- 0
+  watch_values <- function(fn) {
+    force(fn)
+    function(par) {
+      value <- fn(par)
+      count <<- count + 1
+      if (value < lowest) lowest <<- value
+      report(describe(lowest, count))
+      value
+    }
+  }
+  problem$fn <- watch_values(problem$fn)
+  problem$exact$fn <- watch_values(problem$exact$fn)
+  if (!is.null(problem$exact$bare)) problem$exact$bare$fn <- watch_values(problem$exact$bare$fn)
+  problem
+}
