@@ -49,7 +49,7 @@
 #' `nll` must be smooth in the random effects, which can have no bounds. A failed check, or code
 #' that cannot be lifted, is an error. Where the random effects have no mode, the search steps back,
 #' and if it ends there, an error names them. `nll` runs once for each way through its `if`s, so
-#' what it prints is not repeated.
+#' what it prints is not repeated. See `vignette("random-effects", "ctensor")`.
 #'
 #' @param nll A function of the parameters. It returns one number, or one for each observation.
 #' @param start A vector, or a named list of arrays. `nll` gets the same form. [tch_constrained()]

@@ -101,7 +101,7 @@ parameters, which are all that \code{coef()} and \code{vcov()} cover.
 \code{nll} must be smooth in the random effects, which can have no bounds. A failed check, or code
 that cannot be lifted, is an error. Where the random effects have no mode, the search steps back,
 and if it ends there, an error names them. \code{nll} runs once for each way through its \code{if}s, so
-what it prints is not repeated.
+what it prints is not repeated. See \code{vignette("random-effects", "ctensor")}.
 }
 
 \examples{
