@@ -28,7 +28,8 @@
 #'   [tch_objective()], [tch_jvp()]. A function of one case for many: [tch_vmap()].
 #' * Functions written in plain R: [tch_lift()], [tch_mle()], [tch_constrained()],
 #'   [confint.ctensor_mle()], [profile.ctensor_mle()], [anova.ctensor_mle()], [tch_derive()],
-#'   [update.ctensor_mle()], [tidy.ctensor_mle()], [tch_sample()].
+#'   [update.ctensor_mle()], [tidy.ctensor_mle()], [tch_sample()],
+#'   [summary.ctensor_sample()], [as_draws.ctensor_sample()].
 #' * Distributions: [tch_densities], [tch_probabilities], [tch_lbeta()].
 #' * Speed for small tensors and whole steps: [tch_compile()].
 #' * Images: [tch_convolution], [tch_pooling].

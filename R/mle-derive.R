@@ -1,4 +1,4 @@
-#' Functions of the parameters, with standard errors
+#' Functions of the parameters
 #'
 #' Gives any function of a fit's parameters, with standard errors by the delta method. `f` is
 #' ordinary R. It is lifted and checked as `nll` is, and where that fails its derivatives are
@@ -8,11 +8,17 @@
 #' depends on nothing else has no standard error. Nor has one that depends on a parameter which the
 #' data do not determine, or that jumps at the estimates.
 #'
-#' @param fit A fit by [tch_mle()].
+#' For a sample, `f` is called on each draw with R's own numbers. It may draw random numbers, as for
+#' posterior predictions, and must give results of one form.
+#'
+#' @param fit A fit by [tch_mle()], or a sample by [tch_sample()].
 #' @param f A function that takes the parameters in the form of `start`. It returns numbers, or a
 #'   list of them.
 #' @return A data frame with a row for each number: its `term`, `estimate` and `std.error`. The
 #'   terms are the names of a vector, or those of a list with subscripts, as in `curve[2]`.
+#'
+#'   For a sample, a sample of those terms, with the same [methods][summary.ctensor_sample]. If they
+#'   are the log likelihoods of the observations, [loo][as_draws.ctensor_sample] takes it.
 #' @examples
 #' nll <- function(p) -dgamma(precip, p["shape"], p["rate"], log = TRUE)
 #' fit <- tch_mle(nll, c(shape = 1, rate = 1), lower = 0)
@@ -26,7 +32,7 @@ derive_from <- function(fit, f) UseMethod("derive_from")
 
 #' @export
 derive_from.default <- function(fit, f) {
-  abort("argument", "`fit` must be a fit by `tch_mle()`, not ", describe(fit), ".")
+  abort("argument", "`fit` must be from `tch_mle()` or `tch_sample()`, not ", describe(fit), ".")
 }
 
 # The elements of a Jacobian that are held at once.

@@ -56,12 +56,12 @@ choose_places <- function(values, given, arg) {
   places
 }
 
-refuse_dots <- function(.generic, ..., .known = character()) {
+refuse_dots <- function(.generic, ..., .known = character(), .of = "a likelihood fit") {
   names <- ...names() %||% character(...length())
   unknown <- names[is.na(pmatch(names, .known))]
   if (length(unknown) == 0) return()
   what <- if (nzchar(unknown[1])) paste0("argument `", unknown[1], "`") else "further argument"
-  abort("argument", "`", .generic, "()` of a likelihood fit takes no ", what, ".")
+  abort("argument", "`", .generic, "()` of ", .of, " takes no ", what, ".")
 }
 
 choose_parameters <- function(object, complete) {

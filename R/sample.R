@@ -43,7 +43,6 @@
 #' @param cluster A cluster from `parallel::makeCluster()`, whose workers share the chains. They get
 #'   `...` and the global variables that `nll` names, but must have its packages attached.
 #' @param verbose Whether to report the progress of each chain, in messages.
-#' @param x A sample.
 #' @return A list of class `ctensor_sample`, which holds only data. `as.array()` gives its `draws`.
 #'
 #'   | Element | Content |
@@ -63,6 +62,7 @@
 #'   | `acceptance` | the mean acceptance rate of its trajectory |
 #'   | `treedepth`, `steps` | the doublings and the leapfrog steps of that |
 #'   | `divergent`, `rejected` | 1 if it ended in a divergence; or in a rejected step |
+#' @seealso [summary.ctensor_sample()] for the methods and the warnings, and [tch_derive()]
 #' @examples
 #' nll <- function(p) {
 #'   -sum(dnorm(cars$dist, p$b[1] + p$b[2] * cars$speed, p$sd, log = TRUE)) -
@@ -95,6 +95,7 @@ tch_sample <- function(nll, start, ..., lower = -Inf, upper = Inf, fixed = NULL,
   model <- c(layout, list(nll = nll, arguments = list(...)))
   sample <- sample_model(model, settings, cluster, verbose)
   warn_of_rejections(sample)
+  warn_of_problems(sample)
   sample
 }
 

@@ -37,7 +37,8 @@ float32 unless you ask for float64. \code{vignette("differences", "ctensor")} li
 \code{\link[=tch_objective]{tch_objective()}}, \code{\link[=tch_jvp]{tch_jvp()}}. A function of one case for many: \code{\link[=tch_vmap]{tch_vmap()}}.
 \item Functions written in plain R: \code{\link[=tch_lift]{tch_lift()}}, \code{\link[=tch_mle]{tch_mle()}}, \code{\link[=tch_constrained]{tch_constrained()}},
 \code{\link[=confint.ctensor_mle]{confint.ctensor_mle()}}, \code{\link[=profile.ctensor_mle]{profile.ctensor_mle()}}, \code{\link[=anova.ctensor_mle]{anova.ctensor_mle()}}, \code{\link[=tch_derive]{tch_derive()}},
-\code{\link[=update.ctensor_mle]{update.ctensor_mle()}}, \code{\link[=tidy.ctensor_mle]{tidy.ctensor_mle()}}, \code{\link[=tch_sample]{tch_sample()}}.
+\code{\link[=update.ctensor_mle]{update.ctensor_mle()}}, \code{\link[=tidy.ctensor_mle]{tidy.ctensor_mle()}}, \code{\link[=tch_sample]{tch_sample()}},
+\code{\link[=summary.ctensor_sample]{summary.ctensor_sample()}}, \code{\link[=as_draws.ctensor_sample]{as_draws.ctensor_sample()}}.
 \item Distributions: \link{tch_densities}, \link{tch_probabilities}, \code{\link[=tch_lbeta]{tch_lbeta()}}.
 \item Speed for small tensors and whole steps: \code{\link[=tch_compile]{tch_compile()}}.
 \item Images: \link{tch_convolution}, \link{tch_pooling}.

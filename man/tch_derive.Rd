@@ -2,12 +2,12 @@
 % Please edit documentation in R/mle-derive.R
 \name{tch_derive}
 \alias{tch_derive}
-\title{Functions of the parameters, with standard errors}
+\title{Functions of the parameters}
 \usage{
 tch_derive(fit, f)
 }
 \arguments{
-\item{fit}{A fit by \code{\link[=tch_mle]{tch_mle()}}.}
+\item{fit}{A fit by \code{\link[=tch_mle]{tch_mle()}}, or a sample by \code{\link[=tch_sample]{tch_sample()}}.}
 
 \item{f}{A function that takes the parameters in the form of \code{start}. It returns numbers, or a
 list of them.}
@@ -15,6 +15,9 @@ list of them.}
 \value{
 A data frame with a row for each number: its \code{term}, \code{estimate} and \code{std.error}. The
 terms are the names of a vector, or those of a list with subscripts, as in \code{curve[2]}.
+
+For a sample, a sample of those terms, with the same \link[=summary.ctensor_sample]{methods}. If they
+are the log likelihoods of the observations, \link[=as_draws.ctensor_sample]{loo} takes it.
 }
 \description{
 Gives any function of a fit's parameters, with standard errors by the delta method. \code{f} is
@@ -25,6 +28,9 @@ numerical and a message says why.
 A fixed parameter counts as a constant. So does one that has ended on a bound, but a result that
 depends on nothing else has no standard error. Nor has one that depends on a parameter which the
 data do not determine, or that jumps at the estimates.
+
+For a sample, \code{f} is called on each draw with R's own numbers. It may draw random numbers, as for
+posterior predictions, and must give results of one form.
 }
 \examples{
 nll <- function(p) -dgamma(precip, p["shape"], p["rate"], log = TRUE)

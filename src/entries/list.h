@@ -158,6 +158,9 @@ ENTRY(answer_chain, 3)
 ENTRY(chain_progress, 1)
 ENTRY(end_chains, 2)
 
+// convergence.c
+ENTRY(describe_draws, 5)
+
 // threads.c
 ENTRY(run_on_threads, 4)
 

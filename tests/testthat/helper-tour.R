@@ -99,6 +99,7 @@ tour <- alist(
       .Call(C_chain_progress, chains), lengths(.Call(C_end_chains, chains, list(NULL, NULL)))
     )
   }),
+  describe_draws(array(sin(1:28), c(7, 2, 2)), probs = 0.5, marks = rep(c(0, 1), 7)),
   # Distributions, names and lifted functions
   tch_pgamma(x, 2), tch_grad(sum(tch_dpois(0:1, p[1:2] * 0:1)), p),
   tensor(c(a = 1), keep_names = TRUE) + 1, tch_lift(function(a) unlist(list(c(0, a[1] * 2))))(x),

@@ -1,5 +1,3 @@
-quiet_sample <- function(..., seed = 1) withr::with_seed(seed, tch_sample(..., verbose = FALSE))
-
 pool_draws <- function(sample) {
   draws <- as.array(sample)
   matrix(draws, ncol = dim(draws)[3], dimnames = list(NULL, dimnames(draws)[[3]]))
