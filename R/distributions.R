@@ -22,24 +22,29 @@ widened_arguments <- function(arguments, finish = identity) {
   c(arguments, dtype = if (is_float_dtype(dtype)) dtype else tch_get_default_dtype())
 }
 
-# Whether widening would change nothing, and no vector meets a matrix, as in most of lifted code.
+# Whether the arguments are float64 tensors and single numbers, and no vector meets a matrix, as in
+# most of lifted code.
 are_widened <- function(arguments) {
-  is_first <- TRUE
+  has_tensor <- FALSE
   for (x in arguments) {
     is_ready <- if (is_tensor(x)) {
+      has_tensor <- TRUE
       length(attributes(x)) == 2 && !is_sparse(x) && dtype_of(x) == "float64" && ndim_of(x) < 2
     } else {
-      !is_first && is.double(x) && length(x) == 1 && is.null(attributes(x))
+      is.double(x) && length(x) == 1 && is.null(attributes(x))
     }
     if (!is_ready) return(FALSE)
-    is_first <- FALSE
   }
-  TRUE
+  has_tensor
 }
 
 # Calls `f` on a named list of arguments, in a form that R's operators will broadcast.
 in_float64 <- function(arguments, f) {
-  if (are_widened(arguments)) return(as_double(do.call(f, unname(arguments))))
+  if (are_widened(arguments)) {
+    first <- arguments[[1]]
+    if (!is_tensor(first)) arguments[[1]] <- cast(first, "float64", device_among(arguments))
+    return(as_double(do.call(f, unname(arguments))))
+  }
   given <- widened_arguments(arguments)
   arguments <- unname(given[seq_along(arguments)])
   ranks <- vapply(arguments, function(x) if (is_tensor(x)) ndim_of(x) else 0, 0)
@@ -69,7 +74,7 @@ evaluate_distribution <- function(name, x, a = 0, b = 0, lower = TRUE, log = FAL
   parts <- if (!is.null(formula)) suppressWarnings(formula(x, a, b, lower = lower, log = log))
   if (is.null(parts)) return(complete(NaN))
   value <- if (startsWith(name, "d") && !log) exp(parts[[1]]) else parts[[1]]
-  holds <- c(vapply(parts[-1], all, NA), has_finite_total(parts[[1]]))
+  holds <- c(vapply(parts[-1], holds_everywhere, NA), has_finite_total(parts[[1]]))
   if (all(holds)) return(value)
   if (!is.null(counts) && has_fraction(counts)) {
     warning("A count is not a whole number.", call. = FALSE)
@@ -80,6 +85,8 @@ evaluate_distribution <- function(name, x, a = 0, b = 0, lower = TRUE, log = FAL
   }
   .External(C_apply, "revalued", value, with_no_grad(complete(known)))
 }
+
+holds_everywhere <- function(x) if (is_tensor(x)) read_summary("all", x) else all(x)
 
 has_finite_total <- function(x) is.finite(if (ndim_of(x) == 0) x else tch_sum(tch_eval(x)))
 

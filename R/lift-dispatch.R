@@ -32,13 +32,18 @@ with_dispatch <- function(form, name, group) {
     form(...)
   }
   on_dots <- function(...) {
-    switch(.Call(C_choose_dispatch, environment(), count, prefixes, parent.frame()),
+    way <- .Call(C_choose_dispatch, environment(), count, prefixes)
+    if (is.object(way)) return(way)
+    switch(way,
       f(...), on_others(...), on_tensors(...), dispatch(generic, environment(), parent.frame())
     )
   }
-  if (!name %in% operator_names) return(on_dots)
+  if (name %in% operator_names) make_operator(name, f, on_tensors, on_dots) else on_dots
+}
+
+# Operators are called most often, and dots are slow.
+make_operator <- function(name, f, on_tensors, on_dots) {
   is_arithmetic <- name %in% arithmetic_names
-  # Operators are called most often, and dots are slow.
   function(e1, e2) {
     if (missing(e2)) {
       if (!is.object(e1)) return(f(e1))

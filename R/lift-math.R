@@ -10,7 +10,9 @@ math_forms <- function() {
     forms_of(c("cumsum", "cumprod", "cummax", "cummin"), cumulating),
     forms_of(c("sum", "prod", "max", "min", "range", "all", "any"), summarising),
     forms_of(c("pmax", "pmin", "pmax.int", "pmin.int"), bounding),
-    forms_of(recycling_names, function(f, name) warning_of_nan(recycling(form_of(name)))),
+    with_normal_shortcut(
+      forms_of(recycling_names, function(f, name) warning_of_nan(recycling(form_of(name))))
+    ),
     forms_from(list(
       `!` = negated, log = warning_of_nan(lifted_log), complex = lifted_complex, fft = lifted_fft,
       mvfft = lifted_mvfft, mean.default = lifted_mean, dmultinom = lifted_dmultinom,
@@ -168,6 +170,8 @@ summarising <- function(f, name) {
     values <- list(...)
     is_one <- length(values) == 1 && is_tensor(values[[1]]) && !is_sparse(values[[1]])
     if (is_one && name == "sum") return(sum(as_dtype(values[[1]]), na.rm = na.rm))
+    extreme <- if (name %in% c("max", "min")) find_single_extreme(name, values)
+    if (!is.null(extreme)) return(extreme)
     flags <- c(if (name == "range") values[names(values) %in% "finite"], na.rm = na.rm)
     if (name == "range") values[["finite"]] <- NULL
     values <- lapply(unname(values), as_operand)
@@ -176,6 +180,14 @@ summarising <- function(f, name) {
     # R looks for a method by the first argument alone.
     do.call(f, c(values[order(!vapply(values, is_tensor, NA))], flags))
   }
+}
+
+# max() or min() of two single numbers, as in `max(x, 0)`; or NULL for others, and for NA.
+find_single_extreme <- function(name, values) {
+  pair <- if (length(values) == 2) .Call(C_recycle_simply, unname(values), "")
+  if (is.null(pair) || any(lengths(pair) != 1) || !holds_tensor(pair)) return()
+  result <- .External(C_apply, paste0(name, "imum"), pair[[1]], pair[[2]])
+  if (!.Call(C_to_vector, tch_isnan(result), "any")) result
 }
 
 lifted_mean <- function(x, trim = 0, na.rm = FALSE, ...) { # nolint: object_name_linter.
@@ -235,11 +247,20 @@ recycling <- function(f) {
   }
 }
 
-# The commonest density of loops has no need of the checks of tch_dnorm().
-lifted_dnorm <- function(x, mean = 0, sd = 1, log = FALSE) {
-  if (!is_tensor(x) && !is_tensor(mean) && !is_tensor(sd)) x <- as_double(x)
-  y <- normal_log_density(x, mean, sd)
-  if (check_flag(log, "log")) y else exp(y)
+# The commonest density of loops is one row of the engine's, and takes one frame where it can.
+with_normal_shortcut <- function(forms) {
+  plain <- stats::dnorm
+  general <- forms$dnorm
+  forms$dnorm <- function(x, mean = 0, sd = 1, log = FALSE) {
+    if (!is.object(x) && !is.object(mean) && !is.object(sd) && !is.object(log)) {
+      return(plain(x, mean, sd, log))
+    }
+    given <- if (is.null(lifting$warns)) .Call(C_recycle_simply, list(x, mean, sd), "")
+    if (is.null(given) || is.object(log)) return(general(x, mean, sd, log))
+    y <- .External(C_apply, "normal_log_density", given[[1]], given[[2]], given[[3]])
+    if (.Call(C_flag, log, "log")) y else exp(y)
+  }
+  forms
 }
 
 lifted_atan2 <- function(y, x) tch_atan2(y, x)

@@ -103,6 +103,8 @@ placing_extreme <- function(f, name) {
 
 lifted_c <- function(..., recursive = FALSE, use.names = TRUE) { # nolint: object_name_linter.
   values <- list(...)
+  joined <- if (holds_tensor(values)) .Call(C_join_simply, values)
+  if (!is.null(joined)) return(joined)
   join <- function(values) do.call(c, c(values, list(recursive = recursive, use.names = use.names)))
   is_list <- !recursive && any(vapply(values, is.list, NA))
   if (is_list) join(map_singles(values)) else traced(join, values)
@@ -255,12 +257,9 @@ seq_of_count <- function(from, to, by, count, has_ends) {
 }
 
 taking <- function(f, name) {
-  is_one <- name == "[["
   function(x, ...) {
-    taken <- .Call(C_take_simply, x, environment(), is_one)
-    if (!is.null(taken)) return(taken)
     arguments <- arguments_of(...)
-    taken <- if (!is_one && holds_tensor(arguments)) take_by_data(x, arguments)
+    taken <- if (name == "[" && holds_tensor(arguments)) take_by_data(x, arguments)
     if (!is.null(taken)) return(taken)
     arguments <- read_arguments(arguments)
     if (!is_tensor(x)) return(do.call(f, c(list(x), arguments)))

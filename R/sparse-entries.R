@@ -33,7 +33,7 @@ no_shortcut <- function(...) NULL
 
 # Any of their arguments may be the sparse one.
 sparse_entries <- list(
-  combine_simply = no_shortcut, compare_simply = no_shortcut, take_simply = no_shortcut,
+  combine_simply = no_shortcut, compare_simply = no_shortcut,
   put_simply = no_shortcut, map_simply = no_shortcut,
   pointer = function(x) state_of(x),
   describe = function(x) paste("a sparse tensor of shape", shape_text(sparse_shape(x))),

@@ -5,11 +5,11 @@
 enum { FEW = 32 }; // more than there can be subscripts; finding `..k` takes k steps
 
 // Lifted code evaluates these at every step, so they are made once.
-static SEXP count_call, names_call, list_call, dot_symbols[FEW], missing_calls[FEW];
+static SEXP caller_call, count_call, names_call, list_call, dot_symbols[FEW], missing_calls[FEW];
 
-// The call has the primitive itself at its head, which spares R the search for it.
-static SEXP make_call(const char *primitive, SEXP argument) {
-  SEXP head = PROTECT(Rf_eval(Rf_install(primitive), R_BaseEnv));
+// The call has the function itself at its head, which spares R the search for it.
+static SEXP make_call(const char *name, SEXP argument) {
+  SEXP head = PROTECT(Rf_eval(Rf_install(name), R_BaseEnv));
   SEXP call = argument ? Rf_lang2(head, argument) : Rf_lang1(head);
   R_PreserveObject(call);
   UNPROTECT(1);
@@ -17,6 +17,7 @@ static SEXP make_call(const char *primitive, SEXP argument) {
 }
 
 void ctr_init_dots(void) {
+  caller_call = make_call("parent.frame", NULL);
   count_call = make_call("...length", NULL);
   names_call = make_call("...names", NULL);
   list_call = make_call("list", R_DotsSymbol);
@@ -26,6 +27,10 @@ void ctr_init_dots(void) {
     dot_symbols[k] = Rf_install(name);
     missing_calls[k] = make_call("missing", dot_symbols[k]);
   }
+}
+
+SEXP ctr_caller_of(SEXP frame) {
+  return Rf_eval(caller_call, frame);
 }
 
 ctr_dots ctr_dots_of(SEXP frame) {

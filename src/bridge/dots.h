@@ -12,6 +12,9 @@ typedef struct {
 
 void ctr_init_dots(void);
 
+// The environment from which the running function that has `frame` was called.
+SEXP ctr_caller_of(SEXP frame);
+
 // The caller protects `all`, unless there are no more dots than a tensor has dimensions.
 ctr_dots ctr_dots_of(SEXP frame);
 bool ctr_has_named_dots(SEXP frame);

@@ -28,6 +28,9 @@ ct_op ctr_find_row(SEXP name);
 // One of R's operators. The result has no names.
 SEXP ctr_apply_operator(SEXP symbol, SEXP left, SEXP right);
 
+// shortcuts.c. `[` of the dots of `frame`, or `[[` if it `is_one`; or NULL. It opens its own guard.
+SEXP ctr_take_simply(SEXP frame, bool is_one);
+
 // function.c. A full collection, which also frees cycles that run through gradient graphs.
 void ctr_collect_fully(void);
 

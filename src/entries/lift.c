@@ -98,7 +98,8 @@ SEXP call_has_tensor(SEXP frame) {
 
 // Which case of with_dispatch() the dots of `frame` are, if the first `choosing` can choose a
 // method. A method of base R is left to R where it cannot meet a tensor, which is much faster.
-SEXP call_choose_dispatch(SEXP frame, SEXP choosing, SEXP generics, SEXP caller) {
+// Where a shortcut takes a subscript of a tensor, the answer is its result.
+SEXP call_choose_dispatch(SEXP frame, SEXP choosing, SEXP generics) {
   enum { ORIGINAL = 1, FORM, ON_TENSORS, DISPATCH } way = ORIGINAL;
   const ctr_dots given = ctr_dots_of(frame);
   PROTECT(given.all);
@@ -110,7 +111,8 @@ SEXP call_choose_dispatch(SEXP frame, SEXP choosing, SEXP generics, SEXP caller)
     SEXP x = ctr_dot_at(&given, k);
     if (k < Rf_asReal(choosing) && (has_class(x) || TYPEOF(x) == ENVSXP)) {
       has_object = true;
-      if (TYPEOF(x) == ENVSXP || origin_of_methods(x, generics, caller) == OTHER_METHOD)
+      if (TYPEOF(x) == ENVSXP ||
+          origin_of_methods(x, generics, ctr_caller_of(frame)) == OTHER_METHOD)
         way = DISPATCH;
     }
     if (way != DISPATCH && is_any_tensor(x))
@@ -122,7 +124,9 @@ SEXP call_choose_dispatch(SEXP frame, SEXP choosing, SEXP generics, SEXP caller)
     if (!LOGICAL(call_is_inert(ctr_dot_at(&given, k)))[0])
       way = DISPATCH;
   UNPROTECT(1);
-  return Rf_ScalarInteger(way);
+  SEXP taken =
+      way == ON_TENSORS && is_subscript ? ctr_take_simply(frame, name[1] == '[') : R_NilValue;
+  return taken != R_NilValue ? taken : Rf_ScalarInteger(way);
 }
 
 // For each of `names`, the function of the active binding that code in `env` would find, or NULL.

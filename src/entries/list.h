@@ -112,7 +112,7 @@ ENTRY(replay_plans, 2)
 
 // lift.c
 BARE_ENTRY(active_functions, 2)
-BARE_ENTRY(choose_dispatch, 4)
+BARE_ENTRY(choose_dispatch, 3)
 BARE_ENTRY(has_class, 2)
 BARE_ENTRY(has_method, 3)
 BARE_ENTRY(has_tensor, 1)
@@ -124,7 +124,7 @@ ENTRY(combine_simply, 3)
 ENTRY(map_simply, 2)
 ENTRY(compare_simply, 3)
 ENTRY(recycle_simply, 2)
-ENTRY(take_simply, 3)
+ENTRY(join_simply, 1)
 ENTRY(put_simply, 3)
 
 // files.c

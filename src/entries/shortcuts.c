@@ -171,6 +171,29 @@ SEXP call_recycle_simply(SEXP arguments, SEXP first) {
   return operands;
 }
 
+// c() of a list of `values` that have no names or dimensions.
+SEXP call_join_simply(SEXP values) {
+  const int count = Rf_length(values);
+  bool is_simple = count > 1 && R_getAttribCount(values) == 0;
+  simple x;
+  for (int k = 0; is_simple && k < count; k++) {
+    is_simple = read_simple(VECTOR_ELT(values, k), &x) && x.names == R_NilValue && x.count > 0 &&
+                x.shape.ndim < 2 && (!x.tensor || ct_device_of(x.tensor) == &ct_cpu);
+  }
+  if (!is_simple)
+    return R_NilValue;
+  ct_tensor **parts = ct_workspace(count, sizeof(ct_tensor *));
+  if (!parts)
+    ctr_raise();
+  ctr_trace(&values, 1);
+  for (int k = 0; k < count; k++) {
+    ct_tensor *part = ctr_try_unwrap(VECTOR_ELT(values, k));
+    part = part ? part : ctr_tensor_as(VECTOR_ELT(values, k), CT_FLOAT64, "x");
+    parts[k] = ctr_checked(part->shape.ndim > 0 ? part : ag_reshape(part, &(ct_shape){1, {1}}));
+  }
+  return ctr_wrap(ag_cat(parts, count, 0));
+}
+
 // Subscripts
 
 static bool are_positions(SEXP index, int64_t size) {
@@ -194,23 +217,24 @@ static SEXP positions_of(SEXP wanted, SEXP names) {
   return Rf_match(names, wanted, 0);
 }
 
-// The dots of `frame` as a list of subscripts for the engine, with the `count` of elements that
-// they choose. NULL unless each is empty, or has only the positions or names of elements of `x`.
-static SEXP list_subscripts(const simple *x, SEXP frame, int64_t *count) {
+// The dots of `frame` from place `first` on as a list of subscripts for the engine, with the
+// `count` of elements that they choose. NULL unless each is empty, or has only the positions or
+// names of elements of `x`.
+static SEXP list_subscripts(const simple *x, SEXP frame, int first, int64_t *count) {
   const ctr_dots given = ctr_dots_of(frame);
-  if (!x->tensor || given.count == 0 || (given.count > 1 && given.count != x->shape.ndim) ||
-      ctr_has_named_dots(frame))
+  const int rank = given.count - first;
+  if (!x->tensor || rank == 0 || (rank > 1 && rank != x->shape.ndim) || ctr_has_named_dots(frame))
     return R_NilValue;
-  SEXP subscripts = PROTECT(Rf_allocVector(VECSXP, given.count));
+  SEXP subscripts = PROTECT(Rf_allocVector(VECSXP, rank));
   *count = 1;
-  for (int k = 0; *count > 0 && k < given.count; k++) {
-    const int64_t size = given.count == 1 ? x->count : x->shape.size[k];
-    if (given.count > 1 && ctr_is_empty_dot(&given, k)) {
+  for (int k = 0; *count > 0 && k < rank; k++) {
+    const int64_t size = rank == 1 ? x->count : x->shape.size[k];
+    if (rank > 1 && ctr_is_empty_dot(&given, first + k)) {
       SET_VECTOR_ELT(subscripts, k, R_DotsSymbol);
       *count *= size;
       continue;
     }
-    SEXP index = SET_VECTOR_ELT(subscripts, k, ctr_dot_at(&given, k));
+    SEXP index = SET_VECTOR_ELT(subscripts, k, ctr_dot_at(&given, first + k));
     if (TYPEOF(index) == STRSXP && x->names != R_NilValue && R_getAttribCount(index) == 0)
       index = SET_VECTOR_ELT(subscripts, k, positions_of(index, x->names));
     const bool fits = are_positions(index, size) && XLENGTH(index) <= INT32_MAX / *count;
@@ -227,15 +251,22 @@ static SEXP operate(const char *name, SEXP a, SEXP b, SEXP c) {
   return result;
 }
 
-// `x[...]` for the dots of `frame`, or `x[[...]]` if it `is_one`.
-SEXP call_take_simply(SEXP x, SEXP frame, SEXP is_one) {
+typedef struct {
+  SEXP frame;
+  bool is_one;
+} taking;
+
+static SEXP take(void *data) {
+  const taking *wanted = data;
+  SEXP x = ctr_dot_at(&(ctr_dots){wanted->frame, R_NilValue, 1}, 0);
   simple from;
   int64_t count = 0;
-  SEXP subscripts = read_simple(x, &from) ? list_subscripts(&from, frame, &count) : R_NilValue;
-  if (subscripts == R_NilValue || (Rf_asLogical(is_one) && (count > 1 || from.shape.ndim > 1)))
+  SEXP subscripts =
+      read_simple(x, &from) ? list_subscripts(&from, wanted->frame, 1, &count) : R_NilValue;
+  if (subscripts == R_NilValue || (wanted->is_one && (count > 1 || from.shape.ndim > 1)))
     return R_NilValue;
   PROTECT(subscripts);
-  const bool has_names = from.names != R_NilValue && !Rf_asLogical(is_one);
+  const bool has_names = from.names != R_NilValue && !wanted->is_one;
   SEXP names = PROTECT(has_names ? Rf_allocVector(STRSXP, count) : R_NilValue);
   SEXP positions = PROTECT(has_names ? Rf_coerceVector(VECTOR_ELT(subscripts, 0), REALSXP) : names);
   for (R_xlen_t i = 0; has_names && i < count; i++)
@@ -243,6 +274,10 @@ SEXP call_take_simply(SEXP x, SEXP frame, SEXP is_one) {
   SEXP result = with_names(operate("subset", x, subscripts, Rf_ScalarLogical(TRUE)), names);
   UNPROTECT(3);
   return result;
+}
+
+SEXP ctr_take_simply(SEXP frame, bool is_one) {
+  return ctr_guard(take, &(taking){frame, is_one});
 }
 
 // `x[...] <- value`. The engine refuses a leaf, of which the form makes a copy.
@@ -253,7 +288,7 @@ SEXP call_put_simply(SEXP x, SEXP frame, SEXP value) {
       (ag_requires_grad(to.tensor) && ag_is_leaf(to.tensor)) || TYPEOF(value) == INTSXP ||
       !read_simple(value, &from))
     return R_NilValue;
-  SEXP subscripts = PROTECT(list_subscripts(&to, frame, &count));
+  SEXP subscripts = PROTECT(list_subscripts(&to, frame, 0, &count));
   const bool fits = subscripts != R_NilValue && (from.count == 1 || from.count == count);
   SEXP result =
       fits ? with_names(operate("subassign", x, value, subscripts), to.names) : R_NilValue;

@@ -201,13 +201,29 @@ static bool fold_activations(ct_tape *tape) {
       drop(map);
     }
   }
-  return drop_dead(tape);
+  return true;
+}
+
+// A pass changes a tape by dropping launches or by adding operands and slots. On a long tape most
+// do neither, and then there is no need to go through its uses again.
+static bool run_pass(ct_tape *tape, bool (*pass)(ct_tape *tape)) {
+  const int64_t operands = tape->operands.count, slots = tape->slots.count;
+  if (!pass(tape))
+    return false;
+  bool has_changed = tape->operands.count != operands || tape->slots.count != slots;
+  for (int64_t at = 0; !has_changed && at < tape->launches.count; at++)
+    has_changed = tape->launches.at[at].kind == CT_LAUNCH_DROPPED;
+  return !has_changed || drop_dead(tape);
+}
+
+static bool protect_and_shrink(ct_tape *tape) {
+  return ct_protect_inputs(tape) && ct_shrink_copies(tape);
 }
 
 bool ct_optimize_tape(ct_tape *tape) {
-  if (!drop_dead(tape) || !ct_shrink_uniform_maps(tape) || !share_repeats(tape) || !drop_dead(tape))
+  if (!drop_dead(tape) || !ct_shrink_uniform_maps(tape) || !run_pass(tape, share_repeats))
     return false;
   ct_read_copies_of_inputs(tape);
-  return ct_fuse_tape(tape) && drop_dead(tape) && fold_activations(tape) && drop_copies(tape) &&
-         drop_dead(tape) && ct_protect_inputs(tape) && ct_shrink_copies(tape) && drop_dead(tape);
+  return run_pass(tape, ct_fuse_tape) && run_pass(tape, fold_activations) &&
+         run_pass(tape, drop_copies) && run_pass(tape, protect_and_shrink);
 }

@@ -107,13 +107,13 @@ tour <- alist(
   tch_lift(function(a) {
     b <- exp(a) * 2
     b[1] <- dnorm(1:2, a["b"], 2)[[1]]
-    list(b[2:1], a["a"] > 0)
+    list(c(b[[2]], 1), a["a"] > 0)
   })(tensor(c(a = 1, b = 2), "float64", keep_names = TRUE)),
   .Call(C_find_functions, "c", baseenv(), list(c)), .Call(C_sort_methods, c("c", "c."), baseenv()),
   .Call(C_find_data, c("pi", "c"), baseenv(), 0L),
   .Call(C_has_class, x, 1), .Call(C_has_method, x, "$", globalenv()),
   .Call(C_active_functions, "pi", baseenv()), .Call(C_find_variable, quote(pi), baseenv(), 0L),
-  (function(...) .Call(C_choose_dispatch, environment(), 2, "Ops", globalenv()))(x, Sys.Date()),
+  (function(...) .Call(C_choose_dispatch, environment(), 2, "Ops"))(x, Sys.Date()),
   # Sparse tensors
   x$to_sparse()$values(), s %*% x, x %*% s, (s + t(s))$to_dense(), s[2:1, ]$indices(),
   s$index_select(2, 2)$values(), tch_grad(sum(s %*% p), p),

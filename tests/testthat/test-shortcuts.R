@@ -15,7 +15,8 @@ is_as_in_r <- function(f, lifted, values, chosen) {
 
 test_that("functions of two operands give R's values, shapes and names", {
   codes <- expression(
-    x - y, x < y, dnorm(x, y), dnorm(sd = x, x = y, log = TRUE), dnorm(1L, y, sqrt(x), TRUE)
+    x - y, x < y, dnorm(x, y), dnorm(sd = x, x = y, log = TRUE), dnorm(1L, y, sqrt(x), TRUE),
+    c(x, 2L, y), max(x, y), min(y, x)
   )
   operands <- shortcut_operands
   pairs <- expand.grid(x = seq_along(operands), y = seq_along(operands), chosen = 1:3)
