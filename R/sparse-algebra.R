@@ -150,7 +150,7 @@ sparse_cholesky <- function(x, upper) {
   analysis <- recall_pattern("in order", square$lower_keys, square$n, analyse_in_order)
   triangle <- if (check_flag(upper, "upper")) "upper" else "lower"
   factor <- factor_values(analysis, values_in(square, triangle))
-  is_fine <- tch_isfinite(take_places(factor, analysis$diagonal))
+  is_fine <- tch_isfinite(diagonal_of_factor(analysis, factor))
   if (!all(is_fine)) {
     abort(
       "value", "The matrix is not finite and positive definite: its leading minor of order ",

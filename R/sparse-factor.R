@@ -2,11 +2,10 @@
 # then serves any values. src/sparse/supernodes.h says how a factor is stored.
 
 # `keys` are the ascending row-major positions, from 0, of the entries of the lower triangle, with
-# the whole diagonal. In the result, `places` and `diagonal` are positions in a factor, from 0.
+# the whole diagonal. In the result, `places` are their positions in a factor, from 0, and
+# `diagonal` those of the diagonal, from 1.
 analyse_pattern <- function(keys, n, order = choose_order(keys, n)) {
-  analysis <- .External(C_operate, "analyse_pattern", keys, order, n)
-  is_diagonal <- tch_eq(tch_remainder(keys, n + 1), 0L)
-  c(analysis, list(n = n, weights = tch_eval(tch_add(cast(is_diagonal, "uint8"), 1L))))
+  c(.External(C_operate, "analyse_pattern", keys, order, n), list(n = n))
 }
 
 # An order in which the factor has few entries. Matrix takes a second to load, so it is asked only
@@ -63,10 +62,10 @@ factor_values <- function(analysis, values) {
   .External(C_operate, "sparse_factor", values, analysis$places, analysis$structure)
 }
 
-take_places <- function(triangle, places) tch_index_select(triangle, 1, tch_add(places, 1L))
+diagonal_of_factor <- function(analysis, factor) tch_index_select(factor, 1, analysis$diagonal)
 
 log_determinant_of <- function(analysis, factor) {
-  2 * tch_sum(tch_log(take_places(factor, analysis$diagonal)))
+  2 * tch_sum(tch_log(diagonal_of_factor(analysis, factor)))
 }
 
 # `b` is a vector or a matrix. The factor gets no gradient. Instead, the values of the whole matrix
@@ -80,12 +79,7 @@ solve_factor <- function(analysis, factor, b, entries = NULL) {
   if (ndim_of(b) < 2) as_vector(solution) else solution
 }
 
-# The inverse at the keys. The gradient of half the log determinant is that, with its diagonal
-# halved.
+# The inverse at the keys. It has no gradient.
 inverse_entries <- function(analysis, factor) {
-  slopes <- tch_reciprocal(take_places(factor, analysis$diagonal))
-  seed <- full_beside(factor, length(factor), 0)
-  seed <- tch_scatter_(seed, 1, tch_add(analysis$diagonal, 1L), slopes)
-  inverse <- .External(C_operate, "factor_slope", seed, factor, analysis$structure, TRUE, TRUE)
-  tch_mul(take_places(inverse, analysis$places), analysis$weights)
+  .External(C_operate, "sparse_inverse", factor, analysis$places, analysis$structure)
 }

@@ -75,7 +75,7 @@ factor_square <- function(square) {
   factor <- factor_values(analysis, (values_in(square, "lower") + values_in(square, "upper")) / 2)
   is_definite <- with_no_grad({
     least <- 4 * square$n * .Machine$double.eps * values_in(square, "diagonal")
-    tch_all(tch_gt(take_places(factor, analysis$diagonal)^2, least))
+    tch_all(tch_gt(diagonal_of_factor(analysis, factor)^2, least))
   })
   list(analysis = analysis, factor = factor, is_definite = is_definite)
 }

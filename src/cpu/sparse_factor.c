@@ -9,14 +9,18 @@ static double checked_pivot(double pivot) {
   return pivot > 0 ? pivot : NAN;
 }
 
-// The next column waits for one division only, and not for the square root.
 CT_INLINE void factor_column(const ct_walker *w, double *factor) {
   double *column = factor + w->node->offset, *below = column + 1;
-  const double pivot = checked_pivot(*column);
-  CT_FOR_TRAILING(w, i, j, place, factor[place] -= below[i] * (below[j] / pivot))
-  *column = sqrt(pivot);
+  const double pivot = checked_pivot(*column), root = *column = sqrt(pivot);
+  // In a chain, the next column then waits for one division only, and not for the square root.
+  if (w->listed == 1) {
+    factor[ct_first_trailing(w)] -= *below * (*below / pivot);
+    *below /= root;
+    return;
+  }
   for (int64_t i = 0; i < w->listed; i++)
-    below[i] /= *column;
+    below[i] /= root;
+  CT_FOR_TRAILING(w, i, j, place, factor[place] -= below[i] * below[j])
 }
 
 // The work is done on the transpose, where the loops run along memory.

@@ -150,6 +150,14 @@ static void collect(const ct_walker *w, const double *x, const double *s, double
 // X2).
 CT_INLINE void undo_collect(const ct_walker *w, const double *x, double *out) {
   const int64_t at = w->node->offset;
+  // In a chain, the next column then waits for one multiplication and one addition only.
+  if (w->width == 1 && w->listed == 1) {
+    const double reciprocal = 1 / x[at], ratio = x[at + 1] * reciprocal;
+    const double next = out[ct_first_trailing(w)], given = out[at + 1];
+    out[at] = (out[at] - ratio * given) * (reciprocal / 2) + ratio * ratio * next;
+    out[at + 1] = given * reciprocal - 2 * ratio * next;
+    return;
+  }
   collect_trailing(w, -1, out, x, out);
   if (w->width == 1) {
     const double reciprocal = 1 / x[at];
@@ -168,6 +176,15 @@ CT_INLINE void undo_collect(const ct_walker *w, const double *x, double *out) {
   keep_lower(w, whole, 0.5, own);
 }
 
+static bool undo_collecting(ct_walker *w, const double *x, double *out) {
+  for (int64_t k = w->all.count - 1; k >= 0; k--) {
+    if (!ct_walk_to(w, k))
+      return false;
+    undo_collect(w, x, out);
+  }
+  return true;
+}
+
 static bool apply_slope(ct_tensor *const *tensors, const ct_value *options) {
   const bool is_transposed = options[0].i64, is_inverse = options[1].i64;
   double *out = ct_data(tensors[0]);
@@ -180,12 +197,12 @@ static bool apply_slope(ct_tensor *const *tensors, const ct_value *options) {
     memcpy(out, operand, bytes);
   else
     memset(out, 0, bytes);
+  if (is_inverse && is_transposed)
+    return undo_collecting(&w, x, out);
   for (int64_t k = 0; k < w.all.count; k++) {
-    if (!ct_walk_to(&w, is_transposed ? w.all.count - 1 - k : k))
+    if (!ct_walk_to(&w, k))
       return false;
-    if (is_inverse && is_transposed)
-      undo_collect(&w, x, out);
-    else if (is_inverse)
+    if (is_inverse)
       undo_spread(&w, x, out);
     else
       (is_transposed ? collect : spread)(&w, x, operand, out);
@@ -194,3 +211,30 @@ static bool apply_slope(ct_tensor *const *tensors, const ct_value *options) {
 }
 
 CT_IMPLEMENT(factor_slope, CPU, apply_slope);
+
+// The gradient of half the log determinant is the inverse, with its diagonal halved.
+static bool invert(ct_tensor *const *tensors, const ct_value *options) {
+  (void)options;
+  const double *x = ct_data(tensors[1]);
+  const int64_t *places = ct_data(tensors[2]), length = ct_numel(tensors[1]);
+  double *out = ct_data(tensors[0]), *slopes = ct_scratch(length, sizeof *slopes);
+  ct_walker w;
+  if (!slopes || !ct_start_walker(&w, tensors[3]))
+    return false;
+  memset(slopes, 0, (size_t)length * sizeof *slopes);
+  for (const ct_supernode *node = w.all.at; node < w.all.at + w.all.count; node++) {
+    for (int64_t j = 0, at = node->offset; j < ct_width_of(node); j++, at += ct_width_of(node) + 1)
+      slopes[at] = 1 / x[at];
+  }
+  if (!undo_collecting(&w, x, slopes))
+    return false;
+  for (const ct_supernode *node = w.all.at; node < w.all.at + w.all.count; node++) {
+    for (int64_t j = 0; j < ct_width_of(node); j++)
+      slopes[node->offset + j * (ct_width_of(node) + 1)] *= 2;
+  }
+  for (int64_t k = 0, count = ct_numel(tensors[0]); k < count; k++)
+    out[k] = places[k] >= 0 && places[k] < length ? slopes[places[k]] : 0;
+  return true;
+}
+
+CT_IMPLEMENT(sparse_inverse, CPU, invert);

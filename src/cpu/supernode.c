@@ -89,7 +89,7 @@ typedef struct band_job {
   const double *x, *y;
   double *out;
   int sign;
-  bool transposed;
+  bool transposed, is_alone;
 } band_job;
 
 static void run_bands(const void *data, int64_t begin, int64_t end, int thread) {
@@ -99,11 +99,14 @@ static void run_bands(const void *data, int64_t begin, int64_t end, int thread) 
 }
 
 // A band takes about `reach` multiply-adds for each of its elements.
-static void each_band(const band_job *job, int64_t reach) {
-  ct_work work =
-      ct_work_of(ct_ceil_div(job->w->listed, TILE), TILE * (job->w->width + 8) * reach / 8);
+static ct_work work_of_bands(const ct_walker *w, int64_t reach) {
+  ct_work work = ct_work_of(ct_ceil_div(w->listed, TILE), TILE * (w->width + 8) * reach / 8);
   work.interruptible = false;
-  ct_parallel(work, run_bands, job);
+  return work;
+}
+
+static void each_band(const band_job *job, int64_t reach) {
+  ct_parallel(work_of_bands(job->w, reach), run_bands, job);
 }
 
 static void divide_band(const band_job *job, int thread, int64_t top, int64_t height) {
@@ -123,27 +126,31 @@ CT_INLINE void exchange(const ct_walker *w, int sign, double *triangle, ct_matri
   const int32_t *rows = w->rows;
   for (int64_t start = left, end = left; start < left + breadth; start = end) {
     const ct_supernode *owner = w->all.at + w->all.owners[rows[start]];
-    while (end < left + breadth && rows[end] < owner[1].first)
-      end++;
+    end = ct_end_of_run(w, owner, start, left + breadth);
     const int32_t *columns = rows + start;
-    const int64_t width = ct_width_of(owner), skipped = columns[0] - owner->first;
+    const int64_t first = ct_max(top, start), width = ct_width_of(owner);
     const bool is_range = rows[end - 1] - columns[0] == end - 1 - start;
-    for (int64_t i = ct_max(top, start), row = -1; i < top + height; i++) {
+    // The searches come first, so that they do not hold up the reads of memory.
+    int64_t offsets[TILE];
+    for (int64_t i = first, row = -1; i < top + height; i++) {
       row = ct_find_row(&w->all, owner, rows[i], row + 1);
-      double *restrict far = triangle + owner->offset + row * width + skipped;
+      offsets[i - top] = owner->offset + row * width - owner->first;
+      __builtin_prefetch(triangle + offsets[i - top] + columns[0]);
+    }
+    for (int64_t i = first; i < top + height; i++) {
+      const int64_t count = ct_min(end, i + 1) - start, offset = offsets[i - top];
       double *restrict near = ct_element(tile, i - top, start - left);
-      const int64_t count = ct_min(end, i + 1) - start;
-      for (int64_t j = 0; is_range && j < count; j++) {
-        if (sign)
-          far[j] += sign * near[j];
-        else
-          near[j] = far[j];
-      }
-      for (int64_t j = 0; !is_range && j < count; j++) {
-        if (sign)
-          far[columns[j] - columns[0]] += sign * near[j];
-        else
-          near[j] = far[columns[j] - columns[0]];
+      if (is_range && sign) {
+        for (int64_t j = 0; j < count; j++)
+          triangle[offset + columns[0] + j] += sign * near[j];
+      } else if (is_range && count >= 16) {
+        memcpy(near, triangle + offset + columns[0], (size_t)count * sizeof *near);
+      } else if (sign) {
+        for (int64_t j = 0; j < count; j++)
+          triangle[offset + columns[j]] += sign * near[j];
+      } else {
+        for (int64_t j = 0; j < count; j++)
+          near[j] = triangle[offset + columns[j]];
       }
     }
   }
@@ -170,11 +177,13 @@ void ct_update_trailing(const ct_walker *w, int sign, const double *x, const dou
   each_band(&(band_job){update_band, w, x, y, out, .sign = sign}, w->listed / 2);
 }
 
+// A tile below the diagonal serves its own band, and transposed another. One thread gathers it once
+// for both, which adds the same terms in the same order.
 static void multiply_band(const band_job *job, int thread, int64_t top, int64_t height) {
   const ct_walker *w = job->w;
   const ct_matrix tile = ct_rows_at(ct_tile_of(w, thread, GATHERED), TILE);
-  const ct_matrix sums = ct_rows_at(ct_tile_of(w, thread, TURNED), (w->width + 7) / 8 * 8);
-  for (int64_t left = 0; left < w->listed; left += TILE) {
+  const ct_matrix x = ct_below_in(w, job->y), out = ct_below_in(w, job->out);
+  for (int64_t left = 0; left < (job->is_alone ? top + height : w->listed); left += TILE) {
     const int64_t breadth = ct_min(TILE, w->listed - left);
     const bool is_above = left > top;
     exchange(w, 0, (double *)job->x, tile, ct_max(top, left), is_above ? breadth : height,
@@ -184,18 +193,18 @@ static void multiply_band(const band_job *job, int thread, int64_t top, int64_t 
       for (int64_t j = 0; j < i; j++)
         *ct_element(tile, j, i) = *ct_element(tile, i, j);
     }
-    ct_add_product(w, thread, left > 0, is_above ? ct_transposed(tile) : tile,
-                   ct_matrix_from(ct_below_in(w, job->y), left, 0), sums,
+    ct_add_product(w, thread, job->sign, is_above ? ct_transposed(tile) : tile,
+                   ct_matrix_from(x, left, 0), ct_matrix_from(out, top, 0),
                    (ct_sizes){height, w->width, breadth});
-  }
-  for (int64_t i = 0; i < height; i++) {
-    double *row = ct_element(ct_below_in(w, job->out), top + i, 0);
-    for (int64_t j = 0; j < w->width; j++)
-      row[j] += job->sign * *ct_element(sums, i, j);
+    if (job->is_alone && left < top)
+      ct_add_product(w, thread, job->sign, ct_transposed(tile), ct_matrix_from(x, top, 0),
+                     ct_matrix_from(out, left, 0), (ct_sizes){breadth, w->width, height});
   }
 }
 
 void ct_multiply_trailing(const ct_walker *w, int sign, const double *s, const double *x,
                           double *out) {
-  each_band(&(band_job){multiply_band, w, s, x, out, .sign = sign}, w->listed);
+  const bool is_alone = work_of_bands(w, w->listed).threads == 1;
+  each_band(&(band_job){multiply_band, w, s, x, out, .sign = sign, .is_alone = is_alone},
+            w->listed);
 }

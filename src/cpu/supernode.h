@@ -80,20 +80,35 @@ void ct_update_trailing(const ct_walker *w, int sign, const double *x, const dou
 void ct_multiply_trailing(const ct_walker *w, int sign, const double *s, const double *x,
                           double *out);
 
+// The end of the listed rows from `start` on, and before `limit`, that are columns of `owner`.
+CT_INLINE int64_t ct_end_of_run(const ct_walker *w, const ct_supernode *owner, int64_t start,
+                                int64_t limit) {
+  int64_t end = start + 1;
+  while (end < limit && w->rows[end] < owner[1].first)
+    end++;
+  return end;
+}
+
+// The offset in a triangle of the first element of the trailing block.
+CT_INLINE int64_t ct_first_trailing(const ct_walker *w) {
+  const ct_supernode *owner = w->all.at + w->all.owners[w->rows[0]];
+  return owner->offset + (w->rows[0] - owner->first) * (ct_width_of(owner) + 1);
+}
+
 // For a supernode of one column: runs `...` for each element of the lower triangle of its trailing
 // block, with `i` and `j` as its row and column there, and `place` as its offset in a triangle.
-#define CT_FOR_TRAILING(w, i, j, place, ...)                                  \
-  for (int64_t j = 0; j < (w)->listed; j++) {                                 \
-    const ct_supernode *owner_ = (w)->all.at + (w)->all.owners[(w)->rows[j]]; \
-    const int64_t column_ = (w)->rows[j] - owner_->first;                     \
-    const int64_t width_ = ct_width_of(owner_);                               \
-    for (int64_t i = j, row_ = column_;;) {                                   \
-      const int64_t place = owner_->offset + row_ * width_ + column_;         \
-      __VA_ARGS__;                                                            \
-      if (++i == (w)->listed)                                                 \
-        break;                                                                \
-      row_ = ct_find_row(&(w)->all, owner_, (w)->rows[i], row_ + 1);          \
-    }                                                                         \
+#define CT_FOR_TRAILING(w, i, j, place, ...)                                             \
+  for (int64_t start_ = 0, end_; start_ < (w)->listed; start_ = end_) {                  \
+    const ct_supernode *owner_ = (w)->all.at + (w)->all.owners[(w)->rows[start_]];       \
+    end_ = ct_end_of_run(w, owner_, start_, (w)->listed);                                \
+    for (int64_t i = start_, row_ = -1; i < (w)->listed; i++) {                          \
+      row_ = ct_find_row(&(w)->all, owner_, (w)->rows[i], row_ + 1);                     \
+      const int64_t base_ = owner_->offset + row_ * ct_width_of(owner_) - owner_->first; \
+      for (int64_t j = start_, last_ = ct_min(end_ - 1, i); j <= last_; j++) {           \
+        const int64_t place = base_ + (w)->rows[j];                                      \
+        __VA_ARGS__;                                                                     \
+      }                                                                                  \
+    }                                                                                    \
   }
 
 #endif

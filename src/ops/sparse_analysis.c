@@ -65,7 +65,7 @@ static ct_tensor *factor_keys(ct_invocation *call) {
   return keys && ct_list_fill(&below, &tree, ct_data(keys)) ? keys : NULL;
 }
 
-// The structure, and the places in a triangle of the matrix's entries and of its diagonal.
+// The structure, and the places in a triangle of the matrix's entries and, from 1, of its diagonal.
 static ct_tensor *analyse_pattern(ct_invocation *call) {
   ct_links below;
   ct_elimination tree;
@@ -79,7 +79,7 @@ static ct_tensor *analyse_pattern(ct_invocation *call) {
   if (!ct_place_entries(&s, &below, place))
     return NULL;
   for (int64_t row = 0; row < s.n; row++)
-    ((int64_t *)ct_data(diagonal))[row] = place[below.starts[row + 1] + row];
+    ((int64_t *)ct_data(diagonal))[row] = place[below.starts[row + 1] + row] + 1;
   call->results[1] = places;
   call->results[2] = diagonal;
   return structure;

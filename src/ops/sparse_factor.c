@@ -12,6 +12,8 @@
 CT_KERNEL(sparse_factor, .results = 1, .tensors = 4);
 // A triangle; the operand, L and the structure. Options: the fields of `slope`.
 CT_KERNEL(factor_slope, .results = 1, .tensors = 4, .options = 2);
+// Entries of the inverse; the factor, their places and the structure.
+CT_KERNEL(sparse_inverse, .results = 1, .tensors = 4);
 
 enum { STRUCTURE = 2 };
 
@@ -95,13 +97,12 @@ static ct_tensor *slope_sparsity(ag_flow *flow) {
                         s.count);
 }
 
-CT_OPERATION(factor_slope,
-             .parameters = CT_PARAMETERS(CT_INPUT(TARGET, operand), CT_INPUT(TARGET, factor),
-                                         CT_INPUT(TARGET, structure),
-                                         CT_FIELD(FLAG, slope, is_transposed),
-                                         CT_FIELD(FLAG, slope, is_inverse)),
-             .argument_bytes = sizeof(slope), .forward = factor_slope, .backward = slope_backward,
-             .sparsity = slope_sparsity, .keeps = ag_keep_all);
+static const ct_operation factor_slope_operation = {"factor_slope",
+                                                    .argument_bytes = sizeof(slope),
+                                                    .forward = factor_slope,
+                                                    .backward = slope_backward,
+                                                    .sparsity = slope_sparsity,
+                                                    .keeps = ag_keep_all};
 
 // The factor
 
@@ -141,3 +142,23 @@ CT_OPERATION(sparse_factor,
                                          CT_INPUT(TARGET, structure)),
              .forward = sparse_factor, .backward = factor_backward, .sparsity = factor_sparsity,
              .keeps = keep_all_but_first);
+
+// Entries of the inverse
+
+static ct_tensor *sparse_inverse(ct_invocation *call) {
+  ct_supernodes s;
+  ct_tensor *structure = ct_read_structure(call->inputs[STRUCTURE], &s);
+  const int64_t count = ct_numel(call->inputs[1]);
+  if (ag_tracks(call->inputs, 1))
+    return CT_FAIL_NULL(CT_ERROR_GRADIENT,
+                        "The inverse has no gradient for the factor. Detach that.");
+  return structure ? launch(&ct_sparse_inverse_kernel, &(ct_shape){1, {count}},
+                            ct_read_vector(call->inputs[0], CT_FLOAT64, ct_triangle_length(&s)),
+                            ct_read_vector(call->inputs[1], CT_INT64, count), structure, NULL)
+                   : NULL;
+}
+
+CT_OPERATION(sparse_inverse,
+             .parameters = CT_PARAMETERS(CT_INPUT(TARGET, factor), CT_INPUT(TARGET, places),
+                                         CT_INPUT(TARGET, structure)),
+             .forward = sparse_inverse);

@@ -10,6 +10,7 @@
 #ifndef CT_SUPERNODES_H
 #define CT_SUPERNODES_H
 
+#include "core/bits.h"
 #include "sparse/elimination.h"
 
 // The most columns of a supernode. Cutting wider ones makes the dense algorithms blocked.
@@ -51,7 +52,7 @@ static inline int64_t ct_listed_count(const ct_supernode *node) {
 }
 
 // Which row of the matrix of `node` stands for `row`. It has that row, at `from` or later.
-static inline int64_t ct_find_row(const ct_supernodes *s, const ct_supernode *node, int64_t row,
+CT_INLINE int64_t ct_find_row(const ct_supernodes *s, const ct_supernode *node, int64_t row,
                                   int64_t from) {
   if (row < node[1].first)
     return row - node->first;
