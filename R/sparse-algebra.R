@@ -14,9 +14,7 @@ find_system <- function(x, arg) {
       triangular_system(square, !square$is_lower)
     } else {
       # `I - rho * W` is symmetric where rho is 0, but its derivatives are not.
-      is_diagonal <- !any(tch_logical_and(
-        tch_ne(square$values, 0), tch_ne(square$mirrors, tch_arange(length(square$keys)) + 1L)
-      ))
+      is_diagonal <- !any(tch_logical_and(tch_ne(square$values, 0), square$is_outside))
       (if (is_diagonal) dominant_system(square)) %||%
         (if (is_symmetric_within(square, tolerance)) definite_system(square)) %||%
         dominant_system(square)
@@ -50,7 +48,7 @@ triangular_system <- function(square, upper, unit = FALSE) {
 
 definite_system <- function(square) {
   guarded <- square
-  guarded$values <- .External(C_operate, "stay_symmetric", square$values, square$mirrors)
+  guarded$values <- .External(C_operate, "stay_symmetric", square$values, square$mirrors, 0)
   root <- factor_square(guarded)
   if (!all(root$is_definite)) return()
   list(

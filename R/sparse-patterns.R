@@ -19,7 +19,8 @@ recall_pattern <- function(kind, keys, n, make) {
 # The pattern is completed with its mirror image and the diagonal, which gives `keys`. The other
 # tensors are positions from 1. Those in `keys` are of the `given` entries, of the `mirrors` of all,
 # of the `diagonal`, and of the `lower` triangle and its mirror image, the `upper` one. `rows`,
-# `columns` and `lower_keys` are those of the lower triangle.
+# `columns` and `lower_keys` are those of the lower triangle. `is_outside` marks the entries off the
+# diagonal, and the cross product of the matrix has `pairs` terms.
 lay_out_pattern <- function(keys, n) {
   split_keys <- function(keys) coordinates_of(list(keys = keys, size = c(n, n)))
   mirror_keys <- function(at) keys_from(rev(at), c(n, n))
@@ -37,6 +38,7 @@ lay_out_pattern <- function(keys, n) {
     upper = of_lower(mirrors), lower_keys = of_lower(every), rows = tch_add(of_lower(at[[1]]), 1L),
     columns = tch_add(of_lower(at[[2]]), 1L), is_lower = all(tch_ge(own[[1]], own[[2]])),
     is_upper = all(tch_le(own[[1]], own[[2]])),
+    is_outside = tch_ne(at[[1]], at[[2]]),
     pairs = sum(as.double(tabulate(as.vector(at[[1]]) + 1, n))^2)
   )
 }
@@ -59,12 +61,14 @@ square_of <- function(x, arg = "input") {
 # `part` names positions of the layout.
 values_in <- function(square, part) tch_index_select(square$values, 1, square[[part]])
 
-# NaN counts as symmetric.
+# Each gap is compared with its entry, and if that is too small, with the diagonal. NaN passes.
 is_symmetric_within <- function(square, tolerance) {
   with_no_grad({
-    scales <- sqrt(abs(values_in(square, "diagonal")))
-    scales <- tch_index_select(scales, 1, square$rows) * tch_index_select(scales, 1, square$columns)
-    !any(tch_gt(abs(values_in(square, "lower") - values_in(square, "upper")), tolerance * scales))
+    lower <- values_in(square, "lower")
+    upper <- values_in(square, "upper")
+    fits <- function(scales) !any(tch_gt(abs(lower - upper), tolerance * scales))
+    root_at <- function(at) sqrt(abs(tch_index_select(values_in(square, "diagonal"), 1, at)))
+    fits(abs(lower)) || fits(root_at(square$rows) * root_at(square$columns))
   })
 }
 

@@ -19,6 +19,7 @@ source("bench/scalars.R")
 source("bench/laplace.R")
 source("bench/files.R")
 source("bench/sparse.R")
+source("bench/cholesky.R")
 source("bench/growth.R")
 
 arguments <- commandArgs(trailingOnly = TRUE)
@@ -127,7 +128,8 @@ run_table("Networks", network_rows, c("eager PyTorch", "eager PyTorch, bfloat16"
 run_table("Compiled work", model_rows, c("jax.jit", "TMB", "eager PyTorch"), "us")
 
 duels <- c(
-  epoch_rows, list(hessian_row, chain_row), lifted_rows, scalar_rows, file_rows, sparse_rows
+  epoch_rows, list(hessian_row, chain_row), lifted_rows, scalar_rows, file_rows, sparse_rows,
+  cholesky_rows
 )
 run_duels("Work", duels)
 run_duels("Random effects", laplace_rows)

@@ -144,9 +144,15 @@ CT_OPERATION(sparse_solve,
 // right gradient, but higher derivatives only along changes that are symmetric too. Each such
 // change passes through this operation, as the gradient of a gradient, and any other is refused.
 
+typedef struct {
+  int64_t order; // 0 for the values and 1 for their gradient, which need no check
+} derivative;
+
 static const ct_operation stay_symmetric_operation;
 
 static ct_tensor *stay_symmetric(ct_invocation *call) {
+  if (((const derivative *)call->arguments)->order < 2)
+    return ct_snapshot(call->inputs[0]);
   const int64_t count = ct_numel(call->inputs[1]);
   ct_tensor *x[] = {ct_empty(&ct_cpu, CT_FLOAT64, &(ct_shape){1, {count}}, ct_row_major()),
                     ct_read_vector(call->inputs[0], CT_FLOAT64, count),
@@ -155,11 +161,14 @@ static ct_tensor *stay_symmetric(ct_invocation *call) {
 }
 
 static void symmetric_backward(ag_pass *pass) {
+  const derivative next = {((const derivative *)pass->arguments)->order + 1};
   pass->gradients[0] =
-      ct_run(&stay_symmetric_operation, NULL, 2, (ct_tensor *[]){pass->grad, pass->node->kept[1]});
+      ct_run(&stay_symmetric_operation, &next, 2, (ct_tensor *[]){pass->grad, pass->node->kept[1]});
 }
 
 CT_OPERATION(stay_symmetric,
-             .parameters = CT_PARAMETERS(CT_INPUT(TARGET, values), CT_INPUT(TARGET, mirrors)),
-             .forward = stay_symmetric, .backward = symmetric_backward,
-             .sparsity = ag_elementwise_sparsity, .keeps = keep_all_but_sides);
+             .parameters = CT_PARAMETERS(CT_INPUT(TARGET, values), CT_INPUT(TARGET, mirrors),
+                                         CT_FIELD(COUNT, derivative, order)),
+             .argument_bytes = sizeof(derivative), .forward = stay_symmetric,
+             .backward = symmetric_backward, .sparsity = ag_elementwise_sparsity,
+             .keeps = keep_all_but_sides);

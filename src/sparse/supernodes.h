@@ -53,7 +53,7 @@ static inline int64_t ct_listed_count(const ct_supernode *node) {
 
 // Which row of the matrix of `node` stands for `row`. It has that row, at `from` or later.
 CT_INLINE int64_t ct_find_row(const ct_supernodes *s, const ct_supernode *node, int64_t row,
-                                  int64_t from) {
+                              int64_t from) {
   if (row < node[1].first)
     return row - node->first;
   const int64_t width = ct_width_of(node);
