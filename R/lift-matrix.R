@@ -100,11 +100,11 @@ move_arguments <- function(f, arguments, are_moved) {
   if (holds_tensor(arguments)) trace_entries(run, arguments[are_moved]) else do.call(f, arguments)
 }
 
-name_arguments <- function(f, ...) as.list(match.call(f, as.call(c(f, list(...)))))[-1]
+match_dots <- function(f, ...) as.list(match.call(f, as.call(c(f, list(...)))))[-1]
 
 moving_parameters <- function(f, name) {
   function(...) {
-    arguments <- name_arguments(f, ...)
+    arguments <- match_dots(f, ...)
     result <- move_arguments(f, arguments, names(arguments) %in% moved_parameters[[name]])
     if (name == "Matrix") mark_inexact(result) else result
   }
@@ -143,7 +143,7 @@ lifted_drop0 <- function(x, tol = 0, ...) {
 # As triplets, repeated entries still show their positions.
 lifted_sparse_matrix <- function(...) {
   f <- matrix_function("sparseMatrix")
-  arguments <- name_arguments(f, ...)
+  arguments <- match_dots(f, ...)
   are_moved <- names(arguments) == "x"
   arguments[!are_moved] <- read_arguments(arguments[!are_moved])
   if (!holds_tensor(arguments)) return(do.call(f, arguments))
@@ -160,6 +160,9 @@ lifted_as <- function(object, Class, ...) { # nolint: object_name_linter.
   if (is_factor_object(object)) return(coerce_factor(object, Class))
   needs_symmetry <- methods::extends(Class, "symmetricMatrix") && !is_matrix_of(object, "symmetric")
   if (needs_symmetry && has_symmetric_values(object)) object <- apply_form("forceSymmetric", object)
+  is_definite <- Class %in% c("dpoMatrix", "dppMatrix") && has_symmetric_values(object) &&
+    all(tch_gt(tch_eigvalsh(untracked(as_dtype(object))), 0))
+  if (is_definite) return(as_operand(object))
   trace_entries(function(values) methods::as(values[[1]], Class, ...), list(object))
 }
 
@@ -200,9 +203,10 @@ combining_entries <- function(f, name) {
     operands <- lapply(list(e1, e2), function(x) if (is_scattered(x)) x else as_operand(x))
     # A factor of Inf, or a divisor of 0, fills the matrix.
     at_zero <- lapply(operands, function(x) if (is_scattered(x)) 0 else x)
-    stays_sparse <- is_scattered(model) && (!holds_tensor(at_zero) ||
-      all(tch_eq(with_no_grad(combined(name, at_zero[[1]], at_zero[[2]])), 0)))
-    if (!stays_sparse) return(combined(name, as_operand(e1), as_operand(e2)))
+    zeros <- if (is_scattered(model)) with_no_grad(combined(name, at_zero[[1]], at_zero[[2]]))
+    # A GPU has no sparse tensors.
+    is_dense <- is.null(zeros) || is_tensor(zeros) && (is_cuda(zeros) || !all(tch_eq(zeros, 0)))
+    if (is_dense) return(combined(name, as_operand(e1), as_operand(e2)))
     compute_entries(model, operands, function(places) {
       values <- lapply(operands, function(x) {
         values_at(if (is_scattered(x)) unpack_matrix(x) else x, places, dim(model))

@@ -20,7 +20,8 @@ matrix_model_of <- function(x) if (is_sparse(x)) state_of(x)$model
 model_of_matrix <- function(x) matrix_model_of(x) %||% x
 
 new_matrix <- function(model, places, values, is_exact = TRUE) {
-  x <- new_sparse(cast(places, "int64"), as_vector(as_dtype(values, device = "cpu")), dim(model))
+  if (is_tensor(values) && is_cuda(values)) check_on_cpu(device_of(values))
+  x <- new_sparse(cast(places, "int64"), as_vector(as_dtype(values)), dim(model))
   list2env(list(model = model, places = places, is_exact = is_exact), state_of(x))
   x
 }
@@ -162,7 +163,13 @@ trace_entries <- function(f, values) {
     if (!is.null(parts)) return(with_stored(parts$model, offset + number_stored(parts)))
     if (is_tensor(piece)) stand_in(piece, offset) else stand_in(piece, offset) * !piece %in% 0
   }
-  model <- f(lapply(values, swap))
+  stand_ins <- lapply(values, swap)
+  # Matrix may look at values, as to see that a matrix is triangular. Then only the true ones show
+  # whether R would fail too.
+  model <- tryCatch(f(stand_ins), error = function(error) {
+    f(read(values))
+    refuse_lifting(package_names(sys.nframe(), NULL), "asks Matrix to check values", error)
+  })
   if (is_scattered(model) && inherits(model, "dMatrix")) return(fill_model(model, pieces, is_exact))
   if (isS4(model)) model <- if (inherits(model, "Matrix")) as.matrix(model) else as.vector(model)
   # Truths, such as a pattern, depend on the values themselves.

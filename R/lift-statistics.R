@@ -59,7 +59,7 @@ lifted_find_interval <- function(x, vec, ...) {
 # The forms of matrixStats::logSumExp(), rowLogSumExps() and colLogSumExps().
 summing_exponentials <- function(f, name) {
   function(...) {
-    given <- name_arguments(f, ...)
+    given <- match_dots(f, ...)
     others <- read(given[names(given) != "lx"])
     if (!holds_tensor(given$lx)) return(do.call(f, c(given["lx"], others)))
     if (name == "logSumExp") {

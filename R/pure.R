@@ -81,7 +81,7 @@ pure_package_functions <- list(
     "Matrix sparseMatrix spMatrix sparseVector Diagonal .symDiagonal .trDiagonal .sparseDiagonal",
     "bandSparse bdiag .bdiag forceSymmetric symmpart skewpart tril triu band drop0 diagU2N pack",
     "unpack cbind2 rbind2 nnzero isDiagonal isTriangular det expm Cholesky update",
-    ".updateCHMfactor isLDL expand"
+    ".updateCHMfactor isLDL expand colScale rowScale dimScale mat2triplet diagN2U KhatriRao"
   ),
   methods = split_words("as is slot slot<- .hasSlot"), expm = "expm",
   matrixStats = split_words("logSumExp rowLogSumExps colLogSumExps")

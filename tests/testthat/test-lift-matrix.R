@@ -152,9 +152,13 @@ test_that("R's errors stay R's, and what could differ from R is refused", {
     guarded <- bquote(tryCatch(.(code), error = function(error) -a))
     tch_lift(as_matrix_function(guarded, scope))(f64(matrix_point)$requires_grad_())
   }
-  for (code in alist(a * G + Z, (a * Z) %*% v, (a * G)[5, 1], sparseMatrix(1:3, 1:2, x = v))) {
+  failing <- alist(
+    a * G + Z, (a * Z) %*% v, (a * G)[5, 1], sparseMatrix(1:3, 1:2, x = v), as(-s, "dpoMatrix")
+  )
+  for (code in failing) {
     expect_identical(run(code)$item(), -matrix_point[1], label = deparse1(code))
   }
+  expect_fails(run(quote(as(s * c(1, 0, 1, 1), "triangularMatrix"))), "unsupported", "check values")
   expect_fails(run(quote(bdiag(s, s)@x)), "unsupported", "reads `@x` of a Matrix that was made")
   expect_fails(run(quote((G %*% outer(v, v))@x)), "unsupported", "as.vector")
   expect_fails(run(quote(`slot<-`(G, "x", value = v))), "unsupported", "do not fit")
