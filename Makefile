@@ -5,7 +5,7 @@ TO_READ = r-cran-data.table r-cran-jsonlite
 TO_RUN_MODELS = r-cran-jsonlite r-cran-stringi r-cran-jpeg r-cran-png
 TO_TEST = r-cran-testthat r-cran-bit64 r-cran-digest r-cran-future r-cran-matrix r-cran-withr \
 	r-cran-generics r-cran-sandwich r-cran-knitr r-cran-mass r-cran-survival r-cran-tibble \
-	r-cran-expm r-cran-matrixstats r-cran-loo r-cran-posterior $(TO_READ)
+	r-cran-desolve r-cran-expm r-cran-matrixstats r-cran-loo r-cran-posterior $(TO_READ)
 TO_DOCUMENT = r-cran-roxygen2
 TO_LINT = r-cran-lintr r-cran-yaml clang-format clang-tidy
 TO_CHECK = r-cran-knitr r-cran-rmarkdown r-cran-codetools r-cran-xml2 pandoc qpdf tidy devscripts

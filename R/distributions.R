@@ -74,7 +74,9 @@ evaluate_distribution <- function(name, x, a = 0, b = 0, lower = TRUE, log = FAL
   parts <- if (!is.null(formula)) suppressWarnings(formula(x, a, b, lower = lower, log = log))
   if (is.null(parts)) return(complete(NaN))
   value <- if (startsWith(name, "d") && !log) exp(parts[[1]]) else parts[[1]]
-  holds <- c(vapply(parts[-1], holds_everywhere, NA), has_finite_total(parts[[1]]))
+  # The derivative of a solver visits other points than its value, and must find no new branch.
+  holds <- !solving$is_recording
+  if (holds) holds <- c(vapply(parts[-1], holds_everywhere, NA), has_finite_total(parts[[1]]))
   if (all(holds)) return(value)
   if (!is.null(counts) && has_fraction(counts)) {
     warning("A count is not a whole number.", call. = FALSE)

@@ -48,7 +48,7 @@ normal_tail <- function(z, log) {
   smaller <- .External(C_apply, "ndtr", -smooth_abs(z))
   near <- tch_where(tch_ge(z, 0), log1p(-smaller), log(smaller))
   is_near <- tch_gt(z, -20)
-  if (all(is_near)) near else tch_where(is_near, near, tch_log_ndtr(z))
+  if (!solving$is_recording && all(is_near)) near else tch_where(is_near, near, tch_log_ndtr(z))
 }
 
 # From minus the logarithm of the upper tail.

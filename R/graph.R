@@ -53,6 +53,8 @@ run_shared <- function(state, f, x) {
   found <- if (identical(key, shared$key)) .Call(C_run_graph, shared$graph, inputs, NULL)
   now$is_from_graph <- !is.null(found)
   if (now$is_from_graph) return(found[[1]])
+  # A solver that fails in the graph also ends this recording, so the next must not try it again.
+  assign("graph", NULL, cache_of(state$notices))
   recorded <- record_graph(inputs, function() {
     y <- f(x)
     list(if (is_tensor(y) && !is_sparse(y)) list(y), y)

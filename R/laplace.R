@@ -36,7 +36,8 @@ build_laplace <- function(joint, model, par) {
 }
 
 # The model's lifted function of a list of `theta` and `u`. They are kept apart, so that a pass by
-# one does no work for the other. It gives NULL for an error that plain R has too.
+# one does no work for the other. It gives NULL for an error that plain R has too, and after
+# the start for a solver that fails.
 lift_joint <- function(joint, model, is_outside) {
   sources <- 1L + model$is_random
   ranks <- ifelse(model$is_random, cumsum(model$is_random), cumsum(!model$is_random))
@@ -46,9 +47,12 @@ lift_joint <- function(joint, model, is_outside) {
     tch_cat(x)[ranks[places] + length(x[[1]]) * model$is_random[places]]
   }
   on_tensors <- bind_arguments(tch_lift(model$nll), model, pick)
+  calls <- 0
   function(x) {
+    calls <<- calls + 1
     run <- sum_terms(function(u) with_watch(x, on_tensors(x)))
     catch_failure(joint$guard(objective_value(run, x[[2]])), function(error) {
+      if (calls > 1 && inherits(error, "ctensor_error_solver")) return()
       if (!is_outside(x[[1]], x[[2]])) refuse_laplace(conditionMessage(error))
     })
   }

@@ -10,6 +10,7 @@ entering <- function(name) {
     routine <- if (is.list(..1)) ..1$name else if (is.character(..1)) ..1 else name
     package <- environmentName(topenv(parent.frame()))
     if (routine == "typeconvert") refuse_noted_text(..2, "type.convert")
+    if (is_solver_routine(routine, package)) return(enter_solver(f, arguments, parent.frame()))
     if (!is_inert(arguments[-1])) {
       form <- if (package == "stats" && holds_tensor(arguments)) find_routine_form(routine)
       if (!is.null(form)) return(do.call(form, arguments[-1]))

@@ -8,6 +8,14 @@ package_forms <- list(
     if (is.null(matrix_form(name)) && !isS4(f)) return()
     choosing_form(name, find_copy, function(values) choose_matrix_form(f, name, values))
   },
+  deSolve = function(f, name, find_copy) {
+    if (!name %in% ode_solver_names) return()
+    choosing_form(name, find_copy, function(values) {
+      # A model in compiled code has no function among the arguments.
+      is_ours <- isTRUE(lifting$has_tensors) && any(vapply(values, is.function, NA))
+      if (is_ours) function(...) lifted_ode(f, name, values)
+    })
+  },
   methods = function(f, name, find_copy) {
     if (!name %in% c("as", "new")) return()
     choosing_form(name, find_copy, function(values) {

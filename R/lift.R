@@ -43,10 +43,28 @@
 #' in `Matrix(m, sparse = TRUE)`; use `sparseMatrix()` for a large one. An inverse is dense, and
 #' `diff()`, `norm()` and functions that are not generic work on the dense matrix.
 #'
+#' @section Solvers:
+#' `uniroot()`, `optimize()`, `integrate()` and `deSolve::ode()` can be differentiated to any order,
+#' by what their function uses and by their limits, first states and times. They may be nested. The
+#' function is recorded once for each way through its `if`s and then runs in C, so it must have no
+#' side effects.
+#'
+#' They are solved to about nine digits whatever tolerance is given, so they differ from R's by R's
+#' own error. `iter`, `estim.prec`, `abs.error` and `subdivisions` say nothing about that. A minimum
+#' on an end of its interval moves with that end.
+#'
+#' An explicit Runge-Kutta method stands in for `lsoda()`, `rk()` and the other methods of deSolve
+#' that choose their own steps. `"euler"` and `"rk4"` are followed step by step. `events` at fixed
+#' times are covered. `rootfunc`, `lags`, `forcings`, compiled models, and equations so stiff that
+#' they take 100,000 steps are refused.
+#'
+#' Where the function has a jump, a derivative by a parameter that moves it is `NaN`, as for
+#' `if (t > lag)`. So is the second derivative at such a kink. Split the range or the times there.
+#'
 #' @section What is refused:
 #' These are errors of class `ctensor_error_unsupported`:
 #' * A tensor with a gradient reaches other code written in C or Fortran, such as `qr()`, or comes
-#'   back to it from a callback, as in `integrate()`, `uniroot()` and `nlminb()`.
+#'   back to it from a callback, as in `optim()` and `nlminb()`.
 #' * R code that could not be followed, because C code evaluates it, computes with a tensor.
 #' * A number is read from text that was made from a tensor, as when `apply()` runs over a data
 #'   frame with a column of text.

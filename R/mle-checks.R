@@ -28,6 +28,7 @@ is_same_value <- function(found, value) isTRUE(abs(found - value) <= 1e-7 * abs(
 
 # Returns the point with the problem's own `value`.
 check_value <- function(problem, point, place, value = problem$fn(point$par)) {
+  if (!is.null(problem$vouch) && problem$vouch(point, place)) return(point)
   if (!is.finite(value) || !is_same_value(point$value, value)) {
     refuse_derivatives(
       "At ", place, ", `nll` gives ", format(point$value, digits = 10), " on tensors, but ",

@@ -41,6 +41,7 @@ build_problem <- function(model, par, objective = NULL) {
     size <- max(size, abs(fn(par + way)))
   }
   problem$unit <- if (size > 0) min(size, 1) else 1
+  problem <- allow_solvers(problem, on_tensors)
   if (any(model$is_random)) build_laplace(problem, model, par) else problem
 }
 
@@ -113,16 +114,18 @@ compile_terms <- function(on_tensors, nll, notices = new.env(parent = emptyenv()
 # `bare` functions catch nothing.
 build_exact <- function(objective, fn) {
   force(objective)
-  attempt <- function(code, is_excused = FALSE) {
+  attempt <- function(code, is_excused = function(error) FALSE) {
     catch_failure(code, function(error) {
-      if (is_excused) Inf else refuse_derivatives(conditionMessage(error))
+      if (is_excused(error)) Inf else refuse_derivatives(conditionMessage(error))
     })
   }
   # The search and the checks ask for the last Hessian in turn.
   last <- NULL
   list(
     fn = function(par) {
-      value <- attempt(objective$fn(par), fn(par) == Inf)
+      # The search steps back from a point at which a solver fails, as where equations are stiff.
+      is_excused <- function(error) inherits(error, "ctensor_error_solver") || fn(par) == Inf
+      value <- attempt(objective$fn(par), is_excused)
       if (is.finite(value)) value else Inf
     },
     gr = function(par) attempt(objective$gr(par)),
@@ -150,6 +153,9 @@ hold_parameters <- function(problem, par, is_free) {
   for (name in c("lower", "upper", "labels")) problem[[name]] <- whole[[name]][is_free]
   problem$curvature <- whole$curvature[is_free, is_free, drop = FALSE]
   problem$fn <- function(x) whole$fn(fill(x))
+  problem$vouch <- if (!is.null(whole$vouch)) {
+    function(point, place) whole$vouch(list(par = fill(point$par), value = point$value), place)
+  }
   hold <- function(exact) {
     list(
       fn = function(x) exact$fn(fill(x)), gr = function(x) exact$gr(fill(x))[is_free],

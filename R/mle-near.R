@@ -8,7 +8,7 @@ search_nearby <- function(problem, par, value) {
   # One handler around the whole search costs much less than one around each value.
   problem$exact <- problem$exact$bare %||% problem$exact
   catch_failure(handle = function(error) NULL, problem$guard({
-    check_value(problem, list(value = problem$exact$fn(par)), "the start", value)
+    check_value(problem, list(par = par, value = problem$exact$fn(par)), "the start", value)
     inverse <- chol2inv(chol.default(problem$curvature))
     point <- approach_minimum(problem, par, value, inverse)
     if (!is.null(point)) confirm_nearby(problem, point, inverse)

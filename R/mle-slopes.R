@@ -10,17 +10,30 @@ open_slopes <- function(f, arguments, fit, what) {
   plain <- choose_reference(bind_arguments(unwrapped(f), model), on_tensors, par)
   result <- read(plain$first)
   values <- flatten_result(result, what)
-  evaluate <- function(par) {
-    found <- catch_failure(flatten_result(read(plain$evaluate(par)), what), function(error) NULL)
+  evaluate <- function(par, f = plain$evaluate) {
+    found <- catch_failure(flatten_result(read(f(par)), what), function(error) NULL)
     if (length(found) == length(values)) found else NA * values
   }
   steps <- choose_steps(fit)
   guard <- if (plain$is_lifted) identity else build_guard(c(unwrapped(f), arguments))
   exact <- NULL
   is_refused <- FALSE
+  lift <- function() {
+    runs <- count_solver_runs()
+    lifted <- lift_slopes(on_tensors, par, what)
+    # R's solvers are too rough for these checks; see R/mle-solvers.R.
+    has_solver <- count_solver_runs() > runs
+    precise <- function(par, imitate = FALSE) call_on_numbers(on_tensors, par, imitate)
+    if (has_solver) lifted$values <- evaluate(par, function(par) precise(par, TRUE))
+    is_same <- length(lifted$values) == length(values) &&
+      isTRUE(all((abs(lifted$values - values) <= 1e-7 * abs(values) + 1e-9)[is.finite(values)]))
+    if (!is_same) refuse_derivatives(what, " gives other values on tensors than in plain R.")
+    if (has_solver) plain$evaluate <<- precise
+    lifted$find_rows
+  }
   find_rows <- function(places) {
     rows <- if (!is_refused) tryCatch(ctensor_error_gradient = identity, {
-      exact <<- exact %||% guard(lift_slopes(on_tensors, par, values, what))
+      exact <<- exact %||% guard(lift())
       confirm_rows(exact(places), function(par) evaluate(par)[places], par, steps, what)
     })
     if (is.matrix(rows)) return(rows)
@@ -57,19 +70,15 @@ choose_steps <- function(fit) {
   list(sizes = ifelse(is_known, pmin(errors / 8, room / 2), inward), is_known = is_known)
 }
 
-# A function that gives rows of the exact Jacobian, by backward passes, or from forward ones if
-# those are fewer.
-lift_slopes <- function(on_tensors, par, values, what) {
+# The lifted function's `values`, and `find_rows(places)` of its Jacobian: by backward passes, or
+# from forward ones if those are fewer.
+lift_slopes <- function(on_tensors, par, what) {
   attempt <- function(code) {
     catch_failure(with_recording(TRUE, code), function(e) refuse_derivatives(conditionMessage(e)))
   }
   x <- tensor(par, "float64", requires_grad = TRUE)
   y <- attempt(with_watch(list(x), depending_on(x, as_dtype(flatten_result(on_tensors(x), what)))))
-  found <- as.double(y)
-  is_same <- length(found) == length(values) &&
-    isTRUE(all((abs(found - values) <= 1e-7 * abs(values) + 1e-9)[is.finite(values)]))
-  if (!is_same) refuse_derivatives(what, " gives other values on tensors than in plain R.")
-  function(places) {
+  find_rows <- function(places) {
     chosen <- y[places]
     if (length(places) <= length(par)) {
       return(matrix(attempt(as.double(jacobians(chosen, list(x), FALSE)[[1]])), length(places)))
@@ -79,6 +88,7 @@ lift_slopes <- function(on_tensors, par, values, what) {
       as.double(push_forward(list(chosen), list(x), list(axis), FALSE)[[1]])
     }, numeric(length(places))))
   }
+  list(values = as.double(y), find_rows = find_rows)
 }
 
 # Returns the `rows` if they agree with differences along two random directions.

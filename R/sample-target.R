@@ -133,6 +133,12 @@ check_start_gradient <- function(target, position) {
   found <- target$problem$guard(evaluate_exactly(target, position))
   point <- list(par = position, value = found[[1]], gradient = found[[2]])
   place <- "the start of the first chain"
+  if (target$problem$vouch(list(par = found[[3]], value = found[[1]] + found[[4]]), place)) {
+    problem$fn <- function(position) {
+      located <- target$locate(position)
+      target$problem$fn(located$elements) - located$log_jacobian
+    }
+  }
   check_gradient(problem, check_value(problem, point, place), place)
 }
 

@@ -57,8 +57,9 @@ check_function_is_pure <- function(walk, f, place) {
 is_pure_in_package <- function(walk, f, package, place) {
   own <- identify_function(f, names(pure_package_functions))
   if (!isTRUE(own$name %in% pure_package_functions[[package]])) return(FALSE)
+  if (package == "deSolve") add_to(walk, "marks", "calls values")
   # What these give can be sent to S4 methods, and as() is itself a table of methods.
-  if (package != "matrixStats") add_to(walk, "marks", "holds S4")
+  if (!package %in% c("matrixStats", "deSolve")) add_to(walk, "marks", "holds S4")
   if (own$name == "as") follow_s4_methods(walk, environment(methods::coerce), place)
   TRUE
 }

@@ -143,7 +143,41 @@ markov_row <- duel("multi-state Markov fit, 200 calls of `expm()`", "`nlminb()`"
   times
 })
 
-lifted_rows <- c(fit_rows, list(
+# A whole fit whose likelihood calls a solver, against optim() with its Hessian.
+solver_row <- function(name, target, start, make) {
+  duel(paste("`tch_mle()` of", name), "`optim()`", target, function() {
+    set.seed(1)
+    nll <- make()
+    ours <- function() tch_mle(nll, start)
+    theirs <- function() optim(start, nll, hessian = TRUE)
+    fit <- ours()
+    stopifnot(fit$derivatives == "exact", all.equal(fit$value, theirs()$value, 1e-5))
+    pair(ours(), theirs())
+  })
+}
+
+solver_rows <- list(
+  solver_row("an epidemic by `deSolve::ode()`", 1, c(beta = 0, gamma = -1, size = 1), function() {
+    cases <- c(3, 8, 26, 76, 225, 298, 258, 233, 189, 128, 68, 29, 14, 4)
+    sir <- function(t, y, parms) {
+      with(as.list(c(y, parms)), list(c(-beta * s * i / 763, beta * s * i / 763 - gamma * i)))
+    }
+    function(p) {
+      course <- deSolve::ode(c(s = 762, i = 1), 0:14, sir, exp(p))
+      -sum(dnbinom(cases, exp(p[["size"]]), mu = course[-1, "i"], log = TRUE))
+    }
+  }),
+  solver_row("50 clusters by `integrate()`", 1, c(0, 0), function() {
+    clusters <- lapply(exp(rnorm(50, 1, 0.6)), function(mean) rpois(4, mean))
+    chance <- function(y, p) {
+      given <- function(u) prod(dpois(y, exp(p[1] + u))) * dnorm(u, 0, exp(p[2]))
+      integrate(function(u) sapply(u, given), -Inf, Inf)$value
+    }
+    function(p) -sum(log(sapply(clusters, chance, p)))
+  })
+)
+
+lifted_rows <- c(fit_rows, solver_rows, list(
   markov_row,
   density_row("dnorm", rnorm, 1, 2), density_row("dgamma", rgamma, 2.5, 3),
   density_row("dpois", rpois, 7.5)

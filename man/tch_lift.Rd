@@ -66,12 +66,32 @@ in \code{Matrix(m, sparse = TRUE)}; use \code{sparseMatrix()} for a large one. A
 \code{diff()}, \code{norm()} and functions that are not generic work on the dense matrix.
 }
 
+\section{Solvers}{
+
+\code{uniroot()}, \code{optimize()}, \code{integrate()} and \code{deSolve::ode()} can be differentiated to any order,
+by what their function uses and by their limits, first states and times. They may be nested. The
+function is recorded once for each way through its \code{if}s and then runs in C, so it must have no
+side effects.
+
+They are solved to about nine digits whatever tolerance is given, so they differ from R's by R's
+own error. \code{iter}, \code{estim.prec}, \code{abs.error} and \code{subdivisions} say nothing about that. A minimum
+on an end of its interval moves with that end.
+
+An explicit Runge-Kutta method stands in for \code{lsoda()}, \code{rk()} and the other methods of deSolve
+that choose their own steps. \code{"euler"} and \code{"rk4"} are followed step by step. \code{events} at fixed
+times are covered. \code{rootfunc}, \code{lags}, \code{forcings}, compiled models, and equations so stiff that
+they take 100,000 steps are refused.
+
+Where the function has a jump, a derivative by a parameter that moves it is \code{NaN}, as for
+\verb{if (t > lag)}. So is the second derivative at such a kink. Split the range or the times there.
+}
+
 \section{What is refused}{
 
 These are errors of class \code{ctensor_error_unsupported}:
 \itemize{
 \item A tensor with a gradient reaches other code written in C or Fortran, such as \code{qr()}, or comes
-back to it from a callback, as in \code{integrate()}, \code{uniroot()} and \code{nlminb()}.
+back to it from a callback, as in \code{optim()} and \code{nlminb()}.
 \item R code that could not be followed, because C code evaluates it, computes with a tensor.
 \item A number is read from text that was made from a tensor, as when \code{apply()} runs over a data
 frame with a column of text.

@@ -56,7 +56,9 @@ eight digits or more.
 At the start and at the optimum, the lifted function's value is compared with that of plain R,
 and its derivatives with differences, which are one-sided at a bound. That takes 10 to 30 calls
 of \code{nll}, however many parameters there are, and leaves R's random stream alone. A function that
-is written for tensors is compared with differences of its own values.
+is written for tensors is compared with differences of its own values. So is one that calls a
+solver (see \code{\link[=tch_lift]{tch_lift()}}), once it has given plain R's value with R's solver in place of ours.
+The fit then has the precise value.
 
 If a check fails, or \code{nll} cannot be lifted, the fit goes on with numerical derivatives. A
 message of class \code{ctensor_message_fit} says why. Their Hessian takes two to six calls for each of

@@ -106,6 +106,10 @@ ENTRY(suspend_graphs, 1)
 ENTRY(run_graph, 3)
 ENTRY(free_graph, 1)
 
+// solvers.c
+ENTRY(add_branch, 4)
+ENTRY(solver_runs, 0)
+
 // plans.c
 ENTRY(record_plan, 3)
 ENTRY(replay_plans, 2)

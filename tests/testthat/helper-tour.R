@@ -130,6 +130,8 @@ tour <- alist(
     planned <- plan_work(function(a) list(a * y + 1), list(y))
     list(planned$run(x), planned$run(x))
   }),
+  tch_vmap(tch_lift(function(a) integrate(function(u) u * a, 0, 1)$value))(x[1:2, 1]),
+  is.numeric(count_solver_runs()),
   # Files
   tch_read_npy(tch_write_npy(e, path)), readLines(tch_write_csv(v, path)),
   tch_read_safetensors(tch_write_safetensors(list(a = e$bfloat16()), path), widen = FALSE),

@@ -33,8 +33,7 @@ leaf <- function(x) as_lift_input(x, requires_grad = TRUE)
 test_that("what has no tensor form is an error that names it", {
   cases <- alist(
     qr = qr(matrix(x)), qr = sapply(list(matrix(x)), qr),
-    integrate = integrate(function(t) t * x[1], 0, 1), uniroot = uniroot(function(t) t - x[1], 0:1),
-    optimize = optimize(function(t) (t - x[1])^2, 0:1), ptukey = stats::ptukey(x, 2, 3),
+    nlm = nlm(function(t) (t - x[1])^2, 0), ptukey = stats::ptukey(x, 2, 3),
     besselJ = besselJ(x, 1), lm.fit = lm.fit(diag(2), x), runif = runif(1, x),
     eigen = eigen(cbind(x, 1:2)), polyroot = polyroot(x),
     ncp = dt(x, 2, ncp = 1), psigamma = psigamma(x, 2),

@@ -40,6 +40,9 @@ test_that("threads that run one plan at once give the bits of the plain call", {
       sum(tails, tch_besselK(p[3], 1.5), tch_dpois(1e4, p[3], log = TRUE))
     },
     function(p) sum(tch_pgamma(x[1:20, 1]^2, p[1] + 1) + tch_dt(x[1:20, 2] * p[2], p[3] + 2)),
+    tch_lift(function(p) {
+      integrate(function(u) exp(-p[1] * u^2), 0, uniroot(function(u) u^3 - p[2], 0:1)$root)$value
+    }),
     function(p) {
       logits <- tch_layer_norm(x[1:40, 1:5] * p[1], 5) + p[2]
       sum(logits[labels, ]) + tch_cross_entropy(logits$detach(), labels)

@@ -1,0 +1,109 @@
+# The function that a solver calls, from lifted code to the solvers of src/solvers. It is recorded
+# once for each way through its `if`s, as the solver meets them, and then runs without R.
+
+most_callback_branches <- 500
+
+# Whether a callback `is_recording`, and whether the forms of the solvers `imitate` R's own, which
+# they then call on the values of tensors. If they may `record` the user's function for that, it is
+# much faster, but any solver inside it is ours.
+solving <- list2env(list(is_recording = FALSE, imitate = FALSE, record = FALSE), NULL, emptyenv())
+
+with_solving <- function(settings, code) {
+  before <- mget(names(settings), solving)
+  on.exit(list2env(before, solving))
+  list2env(settings, solving)
+  code
+}
+
+# `f` takes a vector of arguments, such as `first`. Nothing is differentiated by the `held` ones at
+# its start.
+new_callback <- function(f, first, held = 0) {
+  callback <- list2env(list(f = f, held = held, parts = list()), parent = emptyenv())
+  add_branch(callback, first)
+  callback
+}
+
+add_branch <- function(callback, arguments) {
+  # The operations that have used the callback would lack the parameters of a new branch.
+  if (isTRUE(callback$is_used)) list2env(list(handle = NULL, parts = list()), callback)
+  callback$is_used <- FALSE
+  if (length(callback$parts) == most_callback_branches) {
+    abort(
+      "value", "Its function takes more than ", most_callback_branches, " different ways, by `if` ",
+      "or by subscripts. Use `ifelse()` or `approx()` there."
+    )
+  }
+  # A solver inside `f` must take the arguments for parameters with a gradient.
+  x <- variable_from(as_vector(as_dtype(arguments)), FALSE)
+  run <- function() list(list(as_vector(as_dtype(callback$f(x)))))
+  settings <- list(is_recording = TRUE, imitate = FALSE, record = FALSE)
+  record <- function() with_solving(settings, with_recording(TRUE, record_graph(list(x), run)))
+  # A first run may fail for a passing reason, as when it fills a cache or memory is short.
+  graph <- record()$graph %||% record()$graph
+  if (is.null(graph)) {
+    abort("value", "Its function draws random tensors, reads values into R or has side effects.")
+  }
+  added <- .Call(C_add_branch, callback$handle, graph, x, callback$held)
+  callback$handle <- added[[1]]
+  callback$parts <- c(callback$parts, added[2])
+}
+
+# The operation of src/solvers/operations.c. `prepare(parameters)` gives its free inputs.
+run_solver <- function(callback, kind, given = 0, prepare = identity, unbounded = 0,
+                       tolerance = 0, negligible = 0, longest_step = Inf) {
+  force(callback)
+  given <- as_vector(as_dtype(given))
+  run <- function(inputs, explores) {
+    .External(
+      C_operate, "solver", kind, callback$handle, inputs, given, explores, unbounded, tolerance,
+      negligible, longest_step
+    )
+  }
+  repeat {
+    missed <- unrecorded(with_no_grad(as.double(run(prepare(tch_cat(callback$parts)), TRUE))))
+    if (length(missed) == 0) break
+    add_branch(callback, missed)
+  }
+  callback$is_used <- TRUE
+  run(prepare(tch_cat(callback$parts)), FALSE)
+}
+
+# The callback's results for each row of the matrix `arguments`.
+call_on_rows <- function(callback, arguments) {
+  force(arguments)
+  run_solver(callback, "values", prepare = function(parameters) {
+    tch_cat(list(arguments, tch_expand(parameters, c(nrow(arguments), length(parameters)))), 2)
+  })
+}
+
+# A function of a matrix of R's numbers, which gives `f` of each row.
+record_for_numbers <- function(f, first) {
+  callback <- new_callback(f, first)
+  function(rows) as.double(read(call_on_rows(callback, as_dtype(rows))))
+}
+
+# What the solver `name` gives in lifted code. `solve_in_r(take)` calls R's own, and passes each
+# result of the user's function through `take()`. It serves if neither those nor `arguments` hold a
+# tensor. Otherwise `solve()` does, and if that fails, R's own decides whether the error is R's.
+# The caller raises it if the result `is_error()`.
+choose_solver <- function(name, arguments, solve, solve_in_r, is_error = function(result) FALSE) {
+  if (solving$imitate) return(solve_in_r(read))
+  if (!holds_tensor(arguments)) {
+    result <- callCC(function(leave) {
+      solve_in_r(function(y) if (holds_tensor(list(y))) leave(NULL) else y)
+    })
+    if (!is.null(result)) return(result)
+  }
+  tryCatch(solve(), error = function(error) {
+    if (inherits(error, "ctensor_error_memory")) raise_refusal(error)
+    settings <- list(is_recording = FALSE, imitate = TRUE)
+    result <- unrecorded(with_solving(settings, suppressWarnings(solve_in_r(read))))
+    if (is_error(result)) return(result)
+    refusal <- tryCatch(ctensor_error = identity, abort(
+      "unsupported", "`", name, "()` failed on tensors, so it cannot be differentiated.\n",
+      conditionMessage(error),
+      call = NULL
+    ))
+    raise_refusal(structure(refusal, class = c("ctensor_error_solver", class(refusal))))
+  })
+}

@@ -1,0 +1,278 @@
+#include "solvers/callback.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "compute/transfer.h"
+#include "ops/ops.h"
+
+// A gradient rule may decide by values, as that of a product does where a factor is 0. So a derived
+// callback may need some more plans than there are branches.
+enum { CALLS_BETWEEN_LOOKS = 4096, MOST_FURTHER_PLANS = 64 };
+
+// Ownership
+
+static void free_callback(void *object);
+
+static void drop_derived(ct_callback *f) {
+  for (int k = 0; k < CT_DERIVATIONS; k++) {
+    if (f->derived[k])
+      free_callback(f->derived[k]);
+    f->derived[k] = NULL;
+  }
+}
+
+static void free_callback(void *object) {
+  ct_callback *f = object;
+  drop_derived(f);
+  for (int64_t b = 0; b < f->plans.count; b++)
+    ct_plan_free(f->plans.at[b]);
+  for (int64_t b = 0; b < f->branches.count; b++) {
+    ct_hoisted_free(&f->branches.at[b].body);
+    free(f->branches.at[b].sample);
+  }
+  free(f->plans.at);
+  free(f->branches.at);
+  free(f);
+}
+
+ct_tensor *ct_new_callback(int64_t arguments, int64_t held, int64_t outputs) {
+  const ct_shape shape = {1, {sizeof(void *)}};
+  ct_tensor *handle = ct_unallocated(&ct_cpu, CT_UINT8, &shape, ct_row_major());
+  ct_callback *f = handle ? ct_object_alloc(sizeof *f) : NULL;
+  if (!f)
+    return NULL;
+  *f = (ct_callback){f, f, .arguments = arguments, held, arguments, outputs};
+  ct_buffer_of(handle)->data = f;
+  ct_buffer_of(handle)->lender = (ct_lender){free_callback, f};
+  return handle;
+}
+
+ct_callback *ct_callback_of(const ct_tensor *handle) {
+  const ct_buffer *buffer = ct_buffer_of(handle);
+  ct_callback *f =
+      buffer->device == &ct_cpu && buffer->bytes == sizeof(void *) ? buffer->data : NULL;
+  return f && f->self == f ? f : CT_FAIL_NULL(CT_ERROR_ARGUMENT, "This is no solver's function.");
+}
+
+// A branch of a callback, as operations
+
+static ct_tensor *as_vector(ct_tensor *x) {
+  return x ? ag_reshape(x, &(ct_shape){1, {ct_numel(x)}}) : NULL;
+}
+
+// The gradient by `x` of the sum of `y` times `weights`, with its own history.
+static ct_tensor *differentiate(ct_tensor *y, ct_tensor *weights, ct_tensor *x) {
+  const bool is_all_used = false;
+  ct_tensor *gradient = NULL;
+  if (!y || !weights || !x ||
+      (ag_requires_grad(y) &&
+       !ag_backward(&(ag_request){1, &y, &weights, 1, &x, &gradient, true, true, &is_all_used})))
+    return NULL;
+  return gradient ? gradient : ag_zeros(&x->shape, CT_FLOAT64);
+}
+
+static ct_tensor *as_variable(ct_tensor *x) {
+  x = x ? ct_snapshot(x) : NULL;
+  return x && ag_set_requires_grad(x, true) ? x : NULL;
+}
+
+static ct_tensor *join(ct_tensor *a, ct_tensor *b) {
+  return a && b ? ag_cat((ct_tensor *[]){a, b}, 2, 0) : NULL;
+}
+
+static ct_tensor *compute(const ct_callback *f, const ct_branch *branch, ct_tensor *held,
+                          ct_tensor *free_inputs) {
+  if (!free_inputs)
+    return NULL;
+  if (!f->parent) {
+    ct_tensor *arguments = join(held, ag_narrow(free_inputs, 0, 0, f->arguments - f->held));
+    return as_vector(
+        ct_run_hoisted(&branch->body, arguments, free_inputs, branch->first - f->held));
+  }
+  const int64_t count = f->parent->inputs - f->held;
+  ct_tensor *x = ag_clone(ag_narrow(free_inputs, 0, 0, count));
+  ct_tensor *rest = ag_narrow(free_inputs, 0, count, f->inputs - f->parent->inputs);
+  ct_tensor *y = compute(f->parent, branch, held, x);
+  if (!y || f->derivation == CT_GRADIENT)
+    return differentiate(y, rest, x);
+  // A gradient is linear in its weights, and its derivative by them is the slope that is wanted.
+  ct_tensor *weights = as_variable(ag_clone(ag_expand(ct_scalar(1), &y->shape)));
+  return join(y, differentiate(differentiate(y, weights, x), rest, weights));
+}
+
+typedef struct {
+  const ct_callback *f;
+  const ct_branch *branch;
+} choice;
+
+static ct_tensor *run_branch(const void *data, ct_tensor *input) {
+  const choice *own = data;
+  const int64_t held = own->f->held;
+  const int64_t trace = ag_trace;
+  const bool was_recording = ag_set_recording(true), followed_corners = ag_follows_corners;
+  ag_trace = 0;
+  ag_follows_corners = false;
+  ct_tensor *free_inputs = ag_narrow(input, 0, held, own->f->inputs - held);
+  ct_tensor *y = compute(own->f, own->branch, ag_narrow(input, 0, 0, held),
+                         own->f->parent ? as_variable(free_inputs) : free_inputs);
+  ag_follows_corners = followed_corners;
+  ag_trace = trace;
+  ag_set_recording(was_recording);
+  return y;
+}
+
+// Plans
+
+// A tape that is being recorded may have marked the same constants, and gets its marks back.
+static bool plan_at(ct_callback *f, const ct_branch *branch, const double *sample) {
+  const ct_graph *g = branch->body.graph;
+  int64_t *marks = ct_workspace(g->values.count, sizeof *marks);
+  if (!marks || !CT_RESERVE(f->plans, 1))
+    return false;
+  for (int64_t v = 0; v < g->values.count; v++)
+    marks[v] = g->values.at[v].tensor ? ct_buffer_of(g->values.at[v].tensor)->mark : 0;
+  ct_replay_plan *plan = ct_plan_apart(run_branch, &(choice){f, branch}, sample, f->inputs);
+  for (int64_t v = 0; v < g->values.count; v++) {
+    if (g->values.at[v].tensor)
+      ct_buffer_of(g->values.at[v].tensor)->mark = marks[v];
+  }
+  if (plan)
+    f->plans.at[f->plans.count++] = plan;
+  return plan != NULL;
+}
+
+static bool plan_branch(ct_callback *f, const ct_branch *branch) {
+  double *sample = ct_doubles(f->inputs);
+  if (!sample)
+    return false;
+  ct_fill_doubles(sample, 1, f->inputs);
+  ct_copy_doubles(sample, branch->sample, branch->sample_length);
+  return plan_at(f, branch, sample);
+}
+
+static bool take_sample(ct_branch *branch, ct_tensor *arguments, ct_tensor *parameters) {
+  ct_running++;
+  ct_unrecorded++;
+  arguments = ct_on_host(arguments, CT_FLOAT64, ct_row_major());
+  parameters = ct_on_host(parameters, CT_FLOAT64, ct_row_major());
+  ct_unrecorded--;
+  ct_running--;
+  if (!arguments || !parameters)
+    return false;
+  branch->sample_length = branch->first + ct_numel(parameters);
+  if (!(branch->sample = ct_object_alloc((size_t)branch->sample_length * sizeof(double))))
+    return false;
+  ct_fill_doubles(branch->sample, 0, branch->first);
+  ct_copy_doubles(branch->sample, ct_data(arguments), ct_numel(arguments));
+  ct_copy_doubles(branch->sample + branch->first, ct_data(parameters), ct_numel(parameters));
+  return true;
+}
+
+// The input only grows at its end, so the plans of earlier branches still read it rightly.
+ct_tensor *ct_add_branch(ct_callback *f, ct_graph *graph, ct_tensor *arguments) {
+  ct_branch branch = {.first = f->inputs};
+  ct_tensor *parameters = ct_hoist(graph, &branch.body);
+  drop_derived(f);
+  if (parameters && take_sample(&branch, arguments, parameters) && CT_RESERVE(f->branches, 1)) {
+    f->inputs = branch.sample_length;
+    if (plan_branch(f, &branch)) {
+      f->branches.at[f->branches.count++] = branch;
+      return parameters;
+    }
+  }
+  f->inputs = branch.first;
+  ct_hoisted_free(&branch.body);
+  free(branch.sample);
+  return NULL;
+}
+
+ct_callback *ct_derive(ct_callback *f, ct_derivation derivation) {
+  if (!f || f->derived[derivation])
+    return f ? f->derived[derivation] : NULL;
+  if (ct_engine_is_shared)
+    return CT_FAIL_NULL(CT_ERROR_UNSUPPORTED, "A solver's derivative has not been recorded.");
+  const int64_t count = f->inputs - f->held;
+  const bool is_gradient = derivation == CT_GRADIENT;
+  ct_callback *derived = ct_object_alloc(sizeof *derived);
+  if (!derived)
+    return NULL;
+  *derived = (ct_callback){.root = f->root,
+                           .parent = f,
+                           .derivation = derivation,
+                           .arguments = f->arguments,
+                           .held = f->held,
+                           .inputs = f->inputs + (is_gradient ? f->outputs : count),
+                           .outputs = is_gradient ? count : 2 * f->outputs};
+  for (int64_t b = 0; b < f->root->branches.count; b++) {
+    if (!plan_branch(derived, &f->root->branches.at[b])) {
+      free_callback(derived);
+      return NULL;
+    }
+  }
+  return f->derived[derivation] = derived;
+}
+
+// Calls
+
+static int64_t most_plans(const ct_callback *f) {
+  return f->root->branches.count + (f->parent ? MOST_FURTHER_PLANS : 0);
+}
+
+bool ct_start_calls(ct_caller *caller, ct_callback *f, ct_miss *miss) {
+  if (!f)
+    return false;
+  *caller = (ct_caller){f, ct_doubles(f->inputs),
+                        ct_workspace(most_plans(f) + 1, sizeof(ct_plan_runner)), .miss = miss};
+  if (caller->runners)
+    memset(caller->runners, 0, (size_t)most_plans(f) * sizeof *caller->runners);
+  return caller->input && caller->runners;
+}
+
+static bool add_further_plan(const ct_caller *caller) {
+  ct_callback *f = caller->f;
+  const int64_t count =
+      ct_engine_is_shared || f->plans.count == most_plans(f) ? 0 : f->root->branches.count;
+  for (int64_t b = 0; b < count; b++) {
+    if (plan_at(f, &f->root->branches.at[b], caller->input))
+      return true;
+  }
+  return false;
+}
+
+// Branches were found in the order of the solver's progress, so the neighbours of the last one are
+// tried first.
+bool ct_call(ct_caller *caller, double *output) {
+  const ct_callback *f = caller->f;
+  const int64_t count = f->plans.count;
+  if (++caller->calls % CALLS_BETWEEN_LOOKS == 0 && !ct_keep_going())
+    return false;
+  for (int64_t k = 0; k < count; k++) {
+    const int64_t b =
+        k == 0 ? caller->last : (caller->last + count + (k % 2 ? (k + 1) / 2 : -k / 2)) % count;
+    ct_plan_runner *runner = &caller->runners[b];
+    if (!runner->plan && !ct_start_runner(runner, f->plans.at[b]))
+      return false;
+    if (ct_run_vector(runner, caller->input, output)) {
+      caller->last = b;
+      return true;
+    }
+  }
+  if (add_further_plan(caller)) {
+    caller->last = count;
+    return ct_call(caller, output);
+  }
+  if (!ct_keep_going())
+    return false;
+  caller->miss->has_happened = true;
+  ct_copy_doubles(caller->miss->arguments, caller->input, f->arguments);
+  return CT_FAIL(CT_ERROR_GRADIENT,
+                 "The derivative of a solver's function takes a branch that its value has not.\n"
+                 "Use `ifelse()` in place of `if` there.");
+}
+
+bool ct_excuse_miss(const ct_caller *caller) {
+  const bool was_miss = caller->miss->has_happened;
+  caller->miss->has_happened = false;
+  return was_miss;
+}
