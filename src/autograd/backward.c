@@ -301,8 +301,9 @@ static ct_tensor *seed_of(ct_tensor *output, ct_tensor *seed) {
   if (!seed && ct_is_complex(output->dtype))
     return CT_FAIL_NULL(CT_ERROR_GRADIENT, "A complex output needs a gradient. Give one, or make "
                                            "the output real with `Re()` or `Mod()`.");
+  // A snapshot is no host scalar, whose product with another would have the default dtype.
   if (!seed)
-    return ag_cast(ct_scalar(1), output->dtype);
+    return ct_snapshot(ag_cast(ct_scalar(1), output->dtype));
   if (!ct_shape_equal(&seed->shape, &output->shape) && ct_numel(seed) * ct_numel(output) != 1)
     return CT_FAIL_NULL(CT_ERROR_SHAPE, "The gradient has shape %s, but its output has %s.",
                         ct_shape_text(&seed->shape).text, ct_shape_text(&output->shape).text);

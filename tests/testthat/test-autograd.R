@@ -201,3 +201,9 @@ test_that("a gradient depends on each of several results through the tensor that
   v <- as.array(e$eigenvectors$detach())[, 1]
   expect_near(tch_grad(sum(slope), e$eigenvectors)[[1]], cbind(rep(2 * sum(v), 2), 0))
 })
+
+test_that("a float64 result that ends with an R number has all the digits of its gradient", {
+  x <- tensor(c(0.4, 1.6), "float64", requires_grad = TRUE)
+  slopes <- lapply(list(sum(x) / 3, sum(x) * 0.3, sum(x)^0.3), function(y) tch_grad(y, x)[[1]][1])
+  expect_equal(vapply(slopes, as.double, 0), c(1 / 3, 0.3, 0.3 * 2^-0.7), tolerance = 1e-15)
+})
