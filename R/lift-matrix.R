@@ -291,7 +291,7 @@ multiply_matrices <- function(name, x, y) {
   model <- do.call(matrix_function(name), stand_ins)
   # Where the factors are nearly full, the pairs of their entries far outnumber the elements.
   pairs <- prod(vapply(factors, tch_nnz, 0)) / max(dim(x)[3 - sides[1]], 1)
-  is_full <- pairs > 8 * (length(factors[[2]]) + length(model))
+  is_full <- pairs > 8 * (prod(dim(factors[[2]])) + prod(dim(model)))
   product <- multiply(factors[[1]], if (is_full) tch_to_dense(factors[[2]]) else factors[[2]])
   if (!is_scattered(model)) return(named_by_sides(as_dense(product), model, model, 1:2))
   if (!is_full) {

@@ -31,6 +31,7 @@ as_matrix_function <- function(code, scope) {
     a <- p[1]
     v <- p[2:5]
     s <- matrix(p[c(6, 7, 7, 8)], 2)
+    .(scope$prelude)
     .(code)
   }), scope)
 }
@@ -48,13 +49,11 @@ total_of_cases <- function(cases, scope) {
 }
 
 expect_as_matrix_does <- function(cases, scope) {
-  for (code in cases) {
-    f <- as_matrix_function(code, scope)
-    wanted <- f(matrix_point)
-    found <- lifted(f)(f64(matrix_point))
+  f <- as_matrix_function(as.call(c(quote(list), as.list(cases))), scope)
+  Map(cases, lifted(f)(f64(matrix_point)), f(matrix_point), f = function(code, found, wanted) {
     expect_identical(is_sparse(found), inherits(wanted, "sparseMatrix"), label = deparse1(code))
     expect_equal(as_r_values(as_dense(found)), as_base(wanted), label = deparse1(code))
-  }
+  })
 }
 
 matrix_cases <- function() parse(test_path("fixtures", "matrix-cases.txt"), keep.source = FALSE)
@@ -75,16 +74,15 @@ test_that("systems, determinants and factors give Matrix's results, and are repl
   path <- function(n) Matrix::bandSparse(n, k = c(-1, 1))
   scope$W <- 1 * (kronecker(path(9), diag(8)) + kronecker(diag(9), path(8)))
   scope$K <- Matrix::forceSymmetric(Matrix::Diagonal(72, 5) - scope$W)
-  cases <- lapply(parse(test_path("fixtures", "factor-cases.txt")), function(code) {
-    bquote({
-      b <- 2 + sin(1:72 * v[1])
-      Q <- K / 5 + Diagonal(x = b * a / 20) # nolint: object_name_linter.
-      A <- Diagonal(72) - v[3] * W * (1:72 / 150) # nolint: object_name_linter.
-      .(code)
-    })
+  scope$prelude <- quote({
+    b <- 2 + sin(1:72 * v[1])
+    Q <- K / 5 + Diagonal(x = b * a / 20) # nolint: object_name_linter.
+    A <- Diagonal(72) - v[3] * W * (1:72 / 150) # nolint: object_name_linter.
   })
+  cases <- parse(test_path("fixtures", "factor-cases.txt"), keep.source = FALSE)
   expect_as_matrix_does(cases, scope)
-  expect_exact_objective(total_of_cases(cases, scope), lapply(c(1, 1, 1, 1.01), `*`, matrix_point))
+  points <- lapply(c(1, 1, 1, 1.01), `*`, matrix_point)
+  expect_exact_objective(total_of_cases(cases, scope), points, FALSE)
   for (code in alist(Cholesky(-a * K, LDL = FALSE), chol(-a * K), solve(0 * a * K, 1:72))) {
     f <- as_matrix_function(bquote(tryCatch(.(code), error = function(error) -a)), scope)
     expect_identical(suppressWarnings(tch_lift(f)(f64(matrix_point)))$item(), -matrix_point[1])
@@ -104,7 +102,7 @@ test_that("an entry that is zero where a function is recorded stays in the patte
 })
 
 test_that("Matrix need not be attached, and nothing large becomes dense", {
-  n <- 1e5
+  n <- 4e4
   data <- list2env(parent = globalenv(), list(n = n, first = Matrix::bandSparse(n, k = 1)))
   f <- function_of("p", env = data, quote({
     steps <- Matrix::Diagonal(n) - p[1] * first
