@@ -18,8 +18,8 @@ export HF_HUB_DISABLE_PROGRESS_BARS = 1
 export R_LIBS := $(CURDIR)/build/lib$(if $(R_LIBS),:$(R_LIBS))
 
 .PHONY: demo test test-example test-cuda test-memory test-newer-r test-builds \
-	test-platforms test-released cross-compile gpu-check bench models install compilers record \
-	chart document lint ci-tools check check-latest check-all clean
+	test-platforms test-released test-calibration cross-compile gpu-check bench models install \
+	compilers record chart document lint ci-tools check check-latest check-all clean
 
 demo: install
 	@Rscript tools/demo.R
@@ -55,6 +55,9 @@ test-platforms:
 test-released: install
 	@$(NEED) $(TO_TEST) git
 	@Rscript tools/run_released_examples.R '$(PAGES)'
+
+test-calibration: install
+	@Rscript tools/calibrate.R $(POSTERIORS)
 
 test-builds: check
 	@$(NEED) clang git r-cran-remotes
@@ -118,7 +121,7 @@ check-latest: check
 	@tools/check-latest.sh
 
 # What .ci/run leaves out for its time.
-check-all: check-latest test-builds test-platforms test-released
+check-all: check-latest test-builds test-platforms test-released test-calibration
 	@CTENSOR_TEST_MODES=all $(MAKE) test
 	@CTENSOR_TEST_MODES=fused $(MAKE) test-memory
 	@ARCHITECTURES=sm_80 EVERY_TOPIC=yes $(MAKE) test-cuda

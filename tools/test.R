@@ -48,7 +48,7 @@ written_in_r <- c(
   "base-safety", "base-verbs", "checkpoints", "csv-read", "differences", "einsum", "fit",
   "fit-state", "fit-task", "lbfgs", "lift", "lift-matrix", "lift-routes", "mle", "mle-checks",
   "mle-derive", "mle-methods", "mle-update", "module", "names", "neighbours", "parameters",
-  "release", "sample-methods", "schedules", "similarity", "watch"
+  "release", "sample-calibration", "sample-methods", "schedules", "similarity", "watch"
 )
 
 sets <- rev(ctensor::tch_info()$instruction_sets)
