@@ -101,7 +101,7 @@ report_sizes <- function(sample, sizes) {
     "There are fewer than ", count_text(least), " effective draws, in the bulk or the tails, of ",
     list_figures(low, pmin(round(low), least - 1)), ", so summaries are imprecise.\nRaise `draws`",
     if (low[1] >= least / 10) paste(" to about", count_text(needed)),
-    ", or choose parameters that depend less on each other: ", effects_advice, ".",
+    ", or choose parameters that depend less on each other. For example, ", effects_advice, ".",
     if (share >= 0.05) {
       sprintf(" Raise `max_treedepth` too: %.0f%% of iterations reached %d.", 100 * share, depth)
     }

@@ -16,8 +16,10 @@ derive_from.ctensor_sample <- function(fit, f) { # nolint: object_name_linter.
       result <- f(fill(draws[k + offsets]))
       if (k == 1) {
         form <- simplify_result(result)
-        values <- matrix(NA_real_, count, count_numbers(form))
-        if (ncol(values) == 0) abort("argument", "`f` must return at least one number.")
+        size <- count_numbers(form)
+        if (size == 0) abort("argument", "`f` must return at least one number.")
+        # The engine refuses an array past the limit on memory, where R would be killed.
+        values <- as.array(tensor(0, "float64")$expand(c(count, size)))
       }
       numbers <- read_numbers(result, form)
       if (is.null(numbers)) {

@@ -50,6 +50,7 @@
 summary.ctensor_sample <- function(object, variables = NULL, ..., probs = c(0.05, 0.5, 0.95)) {
   refuse_sample_dots("summary", ...)
   places <- choose_variables(object, variables)
+  if (!is.numeric(probs)) abort("argument", "`probs` must be numbers, not ", describe(probs), ".")
   figures <- describe_draws(object$draws, places, as.double(check_probabilities(probs, "probs")))
   quantiles <- which(startsWith(colnames(figures), "q"))
   data.frame(

@@ -5,7 +5,8 @@ plot.ctensor_sample <- function(x, variables = NULL, ..., col = NULL) {
   places <- choose_variables(x, variables)
   if (is.null(variables)) places <- utils::head(places[!x$fixed], 4)
   chains <- ncol(x$draws)
-  col <- as_argument_errors(rep_len(grDevices::adjustcolor(col %||% colour_chains(chains)), chains))
+  if (length(col) == 0) col <- colour_chains(chains)
+  col <- rep_len(as_argument_errors(grDevices::adjustcolor(col)), chains)
   layout <- list(mfrow = c(min(length(places), 4), 2), mar = c(3, 3, 1, 1), mgp = c(1.9, 0.6, 0))
   # `mfrow` resets `cex`, which therefore is put back after it.
   before <- graphics::par(unique(c("mfrow", "cex", names(layout), ...names())))

@@ -90,6 +90,8 @@ test_that("a function that fails or changes its form is refused, with the draw",
   expect_error(derive(c(a = 1, b = 2), c(b = 2, a = 1)), "one form")
   expect_error(derive(1, "a"), "must return numbers")
   expect_error(derive(numeric(), 1), "at least one")
+  long <- new_test_sample(array(0, c(1e6, 1, 1)))
+  expect_error(tch_derive(long, function(p) numeric(1e6)), class = "ctensor_error_memory")
 })
 
 test_that("posterior takes a sample", {
