@@ -7,8 +7,8 @@ articles:
   - title: Guides
     navbar: ~
     contents:
-      [tensors, indexing, likelihoods, random-effects, autograd, networks, compile, sparse, files,
-       c-interface, differences]
+      [tensors, indexing, likelihoods, random-effects, sampling, autograd, networks, compile, sparse,
+       files, c-interface, differences]
 
 reference:
   - title: Start here

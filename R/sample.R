@@ -62,7 +62,8 @@
 #'   | `acceptance` | the mean acceptance rate of its trajectory |
 #'   | `treedepth`, `steps` | the doublings and the leapfrog steps of that |
 #'   | `divergent`, `rejected` | 1 if it ended in a divergence; or in a rejected step |
-#' @seealso [summary.ctensor_sample()] for the methods and the warnings, and [tch_derive()]
+#' @seealso [summary.ctensor_sample()] for the methods and the warnings, [tch_derive()], and
+#'   `vignette("sampling", "ctensor")`
 #' @examples
 #' nll <- function(p) {
 #'   -sum(dnorm(cars$dist, p$b[1] + p$b[2] * cars$speed, p$sd, log = TRUE)) -

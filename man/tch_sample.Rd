@@ -114,5 +114,6 @@ posterior
 quantile(as.array(posterior)[, , "b[2]"], c(0.05, 0.95))
 }
 \seealso{
-\code{\link[=summary.ctensor_sample]{summary.ctensor_sample()}} for the methods and the warnings, and \code{\link[=tch_derive]{tch_derive()}}
+\code{\link[=summary.ctensor_sample]{summary.ctensor_sample()}} for the methods and the warnings, \code{\link[=tch_derive]{tch_derive()}}, and
+\code{vignette("sampling", "ctensor")}
 }
