@@ -197,6 +197,12 @@ correlate_rows <- function(w, like) {
   list(correlations = join_values(cosines, 1)[c(pmin(places, t(places)))], norms = norms)
 }
 
+# Whether some variable of a matrix is a function of the others, to within rounding.
+is_singular <- function(w, block) {
+  angles <- utils::tail(w, sum(lower.tri(block$places)))
+  !isTRUE(max(correlate_rows(angles, block$places)$norms) < 1e6)
+}
+
 log_correlation_jacobian <- function(w, like) {
   if (nrow(like) == 1) return(0)
   sum(log(cosh(w))) - (nrow(like) + 1) * sum(log(correlate_rows(w, like)$norms))

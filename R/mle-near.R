@@ -4,15 +4,31 @@
 
 # The minimum as a point, or NULL.
 search_nearby <- function(problem, par, value) {
-  if (any(par == problem$lower | par == problem$upper)) return()
+  is_held <- par == problem$lower | par == problem$upper
   # One handler around the whole search costs much less than one around each value.
   problem$exact <- problem$exact$bare %||% problem$exact
   catch_failure(handle = function(error) NULL, problem$guard({
-    check_value(problem, list(par = par, value = problem$exact$fn(par)), "the start", value)
-    inverse <- chol2inv(chol.default(problem$curvature))
-    point <- approach_minimum(problem, par, value, inverse)
-    if (!is.null(point)) confirm_nearby(problem, point, inverse)
+    inner <- hold_parameters(problem, par, !is_held)
+    start <- par[!is_held]
+    check_value(inner, list(par = start, value = inner$exact$fn(start)), "the start", value)
+    inverse <- chol2inv(chol.default(inner$curvature))
+    point <- approach_minimum(inner, start, value, inverse)
+    if (!is.null(point)) point <- confirm_nearby(inner, point, inverse)
+    if (is.null(point) || !any(is_held)) point else confirm_bounds(problem, point, par, is_held)
   }))
+}
+
+# The minimum `inner` of the other parameters as a point in all, if those that are held at `par` are
+# pressed to their bounds.
+confirm_bounds <- function(problem, inner, par, is_held) {
+  par[!is_held] <- inner$par
+  exact <- problem$exact
+  point <- list(par = par, value = inner$value, gradient = exact$gr(par), hessian = exact$he(par))
+  point <- classify_point(problem, measure_scales(problem, point))
+  if (!all(point$is_pressed == is_held)) return()
+  check_slope(problem, point, point$scales * is_held / 64, "the optimum", TRUE)
+  point$covariance <- `[<-`(NA * point$hessian, !is_held, !is_held, inner$covariance)
+  c(point, is_exact = TRUE)
 }
 
 # BFGS, which takes few steps from a good `inverse` of the Hessian. It gives NULL unless the slope

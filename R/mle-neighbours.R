@@ -60,7 +60,7 @@ estfun.ctensor_mle <- function(x, ...) {
   scores <- -slopes$find_rows(seq_along(slopes$values))[, is_known, drop = FALSE]
   if (length(model$blocks) > 0) {
     # Of the scores by the elements that give those by the working values, these are the smallest.
-    rows <- differentiate_elements(model, x$working$par, seq_along(is_kept), seq_along(is_known))
+    rows <- differentiate_at_fit(model, x$working)
     scores <- scores %*% qr.coef(qr(rows[is_kept, is_known], LAPACK = TRUE), diag(sum(is_kept)))
   }
   `colnames<-`(scores, names(x$coefficients)[is_kept])

@@ -75,11 +75,9 @@ drop_names <- function(start) {
 # attributes that they had, or a plan would not fit them.
 update_inputs <- function(sources, inputs, new) {
   if (is_tensor(new)) return(new)
-  is_input <- is_tensor(inputs) && !is_tensor(sources)
-  if (!is_input && !is.list(new) && identical(sources, new)) return(inputs)
+  if (identical(inputs, new)) return(inputs)
   if (!has_same_form(sources, new)) abort("shape", "The data have another form.")
   if (typeof(new) == "list") {
-    if (inherits(new, "ctensor_detached")) return(inputs)
     parts <- unclass(inputs)
     sources <- unclass(sources)
     new <- unclass(new)
@@ -90,11 +88,12 @@ update_inputs <- function(sources, inputs, new) {
   if (is.null(dtype)) return(inputs)
   if (dtype != "float64" && anyNA(new)) dtype <- "float64"
   values <- cast(`attributes<-`(new, if (length(dim(new)) > 1) list(dim = dim(new))), dtype)
+  if (length(new) > 1 && is.null(attributes(sources))) return(values)
   with_attributes(resized(values, size_of(sources)), attributes(sources))
 }
 
 has_same_form <- function(old, new) {
-  if (inherits(old, "ctensor_detached")) return(identical(old, new))
+  if (inherits(old, "ctensor_detached")) return(FALSE)
   is_same <- is.list(old) == is.list(new) && length(old) == length(new) &&
     identical(oldClass(old), oldClass(new)) && !is.function(new) && !is.environment(new)
   if (is.list(old)) return(is_same && identical(names(old), names(new)))
@@ -103,8 +102,9 @@ has_same_form <- function(old, new) {
 
 # Whether two kept codes differ in nothing but data.
 has_same_code <- function(one, other) {
+  if (is.atomic(one) && is.atomic(other) || identical(one, other)) return(TRUE)
   if (typeof(one) != "list" || typeof(other) != "list" || inherits(one, "ctensor_detached")) {
-    return(is.atomic(one) && is.atomic(other) || identical(one, other))
+    return(FALSE)
   }
   if (length(one) != length(other)) return(FALSE)
   for (k in seq_along(one)) if (!has_same_code(.subset2(one, k), .subset2(other, k))) return(FALSE)

@@ -217,18 +217,23 @@ measure_exactly <- function(problem, par) {
     ))
     point <- check_value(problem, point, "the optimum")
     check_finite_derivatives(problem, is.finite(point$gradient), "slope", "the optimum")
-    unit <- choose_unit(problem, point$value)
-    scales <- pmin(sqrt(unit / abs(diag(point$hessian))), unit / abs(point$gradient), na.rm = TRUE)
-    is_known <- scales > 0 & scales < Inf
-    point$scales <- ifelse(is_known, scales, pmax(abs(par), 1))
-    point$is_flat <- point$is_rough <- logical(length(par))
-    point
+    measure_scales(problem, point)
   }
   point <- measure(par)
   snapped <- snap_to_bounds(problem, point, point$scales)
   if (!identical(snapped$par, par)) point <- measure(snapped$par)
   point <- mark_plateau(problem, classify_point(problem, point))
   check_minimum(problem, point, "the optimum")
+  point
+}
+
+# Adds the `scales` to a point that has its exact derivatives.
+measure_scales <- function(problem, point) {
+  unit <- choose_unit(problem, point$value)
+  scales <- sqrt(unit / abs(diag(point$hessian)))
+  scales <- pmin.int(scales, unit / abs(point$gradient), na.rm = TRUE)
+  point$scales <- ifelse(scales > 0 & scales < Inf, scales, pmax.int(abs(point$par), 1))
+  point$is_flat <- point$is_rough <- logical(length(scales))
   point
 }
 

@@ -100,7 +100,9 @@ confirm_rows <- function(rows, evaluate, par, steps, what) {
     known <- rows[, steps$is_known, drop = FALSE]
     claimed <- c(known %*% direction[steps$is_known])
     sizes <- sqrt(c(known^2 %*% direction[steps$is_known]^2))
-    found <- extrapolate_slopes(evaluate, par, direction)
+    found <- extrapolate_slopes(evaluate, par, direction, is_finite, function(slopes) {
+      abs(slopes - claimed) <= 1e-5 * sizes
+    })
     slack <- 1e-5 * sizes + 4 * found$rounding
     agrees <- abs(claimed - found$slopes) <= slack + 4 * pmin(found$errors, 3e-3 * sizes)
     if (!isTRUE(all(agrees[is_finite]))) {
@@ -118,7 +120,7 @@ difference_rows <- function(evaluate, par, steps) {
   for (k in which(steps$sizes != 0)) {
     axis <- make_axis(par, k, steps$sizes[k])
     if (steps$is_known[k]) {
-      found <- extrapolate_slopes(evaluate, par, axis)
+      found <- extrapolate_slopes(evaluate, par, axis, is.finite(values))
       rows[, k] <- found$slopes
       errors[, k] <- pmax(found$errors - 4 * found$rounding, 0)
     } else {
@@ -130,33 +132,26 @@ difference_rows <- function(evaluate, par, steps) {
   rows / rep(replace(steps$sizes, steps$sizes == 0, 1), each = nrow(rows))
 }
 
-# The `slopes` of all results along `direction`, with their `errors` and what `rounding` adds to
-# those. Steps are halved until a result is certain or begins to scatter, as take_differences() does
-# for a single one.
-extrapolate_slopes <- function(evaluate, par, direction) {
-  best <- last <- NULL
+# The `slopes` of the results that are `wanted` along `direction`, with their `errors` and what
+# `rounding` adds to those. As in take_differences(), steps are halved until a slope `is_enough()`,
+# is certain, or begins to scatter.
+extrapolate_slopes <- function(evaluate, par, direction, wanted, is_enough = isTRUE) {
+  count <- length(wanted)
+  best <- list(slopes = rep(NA_real_, count), errors = rep(Inf, count), rounding = numeric(count))
+  central <- slopes <- NA
   for (step in 2^-(0:24)) {
-    ends <- cbind(evaluate(par + step * direction), evaluate(par - step * direction))
-    now <- list(central = (ends[, 1] - ends[, 2]) / (2 * step))
-    best <- best %||% list(
-      slopes = NA * now$central, errors = rep(Inf, nrow(ends)), rounding = numeric(nrow(ends)),
-      is_open = rep(TRUE, nrow(ends)), is_finite = is.finite(evaluate(par))
-    )
-    if (!is.null(last)) now$slopes <- (4 * now$central - last$central) / 3
-    if (!is.null(last$slopes)) {
-      errors <- abs(now$slopes - last$slopes)
-      errors[!is.finite(errors)] <- Inf
-      is_better <- best$is_open & errors < best$errors
-      best$slopes[is_better] <- now$slopes[is_better]
-      best$errors[is_better] <- errors[is_better]
-      best$rounding[is_better] <- (estimate_rounding(ends[, 1]) / step)[is_better]
-      sizes <- abs(best$slopes)
-      is_done <- best$errors <= 1e-7 * sizes + best$rounding |
-        best$errors <= 1e-2 * sizes & !is_better
-      best$is_open <- best$is_open & best$is_finite & !is_done %in% TRUE
-      if (!any(best$is_open)) break
-    }
-    last <- now
+    ahead <- evaluate(par + step * direction)
+    last <- list(central = central, slopes = slopes)
+    central <- (ahead - evaluate(par - step * direction)) / (2 * step)
+    slopes <- (4 * central - last$central) / 3
+    errors <- replace(abs(slopes - last$slopes), which(is_enough(slopes)), 0)
+    better <- which(wanted & errors < best$errors)
+    best$slopes[better] <- slopes[better]
+    best$errors[better] <- errors[better]
+    best$rounding[better] <- estimate_rounding(ahead[better]) / step
+    shares <- replace(rep(1e-2, count), better, 1e-7)
+    wanted[which(best$errors <= shares * abs(best$slopes) + best$rounding)] <- FALSE
+    if (!any(wanted)) break
   }
   best
 }

@@ -7,6 +7,7 @@
 # Turns the result of fit_model() into a fit. `kept` is checked unless it is given.
 finish_fit <- function(fit, code, settings, call, homes = list_homes(code), kept = NULL,
                        refits = new.env(parent = emptyenv())) {
+  force(fit)
   if (is.null(kept)) {
     kept <- keep_code(code, homes)
     # Code that finds its variables in ways that a scan cannot see keeps its whole environment.
@@ -14,10 +15,25 @@ finish_fit <- function(fit, code, settings, call, homes = list_homes(code), kept
   }
   fit$model[c(names(kept), "settings")] <- c(kept, list(settings))
   fit["nobs"] <- list(settings$nobs %||% fit$nobs)
-  fit$call <- call
+  fit$call <- lighten_call(call)
   fit$session <- new.env(parent = emptyenv())
   list2env(list(code = code, homes = homes, refits = refits), cache_of(fit$session))
   `class<-`(fit, "ctensor_mle")
+}
+
+# do.call() puts values into a call: functions with their environments, and the data once more.
+lighten_call <- function(call) {
+  if (!is.language(call[[1]])) call[[1]] <- quote(tch_mle)
+  for (k in seq_along(call)) {
+    value <- call[[k]]
+    if (is.language(value) && !is.object(value)) next
+    if (typeof(value) == "closure") {
+      call[[k]] <- call("function", formals(unwrapped(value)), body(unwrapped(value)))
+    } else if (is.object(value) || utils::object.size(value) > 1e4) {
+      call[[k]] <- as.name("<values>")
+    }
+  }
+  call
 }
 
 gives_same_values <- function(fit, code, other) {
@@ -75,10 +91,12 @@ detach_functions <- function(x, homes) {
   f <- unwrapped(x)
   is_code <- typeof(f) == "closure" && !is.object(f) || inherits(f, "formula")
   if (!is_code || !is_users(environment(f))) return(x)
-  structure(class = "ctensor_detached", list(
+  is_compiled <- inherits(x, "ctensor_compiled")
+  `class<-`(list(
     code = `environment<-`(f, emptyenv()), scope = find_home(homes, environment(f)),
-    is_lifted = is_lifted(x), is_compiled = inherits(x, "ctensor_compiled"), trust = is_trusted(x)
-  ))
+    is_lifted = is.object(x) && is_lifted(x), is_compiled = is_compiled,
+    trust = is_compiled && is_trusted(x)
+  ), "ctensor_detached")
 }
 
 attach_functions <- function(x, envs) {
@@ -89,8 +107,10 @@ attach_functions <- function(x, envs) {
   if (x$is_compiled) tch_compile(f, trust = x$trust) else f
 }
 
+# The `terms` of a model frame hold an environment too.
 map_recursive <- function(x, f, ...) {
   parts <- unclass(x)
+  if (!is.null(attr(x, "terms", TRUE))) attr(parts, "terms") <- f(attr(x, "terms"), ...)
   for (k in seq_along(parts)) if (is.recursive(parts[[k]])) parts[[k]] <- f(parts[[k]], ...)
   `oldClass<-`(parts, oldClass(x))
 }

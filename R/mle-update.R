@@ -52,7 +52,7 @@ update.ctensor_mle <- function(object, ...) {
   if (is_counted && !has_same_lengths(kept, object$model)) settings["nobs"] <- list(NULL)
   fit <- if (!any(is_setting) && object$converged) refit_model(object, code, kept, session$refits)
   fit <- fit %||% fit_model(build_model(code, settings))
-  call <- update_call(object$call, match.call(function(object, ...) NULL), session$tags)
+  call <- update_call(object$call, substitute(list(...)), session$tags)
   if (is.null(homes)) return(finish_fit(fit, code, settings, call))
   finish_fit(fit, code, settings, call, homes, kept, session$refits)
 }
@@ -95,9 +95,8 @@ name_call <- function(call, tags) {
 }
 
 update_call <- function(call, changes, tags) {
-  call <- as.list(name_call(call, tags))
-  changes <- as.list(changes)[-1]
-  changes$object <- NULL
+  call <- as.vector(name_call(call, tags), "list")
+  changes <- as.vector(changes, "list")[-1]
   call[names(changes)] <- changes
   as.call(call)
 }

@@ -19,7 +19,9 @@ list_homes <- function(roots, enters = FALSE) {
     put_off(read_home(homes[[k]], names))
   }
   visit <- function(x) {
-    if (typeof(x) == "list") return(lapply(Filter(is.recursive, unclass(x)), visit))
+    if (typeof(x) == "list") {
+      return(lapply(Filter(is.recursive, c(unclass(x), list(attr(x, "terms", TRUE)))), visit))
+    }
     is_code <- typeof(x) == "closure" || inherits(x, "formula")
     if (!is_code && typeof(x) != "environment" || utils::gethash(seen, x, FALSE)) return()
     utils::sethash(seen, x, TRUE)
@@ -64,7 +66,10 @@ read_home <- function(home, names = home$names) {
 }
 
 find_home <- function(homes, env) {
-  Position(function(home) !is.null(home$names) && identical(home$env, env), homes)
+  for (k in seq_along(homes)) {
+    if (identical(homes[[k]]$env, env) && !is.null(homes[[k]]$names)) return(k)
+  }
+  NA_integer_
 }
 
 is_users <- function(env) {
@@ -102,7 +107,8 @@ follow_names <- function(x, note) {
 
 # A list of those that exist and are no active bindings. `...` is given as a list.
 read_variables <- function(env, names) {
-  names <- as.character(names[names %in% names(as.environment(env))])
+  names <- names[names %in% names(as.environment(env))]
+  if (length(names) == 0) return(list())
   names <- names[!vapply(names, bindingIsActive, NA, env)]
   read_one <- function(name) if (name == "...") eval(quote(list(...)), env) else get(name, env)
   names(names) <- names

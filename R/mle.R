@@ -138,6 +138,7 @@ fit_model <- function(model, problem = build_problem(model, model$par), may_rear
     model <- arrange_layout(model, flatten_values(build_expander(model)(whole)))
     return(fit_model(model, may_rearrange = FALSE))
   }
+  point$failure <- explain_singular(model, whole, point, is_free) %||% point$failure
   if (!is.null(point$reason)) {
     inform(
       "fit", "The fit uses numerical derivatives ",
@@ -158,6 +159,18 @@ inform <- function(kind, ...) {
 has_spent_simplex <- function(model, par) {
   is_spent <- function(block) block$to == "simplex" && prod(1 - par[block$working]) < 1e-6
   any(vapply(model$blocks, is_spent, NA))
+}
+
+# A search for a singular matrix ends at infinity in its working values, or where rounding has made
+# the matrix singular. NULL if neither has happened.
+explain_singular <- function(model, whole, point, is_free) {
+  for (block in Filter(function(block) is.matrix(block$places), model$blocks)) {
+    name <- names(list_parts(model$start))[block$part]
+    runaways <- which(!model$is_random)[is_free][point$is_runaway %||% FALSE]
+    if (any(block$working %in% runaways) || is_singular(whole[block$working], block)) {
+      return(paste0("`nll` is lowest where the matrix `", name, "` is singular or infinite"))
+    }
+  }
 }
 
 # `whole` has all working values at the `point`.
@@ -181,7 +194,7 @@ describe_fit <- function(model, problem, point, whole) {
   names <- name_elements(model$start, places)
   working_names <- names[match(owners, places)]
   name_sides <- function(x, names) `dimnames<-`(x, if (!is.null(names)) list(names, names))
-  vcov <- find_element_covariance(model, working, places)
+  vcov <- find_element_covariance(model, working)
   errors <- replace(NA * elements, places, sqrt(diag(vcov)))
   if (any(model$is_random)) {
     errors[model$owners[model$is_random]] <- find_effect_errors(problem, working, model$is_random)
@@ -205,9 +218,19 @@ list_coefficients <- function(model) {
   which(!is_random)
 }
 
-find_element_covariance <- function(model, working, places) {
+# The derivatives of the coefficients by the working values that are no random effects. One that is
+# held may have ended just short of a bound at which `nll` is not finite.
+differentiate_at_fit <- function(model, working) {
+  outer <- which(!model$is_random)
+  par <- working$par
+  nearest <- ifelse(par - model$lower < model$upper - par, model$lower, model$upper)
+  held <- outer[working$is_held & is.finite(nearest[outer])]
+  differentiate_elements(model, replace(par, held, nearest[held]), list_coefficients(model), outer)
+}
+
+find_element_covariance <- function(model, working) {
   if (length(model$blocks) == 0) return(working$vcov)
-  rows <- differentiate_elements(model, working$par, places, which(!model$is_random))
+  rows <- differentiate_at_fit(model, working)
   covariance <- rows %*% zero_gaps(working$vcov) %*% t(rows)
   is_unknown <- lacks_variance(working, rows) | rows %*% working$is_fixed != 0
   covariance[is_unknown, ] <- covariance[, is_unknown] <- NA

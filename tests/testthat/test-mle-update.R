@@ -115,6 +115,14 @@ test_that("a refit that has no clear minimum is the fit from the start", {
   expect_fails(update(fit, y = c(0, 1, 0, 1, 0, NA)), "value", "NA at element 6")
 })
 
+test_that("a parameter on a bound stays there in a refit only while it is pressed", {
+  nll <- function(p, y) sum((p[1] + p[2] * 1:3 - y)^2)
+  fit <- tch_mle(nll, c(0, 1), y = c(3, 2, 0), lower = c(-Inf, 0))
+  for (y in list(c(5, 1, 1), c(1, 2, 4))) {
+    expect_same_fit(update(fit, y = y), tch_mle(nll, c(0, 1), y = y, lower = c(-Inf, 0)))
+  }
+})
+
 test_that("a saved fit has the global variables that it needs, and no others", {
   withr::defer(rm(list = intersect(names(globals), names(globalenv())), envir = globalenv()))
   globals <- list2env(list(kept_y = cars$dist, kept_x = cars$speed), parent = globalenv())
@@ -140,6 +148,13 @@ test_that("a saved fit has the global variables that it needs, and no others", {
   expect_equal(confint(saved, 2, method = "profile"), limits)
   expect_fails(update(saved), "value", "another `kept_y`")
   expect_same_fit(update(saved, kept_y = rev(cars$dist)), refit)
+
+  build <- function(unused = sin(1:1e5)) {
+    frame <- model.frame(dist ~ speed, cars[seq_len(length(unused) / 1e4), ])
+    do.call(tch_mle, list(function(p, d) (p - d$dist)^2, 0, frame))
+  }
+  environment(build) <- globalenv()
+  expect_lt(length(serialize(removeSource(build)(), NULL)), 3e4)
 
   # Here no scan can tell which variable is meant.
   hidden1 <- 3

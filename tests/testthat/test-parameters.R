@@ -91,6 +91,8 @@ test_that("a fit may end on the edge of a simplex or with ties", {
   fit <- expect_silent(tch_mle(nll, tch_constrained(rep(0.25, 4), "simplex")))
   expect_equal(fit$par, c(0.6, 0.4, 0, 0), tolerance = 1e-6)
   expect_equal(fit$se, c(sqrt(0.024), sqrt(0.024), NA, NA), tolerance = 1e-5)
+  fit <- tch_mle(function(w) -sum(c(6, 0, 4) * log(w)), tch_constrained(rep(1, 3) / 3, "simplex"))
+  expect_equal(fit$se, c(sqrt(0.024), NA, sqrt(0.024)), tolerance = 1e-5)
   y <- c(-1, 3, 2, 5, 4.5, 9)
   squares <- function(m) sum((y - m)^2) / 2
   start <- tch_constrained(1:6, "ordered")
@@ -128,6 +130,13 @@ test_that("covariances and correlations have the errors of normal theory", {
   plain <- tch_mle(function(p) normal(matrix(p[c(1, 2, 2, 3)], 2), x[, 2:3]), best[c(5, 6, 9)])
   expected <- c(confint(plain, 2, method = "profile"))
   expect_equal(c(confint(whole, "S8", method = "profile")), expected, tolerance = 1e-5)
+})
+
+test_that("a fit that heads for a singular matrix has not converged", {
+  nll <- function(p) 5 * log(1 - p$R[2]^2) + 10 / (1 + p$R[2])
+  fit <- fit_quietly(nll, list(R = tch_constrained(diag(2), "correlation")))
+  expect_false(fit$converged)
+  expect_match(fit$warnings, "matrix `R` is singular")
 })
 
 test_that("what a constraint cannot meet is an error", {
