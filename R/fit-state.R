@@ -21,8 +21,6 @@ is_frozen <- function(module) {
   length(parameters) > 0 && !any(vapply(parameters, requires_grad, NA))
 }
 
-is_among <- function(module, modules) any(vapply(modules, identical, NA, module))
-
 # The modules whose eval mode is the user's choice: those within a frozen part, and those without
 # trainable layers within them whose parent is in training mode. An earlier fit leaves a whole model
 # in eval mode, which says nothing of its parts.
