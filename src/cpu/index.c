@@ -63,6 +63,14 @@ CT_INLINE void move_run(action way, int64_t size, ct_dtype dtype, const index_jo
       totals[i] += ((const float *)values)[i];
     return;
   }
+  // A vector that is subscripted by a vector, as the effects of groups are.
+  if (size == 8 && !job->is_far && by_frame == 0 && by_offset == 1 && by_value == size &&
+      step == size) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; i++)
+      move(way, 8, dtype, frame + offsets[i] * 8, values + i * 8);
+    return;
+  }
   const int64_t fetched = job->is_far && by_offset != 0 ? count - AHEAD : 0;
   for (int64_t i = 0; i < count; i++, frame += by_frame, offsets += by_offset, values += by_value) {
     if (i < fetched)
@@ -89,6 +97,8 @@ CT_INLINE void move_range(action way, int64_t size, const index_job *job, int64_
     }
     if (way == ADD && size == 4 && job->dtype == CT_FLOAT32)
       move_run(way, size, CT_FLOAT32, job, at, count);
+    else if (way == ADD && size == 8 && job->dtype == CT_FLOAT64)
+      move_run(way, size, CT_FLOAT64, job, at, count);
     else
       move_run(way, size, job->dtype, job, at, count);
     begin += count;
