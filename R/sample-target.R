@@ -97,12 +97,23 @@ evaluate_exactly <- function(target, position) {
 # Central differences, or one-sided ones next to where the potential is not finite.
 estimate_gradient <- function(target, position, potential, scales) {
   steps <- pmax(1e-3 * scales, 1e-12 * abs(position))
-  vapply(seq_along(position), function(k) {
-    ends <- position[k] + c(-1, 1) * steps[k]
-    potentials <- vapply(ends, function(end) find_potential(target, replace(position, k, end)), 0)
-    is_usable <- is.finite(potentials)
-    diff(ifelse(is_usable, potentials, potential)) / diff(ifelse(is_usable, ends, position[k]))
-  }, 0)
+  ends <- c(position - steps, position + steps)
+  places <- rep(seq_along(position), 2)
+  evaluate_all <- function(evaluate) {
+    vapply(seq_along(ends), function(k) {
+      point <- target$locate(replace(position, places[k], ends[k]))
+      sum(as.double(evaluate(point$elements))) - point$log_jacobian
+    }, 0)
+  }
+  # To catch errors takes longer than many a call, so the first try does that once for all.
+  potentials <- catch_failure(evaluate_all(target$problem$evaluate), function(error) {
+    evaluate_all(function(elements) find_nll(target, elements))
+  })
+  is_lost <- !is.finite(potentials)
+  potentials[is_lost] <- potential
+  ends[is_lost] <- position[places[is_lost]]
+  below <- seq_along(position)
+  (potentials[-below] - potentials[below]) / (ends[-below] - ends[below])
 }
 
 # The evaluation for a chain's `question` (src/entries/sample.c). Plain R goes first: it is much

@@ -136,7 +136,8 @@ static double *find_covariance(const scaled_records *scaled, int part) {
 // The best scale along a direction, by the records that were held out. Along a straight ridge, the
 // gradient is proportional to the position. One that bends is stretched less, since long steps
 // would leave it.
-static double measure_direction(const scaled_records *scaled, const double *direction) {
+static double measure_direction(const scaled_records *scaled, const double *direction,
+                                double *linearity) {
   const int64_t n = scaled->size;
   double xx = RIDGE, gg = RIDGE, xg = RIDGE;
   for (int64_t k = 0; k < scaled->counts[1]; k++) {
@@ -148,10 +149,11 @@ static double measure_direction(const scaled_records *scaled, const double *dire
     xg += x * g;
   }
   const double scale = sqrt(sqrt(xx / gg)), correlation = fmax(xg / sqrt(xx * gg), 0);
+  *linearity = fmin(*linearity, correlation);
   return fmin(scale, fmax(scale * correlation, 1));
 }
 
-static bool estimate(ct_metric *metric, const ct_draw_window *window) {
+static bool estimate(ct_metric *metric, const ct_draw_window *window, double *linearity) {
   const int64_t n = metric->size;
   scaled_records scaled;
   if (!scale_records(metric, window, &scaled))
@@ -168,8 +170,9 @@ static bool estimate(ct_metric *metric, const ct_draw_window *window) {
     return false;
   const double cutoff = log(LEAST_STRETCH);
   int64_t rank = 0;
+  *linearity = scaled.counts[0] >= n + 20;
   for (int64_t k = 0; k < order; k++) {
-    scales[k] = measure_direction(&scaled, candidates + k * n);
+    scales[k] = measure_direction(&scaled, candidates + k * n, linearity);
     rank += fabs(log(scales[k])) > cutoff;
   }
   if (rank > 0 && !(metric->directions = ct_new_vector(rank * (n + 1))))
@@ -185,13 +188,14 @@ static bool estimate(ct_metric *metric, const ct_draw_window *window) {
 }
 
 // If the numbers defeat LAPACK, the scales serve alone until the next window.
-bool ct_estimate_directions(ct_metric *metric, const ct_draw_window *window) {
+bool ct_estimate_directions(ct_metric *metric, const ct_draw_window *window, double *linearity) {
+  *linearity = 0;
   free(metric->directions);
   metric->directions = NULL;
   metric->rank = 0;
   const ct_scope scope = ct_scope_open();
   const int setting = ct_blas_enter();
-  const bool succeeded = estimate(metric, window) || ct_last_status() != CT_ERROR_MEMORY;
+  const bool succeeded = estimate(metric, window, linearity) || ct_last_status() != CT_ERROR_MEMORY;
   ct_blas_leave(setting);
   ct_scope_close(scope);
   return succeeded;

@@ -71,6 +71,24 @@ static bool merge_spans(ct_trajectory *t) {
   return goes_on;
 }
 
+// Half of all merges join two single steps, for which those tests are the same. So the first of a
+// pair only notes its momentum, and the second makes the span.
+static bool pair_steps(ct_trajectory *t) {
+  const int64_t n = t->settings->size;
+  const ct_span *span = &t->spans[t->span_count];
+  const double *momentum = t->ends[t->side].momentum;
+  if (t->subtree_steps % 2 == 1) {
+    ct_copy_vector(span->first, momentum, n);
+    return true;
+  }
+  t->span_count++;
+  ct_copy_vector(span->last, momentum, n);
+  for (int64_t i = 0; i < n; i++)
+    span->sum[i] = span->first[i] + momentum[i];
+  return ct_dot_vectors(span->first, span->sum, n) > 0 &&
+         ct_dot_vectors(momentum, span->sum, n) > 0;
+}
+
 static double signed_step(const ct_trajectory *t) {
   return t->side ? t->step_size : -t->step_size;
 }
@@ -128,7 +146,9 @@ static bool add_point(ct_trajectory *t, const ct_evaluation *evaluation) {
     ct_finish_step(t->metric, end, signed_step(t), evaluation->gradient);
     energy += ct_kinetic_energy(end, t->settings->size);
   }
-  t->largest_error = fmax(t->largest_error, energy - t->first_energy);
+  // No step is short enough to keep off the edge of the support.
+  if (energy < INFINITY)
+    t->largest_error = fmax(t->largest_error, energy - t->first_energy);
   t->is_divergent = !(energy < ct_highest_energy(t));
   if (t->is_divergent)
     return false;
@@ -139,12 +159,15 @@ static bool add_point(ct_trajectory *t, const ct_evaluation *evaluation) {
     keep(t, evaluation, &t->proposal);
     t->proposal.energy = energy;
   }
-  push_span(t);
-  for (int64_t count = ++t->subtree_steps; count % 2 == 0; count /= 2) {
-    if (!merge_spans(t))
-      return false;
+  t->subtree_steps++;
+  if (t->depth == 0) {
+    push_span(t);
+    return true;
   }
-  return true;
+  bool goes_on = pair_steps(t);
+  for (int64_t count = t->subtree_steps; goes_on && count % 4 == 0; count /= 2)
+    goes_on = merge_spans(t);
+  return goes_on;
 }
 
 // The new half is favoured over the old, which takes the draw further from where it was.

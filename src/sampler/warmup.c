@@ -5,7 +5,7 @@
 enum { SHORTEST_WINDOW = 10, MOST_RECORDS = 384, MOST_RECORDED_NUMBERS = 1 << 20 };
 // Long trajectories are wasted on the first metrics, which are about to be replaced.
 enum { EARLY_ITERATIONS = 20, EARLY_DEPTH = 6 };
-enum { LARGE_ERROR = 8 };
+enum { LARGE_ERROR = 20, LONGEST_PERIOD = 8 };
 
 // Windows grow by half, and the last takes what is left. -1 if there is no room for another.
 static int64_t find_window_end(const ct_warmup *w, int64_t start) {
@@ -34,6 +34,7 @@ bool ct_allocate_warmup(ct_warmup *w) {
   if (!memory)
     return false;
   w->window = (ct_draw_window){0, 0, memory, memory + length, memory + 2 * length, capacity};
+  w->period = 1;
   open_window(w, 0);
   return true;
 }
@@ -56,7 +57,6 @@ static void add_record(ct_draw_window *window, const ct_trajectory *t) {
     window->means[i] += gap * share;
     window->squares[i] += gap * (record[i] - window->means[i]);
   }
-  window->steps += t->steps;
 }
 
 // A coordinate keeps its scale if it has not moved. One whose gradient has hardly changed lies on a
@@ -77,17 +77,31 @@ static double choose_target(const ct_warmup *w) {
   return 1 - (1 - w->settings->target_acceptance) / fmin(1 + (double)w->large_errors / 2, 5);
 }
 
+// The error of the metric comes from the part of the gradients that is not linear. The smaller that
+// is, the fewer independent draws a window needs, so its other iterations take a single step.
+static int choose_period(double linearity) {
+  return (int)fmax(fmin(1 / fmax(4 * (1 - linearity * linearity), 0.01), LONGEST_PERIOD), 1);
+}
+
+static bool is_single_step(const ct_warmup *w, int64_t done) {
+  return w->window_end > 0 && done % w->period != 0;
+}
+
 bool ct_adapt(ct_warmup *w, int64_t done, const ct_trajectory *t) {
   const bool has_settled = done > w->settings->warmup / 3 && w->search.count > SHORTEST_WINDOW;
   w->large_errors += has_settled && t->largest_error > LARGE_ERROR;
-  ct_update_step_search(&w->search, choose_target(w) - t->total_acceptance / (double)t->steps);
+  if (!is_single_step(w, done - 1))
+    ct_update_step_search(&w->search, choose_target(w) - t->total_acceptance / (double)t->steps);
   if (w->window_end < 0)
     return true;
   add_record(&w->window, t);
+  w->window.steps += is_single_step(w, done - 1) ? 0 : t->steps * w->period;
   if (done < w->window_end)
     return true;
   estimate_scales(w->metric, &w->window);
-  const bool succeeded = ct_estimate_directions(w->metric, &w->window);
+  double linearity;
+  const bool succeeded = ct_estimate_directions(w->metric, &w->window, &linearity);
+  w->period = choose_period(linearity);
   ct_start_step_search(&w->search, w->search.average);
   open_window(w, done);
   return succeeded;
@@ -98,6 +112,8 @@ double ct_choose_step_size(const ct_warmup *w, int64_t done) {
 }
 
 int ct_choose_depth(const ct_warmup *w, int64_t done) {
+  if (is_single_step(w, done))
+    return 1;
   const bool is_early = done < EARLY_ITERATIONS && w->window_end > 0;
   return (int)ct_min(w->settings->most_depth, is_early ? EARLY_DEPTH : CT_DEEPEST_TREE);
 }

@@ -12,7 +12,7 @@
 
 // A *record* is the position of a draw, followed by its gradient.
 typedef struct {
-  int64_t count, steps;    // its draws, and their leapfrog steps
+  int64_t count, steps;    // its draws, and their leapfrog steps if all were whole trajectories
   double *means, *squares; // of all its records; the squares are those of deviations
   double *records;         // the latest `capacity` of them, in a ring
   int64_t capacity;
@@ -25,6 +25,7 @@ typedef struct {
   ct_draw_window window; // its `means` are for free()
   int64_t window_end;    // the iteration after which the next metric comes
   int64_t large_errors;  // see choose_target()
+  int period;            // one iteration in so many is a whole trajectory; see choose_period()
 } ct_warmup;
 
 // The first two members must be set.
@@ -37,8 +38,9 @@ bool ct_adapt(ct_warmup *w, int64_t done, const ct_trajectory *t);
 double ct_choose_step_size(const ct_warmup *w, int64_t done);
 int ct_choose_depth(const ct_warmup *w, int64_t done);
 
-// sampler/low_rank.c. Gives the metric directions that suit its scales.
-// False if memory runs out.
-bool ct_estimate_directions(ct_metric *metric, const ct_draw_window *window);
+// sampler/low_rank.c. Gives the metric directions that suit its scales. `linearity` gets the lowest
+// correlation of gradient and position along any direction, which is 1 for a normal posterior; or 0
+// if the records are too few to tell. False if memory runs out.
+bool ct_estimate_directions(ct_metric *metric, const ct_draw_window *window, double *linearity);
 
 #endif

@@ -35,10 +35,26 @@ test_that("a normal with any scales and correlations gets its moments from short
   expect_moments(white, numeric(12), 1)
   expect_means(white[, -1] * white[, -12], 0)
   expect_lt(mean(sample$diagnostics[, , "steps"]), 8)
+  expect_lt(max(sample$warmup_steps), 8000)
   expect_equal(mean(sample$diagnostics[, , "acceptance"]), 0.8, tolerance = 0.06)
   expect_equal(c(sample$diagnostics[, , "log_density"]), -rowSums(white^2) / 2, tolerance = 1e-6)
   # The momentum is a standard normal too.
   expect_moments(c(sample$diagnostics[, , "energy"]), 12, 12)
+})
+
+test_that("with more parameters than draws in a window, the strong correlations are found", {
+  # The mean of the parameters is 100 times as narrow as any other direction.
+  nll <- function(p) sum(p^2) / 2 + (1e4 - 1) * sum(p)^2 / 1200
+  sample <- quiet_sample(nll, numeric(600), chains = 1, draws = 400, warmup = 400)
+  expect_lt(mean(sample$diagnostics[, , "steps"]), 32)
+  expect_moments(rowSums(pool_draws(sample)), 0, 600 / 1e4)
+  expect_means(rowSums(pool_draws(sample)^2), 599)
+})
+
+test_that("numerical derivatives are one-sided beside an error", {
+  nll <- function(p) if (p[1] < 0) stop("too small") else sum(c(2, 3) * p)
+  target <- build_target(c(build_layout(c(1, 1)), list(nll = nll, arguments = list())))
+  expect_equal(estimate_gradient(target, c(0, 1), 3, c(1, 1)), c(2, 3))
 })
 
 test_that("long steps and shallow trees leave a skewed density as it is", {
