@@ -67,7 +67,8 @@ gpu-check:
 	@$(MAKE) -s -j$$(getconf _NPROCESSORS_ONLN) -f tests/cuda/Makefile gpu-check
 
 bench: install $(PYTHON) $(STAN_PROGRAMS)
-	@$(NEED) $(TO_READ) $(TO_RUN_MODELS) r-cran-matrix r-cran-tmb r-cran-glmmtmb r-cran-lme4 g++
+	@$(NEED) $(TO_READ) $(TO_RUN_MODELS) r-cran-matrix r-cran-tmb r-cran-glmmtmb r-cran-lme4 \
+		r-cran-posterior g++
 	@Rscript bench/run.R $(PYTHON) '$(ROWS)'
 
 models: install $(PYTHON)

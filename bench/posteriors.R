@@ -12,6 +12,26 @@ draw_garch <- function(n) {
   y
 }
 
+grouped <- function(title, groups, rows) {
+  posterior(
+    title, "groups",
+    simulate = function() {
+      group <- sort(c(seq_len(groups), sample(groups, rows - groups, TRUE)))
+      x <- rnorm(rows)
+      y <- rnorm(rows, 1.5 + rnorm(groups, 0, 0.4)[group] - 0.7 * x, 0.8)
+      list(N = rows, J = groups, group = group, x = x, y = y)
+    },
+    nll = function(p, d) {
+      levels <- p$a + p$tau * p$z
+      -sum(
+        dnorm(d$y, levels[d$group] + p$b * d$x, p$s, log = TRUE), dnorm(p$z, log = TRUE),
+        dnorm(c(p$a, p$b), 0, 10, log = TRUE), dnorm(c(p$tau, p$s), log = TRUE)
+      )
+    },
+    start = list(z = numeric(groups), a = 0, b = 0, tau = 1, s = 1), lower = c(tau = 0, s = 0)
+  )
+}
+
 posteriors <- list(
   schools = posterior(
     "eight schools", "schools",
@@ -71,5 +91,56 @@ posteriors <- list(
       -total - log(sum(state))
     },
     start = list(to_first = c(0.5, 0.5), steps = c(3, 6)), lower = 0, upper = c(to_first = 1)
-  )
+  ),
+  garch = posterior(
+    "GARCH(1, 1), a loop of 200", "garch",
+    simulate = function() list(N = 200, y = 0.5 + draw_garch(200)),
+    nll = function(p, d) {
+      pushes <- p$base + p$shock * (d$y - p$mu)^2
+      variance <- rep(1, d$N)
+      for (t in 2:d$N) variance[t] <- pushes[t - 1] + p$memory * variance[t - 1]
+      -sum(dnorm(d$y, p$mu, sqrt(variance), log = TRUE), dnorm(c(p$mu, p$base), log = TRUE))
+    },
+    start = list(mu = 0, base = 1, shock = 0.5, memory = 0.5),
+    lower = c(base = 0, shock = 0, memory = 0), upper = c(shock = 1, memory = 1)
+  ),
+  groups = grouped("intercepts for 85 groups, 919 rows", 85, 919),
+  mixture = posterior(
+    "a mixture of two normals, 1,000 rows", "mixture",
+    simulate = function() list(N = 1000, y = rnorm(1000, ifelse(runif(1000) < 0.6, -2.5, 2.5))),
+    nll = function(p, d) {
+      first <- p$share * dnorm(d$y, p$mu[1], p$s[1])
+      second <- (1 - p$share) * dnorm(d$y, p$mu[2], p$s[2])
+      prior <- sum(dbeta(p$share, 5, 5, log = TRUE), dnorm(c(p$mu, p$s), 0, 2, log = TRUE))
+      -sum(log(first + second)) - prior
+    },
+    start = list(share = 0.5, mu = tch_constrained(c(-1, 1), "ordered"), s = c(1, 1)),
+    lower = c(share = 0, s = 0), upper = c(share = 1)
+  ),
+  process = posterior(
+    "a Gaussian process, 30 points", "process",
+    simulate = function() {
+      x <- seq(-10, 10, length.out = 30)
+      list(N = 30, x = x, y = rnorm(30, 2 * sin(x / 1.5), 0.5))
+    },
+    nll = function(p, d) {
+      shape <- exp(-0.5 * outer(d$x, d$x, "-")^2 / p$reach^2)
+      root <- chol(p$height^2 * shape + diag(p$s^2, d$N))
+      prior <- sum(dgamma(p$reach, 8, 4, log = TRUE), dnorm(c(p$height, p$s), 0, 2, log = TRUE))
+      0.5 * sum(backsolve(root, d$y, transpose = TRUE)^2) + sum(log(diag(root))) - prior
+    },
+    start = list(reach = 1, height = 1, s = 1), lower = 0
+  ),
+  logistic = posterior(
+    "a logistic regression of 1e5 x 20", "logistic",
+    simulate = function() {
+      x <- cbind(1, matrix(rnorm(19e5), 1e5))
+      list(N = 1e5, K = 20, X = x, y = rbinom(1e5, 1, plogis(x %*% rnorm(20, 0, 0.3))))
+    },
+    nll = function(p, d) {
+      -sum(dbinom(d$y, 1, plogis(d$X %*% p$b), log = TRUE)) - sum(dnorm(p$b, 0, 2.5, log = TRUE))
+    },
+    start = list(b = numeric(20))
+  ),
+  levels = grouped("a hierarchical model of 5,000 parameters", 4996, 25000)
 )

@@ -16,6 +16,7 @@ source("bench/graphs.R")
 source("bench/stan.R")
 source("bench/posteriors.R")
 source("bench/scalars.R")
+source("bench/samples.R")
 source("bench/laplace.R")
 source("bench/files.R")
 source("bench/sparse.R")
@@ -136,6 +137,8 @@ run_duels("Random effects", laplace_rows)
 run_duels("Gradients", gradient_rows, "us")
 invisible(close(requests))
 close(replies)
+
+run_sample_table(chosen(sample_rows), arguments[1])
 
 table_header("Peak memory", "ctensor, MB", "eager PyTorch", "Ratio")
 for (row in Filter(function(row) !is.null(row$torch), chosen(network_rows))) {
