@@ -137,8 +137,9 @@ sparse_solve <- function(a, b, tol) {
 
 sparse_solve_triangular <- function(a, b, upper, unit) {
   b <- densified(b)
+  check_flag(unit, "unitriangular")
   if (!is_sparse(a)) return(.External(C_operate, "solve_triangular", a, b, upper, unit))
-  system <- triangular_system(square_of(a, "A"), upper, check_flag(unit, "unitriangular"))
+  system <- triangular_system(square_of(a, "A"), upper, unit)
   if (is.null(system)) abort("value", "`A` must be finite, and have no 0 on its diagonal.")
   solve_system(system, a, b)
 }

@@ -76,7 +76,8 @@ is_symmetric_within <- function(square, tolerance) {
 # pivot that is lost in the rounding of its diagonal element shows a singular matrix.
 factor_square <- function(square) {
   analysis <- recall_pattern("analysis", square$lower_keys, square$n, analyse_pattern)
-  factor <- factor_values(analysis, (values_in(square, "lower") + values_in(square, "upper")) / 2)
+  part <- .External(C_operate, "symmetric_part", square$values, square$lower, square$upper)
+  factor <- factor_values(analysis, part)
   is_definite <- with_no_grad({
     least <- 4 * square$n * .Machine$double.eps * values_in(square, "diagonal")
     tch_all(tch_gt(diagonal_of_factor(analysis, factor)^2, least))

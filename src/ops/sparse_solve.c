@@ -11,9 +11,6 @@
 CT_KERNEL(sparse_solve, .results = 1, .tensors = 4);
 // The same with the values and keys of a triangle. Option: whether its transpose is meant.
 CT_KERNEL(sparse_substitute, .results = 1, .tensors = 4, .options = 1);
-// A copy; the values, and for each the position from 1 of its mirror image. It fails if they
-// differ.
-CT_KERNEL(stay_symmetric, .results = 1, .tensors = 3);
 
 enum { SIDES, FACTOR, STRUCTURE, VALUES, KEYS, INPUTS };
 
@@ -138,37 +135,4 @@ CT_OPERATION(sparse_solve,
                                          CT_FIELD(FLAG, solving, is_transposed)),
              .argument_bytes = sizeof(solving), .optional_from = FACTOR, .forward = sparse_solve,
              .backward = solve_backward, .sparsity = solve_sparsity, .batch = solve_batch,
-             .keeps = keep_all_but_sides);
-
-// The determinant of a symmetric matrix comes from the factor of its symmetric part. That has the
-// right gradient, but higher derivatives only along changes that are symmetric too. Each such
-// change passes through this operation, as the gradient of a gradient, and any other is refused.
-
-typedef struct {
-  int64_t order; // 0 for the values and 1 for their gradient, which need no check
-} derivative;
-
-static const ct_operation stay_symmetric_operation;
-
-static ct_tensor *stay_symmetric(ct_invocation *call) {
-  if (((const derivative *)call->arguments)->order < 2)
-    return ct_snapshot(call->inputs[0]);
-  const int64_t count = ct_numel(call->inputs[1]);
-  ct_tensor *x[] = {ct_empty(&ct_cpu, CT_FLOAT64, &(ct_shape){1, {count}}, ct_row_major()),
-                    ct_read_vector(call->inputs[0], CT_FLOAT64, count),
-                    ct_read_vector(call->inputs[1], CT_INT64, count)};
-  return x[1] && x[2] && ct_run_kernel(&ct_stay_symmetric_kernel, x, NULL) ? x[0] : NULL;
-}
-
-static void symmetric_backward(ag_pass *pass) {
-  const derivative next = {((const derivative *)pass->arguments)->order + 1};
-  pass->gradients[0] =
-      ct_run(&stay_symmetric_operation, &next, 2, (ct_tensor *[]){pass->grad, pass->node->kept[1]});
-}
-
-CT_OPERATION(stay_symmetric,
-             .parameters = CT_PARAMETERS(CT_INPUT(TARGET, values), CT_INPUT(TARGET, mirrors),
-                                         CT_FIELD(COUNT, derivative, order)),
-             .argument_bytes = sizeof(derivative), .forward = stay_symmetric,
-             .backward = symmetric_backward, .sparsity = ag_elementwise_sparsity,
              .keeps = keep_all_but_sides);

@@ -62,6 +62,7 @@ test_that("chol() is base R's, reads one triangle, and has no needless entries",
     expect_near(tch_solve_triangular(sparse(a), b, TRUE, unitriangular = TRUE), backsolve(unit, b))
   }
   expect_fails(chol(sparse(diag(c(1, 2, -1, 4)))), "value", "minor of order 3")
+  expect_fails(tch_solve_triangular(a, b, TRUE, unitriangular = sparse(a)), "unsupported")
 })
 
 # The derivatives of `f` at `at` along three directions in turn.
