@@ -83,7 +83,8 @@ integrate_by <- function(f, place, unbounded, limits, rho, enter) {
   delayedAssign("first", unrecorded(read(place(as_dtype(0.5))[[1]])))
   solve <- function() {
     found <- run_solver(new_callback(on_point, 0.5, 1), "integral", unbounded = unbounded)
-    list(value = as_single(tch_narrow(found, 1, 1, 1)), abs.error = 0, subdivisions = 1L, ierr = 0L)
+    value <- as_single(tch_narrow(found, 1, 1, 1))
+    list(value = value, abs.error = 1e-9 * abs(tch_detach(value)), subdivisions = 1L, ierr = 0L)
   }
   solve_in_r <- function(take) {
     if (solving$record) {

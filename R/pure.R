@@ -83,7 +83,7 @@ pure_package_functions <- list(
     "unpack cbind2 rbind2 nnzero isDiagonal isTriangular det expm Cholesky update",
     ".updateCHMfactor isLDL expand colScale rowScale dimScale mat2triplet diagN2U KhatriRao"
   ),
-  deSolve = c("ode", "rkMethod", ode_solver_names),
+  deSolve = c("ode", "ode.1D", "ode.2D", "ode.3D", "ode.band", "rkMethod", ode_solver_names),
   methods = split_words("as is slot slot<- .hasSlot"), expm = "expm",
   matrixStats = split_words("logSumExp rowLogSumExps colLogSumExps")
 )

@@ -171,7 +171,7 @@ solver_rows <- list(
     clusters <- lapply(exp(rnorm(50, 1, 0.6)), function(mean) rpois(4, mean))
     chance <- function(y, p) {
       given <- function(u) prod(dpois(y, exp(p[1] + u))) * dnorm(u, 0, exp(p[2]))
-      integrate(function(u) sapply(u, given), -Inf, Inf)$value
+      integrate(function(u) sapply(u, given), -Inf, Inf, rel.tol = 1e-8, abs.tol = 0)$value
     }
     function(p) -sum(log(sapply(clusters, chance, p)))
   })

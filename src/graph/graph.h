@@ -55,6 +55,9 @@ bool ct_start_graph(ct_tensor *const *inputs, int count, bool lists_rules);
 // repeat: read numbers into the host, drawn random ones, or changed a tensor from outside.
 ct_graph *ct_end_graph(ct_tensor *const *outputs, int count);
 void ct_suspend_graphs(bool is_suspended);
+// Recordings that start after a call with NULL are no part of those that are open. A second call,
+// with what the first has returned, opens those again, but suspended.
+void *ct_set_graphs_aside(void *recordings);
 void ct_graph_free(ct_graph *graph);
 
 // graph/run.c. These dispatch the operations again, so they are differentiated and recorded like

@@ -338,6 +338,13 @@ void ct_suspend_graphs(bool is_suspended) {
   ct_graph_recorder = innermost && !is_suspended ? &hooks : NULL;
 }
 
+void *ct_set_graphs_aside(void *recordings) {
+  recorder *before = innermost;
+  innermost = recordings;
+  ct_suspend_graphs(true);
+  return before;
+}
+
 bool ct_start_graph(ct_tensor *const *inputs, int count, bool lists_rules) {
   recorder *r = ct_object_alloc(sizeof *r);
   ct_graph *graph = r ? ct_object_alloc(sizeof *graph) : NULL;

@@ -8,13 +8,16 @@
 
 // A gradient rule may decide by values, as that of a product does where a factor is 0. So a derived
 // callback may need some more plans than there are branches.
-enum { CALLS_BETWEEN_LOOKS = 4096, MOST_FURTHER_PLANS = 64 };
+enum { CALLS_BETWEEN_LOOKS = 4096, MOST_FURTHER_PLANS = 64, LARGEST_BATCHED = 256 };
 
 // Ownership
 
 static void free_callback(void *object);
 
 static void drop_derived(ct_callback *f) {
+  if (f->batch_plan)
+    ct_plan_free(f->batch_plan);
+  f->batch_plan = NULL;
   for (int k = 0; k < CT_DERIVATIONS; k++) {
     if (f->derived[k])
       free_callback(f->derived[k]);
@@ -65,16 +68,16 @@ static ct_tensor *as_vector(ct_tensor *x) {
 static ct_tensor *differentiate(ct_tensor *y, ct_tensor *weights, ct_tensor *x) {
   const bool is_all_used = false;
   ct_tensor *gradient = NULL;
+  const ag_request request = {1, &y, &weights, 1, &x, &gradient, true, true, &is_all_used};
   if (!y || !weights || !x ||
-      (ag_requires_grad(y) &&
-       !ag_backward(&(ag_request){1, &y, &weights, 1, &x, &gradient, true, true, &is_all_used})))
+      (ag_requires_grad(y) && !(ct_graph_recorder ? ag_gradients : ag_backward)(&request)))
     return NULL;
   return gradient ? gradient : ag_zeros(&x->shape, CT_FLOAT64);
 }
 
 static ct_tensor *as_variable(ct_tensor *x) {
-  x = x ? ct_snapshot(x) : NULL;
-  return x && ag_set_requires_grad(x, true) ? x : NULL;
+  x = ag_clone(x);
+  return x && ag_require_grad(x, true) ? x : NULL;
 }
 
 static ct_tensor *join(ct_tensor *a, ct_tensor *b) {
@@ -97,13 +100,14 @@ static ct_tensor *compute(const ct_callback *f, const ct_branch *branch, ct_tens
   if (!y || f->derivation == CT_GRADIENT)
     return differentiate(y, rest, x);
   // A gradient is linear in its weights, and its derivative by them is the slope that is wanted.
-  ct_tensor *weights = as_variable(ag_clone(ag_expand(ct_scalar(1), &y->shape)));
+  ct_tensor *weights = as_variable(ag_expand(ct_scalar(1), &y->shape));
   return join(y, differentiate(differentiate(y, weights, x), rest, weights));
 }
 
 typedef struct {
   const ct_callback *f;
   const ct_branch *branch;
+  int64_t batch_size; // or 0
 } choice;
 
 static ct_tensor *run_branch(const void *data, ct_tensor *input) {
@@ -122,33 +126,71 @@ static ct_tensor *run_branch(const void *data, ct_tensor *input) {
   return y;
 }
 
+// The first case is recorded as a graph, which then runs on all.
+static ct_tensor *run_batch(const void *data, ct_tensor *input) {
+  const choice *own = data;
+  const int64_t size = own->batch_size, count = own->f->inputs - 1;
+  ct_tensor *rest = ag_expand(ag_narrow(input, 0, size, count), &(ct_shape){2, {size, count}});
+  ct_tensor *arguments = ag_unsqueeze(ag_narrow(input, 0, 0, size), 1);
+  ct_tensor *batch = arguments && rest ? ag_cat((ct_tensor *[]){arguments, rest}, 2, 1) : NULL;
+  ct_tensor *first = ag_clone(ag_narrow(input, 0, size - 1, 1 + count)), *outputs = NULL;
+  if (!batch || !first)
+    return NULL;
+  void *outer = ct_set_graphs_aside(NULL);
+  if (ct_start_graph(&first, 1, false)) {
+    ct_tensor *y = run_branch(own, first);
+    ct_graph *graph = ct_end_graph(y ? &y : NULL, 1);
+    if (graph && !ct_run_batched(graph, &batch, &outputs, true))
+      outputs = NULL;
+    if (graph)
+      ct_graph_free(graph);
+  }
+  ct_set_graphs_aside(outer);
+  return as_vector(outputs);
+}
+
 // Plans
 
 // A tape that is being recorded may have marked the same constants, and gets its marks back.
-static bool plan_at(ct_callback *f, const ct_branch *branch, const double *sample) {
-  const ct_graph *g = branch->body.graph;
+static ct_replay_plan *make_plan(choice own, const double *sample) {
+  const ct_graph *g = own.branch->body.graph;
   int64_t *marks = ct_workspace(g->values.count, sizeof *marks);
-  if (!marks || !CT_RESERVE(f->plans, 1))
-    return false;
+  if (!marks)
+    return NULL;
   for (int64_t v = 0; v < g->values.count; v++)
     marks[v] = g->values.at[v].tensor ? ct_buffer_of(g->values.at[v].tensor)->mark : 0;
-  ct_replay_plan *plan = ct_plan_apart(run_branch, &(choice){f, branch}, sample, f->inputs);
+  ct_replay_plan *plan =
+      own.batch_size > 0
+          ? ct_plan_apart(run_batch, &own, sample, own.f->inputs + own.batch_size - 1)
+          : ct_plan_apart(run_branch, &own, sample, own.f->inputs);
   for (int64_t v = 0; v < g->values.count; v++) {
     if (g->values.at[v].tensor)
       ct_buffer_of(g->values.at[v].tensor)->mark = marks[v];
   }
+  return plan;
+}
+
+static bool plan_at(ct_callback *f, const ct_branch *branch, const double *sample) {
+  ct_replay_plan *plan = CT_RESERVE(f->plans, 1) ? make_plan((choice){f, branch, 0}, sample) : NULL;
   if (plan)
     f->plans.at[f->plans.count++] = plan;
   return plan != NULL;
 }
 
+// The sample of the branch, with `more` copies of its first argument before it.
+static double *fill_sample(const ct_callback *f, const ct_branch *branch, int64_t more) {
+  double *sample = ct_doubles(more + f->inputs);
+  if (sample) {
+    ct_fill_doubles(sample, branch->sample[0], more);
+    ct_fill_doubles(sample + more, 1, f->inputs);
+    ct_copy_doubles(sample + more, branch->sample, branch->sample_length);
+  }
+  return sample;
+}
+
 static bool plan_branch(ct_callback *f, const ct_branch *branch) {
-  double *sample = ct_doubles(f->inputs);
-  if (!sample)
-    return false;
-  ct_fill_doubles(sample, 1, f->inputs);
-  ct_copy_doubles(sample, branch->sample, branch->sample_length);
-  return plan_at(f, branch, sample);
+  const double *sample = fill_sample(f, branch, 0);
+  return sample && plan_at(f, branch, sample);
 }
 
 static bool take_sample(ct_branch *branch, ct_tensor *arguments, ct_tensor *parameters) {
@@ -227,6 +269,26 @@ bool ct_start_calls(ct_caller *caller, ct_callback *f, ct_miss *miss) {
   if (caller->runners)
     memset(caller->runners, 0, (size_t)most_plans(f) * sizeof *caller->runners);
   return caller->input && caller->runners;
+}
+
+static bool suits_batches(const ct_callback *f) {
+  const ct_graph *g = f->root->branches.at[0].body.graph;
+  bool suits = f->root->branches.count == 1 && f->inputs <= LARGEST_BATCHED;
+  for (int64_t v = 0; v < g->values.count; v++)
+    suits &= ct_shape_numel(&g->values.at[v].shape) <= LARGEST_BATCHED;
+  return suits;
+}
+
+bool ct_start_batches(ct_plan_runner *runner, ct_callback *f, int64_t size) {
+  if (!f->has_tried_batches && !ct_engine_is_shared && suits_batches(f)) {
+    const double *sample = fill_sample(f, f->root->branches.at, size - 1);
+    if (!sample)
+      return false;
+    f->has_tried_batches = true;
+    f->batch_plan = make_plan((choice){f, f->root->branches.at, size}, sample);
+  }
+  runner->plan = NULL;
+  return !f->batch_plan || ct_start_runner(runner, f->batch_plan);
 }
 
 static bool add_further_plan(const ct_caller *caller) {

@@ -36,6 +36,8 @@ struct ct_callback {
   int64_t arguments, held, inputs, outputs;
   CT_LIST(ct_branch) branches; // of the root alone
   CT_LIST(ct_replay_plan *) plans;
+  ct_replay_plan *batch_plan; // see ct_start_batches()
+  bool has_tried_batches;
 };
 
 // A *handle* is a tensor whose buffer owns a callback. As an input of operations, it keeps that
@@ -71,6 +73,12 @@ bool ct_start_calls(ct_caller *caller, ct_callback *f, ct_miss *miss);
 bool ct_call(ct_caller *caller, double *output);
 // Forgets the last failure if it was a miss, and returns whether it was.
 bool ct_excuse_miss(const ct_caller *caller);
+
+// For a callback with one argument, which is held: a runner that takes `size` arguments and then
+// the free inputs, and gives the outputs for each. It is several times as fast as that many calls.
+// Its plan is NULL unless the callback is small, has one branch, and can be batched. `size` is
+// always the same.
+bool ct_start_batches(ct_plan_runner *runner, ct_callback *f, int64_t size);
 
 static inline double *ct_doubles(int64_t count) {
   return ct_workspace(count + 1, sizeof(double));

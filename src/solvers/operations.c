@@ -196,9 +196,7 @@ static void location_backward(ag_pass *pass, problem p, ct_tensor *parameters) {
 // gradient of the tangent along that.
 static void ode_gradient_backward(ag_pass *pass, problem p, ct_tensor *start) {
   ct_tensor *weights = ag_input(pass->node, WEIGHTS);
-  ct_tensor *is_marked = ag_unary(CT_OP_isnan, pass->node->kept[INPUTS]);
-  ct_tensor *both =
-      join(start, ag_chain(pass->grad, ag_where(is_marked, ct_scalar(NAN), ct_scalar(1))));
+  ct_tensor *both = join(start, pass->grad);
   if (!weights)
     return;
   const int64_t n = weights->shape.size[1];
@@ -211,6 +209,18 @@ static void ode_gradient_backward(ag_pass *pass, problem p, ct_tensor *start) {
     ct_tensor *all = solve_again(pass, derived(p, ODE_GRADIENT, CT_TANGENT), both, weights);
     pass->gradients[FREE] = ag_narrow(all, 0, 0, ct_numel(start));
   }
+}
+
+static ct_tensor *total_of(ct_tensor *x) {
+  return x ? ag_sum(x, ct_dim_bit(x->shape.ndim) - 1, false, CT_AUTO) : NULL;
+}
+
+// Where a moving jump has made the gradient NaN, its own derivatives are not known either.
+static ct_tensor *pass_marks_on(const ag_pass *pass, ct_tensor *gradient, ct_tensor *x) {
+  if (!ag_is_recording())
+    return gradient;
+  ct_tensor *marks = ag_only(ag_unary(CT_OP_isnan, gradient), ct_scalar(NAN));
+  return ag_add(gradient, ag_chain(marks, ag_add(total_of(x), total_of(pass->grad))));
 }
 
 static void solver_backward(ag_pass *pass) {
@@ -238,6 +248,8 @@ static void solver_backward(ag_pass *pass) {
     pass->gradients[FREE] =
         ag_mul(ag_narrow(all, 0, 0, count), ag_narrow(node->kept[node->count], 0, outputs, count));
   }
+  if (p.kind != VALUES && pass->gradients[FREE])
+    pass->gradients[FREE] = pass_marks_on(pass, pass->gradients[FREE], x);
 }
 
 CT_OPERATION(solver,

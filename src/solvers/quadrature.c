@@ -9,6 +9,7 @@
 
 enum {
   PAIRS = 11,
+  POINTS = 2 * PAIRS + 2, // with the ends
   MOST_PANELS = 4000,
   BLIND_DEPTH = 4,         // to which an integrand that seems to be 0 is searched
   JUMP_DEPTH = 12,         // at which a panel that is still wrong is searched for a jump
@@ -48,12 +49,14 @@ typedef struct {
   ct_caller *caller;
   int64_t n;
   int unbounded;
-  double to_ends[PAIRS]; // the weights that extrapolate the pairs to the panel's ends
-  double *pair, *single, *ends, *sizes;
-  CT_LIST(panel) panels; // the first two are at the limits
+  double to_ends[PAIRS];          // the weights that extrapolate the pairs to the panel's ends
+  double *rests, *errors, *sizes; // one for each integrand
+  CT_LIST(panel) panels;          // the first two are at the limits
   CT_LIST(double) numbers;
   CT_LIST(double) gains[2]; // what each halving of those two has added to the integrals
   double *marks;
+  ct_plan_runner batches;
+  double *points, *values; // of one panel; the free inputs follow the points
 } quadrature;
 
 static double *numbers_of(const quadrature *q, int64_t place, int kind) {
@@ -68,20 +71,24 @@ static bool are_finite(const double *x, int64_t n) {
 }
 
 // Far out on an infinite range, where R does not look, a factor that overflows often meets one that
-// has underflowed. Such a point counts as 0.
-static bool add_point(const quadrature *q, double s, double *sum) {
-  const bool is_far = fabs(s) < 0.01 && (q->unbounded & (s > 0 ? 1 : 2));
-  q->caller->input[0] = s;
-  if (!ct_call(q->caller, q->single))
-    return is_far && q->caller->f->parent && ct_excuse_miss(q->caller);
-  for (int64_t i = 0; i < q->n; i++)
-    sum[i] += is_far && !isfinite(q->single[i]) ? 0 : q->single[i];
+// has underflowed. Such a point counts as 0. The last two points are the panel's ends, which it can
+// do without.
+static bool call_on_points(const quadrature *q) {
+  const bool is_done = q->batches.plan && ct_run_vector(&q->batches, q->points, q->values);
+  for (int k = 0; k < POINTS; k++) {
+    const double s = q->caller->input[0] = q->points[k];
+    const bool is_far = fabs(s) < 0.01 && (q->unbounded & (s > 0 ? 1 : 2));
+    double *values = q->values + k * q->n;
+    if (!is_done && !ct_call(q->caller, values)) {
+      const bool may_miss = k >= 2 * PAIRS || (is_far && q->caller->f->parent);
+      if (!may_miss || !ct_excuse_miss(q->caller))
+        return false;
+      ct_fill_doubles(values, NAN, q->n);
+    }
+    for (int64_t i = 0; is_far && i < q->n; i++)
+      values[i] = isfinite(values[i]) ? values[i] : 0;
+  }
   return true;
-}
-
-static bool sum_at(const quadrature *q, double a, double b, double *sum) {
-  ct_fill_doubles(sum, 0, q->n);
-  return add_point(q, a, sum) && add_point(q, b, sum);
 }
 
 // No node sees a jump next to an end of the panel. So the values there are compared with what the
@@ -91,23 +98,23 @@ static bool measure(const quadrature *q, int64_t place) {
   const double middle = (p.from + p.to) / 2, half = (p.to - p.from) / 2, weight = fabs(half);
   double *value = numbers_of(q, place, VALUE), *error = value + q->n, *size = error + q->n;
   ct_fill_doubles(value, 0, KINDS * q->n);
-  if (!sum_at(q, p.from == 0 ? 1e-12 * half : p.from, p.to, q->ends)) {
-    if (!ct_excuse_miss(q->caller))
-      return false;
-    ct_fill_doubles(q->ends, NAN, q->n);
-  }
-  for (int k = 0; k < PAIRS; k++) {
-    if (!sum_at(q, middle - half * rule[k][0], middle + half * rule[k][0], q->pair))
-      return false;
-    for (int64_t i = 0; i < q->n; i++) {
-      value[i] += weight * rule[k][1] * q->pair[i];
-      error[i] += weight * (rule[k][1] - rule[k][2]) * q->pair[i];
-      size[i] += weight * rule[k][1] * fabs(q->pair[i]);
-      q->ends[i] -= q->to_ends[k] * q->pair[i];
-    }
-  }
+  for (int k = 0; k < 2 * PAIRS; k++)
+    q->points[k] = middle + (k % 2 == 0 ? -half : half) * rule[k / 2][0];
+  q->points[POINTS - 2] = p.from == 0 ? 1e-12 * half : p.from;
+  q->points[POINTS - 1] = p.to;
+  if (!call_on_points(q))
+    return false;
   for (int64_t i = 0; i < q->n; i++) {
-    const double unseen = fabs(q->ends[i]) * weight * (1 - rule[0][0]);
+    const double *at = q->values + i;
+    double unseen = at[(POINTS - 2) * q->n] + at[(POINTS - 1) * q->n];
+    for (int k = 0; k < PAIRS; k++, at += 2 * q->n) {
+      const double pair = at[0] + at[q->n];
+      value[i] += weight * rule[k][1] * pair;
+      error[i] += weight * (rule[k][1] - rule[k][2]) * pair;
+      size[i] += weight * rule[k][1] * fabs(pair);
+      unseen -= q->to_ends[k] * pair;
+    }
+    unseen = fabs(unseen) * weight * (1 - rule[0][0]);
     error[i] = fmax(fabs(error[i]), isfinite(unseen) ? unseen : 0);
   }
   return q->caller->f->parent || are_finite(value, q->n) ||
@@ -203,14 +210,14 @@ static void extrapolate(const quadrature *q, int64_t place) {
       later[0] = estimate;
       since += gains[k * n];
     }
-    q->pair[i] = rest;
-    q->single[i] = is_found ? least : *error;
-    if (q->single[i] > accepted_error * q->sizes[i])
+    q->rests[i] = rest;
+    q->errors[i] = is_found ? least : *error;
+    if (q->errors[i] > accepted_error * q->sizes[i])
       return;
   }
   for (int64_t i = 0; i < n; i++) {
-    numbers_of(q, place, VALUE)[i] += q->pair[i];
-    numbers_of(q, place, ERROR)[i] = q->single[i];
+    numbers_of(q, place, VALUE)[i] += q->rests[i];
+    numbers_of(q, place, ERROR)[i] = q->errors[i];
   }
   q->panels.at[place].depth = LIMIT_DEPTH;
 }
@@ -263,19 +270,29 @@ static bool refine(quadrature *q) {
       halvings++;
     }
   }
-  add_up(q, ERROR, q->pair);
-  return !exceeds(q, q->pair, accepted_error) ||
+  add_up(q, ERROR, q->errors);
+  return !exceeds(q, q->errors, accepted_error) ||
          CT_FAIL(CT_ERROR_VALUE, "The integral%s does not converge.",
                  q->caller->f->parent ? " for a derivative of `integrate()`" : "");
 }
 
 bool ct_integrate(ct_caller *f, int unbounded, double *integral, double *marks) {
   const int64_t n = f->f->outputs;
-  double *memory = ct_doubles(4 * n);
+  double *memory = ct_doubles((3 + POINTS) * n + POINTS + f->f->inputs);
   if (!memory)
     return false;
-  quadrature q = {
-      f, n, unbounded, .pair = memory, memory + n, memory + 2 * n, memory + 3 * n, .marks = marks};
+  quadrature q = {f,
+                  n,
+                  unbounded,
+                  .rests = memory,
+                  memory + n,
+                  memory + 2 * n,
+                  .marks = marks,
+                  .values = memory + 3 * n,
+                  .points = memory + (3 + POINTS) * n};
+  ct_copy_doubles(q.points + POINTS, f->input + 1, f->f->inputs - 1);
+  if (!ct_start_batches(&q.batches, f->f, POINTS))
+    return false;
   // The sum of a pair is a function of the squared distance, and these are Lagrange's weights.
   for (int k = 0; k < PAIRS; k++) {
     q.to_ends[k] = 1;

@@ -71,7 +71,8 @@ test_that("integrals have the derivatives of their closed forms", {
 })
 
 test_that("a derivative that misses a moving jump is NaN, and the others are right", {
-  expect_equal(slope_of(\(p) area(\(x) p[2] * (x < p[1]), 0, 3), c(1.3, 2)), c(NaN, 1.3))
+  step <- tch_objective(tch_lift(function(p) area(function(x) p[2]^2 * (x < p[1]), 0, 3)))
+  expect_equal(c(step$gr(c(1.3, 2)), step$he(c(1.3, 2))), c(NaN, 5.2, NaN, NaN, NaN, 2.6))
   hinge <- tch_objective(tch_lift(function(p) area(function(x) pmax(x - p, 0), 0, 3)))
   expect_equal(c(hinge$gr(1.3), hinge$he(1.3)), c(-1.7, NaN))
   expect_identical(slope_of(\(p) optimize(\(x) abs(x - p) + x^2, c(-1, 1))$minimum, 0.3), NaN)
@@ -166,6 +167,7 @@ test_that("what an explicit method cannot solve is refused by name", {
   expect_fails(slope_of(stopped, 1), "unsupported", "rootfunc")
   lagged <- function(p) ode(0, c(0, 3), \(t, y, q) list(p[1] * (t > p[2])), NULL)[2, 2]
   expect_equal(slope_of(lagged, c(2, 1.3)), c(1.7, NaN))
+  expect_equal(c(tch_objective(tch_lift(lagged))$he(c(2, 1.3))), c(0, NaN, NaN, NaN))
 })
 
 test_that("an epidemic is fitted with exact derivatives", {
