@@ -12,11 +12,13 @@ build_model <- function(code, settings) {
 # the terms at `par`. What follows a fit sees random effects only through two more of its functions:
 #   complete(par)                    all working values, with the modes filled in
 #   find_variances(par, vcov, rows)  those of the linear functions of all working values in `rows`
-# A compiled `objective` may be given that has its own copy of the model's variables.
+# A compiled `objective` may be given. Its function `on_tensors` has its own copy of the model's
+# data, and is then the one that is checked.
 build_problem <- function(model, par, objective = NULL) {
   nll <- unwrapped(model$nll)
-  delayedAssign("on_tensors", bind_arguments(tch_lift(model$nll), model))
-  plain <- choose_reference(bind_arguments(nll, model), on_tensors, par)
+  delayedAssign("lifted_nll", bind_arguments(tch_lift(model$nll), model))
+  on_tensors <- objective$on_tensors %||% lifted_nll
+  plain <- choose_reference(bind_arguments(nll, model), lifted_nll, par)
   terms <- plain$first
   count <- length(read_terms(terms))
   fn <- function(par) {
@@ -27,8 +29,7 @@ build_problem <- function(model, par, objective = NULL) {
     fn = fn, lower = model$lower, upper = model$upper,
     labels = label_parameters(model$start, model$owners[!model$is_random]),
     control = model$control, count = count, guard = identity, complete = identity,
-    find_variances = find_outer_variances, evaluate = plain$evaluate,
-    on_tensors = if (is.null(objective)) on_tensors,
+    find_variances = find_outer_variances, evaluate = plain$evaluate, on_tensors = on_tensors,
     exact = build_exact(objective %||% compile_terms(on_tensors, model$nll), fn)
   )
   value <- problem$value <- sum(read_terms(terms))

@@ -63,7 +63,7 @@ supply_inputs <- function(refits, model, kept) {
     refits$form <- form
   }
   refits$inputs <- inputs
-  refits$objective
+  c(refits$objective, on_tensors = refits$on_tensors)
 }
 
 drop_names <- function(start) {

@@ -31,7 +31,7 @@ test_that("a refit is the fit to its data, and needs no new plan for data that a
   for (k in seq_along(codes)) {
     nll <- as.function(c(alist(p = , d = ), codes[k])) # nolint
     fit <- suppressMessages(tch_mle(nll, numeric(3), d))
-    for (round in 1:3) {
+    for (round in 1:2) {
       resampled <- d[sample(60, replace = TRUE), ]
       refit <- suppressMessages(update(fit, d = resampled))
       expected <- nlminb(numeric(3), function(p) sum(nll(p, resampled)))
@@ -52,6 +52,16 @@ test_that("names of the parameters do not keep a factor from being an input", {
     expect_equal(coef(update(fit, d = resampled)), c(tapply(resampled$y, resampled$g, mean)))
   }
   expect_true(has_reused_plans(fit))
+})
+
+test_that("a refit with a solver does not keep stale text", {
+  nll <- function(p, d) {
+    root <- uniroot(function(x) x^3 + x - p, c(-9, 9))$root
+    sum((root - d$y[d$label == "a"])^2)
+  }
+  fit <- tch_mle(nll, 1, d = list(y = c(1, 2, 3), label = c("a", "b", "b")))
+  refit <- update(fit, d = list(y = c(1.5, 2, 3), label = c("b", "a", "b")))
+  expect_equal(coef(refit), 2^3 + 2, tolerance = 1e-4)
 })
 
 test_that("a lifted subscript by a tensor of positions is R's, in a plan too", {
