@@ -69,7 +69,8 @@ reference:
   - title: More for training
     contents: [tch_lbfgs, lr_schedules, tch_register_hook, tch_normalize, tch_interpolate]
   - title: Networks
-    contents: [nn_fit, predict.ctensor_fit, nn_module, ctensor-module, nn_sequential, nn_init]
+    contents:
+      [nn_fit, predict.ctensor_fit, nn_module, ctensor-module, nn_sequential, nn_init, nn_quantize]
   - title: Layers as modules
     contents:
       - nn_layers

@@ -201,7 +201,10 @@ new_fit_optimizer <- function(model, optimizer, settings) {
   if (!inherits(optimizer, "ctensor_optimizer")) {
     # The frozen ones are there for when they are thawed.
     params <- model$parameters
-    if (!holds_trained(params)) abort("gradient", "`model` has no parameters that require grad.")
+    if (!holds_trained(params)) {
+      refuse_quantized(module_state(unwrapped(model)))
+      abort("gradient", "`model` has no parameters that require grad.")
+    }
     check_function(optimizer, "optimizer")
     optimizer <- as_argument_errors(do.call(optimizer, c(list(params), settings)))
   } else if (length(settings) > 0) {

@@ -210,7 +210,7 @@ print.ctensor_module <- function(x, ...) {
   writeLines(c(
     paste0(
       "<module of ", counted(sum(sizes), "parameter"),
-      if (frozen > 0) paste0(", ", count_text(frozen), " frozen"),
+      if (frozen > 0) paste0(", ", count_text(frozen), " frozen"), quantized_text(environment(x)),
       if (!isTRUE(environment(x)$training)) ", in eval mode", ">"
     ),
     trimws(paste(format(lines$text), counts, sep = "  "), "right")

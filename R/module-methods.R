@@ -102,6 +102,7 @@ module_methods <- list(
   eval = function(state) invisible(state$.self$train(FALSE)),
   zero_grad = function(state) invisible(.Call(C_clear_grads, parts_of(state, "parameter"))),
   requires_grad_ = function(state, requires_grad = TRUE) {
+    if (isTRUE(requires_grad)) refuse_quantized(state)
     for (x in parts_of(state, "parameter")) tch_requires_grad_(x, requires_grad)
     invisible(state$.self)
   },
@@ -121,6 +122,7 @@ module_methods <- list(
   },
   clone = module_clone,
   reset_parameters = function(state) {
+    refuse_quantized(state)
     reset <- if (!is.null(state$.kind)) layer_resets[[state$.kind]]
     if (!is.null(reset)) reset(state)
     else for (child in children_of(state)) child$reset_parameters()

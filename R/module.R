@@ -93,9 +93,14 @@ new_module <- function(classes, kind = NULL) {
 # The state of a module that may have just been loaded.
 module_state <- function(module) {
   state <- environment(module)
-  if (!identical(state$.opened, this_session) || state$.version != 1L) open_module(state)
+  is_open <- identical(state$.opened, this_session) &&
+    (state$.version == 1L || state$.version == module_version(state))
+  if (!is_open) open_module(state)
   state
 }
+
+# Only what earlier releases cannot run has a later version.
+module_version <- function(state) if (identical(state$.kind, "quantized_weight")) 2L else 1L
 
 open_module <- function(state) {
   check_stored("module", is_whole_module(state))
@@ -120,7 +125,8 @@ is_whole_module <- function(state) {
   }
   is_layer <- identical(class(state$.self)[1], kind) && !is_container(state$.self)
   all(
-    identical(state$.version, 1L), is_module(state$.self), is_flag(state$training),
+    identical(state$.version, module_version(state)), is_module(state$.self),
+    is_flag(state$training),
     identical(environment(state$.self), state), is.null(kind) || !is.null(layer_forwards[[kind]]),
     !is.null(c(kind, state$forward)) || is.null(layer_forwards[[class(state$.self)[1]]]),
     is.character(state$.roles), length(names(state$.roles)) == length(state$.roles),

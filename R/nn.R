@@ -44,6 +44,7 @@ NULL
 #' @rdname tch_layers
 #' @export
 tch_linear <- function(input, weight, bias = NULL) {
+  if (is.function(weight)) return(quantized_linear(input, weight, bias))
   .External(C_operate, "linear", input, weight, bias)
 }
 
@@ -51,6 +52,7 @@ tch_linear <- function(input, weight, bias = NULL) {
 #' @export
 tch_embedding <- function(input, weight, padding_idx = NULL, max_norm = NULL, norm_type = 2) {
   if (!missing(norm_type)) norm_type <- check_number(norm_type, "norm_type")
+  if (is.function(weight)) return(quantized_embedding(input, weight, max_norm, norm_type))
   if (!is.null(max_norm)) {
     weight <- check_ndim(as_tensor(weight, "weight"), 2, "weight")
     with_no_grad(shorten_rows(weight, tch_flatten(as_index(input, "input")), max_norm, norm_type))
@@ -59,11 +61,14 @@ tch_embedding <- function(input, weight, padding_idx = NULL, max_norm = NULL, no
 }
 
 shorten_rows <- function(weight, at, max_norm, norm_type) {
+  tch_index_copy_(weight, 1, at, limit_norms(tch_embedding(at, weight), max_norm, norm_type))
+}
+
+limit_norms <- function(rows, max_norm, norm_type) {
   max_norm <- check_tolerance(max_norm, "max_norm")
-  rows <- widened(tch_embedding(at, weight))
-  norms <- tch_norm(rows, norm_type, 2, TRUE)
-  scales <- tch_where(tch_gt(norms, max_norm), max_norm / (norms + 1e-7), 1)
-  tch_index_copy_(weight, 1, at, tch_mul(rows, scales))
+  rows <- widened(rows)
+  norms <- tch_norm(rows, norm_type, -1, TRUE)
+  tch_mul(rows, tch_where(tch_gt(norms, max_norm), max_norm / (norms + 1e-7), 1))
 }
 
 #' @rdname tch_layers

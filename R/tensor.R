@@ -117,6 +117,8 @@ plain_values <- function(x, arg) {
     " Use `unlist()` or `do.call(rbind, ...)` first."
   } else if (is_sparse_matrix(x)) {
     " Use `tensor()` first."
+  } else if (is_quantized(x)) {
+    " Call it for its matrix, as in `layer$weight()`."
   } else if (is.object(x)) {
     " Use `as.numeric()` or `as.matrix()` first."
   }

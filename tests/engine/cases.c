@@ -23,6 +23,7 @@
 #include "compute/transfer.h"
 #include "core/bits.h"
 #include "core/expr.h"
+#include "core/quantized.h"
 #include "core/scope.h"
 
 #define SHAPE(...) (&(ct_shape){sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), {__VA_ARGS__}})
@@ -455,6 +456,38 @@ static void check_layers(ct_dtype dtype, const char *name) {
                        2, 0));
 }
 
+extern ct_kernel ct_quantize_kernel, ct_dequantize_kernel, ct_quantized_product_kernel;
+
+// The packed bytes of a matrix, the matrix read back, or its product with `count` rows. The values
+// are whole numbers, so that they are the same everywhere before they are rounded.
+static ct_tensor *quantized(int64_t rows, int64_t columns, int bits, int64_t count, int which) {
+  const ct_packing p = ct_packing_of(rows, columns, bits);
+  const ct_value options[] = {{.i64 = rows}, {.i64 = columns}, {.i64 = bits}};
+  ct_tensor *packed = ct_empty(device, CT_UINT8, SHAPE(p.panels, p.panel_bytes), ct_row_major());
+  ct_tensor *packing[] = {packed, integers(-999, 999, SHAPE(rows, columns), CT_FLOAT32)};
+  ct_tensor *reading[] = {ct_empty(device, CT_FLOAT32, SHAPE(rows, columns), ct_row_major()),
+                          packed, NULL};
+  ct_tensor *product[] = {
+      ct_empty(device, CT_FLOAT32, SHAPE(count, rows), ct_row_major()),
+      ct_empty(device, CT_UINT8, SHAPE(count, p.blocks, sizeof(ct_input_block)), ct_row_major()),
+      integers(-99, 99, SHAPE(count, columns), CT_FLOAT32), packed,
+      integers(4000000, 5000000, SHAPE(rows), CT_FLOAT32)};
+  return ct_run_kernel(&ct_quantize_kernel, packing, options) &&
+                 ct_run_kernel(&ct_dequantize_kernel, reading, options) &&
+                 ct_run_kernel(&ct_quantized_product_kernel, product, options)
+             ? (ct_tensor *[]){packed, reading[0], product[0]}[which]
+             : NULL;
+}
+
+static void check_quantized(void) {
+  for (int bits = 4; bits <= 8; bits += 4) {
+    for (int which = 0; which < 3; which++) {
+      COMPARE("quantised", which == 2 ? 4 : 0, quantized(45, 77, bits, 1, which));
+      COMPARE("quantised", which == 2 ? 4 : 0, quantized(130, 256, bits, 104, which));
+    }
+  }
+}
+
 // Elements past 2^32, for a run with large sizes.
 static ct_tensor *far_elements(void) {
   int64_t n = ((int64_t)1 << 32) + 77;
@@ -484,6 +517,8 @@ int run_cases(const char *title, int64_t size_factor, int part, int parts) {
     }
   }
   check_operations();
+  if (takes_next_group())
+    check_quantized();
   COMPARE("integers", 0, ct_randint(device, key, -3, INT64_MAX / 3 * 2, SHAPE(5003), CT_INT64));
   if (scale > 1 && part == 0)
     COMPARE("64-bit positions", 0, far_elements());

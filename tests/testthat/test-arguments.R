@@ -43,7 +43,7 @@ special_calls <- alist(
   tch_argmax(x, 1), tch_argmin(x, 1), tch_mle(function(p) sum(p^2), 1),
   tch_constrained(1:2, "ordered"), tch_derive(tch_mle(function(p) sum(p^2), 1), sum),
   tch_sample(function(p) sum(p^2), 1, chains = 1, draws = 5, warmup = 20, verbose = FALSE),
-  nn_module(), nn_sequential(nn_relu()), nn_identity(), nn_upsample(2),
+  nn_module(), nn_sequential(nn_relu()), nn_identity(), nn_upsample(2), nn_quantize(nn_linear(2, 2)),
   nn_init_calculate_gain("relu"), nn_transformer_encoder_layer(2, 2, 2),
   nn_fit(nn_linear(2, 2), x, x, tch_mse_loss, epochs = 1, verbose = FALSE),
   tch_lstm(x, NULL, list(tch_ones(4, 2), tch_ones(4, 1)), FALSE),
