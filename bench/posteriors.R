@@ -142,5 +142,5 @@ posteriors <- list(
     },
     start = list(b = numeric(20))
   ),
-  levels = grouped("a hierarchical model of 5,000 parameters", 4996, 25000)
+  levels = grouped("a hierarchical model of 5,000 parameters", 4996, 15000)
 )
