@@ -168,6 +168,7 @@ follow_chains <- function(runner, settings, verbose) {
   interrupt <- tryCatch(while (!advance()) next, interrupt = identity)
   result <- runner$collect()
   if (is.null(interrupt)) return(result)
+  if (verbose && shows_progress()) message() # ends the line of the progress
   if (is.null(result)) {
     # With no draw to return, the interrupt goes on its way.
     signalCondition(interrupt)

@@ -186,6 +186,9 @@ test_that("progress is reported for each chain", {
   lines <- capture_messages(tch_sample(split_normal, c(1, 0), chains = 2, warmup = 1e5))
   expect_match(lines[1], "^Chain 1: warm-up \\d+%, 2: warm-up \\d+%")
   expect_match(lines[length(lines)], "^Chain 1: done, 2: done")
+  withr::local_options(ctensor.progress = TRUE)
+  lines <- capture_messages(tch_sample(split_normal, c(1, 0), warmup = 2e4))
+  expect_identical(grepl("^\rChain.*\n$", lines), seq_along(lines) == length(lines))
 })
 
 test_that("an interrupt returns the draws so far, if there are any", {
