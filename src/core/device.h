@@ -51,8 +51,6 @@ typedef struct {
 
 // The largest size of the matrices in a stack that is multiplied side by side.
 enum { CT_TINY_MATRIX = 8 };
-// The most multiply-adds in one product of `attend`, and the most logits for `cross_entropy`.
-enum { CT_SMALL_ATTENTION = 2048, CT_SMALL_LOGITS = 2048 };
 
 struct ct_device {
   const char *name;
@@ -109,11 +107,6 @@ struct ct_device {
   // See core/layer.h. If `lacks_layer` is NULL, the device has every kind.
   bool (*layer)(const ct_layer *layer, ct_tensor *const *x);
   bool (*lacks_layer)(const ct_layer *layer);
-  // Attention for the small query, key and value in `x`, which have one batch shape.
-  bool (*attend)(ct_tensor *const x[3], double scale, bool is_causal, ct_tensor *out);
-  // The total or mean loss of a small matrix. False, with no error, if a label is not valid.
-  bool (*cross_entropy)(const ct_tensor *x, const ct_tensor *labels, int64_t ignored,
-                        bool takes_mean, ct_tensor *out);
 
   // Only the CPU has the rest.
 

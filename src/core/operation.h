@@ -131,9 +131,6 @@ struct ct_operation {
   // computes values alone, with ct_ functions. Without, it is made of ag_ functions, which supply
   // its gradient.
   ct_tensor *(*forward)(ct_invocation *call);
-  // Optional, for when no gradient is wanted: sets the first result, as `forward` would give it,
-  // or returns false to leave the work to that.
-  bool (*kernel)(ct_invocation *call);
   // Sets all the gradients that are wanted; see autograd/backward.h.
   void (*backward)(ag_pass *pass);
   // Optional, beside `backward`: the variables that each element of a result depends on; see

@@ -30,9 +30,6 @@ bool ct_cpu_convolve_weight(const ct_layer *layer, ct_tensor *const *x);
 bool ct_cpu_attend_in_tiles(const ct_layer *layer, ct_tensor *const *x);
 bool ct_cpu_complex_function(const ct_layer *layer, ct_tensor *const *x);
 bool ct_cpu_fourier(const ct_layer *layer, ct_tensor *const *x);
-bool ct_cpu_attend(ct_tensor *const x[3], double scale, bool is_causal, ct_tensor *out);
-bool ct_cpu_cross_entropy(const ct_tensor *x, const ct_tensor *labels, int64_t ignored,
-                          bool takes_mean, ct_tensor *out);
 bool ct_has_nonfinite(const void *elements, ct_dtype dtype, int64_t count);
 ct_range ct_bounds_of(const void *elements, ct_dtype dtype, int64_t count);
 

@@ -46,10 +46,6 @@ typedef void (*ct_normalizer)(void *const *x, int64_t n, double eps, bool centre
 // Replaces each of `best` that its element of `x` beats. `where` gets `position`, or is NULL.
 typedef void (*ct_maximizer)(void *best, int64_t *where, const void *x, int64_t n,
                              int64_t position);
-// One batch of the device's `attend`. `x` also has the result, and `sizes` are the numbers of
-// queries and of keys, and the widths of keys and of values.
-typedef void (*ct_attender)(const ct_matrix x[4], const int64_t sizes[4], double scale,
-                            bool is_causal);
 
 // Fills whole groups of core/philox.h, starting with group `first`.
 typedef void (*ct_generator)(void *out, const ct_draw *draw, uint64_t first, int64_t groups);
@@ -81,7 +77,6 @@ typedef struct {
   ct_updater updates[CT_DTYPE_COUNT];
   ct_normalizer normalize_row[CT_DTYPE_COUNT], normalize_back[CT_DTYPE_COUNT];
   ct_maximizer keep_larger[CT_DTYPE_COUNT];
-  ct_attender attend[CT_DTYPE_COUNT];
   ct_product products[CT_DTYPE_COUNT];
   const ct_panel_kernels *const *panels;
   ct_softmax_rows softmax_rows[CT_DTYPE_COUNT];

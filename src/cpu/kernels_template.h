@@ -84,7 +84,6 @@ const ct_kernels CT_KERNELS = {
   .normalize_row = {FLOATS(normalize_row)},
   .normalize_back = {FLOATS(normalize_back)},
   .keep_larger = {FLOATS(keep_larger)},
-  .attend = {FLOATS(attend)},
   .products = ALL_TYPES(product),
   .panels = CT_PANEL_KERNELS,
   .softmax_rows = {FLOATS(softmax_rows)},

@@ -125,26 +125,3 @@ static void TYPED(keep_larger)(void *best, int64_t *restrict where, const void *
     held[i] = ((value > before) | (value != value)) ? value : before;
   }
 }
-
-static void TYPED(product)(ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes sizes);
-
-static void TYPED(attend)(const ct_matrix x[4], const int64_t sizes[4], double scale,
-                          bool is_causal) {
-  T scores[CT_SMALL_ATTENTION], weights[CT_SMALL_ATTENTION];
-  int64_t m = sizes[0], n = sizes[1];
-  TYPED(product)
-  (x[0], ct_transposed(x[1]), (ct_matrix){scores, n, 1, x->dtype}, (ct_sizes){m, n, sizes[2]});
-  for (int64_t i = 0; i < m; i++) {
-    for (int64_t j = 0; j < n; j++)
-      scores[i * n + j] = is_causal && j > i ? -INFINITY : scores[i * n + j] * (T)scale;
-  }
-  TYPED(softmax_rows)(weights, scores, m, n, false);
-  for (int64_t i = 0; i < m; i++) {
-    int64_t unseen = 0;
-    while (unseen < n && scores[i * n + unseen] == -INFINITY)
-      unseen++;
-    if (unseen == n)
-      memset(weights + i * n, 0, (size_t)n * sizeof(T));
-  }
-  TYPED(product)((ct_matrix){weights, n, 1, x->dtype}, x[2], x[3], (ct_sizes){m, sizes[3], n});
-}

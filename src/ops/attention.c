@@ -10,7 +10,6 @@
 #include "compute/layout.h"
 #include "compute/reduce.h"
 #include "core/expr.h"
-#include "core/launch.h"
 #include "ops/ops.h"
 
 enum { QUERY, KEY, VALUE, MASK };
@@ -216,30 +215,6 @@ static ct_tensor *attention(ct_invocation *call) {
   return ag_reshape(out, &joined);
 }
 
-static bool fused(ct_invocation *call) {
-  const attending *a = call->arguments;
-  ct_tensor *const *x = call->inputs;
-  const ct_device *device = ct_device_of(x[QUERY]);
-  if (!device->attend || x[MASK] || a->dropout_p > 0 || a->enable_gqa || !check(x))
-    return false;
-  ct_shape batch = ct_batch_of(x[QUERY]);
-  for (int i = QUERY; i <= VALUE; i++) {
-    ct_shape own = ct_batch_of(x[i]);
-    if (ct_numel(x[i]) == 0 || !ct_shape_equal(&own, &batch))
-      return false;
-  }
-  int64_t rows = ct_rows_of(x[QUERY]), width = ct_columns_of(x[VALUE]);
-  if ((double)rows * (double)ct_rows_of(x[KEY]) * (double)ct_max(ct_columns_of(x[KEY]), width) >
-      CT_SMALL_ATTENTION)
-    return false;
-  ct_shape shape = ct_with_matrix(batch, rows, width);
-  ct_tensor *out = ct_empty(device, x[QUERY]->dtype, &shape, ct_row_major());
-  bool is_done = out && ct_eval(x[QUERY]) && ct_eval(x[KEY]) && ct_eval(x[VALUE]) &&
-                 ct_launcher(device)->attend(x, scale_of(call), a->is_causal, out);
-  call->results[0] = is_done ? out : NULL;
-  return true;
-}
-
 CT_OPERATION(attention,
              .parameters = CT_PARAMETERS(CT_INPUT(OPERAND, query), CT_INPUT(OPERAND, key),
                                          CT_INPUT(OPERAND, value), CT_INPUT(UNROUNDED, attn_mask),
@@ -248,4 +223,4 @@ CT_OPERATION(attention,
                                          CT_OPTIONAL(NUMBER, attending, scale),
                                          CT_FIELD(FLAG, attending, enable_gqa)),
              .argument_bytes = sizeof(attending), .optional_from = MASK, .wide = 15,
-             .forward = attention, .kernel = fused);
+             .forward = attention);

@@ -6,8 +6,6 @@
 #include "compute/layout.h"
 #include "compute/reduce.h"
 #include "compute/transfer.h"
-#include "core/expr.h"
-#include "core/launch.h"
 #include "ops/loss.h"
 
 enum { INPUT, TARGET, WEIGHT };
@@ -154,22 +152,6 @@ static ct_tensor *cross_entropy(ct_invocation *call) {
                                                                  : label_loss(call, logs, false);
 }
 
-// For a matrix of logits and a vector of labels, with no options.
-static bool fused(ct_invocation *call) {
-  const classifying *a = call->arguments;
-  ct_tensor *x = call->inputs[INPUT], *labels = call->inputs[TARGET];
-  const ct_device *device = ct_device_of(x);
-  if (!device->cross_entropy || call->inputs[WEIGHT] || a->label_smoothing > 0 ||
-      a->reduction == AG_NONE || x->shape.ndim != 2 || ct_numel(x) == 0 ||
-      ct_numel(x) > CT_SMALL_LOGITS || labels->dtype == CT_BOOL || labels->dtype == CT_UINT8 ||
-      !ct_shape_equal(&labels->shape, &(ct_shape){1, {x->shape.size[0]}}))
-    return false;
-  ct_tensor *out = ct_empty(device, x->dtype, &(ct_shape){0}, ct_row_major());
-  call->results[0] = out && ct_eval(x) && ct_eval(labels) ? out : NULL;
-  return !call->results[0] || ct_launcher(device)->cross_entropy(x, labels, a->ignore_index,
-                                                                 a->reduction == AG_MEAN, out);
-}
-
 #define CLASSES                                                                      \
   CT_INPUT(TENSOR, input), CT_INPUT(UNROUNDED, target), CT_INPUT(UNROUNDED, weight), \
       CT_FIELD(WHOLE, classifying, ignore_index), CT_ONE_OF(ag_reductions, classifying, reduction)
@@ -180,4 +162,4 @@ CT_OPERATION(nll_loss, .parameters = CT_PARAMETERS(CLASSES), .argument_bytes = s
 CT_OPERATION(cross_entropy,
              .parameters = CT_PARAMETERS(CLASSES, CT_FIELD(SHARE, classifying, label_smoothing)),
              .argument_bytes = sizeof(classifying), .optional_from = WEIGHT, .wide = 1,
-             .forward = cross_entropy, .kernel = fused);
+             .forward = cross_entropy);

@@ -66,22 +66,19 @@ static bool has_varying_input(const ct_invocation *call) {
   return false;
 }
 
-// A tape sees kernels. What works on the host, draws random numbers or has a fused kernel is
-// recorded as a whole instead.
-static ct_tensor *compute(ct_invocation *call, bool is_tracked) {
+// A tape sees kernels. What works on the host or draws random numbers is recorded as a whole
+// instead.
+static ct_tensor *compute(ct_invocation *call) {
   const ct_operation *operation = call->operation;
-  bool may_fuse = operation->kernel && !is_tracked;
   if (!ct_recorder_now())
-    return may_fuse && operation->kernel(call) ? call->results[0] : run_forward(call);
+    return run_forward(call);
   if ((operation->flags & CT_SHAPED_BY_VALUES) && has_varying_input(call))
     ct_refuse_replay(CT_SHAPE_FROM_VALUES);
-  ct_unrecorded++;
-  bool is_whole = may_fuse && operation->kernel(call);
-  if (!is_whole && (is_whole = operation->flags & (CT_ON_HOST | CT_RANDOM)))
-    call->results[0] = run_forward(call);
-  ct_unrecorded--;
-  if (!is_whole)
+  if (!(operation->flags & (CT_ON_HOST | CT_RANDOM)))
     return run_forward(call);
+  ct_unrecorded++;
+  call->results[0] = run_forward(call);
+  ct_unrecorded--;
   if (!call->results[0])
     ct_refuse_replay(CT_CATCHES_ERROR);
   else if (ct_recorder_now())
@@ -97,7 +94,7 @@ static ct_tensor *run(ct_invocation *call) {
       ct_records_write(call->inputs[0], call->inputs[1]))
     return run_write(call);
   bool is_tracked = ag_tracks(call->inputs, call->count);
-  ct_tensor *first = compute(call, is_tracked);
+  ct_tensor *first = compute(call);
   bool is_new = first && is_tracked && operation->backward && first != call->inputs[0];
   return !is_new || ag_record(call) ? first : NULL;
 }

@@ -1,5 +1,5 @@
-// The dispatcher. It is the one place that applies a descriptor, widens half floats, chooses a
-// kernel and records for gradients.
+// The dispatcher. It is the one place that applies a descriptor, widens half floats and records
+// for gradients.
 #ifndef CT_DISPATCH_H
 #define CT_DISPATCH_H
 

@@ -17,29 +17,6 @@ test_that("every registered operation has one descriptor, and R applies no other
   expect_fails(.External(C_operate, "sum", 1), "unsupported")
 })
 
-test_that("a fused kernel gives what its composed form gives", {
-  set.seed(50)
-  layers <- alist(
-    tch_cross_entropy(x, labels), tch_cross_entropy(x, labels, ignore_index = 1, reduction = "sum"),
-    tch_scaled_dot_product_attention(x, x, x^2, is_causal = TRUE),
-    tch_scaled_dot_product_attention(x[1, , drop = FALSE], x, x, scale = 2),
-    tch_scaled_dot_product_attention(x * 0 - Inf, abs(x), x)
-  )
-  for (round in 1:30) {
-    dtype <- sample(float_dtypes, 1)
-    inputs <- list(m = sample(c(1:9, 70), 1), n = sample(c(1:9, 16, 37, 1100), 1))
-    inputs$x <- random_layout(random_array(c(inputs$m, inputs$n)), dtype)
-    inputs$labels <- sample(inputs$n, inputs$m, TRUE)
-    tracked <- replace(inputs, "x", list(inputs$x$clone()$requires_grad_()))
-    for (code in layers) {
-      expect_near(
-        eval(code, inputs), as.array(eval(code, tracked)), 8 * dtype_info$precision[[dtype]],
-        label = deparse1(code)
-      )
-    }
-  }
-})
-
 test_that("the kernels of layer normalization give R's values and the composed form's gradients", {
   set.seed(52)
   standardized <- function(x, eps) (x - mean(x)) / sqrt(mean((x - mean(x))^2) + eps)
