@@ -52,6 +52,78 @@ static bool is_in_arena(const ct_slot *slot) {
   return slot->kind == CT_SLOT_TEMPORARY && !slot->is_kept && slot->last_use >= 0;
 }
 
+// A slot, and the first and the last launch that use it.
+typedef struct {
+  ct_slot *slot;
+  int32_t first, last;
+  int64_t offset, bytes;
+} lifetime;
+
+static int by_falling_size(const void *first, const void *second) {
+  const lifetime *a = first, *b = second;
+  return a->bytes != b->bytes ? (a->bytes < b->bytes) - (a->bytes > b->bytes)
+                              : (a->slot > b->slot) - (a->slot < b->slot);
+}
+
+// Lets slots of different sizes share memory too: from the largest down, each takes the lowest
+// place that is free throughout its life. `bytes` is the arena's size, and falls if that is better.
+static void pack_tightly(lifetime *lives, int count, int64_t *bytes) {
+  qsort(lives, (size_t)count, sizeof *lives, by_falling_size);
+  int64_t end = 0;
+  // Those that have a place are kept in the order of their offsets.
+  for (int placed = 0; placed < count; placed++) {
+    lifetime own = lives[placed];
+    for (const lifetime *other = lives;
+         other < lives + placed && other->offset < own.offset + own.bytes; other++) {
+      if (other->first <= own.last && own.first <= other->last)
+        own.offset = ct_max(own.offset, other->offset + other->bytes);
+    }
+    int at = placed;
+    for (; at > 0 && lives[at - 1].offset > own.offset; at--)
+      lives[at] = lives[at - 1];
+    lives[at] = own;
+    end = ct_max(end, own.offset + own.bytes);
+  }
+  for (int i = 0; end < *bytes && i < count; i++)
+    lives[i].slot->arena_offset = lives[i].offset;
+  *bytes = ct_min(*bytes, end);
+}
+
+// The time to pack grows with the square of the slots, so a very long tape keeps its size classes.
+static bool tighten_arena(ct_replay_plan *plan, int which, int64_t *bytes) {
+  enum { MOST_SLOTS = 4096, LEAST_BYTES = 1 << 20, ALIGNMENT = 256 };
+  if (*bytes < LEAST_BYTES)
+    return true;
+  ct_tape *tape = &plan->tape;
+  lifetime *lives = ct_workspace(MOST_SLOTS, sizeof *lives);
+  if (!lives)
+    return false;
+  int count = 0;
+  for (int64_t i = 0; i < tape->slots.count; i++) {
+    ct_slot *slot = &tape->slots.at[i];
+    if (!is_in_arena(slot) || arena_of(plan, slot) != which)
+      continue;
+    if (count == MOST_SLOTS)
+      return true;
+    slot->alias = count;
+    lives[count++] = (lifetime){slot, -1, -1, 0, ct_ceil_div(slot->bytes, ALIGNMENT) * ALIGNMENT};
+  }
+  for (int32_t at = 0; at < tape->launches.count; at++) {
+    const ct_launch *launch = &tape->launches.at[at];
+    for (int i = 0; i < launch->count; i++) {
+      const int32_t number = ct_operands_of(tape, launch)[i].slot;
+      const ct_slot *slot = number >= 0 ? &tape->slots.at[number] : NULL;
+      if (!slot || !is_in_arena(slot) || arena_of(plan, slot) != which)
+        continue;
+      lifetime *own = &lives[slot->alias];
+      own->first = own->first < 0 ? at : own->first;
+      own->last = at;
+    }
+  }
+  pack_tightly(lives, count, bytes);
+  return true;
+}
+
 static bool lay_out(ct_replay_plan *plan) {
   ct_tape *tape = &plan->tape;
   arena arenas[1 + CT_MOST_DEVICES];
@@ -82,8 +154,11 @@ static bool lay_out(ct_replay_plan *plan) {
     }
   }
   plan->bytes += plan->resident_bytes = arenas[0].bytes;
-  for (int i = 0; i < CT_MOST_DEVICES; i++)
+  for (int i = 0; i < CT_MOST_DEVICES; i++) {
+    if (!tighten_arena(plan, i + 1, &arenas[i + 1].bytes))
+      return false;
     plan->bytes += plan->arenas[i].bytes = arenas[i + 1].bytes;
+  }
   return true;
 }
 

@@ -75,3 +75,36 @@ test_that("random programs are replayed to the bit", {
     expect(is_good, paste(c(seed, reason_of(compiled), deparse(body)), collapse = "\n"))
   }
 })
+
+test_that("temporaries of different sizes share a plan's memory", {
+  set.seed(27)
+  narrowing <- function(widths) {
+    weights <- Map(tch_randn, widths[-1], widths[-length(widths)])
+    # Some results are read again at the end, so lifetimes nest and overlap.
+    skips <- runif(length(weights)) < 0.3
+    function(x) {
+      kept <- list()
+      for (i in seq_along(weights)) {
+        x <- tch_layer_norm(tch_linear(x, weights[[i]]), widths[i + 1])
+        if (skips[i] && widths[i + 1] < 200) kept <- c(kept, list(x))
+      }
+      tch_sum(tch_cat(c(kept, list(x)), 2)^3, 2)
+    }
+  }
+  for (round in 1:6) {
+    widths <- c(8, 256, sample(3:190, 9, TRUE))
+    f <- narrowing(widths)
+    x <- tch_randn(1024, 8)
+    compiled <- tch_compile(f, strict = TRUE)
+    for (call in 1:3) result <- compiled(x)
+    expect_identical(as.array(result), as.array(f(x)))
+    expect_gt(replays_of(compiled), 0)
+  }
+  weights <- Map(tch_randn, 2^(7:3), 2^c(3, 7:4))
+  compiled <- tch_compile(function(x) {
+    for (weight in weights) x <- tch_layer_norm(tch_linear(x, weight), nrow(weight))
+    sum(x)
+  })
+  for (call in 1:2) compiled(tch_ones(2048, 8))
+  expect_lt(.Call(C_plan_figures, plans_of(compiled)[[1]])[3], 2.1 * 2048 * 128 * 4)
+})
