@@ -51,6 +51,22 @@ ENTRY(apply, 1)
 ENTRY(operate, 1)
 #include "entries/list.h"
 
+// R builds the list for .External() while it evaluates the arguments, and a collection meanwhile
+// promotes its first cells. Those would keep the tensors in it alive until a full collection.
+static SEXP forgetting(SEXP arguments, SEXP result) {
+  for (SEXP rest = CDR(arguments); rest != R_NilValue; rest = CDR(rest))
+    SETCAR(rest, R_NilValue);
+  return result;
+}
+
+static SEXP external_apply(SEXP arguments) {
+  return forgetting(arguments, guarded_apply(arguments));
+}
+
+static SEXP external_operate(SEXP arguments) {
+  return forgetting(arguments, guarded_operate(arguments));
+}
+
 static SEXP start(SEXP namespace) {
   ctr_init_guard(namespace, ctr_collect_fully);
   ctr_init_operations();
@@ -80,8 +96,9 @@ static const R_CallMethodDef calls[] = {
     ROUTINE("R_unload_ctensor", R_unload_ctensor, 1), // R finds only what is registered
     {NULL, NULL, 0}};
 
-static const R_ExternalMethodDef externals[] = {
-    ROUTINE("apply", guarded_apply, -1), ROUTINE("operate", guarded_operate, -1), {NULL, NULL, 0}};
+static const R_ExternalMethodDef externals[] = {ROUTINE("apply", external_apply, -1),
+                                                ROUTINE("operate", external_operate, -1),
+                                                {NULL, NULL, 0}};
 
 attribute_visible void R_init_ctensor(DllInfo *dll) {
   R_registerRoutines(dll, NULL, calls, NULL, externals);

@@ -124,3 +124,18 @@ test_that("the library can be unloaded while its threads look for work", {
     cat(total, before == 0 || length(dir("/proc/self/task")) < before, fill = TRUE)
   }), c(OMP_NUM_THREADS = "2")), "2e+06 TRUE")
 })
+
+test_that("a collection while arguments are evaluated does not keep them alive", {
+  x <- tch_ones(1e6)
+  collecting <- function() {
+    gc(full = FALSE)
+    tch_eval(x + 1)
+  }
+  before <- live_bytes(collect = TRUE)
+  for (i in 1:3) {
+    tch_relu(collecting())
+    tch_layer_norm(collecting(), 1e6)
+  }
+  gc(full = FALSE)
+  expect_lt(live_bytes() - before, 1e6)
+})
