@@ -5,6 +5,7 @@
 
 #include "core/expr.h"
 #include "core/faults.h"
+#include "core/launch.h"
 #include "core/shape.h"
 #include "core/system.h"
 
@@ -17,6 +18,8 @@
 #define PAGED (256 * KIB)
 // Requests below this size are not worth a question to the system.
 #define UNCHECKED (64 * MIB)
+// Fewer bytes than this are not worth a collection.
+#define WORTHWHILE (16 * MIB)
 // After this many bytes of other requests, a block has left the processor's cache.
 #define CACHE ((uint64_t)(16 * MIB))
 enum { ALIGNMENT = 64, TINY = 64 };
@@ -55,6 +58,9 @@ static ct_memory_stats stats;
 static uint64_t clock_ticks, requested;
 static ct_collection_state collection;
 static int64_t young_huge_bytes; // see collect_before()
+
+// For minor and for full collections: when the last ended, and what it and the one before cost.
+static struct { int64_t ended, cost, cost_before; } timings[2];
 
 int64_t ct_round_to_class(int64_t bytes, int *size_class) {
   int shift = 0;
@@ -106,7 +112,11 @@ static int64_t cache_limit(void) {
 }
 
 void ct_collect(ct_collection_state *state, const ct_memory_stats *pool, bool full) {
+  const int64_t start = ct_thread_nanoseconds();
   ct_host_collect(full);
+  timings[false].ended = timings[full].ended = ct_thread_nanoseconds();
+  timings[full].cost_before = timings[full].cost;
+  timings[full].cost = timings[full].ended - start;
   ct_settle_hoarding();
   state->floor_minor = pool->live_bytes;
   if (full)
@@ -193,11 +203,49 @@ static void collect_before(int64_t request) {
   young_huge_bytes += request >= huge ? request : 0;
 }
 
+// Whether the work since the last such collection has taken `ratio` times what one costs. The
+// cheaper of two counts, because R turns a minor collection into a full one now and then.
+static bool is_affordable(bool full, int64_t ratio) {
+  const int64_t cost = timings[full].cost, before = timings[full].cost_before;
+  return ct_thread_nanoseconds() - timings[full].ended >=
+         ratio * (before > 0 ? ct_min(cost, before) : cost);
+}
+
+static int64_t young_bytes(void) {
+  return stats.live_bytes - collection.floor_minor - young_huge_bytes;
+}
+
+// The fewest bytes for which a collection starts before it is due.
+static int64_t early_budget(void) {
+  return ct_max(WORTHWHILE, collection.floor_full / 8);
+}
+
+// A call that is recorded runs only twice, but stores every result, and would set the peak for
+// the plan that follows. So the pool grows only after collections that may take as long as the
+// call's own work, and gives back blocks of other sizes in exchange.
+static void spare_growth(int64_t request, int size_class) {
+  if (young_bytes() >= early_budget() && is_affordable(false, 1)) {
+    ct_collect(&collection, &stats, false);
+    if (!classes[size_class].first &&
+        stats.live_bytes - collection.floor_full >= 2 * early_budget() && is_affordable(true, 1))
+      ct_collect(&collection, &stats, true);
+  }
+  if (!classes[size_class].first)
+    trim_cache(ct_max(stats.cached_bytes - request, 0));
+}
+
+void ct_memory_make_room(int64_t bytes) {
+  if (bytes >= WORTHWHILE)
+    reclaim();
+}
+
 static header *pooled_block(int64_t request) {
   int size_class;
   int64_t bytes = ct_round_to_class(request + (int64_t)sizeof(header) + ALIGNMENT, &size_class);
   classes[size_class].last_used = ++clock_ticks;
   collect_before(bytes);
+  if (ct_active_recorder && bytes >= PAGED && !classes[size_class].first)
+    spare_growth(bytes, size_class);
   header *block = take_cached(size_class);
   if (block || !ct_memory_check(bytes))
     return block;

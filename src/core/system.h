@@ -16,6 +16,8 @@ bool ct_system_is_forked(void);
 
 // On a clock that never goes back.
 int64_t ct_nanoseconds(void);
+// The processor time that the calling thread has used.
+int64_t ct_thread_nanoseconds(void);
 
 // Pages straight from the system, which takes them back when they are freed.
 void *ct_pages_alloc(size_t bytes);

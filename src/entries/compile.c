@@ -221,6 +221,8 @@ SEXP call_make_plan(SEXP survey, SEXP result, SEXP graph) {
   R_SetExternalPtrAddr(pointer, own);
   if (own && own->leaves_graph && graph != R_NilValue)
     SET_VECTOR_ELT(plan, LOWERED, ctr_lower(graph));
+  if (own && own->arenas[0].device == &ct_cpu)
+    ct_memory_make_room(own->arenas[0].bytes);
   UNPROTECT(1);
   return R_ExternalPtrAddr(pointer) ? plan : obstacle_name();
 }
