@@ -18,6 +18,7 @@ build_laplace <- function(joint, model, par) {
     fn = function(par) modes$find(par)$value, lower = joint$lower[!is_random],
     upper = joint$upper[!is_random], labels = joint$labels, control = joint$control, count = 1,
     unit = 1, guard = identity, hessian_error = outer_hessian_error, search = search_outer,
+    has_horizons = TRUE,
     complete = function(par) join(par, as.double(modes$find(par)$point$u)),
     find_variances = function(par, vcov, rows) {
       find_joint_variances(locate, modes$find(par), vcov, rows, is_random)

@@ -5,10 +5,10 @@
 #' constant terms in all. Where a parameter of the smaller model lies on a bound of the larger, as a
 #' variance of 0 does, the p-value is too large.
 #'
-#' It is an error if the fits show that they cannot be compared: one has not converged; they differ
-#' in `nobs`, in the data that one `nll` was given, or in which of their parts are random; two have
-#' as many parameters; or the larger has the lower likelihood. Fits by REML can be compared only if
-#' they have the same fixed effects.
+#' It is an error if the fits show that they cannot be compared: one has not converged, other than
+#' by a parameter that runs off to infinity; they differ in `nobs`, in the data that one `nll` was
+#' given, or in which of their parts are random; two have as many parameters; or the larger has the
+#' lower likelihood. Fits by REML can be compared only if they have the same fixed effects.
 #'
 #' @param object,... Two or more fits by [tch_mle()].
 #' @param test `"Chisq"` or `"LRT"`, which mean the same.
@@ -51,7 +51,7 @@ anova.ctensor_mle <- function(object, ..., test = "Chisq") {
 
 # NULL if nothing shows that `small` is no special case of `large`.
 explain_mismatch <- function(small, large) {
-  if (!small$converged || !large$converged) {
+  if (!has_lowest_value(small) || !has_lowest_value(large)) {
     "one has not converged.\nFit it again from another `start`"
   } else if (isTRUE(small$nobs != large$nobs)) {
     paste0("they have ", small$nobs, " and ", large$nobs, " observations.\nFit both to the same")

@@ -14,7 +14,7 @@ find_profile_limits <- function(fit, places, shares) {
 # A list of `action(own, place)` for each of `places`, where `own` is from single_out().
 follow_profiles <- function(fit, places, action) {
   check_model(fit, "A profile")
-  if (!fit$converged) abort("value", "A profile needs a fit that has converged.")
+  if (!has_lowest_value(fit)) abort("value", "A profile needs a fit that has converged.")
   report <- start_progress()
   fit$model <- restore_model(fit)
   shared <- reopen_problem(fit)
@@ -26,6 +26,9 @@ follow_profiles <- function(fit, places, action) {
     action(own, place)
   })
 }
+
+# A variance that vanishes leaves a fit unconverged, but at its lowest value.
+has_lowest_value <- function(fit) fit$converged || isTRUE(fit$working$has_runaway)
 
 check_model <- function(fit, what) {
   if (is.null(fit$model)) {
@@ -122,16 +125,30 @@ build_profile <- function(own, z) {
     }
     root
   }
+  last <- c(at = inside[k], root = 0)
+  # Far out on a plateau, a Laplace approximation ends for lack of digits. That is no wall.
+  plateau <- NULL
   function(at) {
+    if (!is.null(plateau) && at / plateau[["at"]] > 1) return(c(at = at, plateau["root"]))
+    plateau <<- NULL
     # Where the support depends on the parameters, the others must follow in shorter steps.
     for (trial in 1:60) {
       shares <- 2^-(0:40)
       steps <- c(at, inside[k] + shares[-1] * (at - inside[k]))
       reached <- Find(function(step) problem$fn(replace(inside, k, step)) < Inf, steps)
       if (is.null(reached)) break
-      root <- solve_at(reached)
-      if (reached == at || root >= z) return(c(at = reached, root = root))
+      before <- last
+      last <<- c(at = reached, root = solve_at(reached))
+      if (reached == at || last[["root"]] >= z) return(last)
+      if (isTRUE(problem$has_horizons) && is_plateau(before, last)) plateau <<- last
+      if (!is.null(plateau)) return(c(at = at, last["root"]))
     }
     c(at = at, root = Inf)
   }
+}
+
+is_plateau <- function(from, to) {
+  size <- abs(to[["at"]])
+  size > 1 && abs(to[["at"]] - from[["at"]]) > 0.02 * size &&
+    abs(to[["root"]]^2 - from[["root"]]^2) < 2e-3
 }

@@ -185,7 +185,7 @@ describe_fit <- function(model, problem, point, whole) {
   working <- list(
     par = whole, vcov = spread(point$covariance %||% estimate_covariance(point)),
     is_held = replace(logical(count), is_free, point$is_held %||% logical()),
-    is_fixed = !is_free, terms = problem$count
+    is_fixed = !is_free, terms = problem$count, has_runaway = any(point$is_runaway)
   )
   par <- build_expander(model)(whole)
   elements <- flatten_values(par)

@@ -21,10 +21,10 @@ constant terms in all. Where a parameter of the smaller model lies on a bound of
 variance of 0 does, the p-value is too large.
 }
 \details{
-It is an error if the fits show that they cannot be compared: one has not converged; they differ
-in \code{nobs}, in the data that one \code{nll} was given, or in which of their parts are random; two have
-as many parameters; or the larger has the lower likelihood. Fits by REML can be compared only if
-they have the same fixed effects.
+It is an error if the fits show that they cannot be compared: one has not converged, other than
+by a parameter that runs off to infinity; they differ in \code{nobs}, in the data that one \code{nll} was
+given, or in which of their parts are random; two have as many parameters; or the larger has the
+lower likelihood. Fits by REML can be compared only if they have the same fixed effects.
 }
 \examples{
 nll <- function(p) -dnorm(cars$dist, p["a"] + p["b"] * cars$speed, p["sd"], log = TRUE)

@@ -166,6 +166,13 @@ test_that("a variance that the data do not need leaves the other estimates right
   ) |> suppressWarnings()
   expect_equal(fit$value, -c(logLik(lm(y ~ 1))), tolerance = 1e-7)
   expect_equal(fit$se$mu, sqrt(2.5 / 24), tolerance = 1e-3)
+  plain <- tch_mle(function(p) -sum(dnorm(y, p$mu, p$sd, log = TRUE)), start[1:2])
+  expect_gt(anova(plain, fit)[2, "Pr(>Chisq)"], 0.99)
+  limits <- confint(fit, "between", method = "profile")
+  # Within groups the sum of squares is 60, and between them 0.
+  rest <- function(sd) 18 * log(sd) + 30 / sd^2 + 3 * log(sd^2 + 4 * exp(2 * limits[2]))
+  lowest <- optimize(rest, c(1, 3), tol = 1e-9)$objective + 12 * log(2 * pi)
+  expect_equal(c(limits[1], 2 * (lowest - fit$value)), c(-Inf, qchisq(0.95, 1)), tolerance = 1e-4)
 })
 
 test_that("a vanishing variance of a time series stops short of rounding errors", {
@@ -191,6 +198,7 @@ test_that("a vanishing variance of a time series stops short of rounding errors"
   expect_lt(abs(fit$value - best$objective), 1e-3)
   expect_equal(fit$par$s[3], best$par[2], tolerance = 1e-3)
   expect_false(anyNA(c(fit$se$s[3], fit$se$level)))
+  expect_identical(confint(fit, "s1", method = "profile")[1], -Inf)
 })
 
 test_that("a start far out on a plateau still reaches the minimum", {
