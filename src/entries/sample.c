@@ -151,15 +151,16 @@ static bool evaluate_by_plans(void *model, int thread, const double *position,
   const plan_set *set = model;
   bound_plan *plans = set->by_thread[thread];
   for (int k = 0; k < set->count; k++) {
-    const bound_plan own = plans[k];
-    memcpy(own.position, position, (size_t)set->size * sizeof *position);
-    if (!ct_run_plan(own.plan, own.workspace, own.binding.inputs, own.binding.outputs))
+    const bound_plan *own = &plans[k];
+    memcpy(own->position, position, (size_t)set->size * sizeof *position);
+    if (!ct_run_plan(own->plan, own->workspace, own->binding.inputs, own->binding.outputs))
       continue;
+    *evaluation = evaluation_from(own->results);
     if (k > 0) {
-      plans[k] = plans[0];
-      plans[0] = own;
+      const bound_plan front = plans[0];
+      plans[0] = *own;
+      plans[k] = front;
     }
-    *evaluation = evaluation_from(own.results);
     return true;
   }
   return false;

@@ -103,7 +103,7 @@ static void start_subtree(ct_trajectory *t) {
     swap_vectors(&t->spans[0].first, &t->spans[0].last);
   t->side = side;
   t->subtree_steps = 0;
-  t->subtree_log_weight = -INFINITY;
+  t->subtree_weight = 0;
   start_step(t);
 }
 
@@ -119,7 +119,8 @@ void ct_start_trajectory(ct_trajectory *t, double step_size, int most_depth) {
   t->first_energy = t->draw.energy = t->draw.potential + ct_kinetic_energy(end, n);
   t->span_count = t->depth = 0;
   t->steps = 0;
-  t->log_weight = t->total_acceptance = t->largest_error = 0;
+  t->weight = 1;
+  t->total_acceptance = t->largest_error = 0;
   t->is_divergent = t->is_rejected = false;
   push_span(t);
   start_subtree(t);
@@ -130,8 +131,9 @@ double ct_highest_energy(const ct_trajectory *t) {
   return t->has_escaped ? -INFINITY : t->first_energy + DIVERGENCE + 1e-15 * fabs(t->first_energy);
 }
 
-static double add_logs(double a, double b) {
-  return fmax(a, b) + log1p(exp(-fabs(a - b)));
+// True with the chance `weight / total`.
+static bool wins(ct_trajectory *t, double weight, double total) {
+  return weight >= total || ct_next_uniform(&t->stream) * total < weight;
 }
 
 // Completes the step. False if it ends the trajectory, and then no point of its subtree counts.
@@ -147,15 +149,16 @@ static bool add_point(ct_trajectory *t, const ct_evaluation *evaluation) {
     energy += ct_kinetic_energy(end, t->settings->size);
   }
   // No step is short enough to keep off the edge of the support.
-  if (energy < INFINITY)
-    t->largest_error = fmax(t->largest_error, energy - t->first_energy);
+  if (energy < INFINITY && energy - t->first_energy > t->largest_error)
+    t->largest_error = energy - t->first_energy;
   t->is_divergent = !(energy < ct_highest_energy(t));
   if (t->is_divergent)
     return false;
-  const double log_weight = t->first_energy - energy;
-  t->total_acceptance += log_weight < 0 ? exp(log_weight) : 1;
-  t->subtree_log_weight = add_logs(t->subtree_log_weight, log_weight);
-  if (ct_next_uniform(&t->stream) < exp(log_weight - t->subtree_log_weight)) {
+  // The limit keeps sums finite. A chain in its posterior reaches it with a chance of exp(-600).
+  const double fall = t->first_energy - energy, weight = exp(fall < 600 ? fall : 600);
+  t->total_acceptance += weight < 1 ? weight : 1;
+  t->subtree_weight += weight;
+  if (wins(t, weight, t->subtree_weight)) {
     keep(t, evaluation, &t->proposal);
     t->proposal.energy = energy;
   }
@@ -172,12 +175,12 @@ static bool add_point(ct_trajectory *t, const ct_evaluation *evaluation) {
 
 // The new half is favoured over the old, which takes the draw further from where it was.
 static bool add_subtree(ct_trajectory *t) {
-  if (ct_next_uniform(&t->stream) < exp(t->subtree_log_weight - t->log_weight)) {
+  if (wins(t, t->subtree_weight, t->weight)) {
     const ct_candidate old = t->draw;
     t->draw = t->proposal;
     t->proposal = old;
   }
-  t->log_weight = add_logs(t->log_weight, t->subtree_log_weight);
+  t->weight += t->subtree_weight;
   t->depth++;
   return merge_spans(t) && t->depth < t->most_depth;
 }

@@ -34,9 +34,9 @@ typedef struct {
   // double it, each of them shorter than the one before.
   ct_span spans[CT_DEEPEST_TREE + 1];
   int span_count, depth, most_depth;
-  // For that tree and that subtree: the choice so far, and the logarithm of the total weight.
+  // For that tree and that subtree: the choice so far, and the total weight.
   ct_candidate draw, proposal;
-  double log_weight, subtree_log_weight;
+  double weight, subtree_weight;
   int64_t steps, subtree_steps;
   double total_acceptance, largest_error; // the latter in the energy
   bool is_divergent, is_rejected;

@@ -30,9 +30,12 @@ int ct_count_chain_threads(ct_chain *const *chains, int count) {
   return (int)ct_min(running, ct_get_threads());
 }
 
-// A turn has at least one step, so that a slow machine gets on too.
+// A turn has at least one step, so that a slow machine gets on too. To read the clock takes a tenth
+// of a quick step, so several of those share one look.
 static void take_turn(schedule *s, const turn *own, int thread) {
-  while (!ct_chain_is_done(own->chain)) {
+  enum { QUICK_NANOSECONDS = 20000, QUICK_STEPS = 16 };
+  int64_t last_look = ct_nanoseconds();
+  for (int steps_to_look = 1; !ct_chain_is_done(own->chain);) {
     ct_evaluation evaluation;
     if (!s->evaluate(s->model, thread, ct_chain_position(own->chain), &evaluation)) {
       s->needs_host = *own->is_waiting = true;
@@ -40,8 +43,13 @@ static void take_turn(schedule *s, const turn *own, int thread) {
     }
     if (!ct_advance_chain(own->chain, &evaluation))
       s->should_stop = s->has_failed = true;
-    if (ct_nanoseconds() > s->deadline)
-      s->should_stop = true;
+    if (--steps_to_look == 0) {
+      const int64_t now = ct_nanoseconds();
+      steps_to_look = now - last_look < QUICK_NANOSECONDS ? QUICK_STEPS : 1;
+      last_look = now;
+      if (now > s->deadline)
+        s->should_stop = true;
+    }
     if (s->should_stop)
       return;
   }

@@ -6,17 +6,20 @@
 
 #include "core/memory.h"
 
-// Several partial sums, so that the compiler may use vector instructions.
+// Several partial sums, so that the compiler may use vector instructions. Unrolled, they stay in
+// registers.
 static inline double ct_dot_vectors(const double *x, const double *y, int64_t n) {
   enum { LANES = 8 };
   double lanes[LANES] = {0}, total = 0;
   int64_t i = 0;
   for (; i + LANES <= n; i += LANES) {
+#pragma GCC unroll 8
     for (int j = 0; j < LANES; j++)
       lanes[j] += x[i + j] * y[i + j];
   }
   for (; i < n; i++)
     total += x[i] * y[i];
+#pragma GCC unroll 4
   for (int j = 0; j < LANES / 2; j++)
     total += lanes[j] + lanes[j + LANES / 2];
   return total;
@@ -24,6 +27,7 @@ static inline double ct_dot_vectors(const double *x, const double *y, int64_t n)
 
 static inline void ct_add_multiple(double *restrict to, double factor, const double *restrict x,
                                    int64_t n) {
+#pragma GCC unroll 4
   for (int64_t i = 0; i < n; i++)
     to[i] += factor * x[i];
 }
