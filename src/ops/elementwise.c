@@ -187,10 +187,13 @@ static ct_tensor *negated_unless(bool keep, ct_tensor *g) {
   return keep ? g : F(neg, g);
 }
 
+// Values that share one standard deviation share the division by it, which is the slowest step.
 static ct_tensor *normal_rule(ct_node *node, ct_tensor *g, int i) {
-  ct_tensor *mean = B, *sd = C, *x = mean && mean->is_scalar ? WIDE(A) : A;
-  ct_tensor *z = ag_binary(CT_OP_div, ag_sub(x, mean), sd), *scaled = ag_over(g, sd),
-            *by_mean = ag_chain(scaled, z);
+  ct_tensor *gap = ag_sub(A, B), *sd = C;
+  const bool is_shared = gap && sd && ct_numel(sd) == 1 && node->dtype == CT_FLOAT64;
+  ct_tensor *z = is_shared ? ag_binary(CT_OP_mul, gap, F(reciprocal, WIDE(sd)))
+                           : ag_binary(CT_OP_div, gap, sd);
+  ct_tensor *scaled = ag_over(g, sd), *by_mean = ag_chain(scaled, z);
   return i == 2 ? ag_sub(ag_chain(by_mean, z), scaled) : negated_unless(i == 1, by_mean);
 }
 
