@@ -77,7 +77,7 @@ rewritten <- function(code, unbound) {
   if (name == "function") return(rewritten_function(code, unbound))
   if (name == ".Internal") return(rewritten_internal(code, unbound))
   if (name %in% assigning_names && length(code) == 3) return(rewritten_assignment(code, unbound))
-  code <- with_plain_calls(code)
+  code <- with_selections(with_plain_calls(code))
   name <- head_name(code)
   code <- with_r_operands(rewritten_parts(code, unbound, -1), name)
   if (name %in% unbound) code[[1]] <- own_call("callee", name)

@@ -84,7 +84,8 @@
 #' An operation costs 5 to 100 microseconds, so compile a function that is called often:
 #' `tch_compile(tch_lift(f))`, `tch_objective(tch_lift(f), compile = TRUE)` or [tch_mle()]. A plan
 #' holds while `if`, `which()`, `order()` and logical subscripts keep their outcomes. `ifelse()`,
-#' `pmax()` and `x[x < 0] <- 0` on vectors may change theirs freely.
+#' `pmax()` and `x[x < 0] <- 0` on vectors may change theirs freely. So may `(e < 0) * a` on single
+#' numbers, and `ifelse(e < 0, a, b)` where `a` and `b` are plain arithmetic.
 #'
 #' @param f A function.
 #' @return A function with the arguments of `f`, which it evaluates at once. If one holds a tensor,

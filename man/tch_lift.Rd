@@ -116,7 +116,8 @@ A new \code{NaN} gives R's warning only where a handler inside \code{f} waits fo
 An operation costs 5 to 100 microseconds, so compile a function that is called often:
 \code{tch_compile(tch_lift(f))}, \code{tch_objective(tch_lift(f), compile = TRUE)} or \code{\link[=tch_mle]{tch_mle()}}. A plan
 holds while \code{if}, \code{which()}, \code{order()} and logical subscripts keep their outcomes. \code{ifelse()},
-\code{pmax()} and \code{x[x < 0] <- 0} on vectors may change theirs freely.
+\code{pmax()} and \code{x[x < 0] <- 0} on vectors may change theirs freely. So may \code{(e < 0) * a} on single
+numbers, and \code{ifelse(e < 0, a, b)} where \code{a} and \code{b} are plain arithmetic.
 }
 
 \examples{

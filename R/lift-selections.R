@@ -1,0 +1,81 @@
+# A comparison of single numbers gives an R value, as `if` needs, and a plan holds only while that
+# stays the same. In a loop over data it seldom does. So where a comparison only selects between
+# numbers, as in `ifelse(e < 0, a, b)` or `(e < 0) * a`, a recording keeps it as a tensor.
+
+ordering_rows <- c("<" = "lt", "<=" = "le", ">" = "gt", ">=" = "ge")
+
+# R evaluates only one side of a single `ifelse()`. To evaluate these needlessly does no harm.
+harmless_names <- c(
+  "+", "-", "*", "/", "^", "[", "[[", "abs", "sqrt", "exp", "expm1", "log", "log1p", "tanh",
+  "plogis", "dnorm", "pnorm", "ifelse", names(ordering_rows)
+)
+
+is_ordering <- function(code) head_name(code) %in% names(ordering_rows) && length(code) == 3
+
+is_harmless <- function(code) {
+  if (!is.call(code)) return(!identical(code, quote(...)))
+  if (head_name(code) == "$") return(is_harmless(code[[2]]))
+  head_name(code) %in% c("(", harmless_names) && all(vapply(as.list(code)[-1], is_harmless, NA))
+}
+
+strip_brackets <- function(code) if (head_name(code) == "(") strip_brackets(code[[2]]) else code
+
+# `code` with its selections as calls of the functions below. Its parts are yet to be rewritten.
+with_selections <- function(code) {
+  name <- head_name(code)
+  if (!name %in% c("ifelse", "*", "as.numeric") || !is.null(names(code))) return(code)
+  for (k in if (name == "ifelse") 2[length(code) == 4] else seq_along(code)[-1]) {
+    test <- if (is.call(code[[k]])) strip_brackets(code[[k]])
+    if (!is_ordering(test)) next
+    if (name != "ifelse") {
+      code[[k]] <- own_call("compare_singles", head_name(test), test[[2]], test[[3]])
+    } else if (is_harmless(code[[3]]) && is_harmless(code[[4]])) {
+      heads <- intersect(c("ifelse", all.names(code[3:4])), harmless_names)
+      parts <- c(head_name(test), as.list(test)[2:3], as.list(code)[3:4], list(heads))
+      return(do.call(own_call, c("select_single", unname(parts)), quote = TRUE))
+    }
+  }
+  code
+}
+
+find_callee <- function(name, frame) lifted(get(name, frame, mode = "function"))
+
+# Whether the user has left each of these names its meaning.
+are_forms <- function(names, frame) {
+  all(vapply(names, function(name) !is.null(attr(find_callee(name, frame), "ctensor_form")), NA))
+}
+
+is_plain_single <- function(x) {
+  is_number <- if (is_tensor(x)) is_float(x) && !is_sparse(x) else is.double(x)
+  is_number && is.null(classes_of(x)) && length(x) == 1
+}
+
+# Without a gradient to track, a tensor could not pass to other code as R's value can.
+can_keep_truth <- function(name, e1, e2, frame) {
+  if (!isTRUE(lifting$is_tracked) || !is_tensor(e1) && !is_tensor(e2)) return(FALSE)
+  is_known <- function(x) is_plain_single(x) && !anyNA(x)
+  (is_taping() || is_graphing()) && is_known(e1) && is_known(e2) && are_forms(name, frame)
+}
+
+compare_singles <- function(name, e1, e2, frame = parent.frame(),
+                            is_kept = can_keep_truth(name, e1, e2, frame)) {
+  if (!is_kept) return(call_on(find_callee(name, frame), list(e1, e2), frame))
+  pair <- paired(`==`, e1, e2)
+  truth <- .External(C_apply, ordering_rows[[name]], pair[[1]], pair[[2]])
+  with_attributes(resized(truth, size_of(pair$model)), attributes(pair$model))
+}
+
+# `ifelse()` of a comparison, whose sides call only `heads`.
+select_single <- function(name, e1, e2, yes, no, heads) {
+  frame <- parent.frame()
+  choose <- find_callee("ifelse", frame)
+  if (is.null(lifting$warns) && can_keep_truth(name, e1, e2, frame) && are_forms(heads, frame)) {
+    # A side may be fit only for where it is chosen. The promises are left for that case.
+    codes <- list(substitute(yes), substitute(no))
+    sides <- catch_failure(lapply(codes, eval, frame), function(error) list(NULL))
+    if (all(vapply(sides, is_plain_single, NA))) {
+      return(choose(compare_singles(name, e1, e2, frame, TRUE), sides[[1]], sides[[2]]))
+    }
+  }
+  choose(compare_singles(name, e1, e2, frame, FALSE), yes, no)
+}
