@@ -65,7 +65,7 @@ find_quadratic_form <- function(hessian, way) {
 # Checks the `point` at which the search has ended. `par` has the parameters that are fixed too.
 confirm_laplace <- function(problem, point, par) {
   is_clear <- is.null(point$failure) && !any(point$is_rough | point$is_flat)
-  if (!is_clear && !any(point$is_runaway)) problem$refuse_dead_end()
+  if (!is_clear && !any(point$is_runaway) && is.null(point$has_far)) problem$refuse_dead_end()
   problem$confirm(par, "the optimum")
 }
 

@@ -111,6 +111,14 @@ follow_step <- function(locate, state) {
     size <- size * min(max(1 / (2 - 2 * gain / (size * state$decrement)), 0.1), 0.5)
   }
   if (size < 1e-30 || size < 1 && gain < slack) return(end_search(state, "stuck", state$step))
+  if (size == 1 && gain > max(0.6 * state$decrement, 1e6)) {
+    return(list(point = lengthen_step(locate, moved, state$step), decrement = Inf, nudges = 0))
+  }
+  arrive_at(state, moved)
+}
+
+arrive_at <- function(state, moved) {
+  point <- state$point
   is_kept <- !state$hessian$has_ridge && identical(moved$branch, point$branch)
   state$is_fresh <- is_kept && isTRUE(state$is_fresh) && point$branch$is_constant
   if (!is_kept) state["hessian"] <- list(NULL)
@@ -118,9 +126,19 @@ follow_step <- function(locate, state) {
   state
 }
 
+# Far up an exponential, Newton's steps would descend by only 1 in its argument.
+lengthen_step <- function(locate, point, step) {
+  for (size in 2^(0:9)) {
+    moved <- locate(point$theta, tch_sub(point$u, step, alpha = size))
+    if (!isTRUE(moved$value < point$value)) break
+    point <- moved
+  }
+  point
+}
+
 # One sentence for the failure of a search, and one for its cure.
 explain_inner_failure <- function(failed, label_effects) {
-  shares <- abs(failed$shares)
+  shares <- abs(as.double(failed$shares))
   shares[!is.finite(shares)] <- .Machine$double.xmax
   named <- if (length(shares) > 0) list_labels(label_effects(which(shares >= 0.2 * max(shares))))
   switch(failed$failure,

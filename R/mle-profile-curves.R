@@ -43,6 +43,7 @@ profile.ctensor_mle <- function(fitted, which, level = 0.995, ...) {
 
 # Rows of a value and its signed root, from the estimate to about where the root is `z`.
 trace_side <- function(own, side, z) {
+  if (side == own$level_side) return()
   estimate <- own$best$par[own$k]
   end <- find_limit(own, side, z, 1e-2)
   if (is.infinite(end)) end <- estimate + side * 8 * z * own$step

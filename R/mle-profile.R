@@ -71,14 +71,26 @@ single_out <- function(fit, place, problem) {
     size <- guess_sizes(best$par[k])
     step <- size * find_scale(problem, best, make_axis(best$par, k, size))
   }
-  list(problem = problem, best = best, k = k, step = step)
+  own <- list(problem = problem, best = best, k = k, step = step, level_side = 0)
+  if (identical(par, fit$working$par)) mark_horizon(own, fit$working) else own
+}
+
+# From a horizon (R/laplace-search.R) the profile is level outwards, where it is lost in rounding.
+# Inwards, a step as long as the plateau would lead to a huge variance.
+mark_horizon <- function(own, working) {
+  at <- own$best$par[own$k]
+  gaps <- abs(at - c(own$problem$lower[own$k], own$problem$upper[own$k]))
+  is_far <- isTRUE(own$problem$has_horizons) && isTRUE(working$has_runaway) &&
+    working$is_held[own$k] && min(gaps, abs(at)) > 1
+  if (!is_far) return(own)
+  replace(own, c("step", "level_side"), list(min(own$step, abs(at) / 16), sign(at)))
 }
 
 # The value on one `side`, which is -1 or 1, at which the root is `z`.
 find_limit <- function(own, side, z, tolerance = 1e-7) {
   estimate <- own$best$par[own$k]
   bound <- if (side < 0) own$problem$lower[own$k] else own$problem$upper[own$k]
-  if (z == 0 || z == Inf) return(if (z == 0) estimate else bound)
+  if (z == 0 || z == Inf || side == own$level_side) return(if (z == 0) estimate else bound)
   follow <- build_profile(own, z)
   excess <- function(at) min(follow(at)[["root"]], 2 * z) - z
   inner <- c(at = estimate, excess = -z)
@@ -140,15 +152,24 @@ build_profile <- function(own, z) {
       before <- last
       last <<- c(at = reached, root = solve_at(reached))
       if (reached == at || last[["root"]] >= z) return(last)
-      if (isTRUE(problem$has_horizons) && is_plateau(before, last)) plateau <<- last
-      if (!is.null(plateau)) return(c(at = at, last["root"]))
+      if (is_plateau(problem, before, last)) plateau <<- last
+      is_level <- any(!is.null(plateau), is_level_to_bound(own, at, before, last, z))
+      if (is_level) return(c(at = at, last["root"]))
     }
     c(at = at, root = Inf)
   }
 }
 
-is_plateau <- function(from, to) {
+# Whether the root levels off below `z` on the way to a bound `at` which `nll` is not finite, as for
+# a variance of 0. The step between the points has halved the distance.
+is_level_to_bound <- function(own, at, from, to, z) {
+  is_halved <- abs(at - to[["at"]]) < 0.51 * abs(at - from[["at"]])
+  z < Inf && is_halved && at %in% c(own$problem$lower[own$k], own$problem$upper[own$k]) &&
+    abs(to[["root"]] - from[["root"]]) < 1e-2 * (z - to[["root"]])
+}
+
+is_plateau <- function(problem, from, to) {
   size <- abs(to[["at"]])
-  size > 1 && abs(to[["at"]] - from[["at"]]) > 0.02 * size &&
+  isTRUE(problem$has_horizons) && size > 1 && abs(to[["at"]] - from[["at"]]) > 0.02 * size &&
     abs(to[["root"]]^2 - from[["root"]]^2) < 2e-3
 }

@@ -99,6 +99,8 @@ refuse_start <- function(problem, model, par, terms) {
   advice <- if (any(is_cure)) {
     cures <- list_labels(problem$labels[is_cure])
     paste0("It is finite after a change in ", if (sum(is_cure) > 1) "any one of ", cures)
+  } else if (is.infinite(sum(terms))) {
+    "Choose a `start` at which all the data are possible"
   } else {
     "Look for `NA` in the data, and for names that `start` does not have"
   }

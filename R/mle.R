@@ -48,6 +48,10 @@
 #' `par` then has the modes of the random effects. Their `se` include the uncertainty of the other
 #' parameters, which are all that `coef()` and `vcov()` cover.
 #'
+#' A variance may go to 0, and a correlation to 1 or -1. The parameter then ends just short of that,
+#' without a standard error. If that is at infinity on its own scale, the fit has not `converged`,
+#' but the other estimates, their profiles and `anova()` hold.
+#'
 #' `nll` must be smooth in the random effects, which can have no bounds. A failed check, or code
 #' that cannot be lifted, is an error. Where the random effects have no mode, the search steps back,
 #' and if it ends there, an error names them. `nll` runs once for each way through its `if`s, so
@@ -211,6 +215,12 @@ describe_fit <- function(model, problem, point, whole) {
   )
 }
 
+# Whether the only doubt is that variances or correlations of random effects are at the end of their
+# range, which lies at infinity. Such a fit has the lowest value, and right estimates of the rest.
+is_at_horizon <- function(point) {
+  isTRUE(point$has_far) && any(point$is_runaway) && all(point$is_held[point$is_runaway])
+}
+
 # The places of the elements that are no random effects.
 list_coefficients <- function(model) {
   is_random <- logical(sum(lengths(model$start)))
@@ -272,7 +282,12 @@ estimate_covariance <- function(point) {
 warn_of_doubts <- function(point, labels) {
   warn <- function(...) warning(warningCondition(paste0(...), class = "ctensor_warning_fit"))
   if (!is.null(point$failure)) {
-    warn("The fit has not converged: ", point$failure, ".\nTry another `start`, or bounds.")
+    advice <- if (is_at_horizon(point)) {
+      "That is so for a variance of 0, or a correlation of 1 or -1. The other estimates hold."
+    } else {
+      "Try another `start`, or bounds."
+    }
+    warn("The fit has not converged: ", point$failure, ".\n", advice)
   } else if (any(point$is_rough)) {
     warn(
       "`nll` has a kink, a jump or much noise in ", list_labels(labels[point$is_rough]),

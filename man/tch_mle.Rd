@@ -100,6 +100,10 @@ the Hessian is found from the code.
 \code{par} then has the modes of the random effects. Their \code{se} include the uncertainty of the other
 parameters, which are all that \code{coef()} and \code{vcov()} cover.
 
+A variance may go to 0, and a correlation to 1 or -1. The parameter then ends just short of that,
+without a standard error. If that is at infinity on its own scale, the fit has not \code{converged},
+but the other estimates, their profiles and \code{anova()} hold.
+
 \code{nll} must be smooth in the random effects, which can have no bounds. A failed check, or code
 that cannot be lifted, is an error. Where the random effects have no mode, the search steps back,
 and if it ends there, an error names them. \code{nll} runs once for each way through its \code{if}s, so

@@ -207,6 +207,80 @@ test_that("a start far out on a plateau still reaches the minimum", {
   expect_equal(fits[[1]]$par, fits[[2]]$par, tolerance = 1e-4)
 })
 
+test_that("a variance on its natural scale ends beside 0, with or without a bound", {
+  y <- rep(c(1, 2, 4, 5), 6)
+  group <- rep(1:6, each = 4)
+  nll <- function(p, to_sd) {
+    -sum(dnorm(y, p$mu + p$u[group], p$sd, TRUE), dnorm(p$u, 0, to_sd(p$between), TRUE))
+  }
+  start <- list(mu = 0, sd = 1, between = 1, u = numeric(6))
+  fits <- list(
+    tch_mle(nll, start, identity, random = "u"),
+    tch_mle(nll, start, sqrt, random = "u", lower = c(between = 0))
+  )
+  for (fit in fits) {
+    expect_true(fit$converged)
+    expect_equal(fit$value, -c(logLik(lm(y ~ 1))), tolerance = 1e-7)
+    expect_equal(c(fit$se$mu, fit$se$between), c(sqrt(2.5 / 24), NA), tolerance = 1e-3)
+  }
+  # The group means are equal, so the profile has a closed form.
+  root <- function(v) {
+    deviance <- function(s2) 18 * log(s2) + 6 * log(s2 + 4 * v) + 60 / s2
+    optimize(deviance, c(1, 5), tol = 1e-9)$objective - 24 * log(2.5) - 24 - qchisq(0.95, 1)
+  }
+  upper <- uniroot(root, c(0, 9), tol = 1e-9)$root
+  expect_equal(c(confint(fits[[2]], "between", method = "profile")), c(0, upper), tolerance = 1e-4)
+  logged <- fit_quietly(nll, start, exp, random = "u")
+  expect_match(logged$warnings, "variance of 0")
+  limits <- confint(logged, "between", method = "profile")
+  expect_equal(c(limits), c(-Inf, log(upper) / 2), tolerance = 1e-4)
+  smaller <- suppressWarnings(update(logged, fixed = "mu"))
+  expect_equal(anova(smaller, logged)$Df[2], 1)
+})
+
+test_that("a correlation that goes to its bound gives the fit of one shared effect", {
+  group <- rep(1:8, each = 6)
+  x <- rep(-2.5:2.5, 8)
+  y <- cos(group * 2) * (1 + x / 3) + rep(c(1, -1, -1, -1, 1, 1) / 2, 8)
+  misfit <- function(p, own) -sum(dnorm(y, p$b[1] + p$b[2] * x + own, exp(p$s), log = TRUE))
+  paired_effects <- function(p) {
+    sigma <- outer(p$sd, p$sd) * matrix(c(1, p$r, p$r, 1), 2)
+    misfit(p, p$u[group, 1] + p$u[group, 2] * x) - sum(tch_dmvnorm(p$u, c(0, 0), sigma, log = TRUE))
+  }
+  shared <- function(p) {
+    misfit(p, p$u[group] * (p$sd[1] + p$sd[2] * x)) - sum(dnorm(p$u, log = TRUE))
+  }
+  start <- list(b = c(0, 0), s = 0, sd = c(1, 1))
+  expected <- tch_mle(shared, c(start, list(u = numeric(8))), random = "u")
+  fit <- expect_silent(tch_mle(
+    paired_effects, c(start, list(r = 0, u = matrix(0, 8, 2))),
+    random = "u", lower = list(sd = 0, r = -1), upper = list(r = 1)
+  ))
+  expect_equal(c(fit$value, fit$par$r), c(expected$value, 1), tolerance = 1e-4)
+  expect_equal(fit$se[c("b", "sd")], expected$se[c("b", "sd")], tolerance = 5e-3)
+  # With the wrong sign of the correlation, a variance of 0 looks like a minimum.
+  y <- cos(group * 2) * (1 + x / 30) + rep(c(1, -1, -1, -1, 1, 1) / 2, 8)
+  logged <- function(p) paired_effects(c(p[-3], list(sd = exp(p$sd))))
+  start_logged <- list(b = c(0, 0), s = -1, sd = c(0, -25), r = -0.9, u = matrix(0, 8, 2))
+  fit <- tch_mle(logged, start_logged, random = "u", lower = list(r = -1), upper = list(r = 1))
+  expected <- tch_mle(shared, c(start, list(u = numeric(8))), random = "u")
+  expect_equal(fit$value, expected$value, tolerance = 1e-5)
+})
+
+test_that("the scales of the data do not matter", {
+  shrunk <- function(p) {
+    mean <- p$b[1] + p$b[2] * chicks$Time + p$u[chicks$Chick]
+    -sum(dnorm(chicks$weight / 1e8, mean, exp(p$s[2]), TRUE), dnorm(p$u, 0, exp(p$s[1]), TRUE))
+  }
+  fits <- lapply(list(shrunk, growth), tch_mle, growth_start, random = "u")
+  expect_equal(fits[[1]]$par$s + log(1e8), fits[[2]]$par$s, tolerance = 1e-4)
+  counts <- function(p) {
+    -sum(dpois(discoveries, exp(p$b + p$u[gl(10, 10)]), TRUE), dnorm(p$u, 0, 0.5, TRUE))
+  }
+  fits <- lapply(c(0, 300), function(b) tch_mle(counts, list(b = b, u = numeric(10)), random = "u"))
+  expect_equal(fits[[1]]$par, fits[[2]]$par, tolerance = 1e-5)
+})
+
 test_that("random effects without a mode are named", {
   fit <- function(nll, u = c(0.5, 0.5)) tch_mle(nll, list(a = 1, u = u), random = "u")
   expect_error(fit(\(p) p$a^2 + p$u[1]^2), "not positive definite in `u2`")
