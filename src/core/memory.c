@@ -58,9 +58,7 @@ static ct_memory_stats stats;
 static uint64_t clock_ticks, requested;
 static ct_collection_state collection;
 static int64_t young_huge_bytes; // see collect_before()
-
-// For minor and for full collections: when the last ended, and what it and the one before cost.
-static struct { int64_t ended, cost, cost_before; } timings[2];
+static int64_t peak_bytes;       // the most that the pool has held, live and cached
 
 int64_t ct_round_to_class(int64_t bytes, int *size_class) {
   int shift = 0;
@@ -69,6 +67,10 @@ int64_t ct_round_to_class(int64_t bytes, int *size_class) {
   int64_t steps = ((bytes - 1) >> shift) + 1; // 9 to 16
   *size_class = 8 * shift + (int)steps - 9;
   return steps << shift;
+}
+
+static int64_t block_bytes(int64_t request, int *size_class) {
+  return ct_round_to_class(request + (int64_t)sizeof(header) + ALIGNMENT, size_class);
 }
 
 static int64_t capacity_of(const header *block) {
@@ -112,11 +114,7 @@ static int64_t cache_limit(void) {
 }
 
 void ct_collect(ct_collection_state *state, const ct_memory_stats *pool, bool full) {
-  const int64_t start = ct_thread_nanoseconds();
   ct_host_collect(full);
-  timings[false].ended = timings[full].ended = ct_thread_nanoseconds();
-  timings[full].cost_before = timings[full].cost;
-  timings[full].cost = timings[full].ended - start;
   ct_settle_hoarding();
   state->floor_minor = pool->live_bytes;
   if (full)
@@ -203,48 +201,56 @@ static void collect_before(int64_t request) {
   young_huge_bytes += request >= huge ? request : 0;
 }
 
-// Whether the work since the last such collection has taken `ratio` times what one costs. The
-// cheaper of two counts, because R turns a minor collection into a full one now and then.
-static bool is_affordable(bool full, int64_t ratio) {
-  const int64_t cost = timings[full].cost, before = timings[full].cost_before;
-  return ct_thread_nanoseconds() - timings[full].ended >=
-         ratio * (before > 0 ? ct_min(cost, before) : cost);
+// Collects before that is due, unless such collections have used up their allowance of time. That
+// is renewed by a share of all other work, so code that compiles again and again stays fast.
+static bool collect_early(bool full) {
+  enum { MOST_NANOSECONDS = 750000000, SHARE = 64 };
+  static int64_t allowance = MOST_NANOSECONDS, last_ended;
+  const int64_t start = ct_thread_nanoseconds();
+  allowance = ct_min(allowance + ct_max(start - last_ended, 0) / SHARE, MOST_NANOSECONDS);
+  last_ended = start;
+  if (allowance <= 0)
+    return false;
+  ct_collect(&collection, &stats, full);
+  last_ended = ct_thread_nanoseconds();
+  allowance -= last_ended - start;
+  return true;
 }
 
-static int64_t young_bytes(void) {
-  return stats.live_bytes - collection.floor_minor - young_huge_bytes;
-}
-
-// The fewest bytes for which a collection starts before it is due.
-static int64_t early_budget(void) {
-  return ct_max(WORTHWHILE, collection.floor_full / 8);
+static bool would_raise_peak(int64_t request) {
+  return stats.live_bytes + stats.cached_bytes + request > ct_max(peak_bytes, 4 * WORTHWHILE);
 }
 
 // A call that is recorded runs only twice, but stores every result, and would set the peak for
-// the plan that follows. So the pool grows only after collections that may take as long as the
-// call's own work, and gives back blocks of other sizes in exchange.
+// the plan that follows. So the pool passes its peak only after a collection, and gives back blocks
+// of other sizes in exchange.
 static void spare_growth(int64_t request, int size_class) {
-  if (young_bytes() >= early_budget() && is_affordable(false, 1)) {
-    ct_collect(&collection, &stats, false);
-    if (!classes[size_class].first &&
-        stats.live_bytes - collection.floor_full >= 2 * early_budget() && is_affordable(true, 1))
-      ct_collect(&collection, &stats, true);
+  const int64_t budget = ct_max(WORTHWHILE, collection.floor_full / 8);
+  if (stats.live_bytes - collection.floor_minor - young_huge_bytes >= budget) {
+    if (!collect_early(false))
+      return;
+    if (!classes[size_class].first && stats.live_bytes - collection.floor_full >= 2 * budget)
+      collect_early(true);
   }
   if (!classes[size_class].first)
     trim_cache(ct_max(stats.cached_bytes - request, 0));
 }
 
 void ct_memory_make_room(int64_t bytes) {
-  if (bytes >= WORTHWHILE)
-    reclaim();
+  int size_class;
+  if (bytes < WORTHWHILE)
+    return;
+  bytes = block_bytes(bytes, &size_class);
+  if (!classes[size_class].first && would_raise_peak(bytes) && collect_early(true))
+    ct_memory_empty_cache();
 }
 
 static header *pooled_block(int64_t request) {
   int size_class;
-  int64_t bytes = ct_round_to_class(request + (int64_t)sizeof(header) + ALIGNMENT, &size_class);
+  int64_t bytes = block_bytes(request, &size_class);
   classes[size_class].last_used = ++clock_ticks;
   collect_before(bytes);
-  if (ct_active_recorder && bytes >= PAGED && !classes[size_class].first)
+  if (ct_active_recorder && bytes >= PAGED && !classes[size_class].first && would_raise_peak(bytes))
     spare_growth(bytes, size_class);
   header *block = take_cached(size_class);
   if (block || !ct_memory_check(bytes))
@@ -287,6 +293,7 @@ void *ct_memory_alloc(int64_t bytes) {
   block->is_cold = block->taken_at > 0 && requested - block->taken_at > CACHE;
   block->taken_at = requested += (uint64_t)bytes;
   stats.live_bytes += block->bytes;
+  peak_bytes = ct_max(peak_bytes, stats.live_bytes + stats.cached_bytes);
   FORBID(block + 1, capacity_of(block));
   ALLOW(block + 1, bytes);
   return block + 1;

@@ -139,3 +139,18 @@ test_that("a collection while arguments are evaluated does not keep them alive",
   gc(full = FALSE)
   expect_lt(live_bytes() - before, 1e6)
 })
+
+test_that("recording a long chain of large results does not fill the pool", {
+  skip_on_cran()
+  code <- quote({
+    library(ctensor, warn.conflicts = FALSE)
+    kept <- list()
+    chain <- tch_compile(strict = TRUE, function(x) {
+      for (i in 1:50) x <- x + 1
+      x
+    })
+    for (start in 1:3) kept[[start]] <- chain(tch_full(2e6, start))
+    cat(sum(tch_memory()[-1]) < 1.5e8, vapply(kept, function(x) max(x)$item(), 0), fill = TRUE)
+  })
+  expect_identical(in_new_process(code), "TRUE 51 52 53")
+})
