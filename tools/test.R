@@ -33,8 +33,8 @@ if (length(arguments) > 0) topics <- grep(arguments[1], topics, value = TRUE)
 # The files that reach each loop of src/cpu/kernels_template.h, and each reader of a pending result.
 affected <- list(
   kernels = c(
-    "elementwise", "fft", "fusion", "matmul", "optim", "precision", "quantize", "random",
-    "reduce", "sparse-factor", "sparse-product", "stats", "tensor"
+    "attention-step", "elementwise", "fft", "fusion", "matmul", "optim", "precision", "quantize",
+    "random", "reduce", "sparse-factor", "sparse-product", "stats", "tensor"
   ),
   off = c("elementwise", "fusion", "programs", "reduce", "values"),
   always = c(

@@ -13,6 +13,7 @@
 #include "ops/ops.h"
 
 enum { QUERY, KEY, VALUE, MASK };
+enum { FEW_QUERIES = 4 };
 
 typedef struct {
   double dropout_p, scale;
@@ -119,12 +120,26 @@ static ct_layer layer_of(ct_layer_kind kind, const attending *a) {
   return (ct_layer){kind, a->is_causal, .number = a->scale};
 }
 
+// The tensors of the layer CT_ATTEND, in float32 and for a few queries. The option is the scale.
+CT_KERNEL(attention_step, .results = 2, .tensors = 6, .options = 1);
+
+// The backward pass needs scores that were rounded as the tiles round them.
+static bool suits_step(ct_tensor *const *x, const attending *a) {
+  return !a->is_causal && ct_rows_of(x[QUERY]) <= FEW_QUERIES && x[QUERY]->dtype == CT_FLOAT32 &&
+         ct_has_kernel(ct_device_of(x[QUERY]), &ct_attention_step_kernel) &&
+         !ag_tracks(x, MASK + 1);
+}
+
 static ct_tensor *by_tiles(ct_invocation *call) {
   ct_tensor *x[CT_MOST_LAYER_TENSORS] = {NULL};
   const ct_layer layer = layer_of(CT_ATTEND, call->arguments);
   return stack_inputs(call->inputs, x + 2) &&
                  (x[0] = new_like(x[2], ct_columns_of(x[2 + VALUE]))) &&
-                 (x[1] = call->results[1] = new_like(x[2], 2)) && ct_run_layer(&layer, x)
+                 (x[1] = call->results[1] = new_like(x[2], 2)) &&
+                 (suits_step(call->inputs, call->arguments)
+                      ? ct_run_kernel(&ct_attention_step_kernel, x,
+                                      &(ct_value){.f64 = layer.number})
+                      : ct_run_layer(&layer, x))
              ? x[0]
              : NULL;
 }
@@ -152,8 +167,8 @@ static void tiles_backward(ag_pass *pass) {
 static bool suits_tiles(ct_tensor *const *x, const attending *a) {
   const int64_t queries = ct_rows_of(x[QUERY]), keys = ct_rows_of(x[KEY]);
   const ct_shape scores = ct_with_matrix(stack_of(x), queries, keys);
-  return a->dropout_p == 0 && (queries > 4 || keys < 128) && ct_numel(x[QUERY]) > 0 &&
-         ct_numel(x[KEY]) > 0 && ct_numel(x[VALUE]) > 0 &&
+  return a->dropout_p == 0 && (queries > FEW_QUERIES || keys < 128 || suits_step(x, a)) &&
+         ct_numel(x[QUERY]) > 0 && ct_numel(x[KEY]) > 0 && ct_numel(x[VALUE]) > 0 &&
          ct_max(ct_columns_of(x[KEY]), ct_columns_of(x[VALUE])) <= CT_WIDEST_HEAD &&
          (!x[MASK] || (!ag_tracks(x + MASK, 1) && ct_shape_expands_to(&x[MASK]->shape, &scores)));
 }
