@@ -78,6 +78,7 @@ set_field <- function(module, name, value) {
     if (!identical(computed_field(state, name), value)) refuse_field(name)
     return(module)
   }
+  if (is_quantized(module) && !name %in% quantized_fields) refuse_field(name)
   role <- new_role(state, name, value)
   old <- state[[name]]
   if (is.null(role)) state$.roles <- state$.roles[names(state$.roles) != name]

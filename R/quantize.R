@@ -155,6 +155,8 @@ refuse_quantized <- function(state) {
   set_field(x, name, value)
 }
 
+quantized_fields <- c("bits", "header", "packed", "training")
+
 # For the first line that print() shows of a module.
 quantized_text <- function(state) {
   weights <- quantized_weights(state)

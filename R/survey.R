@@ -235,6 +235,9 @@ visit_environment <- function(walk, env, place) {
   if (inherits(env, "ctensor_optimizer")) {
     add_to(walk, "optimizers", list(env))
     names <- names[!names %in% c("settings", "steps")]
+  } else if (".kind" %in% names && is_quantized(get0(".self", env, inherits = FALSE))) {
+    # A model has hundreds of these, and their other variables cannot be assigned.
+    names <- quantized_fields
   } else {
     watch_variable(walk, place$name, env, "names", place)
     if (!identical(parent.env(env), topenv())) {

@@ -10,7 +10,9 @@ CT_INLINE float rounded_to_bfloat(float x) {
   return ct_bfloat_to_float(ct_float_to_bfloat(x));
 }
 
-// Sets the signed codes, and returns the sum of squared errors in units of `unit`.
+// Sets the signed codes, and returns the sum of squared errors in units of `unit`. Each error
+// counts by the size of its weight, since models suffer more when their large weights are cut
+// short.
 CT_INLINE float encode(const float *values, float scale, int bits, float unit, int32_t *codes) {
   const int32_t highest = (1 << (bits - 1)) - 1;
   const float inverse = 1 / scale, ratio = scale / unit;
@@ -18,7 +20,7 @@ CT_INLINE float encode(const float *values, float scale, int bits, float unit, i
   for (int j = 0; j < CT_BLOCK_COLUMNS; j++) {
     const int32_t code = ct_nearest_code(values[j] * inverse);
     codes[j] = code > highest ? highest : code < -highest - 1 ? -highest - 1 : code;
-    gaps[j] = (values[j] * inverse - (float)codes[j]) * ratio;
+    gaps[j] = (values[j] * inverse - (float)codes[j]) * ratio * (values[j] * inverse * ratio);
   }
   for (int j = 0; j < CT_BLOCK_COLUMNS; j += LANES) {
     for (int lane = 0; lane < LANES; lane++)

@@ -5,6 +5,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "cpu/cache.h"
 #include "cpu/quantize.h"
 
 #ifdef CT_HAVE_X86_KERNELS
@@ -19,6 +20,7 @@
 enum { OUT, ROUNDED, INPUT, PACKED, BIAS };
 // The rounded input of a band stays in L2 while the weights go by.
 enum { BAND_BYTES = 256 << 10, BAND_MULTIPLE = 12 };
+enum { AHEAD = 2560 };
 
 // A band of `count` rows of the input, by the rows of weights from `left` on that fill a tile.
 typedef struct {
@@ -35,16 +37,14 @@ typedef struct {
   int64_t width;
 } strip_kernel;
 
-// Asks for the same block of the next strip. A prefetch past the end of the matrix is harmless.
+// Asks for a block's worth of bytes further along each of a strip's panels, or past their ends
+// along those of the next strip. A prefetch past the end of the matrix is harmless.
 CT_INLINE void fetch_ahead(const strip *s, int64_t block, int panels, int bits) {
-  const ct_packing *p = s->packing;
-  const int64_t step = (int64_t)panels * (bits * CT_GROUP_BYTES + 2 * CT_PANEL_ROWS);
-  const uintptr_t at =
-      (uintptr_t)s->packed +
-      (uintptr_t)((s->left / CT_PANEL_ROWS + panels) * p->panel_bytes + block * step);
-  UNROLLED for (int64_t offset = 0; offset < step; offset += 64) {
-    __builtin_prefetch((const void *)(at + (uintptr_t)offset), 0,
-                       2); // NOLINT(performance-no-int-to-ptr)
+  const int64_t size = s->packing->panel_bytes, step = bits * CT_GROUP_BYTES + 2 * CT_PANEL_ROWS;
+  const int64_t along = block * step + AHEAD;
+  const int64_t first = (s->left / CT_PANEL_ROWS + (along < size ? 0 : panels - 1)) * size + along;
+  UNROLLED for (int64_t panel = 0; panel < panels; panel++) {
+    ct_prefetch(s->packed, first + panel * size, step);
   }
 }
 
@@ -265,8 +265,10 @@ CT_INLINE void round_rows(const void *data, int64_t begin, int64_t end) {
   for (int64_t i = begin; i < end; i++) {
     const float *row = (const float *)ct_data(job->x[INPUT]) + i * p.columns;
     ct_input_block *to = (ct_input_block *)ct_data(job->x[ROUNDED]) + i * p.blocks;
-    for (int64_t block = 0; block < p.blocks; block++)
+    for (int64_t block = 0; block < p.blocks; block++) {
+      ct_prefetch(row + block * CT_BLOCK_COLUMNS, AHEAD, sizeof spare);
       round_block(ct_block_values(row, p.columns, block, spare), p.bits, to + block);
+    }
   }
 }
 

@@ -182,6 +182,9 @@ test_that("compiled and mapped calls give what plain ones do", {
     expect_fails(compiled(ids + 49L), "index")
     small$load_state_dict(nn_quantize(language_model(), bits)$state_dict())
     expect_near(compiled(ids), as.array(small(ids)), 1e-5)
+    small$head$weight <- nn_quantize(nn_linear(40, 50), 12 - bits)$weight
+    expect_near(compiled(ids), as.array(small(ids)), 1e-5)
+    expect_fails(small$head$weight$note <- 1, "argument", "cannot be assigned")
     both <- function(ids) small$head(small$embed(ids))
     expect_same_bits(tch_vmap(both)(ids), both(ids))
     tiny <- nn_quantize(nn_linear(2, 1), bits)
