@@ -131,6 +131,10 @@ check-all: check-latest test-builds test-platforms test-released test-calibratio
 build/python/bin/python:
 	@tools/install-peers.sh build/python
 
+build/llama/bin/llama-bench: | $(PYTHON)
+	@$(NEED) cmake g++
+	@tools/install-llama-bench.sh $(PYTHON) build/llama
+
 # CmdStan, with its own C++ compiler, for the benchmark.
 build/stan/bin/cmdstan:
 	@micromamba create -y -q -p $(CURDIR)/build/stan -c conda-forge cmdstan

@@ -86,6 +86,35 @@ for (bfloat16 in c(FALSE, TRUE)) {
   })
 }
 
+# The start of Pride and Prejudice, which is in the public domain.
+novel <- gsub(" +", " ", paste(janeaustenr::prideprejudice[10:500], collapse = " "))
+
+perplexity <- function(llama, ids) {
+  exp(mean(apply(ids, 2, function(piece) {
+    n <- length(piece) - 1
+    logits <- llama_logits(llama, tensor(piece[1:n]), tensor(1:n), llama_cache(llama, n), TRUE)
+    tch_cross_entropy(logits, piece[-1])$item()
+  })))
+}
+
+test_that("SmolLM2's perplexity rises by under 1% in 8 bits", {
+  ids <- matrix(tokenizer$encode(novel)[1:4096], 512)
+  figures <- vapply(c(32, 8, 4), function(bits) perplexity(load_llama(bits = bits), ids), 0)
+  cat("SmolLM2's perplexity in 32, 8 and 4 bits:", sprintf("%.2f", figures), "\n")
+  expect_lt(figures[2] / figures[1], 1.01)
+  expect_lt(figures[3] / figures[1], 1.4)
+  expect_match(run_script("answer.R", "--bits=8", "What is the capital of France?"), "Paris")
+})
+
+test_that("MiniLM's embeddings keep a cosine of 0.995 in 8 bits", {
+  sentences <- c(awkward, strsplit(novel, "(?<=[.?!]) ", perl = TRUE)[[1]][1:100])
+  embeddings <- lapply(c(32, 8, 4), function(bits) sentence_embedder(bits = bits)(sentences))
+  least <- vapply(embeddings[-1], function(x) min(tch_sum(x * embeddings[[1]], 2))$item(), 0)
+  cat("MiniLM's least cosine in 8 and 4 bits:", sprintf("%.4f", least), "\n")
+  expect_gt(least[1], 0.995)
+  expect_gt(least[2], 0.85)
+})
+
 test_that("ResNet-18 gives Pillow's pixels and PyTorch's logits", {
   resnet <- load_resnet()
   settings <- resnet$config$pretrained_cfg

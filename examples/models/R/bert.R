@@ -1,8 +1,10 @@
 # A BERT encoder whose tokens are averaged into one vector for each sentence.
 
-load_bert <- function(model = "sentence-transformers/all-MiniLM-L6-v2") {
+load_bert <- function(model = "sentence-transformers/all-MiniLM-L6-v2", bits = 32) {
   config <- model_config(model, list(model_type = "bert", hidden_act = "gelu"))
   weights <- model_weights(model)
+  is_large <- grepl("(word_embeddings|query|key|value|dense)[.]weight$", names(weights))
+  weights[is_large] <- lapply(weights[is_large], in_bits, bits)
   list(
     config = config, layers = numbered_layers(weights, "encoder.layer"),
     embeddings = weights[startsWith(names(weights), "embeddings.")]
@@ -44,8 +46,8 @@ bert_embed <- function(bert, ids, mask) {
 }
 
 # A function from strings to their embeddings.
-sentence_embedder <- function(model = formals(load_bert)$model, batch_size = 32) {
-  bert <- load_bert(model)
+sentence_embedder <- function(model = formals(load_bert)$model, batch_size = 32, bits = 32) {
+  bert <- load_bert(model, bits)
   longest <- model_json(model, "sentence_bert_config.json")$max_seq_length
   tokenize <- wordpiece_tokenizer(model, longest)
   function(sentences) {

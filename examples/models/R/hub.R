@@ -53,6 +53,13 @@ model_weights <- function(model, ...) {
   tch_read_safetensors(model_file(model, "model.safetensors"), mmap = TRUE, ...)
 }
 
+# A matrix as it is, or with 8 or 4 `bits` as a weight for tch_linear() and tch_embedding().
+in_bits <- function(x, bits) {
+  if (!isTRUE(bits %in% c(32, 8, 4))) stop("`bits` must be 32, 8 or 4.", call. = FALSE)
+  if (bits == 32) return(x)
+  nn_quantize(nn_embedding(nrow(x), ncol(x), .weight = x), as.integer(bits))$float()$weight
+}
+
 # The weights whose names are `prefix`.0.*, `prefix`.1.* and so on, as a list for each number.
 numbered_layers <- function(weights, prefix) {
   parts <- utils::strcapture(

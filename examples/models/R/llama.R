@@ -1,13 +1,14 @@
 # A Llama decoder, such as SmolLM2, and greedy generation from it.
 
-# With `bfloat16`, the matrices stay as the file has them. Activations are float32 either way.
-load_llama <- function(model = "HuggingFaceTB/SmolLM2-135M-Instruct", bfloat16 = FALSE) {
+# With `bfloat16`, the matrices stay as the file has them, and with 8 or 4 `bits` they are
+# quantised. Activations are float32 either way.
+load_llama <- function(model = "HuggingFaceTB/SmolLM2-135M-Instruct", bfloat16 = FALSE, bits = 32) {
   config <- model_config(model, list(
     model_type = "llama", hidden_act = "silu", rope_scaling = NULL, attention_bias = FALSE,
     mlp_bias = FALSE, tie_word_embeddings = TRUE
   ))
-  weights <- model_weights(model, widen = !bfloat16)
-  weights <- lapply(weights, function(x) if (x$ndim == 1) x$float() else x)
+  weights <- model_weights(model, widen = !bfloat16 && isTRUE(bits == 32))
+  weights <- lapply(weights, function(x) if (x$ndim == 1) x$float() else in_bits(x, bits))
   size <- config$hidden_size / config$num_attention_heads
   frequencies <- 1 / config$rope_theta^(tch_arange(0, size, 2) / size)
   list(
@@ -20,22 +21,26 @@ load_llama <- function(model = "HuggingFaceTB/SmolLM2-135M-Instruct", bfloat16 =
 # Room for the keys and values of `capacity` tokens in each layer. Its shape never changes, so one
 # compiled plan serves every step.
 llama_cache <- function(llama, capacity) {
-  shape <- c(capacity, llama$config$num_key_value_heads, llama$head_size)
+  shape <- c(llama$config$num_key_value_heads, capacity, llama$head_size)
   lapply(llama$layers, function(layer) list(keys = tch_zeros(shape), values = tch_zeros(shape)))
 }
 
-# Adds the tokens `ids`, at `positions`, to the cache. Returns the logits of the token after them.
-llama_logits <- function(llama, ids, positions, cache) {
+# Adds the tokens `ids`, at `positions`, to the cache. Returns the logits of the token after them,
+# or with `each` of the token after each.
+llama_logits <- function(llama, ids, positions, cache, each = FALSE) {
   width <- llama$config$hidden_size
   eps <- llama$config$rms_norm_eps
   n <- length(ids)
-  by_head <- c(n, -1, llama$head_size)
-  visible <- positions$unsqueeze(2) > tch_arange(nrow(cache[[1]]$keys))
-  slots <- list(positions)
+  heads <- function(x, weight) {
+    tch_transpose(tch_view(tch_linear(x, weight), c(n, -1, llama$head_size)), 1, 2)
+  }
+  # A prompt needs no mask, which halves the work of its attention.
+  is_prompt <- n > 1 && as.logical(tch_all(positions == seq_len(n)))
+  visible <- if (!is_prompt) tch_gt(positions$unsqueeze(2), tch_arange(ncol(cache[[1]]$keys)))
 
   # Rotary positions turn element i of a head together with the one half a head further on. The
   # first half of the frequencies is negative, which gives the sines their signs.
-  angles <- (positions$float() - 1)$view(c(n, 1, 1)) * llama$frequencies
+  angles <- (positions$float() - 1)$view(c(1, n, 1)) * llama$frequencies
   cosines <- cos(angles)
   sines <- sin(angles)
   rotate <- function(x) x * cosines + tch_roll(x, llama$head_size / 2, 3) * sines
@@ -45,21 +50,18 @@ llama_logits <- function(llama, ids, positions, cache) {
     w <- llama$layers[[i]]
     past <- cache[[i]]
     y <- tch_rms_norm(x, width, w$input_layernorm.weight, eps)
-    query <- rotate(tch_view(tch_linear(y, w$self_attn.q_proj.weight), by_head))
-    key <- rotate(tch_view(tch_linear(y, w$self_attn.k_proj.weight), by_head))
-    tch_index_put_(past$keys, slots, key)
-    tch_index_put_(past$values, slots, tch_view(tch_linear(y, w$self_attn.v_proj.weight), by_head))
+    tch_index_copy_(past$keys, 2, positions, rotate(heads(y, w$self_attn.k_proj.weight)))
+    tch_index_copy_(past$values, 2, positions, heads(y, w$self_attn.v_proj.weight))
     y <- tch_scaled_dot_product_attention(
-      tch_transpose(query, 1, 2), tch_transpose(past$keys, 1, 2), tch_transpose(past$values, 1, 2),
-      visible,
-      enable_gqa = TRUE
+      rotate(heads(y, w$self_attn.q_proj.weight)), past$keys, past$values, visible,
+      is_causal = is_prompt, enable_gqa = TRUE
     )
     x <- x + tch_linear(tch_flatten(tch_transpose(y, 1, 2), 2), w$self_attn.o_proj.weight)
     y <- tch_rms_norm(x, width, w$post_attention_layernorm.weight, eps)
     y <- tch_silu(tch_linear(y, w$mlp.gate_proj.weight)) * tch_linear(y, w$mlp.up_proj.weight)
     x <- x + tch_linear(y, w$mlp.down_proj.weight)
   }
-  tch_linear(tch_rms_norm(x$select(1, n), width, llama$norm, eps), llama$embedding)
+  tch_linear(tch_rms_norm(if (each) x else x$select(1, n), width, llama$norm, eps), llama$embedding)
 }
 
 # A function from the ids of a prompt to the likeliest next ids, up to `count` of them or to the
