@@ -225,11 +225,11 @@ static bool would_raise_peak(int64_t request) {
 // the plan that follows. So the pool passes its peak only after a collection, and gives back blocks
 // of other sizes in exchange.
 static void spare_growth(int64_t request, int size_class) {
-  const int64_t budget = ct_max(WORTHWHILE, collection.floor_full / 8);
+  const int64_t budget = ct_max(ct_max(WORTHWHILE, 2 * request), collection.floor_full / 8);
   if (stats.live_bytes - collection.floor_minor - young_huge_bytes >= budget) {
     if (!collect_early(false))
       return;
-    if (!classes[size_class].first && stats.live_bytes - collection.floor_full >= 2 * budget)
+    if (stats.live_bytes - collection.floor_full >= 2 * budget)
       collect_early(true);
   }
   if (!classes[size_class].first)

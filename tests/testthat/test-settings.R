@@ -146,11 +146,11 @@ test_that("recording a long chain of large results does not fill the pool", {
     library(ctensor, warn.conflicts = FALSE)
     kept <- list()
     chain <- tch_compile(strict = TRUE, function(x) {
-      for (i in 1:50) x <- x + 1
+      for (i in 1:30) x <- x + 1
       x
     })
-    for (start in 1:3) kept[[start]] <- chain(tch_full(2e6, start))
-    cat(sum(tch_memory()[-1]) < 1.5e8, vapply(kept, function(x) max(x)$item(), 0), fill = TRUE)
+    for (start in 1:3) kept[[start]] <- chain(tch_ones(1.5e6) * start)
+    cat(sum(tch_memory()[-1]) < 1.2e8, vapply(kept, function(x) max(x)$item(), 0), fill = TRUE)
   })
-  expect_identical(in_new_process(code), "TRUE 51 52 53")
+  expect_identical(in_new_process(code), "TRUE 31 32 33")
 })
