@@ -66,13 +66,13 @@ test-builds: check
 gpu-check:
 	@$(MAKE) -s -j$$(getconf _NPROCESSORS_ONLN) -f tests/cuda/Makefile gpu-check
 
-bench: install $(PYTHON) $(STAN_PROGRAMS)
+bench: install $(PYTHON) $(STAN_PROGRAMS) build/llama/bin/llama-bench
 	@$(NEED) $(TO_READ) $(TO_RUN_MODELS) r-cran-matrix r-cran-tmb r-cran-glmmtmb r-cran-lme4 \
 		r-cran-posterior g++
 	@Rscript bench/run.R $(PYTHON) '$(ROWS)'
 
 models: install $(PYTHON)
-	@$(NEED) $(TO_RUN_MODELS) r-cran-testthat
+	@$(NEED) $(TO_RUN_MODELS) r-cran-testthat r-cran-janeaustenr
 	@Rscript tools/check_models.R $(PYTHON)
 
 chart:

@@ -14,6 +14,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+ONNX_MINILM = ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 RESNET = "timm/resnet18.a1_in1k"
 
@@ -40,14 +41,13 @@ def minilm(ids: Tensor, mask: Tensor) -> Callable:
     return torch.inference_mode()(lambda: pooled(model(ids, mask).last_hidden_state, mask))
 
 
-def onnx_minilm(ids: Tensor, mask: Tensor) -> Callable:
+def onnx_minilm(ids: Tensor, mask: Tensor, path: Path | None = None) -> Callable:
     import onnxruntime
     from huggingface_hub import hf_hub_download
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
-    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    session = onnxruntime.InferenceSession(path, options)
+    session = onnxruntime.InferenceSession(path or hf_hub_download(*ONNX_MINILM), options)
     inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}
     arrays = {name: values.long().numpy() for name, values in inputs.items()}
     return lambda: pooled(torch.from_numpy(session.run(None, arrays)[0]), mask)

@@ -10,6 +10,7 @@ import jobs
 import models
 import networks
 import numpy as np
+import quantized
 import scipy.sparse
 import threadpoolctl
 import torch
@@ -66,7 +67,7 @@ def load_sparse(indices: str, values: str, dense: str) -> str:
 
 
 def set_up(library: str, code: str) -> str:
-    twins = vars(models) if library == "jax" else vars(networks) | vars(jobs)
+    twins = vars(models) if library == "jax" else vars(networks) | vars(jobs) | vars(quantized)
     inputs = scopes[library if library in ("numpy", "jax") else "torch"]
     scopes.setdefault(library, {})["step"] = eval(code, twins | inputs)
     return "ok"
