@@ -225,11 +225,13 @@ static bool would_raise_peak(int64_t request) {
 // the plan that follows. So the pool passes its peak only after a collection, and gives back blocks
 // of other sizes in exchange.
 static void spare_growth(int64_t request, int size_class) {
-  const int64_t budget = ct_max(ct_max(WORTHWHILE, 2 * request), collection.floor_full / 8);
+  const int64_t budget = ct_max(WORTHWHILE, collection.floor_full / 8);
   if (stats.live_bytes - collection.floor_minor - young_huge_bytes >= budget) {
     if (!collect_early(false))
       return;
-    if (stats.live_bytes - collection.floor_full >= 2 * budget)
+    // A full collection can wait a little if the minor one has freed a block of this size.
+    const int64_t promoted = stats.live_bytes - collection.floor_full;
+    if (promoted >= ct_max((classes[size_class].first ? 3 : 2) * budget, 3 * request))
       collect_early(true);
   }
   if (!classes[size_class].first)
