@@ -36,7 +36,7 @@
 #'   `Matrix()`, `as()`, and assignment to subscripts, `diag()` and `@x`.
 #' * Computing: arithmetic, `%*%`, `crossprod()`, `t()`, `forceSymmetric()`, `tril()`, subscripts,
 #'   `diag()`, `sum()`, `rowSums()` and their kin.
-#' * Solving, as in [tch_sparse_algebra]: `solve()`, `determinant()`, `det()` and `chol()`; and
+#' * Solving, as in [tch_dgmrf()]: `solve()`, `determinant()`, `det()` and `chol()`; and
 #'   `Cholesky()`, with `solve()`, `determinant()`, `update()`, `expand()` and `as()` of its result.
 #'
 #' An entry that depends on a tensor is stored even where it is zero. So all of a dense matrix is,

@@ -57,7 +57,7 @@ tensor counts as one. As a result it is a sparse tensor, and a dense Matrix a pl
 \code{Matrix()}, \code{as()}, and assignment to subscripts, \code{diag()} and \verb{@x}.
 \item Computing: arithmetic, \code{\%*\%}, \code{crossprod()}, \code{t()}, \code{forceSymmetric()}, \code{tril()}, subscripts,
 \code{diag()}, \code{sum()}, \code{rowSums()} and their kin.
-\item Solving, as in \link{tch_sparse_algebra}: \code{solve()}, \code{determinant()}, \code{det()} and \code{chol()}; and
+\item Solving, as in \code{\link[=tch_dgmrf]{tch_dgmrf()}}: \code{solve()}, \code{determinant()}, \code{det()} and \code{chol()}; and
 \code{Cholesky()}, with \code{solve()}, \code{determinant()}, \code{update()}, \code{expand()} and \code{as()} of its result.
 }
 

@@ -1,4 +1,4 @@
-# Runs the examples at the top of the README: a tensor, a likelihood in plain R and a network.
+# Runs the examples at the top of the README.
 lines <- readLines("README.md")
 lines <- lines[seq_len(match("## Install, run and test", lines))]
 is_fence <- startsWith(lines, "```")
