@@ -104,11 +104,10 @@ tour <- alist(
   tch_pgamma(x, 2), tch_grad(sum(tch_dpois(0:1, p[1:2] * 0:1)), p),
   tensor(c(a = 1), keep_names = TRUE) + 1, tch_lift(function(a) unlist(list(c(0, a[1] * 2))))(x),
   combined("+", x, 1), has_tensor(1, , x), is_inert(list(1, "a")), narrow_to(x, "float32", "x"),
-  tch_lift(function(a) {
-    b <- exp(a) * 2
-    b[1] <- dnorm(1:2, a["b"], 2)[[1]]
-    list(c(b[[2]], 1), a["a"] > 0)
-  })(tensor(c(a = 1, b = 2), "float64", keep_names = TRUE)),
+  .Call(C_combine_simply, "*", x[1], 2), .Call(C_map_simply, "exp", x[1]),
+  .Call(C_compare_simply, "gt", x[1], 0), .Call(C_recycle_simply, list(1:2, x[1], 2), ""),
+  .Call(C_join_simply, list(x[1], 1)),
+  (function(...) .Call(C_put_simply, x[, 1] + 0, environment(), 5))(2),
   .Call(C_find_functions, "c", baseenv(), list(c)), .Call(C_sort_methods, c("c", "c."), baseenv()),
   .Call(C_find_data, c("pi", "c"), baseenv(), 0L),
   .Call(C_has_class, x, 1), .Call(C_has_method, x, "$", globalenv()),
@@ -130,7 +129,7 @@ tour <- alist(
     planned <- plan_work(function(a) list(a * y + 1), list(y))
     list(planned$run(x), planned$run(x))
   }),
-  tch_vmap(tch_lift(function(a) integrate(function(u) u * a, 0, 1)$value))(x[1:2, 1]),
+  run_solver(new_callback(function(u) u * p[1], 0.5, 1), "integral"),
   is.numeric(count_solver_runs()),
   # Files
   tch_read_npy(tch_write_npy(e, path)), readLines(tch_write_csv(v, path)),
