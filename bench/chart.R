@@ -25,7 +25,7 @@ for (i in seq_along(panels)) {
     abline(v = 1, col = "grey50")
     segments(1, y, speed, col = colour)
     points(target, y, pch = "|")
-    axis(1, 2^(-3:6), paste0(2^(-3:6), "x"))
+    axis(1, 2^(-3:8), paste0(2^(-3:8), "x"))
     axis(2, y, gsub("`", "", name), tick = FALSE, cex.axis = 0.9, gap.axis = -1)
   })
 }
