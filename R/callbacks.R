@@ -5,8 +5,10 @@ most_callback_branches <- 500
 
 # Whether a callback `is_recording`, and whether the forms of the solvers `imitate` R's own, which
 # they then call on the values of tensors. If they may `record` the user's function for that, it is
-# much faster, but any solver inside it is ours.
-solving <- list2env(list(is_recording = FALSE, imitate = FALSE, record = FALSE), NULL, emptyenv())
+# much faster, but any solver inside it is ours. Lifted code counts its `comparisons` of tensors.
+solving <- list2env(
+  list(is_recording = FALSE, imitate = FALSE, record = FALSE, comparisons = 0), NULL, emptyenv()
+)
 
 with_solving <- function(settings, code) {
   before <- mget(names(settings), solving)
@@ -89,8 +91,13 @@ record_for_numbers <- function(f, first) {
 choose_solver <- function(name, arguments, solve, solve_in_r, is_error = function(result) FALSE) {
   if (solving$imitate) return(solve_in_r(read))
   if (!holds_tensor(arguments)) {
+    # A function that only compares a tensor gives R's numbers, and still depends on it.
+    before <- solving$comparisons
     result <- callCC(function(leave) {
-      solve_in_r(function(y) if (holds_tensor(list(y))) leave(NULL) else y)
+      solve_in_r(function(y) {
+        has_compared <- isTRUE(lifting$is_tracked) && solving$comparisons > before
+        if (has_compared || holds_tensor(list(y))) leave(NULL) else y
+      })
     })
     if (!is.null(result)) return(result)
   }

@@ -85,6 +85,7 @@ compared <- function(name, e1, e2) {
   is_plain <- is.character(e1) || is.character(e2) || is.factor(e1) || is.factor(e2)
   if (is_plain || !is_tensor(e1) && !is_tensor(e2)) return(original(name)(read(e1), read(e2)))
   if (name %in% c("==", "!=")) refuse_if_remembered(e1, e2)
+  solving$comparisons <- solving$comparisons + 1
   row <- switch(name, "==" = "eq", "!=" = "ne", "<" = "lt", "<=" = "le", ">" = "gt", ">=" = "ge")
   truth <- .Call(C_compare_simply, row, e1, e2)
   if (!is.null(truth)) return(truth)

@@ -184,3 +184,13 @@ test_that("an epidemic is fitted with exact derivatives", {
   expect_equal(fit$value, nll(coef(fit), 1e-11))
   expect_equal(fit$hessian, optimHess(coef(fit), nll, tolerance = 1e-11), tolerance = 1e-4)
 })
+
+test_that("a parameter that an integrand only compares is not taken for a constant", {
+  step <- function(a) {
+    a + integrate(function(x) vapply(x, function(v) if (v < a) 1 else 0, 0), 0, 1)$value
+  }
+  guarded <- function(a) a + integrate(function(x) if (a > 0) x else -x, 0, 1)$value
+  slope <- function(f) as.double(tch_jacobian(tch_lift(f), tensor(0.3, "float64")))
+  expect_true(is.nan(slope(step)))
+  expect_equal(slope(guarded), 1)
+})
