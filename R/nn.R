@@ -11,7 +11,7 @@
 #'   group of channels of each case.
 #' * `tch_scaled_dot_product_attention()` is the softmax of the scaled products of `query` and
 #'   `key`, times `value`. A query that may attend to nothing gives zeros. On the CPU its memory
-#'   grows with the length alone, unless there is dropout or a mask that requires grad.
+#'   grows with the length alone, with dropout too, unless a mask requires grad.
 #'
 #' @param input,query,key,value Tensors or R values.
 #' @param weight,bias Parameters.

@@ -110,7 +110,7 @@ own mean and variance, and otherwise by the running ones. \code{tch_group_norm()
 group of channels of each case.
 \item \code{tch_scaled_dot_product_attention()} is the softmax of the scaled products of \code{query} and
 \code{key}, times \code{value}. A query that may attend to nothing gives zeros. On the CPU its memory
-grows with the length alone, unless there is dropout or a mask that requires grad.
+grows with the length alone, with dropout too, unless a mask requires grad.
 }
 }
 \examples{

@@ -4,14 +4,29 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/kernel.h"
 #include "core/parallel.h"
+#include "core/philox.h"
 #include "core/walk.h"
 #include "cpu/cpu.h"
 #include "cpu/product.h"
 
 enum { KEYS = 96 };
 // The places in a thread's scratch. Each has room for a row of lanes per column of a head.
-enum { QUERIES, RESULTS, GRADS, QUERY_ROWS, GRAD_ROWS, SCORES, SLOPES, MASKS, FIGURES, MEANS };
+enum {
+  QUERIES,
+  RESULTS,
+  GRADS,
+  QUERY_ROWS,
+  GRAD_ROWS,
+  SCORES,
+  SLOPES,
+  MASKS,
+  FIGURES,
+  MEANS,
+  DRAWS,
+  FACTORS
+};
 enum { ROOM = (CT_WIDEST_HEAD + 64) * 256 };
 
 typedef struct {
@@ -20,6 +35,8 @@ typedef struct {
   ct_tensor *const *x, *const *inputs; // the latter from the query on
   int64_t queries, keys, width, value_width, blocks;
   char *scratch;
+  const ct_tensor *seed; // NULL without dropout
+  double dropout_p;
 } attention;
 
 // The queries that a thread has in its lanes.
@@ -89,6 +106,47 @@ static ct_matrix weights_of(const block *b, int64_t first, int64_t count, void *
   return s.tile;
 }
 
+// What dropout multiplies the weights of `count` keys by, or NULL. ops/attention.c says which draw
+// belongs to each weight.
+static const void *dropout_factors(const block *b, int64_t first, int64_t count) {
+  enum { LANES = CT_PHILOX_LANES };
+  const attention *job = b->job;
+  if (!job->seed)
+    return NULL;
+  const ct_draw draw = {.kind = CT_RANDOM_UNIFORM, .key = *(const uint64_t *)ct_data(job->seed)};
+  float strip[KEYS * LANES], *restrict draws = room(b, DRAWS).data;
+  for (int64_t lane = 0, run; lane < b->pitch; lane += run) {
+    const int64_t query = b->first + lane;
+    const int64_t number = b->batch * ct_ceil_div(job->queries, LANES) + query / LANES;
+    run = ct_min(LANES - query % LANES, b->pitch - lane);
+    ct_active_kernels->generators[CT_RANDOM_UNIFORM][CT_FLOAT32](
+        strip, &draw, (uint64_t)(number * ct_ceil_div(job->keys, 4) + first / 4),
+        ct_ceil_div(count, 4));
+    ct_panels_for(CT_FLOAT32)
+        ->copy(draws + lane, b->pitch, (ct_matrix){strip + query % LANES, LANES, 1, CT_FLOAT32},
+               count, run);
+  }
+  const float p = (float)job->dropout_p;
+  const double scale = job->dropout_p < 1 ? 1 / (1 - job->dropout_p) : 0;
+  const float narrow_scale = (float)scale;
+  const int64_t size = count * b->pitch;
+  if (b->query.dtype == CT_FLOAT32) {
+    for (int64_t i = 0; i < size; i++)
+      draws[i] = draws[i] >= p ? narrow_scale : 0;
+    return draws;
+  }
+  double *factors = room(b, FACTORS).data;
+  for (int64_t i = 0; i < size; i++)
+    factors[i] = draws[i] >= p ? scale : 0;
+  return factors;
+}
+
+static void apply_dropout(ct_matrix tile, int64_t count, const void *factors) {
+  if (factors)
+    ct_active_kernels->ops[CT_OP_mul][tile.dtype](tile.data, (const void *[]){tile.data, factors},
+                                                  (int)(count * tile.row_stride));
+}
+
 static void attend_blocks(const void *data, int64_t begin, int64_t end, int thread) {
   const attention *job = data;
   const ct_panel_kernels *k = job->kernels;
@@ -108,6 +166,7 @@ static void attend_blocks(const void *data, int64_t begin, int64_t end, int thre
         k->scale_lanes(ct_matrix_from(figures, 1, 0), 1, falls);
       }
       k->total_lanes(weights, count, totals, first + count == keys_seen(&b));
+      apply_dropout(weights, count, dropout_factors(&b, first, count));
       k->multiply(ct_transposed(ct_matrix_from(b.value, first, 0)), panel(weights), sums,
                   (ct_sizes){job->value_width, b.pitch, count}, first > 0);
     }
@@ -123,7 +182,8 @@ static void differentiate_block(const block *b) {
   const ct_tensor *grad = job->inputs[5];
   const ct_matrix grads = turned(b, GRADS, grad, 0, job->value_width), slopes = room(b, SLOPES);
   const ct_matrix figures = turned(b, FIGURES, job->inputs[4], 0, 2), sums = room(b, RESULTS);
-  const ct_matrix means = turned(b, MEANS, job->inputs[6], 0, 1);
+  const ct_matrix means =
+      job->seed ? turned(b, MEANS, job->inputs[4], 2, 1) : turned(b, MEANS, job->inputs[6], 0, 1);
   const ct_panels query_rows = ct_pack(k, room(b, QUERY_ROWS).data, b->query, b->count, job->width);
   const ct_panels grad_rows =
       ct_pack(k, room(b, GRAD_ROWS).data, ct_matrix_from(ct_matrix_of(grad, b->batch), b->first, 0),
@@ -132,11 +192,14 @@ static void differentiate_block(const block *b) {
     count = ct_min(KEYS, keys_seen(b) - first);
     ct_matrix weights = weights_of(b, first, count, figures.data, NULL);
     k->scale_lanes(weights, count, ct_matrix_from(figures, 1, 0).data);
-    k->multiply(weights, grad_rows, ct_matrix_from(ct_matrix_of(job->x[2], b->batch), first, 0),
-                (ct_sizes){count, job->value_width, b->count}, true);
+    const void *factors = dropout_factors(b, first, count);
     k->multiply(ct_matrix_from(b->value, first, 0), panel(grads), slopes,
                 (ct_sizes){count, b->pitch, job->value_width}, false);
+    apply_dropout(slopes, count, factors);
     k->score_slopes(slopes, count, weights.data, means.data, job->layer->number);
+    apply_dropout(weights, count, factors);
+    k->multiply(weights, grad_rows, ct_matrix_from(ct_matrix_of(job->x[2], b->batch), first, 0),
+                (ct_sizes){count, job->value_width, b->count}, true);
     k->multiply(slopes, query_rows, ct_matrix_from(ct_matrix_of(job->x[1], b->batch), first, 0),
                 (ct_sizes){count, job->width, b->count}, true);
     k->multiply(ct_transposed(ct_matrix_from(b->key, first, 0)), panel(slopes), sums,
@@ -158,7 +221,8 @@ static void differentiate_batches(const void *data, int64_t begin, int64_t end, 
   }
 }
 
-bool ct_cpu_attend_in_tiles(const ct_layer *layer, ct_tensor *const *x) {
+static bool attend(const ct_layer *layer, ct_tensor *const *x, const ct_tensor *seed,
+                   double dropout_p) {
   ct_tensor *const *inputs = x + ct_layer_results(layer);
   const int last = x[0]->shape.ndim - 1;
   attention job = {layer,
@@ -168,7 +232,9 @@ bool ct_cpu_attend_in_tiles(const ct_layer *layer, ct_tensor *const *x) {
                    inputs[0]->shape.size[last - 1],
                    inputs[1]->shape.size[last - 1],
                    inputs[0]->shape.size[last],
-                   .value_width = inputs[2]->shape.size[last]};
+                   .value_width = inputs[2]->shape.size[last],
+                   .seed = seed,
+                   .dropout_p = dropout_p};
   job.blocks = ct_ceil_div(job.queries, job.kernels->width);
   const int64_t batches = ct_numel(inputs[0]) / job.queries / job.width;
   const int64_t cost = job.keys * (job.width + job.value_width + 32) *
@@ -179,3 +245,20 @@ bool ct_cpu_attend_in_tiles(const ct_layer *layer, ct_tensor *const *x) {
   return job.scratch &&
          ct_parallel(work, layer->kind == CT_ATTEND ? attend_blocks : differentiate_batches, &job);
 }
+
+bool ct_cpu_attend_in_tiles(const ct_layer *layer, ct_tensor *const *x) {
+  return attend(layer, x, NULL, 0);
+}
+
+static bool attend_with_dropout(ct_tensor *const *x, const ct_value *options) {
+  return attend(&(ct_layer){CT_ATTEND, (int32_t)options[1].i64, .number = options[0].f64}, x, x[6],
+                options[2].f64);
+}
+
+static bool differentiate_with_dropout(ct_tensor *const *x, const ct_value *options) {
+  return attend(&(ct_layer){CT_ATTEND_BACK, (int32_t)options[1].i64, .number = options[0].f64}, x,
+                x[9], options[2].f64);
+}
+
+CT_IMPLEMENT(attention_dropout, CPU, attend_with_dropout);
+CT_IMPLEMENT(attention_dropout_back, CPU, differentiate_with_dropout);

@@ -2,17 +2,21 @@
 #include <math.h>
 #include <string.h>
 
+#include "compute/cast.h"
 #include "compute/checks.h"
 #include "compute/copy.h"
 #include "compute/elementwise.h"
 #include "compute/factory.h"
 #include "compute/kernel.h"
 #include "compute/layout.h"
+#include "compute/random.h"
 #include "compute/reduce.h"
+#include "compute/transfer.h"
 #include "core/expr.h"
+#include "core/philox.h"
 #include "ops/ops.h"
 
-enum { QUERY, KEY, VALUE, MASK };
+enum { QUERY, KEY, VALUE, MASK, SEED };
 enum { FEW_QUERIES = 4 };
 
 typedef struct {
@@ -57,6 +61,64 @@ static ct_tensor *seen_only(ct_tensor *is_seen, ct_tensor *scores) {
   return ag_where(is_seen, scores, ct_scalar(-INFINITY));
 }
 
+static ct_shape stack_of(ct_tensor *const *x) {
+  ct_shape batch = {0};
+  for (int i = QUERY; i <= VALUE; i++) {
+    ct_shape own = ct_batch_of(x[i]);
+    ct_shape_broadcast(&batch, &own);
+  }
+  return batch;
+}
+
+// Dropout. The seed is a key of Philox in an int64 tensor, from which any device can make any part
+// of the mask again. The weight of query q and key k in matrix b of the stack, all from 0, is kept
+// if ct_unit_f32() of word k % 4 of this counter is at least the probability, in float32:
+//   16 ((b ceil(queries / 16) + q / 16) ceil(keys / 4) + k / 4) + q % 16.
+
+static ct_tensor *draw_seed(ct_invocation *call) {
+  (void)call;
+  uint64_t key;
+  return ct_draw_key(&key) ? ct_full(&ct_cpu, &(ct_shape){1, {1}}, ct_row_major(),
+                                     ct_scalar_int((int64_t)key), CT_INT64)
+                           : NULL;
+}
+
+typedef struct {
+  const ct_device *device;
+  ct_shape shape;
+  double dropout_p;
+} keeping;
+
+static ct_tensor *make_kept_mask(ct_invocation *call) {
+  const keeping *a = call->arguments;
+  const int last = a->shape.ndim - 1;
+  const int64_t queries = a->shape.size[last - 1], keys = a->shape.size[last];
+  const int64_t strips = ct_ceil_div(queries, CT_PHILOX_LANES), width = ct_ceil_div(keys, 4) * 4;
+  const int64_t batches = ct_shape_numel(&a->shape) / queries / keys;
+  int64_t key;
+  if (!ct_item(call->inputs[0], CT_INT64, &key))
+    return NULL;
+  ct_tensor *draws =
+      ct_rand(a->device, (uint64_t)key, &(ct_shape){3, {batches * strips, width, CT_PHILOX_LANES}},
+              CT_FLOAT32);
+  ct_tensor *padded = ct_reshape(ct_swap_last(ct_binary(CT_OP_ge, draws, ct_scalar(a->dropout_p))),
+                                 &(ct_shape){3, {batches, strips * CT_PHILOX_LANES, width}});
+  ct_tensor *kept = ct_slice(ct_slice(padded, 1, 0, queries, 1), 2, 0, keys, 1);
+  return ct_reshape(ct_clone(kept, CT_BOOL, ct_row_major()), &a->shape);
+}
+
+static ct_tensor *drop_weights(ct_tensor *weights, ct_tensor *const *x, double p) {
+  static const ct_operation kept_mask = {"attention_mask", .argument_bytes = sizeof(keeping),
+                                         .flags = CT_ON_HOST, .forward = make_kept_mask};
+  if (!weights || p == 0)
+    return weights;
+  keeping a = {ct_device_of(weights),
+               ct_with_matrix(stack_of(x), ct_rows_of(weights), ct_columns_of(weights)), p};
+  if (!ct_shape_broadcast(&a.shape, &weights->shape) || ct_shape_numel(&a.shape) == 0)
+    return weights;
+  return ag_only(ct_run(&kept_mask, &a, 1, x + SEED), ag_times(weights, p < 1 ? 1 / (1 - p) : 0));
+}
+
 static ct_tensor *composed(ct_invocation *call) {
   const attending *a = call->arguments;
   ct_tensor *const *x = call->inputs;
@@ -76,19 +138,10 @@ static ct_tensor *composed(ct_invocation *call) {
       ct_all(ct_binary(CT_OP_eq, scores, ct_scalar(-INFINITY)), ct_dim_bit(last), true);
   ct_tensor *weights =
       ag_where(is_blind, zero, ag_softmax(ag_where(is_blind, zero, scores), last, false));
-  return ag_matmul(ag_dropout(weights, a->dropout_p), x[VALUE]);
+  return ag_matmul(drop_weights(weights, x, a->dropout_p), x[VALUE]);
 }
 
 // In tiles
-
-static ct_shape stack_of(ct_tensor *const *x) {
-  ct_shape batch = {0};
-  for (int i = QUERY; i <= VALUE; i++) {
-    ct_shape own = ct_batch_of(x[i]);
-    ct_shape_broadcast(&batch, &own);
-  }
-  return batch;
-}
 
 // With adjacent columns. Otherwise it follows `model`, so heads that were split can be joined again
 // without a copy.
@@ -123,9 +176,23 @@ static ct_layer layer_of(ct_layer_kind kind, const attending *a) {
 // The tensors of the layer CT_ATTEND, in float32 and for a few queries. The option is the scale.
 CT_KERNEL(attention_step, .results = 2, .tensors = 6, .options = 1);
 
+// The layers CT_ATTEND and CT_ATTEND_BACK with dropout. The seed is the last tensor of each. In the
+// second it takes the place of the sums over the rows, which become a third column of `totals`. The
+// options are the scale, whether attention is causal, and the probability of dropping.
+CT_KERNEL(attention_dropout, .results = 2, .tensors = 7, .options = 3);
+CT_KERNEL(attention_dropout_back, .results = 3, .tensors = 10, .options = 3);
+
+static bool run_with_dropout(const ct_kernel *kernel, const attending *a, ct_tensor **x,
+                             ct_tensor *seed) {
+  const ct_value options[] = {{.f64 = a->scale}, {.i64 = a->is_causal}, {.f64 = a->dropout_p}};
+  return (x[kernel->tensors - 1] = ct_to_device(seed, ct_device_of(x[0]))) &&
+         ct_run_kernel(kernel, x, options);
+}
+
 // The backward pass needs scores that were rounded as the tiles round them.
 static bool suits_step(ct_tensor *const *x, const attending *a) {
-  return !a->is_causal && ct_rows_of(x[QUERY]) <= FEW_QUERIES && x[QUERY]->dtype == CT_FLOAT32 &&
+  return !a->is_causal && a->dropout_p == 0 && ct_rows_of(x[QUERY]) <= FEW_QUERIES &&
+         x[QUERY]->dtype == CT_FLOAT32 &&
          ct_has_kernel(ct_device_of(x[QUERY]), &ct_attention_step_kernel) &&
          !ag_tracks(x, MASK + 1);
 }
@@ -133,15 +200,16 @@ static bool suits_step(ct_tensor *const *x, const attending *a) {
 static ct_tensor *by_tiles(ct_invocation *call) {
   ct_tensor *x[CT_MOST_LAYER_TENSORS] = {NULL};
   const ct_layer layer = layer_of(CT_ATTEND, call->arguments);
-  return stack_inputs(call->inputs, x + 2) &&
-                 (x[0] = new_like(x[2], ct_columns_of(x[2 + VALUE]))) &&
-                 (x[1] = call->results[1] = new_like(x[2], 2)) &&
-                 (suits_step(call->inputs, call->arguments)
-                      ? ct_run_kernel(&ct_attention_step_kernel, x,
-                                      &(ct_value){.f64 = layer.number})
-                      : ct_run_layer(&layer, x))
-             ? x[0]
-             : NULL;
+  if (!stack_inputs(call->inputs, x + 2) || !(x[0] = new_like(x[2], ct_columns_of(x[2 + VALUE]))) ||
+      !(x[1] = call->results[1] = new_like(x[2], 2)))
+    return NULL;
+  ct_tensor *seed = call->inputs[SEED];
+  const bool is_done =
+      seed ? run_with_dropout(&ct_attention_dropout_kernel, call->arguments, x, seed)
+      : suits_step(call->inputs, call->arguments)
+          ? ct_run_kernel(&ct_attention_step_kernel, x, &(ct_value){.f64 = layer.number})
+          : ct_run_layer(&layer, x);
+  return is_done ? x[0] : NULL;
 }
 
 static void tiles_backward(ag_pass *pass) {
@@ -159,7 +227,12 @@ static void tiles_backward(ag_pass *pass) {
   bool is_ready = x[9] && stack_inputs(node->kept, x + 3);
   for (int i = QUERY; is_ready && i <= VALUE; i++)
     is_ready = (x[i] = new_like(x[3 + i], ct_columns_of(x[3 + i]))) != NULL;
-  if (is_ready && ct_run_layer(&layer, x))
+  ct_tensor *seed = node->kept[SEED];
+  if (is_ready && seed)
+    is_ready = (x[7] = ct_cat((ct_tensor *[]){x[7], x[9]}, 2, batch.ndim + 1)) != NULL;
+  if (is_ready &&
+      (seed ? run_with_dropout(&ct_attention_dropout_back_kernel, pass->arguments, x, seed)
+            : ct_run_layer(&layer, x)))
     memcpy(pass->gradients, x, 3 * sizeof(ct_tensor *));
 }
 
@@ -167,8 +240,10 @@ static void tiles_backward(ag_pass *pass) {
 static bool suits_tiles(ct_tensor *const *x, const attending *a) {
   const int64_t queries = ct_rows_of(x[QUERY]), keys = ct_rows_of(x[KEY]);
   const ct_shape scores = ct_with_matrix(stack_of(x), queries, keys);
-  return a->dropout_p == 0 && (queries > FEW_QUERIES || keys < 128 || suits_step(x, a)) &&
-         ct_numel(x[QUERY]) > 0 && ct_numel(x[KEY]) > 0 && ct_numel(x[VALUE]) > 0 &&
+  const bool is_worth = x[SEED]
+                            ? ct_has_kernel(ct_device_of(x[QUERY]), &ct_attention_dropout_kernel)
+                            : queries > FEW_QUERIES || keys < 128 || suits_step(x, a);
+  return is_worth && ct_numel(x[QUERY]) > 0 && ct_numel(x[KEY]) > 0 && ct_numel(x[VALUE]) > 0 &&
          ct_max(ct_columns_of(x[KEY]), ct_columns_of(x[VALUE])) <= CT_WIDEST_HEAD &&
          (!x[MASK] || (!ag_tracks(x + MASK, 1) && ct_shape_expands_to(&x[MASK]->shape, &scores)));
 }
@@ -183,8 +258,9 @@ static ct_tensor *attend(ct_tensor **x, attending a) {
                                         .forward = by_tiles,
                                         .backward = tiles_backward,
                                         .keeps = ag_keep_all};
-  ct_invocation call = {&in_tiles, &a, MASK + 1, .inputs = x};
-  if (!check(x))
+  static const ct_operation seeding = {"attention_seed", .flags = CT_RANDOM, .forward = draw_seed};
+  ct_invocation call = {&in_tiles, &a, SEED + 1, .inputs = x};
+  if (!check(x) || (a.dropout_p > 0 && !(x[SEED] = ct_run(&seeding, NULL, 0, NULL))))
     return NULL;
   a.scale = scale_of(&call);
   if (!suits_tiles(x, &a))
@@ -198,8 +274,8 @@ static ct_tensor *attend(ct_tensor **x, attending a) {
 // Query heads that share a key head get a dimension of their own, along which that broadcasts.
 static ct_tensor *attention(ct_invocation *call) {
   const attending *a = call->arguments;
-  ct_tensor *x[] = {call->inputs[QUERY], call->inputs[KEY], call->inputs[VALUE],
-                    call->inputs[MASK]};
+  ct_tensor *x[SEED + 1] = {call->inputs[QUERY], call->inputs[KEY], call->inputs[VALUE],
+                            call->inputs[MASK]};
   if (!a->enable_gqa)
     return attend(x, *a);
   int64_t heads[MASK + 1] = {0};

@@ -2,7 +2,7 @@
 #include "ops/ops.h"
 
 void ag_differentiate_composed(ag_pass *pass, ct_tensor *(*composed)(ct_invocation *call)) {
-  enum { MOST = 4 };
+  enum { MOST = 8 };
   ct_node *node = pass->node;
   ct_tensor *inputs[MOST] = {NULL}, *wanted[MOST], *found[MOST];
   int count = 0;
