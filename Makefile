@@ -105,6 +105,7 @@ document:
 	@$(NEED) $(TO_BUILD) $(TO_DOCUMENT)
 	@Rscript tools/generate_ops.R
 	@Rscript -e 'roxygen2::roxygenise(load_code = "source")'
+	@Rscript -e 'roxygen2::roxygenise("models", load_code = "source")'
 
 lint: install
 	@$(NEED) $(TO_LINT) $(TO_TEST)

@@ -1,0 +1,3 @@
+library(ctensor.models)
+
+if (requireNamespace("testthat", quietly = TRUE)) testthat::test_check("ctensor.models")
