@@ -1,5 +1,5 @@
 # Neural networks, against what a PyTorch user would run. Their twins are in bench/networks.py.
-# PyTorch runs eagerly, without torch.compile(), also against the compiled rows.
+# A compiled row races eager PyTorch, torch.compile() and, unless it trains, ONNX Runtime.
 # Each function returns a step. A model is loaded only when its row runs.
 source("bench/budgets.R")
 source("examples/models/load.R", chdir = TRUE)
@@ -82,8 +82,9 @@ gpt_training <- function(ids, targets, noise) {
 random_ids <- function(n, m, count) matrix(sample.int(count, n * m, TRUE), n)
 normal_array <- function(...) array(rnorm(prod(...)), c(...))
 
-# A row for `set_up` as it is, and one for it compiled if there is a second target.
-step_rows <- function(name, targets, inputs, set_up) {
+# A row for `set_up` as it is, and one for it compiled if there is a second target. `onnx` sets up
+# ONNX Runtime.
+step_rows <- function(name, targets, inputs, set_up, onnx = NULL) {
   plain <- do.call(row, list(
     name, targets[1], substitute(inputs), quote(step()), "step()",
     row_major = TRUE, set_up = sprintf("warmed(%s)", set_up)
@@ -91,7 +92,10 @@ step_rows <- function(name, targets, inputs, set_up) {
   if (length(targets) == 1) return(list(plain))
   list(plain, modifyList(plain, list(
     name = paste("compiled", name), target = targets[2],
-    set_up = sprintf("warmed(compiled(%s))", set_up)
+    set_up = sprintf("warmed(compiled(%s))", set_up),
+    others = c(
+      torch.compile = sprintf("warmed(%s)", sub(")$", ", inductor)", set_up)), `ONNX Runtime` = onnx
+    )
   )))
 }
 
@@ -109,27 +113,27 @@ generating_row <- function(weights, mode, target) {
 }
 
 minilm_rows <- step_rows(
-  "MiniLM, 32 x 64 tokens", c(1, 1.25),
-  list(ids = random_ids(32, 64, 30522), mask = matrix(1, 32, 64)), "minilm(ids, mask)"
+  "MiniLM, 32 x 64 tokens", c(1, 1.4),
+  list(ids = random_ids(32, 64, 30522), mask = matrix(1, 32, 64)), "minilm(ids, mask)",
+  "onnx_minilm(ids, mask)"
 )
 
 network_rows <- c(
   minilm_rows,
   list(
-    modifyList(minilm_rows[[2]], list(
-      name = paste(minilm_rows[[2]]$name, "against ONNX Runtime"), target = 1, torch = NULL,
-      others = c(`ONNX Runtime` = "onnx_minilm(ids, mask)")
-    )),
     generating_row("float32", "plain", 1.2), generating_row("float32", "compiled", 1.2),
     generating_row("bfloat16", "plain", 2), generating_row("bfloat16", "compiled", 2)
   ),
-  step_rows("ResNet-18, batch 4", c(1, 1.2), list(x = normal_array(4, 3, 224, 224)), "resnet(x)"),
+  step_rows(
+    "ResNet-18, batch 4", c(1, 1.4), list(x = normal_array(4, 3, 224, 224)), "resnet(x)",
+    "onnx_resnet(x)"
+  ),
   step_rows(
     "causal attention, 8 x 2048 x 64", 1,
     lapply(c(q = 1, k = 1, v = 1), normal_array, 8, 2048, 64), "attention(q, k, v)"
   ),
   step_rows(
-    "AdamW step of a 4-layer GPT, width 128, batch 16 x 128", c(1, 1.3),
+    "AdamW step of a 4-layer GPT, width 128, batch 16 x 128", c(1, 1.4),
     list(
       ids = random_ids(16, 128, 256), targets = sample.int(256, 2048, TRUE),
       noise = rnorm(2^20, 0, 0.02)
@@ -139,7 +143,7 @@ network_rows <- c(
 )
 
 # The megabytes by which a row's set-up and one more step raise the peak of a new process that holds
-# the libraries and the inputs: ctensor's, and the least of PyTorch's.
+# the libraries and the inputs: ctensor's, and the least of eager PyTorch's.
 peak_growths <- function(row, python) {
   file <- tempfile()
   on.exit(unlink(file))
@@ -155,7 +159,8 @@ peak_growths <- function(row, python) {
     tch_eval(eval(str2lang(.(row$set_up)), inputs)())
     .(peak_megabytes) - before
   })))
-  theirs <- vapply(c(row$set_up, row$others), function(set_up) {
+  eager <- row$others[grepl("^eager", names(row$others))]
+  theirs <- vapply(c(row$set_up, eager), function(set_up) {
     command <- c("bench/networks.py", file, set_up, tch_get_num_threads())
     as.double(system2(python, shQuote(command), stdout = TRUE))
   }, 0)

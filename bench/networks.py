@@ -3,8 +3,11 @@
 As a script, `networks.py INPUTS SET_UP THREADS` prints the growth of peak memory for one of them.
 """
 
+import os
 import re
 import sys
+import warnings
+from collections import OrderedDict
 from collections.abc import Callable
 from pathlib import Path
 
@@ -26,7 +29,7 @@ def warmed(step: Callable) -> Callable:
 
 
 def compiled(step: Callable) -> Callable:
-    """PyTorch runs the step eagerly."""
+    """Eager PyTorch runs the step as it is."""
     return step
 
 
@@ -34,20 +37,31 @@ def pooled(tokens: Tensor, mask: Tensor) -> Tensor:
     return F.normalize((tokens * mask[..., None]).sum(1) / mask.sum(1, keepdim=True))
 
 
-def minilm(ids: Tensor, mask: Tensor) -> Callable:
+def inductor(work: Callable) -> Callable:
+    """torch.compile() at its best on a CPU: weights that are only read are folded and packed."""
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(Path("build/inductor").resolve())
+    return torch.compile(work, options={"freezing": True})
+
+
+def onnx_session(path: Path | str):
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    return onnxruntime.InferenceSession(path, options)
+
+
+def minilm(ids: Tensor, mask: Tensor, compiler: Callable = compiled) -> Callable:
     from transformers import BertModel  # takes seconds, which other rows should not pay
 
-    model, mask = BertModel.from_pretrained(MINILM), mask.long()
+    model, mask = compiler(BertModel.from_pretrained(MINILM)), mask.long()
     return torch.inference_mode()(lambda: pooled(model(ids, mask).last_hidden_state, mask))
 
 
 def onnx_minilm(ids: Tensor, mask: Tensor, path: Path | None = None) -> Callable:
-    import onnxruntime
     from huggingface_hub import hf_hub_download
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    session = onnxruntime.InferenceSession(path or hf_hub_download(*ONNX_MINILM), options)
+    session = onnx_session(path or hf_hub_download(*ONNX_MINILM))
     inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}
     arrays = {name: values.long().numpy() for name, values in inputs.items()}
     return lambda: pooled(torch.from_numpy(session.run(None, arrays)[0]), mask)
@@ -68,28 +82,48 @@ def smollm(prompt: Tensor, _weights: str, _mode: str) -> Callable:
     return generating(prompt, "float32")
 
 
-def resnet(images: Tensor) -> Callable:
+class Residual(nn.Module):
+    def __init__(self, given: int, width: int) -> None:
+        super().__init__()
+        stride = width // given
+        self.conv1 = nn.Conv2d(given, width, 3, stride, 1, bias=False)
+        self.conv2 = nn.Conv2d(width, width, 3, 1, 1, bias=False)
+        self.bn1, self.bn2 = nn.BatchNorm2d(width), nn.BatchNorm2d(width)
+        shortcut = [nn.Conv2d(given, width, 1, stride, bias=False), nn.BatchNorm2d(width)]
+        self.downsample = nn.Sequential(*shortcut if stride > 1 else [])
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_()))
+        return y.add_(self.downsample(x)).relu_()
+
+
+def resnet_model() -> nn.Module:
     from huggingface_hub import hf_hub_download
 
-    w = load_file(hf_hub_download(RESNET, "model.safetensors"))
+    with torch.device("meta"):
+        parts = OrderedDict(conv1=nn.Conv2d(3, 64, 7, 2, 3, bias=False), bn1=nn.BatchNorm2d(64))
+        parts.update(relu=nn.ReLU(True), pool=nn.MaxPool2d(3, 2, 1))
+        for stage, width in enumerate((64, 128, 256, 512), 1):
+            blocks = Residual(max(width // 2, 64), width), Residual(width, width)
+            parts[f"layer{stage}"] = nn.Sequential(*blocks)
+        parts.update(mean=nn.AdaptiveAvgPool2d(1), flatten=nn.Flatten(), fc=nn.Linear(512, 1000))
+    model = nn.Sequential(parts).eval()
+    model.load_state_dict(load_file(hf_hub_download(RESNET, "model.safetensors")), assign=True)
+    return model
 
-    def unit(x: Tensor, conv: str, norm: str, stride: int = 1) -> Tensor:
-        kernel = w[f"{conv}.weight"]
-        parts = (w[f"{norm}.{part}"] for part in ("running_mean", "running_var", "weight", "bias"))
-        return F.batch_norm(F.conv2d(x, kernel, None, stride, kernel.shape[2] // 2), *parts)
 
-    @torch.inference_mode()
-    def step() -> Tensor:
-        x = F.max_pool2d(unit(images, "conv1", "bn1", 2).relu_(), 3, 2, 1)
-        for block in (f"layer{stage}.{i}" for stage in range(1, 5) for i in range(2)):
-            stride = 2 if f"{block}.downsample.0.weight" in w else 1
-            y = unit(x, f"{block}.conv1", f"{block}.bn1", stride).relu_()
-            if stride == 2:
-                x = unit(x, f"{block}.downsample.0", f"{block}.downsample.1", 2)
-            x = unit(y, f"{block}.conv2", f"{block}.bn2").add_(x).relu_()
-        return F.linear(F.adaptive_avg_pool2d(x, 1).flatten(1), w["fc.weight"], w["fc.bias"])
+def resnet(images: Tensor, compiler: Callable = compiled) -> Callable:
+    model = compiler(resnet_model())
+    return torch.inference_mode()(lambda: model(images))
 
-    return step
+
+def onnx_resnet(images: Tensor) -> Callable:
+    path = Path("build/resnet18.onnx")
+    if not path.exists():
+        with warnings.catch_warnings(action="ignore"):
+            torch.onnx.export(resnet_model(), (images,), path, input_names=["x"], dynamo=False)
+    session, arrays = onnx_session(path), {"x": images.numpy()}
+    return lambda: session.run(None, arrays)[0]
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor) -> Callable:
@@ -111,7 +145,9 @@ class Block(nn.Module):
         return x + self.mlp(x)
 
 
-def gpt_training(ids: Tensor, targets: Tensor, noise: Tensor) -> Callable:
+def gpt_training(
+    ids: Tensor, targets: Tensor, noise: Tensor, compiler: Callable = compiled
+) -> Callable:
     tokens, positions = nn.Embedding(256, 128), nn.Embedding(ids.shape[1], 128)
     layers = nn.Sequential(*(Block() for _ in range(4)), nn.LayerNorm(128))
     parameters = dict(nn.ModuleList([tokens, positions, layers]).named_parameters())
@@ -121,12 +157,16 @@ def gpt_training(ids: Tensor, targets: Tensor, noise: Tensor) -> Callable:
             noise = noise[parameter.numel() :]
         elif name.endswith("bias"):
             nn.init.zeros_(parameter)
-    optimizer = torch.optim.AdamW(parameters.values(), lr=1e-3)
+    optimizer = torch.optim.AdamW(parameters.values(), lr=1e-3, fused=compiler is inductor)
+
+    @compiler
+    def forward() -> Tensor:
+        x = layers(tokens(ids) + positions.weight)
+        return F.cross_entropy(F.linear(x, tokens.weight).flatten(0, 1), targets)
 
     def step() -> Tensor:
         optimizer.zero_grad()
-        x = layers(tokens(ids) + positions.weight)
-        loss = F.cross_entropy(F.linear(x, tokens.weight).flatten(0, 1), targets)
+        loss = forward()
         loss.backward()
         optimizer.step()
         return loss.detach()

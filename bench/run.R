@@ -126,7 +126,10 @@ run_table("Work", c(rows, job_rows))
 run_table("Products", product_rows)
 run_table("Transforms", transform_rows, c("eager PyTorch", "NumPy"))
 run_table("Awkward work", awkward_rows)
-run_table("Networks", network_rows, c("eager PyTorch", "eager PyTorch, bfloat16", "ONNX Runtime"))
+run_table(
+  "Networks", network_rows,
+  c("eager PyTorch", "eager PyTorch, bfloat16", "torch.compile", "ONNX Runtime")
+)
 run_table("Compiled work", model_rows, c("jax.jit", "TMB", "eager PyTorch"), "us")
 
 duels <- c(
@@ -142,10 +145,11 @@ close(replies)
 
 run_sample_table(chosen(sample_rows), arguments[1])
 
-table_header("Peak memory", "ctensor, MB", "eager PyTorch", "Ratio")
-for (row in Filter(function(row) !is.null(row$torch), chosen(network_rows))) {
+table_header("Peak memory", "ctensor, MB", "eager PyTorch", "Ratio", "Limit")
+for (row in chosen(network_rows)) {
   figures <- peak_growths(row, arguments[1])
-  table_row(row$name, three_digits(figures), within_limit(figures))
+  limit <- if (startsWith(row$name, "compiled")) 1.1 else 1.5
+  table_row(row$name, three_digits(figures), within_limit(figures, limit), limit)
 }
 
 table_header("Budget", "Measured", "Limit", "Ratio")

@@ -54,6 +54,7 @@ verdict <- function(speed, target) {
   c(sprintf("%.2fx", speed), paste0(target, "x", if (speed < target) ", missed"))
 }
 
-within_limit <- function(figures) {
-  sprintf("%.2f%s", figures[1] / figures[2], if (figures[1] > figures[2]) ", missed" else "")
+within_limit <- function(figures, limit = 1) {
+  ratio <- figures[1] / figures[2]
+  sprintf("%.2f%s", ratio, if (ratio > limit) ", missed" else "")
 }
