@@ -71,6 +71,8 @@ reference:
   - title: Networks
     contents:
       [nn_fit, predict.ctensor_fit, nn_module, ctensor-module, nn_sequential, nn_init, nn_quantize]
+  - title: Data in batches
+    contents: [dataset, dataloader, sampler]
   - title: Layers as modules
     contents:
       - nn_layers

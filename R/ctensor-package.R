@@ -37,6 +37,7 @@
 #'   [tch_lbfgs()], [lr_schedules], [tch_register_hook()], [tch_normalize()], [tch_interpolate()].
 #' * Networks: [nn_fit()], [predict.ctensor_fit()], [nn_module()], [ctensor-module],
 #'   [nn_sequential()], [nn_init], [nn_quantize()].
+#' * Data in batches: [dataset()], [dataloader()], [sampler()].
 #' * Layers as modules: [nn_layers], [nn_convolution], [nn_pooling], [nn_normalization],
 #'   [nn_activation], [nn_recurrent] (with [tch_lstm()]), [nn_attention], [nn_losses].
 #' * Files: [tch_read_csv()], [tch_write_csv()], [tch_npy], [tch_safetensors], [tch_read_t7()].

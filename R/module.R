@@ -45,26 +45,16 @@
 #' @export
 nn_module <- function(classname = NULL, initialize = NULL, forward = NULL, ..., inherit = NULL,
                       private = NULL, active = NULL) {
-  if (!is.null(classname) && (!is.character(classname) || anyNA(classname))) {
-    abort("argument", "`classname` must be a string, not ", describe(classname), ".")
-  }
-  public <- check_members(list(...), "...")
+  public <- list(...)
   for (name in names(Filter(Negate(is.null), lapply(public, role_of)))) {
     abort("argument", "Assign `", name, "` in `initialize`. Here, all modules would share it.")
   }
-  if (!is.null(initialize)) public$initialize <- check_function(initialize, "initialize")
+  public$initialize <- initialize
   if (!is.null(forward)) public$forward <- check_function(forward, "forward")
   parent <- if (!is.null(inherit)) definition_of(inherit)
-  definition <- list(
-    classes = c(classname, parent$classes), kind = parent$kind, parent = parent, public = public,
-    private = check_members(private, "private"),
-    active = lapply(check_members(active, "active"), check_function, "active"),
-    arguments = if (is.null(initialize)) parent$arguments else formals(args(initialize))
-  )
-  body <- quote(construct_module(.definition, sys.call(), parent.frame()))
-  home <- list2env(list(.definition = definition), parent = topenv())
-  constructor <- as.function(c(as.list(definition$arguments), body), home)
-  structure(constructor, class = c("ctensor_constructor", "function"))
+  check_class_name(classname, "classname")
+  definition <- define_class(classname, parent, public, private, active)
+  new_constructor(definition, "construct_module", "ctensor_constructor")
 }
 
 # A module is a closure whose environment, its *state*, holds its fields. The code of the package's
@@ -154,12 +144,9 @@ call_inherited <- function(.self, .name, ...) {
 construct_module <- function(definition, call, frame) {
   self <- new_module(definition$classes, definition$kind)
   state <- environment(self)
-  scopes <- bind_methods(definition, self, new.env(parent = emptyenv()))
-  call[[1]] <- scopes[[1]]$initialize %||% function() NULL
-  eval(call, frame)
+  scopes <- bind_methods(definition, self, state, inherited_methods(self, definition$kind))
+  run_initialize(scopes, call, frame)
   check_fields_trained(state)
-  # What `initialize` uses need not be saved, nor watched by compiled functions.
-  for (scope in scopes) rm(list = intersect("initialize", names(scope)), envir = scope)
   state$.self
 }
 
@@ -180,14 +167,6 @@ check_fields_trained <- function(state) {
 layer_forward <- function(kind) {
   if (is.null(kind)) abort("argument", "This module has no `forward` method to call.")
   layer_forwards[[kind]]
-}
-
-check_members <- function(members, arg) {
-  members <- check_list(members %||% list(), arg)
-  if (!has_distinct_names(members) || !all(nzchar(names(members)))) {
-    abort("argument", "Each method or field in `", arg, "` must have a name of its own.")
-  }
-  members
 }
 
 definition_of <- function(constructor) {
@@ -217,36 +196,8 @@ inherited_methods <- function(self, kind) {
   list2env(methods, parent = emptyenv())
 }
 
-# Gives `self` the methods and fields of a definition and its ancestors. Returns an environment with
-# the methods of each, the last descendant first.
-bind_methods <- function(definition, self, private) {
-  if (is.null(definition$public)) return(list(inherited_methods(self, definition$kind)))
-  scopes <- bind_methods(definition$parent, self, private)
-  is_method <- function(x) typeof(x) == "closure" && !is.object(x)
-  bound <- function(f) {
-    if (!is_method(f)) return(f)
-    names <- list(self = self, private = private, super = scopes[[1]])
-    environment(f) <- list2env(names, parent = environment(f))
-    f
-  }
-  public <- lapply(definition$public, bound)
-  hidden <- lapply(definition$private, bound)
-  list2env(hidden, private)
-  state <- environment(self)
-  for (name in setdiff(names(public), "initialize")) set_field(self, name, public[[name]])
-  for (name in names(definition$active)) {
-    state$.active <- replace(as.list(state$.active), name, list(bound(definition$active[[name]])))
-  }
-  scope <- list2env(as.list(scopes[[1]], all.names = TRUE), parent = emptyenv())
-  c(list2env(Filter(is.function, c(public, hidden)), scope), scopes)
-}
-
 #' @export
-print.ctensor_constructor <- function(x, ...) {
-  name <- c(environment(x)$.definition$classes, "nn_module")[1]
-  writeLines(paste0("<constructor of ", name, "(", toString(names(formals(x))), ")>"))
-  invisible(x)
-}
+print.ctensor_constructor <- function(x, ...) print_constructor(x, "nn_module")
 
 # The role is kept on the pointer, so that the tensor stays a plain one wherever it goes.
 with_role <- function(x, role) {

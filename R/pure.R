@@ -104,7 +104,8 @@ call_reading_functions <- split_words("substitute match.call sys.call nargs pare
 # The functions of ctensor that are not pure, besides those that write.
 own_impure_functions <- split_words(
   "tch_read_csv tch_read_npy tch_read_npz tch_read_safetensors tch_read_t7 tch_memory tch_info",
-  "tch_empty_cache tch_get_num_threads tch_set_num_threads nn_fit tch_mle tch_derive tch_sample"
+  "tch_empty_cache tch_get_num_threads tch_set_num_threads nn_fit tch_mle tch_derive tch_sample",
+  "dataloader_make_iter dataloader_next enumerate"
 )
 
 # The packages whose methods for the functions above are pure too: R's own, and those whose classes

@@ -232,6 +232,8 @@ visit_environment <- function(walk, env, place) {
   if (identical(env, emptyenv())) return()
   if (identical(env, topenv(env, NULL))) return(stop_walk(place, "global", place$name))
   names <- names(as.environment(env))
+  # A subscript of a dataset calls its methods without naming them.
+  if (inherits(env, "ctensor_dataset")) place$is_called <- TRUE
   if (inherits(env, "ctensor_optimizer")) {
     add_to(walk, "optimizers", list(env))
     names <- names[!names %in% c("settings", "steps")]

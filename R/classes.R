@@ -1,0 +1,85 @@
+# The classes that users define: modules, datasets and samplers. A *definition* is a list of the
+# `classes`, the `public`, `private` and `active` members, the `parent` definition, and the
+# `arguments` of `initialize`. That of a module also has the `kind` of the layer that it inherits.
+
+check_class_name <- function(name, arg) {
+  if (!is.null(name) && (!is.character(name) || anyNA(name))) {
+    abort("argument", "`", arg, "` must be a string, not ", describe(name), ".")
+  }
+}
+
+check_members <- function(members, arg) {
+  members <- check_list(members %||% list(), arg)
+  if (!has_distinct_names(members) || !all(nzchar(names(members)))) {
+    abort("argument", "Each method or field in `", arg, "` must have a name of its own.")
+  }
+  members
+}
+
+define_class <- function(name, parent, public, private, active) {
+  initialize <- check_members(public, "...")[["initialize"]]
+  if (!is.null(initialize)) check_function(initialize, "initialize")
+  list(
+    classes = c(name, parent$classes), kind = parent$kind, parent = parent, public = public,
+    private = check_members(private, "private"),
+    active = lapply(check_members(active, "active"), check_function, "active"),
+    arguments = if (is.null(initialize)) parent$arguments else formals(args(initialize))
+  )
+}
+
+# The constructor takes the arguments of `initialize`, and hands its call to the function that is
+# named by `builder`.
+new_constructor <- function(definition, builder, class) {
+  body <- call(builder, quote(.definition), quote(sys.call()), quote(parent.frame()))
+  home <- list2env(list(.definition = definition), parent = topenv())
+  structure(as.function(c(as.list(definition$arguments), body), home), class = c(class, "function"))
+}
+
+print_constructor <- function(x, default_name = NULL) {
+  name <- c(environment(x)$.definition$classes, default_name)[1]
+  writeLines(paste0("<constructor of ", name, "(", toString(names(formals(x))), ")>"))
+  invisible(x)
+}
+
+# Evaluates a constructor's `call` as one of `initialize`. `scopes` is from bind_methods().
+run_initialize <- function(scopes, call, frame) {
+  call[[1]] <- scopes[[1]]$initialize %||% function() NULL
+  eval(call, frame)
+  # What `initialize` uses need not be saved, nor watched by compiled functions.
+  for (scope in scopes) rm(list = intersect("initialize", names(scope)), envir = scope)
+}
+
+# Gives `self` the methods and fields of a definition and its ancestors. `state` is the environment
+# that holds its fields, and `base` has the methods that the first ancestor inherits. Returns an
+# environment with the methods of each, the last descendant first.
+bind_methods <- function(definition, self, state, base, private = new.env(parent = emptyenv())) {
+  if (is.null(definition$public)) return(list(base))
+  scopes <- bind_methods(definition$parent, self, state, base, private)
+  is_method <- function(x) typeof(x) == "closure" && !is.object(x)
+  bound <- function(f) {
+    if (!is_method(f)) return(f)
+    names <- list(self = self, private = private, super = scopes[[1]])
+    environment(f) <- list2env(names, parent = environment(f))
+    f
+  }
+  public <- lapply(definition$public, bound)
+  hidden <- lapply(definition$private, bound)
+  list2env(hidden, private)
+  set <- if (is_module(self)) set_field else `[[<-`
+  for (name in setdiff(names(public), "initialize")) set(self, name, public[[name]])
+  for (name in names(definition$active)) {
+    state$.active <- replace(as.list(state$.active), name, list(bound(definition$active[[name]])))
+  }
+  scope <- list2env(as.list(scopes[[1]], all.names = TRUE), parent = emptyenv())
+  c(list2env(Filter(is.function, c(public, hidden)), scope), scopes)
+}
+
+# A dataset or a sampler is an environment. Their saved constructors call this by name.
+construct_object <- function(definition, call, frame) {
+  self <- structure(new.env(parent = emptyenv()), class = definition$classes)
+  base <- list2env(list(initialize = function() NULL), parent = emptyenv())
+  scopes <- bind_methods(definition, self, self, base)
+  for (name in names(self$.active)) makeActiveBinding(name, self$.active[[name]], self)
+  run_initialize(scopes, call, frame)
+  self
+}
