@@ -166,7 +166,8 @@ parse_atom <- function(reader) {
     } else if (reader$accept("(")) {
       make_call(find_in_table(template_functions, token), parse_arguments(reader, ")"))
     } else {
-      function(scope) get0(token, scope, ifnotfound = template_functions[[token]] %||% undefined)
+      # Templates ask whether the function that gives the date is defined.
+      function(scope) get0(token, scope, ifnotfound = if (token == "strftime_now") TRUE else undefined)
     }
   )
 }

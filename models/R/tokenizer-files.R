@@ -27,15 +27,18 @@ read_tokenizer <- function(model) {
   listed <- config[names(config) %in% c("additional_special_tokens", "extra_special_tokens")]
   special <- c(unlist(roles), unlist(lapply(unlist(listed, recursive = FALSE), spell_token)))
   added <- read_added_tokens(spec$added_tokens, special, tokens)
+  normalizer <- override_step(spec$normalizer, "BertNormalizer", list(
+    lowercase = config[["do_lower_case"]], strip_accents = config[["strip_accents"]],
+    handle_chinese_chars = config[["tokenize_chinese_chars"]]
+  ))
+  is_normalized <- added$normalized & !added$special
+  added$content[is_normalized] <- normalize_text(added$content[is_normalized], normalizer)
   tokens[added$id] <- added$content
   find_role <- function(role) if (!is.null(roles[[role]])) find_token(roles[[role]], tokens)
   longest <- config[["model_max_length"]] %||% config[["max_len"]]
   c(read_frame(spec$post_processor), list(
     tokens = tokens, model = settings, added = added, roles = roles[!duplicated(names(roles))],
-    normalizer = override_step(spec$normalizer, "BertNormalizer", list(
-      lowercase = config[["do_lower_case"]], strip_accents = config[["strip_accents"]],
-      handle_chinese_chars = config[["tokenize_chinese_chars"]]
-    )),
+    normalizer = normalizer,
     pre_tokenizer = override_step(spec$pre_tokenizer, "ByteLevel", config["add_prefix_space"]),
     decoder = spec$decoder, chat_template = read_chat_template(model, config),
     max_length = if (is.numeric(longest) && longest < 1e9) longest else Inf,

@@ -11,6 +11,7 @@ make_pieces <- function(text) {
 take_pieces <- function(pieces, which) lapply(pieces, `[`, which)
 
 # Hugging Face's normalisers class characters by the tables of Unicode 8, so later ones are letters.
+# The characters that are listed singly have changed their class since.
 known_in_unicode_8 <- function(classes) paste0("[[", classes, "]&&\\p{Age=8.0}]")
 
 chinese_characters <- paste0(
@@ -18,7 +19,9 @@ chinese_characters <- paste0(
   "\\x{2B920}-\\x{2CEAF}\\x{2F800}-\\x{2FA1F}]"
 )
 
-punctuation <- paste0("[$+<=>\\^`|~", known_in_unicode_8("\\p{P}"), "]")
+punctuation <- paste0("[$+<=>\\^`|~\\u166D\\x{111C9}", known_in_unicode_8("\\p{P}"), "]")
+
+accents <- known_in_unicode_8("[\\p{Mn}\\u1734]--[\\u1885\\u1886\\uA9BD\\x{111C9}]")
 
 replace_matches <- function(text, pattern, by) stringi::stri_replace_all_regex(text, pattern, by)
 
@@ -54,7 +57,7 @@ normalize_for_bert <- function(text, step) {
   }
   if (!isFALSE(step$handle_chinese_chars)) text <- replace_matches(text, chinese_characters, " $0 ")
   if (step$strip_accents %||% isTRUE(step$lowercase)) {
-    text <- replace_matches(stringi::stri_trans_nfd(text), known_in_unicode_8("\\p{Mn}"), "")
+    text <- replace_matches(stringi::stri_trans_nfd(text), accents, "")
   }
   if (isTRUE(step$lowercase)) lower_letters(text) else text
 }

@@ -5,7 +5,8 @@
 #' that is not implemented, is an error that names it.
 #'
 #' Text that spells a special token, such as `"[SEP]"` or `"<|im_end|>"`, stays text. So a user's
-#' words cannot end their turn in a chat.
+#' words cannot end their turn in a chat. Characters that joined Unicode after 2016, such as those
+#' of newly encoded scripts, can be split or normalised differently than in Python.
 #'
 #' @param model A name on the hub (see [model_cache]), a folder, or a loaded model.
 #' @return A tokenizer, which has these members:
@@ -108,7 +109,6 @@ encode_pieces <- function(tokenizer, pieces) {
   added <- tokenizer$added[!tokenizer$added$special, ]
   pieces <- find_added_tokens(pieces, added[!added$normalized, ])
   pieces$text <- normalize_text(pieces$text, tokenizer$normalizer)
-  added$content <- normalize_text(added$content, tokenizer$normalizer)
   pieces <- find_added_tokens(pieces, added[added$normalized, ])
   pieces <- split_words(take_pieces(pieces, nzchar(pieces$text)), tokenizer$pre_tokenizer)
 
