@@ -73,6 +73,7 @@ bench: install $(PYTHON) $(STAN_PROGRAMS) build/llama/bin/llama-bench
 
 models: install $(PYTHON)
 	@$(NEED) $(TO_RUN_MODELS) r-cran-testthat r-cran-janeaustenr
+	@Rscript tools/check_tokenizers.R $(PYTHON)
 	@Rscript tools/check_models.R $(PYTHON)
 
 chart:
@@ -100,6 +101,7 @@ record: install $(PYTHON)
 		'saveRDS(eval(parse("stdin")), "tests/testthat/pytorch/modules.rds", compress = "xz")'
 	@$(PYTHON) tools/record_files.py tests/testthat/fixtures/python
 	@$(PYTHON) tools/record_derivatives.py
+	@$(PYTHON) tools/record_tokenizers.py models/tests/testthat/fixtures/tokenizers.json.xz
 
 document:
 	@$(NEED) $(TO_BUILD) $(TO_DOCUMENT)

@@ -20,7 +20,8 @@ for (name in published) {
     tokenizer <- load_tokenizer(name)
     theirs <- recorded$tokenizers[[name]]
     ids <- lapply(theirs$ids, count_from_one)
-    testthat::expect_identical(strings[!mapply(identical, tokenizer$encode(strings), ids)], strings[0])
+    is_same <- mapply(identical, tokenizer$encode(strings), ids)
+    testthat::expect_identical(strings[!is_same], character())
     testthat::expect_identical(tokenizer$decode(ids), unlist(theirs$decoded))
     for (chat in theirs$chats) {
       ours <- tokenizer$encode_chat(as_messages(chat$messages))

@@ -1,7 +1,8 @@
 # Scripts and tests use names from files that they source and in code that they quote, which the
 # usage linter cannot follow.
 scripts <- Sys.glob(c(
-  "bench/*.R", "tests/testthat/*.R", "examples/*/*/*.R", "vignettes/*.Rmd", "tools/check_models.R"
+  "bench/*.R", "tests/testthat/*.R", "examples/*/*/*.R", "vignettes/*.Rmd", "tools/check_models.R",
+  "tools/check_tokenizers.R", "models/tests/testthat/*.R"
 ))
 files <- system2("git", c("ls-files -co --exclude-standard", shQuote(c("*.R", "*.Rmd"))), TRUE)
 all_linters <- eval(str2lang(read.dcf(".lintr")[, "linters"]), asNamespace("lintr"))

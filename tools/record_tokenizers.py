@@ -23,11 +23,12 @@ FRAGMENTS = [
     *"[SEP] [CLS] <s> </s> <|start|> <|end|> <mask> <think> NEW NA ## ##s \\ $0 \\E".split(),
     *". , ! ? ' \" -- ... ( ) « » — ¿ 、 _ ^ `".split(),
     *[" ", "  ", "\n", "\n\n", "\r\n", "\t", "\xa0", "\u3000", "\u2028", "\x85", "\x0b", "\x1c"],
-    *["\ufeff", "\ufeff\ufeff", "\u200b", "\xad", "\x01", "\x7f", "\ufffd", "\U000f0000", "z" * 101],
+    *["\ufeff", "\ufeff\ufeff", "\u200b", "\xad", "\x01", "\x7f", "\ufffd", "\U000f0000"],
+    "z" * 101,
 ]
 SPECIAL = ["[UNK]", "[CLS]", "[SEP]", "<s>", "</s>", "<|start|>", "<|end|>"]
-SPLIT = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
-SPLIT += r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+SPLIT = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+SPLIT += r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 
 TEMPLATES = [
     "{% for m in messages %}{% if loop.first and messages[0]['role'] != 'system' %}"
@@ -152,7 +153,7 @@ def record_ids(tokenizer: Tokenizer, strings: list[str]) -> dict:
 
 
 def record_chats(tokenizer) -> list[dict]:
-    turns = [("system", " Be kind. "), ("user", "\n2 + 2?"), ("assistant", "4 "), ("user", "Why é")]
+    turns = zip(["system", "user", "assistant", "user"], [" Be kind. ", "\n2 + 2?", "4 ", "Why é"])
     messages = [{"role": role, "content": content} for role, content in turns]
     return [
         {"messages": some, "ids": tokenizer.apply_chat_template(
@@ -183,7 +184,7 @@ def record_published(names: list[str]) -> dict:
     for name in names:
         tokenizer = AutoTokenizer.from_pretrained(name)
         chats = record_chats(tokenizer) if tokenizer.chat_template else []
-        # transformers rebuilds some steps from the tokenizer's class, and so drops SmolLM2's Digits.
+        # transformers rebuilds some steps from the tokenizer's class, and drops SmolLM2's Digits.
         path = cached_file(name, "tokenizer.json", _raise_exceptions_for_missing_entries=False)
         backend = Tokenizer.from_file(path) if path else tokenizer.backend_tokenizer
         recorded[name] = {"chats": chats, **record_ids(backend, strings)}

@@ -65,7 +65,8 @@ template_functions <- list(
   length = function(x) if (is.list(x)) length(x) else nchar(format_value(x)),
   upper = function(x) toupper(format_value(x)), lower = function(x) tolower(format_value(x)),
   capitalize = function(x) paste0(toupper(substr(x, 1, 1)), tolower(substring(x, 2))),
-  startswith = function(x, start) startsWith(x, start), endswith = function(x, end) endsWith(x, end),
+  startswith = function(x, start) startsWith(x, start),
+  endswith = function(x, end) endsWith(x, end),
   replace = function(x, old, new) stringi::stri_replace_all_fixed(x, old, new),
   default = function(x, otherwise) if (is_undefined(x)) otherwise else x,
   first = function(x) get_item(x, 0), last = function(x) get_item(x, -1),
@@ -167,7 +168,8 @@ parse_atom <- function(reader) {
       make_call(find_in_table(template_functions, token), parse_arguments(reader, ")"))
     } else {
       # Templates ask whether the function that gives the date is defined.
-      function(scope) get0(token, scope, ifnotfound = if (token == "strftime_now") TRUE else undefined)
+      otherwise <- if (token == "strftime_now") TRUE else undefined
+      function(scope) get0(token, scope, ifnotfound = otherwise)
     }
   )
 }

@@ -49,9 +49,10 @@ split_template <- function(template) {
 
 make_reader <- function(tokens) {
   position <- 1
-  peek <- function(ahead = 0) if (position + ahead > length(tokens)) "" else tokens[position + ahead]
+  count <- length(tokens)
+  peek <- function(ahead = 0) if (position + ahead > count) "" else tokens[position + ahead]
   take <- function() {
-    if (position > length(tokens)) refuse_template("a block that is not closed")
+    if (position > count) refuse_template("a block that is not closed")
     position <<- position + 1
     tokens[position - 1]
   }

@@ -33,7 +33,9 @@ read_merges <- function(spec, tokens) {
   key <- ids[1, ] * as.double(length(tokens)) + ids[2, ]
   bytes <- match(intToUtf8(byte_letters, multiple = TRUE), tokens)
   unknown <- if (!is.null(model$unk_token)) find_token(model$unk_token, tokens)
-  if (anyNA(bytes) && !is.null(unknown) && isTRUE(model$fuse_unk)) refuse_step("setting", "fuse_unk")
+  if (anyNA(bytes) && !is.null(unknown) && isTRUE(model$fuse_unk)) {
+    refuse_step("setting", "fuse_unk")
+  }
   list(
     type = "BPE", key = c(0, sort(key)), rank = c(NA, order(key)), result = ids[3, ],
     # A merge may be made everywhere in a word at once, unless its result has an earlier merge.

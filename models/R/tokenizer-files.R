@@ -91,7 +91,8 @@ read_vocabulary_files <- function(model, config) {
       pre_tokenizer = list(type = "BertPreTokenizer"), decoder = list(type = "WordPiece")
     )
     frame <- c(
-      spell_token(config[["cls_token"]]) %||% "[CLS]", spell_token(config[["sep_token"]]) %||% "[SEP]"
+      spell_token(config[["cls_token"]]) %||% "[CLS]",
+      spell_token(config[["sep_token"]]) %||% "[SEP]"
     )
   }
   spec$model$vocab <- vocabulary

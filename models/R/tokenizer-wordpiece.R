@@ -44,6 +44,7 @@ encode_by_word_pieces <- function(words, model, tokens) {
 }
 
 join_word_pieces <- function(tokens, decoder) {
-  text <- gsub(paste0(" ", decoder$prefix %||% "##"), "", paste(tokens, collapse = " "), fixed = TRUE)
+  joint <- paste0(" ", decoder$prefix %||% "##")
+  text <- gsub(joint, "", paste(tokens, collapse = " "), fixed = TRUE)
   if (isFALSE(decoder$cleanup)) text else replace_matches(text, " (?=[.?!,]|n't|'(m|s|ve|re))", "")
 }

@@ -15,7 +15,7 @@
 #' |---|---|
 #' | `$encode(x, special = TRUE)` | a list with the ids of each string, however long, or `NA` |
 #' | `$truncate(ids, length)` | the start of one string's ids, with the closing special tokens |
-#' | `$decode(ids)` | the string of one vector of ids, or of each in a list, without special tokens |
+#' | `$decode(ids)` | the text of a vector of ids, or of each in a list, without special tokens |
 #' | `$encode_chat(messages)` | the ids of a conversation, up to the start of the next answer |
 #' | `$has_chat` | whether the model has a chat format |
 #' | `$max_length` | the most tokens that the model takes, or `Inf` if its tokenizer does not say |

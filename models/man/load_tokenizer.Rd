@@ -14,7 +14,7 @@ A tokenizer, which has these members:\tabular{ll}{
    Member \tab Gives \cr
    \verb{$encode(x, special = TRUE)} \tab a list with the ids of each string, however long, or \code{NA} \cr
    \verb{$truncate(ids, length)} \tab the start of one string's ids, with the closing special tokens \cr
-   \verb{$decode(ids)} \tab the string of one vector of ids, or of each in a list, without special tokens \cr
+   \verb{$decode(ids)} \tab the text of a vector of ids, or of each in a list, without special tokens \cr
    \verb{$encode_chat(messages)} \tab the ids of a conversation, up to the start of the next answer \cr
    \verb{$has_chat} \tab whether the model has a chat format \cr
    \verb{$max_length} \tab the most tokens that the model takes, or \code{Inf} if its tokenizer does not say \cr
@@ -32,7 +32,8 @@ that is not implemented, is an error that names it.
 }
 \details{
 Text that spells a special token, such as \code{"[SEP]"} or \code{"<|im_end|>"}, stays text. So a user's
-words cannot end their turn in a chat.
+words cannot end their turn in a chat. Characters that joined Unicode after 2016, such as those
+of newly encoded scripts, can be split or normalised differently than in Python.
 }
 \examples{
 folder <- tempfile()
