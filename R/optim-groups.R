@@ -65,3 +65,23 @@ groups_with <- function(state, name) {
   groups <- group_settings(.Call(C_use_settings, state))
   if (name %in% names(groups[[1]])) groups else refuse_setting(state, name)
 }
+
+add_group <- function(state, group) {
+  if (state[["kind"]] == "lbfgs") abort("argument", "L-BFGS takes only one group of `params`.")
+  if (!is.list(group) || !"params" %in% names(group)) {
+    abort("argument", "`param_group` must be a list of `params` and settings.")
+  }
+  added <- parameter_list(group[["params"]], "params")
+  check_parameters(c(state[["params"]], added))
+  .Call(C_use_settings, state)
+  settings <- c(group_settings(state), list(settings_in(group, state[["defaults"]])))
+  for (x in added) .External(C_operate, "make_row_major", x)
+  state[["params"]] <- c(state[["params"]], added)
+  state[["group"]] <- c(state[["group"]], rep(length(settings), length(added)))
+  state[["steps"]] <- c(state[["steps"]], numeric(length(added)))
+  state[["settings"]] <- settings
+  for (name in moment_names) {
+    if (!is.null(state[[name]])) state[[name]] <- c(state[[name]], lapply(added, function(x) NULL))
+  }
+  invisible(state)
+}

@@ -1,13 +1,16 @@
 #' Optimizers
 #'
 #' `$step()` updates, in place and in one pass, each parameter that has a `$grad`. `$zero_grad()`
-#' sets every `$grad` to `NULL`. Settings such as `$lr` can be read and assigned, and `$params` is
-#' the list of parameters. The updates are PyTorch's. `$step(closure)` first calls `closure()`, and
-#' gives its result invisibly.
+#' sets every `$grad` to `NULL`, or with `set_to_none = FALSE` to zeros. Settings such as `$lr` can
+#' be read and assigned, and `$params` is the list of parameters. The updates are PyTorch's.
+#' `$step(closure)` first calls `closure()`, and gives its result invisibly.
 #'
 #' To resume training, save the parameters and the optimizer in one call, as in
 #' `saveRDS(list(params, optimizer), path)`. They come back connected, and give the results that
-#' they would have given.
+#' they would have given. Or keep `$state_dict()`, and give it to `$load_state_dict()` of another
+#' optimizer. It is a snapshot: a list of `param_groups`, with their settings and the numbers of
+#' their parameters, and of the `state` of each number, under PyTorch's names. A load that fails
+#' changes nothing.
 #'
 #' A step is an error if no parameter has a gradient, as after saving the two apart, or if a module
 #' has replaced parameters of the optimizer, by `$to()` or an assignment. So is a step on a gradient
@@ -20,7 +23,8 @@
 #' `params` can be a list of groups, as in `list(list(params = body, lr = 1e-4), list(params =
 #' head))`. A setting that a group leaves out is the argument's. `$param_groups` is such a list, and
 #' `optimizer$param_groups[[2]]$lr <- 0.01` changes one group. A setting such as `$lr` gives a value
-#' for each group if they differ, and takes one for all or one for each.
+#' for each group if they differ, and takes one for all or one for each. `$add_param_group(group)`
+#' adds one, with `$defaults` for the settings that it leaves out.
 #'
 #' @param params,parameters A leaf tensor that requires grad, or a list of them, nested or not. Some
 #'   may be frozen. Those get no gradient and stay as they are, until they require grad again.
@@ -31,6 +35,7 @@
 #' @param weight_decay `tch_adamw()` shrinks parameters by `lr * weight_decay`. The others add
 #'   `weight_decay` times the parameter to its gradient.
 #' @param betas How much of the mean gradient and of the mean squared gradient each step keeps.
+#' @param amsgrad Whether to divide by the largest mean squared gradient so far.
 #' @param alpha How much of the mean squared gradient each step keeps.
 #' @param eps What is added to the root of the mean, or in `tch_adagrad()` the sum, of the squares.
 #' @param centered Whether to divide by the standard deviation of the gradient instead.
@@ -67,6 +72,7 @@ check_settings <- function(settings, changed = names(settings)) {
     value <- settings[[name]]
     settings[name] <- list(switch(name,
       nesterov = ,
+      amsgrad = ,
       centered = check_flag(value, name),
       max_iter = ,
       max_eval = ,
@@ -116,10 +122,11 @@ new_optimizer <- function(kind, params, settings) {
   members <- lapply(groups, function(group) parameter_list(group[["params"]], "params"))
   params <- parameter_list(members, "params")
   check_parameters(params)
-  settings <- lapply(groups, settings_in, settings)
+  defaults <- settings
+  settings <- lapply(groups, settings_in, defaults)
   for (x in params) .External(C_operate, "make_row_major", x)
   state <- list(
-    version = 2L, kind = kind, params = params, settings = settings,
+    version = 3L, kind = kind, params = params, settings = settings, defaults = defaults,
     group = rep(seq_along(members), lengths(members)), opened = this_session
   )
   forget_steps(structure(list2env(state, parent = emptyenv()), class = "ctensor_optimizer"))
@@ -134,12 +141,21 @@ forget_steps <- function(state) {
 open_optimizer <- function(state) {
   if (!is.environment(state)) refuse_damaged("optimizer")
   if (identical(.subset2(state, "opened"), this_session)) return(state)
+  check_stored("optimizer", is_whole_optimizer(upgrade_optimizer(state)))
+  state[["opened"]] <- this_session
+  state
+}
+
+upgrade_optimizer <- function(state) {
   if (identical(state[["version"]], 1L)) {
     group <- rep(1L, length(state[["params"]]))
     list2env(list(version = 2L, settings = list(state[["settings"]]), group = group), state)
   }
-  check_stored("optimizer", is_whole_optimizer(state))
-  state[["opened"]] <- this_session
+  if (identical(state[["version"]], 2L)) {
+    added <- if (state[["kind"]] %in% c("adam", "adamw")) list(amsgrad = FALSE)
+    settings <- lapply(state[["settings"]], c, added)
+    list2env(list(version = 3L, settings = settings, defaults = settings[[1]]), state)
+  }
   state
 }
 
@@ -158,7 +174,8 @@ is_whole_optimizer <- function(state) {
     is_number(x$product) && !is.null(x$move) && is_flat(x$move) && is_flat(x$change %||% 0)
   }
   all(
-    identical(s$version, 2L), is.list(s$params), length(shapes) > 0, is.list(s$settings),
+    identical(s$version, 3L), is.list(s$params), length(shapes) > 0, is.list(s$settings),
+    has_settings(s$defaults), is.null(s$initial_lr) || is.double(s$initial_lr),
     vapply(lapply(s$settings, check_settings), has_settings, NA),
     is.integer(s$group), s$group %in% seq_along(s$settings), is.double(s$steps), s$steps >= 0,
     c(length(s$group), length(s$steps)) == length(shapes), vapply(s[moment_names], has_moments, NA),
@@ -179,16 +196,20 @@ tch_sgd <- function(params, lr = 1e-3, momentum = 0, dampening = 0, weight_decay
 
 #' @rdname tch_optimizers
 #' @export
-tch_adam <- function(params, lr = 1e-3, betas = c(0.9, 0.999), eps = 1e-8, weight_decay = 0) {
-  settings <- list(lr = lr, betas = betas, eps = eps, weight_decay = weight_decay)
-  new_optimizer("adam", params, settings)
+tch_adam <- function(params, lr = 1e-3, betas = c(0.9, 0.999), eps = 1e-8, weight_decay = 0,
+                     amsgrad = FALSE) {
+  new_optimizer("adam", params, list(
+    lr = lr, betas = betas, eps = eps, weight_decay = weight_decay, amsgrad = amsgrad
+  ))
 }
 
 #' @rdname tch_optimizers
 #' @export
-tch_adamw <- function(params, lr = 1e-3, betas = c(0.9, 0.999), eps = 1e-8, weight_decay = 1e-2) {
-  settings <- list(lr = lr, betas = betas, eps = eps, weight_decay = weight_decay)
-  new_optimizer("adamw", params, settings)
+tch_adamw <- function(params, lr = 1e-3, betas = c(0.9, 0.999), eps = 1e-8, weight_decay = 1e-2,
+                      amsgrad = FALSE) {
+  new_optimizer("adamw", params, list(
+    lr = lr, betas = betas, eps = eps, weight_decay = weight_decay, amsgrad = amsgrad
+  ))
 }
 
 #' @rdname tch_optimizers
@@ -217,7 +238,7 @@ engine_settings <- function(s, kind) {
   switch(kind,
     sgd = c(0, s$momentum > 0, s$lr, s$weight_decay, s$momentum, s$dampening, 0, s$nesterov),
     adam = ,
-    adamw = c(1, 3, s$lr, s$weight_decay, s$betas, s$eps, kind == "adamw"),
+    adamw = c(1, 3 + 4 * s$amsgrad, s$lr, s$weight_decay, s$betas, s$eps, kind == "adamw"),
     rmsprop = c(
       2, (s$momentum > 0) + 2 + 4 * s$centered, s$lr, s$weight_decay, s$momentum, s$alpha, s$eps, 0
     ),
@@ -250,7 +271,7 @@ add_moments <- function(state) {
       start <- settings[[i]]$initial_accumulator_value %||% 0
       moments[[i]] <- tch_full_like(x, start, compute_dtype(x))
       state[[name]] <- moments
-      state[["steps"]][i] <- 0
+      if (name != "third") state[["steps"]][i] <- 0
     }
   }
 }
@@ -286,6 +307,11 @@ take_step <- function(state, closure) {
   invisible(loss)
 }
 
+reset_grads <- function(params, set_to_none) {
+  if (check_flag(set_to_none, "set_to_none")) return(invisible(.Call(C_clear_grads, params)))
+  for (x in params) if (!is.null(x$grad)) x$grad <- tch_zeros_like(x)
+}
+
 refuse_setting <- function(x, name, what = "An optimizer") {
   known <- toString(utils::.DollarNames(x, ""))
   abort("argument", what, " has no `$", name, "` to use that way. It has: ", known, ".")
@@ -296,9 +322,16 @@ refuse_setting <- function(x, name, what = "An optimizer") {
   open_optimizer(x)
   switch(name,
     step = function(closure = NULL) take_step(x, closure),
-    zero_grad = function() invisible(.Call(C_clear_grads, x[["params"]])),
-    params = x[["params"]],
+    zero_grad = function(set_to_none = TRUE) {
+      if (missing(set_to_none)) invisible(.Call(C_clear_grads, x[["params"]]))
+      else reset_grads(x[["params"]], set_to_none)
+    },
+    params = ,
+    defaults = x[[name]],
     param_groups = parameter_groups(x),
+    add_param_group = function(param_group) add_group(x, param_group),
+    state_dict = function() snapshot_optimizer(x),
+    load_state_dict = function(state_dict) restore_optimizer(x, state_dict),
     setting_of(groups_with(x, name), name)
   )
 }
@@ -322,7 +355,8 @@ refuse_setting <- function(x, name, what = "An optimizer") {
 #' @export
 .DollarNames.ctensor_optimizer <- function(x, pattern = "") { # nolint: object_name_linter.
   settings <- names(group_settings(open_optimizer(x))[[1]])
-  grep(pattern, c("step", "zero_grad", "params", "param_groups", settings), value = TRUE)
+  methods <- c("step", "zero_grad", "add_param_group", "state_dict", "load_state_dict")
+  grep(pattern, c(methods, "params", "defaults", "param_groups", settings), value = TRUE)
 }
 
 setting_lines <- function(values) paste0("  ", names(values), ": ", vapply(values, toString, ""))

@@ -46,6 +46,7 @@ float32 unless you ask for float64. \code{vignette("differences", "ctensor")} li
 \code{\link[=tch_lbfgs]{tch_lbfgs()}}, \link{lr_schedules}, \code{\link[=tch_register_hook]{tch_register_hook()}}, \code{\link[=tch_normalize]{tch_normalize()}}, \code{\link[=tch_interpolate]{tch_interpolate()}}.
 \item Networks: \code{\link[=nn_fit]{nn_fit()}}, \code{\link[=predict.ctensor_fit]{predict.ctensor_fit()}}, \code{\link[=nn_module]{nn_module()}}, \link{ctensor-module},
 \code{\link[=nn_sequential]{nn_sequential()}}, \link{nn_init}, \code{\link[=nn_quantize]{nn_quantize()}}.
+\item Data in batches: \code{\link[=dataset]{dataset()}}, \code{\link[=dataloader]{dataloader()}}, \code{\link[=sampler]{sampler()}}.
 \item Layers as modules: \link{nn_layers}, \link{nn_convolution}, \link{nn_pooling}, \link{nn_normalization},
 \link{nn_activation}, \link{nn_recurrent} (with \code{\link[=tch_lstm]{tch_lstm()}}), \link{nn_attention}, \link{nn_losses}.
 \item Files: \code{\link[=tch_read_csv]{tch_read_csv()}}, \code{\link[=tch_write_csv]{tch_write_csv()}}, \link{tch_npy}, \link{tch_safetensors}, \code{\link[=tch_read_t7]{tch_read_t7()}}.

@@ -4,13 +4,43 @@
 \alias{lr_schedules}
 \alias{lr_step}
 \alias{lr_cosine_annealing}
+\alias{lr_lambda}
+\alias{lr_multiplicative}
+\alias{lr_one_cycle}
 \alias{lr_warmup}
 \alias{lr_reduce_on_plateau}
 \title{Schedules for the learning rate}
 \usage{
-lr_step(optimizer, step_size, gamma = 0.1)
+lr_step(optimizer, step_size, gamma = 0.1, last_epoch = -1, verbose = FALSE)
 
-lr_cosine_annealing(optimizer, T_max, eta_min = 0)
+lr_cosine_annealing(
+  optimizer,
+  T_max,
+  eta_min = 0,
+  last_epoch = -1,
+  verbose = FALSE
+)
+
+lr_lambda(optimizer, lr_lambda, last_epoch = -1, verbose = FALSE)
+
+lr_multiplicative(optimizer, lr_lambda, last_epoch = -1, verbose = FALSE)
+
+lr_one_cycle(
+  optimizer,
+  max_lr,
+  total_steps = NULL,
+  epochs = NULL,
+  steps_per_epoch = NULL,
+  pct_start = 0.3,
+  anneal_strategy = "cos",
+  cycle_momentum = TRUE,
+  base_momentum = 0.85,
+  max_momentum = 0.95,
+  div_factor = 25,
+  final_div_factor = 10000,
+  last_epoch = -1,
+  verbose = FALSE
+)
 
 lr_warmup(optimizer, total_iters = 5, start_factor = 1/3)
 
@@ -23,7 +53,8 @@ lr_reduce_on_plateau(
   threshold_mode = "rel",
   cooldown = 0,
   min_lr = 0,
-  eps = 1e-08
+  eps = 1e-08,
+  verbose = FALSE
 )
 }
 \arguments{
@@ -33,7 +64,27 @@ lr_reduce_on_plateau(
 
 \item{gamma, factor, start_factor}{What the rate is multiplied by.}
 
+\item{last_epoch}{From 0 on, the schedule resumes an earlier one of the optimizer that had taken
+this many steps, and takes the next at once.}
+
+\item{verbose}{Whether a message tells each new rate.}
+
 \item{eta_min, min_lr}{The lowest rate. \code{min_lr} may have one for each group.}
+
+\item{lr_lambda}{A function of the number of steps, or a list with one for each group.}
+
+\item{max_lr, base_momentum, max_momentum}{The ends of the cycle, for all groups or for each.}
+
+\item{total_steps, epochs, steps_per_epoch}{The length of the cycle: the first, or else the product
+of the others.}
+
+\item{pct_start}{The share of the cycle in which the rate rises.}
+
+\item{anneal_strategy}{Whether it moves along half a cosine, \code{"cos"}, or a line, \code{"linear"}.}
+
+\item{cycle_momentum}{Whether to change the momentum.}
+
+\item{div_factor, final_div_factor}{See above.}
 
 \item{mode}{Whether the metric should fall, \code{"min"}, or rise, \code{"max"}.}
 
@@ -49,10 +100,11 @@ A schedule.
 }
 \description{
 Call a schedule's \verb{$step()} after each epoch, or after each step of the optimizer, and outside a
-compiled function. It multiplies the present \verb{$lr} of every parameter group, so schedules can be
-combined. \verb{$get_last_lr()} gives those rates, and \verb{$last_epoch} counts the steps.
+compiled function, which then follows it without a new recording. \verb{$get_last_lr()} gives the rate
+of each parameter group, and \verb{$last_epoch} counts the steps.
 }
 \details{
+These multiply the present \verb{$lr}, so they can be combined:
 \itemize{
 \item \code{lr_step()} multiplies by \code{gamma} at every \code{step_size}-th step.
 \item \code{lr_cosine_annealing()} goes down half a cosine to \code{eta_min} in \code{T_max} steps, and then up
@@ -61,9 +113,21 @@ again.
 a line in \code{total_iters} steps. It is PyTorch's \code{LinearLR}.
 \item \code{lr_reduce_on_plateau()} has \verb{$step(metrics)}, which takes a number such as the validation
 loss. It multiplies by \code{factor} when that has not improved for more than \code{patience} steps.
+\item \code{lr_multiplicative()} multiplies by \code{lr_lambda(n)} at step \code{n}.
+}
+
+These set it, at once and at each step:
+\itemize{
+\item \code{lr_lambda()} to \code{lr_lambda(n)} times the rate that the optimizer had before its first
+schedule. \code{n} starts at 0.
+\item \code{lr_one_cycle()} to a rate that rises from \code{max_lr / div_factor} to \code{max_lr}, and then falls to
+that start divided by \code{final_div_factor}. It is meant to step after each batch, and more than
+\code{total_steps} are an error. The momentum, or Adam's first beta, moves the other way.
 }
 
 A schedule that is saved in one call with the parameters and the optimizer comes back connected.
+\verb{$state_dict()} is a snapshot of all but its functions. \verb{$load_state_dict()} takes that of a
+schedule of the same kind, and also gives the optimizer the rates of that time.
 }
 \examples{
 optimizer <- tch_sgd(tch_zeros(1, requires_grad = TRUE), lr = 0.1)

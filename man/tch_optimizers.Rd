@@ -24,7 +24,8 @@ tch_adam(
   lr = 0.001,
   betas = c(0.9, 0.999),
   eps = 1e-08,
-  weight_decay = 0
+  weight_decay = 0,
+  amsgrad = FALSE
 )
 
 tch_adamw(
@@ -32,7 +33,8 @@ tch_adamw(
   lr = 0.001,
   betas = c(0.9, 0.999),
   eps = 1e-08,
-  weight_decay = 0.01
+  weight_decay = 0.01,
+  amsgrad = FALSE
 )
 
 tch_rmsprop(
@@ -73,6 +75,8 @@ it gathers the scaled gradients.}
 
 \item{eps}{What is added to the root of the mean, or in \code{tch_adagrad()} the sum, of the squares.}
 
+\item{amsgrad}{Whether to divide by the largest mean squared gradient so far.}
+
 \item{alpha}{How much of the mean squared gradient each step keeps.}
 
 \item{centered}{Whether to divide by the standard deviation of the gradient instead.}
@@ -88,14 +92,17 @@ An optimizer. \code{tch_clip_grad_norm_()} gives the norm before clipping, invis
 }
 \description{
 \verb{$step()} updates, in place and in one pass, each parameter that has a \verb{$grad}. \verb{$zero_grad()}
-sets every \verb{$grad} to \code{NULL}. Settings such as \verb{$lr} can be read and assigned, and \verb{$params} is
-the list of parameters. The updates are PyTorch's. \verb{$step(closure)} first calls \code{closure()}, and
-gives its result invisibly.
+sets every \verb{$grad} to \code{NULL}, or with \code{set_to_none = FALSE} to zeros. Settings such as \verb{$lr} can
+be read and assigned, and \verb{$params} is the list of parameters. The updates are PyTorch's.
+\verb{$step(closure)} first calls \code{closure()}, and gives its result invisibly.
 }
 \details{
 To resume training, save the parameters and the optimizer in one call, as in
 \code{saveRDS(list(params, optimizer), path)}. They come back connected, and give the results that
-they would have given.
+they would have given. Or keep \verb{$state_dict()}, and give it to \verb{$load_state_dict()} of another
+optimizer. It is a snapshot: a list of \code{param_groups}, with their settings and the numbers of
+their parameters, and of the \code{state} of each number, under PyTorch's names. A load that fails
+changes nothing.
 
 A step is an error if no parameter has a gradient, as after saving the two apart, or if a module
 has replaced parameters of the optimizer, by \verb{$to()} or an assignment. So is a step on a gradient
@@ -108,7 +115,8 @@ error to turn what depends on the parameters into R values, other than by \verb{
 
 \code{params} can be a list of groups, as in \code{list(list(params = body, lr = 1e-4), list(params = head))}. A setting that a group leaves out is the argument's. \verb{$param_groups} is such a list, and
 \code{optimizer$param_groups[[2]]$lr <- 0.01} changes one group. A setting such as \verb{$lr} gives a value
-for each group if they differ, and takes one for all or one for each.
+for each group if they differ, and takes one for all or one for each. \verb{$add_param_group(group)}
+adds one, with \verb{$defaults} for the settings that it leaves out.
 }
 
 \examples{

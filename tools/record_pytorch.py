@@ -103,6 +103,18 @@ def scheduled(make_schedules: Any, metrics: Any = (None,) * 14) -> torch.Tensor:
     return torch.tensor(rates, dtype=torch.float64)
 
 
+def cycled(kind: str, make_schedule: Any) -> torch.Tensor:
+    optimizer = getattr(torch.optim, kind)([{"params": torch.ones(1)} for _ in range(2)])
+    schedule = make_schedule(optimizer, torch.optim.lr_scheduler)
+    values = []
+    for n in range(15):
+        if n > 0:
+            schedule.step()
+        for group in optimizer.param_groups:
+            values += [group["lr"], *(group.get("betas") or [group["momentum"]])]
+    return torch.tensor(values, dtype=torch.float64)
+
+
 def r_numbers(x: torch.Tensor) -> str:
     values = x.detach().resolve_neg().double().numpy().ravel(order="F")
     numbers = ", ".join(float(value).hex() for value in values)

@@ -19,14 +19,17 @@ typedef struct {
   bool nesterov, divides_first;
 } ct_update;
 
-// The step for element `i`, in the float type T. `first` and `second` may be NULL.
-#define CT_UPDATE_ELEMENT(T, root, u, x, grad, first, second, i)                            \
+// The step for element `i`, in the float type T. Any moment may be NULL. A third one is AMSGrad's:
+// the largest second moment so far, by which the step is then divided.
+#define CT_UPDATE_ELEMENT(T, root, u, x, grad, first, second, third, i)                     \
   do {                                                                                      \
     T g = (grad)[i] + (T)(u).penalty * (x)[i], mean = g;                                    \
     if (first)                                                                              \
       mean = (first)[i] = (T)(u).keep[0] * (first)[i] + (T)(u).gain[0] * g;                 \
     if (second) {                                                                           \
       T square = (second)[i] = (T)(u).keep[1] * (second)[i] + (T)(u).gain[1] * g * g;       \
+      if (third)                                                                            \
+        square = (third)[i] = (third)[i] > square ? (third)[i] : square;                    \
       (x)[i] = (T)(u).shrink * (x)[i] -                                                     \
                (T)(u).rate * mean / ((T)(u).unbias * root(square) + (T)(u).epsilon);        \
     } else {                                                                                \

@@ -99,6 +99,16 @@ scheduled <- function(make_schedules, metrics = vector("list", 14)) {
   })))
 }
 
+# The rate and the momentum of two groups, before and after each of 14 steps.
+cycled <- function(make_optimizer, make_schedule) {
+  groups <- replicate(2, list(params = tch_ones(1, requires_grad = TRUE)), simplify = FALSE)
+  schedule <- make_schedule(optimizer <- make_optimizer(groups))
+  tensor(dtype = "float64", unlist(lapply(0:14, function(n) {
+    if (n > 0) schedule$step()
+    lapply(optimizer$param_groups, function(group) c(group$lr, group$momentum, group$betas))
+  })))
+}
+
 own_code <- function(case) if (identical(case[[1]], quote(`~`))) case[[2]] else case
 
 memory_layouts <- list(

@@ -138,7 +138,8 @@ test_that("groups replay while their settings change", {
   }
 })
 
-# The training of fixtures/optimizer-2.rds, which is `scheduled_runs(3)`.
+# The training of fixtures/optimizer-2.rds, which is `scheduled_runs(3)[1:4]`. The others are in
+# optimizer-3.rds.
 continue_scheduled <- function(run, steps) {
   x <- tensor(matrix(cos(1:12), 4), "float64")
   for (i in seq_len(steps)) {
@@ -158,9 +159,12 @@ scheduled_runs <- function(steps) {
     lr_step(tch_rmsprop(groups, momentum = 0.5, centered = TRUE), 2),
     lr_cosine_annealing(tch_adagrad(groups, lr_decay = 0.1), 4),
     lr_reduce_on_plateau(tch_adam(groups), "max", patience = 2),
-    lr_warmup(tch_lbfgs(list(w, b, frozen), max_iter = 2, line_search_fn = "strong_wolfe"))
+    lr_warmup(tch_lbfgs(list(w, b, frozen), max_iter = 2, line_search_fn = "strong_wolfe")),
+    lr_one_cycle(tch_adamw(groups, amsgrad = TRUE), c(0.5, 0.1), 8),
+    lr_lambda(tch_sgd(groups, momentum = 0.9), exp),
+    lr_multiplicative(tch_sgd(groups), list(sqrt, log1p))
   )
-  Map(makers, 1:4 == 3, f = function(make, is_plateau) {
+  Map(makers, seq_along(makers) == 3, f = function(make, is_plateau) {
     run <- list(
       w = tensor(matrix(sin(1:6), 2), "float64", requires_grad = TRUE),
       b = tensor(c(0, 0), "float64", requires_grad = TRUE), frozen = f64(1), is_plateau = is_plateau
@@ -177,7 +181,64 @@ test_that("groups, L-BFGS and schedules resume, from this release and from the c
   whole <- ends(scheduled_runs(6))
   expect_identical(resumed(unserialize(serialize(scheduled_runs(3), NULL))), whole)
   skip_if_not(test_device == "cpu")
-  expect_equal(resumed(readRDS(test_path("fixtures", "optimizer-2.rds"))), whole)
+  stored <- lapply(test_path("fixtures", c("optimizer-2.rds", "optimizer-3.rds")), readRDS)
+  expect_equal(resumed(do.call(c, stored)), whole)
+})
+
+test_that("snapshots of optimizers and schedules resume in new ones, and stay as they were", {
+  Map(scheduled_runs(3), scheduled_runs(0), f = function(run, fresh) {
+    snapshots <- list(run$optimizer$state_dict(), run$schedule$state_dict())
+    before <- seen(snapshots)
+    with_no_grad(for (name in c("w", "b")) fresh[[name]]$copy_(run[[name]]))
+    continue_scheduled(run, 3)
+    fresh$optimizer$load_state_dict(snapshots[[1]])
+    fresh$schedule$load_state_dict(snapshots[[2]])
+    expect_same_bits(continue_scheduled(fresh, 3)$w, run$w)
+    expect_identical(seen(snapshots), before)
+    expect_identical(seen(fresh$optimizer$state_dict()), seen(run$optimizer$state_dict()))
+  })
+})
+
+test_that("a snapshot has PyTorch's names, and one that does not fit changes nothing", {
+  p <- list(tch_ones(2), tch_ones(2, requires_grad = TRUE))
+  optimizer <- tch_adam(p)
+  optimizer$step(function() sum(p[[2]] * 10)$backward())
+  snapshot <- optimizer$state_dict()
+  expect_identical(snapshot$param_groups[[1]][1:2], list(params = 1:2, lr = 1e-3))
+  expect_equal(
+    lapply(snapshot$state, lapply, plain),
+    list(`2` = list(step = 1, exp_avg = c(1, 1), exp_avg_sq = c(0.1, 0.1))), tolerance = 1e-6
+  )
+  for (damage in alist(
+    s$state$`2`$exp_avg <- tch_ones(3), s$state$`2`$exp_avg_sq <- NULL, s$state$`2`$sum <- 1,
+    names(s$state) <- "3", s$param_groups[[1]]$params <- 1, s$param_groups[[1]]$eps <- -1,
+    s$state$`2`$step <- NULL, s <- tch_sgd(p)$state_dict(), s <- 1
+  )) {
+    s <- snapshot
+    s$param_groups[[1]]$lr <- 5
+    eval(damage)
+    expect_error(optimizer$load_state_dict(s), class = "ctensor_error")
+    expect_identical(seen(optimizer$state_dict()), seen(snapshot))
+  }
+})
+
+test_that("a group can be added to a compiled step, and gradients can be zeroed", {
+  expect_as_plain(replays = 2, {
+    p <- replicate(2, tch_ones(1, requires_grad = TRUE))
+    optimizer <- tch_adam(list(list(params = p[[1]], lr = 0.1)), lr = 0.25)
+    step <- compile(function() {
+      for (x in p) x$grad <- NULL
+      (p[[1]] + p[[2]])$backward()
+      optimizer$step()
+    })
+    for (k in 1:4) step()
+    optimizer$add_param_group(list(params = p[[2]]))
+    for (k in 1:4) step()
+    expect_near(do.call(c, p), c(0.2, 0), 1e-5)
+    expect_fails(optimizer$add_param_group(list(params = p[[2]])), "argument", "twice")
+    optimizer$zero_grad(set_to_none = FALSE)
+    expect_values(p[[1]]$grad, 0)
+  })
 })
 
 test_that("a step is an error once the optimizer has lost parameters", {

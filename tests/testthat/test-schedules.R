@@ -41,3 +41,48 @@ test_that("a plateau is found in negative values as it is in positive ones", {
     expect_identical(optimizer$lr, 0.1)
   }
 })
+
+test_that("a cycle of the rate and the momentum needs no new recording", {
+  for (make in c(tch_sgd, function(w) tch_adam(w, amsgrad = TRUE))) {
+    expect_as_plain(replays = 9, {
+      w <- tch_randn(3, requires_grad = TRUE)
+      optimizer <- make(w)
+      schedule <- lr_one_cycle(optimizer, 0.5, 12)
+      step <- compile(function() {
+        optimizer$zero_grad()
+        sum(sin(w))$backward()
+        optimizer$step()
+      })
+      times(12, list(step(), schedule$step(), w))
+    })
+  }
+})
+
+test_that("`last_epoch` resumes a cosine where it was, in a new optimizer", {
+  make <- function() tch_sgd(tch_ones(1, requires_grad = TRUE), 2)
+  schedule <- lr_cosine_annealing(make(), 10)
+  for (n in 1:4) schedule$step()
+  optimizer <- make()$load_state_dict(schedule$optimizer$state_dict())
+  lr_cosine_annealing(optimizer, 10, last_epoch = 4)$step()
+  expect_equal(optimizer$lr, 1 + cospi(0.6))
+})
+
+test_that("the newer schedules refuse what they cannot use", {
+  w <- tch_ones(1, requires_grad = TRUE)
+  optimizer <- tch_sgd(w, 1)
+  expect_fails(lr_step(optimizer, 1, last_epoch = 3), "argument", "has had none")
+  expect_fails(lr_one_cycle(optimizer, 1, epochs = 2), "argument", "total_steps")
+  expect_fails(lr_one_cycle(tch_adagrad(w), 1, 5), "argument", "no momentum")
+  expect_fails(lr_lambda(optimizer, function(n) NA), "argument", "lr_lambda")
+  expect_fails(lr_lambda(optimizer, list(identity, identity)), "argument", "lr_lambda")
+  expect_identical(optimizer$lr, 1)
+  expect_message(lr_step(optimizer, 1, verbose = TRUE)$step(), "Step 1: .* 0.1")
+  cycle <- lr_one_cycle(optimizer, 1, 4, pct_start = 0.25, anneal_strategy = "linear")
+  expect_identical(optimizer$lr, 1)
+  for (n in 1:4) cycle$step()
+  expect_fails(cycle$step(), "value", "step 5 of a cycle of 4")
+  expect_fails(cycle$load_state_dict(lr_step(optimizer, 1)$state_dict()), "argument", "one_cycle")
+  expect_fails(cycle$load_state_dict(replace(cycle$state_dict(), "max_lr", -1)), "argument")
+  optimizer$add_param_group(list(params = tch_ones(1)))
+  expect_fails(cycle$step(), "argument", "gained")
+})

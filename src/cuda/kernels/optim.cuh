@@ -8,6 +8,6 @@ KERNEL(update, ct_cuda_update, a) {
     if (second && a.update.divides_first)
       CT_DIVIDED_UPDATE_ELEMENT(T, sqrt, a.update, x, grad, first, second, third, i);
     else
-      CT_UPDATE_ELEMENT(T, sqrt, a.update, x, grad, first, second, i);
+      CT_UPDATE_ELEMENT(T, sqrt, a.update, x, grad, first, second, third, i);
   }
 }

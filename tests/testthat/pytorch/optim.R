@@ -46,3 +46,9 @@ train(function(p) tch_sgd(list(list(params = p[1:2], momentum = 0.9), list(param
 train(function(p) tch_adam(list(list(params = p[1:2], lr = 0.1), list(params = p[3])), 0.01),
   square, picks, d, w, y
 ) ~ "train(lambda p: torch.optim.Adam([dict(params=p[:2], lr=0.1), dict(params=p[2:])], 0.01), square, picks, d, w, y)" # nolint
+train(function(p) tch_adam(p, 0.3, c(0.8, 0.5), amsgrad = TRUE),
+  square, picks, d, w, y
+) ~ "train(lambda p: torch.optim.Adam(p, 0.3, (0.8, 0.5), amsgrad=True), square, picks, d, w, y)"
+train(function(p) tch_adamw(p, 0.3, c(0.8, 0.5), amsgrad = TRUE),
+  square, picks, d, w, y
+) ~ "train(lambda p: torch.optim.AdamW(p, 0.3, (0.8, 0.5), amsgrad=True), square, picks, d, w, y)"
