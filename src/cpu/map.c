@@ -23,6 +23,10 @@ static void write_block(const map_job *job, ct_runner *runner, int64_t start, in
   const ct_walk *walk = &job->plan.walk;
   ct_seek_block(runner, start);
   int64_t offset = ct_walk_span(walk, 0, &runner->cursor, n);
+  if (offset >= 0 && job->streams && !job->saw_nonfinite) {
+    ct_stream_block(runner, start, n, job->out + offset * job->size);
+    return;
+  }
   void *direct = offset >= 0 && !job->streams ? job->out + offset * job->size : NULL;
   const void *values = ct_run_block(runner, start, n, direct);
   if (job->saw_nonfinite && ct_has_nonfinite(values, job->dtype, n))

@@ -7,6 +7,8 @@
 enum { PIECE_BYTES = 1024, AHEAD = 1024 };
 // Up to so many elements, bands are not worth their cost, and inputs are likely to be in cache.
 enum { SMALL = 4 * CT_BLOCK, CACHED = 32 * CT_BLOCK };
+// Fewer elements than this would not repay the search for machine code.
+enum { COMPILED_FROM = 2 * CT_BLOCK };
 
 static void plan_walk(ct_plan *plan, ct_order order, const int64_t *out_strides) {
   const ct_program *program = plan->program;
@@ -74,6 +76,47 @@ static void plan_bands(ct_plan *plan, bool has_tiles) {
   }
 }
 
+// The size of the vectors that machine code may use, or 0.
+static int vector_bytes(void) {
+#if CT_RUNS_X86_CODE && defined(CT_HAVE_X86_KERNELS)
+  if (ct_active_kernels != &ct_kernels_baseline)
+    return ct_active_kernels == &ct_kernels_avx512 ? 64 : 32;
+#endif
+  return 0;
+}
+
+// Returns the number of passes that a block then takes.
+static int plan_stretches(ct_plan *plan, int64_t numel) {
+  plan->stretches = NULL;
+  plan->ends_in_stretch = false;
+  if (numel < COMPILED_FROM || plan->loop_count == 0 || vector_bytes() == 0)
+    return plan->loop_count;
+  ct_outline outline = {.length = (uint8_t)(plan->last + 1),
+                        .vector_bytes = (uint8_t)vector_bytes()};
+  for (int i = 0; i <= plan->last; i++) {
+    const ct_step *step = &plan->program->steps[i];
+    outline.steps[i] = (ct_step_outline){(uint8_t)step->kind,
+                                         (uint8_t)step->dtype,
+                                         step->kind == CT_STEP_APPLY ? (uint8_t)step->op : 0,
+                                         (uint8_t)step->arity,
+                                         {0},
+                                         plan->steps[i].is_fixed,
+                                         plan->steps[i].is_result};
+    for (int a = 0; a < step->arity; a++)
+      outline.steps[i].args[a] = step->args[a];
+  }
+  plan->stretches = ct_stretches_of(&outline);
+  plan->lanes = outline.vector_bytes / (int)sizeof(float);
+  int passes = plan->loop_count;
+  for (int i = 0; plan->stretches && i <= plan->last; i++) {
+    if (plan->stretches[i].run) {
+      passes -= plan->stretches[i].operation_count - 1;
+      plan->ends_in_stretch = plan->stretches[i].last == plan->last;
+    }
+  }
+  return passes;
+}
+
 bool ct_plan_init(ct_plan *plan, const ct_program *program, const int results[2], ct_order order,
                   const int64_t *out_strides, int threads) {
   plan->program = program;
@@ -85,7 +128,8 @@ bool ct_plan_init(ct_plan *plan, const ct_program *program, const int results[2]
     widest = (int)ct_max(widest, ct_dtype_size(program->steps[i].dtype));
   int64_t numel = ct_shape_numel(program->shape);
   plan->block_limit = (int)ct_min(CT_BLOCK, numel);
-  bool has_pieces = numel > CACHED && plan->loop_count > 1 && plan->walk.size[0] > PIECE_BYTES / 2;
+  int passes = plan_stretches(plan, numel);
+  bool has_pieces = numel > CACHED && passes > 1 && plan->walk.size[0] > PIECE_BYTES / 2;
   plan->piece = has_pieces ? PIECE_BYTES / widest : plan->block_limit;
   // The extra piece keeps the pieces of different slots in different sets of the cache.
   plan->slot_bytes =
@@ -175,60 +219,132 @@ static void gather_block(ct_runner *runner, int i, int n, void *destination) {
   }
 }
 
-// `streams` are the steps whose values lie in memory outside the slots.
-static void run_pieces(ct_runner *runner, int n, const int *streams, int stream_count) {
+// One call of the runner.
+typedef struct {
+  int n;
+  char *past_cache; // where machine code may write the result itself, or NULL
+  bool is_in_place; // the result replaces an operand
+  int far_count;    // the steps whose values lie outside the slots, and are asked for ahead
+  uint8_t far[CT_MAX_ARRAYS];
+} block;
+
+static char *address_of(const ct_runner *runner, int i, int64_t at) {
+  return (char *)runner->values[i] + at * runner->advance[i];
+}
+
+// Returns how many of the `count` elements from `at` on it has done.
+static int run_stretch(const ct_runner *runner, const block *b, const ct_stretch *stretch, int at,
+                       int count) {
+  const ct_plan *plan = runner->plan;
+  const int shift = plan->program->steps[stretch->last].dtype == CT_FLOAT64 ? 3 : 2;
+  char *values[CT_MAX_STEPS];
+  for (uint64_t rest = stretch->in_memory; rest; rest &= rest - 1)
+    values[__builtin_ctzll(rest)] = address_of(runner, __builtin_ctzll(rest), at);
+  if (b->past_cache)
+    values[plan->last] = b->past_cache + (at << shift);
+  return (int)(stretch->run(values, count << shift, b->past_cache != NULL) >> shift);
+}
+
+// Runs elements [at, end) of a block, with machine code if there are `stretches`. Returns where
+// the finished results end, which is earlier if that code has met a NaN.
+static int run_pieces(ct_runner *runner, const block *b, const ct_stretch *stretches, int at,
+                      int end) {
   const ct_plan *plan = runner->plan;
   const int loops = plan->loop_count;
-  for (int64_t at = 0; at < n; at += plan->piece) {
-    int count = (int)ct_min(plan->piece, n - at);
-    for (int k = 0, stream = 0; k < loops; k++) {
+  for (; at < end; at += plan->piece) {
+    const int count = (int)ct_min(plan->piece, end - at);
+    for (int k = 0, far = 0; k < loops;) {
       const int i = plan->loops[k];
       const ct_step *step = &plan->program->steps[i];
-      for (; stream * loops < stream_count * (k + 1); stream++) {
-        int64_t size = runner->advance[streams[stream]];
-        ct_prefetch(runner->values[streams[stream]], at * size + AHEAD, count * size);
+      const bool is_compiled = stretches && stretches[i].run;
+      k += is_compiled ? stretches[i].operation_count : 1;
+      for (; far * loops < b->far_count * k; far++) {
+        int64_t size = runner->advance[b->far[far]];
+        ct_prefetch(runner->values[b->far[far]], at * size + AHEAD, count * size);
+      }
+      if (is_compiled) {
+        const int done = run_stretch(runner, b, &stretches[i], at, count);
+        if (done < count)
+          return stretches[i].last == plan->last ? at + done : at;
+        continue;
       }
       const void *in[CT_MAX_ARITY];
       for (int a = 0; a < step->arity; a++)
-        in[a] = (const char *)runner->values[step->args[a]] + at * runner->advance[step->args[a]];
-      plan->steps[i].loop((char *)runner->values[i] + at * runner->advance[i], in, count);
+        in[a] = address_of(runner, step->args[a], at);
+      plan->steps[i].loop(address_of(runner, i, at), in, count);
     }
   }
+  return end;
 }
 
-const void *ct_run_block(ct_runner *runner, int64_t start, int n, void *destination) {
+// Returns how many of the first elements are done. A rest that would not fill a vector is done by
+// computing some elements twice, where that is harmless.
+static int run_machine_code(ct_runner *runner, const block *b) {
+  const ct_plan *plan = runner->plan;
+  const int whole = b->n & -plan->lanes, done = run_pieces(runner, b, plan->stretches, 0, whole);
+  if (done < whole || whole == b->n || whole == 0 || b->is_in_place || b->past_cache)
+    return done;
+  return run_pieces(runner, b, plan->stretches, b->n - plan->lanes, b->n);
+}
+
+// Finds the values of the loads, and the place for the result.
+CT_INLINE void start_block(ct_runner *runner, block *b, int64_t start, void *destination) {
   const ct_plan *plan = runner->plan;
   const ct_step *steps = plan->program->steps;
   const int last = plan->last;
-  int streams[CT_MAX_ARRAYS], stream_count = 0;
   ct_seek_block(runner, start);
   for (int k = 0; k < plan->load_count; k++) {
     const int i = plan->loads[k], size = runner->advance[i] = ct_dtype_size(steps[i].dtype);
     int64_t offset = steps[i].kind == CT_STEP_LOAD
-                         ? ct_walk_span(&plan->walk, plan->steps[i].array, &runner->cursor, n)
+                         ? ct_walk_span(&plan->walk, plan->steps[i].array, &runner->cursor, b->n)
                          : -1;
     if (offset >= 0)
-      runner->values[streams[stream_count++] = i] = (const char *)steps[i].data + offset * size;
+      runner->values[b->far[b->far_count++] = (uint8_t)i] =
+          (const char *)steps[i].data + offset * size;
     else
-      gather_block(runner, i, n, i == last ? destination : NULL);
+      gather_block(runner, i, b->n, i == last ? destination : NULL);
+    b->is_in_place |= runner->values[i] == destination;
   }
   if (plan->steps[last].loop) {
     runner->values[last] = destination ? destination : slot_of(runner, last);
-    streams[stream_count] = last;
-    stream_count += destination != NULL;
+    b->far[b->far_count] = (uint8_t)last;
+    b->far_count += destination != NULL;
   }
-  if (plan->piece < plan->block_limit) {
-    run_pieces(runner, n, streams, stream_count);
-    return runner->values[last];
+  b->far_count = plan->piece < plan->block_limit ? b->far_count : 0;
+}
+
+const void *ct_run_block(ct_runner *runner, int64_t start, int n, void *destination) {
+  const ct_plan *plan = runner->plan;
+  block b = {.n = n};
+  start_block(runner, &b, start, destination);
+  if (plan->stretches || plan->piece < plan->block_limit) {
+    const int done = plan->stretches ? run_machine_code(runner, &b) : 0;
+    if (done < n)
+      run_pieces(runner, &b, NULL, done, n);
+    return runner->values[plan->last];
   }
   for (int k = 0; k < plan->loop_count; k++) {
     const int i = plan->loops[k];
+    const ct_step *step = &plan->program->steps[i];
     const void *in[CT_MAX_ARITY];
-    for (int a = 0; a < steps[i].arity; a++)
-      in[a] = runner->values[steps[i].args[a]];
+    for (int a = 0; a < step->arity; a++)
+      in[a] = runner->values[step->args[a]];
     plan->steps[i].loop((void *)runner->values[i], in, n);
   }
-  return runner->values[last];
+  return runner->values[plan->last];
+}
+
+void ct_stream_block(ct_runner *runner, int64_t start, int n, void *destination) {
+  const ct_plan *plan = runner->plan;
+  const int64_t size = ct_dtype_size(plan->program->steps[plan->last].dtype);
+  const bool is_direct = plan->ends_in_stretch && (uintptr_t)destination % CT_CACHE_LINE == 0;
+  block b = {.n = n, .past_cache = is_direct ? destination : NULL};
+  start_block(runner, &b, start, NULL);
+  const int done = plan->stretches ? run_machine_code(runner, &b) : 0;
+  run_pieces(runner, &b, NULL, done, n);
+  const int64_t written = is_direct ? done * size : 0;
+  ct_stream((char *)destination + written, (const char *)runner->values[plan->last] + written,
+            (size_t)(n * size - written));
 }
 
 const void *ct_stored_values(const ct_plan *plan) {

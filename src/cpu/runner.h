@@ -1,12 +1,14 @@
 // Runs a program over blocks of consecutive positions of a walk. A step reads memory where it
 // lies if the block is consecutive there; every other value lives in a slot of scratch memory.
 // On large inputs the steps take turns on short pieces of a block, and the memory that comes next
-// is asked for in between, so that waiting for it and computing overlap.
+// is asked for in between, so that waiting for it and computing overlap. Where there is
+// machine code (cpu/stretch.h), one turn does a whole stretch of steps.
 #ifndef CT_RUNNER_H
 #define CT_RUNNER_H
 
 #include "cpu/band.h"
 #include "cpu/kernels.h"
+#include "cpu/stretch.h"
 
 typedef struct {
   ct_loop loop; // for casts and operations
@@ -25,6 +27,9 @@ typedef struct {
   int block_limit, piece;
   int load_count, loop_count; // the steps that are not fixed, by kind
   uint8_t loads[CT_MAX_STEPS], loops[CT_MAX_STEPS];
+  const ct_stretch *stretches; // or NULL
+  int lanes;                   // they take multiples of this many elements
+  bool ends_in_stretch;
   int64_t slot_bytes;
   char *scratch;
   ct_planned_step steps[CT_MAX_STEPS];
@@ -54,6 +59,8 @@ void ct_seek_block(ct_runner *runner, int64_t start);
 // The values at positions [start, start + n), n <= CT_BLOCK, valid until the next call. They may be
 // put in `destination`, if that is not NULL; the program may read it only element for element.
 const void *ct_run_block(ct_runner *runner, int64_t start, int n, void *destination);
+// Writes them past the cache instead, to memory that the program does not read.
+void ct_stream_block(ct_runner *runner, int64_t start, int n, void *destination);
 
 // The program's values, if it only reads them from consecutive memory; else NULL.
 const void *ct_stored_values(const ct_plan *plan);

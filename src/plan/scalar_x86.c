@@ -3,26 +3,21 @@
 //
 // Registers are given out in one pass. When none is free, the value whose next use is furthest away
 // gives up its own. A value is stored only then, or if something outside the piece reads it.
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
-#define _DEFAULT_SOURCE // MAP_ANONYMOUS under -std=c11
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/x86.h"
 #include "plan/scalar_graph.h"
 
 // xmm0 to xmm12 hold values.
-enum { REGISTERS = 13, SPARE = 13, MASK = 14, ZERO = 15, IN_MEMORY = -1 };
+enum { REGISTERS = 13, SPARE = 13, MASK = 14, ZERO = 15, IN_MEMORY = CT_X86_AT_RDI };
 // Uses are numbered from 1. A value that is read again within NEAR nodes is worth a register.
 enum { NEVER = 0, NEAR = 24, LONGEST_NODE = 128 };
-enum { MOVE = 0x10, STORE = 0x11, SQRT = 0x51, AND = 0x54, XOR = 0x57, COMPARE = 0xC2 };
-enum { ADD = 0x58, MULTIPLY = 0x59, SUBTRACT = 0x5C, DIVIDE = 0x5E, NOT_EQUAL = 4 };
 // The prefix that says what an opcode works on.
-enum { BITS = 0, SINGLE = 2, DOUBLE = 3 };
+enum { BITS = 0, SINGLE = CT_X86_F3, DOUBLE = CT_X86_F2 };
 
-// A register or, if that is IN_MEMORY, a cell.
-typedef struct {
-  int32_t xmm, cell;
-} place;
+// A register or, if that is IN_MEMORY, a cell. Cells are addressed from rdi.
+typedef ct_x86_place place;
 
 typedef struct {
   ct_scalar_graph *graph;
@@ -38,32 +33,9 @@ static void put(emitter *e, int byte) {
   *e->at++ = (uint8_t)byte;
 }
 
-// The ModRM byte and the displacement. Cells are addressed from rdi.
-static void put_operands(emitter *e, int xmm, place other) {
-  enum { RDI = 7 };
-  if (other.xmm != IN_MEMORY) {
-    put(e, 0xC0 | (xmm & 7) << 3 | (other.xmm & 7));
-    return;
-  }
-  const bool is_short = other.cell >= -128 && other.cell < 128;
-  put(e, (is_short ? 0x40 : 0x80) | (xmm & 7) << 3 | RDI);
-  for (int i = 0; i < (is_short ? 1 : 4); i++)
-    put(e, (int)((uint32_t)other.cell >> 8 * i));
-}
-
-// `out` = `left` (opcode) `right`, with a VEX prefix. An instruction without `left` takes 0.
+// `out` = `left` (opcode) `right`. An instruction without `left` takes 0.
 static void emit(emitter *e, int type, int opcode, int out, int left, place right) {
-  const int low_out = out < 8 ? 0x80 : 0, rest = (~left & 15) << 3 | type;
-  if (right.xmm < 8) {
-    put(e, 0xC5);
-    put(e, low_out | rest);
-  } else {
-    put(e, 0xC4);
-    put(e, low_out | 0x41);
-    put(e, rest);
-  }
-  put(e, opcode);
-  put_operands(e, out, right);
+  e->at = ct_x86_put_vector(e->at, type | opcode, 16, out, left, right);
 }
 
 static place in_register(int xmm) {
@@ -76,8 +48,8 @@ static place in_cell(int32_t cell) {
 
 // All ones in `out` unless the two are equal.
 static void emit_not_equal(emitter *e, int type, int out, int left, place right) {
-  emit(e, type, COMPARE, out, left, right);
-  put(e, NOT_EQUAL);
+  emit(e, type, CT_X86_COMPARE, out, left, right);
+  put(e, CT_X86_NOT_EQUAL);
 }
 
 static void emit_where(emitter *e, int out, int32_t condition, int if_true, int if_false) {
@@ -86,15 +58,9 @@ static void emit_where(emitter *e, int out, int32_t condition, int if_true, int 
                                     0x61, 0xF9, 0x6E, 0xC0 | (MASK & 7) << 3};
   put(e, 0x0F);
   put(e, 0xB6);
-  put_operands(e, 0, in_cell(condition));
-  for (size_t i = 0; i < sizeof to_mask; i++)
-    put(e, to_mask[i]);
-  // vblendvpd out, if_false, if_true, MASK
-  put(e, 0xC4);
-  put(e, (out < 8 ? 0x80 : 0) | (if_true < 8 ? 0x20 : 0) | 0x43);
-  put(e, (~if_false & 15) << 3 | 1);
-  put(e, 0x4B);
-  put_operands(e, out, in_register(if_true));
+  e->at = ct_x86_put_operands(e->at, 0, in_cell(condition));
+  e->at = ct_x86_put(e->at, to_mask, sizeof to_mask);
+  emit(e, CT_X86_66, CT_X86_0F3A | 0x4B, out, if_false, in_register(if_true)); // vblendvpd
   put(e, MASK << 4);
 }
 
@@ -121,7 +87,7 @@ static void store(emitter *e, int xmm) {
   layout->cell[node] = layout->free_cells.count > 0
                            ? layout->free_cells.at[--layout->free_cells.count]
                            : ct_new_cell(layout, 8, 1);
-  emit(e, type_of(e, node), STORE, xmm, 0, in_cell(layout->cell[node]));
+  emit(e, type_of(e, node), CT_X86_STORE, xmm, 0, in_cell(layout->cell[node]));
 }
 
 static int claim_register(emitter *e, int32_t node) {
@@ -144,7 +110,7 @@ static place find_argument(emitter *e, int32_t node, bool wants_register) {
     return in_cell(e->layout->cell[node]);
   if (xmm == IN_MEMORY) {
     xmm = claim_register(e, node);
-    emit(e, type_of(e, node), MOVE, xmm, 0, in_cell(e->layout->cell[node]));
+    emit(e, type_of(e, node), CT_X86_MOVE, xmm, 0, in_cell(e->layout->cell[node]));
   }
   e->locked |= 1u << xmm;
   return in_register(xmm);
@@ -171,28 +137,28 @@ static void emit_guarded(emitter *e, ct_op op, int type, int out, const place *x
   if (op == CT_OP_chain_mul) {
     emit_not_equal(e, type, SPARE, ZERO, x[1]);
   } else {
-    emit(e, type, MOVE, SPARE, 0, find_pattern(e, type, MAGNITUDE));
-    emit(e, BITS, AND, SPARE, SPARE, x[1]);
+    emit(e, type, CT_X86_MOVE, SPARE, 0, find_pattern(e, type, MAGNITUDE));
+    emit(e, BITS, CT_X86_AND, SPARE, SPARE, x[1]);
     emit_not_equal(e, type, SPARE, SPARE, find_pattern(e, type, INFINITE));
   }
-  emit(e, BITS, AND, MASK, MASK, in_register(SPARE));
-  emit(e, type, op == CT_OP_chain_mul ? MULTIPLY : DIVIDE, out, x[0].xmm, x[1]);
-  emit(e, BITS, AND, out, MASK, in_register(out));
+  emit(e, BITS, CT_X86_AND, MASK, MASK, in_register(SPARE));
+  emit(e, type, op == CT_OP_chain_mul ? CT_X86_MULTIPLY : CT_X86_DIVIDE, out, x[0].xmm, x[1]);
+  emit(e, BITS, CT_X86_AND, out, MASK, in_register(out));
 }
 
 static void emit_operation(emitter *e, ct_op op, int type, int out, const place *x) {
   switch (op) {
-  case CT_OP_add: emit(e, type, ADD, out, x[0].xmm, x[1]); break;
-  case CT_OP_sub: emit(e, type, SUBTRACT, out, x[0].xmm, x[1]); break;
-  case CT_OP_mul: emit(e, type, MULTIPLY, out, x[0].xmm, x[1]); break;
-  case CT_OP_div: emit(e, type, DIVIDE, out, x[0].xmm, x[1]); break;
-  case CT_OP_sqrt: emit(e, type, SQRT, out, x[0].xmm, x[0]); break;
+  case CT_OP_add: emit(e, type, CT_X86_ADD, out, x[0].xmm, x[1]); break;
+  case CT_OP_sub: emit(e, type, CT_X86_SUBTRACT, out, x[0].xmm, x[1]); break;
+  case CT_OP_mul: emit(e, type, CT_X86_MULTIPLY, out, x[0].xmm, x[1]); break;
+  case CT_OP_div: emit(e, type, CT_X86_DIVIDE, out, x[0].xmm, x[1]); break;
+  case CT_OP_sqrt: emit(e, type, CT_X86_SQRT, out, x[0].xmm, x[0]); break;
   case CT_OP_neg:
   case CT_OP_abs:
-    emit(e, type, MOVE, SPARE, 0, find_pattern(e, type, op == CT_OP_neg ? SIGN : MAGNITUDE));
-    emit(e, BITS, op == CT_OP_neg ? XOR : AND, out, SPARE, x[0]);
+    emit(e, type, CT_X86_MOVE, SPARE, 0, find_pattern(e, type, op == CT_OP_neg ? SIGN : MAGNITUDE));
+    emit(e, BITS, op == CT_OP_neg ? CT_X86_XOR : CT_X86_AND, out, SPARE, x[0]);
     break;
-  case CT_OP_where: emit_where(e, out, x[0].cell, x[1].xmm, x[2].xmm); break;
+  case CT_OP_where: emit_where(e, out, x[0].offset, x[1].xmm, x[2].xmm); break;
   default: emit_guarded(e, op, type, out, x); break;
   }
 }
@@ -276,9 +242,8 @@ void ct_emit_machine_code(ct_scalar_graph *g, ct_scalar_layout *layout, const in
   g->has_failed |= !next;
   if (next && move_to_end(&e)) {
     find_next_uses(&e, nodes, count, next);
-    for (size_t i = 0; i < sizeof endbr64; i++)
-      put(&e, endbr64[i]);
-    emit(&e, BITS, XOR, ZERO, ZERO, in_register(ZERO));
+    e.at = ct_x86_put(e.at, endbr64, sizeof endbr64);
+    emit(&e, BITS, CT_X86_XOR, ZERO, ZERO, in_register(ZERO));
     for (int32_t i = 0; i < count && move_to_end(&e); i++)
       emit_node(&e, nodes[i], i + 1, &next[i]);
     if (move_to_end(&e))
@@ -287,41 +252,16 @@ void ct_emit_machine_code(ct_scalar_graph *g, ct_scalar_layout *layout, const in
   free(next);
 }
 
-// Pages
-
-#if defined(__x86_64__) && !defined(_WIN32) && !defined(__CYGWIN__)
-#include <sys/mman.h>
-
 bool ct_has_machine_code(void) {
-  return ct_cpu.loops->has_avx();
+  return CT_RUNS_X86_CODE && ct_cpu.loops->has_avx();
 }
 
-// The pages are never writable and executable at once.
 bool ct_install_machine_code(const ct_scalar_graph *g) {
-  const size_t bytes = (size_t)g->machine_code.count;
-  void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (pages == MAP_FAILED)
-    return false;
-  g->code->machine_code = memcpy(pages, g->machine_code.at, bytes);
   g->code->machine_bytes = g->machine_code.count;
-  return mprotect(pages, bytes, PROT_READ | PROT_EXEC) == 0;
+  g->code->machine_code = ct_x86_install(g->machine_code.at, (size_t)g->machine_code.count);
+  return g->code->machine_code != NULL;
 }
 
 void ct_free_machine_code(ct_scalars *code) {
-  if (code->machine_code)
-    munmap(code->machine_code, (size_t)code->machine_bytes);
+  ct_x86_uninstall(code->machine_code, (size_t)code->machine_bytes);
 }
-#else
-bool ct_has_machine_code(void) {
-  return false;
-}
-
-bool ct_install_machine_code(const ct_scalar_graph *g) {
-  (void)g;
-  return false;
-}
-
-void ct_free_machine_code(ct_scalars *code) {
-  (void)code;
-}
-#endif
