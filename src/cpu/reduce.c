@@ -14,7 +14,13 @@
 enum { STRIP = 4 * CT_BLOCK, PART_ELEMENTS = 32 * CT_BLOCK, MAX_PARTIALS = 32 * CT_BLOCK };
 
 typedef struct {
+  ct_accumulator acc[STRIP];
+  int64_t where[STRIP];
+} accumulators;
+
+typedef struct reduce_job {
   ct_plan plan;
+  void (*run_unit)(const struct reduce_job *job, ct_runner *runner, accumulators *state, int64_t group, int64_t part);
   const ct_reduction *reduction;
   ct_dtype dtype;
   int64_t outer, length, inner;
@@ -22,15 +28,11 @@ typedef struct {
   int64_t group, groups;    // outputs per unit of work, and units per part
   ct_accumulator *partials; // [parts][outputs], if there are several parts
   int64_t *partial_positions;
+  const char *stored;       // the values, if they need no runner
   ct_tensor *values, *positions;
   ct_pair_sum pair_sum; // if not NULL, it takes the values of both steps in `pair`
   int pair[2];
 } reduce_job;
-
-typedef struct {
-  ct_accumulator acc[STRIP];
-  int64_t where[STRIP];
-} accumulators;
 
 ct_accumulator ct_empty_accumulator(ct_reduce_kind kind, ct_dtype dtype) {
   static const double reals[] = {0, 1, -INFINITY, INFINITY, 0, 0};
@@ -80,6 +82,30 @@ static void store(const reduce_job *job, accumulators *state, int64_t part, int6
     memcpy(job->partial_positions + first, state->where, (size_t)n * sizeof *state->where);
 }
 
+static const char *read_block(const reduce_job *job, ct_runner *runner, int64_t start, int64_t n) {
+  return job->stored ? job->stored + start * ct_dtype_size(job->dtype)
+                     : ct_run_block(runner, start, (int)n, NULL);
+}
+
+// Adds the terms that the pair of steps makes. Whether a sum is NA or NaN depends on the order of
+// operands, so then those last steps are run after all, as they would be without fusion.
+static void add_pairs(const reduce_job *job, ct_runner *runner, accumulators *state, int64_t n) {
+  const void *in[] = {runner->values[job->pair[0]], runner->values[job->pair[1]]};
+  const double sum = job->pair_sum(in[0], in[1], n);
+  if (!isnan(sum)) {
+    state->acc[0].real += sum;
+    return;
+  }
+  const ct_kernels *kernels = ct_active_kernels;
+  void *terms = state->acc + CT_BLOCK;
+  if (job->pair_sum == kernels->sum_squared_gaps[job->dtype]) {
+    kernels->ops[CT_OP_sub][job->dtype](terms, in, (int)n);
+    in[0] = in[1] = terms;
+  }
+  kernels->ops[CT_OP_mul][job->dtype](terms, in, (int)n);
+  kernels->folds[CT_REDUCE_SUM][job->dtype](state->acc, NULL, (ct_rows){terms, 1, n, n}, 0);
+}
+
 // Several short rows at once, or one long row block by block.
 static void fold_unit(const reduce_job *job, ct_runner *runner, accumulators *state, int64_t group,
                       int64_t part) {
@@ -89,10 +115,9 @@ static void fold_unit(const reduce_job *job, ct_runner *runner, accumulators *st
   reset(job, state, rows);
   for (int64_t at = part * job->part_length; at < end; at += CT_BLOCK) {
     int64_t n = ct_min(CT_BLOCK, end - at);
-    const void *x = ct_run_block(runner, first * job->length + at, (int)(rows * n), NULL);
+    const void *x = read_block(job, runner, first * job->length + at, rows * n);
     if (job->pair_sum)
-      state->acc[0].real +=
-          job->pair_sum(runner->values[job->pair[0]], runner->values[job->pair[1]], n);
+      add_pairs(job, runner, state, n);
     else
       fold(state->acc, state->where, (ct_rows){x, rows, n, n}, at);
   }
@@ -109,7 +134,7 @@ static void sweep_unit(const reduce_job *job, ct_runner *runner, accumulators *s
   int64_t together = ct_max(CT_BLOCK / job->inner, 1);
   reset(job, state, width);
   int64_t at = part * job->part_length;
-  const char *stored = ct_stored_values(&job->plan);
+  const char *stored = job->stored;
   if (stored) {
     stored += ((outer * job->length + at) * job->inner + left) * ct_dtype_size(job->dtype);
     sweep(state->acc, state->where, (ct_rows){stored, end - at, width, job->inner}, at);
@@ -126,9 +151,23 @@ static void sweep_unit(const reduce_job *job, ct_runner *runner, accumulators *s
 }
 
 // Rows that would not fill a vector are laid side by side, and those columns are combined last.
+// This sweeps `rows` such wide rows, and `rest` values more.
+static void sweep_side_by_side(const reduce_job *job, ct_accumulator *wide, const char *x,
+                               int64_t rows, int64_t rest) {
+  ct_reducer sweep = ct_active_kernels->sweeps[job->reduction->kind][job->dtype];
+  const int64_t width = job->side_by_side * job->inner;
+  sweep(wide, NULL, (ct_rows){x, rows, width, width}, 0);
+  if (rest > 0)
+    sweep(wide, NULL, (ct_rows){x + rows * width * ct_dtype_size(job->dtype), 1, rest, width}, 0);
+}
+
+static void combine_sides(const reduce_job *job, ct_accumulator *acc, const ct_accumulator *wide) {
+  ct_active_kernels->sweeps[job->reduction->kind][accumulator_dtype(job)](
+      acc, NULL, (ct_rows){wide, job->side_by_side, job->inner, job->inner}, 0);
+}
+
 static void narrow_unit(const reduce_job *job, ct_runner *runner, accumulators *state,
                         int64_t outer, int64_t part) {
-  const ct_reducer *sweeps = ct_active_kernels->sweeps[job->reduction->kind];
   int64_t width = job->side_by_side * job->inner, most = CT_BLOCK / width * width;
   int64_t at = (outer * job->length + part * job->part_length) * job->inner;
   int64_t end =
@@ -136,15 +175,36 @@ static void narrow_unit(const reduce_job *job, ct_runner *runner, accumulators *
   ct_accumulator *wide = state->acc + job->inner;
   reset(job, state, job->inner + width);
   for (; at < end; at += most) {
-    int64_t n = ct_min(most, end - at), rows = n / width;
-    const char *x = ct_run_block(runner, at, (int)n, NULL);
-    sweeps[job->dtype](wide, NULL, (ct_rows){x, rows, width, width}, 0);
-    x += rows * width * ct_dtype_size(job->dtype);
-    sweeps[job->dtype](wide, NULL, (ct_rows){x, 1, n - rows * width, width}, 0);
+    int64_t n = ct_min(most, end - at);
+    sweep_side_by_side(job, wide, read_block(job, runner, at, n), n / width, n % width);
   }
-  sweeps[accumulator_dtype(job)](state->acc, NULL,
-                                 (ct_rows){wide, job->side_by_side, job->inner, job->inner}, 0);
+  combine_sides(job, state->acc, wide);
   store(job, state, part, outer * job->inner, job->inner);
+}
+
+// A slab is all the values of one outer index. Small ones share a unit, and so its set-up.
+static void slabs_unit(const reduce_job *job, ct_runner *runner, accumulators *state, int64_t group,
+                       int64_t part) {
+  ct_reducer sweep = ct_active_kernels->sweeps[job->reduction->kind][job->dtype];
+  const int64_t inner = job->inner, slab = job->length * inner, together = CT_BLOCK / slab;
+  const int64_t first = group * (job->group / inner), width = job->side_by_side * inner;
+  const int64_t count = ct_min(job->group / inner, job->outer - first);
+  const int64_t rows = slab / width, rest = slab % width;
+  ct_accumulator *wide = state->acc + count * inner;
+  reset(job, state, count * (inner + (job->side_by_side > 1 ? width : 0)));
+  for (int64_t k = 0; k < count;) {
+    const int64_t end = ct_min(k + together, count);
+    const char *x = read_block(job, runner, (first + k) * slab, (end - k) * slab);
+    for (; k < end; k++, x += slab * ct_dtype_size(job->dtype)) {
+      if (job->side_by_side > 1)
+        sweep_side_by_side(job, wide + k * width, x, rows, rest);
+      else
+        sweep(state->acc + k * inner, state->where + k * inner, (ct_rows){x, rows, inner, inner}, 0);
+    }
+  }
+  for (int64_t k = 0; k < count && job->side_by_side > 1; k++)
+    combine_sides(job, state->acc + k * inner, wide + k * width);
+  store(job, state, part, first * inner, count * inner);
 }
 
 static void reduce_units(const void *data, int64_t begin, int64_t end, int thread) {
@@ -154,10 +214,7 @@ static void reduce_units(const void *data, int64_t begin, int64_t end, int threa
   int64_t per_unit = ct_ceil_div(job->outer * job->length * job->inner, job->groups * job->parts);
   ct_runner_init(&runner, &job->plan, thread, (end + 1) * per_unit);
   for (int64_t unit = begin; unit < end; unit++)
-    (job->inner == 1 ? fold_unit
-     : job->side_by_side > 1
-         ? narrow_unit
-         : sweep_unit)(job, &runner, &state, unit / job->parts, unit % job->parts);
+    job->run_unit(job, &runner, &state, unit / job->parts, unit % job->parts);
 }
 
 static void combine_parts(const reduce_job *job) {
@@ -189,6 +246,14 @@ static void split_work(reduce_job *job) {
   job->side_by_side = 1;
   if (job->inner < 16 && job->length >= 64 && !job->positions)
     job->side_by_side = job->length >= 1024 && job->inner < 8 ? 16 : 8;
+  job->run_unit = folds ? fold_unit : job->side_by_side > 1 ? narrow_unit : sweep_unit;
+  if (!folds && job->outer > 1 && job->length * job->inner <= CT_BLOCK) {
+    // The accumulators of a unit, with those that lie side by side, must fit in a strip.
+    int64_t slabs = ct_min(16 * CT_BLOCK / job->length, STRIP / (1 + job->side_by_side)) / job->inner;
+    job->run_unit = slabs_unit;
+    job->group = slabs * job->inner;
+    job->groups = ct_ceil_div(job->outer, slabs);
+  }
 }
 
 static bool applies(const ct_step *step, ct_op op) {
@@ -235,8 +300,10 @@ bool ct_cpu_reduce(const ct_program *program, const ct_reduction *reduction, ct_
   ct_work work =
       ct_work_of(units, ct_shape_numel(program->shape) / units * ct_program_cost(program));
   plan_pair_sum(&job, program);
-  if (!ct_plan_init(&job.plan, program, job.pair, split.order, NULL, work.threads) ||
-      !ct_parallel(work, reduce_units, &job))
+  if (!ct_plan_init(&job.plan, program, job.pair, split.order, NULL, work.threads))
+    return false;
+  job.stored = ct_stored_values(&job.plan);
+  if (!ct_parallel(work, reduce_units, &job))
     return false;
   if (job.parts > 1)
     combine_parts(&job);

@@ -45,7 +45,7 @@
       for (int j = 0; j < (lanes); j++)                                   \
         lane[j] = (Lane)(neutral);                                        \
       for (i = 0; i + (lanes) <= n; i += (lanes)) {                       \
-        if ((widens) && add_widened((void *)lane, (const void *)(x + i))) \
+        if ((widens) && add_widened((void *)lane, (const void *)(x + i), lanes)) \
           continue;                                                       \
         for (int j = 0; j < (lanes); j++)                                 \
           lane[j] = combine(lane[j], (Lane)term(i + j));                  \
@@ -99,32 +99,29 @@ CT_INLINE T TYPED(row_min)(const T *x, const T *y, int64_t n) {
 
 // A short cut for columns [left, end) of four rows: without a NaN, an extreme needs neither a wider
 // type nor a fixed order. False if it does not apply.
-#define SHORT_CUT(name, applies, of_numbers)                                            \
+#define SHORT_CUT(name, of_numbers)                                            \
   CT_INLINE bool TYPED(swept_##name)(WIDE *restrict totals, const T *a, int64_t stride, \
                                      int64_t left, int64_t end) {                       \
     const T *b = a + stride, *c = b + stride, *d = c + stride;                          \
     T four[PIECE];                                                                      \
     int has_nan = 0;                                                                    \
-    for (int64_t j = left; (applies) && j < end; j++) {                                 \
+    for (int64_t j = left; j < end; j++) {                                 \
       T va = a[j], vb = b[j], vc = c[j], vd = d[j];                                     \
       T upper = of_numbers(va, vb), lower = of_numbers(vc, vd);                         \
       has_nan |= IS_NAN(va + vb + (vc + vd));                                           \
       four[j - left] = of_numbers(upper, lower);                                        \
     }                                                                                   \
-    for (int64_t j = left; (applies) && !has_nan && j < end; j++) {                     \
+    for (int64_t j = left; !has_nan && j < end; j++) {                     \
       WIDE total = totals[j], value = four[j - left];                                   \
       totals[j] = of_numbers(total, value);                                             \
     }                                                                                   \
-    return (applies) && !has_nan;                                                       \
+    return !has_nan;                                                       \
   }
 
-SHORT_CUT(sum, false, HIGHER)
-SHORT_CUT(prod, false, HIGHER)
-SHORT_CUT(max, true, HIGHER)
-SHORT_CUT(min, true, LOWER)
+SHORT_CUT(max, HIGHER)
+SHORT_CUT(min, LOWER)
 
-// A sweep reads its accumulators as a plain array, since GCC does not vectorise over unions.
-#define REDUCER(name, Total, combine)                                                       \
+#define FOLD(name, Total, combine) \
   static void TYPED(fold_##name)(ct_accumulator *restrict acc, int64_t * where, ct_rows x,  \
                                  int64_t first) {                                           \
     (void)where, (void)first;                                                               \
@@ -132,40 +129,81 @@ SHORT_CUT(min, true, LOWER)
       Total row = (Total)TYPED(row_##name)((const T *)x.data + r * x.stride, NULL, x.n);    \
       acc[r].FIELD = (WIDE)combine((Total)acc[r].FIELD, row);                               \
     }                                                                                       \
-  }                                                                                         \
+  }
+
+FOLD(sum, ARITHMETIC, PLUS)
+FOLD(prod, ARITHMETIC, TIMES)
+FOLD(max, WIDE, LARGER)
+FOLD(min, WIDE, SMALLER)
+
+// A sweep reads its accumulators as a plain array, since GCC does not vectorise over unions. It
+// takes four rows at a time, and first offers each piece of them to `short_cut`.
+#define SWEEP(name, Total, combine, short_cut) \
   static void TYPED(sweep_##name)(ct_accumulator *restrict acc, int64_t * where, ct_rows x, \
                                   int64_t first) {                                          \
     (void)where, (void)first;                                                               \
     WIDE *restrict totals = &acc->FIELD;                                                    \
-    int64_t r = 0;                                                                          \
-    for (; r + 4 <= x.rows; r += 4) {                                                       \
-      const T *a = (const T *)x.data + r * x.stride, *b = a + x.stride, *c = b + x.stride,  \
-              *d = c + x.stride;                                                            \
+    for (int64_t r = 0; r < x.rows; r += 4) {                                               \
+      const T *a = (const T *)x.data + r * x.stride; \
+      const int64_t rows = ct_min(4, x.rows - r); \
       for (int64_t left = 0; left < x.n; left += PIECE) {                                   \
-        for (int ahead = 4; ahead < 8 && x.n >= PIECE; ahead++)                             \
+        const int64_t end = ct_min(left + PIECE, x.n);                                      \
+        for (int ahead = 4; ahead < 8 && rows == 4 && x.n >= PIECE; ahead++)                \
           ct_prefetch(a + left, ahead * x.stride * (int64_t)sizeof(T), PIECE * sizeof(T));  \
-        int64_t end = ct_min(left + PIECE, x.n);                                            \
-        if (TYPED(swept_##name)(totals, a, x.stride, left, end))                            \
+        if (rows == 4 && short_cut(totals, a, x.stride, left, end))              \
           continue;                                                                         \
-        for (int64_t j = left; j < end; j++) {                                              \
-          Total total = combine((Total)totals[j], (Total)a[j]);                             \
-          total = combine(total, (Total)b[j]);                                              \
-          total = combine(total, (Total)c[j]);                                              \
-          totals[j] = (WIDE)combine(total, (Total)d[j]);                                    \
-        }                                                                                   \
+        for (int64_t k = 0; k < rows; k++) { \
+          for (int64_t j = left; j < end; j++)                                              \
+            totals[j] = (WIDE)combine((Total)totals[j], (Total)a[k * x.stride + j]);                     \
+        } \
       }                                                                                     \
-    }                                                                                       \
-    for (; r < x.rows; r++) {                                                               \
-      const T *row = (const T *)x.data + r * x.stride;                                      \
-      for (int64_t j = 0; j < x.n; j++)                                                     \
-        totals[j] = (WIDE)combine((Total)totals[j], (Total)row[j]);                         \
     }                                                                                       \
   }
 
-REDUCER(sum, ARITHMETIC, PLUS)
-REDUCER(prod, ARITHMETIC, TIMES)
-REDUCER(max, WIDE, LARGER)
-REDUCER(min, WIDE, SMALLER)
+#define NO_SHORT_CUT(...) false
+SWEEP(prod, ARITHMETIC, TIMES, NO_SHORT_CUT)
+SWEEP(max, WIDE, LARGER, TYPED(swept_max))
+SWEEP(min, WIDE, SMALLER, TYPED(swept_min))
+
+// Adds `rows` rows to `width` totals, which stay in registers. `width` is a constant.
+CT_INLINE void TYPED(add_columns)(WIDE *restrict totals, const T *x, int64_t rows, int64_t stride,
+                                  int width) {
+  ARITHMETIC lane[32];
+  for (int j = 0; j < width; j++)
+    lane[j] = (ARITHMETIC)totals[j];
+  for (; rows > 0; rows--, x += stride) {
+    if (IS_FLOAT && sizeof(T) == 4 && add_widened((void *)lane, (const void *)x, width))
+      continue;
+    for (int j = 0; j < width; j++)
+      lane[j] += (ARITHMETIC)x[j];
+  }
+  for (int j = 0; j < width; j++)
+    totals[j] = (WIDE)lane[j];
+}
+
+// Each wide row of a band is a stream from memory, and a processor follows only a few of those.
+static void TYPED(sweep_sum)(ct_accumulator *restrict acc, int64_t *where, ct_rows x,
+                             int64_t first) {
+  (void)where, (void)first;
+  WIDE *restrict totals = &acc->FIELD;
+  const int64_t band = x.n < 128 ? 16 : 4;
+  for (int64_t top = 0; top < x.rows; top += band) {
+    const T *a = (const T *)x.data + top * x.stride;
+    const int64_t rows = ct_min(band, x.rows - top);
+    int64_t j = 0;
+    for (; j + 32 <= x.n; j += 32) {
+      for (int ahead = 4; ahead < 8 && band == 4 && rows == 4; ahead++)
+        ct_prefetch(a + j, ahead * x.stride * (int64_t)sizeof(T), 32 * sizeof(T));
+      TYPED(add_columns)(totals + j, a + j, rows, x.stride, 32);
+    }
+    for (; j + 8 <= x.n; j += 8)
+      TYPED(add_columns)(totals + j, a + j, rows, x.stride, 8);
+    for (; j + 4 <= x.n; j += 4)
+      TYPED(add_columns)(totals + j, a + j, rows, x.stride, 4);
+    for (; j < x.n; j++)
+      TYPED(add_columns)(totals + j, a + j, rows, x.stride, 1);
+  }
+}
 
 #define BEATS(x, compare, best, where) \
   (((x)compare(best)) | (IS_NAN(x) & !IS_NAN(best)) | ((where) < 0))
@@ -258,7 +296,9 @@ FINDER(min, <)
 #undef LARGER
 #undef SMALLER
 #undef SHORT_CUT
-#undef REDUCER
+#undef FOLD
+#undef SWEEP
+#undef NO_SHORT_CUT
 #undef BEATS
 #undef SHORT_FINDER
 #undef FINDER

@@ -12,16 +12,19 @@
 #define ADD_TO(lanes, v) _mm256_storeu_pd(lanes, SUM(_mm256_loadu_pd(lanes), v))
 #endif
 
-// Adds 32 values to 32 lanes. False if this instruction set leaves that to ROW in
-// cpu/reduce_loops.h.
-CT_INLINE bool add_widened(double *lanes, const float *x) {
+// Adds `n` values to as many lanes, where `n` is a constant. False if that is left to plain C, as
+// it is unless they fill whole vectors.
+CT_INLINE bool add_widened(double *lanes, const float *x, int n) {
 #if CT_X86_VECTOR_BITS
+  enum { LANES = CT_X86_VECTOR_BITS / 64 };
 #pragma GCC unroll 8
-  for (int j = 0; j < 32; j += CT_X86_VECTOR_BITS / 64)
+  for (int j = 0; j + LANES <= n; j += LANES)
     ADD_TO(lanes + j, WIDENED(x + j));
+  return n >= LANES;
+#else
+  (void)lanes, (void)x, (void)n;
+  return false;
 #endif
-  (void)lanes, (void)x;
-  return CT_X86_VECTOR_BITS > 0;
 }
 
 #undef WIDENED
