@@ -17,14 +17,14 @@ row <- function(name, target, inputs, ctensor, torch = NULL, numpy = NULL, base 
 vectors <- function(n) list(x = rnorm(n), y = rnorm(n))
 matrices <- function(n, m = n) list(x = matrix(rnorm(n * m), n), y = matrix(rnorm(n * m), n))
 
-fused_rows <- function(size, target) {
+fused_rows <- function(size, target, mean_target) {
   eval(bquote(list(
     row(paste("1 / (1 + exp(-(x * y + 2))),", size), target, vectors(.(as.numeric(size))),
       1 / (1 + exp(-(x * y + 2))), "1 / (1 + torch.exp(-(x * y + 2)))",
       "1 / (1 + np.exp(-(x * y + 2)))", 1 / (1 + exp(-(x * y + 2))),
       jax = "1 / (1 + jnp.exp(-(x * y + 2)))"
     ),
-    row(paste("mean((x - y)^2),", size), target, vectors(.(as.numeric(size))),
+    row(paste("mean((x - y)^2),", size), mean_target, vectors(.(as.numeric(size))),
       mean((x - y)^2), "((x - y) ** 2).mean()", "((x - y) ** 2).mean()", mean((x - y)^2),
       jax = "((x - y) ** 2).mean()"
     )
@@ -108,17 +108,17 @@ network_row <- function(sizes, batch, target) {
 }
 
 rows <- c(
-  fused_rows("1e7", 2),
-  fused_rows("1e6", 1),
-  fused_rows("1e5", 1),
+  fused_rows("1e7", 3, 2),
+  fused_rows("1e6", 1.2, 1),
+  fused_rows("1e5", 1, 1),
   list(
     row("x + y, 1e7", 1.5, vectors(1e7), x + y, "x + y", "x + y", x + y),
     row("exp(x), 1e7", 1.5, vectors(1e7), exp(x), "torch.exp(x)", "np.exp(x)", exp(x)),
-    row("sum, 3000 x 3000", 0.9, matrices(3000), sum(x), "x.sum()", "x.sum()", sum(x)),
-    row("row sums, 3000 x 3000", 0.9, matrices(3000),
+    row("sum, 3000 x 3000", 1, matrices(3000), sum(x), "x.sum()", "x.sum()", sum(x)),
+    row("row sums, 3000 x 3000", 1, matrices(3000),
       tch_sum(x, 2), "x.sum(1)", "x.sum(1)", rowSums(x)
     ),
-    row("column sums, 3000 x 3000", 0.9, matrices(3000),
+    row("column sums, 3000 x 3000", 1, matrices(3000),
       tch_sum(x, 1), "x.sum(0)", "x.sum(0)", colSums(x)
     ),
     softmax_row("row-major"),

@@ -11,8 +11,10 @@
 #include "compute/reduce.h"
 #include "compute/transfer.h"
 #include "compute/view.h"
+#include "core/bits.h"
 #include "core/expr.h"
 #include "core/launch.h"
+#include "core/parallel.h"
 #include "core/system.h"
 
 // Adds `stride * positions` to the offsets of an access. One term needs no arithmetic.
@@ -212,23 +214,63 @@ bool ct_check_not_bytes(const ct_tensor *index, const char *name) {
   return true;
 }
 
-// For a few positions, one loop costs less than the operations below. False if it has not done
-// the work, as for a position that is not valid.
-static bool convert_few(ct_tensor *index, int64_t size, ct_tensor **out) {
-  enum { FEW = 4096 };
-  int64_t count = ct_numel(index), width = ct_dtype_size(index->dtype);
-  ct_order order = ct_order_like(index);
-  if (count > FEW || ct_device_of(index) != &ct_cpu || ct_buffer_of(index)->pending ||
-      !ct_is_dense_in(index, order))
-    return false;
-  *out = ct_empty(&ct_cpu, CT_INT64, &index->shape, order);
-  for (int64_t i = 0; *out && i < count; i++) {
-    double position = ct_load_double((char *)ct_data(index) + i * width, index->dtype);
-    if (!(position >= 1 && position <= (double)size && ct_is_whole(position)))
-      return false;
-    ((int64_t *)ct_data(*out))[i] = (int64_t)position - 1;
+typedef struct {
+  const char *from;
+  int64_t *to;
+  int64_t stride, size; // the stride is in bytes
+  ct_dtype dtype;
+  bool *has_bad;
+} conversion;
+
+// `dtype` is a constant wherever this is inlined, unless it is a rare one.
+CT_INLINE void convert_as(ct_dtype dtype, const conversion *c, int64_t begin, int64_t end) {
+  const uint64_t size = (uint64_t)c->size;
+  const int64_t stride = c->stride;
+  int64_t *restrict to = c->to;
+  const char *from = c->from + begin * stride;
+  for (int64_t i = begin; i < end; i++, from += stride) {
+    int64_t position;
+    if (dtype == CT_INT64 || dtype == CT_INT32) {
+      position = dtype == CT_INT64 ? *(const int64_t *)from : *(const int32_t *)from;
+    } else {
+      const double number = dtype == CT_FLOAT64 ? *(const double *)from : ct_load_double(from, dtype);
+      position = ct_double_to_int64(number);
+      position = (double)position == number ? position : 0;
+    }
+    if ((uint64_t)position - 1 >= size) {
+      __atomic_store_n(c->has_bad, true, __ATOMIC_RELAXED);
+      return;
+    }
+    to[i] = position - 1;
   }
-  return true;
+}
+
+static void convert(const void *job, int64_t begin, int64_t end, int thread) {
+  (void)thread;
+  const conversion *c = job;
+  switch (c->dtype) {
+  case CT_INT64: convert_as(CT_INT64, c, begin, end); break;
+  case CT_INT32: convert_as(CT_INT32, c, begin, end); break;
+  case CT_FLOAT64: convert_as(CT_FLOAT64, c, begin, end); break;
+  default: convert_as(c->dtype, c, begin, end); break;
+  }
+}
+
+bool ct_convert_positions(ct_tensor *index, int64_t size, ct_order order, ct_tensor **out) {
+  const bool is_vector = index->shape.ndim == 1;
+  if (ct_device_of(index) != &ct_cpu || ct_buffer_of(index)->pending ||
+      ct_is_complex(index->dtype) || (!is_vector && !ct_is_dense_in(index, order)))
+    return false;
+  if (!(*out = ct_empty(&ct_cpu, CT_INT64, &index->shape, order)) || ct_numel(index) == 0)
+    return true;
+  bool has_bad = false;
+  const int64_t stride = (is_vector ? index->strides[0] : 1) * ct_dtype_size(index->dtype);
+  // In a row of a column-major matrix, each position is in a cache line of its own.
+  ct_work work = ct_work_of(ct_numel(index), stride < 64 ? 2 : 32);
+  work.interruptible = false;
+  ct_parallel(work, convert,
+              &(conversion){ct_data(index), ct_data(*out), stride, size, index->dtype, &has_bad});
+  return !has_bad;
 }
 
 ct_tensor *ct_positions(ct_tensor *index, int64_t size, const char *name) {
@@ -238,7 +280,7 @@ ct_tensor *ct_positions(ct_tensor *index, int64_t size, const char *name) {
     return CT_FAIL_NULL(CT_ERROR_DTYPE,
                         "%s must hold positions, not logicals. `tch_nonzero()` gives those.", name);
   ct_tensor *converted;
-  if (convert_few(index, size, &converted))
+  if (ct_convert_positions(index, size, ct_order_like(index), &converted))
     return converted;
   ct_tensor *valid = ct_binary(CT_OP_ge, index, ct_scalar_int(1));
   if (ct_is_float(index->dtype)) {

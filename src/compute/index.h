@@ -33,6 +33,9 @@ bool ct_put_in_shared(ct_tensor *x, const ct_selection *selection, ct_tensor *va
 ct_selection ct_selection_along(ct_tensor *positions, int dim);
 // A user's 1-based positions among `size`, checked, as 0-based int64. `name` is for messages.
 ct_tensor *ct_positions(ct_tensor *index, int64_t size, const char *name);
+// The usual case of that, in one pass: whole numbers from 1 to `size` in host memory, which are a
+// vector or are dense in `order`. False for anything else. `*out` is NULL if memory has run out.
+bool ct_convert_positions(ct_tensor *index, int64_t size, ct_order order, ct_tensor **out);
 // Fails for a uint8 tensor that is not logical, since it could mean positions or a mask.
 bool ct_check_not_bytes(const ct_tensor *index, const char *name);
 // The 0-based positions of the nonzero elements of a vector.

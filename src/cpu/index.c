@@ -9,8 +9,9 @@
 
 // The arrays of the walk. VALUES is what is read into, or written from.
 enum { VALUES, FRAME, OFFSETS, ARRAYS };
-// Indexed memory is asked for this many rows or single elements ahead, or else this many bytes.
-enum { AHEAD = 24, AHEAD_BYTES = 2048 };
+// Indexed memory is asked for this many single elements ahead. Rows are asked for this many bytes
+// ahead, which covers the wait for main memory and leaves most of L1 alone.
+enum { AHEAD = 24, AHEAD_BYTES = 8192 };
 
 typedef enum { TAKE, PUT, ADD } action;
 
@@ -79,23 +80,63 @@ CT_INLINE void move_run(action way, int64_t size, ct_dtype dtype, const index_jo
   }
 }
 
+// A row may start anywhere in a cache line, so its last byte is asked for too.
+CT_INLINE void prefetch_row(const char *row, int64_t bytes) {
+  bytes = ct_min(bytes, AHEAD_BYTES);
+  for (int64_t at = 0; at < bytes; at += CT_CACHE_LINE)
+    ct_prefetch(row, at, 1);
+  ct_prefetch(row, bytes - 1, 1);
+}
+
+static int64_t rows_ahead(int64_t bytes) {
+  return AHEAD_BYTES / (bytes + CT_CACHE_LINE / 2) + 1;
+}
+
+// Reads `rows` whole rows along the walk's second dimension, each of which is one copy.
+static void take_rows(const index_job *job, const int64_t *at, int64_t rows) {
+  const int64_t size = ct_dtype_size(job->dtype), bytes = job->walk.size[0] * size;
+  const int64_t by_value = job->walk.strides[VALUES][1] * size, step = job->step * size;
+  const int64_t by_frame = job->walk.strides[FRAME][1] * size;
+  const int64_t by_offset = job->walk.strides[OFFSETS][1], *offsets = job->offsets + at[OFFSETS];
+  const int64_t ahead = job->is_far ? rows_ahead(bytes) : 0;
+  const bool streams = job->streams && (bytes >= 256 || bytes % 16 == 0);
+  const char *frame = job->frame + at[FRAME] * size;
+  char *values = job->values + at[VALUES] * size;
+  for (int64_t i = 0, asked = ahead > 0 ? 0 : rows; i < rows; i++, values += by_value) {
+    for (; asked < rows && asked <= i + ahead; asked++)
+      prefetch_row(frame + asked * by_frame + offsets[asked * by_offset] * step, bytes);
+    const char *row = frame + i * by_frame + offsets[i * by_offset] * step;
+    if (streams)
+      ct_stream(values, row, (size_t)bytes);
+    else
+      memcpy(values, row, (size_t)bytes);
+  }
+}
+
 CT_INLINE void move_range(action way, int64_t size, const index_job *job, int64_t begin,
                           int64_t end) {
   const ct_walk *walk = &job->walk;
   bool has_rows = walk->ndim > 1 && walk->strides[OFFSETS][0] == 0 && walk->strides[FRAME][0] == 1;
-  const int64_t ahead = ct_min(AHEAD_BYTES / (walk->size[0] * size) + 1, AHEAD);
+  const int64_t ahead = rows_ahead(walk->size[0] * size);
   ct_cursor cursor;
   ct_walk_seek(walk, begin, &cursor);
   while (begin < end) {
     int64_t at[ARRAYS], count = ct_min(end - begin, walk->size[0] - cursor.index[0]);
     for (int array = 0; array < ARRAYS; array++)
       at[array] = ct_walk_offset(walk, array, &cursor);
-    if (has_rows && cursor.index[1] + ahead < walk->size[1]) {
+    const int64_t rows =
+        way == TAKE && has_rows && walk->strides[VALUES][0] == 1 && count == walk->size[0]
+            ? ct_min((end - begin) / count, walk->size[1] - cursor.index[1])
+            : 0;
+    if (has_rows && rows == 0 && cursor.index[1] + ahead < walk->size[1]) {
       int64_t later = job->offsets[at[OFFSETS] + ahead * walk->strides[OFFSETS][1]];
-      ct_prefetch(job->frame, (at[FRAME] + later * job->step) * size,
-                  ct_min(count * size + CT_CACHE_LINE / 2, AHEAD_BYTES));
+      prefetch_row(job->frame + (at[FRAME] + later * job->step) * size, count * size);
     }
-    if (way == ADD && size == 4 && job->dtype == CT_FLOAT32)
+    if (rows > 0) {
+      take_rows(job, at, rows);
+      count *= rows;
+      cursor.index[1] += rows - 1;
+    } else if (way == ADD && size == 4 && job->dtype == CT_FLOAT32)
       move_run(way, size, CT_FLOAT32, job, at, count);
     else if (way == ADD && size == 8 && job->dtype == CT_FLOAT64)
       move_run(way, size, CT_FLOAT64, job, at, count);

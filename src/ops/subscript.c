@@ -176,7 +176,11 @@ static choice choose_by_index(ct_tensor *index, extent from, const ct_shape *sha
         ct_binary(CT_OP_sub, ct_cast(ct_flatten_columns(index), CT_INT64), ct_scalar_int(1)));
   if (ct_varies(index))
     ct_refuse_replay(CT_SHAPE_FROM_VALUES);
-  if (!(index = ct_on_host(index, CT_FLOAT64, ct_column_major(index->shape.ndim))))
+  const ct_order order = ct_column_major(index->shape.ndim);
+  ct_tensor *positions;
+  if (!has_coordinates && ct_convert_positions(index, from.size, order, &positions))
+    return choose_positions(ct_flatten_columns(positions));
+  if (!(index = ct_on_host(index, CT_FLOAT64, order)))
     return failure;
   if (has_coordinates)
     return choose_by_coordinates(ct_data(index), index->shape.size[0], shape, from.assigning);
