@@ -233,7 +233,8 @@ CT_INLINE void convert_as(ct_dtype dtype, const conversion *c, int64_t begin, in
     if (dtype == CT_INT64 || dtype == CT_INT32) {
       position = dtype == CT_INT64 ? *(const int64_t *)from : *(const int32_t *)from;
     } else {
-      const double number = dtype == CT_FLOAT64 ? *(const double *)from : ct_load_double(from, dtype);
+      const double number =
+          dtype == CT_FLOAT64 ? *(const double *)from : ct_load_double(from, dtype);
       position = ct_double_to_int64(number);
       position = (double)position == number ? position : 0;
     }

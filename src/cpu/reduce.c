@@ -20,7 +20,8 @@ typedef struct {
 
 typedef struct reduce_job {
   ct_plan plan;
-  void (*run_unit)(const struct reduce_job *job, ct_runner *runner, accumulators *state, int64_t group, int64_t part);
+  void (*run_unit)(const struct reduce_job *job, ct_runner *runner, accumulators *state,
+                   int64_t group, int64_t part);
   const ct_reduction *reduction;
   ct_dtype dtype;
   int64_t outer, length, inner;
@@ -28,7 +29,7 @@ typedef struct reduce_job {
   int64_t group, groups;    // outputs per unit of work, and units per part
   ct_accumulator *partials; // [parts][outputs], if there are several parts
   int64_t *partial_positions;
-  const char *stored;       // the values, if they need no runner
+  const char *stored; // the values, if they need no runner
   ct_tensor *values, *positions;
   ct_pair_sum pair_sum; // if not NULL, it takes the values of both steps in `pair`
   int pair[2];
@@ -199,7 +200,8 @@ static void slabs_unit(const reduce_job *job, ct_runner *runner, accumulators *s
       if (job->side_by_side > 1)
         sweep_side_by_side(job, wide + k * width, x, rows, rest);
       else
-        sweep(state->acc + k * inner, state->where + k * inner, (ct_rows){x, rows, inner, inner}, 0);
+        sweep(state->acc + k * inner, state->where + k * inner, (ct_rows){x, rows, inner, inner},
+              0);
     }
   }
   for (int64_t k = 0; k < count && job->side_by_side > 1; k++)
@@ -249,7 +251,8 @@ static void split_work(reduce_job *job) {
   job->run_unit = folds ? fold_unit : job->side_by_side > 1 ? narrow_unit : sweep_unit;
   if (!folds && job->outer > 1 && job->length * job->inner <= CT_BLOCK) {
     // The accumulators of a unit, with those that lie side by side, must fit in a strip.
-    int64_t slabs = ct_min(16 * CT_BLOCK / job->length, STRIP / (1 + job->side_by_side)) / job->inner;
+    int64_t slabs =
+        ct_min(16 * CT_BLOCK / job->length, STRIP / (1 + job->side_by_side)) / job->inner;
     job->run_unit = slabs_unit;
     job->group = slabs * job->inner;
     job->groups = ct_ceil_div(job->outer, slabs);

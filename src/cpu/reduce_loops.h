@@ -35,32 +35,32 @@
 // Defines row_<name>(x, y, n), which reduces n > 0 terms. `neutral` changes no result, and `widens`
 // says that it is a sum of stored float32 values. It reads strictly in order and asks for nothing
 // ahead: either would halve the speed of some processors' own prefetching.
-#define ROW(name, Lane, lanes, combine, term, neutral, widens)            \
-  CT_INLINE Lane TYPED(row_##name)(const T *x, const T *y, int64_t n) {   \
-    (void)y;                                                              \
-    Lane result = (Lane)term(0);                                          \
-    int64_t i = 1;                                                        \
-    if (n >= 2 * (lanes)) {                                               \
-      Lane lane[lanes];                                                   \
-      for (int j = 0; j < (lanes); j++)                                   \
-        lane[j] = (Lane)(neutral);                                        \
-      for (i = 0; i + (lanes) <= n; i += (lanes)) {                       \
+#define ROW(name, Lane, lanes, combine, term, neutral, widens)                   \
+  CT_INLINE Lane TYPED(row_##name)(const T *x, const T *y, int64_t n) {          \
+    (void)y;                                                                     \
+    Lane result = (Lane)term(0);                                                 \
+    int64_t i = 1;                                                               \
+    if (n >= 2 * (lanes)) {                                                      \
+      Lane lane[lanes];                                                          \
+      for (int j = 0; j < (lanes); j++)                                          \
+        lane[j] = (Lane)(neutral);                                               \
+      for (i = 0; i + (lanes) <= n; i += (lanes)) {                              \
         if ((widens) && add_widened((void *)lane, (const void *)(x + i), lanes)) \
-          continue;                                                       \
-        for (int j = 0; j < (lanes); j++)                                 \
-          lane[j] = combine(lane[j], (Lane)term(i + j));                  \
-      }                                                                   \
-      for (int j = 0; j < (lanes) / 2; j++)                               \
-        lane[j] = combine(lane[j], lane[j + (lanes) / 2]);                \
-      for (int j = 0; j < (lanes) / 4; j++)                               \
-        lane[j] = combine(lane[j], lane[j + (lanes) / 4]);                \
-      result = lane[0];                                                   \
-      for (int j = 1; j < (lanes) / 4; j++)                               \
-        result = combine(result, lane[j]);                                \
-    }                                                                     \
-    for (; i < n; i++)                                                    \
-      result = combine(result, (Lane)term(i));                            \
-    return result;                                                        \
+          continue;                                                              \
+        for (int j = 0; j < (lanes); j++)                                        \
+          lane[j] = combine(lane[j], (Lane)term(i + j));                         \
+      }                                                                          \
+      for (int j = 0; j < (lanes) / 2; j++)                                      \
+        lane[j] = combine(lane[j], lane[j + (lanes) / 2]);                       \
+      for (int j = 0; j < (lanes) / 4; j++)                                      \
+        lane[j] = combine(lane[j], lane[j + (lanes) / 4]);                       \
+      result = lane[0];                                                          \
+      for (int j = 1; j < (lanes) / 4; j++)                                      \
+        result = combine(result, lane[j]);                                       \
+    }                                                                            \
+    for (; i < n; i++)                                                           \
+      result = combine(result, (Lane)term(i));                                   \
+    return result;                                                               \
   }
 
 ROW(sum, ARITHMETIC, 32, PLUS, STORED, ZERO, IS_FLOAT && sizeof(T) == 4)
@@ -99,36 +99,36 @@ CT_INLINE T TYPED(row_min)(const T *x, const T *y, int64_t n) {
 
 // A short cut for columns [left, end) of four rows: without a NaN, an extreme needs neither a wider
 // type nor a fixed order. False if it does not apply.
-#define SHORT_CUT(name, of_numbers)                                            \
+#define SHORT_CUT(name, of_numbers)                                                     \
   CT_INLINE bool TYPED(swept_##name)(WIDE *restrict totals, const T *a, int64_t stride, \
                                      int64_t left, int64_t end) {                       \
     const T *b = a + stride, *c = b + stride, *d = c + stride;                          \
     T four[PIECE];                                                                      \
     int has_nan = 0;                                                                    \
-    for (int64_t j = left; j < end; j++) {                                 \
+    for (int64_t j = left; j < end; j++) {                                              \
       T va = a[j], vb = b[j], vc = c[j], vd = d[j];                                     \
       T upper = of_numbers(va, vb), lower = of_numbers(vc, vd);                         \
       has_nan |= IS_NAN(va + vb + (vc + vd));                                           \
       four[j - left] = of_numbers(upper, lower);                                        \
     }                                                                                   \
-    for (int64_t j = left; !has_nan && j < end; j++) {                     \
+    for (int64_t j = left; !has_nan && j < end; j++) {                                  \
       WIDE total = totals[j], value = four[j - left];                                   \
       totals[j] = of_numbers(total, value);                                             \
     }                                                                                   \
-    return !has_nan;                                                       \
+    return !has_nan;                                                                    \
   }
 
 SHORT_CUT(max, HIGHER)
 SHORT_CUT(min, LOWER)
 
-#define FOLD(name, Total, combine) \
-  static void TYPED(fold_##name)(ct_accumulator *restrict acc, int64_t * where, ct_rows x,  \
-                                 int64_t first) {                                           \
-    (void)where, (void)first;                                                               \
-    for (int64_t r = 0; r < x.rows; r++) {                                                  \
-      Total row = (Total)TYPED(row_##name)((const T *)x.data + r * x.stride, NULL, x.n);    \
-      acc[r].FIELD = (WIDE)combine((Total)acc[r].FIELD, row);                               \
-    }                                                                                       \
+#define FOLD(name, Total, combine)                                                         \
+  static void TYPED(fold_##name)(ct_accumulator *restrict acc, int64_t * where, ct_rows x, \
+                                 int64_t first) {                                          \
+    (void)where, (void)first;                                                              \
+    for (int64_t r = 0; r < x.rows; r++) {                                                 \
+      Total row = (Total)TYPED(row_##name)((const T *)x.data + r * x.stride, NULL, x.n);   \
+      acc[r].FIELD = (WIDE)combine((Total)acc[r].FIELD, row);                              \
+    }                                                                                      \
   }
 
 FOLD(sum, ARITHMETIC, PLUS)
@@ -138,24 +138,24 @@ FOLD(min, WIDE, SMALLER)
 
 // A sweep reads its accumulators as a plain array, since GCC does not vectorise over unions. It
 // takes four rows at a time, and first offers each piece of them to `short_cut`.
-#define SWEEP(name, Total, combine, short_cut) \
+#define SWEEP(name, Total, combine, short_cut)                                              \
   static void TYPED(sweep_##name)(ct_accumulator *restrict acc, int64_t * where, ct_rows x, \
                                   int64_t first) {                                          \
     (void)where, (void)first;                                                               \
     WIDE *restrict totals = &acc->FIELD;                                                    \
     for (int64_t r = 0; r < x.rows; r += 4) {                                               \
-      const T *a = (const T *)x.data + r * x.stride; \
-      const int64_t rows = ct_min(4, x.rows - r); \
+      const T *a = (const T *)x.data + r * x.stride;                                        \
+      const int64_t rows = ct_min(4, x.rows - r);                                           \
       for (int64_t left = 0; left < x.n; left += PIECE) {                                   \
         const int64_t end = ct_min(left + PIECE, x.n);                                      \
         for (int ahead = 4; ahead < 8 && rows == 4 && x.n >= PIECE; ahead++)                \
           ct_prefetch(a + left, ahead * x.stride * (int64_t)sizeof(T), PIECE * sizeof(T));  \
-        if (rows == 4 && short_cut(totals, a, x.stride, left, end))              \
+        if (rows == 4 && short_cut(totals, a, x.stride, left, end))                         \
           continue;                                                                         \
-        for (int64_t k = 0; k < rows; k++) { \
+        for (int64_t k = 0; k < rows; k++) {                                                \
           for (int64_t j = left; j < end; j++)                                              \
-            totals[j] = (WIDE)combine((Total)totals[j], (Total)a[k * x.stride + j]);                     \
-        } \
+            totals[j] = (WIDE)combine((Total)totals[j], (Total)a[k * x.stride + j]);        \
+        }                                                                                   \
       }                                                                                     \
     }                                                                                       \
   }

@@ -77,7 +77,8 @@ static bool compile(entry *e, ct_formula *f, uint8_t *code) {
 
 static entry *new_entry(const ct_outline *outline) {
   entry *e = calloc(1, sizeof *e + outline->length * sizeof *e->stretches);
-  ct_formula *f = malloc(sizeof *f + (size_t)outline->length * CT_NODES_PER_STEP * CT_BYTES_PER_NODE);
+  ct_formula *f =
+      malloc(sizeof *f + (size_t)outline->length * CT_NODES_PER_STEP * CT_BYTES_PER_NODE);
   if (e && f) {
     e->outline = *outline;
     e->has_code = compile(e, f, (uint8_t *)(f + 1));
@@ -91,7 +92,8 @@ const ct_stretch *ct_stretches_of(const ct_outline *outline) {
   static entry *buckets[BUCKETS];
   static int count;
   uint32_t hash = 0;
-  for (const ct_step_outline *step = outline->steps; step < outline->steps + outline->length; step++)
+  for (const ct_step_outline *step = outline->steps; step < outline->steps + outline->length;
+       step++)
     hash = hash * 31 + (uint32_t)(step->op + 7 * step->dtype + 3 * step->args[0]);
   const size_t bytes = offsetof(ct_outline, steps) + outline->length * sizeof *outline->steps;
   entry **link = &buckets[hash % BUCKETS];

@@ -101,8 +101,8 @@ static int exp_of(ct_formula *f, int x) {
                  parts.n);
   }
   const exp_parts parts = split_exp(f, MAX(NUMBER(CT_EXP_LOW), x));
-  const int biased =
-      WITH_BITS(SUBTRACT_BITS, parts.rounded, bits_of(f, CT_ROUNDER) - EXPONENT_BIAS - EXPONENT_BIAS);
+  const int biased = WITH_BITS(SUBTRACT_BITS, parts.rounded,
+                               bits_of(f, CT_ROUNDER) - EXPONENT_BIAS - EXPONENT_BIAS);
   const int half = WITH_BITS(SHIFT_RIGHT, biased, 1);
   const int second = WITH_BITS(SHIFT_LEFT, apply(f, SUBTRACT_BITS, biased, half), MANTISSA_BITS);
   const int first = WITH_BITS(SHIFT_LEFT, half, MANTISSA_BITS);
