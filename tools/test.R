@@ -34,7 +34,8 @@ if (length(arguments) > 0) topics <- grep(arguments[1], topics, value = TRUE)
 affected <- list(
   kernels = c(
     "attention-step", "elementwise", "fft", "fusion", "matmul", "optim", "precision", "quantize",
-    "random", "reduce", "sparse-factor", "sparse-product", "stats", "stretches", "tensor", "attention-dropout"
+    "random", "reduce", "sparse-factor", "sparse-product", "stats", "stretches", "tensor",
+    "attention-dropout"
   ),
   off = c("elementwise", "fusion", "programs", "reduce", "values"),
   always = c(

@@ -19,7 +19,9 @@
 enum { IN_0F38 = CT_X86_66 | CT_X86_0F38 };
 enum { SHIFT_RIGHT = IN_0F38 | 0x45, SHIFT_LEFT = IN_0F38 | 0x47, SCALE = IN_0F38 | 0x2C };
 
-static int append(ct_formula *f, ct_vector_node_kind kind, int code, int arity, const int *args) {
+// Hundreds of inlined copies would double the size of this file's code.
+__attribute__((noinline)) static int append(ct_formula *f, ct_vector_node_kind kind, int code,
+                                            int arity, const int *args) {
   ct_vector_node *node = &f->nodes[f->count];
   *node = (ct_vector_node){.kind = kind, .code = code, .arity = arity};
   for (int a = 0; a < arity; a++)

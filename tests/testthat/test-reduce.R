@@ -99,3 +99,19 @@ test_that("short and narrow rows reduce as in base R, with NaN and infinities", 
     }
   }
 })
+
+test_that("reductions over a short middle dimension agree with base R, stored or fused", {
+  set.seed(75)
+  for (shape in list(c(4, 100, 130), c(3, 67, 45), c(2, 3, 1500), c(45, 21, 20), c(137, 70, 2))) {
+    values <- array(sample(-99:99, prod(shape), TRUE) + 0, shape)
+    by_middle <- function(f) apply(values, c(1, 3), f) + 0
+    expected <- list(by_middle(sum), by_middle(max), by_middle(which.min))
+    for (dtype in c("float32", "float64", "int32")) {
+      stored <- tensor(values, dtype)
+      for (x in list(function() stored, function() tch_neg(tch_neg(stored)))) {
+        found <- list(x()$sum(2), x()$amax(2), x()$argmin(2))
+        expect_identical(lapply(found, function(y) as.array(y$double())), expected)
+      }
+    }
+  }
+})

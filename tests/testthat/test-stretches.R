@@ -45,9 +45,10 @@ random_chain <- function(depth) {
   if (depth == 0) return(sample(alist(a, b, c, a, b, 2, 0.3), 1)[[1]])
   operand <- function() random_chain(sample(depth, 1) - 1)
   unary <- c("tch_exp", "tch_tanh", "tch_abs", "tch_neg", "tch_sigmoid", "tch_sin", "tch_square")
+  binary <- c("tch_add", "tch_sub", "tch_mul", "tch_div", "tch_maximum")
   switch(sample(4, 1, prob = c(3, 5, 1, 1)),
     call(sample(unary, 1), operand()),
-    call(sample(c("tch_add", "tch_sub", "tch_mul", "tch_div", "tch_maximum"), 1), operand(), operand()),
+    call(sample(binary, 1), operand(), operand()),
     bquote((function(d) d * tch_log(abs(d) + 1) - d)(a + .(operand()))),
     call("tch_where", call("tch_gt", operand(), 0.5), operand(), operand())
   )
@@ -83,8 +84,22 @@ test_that("a chain with more live values than registers is still right", {
   }
 })
 
+test_that("broadcast operands, and rows that end inside a vector, are read right", {
+  set.seed(74)
+  withr::local_options(ctensor.fuse = TRUE)
+  for (rows in c(5, 97, 1031)) {
+    x <- matrix(rnorm(rows * (40000 %/% rows)), rows)
+    down <- rnorm(rows)
+    across <- rnorm(ncol(x))
+    found <- (f64(x) - f64(down)$unsqueeze(2)) * f64(across) / f64(3)
+    expect_same_bits(found, (x - down) * rep(across, each = rows) / 3)
+    inner <- f64(x)
+    inner$narrow(1, 2, rows - 1)$mul_(2)
+    expect_same_bits(inner, x * c(1, rep(2, rows - 1)))
+  }
+})
+
 test_that("results that are written past the cache are whole, whatever their rows and NA", {
-  set.seed(73)
   x <- tensor(replace(as.double(1:2051), c(7, 2051), NA), "float64")
   y <- tensor(replace(as.double(1:1025), 1000, NaN), "float64")
   found <- tch_eval(x * y$unsqueeze(2) + 1)

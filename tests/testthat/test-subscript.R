@@ -227,3 +227,24 @@ test_that("a single value that is taken or written several times has the gradien
   expect_values(slope(`[<-`(x[1] * 5, c(1, 1), value = x * 3)), c(0, 3))
   expect_values(`[<-`(x[1] * 5, c(1, 1), value = x * 3), 6)
 })
+
+test_that("many rows are gathered as in R, from positions of any dtype and stride", {
+  set.seed(76)
+  for (shape in list(c(9000, 20), c(300, 1100), c(500, 7, 30))) {
+    values <- array(runif(prod(shape)), shape)
+    x <- tensor(values, "float64")$contiguous()
+    positions <- matrix(sample(shape[1], 40 * min(shape[1], 2500), TRUE), 40)
+    rows_of <- function(x, i) if (length(shape) == 2) x[i, ] else x[i, 2:6, ]
+    for (dtype in c("int64", "int32", "int16", "float64", "float32")) {
+      i <- tch_unbind(tensor(positions, dtype), 1)[[3]]
+      expect_same_bits(rows_of(x, i), rows_of(values, positions[3, ]))
+    }
+    # One position at the end that is not plain brings in R's other rules.
+    for (last in c(0, 1.5)) {
+      i <- c(positions[3, ], last)
+      expect_same_bits(rows_of(x, i), rows_of(values, i))
+    }
+    expect_error(rows_of(x, c(positions, shape[1] + 1)), "out of range")
+    expect_error(x$index_select(1, c(positions, 1.5)), "whole numbers")
+  }
+})
