@@ -82,8 +82,14 @@ reference:
       - nn_activation
       - nn_recurrent
       - tch_lstm
+      - nn_utils_rnn
       - nn_attention
+      - nn_transformer
+      - nn_embedding_bag
       - nn_losses
+      - nn_utils
+      - tch_more_activations
+      - tch_more_losses
   - title: Files
     contents: [tch_read_csv, tch_write_csv, tch_npy, tch_safetensors, tch_read_t7]
   - title: Devices, layouts and settings

@@ -19,6 +19,16 @@ check_whole <- function(x, arg, min = -Inf, max = Inf) {
   x
 }
 
+# `args` has the names of both.
+check_ordered <- function(low, high, args) {
+  if (!isTRUE(check_number(low, args[1]) <= check_number(high, args[2]))) {
+    abort(
+      "argument", "`", args[1], "` must be at most `", args[2], "`, but they are ", low, " and ",
+      high, "."
+    )
+  }
+}
+
 check_wholes <- function(x, arg) .Call(C_wholes, x, arg)
 
 # From 1-based or negative to 1-based.

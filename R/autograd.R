@@ -25,9 +25,9 @@
 #' @param create_graph Whether to record the backward pass, so that gradients have gradients.
 #' @param allow_unused Whether an input that no output depends on gets `NULL`, instead of an error.
 #' @param requires_grad `TRUE` or `FALSE`.
-#' @param code What to run without recording.
-#' @return `tch_grad()` gives a list with a tensor for each input, and `with_no_grad()` the value of
-#'   `code`.
+#' @param code What to run without recording or, in `with_enable_grad()`, with it again.
+#' @return `tch_grad()` gives a list with a tensor for each input, and the `with_` functions the
+#'   value of `code`.
 #' @examples
 #' x <- tensor(c(1, 2), requires_grad = TRUE)
 #' sum(x^3)$backward()
@@ -90,6 +90,10 @@ tch_grad <- function(outputs, inputs, grad_outputs = NULL, retain_graph = NULL,
 #' @rdname tch_autograd
 #' @export
 with_no_grad <- function(code) with_recording(FALSE, code)
+
+#' @rdname tch_autograd
+#' @export
+with_enable_grad <- function(code) with_recording(TRUE, code)
 
 #' @rdname tch_autograd
 #' @export

@@ -16,13 +16,24 @@ check_members <- function(members, arg) {
   members
 }
 
-define_class <- function(name, parent, public, private, active) {
+# Methods look for their variables in `parent_env`, unless that is NULL.
+define_class <- function(name, parent, public, private, active, parent_env) {
+  if (!is.null(parent_env) && !is.environment(parent_env)) {
+    abort("argument", "`parent_env` must be an environment, not ", describe(parent_env), ".")
+  }
+  rehome <- function(members) {
+    if (is.null(parent_env)) return(members)
+    lapply(members, function(f) {
+      if (typeof(f) == "closure" && !is.object(f)) environment(f) <- parent_env
+      f
+    })
+  }
   initialize <- check_members(public, "...")[["initialize"]]
   if (!is.null(initialize)) check_function(initialize, "initialize")
   list(
-    classes = c(name, parent$classes), kind = parent$kind, parent = parent, public = public,
-    private = check_members(private, "private"),
-    active = lapply(check_members(active, "active"), check_function, "active"),
+    classes = c(name, parent$classes), kind = parent$kind, parent = parent,
+    public = rehome(public), private = rehome(check_members(private, "private")),
+    active = lapply(rehome(check_members(active, "active")), check_function, "active"),
     arguments = if (is.null(initialize)) parent$arguments else formals(args(initialize))
   )
 }

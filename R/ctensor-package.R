@@ -39,7 +39,9 @@
 #'   [nn_sequential()], [nn_init], [nn_quantize()].
 #' * Data in batches: [dataset()], [dataloader()], [sampler()].
 #' * Layers as modules: [nn_layers], [nn_convolution], [nn_pooling], [nn_normalization],
-#'   [nn_activation], [nn_recurrent] (with [tch_lstm()]), [nn_attention], [nn_losses].
+#'   [nn_activation], [nn_recurrent] (with [tch_lstm()]), [nn_attention], [nn_losses],
+#'   [nn_transformer()], [nn_embedding_bag()]. For those: [nn_utils_rnn], [nn_utils],
+#'   [tch_more_activations], [tch_more_losses].
 #' * Files: [tch_read_csv()], [tch_write_csv()], [tch_npy], [tch_safetensors], [tch_read_t7()].
 #'   From C and C++: `vignette("c-interface", "ctensor")`.
 #' * GPUs: [ctensor-cuda]. Sparse tensors: [tch_sparse], [tch_dgmrf()].

@@ -97,19 +97,9 @@ define_generator <- function(sort, name, inherit, public, private, active, paren
   if (!is.null(inherit) && !inherits(inherit, paste0(sort, "_generator"))) {
     abort("argument", "`inherit` must come from `", sort, "()`, but is ", describe(inherit), ".")
   }
-  if (!is.null(parent_env) && !is.environment(parent_env)) {
-    abort("argument", "`parent_env` must be an environment, not ", describe(parent_env), ".")
-  }
-  rehome <- function(members) {
-    if (is.null(parent_env) || !is.list(members)) return(members)
-    lapply(members, function(f) {
-      if (typeof(f) == "closure" && !is.object(f)) environment(f) <- parent_env
-      f
-    })
-  }
   parent <- if (is.null(inherit)) list(classes = sort_classes(sort))
   parent <- parent %||% environment(inherit)$.definition
-  new_generator(define_class(name, parent, rehome(public), rehome(private), rehome(active)), sort)
+  new_generator(define_class(name, parent, public, private, active, parent_env), sort)
 }
 
 #' @export

@@ -23,6 +23,7 @@
 #' @param ignore_index A label that counts for nothing.
 #' @param label_smoothing The share of each target that is spread over all classes.
 #' @return A tensor.
+#' @seealso [tch_more_losses].
 #' @examples
 #' tch_cross_entropy(tch_zeros(150, 3), iris$Species)
 #' tch_mse_loss(tensor(c(1, 2)), c(1, 4))

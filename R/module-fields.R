@@ -11,20 +11,36 @@
 #'
 #' @section Methods:
 #' * `$train(mode = TRUE)`, `$eval()` set `$training` throughout.
-#' * `$zero_grad()` sets each parameter's `$grad` to `NULL`. `$requires_grad_(FALSE)` freezes them.
-#' * `$state_dict()` lists the parameters and buffers by key, as copies that later training
-#'   leaves alone. They take no memory until then.
+#' * `$zero_grad(set_to_none = TRUE)` sets each parameter's `$grad` to `NULL`, or else to zeros.
+#'   `$requires_grad_(FALSE)` freezes the parameters.
+#' * `$state_dict(prefix = "", keepvars = FALSE)` lists the parameters and buffers by key, as copies
+#'   that later training leaves alone. They take no memory until then. `keepvars` gives no copies.
 #' * `$load_state_dict(state_dict, strict = TRUE)` copies values in, keeping the module's dtypes and
 #'   devices. If keys are missing, extra or misshapen, the error names them all and nothing changes.
 #'   `strict = FALSE` allows the first two, and gives `missing_keys` and `unexpected_keys`.
-#' * `$to(dtype, device)`, `$float()`, `$double()`, `$half()`, `$cpu()`, `$cuda()` convert the
-#'   parameters and buffers; a dtype applies to floats only. They are then new tensors, so make the
-#'   optimizer afterwards: a step of an older one is an error.
-#' * `$apply(fn)` calls `fn` on each module, children first. `$clone()` gives a separate copy.
+#' * `$to(dtype, device, other)`, `$float()`, `$double()`, `$half()`, `$bfloat16()`, `$cpu()`,
+#'   `$cuda()` convert the parameters and buffers; a dtype applies to floats only. They are then new
+#'   tensors, so make the optimizer afterwards: a step of an older one is an error.
+#' * `$apply(fn)` calls `fn` on each module, children first. `$clone()` gives a separate copy,
+#'   whatever its argument `deep`.
 #' * `$reset_parameters()` initialises a layer anew.
 #' * `$register_parameter(name, param)`, `$register_buffer(name, tensor, persistent = TRUE)` and
-#'   `$add_module(name, module)` assign a field. `$named_parameters()` and `$named_buffers()` are
-#'   the fields above.
+#'   `$add_module(name, module)` assign a field. `$named_parameters(recursive = TRUE)`,
+#'   `$named_buffers(recursive = TRUE)`, `$named_children()` and `$named_modules()` are the fields
+#'   above.
+#'
+#' @section Hooks:
+#' `$register_forward_pre_hook(hook, prepend = FALSE)` has `hook(module, args)` called before each
+#' call of the module, with a list of the arguments. `$register_forward_hook(hook, prepend = FALSE)`
+#' has `hook(module, args, output)` called after it. Both give a handle, whose `$remove()` takes the
+#' hook away. `$forward()` runs no hooks.
+#'
+#' * What a hook returns replaces the arguments or the output. `NULL` keeps them, and so does an
+#'   invisible value, such as that of `seen <<- output`.
+#' * Hooks are saved with the module, and a clone has the same ones.
+#' * [tch_compile()] and [nn_fit()] replay a hook that only computes. With one that prints or
+#'   changes a variable, each call runs as it is. On a cluster, hooks run in the workers.
+#' * Under [tch_vmap()] a hook changes every case, but like all R code may run only for the first.
 #'
 #' @param x A module.
 #' @param name The name of a field or method.
@@ -54,7 +70,7 @@ computed_field <- function(state, name) {
   if (!is.null(field)) return(field())
   field <- module_fields[[name]]
   if (!is.null(field)) return(field(state))
-  if (name == "forward" || !is.null(module_methods[[name]])) {
+  if (name == "forward" || !is.null(methods_of_kind(state$.kind)[[name]])) {
     function(...) call_inherited(state$.self, name, ...)
   }
 }
@@ -63,7 +79,9 @@ computed_field <- function(state, name) {
 #' @export
 `$<-.ctensor_module` <- function(x, name, value) set_field(x, name, value) # nolint
 
-reserved_fields <- c(".self", ".kind", ".roles", ".version", ".active", ".opened")
+reserved_fields <- c(
+  ".self", ".kind", ".roles", ".version", ".active", ".opened", ".hooks", ".private"
+)
 
 set_field <- function(module, name, value) {
   state <- module_state(module)
@@ -144,7 +162,8 @@ new_role <- function(state, name, value) {
 
 #' @export
 .DollarNames.ctensor_module <- function(x, pattern = "") { # nolint: object_name_linter.
-  grep(pattern, union(names(x), c(names(module_fields), names(module_methods))), value = TRUE)
+  methods <- methods_of_kind(environment(x)$.kind)
+  grep(pattern, union(names(x), c(names(module_fields), names(methods))), value = TRUE)
 }
 
 #' @export

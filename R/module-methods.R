@@ -44,12 +44,38 @@ saved_parts <- function(state) parts_of(state, c("parameter", "buffer"))
 # The copy shares the memory of `x` until one of the two is written.
 snapshot_tensor <- function(x) tch_clone(tch_detach(x))
 
-# The copy is not one that was stored, so it keeps the mark of this session.
+# The copy is not one that was stored, so it keeps the mark of this session. Its hooks keep their
+# variables too, unless they were written in a method, whose `self` must be the copy.
 module_clone <- function(state, deep = TRUE) {
+  hooks <- unlist(lapply(module_fields$modules(state), function(x) environment(x)$.hooks))
+  is_outside <- function(env) is.environment(env) && !is_module(get0("self", env))
+  shared <- c(this_session, Filter(is_outside, lapply(unname(hooks), environment)))
   bytes <- serialize(state$.self, NULL, xdr = FALSE, refhook = function(x) {
-    if (identical(x, this_session)) "session"
+    for (k in seq_along(shared)) if (identical(x, shared[[k]])) return(as.character(k))
   })
-  unserialize(bytes, refhook = function(name) this_session)
+  copy <- unserialize(bytes, refhook = function(name) shared[[as.integer(name)]])
+  for (inner in rev(module_fields$modules(environment(copy)))) {
+    private <- environment(inner)$.private
+    if (!is.null(private)) private$finalize_deep_clone()
+  }
+  copy
+}
+
+module_state_dict <- function(state, prefix = "", keepvars = FALSE) {
+  if (!is_string(prefix)) abort("argument", "`prefix` must be a string.")
+  parts <- saved_parts(state)
+  if (!check_flag(keepvars, "keepvars")) parts <- lapply(parts, snapshot_tensor)
+  if (nzchar(prefix)) stats::setNames(parts, sprintf("%s%s", prefix, names(parts))) else parts
+}
+
+module_zero_grad <- function(state, set_to_none = TRUE) {
+  parameters <- parts_of(state, "parameter")
+  if (check_flag(set_to_none, "set_to_none")) return(invisible(.Call(C_clear_grads, parameters)))
+  for (x in parameters) if (!is.null(x$grad)) x$grad <- tch_zeros_like(x)
+}
+
+named_parts <- function(state, roles, recursive) {
+  distinct_tensors((if (check_flag(recursive, "recursive")) parts_of else own_parts)(state, roles))
 }
 
 module_load_state_dict <- function(state, state_dict, strict = TRUE) {
@@ -100,18 +126,24 @@ register <- function(state, name, value, role) {
 module_methods <- list(
   train = module_train,
   eval = function(state) invisible(state$.self$train(FALSE)),
-  zero_grad = function(state) invisible(.Call(C_clear_grads, parts_of(state, "parameter"))),
+  zero_grad = module_zero_grad,
   requires_grad_ = function(state, requires_grad = TRUE) {
     if (isTRUE(requires_grad)) refuse_quantized(state)
     for (x in parts_of(state, "parameter")) tch_requires_grad_(x, requires_grad)
     invisible(state$.self)
   },
-  state_dict = function(state) lapply(saved_parts(state), snapshot_tensor),
+  state_dict = module_state_dict,
   load_state_dict = module_load_state_dict,
-  to = module_to,
+  to = function(state, dtype = NULL, device = NULL, other = NULL, non_blocking = FALSE) {
+    check_flag(non_blocking, "non_blocking")
+    if (is.null(other)) return(module_to(state, dtype, device))
+    if (!is.null(dtype)) abort("argument", "Give `dtype` or `other`, but not both.")
+    module_to(state, check_tensor(other, "other"), device)
+  },
   float = function(state) module_to(state, "float32"),
   double = function(state) module_to(state, "float64"),
   half = function(state) module_to(state, "float16"),
+  bfloat16 = function(state) module_to(state, "bfloat16"),
   cpu = function(state) module_to(state, device = "cpu"),
   cuda = function(state, device = "cuda") module_to(state, device = device),
   apply = function(state, fn) {
@@ -128,8 +160,16 @@ module_methods <- list(
     else for (child in children_of(state)) child$reset_parameters()
     invisible(state$.self)
   },
-  named_parameters = function(state) module_fields$parameters(state),
-  named_buffers = function(state) module_fields$buffers(state),
+  named_parameters = function(state, recursive = TRUE) named_parts(state, "parameter", recursive),
+  named_buffers = function(state, recursive = TRUE) named_parts(state, buffer_roles, recursive),
+  named_children = function(state) children_of(state),
+  named_modules = function(state) module_fields$modules(state),
+  register_forward_pre_hook = function(state, hook, prepend = FALSE) {
+    add_forward_hook(state, "before", hook, prepend)
+  },
+  register_forward_hook = function(state, hook, prepend = FALSE) {
+    add_forward_hook(state, "after", hook, prepend)
+  },
   register_parameter = function(state, name, param) register(state, name, param, "parameter"),
   register_buffer = function(state, name, tensor, persistent = TRUE) {
     invisible(set_field(state$.self, name, if (!is.null(tensor)) nn_buffer(tensor, persistent)))

@@ -21,15 +21,17 @@
 #' @param forward The function that a call of the module runs.
 #' @param ... Other methods and fields, by name.
 #' @param inherit A constructor whose methods are the defaults: one of yours, or a layer such as
-#'   `nn_linear`.
+#'   `nn_linear`. As in R torch, it may also come second, without its name.
 #' @param private A named list of methods and fields that methods see as `private`. They are no part
-#'   of the state.
+#'   of the state. A method `finalize_deep_clone` is called in each copy that `$clone()` makes.
 #' @param active A named list of functions that run when their field is read or, given the value,
 #'   when it is assigned.
-#' @param x A tensor or R value.
+#' @param parent_env Where methods look for their variables, if not where they were written.
+#' @param x A tensor or R value; for the `is_nn_` functions, anything.
 #' @param requires_grad `FALSE` makes a frozen parameter.
 #' @param persistent Whether the buffer is in `$state_dict()`.
-#' @return `nn_module()` gives a constructor, and the others a tensor.
+#' @return `nn_module()` gives a constructor, the `is_nn_` functions `TRUE` or `FALSE`, and the
+#'   others a tensor.
 #' @seealso `vignette("networks", "ctensor")`, [nn_layers], [nn_fit()].
 #' @examples
 #' residual <- nn_module("residual",
@@ -44,25 +46,43 @@
 #' model(tch_randn(2, 4))
 #' @export
 nn_module <- function(classname = NULL, initialize = NULL, forward = NULL, ..., inherit = NULL,
-                      private = NULL, active = NULL) {
+                      private = NULL, active = NULL, parent_env = NULL) {
   public <- list(...)
   for (name in names(Filter(Negate(is.null), lapply(public, role_of)))) {
     abort("argument", "Assign `", name, "` in `initialize`. Here, all modules would share it.")
   }
   public$initialize <- initialize
   if (!is.null(forward)) public$forward <- check_function(forward, "forward")
+  # R torch has `inherit` in the second place, from where R passes it to the first argument left.
+  keys <- names(public) %||% character(length(public))
+  place <- which(keys %in% c("", "initialize", "forward") & vapply(public, is_constructor, NA))
+  if (is.null(inherit) && length(place) == 1) {
+    inherit <- public[[place]]
+    public <- public[-place]
+  }
   parent <- if (!is.null(inherit)) definition_of(inherit)
   check_class_name(classname, "classname")
-  definition <- define_class(classname, parent, public, private, active)
+  definition <- define_class(classname, parent, public, private, active, parent_env)
   new_constructor(definition, "construct_module", "ctensor_constructor")
 }
 
 # A module is a closure whose environment, its *state*, holds its fields. The code of the package's
-# own layers is not in there, but in these two tables, by kind. docs/stored-format.md has the rest.
+# own layers is not in there, but in these tables, by kind. docs/stored-format.md has the rest.
 layer_forwards <- new.env(parent = emptyenv())
 layer_resets <- new.env(parent = emptyenv())
+layer_methods <- new.env(parent = emptyenv())
+
+# The arguments that layers have gained since a release, with the values that saved ones get.
+added_fields <- list(nn_lstm = list(proj_size = 0))
+
+methods_of_kind <- function(kind) c(module_methods, if (!is.null(kind)) layer_methods[[kind]])
 
 is_module <- function(x) inherits(x, "ctensor_module")
+
+check_module <- function(x, arg, may_be_null = FALSE) {
+  if (is_module(x) || may_be_null && is.null(x)) return(x)
+  abort("argument", "`", arg, "` must be a module, not ", describe(x), ".")
+}
 
 passing_dots <- function(body, env) as.function(c(formals(function(...) NULL), body), env)
 
@@ -90,10 +110,19 @@ module_state <- function(module) {
 }
 
 # Only what earlier releases cannot run has a later version.
-module_version <- function(state) if (identical(state$.kind, "quantized_weight")) 2L else 1L
+module_version <- function(state) {
+  if (has_projection(state) || !is.null(state$.hooks)) return(3L)
+  if (identical(state$.kind, "quantized_weight")) 2L else 1L
+}
+
+note_version <- function(state) state$.version <- module_version(state)
 
 open_module <- function(state) {
-  check_stored("module", is_whole_module(state))
+  check_stored("module", {
+    added <- added_fields[[state$.kind %||% ""]]
+    for (name in setdiff(names(added), names(state))) state[[name]] <- added[[name]]
+    is_whole_module(state)
+  })
   fields <- mget(ls(state), state)
   state$.opened <- this_session
   on.exit(state$.opened <- NULL)
@@ -103,7 +132,7 @@ open_module <- function(state) {
   }
   for (child in children_of(state)) module_state(child)
   on.exit()
-  attach_for_scripts(list(fields, state$.active))
+  attach_for_scripts(list(fields, state$.active, state$.hooks))
 }
 
 is_whole_module <- function(state) {
@@ -122,7 +151,7 @@ is_whole_module <- function(state) {
     is.character(state$.roles), length(names(state$.roles)) == length(state$.roles),
     vapply(names(state$.roles), function(name) has_role(state[[name]], state$.roles[[name]]), NA),
     if (is_layer) setdiff(names(formals(get(kind, topenv()))), "...") %in% names(state),
-    vapply(c(state$forward, state$.active), is.function, NA)
+    vapply(c(state$forward, state$.active, unlist(state$.hooks)), is.function, NA)
   )
 }
 
@@ -130,6 +159,7 @@ is_whole_module <- function(state) {
 
 call_module <- function(.self, ...) {
   state <- module_state(.self)
+  if (!is.null(state$.hooks)) return(call_with_hooks(state, list(...)))
   forward <- state$forward
   if (is.null(forward)) layer_forward(state$.kind)(state, ...) else forward(...)
 }
@@ -137,14 +167,17 @@ call_module <- function(.self, ...) {
 # A method of the package's, even if the module overrides it.
 call_inherited <- function(.self, .name, ...) {
   state <- module_state(.self)
-  method <- if (.name == "forward") layer_forward(state$.kind) else module_methods[[.name]]
+  kind <- state$.kind
+  method <- if (.name == "forward") layer_forward(kind) else methods_of_kind(kind)[[.name]]
   method(state, ...)
 }
 
 construct_module <- function(definition, call, frame) {
   self <- new_module(definition$classes, definition$kind)
   state <- environment(self)
-  scopes <- bind_methods(definition, self, state, inherited_methods(self, definition$kind))
+  private <- new.env(parent = emptyenv())
+  scopes <- bind_methods(definition, self, state, inherited_methods(self, definition$kind), private)
+  if (is.function(private$finalize_deep_clone)) state$.private <- private
   run_initialize(scopes, call, frame)
   check_fields_trained(state)
   state$.self
@@ -169,12 +202,16 @@ layer_forward <- function(kind) {
   layer_forwards[[kind]]
 }
 
+is_constructor <- function(f) {
+  inherits(f, "ctensor_constructor") || isTRUE(exported_name(f) %in% names(layer_forwards))
+}
+
 definition_of <- function(constructor) {
   if (inherits(constructor, "ctensor_constructor")) return(environment(constructor)$.definition)
-  kind <- exported_name(constructor)
-  if (is.null(kind) || is.null(layer_forwards[[kind]])) {
+  if (!is_constructor(constructor)) {
     abort("argument", "`inherit` must be a constructor of modules, such as `nn_linear`.")
   }
+  kind <- exported_name(constructor)
   list(classes = kind, kind = kind, arguments = formals(constructor))
 }
 
@@ -186,12 +223,14 @@ exported_name <- function(f, package = topenv()) {
 # What `super` is for a module that inherits nothing of the user's.
 inherited_methods <- function(self, kind) {
   state <- environment(self)
-  methods <- lapply(stats::setNames(nm = c("forward", names(module_methods))), function(name) {
+  names <- c("forward", names(methods_of_kind(kind)))
+  methods <- lapply(stats::setNames(nm = names), function(name) {
     passing_dots(as.call(list(quote(call_inherited), quote(.self), name, quote(...))), state)
   })
   methods$initialize <- if (is.null(kind)) function() NULL else function(...) {
     layer <- environment(get(kind, topenv())(...))
     for (name in union(names(layer$.roles), ls(layer))) set_field(self, name, layer[[name]])
+    note_version(state)
   }
   list2env(methods, parent = emptyenv())
 }
@@ -250,3 +289,15 @@ nn_buffer <- function(x, persistent = TRUE) {
   role <- if (check_flag(persistent, "persistent")) "buffer" else "unsaved buffer"
   with_role(tensor(as_tensor(x, "x"), layout = "strided"), role)
 }
+
+#' @rdname nn_module
+#' @export
+is_nn_module <- function(x) is_module(x)
+
+#' @rdname nn_module
+#' @export
+is_nn_parameter <- function(x) is_tensor(x) && identical(role_of(x), "parameter")
+
+#' @rdname nn_module
+#' @export
+is_nn_buffer <- function(x) is_tensor(x) && any(role_of(x) %in% buffer_roles)

@@ -1,12 +1,11 @@
-#' Attention and transformer layers
+#' Multi-head attention
 #'
-#' PyTorch's multi-head attention and transformer encoder layer. Sequences have the shape
-#' `{time, batch, features}`, or `{time, features}`. The modules are called as:
+#' PyTorch's multi-head attention; [nn_transformer()] has the layers that are built on it. Sequences
+#' have the shape `{time, batch, features}`, or `{time, features}`. The module is called as:
 #'
 #' ```
 #' attention(query, key, value, key_padding_mask = NULL, need_weights = TRUE,
 #'           attn_mask = NULL, avg_weights = TRUE, is_causal = FALSE)
-#' layer(src, src_mask = NULL, src_key_padding_mask = NULL, is_causal = FALSE)
 #' ```
 #'
 #' * A mask is floats that are added to the scores, or logical and true where attention is
@@ -17,21 +16,18 @@
 #' * `attention()` gives a list of `output` and `weights`, which are averaged over the heads if
 #'   `avg_weights`. `need_weights = FALSE` leaves them out, which saves time and memory.
 #'
-#' @param embed_dim,d_model The number of features.
-#' @param num_heads,nhead The number of heads, which share the features.
+#' @param embed_dim The number of features.
+#' @param num_heads The number of heads, which share the features.
 #' @param dropout The probability of dropping, while `$training`.
 #' @param bias Whether biases are added.
 #' @param add_bias_kv,add_zero_attn Whether a learnt key and value, or zeros, end each sequence.
 #' @param kdim,vdim The number of features of keys and values, if not `embed_dim`.
 #' @param batch_first Whether the batch comes before the time.
-#' @param dim_feedforward The width of the hidden layer.
-#' @param activation `"relu"`, `"gelu"` or a function.
-#' @param layer_norm_eps The `eps` of the two normalisations.
-#' @param norm_first Whether those come before attention and the hidden layer, instead of after.
 #' @return A module.
 #' @examples
-#' layer <- nn_transformer_encoder_layer(8, 2, dim_feedforward = 16, batch_first = TRUE)
-#' layer(tch_randn(3, 5, 8), is_causal = TRUE)$shape
+#' attention <- nn_multihead_attention(8, 2, batch_first = TRUE)
+#' x <- tch_randn(3, 5, 8)
+#' attention(x, x, x, is_causal = TRUE)$weights$shape
 #' @name nn_attention
 NULL
 
@@ -160,42 +156,4 @@ layer_forwards$nn_multihead_attention <- function(self, query, key, value, key_p
   }
   output <- tch_permute(output, if (self$batch_first) c(1, 3, 2, 4) else c(3, 1, 2, 4))
   list(output = self$out_proj(reshaped(output, input_shape(query))), weights = weights)
-}
-
-#' @rdname nn_attention
-#' @export
-nn_transformer_encoder_layer <- function(d_model, nhead, dim_feedforward = 2048, dropout = 0.1,
-                                         activation = "relu", layer_norm_eps = 1e-5,
-                                         batch_first = FALSE, norm_first = FALSE, bias = TRUE) {
-  if (identical(activation, tch_relu)) activation <- "relu"
-  if (identical(activation, tch_gelu)) activation <- "gelu"
-  if (!is.function(activation)) check_choice(activation, c("relu", "gelu"), "activation")
-  self <- new_layer("nn_transformer_encoder_layer", checked = "activation")
-  check_divides(self, "nhead", "d_model")
-  self$self_attn <- nn_multihead_attention(d_model, nhead, dropout, bias, batch_first = batch_first)
-  self$linear1 <- nn_linear(d_model, dim_feedforward, bias)
-  self$linear2 <- nn_linear(dim_feedforward, d_model, bias)
-  self$norm1 <- nn_layer_norm(d_model, layer_norm_eps, bias = bias)
-  self$norm2 <- nn_layer_norm(d_model, layer_norm_eps, bias = bias)
-  self
-}
-
-layer_forwards$nn_transformer_encoder_layer <- function(self, src, src_mask = NULL,
-                                                        src_key_padding_mask = NULL,
-                                                        is_causal = FALSE) {
-  drop <- function(x) tch_dropout(x, self$dropout, self$training)
-  activation <- self$activation
-  if (is.character(activation)) activation <- if (activation == "gelu") tch_gelu else tch_relu
-  attend <- function(x) {
-    drop(self$self_attn(x, x, x, src_key_padding_mask, FALSE, src_mask, is_causal = is_causal)[[1]])
-  }
-  feed <- function(x) drop(self$linear2(drop(activation(self$linear1(x)))))
-  x <- as_tensor(src, "src")
-  if (self$norm_first) {
-    x <- x + attend(self$norm1(x))
-    x + feed(self$norm2(x))
-  } else {
-    x <- self$norm1(x + attend(x))
-    self$norm2(x + feed(x))
-  }
 }

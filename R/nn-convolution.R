@@ -1,7 +1,9 @@
 #' Convolutions as modules
 #'
 #' Modules for [tch_conv2d()] and its kin, with PyTorch's parameters and initial values. The input
-#' has the batch in its first dimension, and the channels in its second.
+#' has the batch in its first dimension, and the channels in its second. A transposed
+#' convolution may be called with `output_size`, the sizes that its result should end with, which
+#' then decides its `output_padding`.
 #'
 #' @param in_channels,out_channels The number of channels of the input and of the result.
 #' @param kernel_size The size of the kernel: one number, or one for each dimension.
@@ -49,11 +51,25 @@ convolve_layer <- function(f, self, input) {
   f(input, self$weight, self$bias, self$stride, padding, self$dilation, self$groups)
 }
 
-convolve_transposed_layer <- function(f, self, input) {
-  f(
-    input, self$weight, self$bias, self$stride, self$padding, self$output_padding, self$groups,
-    self$dilation
-  )
+find_output_padding <- function(self, input, output_size) {
+  taps <- shape_of(self$weight)[-(1:2)]
+  last <- function(sizes) utils::tail(sizes, length(taps))
+  wanted <- last(check_sizes(output_size, "output_size"))
+  least <- (last(input_shape(input)) - 1) * self$stride - 2 * self$padding +
+    self$dilation * (taps - 1) + 1
+  if (length(wanted) != length(taps) || any(wanted < least | wanted >= least + self$stride)) {
+    abort(
+      "shape", "`output_size` must end with sizes from ", shape_text(least), " to ",
+      shape_text(least + self$stride - 1), " for this input, not ", shape_text(wanted), "."
+    )
+  }
+  wanted - least
+}
+
+convolve_transposed_layer <- function(f, self, input, output_size) {
+  added <- self$output_padding
+  if (!is.null(output_size)) added <- find_output_padding(self, input, output_size)
+  f(input, self$weight, self$bias, self$stride, self$padding, added, self$groups, self$dilation)
 }
 
 #' @rdname nn_convolution
@@ -94,8 +110,8 @@ nn_conv_transpose1d <- function(in_channels, out_channels, kernel_size, stride =
   new_convolution("nn_conv_transpose1d", 1)
 }
 
-layer_forwards$nn_conv_transpose1d <- function(self, input) {
-  convolve_transposed_layer(tch_conv_transpose1d, self, input)
+layer_forwards$nn_conv_transpose1d <- function(self, input, output_size = NULL) {
+  convolve_transposed_layer(tch_conv_transpose1d, self, input, output_size)
 }
 layer_resets$nn_conv_transpose1d <- reset_affine
 
@@ -107,7 +123,7 @@ nn_conv_transpose2d <- function(in_channels, out_channels, kernel_size, stride =
   new_convolution("nn_conv_transpose2d", 2)
 }
 
-layer_forwards$nn_conv_transpose2d <- function(self, input) {
-  convolve_transposed_layer(tch_conv_transpose2d, self, input)
+layer_forwards$nn_conv_transpose2d <- function(self, input, output_size = NULL) {
+  convolve_transposed_layer(tch_conv_transpose2d, self, input, output_size)
 }
 layer_resets$nn_conv_transpose2d <- reset_affine

@@ -8,6 +8,8 @@
 #'   `gain^2 / fan`, with the gain of `nn_init_calculate_gain()`.
 #' * `nn_init_trunc_normal_()` draws normal values between `a` and `b`.
 #' * `nn_init_orthogonal_()` makes the rows orthonormal, or the columns if those are fewer.
+#' * `nn_init_dirac_()` makes a convolution pass on the first channels of each group unchanged.
+#' * `nn_init_sparse_()` draws a normal matrix, and sets a share of each column to 0.
 #'
 #' @param tensor A tensor.
 #' @param val The value for every element.
@@ -17,6 +19,8 @@
 #' @param mode `"fan_in"` or `"fan_out"`.
 #' @param nonlinearity `"relu"`, `"leaky_relu"`, `"tanh"`, `"selu"`, `"sigmoid"`, `"linear"`, or a
 #'   convolution such as `"conv2d"`.
+#' @param groups The number of groups of the convolution.
+#' @param sparsity The share of zeros.
 #' @param param The slope of the leaky ReLU.
 #' @return `tensor`, invisibly. `nn_init_calculate_gain()` gives a number.
 #' @examples
@@ -44,12 +48,6 @@ fans_of <- function(x) {
   pmax(c(fan_in = shape[2], fan_out = shape[1]) * prod(shape[-(1:2)]), 1)
 }
 
-check_bounds <- function(a, b) {
-  if (!isTRUE(check_number(a, "a") <= check_number(b, "b"))) {
-    abort("argument", "`a` must be at most `b`, but they are ", a, " and ", b, ".")
-  }
-}
-
 #' @rdname nn_init
 #' @export
 nn_init_constant_ <- function(tensor, val) {
@@ -75,7 +73,7 @@ nn_init_eye_ <- function(tensor) {
 #' @rdname nn_init
 #' @export
 nn_init_uniform_ <- function(tensor, a = 0, b = 1) {
-  check_bounds(a, b)
+  check_ordered(a, b, c("a", "b"))
   invisible(with_no_grad(tch_uniform_(check_tensor(tensor, "tensor"), a, b)))
 }
 
@@ -88,7 +86,7 @@ nn_init_normal_ <- function(tensor, mean = 0, std = 1) {
 #' @rdname nn_init
 #' @export
 nn_init_trunc_normal_ <- function(tensor, mean = 0, std = 1, a = -2, b = 2) {
-  check_bounds(a, b)
+  check_ordered(a, b, c("a", "b"))
   ends <- (c(a, b) - check_number(mean, "mean")) / check_tolerance(std, "std")
   # Probabilities keep their digits only in the lower tail.
   side <- if (isTRUE(ends[1] > 0)) -1 else 1
@@ -140,6 +138,35 @@ nn_init_orthogonal_ <- function(tensor, gain = 1) {
   factors <- tch_qr(if (is_wide) t(z) else z)
   q <- factors$Q * tch_sign(tch_diagonal(factors$R)) * gain
   fill_floats(tensor, reshaped(if (is_wide) t(q) else q, shape_of(tensor)))
+}
+
+#' @rdname nn_init
+#' @export
+nn_init_dirac_ <- function(tensor, groups = 1) {
+  shape <- shape_of(check_tensor(tensor, "tensor"))
+  if (!length(shape) %in% 3:5 || shape[1] %% check_count(groups, "groups") != 0) {
+    abort(
+      "shape", "`tensor` must have 3 to 5 dimensions, and a first size that `groups` divides, but ",
+      "has shape ", shape_text(shape), "."
+    )
+  }
+  centre <- nn_init_zeros_(tensor)
+  with_no_grad({
+    for (size in shape[-(1:2)]) centre <- tch_select(centre, 3, size %/% 2 + 1)
+    ones <- tch_eye(shape[1] / groups, shape[2], device = device_of(tensor))
+    tch_copy_(centre, tch_tile(ones, c(groups, 1)))
+  })
+  invisible(tensor)
+}
+
+#' @rdname nn_init
+#' @export
+nn_init_sparse_ <- function(tensor, sparsity, std = 0.01) {
+  rows <- shape_of(check_ndim(check_tensor(tensor, "tensor"), 2, "tensor"))[1]
+  zeros <- ceiling(check_share(sparsity, "sparsity") * rows)
+  nn_init_normal_(tensor, 0, std)
+  places <- tch_argsort(tch_rand_like(tensor, "float64"), 1)
+  invisible(with_no_grad(tch_masked_fill_(tensor, tch_le(places, zeros), 0)))
 }
 
 #' @rdname nn_init

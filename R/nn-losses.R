@@ -1,9 +1,12 @@
 #' Losses as modules
 #'
-#' Each is called with `input` and `target`, and applies its function of [tch_losses].
+#' Each applies its function of [tch_losses] or [tch_more_losses], and is called with that
+#' function's tensors, which for most are `input` and `target`.
 #' `nn_bce_loss()` is the binary cross entropy. Weights are buffers, so `$to()` moves them.
 #'
 #' @param reduction,weight,pos_weight,ignore_index,label_smoothing,delta,beta,log_target As for the
+#'   function.
+#' @param log_input,full,eps,margin,p,swap,distance_function,keepdim,blank,zero_infinity As for the
 #'   function.
 #' @return A module.
 #' @examples
@@ -94,4 +97,67 @@ nn_kl_div_loss <- function(reduction = "mean", log_target = FALSE) {
 
 layer_forwards$nn_kl_div_loss <- function(self, input, target) {
   tch_kl_div(input, target, reduction = self$reduction, log_target = self$log_target)
+}
+
+#' @rdname nn_losses
+#' @export
+nn_poisson_nll_loss <- function(log_input = TRUE, full = FALSE, eps = 1e-8, reduction = "mean") {
+  new_layer("nn_poisson_nll_loss")
+}
+
+layer_forwards$nn_poisson_nll_loss <- function(self, input, target) {
+  tch_poisson_nll_loss(input, target, self$log_input, self$full, self$eps, self$reduction)
+}
+
+#' @rdname nn_losses
+#' @export
+nn_pairwise_distance <- function(p = 2, eps = 1e-6, keepdim = FALSE) {
+  p <- check_number(p, "p")
+  new_layer("nn_pairwise_distance", checked = "p")
+}
+
+layer_forwards$nn_pairwise_distance <- function(self, x1, x2) {
+  tch_pairwise_distance(x1, x2, self$p, self$eps, self$keepdim)
+}
+
+#' @rdname nn_losses
+#' @export
+nn_triplet_margin_loss <- function(margin = 1, p = 2, eps = 1e-6, swap = FALSE,
+                                   reduction = "mean") {
+  p <- check_number(p, "p")
+  new_layer("nn_triplet_margin_loss", checked = "p")
+}
+
+layer_forwards$nn_triplet_margin_loss <- function(self, anchor, positive, negative) {
+  tch_triplet_margin_loss(
+    anchor, positive, negative, self$margin, self$p, self$eps, self$swap, self$reduction
+  )
+}
+
+#' @rdname nn_losses
+#' @export
+nn_triplet_margin_with_distance_loss <- function(distance_function = NULL, margin = 1, # nolint
+                                                 swap = FALSE, reduction = "mean") {
+  if (!is.null(distance_function)) check_function(distance_function, "distance_function")
+  new_layer("nn_triplet_margin_with_distance_loss", checked = "distance_function")
+}
+
+layer_forwards$nn_triplet_margin_with_distance_loss <- function(self, anchor, positive, # nolint
+                                                                negative) {
+  tch_triplet_margin_with_distance_loss(
+    anchor, positive, negative, self$distance_function, self$margin, self$swap, self$reduction
+  )
+}
+
+#' @rdname nn_losses
+#' @export
+nn_ctc_loss <- function(blank = 0, reduction = "mean", zero_infinity = FALSE) {
+  new_layer("nn_ctc_loss")
+}
+
+layer_forwards$nn_ctc_loss <- function(self, log_probs, targets, input_lengths, target_lengths) {
+  tch_ctc_loss(
+    log_probs, targets, input_lengths, target_lengths, self$blank, self$reduction,
+    self$zero_infinity
+  )
 }

@@ -18,6 +18,7 @@
 #' @param padding_idx A row that gets no gradient.
 #' @param max_norm,norm_type If not `NULL`, a row that is looked up and has a larger norm, of that
 #'   order, is first scaled down to it in `weight` itself.
+#' @param scale_grad_by_freq Whether a row's gradient is divided by how often it is looked up.
 #' @param p,dropout_p The probability of dropping an element.
 #' @param training `FALSE` turns dropout off, and makes batch normalization use its running figures.
 #' @param running_mean,running_var One number for each channel, or `NULL`. Training moves them in
@@ -50,14 +51,25 @@ tch_linear <- function(input, weight, bias = NULL) {
 
 #' @rdname tch_layers
 #' @export
-tch_embedding <- function(input, weight, padding_idx = NULL, max_norm = NULL, norm_type = 2) {
+tch_embedding <- function(input, weight, padding_idx = NULL, max_norm = NULL, norm_type = 2,
+                          scale_grad_by_freq = FALSE) {
+  is_scaled <- !missing(scale_grad_by_freq) && check_flag(scale_grad_by_freq, "scale_grad_by_freq")
   if (!missing(norm_type)) norm_type <- check_number(norm_type, "norm_type")
   if (is.function(weight)) return(quantized_embedding(input, weight, max_norm, norm_type))
   if (!is.null(max_norm)) {
     weight <- check_ndim(as_tensor(weight, "weight"), 2, "weight")
     with_no_grad(shorten_rows(weight, tch_flatten(as_index(input, "input")), max_norm, norm_type))
   }
-  .External(C_operate, "embedding", input, weight, padding_idx)
+  rows <- .External(C_operate, "embedding", input, weight, padding_idx)
+  if (is_scaled && requires_grad(rows)) divide_gradient_by_count(rows, input, weight) else rows
+}
+
+divide_gradient_by_count <- function(rows, input, weight) {
+  counts <- full_beside(rows, c(shape_of(weight)[1], 1), 0, "float32")
+  tch_index_add_(counts, 1, tch_flatten(as_index(input, "input")), 1)
+  values <- tch_detach(rows)
+  change <- tch_where(tch_isfinite(values), rows - values, 0)
+  values + cast(change / tch_embedding(input, counts), dtype_of(rows))
 }
 
 shorten_rows <- function(weight, at, max_norm, norm_type) {

@@ -23,7 +23,7 @@ is_users_method <- function(f, place) {
   scope <- environment(f)
   name <- place$name
   !is.null(scope) && identical(name, place$field) && length(scope) == 3 &&
-    !name %in% c("forward", "activation", names(module_methods)) &&
+    !name %in% c("forward", "activation", "distance_function", names(module_methods)) &&
     setequal(names(scope), c("self", "private", "super")) && is_module(scope$self) &&
     identical(f, environment(scope$self)[[name]] %||% scope$private[[name]])
 }

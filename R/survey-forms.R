@@ -209,8 +209,8 @@ has_default_contrasts <- function(scan, given) {
 # The calls that are more than a function with arguments, by the name of the function.
 scanners <- list2env(list(
   `<-` = scan_assignment, `=` = scan_assignment, `<<-` = scan_assignment, `{` = scan_block,
-  `(` = scan_block, with_no_grad = scan_block, `if` = scan_if, `for` = scan_for, `$` = scan_field,
-  `$<-` = scan_field, `@` = scan_field, `@<-` = scan_field,
+  `(` = scan_block, with_no_grad = scan_block, with_enable_grad = scan_block, `if` = scan_if,
+  `for` = scan_for, `$` = scan_field, `$<-` = scan_field, `@` = scan_field, `@<-` = scan_field,
   `::` = scan_export, `:::` = scan_export, `%>%` = scan_pipe,
   `%T>%` = scan_pipe, `%<>%` = scan_assigning_pipe, `~` = scan_formula, local = scan_local,
   stop = scan_complaint, warning = scan_complaint,

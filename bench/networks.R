@@ -79,6 +79,27 @@ gpt_training <- function(ids, targets, noise) {
   }
 }
 
+# Each call takes the next of the batches in `x`, whose sequences have the `lengths` of a row. The
+# weights are cut from `noise` in turn.
+lstm_training <- function(x, lengths, noise) {
+  model <- nn_lstm(dim(x)[4], 128, batch_first = TRUE, bidirectional = TRUE)
+  used <- 0
+  with_no_grad(for (p in model$parameters) {
+    p$copy_(noise$narrow(1, used + 1, length(p))$reshape(p$shape))
+    used <- used + length(p)
+  })
+  lengths <- as.array(lengths)
+  turn <- 0
+  function() {
+    turn <<- turn %% nrow(lengths) + 1
+    model$zero_grad()
+    packed <- nn_utils_rnn_pack_padded_sequence(x$select(1, turn), lengths[turn, ], TRUE, FALSE)
+    output <- nn_utils_rnn_pad_packed_sequence(model(packed)$output, TRUE)$output
+    mean(output^2)$backward()
+    1000 * model$weight_hh_l0_reverse$grad
+  }
+}
+
 random_ids <- function(n, m, count) matrix(sample.int(count, n * m, TRUE), n)
 normal_array <- function(...) array(rnorm(prod(...)), c(...))
 
@@ -131,6 +152,14 @@ network_rows <- c(
   step_rows(
     "causal attention, 8 x 2048 x 64", 1,
     lapply(c(q = 1, k = 1, v = 1), normal_array, 8, 2048, 64), "attention(q, k, v)"
+  ),
+  step_rows(
+    "packed bidirectional LSTM, 32 x 10 to 60 steps, width 128, forward and backward", 1,
+    list(
+      x = normal_array(8, 32, 60, 64), lengths = random_ids(8, 32, 51) + 9,
+      noise = runif(2^18, -0.09, 0.09)
+    ),
+    "lstm_training(x, lengths, noise)"
   ),
   step_rows(
     "AdamW step of a 4-layer GPT, width 128, batch 16 x 128", c(1, 1.4),

@@ -4,6 +4,7 @@ As a script, `networks.py INPUTS SET_UP THREADS` prints the growth of peak memor
 """
 
 import os
+import itertools
 import re
 import sys
 import warnings
@@ -170,6 +171,20 @@ def gpt_training(
         loss.backward()
         optimizer.step()
         return loss.detach()
+
+    return step
+
+
+def lstm_training(x: Tensor, lengths: Tensor, noise: Tensor) -> Callable:
+    model = nn.LSTM(x.shape[3], 128, batch_first=True, bidirectional=True)
+    nn.utils.vector_to_parameters(noise, model.parameters())
+    batches = itertools.cycle(zip(x, lengths.long()))
+
+    def step() -> Tensor:
+        model.zero_grad()
+        packed = nn.utils.rnn.pack_padded_sequence(*next(batches), True, False)
+        nn.utils.rnn.pad_packed_sequence(model(packed)[0], True)[0].square().mean().backward()
+        return 1000 * model.weight_hh_l0_reverse.grad
 
     return step
 

@@ -43,20 +43,39 @@ An element of a plain list has its name or its place as its key.
 
 \itemize{
 \item \verb{$train(mode = TRUE)}, \verb{$eval()} set \verb{$training} throughout.
-\item \verb{$zero_grad()} sets each parameter's \verb{$grad} to \code{NULL}. \verb{$requires_grad_(FALSE)} freezes them.
-\item \verb{$state_dict()} lists the parameters and buffers by key, as copies that later training
-leaves alone. They take no memory until then.
+\item \verb{$zero_grad(set_to_none = TRUE)} sets each parameter's \verb{$grad} to \code{NULL}, or else to zeros.
+\verb{$requires_grad_(FALSE)} freezes the parameters.
+\item \verb{$state_dict(prefix = "", keepvars = FALSE)} lists the parameters and buffers by key, as copies
+that later training leaves alone. They take no memory until then. \code{keepvars} gives no copies.
 \item \verb{$load_state_dict(state_dict, strict = TRUE)} copies values in, keeping the module's dtypes and
 devices. If keys are missing, extra or misshapen, the error names them all and nothing changes.
 \code{strict = FALSE} allows the first two, and gives \code{missing_keys} and \code{unexpected_keys}.
-\item \verb{$to(dtype, device)}, \verb{$float()}, \verb{$double()}, \verb{$half()}, \verb{$cpu()}, \verb{$cuda()} convert the
-parameters and buffers; a dtype applies to floats only. They are then new tensors, so make the
-optimizer afterwards: a step of an older one is an error.
-\item \verb{$apply(fn)} calls \code{fn} on each module, children first. \verb{$clone()} gives a separate copy.
+\item \verb{$to(dtype, device, other)}, \verb{$float()}, \verb{$double()}, \verb{$half()}, \verb{$bfloat16()}, \verb{$cpu()},
+\verb{$cuda()} convert the parameters and buffers; a dtype applies to floats only. They are then new
+tensors, so make the optimizer afterwards: a step of an older one is an error.
+\item \verb{$apply(fn)} calls \code{fn} on each module, children first. \verb{$clone()} gives a separate copy,
+whatever its argument \code{deep}.
 \item \verb{$reset_parameters()} initialises a layer anew.
 \item \verb{$register_parameter(name, param)}, \verb{$register_buffer(name, tensor, persistent = TRUE)} and
-\verb{$add_module(name, module)} assign a field. \verb{$named_parameters()} and \verb{$named_buffers()} are
-the fields above.
+\verb{$add_module(name, module)} assign a field. \verb{$named_parameters(recursive = TRUE)},
+\verb{$named_buffers(recursive = TRUE)}, \verb{$named_children()} and \verb{$named_modules()} are the fields
+above.
+}
+}
+
+\section{Hooks}{
+
+\verb{$register_forward_pre_hook(hook, prepend = FALSE)} has \code{hook(module, args)} called before each
+call of the module, with a list of the arguments. \verb{$register_forward_hook(hook, prepend = FALSE)}
+has \code{hook(module, args, output)} called after it. Both give a handle, whose \verb{$remove()} takes the
+hook away. \verb{$forward()} runs no hooks.
+\itemize{
+\item What a hook returns replaces the arguments or the output. \code{NULL} keeps them, and so does an
+invisible value, such as that of \code{seen <<- output}.
+\item Hooks are saved with the module, and a clone has the same ones.
+\item \code{\link[=tch_compile]{tch_compile()}} and \code{\link[=nn_fit]{nn_fit()}} replay a hook that only computes. With one that prints or
+changes a variable, each call runs as it is. On a cluster, hooks run in the workers.
+\item Under \code{\link[=tch_vmap]{tch_vmap()}} a hook changes every case, but like all R code may run only for the first.
 }
 }
 

@@ -48,7 +48,9 @@ float32 unless you ask for float64. \code{vignette("differences", "ctensor")} li
 \code{\link[=nn_sequential]{nn_sequential()}}, \link{nn_init}, \code{\link[=nn_quantize]{nn_quantize()}}.
 \item Data in batches: \code{\link[=dataset]{dataset()}}, \code{\link[=dataloader]{dataloader()}}, \code{\link[=sampler]{sampler()}}.
 \item Layers as modules: \link{nn_layers}, \link{nn_convolution}, \link{nn_pooling}, \link{nn_normalization},
-\link{nn_activation}, \link{nn_recurrent} (with \code{\link[=tch_lstm]{tch_lstm()}}), \link{nn_attention}, \link{nn_losses}.
+\link{nn_activation}, \link{nn_recurrent} (with \code{\link[=tch_lstm]{tch_lstm()}}), \link{nn_attention}, \link{nn_losses},
+\code{\link[=nn_transformer]{nn_transformer()}}, \code{\link[=nn_embedding_bag]{nn_embedding_bag()}}. For those: \link{nn_utils_rnn}, \link{nn_utils},
+\link{tch_more_activations}, \link{tch_more_losses}.
 \item Files: \code{\link[=tch_read_csv]{tch_read_csv()}}, \code{\link[=tch_write_csv]{tch_write_csv()}}, \link{tch_npy}, \link{tch_safetensors}, \code{\link[=tch_read_t7]{tch_read_t7()}}.
 From C and C++: \code{vignette("c-interface", "ctensor")}.
 \item GPUs: \link{ctensor-cuda}. Sparse tensors: \link{tch_sparse}, \code{\link[=tch_dgmrf]{tch_dgmrf()}}.

@@ -13,6 +13,24 @@
 \alias{nn_softplus}
 \alias{nn_softmax}
 \alias{nn_log_softmax}
+\alias{nn_relu6}
+\alias{nn_hardtanh}
+\alias{nn_hardsigmoid}
+\alias{nn_hardswish}
+\alias{nn_threshold}
+\alias{nn_hardshrink}
+\alias{nn_softshrink}
+\alias{nn_tanhshrink}
+\alias{nn_softsign}
+\alias{nn_celu}
+\alias{nn_selu}
+\alias{nn_mish}
+\alias{nn_glu}
+\alias{nn_softmin}
+\alias{nn_contrib_sparsemax}
+\alias{nn_rrelu}
+\alias{nn_softmax2d}
+\alias{nn_prelu}
 \title{Activations as modules}
 \usage{
 nn_relu(inplace = FALSE)
@@ -36,17 +54,60 @@ nn_softplus(beta = 1, threshold = 20)
 nn_softmax(dim)
 
 nn_log_softmax(dim)
+
+nn_relu6(inplace = FALSE)
+
+nn_hardtanh(min_val = -1, max_val = 1, inplace = FALSE)
+
+nn_hardsigmoid(inplace = FALSE)
+
+nn_hardswish(inplace = FALSE)
+
+nn_threshold(threshold, value, inplace = FALSE)
+
+nn_hardshrink(lambd = 0.5)
+
+nn_softshrink(lambd = 0.5)
+
+nn_tanhshrink()
+
+nn_softsign()
+
+nn_celu(alpha = 1, inplace = FALSE)
+
+nn_selu(inplace = FALSE)
+
+nn_mish(inplace = FALSE)
+
+nn_glu(dim = -1)
+
+nn_softmin(dim)
+
+nn_contrib_sparsemax(dim = -1)
+
+nn_rrelu(lower = 1/8, upper = 1/3, inplace = FALSE)
+
+nn_softmax2d()
+
+nn_prelu(num_parameters = 1, init = 0.25)
 }
 \arguments{
 \item{inplace}{Has no effect: the input is never changed.}
 
 \item{negative_slope, alpha, approximate, beta, threshold, dim}{As for the function.}
+
+\item{min_val, max_val, value, lambd, lower, upper}{As for the function.}
+
+\item{num_parameters, init}{The number of slopes, which is 1 or that of the channels, and their
+first value.}
 }
 \value{
 A module.
 }
 \description{
-Each applies the \code{tch_} function of its name; see \link{tch_activation} and \code{\link[=tch_softmax]{tch_softmax()}}.
+Each applies the \code{tch_} function of its name; see \link{tch_activation}, \link{tch_more_activations} and
+\code{\link[=tch_softmax]{tch_softmax()}}. \code{nn_prelu()} learns its slopes, \code{nn_rrelu()} draws them while \verb{$training}, and
+\code{nn_softmax2d()} works along the channels of images.
 }
 \examples{
 nn_leaky_relu(0.1)(tensor(c(-1, 2)))

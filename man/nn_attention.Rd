@@ -3,8 +3,7 @@
 \name{nn_attention}
 \alias{nn_attention}
 \alias{nn_multihead_attention}
-\alias{nn_transformer_encoder_layer}
-\title{Attention and transformer layers}
+\title{Multi-head attention}
 \usage{
 nn_multihead_attention(
   embed_dim,
@@ -17,23 +16,11 @@ nn_multihead_attention(
   vdim = NULL,
   batch_first = FALSE
 )
-
-nn_transformer_encoder_layer(
-  d_model,
-  nhead,
-  dim_feedforward = 2048,
-  dropout = 0.1,
-  activation = "relu",
-  layer_norm_eps = 1e-05,
-  batch_first = FALSE,
-  norm_first = FALSE,
-  bias = TRUE
-)
 }
 \arguments{
-\item{embed_dim, d_model}{The number of features.}
+\item{embed_dim}{The number of features.}
 
-\item{num_heads, nhead}{The number of heads, which share the features.}
+\item{num_heads}{The number of heads, which share the features.}
 
 \item{dropout}{The probability of dropping, while \verb{$training}.}
 
@@ -44,26 +31,17 @@ nn_transformer_encoder_layer(
 \item{kdim, vdim}{The number of features of keys and values, if not \code{embed_dim}.}
 
 \item{batch_first}{Whether the batch comes before the time.}
-
-\item{dim_feedforward}{The width of the hidden layer.}
-
-\item{activation}{\code{"relu"}, \code{"gelu"} or a function.}
-
-\item{layer_norm_eps}{The \code{eps} of the two normalisations.}
-
-\item{norm_first}{Whether those come before attention and the hidden layer, instead of after.}
 }
 \value{
 A module.
 }
 \description{
-PyTorch's multi-head attention and transformer encoder layer. Sequences have the shape
-\verb{\{time, batch, features\}}, or \verb{\{time, features\}}. The modules are called as:
+PyTorch's multi-head attention; \code{\link[=nn_transformer]{nn_transformer()}} has the layers that are built on it. Sequences
+have the shape \verb{\{time, batch, features\}}, or \verb{\{time, features\}}. The module is called as:
 }
 \details{
 \if{html}{\out{<div class="sourceCode">}}\preformatted{attention(query, key, value, key_padding_mask = NULL, need_weights = TRUE,
           attn_mask = NULL, avg_weights = TRUE, is_causal = FALSE)
-layer(src, src_mask = NULL, src_key_padding_mask = NULL, is_causal = FALSE)
 }\if{html}{\out{</div>}}
 \itemize{
 \item A mask is floats that are added to the scores, or logical and true where attention is
@@ -76,6 +54,7 @@ layer(src, src_mask = NULL, src_key_padding_mask = NULL, is_causal = FALSE)
 }
 }
 \examples{
-layer <- nn_transformer_encoder_layer(8, 2, dim_feedforward = 16, batch_first = TRUE)
-layer(tch_randn(3, 5, 8), is_causal = TRUE)$shape
+attention <- nn_multihead_attention(8, 2, batch_first = TRUE)
+x <- tch_randn(3, 5, 8)
+attention(x, x, x, is_causal = TRUE)$weights$shape
 }

@@ -87,7 +87,9 @@ A module.
 }
 \description{
 Modules for \code{\link[=tch_conv2d]{tch_conv2d()}} and its kin, with PyTorch's parameters and initial values. The input
-has the batch in its first dimension, and the channels in its second.
+has the batch in its first dimension, and the channels in its second. A transposed
+convolution may be called with \code{output_size}, the sizes that its result should end with, which
+then decides its \code{output_padding}.
 }
 \examples{
 nn_conv2d(3, 8, 3, padding = "same")(tch_randn(1, 3, 16, 16))$shape

@@ -14,6 +14,8 @@
 \alias{nn_init_kaiming_uniform_}
 \alias{nn_init_kaiming_normal_}
 \alias{nn_init_orthogonal_}
+\alias{nn_init_dirac_}
+\alias{nn_init_sparse_}
 \alias{nn_init_calculate_gain}
 \title{Initialise parameters}
 \usage{
@@ -51,6 +53,10 @@ nn_init_kaiming_normal_(
 
 nn_init_orthogonal_(tensor, gain = 1)
 
+nn_init_dirac_(tensor, groups = 1)
+
+nn_init_sparse_(tensor, sparsity, std = 0.01)
+
 nn_init_calculate_gain(nonlinearity, param = NULL)
 }
 \arguments{
@@ -69,6 +75,10 @@ nn_init_calculate_gain(nonlinearity, param = NULL)
 \item{nonlinearity}{\code{"relu"}, \code{"leaky_relu"}, \code{"tanh"}, \code{"selu"}, \code{"sigmoid"}, \code{"linear"}, or a
 convolution such as \code{"conv2d"}.}
 
+\item{groups}{The number of groups of the convolution.}
+
+\item{sparsity}{The share of zeros.}
+
 \item{param}{The slope of the leaky ReLU.}
 }
 \value{
@@ -85,6 +95,8 @@ later ones.
 \code{gain^2 / fan}, with the gain of \code{nn_init_calculate_gain()}.
 \item \code{nn_init_trunc_normal_()} draws normal values between \code{a} and \code{b}.
 \item \code{nn_init_orthogonal_()} makes the rows orthonormal, or the columns if those are fewer.
+\item \code{nn_init_dirac_()} makes a convolution pass on the first channels of each group unchanged.
+\item \code{nn_init_sparse_()} draws a normal matrix, and sets a share of each column to 0.
 }
 }
 \examples{

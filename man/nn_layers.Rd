@@ -7,6 +7,7 @@
 \alias{nn_dropout}
 \alias{nn_dropout2d}
 \alias{nn_flatten}
+\alias{nn_unflatten}
 \alias{nn_identity}
 \title{Basic layers}
 \usage{
@@ -29,6 +30,8 @@ nn_dropout2d(p = 0.5, inplace = FALSE)
 
 nn_flatten(start_dim = 2, end_dim = -1)
 
+nn_unflatten(dim, unflattened_size)
+
 nn_identity(...)
 }
 \arguments{
@@ -40,7 +43,9 @@ nn_identity(...)
 
 \item{padding_idx}{A row, counted from 1, that starts at zero and gets no gradient.}
 
-\item{max_norm, norm_type, scale_grad_by_freq, sparse}{Only the defaults are supported.}
+\item{max_norm, norm_type, scale_grad_by_freq}{As for \code{\link[=tch_embedding]{tch_embedding()}}.}
+
+\item{sparse}{Only \code{FALSE} is supported.}
 
 \item{.weight}{The rows to start from.}
 
@@ -50,6 +55,8 @@ nn_identity(...)
 
 \item{start_dim, end_dim}{The first and last dimension to merge.}
 
+\item{dim, unflattened_size}{The dimension to split, and its new sizes, of which one may be -1.}
+
 \item{...}{Ignored.}
 }
 \value{
@@ -58,7 +65,8 @@ A module.
 \description{
 Modules for the functions of \link{tch_layers}, with PyTorch's parameters and initial values.
 \code{nn_dropout()} drops elements and \code{nn_dropout2d()} whole channels, only while \verb{$training}.
-\code{nn_flatten()} keeps the first dimension, and \code{nn_identity()} returns its input.
+\code{nn_flatten()} keeps the first dimension, \code{nn_unflatten()} splits one, and
+\code{nn_identity()} returns its input.
 }
 \examples{
 model <- nn_sequential(nn_embedding(26, 4), nn_flatten(), nn_dropout(0.1), nn_linear(12, 2))
@@ -66,5 +74,5 @@ model(rbind(c(3L, 1L, 20L)))
 }
 \seealso{
 \code{\link[=nn_module]{nn_module()}}, \link{nn_convolution}, \link{nn_pooling}, \link{nn_normalization}, \link{nn_activation},
-\link{nn_recurrent}, \link{nn_attention}, \link{nn_losses}.
+\link{nn_recurrent}, \link{nn_attention}, \code{\link[=nn_transformer]{nn_transformer()}}, \code{\link[=nn_embedding_bag]{nn_embedding_bag()}}, \link{nn_losses}.
 }

@@ -11,6 +11,11 @@
 \alias{nn_bce_loss}
 \alias{nn_bce_with_logits_loss}
 \alias{nn_kl_div_loss}
+\alias{nn_poisson_nll_loss}
+\alias{nn_pairwise_distance}
+\alias{nn_triplet_margin_loss}
+\alias{nn_triplet_margin_with_distance_loss}
+\alias{nn_ctc_loss}
 \title{Losses as modules}
 \usage{
 nn_mse_loss(reduction = "mean")
@@ -35,16 +40,46 @@ nn_bce_loss(weight = NULL, reduction = "mean")
 nn_bce_with_logits_loss(weight = NULL, reduction = "mean", pos_weight = NULL)
 
 nn_kl_div_loss(reduction = "mean", log_target = FALSE)
+
+nn_poisson_nll_loss(
+  log_input = TRUE,
+  full = FALSE,
+  eps = 1e-08,
+  reduction = "mean"
+)
+
+nn_pairwise_distance(p = 2, eps = 1e-06, keepdim = FALSE)
+
+nn_triplet_margin_loss(
+  margin = 1,
+  p = 2,
+  eps = 1e-06,
+  swap = FALSE,
+  reduction = "mean"
+)
+
+nn_triplet_margin_with_distance_loss(
+  distance_function = NULL,
+  margin = 1,
+  swap = FALSE,
+  reduction = "mean"
+)
+
+nn_ctc_loss(blank = 0, reduction = "mean", zero_infinity = FALSE)
 }
 \arguments{
 \item{reduction, weight, pos_weight, ignore_index, label_smoothing, delta, beta, log_target}{As for the
+function.}
+
+\item{log_input, full, eps, margin, p, swap, distance_function, keepdim, blank, zero_infinity}{As for the
 function.}
 }
 \value{
 A module.
 }
 \description{
-Each is called with \code{input} and \code{target}, and applies its function of \link{tch_losses}.
+Each applies its function of \link{tch_losses} or \link{tch_more_losses}, and is called with that
+function's tensors, which for most are \code{input} and \code{target}.
 \code{nn_bce_loss()} is the binary cross entropy. Weights are buffers, so \verb{$to()} moves them.
 }
 \examples{

@@ -4,6 +4,9 @@
 \alias{nn_module}
 \alias{nn_parameter}
 \alias{nn_buffer}
+\alias{is_nn_module}
+\alias{is_nn_parameter}
+\alias{is_nn_buffer}
 \title{Define a module}
 \usage{
 nn_module(
@@ -13,12 +16,19 @@ nn_module(
   ...,
   inherit = NULL,
   private = NULL,
-  active = NULL
+  active = NULL,
+  parent_env = NULL
 )
 
 nn_parameter(x, requires_grad = TRUE)
 
 nn_buffer(x, persistent = TRUE)
+
+is_nn_module(x)
+
+is_nn_parameter(x)
+
+is_nn_buffer(x)
 }
 \arguments{
 \item{classname}{A name for \code{print()} and \code{inherits()}.}
@@ -30,22 +40,25 @@ nn_buffer(x, persistent = TRUE)
 \item{...}{Other methods and fields, by name.}
 
 \item{inherit}{A constructor whose methods are the defaults: one of yours, or a layer such as
-\code{nn_linear}.}
+\code{nn_linear}. As in R torch, it may also come second, without its name.}
 
 \item{private}{A named list of methods and fields that methods see as \code{private}. They are no part
-of the state.}
+of the state. A method \code{finalize_deep_clone} is called in each copy that \verb{$clone()} makes.}
 
 \item{active}{A named list of functions that run when their field is read or, given the value,
 when it is assigned.}
 
-\item{x}{A tensor or R value.}
+\item{parent_env}{Where methods look for their variables, if not where they were written.}
+
+\item{x}{A tensor or R value; for the \code{is_nn_} functions, anything.}
 
 \item{requires_grad}{\code{FALSE} makes a frozen parameter.}
 
 \item{persistent}{Whether the buffer is in \verb{$state_dict()}.}
 }
 \value{
-\code{nn_module()} gives a constructor, and the others a tensor.
+\code{nn_module()} gives a constructor, the \code{is_nn_} functions \code{TRUE} or \code{FALSE}, and the
+others a tensor.
 }
 \description{
 A \emph{module} is a function that owns parameters, buffers and other modules. \code{nn_module()} makes a

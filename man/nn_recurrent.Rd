@@ -4,6 +4,7 @@
 \alias{nn_recurrent}
 \alias{nn_lstm}
 \alias{nn_gru}
+\alias{nn_rnn}
 \title{Recurrent layers}
 \usage{
 nn_lstm(
@@ -13,13 +14,25 @@ nn_lstm(
   bias = TRUE,
   batch_first = FALSE,
   dropout = 0,
-  bidirectional = FALSE
+  bidirectional = FALSE,
+  proj_size = 0
 )
 
 nn_gru(
   input_size,
   hidden_size,
   num_layers = 1,
+  bias = TRUE,
+  batch_first = FALSE,
+  dropout = 0,
+  bidirectional = FALSE
+)
+
+nn_rnn(
+  input_size,
+  hidden_size,
+  num_layers = 1,
+  nonlinearity = NULL,
   bias = TRUE,
   batch_first = FALSE,
   dropout = 0,
@@ -38,14 +51,20 @@ nn_gru(
 \item{dropout}{The dropout between layers, while \verb{$training}.}
 
 \item{bidirectional}{Whether each layer also runs backwards, which doubles its output.}
+
+\item{proj_size}{If not 0, the hidden state and the output are projected to that many features.
+The cell state keeps \code{hidden_size}.}
+
+\item{nonlinearity}{\code{"tanh"} or \code{"relu"}. \code{NULL} is the former.}
 }
 \value{
 A module. A call of it gives a list of the \code{output} and of \code{hx}, the final state in the
 form that the next call takes.
 }
 \description{
-Modules for \code{\link[=tch_lstm]{tch_lstm()}} and \code{\link[=tch_gru]{tch_gru()}}, which describe the shapes. They are called with \code{input}
-and, if the first states are not zeros, \code{hx}.
+Modules for \code{\link[=tch_lstm]{tch_lstm()}} and \code{\link[=tch_gru]{tch_gru()}}, which describe the shapes. \code{nn_rnn()} is Elman's
+network, which has no gates. They are called with \code{input}, which may be packed by \link{nn_utils_rnn},
+and, if the first states are not zeros, \code{hx}. \verb{$flatten_parameters()} has nothing to do.
 }
 \examples{
 layer <- nn_lstm(2, 8, batch_first = TRUE)

@@ -3,28 +3,34 @@
 \name{nn_sequential}
 \alias{nn_sequential}
 \alias{nn_module_list}
-\title{Sequences and lists of modules}
+\alias{nn_module_dict}
+\title{Sequences, lists and dictionaries of modules}
 \usage{
 nn_sequential(...)
 
 nn_module_list(modules = list())
+
+nn_module_dict(dict = list())
 }
 \arguments{
 \item{...}{Modules, with names or without.}
 
 \item{modules}{A list of modules.}
+
+\item{dict}{A list of modules, each with a name of its own.}
 }
 \value{
 A module.
 }
 \description{
-\code{nn_sequential()} passes its input through each module in turn. \code{nn_module_list()} only holds
-modules, for a \code{forward} method to use.
+\code{nn_sequential()} passes its input through each module in turn. \code{nn_module_list()} and
+\code{nn_module_dict()} only hold modules, for a \code{forward} method to use.
 }
 \details{
-Both work with \code{length()}, \code{[[}, \verb{[[<-}, \code{[} and \code{lapply()}, which count from 1, and have the
-methods \verb{$append(module)}, \verb{$extend(modules)} and \verb{$insert(index, module)}. A module without a
-name has its position from 0 as its key.
+All work with \code{length()}, \code{[[}, \verb{[[<-}, \code{[} and \code{lapply()}, which count from 1. The first two
+have the methods \verb{$append(module)}, \verb{$extend(modules)} and \verb{$insert(index, module)}. A module
+without a name has its position from 0 as its key. A dictionary has \verb{$keys()}, \verb{$values()},
+\verb{$items()}, \verb{$update(dict)}, \verb{$pop(key)} and \verb{$clear()}.
 }
 \examples{
 model <- nn_sequential(nn_linear(4, 8), nn_relu(), head = nn_linear(8, 1))

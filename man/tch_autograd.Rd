@@ -5,6 +5,7 @@
 \alias{tch_backward}
 \alias{tch_grad}
 \alias{with_no_grad}
+\alias{with_enable_grad}
 \alias{tch_requires_grad_}
 \alias{tch_retain_grad}
 \alias{tch_detach}
@@ -22,6 +23,8 @@ tch_grad(
 )
 
 with_no_grad(code)
+
+with_enable_grad(code)
 
 tch_requires_grad_(input, requires_grad = TRUE)
 
@@ -43,13 +46,13 @@ an output with one element.}
 
 \item{allow_unused}{Whether an input that no output depends on gets \code{NULL}, instead of an error.}
 
-\item{code}{What to run without recording.}
+\item{code}{What to run without recording or, in \code{with_enable_grad()}, with it again.}
 
 \item{requires_grad}{\code{TRUE} or \code{FALSE}.}
 }
 \value{
-\code{tch_grad()} gives a list with a tensor for each input, and \code{with_no_grad()} the value of
-\code{code}.
+\code{tch_grad()} gives a list with a tensor for each input, and the \code{with_} functions the
+value of \code{code}.
 }
 \description{
 Operations on a tensor that requires grad are recorded. \code{tch_backward()} then adds the gradient

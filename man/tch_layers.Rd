@@ -19,7 +19,8 @@ tch_embedding(
   weight,
   padding_idx = NULL,
   max_norm = NULL,
-  norm_type = 2
+  norm_type = 2,
+  scale_grad_by_freq = FALSE
 )
 
 tch_dropout(input, p = 0.5, training = TRUE)
@@ -67,6 +68,8 @@ tch_scaled_dot_product_attention(
 
 \item{max_norm, norm_type}{If not \code{NULL}, a row that is looked up and has a larger norm, of that
 order, is first scaled down to it in \code{weight} itself.}
+
+\item{scale_grad_by_freq}{Whether a row's gradient is divided by how often it is looked up.}
 
 \item{p, dropout_p}{The probability of dropping an element.}
 

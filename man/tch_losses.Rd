@@ -91,3 +91,6 @@ targets of both binary losses must be from 0 to 1.
 tch_cross_entropy(tch_zeros(150, 3), iris$Species)
 tch_mse_loss(tensor(c(1, 2)), c(1, 4))
 }
+\seealso{
+\link{tch_more_losses}.
+}

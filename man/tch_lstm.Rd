@@ -30,13 +30,15 @@ tch_gru(
 )
 }
 \arguments{
-\item{input}{A tensor of shape \verb{\{time, batch, features\}}, or \verb{\{time, features\}}.}
+\item{input}{A tensor of shape \verb{\{time, batch, features\}}, or \verb{\{time, features\}}; or a
+packed sequence from \link{nn_utils_rnn}, which makes \code{output} one too.}
 
 \item{hx}{The first hidden state, of shape \verb{\{layers * directions, batch, hidden\}}; for the LSTM,
 a list of that and the first cell state. \code{NULL} is zeros.}
 
 \item{params}{A list with, for each layer and then direction, \code{weight_ih}, \code{weight_hh} and, if
-\code{has_biases}, \code{bias_ih} and \code{bias_hh}.}
+\code{has_biases}, \code{bias_ih} and \code{bias_hh}. An LSTM may have \code{weight_hr} after those, which
+projects its hidden state to fewer features.}
 
 \item{has_biases}{Whether \code{params} has biases.}
 
@@ -54,8 +56,7 @@ A list of \code{output}, the last layer's hidden state at each time, and the fin
 }
 \description{
 \code{tch_lstm()} and \code{tch_gru()} run PyTorch's long short-term memory and gated recurrent unit over a
-sequence. \code{\link[=nn_lstm]{nn_lstm()}} and \code{\link[=nn_gru]{nn_gru()}} hold their parameters. \code{\link[=tch_compile]{tch_compile()}} removes R's cost for
-each time step.
+sequence. \code{\link[=nn_lstm]{nn_lstm()}} and \code{\link[=nn_gru]{nn_gru()}} hold their parameters.
 }
 \examples{
 params <- list(tch_randn(12, 2), tch_randn(12, 4))

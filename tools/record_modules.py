@@ -37,14 +37,36 @@ INPUTS = {
     "p": lambda *shape: torch.rand(shape),
     "labels": lambda count, *shape: torch.randint(count, shape),
     "mask": mask,
+    # R gets these as they are, where it counts `labels` from 1.
+    "counts": lambda *values: torch.tensor(values, dtype=torch.int32),
 }
+
+
+# These two have twins in tests/testthat/helper-module.R.
+
+
+def on_packed(module: nn.Module, lengths: list[int]) -> nn.Module:
+    rnn, first = nn.utils.rnn, module.batch_first
+    module.register_forward_pre_hook(
+        lambda _, args: (rnn.pack_padded_sequence(args[0], lengths, first, False), *args[1:])
+    )
+    module.register_forward_hook(lambda _, __, y: (rnn.pad_packed_sequence(y[0], first)[0], y[1]))
+    return module
+
+
+def on_logits(module: nn.Module) -> nn.Module:
+    module.register_forward_pre_hook(lambda _, args: (args[0].log_softmax(-1), *args[1:]))
+    return module
+
+
+NAMES = vars(nn) | {"torch": torch, "on_packed": on_packed, "on_logits": on_logits}
 
 
 def record(case: dict[str, str]) -> dict[str, Any]:
     torch.manual_seed(1)
-    module = eval(case["python"], vars(nn) | {"torch": torch})
+    module = eval(case["python"], NAMES)
     inputs = eval(f"({case['inputs']},)", dict(INPUTS))
-    fresh = [eval(case["python"], vars(nn) | {"torch": torch}).state_dict() for _ in range(500)]
+    fresh = [eval(case["python"], NAMES).state_dict() for _ in range(500)]
     drawn = {key: torch.stack([state[key] for state in fresh]).double() for key in fresh[0]}
     for value in module.state_dict().values():
         value.copy_(torch.rand(value.shape) + (0.2 if value.ndim == 1 else -0.5))

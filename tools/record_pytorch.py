@@ -15,7 +15,7 @@ CHOSEN_HOMES = dict.fromkeys(["solve", "qr", "svd", "lstsq", "cholesky", "slogde
 CHOSEN_HOMES["binary_cross_entropy_with_logits"] = torch.nn.functional
 CHOSEN_HOMES |= dict.fromkeys(["eig", "lu_solve", "cond", "matrix_rank"], torch.linalg)
 CHOSEN_HOMES |= {name: torch.fft for name in dir(torch.fft) if "fft" in name}
-CHOSEN_HOMES["kl_div"] = torch.nn.functional
+CHOSEN_HOMES |= dict.fromkeys(["kl_div", "threshold"], torch.nn.functional)
 CHOSEN_HOMES |= {
     name: torch.nn.functional
     for name in dir(torch.nn.functional)

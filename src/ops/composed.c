@@ -13,10 +13,16 @@ void ag_differentiate_composed(ag_pass *pass, ct_tensor *(*composed)(ct_invocati
     if (ag_wants(pass, i))
       wanted[count++] = inputs[i];
   }
-  ct_tensor *out =
-      composed(&(ct_invocation){node->operation, pass->arguments, node->count, .inputs = inputs});
-  if (!out ||
-      !ag_backward(&(ag_request){1, &out, &pass->grad, count, wanted, found, true, true, NULL}))
+  ct_tensor *results[CT_OWN_RESULTS] = {NULL}, *seeds[CT_OWN_RESULTS];
+  if (!(results[0] = composed(&(ct_invocation){node->operation, pass->arguments, node->count,
+                                               .inputs = inputs, .results = results})))
+    return;
+  int outputs = 0;
+  for (int k = 0; k < CT_OWN_RESULTS; k++) {
+    if (results[k] && (seeds[outputs] = k == 0 ? pass->grad : pass->grads[k]))
+      results[outputs++] = results[k];
+  }
+  if (!ag_backward(&(ag_request){outputs, results, seeds, count, wanted, found, true, true, NULL}))
     return;
   for (int i = node->count - 1; i >= 0; i--)
     pass->gradients[i] = ag_wants(pass, i) ? found[--count] : NULL;

@@ -2,7 +2,7 @@
 package_interface <- function() {
   namespace <- asNamespace("ctensor")
   arguments_of <- function(f, skipped = 0) {
-    defaults <- vapply(formals(f), deparse1, "")
+    defaults <- vapply(if (is.function(f)) formals(f), deparse1, "")
     arguments <- paste0(names(defaults), ifelse(nzchar(defaults), " = ", ""), defaults)
     paste(arguments[seq_along(arguments) > skipped], collapse = "; ")
   }

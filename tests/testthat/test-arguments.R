@@ -48,6 +48,14 @@ special_calls <- alist(
   nn_init_calculate_gain("relu"), nn_transformer_encoder_layer(2, 2, 2),
   nn_fit(nn_linear(2, 2), x, x, tch_mse_loss, epochs = 1, verbose = FALSE),
   tch_lstm(x, NULL, list(tch_ones(4, 2), tch_ones(4, 1)), FALSE),
+  nn_transformer_decoder_layer(2, 2, 2), nn_transformer(2, 2, 1, 1, 2), nn_unflatten(1, 1:2),
+  nn_transformer_encoder(nn_relu(), 1), nn_transformer_decoder(nn_relu(), 1), nn_threshold(0, 1),
+  tch_threshold(x, 0, 1), tch_threshold_(x, 0, 1), tch_prelu(x, 1),
+  tch_embedding_bag(diag(2) + 1, x),
+  tch_ctc_loss(x, 1, 2, 1), nn_init_dirac_(x$unsqueeze(3)), nn_init_sparse_(x, 0.5),
+  nn_utils_clip_grad_value_(leaf, 1), nn_utils_rnn_pack_padded_sequence(x, 2:1),
+  nn_utils_rnn_pad_sequence(list(x)), nn_utils_rnn_pack_sequence(list(x)),
+  nn_utils_rnn_pad_packed_sequence(nn_utils_rnn_pack_sequence(list(x))),
   tch_gru(x, NULL, list(tch_ones(3, 2), tch_ones(3, 1)), FALSE),
   tch_backward(sum(leaf)), tch_retain_grad(leaf), tch_gradcheck(sum, x), tch_einsum("ij", x),
   tch_view(x, 4), tch_reshape(x, 4), tch_permute(x, 2:1), tch_expand(x, c(2, 2)),
@@ -78,9 +86,10 @@ special_calls <- alist(
   solve.ctensor(x, x), as.character.ctensor(x$long())
 )
 
-# These need a GPU, get their arguments from R's parser and dispatch, or are in the second test.
+# These are no function, need a GPU, get their arguments from R's parser and dispatch, or are in
+# the second test.
 unswept <- paste0(
-  "^(method_cuda|\\$|chooseOpsMethod|\\.DollarNames|",
+  "^(nn_utils_weight_norm|method_cuda|\\$|chooseOpsMethod|\\.DollarNames|",
   "Ops|Math|Complex|Summary|[-+*/^%]|t?crossprod)"
 )
 
@@ -123,6 +132,7 @@ sweep_place <- function(call, place, must_fail, may_fail) {
 
 # They take anything, or ignore it as base R does.
 takes_anything <- c(
+  "with_enable_grad code", "is_nn_module x", "is_nn_parameter x", "is_nn_buffer x",
   "tch_is_tensor x", "with_no_grad code", "anyNA.ctensor recursive", "quantile.ctensor names",
   "cbind.ctensor deparse.level", "rbind.ctensor deparse.level", "all.equal.ctensor current",
   "names.ctensor x", "dimnames.ctensor x"

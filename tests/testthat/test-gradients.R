@@ -62,7 +62,8 @@ test_that("every exported function and method has a gradient case or is not diff
     "sample"
   ))
   r_values <- c(
-    "tensor", "with_no_grad", "dim", "length", "print", "format", "str", "summary", "plot", "image",
+    "tensor", "with_no_grad", "with_enable_grad", "is_nn_module", "is_nn_parameter", "is_nn_buffer",
+    "dim", "length", "print", "format", "str", "summary", "plot", "image",
     "xtfrm", "duplicated", "anyDuplicated", "anyNA", "all.equal", "$", "$<-", "names",
     "dimnames", "names<-", "dimnames<-", ".DollarNames", "chooseOpsMethod", "Ops", "Math",
     "Summary", "Complex", "hist"
@@ -77,6 +78,8 @@ test_that("every exported function and method has a gradient case or is not diff
   covered <- c(covered, "sampler", "enumerate")
   # test-nn-layers.R compares the gradients of these with PyTorch's.
   covered <- c(covered, grep("^nn_", offered, value = TRUE), "tch_lstm", "tch_gru")
+  # test-loss.R and test-activation.R check these, which have no second derivative or draw.
+  covered <- c(covered, "tch_ctc_loss", "tch_gumbel_softmax")
   # An in-place form records what its function does, and then the write.
   left <- setdiff(offered, c(covered, paste0(covered, "_")))
   expect_identical(grep("^(as|is)\\.", unlist(left), value = TRUE, invert = TRUE), character())

@@ -33,7 +33,10 @@ test_that("every layer has PyTorch's keys, results, gradients and changes of sta
     expect(is.null(difference), paste(code, names(difference)[1], difference[1]))
   }
   untested <- setdiff(names(layer_forwards), all.names(parse(text = cases)))
-  expect_setequal(untested, c("nn_module_list", "quantized_weight"))
+  # test-activation.R has the last two, since PyTorch rounds one's slope and lacks the other.
+  expect_setequal(untested, c(
+    "nn_module_list", "nn_module_dict", "quantized_weight", "nn_hardsigmoid", "nn_contrib_sparsemax"
+  ))
 })
 
 test_that("the stored sample of each layer gives what PyTorch gave", {
