@@ -59,7 +59,7 @@ reference:
     contents: [tch_lift, tch_mle, tch_constrained, confint.ctensor_mle, profile.ctensor_mle,
       anova.ctensor_mle, update.ctensor_mle, tch_derive, tidy.ctensor_mle, tch_sample,
       summary.ctensor_sample, as_draws.ctensor_sample,
-      tch_densities, tch_probabilities, tch_lbeta]
+      tch_densities, tch_probabilities, tch_lbeta, distr]
   - title: Compiling
     contents: [tch_compile]
   - title: Images

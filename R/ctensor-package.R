@@ -30,7 +30,7 @@
 #'   [confint.ctensor_mle()], [profile.ctensor_mle()], [anova.ctensor_mle()], [tch_derive()],
 #'   [update.ctensor_mle()], [tidy.ctensor_mle()], [tch_sample()],
 #'   [summary.ctensor_sample()], [as_draws.ctensor_sample()].
-#' * Distributions: [tch_densities], [tch_probabilities], [tch_lbeta()].
+#' * Distributions: [tch_densities], [tch_probabilities], [tch_lbeta()], and as objects [distr].
 #' * Speed for small tensors and whole steps: [tch_compile()].
 #' * Images: [tch_convolution], [tch_pooling].
 #' * Training: [tch_layers], [tch_losses], [tch_optimizers],

@@ -184,7 +184,13 @@ tch_dmvnorm <- function(x, mean = NULL, sigma = NULL, log = FALSE) {
   check_same_length(given$x, sigma, "sigma")
   if (matrix_size(sigma, "sigma")[1] != k) abort("shape", "`sigma` must be square.")
   root <- tch_cholesky((sigma + swap_last(sigma)) / 2)
-  gaps <- tch_sub(given$x, given$mean)
+  value <- mvnormal_log_density(tch_sub(given$x, given$mean), root)
+  cast(if (log) value else exp(value), given$dtype)
+}
+
+# `gaps` are the distances from the mean, and `root` is the lower Cholesky factor of the covariance.
+mvnormal_log_density <- function(gaps, root) {
+  k <- matrix_size(root)[1]
   squares <- if (ndim_of(root) == 2) {
     # One solve serves all observations.
     rows <- reshaped(gaps, c(prod(utils::head(shape_of(gaps), -1)), k))
@@ -195,6 +201,5 @@ tch_dmvnorm <- function(x, mean = NULL, sigma = NULL, log = FALSE) {
     tch_sum(.External(C_operate, "solve_triangular", root, columns, FALSE, FALSE)^2, c(-2, -1))
   }
   half_log_determinant <- tch_sum(log(tch_diagonal(root, 0, -2, -1)), -1)
-  value <- tch_sub(-0.5 * squares, half_log_determinant + k * (0.5 * log(2 * pi)))
-  cast(if (log) value else exp(value), given$dtype)
+  tch_sub(-0.5 * squares, half_log_determinant + k * (0.5 * log(2 * pi)))
 }

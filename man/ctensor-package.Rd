@@ -39,7 +39,7 @@ float32 unless you ask for float64. \code{vignette("differences", "ctensor")} li
 \code{\link[=confint.ctensor_mle]{confint.ctensor_mle()}}, \code{\link[=profile.ctensor_mle]{profile.ctensor_mle()}}, \code{\link[=anova.ctensor_mle]{anova.ctensor_mle()}}, \code{\link[=tch_derive]{tch_derive()}},
 \code{\link[=update.ctensor_mle]{update.ctensor_mle()}}, \code{\link[=tidy.ctensor_mle]{tidy.ctensor_mle()}}, \code{\link[=tch_sample]{tch_sample()}},
 \code{\link[=summary.ctensor_sample]{summary.ctensor_sample()}}, \code{\link[=as_draws.ctensor_sample]{as_draws.ctensor_sample()}}.
-\item Distributions: \link{tch_densities}, \link{tch_probabilities}, \code{\link[=tch_lbeta]{tch_lbeta()}}.
+\item Distributions: \link{tch_densities}, \link{tch_probabilities}, \code{\link[=tch_lbeta]{tch_lbeta()}}, and as objects \link{distr}.
 \item Speed for small tensors and whole steps: \code{\link[=tch_compile]{tch_compile()}}.
 \item Images: \link{tch_convolution}, \link{tch_pooling}.
 \item Training: \link{tch_layers}, \link{tch_losses}, \link{tch_optimizers},

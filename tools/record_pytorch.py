@@ -115,6 +115,18 @@ def cycled(kind: str, make_schedule: Any) -> torch.Tensor:
     return torch.tensor(values, dtype=torch.float64)
 
 
+def described(make: Any, starts: list[Any], value: torch.Tensor, names: str) -> list[Any]:
+    results = []
+    for name in names.split():
+        parameters = [start.double().requires_grad_() for start in starts]
+        result = getattr(make(torch.distributions, *parameters), name)
+        if callable(result):
+            result = result() if name == "entropy" else result(value.double())
+        slopes = torch.autograd.grad(result.sin().sum(), parameters, materialize_grads=True)
+        results.append([result, *slopes])
+    return results
+
+
 def r_numbers(x: torch.Tensor) -> str:
     values = x.detach().resolve_neg().double().numpy().ravel(order="F")
     numbers = ", ".join(float(value).hex() for value in values)

@@ -47,7 +47,7 @@ affected <- list(
 
 written_in_r <- c(
   "base-safety", "base-verbs", "checkpoints", "csv-read", "differences", "einsum", "fit",
-  "dataset", "loader",
+  "dataset", "distr", "loader",
   "fit-state", "fit-task", "lbfgs", "lift", "lift-matrix", "lift-routes", "mle", "mle-checks",
   "mle-derive", "mle-methods", "mle-update", "module", "names", "neighbours", "parameters",
   "release", "sample-calibration", "sample-methods", "schedules", "similarity", "watch"

@@ -109,6 +109,17 @@ cycled <- function(make_optimizer, make_schedule) {
   })))
 }
 
+# Each field or method of a distribution that is in `names`, with its gradients by the parameters.
+described <- function(make, starts, value, names) {
+  lapply(split_words(names), function(name) {
+    parameters <- lapply(starts, tensor, "float64", requires_grad = TRUE)
+    result <- do.call(`$`, list(do.call(make, parameters), name))
+    if (is.function(result)) result <- if (name == "entropy") result() else result(value$double())
+    slopes <- tch_grad(sum(sin(result)), parameters, allow_unused = TRUE)
+    c(list(result), Map(`%||%`, slopes, lapply(parameters, tch_zeros_like)))
+  })
+}
+
 own_code <- function(case) if (identical(case[[1]], quote(`~`))) case[[2]] else case
 
 memory_layouts <- list(
@@ -129,7 +140,7 @@ pytorch_tolerances <- c(
 # element carries the rounding of a typical one. test-precision.R has gelu's tail.
 pytorch_cancelling <- paste0(
   "interpolate|kl_div|cosine_sim|attention|quantile|pinv|gelu|conv|batch_norm|group_norm|",
-  "fft|stft|window|sinc|matrix_exp|tch_eig"
+  "fft|stft|window|sinc|matrix_exp|tch_eig|distr_"
 )
 
 # What differs between a result and PyTorch's, or NULL.

@@ -74,7 +74,7 @@ test_that("every exported function and method has a gradient case or is not diff
   covered <- c(covered, paste0("tch_", c(names(distribution_cases), "dmultinom", "dmvnorm")))
   # test-sparse-algebra.R compares its gradients with those of tch_dmvnorm().
   covered <- c(covered, "tch_dgmrf")
-  covered <- c(covered, grep("^lr_|dataset|^dataloader", offered, value = TRUE))
+  covered <- c(covered, grep("^lr_|^distr_|dataset|^dataloader", offered, value = TRUE))
   covered <- c(covered, "sampler", "enumerate")
   # test-nn-layers.R compares the gradients of these with PyTorch's.
   covered <- c(covered, grep("^nn_", offered, value = TRUE), "tch_lstm", "tch_gru")
