@@ -34,7 +34,7 @@
 #' tokenizer$decode(ids)
 #' unlink(folder, recursive = TRUE)
 load_tokenizer <- function(model) {
-  if (inherits(model, "nn_module")) model <- model$tokenizer %||% model$source
+  if (is_model(model)) return(find_note(model, "tokenizer"))
   if (inherits(model, "ctensor_tokenizer")) return(model)
   tokenizer <- read_tokenizer(model)
   # A trial names any step that is not implemented now, and not at the first use.
