@@ -33,9 +33,11 @@ user_call <- function(frame = sys.parent()) {
 as_typed <- function(call, frame) {
   generic <- get0(".Generic", frame, inherits = FALSE)
   if (!is.null(generic)) call[[1]] <- as.name(generic)
-  # Some primitives pass values, not expressions, and those do not print well.
+  if (is.function(call[[1]])) call[[1]] <- as.name(exported_name(call[[1]]) %||% "<function>")
+  # do.call() and some primitives pass values, not expressions, and those do not print well.
   for (i in seq_along(call)[-1]) {
-    if (is.object(call[[i]]) || (is.atomic(call[[i]]) && length(call[[i]]) > 5)) {
+    if (is.object(call[[i]]) || typeof(call[[i]]) %in% c("list", "closure") ||
+      (is.atomic(call[[i]]) && length(call[[i]]) > 5)) {
       call[[i]] <- as.name(if (is_tensor(call[[i]])) "<tensor>" else "<values>")
     }
   }

@@ -9,6 +9,7 @@ check_cluster <- function(cluster) {
   if (!is.null(cluster) && !(inherits(cluster, "cluster") && length(cluster) > 0)) {
     abort("argument", "`cluster` must come from `parallel::makeCluster()`.")
   }
+  cluster
 }
 
 prepare_workers <- function(cluster, model) {

@@ -96,16 +96,17 @@ coded <- function(x, coding, place, arg, is_input = TRUE) {
   if (is_input && is_float(x) && ndim_of(x) == 1) reshaped(x, c(length(x), 1)) else x
 }
 
-# A list of the model's arguments.
-coded_inputs <- function(x, coding, place, arg) {
+# A list of the model's arguments, or of several targets.
+coded_inputs <- function(x, coding, place, arg, is_input = TRUE) {
   if (is.null(coding$inputs)) return(list(coded(x, coding, place, arg)))
   labels <- names(coding$inputs)
   is_same <- is.list(x) && length(x) == length(coding$inputs) && setequal(names(x), labels)
   if (!is_same || length(x) == 0) {
-    abort("argument", "`", arg, "` must be a list of the model's inputs, as in training.")
+    what <- if (is_input) "inputs" else "targets"
+    abort("argument", "`", arg, "` must be a list of the model's ", what, ", as in training.")
   }
   if (!identical(names(x), labels)) x <- x[labels]
-  Map(coded, x, coding$inputs, list(place), paste0(arg, "[[", seq_along(x), "]]"))
+  Map(coded, x, coding$inputs, list(place), paste0(arg, "[[", seq_along(x), "]]"), is_input)
 }
 
 case_count <- function(tensors, what) {
@@ -119,88 +120,56 @@ case_count <- function(tensors, what) {
   counts[[1]]
 }
 
-# `data` is list(x, y). The first that a fit sees gives its coding.
+count_cases <- function(x) shape_of(tensors_in(x)[[1]])[1]
+
+check_case_weights <- function(weights, count, arg = "weights") {
+  if (!is.numeric(weights) || length(weights) != count) {
+    abort(
+      "shape", "`", arg, "` must have a number for each of the ", count_text(count), " cases, not ",
+      describe(weights), "."
+    )
+  }
+  weights <- as.double(weights)
+  if (!all(is.finite(weights) & weights >= 0)) {
+    abort("value", "`", arg, "` must be finite and not negative, without `NA`.")
+  }
+  weights
+}
+
+# Gives `x`, `y` and any `weights` of a batch or of validation data.
+name_parts <- function(data) {
+  has_weights <- "weights" %in% names(data)
+  if (!is.list(data) || is.data.frame(data) || length(data) != 2 + has_weights) {
+    abort(
+      "argument", "Validation data and batches must be `list(x, y)`, not ", describe(data), ".\n",
+      "Put several inputs or targets in a list of their own, and name a third part `weights`."
+    )
+  }
+  pair <- if (has_weights) data[names(data) != "weights"] else data
+  if (setequal(names(pair), c("x", "y"))) pair <- pair[c("x", "y")]
+  list(x = pair[[1]], y = pair[[2]], weights = data[["weights"]])
+}
+
+# The first data that a fit sees give its coding.
 coded_cases <- function(fit, data, place, args) {
-  if (!is.list(data) || is.data.frame(data) || length(data) != 2) {
-    abort("argument", "Validation data and batches must be `list(x, y)`, not ", describe(data), ".")
-  }
-  if (setequal(names(data), c("x", "y"))) data <- data[c("x", "y")]
-  if (is.data.frame(data[[2]]) && ncol(data[[2]]) == 1) data[[2]] <- data[[2]][[1]]
-  coding <- fit$coding %||% list(x = coding_of(data[[1]]), y = coding_of(data[[2]]))
-  x <- coded_inputs(data[[1]], coding$x, place, args[1])
-  y <- coded(data[[2]], coding$y, place, args[2], is_input = FALSE)
-  case_count(c(x, list(y)), paste0("`", args[1], "` and `", args[2], "`"))
-  fit$coding <- coding
-  list(x = x, y = y)
-}
-
-# A *source* has `read`, a function that gives batches, or `cases` and the `rows` to use of them.
-new_source <- function(fit, given, args) {
-  place <- model_place(fit$model)
-  if (is.function(given)) {
-    args <- paste0(args[1], "(i)[[", 1:2, "]]")
-    return(list(read = function(i) {
-      batch <- given(i)
-      if (!is.null(batch)) coded_cases(fit, batch, place, args)
-    }))
-  }
-  cases <- coded_cases(fit, given, place, args)
-  list(cases = cases, rows = seq_len(shape_of(cases$y)[1]))
-}
-
-fit_sources <- function(fit, x, y, validation) {
-  if (is.function(x) != is.null(y)) {
-    abort("argument", "Give `x` and `y`, or as `x` alone a function that gives batches.")
-  }
-  training <- new_source(fit, if (is.function(x)) x else list(x, y), c("x", "y"))
-  count <- length(training$rows)
-  is_new <- is.null(fit$validates)
-  if (is.numeric(validation)) {
-    size <- round(check_share(validation, "validation") * count)
-    if (size == 0 || size == count) {
-      abort("argument", "A share as `validation` must leave cases of `x` and `y` on both sides.")
+  data <- name_parts(data)
+  y <- data$y
+  if (is.data.frame(y)) y <- if (is.list(fit$loss)) as.list(y) else if (ncol(y) == 1) y[[1]] else y
+  coding <- fit$coding %||% list(x = coding_of(data$x), y = coding_of(y))
+  cases <- list(
+    x = coded_inputs(data$x, coding$x, place, args[1]),
+    y = if (is.null(coding$y$inputs)) {
+      coded(y, coding$y, place, args[2], is_input = FALSE)
+    } else {
+      coded_inputs(y, coding$y, place, args[2], is_input = FALSE)
     }
-    if (is_new) fit$held_out <- sort(sample.int(count, size))
-    if (size != length(fit$held_out)) abort("argument", "`validation` must be as it was before.")
-    validation <- NULL
+  )
+  count <- case_count(tensors_in(cases), paste0("`", args[1], "` and `", args[2], "`"))
+  if (!is.null(data$weights)) {
+    weights <- check_case_weights(data$weights, count)
+    dtype <- if (place$dtype == "float64") "float64" else "float32"
+    cases$weights <- tensor(narrow_to(weights, dtype, "weights"), device = place$device)
   }
-  if (!is_new && count != fit$count && (!is.null(fit$held_out) || !is.null(fit$done))) {
-    abort("shape", "This fit must resume with its ", count_text(fit$count), " cases.")
-  }
-  if (!is.null(validation)) {
-    args <- paste0("validation", if (!is.function(validation)) c("[[1]]", "[[2]]"))
-    validation <- new_source(fit, validation, args)
-  }
-  if (!is.null(fit$held_out)) {
-    validation <- validation %||% list(cases = training$cases, rows = fit$held_out)
-    training$rows <- training$rows[-fit$held_out]
-  }
-  if (!is_new && fit$validates == is.null(validation)) {
-    abort("argument", "This fit must resume with", if (!fit$validates) "out", " `validation`.")
-  }
-  fit$validates <- !is.null(validation)
-  fit$count <- count
-  list(training = training, validation = validation)
-}
-
-split_rows <- function(rows, size, device) {
-  count <- length(rows)
-  sizes <- c(rep(size, count %/% size), if (count %% size > 0) count %% size)
-  last <- length(sizes)
-  if (size > 1 && last > 1 && sizes[last] == 1) sizes <- c(sizes[-c(last - 1, last)], size + 1)
-  tch_split(tensor(rows, "int64", device = device), sizes)
-}
-
-# A function of i that gives what a step takes, or NULL: a batch, or a tensor of its rows.
-batches_of <- function(fit, source, rows) {
-  if (!is.null(source$read)) return(source$read)
-  batches <- split_rows(rows, fit$batch_size, device_of(source$cases$y))
-  function(i) if (i <= length(batches)) batches[[i]]
-}
-
-take_rows <- function(tensors, rows) lapply(tensors, tch_index_select, 1, rows)
-
-batch_from <- function(cases, given) {
-  if (is.null(cases)) return(given)
-  list(x = take_rows(cases$x, given), y = tch_index_select(cases$y, 1, given))
+  fit$coding <- coding
+  cases
 }

@@ -2,10 +2,13 @@
 # up in a tensor of *totals*. Nothing is known of a user's function, so the outputs and targets are
 # kept, and it is called once on all of them.
 
-total_names <- c("weight", "loss", "targets", "hits", "strays")
+# The totals are the divisor of the loss and its sum, and then these for each head.
+hit_names <- c("targets", "hits", "strays")
+
+count_totals <- function(fit) 2 + length(hit_names) * length(heads_of(fit))
 
 new_totals <- function(fit) {
-  tch_zeros(length(total_names), dtype = "float64", device = model_place(fit$model)$device)
+  tch_zeros(count_totals(fit), dtype = "float64", device = model_place(fit$model)$device)
 }
 
 stored_function <- function(f) if (is.character(f)) get(f, topenv()) else f
@@ -21,42 +24,19 @@ check_one_value <- function(value, name) {
   value
 }
 
-# What a loss has divided its sum by. A user's loss is a mean over the cases.
-loss_weight <- function(scoring, output, target) {
-  if (scoring$reduction == "sum") return(1)
-  if (scoring$kind == "own" || scoring$reduction == "batchmean") return(shape_of(target)[1])
-  if (scoring$task != "multiclass" || scoring$kind == "kl_div") return(length(target))
-  if (identical(shape_of(target), shape_of(output))) return(length(target) / shape_of(target)[2])
-  counts <- tch_ne(target, scoring$ignore_index)
-  if (is.null(scoring$weight)) return(tch_sum(counts, dtype = "float64"))
-  labels <- tch_flatten(tch_where(counts, cast(target, "int64"), 1L))
-  tch_sum(tch_index_select(cast(scoring$weight, "float64"), 1, labels) * tch_flatten(counts))
-}
-
-# `facts` is what is known of the data only once there is a batch: see with_facts().
-add_to_totals <- function(totals, value, output, target, scoring, facts) {
+add_to_totals <- function(totals, scored, scoring) {
   device <- device_of(totals)
   as_total <- function(x) reshaped(cast(x, "float64", device), 1)
-  weight <- as_total(loss_weight(scoring, output, target))
+  weight <- as_total(loss_divisor(scoring$whole, scored$output, scored$target, scored$weights))
   # The mean of a batch that is all padding is NaN.
-  sums <- list(weight, tch_where(tch_eq(weight, 0), 0, tch_mul(as_total(value), weight)))
-  if (scoring$counts_hits) {
-    hits <- count_hits(output, target, scoring$task, scoring$ignore_index, facts$is_probability)
-    sums <- c(sums, lapply(hits, as_total))
+  sums <- list(weight, tch_where(tch_eq(weight, 0), 0, tch_mul(as_total(scored$loss), weight)))
+  for (head in if (scoring$counts_hits) scoring$heads) {
+    hits <- if (has_classes(head$task)) {
+      count_hits(part_for(head, scored$output), part_for(head, scored$target), scored$weights, head)
+    }
+    sums <- c(sums, lapply(hits %||% numeric(length(hit_names)), as_total))
   }
   tch_add_(tch_narrow(totals, 1, 1, length(sums)), tch_cat(sums))
-}
-
-# The parts of a fit that scoring a batch needs. Of the package's losses, only a module can have
-# other settings than the defaults.
-scoring_of <- function(fit) {
-  kind <- loss_kind(fit$loss)
-  settings <- if (kind != "own" && is_module(fit$loss)) module_state(fit$loss)
-  list(
-    loss = fit$loss, kind = kind, task = task_of(fit), counts_hits = any(is_accuracy(fit$metrics)),
-    reduction = settings$reduction %||% "mean", weight = settings$weight,
-    ignore_index = settings$ignore_index %||% -100
-  )
 }
 
 map_tensors <- function(x, f) if (is.list(x)) lapply(x, map_tensors, f) else if (is_tensor(x)) f(x)
@@ -80,7 +60,8 @@ join_outputs <- function(outputs) {
 }
 
 apply_figure <- function(f, name, batch) {
-  as.double(check_one_value(with_no_grad(stored_function(f)(batch$output, batch$target)), name))
+  value <- with_no_grad(call_scorer(stored_function(f), batch$output, batch$target, batch$weights))
+  as.double(check_one_value(value, name))
 }
 
 # A user's function may fail on data in a form that it was not written for.
@@ -118,20 +99,28 @@ whole_figure <- function(f, name, batches) {
 
 # `batches` is NULL where only some were kept.
 epoch_figures <- function(fit, totals, batches) {
-  totals <- as.list(stats::setNames(as.double(totals), total_names))
-  if (totals$strays > 0) {
+  totals <- as.double(totals)
+  scoring <- scoring_of(fit)
+  metrics <- Map(fit$metrics, names(fit$metrics), f = function(f, name) {
+    if (identical(f, "accuracy")) return(find_accuracy(totals[-(1:2)], scoring$heads))
+    if (is.null(batches)) return(NA_real_)
+    whole_figure(on_response_scale(f, fit$design$response), name, batches) %||% refuse_ragged(name)
+  })
+  c(loss = totals[2] / if (scoring$whole$reduction == "sum") 1 else totals[1], unlist(metrics))
+}
+
+# The accuracy of each head that has classes.
+find_accuracy <- function(totals, heads) {
+  counts <- matrix(totals, length(hit_names), dimnames = list(hit_names, NULL))
+  if (sum(counts["strays", ]) > 0) {
     abort(
       "value", "Accuracy needs targets of 0 and 1, or classes counted from 1, but ",
-      count_text(totals$strays), " are none.\nRecode `y`, with -100 for what does not count."
+      count_text(sum(counts["strays", ])), " are none.\nRecode `y`, with -100 for what does not ",
+      "count."
     )
   }
-  metrics <- Map(fit$metrics, names(fit$metrics), f = function(f, name) {
-    if (identical(f, "accuracy")) totals$hits / totals$targets
-    else if (is.null(batches)) NA_real_
-    else whole_figure(f, name, batches) %||% refuse_ragged(name)
-  })
-  is_sum <- is_module(fit$loss) && scoring_of(fit)$reduction == "sum"
-  c(loss = totals$loss / if (is_sum) 1 else totals$weight, unlist(metrics))
+  accuracy <- stats::setNames(c(counts["hits", ] / counts["targets", ]), names(heads))
+  accuracy[has_classes(tasks_of(heads))]
 }
 
 refuse_ragged <- function(name) {
@@ -141,4 +130,4 @@ refuse_ragged <- function(name) {
   )
 }
 
-refuse_no_batches <- function() abort("value", "A function that gives batches has given none.")
+refuse_no_batches <- function() abort("value", "The loader or function of batches has given none.")

@@ -4,16 +4,20 @@
 #' metric against the epoch, with a dashed line for the validation data.
 #'
 #' @param object,x A fit from [nn_fit()].
-#' @param newdata Inputs, in the form that `x` had in training.
+#' @param newdata Inputs in the form that `x` had in training, or a data frame for a formula. Or a
+#'   dataset, loader or function of batches, with or without targets. A loader's `shuffle` and
+#'   `drop_last` are not used, so that each item has its row.
 #' @param type `"output"` is what the model gives. `"prob"` and `"class"` need the task, as under
 #'   Tasks in [nn_fit()]. In a multiclass task they are the probability of each class, and the
 #'   likeliest. Otherwise they are each output's own probability, and its 0 or 1; a binary task with
-#'   one output gives a column for each of the two classes. `NULL` is `"class"` if `y` was a factor,
-#'   else `"output"`.
+#'   one output gives a column for each of the two classes. `NULL` is `"class"` if `y` was a factor
+#'   or a formula's response was classes, `"prob"` if that was proportions, and else `"output"`.
 #' @param batch_size The number of cases in a batch.
 #' @param ... For `plot()`, arguments of [graphics::matplot()].
 #' @return `predict()` gives R values with a row for each case: an array, or for classes a factor or
-#'   their numbers. If the model gives a list, so does `type = "output"`.
+#'   their numbers. If the model gives a list, so does `type = "output"`, and several targets give
+#'   a list too. With a formula, the result has the units and the class of the response, and one
+#'   number for each row is a vector.
 #' @examples
 #' fit <- nn_fit(nn_linear(4, 3), iris[1:4], iris$Species, tch_cross_entropy,
 #'   lr = 0.1, verbose = FALSE
@@ -26,15 +30,36 @@ predict.ctensor_fit <- function(object, newdata, type = NULL, batch_size = 256, 
   check_no_dots(...)
   fit <- open_fit(object)
   if (missing(newdata)) abort("argument", "`newdata` is needed, since a fit keeps no data.")
-  levels <- fit$coding$y$levels
-  type <- type %||% if (is.null(levels)) "output" else "class"
-  check_choice(type, c("output", "prob", "class"), "type")
-  task <- task_of(fit)
-  if (type != "output") check_has_classes(task, paste0("`type = \"", type, "\"`"))
-  inputs <- coded_inputs(newdata, fit$coding$x, model_place(fit$model), "newdata")
-  count <- case_count(inputs, "The inputs")
-  output <- model_outputs(fit$model, inputs, count, check_count(batch_size, "batch_size"))
-  labels <- levels %||% fit$coding$y$labels %||% names(fit$coding$y$columns)
+  heads <- heads_of(fit)
+  types <- choose_types(type %||% fit$design$response$type, heads)
+  if (!is.null(fit$design)) newdata <- check_frame(newdata, "newdata")
+  inputs <- if (is.null(fit$design)) newdata else code_new_rows(fit$design, newdata)
+  run <- model_outputs(fit, inputs, check_count(batch_size, "batch_size"))
+  values <- Map(heads, types, f = function(head, type) {
+    predict_head(fit$model, head, type, part_for(head, run$output), run$inputs)
+  })
+  if (!is.null(heads[[1]]$place)) return(stats::setNames(values, names(fit$coding$y$inputs)))
+  if (is.null(fit$design)) return(values[[1]])
+  values <- as_response(values[[1]], fit$design$response, types)
+  if (nrow(newdata) == 0) slice_rows(values, 0) else values
+}
+
+# The type of each head. Among several, one without classes always gives its output.
+choose_types <- function(type, heads) {
+  is_factor <- vapply(heads, function(head) !is.null(head$coding$levels), NA)
+  if (!is.null(type)) check_choice(type, c("output", "prob", "class"), "type")
+  types <- if (is.null(type)) ifelse(is_factor, "class", "output") else rep(type, length(heads))
+  for (wanted in setdiff(types, "output")) {
+    check_has_classes(tasks_of(heads)[types == wanted], paste0("`type = \"", wanted, "\"`"))
+  }
+  ifelse(has_classes(tasks_of(heads)), types, "output")
+}
+
+# `inputs` are those of a few cases, on which the model can be probed.
+predict_head <- function(model, head, type, output, inputs) {
+  task <- head$task
+  levels <- head$coding$levels
+  labels <- levels %||% head$coding$labels %||% names(head$coding$columns)
   if (type == "output") {
     return(if (is.list(output)) map_tensors(output, as.array) else with_labels(output, labels))
   }
@@ -43,8 +68,7 @@ predict.ctensor_fit <- function(object, newdata, type = NULL, batch_size = 256, 
   if (task == "multiclass" && type == "class") {
     return(class_values(tch_argmax(output, 2), tch_any(tch_isnan(output), 2), levels))
   }
-  rows <- rep_len(seq_len(count), max(2, min(count, batch_size, 32)))
-  if (!gives_probabilities(fit, take_rows(inputs, rows))) {
+  if (!gives_probabilities(model, head, inputs)) {
     output <- widened(output)
     if (type == "class") return(predicted_answers(output, FALSE, task, levels, labels))
     if (task == "multiclass") return(with_labels(tch_softmax(output, 2), labels))
@@ -85,13 +109,57 @@ answer_probabilities <- function(yes, no, task, levels, labels) {
   matrix(c(as.double(no), as.double(yes)), ncol = 2, dimnames = list(NULL, levels))
 }
 
-model_outputs <- function(model, inputs, count, batch_size) {
-  batches <- split_rows(seq_len(count), batch_size, device_of(inputs[[1]]))
-  join_outputs(in_eval_mode(model, with_no_grad(lapply(batches, function(rows) {
+# Passes over `newdata`, as of new_passes(), whose batches are the arguments of the model.
+input_passes <- function(fit, newdata, batch_size) {
+  place <- model_place(fit$model)
+  coding <- fit$coding$x
+  if (!gives_batches(newdata)) {
+    inputs <- coded_inputs(newdata, coding, place, "newdata")
+    batches <- split_rows(seq_len(case_count(inputs, "The inputs")), batch_size, place$device)
+    return(new_passes(function(i) if (i <= length(batches)) take_rows(inputs, batches[[i]])))
+  }
+  passes <- new_passes(keep_all_in_order(as_loader(newdata, batch_size, FALSE)))
+  list(close = passes$close, open = function() {
+    read <- passes$open()
+    function(i) {
+      if (!is.null(batch <- read(i))) coded_inputs(inputs_of(batch, coding), coding, place, "batch")
+    }
+  })
+}
+
+# Predictions in a random order could not be told from each other.
+keep_all_in_order <- function(loader) {
+  if (!is_loader(loader)) return(loader)
+  settings <- replace(as.list.environment(loader), c("shuffle", "drop_last"), FALSE)
+  structure(list2env(settings, parent = emptyenv()), class = class(loader))
+}
+
+# A batch for prediction may come with its targets, or without.
+inputs_of <- function(batch, coding) {
+  if (!is_plain_list(batch) || length(batch) == 0) return(batch)
+  first <- batch[[if ("x" %in% names(batch)) "x" else 1]]
+  if (!is.null(coding$inputs) && !is_plain_list(first)) batch else first
+}
+
+# Gives the `output` for all of `newdata`, and the `inputs` of a few cases.
+model_outputs <- function(fit, newdata, batch_size) {
+  passes <- input_passes(fit, newdata, batch_size)
+  on.exit(passes$close())
+  read <- passes$open()
+  outputs <- list()
+  in_eval_mode(fit$model, with_no_grad(while (!is.null(inputs <- read(length(outputs) + 1))) {
+    count <- case_count(inputs, "The inputs")
     # R's subscripts would drop the dimension of a single case.
-    taken <- if (length(rows) == 1) c(rows, rows) else rows
-    first_cases(run_model(model, take_rows(inputs, taken)), length(taken), length(rows))
-  }))))
+    if (count == 1) inputs <- take_rows(inputs, c(1L, 1L))
+    if (length(outputs) == 0) few <- take_rows(inputs, seq_len(min(max(count, 2), 32)))
+    output <- first_cases(run_model(fit$model, inputs), max(count, 2), count)
+    outputs[[length(outputs) + 1]] <- output
+  }))
+  if (length(outputs) == 0) refuse_no_batches()
+  if (!can_join(outputs)) {
+    abort("shape", "The outputs of the batches differ in shape. Pad them, or predict each alone.")
+  }
+  list(output = join_outputs(outputs), inputs = few)
 }
 
 first_cases <- function(output, given, wanted) {
@@ -101,6 +169,12 @@ first_cases <- function(output, given, wanted) {
   }
   tch_narrow(output, 1, 1, wanted)
 }
+
+stop_reasons <- c(
+  interrupted = "It was interrupted.", callback = "A callback stopped it.",
+  diverged = "It stopped because the loss or the weights were not finite.",
+  early = "It stopped early."
+)
 
 epoch_text <- function(history, epoch) {
   values <- vapply(history[epoch, -1, drop = FALSE], format, "", digits = 4)
@@ -116,12 +190,9 @@ print.ctensor_fit <- function(x, ...) {
   shown <- if (is_restored) x$best$epoch else epochs - identical(x$stopped, "diverged")
   writeLines(c(
     paste0("<fit of ", counted(size, "parameter"), ", after ", counted(epochs, "epoch"), ">"),
+    if (!is.null(x$design)) design_text(x$design),
     if (shown > 0) epoch_text(x$history, shown),
-    switch(x$stopped %||% "",
-      interrupted = "It was interrupted.",
-      diverged = "It stopped because the loss or the weights were not finite.",
-      early = "It stopped early."
-    ),
+    stop_reasons[x$stopped],
     if (is_restored) paste0("The model is that of its best epoch, ", x$best$epoch, ".")
   ))
   invisible(x)
@@ -132,7 +203,7 @@ print.ctensor_fit <- function(x, ...) {
 plot.ctensor_fit <- function(x, ...) {
   history <- open_fit(x)$history
   if (!any(is.finite(history$loss))) abort("value", "This fit has no epoch with a loss to plot.")
-  names <- c("loss", names(x$metrics))
+  names <- setdiff(names(history), c("epoch", paste0("val_", names(history))))
   if (length(names) > 1) {
     before <- graphics::par(mfrow = rev(grDevices::n2mfrow(length(names))))
     on.exit(graphics::par(before))

@@ -104,7 +104,7 @@ return_to_best <- function(fit) {
 return_to_last <- function(fit, sources) {
   if (fit$patience == Inf) return()
   cases <- (sources$validation %||% sources$training)$cases
-  sums <- vapply(c(cases$x, cases$y), function(x) tch_sum(x, dtype = "float64")$item(), 0)
+  sums <- vapply(tensors_in(as.list(cases)), function(x) tch_sum(x, dtype = "float64")$item(), 0)
   is_same <- isTRUE(all.equal(fit$data_sums %||% sums, sums, 1e-10, check.names = FALSE)) &&
     (!is_at_best(fit) || has_snapshot(fit, fit$best$state))
   if (is_same) {

@@ -58,68 +58,77 @@ refuse_untrained <- function(keys) {
   )
 }
 
-# Gives the `loss` of an output, and the `output` and `target` as a metric gets them.
-score_batch <- function(output, target, scoring, facts) {
-  target <- match_target(output, target, facts$levels, scoring$task)
-  loss <- check_one_value(stored_function(scoring$loss)(output, target), "loss")
-  list(loss = loss, output = output, target = target)
-}
-
 # Adds a scored batch to `totals`, and gives what is to be kept of it.
-count_batch <- function(scored, totals, scoring, facts, is_kept) {
+count_batch <- function(scored, totals, scoring, is_kept) {
   with_no_grad({
-    add_to_totals(totals, scored$loss, scored$output, scored$target, scoring, facts)
-    if (is_kept) map_tensors(scored[c("output", "target")], tch_clone)
+    add_to_totals(totals, scored, scoring)
+    if (is_kept) map_tensors(scored[!names(scored) %in% c("loss", "objective")], tch_clone)
   })
 }
 
-# The levels of the target, and what the model gives, are known only once there is a batch.
-with_facts <- function(fit, source, step) {
-  force(step)
-  facts <- NULL
+# The targets, and what the model gives, are known only once there is a batch. So the step is made
+# then, by `make(scoring)`.
+start_on_first_batch <- function(fit, source, make) {
+  step <- NULL
   function(given) {
-    if (is.null(facts)) {
-      has_threshold <- any(is_accuracy(fit$metrics)) && is_yes_or_no(task_of(fit))
-      is_probability <- has_threshold && gives_probabilities(fit, batch_from(source$cases, given)$x)
-      facts <<- list(levels = fit$coding$y$levels, is_probability = is_probability)
+    if (is.null(step)) {
+      scoring <- scoring_of(fit)
+      if (scoring$counts_hits) check_has_classes(tasks_of(scoring$heads), "Accuracy")
+      for (k in which(scoring$counts_hits & is_yes_or_no(tasks_of(scoring$heads)))) {
+        inputs <- batch_from(source$cases, given)$x
+        is_probability <- gives_probabilities(fit$model, scoring$heads[[k]], inputs)
+        scoring$heads[[k]]$is_probability <- is_probability
+      }
+      step <<- make(scoring)
     }
-    step(given, facts)
+    step(given)
   }
 }
 
-# Evaluates `code`, which gives a scored batch, and finds the gradients of its loss.
+# Adds the `objective` to a scored batch. A batch counts for as much as its cases weigh, or else the
+# heavy cases would lose part of their weight to each other.
+add_objective <- function(scored, scoring) {
+  is_mean <- !is.null(scored$weights) && scoring$whole$reduction != "sum"
+  share <- if (is_mean) tch_div(tch_mean(scored$weights), scoring$mean_weight)
+  c(scored, list(objective = if (is_mean) tch_mul(scored$loss, share) else scored$loss))
+}
+
+# Evaluates `code`, which gives a scored batch, and finds the gradients of its objective.
 find_gradients <- function(model, params, code) {
-  loss <- with_trained(params, model, code$loss)
-  if (!requires_grad(loss)) {
+  objective <- with_trained(params, model, code$objective)
+  if (!requires_grad(objective)) {
     abort(
       "gradient", "The loss does not depend on any parameter that requires grad.\nCompute it from ",
       "the output with tensors, without `$item()`, `$detach()` or `with_no_grad()`."
     )
   }
-  tch_backward(loss)
+  tch_backward(objective)
   code
 }
 
 training_step <- function(fit, source, compile, cluster) {
-  model <- model_to_run(fit)
-  optimizer <- fit$optimizer
-  cases <- source$cases
-  totals <- fit$totals
-  scoring <- scoring_of(fit)
-  is_kept <- has_own_metrics(fit)
-  # This one searches along a line, so it asks for the loss many times and reads it into R.
-  is_search <- identical(optimizer[["kind"]], "lbfgs")
-  step <- function(given, facts) {
-    train_on_batch(
-      batch_from(cases, given), model, optimizer, cluster, totals, scoring, facts, is_kept
-    )
-  }
-  is_compiled <- compile && is.null(cluster) && !is_search
-  with_facts(fit, source, if (is_compiled) tch_compile(step) else step)
+  start_on_first_batch(fit, source, function(scoring) {
+    if (length(fit$totals) != count_totals(fit)) fit$totals <- new_totals(fit)
+    scoring$mean_weight <- source$mean_weight %||% 1
+    model <- model_to_run(fit)
+    optimizer <- fit$optimizer
+    cases <- source$cases
+    totals <- fit$totals
+    limit <- fit$clip_grad_norm
+    is_kept <- has_own_metrics(fit)
+    step <- function(given) {
+      train_on_batch(
+        batch_from(cases, given), model, optimizer, limit, cluster, totals, scoring, is_kept
+      )
+    }
+    # L-BFGS searches along a line, so it asks for the loss many times and reads it into R.
+    is_compiled <- compile && is.null(cluster) && optimizer[["kind"]] != "lbfgs"
+    if (is_compiled) tch_compile(step) else step
+  })
 }
 
-train_on_batch <- function(batch, model, optimizer, cluster, totals, scoring, facts, is_kept) {
-  score <- function(output) score_batch(output, batch$y, scoring, facts)
+train_on_batch <- function(batch, model, optimizer, limit, cluster, totals, scoring, is_kept) {
+  score <- function(output) add_objective(score_batch(output, batch, scoring), scoring)
   is_first <- TRUE
   kept <- NULL
   closure <- function() {
@@ -129,14 +138,15 @@ train_on_batch <- function(batch, model, optimizer, cluster, totals, scoring, fa
     } else {
       gradients_on_cluster(cluster, unwrapped(model), optimizer$params, batch$x, score)
     }
-    if (is_first) kept <<- count_batch(scored, totals, scoring, facts, is_kept)
+    if (is_first) kept <<- count_batch(scored, totals, scoring, is_kept)
     is_first <<- FALSE
-    scored$loss
+    scored$objective
   }
   if (optimizer[["kind"]] == "lbfgs") {
     optimizer$step(closure)
   } else {
     closure()
+    if (!is.null(limit)) tch_clip_grad_norm_(optimizer$params, limit)
     optimizer$step()
   }
   kept
@@ -145,12 +155,13 @@ train_on_batch <- function(batch, model, optimizer, cluster, totals, scoring, fa
 validation_step <- function(fit, source, totals, is_kept, compile) {
   model <- model_to_run(fit)
   cases <- source$cases
-  scoring <- scoring_of(fit)
   force(list(totals, is_kept))
-  step <- function(given, facts) {
-    batch <- batch_from(cases, given)
-    scored <- with_no_grad(score_batch(run_model(model, batch$x), batch$y, scoring, facts))
-    count_batch(scored, totals, scoring, facts, is_kept)
-  }
-  with_facts(fit, source, if (compile) compile_quietly(step) else step)
+  start_on_first_batch(fit, source, function(scoring) {
+    step <- function(given) {
+      batch <- batch_from(cases, given)
+      scored <- with_no_grad(score_batch(run_model(model, batch$x), batch, scoring))
+      count_batch(scored, totals, scoring, is_kept)
+    }
+    if (compile) compile_quietly(step) else step
+  })
 }

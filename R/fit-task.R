@@ -7,8 +7,11 @@ loss_tasks <- c(
   mse_loss = "regression", l1_loss = "regression", huber_loss = "regression",
   smooth_l1_loss = "regression", binary_cross_entropy = "binary",
   binary_cross_entropy_with_logits = "binary", cross_entropy = "multiclass",
-  nll_loss = "multiclass", kl_div = "multiclass"
+  nll_loss = "multiclass", kl_div = "multiclass", poisson_nll_loss = "regression"
 )
+
+# These depend only on the differences between outputs and targets.
+difference_losses <- c("mse_loss", "l1_loss", "huber_loss", "smooth_l1_loss")
 
 module_losses <- c(
   bce_loss = "binary_cross_entropy", bce_with_logits_loss = "binary_cross_entropy_with_logits",
@@ -40,17 +43,17 @@ find_task <- function(loss, given) {
   given
 }
 
-task_of <- function(fit) find_task(fit$loss, fit$task)
+has_classes <- function(task) !task %in% c("regression", "unknown")
 
 # `what` is something that only a model of classes has.
-check_has_classes <- function(task, what) {
-  if (task == "regression") {
+check_has_classes <- function(tasks, what) {
+  if (all(tasks == "regression")) {
     abort(
       "argument", what, " needs classes, but this is a regression.\nUse a loss for classes, such ",
       "as `tch_cross_entropy`, or work from the output itself."
     )
   }
-  if (task == "unknown") {
+  if (any(tasks == "unknown")) {
     abort(
       "argument", what, " needs the task, which a `loss` of your own does not tell.\nGive `task` ",
       "to `nn_fit()` or assign `fit$task`: \"binary\", \"multiclass\" or \"multilabel\"."
@@ -81,7 +84,7 @@ check_class_count <- function(output, levels) {
 
 # The target as the loss takes it. A factor has come as its codes.
 match_target <- function(output, target, levels, task) {
-  if (!is_tensor(output)) return(target)
+  if (!is_tensor(output) || !is_tensor(target)) return(target)
   if (task == "multiclass") {
     check_class_count(output, levels)
     return(target)
@@ -113,9 +116,9 @@ combining <- c("add", "add_scaled", "sub", "mul", "div", "neg", "sum", "mean", "
 squashing <- c("sigmoid", "softmax", "ndtr", "erf", "exp")
 unbounded <- c("leaf", "matmul", "convolution", "standardize", "layer_norm", "rms_norm")
 
-# The output for some inputs in eval mode, and the last operations on its way that are none of
+# A head's output for some inputs in eval mode, and the last operations on its way that are none of
 # `passed`. The model is left as it was.
-probe_model <- function(model, inputs, passed) {
+probe_model <- function(model, head, inputs, passed) {
   frozen <- Filter(function(x) is_float(x) && !requires_grad(x), model$parameters)
   seed <- random_seed()
   on.exit({
@@ -123,7 +126,7 @@ probe_model <- function(model, inputs, passed) {
     set_random_seed(seed)
   })
   for (x in frozen) tch_requires_grad_(x)
-  output <- in_eval_mode(model, with_recording(TRUE, run_model(model, inputs)))
+  output <- part_for(head, in_eval_mode(model, with_recording(TRUE, run_model(model, inputs))))
   ends <- names(.Call(C_graph_ends, list(check_classified(output)), passed))
   list(output = tch_detach(output), ends = ends)
 }
@@ -137,12 +140,12 @@ check_classified <- function(output) {
 
 # Whether the model gives probabilities, and not logits. Values alone cannot tell, since logits may
 # happen to lie between 0 and 1, so this also looks at how the model computes them.
-gives_probabilities <- function(fit, inputs) {
-  kind <- loss_kind(fit$loss)
+gives_probabilities <- function(model, head, inputs) {
+  kind <- head$kind
   if (kind == "binary_cross_entropy") return(TRUE)
-  probe <- probe_model(fit$model, inputs, c(rearranging, if (kind == "own") combining))
+  probe <- probe_model(model, head, inputs, c(rearranging, if (kind == "own") combining))
   ends <- probe$ends
-  is_multiclass <- task_of(fit) == "multiclass"
+  is_multiclass <- head$task == "multiclass"
   if (!could_be_probabilities(probe$output, is_multiclass)) {
     is_log <- !is_multiclass && kind == "own" && any(ends %in% c("softplus", "log")) &&
       !any(as.double(probe$output) > 0, na.rm = TRUE)
@@ -169,12 +172,15 @@ refuse_scale <- function() {
 
 says_yes <- function(output, is_probability) tch_gt(output, if (is_probability) 0.5 else 0)
 
-# The number of targets that count, and of those that the output gets right.
-count_hits <- function(output, target, task, ignore_index, is_probability) {
+# The numbers of `hit_names`: the targets that count, those that the output gets right, and those
+# that are no class.
+count_hits <- function(output, target, weights, head) {
   check_classified(output)
+  task <- head$task
+  ignore_index <- head$ignore_index
   if (task != "multiclass") {
     is_valid <- tch_le(tch_abs(target - 0.5), 0.5)
-    hits <- tch_eq(says_yes(output, is_probability), tch_gt(target, 0.5))
+    hits <- tch_eq(says_yes(output, head$is_probability), tch_gt(target, 0.5))
   } else {
     is_soft <- identical(shape_of(target), shape_of(output))
     # A case without any class, as in padding, has no right answer.
@@ -190,5 +196,5 @@ count_hits <- function(output, target, task, ignore_index, is_probability) {
     hits <- tch_eq(guesses, target)
   }
   counts <- tch_ne(target, ignore_index)
-  list(tch_sum(counts), tch_sum(hits & counts), tch_sum(counts & !is_valid))
+  c(lapply(list(counts, hits & counts), weighted_sum, weights), list(tch_sum(counts & !is_valid)))
 }

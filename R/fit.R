@@ -1,8 +1,9 @@
 #' Train a module
 #'
-#' `nn_fit()` trains `model` in place, on shuffled batches, with a compiled step. `set.seed()` fixes
-#' the result. An interrupt ends it after the current batch, and returns the fit so far. A second
-#' one ends it within the batch, which spoils exact resumption. The model is left in eval mode.
+#' `nn_fit()` trains `model` in place, on shuffled batches, with a compiled step. It takes a formula
+#' and a data frame, `x` and `y`, or a loader. `set.seed()` fixes the result. An interrupt ends it
+#' after the current batch, and returns the fit so far. A second one ends it within the batch, which
+#' spoils exact resumption. The model is left in eval mode.
 #'
 #' A layer that you have put in eval mode stays so during training if it is frozen, or if the module
 #' that holds it is in training mode. It is an error if a tensor gets a gradient and the optimizer
@@ -10,7 +11,33 @@
 #' by `$item()`. If the loss or the weights stop being finite, training ends with a warning, and the
 #' model goes back to the last epoch at which they were.
 #'
-#' @section Data:
+#' @section Formulas:
+#' `nn_fit(model, y ~ ., data = d)` takes a data frame as it is, and a formula as [lm()] does, with
+#' transformations, interactions and `cbind(y1, y2)`. `model` may be a function of the numbers of
+#' inputs and outputs. What is learnt about the columns comes from the training rows, without those
+#' for validation, and the fit keeps it for `predict()`.
+#' * Numbers, logicals, dates and times are standardised. A constant column becomes 0.
+#' * A factor or text gives an input for each level. A level that is new in `predict()` is an error.
+#' * A missing value becomes the mean of its input. A column that has any in `data` gets one more
+#'   input, which marks them. Rows without a response are left out.
+#' * A numeric response is standardised, and so the history's loss is in those units. `predict()`
+#'   and `metrics` use the response's own. It stays as it is if the loss depends on more than the
+#'   differences of outputs and targets, as a likelihood of counts or of survival times does.
+#'   With the Poisson loss, the model gives the logarithm, and `predict()` the rate.
+#' * `poly(x, 2)`, `scale(x)` or `mean(x)` keep what they found in training. Other terms that depend
+#'   on the rest of the rows, such as `rank(x)`, are errors.
+#'
+#' A formula has defaults of its own:
+#'
+#' | Without | It uses |
+#' |---|---|
+#' | `loss` | squared error for numbers; cross entropy for classes, with one output for two |
+#' | `optimizer` and `lr` | [tch_adamw()] with `lr = 0.01` and `weight_decay = 0.1` |
+#' | `epochs` | up to 1,000, with `validation = 0.2`, `patience` and a schedule for plateaus |
+#'
+#' That `patience` is about 300 batches, but from 8 to 50 epochs. Each of the three can be given.
+#'
+#' @section Other data:
 #' Cases run along the first dimension of `x` and `y`, which are converted once.
 #' * Doubles and logicals take the dtype of the model. Integers stay integers. `NA` and infinities
 #'   are errors, except in tensors.
@@ -19,10 +46,24 @@
 #' * A vector of doubles as `x` is one column. A list as `x` is several arguments of the model.
 #' * For a model with one output, `y` may be a vector. There, and in a binary task, a factor with
 #'   two levels counts as 0, 1.
-#' * For data that exceed memory, `x` is a function of `i` that gives batch `i` of the epoch as
-#'   `list(x, y)`, and `NULL` after the last. Its factors must have all their levels from the start.
+#' * `x` alone may be a [dataloader()] whose batches are `list(x, y)`, or a [dataset()] of such
+#'   items. It may also be a function of `i` that gives batch `i` of the epoch, and `NULL` after the
+#'   last. The factors in its batches must have all their levels from the start.
 #'
-#' A last batch of one case joins the one before it, since batch normalisation needs two.
+#' With `x` and `y` or a formula, a last batch of one case joins the one before it, since batch
+#' normalisation needs two.
+#'
+#' @section Several targets:
+#' `y` may be a list of targets. The model then gives a list of outputs, which are paired with them
+#' by name, or else by place. `loss` is one for all or a list with one for each, and their sum is
+#' minimised. Each has its own `task`, accuracy and predictions. One `loss` of your own gets both
+#' lists instead, so it can weigh the targets, or use them all with a single output.
+#'
+#' @section Weights:
+#' With `weights`, the loss and the accuracy are weighted means, in which a case of weight 2 counts
+#' as two cases, and one of weight 0 is not used. A loss of your own must give a value for each
+#' case, or have an argument `weights` and give the weighted mean. A metric gets them if it has that
+#' argument. Validation data and batches bring theirs as `list(x, y, weights = w)`.
 #'
 #' @section Tasks:
 #' Accuracy, and the classes and probabilities of `predict()`, need the task. Each of [tch_losses]
@@ -30,7 +71,7 @@
 #'
 #' | Task | Losses | Output |
 #' |---|---|---|
-#' | `"regression"` | squared, L1, Huber | has no classes |
+#' | `"regression"` | squared, L1, Huber, Poisson | has no classes |
 #' | `"binary"`, `"multilabel"` | binary cross entropy | a yes or no for each element of `y` |
 #' | `"multiclass"` | cross entropy, NLL, KL divergence | the classes along its second dimension |
 #'
@@ -50,11 +91,23 @@
 #' hold more than 2^26 values in all, or leave something in the model that the loss reads. Unless it
 #' proves a mean or a sum over cases, the model runs on all cases at once, or there is an error.
 #'
+#' @section Callbacks:
+#' `callbacks` is a function to call after each epoch, or a list of functions named
+#' `on_epoch_begin`, `on_batch_end` or `on_epoch_end`. Each gets the fit, with which it can predict,
+#' read `$history` or assign `$optimizer$lr`. If it has arguments called `epoch`, `batch` or `loss`,
+#' it gets those too, as far as they exist by then. Training ends if it returns `"stop"`.
+#'
 #' @section Resuming:
 #' Give a fit as `model`, with the same data, to train it in place for `epochs` more, of which an
 #' interrupted one is the first. It keeps its settings and its own random stream, so the results are
 #' those of a run without a break, also after `saveRDS()`. `fit$optimizer$lr` and `fit$task` can be
 #' assigned, and layers frozen or thawed. After replacing a layer, start a new fit of `fit$model`.
+#' A fit does not keep its data, `weights`, `callbacks` or `checkpoint`, so give those again.
+#'
+#' With `checkpoint`, the fit is saved to that file after each epoch, and each minute within one.
+#' The file is replaced in one step, so it is whole whenever the process is killed. To go on, give
+#' `readRDS()` of it as `model`. Without `epochs`, that finishes the run as it was planned. A new
+#' fit does not overwrite a file that exists.
 #'
 #' @section Clusters:
 #' Each worker runs the model on its share of every batch, and the loss is that of the whole batch.
@@ -63,8 +116,10 @@
 #' Workers need ctensor, and the global variables that the model uses. Sockets can add 0.1 s to a
 #' step, unless both ends have `options(socketOptions = "no-delay")` when the cluster starts.
 #'
-#' @param model A module, which may be compiled for the sake of `trust`; or a fit to resume.
-#' @param x,y The inputs and the targets: vectors, matrices, arrays, data frames or tensors.
+#' @param model A module, which may be compiled for the sake of `trust`; or a fit to resume. With a
+#'   formula, also a function of the numbers of inputs and outputs that makes the module.
+#' @param x,y The inputs and the targets: vectors, matrices, arrays, data frames, tensors or lists
+#'   of those. Or as `x` alone a formula, a loader, a dataset or a function that gives batches.
 #' @param loss A function of the output and the target that gives their mean loss, such as
 #'   [tch_cross_entropy()] or `nn_mse_loss()`. Wrap one that is written for R's numbers, as with
 #'   `dnorm()`, in [tch_lift()].
@@ -72,267 +127,93 @@
 #' @param epochs The number of passes over the data.
 #' @param batch_size The number of cases in a batch.
 #' @param ... For `nn_fit()`, arguments of `optimizer`, such as `lr`.
-#' @param validation Data to evaluate after each epoch: `list(x, y)`, a function that gives batches,
-#'   or the share of the cases to hold out at random.
+#' @param validation Data to evaluate after each epoch: `list(x, y)`, a loader or its kin, a data
+#'   frame for a formula, or the share of the cases to hold out at random.
 #' @param metrics `"accuracy"`, or a list of that and named functions that are called like `loss`.
 #' @param patience Training stops when so many epochs have not lowered the validation loss, or
 #'   without one the loss. With `patience`, the model is that of its best epoch, however training
 #'   ends.
-#' @param schedule A function of the optimizer that makes a schedule such as [lr_step()]. It steps
-#'   after each epoch, and on a plateau follows the same loss as `patience`.
-#' @param shuffle Whether each epoch takes the cases in a new order. A function as `x` makes its own
-#'   batches, so it takes neither this nor `batch_size`.
+#' @param schedule A function of the optimizer that makes a schedule such as [lr_step()]. If it has
+#'   an argument `total_steps`, that gets the number of batches in all epochs. A schedule for
+#'   plateaus follows the same loss as `patience`.
+#' @param shuffle Whether each epoch takes the cases in a new order. A loader or function as `x`
+#'   makes its own batches, so it takes neither this nor `batch_size`.
 #' @param compile `FALSE` runs each step as it is.
 #' @param cluster A cluster from `parallel::makeCluster()`.
 #' @param verbose Whether to show progress.
 #' @param task `"regression"`, `"binary"`, `"multiclass"` or `"multilabel"`. `NULL` asks the loss.
+#' @param data A data frame with the columns of the formula.
+#' @param weights A weight for each case. With a formula it may name a column of `data`, as in
+#'   [lm()], and then one of a data frame for `validation` too.
+#' @param clip_grad_norm The most that the joint norm of the gradients may be at a step. See
+#'   [tch_clip_grad_norm_()].
+#' @param schedule_every Whether the schedule steps after each `"epoch"` or each `"batch"`. `NULL`
+#'   is the latter for `lr_one_cycle()` and for a `schedule` that takes `total_steps`.
+#' @param callbacks A function, or a list of them. See below.
+#' @param checkpoint The path of a file in which to save the fit during training.
 #' @return A fit, with the fields `$model`, `$optimizer` and `$history`, a data frame with a row for
 #'   each epoch. See [predict.ctensor_fit()].
 #' @seealso `vignette("networks", "ctensor")`
 #' @examples
 #' set.seed(1)
-#' model <- nn_sequential(nn_linear(4, 16), nn_tanh(), nn_linear(16, 3))
-#' fit <- nn_fit(model, iris[1:4], iris$Species, tch_cross_entropy,
+#' network <- function(inputs, outputs) {
+#'   nn_sequential(nn_linear(inputs, 16), nn_tanh(), nn_linear(16, outputs))
+#' }
+#' fit <- nn_fit(network, Ozone ~ ., data = airquality, verbose = FALSE)
+#' fit
+#' predict(fit, airquality[4:6, ])
+#'
+#' fit <- nn_fit(network(4, 3), iris[1:4], iris$Species, tch_cross_entropy,
 #'   lr = 0.02, epochs = 20, validation = 0.2, metrics = "accuracy", verbose = FALSE
 #' )
-#' fit
 #' nn_fit(fit, iris[1:4], iris$Species, epochs = 2)
 #' @export
 nn_fit <- function(model, x, y = NULL, loss, optimizer = tch_adam, epochs = 10, batch_size = 32,
                    ..., validation = NULL, metrics = NULL, patience = Inf, schedule = NULL,
-                   shuffle = TRUE, compile = TRUE, cluster = NULL, verbose = TRUE, task = NULL) {
-  check_whole(epochs, "epochs", 0, .Machine$integer.max)
-  check_flag(compile, "compile")
-  check_flag(verbose, "verbose")
-  check_cluster(cluster)
-  if (inherits(model, "ctensor_fit")) {
-    fit <- open_fit(model)
-    renewed <- c("model", "x", "y", "epochs", "validation", "compile", "cluster", "verbose")
-    for (name in setdiff(names(match.call())[-1], renewed)) {
-      abort("argument", "A fit resumes with its own settings. Leave `", name, "` out.")
-    }
-    check_optimizer(fit$optimizer, fit$model)
+                   shuffle = TRUE, compile = TRUE, cluster = NULL, verbose = TRUE, task = NULL,
+                   data = NULL, weights = NULL, clip_grad_norm = NULL, schedule_every = NULL,
+                   callbacks = NULL, checkpoint = NULL) {
+  passed <- names(match.call())[-1]
+  is_resumed <- inherits(model, "ctensor_fit")
+  run <- list(
+    epochs = check_whole(epochs, "epochs", 0, .Machine$integer.max),
+    compile = check_flag(compile, "compile"), cluster = check_cluster(cluster),
+    verbose = check_flag(verbose, "verbose"), callbacks = check_callbacks(callbacks),
+    checkpoint = check_checkpoint(checkpoint, is_resumed)
+  )
+  has_design <- is_resumed && !is.null(open_fit(model)$design)
+  given <- gather_data(if (!missing(x)) x, y, data, validation, has_design)
+  given <- add_weights(given, substitute(weights), weights, parent.frame())
+  if (is_resumed) {
+    fit <- reopen_fit(model, given, passed)
+    if (missing(epochs) && !is.null(fit$goal)) run$epochs <- fit$goal - nrow(fit$history)
     users_seed <- random_seed()
     on.exit(set_random_seed(users_seed))
     set_random_seed(fit$seed %||% users_seed)
-  } else {
-    if (missing(loss)) abort("argument", "`loss` is needed, such as `tch_cross_entropy`.")
-    # Validation data in memory is cut into batches all the same.
-    is_unused <- !missing(batch_size) && !is.list(validation)
-    unused <- c(shuffle = !missing(shuffle), batch_size = is_unused)
-    for (name in names(which(unused & is.function(x)))) {
-      abort("argument", "A function as `x` makes its own batches. Leave `", name, "` out.")
-    }
-    fit <- new_fit(model, loss, metrics, batch_size, patience, shuffle, task)
-    fit$optimizer <- new_fit_optimizer(fit$model, optimizer, list(...))
-    if (!is.null(schedule)) fit$schedule <- new_fit_schedule(schedule, fit$optimizer)
+    if (has_design) given <- apply_design(fit, given)
+    return(train_fit(fit, fit_sources(fit, given, run), run))
   }
-  task <- task_of(fit)
-  if (any(is_accuracy(fit$metrics))) check_has_classes(task, "Accuracy")
-  sources <- fit_sources(fit, x, y, validation)
-  choose_modes(fit)
-  return_to_last(fit, sources)
-  fit$stopped <- NULL
-  on.exit(add = TRUE, {
-    return_to_best(fit)
-    fit$model$eval()
-  })
-  tryCatch(run_epochs(fit, sources, epochs, compile, cluster, verbose), interrupt = function(...) {
-    fit$stopped <- "interrupted"
-    message("Interrupted. Pass the fit to `nn_fit()` to resume.")
-  })
-  fit
-}
-
-# Puts the first interrupt off until `code` is done, and then signals it to any handler. R's
-# suspendInterrupts() would not hold it during a wait, such as that for a worker.
-holding_interrupt <- function(code, is_dropped = FALSE) {
-  held <- NULL
-  value <- withCallingHandlers(code, interrupt = function(condition) {
-    if (!is.null(held)) return()
-    held <<- condition
-    tryInvokeRestart("resume")
-  })
-  if (!is.null(held) && !is_dropped) signalCondition(held)
-  value
-}
-
-random_seed <- function() globalenv()$.Random.seed
-
-set_random_seed <- function(seed, home = globalenv()) {
-  if (!is.null(seed)) home$.Random.seed <- seed
-  else if (!is.null(home$.Random.seed)) rm(".Random.seed", envir = home)
-}
-
-# A fit is an environment, so that it is true to its model however a call ends. The package's own
-# functions are in it by name. docs/stored-format.md lists its variables.
-new_fit <- function(model, loss, metrics, batch_size, patience, shuffle, task) {
-  trust <- if (is_trusted(model)) TRUE
-  model <- unwrapped(model, "ctensor_compiled")
-  if (!is_module(model)) {
-    abort("argument", "`model` must be a module or a fit, not ", describe(model), ".")
-  }
-  if (inherits(loss, "ctensor_constructor") || any(grepl("^nn_", exported_name(loss)))) {
-    abort("argument", "`loss` is a constructor. Call it, as in `nn_mse_loss()`.")
-  }
-  fit <- list(
-    version = 2L, opened = this_session, model = model, task = task, trust = trust,
-    loss = exported_name(loss) %||% check_function(loss, "loss"),
-    metrics = check_metrics(metrics), batch_size = check_count(batch_size, "batch_size"),
-    patience = if (identical(patience, Inf)) Inf else check_count(patience, "patience"),
-    shuffle = check_flag(shuffle, "shuffle"), history = data.frame(), waited = 0
+  refuse_batching(given, passed)
+  fit <- new_fit(
+    if (!missing(loss)) loss, task, metrics, batch_size, patience, shuffle, clip_grad_norm
   )
-  structure(list2env(fit, parent = emptyenv()), class = "ctensor_fit")
-}
-
-check_metrics <- function(metrics) {
-  metrics <- if (is.character(metrics)) as.list(metrics) else metrics %||% list()
-  is_named <- is_accuracy(check_list(metrics, "metrics"))
-  labels <- names(metrics) %||% character(length(metrics))
-  labels[is_named & !nzchar(labels)] <- "accuracy"
-  columns <- c("epoch", "", outer(c("", "val_"), c("loss", labels), paste0))
-  if (!all(is_named | vapply(metrics, is.function, NA)) || anyDuplicated(columns)) {
-    abort("argument", "`metrics` must be \"accuracy\", or functions with names of their own.")
-  }
-  stats::setNames(lapply(metrics, function(f) exported_name(f) %||% f), labels)
-}
-
-new_fit_optimizer <- function(model, optimizer, settings) {
-  if (!inherits(optimizer, "ctensor_optimizer")) {
-    # The frozen ones are there for when they are thawed.
-    params <- model$parameters
-    if (!holds_trained(params)) {
-      refuse_quantized(module_state(unwrapped(model)))
-      abort("gradient", "`model` has no parameters that require grad.")
+  settings <- list(...)
+  if (is.null(given$formula)) {
+    set_model(fit, model)
+  } else {
+    given <- start_from_formula(fit, model, given, missing(epochs) && missing(validation))
+    if (missing(optimizer) && is.null(settings[["lr"]])) {
+      optimizer <- tch_adamw
+      settings <- utils::modifyList(formula_settings, settings)
     }
-    check_function(optimizer, "optimizer")
-    optimizer <- as_argument_errors(do.call(optimizer, c(list(params), settings)))
-  } else if (length(settings) > 0) {
-    abort("argument", "`optimizer` is made already, so `...` must be empty.")
-  }
-  check_optimizer(optimizer, model)
-}
-
-check_optimizer <- function(optimizer, model) {
-  if (!inherits(optimizer, "ctensor_optimizer")) {
-    abort("argument", "`optimizer` must make an optimizer, not ", describe(optimizer), ".")
-  }
-  others <- without_tensors(optimizer$params, model$parameters)
-  is_replaced <- function(pointer) !is.null(attr(pointer, "replaced"))
-  has_none <- length(others) == length(optimizer$params)
-  if (has_none || any(vapply(parameter_ids(others), is_replaced, NA))) {
-    abort(
-      "argument", "The optimizer has ", if (has_none) "none" else "lost some", " of the model's ",
-      "parameters, as after `$to()` or a new layer.\nMake it after that. In place of a fit, give ",
-      "its `$model` to start a new one."
-    )
-  }
-  optimizer
-}
-
-new_fit_schedule <- function(schedule, optimizer) {
-  schedule <- as_argument_errors(check_function(schedule, "schedule")(optimizer))
-  if (!inherits(schedule, "ctensor_schedule")) {
-    abort("argument", "`schedule` must make a schedule, as `function(o) lr_step(o, 10)` does.")
-  }
-  schedule
-}
-
-run_epochs <- function(fit, sources, epochs, compile, cluster, verbose) {
-  start_training(fit)
-  if (!is.null(cluster)) holding_interrupt({
-    prepare_workers(cluster, fit$model)
-    on.exit(release_workers(cluster))
-  })
-  fit$totals <- fit$totals %||% new_totals(fit)
-  step <- training_step(fit, sources$training, compile, cluster)
-  validate <- if (fit$validates) new_validator(fit, sources$validation, compile)
-  weights <- take_snapshot(fit)
-  for (epoch in seq_len(epochs)) {
-    start <- proc.time()[["elapsed"]]
-    run_batches(fit, sources$training, step, verbose)
-    if (fit$done == 0) refuse_no_batches()
-    row <- epoch_figures(fit, fit$totals, if (length(fit$kept) == fit$done) fit$kept)
-    if (fit$validates) {
-      row <- c(row, validate())
-      start_training(fit)
+    if (missing(epochs)) {
+      run[c("epochs", "is_open_ended")] <- list(most_epochs, TRUE)
+      if (missing(patience)) fit$patience <- choose_patience(fit, given)
+      if (missing(schedule)) schedule <- slow_on_plateau(choose_patience(fit, given))
     }
-    holding_interrupt(weights <- end_epoch(fit, row, weights))
-    if (verbose) {
-      seconds <- sprintf(" (%.1f s)", proc.time()[["elapsed"]] - start)
-      message(epoch_text(fit$history, nrow(fit$history)), seconds)
-    }
-    if (!is.null(fit$stopped)) break
   }
-  if (identical(fit$stopped, "diverged")) {
-    warning(
-      call. = FALSE, "Training has stopped: the loss or the weights are not finite. The model has ",
-      "gone back to when they were.\nScale `x` or lower `lr`."
-    )
-  }
-}
-
-# What is left of an epoch. Interrupts wait while the fit and its model disagree.
-run_batches <- function(fit, source, step, verbose) {
-  if (is.null(fit$done)) holding_interrupt({
-    rows <- source$rows
-    fit$order <- if (fit$shuffle && !is.null(rows)) rows[sample.int(length(rows))] else rows
-    tch_zero_(fit$totals)
-    fit$done <- 0
-    fit$kept <- list()
-    fit$seed <- random_seed()
-  })
-  batch <- batches_of(fit, source, fit$order)
-  with_progress(if (verbose) length(fit$order) else 0, function(progress) {
-    while (!is.null(given <- batch(fit$done + 1))) {
-      holding_interrupt({
-        keep_batch(fit, step(given))
-        fit$done <- fit$done + 1
-        fit$seed <- random_seed()
-      })
-      # This makes R look for an interrupt.
-      Sys.sleep(0)
-      if (!is.null(progress)) progress(min(fit$done * fit$batch_size, length(fit$order)))
-    }
-  })
-}
-
-# The list is taken out of the fit meanwhile, so that R extends it in place.
-keep_batch <- function(fit, batch) {
-  if (is.null(batch)) return()
-  kept <- fit$kept
-  fit$kept <- NULL
-  kept[[length(kept) + 1]] <- batch
-  fit$kept <- kept
-}
-
-# `before` has the weights at the start of the epoch. Gives those at its end.
-end_epoch <- function(fit, row, before) {
-  epoch <- nrow(fit$history) + 1L
-  # A figure that is in the history and not in the row is NA.
-  row <- c(epoch = epoch, row)
-  columns <- stats::setNames(nm = union(names(fit$history), names(row)))
-  fit$history <- list2DF(lapply(columns, function(name) c(fit$history[[name]], unname(row[name]))))
-  fit$history$epoch <- seq_len(epoch)
-  fit$done <- fit$order <- fit$kept <- NULL
-  fit$seed <- random_seed()
-  weights <- take_snapshot(fit)
-  if (!is.finite(row[["loss"]]) || has_overflowed(weights, before)) {
-    fit$stopped <- "diverged"
-    restore_snapshot(fit, before)
-    forget_steps(fit$optimizer)
-    return(before)
-  }
-  loss <- row[[if (fit$validates) "val_loss" else "loss"]]
-  if (!is.null(fit$schedule)) {
-    fit$schedule$step(if (fit$schedule[["kind"]] == "reduce_on_plateau") loss)
-  }
-  if (fit$patience == Inf) return(weights)
-  fit$waited <- fit$waited + 1
-  if (isTRUE(loss < (fit$best$loss %||% Inf))) {
-    fit$best <- list(epoch = epoch, loss = loss, state = weights)
-    fit$waited <- 0
-  }
-  if (fit$waited >= fit$patience) fit$stopped <- "early"
-  weights
+  set_optimizer(fit, optimizer, settings)
+  sources <- fit_sources(fit, given, run)
+  set_schedule(fit, schedule, schedule_every, run$epochs * count_batches(fit, sources$training))
+  train_fit(fit, sources, run)
 }

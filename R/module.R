@@ -147,7 +147,8 @@ is_whole_module <- function(state) {
     identical(state$.version, module_version(state)), is_module(state$.self),
     is_flag(state$training),
     identical(environment(state$.self), state), is.null(kind) || !is.null(layer_forwards[[kind]]),
-    !is.null(c(kind, state$forward)) || is.null(layer_forwards[[class(state$.self)[1]]]),
+    !is.null(c(kind, state$forward)) ||
+      is.null(layer_forwards[[setdiff(class(state$.self), "ctensor_module")[1]]]),
     is.character(state$.roles), length(names(state$.roles)) == length(state$.roles),
     vapply(names(state$.roles), function(name) has_role(state[[name]], state$.roles[[name]]), NA),
     if (is_layer) setdiff(names(formals(get(kind, topenv()))), "...") %in% names(state),

@@ -21,13 +21,21 @@ nn_fit(
   compile = TRUE,
   cluster = NULL,
   verbose = TRUE,
-  task = NULL
+  task = NULL,
+  data = NULL,
+  weights = NULL,
+  clip_grad_norm = NULL,
+  schedule_every = NULL,
+  callbacks = NULL,
+  checkpoint = NULL
 )
 }
 \arguments{
-\item{model}{A module, which may be compiled for the sake of \code{trust}; or a fit to resume.}
+\item{model}{A module, which may be compiled for the sake of \code{trust}; or a fit to resume. With a
+formula, also a function of the numbers of inputs and outputs that makes the module.}
 
-\item{x, y}{The inputs and the targets: vectors, matrices, arrays, data frames or tensors.}
+\item{x, y}{The inputs and the targets: vectors, matrices, arrays, data frames, tensors or lists
+of those. Or as \code{x} alone a formula, a loader, a dataset or a function that gives batches.}
 
 \item{loss}{A function of the output and the target that gives their mean loss, such as
 \code{\link[=tch_cross_entropy]{tch_cross_entropy()}} or \code{nn_mse_loss()}. Wrap one that is written for R's numbers, as with
@@ -41,8 +49,8 @@ nn_fit(
 
 \item{...}{For \code{nn_fit()}, arguments of \code{optimizer}, such as \code{lr}.}
 
-\item{validation}{Data to evaluate after each epoch: \code{list(x, y)}, a function that gives batches,
-or the share of the cases to hold out at random.}
+\item{validation}{Data to evaluate after each epoch: \code{list(x, y)}, a loader or its kin, a data
+frame for a formula, or the share of the cases to hold out at random.}
 
 \item{metrics}{\code{"accuracy"}, or a list of that and named functions that are called like \code{loss}.}
 
@@ -50,11 +58,12 @@ or the share of the cases to hold out at random.}
 without one the loss. With \code{patience}, the model is that of its best epoch, however training
 ends.}
 
-\item{schedule}{A function of the optimizer that makes a schedule such as \code{\link[=lr_step]{lr_step()}}. It steps
-after each epoch, and on a plateau follows the same loss as \code{patience}.}
+\item{schedule}{A function of the optimizer that makes a schedule such as \code{\link[=lr_step]{lr_step()}}. If it has
+an argument \code{total_steps}, that gets the number of batches in all epochs. A schedule for
+plateaus follows the same loss as \code{patience}.}
 
-\item{shuffle}{Whether each epoch takes the cases in a new order. A function as \code{x} makes its own
-batches, so it takes neither this nor \code{batch_size}.}
+\item{shuffle}{Whether each epoch takes the cases in a new order. A loader or function as \code{x}
+makes its own batches, so it takes neither this nor \code{batch_size}.}
 
 \item{compile}{\code{FALSE} runs each step as it is.}
 
@@ -63,15 +72,31 @@ batches, so it takes neither this nor \code{batch_size}.}
 \item{verbose}{Whether to show progress.}
 
 \item{task}{\code{"regression"}, \code{"binary"}, \code{"multiclass"} or \code{"multilabel"}. \code{NULL} asks the loss.}
+
+\item{data}{A data frame with the columns of the formula.}
+
+\item{weights}{A weight for each case. With a formula it may name a column of \code{data}, as in
+\code{\link[=lm]{lm()}}, and then one of a data frame for \code{validation} too.}
+
+\item{clip_grad_norm}{The most that the joint norm of the gradients may be at a step. See
+\code{\link[=tch_clip_grad_norm_]{tch_clip_grad_norm_()}}.}
+
+\item{schedule_every}{Whether the schedule steps after each \code{"epoch"} or each \code{"batch"}. \code{NULL}
+is the latter for \code{lr_one_cycle()} and for a \code{schedule} that takes \code{total_steps}.}
+
+\item{callbacks}{A function, or a list of them. See below.}
+
+\item{checkpoint}{The path of a file in which to save the fit during training.}
 }
 \value{
 A fit, with the fields \verb{$model}, \verb{$optimizer} and \verb{$history}, a data frame with a row for
 each epoch. See \code{\link[=predict.ctensor_fit]{predict.ctensor_fit()}}.
 }
 \description{
-\code{nn_fit()} trains \code{model} in place, on shuffled batches, with a compiled step. \code{set.seed()} fixes
-the result. An interrupt ends it after the current batch, and returns the fit so far. A second
-one ends it within the batch, which spoils exact resumption. The model is left in eval mode.
+\code{nn_fit()} trains \code{model} in place, on shuffled batches, with a compiled step. It takes a formula
+and a data frame, \code{x} and \code{y}, or a loader. \code{set.seed()} fixes the result. An interrupt ends it
+after the current batch, and returns the fit so far. A second one ends it within the batch, which
+spoils exact resumption. The model is left in eval mode.
 }
 \details{
 A layer that you have put in eval mode stays so during training if it is frozen, or if the module
@@ -80,7 +105,37 @@ lacks it, or if \code{model} or \code{loss} turns what depends on the parameters
 by \verb{$item()}. If the loss or the weights stop being finite, training ends with a warning, and the
 model goes back to the last epoch at which they were.
 }
-\section{Data}{
+\section{Formulas}{
+
+\code{nn_fit(model, y ~ ., data = d)} takes a data frame as it is, and a formula as \code{\link[=lm]{lm()}} does, with
+transformations, interactions and \code{cbind(y1, y2)}. \code{model} may be a function of the numbers of
+inputs and outputs. What is learnt about the columns comes from the training rows, without those
+for validation, and the fit keeps it for \code{predict()}.
+\itemize{
+\item Numbers, logicals, dates and times are standardised. A constant column becomes 0.
+\item A factor or text gives an input for each level. A level that is new in \code{predict()} is an error.
+\item A missing value becomes the mean of its input. A column that has any in \code{data} gets one more
+input, which marks them. Rows without a response are left out.
+\item A numeric response is standardised, and so the history's loss is in those units. \code{predict()}
+and \code{metrics} use the response's own. It stays as it is if the loss depends on more than the
+differences of outputs and targets, as a likelihood of counts or of survival times does.
+With the Poisson loss, the model gives the logarithm, and \code{predict()} the rate.
+\item \code{poly(x, 2)}, \code{scale(x)} or \code{mean(x)} keep what they found in training. Other terms that depend
+on the rest of the rows, such as \code{rank(x)}, are errors.
+}
+
+A formula has defaults of its own:\tabular{ll}{
+   Without \tab It uses \cr
+   \code{loss} \tab squared error for numbers; cross entropy for classes, with one output for two \cr
+   \code{optimizer} and \code{lr} \tab \code{\link[=tch_adamw]{tch_adamw()}} with \code{lr = 0.01} and \code{weight_decay = 0.1} \cr
+   \code{epochs} \tab up to 1,000, with \code{validation = 0.2}, \code{patience} and a schedule for plateaus \cr
+}
+
+
+That \code{patience} is about 300 batches, but from 8 to 50 epochs. Each of the three can be given.
+}
+
+\section{Other data}{
 
 Cases run along the first dimension of \code{x} and \code{y}, which are converted once.
 \itemize{
@@ -91,11 +146,29 @@ and ones for each level. \code{predict()} finds columns and levels by name.
 \item A vector of doubles as \code{x} is one column. A list as \code{x} is several arguments of the model.
 \item For a model with one output, \code{y} may be a vector. There, and in a binary task, a factor with
 two levels counts as 0, 1.
-\item For data that exceed memory, \code{x} is a function of \code{i} that gives batch \code{i} of the epoch as
-\code{list(x, y)}, and \code{NULL} after the last. Its factors must have all their levels from the start.
+\item \code{x} alone may be a \code{\link[=dataloader]{dataloader()}} whose batches are \code{list(x, y)}, or a \code{\link[=dataset]{dataset()}} of such
+items. It may also be a function of \code{i} that gives batch \code{i} of the epoch, and \code{NULL} after the
+last. The factors in its batches must have all their levels from the start.
 }
 
-A last batch of one case joins the one before it, since batch normalisation needs two.
+With \code{x} and \code{y} or a formula, a last batch of one case joins the one before it, since batch
+normalisation needs two.
+}
+
+\section{Several targets}{
+
+\code{y} may be a list of targets. The model then gives a list of outputs, which are paired with them
+by name, or else by place. \code{loss} is one for all or a list with one for each, and their sum is
+minimised. Each has its own \code{task}, accuracy and predictions. One \code{loss} of your own gets both
+lists instead, so it can weigh the targets, or use them all with a single output.
+}
+
+\section{Weights}{
+
+With \code{weights}, the loss and the accuracy are weighted means, in which a case of weight 2 counts
+as two cases, and one of weight 0 is not used. A loss of your own must give a value for each
+case, or have an argument \code{weights} and give the weighted mean. A metric gets them if it has that
+argument. Validation data and batches bring theirs as \code{list(x, y, weights = w)}.
 }
 
 \section{Tasks}{
@@ -103,7 +176,7 @@ A last batch of one case joins the one before it, since batch normalisation need
 Accuracy, and the classes and probabilities of \code{predict()}, need the task. Each of \link{tch_losses}
 and \link{nn_losses} tells it. With a loss of your own, give \code{task}.\tabular{lll}{
    Task \tab Losses \tab Output \cr
-   \code{"regression"} \tab squared, L1, Huber \tab has no classes \cr
+   \code{"regression"} \tab squared, L1, Huber, Poisson \tab has no classes \cr
    \code{"binary"}, \code{"multilabel"} \tab binary cross entropy \tab a yes or no for each element of \code{y} \cr
    \code{"multiclass"} \tab cross entropy, NLL, KL divergence \tab the classes along its second dimension \cr
 }
@@ -128,12 +201,26 @@ hold more than 2^26 values in all, or leave something in the model that the loss
 proves a mean or a sum over cases, the model runs on all cases at once, or there is an error.
 }
 
+\section{Callbacks}{
+
+\code{callbacks} is a function to call after each epoch, or a list of functions named
+\code{on_epoch_begin}, \code{on_batch_end} or \code{on_epoch_end}. Each gets the fit, with which it can predict,
+read \verb{$history} or assign \verb{$optimizer$lr}. If it has arguments called \code{epoch}, \code{batch} or \code{loss},
+it gets those too, as far as they exist by then. Training ends if it returns \code{"stop"}.
+}
+
 \section{Resuming}{
 
 Give a fit as \code{model}, with the same data, to train it in place for \code{epochs} more, of which an
 interrupted one is the first. It keeps its settings and its own random stream, so the results are
 those of a run without a break, also after \code{saveRDS()}. \code{fit$optimizer$lr} and \code{fit$task} can be
 assigned, and layers frozen or thawed. After replacing a layer, start a new fit of \code{fit$model}.
+A fit does not keep its data, \code{weights}, \code{callbacks} or \code{checkpoint}, so give those again.
+
+With \code{checkpoint}, the fit is saved to that file after each epoch, and each minute within one.
+The file is replaced in one step, so it is whole whenever the process is killed. To go on, give
+\code{readRDS()} of it as \code{model}. Without \code{epochs}, that finishes the run as it was planned. A new
+fit does not overwrite a file that exists.
 }
 
 \section{Clusters}{
@@ -147,11 +234,16 @@ step, unless both ends have \code{options(socketOptions = "no-delay")} when the 
 
 \examples{
 set.seed(1)
-model <- nn_sequential(nn_linear(4, 16), nn_tanh(), nn_linear(16, 3))
-fit <- nn_fit(model, iris[1:4], iris$Species, tch_cross_entropy,
+network <- function(inputs, outputs) {
+  nn_sequential(nn_linear(inputs, 16), nn_tanh(), nn_linear(16, outputs))
+}
+fit <- nn_fit(network, Ozone ~ ., data = airquality, verbose = FALSE)
+fit
+predict(fit, airquality[4:6, ])
+
+fit <- nn_fit(network(4, 3), iris[1:4], iris$Species, tch_cross_entropy,
   lr = 0.02, epochs = 20, validation = 0.2, metrics = "accuracy", verbose = FALSE
 )
-fit
 nn_fit(fit, iris[1:4], iris$Species, epochs = 2)
 }
 \seealso{

@@ -15,13 +15,15 @@
 \arguments{
 \item{object, x}{A fit from \code{\link[=nn_fit]{nn_fit()}}.}
 
-\item{newdata}{Inputs, in the form that \code{x} had in training.}
+\item{newdata}{Inputs in the form that \code{x} had in training, or a data frame for a formula. Or a
+dataset, loader or function of batches, with or without targets. A loader's \code{shuffle} and
+\code{drop_last} are not used, so that each item has its row.}
 
 \item{type}{\code{"output"} is what the model gives. \code{"prob"} and \code{"class"} need the task, as under
 Tasks in \code{\link[=nn_fit]{nn_fit()}}. In a multiclass task they are the probability of each class, and the
 likeliest. Otherwise they are each output's own probability, and its 0 or 1; a binary task with
-one output gives a column for each of the two classes. \code{NULL} is \code{"class"} if \code{y} was a factor,
-else \code{"output"}.}
+one output gives a column for each of the two classes. \code{NULL} is \code{"class"} if \code{y} was a factor
+or a formula's response was classes, \code{"prob"} if that was proportions, and else \code{"output"}.}
 
 \item{batch_size}{The number of cases in a batch.}
 
@@ -29,7 +31,9 @@ else \code{"output"}.}
 }
 \value{
 \code{predict()} gives R values with a row for each case: an array, or for classes a factor or
-their numbers. If the model gives a list, so does \code{type = "output"}.
+their numbers. If the model gives a list, so does \code{type = "output"}, and several targets give
+a list too. With a formula, the result has the units and the class of the response, and one
+number for each row is a vector.
 }
 \description{
 \code{predict()} runs the model in eval mode, a batch at a time. \code{plot()} draws the loss and each

@@ -47,7 +47,7 @@ affected <- list(
 
 written_in_r <- c(
   "base-safety", "base-verbs", "checkpoints", "csv-read", "differences", "einsum", "fit",
-  "dataset", "distr", "loader",
+  "dataset", "distr", "fit-formula", "fit-loop", "fit-loss", "loader",
   "fit-state", "fit-task", "lbfgs", "lift", "lift-matrix", "lift-routes", "mle", "mle-checks",
   "mle-derive", "mle-methods", "mle-update", "module", "names", "neighbours", "parameters",
   "release", "sample-calibration", "sample-methods", "schedules", "similarity", "watch"

@@ -1,0 +1,205 @@
+# nn_fit() with a formula: the rows that count, the model, and the defaults that suit any table.
+
+# For AdamW. Standardised data allow a high rate, and small tables gain from the decay.
+formula_settings <- list(lr = 0.01, weight_decay = 0.1)
+
+# Without `epochs`, this share of the rows is held out, and says when training ends.
+formula_share <- 0.2
+most_epochs <- 1000
+
+# The epochs that it takes to tell that the loss has stopped falling, which are more if each has
+# only a few steps.
+choose_patience <- function(fit, given) {
+  steps <- (nrow(given$x) - length(fit$held_out)) / fit$batch_size
+  min(max(ceiling(300 / steps), 8), 50)
+}
+
+# At ever lower rates the loss would go on falling by amounts that do not matter.
+slow_on_plateau <- function(patience) {
+  function(optimizer) {
+    lowest <- optimizer$lr / 50
+    lr_reduce_on_plateau(optimizer, factor = 0.4, patience = patience %/% 3, min_lr = lowest)
+  }
+}
+
+choose_loss <- function(value, task) {
+  classes <- if (is_categorical(value)) length(coding_of(value)$levels) else 2 * is.logical(value)
+  task <- task %||% if (classes == 0) "regression" else if (classes == 2) "binary" else "multiclass"
+  switch(task,
+    regression = "tch_mse_loss",
+    multiclass = "tch_cross_entropy",
+    "tch_binary_cross_entropy_with_logits"
+  )
+}
+
+# The `columns`, the `response` and the `weights` of the rows that have a response and a weight.
+keep_usable_rows <- function(code, name, columns, weights, env, arg) {
+  count <- NROW(columns[[1]])
+  if (count == 0) abort("shape", "`", arg, "` has no rows.")
+  value <- compute_rows(code, columns, env, count, name)
+  is_missing <- if (is.factor(value)) is.na(as.character(value)) else is.na(value)
+  is_usable <- rowSums(matrix(is_missing, count)) == 0
+  if (!is.null(weights)) {
+    weights <- check_case_weights(weights, count)
+    is_usable <- is_usable & weights > 0
+  }
+  rows <- which(is_usable)
+  if (length(rows) == 0) {
+    abort("value", "No row of `", arg, "` has a response `", name, "` and a weight above 0.")
+  }
+  list(
+    columns = slice_all(columns, rows), response = slice_rows(value, rows),
+    weights = weights[rows], count = length(rows), dropped = count - length(rows)
+  )
+}
+
+# Rows at random, but not the only ones of a level, of which the model would then learn nothing.
+draw_held_out <- function(table, size) {
+  rows <- sample.int(table$count)
+  is_needed <- logical(table$count)
+  for (x in Filter(is_categorical, c(table$columns, list(table$response)))) {
+    if (!is.matrix(x)) is_needed <- is_needed | !duplicated(x[rows])
+  }
+  sort(rows[order(is_needed)][seq_len(size)])
+}
+
+# Gives a new fit its design, its model and any missing loss, and gives what the sources take.
+start_from_formula <- function(fit, model, given, holds_out) {
+  if (is.list(fit$loss) || length(fit$task) > 1) {
+    abort("argument", "A formula takes one `loss` and `task`. For several, give a list as `y`.")
+  }
+  env <- environment(given$formula) %||% globalenv()
+  parsed <- parse_formula(given$formula, given$data)
+  columns <- find_columns(c(parsed$response, parsed$inputs), given$data, env)
+  refuse_bound_factors(parsed$response, columns, env)
+  name <- code_text(parsed$response)
+  code <- fix_summaries(parsed$response, columns, env)
+  table <- keep_usable_rows(code, name, columns, given$weights, env, "data")
+  if (holds_out && formula_share * table$count >= 2) given$validation <- formula_share
+  if (is.numeric(given$validation)) {
+    fit$held_out <- draw_held_out(table, count_held_out(given$validation, table$count))
+  }
+  rows <- setdiff(seq_len(table$count), fit$held_out)
+  fit$loss <- fit$loss %||% choose_loss(table$response, fit$task)
+  task <- find_task(fit$loss, fit$task)
+  design <- list(
+    formula = deparse1(given$formula), columns = slice_all(columns, 0), terms = parsed$terms,
+    inputs = lapply(parsed$inputs, learn_input, table$columns, env, table$count, rows),
+    response = learn_response(code, name, table$response, task), dropped = table$dropped
+  )
+  design$scope <- keep_scope(codes_of(design), names(columns), env)
+  x <- join_terms(design, table$columns, open_scope(design), table$count, "data")
+  design$scaling <- learn_scaling(x[rows, , drop = FALSE], find_indicators(design))
+  x <- apply_scaling(x, design$scaling)
+  y <- code_response(design$response, table$response, "data")
+  outputs <- if (is.factor(y) && is_yes_or_no(task)) 1L else design$response$width
+  set_model(fit, if (is_maker(model)) make_model(model, ncol(x), outputs) else model)
+  few <- utils::head(rows, 64)
+  output <- try_model(fit$model, x[rep_len(few, max(2, length(few))), , drop = FALSE], outputs)
+  if (!is.factor(y) && !has_classes(task)) {
+    scaling <- learn_scaling(cbind(y)[rows, , drop = FALSE])
+    is_scaled <- can_standardise(fit, output, slice_rows(y, few), scaling)
+    design$response$scaling <- if (is_scaled) scaling
+    design$response$is_log <- takes_log_rate(fit$loss)
+  }
+  fit$design <- design
+  finish_given(design, given, table, x)
+}
+
+takes_log_rate <- function(loss) {
+  loss_kind(loss) == "poisson_nll_loss" && (!is_module(loss) || loss$log_input)
+}
+
+codes_of <- function(design) lapply(c(list(design$response), design$inputs), `[[`, "code")
+
+is_maker <- function(model) is.function(model) && !is_module(unwrapped(model, "ctensor_compiled"))
+
+make_model <- function(maker, inputs, outputs) {
+  arguments <- names(formals(maker))
+  model <- if (length(arguments) >= 2 || "..." %in% arguments) maker(inputs, outputs)
+  if (!is_module(unwrapped(model, "ctensor_compiled"))) {
+    abort(
+      "argument", "A function as `model` must take the numbers of inputs and outputs, and give a ",
+      "module, as `function(inputs, outputs) nn_linear(inputs, outputs)` does."
+    )
+  }
+  model
+}
+
+# The model's output for a few rows. A module that was made by hand may not fit the formula.
+try_model <- function(model, x, outputs) {
+  seed <- random_seed()
+  on.exit(set_random_seed(seed))
+  inputs <- list(coded(x, coding_of(x), model_place(model), "data"))
+  tryCatch(in_eval_mode(model, with_no_grad(run_model(model, inputs))),
+    ctensor_error_shape = function(error) {
+      abort(
+        "shape", "The formula gives ", counted(ncol(x), "input"), " and ",
+        counted(outputs, "output"), ", and the model fails on them: ", conditionMessage(error),
+        "\nLet `model` be a function of those two numbers.",
+        call = NULL
+      )
+    }
+  )
+}
+
+# A standardised response leads to the same fit only if the loss depends on the differences between
+# outputs and targets alone. A likelihood of counts or of survival times does not.
+can_standardise <- function(fit, output, y, scaling) {
+  if (!is_tensor(output) || ndim_of(output) > 2) return(FALSE)
+  if (NCOL(y) > 1 && !identical(ncol(output), ncol(y))) return(FALSE)
+  if (loss_kind(fit$loss) %in% difference_losses) return(TRUE)
+  seed <- random_seed()
+  scoring <- scoring_of(fit)
+  place <- function(x) tensor(x, "float64", device = device_of(output))
+  errors <- tch_narrow(output, 1, 1, NROW(y))$double() * place(scaling$spread)
+  loss_at <- function(center, weights = NULL) {
+    on.exit(set_random_seed(seed))
+    batch <- list(y = place(y + rep(center - scaling$center, each = NROW(y))), weights = weights)
+    as.double(with_no_grad(score_batch(errors + place(center), batch, scoring))$loss)
+  }
+  loss_of <- function(center) {
+    try_figure(loss_at(center)) %||% try_figure(loss_at(center, place(rep(1, NROW(y))))) %||% NA
+  }
+  losses <- vapply(list(0 * scaling$center, scaling$center, 3 * scaling$spread), loss_of, 0)
+  all(is.finite(losses)) && diff(range(losses)) <= 1e-6 * max(abs(losses))
+}
+
+# The usable rows of later data.
+read_table <- function(design, data, weights, arg) {
+  columns <- conform_columns(data, design$columns, codes_of(design), arg)
+  response <- design$response
+  keep_usable_rows(response$code, response$name, columns, weights, open_scope(design), arg)
+}
+
+code_table <- function(design, table, arg, x = NULL) {
+  list(
+    x = x %||% code_inputs(design, table$columns, open_scope(design), table$count, arg),
+    y = code_response(design$response, table$response, arg), weights = table$weights
+  )
+}
+
+finish_given <- function(design, given, table, x = NULL) {
+  validation <- given$validation
+  if (!is.null(validation) && !(is.numeric(validation) && !is.matrix(validation))) {
+    validation <- check_frame(validation, "validation")
+    held <- read_table(design, validation, given$validation_weights, "validation")
+    validation <- code_table(design, held, "validation")
+  }
+  c(code_table(design, table, "data", x), list(validation = validation))
+}
+
+# What the sources take, for a fit that resumes.
+apply_design <- function(fit, given) {
+  design <- fit$design
+  data <- given$data
+  if (!is.null(given$formula)) {
+    if (deparse1(given$formula) != design$formula) {
+      abort("argument", "This fit must resume with its formula, `", design$formula, "`.")
+    }
+    codes <- codes_of(design)
+    data <- find_columns(codes, data, environment(given$formula) %||% globalenv())
+  }
+  if (is.null(data)) abort("argument", "`data` is needed, since a fit keeps none.")
+  finish_given(design, given, read_table(design, data, given$weights, "data"))
+}
