@@ -92,26 +92,35 @@ summarise_total <- function(generic, values, na_rm) {
   if (any(vapply(values, is_inexact, NA))) cast(total, dtype) else narrow_to(total, dtype, "prod()")
 }
 
-#' @rdname ctensor-summaries
-#' @export
-Summary.ctensor <- function(..., na.rm = FALSE) { # nolint: object_name_linter.
-  is_one_sum <- .Generic == "sum" && ...length() == 1 && isFALSE(na.rm)
-  if (is_one_sum) return(.External(C_operate, "r_sum", ..1))
-  check_flag(na.rm, "na.rm")
-  values <- list(...)
-  refuse_dim(names(values), .Generic, paste0("tch_", sub("range", "amax", .Generic)))
-  switch(.Generic,
+summarise_values <- function(generic, values, na_rm) {
+  check_flag(na_rm, "na.rm")
+  refuse_dim(names(values), generic, paste0("tch_", sub("range", "amax", generic)))
+  switch(generic,
     all = ,
-    any = summarise_truth(.Generic, values, na.rm),
+    any = summarise_truth(generic, values, na_rm),
     max = ,
-    min = summarise_extreme(.Generic, as_tensors(values), na.rm),
+    min = summarise_extreme(generic, as_tensors(values), na_rm),
     range = {
       finite <- values[["finite"]] %||% FALSE
       values[["finite"]] <- NULL
-      summarise_range(as_tensors(values), na.rm, finite)
+      summarise_range(as_tensors(values), na_rm, finite)
     },
-    summarise_total(.Generic, as_tensors(values), na.rm)
+    summarise_total(generic, as_tensors(values), na_rm)
   )
+}
+
+#' @rdname ctensor-summaries
+#' @export
+Summary.ctensor <- function(..., na.rm = FALSE) { # nolint: object_name_linter.
+  summarise_values(.Generic, list(...), na.rm)
+}
+
+# R always passes `na.rm`, so two arguments are one tensor and that. A call of isFALSE() would take
+# as long as a small sum.
+#' @export
+sum.ctensor <- function(..., na.rm = FALSE) { # nolint: object_name_linter.
+  is_plain <- nargs() == 2L && is.logical(na.rm) && length(na.rm) == 1L && !is.na(na.rm) && !na.rm
+  if (is_plain) .External(C_operate, "r_sum", ...) else summarise_values("sum", list(...), na.rm)
 }
 
 #' @rdname ctensor-summaries

@@ -9,14 +9,27 @@ awkward <- function(name, inputs, ctensor, torch, numpy = torch, base = ctensor,
   eval(call, parent.frame())
 }
 
+# R's dispatch alone takes longer than a whole small call of NumPy's.
+against_pytorch <- function(row, target) {
+  if (is.na(target)) return(row)
+  name <- paste0(row$name, ", against PyTorch")
+  modifyList(row, list(name = name, target = unname(target), rival = "eager PyTorch"))
+}
+
 size_rows <- function(size) {
   eval(bquote(list(
-    awkward(paste("x + y,", size), vectors(.(as.numeric(size))), x + y, "x + y"),
+    against_pytorch(
+      awkward(paste("x + y,", size), vectors(.(as.numeric(size))), x + y, "x + y"),
+      c(`1e3` = 0.8, `1e5` = 0.6)[size]
+    ),
     awkward(paste("exp(x * y),", size), vectors(.(as.numeric(size))),
       exp(x * y), "torch.exp(x * y)", "np.exp(x * y)",
       jax = "jnp.exp(x * y)"
     ),
-    awkward(paste("sum,", size), vectors(.(as.numeric(size))), sum(x), "x.sum()")
+    against_pytorch(
+      awkward(paste("sum,", size), vectors(.(as.numeric(size))), sum(x), "x.sum()"),
+      c(`1e3` = 0.8, `1e5` = 0.8)[size]
+    )
   )))
 }
 

@@ -88,13 +88,22 @@ check_agreement <- function(row, scopes) {
   }
 }
 
+# Only a result whose work was put off needs tch_eval(), which then asks for its memory.
+is_pending <- function(x) {
+  force(x)
+  before <- .Call(ctensor:::C_allocated)
+  tch_eval(x)
+  .Call(ctensor:::C_allocated) > before
+}
+
 run_row <- function(row, columns, scale) {
   scopes <- prepare(row)
   check_agreement(row, scopes)
   base <- if (is.null(row$base)) c(NA, 1) else measure(row$base, scopes$base, seconds)
   scopes$base <- NULL
   tch_empty_cache()
-  code <- if (is.null(row$tmb)) call("tch_eval", row$ctensor) else row$ctensor
+  is_put_off <- is.null(row$tmb) && is_pending(eval(row$ctensor, scopes$ctensor))
+  code <- if (is_put_off) call("tch_eval", row$ctensor) else row$ctensor
   ours <- function(seconds) measure(code, scopes$ctensor, seconds)
   settle(ours)
   peers <- lapply(peers_of(row), function(library) {
@@ -103,7 +112,8 @@ run_row <- function(row, columns, scale) {
   if (!is.null(row$tmb)) peers$TMB <- function() measure(quote(step()), scopes$tmb, seconds)
   times <- race(c(function() ours(seconds), peers))
   shown <- c(times[1], c(times, `base R` = base[1] / base[2])[columns])
-  table_row(row$name, three_digits(scale * shown), verdict(min(times[-1]) / times[1], row$target))
+  theirs <- if (is.null(row$rival)) min(times[-1]) else times[[row$rival]]
+  table_row(row$name, three_digits(scale * shown), verdict(theirs / times[1], row$target))
 }
 
 run_table <- function(title, rows, columns = c(names(libraries), "base R"), unit = "ms") {

@@ -37,8 +37,27 @@ static R_altrep_class_t stored_class;
 static SEXP prototype, pointer_symbol, fuse_symbol;
 static SEXP open_slab; // a list of one
 static slab *all_slabs;
+static ct_recycler spare_slabs = {.bytes = sizeof(slab)};
 
 // Slabs
+
+// By the time that R has collected them, the tensors have left the cache. Asking for all of them
+// at once lets those waits overlap.
+static void prefetch_parts(const slab *tensors) {
+  for (int i = 0; i < tensors->count; i++) {
+    __builtin_prefetch(tensors->tensors[i], 1);
+    __builtin_prefetch(&tensors->tensors[i]->revision, 1);
+  }
+  for (int i = 0; i < tensors->count; i++) {
+    __builtin_prefetch(ct_buffer_of(tensors->tensors[i]), 1);
+    __builtin_prefetch(&ct_buffer_of(tensors->tensors[i])->lender, 1);
+  }
+  for (int i = 0; i < tensors->count; i++) {
+    const ct_buffer *buffer = ct_buffer_of(tensors->tensors[i]);
+    if (ct_is_pooled(buffer))
+      __builtin_prefetch((char *)buffer->data - 1, 1); // the pool's header
+  }
+}
 
 static void release_slab(SEXP owner) {
   slab *tensors = R_ExternalPtrAddr(owner);
@@ -47,15 +66,16 @@ static void release_slab(SEXP owner) {
     return;
   if ((*tensors->link = tensors->next))
     tensors->next->link = tensors->link;
+  prefetch_parts(tensors);
   for (int i = 0; i < tensors->count; i++)
     ct_release(tensors->tensors[i]);
-  free(tensors);
+  ct_recycler_put(&spare_slabs, tensors);
 }
 
 static SEXP new_slab(void) {
   SEXP owner = PROTECT(R_MakeExternalPtr(NULL, R_NilValue, R_NilValue));
   R_RegisterCFinalizer(owner, release_slab);
-  slab *tensors = ct_object_alloc(sizeof *tensors);
+  slab *tensors = ct_recycler_take(&spare_slabs);
   if (!tensors)
     ctr_raise();
   tensors->link = &all_slabs;
