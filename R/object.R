@@ -131,6 +131,15 @@ method_repeat <- function(x, ...) {
     if (!is.null(field)) return(field(x))
     method <- find_method(name)
   }
+  bind_method(method, x)
+}
+
+# A closure made in `$.ctensor` would hold the frame of its caller. R would then not clear that
+# frame when it returns, and if it has been promoted, the tensors in it would be too. The arguments
+# are forced by their bare names, which takes less time than force().
+bind_method <- function(method, x) {
+  method
+  x
   function(...) method(x, ...)
 }
 

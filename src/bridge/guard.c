@@ -5,6 +5,7 @@
 #include <setjmp.h>
 #include <signal.h>
 
+#include "core/collection.h"
 #include "core/faults.h"
 
 SEXP ctr_namespace;
@@ -53,7 +54,8 @@ static bool interrupted(void) {
 static SEXP collect_young(void *unused) {
   (void)unused;
   SEXP no = Rf_ScalarLogical(FALSE);
-  Rf_eval(PROTECT(Rf_lang4(Rf_install("gc"), no, no, no)), R_BaseEnv);
+  SEXP figures = Rf_eval(PROTECT(Rf_lang4(Rf_install("gc"), no, no, no)), R_BaseEnv);
+  ct_note_host_objects((int64_t)Rf_asReal(figures)); // the first is the number of cells in use
   UNPROTECT(1);
   return R_NilValue;
 }

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/expr.h"
+#include "core/collection.h"
 #include "core/faults.h"
 #include "core/launch.h"
 #include "core/shape.h"
@@ -57,8 +57,7 @@ static ct_recycler tiny_blocks = {.bytes = sizeof(header) + TINY};
 static ct_memory_stats stats;
 static uint64_t clock_ticks, requested;
 static ct_collection_state collection;
-static int64_t young_huge_bytes; // see collect_before()
-static int64_t peak_bytes;       // the most that the pool has held, live and cached
+static int64_t peak_bytes; // the most that the pool has held, live and cached
 
 int64_t ct_round_to_class(int64_t bytes, int *size_class) {
   int shift = 0;
@@ -113,32 +112,6 @@ static int64_t cache_limit(void) {
   return ct_min(1024 * MIB, ct_system_memory() / 8);
 }
 
-void ct_collect(ct_collection_state *state, const ct_memory_stats *pool, bool full) {
-  ct_host_collect(full);
-  ct_settle_hoarding();
-  state->floor_minor = pool->live_bytes;
-  if (full)
-    state->floor_full = pool->live_bytes;
-}
-
-void ct_note_free(ct_collection_state *state, const ct_memory_stats *pool) {
-  state->floor_minor = ct_min(state->floor_minor, pool->live_bytes);
-  state->floor_full = ct_min(state->floor_full, pool->live_bytes);
-}
-
-// A minor collection takes about a millisecond and a full one fifty times that. Minor ones start
-// once the bytes allocated since the last would repay the cost. They promote the results that are
-// in use at that moment, which only a full collection frees, so those have a budget of their own.
-void ct_collect_if_due(ct_collection_state *state, const ct_memory_stats *pool, int64_t request,
-                       int64_t scale) {
-  int64_t minor_budget = ct_max(2 * scale, ct_min(48 * request, 8 * scale));
-  if (pool->live_bytes - state->floor_minor < ct_max(minor_budget, state->floor_minor / 8))
-    return;
-  ct_collect(state, pool, false);
-  if (pool->live_bytes - state->floor_full > ct_max(10 * scale, state->floor_full / 2))
-    ct_collect(state, pool, true);
-}
-
 static bool has_room(int64_t bytes) {
   return stats.live_bytes + stats.cached_bytes + bytes <= ct_system_memory() &&
          bytes + UNCHECKED <= ct_system_memory_available();
@@ -190,70 +163,40 @@ static header *new_block(int64_t bytes, int size_class) {
   return block;
 }
 
-// A huge block is enough by itself to make a collection due. If the next small request started
-// that, the block would still be in use and be promoted, and only a full collection could free it.
-// So the huge blocks since the last collection count only when another is asked for.
-static void collect_before(int64_t request) {
-  const int64_t scale = ct_min(32 * MIB, ct_system_memory() / 128), huge = 2 * scale;
-  if (request >= huge || stats.live_bytes - collection.floor_minor - young_huge_bytes >= huge)
-    ct_collect_if_due(&collection, &stats, request, scale);
-  young_huge_bytes = ct_min(young_huge_bytes, stats.live_bytes - collection.floor_minor);
-  young_huge_bytes += request >= huge ? request : 0;
-}
-
-// Collects before that is due, unless such collections have used up their allowance of time. That
-// is renewed by a share of all other work, so code that compiles again and again stays fast.
-static bool collect_early(bool full) {
-  enum { MOST_NANOSECONDS = 750000000, SHARE = 64 };
-  static int64_t allowance = MOST_NANOSECONDS, last_ended;
-  const int64_t start = ct_thread_nanoseconds();
-  allowance = ct_min(allowance + ct_max(start - last_ended, 0) / SHARE, MOST_NANOSECONDS);
-  last_ended = start;
-  if (allowance <= 0)
-    return false;
-  ct_collect(&collection, &stats, full);
-  last_ended = ct_thread_nanoseconds();
-  allowance -= last_ended - start;
-  return true;
-}
-
 static bool would_raise_peak(int64_t request) {
   return stats.live_bytes + stats.cached_bytes + request > ct_max(peak_bytes, 4 * WORTHWHILE);
 }
 
-// A call that is recorded runs only twice, but stores every result, and would set the peak for
-// the plan that follows. So the pool passes its peak only after a collection, and gives back blocks
-// of other sizes in exchange.
-static void spare_growth(int64_t request, int size_class) {
-  const int64_t budget = ct_max(WORTHWHILE, collection.floor_full / 8);
-  if (stats.live_bytes - collection.floor_minor - young_huge_bytes >= budget) {
-    if (!collect_early(false))
-      return;
-    // A full collection can wait a little if the minor one has freed a block of this size.
-    const int64_t promoted = stats.live_bytes - collection.floor_full;
-    if (promoted >= ct_max((classes[size_class].first ? 3 : 2) * budget, 3 * request))
-      collect_early(true);
+// Fresh pages are slow, so work that is compiled again and again must not give back its blocks each
+// time. It does so only when it needs twice as much as it did the last time.
+void ct_memory_make_room(int64_t bytes) {
+  static int64_t last_needed;
+  int size_class;
+  bytes = block_bytes(bytes, &size_class);
+  const int64_t needed = stats.live_bytes + stats.cached_bytes + bytes;
+  const bool lacks_room = bytes >= WORTHWHILE && !classes[size_class].first &&
+                          would_raise_peak(bytes) && needed > 2 * last_needed;
+  ct_collect_after_plan(&collection, &stats, lacks_room);
+  if (lacks_room) {
+    last_needed = needed;
+    ct_memory_empty_cache();
   }
-  if (!classes[size_class].first)
-    trim_cache(ct_max(stats.cached_bytes - request, 0));
 }
 
-void ct_memory_make_room(int64_t bytes) {
-  int size_class;
-  if (bytes < WORTHWHILE)
-    return;
-  bytes = block_bytes(bytes, &size_class);
-  if (!classes[size_class].first && would_raise_peak(bytes) && collect_early(true))
-    ct_memory_empty_cache();
+static ct_growth growth_for(int64_t bytes, int size_class) {
+  if (classes[size_class].first)
+    return CT_FITS;
+  bool is_recorded = ct_active_recorder && bytes >= PAGED;
+  return is_recorded && would_raise_peak(bytes) ? CT_SETS_PLANS_PEAK : CT_GROWS;
 }
 
 static header *pooled_block(int64_t request) {
   int size_class;
   int64_t bytes = block_bytes(request, &size_class);
   classes[size_class].last_used = ++clock_ticks;
-  collect_before(bytes);
-  if (ct_active_recorder && bytes >= PAGED && !classes[size_class].first && would_raise_peak(bytes))
-    spare_growth(bytes, size_class);
+  ct_collect_before(&collection, &stats, bytes, growth_for(bytes, size_class));
+  if (growth_for(bytes, size_class) == CT_SETS_PLANS_PEAK)
+    trim_cache(ct_max(stats.cached_bytes - bytes, 0)); // blocks of other sizes, in exchange
   header *block = take_cached(size_class);
   if (block || !ct_memory_check(bytes))
     return block;

@@ -1,5 +1,4 @@
-// Host memory for elements: a pool of freed blocks, and the policy that starts the host's
-// garbage collector, which cannot see these bytes.
+// Host memory for elements: a pool of freed blocks.
 #ifndef CT_MEMORY_H
 #define CT_MEMORY_H
 
@@ -36,17 +35,6 @@ enum { CT_SIZE_CLASSES = 8 * 64 };
 
 // Rounds over 16 bytes up to one of eight sizes per power of two.
 int64_t ct_round_to_class(int64_t bytes, int *size_class);
-
-// The lowest live size since the last collection of any kind, and since the last full one.
-typedef struct {
-  int64_t floor_minor, floor_full;
-} ct_collection_state;
-
-void ct_collect(ct_collection_state *state, const ct_memory_stats *pool, bool full);
-// Before an allocation. Up to about twenty times `scale` bytes of garbage may pile up.
-void ct_collect_if_due(ct_collection_state *state, const ct_memory_stats *pool, int64_t request,
-                       int64_t scale);
-void ct_note_free(ct_collection_state *state, const ct_memory_stats *pool);
 
 // A small object of the engine's own, for free(). If resizing fails, the object is as it was.
 void *ct_object_resize(void *object, size_t bytes);

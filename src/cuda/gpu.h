@@ -3,7 +3,7 @@
 #ifndef CT_CUDA_GPU_H
 #define CT_CUDA_GPU_H
 
-#include "core/memory.h"
+#include "core/collection.h"
 #include "core/walk.h"
 #include "cuda/api.h"
 #include "cuda/cuda.h"

@@ -140,6 +140,40 @@ test_that("a collection while arguments are evaluated does not keep them alive",
   expect_lt(live_bytes() - before, 1e6)
 })
 
+test_that("a call of a $method does not keep its caller's tensors alive", {
+  x <- tch_ones(1e6)
+  work <- function() {
+    gc(full = FALSE)
+    y <- tch_eval(x$add(1))
+    NULL
+  }
+  before <- live_bytes(collect = TRUE)
+  for (i in 1:3) work()
+  gc(full = FALSE)
+  expect_lt(live_bytes() - before, 1e6)
+  add <- x$add
+  x <- NULL
+  gc()
+  expect_values(sum(add(1)), 2e6)
+})
+
+test_that("slow work reuses its memory early, and what is in use keeps its values", {
+  skip_on_cran()
+  code <- quote({
+    library(ctensor, warn.conflicts = FALSE)
+    x <- tch_ones(2.5e6)
+    kept <- list()
+    for (i in 1:24) {
+      y <- tch_eval(x * i)
+      if (i %% 8 == 0) kept <- c(kept, y)
+      until <- proc.time()[[1]] + 0.03
+      while (proc.time()[[1]] < until) sqrt(1:1000)
+    }
+    cat(sum(tch_memory()[-1]) < 2e8, vapply(kept, function(x) min(x)$item(), 0), fill = TRUE)
+  })
+  expect_identical(in_new_process(code), "TRUE 8 16 24")
+})
+
 test_that("recording a long chain of large results does not fill the pool", {
   skip_on_cran()
   code <- quote({
