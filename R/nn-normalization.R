@@ -2,7 +2,8 @@
 #'
 #' Modules for [tch_batch_norm()], [tch_group_norm()], [tch_layer_norm()] and [tch_rms_norm()].
 #' While `$training`, batch normalisation uses the statistics of the batch and updates the buffers
-#' `running_mean` and `running_var`. After `$eval()` it uses those.
+#' `running_mean` and `running_var`. After `$eval()` it uses those. `$reset_running_stats()` starts
+#' them anew.
 #'
 #' @param num_features,num_channels The second size of the input.
 #' @param num_groups The number of groups of channels.
@@ -20,13 +21,16 @@
 #' @name nn_normalization
 NULL
 
-reset_norm <- function(self) {
-  parts <- own_parts(self, c("parameter", "buffer"))
+reset_norm <- function(self, roles = c("parameter", "buffer")) {
+  parts <- own_parts(self, roles)
   starts <- c(weight = 1, bias = 0, running_mean = 0, running_var = 1, num_batches_tracked = 0)
   for (name in intersect(names(parts), names(starts))) {
     nn_init_constant_(parts[[name]], starts[[name]])
   }
 }
+
+layer_methods$nn_batch_norm1d <- layer_methods$nn_batch_norm2d <- layer_methods$nn_batch_norm3d <-
+  list(reset_running_stats = function(state) reset_norm(state, "buffer"))
 
 new_batch_norm <- function(kind, frame = parent.frame()) {
   self <- new_layer(kind, frame, if (is.null(frame$momentum)) "momentum")
