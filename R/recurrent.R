@@ -162,15 +162,15 @@ recur <- function(cell, input, states, params, has_biases, num_layers, dropout, 
   c(list(output = input$restore(cast(x, dtype))), states)
 }
 
-# One layer in one direction gives its hidden and cell states at all times. The inputs of all times
-# are projected in one product, which also adds both biases unless a gate scales the second.
+# One layer in one direction gives its hidden and cell states at all times. Both biases are added
+# with the projection of the input, unless a gate scales the second.
 run_cell <- function(cell, x, batch_sizes, first, weights, is_reverse) {
   weights <- lapply(weights, cast, dtype_of(x))
   bias <- weights$bias_ih
   inner_bias <- if (!is.null(bias) && cell == "gru") tch_unsqueeze(weights$bias_hh, 1)
   if (!is.null(bias) && cell != "gru") bias <- tch_add(bias, weights$bias_hh)
   .External(
-    C_operate, "recur", tch_linear(x, weights$weight_ih, bias), batch_sizes, weights$weight_hh,
-    first$h_n, first$c_n, inner_bias, weights$weight_hr, cell, is_reverse
+    C_operate, "recur", x, batch_sizes, weights$weight_hh, first$h_n, first$c_n, inner_bias,
+    weights$weight_hr, weights$weight_ih, bias, cell, is_reverse
   )
 }

@@ -68,7 +68,8 @@ A module.
 \description{
 Modules for \code{\link[=tch_batch_norm]{tch_batch_norm()}}, \code{\link[=tch_group_norm]{tch_group_norm()}}, \code{\link[=tch_layer_norm]{tch_layer_norm()}} and \code{\link[=tch_rms_norm]{tch_rms_norm()}}.
 While \verb{$training}, batch normalisation uses the statistics of the batch and updates the buffers
-\code{running_mean} and \code{running_var}. After \verb{$eval()} it uses those.
+\code{running_mean} and \code{running_var}. After \verb{$eval()} it uses those. \verb{$reset_running_stats()} starts
+them anew.
 }
 \examples{
 layer <- nn_batch_norm1d(4)

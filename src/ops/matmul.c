@@ -212,3 +212,7 @@ CT_OPERATION(linear,
              .parameters = CT_PARAMETERS(CT_INPUT(OPERAND, input), CT_INPUT(OPERAND, weight),
                                          CT_INPUT(OPERAND, bias)),
              .optional_from = 2, .flags = CT_TAKES_COMPLEX, .forward = linear);
+
+ct_tensor *ag_linear(ct_tensor *x, ct_tensor *weight, ct_tensor *bias) {
+  return ct_run(&linear_operation, NULL, 3, (ct_tensor *[]){x, weight, bias});
+}

@@ -214,6 +214,8 @@ ct_tensor *ag_product_of_others(ct_tensor *x, int dim);
 // matmul.c
 
 ct_tensor *ag_matmul(ct_tensor *a, ct_tensor *b);
+// `bias` may be NULL.
+ct_tensor *ag_linear(ct_tensor *x, ct_tensor *weight, ct_tensor *bias);
 
 // solve.c
 

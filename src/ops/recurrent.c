@@ -1,5 +1,5 @@
 // One recurrent layer in one direction, over sequences that are packed as core/recurrence.h says.
-// The caller has projected the inputs of all times already.
+// One product first projects the inputs of all times.
 #include "compute/cast.h"
 #include "compute/copy.h"
 #include "compute/kernel.h"
@@ -12,6 +12,8 @@
 #include "ops/ops.h"
 
 enum { FROM_INPUT, BATCH_SIZES, WEIGHT, FIRST_HIDDEN, FIRST_CELL, BIAS, PROJECTION, INPUTS };
+// The operation that R applies has the input itself in the first place, and two more inputs.
+enum { INPUT_WEIGHT = INPUTS, INPUT_BIAS };
 enum { HIDDEN, CELLS, SAVED };
 
 typedef struct {
@@ -73,7 +75,7 @@ static ct_tensor *sigmoid_of(ct_tensor *x) {
 // Replaces the `states` by those after one step.
 static void take_step(ct_tensor *const *x, ct_cell cell, ct_tensor *from_input,
                       ct_tensor **states) {
-  ct_tensor *from_hidden = ag_matmul(states[HIDDEN], ag_swap_last(x[WEIGHT]));
+  ct_tensor *from_hidden = ag_linear(states[HIDDEN], x[WEIGHT], NULL);
   from_hidden = x[BIAS] ? ag_add(from_hidden, x[BIAS]) : from_hidden;
   ct_tensor *sums = ag_add(from_input, from_hidden), *hidden;
   if (cell == CT_CELL_LSTM) {
@@ -89,7 +91,7 @@ static void take_step(ct_tensor *const *x, ct_cell cell, ct_tensor *from_input,
   } else {
     hidden = ag_unary(cell == CT_CELL_TANH ? CT_OP_tanh : CT_OP_relu, sums);
   }
-  states[HIDDEN] = x[PROJECTION] ? ag_matmul(hidden, ag_swap_last(x[PROJECTION])) : hidden;
+  states[HIDDEN] = x[PROJECTION] ? ag_linear(hidden, x[PROJECTION], NULL) : hidden;
 }
 
 // The state of the `count` longest sequences. Those that have not begun have their `first` one.
@@ -235,25 +237,26 @@ static ct_tensor *recur(ct_invocation *call) {
                                          .backward = kernel_backward,
                                          .keeps = ag_keep_all};
   const recurrence *a = call->arguments;
-  if (!check(call->inputs, (ct_cell)a->cell))
+  ct_tensor *const *given = call->inputs;
+  ct_tensor *x[INPUTS] = {ag_linear(given[FROM_INPUT], given[INPUT_WEIGHT], given[INPUT_BIAS])};
+  for (int i = BATCH_SIZES; i < INPUTS; i++)
+    x[i] = given[i];
+  if (!x[FROM_INPUT] || !check(x, (ct_cell)a->cell))
     return NULL;
-  if (!suits_kernel(call->inputs)) {
-    ct_tensor *hidden = composed(call);
-    if (hidden && a->cell != CT_CELL_LSTM)
-      call->results[CELLS] = ag_narrow(hidden, 0, 0, 0);
-    return hidden;
-  }
-  ct_invocation inner = {&as_kernel, a, INPUTS, .inputs = call->inputs};
-  ct_tensor *hidden = ct_dispatch(&inner);
-  call->results[CELLS] = hidden ? inner.results[CELLS] : NULL;
+  ct_invocation inner = {&as_kernel, a, INPUTS, .inputs = x, .results = call->results};
+  ct_tensor *hidden = suits_kernel(x) ? ct_dispatch(&inner) : composed(&inner);
+  if (hidden)
+    call->results[CELLS] =
+        a->cell == CT_CELL_LSTM ? inner.results[CELLS] : ag_narrow(hidden, 0, 0, 0);
   return hidden;
 }
 
 CT_OPERATION(recur,
              .parameters = CT_PARAMETERS(
-                 CT_INPUT(TARGET, from_input), CT_INPUT(TENSOR, batch_sizes),
-                 CT_INPUT(TARGET, weight), CT_INPUT(TARGET, first_hidden),
-                 CT_INPUT(TENSOR, first_cell), CT_INPUT(TENSOR, bias), CT_INPUT(TENSOR, projection),
+                 CT_INPUT(TARGET, input), CT_INPUT(TENSOR, batch_sizes), CT_INPUT(TARGET, weight),
+                 CT_INPUT(TARGET, first_hidden), CT_INPUT(TENSOR, first_cell),
+                 CT_INPUT(TENSOR, bias), CT_INPUT(TENSOR, projection),
+                 CT_INPUT(TENSOR, input_weight), CT_INPUT(TENSOR, input_bias),
                  CT_ONE_OF(CT_NAMES("tanh", "relu", "gru", "lstm"), recurrence, cell),
                  CT_FIELD(FLAG, recurrence, is_reverse)),
              .argument_bytes = sizeof(recurrence), .optional_from = FIRST_CELL,
