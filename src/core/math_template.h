@@ -148,15 +148,24 @@ CT_INLINE T FN(erf)(T x) {
   return x != x ? x : result;
 }
 
-// From the smaller tail, which 1 + erf() would cancel. Its error grows with x^2, as does the effect
-// of an error in x.
-CT_INLINE T FN(normal_cdf)(T x) {
-  T size = LIBM(fabs)(x);
-  size = size < 40 ? size : (T)40;
-  T t = 3 / (3 + size), centred = t - (T)0.5;
-  T tail = t * POLYNOMIAL(TAIL, FUSED, centred) * FN(exp)(size * size * (T)-0.5);
+// The normal distribution function, plus `weight` times x times the density. It is computed from
+// the smaller tail, which 1 + erf() would cancel. Its error grows with x^2, as does the effect of
+// an error in x.
+CT_INLINE T FN(normal_mixture)(T x, T weight) {
+  T size = LIBM(fabs)(x), vanishing = PER_TYPE(15.0f, 40.0), rounded;
+  size = size < vanishing ? size : vanishing;
+  T t = 3 / (3 + size), centred = t - (T)0.5, ratio = t * POLYNOMIAL(TAIL, FUSED, centred);
+  ratio = weight == 0 ? ratio : FUSED(size, weight * (T)-0.39894228040143268, ratio);
+  // The exponential is made too large by a power of two, so that only the last product underflows.
+  T fraction = FN(exp_split)(size * size * (T)-0.5, &rounded);
+  T scale = FN(power_of_two)(rounded + PER_TYPE(64, 256));
+  T tail = ratio * FUSED(fraction, scale, scale) * PER_TYPE(0x1p-64f, 0x1p-256);
   T result = x > 0 ? 1 - tail : tail;
   return x != x ? x : result;
+}
+
+CT_INLINE T FN(normal_cdf)(T x) {
+  return FN(normal_mixture)(x, 0);
 }
 
 // With R's limits for a standard deviation of 0 or infinity.

@@ -165,6 +165,7 @@ REAL(elu, 2, FLOAT, a > 0 ? a : b * FN(expm1)(a))
 REAL(softplus, 3, FLOAT, FN(softplus)(a, b, c))
 //* activation (input, approximate = "none") `input * pnorm(input)`.
 REAL(gelu, 1, FLOAT, a * FN(normal_cdf)(a))
+REAL(gelu_slope, 1, FLOAT, FN(normal_mixture)(a, 1))
 REAL(gelu_tanh, 1, FLOAT, a * FN(sigmoid)((T)1.5957691216057308 * (a + (T)0.044715 * a * a * a)))
 /// activation (input) `input * sigmoid(input)`.
 REAL(silu, 1, FLOAT, a * FN(sigmoid)(a))

@@ -309,7 +309,8 @@ static ct_tensor *rule(const ag_pass *pass, int i) {
     return i ? ag_chain(g, F(expm1, below)) : ag_where(IS(gt, A, N(0)), g, ag_chain(ag_chain(g, B), F(exp, below)));
   }
   case CT_OP_softplus: return softplus_rule(node, g, i);
-  case CT_OP_gelu: return ag_chain(g, ag_add(F(ndtr, A), ag_chain(A, normal_density(A))));
+  case CT_OP_gelu: return ag_chain(g, F(gelu_slope, A));
+  case CT_OP_gelu_slope: return ag_chain(g, ag_chain(normal_density(A), ag_sub(N(2), F(square, A))));
   case CT_OP_gelu_tanh: return ag_chain(g, gelu_tanh_slope(A));
   case CT_OP_silu: return ag_chain(g, ag_add(F(sigmoid, A), ag_chain(A, F(sigmoid_slope, A))));
   case CT_OP_huber: return ag_chain(g, ag_apply(CT_OP_clamp, (ct_tensor *[CT_MAX_ARITY]){A, F(neg, WIDE(B)), B}));
