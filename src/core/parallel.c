@@ -70,12 +70,12 @@ ct_work ct_work_of(int64_t units, int64_t unit_cost) {
 }
 
 // Each thread starts on a share of its own, which it is likely to have in cache, and then takes
-// pieces of the others'.
+// pieces of the others'. Pieces shrink towards the end of a share, so that threads finish together.
 typedef struct {
   ct_task task;
   const void *job;
   int threads;
-  int64_t piece;
+  int64_t least, most; // the units in a piece
   struct {
     _Alignas(128) _Atomic int64_t next;
     int64_t end;
@@ -86,9 +86,11 @@ static void help(void *data, int thread) {
   wave *w = data;
   for (int k = 0; k < w->threads; k++) {
     int owner = (thread + k) % w->threads;
-    for (int64_t first, end = w->shares[owner].end;
-         (first = atomic_fetch_add(&w->shares[owner].next, w->piece)) < end;)
-      w->task(w->job, first, ct_min(first + w->piece, end), thread);
+    _Atomic int64_t *next = &w->shares[owner].next;
+    for (int64_t first, end = w->shares[owner].end, piece = k == 0 ? w->most : w->least;
+         (first = atomic_fetch_add(next, piece)) < end;
+         piece = ct_max(ct_min(w->most, (end - first - piece) / 4), w->least))
+      w->task(w->job, first, ct_min(first + piece, end), thread);
   }
 }
 
@@ -103,7 +105,8 @@ static void run_wave(ct_work work, int64_t begin, int64_t count, ct_task task, c
   w.task = task;
   w.job = job;
   w.threads = threads;
-  w.piece = ct_max(ct_ceil_div(2 * GRAIN, work.unit_cost), count / threads / MOST_PIECES);
+  w.least = ct_ceil_div(2 * GRAIN, work.unit_cost);
+  w.most = ct_max(w.least, count / threads / MOST_PIECES);
   for (int t = 0; t < threads; t++) {
     atomic_init(&w.shares[t].next, begin + count * t / threads);
     w.shares[t].end = begin + count * (t + 1) / threads;

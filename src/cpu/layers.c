@@ -1,6 +1,7 @@
 // The layers that work row by row. core/layer.h and core/device.h say what each computes.
 #include "core/parallel.h"
 #include "core/walk.h"
+#include "cpu/cache.h"
 #include "cpu/cpu.h"
 #include "cpu/kernels.h"
 
@@ -17,13 +18,23 @@ static char *row_of(const row_job *job, int i, int64_t row) {
              : NULL;
 }
 
+// A row is read in several passes, during which the processor would ask for no later one.
+static void prefetch_row(const row_job *job, int i, int64_t row) {
+  enum { AHEAD = 2048, LONGEST = 4096 };
+  const int64_t bytes = job->length * ct_dtype_size(job->x[i]->dtype);
+  ct_prefetch(row_of(job, i, row), ct_max(bytes, AHEAD), ct_min(bytes, LONGEST));
+}
+
 static void normalize_rows(const void *data, int64_t begin, int64_t end, int thread) {
   (void)thread;
   const row_job *job = data;
-  for (int64_t row = begin; row < end; row++)
+  for (int64_t row = begin; row < end; row++) {
+    prefetch_row(job, 1, row);
+    prefetch_row(job, 0, row);
     ct_active_kernels->normalize_row[job->x[0]->dtype](
         (void *[]){row_of(job, 0, row), row_of(job, 1, row), row_of(job, 2, 0), row_of(job, 3, 0)},
         job->length, job->layer->number, job->layer->flag);
+  }
 }
 
 static void normalize_parts_back(const void *data, int64_t begin, int64_t end, int thread) {
@@ -37,6 +48,9 @@ static void normalize_parts_back(const void *data, int64_t begin, int64_t end, i
                  row_of(job, 3, row),
                  row_of(job, 4, 0),
                  row_of(job, 5, row)};
+    prefetch_row(job, 5, row);
+    prefetch_row(job, 3, row);
+    prefetch_row(job, 0, row);
     for (int i = 1; i <= 2 && row % CT_ROWS_PER_PART == 0; i++)
       if (x[i])
         memset(x[i], 0, (size_t)(job->length * ct_dtype_size(job->x[0]->dtype)));

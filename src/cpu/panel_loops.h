@@ -3,98 +3,14 @@
 
 #include "cpu/lane_loops.h"
 
-// With 32 registers, a tile has 24 sums; with 16, it has 12.
-#if BITS == 512 || defined(__aarch64__)
-#define VECTORS 4
-#define DOT_ROWS 4
-#else
-#define VECTORS 2
-#define DOT_ROWS 2
-#endif
-#define WIDTH (VECTORS * LANES)
+#define MULTIPLY_ADD OWN(mul_add)
+#include "cpu/tile_loops.h"
+
+#define DOT_ROWS VECTORS
 #define DOT_COLUMNS (LANES < 4 ? LANES : 4)
 
-// Tiles
-
-typedef struct {
-  const T *a, *b;
-  T *c;
-  int64_t down, along; // the strides of `a`
-  int64_t b_pitch, b_step, c_pitch, k;
-  int64_t ahead; // from a row of `b` to the one that is asked for beside it
-  bool adds;
-} OWN(tiling);
-
-// `rows` and `vectors` are constants. The last vector has `last` lanes, if that is not 0.
-CT_INLINE void OWN(tile)(const OWN(tiling) * t, const T *b, T *c, int rows, int vectors, int last) {
-  const int64_t down = t->down, along = t->along, pitch = t->b_pitch, c_pitch = t->c_pitch;
-  const int64_t ahead = t->ahead * SIZE;
-  const T *a = t->a;
-  vec sums[CT_TILE_ROWS][VECTORS];
-  UNROLLED for (int i = 0; i < rows; i++) {
-    ct_prefetch(c + i * c_pitch, 0, vectors * (int64_t)sizeof(vec));
-    UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = (vec){0};
-  }
-  for (int64_t p = t->k; p > 0; p--, a += along, b += pitch) {
-    vec row[VECTORS];
-    ct_prefetch(b, ahead, vectors * (int64_t)sizeof(vec));
-    UNROLLED for (int j = 0; j < vectors; j++) {
-      row[j] =
-          last && j == vectors - 1 ? OWN(load_part)(b + j * LANES, last) : OWN(load)(b + j * LANES);
-    }
-    UNROLLED for (int i = 0; i < rows; i++) {
-      vec factor = OWN(repeated)(a[i * down]);
-      UNROLLED for (int j = 0; j < vectors; j++) {
-        sums[i][j] = OWN(mul_add)(factor, row[j], sums[i][j]);
-      }
-    }
-  }
-  const bool adds = t->adds;
-  UNROLLED for (int i = 0; i < rows; i++, c += c_pitch) {
-    UNROLLED for (int j = 0; j < vectors; j++) {
-      T *to = c + j * LANES;
-      if (last && j == vectors - 1)
-        OWN(store_part)(to, adds ? OWN(load_part)(to, last) + sums[i][j] : sums[i][j], last);
-      else
-        OWN(store)(to, adds ? OWN(load)(to) + sums[i][j] : sums[i][j]);
-    }
-  }
-}
-
-// `count` bands of `rows` rows each.
-CT_INLINE void OWN(bands)(OWN(tiling) * t, int64_t count, int rows, int64_t n) {
-  const int vectors = (int)(n % WIDTH + LANES - 1) / LANES, last = (int)((n - 1) % LANES) + 1;
-  if (last < 1)
-    __builtin_unreachable();
-  for (; count > 0; count--, t->a += rows * t->down, t->c += rows * t->c_pitch) {
-    const T *b = t->b;
-    T *c = t->c;
-    for (int64_t left = n; left >= WIDTH; left -= WIDTH, b += t->b_step, c += WIDTH)
-      OWN(tile)(t, b, c, rows, VECTORS, 0);
-    UNROLLED for (int v = 1; v <= VECTORS; v++) {
-      if (v == vectors)
-        OWN(tile)(t, b, c, rows, v, last);
-    }
-  }
-}
-
 static void OWN(multiply)(ct_matrix a, ct_panels b, ct_matrix c, ct_sizes sizes, bool adds) {
-  int64_t ahead = b.step == WIDTH && sizes.n > WIDTH ? 512 / SIZE : 16 * b.pitch;
-  OWN(tiling)
-  t = {a.data,       b.data,  c.data, a.row_stride, a.column_stride, b.pitch, b.step,
-       c.row_stride, sizes.k, ahead,  adds};
-  int64_t whole = sizes.m / CT_TILE_ROWS, rest = sizes.m % CT_TILE_ROWS;
-  // Two bands of 4 keep more sums going than one of 6 and one of 2.
-  bool has_fours = whole > 0 && rest == 2;
-  OWN(bands)(&t, whole - has_fours, CT_TILE_ROWS, sizes.n);
-  switch (has_fours ? 4 : rest) {
-  case 1: OWN(bands)(&t, 1, 1, sizes.n); break;
-  case 2: OWN(bands)(&t, 1, 2, sizes.n); break;
-  case 3: OWN(bands)(&t, 1, 3, sizes.n); break;
-  case 4: OWN(bands)(&t, 1 + has_fours, 4, sizes.n); break;
-  case 5: OWN(bands)(&t, 1, 5, sizes.n); break;
-  default: break;
-  }
+  OWN(multiply_with_chores)(a, b, c, sizes, &(ct_chores){.adds = adds});
 }
 
 // Dot products
@@ -257,10 +173,20 @@ CT_INLINE void OWN(turn_square)(T *to, int64_t pitch, const T *from, int64_t apa
     ct_prefetch(column, LANES * apart * SIZE, 1);
     x[j] = rows == LANES ? OWN(load)(column) : OWN(load_part)(column, rows);
   }
-  UNROLLED for (int round = 1; round < LANES; round *= 2) {
+  // Each square of BLOCK by BLOCK is turned where it lies, and then those squares change places.
+  UNROLLED for (int round = 1; round < BLOCK; round *= 2) {
+    UNROLLED for (int j = 0; j < LANES; j += 2) {
+      const int first = j / BLOCK * BLOCK + j % BLOCK / 2;
+      y[j] = ZIPPED_IN_BLOCKS(x[first], x[first + BLOCK / 2], 0);
+      y[j + 1] = ZIPPED_IN_BLOCKS(x[first], x[first + BLOCK / 2], 1);
+    }
+    UNROLLED for (int j = 0; j < LANES; j++) x[j] = y[j];
+  }
+  UNROLLED for (int round = BLOCK; round < LANES; round *= 2) {
     UNROLLED for (int j = 0; j < LANES / 2; j++) {
-      y[2 * j] = ZIPPED_LOW(x[j], x[j + LANES / 2]);
-      y[2 * j + 1] = ZIPPED_HIGH(x[j], x[j + LANES / 2]);
+      const int first = j / BLOCK * 2 * BLOCK + j % BLOCK;
+      y[j] = EVERY_OTHER_BLOCK(x[first], x[first + BLOCK], 0);
+      y[j + LANES / 2] = EVERY_OTHER_BLOCK(x[first], x[first + BLOCK], 1);
     }
     UNROLLED for (int j = 0; j < LANES; j++) x[j] = y[j];
   }
@@ -294,7 +220,7 @@ static void OWN(copy)(void *out, int64_t pitch, ct_matrix x, int64_t rows, int64
   }
   for (int64_t i = 0; i < rows; i++, to += pitch, from += x.row_stride) {
     int64_t j = 0;
-    if (x.column_stride == 1 && columns <= WIDTH)
+    if (x.column_stride == 1 && columns == WIDTH)
       ct_prefetch(from, 2 * WIDTH * SIZE, WIDTH * SIZE);
     for (; x.column_stride == 1 && j + LANES <= columns; j += LANES)
       OWN(store)(to + j, OWN(load)(from + j));
@@ -311,6 +237,7 @@ static const ct_panel_kernels OWN(kernels) = {SIZE == 4 ? CT_FLOAT32 : CT_FLOAT6
                                               LANES,
                                               WIDTH,
                                               OWN(multiply),
+                                              OWN(multiply_with_chores),
                                               OWN(dots),
                                               OWN(multiply_abreast),
                                               PICKS_LANES ? OWN(multiply_within) : NULL,
@@ -322,6 +249,4 @@ static const ct_panel_kernels OWN(kernels) = {SIZE == 4 ? CT_FLOAT32 : CT_FLOAT6
                                               OWN(add_products),
                                               OWN(fourier)};
 
-#undef VECTORS
-#undef DOT_ROWS
 #undef SIZE

@@ -18,10 +18,6 @@ static bool has_na(const uint16_t *halves, int64_t count) {
   return found;
 }
 
-#define PASTE_(name, bits, size) name##_##bits##_##size
-#define PASTE(name, bits, size) PASTE_(name, bits, size)
-#define OWN(name) PASTE(name, BITS, SIZE)
-
 #define BITS 128
 #define SIZE 4
 #include "cpu/panel_loops.h"

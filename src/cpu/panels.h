@@ -18,6 +18,24 @@ typedef struct {
   int64_t pitch, step;
 } ct_panels;
 
+// Memory that is needed soon: `runs` runs of `bytes` bytes, which start `pitch` bytes apart. Tiles
+// ask for `rate` of its cache lines in each CT_STRETCH vector multiply-adds, and use it up.
+typedef struct {
+  uintptr_t start;
+  int64_t runs, bytes, pitch, at, rate;
+} ct_upcoming;
+
+enum { CT_STRETCH = 64 * CT_TILE_ROWS };
+
+// What the tiles of a product do besides multiplying.
+typedef struct {
+  bool adds;        // the product is added to the result
+  const void *bias; // NULL, or a row that is then added to each of its rows
+  ct_upcoming upcoming[2];
+} ct_chores;
+
+typedef void (*ct_tiler)(ct_matrix a, ct_panels b, ct_matrix c, ct_sizes sizes, ct_chores *chores);
+
 // The products of `keys` keys, a row each, with a query in each lane. Its rows are whole vectors.
 typedef struct {
   ct_matrix tile;
@@ -32,6 +50,7 @@ typedef struct {
   int lanes, width; // the elements in a vector, and in a row of a tile
   // c = a b, or with `adds` c += a b. The columns of `c` are adjacent.
   void (*multiply)(ct_matrix a, ct_panels b, ct_matrix c, ct_sizes sizes, bool adds);
+  ct_tiler multiply_with_chores;
   // The same for operands that both run along k in memory, and any `c`. `b` may be a half float.
   void (*dots)(ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes sizes, bool adds);
   // c = a b for `width` products side by side: each element is that many adjacent values.

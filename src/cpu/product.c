@@ -1,5 +1,6 @@
 // A block of `b` stays in L2 while bands of `a` pass over it, and a tile's rows of `a` stay in L1.
-// So `a` is read where it lies, unless its rows do not run along memory.
+// So `a` is read where it lies, unless its rows do not run along memory. Whatever
+// is read next is asked for from within the tiles, so that they seldom wait for memory.
 #include "cpu/product.h"
 
 #include "core/walk.h"
@@ -7,8 +8,7 @@
 
 // In bytes: a row of a block of `a`, and a block of `b` for the widest vectors and for the others.
 enum { DEEPEST = 1536, LARGE_BLOCK = 384 << 10, SMALL_BLOCK = 192 << 10 };
-// The rows of `a` that are packed at once, and the longest dot product.
-enum { BAND = 48, LONGEST_DOT = 4096 };
+enum { LONGEST_DOT = 4096 };
 // Up to this many rows, a `b` that runs along k is not worth turning, nor another worth packing.
 enum { FEW_ROWS = 16 };
 // A large `b` that is not packed is read this many rows at a time, as so many streams.
@@ -55,6 +55,21 @@ ct_panels ct_pack(const ct_panel_kernels *kernels, void *to, ct_matrix b, int64_
   return (ct_panels){to, width, k * width};
 }
 
+ct_upcoming ct_upcoming_of(const ct_panel_kernels *kernels, ct_matrix x, int64_t rows,
+                           int64_t columns, ct_sizes during) {
+  enum { HIGHEST_RATE = 12 };
+  const bool by_rows = x.column_stride == 1;
+  const int64_t size = ct_dtype_size(x.dtype), runs = by_rows ? rows : columns;
+  const int64_t pitch = (by_rows ? x.row_stride : x.column_stride) * size;
+  const int64_t skew = (int64_t)(((uintptr_t)x.data | (uintptr_t)pitch) % CT_CACHE_LINE != 0);
+  const int64_t lines = ct_ceil_div((by_rows ? columns : rows) * size, CT_CACHE_LINE) + skew;
+  const int64_t stretches = during.m * during.n * during.k / CT_STRETCH / kernels->lanes;
+  if ((!by_rows && x.row_stride != 1) || runs <= 0 || stretches == 0)
+    return (ct_upcoming){0};
+  return (ct_upcoming){(uintptr_t)x.data, runs, lines * CT_CACHE_LINE, pitch,
+                       .rate = ct_min(ct_ceil_div(runs * lines, stretches), HIGHEST_RATE)};
+}
+
 // Equal parts of at most `most`.
 static int64_t even_part(int64_t whole, int64_t most) {
   return whole <= most ? whole : ct_ceil_div(ct_ceil_div(whole, ct_ceil_div(whole, most)), 16) * 16;
@@ -68,17 +83,20 @@ ct_method ct_method_for(ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes s) {
   const ct_dtype dtype = c.dtype;
   const ct_panel_kernels *kernels = ct_panels_for(dtype);
   int64_t size = ct_dtype_size(dtype), lanes = kernels->lanes;
-  ct_method method = {kernels, CT_PACKING, even_part(s.k, DEEPEST / size), CT_BLOCK};
+  ct_method method = {kernels, kernels->multiply_with_chores, CT_PACKING,
+                      even_part(s.k, DEEPEST / size), CT_BLOCK};
   if (kernels->multiply_within && s.m >= 64 && s.k * s.n <= lanes && a.dtype == dtype &&
       b.dtype == dtype && a.column_stride == 1 && a.row_stride == s.k && c.row_stride == s.n &&
       ct_is_packed(b, s.k, s.n))
-    return (ct_method){kernels, CT_NARROW, s.k, CT_BLOCK};
+    return (ct_method){kernels, kernels->multiply_with_chores, CT_NARROW, s.k, CT_BLOCK};
   bool has_dots = s.k >= lanes;
   if (has_dots && s.m <= ct_min(FEW_ROWS, s.k / 8 + 1) && suits_dots(b, b.row_stride, dtype) &&
       (s.n > 1 || s.m == 1))
-    return (ct_method){kernels, CT_FEW_ROWS, even_part(s.k, LONGEST_DOT), CT_BLOCK};
+    return (ct_method){kernels, kernels->multiply_with_chores, CT_FEW_ROWS,
+                       even_part(s.k, LONGEST_DOT), CT_BLOCK};
   if (has_dots && s.n <= ct_min(lanes / 2, s.k / 16 + 1) && suits_dots(a, a.column_stride, dtype))
-    return (ct_method){kernels, CT_FEW_COLUMNS, even_part(s.k, LONGEST_DOT), CT_BLOCK};
+    return (ct_method){kernels, kernels->multiply_with_chores, CT_FEW_COLUMNS,
+                       even_part(s.k, LONGEST_DOT), CT_BLOCK};
   bool is_close = b.row_stride <= kernels->width || s.k * b.row_stride * size <= 16384;
   if (b.column_stride == 1 && b.dtype == dtype && (is_close || s.m <= FEW_ROWS)) {
     method.way = CT_IN_PLACE;
@@ -130,25 +148,69 @@ static void multiply_by_dots(const ct_method *method, ct_matrix few, ct_matrix m
   }
 }
 
-static void multiply_by_tiles(const ct_method *method, ct_matrix a, ct_matrix b, ct_matrix c,
-                              ct_sizes s, ct_finish finish, char *scratch) {
+ct_piece ct_part_of(const ct_piece *whole, ct_sizes start, ct_sizes sizes) {
+  const ct_sizes rest = {whole->sizes.m - start.m, whole->sizes.n - start.n,
+                         whole->sizes.k - start.k};
+  return (ct_piece){ct_matrix_from(whole->a, start.m, start.k),
+                    ct_matrix_from(whole->b, start.k, start.n),
+                    ct_matrix_from(whole->c, start.m, start.n),
+                    {ct_min(sizes.m, rest.m), ct_min(sizes.n, rest.n), ct_min(sizes.k, rest.k)},
+                    whole->adds || start.k > 0,
+                    sizes.k < rest.k ? (ct_finish){.activation = NULL}
+                                     : ct_finish_from(whole->finish, start.m, start.n)};
+}
+
+bool ct_packs_rows(const ct_method *method, ct_matrix a) {
+  return a.dtype != method->kernels->dtype || (a.column_stride > 64 && method->depth > STREAMS);
+}
+
+// Lists the first band of `a` in the next piece, and its first block of `b` if that is a new one.
+static void list_upcoming(const ct_method *method, const ct_piece *band, const ct_piece *next,
+                          ct_chores *chores) {
+  const int64_t depth = ct_min(next->sizes.k, method->depth);
+  chores->upcoming[0] =
+      ct_upcoming_of(method->kernels, next->a, ct_min(next->sizes.m, CT_BAND), depth, band->sizes);
+  if (next->b.data != band->b.data)
+    chores->upcoming[1] = ct_upcoming_of(method->kernels, next->b, depth,
+                                         ct_min(next->sizes.n, method->breadth), band->sizes);
+}
+
+void ct_multiply_block(const ct_method *method, const ct_piece *piece, const ct_piece *next,
+                       bool is_packed, char *scratch) {
   const ct_panel_kernels *kernels = method->kernels;
-  bool packs_rows = a.dtype != c.dtype || (a.column_stride > 64 && method->depth > STREAMS);
-  for (int64_t p = 0; p < s.k; p += method->depth) {
-    int64_t depth = ct_min(method->depth, s.k - p);
-    ct_matrix block = ct_matrix_from(b, p, 0);
-    ct_panels panels = method->way == CT_PACKING
-                           ? ct_pack(kernels, scratch, block, depth, s.n)
-                           : (ct_panels){block.data, b.row_stride, kernels->width};
-    for (int64_t top = 0; top < s.m; top += BAND) {
-      int64_t height = ct_min(BAND, s.m - top);
-      ct_matrix rows = ct_matrix_from(a, top, p), sums = ct_matrix_from(c, top, 0);
-      if (packs_rows)
-        rows = packed_rows(kernels, rows, height, depth, scratch + LARGE_BLOCK);
-      kernels->multiply(rows, panels, sums, (ct_sizes){height, s.n, depth}, p > 0);
-      if (p + depth == s.k)
-        ct_apply_finish(ct_finish_from(finish, top, 0), sums, height, s.n);
+  const ct_sizes s = piece->sizes, height = {CT_BAND, s.n, s.k};
+  const ct_panels panels = method->way != CT_PACKING
+                               ? (ct_panels){piece->b.data, piece->b.row_stride, kernels->width}
+                           : is_packed ? (ct_panels){scratch, kernels->width, s.k * kernels->width}
+                                       : ct_pack(kernels, scratch, piece->b, s.k, s.n);
+  ct_piece band = ct_part_of(piece, (ct_sizes){0}, height), below = band;
+  for (int64_t bottom = CT_BAND; bottom < s.m + CT_BAND; bottom += CT_BAND, band = below) {
+    ct_chores chores = {.adds = band.adds};
+    if (bottom < s.m)
+      below = ct_part_of(piece, (ct_sizes){.m = bottom}, height);
+    if ((bottom < s.m || next) && s.k > STREAMS)
+      list_upcoming(method, &band, bottom < s.m ? &below : next, &chores);
+    if (band.finish.addend.row_stride == 0 && band.finish.addend.column_stride == 1) {
+      chores.bias = band.finish.addend.data;
+      band.finish.addend.data = NULL;
     }
+    if (ct_packs_rows(method, band.a))
+      band.a = packed_rows(kernels, band.a, band.sizes.m, s.k, scratch + LARGE_BLOCK);
+    method->multiply(band.a, panels, band.c, band.sizes, &chores);
+    ct_apply_finish(band.finish, band.c, band.sizes.m, s.n);
+  }
+}
+
+static void multiply_by_tiles(const ct_method *method, const ct_piece *piece, const ct_piece *next,
+                              char *scratch) {
+  const ct_sizes s = piece->sizes, sizes = {s.m, method->breadth, method->depth};
+  ct_piece block = ct_part_of(piece, (ct_sizes){0}, sizes), following = block;
+  for (ct_sizes start = {0}; start.n < s.n; block = following) {
+    start.k = start.k + sizes.k < s.k ? start.k + sizes.k : 0;
+    start.n += start.k == 0 ? sizes.n : 0;
+    if (start.n < s.n)
+      following = ct_part_of(piece, start, sizes);
+    ct_multiply_block(method, &block, start.n < s.n ? &following : next, false, scratch);
   }
 }
 
@@ -160,8 +222,10 @@ static void multiply_narrow(const ct_panel_kernels *kernels, ct_matrix a, ct_mat
                            (ct_sizes){1, s.n, s.k}, s.m - done);
 }
 
-void ct_multiply(const ct_method *method, ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes s,
-                 ct_finish finish, char *scratch) {
+void ct_multiply(const ct_method *method, const ct_piece *piece, const ct_piece *next,
+                 char *scratch) {
+  const ct_matrix a = piece->a, b = piece->b, c = piece->c;
+  const ct_sizes s = piece->sizes;
   if (method->way == CT_FEW_ROWS)
     multiply_by_dots(method, a, b, c, s, scratch);
   if (method->way == CT_FEW_COLUMNS)
@@ -169,12 +233,8 @@ void ct_multiply(const ct_method *method, ct_matrix a, ct_matrix b, ct_matrix c,
                      (ct_sizes){s.n, s.m, s.k}, scratch);
   if (method->way == CT_NARROW)
     multiply_narrow(method->kernels, a, b, c, s);
-  if (method->way >= CT_FEW_ROWS) {
-    ct_apply_finish(finish, c, s.m, s.n);
-    return;
-  }
-  for (int64_t left = 0; left < s.n; left += method->breadth)
-    multiply_by_tiles(method, a, ct_matrix_from(b, 0, left), ct_matrix_from(c, 0, left),
-                      (ct_sizes){s.m, ct_min(method->breadth, s.n - left), s.k},
-                      ct_finish_from(finish, 0, left), scratch);
+  if (method->way >= CT_FEW_ROWS)
+    ct_apply_finish(piece->finish, c, s.m, s.n);
+  else
+    multiply_by_tiles(method, piece, next, scratch);
 }

@@ -16,6 +16,11 @@ void ct_copy_rows(const ct_panel_kernels *kernels, void *to, int64_t pitch, ct_m
 // Copies a k by n matrix to panels. `to` has room for whole ones.
 ct_panels ct_pack(const ct_panel_kernels *kernels, void *to, ct_matrix b, int64_t k, int64_t n);
 
+// The memory of a matrix, at a rate that asks for it during a product of sizes `during`. It is
+// empty unless the rows or the columns run along memory.
+ct_upcoming ct_upcoming_of(const ct_panel_kernels *kernels, ct_matrix x, int64_t rows,
+                           int64_t columns, ct_sizes during);
+
 typedef enum {
   CT_PACKING,     // `b` is copied to panels
   CT_IN_PLACE,    // `b` is read where it lies
@@ -26,6 +31,7 @@ typedef enum {
 
 typedef struct {
   const ct_panel_kernels *kernels;
+  ct_tiler multiply; // theirs, or one for pairs of bfloat16
   ct_way way;
   int64_t depth, breadth; // of a block of `b`
 } ct_method;
@@ -46,10 +52,32 @@ static inline ct_finish ct_finish_from(ct_finish finish, int64_t row, int64_t co
   return finish;
 }
 
-enum { CT_PRODUCT_SCRATCH = 1 << 20 };
+// CT_BAND rows of `a` are multiplied at a time.
+enum { CT_PRODUCT_SCRATCH = 1 << 20, CT_BAND = 48 };
 
-// The columns of `c` are adjacent, and `scratch` has that many aligned bytes.
-void ct_multiply(const ct_method *method, ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes sizes,
-                 ct_finish finish, char *scratch);
+// The work c = a b, or with `adds`, which only tiles take, c += a b. The columns of `c` are
+// adjacent.
+typedef struct {
+  ct_matrix a, b, c;
+  ct_sizes sizes;
+  bool adds;
+  ct_finish finish;
+} ct_piece;
+
+// The part with those sizes, or as much as there is of it, whose first row, column and step along k
+// are those of `start`.
+ct_piece ct_part_of(const ct_piece *whole, ct_sizes start, ct_sizes sizes);
+
+// Whether the method gains by turning the rows of `a`, or must widen them.
+bool ct_packs_rows(const ct_method *method, ct_matrix a);
+
+// In these two, `scratch` has CT_PRODUCT_SCRATCH aligned bytes, and `next` is NULL or the work that
+// probably follows, whose memory is asked for meanwhile.
+void ct_multiply(const ct_method *method, const ct_piece *piece, const ct_piece *next,
+                 char *scratch);
+// For a method that uses tiles, and a `b` of at most one block. If `is_packed`, the scratch still
+// holds that block from the last call.
+void ct_multiply_block(const ct_method *method, const ct_piece *piece, const ct_piece *next,
+                       bool is_packed, char *scratch);
 
 #endif

@@ -1,5 +1,9 @@
 // Vectors of BITS bits with floats of SIZE bytes, and all that differs between instruction sets.
-// The includer defines those two, and OWN(), which makes a name of this pair's own.
+// The includer defines those two. OWN() makes a name of this pair's own.
+
+#define JOINED_(name, bits, size) name##_##bits##_##size
+#define JOINED(name, bits, size) JOINED_(name, bits, size)
+#define OWN(name) JOINED(name, BITS, SIZE)
 
 #undef T
 #undef X86
@@ -9,6 +13,7 @@
 #undef HIGH_LANES
 #undef EVEN_LANES
 #undef ODD_LANES
+#undef EACH_LANE
 
 #define LANES (BITS / 8 / SIZE)
 #define vec OWN(vec)
@@ -46,6 +51,18 @@
 #define EVEN_LANES 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30
 #define ODD_LANES 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31
 #endif
+
+#define FOUR_LANES(f, i, half) f(i, half), f((i) + 1, half), f((i) + 2, half), f((i) + 3, half)
+#if LANES == 2
+#define EACH_LANE(f, half) f(0, half), f(1, half)
+#elif LANES == 4
+#define EACH_LANE(f, half) FOUR_LANES(f, 0, half)
+#elif LANES == 8
+#define EACH_LANE(f, half) FOUR_LANES(f, 0, half), FOUR_LANES(f, 4, half)
+#else
+#define EACH_LANE(f, half) \
+  FOUR_LANES(f, 0, half), FOUR_LANES(f, 4, half), FOUR_LANES(f, 8, half), FOUR_LANES(f, 12, half)
+#endif
 // clang-format on
 
 typedef T vec __attribute__((vector_size(BITS / 8)));
@@ -60,6 +77,15 @@ typedef INTEGER OWN(integers) __attribute__((vector_size(BITS / 8)));
 // The first halves of two vectors, lane by lane in turn; and their second halves.
 #define ZIPPED_LOW(a, b) SHUFFLED(a, b, LOW_LANES)
 #define ZIPPED_HIGH(a, b) SHUFFLED(a, b, HIGH_LANES)
+
+// A vector is made of blocks of 16 bytes, with BLOCK lanes each. One instruction zips the first or
+// the second halves of each block, and one takes the even or the odd blocks of two vectors.
+#define BLOCK (16 / SIZE)
+#define ZIP_PLACE(i, half) \
+  ((i) % 2 * LANES + (i) / BLOCK * BLOCK + ((i) % BLOCK + (half)*BLOCK) / 2)
+#define BLOCK_PLACE(i, half) (((i) / BLOCK * 2 + (half)) * BLOCK + (i) % BLOCK)
+#define ZIPPED_IN_BLOCKS(a, b, half) SHUFFLED(a, b, EACH_LANE(ZIP_PLACE, half))
+#define EVERY_OTHER_BLOCK(a, b, half) SHUFFLED(a, b, EACH_LANE(BLOCK_PLACE, half))
 
 CT_INLINE vec OWN(load)(const T *from) {
   vec x;

@@ -46,7 +46,8 @@ test_that("dtypes are promoted, and NaN is not lost beside a zero", {
 # The sizes m, k and n, for each way of multiplying and for the edges of its blocks.
 product_shapes <- list(
   c(400, 300, 400), c(1, 700, 1100), c(8, 400, 1030), c(17, 9000, 5), c(1, 20000, 20),
-  c(5000, 3, 3), c(4099, 4, 2), c(3000, 20, 1), c(600, 130, 3), c(2100, 5, 70), c(13, 4200, 67)
+  c(5000, 3, 3), c(4099, 4, 2), c(3000, 20, 1), c(600, 130, 3), c(2100, 5, 70), c(13, 4200, 67),
+  c(530, 420, 130)
 )
 
 whole_numbers <- function(...) array(sample(-3:3, prod(...), TRUE), c(...))
@@ -88,6 +89,42 @@ test_that("half-precision weights are not copied, and keep their NA", {
     expect_lt(.Call(C_allocated) - before, 1e5)
     expect_identical(as.array(y)[1, 6:8], c(1000, NA, 1000))
   }
+})
+
+test_that("products of two bfloat16 operands are summed in float32, in any layout", {
+  set.seed(19)
+  shapes <- list(c(32, 32, 32), c(37, 71, 45), c(200, 802, 70), c(33, 4301, 40))
+  for (size in rep(shapes, each = 4)) {
+    a <- whole_numbers(size[1], size[2] + 2)
+    b <- whole_numbers(size[2], size[3])
+    kept <- sample(0:2, 1) + seq_len(size[2])
+    x <- random_layout(a, "bfloat16")$narrow(2, kept[1], size[2])
+    y <- any_layout(b, "bfloat16")
+    expect_same_bits(x %*% y, tensor(a[, kept] %*% b, "bfloat16"))
+    found <- tch_linear(x, t(y), tensor(b[1, ], "bfloat16"))
+    expect_same_bits(found, tensor(sweep(a[, kept] %*% b, 2, b[1, ], "+"), "bfloat16"))
+  }
+  a <- whole_numbers(3, 33, 35)
+  for (b in list(whole_numbers(3, 35, 34), whole_numbers(1, 35, 34))) {
+    found <- tch_matmul(random_layout(a, "bfloat16"), random_layout(b, "bfloat16"))
+    for (i in 1:3) expect_near(found[i, , ], a[i, , ] %*% b[min(i, nrow(b)), , ], 0)
+  }
+})
+
+test_that("products of bfloat16 keep tiny values and NA, and round no float32 operand", {
+  skip_if(test_device != "cpu")
+  scaled <- function(x) random_layout(diag(40) * x, "bfloat16")
+  for (powers in list(c(-130, 20), c(20, -130), c(-65, -65), c(-56, -56), c(60, 60))) {
+    expect_near(scaled(2^powers[1]) %*% scaled(2^powers[2]), diag(40) * 2^sum(powers), 0)
+  }
+  for (value in c(NA, NaN, Inf)) {
+    x <- random_layout(replace(matrix(1, 41, 41), cbind(41, 41), value), "bfloat16")
+    ones <- tch_ones(41, 41, dtype = "bfloat16")
+    expect_identical(as.array(x %*% ones)[40:41, 1], c(41, value))
+    expect_identical(as.array(ones %*% x)[1, 40:41], c(41, value))
+  }
+  fine <- matrix(1 + 2^-20, 40, 40)
+  expect_near(tensor(fine) %*% scaled(1), fine, 0)
 })
 
 test_that("stacks of tiny matrices are multiplied exactly, in any order and broadcast", {
