@@ -90,6 +90,11 @@ PyTorch, the kernel is not flipped.
 \details{
 The transposed forms are the gradients of the others for their input, and make an image larger.
 A weight that is not finite may or may not give \code{NaN} where it meets the padding.
+
+Below float64, the CPU takes Winograd's faster method for a 3 x 3 kernel with a stride of 1 and
+16 or more channels. Its error is about 1e-6 of the results nearby. Plain sums are taken instead
+if all values are whole numbers, if one is not finite, or if neighbouring windows differ in size
+by a factor of more than 64.
 }
 \examples{
 slope <- tensor(array(c(-1, 0, 1) / 2, c(1, 1, 1, 3)))

@@ -35,7 +35,7 @@ affected <- list(
   kernels = c(
     "attention-step", "elementwise", "fft", "fusion", "matmul", "optim", "precision", "quantize",
     "random", "reduce", "sparse-factor", "sparse-product", "stats", "stretches", "tensor",
-    "attention-dropout", "recurrent"
+    "attention-dropout", "recurrent", "images"
   ),
   off = c("elementwise", "fusion", "programs", "reduce", "values"),
   always = c(

@@ -7,9 +7,11 @@
 #include "core/scope.h"
 #include "cpu/cpu.h"
 #include "cpu/patches.h"
+#include "cpu/winograd.h"
 
-// A unit of work has up to TALLEST points and WIDEST channels, and takes BAND points at a time.
-enum { TALLEST = 384, WIDEST = 256, BAND = 48, DEEPEST_BYTES = 1536 };
+// A unit of work has up to TALLEST points and WIDEST channels, and takes a band of points at a
+// time.
+enum { TALLEST = 384, WIDEST = 256, DEEPEST_BYTES = 1536 };
 enum { SUMS_AT = CT_THREAD_SCRATCH / 2 };
 
 typedef struct {
@@ -101,13 +103,22 @@ static void convolve_tiles(const void *data, int64_t begin, int64_t end, int thr
       ct_panels weights = {
           packed_at(c, group * panels_of(c) + left / k->width, c->first_tap * patches.channels + p),
           k->width, c->taps * patches.channels * k->width};
+      ct_chores chores = {
+          p > 0, p + deep == length ? bias_from(c, channel).addend.data : NULL, {{0}}};
+      const ct_matrix following = {(char *)weights.data + deep * k->width * size, weights.step, 1,
+                                   k->dtype};
+      if (p + deep < length)
+        chores.upcoming[0] = ct_upcoming_of(k, following, ct_ceil_div(columns, k->width),
+                                            deep * k->width, (ct_sizes){rows, columns, deep});
       for (int64_t i = 0, band; i < rows; i += band) {
-        band = ct_min(BAND, rows - i);
-        k->multiply(ct_gather_patches(&patches, top + i, band, p, deep, scratch), weights,
-                    ct_matrix_from(sums, i, 0), (ct_sizes){band, columns, deep}, p > 0);
+        band = ct_min(CT_BAND, rows - i);
+        k->multiply_with_chores(ct_gather_patches(&patches, top + i, band, p, deep, scratch),
+                                weights, ct_matrix_from(sums, i, 0),
+                                (ct_sizes){band, columns, deep}, &chores);
       }
     }
-    ct_apply_finish(bias_from(c, channel), sums, rows, columns);
+    if (length == 0)
+      ct_apply_finish(bias_from(c, channel), sums, rows, columns);
     for (int64_t i = 0; c->is_spread && i < rows; i += s.count) {
       s = ct_stretch_at(&patches, top + i, top + rows);
       ct_matrix to = ct_matrix_from(pixels_at(c, &s), 0, channel);
@@ -173,7 +184,7 @@ static bool run_phase(convolution *c) {
     return ct_parallel(ct_work_of(c->points, length * c->groups), convolve_depthwise, c);
   c->across = ct_ceil_div(c->width, WIDEST);
   c->down = ct_ceil_div(c->points, TALLEST);
-  while (c->down * c->across * c->groups % ct_get_threads() != 0 && c->points / c->down > BAND &&
+  while (c->down * c->across * c->groups % ct_get_threads() != 0 && c->points / c->down > CT_BAND &&
          c->down < 64)
     c->down++;
   c->height = ct_ceil_div(c->points, c->down * CT_TILE_ROWS) * CT_TILE_ROWS;
@@ -256,6 +267,11 @@ static bool run_transposed(convolution *c, const ct_layer *layer) {
 }
 
 bool ct_cpu_convolve(const ct_layer *layer, ct_tensor *const *x) {
+  bool is_done;
+  if (!ct_try_winograd(layer, x, &is_done))
+    return false;
+  if (is_done)
+    return true;
   const int64_t *size = x[2]->shape.size, taps = size[2] * size[3] * size[4];
   const bool is_back = layer->kind == CT_CONVOLVE_BACK;
   convolution c = {patches_of(layer, x[1], x[0]),

@@ -25,7 +25,7 @@ int64_t ct_find_tap(const ct_patches *p, const ct_stretch *s, const int64_t tap[
     const ct_axis *axis = &p->axes[d];
     place = axis->origin + s->at[d] * axis->stride + tap[d] * axis->dilation;
     if (d < 2 && (place < 0 || place >= axis->size))
-      return 0;
+      return CT_NO_ROW;
     pixel = pixel * axis->size + place;
   }
   const ct_axis *last = &p->axes[2];
@@ -44,17 +44,17 @@ static void gather_run(const ct_patches *p, ct_stretch s, const int64_t tap[3], 
                      (ct_matrix){(char *)p->image + offset + channel * size,
                                  p->axes[2].stride * p->pitch, 1, to.dtype},
                      end - begin, count);
-  for (int side = 0; side < 2; side++) {
-    int64_t first = side ? end : 0, last = side ? s.count : begin;
-    ct_stretch edge = {s.image, {s.at[0], s.at[1], s.at[2] + first}, last - first};
-    for (int64_t i = first; more == 0 && i < last; i++)
-      memset(ct_matrix_from(to, i, 0).data, 0, (size_t)(count * size));
-    for (int64_t t = 0, done = 0; more > 0 && first < last && done < count; t++) {
-      int64_t from = t > 0 ? 0 : channel, part = ct_min(p->channels - from, count - done);
-      gather_run(p, edge, (int64_t[]){tap[0], tap[1], tap[2] + t}, from, part, 0,
-                 ct_matrix_from(to, first, done));
-      done += part;
-    }
+  const ct_axis *last = &p->axes[2];
+  for (int64_t i = begin > 0 ? 0 : end; i < s.count; i = i + 1 == begin ? end : i + 1) {
+    char *row = memset(ct_matrix_from(to, i, 0).data, 0, (size_t)(count * size));
+    // A point at the edge has only some taps of the run inside the image.
+    const int64_t place = last->origin + (s.at[2] + i) * last->stride + tap[2];
+    const int64_t first = ct_max(-place * p->channels - channel, 0);
+    const int64_t stop = ct_min((last->size - place) * p->channels - channel, count);
+    if (more > 0 && first < stop && offset != CT_NO_ROW)
+      memcpy(row + first * size,
+             p->image + (offset + ((i - begin) * last->stride * p->pitch + channel + first) * size),
+             (size_t)((stop - first) * size));
   }
 }
 

@@ -39,7 +39,9 @@ typedef struct {
 ct_stretch ct_stretch_at(const ct_patches *p, int64_t first, int64_t end);
 
 // The points [*begin, *end) of a stretch have `tap` and the next `more` taps of its row inside the
-// image. Returns the element of the first, in bytes from `image`.
+// image. Returns the element of the first, in bytes from `image`, or CT_NO_ROW if that whole row of
+// taps is padding.
+#define CT_NO_ROW INT64_MIN
 int64_t ct_find_tap(const ct_patches *p, const ct_stretch *s, const int64_t tap[3], int64_t more,
                     int64_t *begin, int64_t *end);
 

@@ -295,6 +295,9 @@ static void check_products(ct_dtype dtype, const char *name) {
   COMPARE(name, ulps,
           ct_matmul(ct_slice(values(SHAPE(2, 5, 9), dtype), 2, 1, 1, 1),
                     values(SHAPE(2, 1, 3), dtype)));
+  // Some processors multiply bfloat16 of these sizes in pairs.
+  COMPARE(name, 0,
+          ct_matmul(integers(-2, 3, SHAPE(38, 71), dtype), integers(-2, 3, SHAPE(71, 45), dtype)));
 }
 
 static ct_tensor *optimized(ct_dtype dtype, int moments, bool nesterov) {
@@ -429,6 +432,13 @@ static void check_layers(ct_dtype dtype, const char *name) {
             convolved((ct_layer){kind, 1, 0, 1, {plain, flat, plain}}, SHAPE(2, 8, edge, 1, edge),
                       kind == CT_MAX_POOL ? 8 : 2, dtype));
   }
+  // Weights with fractions take Winograd's method on the CPU.
+  const ct_shape *image = SHAPE(2, 19, 1, 9, 10), *weight = SHAPE(19, 19, 1, 3, 3);
+  for (int kind = CT_CONVOLVE; kind <= CT_CONVOLVE_BACK; kind++)
+    COMPARE(name, 4096,
+            layer_result((ct_layer){kind, 0, 0, 1, {flat, plain, plain}}, &image,
+                         ct_channels_last(),
+                         (ct_tensor *[]){image_of(0, image, dtype), values(weight, dtype)}, 2, 0));
   for (int which = 0; which < 4; which++) {
     COMPARE(name, 512, attended(3, 37, 70, false, dtype, which));
     COMPARE(name, 512, attended(3, 37, 37, true, dtype, which));

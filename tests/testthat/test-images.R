@@ -43,6 +43,49 @@ test_that("convolutions of any size are exact, and their gradients are their adj
   }
 })
 
+test_that("3 x 3 convolutions of many channels are accurate, and so are their transposes", {
+  set.seed(63)
+  for (channels in list(c(16, 16), c(19, 70), c(83, 21), c(64, 33), c(17, 130), c(20, 18))) {
+    padding <- sample(0:2, 2, TRUE)
+    size <- if (channels[1] == 20) c(3, 30, 23) else c(2, sample(7:13, 2))
+    x <- random_array(c(size[1], channels[1], size[2:3]))
+    w <- random_array(c(channels[2:1], 3, 3))
+    bias <- rnorm(channels[2])
+    expected <- sweep(plain_conv2d(x, w, c(1, 1), padding, c(1, 1), 1), 2, bias, "+")
+    flipped <- aperm(w, c(2, 1, 3, 4))[, , 3:1, 3:1]
+    results <- function(threads) {
+      local_threads(threads)
+      image <- random_layout(x, "float32")
+      list(
+        tch_conv2d(image, tensor(w), tensor(bias), padding = padding),
+        tch_conv_transpose2d(image, tensor(flipped), tensor(bias), padding = 2 - padding)
+      )
+    }
+    found <- results(1)
+    for (y in found) expect_lt(max(abs(as.array(y) - expected)), 2e-5 * sd(expected))
+    Map(expect_same_bits, results(3), found)
+  }
+})
+
+test_that("a huge or missing value reaches only the results whose windows hold it", {
+  set.seed(64)
+  x <- random_array(c(2, 16, 9, 10))
+  w <- random_array(c(16, 16, 3, 3))
+  plain <- function(x, w) plain_conv2d(x, w, c(1, 1), c(1, 1), c(1, 1), 1)
+  found <- function(x, w) as.array(tch_conv2d(tensor(x), tensor(w), padding = 1))
+  for (value in c(1e20, -9999, Inf, NA)) {
+    spot <- cbind(2, 5, sample(9, 1), sample(10, 1))
+    is_near <- plain(replace(0 * x, spot, 1), abs(w)) > 0
+    y <- found(replace(x, spot, value), w)
+    expect_lt(max(abs(y - plain(x, w))[!is_near]), 1e-4)
+    expect_equal(y[is_near], plain(replace(x, spot, value), w)[is_near], tolerance = 1e-5)
+  }
+  x[, , 1:3, ] <- 0
+  expect_true(all(found(x, w)[, , 1:2, ] == 0))
+  y <- found(abs(x) + 1, replace(w, cbind(3, 1, 2, 2), Inf))
+  expect_identical(y == Inf, slice.index(y, 2) == 3)
+})
+
 test_that("no layer depends on the number of threads", {
   set.seed(61)
   x <- tch_randn(4, 8, 30, 30, requires_grad = TRUE)
