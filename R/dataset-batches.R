@@ -46,8 +46,12 @@ read_item <- function(dataset, row) {
 }
 
 read_items <- function(dataset, rows) {
+  read <- dataset$.getitem %||% function(row) read_item(dataset, row)
   last <- NULL
-  with_items_named(lapply(rows, function(row) read_item(dataset, last <<- row)), last)
+  with_items_named(lapply(rows, function(row) {
+    last <<- row
+    read(row)
+  }), last)
 }
 
 # Follows subsets to the `dataset` that they come from, and gives the `rows` there too.
@@ -90,7 +94,7 @@ convert_values <- function(x) {
 
 # `forms` says something of each item, in which all must agree.
 check_alike <- function(forms, rows, describe_form) {
-  k <- Position(function(form) !identical(form, forms[[1]]), forms)
+  k <- which(!duplicated.default(forms))[2]
   if (is.na(k)) return()
   abort(
     "shape", items_text(rows[1]), " has ", describe_form(forms[[1]]), ", but ", items_text(rows[k]),
@@ -107,13 +111,15 @@ sort_of_item <- function(x) {
 # The default `collate_fn`. It stacks numbers, and goes into lists.
 collate <- function(items, rows) {
   if (length(items) == 0) abort("index", "a batch needs at least one item.")
-  sorts <- lapply(items, sort_of_item)
-  check_alike(sorts, rows, identity)
+  # One item of each class and type tells the sort of all others.
+  is_first <- !duplicated.default(lapply(items, .class2))
+  sorts <- lapply(items[is_first], sort_of_item)
+  check_alike(sorts, rows[is_first], identity)
   switch(sorts[[1]],
-    numbers = stack_numbers(items, rows),
+    numbers = stack_numbers(items, rows, items[is_first]),
     `a factor` = {
       check_alike(lapply(items, levels), rows, function(x) paste("the levels", toString(x, 60)))
-      stack_numbers(lapply(items, as.integer), rows)
+      collate(lapply(items, as.integer), rows)
     },
     `a list` = {
       keys <- lapply(items, function(x) names(x) %||% seq_along(x))
@@ -126,11 +132,11 @@ collate <- function(items, rows) {
   )
 }
 
-# One R number counts as 0-d, so that such items give a vector.
-stack_numbers <- function(items, rows) {
-  is_scalar <- vapply(items, function(x) !is.object(x) && length(x) == 1 && is.null(dim(x)), NA)
-  if (all(is_scalar)) return(tensor(unlist(items, use.names = FALSE)))
-  tensors <- lapply(items, as_tensor, "item")
+# One R number counts as 0-d, so that such items give a vector. `examples` has one of each class.
+stack_numbers <- function(items, rows, examples) {
+  are_vectors <- all(vapply(examples, function(x) !is.object(x) && is.null(dim(x)), NA))
+  if (are_vectors && all(lengths(items) == 1)) return(tensor(unlist(items, use.names = FALSE)))
+  tensors <- if (all(vapply(examples, is_tensor, NA))) items else lapply(items, as_tensor, "item")
   check_alike(lapply(tensors, shape_of), rows, function(x) paste("shape", shape_text(x)))
   tch_stack(tensors)
 }

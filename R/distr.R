@@ -232,6 +232,7 @@ find_parameter <- function(d, name) {
   given <- d$parameters[[name]]
   if (is.null(form) && !is_tensor(given)) return(given)
   x <- if (is.null(form)) given else form(aligned_parameters(d))
+  if (!is_float(x)) x <- cast(x, d$dtype)
   rank <- new_constraint(family_of(d)$constraints[[name]] %||% "real")$rank
   finish_result(x, c(d$batch_shape, last_dims(shape_of(x), rank)), d$dtype)
 }

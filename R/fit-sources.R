@@ -92,10 +92,9 @@ new_source <- function(fit, given, args, is_fixed, shuffle = FALSE) {
 
 # A loader that only takes rows of tensors leaves that to the compiled step, and gives it the rows.
 plan_row_batches <- function(loader, rows, device) {
-  next_rows <- plan_rows(loader)
-  batches <- next_values(function() next_rows() %||% exhausted, Inf)
-  if (length(batches) == 0) return(function(i) NULL)
-  read_list(tch_split(tensor(rows[unlist(batches)], "int64", device = device), lengths(batches)))
+  rows <- rows[draw_order(loader)]
+  if (length(rows) == 0) return(function(i) NULL)
+  read_list(tch_split(tensor(rows, "int64", device = device), loader$batch_size))
 }
 
 read_list <- function(batches) {

@@ -32,8 +32,8 @@ plan_rows <- function(loader) {
     })
   }
   size <- loader$batch_size %||% 1
-  fewest <- if (loader$drop_last) size else 1
   if (!is.null(loader$sampler)) {
+    fewest <- if (loader$drop_last) size else 1
     items <- as_value_iterator(loader$sampler)
     return(function() {
       rows <- next_values(items, size)
@@ -43,14 +43,20 @@ plan_rows <- function(loader) {
       if (length(rows) >= fewest) check_items(rows, count, "sampler")
     })
   }
-  order <- if (loader$shuffle) sample.int(known_length(loader$dataset))
-  order <- order %||% seq_len(known_length(loader$dataset))
+  order <- draw_order(loader)
   done <- 0
   function() {
     first <- done + 1
-    done <<- min(done + size, count)
-    if (done - first + 1 >= fewest) order[first:done]
+    done <<- min(done + size, length(order))
+    if (done >= first) order[first:done]
   }
+}
+
+# The items of an epoch in their order, for a loader without samplers.
+draw_order <- function(loader) {
+  count <- known_length(loader$dataset)
+  order <- if (loader$shuffle) sample.int(count) else seq_len(count)
+  if (loader$drop_last) order[seq_len(count - count %% loader$batch_size)] else order
 }
 
 # A function that gives the next task, or NULL. Workers ask for tasks early, so a sampler's draws

@@ -56,7 +56,11 @@ begin_job <- function(path, number) {
   NULL
 }
 
-read_task <- function(task) loading$read(task)
+# `spent` is the file of an earlier batch. To delete it takes a while, which a worker can spare.
+read_task <- function(task, spent) {
+  unlink(spent, expand = FALSE)
+  loading$read(task)
+}
 
 # In the user's process
 
@@ -135,7 +139,6 @@ receive_value <- function(pool, worker, path, work, timeout = -1) {
   if (!has_come) fail("timed out after ", counted(timeout, "second"), ". Raise `timeout`.")
   if (!is.null(attr(has_come, "failure"))) fail("failed: ", attr(has_come, "failure"))
   result <- read_value(path)
-  unlink(path, expand = FALSE)
   for (said in result$said) if (inherits(said, "warning")) warning(said) else message(said)
   if (!is.null(result$error)) stop(result$error)
   result$value
@@ -186,13 +189,15 @@ release_pool <- function(pool, loader) {
 
 start_epoch_on_workers <- function(loader, next_task) {
   # A stream can only be read in order, and a copy in each worker would repeat its items.
-  count <- if (is_stream(loader$dataset)) 1 else loader$num_workers
+  count <- if (is_stream(loader$dataset)) 1L else as.integer(loader$num_workers)
   job <- describe_job(loader)
   pool <- take_pool(loader, count)
   # This frame lives as long as the iterator.
   end <- function(...) if (!is.null(pool)) end_pool(pool)
   reg.finalizer(environment(), end, onexit = TRUE)
   on.exit(end())
+  # Kept workers must never meet the files of an earlier epoch.
+  unlink(list.files(pool$folder, full.names = TRUE), expand = FALSE)
   file_of <- function(name) file.path(pool$folder, name)
   write_value(job, file_of("job"))
   rm(job)
@@ -203,7 +208,8 @@ start_epoch_on_workers <- function(loader, next_task) {
     while (length(waiting) < 2 * count && !is.null(task <- next_task())) {
       sent <<- sent + 1L
       task[c("number", "worker")] <- list(sent, (sent - 1) %% count + 1)
-      send_call(pool, task$worker, file_of(sent), read_task, task)
+      spent <- if (sent > 2 * count) file_of(sent - 2L * count) else character()
+      send_call(pool, task$worker, file_of(sent), read_task, task, spent)
       waiting[[length(waiting) + 1]] <<- task
     }
     # A sampler that has ended is not asked again.

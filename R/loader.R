@@ -158,7 +158,7 @@ print.ctensor_loader <- function(x, ...) {
 # The `tensors` whose `rows` a loader takes, if it does no more than gather those in batches of
 # `batch_size`, in order or shuffled. NULL if it runs any of the user's code.
 plain_cases <- function(loader) {
-  is_simple <- is.null(c(loader$sampler, loader$batch_sampler, loader$collate_fn)) &&
+  is_simple <- is.null(loader$sampler %||% loader$batch_sampler %||% loader$collate_fn) &&
     !is.null(loader$batch_size) && inherits(loader$dataset, c("tensor_dataset", "dataset_subset"))
   source <- if (is_simple) resolve_subsets(loader$dataset, seq_len(known_length(loader$dataset)))
   if (is_simple && has_methods_of(source$dataset, tensor_dataset)) {

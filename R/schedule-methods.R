@@ -82,7 +82,7 @@ advance_schedule <- function(state, metrics) {
     abort("argument", "The optimizer has gained a parameter group. Make a new schedule.")
   }
   rates <- rule(before, n, state[["settings"]], state, metrics)
-  optimizer$lr <- rates
+  set_rates(optimizer, rates)
   state[["last_epoch"]] <- n
   if (state[["verbose"]] && any(rates != before)) {
     message("Step ", n, ": the learning rate is now ", toString(signif(rates, 4)), ".")

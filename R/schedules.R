@@ -65,6 +65,13 @@ learning_rates <- function(optimizer) {
   vapply(groups_with(open_optimizer(optimizer), "lr"), `[[`, 0, "lr", USE.NAMES = FALSE)
 }
 
+# Quicker than `optimizer$lr <- rates`, which counts when a schedule steps after each batch.
+set_rates <- function(optimizer, rates) {
+  groups <- group_settings(optimizer)
+  for (k in seq_along(groups)) groups[[k]]$lr <- check_tolerance(rates[k], "lr")
+  optimizer[["settings"]] <- groups
+}
+
 # A setting that may differ between groups, as a vector or list with a value for each.
 per_group <- function(value, optimizer, name, check = check_tolerance) {
   count <- length(learning_rates(optimizer))

@@ -11,6 +11,7 @@ source("bench/budgets.R")
 source("bench/calls.R")
 source("bench/models.R")
 source("bench/networks.R")
+source("bench/loaders.R")
 source("bench/quantized.R")
 source("bench/lifted.R")
 source("bench/graphs.R")
@@ -162,8 +163,11 @@ for (row in chosen(network_rows)) {
   table_row(row$name, three_digits(figures), within_limit(figures, limit), limit)
 }
 
+all_budgets <- c(
+  call_budgets, model_budgets, lifted_budgets, laplace_budgets, loader_budgets, budgets
+)
 table_header("Budget", "Measured", "Limit", "Ratio")
-for (budget in chosen(c(call_budgets, model_budgets, lifted_budgets, laplace_budgets, budgets))) {
+for (budget in chosen(all_budgets)) {
   figures <- budget$run()
   table_row(budget$name, paste(three_digits(figures), budget$unit), within_limit(figures))
 }
