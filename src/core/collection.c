@@ -134,12 +134,13 @@ static moment *enter_moment(int64_t request) {
 
 // To wait for a better moment may cost as many bytes again as are young. What is promoted here and
 // would not be there counts twenty times, since so many lots pile up. A new moment is tried only
-// while no good one is known.
+// if it promises to be much better.
 static bool is_good_moment(const moment *now, int64_t young) {
   if (fewest_survivors < 0)
     return true;
-  return (now->is_measured || young < 8 * fewest_survivors) && young >= 4 * now->survivors &&
-         young >= 20 * (now->survivors - fewest_survivors);
+  if (!now->is_measured && 2 * now->survivors > fewest_survivors)
+    return false;
+  return young >= 4 * now->survivors && young >= 20 * (now->survivors - fewest_survivors);
 }
 
 // Decisions
@@ -148,16 +149,19 @@ static bool pay_for_minor(const ct_memory_stats *pool, int64_t young, const mome
                           ct_growth growth) {
   if (growth == CT_SETS_PLANS_PEAK)
     return young >= ct_max(16 * MIB, now->survivors) && charge_recordings(times.minor_cost);
-  // A pool with room for as much again can wait for a later moment.
-  return (growth == CT_GROWS || pool->cached_bytes < young) && is_good_moment(now, young) &&
-         is_paid(times.since_minor, times.minor_cost, young, 512 * MIB);
+  // A pool with room for as much again can wait for a later moment. The best moment may not come
+  // again for long, so there the bytes count for more.
+  const bool is_best = now->is_measured && now->survivors == fewest_survivors;
+  const int64_t bytes = is_best ? young + young / 2 : young;
+  return (growth == CT_GROWS || pool->cached_bytes < bytes) && is_good_moment(now, young) &&
+         is_paid(times.since_minor, times.minor_cost, bytes, 512 * MIB);
 }
 
-static bool pay_for_full(const ct_collection_state *state, int64_t request, ct_growth growth) {
-  const int64_t promoted = promoted_bytes(state);
-  if (promoted < ct_max(ct_max(32 * MIB, 3 * request), state->floor_full / 4))
+// What the last minor collection has promoted is still in use, so `promoted` leaves that out.
+static bool pay_for_full(const ct_collection_state *state, int64_t promoted, ct_growth growth) {
+  if (promoted < ct_max(15 * MIB, state->floor_full / 8))
     return false;
-  return is_paid(times.since_full, full_cost(), promoted, 2048 * MIB) ||
+  return is_paid(times.since_full, full_cost(), promoted, 1536 * MIB) ||
          (growth == CT_SETS_PLANS_PEAK && charge_recordings(full_cost()));
 }
 
@@ -182,7 +186,9 @@ void ct_collect_before(ct_collection_state *state, const ct_memory_stats *pool, 
     if (pool->live_bytes >= floor) // or else older garbage has gone too
       *now = (moment){now->key, pool->live_bytes - floor, true};
     fewest_survivors = -1;
-    if (has_too_many_promoted(state, scale) || pay_for_full(state, request, growth))
+    const int64_t promoted = ct_min(floor, state->floor_minor) - state->floor_full;
+    const bool has_room = growth == CT_FITS && pool->cached_bytes > young + young / 4;
+    if (has_too_many_promoted(state, scale) || (!has_room && pay_for_full(state, promoted, growth)))
       collect_timed(state, pool, true);
     young_huge_bytes = 0;
   }

@@ -14,8 +14,10 @@
 
 // Blocks up to UNPOOLED come from malloc() and go back to it. Larger ones are rounded up to one of
 // eight sizes per power of two and pooled. From PAGED on they are whole pages from the system.
+// Such a block can be cut up for smaller requests, and its parts join again as they are freed.
 #define UNPOOLED KIB
 #define PAGED (256 * KIB)
+#define LARGEST_PAGE (64 * KIB)
 // Requests below this size are not worth a question to the system.
 #define UNCHECKED (64 * MIB)
 // Fewer bytes than this are not worth a collection.
@@ -41,10 +43,11 @@ enum { RECYCLED = 1 << 16 };
 // Stands just before a block's data.
 typedef struct header {
   _Alignas(16) void *base;
-  struct header *next;
+  struct header *next, **link;   // in the list of its class, while it is cached
+  struct header *before, *after; // its neighbours in the block that it was cut from
   int64_t bytes;
   int size_class;
-  bool is_cold;
+  bool is_cold, is_cached;
   uint64_t taken_at; // by the count of requested bytes
 } header;
 
@@ -69,14 +72,26 @@ int64_t ct_round_to_class(int64_t bytes, int *size_class) {
 }
 
 static int64_t block_bytes(int64_t request, int *size_class) {
-  return ct_round_to_class(request + (int64_t)sizeof(header) + ALIGNMENT, size_class);
+  int64_t bytes = request + (int64_t)sizeof(header) + ALIGNMENT;
+  if (bytes > PAGED)
+    bytes = ct_ceil_div(bytes, LARGEST_PAGE) * LARGEST_PAGE;
+  return ct_round_to_class(bytes, size_class);
 }
 
 static int64_t capacity_of(const header *block) {
   return (const char *)block->base + block->bytes - (const char *)(block + 1);
 }
 
+static void link_neighbours(header *before, header *after) {
+  if (before)
+    before->after = after;
+  if (after)
+    after->before = before;
+}
+
 static void give_back(header *block) {
+  link_neighbours(block->before, NULL);
+  link_neighbours(NULL, block->after);
   ALLOW(block + 1, capacity_of(block));
   if (block->bytes >= PAGED)
     ct_pages_free(block->base, (size_t)block->bytes);
@@ -86,13 +101,65 @@ static void give_back(header *block) {
     free(block->base);
 }
 
-static header *take_cached(int size_class) {
-  header *block = classes[size_class].first;
-  if (block) {
-    classes[size_class].first = block->next;
-    stats.cached_bytes -= block->bytes;
-  }
+// A block goes to the largest class that it can serve.
+static void cache(header *block) {
+  if (block->bytes >= PAGED && ct_round_to_class(block->bytes, &block->size_class) > block->bytes)
+    block->size_class--;
+  block->link = &classes[block->size_class].first;
+  if ((block->next = *block->link))
+    block->next->link = &block->next;
+  *block->link = block;
+  block->is_cached = true;
+  stats.cached_bytes += block->bytes;
+}
+
+static header *uncache(header *block) {
+  if ((*block->link = block->next))
+    block->next->link = block->link;
+  block->is_cached = false;
+  stats.cached_bytes -= block->bytes;
   return block;
+}
+
+// The smallest cached block that serves a request. A much larger one is left for its own kind.
+static header *find_cached(int64_t bytes, int size_class) {
+  enum { SIXTEEN_TIMES = 4 * 8 };
+  const int last =
+      (int)ct_min(size_class + (bytes >= PAGED ? SIXTEEN_TIMES : 0), CT_SIZE_CLASSES - 1);
+  while (size_class < last && !classes[size_class].first)
+    size_class++;
+  return classes[size_class].first;
+}
+
+// Takes the start of a cached block, and leaves the rest if that is large.
+static header *take_part(header *block, int64_t bytes) {
+  classes[block->size_class].last_used = clock_ticks;
+  uncache(block);
+  if (block->bytes - bytes < PAGED)
+    return block;
+  header *rest = (header *)((char *)block + bytes);
+  ALLOW(rest, sizeof *rest);
+  *rest = (header){.base = (char *)block->base + bytes,
+                   .bytes = block->bytes - bytes,
+                   .taken_at = block->taken_at};
+  block->bytes = bytes;
+  link_neighbours(rest, block->after);
+  link_neighbours(block, rest);
+  cache(rest);
+  return block;
+}
+
+static header *join(header *block, header *after) {
+  block->bytes += after->bytes;
+  link_neighbours(block, after->after);
+  FORBID(after, sizeof *after);
+  return block;
+}
+
+static header *join_cached_neighbours(header *block) {
+  if (block->after && block->after->is_cached)
+    join(block, uncache(block->after));
+  return block->before && block->before->is_cached ? join(uncache(block->before), block) : block;
 }
 
 // Gives back blocks, from the sizes asked for longest ago, until at most `limit` bytes are cached.
@@ -104,7 +171,7 @@ static void trim_cache(int64_t limit) {
         oldest = c;
     }
     while (classes[oldest].first && stats.cached_bytes > limit)
-      give_back(take_cached(oldest));
+      give_back(uncache(classes[oldest].first));
   }
 }
 
@@ -174,7 +241,7 @@ void ct_memory_make_room(int64_t bytes) {
   int size_class;
   bytes = block_bytes(bytes, &size_class);
   const int64_t needed = stats.live_bytes + stats.cached_bytes + bytes;
-  const bool lacks_room = bytes >= WORTHWHILE && !classes[size_class].first &&
+  const bool lacks_room = bytes >= WORTHWHILE && !find_cached(bytes, size_class) &&
                           would_raise_peak(bytes) && needed > 2 * last_needed;
   ct_collect_after_plan(&collection, &stats, lacks_room);
   if (lacks_room) {
@@ -184,7 +251,7 @@ void ct_memory_make_room(int64_t bytes) {
 }
 
 static ct_growth growth_for(int64_t bytes, int size_class) {
-  if (classes[size_class].first)
+  if (find_cached(bytes, size_class))
     return CT_FITS;
   bool is_recorded = ct_active_recorder && bytes >= PAGED;
   return is_recorded && would_raise_peak(bytes) ? CT_SETS_PLANS_PEAK : CT_GROWS;
@@ -197,9 +264,11 @@ static header *pooled_block(int64_t request) {
   ct_collect_before(&collection, &stats, bytes, growth_for(bytes, size_class));
   if (growth_for(bytes, size_class) == CT_SETS_PLANS_PEAK)
     trim_cache(ct_max(stats.cached_bytes - bytes, 0)); // blocks of other sizes, in exchange
-  header *block = take_cached(size_class);
-  if (block || !ct_memory_check(bytes))
-    return block;
+  header *block = find_cached(bytes, size_class);
+  if (block)
+    return take_part(block, bytes);
+  if (!ct_memory_check(bytes))
+    return NULL;
   trim_cache(ct_max(cache_limit() - bytes, 0));
   block = new_block(bytes, size_class);
   if (!block) {
@@ -257,9 +326,7 @@ void ct_memory_free(void *data) {
     give_back(block);
     return;
   }
-  block->next = classes[block->size_class].first;
-  classes[block->size_class].first = block;
-  stats.cached_bytes += block->bytes;
+  cache(join_cached_neighbours(block));
   trim_cache(cache_limit());
 }
 

@@ -53,8 +53,15 @@ void *ct_pages_alloc(size_t bytes) {
 }
 
 void ct_pages_free(void *pages, size_t bytes) {
-  (void)bytes;
-  VirtualFree(pages, 0, MEM_RELEASE);
+  MEMORY_BASIC_INFORMATION part, first, second = {0};
+  VirtualFree(pages, bytes, MEM_DECOMMIT);
+  // The addresses can be released only as a whole, once none of their pages is left.
+  if (!VirtualQuery(pages, &part, sizeof part) ||
+      !VirtualQuery(part.AllocationBase, &first, sizeof first) || first.State != MEM_RESERVE)
+    return;
+  VirtualQuery((char *)first.BaseAddress + first.RegionSize, &second, sizeof second);
+  if (second.State == MEM_FREE || second.AllocationBase != part.AllocationBase)
+    VirtualFree(part.AllocationBase, 0, MEM_RELEASE);
 }
 
 #else

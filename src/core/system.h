@@ -19,7 +19,7 @@ int64_t ct_nanoseconds(void);
 // The processor time that the calling thread has used.
 int64_t ct_thread_nanoseconds(void);
 
-// Pages straight from the system, which takes them back when they are freed.
+// Pages straight from the system, which takes them back when they are freed, also in parts.
 void *ct_pages_alloc(size_t bytes);
 void ct_pages_free(void *pages, size_t bytes);
 // Asks for huge pages under memory that is about to be written for the first time.

@@ -140,6 +140,30 @@ test_that("a collection while arguments are evaluated does not keep them alive",
   expect_lt(live_bytes() - before, 1e6)
 })
 
+test_that("a large block serves smaller tensors, and is whole again once they are garbage", {
+  held <- function() sum(tch_memory()[1, -1])
+  filled <- function(n, value) tch_eval(tch_full(n, value, dtype = "float32", device = "cpu"))
+  tch_empty_cache()
+  filled(1e6, 0)
+  tch_memory(collect = TRUE)
+  before <- held()
+  parts <- lapply(1:8, filled, n = 1e5)
+  expect_lt(held() - before, 1e5)
+  parts[c(1, 3, 4, 8)] <- NULL
+  tch_memory(collect = TRUE)
+  parts <- c(parts, filled(2e5, 9))
+  expect_identical(lapply(parts, function(x) unique(as.vector(x))), list(2, 5, 6, 7, 9))
+  parts <- NULL
+  tch_memory(collect = TRUE)
+  filled(1e6, 0)
+  expect_lt(held() - before, 1e5)
+  tch_memory(collect = TRUE)
+  parts <- lapply(1:3, filled, n = 1e5)[[2]]
+  tch_empty_cache()
+  expect_identical(tch_memory()$cached[1], 0)
+  expect_identical(unique(as.vector(parts)), 2)
+})
+
 test_that("a call of a $method does not keep its caller's tensors alive", {
   x <- tch_ones(1e6)
   work <- function() {
