@@ -153,8 +153,10 @@ static bool pay_for_minor(const ct_memory_stats *pool, int64_t young, const mome
   // again for long, so there the bytes count for more.
   const bool is_best = now->is_measured && now->survivors == fewest_survivors;
   const int64_t bytes = is_best ? young + young / 2 : young;
+  // Nobody is short of memory while the pool is small, so then it is worth little time.
+  const int64_t price = pool->live_bytes < 60 * MIB ? 4096 * MIB : 512 * MIB;
   return (growth == CT_GROWS || pool->cached_bytes < bytes) && is_good_moment(now, young) &&
-         is_paid(times.since_minor, times.minor_cost, bytes, 512 * MIB);
+         is_paid(times.since_minor, times.minor_cost, bytes, price);
 }
 
 // What the last minor collection has promoted is still in use, so `promoted` leaves that out.
