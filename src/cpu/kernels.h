@@ -24,8 +24,9 @@ typedef struct {
 
 // A fold reduces each row, of at most CT_BLOCK values, into its own accumulator; a sweep reduces
 // each column. The ARG kinds record in `where` the position of the best value, counting from
-// `first`; -1 there means that there is none yet.
-typedef void (*ct_reducer)(ct_accumulator *acc, int64_t *where, ct_rows x, int64_t first);
+// `first`; -1 there means that there is none yet. Rows go by address, because a copy of a struct
+// that was just filled in waits for all earlier work to finish.
+typedef void (*ct_reducer)(ct_accumulator *acc, int64_t *where, const ct_rows *x, int64_t first);
 
 // The sum over `n` pairs of floats of x * y, or of (x - y)^2, with the same bits as a fold of them.
 typedef double (*ct_pair_sum)(const void *x, const void *y, int64_t n);

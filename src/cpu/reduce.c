@@ -104,7 +104,7 @@ static void add_pairs(const reduce_job *job, ct_runner *runner, accumulators *st
     in[0] = in[1] = terms;
   }
   kernels->ops[CT_OP_mul][job->dtype](terms, in, (int)n);
-  kernels->folds[CT_REDUCE_SUM][job->dtype](state->acc, NULL, (ct_rows){terms, 1, n, n}, 0);
+  kernels->folds[CT_REDUCE_SUM][job->dtype](state->acc, NULL, &(ct_rows){terms, 1, n, n}, 0);
 }
 
 // Several short rows at once, or one long row block by block.
@@ -120,7 +120,7 @@ static void fold_unit(const reduce_job *job, ct_runner *runner, accumulators *st
     if (job->pair_sum)
       add_pairs(job, runner, state, n);
     else
-      fold(state->acc, state->where, (ct_rows){x, rows, n, n}, at);
+      fold(state->acc, state->where, &(ct_rows){x, rows, n, n}, at);
   }
   store(job, state, part, first, rows);
 }
@@ -138,14 +138,14 @@ static void sweep_unit(const reduce_job *job, ct_runner *runner, accumulators *s
   const char *stored = job->stored;
   if (stored) {
     stored += ((outer * job->length + at) * job->inner + left) * ct_dtype_size(job->dtype);
-    sweep(state->acc, state->where, (ct_rows){stored, end - at, width, job->inner}, at);
+    sweep(state->acc, state->where, &(ct_rows){stored, end - at, width, job->inner}, at);
   }
   for (; !stored && at < end; at += together) {
     int64_t rows = ct_min(together, end - at), row = (outer * job->length + at) * job->inner + left;
     for (int64_t column = 0; column < width; column += CT_BLOCK) {
       int64_t n = ct_min(CT_BLOCK, width - column);
       const void *x = ct_run_block(runner, row + column, (int)(rows * n), NULL);
-      sweep(state->acc + column, state->where + column, (ct_rows){x, rows, n, n}, at);
+      sweep(state->acc + column, state->where + column, &(ct_rows){x, rows, n, n}, at);
     }
   }
   store(job, state, part, outer * job->inner + left, width);
@@ -157,14 +157,14 @@ static void sweep_side_by_side(const reduce_job *job, ct_accumulator *wide, cons
                                int64_t rows, int64_t rest) {
   ct_reducer sweep = ct_active_kernels->sweeps[job->reduction->kind][job->dtype];
   const int64_t width = job->side_by_side * job->inner;
-  sweep(wide, NULL, (ct_rows){x, rows, width, width}, 0);
+  sweep(wide, NULL, &(ct_rows){x, rows, width, width}, 0);
   if (rest > 0)
-    sweep(wide, NULL, (ct_rows){x + rows * width * ct_dtype_size(job->dtype), 1, rest, width}, 0);
+    sweep(wide, NULL, &(ct_rows){x + rows * width * ct_dtype_size(job->dtype), 1, rest, width}, 0);
 }
 
 static void combine_sides(const reduce_job *job, ct_accumulator *acc, const ct_accumulator *wide) {
   ct_active_kernels->sweeps[job->reduction->kind][accumulator_dtype(job)](
-      acc, NULL, (ct_rows){wide, job->side_by_side, job->inner, job->inner}, 0);
+      acc, NULL, &(ct_rows){wide, job->side_by_side, job->inner, job->inner}, 0);
 }
 
 static void narrow_unit(const reduce_job *job, ct_runner *runner, accumulators *state,
@@ -200,7 +200,7 @@ static void slabs_unit(const reduce_job *job, ct_runner *runner, accumulators *s
       if (job->side_by_side > 1)
         sweep_side_by_side(job, wide + k * width, x, rows, rest);
       else
-        sweep(state->acc + k * inner, state->where + k * inner, (ct_rows){x, rows, inner, inner},
+        sweep(state->acc + k * inner, state->where + k * inner, &(ct_rows){x, rows, inner, inner},
               0);
     }
   }
@@ -226,7 +226,7 @@ static void combine_parts(const reduce_job *job) {
   for (int64_t first = 0; first < outputs; first += STRIP) {
     int64_t n = ct_min(STRIP, outputs - first);
     reset(job, &state, n);
-    sweep(state.acc, state.where, (ct_rows){job->partials + first, job->parts, n, outputs}, 0);
+    sweep(state.acc, state.where, &(ct_rows){job->partials + first, job->parts, n, outputs}, 0);
     for (int64_t i = 0; job->positions && i < n; i++)
       state.where[i] = job->partial_positions[state.where[i] * outputs + first + i];
     finish(job, &state, first, n);

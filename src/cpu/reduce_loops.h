@@ -121,14 +121,14 @@ CT_INLINE T TYPED(row_min)(const T *x, const T *y, int64_t n) {
 SHORT_CUT(max, HIGHER)
 SHORT_CUT(min, LOWER)
 
-#define FOLD(name, Total, combine)                                                         \
-  static void TYPED(fold_##name)(ct_accumulator *restrict acc, int64_t * where, ct_rows x, \
-                                 int64_t first) {                                          \
-    (void)where, (void)first;                                                              \
-    for (int64_t r = 0; r < x.rows; r++) {                                                 \
-      Total row = (Total)TYPED(row_##name)((const T *)x.data + r * x.stride, NULL, x.n);   \
-      acc[r].FIELD = (WIDE)combine((Total)acc[r].FIELD, row);                              \
-    }                                                                                      \
+#define FOLD(name, Total, combine)                                                          \
+  static void TYPED(fold_##name)(ct_accumulator *restrict acc, int64_t * where,             \
+                                 const ct_rows *restrict x, int64_t first) {                \
+    (void)where, (void)first;                                                               \
+    for (int64_t r = 0; r < x->rows; r++) {                                                 \
+      Total row = (Total)TYPED(row_##name)((const T *)x->data + r * x->stride, NULL, x->n); \
+      acc[r].FIELD = (WIDE)combine((Total)acc[r].FIELD, row);                               \
+    }                                                                                       \
   }
 
 FOLD(sum, ARITHMETIC, PLUS)
@@ -139,22 +139,22 @@ FOLD(min, WIDE, SMALLER)
 // A sweep reads its accumulators as a plain array, since GCC does not vectorise over unions. It
 // takes four rows at a time, and first offers each piece of them to `short_cut`.
 #define SWEEP(name, Total, combine, short_cut)                                              \
-  static void TYPED(sweep_##name)(ct_accumulator *restrict acc, int64_t * where, ct_rows x, \
-                                  int64_t first) {                                          \
+  static void TYPED(sweep_##name)(ct_accumulator *restrict acc, int64_t * where,            \
+                                  const ct_rows *restrict x, int64_t first) {               \
     (void)where, (void)first;                                                               \
     WIDE *restrict totals = &acc->FIELD;                                                    \
-    for (int64_t r = 0; r < x.rows; r += 4) {                                               \
-      const T *a = (const T *)x.data + r * x.stride;                                        \
-      const int64_t rows = ct_min(4, x.rows - r);                                           \
-      for (int64_t left = 0; left < x.n; left += PIECE) {                                   \
-        const int64_t end = ct_min(left + PIECE, x.n);                                      \
-        for (int ahead = 4; ahead < 8 && rows == 4 && x.n >= PIECE; ahead++)                \
-          ct_prefetch(a + left, ahead * x.stride * (int64_t)sizeof(T), PIECE * sizeof(T));  \
-        if (rows == 4 && short_cut(totals, a, x.stride, left, end))                         \
+    for (int64_t r = 0; r < x->rows; r += 4) {                                              \
+      const T *a = (const T *)x->data + r * x->stride;                                      \
+      const int64_t rows = ct_min(4, x->rows - r);                                          \
+      for (int64_t left = 0; left < x->n; left += PIECE) {                                  \
+        const int64_t end = ct_min(left + PIECE, x->n);                                     \
+        for (int ahead = 4; ahead < 8 && rows == 4 && x->n >= PIECE; ahead++)               \
+          ct_prefetch(a + left, ahead * x->stride * (int64_t)sizeof(T), PIECE * sizeof(T)); \
+        if (rows == 4 && short_cut(totals, a, x->stride, left, end))                        \
           continue;                                                                         \
         for (int64_t k = 0; k < rows; k++) {                                                \
           for (int64_t j = left; j < end; j++)                                              \
-            totals[j] = (WIDE)combine((Total)totals[j], (Total)a[k * x.stride + j]);        \
+            totals[j] = (WIDE)combine((Total)totals[j], (Total)a[k * x->stride + j]);       \
         }                                                                                   \
       }                                                                                     \
     }                                                                                       \
@@ -182,26 +182,26 @@ CT_INLINE void TYPED(add_columns)(WIDE *restrict totals, const T *x, int64_t row
 }
 
 // Each wide row of a band is a stream from memory, and a processor follows only a few of those.
-static void TYPED(sweep_sum)(ct_accumulator *restrict acc, int64_t *where, ct_rows x,
-                             int64_t first) {
+static void TYPED(sweep_sum)(ct_accumulator *restrict acc, int64_t *where,
+                             const ct_rows *restrict x, int64_t first) {
   (void)where, (void)first;
   WIDE *restrict totals = &acc->FIELD;
-  const int64_t band = x.n < 128 ? 16 : 4;
-  for (int64_t top = 0; top < x.rows; top += band) {
-    const T *a = (const T *)x.data + top * x.stride;
-    const int64_t rows = ct_min(band, x.rows - top);
+  const int64_t band = x->n < 128 ? 16 : 4;
+  for (int64_t top = 0; top < x->rows; top += band) {
+    const T *a = (const T *)x->data + top * x->stride;
+    const int64_t rows = ct_min(band, x->rows - top);
     int64_t j = 0;
-    for (; j + 32 <= x.n; j += 32) {
+    for (; j + 32 <= x->n; j += 32) {
       for (int ahead = 4; ahead < 8 && band == 4 && rows == 4; ahead++)
-        ct_prefetch(a + j, ahead * x.stride * (int64_t)sizeof(T), 32 * sizeof(T));
-      TYPED(add_columns)(totals + j, a + j, rows, x.stride, 32);
+        ct_prefetch(a + j, ahead * x->stride * (int64_t)sizeof(T), 32 * sizeof(T));
+      TYPED(add_columns)(totals + j, a + j, rows, x->stride, 32);
     }
-    for (; j + 8 <= x.n; j += 8)
-      TYPED(add_columns)(totals + j, a + j, rows, x.stride, 8);
-    for (; j + 4 <= x.n; j += 4)
-      TYPED(add_columns)(totals + j, a + j, rows, x.stride, 4);
-    for (; j < x.n; j++)
-      TYPED(add_columns)(totals + j, a + j, rows, x.stride, 1);
+    for (; j + 8 <= x->n; j += 8)
+      TYPED(add_columns)(totals + j, a + j, rows, x->stride, 8);
+    for (; j + 4 <= x->n; j += 4)
+      TYPED(add_columns)(totals + j, a + j, rows, x->stride, 4);
+    for (; j < x->n; j++)
+      TYPED(add_columns)(totals + j, a + j, rows, x->stride, 1);
   }
 }
 
@@ -209,51 +209,51 @@ static void TYPED(sweep_sum)(ct_accumulator *restrict acc, int64_t *where, ct_ro
   (((x)compare(best)) | (IS_NAN(x) & !IS_NAN(best)) | ((where) < 0))
 
 // Short rows are taken side by side, a vector of them at a time. They have no earlier part.
-#define SHORT_FINDER(name, compare)                                                               \
-  CT_INLINE void TYPED(short_arg##name)(ct_accumulator *restrict acc, int64_t *restrict where,    \
-                                        ct_rows x) {                                              \
-    enum { SIDE = 64 };                                                                           \
-    for (int64_t top = 0; top < x.rows; top += SIDE) {                                            \
-      const T *rows = (const T *)x.data + top * x.stride;                                         \
-      int count = (int)ct_min(SIDE, x.rows - top);                                                \
-      T best[SIDE], next[SIDE];                                                                   \
-      int at[SIDE];                                                                               \
-      for (int r = 0; r < count; r++) {                                                           \
-        best[r] = rows[r * x.stride];                                                             \
-        at[r] = 0;                                                                                \
-      }                                                                                           \
-      for (int j = 1; j < (int)x.n; j++) {                                                        \
-        _Pragma("GCC unroll 4") for (int r = 0; r < count; r++) next[r] = rows[r * x.stride + j]; \
-        for (int r = 0; r < count; r++) {                                                         \
-          T value = next[r], held = best[r];                                                      \
-          int place = at[r];                                                                      \
-          bool beats = BEATS(value, compare, held, 0);                                            \
-          best[r] = beats ? value : held;                                                         \
-          at[r] = beats ? j : place;                                                              \
-        }                                                                                         \
-      }                                                                                           \
-      for (int r = 0; r < count; r++) {                                                           \
-        acc[top + r].FIELD = best[r];                                                             \
-        where[top + r] = at[r];                                                                   \
-      }                                                                                           \
-    }                                                                                             \
+#define SHORT_FINDER(name, compare)                                                                \
+  CT_INLINE void TYPED(short_arg##name)(ct_accumulator *restrict acc, int64_t *restrict where,     \
+                                        const ct_rows *restrict x) {                               \
+    enum { SIDE = 64 };                                                                            \
+    for (int64_t top = 0; top < x->rows; top += SIDE) {                                            \
+      const T *rows = (const T *)x->data + top * x->stride;                                        \
+      int count = (int)ct_min(SIDE, x->rows - top);                                                \
+      T best[SIDE], next[SIDE];                                                                    \
+      int at[SIDE];                                                                                \
+      for (int r = 0; r < count; r++) {                                                            \
+        best[r] = rows[r * x->stride];                                                             \
+        at[r] = 0;                                                                                 \
+      }                                                                                            \
+      for (int j = 1; j < (int)x->n; j++) {                                                        \
+        _Pragma("GCC unroll 4") for (int r = 0; r < count; r++) next[r] = rows[r * x->stride + j]; \
+        for (int r = 0; r < count; r++) {                                                          \
+          T value = next[r], held = best[r];                                                       \
+          int place = at[r];                                                                       \
+          bool beats = BEATS(value, compare, held, 0);                                             \
+          best[r] = beats ? value : held;                                                          \
+          at[r] = beats ? j : place;                                                               \
+        }                                                                                          \
+      }                                                                                            \
+      for (int r = 0; r < count; r++) {                                                            \
+        acc[top + r].FIELD = best[r];                                                              \
+        where[top + r] = at[r];                                                                    \
+      }                                                                                            \
+    }                                                                                              \
   }
 
 #define FINDER(name, compare)                                                               \
   SHORT_FINDER(name, compare)                                                               \
   static void TYPED(fold_arg##name)(ct_accumulator *restrict acc, int64_t *restrict where,  \
-                                    ct_rows x, int64_t first) {                             \
-    if (x.n <= 32 && x.rows > 1) {                                                          \
+                                    const ct_rows *restrict x, int64_t first) {             \
+    if (x->n <= 32 && x->rows > 1) {                                                        \
       TYPED(short_arg##name)(acc, where, x);                                                \
       return;                                                                               \
     }                                                                                       \
-    for (int64_t r = 0; r < x.rows; r++) {                                                  \
-      const T *row = (const T *)x.data + r * x.stride;                                      \
-      T best = TYPED(row_##name)(row, NULL, x.n);                                           \
+    for (int64_t r = 0; r < x->rows; r++) {                                                 \
+      const T *row = (const T *)x->data + r * x->stride;                                    \
+      T best = TYPED(row_##name)(row, NULL, x->n);                                          \
       if (!BEATS((WIDE)best, compare, acc[r].FIELD, where[r]))                              \
         continue;                                                                           \
       int at = CT_BLOCK;                                                                    \
-      for (int j = 0; j < (int)x.n; j++) {                                                  \
+      for (int j = 0; j < (int)x->n; j++) {                                                 \
         int candidate = ((row[j] == best) | IS_NAN(row[j])) ? j : CT_BLOCK;                 \
         at = candidate < at ? candidate : at;                                               \
       }                                                                                     \
@@ -262,11 +262,11 @@ static void TYPED(sweep_sum)(ct_accumulator *restrict acc, int64_t *where, ct_ro
     }                                                                                       \
   }                                                                                         \
   static void TYPED(sweep_arg##name)(ct_accumulator *restrict acc, int64_t *restrict where, \
-                                     ct_rows x, int64_t first) {                            \
+                                     const ct_rows *restrict x, int64_t first) {            \
     WIDE *restrict totals = &acc->FIELD;                                                    \
-    for (int64_t r = 0; r < x.rows; r++, first++) {                                         \
-      const T *row = (const T *)x.data + r * x.stride;                                      \
-      for (int64_t j = 0; j < x.n; j++) {                                                   \
+    for (int64_t r = 0; r < x->rows; r++, first++) {                                        \
+      const T *row = (const T *)x->data + r * x->stride;                                    \
+      for (int64_t j = 0; j < x->n; j++) {                                                  \
         WIDE value = row[j], best = totals[j];                                              \
         int64_t at = where[j];                                                              \
         bool beats = BEATS(value, compare, best, at);                                       \
