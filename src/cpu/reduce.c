@@ -14,7 +14,7 @@
 enum { STRIP = 4 * CT_BLOCK, PART_ELEMENTS = 32 * CT_BLOCK, MAX_PARTIALS = 32 * CT_BLOCK };
 
 typedef struct {
-  ct_accumulator acc[STRIP];
+  _Alignas(64) ct_accumulator acc[STRIP];
   int64_t where[STRIP];
 } accumulators;
 
@@ -162,6 +162,11 @@ static void sweep_side_by_side(const reduce_job *job, ct_accumulator *wide, cons
     sweep(wide, NULL, &(ct_rows){x + rows * width * ct_dtype_size(job->dtype), 1, rest, width}, 0);
 }
 
+// Where the accumulators of wide rows start, after those of `outputs`. They fill cache lines.
+static int64_t sides_after(int64_t outputs) {
+  return (outputs + 7) / 8 * 8;
+}
+
 static void combine_sides(const reduce_job *job, ct_accumulator *acc, const ct_accumulator *wide) {
   ct_active_kernels->sweeps[job->reduction->kind][accumulator_dtype(job)](
       acc, NULL, &(ct_rows){wide, job->side_by_side, job->inner, job->inner}, 0);
@@ -173,8 +178,8 @@ static void narrow_unit(const reduce_job *job, ct_runner *runner, accumulators *
   int64_t at = (outer * job->length + part * job->part_length) * job->inner;
   int64_t end =
       (outer * job->length + ct_min((part + 1) * job->part_length, job->length)) * job->inner;
-  ct_accumulator *wide = state->acc + job->inner;
-  reset(job, state, job->inner + width);
+  ct_accumulator *wide = state->acc + sides_after(job->inner);
+  reset(job, state, sides_after(job->inner) + width);
   for (; at < end; at += most) {
     int64_t n = ct_min(most, end - at);
     sweep_side_by_side(job, wide, read_block(job, runner, at, n), n / width, n % width);
@@ -191,8 +196,8 @@ static void slabs_unit(const reduce_job *job, ct_runner *runner, accumulators *s
   const int64_t first = group * (job->group / inner), width = job->side_by_side * inner;
   const int64_t count = ct_min(job->group / inner, job->outer - first);
   const int64_t rows = slab / width, rest = slab % width;
-  ct_accumulator *wide = state->acc + count * inner;
-  reset(job, state, count * (inner + (job->side_by_side > 1 ? width : 0)));
+  ct_accumulator *wide = state->acc + sides_after(count * inner);
+  reset(job, state, sides_after(count * inner) + (job->side_by_side > 1 ? count * width : 0));
   for (int64_t k = 0; k < count;) {
     const int64_t end = ct_min(k + together, count);
     const char *x = read_block(job, runner, (first + k) * slab, (end - k) * slab);
@@ -252,7 +257,7 @@ static void split_work(reduce_job *job) {
   if (!folds && job->outer > 1 && job->length * job->inner <= CT_BLOCK) {
     // The accumulators of a unit, with those that lie side by side, must fit in a strip.
     int64_t slabs =
-        ct_min(16 * CT_BLOCK / job->length, STRIP / (1 + job->side_by_side)) / job->inner;
+        ct_min(16 * CT_BLOCK / job->length, STRIP / 2 / (1 + job->side_by_side)) / job->inner;
     job->run_unit = slabs_unit;
     job->group = slabs * job->inner;
     job->groups = ct_ceil_div(job->outer, slabs);

@@ -35,32 +35,32 @@
 // Defines row_<name>(x, y, n), which reduces n > 0 terms. `neutral` changes no result, and `widens`
 // says that it is a sum of stored float32 values. It reads strictly in order and asks for nothing
 // ahead: either would halve the speed of some processors' own prefetching.
-#define ROW(name, Lane, lanes, combine, term, neutral, widens)                   \
-  CT_INLINE Lane TYPED(row_##name)(const T *x, const T *y, int64_t n) {          \
-    (void)y;                                                                     \
-    Lane result = (Lane)term(0);                                                 \
-    int64_t i = 1;                                                               \
-    if (n >= 2 * (lanes)) {                                                      \
-      Lane lane[lanes];                                                          \
-      for (int j = 0; j < (lanes); j++)                                          \
-        lane[j] = (Lane)(neutral);                                               \
-      for (i = 0; i + (lanes) <= n; i += (lanes)) {                              \
-        if ((widens) && add_widened((void *)lane, (const void *)(x + i), lanes)) \
-          continue;                                                              \
-        for (int j = 0; j < (lanes); j++)                                        \
-          lane[j] = combine(lane[j], (Lane)term(i + j));                         \
-      }                                                                          \
-      for (int j = 0; j < (lanes) / 2; j++)                                      \
-        lane[j] = combine(lane[j], lane[j + (lanes) / 2]);                       \
-      for (int j = 0; j < (lanes) / 4; j++)                                      \
-        lane[j] = combine(lane[j], lane[j + (lanes) / 4]);                       \
-      result = lane[0];                                                          \
-      for (int j = 1; j < (lanes) / 4; j++)                                      \
-        result = combine(result, lane[j]);                                       \
-    }                                                                            \
-    for (; i < n; i++)                                                           \
-      result = combine(result, (Lane)term(i));                                   \
-    return result;                                                               \
+#define ROW(name, Lane, lanes, combine, term, neutral, widens)                         \
+  CT_INLINE Lane TYPED(row_##name)(const T *x, const T *y, int64_t n) {                \
+    (void)y;                                                                           \
+    Lane result = (Lane)term(0);                                                       \
+    int64_t i = 1;                                                                     \
+    if (n >= 2 * (lanes)) {                                                            \
+      Lane lane[lanes];                                                                \
+      for (int j = 0; j < (lanes); j++)                                                \
+        lane[j] = (Lane)(neutral);                                                     \
+      for (i = 0; i + (lanes) <= n; i += (lanes)) {                                    \
+        if ((widens) && add_widened((void *)lane, (const void *)(x + i), 1, 0, lanes)) \
+          continue;                                                                    \
+        for (int j = 0; j < (lanes); j++)                                              \
+          lane[j] = combine(lane[j], (Lane)term(i + j));                               \
+      }                                                                                \
+      for (int j = 0; j < (lanes) / 2; j++)                                            \
+        lane[j] = combine(lane[j], lane[j + (lanes) / 2]);                             \
+      for (int j = 0; j < (lanes) / 4; j++)                                            \
+        lane[j] = combine(lane[j], lane[j + (lanes) / 4]);                             \
+      result = lane[0];                                                                \
+      for (int j = 1; j < (lanes) / 4; j++)                                            \
+        result = combine(result, lane[j]);                                             \
+    }                                                                                  \
+    for (; i < n; i++)                                                                 \
+      result = combine(result, (Lane)term(i));                                         \
+    return result;                                                                     \
   }
 
 ROW(sum, ARITHMETIC, 32, PLUS, STORED, ZERO, IS_FLOAT && sizeof(T) == 4)
@@ -168,17 +168,13 @@ SWEEP(min, WIDE, SMALLER, TYPED(swept_min))
 // Adds `rows` rows to `width` totals, which stay in registers. `width` is a constant.
 CT_INLINE void TYPED(add_columns)(WIDE *restrict totals, const T *x, int64_t rows, int64_t stride,
                                   int width) {
-  ARITHMETIC lane[32];
-  for (int j = 0; j < width; j++)
-    lane[j] = (ARITHMETIC)totals[j];
+  if (IS_FLOAT && sizeof(T) == 4 &&
+      add_widened((void *)totals, (const void *)x, rows, stride, width))
+    return;
   for (; rows > 0; rows--, x += stride) {
-    if (IS_FLOAT && sizeof(T) == 4 && add_widened((void *)lane, (const void *)x, width))
-      continue;
     for (int j = 0; j < width; j++)
-      lane[j] += (ARITHMETIC)x[j];
+      totals[j] = (WIDE)((ARITHMETIC)totals[j] + (ARITHMETIC)x[j]);
   }
-  for (int j = 0; j < width; j++)
-    totals[j] = (WIDE)lane[j];
 }
 
 // Each wide row of a band is a stream from memory, and a processor follows only a few of those.

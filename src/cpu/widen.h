@@ -3,30 +3,35 @@
 // written as products with 1, since on some processors the adders also do the widening.
 
 #if CT_X86_VECTOR_BITS == 512
+#define DOUBLES __m512d
+#define PD(name) _mm512_##name##_pd
 #define WIDENED(x) _mm512_cvtps_pd(_mm256_loadu_ps(x))
-#define SUM(a, b) _mm512_fmadd_pd(a, _mm512_set1_pd(1), b)
-#define ADD_TO(lanes, v) _mm512_storeu_pd(lanes, SUM(_mm512_loadu_pd(lanes), v))
 #elif CT_X86_VECTOR_BITS == 256
+#define DOUBLES __m256d
+#define PD(name) _mm256_##name##_pd
 #define WIDENED(x) _mm256_cvtps_pd(_mm_loadu_ps(x))
-#define SUM(a, b) _mm256_fmadd_pd(a, _mm256_set1_pd(1), b)
-#define ADD_TO(lanes, v) _mm256_storeu_pd(lanes, SUM(_mm256_loadu_pd(lanes), v))
 #endif
 
-// Adds `n` values to as many lanes, where `n` is a constant. False if that is left to plain C, as
-// it is unless they fill whole vectors.
-CT_INLINE bool add_widened(double *lanes, const float *x, int n) {
+// Adds `rows` rows of `n` values to as many totals. `n` is a constant, and at most 32. False if
+// that is left to plain C, as it is unless they fill whole vectors.
+CT_INLINE bool add_widened(double *totals, const float *x, int64_t rows, int64_t stride, int n) {
 #if CT_X86_VECTOR_BITS
   enum { LANES = CT_X86_VECTOR_BITS / 64 };
-#pragma GCC unroll 8
-  for (int j = 0; j + LANES <= n; j += LANES)
-    ADD_TO(lanes + j, WIDENED(x + j));
+#define EACH_VECTOR _Pragma("GCC unroll 8") for (int64_t j = 0; j < n / LANES; j++)
+  DOUBLES sums[32 / LANES];
+  EACH_VECTOR sums[j] = PD(loadu)(totals + j * LANES);
+  for (; rows > 0; rows--, x += stride) {
+    EACH_VECTOR sums[j] = PD(fmadd)(sums[j], PD(set1)(1), WIDENED(x + j * LANES));
+  }
+  EACH_VECTOR PD(storeu)(totals + j * LANES, sums[j]);
   return n >= LANES;
 #else
-  (void)lanes, (void)x, (void)n;
+  (void)totals, (void)x, (void)rows, (void)stride, (void)n;
   return false;
 #endif
 }
 
+#undef DOUBLES
+#undef PD
 #undef WIDENED
-#undef SUM
-#undef ADD_TO
+#undef EACH_VECTOR
