@@ -20,6 +20,9 @@ typedef union {
 typedef struct {
   const void *data;
   int64_t rows, n, stride;
+  // A sweep for sums also takes `more` such matrices. Each lies `apart` values after the last, and
+  // has its accumulators `pitch` further on.
+  int64_t more, apart, pitch;
 } ct_rows;
 
 // A fold reduces each row, of at most CT_BLOCK values, into its own accumulator; a sweep reduces

@@ -84,7 +84,7 @@ static void finish_class_gradient(char *row, int64_t n, int64_t class, const voi
     store(row + class * size, 0, dtype);
     for (int64_t at = 0; at < n; at += CT_BLOCK)
       ct_active_kernels->folds[CT_REDUCE_SUM][dtype](
-          &others, NULL, &(ct_rows){row + at * size, 1, ct_min(CT_BLOCK, n - at), n}, 0);
+          &others, NULL, &(ct_rows){row + at * size, 1, ct_min(CT_BLOCK, n - at), .stride = n}, 0);
     gap = -others.real;
   }
   store(row + class * size, gap, dtype);

@@ -13,9 +13,9 @@ static void reduce(ct_reduce_kind kind, ct_dtype dtype, void *out, const void *x
                    bool is_column) {
   *(ct_accumulator *)out = ct_empty_accumulator(kind, dtype);
   if (is_column)
-    ct_active_kernels->sweeps[kind][dtype](out, NULL, &(ct_rows){x, n, 1, 1}, 0);
+    ct_active_kernels->sweeps[kind][dtype](out, NULL, &(ct_rows){x, n, 1, .stride = 1}, 0);
   else
-    ct_active_kernels->folds[kind][dtype](out, NULL, &(ct_rows){x, 1, n, n}, 0);
+    ct_active_kernels->folds[kind][dtype](out, NULL, &(ct_rows){x, 1, n, .stride = n}, 0);
 }
 
 static void softmax(bool take_log, ct_dtype dtype, void *out, const void *x, int n,

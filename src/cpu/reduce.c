@@ -104,7 +104,8 @@ static void add_pairs(const reduce_job *job, ct_runner *runner, accumulators *st
     in[0] = in[1] = terms;
   }
   kernels->ops[CT_OP_mul][job->dtype](terms, in, (int)n);
-  kernels->folds[CT_REDUCE_SUM][job->dtype](state->acc, NULL, &(ct_rows){terms, 1, n, n}, 0);
+  kernels->folds[CT_REDUCE_SUM][job->dtype](state->acc, NULL, &(ct_rows){terms, 1, n, .stride = n},
+                                            0);
 }
 
 // Several short rows at once, or one long row block by block.
@@ -120,7 +121,7 @@ static void fold_unit(const reduce_job *job, ct_runner *runner, accumulators *st
     if (job->pair_sum)
       add_pairs(job, runner, state, n);
     else
-      fold(state->acc, state->where, &(ct_rows){x, rows, n, n}, at);
+      fold(state->acc, state->where, &(ct_rows){x, rows, n, .stride = n}, at);
   }
   store(job, state, part, first, rows);
 }
@@ -138,28 +139,40 @@ static void sweep_unit(const reduce_job *job, ct_runner *runner, accumulators *s
   const char *stored = job->stored;
   if (stored) {
     stored += ((outer * job->length + at) * job->inner + left) * ct_dtype_size(job->dtype);
-    sweep(state->acc, state->where, &(ct_rows){stored, end - at, width, job->inner}, at);
+    sweep(state->acc, state->where, &(ct_rows){stored, end - at, width, .stride = job->inner}, at);
   }
   for (; !stored && at < end; at += together) {
     int64_t rows = ct_min(together, end - at), row = (outer * job->length + at) * job->inner + left;
     for (int64_t column = 0; column < width; column += CT_BLOCK) {
       int64_t n = ct_min(CT_BLOCK, width - column);
       const void *x = ct_run_block(runner, row + column, (int)(rows * n), NULL);
-      sweep(state->acc + column, state->where + column, &(ct_rows){x, rows, n, n}, at);
+      sweep(state->acc + column, state->where + column, &(ct_rows){x, rows, n, .stride = n}, at);
     }
   }
   store(job, state, part, outer * job->inner + left, width);
 }
 
+// Only sums have a loop for a whole stack.
+static void sweep_stack(const reduce_job *job, ct_dtype dtype, ct_accumulator *acc, int64_t *where,
+                        ct_rows *x) {
+  const ct_reduce_kind kind = job->reduction->kind;
+  for (int64_t k = 0; k <= (kind == CT_REDUCE_SUM ? 0 : x->more); k++) {
+    ct_active_kernels->sweeps[kind][dtype](acc + k * x->pitch, where + k * x->pitch, x, 0);
+    x->data = (const char *)x->data + x->apart * ct_dtype_size(dtype);
+  }
+}
+
 // Rows that would not fill a vector are laid side by side, and those columns are combined last.
-// This sweeps `rows` such wide rows, and `rest` values more.
-static void sweep_side_by_side(const reduce_job *job, ct_accumulator *wide, const char *x,
-                               int64_t rows, int64_t rest) {
-  ct_reducer sweep = ct_active_kernels->sweeps[job->reduction->kind][job->dtype];
-  const int64_t width = job->side_by_side * job->inner;
-  sweep(wide, NULL, &(ct_rows){x, rows, width, width}, 0);
+// This sweeps `count` runs of `n` values, each into its own wide row of accumulators.
+static void sweep_sides(const reduce_job *job, accumulators *state, int64_t at, const char *x,
+                        int64_t n, int64_t count) {
+  const int64_t width = job->side_by_side * job->inner, rows = n / width, rest = n % width;
+  sweep_stack(job, job->dtype, state->acc + at, state->where,
+              &(ct_rows){x, rows, width, width, count - 1, n, width});
+  x += rows * width * ct_dtype_size(job->dtype);
   if (rest > 0)
-    sweep(wide, NULL, &(ct_rows){x + rows * width * ct_dtype_size(job->dtype), 1, rest, width}, 0);
+    sweep_stack(job, job->dtype, state->acc + at, state->where,
+                &(ct_rows){x, 1, rest, width, count - 1, n, width});
 }
 
 // Where the accumulators of wide rows start, after those of `outputs`. They fill cache lines.
@@ -167,9 +180,11 @@ static int64_t sides_after(int64_t outputs) {
   return (outputs + 7) / 8 * 8;
 }
 
-static void combine_sides(const reduce_job *job, ct_accumulator *acc, const ct_accumulator *wide) {
-  ct_active_kernels->sweeps[job->reduction->kind][accumulator_dtype(job)](
-      acc, NULL, &(ct_rows){wide, job->side_by_side, job->inner, job->inner}, 0);
+static void combine_sides(const reduce_job *job, accumulators *state, int64_t count) {
+  const int64_t inner = job->inner, sides = job->side_by_side;
+  const ct_accumulator *wide = state->acc + sides_after(count * inner);
+  sweep_stack(job, accumulator_dtype(job), state->acc, state->where,
+              &(ct_rows){wide, sides, inner, inner, count - 1, sides * inner, inner});
 }
 
 static void narrow_unit(const reduce_job *job, ct_runner *runner, accumulators *state,
@@ -178,39 +193,34 @@ static void narrow_unit(const reduce_job *job, ct_runner *runner, accumulators *
   int64_t at = (outer * job->length + part * job->part_length) * job->inner;
   int64_t end =
       (outer * job->length + ct_min((part + 1) * job->part_length, job->length)) * job->inner;
-  ct_accumulator *wide = state->acc + sides_after(job->inner);
   reset(job, state, sides_after(job->inner) + width);
   for (; at < end; at += most) {
     int64_t n = ct_min(most, end - at);
-    sweep_side_by_side(job, wide, read_block(job, runner, at, n), n / width, n % width);
+    sweep_sides(job, state, sides_after(job->inner), read_block(job, runner, at, n), n, 1);
   }
-  combine_sides(job, state->acc, wide);
+  combine_sides(job, state, 1);
   store(job, state, part, outer * job->inner, job->inner);
 }
 
 // A slab is all the values of one outer index. Small ones share a unit, and so its set-up.
 static void slabs_unit(const reduce_job *job, ct_runner *runner, accumulators *state, int64_t group,
                        int64_t part) {
-  ct_reducer sweep = ct_active_kernels->sweeps[job->reduction->kind][job->dtype];
-  const int64_t inner = job->inner, slab = job->length * inner, together = CT_BLOCK / slab;
-  const int64_t first = group * (job->group / inner), width = job->side_by_side * inner;
+  const int64_t inner = job->inner, slab = job->length * inner, first = group * job->group / inner;
   const int64_t count = ct_min(job->group / inner, job->outer - first);
-  const int64_t rows = slab / width, rest = slab % width;
-  ct_accumulator *wide = state->acc + sides_after(count * inner);
-  reset(job, state, sides_after(count * inner) + (job->side_by_side > 1 ? count * width : 0));
-  for (int64_t k = 0; k < count;) {
-    const int64_t end = ct_min(k + together, count);
-    const char *x = read_block(job, runner, (first + k) * slab, (end - k) * slab);
-    for (; k < end; k++, x += slab * ct_dtype_size(job->dtype)) {
-      if (job->side_by_side > 1)
-        sweep_side_by_side(job, wide + k * width, x, rows, rest);
-      else
-        sweep(state->acc + k * inner, state->where + k * inner, &(ct_rows){x, rows, inner, inner},
-              0);
-    }
+  const int64_t together = job->stored ? count : CT_BLOCK / slab, wide = sides_after(count * inner);
+  const int64_t width = job->side_by_side > 1 ? job->side_by_side * inner : 0;
+  reset(job, state, wide + count * width);
+  for (int64_t k = 0; k < count; k += together) {
+    const int64_t n = ct_min(together, count - k);
+    const char *x = read_block(job, runner, (first + k) * slab, n * slab);
+    if (width > 0)
+      sweep_sides(job, state, wide + k * width, x, slab, n);
+    else
+      sweep_stack(job, job->dtype, state->acc + k * inner, state->where + k * inner,
+                  &(ct_rows){x, job->length, inner, inner, n - 1, slab, inner});
   }
-  for (int64_t k = 0; k < count && job->side_by_side > 1; k++)
-    combine_sides(job, state->acc + k * inner, wide + k * width);
+  if (width > 0)
+    combine_sides(job, state, count);
   store(job, state, part, first * inner, count * inner);
 }
 
@@ -231,7 +241,8 @@ static void combine_parts(const reduce_job *job) {
   for (int64_t first = 0; first < outputs; first += STRIP) {
     int64_t n = ct_min(STRIP, outputs - first);
     reset(job, &state, n);
-    sweep(state.acc, state.where, &(ct_rows){job->partials + first, job->parts, n, outputs}, 0);
+    sweep(state.acc, state.where,
+          &(ct_rows){job->partials + first, job->parts, n, .stride = outputs}, 0);
     for (int64_t i = 0; job->positions && i < n; i++)
       state.where[i] = job->partial_positions[state.where[i] * outputs + first + i];
     finish(job, &state, first, n);
@@ -257,7 +268,7 @@ static void split_work(reduce_job *job) {
   if (!folds && job->outer > 1 && job->length * job->inner <= CT_BLOCK) {
     // The accumulators of a unit, with those that lie side by side, must fit in a strip.
     int64_t slabs =
-        ct_min(16 * CT_BLOCK / job->length, STRIP / 2 / (1 + job->side_by_side)) / job->inner;
+        ct_min(8 * CT_BLOCK / job->length, STRIP / 2 / (1 + job->side_by_side)) / job->inner;
     job->run_unit = slabs_unit;
     job->group = slabs * job->inner;
     job->groups = ct_ceil_div(job->outer, slabs);

@@ -17,6 +17,8 @@
 
 // How many columns a sweep does before it asks for the same ones of its next rows.
 #define PIECE 64
+// How many bytes ahead a sum asks for memory.
+#define AHEAD 8192
 
 #define PLUS(total, x) ((total) + (x))
 #define TIMES(total, x) ((total) * (x))
@@ -33,8 +35,9 @@
 #define SQUARED_GAP(i) (T)((T)(x[i] - y[i]) * (T)(x[i] - y[i]))
 
 // Defines row_<name>(x, y, n), which reduces n > 0 terms. `neutral` changes no result, and `widens`
-// says that it is a sum of stored float32 values. It reads strictly in order and asks for nothing
-// ahead: either would halve the speed of some processors' own prefetching.
+// says that it is a sum of stored float32 values. Widening takes so many instructions that a
+// processor would look too few lines ahead by itself, so only that sum asks for memory. All read
+// strictly in order, on which the processor's own prefetching depends.
 #define ROW(name, Lane, lanes, combine, term, neutral, widens)                         \
   CT_INLINE Lane TYPED(row_##name)(const T *x, const T *y, int64_t n) {                \
     (void)y;                                                                           \
@@ -45,6 +48,7 @@
       for (int j = 0; j < (lanes); j++)                                                \
         lane[j] = (Lane)(neutral);                                                     \
       for (i = 0; i + (lanes) <= n; i += (lanes)) {                                    \
+        ct_prefetch(x + i, AHEAD, (widens) ? (lanes) * sizeof(T) : 0);                 \
         if ((widens) && add_widened((void *)lane, (const void *)(x + i), 1, 0, lanes)) \
           continue;                                                                    \
         for (int j = 0; j < (lanes); j++)                                              \
@@ -165,15 +169,32 @@ SWEEP(prod, ARITHMETIC, TIMES, NO_SHORT_CUT)
 SWEEP(max, WIDE, LARGER, TYPED(swept_max))
 SWEEP(min, WIDE, SMALLER, TYPED(swept_min))
 
-// Adds `rows` rows to `width` totals, which stay in registers. `width` is a constant.
+// Adds `rows` rows to `width` totals. `width` is a constant.
 CT_INLINE void TYPED(add_columns)(WIDE *restrict totals, const T *x, int64_t rows, int64_t stride,
                                   int width) {
   if (IS_FLOAT && sizeof(T) == 4 &&
       add_widened((void *)totals, (const void *)x, rows, stride, width))
     return;
+  for (; rows >= 4; rows -= 4, x += 4 * stride) {
+    for (int j = 0; j < width; j++)
+      totals[j] = (WIDE)((ARITHMETIC)totals[j] + (ARITHMETIC)x[j] + (ARITHMETIC)x[stride + j] +
+                         (ARITHMETIC)x[2 * stride + j] + (ARITHMETIC)x[3 * stride + j]);
+  }
   for (; rows > 0; rows--, x += stride) {
     for (int j = 0; j < width; j++)
       totals[j] = (WIDE)((ARITHMETIC)totals[j] + (ARITHMETIC)x[j]);
+  }
+}
+
+// Sums the columns of one band of rows, in each matrix of a stack. Memory is asked for `ahead`
+// bytes further on, unless that is 0.
+CT_INLINE void TYPED(add_stack)(WIDE *totals, const T *x, int64_t rows, const ct_rows *each,
+                                int64_t ahead, int width) {
+  const int64_t stride = each->stride, apart = each->apart, pitch = each->pitch;
+  for (int64_t k = each->more; k >= 0; k--, totals += pitch, x += apart) {
+    for (int64_t r = 0; width == 32 && ahead > 0 && r < rows; r++)
+      ct_prefetch(x + r * stride, ahead, 32 * sizeof(T));
+    TYPED(add_columns)(totals, x, rows, stride, width);
   }
 }
 
@@ -181,23 +202,24 @@ CT_INLINE void TYPED(add_columns)(WIDE *restrict totals, const T *x, int64_t row
 static void TYPED(sweep_sum)(ct_accumulator *restrict acc, int64_t *where,
                              const ct_rows *restrict x, int64_t first) {
   (void)where, (void)first;
-  WIDE *restrict totals = &acc->FIELD;
-  const int64_t band = x->n < 128 ? 16 : 4;
+  WIDE *totals = &acc->FIELD;
+  const int64_t n = x->n, band = n < 128 ? 16 : 8, size = sizeof(T);
+  // Long rows ask for what lies further along each of them, and short ones for a later band.
+  const int64_t usual =
+      n * size >= AHEAD / 2 ? AHEAD / band : ct_max(band * x->stride * size, AHEAD);
   for (int64_t top = 0; top < x->rows; top += band) {
     const T *a = (const T *)x->data + top * x->stride;
     const int64_t rows = ct_min(band, x->rows - top);
+    const int64_t ahead = rows == 1 ? 0 : usual;
     int64_t j = 0;
-    for (; j + 32 <= x->n; j += 32) {
-      for (int ahead = 4; ahead < 8 && band == 4 && rows == 4; ahead++)
-        ct_prefetch(a + j, ahead * x->stride * (int64_t)sizeof(T), 32 * sizeof(T));
-      TYPED(add_columns)(totals + j, a + j, rows, x->stride, 32);
-    }
-    for (; j + 8 <= x->n; j += 8)
-      TYPED(add_columns)(totals + j, a + j, rows, x->stride, 8);
-    for (; j + 4 <= x->n; j += 4)
-      TYPED(add_columns)(totals + j, a + j, rows, x->stride, 4);
-    for (; j < x->n; j++)
-      TYPED(add_columns)(totals + j, a + j, rows, x->stride, 1);
+    for (; j + 32 <= n; j += 32)
+      TYPED(add_stack)(totals + j, a + j, rows, x, ahead, 32);
+    for (; j + 8 <= n; j += 8)
+      TYPED(add_stack)(totals + j, a + j, rows, x, ahead, 8);
+    for (; j + 4 <= n; j += 4)
+      TYPED(add_stack)(totals + j, a + j, rows, x, ahead, 4);
+    for (; j < n; j++)
+      TYPED(add_stack)(totals + j, a + j, rows, x, ahead, 1);
   }
 }
 
@@ -281,6 +303,7 @@ FINDER(min, <)
 #undef IS_NAN
 #undef ZERO
 #undef PIECE
+#undef AHEAD
 #undef PLUS
 #undef TIMES
 #undef HIGHER
