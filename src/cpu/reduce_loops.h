@@ -227,6 +227,7 @@ static void TYPED(sweep_sum)(ct_accumulator *restrict acc, int64_t *where,
   (((x)compare(best)) | (IS_NAN(x) & !IS_NAN(best)) | ((where) < 0))
 
 // Short rows are taken side by side, a vector of them at a time. They have no earlier part.
+// The code is long, so bytes and int64, which are rarely searched, go without it.
 #define SHORT_FINDER(name, compare)                                                                \
   CT_INLINE void TYPED(short_arg##name)(ct_accumulator *restrict acc, int64_t *restrict where,     \
                                         const ct_rows *restrict x) {                               \
@@ -261,7 +262,7 @@ static void TYPED(sweep_sum)(ct_accumulator *restrict acc, int64_t *where,
   SHORT_FINDER(name, compare)                                                               \
   static void TYPED(fold_arg##name)(ct_accumulator *restrict acc, int64_t *restrict where,  \
                                     const ct_rows *restrict x, int64_t first) {             \
-    if (x->n <= 32 && x->rows > 1) {                                                        \
+    if ((IS_FLOAT || sizeof(T) == 4) && x->n <= 32 && x->rows > 1) {                        \
       TYPED(short_arg##name)(acc, where, x);                                                \
       return;                                                                               \
     }                                                                                       \
