@@ -93,7 +93,8 @@ static int64_t rows_ahead(int64_t bytes) {
 }
 
 // Reads `rows` whole rows along the walk's second dimension, each of which is one copy.
-static void take_rows(const index_job *job, const int64_t *at, int64_t rows) {
+__attribute__((noinline)) static void take_rows(const index_job *job, const int64_t *at,
+                                                int64_t rows) {
   const int64_t size = ct_dtype_size(job->dtype), bytes = job->walk.size[0] * size;
   const int64_t by_value = job->walk.strides[VALUES][1] * size, step = job->step * size;
   const int64_t by_frame = job->walk.strides[FRAME][1] * size;

@@ -19,9 +19,11 @@
 enum { IN_0F38 = CT_X86_66 | CT_X86_0F38 };
 enum { SHIFT_RIGHT = IN_0F38 | 0x45, SHIFT_LEFT = IN_0F38 | 0x47, SCALE = IN_0F38 | 0x2C };
 
-// Hundreds of inlined copies would double the size of this file's code.
-__attribute__((noinline)) static int append(ct_formula *f, ct_vector_node_kind kind, int code,
-                                            int arity, const int *args) {
+// Hundreds of inlined copies would triple the size of this file's code.
+#define OUT_OF_LINE __attribute__((noinline, cold)) static
+
+OUT_OF_LINE int append(ct_formula *f, ct_vector_node_kind kind, int code, int arity,
+                       const int *args) {
   ct_vector_node *node = &f->nodes[f->count];
   *node = (ct_vector_node){.kind = kind, .code = code, .arity = arity};
   for (int a = 0; a < arity; a++)
@@ -33,25 +35,25 @@ static uint64_t bits_of(const ct_formula *f, double x) {
   return PER_TYPE(ct_bits_f32((float)x), ct_bits_f64(x));
 }
 
-static int pattern(ct_formula *f, uint64_t bits) {
+OUT_OF_LINE int pattern(ct_formula *f, uint64_t bits) {
   const int node = append(f, CT_NODE_CONSTANT, 0, 0, NULL);
   f->nodes[node].bits = bits;
   return node;
 }
 
-static int number(ct_formula *f, double x) {
+OUT_OF_LINE int number(ct_formula *f, double x) {
   return pattern(f, bits_of(f, x));
 }
 
-static int apply(ct_formula *f, int opcode, int a, int b) {
+OUT_OF_LINE int apply(ct_formula *f, int opcode, int a, int b) {
   return append(f, CT_NODE_PLAIN, opcode, 2, (int[]){a, b});
 }
 
-static int fused(ct_formula *f, int a, int b, int c) {
+OUT_OF_LINE int fused(ct_formula *f, int a, int b, int c) {
   return append(f, CT_NODE_FUSED, 0, 3, (int[]){a, b, c});
 }
 
-static int choose(ct_formula *f, int a, ct_x86_relation relation, int b, int yes, int no) {
+OUT_OF_LINE int choose(ct_formula *f, int a, ct_x86_relation relation, int b, int yes, int no) {
   return append(f, CT_NODE_CHOICE, (int)relation, 4, (int[]){a, b, yes, no});
 }
 
