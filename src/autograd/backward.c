@@ -1,6 +1,7 @@
 // The graph is first listed in the order in which its nodes were made, and the list is then run
-// from its end. A write is so undone before the reads that preceded it, whose gradients can then be
-// added in place. All state of a run is in that list, so a rule may start another run.
+// from its end. In that order, the rule of a write runs before the rules of the reads that preceded
+// it, whose gradients can then be added in place. All state of a run is in that list, so a rule may
+// start another run.
 #include "autograd/backward.h"
 
 #include <stdlib.h>
@@ -22,7 +23,9 @@ typedef struct ag_entry {
   struct ag_entry *ports, *next_port; // those of its ports that have a gradient
   ct_node *node;
   ct_tensor *grad, *tangents[AG_MOST_TANGENTS];
-  int64_t links; // where the places of its inputs start
+  int64_t links; // where the places of its inputs start in the run's `links`
+  // `is_wanted` says that the node's gradient is to be delivered, and `passes_on` that one of its
+  // inputs needs a gradient. ag_pass describes `is_all_used`.
   bool is_wanted, passes_on, is_all_used;
 } entry;
 
@@ -52,7 +55,7 @@ static entry *entry_at(const run *r, int64_t place) {
   return (entry *)r->entries.items + place;
 }
 
-static void hold_in(ct_tensor **place, ct_tensor *x) {
+static void replace_held(ct_tensor **place, ct_tensor *x) {
   ct_tensor *old = *place;
   *place = x ? ct_retain(x) : NULL;
   if (old)
@@ -60,12 +63,12 @@ static void hold_in(ct_tensor **place, ct_tensor *x) {
 }
 
 static void set_grad(entry *at, ct_tensor *grad) {
-  hold_in(&at->grad, grad);
+  replace_held(&at->grad, grad);
 }
 
 static void set_tangents(entry *at, ct_tensor *const *tangents) {
   for (int i = 0; i < AG_MOST_TANGENTS; i++)
-    hold_in(&at->tangents[i], tangents ? tangents[i] : NULL);
+    replace_held(&at->tangents[i], tangents ? tangents[i] : NULL);
 }
 
 static void end_run(run *r) {
@@ -80,7 +83,7 @@ static void end_run(run *r) {
 
 // Listing
 
-static bool enter(run *r, ct_node *node) {
+static bool list_node(run *r, ct_node *node) {
   if (node->visit == r->visit)
     return true;
   entry *listed = push(&r->entries, sizeof *listed);
@@ -90,22 +93,23 @@ static bool enter(run *r, ct_node *node) {
   return listed != NULL;
 }
 
-static int by_age(const void *first, const void *second) {
+static int compare_ages(const void *first, const void *second) {
   int64_t a = ((const entry *)first)->node->serial, b = ((const entry *)second)->node->serial;
   return (a > b) - (a < b);
 }
 
-// Adds all that the listed nodes depend on, sorts them and links them.
+// Lists every node that the listed nodes depend on, sorts the list from the oldest node on, and
+// notes for each entry the places of its inputs.
 static bool complete_list(run *r) {
   for (int64_t place = 0; place < r->entries.count; place++) {
     const ct_node *node = entry_at(r, place)->node;
     for (int i = 0; i < node->count; i++) {
-      if (node->edges[i] && !enter(r, node->edges[i]))
+      if (node->edges[i] && !list_node(r, node->edges[i]))
         return false;
     }
   }
   if (r->entries.count > 0)
-    qsort(r->entries.items, (size_t)r->entries.count, sizeof(entry), by_age);
+    qsort(r->entries.items, (size_t)r->entries.count, sizeof(entry), compare_ages);
   for (int64_t place = 0; place < r->entries.count; place++) {
     entry *at = entry_at(r, place);
     at->node->place = place;
@@ -120,7 +124,7 @@ static bool complete_list(run *r) {
   return true;
 }
 
-// The entry for input `i`, if a gradient is needed there.
+// Returns the entry of input `i` if a gradient is needed there, and otherwise NULL.
 static entry *needed_input(const run *r, const entry *at, int i) {
   // NOLINTNEXTLINE(clang-analyzer-core.*): a listed node has its links
   int64_t place = ((const int64_t *)r->links.items)[at->links + i];
@@ -148,8 +152,9 @@ static bool check_not_spent(const entry *at) {
 
 // Running
 
-// Sums away what broadcasting added, and converts.
-static ct_tensor *fit(ct_tensor *grad, const ct_node *node) {
+// Gives a gradient the shape, dtype and device that the node needs. The dimensions that
+// broadcasting added or stretched are summed over.
+static ct_tensor *fit_gradient(ct_tensor *grad, const ct_node *node) {
   if (!ct_is_complex(node->dtype))
     grad = ag_re(grad);
   if (grad && !ct_shape_equal(&grad->shape, &node->shape)) {
@@ -164,8 +169,8 @@ static ct_tensor *fit(ct_tensor *grad, const ct_node *node) {
   return ag_to_device(ag_cast(grad, ag_gradient_dtype(node)), node->device);
 }
 
-static bool add_to(entry *at, ct_tensor *grad) {
-  grad = fit(grad, at->node);
+static bool add_gradient(entry *at, ct_tensor *grad) {
+  grad = fit_gradient(grad, at->node);
   if (grad && at->grad)
     grad = ag_add(at->grad, grad);
   if (grad)
@@ -173,7 +178,7 @@ static bool add_to(entry *at, ct_tensor *grad) {
   return grad != NULL;
 }
 
-static bool accumulate(ct_tensor *x, ct_tensor *grad) {
+static bool add_to_owner(ct_tensor *x, ct_tensor *grad) {
   ct_tensor *total = x->history.grad;
   ag_grads_given++;
   if (total && !ag_is_recording() && !ag_requires_grad(total))
@@ -184,8 +189,8 @@ static bool accumulate(ct_tensor *x, ct_tensor *grad) {
   return total != NULL;
 }
 
-// The gradient of an entry, which then only the scope holds.
-static ct_tensor *claim(entry *at) {
+// Takes the gradient out of an entry, so that only the scope holds it.
+static ct_tensor *claim_grad(entry *at) {
   ct_tensor *grad = ct_hold(at->grad);
   if (grad)
     set_grad(at, NULL);
@@ -193,7 +198,7 @@ static ct_tensor *claim(entry *at) {
 }
 
 ct_tensor *ag_claim_total(ag_pass *pass, int i) {
-  return claim(pass->inputs[i]);
+  return claim_grad(pass->inputs[i]);
 }
 
 void ag_note_all_used(ag_pass *pass, int i) {
@@ -205,7 +210,8 @@ void ag_leave_tangents(ag_pass *pass, int i, ct_tensor *const *tangents) {
   set_tangents(pass->inputs[i], tangents);
 }
 
-// Each in a scope of its own, so that nothing that it made on the way still shares the gradient.
+// Each call of the rule has a scope of its own, so that no temporary of that call still shares the
+// gradient afterwards.
 void ag_each_input(ag_pass *pass, ct_tensor *(*rule)(ag_pass *pass, int i)) {
   for (int i = pass->node->count - 1; i >= 0; i--) {
     if (!ag_wants(pass, i))
@@ -219,7 +225,7 @@ void ag_each_input(ag_pass *pass, ct_tensor *(*rule)(ag_pass *pass, int i)) {
 }
 
 static ct_tensor *take_grad(entry *at) {
-  return at->is_wanted ? ct_hold(at->grad) : claim(at);
+  return at->is_wanted ? ct_hold(at->grad) : claim_grad(at);
 }
 
 static bool apply_backward(const run *r, entry *at) {
@@ -254,7 +260,7 @@ static bool apply_backward(const run *r, entry *at) {
     ct_note_na(pass.gradients, node->count);
   for (int i = node->count - 1; i >= 0; i--) {
     ct_tensor *gradient = conjugates ? ag_conj(pass.gradients[i]) : pass.gradients[i];
-    if (pass.inputs[i] && !(gradient && add_to(pass.inputs[i], gradient)))
+    if (pass.inputs[i] && !(gradient && add_gradient(pass.inputs[i], gradient)))
       return false;
   }
   return true;
@@ -265,8 +271,8 @@ static bool run_hooks(entry *at) {
     return true;
   ct_refuse_replay(CT_USES_HOOK);
   ct_scope scope = ct_scope_open();
-  ct_tensor *grad = ag_cast(claim(at), at->node->dtype);
-  bool succeeded = grad && add_to(at, ag_hook_host->run(at->node->hooks, grad));
+  ct_tensor *grad = ag_cast(claim_grad(at), at->node->dtype);
+  bool succeeded = grad && add_gradient(at, ag_hook_host->run(at->node->hooks, grad));
   ct_scope_close(scope);
   return succeeded;
 }
@@ -301,7 +307,8 @@ static ct_tensor *seed_of(ct_tensor *output, ct_tensor *seed) {
   if (!seed && ct_is_complex(output->dtype))
     return CT_FAIL_NULL(CT_ERROR_GRADIENT, "A complex output needs a gradient. Give one, or make "
                                            "the output real with `Re()` or `Mod()`.");
-  // A snapshot is no host scalar, whose product with another would have the default dtype.
+  // The seed is a snapshot and not a host scalar, because the product of two host scalars would
+  // have the default dtype instead of the output's.
   if (!seed)
     return ct_snapshot(ag_cast(ct_scalar(1), output->dtype));
   if (!ct_shape_equal(&seed->shape, &output->shape) && ct_numel(seed) * ct_numel(output) != 1)
@@ -314,8 +321,9 @@ static ct_tensor *output_or_input(const ag_request *request, int i) {
   return i < request->count ? request->outputs[i] : request->inputs[i - request->count];
 }
 
-// `places` has room for the outputs, then the inputs.
-static bool plan(run *r, const ag_request *request, int64_t *places) {
+// Lists the nodes of the run, and marks those that need a gradient. `places` gets the place in that
+// list of each output and then of each input, or -1 for an input that no output depends on.
+static bool plan_run(run *r, const ag_request *request, int64_t *places) {
   static uint64_t visits;
   r->visit = ++visits;
   for (int i = 0; i < request->count + request->input_count; i++) {
@@ -327,7 +335,7 @@ static bool plan(run *r, const ag_request *request, int64_t *places) {
                      "compute outside `with_no_grad()`.",
                      is_output ? "The output" : "An input");
     ct_node *node = ag_node_of(x);
-    if (!node || (is_output && !enter(r, node)))
+    if (!node || (is_output && !list_node(r, node)))
       return false;
   }
   if (!complete_list(r))
@@ -347,7 +355,8 @@ static bool plan(run *r, const ag_request *request, int64_t *places) {
   return true;
 }
 
-// Leaves change only once every rule has succeeded.
+// Hands out the gradients. This comes last, so that no leaf changes unless every rule has
+// succeeded.
 static bool deliver(const run *r, const ag_request *request, const int64_t *places) {
   for (int i = 0; i < request->input_count; i++) {
     ct_tensor *grad = places[i] >= 0 ? entry_at(r, places[i])->grad : NULL;
@@ -358,7 +367,7 @@ static bool deliver(const run *r, const ag_request *request, const int64_t *plac
   }
   for (int64_t place = 0; !request->inputs && place < r->entries.count; place++) {
     const entry *at = entry_at(r, place);
-    if (at->grad && at->node->owner && !accumulate(ct_hold(at->node->owner), at->grad))
+    if (at->grad && at->node->owner && !add_to_owner(ct_hold(at->node->owner), at->grad))
       return false;
   }
   return true;
@@ -366,10 +375,10 @@ static bool deliver(const run *r, const ag_request *request, const int64_t *plac
 
 static bool execute(run *r, const ag_request *request) {
   int64_t *places = ct_workspace(request->count + request->input_count, sizeof *places);
-  if (!places || !plan(r, request, places))
+  if (!places || !plan_run(r, request, places))
     return false;
   for (int i = 0; i < request->count; i++) {
-    if (!add_to(entry_at(r, places[i]), seed_of(request->outputs[i], request->seeds[i])))
+    if (!add_gradient(entry_at(r, places[i]), seed_of(request->outputs[i], request->seeds[i])))
       return false;
     entry_at(r, places[i])->is_all_used |=
         request->is_all_used ? *request->is_all_used : ct_numel(request->outputs[i]) == 1;

@@ -7,8 +7,9 @@
 #include "compute/layout.h"
 #include "ops/ops.h"
 
-// A smaller result cannot save many passes. The work of J' H J grows with the square of the number
-// of variables in one element.
+// A cut at a result with fewer than LEAST_ELEMENTS elements cannot save many passes. MOST_VARIABLES
+// limits the variables that go into one element of a cut, because the work of J' H J grows with the
+// square of their number.
 enum { LEAST_ELEMENTS = 8, MOST_VARIABLES = 32 };
 
 struct ag_cut_state ag_cuts;
@@ -33,7 +34,8 @@ ct_tensor *ag_relay(ct_tensor *grad) {
   return copy;
 }
 
-// A subscript without positions has only one input.
+// A subscript without a tensor of positions is no gather. It has only one input, so the count
+// leaves it out.
 static bool is_candidate(const ct_node *node) {
   const char *name = node->operation->name;
   return node->count > 1 && ct_is_float(node->dtype) &&
@@ -41,15 +43,17 @@ static bool is_candidate(const ct_node *node) {
          (!strcmp(name, "index") || !strcmp(name, "matmul") || !strcmp(name, "sparse_product"));
 }
 
-// Nodes come from the oldest on, so the next candidate is the only one that can match.
+// The nodes are observed from the oldest on, which is also the order of the candidates. So a node
+// can only be candidate number `next`.
 typedef struct {
   ct_tensor *const *candidates;
   bool *is_useful;
   int count, next;
 } rating;
 
-// Where most elements have most of the variables, as in a dense product, a cut parts nothing.
-static bool rate(const ct_node *node, ct_tensor *elements, ag_flow *flow, void *data) {
+// Decides whether a cut at this node is useful, if the node is a candidate. It is not where most
+// elements depend on most of the variables, as in a dense product, since it would separate nothing.
+static bool rate_candidate(const ct_node *node, ct_tensor *elements, ag_flow *flow, void *data) {
   rating *r = data;
   if (r->next == r->count || r->candidates[r->next]->history.node != node)
     return true;
@@ -74,7 +78,8 @@ static bool rate(const ct_node *node, ct_tensor *elements, ag_flow *flow, void *
 const bool *ag_rate_candidates(ct_tensor *output, ct_tensor *const *inputs, int count,
                                ct_tensor *const *candidates, int candidate_count) {
   rating r = {candidates, ct_zeroed(candidate_count, sizeof(bool)), candidate_count, 0};
-  return r.is_useful && ag_follow_sets(output, inputs, count, rate, &r) ? r.is_useful : NULL;
+  return r.is_useful && ag_follow_sets(output, inputs, count, rate_candidate, &r) ? r.is_useful
+                                                                                  : NULL;
 }
 
 static ct_tensor *stand_in_for(ct_node *node) {

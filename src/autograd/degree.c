@@ -12,9 +12,10 @@
 
 enum { HIDDEN = 2, HIGH = 3, ANY = -1 };
 
-// The result is a sum of terms. Each of `terms` lists the inputs that one multiplies, by their
-// digits. An input that is in none must be a constant. Without terms, the result is linear in its
-// first `linear` inputs.
+// The form of an operation says how its result depends on its inputs. The result is a sum of
+// `terms`, each of which has a digit for every input that is a factor of it: {"01", "2"} stands for
+// input 0 times input 1, plus input 2. An input that is in no term must be a constant. Without
+// terms, the result is linear in its first `linear` inputs.
 typedef struct {
   const char *name;
   int linear;
@@ -64,7 +65,7 @@ static int degree_of_input(const analysis *a, const ct_node *node, int i) {
   return place < 0 ? 0 : a->degrees[place];
 }
 
-// A power of 2 has the form of a square.
+// Returns the name under which `forms` lists the node's operation. x^2 is listed as "square".
 static const char *name_of(const ct_node *node) {
   const char *name = node->operation->name;
   const bool is_power = (!strcmp(name, "pow") || !strcmp(name, "r_pow")) && !node->is_spent;

@@ -10,7 +10,7 @@
 #include "core/thread.h"
 #include "ops/ops.h"
 
-// Weights add up along every path, so they are capped.
+// A node's weight is the sum over all paths that lead to it, which could overflow, so it is capped.
 #define HEAVIEST ((int64_t)1 << 40)
 
 const ag_hook_functions *ag_hook_host;
@@ -18,7 +18,8 @@ const ag_hook_functions *ag_hook_host;
 static bool recording = true;
 static int64_t node_count;
 
-// Threads that share the engine have no tensor that requires grad, so the setting cannot matter.
+// Threads that share the engine have no tensor that requires grad, so the setting cannot matter to
+// them, and they leave it unchanged.
 bool ag_set_recording(bool on) {
   bool before = recording;
   if (!ct_engine_is_shared)
@@ -50,7 +51,7 @@ void ag_spend(ct_node *node) {
   node->must_release = false;
 }
 
-// With a list instead of recursion, since a graph can be deeper than the stack.
+// The nodes to be freed wait in a list, since a graph can be too deep for recursion on the stack.
 void ag_release(ct_node *node) {
   if (!node || --node->refs > 0)
     return;
@@ -169,10 +170,11 @@ ct_node *ag_node_of(ct_tensor *x) {
   return renewed ? x->history.node : NULL;
 }
 
-static bool keep(ct_node *node, int place, ct_tensor *x) {
+static bool keep_value(ct_node *node, int place, ct_tensor *x) {
   if (!x)
     return true;
-  // Holding a large buffer for a small part of it would make each later write to it copy it all.
+  // A small part of a large buffer is copied. A snapshot would share the buffer, and each later
+  // write would then have to copy all of it.
   bool is_sliver = 16 * ct_numel(x) * ct_dtype_size(x->dtype) < ct_buffer_of(x)->bytes;
   ct_tensor *copy = x->is_scalar ? x
                     : ct_buffer_of(x)->is_pinned || is_sliver
@@ -200,7 +202,8 @@ static bool fill_node(ct_node *node, const ct_invocation *call) {
   for (int place = 0; place < node->kept_count; place++) {
     bool is_input = place < call->count;
     if (call->operation->keeps(call, is_input ? place : CT_RESULTS) &&
-        !keep(node, place, is_input ? call->inputs[place] : call->results[place - call->count]))
+        !keep_value(node, place,
+                    is_input ? call->inputs[place] : call->results[place - call->count]))
       return false;
   }
   return true;
@@ -331,7 +334,9 @@ bool ag_is_leaf(const ct_tensor *x) {
   return !ag_requires_grad(x) || (!is_stale(x) && !x->history.node->operation);
 }
 
-// A graph that was made before `x` was frozen leads to it again, if its gradient still fits.
+// Returns the node for a leaf that is to require grad. If `x` was frozen, it gets its old node back
+// as long as that still has its shape, dtype and device. So a graph from before the freezing leads
+// to `x` again.
 static ct_node *thawed_node(ct_tensor *x) {
   ct_node *old = x->history.frozen;
   const bool is_awaited = old && old->refs > 1 && old->watch == 0 && old->dtype == x->dtype &&

@@ -14,7 +14,7 @@ int64_t ag_trace;
 typedef struct {
   ct_tensor *sets; // held until its last reader has them; NULL if it depends on no variable
   int64_t readers;
-  int64_t first_variable; // for an input; else -1
+  int64_t first_variable; // the number of an input's first element; else -1
 } entry;
 
 typedef struct {
@@ -29,7 +29,8 @@ static entry *entry_of(const analysis *a, const ct_node *node) {
   return place >= 0 ? &a->entries[place] : NULL;
 }
 
-// The node that has the operation's inputs and arguments; NULL for one that only its ports use.
+// Returns the node that has the operation's inputs and arguments, which for a port is the node
+// behind it. A node with several results gives NULL, because it is visited through its ports.
 static const ct_node *worker_of(const ct_node *node) {
   return node->port >= 0 ? node->edges[0] : node->result_count > 1 ? NULL : node;
 }
@@ -83,7 +84,7 @@ static ct_tensor *variables_from(int64_t first, const ct_shape *shape) {
   return x;
 }
 
-static bool visit(const analysis *a, int64_t place, ag_flow *flow) {
+static bool find_node_sets(const analysis *a, int64_t place, ag_flow *flow) {
   entry *at = &a->entries[place];
   const ct_node *node = a->history.nodes[place], *worker = worker_of(node);
   if (!worker)
@@ -99,19 +100,20 @@ static bool visit(const analysis *a, int64_t place, ag_flow *flow) {
     return false;
   if (sets == flow->none || ct_shape_numel(&node->shape) == 0)
     return true;
-  // A small part that kept sharing the sets of its whole would make each write to those copy them.
+  // The sets are made independent. If a small part kept sharing the sets of its whole, each write
+  // to those would have to copy them all.
   sets = ct_expand(ct_independent(sets), &node->shape);
   at->sets = sets ? ct_retain(sets) : NULL;
   return sets && ct_sets_are_sound(flow->sets);
 }
 
-// The sets of the output, which is the last node.
+// Visits all nodes, and returns the sets of the last one, which is the output.
 static ct_tensor *propagate(const analysis *a, ag_flow *flow) {
   const int64_t count = a->history.count;
   bool succeeded = true;
   for (int64_t place = 0; succeeded && place < count; place++) {
     ct_scope scope = ct_scope_open();
-    succeeded = visit(a, place, flow) &&
+    succeeded = find_node_sets(a, place, flow) &&
                 (place % NODES_BETWEEN_LOOKS != NODES_BETWEEN_LOOKS - 1 || ct_keep_going());
     ct_scope_close(scope);
   }
@@ -153,7 +155,7 @@ bool ag_follow_sets(ct_tensor *output, ct_tensor *const *inputs, int count, ag_o
          ct_sets_are_sound(flow.sets);
 }
 
-static bool note_pass(const ct_node *node, ct_tensor *sets, ag_flow *flow, void *data) {
+static bool note_cost_of_pass(const ct_node *node, ct_tensor *sets, ag_flow *flow, void *data) {
   enum { ELEMENTS_PER_LAUNCH = 200 };
   ag_pattern *pattern = data;
   if (sets == flow->none)
@@ -169,8 +171,8 @@ static bool note_pass(const ct_node *node, ct_tensor *sets, ag_flow *flow, void 
 bool ag_find_pattern(ct_tensor *output, ct_tensor *const *inputs, int count, ag_pattern *pattern) {
   *pattern = (ag_pattern){0};
   ag_flow flow = {0};
-  ct_tensor *rows =
-      analyse(&(analysis){.observe = note_pass, .data = pattern}, output, inputs, count, &flow);
+  ct_tensor *rows = analyse(&(analysis){.observe = note_cost_of_pass, .data = pattern}, output,
+                            inputs, count, &flow);
   rows = ct_dense(ct_expand(rows, &output->shape), CT_INT32, ct_row_major());
   return rows && ct_links_of_sets(flow.sets, ct_data(rows), ct_numel(rows), &pattern->links);
 }

@@ -1,4 +1,4 @@
-// What the sparsity rules of operations are made of, and the rules that many of them share.
+// The building blocks of sparsity rules, and the rules that many operations share.
 #include "autograd/sparsity.h"
 
 #include "compute/copy.h"
@@ -7,7 +7,7 @@
 #include "core/device.h"
 #include "core/expr.h"
 
-static ct_tensor *in_rows(ct_tensor *x, const ct_shape *shape) {
+static ct_tensor *expand_row_major(ct_tensor *x, const ct_shape *shape) {
   return ct_dense(ct_expand(x, shape), CT_INT32, ct_row_major());
 }
 
@@ -26,8 +26,8 @@ ct_tensor *ag_unite(ag_flow *flow, ct_tensor *a, ct_tensor *b) {
   if (a == flow->none || b == flow->none)
     return a == flow->none ? b : a;
   ct_shape shape = a->shape;
-  if (!ct_shape_broadcast(&shape, &b->shape) || !(a = in_rows(a, &shape)) ||
-      !(b = in_rows(b, &shape)))
+  if (!ct_shape_broadcast(&shape, &b->shape) || !(a = expand_row_major(a, &shape)) ||
+      !(b = expand_row_major(b, &shape)))
     return NULL;
   ct_tensor *out = new_sets(&shape);
   const ct_set *first = ct_data(a), *second = ct_data(b);
@@ -66,7 +66,7 @@ ct_tensor *ag_unite_linked(ag_flow *flow, ct_tensor *x, int dim, const ct_links 
     return x;
   ct_shape shape = x->shape;
   shape.size[dim] = links->columns;
-  if (!(x = in_rows(x, &shape)))
+  if (!(x = expand_row_major(x, &shape)))
     return NULL;
   shape.size[dim] = links->rows;
   ct_tensor *out = ct_shape_check(&shape) ? new_sets(&shape) : NULL;
@@ -128,15 +128,15 @@ ct_tensor *ag_unite_at(ag_flow *flow, ct_tensor *x, const ct_shape *shape, ct_te
     values = ct_squeeze(values, ct_dim_bit(values->shape.ndim - places->shape.ndim) - 1);
   bool is_own = x != flow->none && ct_buffer_of(x)->refs == 1 && ct_shape_equal(&x->shape, shape) &&
                 ct_is_dense_in(x, ct_row_major());
-  if (!(values = in_rows(values, &places->shape)) ||
+  if (!(values = expand_row_major(values, &places->shape)) ||
       (!is_own && !(x = ct_clone(ct_expand(x, shape), CT_INT32, ct_row_major()))))
     return NULL;
   const int64_t *at = ct_data(places), count = ct_numel(places);
   ct_set *sets = ct_data(x);
   for (int64_t i = 0; replaces && i < count; i++)
     sets[at[i]] = CT_EMPTY_SET;
-  // With several values for most elements, one union for each is far less work than one for each
-  // value.
+  // If most elements get several values, one union for each element is far less work than one union
+  // for each value.
   if (count > 4 * ct_numel(x))
     return unite_groups(flow, x, places, ct_data(values));
   for (int64_t i = 0; i < count; i++)

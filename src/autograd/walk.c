@@ -4,7 +4,8 @@
 
 #include "autograd/hooks.h"
 
-// These walks count down from the top, and those of backward.c count up.
+// A walk writes its number in the `visit` of the nodes that it meets. The numbers here count down
+// from the largest, and those of backward.c count up, so the two never clash.
 void ag_walk(ct_node *node, bool (*visit)(const ct_node *node, void *data), void *data) {
   static uint64_t walk;
   node->visit = --walk;
@@ -28,7 +29,7 @@ typedef struct {
   int64_t first_serial;
 } listing;
 
-// Without `nodes`, it only counts.
+// While the history has no `nodes` array yet, the node is only counted.
 static bool list_node(const ct_node *node, void *data) {
   const listing *list = data;
   if (node->serial < list->first_serial)
@@ -39,7 +40,7 @@ static bool list_node(const ct_node *node, void *data) {
   return true;
 }
 
-static int by_age(const void *first, const void *second) {
+static int compare_ages(const void *first, const void *second) {
   int64_t a = (*(ct_node *const *)first)->serial, b = (*(ct_node *const *)second)->serial;
   return (a > b) - (a < b);
 }
@@ -84,7 +85,7 @@ bool ag_list_history(ct_tensor *output, ct_tensor *const *inputs, int count, ag_
     return false;
   h->count = 0;
   ag_walk(last, list_node, &list);
-  qsort(h->nodes, (size_t)h->count, sizeof(ct_node *), by_age);
+  qsort(h->nodes, (size_t)h->count, sizeof(ct_node *), compare_ages);
   mark_dependents(h, inputs, count);
   return true;
 }
