@@ -7,7 +7,8 @@
 #include "core/expr.h"
 #include "ops/ops.h"
 
-// What a value depends on. Each includes the one before.
+// What a value depends on: nothing that varies, tensors from outside, or the graph's input. These
+// are levels, and the result of a node has the highest level among its inputs.
 typedef enum { NOTHING, OUTSIDE, INPUT } dependence;
 
 static void *copy_list(const void *items, int64_t count, size_t size) {
@@ -16,7 +17,7 @@ static void *copy_list(const void *items, int64_t count, size_t size) {
 }
 
 static dependence first_dependence(const ct_graph_value *value) {
-  // Each run must start from a new copy of what it writes to.
+  // A value that is written to is never hoisted, because each run must start from a new copy of it.
   if (value->kind == CT_VALUE_INPUT || value->is_written)
     return INPUT;
   if (value->kind != CT_VALUE_CAPTURED || value->tensor->is_scalar)
@@ -25,7 +26,7 @@ static dependence first_dependence(const ct_graph_value *value) {
   return value->varies || varies_on_tape || ag_requires_grad(value->tensor) ? OUTSIDE : NOTHING;
 }
 
-static int highest(const ct_graph *g, const uint8_t *levels, int64_t first, int count) {
+static int highest_level(const ct_graph *g, const uint8_t *levels, int64_t first, int count) {
   int level = NOTHING;
   for (const int32_t *link = g->links.at + first; link < g->links.at + first + count; link++)
     level = *link >= 0 && levels[*link] > level ? levels[*link] : level;
@@ -45,16 +46,17 @@ static bool note_parameter(ct_hoisted *hoisted, uint8_t *levels, int32_t value) 
   return true;
 }
 
-// `before` starts as a copy of the graph. Each of the two loses the nodes that only the other
-// needs.
+// Divides the nodes between the graph and `before`, which starts as a copy of it. The graph loses
+// the nodes that depend only on tensors from outside, and `before` loses those that depend on the
+// input.
 static bool divide_nodes(ct_hoisted *hoisted, ct_graph *before, uint8_t *levels) {
   ct_graph *g = hoisted->graph;
   for (int64_t place = 0; place < g->nodes.count; place++) {
     ct_graph_node *node = &g->nodes.at[place];
     if (!node->operation)
       continue;
-    const int level = (int)ct_max(highest(g, levels, node->inputs, node->count),
-                                  highest(g, levels, node->results, node->result_count));
+    const int level = (int)ct_max(highest_level(g, levels, node->inputs, node->count),
+                                  highest_level(g, levels, node->results, node->result_count));
     for (int k = 0; k < node->result_count; k++) {
       if (g->links.at[node->results + k] >= 0)
         levels[g->links.at[node->results + k]] = (uint8_t)level;
@@ -138,7 +140,8 @@ ct_tensor *ct_run_hoisted(const ct_hoisted *hoisted, ct_tensor *input, ct_tensor
     ct_graph_value *value = &g.values.at[hoisted->parameters.at[k]];
     const int64_t count = ct_shape_numel(&value->shape);
     ct_tensor *x = ag_reshape(ag_narrow(vector, 0, first, count), &value->shape);
-    // Whole numbers and truths stay as they are when a caller nudges all parameters.
+    // Integer and logical parameters are rounded, so that they keep their values when a caller
+    // changes all parameters by a tiny amount, as solvers/jumps.c does.
     x = ag_cast(ct_is_float(value->dtype) ? x : ag_unary(CT_OP_round, x), value->dtype);
     if (!(value->tensor = x))
       return NULL;

@@ -8,11 +8,11 @@
 #include "ops/ops.h"
 #include "plan/plan.h"
 
-// Where the values have more elements than this on average, to compute them twice costs more than a
-// plan saves.
+// The plan of a gradient computes the graph's values a second time. If those have more than
+// LARGEST_MEAN_SIZE elements on average, that costs more than the plans save.
 enum { LARGEST_MEAN_SIZE = 16384, MOST_OUTPUTS = 8, MOST_NAMES = 256 };
 
-// A plan, or NULL after an attempt to make one has failed.
+// A plan that is made at most once. It stays NULL if the attempt to make it has failed.
 typedef struct {
   ct_replay_plan *plan;
   bool is_tried;
@@ -21,7 +21,7 @@ typedef struct {
 typedef struct {
   const char *name;     // of the operation that makes it, or NULL if it does not require grad
   bool *reaches;        // whether it depends on each input that requires grad
-  attempt gradients[2]; // by whether all of the output is known to be used
+  attempt gradients[2]; // indexed by the `is_all_used` of the backward pass
 } output;
 
 struct ct_lowered {
@@ -37,8 +37,9 @@ typedef struct {
   int output;
 } origin;
 
-// An output that is a view, an input or another output must stay bound to that, and a plan's would
-// not.
+// Whether plans can stand in for the graph. They cannot if an output is a view, has a view, is an
+// input or is another output. Such an output must stay bound to that other tensor, and the result
+// of a plan would not.
 static bool suits_plans(const ct_graph *g) {
   int64_t elements = 0;
   for (int64_t v = 0; v < g->values.count; v++)
@@ -70,6 +71,7 @@ ct_lowered *ct_lower(ct_graph *graph) {
   return lowered;
 }
 
+// Attempt -1 is that for the values. Those for the gradients follow, two for each output.
 static attempt *attempt_at(const ct_lowered *lowered, int k) {
   return (attempt *)(k < 0 ? &lowered->values : &lowered->outputs[k / 2].gradients[k % 2]);
 }
@@ -130,7 +132,8 @@ static ct_replay_plan *make_plan(const job *work, ct_tensor *const *given, const
   return plan;
 }
 
-// False, perhaps with no error, if there is no plan that holds for the `count` tensors in `given`.
+// Does the work by its plan, which is made at the first call. Returns false, perhaps with no error,
+// if there is no plan that holds for the `count` tensors in `given`.
 static bool run_by_plan(attempt *own, const job *work, ct_tensor *const *given, int count,
                         ct_tensor **results) {
   ct_inputs inputs;
@@ -151,8 +154,8 @@ static ct_tensor **new_list(int count) {
 
 // The gradient
 
-// The gradients of the node's output by the `variables` that it reaches, in order. Those stand for
-// the inputs of the graph.
+// Runs the graph on `variables`, which stand for its inputs. `found` gets the gradients of the
+// node's output by those variables that it depends on, in order.
 static bool differentiate(const ag_pass *pass, ct_tensor *const *variables, ct_tensor *seed,
                           bool create_graph, ct_tensor **found) {
   const origin *own = pass->arguments;
@@ -210,7 +213,8 @@ static void release_origin(void *arguments) {
   ct_release_lowered(((origin *)arguments)->lowered);
 }
 
-// The node of an output bears the name that it would have without a plan, for as long as it lasts.
+// Returns a descriptor for the node of an output, with the name that this node would have without a
+// plan. The descriptors are static, because each must last as long as its nodes.
 static const ct_operation *operation_named(const char *name) {
   static ct_operation named[MOST_NAMES];
   ct_operation *own = named;
@@ -241,7 +245,9 @@ static bool note_node(const ct_node *node, void *data) {
   return true;
 }
 
-// A history that keeps no values can be gone through twice, and the node of a plan cannot.
+// Notes which operation makes the output `y`, and which of the `leaves` it depends on. Returns
+// false if the node of a plan cannot replace its history. For example, a history that keeps no
+// values allows a second backward pass, and the node of a plan does not.
 static bool describe_output(output *own, ct_tensor *y, ct_tensor *const *leaves, int count) {
   if (!ag_requires_grad(y))
     return true;

@@ -1,7 +1,7 @@
 // Recording a graph at the dispatcher.
 //
 // Each operation is first listed whole. If it is composed, its parts are listed after it as it
-// runs. When it has finished, either it is struck out, or its parts are.
+// runs. When it has finished, either the whole operation or its parts are struck from the list.
 #include <stdlib.h>
 #include <string.h>
 
@@ -68,7 +68,8 @@ static bool make_room_in_table(recorder *r) {
   return true;
 }
 
-// `held` is what a captured value or a constant keeps. Returns UNKNOWN for lack of memory.
+// Adds a value for `x` and returns its number, or UNKNOWN for lack of memory. `held` is the tensor
+// that a captured value or a constant keeps.
 static int32_t add_value(recorder *r, ct_tensor *x, ct_value_kind kind, ct_tensor *held) {
   static int64_t ids;
   ct_graph *g = r->graph;
@@ -102,7 +103,8 @@ static ct_tensor *copy_of(ct_tensor *x) {
   return copy;
 }
 
-// The value of an input of an operation. It is UNKNOWN if there is no telling what that depends on.
+// Returns the number of the value for an input of an operation, which is added if it is new. The
+// result is UNKNOWN if the recorder cannot tell what the tensor depends on.
 static int32_t value_of(recorder *r, ct_tensor *x) {
   const int32_t value = x ? find_value(r, x) : NO_TENSOR;
   if (value != UNKNOWN)
@@ -111,7 +113,7 @@ static int32_t value_of(recorder *r, ct_tensor *x) {
   if (r->frame && !x->is_scalar && (r->frame->makes_varying || !may_be_constant))
     return UNKNOWN;
   const bool is_constant = (r->frame || r->lists_rules) && !x->is_scalar && may_be_constant;
-  // The host's memory may be gone when the graph runs.
+  // Memory that is borrowed from the host may be gone when the graph runs, so it is copied.
   ct_tensor *held = ct_buffer_of(x)->borrowed ? copy_of(x) : is_constant ? ct_snapshot(x) : x;
   const int32_t number =
       held ? add_value(r, x, is_constant ? CT_VALUE_CONSTANT : CT_VALUE_CAPTURED, held) : UNKNOWN;
@@ -140,7 +142,7 @@ static void *copy_arguments(const ct_invocation *call) {
   return copy;
 }
 
-// The arguments of some operations point to what lasts only for the call.
+// An operation cannot be listed if its arguments may point to memory that lasts only for the call.
 static bool can_be_listed(const ct_invocation *call) {
   const ct_operation *operation = call->operation;
   return !operation->release &&
@@ -203,7 +205,8 @@ static bool note_write(recorder *r, const ct_graph_node *node) {
   return base->kind != CT_VALUE_CAPTURED && (base->kind != CT_VALUE_INPUT || may_be_input);
 }
 
-// An operation may return an input for these values and a new tensor for others.
+// A composed operation may return one of its inputs for these values, and a new tensor for other
+// values. So a result that the graph already knows is replaced by a tensor of its own.
 static ct_tensor *apart_from_inputs(const recorder *r, const ct_invocation *call, ct_tensor *x) {
   const bool may_differ = x && !call->operation->backward && !x->is_scalar && find_value(r, x) >= 0;
   return may_differ ? ag_independent(ct_hold(x)) : x;
@@ -235,8 +238,8 @@ static bool add_results(recorder *r, int64_t place, ct_invocation *call) {
 }
 
 // Whether the parts that have been listed since `place` account for all that the operation did.
-static bool is_sum_of_parts(const recorder *r, const frame *own, int64_t place,
-                            const ct_invocation *call) {
+static bool parts_can_replace(const recorder *r, const frame *own, int64_t place,
+                              const ct_invocation *call) {
   if (own->stays_whole || r->graph->nodes.count == place + 1)
     return false;
   if (call->operation->flags & CT_WRITES)
@@ -248,7 +251,7 @@ static bool is_sum_of_parts(const recorder *r, const frame *own, int64_t place,
   return true;
 }
 
-// Inside a composed operation, this only makes that one stay whole.
+// Makes the recording fail. Inside a composed operation, it only makes that operation stay whole.
 static void give_up(recorder *r) {
   *(r->frame ? &r->frame->stays_whole : &r->has_failed) = true;
 }
@@ -285,7 +288,7 @@ static ct_tensor *dispatch_in(recorder *r, ct_invocation *call) {
   r->frame = &own;
   ct_tensor *first = dispatch_in(r->outer, call);
   r->frame = outer;
-  if (first && is_sum_of_parts(r, &own, place, call)) {
+  if (first && parts_can_replace(r, &own, place, call)) {
     g->nodes.at[place].operation = NULL;
     if (outer)
       outer->has_written |= own.has_written;
@@ -314,7 +317,8 @@ static void note_look(const ct_tensor *x) {
   }
 }
 
-// Truths that the host has read become a node that checks them.
+// Logical values that the host has read become a node, which checks that later runs have the same
+// ones. A read of any other value that varies cannot be repeated.
 static void note_read(ct_tensor *x) {
   for (recorder *r = innermost; r; r = r->outer) {
     if (r->has_failed || r->is_muted || !may_vary(r, x))
@@ -326,7 +330,7 @@ static void note_read(ct_tensor *x) {
   }
 }
 
-static void refuse(void) {
+static void fail_recordings(void) {
   for (recorder *r = innermost; r; r = r->outer)
     r->has_failed = true;
 }
@@ -334,7 +338,7 @@ static void refuse(void) {
 // Starting and ending
 
 void ct_suspend_graphs(bool is_suspended) {
-  static const ct_graph_hooks hooks = {dispatch, note_look, note_read, refuse};
+  static const ct_graph_hooks hooks = {dispatch, note_look, note_read, fail_recordings};
   ct_graph_recorder = innermost && !is_suspended ? &hooks : NULL;
 }
 

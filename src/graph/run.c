@@ -42,7 +42,7 @@ static bool has_batched_input(const run *r, const ct_graph_node *node) {
 
 // Which values are batched
 
-// Returns whether any was not yet.
+// Marks the values as batched, and returns whether any of them was not marked before.
 static bool mark_batched(const run *r, const int32_t *values, int count) {
   bool is_new = false;
   for (int i = 0; i < count; i++) {
@@ -72,9 +72,10 @@ static void find_batched(const run *r) {
   }
 }
 
-// The gradient by a captured tensor is taken by a copy of it for each case. It would miss any way
-// that leads through another tensor from outside.
-static bool check_no_way_around(const run *r, ct_tensor *const *inputs) {
+// In a batch, the gradient by a captured tensor is taken by a copy of that tensor for each case. If
+// an input or another captured tensor had been computed from the original, the gradient would miss
+// that path. So all of those must be leaves.
+static bool check_no_outside_path(const run *r, ct_tensor *const *inputs) {
   bool has_variable = false, has_way = false;
   for (int32_t v = 0; v < r->graph->values.count; v++) {
     const ct_graph_value *value = &r->graph->values.at[v];
@@ -92,7 +93,8 @@ static bool set_value(const run *r, int32_t number, ct_tensor *x, bool has_batch
   const ct_graph_value *value = &r->graph->values.at[number];
   if (is_batched(r, number) && !has_batch)
     x = ag_repeat_for_cases(x, r->size);
-  // The hold makes a tensor that an operation has only passed on into a new one.
+  // An operation may have only passed on a tensor that another value holds. With the extra hold,
+  // ag_independent() makes a new tensor even then.
   if (value->is_written || value->kind == CT_VALUE_CONSTANT)
     x = ag_independent(ct_hold(x));
   if (x)
@@ -100,8 +102,9 @@ static bool set_value(const run *r, int32_t number, ct_tensor *x, bool has_batch
   return x != NULL;
 }
 
-// Whether `x` is what the recorded run had, or that for each case.
-static bool fits(const run *r, int32_t number, const ct_tensor *x, bool has_batch) {
+// Whether `x` has the dtype and shape that the value had in the recorded run. With `has_batch`, it
+// must also have a first dimension for the cases.
+static bool matches_recording(const run *r, int32_t number, const ct_tensor *x, bool has_batch) {
   const ct_graph_value *value = &r->graph->values.at[number];
   if (!x || x->dtype != value->dtype || x->shape.ndim != value->shape.ndim + has_batch)
     return false;
@@ -114,7 +117,7 @@ static bool results_fit(const run *r, const ct_graph_node *node, const ct_invoca
   bool all_fit = node->result_count == 0 || call->result_count == node->result_count;
   for (int k = 0; all_fit && k < node->result_count; k++) {
     const int32_t number = results_of(r->graph, node)[k];
-    all_fit = number < 0 || fits(r, number, call->results[k], has_batch);
+    all_fit = number < 0 || matches_recording(r, number, call->results[k], has_batch);
   }
   return all_fit ||
          CT_FAIL(CT_ERROR_SHAPE, "A result has another shape than when it was recorded.");
@@ -127,8 +130,9 @@ static ct_tensor *take_value(const run *r, int32_t number) {
 
 // Nodes
 
-// The call of a node. The rule of a batch may change its arguments and its list of inputs.
-static bool prepare(const run *r, const ct_graph_node *node, ct_batch *batch) {
+// Sets up the call of a node. Its arguments and its list of inputs are copies, because a batching
+// rule may change them.
+static bool prepare_call(const run *r, const ct_graph_node *node, ct_batch *batch) {
   const size_t bytes = node->operation->argument_bytes;
   ct_tensor **inputs = ct_workspace(node->count + 1, sizeof(ct_tensor *));
   bool *has_batch = ct_workspace(node->count + 1, sizeof *has_batch);
@@ -161,8 +165,9 @@ static bool run_by_rule(const run *r, const ct_graph_node *node, ct_batch *batch
   return first && results_fit(r, node, &batch->call, true);
 }
 
-// A view of each case would not be a view of the batch, and the rule of a write depends on where
-// its target lies.
+// Runs a node once for each case, and stacks the results. Views are refused, since a view of each
+// case would not be a view of the batch. So are writes with a gradient rule, since that rule
+// depends on where the target lies.
 static bool run_case_by_case(const run *r, const ct_graph_node *node, ct_batch *batch) {
   const ct_operation *operation = node->operation;
   if ((operation->flags & (CT_GIVES_VIEWS | CT_WRITES_HISTORY)) ||
@@ -171,7 +176,7 @@ static bool run_case_by_case(const run *r, const ct_graph_node *node, ct_batch *
     return CT_FAIL(CT_ERROR_UNSUPPORTED, "`%s` cannot be batched.", operation->name);
   ct_tensor **parts = ct_workspace((r->size + 1) * node->result_count + 1, sizeof(ct_tensor *));
   ct_tensor **inputs = ct_workspace(node->count + 1, sizeof(ct_tensor *));
-  if (!parts || !inputs || !prepare(r, node, batch))
+  if (!parts || !inputs || !prepare_call(r, node, batch))
     return false;
   ct_tensor **stacks = parts + r->size * node->result_count;
   for (int64_t at = 0; at < r->size; at++) {
@@ -202,7 +207,7 @@ static bool run_node(const run *r, int32_t place) {
   const bool has_batch = has_batched_input(r, node);
   ct_batch batch;
   ag_set_recording(node->records_history && r->keeps_history);
-  if (!prepare(r, node, &batch))
+  if (!prepare_call(r, node, &batch))
     return false;
   if (has_batch ? !run_by_rule(r, node, &batch) && !run_case_by_case(r, node, &batch)
                 : !ct_dispatch(&batch.call) || !results_fit(r, node, &batch.call, false))
@@ -264,7 +269,8 @@ static bool run_graph(const ct_graph *g, int64_t size, ct_tensor *const *inputs,
     find_batched(&r);
   }
   const bool was_recording = ag_set_recording(keeps_history);
-  const bool succeeded = check_no_way_around(&r, inputs) && run_all(&r, inputs, outputs, size >= 0);
+  const bool succeeded =
+      check_no_outside_path(&r, inputs) && run_all(&r, inputs, outputs, size >= 0);
   ag_set_recording(was_recording);
   for (size_t v = 0; v < count; v++) {
     if (r.tensors[v])
