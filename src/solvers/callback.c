@@ -84,8 +84,8 @@ static ct_tensor *join(ct_tensor *a, ct_tensor *b) {
   return a && b ? ag_cat((ct_tensor *[]){a, b}, 2, 0) : NULL;
 }
 
-static ct_tensor *compute(const ct_callback *f, const ct_branch *branch, ct_tensor *held,
-                          ct_tensor *free_inputs) {
+static ct_tensor *compute_outputs(const ct_callback *f, const ct_branch *branch, ct_tensor *held,
+                                  ct_tensor *free_inputs) {
   if (!free_inputs)
     return NULL;
   if (!f->parent) {
@@ -96,10 +96,11 @@ static ct_tensor *compute(const ct_callback *f, const ct_branch *branch, ct_tens
   const int64_t count = f->parent->inputs - f->held;
   ct_tensor *x = ag_clone(ag_narrow(free_inputs, 0, 0, count));
   ct_tensor *rest = ag_narrow(free_inputs, 0, count, f->inputs - f->parent->inputs);
-  ct_tensor *y = compute(f->parent, branch, held, x);
+  ct_tensor *y = compute_outputs(f->parent, branch, held, x);
   if (!y || f->derivation == CT_GRADIENT)
     return differentiate(y, rest, x);
-  // A gradient is linear in its weights, and its derivative by them is the slope that is wanted.
+  // For a tangent, the gradient of `y` is taken with weights of 1. That is linear in the weights,
+  // and its derivative by them along the direction `rest` is the slope that is wanted.
   ct_tensor *weights = as_variable(ag_expand(ct_scalar(1), &y->shape));
   return join(y, differentiate(differentiate(y, weights, x), rest, weights));
 }
@@ -108,27 +109,27 @@ typedef struct {
   const ct_callback *f;
   const ct_branch *branch;
   int64_t batch_size; // or 0
-} choice;
+} planned_branch;
 
 static ct_tensor *run_branch(const void *data, ct_tensor *input) {
-  const choice *own = data;
+  const planned_branch *own = data;
   const int64_t held = own->f->held;
   const int64_t trace = ag_trace;
   const bool was_recording = ag_set_recording(true), followed_corners = ag_follows_corners;
   ag_trace = 0;
   ag_follows_corners = false;
   ct_tensor *free_inputs = ag_narrow(input, 0, held, own->f->inputs - held);
-  ct_tensor *y = compute(own->f, own->branch, ag_narrow(input, 0, 0, held),
-                         own->f->parent ? as_variable(free_inputs) : free_inputs);
+  ct_tensor *y = compute_outputs(own->f, own->branch, ag_narrow(input, 0, 0, held),
+                                 own->f->parent ? as_variable(free_inputs) : free_inputs);
   ag_follows_corners = followed_corners;
   ag_trace = trace;
   ag_set_recording(was_recording);
   return y;
 }
 
-// The first case is recorded as a graph, which then runs on all.
+// One case of the batch is recorded as a graph, which then runs on all cases.
 static ct_tensor *run_batch(const void *data, ct_tensor *input) {
-  const choice *own = data;
+  const planned_branch *own = data;
   const int64_t size = own->batch_size, count = own->f->inputs - 1;
   ct_tensor *rest = ag_expand(ag_narrow(input, 0, size, count), &(ct_shape){2, {size, count}});
   ct_tensor *arguments = ag_unsqueeze(ag_narrow(input, 0, 0, size), 1);
@@ -151,8 +152,9 @@ static ct_tensor *run_batch(const void *data, ct_tensor *input) {
 
 // Plans
 
-// A tape that is being recorded may have marked the same constants, and gets its marks back.
-static ct_replay_plan *make_plan(choice own, const double *sample) {
+// Making the plan overwrites the marks on the buffers of the graph's constants. A tape that is
+// being recorded may have set those marks, so they are put back afterwards.
+static ct_replay_plan *make_plan(planned_branch own, const double *sample) {
   const ct_graph *g = own.branch->body.graph;
   int64_t *marks = ct_workspace(g->values.count, sizeof *marks);
   if (!marks)
@@ -171,13 +173,15 @@ static ct_replay_plan *make_plan(choice own, const double *sample) {
 }
 
 static bool plan_at(ct_callback *f, const ct_branch *branch, const double *sample) {
-  ct_replay_plan *plan = CT_RESERVE(f->plans, 1) ? make_plan((choice){f, branch, 0}, sample) : NULL;
+  ct_replay_plan *plan =
+      CT_RESERVE(f->plans, 1) ? make_plan((planned_branch){f, branch, 0}, sample) : NULL;
   if (plan)
     f->plans.at[f->plans.count++] = plan;
   return plan != NULL;
 }
 
-// The sample of the branch, with `more` copies of its first argument before it.
+// Returns an input for `f` that starts with the branch's sample, and is filled up with ones. For a
+// batch, `more` copies of the first argument come before it.
 static double *fill_sample(const ct_callback *f, const ct_branch *branch, int64_t more) {
   double *sample = ct_doubles(more + f->inputs);
   if (sample) {
@@ -211,7 +215,8 @@ static bool take_sample(ct_branch *branch, ct_tensor *arguments, ct_tensor *para
   return true;
 }
 
-// The input only grows at its end, so the plans of earlier branches still read it rightly.
+// A new branch adds its parameters at the end of the input, so the plans of earlier branches still
+// find theirs in the same places.
 ct_tensor *ct_add_branch(ct_callback *f, ct_graph *graph, ct_tensor *arguments) {
   ct_branch branch = {.first = f->inputs};
   ct_tensor *parameters = ct_hoist(graph, &branch.body);
@@ -285,7 +290,7 @@ bool ct_start_batches(ct_plan_runner *runner, ct_callback *f, int64_t size) {
     if (!sample)
       return false;
     f->has_tried_batches = true;
-    f->batch_plan = make_plan((choice){f, f->root->branches.at, size}, sample);
+    f->batch_plan = make_plan((planned_branch){f, f->root->branches.at, size}, sample);
   }
   runner->plan = NULL;
   return !f->batch_plan || ct_start_runner(runner, f->batch_plan);

@@ -4,7 +4,7 @@
 
 enum { HALVINGS = 56 };
 
-// Relative to the size of an output, a smaller change is no jump.
+// The smallest change that counts as a jump, as a share of the output's usual size.
 static const double least_jump = 1e-7;
 
 typedef struct {
@@ -23,9 +23,9 @@ static double distance(const ct_caller *caller, point a, point b, const double *
   return largest;
 }
 
-// The `ends` lie on either side of a jump. Finds whether they no longer do if the inputs from
-// `first` to `end` grow by a tiny `share`. Equal numbers stay equal, since each branch has its own
-// copy of a parameter.
+// The `ends` lie on either side of a jump. This changes the inputs from `first` to `end` by a tiny
+// `share`, and sets `has_moved` if the jump is then no longer between the ends. Equal inputs get
+// equal changes, since each branch has its own copy of a parameter.
 static bool nudge(ct_caller *caller, const point ends[2], point spare, const double *sizes,
                   int64_t first, int64_t end, double share, bool *has_moved) {
   const double jump = distance(caller, ends[0], ends[1], sizes);
@@ -43,8 +43,8 @@ static bool nudge(ct_caller *caller, const point ends[2], point spare, const dou
   return true;
 }
 
-static bool mark_movers(ct_caller *caller, const point ends[2], point spare, const double *sizes,
-                        double *marks) {
+static bool mark_inputs_moving_jump(ct_caller *caller, const point ends[2], point spare,
+                                    const double *sizes, double *marks) {
   const int64_t first = caller->f->held, end = caller->f->root->inputs;
   bool can_move = false;
   if (!nudge(caller, ends, spare, sizes, first, end, 1e-8, &can_move))
@@ -60,8 +60,9 @@ static bool mark_movers(ct_caller *caller, const point ends[2], point spare, con
   return true;
 }
 
-// Bisects towards the larger change. A change that lasts is a jump.
-static bool search(ct_caller *caller, point a, point b, point middle, const double *sizes,
+// Bisects between `a` and `b`, and always keeps the half in which the outputs change more. A change
+// that is still there after all halvings is a jump.
+static bool bisect(ct_caller *caller, point a, point b, point middle, const double *sizes,
                    double *marks) {
   if (!call_at(caller, a) || !call_at(caller, b))
     return false;
@@ -79,15 +80,16 @@ static bool search(ct_caller *caller, point a, point b, point middle, const doub
     middle = spare;
   }
   return distance(caller, a, b, sizes) < least_jump ||
-         mark_movers(caller, (point[]){a, b}, middle, sizes, marks);
+         mark_inputs_moving_jump(caller, (point[]){a, b}, middle, sizes, marks);
 }
 
-// Each point has room for two sets of outputs.
+// Each point has room for two sets of outputs, because nudge() puts both of its results in the
+// spare one.
 bool ct_mark_moving_jump(ct_caller *caller, double *a, double *b, const double *sizes,
                          double *marks) {
   const int64_t n = 2 * caller->f->outputs;
   double *memory = ct_doubles(3 * n + caller->f->inputs);
-  return memory && (search(caller, (point){a, memory}, (point){b, memory + n},
+  return memory && (bisect(caller, (point){a, memory}, (point){b, memory + n},
                            (point){memory + 3 * n, memory + 2 * n}, sizes, marks) ||
                     ct_excuse_miss(caller));
 }

@@ -8,7 +8,9 @@
 
 enum { STAGES = 6, MOST_STEPS = 100000 };
 
-// The last row gives the new states, whose rates are the first stage of the next step.
+// `shares` has the time of each stage as a share of the step, and `tableau` the weights of the
+// earlier stages in it. The last row gives the new states, whose rates are the first stage of the
+// next step.
 static const double shares[STAGES + 1] = {0, 1. / 5, 3. / 10, 4. / 5, 8. / 9, 1, 1};
 static const double tableau[STAGES + 1][STAGES] = {
     {0},
@@ -21,19 +23,23 @@ static const double tableau[STAGES + 1][STAGES] = {
 static const double error_weights[STAGES + 1] = {
     71. / 57600, 0, -71. / 16695, 71. / 1920, -17253. / 339200, 22. / 525, -1. / 40};
 
-// What is kept of a step for a gradient. The states of its stages follow.
+// A gradient keeps a record of each step. It starts with these numbers, and goes on with the states
+// of the step's stages.
 enum { TIME, LENGTH, ROW, HEADER };
 
 typedef struct {
   const ct_ode *ode;
   ct_caller caller;
-  // How many states are solved for; how many of those are wanted, and how many make up a block.
+  // `count` states are solved for. The first `wanted` of them were asked for, and the others are
+  // the tangent that a gradient adds. Each `block` of them is as long as the states of the user's
+  // equations.
   int64_t count, wanted, block;
   double *states, *rates; // of each stage
   double *peaks;          // the largest size so far in each block
   double time, step;
   int64_t steps;
-  // For a gradient.
+  // These are set only for a gradient: a caller of the rates without the tangent, which looks for
+  // jumps; the marks of ct_mark_moving_jump(); and the records of the steps.
   ct_caller *plain;
   double *marks;
   CT_LIST(double) kept;
@@ -84,9 +90,9 @@ static double larger(double a, double b) {
   return b > a ? b : a;
 }
 
-// The largest error of the step, over its tolerance. That is relative, since a tangent may have any
-// scale, but a state that is tiny beside the others of its block needs fewer digits. A tangent that
-// is not finite is passed over.
+// Returns the largest error of the step, divided by the tolerance. Errors are relative, since a
+// tangent may have any scale, but a state that is tiny beside the others of its block needs fewer
+// digits. A tangent that is not finite is ignored.
 static double measure_error(const solver *s, double step) {
   const int64_t n = s->count;
   const double *old = s->states, *next = s->states + STAGES * n;
@@ -130,7 +136,7 @@ static bool check_for_jump(const solver *s, double step) {
   return ct_mark_moving_jump(s->plain, a, b, sizes, s->marks);
 }
 
-// `row` is that of the time at which the step ends, or -1.
+// `row` is the number of the requested time at which the step ends, or -1 if it ends between two.
 static bool keep_step(solver *s, double step, int64_t row) {
   if (!CT_RESERVE(s->kept, HEADER + STAGES * s->wanted))
     return false;
@@ -142,8 +148,8 @@ static bool keep_step(solver *s, double step, int64_t row) {
   return true;
 }
 
-// The tangent that a gradient carries is shaken a little. Once it had settled to the last digit, it
-// would not show a step that is too long to be stable.
+// The tangent that a gradient carries is perturbed a little after each step. If it settled to the
+// last digit, its error would no longer reveal a step that is too long to be stable.
 static void accept_step(solver *s) {
   ct_copy_doubles(s->states, s->states + STAGES * s->count, s->count);
   for (int64_t i = s->wanted; i < s->count; i++)
@@ -155,7 +161,8 @@ static void accept_step(solver *s) {
   }
 }
 
-// A step that is as short as doubles allow has found a jump in the rates, and is taken as it is.
+// Takes steps up to the requested time number `row`. If the error is too large even for a step that
+// is as short as doubles allow, the rates have a jump there, and the step is accepted.
 static bool advance(solver *s, int64_t row) {
   const double end = s->ode->times[row], interval = fabs(end - s->time);
   const double shortest = 8 * DBL_EPSILON * fmax(fabs(end), interval);
@@ -194,7 +201,8 @@ static bool advance(solver *s, int64_t row) {
   }
 }
 
-// The caller has the free inputs at the start. `states` may be NULL.
+// The input of `s->caller` must hold the free inputs at the first time. `states` gets a row for
+// each time, unless it is NULL.
 static bool solve(solver *s, double *states) {
   const ct_ode *ode = s->ode;
   const ct_callback *f = s->caller.f;
@@ -229,9 +237,9 @@ bool ct_solve_ode(const ct_ode *ode, double *states) {
   return solve(&s, states);
 }
 
-// `by_states` is the gradient by the states after the step, and becomes that by those before it.
-// `gradient` gathers that by the parameters. `by_stages` has room for each stage, and then for the
-// callback's output.
+// Takes the gradient back through one step. `by_states` is the gradient by the states after the
+// step, and becomes the gradient by those before it. The gradient by the parameters is added to
+// `gradient`. `by_stages` has room for each stage, and then for the callback's output.
 static bool undo_step(ct_caller *caller, const double *step, double *by_states, double *by_stages,
                       double *gradient) {
   const ct_callback *rates = caller->f->parent;
@@ -280,7 +288,7 @@ static bool undo_steps(const solver *s, ct_caller *caller, const double *weights
 }
 
 // Steps that suit the states can be far too long for their derivatives, as at an equilibrium. So
-// they are chosen for a tangent as well, along which every input moves.
+// the steps are chosen to suit a tangent as well, in a direction that moves every input.
 bool ct_ode_gradient(const ct_ode *ode, const double *weights, double *gradient) {
   const int64_t count = ode->rates->inputs - 1;
   ct_caller plain, backward;
@@ -302,7 +310,8 @@ bool ct_ode_gradient(const ct_ode *ode, const double *weights, double *gradient)
   const bool succeeded =
       !has_weight || (solve(&s, NULL) && undo_steps(&s, &backward, weights, gradient));
   free(s.kept.at);
-  // Any input may move the states.
+  // Any input may move the states. So if the place of a jump depends on a state, the whole gradient
+  // becomes NaN.
   double by_states = 0;
   for (int64_t i = 0; i < ode->rates->arguments - 1; i++)
     by_states += s.marks[i];

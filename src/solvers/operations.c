@@ -22,11 +22,13 @@ enum { AT, END, MARK, LOCATION_FIELDS };
 
 typedef struct {
   int kind;
-  // The result is then the arguments at which a branch is missing, and empty if there are none.
+  // If this is set, the result is instead the arguments at which a branch is missing. It is empty
+  // if none is.
   bool explores;
   int64_t unbounded;
   double tolerance, negligible, longest_step;
-  // The derivations that lead from the handle's callback to this one, a bit each from the lowest.
+  // `depth` derivations lead from the handle's callback to the one that is solved. `path` has a bit
+  // for each, with the first in its lowest bit.
   int depth;
   uint64_t path;
 } problem;
@@ -38,7 +40,7 @@ typedef struct {
   const ct_tensor *inputs[INPUTS];
 } job;
 
-static const double *numbers(const job *j, int i) {
+static const double *input_values(const job *j, int i) {
   return ct_data(j->inputs[i]);
 }
 
@@ -55,7 +57,7 @@ static bool start_with_parameters(job *j, ct_caller *caller, ct_callback *f) {
   if (!ct_start_calls(caller, f, &j->miss))
     return false;
   ct_fill_doubles(caller->input, 1, f->inputs);
-  ct_copy_doubles(caller->input + f->arguments, numbers(j, FREE), ct_numel(j->inputs[FREE]));
+  ct_copy_doubles(caller->input + f->arguments, input_values(j, FREE), ct_numel(j->inputs[FREE]));
   return true;
 }
 
@@ -66,7 +68,7 @@ static ct_tensor *find_values(job *j) {
   if (!result || !check_lengths(j, rows * n, 0) || !ct_start_calls(&caller, j->f, &j->miss))
     return NULL;
   for (int64_t row = 0; row < rows; row++) {
-    ct_copy_doubles(caller.input, numbers(j, FREE) + row * n, n);
+    ct_copy_doubles(caller.input, input_values(j, FREE) + row * n, n);
     if (!ct_call(&caller, (double *)ct_data(result) + row * m))
       return NULL;
   }
@@ -90,7 +92,7 @@ static ct_tensor *find_location(job *j) {
   ct_tensor *result = new_result((ct_shape){1, {LOCATION_FIELDS}});
   if (!result || !check_lengths(j, j->f->inputs - 1, 2) || !start_with_parameters(j, &f, j->f))
     return NULL;
-  const double lower = numbers(j, GIVEN)[0], upper = numbers(j, GIVEN)[1];
+  const double lower = input_values(j, GIVEN)[0], upper = input_values(j, GIVEN)[1];
   if (j->problem->kind == ROOT ? !ct_find_root(&f, lower, upper, &found)
                                : !start_with_parameters(j, &slope, ct_derive(j->f, CT_GRADIENT)) ||
                                      !ct_find_minimum(&f, &slope, lower, upper, &found))
@@ -102,15 +104,21 @@ static ct_tensor *find_location(job *j) {
 
 static ct_tensor *find_states(job *j) {
   const problem *p = j->problem;
-  const ct_ode ode = {
-      j->f,         &j->miss,      numbers(j, FREE), numbers(j, GIVEN), ct_numel(j->inputs[GIVEN]),
-      p->tolerance, p->negligible, p->longest_step};
+  const ct_ode ode = {j->f,
+                      &j->miss,
+                      input_values(j, FREE),
+                      input_values(j, GIVEN),
+                      ct_numel(j->inputs[GIVEN]),
+                      p->tolerance,
+                      p->negligible,
+                      p->longest_step};
   if (!check_lengths(j, j->f->inputs - 1, 1))
     return NULL;
   ct_tensor *result = new_result(p->kind == STATES ? (ct_shape){2, {ode.time_count, j->f->outputs}}
                                                    : (ct_shape){1, {j->f->inputs - 1}});
-  return result && (p->kind == STATES ? ct_solve_ode(&ode, ct_data(result))
-                                      : ct_ode_gradient(&ode, numbers(j, WEIGHTS), ct_data(result)))
+  return result && (p->kind == STATES
+                        ? ct_solve_ode(&ode, ct_data(result))
+                        : ct_ode_gradient(&ode, input_values(j, WEIGHTS), ct_data(result)))
              ? result
              : NULL;
 }
@@ -126,7 +134,7 @@ static ct_tensor *solver_forward(ct_invocation *call) {
     j.f = ct_derive(j.f, (ct_derivation)(p->path >> k & 1));
   if (!j.f || !(j.miss.arguments = ct_doubles(j.f->arguments)))
     return NULL;
-  // Without WEIGHTS, GIVEN takes their place.
+  // If there is no input for WEIGHTS, GIVEN fills its place.
   for (int i = FREE; i < INPUTS; i++)
     j.inputs[i] = ct_on_host(call->inputs[ct_min(i, call->count - 1)], CT_FLOAT64, ct_row_major());
   if (!j.inputs[FREE] || !j.inputs[GIVEN] || !j.inputs[WEIGHTS])
@@ -144,7 +152,7 @@ static ct_tensor *solver_forward(ct_invocation *call) {
 
 // Gradients
 
-static problem derived(problem p, kind what, ct_derivation derivation) {
+static problem derive_problem(problem p, kind what, ct_derivation derivation) {
   p.kind = what;
   p.path |= (uint64_t)derivation << p.depth++;
   return p;
@@ -156,7 +164,7 @@ static ct_tensor *solve_again(const ag_pass *pass, problem p, ct_tensor *free_in
   return ct_run(pass->node->operation, &p, p.kind == ODE_GRADIENT ? INPUTS : WEIGHTS, inputs);
 }
 
-// Along the last dimension.
+// Joins two tensors along their last dimension.
 static ct_tensor *join(ct_tensor *a, ct_tensor *b) {
   return a && b ? ag_cat((ct_tensor *[]){a, b}, 2, a->shape.ndim - 1) : NULL;
 }
@@ -166,8 +174,8 @@ static ct_tensor *unit_vector(const ct_tensor *like, int64_t length) {
   return join(one, ag_zeros(&(ct_shape){1, {length - 1}}, CT_FLOAT64));
 }
 
-// By the implicit function theorem, for the root of the callback or of its slope. A minimum on an
-// end moves with that end alone.
+// The gradient of a root comes from the implicit function theorem. So does that of a minimum, which
+// is a root of the callback's slope. A minimum on an end of the interval moves with that end alone.
 static void location_backward(ag_pass *pass, problem p, ct_tensor *parameters) {
   ct_tensor *found = pass->node->kept[pass->node->count], *end = ag_narrow(found, 0, END, 1);
   ct_tensor *g = ag_narrow(pass->grad, 0, AT, 1);
@@ -179,10 +187,10 @@ static void location_backward(ag_pass *pass, problem p, ct_tensor *parameters) {
     return;
   ct_tensor *input =
       join(join(ag_narrow(ag_output(pass->node), 0, AT, 1), parameters), unit_vector(found, 1));
-  problem values = derived(p, VALUES, CT_GRADIENT);
+  problem values = derive_problem(p, VALUES, CT_GRADIENT);
   if (p.kind == LOWEST) {
     input = join(input, unit_vector(found, 1 + count));
-    values = derived(values, VALUES, CT_GRADIENT);
+    values = derive_problem(values, VALUES, CT_GRADIENT);
   }
   ct_tensor *slopes = solve_again(pass, values, ag_unsqueeze(input, 0), NULL);
   ct_tensor *inner = ag_only(ag_binary(CT_OP_eq, end, ct_scalar(0)), g);
@@ -201,12 +209,12 @@ static void ode_gradient_backward(ag_pass *pass, problem p, ct_tensor *start) {
     return;
   const int64_t n = weights->shape.size[1];
   if (ag_wants(pass, WEIGHTS)) {
-    ct_tensor *states = solve_again(pass, derived(p, STATES, CT_TANGENT), both, NULL);
+    ct_tensor *states = solve_again(pass, derive_problem(p, STATES, CT_TANGENT), both, NULL);
     pass->gradients[WEIGHTS] = ag_narrow(states, 1, n, n);
   }
   if (ag_wants(pass, FREE)) {
     weights = join(ag_zeros(&weights->shape, CT_FLOAT64), weights);
-    ct_tensor *all = solve_again(pass, derived(p, ODE_GRADIENT, CT_TANGENT), both, weights);
+    ct_tensor *all = solve_again(pass, derive_problem(p, ODE_GRADIENT, CT_TANGENT), both, weights);
     pass->gradients[FREE] = ag_narrow(all, 0, 0, ct_numel(start));
   }
 }
@@ -215,7 +223,8 @@ static ct_tensor *total_of(ct_tensor *x) {
   return x ? ag_sum(x, ct_dim_bit(x->shape.ndim) - 1, false, CT_AUTO) : NULL;
 }
 
-// Where a moving jump has made the gradient NaN, its own derivatives are not known either.
+// Where a moving jump has made the gradient NaN, the gradient's own derivatives are not known
+// either. This adds a term that makes them NaN too.
 static ct_tensor *pass_marks_on(const ag_pass *pass, ct_tensor *gradient, ct_tensor *x) {
   if (!ag_is_recording())
     return gradient;
@@ -240,11 +249,12 @@ static void solver_backward(ag_pass *pass) {
     pass->gradients[FREE] = solve_again(pass, p, x, pass->grad);
   } else if (p.kind == VALUES) {
     pass->gradients[FREE] =
-        solve_again(pass, derived(p, VALUES, CT_GRADIENT), join(x, pass->grad), NULL);
+        solve_again(pass, derive_problem(p, VALUES, CT_GRADIENT), join(x, pass->grad), NULL);
   } else {
     const int64_t count = ct_numel(x), outputs = node->shape.size[0] - count;
     ct_tensor *weights = ag_narrow(pass->grad, 0, 0, outputs);
-    ct_tensor *all = solve_again(pass, derived(p, INTEGRAL, CT_GRADIENT), join(x, weights), NULL);
+    ct_tensor *all =
+        solve_again(pass, derive_problem(p, INTEGRAL, CT_GRADIENT), join(x, weights), NULL);
     pass->gradients[FREE] =
         ag_mul(ag_narrow(all, 0, 0, count), ag_narrow(node->kept[node->count], 0, outputs, count));
   }

@@ -11,19 +11,21 @@ enum {
   PAIRS = 11,
   POINTS = 2 * PAIRS + 2, // with the ends
   MOST_PANELS = 4000,
-  BLIND_DEPTH = 4,         // to which an integrand that seems to be 0 is searched
-  JUMP_DEPTH = 12,         // at which a panel that is still wrong is searched for a jump
-  EXTRAPOLATED_DEPTH = 26, // from which the panel at a limit gives way to extrapolation
+  BLIND_DEPTH = 4,         // how deep an integrand that seems to be 0 is searched
+  JUMP_DEPTH = 12,         // a panel that is still wrong this deep is searched for a jump
+  EXTRAPOLATED_DEPTH = 26, // from this depth on, a panel at a limit is extrapolated
   INNER_DEPTH = 48,
   LIMIT_DEPTH = 200,
   WINDOW = 13
 };
 
-// The rules differ by far more than the error of the better one.
+// These limit the difference between the two rules, which is far larger than the error of the
+// better one.
 static const double wanted_error = 1e-9, accepted_error = 1e-5;
 
-// The distances from the middle of [-1, 1], Kronrod's weights for 21 points, and Gauss's for 10.
-// The middle point counts as a pair too, and so has half its weight.
+// Each row is a pair of points: their distance from the middle of [-1, 1], their weight in
+// Kronrod's rule of 21 points, and that in Gauss's rule of 10. The middle point counts as a pair
+// too, and so has half its weight.
 static const double rule[PAIRS][3] = {
     {0.995657163025808081, 0.0116946388673718743, 0},
     {0.973906528517171720, 0.0325581623079647275, 0.0666713443086881376},
@@ -37,7 +39,8 @@ static const double rule[PAIRS][3] = {
     {0.148874338981631211, 0.147739104901338491, 0.295524224714752870},
     {0, 0.149445554002916906 / 2, 0}};
 
-// A panel's numbers, of which there is one of each kind for every integrand.
+// A panel keeps three numbers for every integrand: its integral, the error of that, and the size to
+// which errors are compared.
 enum { VALUE, ERROR, SIZE, KINDS };
 
 typedef struct {
@@ -71,8 +74,8 @@ static bool are_finite(const double *x, int64_t n) {
 }
 
 // Far out on an infinite range, where R does not look, a factor that overflows often meets one that
-// has underflowed. Such a point counts as 0. The last two points are the panel's ends, which it can
-// do without.
+// has underflowed. Such a point counts as 0. The last two points are the panel's ends. They serve
+// only to estimate its error, so it does not matter if no branch holds there.
 static bool call_on_points(const quadrature *q) {
   const bool is_done = q->batches.plan && ct_run_vector(&q->batches, q->points, q->values);
   for (int k = 0; k < POINTS; k++) {
@@ -91,9 +94,9 @@ static bool call_on_points(const quadrature *q) {
   return true;
 }
 
-// No node sees a jump next to an end of the panel. So the values there are compared with what the
-// nodes predict.
-static bool measure(const quadrature *q, int64_t place) {
+// Computes the numbers of a panel. The rules have no node at its ends, and would miss a jump next
+// to one. So the error also compares the values at the ends with what the nodes predict for them.
+static bool measure_panel(const quadrature *q, int64_t place) {
   const panel p = q->panels.at[place];
   const double middle = (p.from + p.to) / 2, half = (p.to - p.from) / 2, weight = fabs(half);
   double *value = numbers_of(q, place, VALUE), *error = value + q->n, *size = error + q->n;
@@ -126,7 +129,7 @@ static bool add_panel(quadrature *q, panel p) {
     return false;
   q->panels.at[q->panels.count++] = p;
   q->numbers.count += KINDS * q->n;
-  return measure(q, q->panels.count - 1);
+  return measure_panel(q, q->panels.count - 1);
 }
 
 static bool look_for_jump(quadrature *q, panel p) {
@@ -153,7 +156,7 @@ static bool halve(quadrature *q, int64_t place) {
   if (gain)
     ct_copy_doubles(gain, numbers_of(q, place, VALUE), q->n);
   q->panels.at[place] = (panel){p.from, middle, p.depth + 1};
-  if (!measure(q, place) || !add_panel(q, (panel){middle, p.to, gain ? 0 : p.depth + 1}))
+  if (!measure_panel(q, place) || !add_panel(q, (panel){middle, p.to, gain ? 0 : p.depth + 1}))
     return false;
   const double *outer = numbers_of(q, q->panels.count - 1, VALUE);
   for (int64_t i = 0; gain && i < q->n; i++)
@@ -163,9 +166,10 @@ static bool halve(quadrature *q, int64_t place) {
   return true;
 }
 
-// The sum of all the terms that would follow the `WINDOW - 1` which end at `last`. Each even column
-// of the epsilon table gives an estimate, and the one that has changed least is taken.
-static double sum_rest(const double *last, int64_t stride) {
+// Estimates the sum of all terms of a series after `last`, from the `WINDOW - 1` terms that end
+// there. Each even column of the epsilon table gives an estimate, and the one that has changed
+// least is taken.
+static double sum_rest_of_series(const double *last, int64_t stride) {
   double before[WINDOW] = {0}, column[WINDOW] = {0}, best = 0, least = INFINITY;
   for (int k = WINDOW - 2; k >= 0; k--, last -= stride)
     column[k] = column[k + 1] - *last;
@@ -195,11 +199,12 @@ static void extrapolate(const quadrature *q, int64_t place) {
     double least = fmin(*error, accepted_error * q->sizes[i]);
     bool is_found = false;
     for (int64_t k = depth - 1; k >= WINDOW - 2 && least > wanted_error * q->sizes[i]; k--) {
-      // The algorithm would also give a divergent series a sum. Tiny terms may grow by rounding.
+      // The epsilon algorithm would give a sum even to a divergent series, so the terms must
+      // shrink. Tiny terms are allowed to grow, as they may by rounding.
       const double noise = accepted_error * q->sizes[i] / 10;
       if (!(fabs(gains[k * n]) < 0.99 * fabs(gains[(k - 4) * n]) + noise))
         break;
-      const double estimate = sum_rest(gains + k * n, n) - since;
+      const double estimate = sum_rest_of_series(gains + k * n, n) - since;
       const double spread = fabs(estimate - later[0]) + fabs(later[0] - later[1]);
       if (spread < least) {
         least = spread;
@@ -230,8 +235,9 @@ static void add_up(const quadrature *q, int kind, double *totals) {
   }
 }
 
-// An integrand that is tiny beside the others may be nothing but rounding errors. Returns whether
-// all are 0.
+// Finds the size to which each integrand's errors are compared. One that is tiny beside the others
+// may be nothing but rounding errors, so each size includes a share of the largest. Returns whether
+// all integrands are 0.
 static bool find_sizes(const quadrature *q) {
   add_up(q, SIZE, q->sizes);
   double largest = 0;
@@ -256,7 +262,8 @@ static bool refine(quadrature *q) {
     const int64_t count = q->panels.count;
     halvings = 0;
     for (int64_t place = 0; place < count && q->panels.count < MOST_PANELS; place++) {
-      // Deep inside, a panel has a jump or a kink, and there the rules are as wrong as they differ.
+      // An inner panel that was halved this often has a jump or a kink. There the difference
+      // between the rules does not overstate the error, so the limit is tighter.
       const panel *p = &q->panels.at[place];
       const double share = place >= 2 && p->depth >= JUMP_DEPTH ? wanted_error / 100 : wanted_error;
       if (!is_blind && !exceeds(q, numbers_of(q, place, ERROR), share))
@@ -293,7 +300,8 @@ bool ct_integrate(ct_caller *f, int unbounded, double *integral, double *marks) 
   ct_copy_doubles(q.points + POINTS, f->input + 1, f->f->inputs - 1);
   if (!ct_start_batches(&q.batches, f->f, POINTS))
     return false;
-  // The sum of a pair is a function of the squared distance, and these are Lagrange's weights.
+  // The sum of a pair's two values is a function of their squared distance from the middle. These
+  // are Lagrange's weights, which extrapolate that function to the ends of a panel.
   for (int k = 0; k < PAIRS; k++) {
     q.to_ends[k] = 1;
     for (int j = 0; j < PAIRS; j++) {

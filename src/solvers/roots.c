@@ -18,16 +18,17 @@ typedef struct {
   bool has_failed;
 } search;
 
-// As in R, a value that is not finite counts as a very large one. After a failure, it is a root.
-static point at(search *s, double x) {
+// As in R, a value that is not finite counts as a very large one. After a failed call every value
+// is 0, so that a search for a root ends at once.
+static point evaluate(search *s, double x) {
   s->caller->input[0] = x;
   s->has_failed = s->has_failed || !ct_call(s->caller, s->output);
   const double y = s->has_failed ? 0 : *s->output;
   return (point){x, isfinite(y) ? y : y == -INFINITY ? -DBL_MAX : DBL_MAX};
 }
 
-// The step from `best` by inverse interpolation through two or three points, as `p / q` with p >=
-// 0.
+// Finds the step from `best` by inverse interpolation through two or three points. It is returned
+// as a fraction: `x` is the numerator, which is not negative, and `y` the denominator.
 static point interpolate(point last, point best, point other) {
   const double half = (other.x - best.x) / 2, s = best.y / last.y;
   double p = 2 * half * s, q = 1 - s;
@@ -39,7 +40,7 @@ static point interpolate(point last, point best, point other) {
   return (point){fabs(p), p > 0 ? -q : q};
 }
 
-// The root stays between `best` and `other`.
+// Closes in on a root, which stays between `best` and `other`.
 static ct_location close_in(search *s, point other, point best) {
   point last = other;
   const double width = s->upper - s->lower;
@@ -62,27 +63,28 @@ static ct_location close_in(search *s, point other, point best) {
         step = f.x / f.y;
     }
     last = best;
-    best = at(s, best.x + copysign(fmax(fabs(step), least), half));
+    best = evaluate(s, best.x + copysign(fmax(fabs(step), least), half));
     if ((best.y > 0) == (other.y > 0))
       other = last;
   }
   // Across a jump, the function changes about as much in this last bracket as in a much wider one.
   const double reach = 1e-6 * fmax(fabs(best.x), fmin(width, 1) * 1e-3);
-  const double before = at(s, fmax(best.x - reach, s->lower)).y;
-  const double after = at(s, fmin(best.x + reach, s->upper)).y;
+  const double before = evaluate(s, fmax(best.x - reach, s->lower)).y;
+  const double after = evaluate(s, fmin(best.x + reach, s->upper)).y;
   return (ct_location){best.x, 0, fabs(other.y - best.y) <= fabs(after - before) / 4};
 }
 
 bool ct_find_root(ct_caller *f, double lower, double upper, ct_location *root) {
   search s = {f, &(double){0}, lower, upper, false};
-  const point a = at(&s, lower), b = at(&s, upper);
+  const point a = evaluate(&s, lower), b = evaluate(&s, upper);
   if (!s.has_failed && a.y != 0 && b.y != 0 && (a.y > 0) == (b.y > 0))
     return CT_FAIL(CT_ERROR_VALUE, "Its function has the same sign at both ends.");
   *root = close_in(&s, a, b);
   return !s.has_failed;
 }
 
-// The step from `best` to the vertex of the parabola through three points, as `p / q` with q >= 0.
+// Finds the step from `best` to the vertex of the parabola through three points. It is returned as
+// a fraction: `x` is the numerator, and `y` the denominator, which is not negative.
 static point to_vertex(point best, point second, point third) {
   const double r = (best.x - second.x) * (best.y - third.y);
   const double s = (best.x - third.x) * (best.y - second.y);
@@ -90,16 +92,17 @@ static point to_vertex(point best, point second, point third) {
   return (point){q > 0 ? -p : p, fabs(q)};
 }
 
-static point lowest_at(search *s, double x) {
-  const point p = at(s, x);
+static point evaluate_for_minimum(search *s, double x) {
+  const point p = evaluate(s, x);
   return (point){x, p.y == -DBL_MAX ? DBL_MAX : p.y};
 }
 
-// Golden sections and parabolas. Values alone can place a minimum only to half the digits.
+// Searches for a minimum by golden sections and parabolas. This uses only values, which can place a
+// minimum to no more than half the digits of a double.
 static double descend(search *s) {
   const double golden = (3 - sqrt(5.0)) / 2;
   double a = s->lower, b = s->upper, step = 0, earlier_step = 0;
-  point best = lowest_at(s, a + golden * (b - a)), second = best, third = best;
+  point best = evaluate_for_minimum(s, a + golden * (b - a)), second = best, third = best;
   for (int k = 0; k < MOST_STEPS && !s->has_failed; k++) {
     const double middle = (a + b) / 2, x = best.x;
     const double least = sqrt(DBL_EPSILON) * fabs(x) + 1e-9 * fmin(s->upper - s->lower, 1);
@@ -115,7 +118,9 @@ static double descend(search *s) {
       earlier_step = (x < middle ? b : a) - x;
       step = golden * earlier_step;
     }
-    const point next = lowest_at(s, x + (fabs(step) >= least ? step : step > 0 ? least : -least));
+    const point next = evaluate_for_minimum(s, x + (fabs(step) >= least ? step
+                                                    : step > 0          ? least
+                                                                        : -least));
     if (next.y <= best.y) {
       *(next.x < x ? &b : &a) = x;
       third = second;
@@ -134,8 +139,8 @@ static double descend(search *s) {
   return best.x;
 }
 
-// The other digits come from the root of the slope. As in R, the function is never called on an
-// end, so a minimum there lies just inside.
+// descend() gives half the digits of the minimum, and the root of the slope gives the others. As in
+// R, the function is never called on an end, so a minimum there lies just inside.
 bool ct_find_minimum(ct_caller *f, ct_caller *slope, double lower, double upper,
                      ct_location *minimum) {
   if (!isfinite(lower) || !isfinite(upper) || lower >= upper)
@@ -146,12 +151,12 @@ bool ct_find_minimum(ct_caller *f, ct_caller *slope, double lower, double upper,
               nextafter(upper - gap, lower), false};
   if (values.has_failed || !s.output)
     return false;
-  point near = at(&s, start), far = near;
+  point near = evaluate(&s, start), far = near;
   const int side = near.y > 0 ? -1 : 1;
   const double end = side < 0 ? s.lower : s.upper;
   for (double step = 1e-7 * fabs(start) + 1e7 * gap; far.y * side < 0 && far.x != end; step *= 4) {
     near = far;
-    far = at(&s, step < fabs(end - near.x) ? near.x + side * step : end);
+    far = evaluate(&s, step < fabs(end - near.x) ? near.x + side * step : end);
   }
   if (far.y * side < 0)
     *minimum = (ct_location){end, side, true};
