@@ -14,7 +14,7 @@
 
 enum { DIRECT_LAGS = 512 };
 
-// The sum of the distances from the first element, which is exactly 0 for a constant chain.
+// Sums the differences from the first element, so that a constant chain gives exactly 0.
 static double sum_offsets(const double *x, int64_t n) {
   double lanes[4] = {0};
   int64_t i = 0;
@@ -43,7 +43,8 @@ ct_variances ct_centre_series(ct_series series) {
                         series.count > 1 ? squares / (double)(series.count - 1) : 0};
 }
 
-// With as many zeros after a chain, no lag wraps around.
+// The transforms take a chain that is followed by at least as many zeros, so that no lag wraps
+// around.
 static int64_t padded_length(int64_t length) {
   int64_t n = 1;
   while (n < 2 * length)
@@ -103,7 +104,7 @@ static void multiply_at_all_lags(ct_series series, double *work) {
   transform(power, im, roots, n);
 }
 
-// The lags must be asked for in order.
+// The lags must be asked for in order, because the call for DIRECT_LAGS computes all later ones.
 static double autocorrelation(ct_series series, ct_variances v, int64_t lag, double *work) {
   const double n = (double)series.length;
   if (lag == DIRECT_LAGS)
@@ -131,8 +132,8 @@ double ct_effective_size(ct_series series, ct_variances variances, double *work)
     even = autocorrelation(series, variances, lag, work);
     pair = even + autocorrelation(series, variances, lag + 1, work);
   }
-  // As in the package posterior, half of the last pair steadies the estimate for antithetic
-  // chains, and a sum without any pair counts as 1.
+  // As in the package posterior, the even lag of the last pair is added, which steadies the
+  // estimate for antithetic chains, and a sum without any pair counts as 1.
   const double time = 2 * (lag > 0 ? sum : 1) - 1 + (even > 0 || pair >= 0 ? even : 0);
   const double total = (double)(series.length * series.count);
   return total / fmax(time, 1 / log10(total));

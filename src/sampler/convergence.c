@@ -1,5 +1,6 @@
-// Each chain is split into halves, without the middle draw of an odd length. One sort of a variable
-// gives its quantiles and its ranks, and by a merge the ranks of its distances from the median.
+// Each chain is split into halves, without the middle draw of an odd length. A variable's draws are
+// sorted once, which gives its quantiles and its ranks. The ranks of its distances from the median
+// then take only a merge.
 #include "sampler/convergence.h"
 
 #include <math.h>
@@ -33,7 +34,8 @@ static int compare_draws(const void *a, const void *b) {
   return (x > y) - (x < y);
 }
 
-// Orders draws that are nearly in order, unless that takes more than a few moves for each.
+// Sorts draws that are nearly in order. It gives up and returns false if that takes 64 moves for
+// each draw.
 static bool sort_by_insertion(draw *draws, int64_t n) {
   int64_t moves = 0;
   for (int64_t i = 1; i < n && moves < 64 * n; i++) {
@@ -46,8 +48,9 @@ static bool sort_by_insertion(draw *draws, int64_t n) {
   return moves < 64 * n;
 }
 
-// A radix sort of all 64 bits would take most of the time. The first 22 bits of the distance from
-// any one draw, as a float, tell nearly all draws apart.
+// A radix sort of all 64 bits would take most of the time. So the key is a draw's distance from the
+// first draw, as a float, of which only the leading 22 bits are sorted. Those tell nearly all draws
+// apart, and an insertion sort does the rest.
 static void sort_draws(const variable *v) {
   const int64_t n = v->total;
   const double origin = isfinite(v->x[0]) ? v->x[0] : 0;
@@ -73,7 +76,7 @@ static void sort_draws(const variable *v) {
     qsort(v->sorted, (size_t)n, sizeof(draw), compare_draws);
 }
 
-// As R's quantile().
+// Interpolates between draws as R's quantile() does by default.
 static double find_quantile(const variable *v, double probability) {
   const double index = 1 + (double)(v->total - 1) * probability, share = index - floor(index);
   const draw *below = v->sorted + (int64_t)index - 1;
@@ -82,7 +85,8 @@ static double find_quantile(const variable *v, double probability) {
   return (1 - share) * below[0].value + share * below[1].value;
 }
 
-// Keeps the draws that are in the halves, with their places there.
+// If the chains have an odd length, this drops their middle draws from `sorted`, and gives the
+// others their places in the halves.
 static void drop_middle_draws(const variable *v) {
   const int64_t length = v->description->length;
   for (int64_t i = 0, kept = 0; length % 2 && i < v->total; i++) {
@@ -108,7 +112,8 @@ static void score_ranks(const variable *v, const draw *sorted) {
   }
 }
 
-// Puts the distances from the median in `spare`, in order. The furthest is at one of the two ends.
+// Puts the distances from the median in `spare`, in order. The furthest of the draws that are left
+// is always at one of their two ends.
 static void fold_draws(const variable *v, double median) {
   int64_t low = 0, high = v->halves.length * v->halves.count - 1;
   for (int64_t i = high; i >= 0; i--) {
@@ -138,7 +143,7 @@ static double find_shift(const variable *v) {
 typedef enum { IS_BELOW, DISTANCE, SQUARED_DISTANCE } measure;
 
 // The effective size of a measure that compares each draw with `pivot`.
-static double find_size_of(const variable *v, measure kind, double pivot) {
+static double find_effective_size(const variable *v, measure kind, double pivot) {
   for (int64_t k = 0, n = v->halves.length; k < v->halves.count; k++) {
     const double *x = half_of(v, v->x, k);
     double *to = v->halves.values + k * n;
@@ -150,13 +155,13 @@ static double find_size_of(const variable *v, measure kind, double pivot) {
   return ct_effective_size(v->halves, ct_centre_series(v->halves), v->work);
 }
 
-// This needs the sorted draws, and spoils them.
+// Finds R-hat and the effective sizes. It needs the sorted draws, and overwrites them.
 static void check_convergence(const variable *v, double *figures) {
   const draw *sorted = v->sorted;
   const int64_t n = v->total;
   if (isfinite(sorted[0].value) && isfinite(sorted[n - 1].value)) {
-    const double low = find_size_of(v, IS_BELOW, find_quantile(v, 0.05));
-    const double high = find_size_of(v, IS_BELOW, find_quantile(v, 0.95));
+    const double low = find_effective_size(v, IS_BELOW, find_quantile(v, 0.05));
+    const double high = find_effective_size(v, IS_BELOW, find_quantile(v, 0.95));
     figures[CT_ESS_TAIL] = isnan(low + high) ? NAN : fmin(low, high);
   }
   const double median = find_quantile(v, 0.5);
@@ -191,9 +196,9 @@ static void summarise_draws(const variable *v, double *figures) {
     figures[k] = find_quantile(v, v->description->probabilities[k - CT_SUMMARY_FIGURES]);
   if (v->halves.length < 2)
     return;
-  figures[CT_MCSE_MEAN] = figures[CT_SD] / sqrt(find_size_of(v, DISTANCE, mean));
-  // The error of the variance gives that of its root by the delta method.
-  const double variance = squares / n, size = find_size_of(v, SQUARED_DISTANCE, mean);
+  figures[CT_MCSE_MEAN] = figures[CT_SD] / sqrt(find_effective_size(v, DISTANCE, mean));
+  // The delta method turns the error of the variance into that of the standard deviation.
+  const double variance = squares / n, size = find_effective_size(v, SQUARED_DISTANCE, mean);
   figures[CT_MCSE_SD] = sqrt((fourths / n - variance * variance) / size / variance / 4);
 }
 

@@ -1,4 +1,5 @@
-// The directions in which the scales of the metric are not enough.
+// Finds the directions in which the posterior is still too wide or too narrow after the scales of
+// the metric, so that the metric must stretch them.
 //
 // Let X and G be the covariances of the scaled positions and gradients. The best inverse metric S
 // solves S G S = X. It is found within the span of the records, and its eigenvectors are the
@@ -14,10 +15,12 @@
 #include "linalg/lapack.h"
 #include "sampler/warmup.h"
 
-// It is added to X and G, so that a direction in which nothing has varied gets the eigenvalue 1.
+// RIDGE is added to the diagonals of X and G, so that a direction in which nothing has varied gets
+// the eigenvalue 1.
 static const double RIDGE = 1e-5;
 
-// A direction costs time at every step, which a smaller factor does not repay.
+// Each direction of the metric costs time at every step, which a smaller stretch than this does not
+// repay.
 static const double LEAST_STRETCH = 1.2;
 
 enum { HELD_OUT_EVERY = 3, FEWEST_RECORDS = 2 * HELD_OUT_EVERY };
@@ -26,7 +29,7 @@ typedef struct {
   int64_t size;
   double *records[2]; // those for the fit and those held out, with the latest first
   int64_t counts[2];
-  int order; // of the span
+  int order; // the dimension of the span of the records for the fit
 } scaled_records;
 
 static double *new_matrix(int64_t rows, int64_t columns) {
@@ -36,7 +39,7 @@ static double *new_matrix(int64_t rows, int64_t columns) {
   return x;
 }
 
-// a b, where `a` has `rows` x `inner` elements.
+// Returns the product of `a`, which is `rows` x `inner`, and `b`, which is `inner` x `columns`.
 static double *multiply(const double *a, const double *b, int64_t rows, int inner, int columns) {
   double *c = a && b ? new_matrix(rows, columns) : NULL;
   for (int64_t j = 0; c && j < columns; j++) {
@@ -54,7 +57,8 @@ static double *decompose(double *a, int n) {
   return values && ct_lapack_eigh(a, n, false, true, values) ? values : NULL;
 }
 
-// A power of a symmetric matrix that decompose() has seen. No eigenvalue should be below `lowest`.
+// A power of a symmetric matrix that decompose() has seen. Eigenvalues below `lowest` count as
+// `lowest`.
 static double *raise_to(const double *vectors, const double *values, int n, double power,
                         double lowest) {
   double *result = values ? new_matrix(n, n) : NULL;
@@ -66,7 +70,7 @@ static double *raise_to(const double *vectors, const double *values, int n, doub
   return result;
 }
 
-// outer inner outer
+// Returns the matrix product `outer` times `inner` times `outer`.
 static double *enclose(const double *outer, const double *inner, int n) {
   return multiply(outer, multiply(inner, outer, n, n, n), n, n, n);
 }
@@ -80,8 +84,8 @@ static double *find_candidates(const double *x, double *g, int n) {
   return decompose(s, n) ? s : NULL;
 }
 
-// The estimate should take less time than the window's gradients. So long trajectories, which are
-// the sign of a poor metric, pay for more records.
+// Returns how many records the estimate may use. It should take less time than the window's
+// gradients did. So long trajectories, which are the sign of a poor metric, allow more records.
 static int64_t count_affordable(int64_t size, const ct_draw_window *window) {
   const double budget = 100 * (double)(size + 50) * (double)window->steps;
   int64_t count = ct_min(window->count, window->capacity);
@@ -117,7 +121,8 @@ static bool scale_records(const ct_metric *metric, const ct_draw_window *window,
   return true;
 }
 
-// X for `part` 0 and G for 1, from the triangle R that a QR decomposition has left in the records.
+// Returns X if `part` is 0, and G if it is 1. Both come from the triangle R that a QR decomposition
+// has left in the records.
 static double *find_covariance(const scaled_records *scaled, int part) {
   const int64_t order = scaled->order;
   double *covariance = new_matrix(order, order);
@@ -133,9 +138,9 @@ static double *find_covariance(const scaled_records *scaled, int part) {
   return covariance;
 }
 
-// The best scale along a direction, by the records that were held out. Along a straight ridge, the
-// gradient is proportional to the position. One that bends is stretched less, since long steps
-// would leave it.
+// Returns the best scale along a direction, judged by the records that were held out. Along a
+// straight ridge, the gradient is proportional to the position. A ridge that bends is stretched
+// less, since long steps would leave it.
 static double measure_direction(const scaled_records *scaled, const double *direction,
                                 double *linearity) {
   const int64_t n = scaled->size;
@@ -187,7 +192,7 @@ static bool estimate(ct_metric *metric, const ct_draw_window *window, double *li
   return true;
 }
 
-// If the numbers defeat LAPACK, the scales serve alone until the next window.
+// If LAPACK fails on these numbers, the metric has only its scales until the next window ends.
 bool ct_estimate_directions(ct_metric *metric, const ct_draw_window *window, double *linearity) {
   *linearity = 0;
   free(metric->directions);

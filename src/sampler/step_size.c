@@ -2,7 +2,8 @@
 
 #include <math.h>
 
-// The paper's 0.05 makes the steps swing widely, which wastes gradients and biases the average.
+// This is the paper's gamma. Its value there, 0.05, makes the step sizes swing widely, which wastes
+// gradients and biases their average.
 static const double STIFFNESS = 0.2;
 
 void ct_start_step_search(ct_step_search *search, double log_step) {

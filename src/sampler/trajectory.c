@@ -23,7 +23,8 @@ bool ct_allocate_trajectory(ct_trajectory *t) {
   return true;
 }
 
-static void keep(const ct_trajectory *t, const ct_evaluation *evaluation, ct_candidate *candidate) {
+static void keep_candidate(const ct_trajectory *t, const ct_evaluation *evaluation,
+                           ct_candidate *candidate) {
   candidate->potential = evaluation->potential;
   candidate->log_jacobian = evaluation->log_jacobian;
   ct_copy_vector(candidate->position, ct_trajectory_position(t), t->settings->size);
@@ -33,7 +34,7 @@ static void keep(const ct_trajectory *t, const ct_evaluation *evaluation, ct_can
 }
 
 void ct_place_draw(ct_trajectory *t, const ct_evaluation *evaluation) {
-  keep(t, evaluation, &t->draw);
+  keep_candidate(t, evaluation, &t->draw);
 }
 
 static void swap_vectors(double **a, double **b) {
@@ -42,7 +43,7 @@ static void swap_vectors(double **a, double **b) {
   *b = old;
 }
 
-// The moving end alone becomes a span.
+// Pushes a span of one step, which is the moving end of the trajectory.
 static void push_span(ct_trajectory *t) {
   const ct_span *span = &t->spans[t->span_count++];
   const double *momentum = t->ends[t->side].momentum;
@@ -51,8 +52,9 @@ static void push_span(ct_trajectory *t) {
   ct_copy_vector(span->sum, momentum, t->settings->size);
 }
 
-// Joins the last two spans. False if the result makes a U-turn, or either span with the next step
-// of the other: without those two tests, a trajectory can go round a normal posterior many times.
+// Joins the last two spans. Returns false if the joined span makes a U-turn, or if either span does
+// together with the nearest step of the other. Without the last two tests, a trajectory can go
+// round a normal posterior many times.
 static bool merge_spans(ct_trajectory *t) {
   const int64_t n = t->settings->size;
   ct_span *later = &t->spans[--t->span_count], *earlier = later - 1;
@@ -71,8 +73,8 @@ static bool merge_spans(ct_trajectory *t) {
   return goes_on;
 }
 
-// Half of all merges join two single steps, for which those tests are the same. So the first of a
-// pair only notes its momentum, and the second makes the span.
+// Half of all merges join two single steps, for which the three tests of merge_spans() are the
+// same. So the first step of a pair only notes its momentum, and the second makes the span.
 static bool pair_steps(ct_trajectory *t) {
   const int64_t n = t->settings->size;
   const ct_span *span = &t->spans[t->span_count];
@@ -148,18 +150,20 @@ static bool add_point(ct_trajectory *t, const ct_evaluation *evaluation) {
     ct_finish_step(t->metric, end, signed_step(t), evaluation->gradient);
     energy += ct_kinetic_energy(end, t->settings->size);
   }
-  // No step is short enough to keep off the edge of the support.
+  // An infinite energy does not count as a large error. It means that the step has left the
+  // support, which no shorter step size would prevent.
   if (energy < INFINITY && energy - t->first_energy > t->largest_error)
     t->largest_error = energy - t->first_energy;
   t->is_divergent = !(energy < ct_highest_energy(t));
   if (t->is_divergent)
     return false;
-  // The limit keeps sums finite. A chain in its posterior reaches it with a chance of exp(-600).
+  // The limit of 600 keeps the sums of weights finite. A chain that has found its posterior reaches
+  // that limit with a chance of exp(-600).
   const double fall = t->first_energy - energy, weight = exp(fall < 600 ? fall : 600);
   t->total_acceptance += weight < 1 ? weight : 1;
   t->subtree_weight += weight;
   if (wins(t, weight, t->subtree_weight)) {
-    keep(t, evaluation, &t->proposal);
+    keep_candidate(t, evaluation, &t->proposal);
     t->proposal.energy = energy;
   }
   t->subtree_steps++;
@@ -173,7 +177,8 @@ static bool add_point(ct_trajectory *t, const ct_evaluation *evaluation) {
   return goes_on;
 }
 
-// The new half is favoured over the old, which takes the draw further from where it was.
+// Joins the finished subtree to the tree, and returns whether the trajectory goes on. The choice of
+// the draw favours the new half over the old, which takes the draw further from where it was.
 static bool add_subtree(ct_trajectory *t) {
   if (wins(t, t->subtree_weight, t->weight)) {
     const ct_candidate old = t->draw;

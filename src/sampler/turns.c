@@ -30,8 +30,8 @@ int ct_count_chain_threads(ct_chain *const *chains, int count) {
   return (int)ct_min(running, ct_get_threads());
 }
 
-// A turn has at least one step, so that a slow machine gets on too. To read the clock takes a tenth
-// of a quick step, so several of those share one look.
+// A turn has at least one step, so that a slow machine makes progress too. Reading the clock takes
+// a tenth as long as a quick step, so it is read only once for several such steps.
 static void take_turn(schedule *s, const turn *own, int thread) {
   enum { QUICK_NANOSECONDS = 20000, QUICK_STEPS = 16 };
   int64_t last_look = ct_nanoseconds();
@@ -85,7 +85,8 @@ bool ct_run_chains(ct_chain *const *chains, int count, ct_evaluator evaluate, vo
   qsort(s.queue, (size_t)s.length, sizeof(turn), compare_turns);
   const int threads = ct_count_chain_threads(chains, count);
   schedule *const job = &s;
-  // A chain that is alone leaves the threads to its kernels.
+  // If only one thread would run chains, the engine is not shared, so that the model's kernels can
+  // use all threads.
   if (threads > 1)
     ct_share_engine((ct_work){threads, 1 << 20, threads, false}, take_turns, &job);
   else

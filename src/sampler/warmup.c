@@ -3,11 +3,13 @@
 #include <stdlib.h>
 
 enum { SHORTEST_WINDOW = 10, MOST_RECORDS = 384, MOST_RECORDED_NUMBERS = 1 << 20 };
-// Long trajectories are wasted on the first metrics, which are about to be replaced.
+// The trees of the first iterations are kept shallow. Long trajectories would be wasted on the
+// first metrics, which are about to be replaced.
 enum { EARLY_ITERATIONS = 20, EARLY_DEPTH = 6 };
 enum { LARGE_ERROR = 20, LONGEST_PERIOD = 8 };
 
-// Windows grow by half, and the last takes what is left. -1 if there is no room for another.
+// Returns the end of the window that begins at `start`, or -1 if there is no room for another.
+// Windows grow by half, and the last one takes what is left.
 static int64_t find_window_end(const ct_warmup *w, int64_t start) {
   const int64_t warmup = w->settings->warmup, last = warmup - ct_max(warmup / 8, SHORTEST_WINDOW);
   const int64_t length = ct_max(start / 2, SHORTEST_WINDOW);
@@ -39,7 +41,8 @@ bool ct_allocate_warmup(ct_warmup *w) {
   return true;
 }
 
-// A steep coordinate is likely to be a narrow one.
+// The first scales come from the gradient, since the posterior is likely to be narrow along a
+// coordinate in which it is steep.
 void ct_start_warmup(ct_warmup *w, const double *gradient) {
   for (int64_t i = 0; i < w->settings->size; i++)
     w->metric->scales[i] = 1 / sqrt(fmax(fabs(gradient[i]), 1));
@@ -72,13 +75,14 @@ static void estimate_scales(const ct_metric *metric, const ct_draw_window *windo
 
 // A mean acceptance rate hardly notices a small region in which the step is too long, and where the
 // draws would diverge. So once the chain has settled, each large error in the energy moves the
-// target closer to 1. A normal posterior gives none.
+// target closer to 1. A normal posterior gives no such errors.
 static double choose_target(const ct_warmup *w) {
   return 1 - (1 - w->settings->target_acceptance) / fmin(1 + (double)w->large_errors / 2, 5);
 }
 
 // The error of the metric comes from the part of the gradients that is not linear. The smaller that
-// is, the fewer independent draws a window needs, so its other iterations take a single step.
+// part is, the fewer independent draws a window needs. So only one iteration in each period is a
+// whole trajectory, and the others take a single step.
 static int choose_period(double linearity) {
   return (int)fmax(fmin(1 / fmax(4 * (1 - linearity * linearity), 0.01), LONGEST_PERIOD), 1);
 }
