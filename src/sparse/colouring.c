@@ -43,7 +43,8 @@ static bool is_read(const task *t, int32_t row, int32_t column) {
   return t->ranks ? t->ranks[row] <= t->ranks[column] : !t->skipped || !t->skipped[column];
 }
 
-// Sets `colours`, from 1, and returns their count; or -1. A row from which nothing is read keeps 0.
+// Gives each row a colour from 1 on, and returns the number of colours, or -1 on failure. A row
+// from which nothing is read keeps the colour 0.
 static int32_t colour_rows(const task given, int32_t *colours) {
   const task *t = &given;
   const int64_t *starts = t->matrix->starts, *claim_starts = t->transpose->starts;
@@ -51,14 +52,16 @@ static int32_t colour_rows(const task given, int32_t *colours) {
   const ct_scope scope = ct_scope_open();
   int32_t *claims = ct_scratch(ct_link_count(t->matrix) + 1, sizeof *claims);
   int32_t *claim_counts = ct_zeroed(t->matrix->columns, sizeof *claim_counts);
-  // The last turn at which each colour was barred. It is set as far as the first unused colour.
+  // The last turn at which each colour was barred. Only the elements up to the first unused colour
+  // are initialised.
   int32_t *barred_at = ct_scratch(t->count + 2, sizeof *barred_at);
   int32_t used = claims && claim_counts && barred_at ? 0 : -1;
   for (int64_t turn = 1, steps = 0; used >= 0 && turn <= t->count; turn++) {
     const int32_t row = t->order[turn - 1], *first = at + starts[row], *end = at + starts[row + 1];
     int32_t barred = 0, colour = 1;
     barred_at[used + 1] = 0;
-    // The column with the most claims comes first. In a dense block it bars every colour.
+    // In a long row, the column with the most claims is looked at first. In a dense block that one
+    // bars every colour, and the other columns can be skipped.
     const int32_t *fullest = first;
     for (const int32_t *column = first; end - first > SHORT_ROW && column < end; column++)
       fullest = claim_counts[*column] > claim_counts[*fullest] ? column : fullest;
@@ -87,9 +90,10 @@ static int32_t colour_rows(const task given, int32_t *colours) {
   return used;
 }
 
-// How many of the columns, in that order, are best left to forward passes; or -1. The longest row
-// among those columns, and the longest of the other columns, are lower bounds on the two counts of
-// passes. A forward pass is taken to cost two backward ones, and so is preparing for them.
+// Returns how many columns from the start of `order` are best left to forward passes, or -1 on
+// failure. There must be at least as many forward passes as any row has entries in those columns,
+// and as many backward passes as the longest other column has entries. A forward pass is taken to
+// cost as much as two backward ones, and so is the preparation for forward passes.
 static int64_t count_dense_columns(const ct_links *transpose, const int32_t *order) {
   int32_t *lengths = ct_zeroed(transpose->columns, sizeof *lengths);
   if (!lengths)
@@ -154,7 +158,8 @@ static bool list_reads(const task given, bool is_lower, ct_colouring *c) {
   return true;
 }
 
-// Returns the count of their colours, or -1.
+// Colours the columns that are left to forward passes. Returns the number of their colours, or -1
+// on failure.
 static int32_t colour_dense_columns(const ct_links *matrix, const ct_links *transpose,
                                     int32_t *colours) {
   const int32_t *order = order_by_length(transpose);

@@ -14,7 +14,7 @@ double ct_count_terms(const ct_links *lower, const ct_links *jacobian) {
   return count;
 }
 
-// The place of an entry, or -1.
+// Returns the place of an entry in `matrix->at`, or -1 if the matrix does not have it.
 static int64_t find_entry(const ct_links *matrix, int32_t row, int32_t column) {
   int64_t first = matrix->starts[row], count = ct_row_length(matrix, row);
   if (count == 0 || matrix->at[first + count - 1] < column)

@@ -94,7 +94,8 @@ static int32_t *find_parents(const ct_links *below) {
 }
 
 // Numbers the nodes so that each comes just after its descendants, and sets `firsts` to the first
-// of those. A parent comes after its children already, so two loops do without a stack.
+// number in each node's subtree. A parent already comes after its children, so two loops can do
+// this without a stack.
 static bool number_subtrees(const int32_t *order, const int32_t *parents, int32_t n,
                             ct_elimination *tree, int32_t *firsts) {
   int32_t *sizes = ct_scratch(n + 1, sizeof *sizes), *numbers = ct_scratch(n + 1, sizeof *numbers);
@@ -106,7 +107,8 @@ static bool number_subtrees(const int32_t *order, const int32_t *parents, int32_
     if (parents[node] >= 0)
       sizes[parents[node]] += sizes[node];
   }
-  // Once a node has its number, its size gives way to the end of the range left for its children.
+  // Once a node has its number, its element of `sizes` is reused for the end of the range of
+  // numbers that is left for its children.
   for (int32_t node = n - 1, end_of_roots = n; node >= 0; node--) {
     int32_t *end = parents[node] >= 0 ? &sizes[parents[node]] : &end_of_roots;
     const int32_t number = numbers[node] = *end - 1;
@@ -129,9 +131,10 @@ static int32_t find_root(int32_t *joined, int32_t node) {
   return root;
 }
 
-// The entries of a row of the factor are a subtree, and a column's count is the number of those
-// that it lies in. A subtree adds 1 at each of its leaves, and takes 1 away where the paths from
-// two leaves in turn meet, and above its top. Summing those over descendants gives the counts.
+// The entries of each row of the factor form a subtree of the elimination tree, and a column's
+// count is the number of such subtrees that contain it. Each subtree adds 1 at each of its leaves.
+// It subtracts 1 where the paths from two successive leaves meet, and above its root. A column's
+// count is then the sum of those numbers over itself and its descendants.
 static bool count_entries(const ct_links *columns, const int32_t *firsts, ct_elimination *tree) {
   const int64_t n = columns->rows;
   int32_t *last_leaves = filled_with_none(n), *joined = filled_with_none(n), *counts = tree->counts;
@@ -173,7 +176,8 @@ bool ct_eliminate(const ct_links *below, const int32_t *order, ct_elimination *t
   return is_done;
 }
 
-// A row has entries on the paths up the tree from those of the matrix.
+// A row of the factor has an entry at each node on the paths up the tree from that row's entries in
+// the matrix.
 bool ct_list_fill(const ct_links *below, const ct_elimination *tree, int64_t *keys) {
   const int64_t n = below->rows;
   int32_t *ranks = ct_ranks_of(tree->order, n), *last_rows = filled_with_none(n);

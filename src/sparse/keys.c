@@ -10,7 +10,8 @@
 #include "core/scope.h"
 #include "sparse/sparse.h"
 
-// Entries between two looks for an interrupt; and in a bucket that is sorted in cache.
+// STRETCH entries are read between two looks for an interrupt. A bucket has about BUCKET entries,
+// so that it can be sorted in cache.
 enum { STRETCH = 1 << 22, BUCKET = 1 << 14, MAX_BUCKETS = 1024 };
 
 static ct_tensor *new_vector(const ct_tensor *beside, int64_t count) {
@@ -27,8 +28,8 @@ static bool refuse_index(double index, int64_t entry, int dim, int64_t size) {
                  index, dim + 1, (double)entry + 1, (double)size);
 }
 
-// Checks one row of `indices`, and finds its largest. If `keys` is not NULL, it is their next
-// digit.
+// Checks one row of `indices`, and finds its largest index. Unless `keys` is NULL, each key is
+// multiplied by `size` and gets its index from this row added.
 static bool read_row(const ct_tensor *indices, int dim, int64_t size, int64_t *keys,
                      int64_t *largest) {
   int64_t bytes = ct_dtype_size(indices->dtype);
@@ -76,7 +77,8 @@ static bool sort_bucket(const ct_coalesced *c, int64_t start, int64_t count) {
   return spare && ct_keep_going();
 }
 
-// By their leading bits into buckets first, so that the sort's work space is that of one bucket.
+// The keys are first put into buckets by their leading bits, so that the sort needs work space for
+// only one bucket.
 static bool sort_keys(const int64_t *keys, int64_t count, const ct_coalesced *c) {
   uint64_t largest = 0, buckets = (uint64_t)ct_min(count / BUCKET + 2, MAX_BUCKETS);
   int64_t ends[MAX_BUCKETS + 1] = {0}, *sorted = ct_data(c->keys), *order = ct_data(c->order);
@@ -112,7 +114,7 @@ static bool merge_repeats(ct_coalesced *c, int64_t count) {
     distinct -= sorted[i] == sorted[i - 1];
   if (distinct == count)
     return true;
-  // Keys that were sorted here are ours to change.
+  // If the keys were sorted here, they are already a copy, which may be overwritten.
   ct_tensor *kept = c->order ? c->keys : new_vector(c->keys, distinct);
   if (!kept || !(c->slots = new_vector(kept, count)))
     return false;

@@ -17,7 +17,8 @@ bool ct_make_links(int64_t rows, int64_t columns, ct_link_lister list, const voi
   if (!made.starts)
     return false;
   list(data, &made);
-  // Each row's count becomes its start. The second round moves that on to the next row's start.
+  // Each row's count is replaced by the place where the row starts. The second round advances that
+  // with each entry, until it is the start of the next row.
   int64_t total = 0;
   for (int64_t row = 0; row < rows; row++) {
     int64_t count = made.starts[row + 1];
@@ -34,7 +35,7 @@ bool ct_make_links(int64_t rows, int64_t columns, ct_link_lister list, const voi
 static void list_keys(const void *data, ct_links *links) {
   const int64_t *keys = ct_data(data), count = ct_numel(data);
   ct_links made = *links;
-  // Keys mostly stay in the row of the last one, which saves a division.
+  // A key is mostly in the same row as the one before it, and then no division is needed.
   for (int64_t k = 0, row = 0, first = 0; k < count && made.columns > 0; k++) {
     if (keys[k] < 0)
       continue;
@@ -85,8 +86,9 @@ bool ct_sort_links(ct_links *links) {
   return true;
 }
 
-// Row by row, the mirror image of each entry is the next one that its own row has not yet shown.
-// `met` counts those, and starts as zeros.
+// If the entries of a symmetric matrix are read row by row, the mirror image of each is the first
+// entry of its own row that has not been matched yet. `met` counts the matched entries of each row,
+// and must start as zeros.
 static bool is_symmetric(const ct_links *links, int32_t *met) {
   const int64_t *starts = links->starts;
   const int32_t *at = links->at;

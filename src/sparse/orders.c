@@ -33,7 +33,8 @@ bool ct_simple_order(const ct_links *below, int64_t dense, bool searches, int32_
       order[placed++] = row;
     if (marks[row] != NEW || !searches)
       continue;
-    // The first search finds a far end, from which the levels of the second are narrow.
+    // The first search finds a row at a far end of the graph. The second starts there, so that its
+    // levels are narrow.
     int32_t *part = order + placed;
     const int64_t count = search_from(&graph, row, marks, part);
     placed += search_from(&graph, part[count - 1], marks, part);

@@ -8,19 +8,22 @@
 #include "core/expr.h"
 #include "sparse/sparse.h"
 
-// A transposed product has a private copy of its result for each part of the entries. These are the
-// entries that the start of a part costs as much as, the most copies, and their elements together.
+// A transposed product has a private copy of its result for each part of the entries. Starting a
+// part costs as much as PART_OVERHEAD entries. There are at most MAX_PARTS copies, with at most
+// PRIVATE_ELEMENTS elements together.
 enum { PART_OVERHEAD = 2048, MAX_PARTS = 16, PRIVATE_ELEMENTS = 1 << 22 };
 
-// Row-major: a stack of zeros, whose sum becomes the product; keys, values and the dense matrix.
-// Options: the rows and columns of the sparse one, and whether it is transposed. A transposed
-// product of floats is float64. Any other has one matrix in the stack.
+// The tensors, all row-major, are a stack of zero matrices whose sum becomes the product, the keys,
+// the values and the dense matrix. The options are the rows and columns of the sparse matrix, and
+// whether it is transposed. A transposed product of floats is summed in float64. Only a transposed
+// product can have more than one matrix in the stack.
 CT_KERNEL(sparse_product, .results = 1, .tensors = 4, .options = 3, .reads_results = true);
-// The same for zeros that become the samples; keys, and the left and right matrices.
+// The tensors, all row-major, are zeros that become the samples, the keys, and the left and right
+// matrices. The options are the rows and columns of the sparse matrix.
 CT_KERNEL(sparse_samples, .results = 1, .tensors = 4, .options = 2, .reads_results = true);
 
-static bool run(const ct_kernel *kernel, ct_tensor *out, ct_pattern pattern, ct_tensor *first,
-                ct_tensor *dense, ct_dtype dtype, bool transposed) {
+static bool run_sparse_kernel(const ct_kernel *kernel, ct_tensor *out, ct_pattern pattern,
+                              ct_tensor *first, ct_tensor *dense, ct_dtype dtype, bool transposed) {
   ct_tensor *x[] = {out, ct_dense(pattern.keys, CT_INT64, ct_row_major()),
                     ct_dense(first, dtype, ct_row_major()), ct_dense(dense, dtype, ct_row_major())};
   const ct_value options[] = {{.i64 = pattern.rows}, {.i64 = pattern.columns}, {.i64 = transposed}};
@@ -44,7 +47,8 @@ ct_tensor *ct_sparse_product(ct_pattern pattern, ct_tensor *values, bool transpo
         1, ct_min(ct_min(ct_numel(values) / (pattern.columns + PART_OVERHEAD) / 8, MAX_PARTS),
                   PRIVATE_ELEMENTS / numel));
   ct_tensor *out = ct_full(&ct_cpu, &shape, ct_row_major(), ct_scalar_int(0), totals);
-  if (!run(&ct_sparse_product_kernel, out, pattern, values, dense, compute, transposed))
+  if (!run_sparse_kernel(&ct_sparse_product_kernel, out, pattern, values, dense, compute,
+                         transposed))
     return NULL;
   out = shape.size[0] > 1 ? ct_sum(out, 1, false, totals) : ct_squeeze(out, 1);
   return ct_eval(ct_cast(out, dtype));
@@ -56,7 +60,7 @@ ct_tensor *ct_sampled_product(ct_pattern pattern, ct_tensor *left, ct_tensor *ri
   ct_dtype dtype = ct_promote(left->dtype, right->dtype), compute = ct_dtypes[dtype].compute;
   ct_tensor *out =
       ct_full(&ct_cpu, &pattern.keys->shape, ct_row_major(), ct_scalar_int(0), compute);
-  return run(&ct_sparse_samples_kernel, out, pattern, left, right, compute, false)
+  return run_sparse_kernel(&ct_sparse_samples_kernel, out, pattern, left, right, compute, false)
              ? ct_cast(out, dtype)
              : NULL;
 }

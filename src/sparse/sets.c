@@ -5,14 +5,16 @@
 
 #include "core/memory.h"
 
-// A set of several members is the place of its record in `words`. LEAST is a lower bound on its
-// size, and COST an upper bound on the steps that reading it takes. If the two are equal, its
-// members start at BODY; otherwise its two parts do, the cheaper one first.
+// A negative set has one member; see ct_set_of(). A set of several members is the place of its
+// record in `words`. There LEAST is a lower bound on its size, and COST an upper bound on the steps
+// that reading it takes. If the two are equal, the set is *written*, and its members start at BODY.
+// Otherwise its two parts start there, the cheaper one first.
 enum { VISIT, LEAST, COST, BODY };
 
 enum { SMALL_SET = 16, MOST_COST_PER_MEMBER = 4, STEPS_BETWEEN_LOOKS = 1 << 24 };
 
-// About what an entry of a derivative takes, from its pattern to its value.
+// About how much memory one entry of a derivative takes in all steps, from its pattern to its
+// value.
 enum { BYTES_PER_ENTRY = 48 };
 
 struct ct_sets {
@@ -21,8 +23,8 @@ struct ct_sets {
   bool is_sound;
   // The union that is being made. `visit` marks the records and the members that it has met.
   int32_t visit, count, *visits, *members;
-  ct_set largest; // of the written sets in it
-  ct_set latest;  // of all that have been written
+  ct_set largest; // the largest written set in that union
+  ct_set latest;  // the set that was written last
 };
 
 static void free_sets(void *sets) {
@@ -77,7 +79,8 @@ static ct_set add_record(ct_sets *sets, int64_t least, int64_t cost, const int32
                          int64_t count) {
   int64_t length = sets->length + BODY + count;
   if (length > sets->capacity) {
-    // The pool has pages that are in use already, where realloc() would map fresh ones.
+    // The memory comes from the pool, whose pages are mapped already. realloc() would map fresh
+    // ones.
     const int64_t capacity = ct_max(2 * length, 4 * sets->universe);
     int32_t *grown =
         length <= INT32_MAX ? ct_memory_alloc(capacity * (int64_t)sizeof *grown) : NULL;

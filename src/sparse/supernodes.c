@@ -6,7 +6,8 @@
 #include "compute/transfer.h"
 #include "core/memory.h"
 
-// Narrow supernodes waste more time than their zeros would, so they may store more of those.
+// Whether a supernode with so many `entries` would store few enough zeros. A narrow one may have a
+// larger share of zeros, since its overhead costs more time than they do.
 static bool may_store(int64_t width, int64_t listed, int64_t entries) {
   const int64_t stored = width * (width + 1) / 2 + width * listed;
   return (stored - entries) * (width <= 8 ? 2 : width <= 16 ? 3 : width <= 48 ? 6 : 16) <= stored;
@@ -32,7 +33,8 @@ static int32_t end_of_supernode(const ct_elimination *tree, int32_t n, int32_t f
   return end;
 }
 
-// Columns with few entries are quicker one by one, in plain loops.
+// Whether these columns have enough entries to repay the product kernels. Columns with few entries
+// are quicker one by one, in plain loops.
 static bool repays_products(const ct_elimination *tree, int32_t first, int32_t end) {
   enum { FOR_A_SUPERNODE = 300, FOR_A_COLUMN = 30 };
   double work = 0;
@@ -58,7 +60,7 @@ static int64_t structure_length(int64_t n, int64_t count, int64_t listed) {
   return 2 + 2 * (count + 1) + n + (listed + 1) / 2;
 }
 
-// A gradient takes two more triangles.
+// There must be room for three triangles: the factor, and two more for its gradient.
 static bool check_room(int64_t n, double elements, int64_t listed) {
   const double bytes = elements * sizeof(double);
   if (bytes < 0x1p60 && listed < INT32_MAX && ct_memory_check(3 * (int64_t)bytes))
@@ -71,7 +73,8 @@ static bool check_room(int64_t n, double elements, int64_t listed) {
       (double)n, elements, bytes / 1e9);
 }
 
-// A row has entries in the supernodes on the paths up the tree from the entries of the matrix.
+// A row of the factor has entries in each supernode on the paths up the tree from that row's
+// entries in the matrix.
 static bool list_rows(const ct_links *below, const ct_elimination *tree, const ct_supernodes *s) {
   ct_links rows;
   int32_t *ends = ct_scratch(s->count + 1, sizeof *ends);
