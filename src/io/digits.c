@@ -1,6 +1,7 @@
 // The shortest digits of a float, by Giulietti's Schubfach method. The reals that round to a float
-// form an interval. With 10^k the largest power of ten that is no wider, the interval holds at most
-// one multiple of 10^(k + 1), which is then the answer, and at least one multiple of 10^k.
+// form an interval. Let 10^k be the largest power of ten that does not exceed its width. Then the
+// interval holds at most one multiple of 10^(k + 1), which is then the answer, and at least one
+// multiple of 10^k.
 #include "io/digits.h"
 
 #include <string.h>
@@ -9,16 +10,16 @@
 
 typedef struct {
   uint64_t high, low;
-} wide;
+} uint128;
 
-static inline wide multiply(uint64_t a, uint64_t b) {
+static inline uint128 multiply(uint64_t a, uint64_t b) {
 #ifdef __SIZEOF_INT128__
   __extension__ unsigned __int128 product = (unsigned __int128)a * b;
-  return (wide){(uint64_t)(product >> 64), (uint64_t)product};
+  return (uint128){(uint64_t)(product >> 64), (uint64_t)product};
 #else
   uint64_t first = (a >> 32) * (uint32_t)b + ((uint64_t)(uint32_t)a * (uint32_t)b >> 32);
   uint64_t second = (uint32_t)a * (b >> 32) + (uint32_t)first;
-  return (wide){(a >> 32) * (b >> 32) + (first >> 32) + (second >> 32), a * b};
+  return (uint128){(a >> 32) * (b >> 32) + (first >> 32) + (second >> 32), a * b};
 #endif
 }
 
@@ -29,23 +30,23 @@ enum { LOWEST_POWER = -292, HIGHEST_POWER = 324, LIMBS = 40 };
 // 10^k is about `leading` times 2^(exponent - 127). `leading` has its top bit set and is rounded
 // up.
 static struct {
-  wide leading;
+  uint128 leading;
   int exponent;
 } powers[HIGHEST_POWER - LOWEST_POWER + 1];
 
 static char pairs[100][2];
 
-// 10^k is `limbs` times 2^-shift: exactly if k >= 0, and else a little more.
+// 10^k is `limbs` times 2^-shift: exactly if k >= 0, and otherwise 10^k is a little more than that.
 static void record_power(int k, const uint32_t *limbs, int shift) {
   int top = 32 * LIMBS - 1;
   while (!(limbs[top / 32] >> top % 32 & 1))
     top--;
-  wide leading = {0, 0};
+  uint128 leading = {0, 0};
   bool has_rest = k < 0;
   for (int bit = top; bit >= 0 || bit > top - 128; bit--) {
     uint64_t value = bit >= 0 ? limbs[bit / 32] >> bit % 32 & 1 : 0;
     if (bit > top - 128)
-      leading = (wide){leading.high << 1 | leading.low >> 63, leading.low << 1 | value};
+      leading = (uint128){leading.high << 1 | leading.low >> 63, leading.low << 1 | value};
     else
       has_rest |= value;
   }
@@ -85,22 +86,25 @@ typedef struct {
 
 // The whole part of x * power / 2^128, made odd if there is a fraction. It compares with an even
 // number as the exact value would.
-static inline uint64_t scaled(wide power, uint64_t x) {
-  wide upper = multiply(power.high, x);
+static inline uint64_t scale_by_power(uint128 power, uint64_t x) {
+  uint128 upper = multiply(power.high, x);
   uint64_t fraction = upper.low + multiply(power.low, x).high;
   return (upper.high + (fraction < upper.low)) | (fraction > 1);
 }
 
-// For c * 2^q. At a power of two the float below is half as far as the one above.
+// Finds the shortest decimal for the float c * 2^q. `is_lopsided` says that this is a power of two,
+// where the float below is half as far away as the one above.
 CT_INLINE decimal shortest(uint64_t c, int q, bool is_lopsided) {
-  // floor(log10) of the interval's width. The offset keeps the shifted number positive.
+  // k is the logarithm to base 10 of the interval's width, rounded down. The offset keeps the
+  // shifted number positive.
   int k = ((q * 315653 - (is_lopsided ? 131008 : 0) + (400 << 20)) >> 20) - 400;
-  wide power = powers[-k - LOWEST_POWER].leading;
+  uint128 power = powers[-k - LOWEST_POWER].leading;
   int shift = q + powers[-k - LOWEST_POWER].exponent + 1;
-  // In quarters of 10^k. A tie rounds to an even c, so only then do the ends belong.
-  uint64_t value = scaled(power, 4 * c << shift);
-  uint64_t from = scaled(power, (4 * c - 2 + is_lopsided) << shift) + c % 2;
-  uint64_t to = scaled(power, (4 * c + 2) << shift) - c % 2;
+  // The value and the ends of its interval are in quarters of 10^k. A tie rounds to an even c, so
+  // the ends belong to the interval only if c is even.
+  uint64_t value = scale_by_power(power, 4 * c << shift);
+  uint64_t from = scale_by_power(power, (4 * c - 2 + is_lopsided) << shift) + c % 2;
+  uint64_t to = scale_by_power(power, (4 * c + 2) << shift) - c % 2;
   uint64_t below = value / 4, tens = below / 10;
   bool has_lower_ten = from <= 40 * tens, has_upper_ten = 40 * tens + 40 <= to;
   bool has_below = from <= 4 * below, has_above = 4 * below + 4 <= to;
@@ -120,7 +124,8 @@ static inline char *write_digits(char *end, uint64_t number) {
   return end - 1 - (number >= 10);
 }
 
-// Copies have a fixed length, which is faster than the true one.
+// Digits are always copied COPIED bytes at a time, which is faster than a copy of their true
+// length.
 enum { COPIED = 24 };
 
 static char *write_integer(char *to, int64_t number) {
@@ -133,7 +138,8 @@ static char *write_integer(char *to, int64_t number) {
   return to + (text + COPIED - first);
 }
 
-// `is_coarse` says that the dtype skips whole numbers here, so zeros would claim digits it lacks.
+// `is_coarse` says that the dtype cannot hold every whole number of this size. Trailing zeros would
+// then claim digits that it lacks, so an exponent is written instead.
 CT_INLINE char *write_decimal(char *to, decimal number, bool is_coarse, char mark) {
   char text[2 * COPIED];
   memset(text + COPIED, '0', COPIED);
@@ -171,8 +177,9 @@ static char *write_word(char *to, const char *word) {
   return to;
 }
 
-// The shortest digits of this one float32, 7.038531e-26, lie so near the middle between it and the
-// next that a reader who goes through float64, as most do, gets the next. It takes one digit more.
+// The shortest digits of this one float32, 7.038531e-26, lie almost halfway between it and the next
+// float32. A reader that rounds to float64 first, as most do, would get that next one. So it is
+// written with one more digit.
 #define NEAR_TIE_F32 0x15AE43FDu
 
 CT_INLINE char *write_float(char *to, uint64_t bits, int fraction_bits, int exponent_bits,

@@ -68,7 +68,7 @@ typedef struct {
   int descriptor;
   int64_t offset, count;
   char *bytes;
-  int *causes; // of failure, for each thread
+  int *causes; // for each thread, 0 or the cause of its failure
   ct_dtype dtype;
   bool *saw_nonfinite; // or NULL
 } read_job;
@@ -112,7 +112,7 @@ bool ct_file_read_floats(ct_file *file, int64_t offset, void *bytes, int64_t cou
   int causes[CT_MAX_THREADS] = {0};
   ct_work work = ct_work_of(ct_ceil_div(count, SLICE), SLICE / 4);
 #ifdef _WIN32
-  work.threads = 1; // they would share one position
+  work.threads = 1; // threads would share the file's one position
 #endif
   if (!ct_parallel(
           work, read_slices,
@@ -126,7 +126,7 @@ bool ct_file_read_floats(ct_file *file, int64_t offset, void *bytes, int64_t cou
 }
 
 #ifdef _WIN32
-// A mapped file could not be replaced there.
+// Nothing is mapped on Windows, where a file cannot be replaced while it is mapped.
 bool ct_file_map(ct_file *file, int64_t offset, ct_buffer *buffer) {
   (void)file, (void)offset, (void)buffer;
   return false;
@@ -150,7 +150,8 @@ bool ct_file_map(ct_file *file, int64_t offset, ct_buffer *buffer) {
 }
 #endif
 
-// Without its blocks, ext4 writes a file out before it lets it replace another.
+// The file's blocks are reserved in advance. Otherwise ext4 would write the whole file to the disk
+// before it lets a rename replace another file with it.
 void ct_file_expect(ct_file *file, int64_t count) {
 #ifdef FALLOC_FL_KEEP_SIZE
   fallocate(file->descriptor, FALLOC_FL_KEEP_SIZE, lseek(file->descriptor, 0, SEEK_END), count);
@@ -210,7 +211,7 @@ bool ct_path_sync(const char *path) {
   do
     cause = sync_descriptor(file->descriptor) == 0 ? 0 : errno;
   while (cause == EINTR);
-  // The last two come from a file system that cannot sync.
+  // EINVAL and ENOTSUP come from a file system that cannot sync, which is no failure.
   bool is_done = cause == 0 || cause == EINVAL || cause == ENOTSUP;
   return is_done ? ct_file_close(file) : fail("write", cause);
 }

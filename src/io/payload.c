@@ -10,10 +10,12 @@
 #include "core/expr.h"
 #include "core/scope.h"
 
-// Bytes between reports; and in a piece that is rearranged, which should stay in cache.
+// STRETCH bytes are moved between two reports of progress. Elements that must be rearranged are
+// moved in pieces of PIECE bytes, which should stay in cache.
 enum { STRETCH = 64 << 20, PIECE = 4 << 20 };
 
-// In place, so from the end.
+// Doubles the width of each element in place. It starts at the end, so that it overwrites none that
+// is still to be read.
 static void widen(char *elements, int64_t count, ct_dtype dtype) {
   if (dtype == CT_INT64) {
     for (int64_t i = count - 1; i >= 0; i--) {
@@ -44,7 +46,7 @@ ct_tensor *ct_payload_read(ct_file *file, const ct_payload *payload, ct_progress
   ct_order order = payload->is_column_major ? ct_column_major(payload->shape.ndim) : ct_row_major();
   ct_tensor *x = file ? ct_unallocated(&ct_cpu, payload->dtype, &payload->shape, order) : NULL;
   if (x && can_be_mapped(payload, x) && ct_file_map(file, payload->offset, ct_buffer_of(x))) {
-    // To look for NA would read the whole file.
+    // The buffer is taken to hold NA, since looking for one would read the whole file.
     ct_buffer_of(x)->may_hold_na = true;
     return x;
   }
@@ -72,8 +74,8 @@ ct_tensor *ct_payload_read(ct_file *file, const ct_payload *payload, ct_progress
   return may_hold_na ? ct_look_for_na(x) : x;
 }
 
-// The largest block of at most `limit` elements that starts at row-major position `first`, which is
-// where such a block ended.
+// Returns the largest slice of `x` with at most `limit` elements that starts at the row-major
+// position `first`. That must be 0, or the end of an earlier such slice.
 static ct_tensor *block_at(ct_tensor *x, int64_t first, int64_t limit) {
   int64_t inner = ct_numel(x);
   for (int d = 0; x && inner > limit; d++) {
@@ -84,26 +86,26 @@ static ct_tensor *block_at(ct_tensor *x, int64_t first, int64_t limit) {
   return x;
 }
 
-static bool is_ready(const ct_tensor *x) {
+static bool is_row_major_on_cpu(const ct_tensor *x) {
   return ct_device_of(x) == &ct_cpu && ct_is_dense_in(x, ct_row_major());
 }
 
 bool ct_each_piece(ct_tensor *x, int64_t limit, ct_visitor visit, void *context,
                    ct_progress progress) {
-  // A snapshot, since the visitor may run code that changes `x`.
+  // The pieces come from a snapshot, since the visitor may run code that changes `x`.
   x = ct_eval(ct_snapshot(x));
-  void *spare =
-      x ? ct_scratch(is_ready(x) ? 0 : ct_min(limit, ct_numel(x)), (size_t)ct_dtype_size(x->dtype))
-        : NULL;
+  void *spare = x ? ct_scratch(is_row_major_on_cpu(x) ? 0 : ct_min(limit, ct_numel(x)),
+                               (size_t)ct_dtype_size(x->dtype))
+                  : NULL;
   bool going = spare != NULL;
   for (int64_t first = 0; going && first < ct_numel(x);) {
     ct_scope scope = ct_scope_open();
     ct_tensor *block = block_at(x, first, limit);
     int64_t count = block ? ct_numel(block) : 0;
     going = block &&
-            (is_ready(x) ||
+            (is_row_major_on_cpu(x) ||
              ct_store(ct_borrow(spare, x->dtype, &block->shape, ct_row_major()), block)) &&
-            visit(context, is_ready(x) ? ct_data(block) : spare, first, count) &&
+            visit(context, is_row_major_on_cpu(x) ? ct_data(block) : spare, first, count) &&
             ct_progress_to(progress, first += count);
     ct_scope_close(scope);
   }
@@ -131,5 +133,6 @@ static bool write_piece(void *context, const void *elements, int64_t first, int6
 
 bool ct_payload_write(ct_tensor *x, ct_sink sink, ct_progress progress) {
   writer to = {sink, ct_dtype_size(x->dtype), 1 + ct_is_complex(x->dtype)};
-  return ct_each_piece(x, (is_ready(x) ? STRETCH : PIECE) / to.size, write_piece, &to, progress);
+  return ct_each_piece(x, (is_row_major_on_cpu(x) ? STRETCH : PIECE) / to.size, write_piece, &to,
+                       progress);
 }

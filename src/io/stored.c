@@ -61,7 +61,8 @@ int64_t ct_stored_size(const ct_tensor *x) {
   return size_of(&x->shape, x->dtype);
 }
 
-// The first that can hold the tensor. It is written, so that more releases can read it.
+// Returns the oldest version of the format that can hold the tensor. That version is the one
+// written, so that more releases can read it.
 static uint8_t oldest_version(const uint8_t *header) {
   return header[AT_DTYPE] > ct_dtypes[CT_FLOAT64].code ? 3 : header[AT_DEVICE] ? 2 : 1;
 }

@@ -21,7 +21,7 @@ typedef struct {
   size_t separator_length;
   ct_sink sink;
   char *buffers;
-  // Of the piece in hand.
+  // These describe the piece that is being written.
   const char *elements;
   int64_t first, count, *lengths;
 } row_writer;
