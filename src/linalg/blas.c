@@ -26,14 +26,14 @@ bool ct_blas_accepts(ct_matrix x, int64_t rows, int64_t columns) {
   return leading > 0 && ct_max(leading, ct_max(rows, columns)) <= INT_MAX;
 }
 
-// NULL unless the BLAS in use is OpenBLAS.
+// These functions are NULL unless the BLAS in use is OpenBLAS.
 static struct {
   int (*get_num_threads)(void), (*get_parallel)(void);
   void (*set_num_threads)(int);
   char *(*get_config)(void);
 } openblas;
 
-// For a build that does not state its limit.
+// The number of callers that an OpenBLAS is taken to allow if its build does not state a limit.
 enum { FEWEST_BUFFERS = 16 };
 
 static int callers = 1;
@@ -90,7 +90,8 @@ const char *ct_blas_name(void) {
 #define FIND(name) \
   memcpy(&openblas.name, &(void *){dlsym(RTLD_DEFAULT, "openblas_" #name)}, sizeof(void *))
 
-// R often runs on OpenBLAS where its headers are not installed.
+// R often runs on OpenBLAS even where the headers of that are not installed, so its functions are
+// looked up by name.
 static void find_openblas(void) {
   FIND(get_num_threads);
   FIND(get_parallel);
@@ -106,8 +107,10 @@ const char *ct_blas_kernel(void) {
 }
 #endif
 
-// An unknown BLAS may have threads of its own, or none and no locks, as may an OpenBLAS without
-// threads. One with them has buffers for MAX_THREADS callers, and may end the process beyond that.
+// Decides how many threads may call BLAS at once. An unknown BLAS gets only one, because it may
+// have threads of its own, or may have no locks. An OpenBLAS that was built without threads may
+// have no locks either. One with threads has buffers for MAX_THREADS callers, and may end the
+// process if there are more.
 void ct_blas_init(void) {
   find_openblas();
   if (!openblas.get_parallel || !openblas.get_config || !openblas.set_num_threads ||
@@ -172,7 +175,7 @@ typedef struct {
   const void *job;
 } blas_task;
 
-static void run_alone(const void *data, int64_t begin, int64_t end, int thread) {
+static void run_without_blas_threads(const void *data, int64_t begin, int64_t end, int thread) {
   const blas_task *own = data;
   if (thread > 0 && is_on_openmp())
     openblas.set_num_threads(1);
@@ -182,7 +185,7 @@ static void run_alone(const void *data, int64_t begin, int64_t end, int thread) 
 bool ct_parallel_in_blas(ct_work work, ct_task task, const void *job) {
   work.threads = (int)ct_min(work.threads, callers);
   int saved = ct_blas_enter();
-  bool finished = ct_parallel(work, run_alone, &(blas_task){task, job});
+  bool finished = ct_parallel(work, run_without_blas_threads, &(blas_task){task, job});
   ct_blas_leave(saved);
   return finished;
 }

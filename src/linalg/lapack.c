@@ -11,7 +11,8 @@
 
 static const int QUERY = -1;
 
-// `needed` is our own bound on `wanted`, which LAPACK computes in integers that can overflow.
+// Allocates the work space that LAPACK has asked for. LAPACK computes `wanted` in integers that can
+// overflow, so `needed` is our own bound on it, which is checked too.
 static double *work_space(double wanted, double needed, int *size) {
   if (wanted > INT_MAX || needed > INT_MAX)
     return CT_FAIL_NULL(CT_ERROR_SHAPE, "The matrix is too large for LAPACK's 32-bit sizes.");
@@ -151,7 +152,8 @@ void ct_lapack_complex_substitute(const double *a, double *b, int n, int columns
   ztrtrs_(upper ? "U" : "L", "N", unit ? "U" : "N", &n, &columns, a, &n, b, &n, &info, 1, 1, 1);
 }
 
-// Room for `size` complex values, enough for blocked code, and then for 3n real ones.
+// Allocates room for `size` complex values, which is enough for LAPACK's blocked algorithms,
+// followed by room for 3n real ones.
 static double *complex_work_space(int n, int *size) {
   double *work = work_space(135.0 * n, 0, size);
   *size = 66 * (work ? n : 0);

@@ -48,7 +48,8 @@ CT_INLINE void substitute(const double *a, double *restrict x, int n, bool upper
   }
 }
 
-// The 1-norm of the inverse of L times U, which no order of the rows changes. NaN if that has one.
+// Returns the 1-norm of the inverse of L times U, which does not depend on the order of the rows.
+// It is NaN if that inverse has a NaN.
 static double find_inverse_norm(const double *lu, int n, const double *factors) {
   double norm = 0;
   for (int j = 0; j < n; j++) {
@@ -67,9 +68,10 @@ CT_INLINE bool is_acceptable(double condition, double tolerance) {
   return condition < 1e300 && condition * tolerance < 1;
 }
 
-// The 1-norm of the inverse is at most that of U's inverse with all terms of one sign, times
-// 2^(n - 1) for L, whose elements are at most 1. The norm itself is needed only if that bound is
-// too large.
+// The condition number needs the 1-norm of the inverse, for which there is a cheap bound. U
+// contributes at most the norm that its inverse would have if no terms cancelled. L contributes at
+// most 2^(n - 1), since its elements are at most 1. The norm itself is computed only if that bound
+// is too large.
 CT_INLINE bool solve(const double *a, double *b, int n, int columns, double tolerance) {
   double lu[CT_SMALL_ORDER * CT_SMALL_ORDER], x[CT_SMALL_ORDER], factors[CT_SMALL_ORDER];
   double norm = 0, inverse_norm = 0;
