@@ -44,7 +44,7 @@ SEXP call_sizes(SEXP dots) {
   return sizes_of(ctr_per_dim(dots, "size"));
 }
 
-// The 1-based dimension that `dim` names among `ndim`; and several.
+// These two return the 1-based dimensions that `dim` or `dims` names among `ndim` dimensions.
 SEXP call_dim_among(SEXP dim, SEXP ndim, SEXP arg) {
   return Rf_ScalarInteger(ctr_dim(dim, Rf_asInteger(ndim), ctr_string(arg, "arg")) + 1);
 }
@@ -56,7 +56,7 @@ SEXP call_dims_among(SEXP dims, SEXP ndim, SEXP arg) {
   return ctr_sizes(found.size, found.ndim);
 }
 
-// The shape that those in a list broadcast to.
+// Returns the shape that all the shapes in a list broadcast to.
 SEXP call_broadcast_shape(SEXP shapes) {
   ct_shape common = {0};
   for (R_xlen_t i = 0; i < XLENGTH(shapes); i++) {
@@ -82,7 +82,8 @@ SEXP call_product_shapes(SEXP left, SEXP right, SEXP as_in_r) {
   return result;
 }
 
-// `rule` is "ndim", with their number as `ndim`; "dims" for at least one; or "matrices".
+// `rule` says what the shape must have: exactly `ndim` dimensions for "ndim", at least one for
+// "dims", or at least two for "matrices".
 SEXP call_check_shape(SEXP shape, SEXP rule, SEXP ndim, SEXP arg) {
   ct_shape own = ctr_per_dim(shape, "shape");
   const char *name = ctr_string(arg, "arg");

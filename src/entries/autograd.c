@@ -151,7 +151,7 @@ SEXP call_watch(SEXP input) {
   return Rf_ScalarReal((double)(node->watch = ++marks));
 }
 
-// Takes the marks off a list of tensors, which outlive their watch.
+// Takes the marks off a list of tensors that stay in use after they have been watched.
 SEXP call_unwatch(SEXP tensors) {
   ct_tensor **x = ctr_tensors_in(tensors, "tensors");
   for (int i = 0; i < Rf_length(tensors); i++) {

@@ -32,7 +32,7 @@ static SEXP on_host(void *r) {
   return ctr_on_host(((request *)r)->body, r, NULL);
 }
 
-static SEXP run(SEXP (*body)(void *), request *r) {
+static SEXP run_request(SEXP (*body)(void *), request *r) {
   r->body = body;
   PROTECT(r->x ? r->x : R_NilValue);
   SEXP result = ctr_guard(on_host, r);
@@ -75,15 +75,15 @@ static void *checked_array(const request *r, const ct_shape *shape) {
 
 // Queries
 
-static SEXP find(void *r) {
+static SEXP store_tensor_in_request(void *r) {
   ((request *)r)->found = tensor_of(r);
   return R_NilValue;
 }
 
-// The R object keeps the tensor.
-static const ct_tensor *found(SEXP x) {
+// The tensor stays valid after the guard has closed its scope, because the R object holds it.
+static const ct_tensor *unwrap_in_guard(SEXP x) {
   request r = {.x = x};
-  run(find, &r);
+  run_request(store_tensor_in_request, &r);
   return r.found;
 }
 
@@ -92,19 +92,19 @@ static bool is_tensor(SEXP x) {
 }
 
 static ctensor_dtype dtype_of(SEXP x) {
-  return (ctensor_dtype)ct_dtypes[found(x)->dtype].code;
+  return (ctensor_dtype)ct_dtypes[unwrap_in_guard(x)->dtype].code;
 }
 
 static const char *device_of(SEXP x) {
-  return ct_device_of(found(x))->name;
+  return ct_device_of(unwrap_in_guard(x))->name;
 }
 
 static int64_t numel(SEXP x) {
-  return ct_numel(found(x));
+  return ct_numel(unwrap_in_guard(x));
 }
 
 static int shape_of(SEXP x, int64_t *shape, int64_t *strides) {
-  ct_window window = ct_window_of(found(x));
+  ct_window window = ct_window_of(unwrap_in_guard(x));
   for (int d = 0; d < window.shape.ndim; d++) {
     if (shape)
       shape[d] = window.shape.size[d];
@@ -130,7 +130,7 @@ static SEXP copy_array(void *data) {
 
 static SEXP from_array(const void *data, ctensor_dtype dtype, int ndim, const int64_t *shape,
                        const char *device) {
-  return run(
+  return run_request(
       copy_array,
       &(request){
           .data = (void *)data, .dtype = dtype, .ndim = ndim, .shape = shape, .device = device});
@@ -142,7 +142,8 @@ static void give_back(void *lender) {
     own->release(own->context);
 }
 
-// With other strides than row-major ones, the tensor is a view of the memory that they span.
+// If the strides are not row-major, the tensor is a view of a vector that covers all the memory
+// that they span.
 static SEXP borrow_array(void *data) {
   request *r = data;
   ctr_check(ct_scope_own(&r->lender, give_back) != NULL);
@@ -172,12 +173,12 @@ static SEXP borrow_array(void *data) {
 
 static SEXP from_blob(void *data, ctensor_dtype dtype, int ndim, const int64_t *shape,
                       const int64_t *strides, void (*release)(void *), void *context) {
-  return run(borrow_array, &(request){.data = data,
-                                      .dtype = dtype,
-                                      .ndim = ndim,
-                                      .shape = shape,
-                                      .strides = strides,
-                                      .lender = {release, context}});
+  return run_request(borrow_array, &(request){.data = data,
+                                              .dtype = dtype,
+                                              .ndim = ndim,
+                                              .shape = shape,
+                                              .strides = strides,
+                                              .lender = {release, context}});
 }
 
 static SEXP fill_new(void *data) {
@@ -190,7 +191,8 @@ static SEXP fill_new(void *data) {
 }
 
 static SEXP zeros(ctensor_dtype dtype, int ndim, const int64_t *shape, const char *device) {
-  return run(fill_new, &(request){.dtype = dtype, .ndim = ndim, .shape = shape, .device = device});
+  return run_request(fill_new,
+                     &(request){.dtype = dtype, .ndim = ndim, .shape = shape, .device = device});
 }
 
 // Copies
@@ -202,10 +204,11 @@ static SEXP convert(void *data) {
 }
 
 static SEXP converted(SEXP x, ctensor_dtype dtype, const char *device) {
-  return run(convert, &(request){.x = x, .dtype = dtype, .device = device});
+  return run_request(convert, &(request){.x = x, .dtype = dtype, .device = device});
 }
 
-// For the functions that hand values to C, whose results have no gradient.
+// Unwraps a tensor whose values are handed to C. What C computes from them has no gradient, so a
+// watched tensor is refused.
 static ct_tensor *values_of(const request *r) {
   ct_tensor *x = tensor_of(r);
   if (ag_tracks(&x, 1)) {
@@ -231,7 +234,7 @@ static SEXP fill_array(void *data) {
 }
 
 static void copy_to(SEXP x, void *out, ctensor_dtype dtype, int64_t capacity) {
-  run(fill_array, &(request){.x = x, .data = out, .dtype = dtype, .capacity = capacity});
+  run_request(fill_array, &(request){.x = x, .data = out, .dtype = dtype, .capacity = capacity});
 }
 
 // Access
@@ -263,7 +266,7 @@ static SEXP pin(void *data) {
 
 static void *data_of(SEXP x, ctensor_dtype dtype, bool writable, bool strided) {
   request r = {.x = x, .dtype = dtype, .writable = writable, .strided = strided};
-  run(pin, &r);
+  run_request(pin, &r);
   return r.data;
 }
 

@@ -8,8 +8,9 @@
 #include "graph/lower.h"
 #include "plan/plan.h"
 
-// The elements of a plan in R, which is a list. If the call leaves a graph, the tape only supplies
-// the key, and the work is that of a lowered graph, if there is one.
+// The elements of a plan in R, which is a list. If the call leaves a gradient graph, the plan from
+// the tape only supplies the key of the inputs. The work is then done by the LOWERED graph, if
+// there is one.
 enum { POINTER, SURVEY, RESULT, UPDATES, LOWERED, PLAN_LENGTH };
 
 static const char *const obstacles[] = {[CT_READS_VALUES] = "values",
@@ -44,7 +45,8 @@ SEXP call_find_variable(SEXP name, SEXP env, SEXP way) {
   return ctr_find_variable(name, env, Rf_asInteger(way));
 }
 
-// The variables of a survey for calls of `names` in `env`, or NULL unless they find `functions`.
+// Returns the variables of a survey for calls of the functions `names` from `env`. The result is
+// NULL unless each name finds its element of `functions`.
 SEXP call_find_functions(SEXP names, SEXP env, SEXP functions) {
   SEXP variables = PROTECT(Rf_allocVector(VECSXP, XLENGTH(names)));
   bool are_same = true;
@@ -68,8 +70,9 @@ SEXP call_find_data(SEXP names, SEXP env, SEXP way) {
   return variables;
 }
 
-// For the names of S3 methods: whether `env` has each as another than this package's, and the
-// symbols of those that it lacks.
+// Looks in `env` for the S3 methods with these `names`. `is_foreign` says for each whether `env`
+// has a method of that name that is not this package's. `absent` lists the symbols of those that
+// `env` lacks.
 SEXP call_sort_methods(SEXP names, SEXP env) {
   SEXP sorted = PROTECT(Rf_mkNamed(VECSXP, (const char *[]){"is_foreign", "absent", ""}));
   SEXP is_foreign = SET_VECTOR_ELT(sorted, 0, Rf_allocVector(LGLSXP, XLENGTH(names)));
@@ -92,8 +95,8 @@ SEXP call_sort_methods(SEXP names, SEXP env) {
   return sorted;
 }
 
-// `pair` has a value, and the pattern that its variable had before. Plans share that while it
-// matches.
+// `pair` has a value, and the pattern that its variable had before. That pattern is returned again
+// if the value still matches it, so that plans share it.
 SEXP call_pattern_of(SEXP pair, SEXP shares_data) {
   SEXP value = VECTOR_ELT(pair, 0), earlier = VECTOR_ELT(pair, 1);
   if (ctr_matches(earlier, value, &(ctr_objects){0}))
@@ -153,14 +156,16 @@ SEXP call_end_recording(void) {
   return R_NilValue;
 }
 
-// With NULL, it only says whether nothing is being recorded.
+// If `is_suspended` is NULL, nothing changes, and the result says whether nothing is being
+// recorded.
 SEXP call_suspend_recording(SEXP is_suspended) {
   return Rf_ScalarLogical(is_suspended == R_NilValue
                               ? !ct_recorder_now()
                               : ct_suspend_recording(Rf_asLogical(is_suspended)));
 }
 
-// For a tensor that R has kept from an earlier call, and never changes. Recording is suspended.
+// Makes a constant of a tensor that R has kept from an earlier call, and never changes. R calls
+// this while recording is suspended.
 SEXP call_note_constant(SEXP kept) {
   ct_tensor *x = ctr_unwrap(kept, "x");
   if (ct_is_taping) {
@@ -185,8 +190,9 @@ static void restore_within(SEXP x) {
     restore_within(VECTOR_ELT(x, i));
 }
 
-// After the function has returned: the obstacle, the variable that it has changed, and its trace.
-// `before` is what call_start_recording() gave.
+// R calls this after the recorded function has returned. It gives the obstacle to a plan if there
+// is one, the variable that the function has changed if any, and the trace of the call. `before` is
+// what call_start_recording() gave.
 SEXP call_review_recording(SEXP survey, SEXP arguments, SEXP before, SEXP result) {
   ctr_check_seed();
   ctr_trace(&result, 1);
@@ -206,7 +212,8 @@ SEXP call_review_recording(SEXP survey, SEXP arguments, SEXP before, SEXP result
   return review;
 }
 
-// A plan, or the name of an obstacle. `result` is what withVisible() gave.
+// Returns a plan, or the name of the obstacle that prevents one. `result` is what withVisible()
+// gave.
 SEXP call_make_plan(SEXP survey, SEXP result, SEXP graph) {
   SEXP plan = PROTECT(Rf_allocVector(VECSXP, PLAN_LENGTH));
   SEXP pointer = SET_VECTOR_ELT(plan, POINTER, ctr_new_plan_pointer());
@@ -227,8 +234,9 @@ SEXP call_make_plan(SEXP survey, SEXP result, SEXP graph) {
   return R_ExternalPtrAddr(pointer) ? plan : obstacle_name();
 }
 
-// How often it has run, its steps, its bytes and whether it draws or changes anything; or NULL if
-// it only says to run plainly.
+// Returns how often a plan has run, its steps, its bytes, and whether it draws random numbers or
+// changes an input. The result is NULL for a plan that only says that the function must run as it
+// is.
 SEXP call_plan_figures(SEXP plan) {
   const ct_replay_plan *own = R_ExternalPtrAddr(VECTOR_ELT(plan, POINTER));
   if (VECTOR_ELT(plan, LOWERED) != R_NilValue) {
@@ -252,7 +260,8 @@ SEXP call_plan_figures(SEXP plan) {
 // The elements of a stamp, which is a list. The tensors follow them.
 enum { STAMP_SURVEY, STAMP_CALLS, STAMP_PAR };
 
-// The first of `objects` is the parameters, as R's numbers. NULL if C code holds another of them.
+// The first of `objects` is the parameters, as R's numbers. The others are tensors. There is no
+// stamp, and the result is NULL, if C code holds the memory of one of those.
 static SEXP stamp_of(SEXP survey, const ctr_objects *objects) {
   for (int i = 1; i < objects->count; i++) {
     if (ct_buffer_of(ctr_unwrap(objects->at[i], "x"))->is_pinned)
@@ -261,7 +270,7 @@ static SEXP stamp_of(SEXP survey, const ctr_objects *objects) {
   SEXP stamp = PROTECT(Rf_allocVector(VECSXP, STAMP_PAR + objects->count));
   SET_VECTOR_ELT(stamp, STAMP_SURVEY, survey);
   SET_VECTOR_ELT(stamp, STAMP_CALLS, Rf_ScalarReal((double)ctr_calls));
-  // The optimizers change the parameters in place.
+  // The parameters are copied, because R's optimizers change them in place.
   SET_VECTOR_ELT(stamp, STAMP_PAR, Rf_duplicate(objects->at[0]));
   for (int i = 1; i < objects->count; i++)
     SET_VECTOR_ELT(stamp, STAMP_PAR + i, objects->at[i]);
@@ -269,7 +278,7 @@ static SEXP stamp_of(SEXP survey, const ctr_objects *objects) {
   return stamp;
 }
 
-// FALSE if the survey is out of date.
+// Returns a stamp as stamp_of() does, or FALSE if the survey is out of date.
 SEXP call_stamp(SEXP survey, SEXP arguments) {
   ctr_objects objects = {.skipped = 1, .holder = PROTECT(new_cell())};
   SEXP stamp = ctr_compare_survey(survey, arguments, &objects) ? Rf_ScalarLogical(FALSE)
@@ -312,7 +321,8 @@ static SEXP stamped_numbers(ct_tensor **tensors, int count, SEXP stamp) {
   return list;
 }
 
-// The result, or NULL if a check or a launch has failed. An objective gives its `objects`.
+// Replays a plan and returns its result, or NULL if a check or a launch has failed. An objective
+// passes its `objects`, and gets R's numbers with a stamp instead of tensors.
 static SEXP replay(SEXP plan, const ct_inputs *inputs, const ctr_objects *objects) {
   ct_replay_plan *own = R_ExternalPtrAddr(VECTOR_ELT(plan, POINTER));
   ct_update *updates = own->updates ? ct_workspace(own->updates, sizeof *updates) : NULL;
@@ -337,7 +347,8 @@ static SEXP replay(SEXP plan, const ct_inputs *inputs, const ctr_objects *object
   return result;
 }
 
-// The same for a call whose result is to be differentiated, or FALSE if it must run as it is.
+// Does what replay() does, for a call whose result is to be differentiated. Returns FALSE if the
+// function must run as it is.
 static SEXP run_lowered(SEXP plan, ct_tensor *const *given) {
   if (VECTOR_ELT(plan, LOWERED) == R_NilValue)
     return Rf_ScalarLogical(FALSE);
@@ -379,7 +390,9 @@ SEXP call_replay(SEXP reference, SEXP arguments, SEXP dtype) {
     for (int k = 0; k < objects.count; k++)
       given[k] = k == 0 && first ? first : ctr_unwrap(objects.at[k], "x");
     ctr_check(ct_gather_inputs(given, objects.count, &inputs));
-    inputs.holds = 2; // from unwrapping and gathering them; an earlier plan's are let go below
+    // Each input is held once from unwrapping and once from gathering. The holds for an earlier
+    // plan were released when its scope was closed, at the end of this loop.
+    inputs.holds = 2;
     if (ct_plan_fits(own, &inputs))
       result = own->leaves_graph ? run_lowered(plan, given)
                                  : replay(plan, &inputs, first ? &objects : NULL);

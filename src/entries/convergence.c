@@ -3,7 +3,8 @@
 
 #include "entries/entries.h"
 
-// The figures of each of `variables` as a column. `marks` and `probabilities` may be NULL.
+// Returns a matrix with a column of figures for each of `variables`. `marks` and `probabilities`
+// may be NULL.
 SEXP call_describe_draws(SEXP draws, SEXP variables, SEXP scores, SEXP marks, SEXP probabilities) {
   const bool is_summary = !Rf_isNull(probabilities);
   const int count = is_summary ? CT_SUMMARY_FIGURES + Rf_length(probabilities) : CT_CHECK_FIGURES;

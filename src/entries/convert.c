@@ -10,7 +10,7 @@ SEXP call_as_tensor(SEXP x, SEXP arg) {
   return ctr_wrap(ctr_tensor(x, ctr_string(arg, "arg")));
 }
 
-// `x` as a dtype that the user has not asked for.
+// Converts `x` to a dtype that the user has not asked for, so the narrowing is checked.
 SEXP call_narrowed(SEXP x, SEXP dtype, SEXP arg) {
   ctr_trace((SEXP[]){x, dtype}, 2);
   const ct_dtype wanted = ctr_dtype(dtype, CT_AUTO);

@@ -10,7 +10,8 @@ SEXP call_device(SEXP x) {
   return Rf_mkString(ct_device_of(ctr_unwrap(x, "input"))->name);
 }
 
-// Without a folder, kernels are compiled in each session.
+// Asks R for the folder in which compiled kernels are kept. Without one, they are compiled again in
+// each R session.
 static void find_kernel_store(ct_kernel_store *store) {
   SEXP call = PROTECT(Rf_lang1(Rf_install("kernel_store")));
   SEXP found = R_tryEvalSilent(call, ctr_namespace, NULL);
@@ -28,7 +29,8 @@ void ctr_init_devices(void) {
   ct_find_kernel_store = find_kernel_store;
 }
 
-// The models of the GPUs, with the toolkit's version or the reason why there is none.
+// Returns the `models` of the GPUs, and a `detail`: the toolkit's version, or the reason why there
+// is no GPU.
 SEXP call_cuda_info(void) {
   int count = ct_cuda_count();
   SEXP detail =

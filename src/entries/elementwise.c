@@ -72,7 +72,8 @@ static void read_operands(ct_op op, const SEXP *values, const char *const *args,
                operands + first);
   if (!first)
     return;
-  // A condition that is an R value follows the others, and they follow one that is a tensor.
+  // A condition that is an R value moves to the device of the other operands. If the condition is a
+  // tensor, the R values among those move to its device instead.
   for (int i = 1; i < 3; i++) {
     bool leads = ctr_is_tensor(values[i]), follows = !ctr_is_tensor(values[0]);
     if (leads && follows)
@@ -90,8 +91,8 @@ static bool is_loose_bound(ct_op op, int i, double number) {
   return ct_ops[op].rule == CT_RULE_SELECT && is_upper == (number > 0);
 }
 
-// One R number takes the precision of the other operands, where it may become infinite. That is an
-// error, except that a comparison can be made in float64.
+// A single R number takes the precision of the other operands, in which it may become infinite.
+// That is an error, except in a comparison, which is then made in float64.
 static void fit_huge_numbers(ct_op op, ct_tensor **operands, const char *const *args) {
   const int first = ct_op_takes_condition(op), count = ct_ops[op].arity;
   const ct_rule rule = ct_ops[op].rule;
@@ -108,7 +109,8 @@ static void fit_huge_numbers(ct_op op, ct_tensor **operands, const char *const *
   }
 }
 
-// One number in an R array counts as a scalar, but its dimensions broadcast.
+// An R array with one element counts as a scalar, but its dimensions still broadcast. This adds
+// them to the result.
 static ct_tensor *with_dims_of(ct_tensor *out, const SEXP *values, int count) {
   ct_shape shape = ctr_checked(out)->shape;
   for (int i = 0; i < count; i++) {
@@ -158,8 +160,9 @@ static bool may_recycle(const ct_shape *vector, const ct_shape *array, bool are_
          (!are_tensors || ct_shape_equal(array, &(ct_shape){2, {vector->size[0], 1}}));
 }
 
-// Beside R's doubles an integer tensor becomes the default float. That may cost it only as many
-// digits as any result loses, but a remainder or a difference can consist of just those digits.
+// An integer tensor that is combined with R's doubles becomes the default float, which may round
+// it. Usually that loses no more digits than any result does. But a remainder or a difference can
+// consist of just the lost digits, so there the conversion is checked.
 static void check_integers_kept(ct_op op, ct_tensor *const *operands, const SEXP *values,
                                 const char *const *args) {
   for (int i = 0; i < 2; i++) {
@@ -194,7 +197,8 @@ SEXP ctr_apply_operator(SEXP symbol, SEXP left, SEXP right) {
       operands[i] = ag_cast_checked(operands[i], CT_BOOL, i ? "The right side" : "The left side");
   }
   ct_tensor *out = ctr_checked(ag_apply_strictly(op, operands));
-  // Beside a longer vector, base R drops the dimensions of a 1 x 1 matrix too.
+  // Only a result of one element gets the dimensions of an R array. Base R too drops those of a 1 x
+  // 1 matrix that is combined with a longer vector.
   if (ct_numel(out) == 1)
     out = with_dims_of(out, values, 2);
   return is_plain ? ctr_array(out) : ctr_wrap(out);

@@ -11,14 +11,15 @@
 #include "io/text.h"
 #include "ops/ops.h"
 
-// A call of an R function with a piece of text or, if there is none, with a number.
+// A call of an R function with one argument: the first `number` bytes of `text`, or `number` itself
+// if `text` is NULL.
 typedef struct {
   SEXP function;
   const char *text;
   int64_t number;
 } message;
 
-static SEXP send(void *data) {
+static SEXP call_r_function(void *data) {
   const message *m = data;
   SEXP value = PROTECT(m->text ? Rf_ScalarString(Rf_mkCharLen(m->text, (int)m->number))
                                : Rf_ScalarReal((double)m->number));
@@ -28,11 +29,11 @@ static SEXP send(void *data) {
 }
 
 static bool report_to_r(void *function, int64_t done) {
-  return ctr_run_shielded(send, &(message){function, NULL, done});
+  return ctr_run_shielded(call_r_function, &(message){function, NULL, done});
 }
 
 static bool write_to_r(void *function, const void *bytes, int64_t count) {
-  return ctr_run_shielded(send, &(message){function, bytes, count});
+  return ctr_run_shielded(call_r_function, &(message){function, bytes, count});
 }
 
 static ct_progress progress_of(SEXP function) {
@@ -135,8 +136,9 @@ SEXP call_parse_numbers(SEXP bytes, SEXP count, SEXP dtype, SEXP progress) {
                        ctr_dtype(dtype, CT_FLOAT64), progress_of(progress))));
 }
 
-// A matrix from a list of columns of one length, whose values `dtype` must hold. A float dtype
-// that the user has asked for may round any of them.
+// Makes a matrix from a list of columns of one length, whose values `dtype` must hold. But if it is
+// a float dtype that the user has asked for, so that `is_implied` is false, it may round any of
+// them.
 SEXP call_from_columns(SEXP columns, SEXP dtype, SEXP is_implied) {
   ct_dtype wanted = ctr_dtype(dtype, CT_FLOAT64);
   const bool is_narrowed = Rf_asLogical(is_implied) && ct_is_float(wanted);

@@ -9,8 +9,8 @@
 
 // The arguments of such a node.
 typedef struct {
-  // A preserved cell. It holds an external pointer whose tag is the closure, or a weak reference to
-  // that.
+  // The cell is preserved from R's collector. It holds the *state*, an external pointer whose tag
+  // is the closure. During a full collection it holds a weak reference to the state instead.
   SEXP cell;
   ct_tensor *output; // for the forward function only
 } r_function;
@@ -21,7 +21,7 @@ static SEXP state_in(SEXP cell) {
   return TYPEOF(CAR(cell)) == WEAKREFSXP ? R_WeakRefKey(CAR(cell)) : CAR(cell);
 }
 
-static SEXP ask_r(void *data) {
+static SEXP call_r_backward(void *data) {
   ag_pass *pass = data;
   SEXP state = PROTECT(state_in(((const r_function *)pass->arguments)->cell));
   if (state == R_NilValue)
@@ -39,7 +39,7 @@ static SEXP ask_r(void *data) {
 }
 
 static void backward_in_r(ag_pass *pass) {
-  if (!ctr_run_shielded(ask_r, pass))
+  if (!ctr_run_shielded(call_r_backward, pass))
     memset(pass->gradients, 0, (size_t)pass->node->count * sizeof(ct_tensor *));
 }
 
@@ -89,7 +89,8 @@ SEXP call_custom(SEXP output, SEXP inputs, SEXP backward) {
 
 // Hooks
 //
-// A node's hooks are such a cell too. The tag is an environment with one variable for each hook.
+// A node's hooks are a preserved cell like that of an r_function. Its tag is an environment with
+// one variable for each hook.
 
 static SEXP hooks_in(SEXP cell) {
   return state_in(cell) == R_NilValue ? R_NilValue : R_ExternalPtrTag(state_in(cell));
@@ -104,7 +105,7 @@ typedef struct {
   ct_tensor *grad;
 } hook_call;
 
-static SEXP ask_hooks(void *data) {
+static SEXP call_r_hooks(void *data) {
   hook_call *own = data;
   SEXP hooks = PROTECT(hooks_in(own->cell)), grad = PROTECT(ctr_wrap(own->grad));
   SEXP call = PROTECT(Rf_lang3(Rf_install("run_hooks"), hooks, grad));
@@ -115,10 +116,11 @@ static SEXP ask_hooks(void *data) {
 
 static ct_tensor *run_hooks(void *cell, ct_tensor *grad) {
   hook_call call = {cell, grad};
-  return ctr_run_shielded(ask_hooks, &call) ? call.grad : NULL;
+  return ctr_run_shielded(call_r_hooks, &call) ? call.grad : NULL;
 }
 
-// The environment with the hooks of `input`. If it has none, `empty` becomes that.
+// Returns the environment with the hooks of `input`. If there is none yet, the environment `empty`
+// is used from now on.
 SEXP call_hooks(SEXP input, SEXP empty) {
   static const ag_hook_functions in_r = {are_hooks_set, run_hooks, release_cell};
   ag_hook_host = &in_r;
@@ -149,7 +151,8 @@ typedef struct {
   ct_node *unfilled; // linked through `next_in_line`
 } mirroring;
 
-// A list with the mirror of each input, then the states of a function and of hooks. The caller
+// Returns the mirror of a node: a list with the mirror of each input, and then the states of the
+// node's function and of its hooks. fill_mirrors() fills it. It is not protected, so the caller
 // must attach it to something.
 static SEXP mirror_of(ct_node *node, mirroring *m) {
   if (node && node->mirror_round != m->round) {
@@ -171,7 +174,7 @@ static SEXP mirrors_behind(const ct_tensor *x, SEXP list, void *m) {
                         m);
 }
 
-// Returns a list of the cells that it came to.
+// Fills all mirrors that are still empty, and returns a list of the cells of their nodes.
 static SEXP fill_mirrors(mirroring *m) {
   SEXP cells = PROTECT(Rf_list1(R_NilValue));
   while (m->unfilled) {
@@ -192,14 +195,14 @@ static SEXP fill_mirrors(mirroring *m) {
   return CDR(cells);
 }
 
-static SEXP collect_loosely(void *cells) {
+static SEXP collect_with_weak_cells(void *cells) {
   for (SEXP rest = cells; rest != R_NilValue; rest = CDR(rest))
     SETCAR(CAR(rest), R_MakeWeakRef(state_in(CAR(rest)), R_NilValue, R_NilValue, FALSE));
   R_gc();
   return R_NilValue;
 }
 
-static void tighten(void *cells) {
+static void restore_cells(void *cells) {
   for (SEXP rest = cells; rest != R_NilValue; rest = CDR(rest))
     SETCAR(CAR(rest), state_in(CAR(rest)));
   ctr_hang_on_handles(NULL, NULL);
@@ -212,6 +215,6 @@ void ctr_collect_fully(void) {
   if (function_count > 0)
     ctr_hang_on_handles(mirrors_behind, &m);
   SEXP cells = PROTECT(fill_mirrors(&m));
-  R_ExecWithCleanup(collect_loosely, cells, tighten, cells);
+  R_ExecWithCleanup(collect_with_weak_cells, cells, restore_cells, cells);
   UNPROTECT(1);
 }

@@ -57,7 +57,7 @@ SEXP call_record_graph(SEXP inputs, SEXP run, SEXP lists_rules) {
   return all;
 }
 
-// Returns whether no graph was being recorded. With NULL, that is all that it does.
+// Returns whether no graph was being recorded. If `is_suspended` is NULL, nothing changes.
 SEXP call_suspend_graphs(SEXP is_suspended) {
   const bool before = !ct_graph_recorder;
   if (is_suspended != R_NilValue)

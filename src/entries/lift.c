@@ -96,15 +96,17 @@ SEXP call_has_tensor(SEXP frame) {
   return Rf_ScalarLogical(found);
 }
 
-// Which case of with_dispatch() the dots of `frame` are, if the first `choosing` can choose a
-// method. A method of base R is left to R where it cannot meet a tensor, which is much faster.
-// Where a shortcut takes a subscript of a tensor, the answer is its result.
+// Returns which case of with_dispatch() applies to the dots of `frame`, of which the first
+// `choosing` take part in the choice of a method. A method of base R is left to R where it cannot
+// meet a tensor, which is much faster. If the call is a subscript of a tensor that a shortcut can
+// take, the result of that subscript is returned instead.
 SEXP call_choose_dispatch(SEXP frame, SEXP choosing, SEXP generics) {
   enum { ORIGINAL = 1, FORM, ON_TENSORS, DISPATCH } way = ORIGINAL;
   const ctr_dots given = ctr_dots_of(frame);
   PROTECT(given.all);
   const char *name = CHAR(STRING_ELT(generics, 0));
-  // Their forms read the tensors among the subscripts.
+  // The forms of `[` and `[[` read the tensors among their subscripts, so below only their first
+  // argument must be inert.
   const bool is_subscript = strcmp(name, "[") == 0 || strcmp(name, "[[") == 0;
   bool has_object = false;
   for (int k = 0; k < given.count && way != DISPATCH; k++) {

@@ -19,7 +19,7 @@ static ct_update sgd(const double *s, double step) {
                      .nesterov = s[FLAG] != 0};
 }
 
-// For Adam, they are the betas, and FLAG decouples the weight decay.
+// For Adam, FIRST and SECOND are the betas, and FLAG decouples the weight decay.
 static ct_update adam(const double *s, double step) {
   return (ct_update){.rate = s[RATE] / (1 - pow(s[FIRST], step)),
                      .penalty = s[FLAG] != 0 ? 0 : s[WEIGHT_DECAY],
@@ -75,8 +75,9 @@ static SEXP element_of(SEXP list, R_xlen_t i) {
 
 // For plans
 
-// The optimizers from outside, then a cell for each of their steps on the tape, the last one first.
-// A step is a list of the optimizer, and the number of the parameter with its MOMENTS.
+// This pairlist starts with the optimizers that the recorded function sees from outside. It goes on
+// with a cell for each of their steps on the tape, the last step first. A step is a list of two:
+// the optimizer, and a vector with the number of the parameter and its MOMENTS.
 static SEXP recorded;
 
 void ctr_watch_optimizers(SEXP states) {
@@ -113,7 +114,8 @@ SEXP ctr_recorded_updates(void) {
   return steps;
 }
 
-// What prepared_step() gives, which is added to the pairlist after `head` if it is not there.
+// Returns what prepared_step() gives for an optimizer. The pairlist after `head` keeps the results,
+// so that R is called only once for each optimizer.
 static SEXP prepared_for(SEXP state, SEXP head) {
   for (SEXP rest = CDR(head); rest != R_NilValue; rest = CDR(rest)) {
     if (VECTOR_ELT(CAR(rest), STATE) == state)
@@ -147,7 +149,8 @@ void ctr_commit_updates(SEXP steps) {
                  VECTOR_ELT(CAR(steps), STATE));
 }
 
-// A plan would not see that the function reads or changes a setting.
+// R calls this when an optimizer's setting is read or changed. A replay would not do that, so the
+// function that is being recorded gets no plan.
 SEXP call_use_settings(SEXP state) {
   if (is_watched(state))
     ct_refuse_replay(CT_USES_SETTINGS);
@@ -170,8 +173,8 @@ static bool find_moments(SEXP lists, R_xlen_t i, const double *s, ct_tensor **mo
   return true;
 }
 
-// R/module-fields.R marks a parameter when a module replaces it. One that still gets gradients is
-// in use elsewhere.
+// R/module-fields.R marks a parameter when a module replaces it. A marked parameter that still gets
+// gradients is in use elsewhere, and so is not lost.
 SEXP call_check_not_lost(SEXP params) {
   SEXP mark = Rf_install("replaced");
   bool has_gradient = false;
@@ -191,8 +194,9 @@ SEXP call_check_not_lost(SEXP params) {
   return R_NilValue;
 }
 
-// Two steps in a row on one gradient can be meant. They are not if new gradients have gone to other
-// tensors in between. C code may have written to a pinned buffer.
+// A user may mean to take two steps in a row with one gradient. But it is a mistake if new
+// gradients have gone to other tensors in between. A pinned gradient is exempt, since C code may
+// have written new values to it.
 static void check_is_fresh(ct_tensor *grad) {
   const int64_t stepped_at = ct_base_of(grad)->history.stepped_at;
   if (stepped_at != 0 && stepped_at != ag_grads_given && !ct_buffer_of(grad)->is_pinned)

@@ -12,7 +12,7 @@ SEXP call_rewrap(SEXP pointer) {
   return ctr_object_for(pointer);
 }
 
-// "bool" for a logical tensor.
+// The dtype of a logical tensor is named "bool" here.
 SEXP call_dtype(SEXP x) {
   return Rf_mkString(ct_dtype_name(ctr_unwrap(x, "input")->dtype));
 }

@@ -29,8 +29,9 @@ static SEXP new_draw_array(const ct_chain_settings *settings, int chains, int64_
   return Rf_alloc3DArray(REALSXP, (int)settings->draws, chains, (int)variables);
 }
 
-// `starts` has a column for each chain, and `keys` two 32-bit halves. `numbers` are the settings in
-// the order of their struct. The pointer keeps the arrays that the chains fill.
+// `starts` has a column for each chain, and `keys` has the two 32-bit halves of each chain's key.
+// `numbers` are the members of ct_chain_settings after `size`, in order. The pointer keeps the
+// arrays that the chains fill.
 SEXP call_new_chains(SEXP starts, SEXP keys, SEXP numbers) {
   const double *x = REAL(numbers);
   const ct_chain_settings settings = {Rf_nrows(starts), (int64_t)x[0], (int64_t)x[1],
@@ -145,7 +146,8 @@ typedef struct {
   bound_plan **by_thread;
 } plan_set;
 
-// The plan that has served moves to the front, as the next position is likely to be near.
+// The plan that holds moves to the front, since the next position is likely to be near this one and
+// to take the same branches.
 static bool evaluate_by_plans(void *model, int thread, const double *position,
                               ct_evaluation *evaluation) {
   const plan_set *set = model;
@@ -166,9 +168,10 @@ static bool evaluate_by_plans(void *model, int thread, const double *position,
   return false;
 }
 
-// False if the plan is not one that a chain can run by itself.
-static bool bind(const ct_replay_plan *plan, SEXP survey, SEXP arguments,
-                 const ct_chain_settings *settings, bound_plan *bound) {
+// Binds a plan to one thread's memory. Returns false if the plan is not one that a chain can run
+// without R.
+static bool bind_to_thread(const ct_replay_plan *plan, SEXP survey, SEXP arguments,
+                           const ct_chain_settings *settings, bound_plan *bound) {
   ct_tensor *position = ctr_tensor_as(VECTOR_ELT(arguments, 0), CT_FLOAT64, "position");
   if (!plan->runs_on_any_thread ||
       !ctr_bind_arguments(plan, survey, arguments, position, &bound->binding))
@@ -186,8 +189,8 @@ static bool bind(const ct_replay_plan *plan, SEXP survey, SEXP arguments,
   return true;
 }
 
-// Runs the chains by the `plans` with their `surveys`, for which `arguments` has any position.
-// Returns whether each chain waits for R.
+// Runs the chains by the `plans`, which have these `surveys`. The first of `arguments` may be any
+// position, since the chains put in their own. Returns whether each chain waits for R.
 SEXP call_run_chains(SEXP pointer, SEXP plans, SEXP surveys, SEXP arguments, SEXP seconds) {
   const chain_set *set = R_ExternalPtrAddr(pointer);
   const int threads = ct_count_chain_threads(set->chains, set->count);
@@ -198,8 +201,8 @@ SEXP call_run_chains(SEXP pointer, SEXP plans, SEXP surveys, SEXP arguments, SEX
     ctr_check((bound.by_thread[t] = ct_workspace(Rf_length(plans) + 1, sizeof(bound_plan))));
     int count = 0;
     for (int k = 0; k < Rf_length(plans); k++)
-      count += bind(R_ExternalPtrAddr(VECTOR_ELT(plans, k)), VECTOR_ELT(surveys, k), arguments,
-                    &set->settings, &bound.by_thread[t][count]);
+      count += bind_to_thread(R_ExternalPtrAddr(VECTOR_ELT(plans, k)), VECTOR_ELT(surveys, k),
+                              arguments, &set->settings, &bound.by_thread[t][count]);
     bound.count = t == 0 || count < bound.count ? count : bound.count;
   }
   for (int k = 0; k < set->count; k++)

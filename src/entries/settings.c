@@ -1,5 +1,5 @@
-// The entries for settings. Those that take a list set its one element, if it has one, and return
-// the setting as it was.
+// The entries for settings. Those that take a list, `change`, return the setting as it was. If the
+// list has an element, that becomes the new setting.
 #include "entries/entries.h"
 
 #include "core/cgroup.h"
@@ -84,7 +84,8 @@ SEXP call_allocated(void) {
   return Rf_ScalarReal((double)ct_memory_requested());
 }
 
-// For the tests: the names of the operations, and how often a kernel was reached past them.
+// For the tests: the names of the operations, and how often a kernel was launched outside any
+// operation.
 SEXP call_dispatch_report(void) {
   int count = 0;
   for (const ct_registration *at = ct_registrations; at; at = at->next)

@@ -1,6 +1,7 @@
-// Shortcuts for the commonest steps of a lifted loop. A form has R's own function decide shapes and
-// names on stand-ins, which takes tens of microseconds. For *simple* operands the engine's rules
-// are R's already. Each entry gives NULL for any others, and the form then goes on.
+// Shortcuts for the commonest steps of a lifted loop. A form lets R's own function decide the shape
+// and names of its result, by a call on stand-ins that takes tens of microseconds. For *simple*
+// operands the engine's rules are the same as R's, so that call is not needed. Each entry gives
+// NULL for any other operands, and the form then does the work.
 #include "entries/entries.h"
 
 #include <string.h>
@@ -15,13 +16,14 @@ typedef struct {
   ct_shape shape;
   int64_t count;
   SEXP names;
-} simple;
+} simple_operand;
 
 static bool has_word(SEXP words, int k, const char *word) {
   return strcmp(CHAR(STRING_ELT(words, k)), word) == 0;
 }
 
-// R/names.R describes `labels`. NULL unless they are just names.
+// Returns the names in a tensor's `labels`, which R/names.R describes. The result is NULL unless
+// the labels hold nothing but names.
 static SEXP names_among(SEXP labels) {
   SEXP tags = Rf_getAttrib(labels, R_NamesSymbol);
   const bool are_names = TYPEOF(labels) == VECSXP && Rf_length(tags) == 2 &&
@@ -30,7 +32,7 @@ static SEXP names_among(SEXP labels) {
   return are_names ? VECTOR_ELT(labels, 1) : NULL;
 }
 
-static bool read_simple(SEXP x, simple *out) {
+static bool read_simple(SEXP x, simple_operand *out) {
   if ((out->tensor = ctr_try_unwrap(x))) {
     SEXP labels = Rf_getAttrib(x, ctr_names_symbol);
     out->shape = out->tensor->shape;
@@ -51,7 +53,7 @@ static bool read_simple(SEXP x, simple *out) {
   return R_getAttribCount(x) == (is_matrix || out->names != R_NilValue);
 }
 
-static bool is_single(const simple *x) {
+static bool is_single(const simple_operand *x) {
   return x->shape.ndim < 2 && x->count == 1;
 }
 
@@ -68,7 +70,7 @@ static SEXP with_names(SEXP x, SEXP names) {
 }
 
 // A result takes the names of the first operand that has some and is as long as it.
-static SEXP names_of_result(const simple *a, const simple *b) {
+static SEXP names_of_result(const simple_operand *a, const simple_operand *b) {
   if (a->shape.ndim > 1 || b->shape.ndim > 1)
     return R_NilValue;
   const int64_t count = is_single(a) ? b->count : a->count;
@@ -77,38 +79,38 @@ static SEXP names_of_result(const simple *a, const simple *b) {
                                                      : R_NilValue;
 }
 
-static bool read_pair(SEXP left, SEXP right, simple *a, simple *b) {
+static bool read_pair(SEXP left, SEXP right, simple_operand *a, simple_operand *b) {
   return read_simple(left, a) && read_simple(right, b) && (a->tensor || b->tensor) &&
          (is_single(a) || is_single(b) || ct_shape_equal(&a->shape, &b->shape));
 }
 
-// An arithmetic operator.
+// Applies an arithmetic operator.
 SEXP call_combine_simply(SEXP symbol, SEXP left, SEXP right) {
-  simple a, b;
+  simple_operand a, b;
   if (!read_pair(left, right, &a, &b))
     return R_NilValue;
   return with_names(ctr_apply_operator(symbol, left, right), names_of_result(&a, &b));
 }
 
-// A function of one argument, which is the `row` of core/op_table.h.
+// Applies the function of one argument that is the `row` of core/op_table.h.
 SEXP call_map_simply(SEXP row, SEXP x) {
-  simple a;
+  simple_operand a;
   if (!read_simple(x, &a) || !a.tensor)
     return R_NilValue;
   ctr_trace(&row, 1);
   return with_names(ctr_wrap(ag_unary(ctr_find_row(row), a.tensor)), a.names);
 }
 
-// The truth of a comparison of two single numbers, unless one is NaN.
+// Compares two single numbers, and returns an R logical. The result is NULL if either is NaN.
 SEXP call_compare_simply(SEXP row, SEXP left, SEXP right) {
-  simple a, b;
+  simple_operand a, b;
   if (!read_pair(left, right, &a, &b) || !is_single(&a) || !is_single(&b))
     return R_NilValue;
   SEXP values[] = {left, right};
   ct_tensor *operands[CT_MAX_ARITY];
   ctr_trace((SEXP[]){row, left, right}, 3);
   ctr_operands(2, values, (const char *[]){"e1", "e2"}, CTR_COMPARE, true, operands);
-  // Each truth that is read becomes a check in a plan.
+  // Each logical value that is read from a tensor here becomes a check in a plan.
   for (int i = 0; i < 2; i++) {
     if (ctr_is_tensor(values[i])
             ? LOGICAL(ctr_vector(ctr_checked(ag_unary(CT_OP_isnan, operands[i]))))[0]
@@ -126,8 +128,9 @@ static bool is_flag(SEXP x) {
          LOGICAL_ELT(x, 0) != NA_LOGICAL;
 }
 
-// A tensor without names, or one double.
-static SEXP operand_of(SEXP value, const simple *x) {
+// Returns a simple value as one R double if it is a single R number, and otherwise as a tensor
+// without names.
+static SEXP operand_of(SEXP value, const simple_operand *x) {
   if (x->tensor)
     return x->names == R_NilValue ? value : ctr_object_for(ctr_pointer_of(value));
   if (x->count == 1)
@@ -142,7 +145,7 @@ SEXP call_recycle_simply(SEXP arguments, SEXP first) {
   enum { MOST = 8 };
   const int count = Rf_length(arguments);
   SEXP tags = Rf_getAttrib(arguments, R_NamesSymbol);
-  simple x[MOST] = {{0}}, *longest = x;
+  simple_operand x[MOST] = {{0}}, *longest = x;
   for (int k = 0; k < count; k++) {
     SEXP value = VECTOR_ELT(arguments, k);
     if (k == MOST || (k > 0 && tags != R_NilValue && STRING_ELT(tags, k) == STRING_ELT(first, 0)))
@@ -156,7 +159,8 @@ SEXP call_recycle_simply(SEXP arguments, SEXP first) {
       return R_NilValue;
     longest = x[k].count > longest->count ? &x[k] : longest;
   }
-  // R takes the names from the first of the longest. With tags, any of those may come first.
+  // R takes the result's names from the first of the longest arguments. If the arguments have tags,
+  // any of the longest may be the first in R's order.
   const bool leads = longest == x && (tags == R_NilValue || STRING_ELT(tags, 0) == R_BlankString);
   for (int k = 0; k < (leads ? 1 : count); k++) {
     if (x[k].count == longest->count && x[k].names != R_NilValue)
@@ -175,7 +179,7 @@ SEXP call_recycle_simply(SEXP arguments, SEXP first) {
 SEXP call_join_simply(SEXP values) {
   const int count = Rf_length(values);
   bool is_simple = count > 1 && R_getAttribCount(values) == 0;
-  simple x;
+  simple_operand x;
   for (int k = 0; is_simple && k < count; k++) {
     is_simple = read_simple(VECTOR_ELT(values, k), &x) && x.names == R_NilValue && x.count > 0 &&
                 x.shape.ndim < 2 && (!x.tensor || ct_device_of(x.tensor) == &ct_cpu);
@@ -217,10 +221,10 @@ static SEXP positions_of(SEXP wanted, SEXP names) {
   return Rf_match(names, wanted, 0);
 }
 
-// The dots of `frame` from place `first` on as a list of subscripts for the engine, with the
-// `count` of elements that they choose. NULL unless each is empty, or has only the positions or
-// names of elements of `x`.
-static SEXP list_subscripts(const simple *x, SEXP frame, int first, int64_t *count) {
+// Returns the dots of `frame` from place `first` on as a list of subscripts for the engine, and
+// sets `count` to the number of elements that they choose. The result is NULL unless each subscript
+// is empty, or has only positions or names of elements of `x`.
+static SEXP list_subscripts(const simple_operand *x, SEXP frame, int first, int64_t *count) {
   const ctr_dots given = ctr_dots_of(frame);
   const int rank = given.count - first;
   if (!x->tensor || rank == 0 || (rank > 1 && rank != x->shape.ndim) || ctr_has_named_dots(frame))
@@ -254,12 +258,12 @@ static SEXP operate(const char *name, SEXP a, SEXP b, SEXP c) {
 typedef struct {
   SEXP frame;
   bool is_one;
-} taking;
+} subscript_call;
 
-static SEXP take(void *data) {
-  const taking *wanted = data;
+static SEXP take_subscript(void *data) {
+  const subscript_call *wanted = data;
   SEXP x = ctr_dot_at(&(ctr_dots){wanted->frame, R_NilValue, 1}, 0);
-  simple from;
+  simple_operand from;
   int64_t count = 0;
   SEXP subscripts =
       read_simple(x, &from) ? list_subscripts(&from, wanted->frame, 1, &count) : R_NilValue;
@@ -277,12 +281,13 @@ static SEXP take(void *data) {
 }
 
 SEXP ctr_take_simply(SEXP frame, bool is_one) {
-  return ctr_guard(take, &(taking){frame, is_one});
+  return ctr_guard(take_subscript, &(subscript_call){frame, is_one});
 }
 
-// `x[...] <- value`. The engine refuses a leaf, of which the form makes a copy.
+// Does `x[...] <- value`. A leaf that requires grad is left to the form, which copies it, because
+// the engine refuses to write to one.
 SEXP call_put_simply(SEXP x, SEXP frame, SEXP value) {
-  simple to, from;
+  simple_operand to, from;
   int64_t count = 0;
   if (!read_simple(x, &to) || !to.tensor ||
       (ag_requires_grad(to.tensor) && ag_is_leaf(to.tensor)) || TYPEOF(value) == INTSXP ||

@@ -3,8 +3,9 @@
 
 #include "entries/entries.h"
 
-// Takes the `graph` out of its pointer. It was recorded at `arguments`, of which the first `held`
-// have no derivatives. Returns the handle, which is new if it is NULL, and the branch's parameters.
+// Adds a branch to a callback, and takes the `graph` for it out of its pointer. The graph was
+// recorded at `arguments`, of which the first `held` have no derivatives. Returns the callback's
+// handle and the branch's parameters. If `handle` is NULL, a new callback is made.
 SEXP call_add_branch(SEXP handle, SEXP graph, SEXP arguments, SEXP held) {
   ct_graph *g = R_ExternalPtrAddr(graph);
   ct_tensor *at = ctr_unwrap(arguments, "arguments");

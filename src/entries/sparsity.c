@@ -25,7 +25,8 @@ SEXP call_follow_corners(SEXP on) {
   return Rf_ScalarLogical(before);
 }
 
-// A list with these `names`, which starts with the `tensors`. They end with "" and NULL.
+// Returns a list with these `names`, whose first elements are the `tensors`. `names` ends with "",
+// and `tensors` with NULL.
 static SEXP list_tensors(const char **names, ct_tensor *const *tensors) {
   SEXP list = PROTECT(Rf_mkNamed(VECSXP, names));
   for (int i = 0; tensors[i]; i++)
@@ -62,7 +63,8 @@ SEXP call_is_quadratic(SEXP output, SEXP inputs) {
   return Rf_ScalarLogical(is_quadratic);
 }
 
-// A graph could not find their nodes again.
+// This cannot be part of a graph, because a later run of that could not find the candidates' nodes
+// again.
 SEXP call_cut_candidates(SEXP output, SEXP inputs) {
   ct_tensor *y = ctr_unwrap(output, "f(x)");
   int count;
@@ -87,7 +89,8 @@ SEXP call_rate_candidates(SEXP output, SEXP inputs, SEXP candidates) {
   return truths;
 }
 
-// `mode` is an ag_cut_mode, and `cuts` may be NULL to leave them. Returns the mode as it was.
+// `mode` is an ag_cut_mode, and `cuts` may be NULL to leave the cuts as they are. Returns the mode
+// as it was.
 SEXP call_set_cuts(SEXP mode, SEXP cuts) {
   if (cuts != R_NilValue)
     ctr_check(ag_set_cuts(ctr_tensors_in(cuts, "cuts"), Rf_length(cuts)));
@@ -97,7 +100,8 @@ SEXP call_set_cuts(SEXP mode, SEXP cuts) {
 }
 
 // A list with the fields of a ct_terms, from the keys of the three matrices. `sizes` has the rows
-// and the columns of the Jacobian, and the most terms, beyond which the result is NULL.
+// and the columns of the Jacobian, and then a limit on the number of terms. If there may be more,
+// the result is NULL.
 SEXP call_list_terms(SEXP lower_keys, SEXP jacobian_keys, SEXP wanted_keys, SEXP sizes) {
   const int64_t rows = (int64_t)REAL(sizes)[0], columns = (int64_t)REAL(sizes)[1];
   ct_links lower, jacobian, wanted;
@@ -105,7 +109,8 @@ SEXP call_list_terms(SEXP lower_keys, SEXP jacobian_keys, SEXP wanted_keys, SEXP
   ctr_check(ct_links_of_keys(ctr_unwrap(lower_keys, "keys"), rows, rows, &lower) &&
             ct_links_of_keys(ctr_unwrap(jacobian_keys, "keys"), rows, columns, &jacobian) &&
             ct_links_of_keys(ctr_unwrap(wanted_keys, "keys"), columns, columns, &wanted));
-  // A term takes about 100 bytes on its way, and all of them may have a quarter of the memory.
+  // A term takes about 100 bytes in all steps of its work, and the terms together may take a
+  // quarter of the machine's memory.
   if (ct_count_terms(&lower, &jacobian) >= fmin(REAL(sizes)[2], (double)ct_system_memory() / 400))
     return R_NilValue;
   ctr_check(ct_list_terms(&lower, &jacobian, &wanted, &terms));
