@@ -7,14 +7,15 @@
 typedef struct {
   int count;
   ct_tensor *const *outputs;
-  ct_tensor *const *seeds; // their gradients; NULL stands for the 1 of a single number
+  ct_tensor *const *seeds; // the outputs' gradients; NULL stands for the 1 of a single number
   // With `inputs`, `results` gets their gradients, or NULL for one that no output depends on.
-  // Without, gradients are added to the `grad` of leaves.
+  // Without `inputs`, gradients are added to the `grad` of leaves.
   int input_count;
   ct_tensor *const *inputs;
   ct_tensor **results;
   bool retain_graph, create_graph;
-  // As in a pass, for a request that goes on with another. NULL takes a single number to be used.
+  // The `is_all_used` of ag_pass for the outputs, in a request that continues another backward
+  // pass. If it is NULL, an output counts as all used if it is a single number.
   const bool *is_all_used;
 } ag_request;
 
@@ -35,7 +36,8 @@ struct ag_pass {
   struct ag_entry **inputs;   // for the functions below
   ct_tensor *const *tangents; // of the inputs, or NULLs; see ops/corner.c
   // Whether the output is known to depend on every element of the result. A zero in `grad` is then
-  // no sign of a value that is not used, and does not settle a product with an infinite slope.
+  // a true slope, and not the sign of an unused value. So its product with an infinite slope is not
+  // taken to be zero.
   bool is_all_used;
 };
 
@@ -52,8 +54,9 @@ void ag_leave_tangents(ag_pass *pass, int i, ct_tensor *const *tangents);
 // Sets each wanted gradient by `rule`, from the last input to the first.
 void ag_each_input(ag_pass *pass, ct_tensor *(*rule)(ag_pass *pass, int i));
 
-// For a gradient that is zero in most places, before it is allocated: what input `i` has gathered
-// so far, or NULL. The gradient that is set must then include that.
+// Takes the gradient that input `i` has gathered so far, or returns NULL if there is none. A rule
+// whose gradient is zero in most places can add to that, instead of allocating a new tensor. The
+// gradient that it sets must then include that total.
 ct_tensor *ag_claim_total(ag_pass *pass, int i);
 
 #endif

@@ -11,12 +11,12 @@
 #include "autograd/graph.h"
 
 typedef enum {
-  AG_CUTS_OPEN,  // they have no effect
+  AG_CUTS_OPEN,  // cuts have no effect
   AG_CUTS_RELAY, // a backward pass hands each one's gradient on through a new node, also a cut
   AG_CUTS_STOP   // neither gradients nor sets of variables pass them
 } ag_cut_mode;
 
-// The mode, and the number in the `cut_round` of the nodes that are cut.
+// The mode of all cuts. A node is cut if its `cut_round` equals `round`.
 extern struct ag_cut_state {
   ag_cut_mode mode;
   int64_t round;
@@ -28,15 +28,17 @@ static inline bool ag_is_cut(const ct_node *node, ag_cut_mode mode) {
 
 // The nodes of these tensors, which require grad, become the only cuts.
 bool ag_set_cuts(ct_tensor *const *tensors, int count);
-// `grad` with a node of its own that is cut, if it has a history.
+// Returns a copy of `grad` with a new node, which is cut. A `grad` that is not tracked is returned
+// as it is.
 ct_tensor *ag_relay(ct_tensor *grad);
 
 // The *candidates* are the gathers and products between some inputs and an output, from the oldest
-// on. There are none if a backward pass would run the host's code. Each is given as zeros that have
-// its node. Returns NULL on failure.
+// on. There are none if a backward pass would run the host's code. Each is returned as a tensor of
+// zeros whose history is the candidate's node. Returns NULL on failure.
 ct_tensor **ag_list_candidates(ct_tensor *output, ct_tensor *const *inputs, int count, int *found);
-// For each candidate, whether few variables go into each of its elements, and some into several. It
-// needs the trace in which the output was computed.
+// Says for each candidate whether a cut there is useful: few variables go into each of its
+// elements, and some variables go into several elements. This needs the trace in which the output
+// was computed.
 const bool *ag_rate_candidates(ct_tensor *output, ct_tensor *const *inputs, int count,
                                ct_tensor *const *candidates, int candidate_count);
 

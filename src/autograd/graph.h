@@ -13,21 +13,22 @@ struct ct_node {
   int64_t serial;                // larger than those of its inputs
   const ct_operation *operation; // NULL for a leaf
   int port;                      // which result a port stands for, or -1
-  ct_tensor *owner;              // whose `grad` receives the gradient; not counted
+  ct_tensor *owner;              // the tensor whose `grad` gets the gradient; not counted in refs
   ct_shape shape;
   ct_dtype dtype;
   const ct_device *device;
   int count, result_count, kept_count;
   ct_node **edges;  // NULL for an input that is not tracked
   ct_tensor **kept; // the inputs, then the results; NULL for those that are not needed
-  ct_node **ports;  // those that are alive; not counted
+  ct_node **ports;  // the ports that are alive; not counted in their refs
   void *arguments;
-  bool must_release; // them
+  bool must_release; // whether the operation's `release` is still to be called on `arguments`
   void *hooks;       // see autograd/hooks.h
-  // The latest of the watched tensors that it depends on, or 0, and the narrowest dtype on the way.
+  // `watch` is the latest mark among the watched tensors that the node depends on, or 0.
+  // `narrowest` is the narrowest dtype on the way from those tensors.
   int64_t watch;
   ct_dtype narrowest;
-  unsigned fixed_inputs; // a bit for each that a trace knows not to move; see autograd/sparsity.h
+  unsigned fixed_inputs; // a bit for each input known not to move; see autograd/sparsity.h
   int64_t cut_round;     // see autograd/cuts.h
   bool is_spent;         // its kept values are gone
   int64_t weight;        // an upper bound on the bytes that it keeps alive
@@ -35,21 +36,22 @@ struct ct_node {
   int64_t place;
   uint64_t mirror_round; // for the host: when it last made a mirror of this node, and that mirror
   void *mirror;
-  ct_node *next_in_line; // to be freed, or mirrored
+  ct_node *next_in_line; // in a list of nodes to be freed, walked or mirrored
 };
 
 static inline bool ag_is_fixed(const ct_node *node, int i) {
   return i < 32 && (node->fixed_inputs >> i & 1);
 }
 
-// Whether operations are recorded. Returns the setting as it was.
+// Turns the recording of histories on or off, and returns the setting as it was.
 bool ag_set_recording(bool on);
 bool ag_is_recording(void);
 
-// Whether gradients can flow through `x`; and whether an operation on `inputs` would be recorded.
+// The first says whether gradients can flow through `x`, and the second whether an operation on
+// `inputs` would be recorded.
 bool ag_requires_grad(const ct_tensor *x);
 bool ag_tracks(ct_tensor *const *inputs, int count);
-// For a tensor that requires grad. NULL only on failure.
+// Returns the node of a tensor that requires grad. The result is NULL only on failure.
 ct_node *ag_node_of(ct_tensor *x);
 
 // Gives the float results of a finished call their history. An input must be tracked.
@@ -58,7 +60,8 @@ bool ag_record(const ct_invocation *call);
 // Gives `x` the node of `from`, if that has one.
 void ag_take_history(ct_tensor *x, const ct_tensor *from);
 
-// For a descriptor's `keeps`. A factor is kept if the other of the first two inputs is tracked.
+// These are the common choices for a descriptor's `keeps`. The last is for products: it keeps each
+// of the first two inputs only if the other is tracked, and keeps all further inputs.
 bool ag_keep_inputs(const ct_invocation *call, int i);
 bool ag_keep_results(const ct_invocation *call, int i);
 bool ag_keep_all(const ct_invocation *call, int i);
@@ -69,7 +72,7 @@ static inline ct_dtype ag_gradient_dtype(const ct_node *node) {
   return ct_dtypes[node->dtype].compute;
 }
 
-// For rules: kept values, with their history. Half floats are widened.
+// These give a rule the values that its node has kept, with their history. Half floats are widened.
 ct_tensor *ag_input(ct_node *node, int i);
 ct_tensor *ag_result(ct_node *node, int k);
 
@@ -85,17 +88,19 @@ void ag_release(ct_node *node);
 // Lets go of the kept values.
 void ag_spend(ct_node *node);
 
-// The serial number that the next node will at least have.
+// No node that is made from now on has a lower serial number than this.
 int64_t ag_next_serial(void);
-// Whether a backward pass has spent one of the nodes, from that serial number on, that lead to it.
+// Whether a backward pass has spent `node`, or a node that leads to it and has a serial number of
+// `first_serial` or more.
 bool ag_has_spent_node(ct_node *node, int64_t first_serial);
-// Gives `x` a node of that operation, which is spent, and depends on the inputs that require grad.
+// Gives `x` a node of that operation that is already spent. The node depends on those of the
+// `inputs` that require grad.
 bool ag_give_spent_node(ct_tensor *x, const ct_operation *operation, ct_tensor *const *inputs,
                         int count);
 
 bool ag_is_leaf(const ct_tensor *x);
 bool ag_set_requires_grad(ct_tensor *x, bool wanted);
-// `x` no longer requires grad, leaf or not.
+// Makes `x` stop requiring grad, whether it is a leaf or not.
 bool ag_forget_history(ct_tensor *x);
 bool ag_retain_grad(ct_tensor *x);
 // `grad` may be NULL. Otherwise it has the shape and dtype of `x`, and nobody else holds it.

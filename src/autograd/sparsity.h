@@ -14,8 +14,8 @@
 // A pattern is to hold at other values of the variables too. So a rule may use a subscript, or the
 // zeros of a factor, only if those are fixed. While a function is *traced*, the dispatcher notes
 // which tensors without a history *move*, because they were computed from one that has a history.
-// Each node remembers which of its inputs were fixed. The arguments of an operation cannot, because
-// a graph repeats them in another trace than it was recorded in.
+// Each node remembers which of its inputs were fixed. That cannot be noted in the arguments of an
+// operation, because a graph reuses those in other traces than the one in which it was recorded.
 
 // The number of the trace that is running, or 0.
 extern int64_t ag_trace;
@@ -37,12 +37,13 @@ typedef struct {
   // order.
   ct_links links;
   bool calls_host; // a backward pass would run a hook or a rule of the host's
-  double work;     // about how many elements it would read
+  double work;     // about how many elements a backward pass would read
 } ag_pattern;
 
 bool ag_find_pattern(ct_tensor *output, ct_tensor *const *inputs, int count, ag_pattern *pattern);
 
-// Shows the sets of each node to an observer, from the oldest on. That returns false if it fails.
+// Shows the sets of each node to an observer, from the oldest node on. The observer returns false
+// if it fails.
 typedef bool (*ag_observer)(const ct_node *node, ct_tensor *sets, ag_flow *flow, void *data);
 bool ag_follow_sets(ct_tensor *output, ct_tensor *const *inputs, int count, ag_observer observe,
                     void *data);
@@ -52,19 +53,19 @@ struct ag_flow {
   const ct_node *node;
   const void *arguments;
   const ct_shape *shape; // of the result in question, if there are several
-  ct_tensor **inputs;    // their sets. At least one is not `none`, and a rule may write to them
+  ct_tensor **inputs;    // the inputs' sets; at least one is not `none`; a rule may write to them
   ct_tensor *none;       // the empty set, without dimensions
   ct_sets *sets;
   ct_tensor *numbers; // for ag_number_elements()
 };
 
-// For rules (autograd/sparsity_rules.c). All of these take `none` too.
+// Rules are built from the functions below (autograd/sparsity_rules.c). All of them accept `none`.
 
-// Element by element, with broadcasting.
+// Unites the sets of `a` and `b` element by element, with broadcasting.
 ct_tensor *ag_unite(ag_flow *flow, ct_tensor *a, ct_tensor *b);
-// Over `dims`, which are left with a size of 1.
+// Unites the sets of `x` over `dims`, which are left with a size of 1.
 ct_tensor *ag_unite_over(ag_flow *flow, ct_tensor *x, ct_dims dims);
-// Over the last two dimensions.
+// Unites the sets of `x` over its last two dimensions.
 ct_tensor *ag_unite_matrices(ag_flow *flow, ct_tensor *x);
 // Slice r along `dim` of the result unites the slices of `x` that row r of `links` lists.
 ct_tensor *ag_unite_linked(ag_flow *flow, ct_tensor *x, int dim, const ct_links *links);
@@ -81,8 +82,9 @@ ct_tensor *ag_dense_sparsity(ag_flow *flow);
 ct_tensor *ag_elementwise_sparsity(ag_flow *flow);
 // For a reduction whose arguments start with its ct_dims.
 ct_tensor *ag_reduction_sparsity(ag_flow *flow);
-// For operations whose arguments start with a dimension, as an int. An element depends on its whole
-// line along that dimension; or on that line up to itself.
+// These two are for operations whose arguments start with a dimension, as an int. In the first, an
+// element depends on its whole line along that dimension. In the second, it depends on that line up
+// to itself.
 ct_tensor *ag_line_sparsity(ag_flow *flow);
 ct_tensor *ag_scan_sparsity(ag_flow *flow);
 // For a function of each matrix in a stack.

@@ -8,9 +8,9 @@
 // `visit` must not start another walk or a backward pass.
 void ag_walk(ct_node *node, bool (*visit)(const ct_node *node, void *data), void *data);
 
-// The nodes that lead to an output, from the oldest of some inputs on, in the order of their
-// making. They belong to the current scope. Each node's `place` holds until the next walk or
-// backward pass.
+// The nodes that lead to an output, in the order in which they were made. Nodes that are older than
+// all of the given inputs are left out. They belong to the current scope. Each node's `place` holds
+// until the next walk or backward pass.
 typedef struct {
   ct_node **nodes;
   bool *depends; // for each, whether it is one of the inputs or has one in its history
@@ -19,7 +19,7 @@ typedef struct {
 
 bool ag_list_history(ct_tensor *output, ct_tensor *const *inputs, int count, ag_history *history);
 
-// -1 for a node that is not listed, or NULL.
+// Returns the place of `node` in the history, or -1 if it is NULL or not listed.
 static inline int64_t ag_place_in(const ag_history *history, const ct_node *node) {
   const bool is_listed = node && node->place >= 0 && node->place < history->count &&
                          history->nodes[node->place] == node;

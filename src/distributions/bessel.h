@@ -17,10 +17,11 @@ static jet bessel_k_integral(jet at, jet order, double rate) {
     double grown = side > 0 ? stride : 0; // exp(|s| / 2) - 1, at the distance s from the peak
     for (int k = side > 0;; k++, grown += stride * (1 + grown)) {
       const double s = side * k * step, shrunk = 1 / (1 + grown), sine = grown * (1 + shrunk) / 2;
-      // The fall from the peak is a sum of two positive terms. The second is nu (exp(s) - 1 - s).
+      // `fall` is how far the exponent is below its peak, written as a sum of two positive terms.
+      // The second is nu (exp(s) - 1 - s).
       const double fall = x * sine * (x * sine * damping) +
                           (2 * nu * sine * (side > 0 ? 1 + grown : -shrunk) - nu * s);
-      // This is sinh(t / 2), as a sum whose terms cancel only where it is small beside 1.
+      // This is sinh(t / 2), written so that its terms cancel only where it is much smaller than 1.
       const double outer = side > 0 ? 1 + grown : shrunk, inner = side > 0 ? shrunk : 1 + grown;
       const double half = peak < 1 ? (lift * outer + lift / (1 + lift) * inner) / 2 + side * sine
                                    : ((1 + lift) * outer - inner / (1 + lift)) / 2;

@@ -119,8 +119,8 @@ static jet pweibull(const query *q) {
   return probability_from_hazard(q, power_of(DIV(q->x, q->b), q->a));
 }
 
-// Gamma: shape, and scale or rate. The rate has its own functions, since the scale of a rate of 0
-// would pass no derivative on. `z` is x times the rate.
+// Gamma: shape, and scale or rate. The rate has its own functions, since a rate of 0 is an infinite
+// scale, through which no derivative would pass. `z` is x times the rate.
 
 static bool is_valid_gamma(const query *q, positive rate) {
   return VALUE(q->a) >= 0 && VALUE(rate.log) < INFINITY;
@@ -184,7 +184,8 @@ static jet dexp(const query *q) {
 // Beta: shape1 and shape2.
 
 // Whether a beta distribution is its limit, which has all its mass at 0, 1/2 or 1. Inside the
-// support, the formulas reach one shape of 0, and give the derivatives there.
+// support, the formulas still work if one shape is 0, and give the derivatives there, so that case
+// is no limit.
 static bool is_beta_limit(double x, double a, double b) {
   return isinf(a + b) || a + b == 0 || ((a == 0 || b == 0) && (x == 0 || x == 1));
 }
@@ -225,7 +226,7 @@ static jet lbeta(const query *q) {
 
 // Student's t: df, which is `nu` here.
 
-// x is nu / (nu + t^2). The square itself could overflow.
+// Returns the share whose x is nu / (nu + t^2). It avoids t^2 itself, which could overflow.
 static share t_share(jet t, jet nu) {
   jet u = magnitude(t), log_odds = SUB(MUL(log_of(u), 2), log_of(nu));
   if (VALUE(log_odds) < 0)
@@ -233,7 +234,8 @@ static share t_share(jet t, jet nu) {
   return share_from_odds((positive){DIV(DIV(nu, u), u), negated(log_odds)});
 }
 
-// With many degrees of freedom, it is the normal one plus terms that vanish.
+// With many degrees of freedom, the log density is computed as the normal one plus terms that go to
+// 0.
 static jet t_log_density(jet t, jet nu) {
   const jet half = MUL(nu, 0.5), odds = MUL(DIV(t, nu), t);
   const jet log_x = VALUE(odds) > 1 ? t_share(t, nu).x.log : negated(log1p_of(odds));
@@ -266,7 +268,8 @@ static jet normal_deviate(jet t, jet nu) {
   return ADD(t, MUL(t, change));
 }
 
-// The probability between 0 and t. As a beta tail it would have a root that is not smooth at 0.
+// The probability between 0 and t. It has a series of its own, because as a beta tail it would
+// involve the square root of t^2, which is not smooth at 0.
 static jet t_central_mass(jet t, jet nu) {
   const jet square = MUL(t, t), y = DIV(square, ADD(nu, square));
   jet term = constant(1), sum = term;
@@ -297,8 +300,8 @@ static jet pt(const query *q) {
   return probability(q, (tail){product_from_log(logarithm), t < 0});
 }
 
-// F: df1 and df2. The share of df1 x beside df2 has a beta distribution, whose shapes are their
-// halves.
+// F: df1 and df2. The share df1 x / (df1 x + df2) has a beta distribution with the shapes df1 / 2
+// and df2 / 2.
 
 static beta_point f_point(const query *q) {
   const jet a = MUL(short_of_infinite(q->a), 0.5), b = MUL(short_of_infinite(q->b), 0.5);

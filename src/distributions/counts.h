@@ -67,7 +67,7 @@ static jet pbinom(const query *q) {
   return incomplete_beta(&other, q->b, constant(x + 1), constant(n - x));
 }
 
-// The logarithm of the size of choose(n, k), for any real n.
+// The logarithm of the absolute value of choose(n, k), for any real n.
 static jet lchoose(const query *q) {
   const double k = rint(VALUE(q->a)), n = VALUE(q->x);
   if (k <= 0 || (n >= 0 && n < k && n == rint(n)))
@@ -122,7 +122,7 @@ static jet dnbinom_mu(const query *q) {
     return constant(q->log ? 0 : 1);
   if (isinf(VALUE(mu)))
     return no_density(q);
-  // At a large size, it is the Poisson density times terms that vanish.
+  // At a large size, the density is the Poisson one times a factor that goes to 1.
   if (VALUE(size) >= fmax(LARGE_SHAPE, fmax(VALUE(x), VALUE(mu)))) {
     product p = poisson_kernel(x, positive_of(mu));
     jet rest = SUB(stirling_error_rise(size, x), MUL(log1p_of(DIV(x, size)), 0.5));

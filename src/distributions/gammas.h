@@ -88,15 +88,17 @@ static jet deviance(jet a, jet gap) {
   return negated(MUL(a, log1p_less_linear(DIV(gap, a))));
 }
 
-// Its value, also where m is so far below `a` that the gap has lost it.
+// Returns the value of deviance(). It is right even where m is so far below `a` that `gap` has lost
+// the digits of m.
 static double far_deviance(double a, double gap, double m, double log_m) {
   if (gap > -a / 2)
     return VALUE(deviance(constant(a), constant(gap)));
   return gap - a * (m / a > 1e-300 ? log(m / a) : log_m - log(a));
 }
 
-// Within this share of a large shape from the mean, the plain formulas lose their derivatives too.
-// Further out they lose only their values.
+// If the distance from the mean is less than this share of a large shape, the plain formulas lose
+// the digits of their derivatives as well as those of their values. Further out they lose only
+// those of their values.
 #define NEAR_MEAN 0.3
 
 // z^a exp(-z) / gamma(a + 1), for finite arguments.
@@ -152,7 +154,8 @@ static product beta_kernel(const beta_point *p, double less) {
   times_power(&kernel, p->at.x, SUB(p->a, less));
   times_power(&kernel, p->at.y, SUB(p->b, less));
   for (int i = 0; i < 2; i++) {
-    // The kernel vanishes with a shape, which therefore becomes a factor.
+    // The kernel goes to 0 with either shape. So a small shape is taken out of the beta function as
+    // a factor, which keeps the slope at 0.
     if (VALUE(shapes[i]) < 0.1) {
       times(&kernel, shapes[i]);
       times_exp(&kernel, negated(log_of(ADD(shapes[0], shapes[1]))));

@@ -133,7 +133,8 @@ ARITHMETIC jet negated(jet x) {
   return x;
 }
 
-// At 0 it has the derivatives of `x`, which suits a smooth, even function of it.
+// The absolute value. At 0 it has the derivatives of `x`, which is right for a smooth, even
+// function of `x`.
 static jet magnitude(jet x) {
   return VALUE(x) < 0 ? negated(x) : x;
 }
@@ -218,7 +219,8 @@ static jet power_of(jet x, jet power) {
   return MUL(compose(c, is_relative ? DIV(x, base) : x), by_power);
 }
 
-// By the addition formula, the change of the angle is an inverse tangent near 0.
+// By the addition formula, atan(x) - atan(x0) is atan((x - x0) / (1 + x x0)), so the series at 0
+// serves for any x0.
 static jet atan_of(jet x) {
   series c = {atan(VALUE(x))};
   for (int k = 1; k <= ORDER; k += 2)

@@ -13,7 +13,8 @@ typedef struct {
 
 #define INVALID constant(NAN)
 
-// A number from 0 up. Its logarithm may have digits that the value has lost.
+// A number that is not negative, with its logarithm. The logarithm may have digits that the value
+// has lost.
 typedef struct {
   jet value, log;
 } positive;
@@ -49,8 +50,9 @@ static share share_between(positive x, positive y) {
   return mirrored(share_from_odds((positive){DIV(y.value, x.value), negated(log_odds)}));
 }
 
-// A product that vanishes at an edge can have a slope there, which its logarithm cannot pass on. So
-// it is also kept as `factor * exp(rest)`, where `factor` has the low powers of small numbers.
+// A product is kept as its logarithm. But one that is 0 at an edge can have a slope there, which
+// the logarithm cannot pass on. So it is also kept as `factor * exp(rest)`, where `factor` has the
+// low powers of small numbers.
 typedef struct {
   jet log, factor, rest;
 } product;
@@ -137,8 +139,9 @@ static smaller_tail smaller_tail_of(const query *q) {
 }
 
 // The first derivative of a tail by its variate alone is the density, which is much faster than a
-// series. `rate` is the derivative of the variate. Far out, the logarithms of the density and of
-// the tail are too large to be subtracted.
+// series. `rate` is the derivative of the variate. This shortcut is not taken far out in a tail,
+// where the logarithms of the density and of the tail are so large that their difference loses its
+// digits.
 static bool can_use_density(const query *q, jet a, jet b, double rate) {
   return ORDER == 1 && is_constant(a) && is_constant(b) && isnormal(rate) && q->result > -200;
 }
@@ -155,8 +158,9 @@ static jet certainty(const query *q, bool is_all_below) {
   return probability(q, (tail){product_from_log(constant(-INFINITY)), !is_all_below});
 }
 
-// An infinite parameter stands for a limit, which a formula reaches long before. The slope that is
-// left there keeps that of a reciprocal, as in `size = 1 / p`, from passing for 0.
+// An infinite parameter stands for a limit, which the formulas reach long before infinity, so it is
+// replaced by 1e100. A tiny slope is left there. Without it, the slope through a reciprocal, as in
+// `size = 1 / p`, would wrongly come out as 0.
 static jet short_of_infinite(jet x) {
   return isinf(VALUE(x)) ? revalued(x, 1e100) : x;
 }

@@ -23,8 +23,9 @@ static double excess(const invertible *f, query at, double log_p, double u) {
   return at.lower ? gap : -gap;
 }
 
-// Doubles a step until it passes the root, and then closes in by false position. An end that stays
-// is given less weight (Anderson and Bjorck 1973), and a slow or infinite case is bisected.
+// Doubles a step until it passes the root, and then closes in by false position. An end of the
+// bracket that does not move is given less weight (Anderson and Bjorck 1973), and a slow or
+// infinite case is bisected.
 static double find_quantile(const invertible *f, query at, double log_p) {
   const double z = (at.lower ? -1 : 1) * normal_quantile(exp(log_p), log_p);
   double step = fmin(fmax(f->spread, 1e-15), 1), kept, kept_excess;
@@ -57,7 +58,8 @@ static double find_quantile(const invertible *f, query at, double log_p) {
     u += step;
     last = next;
   }
-  // A tail of 0 at one end says that the root is beyond the numbers that doubles can tell apart.
+  // If the tail is 0 at one end of the bracket, the root is beyond the numbers that doubles can
+  // tell apart.
   const bool is_beyond = isinf(kept_excess) && last != 0 && !isinf(f->variate(u));
   return f->variate(is_beyond ? kept : u);
 }
@@ -95,7 +97,7 @@ static double sigmoid(double u) {
   return u > 0 ? 1 - 1 / (1 + exp(u)) : exp(u) / (1 + exp(u));
 }
 
-// At the scale 1, which `b` must be.
+// This is the quantile for the scale 1, so `b` must be 1.
 static jet qgamma(const query *q) {
   const double shape = VALUE(q->a);
   return invert(q, &(invertible){pgamma, exp, log(shape), 1 / sqrt(shape)}, shape >= 0);

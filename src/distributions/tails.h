@@ -11,11 +11,12 @@
 
 #include "distributions/gammas.h"
 
-// No series or fraction here needs a quarter as many terms. The limit ends a derivative that is 0.
+// No series or fraction here needs a quarter as many terms. The limit is for a derivative that is
+// 0, beside which no term ever counts as negligible.
 enum { MOST_TERMS = 1000, HUGE_SHAPE = 500 };
 
-// The logarithm of the lower tail over x^a gamma(a + b) / gamma(b). It is right to a share of `a`,
-// and so the upper tail, which vanishes with `a`, can be taken from it.
+// Returns the logarithm of the lower tail divided by x^a gamma(a + b) / gamma(b). Its error is
+// small even relative to `a`. So the upper tail, which goes to 0 with `a`, can be computed from it.
 static jet small_shape_series(jet a, jet x, jet bx) {
   jet power = constant(1), sum = constant(0);
   for (int n = 1; n < MOST_TERMS; n++) {
@@ -47,7 +48,8 @@ static bool extend_fraction(fraction *f, jet numerator, jet denominator) {
   return is_negligible(f->term, f->sum);
 }
 
-// The lower tail over the kernel, below the mean. With `gap` given, nothing cancels for x near 1.
+// Returns the lower tail divided by the kernel, for a point below the mean. The caller supplies
+// `gap`, so that nothing cancels here for x near 1.
 static jet lower_fraction(jet a, jet x, jet bx, jet gap) {
   jet offset = ADD(gap, 1), pace = SUB(2, x), inverse = DIV(1, ADD(a, 1));
   fraction f = start_fraction(MUL(MUL(a, inverse), offset));
@@ -62,7 +64,8 @@ static jet lower_fraction(jet a, jet x, jet bx, jet gap) {
   return f.sum;
 }
 
-// The upper tail of a gamma distribution over its kernel, above the mean. `gap` is a - z.
+// Returns the upper tail of a gamma distribution divided by its kernel, for a point above the mean.
+// `gap` is a - z.
 static jet upper_gamma_fraction(jet a, jet gap) {
   fraction f = start_fraction(SUB(1, gap));
   for (int n = 1; n < MOST_TERMS; n++) {
@@ -97,7 +100,8 @@ static jet tail_integral(jet slope, jet p, jet q, jet ratio) {
   return MUL(sum, end);
 }
 
-// `variance` is that of the gap. From four deviations on, the fractions are short at any shape.
+// `variance` is that of the gap. Four standard deviations or more from the mean, the continued
+// fractions are short for any shape.
 static bool needs_integral(double shape, double gap, double variance) {
   return shape > HUGE_SHAPE && fabs(gap) < 4 * sqrt(variance);
 }

@@ -28,7 +28,8 @@ ct_op ctr_find_row(SEXP name);
 // One of R's operators. The result has no names.
 SEXP ctr_apply_operator(SEXP symbol, SEXP left, SEXP right);
 
-// shortcuts.c. `[` of the dots of `frame`, or `[[` if it `is_one`; or NULL. It opens its own guard.
+// shortcuts.c. Applies `[` to the dots of `frame`, or `[[` if `is_one` is set. The result is NULL
+// unless they are simple operands. It opens its own guard.
 SEXP ctr_take_simply(SEXP frame, bool is_one);
 
 // function.c. A full collection, which also frees cycles that run through gradient graphs.
@@ -38,12 +39,12 @@ void ctr_collect_fully(void);
 // run of the plan that is being recorded.
 void ctr_watch_optimizers(SEXP states);
 SEXP ctr_recorded_updates(void);
-// Fills in the settings of those steps. Returns the step counts after them, which are to be
-// committed; or NULL if an optimizer no longer works as it did.
+// Fills in the settings of those steps. Returns the step counts as they will be afterwards, for
+// ctr_commit_updates(), or NULL if an optimizer no longer works as it did in the recording.
 SEXP ctr_prepare_updates(SEXP recorded, ct_update *updates);
 void ctr_commit_updates(SEXP steps);
 
-// plans.c. An empty pointer, which frees the plan that it is given.
+// plans.c. Makes an empty external pointer, whose finalizer frees the plan that is later put in it.
 SEXP ctr_new_plan_pointer(void);
 
 // c_interface.c

@@ -4,7 +4,8 @@
 
 #include "entries/entries.h"
 
-// Takes the graph out of an external pointer. Returns one to a ct_lowered, or R's NULL.
+// Takes the graph out of an external pointer, and lowers it. Returns an external pointer to the
+// ct_lowered, or R's NULL if that fails.
 SEXP ctr_lower(SEXP graph);
 
 #endif

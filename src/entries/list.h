@@ -1,6 +1,6 @@
 // Every .Call entry: ENTRY(name, number of arguments). R calls C_name, and call_name() answers. A
-// HOST_ENTRY reads or writes elements itself, and runs as the operation that is there for that. A
-// BARE_ENTRY does not touch the engine.
+// HOST_ENTRY reads or writes elements itself, and so runs inside the operation `host`. A BARE_ENTRY
+// does not touch the engine.
 
 // arguments.c
 ENTRY(describe, 1)

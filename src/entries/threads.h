@@ -1,4 +1,4 @@
-// What the entries share that run plans on several threads.
+// Functions for the entries that run plans on several threads.
 #ifndef CTR_THREADS_H
 #define CTR_THREADS_H
 
@@ -9,7 +9,7 @@
 // is NULL, or a tensor that stands in for the first of them.
 bool ctr_bind_arguments(const ct_replay_plan *plan, SEXP survey, SEXP arguments, ct_tensor *first,
                         ct_binding *binding);
-// One with its arenas, which belongs to the current scope.
+// Makes a workspace for `plan`, with its arenas. It belongs to the current scope.
 ct_plan_workspace *ctr_new_workspace(const ct_replay_plan *plan);
 
 #endif

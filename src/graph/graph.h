@@ -12,7 +12,7 @@
 typedef enum {
   CT_VALUE_INPUT,
   CT_VALUE_CAPTURED, // a tensor from outside, which the graph does not change
-  CT_VALUE_CONSTANT, // one that an operation has made, from nothing that varies
+  CT_VALUE_CONSTANT, // a tensor that an operation has made from nothing that varies
   CT_VALUE_RESULT
 } ct_value_kind;
 
@@ -20,8 +20,8 @@ typedef struct {
   ct_value_kind kind;
   int32_t base;      // the value that it is a view of, or itself
   int32_t last_use;  // the last node that reads it
-  bool varies;       // of a base: it depends on the inputs
-  bool is_written;   // of a base
+  bool varies;       // whether it depends on the inputs; set only for a base
+  bool is_written;   // whether a node writes to it; set only for a base
   int64_t tensor_id; // of the tensor that it was in the recorded run
   ct_tensor *tensor; // held, if it is captured or a constant
   ct_dtype dtype;
@@ -48,15 +48,18 @@ typedef struct {
 
 // graph/record.c. Recordings nest, and each sees what runs inside it.
 
-// With `lists_rules`, a backward pass appears as the operations of its rules, and what those have
-// kept as tensors from outside. The rules must be recording history, and no other graph be open.
+// With `lists_rules`, a backward pass is listed as the operations of its rules, and the values that
+// the history has kept for them count as tensors from outside. The pass must then be recording
+// history, and no other graph may be open.
 bool ct_start_graph(ct_tensor *const *inputs, int count, bool lists_rules);
-// Ends the innermost recording. NULL if `outputs` is, or if the run has done what a graph cannot
-// repeat: read numbers into the host, drawn random ones, or changed a tensor from outside.
+// Ends the innermost recording. The result is NULL if `outputs` is NULL, or if the run has done
+// what a graph cannot repeat: read numbers into the host, drawn random ones, or changed a tensor
+// from outside.
 ct_graph *ct_end_graph(ct_tensor *const *outputs, int count);
 void ct_suspend_graphs(bool is_suspended);
-// Recordings that start after a call with NULL are no part of those that are open. A second call,
-// with what the first has returned, opens those again, but suspended.
+// A call with NULL sets the open recordings aside and returns them, so that new recordings are no
+// part of them. A second call, with what the first has returned, opens them again, but leaves them
+// suspended.
 void *ct_set_graphs_aside(void *recordings);
 void ct_graph_free(ct_graph *graph);
 
@@ -65,7 +68,8 @@ void ct_graph_free(ct_graph *graph);
 
 // A tape takes the graph's captured tensors for constants, so all that can change must be inputs.
 bool ct_run_graph(const ct_graph *graph, ct_tensor *const *inputs, ct_tensor **outputs);
-// For many cases at once. Each input and output has one more dimension, its first.
+// Runs the graph for many cases at once. Each input and output has one more dimension, its first,
+// which runs over the cases.
 bool ct_run_batched(const ct_graph *graph, ct_tensor *const *inputs, ct_tensor **outputs,
                     bool keeps_history);
 

@@ -10,7 +10,7 @@
 
 typedef struct {
   ct_graph *graph;
-  CT_LIST(int32_t) parameters; // among its values
+  CT_LIST(int32_t) parameters; // the numbers of their values in the graph
 } ct_hoisted;
 
 // Takes over `graph`, which has one input and one output. Gives the elements of all parameters as
@@ -18,7 +18,8 @@ typedef struct {
 ct_tensor *ct_hoist(ct_graph *graph, ct_hoisted *hoisted);
 void ct_hoisted_free(ct_hoisted *hoisted);
 
-// The output for `input`. The parameters are the elements of `vector` from `first` on.
+// Returns the graph's output for `input`. The parameters are the elements of `vector` from `first`
+// on.
 ct_tensor *ct_run_hoisted(const ct_hoisted *hoisted, ct_tensor *input, ct_tensor *vector,
                           int64_t first);
 

@@ -11,17 +11,18 @@
 
 typedef struct ct_lowered ct_lowered;
 
-// Takes over `graph`. NULL if that changes an input, or for lack of memory.
+// Takes over `graph`. The result is NULL if the graph changes one of its inputs, or for lack of
+// memory.
 ct_lowered *ct_lower(ct_graph *graph);
-// The nodes of its outputs hold it too.
+// Releases one reference. The nodes of the outputs hold references too, so the graph may live on.
 void ct_release_lowered(ct_lowered *lowered);
 
 int ct_lowered_outputs(const ct_lowered *lowered);
 // How often it has run, and the steps and the bytes of its plans.
 void ct_lowered_figures(const ct_lowered *lowered, int64_t figures[3]);
 
-// `inputs` are like the recorded ones in all that the key of a plan says. False if they would take
-// another branch, or an operation fails.
+// `inputs` must match the recorded inputs in all that the key of a plan describes. Returns false if
+// they would take another branch, or if an operation fails.
 bool ct_run_lowered(ct_lowered *lowered, ct_tensor *const *inputs, ct_tensor **outputs);
 
 #endif

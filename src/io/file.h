@@ -4,7 +4,8 @@
 
 #include "core/tensor.h"
 
-// Told now and then how many elements are done. It may be NULL. False stops the work.
+// `report` is told now and then how many elements are done, and stops the work by returning false.
+// It may be NULL.
 typedef struct {
   bool (*report)(void *context, int64_t done);
   void *context;
@@ -20,7 +21,7 @@ typedef struct {
 
 typedef struct ct_file ct_file;
 
-// For reading, or for writing at its end.
+// Opens a file for reading or, with `append`, for writing at its end.
 ct_file *ct_file_open(const char *path, bool append);
 // Reads on all threads. It is an error if the file ends first.
 bool ct_file_read(ct_file *file, int64_t offset, void *bytes, int64_t count);
@@ -29,7 +30,7 @@ bool ct_file_read(ct_file *file, int64_t offset, void *bytes, int64_t count);
 bool ct_file_read_floats(ct_file *file, int64_t offset, void *bytes, int64_t count, ct_dtype dtype,
                          bool *saw_nonfinite);
 // Gives a buffer without data a private mapping of the file, which the system copies page by page
-// as it is written. False, with no error, where that cannot be done.
+// as it is written. Returns false, with no error, where that cannot be done.
 bool ct_file_map(ct_file *file, int64_t offset, ct_buffer *buffer);
 // A hint that this many bytes will be written.
 void ct_file_expect(ct_file *file, int64_t count);

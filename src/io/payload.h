@@ -17,7 +17,7 @@ typedef struct {
 
 // The caller has checked that the file is long enough.
 ct_tensor *ct_payload_read(ct_file *file, const ct_payload *payload, ct_progress progress);
-// Row-major and little-endian.
+// Writes the elements in row-major order and little-endian.
 bool ct_payload_write(ct_tensor *x, ct_sink sink, ct_progress progress);
 
 // Calls `visit` with consecutive runs of at most `limit` elements in row-major order, in host

@@ -5,7 +5,7 @@
 #include "core/tensor.h"
 
 int64_t ct_stored_size(const ct_tensor *x);
-// `bytes` is aligned to 8 in both.
+// For both writing and reading, the address `bytes` must be a multiple of 8.
 bool ct_stored_write(ct_tensor *x, uint8_t *bytes);
 // `find_gpu` says where a tensor that was on "cuda:<index>" goes.
 ct_tensor *ct_stored_read(const uint8_t *bytes, int64_t size,

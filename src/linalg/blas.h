@@ -16,7 +16,7 @@ bool ct_blas_accepts(ct_matrix x, int64_t rows, int64_t columns);
 // `ct_blas_enter` returns what `ct_blas_leave` needs to restore the host's setting.
 int ct_blas_enter(void);
 void ct_blas_leave(int saved);
-// ct_parallel() for a task that calls it, on no more threads than it allows.
+// Like ct_parallel(), for a task that calls BLAS. It uses no more threads than BLAS allows.
 bool ct_parallel_in_blas(ct_work work, ct_task task, const void *job);
 
 const char *ct_blas_name(void);

@@ -6,7 +6,8 @@
 
 #include "core/status.h"
 
-// With LAPACK's 1-based `pivots`. False if the matrix is singular.
+// Overwrites `a` with its LU factors, and sets `pivots`, which are 1-based as in LAPACK. Returns
+// false if the matrix is singular.
 bool ct_factor_lu(double *a, int n, int *pivots);
 // Overwrites `b` with the solution, from those factors.
 void ct_solve_factored(const double *a, const int *pivots, double *b, int n, int columns);

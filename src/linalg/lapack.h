@@ -8,7 +8,8 @@
 
 // Fails unless an iteration's `info` is 0.
 bool ct_converged(int info);
-// The 1-norm, and from it and the LU factors the reciprocal condition number.
+// The first gives the 1-norm of a matrix. The second estimates the reciprocal condition number from
+// that norm and the LU factors.
 double ct_lapack_norm(const double *a, int n, bool is_complex);
 bool ct_lapack_condition(const double *lu, int n, bool is_complex, double norm, double *rcond);
 // Leaves the factors in `a` and the solution in `b`. False, with no error, if a pivot is 0.
@@ -18,7 +19,8 @@ bool ct_lapack_qr(double *a, int m, int n, double *q, int columns);
 bool ct_lapack_svd(double *a, int m, int n, bool full, double *u, double *values, double *vh);
 // Reads one triangle, and leaves the vectors in `a`.
 bool ct_lapack_eigh(double *a, int n, bool upper, bool has_vectors, double *values);
-// From the lower triangle, by the routine of R's eigen(), which chooses other signs.
+// Finds eigenvectors from the lower triangle by the routine that R's eigen() calls. That gives them
+// other signs than ct_lapack_eigh() does.
 bool ct_lapack_r_eigenvectors(double *a, int n, double *vectors);
 // `values` and `vectors` are complex.
 bool ct_lapack_eig(double *a, int n, double *values, double *vectors);

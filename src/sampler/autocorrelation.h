@@ -19,9 +19,9 @@ typedef struct {
 // Subtracts its mean from each chain.
 ct_variances ct_centre_series(ct_series series);
 
-// The doubles of `work` for chains of that length.
+// Returns how many doubles of `work` ct_effective_size() needs for chains of that length.
 int64_t ct_autocorrelation_work(int64_t length);
-// For centred chains. It is NaN if they are constant, or shorter than 3.
+// The chains must be centred. The result is NaN if they are constant, or shorter than 3.
 double ct_effective_size(ct_series series, ct_variances variances, double *work);
 
 #endif

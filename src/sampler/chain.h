@@ -6,9 +6,10 @@
 //
 //   sampler/trajectory.c   one transition: the leapfrog steps, their tree, and the choice of a draw
 //   sampler/metric.c       the linear map under which the posterior is about a standard normal
-//   sampler/warmup.c       when the metric is estimated, and its diagonal; sampler/low_rank.c the
-//   rest sampler/step_size.c    the adaptation of the step size sampler/turns.c        several
-//   chains on the engine's threads
+//   sampler/warmup.c       when the metric is estimated, and its diagonal
+//   sampler/low_rank.c     the directions of the metric
+//   sampler/step_size.c    the adaptation of the step size
+//   sampler/turns.c        several chains on the engine's threads
 #ifndef CT_CHAIN_H
 #define CT_CHAIN_H
 
@@ -22,8 +23,8 @@ typedef struct {
   int most_depth;
 } ct_chain_settings;
 
-// The model at one position. A potential of NaN rejects the step. The chain only keeps the `values`
-// and `log_jacobian`, for the position that becomes a draw.
+// The model at one position. A potential of NaN rejects the step. The chain does not compute with
+// `values` and `log_jacobian`. It only stores those of each position that becomes a draw.
 typedef struct {
   double potential, log_jacobian;
   const double *gradient, *values;
@@ -48,7 +49,7 @@ typedef struct {
 } ct_chain_output;
 
 typedef struct {
-  int64_t iterations; // that are complete, with those of the warm-up
+  int64_t iterations; // the complete ones, including those of the warm-up
   int64_t warmup_steps, warmup_rejections;
   double step_size;
 } ct_chain_progress;

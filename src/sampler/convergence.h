@@ -8,7 +8,7 @@
 
 // The figures of a variable. CT_SHIFT is the mean normal score of the marked draws.
 enum { CT_RHAT, CT_ESS_BULK, CT_ESS_TAIL, CT_SHIFT, CT_CHECK_FIGURES };
-// A summary goes on with these, and ends with its quantiles.
+// A summary has these figures after those, and then its quantiles.
 enum { CT_MEAN = CT_CHECK_FIGURES, CT_SD, CT_MCSE_MEAN, CT_MCSE_SD, CT_SUMMARY_FIGURES };
 
 typedef struct {

@@ -9,7 +9,7 @@
 typedef struct {
   int64_t size, rank;
   double *scales;
-  double *directions; // NULL, or for free(): each is followed by its stretch
+  double *directions; // NULL, or owned memory in which each is followed by its stretch
 } ct_metric;
 
 static inline double *ct_direction_of(const ct_metric *metric, int64_t k) {

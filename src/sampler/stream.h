@@ -10,7 +10,7 @@ typedef struct {
   uint64_t key, counter;
 } ct_random_stream;
 
-// Strictly between 0 and 1.
+// Turns 64 random bits into a uniform number strictly between 0 and 1.
 static inline double ct_uniform_from(const uint32_t words[2]) {
   return ((double)(((uint64_t)words[0] << 32 | words[1]) >> 12) + 0.5) * 0x1p-52;
 }

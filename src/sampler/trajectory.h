@@ -14,8 +14,8 @@ typedef struct {
   double *position, *gradient, *values;
 } ct_candidate;
 
-// Consecutive steps, in the order in which they were taken: the momenta at both ends, and the sum
-// of all.
+// A *span* stands for consecutive steps. It has the momenta of the first and the last step that
+// were taken, and the sum of the momenta of all.
 typedef struct {
   double *first, *last, *sum;
 } ct_span;
@@ -28,34 +28,36 @@ typedef struct {
 
   ct_particle ends[2]; // backward and forward
   int side;            // the end that moves
-  bool has_escaped;    // its position is not finite
+  bool has_escaped;    // whether that end's position is not finite
   double step_size, first_energy;
-  // The first is the tree so far. The others are the complete parts of the subtree that is to
+  // The first span is the tree so far. The others are the complete parts of the subtree that is to
   // double it, each of them shorter than the one before.
   ct_span spans[CT_DEEPEST_TREE + 1];
   int span_count, depth, most_depth;
-  // For that tree and that subtree: the choice so far, and the total weight.
+  // `draw` is the point that has been chosen so far from the tree, and `proposal` the one from the
+  // subtree. `weight` and `subtree_weight` are the total weights of their points.
   ct_candidate draw, proposal;
   double weight, subtree_weight;
   int64_t steps, subtree_steps;
-  double total_acceptance, largest_error; // the latter in the energy
+  double total_acceptance, largest_error; // the error is that of the energy
   bool is_divergent, is_rejected;
 } ct_trajectory;
 
-// The first three members must be set. `memory` is for free().
+// `settings`, `metric` and `stream` must be set. The caller later frees `memory` with free().
 bool ct_allocate_trajectory(ct_trajectory *t);
 
 static inline double *ct_trajectory_position(const ct_trajectory *t) {
   return t->ends[t->side].position;
 }
 
-// Makes that position the draw, for the start of a chain.
+// Makes the current position the draw. This is for the start of a chain.
 void ct_place_draw(ct_trajectory *t, const ct_evaluation *evaluation);
 // Sets out from the draw, and moves to the first position.
 void ct_start_trajectory(ct_trajectory *t, double step_size, int most_depth);
-// The energy from which on the step to that position is a divergence.
+// The step to the current position is a divergence if its energy is at least this.
 double ct_highest_energy(const ct_trajectory *t);
-// Takes the model there. True if the trajectory goes on, and false if it has its new draw.
+// Takes the model's evaluation at the current position. Returns true if the trajectory goes on, and
+// false if it has its new draw.
 bool ct_extend_trajectory(ct_trajectory *t, const ct_evaluation *evaluation);
 
 #endif

@@ -5,8 +5,8 @@
 
 #include "sampler/chain.h"
 
-// Evaluates the model for the thread of that number, as a task of ct_share_engine() may. False if
-// only the host can, at this position.
+// Evaluates the model for the thread of that number, as a task of ct_share_engine() may. Returns
+// false if only the host can evaluate the model at this position.
 typedef bool (*ct_evaluator)(void *model, int thread, const double *position,
                              ct_evaluation *evaluation);
 

@@ -6,8 +6,8 @@
 
 #include "core/memory.h"
 
-// Several partial sums, so that the compiler may use vector instructions. Unrolled, they stay in
-// registers.
+// There are several partial sums, so that the compiler may use vector instructions. The loops over
+// them are unrolled, so that they stay in registers.
 static inline double ct_dot_vectors(const double *x, const double *y, int64_t n) {
   enum { LANES = 8 };
   double lanes[LANES] = {0}, total = 0;
@@ -40,7 +40,7 @@ static inline void ct_clear_vector(double *x, int64_t n) {
   memset(x, 0, (size_t)n * sizeof *x);
 }
 
-// For free().
+// The caller frees the result with free().
 static inline double *ct_new_vector(int64_t n) {
   return ct_object_alloc((size_t)n * sizeof(double));
 }

@@ -22,25 +22,25 @@ typedef struct {
   const ct_chain_settings *settings;
   ct_metric *metric;
   ct_step_search search;
-  ct_draw_window window; // its `means` are for free()
+  ct_draw_window window; // its `means` own its memory, which free() releases
   int64_t window_end;    // the iteration after which the next metric comes
   int64_t large_errors;  // see choose_target()
   int period;            // one iteration in so many is a whole trajectory; see choose_period()
 } ct_warmup;
 
-// The first two members must be set.
+// `settings` and `metric` must be set.
 bool ct_allocate_warmup(ct_warmup *w);
 // Chooses the first metric and step size.
 void ct_start_warmup(ct_warmup *w, const double *gradient);
 // Learns from iteration number `done`, counted from 1. False if memory runs out.
 bool ct_adapt(ct_warmup *w, int64_t done, const ct_trajectory *t);
-// For the iteration after that.
+// These two choose the step size and the deepest tree for the iteration after number `done`.
 double ct_choose_step_size(const ct_warmup *w, int64_t done);
 int ct_choose_depth(const ct_warmup *w, int64_t done);
 
 // sampler/low_rank.c. Gives the metric directions that suit its scales. `linearity` gets the lowest
-// correlation of gradient and position along any direction, which is 1 for a normal posterior; or 0
-// if the records are too few to tell. False if memory runs out.
+// correlation of gradient and position along any direction, which is 1 for a normal posterior. It
+// gets 0 if the records are too few to tell. Returns false if memory runs out.
 bool ct_estimate_directions(ct_metric *metric, const ct_draw_window *window, double *linearity);
 
 #endif

@@ -14,16 +14,18 @@
 #include "plan/apart.h"
 
 typedef enum {
-  // It also takes a weight for each output, and gives the gradient of their weighted sum.
+  // This callback also takes a weight for each output, and gives the gradient of their weighted
+  // sum.
   CT_GRADIENT,
-  // It also takes a direction for the free inputs, and also gives the outputs' slopes along that.
+  // This callback also takes a direction for the free inputs. It gives the outputs, and then their
+  // slopes along that direction.
   CT_TANGENT,
   CT_DERIVATIONS
 } ct_derivation;
 
 typedef struct {
   ct_hoisted body;
-  int64_t first;  // of its parameters in the input
+  int64_t first;  // where its parameters start in the input
   double *sample; // an input at which it holds, up to its last parameter
   int64_t sample_length;
 } ct_branch;
@@ -49,10 +51,11 @@ ct_callback *ct_callback_of(const ct_tensor *handle);
 // input. No operation may have recorded the callback yet.
 ct_tensor *ct_add_branch(ct_callback *f, ct_graph *graph, ct_tensor *arguments);
 
-// The host's thread must be the first to ask for each. `f` may be NULL.
+// Returns a derived callback, which is made when it is first asked for. That first call must come
+// from the host's thread. `f` may be NULL.
 ct_callback *ct_derive(ct_callback *f, ct_derivation derivation);
 
-// The arguments at which no branch has held.
+// A *miss* is a call at which no branch has held. This notes the arguments of that call.
 typedef struct {
   bool has_happened;
   double *arguments;
@@ -63,7 +66,7 @@ typedef struct {
   ct_callback *f;
   double *input; // for the solver to fill
   ct_plan_runner *runners;
-  int64_t last, calls; // the branch that held last
+  int64_t last, calls; // the plan that held last, and the number of calls
   ct_miss *miss;
 } ct_caller;
 
@@ -74,18 +77,18 @@ bool ct_call(ct_caller *caller, double *output);
 // Forgets the last failure if it was a miss, and returns whether it was.
 bool ct_excuse_miss(const ct_caller *caller);
 
-// For a callback with one argument, which is held: a runner that takes `size` arguments and then
-// the free inputs, and gives the outputs for each. It is several times as fast as that many calls.
-// Its plan is NULL unless the callback is small, has one branch, and can be batched. `size` is
-// always the same.
+// This is for a callback with one argument, which is held. It starts a runner that takes `size`
+// arguments and then the free inputs, and gives the outputs for each. It is several times as fast
+// as that many calls. Its plan is NULL unless the callback is small, has one branch, and can be
+// batched. `size` must be the same in every call, since the plan is made only once.
 bool ct_start_batches(ct_plan_runner *runner, ct_callback *f, int64_t size);
 
 static inline double *ct_doubles(int64_t count) {
   return ct_workspace(count + 1, sizeof(double));
 }
 
-// Most copies are of two or three numbers. In a plain loop, compilers would call memmove() for
-// them.
+// Most copies are of two or three numbers. Compilers would turn a plain loop into a call of
+// memmove(), which `volatile` prevents.
 static inline void ct_copy_doubles(double *to, const double *from, int64_t count) {
   for (int64_t i = 0; i < count; i++)
     to[i] = ((const volatile double *)from)[i];

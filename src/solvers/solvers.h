@@ -26,7 +26,7 @@ typedef struct {
   bool is_smooth; // it is not on a jump, nor a minimum on a kink
 } ct_location;
 
-// The ends have values of opposite signs.
+// The callback must have values of opposite signs at the two ends.
 bool ct_find_root(ct_caller *f, double lower, double upper, ct_location *root);
 // `slope` calls the gradient of `f`, with the weight 1.
 bool ct_find_minimum(ct_caller *f, ct_caller *slope, double lower, double upper,
@@ -34,10 +34,10 @@ bool ct_find_minimum(ct_caller *f, ct_caller *slope, double lower, double upper,
 
 // quadrature.c
 
-// Integrates from -1 to 1 over the callback's one argument, which is held. The two halves of that
-// range are the two ends of the user's, turned so that each has its limit at 0, where doubles are
-// dense. `unbounded` has the bit 1 if the limit of the positive half is infinite, and 2 for the
-// other. `marks` are as above.
+// Integrates from -1 to 1 over the callback's one argument, which is held. Each half of that range
+// stands for one half of the user's range, and is turned so that the user's limit lies at 0, where
+// doubles are dense. `unbounded` has the bit 1 if the limit of the positive half is infinite, and 2
+// for the other. `marks` are as in ct_mark_moving_jump().
 bool ct_integrate(ct_caller *f, int unbounded, double *integral, double *marks);
 
 // ode.c

@@ -13,8 +13,8 @@ typedef struct {
 
 // An upper bound on the terms of one triangle. `lower` is the lower triangle of H.
 double ct_count_terms(const ct_links *lower, const ct_links *jacobian);
-// Only the terms of the entries in `wanted`, whose rows are ascending. An entry and its mirror
-// image get equal terms in the same order, so a symmetric result is exactly so.
+// Lists only the terms of the entries in `wanted`, whose rows must be ascending. An entry and its
+// mirror image get equal terms in the same order, so a symmetric result is exactly so.
 bool ct_list_terms(const ct_links *lower, const ct_links *jacobian, const ct_links *wanted,
                    ct_terms *terms);
 

@@ -9,9 +9,9 @@
 
 // The entries left of the diagonal, from the ascending row-major `keys` of a lower triangle.
 bool ct_links_below(ct_tensor *keys, int64_t n, ct_links *below);
-// The same after row and column `order[k]` have become number k.
+// Gives the entries left of the diagonal after row and column `order[k]` have become number k.
 bool ct_reorder_links(const ct_links *below, const int32_t *order, ct_links *reordered);
-// The inverse of a permutation. It fails if `order` is none.
+// The inverse of a permutation. It fails if `order` is not a permutation.
 int32_t *ct_ranks_of(const int32_t *order, int64_t n);
 
 // The elimination tree. The parent of a column is the first row below the diagonal at which the
@@ -23,10 +23,11 @@ typedef struct {
   double entries, work; // the sums of the counts, and of their squares
 } ct_elimination;
 
-// The order of the result gives a factor with the same entries as `order` does.
+// Finds the tree for an `order`. The tree's own order may differ from that, but gives a factor with
+// the same entries.
 bool ct_eliminate(const ct_links *below, const int32_t *order, ct_elimination *tree);
-// Lists the row-major positions of the entries of the factor, row by row. The tree is that of the
-// given order.
+// Lists the row-major positions of the entries of the factor, row by row. `tree` must come from
+// ct_eliminate() with the rows in their given order.
 bool ct_list_fill(const ct_links *below, const ct_elimination *tree, int64_t *keys);
 
 // orders.c

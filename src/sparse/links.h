@@ -20,7 +20,7 @@ static inline int64_t ct_row_length(const ct_links *links, int64_t row) {
   return links->starts[row + 1] - links->starts[row];
 }
 
-// An array of zeros with one to spare, which belongs to the current scope.
+// Allocates `count + 1` items that are all zero, and belong to the current scope.
 void *ct_zeroed(int64_t count, size_t size);
 
 // Links are made in two rounds, which list the same entries. The first one only counts them.
@@ -35,13 +35,13 @@ static inline void ct_add_link(ct_links *links, int64_t row, int64_t column) {
 // Each row has its entries in the order in which they were listed.
 bool ct_make_links(int64_t rows, int64_t columns, ct_link_lister list, const void *data,
                    ct_links *links);
-// From row-major positions on any device. Those outside the matrix are passed over.
+// Makes links from row-major positions on any device. Positions outside the matrix are ignored.
 bool ct_links_of_keys(ct_tensor *keys, int64_t rows, int64_t columns, ct_links *links);
-// The rows of the result are ascending. It may be `links` itself.
+// The rows of the result are ascending. `result` may be `links` itself.
 bool ct_transpose_links(const ct_links *links, ct_links *result);
 // Makes each row ascending.
 bool ct_sort_links(ct_links *links);
-// The entries that a square matrix or its transpose has. Its rows must be ascending, and stay so.
+// Adds the entries of its transpose to a square matrix. Its rows must be ascending, and stay so.
 bool ct_symmetrize_links(ct_links *links);
 
 #endif

@@ -15,7 +15,8 @@ enum { CT_EMPTY_SET = 0 };
 
 typedef struct ct_sets ct_sets;
 
-// For members from 0 to `universe` - 1. It belongs to the current scope.
+// Makes a store for sets whose members are from 0 to `universe` - 1. It belongs to the current
+// scope.
 ct_sets *ct_new_sets(int64_t universe);
 
 static inline ct_set ct_set_of(int64_t member) {
@@ -23,6 +24,7 @@ static inline ct_set ct_set_of(int64_t member) {
 }
 
 // A union that fails, for lack of memory or by an interrupt, is empty, and so are all later ones.
+// This says whether none has failed.
 bool ct_sets_are_sound(const ct_sets *sets);
 
 // A lower bound on the size of a set. It is exact for the result of ct_end_union().

@@ -19,7 +19,7 @@ typedef struct {
 
 // This is work on the host, which a tape does not see. So the keys must be the same in every run.
 bool ct_coalesce(ct_tensor *keys, ct_coalesced *result);
-// False too if either cannot be evaluated.
+// The result is also false if either tensor cannot be evaluated, or is not on the CPU.
 bool ct_are_same_keys(ct_tensor *a, ct_tensor *b);
 
 // product.c

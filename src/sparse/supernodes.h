@@ -13,10 +13,11 @@
 #include "core/bits.h"
 #include "sparse/elimination.h"
 
-// The most columns of a supernode. Cutting wider ones makes the dense algorithms blocked.
+// The most columns of a supernode. Wider ones are cut, which turns the dense algorithms on them
+// into blocked ones.
 enum { CT_WIDEST = 96 };
 
-// It ends where the next one starts.
+// A supernode's elements, columns and rows end where those of the next one start.
 typedef struct {
   int64_t offset; // of its elements in a triangle
   int32_t first;  // its first column
@@ -51,7 +52,8 @@ static inline int64_t ct_listed_count(const ct_supernode *node) {
   return node[1].listed - node->listed;
 }
 
-// Which row of the matrix of `node` stands for `row`. It has that row, at `from` or later.
+// Returns the row of the matrix of `node` that stands for `row` of the factor. The node must have
+// that row, at place `from` or later.
 CT_INLINE int64_t ct_find_row(const ct_supernodes *s, const ct_supernode *node, int64_t row,
                               int64_t from) {
   if (row < node[1].first)
@@ -61,7 +63,8 @@ CT_INLINE int64_t ct_find_row(const ct_supernodes *s, const ct_supernode *node, 
   int64_t low = ct_max(from - width, 0);
   if (rows[low] == row)
     return width + low;
-  // Rows differ by at least 1, which bounds the place. In a dense part, the bound is the place.
+  // Listed rows differ by at least 1, which gives an upper bound on the place. Where the rows are
+  // consecutive, that bound is the place itself.
   const int64_t high = ct_min(low + row - rows[low], ct_listed_count(node) - 1);
   if (rows[high] == row)
     return width + high;
@@ -72,12 +75,13 @@ CT_INLINE int64_t ct_find_row(const ct_supernodes *s, const ct_supernode *node, 
 
 // The structure of the factor of a matrix. One that would not fit in memory is refused.
 ct_tensor *ct_find_supernodes(const ct_links *below, const ct_elimination *tree);
-// These give an input as kernels take it, and fail if it has the wrong length.
+// These return an input in the form that the kernels take, and fail if it has the wrong length.
 ct_tensor *ct_read_structure(ct_tensor *given, ct_supernodes *s);
 ct_tensor *ct_read_vector(ct_tensor *x, ct_dtype dtype, int64_t length);
 // The offset in a triangle of each entry of the matrix, the diagonal too, in row-major order.
 bool ct_place_entries(const ct_supernodes *s, const ct_links *below, int64_t *places);
-// The last supernode of the tree of each element of a triangle, or with `of_rows`, of each row.
+// Labels each element of a triangle with the last supernode of the tree that it belongs to. With
+// `of_rows`, each row of the matrix is labelled instead.
 ct_tensor *ct_label_trees(const ct_supernodes *s, bool of_rows);
 
 #endif
