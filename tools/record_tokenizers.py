@@ -183,10 +183,11 @@ def record_published(names: list[str]) -> dict:
     recorded = {}
     for name in names:
         tokenizer = AutoTokenizer.from_pretrained(name)
-        chats = record_chats(tokenizer) if tokenizer.chat_template else []
         # transformers rebuilds some steps from the tokenizer's class, and drops SmolLM2's Digits.
         path = cached_file(name, "tokenizer.json", _raise_exceptions_for_missing_entries=False)
         backend = Tokenizer.from_file(path) if path else tokenizer.backend_tokenizer
+        tokenizer.backend_tokenizer.pre_tokenizer = backend.pre_tokenizer
+        chats = record_chats(tokenizer) if tokenizer.chat_template else []
         recorded[name] = {"chats": chats, **record_ids(backend, strings)}
     return {"strings": strings, "tokenizers": recorded}
 
