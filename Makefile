@@ -122,6 +122,7 @@ check:
 	@tools/check.sh $(CHECK_FLAGS)
 
 check-latest: check
+	@$(NEED) texlive-latex-recommended texlive-fonts-recommended texinfo
 	@tools/check-latest.sh
 
 # What .ci/run leaves out for its time.

@@ -1,14 +1,16 @@
 #!/bin/sh
-# Checks the tarball of tools/check.sh on R 4.6 from conda-forge, which has no suggested package for
-# it. So the examples run, and the tests and vignettes do not.
+# R CMD check --as-cran on the newest R, with the tests, the vignettes and the manual, for the
+# tarball of tools/check.sh. Any error, warning or note fails it.
 set -e
-home=$PWD/build/r-latest
-[ -d "$home" ] || micromamba create -y -q -p "$home" -c conda-forge r-base=4.6
-export PATH="$home/bin:$PATH" R_LIBS=
+suggested=$(Rscript -e 'cat(setdiff(scan(
+  text = gsub("\\(.*?\\)|,", " ", read.dcf("DESCRIPTION")[, "Suggests"]), what = "", quiet = TRUE
+), rownames(installed.packages(priority = "base"))))')
+packages=$(printf 'r-%s ' $suggested | tr '[:upper:]' '[:lower:]')
+. tools/newest-r.sh
 mkdir -p build/check/latest
-# -march=nocona is among the flags that this R was configured with.
+# -march=nocona is among the flags that this R was configured with, and the manual's usual
+# typewriter font is in a package of a gigabyte.
 MAKEFLAGS=-j2 _R_CHECK_CRAN_INCOMING_REMOTE_=false _R_CHECK_SYSTEM_CLOCK_=false \
-  _R_CHECK_COMPILATION_FLAGS_KNOWN_=-march=nocona _R_CHECK_FORCE_SUGGESTS_=false \
-  R CMD check --as-cran --no-manual --ignore-vignettes \
-  -o build/check/latest build/check/ctensor_*.tar.gz
+  _R_CHECK_COMPILATION_FLAGS_KNOWN_=-march=nocona R_RD4PDF=times,hyper \
+  R CMD check --as-cran -o build/check/latest build/check/ctensor_*.tar.gz
 grep -q '^Status: OK' build/check/latest/ctensor.Rcheck/00check.log

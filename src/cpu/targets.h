@@ -3,9 +3,21 @@
 #ifndef CT_TARGETS_H
 #define CT_TARGETS_H
 
-// MinGW does not align the stack for AVX, so it needs an assembler that emits no aligned moves.
-#if defined(__x86_64__) && defined(__GNUC__) && (!defined(_WIN32) || defined(CT_UNALIGNED_MOVES))
+#if defined(__x86_64__) && defined(__GNUC__)
 #define CT_HAVE_X86_KERNELS 1
+
+// On Windows, GCC does not align the stack for AVX, yet spills to it with moves that need that.
+// These macros make the assembler emit the unaligned moves, which are as fast.
+#if defined(_WIN32) && !defined(__clang__)
+#define CT_REPLACE_MOVE(aligned, unaligned)                                                 \
+  __asm__(".ifndef .Lreplaced_" aligned "\n.set .Lreplaced_" aligned ", 1\n.macro " aligned \
+          " operands:vararg\n" unaligned " \\operands\n.endm\n.endif")
+CT_REPLACE_MOVE("vmovaps", "vmovups");
+CT_REPLACE_MOVE("vmovapd", "vmovupd");
+CT_REPLACE_MOVE("vmovdqa", "vmovdqu");
+CT_REPLACE_MOVE("vmovdqa32", "vmovdqu32");
+CT_REPLACE_MOVE("vmovdqa64", "vmovdqu64");
+#endif
 
 #define CT_PRAGMA(...) _Pragma(#__VA_ARGS__)
 #ifdef __clang__

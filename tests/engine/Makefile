@@ -6,7 +6,7 @@ FLAGS = -std=c11 -Isrc -Iinst/include -pthread -fno-math-errno -ffp-contract=off
 TARGETS = windows arm
 
 CC_native = $(CC)
-CC_windows = x86_64-w64-mingw32-gcc -DCT_UNALIGNED_MOVES -Wa,-muse-unaligned-vector-move
+CC_windows = x86_64-w64-mingw32-gcc
 CC_arm = aarch64-linux-gnu-gcc
 RUN_windows = WINEDEBUG=-all WINEPREFIX=$(CURDIR)/$(OUT)/wine wine
 RUN_arm = qemu-aarch64 -L /usr/aarch64-linux-gnu
