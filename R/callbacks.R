@@ -41,13 +41,24 @@ add_branch <- function(callback, arguments) {
   settings <- list(is_recording = TRUE, imitate = FALSE, record = FALSE)
   record <- function() with_solving(settings, with_recording(TRUE, record_graph(list(x), run)))
   # A first run may fail for a passing reason, as when it fills a cache or memory is short.
-  graph <- record()$graph %||% record()$graph
+  graph <- withCallingHandlers(
+    record()$graph %||% record()$graph,
+    ctensor_error_device = function(error) refuse_gpu_callback()
+  )
   if (is.null(graph)) {
     abort("value", "Its function draws random tensors, reads values into R or has side effects.")
   }
   added <- .Call(C_add_branch, callback$handle, graph, x, callback$held)
+  if (is_cuda(added[[2]])) refuse_gpu_callback()
   callback$handle <- added[[1]]
   callback$parts <- c(callback$parts, added[2])
+}
+
+refuse_gpu_callback <- function() {
+  abort(
+    "device", "Solvers run on the CPU, but its function uses a tensor on a GPU.\n",
+    "Move that with `$cpu()` first. Gradients flow back through the copy."
+  )
 }
 
 # The operation of src/solvers/operations.c. `prepare(parameters)` gives its free inputs.

@@ -20,23 +20,31 @@
 #' * Work is queued, and R waits only when it needs a value, or in [tch_eval()]. Checking a
 #'   tensor of indices, or an integer divisor, needs one. So do R's operators on integers that could
 #'   overflow, and its comparisons of data that an `NA` has been near; [tch_add()] and [tch_lt()]
-#'   do not wait.
+#'   do not wait. `max()` and `min()` wait only with `na.rm = TRUE`.
+#' * [tch_cross_entropy()] of a matrix does not wait to check a `target` that is a tensor on the
+#'   GPU. A bad label makes the loss `NaN` and gives no gradient, and the error comes when R next
+#'   waits for that GPU.
 #' * The first use of each expression compiles a kernel for it. Up to 256 MB of them are kept for
 #'   later sessions under `tools::R_user_dir("ctensor", "cache")`, which you may delete at any time.
 #' * Results can differ in their last bits, since sums go in another order and some functions are
-#'   NVIDIA's. They are the same on every run. Products and convolutions never use TF32, and those
-#'   of float16 accumulate in float32. Random values are the same as on the CPU.
-#' * Products, convolutions, attention and transforms may turn `NA` into `NaN`.
+#'   NVIDIA's. They are the same on every run. Products and convolutions never use TF32. Random
+#'   values are the same as on the CPU.
+#' * Products, convolutions and attention of float16 run on tensor cores, and sum in float32. So do
+#'   those of bfloat16 from compute capability 8.0 on, and their gradients, which are rounded to
+#'   bfloat16 on the way. Gradients of float16 stay in float32, where small ones do not vanish.
+#' * Products, convolutions, attention, transforms and gradients may turn `NA` into `NaN`.
 #' * Singular vectors and eigenvectors can have other signs.
 #' * A saved tensor returns to its GPU or, with a message, to the CPU if that GPU is not there.
 #' * A forked process, as in [parallel::mclapply()], cannot use a GPU once its parent has used
 #'   or asked about one.
-#' * Freed memory is cached until memory runs short, or until [tch_empty_cache()].
+#' * Freed memory is cached until the GPU is nearly full, or until [tch_empty_cache()].
 #'
 #' @section What goes through the CPU:
-#' * Solves and decompositions of complex matrices, of those with less work than one of 128 by 128,
-#'   and of all if there is no cuSOLVER; and the eigenvalues of a matrix that is not symmetric. A
-#'   solve or a determinant on the GPU sends a copy to the CPU, to be checked there.
+#' * Solves and decompositions of complex matrices, of those with less work than one of 128 by 128
+#'   (512 by 512 for an SVD), and of all if there is no cuSOLVER; and the eigenvalues of a matrix
+#'   that is not symmetric. A solve or a determinant on the GPU sends a copy to the CPU, to be
+#'   checked there.
+#' * The rounding of weights in [nn_quantize()]. Its products and embeddings stay on the GPU.
 #' * Quotients, powers and elementary functions of complex values, and Fourier transforms if there
 #'   is no cuFFT.
 #' * [tch_randperm()], [tch_multinomial()], and gamma, beta, Poisson and binomial draws.

@@ -112,7 +112,9 @@ refuse_unmatched <- function(output, target, task) {
 
 # The operations of the engine, by what they do to the range of their operands.
 rearranging <- c("view", "copy", "index", "cat")
-combining <- c("add", "add_scaled", "sub", "mul", "div", "neg", "sum", "mean", "max", "where")
+combining <- c(
+  "add", "add_scaled", "sub", "mul", "div", "neg", "sum", "mean", "mean_pool", "max", "where"
+)
 squashing <- c("sigmoid", "softmax", "ndtr", "erf", "exp")
 unbounded <- c("leaf", "matmul", "convolution", "standardize", "layer_norm", "rms_norm")
 

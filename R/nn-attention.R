@@ -85,7 +85,7 @@ attention_heads <- function(self, inputs) {
     if (!is.null(last)) x <- tch_cat(list(x, tch_expand(last, shape_of(x)[1], 1, -1)), 2)
     if (k > 1 && self$add_zero_attn) x <- tch_pad(x, c(0, 0, 0, 1))
     size <- c(shape_of(x)[1:2], self$num_heads, self$embed_dim / self$num_heads)
-    tch_transpose(reshaped(x, size), 2, 3)
+    tch_transpose(tch_view(x, size), 2, 3)
   })
 }
 

@@ -15,8 +15,7 @@
 #'
 #' The copy works in [tch_compile()] and [tch_vmap()], and with `saveRDS()`. Its `$state_dict()`
 #' loads into a module that was quantised alike. It cannot be trained, but passes gradients on to
-#' its input, so it can be a frozen part of a module that is. On a GPU it goes through the CPU,
-#' which has not been tested.
+#' its input, so it can be a frozen part of a module that is. On a GPU, its weights stay as small.
 #'
 #' @param module A module, which is left as it is. Its weights must be finite.
 #' @param bits 8 or 4.

@@ -64,10 +64,17 @@ summarise_extreme <- function(generic, values, na_rm) {
     extreme(generic, if (na_rm) replace_na(x, neutral) else x, NULL, FALSE)
   })
   result <- Reduce(if (generic == "max") tch_maximum else tch_minimum, parts)
-  if (!is_float(result) || !is.na(result)) return(result)
-  # In base R, NA wins over NaN.
-  has_na <- vapply(values, function(x) any(.External(C_apply, "r_isna", x)), NA)
-  tch_where(FALSE, result, if (any(has_na)) NA_real_ else NaN)
+  # To look at the result would make a GPU wait.
+  if (is_float(result) && (is_cuda(result) || is.na(result))) prefer_na(result, values) else result
+}
+
+# In base R, NA wins over NaN as the extreme of `values`.
+prefer_na <- function(result, values) {
+  result <- tch_where(tch_isnan(result), NaN, result)
+  for (x in Filter(function(x) .Call(C_may_hold_na, x), values)) {
+    result <- tch_where(tch_any(.External(C_apply, "r_isna", x)), NA_real_, result)
+  }
+  result
 }
 
 summarise_range <- function(values, na_rm, finite) {

@@ -35,6 +35,7 @@ static const form forms[] = {
     {"cat", .linear = ANY},
     {"sum", .linear = 1},
     {"mean", .linear = 1},
+    {"mean_pool", .linear = 1},
     {"cumsum", .linear = 1},
     {"revalued", .terms = {"0", "1"}},
     {"where", .terms = {"1", "2"}},

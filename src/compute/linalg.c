@@ -212,6 +212,7 @@ static bool svd_one(const ct_problem *p, int64_t i) {
 }
 
 static bool decompose(ct_problem *p, ct_tensor *a, bool has_vectors) {
+  p->is_svd = true;
   if (!ct_pose(p, a, NULL, false))
     return false;
   const int rank = (int)ct_min(p->m, p->n);

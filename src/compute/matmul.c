@@ -105,10 +105,10 @@ bool ct_product_shapes(ct_shape *a, ct_shape *b, bool as_in_r) {
 
 bool ct_takes_bias(const ct_tensor *a, const ct_tensor *b, const ct_tensor *bias) {
   ct_dtype dtype = ct_promote(a->dtype, b->dtype);
-  return ct_device_of(a)->multiplies_freely && ct_device_of(b) == ct_device_of(a) &&
-         ct_device_of(bias) == ct_device_of(a) && ct_is_float(dtype) &&
-         ct_promote(dtype, bias->dtype) == dtype && b->shape.ndim == 2 && bias->shape.ndim == 1 &&
-         bias->shape.size[0] == ct_columns_of(b);
+  return (ct_device_of(a)->multiplies_freely || ct_takes_half(ct_device_of(a), dtype)) &&
+         ct_device_of(b) == ct_device_of(a) && ct_device_of(bias) == ct_device_of(a) &&
+         ct_is_float(dtype) && ct_promote(dtype, bias->dtype) == dtype && b->shape.ndim == 2 &&
+         bias->shape.ndim == 1 && bias->shape.size[0] == ct_columns_of(b);
 }
 
 // From the products of the parts, of which a real operand has one.
@@ -156,8 +156,7 @@ ct_tensor *ct_matmul_in(ct_tensor *a, ct_tensor *b, ct_tensor *bias, ct_matrix_o
     return NULL;
   ct_dtype dtype = ct_promote(a->dtype, b->dtype);
   dtype = dtype == CT_BOOL ? CT_INT32 : dtype;
-  bool stays = dtype == CT_FLOAT16 && device->multiplies_halves;
-  ct_dtype compute = stays ? dtype : ct_dtypes[dtype].compute;
+  ct_dtype compute = ct_takes_half(device, dtype) ? dtype : ct_dtypes[dtype].compute;
   ct_tensor *row = bias ? ct_dense(ct_unsqueeze(bias, 0), compute, ct_row_major()) : NULL;
   if (bias && !row)
     return NULL;

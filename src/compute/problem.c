@@ -52,10 +52,11 @@ static ct_tensor *working_copy(const ct_problem *p, ct_tensor *x, const char *na
   return ct_refuse(x, bad, CT_ERROR_VALUE, name, "but must be finite.") ? copy : NULL;
 }
 
-// A device takes one matrix at a time and waits for it, which small ones do not repay.
+// A device takes one matrix at a time and waits for it, which small ones do not repay. cuSOLVER's
+// SVD iterates with many small launches, so it needs 512 by 512 where the others need 128 by 128.
 static const ct_device *home_for(const ct_problem *p) {
   const double steps = (double)p->m * p->n * (double)ct_max(ct_min(p->m, p->n), p->columns);
-  const bool is_worth = steps >= 1 << 21 && !ct_is_complex(p->dtype);
+  const bool is_worth = steps >= (p->is_svd ? 1 << 27 : 1 << 21) && !ct_is_complex(p->dtype);
   return is_worth && p->device->factor && p->device->can_factor() ? p->device : &ct_cpu;
 }
 

@@ -14,7 +14,7 @@ typedef struct {
   const ct_device *device; // of the operands and results
   const ct_device *home;   // of the work; if it is NULL, ct_pose() chooses
   ct_tensor *a, *out[3];
-  bool upper, flag;
+  bool upper, flag, is_svd;
   double tolerance;
 } ct_problem;
 

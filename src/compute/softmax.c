@@ -9,7 +9,7 @@
 
 // A longer row leaves the cache between the kernel's passes, and could not be shared by threads.
 // Fewer columns do not fill a vector.
-enum { LONGEST_SOFTMAX_ROW = 1 << 16, FEWEST_SOFTMAX_COLUMNS = 16 };
+enum { LONGEST_SOFTMAX_ROW = 1 << 16, FEWEST_SOFTMAX_COLUMNS = 16, FEWEST_LONG_ROWS = 32 };
 
 // float32 would round large integers before their differences are taken.
 static ct_dtype compute_float(const ct_tensor *x) {
@@ -43,6 +43,13 @@ static ct_tensor *composed_softmax(ct_tensor *x, int dim, bool take_log) {
   return ct_binary(CT_OP_mul, shifted_exp(x, top), ct_unary(CT_OP_reciprocal, total));
 }
 
+// A GPU gives each row a block of threads, so a few long rows would leave most of it idle.
+static bool suits_kernel(const ct_tensor *x, int64_t length, int64_t stride) {
+  if (ct_device_of(x) != &ct_cpu)
+    return length <= LONGEST_SOFTMAX_ROW || ct_numel(x) / length >= FEWEST_LONG_ROWS;
+  return length <= LONGEST_SOFTMAX_ROW && (stride == 1 || stride >= FEWEST_SOFTMAX_COLUMNS);
+}
+
 ct_tensor *ct_softmax(ct_tensor *x, int dim, bool take_log) {
   if (!x)
     return NULL;
@@ -55,8 +62,7 @@ ct_tensor *ct_softmax(ct_tensor *x, int dim, bool take_log) {
     return NULL;
   int64_t length = x->shape.ndim > 0 ? x->shape.size[dim] : 1;
   int64_t stride = length > 1 ? values->strides[dim] : 1;
-  if (!ct_device_of(x)->softmax || length > LONGEST_SOFTMAX_ROW ||
-      (stride > 1 && stride < FEWEST_SOFTMAX_COLUMNS))
+  if (!suits_kernel(x, length, stride))
     return ct_cast(composed_softmax(values, dim, take_log), dtype);
   ct_tensor *out = ct_empty(ct_device_of(x), values->dtype, &x->shape, order);
   return out && ct_launcher(ct_device_of(x))->softmax(values, length, stride, take_log, out)

@@ -55,8 +55,10 @@ enum { CT_TINY_MATRIX = 8 };
 struct ct_device {
   const char *name;
   ct_backend backend;
-  int number;             // 0 for the CPU, and N + 1 for "cuda:N"
-  bool multiplies_halves; // `matmul` also takes float16, and accumulates in float32
+  int number; // 0 for the CPU, and N + 1 for "cuda:N"
+  // A bit for each half float that it takes as it is, and computes with in float32: in `matmul`,
+  // with an addend too; in convolutions and attention; and in CT_NORMALIZE.
+  unsigned half_floats;
   // `matmul` of floats takes an epilogue, and operands with any strides. One that runs along memory
   // may also be of the next narrower float.
   bool multiplies_freely;
@@ -74,8 +76,7 @@ struct ct_device {
   // The program has a compute dtype. `positions` is int64, 0-based, and for the ARG kinds only.
   bool (*reduce)(const ct_program *program, const ct_reduction *reduction, ct_tensor *values,
                  ct_tensor *positions);
-  // Along a dimension of that length and stride, of a dense float32 or float64 tensor. If this
-  // is NULL, softmax is made of reductions.
+  // Along a dimension of that length and stride, of a dense float32 or float64 tensor.
   bool (*softmax)(const ct_tensor *x, int64_t length, int64_t stride, bool take_log,
                   ct_tensor *out);
   // One compute dtype and one batch shape. Each matrix of `out` has adjacent columns. `epilogue`
@@ -126,6 +127,10 @@ struct ct_device {
 
 // Defined in src/cpu. Scalars and borrowed memory live on it.
 extern const ct_device ct_cpu;
+
+static inline bool ct_takes_half(const ct_device *device, ct_dtype dtype) {
+  return (device->half_floats >> dtype & 1) != 0;
+}
 
 static inline bool ct_has_kernel(const ct_device *device, const ct_kernel *kernel) {
   return kernel->bodies[device->backend] != NULL;

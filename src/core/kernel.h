@@ -8,7 +8,7 @@
 
 typedef enum { CT_BACKEND_CPU, CT_BACKEND_CUDA, CT_BACKENDS } ct_backend;
 
-enum { CT_MOST_KERNEL_TENSORS = 10, CT_MOST_KERNEL_OPTIONS = 6 };
+enum { CT_MOST_KERNEL_TENSORS = 11, CT_MOST_KERNEL_OPTIONS = 6 };
 
 // The tensors are evaluated and on one device, and the first is not empty. Any other may be NULL if
 // the description allows it. Each option is an `i64` or an `f64`.

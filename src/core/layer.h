@@ -14,11 +14,13 @@ typedef enum {
   CT_CONVOLVE_BACK,   // what has the shape of the input; that of the output, weight, (bias)
   CT_CONVOLVE_WEIGHT, // weight, in ct_by_taps(); input, output
   CT_MAX_POOL,        // output, (int64 positions in each channel); input
-  // Row-major matrices, and vectors for their rows or columns. Sums over the rows come in parts.
-  CT_NORMALIZE,       // output; input, (weight), (bias)
-  CT_NORMALIZE_BACK,  // the gradients of input, weight and bias; input, (weight), gradient
-  CT_CLASS_LOSS,      // losses; logits, int64 classes from 0
-  CT_CLASS_LOSS_BACK, // the gradient of the logits; logits, classes, gradient
+  CT_MAX_POOL_BACK,   // the gradient of the input; that of the output, positions
+  // `flag` says that the padding counts, and `number` is the divisor unless it is 0.
+  CT_MEAN_POOL,      // output; input
+  CT_MEAN_POOL_BACK, // what has the shape of the input; that of the output
+  // Row-major matrices, and vectors for their columns. The CPU's sums over the rows come in parts.
+  CT_NORMALIZE,      // output; input, (weight), (bias)
+  CT_NORMALIZE_BACK, // the gradients of input, weight and bias; input, (weight), gradient
   // Dense alike, in rows of `groups` adjacent elements. `flag` says that the result is a logarithm.
   CT_SOFTMAX_BACK, // the gradient of the input; the result, gradient
   // Stacks of one shape. Results have adjacent columns, and `totals` has two for each query.
@@ -47,7 +49,7 @@ typedef struct {
 } ct_layer;
 
 static inline int ct_layer_results(const ct_layer *layer) {
-  static const int counts[] = {1, 1, 1, 2, 1, 3, 1, 1, 1, 2, 3, 1, 1, 1, 1};
+  static const int counts[] = {1, 1, 1, 2, 1, 1, 1, 1, 3, 1, 2, 3, 1, 1, 1, 1};
   return counts[layer->kind];
 }
 

@@ -83,6 +83,8 @@ enum {
   CT_UNSEEN = 1 << 9,          // it changes nothing that a user can see, or only makes a constant
   CT_DIFFERENTIATES = 1 << 10, // it runs a backward pass
   CT_WRITES_HISTORY = 1 << 11, // with CT_WRITES: it changes the history, and not the values
+  // Its `wide` inputs stay as they are if all have one half float that their device takes.
+  CT_TAKES_HALVES = 1 << 12,
 };
 
 enum { CT_OWN_RESULTS = 4, CT_MAX_ARGUMENT_BYTES = 1024, CT_RESULTS = -1, CT_ALL_OPTIONAL = -1 };

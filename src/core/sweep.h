@@ -25,4 +25,27 @@ static inline ct_span ct_window_at(ct_sweep s, int64_t at, int64_t from, int64_t
   return inside;
 }
 
+// Those of `to` windows whose reach includes `pixel`.
+static inline ct_span ct_windows_over(ct_sweep s, int64_t pixel, int64_t from, int64_t to) {
+  const int64_t at = pixel + s.padding, reach = (s.size - 1) * s.dilation + 1;
+  if (s.size == 0) {
+    ct_span share = {pixel * to / from, ((pixel + 1) * to + from - 1) / from, 1};
+    return share;
+  }
+  const int64_t end = at / s.stride + 1;
+  ct_span over = {at < reach ? 0 : (at - reach) / s.stride + 1, end < to ? end : to, 1};
+  return over;
+}
+
+// How many pixels a window without dilation has, with or without those of the padding.
+static inline int64_t ct_window_length(ct_sweep s, int64_t at, int64_t from, int64_t to,
+                                       int64_t counts_padding) {
+  if (counts_padding && s.size > 0) {
+    const int64_t room = from + 2 * s.padding - at * s.stride;
+    return room < s.size ? room : s.size;
+  }
+  const ct_span inside = ct_window_at(s, at, from, to);
+  return inside.end - inside.first;
+}
+
 #endif

@@ -182,8 +182,7 @@ static void differentiate_block(const block *b) {
   const ct_tensor *grad = job->inputs[5];
   const ct_matrix grads = turned(b, GRADS, grad, 0, job->value_width), slopes = room(b, SLOPES);
   const ct_matrix figures = turned(b, FIGURES, job->inputs[4], 0, 2), sums = room(b, RESULTS);
-  const ct_matrix means =
-      job->seed ? turned(b, MEANS, job->inputs[4], 2, 1) : turned(b, MEANS, job->inputs[6], 0, 1);
+  const ct_matrix means = turned(b, MEANS, job->inputs[6], 0, 1);
   const ct_panels query_rows = ct_pack(k, room(b, QUERY_ROWS).data, b->query, b->count, job->width);
   const ct_panels grad_rows =
       ct_pack(k, room(b, GRAD_ROWS).data, ct_matrix_from(ct_matrix_of(grad, b->batch), b->first, 0),
@@ -257,7 +256,7 @@ static bool attend_with_dropout(ct_tensor *const *x, const ct_value *options) {
 
 static bool differentiate_with_dropout(ct_tensor *const *x, const ct_value *options) {
   return attend(&(ct_layer){CT_ATTEND_BACK, (int32_t)options[1].i64, .number = options[0].f64}, x,
-                x[9], options[2].f64);
+                x[10], options[2].f64);
 }
 
 CT_IMPLEMENT(attention_dropout, CPU, attend_with_dropout);

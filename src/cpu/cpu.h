@@ -27,6 +27,7 @@ bool ct_cpu_scan(const ct_tensor *x, int64_t length, int64_t stride, ct_reduce_k
 bool ct_cpu_layer(const ct_layer *layer, ct_tensor *const *x);
 bool ct_cpu_convolve(const ct_layer *layer, ct_tensor *const *x);
 bool ct_cpu_convolve_weight(const ct_layer *layer, ct_tensor *const *x);
+bool ct_cpu_gather_windows(const ct_layer *layer, ct_tensor *const *x);
 bool ct_cpu_attend_in_tiles(const ct_layer *layer, ct_tensor *const *x);
 bool ct_cpu_complex_function(const ct_layer *layer, ct_tensor *const *x);
 bool ct_cpu_fourier(const ct_layer *layer, ct_tensor *const *x);

@@ -1,6 +1,7 @@
 // The layers that work row by row. core/layer.h and core/device.h say what each computes.
+#include <string.h>
+
 #include "core/parallel.h"
-#include "core/walk.h"
 #include "cpu/cache.h"
 #include "cpu/cpu.h"
 #include "cpu/kernels.h"
@@ -9,7 +10,6 @@ typedef struct {
   const ct_layer *layer;
   ct_tensor *const *x;
   int64_t rows, length;
-  char *scratch;
 } row_job;
 
 static char *row_of(const row_job *job, int i, int64_t row) {
@@ -67,54 +67,6 @@ static void softmax_rows_back(const void *data, int64_t begin, int64_t end, int 
       job->length, job->layer->flag);
 }
 
-static void store(void *element, double value, ct_dtype dtype) {
-  ct_value converted = ct_convert(&value, CT_FLOAT64, dtype);
-  memcpy(element, &converted, (size_t)ct_dtype_size(dtype));
-}
-
-// From a row of probabilities to the gradient of its logits.
-static void finish_class_gradient(char *row, int64_t n, int64_t class, const void *grad,
-                                  ct_dtype dtype) {
-  const int64_t size = ct_dtype_size(dtype);
-  ct_value repeated[CT_BLOCK];
-  double gap = ct_load_double(row + class * size, dtype) - 1;
-  // Near 1, a probability has lost the digits of that gap. The other probabilities have them.
-  if (gap > -0.01) {
-    ct_accumulator others = {0};
-    store(row + class * size, 0, dtype);
-    for (int64_t at = 0; at < n; at += CT_BLOCK)
-      ct_active_kernels->folds[CT_REDUCE_SUM][dtype](
-          &others, NULL, &(ct_rows){row + at * size, 1, ct_min(CT_BLOCK, n - at), .stride = n}, 0);
-    gap = -others.real;
-  }
-  store(row + class * size, gap, dtype);
-  ct_repeat(repeated, grad, (int)ct_min(n, CT_BLOCK), (int)size);
-  for (int64_t at = 0; at < n; at += CT_BLOCK)
-    ct_active_kernels->ops[CT_OP_chain_mul][dtype](row + at * size,
-                                                   (const void *[]){row + at * size, repeated},
-                                                   (int)ct_min(CT_BLOCK, n - at));
-}
-
-static void classify_rows(const void *data, int64_t begin, int64_t end, int thread) {
-  const row_job *job = data;
-  const ct_dtype dtype = job->x[0]->dtype;
-  const int64_t n = job->length, size = ct_dtype_size(dtype), *classes = ct_data(job->x[2]);
-  const bool is_back = job->layer->kind == CT_CLASS_LOSS_BACK;
-  for (int64_t first = begin, count; first < end; first += count) {
-    count = ct_min(CT_BLOCK / n + 1, end - first);
-    char *values = is_back ? row_of(job, 0, first) : ct_share_of(job->scratch, thread);
-    ct_active_kernels->softmax_rows[dtype](values, row_of(job, 1, first), count, n, !is_back);
-    for (int64_t row = first; row < first + count; row++, values += n * size) {
-      if (is_back)
-        finish_class_gradient(values, n, classes[row], (char *)ct_data(job->x[3]) + row * size,
-                              dtype);
-      else
-        store((char *)ct_data(job->x[0]) + row * size,
-              -ct_load_double(values + classes[row] * size, dtype), dtype);
-    }
-  }
-}
-
 // A unit is a row of pixels.
 static void pool_rows(const void *data, int64_t begin, int64_t end, int thread) {
   (void)thread;
@@ -152,11 +104,11 @@ bool ct_cpu_layer(const ct_layer *layer, ct_tensor *const *x) {
   if (layer->kind == CT_COMPLEX_FUNCTION) // its tensors may have only one dimension
     return ct_cpu_complex_function(layer, x);
   if (layer->kind == CT_SOFTMAX_BACK) {
-    row_job job = {layer, x, ct_numel(x[0]) / layer->groups, layer->groups, NULL};
+    row_job job = {layer, x, ct_numel(x[0]) / layer->groups, layer->groups};
     return ct_parallel(ct_work_of(job.rows, 4 * job.length + 32), softmax_rows_back, &job);
   }
   const ct_tensor *input = x[ct_layer_results(layer)];
-  row_job job = {layer, x, input->shape.size[0], input->shape.size[1], NULL};
+  row_job job = {layer, x, input->shape.size[0], input->shape.size[1]};
   ct_work work = ct_work_of(job.rows, 6 * job.length + 32);
   switch ((ct_layer_kind)layer->kind) {
   case CT_CONVOLVE:
@@ -165,14 +117,13 @@ bool ct_cpu_layer(const ct_layer *layer, ct_tensor *const *x) {
   case CT_MAX_POOL:
     job.rows = ct_numel(x[0]) / job.length / x[0]->shape.size[4];
     return ct_parallel(ct_work_of(job.rows, 4 * ct_numel(input) / job.rows), pool_rows, &job);
+  case CT_MAX_POOL_BACK:
+  case CT_MEAN_POOL:
+  case CT_MEAN_POOL_BACK: return ct_cpu_gather_windows(layer, x);
   case CT_NORMALIZE: return ct_parallel(work, normalize_rows, &job);
   case CT_NORMALIZE_BACK:
     return ct_parallel(ct_work_of(x[1]->shape.size[0], work.unit_cost * 2 * CT_ROWS_PER_PART),
                        normalize_parts_back, &job);
-  case CT_CLASS_LOSS:
-  case CT_CLASS_LOSS_BACK:
-    return (job.scratch = ct_thread_scratch(work.threads)) &&
-           ct_parallel(work, classify_rows, &job);
   case CT_ATTEND:
   case CT_ATTEND_BACK: return ct_cpu_attend_in_tiles(layer, x);
   default: return ct_cpu_fourier(layer, x);

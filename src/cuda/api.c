@@ -15,6 +15,7 @@
 #define CUBLAS "cublas64_%d.dll"
 #define CUFFT "cufft64_%d.dll"
 #define CUSOLVER "cusolver64_%d.dll"
+#define JIT_LINK "nvJitLink_%d0_0.dll"
 #define CUDNN "cudnn%s64_9.dll"
 #define FOLDERS "bin", "bin/x64"
 #define open_name(name) ((void *)LoadLibraryA(name))
@@ -36,6 +37,7 @@ static void *open_path(const char *path) {
 #define CUBLAS "libcublas.so.%d"
 #define CUFFT "libcufft.so.%d"
 #define CUSOLVER "libcusolver.so.%d"
+#define JIT_LINK "libnvJitLink.so.%d"
 #define CUDNN "libcudnn%s.so.9"
 #define FOLDERS "lib64", "lib"
 #define open_name(name) dlopen(name, RTLD_NOW | RTLD_LOCAL)
@@ -132,31 +134,37 @@ bool ct_cuda_load_cublas(int version) {
   return library CT_CUBLAS_ENTRIES(BIND);
 }
 
+static void *open_cudnn_part(const char *part) {
+  char name[64];
+  snprintf(name, sizeof name, CUDNN, part);
+  return open_library(name);
+}
+
 // cuDNN loads its parts by their bare names, and cuBLAS of the version that it was built for, and
-// ends the process if one is not found.
+// ends the process if one is not found. Only its newer versions have the `later` parts.
 static bool load_cudnn(int version) {
-  const char *title = "cuDNN", *parts[] = {"_graph",
-                                           "_ops",
-                                           "_cnn",
-                                           "_heuristic",
-                                           "_engines_precompiled",
-                                           "_engines_runtime_compiled",
-                                           ""};
+  const char *title = "cuDNN", *later[] = {"_engines_tensor_ir", "_ext"};
+  const char *parts[] = {
+      "_graph", "_ops", "_cnn", "_heuristic", "_engines_precompiled", "_engines_runtime_compiled",
+      ""};
   char name[64];
   snprintf(name, sizeof name, CUBLAS, version);
   void *library = open_library(name);
-  for (size_t i = 0; library && i < sizeof parts / sizeof *parts; i++) {
-    snprintf(name, sizeof name, CUDNN, parts[i]);
-    library = open_library(name);
-  }
+  for (size_t i = 0; library && i < sizeof parts / sizeof *parts; i++)
+    library = open_cudnn_part(parts[i]);
+  for (size_t i = 0; library && i < sizeof later / sizeof *later; i++)
+    open_cudnn_part(later[i]);
   return library CT_CUDNN_ENTRIES(BIND) && (int)ct_cu.cudnnGetCudartVersion_() / 1000 == version;
 }
 
-// The numbers of cuFFT and cuSOLVER are one behind the toolkit's.
+// The numbers of cuFFT and cuSOLVER are one behind the toolkit's. All three may ask for nvJitLink
+// by its bare name.
 static bool load_optional(ct_cuda_library which, int version) {
+  char title[64];
+  snprintf(title, sizeof title, JIT_LINK, version);
+  open_library(title);
   if (which == CT_CUDNN)
     return load_cudnn(version);
-  char title[64];
   snprintf(title, sizeof title, which == CT_CUFFT ? CUFFT : CUSOLVER, version - 1);
   void *library = open_library(title);
   return which == CT_CUFFT ? library CT_CUFFT_ENTRIES(BIND) : library CT_CUSOLVER_ENTRIES(BIND);

@@ -34,6 +34,7 @@ typedef struct cudnnConvolutionStruct *ct_cudnn_sweep;
   X(cuDevicePrimaryCtxRetain, , unsigned, (ct_cu_context *, int)) \
   X(cuCtxSetCurrent, , unsigned, (ct_cu_context)) \
   X(cuStreamSynchronize, , unsigned, (ct_cu_stream)) \
+  X(cuMemGetInfo, _v2, unsigned, (size_t *, size_t *)) \
   X(cuMemAlloc, _v2, unsigned, (ct_cu_address *, size_t)) \
   X(cuMemFree, _v2, unsigned, (ct_cu_address)) \
   X(cuMemHostAlloc, , unsigned, (void **, size_t, unsigned)) \
@@ -45,6 +46,7 @@ typedef struct cudnnConvolutionStruct *ct_cudnn_sweep;
   X(cuMemcpyDtoH, _v2, unsigned, (void *, ct_cu_address, size_t)) \
   X(cuModuleLoadData, , unsigned, (ct_cu_module *, const void *)) \
   X(cuModuleGetFunction, , unsigned, (ct_cu_function *, ct_cu_module, const char *)) \
+  X(cuFuncSetAttribute, , unsigned, (ct_cu_function, unsigned, int)) \
   X(cuLaunchKernel, , unsigned, (ct_cu_function, unsigned, unsigned, unsigned, unsigned, unsigned, \
     unsigned, unsigned, ct_cu_stream, void **, void **))
 
@@ -104,6 +106,7 @@ typedef struct cudnnConvolutionStruct *ct_cudnn_sweep;
     double *, double *, int, int *))
 
 #define CT_CUDNN_ENTRIES(X) \
+  X(cudnnGetVersion, , size_t, (void)) \
   X(cudnnGetCudartVersion, , size_t, (void)) \
   X(cudnnCreate, , unsigned, (ct_cudnn_handle *)) \
   X(cudnnCreateTensorDescriptor, , unsigned, (ct_cudnn_image *)) \
@@ -147,6 +150,7 @@ typedef struct cudnnConvolutionStruct *ct_cudnn_sweep;
   X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16) \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
+  X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
   X(CU_EVENT_DISABLE_TIMING, 2) \
   X(CUFFT_ALLOC_FAILED, 2) \
   X(CUFFT_C2C, 0x29) \
@@ -161,8 +165,11 @@ typedef struct cudnnConvolutionStruct *ct_cudnn_sweep;
   X(CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED, 4004) \
   X(CUDNN_DATA_FLOAT, 0) \
   X(CUDNN_DATA_DOUBLE, 1) \
+  X(CUDNN_DATA_HALF, 2) \
+  X(CUDNN_DATA_BFLOAT16, 9) \
   X(CUDNN_TENSOR_NHWC, 1) \
   X(CUDNN_CROSS_CORRELATION, 1) \
+  X(CUDNN_TENSOR_OP_MATH, 1) \
   X(CUDNN_FMA_MATH, 3) \
   X(CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, 1) \
   X(CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, 1) \
@@ -177,6 +184,7 @@ typedef struct cudnnConvolutionStruct *ct_cudnn_sweep;
   X(CUDA_R_32F, 0) \
   X(CUDA_R_64F, 1) \
   X(CUDA_R_16F, 2) \
+  X(CUDA_R_16BF, 14) \
   X(CUBLAS_COMPUTE_32F, 68) \
   X(CUBLAS_COMPUTE_64F, 70) \
   X(CUBLAS_GEMM_DEFAULT, -1) \

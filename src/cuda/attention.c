@@ -1,124 +1,93 @@
-// Attention by cuBLAS, for a tile of batches and queries at a time, so that the scores take bounded
-// memory. The gradient computes a tile's weights again, and so needs no totals.
+// Attention and its gradient, by the tiles of kernels/attention.cuh. A kernel is compiled for a
+// dtype and a class of head widths, and serves every length.
 #include "cuda/gpu.h"
 
-enum { QUERY, KEY, VALUE, MASK, GRAD = 5 };
-
-// Its tensors are row-major.
-typedef struct {
-  ct_gpu *gpu;
-  ct_dtype dtype;
-  const ct_tensor *inputs[GRAD + 1];
-  ct_tensor *results[3];
-  ct_cuda_scores s;
-} attention;
+// A block's shared memory stays below the 64 KB that every GPU can give it.
+enum { WIDEST_SLICE_BYTES = 256, PADDING_BYTES = 16 };
 
 static int64_t size_from_end(const ct_tensor *x, int place) {
   return x->shape.size[x->shape.ndim - place];
 }
 
-// The tile's batches of `x`, from row `top` on.
-static ct_gpu_stack part_of(const attention *a, const ct_tensor *x, int64_t top) {
-  const int64_t rows = size_from_end(x, 2), columns = size_from_end(x, 1);
-  return (ct_gpu_stack){(char *)ct_data(x) +
-                            (a->s.first * rows + top) * columns * ct_dtype_size(a->dtype),
-                        {rows * columns, columns, 1}};
-}
-
-static ct_gpu_stack tile_at(const attention *a, void *data) {
-  return (ct_gpu_stack){data, {a->s.rows * a->s.keys, a->s.keys, 1}};
-}
-
-// The three products with a tile. `queried` has a row for each query, and `keyed` one for each key.
-
-static bool to_tile(const attention *a, const ct_tensor *queried, const ct_tensor *keyed,
-                    void *tile) {
-  const ct_gpu_product p = {a->dtype, a->s.batches, a->s.rows, a->s.keys, size_from_end(keyed, 1),
-                            false};
-  return ct_gpu_multiply(a->gpu, p, part_of(a, queried, a->s.top),
-                         ct_gpu_turned(part_of(a, keyed, 0)), tile_at(a, tile));
-}
-
-static bool to_queries(const attention *a, void *tile, const ct_tensor *keyed,
-                       const ct_tensor *queried) {
-  const ct_gpu_product p = {a->dtype,  a->s.batches, a->s.rows, size_from_end(keyed, 1),
-                            a->s.keys, false};
-  return ct_gpu_multiply(a->gpu, p, tile_at(a, tile), part_of(a, keyed, 0),
-                         part_of(a, queried, a->s.top));
-}
-
-static bool to_keys(const attention *a, void *tile, const ct_tensor *queried,
-                    const ct_tensor *keyed) {
-  const ct_gpu_product p = {a->dtype,  a->s.batches, a->s.keys, size_from_end(keyed, 1),
-                            a->s.rows, a->s.top > 0};
-  return ct_gpu_multiply(a->gpu, p, ct_gpu_turned(tile_at(a, tile)), part_of(a, queried, a->s.top),
-                         part_of(a, keyed, 0));
-}
-
-static bool run_tile(const attention *a) {
-  const ct_tensor *const *x = a->inputs;
-  const ct_cuda_scores *s = &a->s;
-  if (!to_tile(a, x[QUERY], x[KEY], s->scores) ||
-      (s->slopes && !to_tile(a, x[GRAD], x[VALUE], s->slopes)) ||
-      !ct_gpu_run(a->gpu, "attention", a->dtype, "weigh", s->batches * s->rows * CT_CUDA_WARP, s))
-    return false;
-  if (!s->slopes)
-    return to_queries(a, s->scores, x[VALUE], a->results[0]);
-  return to_queries(a, s->slopes, x[KEY], a->results[QUERY]) &&
-         to_keys(a, s->slopes, x[QUERY], a->results[KEY]) &&
-         to_keys(a, s->scores, x[GRAD], a->results[VALUE]);
-}
-
-static void describe_mask(const ct_tensor *mask, ct_cuda_scores *s) {
-  ct_shape batch = mask->shape;
-  ct_walk walk;
+static void describe_stacks(const ct_tensor *const *x, ct_cuda_attention *a) {
+  static const int64_t nowhere[CT_MAX_DIMS];
+  const int64_t *strides[CT_CUDA_STACKS];
+  ct_shape batch = x[CT_CUDA_QUERY]->shape;
   batch.ndim -= 2;
-  ct_walk_init(&walk, &batch, ct_row_major(), 1, (const int64_t *[]){mask->strides});
-  ct_gpu_copy_walk(&walk, 1, &s->walk);
-  s->mask = ct_data(mask);
-  for (int d = 0; d < 2; d++)
-    s->mask_strides[d] = mask->strides[batch.ndim + d];
+  for (int i = 0; i < CT_CUDA_STACKS; i++) {
+    strides[i] = x[i] ? x[i]->strides : nowhere;
+    a->data[i] = ct_gpu_data(x[i]);
+    for (int d = 0; d < 2; d++)
+      a->strides[i][d] = strides[i][batch.ndim + d];
+  }
+  ct_walk walk;
+  ct_walk_init(&walk, &batch, ct_row_major(), CT_CUDA_STACKS, strides);
+  ct_gpu_copy_walk(&walk, CT_CUDA_STACKS, &a->walk);
+  a->batches = ct_shape_numel(&batch);
+  a->queries = size_from_end(x[CT_CUDA_QUERY], 2);
+  a->keys = size_from_end(x[CT_CUDA_KEY], 2);
+  a->width = size_from_end(x[CT_CUDA_KEY], 1);
+  a->value_width = size_from_end(x[CT_CUDA_VALUE], 1);
 }
 
-static bool run_tiles(attention *a, const ct_tensor *mask) {
-  const ct_tensor *query = a->inputs[QUERY];
-  ct_cuda_scores *s = &a->s;
-  s->keys = size_from_end(a->inputs[KEY], 2);
-  const int64_t queries = size_from_end(query, 2),
-                batches = ct_numel(query) / queries / size_from_end(query, 1);
-  const int64_t most = ct_max(ct_gpu_budget(a->gpu, a->dtype) / s->keys, 1);
-  const int64_t rows = ct_min(most, queries), together = ct_min(most / rows, batches);
-  bool going = (s->scores = ct_gpu_scratch(a->gpu, together * rows * s->keys, a->dtype)) &&
-               (!a->inputs[GRAD] ||
-                (s->slopes = ct_gpu_scratch(a->gpu, together * rows * s->keys, a->dtype)));
-  if (mask)
-    describe_mask(mask, s);
-  for (s->first = 0; s->first < batches; s->first += together) {
-    s->batches = ct_min(together, batches - s->first);
-    for (s->top = 0; going && s->top < queries; s->top += rows) {
-      s->rows = ct_min(rows, queries - s->top);
-      going = run_tile(a);
-    }
-  }
-  return going;
+static bool launch_tiles(ct_gpu *gpu, ct_dtype dtype, bool is_back, ct_cuda_attention *a) {
+  const bool uses_tensor_cores = ct_is_half(dtype) && ct_gpu_has_matrix_instructions(gpu);
+  const int size = ct_dtype_size(uses_tensor_cores ? dtype : ct_dtypes[dtype].compute);
+  const int64_t widest = ct_max(a->width, a->value_width);
+  const int slice = (int)ct_min(widest <= 32   ? 32
+                                : widest <= 64 ? 64
+                                               : 128,
+                                WIDEST_SLICE_BYTES / size);
+  const int columns = uses_tensor_cores && slice <= 64 ? 64 : 32;
+  a->slices = ct_ceil_div(widest, slice);
+
+  ct_source source;
+  ct_source_start(&source);
+  ct_source_add(&source,
+                "enum { SLICE = %d, COLUMNS = %d, USES_TENSOR_CORES = %d, HAS_DROPOUT = %d };\n"
+                "#define GIVES_GRADIENTS %d\n",
+                slice, columns, uses_tensor_cores, a->seed != NULL, is_back);
+  ct_source_finish(&source, "attention", dtype);
+  ct_grid grid = {
+      a->batches * a->slices * ct_ceil_div(a->queries, CT_CUDA_TILE_ROWS), CT_CUDA_TILE_THREADS,
+      ((1 + is_back) * CT_CUDA_TILE_ROWS + 2 * columns) * (slice * size + PADDING_BYTES)};
+  if (!ct_gpu_launch_grid(gpu, &source, is_back ? "differentiate_queries" : "attend", grid, a))
+    return false;
+  grid.blocks = a->batches * a->slices * ct_ceil_div(a->keys, CT_CUDA_TILE_ROWS);
+  return !is_back || ct_gpu_launch_grid(gpu, &source, "differentiate_keys", grid, a);
+}
+
+// `seed` is NULL without dropout.
+static bool attend(const ct_layer *layer, ct_tensor *const *x, const ct_tensor *seed, double p) {
+  const bool is_back = layer->kind == CT_ATTEND_BACK;
+  const int results = ct_layer_results(layer);
+  const ct_tensor *stacks[CT_CUDA_STACKS] = {[CT_CUDA_TOTALS] = x[1]};
+  for (int i = 0; i <= (is_back ? CT_CUDA_MEANS : CT_CUDA_MASK); i++)
+    stacks[i] = x[results + i];
+  for (int i = 0; i < (is_back ? results : 1); i++)
+    stacks[CT_CUDA_RESULTS + i] = x[i];
+  ct_cuda_attention a = {.seed = ct_gpu_data(seed),
+                         .is_causal = layer->flag,
+                         .scale = layer->number,
+                         .dropout_p = p,
+                         .dropout_factor = p < 1 ? 1 / (1 - p) : 0};
+  describe_stacks(stacks, &a);
+  return launch_tiles(ct_gpu_of(x[0]), x[0]->dtype, is_back, &a);
 }
 
 bool ct_gpu_attend(const ct_layer *layer, ct_tensor *const *x) {
-  ct_tensor *const *inputs = x + ct_layer_results(layer);
-  const int count = layer->kind == CT_ATTEND ? 1 : 3;
-  attention a = {ct_gpu_of(x[0]), x[0]->dtype,
-                 .s = {.is_causal = layer->flag, .scale = layer->number}};
-  bool going = count > 1 ? (a.inputs[GRAD] = ct_gpu_dense(inputs[GRAD], ct_row_major())) != NULL
-                         : ct_gpu_copy(x[1], NULL, NULL);
-  for (int i = QUERY; going && i <= VALUE; i++)
-    going = (a.inputs[i] = ct_gpu_dense(inputs[i], ct_row_major())) != NULL;
-  for (int i = 0; going && i < count; i++)
-    going = (a.results[i] =
-                 ct_is_dense_in(x[i], ct_row_major())
-                     ? x[i]
-                     : ct_empty(&a.gpu->device, a.dtype, &x[i]->shape, ct_row_major())) != NULL;
-  going = going && run_tiles(&a, inputs[MASK]);
-  for (int i = 0; going && i < count; i++)
-    going = a.results[i] == x[i] || ct_gpu_copy(x[i], ct_data(a.results[i]), a.results[i]->strides);
-  return going;
+  return attend(layer, x, NULL, 0);
 }
+
+static bool attend_with_dropout(ct_tensor *const *x, const ct_value *options) {
+  return attend(&(ct_layer){CT_ATTEND, (int32_t)options[1].i64, .number = options[0].f64}, x, x[6],
+                options[2].f64);
+}
+
+static bool differentiate_with_dropout(ct_tensor *const *x, const ct_value *options) {
+  return attend(&(ct_layer){CT_ATTEND_BACK, (int32_t)options[1].i64, .number = options[0].f64}, x,
+                x[10], options[2].f64);
+}
+
+CT_IMPLEMENT(attention_dropout, CUDA, attend_with_dropout);
+CT_IMPLEMENT(attention_dropout_back, CUDA, differentiate_with_dropout);

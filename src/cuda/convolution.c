@@ -13,11 +13,17 @@ static ct_cuda_windows windows_of(const ct_layer *layer, const ct_tensor *image,
   return w;
 }
 
-bool ct_gpu_max_pool(const ct_layer *layer, ct_tensor *const *x) {
-  ct_cuda_windows w = windows_of(layer, x[2], x[0]);
-  w.values = ct_data(x[0]);
-  w.positions = x[1] ? ct_data(x[1]) : NULL;
-  return ct_gpu_run(ct_gpu_of(x[0]), "windows", x[0]->dtype, "keep_largest", ct_numel(x[0]), &w);
+bool ct_gpu_pool(const ct_layer *layer, ct_tensor *const *x) {
+  const bool is_largest = layer->kind == CT_MAX_POOL;
+  const bool is_back = !is_largest && layer->kind != CT_MEAN_POOL;
+  const ct_tensor *input = x[1 + is_largest], *output = is_back ? input : x[0];
+  ct_cuda_windows w = windows_of(layer, is_back ? x[0] : input, output);
+  w.values = ct_data(output);
+  w.positions = ct_gpu_data(x[2 - is_largest]);
+  w.counts_padding = layer->flag;
+  w.divisor = layer->number;
+  const char *name = is_largest ? "keep_largest" : is_back ? "spread_windows" : "average_windows";
+  return ct_gpu_run(ct_gpu_of(x[0]), "windows", x[0]->dtype, name, ct_numel(x[0]), &w);
 }
 
 // The band's part of the result.
@@ -46,6 +52,17 @@ static bool convolve_band(const ct_layer *layer, ct_tensor *const *x, const ct_c
                          ct_gpu_turned(patches), band, weights);
 }
 
+// The two gradients sum over bands, which a half float would round each time.
+static bool convolve_widened(const ct_layer *layer, ct_tensor *const *x) {
+  ct_tensor *wide[CT_MOST_LAYER_TENSORS] = {
+      ct_empty(ct_device_of(x[0]), CT_FLOAT32, &x[0]->shape, ct_order_like(x[0]))};
+  for (int i = 1; i <= 3; i++) {
+    if (x[i] && !(wide[i] = ct_gpu_clone(x[i], CT_FLOAT32)))
+      return false;
+  }
+  return wide[0] && ct_gpu_convolve(layer, wide) && ct_gpu_convert(x[0], wide[0]);
+}
+
 bool ct_gpu_convolve(const ct_layer *layer, ct_tensor *const *x) {
   const bool is_back = layer->kind == CT_CONVOLVE_BACK,
              is_weight = layer->kind == CT_CONVOLVE_WEIGHT;
@@ -60,6 +77,8 @@ bool ct_gpu_convolve(const ct_layer *layer, ct_tensor *const *x) {
     return false;
   if (is_done)
     return true;
+  if (ct_is_half(x[0]->dtype) && layer->kind != CT_CONVOLVE)
+    return convolve_widened(layer, x);
   const ct_tensor *weight = is_weight ? x[0] : ct_gpu_dense(x[2], ct_by_taps());
   if (!weight)
     return false;

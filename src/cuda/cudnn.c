@@ -19,6 +19,8 @@ static bool start(ct_gpu *gpu) {
   ct_cudnn_state *s = &gpu->cudnn;
   if (!ct_gpu_enter(gpu))
     return false;
+  // From 9.11 on, cuDNN accepts a GPU below 7.5, and fails only at the convolution itself.
+  s->is_useless |= gpu->capability < 75 && ct_cu.cudnnGetVersion_() >= 91100;
   if (s->handle || s->is_useless)
     return true;
   ct_cudnn_handle handle;
@@ -55,7 +57,13 @@ static bool fits(const ct_layer *layer, ct_gpu_convolution c) {
 
 static unsigned describe(const ct_cudnn_state *s, const ct_layer *layer, ct_gpu_convolution c,
                          size_t *bytes) {
-  const unsigned type = c.image->dtype == CT_FLOAT64 ? CT_CUDNN_DATA_DOUBLE : CT_CUDNN_DATA_FLOAT;
+  const ct_dtype dtype = c.image->dtype;
+  const unsigned sum_type = dtype == CT_FLOAT64 ? CT_CUDNN_DATA_DOUBLE : CT_CUDNN_DATA_FLOAT;
+  const unsigned type = dtype == CT_FLOAT16    ? CT_CUDNN_DATA_HALF
+                        : dtype == CT_BFLOAT16 ? CT_CUDNN_DATA_BFLOAT16
+                                               : sum_type;
+  // Tensor cores would round float32 to TF32.
+  const unsigned math = ct_is_half(dtype) ? CT_CUDNN_TENSOR_OP_MATH : CT_CUDNN_FMA_MATH;
   const unsigned order = CT_CUDNN_TENSOR_NHWC;
   const ct_sweep down = layer->sweeps[1], across = layer->sweeps[2];
   unsigned status;
@@ -64,9 +72,9 @@ static unsigned describe(const ct_cudnn_state *s, const ct_layer *layer, ct_gpu_
       (status = ct_cu.cudnnSetFilter4dDescriptor_(s->weight, type, order, SIZES_OF(c.weight))) ||
       (status = ct_cu.cudnnSetConvolution2dDescriptor_(
            s->sweep, (int)down.padding, (int)across.padding, (int)down.stride, (int)across.stride,
-           (int)down.dilation, (int)across.dilation, CT_CUDNN_CROSS_CORRELATION, type)) ||
+           (int)down.dilation, (int)across.dilation, CT_CUDNN_CROSS_CORRELATION, sum_type)) ||
       (status = ct_cu.cudnnSetConvolutionGroupCount_(s->sweep, (int)layer->groups)) ||
-      (status = ct_cu.cudnnSetConvolutionMathType_(s->sweep, CT_CUDNN_FMA_MATH))) // no TF32
+      (status = ct_cu.cudnnSetConvolutionMathType_(s->sweep, math)))
     return status;
   if (layer->kind == CT_CONVOLVE)
     return ct_cu.cudnnGetConvolutionForwardWorkspaceSize_(
@@ -123,6 +131,5 @@ bool ct_gpu_try_cudnn(const ct_layer *layer, ct_gpu_convolution c, bool *is_done
     return false;
   status = CT_WITH_ROOM(gpu, LACK, run(&gpu->cudnn, layer, c, work, bytes));
   gpu->cudnn.calls += *is_done = !is_declined(status);
-  return !*is_done || (check(status) && (!gives_weight || ct_gpu_copy(weight, ct_data(c.weight),
-                                                                      c.weight->strides)));
+  return !*is_done || (check(status) && (!gives_weight || ct_gpu_convert(weight, c.weight)));
 }

@@ -10,19 +10,16 @@ static int gpu_count, toolkit_version;
 static long owner;
 
 // The driver's threads and locks do not survive a fork, and a call could wait for them forever.
-static bool check_process(void) {
+bool ct_gpu_check_process(void) {
   return owner == (long)getpid() ||
          CT_FAIL(CT_ERROR_DEVICE, "A forked process cannot use CUDA once its parent has. Use "
                                   "`parallel::makeCluster()`, or call `$cpu()` before the fork.");
 }
 
-bool ct_gpu_enter(const ct_gpu *gpu) {
-  return check_process() && ct_cuda_check(ct_cu.cuCtxSetCurrent_(gpu->context), "choose the GPU");
-}
-
-static bool finish(const ct_device *device) {
-  return ct_gpu_enter((const ct_gpu *)device) &&
-         ct_cuda_check(ct_cu.cuStreamSynchronize_(NULL), "finish its work");
+bool ct_gpu_enter(ct_gpu *gpu) {
+  return ct_gpu_check_process() &&
+         ct_cuda_check(ct_cu.cuCtxSetCurrent_(gpu->context), "choose the GPU") &&
+         ct_gpu_flush_updates(gpu);
 }
 
 static ct_memory_stats report(const ct_device *device) {
@@ -40,7 +37,13 @@ static layer_kernel kernel_for(const ct_layer *layer) {
   case CT_CONVOLVE:
   case CT_CONVOLVE_BACK:
   case CT_CONVOLVE_WEIGHT: return ct_gpu_convolve;
-  case CT_MAX_POOL: return ct_gpu_max_pool;
+  case CT_MAX_POOL:
+  case CT_MAX_POOL_BACK:
+  case CT_MEAN_POOL:
+  case CT_MEAN_POOL_BACK: return ct_gpu_pool;
+  case CT_NORMALIZE:
+  case CT_NORMALIZE_BACK: return ct_gpu_normalize;
+  case CT_SOFTMAX_BACK: return ct_gpu_softmax_back;
   case CT_ATTEND:
   case CT_ATTEND_BACK: return ct_gpu_attend;
   case CT_COMPLEX_FUNCTION:
@@ -68,16 +71,16 @@ static bool can_factor(void) {
 
 static const ct_device table = {
     .backend = CT_BACKEND_CUDA,
-    .multiplies_halves = true,
     .alloc = ct_gpu_alloc,
     .free = ct_gpu_free,
     .report = report,
     .empty_cache = empty_cache,
     .upload = ct_gpu_upload,
     .download = ct_gpu_download,
-    .finish = finish,
+    .finish = ct_gpu_finish,
     .map = ct_gpu_map,
     .reduce = ct_gpu_reduce,
+    .softmax = ct_gpu_softmax,
     .matmul = ct_gpu_matmul,
     .random = ct_gpu_random,
     .take = ct_gpu_take,
@@ -114,6 +117,8 @@ static bool describe(ct_gpu *gpu, int index) {
   gpu->device = table;
   gpu->device.name = gpu->name;
   gpu->device.number = index + 1;
+  // Older GPUs have no arithmetic for bfloat16.
+  gpu->device.half_floats = 1U << CT_FLOAT16 | (gpu->capability >= 80 ? 1U << CT_BFLOAT16 : 0);
   return true;
 }
 
@@ -129,7 +134,7 @@ static bool load_toolkit(int count, int newest) {
 
 // A failure is not remembered, so that a user who sets CUDA_HOME can try again.
 int ct_cuda_count(void) {
-  if (owner && !check_process())
+  if (owner && !ct_gpu_check_process())
     return 0;
   if (gpu_count > 0)
     return gpu_count;
@@ -176,7 +181,8 @@ const ct_device *ct_cuda_device(int64_t index) {
     return NULL;
   gpu->context = context;
   if (!gpu->workspace && ct_gpu_enter(gpu) &&
-      ct_cuda_check(ct_cu.cuMemAlloc_(&workspace, CT_WORKSPACE_BYTES), "start the GPU"))
+      ct_cuda_check(ct_cu.cuMemAlloc_(&workspace, CT_WORKSPACE_BYTES + sizeof(ct_cuda_complaint)),
+                    "start the GPU"))
     gpu->workspace = (void *)(uintptr_t)workspace; // NOLINT(performance-no-int-to-ptr)
   return ct_cuda_started((int)index);
 }

@@ -8,7 +8,8 @@ for file in core/bits.h core/draws.h core/formulas.h core/formula_template.h cor
   core/sweep.h core/update.h cuda/kernels/*; do
   echo "\"$file\","
   tr -d '\r' <"$file" |
-    sed -e 's|^#include <.*||' -e 's|^ *||' -e 's|^//.*||' -e 's|[\\"?]|\\&|g' -e 's|.*|"&",|'
+    sed -e 's|^#include <.*||' -e 's|^ *||' -e 's|^//.*||' -e 's| // .*||' -e '/^$/d' \
+      -e 's|  *\\$| \\|' -e 's|[\\"?]|\\&|g' -e 's|.*|"&",|'
   echo "NULL,"
 done >cuda/embedded.new
 cmp -s cuda/embedded.new cuda/embedded.inc || cp cuda/embedded.new cuda/embedded.inc

@@ -62,9 +62,7 @@ static bool qr(solving *s, const ct_factoring *f) {
   double *scales = ct_gpu_scratch(s->gpu, rank, CT_FLOAT64), *q = f->out[0];
   return scales && MAKE_ROOM(s, geqrf, m, f->n, f->a, m) &&
          CALL(s, geqrf, m, f->n, f->a, m, scales, s->work, s->work_size, s->flaw) &&
-         ct_cuda_check(ct_cu.cuMemcpyDtoDAsync_((uintptr_t)q, (uintptr_t)f->a,
-                                                (size_t)m * (size_t)rank * sizeof *q, NULL),
-                       "copy on the GPU") &&
+         ct_gpu_copy_bytes(s->gpu, q, f->a, (int64_t)m * rank * (int64_t)sizeof *q) &&
          MAKE_ROOM(s, orgqr, m, f->columns, rank, q, m, scales) &&
          CALL(s, orgqr, m, f->columns, rank, q, m, scales, s->work, s->work_size, s->flaw);
 }

@@ -36,14 +36,18 @@ static unsigned make_plan(ct_fourier_plan *plan) {
   return status;
 }
 
+// On a full GPU, cuFFT reports an internal error rather than a lack of memory.
+static bool plan_with_room(ct_gpu *gpu, ct_fourier_plan *plan) {
+  return make_plan(plan) == 0 || (ct_gpu_empty_cache(&gpu->device) && check_cufft(make_plan(plan)));
+}
+
 // Puts it first among the GPU's plans, in the place of the oldest if it is new.
 static bool find_plan(ct_gpu *gpu, ct_fourier_plan *wanted) {
   ct_fourier_plan *plan = gpu->plans;
   while (plan->n != wanted->n || plan->lines != wanted->lines || plan->dtype != wanted->dtype) {
     if (plan < gpu->plans + CT_FOURIER_PLANS - 1)
       plan++;
-    else if (forget(plan) &&
-             check_cufft(CT_WITH_ROOM(gpu, CT_CUFFT_ALLOC_FAILED, make_plan(wanted))))
+    else if (forget(plan) && plan_with_room(gpu, wanted))
       *plan = *wanted;
     else
       return false;
@@ -64,18 +68,18 @@ static bool transform(ct_gpu *gpu, ct_fourier_plan plan, void *from, void *to, b
                                   ct_cu.cufftXtExec_(plan.handle, from, to, direction)));
 }
 
-static ct_cuda_lines lines_of(const ct_tensor *x, int64_t n) {
+static ct_cuda_signals lines_of(const ct_tensor *x, int64_t n) {
   const int64_t *size = x->shape.size;
-  return (ct_cuda_lines){.values = ct_data(x),
-                         .line_count = size[0] * size[2],
-                         .n = n,
-                         .length = size[1],
-                         .lanes = size[2],
-                         .parts = x->shape.ndim - 2};
+  return (ct_cuda_signals){.values = ct_data(x),
+                           .line_count = size[0] * size[2],
+                           .n = n,
+                           .length = size[1],
+                           .lanes = size[2],
+                           .parts = x->shape.ndim - 2};
 }
 
 // Whether cuFFT can use the values where they lie.
-static bool is_ready(const ct_cuda_lines *l, ct_dtype dtype) {
+static bool is_ready(const ct_cuda_signals *l, ct_dtype dtype) {
   return l->parts == 2 && l->lanes == 1 && l->length == l->n && !l->is_half && l->n > 1 &&
          (uintptr_t)l->values % (2 * (uintptr_t)ct_dtype_size(dtype)) == 0;
 }
@@ -85,7 +89,7 @@ bool ct_gpu_fourier(const ct_layer *layer, ct_tensor *const *x) {
   const ct_dtype dtype = x[0]->dtype;
   const bool is_half = layer->kind == CT_FOURIER_TO_REAL;
   const int64_t n = x[is_half ? 0 : 1]->shape.size[1];
-  ct_cuda_lines from = lines_of(x[1], n), to = lines_of(x[0], n);
+  ct_cuda_signals from = lines_of(x[1], n), to = lines_of(x[0], n);
   from.is_half = is_half;
   to.scale = layer->number;
   const bool gathers = !is_ready(&from, dtype), scatters = !is_ready(&to, dtype) || to.scale != 1;

@@ -45,6 +45,13 @@ typedef struct {
   int64_t calls; // that it has taken
 } ct_cudnn_state;
 
+// Optimizer steps that have not been launched yet.
+typedef struct {
+  ct_cuda_updates arguments;
+  ct_dtype dtype;
+  ct_cu_function function;
+} ct_held_updates;
+
 typedef struct {
   ct_device device; // first, so that a pointer to it is one to the whole
   char name[16], model[128];
@@ -57,8 +64,11 @@ typedef struct {
   ct_cusolver_handle cusolver;
   unsigned used_factorings; // a bit for each kind
   ct_cudnn_state cudnn;
-  // For kernels that run a program, during which nothing may be allocated.
+  // For kernels that run a program, during which nothing may be allocated. A ct_cuda_complaint
+  // follows it.
   void *workspace;
+  bool is_complaint_blank, may_complain;
+  ct_held_updates updates;
   ct_staging staging;
   ct_fourier_plan plans[CT_FOURIER_PLANS]; // the latest first
   ct_memory_stats stats;
@@ -71,10 +81,23 @@ static inline ct_gpu *ct_gpu_of(const ct_tensor *x) {
   return (ct_gpu *)ct_device_of(x);
 }
 
+// `x` may be NULL.
+static inline void *ct_gpu_data(const ct_tensor *x) {
+  return x ? ct_data(x) : NULL;
+}
+
+// Whether kernels may use those of kernels/ptx.cuh.
+static inline bool ct_gpu_has_matrix_instructions(const ct_gpu *gpu) {
+  return gpu->architecture >= 80;
+}
+
 // device.c
 
-// Must precede calls into CUDA, since other code may have chosen another GPU.
-bool ct_gpu_enter(const ct_gpu *gpu);
+// Fails in a forked child.
+bool ct_gpu_check_process(void);
+// Must precede calls into CUDA, since other code may have chosen another GPU, and since work that
+// has been held back must go first.
+bool ct_gpu_enter(ct_gpu *gpu);
 
 // memory.c
 
@@ -97,6 +120,12 @@ bool ct_gpu_made_room(ct_gpu *gpu, unsigned status, unsigned lack);
 
 bool ct_gpu_upload(const ct_device *device, void *to, const void *from, int64_t bytes);
 bool ct_gpu_download(const ct_device *device, void *to, const void *from, int64_t bytes);
+
+// Within the GPU.
+bool ct_gpu_copy_bytes(ct_gpu *gpu, void *to, const void *from, int64_t bytes);
+// Where a kernel reports a bad label. The next wait for the GPU looks there, and fails if it has.
+ct_cuda_complaint *ct_gpu_await_complaint(ct_gpu *gpu);
+bool ct_gpu_finish(const ct_device *device);
 
 // compiler.c
 
@@ -125,14 +154,33 @@ typedef struct {
 
 void ct_source_start(ct_source *source);
 void ct_source_add(ct_source *source, const char *format, ...) CT_PRINTF(2, 3);
+// Ends it with cuda/kernels/<family>.cuh, with T as the type of `dtype`.
+void ct_source_finish(ct_source *source, const char *family, ct_dtype dtype);
 // The C type that holds an element.
 const char *ct_c_type(ct_dtype dtype);
 
-// Compiles `source` if it is new, and starts its kernel `name` on `threads` threads or, since
-// kernels loop, on fewer. Blocks are whole warps, and have CT_CUDA_BLOCK threads if that many run.
+// Kernels loop, so fewer blocks may run than are asked for.
+typedef struct {
+  int64_t blocks;
+  int threads, shared_bytes;
+} ct_grid;
+
+// How many threads share `items` items: a power of two up to a warp, or a whole block.
+int64_t ct_gpu_team_for(int64_t items);
+
+// The two halves of a launch. The first compiles `source` if it is new. The second gives the
+// driver's status.
+bool ct_gpu_find_function(ct_gpu *gpu, const ct_source *source, const char *name,
+                          ct_cu_function *function);
+unsigned ct_gpu_start_function(const ct_gpu *gpu, ct_cu_function function, ct_grid grid,
+                               const void *arguments);
+bool ct_gpu_launch_grid(ct_gpu *gpu, const ct_source *source, const char *name, ct_grid grid,
+                        const void *arguments);
+// The same on `threads` threads. Blocks are whole warps, and have CT_CUDA_BLOCK threads if that
+// many run.
 bool ct_gpu_launch(ct_gpu *gpu, const ct_source *source, const char *name, int64_t threads,
                    const void *arguments);
-// The same for cuda/kernels/<family>.cuh, with T as the type of `dtype`.
+// The same for a source that needs only ct_source_finish().
 bool ct_gpu_run(ct_gpu *gpu, const char *family, ct_dtype dtype, const char *name, int64_t threads,
                 const void *arguments);
 
@@ -140,14 +188,18 @@ bool ct_gpu_run(ct_gpu *gpu, const char *family, ct_dtype dtype, const char *nam
 
 // Adds evaluate() for `program` to `source`, and fills in its arguments. Array 0 is `out`, which
 // may be NULL. Kernels take positions in runs of `width`, each starting at a multiple of `period`.
-// Returns whether such runs can be read at once.
-bool ct_gpu_translate(const ct_program *program, ct_order order, const ct_tensor *out, int width,
+// The source depends on the layout of the arrays, but not on their sizes or addresses.
+void ct_gpu_translate(const ct_program *program, ct_order order, const ct_tensor *out, int width,
                       int64_t period, ct_source *source, ct_cuda_program *arguments);
 // The most bytes in an element that it reads or gives.
 int ct_gpu_widest_access(const ct_program *program);
 void ct_gpu_copy_walk(const ct_walk *walk, int arrays, ct_cuda_walk *to);
 // Fills `out` from device memory with those strides, or with zeros if `data` is NULL.
 bool ct_gpu_copy(ct_tensor *out, const void *data, const int64_t *strides);
+// Copies between tensors of one shape. If their dtypes differ, one of them is float32.
+bool ct_gpu_convert(ct_tensor *out, const ct_tensor *x);
+// Such a copy, in the order of `x`.
+ct_tensor *ct_gpu_clone(const ct_tensor *x, ct_dtype dtype);
 // `x` itself if it is dense in that order, and else a copy.
 ct_tensor *ct_gpu_dense(ct_tensor *x, ct_order order);
 
@@ -192,10 +244,12 @@ typedef struct {
 // Sets `is_done` to false, and writes nothing, if cuDNN is missing or does not take this one.
 bool ct_gpu_try_cudnn(const ct_layer *layer, ct_gpu_convolution c, bool *is_done);
 
-// convolution.c, attention.c, fourier.c, pointwise.c: the kinds of core/layer.h
+// convolution.c, lines.c, attention.c, fourier.c, pointwise.c: the kinds of core/layer.h
 
 bool ct_gpu_convolve(const ct_layer *layer, ct_tensor *const *x);
-bool ct_gpu_max_pool(const ct_layer *layer, ct_tensor *const *x);
+bool ct_gpu_pool(const ct_layer *layer, ct_tensor *const *x);
+bool ct_gpu_normalize(const ct_layer *layer, ct_tensor *const *x);
+bool ct_gpu_softmax_back(const ct_layer *layer, ct_tensor *const *x);
 bool ct_gpu_attend(const ct_layer *layer, ct_tensor *const *x);
 bool ct_gpu_fourier(const ct_layer *layer, ct_tensor *const *x);
 bool ct_gpu_multiply_complex(const ct_layer *layer, ct_tensor *const *x);
@@ -205,13 +259,20 @@ bool ct_gpu_forget_plans(ct_gpu *gpu);
 // scan.c, sort.c: on dense device memory
 
 bool ct_gpu_scan_memory(ct_gpu *gpu, ct_dtype dtype, ct_cuda_scan scan);
-bool ct_gpu_sort_memory(ct_gpu *gpu, ct_dtype dtype, ct_cuda_sort sort);
+// Long rows are sorted by only the lowest `bytes` of their keys.
+bool ct_gpu_sort_memory(ct_gpu *gpu, ct_dtype dtype, int bytes, ct_cuda_sort sort);
+
+// optim.c
+
+bool ct_gpu_flush_updates(ct_gpu *gpu);
 
 // The table's functions. core/device.h says what each does.
 
 bool ct_gpu_map(const ct_program *program, ct_tensor *out, bool in_place);
 bool ct_gpu_reduce(const ct_program *program, const ct_reduction *reduction, ct_tensor *values,
                    ct_tensor *positions);
+bool ct_gpu_softmax(const ct_tensor *x, int64_t length, int64_t stride, bool take_log,
+                    ct_tensor *out);
 bool ct_gpu_matmul(const ct_tensor *a, const ct_tensor *b, const ct_epilogue *epilogue,
                    ct_tensor *out);
 bool ct_gpu_random(const ct_draw *draw, ct_tensor *out);

@@ -29,6 +29,15 @@ bool ct_gpu_take(const ct_access *access, ct_tensor *out) {
   return ct_gpu_run(ct_gpu_of(out), "index", out->dtype, "take", a.count, &a);
 }
 
+// Targets lie in one buffer, so this many of their lowest bytes tell them apart.
+static int count_target_bytes(const ct_tensor *frame) {
+  int bytes = 1;
+  while (bytes < 8 &&
+         (ct_buffer_of(frame)->bytes / ct_dtype_size(frame->dtype) - 1) >> 8 * bytes > 0)
+    bytes++;
+  return bytes;
+}
+
 bool ct_gpu_put(const ct_access *access, const ct_tensor *values, bool accumulate) {
   ct_gpu *gpu = ct_gpu_of(access->frame);
   ct_dtype dtype = values->dtype;
@@ -48,7 +57,7 @@ bool ct_gpu_put(const ct_access *access, const ct_tensor *values, bool accumulat
     return false;
   ct_cuda_sort sort = {.values = a.targets, .positions = a.order, .rows = 1, .length = a.count};
   return ct_gpu_run(gpu, "index", dtype, "find_targets", a.count, &a) &&
-         ct_gpu_sort_memory(gpu, CT_INT64, sort) &&
+         ct_gpu_sort_memory(gpu, CT_INT64, count_target_bytes(access->frame), sort) &&
          (!accumulate || chunks == 0 ||
           ct_gpu_run(gpu, "index", dtype, "total_chunks", chunks * a.slice_count, &a)) &&
          ct_gpu_run(gpu, "index", dtype, accumulate ? "add_to" : "put", a.count * a.slice_count,

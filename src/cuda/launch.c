@@ -6,7 +6,7 @@
 
 #include "cuda/gpu.h"
 
-enum { BLOCKS_PER_PROCESSOR = 64 };
+enum { BLOCKS_PER_PROCESSOR = 64, LACK = CT_CUDA_ERROR_OUT_OF_MEMORY };
 
 struct ct_cached_module {
   ct_cached_module *next;
@@ -27,6 +27,12 @@ void ct_source_add(ct_source *source, const char *format, ...) {
   int added = vsnprintf(source->text + source->length, room, format, values);
   va_end(values);
   source->length += (size_t)ct_min(added, (int64_t)room - 1);
+}
+
+void ct_source_finish(ct_source *source, const char *family, ct_dtype dtype) {
+  ct_source_add(source,
+                "typedef %s T;\nenum { IS_BFLOAT = %d };\n#include \"cuda/kernels/%s.cuh\"\n",
+                ct_c_type(dtype), dtype == CT_BFLOAT16, family);
 }
 
 const char *ct_c_type(ct_dtype dtype) {
@@ -53,29 +59,56 @@ static ct_cu_module module_for(ct_gpu *gpu, const ct_source *source) {
   return entry->module;
 }
 
+int64_t ct_gpu_team_for(int64_t items) {
+  int64_t team = 1;
+  while (team < CT_CUDA_WARP && team < items)
+    team *= 2;
+  return items >= 4 * CT_CUDA_BLOCK ? CT_CUDA_BLOCK : team;
+}
+
+bool ct_gpu_find_function(ct_gpu *gpu, const ct_source *source, const char *name,
+                          ct_cu_function *function) {
+  ct_cu_module module = ct_gpu_enter(gpu) ? module_for(gpu, source) : NULL;
+  return module &&
+         ct_cuda_check(CT_WITH_ROOM(gpu, LACK, ct_cu.cuModuleGetFunction_(function, module, name)),
+                       "find a kernel");
+}
+
+unsigned ct_gpu_start_function(const ct_gpu *gpu, ct_cu_function function, ct_grid grid,
+                               const void *arguments) {
+  const int64_t blocks = ct_min(grid.blocks, (int64_t)gpu->processors * BLOCKS_PER_PROCESSOR);
+  void *parameters[] = {(void *)arguments};
+  // Without this, a block may have only 48 KB of shared memory.
+  const unsigned status =
+      grid.shared_bytes == 0
+          ? 0
+          : ct_cu.cuFuncSetAttribute_(function, CT_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                      grid.shared_bytes);
+  return status ? status
+                : ct_cu.cuLaunchKernel_(function, (unsigned)blocks, 1, 1, (unsigned)grid.threads, 1,
+                                        1, (unsigned)grid.shared_bytes, NULL, parameters, NULL);
+}
+
+bool ct_gpu_launch_grid(ct_gpu *gpu, const ct_source *source, const char *name, ct_grid grid,
+                        const void *arguments) {
+  ct_cu_function function;
+  return ct_gpu_find_function(gpu, source, name, &function) &&
+         ct_cuda_check(
+             CT_WITH_ROOM(gpu, LACK, ct_gpu_start_function(gpu, function, grid, arguments)),
+             "start a kernel");
+}
+
 bool ct_gpu_launch(ct_gpu *gpu, const ct_source *source, const char *name, int64_t threads,
                    const void *arguments) {
-  ct_cu_module module = ct_gpu_enter(gpu) ? module_for(gpu, source) : NULL;
-  ct_cu_function function;
-  int64_t block = ct_min(ct_ceil_div(threads, CT_CUDA_WARP) * CT_CUDA_WARP, CT_CUDA_BLOCK);
-  int64_t grid = ct_min(ct_ceil_div(threads, block), gpu->processors * BLOCKS_PER_PROCESSOR);
-  const unsigned lack = CT_CUDA_ERROR_OUT_OF_MEMORY;
-  void *parameters[] = {(void *)arguments};
-  return module &&
-         ct_cuda_check(CT_WITH_ROOM(gpu, lack, ct_cu.cuModuleGetFunction_(&function, module, name)),
-                       "find a kernel") &&
-         ct_cuda_check(
-             CT_WITH_ROOM(gpu, lack,
-                          ct_cu.cuLaunchKernel_(function, (unsigned)grid, 1, 1, (unsigned)block, 1,
-                                                1, 0, NULL, parameters, NULL)),
-             "start a kernel");
+  const int block = (int)ct_min(ct_ceil_div(threads, CT_CUDA_WARP) * CT_CUDA_WARP, CT_CUDA_BLOCK);
+  return ct_gpu_launch_grid(gpu, source, name, (ct_grid){ct_ceil_div(threads, block), block, 0},
+                            arguments);
 }
 
 bool ct_gpu_run(ct_gpu *gpu, const char *family, ct_dtype dtype, const char *name, int64_t threads,
                 const void *arguments) {
   ct_source source;
   ct_source_start(&source);
-  ct_source_add(&source, "typedef %s T;\n#include \"cuda/kernels/%s.cuh\"\n", ct_c_type(dtype),
-                family);
+  ct_source_finish(&source, family, dtype);
   return ct_gpu_launch(gpu, &source, name, threads, arguments);
 }

@@ -15,7 +15,7 @@ bool ct_gpu_start_cublas(ct_gpu *gpu) {
       return false;
     gpu->cublas = handle;
   }
-  // No TF32, and no partial sum in float16.
+  // No TF32, and no partial sum in a half float.
   return ct_gpu_check_cublas(ct_cu.cublasSetMathMode_(
       gpu->cublas, CT_CUBLAS_DEFAULT_MATH | CT_CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
 }
@@ -36,7 +36,10 @@ static layout layout_of(const int64_t *strides, int64_t rows, int64_t columns) {
 static unsigned call_cublas(const ct_gpu *gpu, ct_gpu_product p, ct_gpu_stack a, ct_gpu_stack b,
                             ct_gpu_stack out) {
   bool is_double = p.dtype == CT_FLOAT64;
-  unsigned type = is_double ? CT_CUDA_R_64F : p.dtype == CT_FLOAT32 ? CT_CUDA_R_32F : CT_CUDA_R_16F;
+  unsigned type = is_double               ? CT_CUDA_R_64F
+                  : p.dtype == CT_FLOAT32 ? CT_CUDA_R_32F
+                  : p.dtype == CT_FLOAT16 ? CT_CUDA_R_16F
+                                          : CT_CUDA_R_16BF;
   unsigned compute = is_double ? CT_CUBLAS_COMPUTE_64F : CT_CUBLAS_COMPUTE_32F;
   const ct_value one = ct_gpu_coefficient(p.dtype, 1), kept = ct_gpu_coefficient(p.dtype, p.adds);
   layout left = layout_of(a.strides + 1, p.m, p.k), right = layout_of(b.strides + 1, p.k, p.n);
@@ -57,11 +60,11 @@ bool ct_gpu_multiply(ct_gpu *gpu, ct_gpu_product p, ct_gpu_stack a, ct_gpu_stack
              CT_WITH_ROOM(gpu, CT_CUBLAS_STATUS_ALLOC_FAILED, call_cublas(gpu, p, a, b, out)));
 }
 
-static bool multiply(ct_gpu *gpu, ct_dtype dtype, const ct_cuda_product *p) {
+static bool multiply(ct_gpu *gpu, ct_dtype dtype, const ct_cuda_product *p, bool adds) {
   const int64_t *a = p->a_strides, *b = p->b_strides;
   if (!ct_is_float(dtype))
     return ct_gpu_run(gpu, "matmul", dtype, "multiply", p->batches * p->m * p->n, p);
-  return ct_gpu_multiply(gpu, (ct_gpu_product){dtype, p->batches, p->m, p->n, p->k, false},
+  return ct_gpu_multiply(gpu, (ct_gpu_product){dtype, p->batches, p->m, p->n, p->k, adds},
                          (ct_gpu_stack){(void *)p->a, {a[0], a[1], a[2]}},
                          (ct_gpu_stack){(void *)p->b, {b[0], b[1], b[2]}},
                          (ct_gpu_stack){p->out, {p->m * p->n, p->n, 1}});
@@ -70,7 +73,6 @@ static bool multiply(ct_gpu *gpu, ct_dtype dtype, const ct_cuda_product *p) {
 // One call takes as many batch dimensions as have one stride.
 bool ct_gpu_matmul(const ct_tensor *a, const ct_tensor *b, const ct_epilogue *epilogue,
                    ct_tensor *out) {
-  (void)epilogue;
   ct_gpu *gpu = ct_gpu_of(out);
   ct_shape batch = out->shape;
   int down = batch.ndim -= 2, across = down + 1, size = ct_dtype_size(out->dtype);
@@ -82,14 +84,16 @@ bool ct_gpu_matmul(const ct_tensor *a, const ct_tensor *b, const ct_epilogue *ep
                        .k = a->shape.size[across],
                        .a_strides = {walk.strides[0][0], a->strides[down], a->strides[across]},
                        .b_strides = {walk.strides[1][0], b->strides[down], b->strides[across]}};
-  bool going = true;
+  // The sum with an addend is rounded once, so a product that alone would overflow does no harm.
+  const ct_tensor *addend = epilogue ? epilogue->addend : NULL;
+  bool going = !addend || ct_gpu_convert(out, addend);
   for (int64_t first = 0; going && first < ct_shape_numel(&batch); first += p.batches) {
     ct_cursor cursor;
     ct_walk_seek(&walk, first, &cursor);
     p.a = (char *)ct_data(a) + ct_walk_offset(&walk, 0, &cursor) * size;
     p.b = (char *)ct_data(b) + ct_walk_offset(&walk, 1, &cursor) * size;
     p.out = (char *)ct_data(out) + first * p.m * p.n * size;
-    going = multiply(gpu, out->dtype, &p);
+    going = multiply(gpu, out->dtype, &p, addend != NULL);
   }
   return going;
 }

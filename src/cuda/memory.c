@@ -27,13 +27,16 @@ static void *take_cached(ct_gpu *gpu, int size_class) {
   return data;
 }
 
+static bool release_cached(ct_gpu *gpu, int size_class) {
+  return ct_cuda_check(ct_cu.cuMemFree_((uintptr_t)take_cached(gpu, size_class)), "free memory");
+}
+
 bool ct_gpu_empty_cache(const ct_device *device) {
   ct_gpu *gpu = (ct_gpu *)device;
   bool going = ct_gpu_enter(gpu);
   for (int size_class = 0; size_class < CT_SIZE_CLASSES; size_class++) {
     while (going && gpu->cached[size_class])
-      going =
-          ct_cuda_check(ct_cu.cuMemFree_((uintptr_t)take_cached(gpu, size_class)), "free memory");
+      going = release_cached(gpu, size_class);
   }
   return going;
 }
@@ -43,11 +46,34 @@ bool ct_gpu_made_room(ct_gpu *gpu, unsigned status, unsigned lack) {
   return status == lack && ct_gpu_empty_cache(&gpu->device);
 }
 
-static void *cached_or_new(ct_gpu *gpu, int64_t bytes, int size_class) {
+// On Windows and in WSL2 the driver never refuses memory: past the size of the card, it spills into
+// the host's. So before a new block, the largest cached ones go until it fits with some to spare
+// for NVIDIA's libraries. `room` is what is then free.
+static bool trim_cache(ct_gpu *gpu, int64_t bytes, int64_t *room) {
+  size_t free_bytes, total;
+  if (!ct_cuda_check(ct_cu.cuMemGetInfo_(&free_bytes, &total), "measure its memory"))
+    return false;
+  *room =
+      ct_min((int64_t)free_bytes, gpu->memory - gpu->stats.live_bytes - gpu->stats.cached_bytes);
+  for (int size_class = CT_SIZE_CLASSES - 1; size_class >= 0; size_class--) {
+    while (*room < bytes + gpu->memory / 16 && gpu->cached[size_class]) {
+      *room += gpu->cached[size_class]->bytes;
+      if (!release_cached(gpu, size_class))
+        return false;
+    }
+  }
+  return true;
+}
+
+// Unless it `insists`, it does not ask the driver for more than is free.
+static void *cached_or_new(ct_gpu *gpu, int64_t bytes, int size_class, bool insists) {
   void *data = take_cached(gpu, size_class);
-  ct_cu_address address;
-  if (data || !ct_gpu_enter(gpu) ||
-      !ct_cuda_check(ct_cu.cuMemAlloc_(&address, (size_t)bytes), "allocate memory"))
+  ct_cu_address address = 0;
+  int64_t room;
+  if (data || !ct_gpu_enter(gpu) || !trim_cache(gpu, bytes, &room) ||
+      !ct_cuda_check(room < bytes && !insists ? CT_CUDA_ERROR_OUT_OF_MEMORY
+                                              : ct_cu.cuMemAlloc_(&address, (size_t)bytes),
+                     "allocate memory"))
     return data;
   return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
 }
@@ -58,14 +84,14 @@ void *ct_gpu_alloc(const ct_device *device, int64_t request) {
   int64_t bytes = rounded(request, &size_class);
   if (!gpu->cached[size_class])
     ct_collect_if_due(&gpu->collection, &gpu->stats, bytes, gpu->memory / 64);
-  void *data = cached_or_new(gpu, bytes, size_class);
+  void *data = cached_or_new(gpu, bytes, size_class, false);
   // A minor collection, a full one, and last the cache.
   for (int step = 0; step < 3 && !data && ct_last_status() == CT_ERROR_MEMORY; step++) {
     if (step < 2)
       ct_collect(&gpu->collection, &gpu->stats, step == 1);
     else if (!ct_gpu_empty_cache(device))
       return NULL;
-    data = cached_or_new(gpu, bytes, size_class);
+    data = cached_or_new(gpu, bytes, size_class, step == 2);
   }
   if (!data && ct_last_status() == CT_ERROR_MEMORY)
     ct_set_error(CT_ERROR_MEMORY,

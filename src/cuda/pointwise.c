@@ -1,7 +1,4 @@
 // The operations whose kernel needs no more than its arguments.
-#include <stddef.h>
-#include <string.h>
-
 #include "core/philox.h"
 #include "cuda/gpu.h"
 
@@ -30,16 +27,6 @@ static bool distances(ct_tensor *const *x, const ct_value *options) {
 }
 
 CT_IMPLEMENT(distances, CUDA, distances);
-
-bool ct_gpu_update(const ct_update *update, ct_tensor *const state[1 + CT_MOMENTS],
-                   const ct_tensor *grad) {
-  ct_cuda_update u = {.grad = ct_data(grad), .count = ct_numel(grad)};
-  // Without its padding, whose rubbish the tests' stand-in could take for a host pointer.
-  memcpy(&u.update, update, offsetof(ct_update, divides_first) + sizeof(bool));
-  for (int i = 0; i <= CT_MOMENTS; i++)
-    u.state[i] = state[i] ? ct_data(state[i]) : NULL;
-  return ct_gpu_run(ct_gpu_of(grad), "optim", grad->dtype, "update", u.count, &u);
-}
 
 bool ct_gpu_multiply_complex(const ct_layer *layer, ct_tensor *const *x) {
   ct_cuda_complex_product p = {ct_data(x[1]), ct_data(x[2]), ct_data(x[0]), ct_numel(x[0]) / 2,

@@ -5,8 +5,16 @@
 #include "cuda/gpu.h"
 
 _Static_assert((int)CT_CUDA_DIMS == CT_MAX_DIMS && (int)CT_CUDA_ARRAYS == CT_MAX_ARRAYS &&
-                   (int)CT_CUDA_STEPS == CT_MAX_STEPS && sizeof(ct_cuda_reduce) <= 4096,
-               "A kernel's arguments hold any program, and fit in its parameter space.");
+                   (int)CT_CUDA_STEPS == CT_MAX_STEPS,
+               "A kernel's arguments hold any program.");
+// KERNEL() asserts this of every kernel, but only once that is compiled.
+_Static_assert(sizeof(union {
+                 ct_cuda_reduce reduce;
+                 ct_cuda_access access;
+                 ct_cuda_attention attention;
+                 ct_cuda_updates updates;
+               }) <= CT_CUDA_ARGUMENT_BYTES,
+               "The largest arguments fit in a kernel's parameter space.");
 
 // For integers, then for floats.
 static const char *const formulas[CT_OP_COUNT][2] = {
@@ -86,16 +94,16 @@ void ct_gpu_copy_walk(const ct_walk *walk, int arrays, ct_cuda_walk *to) {
     memcpy(to->strides[array], walk->strides[array], bytes);
 }
 
-// Whether each run of an array is consecutive, and aligned for one access.
-static bool is_packed(const ct_walk *walk, int array, const void *data, ct_dtype dtype, int width) {
-  bool packed = walk->strides[array][0] == 1 &&
-                (uintptr_t)data % (uintptr_t)ct_min(width * ct_dtype_size(dtype), 16) == 0;
+// For an array with a stride of 1: whether each of its runs is aligned for one access.
+static bool is_aligned(const ct_walk *walk, int array, const void *data, ct_dtype dtype,
+                       int width) {
+  bool packed = (uintptr_t)data % (uintptr_t)ct_min(width * ct_dtype_size(dtype), 16) == 0;
   for (int d = 1; d < walk->ndim; d++)
     packed &= walk->strides[array][d] % width == 0;
   return packed;
 }
 
-bool ct_gpu_translate(const ct_program *program, ct_order order, const ct_tensor *out, int width,
+void ct_gpu_translate(const ct_program *program, ct_order order, const ct_tensor *out, int width,
                       int64_t period, ct_source *source, ct_cuda_program *arguments) {
   static const int64_t nowhere[CT_MAX_DIMS];
   const int64_t *strides[CT_MAX_ARRAYS] = {out ? out->strides : nowhere};
@@ -118,27 +126,30 @@ bool ct_gpu_translate(const ct_program *program, ct_order order, const ct_tensor
   arguments->count = ct_shape_numel(program->shape);
 
   bool is_large = arguments->count >= SPECIALISED_FROM, is_flat = is_large && walk.ndim == 1;
-  bool has_runs = is_large && (is_flat || walk.size[0] % width == 0) &&
-                  (period == arguments->count || period % width == 0) &&
-                  (!out || is_packed(&walk, 0, ct_data(out), out->dtype, width));
+  const bool may_have_runs = is_large && (!out || walk.strides[0][0] == 1);
+  arguments->has_runs = may_have_runs && (is_flat || walk.size[0] % width == 0) &&
+                        (period == arguments->count || period % width == 0) &&
+                        (!out || is_aligned(&walk, 0, ct_data(out), out->dtype, width));
   const char *result = ct_c_type(ct_program_dtype(program));
   ct_source_add(source,
                 "typedef %s Result;\nenum { ARRAYS = %d, IS_FLAT = %d, WIDTH = %d };\n"
                 "template <int W> CT_INLINE pack<Result, W> evaluate(const ct_cuda_program &p, "
                 "const int64_t *at) {\n",
-                result, arrays, is_flat, has_runs ? width : 1);
+                result, arrays, is_flat, may_have_runs ? width : 1);
   for (int array = 1; array < arrays; array++) {
     const ct_step *step = reads[array];
-    if (step->kind == CT_STEP_LOAD)
-      ct_source_add(source, "auto in%d = load<%s, W, %d>(p, %d, at);\n", array,
-                    ct_c_type(step->dtype),
-                    has_runs && is_packed(&walk, array, step->data, step->dtype, width), array);
+    if (step->kind != CT_STEP_LOAD)
+      continue;
+    const bool is_packed = may_have_runs && walk.strides[array][0] == 1;
+    if (is_packed && !is_aligned(&walk, array, step->data, step->dtype, width))
+      arguments->has_runs = false;
+    ct_source_add(source, "auto in%d = load<%s, W, %d>(p, %d, at);\n", array,
+                  ct_c_type(step->dtype), is_packed, array);
   }
   ct_source_add(source, "pack<Result, W> out;\n#pragma unroll\nfor (int i = 0; i < W; i++) {\n");
   for (int i = 0; i < program->length; i++)
     add_step(source, program, i, array_of[i]);
   ct_source_add(source, "out.at[i] = v%d;\n}\nreturn out;\n}\n", program->length - 1);
-  return has_runs;
 }
 
 int ct_gpu_widest_access(const ct_program *program) {
@@ -150,6 +161,12 @@ int ct_gpu_widest_access(const ct_program *program) {
   return widest;
 }
 
+// Such a program needs no kernel to be compiled.
+static bool is_plain_copy(const ct_program *program, const ct_cuda_program *p) {
+  return program->length == 1 && program->steps[0].kind == CT_STEP_LOAD && p->walk.ndim == 1 &&
+         p->walk.strides[0][0] == 1 && p->walk.strides[1][0] == 1 && p->data[0] != p->data[1];
+}
+
 bool ct_gpu_map(const ct_program *program, ct_tensor *out, bool in_place) {
   (void)in_place;
   // The widest array is accessed 16 bytes at a time.
@@ -157,11 +174,15 @@ bool ct_gpu_map(const ct_program *program, ct_tensor *out, bool in_place) {
   ct_source source;
   ct_cuda_program arguments = {0};
   ct_source_start(&source);
-  bool has_runs = ct_gpu_translate(program, ct_order_like(out), out, 16 / widest, ct_numel(out),
-                                   &source, &arguments);
+  ct_gpu_translate(program, ct_order_like(out), out, 16 / widest, ct_numel(out), &source,
+                   &arguments);
+  if (is_plain_copy(program, &arguments))
+    return ct_gpu_copy_bytes(ct_gpu_of(out), arguments.data[0], arguments.data[1],
+                             arguments.count * ct_dtype_size(out->dtype));
   ct_source_add(&source, "#include \"cuda/kernels/map.cuh\"\n");
   return ct_gpu_launch(ct_gpu_of(out), &source, "map",
-                       ct_ceil_div(arguments.count, has_runs ? 16 / widest : 1), &arguments);
+                       ct_ceil_div(arguments.count, arguments.has_runs ? 16 / widest : 1),
+                       &arguments);
 }
 
 bool ct_gpu_copy(ct_tensor *out, const void *data, const int64_t *strides) {
@@ -170,9 +191,21 @@ bool ct_gpu_copy(ct_tensor *out, const void *data, const int64_t *strides) {
   return ct_gpu_map(&(ct_program){&out->shape, 1, {step}}, out, false);
 }
 
+bool ct_gpu_convert(ct_tensor *out, const ct_tensor *x) {
+  const ct_step load = {CT_STEP_LOAD, x->dtype, .data = ct_data(x), .strides = x->strides};
+  const ct_step cast = {CT_STEP_CAST, out->dtype, .arity = 1};
+  return ct_gpu_map(&(ct_program){&out->shape, 1 + (x->dtype != out->dtype), {load, cast}}, out,
+                    false);
+}
+
+ct_tensor *ct_gpu_clone(const ct_tensor *x, ct_dtype dtype) {
+  ct_tensor *copy = ct_empty(ct_device_of(x), dtype, &x->shape, ct_order_like(x));
+  return copy && ct_gpu_convert(copy, x) ? copy : NULL;
+}
+
 ct_tensor *ct_gpu_dense(ct_tensor *x, ct_order order) {
   if (ct_is_dense_in(x, order))
     return x;
   ct_tensor *copy = ct_empty(ct_device_of(x), x->dtype, &x->shape, order);
-  return copy && ct_gpu_copy(copy, ct_data(x), x->strides) ? copy : NULL;
+  return copy && ct_gpu_convert(copy, x) ? copy : NULL;
 }

@@ -6,13 +6,6 @@
 enum { THREADS = 1 << 20, MAX_PARTIALS = CT_WORKSPACE_BYTES / 16, SHARE = 16 };
 enum { SHORT_PROGRAM = 4 };
 
-static int64_t team_for(int64_t items) {
-  int64_t team = 1;
-  while (team < CT_CUDA_WARP && team < items)
-    team *= 2;
-  return items >= 4 * CT_CUDA_BLOCK ? CT_CUDA_BLOCK : team;
-}
-
 bool ct_gpu_reduce(const ct_program *program, const ct_reduction *reduction, ct_tensor *values,
                    ct_tensor *positions) {
   ct_gpu *gpu = ct_gpu_of(values);
@@ -26,7 +19,7 @@ bool ct_gpu_reduce(const ct_program *program, const ct_reduction *reduction, ct_
   ct_cuda_reduce r = {.outer = split.outer,
                       .length = split.length,
                       .inner = split.inner,
-                      .team = split.inner == 1 ? team_for(items) : 1,
+                      .team = split.inner == 1 ? ct_gpu_team_for(items) : 1,
                       .divisor = reduction->divisor,
                       .values = ct_data(values),
                       .positions = positions ? ct_data(positions) : NULL,
@@ -48,6 +41,6 @@ bool ct_gpu_reduce(const ct_program *program, const ct_reduction *reduction, ct_
     return true;
   r.length = r.parts;
   r.parts = 1;
-  r.team = team_for(r.length);
+  r.team = ct_gpu_team_for(r.length);
   return ct_gpu_launch(gpu, &source, "combine", outputs * r.team, &r);
 }

@@ -1,30 +1,41 @@
-// A stable merge sort. Blocks sort short runs, and then each pass merges pairs of runs: every
-// element finds its place by a binary search in the other run.
+// A stable sort. Short rows are ranked in one launch. Longer ones get a radix sort, a byte at a
+// time from the lowest: tiles count their digits, the counts are summed, and each tile moves its
+// keys.
 #include "cuda/gpu.h"
 
-bool ct_gpu_sort_memory(ct_gpu *gpu, ct_dtype dtype, ct_cuda_sort s) {
-  int64_t count = s.rows * s.length, *positions[2] = {s.positions, NULL};
-  uint64_t *keys[2] = {NULL, NULL};
-  int passes = 0;
-  s.run = ct_min(s.length, CT_CUDA_BLOCK);
-  while (s.run << passes < s.length)
-    passes++;
-  if (passes > 0 && (!(positions[1] = ct_gpu_scratch(gpu, count, CT_INT64)) ||
-                     !(keys[0] = ct_gpu_scratch(gpu, count, CT_INT64)) ||
-                     !(keys[1] = ct_gpu_scratch(gpu, count, CT_INT64))))
+static bool sort_by_digit(ct_gpu *gpu, ct_dtype dtype, const ct_cuda_sort *s) {
+  const int64_t threads = s->rows * s->tiles * CT_CUDA_BLOCK;
+  const ct_cuda_scan sums = {s->counts, s->counts, s->rows * CT_CUDA_DIGITS,
+                             s->tiles,  1,         .kind = CT_REDUCE_SUM};
+  return (s->tiles == 1 || (ct_gpu_run(gpu, "sort", dtype, "count_digits", threads, s) &&
+                            ct_gpu_scan_memory(gpu, CT_INT64, sums))) &&
+         ct_gpu_run(gpu, "sort", dtype, "move_by_digit", threads, s);
+}
+
+bool ct_gpu_sort_memory(ct_gpu *gpu, ct_dtype dtype, int bytes, ct_cuda_sort s) {
+  if (s.length <= CT_CUDA_BLOCK)
+    return ct_gpu_run(gpu, "sort", dtype, "rank_rows",
+                      ct_ceil_div(s.rows, CT_CUDA_BLOCK / s.length) * CT_CUDA_BLOCK, &s);
+  const int64_t count = s.rows * s.length;
+  const ct_dtype key_dtype = ct_dtype_size(dtype) == 8 ? CT_INT64 : CT_INT32;
+  int64_t *positions[2] = {s.positions, NULL};
+  void *keys[2] = {NULL, NULL};
+  s.tiles = ct_ceil_div(s.length, CT_CUDA_SORT_TILE);
+  if ((s.tiles > 1 &&
+       !(s.counts = ct_gpu_scratch(gpu, s.rows * s.tiles * CT_CUDA_DIGITS, CT_INT64))) ||
+      (bytes > 1 && (!(positions[1] = ct_gpu_scratch(gpu, count, CT_INT64)) ||
+                     !(keys[1] = ct_gpu_scratch(gpu, count, key_dtype)))) ||
+      (bytes > 2 && !(keys[0] = ct_gpu_scratch(gpu, count, key_dtype))))
     return false;
-  s.positions = positions[passes % 2];
-  s.keys = keys[passes % 2];
-  int64_t blocks = ct_ceil_div(s.rows * ct_ceil_div(s.length, s.run), CT_CUDA_BLOCK / s.run);
-  bool going = ct_gpu_run(gpu, "sort", dtype, "sort_runs", blocks * CT_CUDA_BLOCK, &s);
-  for (; going && passes > 0; s.run *= 2) {
+  for (int later = bytes - 1; later >= 0; later--, s.shift += 8) {
+    s.positions = positions[later % 2];
+    s.keys = later > 0 ? keys[later % 2] : NULL;
+    if (!sort_by_digit(gpu, dtype, &s))
+      return false;
     s.old_positions = s.positions;
     s.old_keys = s.keys;
-    s.positions = positions[--passes % 2];
-    s.keys = keys[passes % 2];
-    going = ct_gpu_run(gpu, "sort", dtype, "merge_runs", count, &s);
   }
-  return going;
+  return true;
 }
 
 static int64_t row_length(const ct_tensor *x) {
@@ -39,7 +50,7 @@ static bool argsort(ct_tensor *const *tensors, const ct_value *options) {
                     .rows = ct_numel(x) / row_length(x),
                     .length = row_length(x),
                     .flip = descending ? UINT64_MAX : 0};
-  return ct_gpu_sort_memory(ct_gpu_of(x), x->dtype, s);
+  return ct_gpu_sort_memory(ct_gpu_of(x), x->dtype, ct_dtype_size(x->dtype), s);
 }
 
 CT_IMPLEMENT(argsort, CUDA, argsort);

@@ -1,5 +1,6 @@
 // Copies between the host and a GPU. An upload from ordinary memory would wait for all queued work,
 // so it goes through pinned memory, and waits only if the whole ring of that is still to be read.
+#include <stdio.h>
 #include <string.h>
 
 #include "cuda/gpu.h"
@@ -36,7 +37,7 @@ static bool enter_next_segment(ct_staging *s) {
 
 bool ct_gpu_upload(const ct_device *device, void *to, const void *from, int64_t bytes) {
   ct_staging *s = &((ct_gpu *)device)->staging;
-  if (!ct_gpu_enter((const ct_gpu *)device) || (!s->memory && !prepare(s)))
+  if (!ct_gpu_enter((ct_gpu *)device) || (!s->memory && !prepare(s)))
     return false;
   for (int64_t done = 0, count; done < bytes; done += count) {
     if (s->left == 0 && !enter_next_segment(s))
@@ -52,8 +53,57 @@ bool ct_gpu_upload(const ct_device *device, void *to, const void *from, int64_t 
   return true;
 }
 
+bool ct_gpu_copy_bytes(ct_gpu *gpu, void *to, const void *from, int64_t bytes) {
+  return ct_gpu_enter(gpu) && ct_cuda_check(ct_cu.cuMemcpyDtoDAsync_((uintptr_t)to, (uintptr_t)from,
+                                                                     (size_t)bytes, NULL),
+                                            "copy on the GPU");
+}
+
+static bool copy_to_host(ct_gpu *gpu, void *to, const void *from, size_t bytes) {
+  return ct_gpu_enter(gpu) &&
+         ct_cuda_check(ct_cu.cuMemcpyDtoH_(to, (uintptr_t)from, bytes), "copy from the GPU");
+}
+
+static ct_cuda_complaint *complaint_of(const ct_gpu *gpu) {
+  return (ct_cuda_complaint *)((char *)gpu->workspace + CT_WORKSPACE_BYTES);
+}
+
+ct_cuda_complaint *ct_gpu_await_complaint(ct_gpu *gpu) {
+  const ct_cuda_complaint blank = {0};
+  if (!gpu->may_complain && !gpu->is_complaint_blank &&
+      !ct_gpu_upload(&gpu->device, complaint_of(gpu), &blank, sizeof blank))
+    return NULL;
+  gpu->may_complain = true;
+  return complaint_of(gpu);
+}
+
+static bool check_complaint(ct_gpu *gpu) {
+  ct_cuda_complaint found;
+  if (!gpu->may_complain)
+    return true;
+  if (!copy_to_host(gpu, &found, complaint_of(gpu), sizeof found))
+    return false;
+  gpu->may_complain = false;
+  if ((gpu->is_complaint_blank = found.classes == 0))
+    return true;
+  char label[32] = "NA";
+  if (found.label == found.label)
+    snprintf(label, sizeof label, "%.15g", found.label);
+  return CT_FAIL(CT_ERROR_INDEX,
+                 "`target` of a cross entropy on %s has %s, but must hold whole numbers from 1 to "
+                 "%.0f.%s\nA GPU reports this when its results are next needed. That loss is NaN, "
+                 "and the case gave no gradient.",
+                 gpu->name, label, (double)found.classes,
+                 found.label == 0 ? " If they count from 0, as in Python, add 1 to all." : "");
+}
+
 bool ct_gpu_download(const ct_device *device, void *to, const void *from, int64_t bytes) {
-  return ct_gpu_enter((const ct_gpu *)device) &&
-         ct_cuda_check(ct_cu.cuMemcpyDtoH_(to, (uintptr_t)from, (size_t)bytes),
-                       "copy from the GPU");
+  return check_complaint((ct_gpu *)device) &&
+         copy_to_host((ct_gpu *)device, to, from, (size_t)bytes);
+}
+
+bool ct_gpu_finish(const ct_device *device) {
+  return ct_gpu_enter((ct_gpu *)device) &&
+         ct_cuda_check(ct_cu.cuStreamSynchronize_(NULL), "finish its work") &&
+         check_complaint((ct_gpu *)device);
 }

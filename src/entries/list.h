@@ -39,6 +39,7 @@ ENTRY(stride, 1)
 ENTRY(storage_offset, 1)
 ENTRY(is_contiguous, 1)
 ENTRY(is_column_major, 1)
+ENTRY(may_hold_na, 1)
 
 // elementwise.c
 ENTRY(operator, 3)

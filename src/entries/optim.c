@@ -221,6 +221,8 @@ SEXP call_optimize(SEXP prepared, SEXP params, SEXP lists) {
         continue;
       if (!is_ready) {
         check_is_fresh(x->history.grad);
+        // A GPU takes steps in one launch only if no copy comes between them.
+        ctr_check(ct_device_of(x) == &ct_cpu || ag_prepare_step(x));
         continue;
       }
       double *count = REAL(VECTOR_ELT(prepared, COUNTS)) + i;

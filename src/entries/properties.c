@@ -47,6 +47,11 @@ SEXP call_is_contiguous(SEXP input) {
   return Rf_ScalarLogical(ct_is_contiguous(ctr_unwrap(input, "input")));
 }
 
+// If not, it holds no NA; see compute/missing.h.
+SEXP call_may_hold_na(SEXP x) {
+  return Rf_ScalarLogical(ct_may_hold_na(ctr_unwrap(x, "x")));
+}
+
 // Whether its memory is column-major, and not row-major as well.
 SEXP call_is_column_major(SEXP input) {
   const ct_tensor *x = ctr_unwrap(input, "x");

@@ -145,10 +145,10 @@ static ct_tensor *composed(ct_invocation *call) {
 
 // With adjacent columns. Otherwise it follows `model`, so heads that were split can be joined again
 // without a copy.
-static ct_tensor *new_like(const ct_tensor *model, int64_t columns) {
+static ct_tensor *new_like(const ct_tensor *model, int64_t columns, ct_dtype dtype) {
   ct_shape shape = ct_with_matrix(ct_batch_of(model), ct_rows_of(model), columns);
   ct_order order = ct_order_like(model);
-  return ct_empty(ct_device_of(model), model->dtype, &shape,
+  return ct_empty(ct_device_of(model), dtype, &shape,
                   order.dim[shape.ndim - 1] == shape.ndim - 1 ? order : ct_row_major());
 }
 
@@ -159,14 +159,15 @@ static ct_tensor *stacked(ct_tensor *x, const ct_shape *batch, int64_t rows, int
   return ct_expand(ct_eval(x), &shape);
 }
 
-static bool stack_inputs(ct_tensor *const *given, ct_tensor **x) {
+static bool stack_inputs(ct_tensor *const *given, ct_dtype dtype, ct_tensor **x) {
   const ct_shape batch = stack_of(given);
   for (int i = QUERY; i <= VALUE; i++) {
-    if (!(x[i] = stacked(given[i], &batch, ct_rows_of(given[i]), ct_columns_of(given[i]))))
+    if (!(x[i] = stacked(ct_cast(given[i], dtype), &batch, ct_rows_of(given[i]),
+                         ct_columns_of(given[i]))))
       return false;
   }
-  return !given[MASK] ||
-         (x[MASK] = stacked(given[MASK], &batch, ct_rows_of(x[QUERY]), ct_rows_of(x[KEY])));
+  return !given[MASK] || (x[MASK] = stacked(ct_cast(given[MASK], dtype), &batch,
+                                            ct_rows_of(x[QUERY]), ct_rows_of(x[KEY])));
 }
 
 static ct_layer layer_of(ct_layer_kind kind, const attending *a) {
@@ -176,16 +177,23 @@ static ct_layer layer_of(ct_layer_kind kind, const attending *a) {
 // The tensors of the layer CT_ATTEND, in float32 and for a few queries. The option is the scale.
 CT_KERNEL(attention_step, .results = 2, .tensors = 6, .options = 1);
 
-// The layers CT_ATTEND and CT_ATTEND_BACK with dropout. The seed is the last tensor of each. In the
-// second it takes the place of the sums over the rows, which become a third column of `totals`. The
-// options are the scale, whether attention is causal, and the probability of dropping.
+// The layers CT_ATTEND and CT_ATTEND_BACK with dropout. The seed is one more tensor after theirs.
+// The options are the scale, whether attention is causal, and the probability of dropping.
 CT_KERNEL(attention_dropout, .results = 2, .tensors = 7, .options = 3);
-CT_KERNEL(attention_dropout_back, .results = 3, .tensors = 10, .options = 3);
+CT_KERNEL(attention_dropout_back, .results = 3, .tensors = 11, .options = 3);
+
+// ct_to_device() would take a single value for a constant, which a plan cannot replay.
+static ct_tensor *send_seed(ct_tensor *seed, const ct_device *device) {
+  if (ct_device_of(seed) == device)
+    return seed;
+  ct_tensor *copy = ct_empty(device, seed->dtype, &seed->shape, ct_row_major());
+  return copy && ct_eval(seed) && ct_transfer(copy, seed) ? copy : NULL;
+}
 
 static bool run_with_dropout(const ct_kernel *kernel, const attending *a, ct_tensor **x,
                              ct_tensor *seed) {
   const ct_value options[] = {{.f64 = a->scale}, {.i64 = a->is_causal}, {.f64 = a->dropout_p}};
-  return (x[kernel->tensors - 1] = ct_to_device(seed, ct_device_of(x[0]))) &&
+  return (x[kernel->tensors - 1] = send_seed(seed, ct_device_of(x[0]))) &&
          ct_run_kernel(kernel, x, options);
 }
 
@@ -200,8 +208,10 @@ static bool suits_step(ct_tensor *const *x, const attending *a) {
 static ct_tensor *by_tiles(ct_invocation *call) {
   ct_tensor *x[CT_MOST_LAYER_TENSORS] = {NULL};
   const ct_layer layer = layer_of(CT_ATTEND, call->arguments);
-  if (!stack_inputs(call->inputs, x + 2) || !(x[0] = new_like(x[2], ct_columns_of(x[2 + VALUE]))) ||
-      !(x[1] = call->results[1] = new_like(x[2], 2)))
+  const ct_dtype dtype = call->inputs[QUERY]->dtype;
+  if (!stack_inputs(call->inputs, dtype, x + 2) ||
+      !(x[0] = new_like(x[2], ct_columns_of(x[2 + VALUE]), dtype)) ||
+      !(x[1] = call->results[1] = new_like(x[2], 2, ct_dtypes[dtype].compute)))
     return NULL;
   ct_tensor *seed = call->inputs[SEED];
   const bool is_done =
@@ -220,29 +230,30 @@ static void tiles_backward(ag_pass *pass) {
   ct_node *node = pass->node;
   const ct_layer layer = layer_of(CT_ATTEND_BACK, pass->arguments);
   const ct_shape batch = stack_of(node->kept);
-  ct_tensor *x[CT_MOST_LAYER_TENSORS] = {NULL}, *out = ag_output(node);
+  ct_tensor *x[CT_MOST_KERNEL_TENSORS] = {NULL}, *out = ag_output(node);
   x[7] = ag_result(node, 1);
-  x[8] = stacked(pass->grad, &batch, ct_rows_of(out), ct_columns_of(out));
+  const ct_dtype dtype = ag_product_dtype(node);
+  x[8] = stacked(ct_cast(pass->grad, dtype), &batch, ct_rows_of(out), ct_columns_of(out));
   x[9] = ct_sum(ag_chain(x[8], out), ct_dim_bit(batch.ndim + 1), true, CT_AUTO);
-  bool is_ready = x[9] && stack_inputs(node->kept, x + 3);
+  bool is_ready = x[9] && stack_inputs(node->kept, dtype, x + 3);
   for (int i = QUERY; is_ready && i <= VALUE; i++)
-    is_ready = (x[i] = new_like(x[3 + i], ct_columns_of(x[3 + i]))) != NULL;
+    is_ready = (x[i] = new_like(x[3 + i], ct_columns_of(x[3 + i]), dtype)) != NULL;
   ct_tensor *seed = node->kept[SEED];
-  if (is_ready && seed)
-    is_ready = (x[7] = ct_cat((ct_tensor *[]){x[7], x[9]}, 2, batch.ndim + 1)) != NULL;
   if (is_ready &&
       (seed ? run_with_dropout(&ct_attention_dropout_back_kernel, pass->arguments, x, seed)
             : ct_run_layer(&layer, x)))
     memcpy(pass->gradients, x, 3 * sizeof(ct_tensor *));
 }
 
-// A few queries would leave most lanes empty, and their scores take little memory.
+// A few queries would leave most lanes empty, and their scores take little memory. Half floats
+// would have to be widened for that.
 static bool suits_tiles(ct_tensor *const *x, const attending *a) {
   const int64_t queries = ct_rows_of(x[QUERY]), keys = ct_rows_of(x[KEY]);
   const ct_shape scores = ct_with_matrix(stack_of(x), queries, keys);
-  const bool is_worth = x[SEED]
-                            ? ct_has_kernel(ct_device_of(x[QUERY]), &ct_attention_dropout_kernel)
-                            : queries > FEW_QUERIES || keys < 128 || suits_step(x, a);
+  const bool is_worth =
+      x[SEED]
+          ? ct_has_kernel(ct_device_of(x[QUERY]), &ct_attention_dropout_kernel)
+          : queries > FEW_QUERIES || keys < 128 || ct_is_half(x[QUERY]->dtype) || suits_step(x, a);
   return is_worth && ct_numel(x[QUERY]) > 0 && ct_numel(x[KEY]) > 0 && ct_numel(x[VALUE]) > 0 &&
          ct_max(ct_columns_of(x[KEY]), ct_columns_of(x[VALUE])) <= CT_WIDEST_HEAD &&
          (!x[MASK] || (!ag_tracks(x + MASK, 1) && ct_shape_expands_to(&x[MASK]->shape, &scores)));
@@ -263,8 +274,13 @@ static ct_tensor *attend(ct_tensor **x, attending a) {
   if (!check(x) || (a.dropout_p > 0 && !(x[SEED] = ct_run(&seeding, NULL, 0, NULL))))
     return NULL;
   a.scale = scale_of(&call);
-  if (!suits_tiles(x, &a))
+  if (!suits_tiles(x, &a)) {
+    for (int i = QUERY; i <= MASK; i++) {
+      if (x[i] && ct_is_half(x[i]->dtype) && !(x[i] = ag_cast(x[i], CT_FLOAT32)))
+        return NULL;
+    }
     return composed(&call);
+  }
   if (x[MASK] && x[MASK]->dtype == CT_BOOL &&
       !(x[MASK] = ag_cast(seen_only(x[MASK], ct_scalar(0)), x[QUERY]->dtype)))
     return NULL;
@@ -314,4 +330,4 @@ CT_OPERATION(attention,
                                          CT_OPTIONAL(NUMBER, attending, scale),
                                          CT_FIELD(FLAG, attending, enable_gqa)),
              .argument_bytes = sizeof(attending), .optional_from = MASK, .wide = 15,
-             .forward = attention);
+             .flags = CT_TAKES_HALVES, .forward = attention);

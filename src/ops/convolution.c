@@ -44,7 +44,7 @@ static ct_tensor *convolution_rule(ag_pass *pass, int i) {
                                             {CT_CONVOLVE_BACK, CT_CONVOLVE}};
   static const bool leads[3][2] = {{true, false}, {true, true}, {false, false}};
   const bool is_first = leads[layer.kind][i];
-  ct_tensor *other = ag_input(pass->node, 1 - i);
+  ct_tensor *other = ag_factor(pass->node, 1 - i);
   layer.kind = kinds[layer.kind][i];
   return ag_convolve(&layer, &pass->node->edges[i]->shape, is_first ? grad : other,
                      is_first ? other : grad, NULL);
@@ -53,7 +53,7 @@ static ct_tensor *convolution_rule(ag_pass *pass, int i) {
 static void convolution_backward(ag_pass *pass) {
   if (!ag_is_recording() &&
       ((const convolving *)pass->arguments)->layer.kind != CT_CONVOLVE_WEIGHT &&
-      !(pass->grad = ct_dense(pass->grad, pass->grad->dtype, ct_channels_last())))
+      !(pass->grad = ct_dense(pass->grad, ag_product_dtype(pass->node), ct_channels_last())))
     return;
   ag_each_input(pass, convolution_rule);
 }
@@ -91,11 +91,7 @@ static ct_tensor *batch_convolution(ct_batch *batch) {
   convolving *a = batch->arguments;
   if (batch->is_batched[1] || batch->is_batched[BIAS] || a->layer.kind == CT_CONVOLVE_WEIGHT)
     return NULL;
-  const ct_shape result = ct_shape_with(a->shape, 0, batch->size);
-  ct_shape images = ag_case_shape(batch, 0);
-  a->shape.size[0] = images.size[0] *= batch->size;
-  batch->inputs[0] = ag_reshape(batch->inputs[0], &images);
-  return ag_reshape(ct_dispatch(&batch->call), &result);
+  return ag_batch_images(batch, &a->shape);
 }
 
 ct_tensor *ag_convolve(const ct_layer *layer, const ct_shape *shape, ct_tensor *image,
@@ -204,7 +200,7 @@ static ct_tensor *transposed_convolution(ct_invocation *call) {
                    CT_FIELD(SIZES, settings, padding), CT_FIELD(SIZES, settings, dilation),      \
                    CT_FIELD(COUNT, settings, groups), last),                                     \
                .argument_bytes = sizeof(settings), .optional_from = BIAS, .wide = 7,             \
-               .forward = (id))
+               .flags = CT_TAKES_HALVES, .forward = (id))
 
 CONVOLUTION(convolution, CT_FIELD(FLAG, settings, keeps_size));
 CONVOLUTION(transposed_convolution, CT_FIELD(SIZES, settings, output_padding));

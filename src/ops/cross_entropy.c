@@ -35,50 +35,7 @@ static ct_tensor *at_labels(ct_tensor *x, const ct_selection *labels, ct_tensor 
   return ag_only(counts, ag_reshape(ag_take(x, labels), &counts->shape));
 }
 
-// The loss of each row of a matrix of logits, for a column of classes, in one pass
-
-static ct_tensor *composed_losses(ct_invocation *call) {
-  ct_tensor *logs = ag_softmax(call->inputs[INPUT], 1, true);
-  ct_selection selection = ct_selection_along(call->inputs[TARGET], 1);
-  return ag_unary(CT_OP_neg,
-                  ag_reshape(ag_take(logs, &selection), &(ct_shape){1, {selection.shape.size[0]}}));
-}
-
-static ct_tensor *by_class_kernel(ct_tensor *const *given, ct_tensor *grad) {
-  const ct_tensor *logits = given[INPUT];
-  const ct_shape shape = {grad ? 2 : 1, {ct_rows_of(logits), ct_columns_of(logits)}};
-  ct_tensor *x[CT_MOST_LAYER_TENSORS] = {
-      ct_empty(ct_device_of(logits), logits->dtype, &shape, ct_row_major()),
-      ct_dense(given[INPUT], logits->dtype, ct_row_major()),
-      ct_dense(given[TARGET], CT_INT64, ct_row_major()),
-      grad ? ct_dense(grad, logits->dtype, ct_row_major()) : NULL};
-  return x[0] && x[1] && x[2] && (x[3] || !grad) &&
-                 ct_run_layer(&(ct_layer){.kind = grad ? CT_CLASS_LOSS_BACK : CT_CLASS_LOSS}, x)
-             ? x[0]
-             : NULL;
-}
-
-static ct_tensor *row_losses(ct_invocation *call) {
-  return by_class_kernel(call->inputs, NULL);
-}
-
-static void row_losses_backward(ag_pass *pass) {
-  if (ag_is_recording())
-    ag_differentiate_composed(pass, composed_losses);
-  else
-    pass->gradients[INPUT] = by_class_kernel(pass->node->kept, pass->grad);
-}
-
-static ct_tensor *row_losses_sparsity(ag_flow *flow) {
-  return ct_reshape(ag_unite_over(flow, flow->inputs[INPUT], ct_dim_bit(1)), flow->shape);
-}
-
-static const ct_operation row_losses_operation = {
-    "cross_entropy", .forward = row_losses, .backward = row_losses_backward,
-    .sparsity = row_losses_sparsity, .keeps = ag_keep_inputs};
-
-// `logs` are logits if `in_one_pass`.
-static ct_tensor *label_loss(const ct_invocation *call, ct_tensor *logs, bool in_one_pass) {
+static ct_tensor *label_loss(const ct_invocation *call, ct_tensor *logs) {
   const classifying *a = call->arguments;
   int dim = class_dim(logs);
   ct_shape shape = ct_shape_without(logs->shape, dim), full = logs->shape;
@@ -96,9 +53,7 @@ static ct_tensor *label_loss(const ct_invocation *call, ct_tensor *logs, bool in
     return NULL;
   ct_selection selection = ct_selection_along(positions, dim);
   logs = weight ? ag_mul(logs, weight) : logs;
-  ct_tensor *losses = in_one_pass ? ag_only(counts, ct_run(&row_losses_operation, NULL, 2,
-                                                           (ct_tensor *[]){logs, positions}))
-                                  : ag_unary(CT_OP_neg, at_labels(logs, &selection, counts));
+  ct_tensor *losses = ag_unary(CT_OP_neg, at_labels(logs, &selection, counts));
   if (a->label_smoothing > 0) {
     ct_tensor *means = ag_only(counts, ag_mean(logs, ct_dim_bit(dim), false, CT_AUTO));
     losses = ag_sub(ag_times(losses, 1 - a->label_smoothing), ag_times(means, a->label_smoothing));
@@ -132,24 +87,111 @@ static ct_tensor *probability_loss(const ct_invocation *call, ct_tensor *logs) {
                     a->reduction);
 }
 
+// A matrix of logits with a vector of labels, in one pass
+
+// The losses of the rows, or their total if that tensor is 0-d; an int64 count of the rows that are
+// not ignored; row-major logits; their labels. The options are the label that is ignored, and
+// whether the total is divided by the count. A bad label fails on the CPU. A GPU gives NaN, and
+// fails when it is next waited for.
+CT_KERNEL(class_loss, .results = 2, .tensors = 4, .options = 2);
+// The gradient of the logits; the count, the logits and the labels; the gradient of the losses.
+CT_KERNEL(class_loss_back, .results = 1, .tensors = 5, .options = 2);
+
+// Fails with the value and the position of the first bad label.
+static bool check_labels(const ct_invocation *call) {
+  const int64_t ignored = ((const classifying *)call->arguments)->ignore_index;
+  ct_tensor *labels = call->inputs[TARGET];
+  ct_tensor *counts = ct_binary(CT_OP_ne, labels, ct_scalar_int(ignored));
+  return ct_positions(ct_where(counts, labels, ct_scalar_bool(true)),
+                      ct_columns_of(call->inputs[INPUT]), "`target`") != NULL;
+}
+
+static bool run_class_kernel(const ct_kernel *kernel, const classifying *a, ct_tensor **x,
+                             ct_tensor *const *given) {
+  return x[1] && (x[2] = ct_dense(given[INPUT], given[INPUT]->dtype, ct_row_major())) &&
+         (x[3] = ct_dense(given[TARGET], given[TARGET]->dtype, ct_row_major())) &&
+         ct_run_kernel(kernel, x,
+                       (ct_value[]){{.i64 = a->ignore_index}, {.i64 = a->reduction == AG_MEAN}});
+}
+
+static ct_tensor *class_loss(ct_invocation *call) {
+  const classifying *a = call->arguments;
+  const ct_tensor *logits = call->inputs[INPUT];
+  const ct_shape shape = {a->reduction == AG_NONE, {ct_rows_of(logits)}};
+  ct_tensor *x[4] = {ct_empty(ct_device_of(logits), logits->dtype, &shape, ct_row_major()),
+                     ct_empty(ct_device_of(logits), CT_INT64, &(ct_shape){0}, ct_row_major())};
+  call->results[1] = x[1];
+  if (run_class_kernel(&ct_class_loss_kernel, a, x, call->inputs))
+    return x[0];
+  if (ct_last_status() == CT_ERROR_INDEX)
+    check_labels(call);
+  return NULL;
+}
+
+static ct_tensor *composed_class_loss(ct_invocation *call) {
+  return label_loss(call, ag_softmax(call->inputs[INPUT], 1, true));
+}
+
+static void class_loss_backward(ag_pass *pass) {
+  ct_node *node = pass->node;
+  if (ag_is_recording()) {
+    ag_differentiate_composed(pass, composed_class_loss);
+    return;
+  }
+  ct_tensor *x[] = {ct_empty(node->device, node->dtype, &node->kept[INPUT]->shape, ct_row_major()),
+                    ag_result(node, 1), NULL, NULL,
+                    ct_dense(pass->grad, node->dtype, ct_row_major())};
+  if (x[4] && run_class_kernel(&ct_class_loss_back_kernel, pass->arguments, x, node->kept))
+    pass->gradients[INPUT] = x[0];
+}
+
+static ct_tensor *class_loss_sparsity(ag_flow *flow) {
+  return flow->shape->ndim == 0
+             ? ag_dense_sparsity(flow)
+             : ct_reshape(ag_unite_over(flow, flow->inputs[INPUT], ct_dim_bit(1)), flow->shape);
+}
+
+static bool suits_class_kernel(const ct_invocation *call) {
+  const ct_tensor *x = call->inputs[INPUT], *labels = call->inputs[TARGET];
+  return x->shape.ndim == 2 && ct_numel(x) > 0 && ct_columns_of(x) <= CT_MOST_CLASSES &&
+         labels->shape.ndim == 1 && labels->shape.size[0] == ct_rows_of(x) &&
+         ct_dtype_size(labels->dtype) >= 4 && !call->inputs[WEIGHT] &&
+         ((const classifying *)call->arguments)->label_smoothing == 0;
+}
+
+// Labels that were R's values are checked at once on a GPU too.
+static ct_tensor *in_one_pass(const ct_invocation *call) {
+  static const char *const names[] = {"loss", "count", NULL};
+  static const ct_operation operation = {"cross_entropy",
+                                         .argument_bytes = sizeof(classifying),
+                                         .optional_from = WEIGHT,
+                                         .result_names = names,
+                                         .forward = class_loss,
+                                         .backward = class_loss_backward,
+                                         .sparsity = class_loss_sparsity,
+                                         .keeps = ag_keep_all};
+  ct_tensor *x[] = {call->inputs[INPUT], call->inputs[TARGET], NULL};
+  if (ct_is_weak(call, TARGET) && ct_device_of(x[INPUT]) != &ct_cpu && !check_labels(call))
+    return NULL;
+  x[TARGET] = ag_requires_grad(x[TARGET]) ? ct_snapshot(x[TARGET]) : x[TARGET];
+  return ct_run(&operation, call->arguments, WEIGHT + 1, x);
+}
+
 static ct_tensor *nll_loss(ct_invocation *call) {
   ct_tensor *logs = call->inputs[INPUT];
-  return ct_check_has_dims(&logs->shape, "input") ? label_loss(call, logs, false) : NULL;
+  return ct_check_has_dims(&logs->shape, "input") ? label_loss(call, logs) : NULL;
 }
 
 static ct_tensor *cross_entropy(ct_invocation *call) {
   ct_tensor *x = call->inputs[INPUT];
-  if (ct_has_layer(ct_device_of(x), &(ct_layer){.kind = CT_CLASS_LOSS}) && x->shape.ndim == 2 &&
-      ct_numel(x) > 0 && ct_columns_of(x) <= CT_MOST_CLASSES &&
-      call->inputs[TARGET]->shape.ndim == 1 && !call->inputs[WEIGHT] &&
-      ((const classifying *)call->arguments)->label_smoothing == 0)
-    return label_loss(call, x, true);
+  if (suits_class_kernel(call))
+    return in_one_pass(call);
   ct_tensor *logs =
       ct_check_has_dims(&x->shape, "input") ? ag_softmax(x, class_dim(x), true) : NULL;
   if (!logs)
     return NULL;
   return ct_shape_equal(&call->inputs[TARGET]->shape, &x->shape) ? probability_loss(call, logs)
-                                                                 : label_loss(call, logs, false);
+                                                                 : label_loss(call, logs);
 }
 
 #define CLASSES                                                                      \

@@ -115,6 +115,15 @@ static bool is_wide(const ct_invocation *call, int i) {
   return (call->operation->wide >> i & 1) && call->inputs[i];
 }
 
+static bool stays_half(const ct_invocation *call, ct_dtype dtype) {
+  bool stays = (call->operation->flags & CT_TAKES_HALVES) &&
+               ct_takes_half(ct_device_of(call->inputs[0]), dtype);
+  for (int i = 0; stays && i < call->count; i++)
+    stays =
+        !is_wide(call, i) || call->inputs[i]->dtype == dtype || call->inputs[i]->dtype == CT_BOOL;
+  return stays;
+}
+
 static ct_tensor *run_wide(ct_invocation *call) {
   ct_tensor *const *given = call->inputs, *inputs[MOST_WIDE_INPUTS] = {NULL};
   ct_dtype dtype = CT_BOOL;
@@ -125,6 +134,7 @@ static ct_tensor *run_wide(ct_invocation *call) {
   dtype = ct_float_of(dtype);
   // The default float would round large integers.
   ct_dtype wide = given[0] && ct_is_float(given[0]->dtype) ? ct_dtypes[dtype].compute : CT_FLOAT64;
+  wide = stays_half(call, dtype) ? dtype : wide;
   int optional_from = call->operation->optional_from;
   for (int i = 0; i < call->count; i++) {
     // An optional input that is no float may be a mask.

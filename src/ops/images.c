@@ -1,5 +1,7 @@
 #include "ops/images.h"
 
+#include "ops/mapping.h"
+
 // No product of two of these can overflow.
 enum { LARGEST = INT32_MAX };
 
@@ -72,6 +74,14 @@ bool ag_count_places(const ct_tensor *image, const ct_layer *layer, bool rounds_
   return true;
 }
 
+ct_tensor *ag_batch_images(ct_batch *batch, ct_shape *shape) {
+  const ct_shape result = ct_shape_with(*shape, 0, batch->size);
+  ct_shape images = ag_case_shape(batch, 0);
+  shape->size[0] = images.size[0] *= batch->size;
+  batch->inputs[0] = ag_reshape(batch->inputs[0], &images);
+  return ag_reshape(ct_dispatch(&batch->call), &result);
+}
+
 static void list_windows(const void *sweep, ct_links *links) {
   for (int64_t row = 0; row < links->rows; row++) {
     ct_span span = ct_window_at(*(const ct_sweep *)sweep, row, links->columns, links->rows);
@@ -81,7 +91,7 @@ static void list_windows(const void *sweep, ct_links *links) {
 }
 
 ct_tensor *ag_unite_windows(ag_flow *flow, ct_tensor *image, const ct_layer *layer) {
-  const bool goes_back = layer->kind == CT_CONVOLVE_BACK;
+  const bool goes_back = layer->kind == CT_CONVOLVE_BACK || layer->kind == CT_MEAN_POOL_BACK;
   for (int d = 2; image && d < 5; d++) {
     const int64_t sizes[] = {flow->shape->size[d], image->shape.size[d]};
     ct_links links;

@@ -23,6 +23,10 @@ bool ag_count_places(const ct_tensor *image, const ct_layer *layer, bool rounds_
 ct_tensor *ag_convolve(const ct_layer *layer, const ct_shape *shape, ct_tensor *image,
                        ct_tensor *weight, ct_tensor *bias);
 
+// For batching rules: the cases of the first input become more images. `shape` is the result's,
+// among the arguments.
+ct_tensor *ag_batch_images(ct_batch *batch, ct_shape *shape);
+
 // For sparsity rules: the sets of `image`, united over the windows of each pixel of the result.
 ct_tensor *ag_unite_windows(ag_flow *flow, ct_tensor *image, const ct_layer *layer);
 

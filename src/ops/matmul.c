@@ -27,6 +27,16 @@ static ct_tensor *only_matrix(ct_tensor *x) {
                                 : x;
 }
 
+ct_dtype ag_product_dtype(const ct_node *node) {
+  const bool stays =
+      node->dtype == CT_BFLOAT16 && ct_takes_half(node->device, node->dtype) && !ag_is_recording();
+  return stays ? node->dtype : ag_gradient_dtype(node);
+}
+
+ct_tensor *ag_factor(ct_node *node, int i) {
+  return ct_is_half(ag_product_dtype(node)) ? node->kept[i] : ag_input(node, i);
+}
+
 static ct_tensor *matmul_rule(ag_pass *pass, int i) {
   ct_node *node = pass->node;
   // Even a gradient without a history can have zeros that move, as it has after a relu.
@@ -35,7 +45,7 @@ static ct_tensor *matmul_rule(ag_pass *pass, int i) {
   if (i == 2)
     return grad;
   const ct_shape *own = &node->edges[i]->shape;
-  ct_tensor *other = ag_input(node, 1 - i);
+  ct_tensor *other = ag_factor(node, 1 - i);
   if (!other)
     return NULL;
   bool is_vector[2];
@@ -68,7 +78,9 @@ static ct_tensor *multiply(ct_invocation *call) {
 }
 
 static void product_backward(ag_pass *pass) {
-  ag_each_input(pass, matmul_rule);
+  const ct_dtype dtype = ag_product_dtype(pass->node);
+  if (!ct_is_half(dtype) || (pass->grad = ag_cast(pass->grad, dtype)))
+    ag_each_input(pass, matmul_rule);
 }
 
 // Operand `i` with two dimensions at least: a vector is a row on the left, and a column on the

@@ -216,6 +216,10 @@ ct_tensor *ag_product_of_others(ct_tensor *x, int dim);
 ct_tensor *ag_matmul(ct_tensor *a, ct_tensor *b);
 // `bias` may be NULL.
 ct_tensor *ag_linear(ct_tensor *x, ct_tensor *weight, ct_tensor *bias);
+// For the rule of a product: the dtype to multiply in, and input `i` for that. Tensor cores keep
+// bfloat16. They do not keep float16, in which small gradients would vanish.
+ct_dtype ag_product_dtype(const ct_node *node);
+ct_tensor *ag_factor(ct_node *node, int i);
 
 // solve.c
 
@@ -242,6 +246,8 @@ ct_tensor *ag_reduced(ct_tensor *losses, int reduction);
 
 // optim.c
 
+// Makes the copy that a step would make of a parameter whose memory is shared.
+bool ag_prepare_step(ct_tensor *parameter);
 // As ct_optimize().
 bool ag_optimize(const ct_update *update, ct_tensor *parameter, ct_tensor *grad,
                  ct_tensor *const moments[CT_MOMENTS]);

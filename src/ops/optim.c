@@ -18,6 +18,15 @@ bool ag_optimize(const ct_update *update, ct_tensor *parameter, ct_tensor *grad,
                 (ct_tensor *[]){parameter, grad, moments[0], moments[1], moments[2]});
 }
 
+static ct_tensor *unshare(ct_invocation *call) {
+  return ct_unshare(call->inputs[0]) ? call->inputs[0] : NULL;
+}
+
+bool ag_prepare_step(ct_tensor *parameter) {
+  static const ct_operation operation = {"optimize", .flags = CT_WRITES, .forward = unshare};
+  return ct_run(&operation, NULL, 1, &parameter) != NULL;
+}
+
 // A saved tensor comes back row-major. If parameters are so from the start, sums over them keep
 // their order, and training resumes to the same bits.
 static ct_tensor *make_row_major(ct_invocation *call) {

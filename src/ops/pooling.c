@@ -3,7 +3,6 @@
 
 #include "compute/cast.h"
 #include "compute/copy.h"
-#include "compute/elementwise.h"
 #include "compute/factory.h"
 #include "compute/kernel.h"
 #include "compute/layout.h"
@@ -63,8 +62,31 @@ static ct_shape flat_shape(const ct_shape *image) {
       3, {image->size[0], image->size[1], image->size[2] * image->size[3] * image->size[4]}};
 }
 
+// The result of a layer that reads `image` and perhaps `positions`.
+static ct_tensor *gather_windows(const sweeping *a, ct_tensor *image, ct_tensor *positions) {
+  ct_tensor *x[CT_MOST_LAYER_TENSORS] = {
+      ct_empty(ct_device_of(image), image->dtype, &a->shape, ct_channels_last()),
+      ct_dense(image, image->dtype, ct_channels_last()),
+      positions ? ct_dense(positions, CT_INT64, ct_channels_last()) : NULL};
+  return x[0] && x[1] && (x[2] || !positions) && (ct_numel(x[0]) == 0 || ct_run_layer(&a->layer, x))
+             ? x[0]
+             : NULL;
+}
+
+static sweeping reverse_windows(const ag_pass *pass, ct_layer_kind kind) {
+  sweeping back = {((const sweeping *)pass->arguments)->layer, pass->node->edges[0]->shape};
+  back.layer.kind = kind;
+  return back;
+}
+
+// The kernel has no derivative, so a gradient that is to be differentiated is scattered instead.
 static void largest_backward(ag_pass *pass) {
   ct_node *node = pass->node;
+  if (!ag_is_recording()) {
+    const sweeping back = reverse_windows(pass, CT_MAX_POOL_BACK);
+    pass->gradients[0] = gather_windows(&back, pass->grad, node->kept[node->count + 1]);
+    return;
+  }
   const ct_shape *image = &node->edges[0]->shape, from = flat_shape(&node->shape),
                  to = flat_shape(image);
   ct_tensor *positions = ct_reshape(node->kept[node->count + 1], &from);
@@ -76,7 +98,7 @@ static void largest_backward(ag_pass *pass) {
     pass->gradients[0] = ag_reshape(sums, image);
 }
 
-static ct_tensor *largest_sparsity(ag_flow *flow) {
+static ct_tensor *window_sparsity(ag_flow *flow) {
   return ag_unite_windows(flow, flow->inputs[0], &((const sweeping *)flow->arguments)->layer);
 }
 
@@ -85,7 +107,7 @@ static ct_tensor *largest(ct_invocation *call, ct_tensor *image, const sweeping 
   static const ct_operation ways[] = {{"max_pool", .forward = find_largest},
                                       {"max_pool", .argument_bytes = sizeof(sweeping),
                                        .result_names = names, .forward = find_largest,
-                                       .backward = largest_backward, .sparsity = largest_sparsity,
+                                       .backward = largest_backward, .sparsity = window_sparsity,
                                        .keeps = ag_keep_results}};
   const pooling *a = call->arguments;
   // Integers are compared as floats that hold them.
@@ -129,76 +151,63 @@ static ct_tensor *adaptive_max_pool(ct_invocation *call) {
 
 // The mean
 
-// `start + step * i` for each i below `count`, followed by `after` dimensions of size 1.
-static ct_tensor *ramp(const ct_device *device, int64_t count, int after, int64_t start,
-                       int64_t step) {
-  ct_tensor *terms[CT_MAX_ARITY] = {
-      ct_scalar_int(start),
-      ct_iota(device, &(ct_shape){1 + after, {count, 1, 1, 1}}, ct_row_major()),
-      ct_scalar_int(step)};
-  return ct_apply(CT_OP_add_scaled, terms);
+static const ct_operation mean_operation;
+
+static ct_tensor *find_means(ct_invocation *call) {
+  return gather_windows(call->arguments, call->inputs[0], NULL);
 }
 
-// The sums are a convolution of each channel with ones. It adds one term at a time, so large
-// windows need float64.
-static ct_tensor *avg_pool(ct_invocation *call) {
+// The means and their gradient are linear, and each is the other's gradient.
+static void means_backward(ag_pass *pass) {
+  const bool is_back = ((const sweeping *)pass->arguments)->layer.kind == CT_MEAN_POOL_BACK;
+  const sweeping back = reverse_windows(pass, is_back ? CT_MEAN_POOL : CT_MEAN_POOL_BACK);
+  pass->gradients[0] = ct_run(&mean_operation, &back, 1, &pass->grad);
+}
+
+static ct_tensor *batch_means(ct_batch *batch) {
+  return ag_batch_images(batch, &((sweeping *)batch->arguments)->shape);
+}
+
+static const ct_operation mean_operation = {"mean_pool",
+                                            .argument_bytes = sizeof(sweeping),
+                                            .forward = find_means,
+                                            .backward = means_backward,
+                                            .sparsity = window_sparsity,
+                                            .batch = batch_means};
+
+// The kernel adds one term at a time, so large windows need float64.
+static ct_tensor *average(const ct_invocation *call, ct_tensor *image, const sweeping *windows) {
   enum { LARGE_WINDOW = 1024 };
-  const pooling *a = call->arguments;
-  ct_layer layer = {.kind = CT_CONVOLVE};
-  ct_shape shape;
-  ct_tensor *image = pose(call, &layer, &shape), *counts = ct_scalar_int(1);
-  if (!image)
-    return NULL;
-  if (a->divisor_override == 0)
-    return CT_FAIL_NULL(CT_ERROR_ARGUMENT, "`divisor_override` cannot be 0.");
-  ct_shape kernel = {5, {layer.groups = shape.size[1], 1}};
+  double taps = 1;
   for (int d = 0; d < 3; d++) {
-    const ct_sweep *s = &layer.sweeps[d];
-    const int64_t margin = a->count_include_pad ? s->padding : 0;
-    ct_tensor *first = ramp(ct_device_of(image), shape.size[2 + d], 2 - d, -s->padding, s->stride);
-    ct_tensor *end = ct_binary(CT_OP_minimum, ag_add(first, ct_scalar_int(s->size)),
-                               ct_scalar_int(image->shape.size[2 + d] + margin));
-    counts = ag_mul(counts, ag_sub(end, ct_binary(CT_OP_maximum, first, ct_scalar_int(-margin))));
-    kernel.size[2 + d] = s->size;
+    const int64_t size = windows->layer.sweeps[d].size;
+    taps *= (double)(size > 0 ? size
+                              : ct_ceil_div(image->shape.size[2 + d], windows->shape.size[2 + d]));
   }
-  const double taps = (double)kernel.size[2] * (double)kernel.size[3] * (double)kernel.size[4];
-  const ct_dtype dtype = taps > LARGE_WINDOW ? CT_FLOAT64 : image->dtype;
-  ct_tensor *ones = ct_full(ct_device_of(image), &kernel, ct_row_major(), ct_scalar(1), dtype);
-  ct_tensor *sums = ag_convolve(&layer, &shape, ag_cast(image, dtype), ones, NULL);
-  counts = isnan(a->divisor_override) ? ct_cast(counts, dtype) : ct_scalar(a->divisor_override);
-  return ag_from_image(ag_cast(ag_binary(CT_OP_div, sums, counts), image->dtype), (int)a->rank,
-                       call->inputs[0]);
+  ct_tensor *wide = taps > LARGE_WINDOW ? ag_cast(image, CT_FLOAT64) : image;
+  return ag_from_image(ag_cast(ct_run(&mean_operation, windows, 1, &wide), image->dtype),
+                       (int)((const pooling *)call->arguments)->rank, call->inputs[0]);
 }
 
-// Windows of unequal length are gathered to the longest, and the surplus is masked.
-static ct_tensor *shrink(ct_tensor *x, int dim, int64_t to) {
-  const int64_t from = x->shape.size[dim], longest = from % to == 0 ? from / to : from / to + 2;
-  ct_shape split = ct_shape_with(x->shape, dim, to);
-  split.size[dim + 1] = longest;
-  if (from % to == 0)
-    return ag_mean(ag_reshape(x, &split), ct_dim_bit(dim + 1), false, CT_AUTO);
-  const ct_device *device = ct_device_of(x);
-  const int after = x->shape.ndim - dim;
-  ct_tensor *first =
-      ct_binary(CT_OP_floor_divide, ramp(device, to, after, 0, from), ct_scalar_int(to));
-  ct_tensor *end = ct_binary(CT_OP_floor_divide, ramp(device, to, after, from + to - 1, from),
-                             ct_scalar_int(to));
-  ct_tensor *places = ag_add(first, ramp(device, longest, after - 1, 0, 1));
-  ct_tensor *positions = ct_reshape(ct_binary(CT_OP_minimum, places, ct_scalar_int(from - 1)),
-                                    &(ct_shape){1, {to * longest}});
-  ct_tensor *windows = positions ? ag_reshape(ag_slices(x, dim, positions), &split) : NULL;
-  ct_tensor *sums = ag_sum(ag_only(ct_binary(CT_OP_lt, places, end), windows), ct_dim_bit(dim + 1),
-                           true, CT_AUTO);
-  split = ct_shape_without(split, dim + 1);
-  return ag_reshape(ag_binary(CT_OP_div, sums, ct_cast(ag_sub(end, first), x->dtype)), &split);
+static ct_tensor *avg_pool(ct_invocation *call) {
+  const pooling *a = call->arguments;
+  sweeping windows = {.layer = {CT_MEAN_POOL, a->count_include_pad,
+                                .number = isnan(a->divisor_override) ? 0 : a->divisor_override}};
+  ct_tensor *image = pose(call, &windows.layer, &windows.shape);
+  if (image && a->divisor_override == 0)
+    return CT_FAIL_NULL(CT_ERROR_ARGUMENT, "`divisor_override` cannot be 0.");
+  return image ? average(call, image, &windows) : NULL;
 }
 
+// A reduction takes one window over a whole image in any memory order, and on many threads.
 static ct_tensor *adaptive_avg_pool(ct_invocation *call) {
-  ct_shape shape;
-  ct_tensor *x = pose_adaptive(call, &shape);
-  for (int d = 2; x && d < 5; d++)
-    x = x->shape.size[d] == shape.size[d] ? x : shrink(x, d, shape.size[d]);
-  return ag_from_image(x, (int)((const pooling *)call->arguments)->rank, call->inputs[0]);
+  sweeping windows = {.layer = {.kind = CT_MEAN_POOL}};
+  ct_tensor *image = pose_adaptive(call, &windows.shape);
+  const ct_dims sizes = ct_dim_bit(2) | ct_dim_bit(3) | ct_dim_bit(4);
+  if (!image || ct_shape_count(&windows.shape, sizes) > 1)
+    return image ? average(call, image, &windows) : NULL;
+  return ag_from_image(ag_mean(image, sizes, true, CT_AUTO),
+                       (int)((const pooling *)call->arguments)->rank, call->inputs[0]);
 }
 
 #define IMAGE CT_INPUT(TENSOR, input), CT_FIELD(COUNT, pooling, rank)

@@ -61,24 +61,26 @@ static void kernel_backward(ag_pass *pass) {
   const normalizing *a = pass->arguments;
   ct_node *node = pass->node;
   const int64_t length = ct_shape_numel(&a->normalized_shape);
+  const int64_t rows = ct_shape_numel(&node->shape) / length;
   const ct_shape parts = {
-      2, {ct_ceil_div(ct_shape_numel(&node->shape) / length, CT_ROWS_PER_PART), length}};
+      2, {node->device == &ct_cpu ? ct_ceil_div(rows, CT_ROWS_PER_PART) : 1, length}};
+  const ct_dtype dtype = ag_gradient_dtype(node);
   ct_tensor *x[CT_MOST_LAYER_TENSORS] = {NULL};
   for (int i = INPUT; i <= BIAS; i++) {
-    if (!(x[i] = ct_empty(node->device, node->dtype, i == INPUT ? &node->shape : &parts,
-                          ct_row_major())))
+    if (!(x[i] = ct_empty(node->device, dtype, i == INPUT ? &node->shape : &parts, ct_row_major())))
       return;
   }
-  if (!(x[3] = rows_of(ag_input(node, INPUT), node->dtype, length)) ||
-      (node->kept[WEIGHT] && !(x[4] = rows_of(ag_input(node, WEIGHT), node->dtype, length))) ||
-      !(x[5] = rows_of(pass->grad, node->dtype, length)) ||
+  if (!(x[3] = rows_of(ag_input(node, INPUT), dtype, length)) ||
+      (node->kept[WEIGHT] && !(x[4] = rows_of(ag_input(node, WEIGHT), dtype, length))) ||
+      !(x[5] = rows_of(pass->grad, dtype, length)) ||
       !ct_run_layer(&(ct_layer){CT_NORMALIZE_BACK, a->centres, .number = a->eps}, x))
     return;
   pass->gradients[INPUT] = x[INPUT];
   for (int i = WEIGHT; i <= BIAS; i++) {
     if (ag_wants(pass, i))
       pass->gradients[i] =
-          ct_reshape(ct_sum(x[i], ct_dim_bit(0), false, CT_AUTO), &a->normalized_shape);
+          ct_reshape(parts.size[0] > 1 ? ct_sum(x[i], ct_dim_bit(0), false, CT_AUTO) : x[i],
+                     &a->normalized_shape);
   }
 }
 
@@ -106,9 +108,8 @@ static ct_tensor *normalize(const ct_invocation *call, bool centres) {
       return NULL;
   }
   a.centres = centres;
-  a.eps = isnan(a.eps) ? ldexp(2, -ct_dtypes[x[INPUT]->dtype].digits) : a.eps;
-  if (ct_has_layer(ct_device_of(x[INPUT]), &(ct_layer){.kind = CT_NORMALIZE}) &&
-      ct_numel(x[INPUT]) > 0)
+  a.eps = isnan(a.eps) ? ldexp(2, -ct_dtypes[ct_dtypes[x[INPUT]->dtype].compute].digits) : a.eps;
+  if (ct_numel(x[INPUT]) > 0)
     return ct_run(&in_one_pass[centres], &a, 3, x);
   return composed(&(ct_invocation){call->operation, &a, 3, .inputs = x});
 }
@@ -129,8 +130,8 @@ CT_OPERATION(layer_norm,
              .parameters = CT_PARAMETERS(ROWS, CT_INPUT(UNROUNDED, bias),
                                          CT_FIELD(TOLERANCE, normalizing, eps)),
              .argument_bytes = sizeof(normalizing), .optional_from = WEIGHT, .wide = 7,
-             .forward = layer_norm, .batch = ag_batch_as_is);
+             .flags = CT_TAKES_HALVES, .forward = layer_norm, .batch = ag_batch_as_is);
 
 CT_OPERATION(rms_norm, .parameters = CT_PARAMETERS(ROWS, CT_OPTIONAL(TOLERANCE, normalizing, eps)),
              .argument_bytes = sizeof(normalizing), .optional_from = WEIGHT, .wide = 3,
-             .forward = rms_norm, .batch = ag_batch_as_is);
+             .flags = CT_TAKES_HALVES, .forward = rms_norm, .batch = ag_batch_as_is);

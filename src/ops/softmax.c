@@ -42,7 +42,7 @@ static bool differentiate_by_kernel(ag_pass *pass, bool is_log) {
     return false;
   const int dim = ((const axis *)pass->arguments)->dim;
   const ct_layer layer = {CT_SOFTMAX_BACK, is_log, .groups = y->shape.size[dim]};
-  if (y->strides[dim] != 1 || layer.groups >= INT32_MAX || !ct_has_layer(ct_device_of(y), &layer))
+  if (y->strides[dim] != 1 || layer.groups >= INT32_MAX)
     return false;
   const ct_order order = ct_order_like(y);
   ct_tensor *x[CT_MOST_LAYER_TENSORS] = {

@@ -10,6 +10,8 @@ CFLAGS = -std=c11 -O2 -Isrc -fno-math-errno -ffp-contract=off -MMD -MP -Wall -We
 
 # The processes that share the check on a GPU, most of whose time goes to compiling kernels.
 PARTS ?= 8
+# Without PyTorch, only our own times are printed.
+HAS_PYTORCH = $(shell $(PYTHON) -c 'import torch; torch.zeros(1).cuda(); print(1)' 2>/dev/null)
 
 SOURCES = $(filter-out %/lapack.c %/linalg/factor.c %/linalg.c %/solve.c %/decompose.c %/lu.c, \
 	$(wildcard $(addsuffix /*.c,src/core src/linalg src/cpu src/compute src/cuda src/distributions src/ops src/autograd src/sparse src/io)))
@@ -30,15 +32,15 @@ ifdef SANITIZE
 	compute-sanitizer --error-exitcode 1 --tool $(SANITIZE) $(OUT)/check 1 0 1
 else
 	seq 0 $$(($(PARTS) - 1)) | xargs -P $(PARTS) -I {} $(OUT)/check 8 {} $(PARTS)
-	$(PYTHON) tests/cuda/bench.py $(OUT)/bench
+	$(if $(HAS_PYTORCH),$(PYTHON) tests/cuda/bench.py) $(OUT)/bench 100000000 4096 0.5
 endif
 
 test: declarations tables kernels $(OUT)/bench
-	$(STANDIN) $(OUT)/bench 10000 16 >/dev/null
+	$(STANDIN) $(OUT)/bench 10000 16 0 >/dev/null
 
 # The package's own tests, from the files that hold on any device. Those of the second list reach
 # only kernels of the kinds that the check covers, and are left to `make check-all` for their time.
-TOPICS = autograd compile complex cuda fft fit images index linalg matmul nn optim random reduce sort
+TOPICS = autograd compile complex cuda cuda-counts cuda-features fft fit images index linalg matmul nn optim random reduce sort
 ifdef EVERY_TOPIC
 TOPICS += base-verbs distributions einsum elementwise function join operators stats strict subscript view
 endif
@@ -69,16 +71,21 @@ CUDNN_PARTS = graph ops cnn heuristic engines_precompiled engines_runtime_compil
 STANDIN_NAMES = cuda.so.1 nvrtc.so.13 cublas.so.13 cufft.so.12 cusolver.so.12 cudnn.so.9 \
 	$(CUDNN_PARTS:%=cudnn_%.so.9)
 
-$(OUT)/standin.so: $(wildcard tests/cuda/standin/*)
+$(OUT)/%.o: %.cpp tests/cuda/standin/standin.h
+	@mkdir -p $(@D)
+	$(CXX) -std=c++17 -O2 -fPIC $(TOOLKIT) $(WARNINGS) -c $< -o $@ -DSTANDIN_FOLDER='"$(CURDIR)/$(OUT)"' \
+		-DSTANDIN_PRELUDE='"$(CURDIR)/tests/cuda/standin/prelude.h"'
+
+$(OUT)/standin.so: $(patsubst %.cpp,$(OUT)/%.o,$(wildcard tests/cuda/standin/*.cpp))
 	@mkdir -p $(OUT)/standin
-	$(CXX) -std=c++17 -O2 -fPIC -shared $(TOOLKIT) $(WARNINGS) $(filter %.cpp,$^) -o $@ -ldl $(LIBRARIES) \
-		-DSTANDIN_FOLDER='"$(CURDIR)/$(OUT)"' -DSTANDIN_PRELUDE='"$(CURDIR)/tests/cuda/standin/prelude.h"'
+	$(CXX) -shared $^ -o $@ -ldl $(LIBRARIES)
 	for name in $(STANDIN_NAMES); do ln -sf ../standin.so $(OUT)/standin/lib$$name; done
 
 $(OUT)/check $(OUT)/bench: $(OUT)/%: $(OUT)/tests/cuda/%.o $(OBJECTS)
 	@$(CC) $^ -o $@ -pthread -lm -ldl $(LIBRARIES)
 
-$(OUT)/check: $(OUT)/tests/engine/cases.o $(OUT)/tests/cuda/factors.o
+$(OUT)/check $(OUT)/bench: $(OUT)/tests/engine/networks.o
+$(OUT)/check: $(OUT)/tests/engine/cases.o $(OUT)/tests/engine/layers.o $(OUT)/tests/cuda/factors.o
 
 $(OUT)/%.o: %.c
 	@mkdir -p $(@D)

@@ -1,24 +1,31 @@
-// Prints the seconds that each piece of work takes on the GPU, for bench.py. Usage: ELEMENTS SIDE.
+// Prints the seconds that each piece of work takes on the GPU, for bench.py. Usage: ELEMENTS SIDE
+// SECONDS, the last of which is the least time that each is measured for.
 #define _POSIX_C_SOURCE 200809L // NOLINT(bugprone-reserved-identifier)
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
+#include "../engine/networks.h"
 #include "compute/copy.h"
 #include "compute/elementwise.h"
 #include "compute/factory.h"
-#include "compute/kernel.h"
-#include "compute/layout.h"
 #include "compute/matmul.h"
 #include "compute/random.h"
 #include "compute/reduce.h"
-#include "core/device.h"
+#include "compute/softmax.h"
+#include "compute/sort.h"
 #include "core/expr.h"
-#include "core/scope.h"
 #include "cuda/cuda.h"
-#include "ops/images.h"
+
+// What a piece of work is given. It may keep tensors of its first run in the other fields.
+typedef struct {
+  ct_tensor *x, *y, *labels, *kept[2], *moments[MOST_WEIGHTS][CT_MOMENTS];
+  network net;
+} operands;
 
 static const ct_device *gpu;
+static double least_seconds;
 
 static void require(bool succeeded) {
   if (!succeeded) {
@@ -34,104 +41,144 @@ static double time_when_finished(void) {
   return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-// Doubles the number of runs until they take half a second, as bench.py does.
-static void measure(const char *name, ct_tensor *(*work)(ct_tensor *, ct_tensor *), ct_shape shape,
-                    ct_order order, ct_dtype dtype) {
+// Doubles the number of runs until they take long enough, as bench.py does.
+static void measure(const char *name, ct_tensor *(*work)(operands *), const ct_shape *shape,
+                    ct_dtype dtype) {
   ct_scope inputs = ct_scope_open();
-  ct_tensor *x = ct_dense(ct_randn(gpu, 1, &shape, dtype), dtype, order);
-  ct_tensor *y = ct_randn(gpu, 2, &shape, dtype);
-  require(ct_eval(work(x, y)) != NULL);
+  operands o = {.x = ct_eval(ct_randn(gpu, 1, shape, dtype)),
+                .y = ct_eval(ct_randn(gpu, 2, shape, dtype))};
+  require(o.x && o.y && ct_eval(work(&o)));
   double seconds = 0;
   int runs = 1;
-  while (seconds < 0.5) {
+  while (seconds < least_seconds) {
     double start = time_when_finished();
     runs *= 2;
     for (int i = 0; i < runs; i++) {
       ct_scope scope = ct_scope_open();
-      require(ct_eval(work(x, y)) != NULL);
+      require(ct_eval(work(&o)) != NULL);
       ct_scope_close(scope);
     }
     seconds = time_when_finished() - start;
   }
-  printf("%s\t%g\n", name, seconds / runs);
+  printf("%s, %s\t%g\n", name, ct_dtype_name(dtype), seconds / runs);
   ct_scope_close(inputs);
 }
 
-static ct_tensor *add(ct_tensor *x, ct_tensor *y) {
-  return ct_binary(CT_OP_add, x, y);
+static ct_tensor *add(operands *o) {
+  return ag_add(o->x, o->y);
 }
 
-static ct_tensor *sum(ct_tensor *x, ct_tensor *y) {
-  (void)y;
-  return ct_sum(x, 1, false, CT_AUTO);
+static ct_tensor *sum(operands *o) {
+  return ct_sum(o->x, 1, false, CT_AUTO);
 }
 
-static ct_tensor *logistic(ct_tensor *x, ct_tensor *y) {
-  ct_tensor *inner = ct_unary(CT_OP_neg, add(ct_binary(CT_OP_mul, x, y), ct_scalar(2)));
-  return ct_binary(CT_OP_div, ct_scalar(1), add(ct_scalar(1), ct_unary(CT_OP_exp, inner)));
+static ct_tensor *logistic(operands *o) {
+  ct_tensor *inner = ag_unary(CT_OP_neg, ag_add(ag_mul(o->x, o->y), ct_scalar(2)));
+  return ag_binary(CT_OP_div, ct_scalar(1), ag_add(ct_scalar(1), ag_unary(CT_OP_exp, inner)));
 }
 
-static ct_tensor *weights[2], *moments[2][CT_MOMENTS], *filters;
+static ct_tensor *sort(operands *o) {
+  return ct_argsort(o->x, 0, false);
+}
 
-// Two square layers learn `y` from `x`, by Adam.
-static ct_tensor *training_step(ct_tensor *x, ct_tensor *y) {
+static ct_tensor *product(operands *o) {
+  return ct_matmul(o->x, o->y);
+}
+
+static ct_tensor *softmax(operands *o) {
+  return ct_softmax(o->x, 1, false);
+}
+
+static ct_tensor *layer_norm(operands *o) {
+  return operate("layer_norm", INPUTS(o->x), NUMBERS((double)o->x->shape.size[1], 1e-5));
+}
+
+static ct_tensor *labels_for(operands *o, int64_t count) {
+  return o->labels =
+             o->labels ? o->labels : ct_eval(ct_randint(gpu, 3, 1, 11, SHAPE(count), CT_INT64));
+}
+
+static ct_tensor *cross_entropy(operands *o) {
+  return operate("cross_entropy", INPUTS(o->x, labels_for(o, o->x->shape.size[0])),
+                 NUMBERS(-100, AG_MEAN, 0));
+}
+
+static ct_tensor *attention(operands *o) {
+  return operate("attention", INPUTS(o->x, o->y, o->y), NUMBERS(0, true, NAN, false));
+}
+
+static void put_channels_last(operands *o) {
+  require((o->x = ct_dense(o->x, o->x->dtype, (ct_order){{0, 2, 3, 1}})) != NULL);
+}
+
+static ct_tensor *convolution(operands *o) {
+  const int64_t channels = o->x->shape.size[1];
+  put_channels_last(o);
+  if (!o->kept[0])
+    o->kept[0] = ct_eval(ct_randn(gpu, 3, SHAPE(channels, channels, 3, 3), o->x->dtype));
+  return operate("convolution", INPUTS(o->x, o->kept[0]), NUMBERS(2, 1, 1, 1, 1, false));
+}
+
+// One row times a matrix of 4 bits, as when text is generated.
+static ct_tensor *quantized_product(operands *o) {
+  const int64_t side = o->x->shape.size[0];
+  if (!o->kept[0]) {
+    o->kept[0] = ct_empty(gpu, CT_FLOAT32, SHAPE(side, side, 0), ct_row_major());
+    o->kept[1] = operate("quantize", INPUTS(o->x), NUMBERS(4));
+  }
+  return operate("quantized_linear", INPUTS(ag_narrow(o->y, 0, 0, 1), o->kept[0], o->kept[1]),
+                 NUMBERS(4));
+}
+
+static ct_tensor *take_adam_step(operands *o, ct_tensor *loss) {
   const ct_update adam = {1e-3, 0, {0.9, 0.999}, {0.1, 0.001}, 1, 1, 1e-8, false, false};
-  ct_tensor *hidden = ag_unary(CT_OP_relu, ag_matmul(x, weights[0])), *gradients[2];
-  ct_tensor *gap = ag_sub(ag_matmul(hidden, weights[1]), y);
-  ct_tensor *loss = ag_mean(ag_mul(gap, gap), 3, false, CT_AUTO);
-  require(loss && ag_backward(&(ag_request){1, &loss, (ct_tensor *[]){NULL}, 2, weights, gradients,
-                                            false, false, NULL}));
-  for (int i = 0; i < 2; i++)
-    require(ag_optimize(&adam, weights[i], gradients[i], moments[i]));
+  ct_tensor *gradients[MOST_WEIGHTS], **weights = o->net.weights;
+  require(loss && ag_backward(&(ag_request){1, &loss, (ct_tensor *[]){NULL}, o->net.count, weights,
+                                            gradients, false, false, NULL}));
+  for (int i = 0; i < o->net.count; i++) {
+    for (int k = 0; k < 2 && !o->moments[i][k]; k++)
+      o->moments[i][k] =
+          ct_eval(ct_full(gpu, &weights[i]->shape, ct_row_major(), ct_scalar(0), CT_FLOAT32));
+    require(ag_optimize(&adam, weights[i], gradients[i], o->moments[i]));
+  }
   return loss;
 }
 
-static void make_parameters(int64_t side, int64_t channels) {
-  const ct_shape square = {2, {side, side}};
-  for (int i = 0; i < 2; i++) {
-    weights[i] = ct_eval(
-        ct_binary(CT_OP_mul, ct_randn(gpu, 3 + (uint64_t)i, &square, CT_FLOAT32), ct_scalar(0.01)));
-    require(weights[i] && ag_set_requires_grad(weights[i], true));
-    for (int k = 0; k < 2; k++)
-      moments[i][k] = ct_eval(ct_full(gpu, &square, ct_row_major(), ct_scalar(0), CT_FLOAT32));
-  }
-  filters = ct_randn(gpu, 5, &(ct_shape){5, {channels, channels, 1, 3, 3}}, CT_FLOAT32);
+static ct_tensor *transformer_step(operands *o) {
+  const int64_t tokens = o->x->shape.size[0] * o->x->shape.size[1];
+  return take_adam_step(o, transformer_loss(&o->net, o->x, labels_for(o, tokens)));
 }
 
-static ct_tensor *convolution(ct_tensor *x, ct_tensor *y) {
-  const ct_layer layer = {CT_CONVOLVE, .groups = 1,
-                          .sweeps = {{1, 1, 0, 1}, {3, 1, 1, 1}, {3, 1, 1, 1}}};
-  return ag_convolve(&layer, &y->shape, x, filters, NULL);
-}
-
-static ct_tensor *attention(ct_tensor *x, ct_tensor *y) {
-  const ct_shape totals = ct_with_matrix(ct_batch_of(x), ct_rows_of(x), 2);
-  ct_tensor *all[CT_MOST_LAYER_TENSORS] = {ct_empty(gpu, x->dtype, &x->shape, ct_row_major()),
-                                           ct_empty(gpu, x->dtype, &totals, ct_row_major()), x, y,
-                                           y};
-  return all[0] && all[1] && ct_run_layer(&(ct_layer){CT_ATTEND, true, .number = 0.125}, all)
-             ? all[0]
-             : NULL;
+static ct_tensor *convnet_step(operands *o) {
+  put_channels_last(o);
+  return take_adam_step(o, convnet_loss(&o->net, o->x, labels_for(o, o->x->shape.size[0])));
 }
 
 int main(int count, char **arguments) {
-  if (count != 3)
+  if (count != 4)
     return 2;
   ct_cpu.start();
   require((gpu = ct_cuda_device(0)) != NULL);
-  int64_t side = strtol(arguments[2], NULL, 10);
-  ct_shape vector = {1, {strtol(arguments[1], NULL, 10)}}, matrix = {2, {side, side}};
-  const ct_order rows = ct_row_major();
-  const int64_t width = side / 4, few = ct_max(side / 64, 1);
-  make_parameters(width, few);
-  measure("step", training_step, (ct_shape){2, {width, width}}, rows, CT_FLOAT32);
-  measure("convolution", convolution, (ct_shape){5, {few, few, 1, few, few}}, ct_channels_last(),
-          CT_FLOAT32);
-  measure("attention", attention, (ct_shape){4, {8, 8, width, 64}}, rows, CT_FLOAT32);
-  measure("x + y", add, vector, rows, CT_FLOAT32);
-  measure("sum", sum, vector, rows, CT_FLOAT32);
-  measure("logistic", logistic, vector, rows, CT_FLOAT32);
-  for (ct_dtype dtype = CT_FLOAT16; dtype <= CT_FLOAT64; dtype++)
-    measure(ct_dtype_name(dtype), ct_matmul, matrix, rows, dtype);
+  const int64_t elements = strtol(arguments[1], NULL, 10), side = strtol(arguments[2], NULL, 10);
+  least_seconds = strtod(arguments[3], NULL);
+  const int64_t time = side / 4, few = ct_max(side / 64, 4), batch = ct_max(side / 512, 1);
+  measure("x + y", add, SHAPE(elements), CT_FLOAT32);
+  measure("sum", sum, SHAPE(elements), CT_FLOAT32);
+  measure("logistic", logistic, SHAPE(elements), CT_FLOAT32);
+  measure("sort", sort, SHAPE(elements / 10), CT_FLOAT32);
+  measure("softmax", softmax, SHAPE(4 * side, side), CT_FLOAT32);
+  measure("cross entropy", cross_entropy, SHAPE(4 * side, side), CT_FLOAT32);
+  measure("product", product, SHAPE(side, side), CT_FLOAT16);
+  measure("product", product, SHAPE(side, side), CT_FLOAT64);
+  measure("4-bit product", quantized_product, SHAPE(2 * side, 2 * side), CT_FLOAT32);
+  for (int i = 0; i < 2; i++) {
+    const ct_dtype dtype = i == 0 ? CT_FLOAT32 : CT_BFLOAT16;
+    measure("product", product, SHAPE(side, side), dtype);
+    measure("layer norm", layer_norm, SHAPE(4 * side, side), dtype);
+    measure("convolution", convolution, SHAPE(few, few, few, few), dtype);
+    measure("attention", attention, SHAPE(batch, batch, time, HEAD_WIDTH), dtype);
+    measure("transformer step", transformer_step, SHAPE(batch, time, batch * HEAD_WIDTH), dtype);
+    measure("convnet step", convnet_step, SHAPE(few, few, few, few), dtype);
+  }
   return 0;
 }

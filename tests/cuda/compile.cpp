@@ -1,6 +1,6 @@
 // Gives the kernels that the stand-in has seen to the real NVRTC. Usage: ARCHITECTURE SOURCE...
-// A warning fails, and so does a kernel that is very long, which would take seconds to compile, or
-// one for flat float32 runs that has no 16-byte load.
+// A warning fails, and so does a kernel that is very long, which would take seconds to compile, one
+// for flat float32 runs that has no 16-byte load, and a float32 maximum that uses float64.
 #include <filesystem>
 #include <fstream>
 #include <iostream>
@@ -34,25 +34,26 @@ static std::string fetch(nvrtcProgram program, Size size, Get get) {
   return text.c_str();
 }
 
-static bool compile(const std::string &architecture, const fs::path &path) {
+// Gives the PTX, or prints what is wrong and gives nothing. `folder` has the headers and the
+// options.
+static std::string compile(const std::string &architecture, const fs::path &folder,
+                           const std::string &source) {
   std::vector<std::string> names, texts, options = {"--gpu-architecture=" + architecture};
-  fs::path include = path.parent_path() / "include";
-  for (const auto &file : fs::recursive_directory_iterator(include)) {
+  for (const auto &file : fs::recursive_directory_iterator(folder / "include")) {
     if (file.is_regular_file()) {
-      names.push_back(file.path().lexically_relative(include));
+      names.push_back(file.path().lexically_relative(folder / "include"));
       texts.push_back(read(file.path()));
     }
   }
-  std::istringstream listed(read(path.parent_path() / "options"));
+  std::istringstream listed(read(folder / "options"));
   for (std::string option; listed >> option;) {
     if (option.find("--gpu-architecture") != 0)
       options.push_back(option);
   }
-  std::string source = read(path);
   nvrtcProgram program;
   if (nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", (int)names.size(),
                          pointers_to(texts).data(), pointers_to(names).data()) != NVRTC_SUCCESS)
-    return false;
+    return "";
   nvrtcResult status =
       nvrtcCompileProgram(program, (int)options.size(), pointers_to(options).data());
   std::string log = fetch(program, nvrtcGetProgramLogSize, nvrtcGetProgramLog);
@@ -60,22 +61,66 @@ static bool compile(const std::string &architecture, const fs::path &path) {
   size_t machine_code = 0;
   nvrtcGetCUBINSize(program, &machine_code);
   nvrtcDestroyProgram(&program);
-  if (std::regex_search(source, std::regex("WIDTH = 4 [^$]{0,200}load<float, W, 1>")) &&
-      ptx.find("ld.global.v4") == std::string::npos &&
-      ptx.find("ld.global.v2.u64") == std::string::npos)
-    log += "It has no 16-byte load.\n";
-  if (ptx.size() > 400000)
-    log += "It has " + std::to_string(ptx.size()) + " bytes of PTX.\n";
-  bool is_good = status == NVRTC_SUCCESS && machine_code > 0 && log.empty();
-  if (!is_good)
-    std::cerr << path.string() << " for " << architecture << ":\n" << log;
-  return is_good;
+  std::cerr << log;
+  return status == NVRTC_SUCCESS && machine_code > 0 && log.empty() ? ptx : "";
+}
+
+static bool has(const std::string &text, const char *part) {
+  return text.find(part) != std::string::npos;
+}
+
+// `ptx` is that of one kernel of the source.
+static std::string find_flaw(const std::string &source, const std::string &ptx) {
+  static const std::regex packed("WIDTH = 4 [^$]{0,200}load<float, W, 1>"), extreme("KIND = [2-5]");
+  if (std::regex_search(source, packed) && !has(ptx, "ld.global.v4") &&
+      !has(ptx, "ld.global.v2.u64"))
+    return "It has no 16-byte load.";
+  if (has(source, "float Result") && std::regex_search(source, extreme) && has(ptx, ".f64"))
+    return "It uses float64.";
+  return ptx.size() > 400000 ? "It has " + std::to_string(ptx.size()) + " bytes of PTX." : "";
+}
+
+// Most of the time for an elementwise kernel or a reduction goes to the headers. So many of those
+// are compiled together, each in a namespace and under a name of its own. Returns how many are bad.
+static int compile_together(const std::string &architecture, const std::vector<fs::path> &paths) {
+  std::string all = "#include \"cuda/kernels/common.cuh\"\n";
+  for (size_t i = 0; i < paths.size(); i++) {
+    const std::string tag = "_" + std::to_string(i);
+    all += "namespace source" + tag + " {\n#define map map" + tag + "\n#define reduce reduce" +
+           tag + "\n#define combine combine" + tag + "\n#line 1 \"" + paths[i].string() + "\"\n" +
+           read(paths[i]) + "#undef map\n#undef reduce\n#undef combine\n}\n";
+  }
+  const std::string ptx = compile(architecture, paths[0].parent_path(), all);
+  int failed = 0;
+  for (size_t i = 0; i < paths.size(); i++) {
+    const std::string source = read(paths[i]), tag = "_" + std::to_string(i) + "(";
+    const size_t start = ptx.find(!has(source, "evaluate(") ? ".entry "
+                                  : has(source, "map.cuh")  ? ".entry map" + tag
+                                                            : ".entry reduce" + tag);
+    const std::string flaw =
+        start == std::string::npos
+            ? "It, or one that was compiled with it, has failed."
+            : find_flaw(source, ptx.substr(start, ptx.find("\n}", start) - start));
+    if (!flaw.empty())
+      std::cerr << paths[i].string() << " for " << architecture << ": " << flaw << "\n";
+    failed += !flaw.empty();
+  }
+  return failed;
 }
 
 int main(int count, char **arguments) {
   int failed = 0;
-  for (int i = 2; i < count; i++)
-    failed += !compile(arguments[1], arguments[i]);
+  std::vector<fs::path> waiting;
+  for (int i = 2; i < count; i++) {
+    if (has(read(arguments[i]), "evaluate("))
+      waiting.push_back(arguments[i]);
+    else
+      failed += compile_together(arguments[1], {arguments[i]});
+    if (waiting.size() == 32 || (i == count - 1 && !waiting.empty())) {
+      failed += compile_together(arguments[1], waiting);
+      waiting.clear();
+    }
+  }
   std::cout << "NVRTC for " << arguments[1] << ": " << count - 2 - failed << " kernels good, "
             << failed << " bad\n";
   return failed > 0 || count <= 2;

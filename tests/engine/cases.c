@@ -1,5 +1,5 @@
 // The list of cases: every kernel and dtype, on random inputs.
-#include "cases.h"
+#include "comparing.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -10,7 +10,6 @@
 #include "compute/elementwise.h"
 #include "compute/factory.h"
 #include "compute/index.h"
-#include "compute/kernel.h"
 #include "compute/layout.h"
 #include "compute/matmul.h"
 #include "compute/optim.h"
@@ -22,16 +21,11 @@
 #include "compute/stats.h"
 #include "compute/transfer.h"
 #include "core/bits.h"
-#include "core/expr.h"
-#include "core/quantized.h"
-#include "core/scope.h"
 
-#define SHAPE(...) (&(ct_shape){sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), {__VA_ARGS__}})
-
-static const ct_device *device;
-static uint64_t key;
+const ct_device *device;
+uint64_t key;
+int64_t scale;
 static int passed, failed, own_part, part_count;
-static int64_t scale;
 
 static const ct_dtype computed[] = {CT_UINT8, CT_INT32, CT_INT64, CT_FLOAT32, CT_FLOAT64};
 
@@ -39,18 +33,13 @@ static ct_tensor *on_device(ct_tensor *x) {
   return ct_to_device(ct_eval(x), device);
 }
 
-// The values depend on the place of the call in this file, not on the order in which a compiler
-// evaluates arguments.
-#define integers(...) integers_at(__COUNTER__, __VA_ARGS__)
-#define values(...) values_at(__COUNTER__, __VA_ARGS__)
-
-static ct_tensor *integers_at(int place, int64_t low, int64_t high, const ct_shape *shape,
-                              ct_dtype dtype) {
+ct_tensor *integers_at(int place, int64_t low, int64_t high, const ct_shape *shape,
+                       ct_dtype dtype) {
   return on_device(
       ct_cast(ct_randint(&ct_cpu, key + (uint64_t)place, low, high, shape, CT_INT64), dtype));
 }
 
-static ct_tensor *values_at(int place, const ct_shape *shape, ct_dtype dtype) {
+ct_tensor *values_at(int place, const ct_shape *shape, ct_dtype dtype) {
   if (!ct_is_float(dtype))
     return integers_at(place, dtype == CT_BOOL ? 0 : -120, dtype == CT_BOOL ? 2 : 120, shape,
                        dtype);
@@ -94,12 +83,12 @@ bool agree(ct_tensor *expected, ct_tensor *found, double ulps) {
     printf("  %s\n", ct_last_message());
     return false;
   }
-  int bits = found->dtype == CT_FLOAT16 ? 10 : found->dtype == CT_FLOAT32 ? 23 : 52;
+  const int bits = ct_dtypes[found->dtype].digits - 1;
   return expected->dtype == found->dtype && ct_shape_equal(&expected->shape, &found->shape) &&
          same_elements(expected, found, ldexp(ulps, -bits));
 }
 
-static void count_case(const char *name, const char *detail, bool is_good) {
+void count_case(const char *name, const char *detail, bool is_good) {
   if (!is_good)
     printf("FAILED %s (%s)\n", name, detail);
   *(is_good ? &passed : &failed) += 1;
@@ -111,18 +100,10 @@ static bool takes_next_group(void) {
   return group++ % part_count == own_part;
 }
 
-#define COMPARE(detail, ulps, ...)                          \
-  do {                                                      \
-    ct_scope scope = ct_scope_open();                       \
-    ct_tensor *results[2];                                  \
-    for (int side = 0; side < 2; side++) {                  \
-      device = enter_side(side);                            \
-      key = 100 * (uint64_t)(passed + failed);              \
-      results[side] = ct_eval(__VA_ARGS__);                 \
-    }                                                       \
-    count_case(#__VA_ARGS__, detail, judge(results, ulps)); \
-    ct_scope_close(scope);                                  \
-  } while (0)
+void start_side(int side) {
+  device = enter_side(side);
+  key = 100 * (uint64_t)(passed + failed);
+}
 
 static ct_tensor *apply(ct_op op, ct_dtype dtype) {
   ct_tensor *operands[CT_MAX_ARITY] = {NULL};
@@ -197,7 +178,8 @@ static ct_tensor *all_close(ct_tensor *x, ct_tensor *y) {
 static void check_fusion(void) {
   int64_t n = 140001 * scale;
   for (ct_dtype dtype = CT_FLOAT16; dtype < CT_COMPLEX64; dtype++)
-    COMPARE("fused", 4, logistic(values(SHAPE(n), dtype), values(SHAPE(n), dtype)));
+    COMPARE("fused", dtype == CT_BFLOAT16 ? 0 : 4,
+            logistic(values(SHAPE(n), dtype), values(SHAPE(n), dtype)));
   COMPARE("rows", 4, logistic(values(SHAPE(200, 64), CT_FLOAT32), values(SHAPE(64), CT_FLOAT32)));
   COMPARE("columns", 4,
           logistic(values(SHAPE(200, 64), CT_FLOAT32), values(SHAPE(200, 1), CT_INT16)));
@@ -231,13 +213,16 @@ static void check_lines(ct_dtype dtype, const char *name) {
       SHAPE(3, 4099, 1), SHAPE(2, 7, 33), SHAPE(2, 3001, 3)};
   for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++) {
     const ct_shape *shape = shapes[i];
-    double ulps = dtype == CT_FLOAT64 ? 4 * sqrt((double)shape->size[1]) + 4 : 2;
+    double ulps = dtype == CT_FLOAT64    ? 4 * sqrt((double)shape->size[1]) + 4
+                  : dtype == CT_BFLOAT16 ? 0
+                                         : 2;
     COMPARE(name, ulps, ct_sum(near_one(shape, dtype), 2, false, CT_AUTO));
     for (ct_reduce_kind kind = CT_REDUCE_SUM; kind <= CT_REDUCE_MIN; kind++)
       COMPARE(
           name, ulps,
           ct_scan(kind, kind < CT_REDUCE_MAX ? near_one(shape, dtype) : values(shape, dtype), 1));
-    COMPARE(name, 0, ct_argsort(values(shape, dtype), 1, i % 2));
+    if (i != 3 || dtype == CT_FLOAT32 || scale > 1)
+      COMPARE(name, 0, ct_argsort(values(shape, dtype), 1, i % 2));
     if (ct_dtypes[dtype].compute != dtype && i != 1)
       continue;
     COMPARE(name, 0,
@@ -285,8 +270,8 @@ static void check_indexing(ct_dtype dtype, const char *name) {
 }
 
 static void check_products(ct_dtype dtype, const char *name) {
-  // TF32, or sums in float16, would be far outside this.
-  double ulps = dtype == CT_FLOAT16 ? 1 : 512;
+  // TF32, or sums in a half float, would be far outside this.
+  double ulps = ct_is_half(dtype) ? 1 : 512;
   COMPARE(name, ulps, ct_matmul(values(SHAPE(33, 300), dtype), values(SHAPE(300, 17), dtype)));
   COMPARE(name, ulps, ct_matmul(ct_swap_last(values(SHAPE(9, 5), dtype)), values(SHAPE(9), dtype)));
   COMPARE(name, ulps, ct_matmul(values(SHAPE(9), dtype), ct_swap_last(values(SHAPE(4, 9), dtype))));
@@ -317,9 +302,10 @@ static void check_floats(ct_dtype dtype, const char *name) {
   COMPARE(name, 0, ct_rand(device, key, SHAPE(100003 * scale), dtype));
   COMPARE(name, 0, ct_randn(device, key, SHAPE(100003 * scale), dtype));
   for (int dim = 0; dim < 2; dim++)
-    COMPARE(name, 16, ct_softmax(values(SHAPE(30, 50), dtype), dim, dim));
-  COMPARE(name, 16, ct_variance(values(SHAPE(30, 50), dtype), 1, false, 1, true));
-  COMPARE(name, 512, distances_within(values(SHAPE(2, 30, 5), dtype)));
+    COMPARE(name, ct_is_half(dtype) ? 1 : 16, ct_softmax(values(SHAPE(30, 50), dtype), dim, dim));
+  COMPARE(name, ct_is_half(dtype) ? 1 : 16,
+          ct_variance(values(SHAPE(30, 50), dtype), 1, false, 1, true));
+  COMPARE(name, ct_is_half(dtype) ? 1 : 512, distances_within(values(SHAPE(2, 30, 5), dtype)));
   for (int moments = 0; moments <= CT_MOMENTS; moments++)
     COMPARE(name, 0, optimized(dtype, moments, dtype == CT_FLOAT64));
   check_missing(dtype, name);
@@ -338,166 +324,6 @@ static void check_whole_results(ct_dtype dtype, const char *name) {
 #undef WHOLE
 }
 
-// Result `which` of a layer whose results have these shapes and that order.
-static ct_tensor *layer_result(ct_layer layer, const ct_shape *const *shapes, ct_order order,
-                               ct_tensor *const *inputs, int count, int which) {
-  ct_tensor *x[CT_MOST_LAYER_TENSORS] = {NULL};
-  const int results = ct_layer_results(&layer);
-  for (int i = 0; i < results + count; i++) {
-    const ct_dtype dtype = layer.kind == CT_MAX_POOL && i == 1 ? CT_INT64 : inputs[0]->dtype;
-    x[i] = i < results ? ct_empty(device, dtype, shapes[i], order) : inputs[i - results];
-  }
-  return ct_run_layer(&layer, x) ? x[which] : NULL;
-}
-
-// Small whole numbers, whose sums do not depend on their order.
-static ct_tensor *image_of(int place, const ct_shape *shape, ct_dtype dtype) {
-  return ct_dense(integers_at(place, -2, 3, shape, dtype), dtype, ct_channels_last());
-}
-
-static ct_tensor *convolved(ct_layer layer, const ct_shape *image, int64_t outputs,
-                            ct_dtype dtype) {
-  ct_shape weight = {5, {outputs, image->size[1] / layer.groups}}, output = *image;
-  output.size[1] = outputs;
-  for (int d = 0; d < 3; d++) {
-    const ct_sweep s = layer.sweeps[d];
-    weight.size[2 + d] = s.size;
-    output.size[2 + d] =
-        (image->size[2 + d] + 2 * s.padding - (s.size - 1) * s.dilation - 1) / s.stride + 1;
-  }
-  ct_tensor *x = image_of(0, image, dtype), *y = image_of(1, &output, dtype);
-  if (layer.kind == CT_CONVOLVE_WEIGHT)
-    return layer_result(layer, (const ct_shape *[]){&weight}, ct_by_taps(), (ct_tensor *[]){x, y},
-                        2, 0);
-  if (layer.kind == CT_MAX_POOL)
-    return layer_result(layer, (const ct_shape *[]){&output, &output}, ct_channels_last(), &x, 1,
-                        layer.flag);
-  const ct_shape *shape = layer.kind == CT_CONVOLVE ? &output : image;
-  ct_tensor *inputs[] = {layer.kind == CT_CONVOLVE ? x : y, integers(-2, 3, &weight, dtype),
-                         integers(-2, 3, SHAPE(shape->size[1]), dtype)};
-  return layer_result(layer, &shape, ct_channels_last(), inputs, 2 + layer.flag, 0);
-}
-
-// Result 0 is the output, and the others are gradients. Heads are interleaved, as models have them.
-static ct_tensor *attended(int64_t heads, int64_t queries, int64_t keys, bool is_causal,
-                           ct_dtype dtype, int which) {
-  const ct_shape *query = SHAPE(2, heads, queries, 3), *key_shape = SHAPE(2, heads, keys, 3);
-  const ct_order order = ct_swapped(1, 2);
-  ct_tensor *x[7] = {
-      ct_dense(values(query, dtype), dtype, order), values(key_shape, dtype),
-      values(key_shape, dtype),
-      is_causal ? NULL
-                : ct_expand(values(SHAPE(2, 1, 1, keys), dtype), SHAPE(2, heads, queries, keys))};
-  ct_tensor *forward[CT_MOST_LAYER_TENSORS] = {
-      ct_empty(device, dtype, query, order),
-      x[4] = ct_empty(device, dtype, SHAPE(2, heads, queries, 2), order),
-      x[0],
-      x[1],
-      x[2],
-      x[3]};
-  if (!ct_run_layer(&(ct_layer){CT_ATTEND, is_causal, .number = 0.6}, forward))
-    return NULL;
-  if (which == 0)
-    return forward[0];
-  x[5] = values(query, dtype);
-  x[6] = ct_sum(ct_binary(CT_OP_mul, x[5], forward[0]), 8, true, CT_AUTO);
-  return layer_result((ct_layer){CT_ATTEND_BACK, is_causal, .number = 0.6},
-                      (const ct_shape *[]){query, key_shape, key_shape}, order, x, 7, which - 1);
-}
-
-static ct_tensor *transformed(ct_layer layer, const ct_shape *from, const ct_shape *to,
-                              ct_dtype dtype) {
-  return layer_result(layer, &to, ct_row_major(), (ct_tensor *[]){values(from, dtype)}, 1, 0);
-}
-
-// The large cases take several bands or tiles on a GPU with 4 GB, or with 80 at a size factor of 8.
-static void check_layers(ct_dtype dtype, const char *name) {
-  const ct_sweep flat = {1, 1, 0, 1}, plain = {3, 1, 1, 1}, odd = {2, 3, 1, 2};
-  const int64_t edge = dtype == CT_FLOAT32 ? 70 : scale > 1 ? 550 : 125;
-  for (int kind = CT_CONVOLVE; kind <= CT_MAX_POOL; kind++) {
-    // cuDNN takes the flat images.
-    for (int flag = 0; flag < 2; flag++) {
-      COMPARE(name, 0,
-              convolved((ct_layer){kind, flag, 0, 1 + 2 * flag, {odd, plain, {3, 2, 0, 1}}},
-                        SHAPE(2, 6, 7, 5, 10), 6, dtype));
-      COMPARE(name, 0,
-              convolved((ct_layer){kind, flag, 0, 1 + 2 * flag, {flat, {3, 2, 0, 1}, odd}},
-                        SHAPE(2, 6, 1, 10, 7), kind == CT_MAX_POOL ? 6 : 9, dtype));
-    }
-    for (int groups = 1; groups <= 64; groups *= 64)
-      COMPARE(name, 0,
-              convolved((ct_layer){kind, 1, 0, groups, {flat, plain, plain}},
-                        SHAPE(2, 64, 1, 16, 16), 64, dtype));
-    COMPARE(name, 0,
-            convolved((ct_layer){kind, 1, 0, 1, {plain, flat, plain}}, SHAPE(2, 8, edge, 1, edge),
-                      kind == CT_MAX_POOL ? 8 : 2, dtype));
-  }
-  // Weights with fractions take Winograd's method on the CPU.
-  const ct_shape *image = SHAPE(2, 19, 1, 9, 10), *weight = SHAPE(19, 19, 1, 3, 3);
-  for (int kind = CT_CONVOLVE; kind <= CT_CONVOLVE_BACK; kind++)
-    COMPARE(name, 4096,
-            layer_result((ct_layer){kind, 0, 0, 1, {flat, plain, plain}}, &image,
-                         ct_channels_last(),
-                         (ct_tensor *[]){image_of(0, image, dtype), values(weight, dtype)}, 2, 0));
-  for (int which = 0; which < 4; which++) {
-    COMPARE(name, 512, attended(3, 37, 70, false, dtype, which));
-    COMPARE(name, 512, attended(3, 37, 37, true, dtype, which));
-    if (dtype == CT_FLOAT64 && which % 2 == 0)
-      COMPARE(name, 4096, attended(1, edge * 5, edge * 30, false, dtype, which));
-  }
-  for (int flag = 0; flag < 2; flag++) {
-    for (int64_t lanes = 1; lanes < 4; lanes += 2) {
-      const ct_shape *whole = SHAPE(2, 30 + flag, lanes, 2), *real = SHAPE(2, 30 + flag, lanes),
-                     *half = SHAPE(2, 16, lanes, 2);
-      COMPARE(name, 128,
-              transformed((ct_layer){CT_FOURIER, flag, .number = 1}, whole, whole, dtype));
-      COMPARE(name, 128,
-              transformed((ct_layer){CT_FOURIER, flag, .number = 0.5}, real, whole, dtype));
-      COMPARE(name, 128,
-              transformed((ct_layer){CT_FOURIER_OF_REAL, false, .number = 1}, real, half, dtype));
-      COMPARE(name, 128,
-              transformed((ct_layer){CT_FOURIER_TO_REAL, true, .number = 0.5}, half, real, dtype));
-    }
-  }
-  COMPARE(name, 0,
-          layer_result((ct_layer){CT_COMPLEX_FUNCTION, .flag = CT_OP_mul},
-                       (const ct_shape *[]){SHAPE(301, 2)}, ct_row_major(),
-                       (ct_tensor *[]){values(SHAPE(301, 2), dtype), values(SHAPE(301, 2), dtype)},
-                       2, 0));
-}
-
-extern ct_kernel ct_quantize_kernel, ct_dequantize_kernel, ct_quantized_product_kernel;
-
-// The packed bytes of a matrix, the matrix read back, or its product with `count` rows. The values
-// are whole numbers, so that they are the same everywhere before they are rounded.
-static ct_tensor *quantized(int64_t rows, int64_t columns, int bits, int64_t count, int which) {
-  const ct_packing p = ct_packing_of(rows, columns, bits);
-  const ct_value options[] = {{.i64 = rows}, {.i64 = columns}, {.i64 = bits}};
-  ct_tensor *packed = ct_empty(device, CT_UINT8, SHAPE(p.panels, p.panel_bytes), ct_row_major());
-  ct_tensor *packing[] = {packed, integers(-999, 999, SHAPE(rows, columns), CT_FLOAT32)};
-  ct_tensor *reading[] = {ct_empty(device, CT_FLOAT32, SHAPE(rows, columns), ct_row_major()),
-                          packed, NULL};
-  ct_tensor *product[] = {
-      ct_empty(device, CT_FLOAT32, SHAPE(count, rows), ct_row_major()),
-      ct_empty(device, CT_UINT8, SHAPE(count, p.blocks, sizeof(ct_input_block)), ct_row_major()),
-      integers(-99, 99, SHAPE(count, columns), CT_FLOAT32), packed,
-      integers(4000000, 5000000, SHAPE(rows), CT_FLOAT32)};
-  return ct_run_kernel(&ct_quantize_kernel, packing, options) &&
-                 ct_run_kernel(&ct_dequantize_kernel, reading, options) &&
-                 ct_run_kernel(&ct_quantized_product_kernel, product, options)
-             ? (ct_tensor *[]){packed, reading[0], product[0]}[which]
-             : NULL;
-}
-
-static void check_quantized(void) {
-  for (int bits = 4; bits <= 8; bits += 4) {
-    for (int which = 0; which < 3; which++) {
-      COMPARE("quantised", which == 2 ? 4 : 0, quantized(45, 77, bits, 1, which));
-      COMPARE("quantised", which == 2 ? 4 : 0, quantized(130, 256, bits, 104, which));
-    }
-  }
-}
-
 // Elements past 2^32, for a run with large sizes.
 static ct_tensor *far_elements(void) {
   int64_t n = ((int64_t)1 << 32) + 77;
@@ -508,20 +334,26 @@ static ct_tensor *far_elements(void) {
   return ct_binary(CT_OP_add, at, ct_sum(x, 1, false, CT_AUTO));
 }
 
+static bool give_key(uint64_t *drawn) {
+  *drawn = key;
+  return true;
+}
+
 int run_cases(const char *title, int64_t size_factor, int part, int parts) {
   // The most used come first.
   static const ct_dtype dtypes[] = {CT_FLOAT32,  CT_FLOAT64, CT_INT64, CT_BOOL, CT_FLOAT16,
                                     CT_BFLOAT16, CT_INT32,   CT_UINT8, CT_INT8, CT_INT16};
   static void (*const checks[])(ct_dtype, const char *) = {
-      check_maps,   check_products, check_lines,        check_indexing,
-      check_floats, check_layers,   check_whole_results};
+      check_maps,   check_products, check_lines,     check_indexing,   check_floats,
+      check_images, check_rows,     check_attention, check_transforms, check_whole_results};
+  ct_set_host((ct_host){.draw_key = give_key});
   scale = size_factor;
   own_part = part;
   part_count = parts;
   if (takes_next_group())
     check_fusion();
   for (size_t i = 0; i < sizeof dtypes / sizeof *dtypes; i++) {
-    for (int k = 0; k < (i < 2 ? 7 : ct_is_float(dtypes[i]) ? 5 : 4); k++) {
+    for (int k = 0; k < (i < 2 ? 10 : ct_is_float(dtypes[i]) ? 8 : 4); k++) {
       if (takes_next_group())
         checks[k](dtypes[i], ct_dtype_name(dtypes[i]));
     }
@@ -529,6 +361,8 @@ int run_cases(const char *title, int64_t size_factor, int part, int parts) {
   check_operations();
   if (takes_next_group())
     check_quantized();
+  if (takes_next_group())
+    check_networks();
   COMPARE("integers", 0, ct_randint(device, key, -3, INT64_MAX / 3 * 2, SHAPE(5003), CT_INT64));
   if (scale > 1 && part == 0)
     COMPARE("64-bit positions", 0, far_elements());

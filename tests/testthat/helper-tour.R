@@ -33,6 +33,7 @@ tour <- alist(
   tch_randn(n, n), tch_randint(0, 9, c(n, n)), tch_randperm(n), tch_bernoulli(y), tch_normal(x, y),
   tch_multinomial(y, 2), utils::capture.output(print(e)), unserialize(serialize(e, NULL)) + 1,
   list(v$stride(), v$storage_offset(), v$type(), v$device, dim(v), h$grad_fn, p$requires_grad),
+  .Call(C_may_hold_na, x),
   # Computing
   tch_eval(exp(e) - y), x > 0.5 & y < 0.5, i %/% 2L, tch_where(x > y, e, 0), e$contiguous(),
   e$sum(1), e$max(2), e$std(1), e$norm(3), e$logsumexp(2), e$softmax(1), e$cumsum(2), e$sort(1),

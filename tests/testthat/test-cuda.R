@@ -206,6 +206,57 @@ test_that("cuSOLVER takes the large matrices, and cuDNN the convolutions that it
   expect_identical(in_new_process(sum_of_ones, c(STANDIN_CAPABILITY = "8")), "3")
 })
 
+test_that("only a large SVD goes to cuSOLVER", {
+  wide <- withr::with_seed(1, matrix(rnorm(512 * 515), 512))
+  x <- gpu(wide, "float64")
+  withr::with_envvar(c(STANDIN_FAIL = "cusolverDnDgesvd"), {
+    expect_near(tch_svdvals(x[1:200, ]), svd(wide[1:200, ], 0, 0)$d, 1e-10)
+    expect_fails(tch_svdvals(x), "device", "cuSOLVER")
+  })
+  parts <- lapply(tch_svd(x), as.array)
+  expect_equal(parts$U %*% (parts$S * parts$Vh[1:512, ]), wide)
+})
+
+# A toolkit's folder that has copies of the stand-in under these names.
+local_toolkit <- function(names, envir = parent.frame()) {
+  standin <- Sys.glob(file.path(strsplit(Sys.getenv("LD_LIBRARY_PATH"), ":")[[1]], "libcuda.so.1"))
+  folder <- withr::local_tempdir(.local_envir = envir)
+  dir.create(file.path(folder, "lib64"))
+  for (name in names) file.copy(normalizePath(standin[1]), file.path(folder, "lib64", name))
+  folder
+}
+
+test_that("the libraries that cuDNN and cuFFT ask for by bare names are loaded first", {
+  names <- c("libcudnn_engines_tensor_ir.so.9", "libcudnn_ext.so.9", "libnvJitLink.so.13")
+  work <- quote({
+    x <- ctensor::tch_ones(1, 1, 3, device = "cuda")
+    cat(ctensor::tch_conv1d(x, x)$item(), sum(Re(x$fft()))$item())
+  })
+  settings <- c(CUDA_HOME = local_toolkit(names), STANDIN_NEEDS = paste(names, collapse = " "))
+  expect_identical(in_new_process(work, settings), "3 3")
+})
+
+test_that("a GPU of capability 7.0 does without cuDNN, bfloat16 and the matrix instructions", {
+  skip_if(any(grepl("libnvrtc.so.12", system2("ldconfig", "-p", stdout = TRUE))))
+  work <- quote({
+    library(ctensor, warn.conflicts = FALSE)
+    x <- tensor(array(sin(1:320), c(1, 8, 40)))
+    layer <- nn_quantize(nn_linear(40, 20), 4)
+    results <- lapply(c("cpu", "cuda"), function(device) {
+      x <- x$to(device)
+      half <- x$half()
+      bfloat <- x$to("bfloat16")
+      lapply(list(
+        tch_conv1d(x, x), tch_scaled_dot_product_attention(half, half, half),
+        bfloat$matmul(bfloat$transpose(2, 3)), layer$to(device = device)(x)
+      ), as.array)
+    })
+    cat(all.equal(results[[1]], results[[2]], tolerance = 1e-4))
+  })
+  settings <- c(CUDA_HOME = local_toolkit("libnvrtc.so.12"), STANDIN_CAPABILITY = "7")
+  expect_identical(in_new_process(work, settings), "TRUE")
+})
+
 gpu_bytes <- function(column, ...) tch_memory(...)[[column]][2]
 
 test_that("garbage is collected before memory is said to have run out", {
@@ -311,6 +362,7 @@ test_that("the failure of any CUDA call is an error, after which the work can be
     x <- ctensor::tensor(diag(2), device = device)
     y <- ctensor::tch_eval(x$matmul(x$expand(2, 2, 2)) + x$matmul(x))
     stopifnot(sum(y) == 8, sum(Re(x$fft())) == 2)
+    ctensor::tch_scaled_dot_product_attention(x, x, x)
     ctensor::tch_empty_cache()
   })
   layers <- quote({
@@ -319,12 +371,14 @@ test_that("the failure of any CUDA call is an error, after which the work can be
   })
   solves <- quote({
     x <- ctensor::tensor(diag(128), "float64", device = "cuda")
-    list(solve(x), chol(x), x$solve_triangular(x, TRUE), x$qr(), x$svd(), x$eigh())
+    list(solve(x), chol(x), x$solve_triangular(x, TRUE), x$qr(), x$eigh())
   })
+  large_svd <- quote(ctensor::tch_svdvals(ctensor::tensor(diag(512), "float64", device = "cuda")))
   # Each in a child, which has not started CUDA yet.
   outcomes <- in_new_process(bquote(writeLines(unlist(parallel::mclapply(.(names), function(name) {
     work <- function() {
       if (grepl("cudnn", name)) return(.(layers))
+      if (grepl("gesvd", name)) return(.(large_svd))
       if (grepl("solver|trsm|DtoD", name)) .(solves) else .(basics)
     }
     Sys.setenv(STANDIN_FAIL = name, R_USER_CACHE_DIR = file.path(tempdir(), name))

@@ -39,6 +39,7 @@ typedef unsigned long long uint64_t;
 
 // Arguments stay in constant memory, even where they are indexed by a variable.
 #define KERNEL(name, Arguments, a)                            \
+  static_assert(sizeof(Arguments) <= CT_CUDA_ARGUMENT_BYTES); \
   extern "C" __global__ void __launch_bounds__(CT_CUDA_BLOCK) \
       name(const __grid_constant__ Arguments a)
 

@@ -13,7 +13,7 @@ KERNEL(multiply_pairs, ct_cuda_complex_product, p) {
 }
 
 // Half a spectrum is completed by its conjugates, and is real where it meets them.
-KERNEL(gather_lines, ct_cuda_lines, l) {
+KERNEL(gather_lines, ct_cuda_signals, l) {
   EACH(i, l.line_count * l.n) {
     const int64_t line = i / l.n, at = i - line * l.n, group = line / l.lanes;
     const int64_t held = at < l.length ? at : l.n - at;
@@ -25,7 +25,7 @@ KERNEL(gather_lines, ct_cuda_lines, l) {
   }
 }
 
-KERNEL(scatter_lines, ct_cuda_lines, l) {
+KERNEL(scatter_lines, ct_cuda_signals, l) {
   EACH(i, l.line_count * l.length) {
     const int64_t row = i / l.lanes, line = row / l.length * l.lanes + i % l.lanes;
     const T *value = (const T *)l.lines + 2 * (line * l.n + row % l.length);

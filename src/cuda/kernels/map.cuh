@@ -1,4 +1,4 @@
-// Writes the values of evaluate() to array 0, WIDTH at a time, and then the few that are left.
+// Writes the values of evaluate() to array 0, WIDTH at a time, and then those that are left.
 
 template <int W> CT_INLINE void write_values(const ct_cuda_program &p, int64_t position) {
   int64_t at[ARRAYS];
@@ -7,7 +7,7 @@ template <int W> CT_INLINE void write_values(const ct_cuda_program &p, int64_t p
 }
 
 KERNEL(map, ct_cuda_program, p) {
-  const int64_t runs = p.count / WIDTH;
+  const int64_t runs = WIDTH == 1 || p.has_runs ? p.count / WIDTH : 0;
   EACH(run, runs) write_values<WIDTH>(p, run * WIDTH);
   if (WIDTH > 1)
     EACH(i, p.count - runs * WIDTH) write_values<1>(p, runs * WIDTH + i);

@@ -1,7 +1,16 @@
 // Reduces the values of evaluate(). Each thread takes runs of RUN values, which it reads at once if
-// WIDTH allows, and in the same order if not. The threads of a team then combine their states.
+// WIDTH and `has_runs` allow, and in the same order if not. The threads of a team then combine
+// their states.
 
-typedef decltype(widened(Result())) Wide;
+// The largest and the smallest of float32 values need no float64, which most GPUs are slow at.
+CT_INLINE auto prepared(Result x) {
+  if constexpr (is_same<Result, float> && (int)KIND >= CT_REDUCE_MAX)
+    return x;
+  else
+    return widened(x);
+}
+
+typedef decltype(prepared(Result())) Wide;
 
 constexpr bool FINDS = (int)KIND == CT_REDUCE_ARGMAX || (int)KIND == CT_REDUCE_ARGMIN;
 
@@ -49,7 +58,7 @@ CT_INLINE state merged_over_team(state own, int team) {
 
 CT_INLINE void finish(const ct_cuda_reduce &r, int64_t output, state total) {
   // Adding 0 makes a sum of -0 what it is on the CPU.
-  if (is_float<Wide> && (int)KIND == CT_REDUCE_SUM)
+  if constexpr (is_float<Wide> && (int)KIND == CT_REDUCE_SUM)
     total.value = keep_payload<Wide>((total.value + 0) / r.divisor, total.value, 0, 0, 0);
   ((Stored *)r.values)[output] =
       IS_LOGICAL ? (Stored)is_true(total.value) : narrowed<Stored>(total.value);
@@ -66,8 +75,10 @@ template <int W> CT_INLINE pack<Result, W> values_at(const ct_cuda_program &p, i
 // The runs that start at i, i + step and so on, of the line that starts at position `first`.
 CT_INLINE state fold(const ct_cuda_reduce &r, int64_t first, int64_t i, int64_t step) {
   state own = blank();
+  const bool has_runs = WIDTH == 1 || r.program.has_runs;
   // Several loads are started before the first is needed.
-  for (; IN_FLIGHT > 1 && (int)WIDTH == RUN && i + (IN_FLIGHT - 1) * step + RUN <= r.length;
+  for (; IN_FLIGHT > 1 && (int)WIDTH == RUN && has_runs &&
+         i + (IN_FLIGHT - 1) * step + RUN <= r.length;
        i += IN_FLIGHT * step) {
     pack<Result, WIDTH> runs[IN_FLIGHT];
 #pragma unroll
@@ -75,18 +86,19 @@ CT_INLINE state fold(const ct_cuda_reduce &r, int64_t first, int64_t i, int64_t 
       runs[k] = values_at<WIDTH>(r.program, first + (i + k * step) * r.inner);
 #pragma unroll
     for (int j = 0; j < IN_FLIGHT * WIDTH; j++)
-      own = merged(own, {widened(runs[j / WIDTH].at[j % WIDTH]), i + j / WIDTH * step + j % WIDTH});
+      own =
+          merged(own, {prepared(runs[j / WIDTH].at[j % WIDTH]), i + j / WIDTH * step + j % WIDTH});
   }
-  for (; WIDTH > 1 && i + RUN <= r.length; i += step) {
+  for (; WIDTH > 1 && has_runs && i + RUN <= r.length; i += step) {
     pack<Result, WIDTH> run = values_at<WIDTH>(r.program, first + i);
 #pragma unroll
     for (int j = 0; j < WIDTH; j++)
-      own = merged(own, {widened(run.at[j]), i + j});
+      own = merged(own, {prepared(run.at[j]), i + j});
   }
   for (; i < r.length; i += step) {
 #pragma unroll 1
     for (int64_t j = i; j < smaller(i + RUN, r.length); j++)
-      own = merged(own, {widened(values_at<1>(r.program, first + j * r.inner).at[0]), j});
+      own = merged(own, {prepared(values_at<1>(r.program, first + j * r.inner).at[0]), j});
   }
   return own;
 }

@@ -1,13 +1,17 @@
 // Sorting and searching rows of T.
 
-CT_INLINE uint64_t key_of(T x) {
+CT_INLINE auto key_of(T x) {
   if constexpr (is_same<T, float>)
-    return ct_key_f32(x);
+    return ct_key_f32((float)x);
   else if constexpr (is_same<T, double>)
     return ct_key_f64((double)x);
-  else
+  else if constexpr (sizeof(T) == 8)
     return ct_key_i64((int64_t)x);
+  else
+    return (uint32_t)x ^ 0x80000000u;
 }
+
+typedef decltype(key_of(T())) Key;
 
 // How many of `count` sorted things come before one, of which `is_before` knows.
 template <typename Test> CT_INLINE int64_t count_before(int64_t count, Test is_before) {
@@ -20,44 +24,143 @@ template <typename Test> CT_INLINE int64_t count_before(int64_t count, Test is_b
   return low;
 }
 
-// A block holds as many whole runs as fit. Each thread counts the keys of its run before its own.
-KERNEL(sort_runs, ct_cuda_sort, s) {
-  __shared__ uint64_t keys[CT_CUDA_BLOCK];
-  const int own = threadIdx.x % (int)s.run, slot = threadIdx.x / (int)s.run;
-  const int64_t per_row = (s.length + s.run - 1) / s.run, per_block = CT_CUDA_BLOCK / s.run;
-  for (int64_t block = blockIdx.x; block * per_block < s.rows * per_row; block += gridDim.x) {
-    int64_t run = block * per_block + slot, row = run / per_row, start = run % per_row * s.run;
-    int count = (int)smaller(s.run, s.length - start);
-    bool is_active = slot < per_block && row < s.rows && own < count;
-    int64_t first = row * s.length + start;
-    uint64_t key = is_active ? key_of(((const T *)s.values)[first + own]) ^ s.flip : 0;
-    keys[threadIdx.x] = key;
+CT_INLINE Key key_at(const ct_cuda_sort &s, int64_t i) {
+  return s.old_keys ? ((const Key *)s.old_keys)[i] : key_of(((const T *)s.values)[i]) ^ (Key)s.flip;
+}
+
+// A block holds as many short rows as fit. Each thread counts the keys of its row before its own.
+KERNEL(rank_rows, ct_cuda_sort, s) {
+  __shared__ Key keys[CT_CUDA_BLOCK];
+  const int length = (int)s.length, own = threadIdx.x % length, slot = threadIdx.x / length;
+  const int per_block = CT_CUDA_BLOCK / length;
+  for (int64_t block = blockIdx.x; block * per_block < s.rows; block += gridDim.x) {
+    const int64_t row = block * per_block + slot;
+    const bool is_active = slot < per_block && row < s.rows;
+    const Key key = keys[threadIdx.x] = is_active ? key_at(s, row * length + own) : 0;
     __syncthreads();
     int rank = 0;
-    for (int i = 0; is_active && i < count; i++) {
-      uint64_t other = keys[threadIdx.x - own + i];
+    for (int i = 0; is_active && i < length; i++) {
+      const Key other = keys[threadIdx.x - own + i];
       rank += other < key || (other == key && i < own);
     }
     __syncthreads();
     if (is_active)
-      s.positions[first + rank] = start + own;
-    if (is_active && s.keys)
-      s.keys[first + rank] = key;
+      s.positions[row * length + rank] = own;
   }
 }
 
-// Of equal keys, those of the left run come first.
-KERNEL(merge_runs, ct_cuda_sort, s) {
-  EACH(i, s.rows * s.length) {
-    int64_t at = i % s.length, own = at & (s.run - 1), other = (at - own) ^ s.run;
-    const uint64_t key = s.old_keys[i], *others = s.old_keys + (i - at) + other;
-    bool is_left = other > at;
-    int64_t before = count_before(smaller(s.run, s.length - other), [=](int64_t k) {
-      return is_left ? others[k] < key : others[k] <= key;
-    });
-    int64_t to = i - (is_left ? 0 : s.run) + before;
-    s.keys[to] = key;
-    s.positions[to] = s.old_positions[i];
+// A pass of the radix sort. A block takes one tile of a row, and has a thread for each digit.
+
+enum { TILE = CT_CUDA_SORT_TILE, WARPS = CT_CUDA_BLOCK / CT_CUDA_WARP };
+static_assert((int)CT_CUDA_DIGITS == CT_CUDA_BLOCK);
+
+CT_INLINE int digit_of(const ct_cuda_sort &s, Key key) {
+  return (int)(key >> s.shift) & (CT_CUDA_DIGITS - 1);
+}
+
+KERNEL(count_digits, ct_cuda_sort, s) {
+  __shared__ int counts[CT_CUDA_DIGITS];
+  for (int64_t unit = blockIdx.x; unit < s.rows * s.tiles; unit += gridDim.x) {
+    const int64_t row = unit / s.tiles, tile = unit % s.tiles;
+    const int size = (int)smaller(TILE, s.length - tile * TILE);
+    counts[threadIdx.x] = 0;
+    __syncthreads();
+    for (int i = threadIdx.x; i < size; i += CT_CUDA_BLOCK)
+      atomicAdd(&counts[digit_of(s, key_at(s, row * s.length + tile * TILE + i))], 1);
+    __syncthreads();
+    s.counts[(row * CT_CUDA_DIGITS + threadIdx.x) * s.tiles + tile] = counts[threadIdx.x];
+  }
+}
+
+// The sum of `own` over the earlier threads of the block.
+CT_INLINE int64_t sum_before(int64_t own) {
+  __shared__ int64_t totals[WARPS];
+  const int lane = threadIdx.x % CT_CUDA_WARP, warp = threadIdx.x / CT_CUDA_WARP;
+  int64_t sum = own;
+  for (int gap = 1; gap < CT_CUDA_WARP; gap *= 2) {
+    const int64_t before = __shfl_up_sync(ALL_LANES, sum, gap);
+    sum += lane >= gap ? before : 0;
+  }
+  if (lane == CT_CUDA_WARP - 1)
+    totals[warp] = sum;
+  __syncthreads();
+  for (int earlier = 0; earlier < warp; earlier++)
+    sum += totals[earlier];
+  __syncthreads();
+  return sum - own;
+}
+
+// How many elements with that digit the warp has met before this one. Lanes past the end of the row
+// have a digit of -1.
+CT_INLINE int rank_in_warp(int *counts, int digit) {
+  const unsigned peers = __match_any_sync(ALL_LANES, digit);
+  const int below = __popc(peers & ((1u << threadIdx.x % CT_CUDA_WARP) - 1));
+  const int before = digit < 0 ? 0 : counts[digit];
+  __syncwarp();
+  if (digit >= 0 && below == 0)
+    counts[digit] = before + __popc(peers);
+  __syncwarp();
+  return before + below;
+}
+
+// The tile is sorted in shared memory first, so that its writes are runs. `counts` now has running
+// totals over the tiles, and is not needed for a row of one tile.
+KERNEL(move_by_digit, ct_cuda_sort, s) {
+  enum { ITEMS = (int)TILE / CT_CUDA_BLOCK };
+  __shared__ int counts[WARPS][CT_CUDA_DIGITS];
+  __shared__ Key keys[TILE];
+  __shared__ int64_t positions[TILE], shifts[CT_CUDA_DIGITS];
+  const int warp = threadIdx.x / CT_CUDA_WARP, lane = threadIdx.x % CT_CUDA_WARP;
+  for (int64_t unit = blockIdx.x; unit < s.rows * s.tiles; unit += gridDim.x) {
+    const int64_t row = unit / s.tiles, tile = unit % s.tiles, first = row * s.length + tile * TILE;
+    const int size = (int)smaller(TILE, s.length - tile * TILE);
+    const int start = warp * ITEMS * CT_CUDA_WARP + lane;
+    Key own[ITEMS];
+    int ranks[ITEMS];
+    for (int k = 0; k < WARPS; k++)
+      counts[k][threadIdx.x] = 0;
+#pragma unroll
+    for (int k = 0; k < ITEMS; k++)
+      own[k] = start + k * CT_CUDA_WARP < size ? key_at(s, first + start + k * CT_CUDA_WARP) : 0;
+    __syncthreads();
+#pragma unroll
+    for (int k = 0; k < ITEMS; k++) {
+      const int i = start + k * CT_CUDA_WARP;
+      ranks[k] =
+          i - lane < size ? rank_in_warp(counts[warp], i < size ? digit_of(s, own[k]) : -1) : 0;
+    }
+    __syncthreads();
+    int count = 0;
+    for (int k = 0; k < WARPS; k++)
+      count += counts[k][threadIdx.x];
+    const int64_t in_tile = sum_before(count),
+                  line = (row * CT_CUDA_DIGITS + threadIdx.x) * s.tiles;
+    const int64_t in_row =
+        s.tiles == 1 ? in_tile
+                     : sum_before(s.counts[line + s.tiles - 1]) + s.counts[line + tile] - count;
+    shifts[threadIdx.x] = row * s.length + in_row - in_tile;
+    for (int k = 0, place = (int)in_tile; k < WARPS; k++) {
+      const int share = counts[k][threadIdx.x];
+      counts[k][threadIdx.x] = place;
+      place += share;
+    }
+    __syncthreads();
+#pragma unroll
+    for (int k = 0; k < ITEMS; k++) {
+      const int i = start + k * CT_CUDA_WARP;
+      if (i < size) {
+        const int place = counts[warp][digit_of(s, own[k])] + ranks[k];
+        keys[place] = own[k];
+        positions[place] = s.old_keys ? s.old_positions[first + i] : tile * TILE + i;
+      }
+    }
+    __syncthreads();
+    for (int i = threadIdx.x; i < size; i += CT_CUDA_BLOCK) {
+      const int64_t to = shifts[digit_of(s, keys[i])] + i;
+      s.positions[to] = positions[i];
+      if (s.keys)
+        ((Key *)s.keys)[to] = keys[i];
+    }
   }
 }
 
@@ -65,7 +168,7 @@ KERNEL(search, ct_cuda_search, s) {
   const bool right = s.right;
   EACH(i, s.count) {
     const T *row = (const T *)s.sorted + i / s.values_per_row * s.length;
-    uint64_t key = key_of(((const T *)s.values)[i]);
+    const Key key = key_of(((const T *)s.values)[i]);
     s.out[i] = count_before(
         s.length, [=](int64_t k) { return right ? key_of(row[k]) <= key : key_of(row[k]) < key; });
   }

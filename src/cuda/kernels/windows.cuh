@@ -82,33 +82,96 @@ KERNEL(add_patches, ct_cuda_windows, w) {
   }
 }
 
+// Gives `visit` each point of the three spans, with its number among all `size(axis)` points.
+template <typename Size, typename Visit>
+CT_INLINE void each_point(const ct_cuda_windows &w, const ct_span *spans, Size size, Visit visit) {
+  for (int64_t z = spans[0].first; z < spans[0].end; z += spans[0].step) {
+    for (int64_t y = spans[1].first; y < spans[1].end; y += spans[1].step) {
+      for (int64_t x = spans[2].first; x < spans[2].end; x += spans[2].step)
+        visit(point{0, {z, y, x}}, (z * size(w.axes[1]) + y) * size(w.axes[2]) + x);
+    }
+  }
+}
+
+// Gives `visit` the number and the value of each pixel under the window of element `i`.
+template <typename Visit>
+CT_INLINE point each_pixel(const ct_cuda_windows &w, int64_t i, Visit visit) {
+  const ct_cuda_axis *axes = w.axes;
+  const point p = point_of(w, i / w.channels, true);
+  const T *image = (const T *)w.image + i % w.channels +
+                   p.image * axes[0].from * axes[1].from * axes[2].from * w.channels;
+  ct_span spans[3];
+#pragma unroll
+  for (int d = 0; d < 3; d++)
+    spans[d] = ct_window_at(axes[d].sweep, p.at[d], axes[d].from, axes[d].to);
+  each_point(
+      w, spans, [](const ct_cuda_axis &axis) { return axis.from; },
+      [&](const point &, int64_t pixel) { visit(pixel, image[pixel * w.channels]); });
+  return p;
+}
+
 // The first of equal values wins, and the last NaN.
 KERNEL(keep_largest, ct_cuda_windows, w) {
-  const ct_cuda_axis *axes = w.axes;
   EACH(i, w.count * w.channels) {
-    const point p = point_of(w, i / w.channels, true);
-    const T *image = (const T *)w.image + i % w.channels +
-                     p.image * axes[0].from * axes[1].from * axes[2].from * w.channels;
-    ct_span spans[3];
-#pragma unroll
-    for (int d = 0; d < 3; d++)
-      spans[d] = ct_window_at(axes[d].sweep, p.at[d], axes[d].from, axes[d].to);
     T best = 0;
     int64_t where = -1;
-    for (int64_t z = spans[0].first; z < spans[0].end; z += spans[0].step) {
-      for (int64_t y = spans[1].first; y < spans[1].end; y += spans[1].step) {
-        for (int64_t x = spans[2].first; x < spans[2].end; x += spans[2].step) {
-          const int64_t pixel = (z * axes[1].from + y) * axes[2].from + x;
-          const T value = image[pixel * w.channels];
-          if (where < 0 || value > best || value != value) {
-            best = value;
-            where = pixel;
-          }
-        }
+    each_pixel(w, i, [&](int64_t pixel, T value) {
+      if (where < 0 || value > best || value != value) {
+        best = value;
+        where = pixel;
       }
-    }
+    });
     ((T *)w.values)[i] = best;
     if (w.positions)
       w.positions[i] = where;
+  }
+}
+
+CT_INLINE T divisor_at(const ct_cuda_windows &w, const point &place) {
+  if (w.divisor != 0)
+    return (T)w.divisor;
+  T count = 1;
+#pragma unroll
+  for (int d = 0; d < 3; d++)
+    count *= (T)ct_window_length(w.axes[d].sweep, place.at[d], w.axes[d].from, w.axes[d].to,
+                                 w.counts_padding);
+  return count;
+}
+
+KERNEL(average_windows, ct_cuda_windows, w) {
+  EACH(i, w.count * w.channels) {
+    T total = 0, missing = 0;
+    const point place = each_pixel(w, i, [&](int64_t, T value) {
+      total += value;
+      missing = value != value ? value : missing;
+    });
+    ((T *)w.values)[i] = keep_payload<T>(total / divisor_at(w, place), missing, 0, 0, 0);
+  }
+}
+
+// The gradient of either pooling. Each pixel adds up its own shares, so there are no atomics.
+KERNEL(spread_windows, ct_cuda_windows, w) {
+  const ct_cuda_axis *axes = w.axes;
+  const int64_t pixels = axes[0].from * axes[1].from * axes[2].from;
+  const int64_t places = axes[0].to * axes[1].to * axes[2].to;
+  EACH(i, w.count / places * pixels * w.channels) {
+    const point p = point_of(w, i / w.channels, false);
+    const int64_t first = p.image * places * w.channels + i % w.channels;
+    const int64_t pixel = i / w.channels - p.image * pixels;
+    ct_span spans[3];
+#pragma unroll
+    for (int d = 0; d < 3; d++)
+      spans[d] = ct_windows_over(axes[d].sweep, p.at[d], axes[d].from, axes[d].to);
+    T total = 0;
+    each_point(
+        w, spans, [](const ct_cuda_axis &axis) { return axis.to; },
+        [&](const point &place, int64_t number) {
+          const int64_t at = first + number * w.channels;
+          if (!w.positions)
+            total += ((const T *)w.values)[at] / divisor_at(w, place);
+          else if (w.positions[at] == pixel)
+            total += ((const T *)w.values)[at];
+        });
+    ((T *)w.image)[i] = total;
   }
 }

@@ -82,8 +82,12 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(
     multiply<float, float>(a, b, c, batches, alpha, beta);
   else if (type == CUDA_R_16F && compute == CUBLAS_COMPUTE_32F)
     multiply<__half, float>(a, b, c, batches, alpha, beta);
+  else if (type == CUDA_R_16BF && compute == CUBLAS_COMPUTE_32F && capability() >= 8)
+    multiply<__nv_bfloat16, float>(a, b, c, batches, alpha, beta);
   else
     return CUBLAS_STATUS_NOT_SUPPORTED;
+  counts[LAUNCHES]++;
+  counts[TENSOR_CORE_USES] += type == CUDA_R_16F || type == CUDA_R_16BF;
   return CUBLAS_STATUS_SUCCESS;
 }
 

@@ -3,6 +3,8 @@
 #include <cstdlib>
 #include <vector>
 
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
 #include <cudnn.h>
 
 #include "standin.h"
@@ -25,6 +27,7 @@ struct cudnnFilterStruct : cudnnTensorStruct {};
 struct cudnnConvolutionStruct {
   int padding[2], stride[2], dilation[2], groups;
   cudnnMathType_t math;
+  cudnnDataType_t sum_type;
 };
 
 namespace {
@@ -41,10 +44,15 @@ struct Problem {
     return room / sweep->stride[d] + 1;
   }
 
+  bool is_half() const {
+    return parts[IMAGE]->type == CUDNN_DATA_HALF || parts[IMAGE]->type == CUDNN_DATA_BFLOAT16;
+  }
+
   // Algorithm 1 of each kind repeats its bits.
   cudnnStatus_t judge(int algorithm) const {
     const auto &x = *parts[IMAGE], &w = *parts[WEIGHT], &y = *parts[OUTPUT];
-    if (algorithm != 1 || sweep->math != CUDNN_FMA_MATH)
+    if (algorithm != 1 ||
+        (is_half() ? sweep->sum_type != CUDNN_DATA_FLOAT : sweep->math != CUDNN_FMA_MATH))
       refuse("a convolution that may lose precision, or differ between runs");
     if (x.n != y.n || x.c != w.c * sweep->groups || y.c != w.n || y.h != places(0, x.h, w.h) ||
         y.w != places(1, x.w, w.w))
@@ -52,11 +60,11 @@ struct Problem {
     return sweep->dilation[0] > 1 ? CUDNN_STATUS_NOT_SUPPORTED_SHAPE : CUDNN_STATUS_SUCCESS;
   }
 
-  template <typename T>
+  template <typename T, typename Total>
   void compute(Part result, const void *const data[3], const void *alpha, const void *beta) const {
     const auto &x = *parts[IMAGE], &w = *parts[WEIGHT], &y = *parts[OUTPUT];
     const int first = (result + 1) % 3, second = (result + 2) % 3;
-    std::vector<T> sums(parts[result]->count());
+    std::vector<Total> sums(parts[result]->count());
     for (size_t out = 0; out < y.count(); out++) {
       const int k = (int)(out % y.c), across = (int)(out / y.c % y.w);
       const int down = (int)(out / y.c / y.w % y.h), i = (int)(out / y.c / y.w / y.h);
@@ -68,27 +76,35 @@ struct Problem {
         for (int c = 0; c < w.c && row >= 0 && row < x.h && column >= 0 && column < x.w; c++) {
           const size_t at[] = {x.at(i, k / (y.c / sweep->groups) * w.c + c, row, column),
                                w.at(k, c, tap / w.w, tap % w.w), out};
-          sums[at[result]] +=
-              ((const T *)data[first])[at[first]] * ((const T *)data[second])[at[second]];
+          sums[at[result]] += (Total)((const T *)data[first])[at[first]] *
+                              (Total)((const T *)data[second])[at[second]];
         }
       }
     }
-    T *to = (T *)data[result], kept = *(const T *)beta;
+    T *to = (T *)data[result];
+    const Total kept = *(const Total *)beta;
     for (size_t i = 0; i < sums.size(); i++)
-      to[i] = *(const T *)alpha * sums[i] + (kept == 0 ? 0 : kept * to[i]);
+      to[i] = (T)(*(const Total *)alpha * sums[i] + (kept == 0 ? 0 : kept * (Total)to[i]));
   }
 
   cudnnStatus_t run(Part result, std::vector<const void *> data, int algorithm, void *work,
                     size_t bytes, const void *alpha, const void *beta) const {
     if (judge(algorithm) != CUDNN_STATUS_SUCCESS || bytes < WORK_BYTES)
       return CUDNN_STATUS_BAD_PARAM;
-    const bool is_double = parts[IMAGE]->type == CUDNN_DATA_DOUBLE;
+    if (capability() < 8)
+      return CUDNN_STATUS_EXECUTION_FAILED_CUDART;
+    const cudnnDataType_t type = parts[IMAGE]->type;
     Access access;
     access.open(work, bytes);
     for (int i = 0; i < 3; i++)
-      access.open(data[i], parts[i]->count() * (is_double ? 8 : 4));
-    (this->*(is_double ? &Problem::compute<double> : &Problem::compute<float>))(result, data.data(),
-                                                                                alpha, beta);
+      access.open(data[i], parts[i]->count() * (type == CUDNN_DATA_DOUBLE ? 8 : is_half() ? 2 : 4));
+    const auto way = type == CUDNN_DATA_DOUBLE  ? &Problem::compute<double, double>
+                     : type == CUDNN_DATA_FLOAT ? &Problem::compute<float, float>
+                     : type == CUDNN_DATA_HALF  ? &Problem::compute<__half, float>
+                                                : &Problem::compute<__nv_bfloat16, float>;
+    (this->*way)(result, data.data(), alpha, beta);
+    counts[LAUNCHES]++;
+    counts[TENSOR_CORE_USES] += is_half() && sweep->math == CUDNN_TENSOR_OP_MATH;
     return CUDNN_STATUS_SUCCESS;
   }
 };
@@ -109,13 +125,18 @@ struct Problem {
     return CUDNN_STATUS_SUCCESS;      \
   }
 
+size_t cudnnGetVersion() {
+  return 91100;
+}
+
 size_t cudnnGetCudartVersion() {
   return getenv("STANDIN_CUDNN") ? (size_t)atoi(getenv("STANDIN_CUDNN")) : 13000;
 }
 
 // clang-format off
 SETTER(cudnnCreate, (cudnnHandle_t *handle),
-  if (getenv("STANDIN_CAPABILITY")) return CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH;
+  require_loaded_libraries();
+  if (capability() == 8) return CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH;
   *handle = (cudnnHandle_t) new char)
 SETTER(cudnnCreateTensorDescriptor, (cudnnTensorDescriptor_t *x), *x = new cudnnTensorStruct)
 SETTER(cudnnCreateFilterDescriptor, (cudnnFilterDescriptor_t *w), *w = new cudnnFilterStruct)
@@ -128,8 +149,9 @@ SETTER(cudnnSetFilter4dDescriptor, (cudnnFilterDescriptor_t x, cudnnDataType_t t
   cudnnTensorFormat_t order, int n, int c, int h, int w),
   *x = {{type, order == CUDNN_TENSOR_NHWC ? n : 0, c, h, w}})
 SETTER(cudnnSetConvolution2dDescriptor, (cudnnConvolutionDescriptor_t s, int pad_h, int pad_w,
-  int step_h, int step_w, int gap_h, int gap_w, cudnnConvolutionMode_t mode, cudnnDataType_t),
-  *s = {{pad_h, pad_w}, {step_h, step_w}, {gap_h, gap_w}, 1, CUDNN_DEFAULT_MATH};
+  int step_h, int step_w, int gap_h, int gap_w, cudnnConvolutionMode_t mode,
+  cudnnDataType_t sum_type),
+  *s = {{pad_h, pad_w}, {step_h, step_w}, {gap_h, gap_w}, 1, CUDNN_DEFAULT_MATH, sum_type};
   if (mode != CUDNN_CROSS_CORRELATION) refuse("a flipped kernel"))
 SETTER(cudnnSetConvolutionGroupCount, (cudnnConvolutionDescriptor_t s, int n), s->groups = n)
 SETTER(cudnnSetConvolutionMathType, (cudnnConvolutionDescriptor_t s, cudnnMathType_t math),

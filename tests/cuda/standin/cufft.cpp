@@ -97,7 +97,10 @@ cufftResult cufftSetAutoAllocation(cufftHandle handle, int allocates) {
 cufftResult cufftMakePlanMany64(cufftHandle handle, int rank, long long *n, long long *in_sizes,
                                 long long, long long, long long *out_sizes, long long, long long,
                                 cufftType type, long long lines, size_t *work_bytes) {
-  ENTER;
+  // A full GPU gives this status too.
+  if (is_told_to_fail(__func__) || is_short_of_memory(__func__))
+    return CUFFT_INTERNAL_ERROR;
+  require_loaded_libraries();
   Plan &plan = plans.at(handle);
   if (rank != 1 || in_sizes || out_sizes || plan.allocates || *n < 2 || lines < 1 ||
       (type != CUFFT_C2C && type != CUFFT_Z2Z))
@@ -117,5 +120,6 @@ cufftResult cufftXtExec(cufftHandle handle, void *from, void *to, int direction)
   ENTER;
   const Plan &plan = plans.at(handle);
   (plan.type == CUFFT_Z2Z ? transform<double> : transform<float>)(plan, from, to, direction);
+  counts[LAUNCHES]++;
   return CUFFT_SUCCESS;
 }

@@ -9,7 +9,7 @@
 #include "standin.h"
 
 // Fortran takes everything by address.
-extern "C" void dgetrf_(...), dgetrs_(...), dpotrf_(...), dgeqrf_(...), dorgqr_(...), dgesvd_(...),
+extern "C" void dgetrf_(...), dgetrs_(...), dpotrf_(...), dgeqrf_(...), dorgqr_(...), dgesdd_(...),
     dsyevd_(...), dtrsm_(...);
 
 namespace {
@@ -30,10 +30,11 @@ struct Call : Access {
     }
     if (info)
       open(info, sizeof *info);
+    counts[LAUNCHES]++;
   }
 
-  const int size = 1 << 20;
-  std::vector<double> work = std::vector<double>(1 << 20);
+  const int size = 1 << 21;
+  std::vector<double> work = std::vector<double>(1 << 21);
 };
 
 const char *letter(cublasFillMode_t triangle) {
@@ -132,8 +133,9 @@ cusolverStatus_t cusolverDnDgesvd(cusolverDnHandle_t, signed char u_job, signed 
              {vh, ldv, rows},
              {work, std::max(size, WORK_SIZE), 1}},
             info);
-  dgesvd_(&u_job, &v_job, &m, &n, a, &lda, values, u, &ldu, vh, &ldv, call.work.data(), &call.size,
-          info, 1L, 1L);
+  std::vector<int> integers(8 * (size_t)n);
+  dgesdd_(&u_job, &m, &n, a, &lda, values, u, &ldu, vh, &ldv, call.work.data(), &call.size,
+          integers.data(), info, 1L);
   negate(u, ldu * columns);
   negate(vh, ldv * rows);
   return verdict(*info);

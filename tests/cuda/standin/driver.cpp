@@ -1,14 +1,16 @@
 // The driver: two devices, whose memory the host cannot touch.
-#include <cstdint>
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <map>
+#include <sstream>
 #include <vector>
 
 #include <cuda.h>
 #include <dlfcn.h>
+#include <link.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -45,6 +47,7 @@ pid_t owner;
 std::map<uintptr_t, Allocation> allocations;
 std::vector<const Allocation *> opened;
 std::map<const char *, size_t> pinned;
+std::map<CUfunction, unsigned> shared_limits;
 
 void finish_uploads(size_t count = SIZE_MAX) {
   for (; current->finished_uploads < count && !current->uploads.empty();
@@ -58,6 +61,10 @@ void finish_uploads(size_t count = SIZE_MAX) {
 
 size_t setting(const char *name, size_t otherwise) {
   return getenv(name) ? (size_t)atof(getenv(name)) : otherwise;
+}
+
+size_t card_bytes() {
+  return setting("STANDIN_MEMORY", (size_t)4 << 30);
 }
 
 size_t round_up(size_t bytes, size_t unit) {
@@ -95,6 +102,28 @@ bool is_short_of_memory(const char *entry) {
 void require_context() {
   if (!current)
     refuse("a call with no context");
+}
+
+void require_loaded_libraries() {
+  std::istringstream names(getenv("STANDIN_NEEDS") ? getenv("STANDIN_NEEDS") : "");
+  const auto has_name = [](dl_phdr_info *library, size_t, void *name) {
+    return (int)(strstr(library->dlpi_name, (const char *)name) != nullptr);
+  };
+  for (std::string name; names >> name;) {
+    if (!dl_iterate_phdr(has_name, name.data()))
+      refuse("to go on without " + name);
+  }
+}
+
+int capability() {
+  return (int)setting("STANDIN_CAPABILITY", 9) + (current == &contexts[1]);
+}
+
+double counts[COUNTS];
+
+extern "C" void standin_take_counts(double *to) {
+  std::copy_n(counts, COUNTS, to);
+  std::fill_n(counts, COUNTS, 0);
 }
 
 void Access::open(const void *start, size_t bytes) {
@@ -175,7 +204,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 
 CUresult cuDeviceTotalMem(size_t *bytes, CUdevice) {
   ENTER;
-  *bytes = setting("STANDIN_MEMORY", (size_t)4 << 30);
+  *bytes = card_bytes();
   return CUDA_SUCCESS;
 }
 
@@ -194,7 +223,16 @@ CUresult cuCtxSetCurrent(CUcontext context) {
 CUresult cuStreamSynchronize(CUstream) {
   ENTER;
   require_context();
+  counts[WAITS]++;
   finish_uploads();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetInfo(size_t *free_bytes, size_t *total) {
+  ENTER;
+  require_context();
+  *total = card_bytes();
+  *free_bytes = *total - std::min(current->used, *total);
   return CUDA_SUCCESS;
 }
 
@@ -205,7 +243,7 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
   require_context();
   if (bytes == 0)
     return CUDA_ERROR_INVALID_VALUE;
-  if (current->used + bytes > setting("STANDIN_MEMORY", (size_t)4 << 30) ||
+  if ((current->used + bytes > card_bytes() && !getenv("STANDIN_SPILLS")) ||
       allocations.size() > 20000)
     return CUDA_ERROR_OUT_OF_MEMORY;
   size_t page_bytes = round_up(bytes, PAGE);
@@ -216,6 +254,7 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
   *address = (uintptr_t)(pages + page_bytes - round_up(bytes, ALIGNMENT));
   allocations[*address] = {pages, page_bytes, bytes, current};
   current->used += bytes;
+  counts[PEAK_BYTES] = std::max(counts[PEAK_BYTES], (double)current->used);
   Access access;
   access.open((void *)*address, bytes);
   memset(pages, 0xCD, page_bytes);
@@ -277,6 +316,7 @@ CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) {
   ENTER;
   Access access;
   access.open((void *)from, bytes);
+  counts[WAITS]++;
   finish_uploads();
   memcpy(to, (void *)from, bytes);
   return CUDA_SUCCESS;
@@ -288,6 +328,7 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstr
   access.open((void *)from, bytes);
   access.open((void *)to, bytes);
   memcpy((void *)to, (void *)from, bytes);
+  counts[LAUNCHES]++;
   return CUDA_SUCCESS;
 }
 
@@ -303,6 +344,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
   *module = new CUmod_st{dlopen((const char *)image, RTLD_NOW), current};
   if (!(*module)->library)
     refuse(dlerror());
+  counts[MODULES]++;
   return CUDA_SUCCESS;
 }
 
@@ -314,16 +356,28 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
   return *function ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
 
+// As on the GPUs that have the least shared memory. A kernel's own arrays may take 4 KB of it.
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int bytes) {
+  ENTER;
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES ||
+      bytes > MOST_SHARED_BYTES - 4096)
+    return CUDA_ERROR_INVALID_VALUE;
+  shared_limits[function] = (unsigned)bytes;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, unsigned grid_z,
                         unsigned threads, unsigned block_y, unsigned block_z, unsigned shared,
                         CUstream, void **parameters, void **) {
   ENTER;
   const Kernel &kernel = *(const Kernel *)function;
-  if (blocks == 0 || threads == 0 || threads > 256 || threads % 32 != 0 || shared > 0 ||
-      grid_y * grid_z * block_y * block_z != 1 || kernel.argument_bytes > 4096)
+  if (blocks == 0 || threads == 0 || threads > 256 || threads % 32 != 0 ||
+      shared > shared_limits[function] || grid_y * grid_z * block_y * block_z != 1 ||
+      kernel.argument_bytes > 4096)
     return CUDA_ERROR_INVALID_VALUE;
   Access access;
   access.open_all_in(parameters[0], kernel.argument_bytes);
-  run_grid(kernel, blocks, threads, parameters[0]);
+  counts[LAUNCHES]++;
+  run_grid(kernel, blocks, threads, shared, parameters[0]);
   return CUDA_SUCCESS;
 }

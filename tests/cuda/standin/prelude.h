@@ -9,8 +9,12 @@ struct Index {
 extern Index threadIdx, blockIdx, blockDim, gridDim;
 
 extern "C" {
-const unsigned long long *standin_exchange(unsigned long long offered);
-void __syncthreads();
+void standin_shuffle(void *value, int bytes, int lane);
+unsigned standin_match(unsigned own, unsigned wanted);
+void *standin_shared_memory();
+void standin_load_matrices(bool turns, unsigned *to, const void *row);
+void standin_multiply(int kind, void *c, const unsigned *a, unsigned b0, unsigned b1);
+int __syncthreads_or(int vote);
 
 #define UNARY(name)    \
   double name(double); \
@@ -39,6 +43,11 @@ float fmaf(float, float, float);
 
 #define isinf __builtin_isinf
 #define isfinite __builtin_isfinite
+#define __expf expf
+#define __syncthreads() (void)__syncthreads_or(0)
+#define __syncwarp() (void)standin_match(0, 0)
+#define __ballot_sync(mask, truth) standin_match((truth) != 0, 1)
+#define __match_any_sync(mask, value) standin_match(value, value)
 #define __popc __builtin_popcount
 #define __float_as_int(x) __builtin_bit_cast(int, x)
 #define __int_as_float(bits) __builtin_bit_cast(float, bits)
@@ -48,8 +57,8 @@ inline float sqrt(float x) {
 }
 
 template <typename V> V __shfl_sync(unsigned, V value, int lane) {
-  return __builtin_bit_cast(V,
-                            standin_exchange(__builtin_bit_cast(unsigned long long, value))[lane]);
+  standin_shuffle(&value, sizeof value, lane);
+  return value;
 }
 
 template <typename V> V __shfl_xor_sync(unsigned mask, V value, int gap) {
@@ -60,15 +69,36 @@ template <typename V> V __shfl_up_sync(unsigned mask, V value, unsigned gap) {
   return __shfl_sync(mask, value, threadIdx.x % 32 - (threadIdx.x % 32 >= gap ? gap : 0));
 }
 
-inline unsigned __ballot_sync(unsigned, int truth) {
-  const unsigned long long *truths = standin_exchange(truth != 0);
-  unsigned bits = 0;
-  for (int lane = 0; lane < 32; lane++)
-    bits |= (unsigned)truths[lane] << lane;
-  return bits;
+inline int atomicAdd(int *total, int term) {
+  return (*total += term) - term;
+}
+
+inline int __dp4a(int a, int b, int total) {
+  for (int shift = 0; shift < 32; shift += 8)
+    total += (signed char)(a >> shift) * (signed char)(b >> shift);
+  return total;
 }
 
 #include "cuda/kernels/common.cuh"
+
+// These take the place of cuda/kernels/ptx.cuh.
+#define CT_CUDA_PTX_CUH
+#define shared_memory standin_shared_memory
+#define multiply_bytes(...) standin_multiply(2, __VA_ARGS__)
+
+template <bool TURNS> void load_matrices(uint32_t *to, const void *row) {
+  standin_load_matrices(TURNS, to, row);
+}
+
+template <bool IS_BFLOAT> uint32_t round_pair(float first, float second) {
+  const auto rounded = IS_BFLOAT ? ct_float_to_bfloat : ct_float_to_half;
+  return rounded(first) | (uint32_t)rounded(second) << 16;
+}
+
+template <bool IS_BFLOAT>
+void multiply_halves(float *c, const uint32_t *a, uint32_t b0, uint32_t b1) {
+  standin_multiply(IS_BFLOAT, c, a, b0, b1);
+}
 
 // A kernel is exported as the Kernel of standin.h.
 struct Kernel {

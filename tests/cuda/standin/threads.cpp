@@ -1,16 +1,14 @@
-// The threads of a block, as coroutines. A warp runs alone until it reaches a barrier, and warps
-// and lanes go from last to first, so that a kernel which lacks a barrier reads stale values.
+// The threads of a block, as coroutines. A warp runs alone until it reaches a barrier. Blocks,
+// warps and lanes go from last to first in one launch, and the other way in the next, so that a
+// kernel which lacks a barrier reads stale values.
 #undef _FORTIFY_SOURCE // it forbids a jump to another stack
 #include <csetjmp>
-#include <cstdint>
+#include <cstring>
 
+#include <sys/mman.h>
 #include <ucontext.h>
 
 #include "standin.h"
-
-struct Index {
-  unsigned x;
-};
 
 Index threadIdx, blockIdx, blockDim, gridDim;
 
@@ -22,13 +20,17 @@ enum { WARP = 32, MAX_THREADS = 256, STACK_BYTES = 1 << 16 };
 struct Thread {
   jmp_buf resume;
   State state;
-  uint64_t offered;
   char *stack;
 };
 
 Thread threads[MAX_THREADS];
 jmp_buf scheduler;
-uint64_t exchanged[WARP];
+// Lanes fill one of these while others still read the other.
+Offer offers[2][WARP];
+unsigned rounds;
+bool goes_down, votes[3];
+unsigned barriers;
+char *shared_start, *shared_end;
 const Kernel *running;
 const void *running_arguments;
 
@@ -62,45 +64,91 @@ State step(unsigned index) {
   refuse("to start a thread");
 }
 
+unsigned in_turn(unsigned number, unsigned count) {
+  return goes_down ? count - 1 - number : number;
+}
+
 State run_warp(unsigned first) {
-  for (;;) {
-    State state = step(first + WARP - 1);
-    for (unsigned lane = WARP - 1; lane-- > 0;) {
-      if (step(first + lane) != state)
+  for (;; rounds++) {
+    State state = step(first + in_turn(0, WARP));
+    for (unsigned lane = 1; lane < WARP; lane++) {
+      if (step(first + in_turn(lane, WARP)) != state)
         refuse("a shuffle or barrier that only part of a warp reaches");
     }
     if (state != AT_SHUFFLE)
       return state;
-    for (unsigned lane = 0; lane < WARP; lane++)
-      exchanged[lane] = threads[first + lane].offered;
   }
+}
+
+// It ends at a page that cannot be touched.
+void place_shared_memory(unsigned bytes) {
+  if (!shared_end) {
+    shared_end = (char *)mmap(nullptr, MOST_SHARED_BYTES + 4096, PROT_READ | PROT_WRITE,
+                              MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) +
+                 MOST_SHARED_BYTES;
+    mprotect(shared_end, 4096, PROT_NONE);
+  }
+  shared_start = shared_end - bytes;
 }
 
 } // namespace
 
-// Waits for the warp, and gives what each of its lanes offered.
-extern "C" const uint64_t *standin_exchange(uint64_t offered) {
-  threads[threadIdx.x].offered = offered;
+const Offer *exchange(const Offer &offer) {
+  Offer *all = offers[rounds % 2];
+  all[threadIdx.x % WARP] = offer;
   stop(AT_SHUFFLE);
-  return exchanged;
+  return all;
 }
 
-extern "C" void __syncthreads() {
+bool is_shared_memory(const void *start, size_t bytes) {
+  return start >= shared_start && (const char *)start + bytes <= shared_end;
+}
+
+extern "C" void *standin_shared_memory() {
+  return shared_start;
+}
+
+extern "C" void standin_shuffle(void *value, int bytes, int lane) {
+  Offer offer;
+  memcpy(offer.words, value, (size_t)bytes);
+  memcpy(value, exchange(offer)[lane].words, (size_t)bytes);
+}
+
+// A bit for each lane that has offered `wanted`.
+extern "C" unsigned standin_match(unsigned own, unsigned wanted) {
+  const Offer *lanes = exchange({{own}});
+  unsigned bits = 0;
+  for (int lane = 0; lane < WARP; lane++)
+    bits |= (unsigned)(lanes[lane].words[0] == wanted) << lane;
+  return bits;
+}
+
+extern "C" int __syncthreads_or(int vote) {
+  bool &outcome = votes[barriers % 3];
+  outcome |= vote != 0;
   stop(AT_BARRIER);
+  return outcome;
 }
 
-void run_grid(const Kernel &kernel, unsigned blocks, unsigned count, const void *arguments) {
+void run_grid(const Kernel &kernel, unsigned blocks, unsigned count, unsigned shared_bytes,
+              const void *arguments) {
   running = &kernel;
   running_arguments = arguments;
   gridDim.x = blocks;
   blockDim.x = count;
-  for (blockIdx.x = blocks; blockIdx.x-- > 0;) {
+  goes_down = !goes_down;
+  place_shared_memory(shared_bytes);
+  for (unsigned block = 0; block < blocks; block++) {
+    blockIdx.x = in_turn(block, blocks);
+    memset(shared_start, 0xFF, shared_bytes); // NaN, in every float
     for (State state = AT_BARRIER; state == AT_BARRIER;) {
-      state = run_warp(count - WARP);
-      for (unsigned warp = count / WARP - 1; warp-- > 0;) {
-        if (run_warp(warp * WARP) != state)
+      votes[++barriers % 3] = false;
+      state = run_warp(in_turn(0, count / WARP) * WARP);
+      for (unsigned warp = 1; warp < count / WARP; warp++) {
+        if (run_warp(in_turn(warp, count / WARP) * WARP) != state)
           refuse("a barrier that only part of a block reaches");
       }
+      counts[BARRIERS] += state == AT_BARRIER;
     }
   }
 }
