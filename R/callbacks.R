@@ -3,9 +3,10 @@
 
 most_callback_branches <- 500
 
-# Whether a callback `is_recording`, and whether the forms of the solvers `imitate` R's own, which
-# they then call on the values of tensors. If they may `record` the user's function for that, it is
-# much faster, but any solver inside it is ours. Lifted code counts its `comparisons` of tensors.
+# The state of the solvers in lifted code. `is_recording` says whether a callback is being recorded.
+# With `imitate`, the forms of the solvers call R's own on the values of tensors. With `record` too,
+# they record the user's function for that, which is much faster, but any solver inside it is then
+# ours. `comparisons` counts the comparisons of tensors in lifted code.
 solving <- list2env(
   list(is_recording = FALSE, imitate = FALSE, record = FALSE, comparisons = 0), NULL, emptyenv()
 )
@@ -17,8 +18,8 @@ with_solving <- function(settings, code) {
   code
 }
 
-# `f` takes a vector of arguments, such as `first`. Nothing is differentiated by the `held` ones at
-# its start.
+# Makes a callback of `f`, which takes one vector of arguments, such as `first`. Nothing is
+# differentiated by the first `held` elements of that vector.
 new_callback <- function(f, first, held = 0) {
   callback <- list2env(list(f = f, held = held, parts = list()), parent = emptyenv())
   add_branch(callback, first)
@@ -26,7 +27,8 @@ new_callback <- function(f, first, held = 0) {
 }
 
 add_branch <- function(callback, arguments) {
-  # The operations that have used the callback would lack the parameters of a new branch.
+  # A callback that has been used starts afresh, since the operations that have used it would lack
+  # the parameters of a new branch.
   if (isTRUE(callback$is_used)) list2env(list(handle = NULL, parts = list()), callback)
   callback$is_used <- FALSE
   if (length(callback$parts) == most_callback_branches) {
@@ -35,7 +37,8 @@ add_branch <- function(callback, arguments) {
       "or by subscripts. Use `ifelse()` or `approx()` there."
     )
   }
-  # A solver inside `f` must take the arguments for parameters with a gradient.
+  # The arguments require grad, so that a solver inside `f` takes them for parameters with a
+  # gradient.
   x <- variable_from(as_vector(as_dtype(arguments)), FALSE)
   run <- function() list(list(as_vector(as_dtype(callback$f(x)))))
   settings <- list(is_recording = TRUE, imitate = FALSE, record = FALSE)
@@ -95,10 +98,11 @@ record_for_numbers <- function(f, first) {
   function(rows) as.double(read(call_on_rows(callback, as_dtype(rows))))
 }
 
-# What the solver `name` gives in lifted code. `solve_in_r(take)` calls R's own, and passes each
-# result of the user's function through `take()`. It serves if neither those nor `arguments` hold a
-# tensor. Otherwise `solve()` does, and if that fails, R's own decides whether the error is R's.
-# The caller raises it if the result `is_error()`.
+# Gives the result of the solver `name` in lifted code. `solve_in_r(take)` calls R's own solver, and
+# passes each result of the user's function through `take()`. It is used if neither those results
+# nor `arguments` hold a tensor. Otherwise `solve()` is used, and if that fails, R's own solver runs
+# to see whether R would fail too. A result of R's that `is_error()` is returned, for the caller to
+# raise.
 choose_solver <- function(name, arguments, solve, solve_in_r, is_error = function(result) FALSE) {
   if (solving$imitate) return(solve_in_r(read))
   if (!holds_tensor(arguments)) {

@@ -14,14 +14,16 @@ refuse_callers <- function(names, advice) {
   if (!is.null(name)) abort("unsupported", "`", name, "()` does not work on tensors. ", advice)
 }
 
-# Functions that run the user's own code, and those whose result can have no gradient.
+# The functions in `passing_on` only run the user's own code. The results of those in `inspecting`
+# can have no gradient. So both may convert a tensor to R values.
 passing_on <- c("do.call", "lapply", "vapply", "mapply", "Reduce")
 inspecting <- c(
   "sprintf", "paste", "paste0", "toString.default", "data.frame", "factor", "as.factor", "table",
   "order", "rank", "findInterval", "max.col"
 )
 
-# For a conversion method.
+# A method that converts `x` to R values calls this, which refuses where a gradient would be lost
+# unseen.
 check_conversion <- function(x, exempt = passing_on) {
   if (!is_sparse(x) && (!requires_grad(x) || !is_recording())) return()
   if (is_lifting() && !is_sparse(x) && !is_inspecting(sys.nframe(), lifting$frame)) refuse_form()

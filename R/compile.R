@@ -5,9 +5,9 @@
 #' run `f` and record its work. Once two calls have done the same, that work becomes a *plan*, which
 #' later calls replay in C. No compiler is needed.
 #'
-#' * Each combination of shapes, dtypes, devices, memory orders and R values gets its own plan. The
-#'   16 newest are kept, but for those of large R values that have been replaced.
-#'   So does each pattern of entries of a sparse tensor.
+#' * Each combination of shapes, dtypes, devices, memory orders and R values gets its own plan, and
+#'   so does each pattern of entries of a sparse tensor. The 16 newest plans are kept, except those
+#'   for large R values that have been replaced.
 #' * Tensors that `f` sees outside itself are read at each call. Its R arguments, and every other
 #'   variable, option and method that it or its helpers could use, are compared with copies at each
 #'   call. So large data are best kept in tensors.
@@ -85,7 +85,8 @@ is_trusted <- function(f) inherits(f, "ctensor_compiled") && isTRUE(environment(
 
 # Saved functions call the next two by name; see docs/stored-format.md.
 
-# An argument also counts as missing if it is the caller's missing one, and then has that's default.
+# Gives what stands for a missing argument. `missing()` is also true where the caller has passed on
+# an argument of its own that it was not given, and the value is then the caller's default.
 missing_argument <- function(name) {
   frame <- parent.frame()
   code <- list(eval(call("substitute", as.name(name)), frame))
@@ -102,7 +103,7 @@ call_compiled <- function(state, arguments) {
   if (is.null(state$takes_values)) {
     # A method's first argument has been evaluated, and must not be again.
     is_method <- exists(".Generic", parent.frame(), inherits = FALSE)
-    # Where there are no arguments to evaluate, the survey of the call itself is the proof.
+    # For a function without parameters, the survey of the call itself proves that it is pure.
     is_pure <- is_method || !is.null(
       if (is.null(formals(sys.function(-1)))) current_survey(state, list()) else prove_pure(state)
     )

@@ -53,7 +53,8 @@ check_constraint <- function(x, to, what) {
   }
 }
 
-# Cuts up `values`, which has an element for each of the part `like`.
+# Cuts `values`, which has an element for each of the part `like`, into the blocks of the constraint
+# `to`.
 split_into_blocks <- function(values, like, to) {
   if (constraint_kinds[[to]]$is_square) return(list(matrix(values, NROW(like))))
   if (is.matrix(like)) unname(split(values, row(like))) else list(values)
@@ -72,7 +73,8 @@ split_into_blocks <- function(values, like, to) {
 #   bound(block)           the lower and upper bounds of `w`, as two rows
 #   span(x)                the same for what the constraint allows of `x`
 #
-# Weights and steps are working values with bounds, so that a search can end on the edge.
+# The working values for weights and for the steps of an ordered vector have bounds, so that a
+# search can end at a weight of 0 or a tie.
 
 # A simplex is a stick, of which each weight takes a share of what is left. Once nothing is left
 # the later shares have no effect, so the largest weight comes last.
@@ -98,8 +100,9 @@ log_leftovers <- function(shares) {
 
 divide_or_halve <- function(x, whole) ifelse(whole > 0, pmin(x / whole, 1), 0.5)
 
-# An ordered vector has one element as it is, and steps from there: first down, and then up. Towards
-# a finite bound, a step is a share of the distance that is left.
+# The working values of an ordered vector are one element as it is, and the steps from there: first
+# those down, and then those up. Towards a finite bound, a step is a share of the distance that is
+# left.
 ordered_kind <- list(
   is_square = FALSE, text = "in increasing order",
   is_met = function(x) !is.unsorted(x),
@@ -146,8 +149,9 @@ list_walks <- function(block) {
   walks[c(any(sides < 0), any(sides > 0))]
 }
 
-# A correlation matrix has the cosines between the rows of a lower triangle with ones on its
-# diagonal. Below those stands sinh(w), which for one correlation makes `w` Fisher's z.
+# A correlation matrix is made of the cosines between the rows of a lower triangle with ones on its
+# diagonal. The elements below that diagonal are `sinh(w)`, which for a single correlation makes `w`
+# Fisher's z.
 correlation_kind <- list(
   is_square = TRUE, text = "symmetric and positive definite, with ones on its diagonal",
   is_met = function(x) is_positive_definite(x) && all(abs(diag(x) - 1) < 1e-8),
@@ -213,9 +217,10 @@ reduce_correlations <- function(x) {
   asinh(factor / diag(factor))[lower.tri(x)]
 }
 
-# A covariance matrix has the logarithms of its standard deviations, and then its correlations. A
-# lead off the diagonal takes the place of the first correlation, and the second standard deviation
-# is then the one given the first variable, so that every value of the lead is possible.
+# The working values of a covariance matrix are the logarithms of its standard deviations, and then
+# those of its correlations. A lead off the diagonal takes the place of the first correlation. The
+# second standard deviation is then the one given the first variable, so that every value of the
+# lead is possible.
 covariance_kind <- list(
   is_square = TRUE, text = "symmetric and positive definite",
   is_met = function(x) is_positive_definite(x),
@@ -257,7 +262,7 @@ constraint_kinds <- list(
   covariance = covariance_kind
 )
 
-# As c(), whichever of the pieces are tensors.
+# Joins values as `c()` does, whether or not some of them are tensors.
 join_values <- function(...) {
   pieces <- list(...)
   if (!holds_tensor(pieces)) return(c(...))

@@ -8,7 +8,8 @@ is_value <- function(cells, na = "NA") {
   cells %in% c("", na, logical_cells) | matches(number_pattern, cells)
 }
 
-# Such as "<0.1", "$5", a number with a Unicode minus, "n/a", "-" or "#DIV/0!".
+# Cells that were probably meant as numbers or gaps, such as "<0.1", "$5", a number with a Unicode
+# minus, "n/a", "-" or "#DIV/0!".
 near_number_pattern <- paste0(
   "^([-+<>~$(]|\\xE2\\x88\\x92|\\xE2\\x82\\xAC|\\xC2\\xA3)? ?[.,]?\\d[\\d., ]*(d[-+]?\\d+)?[%)]?$",
   "|^(n/a|null|none|[-?.])$|^#[A-Z/0]+[!?]$"
@@ -16,7 +17,7 @@ near_number_pattern <- paste0(
 
 shown <- function(cell) strtrim(encodeString(iconv(cell, "UTF-8", "UTF-8", sub = "byte")), 40)
 
-# NULL if no cell has one.
+# The decimal mark of the numbers among `cells`, or NULL if none has one.
 guess_decimal_mark <- function(cells, sep) {
   marked <- cells[matches("[.,]", cells) & matches(number_pattern, cells)]
   if (length(marked) == 0) return(NULL)
@@ -31,7 +32,8 @@ guess_decimal_mark <- function(cells, sep) {
   mark
 }
 
-# A data frame or an error, and whether there was a warning.
+# Calls `fread()`. The `table` of the result is a data frame or an error, and `warned` says whether
+# there was a warning.
 try_fread <- function(csv, path, skip, columns, classes) {
   warned <- FALSE
   dec <- setdiff(c(csv$dec %||% if (csv$sep == ";") ",", ".", ","), csv$sep)[1]
@@ -51,16 +53,19 @@ try_fread <- function(csv, path, skip, columns, classes) {
   list(table = table, warned = warned)
 }
 
-# A list of those columns. Wherever fread() may have left rows out, they are counted.
+# Reads the `columns` as a list. Wherever `fread()` may have left rows out, the rows of the file are
+# counted to make sure.
 fread_columns <- function(csv, columns, classes) {
   wanted <- sort(unique(columns))
   read <- try_fread(csv, csv$path, csv$first_line - 1, wanted, classes)
   is_table <- function(x) is.data.frame(x) && length(x) == length(wanted)
-  # It looks through 100 rows for a better place to start, and a line of spaces can be one.
+  # `fread()` looks through 100 rows for a better place to start, and may take a line of spaces for
+  # one.
   if (read$warned || !csv$has_even_start || csv$starts_blank || !is_table(read$table)) {
     check_widths(records <- data_records(csv), csv$sep)
     is_whole <- function(x) is_table(x) && nrow(x) %in% last_filled(csv, records):length(records)
-    # Lines of spaces and line breaks in quotes can stop it too, and it skips blank lines at first.
+    # Lines of spaces and line breaks in quotes can stop `fread()` too, and it skips blank lines at
+    # the start. So it then gets a copy without those.
     if (csv$starts_blank || !is_whole(read$table)) {
       lines <- replace(replaced("\n", " ", records), is_blank(records, csv$sep), '""')
       copy <- tempfile()
@@ -86,7 +91,8 @@ refuse_cell <- function(csv, row, column, cell, problem) {
   )
 }
 
-# For columns that are read as text. Where doubles are not exact, the cells are an attribute.
+# Turns the cells of a column that was read as text into values. Where doubles cannot hold them
+# exactly, the cells are kept as an attribute.
 parse_cells <- function(csv, cells, column, dtype) {
   cells <- replaced("^\\s+|\\s+$", "", cells)
   cells[cells %in% c("", csv$na)] <- NA
@@ -105,7 +111,8 @@ parse_cells <- function(csv, cells, column, dtype) {
   structure(values, cells = if (has_lost_digits(values, dtype)) cells)
 }
 
-# Whether doubles may have rounded what int64 holds. To fread(), the lowest int64 is no integer.
+# Whether `values` are doubles that may have rounded integers which int64 holds. `fread()` reads a
+# column as doubles if it has the lowest int64.
 has_lost_digits <- function(values, dtype) {
   if (!is.double(values) || is.object(values)) return(FALSE)
   if (is.null(dtype)) {
@@ -126,7 +133,7 @@ exact_integers <- function(values, cells) {
 
 # The chosen columns as numbers, named by their positions.
 read_columns <- function(csv, dtype) {
-  # As integers, -0 would lose its sign.
+  # For a float dtype, columns of numbers are read as doubles. As integers, -0 would lose its sign.
   is_other <- !csv$cells %in% c("", csv$na) & !matches(number_pattern, csv$cells)
   doubles <- setdiff(csv$columns, col(csv$cells)[is_other])
   wants_floats <- is_float_dtype(dtype %||% "bool") && length(doubles) > 0
@@ -145,12 +152,13 @@ read_columns <- function(csv, dtype) {
   stats::setNames(columns, csv$columns)
 }
 
-# Without bit64, which need not be installed.
+# Whether each value is missing. That must work for an integer64 column without bit64, which need
+# not be installed.
 is_missing <- function(column) {
   if (is.object(column)) as.vector(tch_isnan(tensor(column, "float32"))) else is.na(column)
 }
 
-# Spreadsheets add columns with neither a name nor a value.
+# Leaves out the columns with neither a name nor a value, which spreadsheets add.
 without_void_columns <- function(csv, columns) {
   is_last <- csv$columns == csv$width & all(csv$cells[, csv$width] == "") &
     length(columns[[1]]) > 1
@@ -175,7 +183,8 @@ empty_rows <- function(csv, columns, skips) {
   is_empty <- !matches(paste0("[^\\s\"\\Q", csv$sep, "\\E]"), records)
   beyond <- rows[rows > last_filled(csv, records)]
   rows <- setdiff(rows[is_empty[rows]], beyond)
-  # A spreadsheet ends with such rows; in between, they more likely come from a data frame.
+  # By default, empty rows at the end are dropped, since spreadsheets write those. Empty rows in
+  # between more likely come from a data frame, and are kept.
   is_dropped <- if (is.na(skips)) rows > max(which(!is_empty), 0) else rep(skips, length(rows))
   for (i in which(!duplicated(is_dropped) & is.na(skips))) {
     message(

@@ -2,7 +2,7 @@
 # it passes over lines that do not fit its guess, and may take a row of data for a header. Here a
 # line is data, the header or a title, and one that could be two of those is an error.
 
-# Where titles and headers are least likely to be.
+# The later half of the lines is where titles and headers are least likely to be.
 later_half <- function(x) x[seq_along(x) > length(x) %/% 2]
 
 guess_separator <- function(records, dec) {
@@ -17,12 +17,14 @@ guess_separator <- function(records, dec) {
 # records give the table's `width` and the columns that `hold_values`. A record `fits` if it has
 # that width and no text in those columns, and `start` is the first such record with a value.
 take_sample <- function(records, sep, na) {
-  # Enough of them to get past the titles, however wide the table is.
+  # The sample has four records more than fit in 16 kB, which gets past the titles however wide the
+  # table is.
   rows <- split_cells(utils::head(records, sum(cumsum(nchar(records, "bytes")) < 16384) + 4), sep)
   widths <- lengths(rows)
   raw <- do.call(rbind, lapply(rows, function(row) c(row, character(max(widths) - length(row)))))
   cells <- unquoted(raw)
-  # Quotes mark a name, unless a comma needs them or other values of the column have them too.
+  # A quoted number is taken for a name, unless its comma needs the quotes, or other values of the
+  # column are quoted too.
   is_quoted <- raw != cells & !matches("\\d,\\d", cells)
   is_value <- cells != "" & is_value(cells, na)
   has_one_name <- colSums(is_quoted & is_value) == 1 & colSums(is_value & !cells %in% na) > 1
@@ -60,8 +62,8 @@ ask_about_line <- function(sample, at, ...) {
   )
 }
 
-# The record above the values that names the most columns, or NULL. Of equals it is the first, and
-# one with a number never displaces one without, so that no row of data becomes a title.
+# The record above the values that names the most columns, or NULL. Among equals the first is taken,
+# and a record with a number never displaces one without, so that no row of data becomes a title.
 find_header <- function(sample, sep) {
   is_filled <- sample$cells != ""
   filled <- rowSums(is_filled)
@@ -77,7 +79,8 @@ find_header <- function(sample, sep) {
   if (any(could)) which(could)[order(!is_even[could], -named[could])[1]]
 }
 
-# Whether a first row of values is a header all the same. Only that of pandas is beyond doubt.
+# Whether a first row of values is a header all the same. Only the numbered header of pandas is
+# beyond doubt, and other likely ones are an error that asks the user.
 is_numbered_header <- function(sample, at) {
   rows <- filled_rows(sample, at)
   if (length(rows) < 2) return(FALSE)
@@ -142,8 +145,9 @@ check_titles <- function(sample, count) {
   }
 }
 
-# One column with decimal commas, or with thousands set off, looks like several without. The signs
-# are a single cell above it, or digits such as the 05 of "1,05".
+# A single column with decimal commas, or with thousands set off, looks like several columns of
+# whole numbers. That is suspected if the line above has a single cell, or from digits such as the
+# 05 of "1,05", and is then an error.
 check_not_one_column <- function(records, sample, sep) {
   below <- records[seq_along(records) >= sample$start]
   above <- sample$widths[sample$start - 1]

@@ -1,9 +1,11 @@
 # The lines of a CSV file, whatever it came as.
 
-# The path of the file itself or, where fread() cannot take that, one of `copies`, with its lines.
+# The path of a plain text file with the lines of `file`. That is the file itself or, where
+# `fread()` cannot take that, one of the temporary files `copies`.
 plain_text_file <- function(file, copies) {
   if (inherits(file, "connection")) {
-    # R would read a compressed file that is cut short without a word.
+    # A compressed file is unpacked first as a check, since R would read one that is cut short
+    # without a word.
     about <- as_file_errors(summary(file))
     is_checked <- about$class %in% c("file", names(compression_marks))
     if (is_checked && utils::file_test("-f", about$description)) {
@@ -27,7 +29,8 @@ copy_lines <- function(connection, copy) {
   copy
 }
 
-# R and fread() count lines differently where one ends in a lone carriage return.
+# Whether `fread()` can take a file that starts with these bytes. It cannot where a line ends in a
+# lone carriage return, since it then counts lines differently from R. A binary file is an error.
 is_plain_text <- function(bytes) {
   if (length(grepRaw(as.raw(0), bytes, fixed = TRUE)) > 0) {
     abort(

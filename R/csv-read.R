@@ -97,7 +97,8 @@ check_separator <- function(sep) {
   sep
 }
 
-# One for each row that fread() gives. Only errors and rare files need them.
+# The records of the file, one for each row that `fread()` gives. Only errors and rare files need
+# them.
 data_records <- function(csv) {
   records <- read_records(csv$path, csv$first_line - 1)
   if (csv$width == 1) records else records[!is_blank(records, csv$sep)]

@@ -12,15 +12,16 @@ column_rows <- function(column, rows) {
   structure(unclass(column)[rows], class = oldClass(column))
 }
 
-# Whole numbers come as doubles if they end in ".0", as pandas writes them beside gaps, or if they
-# were read as text. Such a column as an int64 tensor, or NULL.
+# Gives a column of whole doubles as an int64 tensor, and NULL for any other. Whole numbers come as
+# doubles if they end in ".0", as pandas writes them beside gaps, or if they were read as text.
 hidden_integers <- function(csv, column, position) {
   cells <- csv$cells[, position]
   is_whole <- is.double(column) && !is.object(column) &&
     all(cells %in% c("", csv$na) | matches("^[-+]?\\d+([.,]0)?$", cells)) &&
     all(column == trunc(column), na.rm = TRUE)
   if (!is_whole) return(NULL)
-  # From 2^53 on, the double may be rounded already. The odd bound stands for such a number.
+  # From 2^53 on, the double may be rounded already. Such a number is clamped to 2^53 - 1, which is
+  # odd, so that no narrower float can hold it.
   tch_nan_to_num(tensor(column, "float64"), 0, 0, 0)$clamp(1 - 2^53, 2^53 - 1)$long()
 }
 

@@ -165,7 +165,8 @@ tch_dmultinom <- function(x, size = NULL, prob, log = FALSE) {
     terms <- tch_sub(times_or_zero(x, log(shares)), lgamma(x + 1))
     tch_add(lgamma(counts + 1), tch_sum(terms, -1))
   } else {
-    # These are Poisson counts, given their total. That form has the derivatives at a share of 0.
+    # A multinomial is Poisson counts, given their total. Written so, it has the right derivatives
+    # at a share of 0.
     means <- tch_mul(tch_unsqueeze(counts, -1), shares)
     tch_div(tch_prod(tch_dpois(x, means), -1), tch_dpois(counts, counts))
   }

@@ -1,14 +1,15 @@
 # Hessians of crossed effects, from a history that is cut at its gathers and sparse products.
 # src/autograd/cuts.h has the method.
 
-# Up to this many passes, there is nothing to gain.
+# Cuts gain nothing for a Hessian that takes up to this many passes.
 most_uncut_passes <- 6
-# The elements of a pass that take as long as one term of J' H J.
+# A pass takes as long over this many elements as one term of J' H J does.
 elements_per_term <- 10
 
-# The way to fill the `sparsity` of the Hessian of `y` by cuts, or NULL if its own passes are less
-# work. It has the `sizes` of all candidates and those that are `chosen`, the sparsities of H and J,
-# and the terms of src/sparse/congruence.h. The sparsity of H reads one value for each term.
+# Finds the way to fill the `sparsity` of the Hessian of `y` by cuts, or gives NULL if its own
+# passes are less work. The way has the `sizes` of all candidates for a cut, those that are
+# `chosen`, the sparsities of H and J, and the terms of src/sparse/congruence.h. The sparsity of H
+# reads one value for each term.
 find_cuts <- function(sparsity, y, inputs) {
   if (sparsity$passes[1] <= most_uncut_passes) return()
   candidates <- .Call(C_cut_candidates, y, unname(inputs))
@@ -34,7 +35,8 @@ find_cuts <- function(sparsity, y, inputs) {
   ))
 }
 
-# The values of `count` entries; or NULL if `y` has other candidates than those of the `way`.
+# Gives the values of the Hessian's `count` entries, or NULL if `y` has other candidates for a cut
+# than the `way` was found for.
 fill_by_cuts <- function(way, count, y, inputs, create_graph) {
   candidates <- .Call(C_cut_candidates, y, unname(inputs))
   if (!identical(lengths(candidates), way$sizes)) return()
@@ -59,9 +61,10 @@ with_cut_mode <- function(mode, code, cuts = NULL) {
   code
 }
 
-# A pass takes all corners from one side only if its seed reaches all of them. Cuts can part the
-# corners of a smooth function, such as those of `pmax(x[i], 0) + log1p(exp(-abs(x[i])))` at 0. So
-# this compares the product of the Hessian and one direction with a pass that has no cuts.
+# Whether the `values` from cuts are those of the Hessian. A pass takes all corners from one side
+# only if its seed reaches all of them. Cuts can separate corners that together make a smooth
+# function, such as those of `pmax(x[i], 0) + log1p(exp(-abs(x[i])))` at 0. So this compares the
+# product of the Hessian and one direction with a pass that has no cuts.
 is_true_hessian <- function(keys, values, slope, inputs) {
   size <- length(slope)
   direction <- cast(sin(cast(number_elements(slope), "float32")), dtype_of(slope))

@@ -1,13 +1,13 @@
 # Sparse Jacobians and Hessians. A Hessian is the Jacobian of a gradient, whose symmetry saves
 # passes. The work has two steps, so that a pattern can be found once and filled at many points.
 #
-# First, find_sparsity() gives the pattern and its colours, of a result that was computed inside the
-# same with_tracing(). They hold for any values of the tensors that required grad then, among the
-# inputs or not, as long as the function takes the same branches in R and its logical subscripts
-# stay the same. Then fill_sparsity() gives the values. It needs no tracing and is made of dense
-# operations, so it can be compiled and differentiated.
+# First, `find_sparsity()` gives the pattern and its colours, for a result that was computed inside
+# the same `with_tracing()`. They hold for any values of the tensors that required grad then,
+# whether or not those are among the inputs, as long as the function takes the same branches in R
+# and its logical subscripts stay the same. Then `fill_sparsity()` gives the values. It needs no
+# tracing and is made of dense operations, so it can be compiled and differentiated.
 
-# Batches pay from this many passes on, above all in products and solves.
+# From this many passes on, it is faster to run them as a batch, above all in products and solves.
 least_batched_passes <- 12
 
 sparse_jacobian <- function(f, x, create_graph) {
@@ -118,8 +118,8 @@ find_curvature <- function(y, u) {
   c(sparsity, is_constant = .Call(C_is_quadratic, y, list(u)))
 }
 
-# The values of those entries, for a `y` that was computed in the same way. Exactly at a corner,
-# they may mix its sides; see is_true_hessian().
+# The values of the entries that `find_curvature()` has found, for a `y` that was computed in the
+# same way. Exactly at a corner, they may mix its sides; see `is_true_hessian()`.
 fill_curvature <- function(curvature, y, u, create_graph) {
   way <- curvature$cuts
   if (!is.null(way)) {
@@ -138,8 +138,9 @@ join_elements <- function(tensors, device = device_of(tensors[[1]])) {
   if (length(vectors) == 1) vectors[[1]] else tch_cat(vectors)
 }
 
-# A function that multiplies the Jacobian by a direction. A backward pass is linear in its seed, so
-# its gradient by that seed is such a product. At a corner it takes the mean slope, as rows do.
+# Returns a function that multiplies the Jacobian by a direction. A backward pass is linear in its
+# seed, so its gradient by that seed is such a product. At a corner it takes the mean slope of the
+# two sides, as a backward pass does.
 forward_passes <- function(y, inputs, create_graph) {
   before <- .Call(C_follow_corners, FALSE)
   on.exit(.Call(C_follow_corners, before))

@@ -80,7 +80,8 @@ differentiate <- function(f, x, create_graph, action) {
   })
 }
 
-# With zeros for an input that `y` does not depend on. The graph is retained.
+# The gradients of `y` by each of `inputs`, with zeros for one that `y` does not depend on. The
+# graph is retained.
 gradients <- function(y, inputs, seed, create_graph) {
   grads <- if (requires_grad(y)) tch_grad(y, inputs, list(seed), TRUE, create_graph, TRUE)
   Map(function(x, k) grads[[k]] %||% tch_zeros_like(x), inputs, seq_along(inputs))
@@ -131,7 +132,8 @@ tch_gradcheck <- function(f, ..., order = 1, eps = 1e-6, atol = 1e-5, rtol = 1e-
   }
   slopes <- function(...) {
     y <- values(...)
-    # A seed that depends on the inputs puts the rules' use of their gradient to the test as well.
+    # The seed depends on the inputs, which also tests how each rule uses the gradient that it is
+    # given.
     seed <- sin(y + tch_arange(length(y), dtype = "float64", device = device_of(y)))
     flattened(gradients(y, list(...), seed, TRUE))
   }
@@ -146,7 +148,8 @@ tch_gradcheck <- function(f, ..., order = 1, eps = 1e-6, atol = 1e-5, rtol = 1e-
 
 is_float_tensor <- function(x) is_tensor(x) && is_inexact(x)
 
-# The parts of a complex tensor, along a last dimension; and back, if `like` is complex.
+# Stacks the real and imaginary parts of a complex tensor along a last dimension. `from_pairs()`
+# undoes that if `like` is complex.
 as_pairs <- function(x) {
   if (is_complex(x)) tch_stack(list(real_part(x), imaginary_part(x)), -1) else x
 }
@@ -160,8 +163,8 @@ flattened <- function(tensors) {
 
 first_difference <- function(f, at, numbers, eps, atol, rtol) {
   eps <- check_tolerance(eps, "eps")
-  # A batch of rows would use the rules for second derivatives, and not the kernels of
-  # `$backward()`.
+  # The rows are found one by one. A batch of them would test the rules for second derivatives, and
+  # not the kernels of `$backward()`.
   found <- differentiate(f, at, FALSE, function(y, inputs, ...) {
     jacobians(y, inputs, FALSE, rows_in_turn)
   })

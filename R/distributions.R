@@ -5,8 +5,9 @@ as_double <- function(x) if (is_tensor(x) && dtype_of(x) == "float64") x else ca
 
 is_number <- function(x) !is.object(x) && is.numeric(x) && length(x) == 1 && is.null(dim(x))
 
-# The arguments after `finish()`, and the `dtype` of the result. Before it, they are float64
-# tensors, or single numbers in any place but the first.
+# Converts the arguments to float64 tensors, and applies `finish()` to each. A single R number in
+# any place but the first stays a number. The list that is returned also has the `dtype` of the
+# result.
 widened_arguments <- function(arguments, finish = identity) {
   tensors <- arguments[vapply(arguments, is_tensor, NA)]
   dtype <- promoted_dtype(tensors)
@@ -66,15 +67,17 @@ refuse_crossed <- function(n, matrices) {
   }
 }
 
-# The function `name` of src/distributions/table.h. Where it has a formula in R/formulas.R, only the
-# elements that this gets wrong go to C. `counts` is the argument, if any, that should be whole.
+# Evaluates the function `name` of src/distributions/table.h. Where it has a formula in
+# R/formulas.R, only the elements that the formula gets wrong go to C. `counts` is the argument, if
+# any, that should be whole.
 evaluate_distribution <- function(name, x, a = 0, b = 0, lower = TRUE, log = FALSE, counts = NULL) {
   complete <- function(known) .External(C_operate, "distribution", name, x, a, b, known, lower, log)
   formula <- fused_formulas[[name]]
   parts <- if (!is.null(formula)) suppressWarnings(formula(x, a, b, lower = lower, log = log))
   if (is.null(parts)) return(complete(NaN))
   value <- if (startsWith(name, "d") && !log) exp(parts[[1]]) else parts[[1]]
-  # The derivative of a solver visits other points than its value, and must find no new branch.
+  # Inside a solver's callback, the formula is never assumed to hold. That would be a branch, and
+  # the derivative of a solver, which visits other points than its value, must find no new branch.
   holds <- !solving$is_recording
   if (holds) holds <- c(vapply(parts[-1], holds_everywhere, NA), has_finite_total(parts[[1]]))
   if (all(holds)) return(value)

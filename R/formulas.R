@@ -2,10 +2,10 @@
 # operations is fused and vectorised, stays on a GPU, and joins the scalar code of a plan. None is
 # needed: a function that has no formula is computed in C.
 
-# `x * y`, but 0 where either is.
+# Gives `x * y`, but 0 where either is 0.
 times_or_zero <- function(x, y) .External(C_apply, "chain_mul", x, y)
 
-# Unlike lgamma() of an R number, it has the same bits as that of a tensor.
+# Takes `lgamma()` of a tensor even for an R number, so that both give the same bits.
 log_gamma <- function(x) lgamma(as_double(x))
 
 log_beta <- function(a, b) log_gamma(a) + log_gamma(b) - log_gamma(a + b)
@@ -26,8 +26,9 @@ is_share <- function(x) is_at_least(x, 0) & is_at_least(1, x)
 # Up to here, differences of lgamma() and of x * log(x) are right to about 1e-11.
 is_ordinary <- function(x) is_at_least(5000, x)
 
-# The density has powers of the numbers in `...` as factors. Unless its `log` is wanted, none that
-# has a gradient may be small, since the second derivative of `exp(log(x))` is wrong by 1e-16 / x.
+# The condition that a density is not near an edge. It has powers of the numbers in `...` as
+# factors. Unless its `log` is wanted, none of them that has a gradient may be small, since the
+# second derivative of `exp(log(x))` is wrong by 1e-16 / x.
 is_off_edge <- function(log, ...) {
   if (log) return(TRUE)
   Reduce(`&`, lapply(Filter(requires_grad, list(...)), tch_ge, 1e-6), TRUE)
@@ -51,7 +52,7 @@ normal_tail <- function(z, log) {
   if (!solving$is_recording && all(is_near)) near else tch_where(is_near, near, tch_log_ndtr(z))
 }
 
-# From minus the logarithm of the upper tail.
+# The probability of either tail, from the `hazard`, which is minus the logarithm of the upper tail.
 hazard_tail <- function(hazard, lower, log) {
   if (!lower) return(if (log) -hazard else exp(-hazard))
   if (!log) return(-expm1(-hazard))
@@ -66,9 +67,9 @@ negative_binomial_ways <- function(x, size) {
   )
 }
 
-# Each gives a list of its value and of the conditions under which that is right, provided that it
-# is finite. Where only the condition `precise` fails, the derivatives are still right. The value of
-# a density is always its logarithm.
+# Each formula gives a list of its value and of the conditions under which that is right, provided
+# that it is finite. Where only the condition `precise` fails, the derivatives are still right. The
+# value of a density is always its logarithm.
 fused_formulas <- list(
   dlnorm = function(x, mean, sd, ...) list(normal_log_density(log(x), mean, sd) - log(x)),
   dexp = function(x, rate, ..., log) {

@@ -84,7 +84,7 @@ find_sources <- function(ctx, arguments, outputs) {
   places
 }
 
-# A node has one output, so several travel as one vector.
+# A node of the history has one output, so several outputs are joined into one vector.
 pack <- function(outputs) {
   if (length(outputs) == 1) outputs[[1]] else flattened(outputs)
 }
@@ -96,7 +96,7 @@ unpack <- function(packed, forms) {
   Map(restore, forms, parts[seq_along(forms)])
 }
 
-# The closure must not hold the outputs, which would hold it in turn.
+# Makes the backward rule. Its closure must not hold the outputs, since they hold the rule in turn.
 new_rule <- function(backward, ctx, inputs, forms, sources) {
   saved <- ctx$saved_tensors
   force(list(backward, inputs, forms, sources))

@@ -1,7 +1,7 @@
 # Graphs of operations (src/graph) let work that R has done once be done again without R: for a
 # batch of cases (R/transform.R), for each row of a Jacobian, and for each plan of an objective.
 
-# The elements in one value of a batched backward pass.
+# The most elements that one value of a batched backward pass may have.
 most_batched_elements <- 2^22
 
 # `run()` gives a list that starts with a list of tensors. With `lists_rules`, a backward pass
@@ -16,7 +16,8 @@ is_graphing <- function() !.Call(C_suspend_graphs, NULL)
 # one by one. One backward pass is recorded, and then runs on batches of seeds. Elements that have
 # the same of the `colours` share a row, and only the rows of the `wanted` colours are found.
 batched_rows <- function(y, inputs, create_graph, colours = number_elements(y), wanted = colours) {
-  # An outer graph could not tell what the values that the rules have kept depend on.
+  # Nothing is batched while an outer graph is recorded, which could not tell what the values that
+  # the rules have kept depend on.
   if (length(wanted) < 3 || !requires_grad(y) || is_graphing()) return()
   seeds_for <- function(first, count) {
     is_own <- tch_eq(tch_unsqueeze(tch_narrow(wanted, 1, first, count), 2), colours)
@@ -41,19 +42,21 @@ batched_rows <- function(y, inputs, create_graph, colours = number_elements(y), 
 
 number_elements <- function(y) tch_arange(length(y), dtype = "int64", device = device_of(y))
 
-# The value of `f(x)` while `state` is recorded, where `x` stands for its first argument. The states
-# of one objective share a graph of `f`, so that R runs it once for all of their plans.
+# Gives `f(x)`, where `x` stands for the first argument of the compiled function `state`. While that
+# is recorded, the states of one objective share a graph of `f`, so that R runs it once for all of
+# their plans.
 run_shared <- function(state, f, x) {
   now <- cache_of(state)$recording
   if (is.null(now)) return(f(x))
   inputs <- c(list(x), now$tensors[-1])
   key <- .Call(C_recording_key)
-  # It is dropped along with the survey that it was recorded under.
+  # The shared graph is dropped along with the survey that it was recorded under.
   shared <- cache_of(state$notices)$graph
   found <- if (identical(key, shared$key)) .Call(C_run_graph, shared$graph, inputs, NULL)
   now$is_from_graph <- !is.null(found)
   if (now$is_from_graph) return(found[[1]])
-  # A solver that fails in the graph also ends this recording, so the next must not try it again.
+  # A solver that fails in the graph also ends this recording, so the graph is dropped before the
+  # next recording can try it again.
   assign("graph", NULL, cache_of(state$notices))
   recorded <- record_graph(inputs, function() {
     y <- f(x)
@@ -69,7 +72,8 @@ tensors_within <- function(x) {
   do.call(c, c(list(list()), if (typeof(x) == "list") lapply(unname(unclass(x)), tensors_within)))
 }
 
-# As `run()`, with the `graph` from `tensors` to its `result` if that is to be differentiated.
+# Gives the `result` of `run()`. If that is to be differentiated, it also gives the `graph` from
+# `tensors` to the result.
 run_with_graph <- function(tensors, run) {
   if (!is_recording() || !any(vapply(tensors, requires_grad, NA))) return(list(result = run()))
   recorded <- record_graph(tensors, function() {

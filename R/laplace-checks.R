@@ -1,5 +1,5 @@
-# The checks of a fit with random effects. Its value is made of the joint function's Hessian, so a
-# wrong derivative leaves no numerical way to go on, and is an error.
+# The checks of a fit with random effects. The value of such a fit is made of the joint function's
+# Hessian. So after a wrong derivative there is no numerical way to go on, and it is an error.
 
 refuse_laplace <- function(...) {
   abort("unsupported", "`random` needs exact derivatives of `nll`.\n", ..., call = NULL)
@@ -23,7 +23,9 @@ confirm_mode <- function(joint, inner, mode, place) {
   }
 }
 
-# A search may have failed for wrong derivatives, or at a kink, where differences cannot tell.
+# The Hessian at a point beside that at which a search has failed, or NULL. The search may have
+# failed because derivatives are wrong. But it may also have ended on a kink, where differences
+# cannot check them.
 find_hessian_beside <- function(inner, point) {
   if (is.null(point)) return()
   u <- as.double(point$u)
@@ -32,7 +34,8 @@ find_hessian_beside <- function(inner, point) {
   if (!is.null(point)) find_hessian(point)
 }
 
-# Each effect has a like share in a direction, so an entry that the Hessian lacks shows in any.
+# Checks the slope and the Hessian in the random effects along two directions. Each effect has a
+# similar share in those, so an entry that the Hessian lacks shows in either.
 check_effects <- function(joint, at, hessian, is_random, place) {
   point <- hessian$point
   widths <- sqrt(abs(read_diagonal(hessian)))
@@ -41,7 +44,7 @@ check_effects <- function(joint, at, hessian, is_random, place) {
   unit <- choose_unit(joint, at$value)
   for (round in 1:2) {
     shares <- draw_shares(length(widths), round)
-    # All of one sign, the entries off the diagonal add up.
+    # In the second direction all shares are positive, so that the entries off the diagonal add up.
     if (round == 2) shares <- abs(shares)
     way <- shares / widths * sqrt(unit / sum(shares^2)) / 8
     direction <- replace(numeric(length(is_random)), is_random, way)
@@ -69,8 +72,8 @@ confirm_laplace <- function(problem, point, par) {
   problem$confirm(par, "the optimum")
 }
 
-# A search that cannot go on has come to a dead end if the inner one fails right beside its best
-# point.
+# Raises an error if the inner search has failed right beside the best point of the outer one. That
+# is then why the outer search cannot go on.
 refuse_dead_end <- function(modes, labels, label_effects) {
   failed <- modes$failed()
   if (measure_gap(failed, modes$best()) > 0.01) return()

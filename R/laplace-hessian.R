@@ -25,7 +25,8 @@ still_holds <- function(measured, point, is_free) {
   if (is.null(measured$root) || any(abs(move) > 1e-3 * pmax(abs(point$par[is_free]), 1))) {
     return(FALSE)
   }
-  # Both are in standard errors.
+  # The step, `way`, and the change in the gradient, `turn`, are both in standard errors. They are
+  # equal if the Hessian holds.
   way <- measured$root %*% move
   turn <- backsolve(measured$root, (point$gradient - measured$gradient)[is_free], transpose = TRUE)
   isTRUE(sum(way^2) < 3e-3^2 && sqrt(sum((turn - way)^2)) < 1e-3 * sqrt(sum(way^2)) + 1e-8)
@@ -35,8 +36,8 @@ still_holds <- function(measured, point, is_free) {
 difference_gradient <- function(problem, point, is_free, steps) {
   par <- point$par
   point$steps <- steps %||% (1e-5 * pmax(abs(par), 0.1))
-  # This share of a standard error is far above the noise in the gradient, and the Hessian hardly
-  # changes over it.
+  # A step of this share of a standard error changes the gradient by far more than its noise, and
+  # the Hessian hardly changes over it.
   point$share <- max(1e-4, 3 * sqrt(problem$exact$noise(par)))
   hessian <- matrix(0, length(par), length(par))
   for (k in which(is_free)) {
@@ -44,7 +45,8 @@ difference_gradient <- function(problem, point, is_free, steps) {
     hessian[, k] <- column$slopes
     point$steps[k] <- column$step
   }
-  # Each entry is taken from the parameter that has the longer step in standard errors.
+  # Each entry is measured twice. It is taken mostly from the parameter that has the longer step in
+  # standard errors.
   lengths <- point$steps * sqrt(abs(diag(hessian)))
   weights <- outer(lengths, lengths, function(row, column) column^2 / (row^2 + column^2))
   weights[!is.finite(weights)] <- 0.5
@@ -56,8 +58,9 @@ difference_gradient <- function(problem, point, is_free, steps) {
   point
 }
 
-# The change in the gradient over `direction`, or minus that over its reverse if only that way is
-# open. The second element is the direction as rounding has left it.
+# Gives a list of the change in the gradient over `direction`, and the direction as rounding has
+# left it. If a step that way meets a bound or fails, the change is minus that over the reverse
+# step.
 change_gradient <- function(problem, point, direction) {
   for (sign in c(1, -1)) {
     moved <- point$par + sign * direction
@@ -86,8 +89,8 @@ difference_along_axis <- function(problem, point, k) {
 }
 
 # Where parameters are nearly collinear, small errors in the Hessian are large ones in its inverse.
-# So it is measured again along its weak eigenvectors. Returns the block of the parameters that it
-# moves.
+# So it is measured again along the eigenvectors with small eigenvalues. Returns the block of the
+# Hessian in the free parameters.
 refine_hessian <- function(problem, point, hessian, is_free) {
   hessian <- hessian[is_free, is_free, drop = FALSE]
   widths <- sqrt(abs(diag(hessian)))

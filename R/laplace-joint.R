@@ -7,9 +7,9 @@
 
 most_branches <- 8
 
-# A function of `theta` and `u` that gives their point, or NULL where `f` of their list has no
-# finite value.
-# `is_outside(theta, u)` tells that from plain R, which is quicker than to lift `f` again.
+# Returns a function of `theta` and `u` that gives their point, or NULL where `f(list(theta, u))`
+# has no finite value. `is_outside(theta, u)` finds the latter out in plain R, which is quicker than
+# to lift `f` again.
 build_joint <- function(f, is_outside) {
   branches <- list()
   enter <- function(branch, theta, u) {
@@ -74,8 +74,9 @@ analyse_curvature <- function(keys, count, earlier) {
   )
 }
 
-# Gives the branch of `point` its pattern, and the work that depends on that. Only a plan checks all
-# that a pattern assumes, so without one the pattern is found at each point.
+# Gives the branch of `point` the pattern of its Hessian, and the plans that depend on that. Only a
+# plan checks all that a pattern assumes, so a branch that is not replayed finds its pattern again
+# at each point.
 prepare_curvature <- function(point) {
   branch <- point$branch
   if (!is.null(branch$entries) && branch$slope$is_replayed()) return()
@@ -87,8 +88,9 @@ prepare_curvature <- function(point) {
     list(fill_curvature(curvature, y, u, FALSE))
   })
   branch$gradient <- branch$plan(constants = c(curvature, pattern), function(y, theta, u, factor) {
-    # Half the log determinant changes as half the sum of the inverse times the Hessian does. An
-    # entry below the diagonal stands for two.
+    # The derivative of the log determinant is the sum of the inverse times the derivative of the
+    # Hessian, entry by entry. Half of that is needed, and an entry below the diagonal stands for
+    # two.
     inverse <- inverse_entries(pattern$analysis, factor)
     halves <- tch_index_fill(tch_ones_like(inverse), 1, pattern$diagonal, 0.5)
     total <- y + tch_sum(fill_curvature(curvature, y, u, TRUE) * (inverse * halves))

@@ -1,15 +1,16 @@
 # The inner search of the Laplace approximation: Newton's method for the mode of the random effects.
 #
-# A Hessian and its factor cost many slopes, so one from an earlier point serves for as long as each
-# step gains a digit. The *decrement* is the slope times the Newton step, or the squared distance to
-# the mode in standard deviations. The log determinant changes with that distance itself, so the
-# search goes on until rounding stops it.
+# A Hessian and its factor cost as much as many gradients, so one from an earlier point serves for
+# as long as each step gains a digit. The *decrement* is the slope times the Newton step, which is
+# the squared distance to the mode in standard deviations. The error in the log determinant is in
+# proportion to the distance itself, not to its square, so the search goes on until rounding stops
+# it.
 
 most_inner_steps <- 200
 
-# The factored Hessian at the mode, or a `failure`: its cause, the `point` at which the search
-# ended, and the `shares` that the random effects have in it. `from` is an earlier result, or has
-# only a `point` with `u`.
+# Returns the factored Hessian at the mode. If the search fails, it returns the cause as `failure`,
+# the `point` at which it ended, and the `shares` that the random effects have in the failure. The
+# search starts at `from`, which is an earlier result, or has only a `point` with `u`.
 find_mode <- function(locate, theta, from) {
   point <- locate(theta, from$point$u)
   if (is.null(point)) return(list(failure = "value"))
@@ -66,11 +67,13 @@ renew_hessian <- function(state) {
   state
 }
 
-# What follows at a point where Newton's steps gain nothing more, or NULL to go on.
+# Decides on a point where Newton's steps gain nothing more. Returns the next state or an `outcome`,
+# or NULL if the search is to go on.
 judge_mode <- function(locate, state, is_slow) {
   hessian <- state$hessian
   if (hessian$has_ridge) return(leave_saddle(locate, state))
-  # Rounding leaves the curvature alone. On the way to infinity, or to a flat bottom, it shrinks.
+  # If rounding has slowed the steps, the curvature stays the same. On the way to infinity, or to a
+  # flat bottom, it keeps shrinking.
   if (is_slow && !state$point$branch$is_constant && state$change > 1e-6) {
     return(if (state$decrement < 1e-30) end_search(state, "endless", state$step))
   }
@@ -107,7 +110,7 @@ follow_step <- function(locate, state) {
     if (gain > 1e-4 * size * state$decrement - slack) break
     if (gain > -1e-6 && state$decrement < 1e-9) break
     if (!isTRUE(state$is_fresh)) return(replace(state, c("hessian", "decrement"), list(NULL, Inf)))
-    # This is the bottom of the parabola through what is known.
+    # The next size is at the minimum of the parabola through the two values and the first slope.
     size <- size * min(max(1 / (2 - 2 * gain / (size * state$decrement)), 0.1), 0.5)
   }
   if (size < 1e-30 || size < 1 && gain < slack) return(end_search(state, "stuck", state$step))
@@ -126,7 +129,8 @@ arrive_at <- function(state, moved) {
   state
 }
 
-# Far up an exponential, Newton's steps would descend by only 1 in its argument.
+# Goes on with longer and longer steps while the value falls. Far up an exponential, each of
+# Newton's steps would lower its argument by only 1.
 lengthen_step <- function(locate, point, step) {
   for (size in 2^(0:9)) {
     moved <- locate(point$theta, tch_sub(point$u, step, alpha = size))

@@ -1,19 +1,22 @@
 # The search in the outer parameters, where each value takes an inner search.
 #
 # A variance that the data do not need shrinks without end. Far out, the derivatives are made of
-# rounding errors. If its effects are tied to each other, as the states of a time series are, so is
-# the value. Such a parameter is held at a *horizon*, beyond which there is next to nothing to gain.
+# rounding errors, and so is the value if the effects are tied to each other, as the states of a
+# time series are. Such a parameter is held at a *horizon*, beyond which there is next to nothing to
+# gain.
 #
 # On its natural scale, a variance or a correlation runs to an *edge* instead, at which `nll` is not
 # finite. Its horizon lies just short of that, and counts as a bound.
 
-# The rise in the value that a horizon costs, and the most that it may cost to get clear of noise.
+# How far above the lowest value a horizon may lie: as a rule, and where that is needed to get clear
+# of noise.
 horizon_costs <- c(1e-7, 1e-4)
 harmless_noise <- 1e-9
 
-# As search_exactly().
+# This takes the place of `search_exactly()` for a problem with random effects.
 search_outer <- function(problem, start, value, lowest) {
-  # The slope of a parameter that is held may be noise, and must stay out of the Hessian.
+  # The Hessian is built anew for this problem, which may hold some parameters. The slope of a held
+  # parameter may be noise, and must stay out of the Hessian.
   problem$exact$he <- build_outer_hessian(problem)
   first <- list(par = start)
   if (is.null(problem$has_far)) first <- check_start_of_search(problem, start, value)
@@ -33,8 +36,8 @@ search_outer <- function(problem, start, value, lowest) {
 
 # The first steps go without scales, since the curvature at a poor start would mislead.
 descend_with_scales <- function(problem, par) {
-  # nlminb() crawls along a bound at which `nll` is not finite, so it gets one just inside. That of
-  # a variance stays, since it repels the search from a saddle.
+  # `nlminb()` crawls along a bound at which `nll` is not finite, so it gets one just inside. A
+  # bound of 0, as for a variance, stays where it is, since it repels the search from a saddle.
   problem$lower <- pmin(problem$lower + 1e-5 * pmin(abs(problem$lower), 1), par)
   problem$upper <- pmax(problem$upper - 1e-5 * pmin(abs(problem$upper), 1), par)
   if (!is.null(problem$control$iter.max)) return(descend(problem, par))
@@ -45,8 +48,9 @@ descend_with_scales <- function(problem, par) {
   descend(problem, run$par, pmin(scales, 10 * pmax(abs(run$par), 1), na.rm = TRUE))
 }
 
-# `par` with each parameter that `is_far` at its horizon, and their `edges` if they have such. If
-# the way there leads down, the search has only overshot, and `has_escaped` from the plateau.
+# Returns `par` with each parameter that `is_far` moved to its horizon, and the `edges` if those
+# horizons lie at edges. If the value falls on the way to a horizon, the search had only overshot,
+# and `has_escaped` from the plateau.
 find_horizons <- function(problem, par) {
   is_noisy <- problem$exact$noise(par) > harmless_noise
   curvatures <- abs(diag(problem$exact$he(par)))
@@ -76,14 +80,15 @@ move_to_horizons <- function(par, is_tried, leave) {
   far
 }
 
-# The nearest bound, or end of the range of a variance or a correlation, which users often omit.
+# For each parameter, the nearest of its bounds and of -1, 0 and 1. Those three end the range of a
+# variance or a correlation, for which users often give no bounds.
 guess_edges <- function(problem, par) {
   natural <- clip_to_bounds(problem, sign(par) * (abs(par) > 0.5))
   edges <- cbind(problem$lower, problem$upper, natural)
   edges[cbind(seq_along(par), max.col(-abs(edges - par), "first"))]
 }
 
-# As leave_plateau(), in the logarithm of the distance from the `edge`.
+# Does what `leave_plateau()` does, in the logarithm of the distance from the `edge`.
 leave_edge <- function(problem, par, k, edge) {
   place <- function(step, from = par) {
     clip_to_bounds(problem, replace(from, k, edge + (from[k] - edge) * exp(step)))
@@ -126,9 +131,10 @@ find_way_back <- function(problem, par, k) {
   if (abs(aside - problem$fn(par)) < horizon_costs[2]) -sign(par[k]) else 0
 }
 
-# The last `par` on the way `place(step)` whose value has hardly risen above the lowest, or NULL if
-# it never rises. It `has_escaped` if the value has fallen by over `gain`. A parameter stays where
-# it is if it changes nothing but the noise, as the correlation of effects without variance does.
+# Walks along `place(step)`, and returns the last `par` whose value has hardly risen above the
+# lowest, or NULL if the value never rises. The result `has_escaped` if the value has fallen by over
+# `gain`. A parameter stays where it is if it changes nothing but the noise, as the correlation of
+# effects without variance does.
 walk_to_horizon <- function(problem, place, first_step, gain) {
   noise <- problem$exact$noise(place(0))
   lowest <- problem$fn(place(0)) + noise
@@ -157,8 +163,8 @@ walk_to_horizon <- function(problem, place, first_step, gain) {
   list(par = place(short), has_escaped = lowest < goal)
 }
 
-# The minimum over the parameters that are not `far`, as a point in all of them. If the others have
-# moved to where a far one matters again, it is only a `par` that `is_released`.
+# Minimises over the parameters that are not `far`, and returns a point in all of them. If they have
+# moved to where a far parameter matters again, the result has only a `par`, and `is_released`.
 search_within <- function(problem, far) {
   is_far <- far$is_far
   # The derivatives have passed their check at the start. If rounding spoils them here, differences
@@ -190,9 +196,9 @@ search_within <- function(problem, far) {
   point
 }
 
-# Without a variance its correlations have no effect, so the search cannot see that other ones would
-# make it worth having. So each parameter that is `far` comes back until it matters, and the others
-# follow. Returns a `par` below the `point`, or NULL.
+# Once a variance is 0, its correlations have no effect, so the search cannot see that other
+# correlations would make the variance worth having. So each parameter that is `far` is moved back
+# until it matters, and the others follow. Returns a run that ends below the `point`, or NULL.
 revive_variances <- function(problem, point, far) {
   is_vague <- !(abs(diag(point$hessian)) * pmax(point$par^2, 1) > 0.05) %in% TRUE
   for (k in if (sum(is_vague) > 1) which(far$is_far | point$is_runaway & point$is_held)) {

@@ -36,9 +36,9 @@ build_laplace <- function(joint, model, par) {
   replace(problem, "value", problem$fn(par[!is_random]))
 }
 
-# The model's lifted function of a list of `theta` and `u`. They are kept apart, so that a pass by
-# one does no work for the other. It gives NULL for an error that plain R has too, and after
-# the start for a solver that fails.
+# Lifts the model's `nll` to a function of a list of `theta` and `u`. The two are kept apart, so
+# that a backward pass for one does no work for the other. The function gives NULL after an error
+# that plain R has too, and after the failure of a solver in any call but the first.
 lift_joint <- function(joint, model, is_outside) {
   sources <- 1L + model$is_random
   ranks <- ifelse(model$is_random, cumsum(model$is_random), cumsum(!model$is_random))
@@ -106,10 +106,10 @@ measure_gap <- function(from, to) {
   max(abs(from$par - to$par) / pmax(abs(to$par), 1), 0)
 }
 
-# Adds the `noise` that rounding the Hessian's entries puts into the log determinant. That is large
-# for effects whose variance is huge beside what it would be if the others were known. The sum of
-# those ratios is a trace, which random `probes` estimate. Too much noise is a failure, since even a
-# singular Hessian may have got a factor.
+# Adds the `noise` that rounding the Hessian's entries puts into the log determinant. The noise is
+# large for effects whose variance is huge beside what it would be if the other effects were known.
+# The sum of those ratios is a trace, which random `probes` estimate. Too much noise is a failure,
+# since rounding may have given even a singular Hessian a factor.
 add_noise <- function(mode, probes) {
   diagonal <- tch_index_select(mode$entries, 1, mode$pattern$diagonal)
   probes <- probes * tch_unsqueeze(tch_sqrt(diagonal), 2)
@@ -121,8 +121,8 @@ add_noise <- function(mode, probes) {
 
 # Standard errors
 
-# The modes move with all other parameters. One that is held, or has no effect, counts as a
-# constant.
+# Whether the modes have no standard errors, because the outer parameters with which they move have
+# no covariance. A parameter that is held, or has no effect, counts as a constant.
 lacks_covariance <- function(working) {
   any(!working$is_fixed & !working$is_held) && all(is.na(working$vcov))
 }
@@ -145,7 +145,7 @@ find_joint_variances <- function(locate, mode, vcov, rows, is_random) {
     as.double(tch_sum(columns * solve_hessian(mode, columns), 1))
   }
   for (k in seq_len(ncol(roots))) {
-    # One Newton step follows the mode over so short a way, to six digits.
+    # Over so short a move, one Newton step finds the new mode to six digits.
     step <- 1e-6 * min(1, 1e3 * pmax(abs(mode$par), 1) / abs(roots[, k]))
     moved <- locate(point$theta + step * roots[, k], point$u)
     if (is.null(moved)) moved <- locate(point$theta + (step <- -step) * roots[, k], point$u)

@@ -105,7 +105,8 @@ lifted_determinant <- function(x, logarithm = TRUE, ...) {
   parts
 }
 
-# R's own goes through the logarithm, which has no derivatives at a singular matrix.
+# R's `det()` goes through the logarithm, which has no derivatives at a singular matrix. So it needs
+# a form of its own.
 lifted_det <- function(x, ...) tch_det(check_ndim(as_square_matrix(x), 2, "x"))
 
 lifted_norm <- function(x, type = "O") {
@@ -130,7 +131,8 @@ is_symmetric <- function(object, tol = 100 * .Machine$double.eps, ...) {
   has_same_names && all(tch_le(sum(gaps), tol * sum(abs(x) * tch_gt(gaps, 0))))
 }
 
-# 1 or -1 for each column of `vectors`, so that they point as those of R's function do.
+# The factor, 1 or -1, for each column of `vectors` that makes it point as that of `model` does,
+# which is from R's own routine.
 signs_like <- function(vectors, model) {
   tch_where(tch_lt(tch_sum(tch_detach(vectors) * model, 1), 0), full_beside(vectors, 1, -1), 1)
 }
@@ -142,7 +144,8 @@ lifted_eigen <- function(x, symmetric, only.values = FALSE, ...) { # nolint: obj
     refuse_form("eigen", " for a matrix that is not symmetric")
   }
   if (!all(tch_isfinite(x))) abort("value", "`x` has infinite or missing values.")
-  # The gradient then falls on the triangle that is read.
+  # The matrix is made from its lower triangle, which is all that R reads, so that the gradient
+  # falls on that triangle.
   parts <- tch_eigh(tch_tril(x) + t(tch_tril(x, -1)))
   values <- shaped_as(rev(parts$eigenvalues), seq_len(nrow(x)))
   if (only.values) return(list(values = values, vectors = NULL))

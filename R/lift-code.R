@@ -15,7 +15,7 @@ passive_internals <- c(
   "NextMethod", "Recall", "withVisible", "assign", "get", "get0", "mget", "exists"
 )
 
-# These do not look into the elements of a list.
+# These internals do not look into the elements of a list, so those may be tensors.
 list_internals <- c(
   "array", "matrix", "aperm", "t.default", "drop", "split", "rep_len", "rep.int", "list2env",
   "islistfactor", "inherits", "typeof", "is.vector", "copyDFattr", "shortRowNames", "as.vector",
@@ -32,8 +32,9 @@ is_own_call <- function(code) {
   is.call(code) && head_name(code[[1]]) == ":::" && identical(code[[1]][[2]], quote(ctensor))
 }
 
-# The names that `code` calls, those that it calls in the target of an assignment, and those that it
-# also uses as variables. A local function that is only called does not count as one.
+# Lists the names that `code` calls, as `heads`; those that it calls in the target of an assignment,
+# as `targets`; and those that it uses as `variables`. A local function that is only called does not
+# count as a variable.
 names_in <- function(code) {
   heads <- targets <- variables <- character()
   walk_all <- function(parts) for (k in seq_along(parts)) walk(parts[[k]])
@@ -70,7 +71,8 @@ names_in <- function(code) {
   list(heads = ordinary(heads), targets = ordinary(targets), variables = ordinary(variables))
 }
 
-# Calls of the names in `unbound` find their function as they run.
+# Rewrites `code` for a lifted copy. The names in `unbound` cannot be lifted ahead of time, so their
+# calls look their function up as they run.
 rewritten <- function(code, unbound) {
   if (!is.call(code) || head_name(code) %in% c(quoting_names, "::", ":::")) return(code)
   name <- head_name(code)
@@ -87,14 +89,16 @@ rewritten <- function(code, unbound) {
   code
 }
 
-# `code`, with calls by name where the environment of the copy has to supply the function.
+# Turns two kinds of call into plain calls by name, so that the environment of the copy supplies
+# their function.
 with_plain_calls <- function(code) {
-  # The copy of a method has its own versions of these.
+  # The copy of a method has its own versions of these functions, which `::` would pass over.
   helpers <- c("NextMethod", "callNextMethod", "callGeneric")
   if (head_name(code[[1]]) == "::" && as.character(code[[1]][[3]]) %in% helpers) {
     code[[1]] <- code[[1]][[3]]
   }
-  # magrittr's pipes make a call of a bare function, in C.
+  # magrittr's pipes turn a bare function on their right into a call. They do so in C, where lifting
+  # would not see it.
   if (head_name(code) %in% pipe_names && length(code) == 3) {
     if (is.symbol(code[[3]])) code[[3]] <- as.call(list(code[[3]]))
     if (head_name(code[[3]]) == "(") code[[3]][[2]] <- own_call("lifted", code[[3]][[2]])
@@ -102,7 +106,7 @@ with_plain_calls <- function(code) {
   code
 }
 
-# R's control flow takes no tensors.
+# R's control flow takes no tensors, so its conditions and sequences are converted first.
 with_r_operands <- function(code, name) {
   if (name == "for") code[[3]] <- own_call("singles_of", code[[3]])
   if (name == "switch" && length(code) > 1) code[[2]] <- own_call("read_whole", code[[2]])
@@ -114,7 +118,7 @@ with_r_operands <- function(code, name) {
 
 read_truth <- function(x) if (is_tensor(x)) read(as_truths(x)) else x
 
-# Their results are R values where `if` can take them.
+# These functions already give a single truth as an R value, which `if` can take.
 truthful_names <- c("!", "&&", "||", "==", "!=", "<", ">", "<=", ">=", "is.null", "missing", "any")
 
 rewritten_parts <- function(code, unbound, places) {
@@ -126,7 +130,8 @@ rewritten_parts <- function(code, unbound, places) {
   code
 }
 
-# The mark on its body says that a function that is made from this code needs no copy.
+# Rewrites the code of a `function`. Its body gets a mark, which says that a closure that is made
+# from this code needs no copy.
 rewritten_function <- function(code, unbound) {
   if (!is.null(code[[2]])) code[[2]] <- rewritten_parts(code[[2]], unbound, TRUE)
   code[3] <- list(structure(call("{", rewritten(code[[3]], unbound)), ctensor_lifted = TRUE))
@@ -156,7 +161,8 @@ rewritten_internal <- function(code, unbound) {
   code
 }
 
-# `code` is in the body of a function whose first argument is `first`.
+# Makes the calls of `UseMethod()` in `code` dispatch to lifted methods. `code` is in the body of a
+# function whose first argument is `first`.
 with_lifted_dispatch <- function(code, first) {
   if (head_name(code) == "UseMethod" && is_string(code[[2]])) {
     object <- if (length(code) > 2) {
@@ -174,7 +180,7 @@ with_lifted_dispatch <- function(code, first) {
   code
 }
 
-# For eval(), whose code may come from anywhere.
+# Rewrites the code that `eval()` is given, which may come from anywhere.
 evaluable <- function(code, envir, enclos) {
   if (is.expression(code)) return(as.expression(lapply(code, evaluable, envir, enclos)))
   if (is.symbol(code)) return(with_active_calls(code, envir))

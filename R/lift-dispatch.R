@@ -18,14 +18,15 @@ generic_groups <- function() {
   stats::setNames(rep(names(groups), lengths(groups)), unlist(groups))
 }
 
-# `form` with dispatch on classes before it. The first `count` arguments can choose the method,
-# whose name starts with one of `prefixes`.
+# Returns a function that dispatches on classes as R does, and otherwise calls `form`. Its first
+# `count` arguments can choose the method, whose name starts with one of `prefixes`.
 with_dispatch <- function(form, name, group) {
   count <- if (name %in% c("cbind", "rbind")) Inf else 1 + name %in% c(operator_names, "%*%")
   prefixes <- c(name, if (name == "as.double") "as.numeric", if (nzchar(group)) group)
   generic <- list(name = name, prefixes = prefixes, count = count, form = form)
   f <- if (name %in% c("$", "$<-", "%*%")) form else original(name)
-  # A form from forms_of() would look for tensors once more.
+  # A form from `forms_of()` would look for tensors once more, so its inner function is called
+  # directly.
   on_tensors <- environment(form)$on_tensors %||% form
   on_others <- if (!name %in% c("[", "[[")) form else function(...) {
     if (length(lifting$shown) > 0) refuse_noted_keys(dot_values(environment())[-1])
@@ -41,7 +42,7 @@ with_dispatch <- function(form, name, group) {
   if (name %in% operator_names) make_operator(name, f, on_tensors, on_dots) else on_dots
 }
 
-# Operators are called most often, and dots are slow.
+# Operators are called most often, and dots are slow, so they get a function of two arguments.
 make_operator <- function(name, f, on_tensors, on_dots) {
   is_arithmetic <- name %in% arithmetic_names
   function(e1, e2) {
@@ -59,7 +60,7 @@ make_operator <- function(name, f, on_tensors, on_dots) {
   }
 }
 
-# `f` of the list `values`, as if the environment `caller` had called it.
+# Calls `f` with the list `values`, as if from the environment `caller`.
 call_on <- function(f, values, caller) do.call(f, values, quote = TRUE, envir = caller)
 
 classes_of <- function(x) {
@@ -78,7 +79,7 @@ list_dots <- function(frame) {
 # The arguments among `names` that the function in `frame` was given, as code that passes them on.
 list_given <- function(names, frame) {
   is_given <- vapply(names, function(name) !eval(call("missing", as.name(name)), frame), NA)
-  # The first go by position, since an S3 method may have other names for them.
+  # The leading arguments are passed by position, since an S3 method may have other names for them.
   is_leading <- cumsum(!is_given | names == "...") == 0
   tags <- replace(names, is_leading | names == "...", "")
   stats::setNames(lapply(names, as.name), tags)[is_given | names == "..."]
@@ -133,14 +134,14 @@ choose_s3_method <- function(generic, methods, objects) {
     is_difference <- vapply(methods, function(method) method$name == "Ops.difftime", NA)
     if (any(is_difference)) return(methods[[which(!is_difference)]])
     if (!is_inert(objects)) refuse_form(generic$name, " for two classes with different methods")
-    # R's own rule depends on its version.
+    # What R does for two different methods depends on its version, so that is left to R.
     return(list(f = generic$form, name = generic$name))
   }
   if (length(methods) > 0) methods[[1]]
 }
 
-# Whether R's own dispatch is right: a package's method cannot meet a tensor, or the form knows the
-# class already.
+# Whether the call can be left to the form, and so to R's own dispatch. That holds for a package's
+# method that cannot meet a tensor here, and for a class that the form knows.
 is_left_to_form <- function(method, generic, frame) {
   home <- topenv(environment(method$f))
   if (!isNamespace(home)) return(FALSE)
@@ -193,8 +194,9 @@ call_s3_method <- function(method, generic, labels, frame, caller) {
   call_with_dots(with_context(method$f, context), method$name, frame, caller)
 }
 
-# What the method `f`, which runs in `own` on the dots of `frame`, passes on to the next: its
-# variables, in the order and with the names that it was called with.
+# The arguments that the method `f` passes on to the next one, as code: its own variables, in the
+# order and with the names that it was called with. `f` runs in the frame `own`, on the dots of
+# `frame`.
 list_passed <- function(f, frame, own) {
   given <- list_dots(frame)
   numbered <- as.call(c(f, stats::setNames(as.list(seq_along(given)), names(given))))
@@ -207,17 +209,18 @@ list_passed <- function(f, frame, own) {
   replace(passed, is_empty, given[is_empty])
 }
 
-# What R does if there is no method, or none is left. R's functions would dispatch again, on the
-# arguments or on their stand-ins, so the classes go through them under other names.
+# Does what R does if there is no method, or none is left. R's functions would dispatch again, on
+# the arguments or on their stand-ins, so the classes are renamed for the time of the call.
 call_default <- function(generic, frame) {
   arguments <- list_dots(frame)
   objects <- dot_values(frame, generic$count)
   if (generic$name %in% c("$", "[[", "$<-", "[[<-") && is.environment(objects[[1]])) {
     return(use_member(generic$name, unname(dot_values(frame))))
   }
-  # An environment is changed in place.
+  # An environment gets its new class in place, so its own must be put back.
   on.exit(lapply(objects, without_alias))
-  # cbind() and rbind() have no NextMethod(), and name their columns after the code.
+  # The arguments of `cbind()` and `rbind()` stay as they are. Those two have no `NextMethod()`, and
+  # name their columns after the code of the arguments.
   for (k in if (is.finite(generic$count)) which(vapply(objects, has_s3_class, NA))) {
     arguments[[k]] <- enquote(map_class(objects[[k]], function(x) paste0(class_alias, x)))
   }

@@ -73,7 +73,7 @@ find_hazard <- function(p, lower, log) {
 }
 
 # The quantile of a distribution on the positive numbers, from the `standard` one at the scale 1. As
-# in R, the ends stay where they are at any scale.
+# in R, the quantiles 0 and Inf stay where they are at any scale.
 scale_quantile <- function(standard, scale) {
   is_end <- tch_eq(standard, Inf) | tch_eq(standard, 0) & is_at_least(scale, Inf)
   mark_invalid(tch_where(is_end, standard, standard * scale), is_above(0, scale), scale)

@@ -25,7 +25,8 @@ solve_matrix <- function(a, b, ...) {
   shape_solution(lifted_solve(a, b), b)
 }
 
-# As Matrix has it for the right side `b`: a vector becomes a column before its version 1.6.
+# Gives a solution the class and shape that Matrix would for the right side `b`. Before its version
+# 1.6, a vector becomes a column.
 shape_solution <- function(solution, b) {
   if (is_scattered(b)) return(apply_form("drop0", solution))
   is_column <- is.null(dim(b)) && !is.null(dim(Matrix::solve(make_probe(), 1)))
@@ -34,7 +35,8 @@ shape_solution <- function(solution, b) {
 
 determinant_of_matrix <- function(x, logarithm = TRUE, ...) {
   if (!is_factor_object(x)) return(lifted_determinant(x, logarithm))
-  # That is the determinant of the factor, unless an argument of later versions asks for its square.
+  # Matrix gives the determinant of the factor itself, unless an argument of its later versions asks
+  # for that of the matrix. A probe shows which it is.
   probe <- suppressWarnings(Matrix::determinant(Matrix::Cholesky(make_probe()), TRUE, ...))
   parts <- lifted_determinant(x$matrix)
   modulus <- bare(parts$modulus) * round(c(probe$modulus) / log(4), 1)
@@ -45,7 +47,8 @@ determinant_of_matrix <- function(x, logarithm = TRUE, ...) {
 
 chol_of_matrix <- function(x, pivot = FALSE, ...) {
   if (!isFALSE(pivot)) refuse_form("chol", " with `pivot`")
-  # Some versions of Matrix make this an error, and the others read the upper triangle.
+  # A matrix that is not symmetric is an error in some versions of Matrix, and the others read its
+  # upper triangle. So Matrix decides.
   if (!has_symmetric_values(x, checkDN = FALSE)) Matrix::chol(read(with_model(x)))
   parts <- unpack_matrix(chol.ctensor(as_square_matrix(x)))
   model <- if (is_matrix_of(x, "diagonal")) {
@@ -97,7 +100,8 @@ lifted_cholesky <- function(A, ..., Imult = 0) {
   if (!has_symmetric_values(A, checkDN = FALSE)) run_plainly()
   symmetric <- with_model(apply_form("forceSymmetric", A))
   like <- generic_stand_in(symmetric, 1)
-  # The model is a promise. Its diagonal is large enough for any values below 2.
+  # The model is a promise, so Matrix factors it only if it is needed. The shift of its diagonal
+  # makes it positive definite for any values below 2.
   factor <- new_factor_object(symmetric, Imult, run(like, 2 * nrow(like)))
   check_definite(factor, run_plainly)
 }

@@ -17,7 +17,8 @@ entering <- function(name) {
       delayedAssign("names", package_names(frame, routine))
       frame <- sys.nframe()
       arguments[-1] <- lapply(arguments[-1], guarded_within, names = names)
-      # These take functions and code for data, but for rlang's two that evaluate code.
+      # rlang's routines and `deriv()` take functions and code as data, and call nothing back. The
+      # two of rlang's that do evaluate code follow.
       if (package != "rlang" && routine != "deriv") arguments <- with_callbacks(arguments, names)
       if (routine %in% c("ffi_eval", "ffi_eval_tidy") && is.call(..2) && !is.object(..2)) {
         arguments[[2]] <- evaluable(..2, arguments[[length(arguments)]])
@@ -25,20 +26,22 @@ entering <- function(name) {
       restore <- lift_variables(Filter(is.environment, arguments), parent.frame(), package)
       on.exit(restore())
     }
-    # check_routine_error() reads this. The routines of stats evaluate only their callbacks.
+    # `check_routine_error()` reads `is_open`, which says whether the routine can evaluate any R
+    # code. Those of stats evaluate only their callbacks.
     is_open <- package != "stats" && # nolint: object_usage_linter.
       (name == ".External2" || any(vapply(arguments, is.environment, NA)))
     do.call(f, arguments, quote = TRUE, envir = parent.frame())
   }
 }
 
-# As guarded(), for the tensors in lists and in the slots of S4 objects too.
+# Does what `guarded()` does, for the tensors in lists and in the slots of S4 objects too.
 guarded_within <- function(x, ...) {
   if (isS4(x) && !is_inert(x)) lapply(attributes(x), guarded_within, ...)
   if (holds_tensor(x)) map_numbers(x, function(x) guarded(x, ...)) else x
 }
 
-# A routine calls back the functions among its arguments, and a call that comes with an environment.
+# Lifts what a routine may call back, and guards its results. That is the functions among its
+# `arguments`, and a call that comes with an environment.
 with_callbacks <- function(arguments, names) {
   calling_back <- function(f) {
     f <- lifted(f)
@@ -78,8 +81,9 @@ check_routine_error <- function(error, own, frame) {
   refuse_lifting(package_names(frame, own$routine), "failed in its compiled code", error)
 }
 
-# The tensor form of a routine of stats, or NULL. That of a distribution is the form of the function
-# that calls it, which matters where that function was altered, as MASS::fitdistr() does.
+# The tensor form of a routine of stats, or NULL. The routine of a distribution gets the form of the
+# R function that calls it. That matters where the R function was altered, and so is not recognised,
+# as in `MASS::fitdistr()`.
 find_routine_form <- function(routine) {
   name <- sub("_mu$", "", routine)
   if (!name %in% recycling_names) return(routines[[routine]])

@@ -6,7 +6,7 @@ frame_like <- function(frame, columns) {
   `attributes<-`(replace(unclass(frame), seq_along(columns), columns), attributes(frame))
 }
 
-# The form of rbind(), given the one for `others` than these.
+# Makes the form of `rbind()`. `others` is the form for arguments without such a data frame.
 stacking <- function(others) {
   function(...) {
     if (any(vapply(list(...), has_tensor_columns, NA))) stacked_frames(list(...)) else others(...)
@@ -23,7 +23,7 @@ stacked_frames <- function(frames) {
   }))
 }
 
-# For `x[rows, column] <- value`, within the frame.
+# Does `x[rows, column] <- value`, for rows and one column that the data frame already has.
 with_cells <- function(x, subscripts, value) {
   column <- if (length(subscripts) == 2) do.call(`[`, c(list(unclass(x)), subscripts[2]))
   if (length(column) != 1 || !names(column) %in% names(x)) refuse_form("[<-.data.frame")

@@ -45,7 +45,7 @@ form_table <- function() {
   lifting_tables$forms
 }
 
-# For a generic whose method for tensors follows R's rules.
+# Makes the form of a generic whose method for tensors follows R's rules already.
 passing <- function(name) {
   f <- original(name)
   function(...) f(...)
@@ -57,7 +57,8 @@ function_forms <- function() {
     .Deprecated = deprecated, rapply = lifted_rapply, get = getting(get), get0 = getting(get0),
     forceAndCall = function(n, FUN, ...) forceAndCall(n, lifted(FUN), ...), # nolint
     `environment<-` = function(fun, value) {
-      # The lifted functions that it calls stay behind, so it has to be copied again.
+      # A lifted function that gets another environment loses the lifted functions that it calls.
+      # Without its mark, it is copied again.
       if (is.function(fun) && isTRUE(attr(body(fun), "ctensor_lifted"))) {
         body(fun) <- `attr<-`(body(fun), "ctensor_lifted", NULL)
       }
@@ -95,7 +96,9 @@ lifted <- function(f) {
   copy
 }
 
-# From R 4.3 on, some methods of as.data.frame() take a copy of their generic for a direct call.
+# The form of `.Deprecated()`. From R 4.3 on, some methods of `as.data.frame()` warn if they are
+# called directly, and take a call from the lifted copy of their generic for that. That warning is
+# dropped.
 deprecated <- function(...) {
   if (!any(grepl("as.data.frame", list(...)[["msg"]], fixed = TRUE))) .Deprecated(...)
 }
@@ -103,7 +106,8 @@ deprecated <- function(...) {
 needs_no_copy <- function(f) {
   env <- environment(f)
   if (identical(topenv(env), topenv()) || !is.null(env[[".original"]])) return(TRUE)
-  # Families set the environment of their functions before lifted code is given them.
+  # A function with the mark still needs a copy if its environment has been set to a package's, as
+  # the families of `glm()` do.
   isTRUE(attr(body(f), "ctensor_lifted")) && !identical(env, topenv(env))
 }
 
@@ -131,7 +135,8 @@ analysis_of <- function(f) {
 lifted_copy <- function(f) {
   analysis <- analysis_of(f)
   env <- environment(f)
-  # C code that is given a frame may set handlers there.
+  # The copy always has the lifted `withCallingHandlers()`, since C code that is given its frame may
+  # set handlers there.
   overloads <- list2env(c(.original = f, lifting_tables$handling), parent = env)
   bind <- function(name, mode) {
     force(mode)
@@ -213,7 +218,7 @@ preludes <- list(
   },
   lapply = preceded_by(X <- singles_of(X)), # nolint: object_name_linter.
   mapply = function(body) {
-    # Its internal reads the variable `dots`.
+    # The internal of `mapply()` reads the variable `dots`, so the tensors in that are split up.
     listed <- quote(dots <- list(...))
     mapped <- own_call("map_singles", quote(list(...)))
     replace_code(body, listed, call("<-", quote(dots), mapped))

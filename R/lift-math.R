@@ -22,7 +22,8 @@ math_forms <- function() {
   )
 }
 
-# To look for a new NaN costs a pass, so R's warning is given only where a handler waits for it.
+# Makes `f` give R's warning of a new NaN. To look for one costs a pass, so that is done only where
+# a handler waits for the warning.
 warning_of_nan <- function(f) {
   force(f)
   function(...) {
@@ -114,7 +115,8 @@ negated <- function(x) {
   if (is_tensor(x)) shaped_as(!bare(x), stand_in(x)) else !x
 }
 
-# The functions that are one row of src/core/op_table.h for a float, and are common in loops.
+# The functions that are common in loops and, for a float, are one row of src/core/op_table.h. Each
+# is listed with the name of its row.
 mapped_rows <- list(
   `-` = "neg", abs = "abs", sqrt = "sqrt", exp = "exp", expm1 = "expm1", log = "log",
   log1p = "log1p", sin = "sin", cos = "cos", tanh = "tanh", lgamma = "lgamma"
@@ -132,8 +134,8 @@ mapping <- function(f, name = "") {
   }
 }
 
-# To six digits or more, rounding only removes noise. Its steps are finer than any optimizer's,
-# which sees a slope of 1.
+# Rounding to six digits or more only removes noise. Its steps are finer than those of any
+# optimizer, which therefore sees a slope of 1. So it gets that slope here.
 rounding <- function(f, name) {
   function(x, digits = if (name == "round") 0 else 6, ...) {
     digits <- read(digits)
@@ -183,7 +185,8 @@ summarising <- function(f, name) {
   }
 }
 
-# max() or min() of two single numbers, as in `max(x, 0)`; or NULL for others, and for NA.
+# Gives `max()` or `min()` of two single numbers, as in `max(x, 0)`. The result is NULL for other
+# arguments, and if it would be NA.
 find_single_extreme <- function(name, values) {
   pair <- if (length(values) == 2) .Call(C_recycle_simply, unname(values), "")
   if (is.null(pair) || any(lengths(pair) != 1) || !holds_tensor(pair)) return()
@@ -207,7 +210,8 @@ bounding <- function(f, name) {
   }
 }
 
-# `test` has no NA.
+# Chooses each element from `yes` or `no` by `test`, which has no NA. The result has the form of
+# `model`.
 chosen <- function(test, yes, no, model) {
   is_truth <- function(x) is_truths(x) && !anyNA(x)
   dtype <- if (is_truth(yes) && is_truth(no)) "bool" else "float64"
@@ -217,7 +221,7 @@ chosen <- function(test, yes, no, model) {
   shaped_as(tch_where(test, sides[[1]], sides[[2]]), model)
 }
 
-# As in R, a side that an R value does not choose is not evaluated.
+# As in R, `yes` or `no` is not evaluated if `test` is an R value that never chooses it.
 lifted_ifelse <- function(test, yes, no) {
   test <- as_truths(test)
   if (!is_tensor(test)) storage.mode(test) <- "logical"
@@ -232,7 +236,8 @@ lifted_ifelse <- function(test, yes, no) {
   traced(function(sides) ifelse(test, sides[[1]], sides[[2]]), list(yes, no))
 }
 
-# For a function of R's that recycles its arguments and keeps the attributes of the longest.
+# Makes the form of a function of R's that recycles its arguments and keeps the attributes of the
+# longest.
 recycling <- function(f) {
   first <- names(formals(f))[1]
   function(...) {
@@ -248,7 +253,8 @@ recycling <- function(f) {
   }
 }
 
-# The commonest density of loops is one row of the engine's, and takes one frame where it can.
+# `dnorm()` is the commonest density in loops. Its logarithm is one operation of the engine, which
+# this form calls directly where it can, without the R calls of the general form.
 with_normal_shortcut <- function(forms) {
   plain <- stats::dnorm
   general <- forms$dnorm
@@ -268,7 +274,7 @@ lifted_atan2 <- function(y, x) tch_atan2(y, x)
 
 lifted_beta <- function(a, b) exp(tch_lbeta(a, b))
 
-# The product has the right sign for any `n`.
+# `choose()` is computed as a product, which has the right sign for any `n`.
 lifted_choose <- function(n, k) {
   k <- round(read(k))
   product <- 0 * n + as_dtype(k >= 0)
@@ -280,7 +286,7 @@ lifted_dmultinom <- function(x, size = NULL, prob, log = FALSE) {
   tch_dmultinom(as_vector(as_dtype(x)), read(size), as_vector(as_dtype(prob)), log)
 }
 
-# The same draws as R's.
+# This gives the same draws as R's `rnorm()`.
 lifted_rnorm <- function(n, mean = 0, sd = 1) {
   count <- if (length(n) == 1) read_whole(n) else length(n)
   # R draws nothing where the spread is not positive.

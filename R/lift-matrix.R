@@ -15,7 +15,7 @@ moved_parameters <- c(
   )
 )
 
-# Each is a function of Matrix's function and its name, which makes the form.
+# For each name, a function that makes the form, given Matrix's function and that name.
 matrix_makers <- function() {
   for_all <- function(names, make) lapply(stats::setNames(nm = names), function(name) make)
   as_is <- function(form) function(f, name) form
@@ -52,7 +52,7 @@ matrix_function <- function(name) {
   get(name, asNamespace("Matrix"))
 }
 
-# NULL if there is none.
+# The form of Matrix's function `name`, or NULL if there is none.
 matrix_form <- function(name) {
   lifting_tables$matrix_makers <- lifting_tables$matrix_makers %||% matrix_makers()
   make <- lifting_tables$matrix_makers[[name]]
@@ -67,20 +67,22 @@ choose_matrix_form <- function(f, name, values) {
   has_any <- function(is_kind) any(vapply(values, is_kind, NA))
   if (has_any(is_factor_object)) return(factor_forms()[[name]] %||% refuse_form(name))
   if (has_any(is_scattered)) return(matrix_form(name) %||% refuse_form(name))
-  # For dense matrices, the function of R's that a generic hides is enough.
+  # For dense matrices, no form is needed if Matrix's generic hides a function of R's, which is
+  # lifted in turn.
   if (is.null(core_function(name)) || name == "kronecker") matrix_form(name)
 }
 
-# What lifted code gets from the function of that name, whichever kind of matrix it gives it.
+# Calls Matrix's function `name` as lifted code would, on any kind of matrix.
 apply_form <- function(name, ...) lifted(matrix_function(name))(...)
 
-# Whether the dots of `frame` bring tensors to a sparse matrix. `objects` can choose the method.
+# Whether a call with the dots of `frame` has both a sparse matrix and tensors. `objects` are the
+# arguments that can choose the method.
 is_sparse_call <- function(generic, objects, frame) {
   is_ours <- any(vapply(objects, is_scattered, NA)) || generic$name == "[<-" && isS4(objects[[1]])
   is_ours && are_matrix_classes(objects) && holds_tensor(dot_values(frame))
 }
 
-# Calls the primitive `generic` with those dots.
+# Calls the primitive `generic` with the dots of `frame`, for which `is_sparse_call()` holds.
 dispatch_on_sparse <- function(generic, frame) {
   takes_sparse <- generic$name %in% c(asking_names, "length", "%*%", "$", "$<-")
   form <- if (takes_sparse) generic$form else matrix_form(generic$name)
@@ -93,7 +95,8 @@ dispatch_on_sparse <- function(generic, frame) {
 
 # Moving
 
-# `f` of the list `arguments`, where those that `are_moved` hold its elements.
+# Calls `f` with the list `arguments`. Those that `are_moved` hold the elements of its result, and
+# the others are read into R.
 move_arguments <- function(f, arguments, are_moved) {
   arguments[!are_moved] <- read_arguments(arguments[!are_moved])
   run <- function(values) do.call(f, replace(arguments, are_moved, values))
@@ -134,13 +137,14 @@ mark_inexact <- function(x) {
   x
 }
 
-# An entry that is zero here has a derivative, so it stays.
+# An entry that is zero at these values still has a derivative, so it is not dropped.
 lifted_drop0 <- function(x, tol = 0, ...) {
   if (!identical(read(tol), 0)) refuse_form("drop0", " with `tol`")
   mark_inexact(lifted_as(x, "CsparseMatrix"))
 }
 
-# As triplets, repeated entries still show their positions.
+# The entries are traced in the triplet form, in which repeated ones are not yet summed, and so
+# still show their positions.
 lifted_sparse_matrix <- function(...) {
   f <- matrix_function("sparseMatrix")
   arguments <- match_dots(f, ...)
@@ -188,7 +192,8 @@ has_symmetric_values <- function(object, tol = 100 * .Machine$double.eps, ...) {
 
 # Arithmetic
 
-# `compute(places)` gives the values of the sparse `model`, which Matrix has made from `operands`.
+# Makes the sparse matrix with the pattern of `model`, which Matrix has computed from stand-ins for
+# `operands`. `compute(places)` gives its values.
 compute_entries <- function(model, operands, compute) {
   model <- without_repeats(model)
   places <- list_places(model)$places
@@ -318,7 +323,7 @@ lifted_kronecker <- function(X, Y, FUN = "*", make.dimnames = FALSE, ...) {
       own <- Map(split, at, dim(operands[[2]]))
       values_at(if (is_scattered(x)) unpack_matrix(x) else x, own[[1]] * ncol(x) + own[[2]], dim(x))
     })
-    # A single value may stand for all.
+    # Both sides may be single values that stand for all entries, so the first is repeated.
     combined("*", combined("*", values[[1]], rep(1, length(places))), values[[2]])
   })
 }

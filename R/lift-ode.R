@@ -23,7 +23,8 @@ lifted_ode <- function(f, name, given) {
     if (is.function(plain$events$func)) {
       plain$events$func <- function(time, y, ...) take(system$call(time, y, given$events$func))
     }
-    # After a failure, only the errors in the arguments are looked for.
+    # After a failure on tensors, R's solver runs only to find errors in the arguments, so two times
+    # are enough.
     if (solving$imitate && !is_imitated) {
       plain[c("times", "events")] <- list(utils::head(plain$times, 2), NULL)
     }
@@ -33,7 +34,8 @@ lifted_ode <- function(f, name, given) {
   choose_solver(name, given, solve, solve_in_r)
 }
 
-# `call(time, y)` gives what the user's `func` does, or another function with its arguments.
+# Describes a system of equations. Its `call(time, y)` calls the user's `func` lifted, or another
+# function that takes the same arguments.
 describe_system <- function(settings, extra) {
   labels <- if (!isFALSE(settings$ynames)) names(settings$y)
   call <- function(time, y, func = settings$func) {
@@ -64,7 +66,7 @@ first_arguments <- function(system) {
   unname(unrecorded(c(read(system$times)[1], read(system$y))))
 }
 
-# `func` for R's own solver, which would be slow if each call ran lifted code.
+# Records `func` for R's own solver, which would be slow if each call ran lifted code.
 record_for_r <- function(system) {
   labels <- NULL
   call <- record_for_numbers(on_one_vector(system, function(found) {
@@ -110,7 +112,8 @@ solve_equations <- function(system, name, settings) {
   add_outputs(table, system, outputs)
 }
 
-# `table` has the times and the states, and `outputs` are those of one call.
+# Adds the further outputs of `func` and deSolve's attributes to `table`, which has the times and
+# the states. `outputs` are those of one call, and give the number and the names of the new columns.
 add_outputs <- function(table, system, outputs) {
   labels <- as.character(seq_len(system$count + length(outputs)))
   labels[seq_along(names(system$y))] <- names(system$y)
@@ -124,7 +127,8 @@ add_outputs <- function(table, system, outputs) {
   with_attributes(table, attributes)
 }
 
-# These two give a function of the first states and the times, for the states at the later times.
+# The next two return a function of the first states and the times, which gives the states at the
+# later times.
 
 step_fixed <- function(system, method, first_step, take_rates) {
   if (!method %in% c("euler", "rk4") || any(first_step != 0)) {

@@ -1,7 +1,7 @@
 # Tensor forms of the functions of other packages, which need not be installed or loaded.
 
-# For each package, a function that gives the form of its function `f`, or NULL. `find_copy()` gives
-# what lifted code would call without a form.
+# For each package, a function that gives the form of the package's function `f`, or NULL.
+# `find_copy()` gives what lifted code would call without a form.
 package_forms <- list(
   Matrix = function(f, name, find_copy) {
     name <- sub("\\.Matrix$", "", name)
@@ -26,7 +26,7 @@ package_forms <- list(
     })
   },
   expm = function(f, name, find_copy) {
-    # Its methods differ only in their rounding errors.
+    # The methods of `expm()` differ only in their rounding errors, so `method` is ignored.
     if (name == "expm") function(x, ...) if (is_tensor(x)) lifted_expm(x) else f(x, ...)
   },
   matrixStats = function(f, name, find_copy) {

@@ -46,13 +46,15 @@ package_frames <- function(frame) {
   frames
 }
 
-# The copy of a generic passes for a package of its own.
+# The package of the function that runs in `frame`. For a lifted copy that is the original's, since
+# the copy of a generic passes for a package of its own.
 original_home <- function(frame) {
   original <- environment(sys.function(frame))$.original
   if (is.null(original)) home_of(frame) else topenv(environment(original))
 }
 
-# NULL if the call does not show which function of its namespace it is for.
+# The name of the function that runs in `frame`, or NULL if the call does not show which function of
+# its namespace that is.
 name_of_frame <- function(frame) {
   name <- name_of_head(sys.call(frame))
   is_known <- is_string(name) && exists(name, original_home(frame), inherits = FALSE)
@@ -67,10 +69,10 @@ name_of_head <- function(call) {
 
 # Stray code
 
-# Code that was not lifted is stray if it runs although lifted code, not ctensor, asked for it.
-# There a tensor would broadcast where R recycles. So while a lifted function runs, R's tables of S3
-# methods hold versions of the tensor's methods that refuse such a caller. ctensor's own code finds
-# the methods in its namespace first, and other programs pay nothing.
+# *Stray* code runs without being lifted, although it was called for by lifted code and not by
+# ctensor. In it, a tensor would broadcast where R recycles. So while a lifted function runs, R's
+# tables of S3 methods hold versions of the tensor's methods that refuse such a caller. ctensor's
+# own code finds the methods in its namespace first, and other programs pay nothing.
 with_gated_methods <- function(code) {
   gates <- lifting_tables$gates %||% (lifting_tables$gates <- make_gates())
   before <- lapply(gates, function(gate) mget(names(gate$methods), gate$table))
@@ -82,7 +84,8 @@ with_gated_methods <- function(code) {
 make_gates <- function() {
   registered <- getNamespaceInfo(topenv(), "S3methods")
   generics <- unlist(registered[, 1][registered[, 2] == "ctensor"])
-  # Only code that knows tensors uses `$`, and the others lose nothing.
+  # `$` needs no gate, since only code that knows tensors uses it. The other generics that are left
+  # out cannot lose a gradient.
   names <- paste0(setdiff(generics, c("$", "$<-", "length", "print", "str", "plot")), ".ctensor")
   lapply(c("base", "stats", "utils"), function(package) {
     table <- asNamespace(package)$.__S3MethodsTable__.
@@ -145,8 +148,9 @@ with_checked_errors <- function(code) {
   withCallingHandlers(code, error = function(error) check_error(error, sys.nframe() - 1))
 }
 
-# The error arose in the frames up to `top`. That of lifted code is R's own. That of a tensor form
-# is R's if R's function fails on the same values. Of stray code nothing is known.
+# Turns an error into a refusal unless plain R would raise it too. It arose in the frames up to
+# `top`. An error of lifted code is R's own. An error of a tensor form is R's if R's function fails
+# on the same values. Nothing is known of an error of stray code, so that is refused.
 check_error <- function(error, top) {
   if (inherits(error, c("ctensor_error_unsupported", "ctensor_error_memory"))) raise_refusal(error)
   if (!isTRUE(lifting$has_tensors)) return()
@@ -168,7 +172,7 @@ check_form_error <- function(error, name, frame) {
   if (name %in% entry_names) return(check_routine_error(error, own, frame))
   fails <- function(code) inherits(try(suppressWarnings(code), silent = TRUE), "try-error")
   arguments <- list_given(names(formals(sys.function(frame))), own)
-  # An error in an argument comes again here.
+  # If the error arose in an argument and not in the form, evaluating the arguments raises it again.
   if (fails(values <- do.call(arguments_of, arguments, envir = own))) return()
   if (!holds_tensor(values)) return()
   for (k in which(!vapply(values, is_gap, NA))) values[[k]] <- enquote(read(values[[k]]))

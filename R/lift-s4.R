@@ -2,7 +2,8 @@
 
 s4_class_of <- function(x) class(if (is_tensor(x)) model_of(x) else x)[1]
 
-# `classes` are those of the generic's signature. Its table has as many as its methods look at.
+# Selects the method for `classes`, which follow the generic's signature. The generic's table has
+# only as many classes as its methods look at, so the rest are dropped.
 select_s4_method <- function(generic, classes, is_optional) {
   classes <- c(classes, rep("missing", length(generic@signature)))
   used <- seq_len(environment(generic)$.SigLength %||% 1)
@@ -18,7 +19,8 @@ choose_s4_method <- function(name, values) {
   if (!is.null(method) && !is.primitive(method) && package_of(method) != "methods") method
 }
 
-# The tensor forms take these for matrices.
+# Whether all S4 objects among `values` are from the Matrix package. The tensor forms take those for
+# matrices.
 are_matrix_classes <- function(values) {
   all(unlist(lapply(values, function(x) if (isS4(x)) attr(class(x), "package"))) == "Matrix")
 }
@@ -31,7 +33,8 @@ lifted_s4 <- function(f) {
     do.call(method, list_given(names(formals(f)), frame), envir = frame)
   }))
   if (!f@package %in% c("base", "methods", "Matrix")) return(copy)
-  # Their own methods are slow to copy, and seldom need it.
+  # The methods of these packages are slow to copy, and seldom need it. So the copy runs only for
+  # arguments that do.
   function(...) {
     values <- dot_values(environment())
     is_known <- f@package == "methods" || are_matrix_classes(values)
@@ -93,7 +96,8 @@ call_s4_method <- function(method, name, frame, caller, generic = methods::getGe
 
 # Slots
 
-# R checks the classes of slots and the object's validity on the values of the tensors.
+# Sets slots without R's checks, so that they can hold tensors. The callers have R check the classes
+# of the slots and the object's validity on the values of the tensors.
 with_slots <- function(object, slots) {
   for (name in names(slots)) attr(object, name) <- slots[[name]]
   object

@@ -4,7 +4,8 @@
 
 ordering_rows <- c("<" = "lt", "<=" = "le", ">" = "gt", ">=" = "ge")
 
-# R evaluates only one side of a single `ifelse()`. To evaluate these needlessly does no harm.
+# R evaluates only one side of a single `ifelse()`, and a selection between tensors needs both. So
+# the sides may call only these functions, which do no harm if they are evaluated needlessly.
 harmless_names <- c(
   "+", "-", "*", "/", "^", "[", "[[", "abs", "sqrt", "exp", "expm1", "log", "log1p", "tanh",
   "plogis", "dnorm", "pnorm", "ifelse", names(ordering_rows)
@@ -20,7 +21,8 @@ is_harmless <- function(code) {
 
 strip_brackets <- function(code) if (head_name(code) == "(") strip_brackets(code[[2]]) else code
 
-# `code` with its selections as calls of the functions below. Its parts are yet to be rewritten.
+# Turns a selection in `code` into a call of `compare_singles()` or `select_single()`. The parts of
+# `code` are yet to be rewritten.
 with_selections <- function(code) {
   name <- head_name(code)
   if (!name %in% c("ifelse", "*", "as.numeric") || !is.null(names(code))) return(code)
@@ -40,7 +42,7 @@ with_selections <- function(code) {
 
 find_callee <- function(name, frame) lifted(get(name, frame, mode = "function"))
 
-# Whether the user has left each of these names its meaning.
+# Whether each of these names finds a tensor form in `frame`, and not a function of the user's.
 are_forms <- function(names, frame) {
   all(vapply(names, function(name) !is.null(attr(find_callee(name, frame), "ctensor_form")), NA))
 }
@@ -50,7 +52,8 @@ is_plain_single <- function(x) {
   is_number && is.null(classes_of(x)) && length(x) == 1
 }
 
-# Without a gradient to track, a tensor could not pass to other code as R's value can.
+# Whether a comparison may stay a tensor. It does so only while a gradient is tracked, since
+# otherwise a tensor could not pass to other code as R's value can.
 can_keep_truth <- function(name, e1, e2, frame) {
   if (!isTRUE(lifting$is_tracked) || !is_tensor(e1) && !is_tensor(e2)) return(FALSE)
   is_known <- function(x) is_plain_single(x) && !anyNA(x)
@@ -65,12 +68,13 @@ compare_singles <- function(name, e1, e2, frame = parent.frame(),
   with_attributes(resized(truth, size_of(pair$model)), attributes(pair$model))
 }
 
-# `ifelse()` of a comparison, whose sides call only `heads`.
+# Does `ifelse()` of a comparison. `heads` are the functions that `yes` and `no` call.
 select_single <- function(name, e1, e2, yes, no, heads) {
   frame <- parent.frame()
   choose <- find_callee("ifelse", frame)
   if (is.null(lifting$warns) && can_keep_truth(name, e1, e2, frame) && are_forms(heads, frame)) {
-    # A side may be fit only for where it is chosen. The promises are left for that case.
+    # A side may fail where it is not chosen. So copies of the code are evaluated here, and the
+    # promises are left for R's way below.
     codes <- list(substitute(yes), substitute(no))
     sides <- catch_failure(lapply(codes, eval, frame), function(error) list(NULL))
     if (all(vapply(sides, is_plain_single, NA))) {

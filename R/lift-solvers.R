@@ -44,7 +44,8 @@ is_solver_routine <- function(routine, package) {
   package == "stats" && isTRUE(lifting$has_tensors) && routine %in% names(solver_routines)
 }
 
-# In place of the call of `.External()` or its kin, `f`, that `caller` has made.
+# Runs the form of a solver's routine, where `caller` has called `f`, which is `.External()` or one
+# of its kin.
 enter_solver <- function(f, arguments, caller) {
   force(caller)
   enter <- function(...) do.call(f, c(arguments[1], list(...)), envir = caller)
@@ -67,10 +68,12 @@ find_location <- function(kind, f, lower, upper) {
   as_single(tch_narrow(run_solver(callback, kind, ends), 1, 1, 1))
 }
 
-# `place(s)` gives the user's variable for those of src/solvers/quadrature.c, and its slope by them.
-# `rho` is the frame of integrate(), and `enter(f)` calls R's routine.
+# Integrates `f`. `place(s)` turns the variable of src/solvers/quadrature.c into the user's, and
+# also gives its slope by `s`. `rho` is the frame of `integrate()`, and `enter(f)` calls R's
+# routine.
 integrate_by <- function(f, place, unbounded, limits, rho, enter) {
-  # Code that is written for a vector may fail on one number, as rowSums(sapply(...)) does.
+  # Code that is written for a vector may fail on one number, as `rowSums(sapply(...))` does. So `f`
+  # gets the point twice.
   at_point <- function(x) {
     y <- as_operand(f(tch_cat(list(x, x))))
     if (length(y) != 2) abort("value", "Its function must give a number for each that it is given.")
@@ -91,7 +94,8 @@ integrate_by <- function(f, place, unbounded, limits, rho, enter) {
       call <- record_for_numbers(at_point, first)
       return(enter(function(x) call(matrix(x))))
     }
-    # Two points show a tensor sooner than R's 21 do, which may each start a solver.
+    # A call on two points shows whether `f` gives a tensor sooner than R's call on 21 does, since
+    # each point may start a solver.
     if (!solving$imitate) take(f(c(first, first)))
     enter(function(x) take(f(x)))
   }

@@ -7,16 +7,16 @@
 #
 # A sparse tensor without them counts as a dgCMatrix. R/lift-matrix.R has the tensor forms.
 
-# A sparse matrix of either kind.
+# Whether `x` is a sparse matrix, either as a tensor or from the Matrix package.
 is_scattered <- function(x) {
   if (is_sparse(x)) return(ndim_of(x) == 2)
   is_sparse_matrix(x) && !inherits(x, "sparseVector")
 }
 
-# NULL for any other value.
+# The `model` of a sparse tensor of lifted code, or NULL for any other value.
 matrix_model_of <- function(x) if (is_sparse(x)) state_of(x)$model
 
-# What has the class and the names of any matrix.
+# An object that has the class and the names of the matrix `x`: its model, or else `x` itself.
 model_of_matrix <- function(x) matrix_model_of(x) %||% x
 
 new_matrix <- function(model, places, values, is_exact = TRUE) {
@@ -36,8 +36,8 @@ stored_places <- function(model) {
   rows * size[2] + if (methods::.hasSlot(model, "j")) model@j else unpack(size[2])
 }
 
-# All `places` of a Matrix in ascending order, and which of its `stored` entries each has. That is 0
-# on a unit diagonal. Triplets can repeat a place.
+# All `places` of a Matrix in ascending order, and for each the number of its `stored` entry. That
+# number is 0 on a unit diagonal. Triplets can repeat a place.
 list_places <- function(model) {
   n <- ncol(model)
   places <- stored_places(model)
@@ -95,14 +95,14 @@ as_sparse_tensor <- function(x) {
   new_sparse(cast(parts$places, "int64"), cast(parts$values, "float64"), dim(x))
 }
 
-# Any other value stays as it is.
+# Makes a sparse tensor dense, with the names of its model. Any other value stays as it is.
 as_dense <- function(x) {
   if (!is_sparse(x)) return(x)
   labels <- dimnames(matrix_model_of(x))
   with_attributes(tch_to_dense(x), if (!is.null(unlist(labels))) list(dimnames = labels))
 }
 
-# The number of the value of each stored entry.
+# For each entry that the model stores, the position of its value among `parts$values`.
 number_stored <- function(parts) findInterval(stored_places(parts$model), parts$places)
 
 # The Matrix that R would have.
@@ -117,8 +117,8 @@ take_values <- function(values, positions) {
   as_vector(gathered(list(values), positions))
 }
 
-# The elements at the `places` of a matrix of `size`. `x` is parts, or a dense operand that R
-# recycles.
+# The elements at the `places` of a matrix of `size`. `x` is a result of `unpack_matrix()`, or a
+# dense operand that R recycles.
 values_at <- function(x, places, size) {
   if (!is_numbers(x)) {
     if (identical(places, x$places)) return(x$values)
@@ -130,8 +130,9 @@ values_at <- function(x, places, size) {
 
 # Stand-ins
 
-# What Matrix computes from this has every entry that the true values could give: its own are not 0
-# or 1, and cannot cancel against another operand's, which has another `number`.
+# A stand-in for `x` from which Matrix computes every entry that the true values could give. Its
+# values are not 0 or 1, and cannot cancel against those of another operand, which has another
+# `number`.
 generic_stand_in <- function(x, number) {
   draw <- function(count) 1 + (seq_len(count) * sqrt(2) + number * sqrt(3)) %% 1
   if (!is_tensor(x)) return(x)
@@ -140,14 +141,15 @@ generic_stand_in <- function(x, number) {
   with_stored(model, draw(length(model@x)))
 }
 
-# R leaves out the zeros of a dense matrix that becomes sparse, and stores half of a symmetric one.
-# Neither would hold at other values of a tensor.
+# Whether a sparse result from `x` stores just the entries that R's would. That is not so for a
+# dense matrix of tensors: R leaves out its zeros, and stores half of it if it is symmetric, and
+# neither would hold at other values.
 keeps_exact <- function(x) {
   if (is_sparse(x)) !isFALSE(state_of(x)$is_exact) else !is_tensor(x) || sum(dim(x) > 1) < 2
 }
 
-# As traced(), where sparse matrices are among `values` or the result. The position 1 stands for the
-# ones of a unit diagonal, which are not stored.
+# Does what `traced()` does, where sparse matrices are among `values` or the result. The position 1
+# stands for the ones of a unit diagonal, which are not stored.
 trace_entries <- function(f, values) {
   pieces <- list(1)
   count <- 1
@@ -176,7 +178,8 @@ trace_entries <- function(f, values) {
   if (is.double(model)) gather_pieces(pieces, model) else f(read(values))
 }
 
-# The constant 1 is left out where it is not used, since to join it costs a copy.
+# The first of the `pieces` is the constant 1. It is left out where it is not used, since to join it
+# to the others costs a copy.
 gather_pieces <- function(pieces, model) {
   if (any(model == 1, na.rm = TRUE)) return(gathered(pieces, model))
   gathered(pieces[-1], model - (model > 0))

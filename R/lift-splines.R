@@ -61,7 +61,8 @@ find_curvatures <- function(method, widths, slopes) {
   tch_cat(list(take_at(outside, 1), inner, take_at(outside, 2)))
 }
 
-# A symmetric system in which `links` join each row to the next, and perhaps the last to the first.
+# Solves a symmetric system in which `links` join each row to the next, and perhaps the last to the
+# first.
 solve_chain <- function(diagonal, links, sides) {
   n <- length(diagonal)
   from <- seq_len(length(links))
@@ -89,8 +90,8 @@ spline_values <- function(at, spline) {
   shaped_as(parts$y + t * (parts$b + t * (parts$c + t * parts$d)), seq_len(length(at)))
 }
 
-# At a knot, R stays in the piece of the point before if that ends there. Derivatives that jump show
-# which piece it was.
+# For a point on a knot, R stays in the piece of the previous point if that piece ends there. This
+# does the same, since a derivative that jumps at the knot shows which piece was used.
 keep_pieces <- function(pieces, points, knots) {
   pieces <- c(1, pieces)
   for (k in which(points == knots[pieces[-1]])) {

@@ -44,7 +44,8 @@ lifted_rowsum <- function(x, group, reorder = TRUE, na.rm = FALSE, ...) {
 
 # nolint end
 
-# The places among the breaks change less often than the values do, so a plan lasts longer.
+# R's function gets the ranks among the breaks in place of the values. Those change less often, so a
+# plan lasts longer.
 lifted_find_interval <- function(x, vec, ...) {
   device <- device_among(list(x, vec))
   values <- lapply(list(x, vec), function(x) untracked(as_vector(as_dtype(x, "float64", device))))
@@ -91,7 +92,8 @@ margin_summary <- function(x, margin, f) {
   shaped_as(summaries[[name]](as_dtype(x), 3 - margin), model)
 }
 
-# R's logit link stays this far from 0 and 1 once the predictor is past 30.
+# Gives `inside(eta)`, but the constant `low` or `high` where `eta` is beyond -30 or 30. R's logit
+# link does so to stay away from 0 and 1.
 beyond_threshold <- function(eta, inside, low, high) {
   x <- as_dtype(eta)
   outside <- tch_where(tch_lt(x, 0), full_beside(x, integer(), low), high)
@@ -107,7 +109,7 @@ binomial_deviances <- function(y, mu, weights) {
   shaped_as(2 * parts[[3]] * terms, model)
 }
 
-# `use` counts through the choices of cov(), from "all.obs".
+# `use` is the number of that choice of `cov()`, where 1 is "all.obs".
 covariances <- function(x, y, use, is_kendall, is_scaled) {
   name <- if (is_scaled) "cor" else "cov"
   if (is_kendall) refuse_form(name, " for Kendall's method")
@@ -130,7 +132,7 @@ covariances <- function(x, y, use, is_kendall, is_scaled) {
   shaped_as(products, model)
 }
 
-# `method` counts through the choices of dist().
+# `method` is the number of that choice of `dist()`.
 distances <- function(x, method, attributes, p) {
   if (method %in% 4:5 || anyNA(x)) refuse_form("dist", " for this method, or with missing values")
   pairs <- which(lower.tri(diag(nrow(x))), arr.ind = TRUE)
@@ -152,8 +154,8 @@ convolved <- function(x, filter, sides, is_circular) {
   gathered(list(sums), ifelse(is_inside, cumsum(is_inside), NA))
 }
 
-# `out` starts with the values before the series. Each pass doubles how far back the states reach,
-# so there are few operations however long the series is.
+# The recursive form of `filter()`. `out` starts with the values before the series. Each pass
+# doubles how far back the states reach, so there are few operations however long the series is.
 recursed <- function(x, filter, out) {
   device <- device_among(list(x, filter, out))
   parts <- lapply(list(x, filter, out), function(x) as_vector(as_dtype(x, "float64", device)))
@@ -195,7 +197,7 @@ interpolated <- function(x, y, at, method, left, right, share, ...) {
   shaped_as(result, seq_len(length(at)))
 }
 
-# By the names under which stats registers them.
+# The tensor forms of the routines of stats, by the names under which it registers them.
 routines <- list(
   logit_link = function(mu) mapping(tch_logit)(mu),
   logit_linkinv = function(eta) {

@@ -26,7 +26,7 @@ structure_forms <- function() {
   )
 }
 
-# Their first argument holds the elements.
+# These functions move the elements of their first argument.
 arranging_names <- c(
   "matrix", "array", "rep", "rep.int", "rep_len", "drop", "aperm.default", "unclass", "dim<-",
   "names<-", "dimnames<-", "class<-", "oldClass<-", "length<-", ".subset", ".subset2"
@@ -89,7 +89,8 @@ showing <- function(name) {
   }
 }
 
-# Ranks change less often than values do, so a plan lasts longer.
+# Reads the ranks of `x` into R in place of its values. Ranks change less often, so a plan lasts
+# longer.
 read_ranks <- function(x) {
   if (!is_float(x) || anyNA(x)) return(read(x))
   values <- as_vector(tch_clone(tch_detach(x)))
@@ -210,7 +211,8 @@ lifted_unique <- function(x, ...) {
   if (is_tensor(x)) gathered(list(x), places) else unname(x[places])
 }
 
-# `count` steps of `by`, where `count` is as R rounds it.
+# The sequence of `count` steps of `by` after `from`. As in R, `count` is rounded down after adding
+# a little.
 stepped <- function(from, by, count) {
   combined("+", from, combined("*", 0:read_whole(combined("+", count, 1e-10)), by))
 }
@@ -277,14 +279,14 @@ taking <- function(f, name) {
   }
 }
 
-# The codes of a factor stay a tensor, so that they can serve as the positions below.
+# The codes of a factor stay a tensor, so that they can serve as positions in `take_by_data()`.
 lifted_as_integer <- function(x, ...) {
   is_codes <- is_tensor(x) && !is.null(attributes_of(x)[["levels"]]) && dtype_of(x) == "int32"
   if (is_codes && ndim_of(x) == 1) bare(x) else as.integer(read_whole(x))
 }
 
-# `x[i]` or `x[i, ...]` where `i` is a tensor of data with positions. A plan then checks only that
-# they are in range, and serves other positions too. NULL for any other subscript.
+# Gives `x[i]` or `x[i, ...]` where `i` is a tensor of data with positions, and NULL for any other
+# subscript. A plan then checks only that the positions are in range, and serves other ones too.
 take_by_data <- function(x, subscripts) {
   i <- subscripts[[1]]
   if (missing(i) || !holds_positions(i) || !has_plain_rows(x, length(subscripts))) return()
@@ -303,7 +305,8 @@ holds_positions <- function(i) {
   is_vector && !is_logical(i) && !is_complex(i) && !has_gradient(i)
 }
 
-# The names of rows would depend on the positions.
+# Whether `x` is plain numbers with `rank` dimensions and no row names. The row names of a result
+# would depend on the positions.
 has_plain_rows <- function(x, rank) {
   is_numbers <- if (is_tensor(x)) !is_sparse(x) else is.double(x) || is.logical(x) && !anyNA(x)
   own <- if (is_numbers) attributes_of(x)
@@ -343,13 +346,14 @@ as_plain_assignment <- function(x, value, name) {
   list(singles_of(x), if (name == "[<-") singles_of(value) else value)
 }
 
-# For `x[mask] <- one value`, which a plan can repeat for any mask.
+# Whether an assignment is `x[mask] <- one value`, which a plan can repeat for any mask.
 is_masking <- function(x, value, ...) {
   ...length() == 1 && !missing(..1) && is_tensor(..1) && is_logical(..1) &&
     length(..1) == length(x) && length(value) == 1
 }
 
-# `x[...] <- value` for elements that exist, at a cost that R's side does not add to. Or NULL.
+# Does `x[...] <- value` for elements that exist, or gives NULL. Unlike `traced()`, it has R work
+# out only the positions that are assigned.
 written <- function(x, subscripts, value, name) {
   if (name != "[<-" && length(value) != 1 || is_truths(x) && is_truths(value)) return()
   model <- stand_in(x)

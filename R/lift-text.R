@@ -1,8 +1,8 @@
 # Text has no gradient. So lifted code notes the text that it makes from tensors, and refuses to
 # read one of the numbers in it back, which would be a constant.
 
-# `result` was made from `values`, which may hold noted text too. It may be text, a factor or a
-# table.
+# Notes the text in `result` if `values`, from which it was made, have a gradient or hold noted
+# text. `result` may be text, a factor or a table, and is returned.
 note_text <- function(result, values) {
   labels <- if (is.table(result)) unlist(dimnames(result)) else attr(result, "levels")
   text <- c(if (is.character(result)) unclass(result), labels)
@@ -27,13 +27,14 @@ has_noted_text <- function(values) {
     any(unlist(Filter(is.character, values), use.names = FALSE) %in% unlist(lifting$shown))
 }
 
-# A cache finds what it has kept by a key that is made from the parameters, and that result has no
-# derivative by those of this call. `keys` is a list.
+# Refuses a lookup by noted text, which is among the list `keys`. A cache finds an earlier result by
+# a key that is made from the parameters, and that result has no derivative by the parameters of
+# this call.
 refuse_noted_keys <- function(keys) {
   if (!is.null(watch$current) && has_noted_text(keys)) refuse_cache()
 }
 
-# The same, where a key is compared with the `kept` ones.
+# Refuses noted text as the `key` of a cache too where it is compared with the `kept` keys.
 refuse_matching_keys <- function(key, kept) {
   if (length(lifting$shown) == 0 || !is.character(key) || !is.character(kept)) return()
   refuse_noted_keys(list(intersect(key, kept)))

@@ -6,7 +6,8 @@ has_tensor <- function(...) .Call(C_has_tensor, environment())
 # R's own function, in base or stats.
 original <- function(name) get(name, asNamespace("stats"), mode = "function")
 
-# For each name, a function that is `make(f, name)` if given a tensor, and else R's own `f`.
+# Makes a form for each of `names`. It calls `make(f, name)`'s result if it is given a tensor, and
+# otherwise R's own function `f`.
 forms_of <- function(names, make) {
   lapply(stats::setNames(nm = names), function(name) {
     f <- original(name)
@@ -15,14 +16,14 @@ forms_of <- function(names, make) {
   })
 }
 
-# The same, from a named list of what to call if given a tensor.
+# Does what `forms_of()` does, from a named list of the functions to call if given a tensor.
 forms_from <- function(functions) forms_of(names(functions), function(f, name) functions[[name]])
 
 # The R values of a tensor, or of those in a list. A plan holds only while they stay the same.
 read <- function(x) {
   if (!is.object(x) && !is.list(x)) return(x)
   if (!is_tensor(x)) return(if (holds_tensor(x)) map_numbers(x, read) else x)
-  # A plan checks the truths that R reads in any case.
+  # A plan already checks the logical values that R reads, so they need no comparison as below.
   if (is_logical(x) && !is_sparse(x)) return(to_array(x))
   if (!is.null(matrix_model_of(x))) return(read_matrix(x))
   values <- unrecorded(with_no_grad(to_array(x)))
@@ -34,19 +35,20 @@ read <- function(x) {
   values
 }
 
-# For counts and positions, of which R takes the whole part.
+# Reads counts and positions. R takes only their whole part, so a plan checks only that.
 read_whole <- function(x) {
   if (is_tensor(x) && is_float(x)) x <- with_attributes(tch_trunc(x), attributes_of(x))
   read(x)
 }
 
-# Unless an argument requires grad, any float may stand for one that does.
+# Whether `x` holds a tensor that may have a gradient. If no argument of the lifted function
+# requires grad, any float counts, since it may stand for one that does.
 has_gradient <- function(x) {
   if (is_tensor(x)) return(is_inexact(x) && (requires_grad(x) || !isTRUE(lifting$is_tracked)))
   is.list(x) && holds_tensor(x) && any(vapply(unclass(x), has_gradient, NA))
 }
 
-# For code that has no tensor form. It may have what is known to have no gradient.
+# Reads a tensor into R for code that has no tensor form, and refuses one that may have a gradient.
 guarded <- function(x, ...) {
   if (!is_tensor(x)) return(x)
   if (has_gradient(x)) refuse_form(...)
@@ -73,7 +75,8 @@ resized <- function(x, size) {
   if (length(shape) == length(size) && all(shape == size)) x else reshaped_columns(x, size)
 }
 
-# `x` has the elements of the result in R's order. `if` and `&&` need a single truth as an R value.
+# Gives `x`, which has the elements of a result in R's order, the shape and attributes of `model`. A
+# single truth becomes an R value, as `if` and `&&` need.
 shaped_as <- function(x, model) {
   size <- size_of(model)
   x <- with_attributes(resized(x, size), attributes(model))
@@ -129,7 +132,8 @@ gathered <- function(pieces, model) {
   shaped_as(all, model)
 }
 
-# `f(values)`, where `f` only moves the elements of that list. Beside text they become text.
+# Gives `f(values)`, where `f` only moves the elements of that list: `f` runs on their positions,
+# and the elements are then gathered. Beside text, they are read into R and become text.
 traced <- function(f, values) {
   pieces <- list()
   count <- 0
@@ -147,7 +151,7 @@ traced <- function(f, values) {
   if (has_others) note_text(f(read(values)), values) else gathered(pieces, f(models))
 }
 
-# A list of single values for a tensor, and anything else as it is.
+# Splits a tensor into a list of its single values. Anything else stays as it is.
 singles_of <- function(x) {
   if (!is_tensor(x)) return(x)
   if (is_logical(x)) return(as.list(read(x)))

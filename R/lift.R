@@ -98,7 +98,8 @@
 #' p$grad
 #' @export
 tch_lift <- function(f) {
-  # A compiled function stays as it is, since it holds the user's trust.
+  # Only an earlier lifting is unwrapped. A compiled function stays as it is, since it holds the
+  # user's `trust`.
   f <- unwrapped(check_function(f), "ctensor_lifted")
   parameters <- if (is.primitive(f)) alist(... = ) else as.list(formals(f)) # nolint
   body <- quote(call_lifted(.lifted, match.call(expand.dots = FALSE)))
@@ -114,9 +115,10 @@ unwrapped <- function(f, classes = c("ctensor_lifted", "ctensor_compiled")) {
   f
 }
 
-# While a lifted function runs: its `frame`, the `copies` that it has made of other functions,
-# whether it `has_tensors` among its arguments, whether it `is_tracked`, as when one requires grad,
-# whether it `warns` of a new NaN, and the text in which it has `shown` tensors.
+# The state of a lifted function while it runs: its `frame`; the `copies` that it has made of other
+# functions; whether it `has_tensors` among its arguments; whether it `is_tracked`, because one of
+# those requires grad; whether it `warns` of a new NaN; and the text that it has made from tensors,
+# as `shown`.
 lifting <- new.env(parent = emptyenv())
 
 is_lifting <- function() !is.null(lifting$copies)
@@ -146,7 +148,8 @@ call_lifted <- function(f, call) {
   if (result$visible) value else invisible(value)
 }
 
-# The caller may have passed on an argument that it was not given itself.
+# The values of the arguments `names` in `frame`. The caller may have passed on an argument that it
+# was not given itself, and that one is left out unless it has a default.
 given_arguments <- function(names, frame) {
   values <- lapply(names, function(name) {
     if (name == "...") return(eval(quote(list(...)), frame))

@@ -49,7 +49,8 @@ anova.ctensor_mle <- function(object, ..., test = "Chisq") {
   structure(table, heading = "Likelihood-ratio tests\n", class = c("anova", "data.frame"))
 }
 
-# NULL if nothing shows that `small` is no special case of `large`.
+# Says why the fit `small` cannot be a special case of the fit `large`, or gives NULL if nothing
+# shows that.
 explain_mismatch <- function(small, large) {
   if (!has_lowest_value(small) || !has_lowest_value(large)) {
     "one has not converged.\nFit it again from another `start`"
@@ -69,7 +70,8 @@ explain_mismatch <- function(small, large) {
   }
 }
 
-# Single numbers are left out, since one may well choose the model.
+# Whether two models give one `nll` different data. Single numbers are not compared, since such an
+# argument may well choose between variants of the model.
 has_other_data <- function(one, other) {
   if (is.null(one$scopes) || is.null(other$scopes)) return(FALSE)
   list_data <- function(x) {

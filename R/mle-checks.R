@@ -1,21 +1,21 @@
-# Checks of a value and its exact derivatives against the values of a problem's own `fn` (see
-# R/mle-differences.R). Each follows a few random directions, in which every parameter has a like
-# share, so its cost does not grow with their number. A failure is an error of class
-# ctensor_error_gradient, which the caller may catch.
+# These functions check a value and its exact derivatives against the values of a problem's own `fn`
+# (see R/mle-differences.R). Each check follows a few random directions, in which every parameter
+# has a similar share, so its cost does not grow with the number of parameters. A failure is an
+# error of class ctensor_error_gradient, which the caller may catch.
 
 refuse_derivatives <- function(...) abort("gradient", ..., call = NULL)
 
-# For derivatives that may be right.
+# Gives up derivatives that could not be confirmed, though they may be right.
 doubt_derivatives <- function(...) abort(c("doubt", "gradient"), ..., call = NULL)
 
-# Numbers from 0.5 to 1.5 in size, of either sign. They are the same for the same `round`, and R's
-# random stream is left to the user.
+# Gives `count` scattered numbers from 0.5 to 1.5 in size, of either sign. They are the same for the
+# same `round`, and do not come from R's random stream, which is left to the user.
 draw_shares <- function(count, round) {
   uniform <- (1e4 * sin(seq_len(count) * 12.9898 + round * 78.233)) %% 1
   2 * uniform - 1 + ((uniform >= 0.5) - 0.5)
 }
 
-# Turns the parts of `direction` round that would soon meet a bound.
+# Points the elements of `direction` that would soon meet a bound to the side with more room.
 turn_inward <- function(problem, par, direction) {
   above <- problem$upper - par
   below <- par - problem$lower
@@ -26,7 +26,8 @@ turn_inward <- function(problem, par, direction) {
 
 is_same_value <- function(found, value) isTRUE(abs(found - value) <= 1e-7 * abs(value) + 1e-9)
 
-# Returns the point with the problem's own `value`.
+# Checks the exact `value` of a point against that of the problem's own `fn`, and returns the point
+# with the latter.
 check_value <- function(problem, point, place, value = problem$fn(point$par)) {
   if (!is.null(problem$vouch) && problem$vouch(point, place)) return(point)
   if (!is.finite(value) || !is_same_value(point$value, value)) {
@@ -47,8 +48,9 @@ check_finite_derivatives <- function(problem, is_finite, what, place) {
   )
 }
 
-# Compares the derivatives up to `order` along `direction` with differences, whose errors count as
-# small beside `size`. Where those are too uncertain to tell, it fails only if `is_strict`.
+# Compares the exact derivatives up to `order` along `direction` with differences. The tolerances
+# are shares of `size`. Where the differences are too uncertain to tell, the check fails only if it
+# `is_strict`.
 check_line <- function(problem, point, direction, order, size, levels, place, is_strict = TRUE) {
   line <- fit_line(problem, point$par, direction)
   size <- size * (max(abs(line$direction)) / max(abs(direction)))^order
@@ -60,7 +62,7 @@ check_line <- function(problem, point, direction, order, size, levels, place, is
   misses <- function(estimates) abs(estimates[seq_len(order)] - claimed)
   tolerances <- size * if (order == 1) 1e-5 else c(1e-4, problem$hessian_error %||% 1e-5)
   agrees <- function(estimates) isTRUE(all(misses(estimates) <= tolerances))
-  # With many observations, calls are slow and `fn` is so nearly a parabola that two will do.
+  # With many observations, calls are slow, and `fn` is so nearly a parabola that two calls will do.
   if (line$is_central) {
     changes <- vapply(c(0.5, -0.5), follow_line(problem, point, line$direction), 0)
     if (agrees(c(changes[1] - changes[2], 4 * sum(changes)))) return()
@@ -86,7 +88,7 @@ refuse_unconfirmed <- function(place) {
   )
 }
 
-# The slope in the parameters whose `sizes` are not 0. A step is at most that size.
+# Checks the slope in the parameters whose `sizes` are not 0. Those sizes limit the steps.
 check_slope <- function(problem, point, sizes, place, is_strict) {
   moves <- sizes > 0
   check_finite_derivatives(problem, is.finite(point$gradient) | !moves, "slope", place)
@@ -99,8 +101,8 @@ check_slope <- function(problem, point, sizes, place, is_strict) {
   check_line(problem, point, direction, 1, size, 30, place, is_strict)
 }
 
-# For any point that has a `gradient` and has passed check_value(). It may lie on a kink, where
-# differences cannot tell.
+# Checks the `gradient` of any point that has passed `check_value()`. The check is not strict, since
+# the point may lie on a kink, where differences cannot tell.
 check_gradient <- function(problem, point, place) {
   check_slope(problem, point, 1e-3 * guess_sizes(point$par), place, FALSE)
 }
@@ -122,7 +124,8 @@ mark_plateau <- function(problem, point) {
   mark_point(point, "is_flat", is_vague & point$has_plateau)
 }
 
-# For a point that has passed check_value(), and that classify_point() has seen.
+# Checks the slope and the curvature at a point that has passed `check_value()`, and that
+# `classify_point()` has marked.
 check_minimum <- function(problem, point, place) {
   is_open <- !point$is_pressed
   is_finite <- !is_open | colSums(!is.finite(point$hessian[is_open, , drop = FALSE])) == 0

@@ -35,7 +35,7 @@ derive_from.default <- function(fit, f) {
   abort("argument", "`fit` must be from `tch_mle()` or `tch_sample()`, not ", describe(fit), ".")
 }
 
-# The elements of a Jacobian that are held at once.
+# The most elements of a Jacobian that are kept in memory at once.
 most_slopes <- 2^23
 
 #' @export
@@ -66,7 +66,8 @@ add_working_values <- function(fit) {
   fit
 }
 
-# A function that gives the variances of the linear functions of all working values in `rows`.
+# Returns a function of a matrix `rows`. Each row has the coefficients of a linear function of all
+# working values, and gets the variance of that function, or NA if it has none.
 open_variances <- function(fit) {
   working <- fit$working
   is_random <- fit$model$is_random

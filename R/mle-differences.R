@@ -1,4 +1,4 @@
-# Derivatives from values alone, at points that are always within the bounds.
+# Derivatives from a function's values alone. The function is never called outside its bounds.
 #
 # A *problem* is a list of `fn`, which gives Inf where it has no finite value; the bounds `lower`
 # and `upper`; the parameters' `labels`; and a `unit`, the change in `fn` that matters. That is 1
@@ -10,7 +10,8 @@
 # The error that rounding alone puts into a difference of two values.
 estimate_rounding <- function(value) 8 * .Machine$double.eps * abs(value)
 
-# Large values have too few digits to show a small part of 1.
+# The change in `fn` that matters. It grows with very large values, which have too few digits to
+# show a small part of 1.
 choose_unit <- function(problem, value) max(problem$unit, 1e-7 * abs(value))
 
 clip_to_bounds <- function(problem, par) pmin.int(pmax.int(par, problem$lower), problem$upper)
@@ -78,15 +79,17 @@ fit_line <- function(problem, par, direction) {
   list(direction = ifelse(is_close, rounded, factor * direction), is_central = is_central)
 }
 
-# The weights give the slope and the curvature of the quartic through a point and four `nodes`.
-# Halving the step keeps two or three of the nodes.
+# The formulas for one-sided and for central differences. The weights give the slope and the
+# curvature of the quartic through a point and four `nodes`. When the step is halved, two or three
+# of the nodes stay, so their values serve again.
 stencils <- lapply(list(c(1, 1 / 2, 1 / 4, 1 / 8), c(1, -1, 1 / 2, -1 / 2)), function(nodes) {
   list(nodes = nodes, weights = solve(outer(nodes, 1:4, `^`))[1:2, ] * 1:2)
 })
 
-# The slope and the curvature along a line, with their `errors`, from steps that are halved up to
-# `levels` times. The `step` is the one at which the derivative of that `order` is most certain,
-# or the first whose estimates `is_enough()`. The `change` is the largest at the first step.
+# Estimates the slope and the curvature along a line, with their `errors`, from steps that are
+# halved up to `levels` times. The result is that of the `step` at which the derivative of that
+# `order` is most certain, or of the first step whose estimates pass `is_enough()`. Its `change` is
+# the largest change in `fn` at the first step.
 #
 # The halving ends when the estimates start to scatter. An inner solver makes `fn` a staircase, and
 # steps within one stair would agree with each other on a wrong answer.
@@ -128,7 +131,8 @@ has_bottomed_out <- function(estimate, error, latest_error) {
 }
 
 # Whether `fn` jumps within `direction` of the point, on either side. A fourth difference shrinks
-# with its stretch unless that holds a jump, so the search follows the half with the larger one.
+# with its interval unless that holds a jump. So the search halves the interval, and follows the
+# half with the larger fourth difference.
 has_jump <- function(problem, point, direction) {
   unit <- choose_unit(problem, point$value)
   measure_break <- function(changes) abs(sum(changes * c(1, -4, 6, -4, 1)))
@@ -149,7 +153,8 @@ has_jump <- function(problem, point, direction) {
       steps <- steps[1:5 + 4 * is_farther]
       changes <- changes[1:5 + 4 * is_farther]
     }
-    # At a cusp, as that of a cube root, the rise shrinks slowly.
+    # A jump keeps its rise as the interval shrinks. At a cusp, such as that of a cube root, the
+    # rise does shrink, but slowly.
     !is_walled && rises[18] > 0.8 * rises[12]
   }
   is_broken(direction) || is_broken(-direction)
@@ -167,9 +172,10 @@ is_on_stair <- function(problem, point, line, curvature) {
   any(abs(ratios - 1) > 0.1) && has_jump(problem, point, reach)
 }
 
-# Differences along a line, with a closer look if their steps disagree. Over very short steps a
-# second difference shrinks with the step at a kink, with its square where `fn` is smooth, and not
-# at all where it is noise. Over long ones, many small kinks would pass for a curvature.
+# Takes differences along a line, and looks closer if their steps disagree. Over very short steps, a
+# second difference shrinks in proportion to the step at a kink, with the square of the step where
+# `fn` is smooth, and not at all where it is noise. Long steps would not do, since many small kinks
+# would pass for a curvature.
 measure_line <- function(problem, point, line) {
   found <- take_differences(problem, point, line)
   if (isTRUE(found$errors[2] <= 1e-5 * abs(found$estimates[2])) || !line$is_central) return(found)
@@ -184,9 +190,10 @@ measure_line <- function(problem, point, line) {
   take_differences(problem, point, line, noise = noise / 2)
 }
 
-# Derivatives in the coordinates whose axes are the columns of `basis`, which are first resized.
-# An axis `is_flat` if its curvature is nothing beside the change along it, and `is_rough` if steps
-# of different lengths disagree about it. With `skips_rough`, the mixed derivatives of those are NA.
+# Measures derivatives in the coordinates whose axes are the columns of `basis`, which are first
+# resized. An axis `is_flat` if its curvature is negligible beside the change in `fn` along it, and
+# `is_rough` if steps of different lengths disagree about that curvature. With `skips_rough`, the
+# mixed derivatives of rough axes are not measured, and are NA.
 measure_in_basis <- function(problem, point, basis, skips_rough = FALSE) {
   axes <- lapply(seq_len(ncol(basis)), function(k) {
     scale <- find_scale(problem, point, basis[, k])
@@ -243,7 +250,7 @@ measure_numerically <- function(problem, point, sizes) {
   basis <- found$basis[, inner]
   hessian <- found$hessian[inner, inner]
   error <- max(found$errors[inner])
-  # This takes the steps along the axes to the coordinates of `basis`.
+  # This matrix turns a change in the parameters into the coordinates of `basis`.
   back <- diag(1 / steps[inner])
   for (pass in 1:3) {
     if (!all(is.finite(hessian))) return(mark_point(point, "is_rough", inner))

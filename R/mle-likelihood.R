@@ -8,12 +8,13 @@ build_model <- function(code, settings) {
   c(layout, code, list(control = check_control(settings$control)))
 }
 
-# The problem in the working values that are no random effects, with the `count` and the `value` of
-# the terms at `par`. What follows a fit sees random effects only through two more of its functions:
+# Builds the problem in the working values that are no random effects, with the `count` and the
+# total `value` of the terms of `nll` at `par`. The methods of a fit see random effects only through
+# two more functions of the problem:
 #   complete(par)                    all working values, with the modes filled in
 #   find_variances(par, vcov, rows)  those of the linear functions of all working values in `rows`
-# A compiled `objective` may be given. Its function `on_tensors` has its own copy of the model's
-# data, and is then the one that is checked.
+# The caller may give a compiled `objective`. Its function `on_tensors` has its own copy of the
+# model's data, and is then the one that is checked.
 build_problem <- function(model, par, objective = NULL) {
   nll <- unwrapped(model$nll)
   delayedAssign("lifted_nll", bind_arguments(tch_lift(model$nll), model))
@@ -48,8 +49,8 @@ build_problem <- function(model, par, objective = NULL) {
 
 find_outer_variances <- function(par, vcov, rows) rowSums((rows %*% vcov) * rows)
 
-# The function to `evaluate` for the values that are taken as right, whether it `is_lifted`, and its
-# `first` result, at `par`.
+# Chooses between the plain and the lifted function, as the one whose values are taken as right.
+# Returns that function as `evaluate`, whether it `is_lifted`, and its `first` result, at `par`.
 choose_reference <- function(on_numbers, on_tensors, par) {
   plain <- function(par) {
     # Tensors that `nll` makes of R's numbers would otherwise have too few digits for differences.
@@ -65,7 +66,8 @@ choose_reference <- function(on_numbers, on_tensors, par) {
   # Code that is written for tensors has no plain form. Its own values check its derivatives.
   if (inherits(first, "error") || holds_tensor(list(first))) {
     found <- catch_failure(lifted(par), identity)
-    # Where both fail, a lack of a tensor form is not the cause.
+    # If both functions fail, the lifted one's error is reported, unless it only says that something
+    # has no tensor form. That would not be the cause.
     useless <- if (inherits(first, "error")) "ctensor_error_unsupported" else "error"
     if (!inherits(found, useless)) {
       first <- found
@@ -86,7 +88,8 @@ catch_failure <- function(code, handle) {
   })
 }
 
-# `nll` as a function of the working values. A refit replaces its variable `arguments`.
+# Turns `nll` into a function of the working values. The further arguments are in the variable
+# `arguments` of that function's environment, which a refit replaces.
 bind_arguments <- function(nll, model, pick = pick_values) {
   expand <- build_expander(model, pick)
   arguments <- model$arguments
@@ -111,8 +114,9 @@ compile_terms <- function(on_tensors, nll, notices = new.env(parent = emptyenv()
   compiled_objective(sum_terms(on_tensors), "float64", TRUE, is_trusted(nll), notices)
 }
 
-# `fn` gives the right value, to tell a point outside the support from a failure of lifting. The
-# `bare` functions catch nothing.
+# Wraps the functions of a compiled `objective` so that their errors refuse the derivatives. `fn`
+# gives plain R's value, which tells a point outside the support from a failure of lifting. The
+# result also has the `bare` functions, which catch nothing.
 build_exact <- function(objective, fn) {
   force(objective)
   attempt <- function(code, is_excused = function(error) FALSE) {
@@ -120,7 +124,7 @@ build_exact <- function(objective, fn) {
       if (is_excused(error)) Inf else refuse_derivatives(conditionMessage(error))
     })
   }
-  # The search and the checks ask for the last Hessian in turn.
+  # The last Hessian is kept, since the search and the checks ask for the same one in turn.
   last <- NULL
   list(
     fn = function(par) {

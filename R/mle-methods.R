@@ -43,7 +43,7 @@ confint.ctensor_mle <- function(object, parm, level = 0.95, ..., method = "wald"
   `dimnames<-`(ends, list(names(places), label_shares(shares)))
 }
 
-# The shares of a distribution that lie below its two limits.
+# Checks a confidence level, and gives the probabilities below its lower and its upper limit.
 check_level <- function(level) {
   (1 + c(-1, 1) * check_probabilities(check_number(level, "level"), "level")) / 2
 }

@@ -1,8 +1,8 @@
 # The search from near a known minimum, as in a refit or along a profile. The problem then has the
-# `curvature` of that minimum, at which the function has passed every check. Any doubt here leaves
-# the work to the general search (R/mle-search.R).
+# `curvature` of that minimum, at which the function has passed every check. If anything is in doubt
+# here, the general search of R/mle-search.R takes over.
 
-# The minimum as a point, or NULL.
+# Returns the minimum as a point, or NULL if it is in doubt.
 search_nearby <- function(problem, par, value) {
   is_held <- par == problem$lower | par == problem$upper
   # One handler around the whole search costs much less than one around each value.
@@ -18,8 +18,9 @@ search_nearby <- function(problem, par, value) {
   }))
 }
 
-# The minimum `inner` of the other parameters as a point in all, if those that are held at `par` are
-# pressed to their bounds.
+# `inner` is the minimum over the parameters that are not held on a bound. This extends it to a
+# point in all parameters, or gives NULL unless the slope presses just the held ones to their
+# bounds.
 confirm_bounds <- function(problem, inner, par, is_held) {
   par[!is_held] <- inner$par
   exact <- problem$exact
@@ -44,7 +45,7 @@ approach_minimum <- function(problem, par, value, inverse) {
     move <- -size * c(base::`%*%`(inverse, slope))
     gain <- -sum(move * slope)
     if (!is.finite(gain)) return()
-    # A Newton step then squares the error that is left.
+    # This is near enough, since the Newton step that follows squares the error that is left.
     if (gain < 1e-6 * unit) {
       return(if (size == 1) list(par = par, value = value, gradient = slope))
     }
@@ -63,7 +64,8 @@ approach_minimum <- function(problem, par, value, inverse) {
   }
 }
 
-# The BFGS estimate of an inverse Hessian, after a `move` over which the slope has had a `turn`.
+# The BFGS update of an inverse Hessian, after a `move` over which the gradient has changed by
+# `turn`.
 update_inverse <- function(inverse, move, turn) {
   bend <- sum(move * turn)
   pulled <- c(base::`%*%`(inverse, turn)) / bend
@@ -71,9 +73,10 @@ update_inverse <- function(inverse, move, turn) {
   inverse + half + t.default(half)
 }
 
-# The point with all that a search reports, if it is a clear minimum: the Hessian is positive
-# definite and not far weaker than the `guess` of its inverse says, as it is on the way to infinity,
-# and the problem's own values have the exact slope and curvature in a random direction.
+# Returns the point with all that a search reports if it is a clear minimum, and otherwise NULL. At
+# a clear minimum the Hessian is positive definite, and the problem's own values confirm the exact
+# slope and curvature in a random direction. Nor are the variances far above those in `guess`, the
+# expected inverse of the Hessian, as they are for a parameter on its way to infinity.
 confirm_nearby <- function(problem, point, guess) {
   point <- finish_by_newton(problem, point)
   if (is.null(point)) return()
@@ -102,7 +105,8 @@ finish_by_newton <- function(problem, point) {
   }
 }
 
-# The `step`, in standard errors, is so short that a cubic term does not show.
+# Whether the problem's own values confirm the exact slope and curvature along `way`. The `step`, in
+# standard errors, is so short that a cubic term does not show.
 has_parabola <- function(problem, point, way, step = 1 / 256) {
   unit <- choose_unit(problem, point$value)
   way <- way * sqrt(unit / sum(way * base::`%*%`(point$hessian, way)))

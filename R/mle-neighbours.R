@@ -59,7 +59,8 @@ estfun.ctensor_mle <- function(x, ...) {
   is_known <- !is.na(diag(x$working$vcov))
   scores <- -slopes$find_rows(seq_along(slopes$values))[, is_known, drop = FALSE]
   if (length(model$blocks) > 0) {
-    # Of the scores by the elements that give those by the working values, these are the smallest.
+    # A constrained part has more elements than working values, so many scores by the elements agree
+    # with the scores by the working values. These are the smallest of them.
     rows <- differentiate_at_fit(model, x$working)
     scores <- scores %*% qr.coef(qr(rows[is_kept, is_known], LAPACK = TRUE), diag(sum(is_kept)))
   }

@@ -47,8 +47,9 @@ probe_newton_step <- function(problem, point, axes, unit) {
   decrement
 }
 
-# The axes without positive curvature, and each parameter that is in doubt. Exact derivatives have
-# been checked, so with them a bound needs no probe of its own, and a few of each kind will do.
+# The directions to probe: the axes without positive curvature, and each parameter that is in doubt.
+# Exact derivatives have been checked, so with them a parameter on a bound needs no probe of its
+# own, and a few directions of each kind will do.
 list_doubtful_directions <- function(problem, point, axes) {
   is_exact <- !is.null(problem$exact)
   most <- if (is_exact) 8 else Inf
@@ -62,7 +63,7 @@ list_doubtful_directions <- function(problem, point, axes) {
   )
 }
 
-# Both sides, at many distances.
+# Evaluates `fn` at many distances along `direction`, on both sides of the point.
 probe_line <- function(problem, point, direction) {
   for (way in list(direction, -direction)) {
     # A parameter on a bound stays there, so that the others can move.
@@ -76,9 +77,10 @@ probe_line <- function(problem, point, direction) {
   }
 }
 
-# Whether each parameter has its lowest value only at infinity, as where data are separated: with
-# the others following, `fn` does not rise if it grows, but does if it shrinks. On a ridge of
-# equal minima it does neither. The largest few of the doubtful parameters are tried.
+# Whether each parameter has its lowest value only at infinity, as where data are separated. With
+# the other parameters following, `fn` then does not rise if this one grows, but does if it shrinks.
+# On a ridge of equal minima it rises on neither side. Only the largest few of the doubtful
+# parameters are tried.
 find_runaways <- function(problem, point) {
   par <- point$par
   is_doubtful <- point$is_flat | point$is_rough
@@ -103,8 +105,9 @@ find_runaways <- function(problem, point) {
   logical(length(par))
 }
 
-# The doubtful parameters, if they have no effect on `fn` here, and none on its shape in the others.
-# The mean of a component whose weight is 0 is idle. The weights of two equal components are not.
+# Whether each parameter is *idle*. The doubtful parameters are idle if they have no effect on `fn`
+# here, and none on its shape in the other parameters. In a mixture, the mean of a component whose
+# weight is 0 is idle. The weights of two equal components are not.
 find_idle <- function(problem, point) {
   is_doubtful <- point$is_flat | point$is_runaway
   if (!any(is_doubtful)) return(is_doubtful)
@@ -135,7 +138,7 @@ probe_rough_point <- function(problem, point) {
   follow_kinks(rise, draw_shares(count, point$value) / 100, guide)
   for (size in c(10, 1, 0.1)) {
     turn <- size * qr.Q(qr(matrix(draw_shares(count^2, size + point$value), count)))
-    # The 1 makes the relative tolerance one in units.
+    # The tolerance of `optim()` is relative to the value. With 1 added, it is in units of `fn`.
     run <- stats::optim(
       numeric(count), function(x) 1 + rise(c(turn %*% x)),
       control = list(maxit = min(250 * count, 1500), reltol = 1e-9)
@@ -166,7 +169,7 @@ follow_kinks <- function(f, x, guide) {
   }
 }
 
-# NULL if there is no such step.
+# Finds a step along `direction` that meets the weak Wolfe conditions, or gives NULL.
 find_wolfe_step <- function(f, evaluate, now, direction) {
   slope <- sum(now$slope * direction)
   if (!is.finite(slope) || slope >= 0) return()
@@ -185,11 +188,12 @@ find_wolfe_step <- function(f, evaluate, now, direction) {
   }
 }
 
-# NULL for a minimum.
+# Says why the point is no minimum, or gives NULL if it is one.
 explain_failure <- function(problem, point, is_settled) {
   unit <- choose_unit(problem, point$value)
   name <- function(is_named) list_labels(problem$labels[is_named])
-  # There the search ends only because numbers have no more digits, or no more range.
+  # For a parameter that is spent, the search has ended only because numbers have no more digits, or
+  # no more range.
   is_spent <- point$scales < pmax(1e-14 * abs(point$par), 1e-100) | abs(point$par) > 1e100
   if (is.null(problem$exact) && abs(problem$fn(point$par) - point$value) > 1e-3 * unit) {
     "`nll` gives different values at the same point"

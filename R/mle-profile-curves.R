@@ -41,7 +41,8 @@ profile.ctensor_mle <- function(fitted, which, level = 0.995, ...) {
   structure(curves, fit = fitted, class = c("ctensor_profile", "data.frame"))
 }
 
-# Rows of a value and its signed root, from the estimate to about where the root is `z`.
+# Follows one side of a profile, from the estimate to about where its root is `z`. Each row of the
+# result has a value of the parameter and the signed root there.
 trace_side <- function(own, side, z) {
   if (side == own$level_side) return()
   estimate <- own$best$par[own$k]
@@ -70,8 +71,8 @@ confint.ctensor_profile <- function(object, parm, level = 0.95, ...) {
   `colnames<-`(limits, label_shares(shares))
 }
 
-# The value at which the curve reaches `z`. It is NA unless a spline through every other point
-# agrees, whose error is about sixteen times as large.
+# Interpolates the value at which the curve reaches `z`. The result is NA unless the splines through
+# every other point agree with it. Their error is about sixteen times as large.
 interpolate_limit <- function(z, roots, values) {
   count <- length(roots)
   if (count < 8 || is.unsorted(roots, strictly = TRUE) || z < roots[1] || z > roots[count]) {

@@ -1,7 +1,7 @@
 # The profile of a likelihood: `nll`, minimised over all parameters but one. Its *root* is the
 # square root of twice its rise above the fit.
 
-# A matrix with a row for each of `places` among the coefficients.
+# The profile limits, as a matrix with a row for each of the coefficients at `places`.
 find_profile_limits <- function(fit, places, shares) {
   z <- stats::qnorm(shares[2])
   limits <- follow_profiles(fit, places, function(own, place) {
@@ -51,8 +51,9 @@ reopen_problem <- function(fit, model = fit$model, par = fit$working$par) {
   problem
 }
 
-# A `problem` with its `best` point, in which the coefficient at `place` is the parameter `k`, and a
-# first `step` for that. NULL if it is a constant.
+# Prepares the profile of the coefficient at `place`. Returns a list of a `problem` in which that
+# coefficient is the parameter `k`, the `best` point of the problem, and a first `step` for the
+# parameter. Returns NULL if the coefficient is a constant.
 single_out <- function(fit, place, problem) {
   model <- fit$model
   par <- fit$working$par
@@ -75,8 +76,9 @@ single_out <- function(fit, place, problem) {
   if (identical(par, fit$working$par)) mark_horizon(own, fit$working) else own
 }
 
-# From a horizon (R/laplace-search.R) the profile is level outwards, where it is lost in rounding.
-# Inwards, a step as long as the plateau would lead to a huge variance.
+# Where a fit has left the parameter at a horizon (R/laplace-search.R), its profile is level on the
+# outer side, and would be lost in rounding there. That side becomes the `level_side`. The first
+# step is shortened too, since a step inwards as long as the plateau would lead to a huge variance.
 mark_horizon <- function(own, working) {
   at <- own$best$par[own$k]
   gaps <- abs(at - c(own$problem$lower[own$k], own$problem$upper[own$k]))
@@ -111,9 +113,10 @@ find_limit <- function(own, side, z, tolerance = 1e-7) {
   bound
 }
 
-# A function that follows the profile to a value, and gives the value `at` which it has ended and
-# the `root` there. It ends sooner once the root is above `z`, and the root is Inf beyond a wall.
-# Each search starts from the last one that ended below `z`.
+# Returns a function that follows the profile to a value of the parameter, and gives the value `at`
+# which it has ended and the `root` there. It ends early once the root is above `z`. Beyond a wall,
+# where `nll` is not finite, the root is Inf. Each search starts from the last one whose root was
+# below `z`.
 build_profile <- function(own, z) {
   problem <- own$problem
   k <- own$k
@@ -138,7 +141,8 @@ build_profile <- function(own, z) {
     root
   }
   last <- c(at = inside[k], root = 0)
-  # Far out on a plateau, a Laplace approximation ends for lack of digits. That is no wall.
+  # Far out on a plateau, a Laplace approximation fails for lack of digits. That must not count as a
+  # wall, so the last level point is kept, and stands for all beyond it.
   plateau <- NULL
   function(at) {
     if (!is.null(plateau) && at / plateau[["at"]] > 1) return(c(at = at, plateau["root"]))
@@ -160,8 +164,9 @@ build_profile <- function(own, z) {
   }
 }
 
-# Whether the root levels off below `z` on the way to a bound `at` which `nll` is not finite, as for
-# a variance of 0. The step between the points has halved the distance.
+# Whether the root levels off below `z` on the way to `at`, a bound at which `nll` is not finite, as
+# for a variance of 0. That is judged only from a step, between the points `from` and `to`, that has
+# halved the distance to the bound.
 is_level_to_bound <- function(own, at, from, to, z) {
   is_halved <- abs(at - to[["at"]]) < 0.51 * abs(at - from[["at"]])
   z < Inf && is_halved && at %in% c(own$problem$lower[own$k], own$problem$upper[own$k]) &&

@@ -1,6 +1,7 @@
 # Messages on the progress of a long fit. The gaps between them grow, so that a log stays short.
 
-# A function of the text of a message, which is evaluated only if one is due.
+# Returns a function that reports a text as a message if one is due. Otherwise the text is not even
+# evaluated.
 start_progress <- function() {
   wait <- check_tolerance(getOption("ctensor.progress", 2), "ctensor.progress")
   began <- proc.time()[[3]]
@@ -13,7 +14,8 @@ start_progress <- function() {
   }
 }
 
-# The problem, with a report after each value. It goes on to `describe(lowest value, count)`.
+# Makes the functions of a problem call `report()` after each value. The text of the report is
+# `describe(lowest value, count of values)`.
 report_values <- function(problem, report, describe) {
   lowest <- Inf
   count <- 0

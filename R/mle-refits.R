@@ -1,15 +1,16 @@
 # Refits of one model to other data. The data that change become tensors, and so inputs of the
-# plans. Lifted code reads a tensor back where R needs its values, and a plan checks those. Whatever
-# is left, such as text and row names, is stale. That is safe because no refit trusts its plans: the
-# reference for its checks is the user's function on the new data, as in any fit.
+# plans. Where R needs the values of such a tensor, lifted code reads them back, and a plan checks
+# that they are still the same. What cannot become a tensor, such as text and row names, keeps its
+# old value. That is safe because no refit trusts its plans: it checks them against the user's
+# function on the new data, as any fit does.
 
 # After this many refits in a row that have failed or recorded again, the data stay constants for
 # the rest of a round.
 most_wasted_refits <- 6
 refits_in_round <- 100
 
-# The fit of `code` from the estimates of `fit`, or NULL if that ends in doubt. `kept` is the code
-# as plain data, and `refits` is an environment that all refits of one fit share.
+# Fits `code`, starting from the estimates of `fit`, or gives NULL if that ends in doubt. `kept` is
+# the code as plain data, and `refits` is an environment that all refits of one fit share.
 refit_model <- function(fit, code, kept, refits) {
   model <- fit$model
   model[c("nll", "arguments", "par")] <- list(code$nll, code$arguments, fit$working$par)
@@ -42,8 +43,9 @@ supply_inputs <- function(refits, model, kept) {
   update <- function(sources, inputs) {
     catch_failure(update_inputs(sources, inputs, kept), function(error) NULL)
   }
-  # A subscript by data is read back where it picks names. So those are left out if plans do not
-  # last.
+  # Where data are a subscript of parameters with names, they must be read back into R to pick those
+  # names, and a plan then holds for no other data. So if plans do not last, the names are dropped,
+  # or put back if that has not helped.
   is_turn <- identical(refits$wasted %% refits_in_round, most_wasted_refits / 2)
   if (is_turn) refits$is_nameless <- !isTRUE(refits$is_nameless)
   if (isTRUE(refits$is_nameless)) model$start <- drop_names(model$start)
@@ -71,8 +73,8 @@ drop_names <- function(start) {
   if (is.matrix(start)) `rownames<-`(start, NULL) else unname(start)
 }
 
-# Brings the `inputs`, which were first made of `sources`, up to the `new` values. They keep the
-# attributes that they had, or a plan would not fit them.
+# Gives the `inputs`, which were first made of `sources`, the `new` values. They keep the attributes
+# that they had, or a plan would not fit them.
 update_inputs <- function(sources, inputs, new) {
   if (is_tensor(new)) return(new)
   if (identical(inputs, new)) return(inputs)

@@ -6,9 +6,9 @@
 # Once those are given up, `gr` remains as a `guide`, which only suggests where to look. A
 # problem that starts near its minimum may have the `curvature` there (R/mle-near.R).
 
-# Returns the last point. Its `failure` says why it is no minimum, and its `reason` why the exact
-# derivatives were given up, which they were only for the first steps if it `is_exact`. Either may
-# be NULL.
+# Returns the last point of the search. If that is no minimum, its `failure` says why. If the exact
+# derivatives were given up, its `reason` says why, and it still `is_exact` if they were given up
+# only for the first steps. Otherwise `failure` and `reason` are NULL.
 find_minimum <- function(problem, start, value = problem$fn(start)) {
   point <- if (!is.null(problem$curvature)) search_nearby(problem, start, value)
   if (!is.null(point)) return(point)
@@ -20,7 +20,8 @@ find_minimum <- function(problem, start, value = problem$fn(start)) {
   )
   if (!inherits(point, "error")) return(point)
   if (!is.null(problem$review_failure)) problem$review_failure(point)
-  # A function that fails or keeps tensors when it is lifted has not got as far as a minimum.
+  # The exact gradient remains as a guide only if it has got as far as a minimum. A function that
+  # fails or keeps tensors when it is lifted has not.
   gr <- problem$exact$gr
   if (!is.null(lowest$is_reached)) {
     problem$guide <- function(par) tryCatch(gr(par), ctensor_error_gradient = function(error) NA)
@@ -32,8 +33,9 @@ find_minimum <- function(problem, start, value = problem$fn(start)) {
 # Holds the `par` and the `value` of the lowest point so far, and the latest `scales`.
 new_lowest <- function() list2env(list(value = Inf), parent = emptyenv())
 
-# `earlier` is where the search with exact derivatives got to. It is followed up if it is lower, but
-# does not displace a clear minimum with a doubtful one, which may be made of rounding errors.
+# `earlier` is the lowest point that the search with exact derivatives got to. If that is lower than
+# the end of the numerical search, a second search starts from it. But a doubtful result of that
+# one, which may be made of rounding errors, does not displace a clear minimum.
 search_numerically <- function(problem, start, earlier) {
   lowest <- new_lowest()
   point <- settle(problem, run_plainly(problem, start, lowest), lowest)
@@ -44,7 +46,8 @@ search_numerically <- function(problem, start, earlier) {
 }
 
 # Returns the `par` from which the exact derivatives can be used. A round start is often a special
-# case of the code, as 0 is of ifelse(e > 0, e, 0), and a few steps without them leave it behind.
+# case of the code, where the exact slope is that of one side only, as at 0 in
+# `ifelse(e > 0, e, 0)`. A few steps with numerical derivatives leave such a point behind.
 check_start_of_search <- function(problem, start, value) {
   measure <- function(par, ...) {
     exact <- problem$exact
@@ -92,16 +95,18 @@ reconsider_minimum <- function(problem, point, start, lowest) {
   point
 }
 
-# The user's own call of nlminb(), so that the fit cannot end above that.
+# Calls `nlminb()` as the user would, without derivatives, so that the fit cannot end above that
+# result.
 run_plainly <- function(problem, start, lowest) {
   run <- run_nlminb(problem, problem["fn"], start)
   if (run$value < lowest$value) list2env(run[c("par", "value")], lowest)
   run
 }
 
-# Makes every value that is computed, for whatever purpose, serve as a probe. One does not count if
-# rounding could have made it the lowest: in the parameters, far along a ridge, or in a formula that
-# cancels, as lbeta() does at 1e16.
+# Makes the problem's `fn` note its lowest value in `lowest`, so that every value that is computed,
+# for whatever purpose, serves as a probe. A value does not count if rounding could have made it the
+# lowest. That may be rounding in the parameters, far along a ridge, or in a formula that cancels,
+# as `lbeta()` does at 1e16.
 keep_lowest <- function(problem, lowest) {
   whole <- problem
   problem$fn <- function(par) {
@@ -152,7 +157,8 @@ run_nlminb <- function(problem, objective, par, scales = NULL) {
   gr <- function(x) zero_gaps(objective$gr(place(x)) * scales)[moves]
   he <- function(x) zero_gaps(objective$he(place(x)) * outer(scales, scales))[moves, moves]
   has <- function(name) !is.null(objective[[name]])
-  # Where a guide has led to the bottom already, a long run of differences gains nothing.
+  # A problem with a guide has been searched to its minimum already, so a long run with differences
+  # would gain nothing.
   is_short <- has("he") || !has("gr") && !is.null(problem$guide)
   defaults <- list(iter.max = if (is_short) 200 else 1000, eval.max = 2000)
   control <- utils::modifyList(defaults, problem$control)
@@ -165,7 +171,8 @@ run_nlminb <- function(problem, objective, par, scales = NULL) {
   c(best, is_limited = run$convergence != 0 && any(counts[names(limits)] >= limits))
 }
 
-# Quasi-Newton steps are cheap, and Newton's do not mind how the parameters are scaled.
+# Descends first by quasi-Newton steps, which are cheap, and then by Newton's, which do not mind how
+# the parameters are scaled.
 descend <- function(problem, par, scales = NULL, objective = problem$exact %||% problem["fn"]) {
   if (is.null(objective$he)) return(run_nlminb(problem, objective, par, scales))
   problem$guard({
@@ -237,7 +244,8 @@ measure_scales <- function(problem, point) {
   point
 }
 
-# A search only approaches a bound at which the slope is 0, as for a parameter that is squared.
+# Moves parameters that are very near a bound onto it, unless that raises `fn`. A search never quite
+# reaches a bound at which the slope is 0, as for a parameter that is squared.
 snap_to_bounds <- function(problem, point, scales) {
   par <- point$par
   nearest <- ifelse(par - problem$lower < problem$upper - par, problem$lower, problem$upper)
@@ -251,8 +259,9 @@ snap_to_bounds <- function(problem, point, scales) {
   point
 }
 
-# A parameter `is_held` if it is on a bound, and `is_pressed` if the slope pushes it there. It also
-# counts as on a bound where `fn` is not finite on the bound itself, and the rest is no gain.
+# A parameter `is_held` if it is on a bound, and `is_pressed` if the slope pushes it there. A
+# pressed parameter also counts as on the bound if the rest of the way would gain nothing, since
+# `fn` may not be finite on the bound itself.
 classify_point <- function(problem, point) {
   unit <- choose_unit(problem, point$value)
   slopes <- replace(point$gradient, is.na(point$gradient), 0)
@@ -263,7 +272,8 @@ classify_point <- function(problem, point) {
 }
 
 # The eigenvalues of the Hessian in the chosen parameters, in units of their scales, and the
-# eigenvectors as `directions` of all parameters. An axis `is_definite` beyond rounding.
+# eigenvectors as `directions` of all parameters. An axis `is_definite` if its eigenvalue is
+# positive by more than rounding.
 find_axes <- function(point, is_chosen, unit) {
   scales <- point$scales[is_chosen]
   scaled <- point$hessian[is_chosen, is_chosen, drop = FALSE] * outer(scales, scales) / unit

@@ -1,8 +1,9 @@
 # The values and the slopes, at a fit, of a function of the parameters that gives many numbers. Like
 # `nll`, it is lifted and checked against differences of plain R, which take over if that fails.
 
-# Returns the `result` of `f` as R's values, and `find_rows(places)`, which gives the slopes of
-# those of its numbers by all working values. `what` is the name of `f` for messages.
+# Returns the `result` of `f` as R's values, and `find_rows(places)`, which gives the rows of the
+# Jacobian for the numbers at those places in the result. It has a column for each working value.
+# `what` is the name of `f` for messages.
 open_slopes <- function(f, arguments, fit, what) {
   model <- replace(fit$model, "arguments", list(arguments))
   par <- fit$working$par
@@ -70,8 +71,8 @@ choose_steps <- function(fit) {
   list(sizes = ifelse(is_known, pmin(errors / 8, room / 2), inward), is_known = is_known)
 }
 
-# The lifted function's `values`, and `find_rows(places)` of its Jacobian: by backward passes, or
-# from forward ones if those are fewer.
+# Returns the lifted function's `values`, and `find_rows(places)`, which gives those rows of its
+# Jacobian. They come from backward passes, or from forward ones if that takes fewer.
 lift_slopes <- function(on_tensors, par, what) {
   attempt <- function(code) {
     catch_failure(with_recording(TRUE, code), function(e) refuse_derivatives(conditionMessage(e)))
@@ -112,8 +113,9 @@ confirm_rows <- function(rows, evaluate, par, steps, what) {
   rows
 }
 
-# Rows of the Jacobian from differences, which are NA where those do not settle. Of a working value
-# without a variance, only whether it has an effect is of use.
+# Finds rows of the Jacobian from differences. A row is NA where those do not converge. For a
+# working value without a variance, all that matters is whether it has an effect, so one step is
+# enough.
 difference_rows <- function(evaluate, par, steps) {
   values <- evaluate(par)
   rows <- errors <- matrix(0, length(values), length(par))
@@ -132,9 +134,9 @@ difference_rows <- function(evaluate, par, steps) {
   rows / rep(replace(steps$sizes, steps$sizes == 0, 1), each = nrow(rows))
 }
 
-# The `slopes` of the results that are `wanted` along `direction`, with their `errors` and what
-# `rounding` adds to those. As in take_differences(), steps are halved until a slope `is_enough()`,
-# is certain, or begins to scatter.
+# Estimates the `slopes` along `direction` of the results that are `wanted`, with their `errors` and
+# what `rounding` adds to those. As in `take_differences()`, steps are halved until a slope passes
+# `is_enough()`, is certain, or begins to scatter.
 extrapolate_slopes <- function(evaluate, par, direction, wanted, is_enough = isTRUE) {
   count <- length(wanted)
   best <- list(slopes = rep(NA_real_, count), errors = rep(Inf, count), rounding = numeric(count))

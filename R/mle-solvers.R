@@ -7,14 +7,16 @@
 
 count_solver_runs <- function() .Call(C_solver_runs)
 
-# The R values of the lifted function `on_tensors`. The last two are as in `solving`.
+# Calls the lifted function `on_tensors` on R's numbers, and gives R's values. R/callbacks.R
+# describes the settings `imitate` and `record`.
 call_on_numbers <- function(on_tensors, par, imitate = FALSE, record = FALSE) {
   x <- tensor(par, "float64", requires_grad = TRUE)
   with_solving(list(imitate = imitate, record = record), with_recording(TRUE, read(on_tensors(x))))
 }
 
-# Adds `vouch(point, place)`, which says whether it has checked the value at a point that the exact
-# functions have just seen. `on_tensors` is the lifted function.
+# Adds `vouch(point, place)` to a problem, for a point that the exact functions have just evaluated.
+# If they have run a solver, it checks the point's value and gives TRUE. Otherwise it gives FALSE,
+# and the usual check applies. `on_tensors` is the lifted function.
 allow_solvers <- function(problem, on_tensors) {
   rough <- problem
   runs <- count_solver_runs()

@@ -32,7 +32,7 @@ list_labels <- function(labels, quote = "`", most = 8) {
   if (last == 1) shown else paste(toString(shown[-last]), "and", shown[last])
 }
 
-# One bound for each parameter.
+# Turns the bounds that the user has `given` into one number for each parameter.
 bounds_of <- function(given, start, default, arg) {
   given <- read(given)
   sizes <- lengths(start)
@@ -88,7 +88,7 @@ check_control <- function(control) {
   Map(check_tolerance, control, sprintf("control$%s", names))
 }
 
-# The error for an `nll` whose `terms` at `par` have no finite sum.
+# Raises the error for an `nll` whose `terms` at `par` have no finite sum.
 refuse_start <- function(problem, model, par, terms) {
   is_cure <- vapply(which(!model$is_random), function(k) {
     axis <- make_axis(par, k, guess_sizes(par[k]))
@@ -114,8 +114,8 @@ describe_gaps <- function(what, values) {
   paste0(what, " is ", toString(unique(values[gaps])), if (length(values) > 1) where, ".\n")
 }
 
-# Runs a copy of `nll` that watches its sums, logarithms and densities. A sum comes first, since
-# other values may never be used.
+# Describes the term of `nll` that is not finite, from a run of a copy that watches its sums,
+# logarithms and densities. A fault in a sum is preferred, since other values may never be used.
 find_failing_term <- function(model) {
   nll <- unwrapped(model$nll)
   if (is.primitive(nll)) return()

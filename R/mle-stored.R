@@ -1,10 +1,12 @@
 # What a fit keeps of the user's *code*, a list of `nll` and its `arguments`.
 #
 # The *kept* form is plain data, with the values of the outer variables as they were at the fit;
-# docs/stored-format.md describes it. Profiles and scores use that. The code itself stays in the
-# fit's *session*, which is not saved, for update() to see those variables as they are then.
+# docs/stored-format.md describes it. Profiles and scores use that form. The code itself stays in
+# the fit's *session*, which is not saved, so that `update()` can see the present values of those
+# variables.
 
-# Turns the result of fit_model() into a fit. `kept` is checked unless it is given.
+# Turns the result of `fit_model()` into a fit. Unless the `kept` form of the code is given, it is
+# made here, and checked against the code.
 finish_fit <- function(fit, code, settings, call, homes = list_homes(code), kept = NULL,
                        refits = new.env(parent = emptyenv())) {
   force(fit)
@@ -21,7 +23,8 @@ finish_fit <- function(fit, code, settings, call, homes = list_homes(code), kept
   `class<-`(fit, "ctensor_mle")
 }
 
-# do.call() puts values into a call: functions with their environments, and the data once more.
+# Removes large values from the call that a fit stores. `do.call()` puts them there: functions with
+# their environments, and a second copy of the data.
 lighten_call <- function(call) {
   if (!is.language(call[[1]])) call[[1]] <- quote(tch_mle)
   for (k in seq_along(call)) {
@@ -48,7 +51,8 @@ gives_same_values <- function(fit, code, other) {
   isTRUE(all.equal(evaluate(other) %||% NA, evaluate(code), tolerance = 1e-10))
 }
 
-# The session of a fit. Its arguments have the `tags` by which `nll` takes them.
+# Returns the session of a fit, which is made from the kept code if the fit was saved. Its `tags`
+# are the names by which `nll` takes its further arguments.
 open_session <- function(fit) {
   session <- cache_of(fit$session)
   if (!is.null(session$tags)) return(session)
@@ -70,7 +74,7 @@ restore_model <- function(fit) {
   replace(fit$model, c("nll", "arguments"), restore_code(fit$model)[c("nll", "arguments")])
 }
 
-# `homes` is from list_homes().
+# Makes the kept form of `code`. `homes` is from `list_homes()`.
 keep_code <- function(code, homes) {
   scopes <- lapply(homes, function(home) {
     parent <- if (is.null(home$packages)) parent.env(home$env) else globalenv()
@@ -85,7 +89,8 @@ keep_code <- function(code, homes) {
   )
 }
 
-# Each of the user's functions and formulas in `x` gets the number of its home for an environment.
+# Detaches each of the user's functions and formulas in `x` from its environment, and notes the
+# number of that among the `homes` in its place.
 detach_functions <- function(x, homes) {
   if (typeof(x) == "list") return(map_recursive(x, detach_functions, homes))
   f <- unwrapped(x)
@@ -107,7 +112,8 @@ attach_functions <- function(x, envs) {
   if (x$is_compiled) tch_compile(f, trust = x$trust) else f
 }
 
-# The `terms` of a model frame hold an environment too.
+# Applies `f` to the elements of the list `x` that are not atomic, and to the `terms` of a model
+# frame, which hold an environment too.
 map_recursive <- function(x, f, ...) {
   parts <- unclass(x)
   if (!is.null(attr(x, "terms", TRUE))) attr(parts, "terms") <- f(attr(x, "terms"), ...)
@@ -115,7 +121,7 @@ map_recursive <- function(x, f, ...) {
   `oldClass<-`(parts, oldClass(x))
 }
 
-# The code that was `kept`, with new `envs` for its scopes.
+# Makes code that can run from its `kept` form. The result also has the new `envs` of its scopes.
 restore_code <- function(kept) {
   envs <- lapply(kept$scopes, function(scope) {
     env <- do.call(function(...) environment(), as.list(scope$values[["..."]]), quote = TRUE)
@@ -133,7 +139,8 @@ restore_code <- function(kept) {
   c(fill_scopes(kept, envs), list(envs = envs))
 }
 
-# Assigns the variables, or only those that hold tensors, and returns the code.
+# Assigns the kept variables in `envs`, and returns the code. With `is_for_tensors`, only the
+# variables that hold tensors are assigned.
 fill_scopes <- function(kept, envs, is_for_tensors = FALSE) {
   for (k in seq_along(envs)) {
     values <- kept$scopes[[k]]$values

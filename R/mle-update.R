@@ -78,7 +78,7 @@ check_updates <- function(given, session) {
   tags %in% setting_names
 }
 
-# The data in a fit's call as they are in `env`, but for those that cannot be found there.
+# Evaluates the data arguments of a fit's call again, in `env`. Those that fail there are left out.
 evaluate_data <- function(fit, env) {
   codes <- as.list(name_call(fit$call, open_session(fit)$tags))[-1]
   codes <- codes[!names(codes) %in% c(setting_names, "")]
@@ -130,7 +130,9 @@ replace_variables <- function(code, values) {
   restore_code(kept)[c("nll", "arguments")]
 }
 
-# For a fit that was saved, a global variable of the same name may hold new data or something else.
+# A fit that was saved has its own copy of each global variable. A present variable of the same name
+# may hold new data, or something unrelated. So this is an error if the two give `nll` different
+# values.
 refuse_rivals <- function(fit, session, given) {
   scope <- Find(function(scope) !is.null(scope$packages), fit$model$scopes)
   rivals <- read_variables(globalenv(), setdiff(names(scope$values), given))

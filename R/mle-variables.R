@@ -1,9 +1,10 @@
-# The variables that the user's functions read from outside themselves. A fit guards them while
-# tensors are about, and keeps their values. R would save a function with the whole frame in which
-# it was made, and with nothing of the global environment.
+# The variables that the user's functions read from outside themselves. A fit keeps tensors out of
+# them while lifted code runs, and stores their values. R itself would save a function with the
+# whole frame in which it was made, and with nothing of the global environment.
 
-# A *home* is one of the user's environments, `env`, with the `names` that code looks for in it, or
-# NULL for all. With `enters`, the environments that are values count too.
+# Lists the homes of the code among `roots`. A *home* is one of the user's environments, `env`, with
+# the `names` that code looks for in it, or NULL for all. With `enters`, an environment that is the
+# value of a variable is a home too.
 list_homes <- function(roots, enters = FALSE) {
   homes <- list()
   seen <- utils::hashtab("address")
@@ -35,14 +36,16 @@ list_homes <- function(roots, enters = FALSE) {
   homes
 }
 
-# The global environment's home also has the `packages` that supply some names, and the names that
-# are `attached` otherwise. So has the environment that stands for it in a restored model.
+# The home of the global environment also lists the `packages` that supply some of its names, and
+# the names that are `attached` in other ways. The environment that stands for it in a restored
+# model has those `packages` too.
 new_home <- function(env) {
   packages <- if (identical(env, globalenv())) character() else attr(env, "packages", TRUE)
   list(env = env, names = character(), packages = packages)
 }
 
-# R's own packages are attached in every process.
+# Notes which of `names` are found on the search path. R's own packages are left out, since they are
+# attached in every process.
 note_attached <- function(home, names) {
   names <- setdiff(names, c("...", names(globalenv())))
   usual <- c("stats", "graphics", "grDevices", "utils", "datasets", "methods", "base")
@@ -80,7 +83,8 @@ is_users <- function(env) {
 # These may look a variable up by a string.
 looking_functions <- c("get", "get0", "mget", "exists", "match.fun", "do.call", "UseMethod")
 
-# Calls `note(env, names)` for each environment in which the function or formula `x` looks for some.
+# Calls `note(env, names)` for each of the user's environments in which the function or formula `x`
+# looks for variables, with the names that it looks for there.
 follow_names <- function(x, note) {
   env <- environment(x)
   if (!is_users(env)) return()
@@ -105,7 +109,8 @@ follow_names <- function(x, note) {
   }
 }
 
-# A list of those that exist and are no active bindings. `...` is given as a list.
+# The values of those of `names` that exist in `env` and are no active bindings, as a list. `...` is
+# given as a list too.
 read_variables <- function(env, names) {
   names <- names[names %in% names(as.environment(env))]
   if (length(names) == 0) return(list())

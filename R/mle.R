@@ -104,7 +104,8 @@ name_arguments <- function(nll, arguments) {
   stats::setNames(arguments, names(matched)[match(seq_along(arguments), matched)])
 }
 
-# R would take data that are called `n` or `s` for `nll` or `start`. NULL if there are none such.
+# R would match data that are called `n` or `s` partially to `nll` or `start`. This gives the call
+# with those two named in full, or NULL if there is no such clash.
 with_full_names <- function(call) {
   tags <- names(call)
   open <- setdiff(c("nll", "start"), tags)
@@ -125,8 +126,8 @@ refuse_shared_names <- function(nll, given, caller = "tch_mle") {
   }
 }
 
-# Every call of `nll` in a fit happens inside this one. The problem is in the working values that
-# are no random effects.
+# Fits a model. Every call of `nll` in a fit happens inside this function. The problem is in the
+# working values that are no random effects.
 fit_model <- function(model, problem = build_problem(model, model$par), may_rearrange = TRUE) {
   report <- start_progress()
   problem <- report_values(problem, report, function(lowest, count) {
@@ -158,15 +159,15 @@ inform <- function(kind, ...) {
   message(structure(class = classes, list(message = paste0(..., "\n"), call = NULL)))
 }
 
-# Where the last weight of a simplex is 0, the search cannot see in which of the zeros more weight
-# would help.
+# Whether the last weight of some simplex is 0. The shares of the weights that follow the last
+# positive one then have no effect, so the search cannot see which of those zeros should rise.
 has_spent_simplex <- function(model, par) {
   is_spent <- function(block) block$to == "simplex" && prod(1 - par[block$working]) < 1e-6
   any(vapply(model$blocks, is_spent, NA))
 }
 
-# A search for a singular matrix ends at infinity in its working values, or where rounding has made
-# the matrix singular. NULL if neither has happened.
+# Gives the failure of a fit that is lowest where a constrained matrix is singular, or NULL. Such a
+# search ends at infinity in the matrix's working values, or where rounding has made it singular.
 explain_singular <- function(model, whole, point, is_free) {
   for (block in Filter(function(block) is.matrix(block$places), model$blocks)) {
     name <- names(list_parts(model$start))[block$part]
@@ -228,8 +229,9 @@ list_coefficients <- function(model) {
   which(!is_random)
 }
 
-# The derivatives of the coefficients by the working values that are no random effects. One that is
-# held may have ended just short of a bound at which `nll` is not finite.
+# The derivatives of the coefficients by the working values that are no random effects. A held
+# working value is put on its bound first, since it may have ended just short of a bound at which
+# `nll` is not finite.
 differentiate_at_fit <- function(model, working) {
   outer <- which(!model$is_random)
   par <- working$par
@@ -249,8 +251,9 @@ find_element_covariance <- function(model, working) {
 
 zero_gaps <- function(x) replace(x, !is.finite(x), 0)
 
-# Whether each linear function of the working values has no variance to report. Like the other
-# parameters, it takes one on a bound for a constant, but has none if it depends on those alone.
+# Whether each linear function of the working values, a row of `rows`, has no variance to report. A
+# parameter on a bound counts as a constant, as it does for the standard errors of the other
+# parameters. But a function that depends on such parameters alone has no variance.
 lacks_variance <- function(working, rows) {
   is_known <- !is.na(diag(working$vcov))
   uses <- function(is_used) rowSums(rows[, is_used, drop = FALSE] != 0) > 0
@@ -265,8 +268,8 @@ minimise_over <- function(problem, par, is_free, value = problem$fn(par)) {
   list(par = none, value = value, gradient = none, hessian = none, is_exact = TRUE)
 }
 
-# The inverse of the Hessian in the parameters that are not on a bound. One that is idle is left
-# out too. Any other doubt leaves nothing but NA.
+# The inverse of the Hessian in the parameters that are neither on a bound nor idle. If anything
+# else is in doubt, the whole result is NA.
 estimate_covariance <- function(point) {
   count <- length(point$par)
   covariance <- matrix(NA_real_, count, count)

@@ -3,14 +3,16 @@
 # few Hessians. So those are extrapolated from differences of the exact gradient, wherever that is
 # seen to give their inverse to eight digits. Elsewhere the plan is made after all.
 
-# A shorter plan is made quickly, and one with more bytes for a step works on long vectors.
+# The Hessian is extrapolated only if the gradient's plan has this many steps, and at most this many
+# bytes for each. A shorter plan is made quickly, and one with more bytes works on long vectors.
 least_steps_of_loop <- 2000
 most_bytes_of_step <- 256
-# After so many replays, the plan would have been cheaper.
+# After this many replays for differences, the plan of the Hessian would have been cheaper.
 most_difference_replays <- 2000
 
-# The Hessian at the first of `arguments` from the plans of `state`, which give a value and its
-# gradient; or NULL. That of tch_objective() is always exact.
+# Extrapolates the Hessian at the first of `arguments` from the plans of `state`, which give a value
+# and its gradient, or gives NULL. Only fits use this: the Hessian of `tch_objective()` is always
+# exact.
 extrapolate_hessian <- function(state, arguments) {
   if (!state$is_alone) return()
   cache <- cache_of(state)

@@ -67,8 +67,9 @@ plain_objective <- function(f, dtype) {
   )
 }
 
-# A function of the arguments of a call of `f` that has just run as it is. It gives the stamp that
-# src/entries/compile.c describes, or NULL if there is no telling what `f` reads.
+# Returns a function to call with the arguments of `f`, just after `f` has run without a plan. That
+# gives the stamp that src/entries/compile.c describes, or NULL if there is no telling what `f`
+# reads.
 new_stamper <- function(f) {
   state <- new_compiled(f, notices = list2env(list(has_told = TRUE)))
   survey <- NULL
@@ -131,7 +132,8 @@ compiled_objective <- function(f, dtype, is_alone = FALSE, trust = FALSE,
     list(point$y, slope_at(point))
   }
   curvature <- function(f, x) list(hessian_at(f, x))
-  # A gradient after a replay evaluates `f` again, which must not draw or change anything.
+  # A gradient that is asked for after a replay evaluates `f` again. So the value is replayed only
+  # if `f` neither draws nor changes anything.
   value_alone <- function(arguments) {
     result <- if (is_pure(for_value)) .Call(C_replay, for_value$reference, arguments, dtype)
     if (is.list(result)) return(append(result, list(NULL), 1))
@@ -141,7 +143,8 @@ compiled_objective <- function(f, dtype, is_alone = FALSE, trust = FALSE,
     }, arguments)
   }
 
-  # `result` is what the plans with a gradient gave, if they were tried.
+  # The way of `fn` where no plan has given a value, a gradient and a stamp. `result` is what the
+  # plans with a gradient gave, if they were tried.
   value_slowly <- function(arguments, result) {
     last <<- point <<- NULL
     if (!is_eager) {

@@ -71,7 +71,8 @@ add_constraints <- function(layout) {
   arrange_layout(layout, layout$par)
 }
 
-# NULL for a block that is fixed.
+# Checks a block against the bounds and the random effects of the layout, and returns it. A block
+# that is fixed gives NULL.
 build_block <- function(layout, block, what) {
   ends <- rbind(layout$lower[block$places], layout$upper[block$places])
   refuse <- function(...) abort("argument", what, " is constrained, so ", ...)
@@ -119,7 +120,7 @@ arrange_layout <- function(layout, elements, lead = NULL) {
   }
   layout$owners <- which(is_working)
   layout[names(whole)] <- lapply(whole, `[`, is_working)
-  # Each block and part keeps the places of its working values, as a map may run very often.
+  # Each block keeps the places of its working values, since they may be expanded very often.
   ranks <- cumsum(is_working)
   layout$blocks <- lapply(layout$blocks, function(block) {
     replace(block, "working", list(ranks[block$owners]))
@@ -127,8 +128,8 @@ arrange_layout <- function(layout, elements, lead = NULL) {
   layout
 }
 
-# A function from working values to the form of `start`. They are R's numbers, or a float64 tensor;
-# or whatever `pick(x, places)` takes such values from.
+# Returns a function that turns working values into the form of `start`. It takes R's numbers or a
+# float64 tensor, or anything else from which `pick(x, places)` can take such values.
 build_expander <- function(layout, pick = pick_values) {
   parts <- list_parts(layout$start)
   is_list <- is.list(layout$start)
@@ -242,8 +243,8 @@ log_logistic <- function(x) {
   if (is_tensor(x)) tch_plogis(x, log.p = TRUE) else stats::plogis(x, log.p = TRUE)
 }
 
-# The names that unlist() gives the elements at `places`, or NULL. Other parts may be very long,
-# and are left out.
+# The names that `unlist()` gives the elements at `places`, or NULL. Parts that have none of those
+# elements are not named, since they may be very long.
 name_elements <- function(start, places) {
   if (!is.list(start)) return(names(start)[places])
   ends <- cumsum(lengths(start, FALSE))

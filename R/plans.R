@@ -1,5 +1,5 @@
-# Plans of the package's own work. Unlike a user's function, that needs no proof of purity, and is
-# recorded at its first call.
+# Plans of the package's own work. Unlike a user's function, such work needs no proof of purity, and
+# is recorded at its first call.
 
 # `work` takes tensors, and reads nothing else but graphs and the tensors within `constants`. It
 # gives a list of tensors, or NULL if a graph does not hold. `run()` gives the same without their

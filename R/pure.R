@@ -75,7 +75,8 @@ pure_functions <- list(
   )
 )
 
-# The same for other packages. Their generics may have methods of the user's, which are surveyed.
+# The pure functions of other packages. Their generics may have methods of the user's, which are
+# surveyed.
 pure_package_functions <- list(
   Matrix = split_words(
     "Matrix sparseMatrix spMatrix sparseVector Diagonal .symDiagonal .trDiagonal .sparseDiagonal",
@@ -91,7 +92,8 @@ pure_package_functions <- list(
 # The pipes of magrittr that R/survey-forms.R can read.
 pipes <- c("%>%", "%T>%", "%<>%")
 
-# What these do ends a recording, unless a handler catches it.
+# These functions raise a condition, which ends a recording. So they are an obstacle only if a
+# handler could catch it.
 raising_functions <- list(rlang = c("abort", "warn"), cli = c("cli_abort", "cli_warn"))
 
 # A recording cannot stand in for these, even with `trust = TRUE`.
@@ -136,7 +138,8 @@ is_listed_as <- function(f, name) {
 # The name under which `f` is in `pure_functions`, or NULL. `name` is the one that the code uses.
 pure_name <- function(f, name) {
   if (is_listed_as(f, name)) return(name)
-  # To load all of them takes a while, so that waits until one is met under another name.
+  # To load all the listed functions takes a while, so that waits until a function is met under
+  # another name than its own.
   if (identical(f, core_function(name))) return()
   pure_tables$names <- pure_tables$names %||% by_address(names(pure_kinds()), core_function)
   utils::gethash(pure_tables$names, f)

@@ -31,7 +31,8 @@ cache_of <- function(state) {
 
 is_taping <- function() !.Call(C_suspend_recording, NULL)
 
-# For work that has no effect on what a function returns, such as printing.
+# Evaluates `code` outside any recording. It is for work that has no effect on what a function
+# returns, such as printing.
 unrecorded <- function(code) {
   before <- c(.Call(C_suspend_recording, TRUE), .Call(C_suspend_graphs, TRUE))
   on.exit(c(.Call(C_suspend_recording, before[1]), .Call(C_suspend_graphs, before[2])))
@@ -53,8 +54,8 @@ prove_pure <- function(state, arguments = NULL) {
   NULL
 }
 
-# The survey for a call, or NULL. The last one serves for as long as nothing in it has changed, and
-# otherwise the name of what has is noted.
+# Gives the survey for a call, or NULL. The last survey serves for as long as nothing in it has
+# changed. Otherwise the name of what has changed is noted, for a later message.
 current_survey <- function(state, arguments) {
   if (is_paused(state)) return()
   shared <- cache_of(state$notices)
@@ -74,7 +75,7 @@ run_recorded <- function(state, arguments, run) {
   tensors <- if (!is.null(survey)) .Call(C_start_recording, survey, arguments)
   if (is.null(tensors)) return(run())
   cache <- cache_of(state)
-  # What run_shared() reads, and where it leaves a new graph.
+  # `run_shared()` reads this environment, and leaves a new graph in it.
   now <- cache$recording <- list2env(list(tensors = tensors))
   on.exit({
     .Call(C_end_recording)
@@ -86,8 +87,9 @@ run_recorded <- function(state, arguments, run) {
   obstacle <- review$obstacle %||% heard$obstacle %||% if (!is.null(review$changed)) "changed"
   obstacle <- obstacle %||% if (!is_replayable_value(result)) "result"
   if (is.null(obstacle) && !is.null(now$graph)) assign("graph", now$graph, cache_of(state$notices))
-  # A graph can only do what it did before, so one run is enough for a plan. But a later graph is
-  # one of other branches, which may not come again.
+  # A plan usually needs two runs with the same trace. A graph can only do what it did before, so
+  # there one run is enough, and its trace counts as seen. That is not done for a later graph, which
+  # is one of other branches that may not come again.
   is_first <- !is.null(now$graph) && is.null(cache$traces) && !isTRUE(state$may_run_once)
   if (is_first || isTRUE(now$is_from_graph)) cache$traces <- c(review$trace, cache$traces)
   obstacle <- obstacle %||% try_plan(cache, survey, result, review$trace, heard$result$graph)
@@ -164,7 +166,8 @@ try_plan <- function(cache, survey, result, trace, graph) {
   cache$reason <- NULL
 }
 
-# These can happen once, as when a function makes on its first call what it then keeps.
+# These obstacles may happen only once, as when a function makes on its first call what it then
+# keeps. So they are forgiven the first time.
 passing_obstacles <- c("condition", "changed", "unknown", "error")
 
 learn <- function(state, obstacle, name) {
@@ -172,7 +175,7 @@ learn <- function(state, obstacle, name) {
   if (identical(obstacle, "varies")) {
     name <- cache_of(state$notices)$changed
     obstacle <- if (is.null(name)) "branches" else "varies"
-    # It then takes a few calls to find that the values have settled.
+    # After the pause, the function gets a few calls in which to find that its values have settled.
     cache$misses <- most_misses - 3
   }
   is_first <- is.null(cache$obstacle)

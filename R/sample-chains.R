@@ -67,7 +67,7 @@ select_draws <- function(result, count, chains = TRUE) {
 
 # On a cluster
 
-# A runner that commands one on each worker.
+# Starts a runner on each worker, and returns one that passes its calls on to them.
 new_remote <- function(cluster, target, job) {
   count <- ncol(job$starts)
   cluster <- cluster[seq_len(min(length(cluster), count))]
@@ -76,7 +76,8 @@ new_remote <- function(cluster, target, job) {
     job$keys <- job$keys[, own, drop = FALSE]
     job
   })
-  # An interrupt waits for the answers, which would otherwise meet a later question.
+  # An interrupt is held back until the workers have answered. Otherwise their answers would be
+  # taken for those to a later question.
   ask <- function(f, ...) {
     answers <- holding_interrupt(on_workers(cluster, jobs, f, ...))
     for (answer in answers) if (inherits(answer, "error")) stop(answer)
@@ -109,8 +110,9 @@ read_globals <- function(roots) {
   read_variables(globalenv(), unique(unlist(lapply(places, `[[`, "names"))))
 }
 
-# The worker's own variables of the same names are put back at the end. `value` is that of `nll` at
-# the start, by which a worker knows that it has the caller's posterior.
+# Starts the chains of a job on a worker, with the caller's `globals`. The worker's own variables of
+# those names are put back at the end. `value` is the caller's `nll` at the start, by which the
+# worker checks that it has the same posterior.
 worker_start_chains <- function(job, model, globals, value) {
   worker$replaced <- read_variables(globalenv(), names(globals))
   worker$global_names <- names(globals)

@@ -4,8 +4,9 @@ highest_rhat <- 1.01
 least_size_per_chain <- 100
 effects_advice <- "write random effects as `mean + sd * z` with a standard normal `z`"
 
-# A row of figures for each variable at `places`. With `probs`, those of a summary follow the
-# checks. `marks` has 1 for the draws whose mean normal score is the `shift`.
+# Gives a row of figures for each variable at `places`: the checks of convergence and, with `probs`,
+# the figures of a summary. `marks` is 1 for some of the draws, and the figure `shift` is the mean
+# normal score of those.
 describe_draws <- function(draws, places = seq_len(dim(draws)[3]), probs = NULL, marks = NULL) {
   count <- 2 * (nrow(draws) %/% 2) * ncol(draws)
   ranks <- 1 + (seq_len(2 * count) - 1) / 2
@@ -49,7 +50,7 @@ report_divergences <- function(sample, divergent, shifts) {
   if (count == 0) return()
   shifts <- shifts[order(-abs(shifts), na.last = NA)]
   places <- sprintf("`%s` is %s", names(shifts), ifelse(shifts < 0, "low", "high"))
-  # Draws that are picked at random would pass this in one sample of 20.
+  # If divergences fell on draws at random, some variable would pass this test in one sample of 20.
   is_apart <- abs(shifts) * sqrt(count) > stats::qnorm(1 - 0.025 / max(length(shifts), 1))
   apart <- utils::head(places[is_apart & abs(shifts) > abs(shifts[1]) / 2], 3)
   where <- if (length(apart) > 0) {
@@ -94,7 +95,8 @@ report_sizes <- function(sample, sizes) {
   low <- sort(sizes[which(sizes < least)])
   if (length(low) == 0) return()
   needed <- signif(max(1.5 * nrow(sample$draws) * least / max(low[1], 1), 1000), 1)
-  # A trajectory that is cut short biases nothing, so it matters only as a cause of this.
+  # A trajectory that `max_treedepth` cuts short biases nothing, so it is mentioned only as a cause
+  # of few effective draws.
   depth <- sample$settings$max_treedepth
   share <- mean(sample$diagnostics[, , "treedepth"] >= depth)
   paste0(

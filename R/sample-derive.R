@@ -77,7 +77,8 @@ read_numbers <- function(result, form) {
 read_vector <- function(result, form) {
   numbers <- if (is.numeric(result) && !is.object(result)) result else simplify_result(result)
   if (is.list(numbers) || length(numbers) != length(form)) return()
-  # Names that come and go, as through ifelse(), do no harm. Other names would mix up the terms.
+  # Names that come and go, as through `ifelse()`, do no harm. But different names would mix up the
+  # terms.
   has_names <- length(form) > 1 && !is.null(names(numbers)) && !is.null(names(form))
   if (!has_names || identical(names(numbers), names(form))) numbers
 }

@@ -124,8 +124,8 @@ print.ctensor_sample <- function(x, variables = NULL, ..., digits = 3) {
   invisible(x)
 }
 
-# The figures of a row share their units, so they get the same decimals: enough for `digits` of the
-# largest, and for two of the standard deviation.
+# The figures of a row share their units, so they get the same decimals: enough for `digits` digits
+# of the largest figure, and for two digits of the standard deviation.
 format_summary <- function(summary, digits) {
   values <- as.matrix(summary[c("mean", "sd", "q5", "q50", "q95")])
   texts <- apply(values, 1, function(row) {

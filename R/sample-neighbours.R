@@ -69,7 +69,8 @@ read_log_likelihoods <- function(x, variables) {
   log_lik
 }
 
-# The effective share of the draws of each likelihood, which is scaled so that it cannot underflow.
+# The effective share of the draws of each observation's likelihood. The likelihoods are scaled
+# first, so that they cannot underflow.
 find_efficiencies <- function(log_lik) {
   for (k in seq_len(dim(log_lik)[3])) log_lik[, , k] <- exp(log_lik[, , k] - max(log_lik[, , k]))
   figures <- describe_draws(log_lik, probs = numeric())

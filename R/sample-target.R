@@ -25,7 +25,8 @@ build_target <- function(model) {
   list2env(parent = emptyenv(), list(
     model = model, labels = label_by_subscripts(model$start), start = start, locate = locate,
     position_labels = problem$labels[model$owners[unbounded$places]], problem = problem,
-    # follow_chains() gives the message.
+    # The usual message of a function that is not replayed is turned off, since `follow_chains()`
+    # gives its own.
     compiled = new_compiled(
       sum_terms(problem$on_tensors), notices = list2env(list(has_told = TRUE)),
       trust = isTRUE(environment(model$nll)$.compiled$trust), is_alone = TRUE
@@ -33,7 +34,7 @@ build_target <- function(model) {
   ))
 }
 
-# `nll` at the `elements` by plain R, or NaN after an error.
+# Evaluates `nll` at the `elements` in plain R. An error gives NaN.
 find_nll <- function(target, elements) {
   catch_failure(sum(as.double(target$problem$evaluate(elements))), function(error) {
     if (inherits(error, "ctensor_error_memory")) stop(error)
@@ -47,8 +48,8 @@ find_potential <- function(target, position) {
   find_nll(target, point$elements) - point$log_jacobian
 }
 
-# A position for each column of `shares`, which are from -1 to 1. The units of a parameter are not
-# known, so a start is drawn in until its potential is of the same order as that of `start`.
+# Gives a start for each column of `shares`, which are from -1 to 1. The units of a parameter are
+# not known, so each start is moved towards the user's until their potentials are of the same order.
 disperse_starts <- function(target, shares) {
   first <- find_potential(target, target$start)
   if (!is_same_value(find_potential(target, target$start), first)) {
@@ -71,7 +72,8 @@ disperse_starts <- function(target, shares) {
   matrix(starts, nrow(shares))
 }
 
-# By a plan if one fits, and otherwise by the lifted function, which is then recorded.
+# Gives the evaluation at `position` by a plan if one fits, and otherwise by the lifted function,
+# which is then recorded.
 evaluate_exactly <- function(target, position) {
   state <- target$compiled
   result <- .Call(C_replay, state$reference, list(position), "float64")
@@ -105,7 +107,8 @@ estimate_gradient <- function(target, position, potential, scales) {
       sum(as.double(evaluate(point$elements))) - point$log_jacobian
     }, 0)
   }
-  # To catch errors takes longer than many a call, so the first try does that once for all.
+  # Setting up a handler takes longer than many a call of `nll`. So the first try has one handler
+  # for all calls, and only after an error does each call get its own.
   potentials <- catch_failure(evaluate_all(target$problem$evaluate), function(error) {
     evaluate_all(function(elements) find_nll(target, elements))
   })
@@ -153,8 +156,9 @@ check_start_gradient <- function(target, position) {
   check_gradient(problem, check_value(problem, point, place), place)
 }
 
-# Right values are all that the draws need: a wrong gradient could only have slowed the chains. The
-# draws that are checked are spread over the chains and over the range of `nll`.
+# Checks the values at some draws against plain R. Right values are all that the draws need, since a
+# wrong gradient could only have slowed the chains. The draws that are checked are spread over the
+# chains and over the range of `nll`.
 check_draws <- function(target, draws, diagnostics) {
   values <- diagnostics[, , "log_jacobian"] - diagnostics[, , "log_density"]
   spread <- unique(round(seq(1, length(values), length.out = 8)))

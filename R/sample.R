@@ -57,7 +57,8 @@
 #'
 #'   | Figure | For each draw |
 #'   |---|---|
-#'   | `log_density`, `log_jacobian` | the second less `nll`; that of bounds and constraints |
+#'   | `log_density` | `log_jacobian` less `nll` |
+#'   | `log_jacobian` | the log Jacobian of the bounds and constraints |
 #'   | `energy` | the Hamiltonian |
 #'   | `acceptance` | the mean acceptance rate of its trajectory |
 #'   | `treedepth`, `steps` | the doublings and the leapfrog steps of that |
@@ -108,14 +109,15 @@ check_adapt_delta <- function(x) {
   x
 }
 
-# Every call of `nll` in a sample happens inside this one.
+# Samples from a model. Every call of `nll` in a sample happens inside this function.
 sample_model <- function(model, settings, cluster, verbose) {
   # `nll` may set the seed, so all that is random is drawn first.
   count <- 4 + sum(model$lower < model$upper)
   uniforms <- matrix(stats::runif(count * settings$chains), count)
   target <- build_target(model)
   starts <- disperse_starts(target, 2 * uniforms[-(1:4), , drop = FALSE] - 1)
-  # Every generator of R's gives 16 good bits.
+  # Each random number gives only 16 bits of a key, since that many are good in every generator of
+  # R's.
   bits <- floor(65536 * uniforms[1:4, , drop = FALSE])
   keys <- 65536 * bits[1:2, , drop = FALSE] + bits[3:4, , drop = FALSE]
   run <- function(derivatives) {
@@ -156,7 +158,8 @@ follow_chains <- function(runner, settings, verbose) {
   report <- if (verbose) new_chain_reporter(settings)
   has_told <- FALSE
   advance <- function() {
-    # Short turns keep the chains level, and long ones waste less.
+    # Short turns keep the chains at about the same iteration, and long ones waste less time. So the
+    # turns grow as the run goes on.
     status <- runner$advance(min(max((read_clock() - began) / 20, 0.01), 0.25))
     if (!is.null(status$reason) && !has_told) {
       has_told <<- TRUE
@@ -183,8 +186,8 @@ follow_chains <- function(runner, settings, verbose) {
 
 read_clock <- function() proc.time()[["elapsed"]]
 
-# A function of the chains' iterations and the seconds so far. At a console it rewrites one line,
-# and elsewhere it writes a few.
+# Returns a function that reports the progress, given the chains' iterations and the seconds so far.
+# At a console it rewrites one line, and elsewhere it writes a few.
 new_chain_reporter <- function(settings, delay = getOption("ctensor.progress_delay", 2)) {
   total <- settings$warmup + settings$draws
   due <- delay

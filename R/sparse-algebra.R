@@ -3,8 +3,8 @@
 # The most rows of a sparse matrix that is made dense where no sparse way fits.
 most_dense_rows <- 5000
 
-# A *system* has the functions `slogdet()` and `solve(b)`, for a float64 matrix `b`. This gives NULL
-# if the matrix is to be made dense.
+# A *system* has the functions `slogdet()` and `solve(b)`, for a float64 matrix `b`. This gives the
+# system of the sparse matrix `x`, or NULL if `x` is to be made dense.
 find_system <- function(x, arg) {
   if (max(sparse_shape(x), 0) <= 64) return()
   system <- if (!is_complex(x)) {
@@ -13,7 +13,8 @@ find_system <- function(x, arg) {
     if (square$is_lower || square$is_upper) {
       triangular_system(square, !square$is_lower)
     } else {
-      # `I - rho * W` is symmetric where rho is 0, but its derivatives are not.
+      # A diagonal matrix is tried as a dominant one first. `I - rho * W` is symmetric where rho is
+      # 0, but its derivatives are not.
       is_diagonal <- !any(tch_logical_and(tch_ne(square$values, 0), square$is_outside))
       (if (is_diagonal) dominant_system(square)) %||%
         (if (is_symmetric_within(square, tolerance)) definite_system(square)) %||%
@@ -60,8 +61,9 @@ definite_system <- function(square) {
   )
 }
 
-# Once its diagonal is scaled to 1, such a matrix has a positive determinant, and is so well
-# conditioned that its cross product loses few digits. A step of refinement wins those back.
+# The system of a diagonally dominant matrix, or NULL for another. Once its diagonal is scaled to 1,
+# such a matrix has a positive determinant, and is so well conditioned that its cross product loses
+# few digits. A step of refinement wins those back.
 dominant_system <- function(square) {
   n <- square$n
   if (square$pairs > min(n^2, 1e8)) return()
@@ -93,7 +95,8 @@ dominant_system <- function(square) {
   )
 }
 
-# `of_dense` takes the dense matrix, and `finish` the sign and the logarithm.
+# `of_dense()` gives the result for a matrix that is made dense. Otherwise `finish()` gives it, from
+# the sign and the logarithm of the determinant.
 sparse_determinant <- function(x, of_dense, finish) {
   system <- find_system(x, "input")
   if (is.null(system)) return(of_dense(tch_to_dense(x)))
@@ -104,7 +107,7 @@ sparse_determinant <- function(x, of_dense, finish) {
 
 densified <- function(x) if (is_sparse(x)) tch_to_dense(x) else x
 
-# The right sides of a stack stand side by side.
+# A stack of right sides is solved as one matrix, in which they stand side by side.
 solve_system <- function(system, a, b) {
   check_on_cpu(device_of(b))
   shape <- shape_of(b)

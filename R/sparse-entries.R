@@ -20,7 +20,8 @@ sparse_shape <- function(x) {
   if (all(size <= .Machine$integer.max)) as.integer(size) else size
 }
 
-# Only for a user who asks for R values, not for a function that happens to need them.
+# Makes a sparse tensor dense only for a user who asks for R values. A function that happens to need
+# them is refused.
 as_dense_for_r <- function(x) {
   asked <- sub("^.*(::|\\$)|\\.ctensor$", "", deparse1(user_call()[[1]]))
   if (!grepl("^as\\.|^item$|^all\\.equal$", asked)) refuse_sparse()
@@ -31,7 +32,7 @@ of_values <- function(f) function(x) f(state_of(x)$values)
 
 no_shortcut <- function(...) NULL
 
-# Any of their arguments may be the sparse one.
+# In these entries, any of the arguments may be the sparse one.
 sparse_entries <- list(
   combine_simply = no_shortcut, compare_simply = no_shortcut,
   put_simply = no_shortcut, map_simply = no_shortcut,
@@ -110,7 +111,7 @@ sparse_entries <- list(
   }
 )
 
-# Their first argument is the sparse one.
+# In these entries, the first argument is the sparse one.
 sparse_methods <- list(
   sum = function(...) sparse_reduce("sum", ...),
   r_sum = function(x) sum(entries_of(x)$values),

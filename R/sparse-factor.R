@@ -24,16 +24,18 @@ choose_order <- function(keys, n) {
     cost <- as.vector(.External(C_operate, "factor_cost", keys, order, n))
     if (cost[2] < least) best <- order
     least <- min(least, cost[2])
-    # The work is the sum of the squared counts of the columns, so at least count^2 / n.
+    # The work of a factor is the sum of the squared counts of its columns, so no order takes less
+    # than count^2 / n.
     if (cost[1] <= 1.1 * count || least <= 1e6 + 3 * count^2 / n) break
   }
   best
 }
 
-# Matrix's approximate minimum degree. It gives an order only along with a factor, and a Cholesky
-# factor might not fit in memory. So it gets a matrix whose LU factors have no new entries in any
-# order: each entry off the diagonal leads from a row of one side to a column of the other. An entry
-# within a side takes a detour through an added row, whose elimination restores that link.
+# Finds an order by Matrix's approximate minimum degree. Matrix gives an order only along with a
+# factor, and a Cholesky factor might not fit in memory. So it gets a matrix whose LU factors have
+# no new entries in any order. For that the rows are split into two sides, and each entry off the
+# diagonal leads from a row of one side to a column of the other. An entry within a side takes a
+# detour through an added row, whose elimination restores that link.
 order_by_degree <- function(keys, n, dense) {
   need_package("Matrix", "The factor of a sparse matrix with this pattern")
   at <- lapply(coordinates_of(list(keys = keys, size = c(n, n))), function(x) as.vector(x) + 1)
@@ -57,7 +59,8 @@ order_by_degree <- function(keys, n, dense) {
   tensor(c(order[!is_dense[order]], which(is_dense)) - 1L)
 }
 
-# From the `values` at the keys. If the matrix is not positive definite, the factor has NaN.
+# Computes the factor from the `values` at the keys. If the matrix is not positive definite, the
+# factor has NaN.
 factor_values <- function(analysis, values) {
   .External(C_operate, "sparse_factor", values, analysis$places, analysis$structure)
 }
@@ -68,8 +71,8 @@ log_determinant_of <- function(analysis, factor) {
   2 * tch_sum(tch_log(diagonal_of_factor(analysis, factor)))
 }
 
-# `b` is a vector or a matrix. The factor gets no gradient. Instead, the values of the whole matrix
-# do, if its `entries` are given.
+# Solves for `b`, a vector or a matrix. The factor gets no gradient. Instead, the values of the
+# whole matrix do, if its `entries` are given.
 solve_factor <- function(analysis, factor, b, entries = NULL) {
   b <- cast(b, "float64")
   solution <- .External(
@@ -79,7 +82,7 @@ solve_factor <- function(analysis, factor, b, entries = NULL) {
   if (ndim_of(b) < 2) as_vector(solution) else solution
 }
 
-# The inverse at the keys. It has no gradient.
+# The entries of the inverse matrix at the keys. They have no gradient.
 inverse_entries <- function(analysis, factor) {
   .External(C_operate, "sparse_inverse", factor, analysis$places, analysis$structure)
 }

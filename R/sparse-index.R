@@ -80,7 +80,7 @@ sparse_index_select <- function(input, dim, index) {
 # The functions below try a view on a dense tensor that takes no memory, so that the rules for its
 # arguments are the engine's.
 
-# It has the size of `x` along `dim`, and 1 along the others.
+# A dense tensor with the size of `x` along `dim`, and 1 along the other dimensions.
 slices_like <- function(x, dim) {
   shape <- sized_shape(x)
   dim <- check_dim(dim, length(shape))

@@ -32,7 +32,8 @@ elementwise <- function(f, operands, kind) {
   with_values(aligned$pattern, do.call(f, replace(operands, are_sparse, aligned$values)))
 }
 
-# The entries that any of these has, or that `all` have, and the values of each there.
+# The `pattern` of the entries that any of the `tensors` has, or with `all` that each has, and the
+# `values` of each tensor at those entries.
 aligned_values <- function(tensors, all) {
   if (length(tensors) == 1) {
     return(list(pattern = tensors[[1]], values = list(state_of(tensors[[1]])$values)))
@@ -60,13 +61,14 @@ aligned_values <- function(tensors, all) {
   list(pattern = new_sparse(keys, values[[1]], sizes[[1]]), values = values)
 }
 
-# Dense vectors that are equal where two tensors of one shape are.
+# Turns two tensors of one shape into dense vectors, which are equal where the tensors are.
 comparable_values <- function(x, y) {
   operands <- as_operands(list(x, y), "other")
   with_no_grad(aligned_values(lapply(operands, tch_to_sparse), FALSE)$values)
 }
 
-# Times or over a dense tensor, which is read only where the sparse one has entries.
+# Multiplies or divides the sparse operand, the one `at` that place, by a dense tensor. The dense
+# one is read only where the sparse one has entries.
 scaled <- function(f, operands, at, kind) {
   entries <- entries_of(operands[[at]])
   check_on_cpu(device_of(operands[[3 - at]]))

@@ -5,7 +5,7 @@ is_sparse_matrix <- function(x) {
     inherits(x, c("sparseMatrix", "sparseVector"))
 }
 
-# A pattern has no values.
+# The values of a sparse Matrix. A pattern matrix stores none, and its entries are TRUE.
 slot_values <- function(x, dtype) {
   cast(if (methods::.hasSlot(x, "x")) x@x else rep(TRUE, length(x@i)), dtype)
 }
@@ -37,7 +37,8 @@ tch_to_dgcmatrix <- function(input) {
   )
 }
 
-# Runs once Matrix is loaded. Its own method for any object would make a dense matrix first.
+# Runs once Matrix is loaded, and lets `as()` turn a tensor into its classes. Matrix's own method
+# for any object would make a dense matrix first.
 register_with_matrix <- function(...) {
   home <- new.env(parent = asNamespace("Matrix"))
   methods::setPackageName("ctensor", home)
@@ -45,7 +46,8 @@ register_with_matrix <- function(...) {
   for (class in c("dgCMatrix", "CsparseMatrix", "sparseMatrix")) {
     methods::setAs("ctensor", class, function(from) tch_to_dgcmatrix(from), where = home)
   }
-  # Attached later, its generics hide the functions that ctensor masks base R's with.
+  # If Matrix is attached after ctensor, its generics hide ctensor's versions of these functions. So
+  # the generics get methods for tensors.
   for (name in if (getRversion() < "4.4.0") c("crossprod", "tcrossprod")) {
     generic <- getExportedValue("Matrix", name)
     for (classes in list("ctensor", c("ANY", "ctensor"), c("ctensor", "ctensor"))) {

@@ -16,11 +16,11 @@ recall_pattern <- function(kind, keys, n, make) {
   })
 }
 
-# The pattern is completed with its mirror image and the diagonal, which gives `keys`. The other
-# tensors are positions from 1. Those in `keys` are of the `given` entries, of the `mirrors` of all,
-# of the `diagonal`, and of the `lower` triangle and its mirror image, the `upper` one. `rows`,
-# `columns` and `lower_keys` are those of the lower triangle. `is_outside` marks the entries off the
-# diagonal, and the cross product of the matrix has `pairs` terms.
+# Completes a pattern with its mirror image and the diagonal, which gives the new `keys`. `given`,
+# `mirrors`, `diagonal`, `lower` and `upper` are positions among those, from 1: of the given
+# entries, of each entry's mirror image, of the diagonal, of the lower triangle, and of its mirror
+# image. `rows`, `columns` and `lower_keys` are those of the lower triangle. `is_outside` marks the
+# entries off the diagonal, and the cross product of the matrix has `pairs` terms.
 lay_out_pattern <- function(keys, n) {
   split_keys <- function(keys) coordinates_of(list(keys = keys, size = c(n, n)))
   mirror_keys <- function(at) keys_from(rev(at), c(n, n))
@@ -61,7 +61,8 @@ square_of <- function(x, arg = "input") {
 # `part` names positions of the layout.
 values_in <- function(square, part) tch_index_select(square$values, 1, square[[part]])
 
-# Each gap is compared with its entry, and if that is too small, with the diagonal. NaN passes.
+# The gap between an entry and its mirror image must be small beside the entry or, failing that,
+# beside the diagonal of its row and column. NaN passes.
 is_symmetric_within <- function(square, tolerance) {
   with_no_grad({
     lower <- values_in(square, "lower")
@@ -85,8 +86,8 @@ factor_square <- function(square) {
   list(analysis = analysis, factor = factor, is_definite = is_definite)
 }
 
-# The analysis for the given order, with the `keys` of the factor and the `positions` of their
-# values, from 1.
+# The analysis for the order that the rows have, with the `keys` of the factor and the `positions`
+# of their values, from 1.
 analyse_in_order <- function(keys, n) {
   order <- tch_arange(n, dtype = "int32")
   analysis <- analyse_pattern(keys, n, order)

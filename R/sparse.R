@@ -67,7 +67,8 @@ new_sparse <- function(keys, values, size, transposed = FALSE) {
 
 is_sparse <- function(x) is.environment(attr(x, "ctensor", TRUE))
 
-# With `transposed`, its keys, values and size are still those of the transpose.
+# Returns the checked state of a sparse tensor. If that is `transposed`, its keys, values and size
+# are still those of the transpose.
 state_of <- function(x) {
   state <- attr(x, "ctensor", TRUE)
   is_whole <- identical(state$version, 1L) && is.double(state$size) && is_tensor(state$keys) &&
@@ -78,15 +79,17 @@ state_of <- function(x) {
   state
 }
 
-# The keys, values and size of the tensor itself. A transpose `keeps` them once they are sorted, as
-# it must for whatever changes them. A function that is being recorded leaves its inputs alone.
+# The keys, values and size of the tensor itself, for which a transposed one must be sorted. With
+# `keeps`, the sorted entries replace its state, as they must for whatever changes them. That is not
+# the default while a function is recorded, which must leave its inputs alone.
 entries_of <- function(x, keeps = !is_taping() && !is_graphing()) {
   if (!is_sparse(x)) {
     abort("argument", "`input` must be a sparse tensor, not ", describe(x), ". Use `$to_sparse()`.")
   }
   state <- state_of(x)
   if (state$transposed) {
-    # The values have had their history, or none, since the transpose was asked for.
+    # Whether the values have a history was settled when the transpose was asked for. The sorting
+    # passes that on in any mode.
     sorted <- with_recording(TRUE, state_of(rearranged(state, 2:1)))
     if (!keeps) return(sorted)
     list2env(as.list(sorted), state)
@@ -94,7 +97,7 @@ entries_of <- function(x, keeps = !is_taping() && !is_graphing()) {
   state
 }
 
-# From keys in any order.
+# Makes a sparse tensor from keys in any order, and sums the values of repeated keys.
 coalesced <- function(keys, values, size) {
   merged <- .External(C_operate, "coalesce", keys, values)
   new_sparse(merged$keys, merged$values, size)
@@ -120,7 +123,7 @@ check_on_cpu <- function(device) {
   tch_empty(0, device = device)
 }
 
-# 0-based, one vector for each dimension.
+# The coordinates of the entries, from 0, as one vector for each dimension.
 coordinates_of <- function(entries) {
   coordinates <- list()
   rest <- entries$keys
@@ -158,7 +161,8 @@ tch_sparse_coo_tensor <- function(indices, values, size = NULL, dtype = NULL, de
       count_text(length(values)), " `values`."
     )
   }
-  # Sorting takes several times the memory of its result, in sizes that little else would reuse.
+  # Sorting takes several times the memory of its result, in sizes that little else would reuse. So
+  # that memory is given back.
   if (length(values) > 2^22) on.exit(tch_empty_cache())
   constructed(NULL, requires_grad, coalesced(found$keys, values, as.vector(found$size)))
 }
@@ -179,7 +183,8 @@ sparse_eye <- function(n, m, dtype, device) {
 tch_to_sparse <- function(input) {
   if (is_sparse(input)) return(tch_clone(input))
   check_on_cpu(device_of(input <- as_tensor(input)))
-  # In the order of memory, so that a matrix from R is not copied.
+  # A column-major tensor is searched in the order of its memory, so that a matrix from R is not
+  # copied.
   if (ndim_of(input) > 1 && .Call(C_is_column_major, input)) {
     return(rearranged(entries_of(tch_to_sparse(aperm(input))), rev(seq_len(ndim_of(input)))))
   }

@@ -58,7 +58,7 @@ is_pure_in_package <- function(walk, f, package, place) {
   own <- identify_function(f, names(pure_package_functions))
   if (!isTRUE(own$name %in% pure_package_functions[[package]])) return(FALSE)
   if (package == "deSolve") add_to(walk, "marks", "calls values")
-  # What these give can be sent to S4 methods, and as() is itself a table of methods.
+  # What these packages give can be sent to S4 methods, and `as()` is itself a table of methods.
   if (!package %in% c("matrixStats", "deSolve")) add_to(walk, "marks", "holds S4")
   if (own$name == "as") follow_s4_methods(walk, environment(methods::coerce), place)
   TRUE
@@ -70,7 +70,8 @@ meet_closure <- function(walk, f, package, is_exported, place) {
     place$outermost <- place$outermost %||% list(f, place$name)
   }
   if (!is_new(walk, environment(f), body(f), formals(f), place$is_entry, place$trust)) return()
-  # Those of R's own packages are visited at once, so that a message names the first in the code.
+  # The closures of R's own packages are visited at once, so that a message names the first obstacle
+  # in the order of the code.
   if (package %in% core_packages) return(visit_closure(walk, f, place))
   add_task(walk, visit_closure, f, place)
 }
@@ -98,13 +99,15 @@ note_own_function <- function(walk, f, place) {
   if (place$name %in% names(pure_kinds())) note_generic_use(walk, place$name, f)
 }
 
-# `place$scanned_as` is the name by which the scan has seen a call of it, if it has.
+# Notes a function of R/pure.R. If the scan has seen a call of it, `place$scanned_as` is the name in
+# that call.
 note_pure_function <- function(walk, name, f, place) {
   kinds <- pure_kinds()[[name]]
   is_scanned <- identical(place$scanned_as, name)
   if ("guarded" %in% kinds && !is_scanned) stop_for_function(place, name)
   if ("calling" %in% kinds && !is_scanned && is_new(walk, name, "passed")) {
-    # Its calls cannot be seen, so they may be like this one.
+    # The function is used as a value, so its calls cannot be seen. The walk assumes the worst: a
+    # call that passes it an unknown function.
     follow_scan(walk, scan_of(formals(function(g) NULL), quote(lapply(1, g))), globalenv(), place)
   }
   # The function that deriv() makes looks for the variables of a formula in the global environment.
@@ -176,9 +179,9 @@ follow_scan <- function(walk, scan, env, place) {
   note_dispatch(walk, scan, env, place)
 }
 
-# Most names in code are calls of listed functions or of ctensor's. What those add to a walk depends
-# on nothing else, so the scan keeps it for as long as its names find the same functions. Gives
-# whether each name of the scan has been dealt with.
+# Most names in code are calls of listed functions or of ctensor's. What such a call adds to a walk
+# depends on nothing but the function, so the scan keeps the sum of that for as long as its names
+# find the same functions. Gives whether each name of the scan has been dealt with.
 follow_known_calls <- function(walk, scan, env, place) {
   known <- scan$known
   found <- if (!is.null(known)) .Call(C_find_functions, known$names, env, known$functions)
@@ -259,7 +262,8 @@ follow_use <- function(walk, value, use, env, place) {
   }
 }
 
-# `code` is `package::name` or a call of getOption(). R's packages and this one do not change.
+# `code` is `package::name` or a call of `getOption()`. An export of R's own packages or of ctensor
+# does not change, so it is not watched.
 follow_lookup <- function(walk, code, use, place) {
   name <- as.character(code[[length(code)]])
   is_fixed <- is_export(code) && as.character(code[[2]]) %in% c(core_packages, "ctensor")

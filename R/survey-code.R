@@ -12,8 +12,8 @@ new_scan <- function() {
     # "hidden" by a local that may be no function; or given to lapply() or its kin as their
     # function, which is "passed" as a variable or "named" by a string.
     names = character(), uses = character(),
-    # The names in with() and in formulas, which may be found in the data, and all that are
-    # assigned.
+    # The names that may be found in the data, in `with()` and in formulas, are `loose`. All names
+    # that the code assigns to are `assigned`.
     loose = character(), assigned = character(),
     # Names after `$`, strings, classes that are set, and the names of generics and their kind.
     fields = character(), strings = character(), classes = character(), generics = character(),
@@ -21,7 +21,7 @@ new_scan <- function() {
     unguarded = character(), outer = character(),
     # Locals that are passed as the function of lapply() or its kin, or "" for other code.
     passed = character(),
-    # The fields of variables from outside that are passed so.
+    # The names after `$` where a field of a variable from outside is passed as that function.
     passed_fields = character(),
     # Any of "unpacks", "calls values" and "reads dots".
     marks = character(),
@@ -83,7 +83,7 @@ scan_function <- function(scan, formals, body, known) {
   known
 }
 
-# Code that may not run, so that what it assigns is not certain.
+# Scans `parts` that may not run, so what they assign does not become known.
 scan_each <- function(scan, parts, known) {
   for (k in seq_along(parts)) if (!is_empty_argument(parts[[k]])) scan_code(scan, parts[[k]], known)
   known
@@ -132,7 +132,7 @@ scan_code <- function(scan, code, known) {
 
 scan_arguments <- function(scan, code, known) scan_each(scan, as.list(code)[-1], known)
 
-# `code` gives a function that is "called" or "passed".
+# Scans `code` that gives a function. Its `use` says whether that is "called" or "passed".
 scan_head <- function(scan, code, use, known) {
   if (is.symbol(code)) {
     note_use(scan, as.character(code), use, known)

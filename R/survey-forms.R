@@ -45,7 +45,8 @@ scan_assignment <- function(scan, code, known) {
     if (is.call(target)) scan_code(scan, target, known)
   }
   name <- as.character(target)[1]
-  # A function that is replaced on some paths is no longer sure to be one on the others.
+  # A local function that is assigned something else on some paths is no longer sure to be a
+  # function on the others.
   if (isTRUE(known[name]) && !is_function) note_use(scan, name, "passed", with_locals(known, name))
   add_to(scan, "assigned", name)
   if (is_outer && !name %in% scan$enclosing) add_to(scan, "outer", name)
@@ -58,7 +59,8 @@ setter_of <- function(getter) {
   getter
 }
 
-# The value of an assignment has been scanned. Its setter needs only to know what classes it holds.
+# What the scan of a setter gets in place of the assigned value. That has been scanned already, and
+# the setter needs only to know what classes it holds.
 shape_of_value <- function(code) literal_classes(code) %||% 0
 
 # The classes that `code` gives: none if it only passes on those of an object; NULL if not known.
@@ -72,7 +74,7 @@ literal_classes <- function(code) {
 
 scan_block <- function(scan, code, known) {
   for (k in seq_along(code)[-1]) {
-    # A collection whose result is not used changes nothing that the function could see.
+    # A call of `gc()` whose result is not used changes nothing that the function could see.
     is_idle <- k < length(code) && head_name(code[[k]]) == "gc" && length(all.names(code[[k]])) == 1
     if (!is_idle) known <- scan_code(scan, code[[k]], known)
   }
@@ -190,7 +192,8 @@ note_option <- function(scan, given) {
   TRUE
 }
 
-# An environment that is given as `envir` is among those that the survey compares.
+# Whether a call of `assign()` writes only where the survey would see it: to the function's own
+# frame, or to an `envir`, which is among the environments that the survey compares.
 assigns_in_sight <- function(scan, given) {
   given <- match_arguments(as.call(c(quote(assign), given)))
   is_own_frame <- is.null(given$pos) || identical(given$pos, quote(environment()))

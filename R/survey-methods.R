@@ -41,7 +41,7 @@ note_object <- function(walk, value, place) {
 
 is_s3_generic <- function(f) !is.primitive(f) && "UseMethod" %in% all.names(body(f))
 
-# For a pure function `f`, which may be generic.
+# Notes the classes that the pure function `f` makes, and that it may be generic.
 note_generic_use <- function(walk, name, f) {
   if (!is_new(walk, name, "generic")) return()
   add_to(walk, "classes", made_classes[[name]])
@@ -77,8 +77,9 @@ possible_methods <- function(walk) {
   `names<-`(methods[is_first], all[1, is_first])
 }
 
-# R looks for a method from the caller's frame up to the global environment, and then in the table
-# of the generic's package. Only the frames that are still running can gain one.
+# Follows the methods that could be dispatched. R looks for a method from the caller's frame up to
+# the global environment, and then in the table of the generic's package. Of those frames, only the
+# ones that are still running can gain a method later.
 follow_methods <- function(walk, place) {
   methods <- possible_methods(walk)
   envs <- unique.default(lapply(walk$scans, `[[`, "env"))
@@ -136,8 +137,8 @@ follow_method <- function(walk, f, name, has_pure_generic, place) {
   visit_value(walk, f, place_of(name, FALSE, place))
 }
 
-# `env` is that of an S4 generic. The default method of one that stands for a function of base R, as
-# those of Matrix do, is that function.
+# Follows the methods of the S4 generic whose environment is `env`. Where the generic stands for a
+# function of base R, as those of Matrix do, its default method is that function.
 follow_s4_methods <- function(walk, env, place) {
   table <- env$.MTable
   if (!is.environment(table)) return(stop_walk(place, "function", "standardGeneric"))
@@ -160,7 +161,7 @@ follow_s4_methods <- function(walk, env, place) {
 }
 
 # A method for a class of another package, as Rcpp has for `$`, waits until the walk meets an object
-# of that class. Pure functions make none.
+# of that class. Pure functions make no such objects.
 follow_s4_method <- function(walk, f, generic, is_pure, place) {
   classes <- attr(f, "defined")
   known <- c(core_packages, container_packages, "ctensor", ".GlobalEnv", "")

@@ -17,9 +17,9 @@ lookups <- c(
   any = 0L, `function` = 1L, member = 2L, active = 3L, names = 4L, call = 5L, unbound = 6L
 )
 
-# `state` is from new_compiled(). Without `arguments`, each parameter is taken for whatever is
-# harmless, so that an obstacle holds for any call. Gives a walk, with a vector `obstacle` of its
-# kind and a name if the function is not pure.
+# `state` is from `new_compiled()`. Without `arguments`, each parameter is assumed to be harmless,
+# so that an obstacle that is found holds for any call. Returns a walk. If the function is not pure,
+# the walk has an `obstacle`, which is a vector of its kind and a name.
 walk_function <- function(state, arguments = NULL) {
   walk <- new_walk()
   walk$given <- if (length(arguments) > 0) function_arguments(state$f, arguments)
@@ -77,8 +77,9 @@ survey_of <- function(walk, arguments, earlier) {
   )
 }
 
-# `survey` with the data that its leaves hold by now, as when an optimizer has made its moments.
-# Data lead a walk no further, so a new one would find no more. NULL if anything else has changed.
+# Updates `survey` with the data that its leaves hold by now, as when an optimizer has made its
+# moments. A walk does not go on from data, so a new walk would find no more. Returns NULL if
+# anything else has changed.
 refresh_survey <- function(survey, arguments) {
   variables <- survey[[2]]
   for (k in survey$leaves) {
@@ -105,10 +106,10 @@ function_arguments <- function(f, arguments) {
   tags[is_function]
 }
 
-# `place` says how a value was reached: by which `name` and `field`, whether it `is_called`, whether
-# it gets the arguments of the compiled function (`is_entry`), whether the user has given `trust`,
-# the `outermost` function of a package on the way, and the name of a local variable that may have
-# `hidden` it.
+# Ends the walk with an obstacle, unless the user's trust covers it. `place` says how a value was
+# reached: by which `name` and `field`, whether it `is_called`, whether it gets the arguments of the
+# compiled function (`is_entry`), whether the user has given `trust`, the `outermost` function of a
+# package on the way, and the name of a local variable that may have `hidden` it.
 stop_walk <- function(place, kind, name) {
   is_trusted <- place$trust && kind %in% c("function", "global", "by name")
   if (is_trusted) return()
@@ -140,8 +141,8 @@ run_tasks <- function(walk) {
   }
 }
 
-# Lists a variable, unless it `is_fixed`. Gives a list with its value, which is empty if it has none
-# to visit.
+# Adds a variable to those that the survey compares, unless it `is_fixed`. Gives a list with the
+# variable's value, or an empty list if there is no value to visit.
 watch_variable <- function(walk, name, env, way, place, is_fixed = FALSE) {
   if (is.character(name)) name <- as.name(name)
   variable <- .Call(C_find_variable, name, env, lookups[[way]])
@@ -172,7 +173,8 @@ add_leaves <- function(walk, leaves, names, env, way, place) {
   check_count_of_variables(walk, place)
 }
 
-# Lists at once those of `names` that hold only tensors and a few numbers, and gives the others.
+# Adds those of `names` that hold only tensors and a few numbers to the survey, all in one step.
+# Returns the other names.
 watch_data <- function(walk, names, env, way, place) {
   leaves <- .Call(C_find_data, names, env, lookups[[way]])
   is_data <- lengths(leaves) > 0
@@ -227,7 +229,8 @@ visit_attributes <- function(walk, value, place) {
   }
 }
 
-# The settings and step counts of an optimizer are read anew for each run.
+# The settings and step counts of an optimizer are not watched, since a plan reads them anew for
+# each run.
 visit_environment <- function(walk, env, place) {
   if (identical(env, emptyenv())) return()
   if (identical(env, topenv(env, NULL))) return(stop_walk(place, "global", place$name))
@@ -238,7 +241,8 @@ visit_environment <- function(walk, env, place) {
     add_to(walk, "optimizers", list(env))
     names <- names[!names %in% c("settings", "steps")]
   } else if (".kind" %in% names && is_quantized(get0(".self", env, inherits = FALSE))) {
-    # A model has hundreds of these, and their other variables cannot be assigned.
+    # A model has hundreds of quantized matrices, so only these fields are watched. Their other
+    # variables cannot be assigned.
     names <- quantized_fields
   } else {
     watch_variable(walk, place$name, env, "names", place)
@@ -264,7 +268,8 @@ meet_code <- function(walk, code, place) {
   }
 }
 
-# What depends on all that the walk has found so far.
+# Follows the things that could not be decided when the walk met them, since they depend on all that
+# it has found.
 follow_loose_ends <- function(walk, place) {
   follow_held(walk)
   for (item in walk$scans) {
@@ -286,7 +291,9 @@ strings_in_code <- function(walk) unlist(lapply(walk$scans, function(item) item$
 
 makes_text <- function(walk) any(c("text", "localised") %in% walk$marks)
 
-# Any call of a value may be one of a held function. A module gives its methods only by name.
+# Follows the functions that data hold, once some code could call them. Any call of an unknown value
+# may be a call of one. But a module gives out its methods only by name, so their name must be at
+# hand too.
 follow_held <- function(walk) {
   held <- walk$held
   walk$held <- list()

@@ -71,8 +71,8 @@ map_cases <- function(run_case, batches) {
     cases <- c(list(keep(first)), lapply(seq_len(size)[-1], function(k) keep(run_case(case_at(k)))))
     stacks <- stack_cases(cases)
   }
-  # A collection during the run has made this frame old. Whatever it held once it was garbage would
-  # wait for a full collection.
+  # A garbage collection during the run has made this frame old, and R would free what it holds only
+  # at a full collection. So the results are taken out of it.
   on.exit(stacks <- NULL, add = TRUE)
   c(list(stacks), first[-1])
 }
@@ -86,13 +86,14 @@ stack_cases <- function(cases) {
   lapply(seq_along(cases[[1]]), function(k) tch_stack(lapply(cases, `[[`, k)))
 }
 
-# Values in the call itself would be printed with every error.
+# Calls `f` with code that refers to the `arguments`. Their values in the call itself would be
+# printed with every error.
 call_by_names <- function(f, arguments) {
   parts <- lapply(seq_along(arguments), function(k) call("[[", quote(arguments), k))
   do.call("f", stats::setNames(parts, names(arguments)))
 }
 
-# Their range is checked at each call, against the tensors.
+# Checks only the type of `dims`. Their range is checked at each call, against the tensors.
 check_mapped_dims <- function(dims, arg) {
   for (dim in list_leaves(dims)) {
     if (!is.null(dim) && (is.object(dim) || !is.numeric(dim))) {

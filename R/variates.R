@@ -29,7 +29,8 @@ tch_poisson <- function(input) variates("poisson", list(input = input))
 #' @export
 tch_binomial <- function(count, prob) variates("binomial", list(count = count, prob = prob))
 
-# `finish(draws, ...)` gets float64 draws, and the parameters.
+# Draws from a distribution. `finish(draws, ...)` gets the draws in float64, and the parameters, and
+# gives the result.
 variates <- function(distribution, parameters, size = NULL, finish = function(draws, ...) draws) {
   device <- device_among(parameters)
   given <- widened_arguments(parameters, function(x) {
@@ -45,8 +46,9 @@ variates <- function(distribution, parameters, size = NULL, finish = function(dr
   cast(do.call(finish, c(list(draws), x)), given$dtype)
 }
 
-# `draws`, with the gradient that keeps their probability the same. The two functions give
-# logarithms, of the smaller tail and of the density.
+# Gives `draws` the gradient by the parameters in `...` that keeps their probability the same.
+# `tail` and `density` are the distribution function and the density. The logarithm of the smaller
+# tail is used.
 reparameterised <- function(draws, tail, density, ...) {
   if (!is_recording() || !any(vapply(list(...), requires_grad, NA))) return(draws)
   lower <- tail(draws, ..., log.p = TRUE)

@@ -36,7 +36,7 @@ with_refusals <- function(code) {
 
 raise_refusal <- function(error) if (is.null(watch$escape)) stop(error) else watch$escape(error)
 
-# As abort(), past the handlers of the code that is watched or lifted.
+# Raises an error as `abort()` does, but past the handlers of the code that is watched or lifted.
 refuse <- function(cause, ..., call = user_call()) {
   force(call)
   raise_refusal(tryCatch(abort(cause, ..., call = call), ctensor_error = identity))
@@ -72,7 +72,7 @@ is_text_argument <- function(frame, parent, parents) {
   FALSE
 }
 
-# For whatever reads the values of `x` without its gradient. The C code calls this too.
+# Whatever reads the values of `x` without its gradient calls this, the C code too.
 refuse_if_watched <- function(x, action = "turned into R values") {
   if (is.null(watch$current) || !is_recording()) return()
   if (.Call(C_watched, trainable(x))$mark < watch$current$from) return()
@@ -104,9 +104,10 @@ refuse_cache <- function() {
   )
 }
 
-# `y` was computed from watched parameters of `dtype`. Data is float32 unless the user says
-# otherwise, and makes a product with one float64 parameter float32. Half precision is always asked
-# for, so parameters of float32 may pass through it.
+# Refuses a result `y` of watched float64 parameters if part of it was computed in a narrower dtype.
+# That happens easily, since data are float32 unless the user says otherwise, and their product with
+# one float64 parameter is float32. Half precision is only used on purpose, so parameters whose
+# `dtype` is float32 may pass through it.
 refuse_if_narrowed <- function(y, dtype) {
   path <- .Call(C_watched, trainable(y))
   is_coarse <- dtype_info$precision[[path$narrowest]] > dtype_info$precision[["float64"]]
