@@ -80,6 +80,22 @@ CT_INLINE void move_run(action way, int64_t size, ct_dtype dtype, const index_jo
   }
 }
 
+CT_INLINE void move_sized(action way, int64_t size, const index_job *job, const int64_t *at,
+                          int64_t count) {
+  if (way == ADD && job->dtype == CT_FLOAT32)
+    move_run(way, 4, CT_FLOAT32, job, at, count);
+  else if (way == ADD && job->dtype == CT_FLOAT64)
+    move_run(way, 8, CT_FLOAT64, job, at, count);
+  else if (size == 8)
+    move_run(way, 8, CT_INT64, job, at, count);
+  else if (size == 4)
+    move_run(way, 4, CT_INT32, job, at, count);
+  else if (size == 2)
+    move_run(way, 2, CT_INT16, job, at, count);
+  else
+    move_run(way, 1, job->dtype, job, at, count);
+}
+
 // A row may start anywhere in a cache line, so its last byte is asked for too.
 CT_INLINE void prefetch_row(const char *row, int64_t bytes) {
   bytes = ct_min(bytes, AHEAD_BYTES);
@@ -93,8 +109,7 @@ static int64_t rows_ahead(int64_t bytes) {
 }
 
 // Reads `rows` whole rows along the walk's second dimension, each of which is one copy.
-__attribute__((noinline)) static void take_rows(const index_job *job, const int64_t *at,
-                                                int64_t rows) {
+static void take_rows(const index_job *job, const int64_t *at, int64_t rows) {
   const int64_t size = ct_dtype_size(job->dtype), bytes = job->walk.size[0] * size;
   const int64_t by_value = job->walk.strides[VALUES][1] * size, step = job->step * size;
   const int64_t by_frame = job->walk.strides[FRAME][1] * size;
@@ -114,8 +129,8 @@ __attribute__((noinline)) static void take_rows(const index_job *job, const int6
   }
 }
 
-CT_INLINE void move_range(action way, int64_t size, const index_job *job, int64_t begin,
-                          int64_t end) {
+CT_INLINE void move_range(action way, const index_job *job, int64_t begin, int64_t end) {
+  const int64_t size = ct_dtype_size(job->dtype);
   const ct_walk *walk = &job->walk;
   bool has_rows = walk->ndim > 1 && walk->strides[OFFSETS][0] == 0 && walk->strides[FRAME][0] == 1;
   const int64_t ahead = rows_ahead(walk->size[0] * size);
@@ -137,12 +152,9 @@ CT_INLINE void move_range(action way, int64_t size, const index_job *job, int64_
       take_rows(job, at, rows);
       count *= rows;
       cursor.index[1] += rows - 1;
-    } else if (way == ADD && size == 4 && job->dtype == CT_FLOAT32)
-      move_run(way, size, CT_FLOAT32, job, at, count);
-    else if (way == ADD && size == 8 && job->dtype == CT_FLOAT64)
-      move_run(way, size, CT_FLOAT64, job, at, count);
-    else
-      move_run(way, size, job->dtype, job, at, count);
+    } else {
+      move_sized(way, size, job, at, count);
+    }
     begin += count;
     cursor.index[0] = 0;
     for (int d = 1; d < walk->ndim && ++cursor.index[d] == walk->size[d]; d++)
@@ -150,19 +162,10 @@ CT_INLINE void move_range(action way, int64_t size, const index_job *job, int64_
   }
 }
 
-CT_INLINE void move_sized(action way, const index_job *job, int64_t begin, int64_t end) {
-  switch (ct_dtype_size(job->dtype)) {
-  case 1: move_range(way, 1, job, begin, end); break;
-  case 2: move_range(way, 2, job, begin, end); break;
-  case 4: move_range(way, 4, job, begin, end); break;
-  default: move_range(way, 8, job, begin, end); break;
-  }
-}
-
 static void take_blocks(const void *data, int64_t begin, int64_t end, int thread) {
   (void)thread;
   const index_job *job = data;
-  move_sized(TAKE, job, begin * CT_BLOCK, ct_min(end * CT_BLOCK, job->numel));
+  move_range(TAKE, job, begin * CT_BLOCK, ct_min(end * CT_BLOCK, job->numel));
   ct_stream_end();
 }
 
@@ -190,9 +193,9 @@ static void put_slices(const void *data, int64_t begin, int64_t end, int thread)
   const index_job *job = data;
   int64_t slice = job->numel / job->walk.size[job->walk.ndim - 1];
   if (job->accumulate)
-    move_sized(ADD, job, begin * slice, end * slice);
+    move_range(ADD, job, begin * slice, end * slice);
   else
-    move_sized(PUT, job, begin * slice, end * slice);
+    move_range(PUT, job, begin * slice, end * slice);
 }
 
 // Two positions may be one element, unless they differ along a dimension that the frame runs along.
