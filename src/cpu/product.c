@@ -13,6 +13,8 @@ enum { LONGEST_DOT = 4096 };
 enum { FEW_ROWS = 16 };
 // A large `b` that is not packed is read this many rows at a time, as so many streams.
 enum { STREAMS = 16 };
+// Asking for memory costs more than it gains for shorter rows of `a`, or for so few elements of it.
+enum { SHORTEST_ASKED = 64, LARGEST_UNASKED = 1 << 14 };
 
 // The widening loop reads along memory, so a matrix in the other order is turned afterwards.
 static void widen_rows(const ct_panel_kernels *kernels, char *to, int64_t pitch, ct_matrix x,
@@ -164,40 +166,48 @@ bool ct_packs_rows(const ct_method *method, ct_matrix a) {
   return a.dtype != method->kernels->dtype || (a.column_stride > 64 && method->depth > STREAMS);
 }
 
-// Lists the first band of `a` in the next piece, and its first block of `b` if that is a new one.
-static void list_upcoming(const ct_method *method, const ct_piece *band, const ct_piece *next,
-                          ct_chores *chores) {
-  const int64_t depth = ct_min(next->sizes.k, method->depth);
-  chores->upcoming[0] =
-      ct_upcoming_of(method->kernels, next->a, ct_min(next->sizes.m, CT_BAND), depth, band->sizes);
-  if (next->b.data != band->b.data)
-    chores->upcoming[1] = ct_upcoming_of(method->kernels, next->b, depth,
-                                         ct_min(next->sizes.n, method->breadth), band->sizes);
+// Lists what is read after a band that ends at row `bottom`: the next band, or else the first one
+// of the next piece, with its first block of `b` if that is a new one.
+static void list_upcoming(const ct_method *method, const ct_piece *piece, int64_t bottom,
+                          const ct_piece *next, ct_sizes band, ct_upcoming upcoming[2]) {
+  const ct_panel_kernels *kernels = method->kernels;
+  if (bottom < piece->sizes.m) {
+    upcoming[0] = ct_upcoming_of(kernels, ct_matrix_from(piece->a, bottom, 0),
+                                 ct_min(piece->sizes.m - bottom, CT_BAND), band.k, band);
+  } else if (next) {
+    const int64_t depth = ct_min(next->sizes.k, method->depth);
+    upcoming[0] = ct_upcoming_of(kernels, next->a, ct_min(next->sizes.m, CT_BAND), depth, band);
+    if (next->b.data != piece->b.data)
+      upcoming[1] =
+          ct_upcoming_of(kernels, next->b, depth, ct_min(next->sizes.n, method->breadth), band);
+  }
 }
 
 void ct_multiply_block(const ct_method *method, const ct_piece *piece, const ct_piece *next,
                        bool is_packed, char *scratch) {
   const ct_panel_kernels *kernels = method->kernels;
-  const ct_sizes s = piece->sizes, height = {CT_BAND, s.n, s.k};
+  const ct_sizes s = piece->sizes;
   const ct_panels panels = method->way != CT_PACKING
                                ? (ct_panels){piece->b.data, piece->b.row_stride, kernels->width}
                            : is_packed ? (ct_panels){scratch, kernels->width, s.k * kernels->width}
                                        : ct_pack(kernels, scratch, piece->b, s.k, s.n);
-  ct_piece band = ct_part_of(piece, (ct_sizes){0}, height), below = band;
-  for (int64_t bottom = CT_BAND; bottom < s.m + CT_BAND; bottom += CT_BAND, band = below) {
-    ct_chores chores = {.adds = band.adds};
-    if (bottom < s.m)
-      below = ct_part_of(piece, (ct_sizes){.m = bottom}, height);
-    if ((bottom < s.m || next) && s.k > STREAMS)
-      list_upcoming(method, &band, bottom < s.m ? &below : next, &chores);
-    if (band.finish.addend.row_stride == 0 && band.finish.addend.column_stride == 1) {
-      chores.bias = band.finish.addend.data;
-      band.finish.addend.data = NULL;
-    }
-    if (ct_packs_rows(method, band.a))
-      band.a = packed_rows(kernels, band.a, band.sizes.m, s.k, scratch + LARGE_BLOCK);
-    method->multiply(band.a, panels, band.c, band.sizes, &chores);
-    ct_apply_finish(band.finish, band.c, band.sizes.m, s.n);
+  ct_finish finish = piece->finish;
+  const bool has_bias = finish.addend.row_stride == 0 && finish.addend.column_stride == 1;
+  ct_chores chores = {.adds = piece->adds, .bias = has_bias ? finish.addend.data : NULL};
+  finish.addend.data = has_bias ? NULL : finish.addend.data;
+  const bool packs_rows = ct_packs_rows(method, piece->a);
+  const bool asks = s.k >= SHORTEST_ASKED && (next || s.m * s.k > LARGEST_UNASKED);
+  const int64_t height =
+      asks || packs_rows || finish.addend.data || finish.activation ? CT_BAND : s.m;
+  for (int64_t top = 0; top < s.m; top += height) {
+    const ct_sizes band = {ct_min(height, s.m - top), s.n, s.k};
+    ct_matrix rows = ct_matrix_from(piece->a, top, 0), sums = ct_matrix_from(piece->c, top, 0);
+    if (asks)
+      list_upcoming(method, piece, top + height, next, band, chores.upcoming);
+    if (packs_rows)
+      rows = packed_rows(kernels, rows, band.m, s.k, scratch + LARGE_BLOCK);
+    method->multiply(rows, panels, sums, band, &chores);
+    ct_apply_finish(ct_finish_from(finish, top, 0), sums, band.m, s.n);
   }
 }
 
@@ -235,6 +245,8 @@ void ct_multiply(const ct_method *method, const ct_piece *piece, const ct_piece 
     multiply_narrow(method->kernels, a, b, c, s);
   if (method->way >= CT_FEW_ROWS)
     ct_apply_finish(piece->finish, c, s.m, s.n);
+  else if (s.n <= method->breadth && s.k <= method->depth)
+    ct_multiply_block(method, piece, next, false, scratch);
   else
     multiply_by_tiles(method, piece, next, scratch);
 }

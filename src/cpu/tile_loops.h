@@ -56,9 +56,10 @@ CT_INLINE void OWN(tile)(const OWN(tiling) * t, const T *b, int64_t left, int ro
     UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = (vec){0};
   }
   // The rows of the result are asked for one at a time if the tile takes long enough.
-  int asked = t->k < rows * stretch ? rows : 0;
-  for (int i = 0; i < asked; i++)
-    ct_prefetch(c, i * c_pitch * SIZE, bytes);
+  int asked = rows < CT_TILE_ROWS || t->k < rows * stretch ? rows : 0;
+  if (asked > 0) {
+    UNROLLED for (int i = 0; i < rows; i++) ct_prefetch(c + i * c_pitch, 0, bytes);
+  }
   for (int64_t rest = t->k; rest > 0; rest -= stretch) {
     if (rows == CT_TILE_ROWS) {
       if (asked < rows)
