@@ -58,6 +58,7 @@ module_clone <- function(state, deep = TRUE) {
     private <- environment(inner)$.private
     if (!is.null(private)) private$finalize_deep_clone()
   }
+  note_copies(c(parts_of(state, "parameter"), parts_of(environment(copy), "parameter")))
   copy
 }
 

@@ -132,6 +132,7 @@ open_module <- function(state) {
   }
   for (child in children_of(state)) module_state(child)
   on.exit()
+  note_copies(own_parts(state, "parameter"))
   attach_for_scripts(list(fields, state$.active, state$.hooks))
 }
 

@@ -14,8 +14,9 @@
 #'
 #' A step is an error if no parameter has a gradient, as after saving the two apart, or if a module
 #' has replaced parameters of the optimizer, by `$to()` or an assignment. So is a step on a gradient
-#' that has been used, after new ones have gone elsewhere, as to a clone. Within `closure`, it is an
-#' error to turn what depends on the parameters into R values, other than by `$item()`.
+#' that has been used, after new ones have gone elsewhere, as to a clone, and one in which
+#' a copy of a parameter has its gradient and no optimizer. Within `closure`, it is an error to turn
+#' what depends on the parameters into R values, other than by `$item()`.
 #'
 #' `tch_clip_grad_norm_()` scales gradients down, so that their joint norm is at most `max_norm`.
 #'
@@ -129,7 +130,9 @@ new_optimizer <- function(kind, params, settings) {
     version = 3L, kind = kind, params = params, settings = settings, defaults = defaults,
     group = rep(seq_along(members), lengths(members)), opened = this_session
   )
-  forget_steps(structure(list2env(state, parent = emptyenv()), class = "ctensor_optimizer"))
+  state <- structure(list2env(state, parent = emptyenv()), class = "ctensor_optimizer")
+  note_optimizer(state)
+  forget_steps(state)
 }
 
 forget_steps <- function(state) {
@@ -142,6 +145,7 @@ open_optimizer <- function(state) {
   if (!is.environment(state)) refuse_damaged("optimizer")
   if (identical(.subset2(state, "opened"), this_session)) return(state)
   check_stored("optimizer", is_whole_optimizer(upgrade_optimizer(state)))
+  note_optimizer(state)
   state[["opened"]] <- this_session
   state
 }

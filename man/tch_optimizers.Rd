@@ -106,8 +106,9 @@ changes nothing.
 
 A step is an error if no parameter has a gradient, as after saving the two apart, or if a module
 has replaced parameters of the optimizer, by \verb{$to()} or an assignment. So is a step on a gradient
-that has been used, after new ones have gone elsewhere, as to a clone. Within \code{closure}, it is an
-error to turn what depends on the parameters into R values, other than by \verb{$item()}.
+that has been used, after new ones have gone elsewhere, as to a clone, and one in which
+a copy of a parameter has its gradient and no optimizer. Within \code{closure}, it is an error to turn
+what depends on the parameters into R values, other than by \verb{$item()}.
 
 \code{tch_clip_grad_norm_()} scales gradients down, so that their joint norm is at most \code{max_norm}.
 }

@@ -177,9 +177,11 @@ static bool find_moments(SEXP lists, R_xlen_t i, const double *s, ct_tensor **mo
 // gradients is in use elsewhere, and so is not lost.
 SEXP call_check_not_lost(SEXP params) {
   SEXP mark = Rf_install("replaced");
-  bool has_gradient = false;
+  bool has_gradient = false, has_idle = false;
   for (R_xlen_t i = 0; i < Rf_xlength(params); i++) {
-    if (ctr_unwrap(element_of(params, i), "params")->history.grad)
+    ct_tensor *x = ctr_unwrap(element_of(params, i), "params");
+    has_idle = has_idle || (!x->history.grad && ag_requires_grad(x));
+    if (x->history.grad)
       has_gradient = true;
     else if (Rf_getAttrib(ctr_pointer_of(element_of(params, i)), mark) != R_NilValue)
       CTR_FAIL(CT_ERROR_GRADIENT,
@@ -191,6 +193,10 @@ SEXP call_check_not_lost(SEXP params) {
              "No parameter of this optimizer has a gradient, so a step would change nothing.\nCall "
              "`$backward()` first. If the model was cloned, or saved apart from the optimizer, it "
              "has other parameters: save both in one call, or make a new optimizer.");
+  if (has_idle) {
+    Rf_eval(PROTECT(Rf_lang2(Rf_install("refuse_stray_copies"), params)), ctr_namespace);
+    UNPROTECT(1);
+  }
   return R_NilValue;
 }
 
