@@ -49,7 +49,8 @@ keep_usable_rows <- function(code, name, columns, weights, env, arg) {
   }
   list(
     columns = slice_all(columns, rows), response = slice_rows(value, rows),
-    weights = weights[rows], count = length(rows), dropped = count - length(rows)
+    weights = weights[rows], count = length(rows), dropped = count - length(rows),
+    is_censored = inherits(value, "Surv")
   )
 }
 
@@ -82,6 +83,12 @@ start_from_formula <- function(fit, model, given, holds_out) {
   rows <- setdiff(seq_len(table$count), fit$held_out)
   fit$loss <- fit$loss %||% choose_loss(table$response, fit$task)
   task <- find_task(fit$loss, fit$task)
+  if (table$is_censored && loss_kind(fit$loss) != "own") {
+    abort(
+      "argument", "`", name, "` is censored, which the package's losses would ignore.\nGive a ",
+      "`loss` of your own. Its target has the columns of the response."
+    )
+  }
   design <- list(
     formula = deparse1(given$formula), columns = slice_all(columns, 0), terms = parsed$terms,
     inputs = lapply(parsed$inputs, learn_input, table$columns, env, table$count, rows),

@@ -6,6 +6,10 @@
 
 check_frame <- function(data, arg) {
   if (is.matrix(data) && !is_tensor(data)) data <- as.data.frame(data)
+  counts <- if (is_plain_list(data) && !is.null(names(data))) unique(vapply(data, NROW, 0))
+  if (length(counts) == 1) {
+    data <- structure(data, class = "data.frame", row.names = seq_len(counts))
+  }
   if (!is.data.frame(data)) {
     abort("argument", "`", arg, "` must be a data frame, not ", describe(data), ".")
   }
@@ -189,7 +193,9 @@ check_is_rowwise <- function(code, value, columns, env, name) {
   bare <- function(x) if (is_categorical(x)) as.character(x) else as.double(x)
   for (rows in list(c(seq(count, 1, by = -2), 1), c(1, 1), c(count, count))) {
     part <- try_figure(compute_variable(code, slice_all(columns, rows), env))
-    if (!is.null(part) && !isTRUE(all.equal(bare(part), bare(slice_rows(value, rows)), 1e-6))) {
+    expected <- bare(slice_rows(value, rows))
+    is_blank <- all(is.na(c(bare(part), expected)))
+    if (!is.null(part) && !is_blank && !isTRUE(all.equal(bare(part), expected, 1e-6))) {
       abort(
         "unsupported", "The value of `", name, "` for one row depends on the other rows, so it ",
         "would mean something else in `predict()`.\nMake it a column of `data`."

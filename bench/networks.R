@@ -240,7 +240,27 @@ epoch_row <- function(name, target, shape, model, twin) {
   })
 }
 
+# The target is a time within 1.2 times that of the same epoch on the tensors.
+loader_row <- function(sizes, count, batch_size) {
+  name <- sprintf("a %s network, batch %d", paste(sizes, collapse = "-"), batch_size)
+  duel(paste("an epoch through a loader,", name), "`nn_fit()` on tensors", 0.83, function() {
+    set.seed(1)
+    x <- tch_randn(count, sizes[1])
+    y <- tensor(sample.int(sizes[3], count, TRUE))
+    loader <- dataloader(tensor_dataset(x, y), batch_size, shuffle = TRUE)
+    train <- function(...) {
+      set.seed(2)
+      layers <- list(nn_linear(sizes[1], sizes[2]), nn_relu(), nn_linear(sizes[2], sizes[3]))
+      model <- do.call(nn_sequential, layers)
+      nn_fit(model, ..., loss = tch_cross_entropy, epochs = 1, verbose = FALSE)$history
+    }
+    stopifnot(identical(train(loader), train(x, y, batch_size = batch_size)))
+    pair(train(loader), train(x, y, batch_size = batch_size))
+  })
+}
+
 epoch_rows <- list(
+  loader_row(c(784, 256, 10), 60000, 128), loader_row(c(20, 32, 3), 32000, 32),
   epoch_row(
     "the Fashion-MNIST network, 6400 images", 1.2, c(6400, 1, 28, 28),
     nn_sequential(

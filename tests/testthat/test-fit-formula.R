@@ -71,6 +71,9 @@ test_that("a response is standardised only where that leaves the loss what it is
   fit <- solve_formula(breaks ~ ., warpbreaks, loss = poisson)
   expected <- predict(glm(breaks ~ ., stats::poisson, warpbreaks))
   expect_equal(predict(fit, warpbreaks), unname(expected), tolerance = 1e-5)
+  fit <- solve_formula(breaks ~ ., warpbreaks, loss = nn_poisson_nll_loss(), weights = 54:1)
+  expected <- fitted(glm(breaks ~ ., stats::poisson, warpbreaks, weights = 54:1))
+  expect_equal(predict(fit, warpbreaks), unname(expected), tolerance = 1e-5)
   rmse <- function(output, target) sqrt(mean((output - target)^2))
   fit <- solve_formula(dist ~ ., cars, loss = rmse, validation = cars, metrics = list(rmse = rmse))
   expected <- sqrt(mean(residuals(lm(dist ~ speed, cars))^2))
@@ -88,7 +91,11 @@ test_that("missing inputs are imputed and marked, and missing responses left out
   x <- cbind(ifelse(is.na(x), means[col(x)], x), is.na(d[-1]))
   expected <- unname(predict(lm(d$price ~ x), list(x = x)))
   expect_equal(predict(solve_formula(price ~ ., d), d), expected, tolerance = 1e-5)
-  expect_false(anyNA(predict(untrained(price ~ poly(size, 2) * town, d), d)))
+  d$size[60] <- NA
+  d$price[60] <- 1
+  fit <- untrained(price ~ poly(size, 2) * town + splines::ns(size, 2), d)
+  expect_false(anyNA(predict(fit, d)))
+  expect_equal(predict(fit, as.list(d[60, ])), predict(fit, d)[60])
 
   # A value that is first missing in prediction is the mean, and so is a constant at any value.
   d <- transform(mixed_table(), same = 0.3, one = "a", none = NA)
@@ -170,6 +177,8 @@ test_that("errors name the column, and show none of the data", {
     list(cbind(y, g) ~ x, "dtype", "`g` has levels"), list(y ~ y + x, "argument", "input too")
   )
   for (case in cases) refused(nn_fit, list(linear, case[[1]], d), case[[2]], case[[3]])
+  d$event <- structure(cbind(time = 1:8, status = 1), class = "Surv")
+  refused(nn_fit, list(linear, event ~ x, d), "argument", "censored")
   refused(nn_fit, list(linear, g ~ x, d, tch_mse_loss), "value", "`g` has 2 levels")
   refused(nn_fit, list(linear, y ~ x, d, weights = -d$x), "value", "negative")
   expect_fails(untrained(y ~ x + g, d, model = linear(2, 1)), "shape", "3 inputs and 1 output")

@@ -23,6 +23,9 @@ test_that("clipping and a schedule for each batch are those of a loop by hand, a
     with_no_grad(for (p in by_hand$parameters) p$sub_(rate * p$grad))
   }
   expect_equal(values_of(model), values_of(by_hand), tolerance = 1e-5)
+  one_cycle <- function(optimizer) lr_one_cycle(optimizer, 0.1, epochs = 2, steps_per_epoch = 5)
+  fit <- fit_iris(model, tch_cross_entropy, epochs = 2, schedule = one_cycle)
+  expect_identical(fit$schedule$last_epoch, 10)
   refused <- function(says, ...) expect_fails(fit_iris(model, loss, ...), "argument", says)
   refused("plateau", schedule = lr_reduce_on_plateau, schedule_every = "batch")
   refused("needs a `schedule`", schedule_every = "batch")
