@@ -53,18 +53,18 @@ ENTRY(operate, 1)
 
 // R builds the list for .External() while it evaluates the arguments, and a collection meanwhile
 // promotes its first cells. Those would keep the tensors in it alive until a full collection.
-static SEXP forgetting(SEXP arguments, SEXP result) {
+static SEXP clear_arguments(SEXP arguments, SEXP result) {
   for (SEXP rest = CDR(arguments); rest != R_NilValue; rest = CDR(rest))
     SETCAR(rest, R_NilValue);
   return result;
 }
 
 static SEXP external_apply(SEXP arguments) {
-  return forgetting(arguments, guarded_apply(arguments));
+  return clear_arguments(arguments, guarded_apply(arguments));
 }
 
 static SEXP external_operate(SEXP arguments) {
-  return forgetting(arguments, guarded_operate(arguments));
+  return clear_arguments(arguments, guarded_operate(arguments));
 }
 
 static SEXP start(SEXP namespace) {

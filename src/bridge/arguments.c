@@ -9,7 +9,7 @@ static bool is_tensor_like(SEXP x) {
   return ctr_is_tensor(x) || Rf_inherits(x, "integer64");
 }
 
-// NaN for anything but one number.
+// Returns NaN unless `x` is one number.
 static double one_number(SEXP x, const char *arg) {
   double value = NAN;
   if (ctr_is_plain_number(x) && XLENGTH(x) == 1)

@@ -101,7 +101,8 @@ ct_tensor *ctr_unwrap(SEXP x, const char *arg) {
   return tensor;
 }
 
-// Only the user's code shows whether a variable holds the copy, and R looks at that once.
+// A tensor that `x[i]` gave is a copy, and a write to it is lost unless a variable holds it. Only
+// the user's code shows whether one does, so R code inspects the call, once for each copy.
 void ctr_check_target(ct_tensor *target) {
   ct_tensor *base = ct_base_of(target);
   if (!base->is_subscript)

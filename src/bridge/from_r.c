@@ -12,8 +12,9 @@ static bool is_integer64(SEXP x) {
   return TYPEOF(x) == REALSXP && Rf_isObject(x) && Rf_inherits(x, "integer64");
 }
 
-// A vector that the functions below can read. R decides about classes it knows better.
-static SEXP plain(SEXP x, const char *arg) {
+// Returns `x` as a vector that the functions below can read. R code converts objects of other
+// classes.
+static SEXP readable_vector(SEXP x, const char *arg) {
   if (Rf_isVectorAtomic(x) && (!Rf_isObject(x) || Rf_isFactor(x) || is_integer64(x)))
     return x;
   ctr_refuse_sparse(x);
@@ -87,12 +88,13 @@ static ct_tensor *import(SEXP x, ct_dtype dtype, bool is_implied, const char *ar
   return ctr_checked(ag_import(values, missing, dtype, is_implied, ct_quoted(arg).text));
 }
 
-// To a dtype that the user has not asked for.
+// Converts `x` to a dtype that the user has not asked for, so a loss of values is an error.
 static ct_tensor *convert(SEXP x, ct_dtype dtype, const char *arg) {
   return import(x, dtype, true, arg);
 }
 
-// Once they stand beside doubles in one matrix, the integers of a data frame pass for doubles.
+// A data frame becomes one matrix of doubles, in which its integers no longer show as such. So its
+// integer columns are checked here, one by one, for values that float32 would round.
 static void check_columns(SEXP x, ct_dtype dtype, const char *arg) {
   if (TYPEOF(x) != VECSXP || ct_real_of(dtype) != CT_FLOAT32)
     return;
@@ -115,7 +117,7 @@ ct_tensor *ctr_tensor_as(SEXP x, ct_dtype dtype, const char *arg) {
                : ctr_checked(ag_cast_checked(given, dtype, ct_quoted(arg).text));
   if (dtype == CT_AUTO)
     return ctr_tensor_like(x, dtype, arg);
-  ct_tensor *tensor = import(PROTECT(plain(x, arg)), dtype, false, arg);
+  ct_tensor *tensor = import(PROTECT(readable_vector(x, arg)), dtype, false, arg);
   UNPROTECT(1);
   return tensor;
 }
@@ -123,7 +125,7 @@ ct_tensor *ctr_tensor_as(SEXP x, ct_dtype dtype, const char *arg) {
 ct_tensor *ctr_tensor_like(SEXP x, ct_dtype dtype, const char *arg) {
   if (ctr_is_tensor(x))
     return ctr_tensor_as(x, dtype, arg);
-  ct_tensor *tensor = convert(PROTECT(plain(x, arg)), dtype, arg);
+  ct_tensor *tensor = convert(PROTECT(readable_vector(x, arg)), dtype, arg);
   check_columns(x, tensor->dtype, arg);
   UNPROTECT(1);
   return tensor;
@@ -155,7 +157,7 @@ static ct_tensor *scalar_of(SEXP x, bool allows_na, const char *arg) {
   return ct_scalar(NA_REAL);
 }
 
-// One that is to count as a scalar has no dimensions.
+// With `scalars`, a single complex number becomes a tensor without dimensions.
 static ct_tensor *complex_of(SEXP x, ct_dtype precision, bool scalars, const char *arg) {
   ct_tensor *z = convert(x, ct_complex_of(precision), arg);
   return scalars && XLENGTH(x) == 1 ? ctr_checked(ag_reshape(z, &(ct_shape){0})) : z;
@@ -189,7 +191,8 @@ void ctr_operands(int count, const SEXP *values, const char *const *args, ctr_us
   }
   for (int i = 0; i < count; i++) {
     if (!operands[i]) {
-      operands[i] = operand_of(PROTECT(plain(values[i], args[i])), args[i], use, scalars, floats);
+      operands[i] =
+          operand_of(PROTECT(readable_vector(values[i], args[i])), args[i], use, scalars, floats);
       check_columns(values[i], operands[i]->dtype, args[i]);
       UNPROTECT(1);
       if (device && !operands[i]->is_scalar)
@@ -219,7 +222,7 @@ ct_tensor *ctr_unrounded(SEXP x, const char *arg, bool scalars) {
   ct_tensor *tensor = ctr_try_unwrap(x);
   if (tensor)
     return tensor;
-  refuse_text(x = PROTECT(plain(x, arg)), arg);
+  refuse_text(x = PROTECT(readable_vector(x, arg)), arg);
   if (TYPEOF(x) == CPLXSXP)
     tensor = complex_of(x, CT_FLOAT64, scalars, arg);
   else if (scalars && XLENGTH(x) == 1)

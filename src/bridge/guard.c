@@ -12,7 +12,7 @@ SEXP ctr_namespace;
 void (*ctr_before_next_call)(void);
 int64_t ctr_calls;
 static void (*full_collection)(void);
-static SEXP held_jump, last_seed; // the latter in a cell
+static SEXP held_jump, last_seed; // `last_seed` is a cell that holds the seed
 static bool is_holding;
 
 static void catch_jump(void *landing, Rboolean jumped) {

@@ -103,8 +103,8 @@ void ctr_hang_on_handles(SEXP (*add)(const ct_tensor *x, SEXP list, void *data),
   }
 }
 
-// The slab that has taken a reference to `x`.
-static SEXP keep(ct_tensor *x) {
+// Gives a slab a reference to `x`, and returns the external pointer that owns the slab.
+static SEXP add_to_slab(ct_tensor *x) {
   const ct_buffer *buffer = ct_buffer_of(x);
   int64_t bytes = buffer->bytes + (x->history.node ? x->history.node->weight : 0);
   bool is_small = !buffer->pending && !buffer->is_pinned && bytes <= SMALL_BYTES;
@@ -124,7 +124,7 @@ static SEXP keep(ct_tensor *x) {
 // Pointers
 
 static void attach(SEXP pointer, ct_tensor *x) {
-  R_SetExternalPtrProtected(pointer, R_new_altrep(stored_class, pointer, PROTECT(keep(x))));
+  R_SetExternalPtrProtected(pointer, R_new_altrep(stored_class, pointer, PROTECT(add_to_slab(x))));
   R_SetExternalPtrAddr(pointer, x);
   UNPROTECT(1);
 }

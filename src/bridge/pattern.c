@@ -14,7 +14,7 @@ static bool is_plain_tensor(SEXP x) {
          Rf_length(Rf_getAttrib(x, R_ClassSymbol)) == 1;
 }
 
-// The pattern of a tensor with names is a tensor object that has those, and points to nothing.
+// The pattern of a tensor with names is a tensor object that has the names and no values.
 static bool is_named_tensor(SEXP x) {
   return ctr_is_tensor(x) && R_getAttribCount(x) == 3 && ctr_has_names(x);
 }

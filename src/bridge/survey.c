@@ -130,8 +130,8 @@ SEXP ctr_find_function(SEXP name, SEXP env, SEXP function) {
   return is_found ? variable : R_NilValue;
 }
 
-// Whether `x` is a tensor, or numbers or a list of such with no attribute but names. Each element
-// is taken from `room`.
+// Whether `x` is a tensor, a vector of numbers, or a list of those, with no attribute but names.
+// The lengths of all its vectors and lists are subtracted from `room`, and must fit in it.
 static bool is_small_data(SEXP x, R_xlen_t *room) {
   const int type = TYPEOF(x);
   if (type == NILSXP || ctr_is_tensor(x))

@@ -25,6 +25,6 @@ ct_tensor *ctr_encode_text(SEXP x, ct_shape shape, const char *arg) {
     for (int64_t j = 0; j < width; j++)
       row[j] = *string ? *string++ : (char)0;
   }
-  // A tape knows of values that a kernel has written.
+  // A tape knows only of values that a kernel has written, so a kernel copies these.
   return ct_recorder_now() ? ctr_checked(ag_clone(out)) : out;
 }
