@@ -15,7 +15,7 @@ static int loads_of(const ct_launch *launch) {
   return launch->count - (launch->kind == CT_LAUNCH_REDUCE ? 3 : 1);
 }
 
-// Whether to compute it again for each reader costs less than to store it.
+// Whether computing the map again for each of its readers costs less than storing its result.
 static bool is_cheap(const ct_tape *tape, const ct_launch *map) {
   int cost = 0;
   for (const ct_tape_step *step = tape->steps.at + map->steps, *end = step + map->step_count;
@@ -112,7 +112,7 @@ static int add_map(ct_tape *tape, draft *d, const ct_launch *map, ct_operand rea
 }
 
 // The first step of a launch that reads what step `i` does.
-static int first_like(const ct_tape *tape, const ct_launch *launch, int i) {
+static int first_same_read(const ct_tape *tape, const ct_launch *launch, int i) {
   const ct_tape_step *steps = tape->steps.at + launch->steps;
   const ct_operand *operands = ct_operands_of(tape, launch), *own = &operands[steps[i].operand];
   for (int k = 0; k < i && ct_has_strides(steps[i].kind); k++) {
@@ -124,7 +124,8 @@ static int first_like(const ct_tape *tape, const ct_launch *launch, int i) {
   return i;
 }
 
-// A product that is only added or subtracted joins that step. Both still round.
+// Merges a product that is only added or subtracted into the step that does so. The product and the
+// sum are still rounded separately.
 static void join_products(draft *d) {
   uint8_t readers[CT_MAX_STEPS] = {0}, places[CT_MAX_STEPS] = {0}, count = 0;
   ct_tape_step *steps = d->steps, *end = steps + d->launch.step_count;
@@ -164,7 +165,7 @@ static bool fuse_into(ct_tape *tape, int32_t at, const int32_t *written_at) {
     ct_tape_step step = tape->steps.at[old.steps + i];
     ct_operand operand = ct_operands_of(tape, &old)[step.operand];
     loads_left -= ct_has_strides(step.kind);
-    int same = first_like(tape, &old, i);
+    int same = first_same_read(tape, &old, i);
     const ct_launch *map = step.kind == CT_STEP_LOAD && same == i
                                ? producer_of(tape, at, &operand, written_at, along)
                                : NULL;

@@ -13,8 +13,9 @@ static bool writes_to(const ct_tape *tape, const ct_launch *launch, int32_t slot
   return false;
 }
 
-// If the launch at place `at` copies an input to a result that is changed a little once the input
-// has been read for the last time: how many elements are written. Otherwise 0.
+// If the launch at place `at` copies an input to a result, and a small part of that result is
+// overwritten after the input's last read, this returns how many elements are written. Otherwise it
+// returns 0.
 static int64_t count_changes(const ct_tape *tape, int32_t at) {
   const ct_launch *copy = &tape->launches.at[at];
   if (!ct_is_slot_copy(tape, copy))

@@ -4,8 +4,8 @@
 #include "core/device.h"
 #include "core/expr.h"
 
-// How many tensors one that is given can bring along, itself included. Any others are not listed,
-// and end a recording that uses them.
+// MOST_RELATED is how many inputs each given tensor can add: itself, and its bases and gradients.
+// Any beyond that are not listed, and end a recording that uses them.
 enum { MOST_RELATED = 6, SETTINGS = 3, FIELDS = 8 };
 
 int64_t ct_new_stamp(void) {
@@ -44,7 +44,7 @@ static int64_t *describe(int64_t *key, ct_tensor *x, int64_t stamp, int number) 
   return key;
 }
 
-// Returns the length of the key, and writes that if there is room for it.
+// Returns the length of the key, and writes the key if there is room for it.
 static int64_t list_inputs(ct_tensor *const *given, int count, ct_inputs *inputs) {
   int64_t stamp = ct_new_stamp(), length = SETTINGS + count, *key = inputs->key;
   int capacity = MOST_RELATED * count;

@@ -39,7 +39,8 @@ static bool add_margin(ct_tape *tape, const ct_operand copy[2], ct_shape shape, 
   return ct_add_copy(tape, to, from);
 }
 
-// What lies before the written elements, between them along each dimension, and after them.
+// Adds copies of what lies before the written elements, between them along each dimension, and
+// after them.
 static bool add_margins(ct_tape *tape, const ct_operand copy[2], ct_operand written) {
   ct_order order = ct_operand_order(tape, &written);
   int64_t strides[CT_MAX_DIMS], extent = 1;

@@ -31,7 +31,8 @@ static void merge(const ct_tape *tape, int32_t slot, int32_t into) {
   own->is_kept = false;
 }
 
-// An operation may draw random numbers or fail, so it stays.
+// Drops the launches whose results nothing needs. Checks stay, and so does a whole operation, since
+// it may draw random numbers or fail.
 static bool drop_dead(ct_tape *tape) {
   bool *is_needed = ct_workspace(tape->slots.count + 1, sizeof *is_needed);
   if (!is_needed)
@@ -139,8 +140,9 @@ int32_t ct_start_of_tail(const ct_tape *tape) {
   return at;
 }
 
-// A new copy of what is never used again can be that very memory. This makes a loop of `x[i] <- v`
-// linear, and lets a plan write in place to an input that was shared when it was recorded.
+// If a slot is copied and never used again, the copy can be that slot's own memory. This makes a
+// loop of `x[i] <- v` linear, and lets a plan write in place to an input that was shared when it
+// was recorded.
 static bool drop_copies(ct_tape *tape) {
   bool *is_used = ct_workspace(tape->slots.count + 1, sizeof *is_used);
   if (!is_used)
@@ -172,7 +174,8 @@ static bool drop_copies(ct_tape *tape) {
 
 // Activations
 
-// The product whose whole result only this map of one operation reads, or NULL.
+// If `map` applies one function to the whole result of a product that nothing else reads, this
+// returns the product. Otherwise it returns NULL.
 static ct_launch *product_before(const ct_tape *tape, const ct_launch *map) {
   if (map->kind != CT_LAUNCH_MAP || map->step_count != 2 || !ct_is_sole_writer(tape, map))
     return NULL;
@@ -191,7 +194,7 @@ static ct_launch *product_before(const ct_tape *tape, const ct_launch *map) {
              : NULL;
 }
 
-// Such a map becomes the product's epilogue.
+// An activation that follows a product becomes the product's epilogue.
 static bool fold_activations(ct_tape *tape) {
   for (ct_launch *map = tape->launches.at; map < tape->launches.at + tape->launches.count; map++) {
     ct_launch *product = product_before(tape, map);

@@ -39,7 +39,8 @@ static bool keep_values(search *s, const ct_tensor *x, ct_outcome *outcome) {
   return true;
 }
 
-// A graph that a backward pass has used can only give an error, and needs no values for that.
+// A result may have a graph that a backward pass has already used. A second pass through it can
+// only give an error, so a replay can give the result such a graph without any saved values.
 static bool find_history(search *s, ct_tensor *x, ct_outcome *outcome) {
   if (!ag_requires_grad(x))
     return true;
@@ -93,8 +94,8 @@ static bool describe_new(search *s, ct_tensor *x, bool is_seen, ct_outcome *outc
   return true;
 }
 
-// A view that is only read can start anywhere, if nothing else can see its base or send it a
-// gradient.
+// Finds the views among the inputs that may start anywhere in their base in a replay. Such a view
+// is only read, nothing else can see its base, and no gradient goes to the base.
 static void find_movable(search *s) {
   const ct_recording *r = s->recording;
   ct_outcome *outcomes = s->plan->outcomes.at;

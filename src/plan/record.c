@@ -11,7 +11,8 @@
 #include "compute/transfer.h"
 #include "core/expr.h"
 
-// In place of a slot. A new buffer is BLANK until a kernel has FILLED it.
+// A buffer that has no slot has one of these states. A new buffer is BLANK until a kernel has
+// FILLED it.
 enum { BLANK = -1, FILLED = -2, UNKNOWN = -3 };
 // A fixed result is stored if it is this small, or not much larger than what it is made from.
 enum { SMALL_CONSTANT = 4096 };
@@ -104,8 +105,9 @@ static int32_t copy_to_constant(const ct_tensor *x) {
   return slot;
 }
 
-// What a filled buffer holds so far is copied to its slot from a constant. The buffer may be a
-// constant itself, if an operation has found it unshared and then read it before writing.
+// Returns the slot that a launch writes for `x`. If the buffer already has values, a launch first
+// copies them to the slot from a constant. The buffer may be a constant itself, if an operation has
+// found it unshared and then read it before writing.
 static int32_t slot_to_write(const ct_tensor *x) {
   const ct_buffer *buffer = ct_buffer_of(x);
   int32_t state = state_of(buffer);
@@ -159,10 +161,11 @@ typedef struct {
   const ct_options *options;
   const void *extra;
   size_t extra_bytes;
-  bool varies; // whatever it reads
+  bool varies; // the result may differ between runs even if all that it reads is fixed
 } request;
 
-// Whether all that it reads is fixed; and how many bytes that is.
+// Returns whether all that the launch reads is fixed, and adds the size of what it reads to
+// `bytes`.
 static bool reads_fixed(const request *r, int64_t *bytes) {
   bool are_fixed = !r->varies;
   for (int i = r->writes; i < r->count; i++) {
@@ -329,7 +332,8 @@ static bool put(const ct_access *access, const ct_tensor *values, bool accumulat
   return ct_device_of(values)->put(access, values, accumulate);
 }
 
-// The mask is fixed, or the count of its truths would have ended the recording.
+// This needs no launch on the tape. The mask is fixed, since reading the number of its true
+// elements would otherwise have ended the recording.
 static bool nonzero(const ct_tensor *mask, ct_tensor *out) {
   set_state(ct_buffer_of(out), FILLED);
   return ct_device_of(out)->nonzero(mask, out);

@@ -14,7 +14,8 @@ typedef struct {
   const ct_inputs *inputs;
   ct_binding *binding;
   ct_buffer **input_buffers, **output_buffers;
-  ct_planned_write *writes; // NULL, or one for each handover; it is made unless `next` is NULL
+  // One for each handover, or NULL. A handover whose `next` is NULL is not made.
+  ct_planned_write *writes;
 } binder;
 
 bool ct_plan_fits(const ct_replay_plan *plan, const ct_inputs *inputs) {
@@ -39,7 +40,8 @@ static bool unshare(ct_tensor *x) {
          ct_strides_equal(&base->shape, base->strides, before.strides);
 }
 
-// The slots of the inputs are the first.
+// Whether the integers of the inputs are within the bounds that the tape assumes. The slots of the
+// inputs come first on the tape.
 static bool keeps_bounds(const binder *b) {
   const ct_tape *tape = &b->plan->tape;
   for (int64_t i = 0; i < tape->slots.count && i < b->inputs->count; i++) {
@@ -50,7 +52,7 @@ static bool keeps_bounds(const binder *b) {
   return true;
 }
 
-// Gives those outputs their memory that can take it over from an input.
+// An output that can take over the memory of an input is given that memory.
 static bool plan_handovers(const binder *b) {
   const ct_replay_plan *plan = b->plan;
   for (int64_t i = 0; b->writes && i < plan->handovers.count; i++) {
@@ -71,8 +73,9 @@ static bool plan_handovers(const binder *b) {
   return true;
 }
 
-// Asked again at the end, since allocation can run finalizers. By then each input has been given a
-// snapshot here, one in find_inputs(), and one for each outcome that has its memory.
+// The handovers are checked again at the end, since allocation can run finalizers. By then this
+// file holds snapshots of each input: one from plan_handovers(), one from find_inputs(), and one
+// for each outcome that has its memory.
 static bool may_still_hand_over(const binder *b) {
   const ct_replay_plan *plan = b->plan;
   for (int64_t i = 0; b->writes && i < plan->handovers.count; i++) {
@@ -156,7 +159,8 @@ static bool make_tensors(const binder *b) {
   return true;
 }
 
-// A view of an input follows that when it adopts its new values, and may fit only those.
+// A view of an input follows the input when that adopts its new values, and may fit only their
+// layout. So it is no error here if the view cannot be placed yet.
 static bool make_views_and_histories(const binder *b) {
   const ct_replay_plan *plan = b->plan;
   ct_tensor **tensors = b->binding->tensors;

@@ -159,8 +159,9 @@ static bool run_launch(const ct_replay_plan *plan, const ct_plan_workspace *work
   return succeeded;
 }
 
-// Two runs of scalar code in a row mean that the first was as long as one may be.
-static bool is_time_to_look(const ct_launch *launches, int64_t at) {
+// Whether to look for an interrupt before launch `at`. Two launches of scalar code in a row mean
+// that the first had the greatest length allowed, and so took a while.
+static bool is_interrupt_check_due(const ct_launch *launches, int64_t at) {
   return at % LAUNCHES_BETWEEN_LOOKS == LAUNCHES_BETWEEN_LOOKS - 1 ||
          (at > 0 && launches[at].kind == CT_LAUNCH_SCALARS &&
           launches[at - 1].kind == CT_LAUNCH_SCALARS);
@@ -186,7 +187,7 @@ bool ct_run_plan(const ct_replay_plan *plan, ct_plan_workspace *workspace, void 
   for (int64_t at = 0, end = ct_start_of_tail(&plan->tape); succeeded && at < end; at++) {
     if (launches[at].is_logged)
       ct_log_overwritten(&log, &plan->tape, &launches[at], workspace->slot_data);
-    succeeded = (!is_time_to_look(launches, at) || ct_keep_going()) &&
+    succeeded = (!is_interrupt_check_due(launches, at) || ct_keep_going()) &&
                 run_launch(plan, workspace, &launches[at]);
   }
   ct_running--;

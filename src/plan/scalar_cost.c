@@ -47,8 +47,9 @@ static bool is_small_product(const ct_tape *tape, const ct_operand *x) {
          ct_operand_numel(tape, x) < (int64_t)16 * m * n;
 }
 
-// The kernel mends NA where it widens the result of float32 terms, which a cast would not, and it
-// lays long narrow columns side by side.
+// Two kinds of reduction are left to the kernel. Where it widens the result of float32 terms it
+// restores NA, which a cast would not. It also adds long narrow columns side by side, which rounds
+// in another order.
 static bool is_plain_reduction(const ct_tape *tape, const ct_launch *launch) {
   const ct_operand *x = ct_operands_of(tape, launch);
   const ct_reduction *reduction = &ct_options_of(tape, launch)->reduction;

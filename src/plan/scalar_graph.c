@@ -151,7 +151,8 @@ static bool is_zero(const ct_scalar_graph *g, int32_t number) {
          (node->dtype == CT_FLOAT32 ? node->value.f32 : node->value.f64) == 0;
 }
 
-// A float row as inline ones, or as one of its arguments. -1 if there is no such form.
+// Rewrites a float operation as inline operations, or as one of its arguments. Returns -1 if it has
+// no such form.
 static int32_t rewrite(ct_scalar_graph *g, ct_op op, const int32_t *x, ct_dtype dtype) {
   switch (op) {
   case CT_OP_add_scaled:

@@ -119,7 +119,7 @@ static int32_t add_terms(ct_scalar_graph *g, const int32_t *terms, int count, bo
   return is_fold ? ct_binary_node(g, CT_OP_add, zero, total) : total;
 }
 
-// In pairs, so that each round is one group. The terms are overwritten.
+// Combines logical values in pairs, so that each round is one group. The terms are overwritten.
 static int32_t join_truths(ct_scalar_graph *g, ct_op op, int32_t *terms, int count) {
   for (int gap = 1; gap < count; gap *= 2) {
     for (int i = 0; i + gap < count; i += 2 * gap)
@@ -191,7 +191,8 @@ static void lower_lines(const lowering *l) {
   }
 }
 
-// The positions are constants, so this only says which node lies where.
+// The positions of a take or a put are constants, so lowering one only moves nodes between
+// elements.
 static void lower_access(const lowering *l) {
   const ct_options *options = ct_options_of(l->tape, l->launch);
   const bool is_take = l->launch->kind == CT_LAUNCH_TAKE;

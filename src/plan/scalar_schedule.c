@@ -9,8 +9,8 @@
 
 #include "plan/scalar_graph.h"
 
-// What a call adds to a path, in inline nodes; and the fewest nodes that repay a call of machine
-// code.
+// CALL_COST is what a call adds to the length of a path, counted in inline nodes. Fewer nodes than
+// FEWEST_EMITTED do not repay a call of machine code.
 enum { CALL_COST = 16, FEWEST_EMITTED = 4 };
 
 typedef struct {
@@ -162,7 +162,7 @@ static bool list_loop_argument(schedule *s, const int32_t *nodes, int count, int
   return are_consecutive;
 }
 
-// The nodes have one action.
+// Adds one group for the nodes, which all have the same action.
 static void add_node_group(schedule *s, const int32_t *nodes, int count) {
   ct_scalar_graph *g = s->graph;
   const ct_scalar_action *action = ct_action_of(g, nodes[0]);

@@ -77,7 +77,8 @@ static int32_t equal_argument(const ct_scalar_graph *g, ct_op op, const int32_t 
   return has_neutral && constant_of(g, x[1]) == neutral ? x[0] : -1;
 }
 
-// What a node, of which `need` is needed, needs of its argument `a`.
+// Returns how much of argument `a` matters, given that `need` says how much of the node's value
+// does.
 static uint8_t need_of_argument(const ct_scalar_graph *g, int32_t node, int a, uint8_t need) {
   const ct_op op = row_of(g, node);
   const int32_t *x = ct_arguments_of(g, node);
@@ -89,7 +90,8 @@ static uint8_t need_of_argument(const ct_scalar_graph *g, int32_t node, int a, u
   case CT_OP_div: return a == 1 ? EVERYTHING : need;
   case CT_OP_chain_div: return a == 1 ? EVERYTHING : ALL_BUT_ZERO_SIGN;
   case CT_OP_add: {
-    // A sum is -0 only if both terms are, so one term that never is decides.
+    // A sum is -0 only if both terms are. So if one term is never -0, the sign of a zero in the
+    // other does not matter.
     const bool first_decides = g->nodes.at[x[0]].is_never_negative_zero;
     const bool other_decides =
         a == 1 ? first_decides : !first_decides && g->nodes.at[x[1]].is_never_negative_zero;
@@ -99,7 +101,8 @@ static uint8_t need_of_argument(const ct_scalar_graph *g, int32_t node, int a, u
   }
 }
 
-// The chain rule's guard against 0 times infinity is idle beside a finite constant that is not 0.
+// The chain rule's product guards against 0 times infinity. The guard is not needed if one factor
+// is a finite constant other than 0.
 static void drop_guard(ct_scalar_graph *g, int32_t number) {
   const int32_t *x = ct_arguments_of(g, number);
   ct_scalar_node *node = &g->nodes.at[number];

@@ -78,7 +78,8 @@ static int register_of(const emitter *e, int32_t node) {
   return IN_MEMORY;
 }
 
-// The cell that was freed last is still in the cache.
+// Stores a register's value, unless it already has a cell. It takes the cell that was freed last,
+// which is still in the cache.
 static void store(emitter *e, int xmm) {
   ct_scalar_layout *layout = e->layout;
   const int32_t node = e->held[xmm];
@@ -118,7 +119,7 @@ static place find_argument(emitter *e, int32_t node, bool wants_register) {
 
 // Nodes
 
-// The cell of -0, which is the sign bit; of all other bits; or of infinity.
+// The bit patterns that find_pattern() gives a cell: the sign bit, all other bits, and infinity.
 typedef enum { SIGN, MAGNITUDE, INFINITE } pattern;
 
 static place find_pattern(emitter *e, int type, pattern which) {
@@ -168,7 +169,7 @@ typedef struct {
   int32_t result, arguments[3];
 } next_uses;
 
-// This piece does not read the node again. Its cell is free if nothing else does.
+// This piece of code does not read the node again, so its cell is freed unless other code reads it.
 static void free_cell(emitter *e, int32_t node) {
   ct_scalar_layout *layout = e->layout;
   if (layout->uses[node] == 0 && layout->cell[node] >= 0 && type_of(e, node) == DOUBLE) {
@@ -223,7 +224,7 @@ static void find_next_uses(const emitter *e, const int32_t *nodes, int32_t count
   }
 }
 
-// Whether there is room for one more node.
+// Makes room at the end of the machine code for one more node. False if that fails.
 static bool move_to_end(emitter *e) {
   ct_scalar_graph *g = e->graph;
   g->machine_code.count = e->at ? e->at - g->machine_code.at : g->machine_code.count;

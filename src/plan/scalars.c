@@ -76,7 +76,8 @@ static bool is_cheap(const compiler *c, int32_t at, int64_t highest_cost) {
 static void add_launch(compiler *c, int32_t at) {
   ct_scalar_graph *g = &c->graph;
   const ct_launch *launch = &c->tape->launches.at[at];
-  // A launch with no small neighbour gains only if it is tiny, as its values are copied in and out.
+  // Scalar code copies its values in and out, so a launch with no small neighbour gains only if it
+  // is tiny.
   const bool has_neighbour = c->is_open || is_cheap(c, at + 1, c->highest_cost);
   bool joins = is_cheap(c, at, has_neighbour ? c->highest_cost : CT_TINY);
   if (!joins || g->nodes.count + g->elements.count > LONGEST_STRETCH || !keeps_dtypes(c, launch)) {
@@ -145,7 +146,7 @@ static bool compile(ct_tape *tape, ct_scalars *code, bool may_emit) {
   return is_done;
 }
 
-// Some systems let no program make executable pages.
+// Some systems let no program make executable pages, so the second try is without machine code.
 bool ct_compile_scalars(ct_tape *tape, ct_scalars *code) {
   return (ct_has_machine_code() && compile(tape, code, true)) || compile(tape, code, false);
 }

@@ -81,8 +81,8 @@ void ct_undo(ct_undo_log *log) {
 
 // Choosing
 
-// A logged launch also cannot be scalar code. A GPU has no log, because there the launches that put
-// values back could fail too.
+// The cost for each launch allows for the fact that a logged launch cannot be scalar code. A GPU
+// has no log, because there the launches that put values back could fail too.
 int64_t ct_cost_of_logging(const ct_tape *tape, const ct_launch *launch, const ct_slot *slot) {
   enum { PER_LAUNCH = 4096, PER_BYTE = 4 };
   bool can_log =
