@@ -90,7 +90,7 @@ ct_tensor *ct_complex(ct_tensor *re, ct_tensor *im, ct_dtype dtype) {
 #define F(name, a) ct_unary(CT_OP_##name, a)
 #define G(name, a, b) ct_binary(CT_OP_##name, a, b)
 
-// By a kernel of its own.
+// Computes a complex function with the kernel for complex functions.
 static ct_tensor *function_of(ct_op op, ct_tensor *const *x, ct_dtype dtype) {
   ct_tensor *out = new_result(ct_ops[op].arity, x, dtype);
   ct_tensor *all[CT_MOST_LAYER_TENSORS] = {ct_pairs(out)};
@@ -103,7 +103,8 @@ static ct_tensor *function_of(ct_op op, ct_tensor *const *x, ct_dtype dtype) {
   return all[0] && (ct_numel(out) == 0 || ct_run_layer(&layer, all)) ? out : NULL;
 }
 
-// For an operation that treats both parts alike. A real operand meets both, unless it is added.
+// Applies an operation to the real parts and to the imaginary parts separately. A real operand is
+// applied to both parts, except in a sum or a difference, where its imaginary part is 0.
 static ct_tensor *by_parts(ct_op op, ct_tensor *const *x, ct_dtype dtype) {
   const int arity = ct_ops[op].arity;
   const bool adds = op == CT_OP_add || op == CT_OP_sub;
@@ -187,7 +188,8 @@ ct_tensor *ct_complex_apply(ct_op op, ct_tensor *const *operands) {
   }
   ct_dtype dtype = ct_complex_of(ct_result_type(x + first, arity - first));
   for (int i = first; i < arity; i++) {
-    // Of three operands, two scalars could meet.
+    // An operation of three or more operands is computed in steps. Two scalars could meet in one
+    // step, which would then compute in the default dtype, so they become typed tensors first.
     ct_tensor *given = arity > 2 && !ct_op_is_predicate(op) ? ct_typed(operands[i]) : operands[i];
     if (!given)
       return NULL;

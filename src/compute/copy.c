@@ -26,7 +26,8 @@ static ct_tensor *source_for(ct_tensor *value, const ct_tensor *out) {
     return ct_consume(value) ? value : NULL;
   if (ct_is_host_value(value) || are_alike(value, out))
     return ct_eval(value);
-  // The narrower dtype travels.
+  // A cast to a narrower dtype comes before the transfer, so that fewer bytes cross between
+  // devices.
   if (ct_dtype_size(out->dtype) < ct_dtype_size(value->dtype))
     value = ct_cast(value, out->dtype);
   return value && are_alike(value, out) ? ct_eval(value) : ct_to_device(value, ct_device_of(out));

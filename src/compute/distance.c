@@ -1,6 +1,7 @@
-// |a - b|^2 is |a|^2 + |b|^2 - 2 a.b, which one matrix product gives for all pairs. That cancels
-// for points that are close beside their lengths, so points are centred first, and what is still
-// below a fraction of those lengths, or near underflow, is computed again from differences.
+// |a - b|^2 is |a|^2 + |b|^2 - 2 a.b, which one matrix product gives for all pairs. The subtraction
+// loses digits if two points are close compared with their lengths, so the points are centred
+// first. A result that is still below a fraction of those lengths, or near underflow, is computed
+// again from differences.
 #include "compute/distance.h"
 
 #include "compute/cast.h"

@@ -23,7 +23,7 @@ static ct_order order_following(const ct_tensor *leader, const ct_shape *shape) 
   return ct_order_of(shape, strides);
 }
 
-// The values that have no integer result.
+// Refuses the operands that have no integer result: a divisor of 0, and a negative exponent.
 static bool check_integer_operands(const ct_call *call) {
   ct_tensor *b = call->operands[1];
   switch (call->op) {

@@ -76,7 +76,7 @@ ct_tensor *ct_arange(const ct_device *device, double start, double end, double s
   return ct_dense(sequence(ct_scalar(start), counts, ct_scalar(step)), dtype, ct_row_major());
 }
 
-// Each half counts from its own end.
+// The first half counts up from `start` and the second down from `end`, so both ends are exact.
 ct_tensor *ct_linspace(const ct_device *device, double start, double end, int64_t steps,
                        const double *base, ct_dtype dtype) {
   double gaps = (double)ct_max(steps - 1, 1), step = (end - start) / gaps;

@@ -54,8 +54,9 @@ static bool add_linear(ct_access *access, const ct_tensor *x, ct_tensor *positio
   return add_term(access, positions, x->strides[x->shape.ndim - 1]);
 }
 
-// The order of the memory that is reached: a dimension that only positions run along counts with
-// the stride that those multiply.
+// Returns the order of the frame's dimensions that follows the memory of `x`. A dimension that only
+// positions run along has no stride in the frame, so it counts with the stride of the dimension of
+// `x` that they index.
 static ct_order walking_order(const ct_tensor *x, const ct_selection *selection,
                               const ct_tensor *frame) {
   int64_t strides[CT_MAX_DIMS];
@@ -72,7 +73,8 @@ static ct_order walking_order(const ct_tensor *x, const ct_selection *selection,
   return ct_order_of(&frame->shape, strides);
 }
 
-// The frame of a selection that is not empty. `access->offsets` is NULL if the frame is all of it.
+// Fills `access` for a selection that is not empty, and returns its frame. `access->offsets` is
+// NULL if the frame alone gives the selected elements.
 static ct_tensor *locate(ct_tensor *x, const ct_selection *selection, ct_access *access) {
   ct_tensor *frame = ct_snapshot(x);
   if (!frame)
@@ -111,7 +113,8 @@ static bool as_real(ct_access *access, ct_tensor **values) {
   return access->offsets != NULL;
 }
 
-// A tape does not count what its replays will take, so there the second time is enough.
+// The takes of a tape's replays are not counted, so during a recording the second take is enough to
+// move `x`.
 bool ct_prepare_for_rows(ct_tensor *x, const ct_selection *selection) {
   enum { CACHED_BYTES = 1 << 17, LINE = 64 };
   ct_buffer *buffer = ct_buffer_of(x);
@@ -158,7 +161,7 @@ static bool put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, 
     return false;
   if (!ct_is_host_value(values) && !ct_check_same_device(ct_device_of(x), ct_device_of(values)))
     return false;
-  // A half float would stop growing at 2,048 ones.
+  // Sums are accumulated in a wider dtype, since a float16 sum of ones would stop growing at 2,048.
   if (accumulate && ct_is_half(x->dtype)) {
     ct_tensor *sums = ct_clone(x, ct_dtypes[x->dtype].compute, ct_order_like(x));
     return ct_put(sums, selection, values, true) && ct_assign(x, sums, false);
@@ -182,7 +185,8 @@ static bool put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, 
     return ct_overwrite(frame, accumulate ? ct_binary(add, frame, values) : values);
   }
   ct_note_write(x, values);
-  // Sums do not depend on which write comes last, so they can follow the larger memory.
+  // The order of writes does not matter when they accumulate, so it can follow the layout of the
+  // larger tensor.
   if (accumulate && ct_buffer_of(values)->bytes > ct_buffer_of(x)->bytes)
     access.order = ct_order_like(values);
   return as_real(&access, &values) &&

@@ -19,7 +19,7 @@
 #include "linalg/lapack.h"
 #include "linalg/small.h"
 
-static bool is_remote(const ct_problem *p) {
+static bool is_on_gpu(const ct_problem *p) {
   return p->home != &ct_cpu;
 }
 
@@ -45,7 +45,7 @@ static bool solve_one(const ct_problem *p, int64_t i) {
   if (!pivots)
     return false;
   double norm = ct_lapack_norm(a, p->n, is_complex), rcond = 0;
-  if (!is_remote(p))
+  if (!is_on_gpu(p))
     flaw = !(is_complex ? ct_lapack_complex_solve : ct_lapack_solve)(
         ct_part(p, p->a, i), ct_part(p, p->out[0], i), p->n, (int)p->columns, pivots);
   else if (!factor_remotely(p, i, CT_FACTOR_SOLVE, NULL, &flaw) || !(a = ct_seen(p, i)))
@@ -83,7 +83,7 @@ static bool substitute_one(const ct_problem *p, int64_t i) {
       return CT_FAIL(CT_ERROR_VALUE, "%s is singular: element %.0f of its diagonal is 0.",
                      ct_matrix_name(p, i).text, (double)j + 1);
   }
-  if (is_remote(p))
+  if (is_on_gpu(p))
     return p->columns == 0 || factor_remotely(p, i, CT_FACTOR_SUBSTITUTE, NULL, NULL);
   (is_complex ? ct_lapack_complex_substitute : ct_substitute)(a, ct_part(p, p->out[0], i), p->n,
                                                               (int)p->columns, p->upper, p->flag);
@@ -95,7 +95,8 @@ static bool substitute_small_one(const ct_problem *p, int64_t i) {
                              p->upper, p->flag);
 }
 
-// What is not read may hold anything.
+// Returns one triangle of `a`, with zeros elsewhere. The other triangle may hold anything, even
+// NaN.
 static ct_tensor *triangle(ct_tensor *a, bool upper, bool strictly) {
   if (!ct_check_operand(a, "The matrix", false))
     return NULL;
@@ -115,7 +116,7 @@ ct_tensor *ct_solve_triangular(ct_tensor *a, ct_tensor *b, bool upper, bool unit
 static bool cholesky_one(const ct_problem *p, int64_t i) {
   double *a = ct_part(p, p->a, i);
   int minor;
-  if (!is_remote(p))
+  if (!is_on_gpu(p))
     minor = ct_factor_cholesky(a, p->n, p->upper);
   else if (!factor_remotely(p, i, CT_FACTOR_CHOLESKY, NULL, &minor))
     return false;
@@ -123,7 +124,7 @@ static bool cholesky_one(const ct_problem *p, int64_t i) {
     return CT_FAIL(CT_ERROR_VALUE,
                    "%s is not positive definite: its leading minor of order %d is not positive.",
                    ct_matrix_name(p, i).text, minor);
-  for (int64_t j = 0; !is_remote(p) && j < p->n; j++) {
+  for (int64_t j = 0; !is_on_gpu(p) && j < p->n; j++) {
     for (int64_t k = p->upper ? j + 1 : 0; k < (p->upper ? p->n : j); k++)
       a[j * p->n + k] = 0;
   }
@@ -134,7 +135,8 @@ static bool cholesky_small_one(const ct_problem *p, int64_t i) {
   return ct_small_cholesky(ct_part(p, p->a, i), p->n, p->upper);
 }
 
-// Masking costs a pass, so it is left until a value that is not finite has been met.
+// Only one triangle is read, but masking the other costs a pass. So that is done only after a value
+// that is not finite has been met.
 static bool pose_symmetric(ct_problem *p, ct_tensor *a) {
   return ct_pose(p, a, NULL, true) || (a && ct_last_status() == CT_ERROR_VALUE &&
                                        ct_pose(p, triangle(a, p->upper, false), NULL, true));
@@ -143,7 +145,7 @@ static bool pose_symmetric(ct_problem *p, ct_tensor *a) {
 ct_tensor *ct_cholesky(ct_tensor *a, bool upper) {
   ct_problem p = {.upper = upper};
   return pose_symmetric(&p, a) && ct_each_matrix(&p, cholesky_one, cholesky_small_one)
-             ? ct_delivered(&p, is_remote(&p) ? triangle(p.a, upper, false) : p.a)
+             ? ct_delivered(&p, is_on_gpu(&p) ? triangle(p.a, upper, false) : p.a)
              : NULL;
 }
 
@@ -156,7 +158,7 @@ static bool determinant_one(const ct_problem *p, int64_t i) {
   int *pivots = ct_scratch(p->n, sizeof *pivots);
   if (!pivots)
     return false;
-  if (!is_remote(p))
+  if (!is_on_gpu(p))
     ct_factor_lu(ct_part(p, p->a, i), p->n, pivots);
   else if (!factor_remotely(p, i, CT_FACTOR_LU, pivots, NULL))
     return false;
@@ -188,7 +190,7 @@ bool ct_determinant(ct_tensor *a, ct_tensor *results[3]) {
 }
 
 static bool qr_one(const ct_problem *p, int64_t i) {
-  if (is_remote(p))
+  if (is_on_gpu(p))
     return factor_remotely(p, i, CT_FACTOR_QR, NULL, NULL);
   return ct_lapack_qr(ct_part(p, p->a, i), p->m, p->n, ct_part(p, p->out[0], i), (int)p->columns);
 }
@@ -205,7 +207,7 @@ bool ct_qr(ct_tensor *a, bool complete, ct_tensor *results[2]) {
 }
 
 static bool svd_one(const ct_problem *p, int64_t i) {
-  if (is_remote(p))
+  if (is_on_gpu(p))
     return factor_remotely(p, i, CT_FACTOR_SVD, NULL, NULL);
   return ct_lapack_svd(ct_part(p, p->a, i), p->m, p->n, p->flag, ct_part(p, p->out[0], i),
                        ct_part(p, p->out[1], i), ct_part(p, p->out[2], i));
@@ -216,7 +218,7 @@ static bool decompose(ct_problem *p, ct_tensor *a, bool has_vectors) {
   if (!ct_pose(p, a, NULL, false))
     return false;
   const int rank = (int)ct_min(p->m, p->n);
-  const bool is_turned = is_remote(p) && p->m < p->n;
+  const bool is_turned = is_on_gpu(p) && p->m < p->n;
   if (is_turned) {
     p->m = p->n;
     p->n = rank;
@@ -239,7 +241,7 @@ bool ct_svd(ct_tensor *a, bool full, ct_tensor *results[3]) {
 }
 
 static bool eigh_one(const ct_problem *p, int64_t i) {
-  if (is_remote(p))
+  if (is_on_gpu(p))
     return factor_remotely(p, i, CT_FACTOR_EIGH, NULL, NULL);
   return (ct_is_complex(p->dtype) ? ct_lapack_complex_eigh : ct_lapack_eigh)(
       ct_part(p, p->a, i), p->n, p->upper, p->out[1] != NULL, ct_part(p, p->out[0], i));
@@ -300,7 +302,7 @@ ct_tensor *ct_spectrum(ct_spectrum_kind kind, ct_tensor *a) {
 
 static bool lu_one(const ct_problem *p, int64_t i) {
   int *pivots = (int *)ct_data(p->out[1]) + i * ct_min(p->m, p->n);
-  if (is_remote(p))
+  if (is_on_gpu(p))
     return factor_remotely(p, i, CT_FACTOR_LU, pivots, NULL);
   ct_lapack_lu(ct_part(p, p->a, i), p->m, p->n, pivots);
   return true;

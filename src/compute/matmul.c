@@ -12,8 +12,9 @@
 #include "core/expr.h"
 #include "core/launch.h"
 
-// Evaluated, and converted or copied as far as the device needs. Matrices that are interleaved in a
-// stack have each element in a cache line of its own, which suits only the tiny ones.
+// Returns an operand evaluated, and converted or copied as far as the device needs. If the matrices
+// of a stack are interleaved, each element is in a cache line of its own, so only tiny matrices are
+// left that way.
 static ct_tensor *operand_for(ct_tensor *x, ct_dtype dtype, const ct_shape *batch, bool is_tiny) {
   int64_t rows = ct_rows_of(x), columns = ct_columns_of(x);
   int64_t down = x->strides[x->shape.ndim - 2], across = x->strides[x->shape.ndim - 1];
@@ -69,7 +70,8 @@ static ct_tensor *product(ct_tensor *a, ct_tensor *b, ct_tensor *row, const ct_s
     ct_shape stacked = {2, {ct_shape_numel(batch) * m, k}}, shape = ct_with_matrix(*batch, m, n);
     return ct_reshape(multiply(ct_reshape(a, &stacked), b, row, &(ct_shape){0}, dtype), &shape);
   }
-  // One matrix times a stack of narrow ones would be packed again for each.
+  // A matrix that multiplies a stack of narrow ones would be packed again for each of them. The
+  // transposed product stacks them instead.
   if (batch->ndim > 0 && a->shape.ndim == 2 && 4 * n <= m) {
     ct_tensor *left = ct_swap_last(b), *right = ct_swap_last(a);
     return left && right ? ct_swap_last(product(left, right, NULL, batch, dtype, order)) : NULL;
@@ -111,7 +113,7 @@ bool ct_takes_bias(const ct_tensor *a, const ct_tensor *b, const ct_tensor *bias
          bias->shape.ndim == 1 && bias->shape.size[0] == ct_columns_of(b);
 }
 
-// From the products of the parts, of which a real operand has one.
+// Adds up the products of the real and imaginary parts. A real operand has only one part.
 static ct_tensor *complex_product(ct_tensor *const x[2], ct_matrix_order order) {
   ct_dtype dtype = ct_promote(x[0]->dtype, x[1]->dtype);
   ct_tensor *parts[2][2] = {{NULL}}, *totals[2] = {NULL, NULL};

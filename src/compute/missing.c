@@ -30,7 +30,8 @@ bool ct_check_no_na(ct_tensor *x, const char *name, const char *problem) {
     return true;
   if (!(x = ct_typed(x)) || !ct_refuse(x, is_na(x), CT_ERROR_VALUE, name, problem))
     return false;
-  // The next comparison need not look again, unless a tape has to see that it does.
+  // If `x` is all of its buffer, the buffer has no NA, and the next comparison need not look again.
+  // During a recording the note stays, because the tape must see each such check.
   ct_buffer *buffer = ct_buffer_of(x);
   if (!ct_is_taping && !buffer->is_pinned && ct_is_dense_in(x, ct_order_like(x)) &&
       ct_numel(x) * ct_dtype_size(x->dtype) == buffer->bytes)

@@ -9,7 +9,6 @@
 #include "compute/factory.h"
 #include "compute/layout.h"
 #include "compute/transfer.h"
-#include "core/bits.h"
 #include "core/expr.h"
 #include "core/launch.h"
 #include "core/scope.h"
@@ -27,15 +26,6 @@ bool ct_check_operand(const ct_tensor *x, const char *name, bool square) {
   return true;
 }
 
-// An exponent of all ones carries into the sign bit. In integers, so that the loop vectorises.
-static bool all_finite(const double *values, int64_t count) {
-  const uint64_t lowest = (uint64_t)1 << 52;
-  uint64_t carries = 0;
-  for (int64_t i = 0; i < count; i++)
-    carries |= (ct_bits_f64(values[i]) & 0x7FF * lowest) + lowest;
-  return carries >> 63 == 0;
-}
-
 static ct_dtype working_dtype(const ct_problem *p) {
   return ct_promote(p->dtype, CT_FLOAT64);
 }
@@ -46,7 +36,8 @@ static ct_tensor *working_copy(const ct_problem *p, ct_tensor *x, const char *na
     return NULL;
   ct_tensor *copy = ct_clone(ct_expand(x, &shape), working_dtype(p), ct_by_columns(shape.ndim));
   if (!copy ||
-      (p->home == &ct_cpu && all_finite(ct_data(copy), ct_numel(copy) << ct_is_complex(p->dtype))))
+      (p->home == &ct_cpu &&
+       !ct_cpu.has_nonfinite(ct_data(copy), CT_FLOAT64, ct_numel(copy) << ct_is_complex(p->dtype))))
     return copy;
   ct_tensor *bad = ct_unary(CT_OP_logical_not, ct_unary(CT_OP_isfinite, x));
   return ct_refuse(x, bad, CT_ERROR_VALUE, name, "but must be finite.") ? copy : NULL;
@@ -85,7 +76,7 @@ bool ct_pose(ct_problem *p, ct_tensor *a, ct_tensor *b, bool square) {
   return (p->a = working_copy(p, a, "The matrix")) != NULL;
 }
 
-// The identity is the answer for a factor of an empty matrix, which LAPACK is never given.
+// LAPACK is never given an empty matrix, so the factors of one are set to the identity here.
 ct_tensor *ct_new_matrices(const ct_problem *p, int64_t rows, int64_t columns) {
   ct_shape shape = ct_with_matrix(p->batch, rows, columns);
   ct_tensor *x = ct_empty(p->home, CT_FLOAT64, &shape, ct_by_columns(shape.ndim));

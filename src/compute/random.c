@@ -134,7 +134,8 @@ static bool check_parameters(ct_distribution distribution, ct_tensor *const x[2]
   return true;
 }
 
-// Row-major float64: the draws; two valid parameters. Options: the distribution, and the key.
+// The tensors are the draws and two valid parameters, all row-major float64. The options are the
+// distribution and the key.
 CT_KERNEL(sample, .results = 1, .tensors = 3, .options = 2);
 
 ct_tensor *ct_variates(ct_distribution distribution, uint64_t key, ct_tensor *const parameters[2],

@@ -5,7 +5,8 @@
 #include "core/expr.h"
 #include "core/launch.h"
 
-// Past 2^53 doubles round, so the bounds move outwards by more than they can have lost.
+// Makes a range. Past 2^53 doubles round, so the bounds move outwards by more than they can have
+// lost.
 static ct_range between(double low, double high) {
   return (ct_range){fabs(low) < 0x1p53 ? low : low - fabs(low) * 0x1p-50,
                     fabs(high) < 0x1p53 ? high : high + fabs(high) * 0x1p-50};
@@ -60,14 +61,16 @@ static ct_range range_of_program(const ct_program *program) {
   return ranges[program->length - 1];
 }
 
-// A pass over a buffer does not pay for a small part of it.
+// Measuring takes a pass over the whole buffer, which does not pay if `x` is a small part of it.
 static bool is_worth_measuring(const ct_tensor *x) {
   const ct_buffer *buffer = ct_buffer_of(x);
   return buffer->device == &ct_cpu && buffer->bytes > 0 &&
          buffer->bytes <= ct_max(4 * ct_numel(x) * ct_dtype_size(x->dtype), 1024);
 }
 
-// The bound leaves room, so that later inputs keep it too. Products of two such bounds fit.
+// Chooses the bound that a tape assumes for an input. It is larger than the values need, so that
+// later inputs stay within it too. The bounds are such that products of two still fit an integer
+// dtype.
 static ct_range assume_for_input(const ct_tensor *x) {
   static const double bounds[] = {0x1p7 - 1, 0x1p15 - 1, 0x1p23, 0x1p30 - 1, 0x1p46, 0x1p61};
   double found = magnitude(measure_once(ct_buffer_of(x), x->dtype));
@@ -115,7 +118,7 @@ bool ct_is_known_within(ct_tensor *x, ct_range limits) {
          ct_range_is_within(ct_range_of(x, true), limits);
 }
 
-// Up to `largest` in size, and negative only if `a` can be.
+// Returns the range of values up to `largest` in size, which are negative only if `a` can be.
 static ct_range signed_like(ct_range a, double largest) {
   return between(a.low < 0 ? -largest : 0, largest);
 }

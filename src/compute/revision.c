@@ -85,8 +85,9 @@ static int64_t bytes_to_undo(const ct_tensor *x, const ct_selection *selection) 
   return bytes;
 }
 
-// Besides its holder, only the caller may hold `x`. A copy is cheaper for a write to much of it,
-// and bounds the memory that a series takes.
+// Whether a new tensor may take over the buffer of `x`. Besides its holder, only the caller may
+// hold `x`. A write to much of `x` makes a copy instead, which is cheaper and bounds the memory
+// that a series takes.
 static bool may_take_over(const ct_tensor *x, int64_t bytes, int holds, int64_t snapshots) {
   const ct_revision *revision = x->revision;
   const series *own = series_of(x, revision);
@@ -117,8 +118,8 @@ static void outdate(ct_revision *revision, ct_revision *next, const ct_selection
   revision->series->outdated++;
 }
 
-// The revision that is to follow that of `x`, which gets one if it has none that a series
-// continues.
+// Returns the revision that is to follow that of `x`. If `x` has none whose series goes on, it
+// first gets one that starts a new series.
 static ct_revision *plan_revision(ct_tensor *x) {
   ct_release_revision = drop;
   if (!series_of(x, x->revision)) {
@@ -136,7 +137,7 @@ ct_tensor *ct_revise(ct_tensor *x, const ct_selection *selection, ct_tensor *val
   ct_tensor *overwritten = NULL;
   if (may_take_over(x, bytes, 1, 0) && !(overwritten = copy_of_selected(x, selection)))
     return NULL;
-  // Asked again, since allocation can run finalizers.
+  // The question is asked again, since allocation can run finalizers.
   if (!overwritten || !may_take_over(x, bytes, 1, 0)) {
     ct_tensor *copy = ct_clone(x, x->dtype, ct_order_like(x));
     return ct_put(copy, selection, values, false) ? copy : NULL;

@@ -7,8 +7,8 @@
 #include "compute/reduce.h"
 #include "core/launch.h"
 
-// A longer row leaves the cache between the kernel's passes, and could not be shared by threads.
-// Fewer columns do not fill a vector.
+// A row longer than LONGEST_SOFTMAX_ROW leaves the cache between the kernel's passes, and could not
+// be shared by threads. Fewer columns than FEWEST_SOFTMAX_COLUMNS do not fill a vector.
 enum { LONGEST_SOFTMAX_ROW = 1 << 16, FEWEST_SOFTMAX_COLUMNS = 16, FEWEST_LONG_ROWS = 32 };
 
 // float32 would round large integers before their differences are taken.

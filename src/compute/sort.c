@@ -6,15 +6,16 @@
 #include "compute/layout.h"
 #include "compute/transfer.h"
 
-// The stable order of each row of a row-major tensor of a compute dtype, in which NaN is the
-// largest: int64 positions; that tensor. The option says whether it descends.
+// Finds the stable order of each row, in which NaN is the largest value. The tensors are the int64
+// positions, and the row-major input of a compute dtype. The option says whether the order
+// descends.
 CT_KERNEL(argsort, .results = 1, .tensors = 2, .options = 1);
 // The part of that order that starts at the second option and is as long as the result's rows. A
 // device needs only one of these two.
 CT_KERNEL(argselect, .results = 1, .tensors = 2, .options = 2);
-// Row-major: int64 counts; sorted rows and values, both float64 or both int64. A count says how
-// many elements of its row lie below a value or, with the option, not above it. One row may serve
-// all.
+// The tensors are row-major: the int64 counts, the sorted rows, and the values. The last two are
+// both float64 or both int64. A count says how many elements of its row lie below a value or, with
+// the option, not above it. One row may serve all values.
 CT_KERNEL(search, .results = 1, .tensors = 3, .options = 1);
 
 ct_tensor *ct_argselect(ct_tensor *x, int dim, bool descending, int64_t first, int64_t count) {

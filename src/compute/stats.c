@@ -52,7 +52,8 @@ static ct_tensor *are_in_range(ct_tensor *results, double smallest) {
                    ct_binary(CT_OP_ge, ct_unary(CT_OP_abs, results), ct_scalar(smallest)));
 }
 
-// A tape must see the question, so that its plan can ask it again.
+// Whether all results are finite and at least `smallest` in size. During a recording the test is
+// made with kernels, so that the plan repeats it.
 static bool is_in_range(ct_tensor *results, double smallest) {
   bool has_other = true;
   if (ct_varies(results))
@@ -66,7 +67,8 @@ static bool is_in_range(ct_tensor *results, double smallest) {
 }
 
 // Sums and powers can leave the range of float64 though the result is within it. Such results are
-// computed again from scaled values. A GPU does that in any case, rather than wait to be asked.
+// computed again from scaled values. A GPU always computes both, since testing the first result
+// would mean waiting for it.
 static ct_tensor *without_overflow(const statistic *s, ct_tensor *x) {
   ct_tensor *plain = ct_eval(s->compute(s, x));
   if (!plain || ct_numel(x) == 0 || (ct_device_of(x) == &ct_cpu && is_in_range(plain, s->smallest)))

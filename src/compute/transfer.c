@@ -25,7 +25,7 @@ bool ct_transfer(ct_tensor *out, const ct_tensor *x) {
   return succeeded;
 }
 
-// What broadcasting repeats travels once.
+// Elements that broadcasting repeats are transferred only once.
 ct_tensor *ct_to_device(ct_tensor *x, const ct_device *device) {
   if (!x || !device || ct_device_of(x) == device)
     return device ? x : NULL;

@@ -30,7 +30,8 @@ ct_window ct_window_of(const ct_tensor *x) {
 void ct_adopt(ct_tensor *base, const ct_tensor *values) {
   ct_buffer *old = ct_buffer_of(base);
   base->buffer = ct_buffer_retain(ct_buffer_of(values));
-  // A tensor that moves in a trace still does in other memory; see autograd/sparsity.h.
+  // In a sparsity trace, a tensor whose values move keeps that note in its new memory; see
+  // autograd/sparsity.h.
   if (old->moves_in > base->buffer->moves_in)
     base->buffer->moves_in = old->moves_in;
   base->offset = values->offset;
@@ -43,7 +44,8 @@ void ct_adopt(ct_tensor *base, const ct_tensor *values) {
   ct_buffer_release(old);
 }
 
-// In a scope of its own, since the clone would count as a second owner.
+// The clone is made in a scope of its own, since it would otherwise count as a second owner of the
+// buffer.
 static bool move_to_clone(ct_tensor *base, ct_order order) {
   ct_scope scope = ct_scope_open();
   ct_tensor *values = ct_clone(base, base->dtype, order);
