@@ -143,8 +143,8 @@ static ct_tensor *composed(ct_invocation *call) {
 
 // In tiles
 
-// With adjacent columns. Otherwise it follows `model`, so heads that were split can be joined again
-// without a copy.
+// Allocates a stack of matrices with adjacent columns. Its other dimensions follow the order of
+// `model`, so heads that were split can be joined again without a copy.
 static ct_tensor *new_like(const ct_tensor *model, int64_t columns, ct_dtype dtype) {
   ct_shape shape = ct_with_matrix(ct_batch_of(model), ct_rows_of(model), columns);
   ct_order order = ct_order_like(model);
@@ -197,7 +197,8 @@ static bool run_with_dropout(const ct_kernel *kernel, const attending *a, ct_ten
          ct_run_kernel(kernel, x, options);
 }
 
-// The backward pass needs scores that were rounded as the tiles round them.
+// The kernel for a few queries is not used when gradients are wanted, because the backward pass
+// needs scores that were rounded as the tiles round them.
 static bool suits_step(ct_tensor *const *x, const attending *a) {
   return !a->is_causal && a->dropout_p == 0 && ct_rows_of(x[QUERY]) <= FEW_QUERIES &&
          x[QUERY]->dtype == CT_FLOAT32 &&
@@ -245,8 +246,8 @@ static void tiles_backward(ag_pass *pass) {
     memcpy(pass->gradients, x, 3 * sizeof(ct_tensor *));
 }
 
-// A few queries would leave most lanes empty, and their scores take little memory. Half floats
-// would have to be widened for that.
+// With a few queries, tiles would leave most lanes empty, and the whole matrix of scores takes
+// little memory. Half floats use tiles even then, since the composed form would have to widen them.
 static bool suits_tiles(ct_tensor *const *x, const attending *a) {
   const int64_t queries = ct_rows_of(x[QUERY]), keys = ct_rows_of(x[KEY]);
   const ct_shape scores = ct_with_matrix(stack_of(x), queries, keys);

@@ -38,7 +38,8 @@ static ct_tensor *convolution_rule(ag_pass *pass, int i) {
   ct_tensor *grad = pass->grad;
   if (i == BIAS)
     return ag_sum(grad, ct_all_dims(&grad->shape) & ~ct_dim_bit(1), false, CT_AUTO);
-  // By the kind and the input: the kind of its gradient, and whether `grad` is the first operand.
+  // By the kind of layer and the number of the input, these tables give the kind of layer that
+  // computes the gradient, and whether `grad` is its first operand.
   static const ct_layer_kind kinds[3][2] = {{CT_CONVOLVE_BACK, CT_CONVOLVE_WEIGHT},
                                             {CT_CONVOLVE, CT_CONVOLVE_WEIGHT},
                                             {CT_CONVOLVE_BACK, CT_CONVOLVE}};
@@ -58,7 +59,7 @@ static void convolution_backward(ag_pass *pass) {
   ag_each_input(pass, convolution_rule);
 }
 
-// Row r has the channels of the group that channel r of the other side belongs to.
+// Links each channel of the result to the channels of the input that are in its group.
 static void list_groups(const void *data, ct_links *links) {
   const int64_t groups = *(const int64_t *)data, width = links->columns / groups;
   for (int64_t row = 0; row < links->rows; row++) {
@@ -116,7 +117,8 @@ typedef struct {
 } settings;
 
 // Gives the image and the weight five dimensions.
-static bool pose(const ct_invocation *call, ct_layer *layer, ct_tensor *x[2], int64_t *channels) {
+static bool prepare_layer(const ct_invocation *call, ct_layer *layer, ct_tensor *x[2],
+                          int64_t *channels) {
   const settings *a = call->arguments;
   const int rank = (int)a->rank;
   const ct_tensor *weight = call->inputs[1], *bias = call->inputs[BIAS];
@@ -150,7 +152,7 @@ static ct_tensor *convolution(ct_invocation *call) {
   ct_layer layer = {.kind = CT_CONVOLVE};
   ct_tensor *x[2];
   int64_t channels;
-  if (!pose(call, &layer, x, &channels))
+  if (!prepare_layer(call, &layer, x, &channels))
     return NULL;
   ct_shape shape = x[0]->shape;
   for (ct_sweep *s = layer.sweeps; a->keeps_size && s < layer.sweeps + 3; s++) {
@@ -170,7 +172,7 @@ static ct_tensor *transposed_convolution(ct_invocation *call) {
   ct_layer layer = {.kind = CT_CONVOLVE_BACK};
   ct_tensor *x[2];
   int64_t channels, extra[3];
-  if (!pose(call, &layer, x, &channels) ||
+  if (!prepare_layer(call, &layer, x, &channels) ||
       !ag_per_size(&a->output_padding, (int)a->rank, 0, "output_padding", extra))
     return NULL;
   ct_shape shape = x[0]->shape;

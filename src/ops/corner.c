@@ -74,12 +74,12 @@ static bool add_receivers(ag_pass *pass, ag_excess excess) {
 typedef struct {
   ct_node *node;
   ag_excess excess;
-} turning;
+} corner_arguments;
 
 // The gradients of the excess at the tangents, which are the inputs after the seed. This is one
 // operation, because a graph could not tell that the values which it keeps depend on the seed.
 static ct_tensor *side_slopes(ct_invocation *call) {
-  const turning *at = call->arguments;
+  const corner_arguments *at = call->arguments;
   const int count = call->result_count = call->count - 1;
   ct_tensor *tangents[AG_MOST_TANGENTS];
   for (int i = 0; i < count; i++) {
@@ -97,7 +97,7 @@ static ct_tensor *side_slopes(ct_invocation *call) {
 }
 
 static bool add_side_slopes(ag_pass *pass, ag_excess excess) {
-  static const ct_operation operation = {"side slopes", .argument_bytes = sizeof(turning),
+  static const ct_operation operation = {"side slopes", .argument_bytes = sizeof(corner_arguments),
                                          .flags = CT_GIVES_LIST | CT_TAKES_COMPLEX,
                                          .forward = side_slopes};
   const int count = pass->node->count;
@@ -105,7 +105,8 @@ static bool add_side_slopes(ag_pass *pass, ag_excess excess) {
   for (int i = 0; i < count; i++)
     inputs[1 + i] =
         pass->tangents[i] ? pass->tangents[i] : zeros_for(pass->node, i, pass->gradients[i]);
-  ct_invocation call = {&operation, &(turning){pass->node, excess}, 1 + count, .inputs = inputs};
+  ct_invocation call = {&operation, &(corner_arguments){pass->node, excess}, 1 + count,
+                        .inputs = inputs};
   if (!ct_dispatch(&call))
     return false;
   for (int i = 0; i < count; i++) {

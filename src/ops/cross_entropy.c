@@ -89,12 +89,13 @@ static ct_tensor *probability_loss(const ct_invocation *call, ct_tensor *logs) {
 
 // A matrix of logits with a vector of labels, in one pass
 
-// The losses of the rows, or their total if that tensor is 0-d; an int64 count of the rows that are
-// not ignored; row-major logits; their labels. The options are the label that is ignored, and
-// whether the total is divided by the count. A bad label fails on the CPU. A GPU gives NaN, and
-// fails when it is next waited for.
+// The tensors are the losses of the rows, or their total if that tensor is 0-d; an int64 count of
+// the rows that are not ignored; the row-major logits; and their labels. The options are the label
+// that is ignored, and whether the total is divided by the count. A bad label fails on the CPU. A
+// GPU gives NaN, and fails when it is next waited for.
 CT_KERNEL(class_loss, .results = 2, .tensors = 4, .options = 2);
-// The gradient of the logits; the count, the logits and the labels; the gradient of the losses.
+// The result is the gradient of the logits. The inputs are the count, the logits, the labels and
+// the gradient of the losses.
 CT_KERNEL(class_loss_back, .results = 1, .tensors = 5, .options = 2);
 
 // Fails with the value and the position of the first bad label.

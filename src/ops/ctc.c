@@ -11,10 +11,10 @@ typedef struct {
   int64_t blank;
 } aligning;
 
-// Row-major: the losses, their gradients; log probabilities of shape {time, batch, classes}, and in
-// int64 the targets and the two lengths. Targets are a matrix with a row for each sequence, or one
-// vector. The option is the blank. The kernel checks the lengths and the labels. It computes no
-// gradients if that result has no dimensions.
+// The results are the losses and their gradients. The inputs are log probabilities of shape {time,
+// batch, classes}, and in int64 the targets and the two lengths. All are row-major. Targets are a
+// matrix with a row for each sequence, or one vector. The option is the blank. The kernel checks
+// the lengths and the labels. It computes no gradients if that result has no dimensions.
 CT_KERNEL(ctc_loss, .results = 2, .tensors = 6, .options = 1);
 
 static ct_tensor *losses_and_slopes(ct_invocation *call) {

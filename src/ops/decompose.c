@@ -50,8 +50,9 @@ static ct_tensor *mirrored(ct_tensor *x) {
   return ag_add(ag_triangle(x, false, 0), T(ag_triangle(x, false, -1)));
 }
 
-// The results that a node has kept. Half floats have too few digits, and are decomposed again.
-static bool recall(const ag_pass *pass, ct_tensor **results) {
+// Gives the results that a node has kept. Results in half floats have too few digits, so then the
+// matrix is decomposed again.
+static bool get_results(const ag_pass *pass, ct_tensor **results) {
   ct_node *node = pass->node;
   if (ct_is_half(node->dtype))
     return ct_run_all(node->operation, pass->arguments, ag_input(node, 0), results);
@@ -62,8 +63,8 @@ static bool recall(const ag_pass *pass, ct_tensor **results) {
   return true;
 }
 
-// The first `count` rows or columns. The others of a complete basis are arbitrary, so a gradient
-// that reaches them is an error.
+// Returns the first `count` rows or columns of `grad`. The other vectors of a complete basis are
+// arbitrary, so a gradient that reaches them is an error.
 static ct_tensor *defined_part(const ct_node *node, ct_tensor *grad, int dim, int64_t count) {
   bool is_reached;
   if (!grad ||
@@ -93,7 +94,7 @@ static ct_tensor *cholesky_of(ct_invocation *call) {
   return ct_cholesky(call->inputs[0], options_of(call)->upper);
 }
 
-// inv(L') mirrored(L' G) inv(L) / 2, which is symmetric, as the input is taken to be.
+// The gradient is inv(L') mirrored(L' G) inv(L) / 2. It is symmetric, as the input is taken to be.
 static void cholesky_backward(ag_pass *pass) {
   bool upper = ((const options *)pass->arguments)->upper;
   ct_tensor *u = upper ? ag_output(pass->node) : T(ag_output(pass->node));
@@ -115,7 +116,7 @@ static ct_tensor *qr_of(ct_invocation *call) {
 // With A = [X Y] and R = [U V], where X and U have k = min(m, n) columns.
 static void qr_backward(ag_pass *pass) {
   ct_tensor *qr[2] = {NULL}, *a = ag_input(pass->node, 0), *const *grads = pass->grads;
-  if (!a || !recall(pass, qr))
+  if (!a || !get_results(pass, qr))
     return;
   int down = a->shape.ndim - 2, across = down + 1;
   int64_t k = ct_min(ct_rows_of(a), ct_columns_of(a)), rest = ct_columns_of(a) - k;
@@ -172,18 +173,20 @@ static ct_tensor *gaps_between(const ct_node *node, ct_tensor *values, ct_tensor
 }
 
 // (B'G - G'B) / gaps: how the basis B turns.
-static ct_tensor *turning(ct_tensor *basis, ct_tensor *grad, ct_tensor *gaps) {
+static ct_tensor *basis_rotation(ct_tensor *basis, ct_tensor *grad, ct_tensor *gaps) {
   ct_tensor *inner = MM(T(basis), grad);
   return ag_binary(CT_OP_div, ag_sub(inner, T(inner)), gaps);
 }
 
-// The gradient for U, in U S V'. That for V is its mirror image.
+// Returns the gradient of A = U S V' that comes from the gradient of U. The same rule, applied to
+// the transposes, serves for V.
 static ct_tensor *left_vectors_rule(const ag_pass *pass, ct_tensor *u, ct_tensor *s, ct_tensor *vh,
                                     ct_tensor *grad) {
   ct_tensor *row = as_row(s), *gaps = gaps_between(pass->node, s, grad, pass->grads[1]);
   if (!u)
     return NULL;
-  ct_tensor *total = MM(u, ag_mul(turning(u, grad, gaps), ag_over(row, ag_add(row, T(row)))));
+  ct_tensor *total =
+      MM(u, ag_mul(basis_rotation(u, grad, gaps), ag_over(row, ag_add(row, T(row)))));
   if (ct_rows_of(u) > ct_columns_of(u))
     total = ag_add(total, ag_binary(CT_OP_div, ag_sub(grad, MM(u, MM(T(u), grad))), row));
   return MM(total, vh);
@@ -197,7 +200,7 @@ static ct_tensor *svd_of(ct_invocation *call) {
 static void svd_backward(ag_pass *pass) {
   ct_tensor *usv[3] = {NULL}, *const *grads = pass->grads;
   const ct_node *node = pass->node;
-  if (!recall(pass, usv) || !usv[1])
+  if (!get_results(pass, usv) || !usv[1])
     return;
   int down = node->edges[0]->shape.ndim - 2, across = down + 1;
   int64_t k = usv[1]->shape.size[down];
@@ -219,7 +222,8 @@ static ct_tensor *eigh_of(ct_invocation *call) {
   return ct_eigh(call->inputs[0], options_of(call)->upper, call->results) ? call->results[0] : NULL;
 }
 
-// A complex eigenvector times any number of size 1 is one too.
+// A complex eigenvector times any number of size 1 is an eigenvector too. So this fails if `grad`
+// shows that the output depends on that arbitrary factor.
 static bool ignores_phases(ct_tensor *v, ct_tensor *grad) {
   if (!v || !ct_is_complex(v->dtype))
     return v != NULL;
@@ -239,7 +243,7 @@ static bool ignores_phases(ct_tensor *v, ct_tensor *grad) {
 
 static void eigh_backward(ag_pass *pass) {
   ct_tensor *pair[2] = {NULL}, *const *grads = pass->grads;
-  if (!recall(pass, pair))
+  if (!get_results(pass, pair))
     return;
   ct_tensor *v = pair[1];
   if (grads[1] && !ignores_phases(v, grads[1]))
@@ -249,14 +253,15 @@ static void eigh_backward(ag_pass *pass) {
   if (!grads[1])
     return;
   ct_tensor *gaps = gaps_between(pass->node, pair[0], grads[1], grads[0]);
-  add_term(pass, MM(MM(v, ag_times(turning(v, grads[1], gaps), 0.5)), T(v)));
+  add_term(pass, MM(MM(v, ag_times(basis_rotation(v, grads[1], gaps), 0.5)), T(v)));
 }
 
 DECOMPOSITION(eigh, CT_TAKES_COMPLEX,
               CT_PARAMETERS(CT_INPUT(TENSOR, A), CT_FIELD(FLAG, options, upper)),
               .result_names = CT_NAMES("eigenvalues", "eigenvectors"));
 
-// Lifted code turns its own eigenvectors by these, which have no gradient.
+// Gives the eigenvectors of R's eigen(), without a gradient. Lifted code takes the signs of its own
+// eigenvectors from them.
 static ct_tensor *r_eigenvectors(ct_invocation *call) {
   return ct_r_eigenvectors(call->inputs[0]);
 }
@@ -295,7 +300,7 @@ static ct_tensor *spectrum(ct_invocation *call) {
   return ct_spectrum((ct_spectrum_kind)options_of(call)->kind, call->inputs[0]);
 }
 
-// For when no gradient is wanted.
+// This gives the values without the vectors, and is used when no gradient is wanted.
 CT_OPERATION(spectrum,
              .parameters = CT_PARAMETERS(CT_INPUT(TENSOR, A),
                                          CT_ONE_OF(CT_NAMES("singular", "any", "L", "U"), options,

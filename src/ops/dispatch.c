@@ -99,9 +99,11 @@ static ct_tensor *run(ct_invocation *call) {
   return !is_new || ag_record(call) ? first : NULL;
 }
 
-// Like a branch, a choice of elements that decides a shape counts as it was made. Of several
-// results, the parts of an operation mark those that its `moved` inputs reach. So the keys of a
-// sparse tensor stay fixed while its values move.
+// Whether the results count as moving in a sparsity trace (autograd/sparsity.h). A result whose
+// shape depends on values does not: like a branch, that choice of elements is taken as it was made.
+// In an operation with several results, the `moved` inputs are left out, since the inner operations
+// mark the results that those reach. So the keys of a sparse tensor stay fixed while its values
+// move.
 static bool gives_moving_values(const ct_invocation *call) {
   const unsigned passed_on = call->operation->result_names ? call->operation->moved : 0;
   for (int i = 0; !(call->operation->flags & CT_SHAPED_BY_VALUES) && i < call->count; i++) {

@@ -6,20 +6,22 @@
 #include "ops/batch.h"
 #include "ops/ops.h"
 
-// In float64, since the two terms cancel for points that are close.
+// The gradient is computed in float64, since its two terms cancel for points that are close.
 static ct_tensor *distances_rule(ag_pass *pass, int i) {
   ct_node *node = pass->node;
   ct_tensor *weights = ag_cast(ag_div_or_zero(pass->grad, ag_output(node)), CT_FLOAT64);
   if (i == 1)
     weights = ag_swap_last(weights);
   ct_tensor *totals = ag_sum(weights, ct_dim_bit(node->shape.ndim - 1), true, CT_AUTO);
-  // The distances to a point that is not finite have a weight of 0 or NaN, which decides.
+  // A point that is not finite counts as 0 here. The distances to it have a weight of 0 or NaN, and
+  // that alone should decide the result.
   ct_tensor *others = ag_input(node, 1 - i);
   others = ag_only(ct_unary(CT_OP_isfinite, others), others);
   return ag_sub(ag_chain(ag_input(node, i), totals), ag_matmul(weights, others));
 }
 
-// Points that coincide part as fast as their tangents differ.
+// A distance of 0 is a corner: points that coincide move apart by the distance between their
+// tangents.
 static ct_tensor *distances_excess(ct_node *node, ct_tensor *const *tangents) {
   ct_tensor *moves[2];
   for (int i = 0; i < 2; i++) {

@@ -76,9 +76,9 @@ static ct_tensor *partial_forward(ct_invocation *call) {
   return map_elements(call, ct_evaluate_partial);
 }
 
-// A mixture gives a density of 0 a weight of 0 on the scale of logarithms, and yet depends on it.
-// For the first derivative of such a logarithm, this is NaN if the density has a slope or a
-// curvature that the weight would hide, and otherwise 1.
+// On the scale of logarithms, a mixture sends a gradient of 0 to a component whose density is 0,
+// though it may still depend on that density. For the first derivative of such a logarithm, this
+// returns NaN if the density has a slope or a curvature that the zero would hide, and otherwise 1.
 static double hidden_slope(const ct_partial *partial, const double *at) {
   if (!isinf(ct_evaluate_partial(partial, at)))
     return 1;

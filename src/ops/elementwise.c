@@ -50,7 +50,8 @@ static bool is_complex(const ct_tensor *x) {
   return x && ct_is_complex(x->dtype);
 }
 
-// Near 1 the square would round the difference away, and near 0 the two factors their derivative.
+// Computes 1 - x^2. Near 1 the square would round the difference away, so there it is (1 - x) (1 +
+// x). Near 0 the derivative of that product would cancel.
 static ct_tensor *one_minus_square(ct_tensor *x) {
   return ag_where(IS(lt, F(abs, x), N(0.5)), one_minus(F(square, x)),
                   ag_mul(one_minus(x), one_plus(x)));
@@ -82,7 +83,7 @@ static ct_tensor *xlogy_rule(ct_tensor *g, int i, ct_tensor *x, ct_tensor *y, ct
   return ag_chain(ag_where(IS(logical_and, IS(eq, x, N(0)), IS(le, y, N(0))), N(0), g), log_y);
 }
 
-// Near 0, where the quotient cancels, by its series.
+// The derivative of sinc(). Near 0 its quotient cancels, so there it comes from a series.
 static ct_tensor *sinc_slope(ct_tensor *x) {
   ct_tensor *is_near = IS(lt, F(abs, x), N(0.03)), *square = F(square, ag_times(x, PI));
   ct_tensor *series = ag_add(ag_times(square, -1.0 / 840), N(1.0 / 30));
@@ -90,7 +91,7 @@ static ct_tensor *sinc_slope(ct_tensor *x) {
   return ag_where(is_near, series, ag_over(ag_sub(F(cospi, x), F(sinc, x)), x));
 }
 
-// The same for the Bessel function.
+// The derivative of the Bessel function i1(), which also comes from a series near 0.
 static ct_tensor *i1_slope(ct_tensor *x) {
   ct_tensor *square = F(square, x);
   ct_tensor *series = ag_chain(square, ag_add(ag_times(square, 5.0 / 384), N(3.0 / 16)));
@@ -121,8 +122,9 @@ static ct_tensor *power_rule(const ag_pass *pass, ct_tensor *g, int i) {
     g = ag_times(g, power);
     return power < 1 ? steep_times(pass, g, slope) : ag_chain(g, slope);
   }
-  // At a base of 0 the limits are 0, for an exponent of 0 and from 0 up. The base is replaced
-  // there, so that no infinity reaches a higher derivative.
+  // At a base of 0, the derivative by the base is 0 if the exponent is 0, and the derivative by the
+  // exponent is 0 if the exponent is not negative. The base is replaced by 1 there, so that no
+  // infinity reaches a higher derivative.
   ct_tensor *at_limit =
       IS(logical_and, IS(eq, a, N(0)), i ? IS(ge, ct_re(b), N(0)) : IS(eq, b, N(0)));
   a = ag_where(at_limit, N(1), a);
@@ -131,7 +133,7 @@ static ct_tensor *power_rule(const ag_pass *pass, ct_tensor *g, int i) {
   return ag_chain(g, ag_chain(ag_binary(CT_OP_pow, a, b), F(log, a)));
 }
 
-// `mine` and `other` share a tie.
+// Where `mine` and `other` tie, each gets half of the gradient.
 static ct_tensor *extreme_rule(ct_tensor *g, ct_tensor *mine, ct_tensor *other, ct_op loses) {
   ct_tensor *shared = ag_where(IS(eq, mine, other), ag_times(g, 0.5), g);
   return ag_where(ct_binary(loses, mine, other), N(0), shared);
@@ -337,8 +339,8 @@ static bool is_step_function(ct_op op) {
          op == CT_OP_r_round || op == CT_OP_signif;
 }
 
-// Whether the result depends on every element of operand `i`. A constant factor may be a mask, but
-// hardly for one number that meets many.
+// Whether the result depends on every element of operand `i`. A constant factor may be a mask with
+// zeros, so it does not count, unless the operand is one number and the factor has many.
 static bool uses_all(const ct_node *node, ct_op op, int i) {
   if (op == CT_OP_mul) {
     const ct_tensor *other = node->kept[1 - i];
@@ -387,7 +389,8 @@ static ct_tensor *sparsity(ag_flow *flow) {
   return is_step_function(op) ? flow->none : ag_elementwise_sparsity(flow);
 }
 
-// What the rule reads. Keeping every input is always enough for one that does not read Y.
+// Whether the rule reads input `i`, or the result. Keeping every input is always enough for a rule
+// that does not read Y.
 static bool keeps(const ct_invocation *call, int i) {
   ct_op op = (ct_op)(call->operation - operations);
   // clang-format off
@@ -412,7 +415,8 @@ static ct_tensor *forward(ct_invocation *call) {
                                         : ct_apply(op, call->inputs);
 }
 
-// Which of them have a complex form is for compute/complex.c to say.
+// Every row lets complex operands in, and compute/complex.c refuses those that have no complex
+// form.
 #define IS_LINEAR(op) ((op) == CT_OP_add || (op) == CT_OP_sub || (op) == CT_OP_where)
 
 static const ct_operation operations[CT_OP_COUNT] = {

@@ -1,5 +1,6 @@
-// The exponential of small matrices, as one step. A plan then holds however often each matrix has
-// to be halved, which in a Markov model differs from one observation to the next.
+// The exponential of small matrices, as one operation. How often a matrix must be halved depends on
+// its values, and in a Markov model differs from one observation to the next. Since the kernel
+// decides that, one plan serves them all.
 #include "compute/checks.h"
 #include "compute/copy.h"
 #include "compute/factory.h"
@@ -7,8 +8,9 @@
 #include "compute/layout.h"
 #include "ops/mapping.h"
 
-// The results, work space for five matrices each, and the stack of matrices, all row-major float64.
-// The option is the order of the leading block, whose norm says how often a matrix is halved.
+// The tensors are the results, work space for five matrices each, and the stack of matrices, all
+// row-major float64. The option is the order of the leading block, whose norm says how often a
+// matrix is halved.
 CT_KERNEL(small_exp, .results = 2, .tensors = 3, .options = 1);
 
 typedef struct {

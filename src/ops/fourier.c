@@ -20,7 +20,7 @@ typedef struct {
   double scale;
 } transforming;
 
-// A dense tensor, as core/layer.h has it.
+// Views a dense tensor as [group, position, lane] with `dim` in the middle, as core/layer.h asks.
 static ct_tensor *as_lines(ct_tensor *x, ct_order order, int dim) {
   ct_tensor *lines = ct_snapshot(x);
   if (!lines)
@@ -122,7 +122,8 @@ static ct_tensor *with_length(ct_tensor *x, int dim, int64_t length) {
                 dim);
 }
 
-// The last dimension is the real one. So it comes first, but last in an inverse transform.
+// In a real transform, only the last dimension has real values. So it is transformed first, or last
+// if the transform is an inverse one.
 static ct_tensor *fourier(ct_invocation *call) {
   const request *a = call->arguments;
   ct_tensor *x = call->inputs[0];

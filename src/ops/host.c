@@ -21,7 +21,7 @@ typedef struct {
 static ct_tensor *import(ct_invocation *call) {
   const importing *to = call->arguments;
   ct_tensor *values = to->values, *missing = to->missing;
-  // Any other loss shows below, as an infinity.
+  // Only the rounding of integers is checked here. Any other loss shows below, as an infinity.
   if (to->is_implied && !ct_is_inexact(values->dtype) && ct_real_of(to->dtype) == CT_FLOAT32 &&
       !ct_check_narrowing(values, to->dtype, to->name))
     return NULL;
@@ -50,7 +50,8 @@ static ct_tensor *import(ct_invocation *call) {
 ct_tensor *ag_import(ct_tensor *values, ct_tensor *missing, ct_dtype dtype, bool is_implied,
                      const char *name) {
   static const ct_operation operation = {"import", .flags = CT_UNSEEN, .forward = import};
-  // They are no inputs, or the dispatcher would pass on their note that an NA may be among them.
+  // The values are not passed as inputs, since the dispatcher would copy their note that they may
+  // hold an NA.
   return values
              ? ct_run(&operation, &(importing){values, missing, dtype, is_implied, name}, 0, NULL)
              : NULL;

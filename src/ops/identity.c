@@ -20,8 +20,8 @@ static void restride(const ct_shape *from, const ct_shape *to, int64_t *strides)
                                                : strides[d + 1] * to->size[d + 1];
 }
 
-// `size` is that of a squeezed or unsqueezed view of the input. Windows count in row-major order,
-// so those of its views still hold.
+// Adds or drops dimensions of size 1 in place. `size` is the shape of a squeezed or unsqueezed view
+// of the input. Windows count in row-major order, so the input's own views stay valid.
 static ct_tensor *change_units(ct_invocation *call) {
   ct_tensor *x = call->inputs[0];
   const ct_shape *shape = &((const sizing *)call->arguments)->size;
@@ -29,7 +29,8 @@ static ct_tensor *change_units(ct_invocation *call) {
     return CT_FAIL_NULL(CT_ERROR_GRADIENT, "A leaf that requires grad cannot change its shape in "
                                            "place. Use the form without `_`.");
   ct_refuse_replay(CT_CHANGES_SHAPE);
-  // Older revisions of its buffer could not undo a later write.
+  // After a change of shape, older revisions of the buffer could not undo a later write, so `x`
+  // gets a buffer of its own.
   if (x->revision && !ct_unshare(x))
     return NULL;
   bool before = ag_set_recording(true);

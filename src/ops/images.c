@@ -2,7 +2,7 @@
 
 #include "ops/mapping.h"
 
-// No product of two of these can overflow.
+// Each setting of a window is at most this, so that no product of two can overflow.
 enum { LARGEST = INT32_MAX };
 
 ct_tensor *ag_as_image(ct_tensor *x, int rank) {

@@ -107,7 +107,7 @@ static ct_tensor *is_no_probability(ct_tensor *x) {
   return ct_binary(CT_OP_ne, ct_binary(CT_OP_clamp_max, ct_unary(CT_OP_abs, x), ct_scalar(1)), x);
 }
 
-// Beyond that range the loss has no minimum.
+// Outside the range from 0 to 1, a target would give a loss that has no minimum.
 static bool check_binary_target(const ct_invocation *call) {
   return check_pair(call) &&
          ag_check_none(
@@ -135,24 +135,24 @@ CT_OPERATION(logistic_loss,
 
 // As in PyTorch, logarithms stop at -100, so that a certain and wrong prediction has a finite loss
 // and a finite gradient.
-static ct_tensor *bounded(ct_tensor *logarithm) {
+static ct_tensor *clamp_log(ct_tensor *logarithm) {
   return ag_binary(CT_OP_clamp_min, logarithm, ct_scalar(-100));
 }
 
 static ct_tensor *log_of_rest(ct_tensor *p) {
-  return bounded(ag_unary(CT_OP_log1p, ag_unary(CT_OP_neg, p)));
+  return clamp_log(ag_unary(CT_OP_log1p, ag_unary(CT_OP_neg, p)));
 }
 
 static ct_tensor *binary_losses(ct_invocation *call) {
   bool before = ag_set_recording(false);
   ct_tensor *p = call->inputs[0], *target = call->inputs[1];
   ct_tensor *losses = ag_sub(ag_mul(ag_sub(target, ct_scalar(1)), log_of_rest(p)),
-                             ag_mul(target, bounded(ag_unary(CT_OP_log, p))));
+                             ag_mul(target, clamp_log(ag_unary(CT_OP_log, p))));
   ag_set_recording(before);
   return losses;
 }
 
-// Whether one of the last few steps that made the probabilities saturates.
+// Whether a sigmoid or a tanh is among the last few operations that made the probabilities.
 static bool has_saturated_source(const ct_node *node) {
   for (int step = 0; node && node->operation && step < 8; step++) {
     if (strcmp(node->operation->name, "sigmoid") == 0 || strcmp(node->operation->name, "tanh") == 0)
@@ -165,12 +165,13 @@ static bool has_saturated_source(const ct_node *node) {
   return false;
 }
 
-// A sigmoid that has rounded to 1 still has its slope, which the stand-in of 1e12 for an infinite
-// gradient would blow up. The loss is flat there, so it passes on 0, as PyTorch's two steps do.
+// The variance is kept above 1e-12, so an infinite gradient becomes 1e12. A sigmoid that has
+// rounded to 1 still has a slope, which that factor would blow up. The loss is flat there, so the
+// rule passes on 0, as PyTorch's two steps do.
 static ct_tensor *binary_rule(ag_pass *pass, int i) {
   ct_tensor *p = ag_input(pass->node, 0);
   if (i == 1)
-    return ag_chain(pass->grad, ag_sub(log_of_rest(p), bounded(ag_unary(CT_OP_log, p))));
+    return ag_chain(pass->grad, ag_sub(log_of_rest(p), clamp_log(ag_unary(CT_OP_log, p))));
   ct_tensor *variance = ag_mul(p, ag_sub(ct_scalar(1), p));
   ct_tensor *grad = pass->grad;
   if (has_saturated_source(pass->node->edges[0]))

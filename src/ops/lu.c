@@ -14,7 +14,7 @@ typedef struct {
   int64_t rows;
 } ordering;
 
-// From 1.
+// Returns the order of the rows, counted from 1.
 static ct_tensor *row_order(ct_invocation *call) {
   ct_tensor *pivots = call->inputs[0];
   int64_t rows = ((const ordering *)call->arguments)->rows;

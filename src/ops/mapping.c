@@ -51,8 +51,8 @@ ct_tensor *ag_batch_as_is(ct_batch *batch) {
   return ct_dispatch(&batch->call);
 }
 
-// A tensor without dimensions takes the precision of one that has some, and a batch of such tensors
-// would not.
+// Whether batching input `i` could change the dtype of the result. A tensor without dimensions
+// takes the precision of one that has some, and a batch of such tensors would not.
 static bool would_promote(const ct_batch *batch, int i) {
   const ct_tensor *x = batch->inputs[i];
   for (int k = 0; batch->is_batched[i] && x->shape.ndim == 1 && k < batch->call.count; k++) {
@@ -78,7 +78,9 @@ ct_tensor *ag_batch_by_broadcasting(ct_batch *batch) {
   return ct_dispatch(&batch->call);
 }
 
-// A case without dimensions still takes dimension 0, and an absent `dim` has a meaning of its own.
+// Shifts the dimensions among the arguments by one. Two cases run one by one instead: an input
+// without dimensions, which still accepts dimension 0, and an absent `dim`, which has a meaning of
+// its own.
 ct_tensor *ag_batch_along_dims(ct_batch *batch) {
   const ct_parameter *parameters = batch->call.operation->parameters;
   for (const ct_parameter *parameter = parameters; parameter->name; parameter++) {

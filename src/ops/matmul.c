@@ -9,7 +9,7 @@
 
 typedef struct {
   ct_matrix_order wanted;
-  ct_matrix_order orders[2]; // of the operands, in which their gradients are best had
+  ct_matrix_order orders[2]; // the operands' orders, which their gradients should have too
 } multiplying;
 
 static const ct_operation product_operation;
@@ -21,7 +21,7 @@ static ct_tensor *product(ct_tensor *a, ct_tensor *b, ct_tensor *bias, ct_matrix
   return ct_run(&product_operation, &arguments, bias ? 3 : 2, (ct_tensor *[]){a, b, bias});
 }
 
-// Of a stack that holds just one.
+// Returns the one matrix of a stack that holds just one.
 static ct_tensor *only_matrix(ct_tensor *x) {
   return x && x->shape.ndim > 2 ? ag_reshape(x, &(ct_shape){2, {ct_rows_of(x), ct_columns_of(x)}})
                                 : x;

@@ -16,7 +16,7 @@ typedef struct {
 } pooling;
 
 // Sets the windows, and the shape of the result.
-static ct_tensor *pose(const ct_invocation *call, ct_layer *layer, ct_shape *shape) {
+static ct_tensor *prepare_windows(const ct_invocation *call, ct_layer *layer, ct_shape *shape) {
   const pooling *a = call->arguments;
   const ct_shape *dilation =
       a->dilation.ndim > 0 || layer->kind == CT_MAX_POOL ? &a->dilation : &(ct_shape){1, {1}};
@@ -128,11 +128,11 @@ static ct_tensor *largest(ct_invocation *call, ct_tensor *image, const sweeping 
 
 static ct_tensor *max_pool(ct_invocation *call) {
   sweeping windows = {.layer = {.kind = CT_MAX_POOL}};
-  ct_tensor *image = pose(call, &windows.layer, &windows.shape);
+  ct_tensor *image = prepare_windows(call, &windows.layer, &windows.shape);
   return image ? largest(call, image, &windows) : NULL;
 }
 
-static ct_tensor *pose_adaptive(const ct_invocation *call, ct_shape *shape) {
+static ct_tensor *prepare_adaptive_windows(const ct_invocation *call, ct_shape *shape) {
   const pooling *a = call->arguments;
   ct_tensor *image = ag_as_image(call->inputs[0], (int)a->rank);
   if (image)
@@ -145,7 +145,7 @@ static ct_tensor *pose_adaptive(const ct_invocation *call, ct_shape *shape) {
 
 static ct_tensor *adaptive_max_pool(ct_invocation *call) {
   sweeping windows = {.layer = {.kind = CT_MAX_POOL}};
-  ct_tensor *image = pose_adaptive(call, &windows.shape);
+  ct_tensor *image = prepare_adaptive_windows(call, &windows.shape);
   return image ? largest(call, image, &windows) : NULL;
 }
 
@@ -193,16 +193,17 @@ static ct_tensor *avg_pool(ct_invocation *call) {
   const pooling *a = call->arguments;
   sweeping windows = {.layer = {CT_MEAN_POOL, a->count_include_pad,
                                 .number = isnan(a->divisor_override) ? 0 : a->divisor_override}};
-  ct_tensor *image = pose(call, &windows.layer, &windows.shape);
+  ct_tensor *image = prepare_windows(call, &windows.layer, &windows.shape);
   if (image && a->divisor_override == 0)
     return CT_FAIL_NULL(CT_ERROR_ARGUMENT, "`divisor_override` cannot be 0.");
   return image ? average(call, image, &windows) : NULL;
 }
 
-// A reduction takes one window over a whole image in any memory order, and on many threads.
+// If one window covers the whole image, this uses a reduction, which takes any memory order and
+// many threads.
 static ct_tensor *adaptive_avg_pool(ct_invocation *call) {
   sweeping windows = {.layer = {.kind = CT_MEAN_POOL}};
-  ct_tensor *image = pose_adaptive(call, &windows.shape);
+  ct_tensor *image = prepare_adaptive_windows(call, &windows.shape);
   const ct_dims sizes = ct_dim_bit(2) | ct_dim_bit(3) | ct_dim_bit(4);
   if (!image || ct_shape_count(&windows.shape, sizes) > 1)
     return image ? average(call, image, &windows) : NULL;

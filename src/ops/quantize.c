@@ -8,8 +8,8 @@
 #include "core/quantized.h"
 #include "ops/mapping.h"
 
-// All tensors are row-major and all floats are float32. The options are the rows, columns and bits.
-// The packed bytes, and the matrix.
+// In these kernels, all tensors are row-major and all floats are float32. The options are the rows,
+// columns and bits. The first kernel takes the packed bytes, which are its result, and the matrix.
 CT_KERNEL(quantize, .results = 1, .tensors = 2, .options = 3);
 // The rows, the packed bytes, and the int64 positions of the rows, or NULL for all.
 CT_KERNEL(dequantize, .results = 1, .tensors = 3, .options = 3);
@@ -28,7 +28,7 @@ static bool run_kernel(const ct_kernel *kernel, ct_tensor *const *x, const ct_pa
                        (ct_value[]){{.i64 = p->rows}, {.i64 = p->columns}, {.i64 = p->bits}});
 }
 
-// It takes the first two sizes of `shape`.
+// Finds the packing for the first two sizes of `shape`. False if they or the bits are not valid.
 static bool find_packing(const ct_shape *shape, const void *arguments, ct_packing *p) {
   const int64_t bits = ((const precision *)arguments)->bits;
   const int64_t rows = shape->size[0], columns = shape->size[1];

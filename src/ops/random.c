@@ -27,7 +27,7 @@ typedef struct {
                .argument_bytes = sizeof(drawing), .flags = CT_RANDOM | (more),           \
                .forward = draw_##id)
 
-// That of the first input, unless the user has named one.
+// Returns the device that the user has named, or else that of the first input, or else the CPU.
 static const ct_device *device_of(const ct_invocation *call) {
   const drawing *a = call->arguments;
   return a->device ? a->device : call->count > 0 ? ct_device_of(call->inputs[0]) : &ct_cpu;

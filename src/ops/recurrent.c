@@ -103,20 +103,6 @@ static ct_tensor *resize_state(ct_tensor *state, ct_tensor *first, int64_t count
   return ag_cat(parts, 2, 0);
 }
 
-// Closes the scope of a step, which its new states outlive.
-static bool close_step(ct_scope scope, ct_tensor **states, int count) {
-  for (int k = 0; k < count; k++)
-    states[k] = states[k] ? ct_retain(states[k]) : NULL;
-  ct_scope_close(scope);
-  bool is_held = true;
-  for (int k = 0; k < count; k++) {
-    is_held &= states[k] && ct_hold(states[k]);
-    if (states[k])
-      ct_release(states[k]);
-  }
-  return is_held;
-}
-
 static ct_tensor *composed(ct_invocation *call) {
   const recurrence *a = call->arguments;
   ct_tensor *const *x = call->inputs;
@@ -132,7 +118,7 @@ static ct_tensor *composed(ct_invocation *call) {
     for (int k = 0; k < count; k++)
       states[k] = resize_state(states[k], x[FIRST_HIDDEN + k], sizes[t]);
     take_step(x, (ct_cell)a->cell, ag_narrow(x[FROM_INPUT], 0, start, sizes[t]), states);
-    if (!close_step(scope, states, count) || (step % 256 == 255 && !ct_keep_going()))
+    if (!ct_close_keeping(scope, states, count) || (step % 256 == 255 && !ct_keep_going()))
       return NULL;
     for (int k = 0; k < count; k++)
       all[k * steps + t] = states[k];
@@ -143,14 +129,16 @@ static ct_tensor *composed(ct_invocation *call) {
   return ag_cat(all, (int)steps, 0);
 }
 
-// As one kernel. The options of both are the kind of cell, and whether it runs backwards in time.
+// As one kernel. Both kernels below have two options: the kind of cell, and whether it runs
+// backwards in time. A tensor in brackets may be NULL.
 
-// The hidden states, (the cell states), what is saved; and the inputs of the operation up to the
-// bias. If nothing is to be saved, that result has only a row for each sequence, as working memory.
+// The results are the hidden states, (the cell states) and what is saved for the backward pass. The
+// inputs are those of the operation up to the bias. If nothing is to be saved, that result has only
+// a row for each sequence, as working memory.
 CT_KERNEL(recur, .results = 3, .tensors = 9, .options = 2);
-// The gradients of the projected input, of the first hidden state, (of the first cell state) and,
-// (for a GRU, of the projected hidden states); what was saved, the batch sizes, the weight, and
-// (the gradients of the hidden states) and (of the cell states).
+// The results are the gradients of the projected input, of the first hidden state, (of the first
+// cell state) and (for a GRU, of the projected hidden states). The inputs are what was saved, the
+// batch sizes, the weight, (the gradients of the hidden states) and (those of the cell states).
 CT_KERNEL(recur_back, .results = 4, .tensors = 9, .options = 2);
 
 static ct_tensor *new_matrix(const ct_tensor *model, int64_t rows, int64_t columns) {

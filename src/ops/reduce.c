@@ -76,8 +76,9 @@ static ct_tensor *prod_of(ct_invocation *call) {
   return ct_prod(call->inputs[0], a->dim, a->keepdim, a->dtype);
 }
 
-// Where dividing will not do, one dimension at a time: the product of the others along it, then the
-// same of those products.
+// The gradient of a factor is the product of the others. Where dividing the result by the factor
+// will not do, that is found one dimension at a time: the product of the others along it, and then
+// the same of those products.
 static void prod_backward(ag_pass *pass) {
   ct_node *node = pass->node;
   ct_dims dims = dims_of(pass);

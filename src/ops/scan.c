@@ -18,7 +18,7 @@ typedef struct {
 static const ct_parameter along_dim[] = {CT_INPUT(TENSOR, input), CT_FIELD(DIM, axis, dim), {0}};
 static const ct_operation cumsum_operation, cumprod_operation;
 
-static ct_tensor *running(const ct_operation *operation, ct_tensor *x, int dim) {
+static ct_tensor *run_scan(const ct_operation *operation, ct_tensor *x, int dim) {
   return ct_run(operation, &(axis){dim}, 1, &x);
 }
 
@@ -60,7 +60,7 @@ static ct_tensor *shifted(ct_tensor *x, int dim, int64_t by, int fill) {
 }
 
 static ct_tensor *product_before(ct_tensor *x, int dim) {
-  return shifted(running(&cumprod_operation, x, dim), dim, -1, 1);
+  return shifted(run_scan(&cumprod_operation, x, dim), dim, -1, 1);
 }
 
 ct_tensor *ag_product_of_others(ct_tensor *x, int dim) {
@@ -68,7 +68,7 @@ ct_tensor *ag_product_of_others(ct_tensor *x, int dim) {
 }
 
 static ct_tensor *sums_from_end(ct_tensor *x, int dim) {
-  return x && x->shape.ndim > 0 ? flipped(running(&cumsum_operation, flipped(x, dim), dim), dim)
+  return x && x->shape.ndim > 0 ? flipped(run_scan(&cumsum_operation, flipped(x, dim), dim), dim)
                                 : x;
 }
 
@@ -85,7 +85,7 @@ CT_OPERATION(cumsum, .parameters = along_dim, .argument_bytes = sizeof(axis),
              .backward = cumsum_backward, .sparsity = ag_scan_sparsity);
 
 ct_tensor *ag_cumsum(ct_tensor *x, int dim) {
-  return running(&cumsum_operation, x, dim);
+  return run_scan(&cumsum_operation, x, dim);
 }
 
 bool ag_has_lost_factors(ct_tensor *factors, ct_tensor *products, bool *has_lost) {
@@ -103,7 +103,7 @@ bool ag_has_lost_factors(ct_tensor *factors, ct_tensor *products, bool *has_lost
 // Without dividing, the gradient is product_before() times s, where s[i] = grad[i] + x[i + 1]
 // s[i + 1]. Each round doubles the number of terms of that recurrence that `grad` holds.
 static ct_tensor *cumprod_rule(ct_node *node, ct_tensor *grad, int dim) {
-  ct_tensor *x = ag_input(node, 0), *products = running(&cumprod_operation, x, dim);
+  ct_tensor *x = ag_input(node, 0), *products = run_scan(&cumprod_operation, x, dim);
   bool has_lost, has_factors = true;
   if (!ag_has_lost_factors(x, products, &has_lost))
     return NULL;

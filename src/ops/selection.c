@@ -45,7 +45,8 @@ static ct_selection selection_among(const indexing *a, ct_tensor *const *inputs,
   return selection;
 }
 
-// What a node has kept may be a copy of the positions, which lacks their note.
+// A node may have kept a copy of the positions, which lacks the note that they move. So that note
+// is set again here.
 static ct_selection selection_of(const ct_node *node) {
   const indexing *a = node->arguments;
   for (int i = a->first; i < node->count; i++)
@@ -103,8 +104,9 @@ static bool batch_selection(ct_batch *batch, bool has_parts, ct_selection *selec
   return true;
 }
 
-// Positions that move may come to be any along their dimension. So for sparsity, those dimensions
-// of `shape` shrink to one element, which `selection` then chooses. Returns the dimensions.
+// Positions that move may be anywhere along their dimension in another run. So for sparsity, those
+// dimensions of `shape` shrink to one element, which `selection` then chooses. Returns the
+// dimensions.
 static ct_dims pin_selection(const ag_flow *flow, ct_shape *shape, ct_selection *selection) {
   ct_dims moving = moving_subscripts(flow->node);
   *selection = selection_of(flow->node);
@@ -245,7 +247,8 @@ bool ag_put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, bool
                                          .batch = batch_put};
   if (!x || !x->view || !ct_records_write(x, values))
     return run(&operation, x, selection, values, 2, accumulate) != NULL;
-  // The selection is not one of the base, which gets the history.
+  // The history belongs to the view's base, but the selection is of the view. So a clone of the
+  // view is changed, and then assigned to it.
   ct_tensor *changed = ct_check_recordable(x) ? ag_clone(x) : NULL;
   return ag_put(changed, selection, values, accumulate) && ag_assign(x, changed, false);
 }

@@ -24,17 +24,18 @@ static ct_tensor *softmax(ct_invocation *call) {
   return ct_softmax(call->inputs[0], ((const axis *)call->arguments)->dim, false);
 }
 
-// A probability near 1 has lost the digits of its distance from 1, and its gradient is made of
-// those. The gradients of a row sum to 0, so that one is taken from the others. `p` has the
-// probabilities.
-static ct_tensor *balanced(const ag_pass *pass, ct_tensor *p, ct_tensor *gradient) {
+// A probability near 1 has lost the digits of its distance from 1, on which its gradient depends.
+// The gradients of a row sum to 0, so its gradient is taken as minus the sum of the others. `p` has
+// the probabilities.
+static ct_tensor *with_top_from_others(const ag_pass *pass, ct_tensor *p, ct_tensor *gradient) {
   ct_tensor *is_top = ct_binary(CT_OP_gt, p, ct_scalar(0.75));
   ct_tensor *others = ct_eval(ag_where(is_top, ct_scalar(0), gradient));
   return ag_where(is_top, ag_unary(CT_OP_neg, sum_along(pass, others)), others);
 }
 
-// Sets the gradient with one pass over each row, and says whether that way applies. A kernel has no
-// derivative, and one for few elements would keep a plan from fusing them with their neighbours.
+// Sets the gradient with one pass over each row, or returns false if that way does not apply. The
+// kernel has no derivative, so it cannot be recorded. On few elements it would also keep a plan
+// from fusing the steps with their neighbours.
 static bool differentiate_by_kernel(ag_pass *pass, bool is_log) {
   enum { FEWEST_ELEMENTS = 1024 };
   ct_tensor *y = ag_output(pass->node);
@@ -56,7 +57,7 @@ static void softmax_backward(ag_pass *pass) {
   if (differentiate_by_kernel(pass, false))
     return;
   ct_tensor *y = ag_output(pass->node), *mean = sum_along(pass, ag_chain(pass->grad, y));
-  pass->gradients[0] = balanced(pass, y, ag_chain(y, ag_sub(pass->grad, mean)));
+  pass->gradients[0] = with_top_from_others(pass, y, ag_chain(y, ag_sub(pass->grad, mean)));
 }
 
 CT_OPERATION(softmax, .parameters = along_dim, .argument_bytes = sizeof(axis), .wide = 1,
@@ -71,7 +72,7 @@ static void log_softmax_backward(ag_pass *pass) {
   if (differentiate_by_kernel(pass, true))
     return;
   ct_tensor *p = ag_unary(CT_OP_exp, ag_output(pass->node)), *total = sum_along(pass, pass->grad);
-  pass->gradients[0] = balanced(pass, p, ag_sub(pass->grad, ag_chain(p, total)));
+  pass->gradients[0] = with_top_from_others(pass, p, ag_sub(pass->grad, ag_chain(p, total)));
 }
 
 CT_OPERATION(log_softmax, .parameters = along_dim, .argument_bytes = sizeof(axis), .wide = 1,

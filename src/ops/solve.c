@@ -34,8 +34,9 @@ CT_OPERATION(triangle,
              .argument_bytes = sizeof(solving), .flags = CT_TAKES_COMPLEX, .forward = triangle,
              .moved = 1);
 
-// Right sides that share a matrix become columns of one, so that it is factored once. What is
-// going to be refused stays as it is, so that the message is about the user's tensor.
+// Right sides that share a matrix become columns of one, so that it is factored once. Right sides
+// that are not finite will be refused, and are not folded, so that the message has their positions
+// in the user's tensor.
 static bool find_folding(const ct_tensor *a, ct_tensor *b, ag_folding *folding) {
   folding->dims = 0;
   if (!a || !b || a->shape.ndim < 2 || b->shape.ndim <= 2)

@@ -68,7 +68,7 @@ static ct_tensor *coalesced_values(const ct_coalesced *c, ct_tensor *values) {
     return values;
   ct_dtype wide = ct_is_float(values->dtype) ? CT_FLOAT64 : values->dtype;
   ct_tensor *totals = ct_full(&ct_cpu, &c->keys->shape, ct_row_major(), ct_scalar_int(0), wide);
-  // Piece by piece, so that the widened values take little memory.
+  // The values are added piece by piece, so that their widened copies take little memory.
   enum { PIECE = 1 << 20 };
   int64_t count = ct_numel(values), piece = ag_tracks(&values, 1) ? count : PIECE;
   bool added = true;
@@ -136,8 +136,8 @@ static void product_backward(ag_pass *pass) {
   ag_each_input(pass, product_rule);
 }
 
-// The row or the column of each entry. A key outside the matrix, which products pass over, gets one
-// too.
+// Returns the row or the column of each entry. Products skip a key that is outside the matrix, but
+// here it gets a valid row or column too.
 static ct_tensor *coordinates_of(const ag_flow *flow, bool of_columns) {
   const ct_shape *size = &((const layout *)flow->arguments)->size;
   ct_tensor *keys = ct_cast(flow->node->kept[2], CT_INT64);

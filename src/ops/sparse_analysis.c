@@ -65,7 +65,8 @@ static ct_tensor *factor_keys(ct_invocation *call) {
   return keys && ct_list_fill(&below, &tree, ct_data(keys)) ? keys : NULL;
 }
 
-// The structure, and the places in a triangle of the matrix's entries and, from 1, of its diagonal.
+// Gives the structure of the factor, the places of the matrix's entries in a triangle, and the
+// places of its diagonal. The last count from 1.
 static ct_tensor *analyse_pattern(ct_invocation *call) {
   ct_links below;
   ct_elimination tree;

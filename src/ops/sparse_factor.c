@@ -7,12 +7,13 @@
 #include "ops/mapping.h"
 #include "sparse/supernodes.h"
 
-// Each takes its result and then the inputs of its operation. All are dense.
-// The factor; the values of a lower triangle, their places, and the structure.
+// Each kernel takes its result and then the inputs of its operation, all dense. The first gives the
+// factor, from the values of a lower triangle, their places, and the structure.
 CT_KERNEL(sparse_factor, .results = 1, .tensors = 4);
-// A triangle; the operand, L and the structure. Options: the fields of `slope`.
+// This gives a triangle, from the operand, L and the structure. The options are the fields of
+// `slope`.
 CT_KERNEL(factor_slope, .results = 1, .tensors = 4, .options = 2);
-// Entries of the inverse; the factor, their places and the structure.
+// This gives entries of the inverse, from the factor, their places and the structure.
 CT_KERNEL(sparse_inverse, .results = 1, .tensors = 4);
 
 enum { STRUCTURE = 2 };

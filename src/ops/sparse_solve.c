@@ -7,7 +7,8 @@
 #include "ops/mapping.h"
 #include "sparse/supernodes.h"
 
-// The solutions; the right sides, the factor and its structure. All are dense, but the first two.
+// This gives the solutions, from the right sides, the factor and its structure. The first two
+// tensors may have any strides.
 CT_KERNEL(sparse_solve, .results = 1, .tensors = 4);
 // The same with the values and keys of a triangle. Option: whether its transpose is meant.
 CT_KERNEL(sparse_substitute, .results = 1, .tensors = 4, .options = 1);
@@ -45,8 +46,8 @@ static ct_tensor *sparse_solve(ct_invocation *call) {
   return ct_run_kernel(kernel, x, &transposed) ? x[0] : NULL;
 }
 
-// As for a dense system. The factor only stands for the values, which get the whole gradient, so
-// that it holds for changes that are not symmetric too.
+// The rule is that of a dense system. The factor only stands for the values, so they get the whole
+// gradient, which then also holds for changes that are not symmetric.
 static void solve_backward(ag_pass *pass) {
   if (ag_wants(pass, FACTOR)) {
     ct_set_error(CT_ERROR_GRADIENT, "A solution has no gradient for the factor. Detach that.");

@@ -6,10 +6,11 @@
 #include "ops/mapping.h"
 #include "sparse/supernodes.h"
 
-// The means; the values, and the positions from 1 of the lower triangle and of its mirror image.
+// This gives the mean of each entry and its mirror image. Its inputs are the values, and the
+// positions, from 1, of the lower triangle and of its mirror image.
 CT_KERNEL(symmetric_part, .results = 1, .tensors = 4);
-// A copy; the values, and for each the position from 1 of its mirror image. It fails if they
-// differ.
+// This copies the values, and fails if one differs from its mirror image. The last tensor has the
+// positions of those images, from 1.
 CT_KERNEL(stay_symmetric, .results = 1, .tensors = 3);
 
 // The lower triangle of the symmetric part. Subscripts would give the same, but a plan would not

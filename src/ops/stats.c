@@ -51,7 +51,7 @@ static ct_tensor *deviation(ct_invocation *call) {
   return ct_variance(call->inputs[0], a->dim, a->keepdim, a->correction, true);
 }
 
-// A length has its corner where it is 0.
+// A length, such as a norm or a standard deviation, has a corner where it is 0.
 static ct_tensor *length_excess(ct_node *node, ct_tensor *const *tangents) {
   return ag_only(ct_binary(CT_OP_eq, ag_output(node), ct_scalar(0)),
                  ct_run(node->operation, node->arguments, 1, tangents));

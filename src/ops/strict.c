@@ -51,7 +51,7 @@ static bool is_known_to_fit(ct_tensor *result, ct_op op, ct_tensor *a, ct_tensor
   return fits;
 }
 
-// A scalar takes the precision of the other operand by itself.
+// A scalar is not cast, since it takes the precision of the other operand anyway.
 static ct_tensor *widen(ct_tensor *x, ct_dtype dtype) {
   return x && x->is_scalar ? x : ct_cast(x, dtype);
 }
@@ -77,7 +77,7 @@ static ct_tensor *check_application(ct_invocation *call) {
   return passes ? ct_scalar_bool(true) : NULL;
 }
 
-// A check has no result for the cases, so a batch of its verdict will do.
+// A check gives one verdict for the whole batch, which is repeated for each case.
 static ct_tensor *batch_check(ct_batch *batch) {
   return ag_repeat_for_cases(ag_batch_by_broadcasting(batch), batch->size);
 }
@@ -140,7 +140,7 @@ static ct_tensor *r_cumsum(ct_invocation *call) {
 CT_OPERATION(r_cumsum, .parameters = CT_PARAMETERS(CT_INPUT(TARGET, x)), .flags = CT_TAKES_COMPLEX,
              .forward = r_cumsum);
 
-// For a product that was made elsewhere, as that of a sparse tensor is.
+// Checks an integer product for overflow if it was made elsewhere, as that of a sparse tensor is.
 static ct_tensor *unwrapped(ct_invocation *call) {
   return check_not_wrapped(call->inputs[0], call->inputs[1]) ? call->inputs[0] : NULL;
 }

@@ -48,7 +48,8 @@ static ct_tensor *new_positions(int64_t length) {
   return ct_empty(&ct_cpu, CT_INT64, &(ct_shape){1, {length}}, ct_row_major());
 }
 
-// Positions are not looked at if they are on a GPU, or may be others when a tape is replayed.
+// Turns evenly spaced positions into a range. Positions are not looked at if they are on a GPU, or
+// may differ when a tape is replayed.
 static choice choose_positions(ct_tensor *positions) {
   if (positions && ct_numel(positions) > 0 &&
       (ct_varies(positions) || (ct_device_of(positions) != &ct_cpu && ct_numel(positions) > 1)))
@@ -125,7 +126,8 @@ static choice choose_by_numbers(const double *numbers, int64_t length, extent fr
   return choose_positions(positions);
 }
 
-// A row is read from the left, and one that meets a zero chooses nothing.
+// Takes a matrix with the coordinates of one element in each row. As in R, a row is read from the
+// left, and chooses nothing once it meets a zero.
 static choice choose_by_coordinates(const double *numbers, int64_t rows, const ct_shape *shape,
                                     bool assigning) {
   ct_tensor *positions = new_positions(rows);
@@ -187,7 +189,7 @@ static choice choose_by_index(ct_tensor *index, extent from, const ct_shape *sha
   return choose_by_numbers(ct_data(index), ct_numel(index), from);
 }
 
-static ct_tensor *listed(choice chosen, const ct_device *device) {
+static ct_tensor *positions_of(choice chosen, const ct_device *device) {
   if (chosen.positions || chosen.count < 0)
     return chosen.positions;
   ct_tensor *terms[CT_MAX_ARITY] = {ct_scalar_int(chosen.start), ct_count_to(device, chosen.count),
@@ -195,12 +197,13 @@ static ct_tensor *listed(choice chosen, const ct_device *device) {
   return ct_apply(CT_OP_add_scaled, terms);
 }
 
-// Positions that move stay a tensor, which says so, even if they happen to be evenly spaced.
+// In a sparsity trace, positions that move stay a tensor even if they happen to be evenly spaced,
+// since a range could not carry that note.
 static choice choose_from(ct_tensor *index, extent from, const ct_shape *shape) {
   choice chosen = choose_by_index(index, from, shape);
   if (!ag_moves(index) || index->dtype == CT_BOOL || chosen.count <= 0)
     return chosen;
-  ct_tensor *positions = ag_note_moving(ct_eval(listed(chosen, from.device)), true);
+  ct_tensor *positions = ag_note_moving(ct_eval(positions_of(chosen, from.device)), true);
   return positions ? (choice){.count = chosen.count, .positions = positions} : failure;
 }
 
@@ -208,7 +211,7 @@ static choice choose_from(ct_tensor *index, extent from, const ct_shape *shape) 
 static ct_tensor *chosen_along(ct_invocation *call) {
   extent from = *(const extent *)call->arguments;
   from.device = &ct_cpu;
-  return listed(choose_from(call->inputs[0], from, &(ct_shape){0}), &ct_cpu);
+  return positions_of(choose_from(call->inputs[0], from, &(ct_shape){0}), &ct_cpu);
 }
 
 CT_OPERATION(chosen,
@@ -230,7 +233,7 @@ static bool select_linear(ct_selection *selection, const ct_tensor *x, choice ch
   }
   if (chosen.count < 2)
     return chosen.count >= 0;
-  if (selection->is_linear && !(chosen.positions = listed(chosen, ct_device_of(x))))
+  if (selection->is_linear && !(chosen.positions = positions_of(chosen, ct_device_of(x))))
     return false;
   selection->subscripts[0] = chosen.positions ? (ct_subscript){.positions = chosen.positions}
                                               : (ct_subscript){NULL, chosen.start, chosen.step, 0};
@@ -322,7 +325,8 @@ static ct_tensor *fit_value(ct_tensor *value, const ct_shape *shape, bool is_str
   return ag_reshape_columns(length == count ? value : ag_recycle(value, count), shape);
 }
 
-// One value under a whole mask needs no count of its truths, so it can be replayed.
+// Whether one value is assigned under a mask of the tensor's own shape. That needs no count of the
+// true elements, so it can be replayed.
 static bool fills_by_mask(const ct_invocation *call) {
   const ct_tensor *x = call->inputs[0], *value = call->inputs[1];
   const ct_tensor *mask = call->count == 3 ? call->inputs[2] : NULL;

@@ -10,7 +10,8 @@ typedef struct {
   bool accumulate, temporary;
 } writing;
 
-// The part for the value is copied, so that the rest can then be changed in place.
+// The value's part of the gradient is copied, so that the target's gradient can then be changed in
+// place.
 static ct_tensor *write_rule(ag_pass *pass, int i) {
   const writing *a = pass->arguments;
   ct_tensor *grad = pass->grad;
