@@ -8,7 +8,7 @@
 
 int64_t ct_defer_from = 8192;
 
-// Leaves a reader room to cast the result.
+// Two steps are held back, so that a reader of the expression has room to cast its result.
 enum { STEP_BUDGET = CT_MAX_STEPS - 2 };
 // How many bytes all pending results together may hold beyond the size of their values.
 enum { MOST_HOARDED = 64 << 20 };
@@ -379,7 +379,8 @@ void ct_expr_free(ct_expr *expr) {
 
 // Memory that only expressions hold
 
-// The expression's share of the bytes that would be freed if all its readers were computed.
+// Some buffers are held only by pending expressions, and would be freed if all of those were
+// computed. This returns the expression's share of their bytes.
 static int64_t hoarded_by(const ct_expr *expr) {
   int64_t bytes = 0;
   for (int i = 0; i < expr->arity; i++) {
@@ -399,7 +400,8 @@ static void release_buffer(void *buffer) {
   ct_buffer_release(buffer);
 }
 
-// A failure is left for whoever needs the values.
+// A failure is ignored here. The result stays pending, and fails again for whoever needs its
+// values.
 void ct_settle_hoarding(void) {
   static bool is_settling;
   int64_t saved = 0, count = 0;

@@ -10,12 +10,13 @@
 #include "core/memory.h"
 #include "core/system.h"
 
-// The cost that repays one more thread, and the cost per thread between looks for an interrupt.
+// GRAIN is the cost of work that repays one more thread. WAVE is the cost that each thread takes on
+// between two looks for an interrupt.
 enum { GRAIN = 1 << 15, WAVE = 1 << 25 };
 
 static int wanted_threads = 1, thread_limit = 1;
 
-// Forked children usually come one for each core.
+// A forked child uses one thread, since there is usually one child for each core.
 static void go_serial(void) {
   ct_pool_forget();
   thread_limit = 1;
@@ -48,8 +49,8 @@ void ct_set_threads(int threads) {
   wanted_threads = threads;
 }
 
-// It never shrinks or moves, since an interrupt handler may compute something while a job points
-// to it.
+// Scratch memory never shrinks or moves, since an interrupt handler may compute something while a
+// job points to it.
 char *ct_thread_scratch(int threads) {
   enum { ALIGNMENT = 4096 };
   static char *by_threads[32], *for_one_thread[CT_MAX_THREADS];

@@ -9,8 +9,9 @@
 
 #include "core/system.h"
 
-// How long a thread looks for news before it sleeps, in nanoseconds. A worker bridges the R code
-// between two operations. The caller soon frees its core for a worker that has lost its own.
+// How long a thread spins before it sleeps, in nanoseconds. A worker spins long enough to outlast
+// the R code between two operations. The caller sleeps sooner, which frees its core for a worker
+// that has lost its own.
 enum { WORKER_PATIENCE = 300000, CALLER_PATIENCE = 100000 };
 enum { STACK_BYTES = 2 << 20 };
 
@@ -66,7 +67,7 @@ static void announce(worker *w, int state) {
   }
 }
 
-static bool moves(worker *w, int from, int to) {
+static bool try_change_state(worker *w, int from, int to) {
   return atomic_compare_exchange_strong(&w->state, &from, to);
 }
 
@@ -74,7 +75,7 @@ static void *serve(void *data) {
   worker *w = data;
   ct_set_thread_number((int)(w - workers));
   while (atomic_load(&w->state) != STOPPED) {
-    if (moves(w, OFFERED, WORKING)) {
+    if (try_change_state(w, OFFERED, WORKING)) {
       current_help(current_job, (int)(w - workers));
       announce(w, IDLE);
     }
@@ -83,7 +84,7 @@ static void *serve(void *data) {
   return NULL;
 }
 
-// Signals are for the host's thread.
+// A worker starts with all signals blocked, since only the host's thread should get them.
 static bool start(worker *w) {
   pthread_attr_t attributes;
   atomic_store(&w->state, IDLE);
@@ -115,7 +116,7 @@ void ct_pool_run(int threads, void (*help)(void *job, int thread), void *job) {
     announce(w, OFFERED);
   help(job, 0);
   for (worker *w = workers + 1; w < end; w++) {
-    while (!moves(w, OFFERED, IDLE) && atomic_load(&w->state) != IDLE)
+    while (!try_change_state(w, OFFERED, IDLE) && atomic_load(&w->state) != IDLE)
       wait_while(w, WORKING, CALLER_PATIENCE);
   }
 }

@@ -80,7 +80,7 @@ CT_SPECIAL double ct_erfinv(double y) {
   return copysign(x, y);
 }
 
-// What the square loses to rounding is put back. From 12 on, the asymptotic series.
+// Below 12, this puts back what x^2 loses to rounding. From 12 on it uses the asymptotic series.
 CT_SPECIAL double ct_erfcx(double x) {
   if (!(x > -27))
     return x < 0 ? INFINITY : x;
@@ -129,7 +129,7 @@ static double normal_deviate_of(double tail) {
   return x;
 }
 
-// Where the density would underflow, Newton's method on the logarithm.
+// Where the density would underflow, this uses Newton's method on the logarithm of the tail.
 CT_SPECIAL double ct_ndtri(double p) {
   double tail = p > 0.5 ? 1 - p : p;
   if (!(tail > 0))
@@ -142,7 +142,7 @@ CT_SPECIAL double ct_ndtri(double p) {
   return x;
 }
 
-// The power series, and from 20 on the asymptotic one.
+// Uses the power series below 20, and the asymptotic series from there on.
 CT_SPECIAL double ct_bessel_i(double x, int order) {
   double size = fabs(x), term = 1, sum = 1;
   if (!(size < INFINITY))

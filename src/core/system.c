@@ -70,7 +70,7 @@ void ct_pages_free(void *pages, size_t bytes) {
 #include <sys/resource.h>
 #include <unistd.h>
 
-// As `ulimit -v` sets it.
+// Returns the limit on the address space, which `ulimit -v` sets.
 static int64_t address_space(void) {
   struct rlimit limit;
   bool is_limited = getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur < INT64_MAX;
