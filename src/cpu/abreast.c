@@ -1,5 +1,5 @@
-// Stacks of tiny products. A row would not fill a vector, so either a whole matrix is multiplied
-// inside one, or each lane takes one of the stack.
+// Products of stacks of tiny matrices. A row would not fill a vector, so either a whole matrix is
+// multiplied inside one vector, or each lane takes one matrix of the stack.
 #include "core/parallel.h"
 #include "core/walk.h"
 #include "cpu/cache.h"
@@ -7,7 +7,7 @@
 #include "cpu/product.h"
 
 enum { A, B, C, OPERANDS };
-// The bytes of scratch for the lanes of each, which are at most four vectors wide.
+// The bytes of scratch for each operand. The lanes of one element are at most four vectors wide.
 enum { ROOM = (CT_TINY_MATRIX * CT_TINY_MATRIX + 1) * 256 };
 
 typedef struct {

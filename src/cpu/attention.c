@@ -47,7 +47,7 @@ typedef struct {
   ct_matrix query, key, value;
 } block;
 
-static ct_matrix room(const block *b, int place) {
+static ct_matrix scratch_at(const block *b, int place) {
   return (ct_matrix){b->scratch + (int64_t)place * ROOM, b->pitch, 1, b->query.dtype};
 }
 
@@ -55,17 +55,19 @@ static ct_panels panel(ct_matrix x) {
   return (ct_panels){x.data, x.row_stride, 0};
 }
 
-// The block's rows of a stack, as columns in that place. The other lanes get zeros.
-static ct_matrix turned(const block *b, int place, const ct_tensor *x, int64_t left,
-                        int64_t columns) {
-  ct_matrix to = room(b, place), from = ct_matrix_from(ct_matrix_of(x, b->batch), b->first, left);
+// Copies the block's rows of a stack to that place in the scratch, one row to each lane. The other
+// lanes get zeros.
+static ct_matrix rows_to_lanes(const block *b, int place, const ct_tensor *x, int64_t left,
+                               int64_t columns) {
+  ct_matrix to = scratch_at(b, place),
+            from = ct_matrix_from(ct_matrix_of(x, b->batch), b->first, left);
   if (b->count < b->pitch)
     memset(to.data, 0, (size_t)(columns * b->pitch * ct_dtype_size(to.dtype)));
   b->job->kernels->copy(to.data, b->pitch, ct_transposed(from), columns, b->count);
   return to;
 }
 
-static void turn_back(const block *b, const ct_tensor *x, ct_matrix lanes, int64_t columns) {
+static void lanes_to_rows(const block *b, const ct_tensor *x, ct_matrix lanes, int64_t columns) {
   ct_matrix to = ct_matrix_from(ct_matrix_of(x, b->batch), b->first, 0);
   b->job->kernels->copy(to.data, to.row_stride, ct_transposed(lanes), b->count, columns);
 }
@@ -78,7 +80,7 @@ static block block_at(const attention *job, int64_t batch, int64_t number, int t
   b.query = ct_matrix_from(ct_matrix_of(job->inputs[0], batch), b.first, 0);
   b.key = ct_matrix_of(job->inputs[1], batch);
   b.value = ct_matrix_of(job->inputs[2], batch);
-  turned(&b, QUERIES, job->inputs[0], 0, job->width);
+  rows_to_lanes(&b, QUERIES, job->inputs[0], 0, job->width);
   return b;
 }
 
@@ -90,15 +92,15 @@ static int64_t keys_seen(const block *b) {
 static ct_matrix weights_of(const block *b, int64_t first, int64_t count, void *tops, void *falls) {
   const attention *job = b->job;
   const ct_tensor *mask = job->inputs[3];
-  ct_scores s = {room(b, SCORES), count, job->layer->number,
+  ct_scores s = {scratch_at(b, SCORES), count, job->layer->number,
                  .hidden = job->layer->flag ? first - b->first : -KEYS};
-  job->kernels->multiply(ct_matrix_from(b->key, first, 0), panel(room(b, QUERIES)), s.tile,
+  job->kernels->multiply(ct_matrix_from(b->key, first, 0), panel(scratch_at(b, QUERIES)), s.tile,
                          (ct_sizes){count, b->pitch, job->width}, false);
   if (mask && (job->queries == 1 || mask->strides[mask->shape.ndim - 2] == 0)) {
     s.mask = ct_transposed(ct_matrix_from(ct_matrix_of(mask, b->batch), 0, first));
     s.mask.column_stride = 0;
   } else if (mask) {
-    s.mask = turned(b, MASKS, mask, first, count);
+    s.mask = rows_to_lanes(b, MASKS, mask, first, count);
   }
   job->kernels->shift_scores(&s, tops, falls);
   ct_active_kernels->ops[CT_OP_exp][s.tile.dtype](s.tile.data, (const void *[]){s.tile.data},
@@ -114,7 +116,7 @@ static const void *dropout_factors(const block *b, int64_t first, int64_t count)
   if (!job->seed)
     return NULL;
   const ct_draw draw = {.kind = CT_RANDOM_UNIFORM, .key = *(const uint64_t *)ct_data(job->seed)};
-  float strip[KEYS * LANES], *restrict draws = room(b, DRAWS).data;
+  float strip[KEYS * LANES], *restrict draws = scratch_at(b, DRAWS).data;
   for (int64_t lane = 0, run; lane < b->pitch; lane += run) {
     const int64_t query = b->first + lane;
     const int64_t number = b->batch * ct_ceil_div(job->queries, LANES) + query / LANES;
@@ -135,7 +137,7 @@ static const void *dropout_factors(const block *b, int64_t first, int64_t count)
       draws[i] = draws[i] >= p ? narrow_scale : 0;
     return draws;
   }
-  double *factors = room(b, FACTORS).data;
+  double *factors = scratch_at(b, FACTORS).data;
   for (int64_t i = 0; i < size; i++)
     factors[i] = draws[i] >= p ? scale : 0;
   return factors;
@@ -152,7 +154,7 @@ static void attend_blocks(const void *data, int64_t begin, int64_t end, int thre
   const ct_panel_kernels *k = job->kernels;
   for (int64_t unit = begin; unit < end; unit++) {
     const block b = block_at(job, unit / job->blocks, unit % job->blocks, thread);
-    const ct_matrix sums = room(&b, RESULTS), figures = room(&b, FIGURES);
+    const ct_matrix sums = scratch_at(&b, RESULTS), figures = scratch_at(&b, FIGURES);
     void *totals = ct_matrix_from(figures, 1, 0).data, *falls = ct_matrix_from(figures, 2, 0).data;
     const ct_value lowest = ct_convert(&(double){-INFINITY}, CT_FLOAT64, k->dtype);
     ct_repeat(figures.data, &lowest, (int)b.pitch, ct_dtype_size(k->dtype));
@@ -171,8 +173,8 @@ static void attend_blocks(const void *data, int64_t begin, int64_t end, int thre
                   (ct_sizes){job->value_width, b.pitch, count}, first > 0);
     }
     k->scale_lanes(sums, job->value_width, totals);
-    turn_back(&b, job->x[0], sums, job->value_width);
-    turn_back(&b, job->x[1], figures, 2);
+    lanes_to_rows(&b, job->x[0], sums, job->value_width);
+    lanes_to_rows(&b, job->x[1], figures, 2);
   }
 }
 
@@ -180,13 +182,16 @@ static void differentiate_block(const block *b) {
   const attention *job = b->job;
   const ct_panel_kernels *k = job->kernels;
   const ct_tensor *grad = job->inputs[5];
-  const ct_matrix grads = turned(b, GRADS, grad, 0, job->value_width), slopes = room(b, SLOPES);
-  const ct_matrix figures = turned(b, FIGURES, job->inputs[4], 0, 2), sums = room(b, RESULTS);
-  const ct_matrix means = turned(b, MEANS, job->inputs[6], 0, 1);
-  const ct_panels query_rows = ct_pack(k, room(b, QUERY_ROWS).data, b->query, b->count, job->width);
-  const ct_panels grad_rows =
-      ct_pack(k, room(b, GRAD_ROWS).data, ct_matrix_from(ct_matrix_of(grad, b->batch), b->first, 0),
-              b->count, job->value_width);
+  const ct_matrix grads = rows_to_lanes(b, GRADS, grad, 0, job->value_width),
+                  slopes = scratch_at(b, SLOPES);
+  const ct_matrix figures = rows_to_lanes(b, FIGURES, job->inputs[4], 0, 2),
+                  sums = scratch_at(b, RESULTS);
+  const ct_matrix means = rows_to_lanes(b, MEANS, job->inputs[6], 0, 1);
+  const ct_panels query_rows =
+      ct_pack(k, scratch_at(b, QUERY_ROWS).data, b->query, b->count, job->width);
+  const ct_panels grad_rows = ct_pack(k, scratch_at(b, GRAD_ROWS).data,
+                                      ct_matrix_from(ct_matrix_of(grad, b->batch), b->first, 0),
+                                      b->count, job->value_width);
   for (int64_t first = 0, count; first < keys_seen(b); first += count) {
     count = ct_min(KEYS, keys_seen(b) - first);
     ct_matrix weights = weights_of(b, first, count, figures.data, NULL);
@@ -204,7 +209,7 @@ static void differentiate_block(const block *b) {
     k->multiply(ct_transposed(ct_matrix_from(b->key, first, 0)), panel(slopes), sums,
                 (ct_sizes){job->width, b->pitch, count}, first > 0);
   }
-  turn_back(b, job->x[0], sums, job->width);
+  lanes_to_rows(b, job->x[0], sums, job->width);
 }
 
 // All queries add to the gradients of the keys and values, so a unit is a whole matrix.

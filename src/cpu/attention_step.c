@@ -37,7 +37,8 @@ static void exponentiate(float *x, int64_t count) {
 }
 
 // Turns the products of one query with `count` keys into weights.
-static void weigh(const step *s, int64_t row, int64_t part, int64_t count, float *restrict scores) {
+static void scores_to_weights(const step *s, int64_t row, int64_t part, int64_t count,
+                              float *restrict scores) {
   const int64_t padded = ct_ceil_div(count, LANES) * LANES;
   for (int64_t j = 0; j < count; j++)
     scores[j] *= s->scale;
@@ -101,7 +102,7 @@ static void attend_parts(const void *data, int64_t begin, int64_t end, int threa
               (ct_sizes){rows, ct_min(PIECE, count - j), s->width}, false);
     }
     for (int64_t i = 0; i < rows; i++)
-      weigh(s, top + i, part, count, room + i * PART);
+      scores_to_weights(s, top + i, part, count, room + i * PART);
     const ct_matrix sums = {partial_of(s, top, part) + SUMS, s->parts * (SUMS + s->value_width), 1,
                             CT_FLOAT32};
     k->multiply(scores, (ct_panels){values.data, values.row_stride, k->width}, sums,

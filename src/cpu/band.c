@@ -2,7 +2,7 @@
 
 #include "cpu/product.h"
 
-// A band is two cache lines high, or as high as holds some blocks of narrow rows.
+// A band is two cache lines high or, if its rows are narrow, high enough to hold several blocks.
 enum { COLUMN_BYTES = 128, FEWEST_ELEMENTS = 8 * CT_BLOCK, WIDEST = 4096, NARROWEST = 8 };
 
 bool ct_crosses(ct_crossing *crossing, const ct_walk *walk, int array, int size, bool has_tiles) {

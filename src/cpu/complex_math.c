@@ -7,7 +7,7 @@
 #include "core/parallel.h"
 #include "cpu/cpu.h"
 
-// Arithmetic would turn an infinite part into NaN.
+// The parts are copied into place, since re + im * I would turn an infinite part into NaN.
 static double complex from_parts(double re, double im) {
   double complex z;
   memcpy(&z, (double[]){re, im}, sizeof z);

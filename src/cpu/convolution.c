@@ -48,7 +48,8 @@ static void pack_weights(const void *data, int64_t begin, int64_t end, int threa
     int64_t left = panel % panels_of(c) * k->width, columns = ct_min(k->width, c->width - left);
     ct_matrix w = {ct_data(c->weight), 1, c->to_stride, k->dtype};
     w = ct_matrix_from(w, panel / panels_of(c) * c->group_stride, left);
-    // Where the taps of one channel lead on to the next one's, they are turned together.
+    // Where the taps of one channel are followed in memory by the next one's, they are transposed
+    // together.
     int64_t run = c->from_stride == c->taps ? channels * c->taps : c->taps;
     for (int64_t row = 0, count, channel = 0, tap = 0; row < channels * c->taps; row += count) {
       count = ct_min(TAPS, run - row % run);
@@ -301,13 +302,13 @@ enum { TAP_ROWS = 96, POINTS = 128, SHORTEST_PART = 1024, MOST_PARTS = 16, MOST_
 
 typedef struct {
   ct_patches patches;
-  ct_matrix grad, sums, recent; // the last two of all parts
+  ct_matrix grad, sums, recent; // `sums` and `recent` have rows for all parts
   int64_t groups, width, length, points, part, down, across;
   char *scratch;
-} weighing;
+} weight_job;
 
-static void weigh_tiles(const void *data, int64_t begin, int64_t end, int thread) {
-  const weighing *w = data;
+static void sum_weight_tiles(const void *data, int64_t begin, int64_t end, int thread) {
+  const weight_job *w = data;
   const ct_panel_kernels *k = w->patches.kernels;
   char *scratch = ct_share_of(w->scratch, thread);
   for (int64_t unit = begin; unit < end; unit++) {
@@ -332,10 +333,10 @@ static void weigh_tiles(const void *data, int64_t begin, int64_t end, int thread
 }
 
 // A long sum would lose the digits of each term, so recent points are summed apart first.
-static void weigh_depthwise(const void *data, int64_t begin, int64_t end, int thread) {
+static void sum_depthwise_weights(const void *data, int64_t begin, int64_t end, int thread) {
   enum { RECENT = 512 };
   (void)thread;
-  const weighing *w = data;
+  const weight_job *w = data;
   for (int64_t part = begin; part < end; part++) {
     const ct_matrix sums = ct_matrix_from(w->sums, part * w->length, 0),
                     recent = ct_matrix_from(w->recent, part * w->length, 0);
@@ -355,14 +356,14 @@ static void weigh_depthwise(const void *data, int64_t begin, int64_t end, int th
 bool ct_cpu_convolve_weight(const ct_layer *layer, ct_tensor *const *x) {
   const int64_t channels = x[2]->shape.size[1], numel = ct_numel(x[0]);
   const ct_dtype dtype = x[0]->dtype;
-  weighing w = {patches_of(layer, x[1], x[2]),
-                {ct_data(x[2]), channels, 1, dtype},
-                {ct_data(x[0]), channels, 1, dtype},
-                {NULL, channels, 1, dtype},
-                layer->groups,
-                channels / layer->groups,
-                numel / channels,
-                .points = ct_numel(x[2]) / channels};
+  weight_job w = {patches_of(layer, x[1], x[2]),
+                  {ct_data(x[2]), channels, 1, dtype},
+                  {ct_data(x[0]), channels, 1, dtype},
+                  {NULL, channels, 1, dtype},
+                  layer->groups,
+                  channels / layer->groups,
+                  numel / channels,
+                  .points = ct_numel(x[2]) / channels};
   int64_t parts = ct_min(ct_min(w.points / SHORTEST_PART, MOST_SUMS / numel), MOST_PARTS);
   w.part = ct_ceil_div(w.points, ct_max(parts - parts % 2, 1));
   parts = ct_ceil_div(w.points, w.part);
@@ -376,7 +377,7 @@ bool ct_cpu_convolve_weight(const ct_layer *layer, ct_tensor *const *x) {
   const int64_t units = parts * (is_depthwise ? 1 : w.groups * w.down * w.across);
   const ct_work work = ct_work_of(units, w.points * (numel / 4 + 8) / units);
   if (!(w.scratch = ct_thread_scratch(work.threads)) ||
-      !ct_parallel(work, is_depthwise ? weigh_depthwise : weigh_tiles, &w))
+      !ct_parallel(work, is_depthwise ? sum_depthwise_weights : sum_weight_tiles, &w))
     return false;
   for (int64_t part = 1; part < parts; part++)
     ct_apply_finish((ct_finish){ct_matrix_from(w.sums, part * w.length, 0), NULL}, w.sums, 1,

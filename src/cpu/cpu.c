@@ -24,8 +24,9 @@ static const char *usable_instruction_set(int i) {
   return i < ct_usable_kernels(sets) ? sets[i]->name : NULL;
 }
 
-// A huge one would leave the cache before anything reads it. For a large one in memory that is not
-// in cache, an ordinary write would first wait to read that.
+// An enormous result is always written past the cache, since it would leave the cache before
+// anything read it. A large one is if its memory is not in cache, where an ordinary write would
+// first wait to read that memory.
 bool ct_is_streamed(const ct_tensor *out, bool is_light) {
   enum { LARGE = 2 << 20, ENORMOUS = 16 << 20 };
   const ct_buffer *buffer = ct_buffer_of(out);

@@ -19,7 +19,7 @@ static void store(void *element, double value, ct_dtype dtype) {
   memcpy(element, &converted, (size_t)ct_dtype_size(dtype));
 }
 
-// From a row of probabilities to the gradient of its logits.
+// Turns a row of probabilities into the gradient of its logits.
 static void finish_class_gradient(char *row, int64_t n, int64_t class, const void *grad,
                                   ct_dtype dtype) {
   const int64_t size = ct_dtype_size(dtype);

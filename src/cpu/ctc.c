@@ -68,8 +68,8 @@ static double sum_paths(const alignment *a, int64_t n, int64_t states, double *p
   return add_logs(paths[states - 1], states > 1 ? paths[states - 2] : -INFINITY, -INFINITY);
 }
 
-// A slope is minus the share of the paths that have that class at that time. It is NaN for a target
-// that has no path.
+// Writes the derivatives of the loss by the log probabilities. Each is minus the share of the paths
+// that have that class at that time. They are NaN for a target that has no path.
 static void find_slopes(const alignment *a, int64_t n, int64_t states, double *paths,
                         double total) {
   double *rest = paths + (a->input_lengths[n] + 1) * states, *slopes = rest + states;

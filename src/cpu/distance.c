@@ -6,8 +6,8 @@
 enum { OUT, A, B, A_THRESHOLDS, B_THRESHOLDS };
 enum { PIECE = 256 };
 
-// From a point of A to all of B. Distances to recompute are rare, so a piece is first tested as a
-// whole, which vectorises.
+// Finishes the distances from one point of A to all points of B. Distances that must be computed
+// again are rare, so a piece is first tested as a whole, which vectorises.
 #define FINISH_ROW(T, suffix, root)                                                               \
   CT_INLINE void finish_row_##suffix(ct_tensor *const *x, int64_t i, int64_t m, int64_t n,        \
                                      int64_t k) {                                                 \

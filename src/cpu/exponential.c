@@ -15,7 +15,8 @@ typedef struct {
   int64_t n, order;
 } job;
 
-// The blocks of a gradient's matrix, and the rates of a Markov model, have many zeros.
+// The product skips zeros, of which the blocks of a gradient's matrix and the rates of a Markov
+// model have many.
 static void multiply(double *restrict out, const double *a, const double *b, int64_t n) {
   memset(out, 0, (size_t)(n * n) * sizeof *out);
   for (int64_t i = 0; i < n; i++) {

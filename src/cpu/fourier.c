@@ -10,11 +10,12 @@
 #include "cpu/cpu.h"
 #include "cpu/product.h"
 
-// The longest line for the kernel if lines lie one after another, and if they are interleaved; and
-// the shortest that is worth cutting up when there are too few to fill the lanes.
+// The kernel takes lines up to LONGEST_ROW if they lie one after another, and up to LONGEST_COLUMN
+// if they are interleaved. If there are too few lines to fill the lanes, those from SHORTEST_CUT on
+// are cut up.
 enum { LONGEST_ROW = 2048, LONGEST_COLUMN = 8192, SHORTEST_CUT = 256, FEW_LINES = 4 };
-// The values that go through all steps of a long or staged transform together; and through one
-// task.
+// CHUNK values go through all steps of a long or staged transform together, and PIECE values
+// through one task.
 enum { CHUNK = 1 << 17, PIECE = 4096 };
 
 // False if a factor is too large. The first level, which is listed last, needs no roots, so it has
@@ -77,7 +78,7 @@ static bool transform_short(ct_fourier_pass p, ct_dtype dtype) {
   return run_pass(p, dtype);
 }
 
-// For complex results, in one lane.
+// Transforms long lines as matrices. The results are complex, and the lines are not interleaved.
 static bool transform_long(ct_fourier_pass p, ct_dtype dtype) {
   int64_t rows = (int64_t)sqrt((double)p.n), size = ct_dtype_size(dtype);
   while (p.n % rows != 0)
@@ -213,7 +214,8 @@ static int64_t convolution_length(int64_t n) {
   return best;
 }
 
-// After the chirp comes the transform of its conjugate, which is laid around a circle.
+// Completes the table of a chirp: after the chirp itself comes the transform of its conjugate,
+// which is first laid around a circle.
 static bool complete_chirp(void *table, int64_t n, ct_dtype dtype) {
   int64_t m = convolution_length(n), size = 2 * (int64_t)ct_dtype_size(dtype);
   char *circle = ct_scratch(m, (size_t)size);

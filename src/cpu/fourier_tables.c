@@ -53,7 +53,8 @@ static const void *keep(table *t) {
   return t->values;
 }
 
-// One that is kept, or else a new one of `count` complex values. The scope holds either.
+// Returns a table that has been kept, or else a new one for `count` complex values. The scope holds
+// either.
 static table *find(int kind, int64_t n, int64_t count, ct_dtype dtype, bool *is_new) {
   table *t = NULL;
   for (int i = 0; i < MOST_TABLES && !t; i++) {

@@ -15,7 +15,7 @@ static uint64_t fold_word(uint64_t word, int size) {
   return word;
 }
 
-// One more than an exponent of all ones carries into the sign bit.
+// Adding 1 to an exponent of all ones carries into the sign bit.
 bool ct_has_nonfinite(const void *elements, ct_dtype dtype, int64_t count) {
   const int size = ct_dtype_size(dtype);
   const uint64_t signs = lowest_bits(size) << (8 * size - 1);

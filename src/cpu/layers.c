@@ -18,7 +18,7 @@ static char *row_of(const row_job *job, int i, int64_t row) {
              : NULL;
 }
 
-// A row is read in several passes, during which the processor would ask for no later one.
+// A row is read in several passes, during which the processor would not fetch later rows by itself.
 static void prefetch_row(const row_job *job, int i, int64_t row) {
   enum { AHEAD = 2048, LONGEST = 4096 };
   const int64_t bytes = job->length * ct_dtype_size(job->x[i]->dtype);

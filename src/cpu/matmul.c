@@ -10,13 +10,14 @@
 #include "cpu/product.h"
 #include "linalg/blas.h"
 
-// In multiply-adds: where OpenBLAS beats the portable kernel, and the smallest and largest tile.
-// The largest bounds the wait for an interrupt.
+// These count multiply-adds. From BLAS_FROM on, OpenBLAS beats the portable kernel. The other two
+// bound the size of a tile, and so the largest bounds the wait for an interrupt.
 #define BLAS_FROM 1e6
 #define SMALLEST_TILE 3e5
 #define LARGEST_TILE 1e10
 enum { TALLEST_TILE = 2040, MOST_PARTS = 32, LARGEST_PARTED = 1 << 14, SHORTEST_PART = 2048 };
-// The tiles for each thread in a round, and the fewest multiply-adds in a block of each.
+// A round has TILES_IN_ROUND tiles for each thread. Rounds are used only if one block of a tile has
+// at least SMALLEST_ROUND multiply-adds.
 enum { TILES_IN_ROUND = 4, SMALLEST_ROUND = 1 << 22 };
 // Up to this k a product is bound by memory, and tiles up to these bytes may be streamed.
 enum { SHALLOW = 16, LARGEST_STREAMED = 128 << 10 };
@@ -171,14 +172,16 @@ static void add_parts(const matmul_job *job) {
   ct_apply_finish(finish_of(job, 0), c, m, n);
 }
 
-// In multiply-adds of a large float32 product. Thin ones are bound by memory.
+// Estimates the work of a product, in multiply-adds of a large float32 one. Moving the matrices
+// counts too, since thin products are bound by memory.
 static double work_of(const matmul_job *job, ct_sizes s) {
   double m = (double)s.m, n = (double)s.n, k = (double)s.k;
   double weight = ct_is_float(job->out->dtype) ? ct_dtype_size(job->out->dtype) / 4.0 : 8;
   return weight * (m * n * k + 8 * (m * k + k * n + m * n));
 }
 
-// Tiles side by side share no packing, unless rows are packed too, so columns are cut first.
+// Each tile packs its own columns of `b`, so tiles side by side repeat no packing, unless the rows
+// of `a` are packed too. Columns are therefore cut first.
 static void cut_tiles(matmul_job *job, int64_t layers, int threads) {
   enum { EDGE = 16 };
   const ct_sizes s = job->sizes;

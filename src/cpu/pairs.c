@@ -10,7 +10,8 @@ enum { SMALLEST_SIZE = 32 };
 
 #define SIZE 4
 
-// Intel's recent cores take twice as long for these dot products as for float32.
+// Only AMD's processors use these dot products. Intel's recent cores take twice as long for them as
+// for float32.
 #if defined(CT_HAVE_X86_KERNELS) && (defined(__clang__) ? __clang_major__ >= 10 : __GNUC__ >= 10)
 #include <immintrin.h>
 
@@ -28,7 +29,8 @@ static ct_tiler choose_tiler(void) {
              : NULL;
 }
 
-// So do Apple's, which are told from Arm's own by having no such instruction in SVE.
+// Apple's cores are slow at these dot products too. They are told from Arm's own cores by lacking
+// the instruction in SVE.
 #elif defined(__aarch64__) && defined(__AARCH64EL__) && defined(__linux__) && \
     (defined(__clang__) ? __clang_major__ >= 16 : __GNUC__ >= 10)
 #include <arm_neon.h>
@@ -154,7 +156,8 @@ static bool pair_operand(const ct_tensor *x, int inner, ct_tensor *pairs, atomic
                      pair_lines_task(), &job);
 }
 
-// A matrix that is repeated through a stack would be copied each time.
+// An operand whose matrix is repeated through a stack does not suit, since it would be copied each
+// time.
 static bool suits_pairs(const ct_tensor *x) {
   bool suits = x->dtype == CT_BFLOAT16;
   for (int d = 0; suits && d < x->shape.ndim; d++)

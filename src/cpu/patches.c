@@ -34,7 +34,8 @@ int64_t ct_find_tap(const ct_patches *p, const ct_stretch *s, const int64_t tap[
   return (pixel + *begin * last->stride) * p->pitch * ct_dtype_size(p->kernels->dtype);
 }
 
-// `count` columns from `channel` of `tap` on, which go on into the next `more` taps in memory.
+// Copies `count` columns of the patches, starting at `channel` of `tap`. In memory they run on into
+// the next `more` taps.
 static void gather_run(const ct_patches *p, ct_stretch s, const int64_t tap[3], int64_t channel,
                        int64_t count, int64_t more, ct_matrix to) {
   int64_t begin, end, size = ct_dtype_size(to.dtype);

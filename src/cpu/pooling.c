@@ -21,8 +21,8 @@ static double divisor_at(const pooling *job, const int64_t place[3]) {
   return layer->number != 0 ? layer->number : count;
 }
 
-// Adds the channels of element `from` of the input to those of element `to` of the result. That is
-// number `pixel` of its image, and `place` is the input's.
+// Adds the channels of pixel `from` of the input to those of pixel `to` of the result. `pixel` is
+// the number of the latter within its image, and `place` has the coordinates of the former.
 #define ADD_CHANNELS(T)                                            \
   do {                                                             \
     T *restrict sums = (T *)ct_data(job->out) + to * channels;     \

@@ -6,12 +6,15 @@
 #include "core/walk.h"
 #include "cpu/cache.h"
 
-// In bytes: a row of a block of `a`, and a block of `b` for the widest vectors and for the others.
+// DEEPEST is the bytes in a row of a block of `a`. A block of `b` has LARGE_BLOCK bytes with the
+// widest vectors, and SMALL_BLOCK with the others.
 enum { DEEPEST = 1536, LARGE_BLOCK = 384 << 10, SMALL_BLOCK = 192 << 10 };
 enum { LONGEST_DOT = 4096 };
-// Up to this many rows, a `b` that runs along k is not worth turning, nor another worth packing.
+// If `a` has at most this many rows, `b` is not worth transposing if it runs along k, nor worth
+// packing otherwise.
 enum { FEW_ROWS = 16 };
-// A large `b` that is not packed is read this many rows at a time, as so many streams.
+// A large `b` that is not packed is read this many rows at a time, since each row is a stream from
+// memory.
 enum { STREAMS = 16 };
 // Asking for memory costs more than it gains for shorter rows of `a`, or for so few elements of it.
 enum { SHORTEST_ASKED = 64, LARGEST_UNASKED = 1 << 14 };
@@ -72,7 +75,7 @@ ct_upcoming ct_upcoming_of(const ct_panel_kernels *kernels, ct_matrix x, int64_t
                        .rate = ct_min(ct_ceil_div(runs * lines, stretches), HIGHEST_RATE)};
 }
 
-// Equal parts of at most `most`.
+// Returns the size of nearly equal parts of `whole`, each of at most about `most`.
 static int64_t even_part(int64_t whole, int64_t most) {
   return whole <= most ? whole : ct_ceil_div(ct_ceil_div(whole, ct_ceil_div(whole, most)), 16) * 16;
 }

@@ -239,7 +239,8 @@ static const strip_kernel *choose_kernel(void) {
   return &baseline_kernel;
 }
 
-// Codes run from -127 to 127, so their signs can be changed.
+// Rounds a block of the input to codes from -127 to 127. They leave out -128, so that their signs
+// can be changed.
 CT_INLINE void round_block(const float *restrict values, int bits, ct_input_block *restrict to) {
   const float top = ct_largest_magnitude(values);
   if (!(top <= FLT_MAX)) {

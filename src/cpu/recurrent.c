@@ -1,5 +1,5 @@
 // A recurrent layer over all time steps; ops/recurrent.c lists the tensors. Sequences do not depend
-// on each other, so each thread takes every so-manyth one and never waits for another thread.
+// on each other, so they are dealt out in turn to units of work that never wait for each other.
 #include <string.h>
 
 #include "core/kernel.h"
@@ -50,7 +50,8 @@ static ct_op activation_of(ct_cell cell, int gate) {
   return cell == CT_CELL_TANH || gate == 2 ? CT_OP_tanh : CT_OP_sigmoid;
 }
 
-// What a gate's activation was applied to. The third part of a GRU is the projected hidden state.
+// Returns the saved sum that a gate's activation is applied to. A GRU keeps that of its third gate
+// in a part of its own, since its third part holds the projected hidden state.
 static char *sum_of(const layer *l, char *saved, int gate) {
   return part_of(l, saved, l->cell == CT_CELL_GRU && gate == 2 ? 4 : gate);
 }
@@ -59,7 +60,7 @@ static void activate(const layer *l, char *room, char *saved, int gate) {
   apply(l, activation_of(l->cell, gate), part_of(l, room, gate), sum_of(l, saved, gate), NULL);
 }
 
-// The gates of an LSTM, its new cell state, and the tanh of that.
+// Computes the gates of an LSTM, its new cell state, and the tanh of that.
 static void update_cell(const layer *l, char *room, char *saved) {
   char *cell = part_of(l, room, CELL), *term = part_of(l, room, TERM);
   for (int gate = 0; gate < 4; gate++)
@@ -123,7 +124,8 @@ static void step_forward(const layer *l, char *room, int64_t unit, int64_t t) {
     finish_row(l, room, row_of(l, SAVED, top + j), l->starts[t] + j);
 }
 
-// Backward. The gradients of the first states hold those of the states at the time that is reached.
+// Backward. The results for the gradients of the first states are also working memory: they hold
+// the gradients of the states at the time that the pass has reached.
 
 enum {
   OF_INPUT,

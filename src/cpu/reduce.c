@@ -108,7 +108,7 @@ static void add_pairs(const reduce_job *job, ct_runner *runner, accumulators *st
                                             0);
 }
 
-// Several short rows at once, or one long row block by block.
+// Folds several short rows at once, or one long row block by block.
 static void fold_unit(const reduce_job *job, ct_runner *runner, accumulators *state, int64_t group,
                       int64_t part) {
   ct_reducer fold = ct_active_kernels->folds[job->reduction->kind][job->dtype];
@@ -126,7 +126,7 @@ static void fold_unit(const reduce_job *job, ct_runner *runner, accumulators *st
   store(job, state, part, first, rows);
 }
 
-// Several narrow rows at once, or one strip of a wide row block by block.
+// Sweeps several narrow rows at once, or one strip of a wide row block by block.
 static void sweep_unit(const reduce_job *job, ct_runner *runner, accumulators *state, int64_t group,
                        int64_t part) {
   ct_reducer sweep = ct_active_kernels->sweeps[job->reduction->kind][job->dtype];
@@ -152,7 +152,7 @@ static void sweep_unit(const reduce_job *job, ct_runner *runner, accumulators *s
   store(job, state, part, outer * job->inner + left, width);
 }
 
-// Only sums have a loop for a whole stack.
+// Sweeps each matrix of a stack. Only the loop for sums takes a whole stack in one call.
 static void sweep_stack(const reduce_job *job, ct_dtype dtype, ct_accumulator *acc, int64_t *where,
                         ct_rows *x) {
   const ct_reduce_kind kind = job->reduction->kind;
@@ -202,7 +202,8 @@ static void narrow_unit(const reduce_job *job, ct_runner *runner, accumulators *
   store(job, state, part, outer * job->inner, job->inner);
 }
 
-// A slab is all the values of one outer index. Small ones share a unit, and so its set-up.
+// A slab is all the values of one outer index. Several small slabs make one unit of work, so that
+// they share the cost of setting it up.
 static void slabs_unit(const reduce_job *job, ct_runner *runner, accumulators *state, int64_t group,
                        int64_t part) {
   const int64_t inner = job->inner, slab = job->length * inner, first = group * job->group / inner;

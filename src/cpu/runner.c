@@ -131,7 +131,8 @@ bool ct_plan_init(ct_plan *plan, const ct_program *program, const int results[2]
   int passes = plan_stretches(plan, numel);
   bool has_pieces = numel > CACHED && passes > 1 && plan->walk.size[0] > PIECE_BYTES / 2;
   plan->piece = has_pieces ? PIECE_BYTES / widest : plan->block_limit;
-  // The extra piece keeps the pieces of different slots in different sets of the cache.
+  // Each slot is one piece longer than it need be, which keeps the pieces of different slots in
+  // different sets of the cache.
   plan->slot_bytes =
       ct_ceil_div((int64_t)plan->block_limit * widest, 64) * 64 + (has_pieces ? PIECE_BYTES : 0);
   plan->crossing = (ct_crossing){0};
@@ -145,7 +146,8 @@ static char *slot_of(const ct_runner *runner, int i) {
   return runner->slots + runner->plan->steps[i].slot * runner->plan->slot_bytes;
 }
 
-// One value for all elements needs only a piece of its slot.
+// Fills the slot of step `i` with one value. One piece is enough, unless the caller reads the step
+// as a result.
 static void repeat(ct_runner *runner, int i, const void *element) {
   const ct_plan *plan = runner->plan;
   int size = ct_dtype_size(plan->program->steps[i].dtype);
@@ -174,7 +176,8 @@ void ct_runner_init(ct_runner *runner, const ct_plan *plan, int thread, int64_t 
   }
 }
 
-// The next block is usually near, and a division costs as much as a short loop.
+// The next block is usually near, and then the cursor just moves on. A full seek divides, which
+// costs as much as a short loop.
 void ct_seek_block(ct_runner *runner, int64_t start) {
   const ct_walk *walk = &runner->plan->walk;
   int64_t *index = runner->cursor.index, ahead = start - runner->position;
@@ -277,8 +280,8 @@ static int run_pieces(ct_runner *runner, const block *b, const ct_stretch *stret
   return end;
 }
 
-// Returns how many of the first elements are done. A rest that would not fill a vector is done by
-// computing some elements twice, where that is harmless.
+// Returns how many of the first elements are done. If the last elements do not fill a vector, they
+// are done by a vector that overlaps the one before, where computing elements twice is harmless.
 static int run_machine_code(ct_runner *runner, const block *b) {
   const ct_plan *plan = runner->plan;
   const int whole = b->n & -plan->lanes, done = run_pieces(runner, b, plan->stretches, 0, whole);

@@ -33,7 +33,7 @@ static double large_gamma(stream *s, double shape) {
   }
 }
 
-// A small shape gives values that would underflow.
+// Returns the logarithm of a gamma draw, since a small shape gives values that would underflow.
 static double log_gamma_draw(stream *s, double shape) {
   double logarithm = log(large_gamma(s, shape < 1 ? shape + 1 : shape));
   return shape < 1 ? logarithm + log(uniform(s)) / shape : logarithm;
@@ -44,7 +44,8 @@ static double beta(stream *s, double a, double b) {
   return gap == gap ? 1 / (1 + exp(gap)) : uniform(s) < a / (a + b);
 }
 
-// The probability of k + 1 is that of k times (start - fall k) / (k + 1).
+// Finds a count by adding up probabilities. That of k + 1 is that of k times (start - fall k) / (k
+// + 1).
 static double search(stream *s, double of_zero, double start, double fall) {
   double k = 0;
   for (double left = uniform(s) - of_zero, mass = of_zero; left > 0 && mass > 0; left -= mass) {

@@ -87,7 +87,7 @@ static entry *new_entry(const ct_outline *outline) {
   return e;
 }
 
-// While threads share the engine, they may look but add nothing.
+// While threads share the engine, they may use code that exists, but compile none.
 const ct_stretch *ct_stretches_of(const ct_outline *outline) {
   static entry *buckets[BUCKETS];
   static int count;

@@ -248,7 +248,8 @@ uint8_t *ct_emit_formula(const ct_formula *f, uint8_t **at) {
   put(&e, "\xC5\xF8\x77\xC3"); // vzeroupper; ret
   uint8_t *start = e.at;
   put(&e, "\xF3\x0F\x1E\xFA\x31\xC0"); // endbr64; xor eax, eax
-  // Three abreast would divide no block, and write parts of cache lines.
+  // An odd number of vectors abreast is rounded down, since three would divide no block, and would
+  // write parts of cache lines.
   if (abreast > 1)
     emit_loop(&e, abreast & ~1);
   emit_loop(&e, 1);

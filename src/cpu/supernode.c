@@ -177,8 +177,8 @@ void ct_update_trailing(const ct_walker *w, int sign, const double *x, const dou
   each_band(&(band_job){update_band, w, x, y, out, .sign = sign}, w->listed / 2);
 }
 
-// A tile below the diagonal serves its own band, and transposed another. One thread gathers it once
-// for both, which adds the same terms in the same order.
+// A tile below the diagonal is needed by its own band, and its transpose by another. If there is
+// only one thread, it gathers the tile once for both, which adds the same terms in the same order.
 static void multiply_band(const band_job *job, int thread, int64_t top, int64_t height) {
   const ct_walker *w = job->w;
   const ct_matrix tile = ct_rows_at(ct_tile_of(w, thread, GATHERED), TILE);

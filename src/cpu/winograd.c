@@ -23,7 +23,8 @@
 #include <arm_neon.h>
 #endif
 
-// The points are 0, plus and minus these two, and infinity. They halve the error of 1 and 2.
+// The points of interpolation are 0, plus and minus these two numbers, and infinity. They give half
+// the error of the usual 1 and 2.
 #define INNER 0.625
 #define OUTER 1.5
 
@@ -225,7 +226,8 @@ static ct_upcoming upcoming_pixels(const winograd *w, const images *x, block b, 
                         (bottom - top) * x->width, channels, during);
 }
 
-// The tiles ask for the next block's weights and pixels, and for those of finished results.
+// While they multiply, the register tiles prefetch the next block's weights and pixels, and the
+// memory for finished results.
 static void multiply_planes(const winograd *w, block b, block next, workroom *room) {
   const ct_panel_kernels *k = w->kernels;
   const int64_t whole = b.tiles - b.tiles % CT_TILE_ROWS;
