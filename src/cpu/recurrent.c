@@ -256,7 +256,8 @@ static bool run_sweep(ct_tensor *const *x, const ct_value *options, bool is_back
   for (l->from = 0; going && l->from < l->steps; l->from = l->to) {
     l->to = ct_min(l->from + together, l->steps);
     going = ct_parallel((ct_work){l->units, work.unit_cost, work.threads, work.interruptible},
-                        run_units, &s);
+                        run_units, &s) &&
+            (l->to == l->steps || ct_keep_going());
   }
   return going;
 }
