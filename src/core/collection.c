@@ -26,7 +26,8 @@ static bool has_too_many_promoted(const ct_collection_state *state, int64_t scal
   return promoted_bytes(state) > ct_max(10 * scale, state->floor_full / 2);
 }
 
-// Minor collections start once the bytes allocated since the last would repay the cost.
+// A minor collection starts once enough bytes have been allocated since the last one to repay its
+// cost.
 void ct_collect_if_due(ct_collection_state *state, const ct_memory_stats *pool, int64_t request,
                        int64_t scale) {
   int64_t minor_budget = ct_max(2 * scale, ct_min(48 * request, 8 * scale));
@@ -37,15 +38,14 @@ void ct_collect_if_due(ct_collection_state *state, const ct_memory_stats *pool, 
     ct_collect(state, pool, true);
 }
 
-// Time
-//
-// Work pays for a collection in advance. Times are nanoseconds of the host's thread.
+// Time. A collection may start only when enough work has been done since the last one to pay for
+// it. Times are nanoseconds of the host's thread.
 
 enum { MILLISECOND = 1000000 };
 
 static struct {
   int64_t read_at;
-  int64_t since_minor, since_full; // the work since then
+  int64_t since_minor, since_full; // the time of the work since the last collection of each kind
   int64_t recorded;                // the work of the next plan's recordings that is not spent yet
   int64_t granted;                 // what recordings may spend beyond that, once in a process
   int64_t minor_cost, cost_of_object, objects;
@@ -55,7 +55,8 @@ void ct_note_host_objects(int64_t count) {
   times.objects = count;
 }
 
-// A long time without a request was probably spent on something other than tensors.
+// Adds the time since the last request to the work. A long time without a request was probably
+// spent on something other than tensors, so it counts only up to a limit.
 static void count_work(void) {
   const int64_t now = ct_thread_nanoseconds();
   const int64_t work = ct_min(ct_max(now - times.read_at, 0), 50 * (int64_t)MILLISECOND);
@@ -69,8 +70,9 @@ static int64_t full_cost(void) {
   return ct_max(times.objects * times.cost_of_object, times.minor_cost);
 }
 
-// R makes a minor collection a deeper one now and then, so one slow case counts for little. The
-// floors are for clocks that tick more slowly than collections.
+// Collects, and updates the estimate of what that costs. R makes a minor collection a deeper one
+// now and then, so one slow case counts for little. The lower limits are for clocks that tick more
+// slowly than collections take.
 static void collect_timed(ct_collection_state *state, const ct_memory_stats *pool, bool full) {
   const int64_t start = times.read_at;
   ct_collect(state, pool, full);
@@ -85,7 +87,8 @@ static void collect_timed(ct_collection_state *state, const ct_memory_stats *poo
   }
 }
 
-// Takes the cost of a collection from what the recordings have, if that is enough.
+// Takes the cost of a collection from the time that recordings may spend. False if that is not
+// enough.
 static bool charge_recordings(int64_t cost) {
   if (times.recorded + times.granted < cost)
     return false;
@@ -94,17 +97,15 @@ static bool charge_recordings(int64_t cost) {
   return true;
 }
 
-// Whether `work` pays for a collection that may free `bytes`. The share of the time that this may
-// take is that of `bytes` in `price`, and at most an eighth.
+// Whether `work` pays for a collection that takes the time `cost` and may free `bytes`. The
+// collection may take the share `bytes / price` of the work's time, and at most an eighth.
 static bool is_paid(int64_t work, int64_t cost, int64_t bytes, int64_t price) {
   return work >= 8 * cost && (double)bytes * (double)work >= (double)price * (double)cost;
 }
 
-// Moments
-//
-// A network's layers ask for the same sizes in the same order, and hold much more at some of those
-// moments than at others. So a moment is known by the last three sizes, and remembers what a
-// collection has promoted there.
+// Moments. A network's layers ask for the same sizes in the same order, and hold much more memory
+// at some points of that cycle than at others. Such a point is a *moment*, and is known by the last
+// three sizes. It remembers its *survivors*: the bytes that a collection has promoted there.
 
 typedef struct {
   uint64_t key;
@@ -132,9 +133,10 @@ static moment *enter_moment(int64_t request) {
   return now;
 }
 
-// To wait for a better moment may cost as many bytes again as are young. What is promoted here and
-// would not be there counts twenty times, since so many lots pile up. A new moment is tried only
-// if it promises to be much better.
+// Whether to collect now, or wait for a moment with fewer survivors. Waiting may let as many bytes
+// again pile up as are young now. Bytes that survive here and would not at the best moment count
+// twenty times, since R may keep them for twenty minor collections. A moment that has not been
+// measured is tried only if it promises to be much better.
 static bool is_good_moment(const moment *now, int64_t young) {
   if (fewest_survivors < 0)
     return true;
@@ -149,11 +151,11 @@ static bool pay_for_minor(const ct_memory_stats *pool, int64_t young, const mome
                           ct_growth growth) {
   if (growth == CT_SETS_PLANS_PEAK)
     return young >= ct_max(16 * MIB, now->survivors) && charge_recordings(times.minor_cost);
-  // A pool with room for as much again can wait for a later moment. The best moment may not come
-  // again for long, so there the bytes count for more.
+  // A pool whose cache has as many bytes as are young can wait for a later moment. The best moment
+  // may not come again for long, so there the bytes count for more.
   const bool is_best = now->is_measured && now->survivors == fewest_survivors;
   const int64_t bytes = is_best ? young + young / 2 : young;
-  // Nobody is short of memory while the pool is small, so then it is worth little time.
+  // Nobody is short of memory while the pool is small, so freeing it is then worth little time.
   const int64_t price = pool->live_bytes < 60 * MIB ? 4096 * MIB : 512 * MIB;
   return (growth == CT_GROWS || pool->cached_bytes < bytes) && is_good_moment(now, young) &&
          is_paid(times.since_minor, times.minor_cost, bytes, price);
@@ -185,7 +187,7 @@ void ct_collect_before(ct_collection_state *state, const ct_memory_stats *pool, 
       (young >= 8 * scale || pay_for_minor(pool, young, now, growth))) {
     const int64_t floor = state->floor_minor;
     collect_timed(state, pool, false);
-    if (pool->live_bytes >= floor) // or else older garbage has gone too
+    if (pool->live_bytes >= floor) // otherwise older garbage has gone too, and hides the survivors
       *now = (moment){now->key, pool->live_bytes - floor, true};
     fewest_survivors = -1;
     const int64_t promoted = ct_min(floor, state->floor_minor) - state->floor_full;

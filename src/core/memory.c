@@ -101,7 +101,7 @@ static void give_back(header *block) {
     free(block->base);
 }
 
-// A block goes to the largest class that it can serve.
+// Caches a free block, in the largest size class that it can serve.
 static void cache(header *block) {
   if (block->bytes >= PAGED && ct_round_to_class(block->bytes, &block->size_class) > block->bytes)
     block->size_class--;
@@ -121,7 +121,8 @@ static header *uncache(header *block) {
   return block;
 }
 
-// The smallest cached block that serves a request. A much larger one is left for its own kind.
+// Returns the smallest cached block that serves a request, or NULL. A block that is much larger is
+// kept for larger requests.
 static header *find_cached(int64_t bytes, int size_class) {
   enum { SIXTEEN_TIMES = 4 * 8 };
   const int last =
@@ -131,7 +132,8 @@ static header *find_cached(int64_t bytes, int size_class) {
   return classes[size_class].first;
 }
 
-// Takes the start of a cached block, and leaves the rest if that is large.
+// Takes the start of a cached block. The rest stays in the cache as a block of its own, if it is
+// large enough to be whole pages.
 static header *take_part(header *block, int64_t bytes) {
   classes[block->size_class].last_used = clock_ticks;
   uncache(block);
@@ -263,7 +265,8 @@ static header *pooled_block(int64_t request) {
   classes[size_class].last_used = ++clock_ticks;
   ct_collect_before(&collection, &stats, bytes, growth_for(bytes, size_class));
   if (growth_for(bytes, size_class) == CT_SETS_PLANS_PEAK)
-    trim_cache(ct_max(stats.cached_bytes - bytes, 0)); // blocks of other sizes, in exchange
+    // Blocks of other sizes are given back in exchange.
+    trim_cache(ct_max(stats.cached_bytes - bytes, 0));
   header *block = find_cached(bytes, size_class);
   if (block)
     return take_part(block, bytes);

@@ -134,7 +134,7 @@ CT_INLINE int64_t collect(const sort_job *job, int64_t start, const uint64_t bou
 CT_INLINE void guess_bounds(const sort_job *job, int64_t start, uint64_t *items, uint64_t bounds[2],
                             int words) {
   int64_t sampled = ct_min(job->n / 16, 4096), step = job->n / sampled;
-  // the samples are unevenly spaced, since data can have a period
+  // The samples are unevenly spaced, since data can have a period.
   for (int64_t i = 0; i < sampled; i++)
     set_item(items + i * words,
              flipped_key(job, start + i * step + i * 37 % step, job->dtype, words), 0, words);
