@@ -183,7 +183,7 @@ static double work_of(const matmul_job *job, ct_sizes s) {
 // Each tile packs its own columns of `b`, so tiles side by side repeat no packing, unless the rows
 // of `a` are packed too. Columns are therefore cut first.
 static void cut_tiles(matmul_job *job, int64_t layers, int threads) {
-  enum { EDGE = 16 };
+  enum { EDGE = 16, SHORT_ROW = 1024 };
   const ct_sizes s = job->sizes;
   int64_t across = job->whole ? 1 : ct_ceil_div(s.n, job->method.breadth);
   const bool favours_columns =
@@ -196,7 +196,10 @@ static void cut_tiles(matmul_job *job, int64_t layers, int threads) {
     bool is_uneven = units % threads != 0 && units < 8 * (int64_t)threads;
     if (work_of(job, job->tile) < (is_uneven ? 2 * SMALLEST_TILE : LARGEST_TILE))
       break;
-    if (job->tile.n >= 2 * EDGE &&
+    // Processors read ahead, so threads that write short parts of one row take each other's lines.
+    const bool is_short =
+        job->tile.n * ct_dtype_size(job->out->dtype) <= SHORT_ROW && job->tile.m >= 2 * CT_BAND;
+    if (!is_short && job->tile.n >= 2 * EDGE &&
         (favours_columns && job->tile.n >= 8 * EDGE ? 4 : 1) * job->tile.n >= job->tile.m)
       across++;
     else if (job->tile.m >= 2 * CT_TILE_ROWS)
