@@ -50,9 +50,15 @@ module_clone <- function(state, deep = TRUE) {
   hooks <- unlist(lapply(module_fields$modules(state), function(x) environment(x)$.hooks))
   is_outside <- function(env) is.environment(env) && !is_module(get0("self", env))
   shared <- c(this_session, Filter(is_outside, lapply(unname(hooks), environment)))
-  bytes <- serialize(state$.self, NULL, xdr = FALSE, refhook = function(x) {
-    for (k in seq_along(shared)) if (identical(x, shared[[k]])) return(as.character(k))
-  })
+  places <- utils::hashtab("address")
+  for (k in seq_along(shared)) places[[shared[[k]]]] <- as.character(k)
+  # The parts are not written out, since their copies can share their memory.
+  for (x in distinct_tensors(parts_of(state, c("parameter", buffer_roles)))) {
+    part <- with_role(tensor(x, requires_grad = requires_grad(x)), role_of(x))
+    shared[[length(shared) + 1]] <- .Call(C_pointer, part)
+    places[[.Call(C_pointer, x)]] <- as.character(length(shared))
+  }
+  bytes <- serialize(state$.self, NULL, xdr = FALSE, refhook = function(x) places[[x]])
   copy <- unserialize(bytes, refhook = function(name) shared[[as.integer(name)]])
   for (inner in rev(module_fields$modules(environment(copy)))) {
     private <- environment(inner)$.private
