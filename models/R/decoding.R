@@ -27,13 +27,13 @@ generate_ids <- function(model, ids, count, settings, show = NULL) {
       if (!is.null(show)) show(new)
       if (length(new) == count) return(new)
     }
-    positions <- pmin.int(length(ids) + length(new) + seq_len(step_tokens) - 1L, body$longest)
-    if (positions[step_tokens] > capacity) {
-      capacity <- round_up(positions[step_tokens], cache_growth)
+    positions <- length(ids) + length(new) + seq_len(min(step_tokens, count - length(new))) - 1L
+    if (max(positions) > capacity) {
+      capacity <- round_up(max(positions), cache_growth)
       cache <- new_cache(body, capacity, cache)
     }
     start <- tensor(c(id, positions), "int64", device = device)
-    chosen <- step(start, cache, sampler, draw_numbers(sampler, step_tokens))
+    chosen <- step(start, cache, sampler, draw_numbers(sampler, length(positions)))
   }
 }
 
@@ -63,7 +63,7 @@ make_step <- function(model) {
   function(start, cache, sampler, draws) {
     id <- tch_narrow(start, 1, 1, 1)
     chosen <- list()
-    for (i in seq_len(step_tokens)) {
+    for (i in seq_len(length(start) - 1)) {
       position <- tch_narrow(start, 1, i + 1, 1)
       logits <- model$head(model$body(tch_view(id, c(1, 1)), cache = cache, position = position))
       draw <- if (!is.null(draws)) tch_narrow(draws, 1, i, 1)

@@ -8,10 +8,16 @@ new_module <- function(class, forward, ...) {
 
 # One of ctensor's layers, whose fields are its arguments and parts. Its own constructor would draw
 # random weights first, which takes time and moves R's random stream.
-layer_with <- function(constructor, ...) {
-  defaults <- Filter(Negate(is.name), as.list(formals(constructor)))
-  fields <- utils::modifyList(lapply(defaults, eval), list(...))
-  nn_module(inherit = constructor, initialize = function() set_fields(self, fields))()
+layer_with <- function(kind, ...) {
+  session$layers[[kind]] <- session$layers[[kind]] %||% make_constructor(get(kind))
+  session$layers[[kind]](list(...))
+}
+
+make_constructor <- function(layer) {
+  defaults <- lapply(Filter(Negate(is.name), as.list(formals(layer))), eval)
+  nn_module(inherit = layer, initialize = function(fields) {
+    set_fields(self, utils::modifyList(defaults, fields))
+  })
 }
 
 set_fields <- function(module, fields) for (name in names(fields)) module[[name]] <- fields[[name]]
@@ -25,7 +31,7 @@ quantize_layer <- function(layer, weights) {
 take_linear <- function(weights, names, from, to, bias = TRUE, is_transposed = FALSE) {
   to <- rep_len(to, length(names))
   weight <- take_parameter(weights, paste0(names, ".weight"), lapply(to, c, from), is_transposed)
-  quantize_layer(layer_with(nn_linear,
+  quantize_layer(layer_with("nn_linear",
     in_features = from, out_features = sum(to), weight = weight,
     bias = if (bias) take_parameter(weights, paste0(names, ".bias"), as.list(to))
   ), weights)
@@ -33,8 +39,9 @@ take_linear <- function(weights, names, from, to, bias = TRUE, is_transposed = F
 
 take_embedding <- function(weights, name, count, width) {
   weight <- take_parameter(weights, paste0(name, ".weight"), c(count, width))
-  layer <- layer_with(nn_embedding, num_embeddings = count, embedding_dim = width, weight = weight)
-  quantize_layer(layer, weights)
+  quantize_layer(layer_with("nn_embedding",
+    num_embeddings = count, embedding_dim = width, weight = weight
+  ), weights)
 }
 
 take_norm <- function(weights, name, width, eps, is_rms = FALSE) {

@@ -30,7 +30,7 @@
 #' layer.
 #'
 #' @param model A name on the Hugging Face hub or a folder. Given a loaded model, `load_model()`
-#'   gives a copy.
+#'   gives a copy, which `$to()` has converted as a whole if you give `dtype` or `device`.
 #' @param dtype `"float32"` or `"float64"`. With `"bfloat16"` or `"float16"`, matrices take half the
 #'   memory and the arithmetic stays float32.
 #' @param bits `NULL`, or 8 or 4 for weights as [ctensor::nn_quantize()] makes them. Only a new head
@@ -178,7 +178,9 @@ take_token_head <- function(weights, tokens, is_tied) {
     matrix_of <- function(x) if (is.function(x)) x$packed else x
     if (!is_tied || !tch_equal(matrix_of(head$weight), matrix_of(tokens$weight))) return(head)
   }
-  layer_with(nn_linear, in_features = from, out_features = to, weight = tokens$weight, bias = NULL)
+  layer_with("nn_linear",
+    in_features = from, out_features = to, weight = tokens$weight, bias = NULL
+  )
 }
 
 # The mean over the tokens suits an encoder whose first token has not been trained to sum them up.

@@ -12,7 +12,7 @@ take_convolution <- function(weights, names, from, to, size, stride = 1, groups 
   part <- function(name) take_weight(weights, paste0(names[2], ".", name), to)
   for (name in c("weight", "bias")) norm[[name]] <- nn_parameter(part(name))
   for (name in c("running_mean", "running_var")) norm[[name]] <- nn_buffer(part(name))
-  convolution <- layer_with(nn_conv2d,
+  convolution <- layer_with("nn_conv2d",
     in_channels = from, out_channels = to, kernel_size = size, stride = stride,
     padding = size %/% 2, groups = groups, bias = NULL,
     weight = take_parameter(weights, paste0(names[1], ".weight"), c(to, from / groups, size, size))

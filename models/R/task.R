@@ -1,6 +1,7 @@
 # What the tasks share: finding the model, compiled functions of it, batches and progress.
 
-# The models that tasks have loaded by name, with the latest first.
+# The `models` that tasks have loaded by name, with the latest first, and the constructors of
+# `layers`.
 session <- new.env(parent = emptyenv())
 most_kept_models <- 4
 
@@ -24,10 +25,14 @@ refuse_task <- function(model, task, need) {
   refuse("`", task, "()` needs ", need, ", and ", quote_text(model$source), " is not one.")
 }
 
+# A model that was saved comes back with a copy of this, and not with the same one.
+session_mark <- new.env(parent = emptyenv())
+
 # The compiled form of the function that `make(...)` gives. It stays with the model, and so do its
-# plans.
+# plans. One that was saved may be another release's, and is made anew.
 find_compiled <- function(model, name, make, ...) {
   notes <- model$notes()
+  if (!identical(notes$compiled$mark, session_mark)) notes$compiled <- list(mark = session_mark)
   notes$compiled[[name]] <- notes$compiled[[name]] %||% tch_compile(make(...))
   notes$compiled[[name]]
 }

@@ -43,7 +43,7 @@ vit_body <- function(settings, weights) {
   part <- function(name, shape) take_parameter(weights, paste0("embeddings.", name), shape)
   channels <- settings$num_channels
   new_module("image_transformer", forward_vit,
-    patches = layer_with(nn_conv2d,
+    patches = layer_with("nn_conv2d",
       in_channels = channels, out_channels = width, kernel_size = patch, stride = patch,
       weight = part("patch_embeddings.projection.weight", c(width, channels, patch)),
       bias = part("patch_embeddings.projection.bias", width)

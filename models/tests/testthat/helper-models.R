@@ -6,13 +6,12 @@ images <- normalizePath(test_path("fixtures/tasks", recorded$images))
 tiny <- function(name) system.file("tiny", name, package = "ctensor.models", mustWork = TRUE)
 
 # Each model is loaded once, so a test that changes one must load its own.
-loaded <- local({
-  models <- list()
-  function(name) {
-    if (is.null(models[[name]])) models[[name]] <<- load_model(tiny(name))
-    models[[name]]
-  }
-})
+shared_models <- new.env()
+
+loaded <- function(name) {
+  shared_models[[name]] <- shared_models[[name]] %||% load_model(tiny(name))
+  shared_models[[name]]
+}
 
 expect_within <- function(ours, theirs, limit = 2e-5, label = NULL) {
   expect_identical(length(ours), length(theirs), label = label)

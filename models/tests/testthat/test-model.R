@@ -70,6 +70,7 @@ test_that("a saved model works in another process, without its folder", {
   saveRDS(model, file)
   unlink(folder, recursive = TRUE)
   code <- "f <- commandArgs(TRUE); saveRDS(ctensor.models::generate_text('Hi', readRDS(f), 6), f)"
+  withr::local_envvar(R_LIBS = paste(.libPaths(), collapse = .Platform$path.sep))
   system2(file.path(R.home("bin"), "Rscript"), shQuote(c("-e", code, file)))
   expect_identical(readRDS(file), expected)
 })
@@ -93,7 +94,13 @@ test_that("a new head and the body under it are trained by a compiled step", {
 })
 
 test_that("only the new head of a quantised model is trained", {
-  model <- load_model(tiny("distilbert"), bits = 8, classes = factor(1:3))
+  set.seed(1)
+  y <- factor(1:3)
+  model <- load_model(tiny("distilbert"), bits = 8, classes = y)
+  fit <- nn_fit(model, model$prepare(texts[1:3]), y, tch_cross_entropy,
+    epochs = 9, lr = 0.05, verbose = FALSE
+  )
+  expect_lt(fit$history$loss[9], fit$history$loss[1])
   expect_named(Filter(function(x) x$requires_grad, model$parameters), c("head.weight", "head.bias"))
   expect_output(print(model), "distilbert model.*logits of 1, 2, 3.*in 8 bits")
 })
