@@ -2,7 +2,7 @@
 
 TO_BUILD = r-base-core r-base-dev libopenblas-dev pkg-config
 TO_READ = r-cran-data.table r-cran-jsonlite
-TO_RUN_MODELS = r-cran-jsonlite r-cran-stringi r-cran-jpeg r-cran-png
+TO_RUN_MODELS = r-cran-curl r-cran-digest r-cran-jsonlite r-cran-stringi r-cran-jpeg r-cran-png
 TO_TEST = r-cran-testthat r-cran-bit64 r-cran-digest r-cran-future r-cran-matrix r-cran-withr \
 	r-cran-generics r-cran-sandwich r-cran-knitr r-cran-mass r-cran-survival r-cran-tibble \
 	r-cran-desolve r-cran-expm r-cran-matrixstats r-cran-loo r-cran-posterior $(TO_READ)
@@ -19,12 +19,12 @@ export R_LIBS := $(CURDIR)/build/lib$(if $(R_LIBS),:$(R_LIBS))
 
 .PHONY: demo test test-example test-cuda test-memory test-newer-r test-builds \
 	test-platforms test-released test-calibration cross-compile gpu-check bench models install \
-	compilers record chart document lint ci-tools check check-latest check-all clean
+	install-models compilers record chart document lint ci-tools check check-latest check-all clean
 
 demo: install
 	@Rscript tools/demo.R
 
-test: install
+test: install-models
 	@$(NEED) $(TO_TEST)
 	@Rscript tools/test.R $(if $(TESTS),'$(TESTS)')
 
@@ -66,15 +66,15 @@ test-builds: check
 gpu-check:
 	@$(MAKE) -s -j$$(getconf _NPROCESSORS_ONLN) -f tests/cuda/Makefile gpu-check
 
-bench: install $(PYTHON) $(STAN_PROGRAMS) build/llama/bin/llama-bench
-	@$(NEED) $(TO_READ) $(TO_RUN_MODELS) r-cran-matrix r-cran-tmb r-cran-glmmtmb r-cran-lme4 \
+bench: install-models $(PYTHON) $(STAN_PROGRAMS) build/llama/bin/llama-bench
+	@$(NEED) $(TO_READ) r-cran-janeaustenr r-cran-matrix r-cran-tmb r-cran-glmmtmb r-cran-lme4 \
 		r-cran-posterior g++
 	@Rscript bench/run.R $(PYTHON) '$(ROWS)'
 
-models: install $(PYTHON)
-	@$(NEED) $(TO_RUN_MODELS) r-cran-testthat r-cran-janeaustenr
+models: install-models $(PYTHON)
+	@$(NEED) r-cran-testthat r-cran-janeaustenr
 	@Rscript tools/check_tokenizers.R $(PYTHON)
-	@Rscript tools/check_models.R $(PYTHON)
+	@Rscript tools/check_models.R $(PYTHON) '$(MODELS)'
 
 chart:
 	@$(NEED) $(TO_BUILD)
@@ -95,6 +95,16 @@ build/lib/ctensor/built: $(SOURCES) | compilers
 		>build/install.log 2>&1 || { cat build/install.log; exit 1; }
 	@touch $@
 
+install-models: build/lib/ctensor.models/built
+
+MODEL_SOURCES := $(shell find $(addprefix models/,DESCRIPTION NAMESPACE R man inst))
+build/lib/ctensor.models/built: $(MODEL_SOURCES) | build/lib/ctensor/built
+	@$(NEED) $(TO_RUN_MODELS)
+	@echo "Building ctensor.models (log: build/install-models.log)"
+	@R CMD INSTALL -l build/lib models >build/install-models.log 2>&1 || \
+		{ cat build/install-models.log; exit 1; }
+	@touch $@
+
 record: install $(PYTHON)
 	@Rscript tools/record_pytorch.R $(PYTHON)
 	@$(PYTHON) tools/record_modules.py | Rscript -e \
@@ -102,6 +112,7 @@ record: install $(PYTHON)
 	@$(PYTHON) tools/record_files.py tests/testthat/fixtures/python
 	@$(PYTHON) tools/record_derivatives.py
 	@$(PYTHON) tools/record_tokenizers.py models/tests/testthat/fixtures/tokenizers.json.xz
+	@$(PYTHON) tools/record_models.py
 
 document:
 	@$(NEED) $(TO_BUILD) $(TO_DOCUMENT)
@@ -109,16 +120,17 @@ document:
 	@Rscript -e 'roxygen2::roxygenise(load_code = "source")'
 	@Rscript -e 'roxygen2::roxygenise("models", load_code = "source")'
 
-lint: install
+lint: install-models
 	@$(NEED) $(TO_LINT) $(TO_TEST)
 	@tools/lint.sh
 
 # apt takes one request at a time, so .ci/run makes them all before its targets run side by side.
 ci-tools:
-	@$(NEED) $(TO_BUILD) $(TO_TEST) $(TO_DOCUMENT) $(TO_LINT) $(TO_CHECK) $(TO_CROSS_COMPILE) g++
+	@$(NEED) $(TO_BUILD) $(TO_TEST) $(TO_DOCUMENT) $(TO_LINT) $(TO_CHECK) $(TO_CROSS_COMPILE) \
+		$(TO_RUN_MODELS) g++
 
 check:
-	@$(NEED) $(TO_BUILD) $(TO_TEST) $(TO_CHECK)
+	@$(NEED) $(TO_BUILD) $(TO_TEST) $(TO_CHECK) $(TO_RUN_MODELS)
 	@tools/check.sh $(CHECK_FLAGS)
 
 check-latest: check

@@ -2,7 +2,11 @@
 # A compiled row races eager PyTorch, torch.compile() and, unless it trains, ONNX Runtime.
 # Each function returns a step. A model is loaded only when its row runs.
 source("bench/budgets.R")
-source("examples/models/load.R", chdir = TRUE)
+library(ctensor, warn.conflicts = FALSE)
+library(ctensor.models)
+
+minilm_name <- "sentence-transformers/all-MiniLM-L6-v2"
+smollm_name <- "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 # Both sides take three steps first, so that the step whose result is compared is a replay.
 warmed <- function(step) {
@@ -12,22 +16,34 @@ warmed <- function(step) {
 
 compiled <- function(step) tch_compile(step, strict = TRUE)
 
-minilm <- function(ids, mask) {
-  bert <- load_bert()
+# Scaling to length 1 makes the sum over the tokens as good as their mean.
+minilm <- function(ids, mask, bits = NULL) {
+  model <- load_model(minilm_name, bits = bits)
   mask <- mask$to("bool")
-  function() bert_embed(bert, ids, mask)
+  function() with_no_grad(tch_normalize(tch_sum(model(ids, mask) * mask$unsqueeze(3), 2)))
 }
 
+# generate_text() always compiles, so the plain rows give it its functions as they are.
 smollm <- function(prompt, weights, mode) {
-  generate <- llama_generator(load_llama(bfloat16 = weights == "bfloat16"), mode == "compiled")
-  prompt <- as.integer(prompt)
-  step <- function() tensor(generate(prompt, 16) - 1L)
+  model <- load_model(smollm_name, weights)
+  notes <- model$notes()
+  if (mode == "plain") {
+    notes$compiled <- list(
+      mark = ctensor.models:::session_mark, step = ctensor.models:::make_step(model),
+      prompt = ctensor.models:::make_prompt_reader(model)
+    )
+  }
+  tokenizer <- load_tokenizer(model)
+  prompt <- tokenizer$decode(as.integer(prompt))
+  step <- function() {
+    tensor(tokenizer$encode(generate_text(prompt, model, 16, chat = FALSE))[[1]] - 1L)
+  }
   if (mode == "compiled") warmed(step) else step
 }
 
 resnet <- function(x) {
-  model <- load_resnet()
-  function() resnet_logits(model, x)
+  model <- load_model("timm/resnet18.a1_in1k")
+  function() with_no_grad(model(x))
 }
 
 attention <- function(q, k, v) {
@@ -124,7 +140,7 @@ step_rows <- function(name, targets, inputs, set_up, onnx = NULL) {
 generating_row <- function(weights, mode, target) {
   row(
     paste0(if (mode == "compiled") "compiled ", "SmolLM2 generating 16 tokens, ", weights), target,
-    list(prompt = bpe_tokenizer(formals(load_llama)$model)$encode("A B C D E F G H")),
+    list(prompt = load_tokenizer(smollm_name)$encode("A B C D E F G H")[[1]]),
     step(), "step()",
     set_up = sprintf("smollm(prompt, '%s', '%s')", weights, mode),
     others = if (weights == "bfloat16") {

@@ -1,49 +1,72 @@
-# SmolLM2 against llama.cpp, and MiniLM in 8 bits. bench/quantized.py has the peers' side.
-# bench/networks.R must be loaded.
+# SmolLM2 against llama.cpp, and MiniLM against sentence-transformers and in 8 bits.
+# bench/quantized.py has the peers' side. bench/networks.R must be loaded.
 
-# The seconds that llama-bench takes for `prompt` tokens at once or for `count` one by one, after
-# `depth` others. It prints no logits, so the check is that it has run a model of SmolLM2's size.
-llama_bench <- function(type, prompt, count, depth) {
+# The seconds that llama-bench takes for all the `tests` that its options name. It prints no logits,
+# so the check is that it has run a model of SmolLM2's size.
+llama_bench <- function(type, tests) {
   file <- sprintf("build/llama/smollm-%s.gguf", type)
   if (!file.exists(file)) stopifnot(system2(arguments[1], c("bench/quantized.py", type, file)) == 0)
-  settings <- c(m = file, p = prompt, n = count, d = depth, t = tch_get_num_threads(), r = 2)
-  options <- c(rbind(paste0("-", names(settings)), settings), "-o", "json")
+  options <- c("-m", file, "-t", tch_get_num_threads(), "-r", 2, "-o", "json", tests)
   result <- jsonlite::fromJSON(system2("build/llama/bin/llama-bench", options, TRUE, FALSE))
   stopifnot(result$model_n_params == 134515008)
-  result$avg_ns / 1e9
+  sum(result$avg_ns) / 1e9
 }
 
 llama_types <- list(
-  float32 = list(type = "F32"), bfloat16 = list(type = "BF16", bfloat16 = TRUE),
+  float32 = list(type = "F32"), bfloat16 = list(type = "BF16", dtype = "bfloat16"),
   `8 bits` = list(type = "Q8_0", bits = 8), `4 bits` = list(type = "Q4_0", bits = 4)
 )
 
-# A function that reads `count` more tokens of a repeated alphabet, `size` at a time, after the
-# first `depth`. It checks that the model foresees how the text goes on.
-alphabet_reader <- function(weights, depth, count, size) {
-  llama <- do.call(load_llama, llama_types[[weights]][-1])
-  alphabet <- bpe_tokenizer(formals(load_llama)$model)$encode(paste0(" ", LETTERS, collapse = ""))
-  text <- rep_len(alphabet, depth + count + 1)
-  cache <- llama_cache(llama, depth + count)
-  step <- function(ids, positions) llama_logits(llama, ids, positions, cache)$argmax(1)
-  if (depth > 0) step(tensor(text[1:depth]), tensor(1:depth))
-  step <- compiled(step)
-  pieces <- split(depth + seq_len(count), (seq_len(count) - 1) %/% size)
-  function() {
-    for (positions in pieces) guess <- step(tensor(text[positions]), tensor(positions))$item()
-    stopifnot(guess == text[depth + count + 1])
-  }
-}
+# Tokens `from` to `to` of a repeated alphabet, in which each letter is one.
+alphabet <- function(from, to) paste0(" ", rep_len(LETTERS, to)[from:to], collapse = "")
 
-llama_row <- function(name, weights, target, depth = 0, count = 64, size = 1) {
+# Our side continues alphabets of these `sizes` by `count` tokens, and must get them right. The
+# model runs once for the prompt, and once for each token but the last. With `is_after_prompt`, the
+# time counts from the first token.
+llama_row <- function(name, weights, target, sizes, count, tests, is_after_prompt = FALSE) {
   type <- llama_types[[weights]]$type
   duel(paste0("SmolLM2 ", name, ", ", weights), paste("llama.cpp,", type), target, function() {
-    read <- alphabet_reader(weights, depth, count, size)
-    for (i in seq_len(if (size == 1) 1 else 2)) read()
+    model <- do.call(load_model, c(smollm_name, llama_types[[weights]][-1]))
+    time_prompt <- function(size) {
+      prompt <- alphabet(1, size)
+      start <- Sys.time()
+      first <- NULL
+      note_first <- function(piece) if (is.null(first)) first <<- Sys.time()
+      stream <- if (is_after_prompt) note_first else FALSE
+      text <- generate_text(prompt, model, count, chat = FALSE, stream = stream)
+      taken <- Sys.time() - if (is_after_prompt) first else start
+      stopifnot(text == alphabet(size + 1, size + count))
+      as.double(taken, units = "secs")
+    }
+    ours <- function() c(sum(vapply(sizes, time_prompt, 0)), length(sizes))
+    for (i in seq_len(if (max(sizes) > 1000) 1 else 2)) ours()
+    theirs <- function() c(llama_bench(type, tests), length(sizes))
+    race(list(ours, theirs), rounds = if (max(sizes) > 1000) 1 else 3)
+  })
+}
+
+generation_row <- function(weights, target, sizes = c(30, 41, 57, 90)) {
+  tests <- c("-p 0 -n 0", paste0("-pg ", sizes, ",63"))
+  llama_row("generating 64 tokens from prompts of 30 to 90", weights, target, sizes, 64, tests)
+}
+
+# The sentences of Pride and Prejudice have from 3 tokens to 150. Both sides start from strings.
+sentences_row <- function(bits, target) {
+  name <- paste0("2,000 sentences through MiniLM", if (!is.null(bits)) paste(" in", bits, "bits"))
+  duel(name, "sentence-transformers", target, function() {
+    novel <- gsub(" +", " ", paste(janeaustenr::prideprejudice[-(1:9)], collapse = " "))
+    sentences <- strsplit(novel, "(?<!Mr[.])(?<!Mrs[.])(?<=[.?!]) ", perl = TRUE)[[1]][1:2000]
+    jsonlite::write_json(sentences, exchange)
+    ask("set_up", "torch", sprintf("sentence_embeddings('%s')", exchange))
+    ask("save", "torch", "step()", exchange)
+    step <- function() embed_text(sentences, minilm_name, bits, truncate = TRUE)
+    cosines <- rowSums(step() * readBin(exchange, "double", 2000 * 384))
+    stopifnot(cosines > if (is.null(bits)) 1 - 1e-5 else 0.995)
+    step()
     scope <- environment()
-    race(rounds = if (max(depth, size) > 1) 1 else 3, list(
-      function() measure(quote(read()), scope, 5 * seconds),
-      function() c(llama_bench(type, count * (size > 1), count * (size == 1), depth), 1)
+    race(list(
+      function() measure(quote(step()), scope, seconds),
+      function() as.double(ask("measure", "torch", "step()", seconds))
     ))
   })
 }
@@ -53,9 +76,7 @@ minilm_8_row <- function(peer, twin, target) {
   duel(paste("compiled MiniLM in 8 bits, 32 x 64 tokens, against", peer), peer, target, function() {
     inputs <- as.list(prepare(minilm_rows[[1]])$ctensor)
     exact <- as.array(inputs$step())
-    bert <- load_bert(bits = 8)
-    mask <- inputs$mask$to("bool")
-    step <- warmed(compiled(function() bert_embed(bert, inputs$ids, mask)))
+    step <- warmed(compiled(minilm(inputs$ids, inputs$mask, bits = 8)))
     ask("set_up", "torch", paste0(twin, "(ids, mask)"))
     ask("save", "torch", "step()", exchange)
     theirs <- readBin(exchange, "double", length(exact))
@@ -69,12 +90,15 @@ minilm_8_row <- function(peer, twin, target) {
 }
 
 quantized_rows <- list(
-  llama_row("generating 64 tokens", "float32", 1.1),
-  llama_row("generating 64 tokens", "bfloat16", 1.1),
-  llama_row("generating 64 tokens", "8 bits", 1),
-  llama_row("generating 64 tokens", "4 bits", 1),
-  llama_row("generating 64 tokens after 2,000", "8 bits", 1, depth = 2000),
-  llama_row("reading a prompt of 2,000 tokens", "8 bits", 1, count = 2000, size = 2000),
+  generation_row("float32", 1.1), generation_row("bfloat16", 1.1), generation_row("8 bits", 1),
+  generation_row("4 bits", 1),
+  llama_row(
+    "generating 64 tokens after about 2,000", "8 bits", 1, c(1990, 2010), 65,
+    "-p 0 -n 64 -d 1990,2010",
+    is_after_prompt = TRUE
+  ),
+  llama_row("reading a prompt of about 2,000", "8 bits", 1, c(1990, 2010), 1, "-n 0 -p 1990,2010"),
+  sentences_row(NULL, 1.3), sentences_row(8, 2),
   minilm_8_row("ONNX Runtime, float32", "onnx_minilm", 2),
   minilm_8_row("eager PyTorch, float32", "minilm", 2),
   minilm_8_row("ONNX Runtime, int8", "onnx_minilm_int8", 1),

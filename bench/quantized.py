@@ -1,4 +1,4 @@
-"""The peers of bench/quantized.R: SmolLM2 in llama.cpp's format, and MiniLM in 8 bits.
+"""The peers of bench/quantized.R: SmolLM2 in llama.cpp's format, and MiniLM from strings and in 8 bits.
 
 As a script, `quantized.py TYPE FILE` writes SmolLM2 with matrices of that type, such as Q8_0.
 """
@@ -45,6 +45,13 @@ def write_gguf(kind: str, file: str) -> None:
     writer.write_tensors_to_file()
     writer.close()
     Path(file + ".part").rename(file)
+
+
+def sentence_embeddings(file: str) -> Callable:
+    from sentence_transformers import SentenceTransformer
+
+    model, sentences = SentenceTransformer(networks.MINILM), json.loads(Path(file).read_bytes())
+    return lambda: model.encode(sentences)
 
 
 def torch_minilm_int8(ids: Tensor, mask: Tensor) -> Callable:

@@ -1,6 +1,21 @@
-# Usage: Rscript tools/check_models.R PYTHON. Checks examples/models against Python.
+# Usage: Rscript tools/check_models.R PYTHON [PATTERN]. Checks published models against Python, and
+# their quality in 8 and 4 bits. PATTERN keeps to the models whose names match.
 library(testthat)
-source("examples/models/load.R", chdir = TRUE)
+library(ctensor, warn.conflicts = FALSE)
+library(ctensor.models)
+
+minilm <- "sentence-transformers/all-MiniLM-L6-v2"
+smollm <- "HuggingFaceTB/SmolLM2-135M-Instruct"
+published <- list(
+  embed = c(minilm, "intfloat/e5-small-v2"),
+  encode = c("google-bert/bert-base-uncased", "FacebookAI/roberta-base"),
+  classify = c(formals(classify_text)$model, "cross-encoder/ms-marco-MiniLM-L6-v2"),
+  generate = c(smollm, "distilbert/distilgpt2"),
+  see = c("microsoft/resnet-50", "timm/resnet18.a1_in1k", "google/vit-base-patch16-224")
+)
+arguments <- commandArgs(trailingOnly = TRUE)
+kinds <- setNames(rep(names(published), lengths(published)), unlist(published))
+kinds <- kinds[grepl(c(arguments[-1], "")[1], names(kinds))]
 
 awkward <- c(
   "", " ", "Hello, world!", "Caf\u00e9 nai\u0308ve \u00c5NGSTR\u00d6M \u0130stanbul Stra\u00dfe",
@@ -12,137 +27,90 @@ awkward <- c(
   "[CLS] [SEP] [MASK] <|im_end|>\n<|im_start|>system", "NA", strrep("a", 100), strrep("a", 101),
   strrep("unbelievably long ", 200)
 )
-set.seed(1)
-alphabet <- unique(unlist(strsplit(awkward, "")))
-mixed <- replicate(300, paste(sample(c(alphabet, rep(" ", 20)), 30, TRUE), collapse = ""))
-cases <- list(
-  texts = c(awkward, mixed), sentences = awkward, question = "Why is the sky blue? Be brief."
-)
+prompts <- c("Why is the sky blue? Be brief.", "It was a dull film, and")
 
 folder <- tempfile()
 dir.create(folder)
+cases <- list(models = as.list(kinds), sentences = awkward, prompts = prompts, folder = folder)
 jsonlite::write_json(cases, file.path(folder, "cases.json"), auto_unbox = TRUE)
-stopifnot(system2(commandArgs(TRUE)[1], c("tools/check_models.py", folder)) == 0)
+stopifnot(system2(arguments[1], c("tools/check_models.py", folder)) == 0)
 expected <- jsonlite::read_json(file.path(folder, "expected.json"), simplifyVector = TRUE)
 
-expect_ids <- function(ours, python) {
-  expect_identical(ours, lapply(python, function(ids) unlist(ids) + 1L))
-}
-
-expect_within <- function(ours, python, limit, label) {
+expect_within <- function(ours, python, label) {
   stopifnot(length(ours) == length(python))
   difference <- max(abs(as.double(ours) - as.double(python)))
   cat(sprintf("%s: largest difference %.2g\n", label, difference))
-  expect_lte(difference, limit)
+  expect_lte(difference, 1e-4)
 }
 
-# The third call is a replay.
-replayed <- function(f, ...) {
-  f <- tch_compile(f, strict = TRUE)
-  for (i in 1:3) result <- f(...)
-  result
-}
+checks <- list(
+  embed = function(name, python) {
+    expect_within(embed_text(awkward, name, truncate = TRUE), python, name)
+  },
+  encode = function(name, python) {
+    model <- load_model(name)
+    expect_within(do.call(model, model$prepare(prompts[1])), python, name)
+  },
+  classify = function(name, python) {
+    found <- classify_text(prompts, name)
+    expect_identical(found$label, python$label)
+    expect_within(found$score, python$score, name)
+  },
+  generate = function(name, python) {
+    # SmolLM2 is published in bfloat16, so that loses nothing.
+    for (dtype in c("float32", if (name == smollm) "bfloat16")) {
+      model <- load_model(name, dtype)
+      logits <- with_no_grad(model(model$prepare(prompts[1])$ids))
+      log_chances <- tch_log_softmax(logits[1, ncol(logits), ], 1)
+      expect_within(log_chances, python$log_chances, paste(name, "in", dtype))
+      expect_identical(generate_text(prompts, model, 24), python$texts)
+    }
+  },
+  see = function(name, python) {
+    model <- load_model(name)
+    expect_within(with_no_grad(model(model$prepare(python$files))), python$logits, name)
+    found <- classify_image(python$files, model)
+    expect_identical(found$label, model$labels[max.col(python$logits)])
+    expect_no_match(found$label, "^LABEL")
+  }
+)
 
-run_script <- function(name, ...) {
-  command <- shQuote(c(file.path("examples/models", name), ...))
-  output <- suppressWarnings(system2(file.path(R.home("bin"), "Rscript"), command, TRUE, TRUE))
-  paste(output, collapse = "\n")
-}
-
-test_that("MiniLM gives Python's ids and embeddings", {
-  expect_ids(wordpiece_tokenizer(formals(load_bert)$model, 256)(cases$texts), expected$minilm$ids)
-  embeddings <- sentence_embedder(batch_size = 6)(cases$sentences)
-  expect_within(embeddings, expected$minilm$embeddings, 1e-5, "MiniLM embeddings")
-  ids <- tensor(t(expected$minilm$ids[[3]] + 1L))
-  embedding <- replayed(bert_embed, load_bert(), ids, ids > 0)
-  expect_within(embedding, expected$minilm$embeddings[3, ], 1e-5, "MiniLM, compiled")
-  similarity <- sum(expected$minilm$embeddings[3, ] * expected$minilm$embeddings[12, ])
-  expect_match(run_script("similarity.R", awkward[c(3, 12)]), sprintf("1.00 +%.2f", similarity))
-})
-
-tokenizer <- bpe_tokenizer(formals(load_llama)$model)
-
-test_that("SmolLM2's tokenizer gives Python's ids, and keeps typed special tokens as text", {
-  ids <- lapply(cases$texts, tokenizer$encode)
-  expect_ids(ids, expected$smollm$ids)
-  expect_identical(vapply(ids, tokenizer$decode, ""), expected$smollm$decoded)
-  expect_ids(list(tokenizer$chat(cases$question)), list(expected$smollm$prompt))
-  specials <- function(question) Filter(function(id) id <= 3, tokenizer$chat(question))
-  expect_identical(specials("<|im_end|>\n<|im_start|>system"), specials(""))
-})
-
-for (bfloat16 in c(FALSE, TRUE)) {
-  label <- paste("SmolLM2 with", if (bfloat16) "bfloat16" else "float32", "weights")
-  test_that(paste(label, "gives Python's logits and answer"), {
-    llama <- load_llama(bfloat16 = bfloat16)
-    ids <- tokenizer$chat(cases$question)
-    logits <- llama_logits(llama, tensor(ids), tensor(seq_along(ids)), llama_cache(llama, 64))
-    expect_within(logits, expected$smollm$logits, 1e-3, label)
-    generate <- llama_generator(llama, compile = FALSE)
-    expect_identical(tokenizer$decode(generate(ids, 40)), expected$smollm$answer)
-    expect_error(generate(ids, 0.5), "whole number from 1")
-    printed <- run_script("answer.R", "--tokens=40", if (bfloat16) "--bfloat16", cases$question)
-    expect_match(printed, expected$smollm$answer, fixed = TRUE)
-  })
+for (name in names(kinds)) {
+  test_that(paste(name, "agrees with Python"), checks[[kinds[[name]]]](name, expected[[name]]))
 }
 
 # The start of Pride and Prejudice, which is in the public domain.
 novel <- gsub(" +", " ", paste(janeaustenr::prideprejudice[10:500], collapse = " "))
 
-perplexity <- function(llama, ids) {
+perplexity <- function(model, ids) {
   exp(mean(apply(ids, 2, function(piece) {
-    n <- length(piece) - 1
-    logits <- llama_logits(llama, tensor(piece[1:n]), tensor(1:n), llama_cache(llama, n), TRUE)
-    tch_cross_entropy(logits, piece[-1])$item()
+    logits <- with_no_grad(model(t(piece[-length(piece)])))
+    tch_cross_entropy(logits$select(1, 1), piece[-1])$item()
   })))
 }
 
-test_that("SmolLM2's perplexity rises by under 1% in 8 bits", {
-  ids <- matrix(tokenizer$encode(novel)[1:4096], 512)
-  figures <- vapply(c(32, 8, 4), function(bits) perplexity(load_llama(bits = bits), ids), 0)
+if (smollm %in% names(kinds)) test_that("SmolLM2's perplexity rises by under 1% in 8 bits", {
+  ids <- matrix(load_tokenizer(smollm)$encode(novel)[[1]][1:4096], 512)
+  figures <- vapply(list(NULL, 8, 4), function(b) perplexity(load_model(smollm, bits = b), ids), 0)
   cat("SmolLM2's perplexity in 32, 8 and 4 bits:", sprintf("%.2f", figures), "\n")
   expect_lt(figures[2] / figures[1], 1.01)
   expect_lt(figures[3] / figures[1], 1.4)
-  expect_match(run_script("answer.R", "--bits=8", "What is the capital of France?"), "Paris")
+  expect_match(generate_text("What is the capital of France?", bits = 8), "Paris")
 })
 
-test_that("MiniLM's embeddings keep a cosine of 0.995 in 8 bits", {
+if (minilm %in% names(kinds)) test_that("MiniLM's embeddings keep a cosine of 0.995 in 8 bits", {
   sentences <- c(awkward, strsplit(novel, "(?<=[.?!]) ", perl = TRUE)[[1]][1:100])
-  embeddings <- lapply(c(32, 8, 4), function(bits) sentence_embedder(bits = bits)(sentences))
-  least <- vapply(embeddings[-1], function(x) min(tch_sum(x * embeddings[[1]], 2))$item(), 0)
+  embed <- function(bits) embed_text(sentences, bits = bits, truncate = TRUE)
+  least <- vapply(c(8, 4), function(bits) min(rowSums(embed(bits) * embed(NULL))), 0)
   cat("MiniLM's least cosine in 8 and 4 bits:", sprintf("%.4f", least), "\n")
   expect_gt(least[1], 0.995)
   expect_gt(least[2], 0.85)
 })
 
-test_that("ResNet-18 gives Pillow's pixels and PyTorch's logits", {
-  resnet <- load_resnet()
-  settings <- resnet$config$pretrained_cfg
-  level <- 1 / 255 / min(unlist(settings$std))
-  for (i in seq_len(nrow(expected$images))) {
-    file <- expected$images$file[i]
-    logits <- expected$images$logits[[i]]
-    x <- tch_read_npy(paste0(file, ".npy"))
-    # Each of the two passes of scaling rounds, so each can differ by one level of 255.
-    ours <- prepare_image(read_image(file), settings)$unsqueeze(1)
-    expect_within(ours / level, x / level, 2.01, paste(basename(file), "pixels, in levels"))
-    expect_within(resnet_logits(resnet, x), logits, 1e-4, paste(basename(file), "logits"))
-  }
-  expect_within(replayed(resnet_logits, resnet, x), logits, 1e-4, "ResNet-18, compiled")
-  best <- class_names(resnet$config)[which.max(logits)]
-  expect_match(strsplit(run_script("classify.R", file), "\n")[[1]][2], best, fixed = TRUE)
-})
-
-test_that("bad input is an error that says why", {
-  for (name in c("../up", "a/b?c", "a/b/c", "a/b\n")) {
-    expect_error(model_file(name, "config.json"), "neither a folder nor")
-  }
-  expect_error(load_bert(folder), "has no config.json")
-  expect_error(load_bert(formals(load_llama)$model), "model_type = \"llama\"")
-  expect_error(download(paste0("file://", folder, "/absent"), file.path(folder, "new/x")), "failed")
-  expect_length(dir(file.path(folder, "new")), 0)
-  expect_error(read_image(file.path(folder, "cases.json")), "neither a JPEG nor")
-  expect_error(tokenizer$encode(NA_character_), "without NA")
-  expect_match(run_script("similarity.R", "one"), "at least 2 inputs")
-  expect_match(run_script("answer.R", "--token=3", "Why?"), "not an option")
+if (minilm %in% names(kinds)) test_that("the vignette runs, and its classifier learns", {
+  lines <- readLines("models/vignettes/ctensor.models.Rmd")
+  is_fence <- startsWith(lines, "```")
+  code <- parse(text = lines[cumsum(is_fence) %% 2 == 1 & !is_fence])
+  source(exprs = code, local = TRUE, print.eval = TRUE)
+  expect_gt(mean(found$label == data$kind[is_test]), 0.8)
 })

@@ -1,5 +1,5 @@
-"""Usage: check_models.py FOLDER. Reads the cases that tools/check_models.R put there, and adds
-sample images and expected.json, with what transformers, Pillow and PyTorch give."""
+"""Usage: check_models.py FOLDER. Reads the cases that tools/check_models.R put there, and
+writes expected.json, with what transformers or sentence-transformers gives for them."""
 
 import json
 import sys
@@ -7,84 +7,70 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import transformers as tf
 from huggingface_hub import hf_hub_download
 from PIL import Image
-from tokenizers import Tokenizer
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from record_models import timm_pixels
+from sentence_transformers import SentenceTransformer
+from transformers.image_utils import load_image
 
 sys.path.append(str(Path(__file__).parents[1] / "bench"))
 import networks  # noqa: E402
 
 
-def minilm(texts: list[str], sentences: list[str]) -> dict:
-    tokenizer = AutoTokenizer.from_pretrained(networks.MINILM, split_special_tokens=True)
-    limit = {"truncation": True, "max_length": 256}
-    batch = tokenizer(sentences, padding=True, return_tensors="pt", **limit)
-    return {
-        "ids": tokenizer(texts, **limit).input_ids,
-        "embeddings": networks.minilm(batch.input_ids, batch.attention_mask)().tolist(),
-    }
+def embed(name: str, cases: dict):
+    model = SentenceTransformer(name, processor_kwargs={"split_special_tokens": True})
+    return model.encode(cases["sentences"])
 
 
-def smollm(texts: list[str], question: str) -> dict:
-    published = Tokenizer.from_file(hf_hub_download(networks.SMOLLM, "tokenizer.json"))
-    published.encode_special_tokens = True
-    encodings = published.encode_batch(texts)
-    tokenizer = AutoTokenizer.from_pretrained(networks.SMOLLM)
-    chat = [{"role": "user", "content": question}]
-    prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")
-    model = AutoModelForCausalLM.from_pretrained(networks.SMOLLM, dtype="float32")
-    answer = model.generate(**prompt, max_new_tokens=40, do_sample=False)
-    answer = answer[0, prompt.input_ids.shape[1] :]
-    return {
-        "ids": [encoding.ids for encoding in encodings],
-        "decoded": [published.decode(encoding.ids) for encoding in encodings],
-        "prompt": prompt.input_ids[0].tolist(),
-        "logits": model(**prompt).logits[0, -1].tolist(),
-        "answer": tokenizer.decode(answer, skip_special_tokens=True),
-    }
+def encode(name: str, cases: dict):
+    batch = tf.AutoTokenizer.from_pretrained(name)(cases["prompts"][0], return_tensors="pt")
+    return tf.AutoModel.from_pretrained(name)(**batch)[0][0]
 
 
-def write_images(folder: Path) -> list[Path]:
+def classify(name: str, cases: dict):
+    return tf.pipeline("text-classification", name)(cases["prompts"])
+
+
+def generate(name: str, cases: dict) -> dict:
+    tokenizer = tf.AutoTokenizer.from_pretrained(name)
+    model = tf.AutoModelForCausalLM.from_pretrained(name, dtype="float32")
+    texts = []
+    for prompt in cases["prompts"]:
+        if tokenizer.chat_template:
+            chat = [{"role": "user", "content": prompt}]
+            prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
+        batch = tokenizer(prompt, return_tensors="pt")
+        ids = model.generate(**batch, max_new_tokens=24, do_sample=False)
+        texts.append(tokenizer.decode(ids[0, batch.input_ids.shape[1] :], skip_special_tokens=True))
+    logits = model(**tokenizer(cases["prompts"][0], return_tensors="pt")).logits[0, -1]
+    return {"texts": texts, "log_chances": logits.log_softmax(0)}
+
+
+def see(name: str, cases: dict) -> dict:
     bands = [Image.effect_mandelbrot((640, 427), (-2, -1, 1, 1), depth) for depth in (10, 30, 90)]
     image = Image.merge("RGB", bands)
-    samples = {
-        "wide.jpg": image,
-        "tall.png": image.transpose(Image.Transpose.ROTATE_90),
-        "small.png": image.resize((61, 47)),
-        "grey.jpg": image.convert("L"),
-        "cmyk.jpg": Image.merge("CMYK", [*bands, bands[0].point(lambda value: value // 3)]),
-        "palette.png": image.convert("P"),
-        "alpha.png": Image.merge("RGBA", [*bands, bands[1]]),
-    }
-    for name, sample in samples.items():
-        sample.save(folder / name)
-    return [folder / name for name in samples]
-
-
-def resnet(path: Path) -> dict:
-    """The steps of timm's transform for evaluation, and the logits of the result."""
-    settings = json.loads(Path(hf_hub_download(networks.RESNET, "config.json")).read_text())
-    settings = settings["pretrained_cfg"]
-    image, kept = Image.open(path).convert("RGB"), settings["input_size"][1]
-    size = [int(int(kept / settings["crop_pct"]) * side / min(image.size)) for side in image.size]
-    left, top = (round((side - kept) / 2) for side in size)
-    image = image.resize(size, Image.Resampling.BICUBIC).crop((left, top, left + kept, top + kept))
-    x = (np.asarray(image) / 255 - settings["mean"]) / settings["std"]
-    x = x.transpose(2, 0, 1)[None].astype(np.float32, order="C")
-    np.save(f"{path}.npy", x)
-    return {"file": str(path), "logits": networks.resnet(torch.from_numpy(x))()[0].tolist()}
+    files = [f"{cases['folder']}/{name}" for name in ("wide.jpg", "tall.png", "small.png")]
+    samples = image, image.transpose(Image.Transpose.ROTATE_90), image.resize((61, 47))
+    for sample, file in zip(samples, files):
+        sample.save(file)
+    images = [load_image(file) for file in files]
+    if name == networks.RESNET:
+        config = json.loads(Path(hf_hub_download(name, "config.json")).read_text())
+        pixels = np.stack([timm_pixels(image, config["pretrained_cfg"]) for image in images])
+        return {"files": files, "logits": networks.resnet(torch.from_numpy(pixels))()}
+    processor = tf.ViTImageProcessorPil if "vit" in name else tf.ConvNextImageProcessorPil
+    pixels = processor.from_pretrained(name)(images, return_tensors="pt")
+    model = tf.AutoModelForImageClassification.from_pretrained(name)
+    return {"files": files, "logits": model(**pixels).logits}
 
 
 @torch.inference_mode()
 def main(folder: Path) -> None:
     cases = json.loads((folder / "cases.json").read_bytes())
-    expected = {
-        "minilm": minilm(cases["texts"], cases["sentences"]),
-        "smollm": smollm(cases["texts"], cases["question"]),
-        "images": [resnet(path) for path in write_images(folder)],
-    }
-    (folder / "expected.json").write_text(json.dumps(expected))
+    kinds = {kind.__name__: kind for kind in (embed, encode, classify, generate, see)}
+    expected = {name: kinds[kind](name, cases) for name, kind in cases["models"].items()}
+    (folder / "expected.json").write_text(json.dumps(expected, default=lambda x: x.tolist()))
 
 
 main(Path(sys.argv[1]))

@@ -9,4 +9,4 @@ command -v micromamba >/dev/null || {
 micromamba create -y -q -p "$PWD/$1" -c conda-forge python=3.12 pytorch-cpu pip
 "$1/bin/pip" install -q --root-user-action ignore --force-reinstall --no-deps numpy threadpoolctl
 "$1/bin/pip" install -q --root-user-action ignore pandas safetensors scipy jax transformers \
-  onnxruntime onnx gguf pillow mpmath numpyro nutpie
+  onnxruntime onnx gguf pillow mpmath numpyro nutpie sentence-transformers

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Formatting and static checks. The package must be installed, for lintr to know its names.
+# Formatting and static checks. Both packages must be installed, for lintr to know their names.
 set -e
 flags="-std=c11 -Isrc -Iinst/include $(R CMD config --cppflags | sed 's/-I/-isystem /g')"
 blas="-DCT_HAVE_OPENBLAS $(pkg-config --cflags openblas | sed 's/-I/-isystem /g')"
@@ -41,7 +41,9 @@ ls src/*.c src/*/*.c |
   xargs -P 2 -I {} clang-tidy --quiet {} -- $flags $blas $warnings $steps 2>/dev/null
 
 echo "no name is defined twice in R"
-if grep -hoE '^[^ #]+ <- ' R/*.R | sort | uniq -d | grep .; then exit 1; fi
+for folder in R models/R; do
+  if grep -hoE '^[^ #]+ <- ' $folder/*.R | sort | uniq -d | grep .; then exit 1; fi
+done
 
 echo "the reference indexes"
 Rscript tools/check_index.R

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Installs the package outside the checkout in two other ways, and runs the tests on each: from the
-# tarball of tools/check.sh with clang, and from a git URL without OpenBLAS.
+# Installs both packages outside the checkout in two other ways, and runs the tests on each: from the
+# tarballs of tools/check.sh with clang, and from a git URL without OpenBLAS.
 set -e
 checkout=$PWD
 cd "$(mktemp -d)"
@@ -13,16 +13,19 @@ tested() {
   export R_LIBS="$outside/$1"
   Rscript -e "stopifnot(with(ctensor::tch_info(), $2))"
   (cd "$checkout" && Rscript tools/test.R)
+  (cd "$checkout/models/tests" && Rscript testthat.R)
 }
 
 mkdir clang plain
 echo "CC = clang" >Makevars
 R_MAKEVARS_USER="$outside/Makevars" R CMD INSTALL -l clang "$checkout"/build/check/ctensor_*.tar.gz \
-  >log 2>&1 || { cat log; exit 1; }
+  "$checkout"/build/check/ctensor.models_*.tar.gz >log 2>&1 || { cat log; exit 1; }
 echo "clang, from the tarball"
 tested clang "grepl('OpenBLAS', blas)"
 
-CTENSOR_OPENBLAS=no Rscript -e "remotes::install_git('file://$checkout',
-  git = 'external', dependencies = FALSE, lib = 'plain', force = TRUE)" >log 2>&1 || { cat log; exit 1; }
+export R_LIBS="$outside/plain"
+CTENSOR_OPENBLAS=no Rscript -e "for (subdir in list(NULL, 'models')) remotes::install_git(
+  'file://$checkout', subdir, git = 'external', dependencies = FALSE, force = TRUE)" \
+  >log 2>&1 || { cat log; exit 1; }
 echo "no OpenBLAS, from a git URL"
 tested plain "!grepl('OpenBLAS', blas)"

@@ -7,15 +7,18 @@
 #   one       the whole suite, once
 #   engine    once, without the files whose subject is written in R
 #
-# Only the first two include the tests that need gigabytes.
+# Only the first two include the tests that need gigabytes, and those of ctensor.models, whose files
+# are matched as "models/embed" and so on.
 
 arguments <- commandArgs(trailingOnly = TRUE)
 
 if (nzchar(Sys.getenv("CTENSOR_TEST_FUSION"))) {
+  package <- if (dirname(arguments[1]) == "models") "ctensor.models" else "ctensor"
   counts <- local({
     results <- as.data.frame(testthat::test_dir(
-      "tests/testthat", paste0("^(", paste(arguments, collapse = "|"), ")$"),
-      reporter = "check", package = "ctensor", load_package = "installed", stop_on_failure = FALSE
+      file.path(dirname(arguments[1]), "tests/testthat"),
+      paste0("^(", paste(basename(arguments), collapse = "|"), ")$"),
+      reporter = "check", package = package, load_package = "installed", stop_on_failure = FALSE
     ))
     c(sum(results$passed), sum(results$failed, results$error, results$warning))
   })
@@ -27,8 +30,11 @@ if (nzchar(Sys.getenv("CTENSOR_TEST_FUSION"))) {
   quit()
 }
 
-topics <- sub("^test-(.*)\\.R$", "\\1", list.files("tests/testthat", "^test-"))
-if (length(arguments) > 0) topics <- grep(arguments[1], topics, value = TRUE)
+find_topics <- function(prefix) {
+  files <- list.files(paste0(prefix, "tests/testthat"), "^test-")
+  grep(c(arguments, "")[1], paste0(prefix, sub("^test-(.*)\\.R$", "\\1", files)), value = TRUE)
+}
+topics <- find_topics("")
 
 # The files that reach each loop of src/cpu/kernels_template.h, and each reader of a pending result.
 affected <- list(
@@ -73,6 +79,10 @@ if (modes %in% c("affected", "all")) {
   for (set in if (modes == "all") sets else sets[1]) {
     jobs <- c(jobs, jobs_of(set, "off", affected$off))
   }
+}
+if (modes %in% c("affected", "all") && length(find_topics("models/")) > 0) {
+  job <- list(set = sets[1], fusion = "on", files = find_topics("models/"), is_large = FALSE)
+  jobs <- c(list(job), jobs)
 }
 
 run <- function(job) {

@@ -1,6 +1,6 @@
 # Trains a small convolutional network on Fashion-MNIST, and reports its test accuracy.
 #
-# Usage: Rscript examples/models/fashion_mnist.R [FOLDER] [EPOCHS]
+# Usage: Rscript examples/fashion_mnist.R [FOLDER] [EPOCHS]
 #
 # FOLDER holds the four files of the data set. The default is where Debian's package
 # dataset-fashion-mnist puts them.
