@@ -50,7 +50,7 @@ generation_row <- function(weights, target, sizes = c(30, 41, 57, 90)) {
   llama_row("generating 64 tokens from prompts of 30 to 90", weights, target, sizes, 64, tests)
 }
 
-# The sentences of Pride and Prejudice have from 3 tokens to 150. Both sides start from strings.
+# The sentences of Pride and Prejudice have from 4 tokens to 220. Both sides start from strings.
 sentences_row <- function(bits, target) {
   name <- paste0("2,000 sentences through MiniLM", if (!is.null(bits)) paste(" in", bits, "bits"))
   duel(name, "sentence-transformers", target, function() {

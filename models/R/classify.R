@@ -29,8 +29,8 @@ classify_text <- function(x, model = "distilbert/distilbert-base-uncased-finetun
   check_limit(top, "top")
   model <- find_classifier(model, bits, "classify_text", "text")
   ids <- tokenize_inputs(model, x, truncate)
-  classify <- find_compiled(model, "classes", make_classifier, model)
-  rank_classes(model, map_texts(model, ids, length(model$labels), classify), top)
+  logits <- map_texts(model, ids, length(model$labels), "classes", make_classifier(model))
+  rank_classes(model, logits, top)
 }
 
 #' @rdname classify_text
@@ -40,7 +40,7 @@ classify_image <- function(files, model = "microsoft/resnet-50", bits = NULL, to
   check_limit(top, "top")
   model <- find_classifier(model, bits, "classify_image", "image")
   name_imagenet_classes(model)
-  classify <- find_compiled(model, "classes", make_classifier, model)
+  classify <- find_compiled(model, "classes", make_classifier(model))
   given <- which(!is.na(files))
   batches <- unname(split(given, (seq_along(given) - 1) %/% batch_images))
   logits <- with_inference(model, fill_rows(

@@ -11,7 +11,7 @@ cache_growth <- 128
 # Up to `count` ids that follow `ids`, without the one that ends the text.
 generate_ids <- function(model, ids, count, settings, show = NULL) {
   body <- model$body
-  step <- find_compiled(model, "step", make_step, model)
+  step <- find_compiled(model, "step", make_step(model))
   device <- find_sample_weight(model)$device
   capacity <- round_up(length(ids) + step_tokens, cache_growth)
   cache <- new_cache(body, capacity)
@@ -44,7 +44,7 @@ read_prompt <- function(model, ids, cache, device) {
   if (last > cache_growth) {
     read <- make_prompt_reader(model)
   } else {
-    read <- find_compiled(model, "prompt", make_prompt_reader, model)
+    read <- find_compiled(model, "prompt", make_prompt_reader(model))
     ids <- rep_len(ids, min(round_up(last, 8), model$body$longest))
   }
   read(tensor(t(ids), "int64", device = device), tensor(last, device = device), cache)

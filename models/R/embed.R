@@ -36,8 +36,9 @@ embed_text <- function(x, model = "sentence-transformers/all-MiniLM-L6-v2", bits
   texts[!is.na(x)] <- paste0(embedding$prompt, texts[!is.na(x)])
   longest <- embedding$longest %||% find_note(model, "tokenizer")$max_length
   ids <- tokenize_inputs(model, texts, truncate, longest)
-  embed <- find_compiled(model, toString(modes), make_embedder, model, modes, embedding$steps)
-  result <- map_texts(model, ids, embedding$width %||% (length(modes) * model$body$width), embed)
+  width <- embedding$width %||% (length(modes) * model$body$width)
+  embed <- make_embedder(model, modes, embedding$steps)
+  result <- map_texts(model, ids, width, toString(modes), embed)
   rownames(result) <- names(x)
   result
 }

@@ -28,12 +28,12 @@ refuse_task <- function(model, task, need) {
 # A model that was saved comes back with a copy of this, and not with the same one.
 session_mark <- new.env(parent = emptyenv())
 
-# The compiled form of the function that `make(...)` gives. It stays with the model, and so do its
-# plans. One that was saved may be another release's, and is made anew.
-find_compiled <- function(model, name, make, ...) {
+# The compiled form of `f`. It stays with the model, and so do its plans. One that was saved may be
+# another release's, and is made anew.
+find_compiled <- function(model, name, f) {
   notes <- model$notes()
   if (!identical(notes$compiled$mark, session_mark)) notes$compiled <- list(mark = session_mark)
-  notes$compiled[[name]] <- notes$compiled[[name]] %||% tch_compile(make(...))
+  notes$compiled[[name]] <- notes$compiled[[name]] %||% tch_compile(f)
   notes$compiled[[name]]
 }
 

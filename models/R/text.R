@@ -47,14 +47,16 @@ sort_into_batches <- function(counts) {
   batches
 }
 
-# A matrix with the row that `f(ids, mask)` gives for each element of `ids`.
-map_texts <- function(model, ids, columns, f) {
+# A matrix with the row that `f(ids, mask)` gives for each element of `ids`. A compiled function
+# keeps 16 plans, which would not do for all lengths, so `f` is compiled twice under its `name`.
+map_texts <- function(model, ids, columns, name, f) {
   batches <- sort_into_batches(lengths(ids))
   device <- find_sample_weight(model)$device
   run_batch <- function(rows) {
     width <- min(round_up(length(ids[[rows[1]]]), 4), model$body$longest)
     inputs <- pad_ids(model, ids[rows], width)
-    f(tensor(inputs$ids, device = device), tensor(inputs$mask, device = device))
+    run <- find_compiled(model, paste(name, if (width > 64) "long" else "short"), f)
+    run(tensor(inputs$ids, device = device), tensor(inputs$mask, device = device))
   }
   costs <- vapply(batches, function(rows) sum(lengths(ids[rows])), 0)
   with_inference(model, fill_rows(length(ids), columns, batches, run_batch, costs))

@@ -17,7 +17,7 @@ load_model(
 }
 \arguments{
 \item{model}{A name on the Hugging Face hub or a folder. Given a loaded model, \code{load_model()}
-gives a copy.}
+gives a copy, which \verb{$to()} has converted as a whole if you give \code{dtype} or \code{device}.}
 
 \item{dtype}{\code{"float32"} or \code{"float64"}. With \code{"bfloat16"} or \code{"float16"}, matrices take half the
 memory and the arithmetic stays float32.}

@@ -12,7 +12,7 @@ test_that("a text's embedding does not depend on its batch, and plans are replay
   x <- replicate(300, paste(sample(letters, sample(40, 1), TRUE), collapse = " "))
   model <- loaded("bert")
   for (i in 1:3) embeddings <- embed_text(x, model)
-  expect_output(print(model$notes()$compiled$mean), "Plan 1: [1-9]")
+  expect_output(print(model$notes()$compiled$`mean short`), "Plan 1: [1-9]")
   for (i in c(1, 150, which.min(nchar(x)), which.max(nchar(x)))) {
     expect_within(embeddings[i, ], embed_text(x[i], model))
   }
