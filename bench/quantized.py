@@ -1,4 +1,4 @@
-"""The peers of bench/quantized.R: SmolLM2 in llama.cpp's format, and MiniLM from strings and in 8 bits.
+"""The peers of bench/quantized.R: SmolLM2 in llama.cpp's format, and MiniLM in other forms.
 
 As a script, `quantized.py TYPE FILE` writes SmolLM2 with matrices of that type, such as Q8_0.
 """

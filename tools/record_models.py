@@ -132,7 +132,7 @@ def encoders() -> dict:
     results["bert"]["paired"] = model(ids, token_type_ids=types)[0][0]
 
     model = save(
-        "bert-old",
+        "bert-legacy",
         tf.BertForSequenceClassification,
         torch.float16,
         **bert,
@@ -140,9 +140,9 @@ def encoders() -> dict:
         problem_type="multi_label_classification",
         hidden_act="relu",
     )
-    results["bert-old"] = text_results("bert-old", model)
+    results["bert-legacy"] = text_results("bert-legacy", model)
     rename(
-        "bert-old",
+        "bert-legacy",
         lambda key: key.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"),
     )
 

@@ -1,7 +1,7 @@
 # From strings to batches of ids, and from a vector for each token to one for each text.
 
 # A batch has about this many tokens, so that its temporaries stay in the processor's cache.
-batch_tokens <- 1024
+batch_tokens <- 512
 
 # The ids of each string, or NULL for NA.
 tokenize_inputs <- function(model, x, truncate, longest = Inf) {

@@ -29,37 +29,39 @@ transformer_block <- function(..., heads, activation, dropout, is_norm_first, ke
 
 forward_block <- function(x, context = NULL, cache = NULL) run_block(self, x, context, cache)
 
+# One variable takes each result in turn, so that the one before it can be freed.
 run_block <- function(self, x, context, cache) {
   settings <- self$settings
   shares <- settings$dropout * self$training
-  if (settings$is_norm_first) {
-    y <- attend(self, self$attention_norm(x), settings, shares[1], context, cache)
-    x <- x + drop_out(y, shares[2])
-    x + drop_out(feed_forward(self, self$hidden_norm(x), settings), shares[3])
-  } else {
-    y <- attend(self, x, settings, shares[1], context, cache)
-    x <- self$attention_norm(x + drop_out(y, shares[2]))
-    self$hidden_norm(x + drop_out(feed_forward(self, x, settings), shares[3]))
-  }
+  is_norm_first <- settings$is_norm_first
+  activation <- settings$activation
+  y <- self$qkv(if (is_norm_first) self$attention_norm(x) else x)
+  y <- attend(y, settings, shares[1], context, cache)
+  y <- x + drop_out(self$out(y), shares[2])
+  x <- if (is_norm_first) y else self$attention_norm(y)
+  y <- if (is_norm_first) self$hidden_norm(x) else x
+  y <- self$up(y)
+  y <- if (settings$is_gated) apply_gate(y, activation) else activate(y, activation)
+  y <- x + drop_out(self$down(y), shares[3])
+  if (is_norm_first) y else self$hidden_norm(y)
 }
 
 drop_out <- function(x, share) if (share > 0) tch_dropout(x, share) else x
 
-feed_forward <- function(self, x, settings) {
-  x <- self$up(x)
-  if (!settings$is_gated) return(self$down(activate(x, settings$activation)))
+apply_gate <- function(x, activation) {
   half <- dim(x)[3] / 2
-  gate <- activate(tch_narrow(x, 3, 1, half), settings$activation)
-  self$down(gate * tch_narrow(x, 3, half + 1, half))
+  activate(tch_narrow(x, 3, 1, half), activation) * tch_narrow(x, 3, half + 1, half)
 }
 
+# `x` has the queries, keys and values side by side.
+#
 # `context` is the same for all blocks. It may have the `visible` keys, whether attention
 # `is_causal`, the `cosines` and `sines` of rotary positions, the `positions` at which the keys and
 # values enter the `cache`, and whether attention `reads_cache`.
-attend <- function(self, x, settings, dropout, context, cache) {
+attend <- function(x, settings, dropout, context, cache) {
   heads <- settings$heads
   key_heads <- settings$key_heads
-  x <- tch_transpose(tch_view(self$qkv(x), c(dim(x)[1:2], heads + 2 * key_heads, -1)), 2, 3)
+  x <- tch_transpose(tch_view(x, c(dim(x)[1:2], heads + 2 * key_heads, -1)), 2, 3)
   values <- tch_narrow(x, 2, heads + key_heads + 1, key_heads)
   if (!is.null(context$sines)) x <- rotate(tch_narrow(x, 2, 1, heads + key_heads), context)
   keys <- tch_narrow(x, 2, heads + 1, key_heads)
@@ -75,7 +77,7 @@ attend <- function(self, x, settings, dropout, context, cache) {
     tch_narrow(x, 2, 1, heads), keys, values, context$visible, dropout, isTRUE(context$is_causal),
     settings$scale, enable_gqa = key_heads != heads
   )
-  self$out(tch_flatten(tch_transpose(y, 2, 3), 3))
+  tch_flatten(tch_transpose(y, 2, 3), 3)
 }
 
 # Element i of a head turns together with the one half a head further on. The first half of the

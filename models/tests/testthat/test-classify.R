@@ -1,5 +1,5 @@
 test_that("labels and scores are those of the pipeline of transformers", {
-  for (name in c("distilbert", "bert-old", "roberta", "gpt2-classes")) {
+  for (name in c("distilbert", "bert-legacy", "roberta", "gpt2-classes")) {
     found <- classify_text(texts, loaded(name))
     expect_equal(found, recorded$models[[name]]$best, tolerance = 1e-5, label = name)
   }
