@@ -50,6 +50,10 @@
 #' * [tch_randperm()], [tch_multinomial()], and gamma, beta, Poisson and binomial draws.
 #' * `unique()` and `duplicated()`, and a subscript tensor that holds floats, zeros, negative
 #'   numbers or coordinates.
+#' * [tch_ctc_loss()], and sparse Jacobians and Hessians, which stay on the CPU.
+#' * The parameters of [tch_mle()] and [tch_sample()]. To use data on a GPU, `nll` moves them there
+#'   with `$cuda()`. The function of a lifted `uniroot()`, `optimize()`, `integrate()` or `ode()`
+#'   cannot use a GPU.
 #' * A copy from one GPU to another.
 #'
 #' @examples

@@ -29,32 +29,44 @@ subscripts and indices that are on the CPU. \verb{$copy_()} crosses devices.
 \item Work is queued, and R waits only when it needs a value, or in \code{\link[=tch_eval]{tch_eval()}}. Checking a
 tensor of indices, or an integer divisor, needs one. So do R's operators on integers that could
 overflow, and its comparisons of data that an \code{NA} has been near; \code{\link[=tch_add]{tch_add()}} and \code{\link[=tch_lt]{tch_lt()}}
-do not wait.
+do not wait. \code{max()} and \code{min()} wait only with \code{na.rm = TRUE}.
+\item \code{\link[=tch_cross_entropy]{tch_cross_entropy()}} of a matrix does not wait to check a \code{target} that is a tensor on the
+GPU. A bad label makes the loss \code{NaN} and gives no gradient, and the error comes when R next
+waits for that GPU.
 \item The first use of each expression compiles a kernel for it. Up to 256 MB of them are kept for
 later sessions under \code{tools::R_user_dir("ctensor", "cache")}, which you may delete at any time.
 \item Results can differ in their last bits, since sums go in another order and some functions are
-NVIDIA's. They are the same on every run. Products and convolutions never use TF32, and those
-of float16 accumulate in float32. Random values are the same as on the CPU.
-\item Products, convolutions, attention and transforms may turn \code{NA} into \code{NaN}.
+NVIDIA's. They are the same on every run. Products and convolutions never use TF32. Random
+values are the same as on the CPU.
+\item Products, convolutions and attention of float16 run on tensor cores, and sum in float32. So do
+those of bfloat16 from compute capability 8.0 on, and their gradients, which are rounded to
+bfloat16 on the way. Gradients of float16 stay in float32, where small ones do not vanish.
+\item Products, convolutions, attention, transforms and gradients may turn \code{NA} into \code{NaN}.
 \item Singular vectors and eigenvectors can have other signs.
 \item A saved tensor returns to its GPU or, with a message, to the CPU if that GPU is not there.
 \item A forked process, as in \code{\link[parallel:mclapply]{parallel::mclapply()}}, cannot use a GPU once its parent has used
 or asked about one.
-\item Freed memory is cached until memory runs short, or until \code{\link[=tch_empty_cache]{tch_empty_cache()}}.
+\item Freed memory is cached until the GPU is nearly full, or until \code{\link[=tch_empty_cache]{tch_empty_cache()}}.
 }
 }
 
 \section{What goes through the CPU}{
 
 \itemize{
-\item Solves and decompositions of complex matrices, of those with less work than one of 128 by 128,
-and of all if there is no cuSOLVER; and the eigenvalues of a matrix that is not symmetric. A
-solve or a determinant on the GPU sends a copy to the CPU, to be checked there.
+\item Solves and decompositions of complex matrices, of those with less work than one of 128 by 128
+(512 by 512 for an SVD), and of all if there is no cuSOLVER; and the eigenvalues of a matrix
+that is not symmetric. A solve or a determinant on the GPU sends a copy to the CPU, to be
+checked there.
+\item The rounding of weights in \code{\link[=nn_quantize]{nn_quantize()}}. Its products and embeddings stay on the GPU.
 \item Quotients, powers and elementary functions of complex values, and Fourier transforms if there
 is no cuFFT.
 \item \code{\link[=tch_randperm]{tch_randperm()}}, \code{\link[=tch_multinomial]{tch_multinomial()}}, and gamma, beta, Poisson and binomial draws.
 \item \code{unique()} and \code{duplicated()}, and a subscript tensor that holds floats, zeros, negative
 numbers or coordinates.
+\item \code{\link[=tch_ctc_loss]{tch_ctc_loss()}}, and sparse Jacobians and Hessians, which stay on the CPU.
+\item The parameters of \code{\link[=tch_mle]{tch_mle()}} and \code{\link[=tch_sample]{tch_sample()}}. To use data on a GPU, \code{nll} moves them there
+with \verb{$cuda()}. The function of a lifted \code{uniroot()}, \code{optimize()}, \code{integrate()} or \code{ode()}
+cannot use a GPU.
 \item A copy from one GPU to another.
 }
 }

@@ -31,8 +31,7 @@ names its \code{weight} stays as it is.
 
 The copy works in \code{\link[=tch_compile]{tch_compile()}} and \code{\link[=tch_vmap]{tch_vmap()}}, and with \code{saveRDS()}. Its \verb{$state_dict()}
 loads into a module that was quantised alike. It cannot be trained, but passes gradients on to
-its input, so it can be a frozen part of a module that is. On a GPU it goes through the CPU,
-which has not been tested.
+its input, so it can be a frozen part of a module that is. On a GPU, its weights stay as small.
 }
 \examples{
 model <- nn_sequential(nn_linear(64, 256), nn_relu(), nn_linear(256, 3))

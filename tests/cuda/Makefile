@@ -24,7 +24,7 @@ OBJECTS = $(SOURCES:%.c=$(OUT)/%.o)
 endif
 STANDIN = LD_LIBRARY_PATH=$(CURDIR)/$(OUT)/standin R_USER_CACHE_DIR=$(CURDIR)/$(OUT)/cache
 
-.PHONY: gpu-check test declarations tables kernels FORCE
+.PHONY: gpu-check test declarations tables models kernels FORCE
 .SECONDARY:
 
 gpu-check: $(OUT)/check $(OUT)/bench
@@ -43,10 +43,16 @@ test: declarations tables kernels $(OUT)/bench
 TOPICS = autograd compile complex cuda cuda-counts cuda-features fft fit images index linalg matmul nn optim random reduce sort
 ifdef EVERY_TOPIC
 TOPICS += base-verbs distributions einsum elementwise function join operators stats strict subscript view
+test: models
 endif
 
 tables: $(OUT)/standin.so
 	$(STANDIN) CTENSOR_TEST_DEVICE=cuda:0 Rscript tools/test.R "^($$(echo $(TOPICS) | tr ' ' '|'))$$"
+
+models: $(OUT)/standin.so
+	R CMD INSTALL --no-docs --no-byte-compile models >/dev/null 2>&1
+	$(STANDIN) Rscript -e 'testthat::test_dir("models/tests/testthat", "^cuda$$", "check",' \
+		-e 'package = "ctensor.models", load_package = "installed")'
 
 declarations:
 	$(CC) -std=gnu11 -Isrc $(TOOLKIT) $(WARNINGS) -fsyntax-only tests/cuda/declarations.c

@@ -63,7 +63,7 @@ test_that("attention takes linear memory, and skips the tiles that are masked", 
     before <- count_gpu_work(tch_empty(1, device = "cuda"))[["peak_bytes"]]
     forward <- count_gpu_work(y <- tch_scaled_dot_product_attention(x, x, x, ...))
     backward <- count_gpu_work(tch_grad(y, x, x$detach()))
-    expect_equal(forward[["launches"]], 1 + ("dropout_p" %in% ...names()))
+    expect_equal(forward[["launches"]], 1)
     # The scores would take four bytes each.
     expect_lt(backward[["peak_bytes"]] - before, n^2)
     c(forward[["barriers"]], backward[["barriers"]])

@@ -1,4 +1,4 @@
-# `make test-cuda` runs this through a stand-in for the driver.
+# `make check-all` runs this through a stand-in for the driver.
 
 skip_if_not(tch_cuda_is_available())
 
