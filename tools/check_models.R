@@ -76,7 +76,9 @@ checks <- list(
 )
 
 for (name in names(kinds)) {
-  test_that(paste(name, "agrees with Python"), checks[[kinds[[name]]]](name, expected[[name]]))
+  test_that(paste(name, "agrees with Python"), {
+    checks[[kinds[[name]]]](name, expected[[name]])
+  })
 }
 
 # The start of Pride and Prejudice, which is in the public domain.
@@ -112,5 +114,5 @@ if (minilm %in% names(kinds)) test_that("the vignette runs, and its classifier l
   is_fence <- startsWith(lines, "```")
   code <- parse(text = lines[cumsum(is_fence) %% 2 == 1 & !is_fence])
   source(exprs = code, local = TRUE, print.eval = TRUE)
-  expect_gt(mean(found$label == data$kind[is_test]), 0.8)
+  expect_gt(mean(found$label == data$kind[is_test]), 0.9)
 })
