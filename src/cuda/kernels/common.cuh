@@ -53,9 +53,11 @@ CT_INLINE int64_t block_start() {
   return (int64_t)blockIdx.x * blockDim.x;
 }
 
-// Neighbouring threads take neighbouring values of `i`, and the grid strides on.
-#define EACH(i, count) \
-  for (int64_t i = block_start() + threadIdx.x; i < (count); i += thread_count())
+// Neighbouring threads take neighbouring values of `i`, and the grid strides on. Most threads go
+// round once or a few times, so unrolling would only make the kernel slower to compile.
+#define EACH(i, count)                                                           \
+  _Pragma("unroll 1") for (int64_t i = block_start() + threadIdx.x; i < (count); \
+                           i += thread_count())
 // The same, but a whole block goes round as long as any of its threads is below `count`, as
 // shuffles and barriers need.
 #define EACH_TOGETHER(i, count) \
@@ -73,6 +75,7 @@ CT_INLINE void locate(const ct_cuda_walk &walk, int64_t position, int64_t *at) {
 #pragma unroll
   for (int array = 0; array < N; array++)
     at[array] = 0;
+#pragma unroll 1
   for (; !IS_FLAT && d < walk.ndim - 1; d++) {
     uint64_t size = walk.size[d], above = rest / size;
 #pragma unroll
