@@ -64,8 +64,9 @@ summarise_extreme <- function(generic, values, na_rm) {
     extreme(generic, if (na_rm) replace_na(x, neutral) else x, NULL, FALSE)
   })
   result <- Reduce(if (generic == "max") tch_maximum else tch_minimum, parts)
+  if (na_rm || !is_float(result)) return(result)
   # To look at the result would make a GPU wait.
-  if (is_float(result) && (is_cuda(result) || is.na(result))) prefer_na(result, values) else result
+  if (is_cuda(result) || is.na(result)) prefer_na(result, values) else result
 }
 
 # In base R, NA wins over NaN as the extreme of `values`.
