@@ -36,13 +36,15 @@
 #' @name tch_more_activations
 NULL
 
-# Applies a function of several steps so that its result is rounded once.
+# Applies `f`, a function of several steps, in a wide float dtype, so that its result is rounded
+# only once.
 apply_widened <- function(input, f, arg = "input") {
   input <- as_tensor(input, arg)
   rounded_like(f(wide_float(input)), list(input))
 }
 
-# A number that leaves integers their dtype if it is whole.
+# Checks a number that goes into the result. Beside an integer `input`, a whole number becomes an R
+# integer, so that the result keeps the dtype of `input`.
 as_setting_for <- function(input, value, arg) {
   value <- check_number(value, arg)
   is_whole <- value == trunc(value) && abs(value) < 2^31
@@ -66,7 +68,7 @@ tch_threshold_ <- function(input, threshold, value) {
 #' @export
 tch_hardtanh <- function(input, min_val = -1, max_val = 1) {
   check_ordered(min_val, max_val, c("min_val", "max_val"))
-  # Unlike that of tch_clamp(), the slope at a bound is 0.
+  # The slope at a bound must be 0, which it would not be with tch_clamp().
   raised <- tch_threshold(input, min_val, min_val)
   tch_where(tch_ge(input, max_val), as_setting_for(input, max_val, "max_val"), raised)
 }
@@ -209,7 +211,8 @@ tch_contrib_sparsemax <- function(input, dim = -1) {
   apply_widened(input, function(x) {
     dim <- check_dim(dim, length(sized_shape(x)))
     x <- x - tch_amax(tch_detach(x), dim, keepdim = TRUE)
-    # The level that is cut off is the highest of those that the k largest values would need.
+    # Sparsemax subtracts a level from all values and drops those below it. For each k, one level
+    # makes the k largest values sum to 1, and the right level is the highest of these.
     sums <- tch_cumsum(tch_sort(tch_detach(x), dim, descending = TRUE)$values, dim)
     level <- tch_amax(tch_div(sums - 1, counts_along(x, dim)), dim, keepdim = TRUE)
     is_cut <- tch_le(x, level)

@@ -1,4 +1,4 @@
-# Checks of arguments that are no tensors. Each returns its argument, or what that stands for.
+# Checks of arguments that are not tensors. Each returns its argument, or what that stands for.
 
 `%||%` <- function(x, default) if (is.null(x)) default else x
 
@@ -19,7 +19,7 @@ check_whole <- function(x, arg, min = -Inf, max = Inf) {
   x
 }
 
-# `args` has the names of both.
+# Fails unless `low` is at most `high`. `args` has the names of these two arguments.
 check_ordered <- function(low, high, args) {
   if (!isTRUE(check_number(low, args[1]) <= check_number(high, args[2]))) {
     abort(
@@ -31,7 +31,7 @@ check_ordered <- function(low, high, args) {
 
 check_wholes <- function(x, arg) .Call(C_wholes, x, arg)
 
-# From 1-based or negative to 1-based.
+# Gives a dimension counted from 1. The user may also count it from the end, with a negative number.
 check_dim <- function(dim, ndim, arg = "dim") .Call(C_dim_among, dim, ndim, arg)
 
 check_dims <- function(dims, ndim, arg = "dim") .Call(C_dims_among, dims, ndim, arg)
@@ -54,7 +54,8 @@ check_function <- function(f, arg = "f") {
   f
 }
 
-# Base verbs would ignore PyTorch's arguments.
+# Refuses `dim` and `keepdim` among the argument `names` of a base R generic, which would otherwise
+# ignore them in silence.
 refuse_dim <- function(names, generic, instead = paste0("tch_", generic)) {
   if (any(c("dim", "keepdim") %in% names)) {
     abort("argument", "`", generic, "()` takes every element. For a `dim`, use `", instead, "()`.")

@@ -49,7 +49,8 @@ with_recording <- function(on, code) {
   code
 }
 
-# For arguments that are read as R values.
+# Refuses a tensor that requires grad as an argument that is read into R values, since its gradient
+# would be lost.
 refuse_tracked <- function(x, arg) {
   if (requires_grad(x) && is_recording()) {
     abort("gradient", "`", arg, "` requires grad, but no gradient can flow through it.")

@@ -113,7 +113,8 @@ rep.ctensor <- function(x, ...) {
   if (has_names(x)) named_as(result, positions) else result
 }
 
-# `end` is head() or tail(), which chooses among the positions of each dimension.
+# Does the work of head() and tail(). `end` is one of these two, and is applied to the positions
+# along each dimension to choose those that stay.
 end_of <- function(x, n, end) {
   shape <- if (ndim_of(x) == 0) 1 else shape_of(x)
   n <- plain(n)

@@ -45,7 +45,8 @@ chol.ctensor <- function(x, ...) {
   if (!identical(list(...), list(pivot = FALSE))) check_no_dots(...)
   if (has_names(x)) return(named_as(chol(bare(x)), x))
   x <- as_matrix(x, "x")
-  # The gradient then falls on the triangle that is read, not on both.
+  # chol() reads only the upper triangle. Mirroring that triangle puts the whole gradient on it,
+  # where tch_cholesky() would share the gradient between both triangles.
   if (requires_grad(x) && nrow(x) == ncol(x) && !is_sparse(x)) {
     x <- tch_triu(x) + t(tch_triu(x, 1))
   }
@@ -56,8 +57,9 @@ chol.ctensor <- function(x, ...) {
 #' @export
 determinant.ctensor <- function(x, logarithm = TRUE, ...) {
   check_ndim(x, 2, "x")
-  # det() is not generic, and takes sign * exp(modulus). Through the logarithm, its derivatives
-  # would be lost at a singular matrix and near one.
+  # det() is not generic: it calls this method and computes sign * exp(modulus). Through the
+  # logarithm, its derivatives would be lost at a singular matrix and near one. So det() gets the
+  # whole determinant as the sign.
   if (identical(body(sys.function(sys.parent())), body(det))) {
     return(list(modulus = 0, sign = tch_det(x)))
   }
@@ -87,7 +89,9 @@ tcrossprod.ctensor <- function(x, y = NULL, ...) {
 
 # nolint end
 
-# Where base R cannot dispatch, packages such as Matrix make an S4 generic, which ours would hide.
+# Makes a function that masks base R's `name` and sends tensors to `method`. Where base R cannot
+# dispatch, packages such as Matrix make an S4 generic. The mask would hide that generic, so it
+# passes S4 objects on to it.
 masking <- function(name, method) {
   function(x, y = NULL, ...) {
     if (is_tensor(x) || is_tensor(y)) return(method(x, y))

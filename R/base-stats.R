@@ -108,7 +108,8 @@ quantile.ctensor <- function(x, probs = seq(0, 1, 0.25), na.rm = FALSE, names = 
   probs <- check_probabilities(probs, "probs")
   dtype <- dtype_of(as_float(x[0]))
   if (length(x <- sort(bare(x))) == 0) return(full_beside(x, length(probs), NA, dtype))
-  # Every type is a weighted mean of neighbours, so the quantiles of the ranks say which.
+  # Every type of quantile is a weighted mean of two neighbours in the sorted values. The same
+  # quantiles of the ranks 1 to n tell which neighbours, and with what weights.
   ranks <- if (check_whole(type, "type", 1, 9) == 7) {
     1 + (length(x) - 1) * probs
   } else {
@@ -117,7 +118,8 @@ quantile.ctensor <- function(x, probs = seq(0, 1, 0.25), na.rm = FALSE, names = 
   cast(at_ranks(if (is_float(x)) x else cast(x, "float64"), ranks), dtype)
 }
 
-# One value for each column: computed if `given` is TRUE, and NULL if it is FALSE.
+# Reads `center` or `scale` of scale(), which is `given`. TRUE gives the `computed` values and FALSE
+# gives NULL. Anything else must have one value for each column.
 per_column <- function(given, x, arg, computed) {
   if (is.logical(given)) return(if (check_flag(given, arg)) computed)
   if (length(given) != ncol(x)) {

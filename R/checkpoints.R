@@ -7,7 +7,7 @@ is_checkpoint <- function(file) {
 
 is_index <- function(path) grepl("\\.index\\.json$", path, ignore.case = TRUE)
 
-# `read(path, names)` reads one file.
+# Reads the tensors `names` from a folder or an index of shards. `read(path, names)` reads one file.
 read_checkpoint <- function(file, names, read) {
   path <- if (dir.exists(file)) model_in(file) else file
   if (!is_index(path)) return(read(path, names))
@@ -67,8 +67,9 @@ read_weight_map <- function(file) {
   map
 }
 
-# A flat list, whose names join those of the levels with dots. An element without a name has its
-# place, counted from 0. That is not enough for a tensor at the top, which then keeps no name.
+# Flattens a nested list, and joins the names of its levels with dots. An element without a name is
+# named by its place, counted from 0. A tensor at the top level must have a real name, so it is left
+# without one, and the caller refuses it.
 flat_tensors <- function(x, prefix = "") {
   keys <- names(x) %||% character(length(x))
   if (anyNA(keys)) abort("argument", "A name in `tensors` is NA.")

@@ -56,13 +56,14 @@ print_constructor <- function(x, default_name = NULL) {
 run_initialize <- function(scopes, call, frame) {
   call[[1]] <- scopes[[1]]$initialize %||% function() NULL
   eval(call, frame)
-  # What `initialize` uses need not be saved, nor watched by compiled functions.
+  # `initialize` is removed, so that the variables that it uses are not saved with the object or
+  # watched by compiled functions.
   for (scope in scopes) rm(list = intersect("initialize", names(scope)), envir = scope)
 }
 
 # Gives `self` the methods and fields of a definition and its ancestors. `state` is the environment
-# that holds its fields, and `base` has the methods that the first ancestor inherits. Returns an
-# environment with the methods of each, the last descendant first.
+# that holds its fields, and `base` has the methods that the first ancestor inherits. Returns a list
+# with an environment of methods for each class, from that of `definition` up to `base`.
 bind_methods <- function(definition, self, state, base, private = new.env(parent = emptyenv())) {
   if (is.null(definition$public)) return(list(base))
   scopes <- bind_methods(definition$parent, self, state, base, private)
@@ -85,7 +86,8 @@ bind_methods <- function(definition, self, state, base, private = new.env(parent
   c(list2env(Filter(is.function, c(public, hidden)), scope), scopes)
 }
 
-# A dataset or a sampler is an environment. Their saved constructors call this by name.
+# Makes a dataset or a sampler, each of which is an environment. Saved constructors call this
+# function by name, so it must keep its name.
 construct_object <- function(definition, call, frame) {
   self <- structure(new.env(parent = emptyenv()), class = definition$classes)
   base <- list2env(list(initialize = function() NULL), parent = emptyenv())

@@ -31,7 +31,7 @@
 #' @name ctensor-complex
 NULL
 
-# For a tensor or an R value.
+# `x` may be a tensor or an R value.
 is_complex <- function(x) {
   if (is_tensor(x)) dtype_info$kind[[dtype_of(x)]] == "complex" else is.complex(x)
 }
@@ -71,8 +71,9 @@ Complex.ctensor <- function(z) {
   named_like(result, z)
 }
 
-# R puts a point of a cut on the side from which the function is continuous counterclockwise. So the
-# part that is 0 gets the sign of the other, or the opposite one.
+# Applies the inverse trigonometric or hyperbolic function `name` as base R does. On a branch cut, R
+# takes the side from which the function is continuous counterclockwise, while the engine follows
+# the sign of zero. So the part of `z` that is 0 first gets the sign that leads to R's side.
 on_r_side <- function(name, z) {
   re <- real_part(z)
   im <- imaginary_part(z)

@@ -70,7 +70,7 @@ as.vector.ctensor <- function(x, mode = "any") {
 #' @rdname ctensor-conversion
 #' @export
 as.double.ctensor <- function(x, ...) {
-  # It would convert all elements and format the first.
+  # sprintf() would convert all elements and format only the first.
   if (length(x) != 1) refuse_callers("sprintf", "Give it `as.vector(x)`.")
   check_conversion(x)
   if (is_complex(x)) as.double(as.vector(x)) else .Call(C_to_vector, x, "double")
@@ -84,7 +84,7 @@ as.integer.ctensor <- function(x, ...) as.integer(as.vector(x))
 #' @export
 as.logical.ctensor <- function(x, ...) {
   truths <- as.logical(as.vector(if (is_inexact(x)) x else cast(x, "bool")))
-  # It gives its result the shape of what it gets here.
+  # ifelse() gives its result the shape of the value that this method returns.
   if (!is.null(base_caller("ifelse"))) dim(truths) <- dim(x)
   truths
 }

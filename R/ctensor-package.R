@@ -64,7 +64,8 @@
 #' @keywords internal
 "_PACKAGE"
 
-# Without this, deparse() fails on a tensor in R 4.2. roxygen2 runs the code outside a namespace.
+# Unless the class is registered, deparse() fails on a tensor in R 4.2. The condition is for
+# roxygen2, which runs this code outside a namespace.
 if (isNamespace(topenv())) setOldClass("ctensor")
 
 .onLoad <- function(libname, pkgname) {

@@ -73,7 +73,8 @@ device_among <- function(values) {
 
 is_cuda <- function(x) device_of(x) != "cpu"
 
-# `made` was made from the argument `given`. If that was an R value, it goes to the device of `x`.
+# Gives the tensor `made`, which was made from the user's argument `given`. If `given` was an R
+# value, which has no device of its own, `made` is moved to the device of `x`.
 beside <- function(x, made, given) {
   if (is_tensor(given) || !is_cuda(x)) made else cast(made, NULL, device_of(x))
 }
@@ -90,7 +91,8 @@ cuda_status <- function() {
 
 # The C code calls these two.
 
-# The folder for compiled kernels, and the bytes that may be added to it. The oldest files make way.
+# Gives the folder for compiled kernels, and how many bytes may still be added to it. It first
+# deletes the oldest files, until the rest take at most three quarters of `limit`.
 kernel_store <- function(limit = 2^28) {
   folder <- path.expand(file.path(tools::R_user_dir("ctensor", "cache"), "kernels"))
   dir.create(folder, showWarnings = FALSE, recursive = TRUE)

@@ -1,6 +1,7 @@
 # How the items of a dataset are read, and joined into a batch.
 
-# By coro's protocol, an *iterator* is a function that gives a value at each call, and then this.
+# As in the coro package, an *iterator* is a function that gives a value at each call, and gives
+# this symbol once it has no more.
 exhausted <- quote(.__exhausted__.)
 
 is_exhausted <- function(x) identical(x, exhausted)
@@ -29,7 +30,7 @@ items_text <- function(rows) {
 }
 
 # Evaluates the user's `code`. An error keeps its class, and its message says for which `rows` it
-# arose. Those are not evaluated until then.
+# arose. `rows` is evaluated only after an error, so it may be a variable that `code` changes.
 with_items_named <- function(code, rows, verb = "read") {
   withCallingHandlers(code, error = function(error) {
     error$message <- paste0("Could not ", verb, " ", items_text(rows), ": ", error$message)
@@ -54,7 +55,8 @@ read_items <- function(dataset, rows) {
   }), last)
 }
 
-# Follows subsets to the `dataset` that they come from, and gives the `rows` there too.
+# Follows a subset, and any subset within it, to the underlying `dataset`. Gives that dataset, and
+# the numbers that `rows` have in it.
 resolve_subsets <- function(dataset, rows) {
   while (inherits(dataset, "dataset_subset") && has_methods_of(dataset, dataset_subset)) {
     rows <- dataset$indices[rows]
@@ -92,7 +94,8 @@ convert_values <- function(x) {
   if (is_plain_list(x) || is.data.frame(x)) lapply(x, convert_values) else x
 }
 
-# `forms` says something of each item, in which all must agree.
+# Fails unless all items agree in some property, such as their shape. `forms` has that property of
+# each item, and `describe_form()` puts it into words for the message.
 check_alike <- function(forms, rows, describe_form) {
   k <- which(!duplicated.default(forms))[2]
   if (is.na(k)) return()
@@ -111,7 +114,7 @@ sort_of_item <- function(x) {
 # The default `collate_fn`. It stacks numbers, and goes into lists.
 collate <- function(items, rows) {
   if (length(items) == 0) abort("index", "a batch needs at least one item.")
-  # One item of each class and type tells the sort of all others.
+  # Items of the same class and type are of the same sort, so only the first of each is looked at.
   is_first <- !duplicated.default(lapply(items, .class2))
   sorts <- lapply(items[is_first], sort_of_item)
   check_alike(sorts, rows[is_first], identity)
@@ -132,7 +135,8 @@ collate <- function(items, rows) {
   )
 }
 
-# One R number counts as 0-d, so that such items give a vector. `examples` has one of each class.
+# Stacks items along a new first dimension. An item that is one R number counts as 0-d, so such
+# items give a vector. `examples` has one item of each class that occurs.
 stack_numbers <- function(items, rows, examples) {
   are_vectors <- all(vapply(examples, function(x) !is.object(x) && is.null(dim(x)), NA))
   if (are_vectors && all(lengths(items) == 1)) return(tensor(unlist(items, use.names = FALSE)))

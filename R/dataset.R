@@ -44,7 +44,7 @@
 dataset <- function(name = NULL, inherit = NULL, ..., private = NULL, active = NULL,
                     parent_env = NULL) {
   public <- list(...)
-  # An inherited `.getbatch` would pass over what a newer `.getitem` does.
+  # A loader must use a new `.getitem`, and not an inherited `.getbatch` that knows nothing of it.
   if (!is.null(inherit) && any(c(".getitem", ".getbatch") %in% names(public))) {
     public$.prefers_items <- !".getbatch" %in% names(public)
   }
@@ -85,7 +85,8 @@ sampler <- function(name = NULL, inherit = NULL, ..., private = NULL, active = N
   define_generator("sampler", name, inherit, list(...), private, active, parent_env)
 }
 
-# R torch has methods for the last class of each sort, so ours come before it.
+# The classes of a dataset or sampler. The last is the one that R torch uses and has methods for, so
+# the package's own classes must come before it.
 sort_classes <- function(sort) c(paste0("ctensor_", sort), "ctensor_items", sort)
 
 new_generator <- function(definition, sort) {
@@ -105,7 +106,8 @@ define_generator <- function(sort, name, inherit, public, private, active, paren
 #' @export
 print.ctensor_generator <- function(x, ...) print_constructor(x)
 
-# The package's own datasets. Saved ones call the functions in these methods by name.
+# The package's own datasets. A saved one calls the functions that its methods use by name, so those
+# must keep their names.
 
 own_dataset <- function(name, ...) {
   public <- list(...)
@@ -155,7 +157,8 @@ drop_batch <- function(batch) {
   if (is_plain_list(batch)) lapply(batch, drop_batch) else batch
 }
 
-# Whether `dataset` is read by the very methods of one of the package's constructors.
+# Whether `dataset` still has the methods of `constructor`, which is one of the package's own. It
+# does not if a class that inherits from it has replaced any.
 has_methods_of <- function(dataset, constructor) {
   own <- environment(constructor)$.definition$public
   all(vapply(c(".getitem", ".getbatch", ".length"), function(name) {
@@ -177,7 +180,8 @@ check_dataset <- function(x, classes = "ctensor_dataset") {
   )
 }
 
-# `rows` must be numbers of items, up to `count` if that is known. Keys that are text pass.
+# Checks that `rows` are numbers of items, up to `count` unless that is NA. Strings are keys that
+# only the dataset knows, so they are not checked.
 check_items <- function(rows, count, arg) {
   if (is.list(rows)) rows <- unlist(lapply(rows, plain))
   rows <- as.vector(plain(rows))

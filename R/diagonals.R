@@ -27,7 +27,7 @@ tch_tril <- function(input, diagonal = 0) .External(C_operate, "triangle", input
 #' @export
 tch_triu <- function(input, diagonal = 0) .External(C_operate, "triangle", input, TRUE, diagonal)
 
-# Row i keeps the columns that follow `skipped(i)`, up to `last(i)`.
+# Gives the places of a triangle. In row i, it has the columns after `skipped(i)`, up to `last(i)`.
 triangle_places <- function(row, col, skipped, last, dtype, layout, device) {
   rows <- tch_arange(1, check_whole(row, "row", 0) + 1)
   within <- function(f) tch_clamp(f(rows), 0L, tensor(check_whole(col, "col", 0), "int64"))

@@ -46,12 +46,14 @@ is_covariance <- function(x) {
   sizes <- sqrt(abs(tch_diagonal(x, 0, -2, -1)))
   slack <- tch_mul(tch_unsqueeze(sizes, -1), tch_unsqueeze(sizes, -2)) * 1e-3
   is_symmetric <- tch_all(tch_all(tch_le(abs(x - swap_last(x)), slack), -1), -1)
-  # A factor is far quicker than the eigenvalues, but does not tell which matrices fail.
+  # A Cholesky factorisation is far quicker than the eigenvalues, but does not tell which matrices
+  # of a stack fail. So the eigenvalues are computed only after it has failed.
   has_factor <- is_tensor(tryCatch(tch_cholesky(x), ctensor_error_value = identity))
   if (has_factor) is_symmetric else is_symmetric & tch_gt(tch_amin(tch_eigvalsh(x), -1), 0)
 }
 
-# The one of several forms of a parameter that the user has given.
+# A parameter may have several forms, such as `probs` and `logits`. Gives the one that the user has
+# given, as a named list.
 choose_form <- function(...) {
   given <- Filter(Negate(is.null), list(...))
   if (length(given) != 1) {
@@ -236,7 +238,8 @@ distribution_families$categorical <- define_family(
     tch_where(tch_isnan(x), NaN, tch_sum(tch_mul(category_probs(p), is_within), -1))
   },
   sample = function(p, shape) {
-    # Each distinct row of weights gives all its draws at once.
+    # Each row of weights gives all its draws at once, and they are then put in the order of
+    # `shape`.
     own <- drop_last_dims(shape_of(p[[1]]), 1)
     if (prod(shape) == 0) return(full_beside(p[[1]], shape, 1, "int64"))
     rows <- reshaped(category_probs(p), c(prod(own), last_size(p[[1]])))
@@ -268,7 +271,8 @@ covariance_root <- function(p) {
   if (!is.null(p$scale_tril)) return(tch_tril(given))
   given <- (given + swap_last(given)) / 2
   if (!is.null(p$covariance_matrix)) return(tch_cholesky(given))
-  # In reverse order, the factor of the precision is the inverse transpose of the one we want.
+  # With the rows and columns reversed before and after, the Cholesky factorisation of the precision
+  # gives an upper triangular factor. The inverse of its transpose is the factor of the covariance.
   upper <- tch_flip(tch_cholesky(tch_flip(given, c(-2, -1))), c(-2, -1))
   identity <- tch_eye(last_size(given), dtype = dtype_of(given), device = device_of(given))
   tch_solve_triangular(swap_last(upper), identity, upper = FALSE)

@@ -32,8 +32,9 @@ distr_mixture_same_family <- function(mixture_distribution, component_distributi
   ))
 }
 
-# What the formulas below get as `p`: the `choice` and the `parts`, both for the mixture's whole
-# batch, and the dimension that runs `along` the components in a tensor of their events.
+# Gives the list that the formulas below get as `p`. It has the categorical `choice` and the
+# components, `parts`, both expanded to the mixture's whole batch. `along` is the dimension, counted
+# from the end, that runs over the components in a tensor of their events.
 mixture_parts <- function(d) {
   choice <- expand_batch(unclass(d$parameters[[1]]), d$batch_shape)
   count <- last_size(choice$parameters[[1]])
@@ -41,7 +42,7 @@ mixture_parts <- function(d) {
   list(choice = choice, parts = parts, along = -1 - length(d$event_shape))
 }
 
-# The mean of `x` over the components.
+# The mean of `x` over the components, weighted by their probabilities.
 weigh_components <- function(p, x) {
   weights <- category_probs(aligned_parameters(p$choice))
   tch_sum(tch_mul(x, reshaped(weights, c(shape_of(weights), rep(1, -1 - p$along)))), p$along)

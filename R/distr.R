@@ -53,8 +53,8 @@ NULL
 
 # A distribution is a list of data alone: the name of its `family`, its `parameters` as they were
 # given, its `batch_shape`, `event_shape` and `dtype`, and `validate_args`. Whatever follows from
-# the parameters is computed when it is asked for, so it is never stale and its graph is never
-# spent. R/distr-families.R has the formulas.
+# the parameters is computed when it is asked for. So it is never out of date after an optimizer's
+# step, and no earlier backward pass has freed its graph. R/distr-families.R has the formulas.
 
 is_distribution <- function(x) inherits(x, "ctensor_distribution")
 
@@ -101,7 +101,8 @@ as_distribution <- function(d) {
   structure(d, class = c("ctensor_distribution", paste0("distr_", d$family)))
 }
 
-# One R number goes with tensors of any shape, unless it stands for a vector or a matrix.
+# Makes one R number 0-d, so that it broadcasts with tensors of any shape. If the parameter `name`
+# is a vector or a matrix, the number gets that many dimensions of size 1 instead.
 as_scalar <- function(x, d, name) {
   rank <- new_constraint(family_of(d)$constraints[[name]])$rank
   reshaped(x, rep(1, rank))
@@ -119,7 +120,8 @@ real_tensor <- function(x, arg, device = NULL) {
   if (is_tensor(x)) x else cast(x, "float64", device)
 }
 
-# `vectors` are tensors with one batch dimension. None may meet a column of its own length.
+# Refuses a vector of length n beside a batch of shape {n, 1}, since the two would broadcast to an n
+# by n matrix. `vectors` are tensors with one batch dimension, and `shapes` are the batch shapes.
 check_not_crossed <- function(vectors, shapes) {
   for (x in vectors) {
     is_column <- vapply(shapes, function(shape) identical(c(shape, 0), c(length(x), 1, 0)), NA)
@@ -131,8 +133,8 @@ check_within <- function(x, constraint, arg) {
   if (!all(constraint$check(x))) abort("value", "`", arg, "` must be ", constraint$text, ".")
 }
 
-# The parameters as floats of at least 32 bits, each with `rank` batch dimensions. So they broadcast
-# by their last batch dimensions, whatever their own shapes are.
+# Gives the parameters as floats of at least 32 bits, each with `rank` batch dimensions, of which
+# the added ones come first. So their batches broadcast together, whatever their own shapes are.
 aligned_parameters <- function(d, rank = length(d$batch_shape)) {
   if (d$family == "mixture_same_family") return(mixture_parts(d))
   Map(d$parameters, constraints_of(d), f = function(x, constraint) {
@@ -147,7 +149,7 @@ formula_of <- function(d, name) {
   )
 }
 
-# A result in the dtype of `d`, broadcast to `shape`.
+# Broadcasts a result to `shape`, and converts it to `dtype` if it holds floats.
 finish_result <- function(x, shape, dtype) {
   if (is_float(x) && dtype_of(x) != dtype) x <- cast(x, dtype)
   if (identical(as.double(shape_of(x)), as.double(shape))) x else tch_clone(tch_expand(x, shape))
@@ -171,7 +173,7 @@ draw_sample <- function(d, sample_shape, name) {
   with_no_grad(draw(family_of(d)$sample %||% family_of(d)$rsample))
 }
 
-# `x` is a tensor of events.
+# Applies the formula `name`, such as "log_prob", to `x`, which is a tensor of events.
 evaluate_at <- function(d, name, x) {
   count <- length(d$event_shape)
   if (ndim_of(x) < count || any(last_dims(shape_of(x), count) != d$event_shape)) {
@@ -275,7 +277,7 @@ distribution_members <- c(
 
 #' @export
 `$<-.ctensor_distribution` <- function(x, name, value) { # nolint: object_name_linter.
-  # As in `normal$loc$grad <- NULL`.
+  # `normal$loc$grad <- NULL` ends by assigning `normal$loc` to itself, which must be allowed.
   if (!is.null(value) && identical(value, unclass(x)$parameters[[name]])) return(x)
   abort("argument", "`$", name, "` of a distribution cannot be assigned. Make a new one.")
 }

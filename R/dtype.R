@@ -1,6 +1,7 @@
 # Dtypes. What there is to know about each comes from src/core/dtype_table.h.
 
-# A vector named by dtype for each column of that table, and the matrix `promotion`.
+# This environment has each column of that table as a vector named by dtype, and the matrix
+# `promotion`.
 dtype_info <- new.env(parent = emptyenv())
 
 load_dtype_info <- function() {
@@ -19,14 +20,14 @@ promoted <- function(dtypes) Reduce(function(a, b) dtype_info$promotion[a, b], d
 
 promoted_dtype <- function(tensors) promoted(lapply(tensors, dtype_of))
 
-# "bool" for a logical tensor.
+# Gives "bool" for a logical tensor, where `$dtype` reports "uint8".
 dtype_of <- function(x) .Call(C_dtype, x)
 
 is_float <- function(x) is_float_dtype(.Call(C_dtype, x))
 
 is_inexact_dtype <- function(dtype) dtype_info$kind[[dtype]] %in% c("float", "complex")
 
-# Whether it is a float or complex, and so can have a gradient and NaN.
+# Whether a tensor holds floats or complex numbers, and so can have a gradient and NaN.
 is_inexact <- function(x) is_inexact_dtype(.Call(C_dtype, x))
 
 is_logical <- function(x) .Call(C_dtype, x) == "bool"
@@ -41,13 +42,16 @@ widest_dtype <- function(x) if (is_complex(x)) "complex128" else "float64"
 
 widest <- function(x) cast(x, widest_dtype(x))
 
-# For a function of several steps, whose result is then rounded once.
+# Casts half-precision floats to float32, and leaves all else alone. A function of several steps
+# starts with this, so that its result is rounded only once.
 widened <- function(x) if (is_tensor(x) && is_half(dtype_of(x))) cast(x, compute_dtype(x)) else x
 
-# The same where integers give floats. The default float would round large ones.
+# As widened(), for a function that turns integers into floats. Those become float64, since the
+# default float would round large ones.
 wide_float <- function(x) if (is_float(x)) widened(x) else cast(x, "float64")
 
-# The result of such a function, in the inexact dtype that its `inputs` promote to.
+# Rounds the `result` of such a function to the dtype that its `inputs` promote to, or to the
+# default float if they are integers.
 rounded_like <- function(result, inputs) {
   dtype <- promoted_dtype(inputs)
   if (!is_inexact_dtype(dtype)) dtype <- tch_get_default_dtype()

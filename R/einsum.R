@@ -65,7 +65,8 @@ new_term <- function(x, labels, sizes) {
   list(x = tch_as_strided(x, sizes[kept], stride), labels = kept)
 }
 
-# The values of a term with one dimension for each group of labels, summed over all others.
+# Gives the values of a term with one dimension for each of the `groups` of labels. It sums over the
+# labels that are in no group.
 arrange <- function(term, groups, sizes) {
   is_kept <- term$labels %in% unlist(groups)
   x <- if (all(is_kept)) term$x else tch_sum(term$x, which(!is_kept))

@@ -3,7 +3,8 @@
 
 variant <- function(op, row) if (endsWith(op, "_")) paste0(row, "_") else row
 
-# A whole factor must not turn integers into floats or widen them.
+# Checks a factor such as `alpha`. A whole one becomes an R integer, so that it does not turn an
+# integer tensor into floats or widen it.
 factor_of <- function(x, arg) {
   x <- check_number(x, arg)
   if (x == trunc(x) && abs(x) <= .Machine$integer.max) as.integer(x) else x

@@ -4,7 +4,7 @@ abort <- function(cause, ..., call = user_call()) {
   stop(errorCondition(paste0(...), class = classes, call = call))
 }
 
-# The namespace of the code that runs in a frame. What eval() runs counts as the user's.
+# The namespace of the code that runs in a frame. Code that eval() runs counts as the user's.
 home_of <- function(frame) topenv(environment(sys.function(frame)) %||% globalenv())
 
 # The frame in which the user's code entered the package, or 0.
@@ -52,7 +52,8 @@ shape_text <- function(shape) {
 
 count_text <- function(n) format(n, big.mark = ",", scientific = FALSE, decimal.mark = ".")
 
-# For code that hands the user's arguments on to base R.
+# Evaluates `code`, which hands the user's arguments on to base R, and turns any error from there
+# into a ctensor error of the class "argument".
 as_argument_errors <- function(code) {
   frame <- sys.parent()
   withCallingHandlers(code, error = function(error) {

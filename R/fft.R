@@ -122,7 +122,8 @@ tch_fftshift <- function(input, dim = NULL) shifted_halfway(input, dim, 1)
 #' @export
 tch_ifftshift <- function(input, dim = NULL) shifted_halfway(input, dim, -1)
 
-# A factory's result, from float64 `values`.
+# Turns the float64 `values` that a factory has computed into its result, with the user's dtype,
+# device and `requires_grad`.
 as_float_sequence <- function(values, dtype, layout, device, requires_grad) {
   dtype <- dtype_of(tch_empty(0, dtype = dtype))
   if (dtype_info$kind[[dtype]] %in% c("bool", "integer")) {

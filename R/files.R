@@ -19,7 +19,8 @@ check_path <- function(file) {
   path.expand(file)
 }
 
-# A full path, which file() cannot take for a URL, the clipboard or standard input.
+# Gives the full path of a file that must exist. file() cannot mistake a full path for a URL, the
+# clipboard or standard input.
 existing_path <- function(file) {
   path <- check_path(file)
   if (dir.exists(path)) {
@@ -33,7 +34,8 @@ existing_path <- function(file) {
   normalizePath(path, mustWork = FALSE)
 }
 
-# R reports a failed write, and why a file does not open, by a warning.
+# Evaluates `code`, and turns its errors and warnings into ctensor errors of the class "file". R
+# reports a failed write, and the reason why a file does not open, only by a warning.
 as_file_errors <- function(code) {
   warned <- NULL
   fail <- function(error) {
@@ -82,16 +84,17 @@ compression_marks <- list(
   xzfile = c(as.raw(0xFD), charToRaw("7zXZ"))
 )
 
-# `path` or, if gzip, bzip2 or xz made that file, `copy`, which gets its contents.
+# Gives the path of the file's plain contents. If gzip, bzip2 or xz has compressed the file, it is
+# unpacked to `copy`. Otherwise the result is `path` itself.
 unpack_file <- function(path, copy) {
   if (.Call(C_is_special_file, path) || length(start <- read_bytes(path, 5)) == 0) return(path)
-  # A file may be cut inside its mark.
+  # A file that is cut short may have only the first bytes of its mark of compression.
   kind <- names(Filter(function(mark) {
     identical(utils::head(start, length(mark)), utils::head(mark, length(start)))
   }, compression_marks))
   if (length(kind) == 0) return(path)
-  # R reads a stream that is cut short without a word. So a second one is put behind it, which can
-  # be reached only if the first is whole.
+  # R gives no error for a compressed stream that is cut short. So a second stream with known
+  # contents is put behind it, which can be reached only if the first is whole.
   joined <- tempfile()
   on.exit(unlink(joined))
   ending <- charToRaw(joined)
@@ -214,7 +217,7 @@ write_payloads <- function(file, header, tensors) {
   invisible(file)
 }
 
-# R's own doubles are written whole.
+# Makes a tensor of what the user wants written. R's doubles become float64, so they lose no digits.
 tensor_to_write <- function(x, arg) {
   if (is_tensor(x)) return(x)
   if (is.character(x)) abort("dtype", "`", arg, "` must be a tensor or numbers, not text.")

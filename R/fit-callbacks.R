@@ -16,7 +16,8 @@ check_callbacks <- function(callbacks) {
   stats::setNames(lapply(callbacks, check_function, "callbacks"), events)
 }
 
-# A callback gets those of `...` that it has arguments for, and the fit if it has any other.
+# Calls the callbacks of an `event`. Each gets `epoch`, `batch` and `loss` if it has arguments of
+# those names, and the fit if it has any other argument.
 run_callbacks <- function(fit, run, event, ...) {
   facts <- list(...)
   for (callback in run$callbacks[names(run$callbacks) == event]) {
@@ -32,7 +33,8 @@ run_callbacks <- function(fit, run, event, ...) {
 # Within an epoch, a checkpoint is written when so many seconds have passed since the last.
 checkpoint_seconds <- 60
 
-# NULL, or a function to call after each batch of an epoch.
+# Makes a function to call after each batch of an epoch, which runs callbacks and writes
+# checkpoints. Gives NULL if there are none of either.
 watch_batches <- function(fit, run) {
   has_callbacks <- "on_batch_end" %in% names(run$callbacks)
   if (!has_callbacks && is.null(run$checkpoint)) return()

@@ -1,6 +1,6 @@
-# A batch that is shared across a cluster. Workers run the model forward, the caller takes the loss
-# of all outputs, and they run backward from its gradient. A mean of their own losses would be
-# wrong for any loss that weighs its cases.
+# Training on a batch that is shared across a cluster. The workers run the model forward, the caller
+# takes the loss of all their outputs, and the workers run backward from its gradient. A mean of the
+# workers' own losses would be wrong for any loss that weighs its cases.
 
 # In a worker: its copy of the `model`, and the `outputs` that await their gradient.
 worker <- new.env(parent = emptyenv())
@@ -14,7 +14,8 @@ check_cluster <- function(cluster) {
 
 prepare_workers <- function(cluster, model) {
   need_package("parallel", "`cluster`")
-  # After an interrupted call, each answer would be that to an earlier question.
+  # An interrupted call leaves its answers unread, and each later call would get the answers to the
+  # one before it. A value that does not come back as it was sent shows that.
   ticket <- as.double(Sys.time())
   if (!all(vapply(parallel::clusterCall(cluster, identity, ticket), identical, NA, ticket))) {
     abort("argument", "`cluster` still has answers to an interrupted call. Make a new one.")
@@ -28,7 +29,8 @@ release_workers <- function(cluster) {
   holding_interrupt(try(parallel::clusterCall(cluster, worker_keep, NULL), silent = TRUE))
 }
 
-# A terminal interrupts the workers too, which would then never answer.
+# An interrupt from a terminal reaches the workers too. worker_run() drops it, since an interrupted
+# worker would never answer.
 on_workers <- function(cluster, tasks, f, ...) {
   parallel::clusterApply(cluster, tasks, worker_run, f, ...)
 }
@@ -77,7 +79,7 @@ shares_of <- function(tensors, sizes) {
 
 gradients_on_cluster <- function(cluster, model, params, inputs, score) {
   count <- shape_of(inputs[[1]])[1]
-  # Batch normalisation needs two cases.
+  # Each worker gets at least two cases, since batch normalisation needs two.
   cluster <- cluster[seq_len(max(1, min(length(cluster), count %/% 2)))]
   sizes <- tabulate(rep_len(seq_along(cluster), count))
   seeds <- sample.int(.Machine$integer.max, length(sizes))

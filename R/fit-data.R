@@ -57,7 +57,8 @@ coded_values <- function(x, coding, arg) {
   if (isTRUE(coding$is_double) && is.integer(x)) x + 0 else x
 }
 
-# Whole numbers may be labels or positions, which a half-precision model must not round.
+# Gives `dtype`, or float32 if `x` holds whole numbers that a half-precision `dtype` would round.
+# They may be labels or positions, which must stay exact.
 holding_dtype <- function(x, dtype) {
   if (!is_half(dtype)) return(dtype)
   x <- tensor(x, "float32")
@@ -77,7 +78,8 @@ finite_tensor <- function(x, dtype, arg) {
   x
 }
 
-# Once the columns are joined in one matrix, their integers pass for doubles.
+# Fails if `dtype` would round an integer column. This is checked first, since integers cannot be
+# told from doubles once the columns are joined in one matrix.
 check_integer_columns <- function(x, coding, dtype, arg) {
   for (name in names(coding$columns) %||% coding$labels %||% names(x)) {
     is_whole <- is.integer(x[[name]]) && !is.factor(x[[name]]) || inherits(x[[name]], "integer64")
@@ -85,7 +87,8 @@ check_integer_columns <- function(x, coding, dtype, arg) {
   }
 }
 
-# A tensor in row-major memory, from which rows are quick to take.
+# Converts `x` by its coding, to a tensor with the dtype and device in `place`. The tensor is in
+# row-major memory, from which rows are quick to take.
 coded <- function(x, coding, place, arg, is_input = TRUE) {
   if (is.data.frame(x)) check_integer_columns(x, coding, place$dtype, arg)
   if (!is_tensor(x)) x <- finite_tensor(coded_values(x, coding, arg), place$dtype, arg)
@@ -96,7 +99,7 @@ coded <- function(x, coding, place, arg, is_input = TRUE) {
   if (is_input && is_float(x) && ndim_of(x) == 1) reshaped(x, c(length(x), 1)) else x
 }
 
-# A list of the model's arguments, or of several targets.
+# As coded(), but gives a list of tensors: the model's arguments, or several targets.
 coded_inputs <- function(x, coding, place, arg, is_input = TRUE) {
   if (is.null(coding$inputs)) return(list(coded(x, coding, place, arg)))
   labels <- names(coding$inputs)
@@ -150,7 +153,8 @@ name_parts <- function(data) {
   list(x = pair[[1]], y = pair[[2]], weights = data[["weights"]])
 }
 
-# The first data that a fit sees give its coding.
+# Converts `data` to the tensors `x`, `y` and any `weights`. The first data that a fit sees decide
+# its coding.
 coded_cases <- function(fit, data, place, args) {
   data <- name_parts(data)
   y <- data$y

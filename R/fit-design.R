@@ -2,7 +2,7 @@
 # rows, here and of the response, is the fit's *design*; see docs/stored-format.md.
 
 # A scaling has the `center` and the `spread` of each column of `x`. A column that is constant, but
-# for rounding, has a spread of 0. Those that `keep_size` are only centred.
+# for rounding, has a spread of 0. The columns for which `keep_size` is TRUE are only centred.
 learn_scaling <- function(x, keep_size = FALSE) {
   moments <- vapply(seq_len(ncol(x)), function(k) {
     values <- x[!is.na(x[, k]), k]
@@ -59,8 +59,9 @@ variable_numbers <- function(variable, value, arg) {
   x
 }
 
-# `rows` are those for training. The levels, and the columns that are `marked` where they are
-# missing, come from all rows, so that the number of inputs does not depend on which are held out.
+# Learns how to code one variable of the formula. Its scaling comes from the training `rows`. Its
+# levels, and the columns that are `marked` where they are missing, come from all rows, so that the
+# number of inputs does not depend on which are held out.
 learn_input <- function(code, columns, env, count, rows) {
   name <- code_text(code)
   columns <- columns[names(columns) %in% all.vars(code)]
@@ -81,8 +82,9 @@ learn_input <- function(code, columns, env, count, rows) {
   input
 }
 
-# The columns of each term, and then the marks of missing values. An input is centred within an
-# interaction where that does not change what the terms span.
+# Gives a matrix with the columns of each term, and then the columns that mark missing values.
+# Within an interaction, an input is centred only if the term without it is in the formula too,
+# since centring would otherwise change which functions the terms can express.
 join_terms <- function(design, columns, env, count, arg) {
   numbers <- lapply(design$inputs, function(input) {
     variable_numbers(input, compute_rows(input$code, columns, env, count, input$name), arg)
@@ -101,7 +103,8 @@ join_terms <- function(design, columns, env, count, arg) {
   do.call(cbind, c(terms, marks))
 }
 
-# Indicators keep their size, since a rare one would otherwise become huge.
+# Tells which columns of join_terms() are indicators. Those are centred but not scaled, since a rare
+# one would otherwise become huge.
 find_indicators <- function(design) {
   terms <- lapply(design$terms, function(places) {
     inputs <- design$inputs[abs(places)]
@@ -115,7 +118,8 @@ code_inputs <- function(design, columns, env, count, arg) {
   apply_scaling(join_terms(design, columns, env, count, arg), design$scaling)
 }
 
-# Gives at least one row. The code gets two, since poly() would take one number for a degree.
+# Gives the inputs for `newdata`, with at least one row even if it has none. A single row is doubled
+# for the formula's code, since poly() would take one number for a degree.
 code_new_rows <- function(design, newdata) {
   codes <- lapply(design$inputs, `[[`, "code")
   columns <- conform_columns(newdata, design$columns, codes, "newdata")

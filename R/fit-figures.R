@@ -2,7 +2,8 @@
 # up in a tensor of *totals*. Nothing is known of a user's function, so the outputs and targets are
 # kept, and it is called once on all of them.
 
-# The totals are the divisor of the loss and its sum, and then these for each head.
+# The first two totals are the divisor of the loss and its sum. Then each head has the three below;
+# see count_hits().
 hit_names <- c("targets", "hits", "strays")
 
 count_totals <- function(fit) 2 + length(hit_names) * length(heads_of(fit))
@@ -69,8 +70,9 @@ try_figure <- function(code) tryCatch(suppressWarnings(code), error = function(e
 
 is_close <- function(a, b, tolerance) isTRUE(all.equal(try_figure(a), b, tolerance = tolerance))
 
-# `xs` has the same tensor, or list of them, from each batch. Each position along the dimensions in
-# which they differ becomes a case of its own, as each token of a sequence.
+# Reshapes batches that differ in shape so that they can be joined. `xs` has the corresponding
+# tensor, or list of tensors, from each batch. Each position along the dimensions in which they
+# differ becomes a case of its own, such as each token of a sequence.
 as_positions <- function(xs) {
   first <- xs[[1]]
   if (is.list(first)) {
@@ -84,8 +86,8 @@ as_positions <- function(xs) {
   lapply(xs, function(x) tch_reshape(tch_permute(x, order(!is_ragged)), shape))
 }
 
-# The figure of all `batches` at once. If they differ in shape, it is NULL unless `f` gives the same
-# for a batch as for its positions.
+# Applies the metric or loss `f` to all `batches` at once. Batches that differ in shape are first
+# reshaped by as_positions(). If that changes the value of `f` for any of them, the result is NULL.
 whole_figure <- function(f, name, batches) {
   if (can_join(batches)) return(apply_figure(f, name, join_outputs(batches)))
   positions <- try_figure(as_positions(batches))
@@ -97,7 +99,8 @@ whole_figure <- function(f, name, batches) {
   }
 }
 
-# `batches` is NULL where only some were kept.
+# Gives the loss and the metrics of an epoch. `batches` is NULL if not all of them were kept, and
+# the user's own metrics are then NA.
 epoch_figures <- function(fit, totals, batches) {
   totals <- as.double(totals)
   scoring <- scoring_of(fit)

@@ -1,20 +1,21 @@
 # nn_fit() with a formula: the rows that count, the model, and the defaults that suit any table.
 
-# For AdamW. Standardised data allow a high rate, and small tables gain from the decay.
+# The settings of AdamW. Standardised data allow a high rate, and small tables gain from the decay.
 formula_settings <- list(lr = 0.01, weight_decay = 0.1)
 
-# Without `epochs`, this share of the rows is held out, and says when training ends.
+# Without `epochs`, this share of the rows is held out, and their loss decides when training ends.
 formula_share <- 0.2
 most_epochs <- 1000
 
-# The epochs that it takes to tell that the loss has stopped falling, which are more if each has
-# only a few steps.
+# Gives the number of epochs that it takes to tell that the loss has stopped falling. It takes more
+# of them if each has only a few steps.
 choose_patience <- function(fit, given) {
   steps <- (nrow(given$x) - length(fit$held_out)) / fit$batch_size
   min(max(ceiling(300 / steps), 8), 50)
 }
 
-# At ever lower rates the loss would go on falling by amounts that do not matter.
+# The default schedule lowers the rate on a plateau, but not below a fiftieth. At ever lower rates
+# the loss would go on falling by amounts that do not matter, and training would not stop early.
 slow_on_plateau <- function(patience) {
   function(optimizer) {
     lowest <- optimizer$lr / 50
@@ -54,7 +55,8 @@ keep_usable_rows <- function(code, name, columns, weights, env, arg) {
   )
 }
 
-# Rows at random, but not the only ones of a level, of which the model would then learn nothing.
+# Draws `size` rows to hold out. One row of each level is kept for training where possible, since
+# the model would otherwise learn nothing of that level.
 draw_held_out <- function(table, size) {
   rows <- sample.int(table$count)
   is_needed <- logical(table$count)
@@ -64,7 +66,8 @@ draw_held_out <- function(table, size) {
   sort(rows[order(is_needed)][seq_len(size)])
 }
 
-# Gives a new fit its design, its model and any missing loss, and gives what the sources take.
+# Sets the design, the model and any missing loss of a new fit. Returns the `x`, `y`, `weights` and
+# `validation` that fit_sources() takes.
 start_from_formula <- function(fit, model, given, holds_out) {
   if (is.list(fit$loss) || length(fit$task) > 1) {
     abort("argument", "A formula takes one `loss` and `task`. For several, give a list as `y`.")
@@ -196,7 +199,7 @@ finish_given <- function(design, given, table, x = NULL) {
   c(code_table(design, table, "data", x), list(validation = validation))
 }
 
-# What the sources take, for a fit that resumes.
+# Codes the data of a fit that resumes by its stored design, into the list that fit_sources() takes.
 apply_design <- function(fit, given) {
   design <- fit$design
   data <- given$data

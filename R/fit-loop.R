@@ -31,7 +31,8 @@ train_fit <- function(fit, sources, run) {
   return_to_last(fit, sources)
   fit$stopped <- NULL
   fit$seed <- random_seed()
-  # The goal is there for the copies that are saved during the run.
+  # `goal` is the epoch at which the run ends. A copy that is saved during the run needs it to
+  # resume.
   fit$goal <- nrow(fit$history) + run$epochs
   on.exit(fit$goal <- NULL)
   tryCatch(with_workers_kept(run_epochs(fit, sources, run)), interrupt = function(...) {
@@ -83,8 +84,8 @@ run_epochs <- function(fit, sources, run) {
   }
 }
 
-# A function that shows the last epoch. A run that is open-ended may have hundreds of short ones, so
-# it shows one each second.
+# Makes a function that shows the figures of the last epoch. A run without a given number of epochs
+# may have hundreds of short ones, so it shows at most one each second.
 new_reporter <- function(fit, run) {
   start <- proc.time()[["elapsed"]]
   function() {
@@ -107,7 +108,8 @@ begin_epoch <- function(fit, source, run) {
   fit$first_seed <- if (!is.null(source$loader)) fit$seed
 }
 
-# What is left of an epoch. Interrupts wait while the fit and its model disagree.
+# Runs the batches that are left of an epoch. An interrupt is put off from the start of a step until
+# the fit has counted it, so that the fit always agrees with its model.
 run_batches <- function(fit, source, step, run) {
   if (is.null(fit$done)) holding_interrupt(begin_epoch(fit, source, run))
   batch <- resume_batches(fit, source)
@@ -129,7 +131,8 @@ run_batches <- function(fit, source, step, run) {
   })
 }
 
-# The list is taken out of the fit meanwhile, so that R extends it in place.
+# Adds a batch to `fit$kept`. The list is taken out of the fit meanwhile, so that R extends it in
+# place and does not copy it.
 keep_batch <- function(fit, batch) {
   if (is.null(batch)) return()
   kept <- fit$kept
@@ -138,7 +141,8 @@ keep_batch <- function(fit, batch) {
   fit$kept <- kept
 }
 
-# `before` has the weights at the start of the epoch. Gives those at its end.
+# Adds the epoch's `row` of figures to the history, steps the schedule, and decides whether to stop.
+# `before` has the weights at the start of the epoch, and the result has those at its end.
 end_epoch <- function(fit, row, before) {
   epoch <- nrow(fit$history) + 1L
   # A figure that is in the history and not in the row is NA.

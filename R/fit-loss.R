@@ -3,7 +3,8 @@
 # A *head* is one target of a fit, with its loss, its task and its coding. If the fit has several,
 # each also has its `place` among their `keys`, and the model gives a list with an output for each.
 
-# Of the package's losses, only a module can have other settings than the defaults.
+# Lists a loss with its kind, its task and its settings. The package's losses have their default
+# settings unless they are modules.
 describe_loss <- function(loss, task = NULL) {
   kind <- loss_kind(loss)
   settings <- if (kind != "own" && is_module(loss)) module_state(loss)
@@ -13,7 +14,8 @@ describe_loss <- function(loss, task = NULL) {
   )
 }
 
-# A user's loss without a task gets a list of targets as it is, and so there is one head.
+# Gives the heads of a fit. A loss of the user's without a task gets a list of targets as it is, so
+# that fit has just one head.
 heads_of <- function(fit) {
   codings <- fit$coding$y$inputs
   is_list <- is.list(fit$loss)
@@ -51,8 +53,9 @@ part_for <- function(head, x) {
   if (is.null(head$place)) x else order_like(x, head$keys, "The model's output")[[head$place]]
 }
 
-# The parts of a fit that scoring a batch needs. `whole` describes the loss of all heads together,
-# which `is_summed` from theirs unless one function of the user's takes all.
+# Gives the parts of a fit that scoring a batch needs. `whole` describes the loss of all heads
+# together. `is_summed` says that this is the sum of their losses, which it is for several heads
+# unless one function of the user's takes them all.
 scoring_of <- function(fit) {
   heads <- heads_of(fit)
   is_summed <- !is.null(heads[[1]]$place) && (is.list(fit$loss) || heads[[1]]$kind != "own")
@@ -104,7 +107,8 @@ head_loss <- function(head, output, target, weights) {
   tch_div(total, tch_where(tch_eq(divisor, 0), 1, divisor))
 }
 
-# One of the package's losses for each element. A module's settings are the function's arguments.
+# Applies one of the package's losses without its reduction, which gives a loss for each element. A
+# loss module keeps its other settings.
 unreduced_loss <- function(loss, output, target) {
   if (!is_module(loss)) return(loss(output, target, reduction = "none"))
   state <- module_state(loss)

@@ -44,7 +44,8 @@ predict.ctensor_fit <- function(object, newdata, type = NULL, batch_size = 256, 
   if (nrow(newdata) == 0) slice_rows(values, 0) else values
 }
 
-# The type of each head. Among several, one without classes always gives its output.
+# Gives the `type` of prediction for each head. Among several heads, one without classes always
+# gives its output.
 choose_types <- function(type, heads) {
   is_factor <- vapply(heads, function(head) !is.null(head$coding$levels), NA)
   if (!is.null(type)) check_choice(type, c("output", "prob", "class"), "type")
@@ -109,7 +110,8 @@ answer_probabilities <- function(yes, no, task, levels, labels) {
   matrix(c(as.double(no), as.double(yes)), ncol = 2, dimnames = list(NULL, levels))
 }
 
-# Passes over `newdata`, as of new_passes(), whose batches are the arguments of the model.
+# Gives `open()` and `close()` for `newdata`, as new_passes() does. Each batch is the list of the
+# model's arguments.
 input_passes <- function(fit, newdata, batch_size) {
   place <- model_place(fit$model)
   coding <- fit$coding$x
@@ -127,7 +129,8 @@ input_passes <- function(fit, newdata, batch_size) {
   })
 }
 
-# Predictions in a random order could not be told from each other.
+# Copies a loader without `shuffle` and `drop_last`, since predictions in a random order could not
+# be matched with their items.
 keep_all_in_order <- function(loader) {
   if (!is_loader(loader)) return(loader)
   settings <- replace(as.list.environment(loader), c("shuffle", "drop_last"), FALSE)
@@ -149,7 +152,7 @@ model_outputs <- function(fit, newdata, batch_size) {
   outputs <- list()
   in_eval_mode(fit$model, with_no_grad(while (!is.null(inputs <- read(length(outputs) + 1))) {
     count <- case_count(inputs, "The inputs")
-    # R's subscripts would drop the dimension of a single case.
+    # A single case is doubled, since a subscript in the model would drop a dimension of size 1.
     if (count == 1) inputs <- take_rows(inputs, c(1L, 1L))
     if (length(outputs) == 0) few <- take_rows(inputs, seq_len(min(max(count, 2), 32)))
     output <- first_cases(run_model(fit$model, inputs), max(count, 2), count)

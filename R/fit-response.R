@@ -26,7 +26,8 @@ find_classes <- function(value, task, name) {
   classes
 }
 
-# `value` has no missing rows. `type` is that which predict() gives by default.
+# Learns how to code the response, whose `value` has no missing rows. The `type` in the result is
+# what predict() gives by default.
 learn_response <- function(code, name, value, task) {
   classes <- if (!is_categorical(value)) find_classes(value, task, name)
   levels <- if (is_categorical(value)) coding_of(value)$levels else as.character(classes)
@@ -60,7 +61,7 @@ code_response <- function(response, value, arg) {
   if (ncol(y) == 1) c(y) else `colnames<-`(y, colnames(response$empty))
 }
 
-# A metric that gets the outputs and the targets in the units of the response.
+# Wraps the metric `f`, so that it gets the outputs and the targets in the units of the response.
 on_response_scale <- function(f, response) {
   if (is.null(response$scaling) && !isTRUE(response$is_log)) return(f)
   restore <- function(x) {

@@ -1,7 +1,8 @@
 # The settings of a new fit, which it keeps for every later call.
 
-# A fit is an environment, so that it is true to its model however a call ends. The package's own
-# functions are in it by name. docs/stored-format.md lists its variables.
+# A fit is an environment, so that it changes along with its model even if a call ends in an error
+# or an interrupt. It holds the package's own functions as their names. docs/stored-format.md lists
+# its variables.
 new_fit <- function(loss, task, metrics, batch_size, patience, shuffle, clip_grad_norm) {
   if (!is.null(loss)) loss <- if (is.list(loss)) lapply(loss, check_loss) else check_loss(loss)
   for (one in task) check_choice(one, tasks, "task")
@@ -73,7 +74,7 @@ check_metrics <- function(metrics) {
 set_optimizer <- function(fit, optimizer, settings) {
   model <- fit$model
   if (!inherits(optimizer, "ctensor_optimizer")) {
-    # The frozen ones are there for when they are thawed.
+    # The optimizer gets the frozen parameters too, so that it trains them once they are thawed.
     params <- model$parameters
     if (!holds_trained(params)) {
       refuse_quantized(module_state(unwrapped(model)))

@@ -24,8 +24,8 @@ gather_data <- function(x, y, data, validation, has_design) {
   list(x = x, y = y, validation = validation)
 }
 
-# As in lm(), the `code` of the weights may name columns of `data`. Those of a data frame for
-# validation are then found in the same way.
+# Adds the case weights to `given`. As in lm(), their `code` may name columns of `data`. The weights
+# of a data frame for validation are then computed from its own columns.
 add_weights <- function(given, code, weights, frame) {
   columns <- intersect(all.vars(code), names(given$data))
   if (length(columns) == 0 || "$" %in% all.names(code)) {
@@ -57,8 +57,9 @@ as_loader <- function(x, batch_size, shuffle) {
   if (is_dataset(x)) dataloader(x, batch_size, shuffle && !is_stream(x)) else x
 }
 
-# For a loader or function. `open()` starts a pass, and gives a function of i that gives batch i, or
-# NULL after the last. `close()` frees the workers of a pass that is not finished.
+# Gives two functions for a loader or a function of batches. `open()` starts a pass, and gives a
+# function of i that gives batch i, or NULL after the last. `close()` frees the workers of a pass
+# that is not finished.
 new_passes <- function(given) {
   iterator <- NULL
   list(close = function() if (!is.null(iterator)) iterator(close = TRUE), open = function() {
@@ -90,7 +91,8 @@ new_source <- function(fit, given, args, is_fixed, shuffle = FALSE) {
   })
 }
 
-# A loader that only takes rows of tensors leaves that to the compiled step, and gives it the rows.
+# Plans an epoch of a loader that only takes rows of tensors. Each batch is given as its row
+# numbers, so that the compiled step gathers the rows itself.
 plan_row_batches <- function(loader, rows, device) {
   rows <- rows[draw_order(loader)]
   if (length(rows) == 0) return(function(i) NULL)
@@ -168,7 +170,7 @@ batch_sizes <- function(count, size) {
   if (size > 1 && last > 1 && sizes[last] == 1) c(sizes[-c(last - 1, last)], size + 1) else sizes
 }
 
-# NA for a function or a loader that does not tell.
+# Gives the number of batches in an epoch, or NA for a function or a loader that does not tell.
 count_batches <- function(fit, source) {
   if (!is.null(source$loader)) return(length(source$loader))
   if (is.null(source$rows)) NA else length(batch_sizes(length(source$rows), fit$batch_size))
@@ -184,8 +186,8 @@ batches_of <- function(fit, source, rows) {
   read_list(split_rows(rows, fit$batch_size, device_of(source$cases$x[[1]])))
 }
 
-# The same for an epoch of training. If that has begun, a loader draws its order again as it did
-# then, and is read up to where it was.
+# As batches_of(), for an epoch of training. If the epoch has begun, a loader draws its order again
+# from the same seed, and is read up to where it was.
 resume_batches <- function(fit, source) {
   if (fit$done == 0 || is.null(source$loader)) return(batches_of(fit, source, fit$order))
   set_random_seed(fit$first_seed)

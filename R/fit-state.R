@@ -21,9 +21,9 @@ is_frozen <- function(module) {
   length(parameters) > 0 && !any(vapply(parameters, requires_grad, NA))
 }
 
-# The modules whose eval mode is the user's choice: those within a frozen part, and those without
-# trainable layers within them whose parent is in training mode. An earlier fit leaves a whole model
-# in eval mode, which says nothing of its parts.
+# Finds the modules that the user has put in eval mode on purpose. An earlier fit leaves the whole
+# model in eval mode, so that mode alone says nothing. It counts within a frozen part, and in a
+# module that holds no trainable layers while its parent is in training mode.
 find_resting <- function(module, is_chosen = FALSE) {
   children <- unname(children_of(module_state(module)))
   is_chosen <- is_chosen || is_frozen(module)
@@ -79,7 +79,8 @@ has_snapshot <- function(fit, snapshot) {
   }, NA))
 }
 
-# Whether a tensor is not finite that was so in `before`. A mask may hold infinities all along.
+# Whether any tensor that was finite in `before` is no longer so. A tensor that was not finite then
+# does not count, since a mask may hold infinities all along.
 has_overflowed <- function(snapshot, before) {
   is_finite <- function(x) method_item(tch_all(tch_isfinite(x)))
   any(vapply(intersect(names(snapshot), names(before)), function(key) {
@@ -91,7 +92,8 @@ has_ended <- function(fit) isTRUE(fit$stopped %in% c("early", "diverged"))
 
 is_at_best <- function(fit) !is.null(fit$best) && (!is.null(fit$last) || has_ended(fit))
 
-# A fit that can go on remembers its last weights, so that it resumes as if it had not stopped.
+# Gives the model the weights of its best epoch. A fit that can go on remembers its last weights, so
+# that it resumes as if it had not stopped.
 return_to_best <- function(fit) {
   if (is.null(fit$best)) return()
   fit$last <- if (!has_ended(fit)) take_snapshot(fit)
@@ -99,8 +101,9 @@ return_to_best <- function(fit) {
   restore_snapshot(fit, fit$best$state)
 }
 
-# The best loss is void if the user has changed the weights since, or the data that it came from.
-# Training then starts from the model as it is.
+# Gives the model of a fit that resumes its last weights again. If the user has changed the weights
+# since, or the data that the best loss came from, that loss is forgotten, and training starts from
+# the model as it is.
 return_to_last <- function(fit, sources) {
   if (fit$patience == Inf) return()
   cases <- (sources$validation %||% sources$training)$cases

@@ -1,29 +1,32 @@
 # What nn_fit() does with one batch. A compiled step compares each variable that it can see at every
 # call, so the steps here see the parts of a fit and never the fit itself.
 
-# By name, so that an error shows a short call.
+# Calls the model with its inputs as expressions and not as values, so that an error shows a short
+# call.
 run_model <- function(model, inputs) {
   if (length(inputs) == 1 && is.null(names(inputs))) return(model(inputs[[1]]))
   arguments <- lapply(seq_along(inputs), function(k) call("[[", quote(inputs), k))
   do.call("model", stats::setNames(arguments, names(inputs)))
 }
 
-# The user's trust in a model does not reach to the loss, so it is not that of the whole step.
+# The user's `trust = TRUE` covers the model but not the loss. So the model is compiled with it on
+# its own, and the whole step is compiled without it.
 model_to_run <- function(fit) {
   if (!isTRUE(fit$trust)) return(fit$model)
   compile_quietly(fit$model, trust = TRUE)
 }
 
-# A fit gives one message, which is that of its training step.
+# Compiles `f` without the message about code that cannot be compiled. A fit gives that message only
+# once, for its training step.
 compile_quietly <- function(f, ...) {
   compiled <- tch_compile(f, ...)
   environment(compiled)$.compiled$notices$has_told <- TRUE
   compiled
 }
 
-# Evaluates `code`, which gives a tensor or a list of them that is about to be differentiated. All
-# that would get a gradient from it must be among `params`, but for leaves that `code` has made
-# itself in order to differentiate by an input. Only a step that is not replayed pays for this.
+# Evaluates `code`, which gives a tensor or a list of them that is about to be differentiated. Every
+# leaf that would get a gradient from it must be among `params`, except those that `code` has made
+# itself in order to differentiate by an input. A replayed step skips this check and its cost.
 with_trained <- function(params, model, code) {
   start <- .Call(C_next_serial)
   value <- with_params_watched(params, code)
@@ -85,8 +88,9 @@ start_on_first_batch <- function(fit, source, make) {
   }
 }
 
-# Adds the `objective` to a scored batch. A batch counts for as much as its cases weigh, or else the
-# heavy cases would lose part of their weight to each other.
+# Adds the `objective`, which the optimizer minimises, to a scored batch. A weighted mean loss is
+# scaled by the mean weight of its batch. Otherwise every batch would count the same, and heavy
+# cases that share a batch would lose part of their weight.
 add_objective <- function(scored, scoring) {
   is_mean <- !is.null(scored$weights) && scoring$whole$reduction != "sum"
   share <- if (is_mean) tch_div(tch_mean(scored$weights), scoring$mean_weight)

@@ -14,7 +14,8 @@ open_fit <- function(fit) {
   fit
 }
 
-# Version 1 has a total for each metric, and counted accuracy whatever the task.
+# Brings a fit from version 1 to version 2. Version 1 had a total for each metric, and counted
+# accuracy whatever the task.
 upgrade_fit <- function(fit) {
   if (!is.null(fit$totals)) {
     old <- as.double(fit$totals)

@@ -29,7 +29,7 @@ loss_kind <- function(loss) {
 
 is_yes_or_no <- function(task) task == "binary" | task == "multilabel"
 
-# The task, or "unknown". `given` is the user's word.
+# Gives the task, or "unknown". `given` is the user's argument `task`.
 find_task <- function(loss, given) {
   implied <- unname(loss_tasks[loss_kind(loss)])
   if (is.null(given)) return(if (is.na(implied)) "unknown" else implied)
@@ -45,7 +45,8 @@ find_task <- function(loss, given) {
 
 has_classes <- function(task) !task %in% c("regression", "unknown")
 
-# `what` is something that only a model of classes has.
+# Fails unless the `tasks` are known and one of them has classes. `what` names the thing that needs
+# classes, for the message.
 check_has_classes <- function(tasks, what) {
   if (all(tasks == "regression")) {
     abort(
@@ -118,8 +119,8 @@ combining <- c(
 squashing <- c("sigmoid", "softmax", "ndtr", "erf", "exp")
 unbounded <- c("leaf", "matmul", "convolution", "standardize", "layer_norm", "rms_norm")
 
-# A head's output for some inputs in eval mode, and the last operations on its way that are none of
-# `passed`. The model is left as it was.
+# Runs the model on some inputs in eval mode, and leaves it as it was. Gives the head's `output`,
+# and as `ends` the operations that were last applied to make it, looking past those in `passed`.
 probe_model <- function(model, head, inputs, passed) {
   frozen <- Filter(function(x) is_float(x) && !requires_grad(x), model$parameters)
   seed <- random_seed()
@@ -174,8 +175,8 @@ refuse_scale <- function() {
 
 says_yes <- function(output, is_probability) tch_gt(output, if (is_probability) 0.5 else 0)
 
-# The numbers of `hit_names`: the targets that count, those that the output gets right, and those
-# that are no class.
+# Gives the three totals of `hit_names`: how many targets count, how many of those the output gets
+# right, and how many are no valid class.
 count_hits <- function(output, target, weights, head) {
   check_classified(output)
   task <- head$task

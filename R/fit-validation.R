@@ -1,11 +1,12 @@
 # The figures of the validation data, which are those of the whole set.
 
-# The most elements that are kept for the sake of a loss alone.
+# The most elements of outputs and targets that are kept when only the loss needs them, and no
+# metric.
 most_kept <- 2^26
 
-# A user's loss of all `batches` at once, or NULL if it has no such value: when they cannot be
-# joined, or when it reads what the model has left behind, and so gives another value than
-# `first_loss` for the first of them.
+# Applies a user's loss to all `batches` at once. Gives NULL if they cannot be joined, or if the
+# loss reads something that the model has left behind. That shows when it no longer gives
+# `first_loss` for the first batch.
 whole_loss <- function(scoring, batches, first_loss) {
   loss <- function(output, target, weights = NULL) total_loss(scoring, output, target, weights)
   has_rows <- function(x) is.null(x) || isTRUE(shape_of(x)[1] == count_cases(batches[[1]]$target))
@@ -19,8 +20,9 @@ loss_of_batch <- function(fit, batch) {
   as.double(with_no_grad(score_batch(output, batch, scoring_of(fit)))$loss)
 }
 
-# Whether the loss of several batches is the "mean" of theirs by cases, their "sum", or "neither".
-# That is tried on two unequal parts of one batch. A loss that draws is taken for a mean.
+# Finds out whether the loss of several batches is the "mean" of their losses, weighted by cases,
+# their "sum", or "neither". It tries this on two unequal parts of one batch. A loss that draws
+# random numbers is taken for a mean.
 find_reduction <- function(fit, batch) {
   seed <- random_seed()
   on.exit(set_random_seed(seed))
@@ -38,7 +40,8 @@ find_reduction <- function(fit, batch) {
   if (is_close(sum(parts), whole, tolerance)) "sum" else "neither"
 }
 
-# The last resort, since the model needs memory for all cases at once.
+# Computes the validation loss in a single batch. This is the last resort, since the model then
+# needs memory for all cases at once.
 loss_in_one_batch <- function(fit, source, size) {
   if (is.null(source$rows) || size > most_kept) {
     abort(
@@ -51,8 +54,8 @@ loss_in_one_batch <- function(fit, source, size) {
   loss_of_batch(fit, batch_from(source$cases, rows))
 }
 
-# The loss of all validation data, for a user's loss. `run` has the `first` batch as it was given,
-# the `totals` after each, the kept `batches` and their `size`.
+# Makes a function that gives a user's loss of all validation data. Its argument `run` has the
+# `first` batch as it was given, the `totals` after each batch, the kept `batches` and their `size`.
 new_own_loss <- function(fit, source) {
   scoring <- scoring_of(fit)
   reduction <- NULL

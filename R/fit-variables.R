@@ -18,8 +18,9 @@ check_frame <- function(data, arg) {
 
 code_text <- function(code) toString(deparse1(code, backtick = FALSE), width = 60)
 
-# Gives the code of the `response` and of the `inputs`, and the places among those that each of the
-# `terms` multiplies. A place is negative if the term without that input is not in the formula.
+# Gives the code of the `response` and of the `inputs`. Each of the `terms` is a product of inputs,
+# and is given as their places in `inputs`. A place is negative if the term without that input is
+# not in the formula.
 parse_formula <- function(formula, data) {
   if (length(formula) != 3) abort("argument", "The formula needs a response, as in `y ~ .`.")
   terms <- as_argument_errors(stats::terms(formula, data = data))
@@ -70,7 +71,8 @@ slice_rows <- function(x, rows) if (length(dim(x)) == 2) x[rows, , drop = FALSE]
 
 slice_all <- function(columns, rows) lapply(columns, slice_rows, rows)
 
-# What values are, in the words of a message, or NA if they cannot be an input.
+# Names the kind of the values `x`, in words that suit a message. Gives NA if they cannot be an
+# input.
 kind_of_values <- function(x) {
   if (!is.atomic(x) || is.null(x) || is_tensor(x) || length(dim(x)) > 2) return(NA_character_)
   if (is_categorical(x)) return(if (NCOL(x) == 1) "a factor or text" else NA_character_)
@@ -171,8 +173,9 @@ compute_rows <- function(code, columns, env, count, name = code_text(code)) {
   value
 }
 
-# Writes into `code` what it computes from all rows: the bases of poly() and its kin, as lm() does,
-# and summaries such as `mean(x)`.
+# Replaces the parts of `code` that are computed from all rows by their values, so that new rows are
+# treated alike. Those are the bases of poly() and its kin, as in lm(), and summaries such as
+# `mean(x)`.
 fix_summaries <- function(code, columns, env, is_inner = FALSE) {
   if (!is.call(code) || !any(all.vars(code) %in% names(columns))) return(code)
   try_figure(on_usable_rows(code, columns, function(columns) {
@@ -186,7 +189,8 @@ fix_summaries <- function(code, columns, env, is_inner = FALSE) {
   }))$value %||% code
 }
 
-# Code such as `rank(x)` or `cut(x, 3)` would mean something else for each new set of rows.
+# Refuses code whose value for a row depends on the other rows, by computing it again on a few
+# subsets. Code such as `rank(x)` or `cut(x, 3)` would mean something else for each new set of rows.
 check_is_rowwise <- function(code, value, columns, env, name) {
   if (is.name(code)) return()
   count <- NROW(value)
@@ -204,8 +208,8 @@ check_is_rowwise <- function(code, value, columns, env, name) {
   }
 }
 
-# The functions and constants that `codes` find around the formula, without the rest of what is
-# there. They are kept as those of a likelihood are.
+# Keeps the functions and constants that `codes` find in the formula's environment, without the rest
+# of that environment. They are stored in the same way as those of a likelihood in tch_mle().
 keep_scope <- function(codes, names, env) {
   arguments <- stats::setNames(vector("list", length(names)), names)
   reader <- as.function(c(arguments, as.call(c(quote(list), Filter(is.call, codes)))), env)

@@ -23,7 +23,7 @@
 tch_register_hook <- function(input, hook) {
   check_function(hook, "hook")
   hooks <- .Call(C_hooks, input, new.env(parent = emptyenv()))
-  # Names are never used again, and sort by age.
+  # The hooks are named by a counter, so no name is used twice and the names sort by age.
   hook_counter$made <- hook_counter$made + 1
   name <- sprintf("%016.0f", hook_counter$made)
   hooks[[name]] <- hook
@@ -32,7 +32,8 @@ tch_register_hook <- function(input, hook) {
 
 hook_counter <- list2env(list(made = 0), parent = emptyenv())
 
-# Made apart from the caller's frame, so that it does not keep the tensor alive.
+# The handle is made outside the frame of tch_register_hook(), so that it does not keep the tensor
+# alive.
 hook_handle <- function(hooks, name) {
   force(list(hooks, name))
   list(remove = function() invisible(rm(list = intersect(name, names(hooks)), envir = hooks)))

@@ -40,7 +40,7 @@ as_index <- function(index, arg = "index") {
   if (is_tensor(index)) index else .Call(C_index, index, arg)
 }
 
-# One R number is 0-d.
+# Converts `values` to the dtype of `input`. One R number becomes a 0-d tensor.
 as_values_for <- function(input, values, arg) {
   tensor <- .Call(C_exact, values, input, arg)
   if (!is_tensor(values) && length(tensor) == 1) reshaped(tensor, numeric()) else tensor
@@ -53,7 +53,8 @@ as_value_for <- function(input, value) {
 
 at_dim <- function(index, dim) c(vector("list", dim - 1), list(index))
 
-# What index_add() reaches.
+# Describes the slices that tch_index_add() writes to, as the `indices` and the `size` that take()
+# and put() need.
 slices_of <- function(input, dim, index) {
   shape <- shape_or_one(input)
   dim <- check_dim(dim, length(shape))
@@ -65,7 +66,7 @@ slices_of <- function(input, dim, index) {
   )
 }
 
-# What gather() and scatter() reach.
+# Describes in the same way the elements that tch_gather() reads and tch_scatter() writes.
 elements_of <- function(input, dim, index) {
   ndim <- length(shape_or_one(input))
   index <- as_index(index)
@@ -249,7 +250,7 @@ tch_nonzero <- function(input, as_tuple = FALSE) {
   if (check_flag(as_tuple, "as_tuple")) coordinates else tch_stack(coordinates, 2)
 }
 
-# The largest label, which the scatter that follows checks with the others.
+# Gives the largest label, or 0. It refuses no bad label, since the scatter that follows checks all.
 largest_label <- function(labels) {
   largest <- if (length(labels) > 0) as.double(tch_amax(labels)) else 0
   if (is.finite(largest)) max(floor(largest), 0) else 0

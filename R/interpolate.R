@@ -38,7 +38,7 @@ tch_interpolate <- function(input, size = NULL, scale_factor = NULL, mode = "nea
   check_resizing(input, from, mode, align_corners, check_flag(antialias, "antialias"))
   to <- resized_sizes(from, size, scale_factor)
   recomputes <- check_flag(recompute_scale_factor %||% FALSE, "recompute_scale_factor")
-  # How far apart the new elements are, in old ones.
+  # `steps` is the distance between two new elements, in units of the old elements.
   steps <- if (is.null(scale_factor) || recomputes) from / to else 1 / scale_factor
   steps <- rep_len(steps, length(to))
   if (align_corners) steps <- ifelse(to > 1, (from - 1) / (to - 1), 0)
@@ -95,7 +95,8 @@ resized_sizes <- function(from, size, scale_factor) {
 
 as_float32 <- function(x) readBin(writeBin(x, raw(), size = 4), "double", length(x), size = 4)
 
-# Counted from 0. PyTorch finds them in float32, which decides the element at a boundary.
+# Gives the old position, counted from 0, of each new element. PyTorch computes these in float32,
+# and its rounding decides which element is taken at a boundary, so the same is done here.
 nearest_positions <- function(from, to, step, mode) {
   at <- seq_len(to) - if (mode == "nearest") 1 else 0.5
   pmin(floor(as_float32(at * as_float32(step))), from - 1)
@@ -144,6 +145,6 @@ apply_taps <- function(x, dim, taps) {
   taken <- reshaped(tch_index_select(x, dim, positions), c(shape[seq_len(dim - 1)], sizes, later))
   weights <- tensor(as.vector(taps$weights), dtype_of(x), device = device_of(x))
   weights <- reshaped(weights, c(sizes, rep(1, length(later))))
-  # An element without weight must not pass on its NaN.
+  # An element whose weight is 0 must not spoil the sum if it is NaN.
   tch_sum(tch_mul(tch_where(tch_ne(weights, 0), taken, 0), weights), dim)
 }

@@ -31,7 +31,8 @@
 #' @name tch_joining
 NULL
 
-# Tensors as they are, and R values as they would be beside those in an operator.
+# Turns a list of operands into tensors. Tensors stay as they are, and R values are converted as
+# they would be beside those tensors in an operator.
 as_operands <- function(values, arg) {
   are_sparse <- if (is.list(values)) vapply(values, is_sparse, NA)
   if (!any(are_sparse)) return(.Call(C_operands, values, arg))
@@ -45,7 +46,7 @@ operands_in <- function(...) {
   as_operands(if (...length() == 1 && is.list(..1)) ..1 else list(...), "...")
 }
 
-# With sizes of 1 in front, as far as `ndim` dimensions.
+# Puts dimensions of size 1 in front, until `x` has `ndim` dimensions.
 with_rank <- function(x, ndim) reshaped(x, c(rep(1, max(ndim - ndim_of(x), 0)), shape_of(x)))
 
 #' @rdname tch_joining
@@ -125,7 +126,8 @@ tch_rot90 <- function(input, k = 1, dims = c(1, 2)) {
 pad_along <- function(input, dim, amounts, mode, value) {
   shape <- input_shape(input)
   size <- shape[dim]
-  # What wraps around is what is left after cutting.
+  # A negative amount cuts the input, and circular padding wraps around only what is left after
+  # that.
   if (mode == "circular" && any(amounts < 0) && size + sum(pmin(amounts, 0)) >= 0) {
     kept <- tch_narrow(input, dim, 1 - min(amounts[1], 0), size + sum(pmin(amounts, 0)))
     return(pad_along(kept, dim, pmax(amounts, 0), mode, value))

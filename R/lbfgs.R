@@ -85,7 +85,8 @@ check_finite_point <- function(point) {
   )
 }
 
-# Adds the last move, with the change of the gradient over it, if that shows upward curvature.
+# Gives the remembered pairs of a move and the change of the gradient over it. The last move joins
+# them only if its pair shows upward curvature.
 remembered_pairs <- function(memory, gradient, history_size) {
   if (is.null(memory$move)) return(memory$pairs)
   change <- tch_sub(gradient, memory$gradient)
@@ -94,7 +95,7 @@ remembered_pairs <- function(memory, gradient, history_size) {
   utils::tail(c(memory$pairs, if (product > 1e-10) list(pair)), history_size)
 }
 
-# The two-loop recursion.
+# Finds the direction of the next move by the two-loop recursion of L-BFGS.
 lbfgs_direction <- function(pairs, gradient) {
   q <- tch_neg(gradient)
   shares <- numeric(length(pairs))
@@ -165,7 +166,8 @@ falls_enough <- function(point, start) point$loss <= start$loss + 1e-4 * point$t
 
 is_flat_enough <- function(point, start) abs(point$slope) <= -0.9 * start$slope
 
-# Where within `range` the cubic with the losses and slopes of two points is lowest, or its middle.
+# Fits a cubic to the losses and slopes of the points `a` and `b`, and gives the distance within
+# `range` at which it is lowest. If it has no minimum, the result is the middle of `range`.
 cubic_minimum <- function(a, b, range) {
   if (a$t > b$t) return(cubic_minimum(b, a, range))
   bend <- a$slope + b$slope - 3 * (b$loss - a$loss) / (b$t - a$t)
@@ -175,8 +177,9 @@ cubic_minimum <- function(a, b, range) {
   if (is.na(t)) mean(range) else min(max(t, range[1]), range[2])
 }
 
-# Goes further until a point is good enough, or a good one must lie behind. It tries at most
-# `budget` points after the first, and does not tell apart distances closer than `resolution`.
+# Goes further along the line until a point is good enough, or a good one must lie between the last
+# two. It tries at most `budget` points after the first, and does not tell apart distances closer
+# than `resolution`.
 wolfe_search <- function(point_at, start, t, budget, resolution) {
   last <- start
   new <- point_at(t)
@@ -193,7 +196,8 @@ wolfe_search <- function(point_at, start, t, budget, resolution) {
   if (new$loss < start$loss) new else start
 }
 
-# Narrows down the interval between two points, of which the lower is kept first.
+# Narrows down the interval between the two points `ends`. The one with the lower loss is always
+# kept as the first.
 zoom <- function(point_at, start, ends, budget, resolution) {
   if (ends[[2]]$loss < ends[[1]]$loss) ends <- rev(ends)
   was_near <- FALSE

@@ -35,7 +35,8 @@ tch_solve <- function(A, B, left = TRUE) {
   if (check_flag(left, "left")) with_columns(A, B, solver) else from_right(A, B, solver)
 }
 
-# Calls `solver` with matrices on the right side, though `B` may hold vectors.
+# Calls `solver`, which needs matrices as its right side. If `B` holds vectors, they become columns
+# for the call, and the solutions become vectors again.
 with_columns <- function(A, B, solver) {
   x <- as_operands(list(A, B), "A` and `B")
   shape <- shape_of(x[[2]])
@@ -103,7 +104,7 @@ default_rtol <- function(A) {
   dtype_info$precision[[dtype]] * max(matrix_size(A, "A"))
 }
 
-# The absolute and the relative one.
+# Gives the absolute and the relative tolerance below which a singular value counts as 0.
 rank_tolerances <- function(A, atol, rtol) {
   atol <- check_tolerance(atol %||% 0, "atol")
   c(atol, check_tolerance(rtol %||% if (atol > 0) 0 else default_rtol(A), "rtol"))
@@ -215,7 +216,8 @@ tch_logdet <- function(input) {
 #' @export
 tch_eig <- function(A) .External(C_operate, "eig", A)
 
-# A gradient needs the vectors.
+# Gives eigenvalues or singular values without computing their vectors. A gradient needs the
+# vectors, so only when one is recorded is `with_vectors`, the full decomposition, evaluated.
 values_alone <- function(A, kind, with_vectors) {
   if (requires_grad(A) && is_recording()) return(with_vectors)
   .External(C_operate, "spectrum", A, kind)

@@ -19,8 +19,8 @@ new_random_stream <- function(seed) {
 
 draw_seed <- function() sample.int(.Machine$integer.max, 1)
 
-# A function that gives the rows of the next batch, or NULL. A stream has none, and is asked for
-# batches until it ends.
+# Makes a function that gives the rows of the next batch, or NULL after the last. An iterable
+# dataset has no rows, so it gets empty ones until its reader reports the end.
 plan_rows <- function(loader) {
   if (is_stream(loader$dataset)) return(function() integer())
   count <- length(loader$dataset)
@@ -59,8 +59,9 @@ draw_order <- function(loader) {
   if (loader$drop_last) order[seq_len(count - count %% loader$batch_size)] else order
 }
 
-# A function that gives the next task, or NULL. Workers ask for tasks early, so a sampler's draws
-# must not take turns with those of the training.
+# Makes a function that gives the next task, or NULL after the last. Workers ask for tasks ahead of
+# time. So a sampler draws from a random stream of its own, or else the number of workers would
+# decide how its draws alternate with those of the training.
 plan_tasks <- function(loader) {
   next_rows <- plan_rows(loader)
   draws <- is.null(plain_cases(loader))
@@ -217,7 +218,7 @@ enumerate.ctensor_loader <- function(x, max_len = 1e6, ...) {
   lapply(seq_len(count), function(k) structure(function() batch_at(k), class = "ctensor_batch"))
 }
 
-# A batch of enumerate() is a function that gives the real one.
+# Each batch that enumerate() lists is a function that reads the real batch. These methods call it.
 
 #' @export
 `[[.ctensor_batch` <- function(x, i) x()[[i]]

@@ -5,10 +5,12 @@
 # A *pool* is an environment with the `cluster`, the `processes` of its workers, the `folder` for
 # their files, and how many notes each one `owes`.
 
-# The running pools, by folder. R would close the connections of one that nothing refers to.
+# The running pools, by folder. They are held here because R would close the connections of a pool
+# that nothing refers to.
 pools <- new.env(parent = emptyenv())
 
-# In a worker: the `read` function of its epoch. Here: the `spare` pools, while they are kept.
+# In a worker, this holds the `read` function of its epoch. In the user's process, it holds the
+# `spare` pools while with_workers_kept() runs.
 loading <- new.env(parent = emptyenv())
 
 write_value <- function(value, path) {
@@ -26,7 +28,8 @@ read_value <- function(path) {
 # In a worker
 
 # Writes to `path` the `value` of `f(...)` or its `error`, and the warnings and messages as `said`.
-# A terminal interrupts the workers too, which would then never answer.
+# An interrupt from a terminal reaches the workers too. It is dropped here, since an interrupted
+# worker would never answer.
 answer_in_file <- function(path, f, ...) {
   said <- list()
   keep <- function(condition) {
@@ -56,7 +59,8 @@ begin_job <- function(path, number) {
   NULL
 }
 
-# `spent` is the file of an earlier batch. To delete it takes a while, which a worker can spare.
+# Reads the batch of a task. `spent` is the file of an earlier batch. Deleting that takes a while,
+# so the worker does it and not the user's process.
 read_task <- function(task, spent) {
   unlink(spent, expand = FALSE)
   loading$read(task)
@@ -64,8 +68,9 @@ read_task <- function(task, spent) {
 
 # In the user's process
 
-# All that a worker needs. R would copy a function without the global variables that it reads, and
-# one of R's own with the same name would then take their place in silence.
+# Lists all that a worker needs, which includes the global variables that the user's code reads. R
+# copies a function without those, and an object of R's own with the same name would then take the
+# place of one in silence.
 describe_job <- function(loader) {
   code <- mget(c("dataset", "collate_fn", "worker_init_fn", "worker_globals"), loader)
   homes <- list_homes(code, enters = TRUE)
@@ -92,11 +97,11 @@ is_connection <- function(x) inherits(x, "connection")
 
 start_pool <- function(count) {
   need_package("parallel", "`num_workers`")
-  # This ends the workers of iterators that were left unfinished.
+  # A garbage collection ends the workers of iterators that were left unfinished.
   if (length(pools) > 0) gc()
   pool <- list2env(list(folder = tempfile("loader"), owes = integer(count), owner = Sys.getpid()))
   dir.create(pool$folder, recursive = TRUE)
-  # Otherwise a short message may be held back for 40 ms.
+  # Without this option, a socket may hold a short message back for 40 ms.
   before <- options(socketOptions = "no-delay")
   on.exit(options(before))
   pool$cluster <- parallel::makePSOCKcluster(
@@ -119,7 +124,8 @@ send_call <- function(pool, worker, path, f, ...) {
   try(send(pool$cluster[[worker]], answer_in_file, list(path, f, ...)), silent = TRUE)
 }
 
-# Gives FALSE if no note comes within `timeout` seconds, and NA if the worker has died.
+# Waits for a worker's note. Gives TRUE if it comes, FALSE if it does not come within `timeout`
+# seconds, and NA if the worker has died.
 receive_note <- function(pool, worker, timeout) {
   node <- pool$cluster[[worker]]
   if (!socketSelect(list(node$con), timeout = timeout)) return(FALSE)
@@ -150,7 +156,7 @@ end_pool <- function(pool) {
   rm(list = pool$folder, envir = pools)
   for (worker in seq_along(pool$cluster)) {
     while (pool$owes[worker] > 0 && isTRUE(c(receive_note(pool, worker, 0)))) next
-    # A worker that is busy might not listen for a long time.
+    # A busy worker is killed, since it might not read a request to stop for a long time.
     is_busy <- pool$owes[worker] > 0
     if (is_busy) {
       tools::pskill(pool$processes[[worker]]$id)
@@ -192,7 +198,7 @@ start_epoch_on_workers <- function(loader, next_task) {
   count <- if (is_stream(loader$dataset)) 1L else as.integer(loader$num_workers)
   job <- describe_job(loader)
   pool <- take_pool(loader, count)
-  # This frame lives as long as the iterator.
+  # This frame lives as long as the iterator, so its finalizer ends the workers of an abandoned one.
   end <- function(...) if (!is.null(pool)) end_pool(pool)
   reg.finalizer(environment(), end, onexit = TRUE)
   on.exit(end())

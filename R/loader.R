@@ -155,8 +155,9 @@ print.ctensor_loader <- function(x, ...) {
   invisible(x)
 }
 
-# The `tensors` whose `rows` a loader takes, if it does no more than gather those in batches of
-# `batch_size`, in order or shuffled. NULL if it runs any of the user's code.
+# A simple loader does no more than gather rows of tensors in batches of `batch_size`, in order or
+# shuffled. For such a loader, this gives the `tensors` and the `rows` that it takes of them. It
+# gives NULL for a loader that runs any of the user's code.
 plain_cases <- function(loader) {
   is_simple <- is.null(loader$sampler %||% loader$batch_sampler %||% loader$collate_fn) &&
     !is.null(loader$batch_size) && inherits(loader$dataset, c("tensor_dataset", "dataset_subset"))

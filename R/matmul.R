@@ -139,11 +139,13 @@ t.ctensor <- function(x) named_by(.External(C_operate, "base_transpose", x), t, 
   if (is_bare) product else named_by_sides(product, x, y, 1:2)
 }
 
-# On a later R even an unexported one would do harm: the method would be registered for it.
+# From R 4.3 on, this `%*%` must not exist even unexported, because R would register the method for
+# it and not for base R's operator.
 #' @rawNamespace if (getRversion() < "4.3.0") export("%*%")
 #' @importFrom compiler cmpfun
 if (getRversion() < "4.3.0") {
-  # It is compiled while `%*%` still means base R's, so that plain matrices go straight there.
+  # The function is compiled while `%*%` still means base R's, so that plain matrices go straight
+  # there.
   `%*%` <- local({
     masking <- cmpfun(function(x, y) {
       if ((is.object(x) || is.object(y)) && (is_tensor(x) || is_tensor(y))) {

@@ -35,7 +35,8 @@ tch_matrix_exp <- function(A) {
   if (length(x) <= 144 && !is_complex(x) && !is_cuda(x)) {
     return(rounded_like(.External(C_operate, "small_exp", x, matrix_size(x)[1]), list(A)))
   }
-  # Halved until its norm is at most 1, where twenty terms of the series are enough.
+  # The matrix is halved until its norm is at most 1, where twenty terms of the series are enough.
+  # The sum of the series is then squared once for each halving.
   halvings <- tch_clamp(ceiling(log2(tch_matrix_norm(untracked(x), 1, keepdim = TRUE))), 0, 1070)
   x <- tch_mul(x, 2^-halvings)
   powers <- Reduce(tch_matmul, rep(list(x), 4), accumulate = TRUE)

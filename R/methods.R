@@ -44,7 +44,8 @@ own_methods <- c(
 
 method_names <- function() c(function_methods, own_methods, elementwise_methods)
 
-# Those that have been used, since to look them all up would slow the loading of the package.
+# The methods that have been used so far. To look them all up at the start would slow the loading of
+# the package.
 known_methods <- new.env(parent = emptyenv())
 
 find_method <- function(name, package = topenv()) {

@@ -60,7 +60,7 @@ NULL
 `$.ctensor_module` <- function(x, name) {
   value <- environment(x)[[name]]
   if (is.null(value)) return(computed_field(module_state(x), name))
-  # A method may be the first thing to run in a module that has just been loaded.
+  # A module that has just been loaded must be checked and opened before one of its methods runs.
   if (!is.object(value) && is.function(value)) module_state(x)
   value
 }
@@ -114,8 +114,9 @@ parameters_in <- function(value) {
   }))
 }
 
-# Marks the parameters in `old` whose place new ones take, so that an optimizer which has the former
-# can tell that it trains nothing. A gradient that they kept would make them look alive.
+# Marks the parameters in `old` that the parameters in `new` replace. An optimizer that still has
+# the old ones can then tell that its steps no longer train the module. Their gradients are cleared
+# too, since a gradient would make them look as if they were still in use.
 note_replaced <- function(state, old, new) {
   new <- parameters_in(new)
   for (pointer in parameter_ids(new)) attr(pointer, "replaced") <- NULL
@@ -238,7 +239,8 @@ print.ctensor_module <- function(x, ...) {
   invisible(x)
 }
 
-# A row for a module, and for each part that its settings do not imply.
+# Gives the lines that print() shows, as a data frame: a row for the module, and rows for its parts.
+# The parts of the package's own layers are left out, since their settings imply them.
 module_lines <- function(module, label, indent) {
   state <- module_state(module)
   name <- setdiff(class(module), "ctensor_module")[1]

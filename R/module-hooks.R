@@ -15,7 +15,7 @@ set_hooks <- function(state, when, hooks) {
   note_version(state)
 }
 
-# A later hook may get the name of one that has gone, so a handle removes only once.
+# A later hook may get the name of one that has been removed, so a handle works only once.
 forward_hook_handle <- function(state, when, name) {
   force(list(state, when, name))
   is_removed <- FALSE
@@ -27,7 +27,8 @@ forward_hook_handle <- function(state, when, name) {
   })
 }
 
-# A function that ends in `y <- ...` can mean nothing but to return that value, invisible as it is.
+# Whether the last thing that `f` does is to assign a local variable, as in `y <- ...`. The value of
+# that is invisible, but its author can only have meant to return it.
 ends_in_local_assignment <- function(f) {
   code <- body(f)
   while (is.call(code) && length(code) > 1 && identical(code[[1]], quote(`{`))) {

@@ -97,9 +97,9 @@ module_load_state_dict <- function(state, state_dict, strict = TRUE) {
   })
   found <- vapply(values, function(x) shape_text(shape_of(x)), "")
   wanted <- vapply(own[keys], function(x) shape_text(shape_of(x)), "")
-  # R has no 0-d arrays.
+  # R has no 0-d arrays, so a vector of one element may fill a 0-d tensor.
   is_wrong <- found != wanted & !(found == "{1}" & wanted == "{}")
-  # Older files do not count the batches, and PyTorch loads them all the same.
+  # Older files have no `num_batches_tracked`, and PyTorch loads them all the same.
   missing <- grep("(^|\\.)num_batches_tracked$", setdiff(names(own), keys), invert = TRUE,
     value = TRUE
   )
@@ -122,7 +122,7 @@ module_load_state_dict <- function(state, state_dict, strict = TRUE) {
   invisible(list(missing_keys = missing, unexpected_keys = unexpected))
 }
 
-# A method that assigns a field with a certain role.
+# Assigns the field `name`, after checking that `value` is NULL or has the given `role`.
 register <- function(state, name, value, role) {
   if (!is.null(value) && !identical(role_of(value), role)) {
     abort("argument", "`", name, "` must be a ", role, ", not ", describe(value), ".")

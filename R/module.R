@@ -53,7 +53,8 @@ nn_module <- function(classname = NULL, initialize = NULL, forward = NULL, ..., 
   }
   public$initialize <- initialize
   if (!is.null(forward)) public$forward <- check_function(forward, "forward")
-  # R torch has `inherit` in the second place, from where R passes it to the first argument left.
+  # R torch takes `inherit` as its second argument, often without a name. Here R then matches it to
+  # `initialize`, `forward` or `...`, whichever is still free, so it is looked for among those.
   keys <- names(public) %||% character(length(public))
   place <- which(keys %in% c("", "initialize", "forward") & vapply(public, is_constructor, NA))
   if (is.null(inherit) && length(place) == 1) {
@@ -109,7 +110,8 @@ module_state <- function(module) {
   state
 }
 
-# Only what earlier releases cannot run has a later version.
+# The version of the stored format that a module needs. Only a module that earlier releases cannot
+# run gets a version above 1.
 module_version <- function(state) {
   if (has_projection(state) || !is.null(state$.hooks)) return(3L)
   if (identical(state$.kind, "quantized_weight")) 2L else 1L
@@ -126,7 +128,8 @@ open_module <- function(state) {
   fields <- mget(ls(state), state)
   state$.opened <- this_session
   on.exit(state$.opened <- NULL)
-  # Release 0.1 did not note the lists that hold parts. One that leads back here stays unnoted.
+  # Release 0.1 gave no role to a list that holds parts, so such lists get theirs now. A list that
+  # holds this module itself is refused by set_field(), and stays without a role.
   for (name in setdiff(names(Filter(is_plain_list, fields)), names(state$.roles))) {
     tryCatch(set_field(state$.self, name, fields[[name]]), ctensor_error_argument = identity)
   }
@@ -166,7 +169,7 @@ call_module <- function(.self, ...) {
   if (is.null(forward)) layer_forward(state$.kind)(state, ...) else forward(...)
 }
 
-# A method of the package's, even if the module overrides it.
+# Calls the package's own method `.name`, even if the module overrides it.
 call_inherited <- function(.self, .name, ...) {
   state <- module_state(.self)
   kind <- state$.kind
@@ -279,7 +282,8 @@ nn_parameter <- function(x, requires_grad = TRUE) {
   with_role(x, "parameter")
 }
 
-# By this nn_fit() tells a parameter that `forward` has made from an input that requires grad.
+# This holds the serial number of the parameter that was made last. With it, nn_fit() can tell a
+# parameter that `forward` has made from an input that merely requires grad.
 newest_parameter <- new.env(parent = emptyenv())
 
 # The serial numbers of the leaves that get a gradient from a list of tensors.

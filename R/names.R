@@ -37,7 +37,7 @@ attributes_of <- function(x) {
   c(if (!is.null(size)) list(dim = size), own[-1])
 }
 
-# The same tensor as `x`, which has the shape already.
+# Gives the tensor `x` with these R attributes. It does not reshape `x`, whose shape must fit them.
 with_attributes <- function(x, attributes) {
   if (length(attributes[["dim"]]) > 1) attributes[["dim"]] <- NULL
   attr(x, "ctensor_names") <- if (length(attributes) > 0) c(list(version = 1L), attributes)
@@ -52,7 +52,7 @@ stand_in <- function(x, offset = 0) {
   `attributes<-`(as.double(if (count > 0) (offset + 1):(offset + count)), attributes_of(x))
 }
 
-# `x` is a tensor, or the plain result of a comparison.
+# Gives `x` the names or dimnames of `model`. `x` is a tensor, or the plain result of a comparison.
 named_as <- function(x, model) {
   labels <- attributes_of(model)
   labels <- labels[names(labels) %in% c("names", "dimnames")]
@@ -62,14 +62,15 @@ named_as <- function(x, model) {
   x
 }
 
-# `result` is what `verb` has made of `x`.
+# Names `result`, which the base R function `verb` has made of the tensor `x`, as `verb` names its
+# result for an array.
 named_by <- function(result, verb, x, ...) {
   if (has_names(x)) named_as(result, verb(stand_in(x), ...)) else result
 }
 
 named_like <- function(result, x) if (has_names(x)) named_as(result, x) else result
 
-# For `verb` called with the list `values`.
+# As named_by(), for a `verb` that was called with all the arguments in the list `values`.
 named_by_all <- function(result, verb, values) {
   if (!any(vapply(values, has_names, NA))) return(result)
   models <- lapply(values, function(x) if (is_tensor(x)) stand_in(x) else x)
@@ -87,12 +88,14 @@ tagged <- function(values, level, code) {
 
 named_binding <- function(result, verb, values, level, code) {
   if (!any(vapply(values, has_names, NA))) return(result)
-  # R's own dispatch does not pass it on.
+  # R's dispatch of cbind() and rbind() does not pass `deparse.level` on to a method, so it is read
+  # from the frame of the generic.
   level <- get0("deparse.level", parent.frame(2), inherits = FALSE, ifnotfound = level)
   named_by_all(result, verb, tagged(values, check_whole(level, "deparse.level", 0, 2), code))
 }
 
-# The C code calls this. An operand that was broadcast gives nothing.
+# The C code calls this to give an operator's result the names of the first operand that has any.
+# The names of an operand that was broadcast are not used.
 with_operand_names <- function(result, e1, e2) {
   for (x in list(e1, e2)) {
     is_whole <- length(x) == length(result) && identical(dim(x), dim(result))
@@ -101,7 +104,8 @@ with_operand_names <- function(result, e1, e2) {
   result
 }
 
-# A matrix whose sides are named as side `from[1]` of `x` and side `from[2]` of `y`.
+# Names the rows of `result` after dimension `from[1]` of `x`, and its columns after dimension
+# `from[2]` of `y`.
 named_by_sides <- function(result, x, y, from, keeps_titles = TRUE) {
   side <- function(x, k) if (length(dim(x)) == 2) dimnames(x)[k]
   labels <- c(side(x, from[1]) %||% list(NULL), side(y, from[2]) %||% list(NULL))
@@ -143,7 +147,8 @@ named_subset <- function(x, subscripts, drop) {
 #' @export
 names.ctensor <- function(x) {
   if (has_names(x)) return(names(stand_in(x)))
-  # unname() returns its very argument unless that has names.
+  # unname() returns its argument itself unless that has names, and its result must be a copy. So
+  # unname() is told that there are names.
   if (!is.null(base_caller("unname"))) character()
 }
 
@@ -151,7 +156,8 @@ names.ctensor <- function(x) {
 #' @export
 dimnames.ctensor <- function(x) {
   labels <- if (has_names(x)) attributes_of(x)[["dimnames"]]
-  # So do these, unless it has dimnames.
+  # In the same way, `rownames<-` and `colnames<-` may return their argument itself unless it has
+  # dimnames.
   labels %||% if (!is.null(base_caller(c("rownames<-", "colnames<-")))) vector("list", ndim_of(x))
 }
 
@@ -163,7 +169,7 @@ with_names_of <- function(x, source) {
   if (length(labels) > 1) return(`dimnames<-`(x, labels))
   labels <- if (!isS4(source) || is_tensor(source)) names(source)
   if (is.null(labels)) return(x)
-  # Strings become rows.
+  # Each string has become a row of bytes, so the names of strings become row names.
   if (length(source) == length(x)) `names<-`(x, labels) else `rownames<-`(x, labels)
 }
 

@@ -89,7 +89,7 @@ attention_heads <- function(self, inputs) {
   })
 }
 
-# A mask as what it adds to scores that are like `like`.
+# Turns a mask into the floats that it adds to the scores, with the dtype and device of `like`.
 additive_mask <- function(mask, shape, like, arg) {
   mask <- check_shape_is(mask, shape, arg)
   if (!is_logical(mask) && !is_float(mask)) {

@@ -49,8 +49,8 @@ check_setting <- function(x, arg) {
   )
 }
 
-# A layer with the arguments of the constructor `kind`, whose frame that is. `checked` names those
-# that the constructor has checked itself.
+# Makes a layer whose fields are the arguments of the constructor `kind`. `frame` is the frame of
+# that constructor's call, and `checked` names the arguments that it has checked itself.
 new_layer <- function(kind, frame = parent.frame(), checked = NULL) {
   self <- new_module(kind, kind)
   defaults <- formals(get(kind, topenv()))

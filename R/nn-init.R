@@ -88,7 +88,8 @@ nn_init_normal_ <- function(tensor, mean = 0, std = 1) {
 nn_init_trunc_normal_ <- function(tensor, mean = 0, std = 1, a = -2, b = 2) {
   check_ordered(a, b, c("a", "b"))
   ends <- (c(a, b) - check_number(mean, "mean")) / check_tolerance(std, "std")
-  # Probabilities keep their digits only in the lower tail.
+  # A probability near 1 loses its digits, so an interval in the upper tail is mirrored into the
+  # lower.
   side <- if (isTRUE(ends[1] > 0)) -1 else 1
   p <- stats::pnorm(side * ends)
   if (!isTRUE(p[1] != p[2])) abort("value", "This normal has no values between `a` and `b`.")

@@ -49,7 +49,8 @@ nn_transformer <- function(d_model = 512, nhead = 8, num_encoder_layers = 6, num
   make_stack <- function(stack, layer, count) {
     stack(do.call(layer, settings), count, nn_layer_norm(d_model, layer_norm_eps, bias = bias))
   }
-  # Only the layers hold an activation that is a module, since each has a copy.
+  # If the activation is a module, each layer has its own copy, and the transformer itself keeps
+  # none.
   if (is_module(activation)) activation <- NULL
   custom_encoder <- custom_decoder <- NULL
   self <- new_layer("nn_transformer", checked = "activation")
@@ -88,7 +89,7 @@ layer_methods$nn_transformer <- list(
   }
 )
 
-# The two usual functions go by their names, so that a saved layer holds no code.
+# tch_relu() and tch_gelu() are kept as their names, so that a saved layer holds no code.
 check_activation <- function(activation) {
   if (identical(activation, tch_relu)) return("relu")
   if (identical(activation, tch_gelu)) return("gelu")
@@ -96,8 +97,8 @@ check_activation <- function(activation) {
   check_choice(activation, c("relu", "gelu"), "activation")
 }
 
-# `attentions` names the layer's modules of attention. Each has a normalisation, as the hidden layer
-# has.
+# `attentions` names the layer's attention modules. Each of them gets a normalisation layer, and so
+# does the hidden layer.
 new_transformer_layer <- function(kind, attentions, frame = parent.frame()) {
   frame$activation <- check_activation(frame$activation)
   self <- new_layer(kind, frame, "activation")
@@ -181,7 +182,8 @@ layer_forwards$nn_transformer_decoder_layer <- function(self, tgt, memory, tgt_m
   add_hidden_layer(self, x, self$norm3)
 }
 
-# The layer that is given is no part of the stack, and the keys of `norm` come after the copies'.
+# Makes a stack of copies of the layer in the argument `arg`. That layer itself is no part of the
+# stack. `norm` is assigned last, so that its keys come after those of the copies.
 new_layer_stack <- function(kind, arg, frame = parent.frame()) {
   layer <- check_module(get(arg, frame), arg)
   norm <- check_module(frame$norm, "norm", TRUE)

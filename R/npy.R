@@ -110,7 +110,7 @@ text_type <- function(code) {
 
 read_npy_text <- function(path, header, type, is_big, refuse) {
   bytes <- matrix(read_bytes(path, Inf, header$size), type$size)
-  # Zeros fill each string up.
+  # Each string is padded with zeros to the fixed length, and those are dropped.
   strings <- lapply(seq_len(ncol(bytes)), function(k) {
     bytes[seq_len(ceiling(max(which(bytes[, k] != 0), 0) / type$unit) * type$unit), k]
   })

@@ -134,9 +134,11 @@ method_repeat <- function(x, ...) {
   bind_method(method, x)
 }
 
-# A closure made in `$.ctensor` would hold the frame of its caller. R would then not clear that
-# frame when it returns, and if it has been promoted, the tensors in it would be too. The arguments
-# are forced by their bare names, which takes less time than force().
+# Gives `method` with `x` as its first argument. This is a function of its own because a closure
+# made in `$.ctensor` would hold the frame of the caller. R would then not clear that frame when it
+# returns, and if the garbage collector had moved the frame to an older generation, the tensors in
+# it would move there too. The arguments are forced by their bare names, which takes less time than
+# force().
 bind_method <- function(method, x) {
   method
   x
@@ -173,7 +175,7 @@ is.numeric.ctensor <- function(x) !is_logical(x) && !is_complex(x)
 #' @export
 is.matrix.ctensor <- function(x) {
   if (ndim_of(x) == 2) return(TRUE)
-  # It converts a matrix, and would keep anything else as a column that it cannot read.
+  # data.table converts a matrix, but would keep any other tensor as a column that it cannot read.
   if (sys.parent() > 0 && environmentName(home_of(sys.parent())) == "data.table") {
     abort("unsupported", "A tensor cannot be a column of a data.table. Use `as.vector()` first.")
   }

@@ -66,7 +66,8 @@ Ops.ctensor <- function(e1, e2) {
   named_like(result, e1)
 }
 
-# R looks for these along the whole search path before it looks for the group's method.
+# R looks for an operator's own method along the whole search path before it looks for the method of
+# its group. So the commonest operators have methods of their own, which are found sooner.
 #' @export
 `+.ctensor` <- Ops.ctensor
 
@@ -129,7 +130,8 @@ Math.ctensor <- function(x, ...) {
   if (is.null(attr(x, "ctensor_names", TRUE))) result else named_as(result, x)
 }
 
-# `truths` has one value for each element of `x`.
+# Gives the result of a test such as is.na(). `truths` has one value for each element of `x`. It
+# gets the names of `x`, and becomes a plain R value if `x` is 0-d.
 answer_about <- function(truths, x) {
   named_like(if (ndim_of(x) == 0) .Call(C_to_vector, truths, "any") else truths, x)
 }
@@ -137,7 +139,8 @@ answer_about <- function(truths, x) {
 #' @rdname ctensor-operators
 #' @export
 is.na.ctensor <- function(x) {
-  # They copy their first argument's attributes to the result, and with them its values.
+  # pmax() and pmin() copy their first argument's attributes to the result, and a tensor's values
+  # would come with those.
   refuse_callers(c("pmax", "pmin"), "Use `tch_maximum()` or `tch_minimum()`.")
   answer_about(tch_isnan(x), x)
 }

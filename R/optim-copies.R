@@ -5,7 +5,8 @@
 # - one that has been copied, or is a copy, has a gradient and no optimizer,
 # - and the two have the same values, since neither has been trained.
 
-# Weak references to those `parameters` and to all `optimizers`.
+# This holds weak references to the `parameters` that have been copied or are copies, and to all
+# `optimizers`.
 remembered <- new.env(parent = emptyenv())
 
 recall <- function(kind) lapply(remembered[[kind]], function(weak) .Call(C_referred, weak))
@@ -13,7 +14,7 @@ recall <- function(kind) lapply(remembered[[kind]], function(weak) .Call(C_refer
 # Each of `values` is forgotten once its key has been collected.
 remember <- function(kind, values, keys = values) {
   old <- remembered[[kind]]
-  # The list is swept whenever its length passes a power of two.
+  # Dead references are dropped whenever the length of the list passes a power of two.
   if (floor(log2(length(old) + length(values))) > floor(log2(length(old)))) {
     old <- old[!vapply(recall(kind), is.null, NA)]
   }
@@ -46,7 +47,8 @@ refuse_stray_copies <- function(params) {
   })
 }
 
-# Many parameters start as zeros or ones without being copies.
+# Whether two parameters have equal values. Values that are all zeros or all ones do not count,
+# since many parameters start so without being copies.
 are_copies <- function(x, y) {
   if (!identical(shape_of(x), shape_of(y))) return(FALSE)
   x <- tch_detach(x)

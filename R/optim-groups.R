@@ -2,8 +2,9 @@
 
 holds_trained <- function(x) if (is.list(x)) any(vapply(x, holds_trained, NA)) else requires_grad(x)
 
-# A nested list of parameters may have elements called `params` too. Those have other parameters
-# beside them, or are in named lists without settings.
+# Whether `x` is a list of parameter groups. A nested list of parameters may have elements called
+# `params` too. It is told apart by having other parameters beside such an element, or by being a
+# named list in which no element has any settings.
 are_groups <- function(x) {
   is_group <- function(group) {
     is.list(group) && "params" %in% names(group) && !holds_trained(group[names(group) != "params"])
@@ -26,13 +27,14 @@ settings_in <- function(group, defaults) {
 
 group_settings <- function(state) .subset2(state, "settings")
 
-# One value if all groups agree; otherwise a vector, or a list of `betas`.
+# Gives the setting `name` as one value if all groups agree. Otherwise it gives a vector with a
+# value for each group, or a list of them for `betas`.
 setting_of <- function(groups, name) {
   values <- lapply(groups, `[[`, name)
   if (length(unique(values)) == 1) values[[1]] else if (name == "betas") values else unlist(values)
 }
 
-# The reverse: a list with the value of each of `count` groups.
+# The reverse of setting_of(): gives a list with the value of each of `count` groups.
 for_each_group <- function(value, count, name) {
   is_several <- count > 1 && length(value) > 1 && !is_tensor(value) &&
     (name != "betas" || is.list(value))

@@ -54,11 +54,11 @@ restore_groups <- function(s, groups) {
   s
 }
 
-# The same with the step count and the moments of parameter `i`.
+# As restore_groups(), but `s` comes back with the step count and the moments of parameter `i`.
 restore_entry <- function(s, i, entry) {
   x <- s$params[[i]]
   known <- moments_of_kind(s$kind)
-  # The others are made when a setting first calls for them.
+  # A snapshot may lack the other moments, which are made when a setting first calls for them.
   needed <- c("step", intersect(names(known), c("exp_avg", "exp_avg_sq", "square_avg", "sum")))
   given <- if (is.list(entry)) names(entry)
   if (!all(needed %in% given, given %in% c("step", names(known)))) {

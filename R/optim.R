@@ -250,8 +250,8 @@ engine_settings <- function(s, kind) {
   )
 }
 
-# The optimizer, those settings, a copy of its step counts for the C code to change, and the group
-# of each parameter. The C code calls this too.
+# Lists what a step needs: the optimizer, the engine's settings of all groups, a copy of the step
+# counts for the C code to change, and the group of each parameter. The C code calls this too.
 prepared_step <- function(state) {
   settings <- NULL
   kind <- .subset2(state, "kind")
@@ -280,7 +280,8 @@ add_moments <- function(state) {
   }
 }
 
-# FALSE, with nothing done, if a moment is missing. `.subset2()` saves the search for a method.
+# Takes a step, or gives FALSE and does nothing if a moment is missing. `.subset2()` saves the
+# search for a method.
 try_step <- function(state) {
   prepared <- prepared_step(state)
   state[["steps"]] <- prepared[[3]]
@@ -288,8 +289,9 @@ try_step <- function(state) {
   .Call(C_optimize, prepared, .subset2(state, "params"), moments)
 }
 
-# Evaluates `code`, which computes a loss of `params`. They lose their marks afterwards, since a
-# later objective may use them as constants.
+# Evaluates `code`, which computes a loss of `params`, and watches that nothing which depends on
+# them is turned into R values. The watch on `params` ends afterwards, since a later objective may
+# use them as constants.
 with_params_watched <- function(params, code) {
   params <- params[vapply(params, requires_grad, NA)]
   on.exit(.Call(C_unwatch, params))

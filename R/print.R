@@ -51,7 +51,7 @@ print.ctensor <- function(x, digits = getOption("ctensor.print_digits"),
   invisible(x)
 }
 
-# Base R lays out what has names.
+# Gives the lines for a tensor with names, which base R's print() lays out.
 named_lines <- function(x, style, most) {
   values <- rounded_array(x)
   old <- options(scipen = if (is.null(style$sci)) getOption("scipen") else c(99, -9)[style$sci + 1])
@@ -62,7 +62,8 @@ named_lines <- function(x, style, most) {
   utils::capture.output(print(values, digits = if (is_single) 6, max = most))
 }
 
-# The positions to show of `size`, with NA for a gap.
+# Gives the positions to show along a dimension of that `size`, with NA for the gap between its
+# edges.
 visible <- function(size, edge, edges_only, shown_whole = 10) {
   if (!edges_only || size <= shown_whole) return(seq_len(size))
   c(seq_len(edge), NA, size - edge + seq_len(edge))
@@ -140,7 +141,8 @@ str.ctensor <- function(object, ...) {
     return(writeLines(paste(" ctensor sparse", dtype_of(object), extent, entries)))
   }
   count <- min(length(object), 8)
-  # R's first elements, as row-major positions.
+  # str() shows the first elements in R's column-major order, and the engine needs their row-major
+  # positions.
   subscripts <- outer(seq_len(count) - 1, seq_along(shape), function(at, d) {
     at %/% cumprod(c(1, shape))[d] %% shape[d]
   })

@@ -52,8 +52,9 @@ nn_quantize <- function(module, bits = 8) {
 
 projection_fields <- c("q_proj_weight", "k_proj_weight", "v_proj_weight")
 
-# `done` has what each parameter has become, so that tied ones stay tied. The joint projection of
-# attention becomes three, since a quantised weight cannot be cut.
+# Quantises the weights of one layer. `done` maps each parameter to what it has become, so that tied
+# ones stay tied. The joint projection of attention becomes three weights, since a quantised weight
+# cannot be cut into parts later.
 quantize_layer <- function(layer, key, bits, done) {
   state <- module_state(layer)
   fields <- switch(state$.kind %||% "",
@@ -102,7 +103,8 @@ is_quantized <- function(x) inherits(x, "quantized_weight")
 
 quantized_weights <- function(state) Filter(is_quantized, module_fields$modules(state))
 
-# The state of the `weight` of tch_linear() or tch_embedding(), which is a function.
+# Gives the state of the quantised weight that tch_linear() or tch_embedding() has got as `weight`.
+# Any other function in its place is an error.
 quantized_state <- function(weight) {
   if (!is_quantized(weight)) as_tensor(weight, "weight")
   module_state(weight)

@@ -53,7 +53,8 @@ tch_randn <- function(..., size, dtype = NULL, layout = NULL, device = NULL,
 #' @export
 tch_randint <- function(low = 0, high, size, dtype = NULL, layout = NULL, device = NULL,
                         requires_grad = FALSE) {
-  # PyTorch's short forms leave out `low`. Two rising numbers are more likely a forgotten size.
+  # PyTorch's short forms leave out `low`, as in `tch_randint(high, size)`. Two rising numbers are
+  # not read that way, since they are more likely `low` and `high` with a forgotten size.
   given <- names(match.call(function(...) NULL))
   is_short <- !missing(low) && !"low" %in% given
   if (all(is_short, missing(size), !missing(high))) {
@@ -168,7 +169,7 @@ tch_uniform_ <- function(input, from = 0, to = 1) {
     }
     units <- tch_rand(size = size, dtype = dtype, device = device)
     values <- cast(tch_add(tch_mul(units, to - from), from), dtype_of(input))
-    # Rounding can reach the end.
+    # Rounding can make a value equal to `to`, which is outside the range.
     tch_where(tch_ge(values, to), from, values)
   })
 }

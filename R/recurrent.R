@@ -88,7 +88,8 @@ check_recurrent_parameters <- function(cell, params, has_biases, num_layers, dir
   lapply(seq_len(runs) - 1, function(k) params[k * (each + projects) + seq_len(each + projects)])
 }
 
-# Any input as the fields of a packed sequence, and a function that gives an output its form.
+# Gives any input as the fields of a packed sequence. With those comes the function `restore()`,
+# which gives packed output the form that the input had.
 recurrent_input <- function(input, batch_first) {
   if (is_packed_sequence(input)) {
     x <- open_packed(input, "input")
@@ -122,7 +123,8 @@ first_states <- function(state, width, runs, input) {
   tch_unbind(if (is.null(sorted)) state else tch_index_select(state, 2, sorted))
 }
 
-# The rows of packed data where the sequences end, forwards and backwards, in the user's order.
+# Gives the rows of the packed data at which each sequence ends, in the user's order of the
+# sequences. The first vector is for the forward direction, and the second for the backward one.
 final_rows <- function(input) {
   sizes <- input$batch_sizes
   members <- order(input$sorted_indices %||% seq_len(sizes[1]))
@@ -162,8 +164,8 @@ recur <- function(cell, input, states, params, has_biases, num_layers, dropout, 
   c(list(output = input$restore(cast(x, dtype))), states)
 }
 
-# One layer in one direction gives its hidden and cell states at all times. Both biases are added
-# with the projection of the input, unless a gate scales the second.
+# Runs one layer in one direction, and gives its hidden and cell states at all times. Both biases
+# are added with the projection of the input, except in a GRU, whose reset gate scales the second.
 run_cell <- function(cell, x, batch_sizes, first, weights, is_reverse) {
   weights <- lapply(weights, cast, dtype_of(x))
   bias <- weights$bias_ih

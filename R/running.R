@@ -30,7 +30,7 @@ scanned <- function(kind, input, dim, dtype) {
   wrap_to(.External(C_operate, kind, cast(input, dtype), dim), dtype)
 }
 
-# From 1 along `dim`, in a shape that broadcasts to that of `x`.
+# Gives the numbers 1 to n along `dim`, in a shape that broadcasts to that of `x`.
 counts_along <- function(x, dim) {
   shape <- shape_or_one(x)
   dim <- check_dim(dim, length(shape))
@@ -57,8 +57,9 @@ tch_cummax <- function(input, dim) running_extreme("cummax", input, dim)
 #' @export
 tch_cummin <- function(input, dim) running_extreme("cummin", input, dim)
 
-# The running totals of an associative `f` along the first dimension, in linear time: those of the
-# pairs are every other one.
+# Gives the running totals of an associative `f` along the first dimension, in linear time. The
+# totals at the even positions are the running totals of the pairs of neighbours, which are found by
+# recursion. Each total at an odd position is then one more step.
 running_totals <- function(x, f) {
   n <- shape_or_one(x)[1]
   if (n < 2) return(x)

@@ -88,7 +88,7 @@ tch_write_safetensors <- function(tensors, file, metadata = attr(tensors, "metad
     keys <- c("__metadata__", keys)
   }
   header <- charToRaw(json_object(keys, entries))
-  # The system copies twice as fast where file and memory are aligned alike.
+  # The system copies twice as fast if the data have the same alignment in the file as in memory.
   alignment <- if (sum(bytes) > 2^20) 64 else 8
   header <- c(header, rep(charToRaw(" "), -(length(header) + 8) %% alignment))
   if (length(header) > longest_safetensors_header) {
@@ -146,7 +146,8 @@ check_tensor_names <- function(names, known, refuse) {
   names %||% known
 }
 
-# For the files that lie beside a model's weights, or in their place.
+# Gives a helpful error for a file that is easily mistaken for a model's weights, since it lies
+# beside them or in their place. `start` has its first bytes.
 refuse_other_format <- function(start, refuse) {
   has <- function(text) length(grepRaw(text, start)) > 0
   if (has('^[ \r\n]*[{].*"weight_map"')) {
@@ -186,7 +187,8 @@ read_safetensors_header <- function(path, refuse) {
   c(entries, list(names = names, starts = starts, metadata = unlist(metadata)))
 }
 
-# NULL unless the bytes are a JSON object. The parser recurses, so depth is limited first.
+# Parses a JSON object, or gives NULL if the bytes are not one. The parser is recursive and could
+# overflow the stack, so deeply nested text is refused first.
 parse_json_object <- function(bytes) {
   if (any(bytes == 0) || !validUTF8(text <- rawToChar(bytes))) return(NULL)
   Encoding(text) <- "UTF-8"
@@ -198,7 +200,8 @@ parse_json_object <- function(bytes) {
   tryCatch(jsonlite::parse_json(text), error = function(error) NULL)
 }
 
-# The fields of all entries side by side, since a file can have very many.
+# Gives each field of the header's entries as one vector or list for all of them, which is quick
+# even if a file has very many.
 safetensors_entries <- function(entries) {
   entries[!vapply(entries, is.list, NA)] <- list(list())
   numbers_of <- function(field) {

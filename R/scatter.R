@@ -122,7 +122,9 @@ tch_scatter_reduce_ <- function(input, dim, index, src, reduce, include_self = T
   tch_copy_(input, tch_scatter_reduce(input, dim, index, src, reduce, include_self))
 }
 
-# Running products within each group, whose last is written last. Each round doubles their factors.
+# Gives the product of the `values` for each of `count` places. It sorts them by place and takes
+# running products within each group, where each round doubles the number of factors. The last of a
+# group is its whole product, and overwrites the others.
 group_products <- function(values, places, count) {
   sorted <- tch_sort(places)
   values <- tch_index_select(values, 1, sorted$indices)
@@ -134,7 +136,9 @@ group_products <- function(values, places, count) {
   tch_index_copy(full_beside(values, count, 0), 1, sorted$values, values)
 }
 
-# The extreme of each group is written last, and NaN after that. Ties share the gradient.
+# Gives the largest or smallest of the `values` for each place. They are written in an order in
+# which the extreme of a group overwrites the others, and NaN overwrites that. Ties share the
+# gradient.
 group_extremes <- function(values, places, total, is_smallest) {
   keys <- untracked(values)
   if (is_smallest && is_float(keys)) keys <- -keys

@@ -4,8 +4,9 @@
 is_whole_schedule <- function(s) {
   constructor <- get(paste0("lr_", s$kind), topenv())
   groups <- length(group_settings(open_optimizer(s$optimizer)))
-  # The constructor checks the settings, on an optimizer that may be changed. It must not run the
-  # user's functions, which may read variables that are not there yet.
+  # The settings are checked by calling the constructor with them, on a copy of the optimizer, which
+  # it may change. The user's functions are replaced for that call, since they may read variables
+  # that are not there yet.
   stand_in <- structure(list2env(as.list.environment(s$optimizer)), class = class(s$optimizer))
   settings <- rapply(s$settings, function(f) identity, "function", how = "replace")
   fresh <- do.call(constructor, c(list(stand_in), settings))
@@ -107,7 +108,7 @@ advance_schedule <- function(state, metrics) {
 
 #' @export
 `$<-.ctensor_schedule` <- function(x, name, value) { # nolint: object_name_linter.
-  # As in `schedule$optimizer$lr <- 0.1`.
+  # `schedule$optimizer$lr <- 0.1` ends by assigning `$optimizer` to itself, which must be allowed.
   if (name == "optimizer" && identical(value, x[[name]])) return(x)
   abort("argument", "`$", name, "` of a schedule cannot be assigned. Make a new schedule.")
 }

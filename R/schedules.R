@@ -65,7 +65,8 @@ learning_rates <- function(optimizer) {
   vapply(groups_with(open_optimizer(optimizer), "lr"), `[[`, 0, "lr", USE.NAMES = FALSE)
 }
 
-# Quicker than `optimizer$lr <- rates`, which counts when a schedule steps after each batch.
+# Sets the rate of each group. This is quicker than `optimizer$lr <- rates`, which matters when a
+# schedule steps after each batch.
 set_rates <- function(optimizer, rates) {
   groups <- group_settings(optimizer)
   for (k in seq_along(groups)) groups[[k]]$lr <- check_tolerance(rates[k], "lr")
@@ -96,7 +97,8 @@ new_schedule <- function(kind, optimizer, settings, last_epoch = -1, verbose = F
     initial = if (is_resumed || kind == "lambda") first else rates, opened = this_session, ...
   )))
   if (is_resumed || kind %in% c("lambda", "one_cycle")) {
-    # A cosine does not need the last rate, so it resumes rightly from any.
+    # Cosine annealing resumes by its closed formula, which is right whatever rate the optimizer has
+    # now.
     rule <- if (kind == "cosine_annealing") cosine_rates else schedule_rules[[kind]]
     optimizer$lr <- rule(rates, last_epoch + 1, settings, state)
   }
@@ -207,7 +209,8 @@ lambda_factors <- function(s, n) {
   vapply(s$lr_lambda, function(f) check_tolerance(plain(f(n)), "lr_lambda(n)"), 0)
 }
 
-# Also sets the momentum. As in PyTorch, step `total_steps` goes a little past the end of the cycle.
+# Gives the rates of lr_one_cycle() after step `n`, and also sets the optimizer's momentum. As in
+# PyTorch, step `total_steps` goes a little past the end of the cycle.
 cycle_rates <- function(rates, n, s, state, ...) {
   if (n > s$total_steps) {
     abort(
@@ -236,7 +239,7 @@ set_momentum <- function(optimizer, values) {
   optimizer[["settings"]] <- groups
 }
 
-# Each gives the rates after step `n`, from those before it.
+# Each rule gives the rates after step `n`, from the `rates` before it and the settings `s`.
 schedule_rules <- list(
   step = function(rates, n, s, ...) if (n %% s$step_size == 0) rates * s$gamma else rates,
   lambda = function(rates, n, s, state, ...) state[["initial"]] * lambda_factors(s, n),
@@ -256,7 +259,8 @@ schedule_rules <- list(
   reduce_on_plateau = function(rates, n, s, state, metrics) {
     sign <- if (s$mode == "min") -1 else 1
     best <- state[["best"]]
-    # A share of a negative best, as PyTorch takes it, would count a small loss as a gain.
+    # A relative threshold is a share of the size of the best value. PyTorch keeps the sign, so that
+    # with a negative best it would count a slightly worse value as a gain.
     unit <- if (s$threshold_mode == "rel" && is.finite(best)) abs(best) else 1
     goal <- best + sign * s$threshold * unit
     is_better <- isTRUE(sign * metrics > sign * goal)

@@ -35,8 +35,8 @@
 #' @name nn_utils_rnn
 NULL
 
-# All but the data are R's integers, which a compiled function compares and never has to read from a
-# tensor. docs/stored-format.md has the fields.
+# Every field but `data` holds R's integers, so a compiled function can compare them and never has
+# to read them from a tensor. docs/stored-format.md has the fields.
 new_packed <- function(data, batch_sizes, sorted_indices = NULL) {
   structure(
     list(data = data, batch_sizes = batch_sizes, sorted_indices = sorted_indices),
@@ -92,8 +92,8 @@ print.ctensor_packed_sequence <- function(x, ...) {
   invisible(x)
 }
 
-# The rows that these steps of these sequences have, once the first two dimensions of a padded
-# tensor with that `size` of time and batch are merged.
+# A padded tensor has the `size` of its time and batch in its first two dimensions. Once those two
+# are merged, this gives the row of step `steps[i]` of sequence `members[i]`.
 padded_rows <- function(steps, members, size, batch_first) {
   if (batch_first) (members - 1) * size[1] + steps else (steps - 1) * size[2] + members
 }

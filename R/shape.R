@@ -6,7 +6,7 @@ ndim_of <- function(x) length(.Call(C_shape, x))
 
 input_shape <- function(input, arg = "input") as.double(shape_of(as_tensor(input, arg)))
 
-# For those that take a 0-d tensor for a vector of one element.
+# Gives the shape, for functions that take a 0-d tensor for a vector of one element.
 shape_or_one <- function(input) c(input_shape(input), if (ndim_of(as_tensor(input)) == 0) 1)
 
 check_ndim <- function(x, ndim, arg) {
@@ -16,7 +16,7 @@ check_ndim <- function(x, ndim, arg) {
   x
 }
 
-# For functions that need a dimension to work along.
+# Gives the shape, for functions that need a dimension to work along. A 0-d tensor is an error.
 sized_shape <- function(input) .Call(C_check_shape, input_shape(input), "dims", NULL, "input")
 
 # The numbers of rows and columns of a stack of matrices.

@@ -84,12 +84,15 @@ at_ranks <- function(sorted, ranks, pick = tch_index_select) {
   below <- widened(pick(sorted, -1, floor(ranks)))
   above <- widened(pick(sorted, -1, ceiling(ranks)))
   weight <- ranks - floor(ranks)
-  # Between an infinity and anything else lies their sum.
+  # Interpolating from an infinity would give NaN. The sum of the two neighbours is the right value
+  # there.
   is_finite <- tch_isfinite(below) & tch_isfinite(above)
   cast(tch_where(is_finite, tch_lerp(below, above, weight), below + above), dtype_of(sorted))
 }
 
-# `pick(sorted, q, rounded)` gives them along the last dimension. `rounded()` takes ranks from 0.
+# Does what tch_quantile() and tch_nanquantile() share. `pick(sorted, q, rounded)` gives the
+# quantiles along the last dimension. `rounded()` applies the `interpolation` to ranks that count
+# from 0.
 quantiles <- function(input, q, dim, keepdim, interpolation, pick) {
   dtype <- float_dtype_of(input <- as_tensor(input))
   shape <- input_shape(input <- wide_float(input))
@@ -177,7 +180,8 @@ tch_unique_consecutive <- function(input, return_inverse = FALSE, return_counts 
   })
 }
 
-# The first of each run of equal slices, once `order_of()` their rows has arranged them.
+# Gives the first of each run of equal slices. The slices are flattened into rows, and
+# `order_of(rows)` gives the order in which they are compared.
 distinct <- function(input, return_inverse, return_counts, dim, order_of) {
   slices <- if (is.null(dim)) tch_flatten(input) else tch_movedim(tch_clone(input), dim, 1)
   shape <- sized_shape(slices)
@@ -211,8 +215,9 @@ tch_bincount <- function(input, weights = NULL, minlength = 0) {
   if (is_tensor(weights) && is_float(weights)) cast(totals, dtype_of(weights)) else totals
 }
 
-# One number for each column of a matrix, which sorts as the columns do, element by element. Each
-# round ranks within every row, and packs as many rows of ranks into one as int64 holds.
+# Gives one number for each column of a matrix, such that the numbers sort as the columns do when
+# they are compared element by element. Each round replaces the values of every row by their ranks,
+# and packs as many rows of ranks into one as int64 holds.
 column_keys <- function(x) {
   if (length(x) == 0) return(full_beside(x, ncol(x), 0, "int64"))
   bits <- ceiling(log2(ncol(x) + 1))

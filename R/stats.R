@@ -31,7 +31,8 @@ tch_cdist <- function(x1, x2, p = 2) {
   if (check_tolerance(p, "p") == 2 || sizes[[1]][2] == 0) {
     return(cast(.External(C_operate, "distances", points[[1]], points[[2]]), dtype))
   }
-  # A few million differences at a time.
+  # The rows of `x1` are taken in parts, so that only a few million differences are in memory at a
+  # time.
   rows <- max(2^22 %/% max(prod(batch, sizes[[2]]), 1), 1)
   tch_cat(dim = -2, lapply(tch_split(points[[1]], rows, -2), function(part) {
     cast(tch_norm(tch_sub(tch_unsqueeze(part, -2), tch_unsqueeze(points[[2]], -3)), p, -1), dtype)
@@ -48,7 +49,7 @@ check_weights <- function(weights, x, arg) {
   weights
 }
 
-# In float64, and with two dimensions.
+# Gives the covariances in float64, and as a matrix even for one variable.
 covariance <- function(input, correction = 1, fweights = NULL, aweights = NULL) {
   x <- cast(input, "float64")
   x <- if (ndim_of(x) < 2) reshaped(x, c(1, length(x))) else check_ndim(x, 2, "input")

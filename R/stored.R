@@ -1,6 +1,6 @@
-# R runs no code when it reads a module, an optimizer or a fit. So each is checked, and brought to
-# today's form, when it is first used. It then holds this environment, of which a saved object gets
-# back only a copy.
+# R runs no code when it reads a module, an optimizer or a fit from a file. So each is checked, and
+# brought to today's form, when it is first used. It is then marked with this environment. A saved
+# object gets back only a copy of the environment, which is how it is known to be unchecked.
 this_session <- new.env(parent = emptyenv())
 
 refuse_damaged <- function(what) {
@@ -14,8 +14,9 @@ check_stored <- function(what, is_whole) {
 
 is_flag <- function(x) isTRUE(x) || isFALSE(x)
 
-# A function that was written at top level finds ctensor's on the search path. At the end of that,
-# the package hides nothing that the user has attached.
+# Attaches ctensor if `values` hold a function that was written at top level, since that finds the
+# package's functions on the search path. The package goes at the end of the path, where it hides
+# nothing that the user has attached.
 attach_for_scripts <- function(values) {
   is_from_script <- function(f) {
     if (typeof(f) != "closure" || is_module(f)) return(FALSE)

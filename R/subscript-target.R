@@ -1,5 +1,5 @@
-# A subscript is a copy, so a change in place of `x[i]` itself would be lost. Whether a variable
-# holds that copy shows only in the user's code.
+# A subscript is a copy, so a change in place of `x[i]` itself would be lost. The change is fine if
+# a variable holds that copy. The tensor cannot tell which is the case, so the user's code is read.
 
 # The C code calls this before the first change in place of a subscript, or of a view of one.
 refuse_subscript_target <- function() {
@@ -34,7 +34,7 @@ first_operand <- function(call, f, caller) {
 
 # Whether `code` is a subscript of a tensor, or what the package's functions have made of one.
 is_subscript_code <- function(code, caller) {
-  # magrittr's pipe passes its left side so.
+  # magrittr's pipe passes its left side as the variable `.`.
   if (identical(code, quote(.))) code <- substitute(., caller)
   if (!is.call(code) || length(code) < 2 && !is.call(code[[1]])) return(FALSE)
   name <- name_called(code)
@@ -47,7 +47,8 @@ is_subscript_code <- function(code, caller) {
   name %in% c("[", "head", "tail") || passes_on && is_subscript_code(code[[2]], caller)
 }
 
-# `[[` also takes tensors out of lists. Code that only looks up a variable can be run again to tell.
+# Whether `code`, to which `[[` is applied, is a tensor and not a list of them. Code that only looks
+# up a variable can safely be run again to find out.
 is_tensor_variable <- function(code, caller) {
   is_lookup <- function(code) {
     !is.call(code) || is_call_to(code, c("$", "[[", "(")) && all(vapply(code[-1], is_lookup, NA))

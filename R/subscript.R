@@ -30,7 +30,7 @@
 #' @name ctensor-indexing
 NULL
 
-# An empty subscript becomes a symbol.
+# Lists the subscripts in `...`. An empty one, as in `x[, 1]`, becomes the symbol `empty`.
 subscripts_of <- function(...) {
   subscripts <- list()
   for (k in seq_len(...length())) {
@@ -42,7 +42,8 @@ subscripts_of <- function(...) {
   subscripts
 }
 
-# For a replacement function that is called directly, as by lapply().
+# Calls `replace` with the last of `...` as its `value`. That argument has no name when a
+# replacement function is called directly, as by lapply().
 with_last_as_value <- function(replace, x, ...) {
   if (...length() == 0) abort("argument", "`value` is missing.")
   arguments <- lapply(paste0("..", seq_len(...length())), as.name)

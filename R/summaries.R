@@ -123,8 +123,8 @@ Summary.ctensor <- function(..., na.rm = FALSE) { # nolint: object_name_linter.
   summarise_values(.Generic, list(...), na.rm)
 }
 
-# R always passes `na.rm`, so two arguments are one tensor and that. A call of isFALSE() would take
-# as long as a small sum.
+# R always passes `na.rm`, so a call with two arguments sums just one tensor. The test of `na.rm` is
+# spelled out, because a call of isFALSE() would take as long as a small sum.
 #' @export
 sum.ctensor <- function(..., na.rm = FALSE) { # nolint: object_name_linter.
   is_plain <- nargs() == 2L && is.logical(na.rm) && length(na.rm) == 1L && !is.na(na.rm) && !na.rm

@@ -1,5 +1,6 @@
-# Torch's binary format: objects that start with the number of their type. Counts have 4 bytes and
-# sizes 8, little-endian. A table or an instance of a class has a number, and comes whole only once.
+# Torch's binary format. Each object starts with the number of its type. Counts have 4 bytes and
+# sizes 8, little-endian. A table or an instance of a class also has a serial number. It is written
+# in full the first time, and as that number alone after that.
 
 deepest_t7 <- 10000
 
@@ -15,7 +16,8 @@ read_t7_binary <- function(path, refuse) {
   })
 }
 
-# A class can write more than its table of fields, and nothing in the file says so.
+# A class can write more than its table of fields, and nothing in the file says so. An error about
+# the bytes that follow therefore names the last class that was read.
 t7_refuse_rest <- function(reader, ...) {
   reader$refuse(..., sprintf(" Or its \"%s\" has a format of its own.", reader$last_class))
 }
@@ -41,7 +43,8 @@ t7_string <- function(reader) {
   `Encoding<-`(text, "UTF-8")
 }
 
-# An object that has `count` others inside it, from whose list `finish()` makes its value.
+# Describes an object that is still being read. It has `count` other objects inside it, and
+# `finish()` makes its value from the list of those.
 t7_pending <- function(count, finish) list(count = count, finish = finish)
 
 t7_finished <- function(value) {

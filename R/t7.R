@@ -43,7 +43,7 @@ tch_read_t7 <- function(file) {
   t7_tensor(layout, storage, dtype, refuse)
 }
 
-# NA unless `class` is of that kind, "Tensor" or "Storage".
+# Gives the dtype of a Torch class, or NA unless the class is of that `kind`, "Tensor" or "Storage".
 t7_dtype <- function(class, kind) {
   types <- dtype_info$type[dtype_info$kind %in% c("integer", "float")]
   classes <- paste0("torch.", c(types, paste0("Cuda", types), "Cuda"), kind)
@@ -119,7 +119,8 @@ t7_object <- function(words, kind, refuse) {
   dtype
 }
 
-# `skipped` bytes lead to the end of the count.
+# Reads the `count` values of a storage in a text file. `skipped` is the number of bytes up to the
+# end of the word that gives their count.
 t7_values <- function(path, skipped, count, dtype, refuse) {
   with_progress(count, function(progress) {
     if (dtype_info$size[[dtype]] > 1) {

@@ -95,7 +95,8 @@ narrow_to <- function(x, dtype, arg) .Call(C_narrowed, x, dtype, arg)
 # A cast in which integers wrap.
 wrap_to <- function(x, dtype) .External(C_operate, "wrapping_cast", x, dtype)
 
-# Checks the construction arguments, and only then makes `x`.
+# Gives the new tensor `x` of a factory, with `requires_grad` set. `x` is evaluated only after
+# `layout` has been checked.
 constructed <- function(layout, requires_grad, x) {
   if (!is.null(layout) && wants_sparse(layout)) {
     abort(

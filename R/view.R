@@ -66,7 +66,8 @@ tch_unflatten <- function(input, dim, sizes) {
   shape <- sized_shape(input)
   dim <- check_dim(dim, length(shape))
   if (length(sizes) == 0) abort("shape", "`sizes` cannot be empty.")
-  # A view of a stand-in for the dimension finds a size of -1, and checks the others.
+  # tch_view() of a vector as long as the dimension works out a size of -1, and checks the other
+  # sizes.
   sizes <- shape_of(tch_view(tch_expand(0, shape[dim]), sizes))
   tch_view(input, append(shape[-dim], sizes, dim - 1))
 }

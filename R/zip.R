@@ -1,4 +1,5 @@
-# Zip archives. unzip() checks neither checksums nor names, and searches anew for each member.
+# Zip archives. R's unzip() is not used, because it checks neither checksums nor names, and searches
+# the archive anew for each member.
 
 pass_bytes <- function(from, to, count) {
   for (piece in diff(unique(c(seq(0, count, 2^22), count)))) {
@@ -14,7 +15,8 @@ copy_bytes <- function(path, to, count = file.size(path), skipped = 0) {
   })
 }
 
-# A gzip file has what a zip archive needs: after 10 bytes a deflated stream, and then its checksum.
+# Compresses a file with gzip, since a gzip file has what a zip archive needs: after 10 bytes a
+# deflated stream, and then its checksum.
 deflated <- function(path, to, level) {
   with_connection(gzfile(to, "wb", compression = level), function(gz) copy_bytes(path, gz))
   list(path = to, skipped = 10, size = file.size(to) - 18, checksum = last_bytes(to, 8)[1:4])
@@ -64,7 +66,8 @@ zip_extent <- function(path) {
   if (fields$start + fields$size <= file.size(path) && 46 * fields$count <= fields$size) fields
 }
 
-# Numbers that 32 bits do not hold follow in this order, in the extra field that is marked 1.
+# A size or offset that 32 bits do not hold is written as 2^32 - 1. Its true value is in the extra
+# field that is marked 1, in the order of `numbers`. This gives `numbers` with the true values.
 widened_fields <- function(numbers, extra) {
   while (length(extra) > 0 && number_in(extra, 0, 2) != 1) {
     extra <- extra[-seq_len(4 + number_in(extra, 2, 2))]
@@ -82,7 +85,8 @@ zip_directory <- function(path) {
   starts <- grepRaw("PK\1\2", bytes, fixed = TRUE, all = TRUE) - 1
   # A record has 46 bytes, and then its name, extra field and comment.
   ends <- starts + 46 + pair_at(starts + 28) + pair_at(starts + 30) + pair_at(starts + 32)
-  # Those four bytes can also be part of a record, so the chain is followed from the first.
+  # The four bytes that start a record can also occur inside one. So the true records are found by
+  # going from the first to the one at its end, and so on.
   following <- match(ends, starts)
   chain <- rep(match(0, starts), extent$count)
   for (k in seq_along(chain)[-1]) chain[k] <- following[chain[k - 1]]
