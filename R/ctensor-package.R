@@ -8,43 +8,67 @@
 #' runs along each row of a matrix, where base R runs it down the columns. Also, doubles become
 #' float32 unless you ask for float64. `vignette("differences", "ctensor")` lists the rest.
 #'
-#' @section Where to look:
+#' @section Tensors:
+#' Start with `vignette("tensors", "ctensor")` and `vignette("indexing", "ctensor")`.
 #' * Making tensors: [tensor()], [tch_factories], [tch_sequences], [tch_random], [tch_poisson()].
 #' * The object and its methods: [ctensor-object]. Back to R: [ctensor-conversion].
 #' * Printing: [print.ctensor()]. Names: [ctensor-names].
-#' * R's operators and mathematical functions: [ctensor-operators], [ctensor-summaries].
+#' * R's own functions: [ctensor-operators], [ctensor-summaries], [ctensor-indexing],
+#'   [ctensor-arranging], [ctensor-statistics], [ctensor-algebra], [plot.ctensor()]. For the others,
+#'   see `vignette("differences", "ctensor")`.
 #' * Elementwise: [tch_arithmetic], [tch_exponential], [tch_trigonometric], [tch_special],
-#'   [tch_activation], [tch_rounding], [tch_selection], [tch_comparison], [tch_logic],
-#'   [tch_equal()], [tch_fill_()].
-#' * Reductions: [tch_sum()], [tch_max()], [tch_var()], [tch_softmax()], [tch_nansum()].
-#' * R's verbs: [ctensor-indexing], [ctensor-arranging], [ctensor-statistics], [ctensor-algebra],
-#'   [plot.ctensor()]. For the others, see `vignette("differences", "ctensor")`.
+#'   [tch_rounding], [tch_selection], [tch_comparison], [tch_logic], [tch_equal()], [tch_fill_()].
+#' * Reductions: [tch_sum()], [tch_max()], [tch_var()], [tch_softmax()], [tch_nansum()],
+#'   [tch_cumsum()].
+#' * Order and counts: [tch_sort()], [tch_unique()], [tch_histogram()].
 #' * Shapes and elements: [tch_views], [tch_joining], [tch_indexing], [tch_take()], [tch_tril()].
-#' * Order: [tch_sort()], [tch_unique()], [tch_histogram()], [tch_cumsum()].
 #' * Linear algebra: [tch_matmul()], [tch_einsum()], [tch_solve()], [tch_decompositions],
-#'   [tch_lu_factor()], [tch_matrix_exp()], [tch_cdist()].
+#'   [tch_lu_factor()], [tch_matrix_exp()], [tch_cdist()], [tch_normalize()].
 #' * Complex numbers and spectra: [ctensor-complex], [tch_fft()], [tch_stft()].
-#' * Gradients: [tch_autograd], [tch_jacobian()], [tch_function()], [tch_gradcheck()],
-#'   [tch_objective()], [tch_jvp()]. A function of one case for many: [tch_vmap()].
-#' * Functions written in plain R: [tch_lift()], [tch_mle()], [tch_constrained()],
-#'   [confint.ctensor_mle()], [profile.ctensor_mle()], [anova.ctensor_mle()], [tch_derive()],
-#'   [update.ctensor_mle()], [tidy.ctensor_mle()], [tch_sample()],
-#'   [summary.ctensor_sample()], [as_draws.ctensor_sample()].
-#' * Distributions: [tch_densities], [tch_probabilities], [tch_lbeta()], and as objects [distr].
+#' * Sparse tensors: [tch_sparse], `vignette("sparse", "ctensor")`.
+#'
+#' @section Gradients and compiling:
+#' See `vignette("autograd", "ctensor")` and `vignette("compile", "ctensor")`.
+#' * Gradients: [tch_autograd], [tch_jacobian()], [tch_jvp()], [tch_function()],
+#'   [tch_register_hook()], [tch_gradcheck()].
+#' * A function of one case for many: [tch_vmap()].
 #' * Speed for small tensors and whole steps: [tch_compile()].
-#' * Images: [tch_convolution], [tch_pooling].
-#' * Training: [tch_layers], [tch_losses], [tch_optimizers],
-#'   [tch_lbfgs()], [lr_schedules], [tch_register_hook()], [tch_normalize()], [tch_interpolate()].
-#' * Networks: [nn_fit()], [predict.ctensor_fit()], [nn_module()], [ctensor-module],
-#'   [nn_sequential()], [nn_init], [nn_quantize()].
+#'
+#' @section Statistical models:
+#' See `vignette("likelihoods", "ctensor")`, `vignette("random-effects", "ctensor")` and
+#' `vignette("sampling", "ctensor")`.
+#' * Derivatives of functions written in plain R: [tch_lift()], [tch_objective()].
+#' * Maximum likelihood and mixed models: [tch_mle()], [tch_constrained()], [confint.ctensor_mle()],
+#'   [profile.ctensor_mle()], [anova.ctensor_mle()], [update.ctensor_mle()], [tch_derive()],
+#'   [tidy.ctensor_mle()].
+#' * Posterior samples: [tch_sample()], [summary.ctensor_sample()], [as_draws.ctensor_sample()].
+#' * Distributions: [tch_densities], [tch_probabilities], [tch_lbeta()], [tch_dgmrf()], and as
+#'   objects [distr].
+#'
+#' @section Neural networks:
+#' See `vignette("networks", "ctensor")`.
+#' * Training from a formula, arrays or a loader: [nn_fit()], [predict.ctensor_fit()].
+#' * Modules: [nn_module()], [ctensor-module], [nn_sequential()], [nn_init], [nn_utils],
+#'   [nn_quantize()].
+#' * Layers as modules: [nn_layers], [nn_activation], [nn_convolution], [nn_pooling],
+#'   [nn_normalization], [nn_recurrent] (with [nn_utils_rnn]), [nn_attention], [nn_transformer()],
+#'   [nn_embedding_bag()], [nn_losses].
+#' * Layers as functions: [tch_layers], [tch_activation], [tch_more_activations], [tch_convolution],
+#'   [tch_pooling], [tch_interpolate()], [tch_lstm()], [tch_losses], [tch_more_losses].
+#' * Optimizers: [tch_optimizers], [tch_lbfgs()], [lr_schedules].
 #' * Data in batches: [dataset()], [dataloader()], [sampler()].
-#' * Layers as modules: [nn_layers], [nn_convolution], [nn_pooling], [nn_normalization],
-#'   [nn_activation], [nn_recurrent] (with [tch_lstm()]), [nn_attention], [nn_losses],
-#'   [nn_transformer()], [nn_embedding_bag()]. For those: [nn_utils_rnn], [nn_utils],
-#'   [tch_more_activations], [tch_more_losses].
-#' * Files: [tch_read_csv()], [tch_write_csv()], [tch_npy], [tch_safetensors], [tch_read_t7()].
-#'   From C and C++: `vignette("c-interface", "ctensor")`.
-#' * GPUs: [ctensor-cuda]. Sparse tensors: [tch_sparse], [tch_dgmrf()].
+#'
+#' @section Published models:
+#' The companion package ctensor.models runs models from the Hugging Face hub in one call. It
+#' embeds, classifies and generates text, and classifies images. Its models are modules, so they can
+#' be trained further. Once it is installed, see `?ctensor.models::ctensor.models` and
+#' `vignette("ctensor.models")`.
+#'
+#' @section Files, devices and settings:
+#' * Files: [tch_read_csv()], [tch_write_csv()], [tch_npy], [tch_safetensors], [tch_read_t7()],
+#'   `vignette("files", "ctensor")`.
+#' * From C and C++: `vignette("c-interface", "ctensor")`.
+#' * GPUs: [ctensor-cuda].
 #' * Threads, memory and the default dtype: [tch_settings].
 #' * Sizes, costs, failures and interrupts: [ctensor-limits].
 #'

@@ -47,7 +47,8 @@
 #' * The rounding of weights in [nn_quantize()]. Its products and embeddings stay on the GPU.
 #' * Quotients, powers and elementary functions of complex values, and Fourier transforms if there
 #'   is no cuFFT.
-#' * [tch_randperm()], [tch_multinomial()], and gamma, beta, Poisson and binomial draws.
+#' * [tch_ctc_loss()], [tch_randperm()], [tch_multinomial()], and gamma, beta, Poisson and binomial
+#'   draws.
 #' * `unique()` and `duplicated()`, and a subscript tensor that holds floats, zeros, negative
 #'   numbers or coordinates.
 #' * [tch_ctc_loss()], and sparse Jacobians and Hessians, which stay on the CPU.

@@ -14,7 +14,8 @@
 #'
 #' A `dataset()` needs `.getitem` or `.getbatch`. A loader uses `.getbatch`, unless that is
 #' inherited and `.getitem` is newer. An `iterable_dataset()` needs `.iter`, and its length is `NA`
-#' without `.length`. Without coro, write `as.symbol(".__exhausted__.")` for the end.
+#' without `.length`. Without the coro package, give `as.symbol(".__exhausted__.")` in place of
+#' `coro::exhausted()`.
 #'
 #' `x[[i]]` is an item. So is `x[i]` for one number; for several it is their batch.
 #'

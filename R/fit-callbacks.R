@@ -19,7 +19,8 @@ check_callbacks <- function(callbacks) {
 # Calls the callbacks of an `event`. Each gets `epoch`, `batch` and `loss` if it has arguments of
 # those names, and the fit if it has any other argument.
 run_callbacks <- function(fit, run, event, ...) {
-  facts <- list(...)
+  # A fact that this event lacks is NA, or else the fit would be matched to its argument.
+  facts <- utils::modifyList(list(batch = NA_integer_, loss = NA_real_), list(...))
   for (callback in run$callbacks[names(run$callbacks) == event]) {
     wanted <- names(formals(callback))
     arguments <- c(if (!all(wanted %in% names(facts))) quote(fit), facts[names(facts) %in% wanted])

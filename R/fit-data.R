@@ -5,7 +5,7 @@ is_categorical <- function(x) is.factor(x) || is.character(x)
 
 coding_of <- function(x) {
   if (is.data.frame(x)) return(list(columns = lapply(x, coding_of)))
-  if (is.list(x) && !is.object(x)) return(list(inputs = lapply(x, coding_of)))
+  if (is_plain_list(x)) return(list(inputs = lapply(x, coding_of)))
   if (is.character(x)) return(list(levels = sort(unique(c(x)), method = "radix")))
   if (is.factor(x)) return(list(levels = levels(x)))
   list(labels = if (is.matrix(x)) colnames(x), is_double = is.double(x))

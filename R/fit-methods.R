@@ -6,7 +6,8 @@
 #' @param object,x A fit from [nn_fit()].
 #' @param newdata Inputs in the form that `x` had in training, or a data frame for a formula. Or a
 #'   dataset, loader or function of batches, with or without targets. A loader's `shuffle` and
-#'   `drop_last` are not used, so that each item has its row.
+#'   `drop_last` are not used, so that row `i` of the result is that of item `i`. If the loader has
+#'   a sampler, the rows are in the sampler's order.
 #' @param type `"output"` is what the model gives. `"prob"` and `"class"` need the task, as under
 #'   Tasks in [nn_fit()]. In a multiclass task they are the probability of each class, and the
 #'   likeliest. Otherwise they are each output's own probability, and its 0 or 1; a binary task with

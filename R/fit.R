@@ -35,7 +35,8 @@
 #' | `optimizer` and `lr` | [tch_adamw()] with `lr = 0.01` and `weight_decay = 0.1` |
 #' | `epochs` | up to 1,000, with `validation = 0.2`, `patience` and a schedule for plateaus |
 #'
-#' That `patience` is about 300 batches, but from 8 to 50 epochs. Each of the three can be given.
+#' That `patience` is about 300 batches, but from 8 to 50 epochs. You can give your own
+#' `validation`, `patience` or `schedule`.
 #'
 #' @section Other data:
 #' Cases run along the first dimension of `x` and `y`, which are converted once.
@@ -87,15 +88,18 @@
 #' sequences of several lengths, are joined by position, if the function allows that.
 #'
 #' The exception is a `loss` of your own in training, which is the mean over the batches, weighted
-#' by their cases. In validation it is tried on parts of a batch if the batches cannot be joined,
-#' hold more than 2^26 values in all, or leave something in the model that the loss reads. Unless it
-#' proves a mean or a sum over cases, the model runs on all cases at once, or there is an error.
+#' by their cases. In validation, such a loss is applied to the joined outputs. That is not possible
+#' if the batches cannot be joined, hold more than 2^26 values in all, or leave something in the
+#' model that the loss reads. The loss is then tried on parts of a batch. If it proves to be a mean
+#' or a sum over cases, the losses of the batches are combined in that way. If not, the model runs
+#' on all cases in one batch, or there is an error.
 #'
 #' @section Callbacks:
 #' `callbacks` is a function to call after each epoch, or a list of functions named
 #' `on_epoch_begin`, `on_batch_end` or `on_epoch_end`. Each gets the fit, with which it can predict,
 #' read `$history` or assign `$optimizer$lr`. If it has arguments called `epoch`, `batch` or `loss`,
-#' it gets those too, as far as they exist by then. Training ends if it returns `"stop"`.
+#' it gets those too. `batch` is `NA` outside `on_batch_end`, and `loss` is `NA` in
+#' `on_epoch_begin`. Training ends if it returns `"stop"`.
 #'
 #' @section Resuming:
 #' Give a fit as `model`, with the same data, to train it in place for `epochs` more, of which an
@@ -116,8 +120,9 @@
 #' Workers need ctensor, and the global variables that the model uses. Sockets can add 0.1 s to a
 #' step, unless both ends have `options(socketOptions = "no-delay")` when the cluster starts.
 #'
-#' @param model A module, which may be compiled for the sake of `trust`; or a fit to resume. With a
-#'   formula, also a function of the numbers of inputs and outputs that makes the module.
+#' @param model A module, or a fit to resume. To use `trust = TRUE` of [tch_compile()], give the
+#'   module compiled with it. With a formula, also a function of the numbers of inputs and outputs
+#'   that makes the module.
 #' @param x,y The inputs and the targets: vectors, matrices, arrays, data frames, tensors or lists
 #'   of those. Or as `x` alone a formula, a loader, a dataset or a function that gives batches.
 #' @param loss A function of the output and the target that gives their mean loss, such as
@@ -141,7 +146,8 @@
 #' @param compile `FALSE` runs each step as it is.
 #' @param cluster A cluster from `parallel::makeCluster()`.
 #' @param verbose Whether to show progress.
-#' @param task `"regression"`, `"binary"`, `"multiclass"` or `"multilabel"`. `NULL` asks the loss.
+#' @param task `"regression"`, `"binary"`, `"multiclass"` or `"multilabel"`. `NULL` takes the task
+#'   from the loss.
 #' @param data A data frame with the columns of the formula.
 #' @param weights A weight for each case. With a formula it may name a column of `data`, as in
 #'   [lm()], and then one of a data frame for `validation` too.

@@ -18,7 +18,7 @@
 #' @param B The right side. A vector will do, and in `tch_solve()` and `tch_lstsq()` one for each
 #'   matrix.
 #' @param left `FALSE` solves `X %*% A = B`.
-#' @param upper Whether the upper triangle is the one.
+#' @param upper Whether the triangular matrix or factor is an upper one.
 #' @param hermitian Whether the matrix is symmetric, and only its lower triangle is read.
 #' @param unitriangular Whether to take the diagonal for ones.
 #' @param atol,rtol,rcond A singular value counts as 0 up to `atol`, or up to `rtol` or `rcond`

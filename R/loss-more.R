@@ -19,7 +19,8 @@
 #' @param anchor,positive,negative,x1,x2 Vectors along the last dimension.
 #' @param margin By how much the negative should be further away.
 #' @param p The order of the norm.
-#' @param swap Whether the negative's distance is that from the positive, where that is smaller.
+#' @param swap Whether `distance(positive, negative)` takes the place of
+#'   `distance(anchor, negative)` where it is smaller.
 #' @param distance_function A function of two tensors. `NULL` is `tch_pairwise_distance()`.
 #' @param keepdim Whether the last dimension stays, with a size of 1.
 #' @param log_probs Log probabilities of shape `{time, batch, classes}`, or `{time, classes}`.

@@ -14,7 +14,8 @@
 #' * `$zero_grad(set_to_none = TRUE)` sets each parameter's `$grad` to `NULL`, or else to zeros.
 #'   `$requires_grad_(FALSE)` freezes the parameters.
 #' * `$state_dict(prefix = "", keepvars = FALSE)` lists the parameters and buffers by key, as copies
-#'   that later training leaves alone. They take no memory until then. `keepvars` gives no copies.
+#'   that later training leaves alone. A copy takes no memory until the original changes.
+#'   `keepvars = TRUE` gives the module's own tensors instead.
 #' * `$load_state_dict(state_dict, strict = TRUE)` copies values in, keeping the module's dtypes and
 #'   devices. If keys are missing, extra or misshapen, the error names them all and nothing changes.
 #'   `strict = FALSE` allows the first two, and gives `missing_keys` and `unexpected_keys`.

@@ -44,8 +44,9 @@ saved_parts <- function(state) parts_of(state, c("parameter", "buffer"))
 # The copy shares the memory of `x` until one of the two is written.
 snapshot_tensor <- function(x) tch_clone(tch_detach(x))
 
-# The copy is not one that was stored, so it keeps the mark of this session. Its hooks keep their
-# variables too, unless they were written in a method, whose `self` must be the copy.
+# Copies a module by serializing it. The copy was never stored, so it keeps the mark of this
+# session. Its hooks share their variables with the original's, unless they were written in a
+# method, whose `self` must be the copy.
 module_clone <- function(state, deep = TRUE) {
   hooks <- unlist(lapply(module_fields$modules(state), function(x) environment(x)$.hooks))
   is_outside <- function(env) is.environment(env) && !is_module(get0("self", env))
@@ -76,9 +77,7 @@ module_state_dict <- function(state, prefix = "", keepvars = FALSE) {
 }
 
 module_zero_grad <- function(state, set_to_none = TRUE) {
-  parameters <- parts_of(state, "parameter")
-  if (check_flag(set_to_none, "set_to_none")) return(invisible(.Call(C_clear_grads, parameters)))
-  for (x in parameters) if (!is.null(x$grad)) x$grad <- tch_zeros_like(x)
+  reset_grads(parts_of(state, "parameter"), set_to_none)
 }
 
 named_parts <- function(state, roles, recursive) {

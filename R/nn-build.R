@@ -33,7 +33,7 @@ check_setting <- function(x, arg) {
     p = , dropout = , momentum = , label_smoothing = check_share(x, arg),
     eps = , layer_norm_eps = , delta = , lambd = , max_norm = check_tolerance(x, arg),
     proj_size = , blank = check_whole(x, arg, 0),
-    unflattened_size = check_sizes(if (is.list(x) && !is.object(x)) unlist(x) else x, arg, -1),
+    unflattened_size = check_sizes(if (is_plain_list(x)) unlist(x) else x, arg, -1),
     min_val = , max_val = , lower = , upper = , value = , init = , margin = ,
     negative_slope = , alpha = , beta = , threshold = , norm_type = check_number(x, arg),
     dim = , start_dim = , end_dim = , ignore_index = , padding_idx = ,

@@ -16,7 +16,7 @@
 #' ```
 #'
 #' A decoder is called like its layers. The `$layers` of a stack are copies of the given one, so
-#' they start from the same values; `$reset_parameters()` draws each its own.
+#' they start from the same values; `$reset_parameters()` draws new values for each.
 #' `transformer$generate_square_subsequent_mask(sz)` gives the mask that `tgt_is_causal` stands for.
 #'
 #' @param d_model The number of features.

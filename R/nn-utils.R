@@ -103,7 +103,8 @@ nn_utils_weight_norm <- list(new = function(name = "weight", dim = 1) {
     },
     compute_weight = function(module, name = NULL, dim = NULL) {
       name <- name %||% own$name
-      normalized_weight(check_normalized(module, name), name, dim %||% own$dim)
+      # The field has the `dim` that `$apply()` used, and no other gives the weight.
+      environment(check_normalized(module, name))[[name]]
     },
     call = check, recompute = check,
     remove = function(module, name = NULL) remove_weight_norm(module, name %||% own$name)

@@ -1,8 +1,8 @@
 #' The fields and methods of a tensor
 #'
-#' A tensor has the S3 class `"ctensor"`. Every `tch_f(x, ...)` is also the method `x$f(...)`.
-#' Only names that end in `_` change values in place, and the change shows through every variable
-#' that holds the tensor.
+#' A tensor has the S3 class `"ctensor"`. A function `tch_f(x, ...)` of a tensor `x` is also the
+#' method `x$f(...)`. Only names that end in `_` change values in place, and the change shows
+#' through every variable that holds the tensor.
 #'
 #' @section Fields:
 #' `$dtype`, `$shape`, `$ndim`, `$device`, `$layout`, `$requires_grad`, `$grad`, `$grad_fn` and

@@ -12,11 +12,15 @@
 #' their parameters, and of the `state` of each number, under PyTorch's names. A load that fails
 #' changes nothing.
 #'
-#' A step is an error if no parameter has a gradient, as after saving the two apart, or if a module
-#' has replaced parameters of the optimizer, by `$to()` or an assignment. So is a step on a gradient
-#' that has been used, after new ones have gone elsewhere, as to a clone, and one in which
-#' a copy of a parameter has its gradient and no optimizer. Within `closure`, it is an error to turn
-#' what depends on the parameters into R values, other than by `$item()`.
+#' A step that would not train the model is an error. That is so if:
+#' * no parameter has a gradient, as after saving the parameters and the optimizer apart;
+#' * a module has replaced parameters of the optimizer, by `$to()` or an assignment;
+#' * a gradient has been used by an earlier step, and new gradients have since gone to other
+#'   tensors, such as those of a clone;
+#' * a parameter has no gradient, while a copy of it has one and is in no optimizer.
+#'
+#' Within `closure`, it is an error to turn what depends on the parameters into R values, other than
+#' by `$item()`.
 #'
 #' `tch_clip_grad_norm_()` scales gradients down, so that their joint norm is at most `max_norm`.
 #'

@@ -28,9 +28,7 @@
 #' max(abs(small(x) - model(x)))
 #' @export
 nn_quantize <- function(module, bits = 8) {
-  if (!is_module(module)) {
-    abort("argument", "`module` must be a module, not ", describe(module), ".")
-  }
+  check_module(module, "module")
   bits <- check_whole(bits, "bits")
   if (!bits %in% c(8, 4)) abort("argument", "`bits` must be 8 or 4, not ", bits, ".")
   copy <- module_clone(module_state(module))

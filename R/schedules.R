@@ -1,8 +1,9 @@
 #' Schedules for the learning rate
 #'
-#' Call a schedule's `$step()` after each epoch, or after each step of the optimizer, and outside a
-#' compiled function, which then follows it without a new recording. `$get_last_lr()` gives the rate
-#' of each parameter group, and `$last_epoch` counts the steps.
+#' Call a schedule's `$step()` after each epoch, or after each step of the optimizer. If the
+#' training step is compiled, call it outside that function, which then uses the new rate without
+#' being recorded again. `$get_last_lr()` gives the rate of each parameter group, and `$last_epoch`
+#' counts the steps.
 #'
 #' These multiply the present `$lr`, so they can be combined:
 #' * `lr_step()` multiplies by `gamma` at every `step_size`-th step.
@@ -36,14 +37,14 @@
 #' @param eps A smaller reduction is not made.
 #' @param lr_lambda A function of the number of steps, or a list with one for each group.
 #' @param max_lr,base_momentum,max_momentum The ends of the cycle, for all groups or for each.
-#' @param total_steps,epochs,steps_per_epoch The length of the cycle: the first, or else the product
-#'   of the others.
+#' @param total_steps,epochs,steps_per_epoch The length of the cycle is `total_steps`, or else
+#'   `epochs * steps_per_epoch`.
 #' @param pct_start The share of the cycle in which the rate rises.
 #' @param anneal_strategy Whether it moves along half a cosine, `"cos"`, or a line, `"linear"`.
 #' @param cycle_momentum Whether to change the momentum.
 #' @param div_factor,final_div_factor See above.
-#' @param last_epoch From 0 on, the schedule resumes an earlier one of the optimizer that had taken
-#'   this many steps, and takes the next at once.
+#' @param last_epoch -1 starts a new schedule. A number from 0 resumes an earlier schedule of the
+#'   optimizer that had taken this many steps, and takes the next step at once.
 #' @param verbose Whether a message tells each new rate.
 #' @return A schedule.
 #' @examples

@@ -6,7 +6,7 @@
 #' * `nn_utils_rnn_pad_sequence()` joins a list of sequences into a padded tensor, and
 #'   `nn_utils_rnn_pack_sequence()` into a packed sequence.
 #' * `nn_utils_rnn_pack_padded_sequence()` packs a padded tensor, and
-#'   `nn_utils_rnn_pad_packed_sequence()` pads it again, in the first order.
+#'   `nn_utils_rnn_pad_packed_sequence()` pads it again, with the sequences in their original order.
 #'
 #' A packed sequence has these fields. Only `$data` can be assigned.
 #' * `$data`: the first step of each sequence from the longest down, then the second, and so on.

@@ -65,7 +65,7 @@ summarise_extreme <- function(generic, values, na_rm) {
   })
   result <- Reduce(if (generic == "max") tch_maximum else tch_minimum, parts)
   if (na_rm || !is_float(result)) return(result)
-  # To look at the result would make a GPU wait.
+  # On a GPU the result is not tested for NaN first, since R would have to wait for it.
   if (is_cuda(result) || is.na(result)) prefer_na(result, values) else result
 }
 

@@ -78,4 +78,7 @@ test_that("every listed method exists, and no other function is one", {
   for (name in method_names()) expect_type(do.call(`$`, list(x, name)), "closure")
   expect_identical(anyDuplicated(c(method_names(), names(fields))), 0L)
   expect_fails(x$stack, "argument")
+  takes_input <- function(name) identical(names(formals(get(name)))[1], "input")
+  wanted <- Filter(takes_input, grep("^tch_", getNamespaceExports("ctensor"), value = TRUE))
+  expect_identical(setdiff(sub("^tch_", "", wanted), method_names()), character())
 })

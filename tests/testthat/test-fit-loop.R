@@ -160,3 +160,15 @@ test_that("the stored fits of versions 2 and 3 predict and resume to their recor
   nn_fit(sample$fit, data = airquality, weights = Day, verbose = FALSE)
   expect_equal(outcome_of(sample$fit), sample$after)
 })
+
+test_that("a callback's `batch` and `loss` are NA where the event has none", {
+  seen <- list()
+  callbacks <- list(
+    on_epoch_begin = function(epoch, loss) seen$loss <<- loss,
+    on_epoch_end = function(batch, fit) seen[c("batch", "class")] <<- list(batch, class(fit))
+  )
+  nn_fit(nn_linear(1, 1), c(1, 2), c(2, 4), tch_mse_loss,
+    epochs = 1, compile = FALSE, verbose = FALSE, callbacks = callbacks
+  )
+  expect_identical(seen, list(loss = NA_real_, batch = NA_integer_, class = "ctensor_fit"))
+})

@@ -56,6 +56,8 @@ test_that("a normalised weight is trained by its length and direction, saved, an
   expect_near(norm$remove(copy)$weight, 2 * weight)
   expect_named(copy$parameters, c("bias", "weight"))
   expect_fails(norm$remove(copy), "argument", "not normalised")
+  norm$apply(copy, dim = 2)
+  expect_near(norm$compute_weight(copy), 2 * weight)
 })
 
 test_that("gradients are clipped, and recorded again by with_enable_grad()", {
