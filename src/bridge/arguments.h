@@ -4,7 +4,7 @@
 
 #include "bridge/from_r.h"
 
-// Not NA or NaN.
+// Reads one number, which must not be NA or NaN.
 double ctr_number(SEXP x, const char *arg);
 double ctr_finite(SEXP x, const char *arg);
 double ctr_tolerance(SEXP x, const char *arg);
@@ -13,12 +13,12 @@ int64_t ctr_whole(SEXP x, const char *arg);
 int64_t ctr_count(SEXP x, const char *arg);
 // A vector of whole numbers, in memory of the current scope.
 ct_wholes ctr_wholes(SEXP x, const char *arg);
-// Whole numbers of any sign, one per dimension; and sizes. They may be the list of a function's
-// `...`, with `size` last if that was given.
+// ctr_per_dim() reads whole numbers of any sign, one for each dimension, and ctr_shape() reads
+// sizes. `x` may be the list of a function's `...`, with `size` last if that was given.
 ct_shape ctr_per_dim(SEXP x, const char *arg);
 ct_shape ctr_shape(SEXP x, const char *arg);
-// From 1-based or negative to 0-based: one, several that are distinct, and a set. NULL is the set
-// of all.
+// These turn R's dimensions, which count from 1 or are negative, into 0-based ones. They read one
+// dimension, a list of distinct ones, and a set. For the set, NULL means all dimensions.
 int ctr_dim(SEXP x, int ndim, const char *arg);
 ct_shape ctr_dim_list(SEXP x, int ndim, const char *arg);
 ct_dims ctr_dims(SEXP x, int ndim, const char *arg);

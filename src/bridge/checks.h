@@ -10,8 +10,8 @@ CTR_NORETURN void ctr_refuse(SEXP x, const char *arg, const char *expected);
 
 // The tensor of an R object that must be one.
 ct_tensor *ctr_unwrap(SEXP x, const char *arg);
-// Those of a list, in memory of the current scope. Unless `arg` says that all must be tensors,
-// other elements give NULL.
+// Returns the tensors of a list, in memory of the current scope. If `arg` is NULL, an element that
+// is no tensor gives NULL. Otherwise it is an error.
 ct_tensor **ctr_tensors_in(SEXP list, const char *arg);
 
 // For a tensor that is about to be changed in place. Raises if the user has written `x[i]` for it,

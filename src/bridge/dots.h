@@ -4,7 +4,7 @@
 
 #include "bridge/guard.h"
 
-// Many are listed at once in `all`, and then none may be empty.
+// With more than a few dots, `all` is the list of their values, and none of them may be empty.
 typedef struct {
   SEXP frame, all;
   int count;
@@ -19,7 +19,7 @@ SEXP ctr_caller_of(SEXP frame);
 ctr_dots ctr_dots_of(SEXP frame);
 bool ctr_has_named_dots(SEXP frame);
 bool ctr_is_empty_dot(const ctr_dots *given, int k);
-// R's NULL for one that is empty.
+// Returns the value of dot `k`, or R's NULL if it is empty.
 SEXP ctr_dot_at(const ctr_dots *given, int k);
 
 #endif

@@ -31,9 +31,9 @@ void ctr_resume_jump(void);
 CTR_NORETURN void ctr_raise(void);
 #define CTR_FAIL(...) (ct_set_error(__VA_ARGS__), ctr_raise())
 
-// R's random state. A draw replaces a remembered one, and may overwrite another. While a tape is
-// recorded, it may change only by the engine's own draws, and checking ends the recording if it has
-// changed otherwise.
+// These read and set R's random state. A draw makes a new `.Random.seed` if the current one is
+// remembered, and may otherwise overwrite it in place. While a tape is recorded, only the engine's
+// own draws may change the state, and ctr_check_seed() ends the recording if anything else has.
 SEXP ctr_current_seed(void);
 void ctr_restore_seed(SEXP seed);
 void ctr_remember_seed(void);

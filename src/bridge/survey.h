@@ -34,9 +34,10 @@ SEXP ctr_compare_survey(SEXP survey, SEXP arguments, ctr_objects *found);
 // A variable as a survey lists it, with its value in place of a pattern. `way` is a number from the
 // table `lookups` in R/survey.R. The result is NULL if the value cannot be evaluated.
 SEXP ctr_find_variable(SEXP name, SEXP env, int way);
-// The same for a call of `name`, but NULL too unless that finds `function`.
+// Looks `name` up as the head of a call. The result is also NULL unless that finds `function`.
 SEXP ctr_find_function(SEXP name, SEXP env, SEXP function);
-// The same with its pattern, but NULL too unless it holds only tensors and a few of R's numbers.
+// Like ctr_find_variable(), but with the value's pattern. The result is also NULL unless the value
+// holds only tensors and a few of R's numbers.
 SEXP ctr_find_data(SEXP name, SEXP env, int way);
 
 // C code can change a vector in place, as optim() and data.table do, so a pattern has copies of the

@@ -8,7 +8,8 @@
 ct_tensor *ct_cast(ct_tensor *x, ct_dtype dtype);
 // The same, but a number that an integer dtype cannot hold is an error. `name` names `x` in it.
 ct_tensor *ct_cast_checked(ct_tensor *x, ct_dtype dtype, const char *name);
-// A scalar as a tensor of its own dtype. Scalars among themselves compute in the default ones.
+// Turns a scalar into a tensor of its own dtype. Without that, an operation on scalars alone would
+// compute in a default dtype.
 ct_tensor *ct_typed(ct_tensor *x);
 
 // Fails if `dtype` is no float and a value is outside its range or not finite.
@@ -23,7 +24,7 @@ bool ct_refuse(ct_tensor *x, ct_tensor *bad, ct_status status, const char *name,
 
 // Where the int64 `x` is past 2^53, beyond which doubles skip integers.
 ct_tensor *ct_is_past_doubles(ct_tensor *x);
-// Fails for those, in a function that would compare them as doubles.
+// Fails if an int64 `x` has values past 2^53. It is for functions that compare values as doubles.
 bool ct_check_as_doubles(ct_tensor *x, const char *name);
 
 // The value of a tensor with one element.

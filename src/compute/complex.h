@@ -15,7 +15,7 @@ bool ct_as_pairs(const ct_tensor *z, ct_tensor *pairs);
 // The same as a snapshot.
 ct_tensor *ct_pairs(const ct_tensor *z);
 
-// Of any tensor.
+// These take real tensors too.
 ct_tensor *ct_re(ct_tensor *z);
 ct_tensor *ct_im(ct_tensor *z);
 ct_tensor *ct_conj(ct_tensor *z);

@@ -18,7 +18,8 @@ ct_tensor *ct_triangle(const ct_device *device, int64_t rows, int64_t columns, b
 // From `start` up to but without `end`. All three are finite.
 ct_tensor *ct_arange(const ct_device *device, double start, double end, double step,
                      ct_dtype dtype);
-// With both ends exact. If `base` is not NULL, its powers.
+// Gives `steps` evenly spaced values with both ends exact, or `base` to those powers if `base` is
+// not NULL.
 ct_tensor *ct_linspace(const ct_device *device, double start, double end, int64_t steps,
                        const double *base, ct_dtype dtype);
 

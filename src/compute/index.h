@@ -21,8 +21,9 @@ typedef struct {
 } ct_selection;
 
 ct_tensor *ct_take(ct_tensor *x, const ct_selection *selection);
-// For before a user's take. Each element of a row of R's column-major arrays is in a cache line of
-// its own. Once such rows have cost as much as a copy would, `x` moves to row-major order.
+// Call this before a take that the user has asked for. In R's column-major arrays, each element of
+// a row is in a cache line of its own. Once taking such rows has cost as much as a copy would, `x`
+// moves to row-major order.
 bool ct_prepare_for_rows(ct_tensor *x, const ct_selection *selection);
 // In place. `values` broadcasts to the selection, and is converted as by ct_cast().
 bool ct_put(ct_tensor *x, const ct_selection *selection, ct_tensor *values, bool accumulate);

@@ -5,7 +5,7 @@
 
 #include "core/device.h"
 
-// It does nothing if the first result is empty. False if that is NULL.
+// Does nothing if the first result is empty, and returns false if that result is NULL.
 bool ct_run_kernel(const ct_kernel *kernel, ct_tensor *const *x, const ct_value *options);
 // No tensor is empty.
 bool ct_run_layer(const ct_layer *layer, ct_tensor *const x[CT_MOST_LAYER_TENSORS]);

@@ -13,8 +13,8 @@ ct_tensor *ct_solve_triangular(ct_tensor *a, ct_tensor *b, bool upper, bool unit
 // Reads that triangle of `a`.
 ct_tensor *ct_cholesky(ct_tensor *a, bool upper);
 
-// For the pivots of ct_lu(), of which there are at most `rows`: the rows of the matrix, from 0,
-// that L times U has.
+// Takes the pivots of ct_lu(), of which there are at most `rows`. Returns for each row of L times U
+// which row of the matrix it is, counted from 0.
 ct_tensor *ct_row_order(ct_tensor *pivots, int64_t rows);
 
 // Singular values, or the eigenvalues of any matrix or of a symmetric one, without the vectors.
@@ -31,9 +31,10 @@ bool ct_qr(ct_tensor *a, bool complete, ct_tensor *results[2]);
 bool ct_svd(ct_tensor *a, bool full, ct_tensor *results[3]);
 // The eigenvalues, ascending, and the eigenvectors.
 bool ct_eigh(ct_tensor *a, bool upper, ct_tensor *results[2]);
-// Of a real matrix, with the signs that R's eigen() gives them, but for ascending eigenvalues.
+// The eigenvectors of a real symmetric matrix, with the signs that R's eigen() gives them, but in
+// the order of ascending eigenvalues.
 ct_tensor *ct_r_eigenvectors(ct_tensor *a);
-// The same for any square matrix, complex and in no order.
+// The eigenvalues and eigenvectors of any square matrix. They are complex, and in no order.
 bool ct_eig(ct_tensor *a, ct_tensor *results[2]);
 // L and U in one matrix, and the row, from 1, that each row in turn was exchanged with.
 bool ct_lu(ct_tensor *a, ct_tensor *results[2]);

@@ -28,7 +28,7 @@ bool ct_pose(ct_problem *p, ct_tensor *a, ct_tensor *b, bool square);
 ct_tensor *ct_new_matrices(const ct_problem *p, int64_t rows, int64_t columns);
 ct_tensor *ct_new_vectors(const ct_problem *p, int64_t length);
 
-// What `x`, which may be NULL, holds for matrix `i`.
+// Returns the address of the part of `x` that belongs to matrix `i`, or NULL if `x` is NULL.
 double *ct_part(const ct_problem *p, const ct_tensor *x, int64_t i);
 // Matrix `i` as it is now, in host memory.
 const double *ct_seen(const ct_problem *p, int64_t i);
@@ -38,7 +38,7 @@ typedef bool (*ct_solver)(const ct_problem *p, int64_t i);
 // A stack of small matrices goes to `if_small` first, on all threads, if that is not NULL.
 bool ct_each_matrix(const ct_problem *p, ct_solver solve, ct_solver if_small);
 
-// In the results' dtype and on their device.
+// These convert results to the problem's dtype, and move them to its device.
 ct_tensor *ct_delivered(const ct_problem *p, ct_tensor *x);
 bool ct_deliver(const ct_problem *p, int count, ct_tensor **results);
 

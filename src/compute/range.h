@@ -14,7 +14,8 @@
 ct_range ct_range_of(ct_tensor *x, bool may_measure);
 // For a new result, which has been checked to fit its dtype.
 void ct_note_range(ct_tensor *x, ct_range range);
-// Of the true results of an operation that R's operators or functions apply to integers.
+// Returns bounds on the true results, before any overflow, of an operation that R's operators or
+// functions apply to integers.
 ct_range ct_range_after(ct_op op, ct_range a, ct_range b);
 
 // What the dtype holds.
@@ -24,7 +25,8 @@ static inline bool ct_range_is_within(ct_range range, ct_range limits) {
   return range.low >= limits.low && range.high <= limits.high;
 }
 
-// False if that takes a look at each element to tell.
+// Whether the bounds of `x` show that it is within `limits`. False means that only a look at each
+// element can tell.
 bool ct_is_known_within(ct_tensor *x, ct_range limits);
 // For a replay: whether the input `x` keeps the bound that the recording has assumed.
 bool ct_is_within_bound(const ct_tensor *x, double bound);

@@ -18,7 +18,7 @@ ct_window ct_window_of(const ct_tensor *x);
 // in the base's order or row-major.
 void ct_adopt(ct_tensor *base, const ct_tensor *values);
 
-// Changes nothing that a user can see.
+// Moves the base of `x` to row-major order, which changes nothing that a user can see.
 bool ct_make_row_major(ct_tensor *x);
 
 // Fails if two positions of `x` may be one element.
@@ -29,7 +29,7 @@ bool ct_unshare(ct_tensor *x);
 bool ct_pin(ct_tensor *x);
 // `value`, or a clone of it if it is in the memory of `target`.
 ct_tensor *ct_apart_from(const ct_tensor *target, ct_tensor *value);
-// As users see it: whatever is no view is row-major.
+// Whether `x` is contiguous as users see it. To them, a tensor that is no view is always row-major.
 bool ct_is_contiguous(const ct_tensor *x);
 
 #endif

@@ -25,8 +25,9 @@ static inline void ct_note_free(ct_collection_state *state, const ct_memory_stat
 
 // The host's own pool collects by the time that this takes, which a GPU's work would not show.
 
-// What a request would do to the pool. A call that is recorded runs only twice, but stores every
-// result, so it would set the peak for the plan that follows.
+// What a request would do to the pool: fit in a cached block, make the pool grow, or raise its peak
+// during a recording. A recorded call runs only twice but stores every result, so it would set a
+// higher peak than the plan that replaces it needs.
 typedef enum { CT_FITS, CT_GROWS, CT_SETS_PLANS_PEAK } ct_growth;
 
 void ct_collect_before(ct_collection_state *state, const ct_memory_stats *pool, int64_t request,

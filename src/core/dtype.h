@@ -57,7 +57,7 @@ static inline bool ct_is_inexact(ct_dtype dtype) {
   return ct_dtypes[dtype].kind >= CT_KIND_FLOAT;
 }
 
-// That of the parts of a complex dtype, and any other as it is.
+// Returns the dtype of the parts of a complex dtype, and any other dtype as it is.
 static inline ct_dtype ct_real_of(ct_dtype dtype) {
   return dtype == CT_COMPLEX64 ? CT_FLOAT32 : dtype == CT_COMPLEX128 ? CT_FLOAT64 : dtype;
 }

@@ -60,7 +60,8 @@ CT_INLINE T FN(softplus)(T a, T beta, T threshold) {
   return scaled > threshold ? a : smooth;
 }
 
-// From the argument, because 1 - sigmoid(a) has no digits left for a large one.
+// The slope is computed from the argument, because 1 - sigmoid(a) has no digits left for a large
+// one.
 CT_INLINE T FN(sigmoid_slope)(T a) {
   T small = FN(exp)(-LIBM(fabs)(a));
   return small / ((1 + small) * (1 + small));

@@ -56,7 +56,8 @@ CT_INLINE double ct_positive_lgamma(double x) {
   return x < 8.5 ? small : large;
 }
 
-// The asymptotic series, below 10 after ten steps up, whose terms are summed as one fraction.
+// Uses the asymptotic series. An argument below 10 is first raised by 10, and the ten terms of that
+// recurrence are summed as one fraction.
 CT_INLINE double ct_positive_digamma(double x) {
   double s = x < 10 ? x : 1, p = s * (s + 9), above = 0, below = 1;
   for (int k = 0; k < 5; k++) {

@@ -22,8 +22,8 @@ ct_memory_stats ct_memory_report(void);
 // The bytes of all requests so far, by which the tests see how work grows.
 int64_t ct_memory_requested(void);
 void ct_memory_empty_cache(void);
-// For when work ends whose blocks one of `bytes` will replace. If that is large, garbage is
-// collected and the cache emptied.
+// Call this when a plan has been made, which will need one block of `bytes` in place of the many
+// that its recordings used. If that block is large, garbage is collected and the cache emptied.
 void ct_memory_make_room(int64_t bytes);
 
 // What the pools of all devices share.

@@ -27,8 +27,8 @@ bool ct_share_engine(ct_work work, ct_task task, const void *job);
 
 enum { CT_THREAD_SCRATCH = 2 << 20 };
 
-// That many aligned bytes for each thread, whose contents last for one call of a task. It never
-// starts the host's collector.
+// Returns CT_THREAD_SCRATCH aligned bytes for each thread, whose contents last for one call of a
+// task. It never starts the host's collector.
 char *ct_thread_scratch(int threads);
 
 static inline char *ct_share_of(char *scratch, int thread) {

@@ -41,8 +41,9 @@ static inline int64_t ct_codes_place(const ct_packing *p, int64_t row, int64_t b
 // A block of one row of a product's input, which is rounded to 8 bits too.
 typedef struct {
   int8_t codes[CT_BLOCK_COLUMNS];
-  float scale;   // NaN if a value is not finite
-  int32_t start; // from which a sum over unsigned codes of weights gives that over signed ones
+  float scale; // NaN if a value is not finite
+  // a sum over the weights' unsigned codes that starts here equals the sum over their signed codes
+  int32_t start;
 } ct_input_block;
 
 #endif

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-// A size of 0 makes it adaptive.
+// A window with a size of 0 is adaptive: the windows share the pixels out evenly.
 typedef struct {
   int64_t size, stride, padding, dilation;
 } ct_sweep;
@@ -13,7 +13,8 @@ typedef struct {
   int64_t first, end, step;
 } ct_span;
 
-// Those of `from` pixels that lie under window `at` of `to`.
+// Returns the pixels that lie under window number `at`, where there are `from` pixels and `to`
+// windows.
 static inline ct_span ct_window_at(ct_sweep s, int64_t at, int64_t from, int64_t to) {
   int64_t first = at * s.stride - s.padding, end = first + (s.size - 1) * s.dilation + 1;
   if (s.size == 0) {
@@ -25,7 +26,7 @@ static inline ct_span ct_window_at(ct_sweep s, int64_t at, int64_t from, int64_t
   return inside;
 }
 
-// Those of `to` windows whose reach includes `pixel`.
+// Returns the windows whose reach includes `pixel`, where there are `from` pixels and `to` windows.
 static inline ct_span ct_windows_over(ct_sweep s, int64_t pixel, int64_t from, int64_t to) {
   const int64_t at = pixel + s.padding, reach = (s.size - 1) * s.dilation + 1;
   if (s.size == 0) {

@@ -66,7 +66,7 @@ typedef struct {
   int64_t version;    // how many nodes a base has had; for a view, the count that its node matches
   int64_t stepped_at; // ag_grads_given when an optimizer used this gradient; 0 after any write
   bool is_detached;   // a view that does not follow the history of its base
-  bool is_unrecorded; // one that is so only because it was made while nothing was recorded
+  bool is_unrecorded; // a view that is detached only because it was made while nothing was recorded
 } ct_history;
 
 typedef struct ct_revision ct_revision;

@@ -29,8 +29,8 @@ CT_INLINE void ct_stream(void *destination, const void *source, size_t bytes) {
   char *to = destination;
   const char *from = source;
 #ifdef __SSE2__
-  // A line must not get writes of both kinds. Neighbouring calls that are all in whole vectors
-  // complete each other's.
+  // A cache line must not get both streamed and ordinary writes. If the address and the size are
+  // whole vectors, a part of a line may be streamed, since the neighbouring call streams the rest.
   size_t unit = ((uintptr_t)to | bytes) % 16 == 0 ? 16 : CT_CACHE_LINE,
          head = -(uintptr_t)to & (unit - 1);
   if (bytes >= head + unit) {

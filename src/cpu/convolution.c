@@ -65,7 +65,7 @@ static void pack_weights(const void *data, int64_t begin, int64_t end, int threa
   }
 }
 
-static ct_matrix pixels_at(const convolution *c, const ct_stretch *s) {
+static ct_matrix pixels_at(const convolution *c, const ct_point_run *s) {
   const int64_t *size = c->out->shape.size;
   int64_t pixel = s->image;
   for (int d = 0; d < 3; d++)
@@ -95,7 +95,7 @@ static void convolve_tiles(const void *data, int64_t begin, int64_t end, int thr
     int64_t group = unit / c->down / c->across, channel = group * c->width + left;
     ct_patches patches = c->patches;
     patches.image += group * patches.channels * size;
-    ct_stretch s = ct_stretch_at(&patches, top, top + rows);
+    ct_point_run s = ct_point_run_at(&patches, top, top + rows);
     ct_matrix sums = c->is_spread ? (ct_matrix){scratch + SUMS_AT, columns, 1, k->dtype}
                                   : ct_matrix_from(pixels_at(c, &s), 0, channel);
     ct_clear_rows(sums, length == 0 ? rows : 0, columns);
@@ -121,7 +121,7 @@ static void convolve_tiles(const void *data, int64_t begin, int64_t end, int thr
     if (length == 0)
       ct_apply_finish(bias_from(c, channel), sums, rows, columns);
     for (int64_t i = 0; c->is_spread && i < rows; i += s.count) {
-      s = ct_stretch_at(&patches, top + i, top + rows);
+      s = ct_point_run_at(&patches, top + i, top + rows);
       ct_matrix to = ct_matrix_from(pixels_at(c, &s), 0, channel);
       k->copy(to.data, to.row_stride, ct_matrix_from(sums, i, 0), s.count, columns);
     }
@@ -129,9 +129,9 @@ static void convolve_tiles(const void *data, int64_t begin, int64_t end, int thr
 }
 
 // For each tap, adds the products of its pixels and a row of `other` to a row of `sums`. One of
-// these has a row for each point of the stretch, and the other for each tap.
-static void add_depthwise(const ct_patches *p, const ct_stretch *s, ct_matrix sums, ct_matrix other,
-                          bool sums_by_tap) {
+// these has a row for each point of the run, and the other for each tap.
+static void add_depthwise(const ct_patches *p, const ct_point_run *s, ct_matrix sums,
+                          ct_matrix other, bool sums_by_tap) {
   for (int64_t t = 0, begin, end; t < ct_taps_of(p); t++) {
     int64_t offset = ct_find_tap(p, s, ct_tap_at(p, t).at, 0, &begin, &end);
     ct_matrix to = ct_matrix_from(sums, sums_by_tap ? t : begin, 0);
@@ -149,7 +149,7 @@ static void convolve_depthwise(const void *data, int64_t begin, int64_t end, int
   const convolution *c = data;
   const ct_matrix weights = {c->packed, c->groups, 1, c->out->dtype};
   for (int64_t point = begin; point < end;) {
-    ct_stretch s = ct_stretch_at(&c->patches, point, ct_min(end, point + 4096 / c->groups + 4));
+    ct_point_run s = ct_point_run_at(&c->patches, point, ct_min(end, point + 4096 / c->groups + 4));
     ct_matrix sums = pixels_at(c, &s);
     ct_clear_rows(sums, s.count, c->groups);
     add_depthwise(&c->patches, &s, sums, ct_matrix_from(weights, c->first_tap, 0), false);
@@ -344,7 +344,7 @@ static void sum_depthwise_weights(const void *data, int64_t begin, int64_t end, 
     for (int64_t point = part * w->part, last = ct_min(point + w->part, w->points); point < last;) {
       ct_clear_rows(recent, w->length, w->groups);
       for (const int64_t stop = ct_min(point + RECENT, last); point < stop;) {
-        ct_stretch s = ct_stretch_at(&w->patches, point, stop);
+        ct_point_run s = ct_point_run_at(&w->patches, point, stop);
         add_depthwise(&w->patches, &s, recent, ct_matrix_from(w->grad, point, 0), true);
         point += s.count;
       }

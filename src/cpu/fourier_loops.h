@@ -148,8 +148,8 @@ static void OWN(decimate)(const OWN(recipe) * r, int depth, T *in, int64_t gap, 
   OWN(level)(r, all, all, part, r->turn / n, radix);
 }
 
-// Between the transform of 2n real values and that of the n complex values that they pair up to, in
-// either direction. `x` has n + 1 values.
+// Converts between the transform of 2n real values and that of the n complex values which they pair
+// up to, in either direction. `x` has n + 1 values.
 static void OWN(untangle)(T *x, int64_t n, const T *roots, bool to_real) {
   const T half = to_real ? 1 : (T)0.5;
   if (to_real) {

@@ -34,8 +34,8 @@ CT_INLINE bool TYPED(is_uniform)(const T *x, int n) {
 
 #define EACH_ELEMENT(...) EACH_WITH(pc[i], __VA_ARGS__)
 
-// Where counting the elements would cost as much as the operation. These go two cache lines at a
-// time.
+// For operations of one instruction, counting the elements would cost as much as the operation. So
+// their loops go two cache lines at a time.
 #define LINE (ptrdiff_t)(64 / sizeof(T))
 #define LINES (2 * LINE)
 #define IS_ONE_INSTRUCTION(op)                                                         \

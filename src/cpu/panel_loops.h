@@ -164,7 +164,8 @@ static void OWN(multiply_within)(ct_matrix a, ct_matrix b, int64_t b_step, void 
 
 // Copies
 
-// Up to a square, whose columns are `apart` elements from each other in `from`.
+// Transposes up to LANES by LANES elements, whose columns are `apart` elements from each other in
+// `from`.
 CT_INLINE void OWN(turn_square)(T *to, int64_t pitch, const T *from, int64_t apart, int rows,
                                 int columns) {
   vec x[LANES], y[LANES];

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-ct_stretch ct_stretch_at(const ct_patches *p, int64_t first, int64_t end) {
-  ct_stretch s = {.image = first};
+ct_point_run ct_point_run_at(const ct_patches *p, int64_t first, int64_t end) {
+  ct_point_run s = {.image = first};
   for (int d = 2; d >= 0; d--) {
     s.at[d] = s.image % p->axes[d].grid;
     s.image /= p->axes[d].grid;
@@ -17,7 +17,7 @@ static int64_t steps_to(int64_t from, int64_t to, int64_t step, int64_t most) {
   return from >= to ? 0 : ct_min(step == 1 ? to - from : ct_ceil_div(to - from, step), most);
 }
 
-int64_t ct_find_tap(const ct_patches *p, const ct_stretch *s, const int64_t tap[3], int64_t more,
+int64_t ct_find_tap(const ct_patches *p, const ct_point_run *s, const int64_t tap[3], int64_t more,
                     int64_t *begin, int64_t *end) {
   int64_t pixel = s->image, place = 0;
   *begin = *end = 0;
@@ -36,7 +36,7 @@ int64_t ct_find_tap(const ct_patches *p, const ct_stretch *s, const int64_t tap[
 
 // Copies `count` columns of the patches, starting at `channel` of `tap`. In memory they run on into
 // the next `more` taps.
-static void gather_run(const ct_patches *p, ct_stretch s, const int64_t tap[3], int64_t channel,
+static void gather_run(const ct_patches *p, ct_point_run s, const int64_t tap[3], int64_t channel,
                        int64_t count, int64_t more, ct_matrix to) {
   int64_t begin, end, size = ct_dtype_size(to.dtype);
   int64_t offset = ct_find_tap(p, &s, tap, more, &begin, &end);
@@ -75,7 +75,7 @@ ct_matrix ct_gather_patches(const ct_patches *p, int64_t top, int64_t rows, int6
   const bool taps_touch = p->channels == p->pitch && p->axes[2].dilation == 1;
   const ct_matrix band = {scratch, (ct_ceil_div(columns, lanes) | 1) * lanes, 1, dtype};
   for (int64_t row = 0; row < rows;) {
-    ct_stretch s = ct_stretch_at(p, top + row, top + rows);
+    ct_point_run s = ct_point_run_at(p, top + row, top + rows);
     for (int64_t done = 0, count; done < columns; done += count) {
       const int64_t channel = (left + done) % p->channels;
       const ct_tap tap = ct_tap_at(p, (left + done) / p->channels);

@@ -33,16 +33,16 @@ static inline ct_tap ct_tap_at(const ct_patches *p, int64_t number) {
 // Grid points that follow each other along the last axis.
 typedef struct {
   int64_t image, at[3], count;
-} ct_stretch;
+} ct_point_run;
 
 // The one that starts at point `first`, counting through all images, and ends by `end`.
-ct_stretch ct_stretch_at(const ct_patches *p, int64_t first, int64_t end);
+ct_point_run ct_point_run_at(const ct_patches *p, int64_t first, int64_t end);
 
-// The points [*begin, *end) of a stretch have `tap` and the next `more` taps of its row inside the
+// The points [*begin, *end) of a run have `tap` and the next `more` taps of its row inside the
 // image. Returns the element of the first, in bytes from `image`, or CT_NO_ROW if that whole row of
 // taps is padding.
 #define CT_NO_ROW INT64_MIN
-int64_t ct_find_tap(const ct_patches *p, const ct_stretch *s, const int64_t tap[3], int64_t more,
+int64_t ct_find_tap(const ct_patches *p, const ct_point_run *s, const int64_t tap[3], int64_t more,
                     int64_t *begin, int64_t *end);
 
 // Columns [left, left + columns) of the patches of points [top, top + rows). They may lie in

@@ -7,8 +7,9 @@ typedef struct {
 } philox_group;
 
 #if CT_X86_VECTOR_BITS
-// Compilers do not find the widening multiply. A counter lives in the low half of a 64-bit lane,
-// which is all that the multiply reads, and the high halves may hold anything.
+// This is written in intrinsics, since compilers do not find the widening multiply. A counter lives
+// in the low half of a 64-bit lane, which is all that the multiply reads, and the high halves may
+// hold anything.
 CT_INLINE void draw_group(philox_group *group, uint64_t key, uint64_t index) {
   enum { VECTORS = LANES / 4 };
   __m256i w[4][VECTORS];

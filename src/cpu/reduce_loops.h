@@ -22,7 +22,8 @@
 
 #define PLUS(total, x) ((total) + (x))
 #define TIMES(total, x) ((total) * (x))
-// Of numbers, which is one instruction; and of values that may be NaN.
+// HIGHER and LOWER are for numbers, and take one instruction. LARGER and SMALLER are for values
+// that may be NaN.
 #define HIGHER(best, x) ((x) > (best) ? (x) : (best))
 #define LOWER(best, x) ((x) < (best) ? (x) : (best))
 #define LARGER(best, x) ((((x) > (best)) | IS_NAN(x)) ? (x) : (best))
@@ -198,7 +199,8 @@ CT_INLINE void TYPED(add_stack)(WIDE *totals, const T *x, int64_t rows, const ct
   }
 }
 
-// Each wide row of a band is a stream from memory, and a processor follows only a few of those.
+// Each wide row of a band is a stream from memory, and a processor follows only a few streams. So
+// bands of wide rows are lower.
 static void TYPED(sweep_sum)(ct_accumulator *restrict acc, int64_t *where,
                              const ct_rows *restrict x, int64_t first) {
   (void)where, (void)first;

@@ -15,7 +15,8 @@ CT_INLINE int64_t TYPED(row_end)(const ct_entries *e, int64_t at, int64_t end, u
     if (row = e->keys[at] / e->columns, start = row * e->columns, \
         next = (uint64_t)TYPED(row_end)(e, at, end, start), row < e->rows)
 
-// Near the end of a row this guesses that the next row follows. A wrong guess costs nothing.
+// Prefetches the dense row of a later entry. Near the end of a row it guesses that the next row
+// follows, and a wrong guess costs nothing.
 CT_INLINE void TYPED(fetch_ahead)(const ct_entries *e, const T *matrix, int64_t at, uint64_t start,
                                   int64_t bytes) {
   enum { AHEAD = 12 };

@@ -1,4 +1,5 @@
-// What some of the operations that a tape records as a whole compute. Scalar code does that itself.
+// Scalar code computes some of the operations that a tape records as a whole. These functions tell
+// it what such an operation does.
 #ifndef CT_DESCRIBED_H
 #define CT_DESCRIBED_H
 

@@ -9,7 +9,8 @@
 ct_tensor *ag_as_image(ct_tensor *x, int rank);
 ct_tensor *ag_from_image(ct_tensor *image, int rank, const ct_tensor *given);
 
-// One number, or one for each of the last `rank` sizes, of at least `least`. The others get that.
+// Reads a setting that is one number, or one for each of the last `rank` sizes. Each must be at
+// least `least`, which is also what the sizes before those get.
 bool ag_per_size(const ct_shape *given, int rank, int64_t least, const char *name,
                  int64_t numbers[3]);
 

@@ -100,12 +100,14 @@ typedef ct_tensor *(*ag_excess)(ct_node *node, ct_tensor *const *tangents);
 extern bool ag_follows_corners;
 // For the backward function of an operation with corners, once it has set its gradients.
 void ag_turn_corners(ag_pass *pass, ag_excess excess);
-// For rules: `gradient` of a length `y` by `x`, with the infinite curvature that it has at 0.
+// For the rule of a length `y` of `x`. If the rule is recorded, this adds to `gradient` a term that
+// is 0, and whose derivative is the infinite curvature that a length has at 0.
 ct_tensor *ag_with_tip(ct_tensor *gradient, ct_tensor *grad, ct_tensor *y, ct_tensor *x);
 
 // gradients.c
 
-// ag_backward() for a request that has inputs, and ag_set_requires_grad(), where a graph sees them.
+// These do what ag_backward() does for a request that has inputs, and what ag_set_requires_grad()
+// does, but as operations that a graph can record.
 extern const ct_operation ag_gradients_operation;
 bool ag_gradients(const ag_request *request);
 bool ag_require_grad(ct_tensor *x, bool wanted);
@@ -197,7 +199,8 @@ ct_tensor *ag_extreme(ct_tensor *x, ct_dims dims, bool keepdim, bool largest);
 ct_tensor *ag_prod(ct_tensor *x, ct_dims dims, bool keepdim, ct_dtype dtype);
 ct_tensor *ag_variance(ct_tensor *x, ct_dims dims, bool keepdim, double correction);
 ct_tensor *ag_softmax(ct_tensor *x, int dim, bool take_log);
-// For rules: something of the shape of a reduction over `dims`, with those dimensions in place.
+// For rules: reshapes the result of a reduction over `dims`, or its gradient, so that it has those
+// dimensions with size 1.
 ct_tensor *ag_kept(const ct_node *node, ct_dims dims, ct_tensor *reduced);
 // For rules: the gradient, shared equally among the elements of `x` that are the result.
 ct_tensor *ag_share_among_ties(const ag_pass *pass, ct_dims dims, ct_tensor *x);
@@ -216,8 +219,8 @@ ct_tensor *ag_product_of_others(ct_tensor *x, int dim);
 ct_tensor *ag_matmul(ct_tensor *a, ct_tensor *b);
 // `bias` may be NULL.
 ct_tensor *ag_linear(ct_tensor *x, ct_tensor *weight, ct_tensor *bias);
-// For the rule of a product: the dtype to multiply in, and input `i` for that. Tensor cores keep
-// bfloat16. They do not keep float16, in which small gradients would vanish.
+// For the rule of a product, these give the dtype to multiply in, and input `i` for that product.
+// On tensor cores bfloat16 is not widened. float16 is, since small gradients would vanish in it.
 ct_dtype ag_product_dtype(const ct_node *node);
 ct_tensor *ag_factor(ct_node *node, int i);
 

@@ -18,7 +18,7 @@ typedef struct {
   void **outputs;
 } ct_plan_runner;
 
-// It lasts as long as the current scope, and belongs to the calling thread.
+// The runner lasts as long as the current scope, and belongs to the calling thread.
 bool ct_start_runner(ct_plan_runner *runner, const ct_replay_plan *plan);
 // False, perhaps with no error, if the plan does not hold for `input`.
 bool ct_run_vector(const ct_plan_runner *runner, const double *input, double *output);

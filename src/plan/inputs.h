@@ -8,11 +8,12 @@ typedef struct {
   // Distinct and evaluated: first those that were `given`, then their bases and gradients.
   ct_tensor **tensors;
   int count, given;
-  // All that a tape depends on but their values, and where views start: layouts, what is shared,
-  // what requires grad or may hold NA, and the engine's settings.
+  // The key holds all that a tape depends on: layouts, which buffers are shared, what requires grad
+  // or may hold NA, and the engine's settings. It leaves out the values, and where views start.
   int64_t *key, key_length;
-  // Unless 0, the least number of references that the caller's scope has to each that was given.
-  // One that has only a single other may then be outdated by a replay; see plan/handover.h.
+  // The caller's scope has at least this many references to each given tensor, or it is 0 if that
+  // is not known. A replay may take over the memory of a tensor that has just one more reference;
+  // see plan/handover.h.
   int holds;
 } ct_inputs;
 

@@ -24,7 +24,7 @@ static inline int32_t ct_true_slot(const ct_tape *tape, int32_t slot) {
   return slot;
 }
 
-// Whether `launch` gives its first slot all the values that this ever has.
+// Whether `launch` fills its first slot, and no other launch writes to that slot.
 bool ct_is_sole_writer(const ct_tape *tape, const ct_launch *launch);
 bool ct_is_slot_copy(const ct_tape *tape, const ct_launch *launch);
 

@@ -55,10 +55,12 @@ typedef struct {
   // The slots that have no fixed place in a workspace. Outputs are the temporaries that are kept.
   CT_LIST(int32_t) input_slots, outputs, in_arenas;
   int input_count;
-  // It only says that the function leaves a graph for these inputs, and must run as it is.
+  // If set, the plan cannot be run. It only records that the function leaves a graph for these
+  // inputs, and so must be called without a plan.
   bool leaves_graph;
   bool is_random;
-  // It is all on the CPU, and neither calls the host, draws, nor takes an optimizer's step.
+  // The plan is all on the CPU, and does not call the host, draw random numbers or take an
+  // optimizer's step.
   bool runs_on_any_thread;
   ct_plan_workspace *workspace; // the one that ct_replay() uses
   struct {
@@ -69,8 +71,9 @@ typedef struct {
   int64_t updates, steps, bytes;
 } ct_replay_plan;
 
-// Takes the tape of the recording. NULL after an obstacle, which that then names; but the plan
-// after CT_LEAVES_GRAPH says to run plainly.
+// Makes a plan, which takes over the tape of the recording. Returns NULL after an obstacle, which
+// ct_recording_obstacle() then names. The exception is CT_LEAVES_GRAPH, which gives a plan with
+// `leaves_graph` set.
 ct_replay_plan *ct_make_plan(ct_tensor *const *results, int count);
 void ct_plan_free(ct_replay_plan *plan);
 
@@ -80,8 +83,8 @@ bool ct_find_outcomes(ct_replay_plan *plan, ct_tensor *const *results, int count
 
 // plan/workspace.c
 
-// For free(). Before it is used, and for as long as it is, it must have borrowed arenas, which
-// belong to the current scope.
+// The caller releases a workspace with free(). Before a run it must borrow arenas, which belong to
+// the current scope and must last until its runs are over.
 ct_plan_workspace *ct_new_plan_workspace(const ct_replay_plan *plan);
 bool ct_borrow_arenas(const ct_replay_plan *plan, ct_plan_workspace *workspace);
 
@@ -93,7 +96,7 @@ bool ct_borrow_arenas(const ct_replay_plan *plan, ct_plan_workspace *workspace);
 // run by the tasks of ct_share_engine().
 bool ct_run_plan(const ct_replay_plan *plan, ct_plan_workspace *workspace, void *const *inputs,
                  void *const *outputs);
-// Those last steps, which on the CPU cannot fail.
+// Runs the optimizer steps that end the tape. On the CPU they cannot fail.
 bool ct_run_last_updates(const ct_replay_plan *plan, ct_plan_workspace *workspace);
 
 // plan/replay.c, for the host's thread
@@ -112,7 +115,7 @@ typedef struct {
 // with no error, if the inputs will not do after all.
 bool ct_bind_plan(const ct_replay_plan *plan, const ct_inputs *inputs, ct_binding *binding);
 
-// It has the values of the last run.
+// Returns result `k`, which has the values of the last run.
 static inline ct_tensor *ct_bound_result(const ct_replay_plan *plan, const ct_binding *binding,
                                          int64_t k) {
   return binding->tensors[plan->results.at[k]];

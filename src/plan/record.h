@@ -9,7 +9,7 @@
 typedef struct {
   ct_tensor *tensor; // held
   int32_t slot;
-  int64_t offset, window_offset, node; // the serial number of that, or 0
+  int64_t offset, window_offset, node; // `node` is the serial number of its node, or 0
   int64_t strides[CT_MAX_DIMS];
 } ct_start;
 
@@ -23,7 +23,7 @@ typedef struct {
   int64_t stamp, tensors_seen, constant_bytes;
   int64_t update,
       updates; // the number of the optimizer step that is running, or -1; and their count
-  // Of what the host has asked for. Two runs that did the same have the same trace.
+  // A hash of what the host has asked for. Two runs that did the same have the same trace.
   uint64_t trace;
 } ct_recording;
 
@@ -36,7 +36,7 @@ void ct_end_recording(void);
 // While it is suspended, nothing is recorded. Returns the setting as it was.
 bool ct_suspend_recording(bool is_suspended);
 
-// The host has made an object for `x`; and it is using one.
+// The host calls the first when it has made an object for `x`, and the second when it uses one.
 void ct_note_made(ct_tensor *x);
 void ct_note_used(const ct_tensor *x);
 

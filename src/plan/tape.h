@@ -152,7 +152,8 @@ static inline ct_shape ct_operand_shape(const ct_tape *tape, const ct_operand *o
 
 ct_order ct_operand_order(const ct_tape *tape, const ct_operand *operand);
 int64_t ct_operand_numel(const ct_tape *tape, const ct_operand *operand);
-// Whether they have the same elements at the same positions; and whether one has all of its slot.
+// The first says whether two operands have the same dtype and layout, whatever their slots. The
+// second says whether an operand covers every element of its slot.
 bool ct_operands_equal(const ct_tape *tape, const ct_operand *a, const ct_operand *b);
 bool ct_operand_fills_slot(const ct_tape *tape, const ct_operand *operand);
 

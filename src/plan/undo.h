@@ -9,7 +9,8 @@
 // Chooses the cheaper way for each input: marks its writers `is_logged`, or adds the copy.
 bool ct_protect_inputs(ct_tape *tape);
 
-// In bytes that could be copied in the same time, for a launch that writes to `slot`.
+// Returns the cost of logging a launch that writes to `slot`, as the number of bytes that could be
+// copied in the same time.
 int64_t ct_cost_of_logging(const ct_tape *tape, const ct_launch *launch, const ct_slot *slot);
 
 // In the log, each of these follows the bytes that it describes, so that the log reads backwards.
