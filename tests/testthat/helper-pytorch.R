@@ -116,7 +116,8 @@ described <- function(make, starts, value, names) {
     result <- do.call(`$`, list(do.call(make, parameters), name))
     if (is.function(result)) result <- if (name == "entropy") result() else result(value$double())
     slopes <- tch_grad(sum(sin(result)), parameters, allow_unused = TRUE)
-    c(list(result), Map(`%||%`, slopes, lapply(parameters, tch_zeros_like)))
+    # A mean may be the parameter itself, and a function that returns its own leaf is not replayed.
+    c(list(result * 1), Map(`%||%`, slopes, lapply(parameters, tch_zeros_like)))
   })
 }
 
