@@ -38,6 +38,8 @@ llama_body <- function(settings, weights) {
   size <- if (is.na(settings$head_dim)) width %/% heads else settings$head_dim
   frequencies <- rotary_frequencies(settings, size)
   norm <- function(name) take_norm(weights, name, width, settings$rms_norm_eps, is_rms = TRUE)
+  # The largest matrix is copied first, while little else takes memory.
+  tokens <- take_embedding(weights, "embed_tokens", settings$vocab_size, width)
   blocks <- lapply(seq_len(settings$num_hidden_layers) - 1, function(i) {
     at <- function(...) paste0("layers.", i, ".", ...)
     attention <- function(names, from, to) {
@@ -57,9 +59,9 @@ llama_body <- function(settings, weights) {
     )
   })
   text_transformer(
-    tokens = take_embedding(weights, "embed_tokens", settings$vocab_size, width),
-    frequencies = c(-frequencies, frequencies), blocks = blocks, last_norm = norm("norm"),
-    width = width, longest = settings$max_position_embeddings, dropout = 0, is_causal = TRUE
+    tokens = tokens, frequencies = c(-frequencies, frequencies), blocks = blocks,
+    last_norm = norm("norm"), width = width, longest = settings$max_position_embeddings,
+    dropout = 0, is_causal = TRUE
   )
 }
 

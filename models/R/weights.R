@@ -22,9 +22,10 @@ open_weights <- function(source, place, prefix = "", folder = "") {
   keys <- substring(keys, 1 + nchar(prefix) * startsWith(keys, prefix))
   keys <- sub("[.]gamma$", ".weight", sub("[.]beta$", ".bias", keys))
   for (key in keys[duplicated(keys)]) refuse(quote_text(source), " has `", key, "` twice.")
-  list2env(c(place, list(
+  # A parent would keep this frame, and so all the mapped tensors, alive.
+  list2env(parent = emptyenv(), c(place, list(
     source = source, left = stats::setNames(tensors, keys), copied = 0,
-    collection_size = max(sum(file.size(files)) / 8, 5e7)
+    collection_size = max(sum(file.size(files)) / 8, 3e7)
   )))
 }
 
