@@ -3,11 +3,14 @@
 # Returns a function that reports a text as a message if one is due. Otherwise the text is not even
 # evaluated.
 start_progress <- function() {
-  wait <- check_tolerance(getOption("ctensor.progress", 2), "ctensor.progress")
-  began <- proc.time()[[3]]
+  wait <- getOption("ctensor.progress", TRUE)
+  # The option is shared with files and samples, where it is TRUE or FALSE.
+  if (isTRUE(wait)) wait <- getOption("ctensor.progress_delay", 2)
+  wait <- if (isFALSE(wait)) Inf else check_tolerance(wait, "ctensor.progress")
+  began <- read_clock()
   due <- wait
   function(text) {
-    spent <- proc.time()[[3]] - began
+    spent <- read_clock() - began
     if (spent < due) return()
     due <<- spent + min(max(spent, wait), if (interactive()) 10 else 300)
     inform("progress", sprintf("%s (%.0f s)", text, spent))

@@ -184,7 +184,10 @@ test_that("long work says how far it is, and lets an interrupt through", {
   withr::local_options(ctensor.progress = 0)
   expect_match(capture_messages(fit <- tch_mle(nll, c(a = 0, b = 0)))[1], "Fitting: `nll` is down")
   expect_match(capture_messages(profile(fit, "b"))[1], "Profiling `b`, 1 of 1")
-  withr::local_options(ctensor.progress = Inf)
+  withr::local_options(ctensor.progress = TRUE, ctensor.progress_delay = 0)
+  expect_match(capture_messages(tch_mle(nll, c(0, 0)))[1], "Fitting")
+  withr::local_options(ctensor.progress = FALSE)
+  expect_silent(tch_mle(nll, c(0, 0)))
   interrupt <- structure(class = c("interrupt", "condition"), list())
   limit <- simpleError(gettext("reached elapsed time limit", domain = "R"))
   for (signal in list(interrupt, limit)) {
