@@ -68,7 +68,7 @@ run_shared <- function(state, f, x) {
 
 # The tensors in `x`, in the order in which a pattern has them.
 tensors_within <- function(x) {
-  if (is_tensor(x)) return(list(if (is_sparse(x)) state_of(x)$values else x))
+  if (is_tensor(x)) return(list(stored_values(x)))
   do.call(c, c(list(list()), if (typeof(x) == "list") lapply(unname(unclass(x)), tensors_within)))
 }
 

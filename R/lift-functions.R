@@ -111,7 +111,7 @@ needs_no_copy <- function(f) {
   isTRUE(attr(body(f), "ctensor_lifted")) && !identical(env, topenv(env))
 }
 
-callee <- function(name) lifted(get(name, parent.frame(), mode = "function"))
+callee <- function(name, frame = parent.frame()) lifted(get(name, frame, mode = "function"))
 
 analysis_of <- function(f) {
   analyses <- lifting_tables$analyses

@@ -40,11 +40,9 @@ with_selections <- function(code) {
   code
 }
 
-find_callee <- function(name, frame) lifted(get(name, frame, mode = "function"))
-
 # Whether each of these names finds a tensor form in `frame`, and not a function of the user's.
 are_forms <- function(names, frame) {
-  all(vapply(names, function(name) !is.null(attr(find_callee(name, frame), "ctensor_form")), NA))
+  all(vapply(names, function(name) !is.null(attr(callee(name, frame), "ctensor_form")), NA))
 }
 
 is_plain_single <- function(x) {
@@ -62,7 +60,7 @@ can_keep_truth <- function(name, e1, e2, frame) {
 
 compare_singles <- function(name, e1, e2, frame = parent.frame(),
                             is_kept = can_keep_truth(name, e1, e2, frame)) {
-  if (!is_kept) return(call_on(find_callee(name, frame), list(e1, e2), frame))
+  if (!is_kept) return(call_on(callee(name, frame), list(e1, e2), frame))
   pair <- paired(`==`, e1, e2)
   truth <- .External(C_apply, ordering_rows[[name]], pair[[1]], pair[[2]])
   with_attributes(resized(truth, size_of(pair$model)), attributes(pair$model))
@@ -71,7 +69,7 @@ compare_singles <- function(name, e1, e2, frame = parent.frame(),
 # Does `ifelse()` of a comparison. `heads` are the functions that `yes` and `no` call.
 select_single <- function(name, e1, e2, yes, no, heads) {
   frame <- parent.frame()
-  choose <- find_callee("ifelse", frame)
+  choose <- callee("ifelse", frame)
   if (is.null(lifting$warns) && can_keep_truth(name, e1, e2, frame) && are_forms(heads, frame)) {
     # A side may fail where it is not chosen. So copies of the code are evaluated here, and the
     # promises are left for R's way below.

@@ -195,10 +195,7 @@ give_up <- function(state, obstacle, name) {
   cache$skips <- cache$pause <- min(2 * cache$pause + 4, longest_pause)
   if (isTRUE(state$notices$has_told)) return()
   state$notices$has_told <- TRUE
-  text <- paste0("This compiled function runs as it is: ", cache$reason, "\n")
-  message(structure(
-    class = c("ctensor_message_compile", "message", "condition"), list(message = text, call = NULL)
-  ))
+  inform("compile", "This compiled function runs as it is: ", cache$reason)
 }
 
 obstacle_texts <- c(

@@ -29,7 +29,7 @@ build_target <- function(model) {
     # gives its own.
     compiled = new_compiled(
       sum_terms(problem$on_tensors), notices = list2env(list(has_told = TRUE)),
-      trust = isTRUE(environment(model$nll)$.compiled$trust), is_alone = TRUE
+      trust = is_trusted(model$nll), is_alone = TRUE
     )
   ))
 }

@@ -92,7 +92,7 @@ sparse_entries <- list(
   },
   attention = function(query, key, value, attn_mask, ...) {
     if (is_sparse(attn_mask) || is_sparse(query) && is_sparse(key)) refuse_sparse()
-    x <- lapply(list(query, key, value), function(x) if (is_sparse(x)) tch_to_dense(x) else x)
+    x <- lapply(list(query, key, value), densified)
     if (any(vapply(list(...), is_sparse, NA))) refuse_sparse()
     tch_scaled_dot_product_attention(x[[1]], x[[2]], x[[3]], attn_mask, ...)
   },

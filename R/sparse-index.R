@@ -30,24 +30,23 @@ spread <- function(from, to) {
 sparse_selected <- function(x, dim, positions) {
   entries <- entries_of(x)
   size <- check_sparse_size(replace(entries$size, dim, length(positions)))
-  picked <- function(x, at) tch_index_select(x, 1, at)
   if (dim == 1) {
     # The entries of a slice are adjacent, so the others are not looked at.
     first_key <- function(slices) Reduce(`*`, size[-1], slices)
     start <- function(slices) tch_searchsorted(entries$keys, first_key(slices))
     found <- spread(start(positions), start(positions + 1L))
-    moves <- first_key(found$ranges - 1L - picked(positions, found$ranges))
-    keys <- picked(entries$keys, found$positions) + moves
-    return(new_sparse(keys, picked(entries$values, found$positions), size))
+    moves <- first_key(found$ranges - 1L - take_at(positions, found$ranges))
+    keys <- take_at(entries$keys, found$positions) + moves
+    return(new_sparse(keys, take_at(entries$values, found$positions), size))
   }
   sorted <- tch_sort(positions)
   own <- coordinates_of(entries)[[dim]]
   found <- spread(tch_searchsorted(sorted$values, own), tch_searchsorted(sorted$values, own, TRUE))
   coordinates <- coordinates_of(
-    list(keys = picked(entries$keys, found$ranges), size = entries$size)
+    list(keys = take_at(entries$keys, found$ranges), size = entries$size)
   )
-  coordinates[[dim]] <- picked(sorted$indices, found$positions) - 1L
-  coalesced(keys_from(coordinates, size), picked(entries$values, found$ranges), size)
+  coordinates[[dim]] <- take_at(sorted$indices, found$positions) - 1L
+  coalesced(keys_from(coordinates, size), take_at(entries$values, found$ranges), size)
 }
 
 without_dims <- function(x, is_dropped) {
