@@ -28,6 +28,8 @@
 #'   variate has its `p` function, and each continuous one its `q` function. `df()` and `pf()` too.
 #'
 #' `round()`, `signif()` and `zapsmall()` to six digits or more have a slope of 1, and to fewer 0.
+#' `ifelse()` and `if` have the derivatives of the side that they choose, also at a tie: that of
+#' `ifelse(x > 0, x, 0)` at 0 is 0.
 #'
 #' @section Sparse matrices:
 #' A sparse matrix of the Matrix package stays sparse wherever Matrix keeps it so, and a sparse

@@ -5,8 +5,9 @@
 #' numerical and a message says why.
 #'
 #' A fixed parameter counts as a constant. So does one that has ended on a bound, but a result that
-#' depends on nothing else has no standard error. Nor has one that depends on a parameter which the
-#' data do not determine, or that jumps at the estimates.
+#' depends on nothing else has no standard error. Nor has a correlation that has ended at 1 or -1, a
+#' result that depends on a parameter which the data do not determine, or one that jumps at the
+#' estimates.
 #'
 #' For a sample, `f` is called on each draw with R's own numbers. It may draw random numbers, as for
 #' posterior predictions, and must give results of one form.
@@ -50,6 +51,7 @@ derive_from.ctensor_mle <- function(fit, f) {
     find_variances(slopes$find_rows(first:min(first + size - 1, count)))
   }))
   variances[!is.finite(slopes$values)] <- NA
+  variances[which(is_pinned(fit$model, fit$working, slopes$evaluate, variances))] <- NA
   data.frame(
     term = label_result(slopes$result), estimate = slopes$values,
     std.error = sqrt(pmax(variances, 0))

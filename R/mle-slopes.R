@@ -1,9 +1,10 @@
 # The values and the slopes, at a fit, of a function of the parameters that gives many numbers. Like
 # `nll`, it is lifted and checked against differences of plain R, which take over if that fails.
 
-# Returns the `result` of `f` as R's values, and `find_rows(places)`, which gives the rows of the
-# Jacobian for the numbers at those places in the result. It has a column for each working value.
-# `what` is the name of `f` for messages.
+# Returns the `result` of `f` as R's values, its numbers as `values`, `evaluate(par)` for those at
+# other working values, and `find_rows(places)`. The last gives the rows of the Jacobian for the
+# numbers at those places in the result. It has a column for each working value. `what` is the name
+# of `f` for messages.
 open_slopes <- function(f, arguments, fit, what) {
   model <- replace(fit$model, "arguments", list(arguments))
   par <- fit$working$par
@@ -44,7 +45,7 @@ open_slopes <- function(f, arguments, fit, what) {
     is_refused <<- TRUE
     difference_rows(function(par) evaluate(par)[places], par, steps)
   }
-  list(result = result, values = values, find_rows = find_rows)
+  list(result = result, values = values, evaluate = evaluate, find_rows = find_rows)
 }
 
 # One vector, or one tensor, of all the numbers in a result.

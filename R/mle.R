@@ -31,7 +31,7 @@
 #' @section Progress:
 #' A fit or a profile that takes over two seconds says how far it is, at growing intervals, in
 #' messages of class `ctensor_message_progress`. The option `ctensor.progress` sets those seconds,
-#' and `Inf` turns the messages off. An interrupt ends the work at once.
+#' and `FALSE` turns the messages off. An interrupt ends the work at once.
 #'
 #' @section Saving:
 #' A fit keeps `nll`, its arguments, and the variables and functions that their code reads from
@@ -245,6 +245,9 @@ find_element_covariance <- function(model, working) {
   rows <- differentiate_at_fit(model, working)
   covariance <- rows %*% zero_gaps(working$vcov) %*% t(rows)
   is_unknown <- lacks_variance(working, rows) | rows %*% working$is_fixed != 0
+  expand <- build_expander(model)
+  evaluate <- function(par) flatten_values(expand(par))[list_coefficients(model)]
+  is_unknown <- is_unknown | is_pinned(model, working, evaluate, diag(covariance))
   covariance[is_unknown, ] <- covariance[, is_unknown] <- NA
   (covariance + t(covariance)) / 2
 }
@@ -258,6 +261,25 @@ lacks_variance <- function(working, rows) {
   is_known <- !is.na(diag(working$vcov))
   uses <- function(is_used) rowSums(rows[, is_used, drop = FALSE] != 0) > 0
   uses(!is_known & !working$is_held & !working$is_fixed) | uses(working$is_held) & !uses(is_known)
+}
+
+# Whether each result of `evaluate(par)` has a variance near 0 only because working values are at
+# the end of their range. Slopes cannot show that: the slope of a square is 0 at a bound of 0, and
+# those of a correlation of 1 are lost in rounding. So the working values without a variance are
+# moved inside, and a result is pinned if its standard error is negligible beside its change.
+is_pinned <- function(model, working, evaluate, variances) {
+  par <- working$par
+  is_moved <- replace(logical(length(par)), !model$is_random, is.na(diag(working$vcov))) &
+    model$lower < model$upper
+  if (!any(is_moved)) return(FALSE)
+  inside <- par + turn_inward(model, par, 1e-3 * guess_sizes(par))
+  # A correlation of 1 is so far out that a short step changes nothing. It moves to 0 instead.
+  for (block in Filter(function(block) is.matrix(block$places), model$blocks)) {
+    inside[utils::tail(block$working, sum(lower.tri(block$places)))] <- 0
+  }
+  values <- evaluate(par)
+  changes <- abs(evaluate(ifelse(is_moved, inside, par)) - values)
+  is.finite(changes) & changes > 1e4 * sqrt(pmax(variances, 0)) + 100 * estimate_rounding(values)
 }
 
 minimise_over <- function(problem, par, is_free, value = problem$fn(par)) {

@@ -160,6 +160,27 @@ test_that("a start that is a special case of the code costs only the first steps
   expect_fit(fit, 0, 2, -log(2))
 })
 
+test_that("a tie in ifelse() has the slope of the chosen side, and no fit stops there for that", {
+  ramp <- function(x) ifelse(x > 0, x, 0)
+  expect_equal(as.double(tch_jacobian(tch_lift(ramp), 0)), 0)
+  expect_equal(as.double(tch_jacobian(tch_lift(function(x) ifelse(x >= 0, x, 0)), 0)), 1)
+  # At 0, the exact slope of each of these is 0 and its curvature positive, as at a minimum.
+  nll <- function(x, a) x^2 - a * ramp(x)
+  for (lower in c(-Inf, 0)) {
+    expect_fit(fit_quietly(nll, 0, a = 1, lower = lower), 0.5, sqrt(0.5), 0.25)
+    beside_steep <- function(x) 1e4 * sum((x[1:5] - 1:5)^2) + nll(x[6], 0.1)
+    fit <- fit_quietly(beside_steep, numeric(6), lower = lower)
+    expect_fit(fit, 0.05, sqrt(0.5), 0.0025, 1e-4, at = 6)
+  }
+  expect_equal(fit_quietly(function(x) x^2 - ramp(x) - ramp(-x), 0)$value, -0.25)
+  expect_equal(suppressMessages(coef(update(tch_mle(nll, 0, a = 0), a = 1))), 0.5)
+  kinked <- fit_quietly(nll, 0, a = -1)
+  expect_match(kinked$warnings, "kink")
+  expect_identical(kinked$se, NA_real_)
+  joint <- function(p) sum((2 - ramp(p$u))^2 + p$u^2) + p$m^2
+  expect_fails(tch_mle(joint, list(m = 1, u = c(0, 0)), random = "u"), "unsupported", "exact slope")
+})
+
 test_that("a level without counts leaves the others their exact derivatives", {
   counts <- InsectSprays$count * (InsectSprays$spray != "C")
   fit <- fit_quietly(function(b) -dpois(counts, exp(b[InsectSprays$spray]), log = TRUE), numeric(6))

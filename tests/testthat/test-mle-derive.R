@@ -128,3 +128,31 @@ test_that("sandwich gives what it gives for glm()", {
   expect_equal(sandwich::sandwich(fit), vcov(fit), tolerance = 1e-6)
   expect_fails(sandwich::estfun(tch_mle(function(p) sum(p^2), 1)), "value", "one term for each")
 })
+
+test_that("a result that is pinned to the end of its range has no standard error", {
+  # The columns differ by less than the noise of 1 explains, so their true values correlate fully.
+  y <- 3 * sin(1:20) + outer(cos(1:20), c(0.3, -0.3))
+  marginal <- function(p) {
+    v <- p$S + diag(2)
+    10 * log(det(v)) + sum(diag(solve(v, crossprod(y)))) / 2
+  }
+  joint <- function(p) sum((y - p$u)^2 + p$u %*% solve(p$S) * p$u) / 2 + 10 * log(det(p$S))
+  start <- list(S = tch_constrained(diag(2), "covariance"))
+  fits <- list(
+    fit_quietly(marginal, start), fit_quietly(joint, c(start, list(u = 0 * y)), random = "u")
+  )
+  f <- function(p) c(cov2cor(p$S)[2], det(p$S), cov2cor(p$S)[1], p$S[1])
+  for (fit in fits) {
+    found <- suppressMessages(tch_derive(fit, f))
+    expect_equal(found$estimate[1], 1, tolerance = 1e-4)
+    expect_equal(found$std.error, c(NA, NA, 0, fit$se$S[1]), tolerance = 1e-6)
+    expect_gt(fit$se$S[1], 1)
+  }
+  fit <- fit_quietly(marginal, list(S = tch_constrained(diag(2), "correlation")))
+  expect_identical(fit$se$S[2], NA_real_)
+
+  # These have a slope of 0 on the bound.
+  fit <- tch_mle(function(p) sum((p - c(-1, 1))^2) / 2, c(1, 2), lower = 0)
+  found <- tch_derive(fit, function(p) c(p[1]^2, ifelse(p[1] > 0, p[1], 0), p[1] + p[2]))
+  expect_equal(found$std.error, c(NA, NA, 1))
+})
