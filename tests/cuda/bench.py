@@ -52,7 +52,8 @@ def adam_step(model: nn.Module, forward: Callable[[], torch.Tensor], count: int)
 
 def transformer_step(batch: int, length: int, dtype: torch.dtype) -> Work:
     width = batch * HEAD_WIDTH
-    layer = nn.TransformerEncoderLayer(width, batch, 4 * width, 0, "gelu", batch_first=True).to(dtype)
+    layer = nn.TransformerEncoderLayer(width, batch, 4 * width, 0, "gelu", batch_first=True)
+    layer.to(dtype)
     x = torch.randn(batch, length, width, dtype=dtype)
     mask = nn.Transformer.generate_square_subsequent_mask(length, x.device, dtype)
     return adam_step(layer, lambda: layer(x, mask, is_causal=True).flatten(0, 1), batch * length)
@@ -94,7 +95,9 @@ def work_for(name: str, dtype: torch.dtype) -> tuple[Work, float]:
     if name.startswith("conv"):
         x = torch.randn(few, few, few, few, dtype=dtype).to(memory_format=torch.channels_last)
         y = torch.randn(few, few, 3, 3, dtype=dtype)
-        return (convnet_step(x), 0.7) if name == "convnet step" else (lambda: F.conv2d(x, y, padding=1), 0.9)
+        if name == "convnet step":
+            return convnet_step(x), 0.7
+        return lambda: F.conv2d(x, y, padding=1), 0.9
     x, y = torch.randn(4 * side, side, dtype=dtype), torch.randint(10, (4 * side,))
     by_rows = {
         "softmax": lambda: x.softmax(1),
@@ -119,7 +122,8 @@ def main() -> None:
         work, target = work_for(name, getattr(torch, dtype))
         ours, theirs = float(seconds), measure(work)
         verdict = f"{target}x" + (", missed" if theirs / ours < target else "")
-        print(f"| {title} | {1000 * ours:.3g} | {1000 * theirs:.3g} | {theirs / ours:.2f}x | {verdict} |")
+        times = f"{1000 * ours:.3g} | {1000 * theirs:.3g}"
+        print(f"| {title} | {times} | {theirs / ours:.2f}x | {verdict} |")
 
 
 main()

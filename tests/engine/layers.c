@@ -173,6 +173,12 @@ void check_rows(ct_dtype dtype, const char *name) {
     for (int reduction = AG_MEAN; reduction <= AG_NONE; reduction++)
       COMPARE(name, 64, classified(shape, dtype, reduction));
   }
+  // With so many rows, each partial sum takes several bands of them.
+  if (dtype == CT_FLOAT64)
+    COMPARE(name, 1 << 16,
+            differentiated("rms_norm", 2,
+                           INPUTS(values(SHAPE(132000, 2), dtype), values(SHAPE(2), dtype)),
+                           NUMBERS(2, 0.1)));
   COMPARE(name, ct_is_half(dtype) ? 1 : 16,
           operate("softmax", INPUTS(values(SHAPE(3, 17000), dtype)), NUMBERS(0)));
 }
