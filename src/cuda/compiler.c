@@ -5,7 +5,7 @@
 #include "core/scope.h"
 #include "cuda/gpu.h"
 
-// The files that kernels include, which cuda/embed.sh lists: a name, its lines and a NULL for each.
+// For each file that cuda/embed.sh lists: its name, its text in pieces of whole lines, and a NULL.
 static const char *const embedded[] = {
 #include "cuda/embedded.inc"
     NULL};
@@ -16,7 +16,7 @@ static const char *file_names[MAX_FILES], *file_texts[MAX_FILES];
 static int file_count, minor_version;
 static uint64_t files_hash;
 
-// Lines are stored apart because C promises no string of over 4,095 bytes.
+// Pieces are stored apart because C promises no string of over 4,095 bytes.
 static bool join_files(void) {
   if (file_count > 0)
     return true;

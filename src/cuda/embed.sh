@@ -1,7 +1,7 @@
 #!/bin/sh
 # Writes cuda/embedded.inc: the files that kernels include, as C strings for NVRTC. System headers
 # are left out, since cuda/kernels/common.cuh supplies what kernels need of them. So are comments and
-# indentation, which only take space.
+# indentation, which only take space. So would a pointer for each line, so a string has many lines.
 cd "$(dirname "$0")/.." || exit 1
 for file in core/bits.h core/draws.h core/formulas.h core/formula_template.h core/kinds.h \
   core/math_coefficients.h core/math_template.h core/philox.h core/special.c core/special.h \
@@ -9,7 +9,10 @@ for file in core/bits.h core/draws.h core/formulas.h core/formula_template.h cor
   echo "\"$file\","
   tr -d '\r' <"$file" |
     sed -e 's|^#include <.*||' -e 's|^ *||' -e 's|^//.*||' -e 's| // .*||' -e '/^$/d' \
-      -e 's|  *\\$| \\|' -e 's|[\\"?]|\\&|g' -e 's|.*|"&",|'
+      -e 's|  *\\$| \\|' -e 's|[\\"?]|\\&|g' |
+    awk '{ text = text (text == "" ? "" : "\\n") $0 }
+      length(text) > 3000 { print "\"" text "\","; text = "" }
+      END { if (text != "") print "\"" text "\"," }'
   echo "NULL,"
 done >cuda/embedded.new
 cmp -s cuda/embedded.new cuda/embedded.inc || cp cuda/embedded.new cuda/embedded.inc
