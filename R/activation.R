@@ -155,7 +155,7 @@ tch_prelu <- function(input, weight) {
     )
   }
   pair <- .Call(C_operands, list(input, weight), "input, weight")
-  tch_leaky_relu(pair[[1]], reshaped(pair[[2]], prod(own)^(seq_along(shape) == 2)))
+  tch_leaky_relu(pair[[1]], reshape_tensor(pair[[2]], prod(own)^(seq_along(shape) == 2)))
 }
 
 #' @rdname tch_more_activations
@@ -188,7 +188,9 @@ tch_glu <- function(input, dim = -1) {
 #' @export
 tch_softmin <- function(input, dim, dtype = NULL) {
   input <- as_tensor(input)
-  apply_widened(if (is.null(dtype)) input else cast(input, dtype), function(x) tch_softmax(-x, dim))
+  apply_widened(
+    if (is.null(dtype)) input else cast_tensor(input, dtype), function(x) tch_softmax(-x, dim)
+  )
 }
 
 #' @rdname tch_more_activations

@@ -37,7 +37,7 @@ check_dim <- function(dim, ndim, arg = "dim") .Call(C_dim_among, dim, ndim, arg)
 check_dims <- function(dims, ndim, arg = "dim") .Call(C_dims_among, dims, ndim, arg)
 
 check_list <- function(x, arg) {
-  if (!is.list(x)) abort("argument", "`", arg, "` must be a list, not ", describe(x), ".")
+  if (!is.list(x)) abort("argument", "`", arg, "` must be a list, not ", describe_value(x), ".")
   x
 }
 
@@ -50,7 +50,9 @@ check_probabilities <- function(q, arg) {
 }
 
 check_function <- function(f, arg = "f") {
-  if (!is.function(f)) abort("argument", "`", arg, "` must be a function, not ", describe(f), ".")
+  if (!is.function(f)) {
+    abort("argument", "`", arg, "` must be a function, not ", describe_value(f), ".")
+  }
   f
 }
 

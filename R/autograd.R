@@ -79,7 +79,8 @@ tch_grad <- function(outputs, inputs, grad_outputs = NULL, retain_graph = NULL,
   }
   check_flag(allow_unused, "allow_unused")
   grads <- .Call(
-    C_backward, outputs, as.list(seeds), lapply(inputs, trainable), retain_graph, create_graph
+    C_backward, outputs, as.list(seeds), lapply(inputs, trainable_values), retain_graph,
+    create_graph
   )
   unused <- which(vapply(grads, is.null, NA))
   if (!allow_unused && length(unused) > 0) {

@@ -43,11 +43,11 @@ aperm.ctensor <- function(a, perm = NULL, resize = TRUE, ...) {
   if (ndim_of(a) < 2) named_like(result, a) else named_by(result, aperm, a, perm)
 }
 
-joinable <- function(values) {
+prepare_to_join <- function(values) {
   values <- as_operands(unname(values[!vapply(values, is.null, NA)]), "...")
   dtypes <- vapply(values, dtype_of, "")
-  if (all(dtypes == dtypes[1]) || !is_float_dtype(promoted(dtypes))) return(values)
-  lapply(values, narrow_to, promoted(dtypes), "...")
+  if (all(dtypes == dtypes[1]) || !is_float_dtype(promote_dtypes(dtypes))) return(values)
+  lapply(values, narrow_to, promote_dtypes(dtypes), "...")
 }
 
 #' @rdname ctensor-arranging
@@ -55,12 +55,12 @@ joinable <- function(values) {
 c.ctensor <- function(...) {
   values <- list(...)
   values[c("recursive", "use.names")] <- NULL
-  named_by_all(tch_cat(lapply(joinable(values), as_vector), 1), c, list(...))
+  named_by_all(tch_cat(lapply(prepare_to_join(values), as_vector), 1), c, list(...))
 }
 
 # Joins along `dim`, as cbind() and rbind() do.
-bind <- function(values, dim) {
-  values <- joinable(values)
+bind_along <- function(values, dim) {
+  values <- prepare_to_join(values)
   is_matrix <- vapply(values, ndim_of, 0) == 2
   counts <- vapply(values, length, 0)
   across <- unique(vapply(values[is_matrix], function(x) input_shape(x)[3 - dim], 0))
@@ -79,7 +79,9 @@ bind <- function(values, dim) {
   values[!is_matrix] <- lapply(values[!is_matrix], function(x) {
     # An empty vector is left out, unless all the others are as empty.
     size <- replace(c(across, across), dim, length(x) > 0 || across == 0)
-    reshaped(if (length(x) == prod(size)) as_vector(x) else rep(x, length.out = prod(size)), size)
+    reshape_tensor(
+      if (length(x) == prod(size)) as_vector(x) else rep(x, length.out = prod(size)), size
+    )
   })
   tch_cat(values, dim)
 }
@@ -87,13 +89,13 @@ bind <- function(values, dim) {
 #' @rdname ctensor-arranging
 #' @export
 cbind.ctensor <- function(..., deparse.level = 1) { # nolint: object_name_linter.
-  named_binding(bind(list(...), 2), cbind, list(...), deparse.level, substitute(list(...)))
+  named_binding(bind_along(list(...), 2), cbind, list(...), deparse.level, substitute(list(...)))
 }
 
 #' @rdname ctensor-arranging
 #' @export
 rbind.ctensor <- function(..., deparse.level = 1) { # nolint: object_name_linter.
-  named_binding(bind(list(...), 1), rbind, list(...), deparse.level, substitute(list(...)))
+  named_binding(bind_along(list(...), 1), rbind, list(...), deparse.level, substitute(list(...)))
 }
 
 #' @rdname ctensor-arranging
@@ -102,12 +104,12 @@ rev.ctensor <- function(x) {
   named_by(if (length(x) > 0) tch_flip(as_vector(x), 1) else tch_clone(x), rev, x)
 }
 
-plain <- function(x) if (is_tensor(x)) as.array(x) else x
+as_r_value <- function(x) if (is_tensor(x)) as.array(x) else x
 
 #' @rdname ctensor-arranging
 #' @export
 rep.ctensor <- function(x, ...) {
-  positions <- as_argument_errors(do.call(rep, c(list(stand_in(x)), lapply(list(...), plain))))
+  positions <- as_argument_errors(do.call(rep, c(list(stand_in(x)), lapply(list(...), as_r_value))))
   if (length(x) + length(positions) == 0) return(tch_clone(x))
   result <- as_vector(x)[as.vector(positions), drop = FALSE]
   if (has_names(x)) named_as(result, positions) else result
@@ -117,9 +119,11 @@ rep.ctensor <- function(x, ...) {
 # along each dimension to choose those that stay.
 end_of <- function(x, n, end) {
   shape <- if (ndim_of(x) == 0) 1 else shape_of(x)
-  n <- plain(n)
+  n <- as_r_value(n)
   if (!is.numeric(n) || all(is.na(n)) || length(n) > length(shape)) {
-    abort("argument", "`n` must hold up to ", length(shape), " counts, not ", describe(n), ".")
+    abort(
+      "argument", "`n` must hold up to ", length(shape), " counts, not ", describe_value(n), "."
+    )
   }
   subscripts <- Map(function(size, n) {
     if (is.na(n)) quote(all) else end(seq_len(size), n)
@@ -144,16 +148,18 @@ diff.ctensor <- function(x, lag = 1L, differences = 1L, ...) {
   check_no_dots(...)
   lag <- check_whole(lag, "lag", 1)
   differences <- check_whole(differences, "differences", 1)
-  if (has_names(x)) return(named_by(diff(bare(x), lag, differences), diff, x, lag, differences))
+  if (has_names(x)) {
+    return(named_by(diff(without_names(x), lag, differences), diff, x, lag, differences))
+  }
   x <- as_vector_or_matrix(x)
-  if (is_logical(x)) x <- cast(x, "int32")
+  if (is_logical(x)) x <- cast_tensor(x, "int32")
   if (lag * differences >= NROW(x)) return(x[0])
   dtype <- dtype_of(x)
-  x <- widened(x)
+  x <- upcast_half(x)
   for (i in seq_len(differences)) {
     x <- tch_narrow(x, 1, lag + 1, NROW(x) - lag) - tch_narrow(x, 1, 1, NROW(x) - lag)
   }
-  cast(x, dtype)
+  cast_tensor(x, dtype)
 }
 
 #' @rdname ctensor-arranging
@@ -173,7 +179,7 @@ na.omit.ctensor <- function(object, ...) {
 #' @rdname ctensor-arranging
 #' @export
 subset.ctensor <- function(x, subset = TRUE, select = TRUE, drop = FALSE, ...) {
-  subset <- plain(subset)
+  subset <- as_r_value(subset)
   if (!is.logical(subset)) abort("argument", "`subset` must be logical.")
   subset <- subset & !is.na(subset)
   if (ndim_of(x) == 2) x[subset, select, drop = drop] else x[subset, drop = FALSE]

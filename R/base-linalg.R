@@ -18,7 +18,7 @@
 NULL
 
 as_matrix <- function(x, arg) {
-  if (ndim_of(x) < 2) reshaped(x, c(length(x), 1)) else check_ndim(x, 2, arg)
+  if (ndim_of(x) < 2) reshape_tensor(x, c(length(x), 1)) else check_ndim(x, 2, arg)
 }
 
 #' @rdname ctensor-algebra
@@ -33,8 +33,10 @@ solve.ctensor <- function(a, b, tol = .Machine$double.eps, ...) {
 }
 
 named_solution <- function(a, b, tol) {
-  if (missing(b)) return(named_by_sides(solve.ctensor(bare(a), tol = tol), a, a, 2:1, FALSE))
-  solution <- solve.ctensor(bare(a), bare(b), tol)
+  if (missing(b)) {
+    return(named_by_sides(solve.ctensor(without_names(a), tol = tol), a, a, 2:1, FALSE))
+  }
+  solution <- solve.ctensor(without_names(a), without_names(b), tol)
   if (ndim_of(solution) == 2) return(named_by_sides(solution, a, b, c(2, 2), FALSE))
   `names<-`(solution, colnames(a))
 }
@@ -43,7 +45,7 @@ named_solution <- function(a, b, tol) {
 #' @export
 chol.ctensor <- function(x, ...) {
   if (!identical(list(...), list(pivot = FALSE))) check_no_dots(...)
-  if (has_names(x)) return(named_as(chol(bare(x)), x))
+  if (has_names(x)) return(named_as(chol(without_names(x)), x))
   x <- as_matrix(x, "x")
   # chol() reads only the upper triangle. Mirroring that triangle puts the whole gradient on it,
   # where tch_cholesky() would share the gradient between both triangles.
@@ -74,14 +76,14 @@ determinant.ctensor <- function(x, logarithm = TRUE, ...) {
 #' @rawNamespace if (getRversion() >= "4.4.0") S3method(crossprod, ctensor)
 crossprod.ctensor <- function(x, y = NULL, ...) {
   operands <- as_operands(list(x, y %||% x), "x` and `y")
-  left <- t(as_matrix(bare(operands[[1]]), "x"))
+  left <- t(as_matrix(without_names(operands[[1]]), "x"))
   named_product(.External(C_operate, "matrix_product", left, operands[[2]]), x, y %||% x, c(2, 2))
 }
 
 #' @rawNamespace if (getRversion() >= "4.4.0") S3method(tcrossprod, ctensor)
 tcrossprod.ctensor <- function(x, y = NULL, ...) {
   operands <- as_operands(list(x, y %||% x), "x` and `y")
-  right <- bare(operands[[2]])
+  right <- without_names(operands[[2]])
   if (ndim_of(right) < 2) right <- if (identical(nrow(x), 1L)) t(right) else as_matrix(right, "y")
   product <- .External(C_operate, "matrix_product", operands[[1]], t(right))
   named_product(product, x, y %||% x, c(1, 1))
@@ -92,7 +94,7 @@ tcrossprod.ctensor <- function(x, y = NULL, ...) {
 # Makes a function that masks base R's `name` and sends tensors to `method`. Where base R cannot
 # dispatch, packages such as Matrix make an S4 generic. The mask would hide that generic, so it
 # passes S4 objects on to it.
-masking <- function(name, method) {
+make_product_generic <- function(name, method) {
   function(x, y = NULL, ...) {
     if (is_tensor(x) || is_tensor(y)) return(method(x, y))
     generic <- if (isS4(x) || isS4(y)) methods::getGeneric(name)
@@ -103,6 +105,6 @@ masking <- function(name, method) {
 
 #' @rawNamespace if (getRversion() < "4.4.0") export(crossprod, tcrossprod)
 if (getRversion() < "4.4.0") {
-  crossprod <- masking("crossprod", crossprod.ctensor)
-  tcrossprod <- masking("tcrossprod", tcrossprod.ctensor)
+  crossprod <- make_product_generic("crossprod", crossprod.ctensor)
+  tcrossprod <- make_product_generic("tcrossprod", tcrossprod.ctensor)
 }

@@ -23,11 +23,11 @@ NULL
 
 # nolint start: object_name_linter.
 
-cumulate <- function(generic, x) {
+cumulate_as_r <- function(generic, x) {
   if (generic == "cumprod" && !is_inexact(x)) {
-    return(narrow_to(cumprod(widest(x)), tch_get_default_dtype(), "cumprod()"))
+    return(narrow_to(cumprod(cast_to_widest(x)), tch_get_default_dtype(), "cumprod()"))
   }
-  if (is_logical(x)) x <- cast(x, "int32")
+  if (is_logical(x)) x <- cast_tensor(x, "int32")
   if (generic == "cumsum") return(.External(C_operate, "r_cumsum", as_vector(x)))
   .External(C_operate, generic, as_vector(x), 1)
 }
@@ -56,7 +56,7 @@ sort.ctensor <- function(x, decreasing = FALSE, na.last = NA, ...) {
 xtfrm.ctensor <- function(x) if (is_complex(x)) xtfrm(as.vector(x)) else as.vector(x)
 
 # An R array whose elements are equal where those of `x` are.
-comparable <- function(x) {
+as_comparable_array <- function(x) {
   tryCatch(as.array(x), ctensor_error_value = function(error) {
     structure(.Call(C_integer_text, x), dim = dim(x))
   })
@@ -65,21 +65,23 @@ comparable <- function(x) {
 #' @rdname ctensor-statistics
 #' @export
 duplicated.ctensor <- function(x, incomparables = FALSE, ...) {
-  is_repeat <- as_argument_errors(duplicated(comparable(x), plain(incomparables), ...))
+  is_repeat <- as_argument_errors(
+    duplicated(as_comparable_array(x), as_r_value(incomparables), ...)
+  )
   tensor(is_repeat, device = device_of(x), keep_names = TRUE)
 }
 
 #' @rdname ctensor-statistics
 #' @export
 anyDuplicated.ctensor <- function(x, incomparables = FALSE, ...) {
-  as_argument_errors(anyDuplicated(comparable(x), plain(incomparables), ...))
+  as_argument_errors(anyDuplicated(as_comparable_array(x), as_r_value(incomparables), ...))
 }
 
 #' @rdname ctensor-statistics
 #' @export
 unique.ctensor <- function(x, incomparables = FALSE, MARGIN = 1, ...) {
   refuse_dim(...names(), "unique")
-  if (ndim_of(x) < 2) return(bare(x)[!duplicated(x, incomparables, ...), drop = FALSE])
+  if (ndim_of(x) < 2) return(without_names(x)[!duplicated(x, incomparables, ...), drop = FALSE])
   MARGIN <- check_whole(MARGIN, "MARGIN", 1, ndim_of(x))
   is_repeat <- duplicated(x, incomparables, MARGIN = MARGIN, ...)
   subscripts <- replace(rep(list(quote(all)), ndim_of(x)), MARGIN, list(!as.vector(is_repeat)))
@@ -107,7 +109,7 @@ quantile.ctensor <- function(x, probs = seq(0, 1, 0.25), na.rm = FALSE, names = 
   }
   probs <- check_probabilities(probs, "probs")
   dtype <- dtype_of(as_float(x[0]))
-  if (length(x <- sort(bare(x))) == 0) return(full_beside(x, length(probs), NA, dtype))
+  if (length(x <- sort(without_names(x))) == 0) return(full_beside(x, length(probs), NA, dtype))
   # Every type of quantile is a weighted mean of two neighbours in the sorted values. The same
   # quantiles of the ranks 1 to n tell which neighbours, and with what weights.
   ranks <- if (check_whole(type, "type", 1, 9) == 7) {
@@ -115,7 +117,7 @@ quantile.ctensor <- function(x, probs = seq(0, 1, 0.25), na.rm = FALSE, names = 
   } else {
     quantile(seq_along(x), probs, names = FALSE, type = type)
   }
-  cast(at_ranks(if (is_float(x)) x else cast(x, "float64"), ranks), dtype)
+  cast_tensor(at_ranks(if (is_float(x)) x else cast_tensor(x, "float64"), ranks), dtype)
 }
 
 # Reads `center` or `scale` of scale(), which is `given`. TRUE gives the `computed` values and FALSE
@@ -125,7 +127,7 @@ per_column <- function(given, x, arg, computed) {
   if (length(given) != ncol(x)) {
     abort("shape", "`", arg, "` must have one value for each of the ", ncol(x), " columns.")
   }
-  as_vector(beside(x, cast(given, dtype_of(x)), given))
+  as_vector(move_beside(x, cast_tensor(given, dtype_of(x)), given))
 }
 
 #' @rdname ctensor-statistics
@@ -133,7 +135,7 @@ per_column <- function(given, x, arg, computed) {
 scale.ctensor <- function(x, center = TRUE, scale = TRUE) {
   rounded <- local({
     dtype <- float_dtype_of(x)
-    function(x) cast(x, dtype)
+    function(x) cast_tensor(x, dtype)
   })
   model <- if (has_names(x)) as.matrix(stand_in(x))
   columns <- function(values, given) {
@@ -141,7 +143,7 @@ scale.ctensor <- function(x, center = TRUE, scale = TRUE) {
     if (!is.null(values)) with_attributes(rounded(values), list(names = labels)[!is.null(labels)])
   }
   given <- list(center, scale)
-  x <- cast(if (ndim_of(x) == 2) x else reshaped_columns(x, c(length(x), 1)), "float64")
+  x <- cast_tensor(if (ndim_of(x) == 2) x else reshaped_columns(x, c(length(x), 1)), "float64")
   # Missing values stay out of the arithmetic, where they would spoil their column's gradient.
   is_missing <- tch_isnan(x)
   counts <- tch_sum(!is_missing, 1, dtype = "float64")

@@ -76,7 +76,9 @@ run_solver <- function(callback, kind, given = 0, prepare = identity, unbounded 
     )
   }
   repeat {
-    missed <- unrecorded(with_no_grad(as.double(run(prepare(tch_cat(callback$parts)), TRUE))))
+    missed <- without_recording(
+      with_no_grad(as.double(run(prepare(tch_cat(callback$parts)), TRUE)))
+    )
     if (length(missed) == 0) break
     add_branch(callback, missed)
   }
@@ -95,16 +97,16 @@ call_on_rows <- function(callback, arguments) {
 # A function of a matrix of R's numbers, which gives `f` of each row.
 record_for_numbers <- function(f, first) {
   callback <- new_callback(f, first)
-  function(rows) as.double(read(call_on_rows(callback, as_dtype(rows))))
+  function(rows) as.double(read_as_r(call_on_rows(callback, as_dtype(rows))))
 }
 
 # Gives the result of the solver `name` in lifted code. `solve_in_r(take)` calls R's own solver, and
-# passes each result of the user's function through `take()`. It is used if neither those results
-# nor `arguments` hold a tensor. Otherwise `solve()` is used, and if that fails, R's own solver runs
-# to see whether R would fail too. A result of R's that `is_error()` is returned, for the caller to
-# raise.
+# passes each result of the user's function through `take_elements()`. It is used if neither those
+# results nor `arguments` hold a tensor. Otherwise `solve()` is used, and if that fails, R's own
+# solver runs to see whether R would fail too. A result of R's that `is_error()` is returned, for
+# the caller to raise.
 choose_solver <- function(name, arguments, solve, solve_in_r, is_error = function(result) FALSE) {
-  if (solving$imitate) return(solve_in_r(read))
+  if (solving$imitate) return(solve_in_r(read_as_r))
   if (!holds_tensor(arguments)) {
     # A function that only compares a tensor gives R's numbers, and still depends on it.
     before <- solving$comparisons
@@ -119,7 +121,7 @@ choose_solver <- function(name, arguments, solve, solve_in_r, is_error = functio
   tryCatch(solve(), error = function(error) {
     if (inherits(error, "ctensor_error_memory")) raise_refusal(error)
     settings <- list(is_recording = FALSE, imitate = TRUE)
-    result <- unrecorded(with_solving(settings, suppressWarnings(solve_in_r(read))))
+    result <- without_recording(with_solving(settings, suppressWarnings(solve_in_r(read_as_r))))
     if (is_error(result)) return(result)
     refusal <- tryCatch(ctensor_error = identity, abort(
       "unsupported", "`", name, "()` failed on tensors, so it cannot be differentiated.\n",

@@ -50,7 +50,7 @@ refuse_hidden_conversion <- function(x, exempt, frame) {
   }
   if (is.null(entry)) return()
   if (is_sparse(x)) refuse_sparse(why = "This function would make the sparse tensor dense.")
-  refuse(
+  refuse_past_handlers(
     "gradient", "This would turn a tensor that requires grad into R values, and lose its gradient.",
     "\nUse the function that `vignette(\"differences\")` names instead, or `$detach()` the tensor.",
     call = entry

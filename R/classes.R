@@ -4,7 +4,7 @@
 
 check_class_name <- function(name, arg) {
   if (!is.null(name) && (!is.character(name) || anyNA(name))) {
-    abort("argument", "`", arg, "` must be a string, not ", describe(name), ".")
+    abort("argument", "`", arg, "` must be a string, not ", describe_value(name), ".")
   }
 }
 
@@ -19,7 +19,7 @@ check_members <- function(members, arg) {
 # Methods look for their variables in `parent_env`, unless that is NULL.
 define_class <- function(name, parent, public, private, active, parent_env) {
   if (!is.null(parent_env) && !is.environment(parent_env)) {
-    abort("argument", "`parent_env` must be an environment, not ", describe(parent_env), ".")
+    abort("argument", "`parent_env` must be an environment, not ", describe_value(parent_env), ".")
   }
   rehome <- function(members) {
     if (is.null(parent_env)) return(members)

@@ -70,7 +70,7 @@ tch_compile <- function(f, strict = FALSE, trust = FALSE) {
   check_flag(strict, "strict")
   check_flag(trust, "trust")
   if (missing(trust)) trust <- is_trusted(f)
-  f <- unwrapped(f, "ctensor_compiled")
+  f <- unwrap_function(f, "ctensor_compiled")
   parameters <- if (is.primitive(f)) alist(... = ) else as.list(formals(f)) # nolint
   given <- lapply(lapply(names(parameters), as.name), function(name) {
     if (name == "...") return(name)
@@ -148,7 +148,7 @@ print.ctensor_compiled <- function(x, ...) {
   lines <- vapply(figures, function(own) {
     if (is.null(own)) return("runs as it is, because it has effects and a history")
     size <- format(structure(own[3], class = "object_size"), units = "auto", standard = "SI")
-    paste0(counted(own[1], "run"), ", ", counted(own[2], "step"), ", ", size)
+    paste0(count_with_noun(own[1], "run"), ", ", count_with_noun(own[2], "step"), ", ", size)
   }, "")
   writeLines(c(
     paste0("<compiled function(", toString(names(formals(x))), ")>"),
@@ -159,4 +159,4 @@ print.ctensor_compiled <- function(x, ...) {
   invisible(x)
 }
 
-counted <- function(n, noun) paste0(count_text(n), " ", noun, if (n != 1) "s")
+count_with_noun <- function(n, noun) paste0(count_text(n), " ", noun, if (n != 1) "s")

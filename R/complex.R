@@ -53,9 +53,9 @@ imaginary_part <- function(z) .External(C_operate, "part", z, TRUE)
 
 from_parts <- function(real, imaginary) .External(C_operate, "from_parts", real, imaginary)
 
-conjugate <- function(z) .External(C_operate, "conjugate", z)
+conjugate_values <- function(z) .External(C_operate, "conjugate", z)
 
-adjoint <- function(x) conjugate(swap_last(x))
+conjugate_transpose <- function(x) conjugate_values(swap_last(x))
 
 #' @rdname ctensor-complex
 #' @export
@@ -66,7 +66,7 @@ Complex.ctensor <- function(z) {
     Im = imaginary_part(x),
     Mod = tch_abs(x),
     Arg = tch_atan2(imaginary_part(x), if (is_complex(x)) real_part(x) else x + 0),
-    Conj = conjugate(x)
+    Conj = conjugate_values(x)
   )
   named_like(result, z)
 }

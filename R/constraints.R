@@ -34,14 +34,16 @@
 #' @export
 tch_constrained <- function(x, to) {
   check_choice(to, names(constraint_kinds), "to")
-  x <- read(x)
+  x <- read_as_r(x)
   check_constraint(x, to, "`x`")
   `attr<-`(x, "constraint", to)
 }
 
 check_constraint <- function(x, to, what) {
   if (!is.numeric(x) || length(x) == 0 || length(dim(x)) > 2) {
-    abort("argument", what, " must be a vector or a matrix of numbers, not ", describe(x), ".")
+    abort(
+      "argument", what, " must be a vector or a matrix of numbers, not ", describe_value(x), "."
+    )
   }
   if (!all(is.finite(x))) abort("value", what, " must be finite.")
   kind <- constraint_kinds[[to]]

@@ -83,7 +83,7 @@ as.integer.ctensor <- function(x, ...) as.integer(as.vector(x))
 #' @rdname ctensor-conversion
 #' @export
 as.logical.ctensor <- function(x, ...) {
-  truths <- as.logical(as.vector(if (is_inexact(x)) x else cast(x, "bool")))
+  truths <- as.logical(as.vector(if (is_inexact(x)) x else cast_tensor(x, "bool")))
   # ifelse() gives its result the shape of the value that this method returns.
   if (!is.null(base_caller("ifelse"))) dim(truths) <- dim(x)
   truths
@@ -104,9 +104,9 @@ as.list.ctensor <- function(x, ...) {
 #' @export
 as.data.frame.ctensor <- function(x, row.names = NULL, optional = FALSE, ...) { # nolint
   values <- as.array(x)
-  labels <- plain(row.names)
+  labels <- as_r_value(row.names)
   if (!is.atomic(labels) && !is.null(labels)) {
-    abort("argument", "`row.names` must be a vector or NULL, not ", describe(labels), ".")
+    abort("argument", "`row.names` must be a vector or NULL, not ", describe_value(labels), ".")
   }
   check_flag(optional, "optional")
   if (ndim_of(x) > 1) return(as.data.frame(values, labels, optional, ...))
@@ -143,7 +143,7 @@ as.integer64.ctensor <- function(x, ...) { # nolint: object_name_linter.
 
 # The values as an R array, with the integers that as.array() refuses rounded to doubles.
 rounded_array <- function(x) {
-  tryCatch(as.array(x), ctensor_error_value = function(error) as.array(cast(x, "float64")))
+  tryCatch(as.array(x), ctensor_error_value = function(error) as.array(cast_tensor(x, "float64")))
 }
 
 #' @rdname ctensor-conversion

@@ -24,11 +24,11 @@
 #' tch_mode(tensor(mtcars$cyl))
 #' @export
 tch_histogram <- function(input, bins = 100, range = NULL, weight = NULL, density = FALSE) {
-  x <- tch_flatten(untracked(as_float(as_tensor(input))))
+  x <- tch_flatten(without_history(as_float(as_tensor(input))))
   is_count <- !is_tensor(bins) && length(bins) == 1
   if (!is_count && !is.null(range)) abort("argument", "Give `range` only with a number of `bins`.")
   edges <- if (is_count) even_edges(x, bins, range) else as_operands(list(x, bins), "bins")[[2]]
-  widths <- tch_diff(as_double(edges <- untracked(check_ndim(edges, 1, "bins"))))
+  widths <- tch_diff(as_double(edges <- without_history(check_ndim(edges, 1, "bins"))))
   if (length(widths) == 0 || !all(widths >= 0)) {
     abort("value", "`bins` must hold two or more edges, in ascending order.")
   }
@@ -38,10 +38,12 @@ tch_histogram <- function(input, bins = 100, range = NULL, weight = NULL, densit
   # The first and the last slot take what lies outside.
   slots <- tch_searchsorted(edges, x, right = TRUE)
   slots <- tch_where(tch_eq(x, edges[[length(edges)]]), length(edges), slots)
-  weight <- if (!is.null(weight)) tch_flatten(beside(x, untracked(as_double(weight)), weight))
+  weight <- if (!is.null(weight)) {
+    tch_flatten(move_beside(x, without_history(as_double(weight)), weight))
+  }
   counts <- tch_narrow(tch_bincount(slots, weight, length(edges) + 1), 1, 2, length(widths))
   if (check_flag(density, "density")) counts <- counts / widths / sum(counts)
-  list(hist = cast(counts, dtype_of(x)), bin_edges = edges)
+  list(hist = cast_tensor(counts, dtype_of(x)), bin_edges = edges)
 }
 
 even_edges <- function(x, bins, range) {
@@ -62,7 +64,7 @@ even_edges <- function(x, bins, range) {
 tch_histc <- function(input, bins = 100, min = 0, max = 0) {
   x <- as_float(as_tensor(input))
   ends <- c(check_number(min, "min"), check_number(max, "max"))
-  if (ends[1] == ends[2] && length(x) > 0) ends <- as.double(range(untracked(x)))
+  if (ends[1] == ends[2] && length(x) > 0) ends <- as.double(range(without_history(x)))
   if (isTRUE(ends[1] == ends[2])) ends <- ends + c(-1, 1)
   tch_histogram(x, check_whole(bins, "bins", 1), ends)$hist
 }
@@ -96,12 +98,12 @@ tch_isin <- function(elements, test_elements, assume_unique = FALSE, invert = FA
   # Beside floats, R's numbers are rounded as in a comparison.
   x <- Map(given, names(given), f = function(x, arg) {
     if (is_float(first)) return(as_operands(list(first, x), arg)[[2]])
-    beside(first, as_index(x, arg), x)
+    move_beside(first, as_index(x, arg), x)
   })
-  known <- tch_sort(tch_flatten(untracked(x[[2]])))$values
+  known <- tch_sort(tch_flatten(without_history(x[[2]])))$values
   found <- if (length(known) > 0) {
     places <- tch_clamp_max(tch_searchsorted(known, tch_flatten(x[[1]])), length(known))
-    tch_eq(reshaped(tch_index_select(known, 1, places), shape_of(x[[1]])), x[[1]])
+    tch_eq(reshape_tensor(tch_index_select(known, 1, places), shape_of(x[[1]])), x[[1]])
   } else {
     tch_zeros_like(x[[1]], "bool")
   }

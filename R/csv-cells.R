@@ -5,7 +5,7 @@ logical_cells <- c("TRUE", "FALSE", "True", "False", "true", "false")
 number_pattern <- "^[-+]?((\\d+[.,]?\\d*|[.,]\\d+)(e[-+]?\\d+)?|inf|infinity|nan)$"
 
 is_value <- function(cells, na = "NA") {
-  cells %in% c("", na, logical_cells) | matches(number_pattern, cells)
+  cells %in% c("", na, logical_cells) | matches_pattern(number_pattern, cells)
 }
 
 # Cells that were probably meant as numbers or gaps, such as "<0.1", "$5", a number with a Unicode
@@ -15,15 +15,15 @@ near_number_pattern <- paste0(
   "|^(n/a|null|none|[-?.])$|^#[A-Z/0]+[!?]$"
 )
 
-shown <- function(cell) strtrim(encodeString(iconv(cell, "UTF-8", "UTF-8", sub = "byte")), 40)
+format_cell <- function(cell) strtrim(encodeString(iconv(cell, "UTF-8", "UTF-8", sub = "byte")), 40)
 
 # The decimal mark of the numbers among `cells`, or NULL if none has one.
 guess_decimal_mark <- function(cells, sep) {
-  marked <- cells[matches("[.,]", cells) & matches(number_pattern, cells)]
+  marked <- cells[matches_pattern("[.,]", cells) & matches_pattern(number_pattern, cells)]
   if (length(marked) == 0) return(NULL)
-  mark <- replaced("[^.,]", "", marked[1])
+  mark <- replace_pattern("[^.,]", "", marked[1])
   is_usual <- (mark == ",") == (sep == ";")
-  if (!is_usual && all(matches("^[-+]?[1-9]\\d{0,2}[.,]\\d{3}$", marked))) {
+  if (!is_usual && all(matches_pattern("^[-+]?[1-9]\\d{0,2}[.,]\\d{3}$", marked))) {
     abort(
       "file", "In \"", marked[1], "\", the \"", mark, "\" could be a decimal mark or set off ",
       "thousands.\nGive `dec = \"", mark, "\"` for the first; for the second, save plain numbers."
@@ -67,7 +67,7 @@ fread_columns <- function(csv, columns, classes) {
     # Lines of spaces and line breaks in quotes can stop `fread()` too, and it skips blank lines at
     # the start. So it then gets a copy without those.
     if (csv$starts_blank || !is_whole(read$table)) {
-      lines <- replace(replaced("\n", " ", records), is_blank(records, csv$sep), '""')
+      lines <- replace(replace_pattern("\n", " ", records), is_blank(records, csv$sep), '""')
       copy <- tempfile()
       on.exit(unlink(copy))
       with_connection(file(copy, "wb"), function(to) writeLines(lines, to, useBytes = TRUE))
@@ -87,21 +87,21 @@ refuse_cell <- function(csv, row, column, cell, problem) {
   name <- c(csv$names, character(csv$width))[column]
   abort(
     "file", "Row ", count_text(row), " (line ", names(data_records(csv))[row], "), column ", column,
-    if (nzchar(name)) paste0(" (\"", shown(name), "\")"), " has ", cell, ", ", problem
+    if (nzchar(name)) paste0(" (\"", format_cell(name), "\")"), " has ", cell, ", ", problem
   )
 }
 
 # Turns the cells of a column that was read as text into values. Where doubles cannot hold them
 # exactly, the cells are kept as an attribute.
 parse_cells <- function(csv, cells, column, dtype) {
-  cells <- replaced("^\\s+|\\s+$", "", cells)
+  cells <- replace_pattern("^\\s+|\\s+$", "", cells)
   cells[cells %in% c("", csv$na)] <- NA
   if (all(cells %in% c(logical_cells, NA))) return(as.logical(cells))
   dec <- csv$dec %||% guess_decimal_mark(cells, csv$sep) %||% "."
-  is_number <- matches(number_pattern, cells)
-  has_other_mark <- is_number & matches(if (dec == ".") "," else "\\.", cells)
+  is_number <- matches_pattern(number_pattern, cells)
+  has_other_mark <- is_number & matches_pattern(if (dec == ".") "," else "\\.", cells)
   for (row in utils::head(which(!is.na(cells) & !is_number | has_other_mark), 1)) {
-    refuse_cell(csv, row, column, paste0('"', shown(cells[row]), '"'), paste0(
+    refuse_cell(csv, row, column, paste0('"', format_cell(cells[row]), '"'), paste0(
       "which is no number", if (has_other_mark[row]) paste0(" with the decimal mark \"", dec, "\""),
       ".\nMend it, name it in `na.strings`, or leave the column out with `drop` or `select`.",
       if (row <= 3) " If the table starts further down, give `skip`."
@@ -123,8 +123,8 @@ has_lost_digits <- function(values, dtype) {
 
 # An int64 tensor, or `values` if they are not all integers.
 exact_integers <- function(values, cells) {
-  digits <- replaced("[.,]0*$", "", cells)
-  digits <- ifelse(matches("^[-+]?\\d+$", digits), digits, sprintf("%.17g", values))
+  digits <- replace_pattern("[.,]0*$", "", cells)
+  digits <- ifelse(matches_pattern("^[-+]?\\d+$", digits), digits, sprintf("%.17g", values))
   tryCatch(
     .Call(C_parse_numbers, charToRaw(paste(digits, collapse = " ")), length(digits), "int64", NULL),
     ctensor_error_file = function(error) values
@@ -134,7 +134,7 @@ exact_integers <- function(values, cells) {
 # The chosen columns as numbers, named by their positions.
 read_columns <- function(csv, dtype) {
   # For a float dtype, columns of numbers are read as doubles. As integers, -0 would lose its sign.
-  is_other <- !csv$cells %in% c("", csv$na) & !matches(number_pattern, csv$cells)
+  is_other <- !csv$cells %in% c("", csv$na) & !matches_pattern(number_pattern, csv$cells)
   doubles <- setdiff(csv$columns, col(csv$cells)[is_other])
   wants_floats <- is_float_dtype(dtype %||% "bool") && length(doubles) > 0
   columns <- fread_columns(csv, csv$columns, if (wants_floats) list(double = doubles))
@@ -180,7 +180,7 @@ empty_rows <- function(csv, columns, skips) {
   }
   if (length(rows) == 0) return(rows)
   records <- data_records(csv)
-  is_empty <- !matches(paste0("[^\\s\"\\Q", csv$sep, "\\E]"), records)
+  is_empty <- !matches_pattern(paste0("[^\\s\"\\Q", csv$sep, "\\E]"), records)
   beyond <- rows[rows > last_filled(csv, records)]
   rows <- setdiff(rows[is_empty[rows]], beyond)
   # By default, empty rows at the end are dropped, since spreadsheets write those. Empty rows in

@@ -6,9 +6,9 @@
 later_half <- function(x) x[seq_along(x) > length(x) %/% 2]
 
 guess_separator <- function(records, dec) {
-  bare <- replaced(quoted_pattern, "0", later_half(records))
-  is_usual <- function(pattern) mean(matches(pattern, bare)) >= 0.5
-  if (is_usual("\t") && !any(matches("[,;|]\t|[;|]", bare))) return("\t")
+  bare <- replace_pattern(quoted_pattern, "0", later_half(records))
+  is_usual <- function(pattern) mean(matches_pattern(pattern, bare)) >= 0.5
+  if (is_usual("\t") && !any(matches_pattern("[,;|]\t|[;|]", bare))) return("\t")
   for (sep in setdiff(c(";", "|", ","), dec)) if (is_usual(paste0("[", sep, "]"))) return(sep)
   if (is_usual("[0-9] +\\S|\\S +[-0-9]")) " " else setdiff(c(",", ";"), dec)[1]
 }
@@ -22,10 +22,10 @@ take_sample <- function(records, sep, na) {
   rows <- split_cells(utils::head(records, sum(cumsum(nchar(records, "bytes")) < 16384) + 4), sep)
   widths <- lengths(rows)
   raw <- do.call(rbind, lapply(rows, function(row) c(row, character(max(widths) - length(row)))))
-  cells <- unquoted(raw)
+  cells <- strip_quotes(raw)
   # A quoted number is taken for a name, unless its comma needs the quotes, or other values of the
   # column are quoted too.
-  is_quoted <- raw != cells & !matches("\\d,\\d", cells)
+  is_quoted <- raw != cells & !matches_pattern("\\d,\\d", cells)
   is_value <- cells != "" & is_value(cells, na)
   has_one_name <- colSums(is_quoted & is_value) == 1 & colSums(is_value & !cells %in% na) > 1
   is_value <- is_value & !(is_quoted & has_one_name[col(cells)])
@@ -35,7 +35,7 @@ take_sample <- function(records, sep, na) {
   count <- function(is_kind) colSums(is_kind[body[widths[body] == width], , drop = FALSE])
   hold_values <- count(is_value) >= pmax(count(is_text), length(body) > 0)
   has <- function(is_kind) rowSums(is_kind[, hold_values, drop = FALSE]) > 0
-  is_near <- !is_quoted & matches(near_number_pattern, cells)
+  is_near <- !is_quoted & matches_pattern(near_number_pattern, cells)
   fits <- widths == width & !has(is_text)
   list(
     cells = cells, is_quoted = is_quoted, is_text = is_text, widths = widths, width = width,
@@ -101,10 +101,13 @@ is_numbered_header <- function(sample, at) {
 # labels is more often bare numbers, so it must show more.
 starts_with_series <- function(cells, has_labels) {
   if (!has_labels && ncol(cells) < 3) return(FALSE)
-  are_years <- rowSums(!matrix(matches("^(1[89]|20)\\d\\d$", cells), nrow(cells))) == 0
+  are_years <- rowSums(!matrix(matches_pattern("^(1[89]|20)\\d\\d$", cells), nrow(cells))) == 0
   if (identical(which(are_years), 1L)) return(TRUE)
-  if (!has_labels) return(counts_from(cells[1, ], 0) && all(matches("[.,]|^$", cells[-1, ])))
-  ncol(cells) > 1 && all(matches("^\\d+$", cells[1, ])) && any(matches("[.,]", cells)) &&
+  if (!has_labels) {
+    return(counts_from(cells[1, ], 0) && all(matches_pattern("[.,]|^$", cells[-1, ])))
+  }
+  ncol(cells) > 1 && all(matches_pattern("^\\d+$", cells[1, ])) &&
+    any(matches_pattern("[.,]", cells)) &&
     all(diff(as.double(cells[1, ])) > 0)
 }
 
@@ -125,7 +128,7 @@ find_table <- function(sample, sep, header) {
   }
   if (is.na(header) && top %in% at) {
     column <- which.max(sample$is_text[at, ] & sample$hold_values)
-    cell <- shown(sample$cells[at, column])
+    cell <- format_cell(sample$cells[at, column])
     ask_about_line(sample, at, ", since it has the text \"", cell, "\" in column ", column)
   }
   if (is.na(header)) header <- top == sample$start && is_numbered_header(sample, top)
@@ -152,8 +155,8 @@ check_not_one_column <- function(records, sample, sep) {
   below <- records[seq_along(records) >= sample$start]
   above <- sample$widths[sample$start - 1]
   pattern <- "^[-+]?(\\d+|\\d{1,3}([ .,]\\d{3})+)([.,]\\d+(e[-+]?\\d+)?)?$"
-  has_sign <- if (length(above) > 0) above == 1 else any(matches("[ ,]0\\d", below))
-  if (has_sign && all(matches(pattern, below)) && any(count_cells(below, sep) > 1)) {
+  has_sign <- if (length(above) > 0) above == 1 else any(matches_pattern("[ ,]0\\d", below))
+  if (has_sign && all(matches_pattern(pattern, below)) && any(count_cells(below, sep) > 1)) {
     abort(
       "file", "From line ", names(below)[1], " on, the file could have several columns, or one ",
       "with decimal commas or thousands.\nGive `sep = \"", sep, "\"` for the first, or ",
@@ -183,7 +186,7 @@ column_names <- function(sample, at) {
 # `records` are the first ones of the file that are not blank.
 find_layout <- function(records, sep, dec, header, na) {
   # Excel can be told the separator this way.
-  if (length(records) > 1 && matches("^sep=[,;|\t]$", records[1])) {
+  if (length(records) > 1 && matches_pattern("^sep=[,;|\t]$", records[1])) {
     return(find_layout(records[-1], sep %||% substring(records[[1]], 5), dec, header, na))
   }
   is_guess <- is.null(sep)
@@ -199,7 +202,8 @@ find_layout <- function(records, sep, dec, header, na) {
   first_line <- sample$lines[at$first]
   # Under the header of a single column, a blank line may be a missing value.
   if (width == 1 && !is.null(names)) {
-    first_line <- sample$lines[at$header] + nchar(replaced("[^\n]+", "", records[at$header])) + 1
+    first_line <- sample$lines[at$header] +
+      nchar(replace_pattern("[^\n]+", "", records[at$header])) + 1
   }
   rows <- filled_rows(sample, at$first)
   list(

@@ -38,7 +38,7 @@ is_plain_text <- function(bytes) {
       "and for UTF-16, `file(path, encoding = \"UTF-16\")`."
     )
   }
-  !matches("\r[^\n]", rawToChar(bytes))
+  !matches_pattern("\r[^\n]", rawToChar(bytes))
 }
 
 read_records <- function(path, skip, count = -1) {
@@ -47,23 +47,23 @@ read_records <- function(path, skip, count = -1) {
     count <- if (count < 0) -1 else min(skip + count, file.size(path))
     readLines(connection, count, warn = FALSE, skipNul = TRUE)
   })
-  if (length(lines) > 0) lines[1] <- replaced("^\\xEF\\xBB\\xBF", "", lines[1])
+  if (length(lines) > 0) lines[1] <- replace_pattern("^\\xEF\\xBB\\xBF", "", lines[1])
   as_records(lines[seq_along(lines) > skip], skip + 1)
 }
 
-is_blank <- function(lines, sep = ",") !matches(if (sep == "\t") "[^ ]" else "\\S", lines)
+is_blank <- function(lines, sep = ",") !matches_pattern(if (sep == "\t") "[^ ]" else "\\S", lines)
 
 quoted_pattern <- '"[^"]*"'
 
 # Joins lines where a quoted cell holds a line break. Each record is named by its first line.
 as_records <- function(lines, first = 1) {
   names(lines) <- seq_along(lines) + first - 1
-  quoted <- which(matches('"', lines))
-  is_odd <- nchar(replaced('[^"]+', "", lines[quoted])) %% 2 == 1
+  quoted <- which(matches_pattern('"', lines))
+  is_odd <- nchar(replace_pattern('[^"]+', "", lines[quoted])) %% 2 == 1
   odd <- quoted[is_odd]
   is_kept <- rep(TRUE, length(lines))
   while (length(odd) > 1) {
-    opens_cell <- matches('(^|[,;|\t ])"([^"]|"")*+$', lines[odd[1]])
+    opens_cell <- matches_pattern('(^|[,;|\t ])"([^"]|"")*+$', lines[odd[1]])
     if (opens_cell) {
       lines[odd[1]] <- paste(lines[odd[1]:odd[2]], collapse = "\n")
       is_kept[(odd[1] + 1):odd[2]] <- FALSE
@@ -75,21 +75,25 @@ as_records <- function(lines, first = 1) {
 
 # The cells of each record, with their quotes.
 split_cells <- function(records, sep) {
-  if (sep == " ") records <- replaced("^\\s+|\\s+$", "", records)
-  records <- replaced("\037", "?", records)
+  if (sep == " ") records <- replace_pattern("^\\s+|\\s+$", "", records)
+  records <- replace_pattern("\037", "?", records)
   divider <- if (sep == " ") " +" else paste0(" *\\Q", sep, "\\E *")
-  marked <- replaced(paste0(quoted_pattern, "(*SKIP)(*F)|", divider), "\037", records)
-  strsplit(paste0(replaced("^ +| +$", "", marked), "\037"), "\037", fixed = TRUE, useBytes = TRUE)
+  marked <- replace_pattern(paste0(quoted_pattern, "(*SKIP)(*F)|", divider), "\037", records)
+  strsplit(
+    paste0(replace_pattern("^ +| +$", "", marked), "\037"), "\037", fixed = TRUE, useBytes = TRUE
+  )
 }
 
 count_cells <- function(records, sep) {
-  bare <- replaced(quoted_pattern, "q", records)
-  if (sep == " ") bare <- replaced(" +", " ", replaced("^\\s+|\\s+$", "", bare))
+  bare <- replace_pattern(quoted_pattern, "q", records)
+  if (sep == " ") bare <- replace_pattern(" +", " ", replace_pattern("^\\s+|\\s+$", "", bare))
   without <- gsub(sep, "", bare, fixed = TRUE, useBytes = TRUE)
   nchar(bare, "bytes") - nchar(without, "bytes") + 1
 }
 
-unquoted <- function(cells) replaced('""', '"', replaced('(?s)^"\\s*(.*?)\\s*"$', "\\1", cells))
+strip_quotes <- function(cells) {
+  replace_pattern('""', '"', replace_pattern('(?s)^"\\s*(.*?)\\s*"$', "\\1", cells))
+}
 
 # Fails for the first record whose number of cells is not that of the first.
 check_widths <- function(records, sep) {

@@ -62,7 +62,7 @@ tch_read_csv <- function(file, dtype = NULL, ..., select = NULL, drop = NULL, he
   if (!identical(blank.lines.skip, NA)) check_flag(blank.lines.skip, "blank.lines.skip")
   if (!is.null(dec)) check_choice(dec, c(".", ","), "dec")
   if (!is.character(na.strings) || anyNA(na.strings)) {
-    abort("argument", "`na.strings` must be strings, not ", describe(na.strings), ".")
+    abort("argument", "`na.strings` must be strings, not ", describe_value(na.strings), ".")
   }
   sep <- check_separator(sep)
   skip <- check_whole(skip, "skip", 0, 1e9)
@@ -90,9 +90,9 @@ head_lines <- 300
 
 check_separator <- function(sep) {
   if (is.null(sep)) return(NULL)
-  if (is_string(sep) && matches("\\S", sep)) sep <- trimws(sep)
-  if (!is_string(sep) || !matches("^[\t !#-*,/:-@\\[-`{-~]$", sep)) {
-    abort("argument", "`sep` must be a space, a tab or one sign, not ", describe(sep), ".")
+  if (is_string(sep) && matches_pattern("\\S", sep)) sep <- trimws(sep)
+  if (!is_string(sep) || !matches_pattern("^[\t !#-*,/:-@\\[-`{-~]$", sep)) {
+    abort("argument", "`sep` must be a space, a tab or one sign, not ", describe_value(sep), ".")
   }
   sep
 }
@@ -128,9 +128,9 @@ column_positions <- function(csv, columns, arg) {
     positions <- check_wholes(columns, arg)
   }
   for (i in utils::head(which(!positions %in% seq_len(csv$width)), 1)) {
-    known <- paste(":", toString(shown(names), width = 200))
+    known <- paste(":", toString(format_cell(names), width = 200))
     abort(
-      "index", "`", arg, "` has ", describe(columns[i]), ", but the file has ", csv$width,
+      "index", "`", arg, "` has ", describe_value(columns[i]), ", but the file has ", csv$width,
       " columns", if (length(names) > 0) known else " and no header", ".",
       if (!all(validUTF8(names))) {
         "\nIts header is not UTF-8. Give its encoding, as in `file(path, encoding = \"latin1\")`."
@@ -154,7 +154,7 @@ has_row_names <- function(csv) {
   if (csv$width == 1 || !identical(csv$names[1], "")) return(FALSE)
   cells <- csv$cells[, 1]
   if (csv$starts_with_names || all(cells == "") || counts_from(cells, 0)) return(TRUE)
-  if (all(is_value(cells, csv$na)) && !all(matches("^\\d+$", cells))) {
+  if (all(is_value(cells, csv$na)) && !all(matches_pattern("^\\d+$", cells))) {
     abort(
       "file", "Column 1 has no name in the header. It could hold row names, or data.\nGive ",
       "`drop = 1` to leave it out, or `select = 1:", csv$width, "` to keep it."

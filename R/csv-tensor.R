@@ -17,7 +17,7 @@ column_rows <- function(column, rows) {
 hidden_integers <- function(csv, column, position) {
   cells <- csv$cells[, position]
   is_whole <- is.double(column) && !is.object(column) &&
-    all(cells %in% c("", csv$na) | matches("^[-+]?\\d+([.,]0)?$", cells)) &&
+    all(cells %in% c("", csv$na) | matches_pattern("^[-+]?\\d+([.,]0)?$", cells)) &&
     all(column == trunc(column), na.rm = TRUE)
   if (!is_whole) return(NULL)
   # From 2^53 on, the double may be rounded already. Such a number is clamped to 2^53 - 1, which is
@@ -56,9 +56,9 @@ as_matrix_tensor <- function(csv, columns, dtype, skips) {
   check_cells <- function(checked) {
     for (i in seq_along(checked)) {
       if (is.na(row <- rows[first_refused_row(checked[[i]], convert)])) next
-      cell <- unquoted(split_cells(data_records(csv)[row], csv$sep)[[1]][positions[i]])
+      cell <- strip_quotes(split_cells(data_records(csv)[row], csv$sep)[[1]][positions[i]])
       problem <- paste0("which ", dtype, " cannot hold.\n", cure)
-      refuse_cell(csv, row, positions[i], if (cell == "") "NA" else shown(cell), problem)
+      refuse_cell(csv, row, positions[i], if (cell == "") "NA" else format_cell(cell), problem)
     }
   }
   if (is_implied) check_cells(Map(hidden_integers, list(csv), columns, positions))

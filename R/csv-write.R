@@ -47,7 +47,7 @@ tch_write_csv <- function(x, file, sep = ",", dec = ".", col_names = FALSE, appe
     grepl(paste0("[-+\"\r\nA-Za-z0-9.", dec, "]"), sep, useBytes = TRUE)) {
     abort(
       "argument", "`sep` must be 1 to 8 bytes with no quote, line break, `dec` or other part of a ",
-      "number, not ", describe(sep), "."
+      "number, not ", describe_value(sep), "."
     )
   }
   header <- csv_header(col_names, if (ndim_of(x) == 2) ncol(x) else 1, sep)
@@ -75,7 +75,7 @@ csv_header <- function(col_names, count, sep) {
     !all(validUTF8(names <- enc2utf8(names)))) {
     abort(
       "argument", "`col_names` must be TRUE, FALSE or ", count_text(count), " strings, not ",
-      describe(col_names), "."
+      describe_value(col_names), "."
     )
   }
   names <- sub("^(\\s*[-=+@]|[\t\r])", "'\\1", names)

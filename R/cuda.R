@@ -76,8 +76,8 @@ is_cuda <- function(x) device_of(x) != "cpu"
 
 # Gives the tensor `made`, which was made from the user's argument `given`. If `given` was an R
 # value, which has no device of its own, `made` is moved to the device of `x`.
-beside <- function(x, made, given) {
-  if (is_tensor(given) || !is_cuda(x)) made else cast(made, NULL, device_of(x))
+move_beside <- function(x, made, given) {
+  if (is_tensor(given) || !is_cuda(x)) made else cast_tensor(made, NULL, device_of(x))
 }
 
 full_beside <- function(x, size, value, dtype = dtype_of(x)) {

@@ -78,7 +78,7 @@ read_batch <- function(dataset, rows, collate_fn = NULL) {
 
 join_items <- function(items, rows, collate_fn) {
   force(items)
-  join <- collate_fn %||% function(items) collate(items, rows)
+  join <- collate_fn %||% function(items) collate_items(items, rows)
   with_items_named(join(items), rows, "join")
 }
 
@@ -112,7 +112,7 @@ sort_of_item <- function(x) {
 }
 
 # The default `collate_fn`. It stacks numbers, and goes into lists.
-collate <- function(items, rows) {
+collate_items <- function(items, rows) {
   if (length(items) == 0) abort("index", "a batch needs at least one item.")
   # Items of the same class and type are of the same sort, so only the first of each is looked at.
   is_first <- !duplicated.default(lapply(items, .class2))
@@ -122,13 +122,13 @@ collate <- function(items, rows) {
     numbers = stack_numbers(items, rows, items[is_first]),
     `a factor` = {
       check_alike(lapply(items, levels), rows, function(x) paste("the levels", toString(x, 60)))
-      collate(lapply(items, as.integer), rows)
+      collate_items(lapply(items, as.integer), rows)
     },
     `a list` = {
       keys <- lapply(items, function(x) names(x) %||% seq_along(x))
       check_alike(keys, rows, function(x) paste0("the elements (", toString(x, 60), ")"))
       lapply(stats::setNames(seq_along(items[[1]]), names(items[[1]])), function(k) {
-        collate(lapply(items, `[[`, k), rows)
+        collate_items(lapply(items, `[[`, k), rows)
       })
     },
     if (all(vapply(items, is_string, NA))) unlist(items, use.names = FALSE) else items

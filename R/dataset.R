@@ -97,7 +97,9 @@ new_generator <- function(definition, sort) {
 define_generator <- function(sort, name, inherit, public, private, active, parent_env) {
   check_class_name(name, "name")
   if (!is.null(inherit) && !inherits(inherit, paste0(sort, "_generator"))) {
-    abort("argument", "`inherit` must come from `", sort, "()`, but is ", describe(inherit), ".")
+    abort(
+      "argument", "`inherit` must come from `", sort, "()`, but is ", describe_value(inherit), "."
+    )
   }
   parent <- if (is.null(inherit)) list(classes = sort_classes(sort))
   parent <- parent %||% environment(inherit)$.definition
@@ -176,7 +178,7 @@ check_dataset <- function(x, classes = "ctensor_dataset") {
     } else if (inherits(x, "ctensor_iterable_dataset")) {
       " whose items have numbers, not an iterable one."
     } else {
-      paste0(", not ", describe(x), ". See `dataset()` and `tensor_dataset()`.")
+      paste0(", not ", describe_value(x), ". See `dataset()` and `tensor_dataset()`.")
     }
   )
 }
@@ -184,10 +186,12 @@ check_dataset <- function(x, classes = "ctensor_dataset") {
 # Checks that `rows` are numbers of items, up to `count` unless that is NA. Strings are keys that
 # only the dataset knows, so they are not checked.
 check_items <- function(rows, count, arg) {
-  if (is.list(rows)) rows <- unlist(lapply(rows, plain))
-  rows <- as.vector(plain(rows))
+  if (is.list(rows)) rows <- unlist(lapply(rows, as_r_value))
+  rows <- as.vector(as_r_value(rows))
   if (is.character(rows)) return(rows)
-  if (!is.numeric(rows)) abort("index", "`", arg, "` must give numbers, not ", describe(rows), ".")
+  if (!is.numeric(rows)) {
+    abort("index", "`", arg, "` must give numbers, not ", describe_value(rows), ".")
+  }
   is_wrong <- is.na(rows) | rows < 1 | rows != trunc(rows) | rows > min(count, Inf, na.rm = TRUE)
   if (any(is_wrong)) {
     abort(
@@ -200,7 +204,7 @@ check_items <- function(rows, count, arg) {
 
 # The items that a subscript stands for.
 choose_items <- function(dataset, i, arg) {
-  i <- plain(i)
+  i <- as_r_value(i)
   count <- length(dataset)
   if (is.factor(i)) abort("index", "`", arg, "` must give numbers, not a factor.")
   if (is.logical(i) && !isTRUE(length(i) == count && !anyNA(i))) {
@@ -213,7 +217,7 @@ choose_items <- function(dataset, i, arg) {
 
 #' @export
 length.ctensor_items <- function(x) {
-  count <- if (!is.null(x$.length)) plain(x$.length())
+  count <- if (!is.null(x$.length)) as_r_value(x$.length())
   if (is.null(count) || identical(is.na(count), TRUE)) return(NA_integer_)
   count <- check_whole(count, ".length()", 0)
   if (count <= .Machine$integer.max) as.integer(count) else count
@@ -222,7 +226,7 @@ length.ctensor_items <- function(x) {
 #' @export
 `[.ctensor_dataset` <- function(x, i) {
   rows <- choose_items(x, if (missing(i)) rep(TRUE, known_length(x)) else i, "i")
-  is_item <- !missing(i) && length(i) == 1 && !isTRUE(plain(i) < 0) && !is.null(x$.getitem)
+  is_item <- !missing(i) && length(i) == 1 && !isTRUE(as_r_value(i) < 0) && !is.null(x$.getitem)
   if (is_item && length(rows) == 1) read_item(x, rows) else read_batch(x, rows)
 }
 
@@ -249,7 +253,7 @@ print.ctensor_items <- function(x, ...) {
   writeLines(c(
     paste0(
       "<", sub("^ctensor_", "", class(x)[1]),
-      if (!is.na(count)) paste(" of", counted(count, "item")), ">"
+      if (!is.na(count)) paste(" of", count_with_noun(count, "item")), ">"
     ),
     if (length(fields) > 0) paste("  fields:", toString(fields))
   ))

@@ -101,7 +101,7 @@ tch_dweibull <- function(x, shape, scale = 1, log = FALSE) {
 tch_dunif <- function(x, min = 0, max = 1, log = FALSE) {
   finish <- if (check_flag(log, "log")) identity else exp
   in_float64(list(x = x, min = min, max = max), function(x, min, max) {
-    width <- cast(max - min, "float64", device_of(x))
+    width <- cast_tensor(max - min, "float64", device_of(x))
     value <- tch_where(tch_lt(x, min) | tch_gt(x, max), -Inf, -log(width))
     tch_where(tch_isnan(x), tch_detach(x), tch_where(tch_gt(width, 0), finish(value), NaN))
   })
@@ -157,7 +157,7 @@ tch_dmultinom <- function(x, size = NULL, prob, log = FALSE) {
   x <- floor(given$x + 0.5)
   if (!all(tch_ge(x, 0))) abort("value", "`x` must hold counts.")
   counts <- tch_sum(x, -1)
-  if (!is.null(size) && !all(tch_eq(counts, beside(x, as_tensor(size, "size"), size)))) {
+  if (!is.null(size) && !all(tch_eq(counts, move_beside(x, as_tensor(size, "size"), size)))) {
     abort("value", "`size` must be the sum of `x`.")
   }
   shares <- given$prob / totals
@@ -170,7 +170,7 @@ tch_dmultinom <- function(x, size = NULL, prob, log = FALSE) {
     means <- tch_mul(tch_unsqueeze(counts, -1), shares)
     tch_div(tch_prod(tch_dpois(x, means), -1), tch_dpois(counts, counts))
   }
-  cast(value, given$dtype)
+  cast_tensor(value, given$dtype)
 }
 
 #' @rdname tch_densities
@@ -180,13 +180,13 @@ tch_dmvnorm <- function(x, mean = NULL, sigma = NULL, log = FALSE) {
   k <- utils::tail(shape_or_one(x), 1)
   given <- list(x = x, mean = mean %||% numeric(k), sigma = sigma %||% diag(k))
   given <- widened_arguments(given, as_rows)
-  sigma <- if (length(given$sigma) == 1) reshaped(given$sigma, c(1, 1)) else given$sigma
+  sigma <- if (length(given$sigma) == 1) reshape_tensor(given$sigma, c(1, 1)) else given$sigma
   if (length(given$mean) != 1) check_same_length(given$x, given$mean, "mean")
   check_same_length(given$x, sigma, "sigma")
   if (matrix_size(sigma, "sigma")[1] != k) abort("shape", "`sigma` must be square.")
   root <- tch_cholesky((sigma + swap_last(sigma)) / 2)
   value <- mvnormal_log_density(tch_sub(given$x, given$mean), root)
-  cast(if (log) value else exp(value), given$dtype)
+  cast_tensor(if (log) value else exp(value), given$dtype)
 }
 
 # `gaps` are the distances from the mean, and `root` is the lower Cholesky factor of the covariance.
@@ -194,9 +194,9 @@ mvnormal_log_density <- function(gaps, root) {
   k <- matrix_size(root)[1]
   squares <- if (ndim_of(root) == 2) {
     # One solve serves all observations.
-    rows <- reshaped(gaps, c(prod(utils::head(shape_of(gaps), -1)), k))
+    rows <- reshape_tensor(gaps, c(prod(utils::head(shape_of(gaps), -1)), k))
     solved <- .External(C_operate, "solve_triangular", root, t(rows), FALSE, FALSE)
-    reshaped(tch_sum(solved^2, 1), utils::head(shape_of(gaps), -1))
+    reshape_tensor(tch_sum(solved^2, 1), utils::head(shape_of(gaps), -1))
   } else {
     columns <- tch_unsqueeze(gaps, -1)
     tch_sum(.External(C_operate, "solve_triangular", root, columns, FALSE, FALSE)^2, c(-2, -1))

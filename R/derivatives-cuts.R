@@ -67,11 +67,13 @@ with_cut_mode <- function(mode, code, cuts = NULL) {
 # product of the Hessian and one direction with a pass that has no cuts.
 is_true_hessian <- function(keys, values, slope, inputs) {
   size <- length(slope)
-  direction <- cast(sin(cast(number_elements(slope), "float32")), dtype_of(slope))
-  expected <- cast(join_elements(gradients(slope, inputs, direction, FALSE)), NULL, "cpu")
-  values <- cast(tch_detach(values), NULL, "cpu")
+  direction <- cast_tensor(sin(cast_tensor(number_elements(slope), "float32")), dtype_of(slope))
+  expected <- cast_tensor(
+    join_elements(compute_gradients(slope, inputs, direction, FALSE)), NULL, "cpu"
+  )
+  values <- cast_tensor(tch_detach(values), NULL, "cpu")
   multiply <- function(values, x) {
-    tch_mv(new_sparse(keys, values, c(size, size)), cast(x, NULL, "cpu"))
+    tch_mv(new_sparse(keys, values, c(size, size)), cast_tensor(x, NULL, "cpu"))
   }
   share <- if (all(vapply(inputs, dtype_of, "") == "float64")) 1e-10 else 1e-4
   slack <- share * multiply(abs(values), abs(direction))

@@ -11,7 +11,7 @@
 least_batched_passes <- 12
 
 sparse_jacobian <- function(f, x, create_graph) {
-  with_tracing(differentiate(f, x, create_graph, function(y, inputs, unwrap) {
+  with_tracing(run_for_derivatives(f, x, create_graph, function(y, inputs, unwrap) {
     if (length(inputs) == 0) return(inputs)
     # Forward passes do not follow corners, which a derivative of the result would need.
     sparsity <- find_sparsity(y, inputs, if (create_graph) "rows" else "both")
@@ -21,7 +21,7 @@ sparse_jacobian <- function(f, x, create_graph) {
 }
 
 sparse_hessian <- function(f, x, create_graph) {
-  with_tracing(differentiate(f, x, create_graph, function(y, inputs, unwrap) {
+  with_tracing(run_for_derivatives(f, x, create_graph, function(y, inputs, unwrap) {
     check_single(y)
     if (length(inputs) == 0) return(inputs)
     slope <- join_slopes(y, inputs)
@@ -80,7 +80,7 @@ group_reads <- function(sparsity) {
 fill_sparsity <- function(sparsity, y, inputs, create_graph) {
   device <- device_of(y)
   if (length(sparsity$groups) == 0) return(tch_zeros(0, device = device))
-  colours <- cast(sparsity$row_passes, NULL, device)
+  colours <- cast_tensor(sparsity$row_passes, NULL, device)
   backward <- sparsity$passes[1]
   if (sparsity$passes[2] > 0) push <- forward_passes(y, inputs, create_graph)
   parts <- lapply(sparsity$groups, function(group) {
@@ -101,11 +101,11 @@ backward_passes <- function(y, inputs, create_graph, colours, passes) {
     batched_rows(y, inputs, create_graph, colours, tensor(passes, device = device_of(y)))
   }
   if (!is.null(stacks)) {
-    rows <- Map(function(stack, x) reshaped(stack, c(count, length(x))), stacks, inputs)
-    return(list(tch_cat(lapply(unname(rows), cast, NULL, device_of(y)), 2)))
+    rows <- Map(function(stack, x) reshape_tensor(stack, c(count, length(x))), stacks, inputs)
+    return(list(tch_cat(lapply(unname(rows), cast_tensor, NULL, device_of(y)), 2)))
   }
-  colours <- reshaped(colours, shape_of(y))
-  run_pass <- function(pass) gradients(y, inputs, tch_eq(colours, pass), create_graph)
+  colours <- reshape_tensor(colours, shape_of(y))
+  run_pass <- function(pass) compute_gradients(y, inputs, tch_eq(colours, pass), create_graph)
   do.call(c, lapply(passes, run_pass))
 }
 
@@ -130,11 +130,13 @@ fill_curvature <- function(curvature, y, u, create_graph) {
   fill_sparsity(curvature, join_slopes(y, list(u)), list(u), create_graph)
 }
 
-join_slopes <- function(y, inputs) join_elements(gradients(y, inputs, NULL, TRUE))
+join_slopes <- function(y, inputs) join_elements(compute_gradients(y, inputs, NULL, TRUE))
 
 # One vector with the elements of all, in row-major order.
 join_elements <- function(tensors, device = device_of(tensors[[1]])) {
-  vectors <- lapply(unname(tensors), function(x) cast(reshaped(x, length(x)), NULL, device))
+  vectors <- lapply(
+    unname(tensors), function(x) cast_tensor(reshape_tensor(x, length(x)), NULL, device)
+  )
   if (length(vectors) == 1) vectors[[1]] else tch_cat(vectors)
 }
 
@@ -145,27 +147,31 @@ forward_passes <- function(y, inputs, create_graph) {
   before <- .Call(C_follow_corners, FALSE)
   on.exit(.Call(C_follow_corners, before))
   seed <- tch_ones_like(y, requires_grad = TRUE)
-  pulled <- join_elements(gradients(y, inputs, seed, TRUE), device_of(y))
+  pulled <- join_elements(compute_gradients(y, inputs, seed, TRUE), device_of(y))
   function(direction) {
-    join_elements(gradients(pulled, list(seed), cast(direction, NULL, device_of(y)), create_graph))
+    join_elements(
+      compute_gradients(
+        pulled, list(seed), cast_tensor(direction, NULL, device_of(y)), create_graph
+      )
+    )
   }
 }
 
 # The entries of a derivative of all `outputs` by all `inputs`, as lists of sparse blocks.
 sparse_blocks <- function(keys, values, outputs, inputs) {
-  values <- cast(values, NULL, "cpu")
+  values <- cast_tensor(values, NULL, "cpu")
   heights <- vapply(outputs, length, 0)
   widths <- vapply(inputs, length, 0)
   is_whole <- length(inputs) == 1
   if (!is_whole) at <- coordinates_of(list(keys = keys, size = c(sum(heights), sum(widths))))
   cut_block <- function(output, top, input, left) {
     size <- check_sparse_size(c(shape_of(output), shape_of(input)))
-    if (is_whole) return(new_sparse(keys, cast(values, dtype_of(input)), size))
+    if (is_whole) return(new_sparse(keys, cast_tensor(values, dtype_of(input)), size))
     row <- tch_sub(at[[1]], top)
     column <- tch_sub(at[[2]], left)
     is_inside <- row >= 0L & row < length(output) & column >= 0L & column < length(input)
     own <- keys_from(list(row[is_inside], column[is_inside]), c(length(output), length(input)))
-    new_sparse(own, cast(values[is_inside], dtype_of(input)), size)
+    new_sparse(own, cast_tensor(values[is_inside], dtype_of(input)), size)
   }
   Map(function(output, top) {
     Map(function(input, left) cut_block(output, top, input, left), inputs, cumsum(widths) - widths)

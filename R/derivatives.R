@@ -33,8 +33,8 @@
 #' @export
 tch_jacobian <- function(f, x, create_graph = FALSE, sparse = FALSE) {
   if (check_flag(sparse, "sparse")) return(sparse_jacobian(f, x, create_graph))
-  differentiate(f, x, create_graph, function(y, inputs, unwrap) {
-    unwrap(jacobians(y, inputs, create_graph))
+  run_for_derivatives(f, x, create_graph, function(y, inputs, unwrap) {
+    unwrap(compute_jacobians(y, inputs, create_graph))
   })
 }
 
@@ -42,16 +42,17 @@ tch_jacobian <- function(f, x, create_graph = FALSE, sparse = FALSE) {
 #' @export
 tch_hessian <- function(f, x, create_graph = FALSE, sparse = FALSE) {
   if (check_flag(sparse, "sparse")) return(sparse_hessian(f, x, create_graph))
-  differentiate(f, x, create_graph, function(y, inputs, unwrap) {
-    slopes <- gradients(check_single(y), inputs, NULL, TRUE)
-    unwrap(lapply(slopes, function(slope) unwrap(jacobians(slope, inputs, create_graph))))
+  run_for_derivatives(f, x, create_graph, function(y, inputs, unwrap) {
+    slopes <- compute_gradients(check_single(y), inputs, NULL, TRUE)
+    unwrap(lapply(slopes, function(slope) unwrap(compute_jacobians(slope, inputs, create_graph))))
   })
 }
 
 check_result <- function(y, arg = "f") {
   if (!is_tensor(y)) {
     abort(
-      "argument", "`", arg, "` must return a tensor, not ", describe(y), ". R values have no ",
+      "argument", "`", arg, "` must return a tensor, not ", describe_value(y),
+      ". R values have no ",
       "gradient, so compute with tensors throughout."
     )
   }
@@ -59,7 +60,7 @@ check_result <- function(y, arg = "f") {
 }
 
 check_single <- function(y) {
-  if (length(y) != 1) abort("shape", "`f` must return one number, not ", describe(y), ".")
+  if (length(y) != 1) abort("shape", "`f` must return one number, not ", describe_value(y), ".")
   y
 }
 
@@ -68,7 +69,7 @@ variable_from <- function(x, keeps_history) {
   if (keeps_history && requires_grad(x)) tch_clone(x) else tensor(x, requires_grad = TRUE)
 }
 
-differentiate <- function(f, x, create_graph, action) {
+run_for_derivatives <- function(f, x, create_graph, action) {
   check_function(f)
   check_flag(create_graph, "create_graph")
   force(x)
@@ -82,22 +83,22 @@ differentiate <- function(f, x, create_graph, action) {
 
 # The gradients of `y` by each of `inputs`, with zeros for one that `y` does not depend on. The
 # graph is retained.
-gradients <- function(y, inputs, seed, create_graph) {
+compute_gradients <- function(y, inputs, seed, create_graph) {
   grads <- if (requires_grad(y)) tch_grad(y, inputs, list(seed), TRUE, create_graph, TRUE)
   Map(function(x, k) grads[[k]] %||% tch_zeros_like(x), inputs, seq_along(inputs))
 }
 
-jacobians <- function(y, inputs, create_graph, find_rows = batched_rows) {
+compute_jacobians <- function(y, inputs, create_graph, find_rows = batched_rows) {
   sizes <- lapply(inputs, function(x) c(shape_of(y), shape_of(x)))
   if (length(y) == 0) return(Map(full_beside, inputs, sizes, 0))
   stacks <- find_rows(y, inputs, create_graph) %||% rows_in_turn(y, inputs, create_graph)
-  Map(reshaped, stacks, sizes)
+  Map(reshape_tensor, stacks, sizes)
 }
 
 rows_in_turn <- function(y, inputs, create_graph) {
-  places <- reshaped(tch_arange(length(y), device = device_of(y)), shape_of(y))
+  places <- reshape_tensor(tch_arange(length(y), device = device_of(y)), shape_of(y))
   rows <- lapply(seq_along(y) - 1, function(at) {
-    gradients(y, inputs, tch_eq(places, at), create_graph)
+    compute_gradients(y, inputs, tch_eq(places, at), create_graph)
   })
   Map(function(x, k) tch_stack(lapply(rows, `[[`, k)), inputs, seq_along(inputs))
 }
@@ -128,14 +129,14 @@ tch_gradcheck <- function(f, ..., order = 1, eps = 1e-6, atol = 1e-5, rtol = 1e-
   values <- function(...) {
     arguments[checked] <- Map(from_pairs, list(...), arguments[checked])
     results <- lapply(as_list(do.call(f, arguments)), function(y) as_pairs(check_result(y)))
-    refuse_if_narrowed(flattened(Filter(is_float, results)), "float64")
+    refuse_if_narrowed(flatten_and_join(Filter(is_float, results)), "float64")
   }
   slopes <- function(...) {
     y <- values(...)
     # The seed depends on the inputs, which also tests how each rule uses the gradient that it is
     # given.
     seed <- sin(y + tch_arange(length(y), dtype = "float64", device = device_of(y)))
-    flattened(gradients(y, list(...), seed, TRUE))
+    flatten_and_join(compute_gradients(y, list(...), seed, TRUE))
   }
   for (k in seq_len(check_whole(order, "order", 1, 2))) {
     problem <- first_difference(c(values, slopes)[[k]], at, checked, eps, atol, rtol)
@@ -156,7 +157,7 @@ as_pairs <- function(x) {
 
 from_pairs <- function(x, like) if (is_complex(like)) do.call(from_parts, tch_unbind(x, -1)) else x
 
-flattened <- function(tensors) {
+flatten_and_join <- function(tensors) {
   nothing <- tch_zeros(0, dtype = "float64", device = device_among(tensors))
   tch_cat(c(lapply(unname(tensors), as_vector), nothing))
 }
@@ -165,8 +166,8 @@ first_difference <- function(f, at, numbers, eps, atol, rtol) {
   eps <- check_tolerance(eps, "eps")
   # The rows are found one by one. A batch of them would test the rules for second derivatives, and
   # not the kernels of `$backward()`.
-  found <- differentiate(f, at, FALSE, function(y, inputs, ...) {
-    jacobians(y, inputs, FALSE, rows_in_turn)
+  found <- run_for_derivatives(f, at, FALSE, function(y, inputs, ...) {
+    compute_jacobians(y, inputs, FALSE, rows_in_turn)
   })
   moved <- function(k, i, step) {
     at[[k]][i] <- at[[k]][i] + step

@@ -35,7 +35,7 @@ triangle_places <- function(row, col, skipped, last, dtype, layout, device) {
   of_row <- tch_repeat_interleave(rows, counts)
   shifts <- tch_index_select(tch_cumsum(counts, 1) - within(last), 1, of_row)
   places <- tch_stack(list(of_row, counts_along(of_row, 1) - shifts))
-  constructed(layout, FALSE, cast(as_double(places), dtype, device))
+  check_and_construct(layout, FALSE, cast_tensor(as_double(places), dtype, device))
 }
 
 #' @rdname tch_tril

@@ -230,7 +230,7 @@ distribution_families$categorical <- define_family(
   entropy = function(p) tch_sum(entropy_terms(category_probs(p), category_logs(p)), -1),
   log_prob = function(p, x) {
     check_within(x, new_constraint("category", last_size(p[[1]])), "value")
-    index <- tch_unsqueeze(cast(tch_detach(x), "int64"), -1)
+    index <- tch_unsqueeze(cast_tensor(tch_detach(x), "int64"), -1)
     tch_squeeze(tch_take_along_dim(category_logs(p), index, -1), -1)
   },
   cdf = function(p, x) {
@@ -242,10 +242,10 @@ distribution_families$categorical <- define_family(
     # `shape`.
     own <- drop_last_dims(shape_of(p[[1]]), 1)
     if (prod(shape) == 0) return(full_beside(p[[1]], shape, 1, "int64"))
-    rows <- reshaped(category_probs(p), c(prod(own), last_size(p[[1]])))
+    rows <- reshape_tensor(category_probs(p), c(prod(own), last_size(p[[1]])))
     draws <- tch_multinomial(rows, prod(shape) / prod(own), replacement = TRUE)
     dims <- order(own == 1)
-    tch_permute(reshaped(draws, shape[dims]), order(dims))
+    tch_permute(reshape_tensor(draws, shape[dims]), order(dims))
   },
   enumerate_support = list_categories
 )
@@ -267,7 +267,7 @@ distr_multivariate_normal <- function(loc, covariance_matrix = NULL, precision_m
 covariance_root <- function(p) {
   given <- p[[2]]
   # Products and solves are quicker with one matrix than with a stack of one.
-  if (length(given) == last_size(given)^2) given <- reshaped(given, matrix_size(given))
+  if (length(given) == last_size(given)^2) given <- reshape_tensor(given, matrix_size(given))
   if (!is.null(p$scale_tril)) return(tch_tril(given))
   given <- (given + swap_last(given)) / 2
   if (!is.null(p$covariance_matrix)) return(tch_cholesky(given))

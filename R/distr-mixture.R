@@ -10,7 +10,7 @@ distr_mixture_same_family <- function(mixture_distribution, component_distributi
   if (!is_distribution(component_distribution)) {
     abort(
       "argument", "`component_distribution` must be a distribution, not ",
-      describe(component_distribution), "."
+      describe_value(component_distribution), "."
     )
   }
   choice <- unclass(mixture_distribution)
@@ -23,7 +23,7 @@ distr_mixture_same_family <- function(mixture_distribution, component_distributi
     )
   }
   as_distribution(list(
-    family = "mixture_same_family", dtype = promoted(list(choice$dtype, parts$dtype)),
+    family = "mixture_same_family", dtype = promote_dtypes(list(choice$dtype, parts$dtype)),
     validate_args = check_validation(validate_args), event_shape = parts$event_shape,
     batch_shape = broadcast_shape(list(choice$batch_shape, drop_last_dims(parts$batch_shape, 1))),
     parameters = list(
@@ -45,7 +45,7 @@ mixture_parts <- function(d) {
 # The mean of `x` over the components, weighted by their probabilities.
 weigh_components <- function(p, x) {
   weights <- category_probs(aligned_parameters(p$choice))
-  tch_sum(tch_mul(x, reshaped(weights, c(shape_of(weights), rep(1, -1 - p$along)))), p$along)
+  tch_sum(tch_mul(x, reshape_tensor(weights, c(shape_of(weights), rep(1, -1 - p$along)))), p$along)
 }
 
 distribution_families$mixture_same_family <- define_family(
@@ -63,7 +63,7 @@ distribution_families$mixture_same_family <- define_family(
   sample = function(p, shape) {
     sample_shape <- drop_last_dims(shape, length(p$choice$batch_shape) - 1 - p$along)
     chosen <- draw_sample(p$choice, sample_shape, "sample")
-    index <- reshaped(chosen, c(shape_of(chosen), rep(1, -p$along)))
+    index <- reshape_tensor(chosen, c(shape_of(chosen), rep(1, -p$along)))
     draws <- draw_sample(p$parts, sample_shape, "sample")
     tch_squeeze(tch_take_along_dim(draws, index, p$along), p$along)
   }

@@ -84,7 +84,10 @@ new_distribution <- function(family, parameters, validate_args) {
   constraints <- constraints_of(d)
   batches <- Map(d$parameters, constraints, names(constraints), f = function(x, constraint, name) {
     if (ndim_of(real_tensor(x, name)) < constraint$rank) {
-      abort("shape", "`", name, "` must have at least ", counted(constraint$rank, "dimension"), ".")
+      abort(
+        "shape", "`", name, "` must have at least ", count_with_noun(constraint$rank, "dimension"),
+        "."
+      )
     }
     drop_last_dims(shape_of(x), constraint$rank)
   })
@@ -105,7 +108,7 @@ as_distribution <- function(d) {
 # is a vector or a matrix, the number gets that many dimensions of size 1 instead.
 as_scalar <- function(x, d, name) {
   rank <- new_constraint(family_of(d)$constraints[[name]])$rank
-  reshaped(x, rep(1, rank))
+  reshape_tensor(x, rep(1, rank))
 }
 
 check_validation <- function(flag) if (!is.null(flag)) check_flag(flag, "validate_args")
@@ -117,7 +120,7 @@ real_tensor <- function(x, arg, device = NULL) {
   if (!is.double(x) && is_complex(as_tensor(x, arg))) {
     abort("dtype", "`", arg, "` must hold real numbers.")
   }
-  if (is_tensor(x)) x else cast(x, "float64", device)
+  if (is_tensor(x)) x else cast_tensor(x, "float64", device)
 }
 
 # Refuses a vector of length n beside a batch of shape {n, 1}, since the two would broadcast to an n
@@ -138,7 +141,7 @@ check_within <- function(x, constraint, arg) {
 aligned_parameters <- function(d, rank = length(d$batch_shape)) {
   if (d$family == "mixture_same_family") return(mixture_parts(d))
   Map(d$parameters, constraints_of(d), f = function(x, constraint) {
-    with_rank(if (is_float(x)) widened(x) else cast(x, d$dtype), rank + constraint$rank)
+    with_rank(if (is_float(x)) upcast_half(x) else cast_tensor(x, d$dtype), rank + constraint$rank)
   })
 }
 
@@ -151,7 +154,7 @@ formula_of <- function(d, name) {
 
 # Broadcasts a result to `shape`, and converts it to `dtype` if it holds floats.
 finish_result <- function(x, shape, dtype) {
-  if (is_float(x) && dtype_of(x) != dtype) x <- cast(x, dtype)
+  if (is_float(x) && dtype_of(x) != dtype) x <- cast_tensor(x, dtype)
   if (identical(as.double(shape_of(x)), as.double(shape))) x else tch_clone(tch_expand(x, shape))
 }
 
@@ -184,21 +187,21 @@ evaluate_at <- function(d, name, x) {
   }
   shape <- broadcast_shape(list(drop_last_dims(shape_of(x), count), d$batch_shape))
   rank <- length(shape)
-  value <- formula_of(d, name)(aligned_parameters(d, rank), with_rank(widened(x), rank + count))
+  value <- formula_of(d, name)(aligned_parameters(d, rank), with_rank(upcast_half(x), rank + count))
   finish_result(value, shape, dtype_of(value))
 }
 
 evaluate_for_user <- function(d, name, value) {
-  dtype <- if (is_tensor(value)) promoted(list(d$dtype, dtype_of(value))) else d$dtype
+  dtype <- if (is_tensor(value)) promote_dtypes(list(d$dtype, dtype_of(value))) else d$dtype
   x <- real_tensor(value, "value", distribution_device(d))
   if (!is_tensor(value) && length(value) == 1 && length(d$event_shape) == 0) {
-    x <- reshaped(x, dim(value) %||% integer())
+    x <- reshape_tensor(x, dim(value) %||% integer())
   }
   if (length(d$event_shape) == 0) check_not_crossed(list(x), list(d$batch_shape))
   if (isTRUE(d$validate_args)) {
     check_within(x, if (name == "icdf") new_constraint("share") else support_of(d), "value")
   }
-  result <- evaluate_at(d, name, if (is_float(x)) x else cast(x, "float64"))
+  result <- evaluate_at(d, name, if (is_float(x)) x else cast_tensor(x, "float64"))
   finish_result(result, shape_of(result), dtype)
 }
 
@@ -216,7 +219,7 @@ list_support <- function(d, expand) {
   values <- formula_of(d, "enumerate_support")(aligned_parameters(d))
   ones <- rep(1, length(d$batch_shape))
   shape <- c(length(values), if (check_flag(expand, "expand")) d$batch_shape else ones)
-  finish_result(reshaped(values, c(length(values), ones)), shape, d$dtype)
+  finish_result(reshape_tensor(values, c(length(values), ones)), shape, d$dtype)
 }
 
 expand_batch <- function(d, batch_shape) {
@@ -234,7 +237,7 @@ find_parameter <- function(d, name) {
   given <- d$parameters[[name]]
   if (is.null(form) && !is_tensor(given)) return(given)
   x <- if (is.null(form)) given else form(aligned_parameters(d))
-  if (!is_float(x)) x <- cast(x, d$dtype)
+  if (!is_float(x)) x <- cast_tensor(x, d$dtype)
   rank <- new_constraint(family_of(d)$constraints[[name]] %||% "real")$rank
   finish_result(x, c(d$batch_shape, last_dims(shape_of(x), rank)), d$dtype)
 }

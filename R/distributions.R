@@ -1,7 +1,9 @@
 # The way from the arguments of a density, distribution function, quantile function or special
 # function to the C function that defines it, in src/distributions.
 
-as_double <- function(x) if (is_tensor(x) && dtype_of(x) == "float64") x else cast(x, "float64")
+as_double <- function(x) {
+  if (is_tensor(x) && dtype_of(x) == "float64") x else cast_tensor(x, "float64")
+}
 
 is_number <- function(x) !is.object(x) && is.numeric(x) && length(x) == 1 && is.null(dim(x))
 
@@ -17,7 +19,7 @@ widened_arguments <- function(arguments, finish = identity) {
     if (is_sparse(x)) refuse_sparse()
     if (!is_tensor(x) && !is.numeric(x)) as_tensor(x, names(arguments)[k])
     is_kept <- k > 1 && is_number(x)
-    x <- if (is_kept) as.double(x) else cast(x, "float64", if (!is_tensor(x)) device)
+    x <- if (is_kept) as.double(x) else cast_tensor(x, "float64", if (!is_tensor(x)) device)
     arguments[[k]] <- finish(x)
   }
   c(arguments, dtype = if (is_float_dtype(dtype)) dtype else tch_get_default_dtype())
@@ -43,7 +45,7 @@ are_widened <- function(arguments) {
 in_float64 <- function(arguments, f) {
   if (are_widened(arguments)) {
     first <- arguments[[1]]
-    if (!is_tensor(first)) arguments[[1]] <- cast(first, "float64", device_among(arguments))
+    if (!is_tensor(first)) arguments[[1]] <- cast_tensor(first, "float64", device_among(arguments))
     return(as_double(do.call(f, unname(arguments))))
   }
   given <- widened_arguments(arguments)
@@ -53,7 +55,7 @@ in_float64 <- function(arguments, f) {
     refuse_crossed(length(arguments[[k]]), arguments[ranks == 2])
     arguments[[k]] <- t(arguments[[k]])
   }
-  cast(do.call(f, arguments), given$dtype)
+  cast_tensor(do.call(f, arguments), given$dtype)
 }
 
 # `tch_dnorm(y, X %*% b)` is seldom meant to pair each value with each mean.

@@ -21,14 +21,16 @@
 tch_einsum <- function(equation, ...) {
   operands <- operands_in(...)
   labels <- parse_equation(equation, vapply(operands, ndim_of, 0))
-  contract(operands, labels$inputs, labels$output)
+  contract_operands(operands, labels$inputs, labels$output)
 }
 
 parse_equation <- function(equation, ranks) {
   term <- "[A-Za-z]*(\\.{3})?[A-Za-z]*"
   text <- if (is.character(equation)) gsub(" ", "", equation)
   if (!isTRUE(grepl(sprintf("^%1$s(,%1$s)*(->%1$s)?$", term), text, perl = TRUE))) {
-    abort("argument", "`equation` must look like \"ij,jk->ik\", not ", describe(equation), ".")
+    abort(
+      "argument", "`equation` must look like \"ij,jk->ik\", not ", describe_value(equation), "."
+    )
   }
   text <- gsub("...", ".", text, fixed = TRUE)
   terms <- strsplit(strsplit(paste0(sub("->.*", "", text), ","), ",")[[1]], "")
@@ -67,11 +69,11 @@ new_term <- function(x, labels, sizes) {
 
 # Gives the values of a term with one dimension for each of the `groups` of labels. It sums over the
 # labels that are in no group.
-arrange <- function(term, groups, sizes) {
+arrange_term <- function(term, groups, sizes) {
   is_kept <- term$labels %in% unlist(groups)
   x <- if (all(is_kept)) term$x else tch_sum(term$x, which(!is_kept))
   x <- tch_permute(x, match(unlist(groups), term$labels[is_kept]))
-  reshaped(x, vapply(groups, function(group) prod(sizes[group]), 0))
+  reshape_tensor(x, vapply(groups, function(group) prod(sizes[group]), 0))
 }
 
 multiply_terms <- function(a, b, needed, sizes) {
@@ -81,12 +83,13 @@ multiply_terms <- function(a, b, needed, sizes) {
   left <- setdiff(intersect(a$labels, needed), shared)
   right <- setdiff(intersect(b$labels, needed), shared)
   product <- (if (length(inner) > 0) tch_matmul else tch_mul)(
-    arrange(a, list(batch, left, inner), sizes), arrange(b, list(batch, inner, right), sizes)
+    arrange_term(a, list(batch, left, inner), sizes),
+    arrange_term(b, list(batch, inner, right), sizes)
   )
-  list(x = reshaped(product, sizes[c(batch, left, right)]), labels = c(batch, left, right))
+  list(x = reshape_tensor(product, sizes[c(batch, left, right)]), labels = c(batch, left, right))
 }
 
-contract <- function(operands, inputs, output) {
+contract_operands <- function(operands, inputs, output) {
   by_label <- split(as.double(unlist(lapply(operands, shape_of))), as.character(unlist(inputs)))
   sizes <- vapply(names(by_label), function(label) {
     sizes <- setdiff(by_label[[label]], 1)
@@ -96,7 +99,7 @@ contract <- function(operands, inputs, output) {
     c(sizes, 1)[1]
   }, 0)
   dtype <- promoted_dtype(operands)
-  terms <- Map(new_term, lapply(operands, widened), inputs, list(sizes))
+  terms <- Map(new_term, lapply(operands, upcast_half), inputs, list(sizes))
   labels_of <- function(terms) unlist(lapply(terms, `[[`, "labels"))
   while (length(terms) > 1) {
     pairs <- utils::combn(length(terms), 2, simplify = FALSE)
@@ -108,9 +111,9 @@ contract <- function(operands, inputs, output) {
     product <- multiply_terms(terms[[pair[1]]], terms[[pair[2]]], needs[[best]], sizes)
     terms <- c(list(product), terms[-pair])
   }
-  result <- arrange(terms[[1]], as.list(output), sizes)
+  result <- arrange_term(terms[[1]], as.list(output), sizes)
   # As in PyTorch, a plain sum of integers is int64.
-  if (is_float_dtype(dtype)) cast(result, dtype) else result
+  if (is_float_dtype(dtype)) cast_tensor(result, dtype) else result
 }
 
 #' @rdname tch_einsum
@@ -128,7 +131,7 @@ tch_tensordot <- function(a, b, dims = 2) {
   dims <- Map(check_dims, dims, ranks, "dims")
   left <- sprintf("a%d", seq_len(ranks[1]))
   right <- replace(sprintf("b%d", seq_len(ranks[2])), dims[[2]], left[dims[[1]]])
-  contract(operands, list(left, right), c(setdiff(left, right), setdiff(right, left)))
+  contract_operands(operands, list(left, right), c(setdiff(left, right), setdiff(right, left)))
 }
 
 #' @rdname tch_einsum
@@ -139,8 +142,8 @@ tch_kron <- function(input, other) {
   shapes <- lapply(shapes, function(shape) c(rep(1, max(lengths(shapes)) - length(shape)), shape))
   ones <- shapes[[1]]^0
   product <- tch_mul(
-    reshaped(operands[[1]], c(rbind(shapes[[1]], ones))),
-    reshaped(operands[[2]], c(rbind(ones, shapes[[2]])))
+    reshape_tensor(operands[[1]], c(rbind(shapes[[1]], ones))),
+    reshape_tensor(operands[[2]], c(rbind(ones, shapes[[2]])))
   )
-  reshaped(product, shapes[[1]] * shapes[[2]])
+  reshape_tensor(product, shapes[[1]] * shapes[[2]])
 }

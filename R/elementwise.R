@@ -1,7 +1,7 @@
 # The elementwise functions whose arguments choose among rows of src/core/op_table.h. `op` is the
 # function's name without tch_, so it ends in `_` for the in-place form.
 
-variant <- function(op, row) if (endsWith(op, "_")) paste0(row, "_") else row
+name_variant <- function(op, row) if (endsWith(op, "_")) paste0(row, "_") else row
 
 # Checks a factor such as `alpha`. A whole one becomes an R integer, so that it does not turn an
 # integer tensor into floats or widen it.
@@ -12,7 +12,7 @@ factor_of <- function(x, arg) {
 
 apply_add <- function(op, input, other, alpha) {
   if (identical(alpha, 1)) return(.External(C_apply, op, input = input, other = other))
-  row <- variant(op, paste0(sub("_", "", op), "_scaled"))
+  row <- name_variant(op, paste0(sub("_", "", op), "_scaled"))
   .External(C_apply, row, input = input, other = other, factor_of(alpha, "alpha"))
 }
 
@@ -21,7 +21,7 @@ apply_sub <- apply_add
 apply_div <- function(op, input, other, rounding_mode) {
   if (!is.null(rounding_mode)) {
     rounding_mode <- check_choice(rounding_mode, c("trunc", "floor"), "rounding_mode")
-    op <- variant(op, paste0(rounding_mode, "_divide"))
+    op <- name_variant(op, paste0(rounding_mode, "_divide"))
   }
   .External(C_apply, op, input = input, other = other)
 }
@@ -36,12 +36,12 @@ apply_addcdiv <- apply_addcmul
 
 apply_logit <- function(op, input, eps) {
   if (is.null(eps)) return(.External(C_apply, op, input = input))
-  .External(C_apply, variant(op, "clamped_logit"), input = input, check_number(eps, "eps"))
+  .External(C_apply, name_variant(op, "clamped_logit"), input = input, check_number(eps, "eps"))
 }
 
 apply_gelu <- function(op, input, approximate) {
   if (check_choice(approximate, c("none", "tanh"), "approximate") == "tanh") {
-    op <- variant(op, "gelu_tanh")
+    op <- name_variant(op, "gelu_tanh")
   }
   .External(C_apply, op, input = input)
 }
@@ -49,13 +49,17 @@ apply_gelu <- function(op, input, approximate) {
 apply_round <- function(op, input, decimals) {
   decimals <- as.integer(check_whole(decimals, "decimals", -400, 400))
   if (decimals == 0) return(.External(C_apply, op, input = input))
-  .External(C_apply, variant(op, "round_decimals"), input = input, decimals)
+  .External(C_apply, name_variant(op, "round_decimals"), input = input, decimals)
 }
 
 apply_clamp <- function(op, input, min, max) {
   if (is.null(min) && is.null(max)) abort("argument", "Give `min`, `max` or both.")
-  if (is.null(max)) return(.External(C_apply, variant(op, "clamp_min"), input = input, min = min))
-  if (is.null(min)) return(.External(C_apply, variant(op, "clamp_max"), input = input, max = max))
+  if (is.null(max)) {
+    return(.External(C_apply, name_variant(op, "clamp_min"), input = input, min = min))
+  }
+  if (is.null(min)) {
+    return(.External(C_apply, name_variant(op, "clamp_max"), input = input, max = max))
+  }
   .External(C_apply, op, input = input, min = min, max = max)
 }
 

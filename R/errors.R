@@ -44,7 +44,7 @@ as_typed <- function(call, frame) {
   call
 }
 
-describe <- function(x) .Call(C_describe, x)
+describe_value <- function(x) .Call(C_describe, x)
 
 shape_text <- function(shape) {
   paste0("{", paste(format(shape, scientific = FALSE, trim = TRUE), collapse = ","), "}")

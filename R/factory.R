@@ -18,11 +18,15 @@
 #' @name tch_factories
 NULL
 
-filled <- function(size, value, dtype, layout, device, requires_grad, like = NULL) {
+make_filled <- function(size, value, dtype, layout, device, requires_grad, like = NULL) {
   if (!is.null(layout) && wants_sparse(layout) && (is.null(value) || identical(value, 0))) {
-    return(constructed(NULL, requires_grad, sparse_zeros(size, dtype, device %||% device_of(like))))
+    return(
+      check_and_construct(
+        NULL, requires_grad, sparse_zeros(size, dtype, device %||% device_of(like))
+      )
+    )
   }
-  constructed(layout, requires_grad, if (is.null(value)) {
+  check_and_construct(layout, requires_grad, if (is.null(value)) {
     .External(C_operate, "empty", device, size, dtype, like)
   } else {
     if (is.character(value)) check_number(value, "fill_value")
@@ -32,7 +36,7 @@ filled <- function(size, value, dtype, layout, device, requires_grad, like = NUL
 
 filled_like <- function(input, value, dtype, layout, ...) {
   input <- as_tensor(input)
-  filled(
+  make_filled(
     shape_of(input), value, dtype %||% dtype_of(input), layout %||% layout_of(input), ...,
     like = if (!is_sparse(input)) input
   )
@@ -44,36 +48,36 @@ check_fill <- function(value) value %||% abort("argument", "`fill_value` cannot 
 #' @export
 tch_zeros <- function(..., size, dtype = NULL, layout = NULL, device = NULL,
                       requires_grad = FALSE) {
-  filled(size_from(..., size = size), 0, dtype, layout, device, requires_grad)
+  make_filled(size_from(..., size = size), 0, dtype, layout, device, requires_grad)
 }
 
 #' @rdname tch_factories
 #' @export
 tch_ones <- function(..., size, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
-  filled(size_from(..., size = size), 1, dtype, layout, device, requires_grad)
+  make_filled(size_from(..., size = size), 1, dtype, layout, device, requires_grad)
 }
 
 #' @rdname tch_factories
 #' @export
 tch_empty <- function(..., size, dtype = NULL, layout = NULL, device = NULL,
                       requires_grad = FALSE) {
-  filled(size_from(..., size = size), NULL, dtype, layout, device, requires_grad)
+  make_filled(size_from(..., size = size), NULL, dtype, layout, device, requires_grad)
 }
 
 #' @rdname tch_factories
 #' @export
 tch_full <- function(size, fill_value, dtype = NULL, layout = NULL, device = NULL,
                      requires_grad = FALSE) {
-  filled(size, check_fill(fill_value), dtype, layout, device, requires_grad)
+  make_filled(size, check_fill(fill_value), dtype, layout, device, requires_grad)
 }
 
 #' @rdname tch_factories
 #' @export
 tch_eye <- function(n, m = n, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
   if (wants_sparse(layout)) {
-    return(constructed(NULL, requires_grad, sparse_eye(n, m, dtype, device)))
+    return(check_and_construct(NULL, requires_grad, sparse_eye(n, m, dtype, device)))
   }
-  constructed(layout, requires_grad, .External(C_operate, "eye", device, n, m, dtype))
+  check_and_construct(layout, requires_grad, .External(C_operate, "eye", device, n, m, dtype))
 }
 
 #' @rdname tch_factories
@@ -128,7 +132,7 @@ tch_arange <- function(start, end, step = 1, dtype = NULL, layout = NULL, device
                        requires_grad = FALSE) {
   first <- if (missing(start) || missing(end)) 0 else start
   last <- if (missing(end)) start else end
-  constructed(
+  check_and_construct(
     layout, requires_grad, .External(C_operate, "arange", device, first, last, step, dtype)
   )
 }
@@ -137,7 +141,7 @@ tch_arange <- function(start, end, step = 1, dtype = NULL, layout = NULL, device
 #' @export
 tch_linspace <- function(start, end, steps = 100, dtype = NULL, layout = NULL, device = NULL,
                          requires_grad = FALSE) {
-  constructed(
+  check_and_construct(
     layout, requires_grad, .External(C_operate, "linspace", device, start, end, steps, dtype)
   )
 }
@@ -146,7 +150,7 @@ tch_linspace <- function(start, end, steps = 100, dtype = NULL, layout = NULL, d
 #' @export
 tch_logspace <- function(start, end, steps = 100, base = 10, dtype = NULL, layout = NULL,
                          device = NULL, requires_grad = FALSE) {
-  constructed(layout, requires_grad, {
+  check_and_construct(layout, requires_grad, {
     .External(C_operate, "logspace", device, start, end, steps, base, dtype)
   })
 }

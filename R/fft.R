@@ -129,7 +129,7 @@ as_float_sequence <- function(values, dtype, layout, device, requires_grad) {
   if (dtype_info$kind[[dtype]] %in% c("bool", "integer")) {
     abort("dtype", "`dtype` must be a float dtype, not ", dtype, ".")
   }
-  constructed(layout, requires_grad, cast(values, dtype, device))
+  check_and_construct(layout, requires_grad, cast_tensor(values, dtype, device))
 }
 
 #' @rdname tch_fft

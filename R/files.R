@@ -1,10 +1,10 @@
 # What the readers and writers of all formats share.
 
-matches <- function(pattern, text) {
+matches_pattern <- function(pattern, text) {
   grepl(pattern, text, ignore.case = TRUE, perl = TRUE, useBytes = TRUE)
 }
 
-replaced <- function(pattern, by, text) gsub(pattern, by, text, perl = TRUE, useBytes = TRUE)
+replace_pattern <- function(pattern, by, text) gsub(pattern, by, text, perl = TRUE, useBytes = TRUE)
 
 need_package <- function(name, purpose) {
   if (!requireNamespace(name, quietly = TRUE)) {
@@ -14,7 +14,7 @@ need_package <- function(name, purpose) {
 
 check_path <- function(file) {
   if (!is_string(file) || !nzchar(file)) {
-    abort("argument", "`file` must be one path, not ", describe(file), ".")
+    abort("argument", "`file` must be one path, not ", describe_value(file), ".")
   }
   path.expand(file)
 }
@@ -223,7 +223,7 @@ tensor_to_write <- function(x, arg) {
   if (is.character(x)) abort("dtype", "`", arg, "` must be a tensor or numbers, not text.")
   if (is.data.frame(x)) x <- data_frame_values(x, arg)
   is_real <- is.numeric(x) && (anyNA(x) || is.double(x) && !inherits(x, "integer64"))
-  if (is_real || is.complex(x)) widest(x) else as_tensor(x, arg)
+  if (is_real || is.complex(x)) cast_to_widest(x) else as_tensor(x, arg)
 }
 
 # Whether a header's numbers are sizes that a tensor can have.

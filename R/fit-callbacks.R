@@ -61,7 +61,7 @@ watch_batches <- function(fit, run) {
 check_checkpoint <- function(file, is_resumed) {
   if (is.null(file)) return()
   if (!is_string(file) || !nzchar(file)) {
-    abort("argument", "`checkpoint` must be the path of a file, not ", describe(file), ".")
+    abort("argument", "`checkpoint` must be the path of a file, not ", describe_value(file), ".")
   }
   if (!is_resumed && !dir.exists(file) && isTRUE(file.size(file) > 0)) {
     abort(

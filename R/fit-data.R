@@ -62,7 +62,7 @@ coded_values <- function(x, coding, arg) {
 holding_dtype <- function(x, dtype) {
   if (!is_half(dtype)) return(dtype)
   x <- tensor(x, "float32")
-  is_rounded <- tch_equal(x, round(x)) && !tch_equal(x, widened(tensor(x, dtype)))
+  is_rounded <- tch_equal(x, round(x)) && !tch_equal(x, upcast_half(tensor(x, dtype)))
   if (is_rounded) "float32" else dtype
 }
 
@@ -71,7 +71,7 @@ finite_tensor <- function(x, dtype, arg) {
   if (is_tensor(x) && !is_float(x)) return(x)
   dtype <- holding_dtype(x, dtype)
   x <- narrow_to(x, dtype, arg)
-  if (!is.finite(tch_sum(widened(x)))) {
+  if (!is.finite(tch_sum(upcast_half(x)))) {
     found <- if (anyNA(x)) "`NA`" else paste("values that are infinite, or too large for", dtype)
     abort("value", "`", arg, "` has ", found, ". Remove or replace them.")
   }
@@ -89,19 +89,19 @@ check_integer_columns <- function(x, coding, dtype, arg) {
 
 # Converts `x` by its coding, to a tensor with the dtype and device in `place`. The tensor is in
 # row-major memory, from which rows are quick to take.
-coded <- function(x, coding, place, arg, is_input = TRUE) {
+encode_data <- function(x, coding, place, arg, is_input = TRUE) {
   if (is.data.frame(x)) check_integer_columns(x, coding, place$dtype, arg)
   if (!is_tensor(x)) x <- finite_tensor(coded_values(x, coding, arg), place$dtype, arg)
   if (is_sparse(x)) abort("unsupported", "`", arg, "` is sparse. Give dense batches by a function.")
   if (ndim_of(x) == 0) abort("shape", "`", arg, "` must have a dimension of cases.")
   dtype <- if (is_float(x) || is_logical(x)) holding_dtype(x, place$dtype)
   x <- tensor(narrow_to(x, dtype, arg), device = place$device)$contiguous()
-  if (is_input && is_float(x) && ndim_of(x) == 1) reshaped(x, c(length(x), 1)) else x
+  if (is_input && is_float(x) && ndim_of(x) == 1) reshape_tensor(x, c(length(x), 1)) else x
 }
 
-# As coded(), but gives a list of tensors: the model's arguments, or several targets.
+# As encode_data(), but gives a list of tensors: the model's arguments, or several targets.
 coded_inputs <- function(x, coding, place, arg, is_input = TRUE) {
-  if (is.null(coding$inputs)) return(list(coded(x, coding, place, arg)))
+  if (is.null(coding$inputs)) return(list(encode_data(x, coding, place, arg)))
   labels <- names(coding$inputs)
   is_same <- is.list(x) && length(x) == length(coding$inputs) && setequal(names(x), labels)
   if (!is_same || length(x) == 0) {
@@ -109,7 +109,7 @@ coded_inputs <- function(x, coding, place, arg, is_input = TRUE) {
     abort("argument", "`", arg, "` must be a list of the model's ", what, ", as in training.")
   }
   if (!identical(names(x), labels)) x <- x[labels]
-  Map(coded, x, coding$inputs, list(place), paste0(arg, "[[", seq_along(x), "]]"), is_input)
+  Map(encode_data, x, coding$inputs, list(place), paste0(arg, "[[", seq_along(x), "]]"), is_input)
 }
 
 case_count <- function(tensors, what) {
@@ -129,7 +129,7 @@ check_case_weights <- function(weights, count, arg = "weights") {
   if (!is.numeric(weights) || length(weights) != count) {
     abort(
       "shape", "`", arg, "` must have a number for each of the ", count_text(count), " cases, not ",
-      describe(weights), "."
+      describe_value(weights), "."
     )
   }
   weights <- as.double(weights)
@@ -144,7 +144,8 @@ name_parts <- function(data) {
   has_weights <- "weights" %in% names(data)
   if (!is.list(data) || is.data.frame(data) || length(data) != 2 + has_weights) {
     abort(
-      "argument", "Validation data and batches must be `list(x, y)`, not ", describe(data), ".\n",
+      "argument", "Validation data and batches must be `list(x, y)`, not ", describe_value(data),
+      ".\n",
       "Put several inputs or targets in a list of their own, and name a third part `weights`."
     )
   }
@@ -163,7 +164,7 @@ coded_cases <- function(fit, data, place, args) {
   cases <- list(
     x = coded_inputs(data$x, coding$x, place, args[1]),
     y = if (is.null(coding$y$inputs)) {
-      coded(y, coding$y, place, args[2], is_input = FALSE)
+      encode_data(y, coding$y, place, args[2], is_input = FALSE)
     } else {
       coded_inputs(y, coding$y, place, args[2], is_input = FALSE)
     }

@@ -43,7 +43,8 @@ variable_numbers <- function(variable, value, arg) {
   }
   if (NCOL(value) != variable$width) {
     abort(
-      "shape", "`", variable$name, "` in `", arg, "` must have ", counted(variable$width, "column"),
+      "shape", "`", variable$name, "` in `", arg, "` must have ",
+      count_with_noun(variable$width, "column"),
       ", as in training, not ", NCOL(value), "."
     )
   }
@@ -52,7 +53,8 @@ variable_numbers <- function(variable, value, arg) {
   if (any(is.infinite(x))) {
     abort(
       "value", "`", variable$name, "` is infinite in ",
-      counted(sum(rowSums(is.infinite(x)) > 0), "row"), " of `", arg, "`.\nReplace those values, ",
+      count_with_noun(sum(rowSums(is.infinite(x)) > 0), "row"), " of `", arg,
+      "`.\nReplace those values, ",
       "or make them `NA`."
     )
   }
@@ -130,8 +132,8 @@ code_new_rows <- function(design, newdata) {
 }
 
 design_text <- function(design) {
-  inputs <- counted(length(design$scaling$center), "input")
-  dropped <- counted(design$dropped, "row")
+  inputs <- count_with_noun(length(design$scaling$center), "input")
+  dropped <- count_with_noun(design$dropped, "row")
   c(
     paste0("Formula: ", toString(design$formula, width = 60), ", which gives ", inputs, "."),
     if (design$dropped > 0) paste0("Left out: ", dropped, " without a response or weight."),

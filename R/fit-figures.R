@@ -20,14 +20,14 @@ has_own_metrics <- function(fit) !all(is_accuracy(fit$metrics))
 
 check_one_value <- function(value, name) {
   if (!is_tensor(value) && !is.numeric(value) || length(value) != 1) {
-    abort("shape", "`", name, "` must give one number, not ", describe(value), ".")
+    abort("shape", "`", name, "` must give one number, not ", describe_value(value), ".")
   }
   value
 }
 
 add_to_totals <- function(totals, scored, scoring) {
   device <- device_of(totals)
-  as_total <- function(x) reshaped(cast(x, "float64", device), 1)
+  as_total <- function(x) reshape_tensor(cast_tensor(x, "float64", device), 1)
   weight <- as_total(loss_divisor(scoring$whole, scored$output, scored$target, scored$weights))
   # The mean of a batch that is all padding is NaN.
   sums <- list(weight, tch_where(tch_eq(weight, 0), 0, tch_mul(as_total(scored$loss), weight)))

@@ -122,12 +122,14 @@ takes_log_rate <- function(loss) {
 
 codes_of <- function(design) lapply(c(list(design$response), design$inputs), `[[`, "code")
 
-is_maker <- function(model) is.function(model) && !is_module(unwrapped(model, "ctensor_compiled"))
+is_maker <- function(model) {
+  is.function(model) && !is_module(unwrap_function(model, "ctensor_compiled"))
+}
 
 make_model <- function(maker, inputs, outputs) {
   arguments <- names(formals(maker))
   model <- if (length(arguments) >= 2 || "..." %in% arguments) maker(inputs, outputs)
-  if (!is_module(unwrapped(model, "ctensor_compiled"))) {
+  if (!is_module(unwrap_function(model, "ctensor_compiled"))) {
     abort(
       "argument", "A function as `model` must take the numbers of inputs and outputs, and give a ",
       "module, as `function(inputs, outputs) nn_linear(inputs, outputs)` does."
@@ -140,12 +142,13 @@ make_model <- function(maker, inputs, outputs) {
 try_model <- function(model, x, outputs) {
   seed <- random_seed()
   on.exit(set_random_seed(seed))
-  inputs <- list(coded(x, coding_of(x), model_place(model), "data"))
+  inputs <- list(encode_data(x, coding_of(x), model_place(model), "data"))
   tryCatch(in_eval_mode(model, with_no_grad(run_model(model, inputs))),
     ctensor_error_shape = function(error) {
       abort(
-        "shape", "The formula gives ", counted(ncol(x), "input"), " and ",
-        counted(outputs, "output"), ", and the model fails on them: ", conditionMessage(error),
+        "shape", "The formula gives ", count_with_noun(ncol(x), "input"), " and ",
+        count_with_noun(outputs, "output"), ", and the model fails on them: ",
+        conditionMessage(error),
         "\nLet `model` be a function of those two numbers.",
         call = NULL
       )

@@ -42,7 +42,8 @@ order_like <- function(x, keys, what) {
   if (!is.list(x) || length(x) != length(keys) || is_named && !setequal(names(x), keys)) {
     abort(
       "shape", what, " must have one element for each target (", toString(keys, width = 200),
-      "), but is ", describe(x), if (is_named) paste(" with", toString(names(x), width = 200)), "."
+      "), but is ", describe_value(x),
+      if (is_named) paste(" with", toString(names(x), width = 200)), "."
     )
   }
   if (is_named) x[keys] else x
@@ -97,13 +98,15 @@ head_loss <- function(head, output, target, weights) {
   losses <- if (head$kind == "own") loss(output, target) else unreduced_loss(loss, output, target)
   if (!is_tensor(losses) || !isTRUE(shape_of(losses)[1] == length(weights))) {
     abort(
-      "shape", "With weights, `loss` must give a value for each case, not ", describe(losses),
+      "shape", "With weights, `loss` must give a value for each case, not ", describe_value(losses),
       ".\nLeave out its `mean()`, or give it an argument `weights` and take the weighted mean."
     )
   }
   if (head$kind == "own") losses <- tch_mean(tch_reshape(losses, c(length(weights), -1)), 2)
   total <- weighted_sum(losses, weights)
-  divisor <- cast(loss_divisor(head, output, target, weights), dtype_of(total), device_of(total))
+  divisor <- cast_tensor(
+    loss_divisor(head, output, target, weights), dtype_of(total), device_of(total)
+  )
   tch_div(total, tch_where(tch_eq(divisor, 0), 1, divisor))
 }
 
@@ -133,7 +136,7 @@ loss_divisor <- function(head, output, target, weights) {
   if (identical(shape_of(target), shape_of(output))) return(cases * (size / shape_of(target)[2]))
   counts <- tch_ne(target, head$ignore_index)
   if (is.null(head$weight)) return(weighted_sum(counts, weights))
-  labels <- tch_flatten(tch_where(counts, cast(target, "int64"), 1L))
-  class_weights <- tch_index_select(cast(head$weight, "float64"), 1, labels)
+  labels <- tch_flatten(tch_where(counts, cast_tensor(target, "int64"), 1L))
+  class_weights <- tch_index_select(cast_tensor(head$weight, "float64"), 1, labels)
   weighted_sum(class_weights * tch_flatten(counts), weights)
 }

@@ -71,7 +71,7 @@ predict_head <- function(model, head, type, output, inputs) {
     return(class_values(tch_argmax(output, 2), tch_any(tch_isnan(output), 2), levels))
   }
   if (!gives_probabilities(model, head, inputs)) {
-    output <- widened(output)
+    output <- upcast_half(output)
     if (type == "class") return(predicted_answers(output, FALSE, task, levels, labels))
     if (task == "multiclass") return(with_labels(tch_softmax(output, 2), labels))
     return(answer_probabilities(tch_sigmoid(output), tch_sigmoid(-output), task, levels, labels))
@@ -81,7 +81,7 @@ predict_head <- function(model, head, type, output, inputs) {
   }
   if (task == "multiclass") return(with_labels(output, labels))
   if (type == "class") return(predicted_answers(output, TRUE, task, levels, labels))
-  answer_probabilities(output, 1 - widened(output), task, levels, labels)
+  answer_probabilities(output, 1 - upcast_half(output), task, levels, labels)
 }
 
 with_labels <- function(values, labels) {
@@ -169,7 +169,9 @@ model_outputs <- function(fit, newdata, batch_size) {
 first_cases <- function(output, given, wanted) {
   if (is.list(output)) return(lapply(output, first_cases, given, wanted))
   if (!is_tensor(output) || !shape_of(output)[1] %in% given) {
-    abort("shape", "For ", given, " cases, the model gave ", describe(output), ", not a row each.")
+    abort(
+      "shape", "For ", given, " cases, the model gave ", describe_value(output), ", not a row each."
+    )
   }
   tch_narrow(output, 1, 1, wanted)
 }
@@ -193,7 +195,10 @@ print.ctensor_fit <- function(x, ...) {
   is_restored <- is_at_best(x)
   shown <- if (is_restored) x$best$epoch else epochs - identical(x$stopped, "diverged")
   writeLines(c(
-    paste0("<fit of ", counted(size, "parameter"), ", after ", counted(epochs, "epoch"), ">"),
+    paste0(
+      "<fit of ", count_with_noun(size, "parameter"), ", after ", count_with_noun(epochs, "epoch"),
+      ">"
+    ),
     if (!is.null(x$design)) design_text(x$design),
     if (shown > 0) epoch_text(x$history, shown),
     stop_reasons[x$stopped],

@@ -44,7 +44,8 @@ learn_response <- function(code, name, value, task) {
 check_response_levels <- function(name, levels, task) {
   if (task == "regression" || length(levels) < 2 || is_yes_or_no(task) && length(levels) > 2) {
     abort(
-      "value", "The response `", name, "` has ", counted(length(levels), "level"), ", which does ",
+      "value", "The response `", name, "` has ", count_with_noun(length(levels), "level"),
+      ", which does ",
       "not suit the loss.\n`tch_cross_entropy` takes two or more, a binary loss two, and a ",
       "regression numbers."
     )
@@ -66,8 +67,8 @@ on_response_scale <- function(f, response) {
   if (is.null(response$scaling) && !isTRUE(response$is_log)) return(f)
   restore <- function(x) {
     if (is.null(response$scaling)) return(x)
-    scaling <- lapply(response$scaling, cast, "float64", device_of(x))
-    tch_add(tch_mul(cast(x, "float64"), scaling$spread), scaling$center)
+    scaling <- lapply(response$scaling, cast_tensor, "float64", device_of(x))
+    tch_add(tch_mul(cast_tensor(x, "float64"), scaling$spread), scaling$center)
   }
   function(output, target, weights = NULL) {
     if (isTRUE(response$is_log)) output <- tch_exp(output)

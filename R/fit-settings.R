@@ -48,14 +48,14 @@ check_clipping <- function(limit) {
 }
 
 set_model <- function(fit, model) {
-  if (!is_module(unwrapped(model, "ctensor_compiled"))) {
+  if (!is_module(unwrap_function(model, "ctensor_compiled"))) {
     abort(
-      "argument", "`model` must be a module or a fit, not ", describe(model), ".",
+      "argument", "`model` must be a module or a fit, not ", describe_value(model), ".",
       if (is.function(model)) "\nOnly with a formula can it be a function that makes the module."
     )
   }
   if (length(fit$loss) == 0) abort("argument", "`loss` is needed, such as `tch_cross_entropy`.")
-  fit$model <- unwrapped(model, "ctensor_compiled")
+  fit$model <- unwrap_function(model, "ctensor_compiled")
   fit$trust <- if (is_trusted(model)) TRUE
 }
 
@@ -77,7 +77,7 @@ set_optimizer <- function(fit, optimizer, settings) {
     # The optimizer gets the frozen parameters too, so that it trains them once they are thawed.
     params <- model$parameters
     if (!holds_trained(params)) {
-      refuse_quantized(module_state(unwrapped(model)))
+      refuse_quantized(module_state(unwrap_function(model)))
       abort("gradient", "`model` has no parameters that require grad.")
     }
     check_function(optimizer, "optimizer")
@@ -93,7 +93,7 @@ set_optimizer <- function(fit, optimizer, settings) {
 
 check_optimizer <- function(optimizer, model) {
   if (!inherits(optimizer, "ctensor_optimizer")) {
-    abort("argument", "`optimizer` must make an optimizer, not ", describe(optimizer), ".")
+    abort("argument", "`optimizer` must make an optimizer, not ", describe_value(optimizer), ".")
   }
   others <- without_tensors(optimizer$params, model$parameters)
   is_replaced <- function(pointer) !is.null(attr(pointer, "replaced"))
@@ -135,6 +135,6 @@ set_schedule <- function(fit, schedule, every, total_steps) {
 }
 
 has_argument <- function(f, name) {
-  f <- unwrapped(f)
+  f <- unwrap_function(f)
   name %in% names(formals(if (is_module(f)) f$forward else f))
 }

@@ -75,7 +75,7 @@ restore_snapshot <- function(fit, snapshot) {
 has_snapshot <- function(fit, snapshot) {
   own <- trained_tensors(fit)
   all(names(snapshot) %in% names(own)) && all(vapply(names(snapshot), function(key) {
-    tch_equal(own[[key]], cast(snapshot[[key]], NULL, device_of(own[[key]])))
+    tch_equal(own[[key]], cast_tensor(snapshot[[key]], NULL, device_of(own[[key]])))
   }, NA))
 }
 

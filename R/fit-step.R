@@ -41,7 +41,7 @@ with_trained <- function(params, model, code) {
   strays <- setdiff(leaves[!is_made], leaves_of(params))
   if (length(strays) > 0) {
     is_stray <- function(x) any(leaves_of(list(x)) %in% strays)
-    refuse_untrained(names(Filter(is_stray, unwrapped(model)$parameters)))
+    refuse_untrained(names(Filter(is_stray, unwrap_function(model)$parameters)))
   }
   value
 }
@@ -140,7 +140,7 @@ train_on_batch <- function(batch, model, optimizer, limit, cluster, totals, scor
     scored <- if (is.null(cluster)) {
       find_gradients(model, optimizer$params, score(run_model(model, batch$x)))
     } else {
-      gradients_on_cluster(cluster, unwrapped(model), optimizer$params, batch$x, score)
+      gradients_on_cluster(cluster, unwrap_function(model), optimizer$params, batch$x, score)
     }
     if (is_first) kept <<- count_batch(scored, totals, scoring, is_kept)
     is_first <<- FALSE

@@ -77,7 +77,7 @@ check_class_count <- function(output, levels) {
   }
   if (!is.null(levels) && count != length(levels)) {
     abort(
-      "shape", "`y` has ", counted(length(levels), "level"), ", but the model has ", count,
+      "shape", "`y` has ", count_with_noun(length(levels), "level"), ", but the model has ", count,
       " outputs along its second dimension.\nGive it one for each level."
     )
   }
@@ -99,7 +99,7 @@ match_target <- function(output, target, levels, task) {
     }
     target <- target - 1L
   }
-  reshaped(cast(target, dtype_of(output)), shape_of(output))
+  reshape_tensor(cast_tensor(target, dtype_of(output)), shape_of(output))
 }
 
 refuse_unmatched <- function(output, target, task) {
@@ -136,7 +136,9 @@ probe_model <- function(model, head, inputs, passed) {
 
 check_classified <- function(output) {
   if (!is_tensor(output)) {
-    abort("argument", "Classes need a model that gives one tensor, not ", describe(output), ".")
+    abort(
+      "argument", "Classes need a model that gives one tensor, not ", describe_value(output), "."
+    )
   }
   output
 }
@@ -161,7 +163,7 @@ gives_probabilities <- function(model, head, inputs) {
 
 could_be_probabilities <- function(output, is_multiclass) {
   values <- as.double(output)
-  totals <- if (is_multiclass) as.double(tch_sum(widened(output), 2)) else 1
+  totals <- if (is_multiclass) as.double(tch_sum(upcast_half(output), 2)) else 1
   tolerance <- if (is_half(dtype_of(output))) 0.02 else 1e-4
   !any(values < 0, values > 1, abs(totals - 1) > tolerance, na.rm = TRUE)
 }
@@ -194,7 +196,7 @@ count_hits <- function(output, target, weights, head) {
     }
     guesses <- tch_argmax(output, 2)
     if (!are_alike(shape_of(labels), shape_of(guesses))) refuse_unmatched(output, target, task)
-    target <- reshaped(labels, shape_of(guesses))
+    target <- reshape_tensor(labels, shape_of(guesses))
     is_valid <- tch_ge(target, 1) & tch_le(target, shape_of(output)[2])
     hits <- tch_eq(guesses, target)
   }

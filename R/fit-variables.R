@@ -11,7 +11,7 @@ check_frame <- function(data, arg) {
     data <- structure(data, class = "data.frame", row.names = seq_len(counts))
   }
   if (!is.data.frame(data)) {
-    abort("argument", "`", arg, "` must be a data frame, not ", describe(data), ".")
+    abort("argument", "`", arg, "` must be a data frame, not ", describe_value(data), ".")
   }
   data
 }
@@ -150,7 +150,7 @@ compute_variable <- function(code, columns, env, name = code_text(code)) {
     for (absent in Filter(Negate(is_known), setdiff(all.vars(code), names(columns)))) {
       abort("argument", "`data` must have one column `", absent, "`.")
     }
-    reason <- tryCatch(describe(suppressWarnings(compute(columns))), error = conditionMessage)
+    reason <- tryCatch(describe_value(suppressWarnings(compute(columns))), error = conditionMessage)
     abort("argument", "`", name, "` cannot be computed: ", toString(reason, width = 200))
   }
   value <- if (inherits(result$value, "POSIXlt")) as.POSIXct(result$value) else result$value
@@ -164,11 +164,14 @@ compute_rows <- function(code, columns, env, count, name = code_text(code)) {
   if (is.na(kind_of_values(value))) {
     abort(
       "dtype", "`", name, "` must hold numbers, logicals, dates, a factor or text, but is ",
-      describe(value), ".\nConvert it, or take it out of the formula."
+      describe_value(value), ".\nConvert it, or take it out of the formula."
     )
   }
   if (NROW(value) != count) {
-    abort("shape", "`", name, "` must have ", counted(count, "row"), ", but has ", NROW(value), ".")
+    abort(
+      "shape", "`", name, "` must have ", count_with_noun(count, "row"), ", but has ", NROW(value),
+      "."
+    )
   }
   value
 }

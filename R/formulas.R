@@ -38,7 +38,7 @@ is_off_edge <- function(log, ...) {
 smooth_abs <- function(x) tch_where(tch_ge(x, 0), x, -x)
 
 # The standard variate whose lower tail is the wanted one.
-standardize <- function(x, location, scale, lower) {
+standardize_variate <- function(x, location, scale, lower) {
   if (!identical(location, 0)) x <- x - location
   if (!identical(scale, 1)) x <- x / scale
   if (lower) x else -x
@@ -140,14 +140,14 @@ fused_formulas <- list(
     )
   },
   pnorm = function(x, mean, sd, lower, log) {
-    list(normal_tail(standardize(x, mean, sd, lower), log), is_above(sd, 0))
+    list(normal_tail(standardize_variate(x, mean, sd, lower), log), is_above(sd, 0))
   },
   plnorm = function(x, ...) fused_formulas$pnorm(tch_where(tch_le(x, 0), -Inf, log(x)), ...),
   pexp = function(x, rate, unused, lower, log) {
     list(hazard_tail(tch_clamp(x, min = 0) * rate, lower, log), is_above(rate, 0))
   },
   plogis = function(x, location, scale, lower, log) {
-    z <- standardize(x, location, scale, lower)
+    z <- standardize_variate(x, location, scale, lower)
     list(if (log) tch_logsigmoid(z) else tch_sigmoid(z), is_above(scale, 0))
   },
   pweibull = function(x, shape, scale, lower, log) {
@@ -155,7 +155,7 @@ fused_formulas <- list(
     list(hazard_tail(hazard, lower, log), is_above(shape, 0), is_above(scale, 0))
   },
   pcauchy = function(x, location, scale, lower, log) {
-    z <- standardize(x, location, scale, lower)
+    z <- standardize_variate(x, location, scale, lower)
     value <- tch_atan2(1, -z) / pi
     if (log) value <- tch_where(tch_gt(z, 0), log1p(-tch_atan2(1, z) / pi), log(value))
     list(value, is_above(scale, 0))

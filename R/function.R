@@ -55,7 +55,7 @@ call_function <- function(forward, backward, arguments) {
   inputs <- lapply(arguments[is_tracked], tch_clone)
   forms <- lapply(outputs, function(y) list(shape = shape_of(y), dtype = dtype_of(y)))
   rule <- new_rule(backward, ctx, inputs, forms, find_sources(ctx, arguments, outputs))
-  unpacked <- unpack(.Call(C_custom, pack(outputs), inputs, rule), forms)
+  unpacked <- unpack_outputs(.Call(C_custom, pack_outputs(outputs), inputs, rule), forms)
   outputs[has_slope] <- unpacked[has_slope]
   if (is.list(results)) outputs else outputs[[1]]
 }
@@ -85,14 +85,14 @@ find_sources <- function(ctx, arguments, outputs) {
 }
 
 # A node of the history has one output, so several outputs are joined into one vector.
-pack <- function(outputs) {
-  if (length(outputs) == 1) outputs[[1]] else flattened(outputs)
+pack_outputs <- function(outputs) {
+  if (length(outputs) == 1) outputs[[1]] else flatten_and_join(outputs)
 }
 
-unpack <- function(packed, forms) {
+unpack_outputs <- function(packed, forms) {
   if (length(forms) == 1) return(list(packed))
   parts <- tch_split(packed, c(vapply(forms, function(form) prod(form$shape), 0), 0))
-  restore <- function(form, part) cast(reshaped_columns(part, form$shape), form$dtype)
+  restore <- function(form, part) cast_tensor(reshaped_columns(part, form$shape), form$dtype)
   Map(restore, forms, parts[seq_along(forms)])
 }
 
@@ -101,7 +101,7 @@ new_rule <- function(backward, ctx, inputs, forms, sources) {
   saved <- ctx$saved_tensors
   force(list(backward, inputs, forms, sources))
   function(grad, output) {
-    outputs <- unpack(output, forms)
+    outputs <- unpack_outputs(output, forms)
     ctx$saved_tensors <- Map(function(x, place) {
       if (!is.na(place[1])) return(inputs[[place[1]]])
       if (!is.na(place[2])) return(outputs[[place[2]]])
@@ -109,7 +109,7 @@ new_rule <- function(backward, ctx, inputs, forms, sources) {
       .Call(C_no_rule, x, "A saved tensor that is no input or output", inputs)
     }, saved, sources)
     on.exit(ctx$saved_tensors <- NULL)
-    grads <- do.call(backward, c(ctx, unname(unpack(grad, forms))))
+    grads <- do.call(backward, c(ctx, unname(unpack_outputs(grad, forms))))
     check_gradients(as_list(grads), ctx$needs_input_grad, inputs)
   }
 }
@@ -130,7 +130,7 @@ check_gradients <- function(grads, is_tracked, inputs) {
         inputs
       )
     }
-    if (length(grad) == 1 && length(x) == 1) return(reshaped(grad, shape_of(x)))
+    if (length(grad) == 1 && length(x) == 1) return(reshape_tensor(grad, shape_of(x)))
     shapes <- list(input_shape(grad), input_shape(x))
     if (length(grad) < length(x) || !identical(broadcast_shape(shapes), shapes[[1]])) {
       abort(

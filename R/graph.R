@@ -21,10 +21,12 @@ batched_rows <- function(y, inputs, create_graph, colours = number_elements(y), 
   if (length(wanted) < 3 || !requires_grad(y) || is_graphing()) return()
   seeds_for <- function(first, count) {
     is_own <- tch_eq(tch_unsqueeze(tch_narrow(wanted, 1, first, count), 2), colours)
-    reshaped(cast(is_own, dtype_of(y)), c(count, shape_of(y)))
+    reshape_tensor(cast_tensor(is_own, dtype_of(y)), c(count, shape_of(y)))
   }
-  seed <- reshaped(seeds_for(1, 1), shape_of(y))
-  recorded <- record_graph(list(seed), function() list(gradients(y, inputs, seed, TRUE)), TRUE)
+  seed <- reshape_tensor(seeds_for(1, 1), shape_of(y))
+  recorded <- record_graph(
+    list(seed), function() list(compute_gradients(y, inputs, seed, TRUE)), TRUE
+  )
   if (is.null(recorded$graph)) return()
   on.exit(.Call(C_free_graph, recorded$graph))
   size <- max(most_batched_elements %/% recorded$largest, 1)

@@ -48,11 +48,12 @@ run_hooks <- function(hooks, grad) {
     if (!is_tensor(new) || is_sparse(new) || !identical(shape_of(new), shape_of(grad))) {
       abort(
         "gradient", "A hook must return NULL or a dense tensor of shape ",
-        shape_text(shape_of(grad)), ", not ", describe(new), ".\nTo keep the gradient, end it ",
+        shape_text(shape_of(grad)), ", not ", describe_value(new),
+        ".\nTo keep the gradient, end it ",
         "with `NULL`."
       )
     }
-    grad <- cast(new, dtype_of(grad), device_of(grad))
+    grad <- cast_tensor(new, dtype_of(grad), device_of(grad))
   }
   grad
 }

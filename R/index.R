@@ -43,25 +43,29 @@ as_index <- function(index, arg = "index") {
 # Converts `values` to the dtype of `input`. One R number becomes a 0-d tensor.
 as_values_for <- function(input, values, arg) {
   tensor <- .Call(C_exact, values, input, arg)
-  if (!is_tensor(values) && length(tensor) == 1) reshaped(tensor, numeric()) else tensor
+  if (!is_tensor(values) && length(tensor) == 1) reshape_tensor(tensor, numeric()) else tensor
 }
 
 as_value_for <- function(input, value) {
-  if (length(value) != 1) abort("shape", "`value` must be one number, not ", describe(value), ".")
-  reshaped(as_values_for(input, value, "value"), numeric())
+  if (length(value) != 1) {
+    abort("shape", "`value` must be one number, not ", describe_value(value), ".")
+  }
+  reshape_tensor(as_values_for(input, value, "value"), numeric())
 }
 
 at_dim <- function(index, dim) c(vector("list", dim - 1), list(index))
 
-# Describes the slices that tch_index_add() writes to, as the `indices` and the `size` that take()
-# and put() need.
+# Describes the slices that tch_index_add() writes to, as the `indices` and the `size` that
+# take_elements() and put_elements() need.
 slices_of <- function(input, dim, index) {
   shape <- shape_or_one(input)
   dim <- check_dim(dim, length(shape))
   index <- as_index(index)
-  if (ndim_of(index) > 1) abort("shape", "`index` must be a vector, not ", describe(index), ".")
+  if (ndim_of(index) > 1) {
+    abort("shape", "`index` must be a vector, not ", describe_value(index), ".")
+  }
   list(
-    indices = at_dim(reshaped(index, c(length(index), rep(1, length(shape) - dim))), dim),
+    indices = at_dim(reshape_tensor(index, c(length(index), rep(1, length(shape) - dim))), dim),
     size = replace(shape, dim, length(index))
   )
 }
@@ -76,11 +80,11 @@ elements_of <- function(input, dim, index) {
 
 at_least_1d <- function(x) if (is_tensor(x) && ndim_of(x) == 0) tch_unsqueeze(x, 1) else x
 
-take <- function(input, where) {
+take_elements <- function(input, where) {
   .External(C_operate, "take", at_least_1d(input), where$indices, where$size)
 }
 
-put <- function(input, where, values, accumulate) {
+put_elements <- function(input, where, values, accumulate) {
   .External(C_operate, "put", at_least_1d(input), values, where$indices, where$size, accumulate)
   invisible(input)
 }
@@ -94,7 +98,7 @@ tch_index_select <- function(input, dim, index) {
 #' @rdname tch_indexing
 #' @export
 tch_gather <- function(input, dim, index) {
-  take(input, elements_of(input, dim, index))
+  take_elements(input, elements_of(input, dim, index))
 }
 
 # The part of `src` that a scatter writes.
@@ -112,16 +116,16 @@ scattered_values <- function(input, where, src) {
   tch_as_strided(src <- tch_clone(src), where$size, src$stride())
 }
 
-scatter <- function(input, dim, index, src, accumulate) {
+scatter_along <- function(input, dim, index, src, accumulate) {
   where <- elements_of(input, dim, index)
-  put(input, where, scattered_values(input, where, src), accumulate)
+  put_elements(input, where, scattered_values(input, where, src), accumulate)
 }
 
 #' @rdname tch_indexing
 #' @export
 tch_scatter_ <- function(input, dim, index, src, reduce = NULL) {
   if (is.null(reduce) || check_choice(reduce, c("add", "multiply"), "reduce") == "add") {
-    return(scatter(input, dim, index, src, !is.null(reduce)))
+    return(scatter_along(input, dim, index, src, !is.null(reduce)))
   }
   tch_scatter_reduce_(input, dim, index, src, "prod")
 }
@@ -134,7 +138,7 @@ tch_scatter <- function(input, dim, index, src, reduce = NULL) {
 
 #' @rdname tch_indexing
 #' @export
-tch_scatter_add_ <- function(input, dim, index, src) scatter(input, dim, index, src, TRUE)
+tch_scatter_add_ <- function(input, dim, index, src) scatter_along(input, dim, index, src, TRUE)
 
 #' @rdname tch_indexing
 #' @export
@@ -148,10 +152,10 @@ tch_index_add_ <- function(input, dim, index, source, alpha = 1) {
   where <- slices_of(input, dim, index)
   source <- as_values_for(input, source, "source")
   if (!identical(alpha, 1)) {
-    source <- widened(source) * factor_of(alpha, "alpha")
+    source <- upcast_half(source) * factor_of(alpha, "alpha")
     if (!is_float(input)) source <- as_values_for(input, source, "source")
   }
-  put(input, where, check_slices(source, where), TRUE)
+  put_elements(input, where, check_slices(source, where), TRUE)
 }
 
 check_slices <- function(source, where) {
@@ -188,10 +192,12 @@ tch_index_put_ <- function(input, indices, values, accumulate = FALSE) {
   }
   rest <- shape[-seq_along(positions)]
   where <- list(
-    indices = lapply(positions, function(index) reshaped(index, c(shape_of(index), rest * 0 + 1))),
+    indices = lapply(
+      positions, function(index) reshape_tensor(index, c(shape_of(index), rest * 0 + 1))
+    ),
     size = c(broadcast_shape(lapply(positions, shape_of)), rest)
   )
-  put(input, where, as_values_for(input, values, "values"), accumulate)
+  put_elements(input, where, as_values_for(input, values, "values"), accumulate)
 }
 
 #' @rdname tch_indexing
@@ -224,7 +230,7 @@ tch_masked_select <- function(input, mask) {
 #' @export
 tch_masked_fill <- function(input, mask, value) {
   input <- as_tensor(input)
-  tch_where(beside(input, as_mask(mask), mask), as_value_for(input, value), input)
+  tch_where(move_beside(input, as_mask(mask), mask), as_value_for(input, value), input)
 }
 
 #' @rdname tch_indexing
@@ -263,5 +269,5 @@ tch_one_hot <- function(input, num_classes = -1) {
   num_classes <- check_whole(num_classes, "num_classes", -1)
   if (num_classes == -1) num_classes <- max(nlevels(input), largest_label(labels))
   slots <- tch_zeros(c(shape_of(labels), num_classes), dtype = "int64", device = device_of(labels))
-  (tch_scatter_(slots, -1, reshaped(labels, c(shape_of(labels), 1)), 1L))
+  (tch_scatter_(slots, -1, reshape_tensor(labels, c(shape_of(labels), 1)), 1L))
 }

@@ -142,9 +142,11 @@ apply_taps <- function(x, dim, taps) {
   positions <- pmin(pmax(as.vector(taps$positions), 0), shape[dim] - 1) + 1
   later <- shape[-seq_len(dim)]
   sizes <- rev(dim(taps$weights))
-  taken <- reshaped(tch_index_select(x, dim, positions), c(shape[seq_len(dim - 1)], sizes, later))
+  taken <- reshape_tensor(
+    tch_index_select(x, dim, positions), c(shape[seq_len(dim - 1)], sizes, later)
+  )
   weights <- tensor(as.vector(taps$weights), dtype_of(x), device = device_of(x))
-  weights <- reshaped(weights, c(sizes, rep(1, length(later))))
+  weights <- reshape_tensor(weights, c(sizes, rep(1, length(later))))
   # An element whose weight is 0 must not spoil the sum if it is NaN.
   tch_sum(tch_mul(tch_where(tch_ne(weights, 0), taken, 0), weights), dim)
 }

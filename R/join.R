@@ -47,7 +47,7 @@ operands_in <- function(...) {
 }
 
 # Puts dimensions of size 1 in front, until `x` has `ndim` dimensions.
-with_rank <- function(x, ndim) reshaped(x, c(rep(1, max(ndim - ndim_of(x), 0)), shape_of(x)))
+with_rank <- function(x, ndim) reshape_tensor(x, c(rep(1, max(ndim - ndim_of(x), 0)), shape_of(x)))
 
 #' @rdname tch_joining
 #' @export
@@ -83,8 +83,8 @@ tch_tile <- function(input, dims) {
   copies <- c(rep(1, max(length(shape) - length(copies), 0)), copies)
   shape <- c(rep(1, length(copies) - length(shape)), shape)
   size <- c(rbind(copies, shape))
-  own <- reshaped(input, c(rbind(copies * 0 + 1, shape))[size != 1])
-  reshaped(tch_expand(own, size[size != 1]), copies * shape)
+  own <- reshape_tensor(input, c(rbind(copies * 0 + 1, shape))[size != 1])
+  reshape_tensor(tch_expand(own, size[size != 1]), copies * shape)
 }
 
 #' @rdname tch_joining
@@ -101,7 +101,7 @@ tch_flip <- function(input, dims) {
 #' @export
 tch_roll <- function(input, shifts, dims = NULL) {
   shape <- input_shape(input <- tch_clone(input))
-  if (is.null(dims)) return(reshaped(tch_roll(tch_flatten(input), shifts, 1), shape))
+  if (is.null(dims)) return(reshape_tensor(tch_roll(tch_flatten(input), shifts, 1), shape))
   shifts <- check_wholes(shifts, "shifts")
   dims <- check_wholes(dims, "dims")
   if (length(shifts) != length(dims)) abort("argument", "Give one of `shifts` for each of `dims`.")

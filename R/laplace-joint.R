@@ -59,7 +59,9 @@ record_branch <- function(f, theta, u, pattern) {
       branch$apply(function(y, theta, u) action(y, theta, u, ...), theta, u)
     })
   }
-  branch$slope <- branch$plan(function(y, theta, u) c(list(y), gradients(y, list(u), NULL, FALSE)))
+  branch$slope <- branch$plan(
+    function(y, theta, u) c(list(y), compute_gradients(y, list(u), NULL, FALSE))
+  )
   branch
 }
 
@@ -69,7 +71,7 @@ analyse_curvature <- function(keys, count, earlier) {
   if (!is.null(earlier) && tch_equal(keys, earlier$keys)) return(earlier)
   is_diagonal <- tch_eq(tch_remainder(keys, as.integer(count + 1)), 0L)
   list(
-    keys = keys, diagonal = reshaped(tch_nonzero(is_diagonal), count),
+    keys = keys, diagonal = reshape_tensor(tch_nonzero(is_diagonal), count),
     analysis = analyse_pattern(keys, count)
   )
 }
@@ -94,12 +96,12 @@ prepare_curvature <- function(point) {
     inverse <- inverse_entries(pattern$analysis, factor)
     halves <- tch_index_fill(tch_ones_like(inverse), 1, pattern$diagonal, 0.5)
     total <- y + tch_sum(fill_curvature(curvature, y, u, TRUE) * (inverse * halves))
-    if (is_constant) return(gradients(total, list(theta), NULL, FALSE))
-    slopes <- gradients(total, list(theta, u), NULL, FALSE)
+    if (is_constant) return(compute_gradients(total, list(theta), NULL, FALSE))
+    slopes <- compute_gradients(total, list(theta, u), NULL, FALSE)
     # The mode moves with `theta`, as the implicit function theorem says.
     shift <- solve_factor(pattern$analysis, factor, slopes[[2]])
-    slope <- gradients(y, list(u), NULL, TRUE)[[1]]
-    list(slopes[[1]] - gradients(slope, list(theta), shift, FALSE)[[1]])
+    slope <- compute_gradients(y, list(u), NULL, TRUE)[[1]]
+    list(slopes[[1]] - compute_gradients(slope, list(theta), shift, FALSE)[[1]])
   })
 }
 

@@ -40,12 +40,12 @@ descend_with_scales <- function(problem, par) {
   # bound of 0, as for a variance, stays where it is, since it repels the search from a saddle.
   problem$lower <- pmin(problem$lower + 1e-5 * pmin(abs(problem$lower), 1), par)
   problem$upper <- pmax(problem$upper - 1e-5 * pmin(abs(problem$upper), 1), par)
-  if (!is.null(problem$control$iter.max)) return(descend(problem, par))
+  if (!is.null(problem$control$iter.max)) return(descend_to_minimum(problem, par))
   brief <- replace(problem, "control", list(c(problem$control, iter.max = 8)))
   run <- run_nlminb(brief, problem$exact[c("fn", "gr")], par)
-  if (!run$is_limited) return(descend(problem, run$par))
+  if (!run$is_limited) return(descend_to_minimum(problem, run$par))
   scales <- 1 / sqrt(abs(diag(problem$exact$he(run$par))))
-  descend(problem, run$par, pmin(scales, 10 * pmax(abs(run$par), 1), na.rm = TRUE))
+  descend_to_minimum(problem, run$par, pmin(scales, 10 * pmax(abs(run$par), 1), na.rm = TRUE))
 }
 
 # Returns `par` with each parameter that `is_far` moved to its horizon, and the `edges` if those

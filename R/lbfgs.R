@@ -47,29 +47,33 @@ tch_lbfgs <- function(params, lr = 1, max_iter = 20, max_eval = NULL, tolerance_
 # `gradient`. On a line it also has its distance `t` and the `slope` there.
 
 flat_vector <- function(tensors) {
-  tch_cat(lapply(unname(tensors), function(x) reshaped(widened(x), length(x))))
+  tch_cat(lapply(unname(tensors), function(x) reshape_tensor(upcast_half(x), length(x))))
 }
 
 move_to <- function(params, position) {
   parts <- tch_split(position, vapply(params, length, 0))
-  for (k in seq_along(params)) tch_copy_(params[[k]], reshaped(parts[[k]], shape_of(params[[k]])))
+  for (k in seq_along(params)) {
+    tch_copy_(params[[k]], reshape_tensor(parts[[k]], shape_of(params[[k]])))
+  }
 }
 
 dot_value <- function(a, b) as.double(tch_dot(a, b))
 
-largest <- function(x) as.double(tch_norm(x, Inf))
+largest_magnitude <- function(x) as.double(tch_norm(x, Inf))
 
 closure_point <- function(closure, params, position) {
   result <- run_closure(closure, params)
   if (!is.numeric(result) || length(result) != 1) {
-    abort("argument", "`closure` must return the loss, one number, not ", describe(result), ".")
+    abort(
+      "argument", "`closure` must return the loss, one number, not ", describe_value(result), "."
+    )
   }
   grads <- lapply(params, function(x) x$grad)
   is_absent <- vapply(grads, is.null, NA)
   if (any(is_absent)) .Call(C_check_not_lost, params)
   grads[is_absent] <- lapply(params[is_absent], tch_zeros_like)
   gradient <- flat_vector(grads)
-  steepest <- largest(gradient)
+  steepest <- largest_magnitude(gradient)
   loss <- as.double(result)
   list(
     position = position, loss = if (is.finite(loss + steepest)) loss else Inf, gradient = gradient,
@@ -145,7 +149,7 @@ lbfgs_step <- function(state, closure) {
     }
     budget <- s$max_eval - calls
     here <- if (!is.null(s$line_search_fn)) {
-      wolfe_search(point_at, start, t, budget, 1e-9 / largest(direction))
+      wolfe_search(point_at, start, t, budget, 1e-9 / largest_magnitude(direction))
     } else if (iteration < s$max_iter) {
       check_finite_point(point_at(t))
     } else {
@@ -153,7 +157,7 @@ lbfgs_step <- function(state, closure) {
     }
     memory[c("gradient", "move")] <- list(start$gradient, tch_mul(direction, here[["t"]]))
     state[["memory"]] <- memory
-    has_settled <- largest(memory$move) <= s$tolerance_change ||
+    has_settled <- largest_magnitude(memory$move) <= s$tolerance_change ||
       abs(here$loss - start$loss) < s$tolerance_change
     if (has_settled || calls >= s$max_eval) break
   }
@@ -187,7 +191,7 @@ wolfe_search <- function(point_at, start, t, budget, resolution) {
     has_passed <- !falls_enough(new, start) || (tried > 2 && new$loss >= last$loss)
     if (!has_passed && is_flat_enough(new, start)) return(new)
     if (has_passed || new$slope >= 0) {
-      return(zoom(point_at, start, list(last, new), budget - tried + 1, resolution))
+      return(narrow_interval(point_at, start, list(last, new), budget - tried + 1, resolution))
     }
     t <- cubic_minimum(last, new, c(new$t + 0.01 * (new$t - last$t), 10 * new$t))
     last <- new
@@ -198,7 +202,7 @@ wolfe_search <- function(point_at, start, t, budget, resolution) {
 
 # Narrows down the interval between the two points `ends`. The one with the lower loss is always
 # kept as the first.
-zoom <- function(point_at, start, ends, budget, resolution) {
+narrow_interval <- function(point_at, start, ends, budget, resolution) {
   if (ends[[2]]$loss < ends[[1]]$loss) ends <- rev(ends)
   was_near <- FALSE
   for (tried in seq_len(budget)) {

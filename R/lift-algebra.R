@@ -2,8 +2,8 @@
 
 algebra_forms <- function() {
   c(
-    multiplying(c("%*%", "crossprod", "tcrossprod")),
-    forms_of(c("backsolve", "forwardsolve"), substituting),
+    make_product_forms(c("%*%", "crossprod", "tcrossprod")),
+    forms_of(c("backsolve", "forwardsolve"), make_triangular_solver),
     forms_from(list(
       solve.default = lifted_solve, chol.default = lifted_chol, chol2inv = lifted_chol2inv,
       determinant.matrix = lifted_determinant, norm = lifted_norm, eigen = lifted_eigen,
@@ -23,7 +23,7 @@ as_column_matrix <- function(x, device = NULL) {
   if (ndim_of(x) == 2) x else shaped_as(x, as.matrix(stand_in(x)))
 }
 
-multiplying <- function(names) {
+make_product_forms <- function(names) {
   lapply(stats::setNames(nm = names), function(name) {
     plain <- get(name, topenv())
     compute <- get(paste0(name, ".ctensor"))
@@ -42,7 +42,7 @@ multiplying <- function(names) {
 multiply_past_na <- function(compute, x, y) {
   product <- compute(x, y)
   if (!(requires_grad(y) && anyNA(x) || requires_grad(x) && anyNA(y))) return(product)
-  known <- compute(replace_na(bare(x), 0), replace_na(bare(y), 0))
+  known <- compute(replace_na(without_names(x), 0), replace_na(without_names(y), 0))
   with_attributes(tch_where(tch_isnan(product), tch_detach(product), known), attributes_of(product))
 }
 
@@ -56,14 +56,16 @@ lifted_solve <- function(a, b, tol = .Machine$double.eps, ...) {
 
 # A float64 tensor without names, which is sparse if `x` is.
 as_square_matrix <- function(x) {
-  if (is_scattered(x)) cast(as_sparse_tensor(x), "float64") else as_dtype(x)
+  if (is_scattered(x)) cast_tensor(as_sparse_tensor(x), "float64") else as_dtype(x)
 }
 
 solve_scattered <- function(a, b, tol) {
   model <- model_of_matrix(a)
   a <- as_square_matrix(a)
   if (is.null(b)) return(named_by_sides(solve.ctensor(a, tol = tol), model, model, 2:1))
-  solution <- cast(solve.ctensor(a, cast(bare(b), NULL, "cpu"), tol), NULL, device_of(b))
+  solution <- cast_tensor(
+    solve.ctensor(a, cast_tensor(without_names(b), NULL, "cpu"), tol), NULL, device_of(b)
+  )
   if (ndim_of(b) == 2) return(named_by_sides(solution, model, b, c(2, 2)))
   shaped_as(solution, stats::setNames(seq_len(length(b)), colnames(model)))
 }
@@ -78,19 +80,21 @@ lifted_expm <- function(x, ...) {
   named_as(tch_matrix_exp(check_ndim(as_dtype(x), 2, "x")), x)
 }
 
-leading <- function(x, rows, columns = rows) bare(x)[seq_len(rows), seq_len(columns), drop = FALSE]
+take_leading_block <- function(x, rows, columns = rows) {
+  without_names(x)[seq_len(rows), seq_len(columns), drop = FALSE]
+}
 
 lifted_chol2inv <- function(x, size = NCOL(x), ...) {
-  root <- leading(as_column_matrix(x), read_whole(size))
+  root <- take_leading_block(as_column_matrix(x), read_whole(size))
   tcrossprod.ctensor(tch_solve_triangular(root, identity_like(root), TRUE))
 }
 
-substituting <- function(f, name) {
+make_triangular_solver <- function(f, name) {
   # nolint start: object_name_linter.
   solver <- function(r, x, k = NCOL(r), upper.tri = name == "backsolve", transpose = FALSE) {
     device <- device_among(list(r, x))
-    triangle <- leading(as_column_matrix(r, device), k <- read_whole(k))
-    sides <- leading(as_column_matrix(x, device), k, NCOL(x))
+    triangle <- take_leading_block(as_column_matrix(r, device), k <- read_whole(k))
+    sides <- take_leading_block(as_column_matrix(x, device), k, NCOL(x))
     if (transpose) triangle <- t(triangle)
     solution <- tch_solve_triangular(triangle, sides, upper.tri != transpose)
     if (length(dim(x)) == 2) solution else shaped_as(solution, seq_len(k))
@@ -127,7 +131,7 @@ is_symmetric <- function(object, tol = 100 * .Machine$double.eps, ...) {
   if (nrow(object) != ncol(object)) return(FALSE)
   x <- as_dtype(object)
   has_same_names <- isFALSE(list(...)$check.attributes) || isSymmetric(0 * stand_in(object))
-  gaps <- abs(x - adjoint(x))
+  gaps <- abs(x - conjugate_transpose(x))
   has_same_names && all(tch_le(sum(gaps), tol * sum(abs(x) * tch_gt(gaps, 0))))
 }
 
@@ -138,7 +142,7 @@ signs_like <- function(vectors, model) {
 }
 
 lifted_eigen <- function(x, symmetric, only.values = FALSE, ...) { # nolint: object_name_linter.
-  x <- bare(as_column_matrix(x))
+  x <- without_names(as_column_matrix(x))
   if (is_complex(x)) refuse_form("eigen", " for a complex matrix")
   if (!if (missing(symmetric)) is_symmetric(x) else symmetric) {
     refuse_form("eigen", " for a matrix that is not symmetric")
@@ -150,22 +154,22 @@ lifted_eigen <- function(x, symmetric, only.values = FALSE, ...) { # nolint: obj
   values <- shaped_as(rev(parts$eigenvalues), seq_len(nrow(x)))
   if (only.values) return(list(values = values, vectors = NULL))
   vectors <- tch_flip(parts$eigenvectors, 2)
-  model <- tch_flip(.External(C_operate, "r_eigenvectors", untracked(x)), 2)
+  model <- tch_flip(.External(C_operate, "r_eigenvectors", without_history(x)), 2)
   vectors <- tch_mul(vectors, signs_like(vectors, model))
   structure(list(values = values, vectors = vectors), class = "eigen")
 }
 
 lifted_svd <- function(x, nu = min(dim(x)), nv = min(dim(x)), ...) {
-  x <- bare(as_column_matrix(x))
+  x <- without_names(as_column_matrix(x))
   rank <- min(dim(x))
   if (max(nu, nv) > rank) refuse_form("svd", " with more vectors than values")
   parts <- tch_svd(x, FALSE)
   result <- list(d = shaped_as(parts$S, seq_len(rank)))
   if (max(nu, nv) == 0) return(result)
   # On the CPU, the routine is R's own. That of a GPU may choose other signs.
-  model <- tch_svd(cast(untracked(x), NULL, "cpu"), FALSE)$U
-  signs <- signs_like(parts$U, cast(model, NULL, device_of(x)))
-  if (nu > 0) result$u <- leading(tch_mul(parts$U, signs), nrow(x), nu)
-  if (nv > 0) result$v <- leading(tch_mul(t(parts$Vh), signs), ncol(x), nv)
+  model <- tch_svd(cast_tensor(without_history(x), NULL, "cpu"), FALSE)$U
+  signs <- signs_like(parts$U, cast_tensor(model, NULL, device_of(x)))
+  if (nu > 0) result$u <- take_leading_block(tch_mul(parts$U, signs), nrow(x), nu)
+  if (nv > 0) result$v <- take_leading_block(tch_mul(t(parts$Vh), signs), ncol(x), nv)
   result
 }

@@ -73,7 +73,7 @@ names_in <- function(code) {
 
 # Rewrites `code` for a lifted copy. The names in `unbound` cannot be lifted ahead of time, so their
 # calls look their function up as they run.
-rewritten <- function(code, unbound) {
+rewrite_code <- function(code, unbound) {
   if (!is.call(code) || head_name(code) %in% c(quoting_names, "::", ":::")) return(code)
   name <- head_name(code)
   if (name == "function") return(rewritten_function(code, unbound))
@@ -82,9 +82,9 @@ rewritten <- function(code, unbound) {
   code <- with_selections(with_plain_calls(code))
   name <- head_name(code)
   code <- with_r_operands(rewritten_parts(code, unbound, -1), name)
-  if (name %in% unbound) code[[1]] <- own_call("callee", name)
+  if (name %in% unbound) code[[1]] <- own_call("find_lifted_callee", name)
   if (name == "" && !is_own_call(code) && !is_own_call(code[[1]])) {
-    code[[1]] <- own_call("lifted", rewritten(code[[1]], unbound))
+    code[[1]] <- own_call("lift_function", rewrite_code(code[[1]], unbound))
   }
   code
 }
@@ -101,7 +101,7 @@ with_plain_calls <- function(code) {
   # would not see it.
   if (head_name(code) %in% pipe_names && length(code) == 3) {
     if (is.symbol(code[[3]])) code[[3]] <- as.call(list(code[[3]]))
-    if (head_name(code[[3]]) == "(") code[[3]][[2]] <- own_call("lifted", code[[3]][[2]])
+    if (head_name(code[[3]]) == "(") code[[3]][[2]] <- own_call("lift_function", code[[3]][[2]])
   }
   code
 }
@@ -116,7 +116,7 @@ with_r_operands <- function(code, name) {
   code
 }
 
-read_truth <- function(x) if (is_tensor(x)) read(as_truths(x)) else x
+read_truth <- function(x) if (is_tensor(x)) read_as_r(as_truths(x)) else x
 
 # These functions already give a single truth as an R value, which `if` can take.
 truthful_names <- c("!", "&&", "||", "==", "!=", "<", ">", "<=", ">=", "is.null", "missing", "any")
@@ -125,7 +125,7 @@ rewritten_parts <- function(code, unbound, places) {
   # The lifted `$` is a closure, and R would give it what the dots hold.
   if (head_name(code) == "$" && identical(code[[3]], quote(...))) code[[3]] <- "..."
   for (k in seq_along(code)[places]) {
-    if (is.call(code[[k]])) code[[k]] <- rewritten(code[[k]], unbound)
+    if (is.call(code[[k]])) code[[k]] <- rewrite_code(code[[k]], unbound)
   }
   code
 }
@@ -134,7 +134,7 @@ rewritten_parts <- function(code, unbound, places) {
 # from this code needs no copy.
 rewritten_function <- function(code, unbound) {
   if (!is.null(code[[2]])) code[[2]] <- rewritten_parts(code[[2]], unbound, TRUE)
-  code[3] <- list(structure(call("{", rewritten(code[[3]], unbound)), ctensor_lifted = TRUE))
+  code[3] <- list(structure(call("{", rewrite_code(code[[3]], unbound)), ctensor_lifted = TRUE))
   code
 }
 
@@ -152,7 +152,7 @@ rewritten_assignment <- function(code, unbound) {
 rewritten_internal <- function(code, unbound) {
   inner <- rewritten_parts(code[[2]], unbound, -1)
   name <- head_name(inner)
-  guard <- if (name %in% list_internals) "guarded" else "guarded_within"
+  guard <- if (name %in% list_internals) "read_or_refuse" else "guarded_within"
   for (k in if (!name %in% passive_internals) seq_along(inner)[-1]) {
     is_variable <- is.symbol(inner[[k]]) && !as.character(inner[[k]]) %in% c("", "...")
     if (is_variable || is.call(inner[[k]])) inner[[k]] <- own_call(guard, inner[[k]], name)
@@ -172,7 +172,7 @@ with_lifted_dispatch <- function(code, first) {
     } else {
       substitute(if (nargs() > 0) first, list(first = as.name(first)))
     }
-    return(call("UseMethod", code[[2]], own_call("dispatcher", code[[2]], object)))
+    return(call("UseMethod", code[[2]], own_call("make_dispatch_object", code[[2]], object)))
   }
   for (k in if (head_name(code) != "function") seq_along(code)) {
     if (is.call(code[[k]])) code[[k]] <- with_lifted_dispatch(code[[k]], first)
@@ -181,16 +181,16 @@ with_lifted_dispatch <- function(code, first) {
 }
 
 # Rewrites the code that `eval()` is given, which may come from anywhere.
-evaluable <- function(code, envir, enclos) {
-  if (is.expression(code)) return(as.expression(lapply(code, evaluable, envir, enclos)))
+rewrite_for_eval <- function(code, envir, enclos) {
+  if (is.expression(code)) return(as.expression(lapply(code, rewrite_for_eval, envir, enclos)))
   if (is.symbol(code)) return(with_active_calls(code, envir))
   if (!is.call(code)) return(code)
   if (!is.object(code)) code <- with_active_calls(code, envir)
   scope <- if (is.environment(envir)) envir else if (is.list(envir)) enclos
   is_unbound <- function(name) {
     f <- if (is.environment(scope)) get0(name, scope, mode = "function")
-    is.null(f) || is.list(envir) && name %in% names(envir) || !identical(lifted(f), f)
+    is.null(f) || is.list(envir) && name %in% names(envir) || !identical(lift_function(f), f)
   }
   # Labels are made from code such as `data$x`, so that stays as it is.
-  rewritten(code, Filter(is_unbound, setdiff(names_in(code)$heads, c("$", "@"))))
+  rewrite_code(code, Filter(is_unbound, setdiff(names_in(code)$heads, c("$", "@"))))
 }

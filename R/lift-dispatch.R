@@ -24,7 +24,7 @@ with_dispatch <- function(form, name, group) {
   count <- if (name %in% c("cbind", "rbind")) Inf else 1 + name %in% c(operator_names, "%*%")
   prefixes <- c(name, if (name == "as.double") "as.numeric", if (nzchar(group)) group)
   generic <- list(name = name, prefixes = prefixes, count = count, form = form)
-  f <- if (name %in% c("$", "$<-", "%*%")) form else original(name)
+  f <- if (name %in% c("$", "$<-", "%*%")) form else get_original(name)
   # A form from `forms_of()` would look for tensors once more, so its inner function is called
   # directly.
   on_tensors <- environment(form)$on_tensors %||% form
@@ -36,7 +36,8 @@ with_dispatch <- function(form, name, group) {
     way <- .Call(C_choose_dispatch, environment(), count, prefixes)
     if (is.object(way)) return(way)
     switch(way,
-      f(...), on_others(...), on_tensors(...), dispatch(generic, environment(), parent.frame())
+      f(...), on_others(...), on_tensors(...),
+      dispatch_generic(generic, environment(), parent.frame())
     )
   }
   if (name %in% operator_names) make_operator(name, f, on_tensors, on_dots) else on_dots
@@ -93,14 +94,14 @@ dot_values <- function(frame, count = Inf, gap = NULL) {
 }
 
 # Calls `generic` with the dots of `frame`, on behalf of the environment `caller`.
-dispatch <- function(generic, frame, caller) {
+dispatch_generic <- function(generic, frame, caller) {
   if ("Summary" %in% generic$prefixes && !"na.rm" %in% names(list_dots(frame))) {
-    again <- function(...) dispatch(generic, environment(), caller)
+    again <- function(...) dispatch_generic(generic, environment(), caller)
     return(do.call(again, c(all_dots, na.rm = FALSE), envir = frame))
   }
   objects <- dot_values(frame, generic$count)
   if (is_sparse_call(generic, objects, frame)) return(dispatch_on_sparse(generic, frame))
-  if (any(vapply(objects, isS4, NA)) && is.primitive(original(generic$name))) {
+  if (any(vapply(objects, isS4, NA)) && is.primitive(get_original(generic$name))) {
     values <- dot_values(frame, gap = structure(list(), class = "missing"))
     method <- choose_s4_method(generic$name, values)
     if (!is.null(method)) return(call_s4_method(method, generic$name, frame, caller))
@@ -163,7 +164,7 @@ is_inert <- function(x) .Call(C_is_inert, x)
 
 # A lifted copy of `f` that also sees the variables in the list `context`.
 with_context <- function(f, context) {
-  copy <- lifted(f)
+  copy <- lift_function(f)
   environment(copy) <- list2env(c(context, .original = f), parent = environment(copy))
   copy
 }

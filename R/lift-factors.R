@@ -17,7 +17,7 @@ solve_matrix <- function(a, b, ...) {
   if (is_matrix_of(a, "diagonal") && (missing(b) || is_scattered(b))) {
     diagonal <- apply_form("diag", a)
     if (any(apply_form("==", diagonal, 0))) abort("value", "The matrix is singular.")
-    inverse <- apply_form("Diagonal", nrow(a), combined("/", 1, diagonal))
+    inverse <- apply_form("Diagonal", nrow(a), apply_arithmetic("/", 1, diagonal))
     inverse <- apply_form("dimnames<-", inverse, rev(dimnames(model_of_matrix(a))))
     return(if (missing(b)) inverse else apply_form("%*%", inverse, b))
   }
@@ -39,7 +39,7 @@ determinant_of_matrix <- function(x, logarithm = TRUE, ...) {
   # for that of the matrix. A probe shows which it is.
   probe <- suppressWarnings(Matrix::determinant(Matrix::Cholesky(make_probe()), TRUE, ...))
   parts <- lifted_determinant(x$matrix)
-  modulus <- bare(parts$modulus) * round(c(probe$modulus) / log(4), 1)
+  modulus <- without_names(parts$modulus) * round(c(probe$modulus) / log(4), 1)
   if (!logarithm) modulus <- exp(modulus)
   parts$modulus <- with_attributes(modulus, list(logarithm = logarithm))
   parts
@@ -49,7 +49,7 @@ chol_of_matrix <- function(x, pivot = FALSE, ...) {
   if (!isFALSE(pivot)) refuse_form("chol", " with `pivot`")
   # A matrix that is not symmetric is an error in some versions of Matrix, and the others read its
   # upper triangle. So Matrix decides.
-  if (!has_symmetric_values(x, checkDN = FALSE)) Matrix::chol(read(with_model(x)))
+  if (!has_symmetric_values(x, checkDN = FALSE)) Matrix::chol(read_as_r(with_model(x)))
   parts <- unpack_matrix(chol.ctensor(as_square_matrix(x)))
   model <- if (is_matrix_of(x, "diagonal")) {
     generic_stand_in(x, 1)
@@ -94,9 +94,9 @@ check_definite <- function(factor, run) {
 # nolint start: object_name_linter.
 lifted_cholesky <- function(A, ..., Imult = 0) {
   if (!is_scattered(A)) refuse_form("Cholesky", " for a dense matrix")
-  options <- read(list(...))
+  options <- read_as_r(list(...))
   run <- function(x, shift) do.call(Matrix::Cholesky, c(list(x), options, Imult = shift))
-  run_plainly <- function() run(read(with_model(A)), read(Imult))
+  run_plainly <- function() run(read_as_r(with_model(A)), read_as_r(Imult))
   if (!has_symmetric_values(A, checkDN = FALSE)) run_plainly()
   symmetric <- with_model(apply_form("forceSymmetric", A))
   like <- generic_stand_in(symmetric, 1)
@@ -111,14 +111,14 @@ lifted_cholesky <- function(A, ..., Imult = 0) {
 update_factor <- function(object, parent, mult = 0, ...) {
   if (!is_factor_object(object)) refuse_form("update")
   model <- if (isS4(object)) object else object$find_model()
-  matrix <- lifted(methods::as)(parent, "CsparseMatrix")
+  matrix <- lift_function(methods::as)(parent, "CsparseMatrix")
   if (!is_matrix_of(matrix, "symmetric")) {
     if (!keeps_exact(matrix) && nrow(matrix) == ncol(matrix)) {
       refuse_form("update", " for a square parent that was made from a dense matrix")
     }
     matrix <- apply_form("tcrossprod", matrix)
   }
-  run <- function() Matrix::update(model, read(parent), read(mult))
+  run <- function() Matrix::update(model, read_as_r(parent), read_as_r(mult))
   if (nrow(matrix) != nrow(model)) run()
   check_definite(new_factor_object(matrix, mult, model), run)
 }
@@ -148,7 +148,7 @@ solve_by_factor <- function(factor, b, system = "A", ...) {
   system <- match.arg(system, systems)
   if (missing(b)) b <- Matrix::Diagonal(nrow(factor$matrix))
   if (system == "A") return(shape_solution(lifted_solve(factor$matrix, b), b))
-  x <- bare(as_column_matrix(b))
+  x <- without_names(as_column_matrix(b))
   if (nrow(x) != nrow(factor$matrix)) abort("shape", "`b` must have the rows of the factor.")
   pivots <- list_pivots(factor$find_model())
   if (system %in% c("P", "Pt")) {

@@ -3,8 +3,8 @@
 
 entry_names <- c(".Call", ".External", ".External2", ".C", ".Fortran")
 
-entering <- function(name) {
-  f <- original(name)
+make_foreign_form <- function(name) {
+  f <- get_original(name)
   function(...) {
     arguments <- list(...)
     routine <- if (is.list(..1)) ..1$name else if (is.character(..1)) ..1 else name
@@ -21,7 +21,7 @@ entering <- function(name) {
       # two of rlang's that do evaluate code follow.
       if (package != "rlang" && routine != "deriv") arguments <- with_callbacks(arguments, names)
       if (routine %in% c("ffi_eval", "ffi_eval_tidy") && is.call(..2) && !is.object(..2)) {
-        arguments[[2]] <- evaluable(..2, arguments[[length(arguments)]])
+        arguments[[2]] <- rewrite_for_eval(..2, arguments[[length(arguments)]])
       }
       restore <- lift_variables(Filter(is.environment, arguments), parent.frame(), package)
       on.exit(restore())
@@ -34,17 +34,17 @@ entering <- function(name) {
   }
 }
 
-# Does what `guarded()` does, for the tensors in lists and in the slots of S4 objects too.
+# Does what `read_or_refuse()` does, for the tensors in lists and in the slots of S4 objects too.
 guarded_within <- function(x, ...) {
   if (isS4(x) && !is_inert(x)) lapply(attributes(x), guarded_within, ...)
-  if (holds_tensor(x)) map_numbers(x, function(x) guarded(x, ...)) else x
+  if (holds_tensor(x)) map_numbers(x, function(x) read_or_refuse(x, ...)) else x
 }
 
 # Lifts what a routine may call back, and guards its results. That is the functions among its
 # `arguments`, and a call that comes with an environment.
 with_callbacks <- function(arguments, names) {
   calling_back <- function(f) {
-    f <- lifted(f)
+    f <- lift_function(f)
     force(names)
     function(...) guarded_within(f(...), names = names)
   }
@@ -57,7 +57,7 @@ with_callbacks <- function(arguments, names) {
       arguments[[k]] <- `attributes<-`(x, attributes(arguments[[k]]))
     }
     if (is.call(x) && !is.object(x) && !is.null(scope)) {
-      arguments[[k]] <- as.call(list(calling_back(identity), evaluable(x, scope)))
+      arguments[[k]] <- as.call(list(calling_back(identity), rewrite_for_eval(x, scope)))
     }
   }
   arguments
@@ -71,7 +71,7 @@ lift_variables <- function(environments, caller, package) {
   # This gives the values of variables, and evaluates no argument.
   values <- eval(call("substitute", as.call(c(list, lapply(names, as.name)))), caller)
   functions <- Filter(is.function, stats::setNames(as.list(values)[-1], names))
-  list2env(lapply(functions, lifted), caller)
+  list2env(lapply(functions, lift_function), caller)
   function() list2env(functions, caller)
 }
 
@@ -91,11 +91,13 @@ find_routine_form <- function(routine) {
     if (head_name(code) == ".Call" && code[[2]] == paste0("C_", routine)) return(as.list(code))
     if (is.call(code)) unlist(lapply(Filter(is.call, as.list(code)), find_entry))
   }
-  passed <- find_entry(body(original(name)))[-(1:2)]
+  passed <- find_entry(body(get_original(name)))[-(1:2)]
   function(...) {
     # The exponential's routines take `1 / rate`.
-    undo <- function(x, code) if (is.call(code)) combined("/", 1, x) else x
+    undo <- function(x, code) if (is.call(code)) apply_arithmetic("/", 1, x) else x
     values <- Map(undo, list(...), passed)
-    do.call(lifted(original(name)), stats::setNames(values, vapply(passed, all.vars, "")))
+    do.call(
+      lift_function(get_original(name)), stats::setNames(values, vapply(passed, all.vars, ""))
+    )
   }
 }

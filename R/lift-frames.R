@@ -7,7 +7,7 @@ frame_like <- function(frame, columns) {
 }
 
 # Makes the form of `rbind()`. `others` is the form for arguments without such a data frame.
-stacking <- function(others) {
+make_rbind_form <- function(others) {
   function(...) {
     if (any(vapply(list(...), has_tensor_columns, NA))) stacked_frames(list(...)) else others(...)
   }
@@ -19,7 +19,7 @@ stacked_frames <- function(frames) {
   model <- do.call(rbind, map_numbers(frames, function(x) if (is_tensor(x)) model_of(x) else x))
   frame_like(model, lapply(names(model), function(name) {
     pieces <- lapply(unname(frames), `[[`, name)
-    if (holds_tensor(pieces)) traced(unlist, pieces) else model[[name]]
+    if (holds_tensor(pieces)) move_elements(unlist, pieces) else model[[name]]
   }))
 }
 
@@ -31,6 +31,6 @@ with_cells <- function(x, subscripts, value) {
   rows <- do.call(`[`, c(list(places), subscripts[1]))
   if (anyNA(rows)) refuse_form("[<-.data.frame", " for a new row")
   columns <- unclass(x)
-  columns[[names(column)]] <- lifted(`[<-`)(column[[1]], unname(rows), value = value)
+  columns[[names(column)]] <- lift_function(`[<-`)(column[[1]], unname(rows), value = value)
   frame_like(x, columns)
 }

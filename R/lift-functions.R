@@ -24,7 +24,9 @@ form_table <- function() {
     forms <- c(forms, member_forms())
     groups <- generic_groups()
     for (name in names(groups)) {
-      forms[[name]] <- with_dispatch(forms[[name]] %||% passing(name), name, groups[[name]])
+      forms[[name]] <- with_dispatch(
+        forms[[name]] %||% make_passing_form(name), name, groups[[name]]
+      )
     }
     forms[c("$", "$<-")] <- quoting_forms(forms)
     # check_error() finds the frames of forms by this mark.
@@ -46,16 +48,17 @@ form_table <- function() {
 }
 
 # Makes the form of a generic whose method for tensors follows R's rules already.
-passing <- function(name) {
-  f <- original(name)
+make_passing_form <- function(name) {
+  f <- get_original(name)
   function(...) f(...)
 }
 
 # Forms of the functions that take or make functions.
 function_forms <- function() {
   list(
-    .Deprecated = deprecated, rapply = lifted_rapply, get = getting(get), get0 = getting(get0),
-    forceAndCall = function(n, FUN, ...) forceAndCall(n, lifted(FUN), ...), # nolint
+    .Deprecated = warn_deprecated, rapply = lifted_rapply, get = make_get_form(get),
+    get0 = make_get_form(get0),
+    forceAndCall = function(n, FUN, ...) forceAndCall(n, lift_function(FUN), ...), # nolint
     `environment<-` = function(fun, value) {
       # A lifted function that gets another environment loses the lifted functions that it calls.
       # Without its mark, it is copied again.
@@ -70,7 +73,7 @@ function_forms <- function() {
 lifted_rapply <- function(object, f, classes = "ANY", deflt = NULL,
                           how = c("unlist", "replace", "list"), ...) {
   how <- match.arg(how)
-  f <- lifted(f)
+  f <- lift_function(f)
   on_leaf <- function(x) {
     model <- if (is_tensor(x)) model_of(x) else x
     is_wanted <- rapply(list(model), function(x) TRUE, classes, FALSE)
@@ -80,11 +83,13 @@ lifted_rapply <- function(object, f, classes = "ANY", deflt = NULL,
   if (how == "unlist") lifted_unlist(result) else result
 }
 
-lifted <- function(f) {
+lift_function <- function(f) {
   if (!is.function(f)) return(f)
   known <- utils::gethash(form_table(), f)
   if (!is.null(known) || is.primitive(f)) return(known %||% f)
-  if (inherits(f, c("ctensor_lifted", "ctensor_compiled"))) return(lifted(unwrapped(f)))
+  if (inherits(f, c("ctensor_lifted", "ctensor_compiled"))) {
+    return(lift_function(unwrap_function(f)))
+  }
   if (needs_no_copy(f)) return(f)
   # A function that lifted code has returned can be called later.
   copies <- lifting$copies %||% utils::hashtab("address")
@@ -99,7 +104,7 @@ lifted <- function(f) {
 # The form of `.Deprecated()`. From R 4.3 on, some methods of `as.data.frame()` warn if they are
 # called directly, and take a call from the lifted copy of their generic for that. That warning is
 # dropped.
-deprecated <- function(...) {
+warn_deprecated <- function(...) {
   if (!any(grepl("as.data.frame", list(...)[["msg"]], fixed = TRUE))) .Deprecated(...)
 }
 
@@ -111,7 +116,9 @@ needs_no_copy <- function(f) {
   isTRUE(attr(body(f), "ctensor_lifted")) && !identical(env, topenv(env))
 }
 
-callee <- function(name, frame = parent.frame()) lifted(get(name, frame, mode = "function"))
+find_lifted_callee <- function(name, frame = parent.frame()) {
+  lift_function(get(name, frame, mode = "function"))
+}
 
 analysis_of <- function(f) {
   analyses <- lifting_tables$analyses
@@ -120,7 +127,7 @@ analysis_of <- function(f) {
   if (identical(known$code, code)) return(known)
   found <- names_in(code)
   unbound <- intersect(found$heads, found$variables)
-  copy <- rewritten(code, unbound)
+  copy <- rewrite_code(code, unbound)
   is_generic <- "UseMethod" %in% all.names(code) && length(code[[2]]) > 0
   if (is_generic) copy[[3]] <- with_lifted_dispatch(copy[[3]], names(code[[2]])[1])
   for (name in names(preludes)) {
@@ -140,7 +147,7 @@ lifted_copy <- function(f) {
   overloads <- list2env(c(.original = f, lifting_tables$handling), parent = env)
   bind <- function(name, mode) {
     force(mode)
-    delayedAssign(name, lifted(get(name, env, mode = mode)), assign.env = overloads)
+    delayedAssign(name, lift_function(get(name, env, mode = mode)), assign.env = overloads)
   }
   for (name in analysis$bound) {
     mode <- if (name %in% analysis$variables) "any" else "function"
@@ -160,11 +167,11 @@ lifted_copy <- function(f) {
 
 calling_lifted <- function(f) {
   force(f)
-  function(...) lifted(f)(...)
+  function(...) lift_function(f)(...)
 }
 
 # What a lifted generic dispatches on: an object whose classes stand for lifted methods.
-dispatcher <- function(generic, object) {
+make_dispatch_object <- function(generic, object) {
   copy <- sys.function(sys.parent())
   overloads <- environment(copy)
   if (is_tensor(object)) object <- model_of(object)
@@ -177,7 +184,7 @@ dispatcher <- function(generic, object) {
     method <- get0(name, caller, mode = "function") %||% registered[[name]]
     if (is.null(method)) next
     classes <- c(classes, paste0(class, ".lifted"))
-    assign(paste0(name, ".lifted"), lifted(method), overloads$.__S3MethodsTable__.)
+    assign(paste0(name, ".lifted"), lift_function(method), overloads$.__S3MethodsTable__.)
   }
   if (!exists(generic, overloads, inherits = FALSE)) assign(generic, copy, overloads)
   if (length(classes) > 0) structure(list(), class = classes) else object
@@ -194,15 +201,16 @@ preceded_by <- function(code) {
 }
 
 prelude_helpers <- c(
-  "evaluable", "lifted", "singles_of", "checked_values", "margin_summary", "is_tensor",
+  "rewrite_for_eval", "lift_function", "singles_of", "checked_values", "margin_summary",
+  "is_tensor",
   "refuse_noted_text"
 )
 
 preludes <- list(
-  eval = preceded_by(expr <- evaluable(expr, envir, enclos)),
-  evalq = preceded_by(return(lifted(eval)(substitute(expr), envir, enclos))),
+  eval = preceded_by(expr <- rewrite_for_eval(expr, envir, enclos)),
+  evalq = preceded_by(return(lift_function(eval)(substitute(expr), envir, enclos))),
   delayedAssign = preceded_by({
-    code <- evaluable(substitute(value), eval.env)
+    code <- rewrite_for_eval(substitute(value), eval.env)
     return(base::do.call(base::delayedAssign, base::list(x, code, eval.env, assign.env)))
   }),
   parse = preceded_by(refuse_noted_text(text, "parse")),
@@ -210,11 +218,11 @@ preludes <- list(
   str2expression = preceded_by(refuse_noted_text(text, "str2expression")),
   scan = preceded_by(if (!missing(text)) refuse_noted_text(text, "scan")),
   do.call = preceded_by({
-    what <- lifted(if (is.character(what)) get(what, envir, mode = "function") else what)
+    what <- lift_function(if (is.character(what)) get(what, envir, mode = "function") else what)
   }),
   match.fun = function(body) {
-    returned <- call("return", own_call("lifted", quote(FUN)))
-    own_call("lifted", replace_code(body, quote(return(FUN)), returned))
+    returned <- call("return", own_call("lift_function", quote(FUN)))
+    own_call("lift_function", replace_code(body, quote(return(FUN)), returned))
   },
   lapply = preceded_by(X <- singles_of(X)), # nolint: object_name_linter.
   mapply = function(body) {
@@ -245,5 +253,5 @@ map_singles <- function(values) lapply(values, singles_of)
 checked_values <- function(values, template, has_names) {
   simplified <- function(values) vapply(values, identity, template, USE.NAMES = has_names)
   if (is.list(template) || !holds_tensor(values)) return(simplified(values))
-  if (is.double(template)) traced(simplified, values) else simplified(read(values))
+  if (is.double(template)) move_elements(simplified, values) else simplified(read_as_r(values))
 }

@@ -29,7 +29,7 @@ matrix_makers <- function() {
     for_all(c("nnzero", "isDiagonal", "isTriangular", "which"), reading_entries),
     for_all(c("all.equal", "print", "show", "format"), reading_entries),
     for_all(c("diff", "norm", "cov2cor", "chol2inv", "zapsmall"), function(f, name) {
-      function(x, ...) lifted(core_function(name))(as_operand(x), ...)
+      function(x, ...) lift_function(core_function(name))(as_operand(x), ...)
     }),
     for_all(c("sum", "prod", "max", "min", "range", "any", "all", "anyNA"), summarising_entries),
     for_all(c("rowSums", "colSums", "rowMeans", "colMeans"), totalling_entries),
@@ -40,7 +40,7 @@ matrix_makers <- function() {
     lapply(FUN = as_is, list(
       sparseMatrix = lifted_sparse_matrix, kronecker = lifted_kronecker, drop0 = lifted_drop0,
       isSymmetric = has_symmetric_values, expm = lifted_expm,
-      mean = function(x, ...) combined("/", apply_form("sum", x, ...), length(x)),
+      mean = function(x, ...) apply_arithmetic("/", apply_form("sum", x, ...), length(x)),
       symmpart = function(x) apply_form("forceSymmetric", halve_with_transpose("+", x)),
       skewpart = function(x) halve_with_transpose("-", x)
     ))
@@ -73,7 +73,7 @@ choose_matrix_form <- function(f, name, values) {
 }
 
 # Calls Matrix's function `name` as lifted code would, on any kind of matrix.
-apply_form <- function(name, ...) lifted(matrix_function(name))(...)
+apply_form <- function(name, ...) lift_function(matrix_function(name))(...)
 
 # Whether a call with the dots of `frame` has both a sparse matrix and tensors. `objects` are the
 # arguments that can choose the method.
@@ -127,7 +127,7 @@ moving_first <- function(f, name) {
 moving_all <- function(f, name) {
   function(..., deparse.level = 1) { # nolint: object_name_linter.
     values <- list(...)
-    if (name != "bdiag") values <- tagged(values, deparse.level, substitute(list(...)))
+    if (name != "bdiag") values <- tag_by_expression(values, deparse.level, substitute(list(...)))
     trace_entries(function(values) do.call(f, values), values)
   }
 }
@@ -139,7 +139,7 @@ mark_inexact <- function(x) {
 
 # An entry that is zero at these values still has a derivative, so it is not dropped.
 lifted_drop0 <- function(x, tol = 0, ...) {
-  if (!identical(read(tol), 0)) refuse_form("drop0", " with `tol`")
+  if (!identical(read_as_r(tol), 0)) refuse_form("drop0", " with `tol`")
   mark_inexact(lifted_as(x, "CsparseMatrix"))
 }
 
@@ -165,7 +165,7 @@ lifted_as <- function(object, Class, ...) { # nolint: object_name_linter.
   needs_symmetry <- methods::extends(Class, "symmetricMatrix") && !is_matrix_of(object, "symmetric")
   if (needs_symmetry && has_symmetric_values(object)) object <- apply_form("forceSymmetric", object)
   is_definite <- Class %in% c("dpoMatrix", "dppMatrix") && has_symmetric_values(object) &&
-    all(tch_gt(tch_eigvalsh(untracked(as_dtype(object))), 0))
+    all(tch_gt(tch_eigvalsh(without_history(as_dtype(object))), 0))
   if (is_definite) return(as_operand(object))
   trace_entries(function(values) methods::as(values[[1]], Class, ...), list(object))
 }
@@ -208,15 +208,17 @@ combining_entries <- function(f, name) {
     operands <- lapply(list(e1, e2), function(x) if (is_scattered(x)) x else as_operand(x))
     # A factor of Inf, or a divisor of 0, fills the matrix.
     at_zero <- lapply(operands, function(x) if (is_scattered(x)) 0 else x)
-    zeros <- if (is_scattered(model)) with_no_grad(combined(name, at_zero[[1]], at_zero[[2]]))
+    zeros <- if (is_scattered(model)) {
+      with_no_grad(apply_arithmetic(name, at_zero[[1]], at_zero[[2]]))
+    }
     # A GPU has no sparse tensors.
     is_dense <- is.null(zeros) || is_tensor(zeros) && (is_cuda(zeros) || !all(tch_eq(zeros, 0)))
-    if (is_dense) return(combined(name, as_operand(e1), as_operand(e2)))
+    if (is_dense) return(apply_arithmetic(name, as_operand(e1), as_operand(e2)))
     compute_entries(model, operands, function(places) {
       values <- lapply(operands, function(x) {
         values_at(if (is_scattered(x)) unpack_matrix(x) else x, places, dim(model))
       })
-      combined(name, values[[1]], values[[2]])
+      apply_arithmetic(name, values[[1]], values[[2]])
     })
   }
 }
@@ -224,19 +226,19 @@ combining_entries <- function(f, name) {
 mapping_entries <- function(f, name) {
   function(x, ...) {
     parts <- if (is_sparse(x)) unpack_matrix(x)
-    model <- suppressWarnings(do.call(f, c(list(generic_stand_in(x, 1)), read(list(...)))))
+    model <- suppressWarnings(do.call(f, c(list(generic_stand_in(x, 1)), read_as_r(list(...)))))
     if (!is_tensor(x)) return(model)
     # Rounding may have made zeros of the stand-ins, which Matrix then leaves out.
     stays_sparse <- is_scattered(model) && identical(list_places(model)$places, parts$places)
-    if (!stays_sparse) return(lifted(f)(as_dense(x), ...))
-    new_matrix(model, parts$places, lifted(f)(parts$values, ...), parts$is_exact)
+    if (!stays_sparse) return(lift_function(f)(as_dense(x), ...))
+    new_matrix(model, parts$places, lift_function(f)(parts$values, ...), parts$is_exact)
   }
 }
 
 reading_entries <- function(f, name) {
   function(...) {
     values <- lapply(list(...), function(x) if (is_sparse(x)) with_model(x) else x)
-    result <- do.call(f, read(values))
+    result <- do.call(f, read_as_r(values))
     if (name %in% c("print", "show")) invisible(..1) else note_text(result, values)
   }
 }
@@ -248,10 +250,10 @@ with_model <- function(x) {
 
 summarising_entries <- function(f, name) {
   function(...) {
-    do.call(lifted(f), lapply(list(...), function(x) {
+    do.call(lift_function(f), lapply(list(...), function(x) {
       if (!is_scattered(x)) return(x)
       values <- unpack_matrix(x)$values
-      if (name == "sum" || length(values) == length(x)) values else lifted(c)(values, 0)
+      if (name == "sum" || length(values) == length(x)) values else lift_function(c)(values, 0)
     }))
   }
 }
@@ -283,13 +285,13 @@ multiply_matrices <- function(name, x, y) {
   device <- device_among(operands[!are_sparse])
   operands[!are_sparse] <- lapply(operands[!are_sparse], as_algebraic)
   factors <- lapply(operands, function(x) {
-    cast(if (is_scattered(x)) as_sparse_tensor(x) else bare(x), "float64", "cpu")
+    cast_tensor(if (is_scattered(x)) as_sparse_tensor(x) else without_names(x), "float64", "cpu")
   })
   multiply <- get(paste0(name, ".ctensor"))
   models <- lapply(operands, model_of_matrix)
   sides <- c(1 + (name == "crossprod"), 2 - (name == "tcrossprod"))
   if (!all(are_sparse) || !any(vapply(models, isS4, NA))) {
-    product <- cast(multiply(factors[[1]], factors[[2]]), NULL, device)
+    product <- cast_tensor(multiply(factors[[1]], factors[[2]]), NULL, device)
     return(named_by_sides(product, models[[1]], models[[2]], sides))
   }
   stand_ins <- Map(generic_stand_in, operands, 1:2)[seq_len(2 - is.null(y))]
@@ -307,12 +309,12 @@ multiply_matrices <- function(name, x, y) {
 
 # nolint start: object_name_linter.
 lifted_kronecker <- function(X, Y, FUN = "*", make.dimnames = FALSE, ...) {
-  is_product <- identical(FUN, "*") || identical(FUN, lifted(`*`))
+  is_product <- identical(FUN, "*") || identical(FUN, lift_function(`*`))
   if (!is_product || !is_scattered(X) && !is_scattered(Y)) {
-    return(lifted(.kronecker)(as_operand(X), as_operand(Y), FUN, make.dimnames, ...))
+    return(lift_function(.kronecker)(as_operand(X), as_operand(Y), FUN, make.dimnames, ...))
   }
   operands <- lapply(list(X, Y), function(x) {
-    if (is_scattered(x)) x else lifted(as.matrix)(as_operand(x))
+    if (is_scattered(x)) x else lift_function(as.matrix)(as_operand(x))
   })
   stand_ins <- Map(generic_stand_in, operands, 1:2)
   model <- do.call(matrix_function("kronecker"), c(stand_ins, make.dimnames = make.dimnames))
@@ -324,7 +326,7 @@ lifted_kronecker <- function(X, Y, FUN = "*", make.dimnames = FALSE, ...) {
       values_at(if (is_scattered(x)) unpack_matrix(x) else x, own[[1]] * ncol(x) + own[[2]], dim(x))
     })
     # Both sides may be single values that stand for all entries, so the first is repeated.
-    combined("*", combined("*", values[[1]], rep(1, length(places))), values[[2]])
+    apply_arithmetic("*", apply_arithmetic("*", values[[1]], rep(1, length(places))), values[[2]])
   })
 }
 # nolint end

@@ -43,7 +43,7 @@ use_member <- function(name, values) {
 # The lifted function of an active binding, or NULL.
 active_function <- function(env, name) {
   is_active <- exists(name, env, inherits = FALSE) && bindingIsActive(name, env)
-  if (is_active) lifted(activeBindingFunction(name, as.environment(env)))
+  if (is_active) lift_function(activeBindingFunction(name, as.environment(env)))
 }
 
 read_variable <- function(env, name) {
@@ -52,7 +52,7 @@ read_variable <- function(env, name) {
   if (is.null(active)) .subset2(as.environment(env), name) else active()
 }
 
-getting <- function(f) {
+make_get_form <- function(f) {
   function(x, ...) {
     refuse_noted_keys(list(x))
     env <- Find(is.environment, list(...))

@@ -17,7 +17,7 @@ lifted_ode <- function(f, name, given) {
   system <- describe_system(given[is_own], given[!is_own])
   is_imitated <- solving$imitate
   solve_in_r <- function(take) {
-    plain <- read(given[is_own])
+    plain <- read_as_r(given[is_own])
     plain$func <- function(time, y, ...) take(system$call(time, y))
     if (solving$record) plain$func <- record_for_r(system)
     if (is.function(plain$events$func)) {
@@ -40,7 +40,7 @@ describe_system <- function(settings, extra) {
   labels <- if (!isFALSE(settings$ynames)) names(settings$y)
   call <- function(time, y, func = settings$func) {
     y <- if (is_tensor(y)) shaped_as(y, stats::setNames(seq_len(length(y)), labels)) else y
-    do.call(lifted(func), c(list(time, y, settings$parms), extra), quote = TRUE)
+    do.call(lift_function(func), c(list(time, y, settings$parms), extra), quote = TRUE)
   }
   list(call = call, y = settings$y, times = settings$times, count = length(settings$y))
 }
@@ -50,7 +50,10 @@ split_rates <- function(result, count) {
   if (!is.list(result) || length(result[[1]]) != count) {
     abort("value", "`func` must return a list that starts with a rate for each state.")
   }
-  list(rates = as_vector(as_dtype(as_operand(result[[1]]))), outputs = lifted(unlist)(result[-1]))
+  list(
+    rates = as_vector(as_dtype(as_operand(result[[1]]))),
+    outputs = lift_function(unlist)(result[-1])
+  )
 }
 
 # `func` as a function of one vector, of the time and the states. `pick()` takes what is wanted from
@@ -63,7 +66,7 @@ on_one_vector <- function(system, pick) {
 }
 
 first_arguments <- function(system) {
-  unname(unrecorded(c(read(system$times)[1], read(system$y))))
+  unname(without_recording(c(read_as_r(system$times)[1], read_as_r(system$y))))
 }
 
 # Records `func` for R's own solver, which would be slow if each call ran lifted code.
@@ -105,7 +108,7 @@ solve_equations <- function(system, name, settings) {
   ends <- unique(c(1, events$rows, length(times)))
   for (k in seq_along(ends)[-1]) {
     if (ends[k - 1] %in% events$rows) y <- events$apply(ends[k - 1], y)
-    parts[[k]] <- advance(y, lifted(`[`)(events$times, ends[k - 1]:ends[k]))
+    parts[[k]] <- advance(y, lift_function(`[`)(events$times, ends[k - 1]:ends[k]))
     y <- tch_select(parts[[k]], 1, -1)
   }
   table <- tch_cat(list(tch_unsqueeze(times, 2), tch_cat(parts)), 2)
@@ -119,7 +122,7 @@ add_outputs <- function(table, system, outputs) {
   labels[seq_along(names(system$y))] <- names(system$y)
   labels[system$count + seq_along(names(outputs))] <- names(outputs)
   if (length(outputs) > 0) {
-    first <- unrecorded(read(tch_select(table, 1, 1)))
+    first <- without_recording(read_as_r(tch_select(table, 1, 1)))
     callback <- new_callback(on_one_vector(system, function(found) found$outputs), first)
     table <- tch_cat(list(table, call_on_rows(callback, table)), 2)
   }
@@ -155,8 +158,8 @@ step_fixed <- function(system, method, first_step, take_rates) {
 
 step_freely <- function(system, settings, take_rates) {
   rates <- on_one_vector(system, take_rates)
-  tolerance <- max(min(1e-9, read(settings$rtol)), 1e-14)
-  negligible <- 1e4 * min(1e-6, read(settings$atol)) + 1e-280
+  tolerance <- max(min(1e-9, read_as_r(settings$rtol)), 1e-14)
+  negligible <- 1e4 * min(1e-6, read_as_r(settings$atol)) + 1e-280
   solve <- function(callback, y, times, longest_step = Inf) {
     force(y)
     states <- run_solver(
@@ -167,7 +170,7 @@ step_freely <- function(system, settings, take_rates) {
   }
   if (!has_gradient(system$times)) {
     callback <- new_callback(rates, first_arguments(system), 1)
-    longest_step <- Find(function(x) x > 0, c(read(settings$hmax), Inf))
+    longest_step <- Find(function(x) x > 0, c(read_as_r(settings$hmax), Inf))
     return(function(y, times) solve(callback, y, times, longest_step))
   }
   # Times that have a gradient become two more states: the time, and the length of its interval.
@@ -196,8 +199,8 @@ read_events <- function(events, system) {
   if (has_gradient(list(system$times, events$time, data$time)) || !is.null(events$ties)) {
     abort("value", "`events` with `ties`, or at times that have a gradient, have no tensor form.")
   }
-  times <- read(system$times)
-  at <- read(data$time %||% events$time)
+  times <- read_as_r(system$times)
+  at <- read_as_r(data$time %||% events$time)
   is_inside <- at >= min(times) & at <= max(times) | is.null(data)
   if (!all(at[is_inside] %in% times)) {
     times <- sort(c(deSolve::cleanEventTimes(times, at[is_inside]), at[is_inside]))

@@ -10,7 +10,7 @@ refuse_form <- function(routine = NULL, detail = NULL, names = package_names(fra
 # `names` are those of the function at fault and of its callers.
 refuse_lifting <- function(names, fault, error = NULL) {
   cause <- if (!is.null(error)) conditionMessage(error)
-  refuse(
+  refuse_past_handlers(
     "unsupported", if (length(names) > 0) paste0("`", names[1], "()`") else "This function",
     " ", fault, ", so it cannot be differentiated.",
     if (length(names) > 1) paste0("\nIt was called by `", names[length(names)], "()`."),
@@ -175,8 +175,8 @@ check_form_error <- function(error, name, frame) {
   # If the error arose in an argument and not in the form, evaluating the arguments raises it again.
   if (fails(values <- do.call(arguments_of, arguments, envir = own))) return()
   if (!holds_tensor(values)) return()
-  for (k in which(!vapply(values, is_gap, NA))) values[[k]] <- enquote(read(values[[k]]))
-  if (!fails(do.call(original(name), values))) {
+  for (k in which(!vapply(values, is_gap, NA))) values[[k]] <- enquote(read_as_r(values[[k]]))
+  if (!fails(do.call(get_original(name), values))) {
     refuse_lifting(unique(c(name, package_names(frame, NULL))), "failed on these tensors", error)
   }
 }
@@ -190,7 +190,7 @@ handling_forms <- function() {
       tags <- ...names() %||% character(...length())
       if (any(c("warning", "condition") %in% tags)) lifting$warns <- TRUE
       handlers <- list_dots(environment())
-      for (k in which(tags != "finally")) handlers[[k]] <- call("lifted", handlers[[k]])
+      for (k in which(tags != "finally")) handlers[[k]] <- call("lift_function", handlers[[k]])
       do.call("f", c(quote(with_checked_errors(expr)), handlers))
     }
   }

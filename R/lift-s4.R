@@ -55,14 +55,14 @@ choose_for_generic <- function(f, frame, caller) {
     if (name %in% given) s4_class_of(frame[[name]]) else "missing"
   }, "")
   method <- select_s4_method(f, classes, FALSE)
-  if (is.primitive(method)) return(lifted(method))
+  if (is.primitive(method)) return(lift_function(method))
   # A package such as Matrix hides base functions behind generics of its own.
   hidden <- if (isNamespaceLoaded(f@package)) asNamespace(f@package)[[f@generic]]
   if (isS4(hidden)) hidden <- NULL
   is_default <- methods::is(method, "derivedDefaultMethod")
   function(...) {
     if (!is.null(hidden) && (is_default || package_of(method) == "Matrix" && has_tensor(...))) {
-      return(call_with_dots(lifted(hidden), f@generic, environment(), caller))
+      return(call_with_dots(lift_function(hidden), f@generic, environment(), caller))
     }
     call_s4_method(method, f@generic, environment(), caller, f)
   }
@@ -87,7 +87,7 @@ call_s4_method <- function(method, name, frame, caller, generic = methods::getGe
     call_s4_method(following, name, environment(), caller, generic)
   }
   primitive <- get0(name, baseenv())
-  again <- function(...) lifted(if (is.primitive(primitive)) primitive else generic)(...)
+  again <- function(...) lift_function(if (is.primitive(primitive)) primitive else generic)(...)
   context <- list(
     .Generic = name, callNextMethod = passing_to(continue), callGeneric = passing_to(again)
   )
@@ -106,7 +106,7 @@ with_slots <- function(object, slots) {
 list_tensor_slots <- function(object) Filter(holds_tensor, list_slots(object))
 
 read_slots <- function(object) {
-  matrix_model_of(object) %||% with_slots(object, read(list_tensor_slots(object)))
+  matrix_model_of(object) %||% with_slots(object, read_as_r(list_tensor_slots(object)))
 }
 
 # The form of the default method of initialize().
@@ -115,7 +115,7 @@ filling_slots <- function(method) {
     values <- list(...)
     is_named <- nzchar(names(values) %||% character(length(values)))
     values[!is_named] <- guarded_within(values[!is_named], "new", " for the data part of an object")
-    object <- do.call(method, c(list(read_slots(.Object)), read(values)), quote = TRUE)
+    object <- do.call(method, c(list(read_slots(.Object)), read_as_r(values)), quote = TRUE)
     kept <- list_tensor_slots(.Object)
     with_slots(object, c(kept[!names(kept) %in% names(values)], Filter(holds_tensor, values)))
   }
@@ -125,7 +125,7 @@ write_slot <- function(object, name, check = TRUE, value) {
   is_matrix <- isS4(object) && name == "x" && is_tensor(value) && are_matrix_classes(list(object))
   if (is_matrix || is_tensor(object)) return(write_matrix_slot(object, name, value))
   if (name == ".Data") value <- guarded_within(value, "new", " for the data part of an object")
-  object <- methods::`slot<-`(object, name, check, read(value))
+  object <- methods::`slot<-`(object, name, check, read_as_r(value))
   if (holds_tensor(value)) `attr<-`(object, name, value) else object
 }
 
@@ -137,7 +137,7 @@ slot_forms <- function() {
       if (inherits(object, c("ctensor", "ctensor_factor"))) return(read_slot(object, name))
       do.call(`@`, list(enquote(object), name))
     },
-    .hasSlot = asking(methods::.hasSlot),
+    .hasSlot = make_query_form(methods::.hasSlot),
     `@<-` = function(object, name, value) {
       write_slot(object, as.character(substitute(name)), value = value)
     },

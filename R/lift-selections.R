@@ -42,7 +42,11 @@ with_selections <- function(code) {
 
 # Whether each of these names finds a tensor form in `frame`, and not a function of the user's.
 are_forms <- function(names, frame) {
-  all(vapply(names, function(name) !is.null(attr(callee(name, frame), "ctensor_form")), NA))
+  all(
+    vapply(
+      names, function(name) !is.null(attr(find_lifted_callee(name, frame), "ctensor_form")), NA
+    )
+  )
 }
 
 is_plain_single <- function(x) {
@@ -60,16 +64,16 @@ can_keep_truth <- function(name, e1, e2, frame) {
 
 compare_singles <- function(name, e1, e2, frame = parent.frame(),
                             is_kept = can_keep_truth(name, e1, e2, frame)) {
-  if (!is_kept) return(call_on(callee(name, frame), list(e1, e2), frame))
-  pair <- paired(`==`, e1, e2)
+  if (!is_kept) return(call_on(find_lifted_callee(name, frame), list(e1, e2), frame))
+  pair <- pair_operands(`==`, e1, e2)
   truth <- .External(C_apply, ordering_rows[[name]], pair[[1]], pair[[2]])
-  with_attributes(resized(truth, size_of(pair$model)), attributes(pair$model))
+  with_attributes(reshape_if_needed(truth, size_of(pair$model)), attributes(pair$model))
 }
 
 # Does `ifelse()` of a comparison. `heads` are the functions that `yes` and `no` call.
 select_single <- function(name, e1, e2, yes, no, heads) {
   frame <- parent.frame()
-  choose <- callee("ifelse", frame)
+  choose <- find_lifted_callee("ifelse", frame)
   if (is.null(lifting$warns) && can_keep_truth(name, e1, e2, frame) && are_forms(heads, frame)) {
     # A side may fail where it is not chosen. So copies of the code are evaluated here, and the
     # promises are left for R's way below.

@@ -9,13 +9,16 @@ solver_routines <- list(
       tch_cat(list(as_vector(find_location("root", f, lower, upper)), as_dtype(c(0, 0))))
     }
     choose_solver("uniroot", list(lower, upper, f_lower, f_upper), solve, function(take) {
-      enter(function(x) take(f(x)), read(lower), read(upper), read(f_lower), read(f_upper), ...)
+      enter(
+        function(x) take(f(x)), read_as_r(lower), read_as_r(upper), read_as_r(f_lower),
+        read_as_r(f_upper), ...
+      )
     })
   },
   do_fmin = function(enter, f, lower, upper, ...) {
     solve <- function() find_location("lowest", f, lower, upper)
     choose_solver("optimize", list(lower, upper), solve, function(take) {
-      enter(function(x) take(f(x)), read(lower), read(upper), ...)
+      enter(function(x) take(f(x)), read_as_r(lower), read_as_r(upper), ...)
     })
   },
   call_dqags = function(enter, f, rho, lower, upper, ...) {
@@ -24,7 +27,7 @@ solver_routines <- list(
       list(tch_where(tch_gt(s, 0), as_single(lower), as_single(upper)) + s * half, half)
     }
     integrate_by(f, place, 0, list(lower, upper), rho, function(f) {
-      enter(f, rho, read(lower), read(upper), ...)
+      enter(f, rho, read_as_r(lower), read_as_r(upper), ...)
     })
   },
   # `side` is 1 from `bound` up, -1 from there down, and 2 for the whole line.
@@ -35,7 +38,7 @@ solver_routines <- list(
       list(as_single(bound) + side * tch_where(is_near, s, -1 / s), tch_where(is_near, 1, 1 / s^2))
     }
     integrate_by(f, place, if (side == 2) 3 else 2, list(bound), rho, function(f) {
-      enter(f, rho, read(bound), side, ...)
+      enter(f, rho, read_as_r(bound), side, ...)
     })
   }
 )
@@ -52,7 +55,7 @@ enter_solver <- function(f, arguments, caller) {
   do.call(solver_routines[[arguments[[1]]$name]], c(enter, unname(arguments[-1])))
 }
 
-as_single <- function(x) reshaped(as_dtype(x), integer())
+as_single <- function(x) reshape_tensor(as_dtype(x), integer())
 
 # The number that the search of this `kind` finds between the two ends.
 find_location <- function(kind, f, lower, upper) {
@@ -64,7 +67,7 @@ find_location <- function(kind, f, lower, upper) {
   }
   # This is where R's search starts.
   shares <- if (kind == "root") 1:0 else (c(-1, 3) + c(1, -1) * sqrt(5)) / 2
-  callback <- new_callback(on_vector, sum(shares * unrecorded(read(ends))))
+  callback <- new_callback(on_vector, sum(shares * without_recording(read_as_r(ends))))
   as_single(tch_narrow(run_solver(callback, kind, ends), 1, 1, 1))
 }
 
@@ -83,7 +86,7 @@ integrate_by <- function(f, place, unbounded, limits, rho, enter) {
     at <- place(s)
     at_point(at[[1]]) * at[[2]]
   }
-  delayedAssign("first", unrecorded(read(place(as_dtype(0.5))[[1]])))
+  delayedAssign("first", without_recording(read_as_r(place(as_dtype(0.5))[[1]])))
   solve <- function() {
     found <- run_solver(new_callback(on_point, 0.5, 1), "integral", unbounded = unbounded)
     value <- as_single(tch_narrow(found, 1, 1, 1))

@@ -21,7 +21,7 @@ model_of_matrix <- function(x) matrix_model_of(x) %||% x
 
 new_matrix <- function(model, places, values, is_exact = TRUE) {
   if (is_tensor(values) && is_cuda(values)) check_on_cpu(device_of(values))
-  x <- new_sparse(cast(places, "int64"), as_vector(as_dtype(values)), dim(model))
+  x <- new_sparse(cast_tensor(places, "int64"), as_vector(as_dtype(values)), dim(model))
   list2env(list(model = model, places = places, is_exact = is_exact), state_of(x))
   x
 }
@@ -89,10 +89,10 @@ as_sparse_tensor <- function(x) {
   if (class(x)[1] == "dgCMatrix" && length(x) <= 2^53) {
     # Its columns are the rows of the transpose, in order.
     keys <- rep.int(seq_len(ncol(x)) - 1, diff(x@p)) * nrow(x) + x@i
-    return(new_sparse(cast(keys, "int64"), cast(x@x, "float64"), rev(dim(x)), TRUE))
+    return(new_sparse(cast_tensor(keys, "int64"), cast_tensor(x@x, "float64"), rev(dim(x)), TRUE))
   }
   parts <- unpack_matrix(x)
-  new_sparse(cast(parts$places, "int64"), cast(parts$values, "float64"), dim(x))
+  new_sparse(cast_tensor(parts$places, "int64"), cast_tensor(parts$values, "float64"), dim(x))
 }
 
 # Makes a sparse tensor dense, with the names of its model. Any other value stays as it is.
@@ -108,13 +108,13 @@ number_stored <- function(parts) findInterval(stored_places(parts$model), parts$
 # The Matrix that R would have.
 read_matrix <- function(x) {
   parts <- state_of(x)
-  with_stored(parts$model, read(parts$values)[number_stored(parts)])
+  with_stored(parts$model, read_as_r(parts$values)[number_stored(parts)])
 }
 
 # The elements of tensors or numbers at `positions`, or 0 at position 0.
 take_values <- function(values, positions) {
   if (!is_tensor(values)) return(c(0, values)[positions + 1])
-  as_vector(gathered(list(values), positions))
+  as_vector(gather_by_model(list(values), positions))
 }
 
 # The elements at the `places` of a matrix of `size`. `x` is a result of `unpack_matrix()`, or a
@@ -124,7 +124,9 @@ values_at <- function(x, places, size) {
     if (identical(places, x$places)) return(x$values)
     return(take_values(x$values, match(places, x$places, 0)))
   }
-  if (length(x) == 1) return(if (is_tensor(x)) resized(as_dtype(x), integer()) else c(unclass(x)))
+  if (length(x) == 1) {
+    return(if (is_tensor(x)) reshape_if_needed(as_dtype(x), integer()) else c(unclass(x)))
+  }
   take_values(x, (places %/% size[2] + places %% size[2] * size[1]) %% length(x) + 1)
 }
 
@@ -148,8 +150,8 @@ keeps_exact <- function(x) {
   if (is_sparse(x)) !isFALSE(state_of(x)$is_exact) else !is_tensor(x) || sum(dim(x) > 1) < 2
 }
 
-# Does what `traced()` does, where sparse matrices are among `values` or the result. The position 1
-# stands for the ones of a unit diagonal, which are not stored.
+# Does what `move_elements()` does, where sparse matrices are among `values` or the result. The
+# position 1 stands for the ones of a unit diagonal, which are not stored.
 trace_entries <- function(f, values) {
   pieces <- list(1)
   count <- 1
@@ -169,20 +171,20 @@ trace_entries <- function(f, values) {
   # Matrix may look at values, as to see that a matrix is triangular. Then only the true ones show
   # whether R would fail too.
   model <- tryCatch(f(stand_ins), error = function(error) {
-    f(read(values))
+    f(read_as_r(values))
     refuse_lifting(package_names(sys.nframe(), NULL), "asks Matrix to check values", error)
   })
   if (is_scattered(model) && inherits(model, "dMatrix")) return(fill_model(model, pieces, is_exact))
   if (isS4(model)) model <- if (inherits(model, "Matrix")) as.matrix(model) else as.vector(model)
   # Truths, such as a pattern, depend on the values themselves.
-  if (is.double(model)) gather_pieces(pieces, model) else f(read(values))
+  if (is.double(model)) gather_pieces(pieces, model) else f(read_as_r(values))
 }
 
 # The first of the `pieces` is the constant 1. It is left out where it is not used, since to join it
 # to the others costs a copy.
 gather_pieces <- function(pieces, model) {
-  if (any(model == 1, na.rm = TRUE)) return(gathered(pieces, model))
-  gathered(pieces[-1], model - (model > 0))
+  if (any(model == 1, na.rm = TRUE)) return(gather_by_model(pieces, model))
+  gather_by_model(pieces[-1], model - (model > 0))
 }
 
 # `model` stores positions in `pieces`. The values of triplets that repeat a place are summed.
@@ -209,7 +211,7 @@ read_slot <- function(object, name) {
     refuse_slot(name, "a Matrix that was made from a dense one, or from repeated triplets")
   }
   if (name != "x") return(methods::slot(parts$model, name))
-  gathered(list(parts$values), number_stored(parts))
+  gather_by_model(list(parts$values), number_stored(parts))
 }
 
 # A dense Matrix is a plain matrix in lifted code. One that is not square can only be a dgeMatrix.
@@ -233,7 +235,7 @@ write_matrix_slot <- function(object, name, value) {
       Matrix::Matrix(stand_in(object), sparse = FALSE, doDiag = FALSE)
     }
   }
-  if (name != "x") methods::slot(object, name) <- read(value)
+  if (name != "x") methods::slot(object, name) <- read_as_r(value)
   if (!is_tensor(values)) return(with_stored(object, values))
   fill <- function(values) {
     model <- with_stored(object, values[[1]])

@@ -14,10 +14,10 @@ spline_coefficients <- function(method, x, y) {
   n <- length(x)
   device <- device_among(list(x, y))
   # R takes the first value for the last, wherever the two differ.
-  if (method == 1) y <- gathered(list(y), c(seq_len(n - 1), 1))
+  if (method == 1) y <- gather_by_model(list(y), c(seq_len(n - 1), 1))
   spline <- list(method = as.integer(method), n = n, x = x, y = y)
   if (n == 1) return(c(spline, b = 0, c = 0, d = 0))
-  on_host <- function(x) as_vector(cast(bare(x), "float64", "cpu"))
+  on_host <- function(x) as_vector(cast_tensor(without_names(x), "float64", "cpu"))
   widths <- steps_of(on_host(x))
   slopes <- steps_of(on_host(y)) / widths
   curvatures <- find_curvatures(method, widths, slopes)
@@ -30,7 +30,7 @@ spline_coefficients <- function(method, x, y) {
     b = tch_cat(list(slopes - widths * (2 * left + right) / 6, final_slope)), c = curvatures / 2,
     d = tch_cat(list(cubics, final_cubic))
   )
-  c(spline, lapply(parts, cast, NULL, device))
+  c(spline, lapply(parts, cast_tensor, NULL, device))
 }
 
 # The second derivatives at the knots, which make the first ones continuous.
@@ -82,7 +82,9 @@ spline_values <- function(at, spline) {
     points <- tch_remainder(points - start, period) + start
   }
   pieces <- tch_clamp(tch_searchsorted(parts$x, points, right = TRUE) - 1L, min = 1L)
-  if (!has_tensor(at, spline$x)) pieces <- keep_pieces(read(pieces), read(points), spline$x)
+  if (!has_tensor(at, spline$x)) {
+    pieces <- keep_pieces(read_as_r(pieces), read_as_r(points), spline$x)
+  }
   parts <- lapply(parts, take_at, pieces)
   # A natural spline is a line before its first knot too.
   if (spline$method == 2) parts$d <- tch_where(tch_lt(points, start), 0, parts$d)

@@ -1,23 +1,24 @@
 # Tensor forms of summaries by row and by group, and of the compiled routines of the stats package.
 
 statistics_forms <- function() {
+  totals <- forms_of(c("rowSums", "colSums", "rowMeans", "colMeans"), make_totals_form)
   c(
-    lapply(forms_of(c("rowSums", "colSums", "rowMeans", "colMeans"), totalling), function(total) {
+    lapply(totals, function(total) {
       function(x, ...) total(if (has_tensor_columns(x)) as_operand(x) else x, ...)
     }),
     forms_of(c(".rowSums", ".colSums", ".rowMeans", ".colMeans"), bare_totalling),
     forms_from(list(rowsum.default = lifted_rowsum, findInterval = lifted_find_interval)),
-    lapply(stats::setNames(nm = entry_names), entering)
+    lapply(stats::setNames(nm = entry_names), make_foreign_form)
   )
 }
 
 # nolint start: object_name_linter.
 
-totalling <- function(f, name) {
+make_totals_form <- function(f, name) {
   function(x, na.rm = FALSE, dims = 1L) {
     model <- f(stand_in(x), FALSE, dims)
     rows <- prod(dim(x)[seq_len(dims)])
-    x <- resized(as_dtype(x), c(rows, prod(dim(x)[-seq_len(dims)])))
+    x <- reshape_if_needed(as_dtype(x), c(rows, prod(dim(x)[-seq_len(dims)])))
     across <- if (startsWith(name, "row")) 2 else 1
     totals <- tch_sum(if (na.rm) replace_na(x, 0) else x, across)
     if (endsWith(name, "Sums")) return(shaped_as(totals, model))
@@ -27,16 +28,16 @@ totalling <- function(f, name) {
 }
 
 bare_totalling <- function(f, name) {
-  total <- totalling(original(substring(name, 2)), substring(name, 2))
+  total <- make_totals_form(get_original(substring(name, 2)), substring(name, 2))
   function(x, m, n, na.rm = FALSE) total(reshaped_columns(x, c(m, n)), na.rm)
 }
 
 lifted_rowsum <- function(x, group, reorder = TRUE, na.rm = FALSE, ...) {
-  group <- read(group)
+  group <- read_as_r(group)
   if (!is_tensor(x)) return(rowsum(x, group, reorder, na.rm))
   model <- rowsum(stand_in(x), group, reorder)
   groups <- if (reorder) sort(unique(group), na.last = TRUE) else unique(group)
-  x <- resized(as_dtype(x), c(length(group), ncol(model)))
+  x <- reshape_if_needed(as_dtype(x), c(length(group), ncol(model)))
   zeros <- full_beside(x, dim(model), 0)
   if (na.rm) x <- replace_na(x, 0)
   shaped_as(tch_index_add(zeros, 1, match(group, groups), x), model)
@@ -48,11 +49,13 @@ lifted_rowsum <- function(x, group, reorder = TRUE, na.rm = FALSE, ...) {
 # plan lasts longer.
 lifted_find_interval <- function(x, vec, ...) {
   device <- device_among(list(x, vec))
-  values <- lapply(list(x, vec), function(x) untracked(as_vector(as_dtype(x, "float64", device))))
+  values <- lapply(
+    list(x, vec), function(x) without_history(as_vector(as_dtype(x, "float64", device)))
+  )
   is_plain <- anyNA(x) || anyNA(vec) || length(vec) == 0 || any(tch_lt(steps_of(values[[2]]), 0))
-  if (is_plain) return(do.call(findInterval, read(list(x, vec, ...))))
+  if (is_plain) return(do.call(findInterval, read_as_r(list(x, vec, ...))))
   places <- lapply(values, function(x) {
-    read(tch_searchsorted(values[[2]], x) + tch_searchsorted(values[[2]], x, right = TRUE))
+    read_as_r(tch_searchsorted(values[[2]], x) + tch_searchsorted(values[[2]], x, right = TRUE))
   })
   findInterval(places[[1]], places[[2]], ...)
 }
@@ -61,19 +64,19 @@ lifted_find_interval <- function(x, vec, ...) {
 summing_exponentials <- function(f, name) {
   function(...) {
     given <- match_dots(f, ...)
-    others <- read(given[names(given) != "lx"])
+    others <- read_as_r(given[names(given) != "lx"])
     if (!holds_tensor(given$lx)) return(do.call(f, c(given["lx"], others)))
     if (name == "logSumExp") {
       x <- lifted_as_double(given$lx)
-      lines <- as_column_matrix(if (is.null(others$idxs)) x else lifted(`[`)(x, others$idxs))
+      lines <- as_column_matrix(if (is.null(others$idxs)) x else lift_function(`[`)(x, others$idxs))
       model <- 0
     } else {
       x <- as_operand(given$lx)
       model <- do.call(f, c(list(lx = stand_in(x)), others))
       size <- others$dim. %||% dim(x)
-      x <- resized(as_dtype(x), size)
+      x <- reshape_if_needed(as_dtype(x), size)
       if (!is.null(others$rows) || !is.null(others$cols)) {
-        x <- lifted(`[`)(x, others$rows %||% TRUE, others$cols %||% TRUE, drop = FALSE)
+        x <- lift_function(`[`)(x, others$rows %||% TRUE, others$cols %||% TRUE, drop = FALSE)
       }
       lines <- if (startsWith(name, "row")) t(x) else x
     }
@@ -85,7 +88,7 @@ summing_exponentials <- function(f, name) {
 # What apply() gives for a summary that the engine has for all rows at once, or NULL.
 margin_summary <- function(x, margin, f) {
   summaries <- list(sum = tch_sum, mean = tch_mean, prod = tch_prod, max = tch_amax, min = tch_amin)
-  name <- Find(function(name) identical(f, lifted(original(name))), names(summaries))
+  name <- Find(function(name) identical(f, lift_function(get_original(name))), names(summaries))
   is_plain <- ndim_of(x) == 2 && length(x) > 0 && is_number(margin) && margin %in% 1:2
   if (is.null(name) || !is_plain) return()
   model <- stats::setNames(seq_len(dim(x)[margin]), dimnames(x)[[margin]])
@@ -102,7 +105,7 @@ beyond_threshold <- function(eta, inside, low, high) {
 
 binomial_deviances <- function(y, mu, weights) {
   model <- stand_in(y)
-  parts <- recycled(list(y, mu, weights), model)
+  parts <- recycle_operands(list(y, mu, weights), model)
   parts <- lapply(parts, as_dtype, "float64", device_among(parts))
   term <- function(y, mu) times_or_zero(y, log(y / mu))
   terms <- term(parts[[1]], parts[[2]]) + term(1 - parts[[1]], 1 - parts[[2]])
@@ -110,16 +113,16 @@ binomial_deviances <- function(y, mu, weights) {
 }
 
 # `use` is the number of that choice of `cov()`, where 1 is "all.obs".
-covariances <- function(x, y, use, is_kendall, is_scaled) {
+compute_covariances <- function(x, y, use, is_kendall, is_scaled) {
   name <- if (is_scaled) "cor" else "cov"
   if (is_kendall) refuse_form(name, " for Kendall's method")
   device <- device_among(list(x, y))
-  sides <- lapply(list(x, y %||% x), function(x) bare(as_column_matrix(x, device)))
+  sides <- lapply(list(x, y %||% x), function(x) without_names(as_column_matrix(x, device)))
   model <- stats::cov(stand_in(as_operand(x)), stand_in(as_operand(y %||% x)))
   if (use != 4 && (anyNA(sides[[1]]) || anyNA(sides[[2]]))) {
     if (use == 1) abort("value", "There are missing observations.")
     if (use == 3 && length(model) > 1) refuse_form(name, " for pairwise observations")
-    is_kept <- !read(tch_any(tch_isnan(tch_cat(sides, 2)), 2))
+    is_kept <- !read_as_r(tch_any(tch_isnan(tch_cat(sides, 2)), 2))
     sides <- lapply(sides, function(x) x[is_kept, , drop = FALSE])
   }
   if (nrow(sides[[1]]) < 2) return(model * NA)
@@ -133,30 +136,32 @@ covariances <- function(x, y, use, is_kendall, is_scaled) {
 }
 
 # `method` is the number of that choice of `dist()`.
-distances <- function(x, method, attributes, p) {
+compute_distances <- function(x, method, attributes, p) {
   if (method %in% 4:5 || anyNA(x)) refuse_form("dist", " for this method, or with missing values")
   pairs <- which(lower.tri(diag(nrow(x))), arr.ind = TRUE)
   x <- as_dtype(x)
   gaps <- tch_index_select(x, 1, pairs[, 1]) - tch_index_select(x, 1, pairs[, 2])
-  values <- tch_norm(gaps, c(2, Inf, 1, NA, NA, guarded(p, "dist"))[method], 2)
+  values <- tch_norm(gaps, c(2, Inf, 1, NA, NA, read_or_refuse(p, "dist"))[method], 2)
   shaped_as(values, `attributes<-`(seq_len(nrow(pairs)), attributes))
 }
 
-convolved <- function(x, filter, sides, is_circular) {
+convolve_series <- function(x, filter, sides, is_circular) {
   n <- length(x)
   shift <- if (sides == 2) length(filter) %/% 2 else 0
   places <- outer(seq_len(n) + shift, seq_len(length(filter)) - 1, "-")
   if (is_circular) places <- (places - 1) %% n + 1
   is_inside <- rowSums(places < 1 | places > n) == 0
   device <- device_among(list(x, filter))
-  windows <- gathered(list(as_dtype(x, "float64", device)), places[is_inside, , drop = FALSE])
+  windows <- gather_by_model(
+    list(as_dtype(x, "float64", device)), places[is_inside, , drop = FALSE]
+  )
   sums <- tch_mv(windows, as_vector(as_dtype(filter, "float64", device)))
-  gathered(list(sums), ifelse(is_inside, cumsum(is_inside), NA))
+  gather_by_model(list(sums), ifelse(is_inside, cumsum(is_inside), NA))
 }
 
 # The recursive form of `filter()`. `out` starts with the values before the series. Each pass
 # doubles how far back the states reach, so there are few operations however long the series is.
-recursed <- function(x, filter, out) {
+filter_recursively <- function(x, filter, out) {
   device <- device_among(list(x, filter, out))
   parts <- lapply(list(x, filter, out), function(x) as_vector(as_dtype(x, "float64", device)))
   n <- length(x)
@@ -173,7 +178,7 @@ recursed <- function(x, filter, out) {
 }
 
 # `method` is 1 for lines and 2 for steps.
-interpolated <- function(x, y, at, method, left, right, share, ...) {
+interpolate_points <- function(x, y, at, method, left, right, share, ...) {
   values <- list(x = x, y = y, at = at, left = left, right = right)
   device <- device_among(values)
   v <- lapply(values, function(x) as_vector(as_dtype(x, "float64", device)))
@@ -199,7 +204,7 @@ interpolated <- function(x, y, at, method, left, right, share, ...) {
 
 # The tensor forms of the routines of stats, by the names under which it registers them.
 routines <- list(
-  logit_link = function(mu) mapping(tch_logit)(mu),
+  logit_link = function(mu) make_math_form(tch_logit)(mu),
   logit_linkinv = function(eta) {
     eps <- .Machine$double.eps
     beyond_threshold(eta, tch_sigmoid, eps / (1 + eps), 1 / (1 + eps))
@@ -209,9 +214,10 @@ routines <- list(
     beyond_threshold(eta, slope, .Machine$double.eps, .Machine$double.eps)
   },
   binomial_dev_resids = binomial_deviances,
-  cov = function(x, y, use, is_kendall) covariances(x, y, use, is_kendall, FALSE),
-  cor = function(x, y, use, is_kendall) covariances(x, y, use, is_kendall, TRUE),
-  Cdist = distances, cfilter = convolved, rfilter = recursed, Approx = interpolated,
+  cov = function(x, y, use, is_kendall) compute_covariances(x, y, use, is_kendall, FALSE),
+  cor = function(x, y, use, is_kendall) compute_covariances(x, y, use, is_kendall, TRUE),
+  Cdist = compute_distances, cfilter = convolve_series, rfilter = filter_recursively,
+  Approx = interpolate_points,
   SplineCoef = spline_coefficients, SplineEval = spline_values, monoFC_m = limit_tangents,
   ApproxTest = function(x, y, ...) if (anyNA(x)) abort("value", "`x` has missing values.")
 )

@@ -2,27 +2,30 @@
 
 structure_forms <- function() {
   c(
-    forms_of(arranging_names, arranging), forms_of(asking_names, asking),
-    forms_of(counting_names, function(f, name) reading(f, read_whole)),
-    forms_of(comparing_names, function(f, name) reading(f, read_ranks)),
+    forms_of(arranging_names, make_arranging_form), forms_of(asking_names, make_query_form),
+    forms_of(counting_names, function(f, name) make_reading_form(f, read_whole)),
+    forms_of(comparing_names, function(f, name) make_reading_form(f, read_ranks)),
     forms_of(c("which.max", "which.min"), placing_extreme),
-    forms_of("cbind", binding), rbind = stacking(forms_of("rbind", binding)$rbind),
-    forms_of(c("[", "[["), taking),
-    forms_of(c("[<-", "[[<-"), putting),
-    forms_of(c("attr<-", "attributes<-", "levels<-"), labelling),
-    lapply(stats::setNames(nm = showing_names), showing),
+    forms_of("cbind", make_binding_form),
+    rbind = make_rbind_form(forms_of("rbind", make_binding_form)$rbind),
+    forms_of(c("[", "[["), make_subscript_form),
+    forms_of(c("[<-", "[[<-"), make_assignment_form),
+    forms_of(c("attr<-", "attributes<-", "levels<-"), make_labelling_form),
+    lapply(stats::setNames(nm = showing_names), make_printing_form),
     forms_from(list(
       c = lifted_c, diag = lifted_diag, t.default = lifted_t, split.default = lifted_split,
       asplit = lifted_asplit, sort.int = lifted_sort, xtfrm = identity, `:` = lifted_colon,
       as.list.default = function(x, ...) singles_of(x), seq.int = lifted_seq,
       seq.default = lifted_seq, as.integer = lifted_as_integer,
       as.complex = function(x, ...) lifted_as_vector(x, "complex"),
-      as.logical = function(x, ...) compared("!=", as_vector(x), 0)
+      as.logical = function(x, ...) apply_comparison("!=", as_vector(x), 0)
     )),
-    lapply(stats::setNames(nm = c("duplicated.default", "anyDuplicated.default")), matching),
+    lapply(
+      stats::setNames(nm = c("duplicated.default", "anyDuplicated.default")), make_matching_form
+    ),
     unique.default = lifted_unique,
     unlist = lifted_unlist, as.vector = lifted_as_vector, as.double = lifted_as_double,
-    `storage.mode<-` = lifted_storage_mode, seq_along = passing("seq_along")
+    `storage.mode<-` = lifted_storage_mode, seq_along = make_passing_form("seq_along")
   )
 }
 
@@ -54,7 +57,7 @@ showing_names <- c(
   "as.factor", "table", "cut", "nzchar", "deparse", "deparse1"
 )
 
-arranging <- function(f, name) {
+make_arranging_form <- function(f, name) {
   first <- names(formals(args(f)))[1]
   function(...) {
     arguments <- arguments_of(...)
@@ -63,20 +66,22 @@ arranging <- function(f, name) {
     x <- arguments[[at]]
     if (is_tensor(x)) arguments[[at]] <- stand_in(x)
     model <- do.call(f, read_arguments(arguments))
-    if (is_tensor(x)) gathered(list(x), model) else model
+    if (is_tensor(x)) gather_by_model(list(x), model) else model
   }
 }
 
-labelling <- function(f, name) {
+make_labelling_form <- function(f, name) {
   function(x, ...) if (is_tensor(x)) shaped_as(x, f(stand_in(x), ...)) else f(x, ...)
 }
 
-asking <- function(f, name) function(x, ...) f(if (is_tensor(x)) model_of(x) else x, ...)
+make_query_form <- function(f, name) function(x, ...) f(if (is_tensor(x)) model_of(x) else x, ...)
 
-reading <- function(f, reader) function(...) do.call(f, read_arguments(arguments_of(...), reader))
+make_reading_form <- function(f, reader) {
+  function(...) do.call(f, read_arguments(arguments_of(...), reader))
+}
 
-showing <- function(name) {
-  f <- original(name)
+make_printing_form <- function(name) {
+  f <- get_original(name)
   function(...) {
     if (!holds_tensor(list(...))) {
       if (!has_noted_text(list(...)) || name %in% c("print", "cat")) return(f(...))
@@ -84,7 +89,7 @@ showing <- function(name) {
       return(note_text(f(...), list(...)))
     }
     if (name %in% c("identical", "all.equal")) refuse_if_remembered(..1, ..2)
-    shown <- do.call(f, read(list(...)), quote = TRUE, envir = parent.frame())
+    shown <- do.call(f, read_as_r(list(...)), quote = TRUE, envir = parent.frame())
     if (name %in% c("print", "cat")) invisible(shown) else note_text(shown, list(...))
   }
 }
@@ -92,14 +97,16 @@ showing <- function(name) {
 # Reads the ranks of `x` into R in place of its values. Ranks change less often, so a plan lasts
 # longer.
 read_ranks <- function(x) {
-  if (!is_float(x) || anyNA(x)) return(read(x))
+  if (!is_float(x) || anyNA(x)) return(read_as_r(x))
   values <- as_vector(tch_clone(tch_detach(x)))
-  read(shaped_as(tch_searchsorted(tch_sort(values)$values, values), stand_in(x)))
+  read_as_r(shaped_as(tch_searchsorted(tch_sort(values)$values, values), stand_in(x)))
 }
 
 placing_extreme <- function(f, name) {
   extreme <- if (name == "which.max") max else min
-  function(x) if (length(x) < 2 || anyNA(x)) f(read(x)) else which.max(read(x == extreme(x)))
+  function(x) {
+    if (length(x) < 2 || anyNA(x)) f(read_as_r(x)) else which.max(read_as_r(x == extreme(x)))
+  }
 }
 
 lifted_c <- function(..., recursive = FALSE, use.names = TRUE) { # nolint: object_name_linter.
@@ -108,20 +115,20 @@ lifted_c <- function(..., recursive = FALSE, use.names = TRUE) { # nolint: objec
   if (!is.null(joined)) return(joined)
   join <- function(values) do.call(c, c(values, list(recursive = recursive, use.names = use.names)))
   is_list <- !recursive && any(vapply(values, is.list, NA))
-  if (is_list) join(map_singles(values)) else traced(join, values)
+  if (is_list) join(map_singles(values)) else move_elements(join, values)
 }
 
 lifted_unlist <- function(x, recursive = TRUE, use.names = TRUE) { # nolint: object_name_linter.
   if (is_tensor(x)) return(x)
   if (!holds_tensor(x)) return(unlist(x, recursive, use.names))
   join <- function(x) unlist(x, recursive, use.names)
-  if (!recursive && any(vapply(x, is.list, NA))) join(map_singles(x)) else traced(join, x)
+  if (!recursive && any(vapply(x, is.list, NA))) join(map_singles(x)) else move_elements(join, x)
 }
 
 lifted_as_double <- function(x = numeric(), ...) {
   refuse_noted_text(x, "as.numeric")
   if (!holds_tensor(x)) return(as.double(x, ...))
-  if (is.list(x)) x <- traced(as.double, x)
+  if (is.list(x)) x <- move_elements(as.double, x)
   if (is_tensor(x)) shaped_as(as_real(x), seq_len(length(x))) else as.double(x)
 }
 
@@ -138,48 +145,48 @@ lifted_as_vector <- function(x, mode = "any") {
   if (mode %in% c("numeric", "double")) return(lifted_as_double(x))
   if (mode == "list" || is.list(x) && mode == "any") return(as.vector(singles_of(x), mode))
   if (mode == "any") return(shaped_as(x, seq_len(length(x))))
-  if (mode == "complex" && is_tensor(x)) return(lifted_as_vector(cast(x, "complex128")))
-  note_text(as.vector(read(x), mode), x)
+  if (mode == "complex" && is_tensor(x)) return(lifted_as_vector(cast_tensor(x, "complex128")))
+  note_text(as.vector(read_as_r(x), mode), x)
 }
 
 lifted_storage_mode <- function(x, value) {
   if (value %in% c("double", "numeric", "complex")) refuse_noted_text(x, "storage.mode<-")
   if (!is_tensor(x)) return(`storage.mode<-`(x, value))
   if (value %in% c("double", "numeric")) return(shaped_as(as_real(x), stand_in(x)))
-  if (value == "complex") return(shaped_as(cast(x, "complex128"), stand_in(x)))
-  note_text(`storage.mode<-`(read(x), value), x)
+  if (value == "complex") return(shaped_as(cast_tensor(x, "complex128"), stand_in(x)))
+  note_text(`storage.mode<-`(read_as_r(x), value), x)
 }
 
-binding <- function(f, name) {
+make_binding_form <- function(f, name) {
   function(..., deparse.level = 1) { # nolint: object_name_linter.
-    values <- tagged(list(...), deparse.level, substitute(list(...)))
+    values <- tag_by_expression(list(...), deparse.level, substitute(list(...)))
     if (any(vapply(values, is.data.frame, NA))) {
-      return(lifted(original(paste0(name, ".data.frame")))(...))
+      return(lift_function(get_original(paste0(name, ".data.frame")))(...))
     }
     if (any(vapply(values, is.list, NA))) return(do.call(f, map_singles(values)))
-    traced(function(values) do.call(f, values), values)
+    move_elements(function(values) do.call(f, values), values)
   }
 }
 
 lifted_diag <- function(x = 1, ...) {
   # By itself, one number is a size.
   is_size <- length(x) == 1 && ...length() == 0 && is.null(dim(x))
-  if (is_size) diag(read_whole(x)) else arranging(diag)(x, ...)
+  if (is_size) diag(read_whole(x)) else make_arranging_form(diag)(x, ...)
 }
 
 lifted_t <- function(x) {
-  if (ndim_of(x) == 2) shaped_as(t(bare(x)), t(stand_in(x))) else arranging(t)(x)
+  if (ndim_of(x) == 2) shaped_as(t(without_names(x)), t(stand_in(x))) else make_arranging_form(t)(x)
 }
 
 lifted_split <- function(x, f, ...) {
-  if (!is_tensor(x)) return(split.default(x, read(f), ...))
-  lapply(split.default(stand_in(x), read(f), ...), gathered, pieces = list(x))
+  if (!is_tensor(x)) return(split.default(x, read_as_r(f), ...))
+  lapply(split.default(stand_in(x), read_as_r(f), ...), gather_by_model, pieces = list(x))
 }
 
 lifted_asplit <- function(x, ...) {
-  if (!is_tensor(x)) return(do.call(asplit, read(list(x, ...))))
+  if (!is_tensor(x)) return(do.call(asplit, read_as_r(list(x, ...))))
   parts <- asplit(stand_in(x), ...)
-  parts[] <- lapply(parts, gathered, pieces = list(x))
+  parts[] <- lapply(parts, gather_by_model, pieces = list(x))
   parts
 }
 
@@ -187,40 +194,46 @@ lifted_asplit <- function(x, ...) {
 lifted_sort <- function(x, partial = NULL, na.last = NA, decreasing = FALSE, method = NULL,
                         index.return = FALSE) {
   if (is.null(names(x)) && !index.return && is_float(x)) {
-    sorted <- sort.ctensor(bare(x), decreasing, na.last)
+    sorted <- sort.ctensor(without_names(x), decreasing, na.last)
     return(shaped_as(sorted, seq_len(length(sorted))))
   }
   order <- order(read_ranks(x), na.last = na.last, decreasing = decreasing)
-  sorted <- gathered(list(x), stand_in(x)[order])
+  sorted <- gather_by_model(list(x), stand_in(x)[order])
   if (index.return) list(x = sorted, ix = order) else sorted
 }
 # nolint end
 
 # R's methods for matrices and data frames come here with a list of their rows.
-matching <- function(name) {
-  f <- original(name)
+make_matching_form <- function(name) {
+  f <- get_original(name)
   function(x, incomparables = FALSE, ...) {
     is_ranked <- is_tensor(x) && isFALSE(incomparables)
-    f(if (is_ranked) read_ranks(x) else read(x), read(incomparables), ...)
+    f(if (is_ranked) read_ranks(x) else read_as_r(x), read_as_r(incomparables), ...)
   }
 }
 
 lifted_unique <- function(x, ...) {
-  if (!holds_tensor(x)) return(do.call(unique.default, c(list(x), read(list(...))), quote = TRUE))
-  places <- which(!matching("duplicated.default")(x, ...))
-  if (is_tensor(x)) gathered(list(x), places) else unname(x[places])
+  if (!holds_tensor(x)) {
+    return(do.call(unique.default, c(list(x), read_as_r(list(...))), quote = TRUE))
+  }
+  places <- which(!make_matching_form("duplicated.default")(x, ...))
+  if (is_tensor(x)) gather_by_model(list(x), places) else unname(x[places])
 }
 
 # The sequence of `count` steps of `by` after `from`. As in R, `count` is rounded down after adding
 # a little.
-stepped <- function(from, by, count) {
-  combined("+", from, combined("*", 0:read_whole(combined("+", count, 1e-10)), by))
+make_steps <- function(from, by, count) {
+  apply_arithmetic(
+    "+", from, apply_arithmetic("*", 0:read_whole(apply_arithmetic("+", count, 1e-10)), by)
+  )
 }
 
 lifted_colon <- function(from, to) {
-  if (!is_tensor(from) || !requires_grad(from)) return(read(from):read_whole_beyond(to, read(from)))
-  by <- if (compared("<=", from, to)) 1 else -1
-  stepped(as_vector(from)[[1]], by, combined("*", combined("-", to, from), by))
+  if (!is_tensor(from) || !requires_grad(from)) {
+    return(read_as_r(from):read_whole_beyond(to, read_as_r(from)))
+  }
+  by <- if (apply_comparison("<=", from, to)) 1 else -1
+  make_steps(as_vector(from)[[1]], by, apply_arithmetic("*", apply_arithmetic("-", to, from), by))
 }
 
 # The last of the values that are whole steps from `from`, and not beyond `to`.
@@ -230,7 +243,7 @@ read_whole_beyond <- function(to, from) {
 
 # nolint start: object_name_linter.
 lifted_seq <- function(from = 1, to = 1, by = 1, length.out = NULL, along.with = NULL, ...) {
-  count <- if (!is.null(length.out)) ceiling(read(length.out))
+  count <- if (!is.null(length.out)) ceiling(read_as_r(length.out))
   if (!missing(along.with)) count <- length(along.with)
   if (nargs() == 1 && !missing(from)) {
     return(if (length(from) == 1) lifted_colon(1L, from) else seq_len(length(from)))
@@ -246,19 +259,23 @@ lifted_seq <- function(from = 1, to = 1, by = 1, length.out = NULL, along.with =
 
 seq_to_end <- function(from, to, by) {
   if (is.null(by)) return(lifted_colon(from, to))
-  count <- combined("/", combined("-", to, from), by)
-  if (!isTRUE(compared(">=", count, 0))) abort("value", "`by` must lead from `from` to `to`.")
-  stepped(from, by, count)
+  count <- apply_arithmetic("/", apply_arithmetic("-", to, from), by)
+  if (!isTRUE(apply_comparison(">=", count, 0))) {
+    abort("value", "`by` must lead from `from` to `to`.")
+  }
+  make_steps(from, by, count)
 }
 
 seq_of_count <- function(from, to, by, count, has_ends) {
   steps <- seq_len(count) - 1L
-  if (all(has_ends)) by <- combined("/", combined("-", to, from), max(count - 1, 1))
-  if (identical(has_ends, c(FALSE, TRUE))) return(combined("-", to, combined("*", rev(steps), by)))
-  combined("+", from, combined("*", steps, by))
+  if (all(has_ends)) by <- apply_arithmetic("/", apply_arithmetic("-", to, from), max(count - 1, 1))
+  if (identical(has_ends, c(FALSE, TRUE))) {
+    return(apply_arithmetic("-", to, apply_arithmetic("*", rev(steps), by)))
+  }
+  apply_arithmetic("+", from, apply_arithmetic("*", steps, by))
 }
 
-taking <- function(f, name) {
+make_subscript_form <- function(f, name) {
   function(x, ...) {
     arguments <- arguments_of(...)
     taken <- if (name == "[" && holds_tensor(arguments)) take_by_data(x, arguments)
@@ -268,7 +285,9 @@ taking <- function(f, name) {
     model <- do.call(f, c(list(stand_in(x)), arguments))
     options <- which(names(arguments) %in% c("drop", "exact"))
     subscripts <- arguments[!seq_along(arguments) %in% options]
-    if (length(subscripts) < 2 || anyNA(model) || is.object(model)) return(gathered(list(x), model))
+    if (length(subscripts) < 2 || anyNA(model) || is.object(model)) {
+      return(gather_by_model(list(x), model))
+    }
     # The engine takes rows and columns without looking at each element.
     labels <- dimnames(x)
     for (k in seq_along(subscripts)) {
@@ -282,7 +301,7 @@ taking <- function(f, name) {
 # The codes of a factor stay a tensor, so that they can serve as positions in `take_by_data()`.
 lifted_as_integer <- function(x, ...) {
   is_codes <- is_tensor(x) && !is.null(attributes_of(x)[["levels"]]) && dtype_of(x) == "int32"
-  if (is_codes && ndim_of(x) == 1) bare(x) else as.integer(read_whole(x))
+  if (is_codes && ndim_of(x) == 1) without_names(x) else as.integer(read_whole(x))
 }
 
 # Gives `x[i]` or `x[i, ...]` where `i` is a tensor of data with positions, and NULL for any other
@@ -290,14 +309,18 @@ lifted_as_integer <- function(x, ...) {
 take_by_data <- function(x, subscripts) {
   i <- subscripts[[1]]
   if (missing(i) || !holds_positions(i) || !has_plain_rows(x, length(subscripts))) return()
-  i <- bare(i)
+  i <- without_names(i)
   if (!all(tch_logical_and(tch_ge(i, 1L), tch_le(i, NROW(x))))) return()
-  values <- if (is_tensor(x)) bare(x) else as_dtype(x, if (is.logical(x)) "bool" else "float64")
+  values <- if (is_tensor(x)) {
+    without_names(x)
+  } else {
+    as_dtype(x, if (is.logical(x)) "bool" else "float64")
+  }
   if (length(subscripts) == 1) values <- as_vector(values)
-  rows <- tch_index_select(values, 1, cast(i, "int64"))
+  rows <- tch_index_select(values, 1, cast_tensor(i, "int64"))
   if (length(subscripts) == 1) return(rows)
   rows <- with_attributes(rows, if (!is.null(dimnames(x))) list(dimnames = dimnames(x)))
-  do.call(lifted(`[`), c(list(rows), alist(, )[1], subscripts[-1])) # nolint
+  do.call(lift_function(`[`), c(list(rows), alist(, )[1], subscripts[-1])) # nolint
 }
 
 holds_positions <- function(i) {
@@ -314,19 +337,19 @@ has_plain_rows <- function(x, rank) {
     length(own[["dim"]]) == if (rank > 1) rank else 0
 }
 
-putting <- function(f, name) {
+make_assignment_form <- function(f, name) {
   function(x, ..., value) {
     if (missing(value)) return(with_last_as_value(sys.function(), x, ...))
     changed <- if (name == "[<-") .Call(C_put_simply, x, environment(), value)
     if (!is.null(changed)) return(changed)
     is_numeric <- are_numbers_assigned(x, value, name)
     if (is_numeric && name == "[<-" && is_masking(x, value, ...)) {
-      return(chosen(..1, value, x, stand_in(x)))
+      return(choose_elements(..1, value, x, stand_in(x)))
     }
     subscripts <- read_arguments(arguments_of(...))
     put <- function(values) do.call(f, c(values[1], subscripts, value = values[2]), quote = FALSE)
     if (is_numeric && has_tensor(x, value)) {
-      return(written(x, subscripts, value, name) %||% traced(put, list(x, value)))
+      return(write_in_place(x, subscripts, value, name) %||% move_elements(put, list(x, value)))
     }
     if (name == "[<-" && is.data.frame(x) && is_tensor(value)) {
       return(with_cells(x, subscripts, value))
@@ -341,7 +364,7 @@ are_numbers_assigned <- function(x, value, name) {
 
 # The target and the value for R's own assignment, where they are not both numbers.
 as_plain_assignment <- function(x, value, name) {
-  if (is.character(x) || is.character(value) && is_tensor(x)) return(read(list(x, value)))
+  if (is.character(x) || is.character(value) && is_tensor(x)) return(read_as_r(list(x, value)))
   if (isS4(x) && is_tensor(value)) refuse_form(name)
   list(singles_of(x), if (name == "[<-") singles_of(value) else value)
 }
@@ -352,9 +375,9 @@ is_masking <- function(x, value, ...) {
     length(..1) == length(x) && length(value) == 1
 }
 
-# Does `x[...] <- value` for elements that exist, or gives NULL. Unlike `traced()`, it has R work
-# out only the positions that are assigned.
-written <- function(x, subscripts, value, name) {
+# Does `x[...] <- value` for elements that exist, or gives NULL. Unlike `move_elements()`, it has R
+# work out only the positions that are assigned.
+write_in_place <- function(x, subscripts, value, name) {
   if (name != "[<-" && length(value) != 1 || is_truths(x) && is_truths(value)) return()
   model <- stand_in(x)
   getter <- sub("<-", "", name)

@@ -4,13 +4,13 @@
 has_tensor <- function(...) .Call(C_has_tensor, environment())
 
 # R's own function, in base or stats.
-original <- function(name) get(name, asNamespace("stats"), mode = "function")
+get_original <- function(name) get(name, asNamespace("stats"), mode = "function")
 
 # Makes a form for each of `names`. It calls `make(f, name)`'s result if it is given a tensor, and
 # otherwise R's own function `f`.
 forms_of <- function(names, make) {
   lapply(stats::setNames(nm = names), function(name) {
-    f <- original(name)
+    f <- get_original(name)
     on_tensors <- make(f, name)
     function(...) if (.Call(C_has_tensor, environment())) on_tensors(...) else f(...)
   })
@@ -20,15 +20,17 @@ forms_of <- function(names, make) {
 forms_from <- function(functions) forms_of(names(functions), function(f, name) functions[[name]])
 
 # The R values of a tensor, or of those in a list. A plan holds only while they stay the same.
-read <- function(x) {
+read_as_r <- function(x) {
   if (!is.object(x) && !is.list(x)) return(x)
-  if (!is_tensor(x)) return(if (holds_tensor(x)) map_numbers(x, read) else x)
+  if (!is_tensor(x)) return(if (holds_tensor(x)) map_numbers(x, read_as_r) else x)
   # A plan already checks the logical values that R reads, so they need no comparison as below.
   if (is_logical(x) && !is_sparse(x)) return(to_array(x))
   if (!is.null(matrix_model_of(x))) return(read_matrix(x))
-  values <- unrecorded(with_no_grad(to_array(x)))
+  values <- without_recording(with_no_grad(to_array(x)))
   if (is_taping() || is_graphing()) {
-    seen <- reshaped(cast(c(unclass(values)), dtype_of(x), device_of(x)), rev(shape_of(x)))
+    seen <- reshape_tensor(
+      cast_tensor(c(unclass(values)), dtype_of(x), device_of(x)), rev(shape_of(x))
+    )
     if (ndim_of(x) > 1) seen <- aperm(seen)
     all(tch_logical_or(tch_eq(x, seen), tch_logical_and(tch_isnan(x), tch_isnan(seen))))
   }
@@ -38,7 +40,7 @@ read <- function(x) {
 # Reads counts and positions. R takes only their whole part, so a plan checks only that.
 read_whole <- function(x) {
   if (is_tensor(x) && is_float(x)) x <- with_attributes(tch_trunc(x), attributes_of(x))
-  read(x)
+  read_as_r(x)
 }
 
 # Whether `x` holds a tensor that may have a gradient. If no argument of the lifted function
@@ -49,10 +51,10 @@ has_gradient <- function(x) {
 }
 
 # Reads a tensor into R for code that has no tensor form, and refuses one that may have a gradient.
-guarded <- function(x, ...) {
+read_or_refuse <- function(x, ...) {
   if (!is_tensor(x)) return(x)
   if (has_gradient(x)) refuse_form(...)
-  read(x)
+  read_as_r(x)
 }
 
 # An R array with the type and the attributes of a tensor.
@@ -70,7 +72,7 @@ size_of <- function(model) {
   if (count != 1) count else integer()
 }
 
-resized <- function(x, size) {
+reshape_if_needed <- function(x, size) {
   shape <- shape_of(x)
   if (length(shape) == length(size) && all(shape == size)) x else reshaped_columns(x, size)
 }
@@ -79,8 +81,8 @@ resized <- function(x, size) {
 # single truth becomes an R value, as `if` and `&&` need.
 shaped_as <- function(x, model) {
   size <- size_of(model)
-  x <- with_attributes(resized(x, size), attributes(model))
-  if (all(size == 1) && is_logical(x)) read(x) else x
+  x <- with_attributes(reshape_if_needed(x, size), attributes(model))
+  if (all(size == 1) && is_logical(x)) read_as_r(x) else x
 }
 
 is_numbers <- function(x) {
@@ -92,9 +94,11 @@ is_truths <- function(x) if (is_tensor(x)) is_logical(x) else is.logical(x)
 # An operand as lifted code computes with it. The classes of Matrix count as matrices.
 as_operand <- function(x) {
   if (is_tensor(x)) return(as_dense(x))
-  if (has_tensor_columns(x)) return(lifted(as.matrix)(x))
+  if (has_tensor_columns(x)) return(lift_function(as.matrix)(x))
   if (isS4(x) || is.data.frame(x)) x <- as.matrix(x)
-  if (!is_numbers(x) && !is.null(x)) abort("dtype", "Numbers are needed, not ", describe(x), ".")
+  if (!is_numbers(x) && !is.null(x)) {
+    abort("dtype", "Numbers are needed, not ", describe_value(x), ".")
+  }
   x %||% logical()
 }
 
@@ -102,15 +106,15 @@ as_operand <- function(x) {
 # their parts.
 as_dtype <- function(x, dtype = "float64", device = NULL) {
   if (is_sparse(x)) x <- tch_to_dense(x)
-  if (is_tensor(x) && .Call(C_dtype, x) == dtype) return(bare(x))
+  if (is_tensor(x) && .Call(C_dtype, x) == dtype) return(without_names(x))
   if (dtype == "float64") dtype <- widest_dtype(x)
-  if (is_tensor(x)) return(bare(if (dtype_of(x) == dtype) x else cast(x, dtype)))
-  cast(unclass(x), dtype, device)
+  if (is_tensor(x)) return(without_names(if (dtype_of(x) == dtype) x else cast_tensor(x, dtype)))
+  cast_tensor(unclass(x), dtype, device)
 }
 
 # The elements of `pieces` at the positions in `model`, which count through all of them. The
 # position 0 gives 0.
-gathered <- function(pieces, model) {
+gather_by_model <- function(pieces, model) {
   positions <- as.vector(unclass(model))
   is_whole <- !anyNA(positions) && (length(positions) == 0 || min(positions) > 0)
   count <- sum(lengths(pieces))
@@ -121,7 +125,7 @@ gathered <- function(pieces, model) {
   }
   are_truths <- is_truths(pieces[1][[1]]) && all(vapply(pieces, is_truths, NA))
   if (are_truths && any(vapply(pieces, function(x) !is_tensor(x) && anyNA(x), NA))) {
-    values <- unlist(lapply(pieces, read), use.names = FALSE)
+    values <- unlist(lapply(pieces, read_as_r), use.names = FALSE)
     return(`attributes<-`(values[positions], attributes(model)))
   }
   pieces <- lapply(pieces, as_dtype, if (are_truths) "bool" else "float64", device_among(pieces))
@@ -134,7 +138,7 @@ gathered <- function(pieces, model) {
 
 # Gives `f(values)`, where `f` only moves the elements of that list: `f` runs on their positions,
 # and the elements are then gathered. Beside text, they are read into R and become text.
-traced <- function(f, values) {
+move_elements <- function(f, values) {
   pieces <- list()
   count <- 0
   has_others <- FALSE
@@ -148,18 +152,18 @@ traced <- function(f, values) {
     stand_in(x, count - length(x))
   }
   models <- swap(values)
-  if (has_others) note_text(f(read(values)), values) else gathered(pieces, f(models))
+  if (has_others) note_text(f(read_as_r(values)), values) else gather_by_model(pieces, f(models))
 }
 
 # Splits a tensor into a list of its single values. Anything else stays as it is.
 singles_of <- function(x) {
   if (!is_tensor(x)) return(x)
-  if (is_logical(x)) return(as.list(read(x)))
+  if (is_logical(x)) return(as.list(read_as_r(x)))
   stats::setNames(tch_unbind(as_vector(x)), names(x))
 }
 
 # The operands as tensors or single numbers that the engine combines as R recycles them.
-recycled <- function(operands, model, dtype = "float64") {
+recycle_operands <- function(operands, model, dtype = "float64") {
   size <- size_of(model)
   count <- prod(size)
   device <- device_among(operands)
@@ -168,9 +172,9 @@ recycled <- function(operands, model, dtype = "float64") {
       return(if (dtype == "bool") as.logical(x) else as.double(unclass(x)))
     }
     x <- as_dtype(x, dtype, device)
-    if (length(x) == 1) return(resized(x, integer()))
+    if (length(x) == 1) return(reshape_if_needed(x, integer()))
     if (length(x) != count) x <- x[rep_len(seq_len(length(x)), count)]
-    resized(x, size)
+    reshape_if_needed(x, size)
   })
 }
 

@@ -102,17 +102,17 @@
 tch_lift <- function(f) {
   # Only an earlier lifting is unwrapped. A compiled function stays as it is, since it holds the
   # user's `trust`.
-  f <- unwrapped(check_function(f), "ctensor_lifted")
+  f <- unwrap_function(check_function(f), "ctensor_lifted")
   parameters <- if (is.primitive(f)) alist(... = ) else as.list(formals(f)) # nolint
   body <- quote(call_lifted(.lifted, match.call(expand.dots = FALSE)))
   home <- list2env(list(.lifted = f), parent = topenv())
   structure(as.function(c(parameters, body), home), class = c("ctensor_lifted", "function"))
 }
 
-is_lifted <- function(f) inherits(unwrapped(f, "ctensor_compiled"), "ctensor_lifted")
+is_lifted <- function(f) inherits(unwrap_function(f, "ctensor_compiled"), "ctensor_lifted")
 
 # The function that was given to tch_lift() or tch_compile().
-unwrapped <- function(f, classes = c("ctensor_lifted", "ctensor_compiled")) {
+unwrap_function <- function(f, classes = c("ctensor_lifted", "ctensor_compiled")) {
   while (inherits(f, classes)) f <- environment(f)$.lifted %||% environment(f)$.compiled$f
   f
 }
@@ -140,10 +140,12 @@ call_lifted <- function(f, call) {
   lifting$copies <- outer$copies %||% utils::hashtab("address")
   lifting$is_tracked <- isTRUE(outer$is_tracked)
   lifting$has_tensors <- isTRUE(outer$has_tensors) || holds_tensor(given)
-  given <- map_numbers(given, admitted)
+  given <- map_numbers(given, admit_argument)
   # Values in the call itself would be printed with every error.
   symbols <- sprintf("argument%d", seq_along(given))
-  scope <- list2env(stats::setNames(c(given, lifted(f)), c(symbols, "f")), parent = parent.frame(2))
+  scope <- list2env(
+    stats::setNames(c(given, lift_function(f)), c(symbols, "f")), parent = parent.frame(2)
+  )
   call <- as.call(c(quote(f), stats::setNames(lapply(symbols, as.name), names(given))))
   result <- with_refusals(with_gated_methods(with_checked_errors(withVisible(eval(call, scope)))))
   value <- if (holds_tensor(given)) map_numbers(result$value, as_result) else result$value
@@ -168,7 +170,7 @@ map_numbers <- function(x, f) {
   `attributes<-`(lapply(unclass(x), map_numbers, f), attributes(x))
 }
 
-admitted <- function(x) {
+admit_argument <- function(x) {
   if (!is_tensor(x) || is_sparse(x)) return(x)
   lifting$is_tracked <- lifting$is_tracked || requires_grad(x)
   if (is_inexact(x)) with_attributes(as_dtype(x), attributes_of(x)) else x
@@ -177,5 +179,5 @@ admitted <- function(x) {
 as_result <- function(x) {
   if (is_sparse(x)) return(as_sparse_tensor(x))
   if (is_tensor(x)) return(x)
-  shaped_as(cast(c(unclass(x)), if (!is.integer(x) || anyNA(x)) widest_dtype(x)), x)
+  shaped_as(cast_tensor(c(unclass(x)), if (!is.integer(x) || anyNA(x)) widest_dtype(x)), x)
 }

@@ -43,7 +43,7 @@ with_columns <- function(A, B, solver) {
   if (length(shape) != 1 && !identical(shape, utils::head(shape_of(x[[1]]), -1))) {
     return(solver(x[[1]], x[[2]]))
   }
-  tch_clone(tch_squeeze(solver(x[[1]], reshaped(x[[2]], c(shape, 1))), -1))
+  tch_clone(tch_squeeze(solver(x[[1]], reshape_tensor(x[[2]], c(shape, 1))), -1))
 }
 
 from_right <- function(A, B, solver) {
@@ -85,12 +85,12 @@ tch_solve_triangular <- function(A, B, upper, left = TRUE, unitriangular = FALSE
 #' @export
 tch_cholesky_solve <- function(input, input2, upper = FALSE) {
   x <- as_operands(list(input, input2), "input` and `input2")
-  lower <- cast(if (check_flag(upper, "upper")) swap_last(x[[2]]) else x[[2]], "float64")
+  lower <- cast_tensor(if (check_flag(upper, "upper")) swap_last(x[[2]]) else x[[2]], "float64")
   is_vector <- ndim_of(x[[1]]) == 1
   halfway <- tch_solve_triangular(lower, if (is_vector) tch_unsqueeze(x[[1]], 2) else x[[1]], FALSE)
   solution <- tch_solve_triangular(swap_last(lower), halfway, TRUE)
   dtype <- float_dtype_of(tch_empty(0, dtype = promoted_dtype(x)))
-  cast(if (is_vector) tch_squeeze(solution, -1) else solution, dtype)
+  cast_tensor(if (is_vector) tch_squeeze(solution, -1) else solution, dtype)
 }
 
 #' @rdname tch_solve
@@ -126,9 +126,9 @@ tch_lstsq <- function(A, B, rcond = NULL) {
   results <- NULL
   solution <- with_columns(A, B, function(A, B) {
     dtype <- dtype_of(as_float(tch_empty(0, dtype = promoted_dtype(list(A, B)))))
-    rcond <- check_tolerance(rcond %||% default_rtol(cast(A, dtype)), "rcond")
+    rcond <- check_tolerance(rcond %||% default_rtol(cast_tensor(A, dtype)), "rcond")
     if (!all(tch_isfinite(B))) abort("value", "`B` must be finite.")
-    A <- cast(A, "float64")
+    A <- cast_tensor(A, "float64")
     parts <- .External(C_operate, "pinv", A, 0, rcond)
     residuals_of <- function(x) tch_sub(B, tch_matmul(A, x))
     x <- tch_matmul(parts$inverse, B)
@@ -137,12 +137,12 @@ tch_lstsq <- function(A, B, rcond = NULL) {
     size <- matrix_size(A)
     is_full <- size[1] > size[2] && all(parts$rank == size[2])
     results <<- list(
-      residuals = cast(
+      residuals = cast_tensor(
         if (is_full) tch_sum(residuals_of(x)^2, -2) else numeric(), dtype, device_of(x)
       ),
-      rank = parts$rank, singular_values = cast(parts$singular_values, dtype)
+      rank = parts$rank, singular_values = cast_tensor(parts$singular_values, dtype)
     )
-    cast(x, dtype)
+    cast_tensor(x, dtype)
   })
   c(list(solution = solution), results)
 }

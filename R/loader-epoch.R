@@ -107,7 +107,7 @@ new_stream_reader <- function(dataset, size, drop_last, collate_fn) {
   }
 }
 
-# An *epoch* is a list of two functions: `read()` gives the next batch, and `end()` frees all.
+# An *epoch* is a list of two functions: `read_as_r()` gives the next batch, and `end()` frees all.
 start_epoch <- function(loader) {
   next_task <- plan_tasks(loader)
   if (loader$num_workers > 0) return(start_epoch_on_workers(loader, next_task))
@@ -122,7 +122,7 @@ start_epoch <- function(loader) {
 #' @export
 dataloader_make_iter <- function(dataloader) {
   if (!is_loader(dataloader)) {
-    abort("argument", "`dataloader` must be a loader, not ", describe(dataloader), ".")
+    abort("argument", "`dataloader` must be a loader, not ", describe_value(dataloader), ".")
   }
   epoch <- start_epoch(dataloader)
   has_failed <- FALSE
@@ -150,7 +150,9 @@ dataloader_make_iter <- function(dataloader) {
 #' @export
 dataloader_next <- function(iter, completed = NULL) {
   if (!inherits(iter, "ctensor_iterator")) {
-    abort("argument", "`iter` must come from `dataloader_make_iter()`, not ", describe(iter), ".")
+    abort(
+      "argument", "`iter` must come from `dataloader_make_iter()`, not ", describe_value(iter), "."
+    )
   }
   batch <- iter()
   if (is.null(batch) && is.null(completed)) {

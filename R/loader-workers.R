@@ -142,7 +142,7 @@ receive_value <- function(pool, worker, path, work, timeout = -1) {
   if (is.na(has_come)) {
     fail("has died.\nIt may have run out of memory. Try `num_workers = 0` to see the cause.")
   }
-  if (!has_come) fail("timed out after ", counted(timeout, "second"), ". Raise `timeout`.")
+  if (!has_come) fail("timed out after ", count_with_noun(timeout, "second"), ". Raise `timeout`.")
   if (!is.null(attr(has_come, "failure"))) fail("failed: ", attr(has_come, "failure"))
   result <- read_value(path)
   for (said in result$said) if (inherits(said, "warning")) warning(said) else message(said)

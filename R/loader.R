@@ -87,7 +87,9 @@ check_loader <- function(s) {
   check_number(s$timeout, "timeout")
   check_members(s$worker_globals, "worker_globals")
   if (!is.character(s$worker_packages %||% "")) {
-    abort("argument", "`worker_packages` must be names, not ", describe(s$worker_packages), ".")
+    abort(
+      "argument", "`worker_packages` must be names, not ", describe_value(s$worker_packages), "."
+    )
   }
   check_order(s)
   s
@@ -99,7 +101,7 @@ check_order <- function(s) {
     is_list <- is_plain_list(x) || name == "sampler" && (is.atomic(x) || is_tensor(x))
     if (!is.null(x) && !is_list && !inherits(x, "ctensor_sampler")) {
       abort("argument", "`", name, "` must be made by a constructor from `sampler()`, or list the ",
-        "items, but is ", describe(x), ".")
+        "items, but is ", describe_value(x), ".")
     }
   }
   is_given <- c(

@@ -51,7 +51,7 @@ tch_poisson_nll_loss <- function(input, target, log_input = TRUE, full = FALSE, 
   pair <- .Call(C_operands, list(input, not_factor(target)), "input, target")
   x <- wide_float(pair[[1]])
   counts <- check_shape_is(pair[[2]], shape_of(x), "target")
-  counts <- cast(counts, promoted_dtype(list(x, counts)))
+  counts <- cast_tensor(counts, promoted_dtype(list(x, counts)))
   eps <- check_tolerance(eps, "eps")
   losses <- if (check_flag(log_input, "log_input")) {
     tch_exp(x) - tch_mul(counts, x)
@@ -115,7 +115,7 @@ tch_ctc_loss <- function(log_probs, targets, input_lengths, target_lengths, blan
     losses <- tch_where(tch_eq(losses, Inf), 0, losses)
   }
   if (identical(reduction, "mean")) {
-    counts <- cast(tch_flatten(as_index(target_lengths)), dtype_of(x), device_of(x))
+    counts <- cast_tensor(tch_flatten(as_index(target_lengths)), dtype_of(x), device_of(x))
     losses <- losses / tch_clamp_min(counts, 1)
   }
   reduce_losses(if (is_batched) losses else tch_squeeze(losses), reduction, list(log_probs))

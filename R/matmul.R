@@ -74,7 +74,7 @@ tch_addmm <- function(input, mat1, mat2, beta = 1, alpha = 1) {
 add_product <- function(input, multiply, a, b, beta, alpha) {
   factors <- as_operands(list(a, b), "mat1` and `mat2")
   dtype <- promoted_dtype(c(factors, Filter(is_tensor, list(input))))
-  if (is_half(dtype)) factors[[1]] <- cast(factors[[1]], dtype_info$compute[[dtype]])
+  if (is_half(dtype)) factors[[1]] <- cast_tensor(factors[[1]], dtype_info$compute[[dtype]])
   product <- multiply(factors[[1]], factors[[2]])
   beta <- factor_of(beta, "beta")
   if (beta == 0) input <- tch_where(FALSE, as_operands(list(product, input), "input")[[2]], FALSE)
@@ -84,7 +84,7 @@ add_product <- function(input, multiply, a, b, beta, alpha) {
     shape <- shape_text(shape_of(product))
     abort("shape", "`input` must broadcast to the product's shape, ", shape, ".")
   }
-  if (is_half(dtype)) cast(result, dtype) else result
+  if (is_half(dtype)) cast_tensor(result, dtype) else result
 }
 
 #' @rdname tch_matmul
@@ -123,7 +123,7 @@ tch_cross <- function(input, other, dim = NULL) {
   if (any(vapply(x, method_size, 0, dim) != 3)) {
     abort("shape", "`input` and `other` must have size 3 along `dim`.")
   }
-  turned <- function(k, steps) tch_roll(widened(x[[k]]), steps, dim)
+  turned <- function(k, steps) tch_roll(upcast_half(x[[k]]), steps, dim)
   crossed <- tch_sub(tch_mul(turned(1, -1), turned(2, 1)), tch_mul(turned(1, 1), turned(2, -1)))
   if (is_float(crossed)) rounded_like(crossed, x) else crossed
 }
@@ -147,13 +147,13 @@ if (getRversion() < "4.3.0") {
   # The function is compiled while `%*%` still means base R's, so that plain matrices go straight
   # there.
   `%*%` <- local({
-    masking <- cmpfun(function(x, y) {
+    make_product_generic <- cmpfun(function(x, y) {
       if ((is.object(x) || is.object(y)) && (is_tensor(x) || is_tensor(y))) {
         return(`%*%.ctensor`(x, y))
       }
       x %*% y
     }, list(optimize = 3, suppressAll = TRUE))
     `%*%` <- base::`%*%`
-    masking
+    make_product_generic
   })
 }

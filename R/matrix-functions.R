@@ -28,7 +28,7 @@
 #' tch_matrix_rank(rates)
 #' @export
 tch_matrix_exp <- function(A) {
-  x <- widest(check_square(A <- as_tensor(A, "A")))
+  x <- cast_to_widest(check_square(A <- as_tensor(A, "A")))
   if (!all(tch_isfinite(x))) abort("value", "`A` must be finite.")
   if (length(x) == 0) return(rounded_like(x, list(A)))
   # Small matrices have a kernel, since the steps below would cost more than their arithmetic.
@@ -37,7 +37,9 @@ tch_matrix_exp <- function(A) {
   }
   # The matrix is halved until its norm is at most 1, where twenty terms of the series are enough.
   # The sum of the series is then squared once for each halving.
-  halvings <- tch_clamp(ceiling(log2(tch_matrix_norm(untracked(x), 1, keepdim = TRUE))), 0, 1070)
+  halvings <- tch_clamp(
+    ceiling(log2(tch_matrix_norm(without_history(x), 1, keepdim = TRUE))), 0, 1070
+  )
   x <- tch_mul(x, 2^-halvings)
   powers <- Reduce(tch_matmul, rep(list(x), 4), accumulate = TRUE)
   terms <- c(list(as_double(identity_like(x))), powers[1:3])
@@ -56,7 +58,10 @@ tch_matrix_exp <- function(A) {
 
 check_square <- function(x, arg = "A") {
   if (diff(matrix_size(x, arg)) != 0) {
-    abort("shape", "`", arg, "` must be a square matrix or a stack of them, not ", describe(x), ".")
+    abort(
+      "shape", "`", arg, "` must be a square matrix or a stack of them, not ", describe_value(x),
+      "."
+    )
   }
   x
 }
@@ -66,21 +71,23 @@ check_square <- function(x, arg = "A") {
 tch_matrix_power <- function(input, n) {
   input <- check_square(as_tensor(input), "input")
   n <- check_whole(n, "n", -2^52, 2^52)
-  if (n == 0) return(cast(tch_expand(identity_like(input), shape_of(input)), dtype_of(input)))
-  x <- if (n < 0) tch_inverse(widened(input)) else widened(input)
+  if (n == 0) {
+    return(cast_tensor(tch_expand(identity_like(input), shape_of(input)), dtype_of(input)))
+  }
+  x <- if (n < 0) tch_inverse(upcast_half(input)) else upcast_half(input)
   result <- NULL
   for (bit in 0:floor(log2(abs(n)))) {
     if (bit > 0) x <- tch_matmul(x, x)
     if (abs(n) %/% 2^bit %% 2 == 1) result <- if (is.null(result)) x else tch_matmul(result, x)
   }
-  cast(result, if (is_float(input)) dtype_of(input))
+  cast_tensor(result, if (is_float(input)) dtype_of(input))
 }
 
 #' @rdname tch_matrix_exp
 #' @export
 tch_matrix_rank <- function(A, atol = NULL, rtol = NULL, hermitian = FALSE) {
-  limits <- rank_tolerances(A <- untracked(as_tensor(A, "A")), atol, rtol)
-  wide <- widest(A)
+  limits <- rank_tolerances(A <- without_history(as_tensor(A, "A")), atol, rtol)
+  wide <- cast_to_widest(A)
   values <- if (check_flag(hermitian, "hermitian")) abs(tch_eigvalsh(wide)) else tch_svdvals(wide)
   largest <- if (length(values) > 0) tch_amax(values, -1, TRUE) else values
   tch_sum(tch_gt(values, tch_clamp_min(largest * limits[2], limits[1])), -1)
@@ -89,7 +96,7 @@ tch_matrix_rank <- function(A, atol = NULL, rtol = NULL, hermitian = FALSE) {
 #' @rdname tch_matrix_exp
 #' @export
 tch_matrix_norm <- function(A, ord = "fro", dim = c(-2, -1), keepdim = FALSE, dtype = NULL) {
-  A <- cast(as_tensor(A, "A"), dtype)
+  A <- cast_tensor(as_tensor(A, "A"), dtype)
   matrix_size(A, "A")
   dim <- check_dims(dim, ndim_of(A))
   if (length(dim) != 2) abort("argument", "`dim` must be two dimensions.")
@@ -107,7 +114,7 @@ tch_matrix_norm <- function(A, ord = "fro", dim = c(-2, -1), keepdim = FALSE, dt
     "Inf" = extreme(tch_sum(abs(x), -1)),
     abort("argument", "The order of a matrix norm is \"fro\", \"nuc\", 1, 2, Inf or a negative.")
   )
-  if (check_flag(keepdim, "keepdim")) norms <- reshaped(norms, replace(shape_of(A), dim, 1))
+  if (check_flag(keepdim, "keepdim")) norms <- reshape_tensor(norms, replace(shape_of(A), dim, 1))
   if (is_complex(A)) norms else rounded_like(norms, list(A))
 }
 
@@ -122,8 +129,10 @@ tch_cond <- function(A, p = NULL) {
     ends <- lapply(sign(p) * c(1, -1), tch_select, input = values, dim = -1)
     return(rounded_like(ends[[1]] / ends[[2]], list(A)))
   }
-  is_singular <- tch_eq(tch_slogdet(untracked(x))$sign, 0)
-  regular <- tch_where(reshaped(is_singular, c(shape_of(is_singular), 1, 1)), identity_like(x), x)
+  is_singular <- tch_eq(tch_slogdet(without_history(x))$sign, 0)
+  regular <- tch_where(
+    reshape_tensor(is_singular, c(shape_of(is_singular), 1, 1)), identity_like(x), x
+  )
   inverse <- .External(C_operate, "solve", regular, identity_like(x), 0)
   numbers <- tch_matrix_norm(x, p) * tch_matrix_norm(inverse, p)
   rounded_like(tch_where(is_singular, Inf, numbers), list(A))

@@ -20,12 +20,12 @@ tch_nansum <- function(input, dim = NULL, keepdim = FALSE, dtype = NULL) {
 tch_nanmean <- function(input, dim = NULL, keepdim = FALSE, dtype = NULL) {
   x <- as_tensor(input)
   dtype <- dtype_of(tch_mean(full_beside(x, 0, 0), dtype = dtype))
-  x <- widest(x)
+  x <- cast_to_widest(x)
   count <- tch_sum(!tch_isnan(x), dim, keepdim, "float64")
   total <- tch_nansum(x, dim, keepdim)
   # The sum can overflow where the mean does not.
   share <- tch_mean(replace_na(x, 0), dim, keepdim) * (length(x) / length(count) / count)
-  cast(tch_where(tch_isinf(total), share, total / count), dtype)
+  cast_tensor(tch_where(tch_isinf(total), share, total / count), dtype)
 }
 
 #' @rdname tch_nansum
@@ -44,7 +44,7 @@ tch_nanmedian <- function(input, dim = NULL, keepdim = FALSE) {
 #' @rdname tch_nansum
 #' @export
 tch_nanquantile <- function(input, q, dim = NULL, keepdim = FALSE, interpolation = "linear") {
-  quantiles(input, q, dim, keepdim, interpolation, function(sorted, q, rounded) {
+  compute_quantiles(input, q, dim, keepdim, interpolation, function(sorted, q, rounded) {
     gaps <- tch_clamp_min(tch_sum(!tch_isnan(sorted), -1, TRUE, "float64") - 1, 0)
     at_ranks(sorted, rounded(tch_mul(gaps, q)) + 1, tch_gather)
   })

@@ -33,7 +33,9 @@ derive_from <- function(fit, f) UseMethod("derive_from")
 
 #' @export
 derive_from.default <- function(fit, f) {
-  abort("argument", "`fit` must be from `tch_mle()` or `tch_sample()`, not ", describe(fit), ".")
+  abort(
+    "argument", "`fit` must be from `tch_mle()` or `tch_sample()`, not ", describe_value(fit), "."
+  )
 }
 
 # The most elements of a Jacobian that are kept in memory at once.

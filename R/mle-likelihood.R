@@ -16,7 +16,7 @@ build_model <- function(code, settings) {
 # The caller may give a compiled `objective`. Its function `on_tensors` has its own copy of the
 # model's data, and is then the one that is checked.
 build_problem <- function(model, par, objective = NULL) {
-  nll <- unwrapped(model$nll)
+  nll <- unwrap_function(model$nll)
   delayedAssign("lifted_nll", bind_arguments(tch_lift(model$nll), model))
   on_tensors <- objective$on_tensors %||% lifted_nll
   plain <- choose_reference(bind_arguments(nll, model), lifted_nll, par)
@@ -104,7 +104,7 @@ read_terms <- function(terms) {
   if (!(is_tensor(terms) || is.numeric(terms) || is.logical(terms)) || length(terms) == 0) {
     abort(
       "argument", "`nll` must return one number, or one for each observation, not ",
-      describe(terms), "."
+      describe_value(terms), "."
     )
   }
   as.double(terms)

@@ -153,7 +153,7 @@ show_fit <- function(x, show_estimates) {
   count <- count_estimated(x)
   writeLines(c(
     "", sprintf(
-      "Log likelihood %.2f with %s, AIC %.2f", -x$value, counted(count, "parameter"),
+      "Log likelihood %.2f with %s, AIC %.2f", -x$value, count_with_noun(count, "parameter"),
       2 * (x$value + count)
     ),
     if (any(x$fixed)) paste("Fixed:", list_labels(label_parameters(x$fixed)[x$fixed], "")),

@@ -93,7 +93,7 @@ find_runaways <- function(problem, point) {
     if (min(values) < Inf && min(values) > point$value + 1e-3 * unit && length(par) > 1) {
       scales <- replace(pmin(point$scales, guess_sizes(par)), k, 0)
       objective <- problem$exact %||% list(fn = problem$fn, gr = problem$guide)
-      values <- descend(problem, starts[[which.min(values)]], scales, objective)$value
+      values <- descend_to_minimum(problem, starts[[which.min(values)]], scales, objective)$value
     }
     (min(values) - point$value) / unit
   }

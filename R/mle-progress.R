@@ -13,7 +13,7 @@ start_progress <- function() {
     spent <- read_clock() - began
     if (spent < due) return()
     due <<- spent + min(max(spent, wait), if (interactive()) 10 else 300)
-    inform("progress", sprintf("%s (%.0f s)", text, spent))
+    inform_user("progress", sprintf("%s (%.0f s)", text, spent))
   }
 }
 

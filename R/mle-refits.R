@@ -89,9 +89,9 @@ update_inputs <- function(sources, inputs, new) {
   dtype <- switch(typeof(new), double = "float64", integer = "int32", logical = "bool")
   if (is.null(dtype)) return(inputs)
   if (dtype != "float64" && anyNA(new)) dtype <- "float64"
-  values <- cast(`attributes<-`(new, if (length(dim(new)) > 1) list(dim = dim(new))), dtype)
+  values <- cast_tensor(`attributes<-`(new, if (length(dim(new)) > 1) list(dim = dim(new))), dtype)
   if (length(new) > 1 && is.null(attributes(sources))) return(values)
-  with_attributes(resized(values, size_of(sources)), attributes(sources))
+  with_attributes(reshape_if_needed(values, size_of(sources)), attributes(sources))
 }
 
 has_same_form <- function(old, new) {

@@ -38,9 +38,9 @@ new_lowest <- function() list2env(list(value = Inf), parent = emptyenv())
 # one, which may be made of rounding errors, does not displace a clear minimum.
 search_numerically <- function(problem, start, earlier) {
   lowest <- new_lowest()
-  point <- settle(problem, run_plainly(problem, start, lowest), lowest)
+  point <- confirm_minimum(problem, run_plainly(problem, start, lowest), lowest)
   if (point$is_limited || !is_gain(problem, point, earlier$value, 1e-6)) return(point)
-  other <- settle(problem, list(par = earlier$par, is_limited = FALSE), earlier)
+  other <- confirm_minimum(problem, list(par = earlier$par, is_limited = FALSE), earlier)
   is_clear <- function(x) is.null(x$failure) && !any(x$is_flat | x$is_rough)
   if (is_clear(point) && !is_clear(other)) point else other
 }
@@ -68,13 +68,13 @@ check_start_of_search <- function(problem, start, value) {
 
 search_exactly <- function(problem, start, value, lowest) {
   first <- check_start_of_search(problem, start, value)
-  finish_search(problem, descend(problem, first$par), start, lowest, first$reason)
+  finish_search(problem, descend_to_minimum(problem, first$par), start, lowest, first$reason)
 }
 
 finish_search <- function(problem, run, start, lowest, reason) {
   force(run)
   lowest$is_reached <- TRUE
-  point <- reconsider_minimum(problem, settle(problem, run, lowest), start, lowest)
+  point <- reconsider_minimum(problem, confirm_minimum(problem, run, lowest), start, lowest)
   c(point, reason = reason, is_exact = TRUE)
 }
 
@@ -84,7 +84,7 @@ reconsider_minimum <- function(problem, point, start, lowest) {
   if (point$has_escaped || any(point$is_flat)) {
     run <- run_plainly(problem, start, lowest)
     if (is_gain(problem, point, run$value, 1e-6)) {
-      point <- settle(problem, descend(problem, run$par), lowest)
+      point <- confirm_minimum(problem, descend_to_minimum(problem, run$par), lowest)
     }
   }
   if (any(point$is_runaway)) return(point)
@@ -173,7 +173,8 @@ run_nlminb <- function(problem, objective, par, scales = NULL) {
 
 # Descends first by quasi-Newton steps, which are cheap, and then by Newton's, which do not mind how
 # the parameters are scaled.
-descend <- function(problem, par, scales = NULL, objective = problem$exact %||% problem["fn"]) {
+descend_to_minimum <- function(problem, par, scales = NULL,
+                               objective = problem$exact %||% problem["fn"]) {
   if (is.null(objective$he)) return(run_nlminb(problem, objective, par, scales))
   problem$guard({
     run <- run_nlminb(problem, objective[c("fn", "gr")], par, scales)
@@ -182,7 +183,7 @@ descend <- function(problem, par, scales = NULL, objective = problem$exact %||% 
 }
 
 # Measures and probes the end of a `run`, and descends again from any lower point.
-settle <- function(problem, run, lowest) {
+confirm_minimum <- function(problem, run, lowest) {
   problem <- keep_lowest(problem, lowest)
   is_exact <- !is.null(problem$exact)
   point <- list(scales = 0.01 * guess_sizes(run$par))
@@ -207,7 +208,7 @@ settle <- function(problem, run, lowest) {
     if (is_settled || run$is_limited) break
     was_slight <- is_slight
     has_escaped <- has_escaped || !is_slight
-    run <- descend(problem, lowest$par, point$scales)
+    run <- descend_to_minimum(problem, lowest$par, point$scales)
   }
   point$is_limited <- run$is_limited
   point$has_escaped <- has_escaped

@@ -9,15 +9,15 @@ open_slopes <- function(f, arguments, fit, what) {
   model <- replace(fit$model, "arguments", list(arguments))
   par <- fit$working$par
   on_tensors <- bind_arguments(tch_lift(f), model)
-  plain <- choose_reference(bind_arguments(unwrapped(f), model), on_tensors, par)
-  result <- read(plain$first)
+  plain <- choose_reference(bind_arguments(unwrap_function(f), model), on_tensors, par)
+  result <- read_as_r(plain$first)
   values <- flatten_result(result, what)
   evaluate <- function(par, f = plain$evaluate) {
-    found <- catch_failure(flatten_result(read(f(par)), what), function(error) NULL)
+    found <- catch_failure(flatten_result(read_as_r(f(par)), what), function(error) NULL)
     if (length(found) == length(values)) found else NA * values
   }
   steps <- choose_steps(fit)
-  guard <- if (plain$is_lifted) identity else build_guard(c(unwrapped(f), arguments))
+  guard <- if (plain$is_lifted) identity else build_guard(c(unwrap_function(f), arguments))
   exact <- NULL
   is_refused <- FALSE
   lift <- function() {
@@ -40,7 +40,7 @@ open_slopes <- function(f, arguments, fit, what) {
     })
     if (is.matrix(rows)) return(rows)
     if (!is_refused) {
-      inform("fit", "The derivatives of ", what, " are numerical.\n", conditionMessage(rows))
+      inform_user("fit", "The derivatives of ", what, " are numerical.\n", conditionMessage(rows))
     }
     is_refused <<- TRUE
     difference_rows(function(par) evaluate(par)[places], par, steps)
@@ -54,7 +54,9 @@ flatten_result <- function(result, what) {
   if (is_tensor(result)) return(as_vector(as_dtype(result)))
   if (is.list(result)) return(do.call(join_values, unname(lapply(result, flatten_result, what))))
   if (!is.numeric(result) && !is.logical(result)) {
-    abort("argument", what, " must return numbers or a list of them, not ", describe(result), ".")
+    abort(
+      "argument", what, " must return numbers or a list of them, not ", describe_value(result), "."
+    )
   }
   as.double(result)
 }
@@ -83,7 +85,9 @@ lift_slopes <- function(on_tensors, par, what) {
   find_rows <- function(places) {
     chosen <- y[places]
     if (length(places) <= length(par)) {
-      return(matrix(attempt(as.double(jacobians(chosen, list(x), FALSE)[[1]])), length(places)))
+      return(
+        matrix(attempt(as.double(compute_jacobians(chosen, list(x), FALSE)[[1]])), length(places))
+      )
     }
     attempt(vapply(seq_along(par), function(k) {
       axis <- tensor(make_axis(par, k, 1), "float64")

@@ -11,7 +11,9 @@ count_solver_runs <- function() .Call(C_solver_runs)
 # describes the settings `imitate` and `record`.
 call_on_numbers <- function(on_tensors, par, imitate = FALSE, record = FALSE) {
   x <- tensor(par, "float64", requires_grad = TRUE)
-  with_solving(list(imitate = imitate, record = record), with_recording(TRUE, read(on_tensors(x))))
+  with_solving(
+    list(imitate = imitate, record = record), with_recording(TRUE, read_as_r(on_tensors(x)))
+  )
 }
 
 # Adds `vouch(point, place)` to a problem, for a point that the exact functions have just evaluated.

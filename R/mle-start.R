@@ -1,7 +1,7 @@
 # Checks of the arguments that describe the parameters, and the errors for a start that fails.
 
 check_start <- function(start) {
-  start <- read(start)
+  start <- read_as_r(start)
   parts <- if (is.list(start)) start else list(start)
   has_names <- !is.list(start) || length(setdiff(names(start), c("", NA))) == length(start)
   is_number <- function(x) is.numeric(x) || is.logical(x) && all(is.na(x))
@@ -34,7 +34,7 @@ list_labels <- function(labels, quote = "`", most = 8) {
 
 # Turns the bounds that the user has `given` into one number for each parameter.
 bounds_of <- function(given, start, default, arg) {
-  given <- read(given)
+  given <- read_as_r(given)
   sizes <- lengths(start)
   if (!is.null(names(given)) && all(names(given) %in% setdiff(names(start), ""))) {
     bound_for <- function(name) if (name %in% names(given)) given[[name]] else default
@@ -59,7 +59,7 @@ bounds_of <- function(given, start, default, arg) {
 find_named <- function(given, start, arg) {
   if (!is.null(given) && !is.character(given)) {
     abort(
-      "argument", "`", arg, "` must be names of parameters, not ", describe(given),
+      "argument", "`", arg, "` must be names of parameters, not ", describe_value(given),
       ".\nTheir values are taken from `start`."
     )
   }
@@ -117,7 +117,7 @@ describe_gaps <- function(what, values) {
 # Describes the term of `nll` that is not finite, from a run of a copy that watches its sums,
 # logarithms and densities. A fault in a sum is preferred, since other values may never be used.
 find_failing_term <- function(model) {
-  nll <- unwrapped(model$nll)
+  nll <- unwrap_function(model$nll)
   if (is.primitive(nll)) return()
   notes <- list()
   observe <- function(name) {

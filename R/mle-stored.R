@@ -31,7 +31,7 @@ lighten_call <- function(call) {
     value <- call[[k]]
     if (is.language(value) && !is.object(value)) next
     if (typeof(value) == "closure") {
-      call[[k]] <- call("function", formals(unwrapped(value)), body(unwrapped(value)))
+      call[[k]] <- call("function", formals(unwrap_function(value)), body(unwrap_function(value)))
     } else if (is.object(value) || utils::object.size(value) > 1e4) {
       call[[k]] <- as.name("<values>")
     }
@@ -42,7 +42,7 @@ lighten_call <- function(call) {
 gives_same_values <- function(fit, code, other) {
   evaluate <- function(code) {
     model <- replace(fit$model, "arguments", code["arguments"])
-    on_numbers <- bind_arguments(unwrapped(code$nll), model)
+    on_numbers <- bind_arguments(unwrap_function(code$nll), model)
     plain <- function() {
       choose_reference(on_numbers, bind_arguments(tch_lift(code$nll), model), fit$working$par)
     }
@@ -93,7 +93,7 @@ keep_code <- function(code, homes) {
 # number of that among the `homes` in its place.
 detach_functions <- function(x, homes) {
   if (typeof(x) == "list") return(map_recursive(x, detach_functions, homes))
-  f <- unwrapped(x)
+  f <- unwrap_function(x)
   is_code <- typeof(f) == "closure" && !is.object(f) || inherits(f, "formula")
   if (!is_code || !is_users(environment(f))) return(x)
   is_compiled <- inherits(x, "ctensor_compiled")

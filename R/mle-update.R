@@ -138,7 +138,7 @@ refuse_rivals <- function(fit, session, given) {
   rivals <- read_variables(globalenv(), setdiff(names(scope$values), given))
   is_same <- function(rival, own) {
     if (!inherits(own, "ctensor_detached")) return(identical(rival, own))
-    identical(deparse(unwrapped(rival)), deparse(own$code))
+    identical(deparse(unwrap_function(rival)), deparse(own$code))
   }
   rivals <- rivals[!as.logical(unlist(Map(is_same, rivals, scope$values[names(rivals)])))]
   for (name in names(rivals)) {

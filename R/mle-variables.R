@@ -26,7 +26,7 @@ list_homes <- function(roots, enters = FALSE) {
     is_code <- typeof(x) == "closure" || inherits(x, "formula")
     if (!is_code && typeof(x) != "environment" || utils::gethash(seen, x, FALSE)) return()
     utils::sethash(seen, x, TRUE)
-    if (is_code) return(follow_names(unwrapped(x), note))
+    if (is_code) return(follow_names(unwrap_function(x), note))
     if (!enters || !is_users(x) || identical(x, globalenv())) return()
     homes[[length(homes) + 1]] <<- list(env = x)
     put_off(read_variables(x, names(as.environment(x))))

@@ -131,7 +131,7 @@ refuse_shared_names <- function(nll, given, caller = "tch_mle") {
 fit_model <- function(model, problem = build_problem(model, model$par), may_rearrange = TRUE) {
   report <- start_progress()
   problem <- report_values(problem, report, function(lowest, count) {
-    sprintf("Fitting: `nll` is down to %.10g after %s", lowest, counted(count, "value"))
+    sprintf("Fitting: `nll` is down to %.10g after %s", lowest, count_with_noun(count, "value"))
   })
   par <- model$par[!model$is_random]
   is_free <- problem$lower < problem$upper
@@ -145,7 +145,7 @@ fit_model <- function(model, problem = build_problem(model, model$par), may_rear
   }
   point$failure <- explain_singular(model, whole, point, is_free) %||% point$failure
   if (!is.null(point$reason)) {
-    inform(
+    inform_user(
       "fit", "The fit uses numerical derivatives ",
       if (point$is_exact) "for its first steps" else "in place of exact ones", ".\n", point$reason
     )
@@ -154,7 +154,7 @@ fit_model <- function(model, problem = build_problem(model, model$par), may_rear
   describe_fit(model, problem, point, whole)
 }
 
-inform <- function(kind, ...) {
+inform_user <- function(kind, ...) {
   classes <- c(paste0("ctensor_message_", kind), "message", "condition")
   message(structure(class = classes, list(message = paste0(..., "\n"), call = NULL)))
 }

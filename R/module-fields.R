@@ -156,7 +156,7 @@ new_role <- function(state, name, value) {
   if (is.null(value) || is.na(before) || before %in% c("list", role)) return(role)
   if (endsWith(before, "buffer") && is_tensor(value)) return(role %||% before)
   abort(
-    "argument", "`$", name, "` is a ", before, ", and cannot become ", describe(value), ".\n",
+    "argument", "`$", name, "` is a ", before, ", and cannot become ", describe_value(value), ".\n",
     if (before == "parameter") "Use `nn_parameter()`, or `$copy_()` within `with_no_grad()`."
     else "Assign `NULL` first."
   )
@@ -231,7 +231,7 @@ print.ctensor_module <- function(x, ...) {
   frozen <- sum(sizes[!vapply(parameters, requires_grad, NA)])
   writeLines(c(
     paste0(
-      "<module of ", counted(sum(sizes), "parameter"),
+      "<module of ", count_with_noun(sum(sizes), "parameter"),
       if (frozen > 0) paste0(", ", count_text(frozen), " frozen"), quantized_text(environment(x)),
       if (!isTRUE(environment(x)$training)) ", in eval mode", ">"
     ),

@@ -116,15 +116,15 @@ module_load_state_dict <- function(state, state_dict, strict = TRUE) {
     )
   }
   suspendInterrupts(with_no_grad(for (key in keys) {
-    tch_copy_(own[[key]], reshaped(values[[key]], shape_of(own[[key]])))
+    tch_copy_(own[[key]], reshape_tensor(values[[key]], shape_of(own[[key]])))
   }))
   invisible(list(missing_keys = missing, unexpected_keys = unexpected))
 }
 
 # Assigns the field `name`, after checking that `value` is NULL or has the given `role`.
-register <- function(state, name, value, role) {
+register_field <- function(state, name, value, role) {
   if (!is.null(value) && !identical(role_of(value), role)) {
-    abort("argument", "`", name, "` must be a ", role, ", not ", describe(value), ".")
+    abort("argument", "`", name, "` must be a ", role, ", not ", describe_value(value), ".")
   }
   invisible(set_field(state$.self, name, value))
 }
@@ -176,12 +176,12 @@ module_methods <- list(
   register_forward_hook = function(state, hook, prepend = FALSE) {
     add_forward_hook(state, "after", hook, prepend)
   },
-  register_parameter = function(state, name, param) register(state, name, param, "parameter"),
+  register_parameter = function(state, name, param) register_field(state, name, param, "parameter"),
   register_buffer = function(state, name, tensor, persistent = TRUE) {
     invisible(set_field(state$.self, name, if (!is.null(tensor)) nn_buffer(tensor, persistent)))
   },
-  add_module = function(state, name, module) register(state, name, module, "module"),
-  register_module = function(state, name, module) register(state, name, module, "module"),
+  add_module = function(state, name, module) register_field(state, name, module, "module"),
+  register_module = function(state, name, module) register_field(state, name, module, "module"),
   append = function(state, module) insert_modules(state, list(module)),
   extend = function(state, modules) insert_modules(state, modules),
   insert = function(state, index, module) insert_modules(state, list(module), index)

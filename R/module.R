@@ -82,7 +82,7 @@ is_module <- function(x) inherits(x, "ctensor_module")
 
 check_module <- function(x, arg, may_be_null = FALSE) {
   if (is_module(x) || may_be_null && is.null(x)) return(x)
-  abort("argument", "`", arg, "` must be a module, not ", describe(x), ".")
+  abort("argument", "`", arg, "` must be a module, not ", describe_value(x), ".")
 }
 
 passing_dots <- function(body, env) as.function(c(formals(function(...) NULL), body), env)

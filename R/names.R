@@ -44,7 +44,9 @@ with_attributes <- function(x, attributes) {
   x
 }
 
-bare <- function(x) if (is.null(attr(x, "ctensor_names", TRUE))) x else with_attributes(x, NULL)
+without_names <- function(x) {
+  if (is.null(attr(x, "ctensor_names", TRUE))) x else with_attributes(x, NULL)
+}
 
 # An R array like `x`, whose elements are their own positions. It takes no memory until it is read.
 stand_in <- function(x, offset = 0) {
@@ -78,7 +80,7 @@ named_by_all <- function(result, verb, values) {
 }
 
 # cbind() and rbind() name a vector after its expression in the call `code`.
-tagged <- function(values, level, code) {
+tag_by_expression <- function(values, level, code) {
   tags <- names(values) %||% character(length(values))
   for (k in which(tags == "" & level > 0)) {
     if (is.symbol(code[[k + 1]]) || level == 2) tags[k] <- deparse1(code[[k + 1]])
@@ -91,7 +93,9 @@ named_binding <- function(result, verb, values, level, code) {
   # R's dispatch of cbind() and rbind() does not pass `deparse.level` on to a method, so it is read
   # from the frame of the generic.
   level <- get0("deparse.level", parent.frame(2), inherits = FALSE, ifnotfound = level)
-  named_by_all(result, verb, tagged(values, check_whole(level, "deparse.level", 0, 2), code))
+  named_by_all(
+    result, verb, tag_by_expression(values, check_whole(level, "deparse.level", 0, 2), code)
+  )
 }
 
 # The C code calls this to give an operator's result the names of the first operand that has any.
@@ -118,7 +122,7 @@ named_product <- function(result, x, y, from) {
 }
 
 # Subscripts with positions in place of names.
-positional <- function(x, subscripts) {
+names_to_positions <- function(x, subscripts) {
   for (k in which(vapply(subscripts, is.character, NA))) {
     wanted <- subscripts[[k]]
     found <- if (length(subscripts) > 1) {
@@ -133,12 +137,12 @@ positional <- function(x, subscripts) {
 }
 
 # The arguments that give R's own subscript functions what subscripts_of() has listed.
-as_arguments <- function(subscripts, read = plain) {
+as_arguments <- function(subscripts, read = as_r_value) {
   lapply(subscripts, function(i) if (is.symbol(i)) quote(expr = ) else read(i)) # nolint
 }
 
 named_subset <- function(x, subscripts, drop) {
-  subscripts <- positional(x, subscripts)
+  subscripts <- names_to_positions(x, subscripts)
   result <- .External(C_operate, "subset", x, subscripts, drop)
   named_as(result, do.call(`[`, c(list(stand_in(x)), as_arguments(subscripts), drop = drop)))
 }
@@ -173,22 +177,22 @@ with_names_of <- function(x, source) {
   if (length(source) == length(x)) `names<-`(x, labels) else `rownames<-`(x, labels)
 }
 
-renamed <- function(x, setter, value) {
+apply_name_setter <- function(x, setter, value) {
   is_removal <- !is_tensor(value) && (is.null(value) || is.list(value) && is.null(unlist(value)))
   if (is_sparse(x) && !is_removal) refuse_sparse(why = "A sparse tensor has no names.")
   # An optimizer would lose track of a parameter that is replaced by its copy.
   result <- if (requires_grad(x) && x$is_leaf) x else tch_clone(x)
   if (is_removal && !has_names(x)) return(result)
   if (!is.atomic(value) && !is.list(value) && !is.null(value) || is_tensor(value)) {
-    abort("argument", "`value` must hold names, not ", describe(value), ".")
+    abort("argument", "`value` must hold names, not ", describe_value(value), ".")
   }
   named_as(result, as_argument_errors(setter(stand_in(x), value)))
 }
 
 #' @rdname ctensor-names
 #' @export
-`names<-.ctensor` <- function(x, value) renamed(x, `names<-`, value)
+`names<-.ctensor` <- function(x, value) apply_name_setter(x, `names<-`, value)
 
 #' @rdname ctensor-names
 #' @export
-`dimnames<-.ctensor` <- function(x, value) renamed(x, `dimnames<-`, value)
+`dimnames<-.ctensor` <- function(x, value) apply_name_setter(x, `dimnames<-`, value)

@@ -96,7 +96,7 @@ additive_mask <- function(mask, shape, like, arg) {
     abort("dtype", "`", arg, "` must be logical or floats. Use `$to(\"bool\")`.")
   }
   if (is_logical(mask)) mask <- tch_where(mask, -Inf, 0)
-  cast(mask, dtype_of(like), device_of(like))
+  cast_tensor(mask, dtype_of(like), device_of(like))
 }
 
 # The sum of the masks, or NULL. `size` is the batch, heads, queries and keys.
@@ -109,24 +109,24 @@ joint_mask <- function(q, size, attn_mask, padding_mask, is_causal, is_batched) 
     is_shared <- length(input_shape(attn_mask, "attn_mask")) != 3
     shape <- c(if (!is_shared) prod(size[1:2]), size[3:4])
     mask <- additive_mask(attn_mask, shape, q, "attn_mask")
-    masks$given <- if (is_shared) mask else reshaped(mask, size)
+    masks$given <- if (is_shared) mask else reshape_tensor(mask, size)
   }
   if (!is.null(padding_mask)) {
     mask <- additive_mask(padding_mask, size[c(if (is_batched) 1, 4)], q, "key_padding_mask")
-    masks$padding <- reshaped(mask, c(size[1], 1, 1, size[4]))
+    masks$padding <- reshape_tensor(mask, c(size[1], 1, 1, size[4]))
   }
   Reduce(tch_add, masks)
 }
 
 # A query that may see no key gets zeros, as in tch_scaled_dot_product_attention().
 attention_weights <- function(query, key, mask) {
-  scores <- tch_matmul(widened(query) / sqrt(shape_of(query)[4]), swap_last(widened(key)))
+  scores <- tch_matmul(upcast_half(query) / sqrt(shape_of(query)[4]), swap_last(upcast_half(key)))
   if (!is.null(mask)) {
     is_blind <- tch_all(tch_eq(mask, -Inf), -1, keepdim = TRUE)
     scores <- tch_add(scores, tch_where(is_blind, 0, mask))
   }
   weights <- tch_softmax(scores, -1)
-  cast(if (is.null(mask)) weights else tch_where(is_blind, 0, weights), dtype_of(query))
+  cast_tensor(if (is.null(mask)) weights else tch_where(is_blind, 0, weights), dtype_of(query))
 }
 
 layer_forwards$nn_multihead_attention <- function(self, query, key, value, key_padding_mask = NULL,
@@ -155,5 +155,5 @@ layer_forwards$nn_multihead_attention <- function(self, query, key, value, key_p
     )
   }
   output <- tch_permute(output, if (self$batch_first) c(1, 3, 2, 4) else c(3, 1, 2, 4))
-  list(output = self$out_proj(reshaped(output, input_shape(query))), weights = weights)
+  list(output = self$out_proj(reshape_tensor(output, input_shape(query))), weights = weights)
 }

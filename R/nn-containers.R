@@ -76,13 +76,13 @@ new_container <- function(kind, modules) {
   insert_modules(environment(new_module(kind, kind)), modules)
 }
 
-unnumbered <- function(modules) {
+drop_number_names <- function(modules) {
   stats::setNames(modules, sub("^[0-9]+$", "", names(modules)))
 }
 
 check_elements <- function(modules) {
   for (k in which(!vapply(modules, is_module, NA))) {
-    abort("argument", "Element ", k, " must be a module, not ", describe(modules[[k]]), ".")
+    abort("argument", "Element ", k, " must be a module, not ", describe_value(modules[[k]]), ".")
   }
   modules
 }
@@ -105,7 +105,7 @@ insert_modules <- function(state, modules, index = NULL) {
   check_elements(modules)
   before <- contained_modules(state)
   index <- check_whole(index %||% (length(before) + 1), "index", 1, length(before) + 1)
-  all <- append(unnumbered(before), modules, index - 1)
+  all <- append(drop_number_names(before), modules, index - 1)
   keys <- names(all) %||% character(length(all))
   keys[!nzchar(keys)] <- which(!nzchar(keys)) - 1
   check_keys(state, all, keys)
@@ -142,7 +142,11 @@ key_at <- function(x, i) {
   if (!is_container(x)) abort("index", "`[` needs a container, such as `nn_sequential()`.")
   kind <- environment(x)$.kind
   chosen <- as.list(x)[keys_at(x, i)]
-  if (kind == "nn_module_dict") nn_module_dict(chosen) else new_container(kind, unnumbered(chosen))
+  if (kind == "nn_module_dict") {
+    nn_module_dict(chosen)
+  } else {
+    new_container(kind, drop_number_names(chosen))
+  }
 }
 
 #' @export

@@ -49,7 +49,7 @@ find_bags <- function(input, offsets, include_last_offset) {
   }
   offsets <- check_ndim(as_index(offsets, "offsets"), 1, "offsets")
   count <- length(offsets) - include_last_offset
-  before <- cast(offsets, "float64", device_of(input))
+  before <- cast_tensor(offsets, "float64", device_of(input))
   sizes <- tch_diff(tch_cat(list(before, full_beside(before, 1, shape))))
   is_valid <- count > 0 && all(tch_ge(sizes, 0) & tch_eq(sizes, tch_round(sizes))) &&
     all(tch_eq(before[1], 0)) && (!include_last_offset || all(tch_eq(sizes[count + 1], 0)))
@@ -76,13 +76,13 @@ tch_embedding_bag <- function(input, weight, offsets = NULL, max_norm = NULL, no
   input <- as_index(input, "input")
   found <- tch_embedding(tch_flatten(input), weight, NULL, max_norm, norm_type, scale_grad_by_freq)
   rows <- wide_float(found)
-  input <- cast(input, NULL, device_of(rows))
+  input <- cast_tensor(input, NULL, device_of(rows))
   bags <- find_bags(input, offsets, include_last_offset)
   if (!is.null(per_sample_weights)) {
     if (mode != "sum") abort("argument", "`per_sample_weights` needs `mode = \"sum\"`.")
     check_shape_is(per_sample_weights, shape_of(input), "per_sample_weights")
     factors <- .Call(C_operands, list(rows, per_sample_weights), "weight, per_sample_weights")[[2]]
-    rows <- tch_mul(rows, reshaped(factors, c(length(input), 1)))
+    rows <- tch_mul(rows, reshape_tensor(factors, c(length(input), 1)))
   }
   # Padding goes to one more bag, which is dropped.
   of <- bags$of

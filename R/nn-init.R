@@ -31,7 +31,7 @@
 NULL
 
 check_tensor <- function(x, arg) {
-  if (!is_tensor(x)) abort("argument", "`", arg, "` must be a tensor, not ", describe(x), ".")
+  if (!is_tensor(x)) abort("argument", "`", arg, "` must be a tensor, not ", describe_value(x), ".")
   x
 }
 
@@ -138,7 +138,7 @@ nn_init_orthogonal_ <- function(tensor, gain = 1) {
   z <- tch_flatten(tch_randn_like(tensor, "float64"), 2)
   factors <- tch_qr(if (is_wide) t(z) else z)
   q <- factors$Q * tch_sign(tch_diagonal(factors$R)) * gain
-  fill_floats(tensor, reshaped(if (is_wide) t(q) else q, shape_of(tensor)))
+  fill_floats(tensor, reshape_tensor(if (is_wide) t(q) else q, shape_of(tensor)))
 }
 
 #' @rdname nn_init

@@ -43,7 +43,7 @@ new_recurrent <- function(kind, frame = parent.frame()) {
 
 run_recurrent_layer <- function(self, input, states) {
   params <- mget(names(layer_shapes(self, has_projection(self))), self)
-  recur(
+  run_recurrent(
     cell_of(self), input, states, params, self$bias, self$num_layers, self$dropout, self$training,
     self$bidirectional, self$batch_first
   )

@@ -94,7 +94,9 @@ remove_weight_norm <- function(module, name) {
 #' @format NULL
 #' @export
 nn_utils_weight_norm <- list(new = function(name = "weight", dim = 1) {
-  if (!is_string(name)) abort("argument", "`name` must be a string, not ", describe(name), ".")
+  if (!is_string(name)) {
+    abort("argument", "`name` must be a string, not ", describe_value(name), ".")
+  }
   own <- list(name = name, dim = if (!is.null(dim)) check_whole(dim, "dim"))
   check <- function(module) check_normalized(module, own$name)
   list(

@@ -69,7 +69,7 @@ divide_gradient_by_count <- function(rows, input, weight) {
   tch_index_add_(counts, 1, tch_flatten(as_index(input, "input")), 1)
   values <- tch_detach(rows)
   change <- tch_where(tch_isfinite(values), rows - values, 0)
-  values + cast(change / tch_embedding(input, counts), dtype_of(rows))
+  values + cast_tensor(change / tch_embedding(input, counts), dtype_of(rows))
 }
 
 shorten_rows <- function(weight, at, max_norm, norm_type) {
@@ -78,7 +78,7 @@ shorten_rows <- function(weight, at, max_norm, norm_type) {
 
 limit_norms <- function(rows, max_norm, norm_type) {
   max_norm <- check_tolerance(max_norm, "max_norm")
-  rows <- widened(rows)
+  rows <- upcast_half(rows)
   norms <- tch_norm(rows, norm_type, -1, TRUE)
   tch_mul(rows, tch_where(tch_gt(norms, max_norm), max_norm / (norms + 1e-7), 1))
 }

@@ -21,7 +21,7 @@ tch_write_npz <- function(tensors, file, compress = FALSE) {
         parts <- npy_parts(tensors[[k]])
         as_file_errors(file.create(work[1]))
         append_payloads(work[1], parts$header, parts$tensors)
-        entry <- c(deflated(work[1], work[2], 6 * compress), whole = file.size(work[1]))
+        entry <- c(deflate_file(work[1], work[2], 6 * compress), whole = file.size(work[1]))
         plain <- list(path = work[1], skipped = 0, size = entry$whole)
         c(if (compress) entry else utils::modifyList(entry, plain), method = 8 * compress)
       })
@@ -40,8 +40,8 @@ tch_read_npz <- function(file, names = NULL) {
   if (identical(read_bytes(path, 6), npy_magic)) refuse("holds one array. Use `tch_read_npy()`.")
   damaged <- function(...) refuse("is cut short or damaged, or is no .npz file.")
   directory <- zip_directory(path) %||% damaged()
-  is_array <- matches("^(?!__MACOSX/)(?s).*\\.npy$", directory$names)
-  keys <- replace(replaced("(?s).{4}$", "", directory$names), !is_array, NA)
+  is_array <- matches_pattern("^(?!__MACOSX/)(?s).*\\.npy$", directory$names)
+  keys <- replace(replace_pattern("(?s).{4}$", "", directory$names), !is_array, NA)
   Encoding(keys) <- "UTF-8"
   if (!all(validUTF8(keys)) || anyDuplicated(keys[is_array])) {
     refuse("is damaged, or its arrays do not each have a name of their own, in UTF-8.")

@@ -41,7 +41,7 @@ NULL
 
 layout_of <- function(x) if (is_sparse(x)) "sparse" else "strided"
 
-along <- function(values, x, dim) {
+pick_dimension <- function(values, x, dim) {
   if (is.null(dim)) values else values[check_dim(dim, length(sized_shape(x)))]
 }
 
@@ -65,19 +65,23 @@ fields <- list(
 
 method_item <- function(x) {
   if (length(x) != 1) {
-    abort("shape", "`$item()` needs one element, not ", describe(x), ". Use `as.array()`.")
+    abort("shape", "`$item()` needs one element, not ", describe_value(x), ". Use `as.array()`.")
   }
   as.vector(x)
 }
 
 method_to <- function(x, dtype = NULL, device = NULL) {
-  if (is_tensor(dtype)) return(cast(x, dtype_of(dtype), device %||% device_of(dtype)))
+  if (is_tensor(dtype)) return(cast_tensor(x, dtype_of(dtype), device %||% device_of(dtype)))
   names_device <- is.character(dtype) && isTRUE(grepl("^(cpu|cuda)", dtype))
-  if (is.null(device) && names_device) cast(x, NULL, dtype) else cast(x, dtype, device)
+  if (is.null(device) && names_device) {
+    cast_tensor(x, NULL, dtype)
+  } else {
+    cast_tensor(x, dtype, device)
+  }
 }
 
-method_size <- function(x, dim = NULL) along(shape_of(x), x, dim)
-method_stride <- function(x, dim = NULL) along(.Call(C_stride, x), x, dim)
+method_size <- function(x, dim = NULL) pick_dimension(shape_of(x), x, dim)
+method_stride <- function(x, dim = NULL) pick_dimension(.Call(C_stride, x), x, dim)
 method_dim <- function(x) ndim_of(x)
 method_type <- function(x) {
   type <- dtype_info$type[[dtype_of(x)]]
@@ -85,16 +89,16 @@ method_type <- function(x) {
 }
 method_is_logical <- is_logical
 method_is_floating_point <- is_float
-method_float <- function(x) cast(x, "float32")
-method_double <- function(x) cast(x, "float64")
-method_half <- function(x) cast(x, "float16")
-method_bfloat16 <- function(x) cast(x, "bfloat16")
-method_int <- function(x) cast(x, "int32")
-method_long <- function(x) cast(x, "int64")
-method_short <- function(x) cast(x, "int16")
-method_char <- function(x) cast(x, "int8")
-method_byte <- function(x) cast(x, "uint8")
-method_bool <- function(x) cast(x, "bool")
+method_float <- function(x) cast_tensor(x, "float32")
+method_double <- function(x) cast_tensor(x, "float64")
+method_half <- function(x) cast_tensor(x, "float16")
+method_bfloat16 <- function(x) cast_tensor(x, "bfloat16")
+method_int <- function(x) cast_tensor(x, "int32")
+method_long <- function(x) cast_tensor(x, "int64")
+method_short <- function(x) cast_tensor(x, "int16")
+method_char <- function(x) cast_tensor(x, "int8")
+method_byte <- function(x) cast_tensor(x, "uint8")
+method_bool <- function(x) cast_tensor(x, "bool")
 method_type_as <- function(x, other) method_to(x, as_tensor(other, "other"))
 method_element_size <- function(x) as.integer(dtype_info$size[[dtype_of(x)]])
 method_view_as <- function(x, other) tch_view(x, input_shape(other, "other"))

@@ -37,7 +37,7 @@ tch_objective <- function(f, dtype = "float64", compile = FALSE) {
 
 # Ordinary code may return a constant, such as Inf outside the support.
 depending_on <- function(x, y) {
-  if (is.logical(y)) y <- cast(y, "float64")
+  if (is.logical(y)) y <- cast_tensor(y, "float64")
   if (is_tensor(y) && !requires_grad(y)) as_dtype(y) + tch_sum(x[0]) else y
 }
 

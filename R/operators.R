@@ -59,8 +59,8 @@ Ops.ctensor <- function(e1, e2) {
   if (!missing(e2)) return(.Call(C_operator, .Generic, e1, e2))
   result <- switch(.Generic,
     "-" = .External(C_apply, "neg_strictly", e1),
-    "+" = if (is_logical(e1)) cast(e1, "int32") else tch_clone(e1),
-    "!" = tch_logical_not(cast(e1, "bool")),
+    "+" = if (is_logical(e1)) cast_tensor(e1, "int32") else tch_clone(e1),
+    "!" = tch_logical_not(cast_tensor(e1, "bool")),
     abort("argument", "`", .Generic, "` needs two operands.")
   )
   named_like(result, e1)
@@ -114,7 +114,7 @@ Math.ctensor <- function(x, ...) {
     cumsum = ,
     cumprod = ,
     cummax = ,
-    cummin = cumulate(.Generic, x),
+    cummin = cumulate_as_r(.Generic, x),
     abs = .External(C_apply, "abs_strictly", x),
     ceiling = tch_ceil(x),
     sign = .External(C_apply, "r_sign", x),

@@ -64,7 +64,7 @@ restore_entry <- function(s, i, entry) {
   if (!all(needed %in% given, given %in% c("step", names(known)))) {
     refuse_snapshot("The state of parameter ", i, " must have ", toString(needed))
   }
-  s$steps[i] <- check_whole(plain(entry[["step"]]), "step", 0)
+  s$steps[i] <- check_whole(as_r_value(entry[["step"]]), "step", 0)
   for (name in setdiff(given, "step")) {
     value <- tensor(entry[[name]], compute_dtype(x), "strided", device_of(x))$contiguous()
     if (!identical(shape_of(value), shape_of(x))) {

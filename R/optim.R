@@ -65,9 +65,9 @@ NULL
 # release loads it. docs/stored-format.md lists its variables.
 
 parameter_list <- function(params, arg) {
-  if (is_tensor(params)) return(list(trainable(params)))
+  if (is_tensor(params)) return(list(trainable_values(params)))
   if (!is.list(params)) {
-    abort("argument", "`", arg, "` must hold tensors, not ", describe(params), ".")
+    abort("argument", "`", arg, "` must hold tensors, not ", describe_value(params), ".")
   }
   c(list(), unlist(lapply(params, parameter_list, arg), recursive = FALSE))
 }
@@ -394,9 +394,9 @@ tch_clip_grad_norm_ <- function(parameters, max_norm, norm_type = 2) {
   grads <- Filter(Negate(is.null), grads)
   if (length(grads) == 0) return(invisible(tch_zeros(integer())))
   with_no_grad({
-    total <- tch_norm(tch_stack(lapply(lapply(grads, widened), tch_norm, norm_type)), norm_type)
+    total <- tch_norm(tch_stack(lapply(lapply(grads, upcast_half), tch_norm, norm_type)), norm_type)
     factor <- tch_clamp(max_norm / (total + 1e-6), max = 1)
     for (grad in grads) tch_mul_(grad, factor)
   })
-  invisible(cast(total, promoted_dtype(grads)))
+  invisible(cast_tensor(total, promoted_dtype(grads)))
 }

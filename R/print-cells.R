@@ -26,7 +26,7 @@ joined_parts <- function(parts) {
   replace(text, rowSums(parts == "NA") > 0, "NA")
 }
 
-fixed <- function(decimals, high, factor = NULL) {
+fixed_notation <- function(decimals, high, factor = NULL) {
   width <- max(high, 1) + 1 + if (decimals > 0) decimals + 1 else 0
   list(format = paste0("%.", decimals, "f"), width = width, factor = factor)
 }
@@ -41,12 +41,12 @@ choose_notation <- function(sizes, style) {
     format = paste0("%.", decimals, "e"), width = decimals + 7 + any(abs(digits) > 99)
   )
   either <- function(is_scientific, plain) if (style$sci %||% is_scientific) scientific else plain
-  if (all(sizes == trunc(sizes))) return(either(high > 9, fixed(0, high)))
-  if (high - digits[1] > 4) return(either(TRUE, fixed(decimals, high)))
-  if (high %in% 0:5) return(either(FALSE, fixed(decimals, high)))
-  if (style$scale) return(either(FALSE, fixed(decimals, 1, factor = 10^(high - 1))))
+  if (all(sizes == trunc(sizes))) return(either(high > 9, fixed_notation(0, high)))
+  if (high - digits[1] > 4) return(either(TRUE, fixed_notation(decimals, high)))
+  if (high %in% 0:5) return(either(FALSE, fixed_notation(decimals, high)))
+  if (style$scale) return(either(FALSE, fixed_notation(decimals, 1, factor = 10^(high - 1))))
   needed <- max(decimals + 1 - high, 0)
-  either(needed > decimals + 6 || high > 9, fixed(needed, high))
+  either(needed > decimals + 6 || high > 9, fixed_notation(needed, high))
 }
 
 single_value_text <- function(x, style) {

@@ -43,7 +43,7 @@ print.ctensor <- function(x, digits = getOption("ctensor.print_digits"),
   body <- if (is_sparse(x)) {
     c("indices:", lines_of(tch_indices(x)), "values:", lines_of(tch_values(x)))
   } else {
-    unrecorded(lines_of(x))
+    without_recording(lines_of(x))
   }
   place <- if (is_sparse(x)) "SparseCPU" else if (is_cuda(x)) "CUDA" else "CPU"
   type <- paste0(place, dtype_info$type[[dtype_of(x)]], "Type")
@@ -64,7 +64,7 @@ named_lines <- function(x, style, most) {
 
 # Gives the positions to show along a dimension of that `size`, with NA for the gap between its
 # edges.
-visible <- function(size, edge, edges_only, shown_whole = 10) {
+positions_to_show <- function(size, edge, edges_only, shown_whole = 10) {
   if (!edges_only || size <= shown_whole) return(seq_len(size))
   c(seq_len(edge), NA, size - edge + seq_len(edge))
 }
@@ -74,9 +74,9 @@ body_lines <- function(x, style, edges_only) {
   if (length(shape) == 1) shape <- c(shape, 1)
   stack <- shape[seq_len(length(shape) - 2)]
   size <- shape[length(stack) + 1:2]
-  matrices <- visible(prod(stack), 3, edges_only, shown_whole = 6)
-  rows <- visible(size[1], 5, edges_only)
-  columns <- visible(size[2], 3, edges_only)
+  matrices <- positions_to_show(prod(stack), 3, edges_only, shown_whole = 6)
+  rows <- positions_to_show(size[1], 5, edges_only)
+  columns <- positions_to_show(size[2], 3, edges_only)
   within <- outer((rows - 1) * size[2], columns - 1, "+")
   blocks <- lapply(matrices, function(number) {
     if (is.na(number)) return("...")
@@ -146,7 +146,7 @@ str.ctensor <- function(object, ...) {
   subscripts <- outer(seq_len(count) - 1, seq_along(shape), function(at, d) {
     at %/% cumprod(c(1, shape))[d] %% shape[d]
   })
-  text <- unrecorded({
+  text <- without_recording({
     first <- .Call(C_peek, object, colSums(t(subscripts) * place_values(shape)))
     switch(dtype_info$kind[[dtype_of(first)]],
       float = sprintf("%.3g", as.double(first)),

@@ -76,7 +76,7 @@ quantize_layer <- function(layer, key, bits, done) {
 
 check_quantizable <- function(weight, key) {
   if (!is_float(weight) || ndim_of(weight) != 2 || length(weight) == 0) {
-    abort("argument", "`", key, "` must be a matrix of floats, not ", describe(weight), ".")
+    abort("argument", "`", key, "` must be a matrix of floats, not ", describe_value(weight), ".")
   }
   # The largest float32 would round up to an infinity.
   if (!isTRUE(as.double(tch_max(tch_abs(tch_detach(weight)))) < 1e38)) {
@@ -119,7 +119,11 @@ quantized_embedding <- function(input, weight, max_norm, norm_type) {
   self <- quantized_state(weight)
   if (is.null(input)) as_index(input, "input")
   rows <- .External(C_operate, "dequantize", self$header, self$packed, input, self$bits)
-  if (is.null(max_norm)) rows else cast(limit_norms(rows, max_norm, norm_type), dtype_of(rows))
+  if (is.null(max_norm)) {
+    rows
+  } else {
+    cast_tensor(limit_norms(rows, max_norm, norm_type), dtype_of(rows))
+  }
 }
 
 layer_forwards$quantized_weight <- function(self) {

@@ -35,7 +35,7 @@ NULL
 #' @rdname tch_random
 #' @export
 tch_rand <- function(..., size, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
-  constructed(layout, requires_grad, {
+  check_and_construct(layout, requires_grad, {
     .External(C_operate, "rand", size_from(..., size = size), dtype, device)
   })
 }
@@ -44,7 +44,7 @@ tch_rand <- function(..., size, dtype = NULL, layout = NULL, device = NULL, requ
 #' @export
 tch_randn <- function(..., size, dtype = NULL, layout = NULL, device = NULL,
                       requires_grad = FALSE) {
-  constructed(layout, requires_grad, {
+  check_and_construct(layout, requires_grad, {
     .External(C_operate, "randn", size_from(..., size = size), dtype, device)
   })
 }
@@ -59,7 +59,7 @@ tch_randint <- function(low = 0, high, size, dtype = NULL, layout = NULL, device
   is_short <- !missing(low) && !"low" %in% given
   if (all(is_short, missing(size), !missing(high))) {
     is_named <- "high" %in% given
-    if (is_named || length(high) != 1 || isTRUE(plain(high) <= plain(low))) {
+    if (is_named || length(high) != 1 || isTRUE(as_r_value(high) <= as_r_value(low))) {
       bound <- if (is_named) high else low
       size <- if (is_named) low else high
       return(tch_randint(0, bound, size, dtype, layout, device, requires_grad))
@@ -73,7 +73,7 @@ tch_randint <- function(low = 0, high, size, dtype = NULL, layout = NULL, device
       "`tch_randint(10, size = 20)`."
     )
   }
-  constructed(
+  check_and_construct(
     layout, requires_grad, .External(C_operate, "randint", low, high, size, dtype, device)
   )
 }
@@ -81,28 +81,32 @@ tch_randint <- function(low = 0, high, size, dtype = NULL, layout = NULL, device
 #' @rdname tch_random
 #' @export
 tch_randperm <- function(n, dtype = NULL, layout = NULL, device = NULL, requires_grad = FALSE) {
-  constructed(layout, requires_grad, .External(C_operate, "randperm", n, dtype, device))
+  check_and_construct(layout, requires_grad, .External(C_operate, "randperm", n, dtype, device))
 }
 
 #' @rdname tch_random
 #' @export
 tch_bernoulli <- function(input, dtype = NULL, layout = NULL, device = NULL,
                           requires_grad = FALSE) {
-  constructed(layout, requires_grad, .External(C_operate, "bernoulli", input, dtype, device))
+  check_and_construct(
+    layout, requires_grad, .External(C_operate, "bernoulli", input, dtype, device)
+  )
 }
 
 #' @rdname tch_random
 #' @export
 tch_normal <- function(mean = 0, std = 1, size = NULL, dtype = NULL, layout = NULL, device = NULL,
                        requires_grad = FALSE) {
-  constructed(layout, requires_grad, .External(C_operate, "normal", mean, std, size, dtype, device))
+  check_and_construct(
+    layout, requires_grad, .External(C_operate, "normal", mean, std, size, dtype, device)
+  )
 }
 
 #' @rdname tch_random
 #' @export
 tch_multinomial <- function(input, num_samples, replacement = FALSE, dtype = NULL, layout = NULL,
                             device = NULL, requires_grad = FALSE) {
-  constructed(layout, requires_grad, {
+  check_and_construct(layout, requires_grad, {
     .External(C_operate, "multinomial", input, num_samples, replacement, dtype, device)
   })
 }
@@ -160,7 +164,7 @@ tch_uniform_ <- function(input, from = 0, to = 1) {
   from <- check_number(from, "from")
   to <- check_number(to, "to")
   fill_with_draws(input, function(size, dtype, device) {
-    bounds <- cast(tensor(c(from, to, to - from), "float64"), dtype_of(input))
+    bounds <- cast_tensor(tensor(c(from, to, to - from), "float64"), dtype_of(input))
     if (from > to || !all(tch_isfinite(bounds))) {
       abort(
         "value", "`from` must not exceed `to`, and they and their distance must be finite in ",
@@ -168,7 +172,7 @@ tch_uniform_ <- function(input, from = 0, to = 1) {
       )
     }
     units <- tch_rand(size = size, dtype = dtype, device = device)
-    values <- cast(tch_add(tch_mul(units, to - from), from), dtype_of(input))
+    values <- cast_tensor(tch_add(tch_mul(units, to - from), from), dtype_of(input))
     # Rounding can make a value equal to `to`, which is outside the range.
     tch_where(tch_ge(values, to), from, values)
   })

@@ -33,7 +33,7 @@ is_taping <- function() !.Call(C_suspend_recording, NULL)
 
 # Evaluates `code` outside any recording. It is for work that has no effect on what a function
 # returns, such as printing.
-unrecorded <- function(code) {
+without_recording <- function(code) {
   before <- c(.Call(C_suspend_recording, TRUE), .Call(C_suspend_graphs, TRUE))
   on.exit(c(.Call(C_suspend_recording, before[1]), .Call(C_suspend_graphs, before[2])))
   code
@@ -94,7 +94,7 @@ run_recorded <- function(state, arguments, run) {
   if (is_first || isTRUE(now$is_from_graph)) cache$traces <- c(review$trace, cache$traces)
   obstacle <- obstacle %||% try_plan(cache, survey, result, review$trace, heard$result$graph)
   .Call(C_end_recording)
-  learn(state, obstacle, review$changed)
+  note_obstacle(state, obstacle, review$changed)
   result
 }
 
@@ -135,7 +135,7 @@ is_replayable_value <- function(x) {
   if (is_tensor(x)) {
     # The state of a sparse tensor has five variables, which are all that a plan can make again.
     parts <- if (is_sparse(x) && !has_names(x)) 5L else 1L
-    sizes <- lengths(attributes(bare(x)), FALSE)
+    sizes <- lengths(attributes(without_names(x)), FALSE)
     is_plain <- length(sizes) == 2 && min(sizes) == 1 && max(sizes) == parts
     return(is_plain && !(has_names(x) && holds_tensor(attributes_of(x))))
   }
@@ -170,7 +170,7 @@ try_plan <- function(cache, survey, result, trace, graph) {
 # keeps. So they are forgiven the first time.
 passing_obstacles <- c("condition", "changed", "unknown", "error")
 
-learn <- function(state, obstacle, name) {
+note_obstacle <- function(state, obstacle, name) {
   cache <- cache_of(state)
   if (identical(obstacle, "varies")) {
     name <- cache_of(state$notices)$changed
@@ -195,7 +195,7 @@ give_up <- function(state, obstacle, name) {
   cache$skips <- cache$pause <- min(2 * cache$pause + 4, longest_pause)
   if (isTRUE(state$notices$has_told)) return()
   state$notices$has_told <- TRUE
-  inform("compile", "This compiled function runs as it is: ", cache$reason)
+  inform_user("compile", "This compiled function runs as it is: ", cache$reason)
 }
 
 obstacle_texts <- c(

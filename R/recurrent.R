@@ -23,7 +23,7 @@
 #' @export
 tch_lstm <- function(input, hx = NULL, params, has_biases = TRUE, num_layers = 1, dropout = 0,
                      train = FALSE, bidirectional = FALSE, batch_first = FALSE) {
-  recur(
+  run_recurrent(
     "lstm", input, lstm_states(hx), params, has_biases, num_layers,
     dropout, train, bidirectional, batch_first
   )
@@ -33,7 +33,7 @@ tch_lstm <- function(input, hx = NULL, params, has_biases = TRUE, num_layers = 1
 #' @export
 tch_gru <- function(input, hx = NULL, params, has_biases = TRUE, num_layers = 1, dropout = 0,
                     train = FALSE, bidirectional = FALSE, batch_first = FALSE) {
-  recur(
+  run_recurrent(
     "gru", input, list(h_n = hx), params, has_biases, num_layers, dropout, train,
     bidirectional, batch_first
   )
@@ -104,7 +104,7 @@ recurrent_input <- function(input, batch_first) {
   size <- shape_of(x)[seq_len(1 + is_batched)]
   if (size[1] == 0) abort("shape", "`input` must have at least one time step.")
   restore <- function(data) {
-    output <- reshaped(data, c(size, shape_of(data)[2]))
+    output <- reshape_tensor(data, c(size, shape_of(data)[2]))
     if (batch_first) tch_transpose(output, 1, 2) else output
   }
   list(
@@ -118,7 +118,7 @@ first_states <- function(state, width, runs, input) {
   batch <- input$batch_sizes[1]
   if (is.null(state)) return(rep(list(full_beside(input$data, c(batch, width), 0)), runs))
   state <- check_shape_is(state, c(runs, if (input$is_batched) batch, width), "hx")
-  state <- reshaped(cast(state, dtype_of(input$data)), c(runs, batch, width))
+  state <- reshape_tensor(cast_tensor(state, dtype_of(input$data)), c(runs, batch, width))
   sorted <- input$sorted_indices
   tch_unbind(if (is.null(sorted)) state else tch_index_select(state, 2, sorted))
 }
@@ -131,7 +131,7 @@ final_rows <- function(input) {
   list(cumsum(c(0L, sizes))[count_at_least(sizes)[members]] + members, members)
 }
 
-recur <- function(cell, input, states, params, has_biases, num_layers, dropout, train,
+run_recurrent <- function(cell, input, states, params, has_biases, num_layers, dropout, train,
                   bidirectional, batch_first) {
   directions <- 1 + check_flag(bidirectional, "bidirectional")
   runs <- check_recurrent_parameters(cell, params, has_biases, num_layers, directions)
@@ -143,7 +143,7 @@ recur <- function(cell, input, states, params, has_biases, num_layers, dropout, 
     abort("shape", "`input` must have ", features[1], " features, not ", features[2], ".")
   }
   dtype <- promoted_dtype(c(list(as_float(input$data)), unlist(runs, FALSE)))
-  x <- input$data <- widened(cast(input$data, dtype))
+  x <- input$data <- upcast_half(cast_tensor(input$data, dtype))
   widths <- (rev(shape_of(runs[[1]]$weight_hh)) / c(1, 4))[seq_along(states)]
   first <- Map(first_states, states, widths, length(runs), list(input))
   results <- list()
@@ -159,15 +159,15 @@ recur <- function(cell, input, states, params, has_biases, num_layers, dropout, 
   rows <- rep(final_rows(input)[seq_len(directions)], num_layers)
   for (k in seq_along(states)) {
     last <- tch_stack(Map(tch_index_select, lapply(results, `[[`, k), 1, rows))
-    states[[k]] <- cast(if (input$is_batched) last else tch_squeeze(last, 2), dtype)
+    states[[k]] <- cast_tensor(if (input$is_batched) last else tch_squeeze(last, 2), dtype)
   }
-  c(list(output = input$restore(cast(x, dtype))), states)
+  c(list(output = input$restore(cast_tensor(x, dtype))), states)
 }
 
 # Runs one layer in one direction, and gives its hidden and cell states at all times. Both biases
 # are added with the projection of the input, except in a GRU, whose reset gate scales the second.
 run_cell <- function(cell, x, batch_sizes, first, weights, is_reverse) {
-  weights <- lapply(weights, cast, dtype_of(x))
+  weights <- lapply(weights, cast_tensor, dtype_of(x))
   bias <- weights$bias_ih
   inner_bias <- if (!is.null(bias) && cell == "gru") tch_unsqueeze(weights$bias_hh, 1)
   if (!is.null(bias) && cell != "gru") bias <- tch_add(bias, weights$bias_hh)

@@ -48,7 +48,7 @@ tch_count_nonzero <- function(input, dim = NULL, keepdim = FALSE) {
   tch_sum(tch_ne(input, 0L), dim, keepdim)
 }
 
-extreme <- function(kind, input, dim, keepdim) {
+find_extreme <- function(kind, input, dim, keepdim) {
   if (is.null(dim)) return(.External(C_operate, kind, input, NULL, keepdim))
   if (is_tensor(dim)) return(.External(C_apply, paste0(kind, "imum"), input = input, other = dim))
   .External(C_operate, "find_extreme", input, dim, keepdim, kind == "max")
@@ -69,11 +69,11 @@ extreme <- function(kind, input, dim, keepdim) {
 #' tch_max(x, dim = 2)
 #' x$argmin(1)
 #' @export
-tch_max <- function(input, dim = NULL, keepdim = FALSE) extreme("max", input, dim, keepdim)
+tch_max <- function(input, dim = NULL, keepdim = FALSE) find_extreme("max", input, dim, keepdim)
 
 #' @rdname tch_max
 #' @export
-tch_min <- function(input, dim = NULL, keepdim = FALSE) extreme("min", input, dim, keepdim)
+tch_min <- function(input, dim = NULL, keepdim = FALSE) find_extreme("min", input, dim, keepdim)
 
 #' @rdname tch_max
 #' @export
@@ -158,11 +158,11 @@ tch_logsumexp <- function(input, dim = NULL, keepdim = FALSE) {
 #' tch_softmax(tensor(rbind(1:3, 1001:1003)), dim = 2)
 #' @export
 tch_softmax <- function(input, dim, dtype = NULL) {
-  .External(C_operate, "softmax", if (is.null(dtype)) input else cast(input, dtype), dim)
+  .External(C_operate, "softmax", if (is.null(dtype)) input else cast_tensor(input, dtype), dim)
 }
 
 #' @rdname tch_softmax
 #' @export
 tch_log_softmax <- function(input, dim, dtype = NULL) {
-  .External(C_operate, "log_softmax", if (is.null(dtype)) input else cast(input, dtype), dim)
+  .External(C_operate, "log_softmax", if (is.null(dtype)) input else cast_tensor(input, dtype), dim)
 }

@@ -19,15 +19,15 @@
 #' tch_cummax(tensor(c(1, 3, 2)), 1)
 #' tch_trapezoid(tensor(pressure$pressure), pressure$temperature)
 #' @export
-tch_cumsum <- function(input, dim, dtype = NULL) scanned("cumsum", input, dim, dtype)
+tch_cumsum <- function(input, dim, dtype = NULL) scan_along("cumsum", input, dim, dtype)
 
 #' @rdname tch_cumsum
 #' @export
-tch_cumprod <- function(input, dim, dtype = NULL) scanned("cumprod", input, dim, dtype)
+tch_cumprod <- function(input, dim, dtype = NULL) scan_along("cumprod", input, dim, dtype)
 
-scanned <- function(kind, input, dim, dtype) {
+scan_along <- function(kind, input, dim, dtype) {
   if (is.null(dtype)) return(.External(C_operate, kind, input, dim))
-  wrap_to(.External(C_operate, kind, cast(input, dtype), dim), dtype)
+  wrap_to(.External(C_operate, kind, cast_tensor(input, dtype), dim), dtype)
 }
 
 # Gives the numbers 1 to n along `dim`, in a shape that broadcasts to that of `x`.
@@ -35,16 +35,16 @@ counts_along <- function(x, dim) {
   shape <- shape_or_one(x)
   dim <- check_dim(dim, length(shape))
   counts <- tch_arange(1, shape[dim] + 1, device = device_of(x))
-  reshaped(counts, replace(shape^0, dim, shape[dim])[seq_len(ndim_of(x))])
+  reshape_tensor(counts, replace(shape^0, dim, shape[dim])[seq_len(ndim_of(x))])
 }
 
 # For each element, the last place up to it along `dim` where `mask` is true, or 0.
 last_true <- function(mask, dim) {
-  scanned("cummax", tch_where(mask, counts_along(mask, dim), 0L), dim, NULL)
+  scan_along("cummax", tch_where(mask, counts_along(mask, dim), 0L), dim, NULL)
 }
 
 running_extreme <- function(kind, input, dim) {
-  values <- scanned(kind, input <- as_tensor(input), dim, NULL)
+  values <- scan_along(kind, input <- as_tensor(input), dim, NULL)
   is_reached <- tch_logical_or(tch_eq(input, values), tch_isnan(input))
   list(values = values, indices = last_true(is_reached, dim))
 }
@@ -64,7 +64,7 @@ running_totals <- function(x, f) {
   n <- shape_or_one(x)[1]
   if (n < 2) return(x)
   rest <- shape_of(x)[-1]
-  pairs <- tch_unbind(reshaped(tch_narrow(x, 1, 1, n - n %% 2), c(n %/% 2, 2, rest)), 2)
+  pairs <- tch_unbind(reshape_tensor(tch_narrow(x, 1, 1, n - n %% 2), c(n %/% 2, 2, rest)), 2)
   even <- running_totals(f(pairs[[1]], pairs[[2]]), f)
   odd <- tch_cat(list(pairs[[1]], tch_narrow(x, 1, n, n %% 2)))
   later <- (n - 1) %/% 2
@@ -72,7 +72,7 @@ running_totals <- function(x, f) {
     tch_narrow(odd, 1, 1, 1), f(tch_narrow(even, 1, 1, later), tch_narrow(odd, 1, 2, later))
   ))
   both <- tch_stack(list(tch_narrow(odd, 1, 1, n %/% 2), even), 2)
-  tch_cat(list(reshaped(both, c(n - n %% 2, rest)), tch_narrow(odd, 1, -1, n %% 2)))
+  tch_cat(list(reshape_tensor(both, c(n - n %% 2, rest)), tch_narrow(odd, 1, -1, n %% 2)))
 }
 
 #' @rdname tch_cumsum
@@ -80,7 +80,7 @@ running_totals <- function(x, f) {
 tch_logcumsumexp <- function(input, dim) {
   x <- wide_float(input <- as_tensor(input))
   totals <- running_totals(tch_movedim(x, check_whole(dim, "dim"), 1), tch_logaddexp)
-  cast(tch_movedim(totals, 1, dim), float_dtype_of(input))
+  cast_tensor(tch_movedim(totals, 1, dim), float_dtype_of(input))
 }
 
 # `f` of each element along `dim` and the one before it.
@@ -109,13 +109,13 @@ tch_trapezoid <- function(y, x = NULL, dx = 1, dim = -1) {
   dim <- check_dim(dim, length(sized_shape(y))) - ndim_of(y) - 1
   widths <- check_number(dx, "dx")
   if (!is.null(x)) {
-    at <- beside(y, widest(as_index(x, "x")), x)
-    if (ndim_of(at) == 1) at <- reshaped(at, c(length(at), rep(1, -dim - 1)))
+    at <- move_beside(y, cast_to_widest(as_index(x, "x")), x)
+    if (ndim_of(at) == 1) at <- reshape_tensor(at, c(length(at), rep(1, -dim - 1)))
     if (method_size(at, dim) != method_size(y, dim)) {
       abort("shape", "`x` must have one value for each of `y` along `dim`.")
     }
     widths <- of_neighbours(tch_sub, at, dim)
   }
-  areas <- tch_mul(of_neighbours(tch_add, widest(y), dim), widths)
+  areas <- tch_mul(of_neighbours(tch_add, cast_to_widest(y), dim), widths)
   rounded_like(tch_sum(areas, dim) / 2, Filter(is_tensor, list(y, x)))
 }

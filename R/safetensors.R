@@ -138,7 +138,9 @@ tch_read_safetensors <- function(file, names = NULL, widen = TRUE, mmap = FALSE)
 
 check_tensor_names <- function(names, known, refuse) {
   if (!is.null(names) && !is.character(names)) {
-    abort("argument", "`names` must be a character vector or NULL, not ", describe(names), ".")
+    abort(
+      "argument", "`names` must be a character vector or NULL, not ", describe_value(names), "."
+    )
   }
   for (name in utils::head(setdiff(names, known), 1)) {
     refuse("has no tensor \"", name, "\". It has: ", toString(known, width = 200), ".")

@@ -90,7 +90,7 @@ new_remote <- function(cluster, target, job) {
   holding_interrupt(prepare_workers(cluster, NULL))
   is_ready <- FALSE
   on.exit(if (!is_ready) close())
-  globals <- read_globals(c(unwrapped(model$nll), model$arguments))
+  globals <- read_globals(c(unwrap_function(model$nll), model$arguments))
   ask(worker_start_chains, model, globals, target$problem$value)
   is_ready <- TRUE
   list(

@@ -63,7 +63,7 @@ report_divergences <- function(sample, divergent, shifts) {
     paste0("Try `adapt_delta = ", if (aim < 0.95) 0.95 else 0.99, "`. If they remain, change")
   }
   paste0(
-    count_text(count), " of ", counted(length(divergent), "iteration"),
+    count_text(count), " of ", count_with_noun(length(divergent), "iteration"),
     " diverged, so the draws may miss a part of the posterior.", where, "\n", higher %||% "Change",
     " the parameters: ", effects_advice, ", and give bounds where `nll` is infinite."
   )

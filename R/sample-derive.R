@@ -57,7 +57,7 @@ build_filler <- function(form) {
 
 # A result as doubles with only their names and shapes, in plain lists.
 simplify_result <- function(result) {
-  if (is_tensor(result)) result <- read(result)
+  if (is_tensor(result)) result <- read_as_r(result)
   if (isS4(result)) result <- as.matrix(result)
   if (is.list(result)) return(lapply(result, simplify_result))
   kept <- intersect(c("dim", "dimnames", "names"), names(attributes(result)))

@@ -50,7 +50,9 @@
 summary.ctensor_sample <- function(object, variables = NULL, ..., probs = c(0.05, 0.5, 0.95)) {
   refuse_sample_dots("summary", ...)
   places <- choose_variables(object, variables)
-  if (!is.numeric(probs)) abort("argument", "`probs` must be numbers, not ", describe(probs), ".")
+  if (!is.numeric(probs)) {
+    abort("argument", "`probs` must be numbers, not ", describe_value(probs), ".")
+  }
   figures <- describe_draws(object$draws, places, as.double(check_probabilities(probs, "probs")))
   quantiles <- which(startsWith(colnames(figures), "q"))
   data.frame(
@@ -109,15 +111,15 @@ print.ctensor_sample <- function(x, variables = NULL, ..., digits = 3) {
   is_derived <- isTRUE(x$is_derived)
   shape <- dim(x$draws)
   writeLines(paste0(
-    "Sample of ", counted(shape[3], if (is_derived) "derived value" else "parameter"), ": ",
-    counted(shape[2], "chain"), " of ", counted(shape[1], "draw")
+    "Sample of ", count_with_noun(shape[3], if (is_derived) "derived value" else "parameter"), ": ",
+    count_with_noun(shape[2], "chain"), " of ", count_with_noun(shape[1], "draw")
   ))
   print(format_summary(summary(x, shown), digits), quote = FALSE, right = TRUE)
   left <- length(places) - length(shown)
   rejected <- sum(x$diagnostics[, , "rejected"])
   notes <- c(
     if (left > 0) paste0("... and ", count_text(left), " more, which `summary()` gives."),
-    if (rejected > 0) paste0("`nll` failed in ", counted(rejected, "iteration"), "."),
+    if (rejected > 0) paste0("`nll` failed in ", count_with_noun(rejected, "iteration"), "."),
     find_problems(x)
   )
   for (note in strsplit(as.character(notes), "\n", fixed = TRUE)) writeLines(c("", strwrap(note)))

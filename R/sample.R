@@ -132,7 +132,7 @@ sample_model <- function(model, settings, cluster, verbose) {
     result
   }
   result <- tryCatch(run_exactly(), ctensor_error_gradient = function(error) {
-    inform(
+    inform_user(
       "sample", "The sampler uses numerical derivatives in place of exact ones, which is slow.\n",
       conditionMessage(error)
     )
@@ -163,7 +163,7 @@ follow_chains <- function(runner, settings, verbose) {
     status <- runner$advance(min(max((read_clock() - began) / 20, 0.01), 0.25))
     if (!is.null(status$reason) && !has_told) {
       has_told <<- TRUE
-      inform("sample", "The sampler calls `nll` through R, which is slow: ", status$reason)
+      inform_user("sample", "The sampler calls `nll` through R, which is slow: ", status$reason)
     }
     if (verbose) report(status$iterations, read_clock() - began)
     all(status$iterations == settings$warmup + settings$draws)
@@ -177,9 +177,9 @@ follow_chains <- function(runner, settings, verbose) {
     signalCondition(interrupt)
     invokeRestart("abort")
   }
-  inform(
-    "sample", "Interrupted. The sample has ", counted(nrow(result$draws), "draw"),
-    " from each of ", counted(ncol(result$draws), "chain"), "."
+  inform_user(
+    "sample", "Interrupted. The sample has ", count_with_noun(nrow(result$draws), "draw"),
+    " from each of ", count_with_noun(ncol(result$draws), "chain"), "."
   )
   result
 }
@@ -215,7 +215,7 @@ warn_of_rejections <- function(sample) {
   if (count == 0) return()
   text <- paste0(
     "`nll` gave an error, NaN or -Inf in ", count_text(count), " of ",
-    counted(length(sample$diagnostics[, , "rejected"]), "iteration"),
+    count_with_noun(length(sample$diagnostics[, , "rejected"]), "iteration"),
     ". Those steps were rejected, so the sample takes the posterior to be 0 there.\n",
     if (!is.null(sample$failure)) paste0("The first error was: ", sample$failure, "\n"),
     "If it is, say so with `lower`, `upper` or `tch_constrained()`. Otherwise correct `nll`."

@@ -22,7 +22,7 @@
 #' @export
 tch_take <- function(input, index) {
   index <- as_index(index)
-  reshaped(tch_index_select(tch_flatten(input), 1, tch_flatten(index)), shape_of(index))
+  reshape_tensor(tch_index_select(tch_flatten(input), 1, tch_flatten(index)), shape_of(index))
 }
 
 #' @rdname tch_take
@@ -44,7 +44,7 @@ tch_take_along_dim <- function(input, indices, dim = NULL) {
 #' @export
 tch_index_copy_ <- function(input, dim, index, source) {
   where <- slices_of(input, dim, index)
-  put(input, where, check_slices(as_values_for(input, source, "source"), where), FALSE)
+  put_elements(input, where, check_slices(as_values_for(input, source, "source"), where), FALSE)
 }
 
 #' @rdname tch_take
@@ -56,7 +56,7 @@ tch_index_copy <- function(input, dim, index, source) {
 #' @rdname tch_take
 #' @export
 tch_index_fill_ <- function(input, dim, index, value) {
-  put(input, slices_of(input, dim, index), as_value_for(input, value), FALSE)
+  put_elements(input, slices_of(input, dim, index), as_value_for(input, value), FALSE)
 }
 
 #' @rdname tch_take
@@ -69,7 +69,7 @@ tch_index_fill <- function(input, dim, index, value) {
 #' @export
 tch_masked_scatter <- function(input, mask, source) {
   input <- as_tensor(input)
-  mask <- beside(input, as_mask(mask), mask)
+  mask <- move_beside(input, as_mask(mask), mask)
   size <- broadcast_shape(list(shape_of(input), shape_of(mask)))
   places <- tch_add(.External(C_operate, "nonzero", tch_expand(mask, size)), 1L)
   source <- tch_flatten(as_values_for(input, source, "source"))
@@ -80,7 +80,7 @@ tch_masked_scatter <- function(input, mask, source) {
     )
   }
   values <- tch_narrow(source, 1, 1, length(places))
-  reshaped(tch_index_copy(tch_flatten(tch_expand(input, size)), 1, places, values), size)
+  reshape_tensor(tch_index_copy(tch_flatten(tch_expand(input, size)), 1, places, values), size)
 }
 
 #' @rdname tch_take
@@ -97,12 +97,12 @@ tch_scatter_reduce <- function(input, dim, index, src, reduce, include_self = TR
   values <- tch_flatten(tch_expand(scattered_values(input, where, src), where$size))
   own <- tch_flatten(input)
   every <- counts_along(own, 1)
-  places <- tch_flatten(take(reshaped(every, shape_of(input)), where))
+  places <- tch_flatten(take_elements(reshape_tensor(every, shape_of(input)), where))
   if (check_flag(include_self, "include_self")) {
     places <- tch_cat(list(every, places))
     values <- tch_cat(list(own, values))
   }
-  values <- widened(values)
+  values <- upcast_half(values)
   total <- function(x, dtype = dtype_of(x)) {
     tch_index_add(full_beside(own, length(own), 0, dtype), 1, places, x)
   }
@@ -113,7 +113,9 @@ tch_scatter_reduce <- function(input, dim, index, src, reduce, include_self = TR
     prod = group_products(values, places, length(own)),
     group_extremes(values, places, total, reduce == "amin")
   )
-  reshaped(tch_where(tch_gt(counts, 0L), cast(reduced, dtype_of(own)), own), shape_of(input))
+  reshape_tensor(
+    tch_where(tch_gt(counts, 0L), cast_tensor(reduced, dtype_of(own)), own), shape_of(input)
+  )
 }
 
 #' @rdname tch_take
@@ -140,15 +142,15 @@ group_products <- function(values, places, count) {
 # which the extreme of a group overwrites the others, and NaN overwrites that. Ties share the
 # gradient.
 group_extremes <- function(values, places, total, is_smallest) {
-  keys <- untracked(values)
+  keys <- without_history(values)
   if (is_smallest && is_float(keys)) keys <- -keys
   order <- tch_argsort(keys, descending = is_smallest && !is_float(keys))
   best <- tch_index_copy(
     tch_zeros_like(total(keys)), 1, tch_index_select(places, 1, order),
-    tch_index_select(untracked(values), 1, order)
+    tch_index_select(without_history(values), 1, order)
   )
   if (!requires_grad(values)) return(best)
   ties <- tch_eq(values, tch_index_select(best, 1, places)) & tch_isfinite(values)
-  changes <- tch_where(ties, values - untracked(values), 0)
+  changes <- tch_where(ties, values - without_history(values), 0)
   best + total(changes) / tch_clamp_min(total(ties, "int64"), 1L)
 }

@@ -57,7 +57,8 @@ restore_schedule <- function(state, snapshot) {
   if (!fits || !isTRUE(tryCatch(is_whole_schedule(s), error = function(error) FALSE))) {
     abort(
       "argument", "`state_dict` does not fit the schedule, which is unchanged.\nIt must have ",
-      "valid values of ", toString(names(own)), ", for ", counted(length(own$last_lr), "group"), "."
+      "valid values of ", toString(names(own)), ", for ",
+      count_with_noun(length(own$last_lr), "group"), "."
     )
   }
   rates <- per_group(snapshot$last_lr, s$optimizer, "last_lr")
@@ -70,7 +71,7 @@ advance_schedule <- function(state, metrics) {
   rule <- schedule_rules[[state[["kind"]]]]
   if (state[["kind"]] == "reduce_on_plateau") {
     if (!is.numeric(metrics) || length(metrics) != 1) {
-      abort("argument", "`metrics` must be one number, not ", describe(metrics), ".")
+      abort("argument", "`metrics` must be one number, not ", describe_value(metrics), ".")
     }
     metrics <- as.double(metrics)
   } else if (!is.null(metrics)) {
@@ -124,7 +125,7 @@ advance_schedule <- function(state, metrics) {
 print.ctensor_schedule <- function(x, ...) {
   open_schedule(x)
   writeLines(c(
-    paste0("<", x[["kind"]], " schedule after ", counted(x[["last_epoch"]], "step"), ">"),
+    paste0("<", x[["kind"]], " schedule after ", count_with_noun(x[["last_epoch"]], "step"), ">"),
     setting_lines(c(list(lr = x$get_last_lr()), saved_settings(x)))
   ))
   invisible(x)

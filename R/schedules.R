@@ -61,7 +61,7 @@ NULL
 
 learning_rates <- function(optimizer) {
   if (!inherits(optimizer, "ctensor_optimizer") || !is.environment(optimizer)) {
-    abort("argument", "`optimizer` must be an optimizer, not ", describe(optimizer), ".")
+    abort("argument", "`optimizer` must be an optimizer, not ", describe_value(optimizer), ".")
   }
   vapply(groups_with(open_optimizer(optimizer), "lr"), `[[`, 0, "lr", USE.NAMES = FALSE)
 }
@@ -207,7 +207,7 @@ cosine_rates <- function(rates, n, s, state) {
 }
 
 lambda_factors <- function(s, n) {
-  vapply(s$lr_lambda, function(f) check_tolerance(plain(f(n)), "lr_lambda(n)"), 0)
+  vapply(s$lr_lambda, function(f) check_tolerance(as_r_value(f(n)), "lr_lambda(n)"), 0)
 }
 
 # Gives the rates of lr_one_cycle() after step `n`, and also sets the optimizer's momentum. As in

@@ -53,7 +53,7 @@ count_at_least <- function(x) rev(cumsum(rev(tabulate(x))))
 # The fields of a packed sequence as a plain list.
 open_packed <- function(x, arg) {
   if (!is_packed_sequence(x)) {
-    abort("argument", "`", arg, "` must be a packed sequence, not ", describe(x), ".")
+    abort("argument", "`", arg, "` must be a packed sequence, not ", describe_value(x), ".")
   }
   x <- unclass(x)
   sizes <- x$batch_sizes
@@ -86,8 +86,8 @@ open_packed <- function(x, arg) {
 print.ctensor_packed_sequence <- function(x, ...) {
   parts <- open_packed(x, "x")
   sizes <- parts$batch_sizes
-  steps <- counted(length(sizes), "step")
-  writeLines(paste0("<", counted(sizes[1], "packed sequence"), " of up to ", steps, ">"))
+  steps <- count_with_noun(length(sizes), "step")
+  writeLines(paste0("<", count_with_noun(sizes[1], "packed sequence"), " of up to ", steps, ">"))
   print(parts$data, ...)
   invisible(x)
 }
@@ -108,7 +108,9 @@ pad_rows <- function(data, rows, size, batch_first, padding_value) {
   rest <- shape_of(data)[-1]
   padded <- tch_empty(c(prod(size), rest), dtype = dtype_of(data), device = device_of(data))
   tch_fill_(padded, as_value_for(data, check_number(padding_value, "padding_value")))
-  reshaped(tch_index_copy_(padded, 1, rows, data), c(if (batch_first) rev(size) else size, rest))
+  reshape_tensor(
+    tch_index_copy_(padded, 1, rows, data), c(if (batch_first) rev(size) else size, rest)
+  )
 }
 
 #' @rdname nn_utils_rnn
@@ -120,8 +122,9 @@ nn_utils_rnn_pack_padded_sequence <- function(input, lengths, batch_first = FALS
   lengths <- check_wholes(if (is_tensor(lengths)) as.double(lengths) else lengths, "lengths")
   if (length(lengths) != size[2] || size[2] == 0) {
     abort(
-      "shape", "`lengths` has ", counted(length(lengths), "element"), ", and `input` has ",
-      counted(size[2], "sequence"), ". They must be as many, and at least one.\nSee `batch_first`."
+      "shape", "`lengths` has ", count_with_noun(length(lengths), "element"), ", and `input` has ",
+      count_with_noun(size[2], "sequence"),
+      ". They must be as many, and at least one.\nSee `batch_first`."
     )
   }
   for (k in which(lengths < 1 | lengths > size[1])) {

@@ -29,7 +29,7 @@ tch_cosine_similarity <- function(x1, x2, dim = 2, eps = 1e-8) {
     # Only `dim` is expanded, so that no norm is computed twice.
     own <- c(rep(1, length(shape) - ndim_of(x)), shape_of(x))
     own[seq_along(own) == dim] <- shape[dim]
-    unit_vectors(tch_broadcast_to(cast(x, dtype), own), 2, dim, eps)
+    unit_vectors(tch_broadcast_to(cast_tensor(x, dtype), own), 2, dim, eps)
   })
   rounded_like(tch_sum(tch_mul(units[[1]], units[[2]]), dim), pair)
 }

@@ -81,19 +81,19 @@ tch_median <- function(input, dim = NULL, keepdim = FALSE) {
 
 # The values at fractional 1-based ranks, along the last dimension of a sorted float tensor.
 at_ranks <- function(sorted, ranks, pick = tch_index_select) {
-  below <- widened(pick(sorted, -1, floor(ranks)))
-  above <- widened(pick(sorted, -1, ceiling(ranks)))
+  below <- upcast_half(pick(sorted, -1, floor(ranks)))
+  above <- upcast_half(pick(sorted, -1, ceiling(ranks)))
   weight <- ranks - floor(ranks)
   # Interpolating from an infinity would give NaN. The sum of the two neighbours is the right value
   # there.
   is_finite <- tch_isfinite(below) & tch_isfinite(above)
-  cast(tch_where(is_finite, tch_lerp(below, above, weight), below + above), dtype_of(sorted))
+  cast_tensor(tch_where(is_finite, tch_lerp(below, above, weight), below + above), dtype_of(sorted))
 }
 
 # Does what tch_quantile() and tch_nanquantile() share. `pick(sorted, q, rounded)` gives the
 # quantiles along the last dimension. `rounded()` applies the `interpolation` to ranks that count
 # from 0.
-quantiles <- function(input, q, dim, keepdim, interpolation, pick) {
+compute_quantiles <- function(input, q, dim, keepdim, interpolation, pick) {
   dtype <- float_dtype_of(input <- as_tensor(input))
   shape <- input_shape(input <- wide_float(input))
   is_reduced <- is.null(dim) | seq_along(shape) == check_dim(dim %||% 1, length(shape))
@@ -109,13 +109,13 @@ quantiles <- function(input, q, dim, keepdim, interpolation, pick) {
   result <- tch_movedim(pick(tch_sort(rows)$values, shares, rounded), -1, 1)
   is_single <- if (is_tensor(q)) ndim_of(q) == 0 else length(q) == 1
   size <- if (check_flag(keepdim, "keepdim")) shape^!is_reduced else shape[!is_reduced]
-  cast(reshaped(result, c(if (!is_single) length(shares), size)), dtype)
+  cast_tensor(reshape_tensor(result, c(if (!is_single) length(shares), size)), dtype)
 }
 
 #' @rdname tch_sort
 #' @export
 tch_quantile <- function(input, q, dim = NULL, keepdim = FALSE, interpolation = "linear") {
-  quantiles(input, q, dim, keepdim, interpolation, function(sorted, q, rounded) {
+  compute_quantiles(input, q, dim, keepdim, interpolation, function(sorted, q, rounded) {
     last <- tch_narrow(sorted, -1, -1, 1)
     ranks <- rounded(q * (size_along(sorted, -1) - 1)) + 1
     tch_where(tch_isnan(last), last, at_ranks(sorted, ranks))
@@ -142,7 +142,7 @@ tch_searchsorted <- function(sorted_sequence, input, right = FALSE, side = NULL,
     }
   }
   places <- .External(C_operate, "search", sorted_sequence, input, right)
-  if (check_flag(out_int32, "out_int32")) cast(as_double(places), "int32") else places
+  if (check_flag(out_int32, "out_int32")) cast_tensor(as_double(places), "int32") else places
 }
 
 #' Distinct values, and counts of labels
@@ -166,7 +166,7 @@ tch_searchsorted <- function(sorted_sequence, input, right = FALSE, side = NULL,
 tch_unique <- function(input, sorted = TRUE, return_inverse = FALSE, return_counts = FALSE,
                        dim = NULL) {
   check_flag(sorted, "sorted")
-  distinct(input, return_inverse, return_counts, dim, function(rows) {
+  find_distinct(input, return_inverse, return_counts, dim, function(rows) {
     tch_argsort(column_keys(with_no_grad(t(rows))))
   })
 }
@@ -175,17 +175,17 @@ tch_unique <- function(input, sorted = TRUE, return_inverse = FALSE, return_coun
 #' @export
 tch_unique_consecutive <- function(input, return_inverse = FALSE, return_counts = FALSE,
                                    dim = NULL) {
-  distinct(input, return_inverse, return_counts, dim, function(rows) {
+  find_distinct(input, return_inverse, return_counts, dim, function(rows) {
     tch_flatten(counts_along(rows, 1))
   })
 }
 
 # Gives the first of each run of equal slices. The slices are flattened into rows, and
 # `order_of(rows)` gives the order in which they are compared.
-distinct <- function(input, return_inverse, return_counts, dim, order_of) {
+find_distinct <- function(input, return_inverse, return_counts, dim, order_of) {
   slices <- if (is.null(dim)) tch_flatten(input) else tch_movedim(tch_clone(input), dim, 1)
   shape <- sized_shape(slices)
-  rows <- reshaped(slices, c(shape[1], prod(shape[-1])))
+  rows <- reshape_tensor(slices, c(shape[1], prod(shape[-1])))
   order <- order_of(rows)
   rows <- tch_index_select(rows, 1, order)
   is_new <- tch_any(tch_ne(rows, tch_roll(rows, 1, 1)), 2)
@@ -196,7 +196,11 @@ distinct <- function(input, return_inverse, return_counts, dim, order_of) {
   ))
   if (check_flag(return_inverse, "return_inverse")) {
     inverse <- tch_scatter(groups, 1, order, groups)
-    results$inverse_indices <- if (is.null(dim)) reshaped(inverse, input_shape(input)) else inverse
+    results$inverse_indices <- if (is.null(dim)) {
+      reshape_tensor(inverse, input_shape(input))
+    } else {
+      inverse
+    }
   }
   if (check_flag(return_counts, "return_counts")) results$counts <- tch_bincount(groups)
   if (length(results) == 1) results$output else results
@@ -212,7 +216,7 @@ tch_bincount <- function(input, weights = NULL, minlength = 0) {
     full_beside(if (is_tensor(weights)) weights else labels, slots, 0, "float64"), 1, labels,
     weights
   )
-  if (is_tensor(weights) && is_float(weights)) cast(totals, dtype_of(weights)) else totals
+  if (is_tensor(weights) && is_float(weights)) cast_tensor(totals, dtype_of(weights)) else totals
 }
 
 # Gives one number for each column of a matrix, such that the numbers sort as the columns do when
@@ -225,7 +229,7 @@ column_keys <- function(x) {
     group <- min(max(62 %/% bits, 2), nrow(x))
     ranks <- tch_pad(tch_searchsorted(tch_sort(x)$values, x), c(0, 0, 0, -nrow(x) %% group))
     shifts <- matrix(as.integer(bits * (group - seq_len(group))))
-    ranks <- reshaped(ranks, c(nrow(ranks) / group, group, ncol(x)))
+    ranks <- reshape_tensor(ranks, c(nrow(ranks) / group, group, ncol(x)))
     x <- tch_sum(tch_bitwise_left_shift(ranks, shifts), 2)
   }
   as_vector(x)

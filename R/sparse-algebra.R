@@ -31,7 +31,7 @@ find_system <- function(x, arg) {
 }
 
 slogdet_of_diagonal <- function(diagonal) {
-  list(sign = tch_prod(sign(untracked(diagonal))), logabsdet = tch_sum(log(abs(diagonal))))
+  list(sign = tch_prod(sign(without_history(diagonal))), logabsdet = tch_sum(log(abs(diagonal))))
 }
 
 triangular_system <- function(square, upper, unit = FALSE) {
@@ -102,44 +102,46 @@ sparse_determinant <- function(x, of_dense, finish) {
   if (is.null(system)) return(of_dense(tch_to_dense(x)))
   result <- finish(system$slogdet())
   dtype <- float_dtype_of(x)
-  if (is.list(result)) lapply(result, cast, dtype) else cast(result, dtype)
+  if (is.list(result)) lapply(result, cast_tensor, dtype) else cast_tensor(result, dtype)
 }
 
-densified <- function(x) if (is_sparse(x)) tch_to_dense(x) else x
+ensure_dense <- function(x) if (is_sparse(x)) tch_to_dense(x) else x
 
 # A stack of right sides is solved as one matrix, in which they stand side by side.
 solve_system <- function(system, a, b) {
   check_on_cpu(device_of(b))
   shape <- shape_of(b)
   if (matrix_size(b, "B")[1] != nrow(a)) {
-    abort("shape", "The right side needs ", count_text(nrow(a)), " rows, not ", describe(b), ".")
+    abort(
+      "shape", "The right side needs ", count_text(nrow(a)), " rows, not ", describe_value(b), "."
+    )
   }
   if (is_complex(b)) refuse_sparse(why = "The right side of a sparse system must be real.")
-  sides <- cast(b, "float64")
+  sides <- cast_tensor(b, "float64")
   solution <- if (length(shape) == 2) {
     system$solve(sides)
   } else {
     sides <- tch_movedim(sides, -2, 1)
-    columns <- reshaped(sides, c(nrow(a), length(b) / nrow(a)))
-    tch_clone(tch_movedim(reshaped(system$solve(columns), shape_of(sides)), 1, -2))
+    columns <- reshape_tensor(sides, c(nrow(a), length(b) / nrow(a)))
+    tch_clone(tch_movedim(reshape_tensor(system$solve(columns), shape_of(sides)), 1, -2))
   }
   rounded_like(solution, list(stored_values(a), b))
 }
 
 # Only the dense way estimates the condition, which a `tol` of the user's needs.
 sparse_solve <- function(a, b, tol) {
-  b <- densified(b)
+  b <- ensure_dense(b)
   is_plain <- check_number(tol, "tol") <= .Machine$double.eps
   if (is_sparse(a) && !is_plain && nrow(a) > most_dense_rows) {
     refuse_sparse(why = "`tol` does not work on a sparse matrix of over 5,000 rows.")
   }
   system <- if (is_sparse(a) && is_plain) find_system(a, "a")
-  if (is.null(system)) return(.External(C_operate, "solve", densified(a), b, tol))
+  if (is.null(system)) return(.External(C_operate, "solve", ensure_dense(a), b, tol))
   solve_system(system, a, b)
 }
 
 sparse_solve_triangular <- function(a, b, upper, unit) {
-  b <- densified(b)
+  b <- ensure_dense(b)
   check_flag(unit, "unitriangular")
   if (!is_sparse(a)) return(.External(C_operate, "solve_triangular", a, b, upper, unit))
   system <- triangular_system(square_of(a, "A"), upper, unit)
@@ -159,6 +161,6 @@ sparse_cholesky <- function(x, upper) {
       which.min(as.vector(is_fine)), " is not positive."
     )
   }
-  values <- cast(tch_index_select(factor, 1, analysis$positions), float_dtype_of(x))
+  values <- cast_tensor(tch_index_select(factor, 1, analysis$positions), float_dtype_of(x))
   new_sparse(analysis$keys, values, rep(square$n, 2), upper)
 }

@@ -53,15 +53,15 @@ tch_dgmrf <- function(x, mean = 0, precision, log = FALSE) {
   if (!is_symmetric_within(square, 1e-5)) {
     abort("value", "`precision` must be symmetric, with the entries of both triangles.")
   }
-  columns <- t(reshaped(gaps, c(prod(utils::head(shape_of(gaps), -1)), n)))
+  columns <- t(reshape_tensor(gaps, c(prod(utils::head(shape_of(gaps), -1)), n)))
   products <- multiply_by_dense(new_sparse(square$keys, square$values, c(n, n)), columns)
-  squares <- reshaped(tch_sum(tch_mul(columns, products), 1), utils::head(shape_of(gaps), -1))
+  squares <- reshape_tensor(tch_sum(tch_mul(columns, products), 1), utils::head(shape_of(gaps), -1))
   root <- factor_square(square)
   scale <- log_determinant_of(root$analysis, root$factor) - n * log(2 * pi)
   value <- tch_sub(tch_where(root$is_definite, scale, NaN), squares) / 2
   if (!log) value <- exp(value)
-  if (length(tensors) == 0) return(unrecorded(to_array(value)))
-  cast(rounded_like(value, lapply(tensors, stored_values)), NULL, device_of(tensors[[1]]))
+  if (length(tensors) == 0) return(without_recording(to_array(value)))
+  cast_tensor(rounded_like(value, lapply(tensors, stored_values)), NULL, device_of(tensors[[1]]))
 }
 
 stored_values <- function(x) if (is_sparse(x)) state_of(x)$values else x
@@ -72,7 +72,7 @@ as_precision <- function(x) {
   if (is_sparse_matrix(x)) return(from_sparse_matrix(x, "float64"))
   if (!is_tensor(x)) return(tch_to_sparse(as_points(x, NULL, "precision")))
   keys <- tch_arange(length(x), dtype = "int64")
-  new_sparse(keys, cast(tch_flatten(bare(x)), NULL, "cpu"), shape_of(x))
+  new_sparse(keys, cast_tensor(tch_flatten(without_names(x)), NULL, "cpu"), shape_of(x))
 }
 
 # A float64 tensor on the CPU whose last dimension has `n` values. A column, as a product gives, is
@@ -81,9 +81,9 @@ as_points <- function(x, n, arg) {
   if (isS4(x) && inherits(x, "Matrix")) x <- as.matrix(x)
   if (is_sparse(x)) refuse_sparse()
   if (!is_tensor(x) && !is.numeric(x) || is_tensor(x) && is_complex(x)) {
-    abort("argument", "`", arg, "` must hold real numbers, not ", describe(x), ".")
+    abort("argument", "`", arg, "` must hold real numbers, not ", describe_value(x), ".")
   }
-  x <- cast(bare(x), "float64", "cpu")
+  x <- cast_tensor(without_names(x), "float64", "cpu")
   if (is.null(n)) return(x)
   if (ndim_of(x) == 0 || ndim_of(x) == 2 && all(shape_of(x) == c(n, 1))) x <- as_vector(x)
   if (utils::tail(shape_of(x), 1) != n) {

@@ -56,7 +56,7 @@ sparse_entries <- list(
   tensor = function(device, dtype, x) {
     if (!is_sparse(x)) refuse_sparse()
     check_on_cpu(device)
-    with_values(x, cast(state_of(x)$values, dtype))
+    with_values(x, cast_tensor(state_of(x)$values, dtype))
   },
   requires_grad = of_values(requires_grad),
   grad_fn = of_values(function(values) values$grad_fn),
@@ -81,8 +81,8 @@ sparse_entries <- list(
   matrix_product = function(x, y) {
     product <- sparse_product(x, y, TRUE)
     if (is_inexact(product)) return(product)
-    wide <- sparse_product(widest(x), widest(y), TRUE)
-    values <- .External(C_operate, "unwrapped", trainable(product), trainable(wide))
+    wide <- sparse_product(cast_to_widest(x), cast_to_widest(y), TRUE)
+    values <- .External(C_operate, "unwrapped", trainable_values(product), trainable_values(wide))
     if (is_sparse(product)) with_values(product, values) else values
   },
   linear = function(input, weight, bias) {
@@ -92,7 +92,7 @@ sparse_entries <- list(
   },
   attention = function(query, key, value, attn_mask, ...) {
     if (is_sparse(attn_mask) || is_sparse(query) && is_sparse(key)) refuse_sparse()
-    x <- lapply(list(query, key, value), densified)
+    x <- lapply(list(query, key, value), ensure_dense)
     if (any(vapply(list(...), is_sparse, NA))) refuse_sparse()
     tch_scaled_dot_product_attention(x[[1]], x[[2]], x[[3]], attn_mask, ...)
   },
@@ -146,7 +146,7 @@ sparse_methods <- list(
 )
 
 # What gradients and optimizers see of a tensor.
-trainable <- function(x) if (is_sparse(x)) entries_of(x, TRUE)$values else x
+trainable_values <- function(x) if (is_sparse(x)) entries_of(x, TRUE)$values else x
 
 as_gradient_of <- function(x, grad) {
   if (is_sparse(x) && !is.null(grad)) with_values(x, grad) else grad

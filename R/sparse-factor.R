@@ -74,7 +74,7 @@ log_determinant_of <- function(analysis, factor) {
 # Solves for `b`, a vector or a matrix. The factor gets no gradient. Instead, the values of the
 # whole matrix do, if its `entries` are given.
 solve_factor <- function(analysis, factor, b, entries = NULL) {
-  b <- cast(b, "float64")
+  b <- cast_tensor(b, "float64")
   solution <- .External(
     C_operate, "sparse_solve", as_matrix(b, "b"), factor, analysis$structure, entries$values,
     entries$keys, FALSE

@@ -1,13 +1,13 @@
 # Rearranging and selecting the entries of sparse tensors.
 
-rearranged <- function(entries, dims) {
+permute_entries <- function(entries, dims) {
   keys <- keys_from(coordinates_of(entries)[dims], entries$size[dims], length(entries$keys))
-  coalesced(keys, entries$values, entries$size[dims])
+  coalesce_entries(keys, entries$values, entries$size[dims])
 }
 
 # Products take a transposed matrix as it is, so its entries are sorted only if they are needed.
 sparse_permuted <- function(x, dims) {
-  if (!identical(as.integer(dims), 2:1)) return(rearranged(entries_of(x), dims))
+  if (!identical(as.integer(dims), 2:1)) return(permute_entries(entries_of(x), dims))
   state <- state_of(x)
   new_sparse(state$keys, tch_clone(state$values), state$size, !state$transposed)
 }
@@ -19,7 +19,7 @@ sparse_reshaped <- function(x, size) {
 }
 
 # All positions from each of `from` up to but without `to`, and the number of the range of each.
-spread <- function(from, to) {
+expand_ranges <- function(from, to) {
   ends <- tch_cumsum(to - from, 1)
   counts <- tch_arange(if (length(ends) > 0) ends[length(ends)]$item() else 0)
   ranges <- tch_searchsorted(ends, counts, right = TRUE)
@@ -34,19 +34,21 @@ sparse_selected <- function(x, dim, positions) {
     # The entries of a slice are adjacent, so the others are not looked at.
     first_key <- function(slices) Reduce(`*`, size[-1], slices)
     start <- function(slices) tch_searchsorted(entries$keys, first_key(slices))
-    found <- spread(start(positions), start(positions + 1L))
+    found <- expand_ranges(start(positions), start(positions + 1L))
     moves <- first_key(found$ranges - 1L - take_at(positions, found$ranges))
     keys <- take_at(entries$keys, found$positions) + moves
     return(new_sparse(keys, take_at(entries$values, found$positions), size))
   }
   sorted <- tch_sort(positions)
   own <- coordinates_of(entries)[[dim]]
-  found <- spread(tch_searchsorted(sorted$values, own), tch_searchsorted(sorted$values, own, TRUE))
+  found <- expand_ranges(
+    tch_searchsorted(sorted$values, own), tch_searchsorted(sorted$values, own, TRUE)
+  )
   coordinates <- coordinates_of(
     list(keys = take_at(entries$keys, found$ranges), size = entries$size)
   )
   coordinates[[dim]] <- take_at(sorted$indices, found$positions) - 1L
-  coalesced(keys_from(coordinates, size), take_at(entries$values, found$ranges), size)
+  coalesce_entries(keys_from(coordinates, size), take_at(entries$values, found$ranges), size)
 }
 
 without_dims <- function(x, is_dropped) {

@@ -3,21 +3,21 @@
 sparse_operator <- function(symbol, x, y) {
   check_recycling(x, y)
   kind <- switch(symbol, "*" = "mul", "/" = "div", "")
-  elementwise(function(x, y) .Call(C_operator, symbol, x, y), list(x, y), kind)
+  apply_to_entries(function(x, y) .Call(C_operator, symbol, x, y), list(x, y), kind)
 }
 
 sparse_apply <- function(op, ...) {
   if (endsWith(op, "_")) refuse_sparse(why = "A sparse tensor cannot be changed in place.")
-  elementwise(function(...) .External(C_apply, op, ...), list(...), op)
+  apply_to_entries(function(...) .External(C_apply, op, ...), list(...), op)
 }
 
 # `f` is the operation on dense tensors.
-elementwise <- function(f, operands, kind) {
+apply_to_entries <- function(f, operands, kind) {
   are_sparse <- vapply(operands, is_sparse, NA)
   others <- operands[!are_sparse]
   is_scaling <- length(others) == 1 && (kind == "mul" || kind == "div" && are_sparse[1])
   if (is_scaling && (length(others[[1]]) != 1 || is_tensor(others[[1]]))) {
-    return(scaled(f, operands, which(are_sparse), kind))
+    return(scale_entries(f, operands, which(are_sparse), kind))
   }
   is_number <- function(x) length(x) == 1 && !requires_grad(x) && is.null(dim(x))
   if (!all(vapply(others, is_number, NA))) {
@@ -69,7 +69,7 @@ comparable_values <- function(x, y) {
 
 # Multiplies or divides the sparse operand, the one `at` that place, by a dense tensor. The dense
 # one is read only where the sparse one has entries.
-scaled <- function(f, operands, at, kind) {
+scale_entries <- function(f, operands, at, kind) {
   entries <- entries_of(operands[[at]])
   check_on_cpu(device_of(operands[[3 - at]]))
   dense <- as_operands(list(entries$values, operands[[3 - at]]), "other")[[2]]
@@ -77,7 +77,7 @@ scaled <- function(f, operands, at, kind) {
   if (!identical(broadcast_shape(list(entries$size, shape)), entries$size)) {
     abort("shape", "Shape ", shape_text(shape), " does not broadcast to the sparse tensor's.")
   }
-  if (kind == "div" && !all(tch_gt(tch_abs(cast(dense, "float64")), 0))) {
+  if (kind == "div" && !all(tch_gt(tch_abs(cast_tensor(dense, "float64")), 0))) {
     refuse_sparse(why = "The divisor has a zero or NaN, which would make the sparse tensor dense.")
   }
   if (kind == "mul" && !all(tch_isfinite(dense))) {
@@ -101,11 +101,11 @@ sparse_reduce <- function(kind, input, dim, keepdim, ...) {
   # The dense reduction says what the dtype is. Floats are summed in float64.
   dtype <- dtype_of(.External(C_operate, kind, entries$values[0], NULL, keepdim, ...))
   wide <- if (is_float_dtype(dtype)) "float64" else if (dtype == "bool") "bool" else "int64"
-  values <- if (kind == "any") tch_ne(entries$values, 0L) else cast(entries$values, wide)
+  values <- if (kind == "any") tch_ne(entries$values, 0L) else cast_tensor(entries$values, wide)
   count <- if (kind == "mean") prod(size[!is_kept]) else 1
   finish <- function(totals) wrap_to(if (count != 1) totals / count else totals, dtype)
   shape <- if (keepdim) replace(size, !is_kept, 1) else size[is_kept]
-  if (!any(is_kept)) return(reshaped(finish(tch_sum(values)), shape))
+  if (!any(is_kept)) return(reshape_tensor(finish(tch_sum(values)), shape))
   if (count == 0 && prod(shape) > 0) refuse_sparse(why = "The mean of no values is NaN, not 0.")
   keys <- keys_from(coordinates_of(entries)[is_kept], size[is_kept])
   totals <- .External(C_operate, "coalesce", keys, values)
@@ -122,10 +122,12 @@ sparse_product <- function(x, y, as_in_r) {
     refuse_sparse(why = "A sparse product takes matrices and vectors only.")
   }
   sizes <- .Call(C_product_shapes, shapes[[1]], shapes[[2]], as_in_r)
-  matrices <- Map(function(x, size) if (ndim_of(x) == 2) x else reshaped(x, size), operands, sizes)
+  matrices <- Map(
+    function(x, size) if (ndim_of(x) == 2) x else reshape_tensor(x, size), operands, sizes
+  )
   multiply <- if (is_sparse(x) && is_sparse(y)) multiply_entries else multiply_by_dense
   product <- multiply(matrices[[1]], matrices[[2]])
-  if (as_in_r || all(ranks == 2)) product else reshaped(product, dim(product)[ranks == 2])
+  if (as_in_r || all(ranks == 2)) product else reshape_tensor(product, dim(product)[ranks == 2])
 }
 
 multiply_by_dense <- function(x, y) {
@@ -146,13 +148,15 @@ multiply_entries <- function(x, y) {
   size <- check_sparse_size(c(left$size[1], right$size[2]))
   at <- coordinates_of(left)
   find_start <- function(rows) tch_searchsorted(right$keys, tch_mul(rows, size[2]))
-  pairs <- spread(find_start(at[[2]]), find_start(at[[2]] + 1L))
+  pairs <- expand_ranges(find_start(at[[2]]), find_start(at[[2]] + 1L))
   of_left <- function(x) tch_index_select(x, 1, pairs$ranges)
   of_right <- function(x) tch_index_select(x, 1, pairs$positions)
   keys <- keys_from(list(of_left(at[[1]]), of_right(coordinates_of(right)[[2]])), size)
-  terms <- tch_mul(of_left(widened(left$values)), of_right(widened(right$values)))
+  terms <- tch_mul(of_left(upcast_half(left$values)), of_right(upcast_half(right$values)))
   dtype <- dtype_of(tch_matmul(left$values[0], right$values[0]))
-  product <- coalesced(keys, if (is_logical(terms)) cast(terms, dtype) else terms, size)
+  product <- coalesce_entries(
+    keys, if (is_logical(terms)) cast_tensor(terms, dtype) else terms, size
+  )
   with_values(product, wrap_to(state_of(product)$values, dtype))
 }
 
@@ -160,8 +164,8 @@ multiply_entries <- function(x, y) {
 sparse_loss <- function(loss, input, target, reduction) {
   if (!is_sparse(input) || !is_sparse(target)) refuse_sparse()
   gaps <- tch_sub(input, target)
-  losses <- loss(widened(gaps))
+  losses <- loss(upcast_half(gaps))
   reduction <- check_choice(reduction, c("mean", "sum", "none"), "reduction")
   result <- switch(reduction, mean = tch_mean(losses), sum = tch_sum(losses), losses)
-  if (is_float(gaps)) cast(result, dtype_of(gaps)) else result
+  if (is_float(gaps)) cast_tensor(result, dtype_of(gaps)) else result
 }

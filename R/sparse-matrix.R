@@ -7,7 +7,7 @@ is_sparse_matrix <- function(x) {
 
 # The values of a sparse Matrix. A pattern matrix stores none, and its entries are TRUE.
 slot_values <- function(x, dtype) {
-  cast(if (methods::.hasSlot(x, "x")) x@x else rep(TRUE, length(x@i)), dtype)
+  cast_tensor(if (methods::.hasSlot(x, "x")) x@x else rep(TRUE, length(x@i)), dtype)
 }
 
 from_sparse_matrix <- function(x, dtype) {
@@ -18,7 +18,7 @@ from_sparse_matrix <- function(x, dtype) {
   # The columns of the transpose are our rows, in order.
   x <- Matrix::t(methods::as(methods::as(x, "CsparseMatrix"), "generalMatrix"))
   rows <- tensor(rep.int(seq_len(size[1]) - 1L, diff(x@p)))
-  coalesced(rows * size[2] + tensor(x@i), slot_values(x, dtype), size)
+  coalesce_entries(rows * size[2] + tensor(x@i), slot_values(x, dtype), size)
 }
 
 #' @rdname tch_sparse
@@ -30,7 +30,7 @@ tch_to_dgcmatrix <- function(input) {
     abort("shape", "A dgCMatrix has under 2^31 rows, columns and entries. Use `$indices()`.")
   }
   entries <- with_no_grad(entries_of(t(input)))
-  coordinates <- lapply(coordinates_of(entries), function(x) as.vector(cast(x, "int32")))
+  coordinates <- lapply(coordinates_of(entries), function(x) as.vector(cast_tensor(x, "int32")))
   methods::new(methods::getClass("dgCMatrix", where = asNamespace("Matrix")),
     i = coordinates[[2]], p = c(0L, cumsum(tabulate(coordinates[[1]] + 1L, ncol(input)))),
     x = as.double(entries$values), Dim = dim(input)

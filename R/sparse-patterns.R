@@ -5,7 +5,7 @@ known_patterns <- new.env(parent = emptyenv())
 # The list that `make(keys, n)` gives, which is kept for the last 12 patterns and `kind`s. Its
 # tensors are constants of a plan, as the keys of a sparse tensor are.
 recall_pattern <- function(kind, keys, n, make) {
-  unrecorded({
+  without_recording({
     is_same <- function(known) known$kind == kind && known$n == n && tch_equal(known$keys, keys)
     all <- known_patterns$all
     at <- Position(is_same, all)
@@ -47,11 +47,11 @@ lay_out_pattern <- function(keys, n) {
 square_of <- function(x, arg = "input") {
   entries <- entries_of(x)
   if (length(entries$size) != 2 || diff(entries$size) != 0) {
-    abort("shape", "`", arg, "` must be one square matrix, not ", describe(x), ".")
+    abort("shape", "`", arg, "` must be one square matrix, not ", describe_value(x), ".")
   }
   if (is_complex(entries$values)) refuse_sparse(why = "A complex sparse matrix has no factor.")
   square <- recall_pattern("layout", entries$keys, entries$size[1], lay_out_pattern)
-  values <- cast(entries$values, "float64")
+  values <- cast_tensor(entries$values, "float64")
   if (!is.null(square$given)) {
     values <- tch_scatter(full_beside(values, length(square$keys), 0), 1, square$given, values)
   }

@@ -84,13 +84,16 @@ state_of <- function(x) {
 # the default while a function is recorded, which must leave its inputs alone.
 entries_of <- function(x, keeps = !is_taping() && !is_graphing()) {
   if (!is_sparse(x)) {
-    abort("argument", "`input` must be a sparse tensor, not ", describe(x), ". Use `$to_sparse()`.")
+    abort(
+      "argument", "`input` must be a sparse tensor, not ", describe_value(x),
+      ". Use `$to_sparse()`."
+    )
   }
   state <- state_of(x)
   if (state$transposed) {
     # Whether the values have a history was settled when the transpose was asked for. The sorting
     # passes that on in any mode.
-    sorted <- with_recording(TRUE, state_of(rearranged(state, 2:1)))
+    sorted <- with_recording(TRUE, state_of(permute_entries(state, 2:1)))
     if (!keeps) return(sorted)
     list2env(as.list(sorted), state)
   }
@@ -98,7 +101,7 @@ entries_of <- function(x, keeps = !is_taping() && !is_graphing()) {
 }
 
 # Makes a sparse tensor from keys in any order, and sums the values of repeated keys.
-coalesced <- function(keys, values, size) {
+coalesce_entries <- function(keys, values, size) {
   merged <- .External(C_operate, "coalesce", keys, values)
   new_sparse(merged$keys, merged$values, size)
 }
@@ -147,13 +150,13 @@ tch_sparse_coo_tensor <- function(indices, values, size = NULL, dtype = NULL, de
                                   requires_grad = FALSE) {
   check_on_cpu(device)
   if (is.character(values)) abort("dtype", "`values` must be a tensor or numbers, not text.")
-  values <- check_ndim(cast(values, dtype, device), 1, "values")
+  values <- check_ndim(cast_tensor(values, dtype, device), 1, "values")
   if (is_tensor(indices) || is.atomic(indices)) {
     if (is.null(dim(indices)) && length(size) <= 1 && length(indices) > 0) indices <- t(indices)
   }
   size <- if (is.null(size)) rep(-1, min(NROW(indices), 17)) else check_sparse_size(size)
   # A plan has one pattern, and checks that the indices are those that gave it.
-  if (is_tensor(indices) && is_taping()) indices <- read(indices)
+  if (is_tensor(indices) && is_taping()) indices <- read_as_r(indices)
   found <- .External(C_operate, "sparse_keys", indices, size)
   if (length(found$keys) != length(values)) {
     abort(
@@ -164,7 +167,9 @@ tch_sparse_coo_tensor <- function(indices, values, size = NULL, dtype = NULL, de
   # Sorting takes several times the memory of its result, in sizes that little else would reuse. So
   # that memory is given back.
   if (length(values) > 2^22) on.exit(tch_empty_cache())
-  constructed(NULL, requires_grad, coalesced(found$keys, values, as.vector(found$size)))
+  check_and_construct(
+    NULL, requires_grad, coalesce_entries(found$keys, values, as.vector(found$size))
+  )
 }
 
 sparse_zeros <- function(size, dtype, device) {
@@ -186,7 +191,7 @@ tch_to_sparse <- function(input) {
   # A column-major tensor is searched in the order of its memory, so that a matrix from R is not
   # copied.
   if (ndim_of(input) > 1 && .Call(C_is_column_major, input)) {
-    return(rearranged(entries_of(tch_to_sparse(aperm(input))), rev(seq_len(ndim_of(input)))))
+    return(permute_entries(entries_of(tch_to_sparse(aperm(input))), rev(seq_len(ndim_of(input)))))
   }
   keys <- .External(C_operate, "nonzero", input)
   new_sparse(keys, tch_index_select(tch_flatten(input), 1, keys + 1L), input_shape(input))
@@ -198,7 +203,7 @@ tch_to_dense <- function(input) {
   if (!is_sparse(input)) return(tch_clone(input))
   entries <- entries_of(input)
   dense <- full_beside(entries$values, prod(entries$size), 0)
-  reshaped(tch_scatter_(dense, 1, entries$keys + 1L, entries$values), entries$size)
+  reshape_tensor(tch_scatter_(dense, 1, entries$keys + 1L, entries$values), entries$size)
 }
 
 #' @rdname tch_sparse

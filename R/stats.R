@@ -25,24 +25,26 @@ tch_cdist <- function(x1, x2, p = 2) {
     abort("shape", "`x1` has ", sizes[[1]][2], " columns and `x2` has ", sizes[[2]][2], ".")
   }
   batch <- broadcast_shape(lapply(points, function(x) utils::head(shape_of(x), -2)))
-  dtype <- promoted(lapply(points, float_dtype_of))
+  dtype <- promote_dtypes(lapply(points, float_dtype_of))
   points <- lapply(points, wide_float)
-  points <- lapply(points, cast, promoted_dtype(points))
+  points <- lapply(points, cast_tensor, promoted_dtype(points))
   if (check_tolerance(p, "p") == 2 || sizes[[1]][2] == 0) {
-    return(cast(.External(C_operate, "distances", points[[1]], points[[2]]), dtype))
+    return(cast_tensor(.External(C_operate, "distances", points[[1]], points[[2]]), dtype))
   }
   # The rows of `x1` are taken in parts, so that only a few million differences are in memory at a
   # time.
   rows <- max(2^22 %/% max(prod(batch, sizes[[2]]), 1), 1)
   tch_cat(dim = -2, lapply(tch_split(points[[1]], rows, -2), function(part) {
-    cast(tch_norm(tch_sub(tch_unsqueeze(part, -2), tch_unsqueeze(points[[2]], -3)), p, -1), dtype)
+    cast_tensor(
+      tch_norm(tch_sub(tch_unsqueeze(part, -2), tch_unsqueeze(points[[2]], -3)), p, -1), dtype
+    )
   }))
 }
 
 check_weights <- function(weights, x, arg) {
   count <- ncol(x)
   if (is.null(weights)) return(full_beside(x, count, 1))
-  weights <- check_ndim(beside(x, cast(weights, "float64"), weights), 1, arg)
+  weights <- check_ndim(move_beside(x, cast_tensor(weights, "float64"), weights), 1, arg)
   if (length(weights) != count || !all(weights >= 0)) {
     abort("value", "`", arg, "` must hold ", count_text(count), " weights, none negative.")
   }
@@ -50,9 +52,9 @@ check_weights <- function(weights, x, arg) {
 }
 
 # Gives the covariances in float64, and as a matrix even for one variable.
-covariance <- function(input, correction = 1, fweights = NULL, aweights = NULL) {
-  x <- cast(input, "float64")
-  x <- if (ndim_of(x) < 2) reshaped(x, c(1, length(x))) else check_ndim(x, 2, "input")
+compute_covariance <- function(input, correction = 1, fweights = NULL, aweights = NULL) {
+  x <- cast_tensor(input, "float64")
+  x <- if (ndim_of(x) < 2) reshape_tensor(x, c(1, length(x))) else check_ndim(x, 2, "input")
   importance <- check_weights(aweights, x, "aweights")
   weights <- check_weights(fweights, x, "fweights") * importance
   total <- tch_sum(weights)
@@ -62,22 +64,22 @@ covariance <- function(input, correction = 1, fweights = NULL, aweights = NULL) 
 }
 
 like_input <- function(result, input) {
-  cast(tch_squeeze(result), dtype_of(as_float(as_tensor(input))))
+  cast_tensor(tch_squeeze(result), dtype_of(as_float(as_tensor(input))))
 }
 
 #' @rdname tch_cdist
 #' @export
 tch_cov <- function(input, correction = 1, fweights = NULL, aweights = NULL) {
-  like_input(covariance(input, correction, fweights, aweights), input)
+  like_input(compute_covariance(input, correction, fweights, aweights), input)
 }
 
 #' @rdname tch_cdist
 #' @export
 tch_corrcoef <- function(input) {
-  x <- cast(input, "float64")
+  x <- cast_tensor(input, "float64")
   # Correlations do not depend on scale, but the products on the way to them could overflow.
   if (length(x) > 0) x <- tch_div(x, power_of_two_below(tch_norm(tch_detach(x), Inf, -1, TRUE)))
-  products <- covariance(x)
+  products <- compute_covariance(x)
   spread <- sqrt(tch_diag(products))
   like_input(tch_clamp(products / tch_outer(spread, spread), -1, 1), input)
 }

@@ -37,7 +37,7 @@ tch_stft <- function(input, n_fft, hop_length = NULL, win_length = NULL, window 
   }
   if (center) x <- tch_pad(x, c(margin, margin), pad_mode)
   frames <- tch_unfold(x, -1, n_fft, check_whole(hop_length %||% (n_fft %/% 4), "hop_length", 1))
-  frames <- tch_mul(widened(frames), frame_window(x, window, win_length %||% n_fft, n_fft))
+  frames <- tch_mul(upcast_half(frames), frame_window(x, window, win_length %||% n_fft, n_fft))
   is_half <- check_flag(onesided %||% !is_complex(frames), "onesided")
   norm <- if (check_flag(normalized, "normalized")) "ortho"
   spectra <- tch_clone(swap_last(along_one(frames, NULL, -1, norm, FALSE, is_half)))
@@ -48,7 +48,9 @@ frame_window <- function(x, window, length, n_fft) {
   length <- check_whole(length, "win_length", 1, n_fft)
   window <- as_operands(list(x, window %||% full_beside(x, length, TRUE, "bool")), "window")[[2]]
   if (!identical(input_shape(window), length)) {
-    abort("shape", "`window` must be a vector of length ", length, ", not ", describe(window), ".")
+    abort(
+      "shape", "`window` must be a vector of length ", length, ", not ", describe_value(window), "."
+    )
   }
   before <- (n_fft - length) %/% 2
   tch_pad(window, c(before, n_fft - length - before))

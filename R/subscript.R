@@ -70,7 +70,7 @@ with_last_as_value <- function(replace, x, ...) {
   if (missing(value)) return(with_last_as_value(`[<-`, x, ...))
   subscripts <- subscripts_of(...)
   if (!has_names(x)) return(.External(C_operate, "subassign", x, value, subscripts))
-  named_as(.External(C_operate, "subassign", x, value, positional(x, subscripts)), x)
+  named_as(.External(C_operate, "subassign", x, value, names_to_positions(x, subscripts)), x)
 }
 
 # As in base R, TRUE counts as 1, and a negative number can only choose the other of two elements.
@@ -84,7 +84,7 @@ single_subscript <- function(subscript, size) {
 
 single_subscripts <- function(x, subscripts) {
   shape <- shape_of(x)
-  if (has_names(x)) subscripts <- positional(x, subscripts)
+  if (has_names(x)) subscripts <- names_to_positions(x, subscripts)
   sizes <- if (length(subscripts) <= 1) prod(shape) else shape
   positions <- list()
   for (k in seq_len(max(length(subscripts), 1))) {
@@ -103,7 +103,9 @@ single_subscripts <- function(x, subscripts) {
 #' @export
 `[[<-.ctensor` <- function(x, ..., value) {
   if (missing(value)) return(with_last_as_value(`[[<-`, x, ...))
-  if (length(value) != 1) abort("shape", "`value` must be one number, not ", describe(value), ".")
+  if (length(value) != 1) {
+    abort("shape", "`value` must be one number, not ", describe_value(value), ".")
+  }
   subscripts <- single_subscripts(x, subscripts_of(...))
   named_like(.External(C_operate, "subassign", x, value, subscripts), x)
 }

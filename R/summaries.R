@@ -25,12 +25,12 @@ as_tensors <- function(values) {
   floats <- Filter(is_inexact, values[is_given])
   dtype <- if (length(floats) > 0) promoted_dtype(floats)
   if (!is.null(dtype) && any(vapply(values, is.complex, NA))) {
-    dtype <- promoted(c(dtype, "complex64"))
+    dtype <- promote_dtypes(c(dtype, "complex64"))
   }
   device <- device_among(values)
   values[!is_given] <- lapply(values[!is_given], function(x) {
     if (is.null(x)) return(NULL)
-    cast(narrow_to(x, if (is.character(x)) "float32" else dtype, "..."), NULL, device)
+    cast_tensor(narrow_to(x, if (is.character(x)) "float32" else dtype, "..."), NULL, device)
   })
   Filter(Negate(is.null), values)
 }
@@ -60,8 +60,8 @@ summarise_extreme <- function(generic, values, na_rm) {
     return(full_beside(as_float(values[[1]]), integer(), neutral))
   }
   parts <- lapply(values[!is_empty], function(x) {
-    if (is_logical(x)) x <- cast(x, "int32")
-    extreme(generic, if (na_rm) replace_na(x, neutral) else x, NULL, FALSE)
+    if (is_logical(x)) x <- cast_tensor(x, "int32")
+    find_extreme(generic, if (na_rm) replace_na(x, neutral) else x, NULL, FALSE)
   })
   result <- Reduce(if (generic == "max") tch_maximum else tch_minimum, parts)
   if (na_rm || !is_float(result)) return(result)
@@ -93,11 +93,15 @@ summarise_total <- function(generic, values, na_rm) {
     .External(C_operate, generic, x, NULL, FALSE, widest_dtype(x))
   })
   total <- Reduce(if (generic == "sum") `+` else `*`, totals)
-  dtype <- promoted(lapply(values, function(x) {
+  dtype <- promote_dtypes(lapply(values, function(x) {
     if (generic == "sum" || is_inexact(x)) dtype_of(x) else tch_get_default_dtype()
   }))
   if (!is_inexact(total)) return(total)
-  if (any(vapply(values, is_inexact, NA))) cast(total, dtype) else narrow_to(total, dtype, "prod()")
+  if (any(vapply(values, is_inexact, NA))) {
+    cast_tensor(total, dtype)
+  } else {
+    narrow_to(total, dtype, "prod()")
+  }
 }
 
 summarise_values <- function(generic, values, na_rm) {

@@ -100,7 +100,7 @@ function_arguments <- function(f, arguments) {
   is_function <- vapply(arguments, is.function, NA)
   if (!any(is_function)) return()
   tags <- names(arguments) %||% character(length(arguments))
-  parameters <- c(names(formals(unwrapped(f))), "...")
+  parameters <- c(names(formals(unwrap_function(f))), "...")
   leading <- seq_len(min(match("...", parameters) - 1, length(tags)))
   tags[leading] <- ifelse(tags[leading] == "", parameters[leading], tags[leading])
   tags[is_function]

@@ -46,22 +46,22 @@ tensor <- function(x, dtype = NULL, layout = NULL, device = NULL, requires_grad 
     return(with_names_of(tensor(x, dtype, layout, device, requires_grad), x))
   }
   if (is.null(layout) && !is.object(x)) {
-    return(constructed(NULL, requires_grad, cast(x, dtype, device)))
+    return(check_and_construct(NULL, requires_grad, cast_tensor(x, dtype, device)))
   }
-  constructed(NULL, requires_grad, converted(x, dtype, layout, device))
+  check_and_construct(NULL, requires_grad, convert_input(x, dtype, layout, device))
 }
 
-converted <- function(x, dtype, layout, device) {
+convert_input <- function(x, dtype, layout, device) {
   is_matrix <- is_sparse_matrix(x)
   is_wanted <- wants_sparse(layout, is_matrix || is_sparse(x))
   if (is_wanted) check_on_cpu(device)
   x <- if (is_matrix) from_sparse_matrix(x, dtype) else x
   if (is_tensor(x)) {
     refuse_if_watched(x, "copied by `tensor()` without its gradient")
-    x <- untracked(x)
+    x <- without_history(x)
   }
   if (is_sparse(x) && !is_wanted) x <- tch_to_dense(x)
-  x <- cast(x, dtype, device)
+  x <- cast_tensor(x, dtype, device)
   if (is_wanted) tch_to_sparse(x) else x
 }
 
@@ -84,9 +84,9 @@ holds_tensor <- function(x) .Call(C_holds_tensor, x)
 
 as_tensor <- function(x, arg = "input") if (is_tensor(x)) x else .Call(C_as_tensor, x, arg)
 
-untracked <- function(x) if (requires_grad(x)) with_no_grad(tch_clone(x)) else x
+without_history <- function(x) if (requires_grad(x)) with_no_grad(tch_clone(x)) else x
 
-cast <- function(x, dtype, device = NULL) .External(C_operate, "tensor", device, dtype, x)
+cast_tensor <- function(x, dtype, device = NULL) .External(C_operate, "tensor", device, dtype, x)
 
 # A cast to a float dtype that the user has not asked for. It is an error if a finite value would
 # become infinite, or if float32 would round an integer.
@@ -97,7 +97,7 @@ wrap_to <- function(x, dtype) .External(C_operate, "wrapping_cast", x, dtype)
 
 # Gives the new tensor `x` of a factory, with `requires_grad` set. `x` is evaluated only after
 # `layout` has been checked.
-constructed <- function(layout, requires_grad, x) {
+check_and_construct <- function(layout, requires_grad, x) {
   if (!is.null(layout) && wants_sparse(layout)) {
     abort(
       "unsupported", "This factory has no sparse form, because its values are not mostly zeros.\n",
@@ -125,7 +125,7 @@ plain_values <- function(x, arg) {
   }
   abort(
     if (is.null(x)) "argument" else "dtype",
-    "`", arg, "` must be a tensor or hold numbers, not ", describe(x), ".", advice
+    "`", arg, "` must be a tensor or hold numbers, not ", describe_value(x), ".", advice
   )
 }
 

@@ -97,16 +97,25 @@ call_by_names <- function(f, arguments) {
 check_mapped_dims <- function(dims, arg) {
   for (dim in list_leaves(dims)) {
     if (!is.null(dim) && (is.object(dim) || !is.numeric(dim))) {
-      abort("argument", "`", arg, "` must hold dimension numbers or NULL, not ", describe(dim), ".")
+      abort(
+        "argument", "`", arg, "` must hold dimension numbers or NULL, not ", describe_value(dim),
+        "."
+      )
     }
   }
 }
 
 check_case_result <- function(y) {
   if (is_sparse(y) || !is_tensor(y) && !is.numeric(y) && !is.logical(y)) {
-    abort("argument", "`f` must return dense tensors or lists of them, not ", describe(y), ".")
+    abort(
+      "argument", "`f` must return dense tensors or lists of them, not ", describe_value(y), "."
+    )
   }
-  if (is_tensor(y)) bare(y) else reshaped(tensor(y, if (is.double(y)) "float64"), plain_shape(y))
+  if (is_tensor(y)) {
+    without_names(y)
+  } else {
+    reshape_tensor(tensor(y, if (is.double(y)) "float64"), plain_shape(y))
+  }
 }
 
 plain_shape <- function(y) dim(y) %||% length(y)[length(y) != 1]
@@ -122,7 +131,8 @@ check_batches <- function(batches) {
 move_to_front <- function(x, dim) {
   if (!is_tensor(x) || is_sparse(x) || ndim_of(x) == 0) {
     abort(
-      "argument", "A mapped argument must be a dense tensor with dimensions, not ", describe(x),
+      "argument", "A mapped argument must be a dense tensor with dimensions, not ",
+      describe_value(x),
       ".\nUse `tensor()`, or give it `NULL` in `in_dims`."
     )
   }

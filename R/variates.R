@@ -23,15 +23,16 @@
 #' tch_rgamma(3, shape = 2, rate = 0.5)
 #' tch_empty(3)$exponential_(2)
 #' @export
-tch_poisson <- function(input) variates("poisson", list(input = input))
+tch_poisson <- function(input) draw_variates("poisson", list(input = input))
 
 #' @rdname tch_poisson
 #' @export
-tch_binomial <- function(count, prob) variates("binomial", list(count = count, prob = prob))
+tch_binomial <- function(count, prob) draw_variates("binomial", list(count = count, prob = prob))
 
 # Draws from a distribution. `finish(draws, ...)` gets the draws in float64, and the parameters, and
 # gives the result.
-variates <- function(distribution, parameters, size = NULL, finish = function(draws, ...) draws) {
+draw_variates <- function(distribution, parameters, size = NULL,
+                          finish = function(draws, ...) draws) {
   device <- device_among(parameters)
   given <- widened_arguments(parameters, function(x) {
     if (is_tensor(x)) x else tch_full(integer(), x, "float64", device = device)
@@ -39,24 +40,24 @@ variates <- function(distribution, parameters, size = NULL, finish = function(dr
   x <- unname(given[seq_along(parameters)])
   if (!is_tensor(parameters[[1]]) && length(x[[1]]) == 1 && !is.null(size)) x[[1]] <- x[[1]][[1]]
   size <- size %||% broadcast_shape(lapply(x, shape_of))
-  shapes <- lapply(x[c(1, if (distribution %in% c("beta", "binomial")) 2 else 1)], untracked)
+  shapes <- lapply(x[c(1, if (distribution %in% c("beta", "binomial")) 2 else 1)], without_history)
   draws <- .External(
     C_operate, "variates", distribution, shapes[[1]], shapes[[2]], size, "float64", NULL
   )
-  cast(do.call(finish, c(list(draws), x)), given$dtype)
+  cast_tensor(do.call(finish, c(list(draws), x)), given$dtype)
 }
 
 # Gives `draws` the gradient by the parameters in `...` that keeps their probability the same.
 # `tail` and `density` are the distribution function and the density. The logarithm of the smaller
 # tail is used.
-reparameterised <- function(draws, tail, density, ...) {
+attach_draw_gradient <- function(draws, tail, density, ...) {
   if (!is_recording() || !any(vapply(list(...), requires_grad, NA))) return(draws)
   lower <- tail(draws, ..., log.p = TRUE)
   upper <- tail(draws, ..., lower.tail = FALSE, log.p = TRUE)
   is_low <- tch_lt(lower, upper)
   smaller <- tch_where(is_low, lower, upper)
-  slope <- untracked(exp(smaller - density(draws, ..., log = TRUE)))
-  change <- (smaller - untracked(smaller)) * tch_where(is_low, -slope, slope)
+  slope <- without_history(exp(smaller - density(draws, ..., log = TRUE)))
+  change <- (smaller - without_history(smaller)) * tch_where(is_low, -slope, slope)
   draws + tch_where(tch_isfinite(change), change, 0)
 }
 
@@ -65,9 +66,9 @@ reparameterised <- function(draws, tail, density, ...) {
 tch_rgamma <- function(n, shape, rate = 1, scale = 1 / rate) {
   last <- gamma_scale(!missing(rate), !missing(scale), rate, scale)
   parameters <- c(list(shape = shape), last$given)
-  variates("gamma", parameters, size_from(n), function(draws, shape, given) {
+  draw_variates("gamma", parameters, size_from(n), function(draws, shape, given) {
     if (!all(given > 0 & given < Inf)) abort("value", "`rate` and `scale` must be positive.")
-    draws <- reparameterised(draws, tch_pgamma, tch_dgamma, shape)
+    draws <- attach_draw_gradient(draws, tch_pgamma, tch_dgamma, shape)
     given <- tch_expand(given, shape_of(draws))
     if (names(last$given) == "rate") draws / given else draws * given
   })
@@ -76,8 +77,8 @@ tch_rgamma <- function(n, shape, rate = 1, scale = 1 / rate) {
 #' @rdname tch_poisson
 #' @export
 tch_rbeta <- function(n, shape1, shape2) {
-  variates("beta", list(shape1 = shape1, shape2 = shape2), size_from(n), function(draws, ...) {
-    reparameterised(draws, tch_pbeta, tch_dbeta, ...)
+  draw_variates("beta", list(shape1 = shape1, shape2 = shape2), size_from(n), function(draws, ...) {
+    attach_draw_gradient(draws, tch_pbeta, tch_dbeta, ...)
   })
 }
 
@@ -119,6 +120,6 @@ tch_cauchy_ <- function(input, median = 0, sigma = 1) {
 #' @rdname tch_poisson
 #' @export
 tch_bernoulli_ <- function(input, p = 0.5) {
-  p <- if (length(p) == 1) reshaped(as_index(p, "p"), integer()) else as_index(p, "p")
+  p <- if (length(p) == 1) reshape_tensor(as_index(p, "p"), integer()) else as_index(p, "p")
   tch_copy_(input, tch_bernoulli(tch_expand(p, shape_of(input)), device = device_of(input)))
 }

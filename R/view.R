@@ -40,7 +40,7 @@
 #' @name tch_views
 NULL
 
-reshaped <- function(input, size) .External(C_operate, "reshape", input, size)
+reshape_tensor <- function(input, size) .External(C_operate, "reshape", input, size)
 
 #' @rdname tch_views
 #' @export

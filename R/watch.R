@@ -5,7 +5,7 @@ watch <- new.env(parent = emptyenv())
 
 # Evaluates `code`, which reads the list `inputs`. Those are made to require grad.
 with_watch <- function(inputs, code) {
-  marks <- vapply(inputs, function(x) .Call(C_watch, trainable(x)), 0)
+  marks <- vapply(inputs, function(x) .Call(C_watch, trainable_values(x)), 0)
   outer <- watch$current
   on.exit(watch$current <- outer)
   # An inner watch leaves the parameters of the outer one watched.
@@ -37,7 +37,7 @@ with_refusals <- function(code) {
 raise_refusal <- function(error) if (is.null(watch$escape)) stop(error) else watch$escape(error)
 
 # Raises an error as `abort()` does, but past the handlers of the code that is watched or lifted.
-refuse <- function(cause, ..., call = user_call()) {
+refuse_past_handlers <- function(cause, ..., call = user_call()) {
   force(call)
   raise_refusal(tryCatch(abort(cause, ..., call = call), ctensor_error = identity))
 }
@@ -46,7 +46,7 @@ refuse <- function(cause, ..., call = user_call()) {
 is_inspecting <- function(frame, outermost = watch$current$frame) {
   harmless <- c(mget(setdiff(inspecting, "data.frame"), baseenv()), list(
     method_item, print.ctensor, format.ctensor, str.ctensor, summary.ctensor, plot.ctensor,
-    image.ctensor, as.character.ctensor, xtfrm.ctensor, comparable, all.equal.ctensor,
+    image.ctensor, as.character.ctensor, xtfrm.ctensor, as_comparable_array, all.equal.ctensor,
     summarise_truth, as.logical.ctensor
   ))
   parents <- sys.parents()
@@ -75,10 +75,10 @@ is_text_argument <- function(frame, parent, parents) {
 # Whatever reads the values of `x` without its gradient calls this, the C code too.
 refuse_if_watched <- function(x, action = "turned into R values") {
   if (is.null(watch$current) || !is_recording()) return()
-  if (.Call(C_watched, trainable(x))$mark < watch$current$from) return()
+  if (.Call(C_watched, trainable_values(x))$mark < watch$current$from) return()
   if (is_inspecting(sys.nframe())) return()
   call <- user_call()
-  refuse(
+  refuse_past_handlers(
     "gradient", "A tensor that depends on the parameters was ", action,
     ", so derivatives would miss that part.\n",
     "Compute with tensors throughout, or use `$detach()` or `$item()` where a constant is meant.",
@@ -93,11 +93,13 @@ refuse_if_remembered <- function(x, y) {
   if (is.null(watch$current) || !requires_grad(x) || !requires_grad(y)) return()
   marks <- range(.Call(C_watched, x)$mark, .Call(C_watched, y)$mark)
   is_kept <- marks[1] > 0 && marks[1] < watch$current$from && marks[2] >= watch$current$from
-  if (is_kept && isTRUE(all.equal(read(x), read(y), check.attributes = FALSE))) refuse_cache()
+  if (is_kept && isTRUE(all.equal(read_as_r(x), read_as_r(y), check.attributes = FALSE))) {
+    refuse_cache()
+  }
 }
 
 refuse_cache <- function() {
-  refuse(
+  refuse_past_handlers(
     "unsupported", "The function looks for its parameters among those of earlier calls, and ",
     "what it has kept from then has no derivative now.\nTake the cache out of the function.",
     call = NULL
@@ -109,7 +111,7 @@ refuse_cache <- function() {
 # one float64 parameter is float32. Half precision is only used on purpose, so parameters whose
 # `dtype` is float32 may pass through it.
 refuse_if_narrowed <- function(y, dtype) {
-  path <- .Call(C_watched, trainable(y))
+  path <- .Call(C_watched, trainable_values(y))
   is_coarse <- dtype_info$precision[[path$narrowest]] > dtype_info$precision[["float64"]]
   if (path$mark > 0 && dtype == "float64" && is_coarse) {
     abort(

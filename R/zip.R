@@ -17,7 +17,7 @@ copy_bytes <- function(path, to, count = file.size(path), skipped = 0) {
 
 # Compresses a file with gzip, since a gzip file has what a zip archive needs: after 10 bytes a
 # deflated stream, and then its checksum.
-deflated <- function(path, to, level) {
+deflate_file <- function(path, to, level) {
   with_connection(gzfile(to, "wb", compression = level), function(gz) copy_bytes(path, gz))
   list(path = to, skipped = 10, size = file.size(to) - 18, checksum = last_bytes(to, 8)[1:4])
 }
@@ -134,5 +134,5 @@ extract_member <- function(path, member, to, spare) {
       with_connection(gzfile(spare, "rb"), function(from) pass_bytes(from, out, member$whole))
     })
   }
-  identical(deflated(to, spare, 0)$checksum, member$checksum)
+  identical(deflate_file(to, spare, 0)$checksum, member$checksum)
 }

@@ -60,7 +60,8 @@ checked there.
 \item The rounding of weights in \code{\link[=nn_quantize]{nn_quantize()}}. Its products and embeddings stay on the GPU.
 \item Quotients, powers and elementary functions of complex values, and Fourier transforms if there
 is no cuFFT.
-\item \code{\link[=tch_randperm]{tch_randperm()}}, \code{\link[=tch_multinomial]{tch_multinomial()}}, and gamma, beta, Poisson and binomial draws.
+\item \code{\link[=tch_ctc_loss]{tch_ctc_loss()}}, \code{\link[=tch_randperm]{tch_randperm()}}, \code{\link[=tch_multinomial]{tch_multinomial()}}, and gamma, beta, Poisson and binomial
+draws.
 \item \code{unique()} and \code{duplicated()}, and a subscript tensor that holds floats, zeros, negative
 numbers or coordinates.
 \item \code{\link[=tch_ctc_loss]{tch_ctc_loss()}}, and sparse Jacobians and Hessians, which stay on the CPU.

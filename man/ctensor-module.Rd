@@ -46,7 +46,8 @@ An element of a plain list has its name or its place as its key.
 \item \verb{$zero_grad(set_to_none = TRUE)} sets each parameter's \verb{$grad} to \code{NULL}, or else to zeros.
 \verb{$requires_grad_(FALSE)} freezes the parameters.
 \item \verb{$state_dict(prefix = "", keepvars = FALSE)} lists the parameters and buffers by key, as copies
-that later training leaves alone. They take no memory until then. \code{keepvars} gives no copies.
+that later training leaves alone. A copy takes no memory until the original changes.
+\code{keepvars = TRUE} gives the module's own tensors instead.
 \item \verb{$load_state_dict(state_dict, strict = TRUE)} copies values in, keeping the module's dtypes and
 devices. If keys are missing, extra or misshapen, the error names them all and nothing changes.
 \code{strict = FALSE} allows the first two, and gives \code{missing_keys} and \code{unexpected_keys}.

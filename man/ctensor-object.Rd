@@ -38,9 +38,9 @@ count the elements. \code{tch_clone()} gives a copy. \code{tch_eval()} finishes 
 put off, and returns \code{x} invisibly; nothing but timing needs it.
 }
 \description{
-A tensor has the S3 class \code{"ctensor"}. Every \code{tch_f(x, ...)} is also the method \code{x$f(...)}.
-Only names that end in \verb{_} change values in place, and the change shows through every variable
-that holds the tensor.
+A tensor has the S3 class \code{"ctensor"}. A function \code{tch_f(x, ...)} of a tensor \code{x} is also the
+method \code{x$f(...)}. Only names that end in \verb{_} change values in place, and the change shows
+through every variable that holds the tensor.
 }
 \section{Fields}{
 

@@ -15,45 +15,87 @@ The main exception is that two tensors of different shapes broadcast, as in PyTo
 runs along each row of a matrix, where base R runs it down the columns. Also, doubles become
 float32 unless you ask for float64. \code{vignette("differences", "ctensor")} lists the rest.
 }
-\section{Where to look}{
+\section{Tensors}{
 
+Start with \code{vignette("tensors", "ctensor")} and \code{vignette("indexing", "ctensor")}.
 \itemize{
 \item Making tensors: \code{\link[=tensor]{tensor()}}, \link{tch_factories}, \link{tch_sequences}, \link{tch_random}, \code{\link[=tch_poisson]{tch_poisson()}}.
 \item The object and its methods: \link{ctensor-object}. Back to R: \link{ctensor-conversion}.
 \item Printing: \code{\link[=print.ctensor]{print.ctensor()}}. Names: \link{ctensor-names}.
-\item R's operators and mathematical functions: \link{ctensor-operators}, \link{ctensor-summaries}.
+\item R's own functions: \link{ctensor-operators}, \link{ctensor-summaries}, \link{ctensor-indexing},
+\link{ctensor-arranging}, \link{ctensor-statistics}, \link{ctensor-algebra}, \code{\link[=plot.ctensor]{plot.ctensor()}}. For the others,
+see \code{vignette("differences", "ctensor")}.
 \item Elementwise: \link{tch_arithmetic}, \link{tch_exponential}, \link{tch_trigonometric}, \link{tch_special},
-\link{tch_activation}, \link{tch_rounding}, \link{tch_selection}, \link{tch_comparison}, \link{tch_logic},
-\code{\link[=tch_equal]{tch_equal()}}, \code{\link[=tch_fill_]{tch_fill_()}}.
-\item Reductions: \code{\link[=tch_sum]{tch_sum()}}, \code{\link[=tch_max]{tch_max()}}, \code{\link[=tch_var]{tch_var()}}, \code{\link[=tch_softmax]{tch_softmax()}}, \code{\link[=tch_nansum]{tch_nansum()}}.
-\item R's verbs: \link{ctensor-indexing}, \link{ctensor-arranging}, \link{ctensor-statistics}, \link{ctensor-algebra},
-\code{\link[=plot.ctensor]{plot.ctensor()}}. For the others, see \code{vignette("differences", "ctensor")}.
+\link{tch_rounding}, \link{tch_selection}, \link{tch_comparison}, \link{tch_logic}, \code{\link[=tch_equal]{tch_equal()}}, \code{\link[=tch_fill_]{tch_fill_()}}.
+\item Reductions: \code{\link[=tch_sum]{tch_sum()}}, \code{\link[=tch_max]{tch_max()}}, \code{\link[=tch_var]{tch_var()}}, \code{\link[=tch_softmax]{tch_softmax()}}, \code{\link[=tch_nansum]{tch_nansum()}},
+\code{\link[=tch_cumsum]{tch_cumsum()}}.
+\item Order and counts: \code{\link[=tch_sort]{tch_sort()}}, \code{\link[=tch_unique]{tch_unique()}}, \code{\link[=tch_histogram]{tch_histogram()}}.
 \item Shapes and elements: \link{tch_views}, \link{tch_joining}, \link{tch_indexing}, \code{\link[=tch_take]{tch_take()}}, \code{\link[=tch_tril]{tch_tril()}}.
-\item Order: \code{\link[=tch_sort]{tch_sort()}}, \code{\link[=tch_unique]{tch_unique()}}, \code{\link[=tch_histogram]{tch_histogram()}}, \code{\link[=tch_cumsum]{tch_cumsum()}}.
 \item Linear algebra: \code{\link[=tch_matmul]{tch_matmul()}}, \code{\link[=tch_einsum]{tch_einsum()}}, \code{\link[=tch_solve]{tch_solve()}}, \link{tch_decompositions},
-\code{\link[=tch_lu_factor]{tch_lu_factor()}}, \code{\link[=tch_matrix_exp]{tch_matrix_exp()}}, \code{\link[=tch_cdist]{tch_cdist()}}.
+\code{\link[=tch_lu_factor]{tch_lu_factor()}}, \code{\link[=tch_matrix_exp]{tch_matrix_exp()}}, \code{\link[=tch_cdist]{tch_cdist()}}, \code{\link[=tch_normalize]{tch_normalize()}}.
 \item Complex numbers and spectra: \link{ctensor-complex}, \code{\link[=tch_fft]{tch_fft()}}, \code{\link[=tch_stft]{tch_stft()}}.
-\item Gradients: \link{tch_autograd}, \code{\link[=tch_jacobian]{tch_jacobian()}}, \code{\link[=tch_function]{tch_function()}}, \code{\link[=tch_gradcheck]{tch_gradcheck()}},
-\code{\link[=tch_objective]{tch_objective()}}, \code{\link[=tch_jvp]{tch_jvp()}}. A function of one case for many: \code{\link[=tch_vmap]{tch_vmap()}}.
-\item Functions written in plain R: \code{\link[=tch_lift]{tch_lift()}}, \code{\link[=tch_mle]{tch_mle()}}, \code{\link[=tch_constrained]{tch_constrained()}},
-\code{\link[=confint.ctensor_mle]{confint.ctensor_mle()}}, \code{\link[=profile.ctensor_mle]{profile.ctensor_mle()}}, \code{\link[=anova.ctensor_mle]{anova.ctensor_mle()}}, \code{\link[=tch_derive]{tch_derive()}},
-\code{\link[=update.ctensor_mle]{update.ctensor_mle()}}, \code{\link[=tidy.ctensor_mle]{tidy.ctensor_mle()}}, \code{\link[=tch_sample]{tch_sample()}},
-\code{\link[=summary.ctensor_sample]{summary.ctensor_sample()}}, \code{\link[=as_draws.ctensor_sample]{as_draws.ctensor_sample()}}.
-\item Distributions: \link{tch_densities}, \link{tch_probabilities}, \code{\link[=tch_lbeta]{tch_lbeta()}}, and as objects \link{distr}.
+\item Sparse tensors: \link{tch_sparse}, \code{vignette("sparse", "ctensor")}.
+}
+}
+
+\section{Gradients and compiling}{
+
+See \code{vignette("autograd", "ctensor")} and \code{vignette("compile", "ctensor")}.
+\itemize{
+\item Gradients: \link{tch_autograd}, \code{\link[=tch_jacobian]{tch_jacobian()}}, \code{\link[=tch_jvp]{tch_jvp()}}, \code{\link[=tch_function]{tch_function()}},
+\code{\link[=tch_register_hook]{tch_register_hook()}}, \code{\link[=tch_gradcheck]{tch_gradcheck()}}.
+\item A function of one case for many: \code{\link[=tch_vmap]{tch_vmap()}}.
 \item Speed for small tensors and whole steps: \code{\link[=tch_compile]{tch_compile()}}.
-\item Images: \link{tch_convolution}, \link{tch_pooling}.
-\item Training: \link{tch_layers}, \link{tch_losses}, \link{tch_optimizers},
-\code{\link[=tch_lbfgs]{tch_lbfgs()}}, \link{lr_schedules}, \code{\link[=tch_register_hook]{tch_register_hook()}}, \code{\link[=tch_normalize]{tch_normalize()}}, \code{\link[=tch_interpolate]{tch_interpolate()}}.
-\item Networks: \code{\link[=nn_fit]{nn_fit()}}, \code{\link[=predict.ctensor_fit]{predict.ctensor_fit()}}, \code{\link[=nn_module]{nn_module()}}, \link{ctensor-module},
-\code{\link[=nn_sequential]{nn_sequential()}}, \link{nn_init}, \code{\link[=nn_quantize]{nn_quantize()}}.
+}
+}
+
+\section{Statistical models}{
+
+See \code{vignette("likelihoods", "ctensor")}, \code{vignette("random-effects", "ctensor")} and
+\code{vignette("sampling", "ctensor")}.
+\itemize{
+\item Derivatives of functions written in plain R: \code{\link[=tch_lift]{tch_lift()}}, \code{\link[=tch_objective]{tch_objective()}}.
+\item Maximum likelihood and mixed models: \code{\link[=tch_mle]{tch_mle()}}, \code{\link[=tch_constrained]{tch_constrained()}}, \code{\link[=confint.ctensor_mle]{confint.ctensor_mle()}},
+\code{\link[=profile.ctensor_mle]{profile.ctensor_mle()}}, \code{\link[=anova.ctensor_mle]{anova.ctensor_mle()}}, \code{\link[=update.ctensor_mle]{update.ctensor_mle()}}, \code{\link[=tch_derive]{tch_derive()}},
+\code{\link[=tidy.ctensor_mle]{tidy.ctensor_mle()}}.
+\item Posterior samples: \code{\link[=tch_sample]{tch_sample()}}, \code{\link[=summary.ctensor_sample]{summary.ctensor_sample()}}, \code{\link[=as_draws.ctensor_sample]{as_draws.ctensor_sample()}}.
+\item Distributions: \link{tch_densities}, \link{tch_probabilities}, \code{\link[=tch_lbeta]{tch_lbeta()}}, \code{\link[=tch_dgmrf]{tch_dgmrf()}}, and as
+objects \link{distr}.
+}
+}
+
+\section{Neural networks}{
+
+See \code{vignette("networks", "ctensor")}.
+\itemize{
+\item Training from a formula, arrays or a loader: \code{\link[=nn_fit]{nn_fit()}}, \code{\link[=predict.ctensor_fit]{predict.ctensor_fit()}}.
+\item Modules: \code{\link[=nn_module]{nn_module()}}, \link{ctensor-module}, \code{\link[=nn_sequential]{nn_sequential()}}, \link{nn_init}, \link{nn_utils},
+\code{\link[=nn_quantize]{nn_quantize()}}.
+\item Layers as modules: \link{nn_layers}, \link{nn_activation}, \link{nn_convolution}, \link{nn_pooling},
+\link{nn_normalization}, \link{nn_recurrent} (with \link{nn_utils_rnn}), \link{nn_attention}, \code{\link[=nn_transformer]{nn_transformer()}},
+\code{\link[=nn_embedding_bag]{nn_embedding_bag()}}, \link{nn_losses}.
+\item Layers as functions: \link{tch_layers}, \link{tch_activation}, \link{tch_more_activations}, \link{tch_convolution},
+\link{tch_pooling}, \code{\link[=tch_interpolate]{tch_interpolate()}}, \code{\link[=tch_lstm]{tch_lstm()}}, \link{tch_losses}, \link{tch_more_losses}.
+\item Optimizers: \link{tch_optimizers}, \code{\link[=tch_lbfgs]{tch_lbfgs()}}, \link{lr_schedules}.
 \item Data in batches: \code{\link[=dataset]{dataset()}}, \code{\link[=dataloader]{dataloader()}}, \code{\link[=sampler]{sampler()}}.
-\item Layers as modules: \link{nn_layers}, \link{nn_convolution}, \link{nn_pooling}, \link{nn_normalization},
-\link{nn_activation}, \link{nn_recurrent} (with \code{\link[=tch_lstm]{tch_lstm()}}), \link{nn_attention}, \link{nn_losses},
-\code{\link[=nn_transformer]{nn_transformer()}}, \code{\link[=nn_embedding_bag]{nn_embedding_bag()}}. For those: \link{nn_utils_rnn}, \link{nn_utils},
-\link{tch_more_activations}, \link{tch_more_losses}.
-\item Files: \code{\link[=tch_read_csv]{tch_read_csv()}}, \code{\link[=tch_write_csv]{tch_write_csv()}}, \link{tch_npy}, \link{tch_safetensors}, \code{\link[=tch_read_t7]{tch_read_t7()}}.
-From C and C++: \code{vignette("c-interface", "ctensor")}.
-\item GPUs: \link{ctensor-cuda}. Sparse tensors: \link{tch_sparse}, \code{\link[=tch_dgmrf]{tch_dgmrf()}}.
+}
+}
+
+\section{Published models}{
+
+The companion package ctensor.models runs models from the Hugging Face hub in one call. It
+embeds, classifies and generates text, and classifies images. Its models are modules, so they can
+be trained further. Once it is installed, see \code{?ctensor.models::ctensor.models} and
+\code{vignette("ctensor.models")}.
+}
+
+\section{Files, devices and settings}{
+
+\itemize{
+\item Files: \code{\link[=tch_read_csv]{tch_read_csv()}}, \code{\link[=tch_write_csv]{tch_write_csv()}}, \link{tch_npy}, \link{tch_safetensors}, \code{\link[=tch_read_t7]{tch_read_t7()}},
+\code{vignette("files", "ctensor")}.
+\item From C and C++: \code{vignette("c-interface", "ctensor")}.
+\item GPUs: \link{ctensor-cuda}.
 \item Threads, memory and the default dtype: \link{tch_settings}.
 \item Sizes, costs, failures and interrupts: \link{ctensor-limits}.
 }

@@ -98,7 +98,8 @@ at any \code{num_workers}. An error in those methods names the item.
 
 Workers are R processes of the parallel package, each of which keeps two batches ready. They
 start with an iterator, which takes about half a second, and end with it or at an error. So they
-pay where items are slow to make, as from JPEG files. An iterable dataset has only one worker.
+are worth using where items are slow to make, as from JPEG files. An iterable dataset has only
+one worker.
 
 Each gets a copy of the dataset, and of the global variables and attached packages that its code
 names. What a method changes stays in that copy. Connections cannot be copied, so open them

@@ -66,7 +66,8 @@ of modules. Methods see \code{self}, \code{private} and \code{super}.
 
 A \code{dataset()} needs \code{.getitem} or \code{.getbatch}. A loader uses \code{.getbatch}, unless that is
 inherited and \code{.getitem} is newer. An \code{iterable_dataset()} needs \code{.iter}, and its length is \code{NA}
-without \code{.length}. Without coro, write \code{as.symbol(".__exhausted__.")} for the end.
+without \code{.length}. Without the coro package, give \code{as.symbol(".__exhausted__.")} in place of
+\code{coro::exhausted()}.
 
 \code{x[[i]]} is an item. So is \code{x[i]} for one number; for several it is their batch.
 

@@ -64,8 +64,8 @@ lr_reduce_on_plateau(
 
 \item{gamma, factor, start_factor}{What the rate is multiplied by.}
 
-\item{last_epoch}{From 0 on, the schedule resumes an earlier one of the optimizer that had taken
-this many steps, and takes the next at once.}
+\item{last_epoch}{-1 starts a new schedule. A number from 0 resumes an earlier schedule of the
+optimizer that had taken this many steps, and takes the next step at once.}
 
 \item{verbose}{Whether a message tells each new rate.}
 
@@ -75,8 +75,8 @@ this many steps, and takes the next at once.}
 
 \item{max_lr, base_momentum, max_momentum}{The ends of the cycle, for all groups or for each.}
 
-\item{total_steps, epochs, steps_per_epoch}{The length of the cycle: the first, or else the product
-of the others.}
+\item{total_steps, epochs, steps_per_epoch}{The length of the cycle is \code{total_steps}, or else
+\code{epochs * steps_per_epoch}.}
 
 \item{pct_start}{The share of the cycle in which the rate rises.}
 
@@ -99,9 +99,10 @@ value so far, \code{"rel"}, or an amount, \code{"abs"}.}
 A schedule.
 }
 \description{
-Call a schedule's \verb{$step()} after each epoch, or after each step of the optimizer, and outside a
-compiled function, which then follows it without a new recording. \verb{$get_last_lr()} gives the rate
-of each parameter group, and \verb{$last_epoch} counts the steps.
+Call a schedule's \verb{$step()} after each epoch, or after each step of the optimizer. If the
+training step is compiled, call it outside that function, which then uses the new rate without
+being recorded again. \verb{$get_last_lr()} gives the rate of each parameter group, and \verb{$last_epoch}
+counts the steps.
 }
 \details{
 These multiply the present \verb{$lr}, so they can be combined:

@@ -31,8 +31,9 @@ nn_fit(
 )
 }
 \arguments{
-\item{model}{A module, which may be compiled for the sake of \code{trust}; or a fit to resume. With a
-formula, also a function of the numbers of inputs and outputs that makes the module.}
+\item{model}{A module, or a fit to resume. To use \code{trust = TRUE} of \code{\link[=tch_compile]{tch_compile()}}, give the
+module compiled with it. With a formula, also a function of the numbers of inputs and outputs
+that makes the module.}
 
 \item{x, y}{The inputs and the targets: vectors, matrices, arrays, data frames, tensors or lists
 of those. Or as \code{x} alone a formula, a loader, a dataset or a function that gives batches.}
@@ -71,7 +72,8 @@ makes its own batches, so it takes neither this nor \code{batch_size}.}
 
 \item{verbose}{Whether to show progress.}
 
-\item{task}{\code{"regression"}, \code{"binary"}, \code{"multiclass"} or \code{"multilabel"}. \code{NULL} asks the loss.}
+\item{task}{\code{"regression"}, \code{"binary"}, \code{"multiclass"} or \code{"multilabel"}. \code{NULL} takes the task
+from the loss.}
 
 \item{data}{A data frame with the columns of the formula.}
 
@@ -132,7 +134,8 @@ A formula has defaults of its own:\tabular{ll}{
 }
 
 
-That \code{patience} is about 300 batches, but from 8 to 50 epochs. Each of the three can be given.
+That \code{patience} is about 300 batches, but from 8 to 50 epochs. You can give your own
+\code{validation}, \code{patience} or \code{schedule}.
 }
 
 \section{Other data}{
@@ -196,9 +199,11 @@ an epoch, so the outputs and targets are kept until then. Batches of different s
 sequences of several lengths, are joined by position, if the function allows that.
 
 The exception is a \code{loss} of your own in training, which is the mean over the batches, weighted
-by their cases. In validation it is tried on parts of a batch if the batches cannot be joined,
-hold more than 2^26 values in all, or leave something in the model that the loss reads. Unless it
-proves a mean or a sum over cases, the model runs on all cases at once, or there is an error.
+by their cases. In validation, such a loss is applied to the joined outputs. That is not possible
+if the batches cannot be joined, hold more than 2^26 values in all, or leave something in the
+model that the loss reads. The loss is then tried on parts of a batch. If it proves to be a mean
+or a sum over cases, the losses of the batches are combined in that way. If not, the model runs
+on all cases in one batch, or there is an error.
 }
 
 \section{Callbacks}{
@@ -206,7 +211,8 @@ proves a mean or a sum over cases, the model runs on all cases at once, or there
 \code{callbacks} is a function to call after each epoch, or a list of functions named
 \code{on_epoch_begin}, \code{on_batch_end} or \code{on_epoch_end}. Each gets the fit, with which it can predict,
 read \verb{$history} or assign \verb{$optimizer$lr}. If it has arguments called \code{epoch}, \code{batch} or \code{loss},
-it gets those too, as far as they exist by then. Training ends if it returns \code{"stop"}.
+it gets those too. \code{batch} is \code{NA} outside \code{on_batch_end}, and \code{loss} is \code{NA} in
+\code{on_epoch_begin}. Training ends if it returns \code{"stop"}.
 }
 
 \section{Resuming}{

@@ -99,7 +99,7 @@ transformer(src, tgt, src_mask = NULL, tgt_mask = NULL, memory_mask = NULL,
 }\if{html}{\out{</div>}}
 
 A decoder is called like its layers. The \verb{$layers} of a stack are copies of the given one, so
-they start from the same values; \verb{$reset_parameters()} draws each its own.
+they start from the same values; \verb{$reset_parameters()} draws new values for each.
 \code{transformer$generate_square_subsequent_mask(sz)} gives the mask that \code{tgt_is_causal} stands for.
 }
 \examples{

@@ -56,7 +56,7 @@ one, so padding costs no time, and each final state is that of a sequence's own 
 \item \code{nn_utils_rnn_pad_sequence()} joins a list of sequences into a padded tensor, and
 \code{nn_utils_rnn_pack_sequence()} into a packed sequence.
 \item \code{nn_utils_rnn_pack_padded_sequence()} packs a padded tensor, and
-\code{nn_utils_rnn_pad_packed_sequence()} pads it again, in the first order.
+\code{nn_utils_rnn_pad_packed_sequence()} pads it again, with the sequences in their original order.
 }
 
 A packed sequence has these fields. Only \verb{$data} can be assigned.

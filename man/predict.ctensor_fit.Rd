@@ -17,7 +17,8 @@
 
 \item{newdata}{Inputs in the form that \code{x} had in training, or a data frame for a formula. Or a
 dataset, loader or function of batches, with or without targets. A loader's \code{shuffle} and
-\code{drop_last} are not used, so that each item has its row.}
+\code{drop_last} are not used, so that row \code{i} of the result is that of item \code{i}. If the loader has
+a sampler, the rows are in the sampler's order.}
 
 \item{type}{\code{"output"} is what the model gives. \code{"prob"} and \code{"class"} need the task, as under
 Tasks in \code{\link[=nn_fit]{nn_fit()}}. In a multiclass task they are the probability of each class, and the

@@ -36,9 +36,9 @@ later calls replay in C. No compiler is needed.
 }
 \details{
 \itemize{
-\item Each combination of shapes, dtypes, devices, memory orders and R values gets its own plan. The
-16 newest are kept, but for those of large R values that have been replaced.
-So does each pattern of entries of a sparse tensor.
+\item Each combination of shapes, dtypes, devices, memory orders and R values gets its own plan, and
+so does each pattern of entries of a sparse tensor. The 16 newest plans are kept, except those
+for large R values that have been replaced.
 \item Tensors that \code{f} sees outside itself are read at each call. Its R arguments, and every other
 variable, option and method that it or its helpers could use, are compared with copies at each
 call. So large data are best kept in tensors.

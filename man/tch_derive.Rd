@@ -26,8 +26,9 @@ numerical and a message says why.
 }
 \details{
 A fixed parameter counts as a constant. So does one that has ended on a bound, but a result that
-depends on nothing else has no standard error. Nor has one that depends on a parameter which the
-data do not determine, or that jumps at the estimates.
+depends on nothing else has no standard error. Nor has a correlation that has ended at 1 or -1, a
+result that depends on a parameter which the data do not determine, or one that jumps at the
+estimates.
 
 For a sample, \code{f} is called on each draw with R's own numbers. It may draw random numbers, as for
 posterior predictions, and must give results of one form.

@@ -46,6 +46,8 @@ variate has its \code{p} function, and each continuous one its \code{q} function
 }
 
 \code{round()}, \code{signif()} and \code{zapsmall()} to six digits or more have a slope of 1, and to fewer 0.
+\code{ifelse()} and \code{if} have the derivatives of the side that they choose, also at a tie: that of
+\code{ifelse(x > 0, x, 0)} at 0 is 0.
 }
 
 \section{Sparse matrices}{

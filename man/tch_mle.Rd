@@ -79,7 +79,7 @@ has none either.
 
 A fit or a profile that takes over two seconds says how far it is, at growing intervals, in
 messages of class \code{ctensor_message_progress}. The option \code{ctensor.progress} sets those seconds,
-and \code{Inf} turns the messages off. An interrupt ends the work at once.
+and \code{FALSE} turns the messages off. An interrupt ends the work at once.
 }
 
 \section{Saving}{

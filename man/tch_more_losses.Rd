@@ -72,7 +72,8 @@ tch_ctc_loss(
 
 \item{margin}{By how much the negative should be further away.}
 
-\item{swap}{Whether the negative's distance is that from the positive, where that is smaller.}
+\item{swap}{Whether \code{distance(positive, negative)} takes the place of
+\code{distance(anchor, negative)} where it is smaller.}
 
 \item{distance_function}{A function of two tensors. \code{NULL} is \code{tch_pairwise_distance()}.}
 

@@ -104,11 +104,17 @@ optimizer. It is a snapshot: a list of \code{param_groups}, with their settings 
 their parameters, and of the \code{state} of each number, under PyTorch's names. A load that fails
 changes nothing.
 
-A step is an error if no parameter has a gradient, as after saving the two apart, or if a module
-has replaced parameters of the optimizer, by \verb{$to()} or an assignment. So is a step on a gradient
-that has been used, after new ones have gone elsewhere, as to a clone, and one in which
-a copy of a parameter has its gradient and no optimizer. Within \code{closure}, it is an error to turn
-what depends on the parameters into R values, other than by \verb{$item()}.
+A step that would not train the model is an error. That is so if:
+\itemize{
+\item no parameter has a gradient, as after saving the parameters and the optimizer apart;
+\item a module has replaced parameters of the optimizer, by \verb{$to()} or an assignment;
+\item a gradient has been used by an earlier step, and new gradients have since gone to other
+tensors, such as those of a clone;
+\item a parameter has no gradient, while a copy of it has one and is in no optimizer.
+}
+
+Within \code{closure}, it is an error to turn what depends on the parameters into R values, other than
+by \verb{$item()}.
 
 \code{tch_clip_grad_norm_()} scales gradients down, so that their joint norm is at most \code{max_norm}.
 }

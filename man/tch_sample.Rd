@@ -62,7 +62,8 @@ A list of class \code{ctensor_sample}, which holds only data. \code{as.array()} 
 }
 \tabular{ll}{
    Figure \tab For each draw \cr
-   \code{log_density}, \code{log_jacobian} \tab the second less \code{nll}; that of bounds and constraints \cr
+   \code{log_density} \tab \code{log_jacobian} less \code{nll} \cr
+   \code{log_jacobian} \tab the log Jacobian of the bounds and constraints \cr
    \code{energy} \tab the Hamiltonian \cr
    \code{acceptance} \tab the mean acceptance rate of its trajectory \cr
    \code{treedepth}, \code{steps} \tab the doublings and the leapfrog steps of that \cr

@@ -32,7 +32,7 @@ matrix.}
 
 \item{left}{\code{FALSE} solves \code{X \%*\% A = B}.}
 
-\item{upper}{Whether the upper triangle is the one.}
+\item{upper}{Whether the triangular matrix or factor is an upper one.}
 
 \item{unitriangular}{Whether to take the diagonal for ones.}
 

@@ -37,7 +37,7 @@ invisible(list2env(c(copies, calls), watched))
 
 # The C code turns to these tables for a sparse tensor. A function that names the copies is not
 # compiled, so the tour reaches the last one through the namespace.
-for (name in c("sparse_entries", "sparse_methods", "jacobians")) {
+for (name in c("sparse_entries", "sparse_methods", "compute_jacobians")) {
   assignInNamespace(name, copies[[name]], namespace)
 }
 

@@ -33,6 +33,6 @@ differences <- function(f, x, step = 1e-4) {
 case_function <- function(code, names) {
   function(...) {
     results <- list_leaves(unclass(as_list(eval(code, stats::setNames(list(...), names)))))
-    flattened(lapply(Filter(is_float_tensor, results), as_pairs))
+    flatten_and_join(lapply(Filter(is_float_tensor, results), as_pairs))
   }
 }

@@ -13,6 +13,6 @@ counting_stream <- iterable_dataset("counting",
 
 # All batches of an epoch, with R values in place of tensors.
 batch_values <- function(loader) {
-  values <- function(x) if (is.list(x)) lapply(x, values) else plain(x)
+  values <- function(x) if (is.list(x)) lapply(x, values) else as_r_value(x)
   values(as.list(loader))
 }

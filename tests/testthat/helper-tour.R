@@ -104,7 +104,7 @@ tour <- alist(
   # Distributions, names and lifted functions
   tch_pgamma(x, 2), tch_grad(sum(tch_dpois(0:1, p[1:2] * 0:1)), p),
   tensor(c(a = 1), keep_names = TRUE) + 1, tch_lift(function(a) unlist(list(c(0, a[1] * 2))))(x),
-  combined("+", x, 1), holds_tensor(list(x)),
+  apply_arithmetic("+", x, 1), holds_tensor(list(x)),
   has_tensor(1, , x), is_inert(list(1, "a")), narrow_to(x, "float32", "x"),
   .Call(C_combine_simply, "*", x[1], 2), .Call(C_map_simply, "exp", x[1]),
   .Call(C_compare_simply, "gt", x[1], 0), .Call(C_recycle_simply, list(1:2, x[1], 2), ""),

@@ -10,7 +10,7 @@ g <- rep(1:2, 3)
 compare_base_calls <- function(arrays) {
   withr::local_pdf(NULL)
   local_default_dtype("float64")
-  arrays_in <- function(x) if (is.list(x)) lapply(x, arrays_in) else plain(x)
+  arrays_in <- function(x) if (is.list(x)) lapply(x, arrays_in) else as_r_value(x)
   calls <- parse(test_path("fixtures", "base-calls.txt"))
   expect_gt(length(calls), 200)
   refusals <- character()

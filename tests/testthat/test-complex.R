@@ -43,7 +43,7 @@ test_that("R's verbs give what they give on the array", {
   )
   for (call in calls) {
     expect_equal(
-      plain(eval(call, list(z = c128(values)))), eval(call, list(z = values)),
+      as_r_value(eval(call, list(z = c128(values)))), eval(call, list(z = values)),
       tolerance = 1e-13, label = deparse(call)
     )
   }

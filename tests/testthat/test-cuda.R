@@ -93,8 +93,8 @@ test_that("the gradient cases agree with the CPU, to second order", {
     inputs <- lapply(used, tensor, "float64", device = device, requires_grad = TRUE)
     results <- list(as_list(eval(code, inputs, on_device(device))))
     for (order in 1:2) {
-      y <- flattened(Filter(is_float, results[[order]]))
-      results[[order + 1]] <- gradients(sum(sin(y)), inputs, NULL, TRUE)
+      y <- flatten_and_join(Filter(is_float, results[[order]]))
+      results[[order + 1]] <- compute_gradients(sum(sin(y)), inputs, NULL, TRUE)
     }
     results <- unlist(results)
     expect_identical(unique(vapply(results, device_of, "")), device, label = deparse1(code))

@@ -18,7 +18,9 @@ expect_curvature <- function(f, n, label = deparse1(body(f))) {
   dense <- tch_hessian(function(u) f(u, at$theta), at$u, create_graph = TRUE)
   places <- as.double(curvature$keys) + 1
   weights <- tensor(rnorm(length(places)), "float64")
-  slopes <- function(x) unlist(lapply(gradients(sum(x * weights), at, NULL, FALSE), as.double))
+  slopes <- function(x) {
+    unlist(lapply(compute_gradients(sum(x * weights), at, NULL, FALSE), as.double))
+  }
   verdict <- all.equal(
     list(replace(numeric(n^2), places, as.double(values)), slopes(values)),
     list(c(as.matrix(dense) * upper.tri(diag(n), TRUE)), slopes(dense[places])),
@@ -103,7 +105,7 @@ test_that("cuts can be replayed, with their third derivatives", {
   work <- function(...) {
     at <- lapply(list(...), variable)
     values <- fill_curvature(curvature, do.call(joint, at), at[[1]], TRUE)
-    c(list(values), gradients(sum(values^2), at, NULL, FALSE))
+    c(list(values), compute_gradients(sum(values^2), at, NULL, FALSE))
   }
   plan <- plan_work(work, curvature)
   for (round in 1:3) {
@@ -161,7 +163,7 @@ test_that("an operation that is taken for linear has the same Jacobian everywher
     at <- lapply(at, variable)
     values <- function(first) {
       results <- as_list(eval(cases[[k]], replace(at, 1, list(first))))
-      flattened(Filter(is_float, lapply(results, as_pairs)))
+      flatten_and_join(Filter(is_float, lapply(results, as_pairs)))
     }
     if (!with_tracing(.Call(C_is_quadratic, sum(values(at[[1]])^2), at[1]))) next
     linear <- linear + 1

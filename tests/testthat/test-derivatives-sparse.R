@@ -19,8 +19,8 @@ expect_as_dense_derivative <- function(derive, f, x, label = "", tolerance = 1e-
 }
 
 count_passes <- function(f, x, kind) {
-  with_tracing(differentiate(f, x, FALSE, function(y, inputs, unwrap) {
-    if (kind == "symmetric") y <- join_elements(gradients(y, inputs, NULL, TRUE))
+  with_tracing(run_for_derivatives(f, x, FALSE, function(y, inputs, unwrap) {
+    if (kind == "symmetric") y <- join_elements(compute_gradients(y, inputs, NULL, TRUE))
     sum(find_sparsity(y, inputs, kind)$passes)
   }))
 }
@@ -35,7 +35,7 @@ test_that("sparse derivatives of every operation are the dense ones, in a fixed 
     at <- lapply(arrays[intersect(all.names(cases[[k]]), names(arrays))], random_layout)
     values <- function(...) {
       results <- as_list(eval(cases[[k]], stats::setNames(list(...), names(at))))
-      flattened(Filter(is_float, lapply(results, as_pairs)))
+      flatten_and_join(Filter(is_float, lapply(results, as_pairs)))
     }
     found <- expect_as_dense_derivative(tch_jacobian, values, at, names(cases)[k])
     if (any(c("x", "y", "v", "cube") %in% names(at)) && !names(cases)[k] %in% by_masks) {
@@ -240,7 +240,7 @@ test_that("a sparse derivative can be differentiated", {
 })
 
 test_that("a pattern is filled at other points by a compiled function", {
-  slope_at <- function(x) gradients(sum(exp(diff(x))), list(x), NULL, TRUE)[[1]]
+  slope_at <- function(x) compute_gradients(sum(exp(diff(x))), list(x), NULL, TRUE)[[1]]
   first <- tensor(numeric(6), "float64", requires_grad = TRUE)
   sparsity <- with_tracing(find_sparsity(slope_at(first), list(first), "symmetric"))
   fill <- tch_compile(strict = TRUE, trust = TRUE, function(x) {

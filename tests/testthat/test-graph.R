@@ -8,7 +8,7 @@ test_that("a batch of seeds gives the rows of the Jacobian and the Hessian of ev
     used <- intersect(all.names(cases[[name]]), names(arrays))
     leaves <- lapply(unname(arrays[used]), tensor, "float64", requires_grad = TRUE)
     y <- do.call(case_function(cases[[name]], used), leaves)
-    slopes <- flattened(gradients(y, leaves, cos(y), TRUE))
+    slopes <- flatten_and_join(compute_gradients(y, leaves, cos(y), TRUE))
     for (z in list(y, slopes)) {
       # A few sums of the elements stand for all of them.
       z <- tch_mv(tch_randn(3, length(z), dtype = "float64"), z)

@@ -50,7 +50,8 @@ total_of_cases <- function(cases, scope) {
 
 expect_as_matrix_does <- function(cases, scope) {
   f <- as_matrix_function(as.call(c(quote(list), as.list(cases))), scope)
-  Map(cases, lifted(f)(f64(matrix_point)), f(matrix_point), f = function(code, found, wanted) {
+  results <- lift_function(f)(f64(matrix_point))
+  Map(cases, results, f(matrix_point), f = function(code, found, wanted) {
     expect_identical(is_sparse(found), inherits(wanted, "sparseMatrix"), label = deparse1(code))
     expect_equal(as_r_values(as_dense(found)), as_base(wanted), label = deparse1(code))
   })

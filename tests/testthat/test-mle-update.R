@@ -70,7 +70,7 @@ test_that("a lifted subscript by a tensor of positions is R's, in a plan too", {
   compiled <- tch_compile(tch_lift(f))
   x <- tensor(m, "float64", keep_names = TRUE)
   for (i in list(c(1L, 1L), c(1L, 1L), c(1L, 1L), 3:2, c(1L, 3L), c(0L, 2L), c(-1L, -1L))) {
-    expect_equal(read(suppressMessages(compiled(x, tensor(i)))), f(m, i))
+    expect_equal(read_as_r(suppressMessages(compiled(x, tensor(i)))), f(m, i))
   }
 })
 

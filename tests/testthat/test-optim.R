@@ -206,7 +206,7 @@ test_that("a snapshot has PyTorch's names, and one that does not fit changes not
   snapshot <- optimizer$state_dict()
   expect_identical(snapshot$param_groups[[1]][1:2], list(params = 1:2, lr = 1e-3))
   expect_equal(
-    lapply(snapshot$state, lapply, plain),
+    lapply(snapshot$state, lapply, as_r_value),
     list(`2` = list(step = 1, exp_avg = c(1, 1), exp_avg_sq = c(0.1, 0.1))), tolerance = 1e-6
   )
   for (damage in alist(

@@ -41,7 +41,7 @@ test_that("every gradient and Hessian is replayed to the bit, on other values", 
     lapply(arrays[used], function(values) f64(values * (1 - round / 500)))
   }
   weighted <- function(results) {
-    y <- flattened(Filter(is_float, lapply(as_list(results), as_pairs)))
+    y <- flatten_and_join(Filter(is_float, lapply(as_list(results), as_pairs)))
     sum(sin(y + seq_along(y)))
   }
   with_slopes <- function(code, used) {

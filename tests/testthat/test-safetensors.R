@@ -34,7 +34,7 @@ test_that("names stay text, and the order of the list is kept", {
   tensors <- list(tensor(TRUE), f64(diag(2))$t(), 1:3)
   names(tensors) <- c('a","b":{', "\u4e2d\\/\n", "[[[[[[[[[[[[")
   back <- tch_read_safetensors(tch_write_safetensors(tensors, path, list(`"` = "}")))
-  expect_identical(lapply(back, as.array), lapply(tensors, plain))
+  expect_identical(lapply(back, as.array), lapply(tensors, as_r_value))
   expect_identical(attr(back, "metadata"), c(`"` = "}"))
   expect_length(tch_read_safetensors(tch_write_safetensors(list(), path)), 0)
   for (wrong in list(list(1), list(a = 1, a = 2), list(`__metadata__` = 1), tensor(1))) {

@@ -12,7 +12,7 @@ function_of_parts <- function(code, count) {
 derivatives_at <- function(f, at) {
   x <- tensor(at, "float64", requires_grad = TRUE)
   gradient <- tch_grad(f(x), x, create_graph = TRUE)[[1]]
-  hessian <- jacobians(gradient, list(x), FALSE)[[1]]
+  hessian <- compute_jacobians(gradient, list(x), FALSE)[[1]]
   list(gradient = as.double(gradient$detach()), hessian = as.array(hessian))
 }
 

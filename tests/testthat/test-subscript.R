@@ -56,7 +56,8 @@ test_that("thousands of random subscripts do what they do in base R", {
         (f == "[<-" && length(expected) != length(values))
       errors <- errors + must_fail
       if (must_fail) expected <- "error"
-      if (!identical(if (inherits(found, "ctensor_error")) "error" else plain(found), expected)) {
+      outcome <- if (inherits(found, "ctensor_error")) "error" else as_r_value(found)
+      if (!identical(outcome, expected)) {
         disagreements <- c(disagreements, deparse1(list(f, shape, subscripts, extras[[f]])))
       }
     }

@@ -84,7 +84,7 @@ test_that("binary files read: tensors, tables and models", {
   expect_values(tch_read_t7(file_with(t7_matrix(1, 1:2))), matrix(1:6 + 0, 2))
   model <- tch_read_t7(file_with(t7_model()))
   expect_identical(attr(model, "torch_class"), "nn.Linear")
-  expect_identical(lapply(model, plain), list(
+  expect_identical(lapply(model, as_r_value), list(
     weight = rbind(1:3, 4:6) + 0, shared = c(2, 5), output = numeric(), train = TRUE, self = NULL,
     hook = NULL, sizes = list(0.5, "b")
   ))
@@ -96,7 +96,7 @@ test_that("the containers of tds read, and another class with its own format is 
     t7_key("words"), t7_class(4, "tds.Vec"), t7_long(2), t7_key("x"), t7_key("y")
   )
   expect_identical(
-    lapply(tch_read_t7(file_with(hash)), plain),
+    lapply(tch_read_t7(file_with(hash)), as_r_value),
     list(a = 1, b = rbind(1:3, 4:6) + 0, words = list("x", "y"))
   )
   for (count in 0:9) {

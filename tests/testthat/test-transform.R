@@ -42,7 +42,7 @@ test_that("every operation and its gradient are mapped as by a loop, and have a 
       if (shared > 0) given[[shared]] <- f64(arrays[[used[shared]]])
       leaves <- lapply(unname(given), tensor, requires_grad = TRUE)
       y <- do.call(f, leaves)
-      c(list(y$detach()), gradients(y, leaves, cos(y$detach()), FALSE))
+      c(list(y$detach()), compute_gradients(y, leaves, cos(y$detach()), FALSE))
     }
     outcome <- function(code) tryCatch(as_r_values(code), ctensor_error = function(error) "error")
     mapped <- outcome(do.call(tch_vmap(with_gradient), batches))
