@@ -52,7 +52,7 @@ test_that("a function that reads the world, or code that it makes, runs as it is
       held = list(kept$read(), dput(3, path)),
       held_by_position = list(kept[[1]](), dput(4, path)),
       held_and_renamed = list(list(sum = kept$read)$sum(), dput(5, path)),
-      unpacked = list(with(kept, read_as_r()), dput(6, path)),
+      unpacked = list(with(kept, read()), dput(6, path)),
       in_handler = list(
         tryCatch(stop(dget(path)), error = function(e) nchar(e$message)), dput(10, path)
       ),
