@@ -160,11 +160,18 @@ extend_file <- function(file, write) {
   on.exit()
 }
 
-shows_progress <- function() isTRUE(getOption("ctensor.progress", interactive()))
+# `default` holds where the option is not set. Bars suit only a console, and messages a log too.
+shows_progress <- function(default = interactive()) {
+  check_flag(getOption("ctensor.progress", default), "ctensor.progress")
+}
+
+progress_delay <- function() {
+  check_tolerance(getOption("ctensor.progress_delay", 2), "ctensor.progress_delay")
+}
 
 # Calls `work` with NULL, or with a function to tell how much of `total` is done. A bar appears once
 # the work has taken `delay` seconds.
-with_progress <- function(total, work, delay = getOption("ctensor.progress_delay", 2)) {
+with_progress <- function(total, work, delay = progress_delay()) {
   if (!shows_progress() || total == 0) return(work(NULL))
   start <- proc.time()[["elapsed"]]
   bar <- NULL

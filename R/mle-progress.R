@@ -3,10 +3,7 @@
 # Returns a function that reports a text as a message if one is due. Otherwise the text is not even
 # evaluated.
 start_progress <- function() {
-  wait <- getOption("ctensor.progress", TRUE)
-  # The option is shared with files and samples, where it is TRUE or FALSE.
-  if (isTRUE(wait)) wait <- getOption("ctensor.progress_delay", 2)
-  wait <- if (isFALSE(wait)) Inf else check_tolerance(wait, "ctensor.progress")
+  wait <- if (shows_progress(TRUE)) progress_delay() else Inf
   began <- read_clock()
   due <- wait
   function(text) {

@@ -30,8 +30,9 @@
 #'
 #' @section Progress:
 #' A fit or a profile that takes over two seconds says how far it is, at growing intervals, in
-#' messages of class `ctensor_message_progress`. The option `ctensor.progress` sets those seconds,
-#' and `FALSE` turns the messages off. An interrupt ends the work at once.
+#' messages of class `ctensor_message_progress`. The option `ctensor.progress_delay` sets those
+#' seconds, and `ctensor.progress = FALSE` turns the messages off. An interrupt ends the work at
+#' once.
 #'
 #' @section Saving:
 #' A fit keeps `nll`, its arguments, and the variables and functions that their code reads from

@@ -42,7 +42,8 @@
 #' @param max_treedepth An iteration takes fewer than `2^max_treedepth` steps. At most 30.
 #' @param cluster A cluster from `parallel::makeCluster()`, whose workers share the chains. They get
 #'   `...` and the global variables that `nll` names, but must have its packages attached.
-#' @param verbose Whether to report the progress of each chain, in messages.
+#' @param verbose Whether to report the progress of each chain, in messages. The option
+#'   `ctensor.progress = FALSE` turns them off too.
 #' @return A list of class `ctensor_sample`, which holds only data. `as.array()` gives its `draws`.
 #'
 #'   | Element | Content |
@@ -153,6 +154,7 @@ find_fixed_elements <- function(layout) {
 
 # Advances the chains until they are done or interrupted, and returns what the runner has collected.
 follow_chains <- function(runner, settings, verbose) {
+  verbose <- verbose && shows_progress(TRUE)
   on.exit(runner$close())
   began <- read_clock()
   report <- if (verbose) new_chain_reporter(settings)
@@ -188,7 +190,7 @@ read_clock <- function() proc.time()[["elapsed"]]
 
 # Returns a function that reports the progress, given the chains' iterations and the seconds so far.
 # At a console it rewrites one line, and elsewhere it writes a few.
-new_chain_reporter <- function(settings, delay = getOption("ctensor.progress_delay", 2)) {
+new_chain_reporter <- function(settings, delay = progress_delay()) {
   total <- settings$warmup + settings$draws
   due <- delay
   width <- 0

@@ -58,7 +58,8 @@ round_up <- function(n, least_step) {
 # Calls `f` on each element of `x`. A bar shows the share of the `costs` that is done, once the work
 # has taken two seconds.
 map_with_progress <- function(x, f, costs = lengths(x), is_shown = TRUE) {
-  is_shown <- is_shown && isTRUE(getOption("ctensor.progress", interactive()))
+  is_wanted <- check_flag(getOption("ctensor.progress", interactive()), "ctensor.progress")
+  is_shown <- is_shown && is_wanted
   start <- proc.time()[["elapsed"]] + getOption("ctensor.progress_delay", 2)
   done <- cumsum(as.double(costs))
   bar <- NULL

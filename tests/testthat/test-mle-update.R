@@ -181,13 +181,17 @@ test_that("a fit in the stored format is profiled and updated", {
 
 test_that("long work says how far it is, and lets an interrupt through", {
   nll <- function(p) sum((p - 1:2)^2)
-  withr::local_options(ctensor.progress = 0)
+  withr::local_options(ctensor.progress = NULL, ctensor.progress_delay = 0)
   expect_match(capture_messages(fit <- tch_mle(nll, c(a = 0, b = 0)))[1], "Fitting: `nll` is down")
   expect_match(capture_messages(profile(fit, "b"))[1], "Profiling `b`, 1 of 1")
   withr::local_options(ctensor.progress = TRUE, ctensor.progress_delay = 0)
   expect_match(capture_messages(tch_mle(nll, c(0, 0)))[1], "Fitting")
   withr::local_options(ctensor.progress = FALSE)
   expect_silent(tch_mle(nll, c(0, 0)))
+  withr::with_options(list(ctensor.progress = 5), {
+    expect_fails(tch_mle(nll, c(0, 0)), "argument", "`ctensor.progress`")
+    expect_fails(tch_write_npy(1:9, withr::local_tempfile()), "argument", "`ctensor.progress`")
+  })
   interrupt <- structure(class = c("interrupt", "condition"), list())
   limit <- simpleError(gettext("reached elapsed time limit", domain = "R"))
   for (signal in list(interrupt, limit)) {

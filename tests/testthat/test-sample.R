@@ -183,6 +183,8 @@ test_that("an improper posterior gives finite draws, and a funnel diverges", {
 
 test_that("progress is reported for each chain", {
   withr::local_options(ctensor.progress_delay = 0, ctensor.progress = FALSE)
+  expect_length(grep("Chain", capture_messages(tch_sample(split_normal, c(1, 0)))), 0)
+  withr::local_options(ctensor.progress = NULL)
   lines <- capture_messages(tch_sample(split_normal, c(1, 0), chains = 2, warmup = 1e5))
   expect_match(lines[1], "^Chain 1: warm-up \\d+%, 2: warm-up \\d+%")
   expect_match(lines[length(lines)], "^Chain 1: done, 2: done")
