@@ -33,6 +33,16 @@ choose_loss <- function(value, task) {
   )
 }
 
+# The default losses for classes take logits, so they would squash probabilities a second time.
+suit_loss_to_model <- function(fit, task, inputs) {
+  if (!gives_probabilities(fit$model, describe_loss(fit$loss, task), inputs)) return(fit$loss)
+  if (is_yes_or_no(task)) return("tch_binary_cross_entropy")
+  abort(
+    "argument", "The model gives probabilities, but the default loss for classes takes logits.\n",
+    "Leave out its last softmax, or give a `loss`. `predict(type = \"prob\")` gives probabilities."
+  )
+}
+
 # The `columns`, the `response` and the `weights` of the rows that have a response and a weight.
 keep_usable_rows <- function(code, name, columns, weights, env, arg) {
   count <- NROW(columns[[1]])
@@ -84,6 +94,7 @@ start_from_formula <- function(fit, model, given, holds_out) {
     fit$held_out <- draw_held_out(table, count_held_out(given$validation, table$count))
   }
   rows <- setdiff(seq_len(table$count), fit$held_out)
+  has_loss <- !is.null(fit$loss)
   fit$loss <- fit$loss %||% choose_loss(table$response, fit$task)
   task <- find_task(fit$loss, fit$task)
   if (table$is_censored && loss_kind(fit$loss) != "own") {
@@ -104,12 +115,12 @@ start_from_formula <- function(fit, model, given, holds_out) {
   y <- code_response(design$response, table$response, "data")
   outputs <- if (is.factor(y) && is_yes_or_no(task)) 1L else design$response$width
   set_model(fit, if (is_maker(model)) make_model(model, ncol(x), outputs) else model)
-  few <- utils::head(rows, 64)
-  output <- try_model(fit$model, x[rep_len(few, max(2, length(few))), , drop = FALSE], outputs)
+  few <- rep_len(rows, min(max(length(rows), 2), 64))
+  inputs <- list(encode_data(x[few, , drop = FALSE], coding_of(x), model_place(fit$model), "data"))
+  output <- try_model(fit$model, inputs, outputs)
+  if (!has_loss && has_classes(task)) fit$loss <- suit_loss_to_model(fit, task, inputs)
   if (!is.factor(y) && !has_classes(task)) {
-    scaling <- learn_scaling(cbind(y)[rows, , drop = FALSE])
-    is_scaled <- can_standardise(fit, output, slice_rows(y, few), scaling)
-    design$response$scaling <- if (is_scaled) scaling
+    design$response$scaling <- learn_response_scaling(fit, inputs, output, y, rows, few)
     design$response$is_log <- takes_log_rate(fit$loss)
   }
   fit$design <- design
@@ -139,14 +150,13 @@ make_model <- function(maker, inputs, outputs) {
 }
 
 # The model's output for a few rows. A module that was made by hand may not fit the formula.
-try_model <- function(model, x, outputs) {
+try_model <- function(model, inputs, outputs) {
   seed <- random_seed()
   on.exit(set_random_seed(seed))
-  inputs <- list(encode_data(x, coding_of(x), model_place(model), "data"))
   tryCatch(in_eval_mode(model, with_no_grad(run_model(model, inputs))),
     ctensor_error_shape = function(error) {
       abort(
-        "shape", "The formula gives ", count_with_noun(ncol(x), "input"), " and ",
+        "shape", "The formula gives ", count_with_noun(ncol(inputs[[1]]), "input"), " and ",
         count_with_noun(outputs, "output"), ", and the model fails on them: ",
         conditionMessage(error),
         "\nLet `model` be a function of those two numbers.",
@@ -154,28 +164,6 @@ try_model <- function(model, x, outputs) {
       )
     }
   )
-}
-
-# A standardised response leads to the same fit only if the loss depends on the differences between
-# outputs and targets alone. A likelihood of counts or of survival times does not.
-can_standardise <- function(fit, output, y, scaling) {
-  if (!is_tensor(output) || ndim_of(output) > 2) return(FALSE)
-  if (NCOL(y) > 1 && !identical(ncol(output), ncol(y))) return(FALSE)
-  if (loss_kind(fit$loss) %in% difference_losses) return(TRUE)
-  seed <- random_seed()
-  scoring <- scoring_of(fit)
-  place <- function(x) tensor(x, "float64", device = device_of(output))
-  errors <- tch_narrow(output, 1, 1, NROW(y))$double() * place(scaling$spread)
-  loss_at <- function(center, weights = NULL) {
-    on.exit(set_random_seed(seed))
-    batch <- list(y = place(y + rep(center - scaling$center, each = NROW(y))), weights = weights)
-    as.double(with_no_grad(score_batch(errors + place(center), batch, scoring))$loss)
-  }
-  loss_of <- function(center) {
-    try_figure(loss_at(center)) %||% try_figure(loss_at(center, place(rep(1, NROW(y))))) %||% NA
-  }
-  losses <- vapply(list(0 * scaling$center, scaling$center, 3 * scaling$spread), loss_of, 0)
-  all(is.finite(losses)) && diff(range(losses)) <= 1e-6 * max(abs(losses))
 }
 
 # The usable rows of later data.

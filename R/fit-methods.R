@@ -28,9 +28,9 @@
 #' @importFrom stats predict
 #' @export
 predict.ctensor_fit <- function(object, newdata, type = NULL, batch_size = 256, ...) {
+  if (missing(newdata)) abort("argument", "`newdata` is needed, since a fit keeps no data.")
   check_no_dots(...)
   fit <- open_fit(object)
-  if (missing(newdata)) abort("argument", "`newdata` is needed, since a fit keeps no data.")
   heads <- heads_of(fit)
   types <- choose_types(type %||% fit$design$response$type, heads)
   if (!is.null(fit$design)) newdata <- check_frame(newdata, "newdata")
@@ -44,6 +44,18 @@ predict.ctensor_fit <- function(object, newdata, type = NULL, batch_size = 256, 
   values <- as_response(values[[1]], fit$design$response, types)
   if (nrow(newdata) == 0) slice_rows(values, 0) else values
 }
+
+# R's default methods would give NULL.
+
+#' @importFrom stats fitted
+#' @export
+fitted.ctensor_fit <- function(object, ...) {
+  abort("unsupported", "A fit keeps no data. Use `predict()` on the data of its training.")
+}
+
+#' @importFrom stats residuals
+#' @export
+residuals.ctensor_fit <- fitted.ctensor_fit
 
 # Gives the `type` of prediction for each head. Among several heads, one without classes always
 # gives its output.
@@ -167,7 +179,9 @@ model_outputs <- function(fit, newdata, batch_size) {
 }
 
 first_cases <- function(output, given, wanted) {
-  if (is.list(output)) return(lapply(output, first_cases, given, wanted))
+  if (is.list(output) && !is_distribution(output)) {
+    return(lapply(output, first_cases, given, wanted))
+  }
   if (!is_tensor(output) || !shape_of(output)[1] %in% given) {
     abort(
       "shape", "For ", given, " cases, the model gave ", describe_value(output), ", not a row each."

@@ -52,6 +52,48 @@ check_response_levels <- function(name, levels, task) {
   }
 }
 
+# The operations of the engine whose results lie within two bounds, or are never negative.
+bounded <- c("sigmoid", "softmax", "tanh", "ndtr", "erf", "clamp")
+nonnegative <- c("relu", "softplus", "exp", "abs", "clamp_min")
+
+# Gives the scaling of a numeric response `y`, from its training `rows`, or NULL if it is to stay as
+# it is. `inputs` and `output` are those of the rows `few`. A model whose last operation limits its
+# output could not reach a centred response. Dividing counts by their mean leaves the optimum of
+# the Poisson loss where it is, and lets the model start near it.
+learn_response_scaling <- function(fit, inputs, output, y, rows, few) {
+  values <- cbind(y)[rows, , drop = FALSE]
+  standard <- learn_scaling(values)
+  is_poisson <- loss_kind(fit$loss) == "poisson_nll_loss" && is_tensor(output)
+  if (!is_poisson && !can_standardise(fit, output, slice_rows(y, few), standard)) return()
+  ends <- probe_model(fit$model, list(), inputs, c(rearranging, combining))$ends
+  is_limited <- length(ends) > 0 && all(ends %in% c(bounded, nonnegative))
+  if (is_limited && any(ends %in% bounded)) return()
+  if (!is_limited && !is_poisson) return(standard)
+  list(center = numeric(ncol(values)), spread = unname(colMeans(abs(values))))
+}
+
+# A standardised response leads to the same fit only if the loss depends on the differences between
+# outputs and targets alone. A likelihood of counts or of survival times does not.
+can_standardise <- function(fit, output, y, scaling) {
+  if (!is_tensor(output) || ndim_of(output) > 2) return(FALSE)
+  if (NCOL(y) > 1 && !identical(ncol(output), ncol(y))) return(FALSE)
+  if (loss_kind(fit$loss) %in% difference_losses) return(TRUE)
+  seed <- random_seed()
+  scoring <- scoring_of(fit)
+  place <- function(x) tensor(x, "float64", device = device_of(output))
+  errors <- tch_narrow(output, 1, 1, NROW(y))$double() * place(scaling$spread)
+  loss_at <- function(center, weights = NULL) {
+    on.exit(set_random_seed(seed))
+    batch <- list(y = place(y + rep(center - scaling$center, each = NROW(y))), weights = weights)
+    as.double(with_no_grad(score_batch(errors + place(center), batch, scoring))$loss)
+  }
+  loss_of <- function(center) {
+    try_figure(loss_at(center)) %||% try_figure(loss_at(center, place(rep(1, NROW(y))))) %||% NA
+  }
+  losses <- vapply(list(0 * scaling$center, scaling$center, 3 * scaling$spread), loss_of, 0)
+  all(is.finite(losses)) && diff(range(losses)) <= 1e-6 * max(abs(losses))
+}
+
 code_response <- function(response, value, arg) {
   if (!is.null(response$levels)) {
     codes <- match_levels(value, response$levels, response$name, arg)
@@ -81,7 +123,7 @@ as_response <- function(values, response, type) {
   if (type == "class") return(as_response_classes(values, response))
   if (type == "prob" || is.list(values)) return(values)
   if (length(dim(values)) <= 2 && NCOL(values) == 1) values <- c(values)
-  if (isTRUE(response$is_log)) return(exp(values))
+  if (isTRUE(response$is_log)) values <- exp(values)
   if (is.null(response$scaling)) return(values)
   scaling <- lapply(response$scaling, rep, each = NROW(values))
   values <- values * scaling$spread + scaling$center

@@ -71,6 +71,15 @@ check_metrics <- function(metrics) {
   stats::setNames(lapply(metrics, function(f) exported_name(f) %||% f), labels)
 }
 
+# R's own error for an unused argument would print its value, which may be a whole data frame.
+check_setting_names <- function(names, optimizer) {
+  if (!is.function(optimizer) || has_argument(optimizer, "...")) return()
+  names <- setdiff(names, c("", NA))
+  for (name in names[is.na(charmatch(names, as.character(names(formals(optimizer)))))]) {
+    abort("argument", "Neither `nn_fit()` nor `optimizer` has an argument `", name, "`.")
+  }
+}
+
 set_optimizer <- function(fit, optimizer, settings) {
   model <- fit$model
   if (!inherits(optimizer, "ctensor_optimizer")) {

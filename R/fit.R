@@ -22,8 +22,10 @@
 #'   input, which marks them. Rows without a response are left out.
 #' * A numeric response is standardised, and so the history's loss is in those units. `predict()`
 #'   and `metrics` use the response's own. It stays as it is if the loss depends on more than the
-#'   differences of outputs and targets, as a likelihood of counts or of survival times does.
-#'   With the Poisson loss, the model gives the logarithm, and `predict()` the rate.
+#'   differences of outputs and targets, as a likelihood of your own may.
+#' * The response is only divided by its mean size if the model ends in a ReLU, softplus or
+#'   `exp()`, and stays as it is after a sigmoid, `tanh()` or clamp. It is divided so for the
+#'   Poisson loss too, where the model gives the logarithm, and `predict()` the rate.
 #' * `poly(x, 2)`, `scale(x)` or `mean(x)` keep what they found in training. Other terms that depend
 #'   on the rest of the rows, such as `rank(x)`, are errors.
 #'
@@ -35,7 +37,8 @@
 #' | `optimizer` and `lr` | [tch_adamw()] with `lr = 0.01` and `weight_decay = 0.1` |
 #' | `epochs` | up to 1,000, with `validation = 0.2`, `patience` and a schedule for plateaus |
 #'
-#' That `patience` is about 300 batches, but from 8 to 50 epochs. You can give your own
+#' For two classes, the model may end in a sigmoid. For more, it must not end in a softmax.
+#' The `patience` is about 300 batches, but from 8 to 50 epochs. You can give your own
 #' `validation`, `patience` or `schedule`.
 #'
 #' @section Other data:
@@ -203,6 +206,7 @@ nn_fit <- function(model, x, y = NULL, loss, optimizer = tch_adam, epochs = 10, 
   fit <- new_fit(
     if (!missing(loss)) loss, task, metrics, batch_size, patience, shuffle, clip_grad_norm
   )
+  check_setting_names(...names(), optimizer)
   settings <- list(...)
   if (is.null(given$formula)) {
     set_model(fit, model)

@@ -81,6 +81,38 @@ test_that("a response is standardised only where that leaves the loss what it is
   expect_equal(fit$history$val_loss, expected / sd(cars$dist), tolerance = 1e-6)
 })
 
+test_that("large counts train with the defaults", {
+  set.seed(1)
+  d <- data.frame(x = rnorm(50))
+  d$y <- rpois(50, exp(12 + 0.3 * d$x))
+  fit <- nn_fit(linear, y ~ x, d,
+    loss = nn_poisson_nll_loss(), epochs = 40, batch_size = 10, verbose = FALSE
+  )
+  expect_equal(predict(fit, d), unname(fitted(glm(y ~ x, stats::poisson, d))), tolerance = 0.05)
+})
+
+test_that("the response and the default loss suit a model that limits its output", {
+  ending_in <- function(layer) function(...) nn_sequential(linear(...), layer)
+  expect_glm <- function(formula, layer, family, ...) {
+    set.seed(1)
+    fit <- solve_formula(formula, mtcars, model = ending_in(layer))
+    expected <- unname(fitted(glm(formula, family, mtcars)))
+    expect_equal(utils::tail(c(predict(fit, mtcars, ...)), 32), expected, tolerance = 1e-3)
+  }
+  expect_glm(hp ~ wt, nn_module(forward = function(x) exp(x))(), gaussian("log"))
+  expect_glm(I(mpg / 40) ~ wt, nn_sigmoid(), gaussian(make.link("logit")))
+  expect_glm(factor(am) ~ wt, nn_sigmoid(), binomial, type = "prob")
+  expect_fails(untrained(Species ~ ., iris, model = ending_in(nn_softmax(2))), "argument", "logits")
+})
+
+test_that("habits from lm() that do not carry over are refused without the data", {
+  expect_fails(untrained(dist ~ ., cars, valid = cars), "argument", "an argument `valid`\\.$")
+  expect_fails(untrained(dist ~ ., cars, subset = speed > 9), "argument", "`subset`")
+  fit <- untrained(dist ~ ., cars)
+  expect_fails(predict(fit, data = cars), "argument", "`newdata`")
+  for (f in c(fitted, residuals)) expect_fails(f(fit), "unsupported", "predict")
+})
+
 test_that("missing inputs are imputed and marked, and missing responses left out", {
   set.seed(2)
   d <- mixed_table()[c("price", "size", "town", "day", "is_new")]
