@@ -53,7 +53,8 @@ bert_architecture <- function() {
   list(
     class = "Bert", input = "text", prefix = "bert.", defaults = bert_defaults,
     implemented = list(
-      hidden_act = activation_names, position_embedding_type = "absolute", is_decoder = FALSE
+      hidden_act = activation_names, position_embedding_type = "absolute", is_decoder = FALSE,
+      is_causal = FALSE
     ),
     heads = c(
       Model = "none", ForMaskedLM = "none", ForPreTraining = "none",

@@ -7,8 +7,8 @@
 #' A score is a probability: the softmax over the classes, or the sigmoid if the model has one
 #' output or several labels can apply. That of a model for regression is its output.
 #'
-#' An image is turned upright as its EXIF data say, and then scaled, cropped and standardised as the
-#' model's preprocessor does with Pillow. Transparency is ignored, and grey counts as colour.
+#' An image is turned upright as its EXIF or XMP data say, and then scaled, cropped and standardised
+#' as the model's preprocessor does with Pillow. Transparency is ignored, and grey counts as colour.
 #'
 #' @inheritParams embed_text
 #' @param files The paths of JPEG or PNG files. `NA` gives `NA`.

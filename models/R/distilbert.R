@@ -41,7 +41,7 @@ distilbert_classifier <- function(settings, weights, count) {
 distilbert_architecture <- function() {
   list(
     class = "DistilBert", input = "text", prefix = "distilbert.", defaults = distilbert_defaults,
-    implemented = list(activation = activation_names),
+    implemented = list(activation = activation_names, is_causal = FALSE),
     heads = c(Model = "none", ForMaskedLM = "none", ForSequenceClassification = "classes"),
     body = distilbert_body, classifier = distilbert_classifier, pooling = "cls",
     spare = c("^vocab_", "^embeddings[.]position_ids$")

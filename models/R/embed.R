@@ -12,8 +12,8 @@
 #'   four that were given by name or folder stay loaded.
 #' @param bits `NULL`, or 8 or 4 to quantise the weights. 8 bits are faster and lose little. A
 #'   loaded model is quantised anew at each call, so give `bits` to [load_model()] instead.
-#' @param truncate Whether a text that is too long for the model loses its end. By default it is an
-#'   error.
+#' @param truncate Whether a text that is too long for the model loses its end, or its start if the
+#'   model's files say so. By default it is an error.
 #' @param pooling For a model without files for sentence-transformers: `"mean"` or `"max"` over the
 #'   tokens, the first (`"cls"`) or the last (`"lasttoken"`).
 #' @return A matrix with a row for each text, and the names of `x` as its row names.
@@ -32,10 +32,9 @@ embed_text <- function(x, model = "sentence-transformers/all-MiniLM-L6-v2", bits
   if (model$input != "text") refuse_task(model, "embed_text", "a model of text")
   embedding <- find_note(model, "embedding")
   modes <- choose_pooling(model, embedding$modes, pooling)
-  texts <- if (isTRUE(embedding$is_lowercase)) stringi::stri_trans_tolower(x, "en") else x
-  texts[!is.na(x)] <- paste0(embedding$prompt, texts[!is.na(x)])
-  longest <- embedding$longest %||% find_note(model, "tokenizer")$max_length
-  ids <- tokenize_inputs(model, texts, truncate, longest)
+  texts <- paste0(embedding$prompt %||% "", x, recycle0 = TRUE)
+  if (isTRUE(embedding$is_lowercase)) texts <- lower_letters(texts)
+  ids <- tokenize_inputs(model, replace(texts, is.na(x), NA), truncate, embedding$longest)
   width <- embedding$width %||% (length(modes) * model$body$width)
   embed <- make_embedder(model, modes, embedding$steps)
   result <- map_texts(model, ids, width, toString(modes), embed)
@@ -85,6 +84,7 @@ read_embedding <- function(source) {
   if (!grepl("^Transformer, Pooling(, Dense|, Normalize)*$", toString(kinds))) {
     refuse_setting("type", kinds, "modules.json")
   }
+  require_settings(modules[[1]], list(path = ""), "modules.json")
   folders <- vapply(modules, function(module) paste0(module[["path"]], "/"), "")
   pooling <- read_model_json(source, paste0(folders[2], "config.json"))
   steps <- Map(folders, kinds, f = function(folder, kind) {
@@ -93,8 +93,11 @@ read_embedding <- function(source) {
   width <- unlist(lapply(steps, function(step) nrow(step$weight)), use.names = FALSE)
   file <- "sentence_bert_config.json"
   text <- read_model_json(source, file, FALSE)
-  implemented <- list(processing_kwargs = list(), transformer_task = "feature-extraction")
-  require_settings(text, implemented, file)
+  require_settings(text, file = file, list(
+    transformer_task = "feature-extraction", processing_kwargs = list(), tokenizer_args = list(),
+    processor_kwargs = list(), config_args = list(), config_kwargs = list(), model_args = list(),
+    model_kwargs = list()
+  ))
   list(
     modes = read_pooling_modes(pooling), steps = unname(steps), width = width[length(width)],
     longest = text[["max_seq_length"]], is_lowercase = text[["do_lower_case"]],

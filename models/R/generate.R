@@ -47,7 +47,7 @@ generate_text <- function(prompt, model = "HuggingFaceTB/SmolLM2-135M-Instruct",
   tokenizer <- find_note(model, "tokenizer")
   settings$end_ids <- settings$end_ids %||% tokenizer$end_id
   prompts <- encode_prompts(prompt, tokenizer, chat, settings$start_id)
-  prompts <- fit_prompts(prompts, model$body$longest, max_tokens, truncate)
+  prompts <- fit_prompts(prompts, model$body$longest, max_tokens, truncate, tokenizer[["opening"]])
   answers <- with_inference(model, map_with_progress(
     prompts, function(ids) answer_prompt(model, ids, max_tokens, settings, stream),
     costs = lengths(prompts) > 0, is_shown = isFALSE(stream)
@@ -66,7 +66,10 @@ encode_prompts <- function(prompt, tokenizer, chat, start_id) {
   if ((isTRUE(chat) || is.data.frame(prompt)) && !tokenizer$has_chat) {
     refuse("This model has no chat format. Give `prompt` as strings, without `chat`.")
   }
-  if (is.data.frame(prompt)) return(list(tokenizer$encode_chat(prompt)))
+  if (is.data.frame(prompt)) {
+    ids <- tokenizer$encode_chat(prompt)
+    return(list(if (!anyNA(ids)) ids))
+  }
   lapply(unname(prompt), function(text) {
     if (is.na(text)) return(NULL)
     if (chat %||% tokenizer$has_chat) {
@@ -78,12 +81,12 @@ encode_prompts <- function(prompt, tokenizer, chat, start_id) {
   })
 }
 
-fit_prompts <- function(prompts, longest, max_tokens, truncate) {
+fit_prompts <- function(prompts, longest, max_tokens, truncate, opening) {
   if (truncate) {
     if (max_tokens >= longest) {
       refuse("With `truncate`, `max_tokens` must be below the model's ", longest, ".")
     }
-    return(lapply(prompts, utils::tail, longest - max_tokens))
+    return(lapply(prompts, keep_last_ids, longest - max_tokens, opening))
   }
   for (i in utils::head(which(lengths(prompts) >= longest), 1)) {
     refuse(

@@ -36,7 +36,7 @@ gpt2_body <- function(settings, weights) {
 gpt2_architecture <- function() {
   list(
     class = "GPT2", input = "text", prefix = "transformer.", defaults = gpt2_defaults,
-    implemented = list(activation_function = activation_names),
+    implemented = list(activation_function = activation_names, is_causal = TRUE),
     heads = c(LMHeadModel = "tokens", Model = "none", ForSequenceClassification = "classes"),
     body = gpt2_body, pooling = "lasttoken", spare = "[.]attn[.](masked_)?bias$",
     classifier = function(settings, weights, count) {

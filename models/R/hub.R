@@ -48,6 +48,8 @@ read_model_json <- function(model, name, required = TRUE) {
   path <- model_file(model, name, required)
   if (is.null(path)) return(NULL)
   tryCatch(suppressWarnings(jsonlite::read_json(normalizePath(path))), error = function(error) {
+    # A server that is no hub may have answered with a web page, which must not stay in the cache.
+    if (!dir.exists(model)) unlink(path)
     refuse(name, " of ", quote_text(model), " is not valid JSON: ", conditionMessage(error))
   })
 }

@@ -29,7 +29,7 @@ read_image <- function(file) {
   if (format == "JPEG" && nrow(x) == 4) x <- round(255 * x * tch_narrow(x, 1, 4, 1)) / 255
   # Of a sample of 16 bits this keeps the high byte.
   x <- floor((65535 * tch_narrow(x, 1, 1, 3) + 0.5) / 256)$to("uint8")
-  turn_upright(x, read_orientation(bytes, format))
+  turn_upright(x, read_exif_orientation(bytes, format) %||% read_xmp_orientation(bytes))
 }
 
 # The decoder of JPEG only prints a complaint about a file that is cut short, and fills it with
@@ -49,13 +49,13 @@ decode_image <- function(bytes, format, file) {
   pixels
 }
 
-# The orientation in the EXIF data, from 1 to 8. Those are a TIFF file, whose first directory has
-# entries of 12 bytes.
-read_orientation <- function(bytes, format) {
+# The orientation in the EXIF data, from 1 to 8, or NULL. Those are a TIFF file, whose first
+# directory has entries of 12 bytes.
+read_exif_orientation <- function(bytes, format) {
   mark <- if (format == "JPEG") c(charToRaw("Exif"), raw(2)) else charToRaw("eXIf")
   start <- grepRaw(mark, bytes, fixed = TRUE) + length(mark)
   order <- paste(bytes[start + 0:3], collapse = "")
-  if (!order %in% c("49492a00", "4d4d002a")) return(1)
+  if (!order %in% c("49492a00", "4d4d002a")) return(NULL)
   read_number <- function(offset, size) {
     digits <- as.integer(bytes[start + offset + seq_len(size) - 1])
     sum(256^(seq_len(size) - 1) * if (order == "49492a00") digits else rev(digits))
@@ -64,7 +64,14 @@ read_orientation <- function(bytes, format) {
   for (entry in directory + 2 + 12 * (seq_len(read_number(directory, 2)) - 1)) {
     if (read_number(entry, 2) == 274) return(match(read_number(entry + 8, 2), 1:8, 1))
   }
-  1
+  NULL
+}
+
+# XMP data are XML, with the orientation as an attribute or as an element.
+read_xmp_orientation <- function(bytes) {
+  marks <- c("tiff:Orientation=\"", "tiff:Orientation>")
+  ends <- unlist(lapply(marks, function(mark) grepRaw(mark, bytes, fixed = TRUE) + nchar(mark)))
+  if (length(ends) == 0) 1 else match(bytes[min(ends)], charToRaw("12345678"), 1)
 }
 
 turn_upright <- function(x, orientation) {
@@ -138,6 +145,7 @@ read_preprocessor <- function(source, config) {
     resample = if (is_vit) 2 else 3, crop_pct = 0.875, do_rescale = TRUE, rescale_factor = 1 / 255,
     do_normalize = TRUE, image_mean = rep(0.5, 3), image_std = rep(0.5, 3)
   ))
+  if (!is_vit && settings$crop_pct > 1) refuse_setting("crop_pct", settings$crop_pct, file)
   size <- given[["size"]] %||% if (is_vit) 224 else 384
   if (is.list(size)) size <- unlist(size[if (is_vit) c("height", "width") else "shortest_edge"])
   if (!is.numeric(size)) refuse_setting("size", given[["size"]], file)

@@ -80,7 +80,7 @@ check_source <- function(model) {
   if (!is_string(model)) {
     refuse(
       "`model` must be a name on the hub, a folder or what `load_model()` gives, not ",
-      describe(model), "."
+      describe(model), ".", if (inherits(model, "ctensor_fit")) "\nGive the fit's `$model`."
     )
   }
   if (dir.exists(model)) normalizePath(model, "/") else model
@@ -164,6 +164,8 @@ read_model <- function(source, place, has_own_head) {
   }
   check_all_taken(weights, c(architecture$spare, if (has_own_head) "^lm_head[.]" else head_names))
   if (!is.null(place$bits)) model$requires_grad_(FALSE)
+  # As with a note, a failure waits until `classify_image()` needs the names.
+  tryCatch(name_imagenet_classes(model), error = function(error) NULL)
   model
 }
 

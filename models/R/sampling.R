@@ -7,7 +7,10 @@ read_generation <- function(source, config) {
     num_beams = 1, no_repeat_ngram_size = 0, min_length = 0, min_new_tokens = 0, min_p = 0,
     typical_p = 1, epsilon_cutoff = 0, eta_cutoff = 0, penalty_alpha = 0, bad_words_ids = list(),
     suppress_tokens = list(), begin_suppress_tokens = list(), sequence_bias = list(),
-    forced_bos_token_id = list(), forced_eos_token_id = list(), stop_strings = list()
+    forced_bos_token_id = list(), forced_eos_token_id = list(), stop_strings = list(),
+    encoder_repetition_penalty = 1, encoder_no_repeat_ngram_size = 0, guidance_scale = 1,
+    exponential_decay_length_penalty = list(), top_h = list(), force_words_ids = list(),
+    dola_layers = list(), watermarking_config = list(), token_healing = FALSE
   ))
   settings <- read_settings(given, file = file, list(
     do_sample = FALSE, temperature = 1, top_k = 50, top_p = 1, repetition_penalty = 1

@@ -4,9 +4,9 @@
 batch_tokens <- 512
 
 # The ids of each string, or NULL for NA.
-tokenize_inputs <- function(model, x, truncate, longest = Inf) {
+tokenize_inputs <- function(model, x, truncate, longest = NULL) {
   tokenizer <- find_note(model, "tokenizer")
-  longest <- min(longest, model$body$longest)
+  longest <- min(longest %||% tokenizer$max_length, model$body$longest)
   ids <- tokenizer$encode(x)
   ids[is.na(x)] <- list(NULL)
   long <- which(lengths(ids) > longest)
@@ -14,7 +14,7 @@ tokenize_inputs <- function(model, x, truncate, longest = Inf) {
     refuse(
       "Text ", long[1], " has ", length(ids[[long[1]]]), " tokens, but the model takes ",
       longest, if (length(long) > 1) paste0(". ", length(long), " texts are too long"),
-      ".\nSplit long texts, or keep only their starts with `truncate = TRUE`."
+      ".\nSplit long texts, or cut them with `truncate = TRUE`."
     )
   }
   ids[long] <- lapply(ids[long], tokenizer$truncate, longest)

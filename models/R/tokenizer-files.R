@@ -27,9 +27,10 @@ read_tokenizer <- function(model) {
   listed <- config[names(config) %in% c("additional_special_tokens", "extra_special_tokens")]
   special <- c(unlist(roles), unlist(lapply(unlist(listed, recursive = FALSE), spell_token)))
   added <- read_added_tokens(spec$added_tokens, special, tokens)
+  overrides <- if (!isTRUE(grepl(plain_classes, config[["tokenizer_class"]]))) config
   normalizer <- override_step(spec$normalizer, "BertNormalizer", list(
-    lowercase = config[["do_lower_case"]], strip_accents = config[["strip_accents"]],
-    handle_chinese_chars = config[["tokenize_chinese_chars"]]
+    lowercase = overrides[["do_lower_case"]], strip_accents = overrides[["strip_accents"]],
+    handle_chinese_chars = overrides[["tokenize_chinese_chars"]]
   ))
   is_normalized <- added$normalized & !added$special
   added$content[is_normalized] <- normalize_text(added$content[is_normalized], normalizer)
@@ -39,9 +40,10 @@ read_tokenizer <- function(model) {
   c(read_frame(spec$post_processor), list(
     tokens = tokens, model = settings, added = added, roles = roles[!duplicated(names(roles))],
     normalizer = normalizer,
-    pre_tokenizer = override_step(spec$pre_tokenizer, "ByteLevel", config["add_prefix_space"]),
+    pre_tokenizer = override_step(spec$pre_tokenizer, "ByteLevel", overrides["add_prefix_space"]),
     decoder = spec$decoder, chat_template = read_chat_template(model, config),
     max_length = if (is.numeric(longest) && longest < 1e9) longest else Inf,
+    keeps_end = identical(config[["truncation_side"]], "left"),
     pad_id = find_role("pad_token"), end_id = find_role("eos_token")
   ))
 }
@@ -57,7 +59,10 @@ spell_token <- function(token) if (is.list(token)) token$content else token
 
 find_token <- function(token, tokens) if (token %in% tokens) match(token, tokens)
 
-# Where tokenizer_config.json and tokenizer.json differ, transformers follows the first.
+# Where tokenizer_config.json and tokenizer.json differ, transformers follows the first, except for
+# these classes of tokenizer.
+plain_classes <- "^(PreTrainedTokenizer|LlamaTokenizer|TokenizersBackend)"
+
 override_step <- function(step, type, settings) {
   if (!identical(step$type, type)) return(step)
   utils::modifyList(step, Filter(Negate(is.null), as.list(settings)))
@@ -96,8 +101,17 @@ read_vocabulary_files <- function(model, config) {
     )
   }
   spec$model$vocab <- vocabulary
-  if (all(frame %in% names(vocabulary)) && !startsWith(kind, "GPT2")) {
-    ends <- Map(list, frame, vocabulary[frame])
+  if (startsWith(kind, "GPT2")) {
+    find_end <- function(role) {
+      if (!isTRUE(config[[paste0("add_", role)]])) return(list("", integer()))
+      token <- spell_token(config[[role]]) %||% "<|endoftext|>"
+      list(token, vocabulary[[token]] %||% refuse_step("setting", paste0("add_", role)))
+    }
+    ends <- lapply(c("bos_token", "eos_token"), find_end)
+  } else {
+    ends <- if (all(frame %in% names(vocabulary))) Map(list, frame, vocabulary[frame])
+  }
+  if (!is.null(ends)) {
     spec$post_processor <- list(type = "BertProcessing", cls = ends[[1]], sep = ends[[2]])
   }
   described <- config[["added_tokens_decoder"]]

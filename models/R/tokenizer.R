@@ -15,14 +15,15 @@
 #' |---|---|
 #' | `$encode(x, special = TRUE)` | a list with the ids of each string, however long, or `NA` |
 #' | `$truncate(ids, length)` | the start of one string's ids, with the closing special tokens |
-#' | `$decode(ids)` | the text of a vector of ids, or of each in a list, without special tokens |
+#' | `$decode(ids)` | the text of ids, or of each row or list element, without special tokens |
 #' | `$encode_chat(messages)` | the ids of a conversation, up to the start of the next answer |
 #' | `$has_chat` | whether the model has a chat format |
 #' | `$max_length` | the most tokens that the model takes, or `Inf` if its tokenizer does not say |
 #' | `$pad_id`, `$end_id` | the ids that pad a batch and end a text, or `NULL` |
 #'
 #' With `special`, the ids come between those that the model expects around a text. `messages` is a
-#' data frame of `role` (`"system"`, `"user"` or `"assistant"`) and `content`.
+#' data frame of `role` (`"system"`, `"user"` or `"assistant"`) and `content`. `$truncate()` keeps
+#' the end instead if the model's files say so.
 #' @export
 #' @examples
 #' folder <- tempfile()
@@ -56,6 +57,12 @@ load_tokenizer <- function(model) {
     max_length = , pad_id = , end_id = tokenizer[[name]],
     refuse("A tokenizer has no `$", name, "`. See ?load_tokenizer for its members.")
   )
+}
+
+#' @rawNamespace S3method(utils::.DollarNames, ctensor_tokenizer)
+.DollarNames.ctensor_tokenizer <- function(x, pattern = "") {
+  functions <- c("encode", "truncate", "decode", "encode_chat")
+  grep(pattern, c(functions, "has_chat", "max_length", "pad_id", "end_id"), value = TRUE)
 }
 
 #' @export
@@ -132,13 +139,22 @@ truncate_ids <- function(tokenizer, ids, length) {
     refuse("`length` must be one number of at least ", max(least, 1), ".")
   }
   if (base::length(ids) <= length) return(ids)
+  if (isTRUE(tokenizer$keeps_end)) return(keep_last_ids(ids, length, tokenizer$opening))
   if (any(utils::tail(ids, base::length(closing)) != closing)) closing <- NULL
   c(ids[seq_len(length - base::length(closing))], closing)
 }
 
+# The last ids, after the special tokens that open the text. There are `count` in all.
+keep_last_ids <- function(ids, count, opening) {
+  if (length(ids) <= count) return(ids)
+  if (count <= length(opening) || any(ids[seq_along(opening)] != opening)) opening <- NULL
+  c(opening, utils::tail(ids, floor(count) - length(opening)))
+}
+
 decode_ids <- function(tokenizer, ids) {
   if (is.list(ids)) return(vapply(ids, decode_ids, "", tokenizer = tokenizer))
-  if (inherits(ids, "ctensor")) ids <- as.vector(ids)
+  if (inherits(ids, "ctensor")) ids <- as.array(ids)
+  if (is.matrix(ids)) return(decode_ids(tokenizer, asplit(ids, 1)))
   if (length(ids) == 1 && is.na(ids)) return(NA_character_)
   if (!is.numeric(ids) || !isTRUE(all(ids >= 1 & ids == round(ids)))) {
     refuse("`ids` must be whole numbers that count from 1.")

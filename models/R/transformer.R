@@ -147,13 +147,15 @@ check_ids <- function(ids, longest) {
   if (ncol(ids) > longest) {
     stop("`ids` has ", ncol(ids), " tokens, but the model takes ", longest, ".", call. = FALSE)
   }
-  if (tch_is_tensor(ids)) ids else tensor(ids, "int64")
+  # Doubles stay doubles, so that the table of tokens refuses those that are not whole.
+  if (tch_is_tensor(ids)) ids else tensor(ids, if (is.double(ids)) "float64" else "int64")
 }
 
 check_mask <- function(mask, ids) {
   if (length(dim(mask)) != 2 || any(dim(mask) != dim(ids))) {
     stop("`mask` must have the shape of `ids`.", call. = FALSE)
   }
+  if (!tch_is_tensor(mask) && anyNA(mask)) stop("`mask` must have no `NA`.", call. = FALSE)
   tch_ne(mask, 0)
 }
 

@@ -58,7 +58,7 @@ vit_body <- function(settings, weights) {
 vit_architecture <- function() {
   list(
     class = "ViT", input = "image", prefix = "vit.", defaults = vit_defaults,
-    implemented = list(hidden_act = activation_names),
+    implemented = list(hidden_act = activation_names, is_causal = FALSE),
     heads = c(Model = "none", ForImageClassification = "classes"),
     body = vit_body, pooling = "cls", spare = "^pooler[.]",
     classifier = function(settings, weights, count) {

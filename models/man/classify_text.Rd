@@ -24,8 +24,8 @@ four that were given by name or folder stay loaded.}
 \item{bits}{\code{NULL}, or 8 or 4 to quantise the weights. 8 bits are faster and lose little. A
 loaded model is quantised anew at each call, so give \code{bits} to \code{\link[=load_model]{load_model()}} instead.}
 
-\item{truncate}{Whether a text that is too long for the model loses its end. By default it is an
-error.}
+\item{truncate}{Whether a text that is too long for the model loses its end, or its start if the
+model's files say so. By default it is an error.}
 
 \item{top}{How many classes to give for each input, or \code{Inf} for all.}
 
@@ -44,8 +44,8 @@ your own classes.
 A score is a probability: the softmax over the classes, or the sigmoid if the model has one
 output or several labels can apply. That of a model for regression is its output.
 
-An image is turned upright as its EXIF data say, and then scaled, cropped and standardised as the
-model's preprocessor does with Pillow. Transparency is ignored, and grey counts as colour.
+An image is turned upright as its EXIF or XMP data say, and then scaled, cropped and standardised
+as the model's preprocessor does with Pillow. Transparency is ignored, and grey counts as colour.
 }
 \examples{
 # These models are tiny and random. Leave them out to download real ones, of 268 and 102 MB.

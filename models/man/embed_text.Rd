@@ -21,8 +21,8 @@ four that were given by name or folder stay loaded.}
 \item{bits}{\code{NULL}, or 8 or 4 to quantise the weights. 8 bits are faster and lose little. A
 loaded model is quantised anew at each call, so give \code{bits} to \code{\link[=load_model]{load_model()}} instead.}
 
-\item{truncate}{Whether a text that is too long for the model loses its end. By default it is an
-error.}
+\item{truncate}{Whether a text that is too long for the model loses its end, or its start if the
+model's files say so. By default it is an error.}
 
 \item{pooling}{For a model without files for sentence-transformers: \code{"mean"} or \code{"max"} over the
 tokens, the first (\code{"cls"}) or the last (\code{"lasttoken"}).}

@@ -14,7 +14,7 @@ A tokenizer, which has these members:\tabular{ll}{
    Member \tab Gives \cr
    \verb{$encode(x, special = TRUE)} \tab a list with the ids of each string, however long, or \code{NA} \cr
    \verb{$truncate(ids, length)} \tab the start of one string's ids, with the closing special tokens \cr
-   \verb{$decode(ids)} \tab the text of a vector of ids, or of each in a list, without special tokens \cr
+   \verb{$decode(ids)} \tab the text of ids, or of each row or list element, without special tokens \cr
    \verb{$encode_chat(messages)} \tab the ids of a conversation, up to the start of the next answer \cr
    \verb{$has_chat} \tab whether the model has a chat format \cr
    \verb{$max_length} \tab the most tokens that the model takes, or \code{Inf} if its tokenizer does not say \cr
@@ -23,7 +23,8 @@ A tokenizer, which has these members:\tabular{ll}{
 
 
 With \code{special}, the ids come between those that the model expects around a text. \code{messages} is a
-data frame of \code{role} (\code{"system"}, \code{"user"} or \code{"assistant"}) and \code{content}.
+data frame of \code{role} (\code{"system"}, \code{"user"} or \code{"assistant"}) and \code{content}. \verb{$truncate()} keeps
+the end instead if the model's files say so.
 }
 \description{
 \code{load_tokenizer()} reads a model's WordPiece or byte-level BPE tokenizer. Its ids are those of

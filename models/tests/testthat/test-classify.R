@@ -47,4 +47,52 @@ test_that("a preprocessor that is not implemented is an error that names it", {
   expect_error(classify_image(images[1], folder), "DeiTImageProcessor")
   folder <- change_json(copy_model("vit"), resample = 0, file = file)
   expect_error(classify_image(images[1], folder), "`resample` = 0")
+  folder <- change_json(copy_model("resnet"), crop_pct = 1.15, file = file)
+  expect_error(classify_image(images[1], folder), "`crop_pct` = 1.15")
+})
+
+test_that("a text is cut to the length, and at the side, that its tokenizer says", {
+  text <- "a b c d e f g h"
+  for (side in c("right", "left")) {
+    folder <- change_json(copy_model("distilbert"),
+      model_max_length = 5, truncation_side = side, file = "tokenizer_config.json"
+    )
+    expect_error(classify_text(text, folder), "takes 5")
+    kept <- if (side == "right") "a b c" else "f g h"
+    expect_identical(classify_text(text, folder, truncate = TRUE), classify_text(kept, folder))
+  }
+})
+
+test_that("XMP data turn an image, unless EXIF data do", {
+  file <- withr::local_tempfile()
+  read_with_xmp <- function(path, xml) {
+    bytes <- readBin(path, "raw", 1e5)
+    xmp <- c(charToRaw("http://ns.adobe.com/xap/1.0/"), raw(1), charToRaw(xml))
+    writeBin(append(bytes, c(as.raw(c(255, 225, 0, length(xmp) + 2)), xmp), 2), file)
+    as.array(read_image(file))
+  }
+  plain <- images[basename(images) == "wide.jpg"]
+  pixels <- as.array(read_image(plain))
+  for (xml in c("<a tiff:Orientation=\"5\"/>", "<tiff:Orientation>5</tiff:Orientation>")) {
+    expect_identical(read_with_xmp(plain, xml), aperm(pixels, c(1, 3, 2)))
+  }
+  turned <- images[basename(images) == "turned-3.jpg"]
+  expect_identical(read_with_xmp(turned, xml), as.array(read_image(turned)))
+})
+
+test_that("a model of timm has the names of ImageNet's classes once it is loaded", {
+  withr::local_envvar(R_USER_CACHE_DIR = withr::local_tempdir(), HF_HUB_OFFLINE = "1")
+  folder <- change_json(copy_model("timm"), num_classes = 1000, label_names = NULL)
+  change_weights(folder, function(weights) {
+    weights$fc.weight <- tch_zeros(1000, ncol(weights$fc.weight))
+    weights$fc.bias <- tch_zeros(1000)
+    weights
+  })
+  expect_error(classify_image(images[1], folder), "microsoft/resnet-50")
+  cache <- cache_folder("microsoft/resnet-50")
+  make_folder(cache)
+  change_json(cache, id2label = as.list(stats::setNames(paste("class", 1:1000), 0:999)))
+  model <- load_model(folder)
+  unlink(cache, recursive = TRUE)
+  expect_identical(classify_image(images[1], model)$label, "class 1")
 })

@@ -76,3 +76,24 @@ test_that("a long job shows its progress", {
   shown <- capture.output(invisible(embed_text(rep("a", 300), loaded("bert"))), type = "message")
   expect_match(shown, "100%", all = FALSE)
 })
+
+test_that("a default prompt is lowered with its text", {
+  plain <- change_json(copy_model("roberta-dense"),
+    default_prompt_name = "q", prompts = list(q = "ask: "),
+    file = "config_sentence_transformers.json"
+  )
+  lowering <- change_json(copy_model("roberta-dense"),
+    default_prompt_name = "q", prompts = list(q = "ASK: "),
+    file = "config_sentence_transformers.json"
+  )
+  change_json(lowering, do_lower_case = TRUE, file = "sentence_bert_config.json")
+  expect_identical(embed_text(c("A Cat", NA), lowering), embed_text(c("a cat", NA), plain))
+  expect_identical(nrow(embed_text(character(), lowering)), 0L)
+})
+
+test_that("settings that sentence-transformers passes on are errors that name them", {
+  folder <- change_json(copy_model("bert"),
+    tokenizer_args = list(do_lower_case = FALSE), file = "sentence_bert_config.json"
+  )
+  expect_error(embed_text("a", folder), "`tokenizer_args`")
+})

@@ -12,6 +12,7 @@ test_that("prompts keep their names, NA gives NA, and a conversation is one prom
   found <- generate_text(c(a = "Hi", b = NA), model, 8)
   expect_identical(is.na(found), c(a = FALSE, b = TRUE))
   expect_identical(generate_text(data.frame(role = "user", content = "Hi"), model, 8), found[[1]])
+  expect_identical(generate_text(data.frame(role = "user", content = NA), model), NA_character_)
   expect_false(generate_text("Hi", model, 8, chat = FALSE) == found[[1]])
   expect_identical(generate_text(character(), model), character())
   expect_length(generate_text("", loaded("gpt2"), 2), 1)
@@ -90,4 +91,17 @@ test_that("bad settings are errors", {
   expect_error(generate_text("a", model, top_k = NA), "`top_k` must be")
   folder <- change_json(copy_model("gpt2"), num_beams = 4, file = "generation_config.json")
   expect_error(generate_text("a", folder), "`num_beams` = 4")
+  folder <- change_json(copy_model("gpt2"), guidance_scale = 3, file = "generation_config.json")
+  expect_error(generate_text("a", folder), "`guidance_scale` = 3")
+})
+
+test_that("a prompt that is cut keeps the token that opens it", {
+  folder <- change_json(copy_model("gpt2"),
+    post_processor = list(type = "BertProcessing", cls = list("<s>", 0), sep = list("</s>", 2)),
+    file = "tokenizer.json"
+  )
+  long <- strrep("abcdefgh", 8)
+  expect_identical(
+    generate_text(c(long, NA), folder, 61, truncate = TRUE), generate_text(c("h", NA), folder, 61)
+  )
 })

@@ -143,3 +143,13 @@ test_that("no name leads out of the cache, and no redirect to a local file", {
   expect_error(model_file(c("a/b", "a/c"), "weights"), "one string")
   expect_error(model_file("owner/private", "weights", FALSE), "status 401.*HF_TOKEN")
 })
+
+test_that("a web page from a server that is no hub does not stay in the cache", {
+  local_hub()
+  answer <- function(request) list(status = 200, body = charToRaw("<html>Sign in</html>"))
+  saveRDS(`environment<-`(answer, baseenv()), file.path(server, "answer.rds"))
+  read_config <- function() suppressMessages(read_model_json("owner/model", "config.json"))
+  expect_error(read_config(), "not valid JSON")
+  set_hub()
+  expect_length(read_config(), 0)
+})

@@ -90,6 +90,7 @@ test_that("a new head and the body under it are trained by a compiled step", {
     expect_identical(predict(fit, model$prepare(x)), y)
     expect_identical((if (is_text) classify_text else classify_image)(x, model)$label, paste(y))
   }
+  expect_error(classify_image(x, fit), "the fit's `\\$model`")
   expect_error(load_model(tiny("bert"), classes = c("a", "b")), "must be a factor")
 })
 
@@ -114,6 +115,8 @@ test_that("what is not implemented is an error that names it", {
   refused("bert", "`hidden_act` = \"mish\"", hidden_act = "mish")
   refused("bert", "relative_key", position_embedding_type = "relative_key")
   refused("bert", "`is_decoder` = true", is_decoder = TRUE)
+  for (name in c("bert", "distilbert", "roberta", "vit")) refused(name, "causal", is_causal = TRUE)
+  for (name in c("gpt2", "llama")) refused(name, "`is_causal` = false", is_causal = FALSE)
   refused("bert", "`auto_map`", auto_map = list(AutoModel = "own.Model"))
   refused("bert", "`hidden_size` = \"16\"", hidden_size = "16")
   refused("llama", "\"yarn\"", rope_parameters = list(rope_type = "yarn", factor = 2))
@@ -154,6 +157,12 @@ test_that("bad arguments are errors", {
   expect_error(loaded("bert")("text"), "must be a matrix")
   expect_error(loaded("bert")(t(rep(1L, 51))), "has 51 tokens, but the model takes 50")
   expect_error(loaded("bert")(t(1:3), t(c(1, 1))), "must have the shape")
+  expect_error(loaded("bert")(t(1:2), t(c(TRUE, NA))), "no `NA`")
+  expect_error(loaded("bert")(t(c(1.5, 2))), "whole numbers")
+  for (name in c("roberta", "llama")) {
+    model <- load_model(loaded(name), bits = 8)
+    expect_within(model(t(c(5, 6, 2))), model(t(c(5L, 6L, 2L))))
+  }
   expect_error(loaded("gpt2")(t(1:3), types = t(1:3)), "no token types")
   expect_error(loaded("vit")(tch_zeros(1, 3, 8, 32)), "16 x 16")
   expect_error(loaded("bert")$prepare(c("a", NA)), "no `NA`")

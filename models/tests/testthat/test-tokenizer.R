@@ -121,3 +121,31 @@ test_that("a template reaches nothing of R, and what it cannot do is refused", {
   expect_error(fill_template("{% if true %}", list()), "not closed")
   expect_error(fill_template("{{ raise_exception('No ' + 'system') }}", list()), "No system")
 })
+
+test_that("tokenizer_config.json changes the ids only where it does so in transformers", {
+  encode <- function(name, ...) {
+    load_recorded(name, tokenizer_config.json = list(...))$encode("The")
+  }
+  for (class in c("PreTrainedTokenizerFast", "LlamaTokenizerFast", "GPT2Tokenizer")) {
+    expect_identical(
+      encode("gpt2", tokenizer_class = class, add_prefix_space = TRUE),
+      load_recorded("gpt2")$encode(if (class == "GPT2Tokenizer") " The" else "The")
+    )
+  }
+  for (role in c("add_bos_token", "add_eos_token")) {
+    tokenizer <- load_tokenizer(local_model_folder(
+      vocab.json = list(a = 0, `<|endoftext|>` = 1), merges.txt = "#version: 0.2",
+      tokenizer_config.json = `[[<-`(list(tokenizer_class = "GPT2Tokenizer"), role, TRUE)
+    ))
+    expect_identical(tokenizer$encode("a")[[1]], if (role == "add_bos_token") 2:1 else 1:2)
+  }
+})
+
+test_that("each row of a matrix of ids is a text, and only members are offered for completion", {
+  tokenizer <- load_tokenizer(loaded("roberta"))
+  ids <- loaded("roberta")$prepare(c("one", "another"))$ids
+  expect_identical(tokenizer$decode(ids), c("one", "another"))
+  expect_identical(tokenizer$decode(tensor(ids)), c("one", "another"))
+  expect_identical(tokenizer$decode(tensor(ids[1, ])), "one")
+  expect_identical(utils::.DollarNames(tokenizer, "^en"), c("encode", "encode_chat", "end_id"))
+})
