@@ -61,7 +61,7 @@ make_embedder <- function(model, modes, steps) {
   force(steps)
   function(ids, mask) {
     tokens <- model$body(ids, mask)
-    x <- tch_cat(lapply(modes, function(mode) pool(tokens, mask, mode)), 2)
+    x <- tch_cat(lapply(modes, function(mode) pool_outputs(tokens, mask, mode)), 2)
     for (step in steps) x <- apply_step(step, x)
     x
   }

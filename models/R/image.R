@@ -2,7 +2,9 @@
 
 check_files <- function(files, argument) {
   if (is.factor(files) || is.logical(files) && all(is.na(files))) files <- as.character(files)
-  if (!is.character(files)) refuse("`", argument, "` must be paths, not ", describe(files), ".")
+  if (!is.character(files)) {
+    refuse("`", argument, "` must be paths, not ", describe_value(files), ".")
+  }
   for (file in utils::head(files[!is.na(files) & !utils::file_test("-f", files)], 1)) {
     refuse("There is no file ", quote_text(file), ".")
   }

@@ -59,7 +59,7 @@ load_model <- function(model, dtype = "float32", bits = NULL, device = "cpu", cl
   )
   if (!is.null(classes) && (!is.factor(classes) || nlevels(classes) < 2)) {
     refuse(
-      "`classes` must be a factor with at least two levels, not ", describe(classes),
+      "`classes` must be a factor with at least two levels, not ", describe_value(classes),
       ".\nGive the targets that you will train on, so that the outputs are in their order."
     )
   }
@@ -80,7 +80,7 @@ check_source <- function(model) {
   if (!is_string(model)) {
     refuse(
       "`model` must be a name on the hub, a folder or what `load_model()` gives, not ",
-      describe(model), ".", if (inherits(model, "ctensor_fit")) "\nGive the fit's `$model`."
+      describe_value(model), ".", if (inherits(model, "ctensor_fit")) "\nGive the fit's `$model`."
     )
   }
   if (dir.exists(model)) normalizePath(model, "/") else model
@@ -88,7 +88,7 @@ check_source <- function(model) {
 
 check_bits <- function(bits) {
   if (!is.null(bits) && !(is.numeric(bits) && isTRUE(bits %in% c(8, 4)))) {
-    refuse("`bits` must be NULL, 8 or 4, not ", describe(bits), ".")
+    refuse("`bits` must be NULL, 8 or 4, not ", describe_value(bits), ".")
   }
   bits
 }
@@ -111,7 +111,7 @@ quantize_model <- function(model, bits) {
 #   spare        patterns of the weights that it does not need
 #   body         a function of the settings and the weights that makes the body
 #   classifier   the same for the head, given also the number of classes
-#   pooling      how the classifier's input comes from the body's output; see pool()
+#   pooling      how the classifier's input comes from the body's output; see pool_outputs()
 find_architecture <- function(type) {
   makers <- list(
     bert = bert_architecture, distilbert = distilbert_architecture, roberta = roberta_architecture,
@@ -120,7 +120,7 @@ find_architecture <- function(type) {
   )
   if (!is_string(type) || !type %in% names(makers)) {
     refuse(
-      "The model's config.json has `model_type` = ", describe(type),
+      "The model's config.json has `model_type` = ", describe_value(type),
       ", which is not implemented.\nThese are: ", toString(setdiff(names(makers), "timm")), "."
     )
   }
@@ -223,7 +223,7 @@ run_text_model <- function(self, ids, mask = NULL, types = NULL) {
 }
 
 apply_head <- function(self, x, mask) {
-  if (!is.null(self$pooling)) x <- pool(x, mask, self$pooling)
+  if (!is.null(self$pooling)) x <- pool_outputs(x, mask, self$pooling)
   if (is.null(self$head)) x else self$head(x)
 }
 

@@ -28,10 +28,10 @@ check_sampling <- function(temperature, top_k, top_p) {
     is.null(x) || (is.numeric(x) && isTRUE(x >= least & x <= most))
   }
   if (!is_within(temperature, 0, 1e30)) {
-    refuse("`temperature` must be a number from 0, not ", describe(temperature), ".")
+    refuse("`temperature` must be a number from 0, not ", describe_value(temperature), ".")
   }
   if (!is_within(top_p, 0, 1)) {
-    refuse("`top_p` must be a number from 0 to 1, not ", describe(top_p), ".")
+    refuse("`top_p` must be a number from 0 to 1, not ", describe_value(top_p), ".")
   }
   if (!is.null(top_k)) check_limit(top_k, "top_k")
 }

@@ -65,7 +65,7 @@ map_texts <- function(model, ids, columns, name, f) {
 pooling_modes <- c("cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken")
 
 # `x` is texts x tokens x features, except that the mode "area" takes feature maps.
-pool <- function(x, mask, mode) {
+pool_outputs <- function(x, mask, mode) {
   if (mode == "area") return(tch_flatten(tch_adaptive_avg_pool2d(x, 1), 2))
   if (mode == "cls") return(tch_select(x, 2, 1))
   is_token <- if (is.null(mask)) tch_ones(dim(x)[1:2], device = x$device) else mask

@@ -60,7 +60,7 @@ load_tokenizer <- function(model) {
 }
 
 #' @rawNamespace S3method(utils::.DollarNames, ctensor_tokenizer)
-.DollarNames.ctensor_tokenizer <- function(x, pattern = "") {
+.DollarNames.ctensor_tokenizer <- function(x, pattern = "") { # nolint: object_name_linter.
   functions <- c("encode", "truncate", "decode", "encode_chat")
   grep(pattern, c(functions, "has_chat", "max_length", "pad_id", "end_id"), value = TRUE)
 }

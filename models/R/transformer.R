@@ -4,7 +4,7 @@ activation_names <- c(
   "gelu", "gelu_new", "gelu_fast", "gelu_pytorch_tanh", "quick_gelu", "relu", "silu", "swish"
 )
 
-activate <- function(x, name) {
+apply_activation <- function(x, name) {
   switch(name,
     gelu = tch_gelu(x),
     gelu_new = , gelu_fast = , gelu_pytorch_tanh = tch_gelu(x, "tanh"),
@@ -36,12 +36,12 @@ run_block <- function(self, x, context, cache) {
   is_norm_first <- settings$is_norm_first
   activation <- settings$activation
   y <- self$qkv(if (is_norm_first) self$attention_norm(x) else x)
-  y <- attend(y, settings, shares[1], context, cache)
+  y <- apply_attention(y, settings, shares[1], context, cache)
   y <- x + drop_out(self$out(y), shares[2])
   x <- if (is_norm_first) y else self$attention_norm(y)
   y <- if (is_norm_first) self$hidden_norm(x) else x
   y <- self$up(y)
-  y <- if (settings$is_gated) apply_gate(y, activation) else activate(y, activation)
+  y <- if (settings$is_gated) apply_gate(y, activation) else apply_activation(y, activation)
   y <- x + drop_out(self$down(y), shares[3])
   if (is_norm_first) y else self$hidden_norm(y)
 }
@@ -50,7 +50,7 @@ drop_out <- function(x, share) if (share > 0) tch_dropout(x, share) else x
 
 apply_gate <- function(x, activation) {
   half <- dim(x)[3] / 2
-  activate(tch_narrow(x, 3, 1, half), activation) * tch_narrow(x, 3, half + 1, half)
+  apply_activation(tch_narrow(x, 3, 1, half), activation) * tch_narrow(x, 3, half + 1, half)
 }
 
 # `x` has the queries, keys and values side by side.
@@ -58,12 +58,12 @@ apply_gate <- function(x, activation) {
 # `context` is the same for all blocks. It may have the `visible` keys, whether attention
 # `is_causal`, the `cosines` and `sines` of rotary positions, the `positions` at which the keys and
 # values enter the `cache`, and whether attention `reads_cache`.
-attend <- function(x, settings, dropout, context, cache) {
+apply_attention <- function(x, settings, dropout, context, cache) {
   heads <- settings$heads
   key_heads <- settings$key_heads
   x <- tch_transpose(tch_view(x, c(dim(x)[1:2], heads + 2 * key_heads, -1)), 2, 3)
   values <- tch_narrow(x, 2, heads + key_heads + 1, key_heads)
-  if (!is.null(context$sines)) x <- rotate(tch_narrow(x, 2, 1, heads + key_heads), context)
+  if (!is.null(context$sines)) x <- rotate_heads(tch_narrow(x, 2, 1, heads + key_heads), context)
   keys <- tch_narrow(x, 2, heads + 1, key_heads)
   if (!is.null(cache)) {
     tch_index_copy_(cache$keys, 3, context$positions, keys)
@@ -82,7 +82,9 @@ attend <- function(x, settings, dropout, context, cache) {
 
 # Element i of a head turns together with the one half a head further on. The first half of the
 # sines is negated.
-rotate <- function(x, context) x * context$cosines + tch_roll(x, dim(x)[4] / 2, 4) * context$sines
+rotate_heads <- function(x, context) {
+  x * context$cosines + tch_roll(x, dim(x)[4] / 2, 4) * context$sines
+}
 
 # From ids to a vector for each token. The fields are the layer `tokens`, a list of `blocks`, the
 # `longest` text, `dropout` and whether it `is_causal`. It may have a `first_norm` and a
