@@ -120,8 +120,10 @@ for validation, and the fit keeps it for \code{predict()}.
 input, which marks them. Rows without a response are left out.
 \item A numeric response is standardised, and so the history's loss is in those units. \code{predict()}
 and \code{metrics} use the response's own. It stays as it is if the loss depends on more than the
-differences of outputs and targets, as a likelihood of counts or of survival times does.
-With the Poisson loss, the model gives the logarithm, and \code{predict()} the rate.
+differences of outputs and targets, as a likelihood of your own may.
+\item The response is only divided by its mean size if the model ends in a ReLU, softplus or
+\code{exp()}, and stays as it is after a sigmoid, \code{tanh()} or clamp. It is divided so for the
+Poisson loss too, where the model gives the logarithm, and \code{predict()} the rate.
 \item \code{poly(x, 2)}, \code{scale(x)} or \code{mean(x)} keep what they found in training. Other terms that depend
 on the rest of the rows, such as \code{rank(x)}, are errors.
 }
@@ -134,7 +136,8 @@ A formula has defaults of its own:\tabular{ll}{
 }
 
 
-That \code{patience} is about 300 batches, but from 8 to 50 epochs. You can give your own
+For two classes, the model may end in a sigmoid. For more, it must not end in a softmax.
+The \code{patience} is about 300 batches, but from 8 to 50 epochs. You can give your own
 \code{validation}, \code{patience} or \code{schedule}.
 }
 

@@ -78,8 +78,9 @@ has none either.
 \section{Progress}{
 
 A fit or a profile that takes over two seconds says how far it is, at growing intervals, in
-messages of class \code{ctensor_message_progress}. The option \code{ctensor.progress} sets those seconds,
-and \code{FALSE} turns the messages off. An interrupt ends the work at once.
+messages of class \code{ctensor_message_progress}. The option \code{ctensor.progress_delay} sets those
+seconds, and \code{ctensor.progress = FALSE} turns the messages off. An interrupt ends the work at
+once.
 }
 
 \section{Saving}{

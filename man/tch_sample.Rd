@@ -47,7 +47,8 @@ aims higher by itself.}
 \item{cluster}{A cluster from \code{parallel::makeCluster()}, whose workers share the chains. They get
 \code{...} and the global variables that \code{nll} names, but must have its packages attached.}
 
-\item{verbose}{Whether to report the progress of each chain, in messages.}
+\item{verbose}{Whether to report the progress of each chain, in messages. The option
+\code{ctensor.progress = FALSE} turns them off too.}
 }
 \value{
 A list of class \code{ctensor_sample}, which holds only data. \code{as.array()} gives its \code{draws}.\tabular{ll}{
