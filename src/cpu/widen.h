@@ -16,15 +16,15 @@
 // that is left to plain C, as it is unless they fill whole vectors.
 CT_INLINE bool add_widened(double *totals, const float *x, int64_t rows, int64_t stride, int n) {
 #if CT_X86_VECTOR_BITS
-  enum { DOUBLES = CT_X86_VECTOR_BITS / 64 };
-#define EACH_VECTOR _Pragma("GCC unroll 8") for (int64_t j = 0; j < n / DOUBLES; j++)
-  DOUBLES sums[32 / DOUBLES];
-  EACH_VECTOR sums[j] = PD(loadu)(totals + j * DOUBLES);
+  enum { PER_VECTOR = CT_X86_VECTOR_BITS / 64 };
+#define EACH_VECTOR _Pragma("GCC unroll 8") for (int64_t j = 0; j < n / PER_VECTOR; j++)
+  DOUBLES sums[32 / PER_VECTOR];
+  EACH_VECTOR sums[j] = PD(loadu)(totals + j * PER_VECTOR);
   for (; rows > 0; rows--, x += stride) {
-    EACH_VECTOR sums[j] = PD(fmadd)(sums[j], PD(set1)(1), WIDENED(x + j * DOUBLES));
+    EACH_VECTOR sums[j] = PD(fmadd)(sums[j], PD(set1)(1), WIDENED(x + j * PER_VECTOR));
   }
-  EACH_VECTOR PD(storeu)(totals + j * DOUBLES, sums[j]);
-  return n >= DOUBLES;
+  EACH_VECTOR PD(storeu)(totals + j * PER_VECTOR, sums[j]);
+  return n >= PER_VECTOR;
 #else
   (void)totals, (void)x, (void)rows, (void)stride, (void)n;
   return false;
