@@ -116,8 +116,7 @@ described <- function(make, starts, value, names) {
     result <- do.call(`$`, list(do.call(make, parameters), name))
     if (is.function(result)) result <- if (name == "entropy") result() else result(value$double())
     slopes <- tch_grad(sum(sin(result)), parameters, allow_unused = TRUE)
-    # A mean may be the parameter itself, and a function that returns its own leaf is not replayed.
-    c(list(result * 1), Map(`%||%`, slopes, lapply(parameters, tch_zeros_like)))
+    c(list(result$detach()), Map(`%||%`, slopes, lapply(parameters, tch_zeros_like)))
   })
 }
 
