@@ -195,6 +195,11 @@ as.list.ctensor_loader <- function(x, ...) collect_batches(x, Inf)
 #' @export
 enumerate <- function(x, ...) UseMethod("enumerate")
 
+#' @export
+enumerate.default <- function(x, ...) {
+  abort("argument", "`x` must come from `dataloader()`, not ", describe_value(x), ".")
+}
+
 #' @rdname dataloader
 #' @export
 enumerate.ctensor_loader <- function(x, max_len = 1e6, ...) {

@@ -52,11 +52,12 @@ affected <- list(
 )
 
 written_in_r <- c(
-  "base-safety", "base-verbs", "checkpoints", "csv-read", "differences", "einsum", "fit",
-  "dataset", "distr", "fit-formula", "fit-loop", "fit-loss", "loader",
-  "fit-state", "fit-task", "lbfgs", "lift", "lift-matrix", "lift-routes", "mle", "mle-checks",
-  "mle-derive", "mle-methods", "mle-update", "module", "names", "neighbours", "parameters",
-  "release", "sample-calibration", "sample-methods", "schedules", "similarity", "watch"
+  "activation", "base-safety", "base-verbs", "checkpoints", "csv-layout", "csv-read", "dataset",
+  "differences", "distr", "einsum", "fit", "fit-formula", "fit-loop", "fit-loss", "fit-state",
+  "fit-task", "laplace", "lbfgs", "lift", "lift-matrix", "lift-packages", "lift-routes", "loader",
+  "mle", "mle-checks", "mle-derive", "mle-methods", "mle-update", "module", "module-hooks", "names",
+  "neighbours", "nn-utils", "parameters", "release", "sample-calibration", "sample-checks",
+  "sample-methods", "schedules", "similarity", "watch"
 )
 
 sets <- rev(ctensor::tch_info()$instruction_sets)

@@ -56,11 +56,11 @@ static bool convolve_band(const ct_layer *layer, ct_tensor *const *x, const ct_c
 static bool convolve_widened(const ct_layer *layer, ct_tensor *const *x) {
   ct_tensor *wide[CT_MOST_LAYER_TENSORS] = {
       ct_empty(ct_device_of(x[0]), CT_FLOAT32, &x[0]->shape, ct_order_like(x[0]))};
-  for (int i = 1; i <= 3; i++) {
-    if (x[i] && !(wide[i] = ct_gpu_clone(x[i], CT_FLOAT32)))
-      return false;
-  }
-  return wide[0] && ct_gpu_convolve(layer, wide) && ct_gpu_convert(x[0], wide[0]);
+  wide[1] = ct_gpu_clone(x[1], CT_FLOAT32);
+  wide[2] = ct_gpu_clone(x[2], CT_FLOAT32);
+  wide[3] = x[3] ? ct_gpu_clone(x[3], CT_FLOAT32) : NULL;
+  return wide[0] && wide[1] && wide[2] && (wide[3] || !x[3]) && ct_gpu_convolve(layer, wide) &&
+         ct_gpu_convert(x[0], wide[0]);
 }
 
 bool ct_gpu_convolve(const ct_layer *layer, ct_tensor *const *x) {

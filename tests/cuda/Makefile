@@ -40,9 +40,10 @@ test: declarations tables kernels $(OUT)/bench
 
 # The package's own tests, from the files that hold on any device. Those of the second list reach
 # only kernels of the kinds that the check covers, and are left to `make check-all` for their time.
-TOPICS = autograd compile complex cuda cuda-counts cuda-features fft fit images index linalg matmul nn optim random reduce sort
+TOPICS = autograd compile cuda cuda-counts cuda-features fit linalg nn optim random
 ifdef EVERY_TOPIC
-TOPICS += base-verbs distributions einsum elementwise function join operators stats strict subscript view
+TOPICS += base-verbs complex distributions einsum elementwise fft function images index join matmul \
+	operators reduce sort stats strict subscript view
 test: models
 endif
 

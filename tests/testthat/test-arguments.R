@@ -83,7 +83,15 @@ special_calls <- alist(
   tch_index_fill_(x, 1, 1, 0), tch_addmv(1, x, 1:2),
   tch_cross(1:3, 1:3), tch_stft(x, 2, 1), tch_rgamma(2, 1),
   tch_rbeta(2, 1, 1), tch_read_npz("x.npz"), tch_take_along_dim(x, 1), method_repeat(x, 1:2),
-  solve.ctensor(x, x), as.character.ctensor(x$long())
+  solve.ctensor(x, x), as.character.ctensor(x$long()), sum.ctensor(x),
+  dataset(), iterable_dataset(), sampler(), dataset_subset(tensor_dataset(x), 1),
+  dataloader(tensor_dataset(x)), dataloader_make_iter(dataloader(tensor_dataset(x))),
+  dataloader_next(dataloader_make_iter(dataloader(tensor_dataset(x)))),
+  enumerate(dataloader(tensor_dataset(x))), lr_lambda(tch_sgd(leaf), identity),
+  lr_multiplicative(tch_sgd(leaf), identity), lr_one_cycle(tch_adam(leaf), 0.1, 10),
+  distr_bernoulli(x), distr_categorical(x), distr_chi2(1), distr_gamma(1, 1), distr_normal(x, 1),
+  distr_multivariate_normal(x, x),
+  distr_mixture_same_family(distr_categorical(x), distr_normal(x, 1))
 )
 
 # These are no function, need a GPU, get their arguments from R's parser and dispatch, or are in
