@@ -187,7 +187,8 @@ check_dataset <- function(x, classes = "ctensor_dataset") {
 # only the dataset knows, so they are not checked.
 check_items <- function(rows, count, arg) {
   if (is.list(rows)) rows <- unlist(lapply(rows, as_r_value))
-  rows <- as.vector(as_r_value(rows))
+  rows <- as_r_value(rows)
+  if (is.atomic(rows)) rows <- as.vector(rows)
   if (is.character(rows)) return(rows)
   if (!is.numeric(rows)) {
     abort("index", "`", arg, "` must give numbers, not ", describe_value(rows), ".")

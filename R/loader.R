@@ -98,7 +98,7 @@ check_loader <- function(s) {
 check_order <- function(s) {
   for (name in c("sampler", "batch_sampler")) {
     x <- s[[name]]
-    is_list <- is_plain_list(x) || name == "sampler" && (is.atomic(x) || is_tensor(x))
+    is_list <- is_plain_list(x) || name == "sampler" && is.atomic(as_r_value(x))
     if (!is.null(x) && !is_list && !inherits(x, "ctensor_sampler")) {
       abort("argument", "`", name, "` must be made by a constructor from `sampler()`, or list the ",
         "items, but is ", describe_value(x), ".")

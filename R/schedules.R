@@ -148,8 +148,9 @@ lr_one_cycle <- function(optimizer, max_lr, total_steps = NULL, epochs = NULL,
   if (is.null(total_steps) && (is.null(epochs) || is.null(steps_per_epoch))) {
     abort("argument", "Give `total_steps`, or both `epochs` and `steps_per_epoch`.")
   }
-  total_steps <- total_steps %||%
-    (check_whole(epochs, "epochs", 1) * check_whole(steps_per_epoch, "steps_per_epoch", 1))
+  epochs <- check_whole(epochs %||% 1, "epochs", 1)
+  steps_per_epoch <- check_whole(steps_per_epoch %||% 1, "steps_per_epoch", 1)
+  total_steps <- total_steps %||% (epochs * steps_per_epoch)
   check_choice(anneal_strategy, c("cos", "linear"), "anneal_strategy")
   settings <- list(
     max_lr = per_group(max_lr, optimizer, "max_lr"),

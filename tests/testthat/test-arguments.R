@@ -141,7 +141,8 @@ sweep_place <- function(call, place, must_fail, may_fail) {
 # They take anything, or ignore it as base R does.
 takes_anything <- c(
   "with_enable_grad code", "is_nn_module x", "is_nn_parameter x", "is_nn_buffer x",
-  "nn_module parent_env",
+  "nn_module parent_env", "dataset parent_env", "iterable_dataset parent_env", "sampler parent_env",
+  "dataloader_next completed",
   "tch_is_tensor x", "with_no_grad code", "anyNA.ctensor recursive", "quantile.ctensor names",
   "cbind.ctensor deparse.level", "rbind.ctensor deparse.level", "all.equal.ctensor current",
   "names.ctensor x", "dimnames.ctensor x"
