@@ -57,10 +57,12 @@ CT_INLINE void OWN(totals)(vec sums[DOT_COLUMNS], T totals[LANES]) {
   }
 }
 
-// `rows` and `dtype` are constants. Of the columns, the first `wanted` are stored.
-CT_INLINE void OWN(dot_tile)(const T *a, int64_t down, const char *const *columns, int64_t ahead,
-                             ct_matrix c, int wanted, int64_t k, bool adds, int rows,
-                             ct_dtype dtype) {
+// `rows` and `dtype` are constants. Of the columns, the first `wanted` are stored. At element p,
+// column j asks for the memory `ahead[0] + j * ahead[1] + p * ahead[2]` bytes past the first
+// column.
+CT_INLINE void OWN(dot_tile)(const T *a, int64_t down, const char *const *columns,
+                             const int64_t ahead[3], ct_matrix c, int wanted, int64_t k, bool adds,
+                             int rows, ct_dtype dtype) {
   vec sums[DOT_ROWS][DOT_COLUMNS];
   UNROLLED for (int i = 0; i < rows; i++) {
     UNROLLED for (int j = 0; j < DOT_COLUMNS; j++) sums[i][j] = (vec){0};
@@ -68,7 +70,7 @@ CT_INLINE void OWN(dot_tile)(const T *a, int64_t down, const char *const *column
   int64_t p = 0;
   for (; p + LANES <= k; p += LANES) {
     UNROLLED for (int j = 0; j < DOT_COLUMNS; j++) {
-      ct_prefetch(columns[j], ahead + p * (dtype == CT_AUTO ? SIZE : 2), 1);
+      ct_prefetch(columns[0], ahead[0] + j * ahead[1] + p * ahead[2], 1);
     }
     OWN(dot_step)(sums, a, down, columns, p, LANES, rows, dtype);
   }
@@ -87,9 +89,13 @@ CT_INLINE void OWN(dot_tile)(const T *a, int64_t down, const char *const *column
 
 CT_INLINE void OWN(dots_of)(ct_matrix a, ct_matrix b, ct_matrix c, ct_sizes sizes, bool adds,
                             ct_dtype dtype) {
-  const int64_t apart = b.column_stride * (dtype == CT_AUTO ? SIZE : 2);
-  // Short columns are asked for a page or so ahead, and long ones further along themselves.
-  const int64_t ahead = apart > 8192 ? 1024 : ct_ceil_div(2048, apart + 1) * DOT_COLUMNS * apart;
+  const int64_t size = dtype == CT_AUTO ? SIZE : 2, apart = b.column_stride * size;
+  // Short columns are asked for a page or so ahead, and long ones further along themselves. Short
+  // ones that adjoin are asked for in the order of memory, which delivers them a fifth faster.
+  const bool is_long = apart > 8192, is_in_order = !is_long && b.column_stride == sizes.k;
+  const int64_t ahead[] = {is_long ? 1024 : ct_ceil_div(2048, apart + 1) * DOT_COLUMNS * apart,
+                           is_in_order ? LANES * size : apart,
+                           is_in_order ? DOT_COLUMNS * size : size};
   for (int64_t left = 0; left < sizes.n; left += DOT_COLUMNS) {
     const int wanted = (int)ct_min(DOT_COLUMNS, sizes.n - left);
     const char *columns[DOT_COLUMNS];
