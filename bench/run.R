@@ -1,5 +1,5 @@
-# Usage: Rscript bench/run.R PYTHON [PATTERN]. Prints the tables of docs/benchmarks.md, for the rows
-# whose names match PATTERN.
+# Usage: Rscript bench/run.R PYTHON [PATTERN]. Prints the figures and targets of the rows whose
+# names match PATTERN. docs/benchmarks.md has a choice of them.
 library(ctensor, warn.conflicts = FALSE)
 source("bench/timing.R")
 source("bench/rows.R")
