@@ -3,6 +3,7 @@
 #include "core/system.h"
 
 #include <pthread.h> // clock_gettime() on Windows
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -114,12 +115,38 @@ bool ct_system_is_forked(void) {
   return field && (strtoul(field, NULL, 10) & PF_FORKNOEXEC) != 0;
 }
 
-void *ct_pages_alloc(size_t bytes) {
+static char *map_pages(size_t bytes) {
   void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (pages == MAP_FAILED)
     return NULL;
   ct_pages_prefer_huge(pages, bytes);
   return pages;
+}
+
+// A block of a few megabytes would get few huge pages or none, and reading a network's weights from
+// small pages takes up to half as long again. So such blocks are cut in turn from a large mapping,
+// whose rest takes no memory while it is untouched. A thread that finds another here does without.
+void *ct_pages_alloc(size_t bytes) {
+  enum { LARGEST_CUT = 8 << 20, MAPPING = 64 << 20 };
+  static atomic_flag is_busy = ATOMIC_FLAG_INIT;
+  static char *rest;
+  static size_t rest_bytes;
+  if (bytes > LARGEST_CUT || atomic_flag_test_and_set(&is_busy))
+    return map_pages(bytes);
+  const size_t page = (size_t)sysconf(_SC_PAGESIZE), cut = (bytes + page - 1) / page * page;
+  if (rest_bytes < cut) {
+    if (rest_bytes > 0)
+      munmap(rest, rest_bytes);
+    rest = map_pages(MAPPING);
+    rest_bytes = rest ? MAPPING : 0;
+  }
+  char *pages = rest;
+  if (pages) {
+    rest += cut;
+    rest_bytes -= cut;
+  }
+  atomic_flag_clear(&is_busy);
+  return pages ? pages : map_pages(bytes);
 }
 
 void ct_pages_free(void *pages, size_t bytes) {
