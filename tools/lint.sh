@@ -35,8 +35,8 @@ if grep entries/ build/bridge-order; then exit 1; fi
 tsort build/bridge-order >/dev/null
 
 echo "clang-tidy"
-# The analyser's default is ten times as many steps for each function, and takes minutes.
-steps="-Xclang -analyzer-config -Xclang max-nodes=22000"
+# The analyser's default is four times as many steps for each function, and takes minutes.
+steps="-Xclang -analyzer-config -Xclang max-nodes=55000"
 ls src/*.c src/*/*.c |
   xargs -P 2 -I {} clang-tidy --quiet {} -- $flags $blas $warnings $steps 2>/dev/null
 
