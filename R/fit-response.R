@@ -53,7 +53,8 @@ check_response_levels <- function(name, levels, task) {
 }
 
 # The operations of the engine whose results lie within two bounds, or are never negative.
-bounded <- c("sigmoid", "softmax", "tanh", "ndtr", "erf", "clamp")
+# The hard activations, such as `tch_relu6()`, end in a "where" that chooses their bound.
+bounded <- c("sigmoid", "softmax", "tanh", "ndtr", "erf", "clamp", "where")
 nonnegative <- c("relu", "softplus", "exp", "abs", "clamp_min")
 
 # Gives the scaling of a numeric response `y`, from its training `rows`, or NULL if it is to stay as
@@ -65,7 +66,8 @@ learn_response_scaling <- function(fit, inputs, output, y, rows, few) {
   standard <- learn_scaling(values)
   is_poisson <- loss_kind(fit$loss) == "poisson_nll_loss" && is_tensor(output)
   if (!is_poisson && !can_standardise(fit, output, slice_rows(y, few), standard)) return()
-  ends <- probe_model(fit$model, list(), inputs, c(rearranging, combining))$ends
+  passed <- setdiff(c(rearranging, combining), bounded)
+  ends <- probe_model(fit$model, list(), inputs, passed)$ends
   is_limited <- length(ends) > 0 && all(ends %in% c(bounded, nonnegative))
   if (is_limited && any(ends %in% bounded)) return()
   if (!is_limited && !is_poisson) return(standard)

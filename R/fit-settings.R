@@ -5,7 +5,8 @@
 # its variables.
 new_fit <- function(loss, task, metrics, batch_size, patience, shuffle, clip_grad_norm) {
   if (!is.null(loss)) loss <- if (is.list(loss)) lapply(loss, check_loss) else check_loss(loss)
-  for (one in task) check_choice(one, tasks, "task")
+  is_several <- is.null(task) || is.character(task) || is_plain_list(task)
+  for (one in if (is_several) task else list(task)) check_choice(one, tasks, "task")
   fit <- list(
     version = 3L, opened = this_session, loss = loss, task = task,
     metrics = check_metrics(metrics), batch_size = check_count(batch_size, "batch_size"),
