@@ -69,7 +69,8 @@ learn_response_scaling <- function(fit, inputs, output, y, rows, few) {
   passed <- setdiff(c(rearranging, combining), bounded)
   ends <- probe_model(fit$model, list(), inputs, passed)$ends
   is_limited <- length(ends) > 0 && all(ends %in% c(bounded, nonnegative))
-  if (is_limited && any(ends %in% bounded)) return()
+  # An absolute value beside other terms may bound them, as in the x / (1 + |x|) of softsign.
+  if (if (is_limited) any(ends %in% bounded) else "abs" %in% ends) return()
   if (!is_limited && !is_poisson) return(standard)
   list(center = numeric(ncol(values)), spread = unname(colMeans(abs(values))))
 }

@@ -24,8 +24,9 @@
 #'   and `metrics` use the response's own. It stays as it is if the loss depends on more than the
 #'   differences of outputs and targets, as a likelihood of your own may.
 #' * The response is only divided by its mean size if the model ends in a ReLU, softplus or
-#'   `exp()`, and stays as it is after a sigmoid, `tanh()` or clamp. It is divided so for the
-#'   Poisson loss too, where the model gives the logarithm, and `predict()` the rate.
+#'   `exp()`, and stays as it is after a sigmoid, `tanh()`, softsign or clamp, such as ReLU6. It is
+#'   divided so for the Poisson loss too, where the model gives the logarithm, and `predict()` the
+#'   rate.
 #' * `poly(x, 2)`, `scale(x)` or `mean(x)` keep what they found in training. Other terms that depend
 #'   on the rest of the rows, such as `rank(x)`, are errors.
 #'

@@ -122,8 +122,9 @@ input, which marks them. Rows without a response are left out.
 and \code{metrics} use the response's own. It stays as it is if the loss depends on more than the
 differences of outputs and targets, as a likelihood of your own may.
 \item The response is only divided by its mean size if the model ends in a ReLU, softplus or
-\code{exp()}, and stays as it is after a sigmoid, \code{tanh()} or clamp. It is divided so for the
-Poisson loss too, where the model gives the logarithm, and \code{predict()} the rate.
+\code{exp()}, and stays as it is after a sigmoid, \code{tanh()}, softsign or clamp, such as ReLU6. It is
+divided so for the Poisson loss too, where the model gives the logarithm, and \code{predict()} the
+rate.
 \item \code{poly(x, 2)}, \code{scale(x)} or \code{mean(x)} keep what they found in training. Other terms that depend
 on the rest of the rows, such as \code{rank(x)}, are errors.
 }

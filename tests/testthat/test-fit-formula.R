@@ -102,6 +102,11 @@ test_that("the response and the default loss suit a model that limits its output
   expect_glm(hp ~ wt, nn_module(forward = function(x) exp(x))(), gaussian("log"))
   expect_glm(I(mpg / 40) ~ wt, nn_sigmoid(), gaussian(make.link("logit")))
   expect_glm(I(mpg / 100 + 0.3) ~ wt, nn_hardsigmoid(), gaussian)
+  softsign <- make.link("identity")
+  softsign[c("linkfun", "linkinv", "mu.eta")] <- list(
+    function(y) y / (1 - abs(y)), function(x) x / (1 + abs(x)), function(x) 1 / (1 + abs(x))^2
+  )
+  expect_glm(I(mpg / 100) ~ wt, nn_softsign(), gaussian(softsign))
   expect_glm(factor(am) ~ wt, nn_sigmoid(), binomial, type = "prob")
   expect_fails(untrained(Species ~ ., iris, model = ending_in(nn_softmax(2))), "argument", "logits")
 })
